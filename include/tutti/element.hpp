@@ -1,0 +1,69 @@
+#pragma once
+
+#include <tutti/half.hpp>
+
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <ranges>
+#include <type_traits>
+
+namespace tutti {
+
+enum class ElementType : std::uint8_t {
+    int8,
+    uint8,
+    int16,
+    uint16,
+    int32,
+    uint32,
+    int64,
+    uint64,
+    boolean,
+    float16,
+    bfloat16,
+    float32,
+    float64,
+    opaque,  ///< Any other trivially copyable type. It can be moved between ranks, but not reduced.
+};
+
+/// A type whose bytes mean the same in another process. Pointers and views do not.
+template <class T>
+concept Element = std::is_trivially_copyable_v<T> && !std::is_pointer_v<std::remove_all_extents_t<T>> &&
+                  !std::is_member_pointer_v<T> && !std::ranges::view<std::remove_cv_t<T>>;
+
+namespace detail {
+
+template <class T>
+consteval ElementType classify() {
+    if constexpr (std::same_as<T, bool>) return ElementType::boolean;
+    if constexpr (std::same_as<T, float16>) return ElementType::float16;
+    if constexpr (std::same_as<T, bfloat16>) return ElementType::bfloat16;
+    if constexpr (std::same_as<T, float>) return ElementType::float32;
+    if constexpr (std::same_as<T, double>) return ElementType::float64;
+    if constexpr (std::integral<T> && sizeof(T) <= 8) {
+        return static_cast<ElementType>(2 * std::countr_zero(sizeof(T)) + (std::is_signed_v<T> ? 0 : 1));
+    }
+    return ElementType::opaque;
+}
+
+}  // namespace detail
+
+template <Element T>
+inline constexpr ElementType element_type_of = detail::classify<std::remove_cv_t<T>>();
+
+/// An element type that can be reduced.
+template <class T>
+concept Number = Element<T> && element_type_of<T> != ElementType::opaque;
+
+/// The bytes in one element. An opaque element of unknown type is one byte.
+constexpr std::size_t size_of(ElementType type) noexcept {
+    using enum ElementType;
+    if (type <= uint64) return std::size_t{1} << (static_cast<int>(type) / 2);
+    if (type == float16 || type == bfloat16) return 2;
+    if (type == float32) return 4;
+    return type == float64 ? 8 : 1;
+}
+
+}  // namespace tutti

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <tutti/export.hpp>
+
+#include <coroutine>
+#include <memory>
+#include <utility>
+
+namespace tutti {
+
+template <class T = void>
+class Future;
+
+namespace detail {
+
+class Completion;
+
+/// Holds what an operation writes its result to, and turns that into the future's value.
+template <class T>
+class Result {
+public:
+    virtual ~Result() = default;
+    virtual T take() = 0;
+};
+
+}  // namespace detail
+
+/// An operation that has started. It advances whether or not anybody waits for it.
+///
+/// `co_await` it or `get()` it, once, from any thread. Either throws the operation's `Error` if it failed. From then on
+/// tutti never touches the operation's buffers.
+///
+/// Destroying an unfinished future waits for it. If that happens because an exception is unwinding the stack or a
+/// suspended task is being destroyed, the operation's set is aborted first, so that the wait is short.
+template <>
+class [[nodiscard]] TUTTI_API Future<void> {
+public:
+    using value_type = void;
+
+    /// An empty future, to be assigned to. Waiting for it is an error.
+    Future() noexcept = default;
+    explicit Future(detail::Completion* completion) noexcept : completion_(completion) {}
+    Future(Future&& other) noexcept : completion_(std::exchange(other.completion_, nullptr)) {}
+
+    Future& operator=(Future&& other) noexcept {
+        Future old(std::move(other));
+        std::swap(completion_, old.completion_);
+        return *this;
+    }
+
+    ~Future() {
+        if (completion_ != nullptr) drop();
+    }
+
+    /// Whether `get()` would return or throw without waiting.
+    bool ready() const noexcept;
+
+    /// Blocks this thread until the operation has ended. Inside a coroutine it works too, but the loop's other
+    /// coroutines stand still meanwhile.
+    void get();
+
+    auto operator co_await() noexcept { return Awaiter{*this}; }
+
+private:
+    template <class>
+    friend class Future;
+
+    struct Awaiter {
+        bool await_ready() const noexcept { return false; }
+        bool await_suspend(std::coroutine_handle<> awaiter) const { return future.suspend(awaiter); }
+        void await_resume() const { future.get(); }
+
+        Future& future;
+    };
+
+    bool suspend(std::coroutine_handle<> awaiter);
+    void drop() noexcept;
+
+    detail::Completion* completion_ = nullptr;
+};
+
+/// A `Future<>` that also has a value.
+template <class T>
+class [[nodiscard]] Future {
+public:
+    using value_type = T;
+
+    Future() noexcept = default;
+    Future(std::unique_ptr<detail::Result<T>> result, Future<> operation) noexcept
+        : result_(std::move(result)), operation_(std::move(operation)) {}
+    Future(Future&&) noexcept = default;
+
+    Future& operator=(Future&& other) noexcept {
+        operation_ = std::move(other.operation_);
+        result_ = std::move(other.result_);
+        return *this;
+    }
+
+    bool ready() const noexcept { return operation_.ready(); }
+
+    T get() {
+        operation_.get();
+        return std::exchange(result_, nullptr)->take();
+    }
+
+    auto operator co_await() noexcept { return Awaiter{*this}; }
+
+private:
+    struct Awaiter {
+        bool await_ready() const noexcept { return false; }
+        bool await_suspend(std::coroutine_handle<> awaiter) const { return future.operation_.suspend(awaiter); }
+        T await_resume() const { return future.get(); }
+
+        Future& future;
+    };
+
+    std::unique_ptr<detail::Result<T>> result_;  // outlives the operation that writes to it
+    Future<> operation_;
+};
+
+}  // namespace tutti

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <tutti/export.hpp>
+#include <tutti/future.hpp>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace tutti {
+
+namespace detail {
+
+class Work {
+public:
+    virtual ~Work() = default;
+    virtual void run() = 0;
+};
+
+TUTTI_API Future<> start_work(std::unique_ptr<Work> work);
+
+template <class Function>
+Future<> start_function(Function function) {
+    struct Holder final : Work {
+        explicit Holder(Function&& held) : function(std::move(held)) {}
+        void run() override { function(); }
+        Function function;
+    };
+    return start_work(std::make_unique<Holder>(std::move(function)));
+}
+
+template <class T>
+struct StoredResult final : Result<T> {
+    T take() override { return std::move(*value); }  // NOLINT(bugprone-unchecked-optional-access): set on success
+    std::optional<T> value;
+};
+
+}  // namespace detail
+
+/// Starts `function(arguments...)` on a worker thread, so that the loop goes on meanwhile. The future gives its value
+/// or throws its exception. The function and the arguments are copied or moved, as by `std::thread`. A `Runtime` must
+/// exist.
+///
+/// With GCC 12, pass objects that own something as `arguments`, or name the lambda first: that compiler destroys the
+/// captures of a lambda twice when the lambda is written inside a `co_await` expression.
+template <class Function, class... Arguments>
+    requires std::invocable<std::decay_t<Function>, std::decay_t<Arguments>...>
+auto offload(Function&& function, Arguments&&... arguments) {
+    auto call = [function = std::forward<Function>(function),
+                 held = std::tuple<std::decay_t<Arguments>...>(std::forward<Arguments>(arguments)...)]() mutable {
+        return std::apply(std::move(function), std::move(held));
+    };
+    using T = decltype(call());
+    if constexpr (std::is_void_v<T>) {
+        return detail::start_function(std::move(call));
+    } else {
+        auto result = std::make_unique<detail::StoredResult<T>>();
+        Future<> work = detail::start_function(
+            [call = std::move(call), &value = result->value]() mutable { value.emplace(call()); });
+        return Future<T>(std::move(result), std::move(work));
+    }
+}
+
+}  // namespace tutti

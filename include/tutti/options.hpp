@@ -1,0 +1,40 @@
+// The options of operations, written as designated initializers: `{.op = Op::max, .name = "loss"}`.
+//
+// `name` labels an operation in messages. It is copied in the call, may have up to 1,024 bytes, and must be the same on
+// all members. `timeout` counts from the call; zero means the job's `Config::timeout`.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace tutti {
+
+enum class Op : std::uint8_t { sum, average, product, min, max, bit_and, bit_or, bit_xor, adasum };
+
+struct Options {
+    std::string_view name{};
+    std::chrono::milliseconds timeout{};
+};
+
+struct RootOptions {
+    int root = 0;  ///< A rank in the set.
+    std::string_view name{};
+    std::chrono::milliseconds timeout{};
+};
+
+/// The result is `postscale` times the `op` of each member's input times `prescale`.
+struct ReductionOptions {
+    Op op = Op::sum;
+    double prescale = 1;
+    double postscale = 1;
+    std::string_view name{};
+    std::chrono::milliseconds timeout{};
+};
+
+// GCC 12 destroys a temporary aggregate twice when it is inside an awaited expression.
+static_assert(std::is_trivially_copyable_v<Options> && std::is_trivially_copyable_v<RootOptions> &&
+              std::is_trivially_copyable_v<ReductionOptions>);
+
+}  // namespace tutti

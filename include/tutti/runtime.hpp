@@ -1,0 +1,95 @@
+#pragma once
+
+#include <tutti/config.hpp>
+#include <tutti/export.hpp>
+#include <tutti/process_set.hpp>
+#include <tutti/task.hpp>
+
+#include <chrono>
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+namespace tutti {
+
+namespace detail {
+
+class Process;
+
+template <class T>
+Task<> store(Task<T> task, std::optional<T>& value) {
+    auto result = co_await task;
+    value.emplace(std::move(result));
+}
+
+}  // namespace detail
+
+/// This process's part in the job. There is at most one at a time in a process.
+class TUTTI_API Runtime {
+public:
+    /// Joins the job, and returns once all ranks have. Without a launcher the job has one rank. Throws `Error`.
+    Runtime();
+    explicit Runtime(const Config& config);
+    Runtime(const Runtime&) = delete;
+    Runtime& operator=(const Runtime&) = delete;
+
+    /// Leaves, and only logs what `leave()` would throw. Other threads must be done with their futures by now.
+    ~Runtime();
+
+    /// The set of all ranks.
+    ProcessSet world() const;
+
+    /// Runs the loop on this thread until `task` has ended, and returns its value or throws its exception. One thread
+    /// at a time may call this, and not from a coroutine.
+    template <class T>
+    T run(Task<T> task) {
+        if constexpr (std::is_void_v<T>) {
+            run_to_end(std::move(task));
+        } else {
+            std::optional<T> value;
+            run_to_end(detail::store(std::move(task), value));
+            return std::move(*value);  // NOLINT(bugprone-unchecked-optional-access): a task that failed has thrown
+        }
+    }
+
+    /// Waits until this rank's operations have ended and its data is delivered, but not for the others to leave. Throws
+    /// an error of its sets that no future has thrown. Later operations fail with `Errc::closed`.
+    void leave();
+
+private:
+    void run_to_end(Task<> task);
+
+    std::shared_ptr<detail::Process> process_;
+};
+
+/// Suspends the awaiting coroutine for at least `duration`, while the loop goes on.
+TUTTI_API Task<> sleep_for(std::chrono::duration<double> duration);
+
+namespace detail {
+TUTTI_API int run_main(const std::function<int(Runtime&)>& body) noexcept;
+}
+
+/// Joins the job, runs `coroutine(world, arguments...)` and leaves. Returns the status for `main`: 0, the value of a
+/// `Task<int>`, or 1 after printing an exception that escaped.
+template <class Coroutine, class... Arguments>
+    requires std::same_as<std::invoke_result_t<Coroutine&, ProcessSet&, Arguments...>, Task<>> ||
+             std::same_as<std::invoke_result_t<Coroutine&, ProcessSet&, Arguments...>, Task<int>>
+int run(Coroutine&& coroutine, Arguments&&... arguments) {
+    return detail::run_main([&](Runtime& runtime) {
+        ProcessSet world = runtime.world();
+        const auto run_task = [&] {
+            return runtime.run(std::invoke(coroutine, world, std::forward<Arguments>(arguments)...));
+        };
+        if constexpr (std::is_void_v<decltype(run_task())>) {
+            run_task();
+            return 0;
+        } else {
+            return run_task();
+        }
+    });
+}
+
+}  // namespace tutti

@@ -1,0 +1,15 @@
+// All of tutti's core API.
+#pragma once
+
+#include <tutti/buffer.hpp>
+#include <tutti/config.hpp>
+#include <tutti/element.hpp>
+#include <tutti/error.hpp>
+#include <tutti/future.hpp>
+#include <tutti/half.hpp>
+#include <tutti/offload.hpp>
+#include <tutti/options.hpp>
+#include <tutti/process_set.hpp>
+#include <tutti/runtime.hpp>
+#include <tutti/task.hpp>
+#include <tutti/when_all.hpp>

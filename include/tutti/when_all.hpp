@@ -1,0 +1,105 @@
+#pragma once
+
+#include <tutti/future.hpp>
+#include <tutti/task.hpp>
+
+#include <exception>
+#include <optional>
+#include <ranges>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace tutti {
+
+namespace detail {
+
+template <class A>
+using ValueOf = typename std::remove_cvref_t<A>::value_type;
+
+template <class A>
+concept TaskOrFuture = std::same_as<std::remove_reference_t<A>, Task<ValueOf<A>>> ||
+                       std::same_as<std::remove_reference_t<A>, Future<ValueOf<A>>>;
+
+template <class A>
+using ValueOrMonostate = std::conditional_t<std::is_void_v<ValueOf<A>>, std::monostate, ValueOf<A>>;
+
+template <class... As>
+using TupleOrVoid = std::conditional_t<(std::is_void_v<ValueOf<As>> && ...), void, std::tuple<ValueOrMonostate<As>...>>;
+
+template <class A>
+using VectorOrVoid = std::conditional_t<std::is_void_v<ValueOf<A>>, void, std::vector<ValueOrMonostate<A>>>;
+
+struct Starter {
+    template <class T>
+    static void start(Task<T>& task) {
+        if (task.coroutine_ && !std::exchange(task.coroutine_.promise().begun, true)) spawn(task.coroutine_);
+    }
+
+    template <class T>
+    static void start(Future<T>& /*started*/) noexcept {}
+};
+
+/// Awaits `awaitable` into `value`. An exception goes to `error`, unless that holds an earlier one.
+template <class A>
+Task<> settle(A& awaitable, std::optional<ValueOrMonostate<A>>& value, std::exception_ptr& error) {
+    try {
+        if constexpr (std::is_void_v<ValueOf<A>>) {
+            co_await awaitable;
+            value.emplace();
+        } else {
+            auto result = co_await awaitable;
+            value.emplace(std::move(result));
+        }
+    } catch (...) {
+        if (!error) error = std::current_exception();
+    }
+}
+
+// In these two, an argument that was an lvalue is held by reference and any other by value.
+
+template <class... As, std::size_t... index>
+Task<TupleOrVoid<As...>> await_each(std::index_sequence<index...> /*indices*/, As... awaitables) {
+    std::tuple<std::optional<ValueOrMonostate<As>>...> values;
+    std::exception_ptr error;
+    (Starter::start(awaitables), ...);
+    std::vector<Task<>> waits;
+    (waits.push_back(settle(awaitables, std::get<index>(values), error)), ...);
+    for (Task<>& wait : waits) co_await wait;
+    if (error) std::rethrow_exception(error);
+    if constexpr (!std::is_void_v<TupleOrVoid<As...>>) co_return {std::move(*std::get<index>(values))...};
+}
+
+template <class Range, class A = std::ranges::range_value_t<Range>>
+Task<VectorOrVoid<A>> await_range(Range awaitables) {
+    std::vector<ValueOrMonostate<A>> values;
+    std::exception_ptr error;
+    for (A& awaitable : awaitables) Starter::start(awaitable);
+    for (A& awaitable : awaitables) {
+        std::optional<ValueOrMonostate<A>> value;
+        co_await settle(awaitable, value, error);
+        if (value) values.push_back(std::move(*value));
+    }
+    if (error) std::rethrow_exception(error);
+    if constexpr (!std::is_void_v<VectorOrVoid<A>>) co_return values;
+}
+
+}  // namespace detail
+
+/// Awaits tasks and futures side by side. It waits for all of them, then throws the error of the first in the list
+/// that failed. Its value is a tuple, with `std::monostate` for each that has none, or `void` if none has one.
+template <detail::TaskOrFuture... As>
+auto when_all(As&&... awaitables) {
+    return detail::await_each<As...>(std::index_sequence_for<As...>(), std::forward<As>(awaitables)...);
+}
+
+/// The same for a range of tasks or of futures. Its value is a `std::vector`, or `void`.
+template <std::ranges::forward_range Range>
+    requires detail::TaskOrFuture<std::ranges::range_value_t<Range>>
+auto when_all(Range&& awaitables) {
+    return detail::await_range<Range>(std::forward<Range>(awaitables));
+}
+
+}  // namespace tutti

@@ -1,0 +1,32 @@
+project(
+  'tutti',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=release',
+    'b_ndebug=if-release',
+    'warning_level=2',
+    'pkgconfig.relocatable=true',
+  ],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  cpp.get_supported_arguments('-Wshadow=local', '-Wnon-virtual-dtor', '-Woverloaded-virtual'),
+  language: 'cpp',
+)
+
+threads = dependency('threads')
+public_headers = declare_dependency(include_directories: 'include', dependencies: threads)
+install_subdir('include/tutti', install_dir: get_option('includedir'))
+
+subdir('src')
+if get_option('examples')
+  subdir('examples')
+endif
+if get_option('tests')
+  subdir('tests')
+endif
+subdir('benchmarks')

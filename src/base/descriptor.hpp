@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string_view>
+#include <utility>
+
+namespace tutti::detail {
+
+/// Owns a file descriptor.
+class Descriptor {
+public:
+    Descriptor() noexcept = default;
+    explicit Descriptor(int descriptor) noexcept : descriptor_(descriptor) {}
+    Descriptor(Descriptor&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+    ~Descriptor();
+
+    Descriptor& operator=(Descriptor other) noexcept {
+        std::swap(descriptor_, other.descriptor_);
+        return *this;
+    }
+
+    int get() const noexcept { return descriptor_; }
+    [[nodiscard]] int release() noexcept { return std::exchange(descriptor_, -1); }
+    explicit operator bool() const noexcept { return descriptor_ >= 0; }
+
+private:
+    int descriptor_ = -1;
+};
+
+/// Throws `Errc::system`: "cannot `action`: ", then what `errno` says.
+[[noreturn]] void throw_errno(std::string_view action);
+
+/// Returns what a system call returned, or throws as `throw_errno` if that is negative.
+template <class Status>
+Status checked(Status status, std::string_view action) {
+    if (status < 0) throw_errno(action);
+    return status;
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,14 @@
+fmt = dependency('fmt', include_type: 'system')
+
+base_library = static_library(
+  'base',
+  files('descriptor.cpp', 'log.cpp', 'text.cpp'),
+  include_directories: source_root,
+  dependencies: [public_headers, fmt],
+  kwargs: internal,
+)
+base = declare_dependency(
+  link_with: base_library,
+  include_directories: source_root,
+  dependencies: [public_headers, fmt],
+)

@@ -1,0 +1,31 @@
+// How things are written in messages.
+#pragma once
+
+#include <tutti/element.hpp>
+#include <tutti/options.hpp>
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tutti::detail {
+
+/// Ascending numbers as runs: "0-2,5".
+std::string runs_text(std::span<const int> ranks);
+
+/// "rank 3" or "ranks 0-2,5".
+std::string ranks_text(std::span<const int> ranks);
+
+/// "250 ms", "1.5 s" or "30 min".
+std::string duration_text(std::chrono::milliseconds duration);
+
+/// Users' text in double quotes, with control characters escaped, so that it stays on one line and steers no terminal.
+std::string quote(std::string_view text);
+
+std::string_view name_of(ElementType type);
+std::string_view name_of(Op op);
+
+}  // namespace tutti::detail

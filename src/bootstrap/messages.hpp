@@ -1,0 +1,129 @@
+// What ranks and the coordinator tell each other. All ranks here are world ranks.
+#pragma once
+
+#include <tutti/error.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace tutti::detail {
+
+using SetId = std::uint64_t;
+
+/// One member's call of a collective, in words.
+struct CallRecord {
+    std::uint64_t sequence = 0;
+    std::uint64_t digest = 0;  ///< Covers this call's signature and those of all earlier calls on the set.
+    std::string operation{};   ///< "allreduce"
+    std::string name{};        ///< The user's name for it, or empty.
+    std::vector<std::pair<std::string, std::string>> fields{};  ///< What else must agree: {"count", "300"}, ...
+    std::string place{};                                        ///< "train.cpp:88"
+};
+
+/// What a member remembers of a set.
+struct SetRecord {
+    SetId set = 0;
+    std::vector<int> members{};
+    std::uint64_t begun = 0;          ///< How many collectives it has called.
+    std::vector<CallRecord> calls{};  ///< Recent ones, ascending.
+};
+
+/// An `Error` on its way.
+struct Fault {
+    Errc code = Errc::system;
+    std::string message{};
+    std::vector<int> ranks{};
+};
+
+// From a rank to the coordinator.
+
+/// The first message. The answer is `Offers` of all ranks' `offer`, or `Refused`.
+struct Join {
+    int rank = 0;
+    int size = 0;
+    std::chrono::milliseconds liveness{};
+    std::chrono::milliseconds startup_timeout{};
+    std::string offer{};
+};
+
+/// Another round of start-up, if the ranks need one. It is answered like `Join`.
+struct Offer {
+    std::string offer{};
+};
+
+/// Sent several times within each `Join::liveness`, from the last `Offers` on.
+struct Heartbeat {};
+
+/// A collective has waited long. The answer is `Absent`, or `Failed` if the members disagree.
+struct Waiting {
+    SetId set = 0;
+    std::vector<int> members{};
+    std::uint64_t sequence = 0;
+};
+
+/// The answer to `Inquire`. A rank that does not know the set has begun nothing.
+struct Answer {
+    std::uint64_t inquiry = 0;
+    SetRecord record{};
+};
+
+/// This rank's operations have ended and its data is delivered. The answer is `Farewell`, after a `Failed` for each set
+/// on which it disagrees with a rank that left earlier.
+struct Leave {
+    std::vector<SetRecord> sets{};
+};
+
+// In both directions.
+
+/// A set has failed. The coordinator passes this on to the other members.
+struct Failed {
+    SetId set = 0;
+    std::vector<int> members{};
+    std::uint64_t horizon = 0;  ///< Collectives before this sequence number can still finish.
+    Fault fault{};
+};
+
+// From the coordinator to a rank.
+
+struct Offers {
+    std::vector<std::string> offers{};  ///< By rank.
+};
+
+/// The rank cannot join, or has been declared lost. Nothing follows.
+struct Refused {
+    Fault fault{};
+};
+
+/// Asks for the call of this `sequence` number if the rank has made it and remembers it. With `history`, asks also for
+/// all earlier ones that it remembers.
+struct Inquire {
+    std::uint64_t inquiry = 0;
+    SetId set = 0;
+    std::uint64_t sequence = 0;
+    bool history = false;
+};
+
+/// The members that have not called this collective yet, or do not answer.
+struct Absent {
+    SetId set = 0;
+    std::uint64_t sequence = 0;
+    std::vector<int> ranks{};
+};
+
+struct Gone {
+    int rank = 0;
+    bool left = false;     ///< In good order, as opposed to lost.
+    std::string reason{};  ///< Follows "rank 3 ": "left the job", "was killed by signal 9 (Killed)".
+    std::vector<std::pair<SetId, std::uint64_t>> begun{};  ///< From its `Leave`.
+};
+
+struct Farewell {};
+
+using Message = std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, Failed, Offers, Refused, Inquire, Absent,
+                             Gone, Farewell>;
+
+}  // namespace tutti::detail

@@ -1,0 +1,88 @@
+// An algorithm's work for one rank and one segment, as data.
+//
+// An operation's data is cut into segments, and each segment into chunks. A schedule speaks of chunks by index and of
+// memory by `Place`; only the executor knows addresses and sizes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "collectives/kernels/reduction.hpp"
+
+namespace tutti::detail {
+
+/// A run of adjacent chunks.
+struct Chunks {
+    int first = 0;
+    int count = 0;
+
+    constexpr int end() const noexcept { return first + count; }
+};
+
+enum class Storage : std::uint8_t { input, output, scratch };
+
+/// Somewhere that has room for any chunk of a segment.
+struct Place {
+    Storage storage = Storage::input;
+    Form form = Form::element;
+    std::uint16_t plane = 0;  ///< Which of the schedule's planes, for scratch.
+
+    friend constexpr bool operator==(Place, Place) = default;
+};
+
+inline constexpr Place input{Storage::input};
+inline constexpr Place output{Storage::output};
+
+enum class Action : std::uint8_t {
+    send,            ///< `from` goes to `peer`.
+    receive,         ///< `to` = what `peer` sends, unchanged.
+    copy,            ///< `to` = `from`, unchanged.
+    receive_reduce,  ///< `to` = `from` op what `peer` sends; the other way round if `other_first`.
+    reduce,          ///< `to` = `from` op `other`; the other way round if `other_first`.
+    convert,         ///< `to` = the reduction of `from` alone.
+};
+
+/// Folds are the steps that do arithmetic. A fold that writes elements makes the final result.
+constexpr bool is_fold(Action action) noexcept { return action >= Action::receive_reduce; }
+
+struct Step {
+    Action action = Action::copy;
+    bool other_first = false;
+    int peer = -1;  ///< A rank in the set.
+    Chunks chunks{};
+    Place from{};
+    Place other{};  ///< For `receive_reduce`, only its form counts: that of what the peer sends.
+    Place to{};
+
+    /// How many chunks this rank has sent to `peer`, or received from it, in earlier steps. It pairs a send with its
+    /// receive, so rounds need not line up between ranks.
+    std::uint32_t ordinal = 0;
+};
+
+/// Scratch memory. It covers only the chunks that steps use.
+struct Plane {
+    Form form = Form::element;
+    Chunks chunks{};
+};
+
+/// A round begins when the one before it has ended on this rank. Within a round, folds happen one after another in the
+/// order listed, so timing never changes the order of a reduction. All its other steps happen side by side, with each
+/// other and with the folds, and so may not write what another step of the round reads or writes. A send may wait until
+/// its receive has begun.
+struct Schedule {
+    int chunk_count = 1;  ///< The same on all ranks.
+    std::vector<Plane> planes;
+    std::vector<Step> steps;
+    std::vector<std::size_t> round_ends;  ///< Indices into `steps`. No round is empty.
+
+    std::size_t round_count() const noexcept { return round_ends.size(); }
+
+    std::span<const Step> round(std::size_t index) const noexcept {
+        const std::size_t begin = index == 0 ? 0 : round_ends[index - 1];
+        return {steps.data() + begin, round_ends[index] - begin};
+    }
+};
+
+}  // namespace tutti::detail

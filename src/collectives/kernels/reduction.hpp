@@ -1,0 +1,52 @@
+#pragma once
+
+#include <tutti/element.hpp>
+#include <tutti/options.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tutti::detail {
+
+/// How values are stored. A partial result can be wider than an element: `float` for the half types, so that they are
+/// rounded once, and a wider integer for an integer average, so that it cannot overflow.
+enum class Form : std::uint8_t { element, partial };
+
+/// As elements, one member's untouched input, which is prescaled as it is read. Or a partial result.
+struct Operand {
+    const std::byte* data;
+    Form form;
+};
+
+/// As elements, the final result, which is averaged, postscaled and rounded as it is written. Or a partial result.
+struct Target {
+    std::byte* data;
+    Form form;
+};
+
+/// The arithmetic of one operation. It is cheap to make and to copy, and never allocates.
+///
+/// Pointers may have any alignment. A target may be exactly an operand of the same size; otherwise they do not overlap.
+/// An element's result does not depend on its position, on `count` or on the CPU's vector width.
+class Reduction {
+public:
+    /// Why `op` cannot be applied to `type` with these scales, as a phrase for a message. Null if it can.
+    static const char* refusal(ElementType type, Op op, double prescale, double postscale) noexcept;
+
+    /// For operations that reduce nothing.
+    Reduction() = default;
+
+    /// There must be no `refusal`. An average divides by `members`.
+    Reduction(ElementType type, Op op, double prescale, double postscale, int members) noexcept;
+
+    /// The bytes in one value of a partial result: a power of two, at most 16.
+    std::size_t partial_size() const noexcept;
+
+    /// `to` = `left` op `right`, for `count` values.
+    void combine(Target to, Operand left, Operand right, std::size_t count) const noexcept;
+
+    /// `to` = `from`, for `count` values: the reduction of a single operand.
+    void convert(Target to, Operand from, std::size_t count) const noexcept;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,2 @@
+subdir('kernels')
+subdir('algorithms')
