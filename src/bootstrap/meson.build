@@ -1,0 +1,5 @@
+boost = dependency('boost', version: '>=1.81', include_type: 'system')
+
+bootstrap = declare_dependency(dependencies: base)
+
+subdir('launcher')
