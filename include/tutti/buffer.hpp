@@ -90,7 +90,7 @@ concept NumberOutput = NumberInput<B> && Output<B>;
 
 /// An `Output` with the element type of `In`.
 template <class B, class In>
-concept OutputFor = Output<B> && (detail::Erased<B> || detail::Erased<In> ||
-                                  std::same_as<detail::ElementOf<B>, detail::ElementOf<In>>);
+concept OutputFor =
+    Output<B> && (detail::Erased<B> || detail::Erased<In> || std::same_as<detail::ElementOf<B>, detail::ElementOf<In>>);
 
 }  // namespace tutti

@@ -1,0 +1,2 @@
+subdir('shm')
+subdir('ucx')

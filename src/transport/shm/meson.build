@@ -1,0 +1,4 @@
+shm_transport = declare_dependency(
+  link_with: static_library('shm', files('doorbell.cpp', 'shm_transport.cpp'), dependencies: base, kwargs: internal),
+  dependencies: base,
+)
