@@ -23,10 +23,10 @@ public:
     bool flush();
 
     /// The next message, if a whole one comes within `patience`. It flushes while it waits. Messages that the
-    /// coordinator sent before it went are returned before its going is thrown.
+    /// coordinator sent before it went are returned before its going is thrown, here or by `send` and `flush`.
     std::optional<Message> receive(std::chrono::milliseconds patience = {});
 
-    /// Non-blocking and close-on-exec.
+    /// Non-blocking and close-on-exec. `receive` reads ahead, so call it until it returns nothing before polling this.
     int descriptor() const noexcept;
 
 private:
