@@ -1,0 +1,13 @@
+# UCX is loaded at first use, so only its headers are needed here.
+ucx_headers = dependency('ucx', version: '>=1.13', include_type: 'system').partial_dependency(
+  compile_args: true,
+  includes: true,
+)
+
+ucx_transport_library = static_library(
+  'ucx_transport',
+  files('buffer_pool.cpp', 'inbox.cpp', 'library.cpp', 'outbox.cpp', 'ucx_transport.cpp', 'worker.cpp'),
+  dependencies: [base, ucx_headers, dependency('dl')],
+  kwargs: internal,
+)
+ucx_transport = declare_dependency(link_with: ucx_transport_library, dependencies: base)

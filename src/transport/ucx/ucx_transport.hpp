@@ -9,6 +9,8 @@
 
 namespace tutti::detail {
 
+/// A peer that closes its transport is reported as broken, like one that dies, after every frame that it flushed.
+/// A forked child may only destroy the transport, which then touches nothing that it shares with its parent.
 class UcxTransport : public Transport {
 public:
     /// What other ranks need to reach this one. Bytes, not text.
@@ -16,10 +18,6 @@ public:
 
     /// Call it once, before the first `try_send` or `poll`. The address of a rank that is never reached may be empty.
     virtual void set_addresses(std::vector<std::string> by_rank) = 0;
-
-    /// For a `pthread_atfork` child handler: lets go of the connections that the child inherited, so that they end with
-    /// the parent. Afterwards the transport may only be destroyed, which then does nothing that the parent can notice.
-    virtual void close_in_child() noexcept = 0;
 };
 
 /// Loads UCX at first use, and throws `Errc::system` if it is missing, too old or finds no network. `interface` names

@@ -1,0 +1,173 @@
+#include "transport/ucx/library.hpp"
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+
+#include <tutti/error.hpp>
+
+#include <dlfcn.h>
+#include <ucm/api/ucm.h>
+#include <ucs/debug/log_def.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+
+namespace tutti::detail::ucx {
+namespace {
+
+thread_local bool thread_is_muted = false;
+
+[[noreturn]] void throw_unusable(std::string_view reason) {
+    throw Error(Errc::system, fmt::format("a job on several hosts needs UCX 1.{} or later: {}. Install it (on Debian, "
+                                          "libucx0), or add its folder to LD_LIBRARY_PATH",
+                                          oldest_minor_version, reason));
+}
+
+void* open_library(const char* name) {
+    void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (handle == nullptr) throw_unusable(dlerror());
+    return handle;
+}
+
+template <class Symbol>
+void resolve(void* handle, const char* name, Symbol*& symbol) {
+    symbol = reinterpret_cast<Symbol*>(dlsym(handle, name));
+    if (symbol == nullptr) throw_unusable(fmt::format("the installed one has no {}", name));
+}
+
+/// Whether a message tells the user nothing to act on. UCX has no codes for its messages, so this goes by their text.
+bool is_noise(std::string_view message) {
+    static constexpr auto marks = std::to_array<std::string_view>({
+        // A peer has gone, which the transport reports in its own way.
+        "Connection refused",
+        "Connection reset",
+        "Broken pipe",
+        "not connected",
+        "Endpoint timeout",
+        // tutti's settings for TCP found no use, because only other devices were chosen.
+        "RX_SEG_SIZE=",
+        "CONN_NB=",
+    });
+    return std::ranges::any_of(marks, [&](auto mark) { return message.find(mark) != std::string_view::npos; });
+}
+
+ucs_log_func_rc_t forward_message(const char* /*file*/, unsigned /*line*/, const char* /*function*/,
+                                  ucs_log_level_t /*level*/, const ucs_log_component_config_t* /*component*/,
+                                  const char* format, va_list arguments) noexcept {
+    static const bool everything = std::getenv("UCX_LOG_LEVEL") != nullptr;
+    constexpr std::string_view prefix = "UCX: ";
+    std::array<char, 1024> text{};
+    std::vsnprintf(std::ranges::copy(prefix, text.data()).out, text.size() - prefix.size(), format, arguments);
+    if (everything || !(thread_is_muted || is_noise(text.data()))) log(text.data());
+    return UCS_LOG_FUNC_RC_STOP;
+}
+
+/// Loads libucp so that it does not patch mmap and its kin, which it does only to keep a cache of registered memory.
+/// tutti registers its few buffers once and needs no cache.
+void* open_without_memory_hooks() {
+    // libucm refers to libucs, which loads it. Where it was linked to bind at once it cannot go first, and the hooks
+    // stay.
+    void* hooks = dlopen("libucm.so.0", RTLD_LAZY | RTLD_LOCAL);
+    if (hooks == nullptr) return open_library("libucp.so.0");
+    ucm_global_config_t* options = nullptr;
+    void (*initialize)(const ucm_global_config_t*) = nullptr;
+    resolve(hooks, "ucm_global_opts", options);
+    resolve(hooks, "ucm_set_global_opts", initialize);
+
+    // libucm is initialized only once, so the call that libucs makes while loading installs nothing. That call does
+    // reset the options.
+    options->enable_events = 0;
+    initialize(options);
+    void* handle = open_library("libucp.so.0");
+    options->enable_events = 0;
+    return handle;
+}
+
+void* open_as_guest() {
+    const SignalBlock block;
+    stack_t signal_stack{};
+    sigaltstack(nullptr, &signal_stack);
+
+    void* handle = std::getenv("UCX_MEM_EVENTS") != nullptr ? open_library("libucp.so.0") : open_without_memory_hooks();
+
+    // UCX must put the handlers back itself, or it would do so at exit, over any that the program installs later.
+    void (*restore_signal_handlers)() = nullptr;
+    resolve(handle, "ucs_debug_disable_signals", restore_signal_handlers);
+    restore_signal_handlers();
+    sigaltstack(&signal_stack, nullptr);
+
+    if (std::getenv("UCX_LOG_FILE") == nullptr) {
+        void (*push_log_handler)(ucs_log_func_t) = nullptr;
+        resolve(handle, "ucs_log_push_handler", push_log_handler);
+        push_log_handler(forward_message);
+    }
+    return handle;
+}
+
+Library load() {
+    const bool program_loaded_it = dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD) != nullptr;
+    void* handle = program_loaded_it ? open_library("libucp.so.0") : open_as_guest();
+
+    Library loaded{};
+    decltype(&ucp_get_version) get_version = nullptr;
+    resolve(handle, "ucp_get_version", get_version);
+    unsigned major_version = 0;
+    unsigned release = 0;
+    get_version(&major_version, &loaded.minor_version, &release);
+    if (major_version != 1 || loaded.minor_version < oldest_minor_version) {
+        throw_unusable(fmt::format("the installed one is {}.{}.{}", major_version, loaded.minor_version, release));
+    }
+
+    resolve(handle, "ucs_status_string", loaded.status_string);
+    resolve(handle, "ucp_config_read", loaded.config_read);
+    resolve(handle, "ucp_config_modify", loaded.config_modify);
+    resolve(handle, "ucp_config_release", loaded.config_release);
+    resolve(handle, "ucp_init_version", loaded.init_version);
+    resolve(handle, "ucp_cleanup", loaded.cleanup);
+    resolve(handle, "ucp_mem_map", loaded.mem_map);
+    resolve(handle, "ucp_mem_unmap", loaded.mem_unmap);
+    resolve(handle, "ucp_worker_create", loaded.worker_create);
+    resolve(handle, "ucp_worker_destroy", loaded.worker_destroy);
+    resolve(handle, "ucp_worker_query", loaded.worker_query);
+    resolve(handle, "ucp_worker_release_address", loaded.worker_release_address);
+    resolve(handle, "ucp_worker_get_efd", loaded.worker_get_efd);
+    resolve(handle, "ucp_worker_set_am_recv_handler", loaded.worker_set_am_recv_handler);
+    resolve(handle, "ucp_worker_progress", loaded.worker_progress);
+    resolve(handle, "ucp_worker_arm", loaded.worker_arm);
+    resolve(handle, "ucp_worker_flush_nbx", loaded.worker_flush_nbx);
+    resolve(handle, "ucp_ep_create", loaded.ep_create);
+    resolve(handle, "ucp_ep_close_nbx", loaded.ep_close_nbx);
+    resolve(handle, "ucp_am_send_nbx", loaded.am_send_nbx);
+    resolve(handle, "ucp_am_recv_data_nbx", loaded.am_recv_data_nbx);
+    resolve(handle, "ucp_request_free", loaded.request_free);
+    return loaded;
+}
+
+}  // namespace
+
+const Library& library() {
+    static const Library loaded = load();
+    return loaded;
+}
+
+void check(ucs_status_t status, std::string_view action) {
+    if (status != UCS_OK)
+        throw Error(Errc::system, fmt::format("cannot {}: {}", action, library().status_string(status)));
+}
+
+void set_muted(bool muted) noexcept { thread_is_muted = muted; }
+
+SignalBlock::SignalBlock() noexcept {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    // A fault that is blocked ends the process without running the program's handler.
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS, SIGTRAP}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+}
+
+SignalBlock::~SignalBlock() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+}  // namespace tutti::detail::ucx

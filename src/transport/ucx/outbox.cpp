@@ -1,0 +1,218 @@
+#include "transport/ucx/outbox.hpp"
+
+#include "base/text.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti::detail::ucx {
+namespace {
+
+constexpr int max_staged_per_peer = 4;
+constexpr std::size_t max_staged_bytes = std::size_t{16} << 20;
+
+ucp_request_param_t completed_by(ucp_send_nbx_callback_t callback, void* argument) {
+    ucp_request_param_t parameters{};
+    parameters.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    parameters.cb.send = callback;
+    parameters.user_data = argument;
+    return parameters;
+}
+
+}  // namespace
+
+Outbox::Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size)
+    : worker_(worker), pool_(pool), rank_(rank), addresses_(size) {
+    links_.reserve(size);
+    for (int peer = 0; peer < size; ++peer) links_.push_back({.outbox = this, .peer = peer});
+}
+
+bool Outbox::try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) {
+    Link& link = links_[peer];
+    if (!connect(link)) return true;
+    if (!has_room(link)) return false;
+    send(link, {header, link.sent, rank_, Kind::frame}, payload);
+    ++link.sent;
+    return true;
+}
+
+// A send that a socket took only in part counts as complete: UCX keeps the rest, and needs progress to write it.
+// Flushing the worker is the one way to find out, and costs no system call.
+bool Outbox::busy() {
+    if (awaited_ > 0 || settling_) return true;
+    if (!std::exchange(unsettled_, false)) return false;
+    const auto on_settled = [](void* request, ucs_status_t, void* outbox) {
+        static_cast<Outbox*>(outbox)->settling_ = false;
+        static_cast<Outbox*>(outbox)->finish_request(request);
+    };
+    const ucp_request_param_t parameters = completed_by(on_settled, this);
+    settling_ = true;
+    if (UCS_PTR_IS_PTR(library_.worker_flush_nbx(worker_, &parameters))) {
+        ++requests_;
+    } else {
+        settling_ = false;
+    }
+    return settling_;
+}
+
+// Only the peer can confirm delivery: a process that ends with unread input resets its TCP connections, which discards
+// what the kernel had yet to send.
+bool Outbox::flush() {
+    bool flushed = true;
+    for (Link& link : links_) {
+        if (link.state == State::open && link.receipt_asked != link.sent) {
+            send(link, {{}, link.sent, rank_, Kind::flush}, {});
+            link.receipt_asked = ++link.sent;
+        }
+        if (link.state == State::open && link.confirmed != link.sent) flushed = false;
+    }
+    return flushed;
+}
+
+void Outbox::forget(int peer) {
+    Link& link = links_[peer];
+    if (std::exchange(link.state, State::closed) == State::closed) return;
+    awaited_ -= link.staged;
+    if (link.endpoint == nullptr) return;
+
+    const auto on_closed = [](void* request, ucs_status_t, void* outbox) {
+        static_cast<Outbox*>(outbox)->finish_request(request);
+    };
+    ucp_request_param_t parameters = completed_by(on_closed, this);
+    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
+    if (UCS_PTR_IS_PTR(library_.ep_close_nbx(std::exchange(link.endpoint, nullptr), &parameters))) ++requests_;
+}
+
+void Outbox::send_receipt(int peer, std::uint64_t count) {
+    Link& link = links_[peer];
+    if (connect(link)) send(link, {{}, count, rank_, Kind::receipt}, {});
+}
+
+void Outbox::on_receipt(int peer, std::uint64_t count) noexcept {
+    links_[peer].confirmed = std::max(links_[peer].confirmed, count);
+    has_news_ = true;
+}
+
+void Outbox::fail(int peer, ucs_status_t status) noexcept {
+    Link& link = links_[peer];
+    if (link.state != State::open) return;
+    link.state = State::failed;
+    link.failure = status;
+    has_news_ = has_failure_ = true;
+}
+
+void Outbox::advance(FrameSink& sink) {
+    if (has_failure_) {
+        for (const Link& link : links_) {
+            if (link.state != State::failed) continue;
+            forget(link.peer);
+            sink.on_broken(link.peer, fmt::format("UCX reports: {}", library_.status_string(link.failure)));
+        }
+    }
+    has_news_ = has_failure_ = false;
+}
+
+/// Returns whether `link` is open, making its endpoint first if it has none.
+bool Outbox::connect(Link& link) {
+    if (link.state != State::open) return false;
+    if (link.endpoint != nullptr) return true;
+    const std::string& address = addresses_.at(link.peer);
+    if (address.empty()) {
+        fail(link.peer, UCS_ERR_UNREACHABLE);
+        return false;
+    }
+
+    ucp_ep_params_t parameters{};
+    parameters.field_mask =
+        UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    parameters.address = reinterpret_cast<const ucp_address_t*>(address.data());
+    parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    parameters.err_handler.arg = &link;
+    parameters.err_handler.cb = [](void* argument, ucp_ep_h, ucs_status_t status) {
+        const Link& failed = *static_cast<Link*>(argument);
+        failed.outbox->fail(failed.peer, status);
+    };
+    ucp_ep_h endpoint = nullptr;
+    const ucs_status_t status = library_.ep_create(worker_, &parameters, &endpoint);
+    if (status == UCS_OK) {
+        link.endpoint = endpoint;
+    } else {
+        fail(link.peer, status);
+    }
+    return link.state == State::open;
+}
+
+/// A peer with nothing staged always has room, so that stalled peers cannot starve it.
+bool Outbox::has_room(const Link& link) const {
+    return link.staged == 0 || (link.staged < max_staged_per_peer && staged_bytes_ < max_staged_bytes);
+}
+
+void Outbox::send(Link& link, const Envelope& envelope, std::span<const std::byte> payload) {
+    unsettled_ = true;
+    if (link.staged == 0) {
+        // UCX either is done with the caller's memory when this returns, or refuses.
+        ucp_request_param_t parameters{};
+        parameters.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+        const ucs_status_ptr_t outcome = library_.am_send_nbx(
+            link.endpoint, active_message_id, &envelope, sizeof envelope, payload.data(), payload.size(), &parameters);
+        const ucs_status_t status = UCS_PTR_STATUS(outcome);
+        if (status == UCS_OK) return;
+        if (status != UCS_ERR_NO_RESOURCE) return fail(link.peer, status);
+    }
+    send_staged(link, envelope, payload);
+}
+
+void Outbox::send_staged(Link& link, const Envelope& envelope, std::span<const std::byte> payload) {
+    if (spare_.empty()) spare_.emplace_back();
+    Staged& staged = spare_.front();
+    staged = {envelope, &link, payload.empty() ? nullptr : &pool_.take(), spare_.begin()};
+    staged_.splice(staged_.end(), spare_, staged.position);
+    ++link.staged;
+    ++awaited_;
+
+    const auto on_sent = [](void* request, ucs_status_t status, void* argument) {
+        Staged& sent = *static_cast<Staged*>(argument);
+        sent.link->outbox->finish_request(request);
+        sent.link->outbox->finish(sent, status);
+    };
+    ucp_request_param_t parameters = completed_by(on_sent, &staged);
+    std::byte* copy = nullptr;
+    if (staged.buffer != nullptr) {
+        copy = staged.buffer->data();
+        std::ranges::copy(payload, copy);
+        staged.buffer->describe(parameters);
+        staged_bytes_ += pool_.buffer_size();
+    } else {
+        parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+        parameters.flags = UCP_AM_SEND_FLAG_EAGER;
+    }
+
+    const ucs_status_ptr_t request = library_.am_send_nbx(link.endpoint, active_message_id, &staged.envelope,
+                                                          sizeof envelope, copy, payload.size(), &parameters);
+    if (UCS_PTR_IS_PTR(request)) {
+        ++requests_;
+    } else {
+        finish(staged, UCS_PTR_STATUS(request));
+    }
+}
+
+void Outbox::finish(Staged& staged, ucs_status_t status) noexcept {
+    Link& link = *staged.link;
+    --link.staged;
+    if (link.state != State::closed) --awaited_;
+    if (staged.buffer != nullptr) {
+        pool_.give_back(*staged.buffer);
+        staged_bytes_ -= pool_.buffer_size();
+    }
+    spare_.splice(spare_.begin(), staged_, staged.position);
+    if (status != UCS_OK) fail(link.peer, status);
+}
+
+void Outbox::finish_request(void* request) noexcept {
+    library_.request_free(request);
+    --requests_;
+    has_news_ = true;
+}
+
+}  // namespace tutti::detail::ucx

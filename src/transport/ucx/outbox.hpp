@@ -1,0 +1,93 @@
+#pragma once
+
+#include "transport/ucx/buffer_pool.hpp"
+#include "transport/ucx/envelope.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tutti::detail::ucx {
+
+/// The sending half of the transport: endpoints, messages under way and the room for them. It must outlive the worker,
+/// whose callbacks only take notes here for `advance` to act on.
+class Outbox {
+public:
+    Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size);
+
+    void set_addresses(std::vector<std::string> by_rank) { addresses_ = std::move(by_rank); }
+
+    /// As in `Transport`.
+    bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload);
+    bool busy();
+    bool flush();
+    void forget(int peer);
+
+    /// Tells `peer` that its first `count` messages have been taken.
+    void send_receipt(int peer, std::uint64_t count);
+    void on_receipt(int peer, std::uint64_t count) noexcept;
+
+    /// Gives up on `peer`, and has `advance` report it.
+    void fail(int peer, ucs_status_t status) noexcept;
+
+    /// Whether something has finished or failed since the last `advance`.
+    bool has_news() const { return has_news_; }
+
+    /// Closes and reports the endpoints that have failed.
+    void advance(FrameSink& sink);
+
+    /// Whether UCX has let go of every endpoint that was closed, and of all that it was sending.
+    bool idle() const { return requests_ == 0; }
+
+private:
+    enum class State { open, failed, closed };
+
+    struct Link {
+        Outbox* outbox = nullptr;
+        int peer = 0;
+        State state = State::open;
+        ucs_status_t failure = UCS_OK;
+        ucp_ep_h endpoint = nullptr;
+        std::uint64_t sent = 0;           ///< Numbered messages handed to UCX.
+        std::uint64_t receipt_asked = 0;  ///< What `sent` was after the last request for a receipt.
+        std::uint64_t confirmed = 0;      ///< What the last receipt said.
+        int staged = 0;                   ///< Messages in `staged_`.
+    };
+
+    /// A copy of a message that UCX could not send at once.
+    struct Staged {
+        Envelope envelope{};
+        Link* link = nullptr;
+        Buffer* buffer = nullptr;  ///< Null where there is no payload.
+        std::list<Staged>::iterator position;
+    };
+
+    bool connect(Link& link);
+    bool has_room(const Link& link) const;
+    void send(Link& link, const Envelope& envelope, std::span<const std::byte> payload);
+    void send_staged(Link& link, const Envelope& envelope, std::span<const std::byte> payload);
+    void finish(Staged& staged, ucs_status_t status) noexcept;
+    void finish_request(void* request) noexcept;
+
+    const Library& library_ = library();
+    ucp_worker_h worker_;
+    BufferPool& pool_;
+    int rank_;
+    std::vector<std::string> addresses_;
+    std::vector<Link> links_;
+    std::list<Staged> staged_;
+    std::list<Staged> spare_;
+    std::size_t staged_bytes_ = 0;
+    int awaited_ = 0;         // staged messages to peers that are not closed
+    int requests_ = 0;        // of any kind, that UCX has yet to complete
+    bool unsettled_ = false;  // UCX may hold bytes of messages that it calls sent
+    bool settling_ = false;   // a request will complete once it holds none
+    bool has_news_ = false;
+    bool has_failure_ = false;
+};
+
+}  // namespace tutti::detail::ucx

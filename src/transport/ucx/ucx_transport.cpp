@@ -1,0 +1,115 @@
+#include "transport/ucx/ucx_transport.hpp"
+
+#include "transport/ucx/buffer_pool.hpp"
+#include "transport/ucx/inbox.hpp"
+#include "transport/ucx/library.hpp"
+#include "transport/ucx/outbox.hpp"
+#include "transport/ucx/worker.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <tuple>
+#include <utility>
+
+namespace tutti::detail {
+namespace {
+
+/// Larger frames take fewer system calls, but for each peer that is in the middle of one UCX keeps room for three.
+std::size_t max_payload_for(int size) {
+    constexpr std::size_t for_all_peers = std::size_t{4} << 20;
+    return std::clamp<std::size_t>(std::bit_floor(for_all_peers / size), 64 << 10, 256 << 10);
+}
+
+/// Everything that UCX knows about.
+struct Session {
+    Session(int rank, int ranks, const std::string& interface)
+        : size(ranks),
+          context(ucx::make_context(interface, max_payload_for(size))),
+          pool(context.get(), max_payload_for(size)),
+          worker(ucx::make_worker(context.get())),
+          outbox(worker.get(), pool, rank, size),
+          inbox(worker.get(), pool, outbox, size) {
+        ucx::check(ucx::library().worker_get_efd(worker.get(), &descriptor), "get UCX's event descriptor");
+    }
+
+    // A forced close waits for no peer, so the deadline only guards against a request that UCX never completes.
+    ~Session() {
+        ucx::set_muted(true);
+        for (int peer = 0; peer < size; ++peer) outbox.forget(peer);
+        const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
+        while (!outbox.idle() && std::chrono::steady_clock::now() < deadline) inbox.progress_without_sink();
+        worker.reset();  // before the inbox and the outbox, which its last callbacks use
+        ucx::set_muted(false);
+    }
+
+    int size;
+    int descriptor = -1;
+    ucx::Context context;
+    ucx::BufferPool pool;
+    ucx::Worker worker;
+    ucx::Outbox outbox;
+    ucx::Inbox inbox;
+};
+
+class ActiveMessageTransport final : public UcxTransport {
+public:
+    ActiveMessageTransport(int rank, int size, const std::string& interface)
+        : session_(std::make_unique<Session>(rank, size, interface)) {}
+
+    // A forked child shares UCX's sockets and epoll sets with its parent, and lacks the thread that UCX would wait for.
+    ~ActiveMessageTransport() override {
+        if (getpid() != owner_) std::ignore = session_.release();
+    }
+
+    std::string address() const override { return ucx::address_of(session_->worker.get()); }
+    void set_addresses(std::vector<std::string> by_rank) override {
+        session_->outbox.set_addresses(std::move(by_rank));
+    }
+
+    std::string_view name() const override { return "ucx"; }
+    std::size_t max_payload() const override { return session_->pool.buffer_size(); }
+
+    bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {
+        return session_->outbox.try_send(peer, header, payload);
+    }
+
+    bool poll(std::span<const int> /*peers*/, FrameSink& sink) override {
+        const bool advanced = session_->inbox.progress(sink);
+        if (!session_->outbox.has_news()) return advanced;
+        session_->outbox.advance(sink);
+        return true;
+    }
+
+    bool busy() const override { return session_->outbox.busy(); }
+
+    // UCX announces only the events that follow a progress call that found none.
+    bool arm(std::span<const int> /*peers*/) override {
+        if (session_->inbox.progress_without_sink() || session_->outbox.has_news()) return false;
+        const ucs_status_t status = ucx::library().worker_arm(session_->worker.get());
+        if (status == UCS_ERR_BUSY) return false;
+        ucx::check(status, "wait for UCX's events");
+        return true;
+    }
+
+    // It is the kernel or the device that wakes this rank, at no cost to a peer.
+    void disarm() override {}
+
+    int descriptor() const override { return session_->descriptor; }
+    bool flush() override { return session_->outbox.flush(); }
+    void forget(int peer) override { session_->outbox.forget(peer); }
+
+private:
+    pid_t owner_ = getpid();
+    std::unique_ptr<Session> session_;
+};
+
+}  // namespace
+
+std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const std::string& interface) {
+    return std::make_unique<ActiveMessageTransport>(rank, size, interface);
+}
+
+}  // namespace tutti::detail

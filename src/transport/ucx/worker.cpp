@@ -1,0 +1,119 @@
+#include "transport/ucx/worker.hpp"
+
+#include "base/text.hpp"
+
+#include <tutti/error.hpp>
+
+#include <cstdlib>
+#include <filesystem>
+#include <system_error>
+
+namespace tutti::detail::ucx {
+namespace {
+
+/// Enough for tutti's envelope and UCX's own headers.
+constexpr std::size_t header_room = 256;
+
+const char* user_setting(std::string_view name) { return std::getenv(fmt::format("UCX_{}", name).c_str()); }
+
+/// UCX's settings, as its defaults and the user's variables make them.
+class Settings {
+public:
+    Settings() {
+        ucp_config_t* config = nullptr;
+        check(library().config_read(nullptr, nullptr, &config), "read the UCX_* variables");
+        config_.reset(config);
+    }
+
+    const ucp_config_t* get() const { return config_.get(); }
+
+    /// Sets UCX_`name`, unless the user has.
+    void prefer(const std::string& name, const std::string& value) {
+        if (user_setting(name) != nullptr) return;
+        // Before 1.17, a transport's keys go without its prefix.
+        const bool bare = name.starts_with("TCP_") && library().minor_version < 17;
+        const std::string key = bare ? name.substr(name.find('_') + 1) : name;
+        check(library().config_modify(config_.get(), key.c_str(), value.c_str()),
+              fmt::format("set UCX_{} to {}", name, quote(value)));
+    }
+
+private:
+    std::unique_ptr<ucp_config_t, decltype(&ucp_config_release)> config_{nullptr, library().config_release};
+};
+
+/// Whether `devices`, written as in UCX_NET_DEVICES, can include InfiniBand or RoCE. Their names have a port:
+/// "mlx5_0:1".
+bool may_use_rdma(std::string_view devices) {
+    if (devices != "all" && devices.find_first_of(":^") == std::string_view::npos) return false;
+    std::error_code missing;
+    return !std::filesystem::is_empty("/sys/class/infiniband", missing) && !missing;
+}
+
+Settings settings_for(const std::string& devices, std::size_t max_payload) {
+    Settings settings;
+    settings.prefer("NET_DEVICES", devices);
+    // Shared memory cannot wake a peer in another network namespace, and frames are never in a GPU's memory.
+    settings.prefer("TLS", "^sm,self,cuda,rocm");
+    // UCX would warn of each of those that this host lacks.
+    if (user_setting("TLS") == nullptr) settings.prefer("WARN_INVALID_CONFIG", "n");
+    settings.prefer("RCACHE_ENABLE", "n");
+    // Flushing the worker then asks whether the bytes have left this process, and sends nothing of its own.
+    settings.prefer("FLUSH_WORKER_EPS", "n");
+    settings.prefer("TCP_CONN_NB", "y");
+
+    // A message that fits a segment is written to the socket straight from the caller's buffer, and is lent to the
+    // receiver where it was read. The two sizes go together: UCX refuses to receive less than it sends.
+    if (user_setting("TCP_TX_SEG_SIZE") == nullptr && user_setting("TCP_RX_SEG_SIZE") == nullptr) {
+        const std::string segment = std::to_string(max_payload + header_room);
+        settings.prefer("TCP_TX_SEG_SIZE", segment);
+        settings.prefer("TCP_RX_SEG_SIZE", segment);
+    }
+    // Over TCP the other protocols save no copy, and a rendezvous adds a round trip.
+    if (!may_use_rdma(devices)) {
+        settings.prefer("RNDV_THRESH", "inf");
+        settings.prefer("ZCOPY_THRESH", "inf");
+    }
+    return settings;
+}
+
+}  // namespace
+
+Context make_context(const std::string& interface, std::size_t max_payload) {
+    std::string devices = interface.empty() ? "all" : interface;
+    if (const char* chosen = user_setting("NET_DEVICES")) devices = chosen;
+    const Settings settings = settings_for(devices, max_payload);
+
+    ucp_params_t parameters{};
+    parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
+    parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
+    ucp_context_h context = nullptr;
+    const SignalBlock block;
+    const ucs_status_t status = library().init_version(1, oldest_minor_version, &parameters, settings.get(), &context);
+    if (status != UCS_OK) {
+        throw Error(Errc::system, fmt::format("cannot start UCX on the network devices {}: {}. `ucx_info -d` lists the "
+                                              "devices that it can use",
+                                              quote(devices), library().status_string(status)));
+    }
+    return {context, library().cleanup};
+}
+
+Worker make_worker(ucp_context_h context) {
+    ucp_worker_params_t parameters{};
+    parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+    parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
+    ucp_worker_h worker = nullptr;
+    const SignalBlock block;
+    check(library().worker_create(context, &parameters, &worker), "create a UCX worker");
+    return {worker, library().worker_destroy};
+}
+
+std::string address_of(ucp_worker_h worker) {
+    ucp_worker_attr_t attributes{};
+    attributes.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS;
+    check(library().worker_query(worker, &attributes), "get the UCX worker's address");
+    const auto release = [worker](ucp_address_t* address) { library().worker_release_address(worker, address); };
+    const std::unique_ptr<ucp_address_t, decltype(release)> address(attributes.address, release);
+    return {reinterpret_cast<const char*>(address.get()), attributes.address_length};
+}
+
+}  // namespace tutti::detail::ucx

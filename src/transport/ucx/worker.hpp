@@ -1,0 +1,24 @@
+// A UCX context and its one worker, set up for frames.
+#pragma once
+
+#include "transport/ucx/library.hpp"
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+namespace tutti::detail::ucx {
+
+using Context = std::unique_ptr<ucp_context, decltype(&ucp_cleanup)>;
+using Worker = std::unique_ptr<ucp_worker, decltype(&ucp_worker_destroy)>;
+
+/// A context in which a frame of `max_payload` bytes crosses TCP in one piece. The user's UCX_* variables win over each
+/// of its settings.
+Context make_context(const std::string& interface, std::size_t max_payload);
+
+/// A worker that any thread may use, one at a time.
+Worker make_worker(ucp_context_h context);
+
+std::string address_of(ucp_worker_h worker);
+
+}  // namespace tutti::detail::ucx
