@@ -24,10 +24,16 @@ struct Target {
     Form form;
 };
 
+struct Kernels;
+
 /// The arithmetic of one operation. It is cheap to make and to copy, and never allocates.
 ///
 /// Pointers may have any alignment. A target may be exactly an operand of the same size; otherwise they do not overlap.
 /// An element's result does not depend on its position, on `count` or on the CPU's vector width.
+///
+/// Half types are computed in `float`, scales included. A NaN operand makes any result NaN, and -0 is less than +0.
+/// Integer sums and products wrap. An integer is scaled in `long double`, truncated toward zero and clamped to its
+/// type. On `bool`, sum and max are "or", and product and min are "and".
 class Reduction {
 public:
     /// Why `op` cannot be applied to `type` with these scales, as a phrase for a message. Null if it can.
@@ -39,7 +45,7 @@ public:
     /// There must be no `refusal`. An average divides by `members`.
     Reduction(ElementType type, Op op, double prescale, double postscale, int members) noexcept;
 
-    /// The bytes in one value of a partial result: a power of two, at most 16.
+    /// The bytes in one value of a partial result: a power of two, at most 16. It is 1 if nothing is reduced.
     std::size_t partial_size() const noexcept;
 
     /// `to` = `left` op `right`, for `count` values.
@@ -47,6 +53,21 @@ public:
 
     /// `to` = `from`, for `count` values: the reduction of a single operand.
     void convert(Target to, Operand from, std::size_t count) const noexcept;
+
+private:
+    bool needs_widening(Operand from) const noexcept { return widens_ && from.form == Form::element; }
+    bool needs_finishing(Target to) const noexcept { return finishes_ && to.form == Form::element; }
+    std::size_t size_in(Form form) const noexcept;
+
+    const std::byte* as_partial(Operand from, std::size_t first, std::size_t count, std::byte* block) const noexcept;
+    void combine_in_blocks(Target to, Operand left, Operand right, std::size_t count) const noexcept;
+
+    const Kernels* kernels_ = nullptr;
+    double prescale_ = 1;
+    double postscale_ = 1;
+    int divisor_ = 1;
+    bool widens_ = false;    ///< An input differs from the partial result of it alone.
+    bool finishes_ = false;  ///< The final result differs from the complete partial one.
 };
 
 }  // namespace tutti::detail

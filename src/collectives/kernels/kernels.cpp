@@ -1,0 +1,228 @@
+// Highway compiles this file once for each target, by including it again.
+#include "collectives/kernels/kernels.hpp"
+
+#include <array>
+#include <functional>
+#include <limits>
+#include <type_traits>
+
+#include "collectives/kernels/integer_loops.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "collectives/kernels/kernels.cpp"
+#include <hwy/foreach_target.h>  // must come before highway.h
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tutti::detail::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Highway's emulation of float16 neither rounds to nearest even nor knows infinity and NaN. So the portable targets go
+// one value at a time, through the conversions of half.hpp, and leave vectors to the compiler.
+constexpr bool has_vectors = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+
+/// Calls `body(tag, index)` for runs of lanes that cover `count` values and touch nothing beyond them.
+template <class Lane, class Body>
+HWY_INLINE void for_each_vector(std::size_t count, Body body) {
+    std::size_t index = 0;
+    if constexpr (has_vectors) {
+        constexpr hn::ScalableTag<Lane> wide;
+        constexpr hn::CappedTag<Lane, 16 / sizeof(Lane)> narrow;
+        const std::size_t lanes = hn::Lanes(wide);
+        for (; count - index >= 4 * lanes; index += 4 * lanes) {
+            body(wide, index);
+            body(wide, index + lanes);
+            body(wide, index + 2 * lanes);
+            body(wide, index + 3 * lanes);
+        }
+        for (; count - index >= hn::Lanes(narrow); index += hn::Lanes(narrow)) body(narrow, index);
+    }
+    for (; index < count; ++index) body(hn::CappedTag<Lane, 1>(), index);
+}
+
+/// Reads values of type `Stored` into lanes, which are `float` for the half types.
+template <class Stored, class Tag>
+HWY_INLINE hn::Vec<Tag> load(Tag tag, const std::byte* values, std::size_t index) {
+    if constexpr (hn::MaxLanes(Tag()) == 1) {
+        return hn::Set(tag, load_value<Stored>(values, index));
+    } else if constexpr (std::is_same_v<Stored, hn::TFromD<Tag>>) {
+        return hn::LoadU(tag, reinterpret_cast<const Stored*>(values) + index);
+    } else {
+        using Half = std::conditional_t<std::is_same_v<Stored, float16>, hwy::float16_t, hwy::bfloat16_t>;
+        return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<Half, Tag>(), reinterpret_cast<const Half*>(values) + index));
+    }
+}
+
+/// The bits of the nearest `bfloat16`, with ties to even. Highway's own conversion truncates.
+template <class Tag>
+HWY_INLINE auto round_to_bfloat16(Tag /*tag*/, hn::Vec<Tag> value) {
+    const hn::RebindToUnsigned<Tag> words;
+    const auto bits = hn::BitCast(words, value);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+    const auto rounded = hn::Add(bits, hn::Add(odd, hn::Set(words, 0x7fff)));
+    const auto quiet = hn::Or(bits, hn::Set(words, 0x40'0000));
+    const auto upper = hn::ShiftRight<16>(hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(value)), quiet, rounded));
+    return hn::TruncateTo(hn::Rebind<std::uint16_t, Tag>(), upper);
+}
+
+template <class Stored, class Tag>
+HWY_INLINE void store(hn::Vec<Tag> value, Tag tag, std::byte* values, std::size_t index) {
+    if constexpr (hn::MaxLanes(Tag()) == 1) {
+        store_value(Stored(hn::GetLane(value)), values, index);
+    } else if constexpr (std::is_same_v<Stored, float16>) {
+        const hn::Rebind<hwy::float16_t, Tag> halves;
+        hn::StoreU(hn::DemoteTo(halves, value), halves, reinterpret_cast<hwy::float16_t*>(values) + index);
+    } else if constexpr (std::is_same_v<Stored, bfloat16>) {
+        const hn::Rebind<std::uint16_t, Tag> halves;
+        hn::StoreU(round_to_bfloat16(tag, value), halves, reinterpret_cast<std::uint16_t*>(values) + index);
+    } else {
+        hn::StoreU(value, tag, reinterpret_cast<Stored*>(values) + index);
+    }
+}
+
+template <Op Operation, class Vector>
+HWY_INLINE Vector apply_to_integers(Vector left, Vector right) {
+    if constexpr (Operation == Op::sum) return hn::Add(left, right);
+    if constexpr (Operation == Op::product) return hn::Mul(left, right);
+    if constexpr (Operation == Op::min) return hn::Min(left, right);
+    if constexpr (Operation == Op::max) return hn::Max(left, right);
+    if constexpr (Operation == Op::bit_and) return hn::And(left, right);
+    if constexpr (Operation == Op::bit_or) return hn::Or(left, right);
+    if constexpr (Operation == Op::bit_xor) return hn::Xor(left, right);
+}
+
+// Every NaN comes out as the same one. The hardware passes on the payload of whichever operand is first, and the
+// compiler may swap them in one loop and not in another.
+template <Op Operation, class Tag, class Vector>
+HWY_INLINE Vector apply_to_floats(Tag tag, Vector left, Vector right) {
+    const Vector nan = hn::Set(tag, std::numeric_limits<hn::TFromD<Tag>>::quiet_NaN());
+    if constexpr (Operation == Op::sum || Operation == Op::product) {
+        const Vector result = Operation == Op::sum ? hn::Add(left, right) : hn::Mul(left, right);
+        return hn::IfThenElse(hn::Eq(result, result), result, nan);
+    } else {
+        // Equal values differ at most in the sign of zero, which puts -0 below +0.
+        constexpr bool is_min = Operation == Op::min;
+        const Vector tie = is_min ? hn::Or(left, right) : hn::And(left, right);
+        Vector result = hn::IfThenElse(hn::Eq(left, right), tie, nan);
+        result = hn::IfThenElse(hn::Lt(left, right), is_min ? left : right, result);
+        return hn::IfThenElse(hn::Lt(right, left), is_min ? right : left, result);
+    }
+}
+
+template <class T, Op Operation>
+void combine(std::byte* to, const std::byte* left, const std::byte* right, std::size_t count) noexcept {
+    for_each_vector<T>(count, [=](auto tag, std::size_t index) HWY_ATTR {
+        const auto first = load<T>(tag, left, index);
+        const auto second = load<T>(tag, right, index);
+        if constexpr (std::is_integral_v<T>) {
+            store<T>(apply_to_integers<Operation>(first, second), tag, to, index);
+        } else {
+            store<T>(apply_to_floats<Operation>(tag, first, second), tag, to, index);
+        }
+    });
+}
+
+template <class T, class Partial>
+void widen_floats(std::byte* to, const std::byte* from, std::size_t count, double prescale) noexcept {
+    const auto scale = static_cast<Partial>(prescale);
+    for_each_vector<Partial>(count, [=](auto tag, std::size_t index) HWY_ATTR {
+        store<Partial>(hn::Mul(load<T>(tag, from, index), hn::Set(tag, scale)), tag, to, index);
+    });
+}
+
+template <class T, class Partial>
+void finish_floats(std::byte* to, const std::byte* from, std::size_t count, int divisor, double postscale) noexcept {
+    const auto scale = static_cast<Partial>(postscale);
+    for_each_vector<Partial>(count, [=](auto tag, std::size_t index) HWY_ATTR {
+        auto value = load<Partial>(tag, from, index);
+        if (divisor != 1) value = hn::Div(value, hn::Set(tag, static_cast<Partial>(divisor)));
+        store<T>(hn::Mul(value, hn::Set(tag, scale)), tag, to, index);
+    });
+}
+
+using Combine = decltype(Kernels::combine);
+
+/// One element type's kernels, in the order of `Op`.
+using Row = std::array<Kernels, static_cast<std::size_t>(Op::bit_xor) + 1>;
+
+template <class T, class Partial = T>
+constexpr Kernels integer_kernels(Combine loop) {
+    return {widen_integers<T, Partial>, loop, finish_integers<T, Partial>, sizeof(T), sizeof(Partial)};
+}
+
+/// The partial sum has room for 2^31 members.
+template <class T>
+constexpr Kernels integer_average() {
+    if constexpr (sizeof(T) == 8) return integer_kernels<T, Int128>(combine_integers<Int128, std::plus<>>);
+    return integer_kernels<T, std::int64_t>(combine<std::uint64_t, Op::sum>);
+}
+
+/// Highway does not multiply bytes.
+template <class Unsigned>
+constexpr Combine integer_product() {
+    if constexpr (sizeof(Unsigned) == 1) {
+        return combine_integers<Unsigned, std::multiplies<>>;
+    } else {
+        return combine<Unsigned, Op::product>;
+    }
+}
+
+// Sums and products wrap, so signed types can share the loops of unsigned ones.
+template <class T, class Unsigned = std::make_unsigned_t<T>>
+constexpr Row integer_row() {
+    return {integer_kernels<T>(combine<Unsigned, Op::sum>),    integer_average<T>(),
+            integer_kernels<T>(integer_product<Unsigned>()),   integer_kernels<T>(combine<T, Op::min>),
+            integer_kernels<T>(combine<T, Op::max>),           integer_kernels<T>(combine<Unsigned, Op::bit_and>),
+            integer_kernels<T>(combine<Unsigned, Op::bit_or>), integer_kernels<T>(combine<Unsigned, Op::bit_xor>)};
+}
+
+constexpr Row boolean_row() {
+    constexpr Kernels all = integer_kernels<std::uint8_t>(combine<std::uint8_t, Op::bit_and>);
+    constexpr Kernels any = integer_kernels<std::uint8_t>(combine<std::uint8_t, Op::bit_or>);
+    constexpr Kernels odd = integer_kernels<std::uint8_t>(combine<std::uint8_t, Op::bit_xor>);
+    return {any, Kernels{}, all, all, any, all, any, odd};
+}
+
+template <class T, class Partial, Op Operation>
+constexpr Kernels float_kernels() {
+    return {widen_floats<T, Partial>, combine<Partial, Operation>, finish_floats<T, Partial>, sizeof(T),
+            sizeof(Partial)};
+}
+
+template <class T, class Partial>
+constexpr Row float_row() {
+    constexpr Kernels sum = float_kernels<T, Partial, Op::sum>();
+    return {sum, sum, float_kernels<T, Partial, Op::product>(), float_kernels<T, Partial, Op::min>(),
+            float_kernels<T, Partial, Op::max>()};
+}
+
+/// In the order of `ElementType`.
+constexpr std::array table{
+    integer_row<std::int8_t>(),   integer_row<std::uint8_t>(),  integer_row<std::int16_t>(),
+    integer_row<std::uint16_t>(), integer_row<std::int32_t>(),  integer_row<std::uint32_t>(),
+    integer_row<std::int64_t>(),  integer_row<std::uint64_t>(), boolean_row(),
+    float_row<float16, float>(),  float_row<bfloat16, float>(), float_row<float, float>(),
+    float_row<double, double>(),
+};
+static_assert(table.size() == static_cast<std::size_t>(ElementType::opaque));
+
+const Kernels* look_up(ElementType type, Op op) {
+    return &table[static_cast<std::size_t>(type)][static_cast<std::size_t>(op)];
+}
+
+}  // namespace
+}  // namespace tutti::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tutti::detail {
+
+HWY_EXPORT(look_up);
+
+const Kernels& find_kernels(ElementType type, Op op) noexcept { return *HWY_DYNAMIC_DISPATCH(look_up)(type, op); }
+
+}  // namespace tutti::detail
+#endif
