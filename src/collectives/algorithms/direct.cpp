@@ -1,0 +1,35 @@
+// Direct exchange: every member talks to every other, in one round. It moves as many bytes as a ring, but nothing is
+// passed on, so a member that is not running holds up only its own data.
+//
+// Each member begins with its neighbour, so that they do not all turn to the same peer at once.
+#include "collectives/algorithms/pieces.hpp"
+
+namespace tutti::detail {
+
+void receive_reduce_from_all(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    const Place partial = builder.new_plane(Form::partial);
+    for (int distance = 1; distance < group.size(); ++distance) {
+        const Place source = distance == 1 ? from : partial;
+        const Place target = distance == group.size() - 1 ? to : partial;
+        builder.receive_reduce(group[group.index() - distance], chunks, source, from.form, target);
+    }
+}
+
+void direct_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
+    const int me = group.index();
+    const Partition parts(chunks, group.size());
+    for (int owner = me + 1; owner < me + group.size(); ++owner) builder.send(group[owner], parts[owner], from);
+    receive_reduce_from_all(builder, group, parts[me], from, to);
+    builder.end_round();
+}
+
+void direct_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place) {
+    const int me = group.index();
+    const Partition parts(chunks, group.size());
+    for (int peer = me + 1; peer < me + group.size(); ++peer) builder.send(group[peer], parts[me], place);
+    for (int owner = me - 1; owner > me - group.size(); --owner) builder.receive(group[owner], parts[owner], place);
+    builder.end_round();
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,62 @@
+// Who takes part in a piece of a schedule, and which chunks are whose.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "collectives/algorithms/schedule.hpp"
+
+namespace tutti::detail {
+
+/// `index` on a circle of `size` places.
+constexpr int wrap(int index, int size) noexcept { return (index % size + size) % size; }
+
+/// Some members of a set, in an order that they all agree on, as one of them sees it.
+class Group {
+public:
+    /// `ranks` are ranks in the set, and `ranks[index]` is this rank.
+    Group(std::vector<int> ranks, int index) noexcept : ranks_(std::move(ranks)), index_(index) {}
+
+    /// All members of a set of `size`, as `rank` sees them.
+    static Group whole_set(int size, int rank);
+
+    int size() const noexcept { return static_cast<int>(ranks_.size()); }
+    int index() const noexcept { return index_; }
+
+    /// The set rank of the member at `index`, which wraps round.
+    int operator[](int index) const noexcept { return ranks_[wrap(index, size())]; }
+
+    /// The same circle of members, with the one at `index` first.
+    Group starting_at(int index) const;
+
+    /// `count` adjacent members. This rank must be one of them.
+    Group slice(int first, int count) const;
+
+private:
+    std::vector<int> ranks_;
+    int index_;
+};
+
+/// A run of chunks, cut into adjacent parts. Where it does not divide, the first parts get one more; some may be empty.
+class Partition {
+public:
+    constexpr Partition(Chunks chunks, int part_count) noexcept : chunks_(chunks), part_count_(part_count) {}
+
+    /// The part at `index`, which wraps round.
+    constexpr Chunks operator[](int index) const noexcept { return parts(wrap(index, part_count_), 1); }
+
+    constexpr Chunks parts(int first, int count) const noexcept {
+        return {start(first), start(first + count) - start(first)};
+    }
+
+private:
+    constexpr int start(int part) const noexcept {
+        return chunks_.first + part * (chunks_.count / part_count_) + std::min(part, chunks_.count % part_count_);
+    }
+
+    Chunks chunks_;
+    int part_count_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,53 @@
+// The pieces that schedules are made of. Every member of a group adds the same piece, which ends its own rounds.
+//
+// A piece that reduces reads `from` and never writes it. `from` holds a member's untouched input as elements, or a
+// partial result, and has the same form on all members. So has `to`: as elements it gets the final result, so the group
+// must between them hold every contribution; as a partial result it can feed a further piece.
+//
+// Member i owns part i of `chunks` under `Partition(chunks, group.size())`. The root of a rooted piece is the group's
+// first member.
+#pragma once
+
+#include "collectives/algorithms/builder.hpp"
+#include "collectives/algorithms/group.hpp"
+
+namespace tutti::detail {
+
+// Everyone ends with the reduction of all chunks in `to`.
+void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void halving_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+
+// Each member ends with the reduction of its own part in `to`.
+void ring_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void direct_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+
+// The root ends with the reduction of all chunks in `to`.
+void star_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+
+// Each member begins with its own part in `place`, and ends with all parts.
+void ring_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
+void direct_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
+
+// Everyone ends with what the root has in `place`. The root writes nothing.
+void binomial_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
+void chain_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
+void scatter_allgather_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
+void star_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
+
+// Nobody ends before everyone has begun.
+void dissemination_barrier(ScheduleBuilder& builder, const Group& group);
+void star_barrier(ScheduleBuilder& builder, const Group& group);
+
+/// What a barrier sends. Its buffers are empty, so only the message's arrival counts.
+inline constexpr Chunks token{0, 1};
+
+/// Any reduction, in a group of one.
+inline void reduce_alone(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) {
+    builder.convert(chunks, from, to);
+    builder.end_round();
+}
+
+/// Folds what every other member sends into `from`, nearest predecessor first. It does not end the round.
+void receive_reduce_from_all(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+
+}  // namespace tutti::detail

@@ -1,0 +1,46 @@
+// Stars: everyone talks only to the root. That is the fewest messages, and each of the others needs a core only once.
+#include <vector>
+
+#include "collectives/algorithms/pieces.hpp"
+
+namespace tutti::detail {
+
+void star_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
+    if (group.index() == 0) {
+        receive_reduce_from_all(builder, group, chunks, from, to);
+    } else {
+        builder.send(group[0], chunks, from);
+    }
+    builder.end_round();
+}
+
+void star_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place) {
+    if (group.index() == 0) {
+        for (int peer = 1; peer < group.size(); ++peer) builder.send(group[peer], chunks, place);
+    } else {
+        builder.receive(group[0], chunks, place);
+    }
+    builder.end_round();
+}
+
+void star_barrier(ScheduleBuilder& builder, const Group& group) {
+    // Each receive of a round needs a plane of its own, and planes have 16-bit indices.
+    constexpr int arrivals_per_round = 256;
+    std::vector<Place> inboxes(std::min(group.size(), arrivals_per_round));
+    for (Place& inbox : inboxes) inbox = builder.new_plane(Form::element);
+    if (group.index() == 0) {
+        for (int peer = 1; peer < group.size(); ++peer) {
+            builder.receive(group[peer], token, inboxes[peer % arrivals_per_round]);
+            if (peer % arrivals_per_round == 0) builder.end_round();
+        }
+        builder.end_round();
+        for (int peer = 1; peer < group.size(); ++peer) builder.send(group[peer], token, input);
+    } else {
+        builder.send(group[0], token, input);
+        builder.receive(group[0], token, inboxes[0]);
+    }
+    builder.end_round();
+}
+
+}  // namespace tutti::detail
