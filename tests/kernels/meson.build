@@ -1,0 +1,13 @@
+# The tests compare some hundred million values, which is slow without optimisation.
+test(
+  'kernels',
+  executable(
+    'kernels_test',
+    files('arithmetic_test.cpp', 'half_test.cpp', 'reference.cpp', 'sweep_test.cpp'),
+    cpp_args: [highway_targets, '-ffp-contract=off'],
+    dependencies: [unit_test, kernels, base, highway],
+    kwargs: test_program + {'override_options': ['optimization=1']},
+  ),
+  suite: 'kernels',
+  timeout: 120,
+)

@@ -1,0 +1,12 @@
+# The verifier runs some millions of steps, which is slow without optimisation.
+test(
+  'schedules',
+  executable(
+    'schedules_test',
+    files('algorithms_test.cpp', 'builder_test.cpp', 'structure.cpp', 'verifier.cpp', 'verifier_test.cpp'),
+    dependencies: [unit_test, algorithms, base],
+    kwargs: test_program + {'override_options': ['optimization=1']},
+  ),
+  suite: 'schedules',
+  timeout: 120,
+)

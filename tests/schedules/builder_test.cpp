@@ -1,0 +1,93 @@
+#include "collectives/algorithms/builder.hpp"
+
+#include <doctest/doctest.h>
+
+#include <utility>
+
+#include "collectives/algorithms/in_place.hpp"
+
+namespace tutti::detail {
+namespace {
+
+bool same(Chunks left, Chunks right) { return left.first == right.first && left.count == right.count; }
+
+Schedule in_place(ScheduleBuilder builder) {
+    Schedule schedule = std::move(builder).finish();
+    protect_input(schedule);
+    return schedule;
+}
+
+TEST_CASE("ordinals count chunks for each peer and direction") {
+    ScheduleBuilder builder(8);
+    builder.send(1, {0, 3}, input);
+    builder.send(2, {0, 1}, input);
+    builder.receive(1, {0, 2}, output);
+    builder.end_round();
+    builder.send(1, {3, 1}, input);
+    builder.receive_reduce(1, {4, 1}, input, Form::element, output);
+
+    std::vector<std::uint32_t> ordinals;
+    for (const Step& step : std::move(builder).finish().steps) ordinals.push_back(step.ordinal);
+    CHECK(ordinals == std::vector<std::uint32_t>{0, 0, 0, 3, 2});
+}
+
+TEST_CASE("empty steps, empty rounds and unused planes are left out") {
+    ScheduleBuilder builder(8);
+    const Place unused = builder.new_plane(Form::element);
+    const Place used = builder.new_plane(Form::partial);
+    builder.receive(1, {2, 0}, unused);
+    builder.end_round();
+    builder.receive(1, {5, 2}, used);
+    builder.receive(2, {3, 1}, used);
+    builder.end_round();
+
+    const Schedule schedule = std::move(builder).finish();
+    CHECK(schedule.round_ends == std::vector<std::size_t>{2});
+    REQUIRE(schedule.planes.size() == 1);
+    CHECK(schedule.planes[0].form == Form::partial);
+    CHECK(same(schedule.planes[0].chunks, {3, 4}));
+    CHECK(schedule.steps[0].to.plane == 0);
+}
+
+TEST_CASE("in place, only the steps that come too late read a copy of the input") {
+    ScheduleBuilder builder(8);
+    builder.send(1, {0, 8}, input);
+    builder.end_round();
+    builder.receive(1, {2, 4}, output);
+    builder.send(1, {2, 1}, input);
+    builder.send(1, {7, 1}, input);
+    builder.end_round();
+    builder.send(1, {5, 2}, input);
+
+    const Schedule schedule = in_place(std::move(builder));
+    REQUIRE(schedule.round_ends == std::vector<std::size_t>{2, 3, 6, 7});
+    const Place saved = schedule.steps[0].to;
+    CHECK(same(schedule.steps[0].chunks, {2, 1}));
+    CHECK(same(schedule.steps[1].chunks, {5, 2}));
+    CHECK(same(schedule.planes.at(saved.plane).chunks, {2, 5}));
+    CHECK(schedule.steps[2].from == input);
+    CHECK(schedule.steps[4].from == saved);
+    CHECK(schedule.steps[5].from == input);
+    CHECK(schedule.steps[6].from == saved);
+}
+
+TEST_CASE("in place, a fold needs a copy of the input only if an earlier fold writes the output") {
+    ScheduleBuilder builder(1);
+    const Place partial = builder.new_plane(Form::partial);
+    SUBCASE("the reader is first") {
+        builder.convert({0, 1}, input, partial);
+        builder.convert({0, 1}, partial, output);
+        CHECK(in_place(std::move(builder)).round_count() == 1);
+    }
+    SUBCASE("the writer is first") {
+        builder.convert({0, 1}, input, output);
+        builder.reduce({0, 1}, partial, input, partial);
+        const Schedule schedule = in_place(std::move(builder));
+        REQUIRE(schedule.round_count() == 2);
+        CHECK(schedule.steps[1].from == input);
+        CHECK(schedule.steps[2].other == schedule.steps[0].to);
+    }
+}
+
+}  // namespace
+}  // namespace tutti::detail

@@ -1,0 +1,260 @@
+#include "schedules/verifier.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <map>
+#include <stdexcept>
+#include <utility>
+
+#include "schedules/structure.hpp"
+
+namespace tutti::detail {
+namespace {
+
+using Ranks = std::bitset<most_verified_ranks>;
+
+enum class Stage : std::uint8_t { unwritten, untouched, partial, final };
+
+/// What a chunk of memory holds.
+struct Value {
+    Stage stage = Stage::unwritten;
+    int chunk = 0;  ///< The chunk of the members' data that it was made from.
+    int tree = 0;   ///< An index into `Trees`.
+
+    friend bool operator==(Value, Value) = default;
+};
+
+/// Reduction trees, each stored once, so that equal trees have equal indices. Tree r is rank r's data alone.
+class Trees {
+public:
+    explicit Trees(int size) : leaves_(size) {
+        for (int rank = 0; rank < size; ++rank) leaves_[rank].set(rank);
+    }
+
+    const Ranks& leaves(int tree) const { return leaves_[tree]; }
+
+    int join(int left, int right) {
+        const auto [entry, is_new] = joins_.try_emplace({left, right}, static_cast<int>(leaves_.size()));
+        if (is_new) leaves_.push_back(leaves_[left] | leaves_[right]);
+        return entry->second;
+    }
+
+private:
+    std::vector<Ranks> leaves_;
+    std::map<std::pair<int, int>, int> joins_;
+};
+
+/// One rank as it runs its schedule.
+struct Member {
+    Member(const Schedule& plan, int set_rank, bool in_place)
+        : schedule(plan),
+          rank(set_rank),
+          addresses(plan, in_place),
+          memory(addresses.count()),
+          done(plan.steps.size()) {
+        heard.set(rank);
+        hearing.set(rank);
+    }
+
+    bool finished() const { return round == schedule.round_count(); }
+    std::size_t round_begin() const { return round == 0 ? 0 : schedule.round_ends[round - 1]; }
+    std::size_t round_end() const { return finished() ? round_begin() : schedule.round_ends[round]; }
+
+    Value original(int chunk) const { return {Stage::untouched, chunk, rank}; }
+    Value at(Place place, int chunk) const { return memory[addresses.of(place, chunk)]; }
+    void write(Place place, int chunk, Value value) { memory[addresses.of(place, chunk)] = value; }
+
+    Value read(Place place, int chunk) const {
+        const Value value = at(place, chunk);
+        if (value.stage == Stage::unwritten) {
+            reject(Defect::unwritten_read, rank, "reads chunk {} in round {} before it is written", chunk, round);
+        }
+        if (place == input && value != original(chunk)) {
+            reject(Defect::input_written, rank, "reads input chunk {} in round {}, when it is gone", chunk, round);
+        }
+        return value;
+    }
+
+    const Schedule& schedule;
+    int rank;
+    Addresses addresses;
+    std::vector<Value> memory;
+    std::vector<bool> done;  ///< By step.
+    std::size_t round = 0;
+    Ranks heard;    ///< Who is known to have entered, from the receives of earlier rounds. A send proves nothing.
+    Ranks hearing;  ///< The same, with this round's receives.
+};
+
+/// Runs all ranks in the least forgiving way: a send ends only with its receive, and a fold begins only after the folds
+/// before it. No steps of a round overlap, so any other timing gives the same values.
+class Simulation {
+public:
+    Simulation(std::span<const Schedule> schedules, bool in_place)
+        : sends_(pair_transfers(schedules)), trees_(static_cast<int>(schedules.size())) {
+        for (int rank = 0; rank < std::ssize(schedules); ++rank) members_.emplace_back(schedules[rank], rank, in_place);
+    }
+
+    std::span<Member> members() { return members_; }
+
+    void run() {
+        for (bool moved = true; moved;) {
+            moved = false;
+            for (Member& member : members_) moved |= advance(member);
+        }
+        for (const Member& member : members_) {
+            if (!member.finished()) reject(Defect::deadlock, member.rank, "never ends round {}", member.round);
+        }
+    }
+
+private:
+    /// Does what it can of the member's round. False if that is nothing.
+    bool advance(Member& member) {
+        if (member.finished()) return false;
+        bool moved = false;
+        bool waiting = false;
+        bool fold_waiting = false;
+        for (std::size_t index = member.round_begin(); index < member.round_end(); ++index) {
+            if (member.done[index]) continue;
+            const bool folds = is_fold(member.schedule.steps[index].action);
+            if (!(folds && fold_waiting) && try_step(member, index)) {
+                moved = true;
+            } else {
+                waiting = true;
+                fold_waiting |= folds;
+            }
+        }
+        if (waiting) return moved;
+        ++member.round;
+        member.heard = member.hearing;
+        return true;
+    }
+
+    bool try_step(Member& member, std::size_t index) {
+        const Step& step = member.schedule.steps[index];
+        if (step.action == Action::send) return false;  // The receiver ends it.
+        if (receives(step)) {
+            Member& sender = members_[step.peer];
+            const std::size_t send_index = sends_[member.rank][index];
+            if (send_index >= sender.round_end()) return false;
+            const Step& send = sender.schedule.steps[send_index];
+            for (int offset = 0; offset < step.chunks.count; ++offset) {
+                apply(member, step, step.chunks.first + offset, sender.read(send.from, send.chunks.first + offset));
+            }
+            member.hearing |= sender.heard;
+            sender.done[send_index] = true;
+        } else {
+            for (int chunk = step.chunks.first; chunk < step.chunks.end(); ++chunk) {
+                apply(member, step, chunk, member.read(step.action == Action::reduce ? step.other : step.from, chunk));
+            }
+        }
+        member.done[index] = true;
+        return true;
+    }
+
+    /// `value` is the step's only operand, or the one that is not `from`.
+    void apply(Member& member, const Step& step, int chunk, Value value) {
+        if (is_fold(step.action)) {
+            check_operand(member, value, chunk);
+            if (step.action != Action::convert) value.tree = join(member, step, chunk, value.tree);
+            value.stage = step.to.form == Form::element ? Stage::final : Stage::partial;
+            if (value.stage == Stage::final && trees_.leaves(value.tree).count() != members_.size()) {
+                reject(Defect::missing_contribution, member.rank, "ends chunk {} early, in round {}", chunk,
+                       member.round);
+            }
+        }
+        member.write(step.to, chunk, value);
+    }
+
+    int join(const Member& member, const Step& step, int chunk, int other) {
+        const Value from = member.read(step.from, chunk);
+        check_operand(member, from, chunk);
+        if ((trees_.leaves(from.tree) & trees_.leaves(other)).any()) {
+            reject(Defect::repeated_contribution, member.rank, "counts a member twice in chunk {}", chunk);
+        }
+        return step.other_first ? trees_.join(other, from.tree) : trees_.join(from.tree, other);
+    }
+
+    static void check_operand(const Member& member, Value operand, int chunk) {
+        if (operand.stage == Stage::final) {
+            reject(Defect::final_operand, member.rank, "reduces the final result of chunk {} again", chunk);
+        }
+        if (operand.chunk != chunk) {
+            reject(Defect::wrong_result, member.rank, "reduces chunk {} into chunk {}", operand.chunk, chunk);
+        }
+    }
+
+    std::vector<std::vector<std::size_t>> sends_;
+    Trees trees_;
+    std::vector<Member> members_;
+};
+
+/// What a collective begins with and must end with, on one member.
+struct Goal {
+    Collective collective;
+    void (*prepare)(Member& member, int root);
+    void (*check)(const Member& member, std::span<const Member> all, int root);
+};
+
+void fill(Member& member, Place place) {
+    for (int chunk = 0; chunk < member.schedule.chunk_count; ++chunk)
+        member.write(place, chunk, member.original(chunk));
+}
+
+void fill_input(Member& member, int /*root*/) { fill(member, input); }
+
+void fill_output_of_root(Member& member, int root) {
+    if (member.rank == root) fill(member, output);
+}
+
+void check_barrier(const Member& member, std::span<const Member> all, int /*root*/) {
+    for (const Member& other : all) {
+        if (!member.heard[other.rank]) reject(Defect::early_exit, member.rank, "does not wait for rank {}", other.rank);
+    }
+}
+
+void check_broadcast(const Member& member, std::span<const Member> all, int root) {
+    for (int chunk = 0; chunk < member.schedule.chunk_count; ++chunk) {
+        if (member.at(output, chunk) != all[root].original(chunk)) {
+            reject(Defect::wrong_result, member.rank, "lacks the root's chunk {}", chunk);
+        }
+    }
+}
+
+void check_allreduce(const Member& member, std::span<const Member> all, int /*root*/) {
+    for (int chunk = 0; chunk < member.schedule.chunk_count; ++chunk) {
+        const Value result = member.at(output, chunk);
+        if (result.stage != Stage::final || result.chunk != chunk) {
+            reject(Defect::wrong_result, member.rank, "lacks the result for chunk {}", chunk);
+        }
+        if (result != all[0].at(output, chunk)) {
+            reject(Defect::different_trees, member.rank, "reduces chunk {} in another order than rank 0", chunk);
+        }
+    }
+}
+
+constexpr auto goals = std::to_array<Goal>({
+    {Collective::barrier, fill_input, check_barrier},
+    {Collective::broadcast, fill_output_of_root, check_broadcast},
+    {Collective::allreduce, fill_input, check_allreduce},
+});
+
+}  // namespace
+
+Verdict verify(std::span<const Schedule> schedules, const Problem& problem) {
+    const auto* goal = std::ranges::find(goals, problem.collective, &Goal::collective);
+    if (goal == goals.end()) throw std::invalid_argument("the verifier has no goal for this collective");
+    if (schedules.size() > most_verified_ranks) throw std::invalid_argument("too many ranks for the verifier");
+    try {
+        for (int rank = 0; rank < std::ssize(schedules); ++rank) check_structure(schedules, rank, problem.in_place);
+        Simulation simulation(schedules, problem.in_place);
+        for (Member& member : simulation.members()) goal->prepare(member, problem.root);
+        simulation.run();
+        for (const Member& member : simulation.members()) goal->check(member, simulation.members(), problem.root);
+    } catch (const Rejection& rejection) {
+        return rejection.verdict;
+    }
+    return {};
+}
+
+}  // namespace tutti::detail

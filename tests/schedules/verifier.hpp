@@ -1,0 +1,57 @@
+// Proves that a set's schedules do what their collective promises, by running them on symbols instead of numbers.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "collectives/algorithms/algorithms.hpp"
+
+namespace tutti::detail {
+
+enum class Defect : std::uint8_t {
+    none,
+    malformed,              ///< A round, a peer or the chunk count breaks the rules of schedule.hpp.
+    out_of_bounds,          ///< Chunks lie outside the segment or their plane.
+    wrong_form,             ///< Elements would be taken for a partial result, or the other way round.
+    wrong_ordinal,          ///< An ordinal does not count the chunks that went before.
+    unpaired,               ///< A send has no receive of as many chunks, or a receive no send.
+    overlap,                ///< A step writes what another uses at the same time.
+    input_written,          ///< A step writes the input, or reads it after the output has replaced it.
+    deadlock,               ///< Ranks wait for each other, when no send is buffered.
+    unwritten_read,         ///< A step reads what nothing wrote.
+    final_operand,          ///< A final result is reduced again.
+    repeated_contribution,  ///< A member's input counts twice.
+    missing_contribution,   ///< A result becomes final without some member's input.
+    different_trees,        ///< Ranks reduce in different orders, and so may get different bits.
+    wrong_result,           ///< The output is not what the collective promises.
+    early_exit,             ///< A rank can leave a barrier before another has entered.
+};
+
+struct Verdict {
+    Defect defect = Defect::none;
+    std::string explanation{};
+};
+
+struct Problem {
+    Collective collective;
+    int root = 0;
+    bool in_place = false;  ///< The input is the output.
+};
+
+inline constexpr int most_verified_ranks = 512;
+
+/// The first defect that it finds. `schedules[r]` is rank r's.
+Verdict verify(std::span<const Schedule> schedules, const Problem& problem);
+
+/// The schedules that `build(rank)` makes for a set of `size`.
+template <class Build>
+std::vector<Schedule> for_each_rank(int size, Build build) {
+    std::vector<Schedule> schedules;
+    schedules.reserve(size);
+    for (int rank = 0; rank < size; ++rank) schedules.push_back(build(rank));
+    return schedules;
+}
+
+}  // namespace tutti::detail

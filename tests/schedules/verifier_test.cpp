@@ -1,0 +1,218 @@
+// Each test breaks a schedule in one way, and expects the verifier to name that way.
+#include "schedules/verifier.hpp"
+
+#include <doctest/doctest.h>
+
+#include <utility>
+
+#include "collectives/algorithms/builder.hpp"
+
+namespace tutti::detail {
+namespace {
+
+constexpr Chunks chunk{0, 1};
+constexpr Problem allreduce{Collective::allreduce};
+constexpr Problem allreduce_in_place{.collective = Collective::allreduce, .in_place = true};
+
+Defect defect_of(std::span<const Schedule> schedules, const Problem& problem = allreduce) {
+    return verify(schedules, problem).defect;
+}
+
+/// Sound schedules, to be broken.
+std::vector<Schedule> sound(std::string_view name, int size, Collective collective = Collective::allreduce) {
+    const Topology topology{.size = size};
+    auto schedules =
+        for_each_rank(size, [&](int rank) { return find_algorithm(collective, name)->build({topology, rank}); });
+    REQUIRE(defect_of(schedules, {collective}) == Defect::none);
+    return schedules;
+}
+
+/// What `write(builder, rank)` adds on each rank.
+template <class Write>
+std::vector<Schedule> written(int size, Write write, int chunk_count = 1) {
+    return for_each_rank(size, [&](int rank) {
+        ScheduleBuilder builder(chunk_count);
+        write(builder, rank);
+        return std::move(builder).finish();
+    });
+}
+
+TEST_CASE("the verifier rejects malformed schedules") {
+    auto schedules = sound("ring", 3);
+    SUBCASE("another chunk count") { schedules[1].chunk_count = 4; }
+    SUBCASE("an empty round") { schedules[1].round_ends.push_back(schedules[1].steps.size()); }
+    SUBCASE("steps after the last round") { schedules[1].round_ends.pop_back(); }
+    SUBCASE("a peer outside the set") { schedules[1].steps[0].peer = 3; }
+    SUBCASE("a rank as its own peer") { schedules[1].steps[0].peer = 1; }
+    CHECK(defect_of(schedules) == Defect::malformed);
+}
+
+TEST_CASE("the verifier rejects chunks that have no room") {
+    auto schedules = sound("direct", 3);
+    SUBCASE("past the segment") { schedules[0].steps[0].chunks.first = 3; }
+    SUBCASE("outside their plane") { schedules[0].planes[0].chunks.first = 1; }
+    SUBCASE("in a plane that does not exist") { schedules[0].planes.clear(); }
+    CHECK(defect_of(schedules) == Defect::out_of_bounds);
+}
+
+TEST_CASE("the verifier rejects a mistaken form") {
+    auto schedules = sound("ring", 3);
+    SUBCASE("of a plane") { schedules[0].planes[0].form = Form::element; }
+    SUBCASE("of a message") { schedules[0].steps[1].other.form = Form::partial; }
+    SUBCASE("in a copy") {
+        schedules =
+            written(1, [](auto& builder, int) { builder.copy(chunk, input, builder.new_plane(Form::partial)); });
+    }
+    CHECK(defect_of(schedules) == Defect::wrong_form);
+}
+
+TEST_CASE("the verifier rejects an ordinal that skips") {
+    auto schedules = sound("ring", 3);
+    ++schedules[2].steps.back().ordinal;
+    CHECK(defect_of(schedules) == Defect::wrong_ordinal);
+}
+
+TEST_CASE("the verifier rejects sends and receives that do not pair") {
+    int sent = 0;
+    int received = 0;
+    SUBCASE("a send alone") { sent = 1; }
+    SUBCASE("a receive alone") { received = 1; }
+    SUBCASE("of unequal lengths") { sent = 2, received = 1; }
+    const auto write = [&](auto& builder, int rank) {
+        if (rank == 0) builder.send(1, {0, sent}, output);
+        if (rank == 1) builder.receive(0, {0, received}, output);
+    };
+    CHECK(defect_of(written(2, write, 2), {Collective::broadcast}) == Defect::unpaired);
+}
+
+TEST_CASE("the verifier rejects a round that sends what it is receiving") {
+    auto schedules = sound("chain", 3, Collective::broadcast);
+    schedules[1].round_ends = {2};
+    CHECK(defect_of(schedules, {Collective::broadcast}) == Defect::overlap);
+}
+
+TEST_CASE("the verifier rejects two receives into one place") {
+    auto schedules = sound("star", 3, Collective::barrier);
+    schedules[0].steps[1].to = schedules[0].steps[0].to;
+    CHECK(defect_of(schedules, {Collective::barrier}) == Defect::overlap);
+}
+
+TEST_CASE("the verifier rejects an overlap that exists only in place") {
+    CHECK(defect_of(sound("recursive_doubling", 2), allreduce_in_place) == Defect::overlap);
+}
+
+TEST_CASE("the verifier rejects a write to the input") {
+    auto schedules = sound("recursive_doubling", 2);
+    schedules[0].steps[1].to = input;
+    CHECK(defect_of(schedules) == Defect::input_written);
+}
+
+TEST_CASE("the verifier rejects a read of an input that the output has replaced") {
+    const auto schedules = written(2, [](auto& builder, int rank) {
+        if (rank == 0) builder.send(1, chunk, input);
+        builder.end_round();
+        builder.receive_reduce(1 - rank, chunk, input, Form::element, output, static_cast<Order>(rank));
+        builder.end_round();
+        if (rank == 1) builder.send(0, chunk, input);
+    });
+    CHECK(defect_of(schedules) == Defect::none);
+    CHECK(defect_of(schedules, allreduce_in_place) == Defect::input_written);
+}
+
+TEST_CASE("the verifier rejects sends that need a buffer") {
+    auto schedules = sound("recursive_doubling", 2);
+    for (Schedule& schedule : schedules) schedule.round_ends = {1, 2};
+    CHECK(defect_of(schedules) == Defect::deadlock);
+}
+
+TEST_CASE("the verifier rejects a deadlock that comes from the order of folds") {
+    const auto star_with_relay = [](int first_folded) {
+        return written(3, [=](auto& builder, int rank) {
+            const Place partial = builder.new_plane(Form::partial);
+            if (rank == 0) {
+                builder.receive_reduce(first_folded, chunk, input, Form::element, partial);
+                builder.receive_reduce(3 - first_folded, chunk, partial, Form::element, output);
+                builder.end_round();
+                for (const int peer : {1, 2}) builder.send(peer, chunk, output);
+                return;
+            }
+            if (rank == 2) builder.receive(1, chunk, output);  // Rank 2 sends only after rank 1 has.
+            builder.end_round();
+            builder.send(0, chunk, input);
+            builder.end_round();
+            if (rank == 1) builder.send(2, chunk, input);
+            builder.receive(0, chunk, output);
+        });
+    };
+    CHECK(defect_of(star_with_relay(1)) == Defect::none);
+    CHECK(defect_of(star_with_relay(2)) == Defect::deadlock);
+}
+
+TEST_CASE("the verifier rejects a read of what was never written") {
+    auto schedules = sound("star", 2);
+    schedules[1].steps[0].from = output;
+    CHECK(defect_of(schedules) == Defect::unwritten_read);
+}
+
+TEST_CASE("the verifier rejects a final result as an operand") {
+    const auto schedules = written(1, [](auto& builder, int) {
+        builder.convert(chunk, input, output);
+        builder.convert(chunk, output, output);
+    });
+    CHECK(defect_of(schedules) == Defect::final_operand);
+}
+
+TEST_CASE("the verifier rejects a contribution that counts twice") {
+    const auto schedules = written(1, [](auto& builder, int) { builder.reduce(chunk, input, input, output); });
+    CHECK(defect_of(schedules) == Defect::repeated_contribution);
+}
+
+TEST_CASE("the verifier rejects a result that becomes final too soon") {
+    auto schedules = sound("star", 3);
+    SUBCASE("a fold forgets the one before it") { schedules[0].steps[1].from = input; }
+    SUBCASE("an intermediate result is stored as elements") {
+        schedules[0].steps[0].to = schedules[0].steps[1].from = output;
+    }
+    CHECK(defect_of(schedules) == Defect::missing_contribution);
+}
+
+TEST_CASE("the verifier rejects ranks that disagree on left and right") {
+    auto schedules = sound("recursive_doubling", 2);
+    schedules[1].steps[1].other_first = false;
+    CHECK(defect_of(schedules) == Defect::different_trees);
+}
+
+TEST_CASE("the verifier rejects a wrong output") {
+    SUBCASE("an input that is copied but not reduced") {
+        const auto schedules = written(1, [](auto& builder, int) { builder.copy(chunk, input, output); });
+        CHECK(defect_of(schedules) == Defect::wrong_result);
+    }
+    SUBCASE("one chunk reduced into another") {
+        auto schedules = sound("ring", 3);
+        schedules[0].steps[0].chunks.first = 0;
+        CHECK(defect_of(schedules) == Defect::wrong_result);
+    }
+    SUBCASE("a broadcast that leaves a rank out") {
+        auto schedules = sound("chain", 2, Collective::broadcast);
+        schedules.emplace_back();
+        CHECK(defect_of(schedules, {Collective::broadcast}) == Defect::wrong_result);
+    }
+}
+
+TEST_CASE("the verifier rejects a barrier that a rank can leave early") {
+    auto schedules = sound("dissemination", 4, Collective::barrier);
+    SUBCASE("a round is missing") {
+        for (Schedule& schedule : schedules) {
+            schedule.steps.resize(2);
+            schedule.round_ends = {2};
+        }
+    }
+    SUBCASE("the root releases the others while they arrive") {
+        schedules = sound("star", 3, Collective::barrier);
+        schedules[0].round_ends = {schedules[0].steps.size()};
+    }
+    CHECK(defect_of(schedules, {Collective::barrier}) == Defect::early_exit);
+}
+
+}  // namespace
+}  // namespace tutti::detail
