@@ -22,6 +22,8 @@ public:
     using SilenceHandler = std::function<void(int rank, std::string reason)>;
 
     CoordinatorServer(boost::asio::io_context& context, int size, SilenceHandler on_silent);
+    CoordinatorServer(const CoordinatorServer&) = delete;
+    CoordinatorServer& operator=(const CoordinatorServer&) = delete;
     ~CoordinatorServer();
 
     /// What a `Connection` connects to.
@@ -29,7 +31,7 @@ public:
 
     /// Call it whatever the status: ranks that wait for this one must hear that it will not come. `reason` follows
     /// "rank 3 ": "was killed by signal 9 (Killed)", "exited with status 3".
-    void process_ended(int rank, std::string reason);
+    void process_ended(int rank, const std::string& reason);
 
     /// Ranks in the order in which they first caused trouble or went, so that a cause comes before its victims.
     const std::vector<int>& suspects() const;

@@ -1,0 +1,133 @@
+#include "bootstrap/coordinator/coordinator.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::chrono::milliseconds claim_patience{500};
+
+}  // namespace
+
+Coordinator::Coordinator(int size) : blame_(size), ranks_(size) {}
+
+void Coordinator::receive(ClientId client, Message message, CoordinatorTime now) {
+    advance_clock(now);
+    if (const auto rank = rank_of(client)) {
+        generation_of(*rank).receive(*rank, std::move(message), clock_);
+    } else if (clients_.try_emplace(client).second) {
+        if (Join* const join = std::get_if<Join>(&message)) {
+            consider(client, std::move(*join));
+        } else {
+            refuse(client, {Errc::invalid_argument, "the first message to the coordinator must ask to join"});
+        }
+    }
+    settle();
+}
+
+void Coordinator::disconnect(ClientId client, CoordinatorTime now) {
+    advance_clock(now);
+    if (const auto rank = rank_of(client)) generation_of(*rank).lose(*rank, "ended without leaving the job", clock_);
+    clients_.erase(client);
+    std::erase_if(claims_, [&](const Claim& claim) { return claim.client == client; });
+    settle();
+}
+
+void Coordinator::process_ended(int rank, const std::string& reason, CoordinatorTime now) {
+    advance_clock(now);
+    if (ranks_.at(rank).end) return;
+    ranks_[rank].end = reason;
+    ended_.push_back(rank);
+    blame_.suspect(rank);
+    for (auto& [number, generation] : generations_) generation.lose(rank, reason, clock_);
+    settle();
+}
+
+void Coordinator::tick(CoordinatorTime now) {
+    advance_clock(now);
+    for (auto& [number, generation] : generations_) generation.tick(clock_);
+    settle();
+}
+
+std::optional<CoordinatorTime> Coordinator::tick_interval() const {
+    std::optional<CoordinatorTime> shortest;
+    for (const auto& [number, generation] : generations_) {
+        shortest = std::min(generation.tick_interval(), shortest.value_or(CoordinatorTime::max()));
+    }
+    return shortest;
+}
+
+std::optional<ClientId> Coordinator::client_of(int rank) const {
+    if (ranks_.at(rank).joins == 0) return std::nullopt;
+    const auto entry = generations_.find(ranks_[rank].joins - 1);
+    return entry == generations_.end() ? std::nullopt : entry->second.roster().client(rank);
+}
+
+std::optional<int> Coordinator::rank_of(ClientId client) const {
+    const auto entry = clients_.find(client);
+    const std::optional<int> rank = entry == clients_.end() ? std::nullopt : entry->second;
+    return rank && client_of(*rank) == client ? rank : std::nullopt;
+}
+
+void Coordinator::advance_clock(CoordinatorTime now) {
+    const CoordinatorTime gap = now - std::exchange(last_event_, now);
+    if (const auto interval = tick_interval()) clock_ += std::min(gap, 2 * *interval);
+}
+
+void Coordinator::consider(ClientId client, Join join) {
+    const auto size = static_cast<int>(ranks_.size());
+    if (join.size != size || join.rank < 0 || join.rank >= size) {
+        refuse(client, {Errc::invalid_argument,
+                        fmt::format("cannot join as rank {} of {}, since the job has {} ranks: leave TUTTI_RANK and "
+                                    "TUTTI_SIZE as `tutti run` sets them",
+                                    join.rank, join.size, size)});
+    } else {
+        claims_.push_back({client, std::move(join), clock_ + claim_patience});
+    }
+}
+
+void Coordinator::settle_claims() {
+    for (Claim& claim : std::exchange(claims_, {})) {
+        const int rank = claim.join.rank;
+        if (const auto& end = ranks_[rank].end) {
+            refuse(claim.client,
+                   {Errc::peer_lost, fmt::format("cannot join as rank {}, whose process {}", rank, *end), {rank}});
+        } else if (!client_of(rank)) {
+            admit(claim.client, std::move(claim.join));
+        } else if (clock_ < claim.deadline) {
+            claims_.push_back(std::move(claim));
+        } else {
+            refuse(claim.client, {Errc::invalid_argument,
+                                  fmt::format("rank {} is in the job already: a rank has one Runtime at a time, and "
+                                              "a process that it starts inherits its TUTTI_* variables",
+                                              rank),
+                                  {rank}});
+        }
+    }
+}
+
+void Coordinator::admit(ClientId client, Join join) {
+    const auto size = static_cast<int>(ranks_.size());
+    const auto [entry, is_new] = generations_.try_emplace(ranks_[join.rank].joins++, size, effects_, blame_);
+    Generation& generation = entry->second;
+    if (is_new) {
+        for (const int rank : ended_) generation.lose(rank, ranks_[rank].end.value_or(""), clock_);
+    }
+    clients_[client] = join.rank;
+    blame_.joined(join.rank);
+    generation.join(client, std::move(join), clock_);
+}
+
+void Coordinator::refuse(ClientId client, Fault fault) {
+    effects_.deliveries.push_back({{client}, Refused{std::move(fault)}});
+}
+
+void Coordinator::settle() {
+    settle_claims();
+    std::erase_if(generations_, [](const auto& entry) { return entry.second.roster().all_gone(); });
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bootstrap/coordinator/blame.hpp"
+#include "bootstrap/coordinator/departures.hpp"
+#include "bootstrap/coordinator/failures.hpp"
+#include "bootstrap/coordinator/inquiries.hpp"
+#include "bootstrap/coordinator/roster.hpp"
+
+namespace tutti::detail {
+
+/// One job, from its rendezvous until its last rank is gone: who joins, who is alive, and who leaves.
+class Generation {
+public:
+    Generation(int size, Effects& effects, Blame& blame);
+    Generation(const Generation&) = delete;
+    Generation& operator=(const Generation&) = delete;
+
+    /// At most once for each rank.
+    void join(ClientId client, Join join, CoordinatorTime now);
+
+    /// `rank` must be present.
+    void receive(int rank, Message message, CoordinatorTime now);
+
+    /// Does nothing if `rank` is gone already. `reason` follows "rank 3 ".
+    void lose(int rank, const std::string& reason, CoordinatorTime now);
+
+    void tick(CoordinatorTime now);
+
+    /// How often `tick` is due: a small part of the shortest time limit.
+    CoordinatorTime tick_interval() const;
+
+    const Roster& roster() const { return roster_; }
+
+private:
+    struct Member {
+        std::chrono::milliseconds liveness{};
+        std::chrono::milliseconds startup_timeout{};
+        std::optional<std::string> offer{};  ///< Set while it waits for `Offers`.
+        CoordinatorTime last_heard{};
+        bool is_beating = false;  ///< It has been heard since the last `Offers`.
+    };
+
+    /// Each returns false if the message has no place in the protocol.
+    bool handle(int rank, Offer& offer, CoordinatorTime now);
+    bool handle(int rank, Waiting& waiting, CoordinatorTime now);
+    bool handle(int rank, Answer& answer, CoordinatorTime now);
+    bool handle(int rank, Failed& failed, CoordinatorTime now);
+    bool handle(int rank, Leave& leave, CoordinatorTime now);
+    static bool handle(int, Heartbeat&, CoordinatorTime) { return true; }
+    static bool handle(int, auto&, CoordinatorTime) { return false; }
+
+    bool are_ranks(const std::vector<int>& ranks) const;
+    void collect(int rank, std::string offer, CoordinatorTime now);
+    void time_out_start(std::chrono::milliseconds waited);
+
+    /// Ends the generation for the ranks that are present, and for those that come later.
+    void refuse_all(Fault fault);
+
+    Effects& effects_;
+    Blame& blame_;
+    Roster roster_;
+    Failures failures_{roster_, blame_};
+    Departures departures_;
+    Inquiries inquiries_{roster_, failures_, departures_};
+
+    std::vector<Member> members_;
+    int offers_ = 0;  ///< In the current round.
+    bool has_started_ = false;
+    std::optional<Fault> refusal_;
+    CoordinatorTime shortest_limit_ = CoordinatorTime::max();
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "bootstrap/coordinator/effects.hpp"
+
+namespace tutti::detail {
+
+/// Who is in one generation, and how to reach them. A rank is expected, then present, then gone; it may skip the
+/// second.
+class Roster {
+public:
+    Roster(int size, std::vector<Delivery>& deliveries);
+
+    int size() const { return static_cast<int>(seats_.size()); }
+    bool is_present(int rank) const { return seats_[rank].client.has_value(); }
+    bool is_gone(int rank) const { return seats_[rank].gone; }
+    bool all_gone() const { return gone_ == size(); }
+
+    /// Set while `rank` is present.
+    std::optional<ClientId> client(int rank) const { return seats_[rank].client; }
+
+    void admit(int rank, ClientId client) { seats_[rank].client = client; }
+    void dismiss(int rank);
+
+    /// These reach only ranks that are present.
+    void send(int rank, Message message) { send({&rank, 1}, std::move(message)); }
+    void send(std::span<const int> ranks, Message message);
+    void send_to_all(Message message);
+
+private:
+    struct Seat {
+        std::optional<ClientId> client{};
+        bool gone = false;
+    };
+
+    std::vector<Seat> seats_;
+    int gone_ = 0;
+    std::vector<Delivery>& deliveries_;
+};
+
+}  // namespace tutti::detail
