@@ -49,6 +49,11 @@ struct Client {
     bool is_dismissed = false;  ///< Its last frame is queued, and what it sends is dropped.
 };
 
+void close_socket(Client& client) {
+    error_code ignored;
+    std::ignore = client.socket.close(ignored);
+}
+
 void write(const std::shared_ptr<Client>& client) {
     error_code error;
     while (!client->unsent.empty() && !error) {
@@ -104,7 +109,7 @@ public:
         is_closed_ = true;
         error_code ignored;
         std::ignore = listener_.close(ignored);
-        for (const auto& [id, client] : std::exchange(clients_, {})) std::ignore = client->socket.close(ignored);
+        for (const auto& [id, client] : std::exchange(clients_, {})) close_socket(*client);
         retry_.cancel();
         timer_.cancel();
     }
@@ -152,6 +157,7 @@ private:
         if (read(client)) {
             await_bytes(client);
         } else {
+            close_socket(*client);
             clients_.erase(client->id);
             coordinator_.disconnect(client->id, now());
         }

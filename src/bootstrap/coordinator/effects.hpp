@@ -17,7 +17,7 @@ using ClientId = std::uint64_t;
 using CoordinatorTime = std::chrono::nanoseconds;
 
 struct Delivery {
-    std::vector<ClientId> clients{};
+    std::vector<ClientId> clients{};  ///< Some may have disconnected since.
     Message message{};
 };
 

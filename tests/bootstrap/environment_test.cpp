@@ -1,0 +1,117 @@
+#include "bootstrap/environment.hpp"
+
+#include <cstdlib>
+#include <map>
+
+#include "bootstrap/checks.hpp"
+
+using namespace std::chrono_literals;
+using namespace tutti;
+using namespace tutti::detail;
+
+namespace {
+
+using Variables = std::map<std::string, std::string>;
+
+void use_only(const Variables& variables) {
+    ::clearenv();
+    for (const auto& [name, value] : variables) ::setenv(name.c_str(), value.c_str(), 1);
+}
+
+Variables launched() {
+    return {{"TUTTI_RANK", "2"}, {"TUTTI_SIZE", "3"}, {"TUTTI_LOCAL_RANK", "0"}, {"TUTTI_COORDINATOR", "@job"}};
+}
+
+void check_refused(const auto& action, std::string_view culprit) {
+    const Error error = error_of(action);
+    INFO(std::string(error.what()));
+    CHECK(error.code() == Errc::invalid_argument);
+    CHECK(std::string_view(error.what()).starts_with(culprit));
+}
+
+}  // namespace
+
+TEST_CASE("a setting comes from the Config, or else its variable, or else its default") {
+    use_only({});
+    CHECK(read_settings({}).timeout == 30min);
+    use_only({{"TUTTI_TIMEOUT", "1s"},
+              {"TUTTI_STALL_WARNING", "2s"},
+              {"TUTTI_LIVENESS", "3s"},
+              {"TUTTI_STARTUP_TIMEOUT", "4s"},
+              {"TUTTI_ALGORITHM", " ring "}});
+    const Settings settings = read_settings({.timeout = 9s});
+    CHECK(settings.timeout == 9s);
+    CHECK(settings.stall_warning == 2s);
+    CHECK(settings.liveness == 3s);
+    CHECK(settings.startup_timeout == 4s);
+    CHECK(settings.algorithm == "ring");
+    CHECK(unknown_variable_warnings().empty());
+}
+
+TEST_CASE("a duration is a number and a unit") {
+    const std::map<std::string, std::chrono::milliseconds> cases{{"1ms", 1ms},    {"1.5s", 1500ms}, {" 30 s ", 30s},
+                                                                 {"2m", 2min},    {".5min", 30s},   {"0.001s", 1ms},
+                                                                 {"8760h", 8760h}};
+    for (const auto& [text, value] : cases) {
+        use_only({{"TUTTI_TIMEOUT", text}});
+        CHECK(read_settings({}).timeout == value);
+    }
+}
+
+TEST_CASE("a bad value is refused, with the name of its source") {
+    for (const char* text :
+         {"", "30", "s", "soon", "-1s", "0s", "0.1ms", "nans", "infh", "1e3s", "1,5s", "1s2", "8761h"}) {
+        use_only({{"TUTTI_TIMEOUT", text}});
+        check_refused([] { read_settings({}); }, "TUTTI_TIMEOUT=");
+    }
+    use_only({{"TUTTI_LIVENESS", "99ms"}});
+    check_refused([] { read_settings({}); }, "TUTTI_LIVENESS=\"99ms\" is out of range: give at least 100 ms");
+
+    use_only({});
+    check_refused([] { read_settings({.timeout = 0ms}); }, "Config::timeout");
+    check_refused([] { read_settings({.timeout = std::chrono::milliseconds::max()}); }, "Config::timeout");
+    check_refused([] { read_settings({.liveness = 99ms}); }, "Config::liveness");
+    check_refused([] { read_settings({.algorithm = ""}); }, "Config::algorithm");
+}
+
+TEST_CASE("an unknown variable gets a warning, with the name that was likely meant") {
+    use_only({{"TUTTI_TIMEOTU", "1s"}, {"TUTTI_ZZZZZZZZZZZZ", ""}, {"TUTTIFRUTTI", ""}});
+    const std::vector<std::string> warnings = unknown_variable_warnings();
+    REQUIRE(warnings.size() == 2);
+    CHECK(has(warnings[0], "TUTTI_TIMEOTU"));
+    CHECK(has(warnings[0], "did you mean TUTTI_TIMEOUT?"));
+    CHECK_FALSE(has(warnings[1], "did you mean"));
+}
+
+TEST_CASE("a process without a launcher is a job of one rank") {
+    use_only({});
+    CHECK(read_placement().size == 1);
+    CHECK(read_placement().coordinator.empty());
+}
+
+TEST_CASE("the launcher's variables place a rank") {
+    Variables variables = launched();
+    variables["TUTTI_VIRTUAL_HOST"] = "1";
+    use_only(variables);
+    const Placement placement = read_placement();
+    CHECK(placement.rank == 2);
+    CHECK(placement.size == 3);
+    CHECK(placement.coordinator == "@job");
+    CHECK(placement.virtual_host == "1");
+    CHECK(unknown_variable_warnings().empty());
+}
+
+TEST_CASE("a partial or malformed placement is refused") {
+    for (const auto& [name, value] : launched()) {
+        Variables variables = launched();
+        variables.erase(name);
+        use_only(variables);
+        check_refused(read_placement, name);
+    }
+    for (const char* rank : {"", "3", "-1", "1x", "99999999999"}) {
+        Variables variables = launched();
+        variables["TUTTI_RANK"] = rank;
+        use_only(variables);
+        check_refused(read_placement, "TUTTI_RANK");
+    }
+}
