@@ -1,0 +1,26 @@
+cli11 = dependency('CLI11', include_type: 'system')
+
+# From the folder of the installed program to that of the library, wherever the prefix is moved.
+bin_parts = (get_option('prefix') / get_option('bindir')).split('/')
+lib_parts = (get_option('prefix') / get_option('libdir')).split('/')
+up = []
+down = []
+index = 0
+foreach part : bin_parts
+  if up.length() > 0 or part != lib_parts.get(index, '')
+    up += '..'
+  endif
+  index += 1
+endforeach
+foreach position : range(bin_parts.length() - up.length(), lib_parts.length())
+  down += lib_parts[position]
+endforeach
+
+tutti_program = executable(
+  'tutti',
+  files('main.cpp', 'run.cpp'),
+  cpp_args: '-DTUTTI_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [base, cli11, launcher],
+  install: true,
+  install_rpath: '/'.join(['$ORIGIN'] + up + down),
+)

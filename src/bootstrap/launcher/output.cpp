@@ -1,0 +1,275 @@
+#include "bootstrap/launcher/output.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
+
+#include <array>
+#include <list>
+#include <optional>
+#include <system_error>
+#include <vector>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+namespace asio = boost::asio;
+
+constexpr std::size_t read_size = 64 << 10;
+constexpr std::size_t queue_limit = 256 << 10;
+constexpr std::size_t line_limit = 1 << 20;
+constexpr std::size_t largest_pipe = 1 << 20;
+constexpr std::chrono::milliseconds prompt_delay{100};
+
+/// Returns 0, or the errno that stopped it.
+int write_all(int stream, std::string_view text) {
+    while (!text.empty()) {
+        if (const auto count = ::write(stream, text.data(), text.size()); count >= 0) {
+            text.remove_prefix(count);
+        } else if (errno == EAGAIN) {
+            pollfd writable{.fd = stream, .events = POLLOUT, .revents = 0};
+            ::poll(&writable, 1, -1);
+        } else if (errno != EINTR) {
+            return errno;
+        }
+    }
+    return 0;
+}
+
+/// One of the launcher's own streams. A thread writes to it, because making it non-blocking would do the same to the
+/// shell's, and does nothing for a file.
+class Sink {
+public:
+    Sink(asio::io_context& loop, int stream) : loop_(loop), stream_(stream), is_terminal_(::isatty(stream) != 0) {}
+
+    /// Queues `text`, with `tag` before each line. A line that another author left open is ended first.
+    void write(const void* author, std::string_view tag, std::string_view text) {
+        if (text.empty() || error_ != 0) return;
+        if (open_line_ != nullptr && open_line_ != author) {
+            queue_ += '\n';
+            open_line_ = nullptr;
+        }
+        while (!text.empty()) {
+            const std::size_t length = std::min(text.find('\n'), text.size() - 1) + 1;
+            if (open_line_ == nullptr) queue_ += tag;
+            queue_ += text.substr(0, length);
+            open_line_ = queue_.ends_with('\n') ? nullptr : author;
+            text.remove_prefix(length);
+        }
+        start_writing();
+    }
+
+    bool full() const { return queue_.size() >= queue_limit; }
+    bool busy() const { return busy_; }
+    bool is_terminal() const { return is_terminal_; }
+    int error() const { return error_; }
+
+    /// Calls `waiter` when the write under way has ended.
+    void after_write(std::function<void()> waiter) { waiters_.push_back(std::move(waiter)); }
+
+private:
+    void start_writing() {
+        if (busy_ || queue_.empty()) return;
+        busy_ = true;
+        if (!writer_) writer_.emplace(1);
+        asio::post(*writer_, [this, text = std::exchange(queue_, {})] {
+            asio::post(loop_, [this, error = write_all(stream_, text)] { written(error); });
+        });
+    }
+
+    void written(int error) {
+        busy_ = false;
+        error_ = error;
+        if (error != 0) queue_.clear();
+        start_writing();
+        for (const auto& waiter : std::exchange(waiters_, {})) waiter();
+    }
+
+    asio::io_context& loop_;
+    int stream_;
+    bool is_terminal_;
+    std::string queue_;
+    const void* open_line_ = nullptr;  // its author
+    bool busy_ = false;
+    int error_ = 0;
+    std::vector<std::function<void()>> waiters_;
+    std::optional<asio::thread_pool> writer_;
+};
+
+/// One stream of one rank.
+class Source {
+public:
+    /// With `shows_prompts`, a line that stays unfinished is passed on as far as it goes.
+    Source(asio::io_context& loop, Descriptor reader, Sink& sink, std::string tag, bool shows_prompts)
+        : reader_(loop, reader.release()), sink_(sink), tag_(std::move(tag)) {
+        if (shows_prompts) prompt_timer_.emplace(loop);
+        reader_.non_blocking(true);
+        listen();
+    }
+
+    void drain() {
+        // The bound is for a writer outside the job, to which a rank has passed its stream.
+        std::size_t total = 0;
+        while (reader_.is_open() && total < largest_pipe) {
+            const std::size_t count = read();
+            if (count == 0) break;
+            total += count;
+        }
+        close();
+    }
+
+private:
+    void listen() {
+        reader_.async_wait(asio::posix::descriptor_base::wait_read, [this](auto /*error*/) { pump(); });
+    }
+
+    void pump() {
+        if (!reader_.is_open()) return;
+        if (sink_.error() != 0) {
+            close();
+        } else if (sink_.full()) {
+            sink_.after_write([this] { listen(); });
+        } else {
+            read();
+            if (reader_.is_open()) listen();
+        }
+    }
+
+    std::size_t read() {
+        std::array<char, read_size> buffer;
+        boost::system::error_code error;
+        const std::size_t count = reader_.read_some(asio::buffer(buffer), error);
+        take({buffer.data(), count});
+        if (error && error != asio::error::would_block && error != asio::error::interrupted) close();
+        return count;
+    }
+
+    void take(std::string_view text) {
+        if (const std::size_t last = text.rfind('\n'); last != std::string_view::npos) {
+            pass_on_unfinished();
+            sink_.write(this, tag_, text.substr(0, last + 1));
+            text.remove_prefix(last + 1);
+        }
+        if (prompt_timer_ && unfinished_.empty() && !text.empty()) {
+            prompt_timer_->expires_after(prompt_delay);
+            prompt_timer_->async_wait([this](auto cancelled) {
+                if (!cancelled) pass_on_unfinished();
+            });
+        }
+        unfinished_ += text;
+        if (unfinished_.size() > line_limit) pass_on_unfinished();
+    }
+
+    void pass_on_unfinished() { sink_.write(this, tag_, std::exchange(unfinished_, {})); }
+
+    void close() {
+        pass_on_unfinished();
+        reader_.close();
+    }
+
+    asio::posix::stream_descriptor reader_;
+    Sink& sink_;
+    std::string tag_;
+    std::string unfinished_;
+    std::optional<asio::steady_timer> prompt_timer_;
+};
+
+struct Channel {
+    Descriptor reader;
+    Descriptor writer;
+};
+
+Channel make_pipe() {
+    std::array<int, 2> ends{};
+    checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe for a rank's output");
+    return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+/// A pseudo-terminal as large as stdout, so that a rank's C library writes each line at once. A pipe if none is free.
+Channel make_terminal() {
+    constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    Descriptor reader(::posix_openpt(flags));
+    if (!reader || ::unlockpt(reader.get()) != 0) return make_pipe();
+    Descriptor writer(::ioctl(reader.get(), TIOCGPTPEER, flags));
+    termios settings{};
+    if (!writer || ::tcgetattr(writer.get(), &settings) != 0) return make_pipe();
+    settings.c_oflag &= ~OPOST;  // the real terminal adds the carriage returns
+    ::tcsetattr(writer.get(), TCSANOW, &settings);
+    if (winsize size{}; ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) ::ioctl(writer.get(), TIOCSWINSZ, &size);
+    return {std::move(reader), std::move(writer)};
+}
+
+bool same_file(int one, int other) {
+    struct stat first{};
+    struct stat second{};
+    return ::fstat(one, &first) == 0 && ::fstat(other, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+}  // namespace
+
+struct OutputRelay::State {
+    State(asio::io_context& context, bool tagged)
+        : loop(context), tag(tagged), out(loop, STDOUT_FILENO), separate_error(loop, STDERR_FILENO) {}
+
+    Descriptor connect(int rank, Channel channel, Sink& sink) {
+        sources.emplace_back(loop, std::move(channel.reader), sink, tag ? fmt::format("[{}] ", rank) : "",
+                             rank == 0 && sink.is_terminal());
+        return std::move(channel.writer);
+    }
+
+    asio::io_context& loop;
+    bool tag;
+    Sink out;
+    Sink separate_error;
+    // Two threads that wrote to one file would cut each other's lines.
+    Sink& error = same_file(STDOUT_FILENO, STDERR_FILENO) ? out : separate_error;
+    std::list<Source> sources;
+};
+
+OutputRelay::OutputRelay(asio::io_context& loop, bool tag) : state_(std::make_unique<State>(loop, tag)) {}
+
+OutputRelay::~OutputRelay() = default;
+
+OutputRelay::Streams OutputRelay::open(int rank) {
+    return {.out = state_->connect(rank, state_->out.is_terminal() ? make_terminal() : make_pipe(), state_->out),
+            .error = state_->connect(rank, make_pipe(), state_->error)};
+}
+
+void OutputRelay::drain() {
+    for (Source& source : state_->sources) source.drain();
+}
+
+void OutputRelay::say(std::string_view message) { state_->error.write(this, "tutti: ", fmt::format("{}\n", message)); }
+
+void OutputRelay::flush(std::function<void()> done) {
+    for (Sink* sink : {&state_->out, &state_->error}) {
+        if (sink->busy()) return sink->after_write([this, done = std::move(done)] { flush(done); });
+    }
+    done();
+}
+
+bool OutputRelay::reader_left() const { return state_->out.error() == EPIPE || state_->error.error() == EPIPE; }
+
+std::string OutputRelay::failure() const {
+    for (const int error : {state_->out.error(), state_->error.error()}) {
+        if (error != 0 && error != EPIPE) {
+            return fmt::format("cannot write the ranks' output: {}", std::generic_category().message(error));
+        }
+    }
+    return {};
+}
+
+}  // namespace tutti::detail

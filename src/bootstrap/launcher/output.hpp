@@ -1,0 +1,52 @@
+// Passes the ranks' output on to the launcher's stdout and stderr, in whole lines.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/descriptor.hpp"
+
+namespace boost::asio {
+class io_context;
+}
+
+namespace tutti::detail {
+
+/// It never blocks the loop, and its memory is bounded: a slow reader makes the ranks wait in their writes. When a
+/// stream cannot be written any more, the ranks' ends of it break as if they had written to it themselves.
+class OutputRelay {
+public:
+    struct Streams {
+        Descriptor out;
+        Descriptor error;
+    };
+
+    OutputRelay(boost::asio::io_context& loop, bool tag);
+    ~OutputRelay();
+
+    /// What `rank` is to write to.
+    Streams open(int rank);
+
+    /// Queues all that the ranks have written, and stops listening to them.
+    void drain();
+
+    /// Queues a line of the launcher's own for stderr.
+    void say(std::string_view message);
+
+    /// Calls `done` once nothing is queued any more.
+    void flush(std::function<void()> done);
+
+    /// Whether the reader of a stream has gone, as `head` does.
+    bool reader_left() const;
+
+    /// Why output was lost, for any reason but that one. Otherwise empty.
+    std::string failure() const;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,69 @@
+// When a job's processes are told to end: a failure starts the grace, TERM follows that, and KILL follows TERM.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bootstrap/launcher/verdict.hpp"
+
+namespace tutti::detail {
+
+class Shutdown {
+public:
+    /// What the policy acts through.
+    class Means {
+    public:
+        /// Signals every process of the job that is not in `spared_group`.
+        virtual void signal_job(int signal, pid_t spared_group) = 0;
+
+        /// Has `time_is_up` called after `delay`, in place of any call that is due.
+        virtual void set_timer(std::chrono::milliseconds delay) = 0;
+
+        /// Kills what is left of the job, and gives the verdict.
+        virtual void finish() = 0;
+
+    protected:
+        ~Means() = default;
+    };
+
+    Shutdown(Means& means, int size, std::chrono::milliseconds grace) : means_(means), grace_(grace), fates_(size) {}
+
+    void rank_ended(int rank, int wait_status);
+    void rank_fell_silent(int rank, std::string reason);
+
+    /// Some processes were reaped, and `processes_left` says whether the job has others.
+    void reaped(bool processes_left);
+
+    /// The launcher got `signal`, and so did the process group `reached_group`, unless that is 0.
+    void interrupt(int signal, pid_t reached_group);
+
+    /// Skips whatever waiting is left.
+    void kill();
+
+    void time_is_up();
+
+    std::span<const Fate> fates() const noexcept { return fates_; }
+
+    /// The first signal that the launcher got, or 0.
+    int interruption() const noexcept { return interruption_; }
+
+private:
+    enum class Stage { running, grace, terminating, over };
+
+    void begin_grace();
+    void terminate();
+    void terminate_unless_a_rank_can_report();
+    void mark_running_ranks();
+
+    Means& means_;
+    std::chrono::milliseconds grace_;
+    std::vector<Fate> fates_;
+    Stage stage_ = Stage::running;
+    int interruption_ = 0;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,70 @@
+#include <tutti/error.hpp>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+struct Command {
+    std::string_view name;
+    std::string_view summary;
+    int (*execute)(Words);
+};
+
+constexpr std::array commands{
+    Command{"run", "Start a program as the ranks of a job", run_command},
+};
+
+void print_help() {
+    fmt::print("Collective communication for C++20 programs.\nUsage: tutti COMMAND [OPTIONS]\n\nCommands:\n");
+    for (const Command& command : commands) fmt::print("  {:<12}{}\n", command.name, command.summary);
+    fmt::print(
+        "\nOptions:\n"
+        "  -h,--help   Print this help, or after a command, the command's\n"
+        "  --version   Print the version\n"
+        "\nExample:\n"
+        "  tutti run -n 4 ./app\n");
+}
+
+/// Each command has a parser of its own, so that no word meant for a rank can be taken for a command or an option here.
+int dispatch(Words words) {
+    if (words.empty()) throw Error(Errc::invalid_argument, "a command is needed; see `tutti --help`");
+    const std::string& first = words.front();
+    if (first == "-h" || first == "--help") {
+        print_help();
+        return 0;
+    }
+    if (first == "--version") {
+        fmt::print("tutti {}\n", TUTTI_VERSION);
+        return 0;
+    }
+    const auto command = std::ranges::find(commands, first, &Command::name);
+    if (command == commands.end()) {
+        throw Error(Errc::invalid_argument, fmt::format("there is no command {}; see `tutti --help`", quote(first)));
+    }
+    return command->execute(words.subspan(1));
+}
+
+}  // namespace
+
+}  // namespace tutti::detail
+
+int main(int count, char** arguments) {
+    using namespace tutti::detail;
+    try {
+        return dispatch(std::vector<std::string>(arguments + 1, arguments + count));
+    } catch (const tutti::Error& error) {
+        log(error.what());
+        return error.code() == tutti::Errc::invalid_argument ? usage_status : 1;
+    } catch (const std::exception& error) {
+        log(error.what());
+        return 1;
+    }
+}

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <tutti/error.hpp>
+
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/commands.hpp"
+
+namespace tutti::detail {
+
+/// The decimal number that is all of `text`.
+template <class T>
+std::optional<T> number_in(std::string_view text) {
+    T value{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+    return value;
+}
+
+/// Adds an option whose one value, called `value_name` in the help, goes to `store` as it was typed.
+inline CLI::Option* add_option(CLI::App& app, const std::string& names, const std::string& value_name,
+                               const std::string& help, const std::function<void(const std::string&)>& store) {
+    return app.add_option_function<std::string>(names, store, help)->type_name(value_name);
+}
+
+/// Returns false if the words ask for help. Throws `Errc::invalid_argument` if they are unusable.
+inline bool parse(CLI::App& app, Words words) {
+    try {
+        app.parse(std::vector(words.rbegin(), words.rend()));
+        return true;
+    } catch (const CLI::CallForHelp&) {
+        return false;
+    } catch (const CLI::ParseError& error) {
+        throw Error(Errc::invalid_argument, std::string(error.what()) + "; see `" + app.get_name() + " --help`");
+    }
+}
+
+}  // namespace tutti::detail
