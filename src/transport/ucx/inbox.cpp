@@ -48,6 +48,7 @@ ucs_status_t Inbox::on_message(std::span<const std::byte> header, void* data, st
     const int peer = envelope.source;
     if (peer < 0 || std::cmp_greater_equal(peer, taken_.size())) return UCS_OK;
 
+    outbox_.on_heard_from(peer);
     if (envelope.kind == Kind::receipt) {
         outbox_.on_receipt(peer, envelope.sequence);
         return UCS_OK;

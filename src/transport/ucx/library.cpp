@@ -47,6 +47,7 @@ bool is_noise(std::string_view message) {
         "Broken pipe",
         "not connected",
         "Endpoint timeout",
+        "was unsuccessful",
         // tutti's settings for TCP found no use, because only other devices were chosen.
         "RX_SEG_SIZE=",
         "CONN_NB=",

@@ -27,6 +27,11 @@ Outbox::Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size)
     for (int peer = 0; peer < size; ++peer) links_.push_back({.outbox = this, .peer = peer});
 }
 
+void Outbox::set_addresses(std::vector<std::string> by_rank) {
+    addresses_ = std::move(by_rank);
+    addresses_.resize(links_.size());
+}
+
 bool Outbox::try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) {
     Link& link = links_[peer];
     if (!connect(link)) return true;
@@ -37,7 +42,7 @@ bool Outbox::try_send(int peer, const FrameHeader& header, std::span<const std::
 }
 
 // A send that a socket took only in part counts as complete: UCX keeps the rest, and needs progress to write it.
-// Flushing the worker is the one way to find out, and costs no system call.
+// Flushing the worker is the one way to find out, and ends at once, with no system call, if nothing is left.
 bool Outbox::busy() {
     if (awaited_ > 0 || settling_) return true;
     if (!std::exchange(unsettled_, false)) return false;
@@ -49,6 +54,7 @@ bool Outbox::busy() {
     settling_ = true;
     if (UCS_PTR_IS_PTR(library_.worker_flush_nbx(worker_, &parameters))) {
         ++requests_;
+        owed_turns_ = links_.size() + 1;  // a flush visits one endpoint a turn
     } else {
         settling_ = false;
     }
@@ -71,6 +77,7 @@ bool Outbox::flush() {
 
 void Outbox::forget(int peer) {
     Link& link = links_[peer];
+    if (link.heard) connect(link);
     if (std::exchange(link.state, State::closed) == State::closed) return;
     awaited_ -= link.staged;
     if (link.endpoint == nullptr) return;
@@ -111,13 +118,14 @@ void Outbox::advance(FrameSink& sink) {
         }
     }
     has_news_ = has_failure_ = false;
+    if (owed_turns_ > 0) --owed_turns_;
 }
 
 /// Returns whether `link` is open, making its endpoint first if it has none.
 bool Outbox::connect(Link& link) {
     if (link.state != State::open) return false;
     if (link.endpoint != nullptr) return true;
-    const std::string& address = addresses_.at(link.peer);
+    const std::string& address = addresses_[link.peer];
     if (address.empty()) {
         fail(link.peer, UCS_ERR_UNREACHABLE);
         return false;

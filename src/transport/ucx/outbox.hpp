@@ -8,7 +8,6 @@
 #include <list>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace tutti::detail::ucx {
@@ -19,13 +18,16 @@ class Outbox {
 public:
     Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size);
 
-    void set_addresses(std::vector<std::string> by_rank) { addresses_ = std::move(by_rank); }
+    void set_addresses(std::vector<std::string> by_rank);
 
     /// As in `Transport`.
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload);
     bool busy();
     bool flush();
     void forget(int peer);
+
+    /// UCX makes an endpoint of its own for a peer that speaks first, which `forget` must close too.
+    void on_heard_from(int peer) noexcept { links_[peer].heard = true; }
 
     /// Tells `peer` that its first `count` messages have been taken.
     void send_receipt(int peer, std::uint64_t count);
@@ -34,13 +36,13 @@ public:
     /// Gives up on `peer`, and has `advance` report it.
     void fail(int peer, ucs_status_t status) noexcept;
 
-    /// Whether something has finished or failed since the last `advance`.
-    bool has_news() const { return has_news_; }
+    /// Whether something has finished or failed since the last `advance`, or UCX has work that no event will announce.
+    bool has_news() const { return has_news_ || owed_turns_ > 0; }
 
-    /// Closes and reports the endpoints that have failed.
+    /// Follows a turn of the worker: closes and reports the endpoints that have failed.
     void advance(FrameSink& sink);
 
-    /// Whether UCX has let go of every endpoint that was closed, and of all that it was sending.
+    /// Whether UCX has completed every request.
     bool idle() const { return requests_ == 0; }
 
 private:
@@ -50,6 +52,7 @@ private:
         Outbox* outbox = nullptr;
         int peer = 0;
         State state = State::open;
+        bool heard = false;
         ucs_status_t failure = UCS_OK;
         ucp_ep_h endpoint = nullptr;
         std::uint64_t sent = 0;           ///< Numbered messages handed to UCX.
@@ -82,10 +85,11 @@ private:
     std::list<Staged> staged_;
     std::list<Staged> spare_;
     std::size_t staged_bytes_ = 0;
-    int awaited_ = 0;         // staged messages to peers that are not closed
-    int requests_ = 0;        // of any kind, that UCX has yet to complete
-    bool unsettled_ = false;  // UCX may hold bytes of messages that it calls sent
-    bool settling_ = false;   // a request will complete once it holds none
+    int awaited_ = 0;             // staged messages to peers that are not closed
+    int requests_ = 0;            // of any kind, that UCX has yet to complete
+    std::size_t owed_turns_ = 0;  // of the worker, before sleeping
+    bool unsettled_ = false;      // UCX may hold bytes of messages that it calls sent
+    bool settling_ = false;       // a request will complete once it holds none
     bool has_news_ = false;
     bool has_failure_ = false;
 };

@@ -35,14 +35,15 @@ struct Session {
         ucx::check(ucx::library().worker_get_efd(worker.get(), &descriptor), "get UCX's event descriptor");
     }
 
-    // A forced close waits for no peer, so the deadline only guards against a request that UCX never completes.
-    ~Session() {
-        ucx::set_muted(true);
+    // The worker's last callbacks use the inbox and the outbox.
+    ~Session() { worker.reset(); }
+
+    /// Closes every endpoint by force, which waits for no peer. Returns false if UCX still holds a request after all.
+    bool disconnect() {
         for (int peer = 0; peer < size; ++peer) outbox.forget(peer);
-        const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
+        const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
         while (!outbox.idle() && std::chrono::steady_clock::now() < deadline) inbox.progress_without_sink();
-        worker.reset();  // before the inbox and the outbox, which its last callbacks use
-        ucx::set_muted(false);
+        return outbox.idle();
     }
 
     int size;
@@ -59,9 +60,14 @@ public:
     ActiveMessageTransport(int rank, int size, const std::string& interface)
         : session_(std::make_unique<Session>(rank, size, interface)) {}
 
-    // A forked child shares UCX's sockets and epoll sets with its parent, and lacks the thread that UCX would wait for.
+    // In two cases the session is left for the end of the process. A forked child shares UCX's sockets and epoll sets
+    // with its parent, and lacks the thread that UCX would wait for. And destroying a worker with a request in it can
+    // abort.
     ~ActiveMessageTransport() override {
-        if (getpid() != owner_) std::ignore = session_.release();
+        ucx::set_muted(true);
+        if (getpid() == owner_ && session_->disconnect()) session_.reset();
+        std::ignore = session_.release();
+        ucx::set_muted(false);
     }
 
     std::string address() const override { return ucx::address_of(session_->worker.get()); }

@@ -57,8 +57,6 @@ Settings settings_for(const std::string& devices, std::size_t max_payload) {
     // UCX would warn of each of those that this host lacks.
     if (user_setting("TLS") == nullptr) settings.prefer("WARN_INVALID_CONFIG", "n");
     settings.prefer("RCACHE_ENABLE", "n");
-    // Flushing the worker then asks whether the bytes have left this process, and sends nothing of its own.
-    settings.prefer("FLUSH_WORKER_EPS", "n");
     settings.prefer("TCP_CONN_NB", "y");
 
     // A message that fits a segment is written to the socket straight from the caller's buffer, and is lent to the
