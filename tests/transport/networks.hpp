@@ -1,0 +1,66 @@
+// The transports under test. A network is made before any fork. Each rank then opens its end, and once all have done
+// so, connects it with everybody's addresses.
+#pragma once
+
+#include "transport/shm/shm_transport.hpp"
+#include "transport/ucx/ucx_transport.hpp"
+
+#include <doctest/doctest.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tutti::test {
+
+class Network {
+public:
+    virtual ~Network() = default;
+
+    /// Returns the rank's address.
+    virtual std::string open(int rank) = 0;
+    virtual std::unique_ptr<detail::Transport> connect(int rank, const std::vector<std::string>& addresses) = 0;
+};
+
+class Shm final : public Network {
+public:
+    explicit Shm(int size) : memory_(detail::make_host_memory(size)) {}
+
+    std::string open(int rank) override { return doorbells_[rank].address(); }
+
+    std::unique_ptr<detail::Transport> connect(int rank, const std::vector<std::string>& addresses) override {
+        std::vector<detail::Neighbour> neighbours;
+        neighbours.reserve(addresses.size());
+        for (const std::string& address : addresses)
+            neighbours.push_back({static_cast<int>(neighbours.size()), address});
+        return detail::make_shm_transport(rank, neighbours, std::move(doorbells_.at(rank)), memory_);
+    }
+
+private:
+    detail::Descriptor memory_;
+    std::map<int, detail::Doorbell> doorbells_;
+};
+
+class Ucx final : public Network {
+public:
+    explicit Ucx(int size) : size_(size) {}
+
+    std::string open(int rank) override {
+        return (ends_[rank] = detail::make_ucx_transport(rank, size_, "lo"))->address();
+    }
+
+    std::unique_ptr<detail::Transport> connect(int rank, const std::vector<std::string>& addresses) override {
+        ends_.at(rank)->set_addresses(addresses);
+        return std::move(ends_.at(rank));
+    }
+
+private:
+    int size_;
+    std::map<int, std::unique_ptr<detail::UcxTransport>> ends_;
+};
+
+}  // namespace tutti::test
+
+TYPE_TO_STRING_AS("shm", tutti::test::Shm);
+TYPE_TO_STRING_AS("ucx", tutti::test::Ucx);

@@ -1,0 +1,273 @@
+// What `Transport` promises, checked with every rank's end in this process, so that the test decides who polls when.
+#include "networks.hpp"
+#include "peer.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <deque>
+#include <future>
+#include <new>
+#include <numeric>
+#include <random>
+
+namespace {
+
+std::atomic<std::size_t> allocations = 0;
+
+}  // namespace
+
+void* operator new(std::size_t size) {
+    ++allocations;
+    if (void* memory = std::malloc(std::max<std::size_t>(size, 1))) return memory;
+    throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+
+namespace tutti::test {
+namespace {
+
+template <class Kind>
+std::deque<Peer> make_peers(int size) {
+    Kind network(size);
+    std::vector<std::string> addresses(size);
+    for (int rank = 0; rank < size; ++rank) addresses[rank] = network.open(rank);
+    std::deque<Peer> peers;
+    for (int rank = 0; rank < size; ++rank) peers.emplace_back(network.connect(rank, addresses), rank, size);
+    return peers;
+}
+
+/// Polls both ends until `step` returns true.
+void drive(Peer& one, Peer& other, std::string_view expectation, const std::function<bool()>& step) {
+    eventually(expectation, [&] {
+        if (step()) return true;
+        one.poll();
+        other.poll();
+        return false;
+    });
+}
+
+void send(Peer& from, Peer& to, std::size_t size) {
+    drive(from, to, "room is made", [&] { return from.try_send(to.rank(), size); });
+}
+
+bool has_all(const Peer& to, const Peer& from) { return to.received(from.rank()) == from.sent(to.rank()); }
+
+void deliver(Peer& from, Peer& to) {
+    drive(from, to, "every frame arrives", [&] { return has_all(to, from) && !from.transport().busy(); });
+}
+
+void greet(Peer& one, Peer& other) {
+    send(one, other, 1);
+    send(other, one, 1);
+    drive(one, other, "greetings arrive", [&] { return has_all(one, other) && has_all(other, one); });
+}
+
+/// Going one frame at a time finds the one that the kernel takes only in part.
+void fill_until_busy(Peer& from, const Peer& to) {
+    for (int frame = 0; frame < 200 && from.try_send(to.rank(), from.max_payload()); ++frame) {
+        if (from.transport().busy()) return;
+    }
+}
+
+TEST_CASE_TEMPLATE("frames of every size arrive whole and in order", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(2);
+    const std::size_t largest = peers[0].max_payload();
+    CHECK(largest % 64 == 0);
+    CHECK(largest == peers[1].max_payload());
+
+    std::vector<std::size_t> sizes(600);
+    std::iota(sizes.begin(), sizes.end(), 0);
+    for (std::size_t edge = 1024; edge <= largest; edge *= 2) {
+        for (std::size_t size = edge - 80; size <= std::min(edge + 8, largest); ++size) sizes.push_back(size);
+    }
+    SUBCASE("ascending") {}
+    SUBCASE("shuffled") { std::ranges::shuffle(sizes, std::mt19937{}); }
+    for (const std::size_t size : sizes) send(peers[0], peers[1], size);
+    deliver(peers[0], peers[1]);
+    CHECK(peers[1].received(0) == sizes.size());
+}
+
+TEST_CASE_TEMPLATE("many ranks all send to one another at once", Kind, Shm, Ucx) {
+    constexpr int size = 12;
+    constexpr std::uint64_t frames = 20;
+    auto peers = make_peers<Kind>(size);
+    std::mt19937 random;
+    eventually("every frame arrives", [&] {
+        bool done = true;
+        for (Peer& from : peers) {
+            from.poll();
+            for (const Peer& to : peers) {
+                if (&to == &from) continue;
+                if (from.sent(to.rank()) < frames) from.try_send(to.rank(), from.max_payload() >> random() % 18);
+                done = done && to.received(from.rank()) == frames;
+            }
+        }
+        return done;
+    });
+    for (const Peer& peer : peers) CHECK_FALSE(peer.broken((peer.rank() + 1) % size));
+}
+
+TEST_CASE_TEMPLATE("a stalled peer takes bounded room, blocks no other, and loses nothing", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(3);
+    SUBCASE("never heard from") {}
+    SUBCASE("heard from") { greet(peers[0], peers[1]); }
+    CHECK(peers[0].fill(1, peers[0].max_payload()) <= 16 << 20);
+
+    for (int frame = 0; frame < 50; ++frame) send(peers[0], peers[2], peers[0].max_payload());
+    drive(peers[0], peers[2], "the other peer gets its frames", [&] { return peers[2].received(0) == 50; });
+    deliver(peers[0], peers[1]);
+}
+
+TEST_CASE("any number of stalled peers share bounded room, and starve no other <ucx>") {
+    constexpr int size = 150;
+    Ucx network(size);
+    // One end that never polls stands for all the stalled ranks.
+    std::vector<std::string> addresses(size, network.open(2));
+    for (const int rank : {0, 1}) addresses[rank] = network.open(rank);
+    Peer sender(network.connect(0, addresses), 0, size);
+    Peer receiver(network.connect(1, addresses), 1, size);
+
+    std::size_t taken = 0;
+    for (int peer = 2; peer < size; ++peer) taken += sender.fill(peer, sender.max_payload());
+    CHECK(taken <= (16 << 20) + size * sender.max_payload());
+    for (int frame = 0; frame < 20; ++frame) send(sender, receiver, sender.max_payload());
+    drive(sender, receiver, "the other peer gets its frames", [&] { return receiver.received(0) == 20; });
+}
+
+TEST_CASE_TEMPLATE("frames arrive without their sender's help once it is not busy", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(2);
+    greet(peers[0], peers[1]);
+    fill_until_busy(peers[0], peers[1]);
+    eventually("the sender stops being busy", [&] {
+        if (!peers[0].transport().busy()) return true;
+        peers[1].poll();
+        peers[0].poll();
+        return false;
+    });
+    peers[1].sleep_until([&] { return has_all(peers[1], peers[0]); });
+    CHECK(peers[1].received(0) > 1);
+}
+
+TEST_CASE_TEMPLATE("an idle rank can sleep, and a frame wakes it", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(2);
+    SUBCASE("the first frame") {}
+    SUBCASE("a later frame") { greet(peers[0], peers[1]); }
+    drive(peers[0], peers[1], "the rank goes to sleep", [&] { return peers[1].arm() && !peers[1].is_woken(); });
+
+    REQUIRE(peers[0].try_send(1, 8));
+    eventually("the frame wakes the rank", [&] {
+        peers[0].poll();
+        return peers[1].is_woken();
+    });
+    peers[1].transport().disarm();
+    deliver(peers[0], peers[1]);
+}
+
+TEST_CASE_TEMPLATE("room for a refused frame wakes its sender", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(2);
+    greet(peers[0], peers[1]);
+    eventually("the sender goes to sleep", [&] {
+        peers[0].fill(1, peers[0].max_payload());
+        return peers[0].arm() && !peers[0].is_woken();
+    });
+    eventually("room wakes the sender", [&] {
+        peers[1].poll();
+        return peers[0].is_woken();
+    });
+    peers[0].transport().disarm();
+    send(peers[0], peers[1], peers[0].max_payload());
+    deliver(peers[0], peers[1]);
+    CHECK(has_all(peers[1], peers[0]));
+}
+
+TEST_CASE_TEMPLATE("threads can take turns with a transport", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(2);
+    const auto take_turn = [&] {
+        send(peers[0], peers[1], peers[0].max_payload());
+        send(peers[1], peers[0], 8);
+        peers[0].arm();
+        peers[0].transport().disarm();
+    };
+    for (int round = 0; round < 20; ++round) {
+        std::async(std::launch::async, take_turn).get();
+        take_turn();
+    }
+    drive(peers[0], peers[1], "all arrive", [&] { return peers[0].received(1) == 40 && peers[1].received(0) == 40; });
+    CHECK_NOTHROW(std::async(std::launch::async, [&] { peers.clear(); }).get());
+}
+
+TEST_CASE_TEMPLATE("flushing covers the frames sent since the last flush", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(2);
+    CHECK(peers[0].transport().flush());
+    for (int round = 0; round < 2; ++round) {
+        peers[0].fill(1, peers[0].max_payload());
+        drive(peers[0], peers[1], "the flush ends", [&] { return peers[0].transport().flush(); });
+    }
+    peers[0].close();
+    peers[1].transport().forget(0);
+    peers[1].sleep_until([&] { return has_all(peers[1], peers[0]); });
+}
+
+TEST_CASE_TEMPLATE("nothing waits for a stalled peer once it is forgotten", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(3);
+    SUBCASE("never heard from") {}
+    SUBCASE("heard from") { greet(peers[0], peers[1]); }
+    detail::Transport& transport = peers[0].transport();
+    fill_until_busy(peers[0], peers[1]);
+    peers[0].fill(1, peers[0].max_payload());
+    transport.flush();
+
+    transport.forget(1);
+    transport.forget(1);
+    peers[0].sleep_until([&] { return transport.flush() && !transport.busy(); });
+    for (int frame = 0; frame < 100; ++frame) REQUIRE(peers[0].try_send(1, peers[0].max_payload()));
+    CHECK_FALSE(transport.busy());
+    greet(peers[0], peers[2]);
+}
+
+TEST_CASE_TEMPLATE("nothing waits for a forgotten peer that only ever sent", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(3);
+    send(peers[1], peers[0], 8);
+    deliver(peers[1], peers[0]);
+    greet(peers[0], peers[2]);
+    peers[0].transport().forget(1);
+    fill_until_busy(peers[0], peers[2]);
+    drive(peers[0], peers[2], "the sender stops being busy", [&] { return !peers[0].transport().busy(); });
+    deliver(peers[0], peers[2]);
+    CHECK(peers[2].received(0) > 1);
+}
+
+TEST_CASE_TEMPLATE("closing does not wait for a stalled peer", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(2);
+    SUBCASE("never heard from") {}
+    SUBCASE("heard from") { greet(peers[0], peers[1]); }
+    peers[1].fill(0, peers[1].max_payload());
+    fill_until_busy(peers[0], peers[1]);
+    peers[0].fill(1, peers[0].max_payload());
+    const auto start = std::chrono::steady_clock::now();
+    peers[0].close();
+    CHECK(std::chrono::steady_clock::now() - start < std::chrono::seconds(10));
+}
+
+TEST_CASE_TEMPLATE("by default a warm small frame allocates nothing", Kind, Shm, Ucx) {
+    auto peers = make_peers<Kind>(2);
+    greet(peers[0], peers[1]);
+    greet(peers[0], peers[1]);
+    const std::size_t before = allocations;
+    for (int frame = 0; frame < 200; ++frame) {
+        require(peers[0].try_send(1, 8), "there is room");
+        while (!has_all(peers[1], peers[0]) || peers[0].transport().busy()) {
+            peers[0].poll();
+            peers[1].poll();
+        }
+    }
+    const std::size_t after = allocations;
+    CHECK(after == before);
+}
+
+}  // namespace
+}  // namespace tutti::test
