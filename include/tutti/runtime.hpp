@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -41,6 +42,9 @@ public:
 
     /// The set of all ranks.
     ProcessSet world() const;
+
+    /// How this rank reaches another: "shm", "ucx", or "self".
+    std::string_view transport_to(int world_rank) const;
 
     /// Runs the loop on this thread until `task` has ended, and returns its value or throws its exception. One thread
     /// at a time may call this, and not from a coroutine.

@@ -1,0 +1,17 @@
+tutti_library = shared_library(
+  'tutti',
+  files('future.cpp', 'process_set.cpp', 'runtime.cpp'),
+  dependencies: actors,
+  gnu_symbol_visibility: 'inlineshidden',
+  version: meson.project_version(),
+  install: true,
+)
+libtutti = declare_dependency(link_with: tutti_library, dependencies: public_headers)
+meson.override_dependency('tutti', libtutti)
+
+# The run path lets a program find the library in any prefix.
+import('pkgconfig').generate(
+  name: 'tutti',
+  description: 'Collective communication for C++20 coroutines',
+  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-ltutti', '-pthread'],
+)

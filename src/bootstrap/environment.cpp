@@ -12,10 +12,12 @@
 #include <limits>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <tuple>
 
 #include "base/text.hpp"
+#include "collectives/algorithms/algorithms.hpp"
 
 namespace tutti::detail {
 
@@ -69,15 +71,16 @@ struct Duration {
     static std::string text(Value value) { return duration_text(value); }
 };
 
-/// The kind of a setting that names something. Its user knows which names exist.
-struct Name {
+struct AlgorithmName {
     using Value = std::string;
 
     static Value parse(std::string_view text, std::string_view subject) { return check(text, subject); }
 
     static Value check(std::string_view value, std::string_view subject) {
-        if (value.empty()) reject(subject, "is empty: give a name, or leave it unset");
-        return Value(value);
+        std::set<std::string_view> names;
+        for (const Algorithm& algorithm : algorithms()) names.insert(algorithm.name);
+        if (value == "auto" || names.contains(value)) return Value(value);
+        reject(subject, fmt::format("is not an algorithm: give auto, or one of {}", fmt::join(names, ", ")));
     }
 
     static std::string text(std::string_view value) { return quote(value); }
@@ -110,7 +113,7 @@ constexpr std::tuple all_settings{
     Setting<Duration>{"stall_warning", {}, &Config::stall_warning, &Settings::stall_warning},
     Setting<Duration>{"liveness", {.shortest = 100ms}, &Config::liveness, &Settings::liveness},
     Setting<Duration>{"startup_timeout", {}, &Config::startup_timeout, &Settings::startup_timeout},
-    Setting<Name>{"algorithm", {}, &Config::algorithm, &Settings::algorithm},
+    Setting<AlgorithmName>{"algorithm", {}, &Config::algorithm, &Settings::algorithm},
 };
 
 void for_each_setting(const auto& visit) {

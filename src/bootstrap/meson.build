@@ -17,7 +17,7 @@ bootstrap_library = static_library(
     'environment.cpp',
     'socket.cpp',
   ),
-  dependencies: [base, boost, json],
+  dependencies: [base, algorithms, boost, json],
   kwargs: internal,
 )
 bootstrap = declare_dependency(link_with: bootstrap_library, dependencies: base)

@@ -1,0 +1,72 @@
+#include "actors/card.hpp"
+
+#include <sched.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+#include <iomanip>
+#include <iterator>
+#include <sstream>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+std::string machine_name() {
+    std::string boot_id;
+    if (std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id) return boot_id;
+    std::array<char, 256> name{};
+    ::gethostname(name.data(), name.size() - 1);
+    return name.data();
+}
+
+ino_t network_namespace() noexcept {
+    struct stat status{};
+    return ::stat("/proc/self/ns/net", &status) == 0 ? status.st_ino : 0;
+}
+
+std::vector<int> allowed_cpus() {
+    std::array<cpu_set_t, 8> mask{};
+    std::vector<int> cpus;
+    if (::sched_getaffinity(0, sizeof mask, mask.data()) != 0) return cpus;
+    for (int cpu = 0; cpu < std::ssize(mask) * CPU_SETSIZE; ++cpu) {
+        if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+    }
+    return cpus;
+}
+
+}  // namespace
+
+Card Card::of_this_rank(const Settings& settings, const Placement& placement, std::string doorbell) {
+    const std::string machine = machine_name();
+    // Memory is passed through a doorbell, and its name is known throughout one network namespace.
+    const std::string network = fmt::format("{}/{}", machine, network_namespace());
+    const std::string host = fmt::format("{}/{}/{}", network, ::geteuid(), placement.virtual_host);
+    return {machine, network, host, std::move(doorbell), settings.algorithm, allowed_cpus()};
+}
+
+std::string Card::text() const {
+    std::ostringstream out;
+    out.imbue(std::locale::classic());
+    for (const std::string* field : {&machine, &network, &host, &doorbell, &algorithm})
+        out << std::quoted(*field) << ' ';
+    for (const int cpu : cpus) out << cpu << ' ';
+    return out.str();
+}
+
+Card Card::parse(const std::string& text) {
+    Card card;
+    std::istringstream in(text);
+    in.imbue(std::locale::classic());
+    for (std::string* field : {&card.machine, &card.network, &card.host, &card.doorbell, &card.algorithm}) {
+        in >> std::quoted(*field);
+    }
+    card.cpus.assign(std::istream_iterator<int>(in), {});
+    return card;
+}
+
+}  // namespace tutti::detail

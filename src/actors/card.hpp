@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bootstrap/environment.hpp"
+
+namespace tutti::detail {
+
+/// What a rank tells the others about itself when it joins.
+struct Card {
+    static Card of_this_rank(const Settings& settings, const Placement& placement, std::string doorbell);
+    static Card parse(const std::string& text);
+    std::string text() const;
+
+    std::string machine;  ///< Equal for ranks under one kernel.
+    std::string network;  ///< Equal for ranks that have the same loopback interface.
+    std::string host;     ///< Equal for ranks that can share memory, and are meant to.
+    std::string doorbell;
+    std::string algorithm;
+    std::vector<int> cpus;  ///< Those that it may run on.
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <tutti/error.hpp>
+
+#include <atomic>
+#include <coroutine>
+#include <exception>
+#include <memory>
+#include <utility>
+
+namespace tutti::detail {
+
+class Process;
+
+/// An error, shared by all the futures that it fails.
+struct Failure {
+    explicit Failure(std::exception_ptr thrown) noexcept : exception(std::move(thrown)) {}
+
+    static std::shared_ptr<Failure> of(const Error& error) {
+        return std::make_shared<Failure>(std::make_exception_ptr(error));
+    }
+
+    [[noreturn]] void raise() {
+        seen = true;
+        std::rethrow_exception(exception);
+    }
+
+    /// Logs it, unless the program has seen it or it is in the log already.
+    void log_if_unseen() noexcept;
+
+    std::exception_ptr exception;
+    std::atomic<bool> seen = false;
+    std::atomic<bool> logged = false;
+};
+
+/// What a future points to. The future owns it, but must leave it alone until it has finished.
+class Completion {
+public:
+    /// What a future that never started anything points to.
+    static Completion* failed(std::shared_ptr<Failure> failure);
+
+    bool is_finished() const noexcept { return finished.load(std::memory_order_acquire); }
+
+    /// Makes it finish soon. The baton is held.
+    virtual void abort() {}
+
+    /// Ends its life.
+    virtual void release() noexcept { delete this; }
+
+    Process* process = nullptr;
+    std::shared_ptr<Failure> failure;
+    std::coroutine_handle<> awaiter;  ///< Suspended on the process's loop. Set under the baton.
+    std::atomic<bool> finished = false;
+
+protected:
+    virtual ~Completion() = default;
+};
+
+}  // namespace tutti::detail

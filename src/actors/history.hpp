@@ -1,0 +1,59 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "actors/signature.hpp"
+
+namespace tutti::detail {
+
+/// The signatures of a set's unfinished collectives and of some hundreds before them, by sequence number.
+class History {
+public:
+    explicit History(std::uint64_t seed) noexcept : digest_(seed) {}
+
+    /// The next sequence number.
+    std::uint64_t end() const noexcept { return end_; }
+
+    /// The oldest that is remembered.
+    std::uint64_t begin() const noexcept { return begin_; }
+
+    const Signature& operator[](std::uint64_t sequence) const noexcept { return ring_[sequence & (ring_.size() - 1)]; }
+
+    /// Records the call with sequence number `end()`. Those from `unfinished` on must not be forgotten.
+    const Signature& append(const Call& call, std::uint64_t unfinished) {
+        if (end_ - begin_ == ring_.size()) {
+            if (ring_.size() < least_remembered || begin_ >= unfinished) {
+                grow();
+            } else {
+                ++begin_;
+            }
+        }
+        Signature& signature = ring_[end_ & (ring_.size() - 1)];
+        signature.assign(call, digest_);
+        digest_ = signature.digest;
+        ++end_;
+        return signature;
+    }
+
+private:
+    static constexpr std::size_t least_remembered = 256;
+
+    void grow() {
+        // Two steps only, so that a set is cheap to make and soon stops allocating.
+        std::vector<Signature> larger(ring_.empty() ? 2 : std::max(2 * ring_.size(), least_remembered));
+        for (std::uint64_t sequence = begin_; sequence < end_; ++sequence) {
+            larger[sequence & (larger.size() - 1)] = std::move(ring_[sequence & (ring_.size() - 1)]);
+        }
+        ring_ = std::move(larger);
+    }
+
+    std::vector<Signature> ring_;  // its size is a power of two
+    std::uint64_t begin_ = 0;
+    std::uint64_t end_ = 0;
+    std::uint64_t digest_;
+};
+
+}  // namespace tutti::detail

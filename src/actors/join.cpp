@@ -1,0 +1,180 @@
+#include "actors/join.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "actors/card.hpp"
+#include "base/text.hpp"
+#include "transport/shm/shm_transport.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
+
+/// The start-up's conversation with the coordinator.
+class Meeting {
+public:
+    Meeting(Joined& joined, const Settings& settings)
+        : joined_(joined),
+          limit_(settings.startup_timeout),
+          nap_(std::min(settings.liveness / 8, milliseconds(1000))) {}
+
+    /// Sends this rank's offer, and returns everybody's.
+    std::vector<std::string> trade(const Message& offer) {
+        joined_.coordinator->send(offer);
+        return await<std::vector<std::string>>(-1, "an answer from the coordinator",
+                                               [&] { return std::exchange(offers_, {}); });
+    }
+
+    Descriptor await_memory(const Doorbell& doorbell, int giver) {
+        return await<Descriptor>(doorbell.descriptor(), fmt::format("shared memory from rank {}", giver), [&] {
+            joined_.coordinator->send(Heartbeat{});
+            Descriptor memory = doorbell.take_handed_over();
+            return memory ? std::optional(std::move(memory)) : std::nullopt;
+        });
+    }
+
+private:
+    template <class T, class Attempt>
+    T await(int descriptor, std::string_view what, Attempt attempt) {
+        // The coordinator keeps the deadline, and names who is missing. This one is for a coordinator that hangs.
+        for (milliseconds waited{}; waited < limit_ + std::chrono::seconds(5);) {
+            listen();
+            if (std::optional<T> result = attempt()) return std::move(*result);
+            if (lost_)
+                throw Error(Errc::peer_lost, fmt::format("cannot join the job: rank {} {}", lost_->rank, lost_->reason),
+                            {lost_->rank});
+            const short events = joined_.coordinator->flush() ? POLLIN : POLLIN | POLLOUT;
+            std::array<pollfd, 2> watched{{{joined_.coordinator->descriptor(), events, 0}, {descriptor, POLLIN, 0}}};
+            const Clock::time_point before = Clock::now();
+            ::poll(watched.data(), watched.size(), static_cast<int>(nap_.count()));
+            waited += std::min(std::chrono::ceil<milliseconds>(Clock::now() - before), nap_);  // a pause does not count
+        }
+        throw Error(Errc::timeout, fmt::format("cannot join the job: waited {} for {}", duration_text(limit_), what));
+    }
+
+    void listen() {
+        while (!offers_) {
+            std::optional<Message> message = joined_.coordinator->receive();
+            if (!message) return;
+            if (const auto* refused = std::get_if<Refused>(&*message)) {
+                throw Error(refused->fault.code, refused->fault.message, refused->fault.ranks);
+            }
+            if (auto* offers = std::get_if<Offers>(&*message)) {
+                offers_ = std::move(offers->offers);
+                return;
+            }
+            // A rank that is through with its start-up may have gone on, and even have left.
+            if (const auto* gone = std::get_if<Gone>(&*message); gone != nullptr && !gone->left && !lost_)
+                lost_ = *gone;
+            joined_.news.push_back(std::move(*message));
+        }
+    }
+
+    Joined& joined_;
+    milliseconds limit_;
+    milliseconds nap_;
+    std::optional<std::vector<std::string>> offers_;
+    std::optional<Gone> lost_;
+};
+
+void require_agreement(const std::vector<Card>& cards) {
+    for (int rank = 1; rank < std::ssize(cards); ++rank) {
+        if (cards[rank].algorithm == cards[0].algorithm) continue;
+        throw Error(Errc::mismatch,
+                    fmt::format("the setting `algorithm` is {} on rank 0 but {} on rank {}; it must be the same on all",
+                                quote(cards[0].algorithm), quote(cards[rank].algorithm), rank),
+                    {rank});
+    }
+}
+
+std::vector<Whereabouts> locate(const std::vector<Card>& cards) {
+    struct Machine {
+        std::size_t ranks = 0;
+        std::set<int> cpus;
+    };
+    std::map<std::string, Machine> machines;
+    for (const Card& card : cards) {
+        ++machines[card.machine].ranks;
+        machines[card.machine].cpus.insert(card.cpus.begin(), card.cpus.end());
+    }
+    std::map<std::string, int> hosts;
+    std::vector<Whereabouts> ranks;
+    for (const Card& card : cards) {
+        const int host = hosts.try_emplace(card.host, static_cast<int>(hosts.size())).first->second;
+        ranks.push_back({host, machines[card.machine].ranks > machines[card.machine].cpus.size()});
+    }
+    return ranks;
+}
+
+void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meeting) {
+    const auto all_share = [&](auto field) {
+        return std::ranges::all_of(cards, [&](const Card& card) { return card.*field == cards[0].*field; });
+    };
+    if (all_share(&Card::host)) return;
+    joined.ucx = make_ucx_transport(joined.rank, static_cast<int>(cards.size()), all_share(&Card::network) ? "lo" : "");
+    joined.ucx->set_addresses(meeting.trade(Offer{joined.ucx->address()}));
+}
+
+void connect_neighbours(Joined& joined, const std::vector<Card>& cards, Meeting& meeting, Doorbell doorbell) {
+    std::vector<Neighbour> neighbours;
+    for (int rank = 0; rank < std::ssize(cards); ++rank) {
+        if (joined.ranks[rank].host == joined.ranks[joined.rank].host)
+            neighbours.push_back({rank, cards[rank].doorbell});
+    }
+    if (neighbours.size() == 1) return;
+    Descriptor memory;
+    if (neighbours.front().rank == joined.rank) {
+        memory = make_host_memory(neighbours.size());
+        for (const Neighbour& other : std::span(neighbours).subspan(1)) doorbell.hand_over(other.doorbell, memory);
+    } else {
+        memory = meeting.await_memory(doorbell, neighbours.front().rank);
+    }
+    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(doorbell), memory);
+}
+
+}  // namespace
+
+Membership Joined::membership(std::vector<int> members, const Settings& settings) const {
+    Membership view;
+    view.topology.size = static_cast<int>(members.size());
+    for (int index = 0; index < view.topology.size; ++index) {
+        const Whereabouts& member = ranks[members[index]];
+        if (members[index] == rank) view.rank = index;
+        if (member.host != ranks[members.front()].host) view.topology.one_host = false;
+        if (member.crowded) view.topology.crowded = true;
+    }
+    view.members = std::move(members);
+    if (settings.algorithm != "auto") view.forced_algorithm = settings.algorithm;
+    return view;
+}
+
+Joined join(const Settings& settings, const Placement& placement) {
+    Joined joined;
+    joined.rank = placement.rank;
+    if (placement.coordinator.empty()) {
+        joined.ranks.resize(1);
+        return joined;
+    }
+    joined.coordinator = std::make_unique<Connection>(placement.coordinator);
+    Meeting meeting(joined, settings);
+    Doorbell doorbell;
+    const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout,
+                       Card::of_this_rank(settings, placement, doorbell.address()).text()};
+    std::vector<Card> cards;
+    std::ranges::transform(meeting.trade(request), std::back_inserter(cards), Card::parse);
+    require_agreement(cards);
+    joined.ranks = locate(cards);
+    connect_hosts(joined, cards, meeting);
+    connect_neighbours(joined, cards, meeting, std::move(doorbell));
+    return joined;
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <tutti/config.hpp>
+#include <tutti/detail/call.hpp>
+#include <tutti/offload.hpp>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "actors/join.hpp"
+#include "actors/loop.hpp"
+#include "actors/service.hpp"
+#include "actors/set_actor.hpp"
+
+namespace tutti::detail {
+
+class Process;
+
+/// What the copies of a `ProcessSet` share.
+class SetHandle {
+public:
+    std::shared_ptr<Process> process;
+    std::shared_ptr<const Membership> membership;
+    SetActor* actor = nullptr;  ///< Valid until the process leaves.
+};
+
+/// This process as a rank of the job: it owns the transports, the engine, the sets and the threads, and routes the
+/// coordinator's news to the sets. Any thread may call it, without the baton.
+class Process final : public std::enable_shared_from_this<Process>, SetHost, Progress::Owner, Service::Listener {
+public:
+    /// Joins the job. Throws `Error`.
+    explicit Process(const Config& config);
+    ~Process();
+
+    /// The one that is in a job, or null.
+    static Process* current() noexcept;
+
+    /// In a forked child the threads are missing, and the connections are the parent's. Nothing else may be called.
+    bool is_forked() const noexcept { return forked_; }
+
+    std::shared_ptr<SetHandle> world();
+    std::string_view transport_to(int rank) const;
+
+    Completion* submit(const SetHandle& set, const Call& call);
+    Completion* offload(std::unique_ptr<Work> work);
+
+    /// Advances the engine a little, unless another thread is at it.
+    void nudge();
+
+    /// Blocks until `completion` has finished. No coroutine will be resumed for it.
+    void wait(Completion& completion, bool abort_first);
+
+    void run(Task<> task);
+    void withdraw(std::coroutine_handle<> coroutine);
+
+    /// Does nothing the second time. Returns an error that the program has not seen, or null.
+    std::shared_ptr<Failure> leave(bool abort_first);
+
+private:
+    class Offloaded;
+    enum class State : std::uint8_t { open, leaving, left };
+
+    struct Breakage {
+        Exchange::Breakage what;
+        RunTime since;
+    };
+
+    const Settings& settings() const noexcept override { return settings_; }
+    Engine& engine() noexcept override { return *engine_; }
+    void tell_coordinator(const Message& message) noexcept override { link_->send(message); }
+    const Gone* departure_of(int rank) const noexcept override;
+    void on_begun(Operation& operation) noexcept override { progress_->on_begun(operation.bytes()); }
+    void on_ended(Operation& operation) noexcept override;
+
+    void on_tick() override;
+    void on_engine_error(const std::exception& error) override;
+    void wake_service() noexcept override { service_->wake(); }
+
+    void on_message(const Message& message) override;
+    void on_coordinator_lost(const Error& error) override;
+
+    void start();
+    void on_gone(const Gone& gone);
+    void watch_breakages();
+    void fail_all(const Fault& fault);
+    void finish(Completion& completion) noexcept;
+    void deliver_and_sign_off(std::unique_lock<Baton>& hold);
+    void shut_down() noexcept;
+    static void on_fork_in_child() noexcept;
+
+    Settings settings_;
+    Joined joined_;
+    std::shared_ptr<const Membership> world_;
+    bool forked_ = false;
+
+    Baton baton_;
+    State state_ = State::open;
+    std::optional<Link> link_;
+    std::optional<Engine> engine_;
+    std::optional<Progress> progress_;
+    std::map<SetId, SetActor> sets_;
+    std::optional<Loop> loop_;
+    std::optional<Service> service_;
+
+    std::map<int, Gone> departures_;
+    std::vector<Breakage> breakages_;
+    std::size_t offloaded_ = 0;
+    bool signed_off_ = false;  // the coordinator has nothing more to say
+    Patience::Clock::time_point last_tick_ = Patience::Clock::now();
+    Patience::Clock::duration run_time_{};
+};
+
+}  // namespace tutti::detail

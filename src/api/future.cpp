@@ -1,0 +1,99 @@
+// Futures, and the other ways in which coroutines meet the loop.
+#include <tutti/future.hpp>
+#include <tutti/offload.hpp>
+#include <tutti/runtime.hpp>
+#include <tutti/task.hpp>
+
+#include <algorithm>
+#include <exception>
+
+#include "actors/process.hpp"
+
+namespace tutti {
+
+using detail::Completion;
+using detail::Loop;
+using detail::Process;
+
+namespace {
+
+/// How many suspended tasks this thread is in the middle of destroying.
+constinit thread_local int abandoning = 0;
+
+}  // namespace
+
+bool Future<>::ready() const noexcept {
+    if (completion_ == nullptr || completion_->is_finished() || completion_->process->is_forked()) return true;
+    completion_->process->nudge();
+    return completion_->is_finished();
+}
+
+void Future<>::get() {
+    if (completion_ == nullptr)
+        throw Error(Errc::invalid_argument, "this future is empty: it was awaited or moved from already");
+    if (!completion_->is_finished()) {
+        if (completion_->process->is_forked())
+            throw Error(Errc::closed, "a forked child cannot wait for its parent's operation");
+        completion_->process->wait(*completion_, false);
+    }
+    Completion* completion = std::exchange(completion_, nullptr);
+    const std::shared_ptr<detail::Failure> failure = std::move(completion->failure);
+    completion->release();
+    if (failure) failure->raise();
+}
+
+bool Future<>::suspend(std::coroutine_handle<> awaiter) {
+    Loop* loop = Loop::current();
+    if (loop == nullptr || completion_ == nullptr) return false;  // `get` blocks or throws instead
+    if (completion_->process != nullptr && !completion_->is_finished() && completion_->process->is_forked())
+        return false;
+    if (completion_->awaiter) throw Error(Errc::invalid_argument, "another coroutine is awaiting this future already");
+    return loop->suspend(*completion_, awaiter);
+}
+
+void Future<>::drop() noexcept {
+    Completion* completion = std::exchange(completion_, nullptr);
+    if (!completion->is_finished()) {
+        if (completion->process->is_forked()) return;
+        const bool is_given_up = std::uncaught_exceptions() > 0 || abandoning > 0 || completion->awaiter;
+        completion->process->wait(*completion, is_given_up);
+    }
+    if (Process* process = Process::current(); completion->awaiter && process != nullptr)
+        process->withdraw(completion->awaiter);
+    if (completion->failure) completion->failure->log_if_unseen();
+    completion->release();
+}
+
+void detail::spawn(std::coroutine_handle<> coroutine) {
+    if (Loop* loop = Loop::current()) return loop->spawn(coroutine);
+    coroutine.resume();
+}
+
+void detail::abandon(std::coroutine_handle<> coroutine) noexcept {
+    if (Process* process = Process::current(); process != nullptr && !process->is_forked())
+        process->withdraw(coroutine);
+    ++abandoning;
+    coroutine.destroy();
+    --abandoning;
+}
+
+Future<> detail::start_work(std::unique_ptr<Work> work) {
+    if (Process* process = Process::current()) return Future<>(process->offload(std::move(work)));
+    return Future<>(Completion::failed(Failure::of(Error(Errc::closed, "offload needs a Runtime"))));
+}
+
+Task<> sleep_for(std::chrono::duration<double> duration) {
+    using Clock = std::chrono::steady_clock;
+    Loop* loop = Loop::current();
+    if (loop == nullptr)
+        throw Error(Errc::invalid_argument, "sleep_for needs a coroutine that Runtime::run is running");
+    const std::chrono::duration<double> bounded(duration.count() > 0 ? std::min(duration.count(), 1e9) : 0);
+    const Clock::time_point end = Clock::now() + std::chrono::ceil<Clock::duration>(bounded);
+    do {  // libuv's clock is coarse, so a timer may be early
+        Loop::Timer timer(
+            *loop, std::chrono::ceil<std::chrono::milliseconds>(std::max(end - Clock::now(), Clock::duration())));
+        co_await timer;
+    } while (Clock::now() < end);
+}
+
+}  // namespace tutti

@@ -1,0 +1,54 @@
+#include <tutti/runtime.hpp>
+
+#include <exception>
+#include <optional>
+
+#include "actors/process.hpp"
+#include "base/log.hpp"
+
+namespace tutti {
+
+Runtime::Runtime() : Runtime(Config{}) {}
+
+Runtime::Runtime(const Config& config) : process_(std::make_shared<detail::Process>(config)) {}
+
+Runtime::~Runtime() {
+    if (process_->is_forked()) {
+        // It stays as it is: its destructors would join a thread that is not there, and close what is the parent's.
+        [[maybe_unused]] static const auto* const kept = new std::shared_ptr(process_);
+        return;
+    }
+    try {
+        if (const auto failure = process_->leave(std::uncaught_exceptions() > 0)) failure->log_if_unseen();
+    } catch (const std::exception& error) {
+        // A runtime that is destroyed under its own loop, as `exit` does to a static one, has to stay as well.
+        [[maybe_unused]] static const auto* const kept = new std::shared_ptr(process_);
+        detail::log(error.what());
+    }
+}
+
+ProcessSet Runtime::world() const { return ProcessSet(process_->world()); }
+
+std::string_view Runtime::transport_to(int world_rank) const { return process_->transport_to(world_rank); }
+
+void Runtime::leave() {
+    if (const auto failure = process_->leave(false)) failure->raise();
+}
+
+void Runtime::run_to_end(Task<> task) { process_->run(std::move(task)); }
+
+int detail::run_main(const std::function<int(Runtime&)>& body) noexcept {
+    std::optional<Runtime> runtime;  // outlives the handlers, so a cause is printed before the others hear of it
+    try {
+        const int status = body(runtime.emplace());
+        runtime->leave();
+        return status;
+    } catch (const std::exception& error) {
+        log(error.what());
+    } catch (...) {
+        log("an exception of unknown type escaped");
+    }
+    return 1;
+}
+
+}  // namespace tutti

@@ -1,0 +1,318 @@
+#include "collectives/exchange.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+
+namespace tutti::detail {
+
+namespace {
+
+using Leave = Transfer::Leave;
+
+constexpr std::size_t all_budgets = 8 << 20;
+constexpr std::size_t min_budget = 64 << 10;
+constexpr std::size_t max_budget = 4 << 20;
+
+// However small its messages, a sender is at most this many ahead. A set's history is longer, so when the receiver
+// finds a mismatch, the sender still remembers the call.
+constexpr std::uint32_t max_frames_ahead = 128;
+
+bool is_starving(Leave leave) noexcept { return leave == Leave::needed || leave == Leave::requested; }
+
+}  // namespace
+
+Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool)
+    : pool_(pool),
+      budget_(static_cast<std::uint32_t>(std::clamp(all_budgets / transport_of.size(), min_budget, max_budget))),
+      peers_(transport_of.size()) {
+    const auto route_of = [&](Transport* transport) {
+        return std::ranges::find(routes_, transport, &Route::transport);
+    };
+    for (Transport* transport : transport_of) {
+        if (transport != nullptr && route_of(transport) == routes_.end()) routes_.push_back({transport});
+    }
+    for (std::size_t rank = 0; rank < peers_.size(); ++rank) {
+        if (transport_of[rank] == nullptr) continue;
+        peers_[rank].route = &*route_of(transport_of[rank]);
+        peers_[rank].max_payload = transport_of[rank]->max_payload();
+        peers_[rank].budget = budget_;
+    }
+}
+
+Exchange::~Exchange() {
+    for (int peer = 0; peer < std::ssize(peers_); ++peer) {
+        peers_[peer].early.for_each([&](Early& early) { release(peer, early); });
+    }
+}
+
+// Sending.
+
+bool Exchange::send(Transfer& transfer) {
+    Peer& peer = peers_[transfer.peer];
+    transfer.leave = Leave::unneeded;
+    if (peer.gone) {
+        transfer.owner->on_snag({Snag::Cause::gone, transfer.peer});
+        return false;
+    }
+    if (peer.sends.empty() && push(transfer) == Push::finished) return true;
+    peer.sends.push(transfer);
+    owe(transfer.peer);
+    return false;
+}
+
+Exchange::Push Exchange::push(Transfer& send) {
+    Peer& peer = peers_[send.peer];
+    do {
+        const std::size_t size = std::min(send.remaining, peer.max_payload);
+        const bool granted = send.leave == Leave::granted;
+        if (!granted && charge(size) > peer.budget) {
+            if (send.leave == Leave::unneeded) {
+                set_leave(send, Leave::needed);
+                watch(send.peer);
+                peer.heard = advanced_ = true;
+            }
+            if (send.leave == Leave::needed && !peer.heard) {
+                send.ticket = ++peer.last_ticket;
+                if (!write(send.peer, Purpose::request, send.envelope, send.ticket)) return Push::no_room;
+                set_leave(send, Leave::requested);
+            }
+            return Push::starved;
+        }
+        const Purpose purpose = granted ? Purpose::granted : Purpose::charged;
+        if (!write(send.peer, purpose, send.envelope, 0, {send.from, size})) return Push::no_room;
+        if (!granted) peer.budget -= charge(size);
+        send.from += size;
+        send.remaining -= size;
+    } while (send.remaining > 0);
+    set_leave(send, Leave::unneeded);
+    return Push::finished;
+}
+
+bool Exchange::write(int peer, Purpose purpose, const Envelope& envelope, std::uint16_t ticket,
+                     std::span<const std::byte> payload) {
+    Peer& to = peers_[peer];
+    const auto frame = std::bit_cast<FrameHeader>(Header{envelope, to.credit, ticket, purpose});
+    if (!to.route->transport->try_send(peer, frame, payload)) return false;
+    to.credit = 0;
+    advanced_ = true;
+    return true;
+}
+
+/// Returns true once nothing more is owed to `peer`.
+bool Exchange::write_owed(int peer) {
+    Peer& to = peers_[peer];
+    if (to.grants_due > 0) {
+        to.receives.for_each([&](Transfer& receive) {
+            if (receive.leave != Leave::requested || !write(peer, Purpose::grant, {}, receive.ticket)) return;
+            receive.leave = Leave::granted;
+            --to.grants_due;
+        });
+    }
+    to.sends.find([&](Transfer& send) {
+        const Push outcome = push(send);
+        if (outcome == Push::finished) {
+            to.sends.remove(send);
+            send.owner->on_finished(send);
+        }
+        return outcome == Push::no_room;
+    });
+    to.heard = false;
+    if (to.credit >= budget_ / 2) write(peer, Purpose::credit, {}, 0);  // if refused, it rides on a later frame
+    return to.sends.empty() && to.grants_due == 0;
+}
+
+void Exchange::set_leave(Transfer& send, Leave leave) noexcept {
+    peers_[send.peer].starving += static_cast<int>(is_starving(leave)) - static_cast<int>(is_starving(send.leave));
+    send.leave = leave;
+}
+
+std::uint32_t Exchange::charge(std::size_t size) const noexcept {
+    return std::max(static_cast<std::uint32_t>(size), budget_ / max_frames_ahead);
+}
+
+// Receiving.
+
+bool Exchange::receive(Transfer& transfer) {
+    Peer& peer = peers_[transfer.peer];
+    transfer.leave = Leave::unneeded;
+    Applied outcome = Applied::unfinished;
+    peer.early.find([&](Early& early) {
+        if (!early.header.envelope.same_message(transfer.envelope)) return false;
+        outcome = apply(transfer, early.header, {early.block.data() + sizeof(Early), early.size});
+        release(transfer.peer, early);
+        return outcome != Applied::unfinished;
+    });
+    if (outcome != Applied::unfinished) return outcome == Applied::finished;
+    peer.receives.push(transfer);
+    watch(transfer.peer);
+    if (peer.gone) {
+        cancel(transfer);
+        transfer.owner->on_snag({Snag::Cause::gone, transfer.peer});
+    }
+    return false;
+}
+
+void Exchange::on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
+    const auto header = std::bit_cast<Header>(frame);
+    Peer& from = peers_[peer];
+    from.budget += header.credit;
+    from.heard = true;
+    if (header.purpose == Purpose::credit) return;
+    if (header.purpose == Purpose::grant) {
+        const auto asked = [&](Transfer& send) {
+            return send.leave == Leave::requested && send.ticket == header.ticket;
+        };
+        if (Transfer* send = from.sends.find(asked)) set_leave(*send, Leave::granted);
+        return;
+    }
+    Transfer* receive = from.receives.find([&](Transfer& one) { return one.envelope.same_message(header.envelope); });
+    if (receive == nullptr) return keep(peer, header, payload);
+    if (apply(*receive, header, payload) == Applied::finished) {
+        from.receives.remove(*receive);
+        receive->owner->on_finished(*receive);
+    }
+}
+
+Exchange::Applied Exchange::apply(Transfer& receive, const Header& header, std::span<const std::byte> payload) {
+    Peer& peer = peers_[receive.peer];
+    repay(receive.peer, header, payload.size());
+    if (header.envelope.digest != receive.envelope.digest || payload.size() > receive.remaining) [[unlikely]] {
+        cancel(receive);
+        receive.owner->on_snag({Snag::Cause::mismatch, receive.peer, header.envelope.digest});
+        return Applied::snagged;
+    }
+    if (header.purpose == Purpose::request) {
+        receive.leave = Leave::requested;
+        receive.ticket = header.ticket;
+        ++peer.grants_due;
+        owe(receive.peer);
+        return Applied::unfinished;
+    }
+    receive.absorb(payload);
+    if (receive.remaining > 0) return Applied::unfinished;
+    if (std::exchange(receive.leave, Leave::unneeded) == Leave::requested) --peer.grants_due;  // credit came first
+    return Applied::finished;
+}
+
+void Exchange::keep(int peer, const Header& header, std::span<const std::byte> payload) {
+    // A granted frame without a receive is for one that was cancelled.
+    if (header.purpose == Purpose::granted || is_refused(header.envelope)) return repay(peer, header, payload.size());
+    BlockPool::Block block = pool_.take(sizeof(Early) + payload.size());
+    std::byte* memory = block.data();
+    std::ranges::copy(payload, memory + sizeof(Early));
+    peers_[peer].early.push(*new (memory) Early{header, payload.size(), std::move(block)});
+}
+
+void Exchange::release(int peer, Early& early) noexcept {
+    peers_[peer].early.remove(early);
+    const BlockPool::Block block = std::move(early.block);
+    std::destroy_at(&early);
+}
+
+void Exchange::repay(int peer, const Header& header, std::size_t size) {
+    if (header.purpose != Purpose::charged) return;
+    peers_[peer].credit += charge(size);
+    if (peers_[peer].credit >= budget_ / 2) owe(peer);
+}
+
+// Progress.
+
+void Exchange::watch(int peer) {
+    if (!std::exchange(peers_[peer].watched, true)) peers_[peer].route->watched.push_back(peer);
+}
+
+void Exchange::owe(int peer) {
+    if (!std::exchange(peers_[peer].owed, true)) peers_[peer].route->owed.push_back(peer);
+}
+
+void Exchange::prune(Route& route) {
+    std::erase_if(route.watched, [&](int rank) {
+        Peer& peer = peers_[rank];
+        peer.watched = !peer.receives.empty() || peer.starving > 0;
+        return !peer.watched;
+    });
+}
+
+bool Exchange::poll(bool all) {
+    advanced_ = false;
+    for (Route& route : routes_) {
+        prune(route);
+        if (!all && route.watched.empty() && route.owed.empty() && !route.transport->busy()) continue;
+        if (route.transport->poll(route.watched, *this)) advanced_ = true;
+        std::erase_if(route.owed, [&](int peer) {
+            advanced_ |= peers_[peer].heard;  // a request that was put off is due on the next call
+            peers_[peer].owed = !write_owed(peer);
+            return !peers_[peer].owed;
+        });
+    }
+    return advanced_;
+}
+
+bool Exchange::busy() const {
+    return std::ranges::any_of(routes_, [](const Route& route) { return route.transport->busy(); });
+}
+
+bool Exchange::arm() {
+    return std::ranges::all_of(routes_, [&](Route& route) {
+        prune(route);
+        return route.transport->arm(route.watched);
+    });
+}
+
+void Exchange::disarm() {
+    for (const Route& route : routes_) route.transport->disarm();
+}
+
+bool Exchange::flush() {
+    bool flushed = true;
+    for (const Route& route : routes_) flushed &= route.transport->flush();
+    return flushed;
+}
+
+// Failures.
+
+void Exchange::cancel(Transfer& transfer) noexcept {
+    Peer& peer = peers_[transfer.peer];
+    if (peer.sends.find([&](Transfer& send) { return &send == &transfer; }) != nullptr) {
+        set_leave(transfer, Leave::unneeded);
+        peer.sends.remove(transfer);
+    } else {
+        if (std::exchange(transfer.leave, Leave::unneeded) == Leave::requested) --peer.grants_due;
+        peer.receives.remove(transfer);
+    }
+}
+
+void Exchange::peer_gone(int peer) {
+    Peer& gone = peers_[peer];
+    if (std::exchange(gone.gone, true)) return;
+    gone.route->transport->forget(peer);
+    while (gone.route->transport->poll({&peer, 1}, *this)) {
+    }
+    const auto snag = [&](Transfer& transfer) {
+        cancel(transfer);
+        transfer.owner->on_snag({Snag::Cause::gone, peer});
+    };
+    gone.sends.for_each(snag);
+    gone.receives.for_each(snag);
+}
+
+void Exchange::refuse(std::uint64_t set, std::uint32_t horizon) {
+    horizons_[set] = horizon;
+    for (int peer = 0; peer < std::ssize(peers_); ++peer) {
+        peers_[peer].early.for_each([&](Early& early) {
+            if (!is_refused(early.header.envelope)) return;
+            repay(peer, early.header, early.size);
+            release(peer, early);
+        });
+    }
+}
+
+bool Exchange::is_refused(const Envelope& envelope) const {
+    const auto found = horizons_.find(envelope.set);
+    return found != horizons_.end() && static_cast<std::int32_t>(envelope.sequence - found->second) >= 0;
+}
+
+void Exchange::on_broken(int peer, std::string_view reason) { breakages_.push_back({peer, std::string(reason)}); }
+
+}  // namespace tutti::detail

@@ -1,0 +1,135 @@
+// Turns the transports' frames into messages: it cuts sends into frames, matches frames to receives, and holds back a
+// sender that runs ahead.
+//
+// All sets share one queue of frames to each peer, so a frame that nobody expects yet must be taken out and kept, or it
+// would hold up the other sets. Two rules bound what is kept:
+//
+//  - A sender has a budget for each peer. Each frame is charged to it, and the peer returns the charge as credit once
+//    the frame has reached its receive.
+//  - A message that finds the budget spent sends a request. The peer grants it once the receive is posted, and the rest
+//    of the message goes free of charge. So a set that has used up the budget slows no other set by more than that.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/queue.hpp"
+#include "collectives/block_pool.hpp"
+#include "collectives/transfer.hpp"
+#include "transport/transport.hpp"
+
+namespace tutti::detail {
+
+class Exchange final : FrameSink {
+public:
+    struct Breakage {
+        int peer;
+        std::string reason;
+    };
+
+    /// `transport_of` is by world rank, and null for this rank. The transports outlive the exchange.
+    Exchange(std::span<Transport* const> transport_of, BlockPool& pool);
+    ~Exchange();
+
+    /// Each returns true if the transfer has finished at once. Otherwise its owner hears of it, and it stays where it
+    /// is until then or until `cancel`. Messages with the same envelope match in order.
+    bool send(Transfer& transfer);
+    bool receive(Transfer& transfer);
+
+    /// From now on the transfer's memory is not touched. Does nothing if it has ended.
+    void cancel(Transfer& transfer) noexcept;
+
+    /// Moves some frames. Returns false if nothing happened. Only transports with work are looked at, unless `all`.
+    bool poll(bool all);
+
+    /// See `Transport`.
+    bool busy() const;
+    bool arm();
+    void disarm();
+    bool flush();
+
+    /// Takes in what `peer` has sent. Transfers that need more of it hit a snag, now and later.
+    void peer_gone(int peer);
+
+    /// Drops the frames of `set` from sequence number `horizon` on, now and later.
+    void refuse(std::uint64_t set, std::uint32_t horizon);
+
+    std::vector<Breakage> take_breakages() { return std::exchange(breakages_, {}); }
+
+private:
+    enum class Purpose : std::uint8_t { charged, granted, request, grant, credit };
+
+    struct Header {
+        Envelope envelope;
+        std::uint32_t credit;
+        std::uint16_t ticket;  ///< Ties a grant to its request.
+        Purpose purpose;
+        std::uint8_t unused = 0;
+    };
+
+    /// A frame that came before its receive. It sits at the start of `block`, with the payload behind it.
+    struct alignas(64) Early {
+        Header header;
+        std::size_t size;
+        BlockPool::Block block;
+        Early* next = nullptr;
+    };
+
+    struct Route {
+        Transport* transport;
+        std::vector<int> watched{};  ///< Peers from which a frame is awaited.
+        std::vector<int> owed{};     ///< Peers to which a frame is yet to be written.
+    };
+
+    struct Peer {
+        Route* route = nullptr;
+        std::size_t max_payload = 0;
+        Queue<Transfer> sends;
+        Queue<Transfer> receives;
+        Queue<Early> early;
+        std::uint32_t budget = 0;
+        std::uint32_t credit = 0;  ///< Due to the peer.
+        int starving = 0;          ///< Sends that wait for credit or a grant.
+        int grants_due = 0;
+        std::uint16_t last_ticket = 0;
+        bool watched = false;
+        bool owed = false;
+        bool heard = false;  ///< More credit may be waiting in the transport.
+        bool gone = false;
+    };
+
+    enum class Push : std::uint8_t { finished, starved, no_room };
+    enum class Applied : std::uint8_t { unfinished, finished, snagged };
+
+    void on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) override;
+    void on_broken(int peer, std::string_view reason) override;
+
+    bool write(int peer, Purpose purpose, const Envelope& envelope, std::uint16_t ticket,
+               std::span<const std::byte> payload = {});
+    Push push(Transfer& send);
+    bool write_owed(int peer);
+    Applied apply(Transfer& receive, const Header& header, std::span<const std::byte> payload);
+    void keep(int peer, const Header& header, std::span<const std::byte> payload);
+    void release(int peer, Early& early) noexcept;
+    void repay(int peer, const Header& header, std::size_t size);
+    void set_leave(Transfer& send, Transfer::Leave leave) noexcept;
+    void watch(int peer);
+    void owe(int peer);
+    void prune(Route& route);
+    bool is_refused(const Envelope& envelope) const;
+    std::uint32_t charge(std::size_t size) const noexcept;
+
+    BlockPool& pool_;
+    std::uint32_t budget_;
+    std::vector<Route> routes_;
+    std::vector<Peer> peers_;
+    std::unordered_map<std::uint64_t, std::uint32_t> horizons_;  // of the sets that have failed
+    std::vector<Breakage> breakages_;
+    bool advanced_ = false;  // in this call of `poll`
+};
+
+}  // namespace tutti::detail

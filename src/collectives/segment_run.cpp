@@ -1,0 +1,180 @@
+#include "collectives/segment_run.hpp"
+
+#include <bit>
+#include <cstring>
+
+namespace tutti::detail {
+
+void SegmentRun::start(std::size_t segment) {
+    const Pass& pass = *plan_.pass;
+    const std::size_t begin = segment * plan_.segment_length;
+    if (pass.in_blocks) {
+        const std::size_t slice = plan_.segment_count > 1 ? plan_.segment_length : 0;
+        in_ = {pass.input.blocks, begin, slice};
+        out_ = {pass.output.blocks, begin, slice};
+    } else {
+        const std::size_t count = std::min(plan_.segment_length, pass.count - begin);
+        in_ = out_ = {Blocks::even(count, plan_.schedule->chunk_count), begin};
+    }
+    segment_ = segment;
+    next_round_ = 0;
+    engine_.make_ready(*this);
+}
+
+void SegmentRun::cancel() noexcept {
+    if (in_flight_ > 0) {
+        for (Transfer& transfer : transfers_) engine_.exchange().cancel(transfer);
+    }
+    engine_.withdraw(*this);
+    in_flight_ = folds_in_flight_ = 0;
+    unfolded_ = {};
+    snag_.reset();
+    scratch_ = {};
+}
+
+void SegmentRun::list_peers(std::vector<int>& peers) const {
+    if (in_flight_ == 0) return;
+    for (const Transfer& transfer : transfers_) {
+        if (transfer.owner != nullptr) peers.push_back(transfer.peer);
+    }
+}
+
+void SegmentRun::resume() {
+    if (next_round_ == 0 && !plan_.schedule->planes.empty()) lay_out_scratch();
+    while (!snag_) {
+        for (; folds_in_flight_ == 0 && !unfolded_.empty(); unfolded_ = unfolded_.subspan(1)) {
+            if (is_fold(unfolded_.front().action)) perform(unfolded_.front());
+        }
+        if (in_flight_ > 0) return;
+        if (next_round_ == plan_.schedule->round_count()) {
+            scratch_ = {};
+            return listener_.on_segment_done(*this);
+        }
+        begin_round();
+    }
+    const Snag snag = *snag_;
+    snag_.reset();
+    listener_.on_segment_snag(snag);
+}
+
+void SegmentRun::on_finished(const Transfer& transfer) noexcept {
+    transfers_[&transfer - transfers_.data()].owner = nullptr;
+    const bool fold_ended = transfer.fold.reduction != nullptr && --folds_in_flight_ == 0;
+    if (--in_flight_ == 0 || fold_ended) engine_.make_ready(*this);
+}
+
+void SegmentRun::on_snag(const Snag& snag) noexcept {
+    // The transfer stays counted as in flight, so the segment never passes for done.
+    if (!snag_) snag_ = snag;
+    engine_.make_ready(*this);
+}
+
+void SegmentRun::lay_out_scratch() {
+    plane_offsets_.clear();
+    std::size_t bytes = 0;
+    for (const Plane& plane : plan_.schedule->planes) {
+        plane_offsets_.push_back(bytes);
+        const std::size_t count = in_.packed_offset(plane.chunks.end()) - in_.packed_offset(plane.chunks.first);
+        bytes += (count * value_size(plane.form) + 63) & ~std::size_t{63};
+    }
+    scratch_ = engine_.pool().take(bytes);
+}
+
+void SegmentRun::begin_round() {
+    unfolded_ = plan_.schedule->round(next_round_++);
+    std::size_t most_transfers = unfolded_.size();
+    if (in_.slice != 0) {
+        for (const Step& step : unfolded_) most_transfers += static_cast<std::size_t>(step.chunks.count) - 1;
+    }
+    transfers_.clear();
+    transfers_.reserve(most_transfers);
+    // Sends come first, since others wait for them.
+    for (const Step& step : unfolded_) {
+        if (step.action == Action::send) perform(step);
+    }
+    for (const Step& step : unfolded_) {
+        if (step.action == Action::receive || step.action == Action::copy) perform(step);
+    }
+}
+
+void SegmentRun::perform(const Step& step) {
+    if (in_.slice == 0) return perform(step, step.chunks);
+    for (int chunk = step.chunks.first; chunk < step.chunks.end(); ++chunk) perform(step, {chunk, 1});
+}
+
+void SegmentRun::perform(const Step& step, Chunks chunks) {
+    const std::size_t count = layout(step.action == Action::send ? step.from : step.to).extent(chunks).count;
+    // An empty message still carries the signature, but once is enough.
+    if (count == 0 && (segment_ > 0 || step.peer < 0)) return;
+
+    const Reduction& reduction = plan_.pass->reduction;
+    const auto operand = [&](Place place) { return Operand{address(place, chunks), place.form}; };
+    const auto target = [&] { return Target{address(step.to, chunks), step.to.form}; };
+    const auto shift = [&](Place place) { return static_cast<std::uint8_t>(std::countr_zero(value_size(place.form))); };
+
+    switch (step.action) {
+    case Action::send: {
+        Transfer& send = new_transfer(step, chunks);
+        send.from = address(step.from, chunks);
+        send.remaining = count * value_size(step.from.form);
+        return post(send, true);
+    }
+    case Action::receive: {
+        Transfer& receive = new_transfer(step, chunks);
+        receive.to = address(step.to, chunks);
+        receive.remaining = count * value_size(step.to.form);
+        return post(receive, false);
+    }
+    case Action::receive_reduce: {
+        Transfer& receive = new_transfer(step, chunks);
+        receive.from = address(step.from, chunks);
+        receive.to = address(step.to, chunks);
+        receive.remaining = count * value_size(step.other.form);
+        receive.fold = {&reduction,       step.from.form,    step.other.form, step.to.form,
+                        shift(step.from), shift(step.other), shift(step.to),  step.other_first};
+        return post(receive, false);
+    }
+    case Action::copy: {
+        const std::byte* from = address(step.from, chunks);
+        std::byte* to = address(step.to, chunks);
+        if (to != from) std::memcpy(to, from, count * value_size(step.to.form));
+        return;
+    }
+    case Action::reduce:
+        if (step.other_first) return reduction.combine(target(), operand(step.other), operand(step.from), count);
+        return reduction.combine(target(), operand(step.from), operand(step.other), count);
+    case Action::convert: return reduction.convert(target(), operand(step.from), count);
+    }
+}
+
+Transfer& SegmentRun::new_transfer(const Step& step, Chunks chunks) {
+    Transfer& transfer = transfers_.emplace_back();
+    transfer.envelope = plan_.envelope;
+    // Eight bits tell the segments in flight apart. Those that are further apart match in order.
+    const auto ordinal = step.ordinal + static_cast<std::uint32_t>(chunks.first - step.chunks.first);
+    transfer.envelope.step |= ordinal << 8 | static_cast<std::uint8_t>(segment_);
+    transfer.peer = plan_.members[step.peer];
+    transfer.owner = this;
+    return transfer;
+}
+
+void SegmentRun::post(Transfer& transfer, bool is_send) {
+    if (is_send ? engine_.exchange().send(transfer) : engine_.exchange().receive(transfer)) {
+        transfer.owner = nullptr;
+        return;
+    }
+    ++in_flight_;
+    if (transfer.fold.reduction != nullptr) ++folds_in_flight_;
+}
+
+std::byte* SegmentRun::address(Place place, Chunks chunks) const noexcept {
+    if (place.storage == Storage::scratch) {
+        const int first = plan_.schedule->planes[place.plane].chunks.first;
+        const std::size_t offset = in_.packed_offset(chunks.first) - in_.packed_offset(first);
+        return scratch_.data() + plane_offsets_[place.plane] + offset * value_size(place.form);
+    }
+    const Pass::Side& side = place.storage == Storage::input ? plan_.pass->input : plan_.pass->output;
+    return side.data + (layout(place).extent(chunks).offset - side.origin) * plan_.pass->element_size;
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "collectives/kernels/reduction.hpp"
+
+namespace tutti::detail {
+
+/// Says which message a frame belongs to.
+struct Envelope {
+    std::uint64_t set = 0;
+    std::uint64_t digest = 0;    ///< Of the operation's signature. Sender and receiver must agree on it.
+    std::uint32_t sequence = 0;  ///< The low bits of the operation's sequence number.
+    std::uint32_t step = 0;      ///< Which of the operation's messages between these two ranks.
+
+    bool same_message(const Envelope& other) const noexcept {
+        return set == other.set && sequence == other.sequence && step == other.step;
+    }
+};
+
+/// Why a transfer will never finish.
+struct Snag {
+    enum class Cause : std::uint8_t { gone, mismatch };
+
+    Cause cause;
+    int peer;
+    std::uint64_t digest = 0;  ///< The peer's, for a mismatch.
+};
+
+struct Transfer;
+
+/// Hears of the end of its transfers, from within the exchange. So it only takes note, and acts later.
+class TransferOwner {
+public:
+    virtual void on_finished(const Transfer& transfer) noexcept = 0;
+    virtual void on_snag(const Snag& snag) noexcept = 0;
+
+protected:
+    ~TransferOwner() = default;
+};
+
+/// One message on its way out or in. Its pointers advance as frames go by.
+struct Transfer {
+    /// How an arriving message is reduced with `from` on its way to `to`. Value sizes are given as logarithms.
+    struct Fold {
+        const Reduction* reduction = nullptr;  ///< Null: the message is copied.
+        Form from_form{}, arriving_form{}, to_form{};
+        std::uint8_t from_shift = 0, arriving_shift = 0, to_shift = 0;
+        bool arriving_first = false;
+    };
+
+    /// A send's leave to go beyond the sender's budget.
+    enum class Leave : std::uint8_t { unneeded, needed, requested, granted };
+
+    /// Takes the next bytes of an arriving message.
+    void absorb(std::span<const std::byte> payload) noexcept {
+        remaining -= payload.size();
+        if (payload.empty()) return;
+        if (fold.reduction == nullptr) {
+            std::memcpy(to, payload.data(), payload.size());
+            to += payload.size();
+            return;
+        }
+        const std::size_t count = payload.size() >> fold.arriving_shift;
+        const Operand mine{from, fold.from_form};
+        const Operand theirs{payload.data(), fold.arriving_form};
+        const bool swapped = fold.arriving_first;
+        fold.reduction->combine({to, fold.to_form}, swapped ? theirs : mine, swapped ? mine : theirs, count);
+        from += count << fold.from_shift;
+        to += count << fold.to_shift;
+    }
+
+    Envelope envelope;
+    int peer = -1;  ///< A world rank.
+    const std::byte* from = nullptr;
+    std::byte* to = nullptr;
+    std::size_t remaining = 0;  ///< Bytes of the message.
+    Fold fold;
+    TransferOwner* owner = nullptr;
+
+    // The exchange's own.
+    Transfer* next = nullptr;
+    Leave leave = Leave::unneeded;
+    std::uint16_t ticket = 0;
+};
+
+}  // namespace tutti::detail
