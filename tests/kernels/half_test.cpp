@@ -2,11 +2,12 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 #include <limits>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -96,7 +97,7 @@ TEST_CASE_TEMPLATE("the kernels round to a half exactly as its constructor does"
         Reduction(element_type_of<Half>, Op::sum, 1, 1, 1)
             .convert({reinterpret_cast<std::byte*>(halves.data()), Form::element},
                      {reinterpret_cast<const std::byte*>(floats.data()), Form::partial}, floats.size());
-        CHECK(std::memcmp(halves.data(), expected.data(), halves.size() * sizeof(Half)) == 0);
+        CHECK(std::ranges::equal(std::as_bytes(std::span(halves)), std::as_bytes(std::span(expected))));
     });
 }
 

@@ -71,22 +71,24 @@ TEST_CASE("in place, only the steps that come too late read a copy of the input"
     CHECK(schedule.steps[6].from == saved);
 }
 
-TEST_CASE("in place, a fold needs a copy of the input only if an earlier fold writes the output") {
+TEST_CASE("in place, a fold reads the input itself if only a later fold writes the output") {
     ScheduleBuilder builder(1);
     const Place partial = builder.new_plane(Form::partial);
-    SUBCASE("the reader is first") {
-        builder.convert({0, 1}, input, partial);
-        builder.convert({0, 1}, partial, output);
-        CHECK(in_place(std::move(builder)).round_count() == 1);
-    }
-    SUBCASE("the writer is first") {
-        builder.convert({0, 1}, input, output);
-        builder.reduce({0, 1}, partial, input, partial);
-        const Schedule schedule = in_place(std::move(builder));
-        REQUIRE(schedule.round_count() == 2);
-        CHECK(schedule.steps[1].from == input);
-        CHECK(schedule.steps[2].other == schedule.steps[0].to);
-    }
+    builder.convert({0, 1}, input, partial);
+    builder.convert({0, 1}, partial, output);
+    CHECK(in_place(std::move(builder)).round_count() == 1);
+}
+
+TEST_CASE("in place, a fold reads a copy of the input if an earlier fold writes the output") {
+    ScheduleBuilder builder(1);
+    const Place partial = builder.new_plane(Form::partial);
+    builder.convert({0, 1}, input, output);
+    builder.reduce({0, 1}, partial, input, partial);
+
+    const Schedule schedule = in_place(std::move(builder));
+    REQUIRE(schedule.round_count() == 2);
+    CHECK(schedule.steps[1].from == input);
+    CHECK(schedule.steps[2].other == schedule.steps[0].to);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ Group Group::whole_set(int size, int rank) {
 
 Group Group::starting_at(int index) const {
     std::vector<int> ranks(ranks_.size());
-    std::rotate_copy(ranks_.begin(), ranks_.begin() + index, ranks_.end(), ranks.begin());
+    std::ranges::rotate_copy(ranks_, ranks_.begin() + index, ranks.begin());
     return {std::move(ranks), wrap(index_ - index, size())};
 }
 
