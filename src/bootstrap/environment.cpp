@@ -10,6 +10,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <limits>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <set>
@@ -53,8 +54,9 @@ struct Duration {
         constexpr std::array<std::pair<std::string_view, milliseconds>, 5> units{
             {{"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"min", 1min}, {"h", 1h}}};
         double number = 0;
-        const char* const end = text.data() + text.size();
-        const auto [rest, error] = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+        const char* const end = std::to_address(text.end());
+        const auto [rest, error] =
+            std::from_chars(std::to_address(text.begin()), end, number, std::chars_format::fixed);
         for (const auto& [unit, length] : units) {
             if (error == std::errc{} && trim({rest, end}) == unit) return check(number * length, subject);
         }
@@ -140,8 +142,8 @@ std::string_view required(const char* variable, const char* witness) {
 int required_number(const char* variable, const char* witness, int lowest, int highest) {
     const std::string_view text = required(variable, witness);
     int number = 0;
-    const char* const end = text.data() + text.size();
-    const auto [rest, error] = std::from_chars(text.data(), end, number);
+    const char* const end = std::to_address(text.end());
+    const auto [rest, error] = std::from_chars(std::to_address(text.begin()), end, number);
     if (error == std::errc{} && rest == end && number >= lowest && number <= highest) return number;
     reject(assignment_text(variable, text),
            fmt::format("is not a whole number from {} to {}: leave it to `tutti run` to set", lowest, highest));

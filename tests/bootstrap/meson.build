@@ -11,6 +11,4 @@ bootstrap_tests = executable(
   dependencies: [bootstrap, boost, unit_test],
   kwargs: test_program,
 )
-foreach part : ['codec', 'environment', 'inquiry', 'membership', 'mismatch', 'server']
-  test(part, bootstrap_tests, args: '--source-file=*/' + part + '_test.cpp', suite: 'bootstrap')
-endforeach
+test('bootstrap', bootstrap_tests, suite: 'bootstrap')

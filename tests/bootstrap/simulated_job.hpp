@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <numeric>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -46,9 +47,9 @@ public:
     }
 
     void disconnect(int client) {
+        disconnected_.insert(client);
         coordinator_.disconnect(client, now_);
         collect();
-        inboxes_.erase(client);
     }
 
     void end_process(int rank, const std::string& reason) {
@@ -96,7 +97,9 @@ private:
     void collect() {
         const Effects effects = coordinator_.take_effects();
         for (const Delivery& delivery : effects.deliveries) {
-            for (const ClientId client : delivery.clients) inboxes_[client].push_back(delivery.message);
+            for (const ClientId client : delivery.clients) {
+                if (!disconnected_.contains(client)) inboxes_[client].push_back(delivery.message);
+            }
         }
         for (const Silence& silence : effects.silences) silent_.push_back(silence.rank);
     }
@@ -105,6 +108,7 @@ private:
     int size_;
     CoordinatorTime now_ = 1000h;
     std::map<ClientId, std::deque<Message>> inboxes_;
+    std::set<ClientId> disconnected_;
     Ranks silent_;
 };
 
