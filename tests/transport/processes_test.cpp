@@ -118,7 +118,7 @@ TEST_CASE_TEMPLATE("the others go on after a rank is killed", Kind, Shm, Ucx) {
         if (self.rank() == 2) {
             if (met) {
                 exchange(self, 0);
-                self.fill(0, self.max_payload());
+                for (int frame = 0; frame < 40; ++frame) send(self, 0, self.max_payload());
             }
             std::raise(SIGKILL);
         }
