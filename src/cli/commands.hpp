@@ -12,5 +12,6 @@ using Words = std::span<const std::string>;
 inline constexpr int usage_status = 2;
 
 int run_command(Words words);
+int bench_command(Words words);
 
 }  // namespace tutti::detail

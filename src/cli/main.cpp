@@ -20,6 +20,7 @@ struct Command {
 
 constexpr std::array commands{
     Command{"run", "Start a program as the ranks of a job", run_command},
+    Command{"bench", "Time and check a collective; start it with `tutti run`", bench_command},
 };
 
 void print_help() {

@@ -1,5 +1,7 @@
 cli11 = dependency('CLI11', include_type: 'system')
 
+subdir('bench')
+
 # From the folder of the installed program to that of the library, wherever the prefix is moved.
 bin_parts = (get_option('prefix') / get_option('bindir')).split('/')
 lib_parts = (get_option('prefix') / get_option('libdir')).split('/')
@@ -18,9 +20,9 @@ endforeach
 
 tutti_program = executable(
   'tutti',
-  files('main.cpp', 'run.cpp'),
+  files('bench.cpp', 'main.cpp', 'run.cpp'),
   cpp_args: '-DTUTTI_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [base, cli11, launcher],
+  dependencies: [base, bench, cli11, launcher],
   install: true,
   install_rpath: '/'.join(['$ORIGIN'] + up + down),
 )

@@ -27,7 +27,7 @@ std::optional<T> number_in(std::string_view text) {
 /// Adds an option whose one value, called `value_name` in the help, goes to `store` as it was typed.
 inline CLI::Option* add_option(CLI::App& app, const std::string& names, const std::string& value_name,
                                const std::string& help, const std::function<void(const std::string&)>& store) {
-    return app.add_option_function<std::string>(names, store, help)->type_name(value_name);
+    return app.add_option_function<std::string>(names, store, help)->type_name(value_name)->take_last();
 }
 
 /// Returns false if the words ask for help. Throws `Errc::invalid_argument` if they are unusable.

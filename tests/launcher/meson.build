@@ -1,20 +1,23 @@
+troubled_rank = executable('troubled_rank', 'troubled_rank.cpp', dependencies: libtutti, kwargs: test_program)
+
 launcher_test = executable(
   'launcher_test',
-  files('output_test.cpp', 'process.cpp', 'shutdown_test.cpp', 'start_test.cpp'),
+  files('bench_test.cpp', 'job_test.cpp', 'output_test.cpp', 'process.cpp', 'shutdown_test.cpp', 'start_test.cpp'),
   cpp_args: [
+    '-DTROUBLED_RANK="@0@"'.format(troubled_rank.full_path()),
     '-DTUTTI_PROGRAM="@0@"'.format(tutti_program.full_path()),
     '-DTUTTI_VERSION="@0@"'.format(meson.project_version()),
   ],
-  dependencies: [base, unit_test],
+  dependencies: [bench, unit_test],
   kwargs: test_program,
 )
 
-foreach topic : ['output', 'shutdown', 'start']
+foreach topic : ['bench', 'job', 'output', 'shutdown', 'start']
   test(
     topic,
     launcher_test,
     args: '--source-file=*/@0@_test.cpp'.format(topic),
-    depends: tutti_program,
+    depends: [troubled_rank, tutti_program],
     suite: 'launcher',
     timeout: 180,
   )

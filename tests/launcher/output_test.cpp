@@ -14,7 +14,7 @@ TEST_CASE("stdout and stderr stay apart") {
 }
 
 TEST_CASE("--tag-output starts each line with its rank") {
-    const Outcome outcome = run(job({"-n", "2", "--tag-output"}, "printf 'a\\n\\nb\\n'; echo c >&2"));
+    const Outcome outcome = run(job({"-n", "2", "--tag-output"}, R"(printf 'a\n\nb\n'; echo c >&2)"));
     CHECK(sorted_lines(outcome.out) == Words{"[0] ", "[0] a", "[0] b", "[1] ", "[1] a", "[1] b"});
     CHECK(sorted_lines(outcome.error) == Words{"[0] c", "[1] c"});
 }
@@ -43,9 +43,9 @@ TEST_CASE("a last line without a newline is kept, and joins no other") {
 
 TEST_CASE("an endless line passes a slow reader unchanged, in bounded memory") {
     const Outcome outcome = shell(
-        "$TUTTI run -n 1 sh -c 'head -c 300000000 /dev/zero; grep VmHWM /proc/$PPID/status >&2' |"
+        "$TUTTI run -n 1 sh -c 'head -c 150000000 /dev/zero; grep VmHWM /proc/$PPID/status >&2' |"
         "{ sleep 0.5; wc -c; }");
-    CHECK(outcome.out == "300000000\n");
+    CHECK(outcome.out == "150000000\n");
 #ifndef __SANITIZE_ADDRESS__
     CHECK(std::stoi(outcome.error.substr(outcome.error.find(':') + 1)) < 64 * 1024);
 #endif

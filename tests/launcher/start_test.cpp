@@ -162,7 +162,7 @@ TEST_CASE("a hard limit on descriptors that is too low gets one message, and sta
 }
 
 TEST_CASE("every command has help with an example, and the program has a version") {
-    for (const Words& words : {Words{"--help"}, Words{"run", "--help"}}) {
+    for (const Words& words : {Words{"--help"}, Words{"run", "--help"}, Words{"bench", "--help"}}) {
         const Outcome outcome = run(command(words));
         CHECK(outcome.status == 0);
         CHECK(contains(outcome.out, "Example"));

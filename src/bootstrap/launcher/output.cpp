@@ -84,9 +84,10 @@ private:
         if (busy_ || queue_.empty()) return;
         busy_ = true;
         if (!writer_) writer_.emplace(1);
-        asio::post(*writer_, [this, text = std::exchange(queue_, {})] {
-            asio::post(loop_, [this, error = write_all(stream_, text)] { written(error); });
-        });
+        batch_.clear();
+        std::swap(batch_, queue_);
+        asio::post(*writer_,
+                   [this] { asio::post(loop_, [this, error = write_all(stream_, batch_)] { written(error); }); });
     }
 
     void written(int error) {
@@ -101,6 +102,7 @@ private:
     int stream_;
     bool is_terminal_;
     std::string queue_;
+    std::string batch_;                // the thread's while busy
     const void* open_line_ = nullptr;  // its author
     bool busy_ = false;
     int error_ = 0;
@@ -172,7 +174,10 @@ private:
         if (unfinished_.size() > line_limit) pass_on_unfinished();
     }
 
-    void pass_on_unfinished() { sink_.write(this, tag_, std::exchange(unfinished_, {})); }
+    void pass_on_unfinished() {
+        sink_.write(this, tag_, unfinished_);
+        unfinished_.clear();
+    }
 
     void close() {
         pass_on_unfinished();

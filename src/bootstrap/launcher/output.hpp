@@ -9,7 +9,7 @@
 #include "base/descriptor.hpp"
 
 namespace boost::asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming): Asio's name
 }
 
 namespace tutti::detail {

@@ -1,0 +1,40 @@
+// Inputs whose result is known to the bit, in whatever order the ranks are combined.
+#pragma once
+
+#include <tutti/buffer.hpp>
+#include <tutti/options.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+namespace tutti::detail {
+
+/// Gives the value of an element from its index. Values are from 0 to 127, which every type but `bool` holds exactly.
+using Values = std::function<int(std::size_t index)>;
+
+/// The data of one checked operation. Each `seed` gives other values, so that a stale result is a wrong one.
+struct CheckData {
+    ElementType type = ElementType::float32;
+    Op op = Op::sum;
+    int ranks = 1;
+    std::uint64_t seed = 0;
+
+    /// What `rank` contributes to the reduction.
+    Values input(int rank) const;
+
+    Values reduced() const;
+
+    /// For data that is moved and not reduced.
+    Values message_from(int rank) const;
+};
+
+void fill(Buffer buffer, const Values& values);
+
+/// Makes every element differ from its value.
+void poison(Buffer buffer, const Values& values);
+
+std::size_t count_wrong(ConstBuffer buffer, const Values& values);
+
+}  // namespace tutti::detail

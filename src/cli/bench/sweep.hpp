@@ -1,0 +1,41 @@
+// Measures and checks one collective over a range of sizes.
+#pragma once
+
+#include <tutti/task.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "cli/bench/collectives.hpp"
+
+namespace tutti::detail {
+
+struct Sweep {
+    Collective collective = bench_collectives().front();
+    std::vector<std::size_t> sizes{};  ///< In bytes, ascending. Each is rounded down to whole elements.
+    std::vector<ElementType> types{ElementType::float32};
+    std::vector<Op> ops{Op::sum};
+    int root = 0;
+    int warm_ups = 5;
+    int iterations = 20;
+};
+
+struct Measurement {
+    double microseconds = 0;  ///< Of one call: the mean over iterations and ranks.
+    std::uint64_t wrong = 0;  ///< Elements, on all ranks together.
+};
+
+struct Row {
+    std::size_t count = 0;
+    ElementType type = ElementType::float32;
+    Op op = Op::sum;
+    std::optional<Measurement> out_of_place{};
+    Measurement in_place{};
+};
+
+/// Calls `report` on every rank with each row, as it is measured.
+Task<> run_sweep(ProcessSet set, const Sweep& sweep, const std::function<void(const Row&)>& report);
+
+}  // namespace tutti::detail
