@@ -73,7 +73,7 @@ TEST_CASE("pieces compose over subgroups, with partial results between them") {
                     const Chunks mine = Partition(builder.all_chunks(), columns)[row.index()];
                     reduce_scatter(builder, row, builder.all_chunks(), input, partial);
                     across(builder, Group(column, rank / columns), mine, partial, output);
-                    ring_allgather(builder, row, builder.all_chunks(), output);
+                    ring_allgather(builder, row, builder.all_chunks(), output, output);
                     return std::move(builder).finish();
                 });
                 require_sound(schedules, {Collective::allreduce}, "a grid");

@@ -10,8 +10,22 @@
 
 namespace tutti::detail {
 
-/// What a schedule achieves. A broadcast's data is in `output` on every rank, the root too.
-enum class Collective : std::uint8_t { barrier, broadcast, allreduce };
+/// What a schedule achieves. From `reduce_scatter` on, the data is in blocks: there is a chunk for each rank, and they
+/// may differ in length. A rank's *own* chunk has its rank for an index. Scratch memory is laid out like the input, so
+/// a rank must know the lengths of all the input's blocks, even of those that it does not have.
+enum class Collective : std::uint8_t {
+    barrier,
+    broadcast,       ///< The data is in `output` on every rank, the root too.
+    allreduce,       ///< Every rank has all chunks in `input` and in `output`.
+    reduce,          ///< Only the root has an `output`.
+    reduce_scatter,  ///< `input` has all chunks, and `output` the own one.
+    allgather,       ///< `input` has the own chunk, and `output` all.
+    gather,          ///< `input` has the own chunk. Only the root has an `output`, with all.
+    scatter,         ///< Only the root has an `input`, with all chunks. `output` has the own one.
+    /// Input chunk j goes to rank j, and output chunk j comes from rank j. Only the two ranks know how long it is, so
+    /// each step has one chunk, and nothing is passed on.
+    alltoall,
+};
 
 /// What all members of a set know about it alike.
 struct Topology {
@@ -38,10 +52,12 @@ std::span<const Algorithm> algorithms() noexcept;
 /// Null if `collective` has no algorithm of that name.
 const Algorithm* find_algorithm(Collective collective, std::string_view name) noexcept;
 
-/// The fastest algorithm for `bytes` of data. It is on every call's path: no look-up by name.
+/// The fastest algorithm for `bytes` of data, or in the longest block. For alltoall, where ranks may differ in `bytes`,
+/// they do not count. It is on every call's path: no look-up by name.
 const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes) noexcept;
 
-/// The algorithm's schedule. With `in_place`, it is also right when chunk c of the input is chunk c of the output.
+/// The algorithm's schedule. With `in_place`, it is also right when chunk c of the input is chunk c of the output,
+/// wherever both exist. Ranks need not agree on `in_place`.
 Schedule build_schedule(const Algorithm& algorithm, const Role& role, bool in_place);
 
 }  // namespace tutti::detail

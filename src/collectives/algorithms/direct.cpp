@@ -24,11 +24,12 @@ void direct_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks 
     builder.end_round();
 }
 
-void direct_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place) {
+void direct_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
     const int me = group.index();
     const Partition parts(chunks, group.size());
-    for (int peer = me + 1; peer < me + group.size(); ++peer) builder.send(group[peer], parts[me], place);
-    for (int owner = me - 1; owner > me - group.size(); --owner) builder.receive(group[owner], parts[owner], place);
+    for (int peer = me + 1; peer < me + group.size(); ++peer) builder.send(group[peer], parts[me], from);
+    for (int owner = me - 1; owner > me - group.size(); --owner) builder.receive(group[owner], parts[owner], to);
+    keep(builder, parts[me], from, to);
     builder.end_round();
 }
 

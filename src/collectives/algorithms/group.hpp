@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
@@ -48,6 +49,13 @@ public:
 
     constexpr Chunks parts(int first, int count) const noexcept {
         return {start(first), start(first + count) - start(first)};
+    }
+
+    /// `count` parts from the one at `index` on, which wrap round: those up to the last part, and the rest, if any.
+    constexpr std::array<Chunks, 2> arc(int index, int count) const noexcept {
+        const int first = wrap(index, part_count_);
+        const int before_end = std::min(count, part_count_ - first);
+        return {parts(first, before_end), parts(0, count - before_end)};
     }
 
 private:

@@ -13,7 +13,10 @@ bool reads_input(const Step& step) noexcept {
     return step.from == input || (step.action == Action::reduce && step.other == input);
 }
 
-bool writes_output(const Step& step) noexcept { return step.action != Action::send && step.to == output; }
+bool writes_output(const Step& step) noexcept {
+    const bool copies_onto_itself = step.action == Action::copy && step.from == input;
+    return step.action != Action::send && step.to == output && !copies_onto_itself;
+}
 
 /// Whether `reader` has what it needs before `writer` writes, when `writer` is not of a later round.
 bool reads_first(const Step* reader, const Step* writer, std::span<const Step> round) noexcept {

@@ -5,7 +5,7 @@
 // must between them hold every contribution; as a partial result it can feed a further piece.
 //
 // Member i owns part i of `chunks` under `Partition(chunks, group.size())`. The root of a rooted piece is the group's
-// first member.
+// first member, except where parts have owners: those pieces take the root's index.
 #pragma once
 
 #include "collectives/algorithms/builder.hpp"
@@ -16,17 +16,35 @@ namespace tutti::detail {
 // Everyone ends with the reduction of all chunks in `to`.
 void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void halving_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void star_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 
 // Each member ends with the reduction of its own part in `to`.
 void ring_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void direct_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void halving_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 
-// The root ends with the reduction of all chunks in `to`.
+// The root ends with the reduction of all chunks in `to`, which the others do not touch.
+void binomial_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void chain_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void scatter_gather_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void star_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 
-// Each member begins with its own part in `place`, and ends with all parts.
-void ring_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
-void direct_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
+// Each member begins with its own part in `from`, and ends with all parts in `to`, which may be the same place.
+void ring_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void direct_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void bruck_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+
+// Each member begins with its own part in `from`. The root ends with all parts in `to`, which the others do not touch.
+void binomial_gather(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to);
+void star_gather(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to);
+
+// The root begins with all parts in `from`, which the others do not touch. Each member ends with its own part in `to`.
+void binomial_scatter(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to);
+void star_scatter(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to);
+
+// Part j of member i's `from` becomes part i of member j's `to`. All parts must have as many chunks.
+void direct_alltoall(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void pairwise_alltoall(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 
 // Everyone ends with what the root has in `place`. The root writes nothing.
 void binomial_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
@@ -44,6 +62,18 @@ inline constexpr Chunks token{0, 1};
 /// Any reduction, in a group of one.
 inline void reduce_alone(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) {
     builder.convert(chunks, from, to);
+    builder.end_round();
+}
+
+/// Puts a part that stays with this member in `to`. It belongs after the transfers of its round, so that it delays
+/// none.
+inline void keep(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) {
+    if (from != to) builder.copy(chunks, from, to);
+}
+
+/// Any piece that only moves data, in a group of one.
+inline void move_alone(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) {
+    keep(builder, chunks, from, to);
     builder.end_round();
 }
 

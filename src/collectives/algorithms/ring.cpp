@@ -19,12 +19,14 @@ void ring_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks ch
     }
 }
 
-void ring_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place) {
+void ring_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    if (group.size() == 1) return move_alone(builder, chunks, from, to);
     const int me = group.index();
     const Partition parts(chunks, group.size());
     for (int hop = 1; hop < group.size(); ++hop) {
-        builder.send(group[me + 1], parts[me - hop + 1], place);
-        builder.receive(group[me - 1], parts[me - hop], place);
+        builder.send(group[me + 1], parts[me - hop + 1], hop == 1 ? from : to);
+        builder.receive(group[me - 1], parts[me - hop], to);
+        if (hop == 1) keep(builder, parts[me], from, to);
         builder.end_round();
     }
 }
@@ -40,8 +42,15 @@ void scatter_allgather_broadcast(ScheduleBuilder& builder, const Group& group, C
     } else {
         builder.receive(group[0], parts[group.index() - 1], place);
         builder.end_round();
-        ring_allgather(builder, group.slice(1, others), chunks, place);
+        ring_allgather(builder, group.slice(1, others), chunks, place, place);
     }
+}
+
+// All members share the arithmetic, and the root receives less than twice the data.
+void scatter_gather_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    const Place own_result = group.index() == 0 ? to : builder.new_plane(to.form);
+    ring_reduce_scatter(builder, group, chunks, from, own_result);
+    star_gather(builder, group, 0, chunks, own_result, to);
 }
 
 }  // namespace tutti::detail

@@ -38,7 +38,7 @@ inline constexpr Place output{Storage::output};
 enum class Action : std::uint8_t {
     send,            ///< `from` goes to `peer`.
     receive,         ///< `to` = what `peer` sends, unchanged.
-    copy,            ///< `to` = `from`, unchanged.
+    copy,            ///< `to` = `from`, unchanged. Where they are the same memory, it touches nothing.
     receive_reduce,  ///< `to` = `from` op what `peer` sends; the other way round if `other_first`.
     reduce,          ///< `to` = `from` op `other`; the other way round if `other_first`.
     convert,         ///< `to` = the reduction of `from` alone.

@@ -24,6 +24,35 @@ void star_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks,
     builder.end_round();
 }
 
+void star_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    star_reduce(builder, group, chunks, from, to);
+    star_broadcast(builder, group, chunks, to);
+}
+
+void star_gather(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to) {
+    const int me = group.index();
+    const Partition parts(chunks, group.size());
+    if (me == root) {
+        for (int owner = me + 1; owner < me + group.size(); ++owner) builder.receive(group[owner], parts[owner], to);
+        keep(builder, parts[me], from, to);
+    } else {
+        builder.send(group[root], parts[me], from);
+    }
+    builder.end_round();
+}
+
+void star_scatter(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to) {
+    const int me = group.index();
+    const Partition parts(chunks, group.size());
+    if (me == root) {
+        for (int owner = me + 1; owner < me + group.size(); ++owner) builder.send(group[owner], parts[owner], from);
+        keep(builder, parts[me], from, to);
+    } else {
+        builder.receive(group[root], parts[me], to);
+    }
+    builder.end_round();
+}
+
 void star_barrier(ScheduleBuilder& builder, const Group& group) {
     // Each receive of a round needs a plane of its own, and planes have 16-bit indices.
     constexpr int arrivals_per_round = 256;

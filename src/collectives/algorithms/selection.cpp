@@ -1,0 +1,111 @@
+// Which algorithm is the fastest. All members must choose alike, so a choice rests only on what they share.
+#include <bit>
+
+#include "collectives/algorithms/algorithms.hpp"
+#include "collectives/algorithms/table.hpp"
+
+namespace tutti::detail {
+namespace {
+
+using enum Collective;
+
+/// A name that is not in the table does not compile.
+consteval const Algorithm& named(Collective collective, std::string_view name) {
+    return table::entries.at(table::position_of(collective, name));
+}
+
+constexpr std::size_t kib = 1024;
+
+/// Where ranks take turns on the cores, each round that depends on another rank costs a context switch. Few rounds then
+/// matter more than an even load.
+bool takes_turns(const Topology& topology) noexcept { return topology.crowded && topology.one_host; }
+
+const Algorithm& select_barrier(const Topology& topology) noexcept {
+    if (topology.size > 2 && takes_turns(topology)) return named(barrier, "star");
+    return named(barrier, "dissemination");
+}
+
+const Algorithm& select_broadcast(const Topology& topology, std::size_t bytes) noexcept {
+    const auto size = static_cast<std::size_t>(topology.size);
+    if (takes_turns(topology)) return named(broadcast, "star");
+    if (size <= 2 || bytes <= 32 * kib || bytes / size < 4 * kib) return named(broadcast, "binomial");
+    // A chain is idle while it fills and drains, so it needs many more segments than links.
+    if (bytes / size < 2048 * kib) return named(broadcast, "scatter_allgather");
+    return named(broadcast, "chain");
+}
+
+const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes) noexcept {
+    const auto size = static_cast<std::size_t>(topology.size);
+    if (size > 2 && takes_turns(topology)) {
+        if (bytes <= 32 * kib) return named(allreduce, "star");
+        return named(allreduce, "direct");
+    }
+    if (bytes <= (topology.one_host ? 8 : 32) * kib) return named(allreduce, "recursive_doubling");
+    // Unless the size is a power of two, halving and doubling moves all the data twice more than a ring does.
+    const std::size_t least_ring_chunk = (std::has_single_bit(size) ? 128 : 16) * kib;
+    if (size > 3 && bytes / size < least_ring_chunk) return named(allreduce, "halving_doubling");
+    return named(allreduce, "ring");
+}
+
+/// With so few members, passing data on would save each at most one message, and cost a round.
+bool favours_one_round(const Topology& topology) noexcept { return topology.size <= 4 || takes_turns(topology); }
+
+const Algorithm& select_reduce(const Topology& topology, std::size_t bytes) noexcept {
+    const auto size = static_cast<std::size_t>(topology.size);
+    if (takes_turns(topology)) return named(reduce, "star");
+    if (size <= 2 || bytes <= 32 * kib || bytes / size < 4 * kib) return named(reduce, "binomial");
+    if (bytes / size < 2048 * kib) return named(reduce, "scatter_gather");
+    return named(reduce, "chain");
+}
+
+const Algorithm& select_reduce_scatter(const Topology& topology, std::size_t block_bytes) noexcept {
+    if (favours_one_round(topology)) return named(reduce_scatter, "direct");
+    if (block_bytes <= 32 * kib) return named(reduce_scatter, "recursive_halving");
+    return named(reduce_scatter, "ring");
+}
+
+const Algorithm& select_allgather(const Topology& topology, std::size_t block_bytes) noexcept {
+    if (favours_one_round(topology)) return named(allgather, "direct");
+    if (block_bytes <= 32 * kib) return named(allgather, "bruck");
+    return named(allgather, "ring");
+}
+
+/// The root of a gather or a scatter moves every block in any case. A tree spares it only messages, and moves blocks
+/// several times for that.
+bool favours_tree(const Topology& topology, std::size_t block_bytes) noexcept {
+    return !favours_one_round(topology) && block_bytes <= 2 * kib;
+}
+
+const Algorithm& select_gather(const Topology& topology, std::size_t block_bytes) noexcept {
+    if (favours_tree(topology, block_bytes)) return named(gather, "binomial");
+    return named(gather, "star");
+}
+
+const Algorithm& select_scatter(const Topology& topology, std::size_t block_bytes) noexcept {
+    if (favours_tree(topology, block_bytes)) return named(scatter, "binomial");
+    return named(scatter, "star");
+}
+
+const Algorithm& select_alltoall(const Topology& topology) noexcept {
+    if (topology.size <= 32 || takes_turns(topology)) return named(alltoall, "direct");
+    return named(alltoall, "pairwise");
+}
+
+}  // namespace
+
+const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes) noexcept {
+    switch (collective) {
+    case barrier: return select_barrier(topology);
+    case broadcast: return select_broadcast(topology, bytes);
+    case allreduce: return select_allreduce(topology, bytes);
+    case reduce: return select_reduce(topology, bytes);
+    case reduce_scatter: return select_reduce_scatter(topology, bytes);
+    case allgather: return select_allgather(topology, bytes);
+    case gather: return select_gather(topology, bytes);
+    case scatter: return select_scatter(topology, bytes);
+    case alltoall: break;
+    }
+    return select_alltoall(topology);
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,105 @@
+// Every algorithm, put together from pieces. It is a header so that selection can look names up at compile time.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "collectives/algorithms/algorithms.hpp"
+#include "collectives/algorithms/pieces.hpp"
+
+namespace tutti::detail::table {
+
+// How many chunks an algorithm cuts a segment into, for a set of `size`.
+constexpr int one_chunk(int /*size*/) { return 1; }
+constexpr int chunk_per_member(int size) { return size; }
+constexpr int chunk_per_receiver(int size) { return std::max(size - 1, 1); }
+constexpr int power_of_two_chunks(int size) { return static_cast<int>(std::bit_floor<unsigned>(size)); }
+
+inline Group everyone(const Role& role) { return Group::whole_set(role.topology.size, role.rank); }
+
+template <auto Barrier>
+Schedule build_barrier(const Role& role) {
+    ScheduleBuilder builder(token.end());
+    Barrier(builder, everyone(role));
+    return std::move(builder).finish();
+}
+
+template <auto ChunkCount, auto Broadcast>
+Schedule build_broadcast(const Role& role) {
+    ScheduleBuilder builder(ChunkCount(role.topology.size));
+    Broadcast(builder, everyone(role).starting_at(role.root), builder.all_chunks(), output);
+    return std::move(builder).finish();
+}
+
+template <auto ChunkCount, auto Reduce>
+Schedule build_reduce(const Role& role) {
+    ScheduleBuilder builder(ChunkCount(role.topology.size));
+    Reduce(builder, everyone(role).starting_at(role.root), builder.all_chunks(), input, output);
+    return std::move(builder).finish();
+}
+
+/// `Gather` is needed where `Reduce` leaves each member with only its own part of the result.
+template <auto ChunkCount, auto Reduce, auto... Gather>
+Schedule build_allreduce(const Role& role) {
+    ScheduleBuilder builder(ChunkCount(role.topology.size));
+    const Group group = everyone(role);
+    Reduce(builder, group, builder.all_chunks(), input, output);
+    (Gather(builder, group, builder.all_chunks(), output, output), ...);
+    return std::move(builder).finish();
+}
+
+template <auto Piece>
+Schedule build_in_blocks(const Role& role) {
+    ScheduleBuilder builder(role.topology.size);
+    Piece(builder, everyone(role), builder.all_chunks(), input, output);
+    return std::move(builder).finish();
+}
+
+template <auto Piece>
+Schedule build_rooted_in_blocks(const Role& role) {
+    ScheduleBuilder builder(role.topology.size);
+    Piece(builder, everyone(role), role.root, builder.all_chunks(), input, output);
+    return std::move(builder).finish();
+}
+
+using enum Collective;
+
+inline constexpr auto entries = std::to_array<Algorithm>({
+    {barrier, "dissemination", build_barrier<dissemination_barrier>},
+    {barrier, "star", build_barrier<star_barrier>},
+    {broadcast, "binomial", build_broadcast<one_chunk, binomial_broadcast>},
+    {broadcast, "chain", build_broadcast<one_chunk, chain_broadcast>},
+    {broadcast, "scatter_allgather", build_broadcast<chunk_per_receiver, scatter_allgather_broadcast>},
+    {broadcast, "star", build_broadcast<one_chunk, star_broadcast>},
+    {allreduce, "recursive_doubling", build_allreduce<one_chunk, recursive_doubling_allreduce>},
+    {allreduce, "halving_doubling", build_allreduce<power_of_two_chunks, halving_doubling_allreduce>},
+    {allreduce, "ring", build_allreduce<chunk_per_member, ring_reduce_scatter, ring_allgather>},
+    {allreduce, "direct", build_allreduce<chunk_per_member, direct_reduce_scatter, direct_allgather>},
+    {allreduce, "star", build_allreduce<one_chunk, star_allreduce>},
+    {reduce, "binomial", build_reduce<one_chunk, binomial_reduce>},
+    {reduce, "chain", build_reduce<one_chunk, chain_reduce>},
+    {reduce, "scatter_gather", build_reduce<chunk_per_member, scatter_gather_reduce>},
+    {reduce, "star", build_reduce<one_chunk, star_reduce>},
+    {reduce_scatter, "recursive_halving", build_in_blocks<halving_reduce_scatter>},
+    {reduce_scatter, "ring", build_in_blocks<ring_reduce_scatter>},
+    {reduce_scatter, "direct", build_in_blocks<direct_reduce_scatter>},
+    {allgather, "bruck", build_in_blocks<bruck_allgather>},
+    {allgather, "ring", build_in_blocks<ring_allgather>},
+    {allgather, "direct", build_in_blocks<direct_allgather>},
+    {gather, "binomial", build_rooted_in_blocks<binomial_gather>},
+    {gather, "star", build_rooted_in_blocks<star_gather>},
+    {scatter, "binomial", build_rooted_in_blocks<binomial_scatter>},
+    {scatter, "star", build_rooted_in_blocks<star_scatter>},
+    {alltoall, "direct", build_in_blocks<direct_alltoall>},
+    {alltoall, "pairwise", build_in_blocks<pairwise_alltoall>},
+});
+
+/// The number of entries, if there is no such algorithm.
+constexpr std::size_t position_of(Collective collective, std::string_view name) noexcept {
+    const auto matches = [&](const Algorithm& entry) { return entry.collective == collective && entry.name == name; };
+    return std::ranges::find_if(entries, matches) - entries.begin();
+}
+
+}  // namespace tutti::detail::table
