@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "collectives/algorithms/pieces.hpp"
+#include "schedules/buffers.hpp"
 #include "schedules/verifier.hpp"
 
 namespace tutti::detail {
@@ -15,9 +16,17 @@ namespace {
 
 constexpr int most_ranks = 33;
 
-std::vector<Schedule> schedules_of(const Algorithm& algorithm, int size, int root = 0, bool in_place = false) {
+std::vector<Schedule> schedules_of(const Algorithm& algorithm, int size, int root = 0,
+                                   InPlace in_place = InPlace::nowhere) {
     const Topology topology{.size = size};
-    return for_each_rank(size, [&](int rank) { return build_schedule(algorithm, {topology, rank, root}, in_place); });
+    const Problem problem{algorithm.collective, root, in_place};
+    return for_each_rank(
+        size, [&](int rank) { return build_schedule(algorithm, {topology, rank, root}, problem.is_in_place(rank)); });
+}
+
+bool has_root(Collective collective) {
+    using enum Collective;
+    return collective == broadcast || collective == reduce || collective == gather || collective == scatter;
 }
 
 const Algorithm& allreduce(std::string_view name) { return *find_algorithm(Collective::allreduce, name); }
@@ -25,15 +34,13 @@ const Algorithm& allreduce(std::string_view name) { return *find_algorithm(Colle
 void require_sound(std::span<const Schedule> schedules, const Problem& problem, std::string_view name) {
     const Verdict verdict = verify(schedules, problem);
     REQUIRE_MESSAGE(verdict.defect == Defect::none,
-                    fmt::format("{} on {} ranks, root {}, in place {}: {}", name, schedules.size(), problem.root,
-                                problem.in_place, verdict.explanation));
+                    fmt::format("{} on {} ranks, root {}, rank 0 in place {}: {}", name, schedules.size(), problem.root,
+                                problem.is_in_place(0), verdict.explanation));
 }
 
-void require_sound(const Algorithm& algorithm, int size, int root) {
-    for (const bool in_place : {false, true}) {
-        require_sound(schedules_of(algorithm, size, root, in_place), {algorithm.collective, root, in_place},
-                      algorithm.name);
-    }
+void require_sound(const Algorithm& algorithm, int size, int root, InPlace in_place) {
+    require_sound(schedules_of(algorithm, size, root, in_place), {algorithm.collective, root, in_place},
+                  algorithm.name);
 }
 
 int chunks_sent(const Schedule& schedule) {
@@ -45,20 +52,28 @@ int chunks_sent(const Schedule& schedule) {
 TEST_CASE("every algorithm is sound for 1 to 33 ranks and every root, in place or not") {
     for (const Algorithm& algorithm : algorithms()) {
         for (int size = 1; size <= most_ranks; ++size) {
-            const int roots = algorithm.collective == Collective::broadcast ? size : 1;
-            for (int root = 0; root < roots; ++root) require_sound(algorithm, size, root);
+            for (int root = 0; root < (has_root(algorithm.collective) ? size : 1); ++root) {
+                require_sound(algorithm, size, root, InPlace::nowhere);
+                require_sound(algorithm, size, root, InPlace::everywhere);
+            }
         }
     }
 }
 
+TEST_CASE("every algorithm is sound when only some ranks are in place") {
+    for (const Algorithm& algorithm : algorithms()) {
+        for (int size = 2; size <= most_ranks; ++size) require_sound(algorithm, size, size / 2, InPlace::on_even_ranks);
+    }
+}
+
 TEST_CASE("every algorithm is sound for some hundreds of ranks") {
-    for (const Algorithm& algorithm : algorithms()) require_sound(algorithm, 259, 100);
+    for (const Algorithm& algorithm : algorithms()) require_sound(algorithm, 259, 100, InPlace::on_even_ranks);
 }
 
 TEST_CASE("pieces compose over subgroups, with partial results between them") {
     using Reduce = void (*)(ScheduleBuilder&, const Group&, Chunks, Place, Place);
     constexpr int chunk_count = 7;  // Parts are uneven, and some are empty.
-    for (const Reduce reduce_scatter : {ring_reduce_scatter, direct_reduce_scatter}) {
+    for (const Reduce reduce_scatter : {ring_reduce_scatter, direct_reduce_scatter, halving_reduce_scatter}) {
         for (const Reduce across : {recursive_doubling_allreduce, halving_doubling_allreduce}) {
             for (const auto& shape : {std::pair{1, 3}, {3, 1}, {2, 2}, {3, 5}, {6, 3}, {4, 8}}) {
                 const int rows = shape.first;
@@ -95,7 +110,7 @@ TEST_CASE("in place, allreduce copies nothing, except by recursive doubling on t
     for (const Algorithm& algorithm : algorithms()) {
         if (algorithm.collective != Collective::allreduce) continue;
         for (int size = algorithm.name == "recursive_doubling" ? 4 : 1; size <= most_ranks; ++size) {
-            for (const Schedule& schedule : schedules_of(algorithm, size, 0, true)) {
+            for (const Schedule& schedule : schedules_of(algorithm, size, 0, InPlace::everywhere)) {
                 REQUIRE(std::ranges::count(schedule.steps, Action::copy, &Step::action) == 0);
             }
         }
@@ -122,6 +137,63 @@ TEST_CASE("recursive doubling takes a logarithmic number of rounds") {
         const std::size_t doublings = std::bit_width(size) - 1;
         for (const Schedule& schedule : schedules_of(allreduce("recursive_doubling"), static_cast<int>(size))) {
             REQUIRE(schedule.round_count() <= doublings + (std::has_single_bit(size) ? 0 : 2));
+        }
+    }
+}
+
+TEST_CASE("reduce_scatter, allgather and alltoall send one block for each other rank") {
+    for (const Algorithm& algorithm : algorithms()) {
+        if (!is_in_blocks(algorithm.collective) || has_root(algorithm.collective)) continue;
+        for (int size = 1; size <= most_ranks; ++size) {
+            for (const Schedule& schedule : schedules_of(algorithm, size)) REQUIRE(chunks_sent(schedule) == size - 1);
+        }
+    }
+}
+
+TEST_CASE("Bruck's pattern takes a logarithmic number of rounds at any size") {
+    for (const Algorithm* algorithm : {find_algorithm(Collective::allgather, "bruck"),
+                                       find_algorithm(Collective::reduce_scatter, "recursive_halving")}) {
+        for (unsigned size = 2; size <= most_ranks; ++size) {
+            for (const Schedule& schedule : schedules_of(*algorithm, static_cast<int>(size))) {
+                REQUIRE(schedule.round_count() == std::bit_width(size - 1));
+            }
+        }
+    }
+}
+
+TEST_CASE("an allgather sends the own block from the input, without waiting for its copy") {
+    for (const Algorithm& algorithm : algorithms()) {
+        if (algorithm.collective != Collective::allgather) continue;
+        for (const Schedule& schedule : schedules_of(algorithm, 7)) {
+            CHECK(schedule.round(0).front().action == Action::send);
+            CHECK(schedule.round(0).front().from == input);
+            CHECK(schedule.round(0).back().action == Action::copy);
+        }
+    }
+}
+
+TEST_CASE("of reduce and the collectives on blocks, only alltoall has more to do in place") {
+    for (const Algorithm& algorithm : algorithms()) {
+        if (algorithm.collective < Collective::reduce || algorithm.collective == Collective::alltoall) continue;
+        for (int size = 1; size <= most_ranks; ++size) {
+            const auto step_count = [](const Schedule& schedule) { return schedule.steps.size(); };
+            REQUIRE(std::ranges::equal(schedules_of(algorithm, size, size / 2),
+                                       schedules_of(algorithm, size, size / 2, InPlace::everywhere), {}, step_count,
+                                       step_count));
+        }
+    }
+}
+
+TEST_CASE("for two ranks, reduce and the collectives on blocks take one round and no scratch memory") {
+    using enum Collective;
+    for (const Collective collective : {reduce, reduce_scatter, allgather, gather, scatter, alltoall}) {
+        for (const Topology topology : {Topology{2}, Topology{2, false}, Topology{2, true, true}}) {
+            for (const std::size_t bytes : {0UL, 1UL << 16, 1UL << 30}) {
+                for (const Schedule& schedule : schedules_of(select_algorithm(collective, topology, bytes), 2, 1)) {
+                    REQUIRE(schedule.round_count() == 1);
+                    REQUIRE(schedule.planes.empty());
+                }
+            }
         }
     }
 }
@@ -156,6 +228,15 @@ TEST_CASE("selection keeps to the collective") {
                     REQUIRE(select_algorithm(algorithm.collective, topology, bytes).collective == algorithm.collective);
                 }
             }
+        }
+    }
+}
+
+TEST_CASE("selection for alltoall ignores the bytes, in which ranks may differ") {
+    for (const int size : {2, 8, 100}) {
+        for (const Topology topology : {Topology{size}, Topology{size, false}, Topology{size, true, true}}) {
+            CHECK(&select_algorithm(Collective::alltoall, topology, 0) ==
+                  &select_algorithm(Collective::alltoall, topology, 1UL << 40));
         }
     }
 }

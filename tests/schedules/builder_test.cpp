@@ -9,8 +9,6 @@
 namespace tutti::detail {
 namespace {
 
-bool same(Chunks left, Chunks right) { return left.first == right.first && left.count == right.count; }
-
 Schedule in_place(ScheduleBuilder builder) {
     Schedule schedule = std::move(builder).finish();
     protect_input(schedule);
@@ -45,7 +43,7 @@ TEST_CASE("empty steps, empty rounds and unused planes are left out") {
     CHECK(schedule.round_ends == std::vector<std::size_t>{2});
     REQUIRE(schedule.planes.size() == 1);
     CHECK(schedule.planes[0].form == Form::partial);
-    CHECK(same(schedule.planes[0].chunks, {3, 4}));
+    CHECK(schedule.planes[0].chunks == Chunks{3, 4});
     CHECK(schedule.steps[0].to.plane == 0);
 }
 
@@ -62,13 +60,22 @@ TEST_CASE("in place, only the steps that come too late read a copy of the input"
     const Schedule schedule = in_place(std::move(builder));
     REQUIRE(schedule.round_ends == std::vector<std::size_t>{2, 3, 6, 7});
     const Place saved = schedule.steps[0].to;
-    CHECK(same(schedule.steps[0].chunks, {2, 1}));
-    CHECK(same(schedule.steps[1].chunks, {5, 2}));
-    CHECK(same(schedule.planes.at(saved.plane).chunks, {2, 5}));
+    CHECK(schedule.steps[0].chunks == Chunks{2, 1});
+    CHECK(schedule.steps[1].chunks == Chunks{5, 2});
+    CHECK(schedule.planes.at(saved.plane).chunks == Chunks{2, 5});
     CHECK(schedule.steps[2].from == input);
     CHECK(schedule.steps[4].from == saved);
     CHECK(schedule.steps[5].from == input);
     CHECK(schedule.steps[6].from == saved);
+}
+
+TEST_CASE("in place, a copy of the input to the output spoils it for nobody") {
+    ScheduleBuilder builder(1);
+    builder.send(1, {0, 1}, input);
+    builder.copy({0, 1}, input, output);
+    builder.end_round();
+    builder.send(2, {0, 1}, input);
+    CHECK(in_place(std::move(builder)).planes.empty());
 }
 
 TEST_CASE("in place, a fold reads the input itself if only a later fold writes the output") {

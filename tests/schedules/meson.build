@@ -3,7 +3,14 @@ test(
   'schedules',
   executable(
     'schedules_test',
-    files('algorithms_test.cpp', 'builder_test.cpp', 'structure.cpp', 'verifier.cpp', 'verifier_test.cpp'),
+    files(
+      'algorithms_test.cpp',
+      'buffers.cpp',
+      'builder_test.cpp',
+      'structure.cpp',
+      'verifier.cpp',
+      'verifier_test.cpp',
+    ),
     dependencies: [unit_test, algorithms, base],
     kwargs: test_program + {'override_options': ['optimization=1']},
   ),

@@ -7,18 +7,6 @@
 namespace tutti::detail {
 namespace {
 
-/// Calls `use(place, writes)` for each place that `step` reads or writes.
-template <class Use>
-void for_each_place(const Step& step, Use use) {
-    if (step.action != Action::receive) use(step.from, false);
-    if (step.action == Action::reduce) use(step.other, false);
-    if (step.action != Action::send) use(step.to, true);
-}
-
-bool lies_within(Chunks inner, Chunks outer) noexcept {
-    return inner.count > 0 && inner.first >= outer.first && inner.end() <= outer.end();
-}
-
 void check_rounds(const Schedule& schedule, int rank) {
     std::size_t begin = 0;
     for (const std::size_t end : schedule.round_ends) {
@@ -63,7 +51,7 @@ void check_peers(const Schedule& schedule, int rank, int size) {
     }
 }
 
-// The folds of a round take turns, so together they count as one user of a chunk.
+// The folds of a round take turns, so together they count as one user of a chunk. A copy onto itself is no user.
 void check_overlaps(const Schedule& schedule, int rank, bool in_place) {
     struct Use {
         std::size_t round = SIZE_MAX;
@@ -75,6 +63,7 @@ void check_overlaps(const Schedule& schedule, int rank, bool in_place) {
     std::vector<Use> uses(addresses.count());
     for (std::size_t round = 0; round < schedule.round_count(); ++round) {
         for (const Step& step : schedule.round(round)) {
+            if (in_place && step.action == Action::copy && step.from == input && step.to == output) continue;
             const Step* user = is_fold(step.action) ? nullptr : &step;
             for_each_place(step, [&](Place place, bool writes) {
                 for (int chunk = step.chunks.first; chunk < step.chunks.end(); ++chunk) {
@@ -117,7 +106,7 @@ void check_structure(std::span<const Schedule> schedules, int rank, bool in_plac
     check_overlaps(schedule, rank, in_place);
 }
 
-std::vector<std::vector<std::size_t>> pair_transfers(std::span<const Schedule> schedules) {
+Pairing pair_transfers(std::span<const Schedule> schedules) {
     const int size = static_cast<int>(schedules.size());
     std::vector<std::map<std::pair<int, std::uint32_t>, std::size_t>> unclaimed(size);  // by peer and ordinal
     for (int rank = 0; rank < size; ++rank) {
@@ -127,7 +116,7 @@ std::vector<std::vector<std::size_t>> pair_transfers(std::span<const Schedule> s
         }
     }
 
-    std::vector<std::vector<std::size_t>> sends(size);
+    Pairing sends(size);
     for (int rank = 0; rank < size; ++rank) {
         sends[rank].resize(schedules[rank].steps.size());
         for (std::size_t index = 0; index < sends[rank].size(); ++index) {

@@ -25,6 +25,18 @@ constexpr bool receives(const Step& step) noexcept {
     return step.action == Action::receive || step.action == Action::receive_reduce;
 }
 
+/// Calls `use(place, writes)` for each place that `step` reads or writes.
+template <class Use>
+void for_each_place(const Step& step, Use use) {
+    if (step.action != Action::receive) use(step.from, false);
+    if (step.action == Action::reduce) use(step.other, false);
+    if (step.action != Action::send) use(step.to, true);
+}
+
+constexpr bool lies_within(Chunks inner, Chunks outer) noexcept {
+    return inner.count > 0 && inner.first >= outer.first && inner.end() <= outer.end();
+}
+
 /// Gives each chunk of each place of one rank a number. In place, the input has the output's numbers.
 class Addresses {
 public:
@@ -43,6 +55,8 @@ private:
 void check_structure(std::span<const Schedule> schedules, int rank, bool in_place);
 
 /// For each rank and each of its steps that receives, the index of the matching send among its peer's steps.
-std::vector<std::vector<std::size_t>> pair_transfers(std::span<const Schedule> schedules);
+using Pairing = std::vector<std::vector<std::size_t>>;
+
+Pairing pair_transfers(std::span<const Schedule> schedules);
 
 }  // namespace tutti::detail

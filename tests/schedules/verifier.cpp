@@ -1,12 +1,11 @@
 #include "schedules/verifier.hpp"
 
-#include <algorithm>
-#include <array>
 #include <bitset>
 #include <map>
 #include <stdexcept>
 #include <utility>
 
+#include "schedules/buffers.hpp"
 #include "schedules/structure.hpp"
 
 namespace tutti::detail {
@@ -90,9 +89,12 @@ struct Member {
 /// before it. No steps of a round overlap, so any other timing gives the same values.
 class Simulation {
 public:
-    Simulation(std::span<const Schedule> schedules, bool in_place)
-        : sends_(pair_transfers(schedules)), trees_(static_cast<int>(schedules.size())) {
-        for (int rank = 0; rank < std::ssize(schedules); ++rank) members_.emplace_back(schedules[rank], rank, in_place);
+    Simulation(std::span<const Schedule> schedules, Pairing sends, const Problem& problem)
+        : sends_(std::move(sends)), trees_(static_cast<int>(schedules.size())) {
+        members_.reserve(schedules.size());
+        for (int rank = 0; rank < std::ssize(schedules); ++rank) {
+            members_.emplace_back(schedules[rank], rank, problem.is_in_place(rank));
+        }
     }
 
     std::span<Member> members() { return members_; }
@@ -184,73 +186,81 @@ private:
         }
     }
 
-    std::vector<std::vector<std::size_t>> sends_;
+    Pairing sends_;
     Trees trees_;
     std::vector<Member> members_;
 };
 
-/// What a collective begins with and must end with, on one member.
-struct Goal {
-    Collective collective;
-    void (*prepare)(Member& member, int root);
-    void (*check)(const Member& member, std::span<const Member> all, int root);
-};
-
-void fill(Member& member, Place place) {
-    for (int chunk = 0; chunk < member.schedule.chunk_count; ++chunk)
-        member.write(place, chunk, member.original(chunk));
+/// Gives the member the data that it begins with.
+void prepare(Member& member, const Problem& problem) {
+    const Place place = problem.collective == Collective::broadcast && member.rank == problem.root ? output : input;
+    const Chunks held = held_chunks(place, problem, member.rank, member.schedule.chunk_count);
+    for (int chunk = held.first; chunk < held.end(); ++chunk) member.write(place, chunk, member.original(chunk));
 }
 
-void fill_input(Member& member, int /*root*/) { fill(member, input); }
-
-void fill_output_of_root(Member& member, int root) {
-    if (member.rank == root) fill(member, output);
-}
-
-void check_barrier(const Member& member, std::span<const Member> all, int /*root*/) {
+void check_waited(const Member& member, std::span<const Member> all) {
     for (const Member& other : all) {
         if (!member.heard[other.rank]) reject(Defect::early_exit, member.rank, "does not wait for rank {}", other.rank);
     }
 }
 
-void check_broadcast(const Member& member, std::span<const Member> all, int root) {
-    for (int chunk = 0; chunk < member.schedule.chunk_count; ++chunk) {
-        if (member.at(output, chunk) != all[root].original(chunk)) {
-            reject(Defect::wrong_result, member.rank, "lacks the root's chunk {}", chunk);
-        }
+void check_moved(const Member& member, int chunk, const Member& source, int source_chunk) {
+    if (member.at(output, chunk) != source.original(source_chunk)) {
+        reject(Defect::wrong_result, member.rank, "lacks chunk {} of rank {}", source_chunk, source.rank);
     }
 }
 
-void check_allreduce(const Member& member, std::span<const Member> all, int /*root*/) {
-    for (int chunk = 0; chunk < member.schedule.chunk_count; ++chunk) {
-        const Value result = member.at(output, chunk);
-        if (result.stage != Stage::final || result.chunk != chunk) {
-            reject(Defect::wrong_result, member.rank, "lacks the result for chunk {}", chunk);
-        }
-        if (result != all[0].at(output, chunk)) {
-            reject(Defect::different_trees, member.rank, "reduces chunk {} in another order than rank 0", chunk);
-        }
+void check_reduced(const Member& member, int chunk) {
+    const Value result = member.at(output, chunk);
+    if (result.stage != Stage::final || result.chunk != chunk) {
+        reject(Defect::wrong_result, member.rank, "lacks the result for chunk {}", chunk);
     }
 }
 
-constexpr auto goals = std::to_array<Goal>({
-    {Collective::barrier, fill_input, check_barrier},
-    {Collective::broadcast, fill_output_of_root, check_broadcast},
-    {Collective::allreduce, fill_input, check_allreduce},
-});
+void check_reduced_alike(const Member& member, int chunk, const Member& other) {
+    check_reduced(member, chunk);
+    if (member.at(output, chunk) != other.at(output, chunk)) {
+        reject(Defect::different_trees, member.rank, "reduces chunk {} in another order than rank {}", chunk,
+               other.rank);
+    }
+}
+
+/// What the collective promises of one chunk of the member's output.
+void check_goal(const Member& member, int chunk, std::span<const Member> all, const Problem& problem) {
+    using enum Collective;
+    switch (problem.collective) {
+    case barrier: return check_waited(member, all);
+    case allreduce: return check_reduced_alike(member, chunk, all[0]);
+    case reduce:
+    case reduce_scatter: return check_reduced(member, chunk);
+    case broadcast:
+    case scatter: return check_moved(member, chunk, all[problem.root], chunk);
+    case allgather:
+    case gather: return check_moved(member, chunk, all[chunk], chunk);
+    case alltoall: return check_moved(member, chunk, all[chunk], member.rank);
+    }
+}
 
 }  // namespace
 
 Verdict verify(std::span<const Schedule> schedules, const Problem& problem) {
-    const auto* goal = std::ranges::find(goals, problem.collective, &Goal::collective);
-    if (goal == goals.end()) throw std::invalid_argument("the verifier has no goal for this collective");
     if (schedules.size() > most_verified_ranks) throw std::invalid_argument("too many ranks for the verifier");
     try {
-        for (int rank = 0; rank < std::ssize(schedules); ++rank) check_structure(schedules, rank, problem.in_place);
-        Simulation simulation(schedules, problem.in_place);
-        for (Member& member : simulation.members()) goal->prepare(member, problem.root);
+        for (int rank = 0; rank < std::ssize(schedules); ++rank) {
+            check_structure(schedules, rank, problem.is_in_place(rank));
+        }
+        Pairing sends = pair_transfers(schedules);
+        check_buffers(schedules, sends, problem);
+
+        Simulation simulation(schedules, std::move(sends), problem);
+        for (Member& member : simulation.members()) prepare(member, problem);
         simulation.run();
-        for (const Member& member : simulation.members()) goal->check(member, simulation.members(), problem.root);
+        for (const Member& member : simulation.members()) {
+            const Chunks held = held_chunks(output, problem, member.rank, member.schedule.chunk_count);
+            for (int chunk = held.first; chunk < held.end(); ++chunk) {
+                check_goal(member, chunk, simulation.members(), problem);
+            }
+        }
     } catch (const Rejection& rejection) {
         return rejection.verdict;
     }

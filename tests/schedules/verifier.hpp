@@ -17,6 +17,8 @@ enum class Defect : std::uint8_t {
     wrong_form,             ///< Elements would be taken for a partial result, or the other way round.
     wrong_ordinal,          ///< An ordinal does not count the chunks that went before.
     unpaired,               ///< A send has no receive of as many chunks, or a receive no send.
+    absent_chunk,           ///< A step uses a chunk of the input or the output that its rank does not have.
+    wrong_length,           ///< A chunk goes where one of another length may belong.
     overlap,                ///< A step writes what another uses at the same time.
     input_written,          ///< A step writes the input, or reads it after the output has replaced it.
     deadlock,               ///< Ranks wait for each other, when no send is buffered.
@@ -34,10 +36,17 @@ struct Verdict {
     std::string explanation{};
 };
 
+/// The ranks on which the input is the output.
+enum class InPlace : std::uint8_t { nowhere, everywhere, on_even_ranks };
+
 struct Problem {
     Collective collective;
     int root = 0;
-    bool in_place = false;  ///< The input is the output.
+    InPlace in_place = InPlace::nowhere;
+
+    constexpr bool is_in_place(int rank) const noexcept {
+        return in_place == InPlace::everywhere || (in_place == InPlace::on_even_ranks && rank % 2 == 0);
+    }
 };
 
 inline constexpr int most_verified_ranks = 512;

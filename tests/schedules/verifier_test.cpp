@@ -12,7 +12,7 @@ namespace {
 
 constexpr Chunks chunk{0, 1};
 constexpr Problem allreduce{Collective::allreduce};
-constexpr Problem allreduce_in_place{.collective = Collective::allreduce, .in_place = true};
+constexpr Problem allreduce_in_place{.collective = Collective::allreduce, .in_place = InPlace::everywhere};
 
 Defect defect_of(std::span<const Schedule> schedules, const Problem& problem = allreduce) {
     return verify(schedules, problem).defect;
@@ -85,6 +85,59 @@ TEST_CASE("the verifier rejects sends and receives that do not pair") {
     CHECK(defect_of(written(2, write, 2), {Collective::broadcast}) == Defect::unpaired);
 }
 
+TEST_CASE("the verifier rejects blocks that are not one for each rank") {
+    auto schedules = sound("direct", 3, Collective::allgather);
+    for (Schedule& schedule : schedules) schedule.chunk_count = 4;
+    CHECK(defect_of(schedules, {Collective::allgather}) == Defect::malformed);
+}
+
+TEST_CASE("the verifier rejects the use of a chunk or a buffer that a rank does not have") {
+    SUBCASE("a broadcast's input") {
+        auto schedules = sound("star", 2, Collective::broadcast);
+        schedules[0].steps[0].from = input;
+        CHECK(defect_of(schedules, {Collective::broadcast}) == Defect::absent_chunk);
+    }
+    SUBCASE("the output of reduce, away from the root") {
+        CHECK(defect_of(sound("star", 3), {Collective::reduce}) == Defect::absent_chunk);
+    }
+    SUBCASE("another's block in the output of reduce_scatter") {
+        CHECK(defect_of(sound("ring", 3), {Collective::reduce_scatter}) == Defect::absent_chunk);
+    }
+    SUBCASE("another's block in the input of allgather") {
+        auto schedules = sound("ring", 3, Collective::allgather);
+        schedules[1].steps[schedules[1].round_ends[0]].from = input;
+        CHECK(defect_of(schedules, {Collective::allgather}) == Defect::absent_chunk);
+    }
+    SUBCASE("the output of gather, away from the root") {
+        CHECK(defect_of(sound("ring", 3, Collective::allgather), {Collective::gather}) == Defect::absent_chunk);
+    }
+    SUBCASE("the input of scatter, away from the root") {
+        const auto schedules = sound("star", 3, Collective::scatter);
+        CHECK(defect_of(schedules, {.collective = Collective::scatter, .root = 1}) == Defect::absent_chunk);
+    }
+}
+
+TEST_CASE("the verifier rejects a block that arrives in the place of another") {
+    auto schedules = sound("star", 3, Collective::gather);
+    std::swap(schedules[0].steps[0].chunks, schedules[0].steps[1].chunks);
+    CHECK(defect_of(schedules, {Collective::gather}) == Defect::wrong_length);
+}
+
+TEST_CASE("the verifier rejects an alltoall that relies on lengths that a rank cannot know") {
+    auto schedules = sound("direct", 3, Collective::alltoall);
+    std::vector<Step>& steps = schedules[0].steps;
+    SUBCASE("it sends a chunk to a third rank") { std::swap(steps[0].chunks, steps[2].chunks); }
+    SUBCASE("it receives into scratch memory") {
+        schedules[0].planes = {{Form::element, {0, 3}}};
+        steps[1].to = {Storage::scratch};
+    }
+    SUBCASE("it copies another's chunk to the output") {
+        steps.push_back({.action = Action::copy, .chunks = {1, 1}, .from = input, .to = output});
+        schedules[0].round_ends.push_back(steps.size());
+    }
+    CHECK(defect_of(schedules, {Collective::alltoall}) == Defect::wrong_length);
+}
+
 TEST_CASE("the verifier rejects a round that sends what it is receiving") {
     auto schedules = sound("chain", 3, Collective::broadcast);
     schedules[1].round_ends = {2};
@@ -99,6 +152,10 @@ TEST_CASE("the verifier rejects two receives into one place") {
 
 TEST_CASE("the verifier rejects an overlap that exists only in place") {
     CHECK(defect_of(sound("recursive_doubling", 2), allreduce_in_place) == Defect::overlap);
+    for (const InPlace in_place : {InPlace::everywhere, InPlace::on_even_ranks}) {
+        const auto schedules = sound("direct", 3, Collective::alltoall);
+        CHECK(defect_of(schedules, {Collective::alltoall, 0, in_place}) == Defect::overlap);
+    }
 }
 
 TEST_CASE("the verifier rejects a write to the input") {
@@ -196,6 +253,33 @@ TEST_CASE("the verifier rejects a wrong output") {
         auto schedules = sound("chain", 2, Collective::broadcast);
         schedules.emplace_back();
         CHECK(defect_of(schedules, {Collective::broadcast}) == Defect::wrong_result);
+    }
+}
+
+TEST_CASE("the verifier rejects a reduction that does not reach its output") {
+    for (const Collective collective : {Collective::reduce, Collective::reduce_scatter}) {
+        auto schedules = sound(collective == Collective::reduce ? "star" : "direct", 3, collective);
+        schedules[0].steps.back().to = schedules[0].steps.back().from;
+        CHECK(defect_of(schedules, {collective}) == Defect::wrong_result);
+    }
+}
+
+TEST_CASE("the verifier rejects an output without the rank's own block") {
+    using enum Collective;
+    for (const Collective collective : {allgather, gather, scatter, alltoall}) {
+        auto schedules = sound(collective == gather || collective == scatter ? "star" : "direct", 3, collective);
+        REQUIRE(schedules[0].steps.back().action == Action::copy);
+        schedules[0].steps.pop_back();
+        --schedules[0].round_ends.back();
+        CHECK(defect_of(schedules, {collective}) == Defect::wrong_result);
+    }
+}
+
+TEST_CASE("the verifier rejects an output without the others' blocks, even in place") {
+    using enum Collective;
+    const std::vector<Schedule> idle(2, {.chunk_count = 2, .planes = {}, .steps = {}, .round_ends = {}});
+    for (const Collective collective : {reduce, reduce_scatter, allgather, gather, scatter, alltoall}) {
+        CHECK(defect_of(idle, {collective, 0, InPlace::everywhere}) == Defect::wrong_result);
     }
 }
 

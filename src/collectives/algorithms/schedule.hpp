@@ -19,6 +19,8 @@ struct Chunks {
     int count = 0;
 
     constexpr int end() const noexcept { return first + count; }
+
+    friend constexpr bool operator==(Chunks, Chunks) = default;
 };
 
 enum class Storage : std::uint8_t { input, output, scratch };
