@@ -10,6 +10,22 @@ unit_test = declare_dependency(
   dependencies: doctest,
 )
 
+# For tests that run on every rank, under `tutti run`.
+job_test = declare_dependency(
+  link_with: static_library('job_main', 'support/job_main.cpp', dependencies: doctest, kwargs: test_program),
+  include_directories: '.',
+  dependencies: [doctest, libtutti],
+)
+
+# The launcher's arguments for each way to place ranks.
+placements = {
+  'alone': ['-n', '1'],
+  'pair': ['-n', '2'],
+  'five': ['-n', '5'],
+  'two hosts': ['-n', '2', '--virtual-hosts', '1,1'],
+  'uneven hosts': ['-n', '4', '--virtual-hosts', '3,1'],
+}
+
 subdir('kernels')
 subdir('schedules')
 subdir('transport')

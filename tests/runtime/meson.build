@@ -1,0 +1,43 @@
+runtime_test = executable(
+  'runtime_test',
+  files('arguments_test.cpp', 'coroutine_test.cpp', 'mismatch_test.cpp', 'promises_test.cpp', 'results_test.cpp'),
+  dependencies: job_test,
+  kwargs: test_program,
+)
+
+foreach placement, launch : placements
+  foreach topic : ['arguments', 'coroutine', 'mismatch', 'promises', 'results']
+    if topic != 'mismatch' or placement != 'alone'
+      test(
+        '@0@, @1@'.format(topic, placement),
+        tutti_program,
+        args: ['run', launch, runtime_test, '--source-file=*/@0@_test.cpp'.format(topic)],
+        suite: 'runtime',
+        timeout: 180,
+      )
+    endif
+  endforeach
+endforeach
+
+allocation_test = executable('allocation_test', 'allocation_test.cpp', dependencies: job_test, kwargs: test_program)
+foreach placement : ['pair', 'five', 'two hosts']
+  test('allocation, ' + placement, tutti_program, args: ['run', placements[placement], allocation_test], suite: 'runtime')
+endforeach
+
+victim = executable('victim', 'victim.cpp', dependencies: libtutti, kwargs: test_program)
+test(
+  'loss',
+  executable(
+    'loss_test',
+    files('loss_test.cpp', '../launcher/process.cpp'),
+    cpp_args: [
+      '-DTUTTI_PROGRAM="@0@"'.format(tutti_program.full_path()),
+      '-DVICTIM_PROGRAM="@0@"'.format(victim.full_path()),
+    ],
+    dependencies: [base, unit_test],
+    kwargs: test_program,
+  ),
+  depends: [tutti_program, victim],
+  suite: 'runtime',
+  timeout: 180,
+)

@@ -132,7 +132,11 @@ public:
 
     int descriptor() const override { return doorbell_.descriptor(); }
     bool flush() override { return !busy(); }  // the peers' mappings keep the rings alive
-    void forget(int peer) override { link_of_[peer]->forgotten = true; }
+
+    void forget(int peer) override {
+        link_of_[peer]->forgotten = true;
+        std::erase(unwoken_, link_of_[peer]);
+    }
 
 private:
     struct Link {
