@@ -13,8 +13,7 @@ constexpr bool is_in_blocks(Collective collective) noexcept { return collective 
 /// The chunks that `rank` has in `buffer`, the input or the output.
 Chunks held_chunks(Place buffer, const Problem& problem, int rank, int chunk_count);
 
-/// Checks that no rank touches a chunk that it does not have, or moves one to where it may not fit. Throws a
-/// `Rejection`.
+/// Throws a `Rejection` if a rank touches a chunk that it does not have, or moves one to where it may not fit.
 void check_buffers(std::span<const Schedule> schedules, const Pairing& sends, const Problem& problem);
 
 }  // namespace tutti::detail

@@ -65,8 +65,7 @@ inline void reduce_alone(ScheduleBuilder& builder, Chunks chunks, Place from, Pl
     builder.end_round();
 }
 
-/// Puts a part that stays with this member in `to`. It belongs after the transfers of its round, so that it delays
-/// none.
+/// Puts a part that stays with this member in `to`. Add it after its round's transfers, so that it delays none.
 inline void keep(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) {
     if (from != to) builder.copy(chunks, from, to);
 }
