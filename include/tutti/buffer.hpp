@@ -1,7 +1,9 @@
 #pragma once
 
 #include <tutti/element.hpp>
+#include <tutti/shape.hpp>
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <ranges>
@@ -9,79 +11,70 @@
 
 namespace tutti {
 
-/// A view of `count` elements whose type is known only at run time. Use `Buffer` and `ConstBuffer`.
-template <class Void>
-class BasicBuffer {
-public:
-    constexpr BasicBuffer(Void* data, std::size_t count, ElementType type) noexcept
-        : data_(data), count_(count), element_size_(size_of(type)), type_(type) {}
-
-    template <Element T>
-        requires std::convertible_to<T*, Void*>
-    constexpr BasicBuffer(T* data, std::size_t count) noexcept
-        : data_(data), count_(count), element_size_(sizeof(T)), type_(element_type_of<T>) {}
-
-    template <class Other>
-        requires std::convertible_to<Other*, Void*>
-    constexpr BasicBuffer(const BasicBuffer<Other>& other) noexcept
-        : data_(other.data()), count_(other.count()), element_size_(other.element_size()), type_(other.type()) {}
-
-    constexpr Void* data() const noexcept { return data_; }
-    constexpr std::size_t count() const noexcept { return count_; }
-    constexpr std::size_t element_size() const noexcept { return element_size_; }
-    constexpr ElementType type() const noexcept { return type_; }
-
-private:
-    Void* data_;
-    std::size_t count_;
-    std::size_t element_size_;
-    ElementType type_;
-};
-
-using Buffer = BasicBuffer<void>;
-using ConstBuffer = BasicBuffer<const void>;
+template <class T>
+class BasicBuffer;
 
 namespace detail {
 
-/// Stands for the element of a `Buffer`; it is checked when the call is made.
-struct AnyElement {};
+/// Any buffer, for the length of a call.
+struct View {
+    const void* data = nullptr;
+    std::size_t count = 0;
+    std::size_t element_size = 1;
+    ElementType type = ElementType::opaque;
+    const Shape* shape = nullptr;
+};
 
-/// Has `Element` (const if read-only) and `erase` for each kind of argument that is a buffer.
-template <class B>
+/// Has `Element` (const if read-only, void if erased) and `view` for each kind of argument that is a buffer.
+template <class B, class Plain = std::remove_cvref_t<B>>
 struct BufferTraits {};
 
 /// A borrowed range is an lvalue or a view, so it outlives the call. An owning temporary is not one.
-template <std::ranges::contiguous_range B>
+template <std::ranges::contiguous_range B, class Plain>
     requires std::ranges::sized_range<B> && std::ranges::borrowed_range<B> && Element<std::ranges::range_value_t<B>>
-struct BufferTraits<B> {
+struct BufferTraits<B, Plain> {
     using Element = std::remove_reference_t<std::ranges::range_reference_t<B>>;
-    static ConstBuffer erase(B& range) noexcept { return {std::ranges::data(range), std::size(range)}; }
+
+    static View view(B& range) noexcept {
+        return {std::ranges::data(range), std::ranges::size(range), sizeof(Element), element_type_of<Element>};
+    }
+};
+
+template <class B, class T>
+struct BufferTraits<B, BasicBuffer<T>> {
+    using Element = T;
+
+    static View view(const BasicBuffer<T>& buffer) noexcept {
+        const Shape* shape = buffer.shape().extents().empty() ? nullptr : &buffer.shape();
+        return {buffer.data(), buffer.count(), buffer.element_size(), buffer.type(), shape};
+    }
 };
 
 template <class B>
-    requires std::same_as<std::remove_cvref_t<B>, Buffer> || std::same_as<std::remove_cvref_t<B>, ConstBuffer>
-struct BufferTraits<B> {
-    using Element = std::conditional_t<std::same_as<std::remove_cvref_t<B>, Buffer>, AnyElement, const AnyElement>;
-    static ConstBuffer erase(ConstBuffer buffer) noexcept { return buffer; }
-};
+using QualifiedElementOf = typename BufferTraits<B>::Element;
 
 template <class B>
-using ElementOf = std::remove_const_t<typename BufferTraits<B>::Element>;
+using ElementOf = std::remove_const_t<QualifiedElementOf<B>>;
 
 template <class B>
-concept Erased = std::same_as<ElementOf<B>, AnyElement>;
+concept Erased = std::is_void_v<ElementOf<B>>;
+
+template <class B>
+View view_of(B& buffer) noexcept {
+    return BufferTraits<B&>::view(buffer);
+}
 
 }  // namespace detail
 
-/// What an operation can read: a contiguous range of `Element`s that is not an owning temporary, or a `ConstBuffer`.
+/// What an operation can read: a contiguous range of `Element`s that is not an owning temporary, or a `BasicBuffer`.
 template <class B>
-concept Input = requires { typename detail::BufferTraits<B>::Element; };
+concept Input = requires { typename detail::QualifiedElementOf<B>; };
 
 /// What an operation can write: an `Input` that is not const.
 template <class B>
-concept Output = Input<B> && !std::is_const_v<typename detail::BufferTraits<B>::Element>;
+concept Output = Input<B> && !std::is_const_v<detail::QualifiedElementOf<B>>;
 
-/// An `Input` that can be reduced.
+/// An `Input` that can be reduced. An erased element type is checked in the call.
 template <class B>
 concept NumberInput = Input<B> && (detail::Erased<B> || Number<detail::ElementOf<B>>);
 
@@ -92,5 +85,85 @@ concept NumberOutput = NumberInput<B> && Output<B>;
 template <class B, class In>
 concept OutputFor =
     Output<B> && (detail::Erased<B> || detail::Erased<In> || std::same_as<detail::ElementOf<B>, detail::ElementOf<In>>);
+
+/// A view of elements of type `T`, with an optional shape. With `T` void, the element type is a run-time value.
+template <class T>
+class BasicBuffer {
+public:
+    BasicBuffer(T* data, std::size_t count, ElementType type, const Shape& shape = {}) noexcept
+        requires std::is_void_v<T>
+        : data_(data), count_(count), element_size_(size_of(type)), type_(type), shape_(shape) {}
+
+    template <Element Other>
+        requires std::convertible_to<Other*, T*>
+    BasicBuffer(Other* data, std::size_t count) noexcept : BasicBuffer(std::span(data, count)) {}
+
+    /// Views any `Input` whose elements are `T`s.
+    template <Input B>
+        requires std::convertible_to<detail::QualifiedElementOf<B>*, T*>
+    BasicBuffer(B&& buffer) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it copies a BasicBuffer too
+        : BasicBuffer(detail::view_of(buffer)) {}
+
+    template <Input B>
+        requires std::convertible_to<detail::QualifiedElementOf<B>*, T*>
+    BasicBuffer(B&& buffer, const Shape& shape) noexcept : BasicBuffer(detail::view_of(buffer)) {
+        shape_ = shape;
+    }
+
+    T* data() const noexcept { return data_; }
+    std::size_t count() const noexcept { return count_; }
+    std::size_t element_size() const noexcept { return element_size_; }
+    ElementType type() const noexcept { return type_; }
+    const Shape& shape() const noexcept { return shape_; }
+
+private:
+    explicit BasicBuffer(const detail::View& view) noexcept
+        : data_(static_cast<T*>(const_cast<void*>(view.data))),
+          count_(view.count),
+          element_size_(view.element_size),
+          type_(view.type) {
+        if (view.shape != nullptr) shape_ = *view.shape;
+    }
+
+    T* data_;
+    std::size_t count_;
+    std::size_t element_size_;
+    ElementType type_;
+    Shape shape_;
+};
+
+using Buffer = BasicBuffer<void>;
+using ConstBuffer = BasicBuffer<const void>;
+
+/// `buffer`, with a shape whose extents multiply to its count: `shaped(matrix, rows, columns)`.
+///
+/// Operations then cut it, and count its parts, in whole rows, and the members must agree on the shape. Give the shape
+/// to the input; for `scatter` and `receive`, to the output.
+template <Input B>
+BasicBuffer<detail::QualifiedElementOf<B>> shaped(B&& buffer, const Shape& shape) noexcept {
+    return {buffer, shape};
+}
+
+template <Input B, std::integral... Extents>
+    requires(sizeof...(Extents) >= 1 && sizeof...(Extents) <= Shape::max_dimensions)
+BasicBuffer<detail::QualifiedElementOf<B>> shaped(B&& buffer, Extents... extents) {
+    return {buffer, Shape(std::array{static_cast<std::size_t>(extents)...})};
+}
+
+/// What a grouped operation can read: a range of `Input`s, such as a vector of vectors or of `Buffer`s. A temporary
+/// range must not own the elements.
+template <class G>
+concept InputGroup = std::ranges::input_range<G> && Input<std::ranges::range_reference_t<G>> &&
+                     (std::ranges::borrowed_range<G> || Input<std::ranges::range_value_t<G>>);
+
+template <class G>
+concept OutputGroup = InputGroup<G> && Output<std::ranges::range_reference_t<G>>;
+
+/// Buffers of any element types, as a group: `group(weights, biases, counters)`.
+template <Input... Bs>
+auto group(Bs&&... buffers) noexcept {
+    using Member = std::conditional_t<(Output<Bs> && ...), Buffer, ConstBuffer>;
+    return std::array<Member, sizeof...(Bs)>{Member(buffers)...};
+}
 
 }  // namespace tutti

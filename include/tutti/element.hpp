@@ -2,11 +2,13 @@
 
 #include <tutti/half.hpp>
 
+#include <array>
 #include <bit>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <ranges>
+#include <string_view>
 #include <type_traits>
 
 namespace tutti {
@@ -56,6 +58,13 @@ inline constexpr ElementType element_type_of = detail::classify<std::remove_cv_t
 /// An element type that can be reduced.
 template <class T>
 concept Number = Element<T> && element_type_of<T> != ElementType::opaque;
+
+/// "int8", "bool", "float32" and so on.
+constexpr std::string_view name_of(ElementType type) noexcept {
+    constexpr std::array names{"int8",   "uint8", "int16",   "uint16",   "int32",   "uint32",  "int64",
+                               "uint64", "bool",  "float16", "bfloat16", "float32", "float64", "opaque"};
+    return type <= ElementType::opaque ? names[static_cast<std::size_t>(type)] : "unknown";
+}
 
 /// The bytes in one element. An opaque element of unknown type is one byte.
 constexpr std::size_t size_of(ElementType type) noexcept {

@@ -4,7 +4,9 @@
 // all members. `timeout` counts from the call; zero means the job's `Config::timeout`.
 #pragma once
 
+#include <array>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
@@ -12,6 +14,12 @@
 namespace tutti {
 
 enum class Op : std::uint8_t { sum, average, product, min, max, bit_and, bit_or, bit_xor, adasum };
+
+/// "sum", "bit_and" and so on.
+constexpr std::string_view name_of(Op op) noexcept {
+    constexpr std::array names{"sum", "average", "product", "min", "max", "bit_and", "bit_or", "bit_xor", "adasum"};
+    return op <= Op::adasum ? names[static_cast<std::size_t>(op)] : "unknown";
+}
 
 struct Options {
     std::string_view name{};
@@ -33,8 +41,24 @@ struct ReductionOptions {
     std::chrono::milliseconds timeout{};
 };
 
+struct RootReductionOptions {
+    int root = 0;  ///< A rank in the set.
+    Op op = Op::sum;
+    double prescale = 1;
+    double postscale = 1;
+    std::string_view name{};
+    std::chrono::milliseconds timeout{};
+};
+
+struct MessageOptions {
+    int tag = 0;  ///< Any value. Messages match in order for each peer and tag.
+    std::string_view name{};
+    std::chrono::milliseconds timeout{};
+};
+
 // GCC 12 destroys a temporary aggregate twice when it is inside an awaited expression.
 static_assert(std::is_trivially_copyable_v<Options> && std::is_trivially_copyable_v<RootOptions> &&
-              std::is_trivially_copyable_v<ReductionOptions>);
+              std::is_trivially_copyable_v<ReductionOptions> && std::is_trivially_copyable_v<RootReductionOptions> &&
+              std::is_trivially_copyable_v<MessageOptions>);
 
 }  // namespace tutti

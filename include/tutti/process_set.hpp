@@ -2,12 +2,17 @@
 
 #include <tutti/buffer.hpp>
 #include <tutti/detail/call.hpp>
+#include <tutti/detail/results.hpp>
 #include <tutti/export.hpp>
 #include <tutti/future.hpp>
 #include <tutti/options.hpp>
+#include <tutti/value.hpp>
 
+#include <cstddef>
+#include <initializer_list>
 #include <memory>
 #include <source_location>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -17,25 +22,40 @@ namespace detail {
 class SetHandle;
 }
 
-/// A cheap, copyable handle to a set of ranks. Any thread may use it.
+/// A part of a buffer, in elements or rows.
+struct Share {
+    std::size_t offset = 0;
+    std::size_t count = 0;
+};
+
+/// A cheap, copyable handle to a set of ranks. Any thread may use it. Once the last handle is gone, the set's running
+/// operations finish and then it is freed.
 ///
-/// Every member calls a set's collectives in the same order, with the same element type, count and options (but for
-/// `timeout`), and may await them in any order. An operation starts in the call. Its buffers belong to tutti until its
-/// future has finished or is destroyed. An input and an output are either the same buffer or do not overlap.
+/// **Ranks.** Every rank that is passed to a set, or returned by it, is a rank in that set, unless it is called a world
+/// rank. Members are numbered in the order of their world ranks.
 ///
-/// Operations never throw at the call: they fail through their future. The first error fails the set's unfinished and
-/// later operations on every member.
+/// **Calls.** Every member calls a set's collectives in the same order, with the same element type, count, shape and
+/// options (but for `timeout`), and may await them in any order. Sets are independent of each other. An operation
+/// starts in the call. Its buffers belong to tutti until its future has finished or is destroyed. An input and an
+/// output do not overlap, except as each operation allows.
+///
+/// **Errors.** Operations never throw at the call: they fail through their future. A bad argument is
+/// `Errc::invalid_argument`, and a disagreement `Errc::mismatch`. The first error fails the set's unfinished and later
+/// operations on every member. An operation that a non-member calls fails there, and disturbs nobody.
 class TUTTI_API ProcessSet {
     using Call = detail::Call;
     using Kind = detail::Kind;
     using Where = std::source_location;
+    using SizeList = std::initializer_list<std::size_t>;
 
 public:
     explicit ProcessSet(std::shared_ptr<detail::SetHandle> handle) noexcept : handle_(std::move(handle)) {}
     ProcessSet(const ProcessSet&) = default;  // no move: a handle is never empty
     ProcessSet& operator=(const ProcessSet&) = default;
 
-    /// This process's rank in the set, from 0 to `size() - 1`.
+    // ---- Who is in the set. Those that speak of this process throw `Errc::invalid_argument` on a non-member.
+
+    /// This process's rank, from 0 to `size() - 1`.
     int rank() const;
 
     int size() const noexcept;
@@ -46,22 +66,107 @@ public:
     /// The members' world ranks, ascending.
     const std::vector<int>& members() const noexcept;
 
-    /// Replaces `data` on every member by the element-wise reduction of all members' `data`. All get the same bits.
+    /// The rank of a member, given its world rank. Throws `Errc::invalid_argument` if that is no member.
+    int rank_of(int world_rank) const;
+
+    /// How many hosts the members are on. Ranks are on one host if they share memory.
+    int host_count() const noexcept;
+
+    /// This process's host, from 0 to `host_count() - 1`. Hosts are numbered in the order of their first members.
+    int host_index() const;
+
+    /// This process's number among the members on its host.
+    int local_rank() const;
+
+    /// How many members are on this process's host.
+    int local_size() const;
+
+    /// This process's part of `count` things as `reduce_scatter` deals them: the first `count % size()` get one more.
+    Share share_of(std::size_t count) const;
+
+    // ---- Other sets.
+
+    /// A new set of these `ranks`, in any order. It takes no communication, and only its members need call. They must
+    /// make equal subsets of this set in the same order: the first `subset({1, 3})` on rank 1 meets the first on
+    /// rank 3. Throws `Errc::invalid_argument` if the list is empty, or a rank is repeated or out of range.
+    ProcessSet subset(std::span<const int> ranks) const;
+    ProcessSet subset(std::initializer_list<int> ranks) const { return subset(std::span(ranks)); }
+
+    /// The `subset` of all members: its operations neither wait for this set's, nor share their failure.
+    ProcessSet duplicate() const;
+
+    /// A collective. Each member gets a new set of those that passed the same `color`.
+    Future<ProcessSet> split(int color, const Options& options = {}, Where where = Where::current()) const;
+
+    /// The members on this process's host. Every call gives the same set. Throws on a non-member.
+    ProcessSet host_set() const;
+
+    /// The members whose `local_rank()` is this process's, one on each host that has so many. Every call gives the
+    /// same set. Throws on a non-member.
+    ProcessSet cross_host_set() const;
+
+    // ---- Reductions. All members that get an element get the same bits. `Op::adasum` is for allreduce alone.
+
+    /// Replaces `data` on every member by the element-wise reduction of all members' `data`.
     template <NumberOutput Data>
     Future<> allreduce(Data&& data, const ReductionOptions& options = {}, Where where = Where::current()) const {
-        return start(Call(Kind::allreduce, options, where).with(data, data));
+        return start(Kind::allreduce, options, where, data, data);
     }
 
-    /// Writes the reduction of all members' `in` to `out`, which has as many elements.
+    /// Writes the reduction of all members' `in` to `out`, which has as many elements and may be `in`.
     template <NumberInput In, OutputFor<In> Out>
     Future<> allreduce(In&& in, Out&& out, const ReductionOptions& options = {}, Where where = Where::current()) const {
-        return start(Call(Kind::allreduce, options, where).with(in, out));
+        return start(Kind::allreduce, options, where, in, out);
     }
+
+    /// As `allreduce`, but only the root gets the result. The others' `out` is ignored, and may be empty.
+    template <NumberInput In, OutputFor<In> Out>
+    Future<> reduce(In&& in, Out&& out, const RootReductionOptions& options = {},
+                    Where where = Where::current()) const {
+        return start(Kind::reduce, options, where, in, out);
+    }
+
+    /// Writes each member's `share_of` the reduction's rows to its `out`, which has that size. It may be that very
+    /// part of `in`.
+    template <NumberInput In, OutputFor<In> Out>
+    Future<> reduce_scatter(In&& in, Out&& out, const ReductionOptions& options = {},
+                            Where where = Where::current()) const {
+        return start(Kind::reduce_scatter, options, where, in, out);
+    }
+
+    // ---- Moving data.
 
     /// Copies the root's `data` to every other member's `data`.
     template <Output Data>
     Future<> broadcast(Data&& data, const RootOptions& options = {}, Where where = Where::current()) const {
-        return start(Call(Kind::broadcast, options, where).with(data, data));
+        return start(Kind::broadcast, options, where, data, data);
+    }
+
+    /// Writes all members' `in`, in rank order, to `out`, which is `size()` times as long. `in` may be this rank's
+    /// part of `out`.
+    template <Input In, OutputFor<In> Out>
+    Future<> allgather(In&& in, Out&& out, const Options& options = {}, Where where = Where::current()) const {
+        return start(Kind::allgather, options, where, in, out);
+    }
+
+    /// As `allgather`, but only the root gets the result. The others' `out` is ignored, and may be empty.
+    template <Input In, OutputFor<In> Out>
+    Future<> gather(In&& in, Out&& out, const RootOptions& options = {}, Where where = Where::current()) const {
+        return start(Kind::gather, options, where, in, out);
+    }
+
+    /// Writes part r of the root's `in`, which is `size()` times as long as `out`, to rank r's `out`. The others' `in`
+    /// is ignored, and may be empty. The root's `out` may be its part of `in`.
+    template <Input In, OutputFor<In> Out>
+    Future<> scatter(In&& in, Out&& out, const RootOptions& options = {}, Where where = Where::current()) const {
+        return start(Kind::scatter, options, where, in, out);
+    }
+
+    /// Part j of rank i's `in` becomes part i of rank j's `out`. The rows of `in` must divide into `size()` equal
+    /// parts. `out` has as many elements, and may be `in`.
+    template <Input In, OutputFor<In> Out>
+    Future<> alltoall(In&& in, Out&& out, const Options& options = {}, Where where = Where::current()) const {
+        return start(Kind::alltoall, options, where, in, out);
     }
 
     /// Finishes once every member has called it and finished its earlier collectives on this set.
@@ -69,8 +174,143 @@ public:
         return start(Call(Kind::barrier, options, where));
     }
 
+    // ---- Parts of unequal size. Members may differ in their number of rows, but in no other extent.
+
+    /// Every member gets all members' `in`, and their sizes, as a `Ragged`.
+    template <Input In>
+    Future<detail::RaggedOf<In>> allgather_ragged(In&& in, const Options& options = {},
+                                                  Where where = Where::current()) const {
+        return start_ragged<In>(Call(Kind::allgather_ragged, options, where, detail::view_of(in)), {});
+    }
+
+    /// The same where all know that rank r has `counts[r]` rows. `out` has room for exactly their sum, and `in` may be
+    /// this rank's part of it.
+    template <Input In, OutputFor<In> Out, detail::Sizes Counts = SizeList>
+    Future<> allgather_ragged(In&& in, Out&& out, Counts&& counts, const Options& options = {},
+                              Where where = Where::current()) const {
+        return start(Call(Kind::allgather_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
+                     {.counts = detail::copy_sizes(counts)});
+    }
+
+    /// Sends the next `splits[r]` rows of `in` to each rank r. `splits` has `size()` entries, which add up to the rows
+    /// of `in`. Each member gets what was sent to it, and the sizes, as a `Ragged`.
+    template <Input In, detail::Sizes Splits = SizeList>
+    Future<detail::RaggedOf<In>> alltoall_ragged(In&& in, Splits&& splits, const Options& options = {},
+                                                 Where where = Where::current()) const {
+        return start_ragged<In>(Call(Kind::alltoall_ragged, options, where, detail::view_of(in)),
+                                detail::copy_sizes(splits));
+    }
+
+    /// The same where this member knows that `counts[r]` rows come from rank r. `out` has room for exactly their sum.
+    template <Input In, detail::Sizes Splits = SizeList, OutputFor<In> Out, detail::Sizes Counts = SizeList>
+    Future<> alltoall_ragged(In&& in, Splits&& splits, Out&& out, Counts&& counts, const Options& options = {},
+                             Where where = Where::current()) const {
+        return start(Call(Kind::alltoall_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
+                     {.splits = detail::copy_sizes(splits), .counts = detail::copy_sizes(counts)});
+    }
+
+    // ---- Groups: one operation on many buffers, of any mix of element types. Small buffers travel together.
+    // `ins` and `outs` are equally long, and each pair obeys the plain operation's rules. No output overlaps a buffer
+    // of another pair. The lists are copied in the call.
+
+    template <OutputGroup Data>
+    Future<> allreduce_grouped(Data&& data, const ReductionOptions& options = {},
+                               Where where = Where::current()) const {
+        const detail::GroupViews views(data);
+        return start(Call(Kind::allreduce_grouped, options, where), {.inputs = views.get(), .outputs = views.get()});
+    }
+
+    template <InputGroup Ins, OutputGroup Outs>
+    Future<> allreduce_grouped(Ins&& ins, Outs&& outs, const ReductionOptions& options = {},
+                               Where where = Where::current()) const {
+        return start_grouped(Call(Kind::allreduce_grouped, options, where), ins, outs);
+    }
+
+    template <InputGroup Ins, OutputGroup Outs>
+    Future<> reduce_scatter_grouped(Ins&& ins, Outs&& outs, const ReductionOptions& options = {},
+                                    Where where = Where::current()) const {
+        return start_grouped(Call(Kind::reduce_scatter_grouped, options, where), ins, outs);
+    }
+
+    template <InputGroup Ins, OutputGroup Outs>
+    Future<> allgather_grouped(Ins&& ins, Outs&& outs, const Options& options = {},
+                               Where where = Where::current()) const {
+        return start_grouped(Call(Kind::allgather_grouped, options, where), ins, outs);
+    }
+
+    // ---- Values. They are copied in the call, and may differ in size.
+
+    /// Every member gets the root's `value`. The others' only gives the type.
+    template <Value T>
+    Future<T> broadcast_value(const T& value, const RootOptions& options = {}, Where where = Where::current()) const {
+        const int sender = options.root >= 0 && options.root < size() ? members()[options.root] : -1;
+        auto result = std::make_unique<detail::ValueResult<T, T>>(std::vector{sender});
+        const detail::View bytes = included() && rank() == options.root ? result->encode(value) : detail::View{};
+        Future<> operation = start(Call(Kind::broadcast_value, options, where, bytes), result->more());
+        return {std::move(result), std::move(operation)};
+    }
+
+    /// Every member gets all members' `value`s, in rank order.
+    template <Value T>
+    Future<std::vector<T>> allgather_value(const T& value, const Options& options = {},
+                                           Where where = Where::current()) const {
+        auto result = std::make_unique<detail::ValueResult<T, std::vector<T>>>(members());
+        Future<> operation = start(Call(Kind::allgather_value, options, where, result->encode(value)), result->more());
+        return {std::move(result), std::move(operation)};
+    }
+
+    /// Whether every member passed true.
+    Future<bool> all(bool vote, const Options& options = {}, Where where = Where::current()) const;
+
+    /// Whether some member passed true.
+    Future<bool> any(bool vote, const Options& options = {}, Where where = Where::current()) const;
+
+    // ---- Between two members, who may be the same. These are not collectives: they take no place in the set's order.
+
+    /// Finishes once `data` may be reused, which may be only after the `receive` has been called. So start an
+    /// exchange's sends and receives before awaiting any of them.
+    template <Input Data>
+    Future<> send(Data&& data, int to, const MessageOptions& options = {}, Where where = Where::current()) const {
+        return start_message(Call(Kind::send, options, where, detail::view_of(data)), to);
+    }
+
+    /// Takes the next message that `from` sends with this tag. Its type, count, shape and name must be the same.
+    template <Output Data>
+    Future<> receive(Data&& data, int from, const MessageOptions& options = {}, Where where = Where::current()) const {
+        return start_message(Call(Kind::receive, options, where, {}, detail::view_of(data)), from);
+    }
+
 private:
     Future<> start(const Call& call) const;
+
+    Future<> start(Call call, const Call::More& more) const {
+        call.more = &more;
+        return start(call);
+    }
+
+    template <class AnyOptions, class In, class Out>
+    Future<> start(Kind kind, const AnyOptions& options, Where where, In& in, Out& out) const {
+        return start(Call(kind, options, where, detail::view_of(in), detail::view_of(out)));
+    }
+
+    Future<> start_message(Call call, int peer) const {
+        call.root = peer;
+        return start(call);
+    }
+
+    template <class In>
+    Future<detail::RaggedOf<In>> start_ragged(const Call& call, std::span<const std::size_t> splits) const {
+        auto result = std::make_unique<detail::RaggedResult<detail::RaggedOf<In>>>();
+        Future<> operation = start(call, {.splits = splits, .sink = result.get()});
+        return {std::move(result), std::move(operation)};
+    }
+
+    template <class Ins, class Outs>
+    Future<> start_grouped(const Call& call, Ins& ins, Outs& outs) const {
+        return start(call, {.inputs = detail::GroupViews(ins).get(), .outputs = detail::GroupViews(outs).get()});
+    }
+
+    Future<bool> start_vote(Call call, bool vote) const;
 
     std::shared_ptr<detail::SetHandle> handle_;
 };

@@ -67,6 +67,7 @@ private:
     void run_to_end(Task<> task);
 
     std::shared_ptr<detail::Process> process_;
+    std::shared_ptr<detail::SetHandle> world_;
 };
 
 /// Suspends the awaiting coroutine for at least `duration`, while the loop goes on.

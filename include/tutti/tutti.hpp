@@ -10,6 +10,9 @@
 #include <tutti/offload.hpp>
 #include <tutti/options.hpp>
 #include <tutti/process_set.hpp>
+#include <tutti/ragged.hpp>
 #include <tutti/runtime.hpp>
+#include <tutti/shape.hpp>
 #include <tutti/task.hpp>
+#include <tutti/value.hpp>
 #include <tutti/when_all.hpp>

@@ -33,7 +33,7 @@ public:
         }
         Signature& signature = ring_[end_ & (ring_.size() - 1)];
         signature.assign(call, digest_);
-        digest_ = signature.digest;
+        digest_ = signature.digest();
         ++end_;
         return signature;
     }

@@ -9,6 +9,7 @@
 
 #include "actors/card.hpp"
 #include "base/text.hpp"
+#include "transport/shm/loopback_transport.hpp"
 #include "transport/shm/shm_transport.hpp"
 
 namespace tutti::detail {
@@ -145,12 +146,16 @@ void connect_neighbours(Joined& joined, const std::vector<Card>& cards, Meeting&
 Membership Joined::membership(std::vector<int> members, const Settings& settings) const {
     Membership view;
     view.topology.size = static_cast<int>(members.size());
+    std::map<int, std::pair<int, int>> hosts;  // their numbers in the set, and how many members each has so far
     for (int index = 0; index < view.topology.size; ++index) {
         const Whereabouts& member = ranks[members[index]];
         if (members[index] == rank) view.rank = index;
-        if (member.host != ranks[members.front()].host) view.topology.one_host = false;
+        auto& [number, count] = hosts.try_emplace(member.host, static_cast<int>(hosts.size()), 0).first->second;
+        view.hosts.push_back(number);
+        view.local_ranks.push_back(count++);
         if (member.crowded) view.topology.crowded = true;
     }
+    view.topology.one_host = hosts.size() == 1;
     view.members = std::move(members);
     if (settings.algorithm != "auto") view.forced_algorithm = settings.algorithm;
     return view;
@@ -159,6 +164,7 @@ Membership Joined::membership(std::vector<int> members, const Settings& settings
 Joined join(const Settings& settings, const Placement& placement) {
     Joined joined;
     joined.rank = placement.rank;
+    joined.loopback = make_loopback_transport();
     if (placement.coordinator.empty()) {
         joined.ranks.resize(1);
         return joined;

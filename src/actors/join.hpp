@@ -5,7 +5,7 @@
 
 #include "bootstrap/connection.hpp"
 #include "bootstrap/environment.hpp"
-#include "collectives/executor.hpp"
+#include "collectives/membership.hpp"
 #include "transport/transport.hpp"
 #include "transport/ucx/ucx_transport.hpp"
 
@@ -22,17 +22,17 @@ struct Joined {
     int rank = 0;
     std::vector<Whereabouts> ranks;
     std::unique_ptr<Connection> coordinator;  ///< Null without a launcher.
-    std::unique_ptr<Transport> shm;           ///< Null if this rank is alone on its host.
-    std::unique_ptr<UcxTransport> ucx;        ///< Null if the job has one host.
-    std::vector<Message> news;                ///< What the coordinator said meanwhile.
+    std::unique_ptr<Transport> loopback;
+    std::unique_ptr<Transport> shm;     ///< Null if this rank is alone on its host.
+    std::unique_ptr<UcxTransport> ucx;  ///< Null if the job has one host.
+    std::vector<Message> news;          ///< What the coordinator said meanwhile.
 
-    /// Null for this rank itself.
     Transport* transport_to(int peer) const noexcept {
-        if (peer == rank) return nullptr;
+        if (peer == rank) return loopback.get();
         return ranks[peer].host == ranks[rank].host ? shm.get() : ucx.get();
     }
 
-    /// This rank's view of the set of `members`, which are ascending.
+    /// This rank's view of the set of `members`, which are world ranks.
     Membership membership(std::vector<int> members, const Settings& settings) const;
 };
 

@@ -4,7 +4,9 @@
 #include <cstdint>
 
 #include "actors/completion.hpp"
-#include "collectives/pass.hpp"
+#include "actors/signature.hpp"
+#include "collectives/calls/procedure.hpp"
+#include "collectives/transfer.hpp"
 
 namespace tutti::detail {
 
@@ -22,14 +24,16 @@ public:
     void abort() override;
     void release() noexcept override;
 
-    std::size_t bytes() const noexcept { return pass.count * pass.element_size; }
-
-    Pass pass;
+    Pass pass;                             ///< The only one, or the procedure's current one.
+    std::unique_ptr<Procedure> procedure;  ///< Null if there is one pass.
+    Envelope envelope;
+    std::size_t bytes = 0;
     SetActor* set = nullptr;  ///< Valid until it has finished.
     std::uint64_t sequence = 0;
     std::chrono::milliseconds timeout{};
     RunTime since = unstamped;  ///< The first tick after the call.
     Operation* next = nullptr;
+    Signature message;  ///< Of a send or a receive. A collective's is in its set's history.
 
     static constexpr RunTime unstamped = RunTime::max();
 

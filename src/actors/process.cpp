@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -12,8 +11,6 @@
 namespace tutti::detail {
 
 namespace {
-
-constexpr SetId world_id = 1;
 
 // A connection breaks when its peer goes, and then the coordinator soon says why. Only otherwise is the network blamed.
 constexpr std::chrono::milliseconds breakage_limit{1000};
@@ -73,10 +70,8 @@ void Process::start() {
     if (placement.rank == 0) std::ranges::for_each(unknown_variable_warnings(), log);
     joined_ = join(settings_, placement);
 
-    std::vector<int> everyone(joined_.ranks.size());
-    std::iota(everyone.begin(), everyone.end(), 0);
-    std::vector<Transport*> transport_of;
-    for (const int rank : everyone) transport_of.push_back(joined_.transport_to(rank));
+    std::vector<Transport*> transport_of(joined_.ranks.size());
+    for (int peer = 0; peer < size(); ++peer) transport_of[peer] = joined_.transport_to(peer);
     std::vector<int> descriptors;
     if (joined_.shm) descriptors.push_back(joined_.shm->descriptor());
     if (joined_.ucx) descriptors.push_back(joined_.ucx->descriptor());
@@ -88,8 +83,7 @@ void Process::start() {
     service_.emplace(baton_, *progress_, *link_, static_cast<Service::Listener&>(*this), descriptors,
                      settings_.liveness);
 
-    world_ = std::make_shared<Membership>(joined_.membership(std::move(everyone), settings_));
-    sets_.try_emplace(world_id, static_cast<SetHost&>(*this), world_id, world_);
+    sets_.emplace(static_cast<SetHost&>(*this));
     for (const Message& message : std::exchange(joined_.news, {})) on_message(message);
 
     [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, on_fork_in_child);
@@ -108,19 +102,14 @@ void Process::on_fork_in_child() noexcept {
     if (process->link_->exists()) ::close(process->link_->descriptor());
 }
 
-std::shared_ptr<SetHandle> Process::world() {
-    auto handle = std::make_shared<SetHandle>(shared_from_this(), world_);
-    if (forked_) return handle;
-    const std::scoped_lock hold(baton_);
-    if (state_ == State::open) handle->actor = &sets_.at(world_id);
-    return handle;
+Membership Process::membership_of(std::vector<int> members) const {
+    return joined_.membership(std::move(members), settings_);
 }
 
 std::string_view Process::transport_to(int rank) const {
     if (rank < 0 || rank >= std::ssize(joined_.ranks)) {
         throw Error(Errc::invalid_argument, fmt::format("the job has no rank {}", rank));
     }
-    if (rank == joined_.rank) return "self";
     const Transport* transport = joined_.transport_to(rank);
     if (transport == nullptr) throw Error(Errc::closed, "this rank has left the job");
     return transport->name();
@@ -128,19 +117,39 @@ std::string_view Process::transport_to(int rank) const {
 
 // The program's calls.
 
+SetActor* Process::open_set(SetId id, std::shared_ptr<const Membership> membership) {
+    if (forked_) return nullptr;
+    const std::scoped_lock hold(baton_);
+    return state_ == State::open ? &sets_->open(id, std::move(membership)) : nullptr;
+}
+
+void Process::close_set(SetId id) noexcept {
+    if (forked_) return;
+    const std::scoped_lock hold(baton_);
+    if (sets_) sets_->close(id);
+}
+
 Completion* Process::submit(const SetHandle& set, const Call& call) {
     if (forked_) [[unlikely]]
         return refused(Errc::closed, "a forked child is not a rank of its parent's job");
     const std::scoped_lock hold(baton_);
-    if (state_ != State::open) [[unlikely]] {
-        return refused(Errc::closed, fmt::format("{} ({}) was called after rank {} left the job", name_of(call.kind),
-                                                 place_text(call.where), joined_.rank));
-    }
+    if (state_ != State::open || set.actor() == nullptr) [[unlikely]]
+        return refuse(set, call);
     Operation& operation = Operation::make();
     operation.process = this;
-    set.actor->submit(call, operation);
+    set.actor()->submit(call, operation);
     progress_->launch();
     return &operation;
+}
+
+Completion* Process::refuse(const SetHandle& set, const Call& call) const {
+    const std::string what = fmt::format("{} on {{{}}} ({})", name_of(call.kind), runs_text(set.membership().members),
+                                         place_text(call.where));
+    if (state_ != State::open)
+        return refused(Errc::closed, fmt::format("{} was called after rank {} left the job", what, rank()));
+    const std::string message =
+        fmt::format("{} was called by rank {}, which is not a member; ask included() first", what, rank());
+    return Completion::failed(Failure::of(Error(Errc::invalid_argument, message, {rank()})));
 }
 
 Completion* Process::offload(std::unique_ptr<Work> work) {
@@ -176,7 +185,7 @@ void Process::withdraw(std::coroutine_handle<> coroutine) {
 }
 
 void Process::on_ended(Operation& operation) noexcept {
-    progress_->on_ended(operation.bytes());
+    progress_->on_ended(operation.bytes);
     finish(operation);
 }
 
@@ -191,44 +200,35 @@ void Process::finish(Completion& completion) noexcept {
 void Process::on_tick() {
     const auto now = Patience::Clock::now();
     run_time_ += std::min<Patience::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
-    for (auto& [id, set] : sets_) set.on_tick(std::chrono::floor<RunTime>(run_time_));
+    sets_->on_tick();
     watch_breakages();
 }
 
 void Process::watch_breakages() {
-    const auto now = std::chrono::floor<RunTime>(run_time_);
     for (Exchange::Breakage& breakage : engine_->exchange().take_breakages())
-        breakages_.push_back({std::move(breakage), now});
+        breakages_.push_back({std::move(breakage), now()});
     std::erase_if(breakages_, [&](const Breakage& breakage) {
         const int peer = breakage.what.peer;
-        if (departure_of(peer) != nullptr) return true;
-        if (now - breakage.since < breakage_limit) return false;
+        if (departures_.contains(peer)) return true;
+        if (now() - breakage.since < breakage_limit) return false;
         const std::string reason =
             fmt::format("cannot be reached from rank {}: {}", joined_.rank, breakage.what.reason);
         // Frames have been dropped, perhaps of operations that this rank thinks done.
-        for (auto& [id, set] : sets_) {
-            if (set.has_member(peer)) set.fail({Errc::peer_lost, fmt::format("rank {} {}", peer, reason), {peer}});
-        }
+        sets_->fail_all({Errc::peer_lost, fmt::format("rank {} {}", peer, reason), {peer}}, peer);
         on_gone({.rank = peer, .reason = reason});
         return true;
     });
 }
 
 void Process::on_message(const Message& message) {
-    const auto set_of = [&](SetId id) {
-        const auto found = sets_.find(id);
-        return found == sets_.end() ? nullptr : &found->second;
-    };
     if (const auto* gone = std::get_if<Gone>(&message)) {
         on_gone(*gone);
     } else if (const auto* failed = std::get_if<Failed>(&message)) {
-        if (SetActor* set = set_of(failed->set)) set->on_failed(*failed);
+        sets_->on_failed(*failed);
     } else if (const auto* absent = std::get_if<Absent>(&message)) {
-        if (SetActor* set = set_of(absent->set)) set->on_absent(*absent);
+        sets_->on_absent(*absent);
     } else if (const auto* inquiry = std::get_if<Inquire>(&message)) {
-        const SetActor* set = set_of(inquiry->set);
-        tell_coordinator(
-            Answer{inquiry->inquiry, set != nullptr ? set->answer(*inquiry) : SetRecord{.set = inquiry->set}});
+        sets_->on_inquire(*inquiry);
     } else if (const auto* refusal = std::get_if<Refused>(&message)) {
         on_coordinator_lost(Error(refusal->fault.code, refusal->fault.message, refusal->fault.ranks));
     } else if (std::holds_alternative<Farewell>(message)) {
@@ -240,26 +240,18 @@ void Process::on_message(const Message& message) {
 void Process::on_gone(const Gone& gone) {
     if (gone.rank == joined_.rank || !departures_.try_emplace(gone.rank, gone).second) return;
     engine_->exchange().peer_gone(gone.rank);
-    for (auto& [id, set] : sets_) set.on_gone(gone);
-}
-
-const Gone* Process::departure_of(int rank) const noexcept {
-    const auto found = departures_.find(rank);
-    return found == departures_.end() ? nullptr : &found->second;
+    sets_->on_gone(gone);
 }
 
 void Process::on_coordinator_lost(const Error& error) {
     if (std::exchange(signed_off_, true)) return;
-    fail_all({error.code(), error.what(), error.ranks()});
+    sets_->fail_all({error.code(), error.what(), error.ranks()});
     progress_->notify();
 }
 
 void Process::on_engine_error(const std::exception& error) {
-    fail_all({Errc::system, fmt::format("rank {} cannot go on: {}", joined_.rank, error.what()), {joined_.rank}});
-}
-
-void Process::fail_all(const Fault& fault) {
-    for (auto& [id, set] : sets_) set.fail(fault);
+    sets_->fail_all(
+        {Errc::system, fmt::format("rank {} cannot go on: {}", joined_.rank, error.what()), {joined_.rank}});
 }
 
 // Leaving.
@@ -271,16 +263,11 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     if (loop_->is_running())
         throw Error(Errc::invalid_argument, "a rank cannot leave the job while Runtime::run is running");
     state_ = State::leaving;
-    if (abort_first) {
-        for (auto& [id, set] : sets_) set.abort();
-    }
+    if (abort_first) sets_->abort_all();
     progress_->wait(hold, [&] { return !progress_->has_operations() && offloaded_ == 0; });
     deliver_and_sign_off(hold);
 
-    std::shared_ptr<Failure> unseen;
-    for (const auto& [id, set] : sets_) {
-        if (!unseen && set.failure() && !set.failure()->seen) unseen = set.failure();
-    }
+    std::shared_ptr<Failure> unseen = sets_->unseen_failure();
     state_ = State::left;
     hold.unlock();
     shut_down();
@@ -294,14 +281,12 @@ void Process::deliver_and_sign_off(std::unique_lock<Baton>& hold) {
         return signed_off_ || (flushed && breakages_.empty());
     };
     if (!progress_->poll_until(hold, settings_.liveness + 2 * breakage_limit, is_delivered)) {
-        fail_all({Errc::timeout,
-                  fmt::format("rank {} could not deliver its data before it left", joined_.rank),
-                  {joined_.rank}});
+        sets_->fail_all({Errc::timeout,
+                         fmt::format("rank {} could not deliver its data before it left", joined_.rank),
+                         {joined_.rank}});
     }
     if (!link_->exists()) return;
-    Leave leave;
-    for (const auto& [id, set] : sets_) leave.sets.push_back(set.final_record());
-    tell_coordinator(leave);
+    tell_coordinator(Leave{sets_->final_records()});
     progress_->poll_until(hold, settings_.liveness, [&] { return signed_off_; });
 }
 
@@ -310,11 +295,12 @@ void Process::shut_down() noexcept {
     service_.reset();
     const std::scoped_lock hold(baton_);
     loop_.reset();
-    sets_.clear();
+    sets_.reset();
     progress_.reset();
     engine_.reset();
     link_.reset();
     joined_.coordinator.reset();
+    joined_.loopback.reset();
     joined_.shm.reset();
     joined_.ucx.reset();
     process_exists = false;

@@ -13,23 +13,14 @@
 #include "actors/join.hpp"
 #include "actors/loop.hpp"
 #include "actors/service.hpp"
-#include "actors/set_actor.hpp"
+#include "actors/set_handle.hpp"
+#include "actors/sets.hpp"
 
 namespace tutti::detail {
 
-class Process;
-
-/// What the copies of a `ProcessSet` share.
-class SetHandle {
-public:
-    std::shared_ptr<Process> process;
-    std::shared_ptr<const Membership> membership;
-    SetActor* actor = nullptr;  ///< Valid until the process leaves.
-};
-
 /// This process as a rank of the job: it owns the transports, the engine, the sets and the threads, and routes the
 /// coordinator's news to the sets. Any thread may call it, without the baton.
-class Process final : public std::enable_shared_from_this<Process>, SetHost, Progress::Owner, Service::Listener {
+class Process final : SetHost, Progress::Owner, Service::Listener {
 public:
     /// Joins the job. Throws `Error`.
     explicit Process(const Config& config);
@@ -38,11 +29,18 @@ public:
     /// The one that is in a job, or null.
     static Process* current() noexcept;
 
-    /// In a forked child the threads are missing, and the connections are the parent's. Nothing else may be called.
+    /// In a forked child the threads are missing, and the connections are the parent's. So its calls fail, or do
+    /// nothing.
     bool is_forked() const noexcept { return forked_; }
 
-    std::shared_ptr<SetHandle> world();
+    int rank() const noexcept { return joined_.rank; }
+    int size() const noexcept { return static_cast<int>(joined_.ranks.size()); }
+    Membership membership_of(std::vector<int> members) const override;
     std::string_view transport_to(int rank) const;
+
+    /// Null if this process is no longer in the job.
+    SetActor* open_set(SetId id, std::shared_ptr<const Membership> membership);
+    void close_set(SetId id) noexcept;
 
     Completion* submit(const SetHandle& set, const Call& call);
     Completion* offload(std::unique_ptr<Work> work);
@@ -71,8 +69,9 @@ private:
     const Settings& settings() const noexcept override { return settings_; }
     Engine& engine() noexcept override { return *engine_; }
     void tell_coordinator(const Message& message) noexcept override { link_->send(message); }
-    const Gone* departure_of(int rank) const noexcept override;
-    void on_begun(Operation& operation) noexcept override { progress_->on_begun(operation.bytes()); }
+    RunTime now() const noexcept override { return std::chrono::floor<RunTime>(run_time_); }
+    const std::map<int, Gone>& departures() const noexcept override { return departures_; }
+    void on_begun(Operation& operation) noexcept override { progress_->on_begun(operation.bytes); }
     void on_ended(Operation& operation) noexcept override;
 
     void on_tick() override;
@@ -85,7 +84,7 @@ private:
     void start();
     void on_gone(const Gone& gone);
     void watch_breakages();
-    void fail_all(const Fault& fault);
+    Completion* refuse(const SetHandle& set, const Call& call) const;
     void finish(Completion& completion) noexcept;
     void deliver_and_sign_off(std::unique_lock<Baton>& hold);
     void shut_down() noexcept;
@@ -93,7 +92,6 @@ private:
 
     Settings settings_;
     Joined joined_;
-    std::shared_ptr<const Membership> world_;
     bool forked_ = false;
 
     Baton baton_;
@@ -101,7 +99,7 @@ private:
     std::optional<Link> link_;
     std::optional<Engine> engine_;
     std::optional<Progress> progress_;
-    std::map<SetId, SetActor> sets_;
+    std::optional<Sets> sets_;
     std::optional<Loop> loop_;
     std::optional<Service> service_;
 

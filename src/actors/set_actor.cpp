@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "actors/arguments.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "collectives/calls/prepare.hpp"
 
 namespace tutti::detail {
 
@@ -23,6 +23,7 @@ constexpr milliseconds verdict_limit{3000};
 constexpr milliseconds doomed_limit{50};
 
 constexpr milliseconds longest_timeout = std::chrono::years(100);
+constexpr std::size_t idle_channels_kept = 64;
 
 }  // namespace
 
@@ -31,144 +32,215 @@ SetActor::SetActor(SetHost& host, SetId id, std::shared_ptr<const Membership> me
       id_(id),
       membership_(std::move(membership)),
       history_(id),
-      executor_(host.engine(), *membership_, *this) {}
+      collectives_(host.engine(), *membership_, *this) {
+    for (const auto& [rank, gone] : host.departures()) on_gone(gone);
+}
 
 // The healthy path.
 
 void SetActor::submit(const Call& call, Operation& operation) {
-    operation.sequence = history_.end();
     try {
-        prepare(operation.pass, call, *membership_);
+        operation.procedure = prepare(call, *membership_, host_.engine().pool(), operation.pass);
     } catch (const BadArgument& bad) {
-        const std::string what = title(call.kind, operation.sequence, call.name.substr(0, 100), call.where);
-        fail({Errc::invalid_argument, fmt::format("{}: rank {} {}", what, world_rank(), bad.what()), {world_rank()}});
+        refuse_call(call, bad.what());
     }
-    if (operation.sequence >= horizon_) [[unlikely]] {
+    if (failure_ && (is_message(call.kind) || history_.end() >= horizon_)) [[unlikely]] {
+        operation.procedure.reset();
         operation.failure = failure_;
         operation.finished = true;
         return;
     }
-    history_.append(call, first_unfinished());
+    Lane& lane = is_message(call.kind) ? message_lane(call, operation) : collective_lane(call, operation);
     operation.set = this;
+    operation.bytes = std::max(bytes_in(call.input), bytes_in(call.output));
+    if (call.more != nullptr) {
+        for (const View& input : call.more->inputs) operation.bytes += bytes_in(input);
+    }
     operation.timeout = call.timeout.count() > 0 ? std::min(call.timeout, longest_timeout) : host_.settings().timeout;
     next_deadline_ = {};
-    unfinished_.push(operation);
+    ++unfinished_;
     host_.on_begun(operation);
-    if (unfinished_.front() == &operation) start_first();
+    lane.push(operation);
 }
 
-void SetActor::start_first() {
-    const Operation& operation = *unfinished_.front();
-    const Envelope envelope{id_, history_[operation.sequence].digest, static_cast<std::uint32_t>(operation.sequence)};
-    executor_.start(operation.pass, envelope);
+Lane& SetActor::collective_lane(const Call& call, Operation& operation) {
+    operation.sequence = history_.end();
+    const std::uint64_t digest = history_.append(call, first_unfinished()).digest();
+    operation.envelope = {id_, digest, static_cast<std::uint32_t>(operation.sequence)};
+    return collectives_;
 }
 
-void SetActor::on_pass_done() {
-    host_.on_ended(unfinished_.pop());
-    if (!unfinished_.empty()) start_first();
+Lane& SetActor::message_lane(const Call& call, Operation& operation) {
+    operation.sequence = never;  // beyond every horizon
+    operation.message.assign(call, 0);
+    operation.envelope = {id_, operation.message.digest(), static_cast<std::uint32_t>(call.tag), Envelope::tagged};
+
+    const std::tuple key{call.kind, call.root, call.tag};
+    if (const auto found = channels_.find(key); found != channels_.end()) return found->second.lane;
+    if (channels_.size() >= channel_limit_) {
+        std::erase_if(channels_, [](const auto& entry) { return entry.second.lane.is_idle(); });
+        channel_limit_ = 2 * channels_.size() + idle_channels_kept;
+    }
+    Membership pair = host_.membership_of({world_rank(), membership_->members[call.root]});
+    if (call.kind == Kind::receive) std::ranges::reverse(pair.members);
+    pair.rank = call.kind == Kind::send ? 0 : 1;
+    pair.forced_algorithm = "binomial";
+    return channels_.try_emplace(key, host_.engine(), std::move(pair), static_cast<Lane::Listener&>(*this))
+        .first->second.lane;
+}
+
+void SetActor::on_done(Operation& operation) {
+    --unfinished_;
+    operation.procedure.reset();
+    host_.on_ended(operation);
 }
 
 std::uint64_t SetActor::first_unfinished() const noexcept {
-    return unfinished_.empty() ? history_.end() : unfinished_.front()->sequence;
+    return collectives_.is_idle() ? history_.end() : collectives_.first().sequence;
 }
 
 // Long waits.
 
-void SetActor::on_tick(RunTime now) {
-    now_ = now;
-    if (now >= next_deadline_) watch_deadlines();
-    if (!unfinished_.empty()) watch_stall();
+void SetActor::on_tick() {
+    if (is_idle()) return;
+    if (host_.now() >= next_deadline_) {
+        next_deadline_ = RunTime::max();
+        for_each_lane([&](Lane& lane) { watch_deadlines(lane); });
+    }
+    if (!collectives_.is_idle()) watch_members();
+    for_each_lane([&](Lane& lane) { watch_stall(lane); });
 }
 
-void SetActor::watch_deadlines() {
-    next_deadline_ = RunTime::max();
-    const Operation* late = unfinished_.find([&](Operation& operation) {
-        operation.since = std::min(operation.since, now_);
+void SetActor::watch_deadlines(Lane& lane) {
+    const RunTime now = host_.now();
+    const Operation* late = lane.operations().find([&](Operation& operation) {
+        operation.since = std::min(operation.since, now);
         next_deadline_ = std::min(next_deadline_, operation.since + operation.timeout);
-        return now_ > operation.since + operation.timeout;
+        return now > operation.since + operation.timeout;
     });
     if (late == nullptr) return;
-    const std::vector<int> awaited = awaited_ranks();
+    const std::vector<int> awaited = awaited_ranks(lane);
     std::string message =
         fmt::format("{} timed out on rank {} after {}", title(*late), world_rank(), duration_text(late->timeout));
     if (!awaited.empty()) message += ", waiting for " + ranks_text(awaited);
     fail({Errc::timeout, message, awaited});
+    next_deadline_ = {};
 }
 
-void SetActor::watch_stall() {
-    const Operation& operation = *unfinished_.front();
-    Stall& wait = stall();
-    if (wait.dissenter && now_ - wait.dissent_since > verdict_limit) {
+/// Finds out why the first collective waits.
+void SetActor::watch_members() {
+    const RunTime now = host_.now();
+    const Operation& operation = collectives_.first();
+    Lane::Stall& stall = stall_of(collectives_);
+    if (stall.dissenter && now - stall.dissent_since > verdict_limit) {
         return fail({Errc::mismatch,
                      fmt::format("{}: ranks {} and {} disagree on this call or an earlier one", title(operation),
-                                 world_rank(), *wait.dissenter),
-                     {*wait.dissenter}});
+                                 world_rank(), *stall.dissenter),
+                     {*stall.dissenter}});
     }
-    if (!wait.dissenter && operation.sequence >= doom_.sequence && now_ - wait.since >= doomed_limit) {
-        return fail_for_lack_of(doom_.rank);
+    if (!stall.dissenter && operation.sequence >= doom_.sequence && now - stall.since >= doomed_limit) {
+        return fail_for_lack_of(operation, doom_.rank);
     }
-    if (now_ >= wait.next_inquiry) {
-        wait.next_inquiry = now_ + (wait.dissenter ? first_inquiry : std::min(inquiry_period, operation.timeout / 4));
-        host_.tell_coordinator(Waiting{id_, membership_->members, operation.sequence});
-    }
-    if (now_ >= wait.next_warning) {
-        wait.next_warning = now_ + host_.settings().stall_warning;
-        const std::vector<int> awaited = awaited_ranks();
-        if (awaited.empty()) return;
-        log(fmt::format("{} has waited {} for {}", title(operation), duration_text(now_ - wait.since),
+    if (now < stall.next_inquiry) return;
+    stall.next_inquiry = now + (stall.dissenter ? first_inquiry : std::min(inquiry_period, operation.timeout / 4));
+    host_.tell_coordinator(Waiting{id_, membership_->members, operation.sequence});
+}
+
+void SetActor::watch_stall(Lane& lane) {
+    const RunTime now = host_.now();
+    if (lane.is_idle() || now < stall_of(lane).next_warning) return;
+    Lane::Stall& stall = stall_of(lane);
+    stall.next_warning = now + host_.settings().stall_warning;
+    if (const std::vector<int> awaited = awaited_ranks(lane); !awaited.empty()) {
+        log(fmt::format("{} has waited {} for {}", title(lane.first()), duration_text(now - stall.since),
                         ranks_text(awaited)));
     }
 }
 
-SetActor::Stall& SetActor::stall() {
-    const Operation& operation = *unfinished_.front();
-    if (stall_.sequence != operation.sequence) {
-        stall_ = {.sequence = operation.sequence,
-                  .since = now_,
-                  .next_inquiry = now_ + std::min(first_inquiry, operation.timeout / 4),
-                  .next_warning = now_ + host_.settings().stall_warning};
-    }
-    return stall_;
+Lane::Stall& SetActor::stall_of(Lane& lane) const {
+    if (lane.stall) return *lane.stall;
+    const RunTime now = host_.now();
+    return lane.stall.emplace(Lane::Stall{.since = now,
+                                          .next_inquiry = now + std::min(first_inquiry, lane.first().timeout / 4),
+                                          .next_warning = now + host_.settings().stall_warning});
 }
 
 void SetActor::on_absent(const Absent& absent) {
-    if (absent.sequence == stall_.sequence) stall_.absent = absent.ranks;
+    if (!collectives_.is_idle() && absent.sequence == first_unfinished()) stall_of(collectives_).absent = absent.ranks;
 }
 
 /// Those that the coordinator has found absent, or else those that this rank's own transfers wait for.
-std::vector<int> SetActor::awaited_ranks() {
-    return stall().absent.empty() ? executor_.awaited_peers() : stall().absent;
+std::vector<int> SetActor::awaited_ranks(Lane& lane) const {
+    return stall_of(lane).absent.empty() ? lane.awaited_peers() : stall_of(lane).absent;
 }
 
 // Failures.
 
-void SetActor::on_pass_snag(const Snag& snag) {
-    const std::uint64_t sequence = first_unfinished();
+void SetActor::refuse_call(const Call& call, std::string_view reason) {
+    Signature signature;
+    signature.assign(call, 0);
+    const std::int64_t number = is_message(call.kind) ? call.tag : static_cast<std::int64_t>(history_.end());
+    fail({Errc::invalid_argument,
+          fmt::format("{}: rank {} {}", signature.title(number, membership_->members), world_rank(), reason),
+          {world_rank()}});
+}
+
+void SetActor::on_error(Lane& lane, const std::exception& error) {
+    const bool is_bad = dynamic_cast<const BadArgument*>(&error) != nullptr;
+    fail({is_bad ? Errc::invalid_argument : Errc::system,
+          fmt::format("{}: rank {} {}{}", title(lane.first()), world_rank(),
+                      is_bad ? "" : "has no room for the result: ", error.what()),
+          {world_rank()}});
+}
+
+void SetActor::on_snag(Lane& lane, const Snag& snag) {
+    const Operation& operation = lane.first();
     // A member that finished this call and left, without sending what this rank expects, made a different call.
-    if (snag.cause == Snag::Cause::gone && begun_by(*host_.departure_of(snag.peer)) <= sequence) {
-        return fail_for_lack_of(snag.peer);
+    if (snag.cause == Snag::Cause::gone &&
+        begun_by(host_.departures().at(snag.peer)).value_or(0) <= operation.sequence) {
+        return fail_for_lack_of(operation, snag.peer);
     }
-    if (stall().dissenter) return;
-    stall().dissenter = snag.peer;
-    stall().dissent_since = now_;
-    stall().next_inquiry = now_ + first_inquiry;
-    host_.tell_coordinator(Waiting{id_, membership_->members, sequence});
+    if (&lane == &collectives_) return on_dissent(snag);
+    fail({Errc::mismatch,
+          fmt::format("{}: on rank {} {}", title(operation), world_rank(),
+                      operation.message.explain_message(snag.digest)),
+          {snag.peer}});
+}
+
+void SetActor::on_dissent(const Snag& snag) {
+    const Operation& operation = collectives_.first();
+    const std::uint64_t sent = snag.digest - operation.envelope.digest;
+    if (snag.cause == Snag::Cause::mismatch && operation.pass.collective == Collective::alltoall &&
+        sent < plausible_count) {
+        const std::size_t expected = operation.pass.output.blocks.count(membership_->rank_of(snag.peer));
+        return fail({Errc::mismatch,
+                     fmt::format("{}: the splits of rank {} send {} elements to rank {}, whose counts expect {}",
+                                 title(operation), snag.peer, sent, world_rank(), expected),
+                     {snag.peer}});
+    }
+    Lane::Stall& stall = stall_of(collectives_);
+    if (stall.dissenter) return;
+    stall.dissenter = snag.peer;
+    stall.dissent_since = host_.now();
+    stall.next_inquiry = {};
+    watch_members();
 }
 
 void SetActor::on_gone(const Gone& gone) {
-    if (has_member(gone.rank) && begun_by(gone) < doom_.sequence) doom_ = {begun_by(gone), gone.rank};
+    if (membership_->rank_of(gone.rank) < 0) return;
+    if (const auto begun = begun_by(gone); begun && *begun < doom_.sequence) doom_ = {*begun, gone.rank};
 }
 
-std::uint64_t SetActor::begun_by(const Gone& gone) const noexcept {
+/// How many collectives the others can count on it for. Unknown if it left without a word on this set.
+std::optional<std::uint64_t> SetActor::begun_by(const Gone& gone) const noexcept {
+    if (!gone.left) return 0;
     const auto found = std::ranges::find(gone.begun, id_, &std::pair<SetId, std::uint64_t>::first);
-    return found == gone.begun.end() ? 0 : found->second;
+    return found != gone.begun.end() ? std::optional(found->second) : std::nullopt;
 }
 
-void SetActor::fail_for_lack_of(int rank) {
-    const std::string& reason = host_.departure_of(rank)->reason;
-    fail({Errc::peer_lost,
-          fmt::format("{} needs rank {}, which {}", title(*unfinished_.front()), rank, reason),
-          {rank}});
+void SetActor::fail_for_lack_of(const Operation& operation, int rank) {
+    const std::string& reason = host_.departures().at(rank).reason;
+    fail({Errc::peer_lost, fmt::format("{} needs rank {}, which {}", title(operation), rank, reason), {rank}});
 }
 
 void SetActor::abort(const Operation& operation) {
@@ -181,7 +253,9 @@ void SetActor::abort(const Operation& operation) {
 }
 
 void SetActor::abort() {
-    if (!unfinished_.empty()) abort(*unfinished_.front());
+    for_each_lane([&](Lane& lane) {
+        if (!lane.is_idle()) abort(lane.first());
+    });
 }
 
 void SetActor::fail(const Fault& fault) {
@@ -196,55 +270,25 @@ void SetActor::on_failed(const Failed& failed) {
 }
 
 /// Collectives before `horizon` go on: the member where the error arose has done its part in them. So an error never
-/// overtakes an operation that has succeeded elsewhere.
+/// overtakes a collective that has succeeded elsewhere.
 void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
     if (!failure_) failure_ = Failure::of(Error(fault.code, fault.message, fault.ranks));
     horizon_ = horizon;
-    if (first_unfinished() >= horizon) executor_.cancel();
-    host_.engine().exchange().refuse(id_, static_cast<std::uint32_t>(horizon));
-    Queue<Operation> operations(std::move(unfinished_));
-    while (!operations.empty()) {
-        Operation& operation = operations.pop();
-        if (operation.sequence < horizon) {
-            unfinished_.push(operation);
-        } else {
+    for_each_lane([&](Lane& lane) {
+        for (Queue<Operation> failed = lane.cut(horizon); !failed.empty();) {
+            Operation& operation = failed.pop();
             operation.failure = failure_;
-            host_.on_ended(operation);
+            on_done(operation);
         }
-    }
-}
-
-// Words.
-
-bool SetActor::has_member(int world_rank) const noexcept {
-    return std::ranges::binary_search(membership_->members, world_rank);
-}
-
-std::string SetActor::title(Kind kind, std::uint64_t sequence, std::string_view name,
-                            const std::source_location& where) const {
-    return fmt::format("{} #{}{}{} on {{{}}} ({})", name_of(kind), sequence, name.empty() ? "" : " ",
-                       name.empty() ? "" : quote(name), runs_text(membership_->members), place_text(where));
+    });
+    host_.engine().exchange().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
 }
 
 std::string SetActor::title(const Operation& operation) const {
-    const Signature& signature = history_[operation.sequence];
-    return title(signature.kind, operation.sequence, signature.name, signature.where);
-}
-
-SetRecord SetActor::answer(const Inquire& inquiry) const {
-    return record(inquiry.history ? 0 : inquiry.sequence, inquiry.sequence + 1);
-}
-
-SetRecord SetActor::final_record() const { return record(0, history_.end()); }
-
-SetRecord SetActor::record(std::uint64_t from, std::uint64_t to) const {
-    constexpr std::uint64_t most_calls = 256;
-    SetRecord record{.set = id_, .members = membership_->members, .begun = history_.end()};
-    to = std::min(to, history_.end());
-    for (std::uint64_t at = std::max({from, history_.begin(), to - std::min(to, most_calls)}); at < to; ++at) {
-        record.calls.push_back(history_[at].record(at));
-    }
-    return record;
+    const std::vector<int>& members = membership_->members;
+    if (operation.sequence == never)
+        return operation.message.title(static_cast<std::int32_t>(operation.envelope.sequence), members);
+    return history_[operation.sequence].title(static_cast<std::int64_t>(operation.sequence), members);
 }
 
 }  // namespace tutti::detail

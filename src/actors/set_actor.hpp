@@ -4,16 +4,15 @@
 
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <memory>
-#include <optional>
 #include <string>
+#include <tuple>
 
 #include "actors/history.hpp"
-#include "actors/operation.hpp"
-#include "base/queue.hpp"
+#include "actors/lane.hpp"
 #include "bootstrap/environment.hpp"
 #include "bootstrap/messages.hpp"
-#include "collectives/executor.hpp"
 
 namespace tutti::detail {
 
@@ -24,8 +23,14 @@ public:
     virtual Engine& engine() noexcept = 0;
     virtual void tell_coordinator(const Message& message) noexcept = 0;
 
-    /// Null while `rank` is in the job.
-    virtual const Gone* departure_of(int rank) const noexcept = 0;
+    /// This rank's view of a set of these world ranks.
+    virtual Membership membership_of(std::vector<int> members) const = 0;
+
+    /// As of the last tick.
+    virtual RunTime now() const noexcept = 0;
+
+    /// The ranks that are no longer in the job.
+    virtual const std::map<int, Gone>& departures() const noexcept = 0;
 
     virtual void on_begun(Operation& operation) noexcept = 0;
 
@@ -36,19 +41,19 @@ protected:
     ~SetHost() = default;
 };
 
-/// One member's side of a process set. It alone owns the set's sequence numbers, its running operations and its
-/// failure. Its messages are its public functions, which are called with the baton held.
-class SetActor final : Executor::Listener {
+/// One member's side of a process set. It alone owns the set's sequence numbers, its lanes, its running operations and
+/// its failure. Its messages are its public functions, which are called with the baton held.
+class SetActor final : Lane::Listener {
 public:
     SetActor(SetHost& host, SetId id, std::shared_ptr<const Membership> membership);
 
     void submit(const Call& call, Operation& operation);
 
-    /// Fails the set because this member gives up `operation`, or all that it has begun.
+    /// Fails the set because this member gives up `operation`, or whatever it has begun.
     void abort(const Operation& operation);
     void abort();
 
-    void on_tick(RunTime now);
+    void on_tick();
     void on_gone(const Gone& gone);
     void on_failed(const Failed& failed);
     void on_absent(const Absent& absent);
@@ -56,24 +61,21 @@ public:
     /// Fails the unfinished and later operations of all members.
     void fail(const Fault& fault);
 
-    SetRecord answer(const Inquire& inquiry) const;
-    SetRecord final_record() const;
-
-    bool has_member(int world_rank) const noexcept;
+    bool is_idle() const noexcept { return unfinished_ == 0; }
+    const std::shared_ptr<const Membership>& membership() const noexcept { return membership_; }
     const std::shared_ptr<Failure>& failure() const noexcept { return failure_; }
+    History& history() noexcept { return history_; }
 
 private:
     static constexpr std::uint64_t never = std::numeric_limits<std::uint64_t>::max();
 
-    /// What is known about the wait of the oldest unfinished collective.
-    struct Stall {
-        std::uint64_t sequence = never;
-        RunTime since{};
-        RunTime next_inquiry{};
-        RunTime next_warning{};
-        std::vector<int> absent{};
-        std::optional<int> dissenter{};  ///< Disagrees on the call; the coordinator is finding out how.
-        RunTime dissent_since{};
+    /// The messages in one direction between this rank and one peer, with one tag. Each is a broadcast in a set of two.
+    struct Channel {
+        Channel(Engine& engine, Membership two, Lane::Listener& listener) noexcept
+            : pair(std::move(two)), lane(engine, pair, listener) {}
+
+        Membership pair;
+        Lane lane;
     };
 
     /// The first collective that a departed member has no part in.
@@ -82,38 +84,47 @@ private:
         int rank = -1;
     };
 
-    void on_pass_done() override;
-    void on_pass_snag(const Snag& snag) override;
+    void on_done(Operation& operation) override;
+    void on_snag(Lane& lane, const Snag& snag) override;
+    void on_error(Lane& lane, const std::exception& error) override;
 
-    void start_first();
-    void watch_deadlines();
-    void watch_stall();
-    Stall& stall();
+    Lane& collective_lane(const Call& call, Operation& operation);
+    Lane& message_lane(const Call& call, Operation& operation);
+    void refuse_call(const Call& call, std::string_view reason);
+
+    void watch_deadlines(Lane& lane);
+    void watch_stall(Lane& lane);
+    void watch_members();
+    Lane::Stall& stall_of(Lane& lane) const;
+    std::vector<int> awaited_ranks(Lane& lane) const;
+
+    void on_dissent(const Snag& snag);
     void fail_from(std::uint64_t horizon, const Fault& fault);
-    void fail_for_lack_of(int rank);
+    void fail_for_lack_of(const Operation& operation, int rank);
+
+    template <class Visit>
+    void for_each_lane(Visit visit) {
+        visit(collectives_);
+        for (auto& [key, channel] : channels_) visit(channel.lane);
+    }
 
     std::uint64_t first_unfinished() const noexcept;
-    std::uint64_t begun_by(const Gone& gone) const noexcept;
-    std::vector<int> awaited_ranks();
+    std::optional<std::uint64_t> begun_by(const Gone& gone) const noexcept;
     int world_rank() const noexcept { return membership_->members[membership_->rank]; }
-    std::string title(Kind kind, std::uint64_t sequence, std::string_view name,
-                      const std::source_location& where) const;
     std::string title(const Operation& operation) const;
-    SetRecord record(std::uint64_t from, std::uint64_t to) const;
 
     SetHost& host_;
     SetId id_;
     std::shared_ptr<const Membership> membership_;
     History history_;
-    Queue<Operation> unfinished_;  // the executor runs the first
-    Executor executor_;
+    Lane collectives_;
+    std::map<std::tuple<Kind, int, int>, Channel> channels_;  // by direction, peer and tag
+    std::size_t channel_limit_ = 0;                           // at which the idle ones are cleared away
+    std::size_t unfinished_ = 0;
 
     std::shared_ptr<Failure> failure_;
     std::uint64_t horizon_ = never;  // collectives from here on fail
-
-    RunTime now_{};
     RunTime next_deadline_ = RunTime::max();
-    Stall stall_;
     Doom doom_;
 };
 

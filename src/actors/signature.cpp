@@ -4,11 +4,58 @@
 #include <bit>
 
 #include "base/text.hpp"
+#include "collectives/calls/checks.hpp"
 
 namespace tutti::detail {
 
+namespace {
+
+bool count_may_differ(Kind kind) noexcept {
+    return (kind >= Kind::allgather_ragged && kind <= Kind::alltoall_ragged_into) || kind == Kind::broadcast_value ||
+           kind == Kind::allgather_value;
+}
+
+std::span<const std::size_t> row_extents_of(const View& buffer) noexcept {
+    return buffer.shape != nullptr ? buffer.shape->extents().subspan(1) : std::span<const std::size_t>();
+}
+
+template <class Words>
+std::uint64_t mix_all(std::uint64_t digest, const Words& words) noexcept {
+    for (const auto word : words) digest = mix(digest, static_cast<std::make_unsigned_t<decltype(word)>>(word));
+    return mix(digest, words.size());
+}
+
+std::string type_text(ElementType type, std::size_t element_size) {
+    return type == ElementType::opaque ? fmt::format("{}-byte", element_size) : std::string(name_of(type));
+}
+
+}  // namespace
+
 std::string_view name_of(Kind kind) {
-    constexpr std::array names{"barrier", "broadcast", "allreduce"};
+    constexpr std::array names{"barrier",
+                               "broadcast",
+                               "allreduce",
+                               "reduce",
+                               "reduce_scatter",
+                               "allgather",
+                               "gather",
+                               "scatter",
+                               "alltoall",
+                               "send",
+                               "receive",
+                               "allgather_ragged",
+                               "alltoall_ragged",
+                               "allgather_ragged with counts",
+                               "alltoall_ragged with counts",
+                               "allreduce_grouped",
+                               "allgather_grouped",
+                               "reduce_scatter_grouped",
+                               "broadcast_value",
+                               "allgather_value",
+                               "all",
+                               "any",
+                               "split"};
+    static_assert(names.size() == static_cast<std::size_t>(Kind::split) + 1);
     return names.at(static_cast<std::size_t>(kind));
 }
 
@@ -18,43 +65,103 @@ std::string place_text(const std::source_location& where) {
 }
 
 void Signature::assign(const Call& call, std::uint64_t before) {
-    kind = call.kind;
-    type = call.input.type();
-    op = call.op;
-    root = call.root;
-    element_size = call.input.element_size();
-    count = call.input.count();
-    prescale = call.prescale;
-    postscale = call.postscale;
-    if (!name.empty() || !call.name.empty()) name = call.name;
-    where = call.where;
+    const View& buffer = call.kind == Kind::scatter || call.kind == Kind::receive ? call.output : call.input;
+    kind_ = call.kind;
+    type_ = buffer.type;
+    op_ = call.op;
+    root_ = call.root;
+    element_size_ = buffer.element_size;
+    count_ = buffer.count;
+    where_ = call.where;
+    const bool is_plain = call.prescale == 1 && call.postscale == 1 && call.name.empty() && buffer.shape == nullptr &&
+                          call.more == nullptr;
+    if (!is_plain || has_rare_fields_) assign_rare_fields(call, buffer);
 
-    const auto bits = [](auto field) { return std::uint64_t{static_cast<std::uint32_t>(field)}; };
-    digest = mix(before, bits(kind) | bits(type) << 8 | bits(op) << 16 | bits(root) << 32);
-    digest = mix(mix(digest, element_size), count);
-    if (prescale != 1 || postscale != 1) {
-        digest = mix(mix(digest, std::bit_cast<std::uint64_t>(prescale)), std::bit_cast<std::uint64_t>(postscale));
+    if (is_message(kind_)) {
+        digest_ = message_digest(type_, element_size_) + count_;
+        return;
     }
-    for (const char letter : name) digest = mix(digest, bits(letter & 0xff) | 0x100U);
+    const auto bits = [](auto field) { return std::uint64_t{static_cast<std::uint32_t>(field)}; };
+    digest_ = mix(before, bits(kind_) | bits(type_) << 8 | bits(op_) << 16 | bits(root_) << 32);
+    digest_ = mix_rare_fields(mix(mix(digest_, element_size_), count_));
+}
+
+void Signature::assign_rare_fields(const Call& call, const View& buffer) {
+    prescale_ = call.prescale;
+    postscale_ = call.postscale;
+    name_ = call.name.substr(0, max_name_bytes);
+    const auto extents = row_extents_of(buffer);
+    row_extents_.assign(extents.begin(), extents.end());
+    value_type_.clear();
+    lists_ = 0;
+    buffer_count_ = 0;
+    if (call.more != nullptr) {
+        value_type_ = call.more->value_type;
+        if (count_may_differ(kind_)) count_ = 0;
+        if (kind_ == Kind::allgather_ragged_into) lists_ = mix_all(1, call.more->counts);
+        buffer_count_ = call.more->inputs.size();
+        for (const View& one : call.more->inputs) {
+            count_ += one.count;
+            lists_ = mix(mix(lists_, one.element_size << 8 | static_cast<std::uint8_t>(one.type)), one.count);
+            if (const auto row = row_extents_of(one); !row.empty()) lists_ = mix_all(lists_, row);
+        }
+    }
+    has_rare_fields_ = prescale_ != 1 || postscale_ != 1 || !name_.empty() || !extents.empty() || call.more != nullptr;
+}
+
+std::uint64_t Signature::mix_rare_fields(std::uint64_t digest) const noexcept {
+    if (!has_rare_fields_) return digest;
+    digest = mix(mix(digest, std::bit_cast<std::uint64_t>(prescale_)), std::bit_cast<std::uint64_t>(postscale_));
+    return mix(mix_all(mix_all(mix_all(digest, name_), value_type_), row_extents_), lists_);
+}
+
+/// The count is added to it, so that the receiver can work out the sender's.
+std::uint64_t Signature::message_digest(ElementType type, std::size_t element_size) const noexcept {
+    return mix_rare_fields(mix(mix(1, static_cast<std::uint8_t>(type)), element_size));
+}
+
+std::string Signature::explain_message(std::uint64_t theirs) const {
+    const std::string mine = fmt::format("it expects {} {} elements", count_, type_text(type_, element_size_));
+    for (int code = 0; code <= static_cast<int>(ElementType::opaque); ++code) {
+        const auto type = static_cast<ElementType>(code);
+        const std::size_t size = type == type_ ? element_size_ : size_of(type);
+        if (const std::uint64_t count = theirs - message_digest(type, size); count < plausible_count) {
+            return fmt::format("{}, but the message has {} {} elements", mine, count, type_text(type, size));
+        }
+    }
+    return mine + ", but the message has another name, shape or element size";
+}
+
+std::string Signature::title(std::int64_t number, std::span<const int> members) const {
+    const std::string name = name_.empty() ? "" : fmt::format(" {}", quote(name_));
+    const std::string set = fmt::format("on {{{}}} ({})", runs_text(members), place_text(where_));
+    if (!is_message(kind_)) return fmt::format("{} #{}{} {}", name_of(kind_), number, name, set);
+    const bool is_member = root_ >= 0 && root_ < std::ssize(members);
+    const std::string peer =
+        is_member ? fmt::format(" {} rank {}", kind_ == Kind::send ? "to" : "from", members[root_]) : "";
+    return fmt::format("{}{}{} with tag {} {}", name_of(kind_), name, peer, number, set);
 }
 
 CallRecord Signature::record(std::uint64_t sequence) const {
-    const bool is_opaque = type == ElementType::opaque;
     return {
         .sequence = sequence,
-        .digest = digest,
-        .operation = std::string(name_of(kind)),
-        .name = name,
+        .digest = digest_,
+        .operation = std::string(name_of(kind_)),
+        .name = name_,
         .fields =
             {
-                {"element type", is_opaque ? fmt::format("{}-byte", element_size) : std::string(name_of(type))},
-                {"count", fmt::to_string(count)},
-                {"op", std::string(name_of(op))},
-                {"prescale", fmt::to_string(prescale)},
-                {"postscale", fmt::to_string(postscale)},
-                {"root", fmt::to_string(root)},
+                {"the number of buffers", fmt::to_string(buffer_count_)},
+                {"element type", value_type_.empty() ? type_text(type_, element_size_) : value_type_},
+                {"the shape of a row", fmt::format("[{}]", fmt::join(row_extents_, "x"))},
+                {"count", fmt::to_string(count_)},
+                {buffer_count_ > 0 ? "the digest of the buffers' types and shapes" : "the digest of the counts",
+                 fmt::format("{:x}", lists_)},
+                {"op", std::string(name_of(op_))},
+                {"prescale", fmt::to_string(prescale_)},
+                {"postscale", fmt::to_string(postscale_)},
+                {"root", fmt::to_string(root_)},
             },
-        .place = place_text(where),
+        .place = place_text(where_),
     };
 }
 

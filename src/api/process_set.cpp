@@ -1,17 +1,138 @@
 #include <tutti/process_set.hpp>
 
+#include <algorithm>
+
 #include "actors/process.hpp"
+#include "actors/set_handle.hpp"
+#include "base/text.hpp"
 
 namespace tutti {
 
-int ProcessSet::rank() const { return handle_->membership->rank; }
+using detail::Membership;
+using detail::SetHandle;
 
-int ProcessSet::size() const noexcept { return handle_->membership->topology.size; }
+namespace {
 
-bool ProcessSet::included() const noexcept { return handle_->membership->rank >= 0; }
+[[noreturn]] void reject(const std::string& message) { throw Error(Errc::invalid_argument, message); }
 
-const std::vector<int>& ProcessSet::members() const noexcept { return handle_->membership->members; }
+/// This process's rank in the set. `asked` is the function that needs it.
+int own_rank(const SetHandle& set, std::string_view asked) {
+    const Membership& view = set.membership();
+    if (view.rank >= 0) return view.rank;
+    reject(fmt::format("{}() was called on rank {}, which is not a member of {{{}}}; ask included() first", asked,
+                       set.process().rank(), detail::runs_text(view.members)));
+}
 
-Future<> ProcessSet::start(const Call& call) const { return Future<>(handle_->process->submit(*handle_, call)); }
+struct VoteResult final : detail::Result<bool> {
+    bool take() override { return vote; }
+    bool vote = false;
+};
+
+struct SplitResult final : detail::Result<ProcessSet> {
+    ProcessSet take() override {
+        std::vector<int> members;
+        for (std::size_t rank = 0; rank < colors.size(); ++rank) {
+            if (colors[rank] == color) members.push_back(parent->membership().members[rank]);
+        }
+        return ProcessSet(parent->split(number, std::move(members)));
+    }
+
+    std::shared_ptr<SetHandle> parent;
+    std::uint64_t number = 0;
+    int color = 0;
+    std::vector<int> colors;
+};
+
+}  // namespace
+
+int ProcessSet::rank() const { return own_rank(*handle_, "rank"); }
+
+int ProcessSet::size() const noexcept { return handle_->membership().size(); }
+
+bool ProcessSet::included() const noexcept { return handle_->membership().rank >= 0; }
+
+const std::vector<int>& ProcessSet::members() const noexcept { return handle_->membership().members; }
+
+int ProcessSet::rank_of(int world_rank) const {
+    const int found = handle_->membership().rank_of(world_rank);
+    if (found < 0)
+        reject(
+            fmt::format("rank_of: world rank {} is not a member of {{{}}}", world_rank, detail::runs_text(members())));
+    return found;
+}
+
+int ProcessSet::host_count() const noexcept { return std::ranges::max(handle_->membership().hosts) + 1; }
+
+int ProcessSet::host_index() const { return handle_->membership().hosts[own_rank(*handle_, "host_index")]; }
+
+int ProcessSet::local_rank() const { return handle_->membership().local_ranks[own_rank(*handle_, "local_rank")]; }
+
+int ProcessSet::local_size() const {
+    const std::vector<int>& hosts = handle_->membership().hosts;
+    return static_cast<int>(std::ranges::count(hosts, hosts[own_rank(*handle_, "local_size")]));
+}
+
+Share ProcessSet::share_of(std::size_t count) const {
+    const int me = own_rank(*handle_, "share_of");
+    const auto blocks = detail::Blocks::even(count, size());
+    return {blocks.offset(me), blocks.count(me)};
+}
+
+ProcessSet ProcessSet::subset(std::span<const int> ranks) const {
+    if (ranks.empty()) reject("subset: the list of ranks is empty");
+    std::vector<int> chosen(ranks.begin(), ranks.end());
+    std::ranges::sort(chosen);
+    for (const int end : {chosen.front(), chosen.back()}) {
+        if (end < 0 || end >= size())
+            reject(fmt::format("subset: rank {} is out of range; the set's ranks are 0 to {}", end, size() - 1));
+    }
+    if (const auto twice = std::ranges::adjacent_find(chosen); twice != chosen.end()) {
+        reject(fmt::format("subset: rank {} is listed twice", *twice));
+    }
+    for (int& member : chosen) member = members()[member];
+    return ProcessSet(handle_->subset(std::move(chosen)));
+}
+
+ProcessSet ProcessSet::duplicate() const { return ProcessSet(handle_->subset(members())); }
+
+Future<ProcessSet> ProcessSet::split(int color, const Options& options, Where where) const {
+    auto result = std::make_unique<SplitResult>();
+    result->parent = handle_;
+    result->number = handle_->begin_split();
+    result->color = color;
+    result->colors.resize(members().size());
+    const std::span mine(&result->color, 1);
+    Future<> operation = start(Kind::split, options, where, mine, result->colors);
+    return {std::move(result), std::move(operation)};
+}
+
+ProcessSet ProcessSet::host_set() const {
+    own_rank(*handle_, "host_set");
+    return ProcessSet(handle_->relative(SetHandle::Relative::host));
+}
+
+ProcessSet ProcessSet::cross_host_set() const {
+    own_rank(*handle_, "cross_host_set");
+    return ProcessSet(handle_->relative(SetHandle::Relative::cross_host));
+}
+
+Future<bool> ProcessSet::all(bool vote, const Options& options, Where where) const {
+    return start_vote(Call(Kind::all, options, where), vote);
+}
+
+Future<bool> ProcessSet::any(bool vote, const Options& options, Where where) const {
+    return start_vote(Call(Kind::any, options, where), vote);
+}
+
+Future<bool> ProcessSet::start_vote(Call call, bool vote) const {
+    auto result = std::make_unique<VoteResult>();
+    result->vote = vote;
+    call.op = call.kind == Kind::all ? Op::min : Op::max;
+    call.input = call.output = {&result->vote, 1, sizeof(bool), ElementType::boolean};
+    Future<> operation = start(call);
+    return {std::move(result), std::move(operation)};
+}
+
+Future<> ProcessSet::start(const Call& call) const { return Future<>(handle_->process().submit(*handle_, call)); }
 
 }  // namespace tutti

@@ -1,6 +1,7 @@
 #include <tutti/runtime.hpp>
 
 #include <exception>
+#include <numeric>
 #include <optional>
 
 #include "actors/process.hpp"
@@ -10,7 +11,12 @@ namespace tutti {
 
 Runtime::Runtime() : Runtime(Config{}) {}
 
-Runtime::Runtime(const Config& config) : process_(std::make_shared<detail::Process>(config)) {}
+Runtime::Runtime(const Config& config) : process_(std::make_shared<detail::Process>(config)) {
+    constexpr detail::SetId world_id = 1;
+    std::vector<int> everyone(process_->size());
+    std::iota(everyone.begin(), everyone.end(), 0);
+    world_ = std::make_shared<detail::SetHandle>(process_, world_id, std::move(everyone));
+}
 
 Runtime::~Runtime() {
     if (process_->is_forked()) {
@@ -27,7 +33,7 @@ Runtime::~Runtime() {
     }
 }
 
-ProcessSet Runtime::world() const { return ProcessSet(process_->world()); }
+ProcessSet Runtime::world() const { return ProcessSet(world_); }
 
 std::string_view Runtime::transport_to(int world_rank) const { return process_->transport_to(world_rank); }
 

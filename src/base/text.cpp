@@ -1,18 +1,6 @@
 #include "base/text.hpp"
 
-#include <array>
-
 namespace tutti::detail {
-
-namespace {
-
-template <class Enum, std::size_t count>
-std::string_view look_up(const std::array<const char*, count>& names, Enum value) {
-    const auto index = static_cast<std::size_t>(value);
-    return index < count ? names[index] : "unknown";
-}
-
-}  // namespace
 
 std::string runs_text(std::span<const int> ranks) {
     std::string text;
@@ -47,17 +35,6 @@ std::string quote(std::string_view text) {
         }
     }
     return quoted + '"';
-}
-
-std::string_view name_of(ElementType type) {
-    constexpr std::array names{"int8",   "uint8", "int16",   "uint16",   "int32",   "uint32",  "int64",
-                               "uint64", "bool",  "float16", "bfloat16", "float32", "float64", "opaque"};
-    return look_up(names, type);
-}
-
-std::string_view name_of(Op op) {
-    constexpr std::array names{"sum", "average", "product", "min", "max", "bit_and", "bit_or", "bit_xor", "adasum"};
-    return look_up(names, op);
 }
 
 }  // namespace tutti::detail

@@ -25,7 +25,4 @@ std::string duration_text(std::chrono::milliseconds duration);
 /// Users' text in double quotes, with control characters escaped, so that it stays on one line and steers no terminal.
 std::string quote(std::string_view text);
 
-std::string_view name_of(ElementType type);
-std::string_view name_of(Op op);
-
 }  // namespace tutti::detail

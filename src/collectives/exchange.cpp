@@ -30,10 +30,9 @@ Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool)
         return std::ranges::find(routes_, transport, &Route::transport);
     };
     for (Transport* transport : transport_of) {
-        if (transport != nullptr && route_of(transport) == routes_.end()) routes_.push_back({transport});
+        if (route_of(transport) == routes_.end()) routes_.push_back({transport});
     }
     for (std::size_t rank = 0; rank < peers_.size(); ++rank) {
-        if (transport_of[rank] == nullptr) continue;
         peers_[rank].route = &*route_of(transport_of[rank]);
         peers_[rank].max_payload = transport_of[rank]->max_payload();
         peers_[rank].budget = budget_;
@@ -297,20 +296,30 @@ void Exchange::peer_gone(int peer) {
     gone.receives.for_each(snag);
 }
 
-void Exchange::refuse(std::uint64_t set, std::uint32_t horizon) {
-    horizons_[set] = horizon;
-    for (int peer = 0; peer < std::ssize(peers_); ++peer) {
+template <class Test>
+void Exchange::drop_early(std::span<const int> peers, Test test) {
+    for (const int peer : peers) {
         peers_[peer].early.for_each([&](Early& early) {
-            if (!is_refused(early.header.envelope)) return;
+            if (!test(early.header.envelope)) return;
             repay(peer, early.header, early.size);
             release(peer, early);
         });
     }
 }
 
+void Exchange::refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members) {
+    horizons_[set] = horizon;
+    drop_early(members, [&](const Envelope& envelope) { return is_refused(envelope); });
+}
+
+void Exchange::discard(std::uint64_t set, std::span<const int> members) {
+    drop_early(members, [&](const Envelope& envelope) { return envelope.set == set; });
+}
+
 bool Exchange::is_refused(const Envelope& envelope) const {
     const auto found = horizons_.find(envelope.set);
-    return found != horizons_.end() && static_cast<std::int32_t>(envelope.sequence - found->second) >= 0;
+    if (found == horizons_.end()) return false;
+    return (envelope.step & Envelope::tagged) != 0 || static_cast<std::int32_t>(envelope.sequence - found->second) >= 0;
 }
 
 void Exchange::on_broken(int peer, std::string_view reason) { breakages_.push_back({peer, std::string(reason)}); }

@@ -31,7 +31,7 @@ public:
         std::string reason;
     };
 
-    /// `transport_of` is by world rank, and null for this rank. The transports outlive the exchange.
+    /// `transport_of` is by world rank. The transports outlive the exchange.
     Exchange(std::span<Transport* const> transport_of, BlockPool& pool);
     ~Exchange();
 
@@ -55,8 +55,11 @@ public:
     /// Takes in what `peer` has sent. Transfers that need more of it hit a snag, now and later.
     void peer_gone(int peer);
 
-    /// Drops the frames of `set` from sequence number `horizon` on, now and later.
-    void refuse(std::uint64_t set, std::uint32_t horizon);
+    /// Drops the tagged frames of `set`, and the others from sequence number `horizon` on, now and later.
+    void refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members);
+
+    /// Drops the frames that are kept for `set`.
+    void discard(std::uint64_t set, std::span<const int> members);
 
     std::vector<Breakage> take_breakages() { return std::exchange(breakages_, {}); }
 
@@ -120,6 +123,8 @@ private:
     void watch(int peer);
     void owe(int peer);
     void prune(Route& route);
+    template <class Test>
+    void drop_early(std::span<const int> peers, Test test);
     bool is_refused(const Envelope& envelope) const;
     std::uint32_t charge(std::size_t size) const noexcept;
 

@@ -1,20 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 #include <vector>
 
+#include "collectives/membership.hpp"
 #include "collectives/segment_run.hpp"
 
 namespace tutti::detail {
-
-/// This rank's view of a set.
-struct Membership {
-    std::vector<int> members;  ///< World ranks, ascending.
-    int rank = -1;             ///< In the set, or -1.
-    Topology topology;
-    std::string_view forced_algorithm;  ///< Empty: chosen by size.
-};
 
 /// Runs one pass at a time: picks its schedule, cuts it into segments, and keeps a few of them in flight.
 class Executor final : SegmentRun::Listener {

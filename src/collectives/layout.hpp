@@ -28,6 +28,12 @@ struct Blocks {
 
     std::size_t count(int block) const noexcept { return offset(block + 1) - offset(block); }
 
+    std::size_t longest(int blocks) const noexcept {
+        std::size_t most = count(0);
+        for (int block = 1; offsets != nullptr && block < blocks; ++block) most = std::max(most, count(block));
+        return most;
+    }
+
     std::size_t each = 0;
     std::size_t longer = 0;
     std::size_t unit = 1;

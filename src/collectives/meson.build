@@ -4,7 +4,17 @@ subdir('algorithms')
 collectives = declare_dependency(
   link_with: static_library(
     'collectives',
-    files('exchange.cpp', 'executor.cpp', 'segment_run.cpp'),
+    files(
+      'calls/adasum.cpp',
+      'calls/checks.cpp',
+      'calls/group_checks.cpp',
+      'calls/grouped.cpp',
+      'calls/prepare.cpp',
+      'calls/ragged.cpp',
+      'exchange.cpp',
+      'executor.cpp',
+      'segment_run.cpp',
+    ),
     dependencies: [base, kernels, algorithms],
     kwargs: internal,
   ),

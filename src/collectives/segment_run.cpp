@@ -153,6 +153,10 @@ Transfer& SegmentRun::new_transfer(const Step& step, Chunks chunks) {
     // Eight bits tell the segments in flight apart. Those that are further apart match in order.
     const auto ordinal = step.ordinal + static_cast<std::uint32_t>(chunks.first - step.chunks.first);
     transfer.envelope.step |= ordinal << 8 | static_cast<std::uint8_t>(segment_);
+    // Only the two ends know the size of an alltoall's block, so it is compared here.
+    if (plan_.pass->collective == Collective::alltoall) {
+        transfer.envelope.digest += (step.action == Action::send ? in_ : out_).blocks.count(chunks.first);
+    }
     transfer.peer = plan_.members[step.peer];
     transfer.owner = this;
     return transfer;

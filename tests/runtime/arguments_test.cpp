@@ -47,7 +47,8 @@ void check_refused(std::string_view part, Call call) {
 TEST_CASE("buffers that do not fit together are refused") {
     std::array<float, 8> data{};
     const std::span<float> all(data);
-    check_refused("input of 4 elements", [&](auto& world) { return world.allreduce(all.first(4), all.last(3)); });
+    check_refused("output of 3 elements, but it must have 4",
+                  [&](auto& world) { return world.allreduce(all.first(4), all.last(3)); });
     check_refused("partly overlap", [&](auto& world) { return world.allreduce(all.first(5), all.last(5)); });
     check_refused("output of int32",
                   [&](auto& world) { return world.allreduce(all.first(4), Buffer(&data[4], 4, ElementType::int32)); });

@@ -4,48 +4,118 @@
 #include <tutti/options.hpp>
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
+#include <forward_list>
 #include <source_location>
+#include <span>
 #include <string_view>
+#include <vector>
 
 namespace tutti::detail {
 
-enum class Kind : std::uint8_t { barrier, broadcast, allreduce };
+enum class Kind : std::uint8_t {
+    barrier,
+    broadcast,
+    allreduce,
+    reduce,
+    reduce_scatter,
+    allgather,
+    gather,
+    scatter,
+    alltoall,
+    send,
+    receive,
+    allgather_ragged,
+    alltoall_ragged,
+    allgather_ragged_into,
+    alltoall_ragged_into,
+    allreduce_grouped,
+    allgather_grouped,
+    reduce_scatter_grouped,
+    broadcast_value,
+    allgather_value,
+    all,
+    any,
+    split,
+};
+
+/// Takes an output whose size the operation finds out. It outlives the operation.
+class Sink {
+public:
+    /// Returns room for `bytes`. `counts` has the rows from each sender. Any thread may call it.
+    virtual void* make_room(std::span<const std::size_t> counts, std::size_t bytes) = 0;
+
+protected:
+    ~Sink() = default;
+};
 
 /// The arguments of any operation, with their types erased. It lives only as long as the call.
 struct Call {
-    Call(Kind what, const Options& options, std::source_location place) noexcept
-        : kind(what), name(options.name), timeout(options.timeout), where(place) {}
-
-    Call(Kind what, const RootOptions& options, std::source_location place) noexcept
-        : kind(what), root(options.root), name(options.name), timeout(options.timeout), where(place) {}
-
-    Call(Kind what, const ReductionOptions& options, std::source_location place) noexcept
-        : kind(what),
-          op(options.op),
-          prescale(options.prescale),
-          postscale(options.postscale),
-          name(options.name),
-          timeout(options.timeout),
-          where(place) {}
-
-    template <class In, class Out>
-    Call& with(In& in, Out& out) noexcept {
-        input = BufferTraits<In&>::erase(in);
-        output = BufferTraits<Out&>::erase(out);
-        return *this;
+    template <class AnyOptions>
+    Call(Kind what, const AnyOptions& options, std::source_location place, View in = {}, View out = {}) noexcept
+        : kind(what), name(options.name), timeout(options.timeout), where(place), input(in), output(out) {
+        if constexpr (requires { options.root; }) root = options.root;
+        if constexpr (requires { options.tag; }) tag = options.tag;
+        if constexpr (requires { options.op; }) {
+            op = options.op;
+            prescale = options.prescale;
+            postscale = options.postscale;
+        }
     }
+
+    /// What few operations have.
+    struct More {
+        std::span<const std::size_t> splits{};  ///< Rows for each rank.
+        std::span<const std::size_t> counts{};  ///< Rows from each rank.
+        std::span<const View> inputs{};
+        std::span<const View> outputs{};
+        Sink* sink = nullptr;
+        std::string_view value_type{};
+    };
 
     Kind kind;
     Op op = Op::sum;
-    int root = 0;
+    int root = 0;  ///< Or the peer of a send or a receive.
+    int tag = 0;
     double prescale = 1;
     double postscale = 1;
     std::string_view name;
     std::chrono::milliseconds timeout;
     std::source_location where;
-    ConstBuffer input{nullptr, 0, ElementType::opaque};
-    ConstBuffer output{nullptr, 0, ElementType::opaque};  ///< Came from an `Output`, so it is writable.
+    View input;
+    View output;  ///< Came from an `Output`, so it is writable.
+    const More* more = nullptr;
+};
+
+template <class R>
+concept Sizes = std::ranges::input_range<R> && std::integral<std::ranges::range_value_t<R>>;
+
+template <Sizes R>
+std::vector<std::size_t> copy_sizes(R& sizes) {
+    std::vector<std::size_t> copy;
+    for (const auto size : sizes) copy.push_back(static_cast<std::size_t>(size));
+    return copy;
+}
+
+/// The views of a group's buffers.
+class GroupViews {
+public:
+    template <class G>
+    explicit GroupViews(G& group) {
+        if constexpr (std::ranges::sized_range<G&>) views_.reserve(std::ranges::size(group));
+        for (auto&& buffer : group) {
+            View& view = views_.emplace_back(view_of(buffer));
+            if (view.shape != nullptr)
+                view.shape = &shapes_.emplace_front(*view.shape);  // the buffer may be a temporary
+        }
+    }
+
+    std::span<const View> get() const noexcept { return views_; }
+
+private:
+    std::vector<View> views_;
+    std::forward_list<Shape> shapes_;
 };
 
 }  // namespace tutti::detail

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <bit>
 
+#include "transport/shm/mapping.hpp"
 #include "transport/shm/ring.hpp"
 
 namespace tutti::detail {
@@ -40,25 +41,6 @@ private:
     std::size_t capacity_;
 };
 
-class Mapping {
-public:
-    Mapping(const Descriptor& memory, std::size_t size)
-        : base_(::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0)), size_(size) {
-        if (base_ == MAP_FAILED) throw_errno("map shared memory");
-        ::madvise(base_, size_, MADV_DONTFORK);
-        ::madvise(base_, size_, MADV_DONTDUMP);  // a core dump would allocate every ring
-    }
-    Mapping(const Mapping&) = delete;
-    ~Mapping() { ::munmap(base_, size_); }
-
-    std::byte* at(std::size_t offset) const noexcept { return static_cast<std::byte*>(base_) + offset; }
-    Presence* presence(std::size_t index) const noexcept { return static_cast<Presence*>(base_) + index; }
-
-private:
-    void* base_;
-    std::size_t size_;
-};
-
 class ShmTransport final : public Transport {
 public:
     ShmTransport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell, const Descriptor& memory)
@@ -68,14 +50,14 @@ public:
           link_of_(static_cast<std::size_t>(std::ranges::max(neighbours, {}, &Neighbour::rank).rank) + 1) {
         const auto me =
             static_cast<std::size_t>(std::ranges::find(neighbours, rank, &Neighbour::rank) - neighbours.begin());
-        presence_ = mapping_.presence(me);
+        presence_ = presence_of(me);
         links_.reserve(neighbours.size());
         refused_.reserve(neighbours.size());
         for (std::size_t other = 0; other < neighbours.size(); ++other) {
             link_of_[neighbours[other].rank] = &links_.emplace_back(Link{
                 .out = {mapping_.at(plan_.ring_offset(me, other)), plan_.capacity()},
                 .in = {mapping_.at(plan_.ring_offset(other, me)), plan_.capacity()},
-                .presence = mapping_.presence(other),
+                .presence = presence_of(other),
                 .doorbell = neighbours[other].doorbell,
             });
         }
@@ -147,6 +129,10 @@ private:
         bool forgotten = false;
         std::string doorbell;
     };
+
+    Presence* presence_of(std::size_t index) const noexcept {
+        return reinterpret_cast<Presence*>(mapping_.at(0)) + index;
+    }
 
     void wake(Link& link) {
         std::atomic_thread_fence(std::memory_order_seq_cst);

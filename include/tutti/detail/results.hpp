@@ -1,0 +1,85 @@
+// Where operations put the values of their futures.
+#pragma once
+
+#include <tutti/detail/call.hpp>
+#include <tutti/future.hpp>
+#include <tutti/ragged.hpp>
+#include <tutti/value.hpp>
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace tutti::detail {
+
+template <class In>
+using RaggedOf = Ragged<std::conditional_t<Erased<In>, std::byte, ElementOf<In>>>;
+
+template <class R>
+class RaggedResult;
+
+template <class T>
+class RaggedResult<Ragged<T>> final : public Result<Ragged<T>>, public Sink {
+public:
+    void* make_room(std::span<const std::size_t> counts, std::size_t bytes) override {
+        counts_.assign(counts.begin(), counts.end());
+        values_.resize(bytes / sizeof(T));
+        return values_.data();
+    }
+
+    Ragged<T> take() override {
+        if constexpr (std::same_as<T, bool>) {
+            return {{values_.begin(), values_.end()}, std::move(counts_)};
+        } else {
+            return {std::move(values_), std::move(counts_)};
+        }
+    }
+
+private:
+    std::vector<std::conditional_t<std::same_as<T, bool>, unsigned char, T>> values_;  // a vector<bool> is packed
+    std::vector<std::size_t> counts_;
+};
+
+/// Holds this rank's value as bytes, and then those of `senders`, which are world ranks.
+template <class T, class Whole>
+class ValueResult final : public Result<Whole>, public Sink {
+public:
+    explicit ValueResult(std::vector<int> senders) noexcept : senders_(std::move(senders)) {}
+
+    View encode(const T& value) {
+        mine_(value);
+        return view_of(mine_.bytes);
+    }
+
+    Call::More more() {
+        static const std::string type = describe<T>();
+        return {.sink = this, .value_type = type};
+    }
+
+    void* make_room(std::span<const std::size_t> counts, std::size_t bytes) override {
+        return theirs_.make_room(counts, bytes);
+    }
+
+    Whole take() override {
+        const auto [bytes, sizes] = theirs_.take();
+        if constexpr (std::same_as<T, Whole>) {
+            return Decoder::decode<T>(bytes, senders_.front());
+        } else {
+            Whole values;
+            for (std::size_t index = 0, offset = 0; index < sizes.size(); offset += sizes[index++]) {
+                values.push_back(Decoder::decode<T>(std::span(bytes).subspan(offset, sizes[index]), senders_[index]));
+            }
+            return values;
+        }
+    }
+
+private:
+    std::vector<int> senders_;
+    Encoder mine_;
+    RaggedResult<Ragged<std::byte>> theirs_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,260 @@
+// The types that `broadcast_value` and `allgather_value` carry.
+//
+// A type of your own that is not trivially copyable needs a default constructor and one function, found by
+// argument-dependent look-up, which serves for both writing and reading:
+//
+//     void tutti_serialize(auto& archive, Checkpoint& value) { archive(value.path, value.step, value.losses); }
+#pragma once
+
+#include <tutti/element.hpp>
+#include <tutti/error.hpp>
+
+#include <array>
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace tutti {
+
+namespace detail {
+
+class Encoder;
+
+template <class T>
+concept Customised = requires(Encoder& archive, T& value) { tutti_serialize(archive, value); };
+
+template <class T>
+concept OptionalLike = std::same_as<T, std::optional<typename T::value_type>>;
+
+template <class T>
+concept Container = std::ranges::sized_range<T> && !std::ranges::view<T> &&
+                    requires(T& all, std::ranges::range_value_t<T> one) { all.insert(all.end(), std::move(one)); };
+
+template <class T>
+concept Array =
+    std::ranges::range<T> && std::same_as<T, std::array<std::ranges::range_value_t<T>, std::tuple_size<T>::value>>;
+
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; } && !std::ranges::range<T>;
+
+enum class Encoding : std::uint8_t { none, custom, optional, container, array, tuple, bytes };
+
+/// A map's item has a const key, which cannot be read into.
+template <class T>
+struct Writable : std::type_identity<T> {};
+template <class Key, class Mapped>
+struct Writable<std::pair<const Key, Mapped>> : std::type_identity<std::pair<Key, Mapped>> {};
+
+template <class T>
+using ItemOf = typename Writable<std::ranges::range_value_t<T>>::type;
+
+template <class T>
+consteval Encoding encoding_of() {
+    using enum Encoding;
+    if constexpr (std::is_reference_v<T> || std::is_array_v<T>) {
+        return none;
+    } else if constexpr (Customised<T>) {
+        return std::default_initializable<T> ? custom : none;
+    } else if constexpr (OptionalLike<T>) {
+        return encoding_of<typename T::value_type>() == none ? none : optional;
+    } else if constexpr (Container<T>) {
+        return encoding_of<ItemOf<T>>() == none ? none : container;
+    } else if constexpr (Array<T>) {
+        const Encoding item = encoding_of<ItemOf<T>>();
+        return item == none || item == bytes ? item : array;
+    } else if constexpr (TupleLike<T>) {
+        return []<std::size_t... index>(std::index_sequence<index...>) {
+            return ((encoding_of<std::tuple_element_t<index, T>>() != none) && ...) ? tuple : none;
+        }(std::make_index_sequence<std::tuple_size_v<T>>());
+    } else {
+        return Element<T> ? bytes : none;
+    }
+}
+
+/// A container that can be copied in one piece.
+template <class T>
+concept Flat = std::ranges::contiguous_range<T> && encoding_of<ItemOf<T>>() == Encoding::bytes &&
+               std::default_initializable<ItemOf<T>> && requires(T& all) { all.resize(1); };
+
+/// What members compare, so that one does not read as a `T` what another wrote as something else.
+template <class T>
+std::string describe() {
+    constexpr Encoding encoding = encoding_of<T>();
+    if constexpr (encoding == Encoding::custom) {
+        return "custom";
+    } else if constexpr (encoding == Encoding::optional) {
+        return "optional<" + describe<typename T::value_type>() + ">";
+    } else if constexpr (encoding == Encoding::container) {
+        return "list<" + describe<ItemOf<T>>() + ">";
+    } else if constexpr (Array<T>) {
+        return describe<ItemOf<T>>() + "[" + std::to_string(std::tuple_size_v<T>) + "]";
+    } else if constexpr (encoding == Encoding::tuple) {
+        return []<std::size_t... index>(std::index_sequence<index...>) {
+            return (std::string("tuple<") + ... +
+                    ((index > 0 ? "," : "") + describe<std::tuple_element_t<index, T>>())) +
+                   ">";
+        }(std::make_index_sequence<std::tuple_size_v<T>>());
+    } else if constexpr (Number<T>) {
+        return std::string(name_of(element_type_of<T>));
+    } else {
+        return std::to_string(sizeof(T)) + "-byte";
+    }
+}
+
+class Encoder {
+public:
+    template <class... Ts>
+    void operator()(const Ts&... values) {
+        (put(values), ...);
+    }
+
+    std::vector<std::byte> bytes;
+
+private:
+    template <class T>
+    void put(const T& value) {
+        constexpr Encoding encoding = encoding_of<T>();
+        static_assert(encoding != Encoding::none, "tutti cannot send this type: see tutti/value.hpp");
+        if constexpr (encoding == Encoding::custom) {
+            tutti_serialize(*this, const_cast<T&>(value));
+        } else if constexpr (encoding == Encoding::optional) {
+            put(value.has_value());
+            if (value) put(*value);
+        } else if constexpr (encoding == Encoding::container) {
+            put(std::uint64_t{std::ranges::size(value)});
+            put_items(value);
+        } else if constexpr (encoding == Encoding::array) {
+            put_items(value);
+        } else if constexpr (encoding == Encoding::tuple) {
+            std::apply([this](const auto&... parts) { (*this)(parts...); }, value);
+        } else {
+            append(&value, sizeof value);
+        }
+    }
+
+    template <class T>
+    void put_items(const T& items) {
+        if constexpr (Flat<T>) {
+            append(items.data(), items.size() * sizeof(ItemOf<T>));
+        } else {
+            for (const std::ranges::range_value_t<T>& item : items) {
+                const std::size_t before = bytes.size();
+                if constexpr (std::same_as<ItemOf<T>, std::ranges::range_value_t<T>>) {
+                    put(item);
+                } else {
+                    (*this)(item.first, item.second);
+                }
+                if (bytes.size() == before) bytes.emplace_back();  // so that the bytes bound the number of items
+            }
+        }
+    }
+
+    void append(const void* data, std::size_t size) {
+        bytes.resize(bytes.size() + size);
+        if (size > 0) std::memcpy(&bytes[bytes.size() - size], data, size);
+    }
+};
+
+/// Reads what an `Encoder` wrote, and trusts none of it.
+class Decoder {
+public:
+    /// `sender` is a world rank. Throws `Errc::invalid_argument` unless `bytes` are exactly one `T`.
+    template <class T>
+    static T decode(std::span<const std::byte> bytes, int sender) {
+        Decoder decoder(bytes, sender);
+        T value = decoder.get<T>();
+        if (!decoder.rest_.empty()) decoder.refuse("leaves bytes unread");
+        return value;
+    }
+
+    template <class... Ts>
+    void operator()(Ts&... values) {
+        ((values = get<Ts>()), ...);
+    }
+
+private:
+    Decoder(std::span<const std::byte> bytes, int sender) noexcept : rest_(bytes), sender_(sender) {}
+
+    template <class T>
+    T get() {
+        constexpr Encoding encoding = encoding_of<T>();
+        if constexpr (encoding == Encoding::custom) {
+            T value{};
+            tutti_serialize(*this, value);
+            return value;
+        } else if constexpr (encoding == Encoding::optional) {
+            return get<bool>() ? T(get<typename T::value_type>()) : T();
+        } else if constexpr (encoding == Encoding::container) {
+            return get_container<T>();
+        } else if constexpr (encoding == Encoding::array) {
+            T items{};
+            for (auto& item : items) item = get_item<T>();
+            return items;
+        } else if constexpr (encoding == Encoding::tuple) {
+            return [this]<std::size_t... index>(std::index_sequence<index...>) {
+                return T{this->template get<std::tuple_element_t<index, T>>()...};
+            }(std::make_index_sequence<std::tuple_size_v<T>>());
+        } else if constexpr (std::same_as<T, bool>) {
+            return *take(1, 1) != std::byte{};
+        } else {
+            std::array<std::byte, sizeof(T)> copy;
+            std::memcpy(copy.data(), take(1, sizeof(T)), sizeof(T));
+            return std::bit_cast<T>(copy);
+        }
+    }
+
+    template <class T>
+    T get_container() {
+        const auto count = get<std::uint64_t>();
+        T items;
+        if constexpr (Flat<T>) {
+            const std::byte* data = take(count, sizeof(ItemOf<T>));
+            items.resize(count);
+            if (count > 0) std::memcpy(items.data(), data, count * sizeof(ItemOf<T>));
+        } else {
+            for (std::uint64_t index = 0; index < count; ++index) items.insert(items.end(), get_item<T>());
+        }
+        return items;
+    }
+
+    template <class T>
+    ItemOf<T> get_item() {
+        const std::size_t before = rest_.size();
+        ItemOf<T> item = get<ItemOf<T>>();
+        if (rest_.size() == before) take(1, 1);
+        return item;
+    }
+
+    const std::byte* take(std::uint64_t count, std::size_t size) {
+        if (count > rest_.size() / size) refuse("claims more bytes than arrived");
+        return std::exchange(rest_, rest_.subspan(count * size)).data();
+    }
+
+    [[noreturn]] void refuse(const char* fault) const {
+        throw Error(Errc::invalid_argument,
+                    "the value from rank " + std::to_string(sender_) + " " + fault +
+                        ": members must pass the same type, and tutti_serialize must read what it writes",
+                    {sender_});
+    }
+
+    std::span<const std::byte> rest_;
+    int sender_;
+};
+
+}  // namespace detail
+
+/// A trivially copyable type that is no pointer, view or built-in array; a type with `tutti_serialize`; or a standard
+/// string, container, optional, pair, tuple or array of `Value`s.
+template <class T>
+concept Value = detail::encoding_of<T>() != detail::Encoding::none;
+
+}  // namespace tutti

@@ -1,0 +1,54 @@
+#include "actors/lane.hpp"
+
+namespace tutti::detail {
+
+void Lane::push(Operation& operation) {
+    operations_.push(operation);
+    if (&first() == &operation) start_first();
+}
+
+void Lane::start_first() {
+    if (first().procedure) return engine_.make_ready(*this);
+    executor_.start(first().pass, first().envelope);
+}
+
+/// Goes on to the next pass of a procedure. Its passes can share an envelope, since such messages match in order.
+void Lane::resume() {
+    Operation& operation = first();
+    std::optional<Pass> pass;
+    try {
+        pass = operation.procedure->next();
+    } catch (const std::exception& error) {
+        return listener_.on_error(*this, error);
+    }
+    if (!pass) return end_first();
+    operation.pass = *pass;
+    executor_.start(operation.pass, operation.envelope);
+}
+
+void Lane::on_pass_done() {
+    if (first().procedure) return resume();
+    end_first();
+}
+
+void Lane::end_first() {
+    stall.reset();
+    listener_.on_done(operations_.pop());
+    if (!is_idle()) start_first();
+}
+
+Queue<Operation> Lane::cut(std::uint64_t horizon) noexcept {
+    if (!is_idle() && first().sequence >= horizon) {
+        executor_.cancel();
+        engine_.withdraw(*this);
+        stall.reset();
+    }
+    Queue<Operation> cut_off;
+    for (Queue<Operation> all(std::move(operations_)); !all.empty();) {
+        Operation& operation = all.pop();
+        (operation.sequence < horizon ? operations_ : cut_off).push(operation);
+    }
+    return cut_off;
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <vector>
+
+#include "actors/operation.hpp"
+#include "base/queue.hpp"
+#include "collectives/executor.hpp"
+
+namespace tutti::detail {
+
+/// Runs operations one after another. A set has one for its collectives, and one for each stream of messages.
+class Lane final : Executor::Listener, Resumable {
+public:
+    /// It is called only when the engine resumes what is ready.
+    class Listener {
+    public:
+        /// `operation` has left the lane.
+        virtual void on_done(Operation& operation) = 0;
+
+        /// The first operation will never be done.
+        virtual void on_snag(Lane& lane, const Snag& snag) = 0;
+        virtual void on_error(Lane& lane, const std::exception& error) = 0;
+
+    protected:
+        ~Listener() = default;
+    };
+
+    /// What is known about the wait of the first operation.
+    struct Stall {
+        RunTime since{};
+        RunTime next_inquiry{};
+        RunTime next_warning{};
+        std::vector<int> absent{};
+        std::optional<int> dissenter{};  ///< Disagrees on the call; the coordinator is finding out how.
+        RunTime dissent_since{};
+    };
+
+    Lane(Engine& engine, const Membership& membership, Listener& listener) noexcept
+        : engine_(engine), listener_(listener), executor_(engine, membership, *this) {}
+    ~Lane() { engine_.withdraw(*this); }
+
+    const Queue<Operation>& operations() const noexcept { return operations_; }
+    bool is_idle() const noexcept { return operations_.empty(); }
+    Operation& first() const noexcept { return *operations_.front(); }
+    std::vector<int> awaited_peers() const { return executor_.awaited_peers(); }
+
+    void push(Operation& operation);
+
+    /// Takes out the operations from sequence number `horizon` on. Their buffers are not touched again.
+    Queue<Operation> cut(std::uint64_t horizon) noexcept;
+
+    std::optional<Stall> stall;
+
+private:
+    void on_pass_done() override;
+    void on_pass_snag(const Snag& snag) override { listener_.on_snag(*this, snag); }
+    void resume() override;
+
+    void start_first();
+    void end_first();
+
+    Engine& engine_;
+    Listener& listener_;
+    Queue<Operation> operations_;
+    Executor executor_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,59 @@
+#include "actors/set_handle.hpp"
+
+#include "actors/process.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+enum class Origin : std::uint8_t { subset, split, relative };
+
+SetId family_of(SetId parent, Origin origin, const std::vector<int>& members) noexcept {
+    SetId id = mix(parent, static_cast<std::uint64_t>(origin));
+    for (const int member : members) id = mix(id, static_cast<std::uint64_t>(member));
+    return mix(id, members.size());
+}
+
+}  // namespace
+
+SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members)
+    : process_(std::move(process)),
+      id_(id),
+      membership_(std::make_shared<Membership>(process_->membership_of(std::move(members)))),
+      actor_(membership_->rank >= 0 ? process_->open_set(id_, membership_) : nullptr) {}
+
+SetHandle::~SetHandle() {
+    if (actor_ != nullptr) process_->close_set(id_);
+}
+
+std::shared_ptr<SetHandle> SetHandle::subset(std::vector<int> members) {
+    const SetId family = family_of(id_, Origin::subset, members);
+    const std::scoped_lock hold(mutex_);
+    return std::make_shared<SetHandle>(process_, mix(family, subsets_made_[family]++), std::move(members));
+}
+
+std::uint64_t SetHandle::begin_split() {
+    const std::scoped_lock hold(mutex_);
+    return splits_made_++;
+}
+
+std::shared_ptr<SetHandle> SetHandle::split(std::uint64_t number, std::vector<int> members) {
+    const SetId id = mix(family_of(id_, Origin::split, members), number);
+    return std::make_shared<SetHandle>(process_, id, std::move(members));
+}
+
+std::shared_ptr<SetHandle> SetHandle::relative(Relative which) {
+    const std::scoped_lock hold(mutex_);
+    std::shared_ptr<SetHandle>& child = relatives_[which];
+    if (child) return child;
+    const Membership& view = *membership_;
+    const std::vector<int>& shared = which == Relative::host ? view.hosts : view.local_ranks;
+    std::vector<int> members;
+    for (int rank = 0; rank < view.size(); ++rank) {
+        if (shared[rank] == shared[view.rank]) members.push_back(view.members[rank]);
+    }
+    const SetId id = mix(family_of(id_, Origin::relative, members), static_cast<std::uint64_t>(which));
+    return child = std::make_shared<SetHandle>(process_, id, std::move(members));
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "bootstrap/messages.hpp"
+#include "collectives/membership.hpp"
+
+namespace tutti::detail {
+
+class Process;
+class SetActor;
+
+/// What the copies of a `ProcessSet` share. It names the sets made from it, so that their members meet without a word:
+/// a child's identity comes from this set's, the child's members, and which of those children it is.
+class SetHandle {
+public:
+    /// The ready-made children.
+    enum class Relative : std::uint8_t { host, cross_host };
+
+    SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members);
+    SetHandle(const SetHandle&) = delete;
+    ~SetHandle();
+
+    Process& process() const noexcept { return *process_; }
+    const Membership& membership() const noexcept { return *membership_; }
+
+    /// Null on a non-member. Valid until the process leaves.
+    SetActor* actor() const noexcept { return actor_; }
+
+    /// `members` are world ranks, ascending.
+    std::shared_ptr<SetHandle> subset(std::vector<int> members);
+
+    /// Counts a call of `split`, and returns its number. Its future's value may be taken at any later time.
+    std::uint64_t begin_split();
+    std::shared_ptr<SetHandle> split(std::uint64_t number, std::vector<int> members);
+
+    /// This process must be a member.
+    std::shared_ptr<SetHandle> relative(Relative which);
+
+private:
+    std::shared_ptr<Process> process_;
+    SetId id_;
+    std::shared_ptr<const Membership> membership_;
+    SetActor* actor_;
+
+    std::mutex mutex_;
+    std::map<SetId, std::uint64_t> subsets_made_;  // by the digest of their members
+    std::uint64_t splits_made_ = 0;
+    std::map<Relative, std::shared_ptr<SetHandle>> relatives_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,150 @@
+#include "actors/sets.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::size_t closed_sets_remembered = 64;
+
+// The last digest covers all earlier calls. More of them serve only to say what went wrong.
+constexpr std::uint64_t calls_reported = 256;
+constexpr std::uint64_t calls_reported_of_many = 4;
+constexpr std::size_t sets_reported_fully = 8;
+
+/// Up to `most` calls before sequence number `end`.
+SetRecord record_of(SetId id, const Membership& membership, const History& history, std::uint64_t end,
+                    std::uint64_t most) {
+    SetRecord record{.set = id, .members = membership.members, .begun = history.end()};
+    const std::uint64_t last = std::min(end, history.end());
+    const std::uint64_t from = most == 1 ? end - 1 : last - std::min(last, most);
+    for (std::uint64_t at = std::max(from, history.begin()); at < last; ++at)
+        record.calls.push_back(history[at].record(at));
+    return record;
+}
+
+bool concerns(const SetActor& set, std::optional<int> member) noexcept {
+    return !member || set.membership()->rank_of(*member) >= 0;
+}
+
+}  // namespace
+
+SetActor& Sets::open(SetId id, std::shared_ptr<const Membership> membership) {
+    SetActor& set = open_.try_emplace(id, host_, id, std::move(membership)).first->second;
+    if (const auto failed = unclaimed_.extract(id)) set.on_failed(failed.mapped());
+    for (const auto& [fault, member] : standing_faults_) {
+        if (concerns(set, member)) set.fail(fault);
+    }
+    return set;
+}
+
+void Sets::close(SetId id) {
+    closing_.push_back(id);
+    free_closed();
+}
+
+void Sets::free_closed() {
+    std::erase_if(closing_, [&](SetId id) {
+        SetActor& set = open_.at(id);
+        if (!set.is_idle()) return false;
+        if (set.failure()) {
+            closed_after_failure_.insert(id);
+            std::erase_if(unseen_, [](const auto& failure) { return failure->seen.load(); });
+            if (!set.failure()->seen) unseen_.push_back(set.failure());
+        }
+        host_.engine().exchange().discard(id, set.membership()->members);
+        if (remains_.size() == closed_sets_remembered) remains_.pop_front();
+        remains_.push_back({id, set.membership(), std::move(set.history())});
+        open_.erase(id);
+        return true;
+    });
+}
+
+void Sets::on_tick() {
+    for (auto& [id, set] : open_) set.on_tick();
+    free_closed();
+}
+
+void Sets::on_gone(const Gone& gone) {
+    for (auto& [id, set] : open_) set.on_gone(gone);
+}
+
+void Sets::on_failed(const Failed& failed) {
+    if (const auto found = open_.find(failed.set); found != open_.end()) return found->second.on_failed(failed);
+    if (closed_after_failure_.contains(failed.set)) return;
+    std::uint64_t& horizon = unclaimed_.try_emplace(failed.set, failed).first->second.horizon;
+    horizon = std::min(horizon, failed.horizon);
+    host_.engine().exchange().refuse(failed.set, static_cast<std::uint32_t>(horizon), failed.members);
+}
+
+void Sets::on_absent(const Absent& absent) {
+    if (const auto found = open_.find(absent.set); found != open_.end()) found->second.on_absent(absent);
+}
+
+void Sets::on_inquire(const Inquire& inquiry) {
+    const auto answer = [&](const Membership& membership, const History& history) {
+        const std::uint64_t most = inquiry.history ? calls_reported : 1;
+        host_.tell_coordinator(
+            Answer{inquiry.inquiry, record_of(inquiry.set, membership, history, inquiry.sequence + 1, most)});
+    };
+    if (const auto found = open_.find(inquiry.set); found != open_.end()) {
+        return answer(*found->second.membership(), found->second.history());
+    }
+    const auto closed = std::ranges::find(remains_, inquiry.set, &Remains::id);
+    if (closed == remains_.end()) return host_.tell_coordinator(Answer{inquiry.inquiry, {.set = inquiry.set}});
+
+    const Membership& membership = *closed->membership;
+    if (closed->history.end() <= inquiry.sequence) {  // the asker would wait until its deadline
+        const int me = membership.members[membership.rank];
+        const Failed failed{
+            inquiry.set,
+            membership.members,
+            closed->history.end(),
+            {Errc::peer_lost,
+             fmt::format("collective #{} on {{{}}} needs rank {}, which has dropped its last handle of that set",
+                         inquiry.sequence, runs_text(membership.members), me),
+             {me}}};
+        host_.tell_coordinator(failed);
+    }
+    answer(membership, closed->history);
+}
+
+void Sets::fail_all(const Fault& fault, std::optional<int> member) {
+    standing_faults_.emplace_back(fault, member);
+    for (auto& [id, set] : open_) {
+        if (concerns(set, member)) set.fail(fault);
+    }
+}
+
+void Sets::abort_all() {
+    for (auto& [id, set] : open_) set.abort();
+}
+
+std::vector<SetRecord> Sets::final_records() {
+    std::vector<SetRecord> records;
+    const auto add = [&](SetId id, const Membership& membership, const History& history) {
+        const std::uint64_t most = records.size() < sets_reported_fully ? calls_reported : calls_reported_of_many;
+        records.push_back(record_of(id, membership, history, history.end(), most));
+    };
+    for (auto& [id, set] : open_) add(id, *set.membership(), set.history());
+    for (auto closed = remains_.rbegin(); closed != remains_.rend(); ++closed)
+        add(closed->id, *closed->membership, closed->history);
+    return records;
+}
+
+std::shared_ptr<Failure> Sets::unseen_failure() const {
+    for (const auto& failure : unseen_) {
+        if (!failure->seen) return failure;
+    }
+    for (const auto& [id, set] : open_) {
+        if (set.failure() && !set.failure()->seen) return set.failure();
+    }
+    if (unclaimed_.empty()) return nullptr;
+    const Fault& fault = unclaimed_.begin()->second.fault;
+    return Failure::of(Error(fault.code, fault.message, fault.ranks));
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "actors/set_actor.hpp"
+
+namespace tutti::detail {
+
+/// The sets that this rank is a member of, from their making until a while after their end. It routes the
+/// coordinator's news to them. The baton is held.
+class Sets {
+public:
+    explicit Sets(SetHost& host) noexcept : host_(host) {}
+
+    SetActor& open(SetId id, std::shared_ptr<const Membership> membership);
+
+    /// The program has dropped its last handle. The set is freed once its operations have ended.
+    void close(SetId id);
+
+    void on_tick();
+    void on_gone(const Gone& gone);
+    void on_failed(const Failed& failed);
+    void on_absent(const Absent& absent);
+    void on_inquire(const Inquire& inquiry);
+
+    /// Fails the sets that have `member`, or all, and those that are opened later too.
+    void fail_all(const Fault& fault, std::optional<int> member = std::nullopt);
+    void abort_all();
+
+    std::vector<SetRecord> final_records();
+
+    /// A failure of some set that no future has thrown, or null.
+    std::shared_ptr<Failure> unseen_failure() const;
+
+private:
+    /// What is left of a closed set, since other members may still be in it.
+    struct Remains {
+        SetId id;
+        std::shared_ptr<const Membership> membership;
+        History history;
+    };
+
+    void free_closed();
+
+    SetHost& host_;
+    std::map<SetId, SetActor> open_;
+    std::vector<SetId> closing_;
+    std::deque<Remains> remains_;
+    std::map<SetId, Failed> unclaimed_;  // failures of sets that are not open yet, or not any more
+    std::set<SetId> closed_after_failure_;
+    std::vector<std::shared_ptr<Failure>> unseen_;  // of closed sets
+    std::vector<std::pair<Fault, std::optional<int>>> standing_faults_;
+};
+
+}  // namespace tutti::detail

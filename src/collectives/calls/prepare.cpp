@@ -1,0 +1,107 @@
+#include "collectives/calls/prepare.hpp"
+
+#include "collectives/calls/adasum.hpp"
+#include "collectives/calls/grouped.hpp"
+#include "collectives/calls/ragged.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+Pass broadcast_pass(const View& data, std::string_view role, int root) {
+    check_buffer(data, role);
+    return whole_pass(Collective::broadcast, {nullptr, data.data, data.element_size}, data.count, root);
+}
+
+Pass allreduce_pass(const View& in, const View& out) {
+    check_allreduce(in, out);
+    return whole_pass(Collective::allreduce, {in.data, out.data, in.element_size}, in.count);
+}
+
+Pass reduce_pass(const Call& call, const Membership& membership) {
+    const View& in = call.input;
+    const bool is_root = membership.rank == call.root;
+    check_buffer(in, "input");
+    if (is_root) check_allreduce(in, call.output);
+    return whole_pass(Collective::reduce, {in.data, is_root ? call.output.data : nullptr, in.element_size}, in.count,
+                      call.root);
+}
+
+/// A gather, or a scatter, which has the same buffers the other way round.
+Pass rooted_pass(Collective collective, const Call& call, const Membership& membership) {
+    const bool gathers = collective == Collective::gather;
+    const View& part = gathers ? call.input : call.output;
+    View whole = gathers ? call.output : call.input;
+    check_buffer(part, gathers ? "input" : "output");
+    const Blocks blocks{.each = part.count};
+    const std::size_t total = checked_total(part, membership.size());
+    if (membership.rank == call.root) {
+        check_counterpart(part, whole, gathers ? "output" : "input", total);
+        check_apart(whole, part, blocks.offset(call.root));
+    } else {
+        whole.data = nullptr;
+    }
+    const Memory memory{gathers ? part.data : whole.data, gathers ? whole.data : part.data, part.element_size};
+    return block_pass(collective, memory, blocks, membership, call.root);
+}
+
+Pass alltoall_pass(const Call& call, const Membership& membership) {
+    const View& in = call.input;
+    check_buffer(in, "input");
+    const Rows rows = rows_of(in);
+    const Blocks blocks = Blocks::even(rows.count, membership.size(), rows.length);
+    if (blocks.longer != 0) {
+        refuse("passed an input of {} {}, which do not divide among {} ranks; use alltoall_ragged", rows.count,
+               in.shape != nullptr ? "rows" : "elements", membership.size());
+    }
+    check_counterpart(in, call.output, "output", in.count);
+    check_apart(in, call.output, 0);
+    return block_pass(Collective::alltoall, {in.data, call.output.data, in.element_size}, blocks, membership);
+}
+
+Pass plain_pass(const Call& call, const Membership& membership) {
+    const auto reduction = [&](Pass pass) {
+        return reducing(pass, checked_reduction(call, call.input.type, membership.size()));
+    };
+    switch (call.kind) {
+    case Kind::allreduce:
+    case Kind::all:
+    case Kind::any: return reduction(allreduce_pass(call.input, call.output));
+    case Kind::reduce: return reduction(reduce_pass(call, membership));
+    case Kind::reduce_scatter: return reduction(checked_reduce_scatter(call.input, call.output, membership));
+    case Kind::broadcast: return broadcast_pass(call.input, "input", call.root);
+    case Kind::allgather:
+    case Kind::split: return checked_allgather(call.input, call.output, membership);
+    case Kind::gather: return rooted_pass(Collective::gather, call, membership);
+    case Kind::scatter: return rooted_pass(Collective::scatter, call, membership);
+    case Kind::alltoall: return alltoall_pass(call, membership);
+    case Kind::send: return broadcast_pass(call.input, "input", 0);
+    case Kind::receive: return broadcast_pass(call.output, "output", 0);
+    default: return whole_pass(Collective::barrier, {}, 0);
+    }
+}
+
+}  // namespace
+
+std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membership, BlockPool& pool, Pass& pass) {
+    check_options(call, membership.size());
+    switch (call.kind) {
+    case Kind::allgather_ragged:
+    case Kind::allgather_ragged_into:
+    case Kind::allgather_value: return ragged_allgather(call, membership);
+    case Kind::alltoall_ragged:
+    case Kind::alltoall_ragged_into: return ragged_alltoall(call, membership);
+    case Kind::broadcast_value: return ragged_broadcast(call, membership);
+    case Kind::allreduce_grouped:
+        if (call.op == Op::adasum) return adasum(call, call.more->inputs, call.more->outputs, membership, pool);
+        [[fallthrough]];
+    case Kind::allgather_grouped:
+    case Kind::reduce_scatter_grouped: return grouped(call, membership, pool);
+    case Kind::allreduce:
+        if (call.op == Op::adasum) return adasum(call, {&call.input, 1}, {&call.output, 1}, membership, pool);
+        [[fallthrough]];
+    default: pass = plain_pass(call, membership); return nullptr;
+    }
+}
+
+}  // namespace tutti::detail

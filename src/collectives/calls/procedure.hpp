@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "collectives/pass.hpp"
+
+namespace tutti::detail {
+
+/// An operation that takes several passes, with local work between them. It copies what it needs of its call.
+class Procedure {
+public:
+    virtual ~Procedure() = default;
+
+    /// Does the work that is due before the next pass and returns that pass, or nothing when the operation is done.
+    /// All members return the same sequence of passes, and at least one, which carries the signature. It holds up the
+    /// rank's other operations meanwhile. It may throw `BadArgument` or `std::bad_alloc`.
+    virtual std::optional<Pass> next() = 0;
+};
+
+}  // namespace tutti::detail

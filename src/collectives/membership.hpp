@@ -1,0 +1,29 @@
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+#include "collectives/algorithms/algorithms.hpp"
+
+namespace tutti::detail {
+
+/// This rank's view of a set.
+struct Membership {
+    int size() const noexcept { return topology.size; }
+
+    /// -1 if it is no member.
+    int rank_of(int world_rank) const noexcept {
+        const auto found = std::ranges::lower_bound(members, world_rank);
+        return found != members.end() && *found == world_rank ? static_cast<int>(found - members.begin()) : -1;
+    }
+
+    std::vector<int> members;      ///< World ranks, by rank in the set.
+    std::vector<int> hosts;        ///< Each member's, numbered in the order of their first members.
+    std::vector<int> local_ranks;  ///< Each member's number among those on its host.
+    int rank = -1;                 ///< In the set, or -1.
+    Topology topology;
+    std::string_view forced_algorithm;  ///< Empty: chosen by size.
+};
+
+}  // namespace tutti::detail

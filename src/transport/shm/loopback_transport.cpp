@@ -1,0 +1,45 @@
+#include "transport/shm/loopback_transport.hpp"
+
+#include "transport/shm/mapping.hpp"
+#include "transport/shm/ring.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+class LoopbackTransport final : public Transport {
+public:
+    std::string_view name() const override { return "self"; }
+    std::size_t max_payload() const override { return capacity / 4; }
+
+    bool try_send(int /*peer*/, const FrameHeader& header, std::span<const std::byte> payload) override {
+        return out_.try_write(header, payload);
+    }
+
+    bool poll(std::span<const int> peers, FrameSink& sink) override {
+        if (peers.empty() || !in_.has_frame()) return false;
+        in_.read([&](const FrameHeader& header, auto payload) { sink.on_frame(peers.front(), header, payload); });
+        in_.release();
+        return true;
+    }
+
+    bool busy() const override { return false; }
+    bool arm(std::span<const int> peers) override { return peers.empty() || !in_.has_frame(); }
+    void disarm() override {}
+    int descriptor() const override { return -1; }
+    bool flush() override { return true; }
+    void forget(int /*peer*/) override {}
+
+private:
+    static constexpr std::size_t capacity = 256 << 10;
+
+    Mapping memory_{Descriptor(), Ring::footprint(capacity)};
+    RingWriter out_{memory_.at(0), capacity};
+    RingReader in_{memory_.at(0), capacity};
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> make_loopback_transport() { return std::make_unique<LoopbackTransport>(); }
+
+}  // namespace tutti::detail
