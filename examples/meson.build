@@ -1,0 +1,5 @@
+# The examples use tutti as any program would: through its public headers and the shared library.
+hello_example = executable('hello', 'hello.cpp', dependencies: libtutti)
+
+subdir('common')
+train_example = executable('train', 'train.cpp', dependencies: trainer)

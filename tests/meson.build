@@ -32,3 +32,7 @@ subdir('transport')
 subdir('bootstrap')
 subdir('launcher')
 subdir('runtime')
+subdir('install')
+if get_option('examples')
+  subdir('examples')
+endif

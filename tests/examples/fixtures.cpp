@@ -1,0 +1,126 @@
+#include "fixtures.hpp"
+
+#include <doctest/doctest.h>
+#include <sys/wait.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <random>
+#include <sstream>
+#include <system_error>
+
+namespace example::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The label shows as a bright pixel among dim noise.
+void write_dataset(const fs::path& images_path, const fs::path& labels_path, std::uint32_t count) {
+    constexpr std::uint32_t height = 5;
+    constexpr std::uint32_t width = 4;
+    std::mt19937 random(count);
+    std::string images = idx_header({count, height, width});
+    std::string labels = idx_header({count});
+    for (std::uint32_t sample = 0; sample < count; ++sample) {
+        const auto label = random() % 10;
+        labels += static_cast<char>(label);
+        for (std::uint32_t pixel = 0; pixel < height * width; ++pixel) {
+            images += static_cast<char>(pixel == label ? 255 : random() % 128);
+        }
+    }
+    write_file(images_path, images);
+    write_file(labels_path, labels);
+}
+
+std::string shell_word(std::string_view text) {
+    std::string word = "'";
+    for (const char character : text) word += character == '\'' ? std::string("'\\''") : std::string(1, character);
+    return word + "'";
+}
+
+std::string program(const std::string& variable) {
+    const char* const path = std::getenv(variable.c_str());
+    REQUIRE_MESSAGE(path != nullptr, variable, " is not set: run this through `meson test`");
+    return shell_word(path);
+}
+
+Outcome run_job(int ranks, const std::string& variable, const std::vector<std::string>& flags) {
+    std::string command = program("LAUNCHER_PROGRAM") + " run -n " + std::to_string(ranks) + " " + program(variable);
+    for (const std::string& flag : flags) command += " " + shell_word(flag);
+    std::FILE* const pipe = popen((command + " 2>&1 </dev/null").c_str(), "r");
+    REQUIRE(pipe != nullptr);
+    std::stringstream output;
+    for (int character = 0; (character = std::fgetc(pipe)) != EOF;) output.put(static_cast<char>(character));
+    const int status = pclose(pipe);
+    REQUIRE(WIFEXITED(status));
+
+    Outcome outcome{.status = WEXITSTATUS(status), .lines = {}};
+    for (std::string line; std::getline(output, line);) outcome.lines.push_back(line);
+    return outcome;
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& path) {
+    std::ifstream file(path, std::ios::binary);
+    REQUIRE_MESSAGE(file.is_open(), path.string());
+    return {std::istreambuf_iterator<char>(file), {}};
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+    std::ofstream file(path, std::ios::binary);
+    file << bytes << std::flush;
+    REQUIRE_MESSAGE(file.good(), path.string());
+}
+
+std::string idx_header(const std::vector<std::uint32_t>& shape) {
+    std::string header{0, 0, 8, static_cast<char>(shape.size())};
+    for (const std::uint32_t extent : shape) {
+        for (const int shift : {24, 16, 8, 0}) header += static_cast<char>(extent >> shift);
+    }
+    return header;
+}
+
+DataFolder::DataFolder() {
+    std::string name = fs::temp_directory_path() / "tutti-examples-XXXXXX";
+    REQUIRE(mkdtemp(name.data()) != nullptr);
+    path_ = name;
+    write_dataset(path_ / training_images, path_ / training_labels, 200);
+    write_dataset(path_ / test_images, path_ / test_labels, 50);
+}
+
+DataFolder::~DataFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+}
+
+fs::path DataFolder::gzip(const std::string& name) const {
+    const std::string bytes = read_file(path_ / name);
+    fs::remove(path_ / name);
+    fs::path packed = path_ / (name + ".gz");
+    gzFile file = gzopen(packed.c_str(), "wb");
+    REQUIRE(file != nullptr);
+    CHECK(gzfwrite(bytes.data(), 1, bytes.size(), file) == bytes.size());
+    CHECK(gzclose(file) == Z_OK);
+    return packed;
+}
+
+std::string Outcome::text() const {
+    std::string text;
+    for (const std::string& line : lines) text += line + '\n';
+    return text;
+}
+
+long Outcome::count_lines_with(std::string_view part) const {
+    return std::ranges::count_if(lines, [&](const std::string& line) { return line.find(part) != std::string::npos; });
+}
+
+Outcome run_hello(int ranks) { return run_job(ranks, "HELLO_PROGRAM", {}); }
+
+Outcome run_train(int ranks, const std::vector<std::string>& flags) { return run_job(ranks, "TRAIN_PROGRAM", flags); }
+
+}  // namespace example::test
