@@ -17,6 +17,7 @@ void Lane::resume() {
     Operation& operation = first();
     std::optional<Pass> pass;
     try {
+        if (operation.procedure->work()) return engine_.make_ready(*this);
         pass = operation.procedure->next();
     } catch (const std::exception& error) {
         return listener_.on_error(*this, error);

@@ -6,7 +6,7 @@ highway_targets = '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SV
 
 kernels_library = static_library(
   'kernels',
-  files('kernels.cpp', 'reduction.cpp'),
+  files('adasum_tree.cpp', 'kernels.cpp', 'reduction.cpp'),
   # A fused multiply-add rounds differently, and only some targets have one.
   cpp_args: [highway_targets, '-ffp-contract=off'],
   include_directories: source_root,
