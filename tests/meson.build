@@ -26,6 +26,9 @@ placements = {
   'uneven hosts': ['-n', '4', '--virtual-hosts', '3,1'],
 }
 
+# The suite `slow` needs much memory, and runs only with `--suite slow`.
+add_test_setup('usual', exclude_suites: 'slow', is_default: true)
+
 subdir('kernels')
 subdir('schedules')
 subdir('transport')
@@ -33,6 +36,7 @@ subdir('bootstrap')
 subdir('launcher')
 subdir('runtime')
 subdir('adasum')
+subdir('properties')
 subdir('install')
 if get_option('examples')
   subdir('examples')

@@ -1,0 +1,58 @@
+# The reference makes and compares gigabytes, which is slow without optimisation.
+property_reference = static_library(
+  'property_reference',
+  files('../kernels/reference.cpp', 'contents.cpp', 'values.cpp'),
+  cpp_args: '-ffp-contract=off',
+  include_directories: '..',
+  dependencies: public_headers,
+  kwargs: test_program + {'override_options': ['optimization=1']},
+)
+
+property_test = declare_dependency(
+  link_with: static_library(
+    'property_cases',
+    files('cases.cpp', 'expectation.cpp', 'trial.cpp'),
+    link_with: property_reference,
+    dependencies: [algorithms, job_test],
+    kwargs: test_program,
+  ),
+  dependencies: [algorithms, job_test],
+)
+
+properties_test = executable(
+  'properties_test',
+  files('arithmetic_test.cpp', 'operations_test.cpp'),
+  dependencies: property_test,
+  kwargs: test_program,
+)
+
+foreach placement, launch : {
+  'alone': placements['alone'],
+  'pair': placements['pair'],
+  'three': ['-n', '3'],
+  'five': placements['five'],
+  'two hosts': placements['two hosts'],
+  'five on two hosts': ['-n', '5', '--virtual-hosts', '3,2'],
+}
+  foreach topic : ['arithmetic', 'operations']
+    test(
+      '@0@, @1@'.format(topic, placement),
+      tutti_program,
+      args: ['run', launch, properties_test, '--source-file=*/@0@_test.cpp'.format(topic)],
+      suite: 'properties',
+      timeout: 600,
+    )
+  endforeach
+endforeach
+
+huge_test = executable('huge_test', 'huge_test.cpp', dependencies: property_test, kwargs: test_program)
+foreach placement : ['pair', 'two hosts']
+  test(
+    'huge counts, ' + placement,
+    tutti_program,
+    args: ['run', placements[placement], huge_test],
+    suite: 'slow',
+    is_parallel: false,
+    timeout: 1800,
+  )
+endforeach
