@@ -73,6 +73,34 @@ TEST_CASE("bandwidths follow from the time and the number of ranks") {
     CHECK(number(bench({"3"}, {"barrier", "--csv"}), "inplace_time_us") > 0);
 }
 
+TEST_CASE("each operation has the size, count and bus factor of nccl-tests, and a right result") {
+    const auto check = [](const char* name, double size, double count, double bus_factor) {
+        const Outcome outcome = bench({"3"}, {name, "-b", "120008", "-e", "120008", "-r", "1", "--csv"});
+        INFO(std::string(name), outcome.error);
+        CHECK(outcome.status == 0);
+        CHECK(number(outcome, "size") == size);
+        CHECK(number(outcome, "count") == count);
+        CHECK(number(outcome, "busbw_gbs") / number(outcome, "algbw_gbs") ==
+              doctest::Approx(bus_factor).epsilon(0.001));
+        CHECK(column(outcome.out, "wrong") == Words{"0"});
+        return column(outcome.out, "inplace_wrong");
+    };
+    for (const char* name : {"reduce_scatter", "allgather", "gather", "scatter", "alltoall"}) {
+        CHECK(check(name, 120'000, 10'000, 2.0 / 3) == Words{"0"});
+    }
+    CHECK(check("reduce", 120'008, 30'002, 1) == Words{"0"});
+    CHECK(check("sendrecv", 120'008, 30'002, 1) == Words{""});
+}
+
+TEST_CASE("every operation runs alone, and on sizes too small for a block") {
+    for (const detail::Collective& collective : detail::bench_collectives()) {
+        for (const char* ranks : {"1", "3"}) {
+            const Outcome outcome = bench({ranks}, {std::string(collective.name), "-b", "0", "-e", "32", "-o", "avg"});
+            CHECK_MESSAGE(outcome.status == 0, outcome.out, outcome.error);
+        }
+    }
+}
+
 TEST_CASE("the check data is exact for every type and op") {
     const auto check = [](const Words& launch, const char* type, const char* op, std::size_t rows) {
         const Outcome outcome = bench(launch, {"-b", "80K", "-e", "80K", "-d", type, "-o", op, "--csv"});
@@ -88,7 +116,7 @@ TEST_CASE("the check data is exact for every type and op") {
     for (const char* op : {"min", "max", "bit_and", "bit_or", "bit_xor"}) check({"3"}, "bool", op, 1);
 }
 
-TEST_CASE("the check notices a missing rank, a shifted chunk and a stale result") {
+TEST_CASE("the check notices a missing rank, a shifted chunk, a stale result and another rank's block") {
     for (const Op op : {Op::sum, Op::average, Op::product, Op::min, Op::max, Op::bit_and, Op::bit_or, Op::bit_xor}) {
         const detail::CheckData data{.type = ElementType::int32, .op = op, .ranks = 4, .seed = 1};
         std::vector<int> values(20'000);
@@ -101,6 +129,8 @@ TEST_CASE("the check notices a missing rank, a shifted chunk and a stale result"
         CHECK(wrong_with(data.input(0)) > values.size() / 2);
         CHECK(wrong_with([&](std::size_t index) { return data.reduced()(index + 1024); }) > values.size() / 2);
         CHECK(wrong_with(detail::CheckData{data.type, op, data.ranks, 2}.reduced()) > values.size() / 2);
+        detail::fill(buffer, data.block(1).reduced());
+        CHECK(detail::count_wrong(buffer, data.block(2).reduced()) > values.size() / 2);
     }
 }
 
@@ -132,6 +162,7 @@ TEST_CASE("bad flags get one message for the whole job") {
                                                  {"-o", "median"},
                                                  {"-d", "float", "-o", "bit_xor"},
                                                  {"broadcast", "-r", "3"},
+                                                 {"scatter", "-r", "3"},
                                                  {"gossip"},
                                                  {"--what"}}) {
         const Outcome outcome = bench({"3"}, flags);

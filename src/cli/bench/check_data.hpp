@@ -21,6 +21,9 @@ struct CheckData {
     int ranks = 1;
     std::uint64_t seed = 0;
 
+    /// Other values, for the block that goes to `rank`.
+    CheckData block(int rank) const { return {type, op, ranks, seed * ranks + rank}; }
+
     /// What `rank` contributes to the reduction.
     Values input(int rank) const;
 

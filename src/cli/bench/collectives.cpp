@@ -6,42 +6,139 @@ namespace tutti::detail {
 
 namespace {
 
+double others_share(double ranks) { return (ranks - 1) / ranks; }
+
+bool is_root(const Trial& trial) { return trial.set.rank() == trial.root; }
+int next_rank(const Trial& trial) { return (trial.set.rank() + 1) % trial.set.size(); }
+int previous_rank(const Trial& trial) { return (trial.set.rank() + trial.set.size() - 1) % trial.set.size(); }
+
+template <class ValuesFor>
+Parts part_per_rank(const CheckData& data, ValuesFor values_for) {
+    Parts parts;
+    for (int rank = 0; rank < data.ranks; ++rank) parts.push_back(values_for(rank));
+    return parts;
+}
+
+Parts own_contribution(const Trial& trial, const CheckData& data) { return {data.input(trial.set.rank())}; }
+Parts reduced(const Trial& /*trial*/, const CheckData& data) { return {data.reduced()}; }
+Parts own_message(const Trial& trial, const CheckData& data) { return {data.message_from(trial.set.rank())}; }
+
+Parts all_messages(const Trial& /*trial*/, const CheckData& data) {
+    return part_per_rank(data, [&](int from) { return data.message_from(from); });
+}
+
+Parts message_for_each(const Trial& trial, const CheckData& data) {
+    return part_per_rank(data, [&](int to) { return data.block(to).message_from(trial.set.rank()); });
+}
+
+template <auto RootParts>
+Parts on_root_alone(const Trial& trial, const CheckData& data) {
+    return is_root(trial) ? RootParts(trial, data) : Parts{};
+}
+
 constexpr Collective allreduce{
     .name = "allreduce",
     .reduces = true,
-    .has_out_of_place = true,
-    .bus_factor = [](double ranks) { return 2 * (ranks - 1) / ranks; },
+    .bus_factor = [](double ranks) { return 2 * others_share(ranks); },
     .start = [](const Trial& trial) { return trial.set.allreduce(trial.in, trial.out, {.op = trial.op}); },
-    .prepare =
+    .input = own_contribution,
+    .output = reduced,
+};
+
+constexpr Collective reduce{
+    .name = "reduce",
+    .reduces = true,
+    .has_root = true,
+    .start =
+        [](const Trial& trial) { return trial.set.reduce(trial.in, trial.out, {.root = trial.root, .op = trial.op}); },
+    .input = own_contribution,
+    .output = on_root_alone<reduced>,
+};
+
+constexpr Collective reduce_scatter{
+    .name = "reduce_scatter",
+    .reduces = true,
+    .input_has_blocks = true,
+    .bus_factor = others_share,
+    .start = [](const Trial& trial) { return trial.set.reduce_scatter(trial.in, trial.out, {.op = trial.op}); },
+    .input =
         [](const Trial& trial, const CheckData& data) {
-            poison(trial.out, data.reduced());
-            fill(trial.in, data.input(trial.set.rank()));
-            return data.reduced();
+            return part_per_rank(data, [&](int to) { return data.block(to).input(trial.set.rank()); });
         },
+    .output = [](const Trial& trial, const CheckData& data) { return Parts{data.block(trial.set.rank()).reduced()}; },
 };
 
 constexpr Collective broadcast{
     .name = "broadcast",
     .has_root = true,
+    .has_out_of_place = false,
     .start = [](const Trial& trial) { return trial.set.broadcast(trial.out, {.root = trial.root}); },
-    .prepare =
-        [](const Trial& trial, const CheckData& data) {
-            Values message = data.message_from(trial.root);
-            (trial.set.rank() == trial.root ? fill : poison)(trial.out, message);
-            return message;
-        },
+    .input = on_root_alone<own_message>,
+    .output = [](const Trial& trial, const CheckData& data) { return Parts{data.message_from(trial.root)}; },
+};
+
+constexpr Collective allgather{
+    .name = "allgather",
+    .output_has_blocks = true,
+    .bus_factor = others_share,
+    .start = [](const Trial& trial) { return trial.set.allgather(trial.in, trial.out); },
+    .input = own_message,
+    .output = all_messages,
+};
+
+constexpr Collective gather{
+    .name = "gather",
+    .has_root = true,
+    .output_has_blocks = true,
+    .bus_factor = others_share,
+    .start = [](const Trial& trial) { return trial.set.gather(trial.in, trial.out, {.root = trial.root}); },
+    .input = own_message,
+    .output = on_root_alone<all_messages>,
+};
+
+constexpr Collective scatter{
+    .name = "scatter",
+    .has_root = true,
+    .input_has_blocks = true,
+    .bus_factor = others_share,
+    .start = [](const Trial& trial) { return trial.set.scatter(trial.in, trial.out, {.root = trial.root}); },
+    .input = on_root_alone<message_for_each>,
+    .output = [](const Trial& trial,
+                 const CheckData& data) { return Parts{data.block(trial.set.rank()).message_from(trial.root)}; },
+};
+
+constexpr Collective alltoall{
+    .name = "alltoall",
+    .input_has_blocks = true,
+    .output_has_blocks = true,
+    .bus_factor = others_share,
+    .start = [](const Trial& trial) { return trial.set.alltoall(trial.in, trial.out); },
+    .input = message_for_each,
+    .output = [](const Trial& trial,
+                 const CheckData& data) { return all_messages(trial, data.block(trial.set.rank())); },
+};
+
+constexpr Collective sendrecv{
+    .name = "sendrecv",
+    .has_in_place = false,
+    .start = [](const Trial& trial) { return trial.set.receive(trial.out, previous_rank(trial)); },
+    .start_second = [](const Trial& trial) { return trial.set.send(trial.in, next_rank(trial)); },
+    .input = own_message,
+    .output = [](const Trial& trial, const CheckData& data) { return Parts{data.message_from(previous_rank(trial))}; },
 };
 
 constexpr Collective barrier{
     .name = "barrier",
     .moves_data = false,
+    .has_out_of_place = false,
     .start = [](const Trial& trial) { return trial.set.barrier(); },
 };
 
 }  // namespace
 
 std::span<const Collective> bench_collectives() {
-    static constexpr std::array all{allreduce, broadcast, barrier};
+    static constexpr std::array all{allreduce, reduce,  reduce_scatter, broadcast, allgather,
+                                    gather,    scatter, alltoall,       sendrecv,  barrier};
     return all;
 }
 

@@ -20,13 +20,12 @@ public:
 
     std::string add(const Row& row) {
         const Collective& collective = sweep_.collective;
-        const std::size_t size = row.count * size_of(row.type);
-        Cells cells{std::to_string(size), std::to_string(row.count),
+        Cells cells{std::to_string(row.size), std::to_string(row.count),
                     std::string(collective.moves_data ? name_of(row.type) : "none"),
                     std::string(collective.reduces ? name_of(row.op) : "none"),
                     std::to_string(collective.has_root ? sweep_.root : -1)};
-        add_cells(cells, size, row.out_of_place);
-        add_cells(cells, size, row.in_place);
+        add_cells(cells, row.size, row.out_of_place);
+        add_cells(cells, row.size, row.in_place);
         std::string text = rows_++ == 0 ? header() : "";
         if (style_ == ReportStyle::table) return text + aligned(' ', cells);
         return text + fmt::format("{},{},{}\n", collective.name, ranks_, fmt::join(cells, ","));

@@ -14,7 +14,7 @@ namespace tutti::detail {
 
 struct Sweep {
     Collective collective = bench_collectives().front();
-    std::vector<std::size_t> sizes{};  ///< In bytes, ascending. Each is rounded down to whole elements.
+    std::vector<std::size_t> sizes{};  ///< In bytes, ascending. Each is rounded down to whole elements or blocks.
     std::vector<ElementType> types{ElementType::float32};
     std::vector<Op> ops{Op::sum};
     int root = 0;
@@ -28,11 +28,12 @@ struct Measurement {
 };
 
 struct Row {
-    std::size_t count = 0;
+    std::size_t size = 0;   ///< In bytes, of the larger buffer.
+    std::size_t count = 0;  ///< Of one block, if there are blocks.
     ElementType type = ElementType::float32;
     Op op = Op::sum;
     std::optional<Measurement> out_of_place{};
-    Measurement in_place{};
+    std::optional<Measurement> in_place{};
 };
 
 /// Calls `report` on every rank with each row, as it is measured.
