@@ -2,6 +2,16 @@
 source_root = include_directories('.')
 internal = {'gnu_symbol_visibility': 'inlineshidden', 'pic': true}
 
+# A small operation passes through many short functions, so the folders on its path are optimised as one when the
+# library is linked.
+hot_arguments = ['-fno-plt', '-ftls-model=initial-exec']
+hot_link_arguments = []
+if cpp.get_id() == 'gcc' and get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none'
+  hot_arguments += '-flto=auto'
+  hot_link_arguments += ['-flto=auto', '--param=max-inline-insns-auto=120', '--param=inline-unit-growth=200']
+endif
+hot = internal + {'cpp_args': hot_arguments}
+
 subdir('base')
 subdir('transport')
 subdir('collectives')

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <thread>
 
 namespace tutti::detail {
@@ -10,30 +9,37 @@ namespace tutti::detail {
 /// thread may keep it while it spins.
 class Baton {
 public:
-    void lock() {
-        if (mutex_.try_lock()) return;
-        contenders_.fetch_add(1, std::memory_order_relaxed);
-        mutex_.lock();
-        contenders_.fetch_sub(1, std::memory_order_relaxed);
+    void lock() noexcept {
+        if (!try_lock()) [[unlikely]]
+            contend();
     }
 
-    bool try_lock() noexcept { return mutex_.try_lock(); }
-    void unlock() noexcept { mutex_.unlock(); }
+    bool try_lock() noexcept { return held_.exchange(1) == 0; }
+
+    void unlock() noexcept {
+        held_.store(0);
+        if (contenders_.load() > 0) [[unlikely]]
+            held_.notify_one();
+    }
 
     bool is_wanted() const noexcept { return contenders_.load(std::memory_order_relaxed) > 0; }
 
     /// Lets a thread that wants the baton have it, and takes it back.
-    void lend() {
-        const int before = contenders_.load(std::memory_order_relaxed);
+    [[gnu::cold]] void lend() noexcept {
+        const int before = contenders_.load();
         unlock();
-        for (int turn = 0; turn < 100 && contenders_.load(std::memory_order_relaxed) >= before; ++turn) {
-            std::this_thread::yield();
-        }
+        for (int turn = 0; turn < 100 && contenders_.load() >= before; ++turn) std::this_thread::yield();
         lock();
     }
 
 private:
-    std::mutex mutex_;
+    [[gnu::cold]] void contend() noexcept {
+        ++contenders_;
+        while (!try_lock()) held_.wait(1);
+        --contenders_;
+    }
+
+    std::atomic<int> held_ = 0;
     std::atomic<int> contenders_ = 0;
 };
 

@@ -20,7 +20,7 @@ actors = declare_dependency(
       'signature.cpp',
     ),
     dependencies: actors_dependencies,
-    kwargs: internal,
+    kwargs: hot,
   ),
   dependencies: actors_dependencies,
 )

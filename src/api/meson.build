@@ -2,6 +2,8 @@ tutti_library = shared_library(
   'tutti',
   files('future.cpp', 'process_set.cpp', 'runtime.cpp'),
   dependencies: actors,
+  cpp_args: hot_arguments,
+  link_args: hot_link_arguments,
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
   install: true,

@@ -94,6 +94,7 @@ bool Exchange::write(int peer, Purpose purpose, const Envelope& envelope, std::u
     const auto frame = std::bit_cast<FrameHeader>(Header{envelope, to.credit, ticket, purpose});
     if (!to.route->transport->try_send(peer, frame, payload)) return false;
     to.credit = 0;
+    to.route->may_be_busy = true;
     advanced_ = true;
     return true;
 }
@@ -236,9 +237,10 @@ void Exchange::prune(Route& route) {
 bool Exchange::poll(bool all) {
     advanced_ = false;
     for (Route& route : routes_) {
-        prune(route);
-        if (!all && route.watched.empty() && route.owed.empty() && !route.transport->busy()) continue;
-        if (route.transport->poll(route.watched, *this)) advanced_ = true;
+        if (!route.watched.empty()) prune(route);
+        if (!all && route.watched.empty() && route.owed.empty() && !route.is_busy()) continue;
+        if (route.transport->poll(route.watched, *this)) advanced_ = route.may_be_busy = true;
+        if (route.owed.empty()) continue;
         std::erase_if(route.owed, [&](int peer) {
             advanced_ |= peers_[peer].heard;  // a request that was put off is due on the next call
             peers_[peer].owed = !write_owed(peer);
@@ -248,9 +250,7 @@ bool Exchange::poll(bool all) {
     return advanced_;
 }
 
-bool Exchange::busy() const {
-    return std::ranges::any_of(routes_, [](const Route& route) { return route.transport->busy(); });
-}
+bool Exchange::busy() { return std::ranges::any_of(routes_, &Route::is_busy); }
 
 bool Exchange::arm() {
     return std::ranges::all_of(routes_, [&](Route& route) {

@@ -47,7 +47,7 @@ public:
     bool poll(bool all);
 
     /// See `Transport`.
-    bool busy() const;
+    bool busy();
     bool arm();
     void disarm();
     bool flush();
@@ -86,6 +86,9 @@ private:
         Transport* transport;
         std::vector<int> watched{};  ///< Peers from which a frame is awaited.
         std::vector<int> owed{};     ///< Peers to which a frame is yet to be written.
+        bool may_be_busy = false;    ///< The transport has been used since it was last found idle.
+
+        bool is_busy() { return may_be_busy = may_be_busy && transport->busy(); }
     };
 
     struct Peer {

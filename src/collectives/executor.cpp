@@ -21,7 +21,9 @@ std::size_t segments_in_flight(const Topology& topology) noexcept { return topol
 std::size_t segment_length(const Pass& pass, int chunk_count) noexcept {
     const auto chunks = static_cast<std::size_t>(chunk_count);
     const std::size_t bytes = std::min(chunks * chunk_bytes, max_segment_bytes);
-    return std::max<std::size_t>((pass.in_blocks ? bytes / chunks : bytes) / pass.partial_size, 1);
+    const std::size_t room = pass.in_blocks ? std::max<std::size_t>(bytes / chunks, 1) : bytes;
+    if (pass.count * pass.partial_size <= room) return pass.count;  // spares a small operation the division
+    return std::max<std::size_t>(room / pass.partial_size, 1);
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ namespace tutti::detail {
 struct Blocks {
     /// Shares out `count` items of `unit` elements. If they do not divide, the first blocks get one more.
     static Blocks even(std::size_t count, int blocks, std::size_t unit = 1) noexcept {
+        if (blocks == 1) return {.each = count, .unit = unit};
         const auto divisor = static_cast<std::size_t>(blocks);
         return {.each = count / divisor, .longer = count % divisor, .unit = unit};
     }

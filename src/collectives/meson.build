@@ -16,7 +16,7 @@ collectives = declare_dependency(
       'segment_run.cpp',
     ),
     dependencies: [base, kernels, algorithms],
-    kwargs: internal,
+    kwargs: hot,
   ),
   dependencies: [base, kernels, algorithms],
 )

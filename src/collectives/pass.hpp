@@ -16,6 +16,11 @@ struct Pass {
         std::size_t origin = 0;     ///< The offset that `data` stands for, if it holds only this rank's block.
     };
 
+    void use(const Reduction& arithmetic) noexcept {
+        reduction = arithmetic;
+        partial_size = arithmetic.partial_size();
+    }
+
     Collective collective = Collective::barrier;
     int root = 0;
     bool in_blocks = false;  ///< Every rank has a block of its own in the data.

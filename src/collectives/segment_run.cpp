@@ -1,6 +1,5 @@
 #include "collectives/segment_run.hpp"
 
-#include <bit>
 #include <cstring>
 
 namespace tutti::detail {
@@ -14,7 +13,7 @@ void SegmentRun::start(std::size_t segment) {
         out_ = {pass.output.blocks, begin, slice};
     } else {
         const std::size_t count = std::min(plan_.segment_length, pass.count - begin);
-        in_ = out_ = {Blocks::even(count, plan_.schedule->chunk_count), begin};
+        in_ = {Blocks::even(count, plan_.schedule->chunk_count), begin};
     }
     segment_ = segment;
     next_round_ = 0;
@@ -23,7 +22,7 @@ void SegmentRun::start(std::size_t segment) {
 
 void SegmentRun::cancel() noexcept {
     if (in_flight_ > 0) {
-        for (Transfer& transfer : transfers_) engine_.exchange().cancel(transfer);
+        for (Transfer& transfer : std::span(transfers_).first(posted_)) engine_.exchange().cancel(transfer);
     }
     engine_.withdraw(*this);
     in_flight_ = folds_in_flight_ = 0;
@@ -34,7 +33,7 @@ void SegmentRun::cancel() noexcept {
 
 void SegmentRun::list_peers(std::vector<int>& peers) const {
     if (in_flight_ == 0) return;
-    for (const Transfer& transfer : transfers_) {
+    for (const Transfer& transfer : std::span(transfers_).first(posted_)) {
         if (transfer.owner != nullptr) peers.push_back(transfer.peer);
     }
 }
@@ -47,7 +46,7 @@ void SegmentRun::resume() {
         }
         if (in_flight_ > 0) return;
         if (next_round_ == plan_.schedule->round_count()) {
-            scratch_ = {};
+            if (scratch_.data() != nullptr) scratch_ = {};
             return listener_.on_segment_done(*this);
         }
         begin_round();
@@ -86,8 +85,8 @@ void SegmentRun::begin_round() {
     if (in_.slice != 0) {
         for (const Step& step : unfolded_) most_transfers += static_cast<std::size_t>(step.chunks.count) - 1;
     }
-    transfers_.clear();
-    transfers_.reserve(most_transfers);
+    if (transfers_.size() < most_transfers) transfers_.resize(most_transfers);
+    posted_ = 0;
     // Sends come first, since others wait for them.
     for (const Step& step : unfolded_) {
         if (step.action == Action::send) perform(step);
@@ -103,62 +102,56 @@ void SegmentRun::perform(const Step& step) {
 }
 
 void SegmentRun::perform(const Step& step, Chunks chunks) {
-    const std::size_t count = layout(step.action == Action::send ? step.from : step.to).extent(chunks).count;
+    const Pass& pass = *plan_.pass;
+    const Extent in = in_.extent(chunks);
+    const Extent out = has_two_layouts() ? out_.extent(chunks) : in;
+    const bool is_send = step.action == Action::send;
+    const std::size_t count = (is_send ? step.from : step.to).storage == Storage::output ? out.count : in.count;
     // An empty message still carries the signature, but once is enough.
     if (count == 0 && (segment_ > 0 || step.peer < 0)) return;
 
-    const Reduction& reduction = plan_.pass->reduction;
-    const auto operand = [&](Place place) { return Operand{address(place, chunks), place.form}; };
-    const auto target = [&] { return Target{address(step.to, chunks), step.to.form}; };
-    const auto shift = [&](Place place) { return static_cast<std::uint8_t>(std::countr_zero(value_size(place.form))); };
+    const auto address = [&](Place place) {
+        if (place.storage == Storage::input)
+            return pass.input.data + (in.offset - pass.input.origin) * pass.element_size;
+        if (place.storage == Storage::scratch) return scratch_address(place, chunks);
+        return pass.output.data + (out.offset - pass.output.origin) * pass.element_size;
+    };
+    const std::byte* from = step.action == Action::receive ? nullptr : address(step.from);
+    std::byte* to = is_send ? nullptr : address(step.to);
 
-    switch (step.action) {
-    case Action::send: {
-        Transfer& send = new_transfer(step, chunks);
-        send.from = address(step.from, chunks);
-        send.remaining = count * value_size(step.from.form);
-        return post(send, true);
-    }
-    case Action::receive: {
-        Transfer& receive = new_transfer(step, chunks);
-        receive.to = address(step.to, chunks);
-        receive.remaining = count * value_size(step.to.form);
-        return post(receive, false);
-    }
-    case Action::receive_reduce: {
-        Transfer& receive = new_transfer(step, chunks);
-        receive.from = address(step.from, chunks);
-        receive.to = address(step.to, chunks);
-        receive.remaining = count * value_size(step.other.form);
-        receive.fold = {&reduction,       step.from.form,    step.other.form, step.to.form,
-                        shift(step.from), shift(step.other), shift(step.to),  step.other_first};
-        return post(receive, false);
-    }
-    case Action::copy: {
-        const std::byte* from = address(step.from, chunks);
-        std::byte* to = address(step.to, chunks);
+    if (step.peer >= 0) return post(new_transfer(step, chunks, from, to, count), is_send);
+    if (step.action == Action::copy) {
         if (to != from) std::memcpy(to, from, count * value_size(step.to.form));
         return;
     }
-    case Action::reduce:
-        if (step.other_first) return reduction.combine(target(), operand(step.other), operand(step.from), count);
-        return reduction.combine(target(), operand(step.from), operand(step.other), count);
-    case Action::convert: return reduction.convert(target(), operand(step.from), count);
-    }
+    const Operand mine{from, step.from.form};
+    if (step.action == Action::convert) return pass.reduction.convert({to, step.to.form}, mine, count);
+    const Operand other{address(step.other), step.other.form};
+    pass.reduction.combine({to, step.to.form}, step.other_first ? other : mine, step.other_first ? mine : other, count);
 }
 
-Transfer& SegmentRun::new_transfer(const Step& step, Chunks chunks) {
-    Transfer& transfer = transfers_.emplace_back();
-    transfer.envelope = plan_.envelope;
+Transfer& SegmentRun::new_transfer(const Step& step, Chunks chunks, const std::byte* from, std::byte* to,
+                                   std::size_t count) {
+    Envelope envelope = plan_.envelope;
     // Eight bits tell the segments in flight apart. Those that are further apart match in order.
     const auto ordinal = step.ordinal + static_cast<std::uint32_t>(chunks.first - step.chunks.first);
-    transfer.envelope.step |= ordinal << 8 | static_cast<std::uint8_t>(segment_);
+    envelope.step |= ordinal << 8 | static_cast<std::uint8_t>(segment_);
     // Only the two ends know the size of an alltoall's block, so it is compared here.
-    if (plan_.pass->collective == Collective::alltoall) {
-        transfer.envelope.digest += (step.action == Action::send ? in_ : out_).blocks.count(chunks.first);
-    }
+    if (has_two_layouts()) envelope.digest += (step.action == Action::send ? in_ : out_).blocks.count(chunks.first);
+
+    Transfer& transfer = transfers_[posted_++];
+    transfer.envelope = envelope;
     transfer.peer = plan_.members[step.peer];
+    transfer.from = from;
+    transfer.to = to;
     transfer.owner = this;
+    if (step.action == Action::receive_reduce) {
+        transfer.remaining = count * value_size(step.other.form);
+        transfer.fold = {&plan_.pass->reduction, &step};
+    } else {
+        transfer.remaining = count * value_size((step.action == Action::send ? step.from : step.to).form);
+        transfer.fold.reduction = nullptr;
+    }
     return transfer;
 }
 
@@ -171,14 +164,10 @@ void SegmentRun::post(Transfer& transfer, bool is_send) {
     if (transfer.fold.reduction != nullptr) ++folds_in_flight_;
 }
 
-std::byte* SegmentRun::address(Place place, Chunks chunks) const noexcept {
-    if (place.storage == Storage::scratch) {
-        const int first = plan_.schedule->planes[place.plane].chunks.first;
-        const std::size_t offset = in_.packed_offset(chunks.first) - in_.packed_offset(first);
-        return scratch_.data() + plane_offsets_[place.plane] + offset * value_size(place.form);
-    }
-    const Pass::Side& side = place.storage == Storage::input ? plan_.pass->input : plan_.pass->output;
-    return side.data + (layout(place).extent(chunks).offset - side.origin) * plan_.pass->element_size;
+std::byte* SegmentRun::scratch_address(Place place, Chunks chunks) const noexcept {
+    const int first = plan_.schedule->planes[place.plane].chunks.first;
+    const std::size_t offset = in_.packed_offset(chunks.first) - in_.packed_offset(first);
+    return scratch_.data() + plane_offsets_[place.plane] + offset * value_size(place.form);
 }
 
 }  // namespace tutti::detail

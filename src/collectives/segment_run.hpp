@@ -58,11 +58,11 @@ private:
     void begin_round();
     void perform(const Step& step);
     void perform(const Step& step, Chunks chunks);
-    Transfer& new_transfer(const Step& step, Chunks chunks);
+    Transfer& new_transfer(const Step& step, Chunks chunks, const std::byte* from, std::byte* to, std::size_t count);
     void post(Transfer& transfer, bool is_send);
 
-    const Layout& layout(Place place) const noexcept { return place.storage == Storage::output ? out_ : in_; }
-    std::byte* address(Place place, Chunks chunks) const noexcept;
+    bool has_two_layouts() const noexcept { return plan_.pass->collective == Collective::alltoall; }
+    std::byte* scratch_address(Place place, Chunks chunks) const noexcept;
 
     std::size_t value_size(Form form) const noexcept {
         return form == Form::element ? plan_.pass->element_size : plan_.pass->partial_size;
@@ -74,13 +74,14 @@ private:
 
     std::size_t segment_ = 0;
     Layout in_;
-    Layout out_;
+    Layout out_;  // differs only in an alltoall
     BlockPool::Block scratch_;
     std::vector<std::size_t> plane_offsets_;
 
     std::size_t next_round_ = 0;
     std::span<const Step> unfolded_;   // the rest of this round, from the next fold on
-    std::vector<Transfer> transfers_;  // this round's; its capacity is set beforehand, so that they never move
+    std::vector<Transfer> transfers_;  // grows only between rounds, so that none moves while it is posted
+    std::size_t posted_ = 0;           // in this round
     int in_flight_ = 0;
     int folds_in_flight_ = 0;
     std::optional<Snag> snag_;

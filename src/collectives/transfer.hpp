@@ -1,10 +1,12 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <span>
 
+#include "collectives/algorithms/schedule.hpp"
 #include "collectives/kernels/reduction.hpp"
 
 namespace tutti::detail {
@@ -47,12 +49,10 @@ protected:
 
 /// One message on its way out or in. Its pointers advance as frames go by.
 struct Transfer {
-    /// How an arriving message is reduced with `from` on its way to `to`. Value sizes are given as logarithms.
+    /// How an arriving message is reduced with `from` on its way to `to`.
     struct Fold {
         const Reduction* reduction = nullptr;  ///< Null: the message is copied.
-        Form from_form{}, arriving_form{}, to_form{};
-        std::uint8_t from_shift = 0, arriving_shift = 0, to_shift = 0;
-        bool arriving_first = false;
+        const Step* step = nullptr;
     };
 
     /// A send's leave to go beyond the sender's budget.
@@ -67,13 +67,16 @@ struct Transfer {
             to += payload.size();
             return;
         }
-        const std::size_t count = payload.size() >> fold.arriving_shift;
-        const Operand mine{from, fold.from_form};
-        const Operand theirs{payload.data(), fold.arriving_form};
-        const bool swapped = fold.arriving_first;
-        fold.reduction->combine({to, fold.to_form}, swapped ? theirs : mine, swapped ? mine : theirs, count);
-        from += count << fold.from_shift;
-        to += count << fold.to_shift;
+        const Reduction& reduction = *fold.reduction;
+        const Step& step = *fold.step;
+        const std::size_t count = payload.size() >> std::countr_zero(reduction.size_in(step.other.form));
+        const Operand mine{from, step.from.form};
+        const Operand theirs{payload.data(), step.other.form};
+        reduction.combine({to, step.to.form}, step.other_first ? theirs : mine, step.other_first ? mine : theirs,
+                          count);
+        if (remaining == 0) return;
+        from += count * reduction.size_in(step.from.form);
+        to += count * reduction.size_in(step.to.form);
     }
 
     Envelope envelope;

@@ -18,15 +18,15 @@ struct Memory {
 /// For barrier, broadcast (whose data is the output), allreduce and reduce.
 inline Pass whole_pass(Collective collective, const Memory& memory, std::size_t count, int root = 0) noexcept {
     const auto bytes = [](const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); };
-    return {.collective = collective,
-            .root = root,
-            .in_place = memory.input == memory.output && memory.input != nullptr,
-            .count = count,
-            .element_size = memory.element_size,
-            .partial_size = memory.element_size,
-            .input = {bytes(memory.input)},
-            .output = {bytes(memory.output)},
-            .reduction = {}};
+    Pass pass;  // not from a list of initializers, which GCC begins with a slow `rep stos`
+    pass.collective = collective;
+    pass.root = root;
+    pass.in_place = memory.input == memory.output && memory.input != nullptr;
+    pass.count = count;
+    pass.element_size = pass.partial_size = memory.element_size;
+    pass.input.data = bytes(memory.input);
+    pass.output.data = bytes(memory.output);
+    return pass;
 }
 
 /// For allgather and gather, whose input is this rank's block; reduce_scatter and scatter, whose output is; and an
@@ -57,8 +57,7 @@ inline Pass ragged_alltoall_pass(const Memory& memory, const Blocks& sent, const
 
 /// `pass`, with the arithmetic that it needs.
 inline Pass reducing(Pass pass, const Reduction& reduction) noexcept {
-    pass.reduction = reduction;
-    pass.partial_size = reduction.partial_size();
+    pass.use(reduction);
     return pass;
 }
 

@@ -59,16 +59,14 @@ Pass alltoall_pass(const Call& call, const Membership& membership) {
     return block_pass(Collective::alltoall, {in.data, call.output.data, in.element_size}, blocks, membership);
 }
 
+/// Without its arithmetic.
 Pass plain_pass(const Call& call, const Membership& membership) {
-    const auto reduction = [&](Pass pass) {
-        return reducing(pass, checked_reduction(call, call.input.type, membership.size()));
-    };
     switch (call.kind) {
     case Kind::allreduce:
     case Kind::all:
-    case Kind::any: return reduction(allreduce_pass(call.input, call.output));
-    case Kind::reduce: return reduction(reduce_pass(call, membership));
-    case Kind::reduce_scatter: return reduction(checked_reduce_scatter(call.input, call.output, membership));
+    case Kind::any: return allreduce_pass(call.input, call.output);
+    case Kind::reduce: return reduce_pass(call, membership);
+    case Kind::reduce_scatter: return checked_reduce_scatter(call.input, call.output, membership);
     case Kind::broadcast: return broadcast_pass(call.input, "input", call.root);
     case Kind::allgather:
     case Kind::split: return checked_allgather(call.input, call.output, membership);
@@ -79,6 +77,11 @@ Pass plain_pass(const Call& call, const Membership& membership) {
     case Kind::receive: return broadcast_pass(call.output, "output", 0);
     default: return whole_pass(Collective::barrier, {}, 0);
     }
+}
+
+bool reduces(Collective collective) noexcept {
+    return collective == Collective::allreduce || collective == Collective::reduce ||
+           collective == Collective::reduce_scatter;
 }
 
 }  // namespace
@@ -100,8 +103,11 @@ std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membershi
     case Kind::allreduce:
         if (call.op == Op::adasum) return adasum(call, {&call.input, 1}, {&call.output, 1}, membership, pool);
         [[fallthrough]];
-    default: pass = plain_pass(call, membership); return nullptr;
+    default: break;
     }
+    new (&pass) Pass(plain_pass(call, membership));  // built where it stays: a copy would stall on the fresh stores
+    if (reduces(pass.collective)) pass.use(checked_reduction(call, call.input.type, membership.size()));
+    return nullptr;
 }
 
 }  // namespace tutti::detail

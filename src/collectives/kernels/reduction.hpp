@@ -48,6 +48,9 @@ public:
     /// The bytes in one value of a partial result: a power of two, at most 16. It is 1 if nothing is reduced.
     std::size_t partial_size() const noexcept;
 
+    /// The bytes in one value.
+    std::size_t size_in(Form form) const noexcept;
+
     /// `to` = `left` op `right`, for `count` values.
     void combine(Target to, Operand left, Operand right, std::size_t count) const noexcept;
 
@@ -57,7 +60,6 @@ public:
 private:
     bool needs_widening(Operand from) const noexcept { return widens_ && from.form == Form::element; }
     bool needs_finishing(Target to) const noexcept { return finishes_ && to.form == Form::element; }
-    std::size_t size_in(Form form) const noexcept;
 
     const std::byte* as_partial(Operand from, std::size_t first, std::size_t count, std::byte* block) const noexcept;
     void combine_in_blocks(Target to, Operand left, Operand right, std::size_t count) const noexcept;

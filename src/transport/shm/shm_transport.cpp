@@ -78,7 +78,7 @@ public:
     }
 
     bool poll(std::span<const int> peers, FrameSink& sink) override {
-        if (!unwoken_.empty()) std::erase_if(unwoken_, [&](Link* link) { return doorbell_.ring(link->doorbell); });
+        if (!unwoken_.empty()) ring_again();
         bool any = false;
         for (const int peer : peers) {
             Link& link = *link_of_[peer];
@@ -137,8 +137,15 @@ private:
     void wake(Link& link) {
         std::atomic_thread_fence(std::memory_order_seq_cst);
         std::atomic<bool>& asleep = link.presence->asleep;
-        if (!asleep.load(std::memory_order_relaxed) || !asleep.exchange(false, std::memory_order_relaxed)) return;
+        if (asleep.load(std::memory_order_relaxed) && asleep.exchange(false, std::memory_order_relaxed)) ring(link);
+    }
+
+    [[gnu::cold, gnu::noinline]] void ring(Link& link) {
         if (!doorbell_.ring(link.doorbell)) unwoken_.push_back(&link);
+    }
+
+    [[gnu::cold, gnu::noinline]] void ring_again() {
+        std::erase_if(unwoken_, [&](Link* link) { return doorbell_.ring(link->doorbell); });
     }
 
     Plan plan_;
