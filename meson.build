@@ -9,12 +9,16 @@ project(
     'b_ndebug=if-release',
     'warning_level=2',
     'pkgconfig.relocatable=true',
+    # Most of a file's compile time goes to the standard headers, so several files are compiled as one.
+    'unity=on',
+    'unity_size=7',
   ],
 )
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
   cpp.get_supported_arguments('-Wshadow=local', '-Wnon-virtual-dtor', '-Woverloaded-virtual'),
+  cpp.get_id() == 'gcc' ? '-Wno-subobject-linkage' : [],  # GCC takes the files of a unity build for headers
   language: 'cpp',
 )
 

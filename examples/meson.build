@@ -1,5 +1,6 @@
 # The examples use tutti as any program would: through its public headers and the shared library.
 hello_example = executable('hello', 'hello.cpp', dependencies: libtutti)
+grid_example = executable('grid', 'grid.cpp', dependencies: libtutti)
 
 subdir('common')
 train_example = executable('train', 'train.cpp', dependencies: trainer)

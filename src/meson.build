@@ -12,6 +12,10 @@ if cpp.get_id() == 'gcc' and get_option('optimization') in ['2', '3'] and get_op
 endif
 hot = internal + {'cpp_args': hot_arguments}
 
+# What runs only when a job starts, ends or fails is built for a short compile time.
+cold_options = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
+cold = internal + {'override_options': cold_options}
+
 subdir('base')
 subdir('transport')
 subdir('collectives')

@@ -6,6 +6,7 @@
 //     void tutti_serialize(auto& archive, Checkpoint& value) { archive(value.path, value.step, value.losses); }
 #pragma once
 
+#include <tutti/buffer.hpp>
 #include <tutti/element.hpp>
 #include <tutti/error.hpp>
 
@@ -15,6 +16,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
+#include <initializer_list>
 #include <optional>
 #include <ranges>
 #include <span>
@@ -46,6 +49,11 @@ concept Array =
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; } && !std::ranges::range<T>;
 
+/// Trivially copyable types that are pointers in disguise.
+template <class T>
+concept Refers = std::input_or_output_iterator<T> || !std::same_as<T, std::unwrap_reference_t<T>> ||
+                 std::same_as<T, std::initializer_list<typename T::value_type>> || Input<T>;
+
 enum class Encoding : std::uint8_t { none, custom, optional, container, array, tuple, bytes };
 
 /// A map's item has a const key, which cannot be read into.
@@ -76,7 +84,7 @@ consteval Encoding encoding_of() {
             return ((encoding_of<std::tuple_element_t<index, T>>() != none) && ...) ? tuple : none;
         }(std::make_index_sequence<std::tuple_size_v<T>>());
     } else {
-        return Element<T> ? bytes : none;
+        return Element<T> && !Refers<T> ? bytes : none;
     }
 }
 
@@ -252,8 +260,8 @@ private:
 
 }  // namespace detail
 
-/// A trivially copyable type that is no pointer, view or built-in array; a type with `tutti_serialize`; or a standard
-/// string, container, optional, pair, tuple or array of `Value`s.
+/// A trivially copyable type that is no pointer, iterator, view or built-in array; a type with `tutti_serialize`; or a
+/// standard string, container, optional, pair, tuple or array of `Value`s.
 template <class T>
 concept Value = detail::encoding_of<T>() != detail::Encoding::none;
 

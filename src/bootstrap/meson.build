@@ -18,7 +18,7 @@ bootstrap_library = static_library(
     'socket.cpp',
   ),
   dependencies: [base, algorithms, boost, json],
-  kwargs: internal,
+  kwargs: cold,
 )
 bootstrap = declare_dependency(link_with: bootstrap_library, dependencies: base)
 

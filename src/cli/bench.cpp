@@ -22,10 +22,6 @@ constexpr std::size_t default_first_size = 8;
 constexpr std::size_t default_last_size = 32 << 20;
 constexpr std::size_t max_sizes = 100'000;
 
-[[noreturn]] void refuse(std::string_view problem) {
-    throw Error(Errc::invalid_argument, fmt::format("{}; see `tutti bench --help`", problem));
-}
-
 std::size_t parse_bytes(std::string_view flag, std::string_view text) {
     std::string_view digits = text;
     const auto unit = text.empty() ? std::string_view::npos

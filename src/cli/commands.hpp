@@ -2,9 +2,18 @@
 #pragma once
 
 #include <span>
+#include <stdexcept>
 #include <string>
 
 namespace tutti::detail {
+
+/// The command line is unusable. The message is completed by a pointer to the command's help.
+class Misuse : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
+
+[[noreturn]] inline void refuse(const std::string& problem) { throw Misuse(problem); }
 
 using Words = std::span<const std::string>;
 

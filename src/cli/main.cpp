@@ -50,7 +50,11 @@ int dispatch(Words words) {
     if (command == commands.end()) {
         throw Error(Errc::invalid_argument, fmt::format("there is no command {}; see `tutti --help`", quote(first)));
     }
-    return command->execute(words.subspan(1));
+    try {
+        return command->execute(words.subspan(1));
+    } catch (const Misuse& misuse) {
+        throw Error(Errc::invalid_argument, fmt::format("{}; see `tutti {} --help`", misuse.what(), command->name));
+    }
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ inline CLI::Option* add_option(CLI::App& app, const std::string& names, const st
     return app.add_option_function<std::string>(names, store, help)->type_name(value_name)->take_last();
 }
 
-/// Returns false if the words ask for help. Throws `Errc::invalid_argument` if they are unusable.
+/// Returns false if the words ask for help. Throws `Misuse` if they are unusable.
 inline bool parse(CLI::App& app, Words words) {
     try {
         app.parse(std::vector(words.rbegin(), words.rend()));
@@ -38,7 +38,7 @@ inline bool parse(CLI::App& app, Words words) {
     } catch (const CLI::CallForHelp&) {
         return false;
     } catch (const CLI::ParseError& error) {
-        throw Error(Errc::invalid_argument, std::string(error.what()) + "; see `" + app.get_name() + " --help`");
+        refuse(error.what());
     }
 }
 

@@ -8,10 +8,6 @@ namespace tutti::detail {
 
 namespace {
 
-[[noreturn]] void refuse(std::string_view problem) {
-    throw Error(Errc::invalid_argument, fmt::format("{}; see `tutti run --help`", problem));
-}
-
 int parse_size(std::string_view text) {
     const auto size = number_in<int>(text);
     if (!size) refuse(fmt::format("-n takes a number from 1 to {}, not {}", max_launched_ranks, quote(text)));

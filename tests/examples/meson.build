@@ -23,3 +23,8 @@ test(
   suite: 'examples',
   timeout: 300,
 )
+
+# The program compares its result with the exact one.
+foreach placement, launch : placements + {'two by three': ['-n', '6']}
+  test('grid, ' + placement, tutti_program, args: ['run', launch, grid_example], suite: 'examples', timeout: 120)
+endforeach

@@ -29,7 +29,7 @@ bool has_root(Collective collective) {
     return collective == broadcast || collective == reduce || collective == gather || collective == scatter;
 }
 
-const Algorithm& allreduce(std::string_view name) { return *find_algorithm(Collective::allreduce, name); }
+const Algorithm& allreduce_by(std::string_view name) { return *find_algorithm(Collective::allreduce, name); }
 
 void require_sound(std::span<const Schedule> schedules, const Problem& problem, std::string_view name) {
     const Verdict verdict = verify(schedules, problem);
@@ -98,7 +98,7 @@ TEST_CASE("pieces compose over subgroups, with partial results between them") {
 }
 
 TEST_CASE("two ranks reduce by recursive doubling in one round, without scratch memory") {
-    for (const Schedule& schedule : schedules_of(allreduce("recursive_doubling"), 2)) {
+    for (const Schedule& schedule : schedules_of(allreduce_by("recursive_doubling"), 2)) {
         CHECK(schedule.planes.empty());
         REQUIRE(schedule.round_ends == std::vector<std::size_t>{2});
         CHECK(schedule.steps[0].action == Action::send);
@@ -120,7 +120,7 @@ TEST_CASE("in place, allreduce copies nothing, except by recursive doubling on t
 TEST_CASE("the bandwidth algorithms send no more than they must") {
     for (int size = 2; size <= most_ranks; ++size) {
         for (const std::string_view name : {"ring", "direct"}) {
-            for (const Schedule& schedule : schedules_of(allreduce(name), size)) {
+            for (const Schedule& schedule : schedules_of(allreduce_by(name), size)) {
                 REQUIRE(chunks_sent(schedule) * size == 2 * (size - 1) * schedule.chunk_count);
             }
         }
@@ -135,7 +135,7 @@ TEST_CASE("the bandwidth algorithms send no more than they must") {
 TEST_CASE("recursive doubling takes a logarithmic number of rounds") {
     for (unsigned size = 2; size <= most_ranks; ++size) {
         const std::size_t doublings = std::bit_width(size) - 1;
-        for (const Schedule& schedule : schedules_of(allreduce("recursive_doubling"), static_cast<int>(size))) {
+        for (const Schedule& schedule : schedules_of(allreduce_by("recursive_doubling"), static_cast<int>(size))) {
             REQUIRE(schedule.round_count() <= doublings + (std::has_single_bit(size) ? 0 : 2));
         }
     }
@@ -245,10 +245,10 @@ TEST_CASE("selection goes for latency on small data and for bandwidth on large")
     const Topology spread{.size = 8, .one_host = false};
     const Topology crowded{.size = 8, .crowded = true};
     constexpr std::size_t large = std::size_t{1} << 30;
-    CHECK(&select_algorithm(Collective::allreduce, spread, 8) == &allreduce("recursive_doubling"));
-    CHECK(&select_algorithm(Collective::allreduce, spread, large) == &allreduce("ring"));
-    CHECK(&select_algorithm(Collective::allreduce, crowded, 8) == &allreduce("star"));
-    CHECK(&select_algorithm(Collective::allreduce, crowded, large) == &allreduce("direct"));
+    CHECK(&select_algorithm(Collective::allreduce, spread, 8) == &allreduce_by("recursive_doubling"));
+    CHECK(&select_algorithm(Collective::allreduce, spread, large) == &allreduce_by("ring"));
+    CHECK(&select_algorithm(Collective::allreduce, crowded, 8) == &allreduce_by("star"));
+    CHECK(&select_algorithm(Collective::allreduce, crowded, large) == &allreduce_by("direct"));
 }
 
 }  // namespace

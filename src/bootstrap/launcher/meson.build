@@ -14,6 +14,6 @@ launcher_library = static_library(
     'verdict.cpp',
   ),
   dependencies: [bootstrap, boost, hwloc],
-  kwargs: internal,
+  kwargs: cold,
 )
 launcher = declare_dependency(link_with: launcher_library, dependencies: bootstrap)

@@ -40,7 +40,8 @@ const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes) n
         if (bytes <= 32 * kib) return named(allreduce, "star");
         return named(allreduce, "direct");
     }
-    if (bytes <= (topology.one_host ? 8 : 32) * kib) return named(allreduce, "recursive_doubling");
+    // Two members move the same bytes either way, and one exchange spares them a copy and a round.
+    if (size == 2 || bytes <= (topology.one_host ? 8 : 32) * kib) return named(allreduce, "recursive_doubling");
     // Unless the size is a power of two, halving and doubling moves all the data twice more than a ring does.
     const std::size_t least_ring_chunk = (std::has_single_bit(size) ? 128 : 16) * kib;
     if (size > 3 && bytes / size < least_ring_chunk) return named(allreduce, "halving_doubling");

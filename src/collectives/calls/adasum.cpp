@@ -26,8 +26,8 @@ constexpr std::size_t small_bytes = 64 << 10;
 constexpr std::size_t batch_bytes = 2 << 20;
 
 /// One buffer of the call. Sizes are in bytes.
-struct Item {
-    Item(const View& in, const View& out, std::size_t ranks) noexcept
+struct Vector {
+    Vector(const View& in, const View& out, std::size_t ranks) noexcept
         : input(static_cast<const std::byte*>(in.data)),
           output(static_cast<std::byte*>(const_cast<void*>(out.data))),
           type(in.type),
@@ -54,7 +54,7 @@ struct Item {
 };
 
 /// Removes the next batch from `rest`, which is not empty. A buffer above `batch_bytes` is a batch of its own.
-std::span<const Item> take_batch(std::span<const Item>& rest, std::size_t ranks) noexcept {
+std::span<const Vector> take_batch(std::span<const Vector>& rest, std::size_t ranks) noexcept {
     const std::size_t overhead = 4 * sizeof(double) * ranks;  // for weights, dot products and padding
     std::size_t count = 1;
     for (std::size_t bytes = rest.front().size + overhead; count < rest.size(); ++count) {
@@ -68,12 +68,12 @@ std::span<const Item> take_batch(std::span<const Item>& rest, std::size_t ranks)
 class Staging {
 public:
     /// Copies the tails in from the inputs.
-    Staging(std::span<const Item> batch, std::size_t ranks, BlockPool& pool) : batch_(batch), ranks_(ranks) {
-        for (const Item& item : batch) offsets_.push_back(offsets_.back() + item.tail_slice);
+    Staging(std::span<const Vector> batch, std::size_t ranks, BlockPool& pool) : batch_(batch), ranks_(ranks) {
+        for (const Vector& item : batch) offsets_.push_back(offsets_.back() + item.tail_slice);
         memory_ = pool.take(ranks * offsets_.back());
         std::byte* at = memory_.data();
         for (std::size_t rank = 0; rank < ranks; ++rank) {
-            for (const Item& item : batch) {
+            for (const Vector& item : batch) {
                 const Extent extent = item.tail_extent(rank);
                 at = std::copy_n(item.input + extent.offset, extent.count, at);
                 at = std::fill_n(at, item.tail_slice - extent.count, std::byte{0});
@@ -85,14 +85,14 @@ public:
     std::size_t block_size() const noexcept { return offsets_.back(); }
 
     Slices tail(std::size_t index) const noexcept {
-        const Item& item = batch_[index];
+        const Vector& item = batch_[index];
         return {data() + offsets_[index], block_size(), item.tail_slice / size_of(item.type), item.type};
     }
 
     void copy_to_outputs() const noexcept {
         const std::byte* at = data();
         for (std::size_t rank = 0; rank < ranks_; ++rank) {
-            for (const Item& item : batch_) {
+            for (const Vector& item : batch_) {
                 const Extent extent = item.tail_extent(rank);
                 std::copy_n(std::exchange(at, at + item.tail_slice), extent.count, item.output + extent.offset);
             }
@@ -100,7 +100,7 @@ public:
     }
 
 private:
-    std::span<const Item> batch_;
+    std::span<const Vector> batch_;
     std::size_t ranks_;
     std::vector<std::size_t> offsets_{0};  // of each tail in a block, and of its end
     BlockPool::Block memory_;
@@ -125,18 +125,18 @@ std::size_t turn_length(const Slices& slices, std::size_t ranks) noexcept {
     return std::max<std::size_t>(batch_bytes / ranks / size_of(slices.type), 1);
 }
 
-Script run(std::vector<Item> items, double prescale, double postscale, const Membership& membership, BlockPool& pool) {
+Script run(std::vector<Vector> items, double prescale, double postscale, const Membership& membership, BlockPool& pool) {
     const std::size_t ranks = membership.members.size();
     const auto rank = static_cast<std::size_t>(membership.rank);
     if (items.empty()) co_yield whole_pass(Collective::barrier, {}, 0);
 
-    for (std::span<const Item> rest = items; !rest.empty();) {
-        const std::span<const Item> batch = take_batch(rest, ranks);
+    for (std::span<const Vector> rest = items; !rest.empty();) {
+        const std::span<const Vector> batch = take_batch(rest, ranks);
         const Staging staging(batch, ranks, pool);
         if (staging.block_size() > 0) {
             co_yield deal_slices(staging.data(), staging.data(), staging.block_size(), membership);
         }
-        for (const Item& item : batch) {
+        for (const Vector& item : batch) {
             if (item.body_slice > 0) co_yield deal_slices(item.input, item.output, item.body_slice, membership);
         }
 
@@ -181,7 +181,7 @@ std::unique_ptr<Procedure> adasum(const Call& call, std::span<const View> inputs
         refuse("passed op adasum with prescale {} and postscale {}, but both must be finite", call.prescale,
                call.postscale);
     }
-    std::vector<Item> items;
+    std::vector<Vector> items;
     items.reserve(inputs.size());
     check_group(inputs, outputs, [&](const View& in, const View& out) {
         check_allreduce(in, out);

@@ -58,7 +58,6 @@ void check_buffer(const View& buffer, std::string_view role) {
 }
 
 Reduction checked_reduction(const Call& call, ElementType type, int size) {
-    if (call.op == Op::adasum) refuse("passed op adasum, which is for allreduce alone");
     if (const char* reason = Reduction::refusal(type, call.op, call.prescale, call.postscale)) {
         refuse("passed op {} for {} elements: {}", name_of(call.op), name_of(type), reason);
     }

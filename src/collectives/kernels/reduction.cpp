@@ -35,7 +35,7 @@ const char* scale_refusal(ElementType type, Op op, double scale) noexcept {
 
 const char* Reduction::refusal(ElementType type, Op op, double prescale, double postscale) noexcept {
     if (type >= ElementType::opaque) return "only numbers and bool values can be reduced";
-    if (op == Op::adasum) return "adasum is not supported";
+    if (op == Op::adasum) return "adasum is for allreduce alone";
     if (op > Op::adasum) return "the op is not one of tutti::Op";
     if (type == ElementType::boolean && op == Op::average) return "bool values have no average";
     if (is_floating(type) && is_bitwise(op)) return "a bitwise op needs integers or bool values";

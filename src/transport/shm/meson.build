@@ -1,9 +1,9 @@
 shm_transport = declare_dependency(
   link_with: static_library(
     'shm',
-    files('doorbell.cpp', 'loopback_transport.cpp', 'shm_transport.cpp'),
+    files('copier.cpp', 'doorbell.cpp', 'loopback_transport.cpp', 'shm_transport.cpp'),
     dependencies: base,
-    kwargs: internal,
+    kwargs: hot,
   ),
   dependencies: base,
 )

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <span>
 
+#include "transport/shm/copier.hpp"
 #include "transport/transport.hpp"
 
 namespace tutti::detail {
@@ -85,7 +86,11 @@ public:
     bool try_write(const FrameHeader& header, std::span<const std::byte> payload) noexcept {
         const Slot to = slot(payload.size());
         if (!fits(to.next) && !(look_for_room() && fits(to.next))) return false;
-        if (!payload.empty()) std::memcpy(to.payload, payload.data(), payload.size());
+        if (payload.size() > to.cell.payload.size()) {
+            copier_.copy(to.payload, payload);
+        } else if (!payload.empty()) {
+            std::memcpy(to.payload, payload.data(), payload.size());
+        }
         to.cell.size = static_cast<std::uint32_t>(payload.size());
         to.cell.header = header;
         to.cell.stamp.store(to.next.frames, std::memory_order_release);
@@ -104,6 +109,8 @@ private:
     bool fits(Position end) const noexcept {
         return end.frames - progress_.frames <= cell_count && end.bytes - progress_.bytes <= capacity_;
     }
+
+    Copier copier_;
 };
 
 class RingReader : Ring {

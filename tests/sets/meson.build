@@ -1,0 +1,24 @@
+sets_test = executable(
+  'sets_test',
+  files('calls_test.cpp', 'messages_test.cpp', 'sets_test.cpp', 'values_test.cpp'),
+  dependencies: job_test,
+  kwargs: test_program,
+)
+
+# The tests of messages take exactly two ranks, and those of calls and sets at least four.
+foreach topic, chosen : {
+  'calls': ['five', 'uneven hosts'],
+  'messages': ['pair', 'two hosts'],
+  'sets': ['five', 'uneven hosts'],
+  'values': ['alone', 'five', 'uneven hosts'],
+}
+  foreach placement : chosen
+    test(
+      '@0@, @1@'.format(topic, placement),
+      tutti_program,
+      args: ['run', placements[placement], sets_test, '--source-file=*/@0@_test.cpp'.format(topic)],
+      suite: 'sets',
+      timeout: 180,
+    )
+  endforeach
+endforeach
