@@ -41,12 +41,14 @@ void waiting(const ProcessSet& world) {
     if (world.rank() != 0) std::this_thread::sleep_for(3s);
     const std::clock_t before = std::clock();
     world.barrier().get();
-    report(world, "a wait of 3 s", 100.0 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC / 3, "% of a core");
+    report(world, "a wait of 3 s", 100.0 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC / 3,
+           "% of a core");
 }
 
 void memory(const ProcessSet& world) {
     constexpr std::size_t bytes = 1 << 30;
-    std::vector<tutti::float16> in(bytes / 2);  // partial results are twice as wide, and so need the most scratch memory
+    std::vector<tutti::float16> in(bytes /
+                                   2);  // partial results are twice as wide, and so need the most scratch memory
     std::vector<tutti::float16> out(in.size());
     world.allreduce(in).get();
     world.allreduce(in, out).get();

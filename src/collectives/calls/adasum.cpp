@@ -125,7 +125,8 @@ std::size_t turn_length(const Slices& slices, std::size_t ranks) noexcept {
     return std::max<std::size_t>(batch_bytes / ranks / size_of(slices.type), 1);
 }
 
-Script run(std::vector<Vector> items, double prescale, double postscale, const Membership& membership, BlockPool& pool) {
+Script run(std::vector<Vector> items, double prescale, double postscale, const Membership& membership,
+           BlockPool& pool) {
     const std::size_t ranks = membership.members.size();
     const auto rank = static_cast<std::size_t>(membership.rank);
     if (items.empty()) co_yield whole_pass(Collective::barrier, {}, 0);
