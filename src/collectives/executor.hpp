@@ -3,13 +3,13 @@
 #include <memory>
 #include <vector>
 
-#include "collectives/membership.hpp"
+#include "collectives/planner.hpp"
 #include "collectives/segment_run.hpp"
 
 namespace tutti::detail {
 
-/// Runs one pass at a time: picks its schedule, cuts it into segments, and keeps a few of them in flight.
-class Executor final : SegmentRun::Listener {
+/// Runs one pass at a time, with a few of its segments in flight.
+class Executor {
 public:
     /// It is called only when the engine resumes what is ready, and may call the executor.
     class Listener {
@@ -24,10 +24,10 @@ public:
     };
 
     Executor(Engine& engine, const Membership& membership, Listener& listener) noexcept
-        : engine_(engine), membership_(membership), listener_(listener) {}
+        : engine_(engine), membership_(membership), listener_(listener), planner_(membership) {}
     Executor(const Executor&) = delete;
 
-    /// `pass` stays where it is until it is done or cancelled.
+    /// The arguments stay where they are until the pass is done or cancelled.
     void start(const Pass& pass, const Envelope& envelope);
 
     void cancel() noexcept;
@@ -36,25 +36,33 @@ public:
     std::vector<int> awaited_peers() const;
 
 private:
-    struct CachedSchedule {
-        const Algorithm* algorithm;
-        int root;
-        bool in_place;
-        Schedule schedule;
+    /// Where segments run, one after another.
+    struct Slot final : SegmentRun::Listener {
+        explicit Slot(Executor& owner) noexcept : executor(owner), run(owner.engine_, *this) {}
+
+        void on_segment_done() override { executor.on_segment_done(*this); }
+        void on_segment_snag(const Snag& snag) override { executor.listener_.on_pass_snag(snag); }
+
+        Executor& executor;
+        std::size_t segment = 0;
+        Itinerary itinerary;
+        SegmentRun run;
     };
 
-    void on_segment_done(SegmentRun& run) override;
-    void on_segment_snag(const Snag& snag) override { listener_.on_pass_snag(snag); }
-
-    const Schedule& schedule_for(const Pass& pass);
+    void start_planned(const Pass& pass);
+    void start_whole(const Pass& pass, const Itinerary& itinerary);
+    void start_segment(Slot& slot, std::size_t segment);
+    void on_segment_done(Slot& slot);
 
     Engine& engine_;
     const Membership& membership_;
     Listener& listener_;
-    std::vector<CachedSchedule> schedules_;
+    Planner planner_;
     Plan plan_;
+    const Envelope* envelope_ = nullptr;
+    std::size_t width_ = 0;  // slots that the pass uses
     std::size_t running_ = 0;
-    std::vector<std::unique_ptr<SegmentRun>> runs_;
+    std::vector<std::unique_ptr<Slot>> slots_;
 };
 
 }  // namespace tutti::detail

@@ -35,6 +35,8 @@ struct Blocks {
         return most;
     }
 
+    friend bool operator==(const Blocks&, const Blocks&) = default;
+
     std::size_t each = 0;
     std::size_t longer = 0;
     std::size_t unit = 1;

@@ -13,6 +13,8 @@ collectives = declare_dependency(
       'calls/ragged.cpp',
       'exchange.cpp',
       'executor.cpp',
+      'itinerary.cpp',
+      'planner.cpp',
       'segment_run.cpp',
     ),
     dependencies: [base, kernels, algorithms],

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <span>
 
-#include "collectives/algorithms/schedule.hpp"
+#include "base/stream_copy.hpp"
 #include "collectives/kernels/reduction.hpp"
 
 namespace tutti::detail {
@@ -35,6 +35,27 @@ struct Snag {
     std::uint64_t digest = 0;  ///< The peer's, for a mismatch.
 };
 
+/// How values reach their place, from a message or from this rank's own memory.
+struct Landing {
+    void copy(std::byte* target, const std::byte* source, std::size_t bytes) const noexcept {
+        if (streams) return stream_copy(target, source, bytes);
+        std::memcpy(target, source, bytes);
+    }
+
+    void fold(const Reduction& reduction, std::byte* target, const std::byte* own, const std::byte* others,
+              std::size_t count) const noexcept {
+        const Operand left{own, mine};
+        const Operand right{others, theirs};
+        reduction.combine({target, to}, theirs_first ? right : left, theirs_first ? left : right, count);
+    }
+
+    Form to = Form::element;
+    Form mine = Form::element;
+    Form theirs = Form::element;
+    bool theirs_first = false;
+    bool streams = false;  ///< A copy goes past the caches.
+};
+
 struct Transfer;
 
 /// Hears of the end of its transfers, from within the exchange. So it only takes note, and acts later.
@@ -49,12 +70,6 @@ protected:
 
 /// One message on its way out or in. Its pointers advance as frames go by.
 struct Transfer {
-    /// How an arriving message is reduced with `from` on its way to `to`.
-    struct Fold {
-        const Reduction* reduction = nullptr;  ///< Null: the message is copied.
-        const Step* step = nullptr;
-    };
-
     /// A send's leave to go beyond the sender's budget.
     enum class Leave : std::uint8_t { unneeded, needed, requested, granted };
 
@@ -62,29 +77,25 @@ struct Transfer {
     void absorb(std::span<const std::byte> payload) noexcept {
         remaining -= payload.size();
         if (payload.empty()) return;
-        if (fold.reduction == nullptr) {
-            std::memcpy(to, payload.data(), payload.size());
+        if (reduction == nullptr) {
+            landing.copy(to, payload.data(), payload.size());
             to += payload.size();
             return;
         }
-        const Reduction& reduction = *fold.reduction;
-        const Step& step = *fold.step;
-        const std::size_t count = payload.size() >> std::countr_zero(reduction.size_in(step.other.form));
-        const Operand mine{from, step.from.form};
-        const Operand theirs{payload.data(), step.other.form};
-        reduction.combine({to, step.to.form}, step.other_first ? theirs : mine, step.other_first ? mine : theirs,
-                          count);
+        const std::size_t count = payload.size() >> std::countr_zero(reduction->size_in(landing.theirs));
+        landing.fold(*reduction, to, from, payload.data(), count);
         if (remaining == 0) return;
-        from += count * reduction.size_in(step.from.form);
-        to += count * reduction.size_in(step.to.form);
+        from += count * reduction->size_in(landing.mine);
+        to += count * reduction->size_in(landing.to);
     }
 
     Envelope envelope;
     int peer = -1;  ///< A world rank.
     const std::byte* from = nullptr;
     std::byte* to = nullptr;
-    std::size_t remaining = 0;  ///< Bytes of the message.
-    Fold fold;
+    std::size_t remaining = 0;             ///< Bytes of the message.
+    const Reduction* reduction = nullptr;  ///< Folds an arriving message with `from`. Null: it is copied.
+    Landing landing;
     TransferOwner* owner = nullptr;
 
     // The exchange's own.

@@ -1,6 +1,5 @@
 #include "collectives/algorithms/builder.hpp"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -70,9 +69,7 @@ void ScheduleBuilder::add(Step step) {
 void ScheduleBuilder::cover(Place place, Chunks chunks) noexcept {
     if (place.storage != Storage::scratch) return;
     Chunks& extent = schedule_.planes[place.plane].chunks;
-    if (extent.count == 0) extent = chunks;
-    const int first = std::min(extent.first, chunks.first);
-    extent = {first, std::max(extent.end(), chunks.end()) - first};
+    extent = extent.with(chunks);
 }
 
 void ScheduleBuilder::drop_unused_planes() {

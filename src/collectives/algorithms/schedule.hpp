@@ -4,6 +4,7 @@
 // memory by `Place`; only the executor knows addresses and sizes.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -19,6 +20,13 @@ struct Chunks {
     int count = 0;
 
     constexpr int end() const noexcept { return first + count; }
+
+    /// The shortest run that covers both.
+    constexpr Chunks with(Chunks other) const noexcept {
+        if (count == 0) return other;
+        const int lowest = std::min(first, other.first);
+        return {lowest, std::max(end(), other.end()) - lowest};
+    }
 
     friend constexpr bool operator==(Chunks, Chunks) = default;
 };

@@ -5,9 +5,7 @@
 #include <chrono>
 #include <cstring>
 
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
+#include "base/stream_copy.hpp"
 
 namespace tutti::detail {
 
@@ -21,20 +19,8 @@ constexpr std::ptrdiff_t bytes_between_trials = 256 << 10;
 constexpr float needed_lead = 1.5F;
 
 void store(bool stream, std::byte* to, std::span<const std::byte> from) noexcept {
-    std::size_t done = 0;
-#if defined(__SSE2__)
-    if (stream) {
-        for (; done + 64 <= from.size(); done += 64) {
-            const auto* source = reinterpret_cast<const __m128i_u*>(from.data() + done);
-            auto* line = reinterpret_cast<__m128i*>(to + done);
-            for (int part = 0; part < 4; ++part) _mm_stream_si128(line + part, _mm_loadu_si128(source + part));
-        }
-        _mm_sfence();
-    }
-#else
-    (void)stream;
-#endif
-    std::memcpy(to + done, from.data() + done, from.size() - done);
+    if (stream) return stream_copy(to, from.data(), from.size());
+    std::memcpy(to, from.data(), from.size());
 }
 
 }  // namespace

@@ -1,0 +1,160 @@
+#include "collectives/itinerary.hpp"
+
+#include <algorithm>
+
+namespace tutti::detail {
+
+namespace {
+
+// A chunk is worth its messages and stays in the cache between two rounds; a segment bounds the scratch memory.
+constexpr std::size_t chunk_bytes = 256 << 10;
+constexpr std::size_t max_segment_bytes = 2 << 20;
+
+// An output of this size will not be in the cache when the caller reads it, however it was written.
+constexpr std::size_t least_streamed_output = 8 << 20;
+
+std::size_t segment_length_of(const Pass& pass, int chunk_count) noexcept {
+    const auto chunks = static_cast<std::size_t>(chunk_count);
+    const std::size_t bytes = std::min(chunks * chunk_bytes, max_segment_bytes);
+    const std::size_t room = pass.in_blocks ? std::max<std::size_t>(bytes / chunks, 1) : bytes;
+    return std::max<std::size_t>(room / pass.partial_size, 1);
+}
+
+bool streams_output(const Plan& plan) noexcept {
+    const Pass& pass = *plan.pass;
+    const std::size_t count = pass.in_blocks ? pass.output.blocks.offset(plan.schedule->chunk_count) : pass.count;
+    return count * pass.element_size >= least_streamed_output && !pass.in_place &&
+           std::ranges::none_of(plan.schedule->steps, [](const Step& step) { return step.from == output; });
+}
+
+class ItineraryWriter {
+public:
+    ItineraryWriter(const Plan& plan, std::size_t segment, Itinerary& itinerary) noexcept
+        : plan_(plan), pass_(*plan.pass), segment_(segment), streams_(streams_output(plan)), itinerary_(itinerary) {
+        const std::size_t begin = segment * plan.segment_length;
+        if (pass_.in_blocks) {
+            const std::size_t slice = plan.segment_count > 1 ? plan.segment_length : 0;
+            in_ = {pass_.input.blocks, begin, slice};
+            out_ = {pass_.output.blocks, begin, slice};
+        } else {
+            const std::size_t count = std::min(plan.segment_length, pass_.count - begin);
+            in_ = out_ = {Blocks::even(count, plan.schedule->chunk_count), begin};
+        }
+    }
+
+    void add_plane(const Plane& plane) {
+        itinerary_.plane_offsets.push_back(itinerary_.scratch_bytes);
+        const std::size_t count = in_.packed_offset(plane.chunks.end()) - in_.packed_offset(plane.chunks.first);
+        itinerary_.scratch_bytes += (count * value_size(plane.form) + 63) & ~std::size_t{63};
+    }
+
+    /// Sends come first, since others wait for them, and folds last, since they wait for one another.
+    void add_round(std::span<const Step> round) {
+        const std::size_t first = itinerary_.moves.size();
+        for (const Action action : {Action::send, Action::receive, Action::copy}) {
+            for (const Step& step : round) {
+                if (step.action == action) add_step(step);
+            }
+        }
+        folding_ = {};
+        for (const Step& step : round) {
+            if (is_fold(step.action)) add_step(step);
+        }
+        const std::span added = std::span(itinerary_.moves).subspan(first);
+        if (added.empty()) return;
+        added.front().after = Move::After::all;
+        itinerary_.most_transfers = std::max(itinerary_.most_transfers, added.size());
+    }
+
+private:
+    void add_step(const Step& step) {
+        if (in_.slice == 0) return add_move(step, step.chunks);
+        for (int chunk = step.chunks.first; chunk < step.chunks.end(); ++chunk) add_move(step, {chunk, 1});
+    }
+
+    void add_move(const Step& step, Chunks chunks) {
+        const bool is_send = step.action == Action::send;
+        const Place measured = is_send ? step.from : step.to;
+        const std::size_t count = (measured.storage == Storage::output ? out_ : in_).extent(chunks).count;
+        // An empty message still carries the signature, but once is enough.
+        if (count == 0 && (segment_ > 0 || step.peer < 0)) return;
+
+        Move& move = itinerary_.moves.emplace_back();
+        move.action = step.action;
+        move.landing = {.to = step.to.form,
+                        .mine = step.from.form,
+                        .theirs = step.other.form,
+                        .theirs_first = step.other_first,
+                        .streams = streams_ && step.to == output};
+        if (step.action != Action::receive) move.from = locate(step.from, chunks);
+        if (step.action == Action::reduce) move.other = locate(step.other, chunks);
+        if (!is_send) move.to = locate(step.to, chunks);
+        if (is_fold(step.action)) move.after = order_fold(chunks);
+
+        const bool is_local_fold = is_fold(step.action) && step.peer < 0;
+        const Form form = step.action == Action::receive_reduce ? step.other.form : measured.form;
+        move.size = is_local_fold ? count : count * value_size(form);
+        if (step.peer < 0) return;
+
+        move.peer = plan_.members[step.peer];
+        // Eight bits tell the segments in flight apart. Those that are further apart match in order.
+        const auto ordinal = step.ordinal + static_cast<std::uint32_t>(chunks.first - step.chunks.first);
+        move.step = ordinal << 8 | static_cast<std::uint8_t>(segment_);
+        // Only the two ends know the size of an alltoall's block, so it is compared here.
+        if (pass_.collective == Collective::alltoall) move.digest = (is_send ? in_ : out_).blocks.count(chunks.first);
+    }
+
+    /// Folds of different chunks need not wait for one another.
+    Move::After order_fold(Chunks chunks) noexcept {
+        const bool waits = folding_.count > 0 && chunks.first < folding_.end() && folding_.first < chunks.end();
+        folding_ = waits ? chunks : folding_.with(chunks);
+        return waits ? Move::After::folds : Move::After::none;
+    }
+
+    Move::Location locate(Place place, Chunks chunks) const noexcept {
+        if (place.storage == Storage::scratch) {
+            const int first = plan_.schedule->planes[place.plane].chunks.first;
+            const std::size_t offset = in_.packed_offset(chunks.first) - in_.packed_offset(first);
+            return {place.storage, itinerary_.plane_offsets[place.plane] + offset * value_size(place.form)};
+        }
+        const bool is_input = place.storage == Storage::input;
+        const std::size_t offset = (is_input ? in_ : out_).extent(chunks).offset;
+        return {place.storage, (offset - (is_input ? pass_.input : pass_.output).origin) * pass_.element_size};
+    }
+
+    std::size_t value_size(Form form) const noexcept {
+        return form == Form::element ? pass_.element_size : pass_.partial_size;
+    }
+
+    const Plan& plan_;
+    const Pass& pass_;
+    std::size_t segment_;
+    bool streams_;
+    Itinerary& itinerary_;
+    Layout in_;
+    Layout out_;      // differs only in an alltoall
+    Chunks folding_;  // covers the folds of this round that may still be under way
+};
+
+}  // namespace
+
+Plan::Plan(const Pass& planned, const Schedule& followed, std::span<const int> world_ranks) noexcept
+    : pass(&planned),
+      schedule(&followed),
+      members(world_ranks),
+      segment_length(segment_length_of(planned, followed.chunk_count)) {
+    if (planned.count > segment_length) segment_count = (planned.count - 1) / segment_length + 1;
+}
+
+void Itinerary::assign(const Plan& plan, std::size_t segment) {
+    moves.clear();
+    plane_offsets.clear();
+    scratch_bytes = most_transfers = 0;
+    ItineraryWriter writer(plan, segment, *this);
+    for (const Plane& plane : plan.schedule->planes) writer.add_plane(plane);
+    for (std::size_t round = 0; round < plan.schedule->round_count(); ++round) {
+        writer.add_round(plan.schedule->round(round));
+    }
+}
+
+}  // namespace tutti::detail
