@@ -22,7 +22,7 @@ ucx_variants = {
 }
 
 foreach name, program : transport_tests
-  test(name, program, suite: 'transport', env: {'UCX_NET_DEVICES': 'lo'}, timeout: 300)
+  test(name, program, suite: 'transport', env: {'UCX_NET_DEVICES': 'lo'}, timeout: 120)
   foreach variant, settings : ucx_variants
     test(
       f'@name@, UCX @variant@',
@@ -30,7 +30,7 @@ foreach name, program : transport_tests
       args: '--test-case-exclude=*<shm>,*by default*',
       suite: 'transport',
       env: settings + {'UCX_NET_DEVICES': 'lo'},
-      timeout: 300,
+      timeout: 120,
     )
   endforeach
 endforeach

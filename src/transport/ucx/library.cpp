@@ -48,6 +48,7 @@ bool is_noise(std::string_view message) {
         "not connected",
         "Endpoint timeout",
         "was unsuccessful",
+        ": UNKNOWN (",
         // tutti's settings for TCP found no use, because only other devices were chosen.
         "RX_SEG_SIZE=",
         "CONN_NB=",

@@ -21,8 +21,8 @@ ucp_request_param_t completed_by(ucp_send_nbx_callback_t callback, void* argumen
 
 }  // namespace
 
-Outbox::Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size)
-    : worker_(worker), pool_(pool), rank_(rank), addresses_(size) {
+Outbox::Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue)
+    : worker_(worker), pool_(pool), rank_(rank), uses_queue_(uses_queue), addresses_(size) {
     links_.reserve(size);
     for (int peer = 0; peer < size; ++peer) links_.push_back({.outbox = this, .peer = peer});
 }
@@ -80,6 +80,7 @@ void Outbox::forget(int peer) {
     if (link.heard) connect(link);
     if (std::exchange(link.state, State::closed) == State::closed) return;
     awaited_ -= link.staged;
+    offer_again();  // which drops those for a closed link
     if (link.endpoint == nullptr) return;
 
     const auto on_closed = [](void* request, ucs_status_t, void* outbox) {
@@ -157,47 +158,77 @@ bool Outbox::has_room(const Link& link) const {
 }
 
 void Outbox::send(Link& link, const Envelope& envelope, std::span<const std::byte> payload) {
-    unsettled_ = true;
-    if (link.staged == 0) {
-        // UCX either is done with the caller's memory when this returns, or refuses.
-        ucp_request_param_t parameters{};
-        parameters.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
-        const ucs_status_ptr_t outcome = library_.am_send_nbx(
-            link.endpoint, active_message_id, &envelope, sizeof envelope, payload.data(), payload.size(), &parameters);
-        const ucs_status_t status = UCS_PTR_STATUS(outcome);
-        if (status == UCS_OK) return;
-        if (status != UCS_ERR_NO_RESOURCE) return fail(link.peer, status);
-    }
-    send_staged(link, envelope, payload);
+    if (link.staged == 0 && send_at_once(link, envelope, payload)) return;
+    Staged& staged = stage(link, envelope, payload);
+    if (uses_queue_) queue(staged);
 }
 
-void Outbox::send_staged(Link& link, const Envelope& envelope, std::span<const std::byte> payload) {
+bool Outbox::offer_again() {
+    bool taken = false;
+    for (auto position = staged_.begin(); position != staged_.end();) {
+        Staged& staged = *position++;
+        if (staged.queued) continue;
+        if (staged.link->state != State::open || send_at_once(*staged.link, staged.envelope, staged.payload())) {
+            finish(staged, UCS_OK);
+            taken = true;
+        } else if (uses_queue_) {
+            queue(staged);
+            taken = true;
+        }
+    }
+    return taken;
+}
+
+/// Returns false if UCX refuses. Otherwise it is done with the memory, or the link has failed.
+bool Outbox::send_at_once(Link& link, const Envelope& envelope, std::span<const std::byte> payload) {
+    const auto offer = [&](const Envelope& header, std::span<const std::byte> data) {
+        ucp_request_param_t parameters{};
+        parameters.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+        const ucs_status_ptr_t outcome = library_.am_send_nbx(link.endpoint, active_message_id, &header, sizeof header,
+                                                              data.data(), data.size(), &parameters);
+        const ucs_status_t status = UCS_PTR_STATUS(outcome);  // a macro, which would make a call twice
+        if (status != UCS_OK && status != UCS_ERR_NO_RESOURCE) fail(link.peer, status);
+        return status != UCS_ERR_NO_RESOURCE;
+    };
+    unsettled_ = true;
+    if (offer(envelope, payload)) return true;
+    // If a receipt for nothing gets through, it was the size that UCX refused, and waiting would not help.
+    if (!uses_queue_ && !payload.empty()) uses_queue_ = offer({{}, 0, rank_, Kind::receipt}, {});
+    return false;
+}
+
+Outbox::Staged& Outbox::stage(Link& link, const Envelope& envelope, std::span<const std::byte> payload) {
     if (spare_.empty()) spare_.emplace_back();
     Staged& staged = spare_.front();
-    staged = {envelope, &link, payload.empty() ? nullptr : &pool_.take(), spare_.begin()};
+    staged = {envelope, &link, payload.empty() ? nullptr : &pool_.take(), payload.size(), false, spare_.begin()};
     staged_.splice(staged_.end(), spare_, staged.position);
     ++link.staged;
     ++awaited_;
+    if (staged.buffer != nullptr) {
+        std::ranges::copy(payload, staged.buffer->data());
+        staged_bytes_ += pool_.buffer_size();
+    }
+    return staged;
+}
 
+void Outbox::queue(Staged& staged) {
+    staged.queued = unsettled_ = true;
     const auto on_sent = [](void* request, ucs_status_t status, void* argument) {
         Staged& sent = *static_cast<Staged*>(argument);
         sent.link->outbox->finish_request(request);
         sent.link->outbox->finish(sent, status);
     };
     ucp_request_param_t parameters = completed_by(on_sent, &staged);
-    std::byte* copy = nullptr;
     if (staged.buffer != nullptr) {
-        copy = staged.buffer->data();
-        std::ranges::copy(payload, copy);
         staged.buffer->describe(parameters);
-        staged_bytes_ += pool_.buffer_size();
     } else {
         parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
         parameters.flags = UCP_AM_SEND_FLAG_EAGER;
     }
 
-    const ucs_status_ptr_t request = library_.am_send_nbx(link.endpoint, active_message_id, &staged.envelope,
-                                                          sizeof envelope, copy, payload.size(), &parameters);
+    const ucs_status_ptr_t request =
+        library_.am_send_nbx(staged.link->endpoint, active_message_id, &staged.envelope, sizeof staged.envelope,
+                             staged.payload().data(), staged.size, &parameters);
     if (UCS_PTR_IS_PTR(request)) {
         ++requests_;
     } else {

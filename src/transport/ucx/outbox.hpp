@@ -14,9 +14,12 @@ namespace tutti::detail::ucx {
 
 /// The sending half of the transport: endpoints, messages under way and the room for them. It must outlive the worker,
 /// whose callbacks only take notes here for `advance` to act on.
+///
+/// Unless `uses_queue`, a message that UCX cannot send at once is offered again later, not left to its queue. The first
+/// message in that queue starts a handshake, and UCX 1.13 aborts the answering process if either end goes meanwhile.
 class Outbox {
 public:
-    Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size);
+    Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue);
 
     void set_addresses(std::vector<std::string> by_rank);
 
@@ -38,6 +41,9 @@ public:
 
     /// Whether something has finished or failed since the last `advance`, or UCX has work that no event will announce.
     bool has_news() const { return has_news_ || owed_turns_ > 0; }
+
+    /// Offers UCX the messages that it has refused. Returns whether it took any.
+    bool offer_again();
 
     /// Follows a turn of the worker: closes and reports the endpoints that have failed.
     void advance(FrameSink& sink);
@@ -66,13 +72,21 @@ private:
         Envelope envelope{};
         Link* link = nullptr;
         Buffer* buffer = nullptr;  ///< Null where there is no payload.
+        std::size_t size = 0;
+        bool queued = false;  ///< By UCX.
         std::list<Staged>::iterator position;
+
+        std::span<const std::byte> payload() const noexcept {
+            return {buffer != nullptr ? buffer->data() : nullptr, size};
+        }
     };
 
     bool connect(Link& link);
     bool has_room(const Link& link) const;
     void send(Link& link, const Envelope& envelope, std::span<const std::byte> payload);
-    void send_staged(Link& link, const Envelope& envelope, std::span<const std::byte> payload);
+    bool send_at_once(Link& link, const Envelope& envelope, std::span<const std::byte> payload);
+    Staged& stage(Link& link, const Envelope& envelope, std::span<const std::byte> payload);
+    void queue(Staged& staged);
     void finish(Staged& staged, ucs_status_t status) noexcept;
     void finish_request(void* request) noexcept;
 
@@ -80,6 +94,7 @@ private:
     ucp_worker_h worker_;
     BufferPool& pool_;
     int rank_;
+    bool uses_queue_;
     std::vector<std::string> addresses_;
     std::vector<Link> links_;
     std::list<Staged> staged_;

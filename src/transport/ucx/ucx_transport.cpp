@@ -30,7 +30,7 @@ struct Session {
           context(ucx::make_context(interface, max_payload_for(size))),
           pool(context.get(), max_payload_for(size)),
           worker(ucx::make_worker(context.get())),
-          outbox(worker.get(), pool, rank, size),
+          outbox(worker.get(), pool, rank, size, !ucx::sends_frames_at_once(interface)),
           inbox(worker.get(), pool, outbox, size) {
         ucx::check(ucx::library().worker_get_efd(worker.get(), &descriptor), "get UCX's event descriptor");
     }
@@ -83,7 +83,8 @@ public:
     }
 
     bool poll(std::span<const int> /*peers*/, FrameSink& sink) override {
-        const bool advanced = session_->inbox.progress(sink);
+        bool advanced = session_->inbox.progress(sink);
+        advanced |= session_->outbox.offer_again();
         if (!session_->outbox.has_news()) return advanced;
         session_->outbox.advance(sink);
         return true;
@@ -93,7 +94,9 @@ public:
 
     // UCX announces only the events that follow a progress call that found none.
     bool arm(std::span<const int> /*peers*/) override {
-        if (session_->inbox.progress_without_sink() || session_->outbox.has_news()) return false;
+        if (session_->inbox.progress_without_sink() || session_->outbox.offer_again() || session_->outbox.has_news()) {
+            return false;
+        }
         const ucs_status_t status = ucx::library().worker_arm(session_->worker.get());
         if (status == UCS_ERR_BUSY) return false;
         ucx::check(status, "wait for UCX's events");

@@ -49,6 +49,11 @@ bool may_use_rdma(std::string_view devices) {
     return !std::filesystem::is_empty("/sys/class/infiniband", missing) && !missing;
 }
 
+std::string devices_for(const std::string& interface) {
+    if (const char* chosen = user_setting("NET_DEVICES")) return chosen;
+    return interface.empty() ? "all" : interface;
+}
+
 Settings settings_for(const std::string& devices, std::size_t max_payload) {
     Settings settings;
     settings.prefer("NET_DEVICES", devices);
@@ -68,6 +73,7 @@ Settings settings_for(const std::string& devices, std::size_t max_payload) {
     }
     // Over TCP the other protocols save no copy, and a rendezvous adds a round trip.
     if (!may_use_rdma(devices)) {
+        settings.prefer("RESOLVE_REMOTE_EP_ID", "n");  // the handshake that `Outbox` avoids
         settings.prefer("RNDV_THRESH", "inf");
         settings.prefer("ZCOPY_THRESH", "inf");
     }
@@ -76,9 +82,14 @@ Settings settings_for(const std::string& devices, std::size_t max_payload) {
 
 }  // namespace
 
+// From 1.16 on, UCX chooses protocols by a model of its own, whatever the thresholds.
+bool sends_frames_at_once(const std::string& interface) {
+    const bool has_thresholds = user_setting("RNDV_THRESH") != nullptr || user_setting("ZCOPY_THRESH") != nullptr;
+    return library().minor_version < 16 && !has_thresholds && !may_use_rdma(devices_for(interface));
+}
+
 Context make_context(const std::string& interface, std::size_t max_payload) {
-    std::string devices = interface.empty() ? "all" : interface;
-    if (const char* chosen = user_setting("NET_DEVICES")) devices = chosen;
+    const std::string devices = devices_for(interface);
     const Settings settings = settings_for(devices, max_payload);
 
     ucp_params_t parameters{};

@@ -17,6 +17,9 @@ using Worker = std::unique_ptr<ucp_worker, decltype(&ucp_worker_destroy)>;
 Context make_context(const std::string& interface, std::size_t max_payload);
 
 /// A worker that any thread may use, one at a time.
+/// Whether, in the context that `make_context` makes, an idle connection is sure to take a small message at once.
+bool sends_frames_at_once(const std::string& interface);
+
 Worker make_worker(ucp_context_h context);
 
 std::string address_of(ucp_worker_h worker);
