@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <memory>
+
+#include "transport/shm/loan.hpp"
 
 namespace tutti::detail {
 
@@ -18,7 +21,10 @@ constexpr std::size_t max_budget = 4 << 20;
 // finds a mismatch, the sender still remembers the call.
 constexpr std::uint32_t max_frames_ahead = 128;
 
-bool is_starving(Leave leave) noexcept { return leave == Leave::needed || leave == Leave::requested; }
+bool is_starving(Leave leave) noexcept {
+    return leave == Leave::needed || leave == Leave::requested || leave == Leave::lent;
+}
+bool owes_answer(Leave leave) noexcept { return leave == Leave::requested || leave == Leave::copied; }
 
 }  // namespace
 
@@ -36,6 +42,7 @@ Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool)
         peers_[rank].route = &*route_of(transport_of[rank]);
         peers_[rank].max_payload = transport_of[rank]->max_payload();
         peers_[rank].budget = budget_;
+        peers_[rank].borrows = transport_of[rank]->reaches_neighbours();
     }
 }
 
@@ -62,6 +69,8 @@ bool Exchange::send(Transfer& transfer) {
 
 Exchange::Push Exchange::push(Transfer& send) {
     Peer& peer = peers_[send.peer];
+    if (send.lends && (send.leave == Leave::lent || peer.borrows)) [[unlikely]]
+        return lend(send);
     do {
         const std::size_t size = std::min(send.remaining, peer.max_payload);
         const bool granted = send.leave == Leave::granted;
@@ -88,6 +97,32 @@ Exchange::Push Exchange::push(Transfer& send) {
     return Push::finished;
 }
 
+Exchange::Push Exchange::lend(Transfer& send) {
+    if (send.leave == Leave::lent) return Push::starved;
+    const Loan loan({send.from, send.remaining}, send.seal);
+    send.ticket = ++peers_[send.peer].last_ticket;
+    if (!write(send.peer, Purpose::loan, send.envelope, send.ticket, std::as_bytes(std::span(&loan, 1)))) {
+        return Push::no_room;
+    }
+    set_leave(send, Leave::lent);
+    watch(send.peer);
+    return Push::starved;
+}
+
+void Exchange::on_answer(Peer& from, const Header& header) {
+    Transfer* send = from.sends.find([&](Transfer& one) {
+        return (one.leave == Leave::requested || one.leave == Leave::lent) && one.ticket == header.ticket;
+    });
+    if (send == nullptr) return;
+    if (header.purpose == Purpose::grant) {
+        if (send->leave == Leave::lent) from.borrows = false;
+        return set_leave(*send, Leave::granted);
+    }
+    set_leave(*send, Leave::unneeded);
+    from.sends.remove(*send);
+    send->owner->on_finished(*send);
+}
+
 bool Exchange::write(int peer, Purpose purpose, const Envelope& envelope, std::uint16_t ticket,
                      std::span<const std::byte> payload) {
     Peer& to = peers_[peer];
@@ -102,13 +137,7 @@ bool Exchange::write(int peer, Purpose purpose, const Envelope& envelope, std::u
 /// Returns true once nothing more is owed to `peer`.
 bool Exchange::write_owed(int peer) {
     Peer& to = peers_[peer];
-    if (to.grants_due > 0) {
-        to.receives.for_each([&](Transfer& receive) {
-            if (receive.leave != Leave::requested || !write(peer, Purpose::grant, {}, receive.ticket)) return;
-            receive.leave = Leave::granted;
-            --to.grants_due;
-        });
-    }
+    if (to.answers_due > 0) to.receives.for_each([&](Transfer& receive) { answer(receive); });
     to.sends.find([&](Transfer& send) {
         const Push outcome = push(send);
         if (outcome == Push::finished) {
@@ -119,10 +148,11 @@ bool Exchange::write_owed(int peer) {
     });
     to.heard = false;
     if (to.credit >= budget_ / 2) write(peer, Purpose::credit, {}, 0);  // if refused, it rides on a later frame
-    return to.sends.empty() && to.grants_due == 0;
+    return to.sends.empty() && to.answers_due == 0;
 }
 
 void Exchange::set_leave(Transfer& send, Leave leave) noexcept {
+    if (send.leave == Leave::lent) Loan::break_seal(send.seal);
     peers_[send.peer].starving += static_cast<int>(is_starving(leave)) - static_cast<int>(is_starving(send.leave));
     send.leave = leave;
 }
@@ -159,13 +189,7 @@ void Exchange::on_frame(int peer, const FrameHeader& frame, std::span<const std:
     from.budget += header.credit;
     from.heard = true;
     if (header.purpose == Purpose::credit) return;
-    if (header.purpose == Purpose::grant) {
-        const auto asked = [&](Transfer& send) {
-            return send.leave == Leave::requested && send.ticket == header.ticket;
-        };
-        if (Transfer* send = from.sends.find(asked)) set_leave(*send, Leave::granted);
-        return;
-    }
+    if (header.purpose == Purpose::grant || header.purpose == Purpose::returned) return on_answer(from, header);
     Transfer* receive = from.receives.find([&](Transfer& one) { return one.envelope.same_message(header.envelope); });
     if (receive == nullptr) return keep(peer, header, payload);
     if (apply(*receive, header, payload) == Applied::finished) {
@@ -177,22 +201,38 @@ void Exchange::on_frame(int peer, const FrameHeader& frame, std::span<const std:
 Exchange::Applied Exchange::apply(Transfer& receive, const Header& header, std::span<const std::byte> payload) {
     Peer& peer = peers_[receive.peer];
     repay(receive.peer, header, payload.size());
-    if (header.envelope.digest != receive.envelope.digest || payload.size() > receive.remaining) [[unlikely]] {
+    Loan loan;
+    const bool is_loan = header.purpose == Purpose::loan;
+    if (is_loan) std::memcpy(&loan, payload.data(), sizeof loan);
+    const bool fits = is_loan ? loan.size() == receive.remaining : payload.size() <= receive.remaining;
+    if (header.envelope.digest != receive.envelope.digest || !fits) [[unlikely]] {
         cancel(receive);
         receive.owner->on_snag({Snag::Cause::mismatch, receive.peer, header.envelope.digest});
         return Applied::snagged;
     }
-    if (header.purpose == Purpose::request) {
-        receive.leave = Leave::requested;
+    if (header.purpose == Purpose::request || is_loan) {
+        receive.leave = is_loan && loan.copy_to(receive.to) ? Leave::copied : Leave::requested;
         receive.ticket = header.ticket;
-        ++peer.grants_due;
+        ++peer.answers_due;
         owe(receive.peer);
         return Applied::unfinished;
     }
     receive.absorb(payload);
     if (receive.remaining > 0) return Applied::unfinished;
-    if (std::exchange(receive.leave, Leave::unneeded) == Leave::requested) --peer.grants_due;  // credit came first
+    if (std::exchange(receive.leave, Leave::unneeded) == Leave::requested) --peer.answers_due;  // credit came first
     return Applied::finished;
+}
+
+/// A receive that has copied a loan ends only when it has returned it, so that nothing is owed after an operation.
+void Exchange::answer(Transfer& receive) {
+    if (!owes_answer(receive.leave)) return;
+    const bool returns = receive.leave == Leave::copied;
+    if (!write(receive.peer, returns ? Purpose::returned : Purpose::grant, {}, receive.ticket)) return;
+    receive.leave = Leave::granted;
+    --peers_[receive.peer].answers_due;
+    if (!returns) return;
+    peers_[receive.peer].receives.remove(receive);
+    receive.owner->on_finished(receive);
 }
 
 void Exchange::keep(int peer, const Header& header, std::span<const std::byte> payload) {
@@ -277,7 +317,7 @@ void Exchange::cancel(Transfer& transfer) noexcept {
         set_leave(transfer, Leave::unneeded);
         peer.sends.remove(transfer);
     } else {
-        if (std::exchange(transfer.leave, Leave::unneeded) == Leave::requested) --peer.grants_due;
+        if (owes_answer(std::exchange(transfer.leave, Leave::unneeded))) --peer.answers_due;
         peer.receives.remove(transfer);
     }
 }

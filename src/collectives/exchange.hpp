@@ -8,6 +8,9 @@
 //    the frame has reached its receive.
 //  - A message that finds the budget spent sends a request. The peer grants it once the receive is posted, and the rest
 //    of the message goes free of charge. So a set that has used up the budget slows no other set by more than that.
+//
+// A request to a neighbour can carry a loan of the message. The neighbour then copies it once and returns the loan, or,
+// where the system forbids that, grants the request as usual.
 #pragma once
 
 #include <cstdint>
@@ -64,7 +67,7 @@ public:
     std::vector<Breakage> take_breakages() { return std::exchange(breakages_, {}); }
 
 private:
-    enum class Purpose : std::uint8_t { charged, granted, request, grant, credit };
+    enum class Purpose : std::uint8_t { charged, granted, request, grant, credit, loan, returned };
 
     struct Header {
         Envelope envelope;
@@ -100,8 +103,9 @@ private:
         std::uint32_t budget = 0;
         std::uint32_t credit = 0;  ///< Due to the peer.
         int starving = 0;          ///< Sends that wait for credit or a grant.
-        int grants_due = 0;
+        int answers_due = 0;       ///< Grants, and loans to return.
         std::uint16_t last_ticket = 0;
+        bool borrows = false;
         bool watched = false;
         bool owed = false;
         bool heard = false;  ///< More credit may be waiting in the transport.
@@ -117,6 +121,9 @@ private:
     bool write(int peer, Purpose purpose, const Envelope& envelope, std::uint16_t ticket,
                std::span<const std::byte> payload = {});
     Push push(Transfer& send);
+    Push lend(Transfer& send);
+    void answer(Transfer& receive);
+    void on_answer(Peer& from, const Header& header);
     bool write_owed(int peer);
     Applied apply(Transfer& receive, const Header& header, std::span<const std::byte> payload);
     void keep(int peer, const Header& header, std::span<const std::byte> payload);

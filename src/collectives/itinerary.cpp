@@ -13,9 +13,23 @@ constexpr std::size_t max_segment_bytes = 2 << 20;
 // An output of this size will not be in the cache when the caller reads it, however it was written.
 constexpr std::size_t least_streamed_output = 8 << 20;
 
+// Each loan costs a system call and a round trip.
+constexpr std::size_t least_lent_bytes = 128 << 10;
+constexpr std::size_t lent_chunk_bytes = 1 << 20;
+
+/// Where a rank has as much to take as to give, one copy by the receiver beats one by each side.
+bool lends_blocks(const Pass& pass) noexcept {
+    return pass.collective == Collective::allgather || pass.collective == Collective::alltoall;
+}
+
+std::size_t segment_bytes_of(const Pass& pass, std::size_t chunks) noexcept {
+    if (pass.collective == Collective::allgather) return chunks * lent_chunk_bytes;  // it needs no scratch memory
+    return std::min(chunks * (lends_blocks(pass) ? lent_chunk_bytes : chunk_bytes), max_segment_bytes);
+}
+
 std::size_t segment_length_of(const Pass& pass, int chunk_count) noexcept {
     const auto chunks = static_cast<std::size_t>(chunk_count);
-    const std::size_t bytes = std::min(chunks * chunk_bytes, max_segment_bytes);
+    const std::size_t bytes = segment_bytes_of(pass, chunks);
     const std::size_t room = pass.in_blocks ? std::max<std::size_t>(bytes / chunks, 1) : bytes;
     return std::max<std::size_t>(room / pass.partial_size, 1);
 }
@@ -96,6 +110,7 @@ private:
         move.size = is_local_fold ? count : count * value_size(form);
         if (step.peer < 0) return;
 
+        move.lends = is_send && lends_blocks(pass_) && move.size >= least_lent_bytes;
         move.peer = plan_.members[step.peer];
         // Eight bits tell the segments in flight apart. Those that are further apart match in order.
         const auto ordinal = step.ordinal + static_cast<std::uint32_t>(chunks.first - step.chunks.first);

@@ -36,6 +36,7 @@ struct Move {
     Action action = Action::copy;
     After after = After::none;
     Landing landing;
+    bool lends = false;
     int peer = -1;             ///< A world rank.
     std::uint32_t step = 0;    ///< For the envelope.
     std::uint64_t digest = 0;  ///< Added to the envelope's.

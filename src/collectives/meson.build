@@ -17,8 +17,8 @@ collectives = declare_dependency(
       'planner.cpp',
       'segment_run.cpp',
     ),
-    dependencies: [base, kernels, algorithms],
+    dependencies: [base, kernels, algorithms, shm_transport],
     kwargs: hot,
   ),
-  dependencies: [base, kernels, algorithms],
+  dependencies: [base, kernels, algorithms, shm_transport],
 )

@@ -84,6 +84,7 @@ void SegmentRun::post(const Move& move) {
     transfer.remaining = move.size;
     transfer.reduction = move.action == Action::receive_reduce ? reduction_ : nullptr;
     transfer.landing = move.landing;
+    transfer.lends = move.lends;
     transfer.owner = this;
     if (move.action == Action::send ? engine_.exchange().send(transfer) : engine_.exchange().receive(transfer)) {
         transfer.owner = nullptr;

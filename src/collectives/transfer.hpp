@@ -70,8 +70,8 @@ protected:
 
 /// One message on its way out or in. Its pointers advance as frames go by.
 struct Transfer {
-    /// A send's leave to go beyond the sender's budget.
-    enum class Leave : std::uint8_t { unneeded, needed, requested, granted };
+    /// A message's leave to go beyond the sender's budget. One that is `lent` waits to be `copied`, or granted.
+    enum class Leave : std::uint8_t { unneeded, needed, requested, granted, lent, copied };
 
     /// Takes the next bytes of an arriving message.
     void absorb(std::span<const std::byte> payload) noexcept {
@@ -96,12 +96,14 @@ struct Transfer {
     std::size_t remaining = 0;             ///< Bytes of the message.
     const Reduction* reduction = nullptr;  ///< Folds an arriving message with `from`. Null: it is copied.
     Landing landing;
+    bool lends = false;  ///< A send that a neighbour may copy for itself. Its receive must not fold.
     TransferOwner* owner = nullptr;
 
     // The exchange's own.
     Transfer* next = nullptr;
     Leave leave = Leave::unneeded;
     std::uint16_t ticket = 0;
+    std::uint64_t seal = 0;
 };
 
 }  // namespace tutti::detail

@@ -39,6 +39,9 @@ public:
     /// The most bytes in one payload: a multiple of 64 that never changes.
     virtual std::size_t max_payload() const = 0;
 
+    /// Whether the peers are other processes of this host, which may be able to read this one's memory.
+    virtual bool reaches_neighbours() const { return false; }
+
     /// Takes a frame, or returns false if the bounded room for frames to `peer` is used up. A peer that takes no frames
     /// uses up no other peer's room.
     virtual bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) = 0;

@@ -1,12 +1,19 @@
 runtime_test = executable(
   'runtime_test',
-  files('arguments_test.cpp', 'coroutine_test.cpp', 'mismatch_test.cpp', 'promises_test.cpp', 'results_test.cpp'),
+  files(
+    'arguments_test.cpp',
+    'coroutine_test.cpp',
+    'loans_test.cpp',
+    'mismatch_test.cpp',
+    'promises_test.cpp',
+    'results_test.cpp',
+  ),
   dependencies: job_test,
   kwargs: test_program,
 )
 
 foreach placement, launch : placements
-  foreach topic : ['arguments', 'coroutine', 'mismatch', 'promises', 'results']
+  foreach topic : ['arguments', 'coroutine', 'loans', 'mismatch', 'promises', 'results']
     if topic != 'mismatch' or placement != 'alone'
       test(
         '@0@, @1@'.format(topic, placement),

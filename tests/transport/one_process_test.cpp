@@ -1,6 +1,7 @@
 // What `Transport` promises, checked with every rank's end in this process, so that the test decides who polls when.
 #include "networks.hpp"
 #include "peer.hpp"
+#include "transport/shm/loan.hpp"
 
 #include <doctest/doctest.h>
 
@@ -251,6 +252,34 @@ TEST_CASE_TEMPLATE("closing does not wait for a stalled peer", Kind, Shm, Ucx) {
     const auto start = std::chrono::steady_clock::now();
     peers[0].close();
     CHECK(std::chrono::steady_clock::now() - start < std::chrono::seconds(10));
+}
+
+TEST_CASE("a loan can be copied until its seal is broken, and not after <shm>") {
+    const std::array lent{std::byte{1}, std::byte{2}, std::byte{3}};
+    std::array<std::byte, 3> copy{};
+    std::uint64_t seal = 0;
+    const detail::Loan loan(lent, seal);
+    if (loan.copy_to(copy.data())) CHECK(copy == lent);  // the system may forbid it
+    detail::Loan::break_seal(seal);
+    CHECK_FALSE(loan.copy_to(copy.data()));
+    const detail::Loan next(lent, seal);
+    CHECK_FALSE(loan.copy_to(copy.data()));
+}
+
+TEST_CASE("by default either end may close at any turn of a first contact <ucx>") {
+    for (int turn = 0; turn < 16; ++turn) {
+        auto peers = make_peers<Ucx>(3);
+        REQUIRE(peers[0].try_send(1, peers[0].max_payload()));
+        for (int step = 0; step < turn / 2 * 2; ++step) {
+            peers[step % 2].poll();
+            std::this_thread::sleep_for(
+                std::chrono::milliseconds(1));  // UCX accepts connections on a thread of its own
+        }
+        peers[turn % 2].close();
+        Peer& survivor = peers[1 - turn % 2];
+        greet(survivor, peers[2]);
+        CHECK(peers[2].received(survivor.rank()) == 1);
+    }
 }
 
 TEST_CASE_TEMPLATE("by default a warm small frame allocates nothing", Kind, Shm, Ucx) {

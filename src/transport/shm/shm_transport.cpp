@@ -64,6 +64,7 @@ public:
     }
 
     std::string_view name() const override { return "shm"; }
+    bool reaches_neighbours() const override { return true; }
     std::size_t max_payload() const override { return std::min<std::size_t>(plan_.capacity() / 4, 64 << 10); }
 
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {
