@@ -177,9 +177,12 @@ int bench_command(Words words) {
         } else if (world.rank() == 0) {
             fmt::print("{}", request.help);
         }
+    } catch (const Misuse&) {
+        if (world.rank() == 0) throw;
+        return 0;  // rank 0 has the same flags, and fails for all
     } catch (const Error& error) {
         if (error.code() != Errc::invalid_argument || world.rank() == 0) throw;
-        return 0;  // rank 0 has the same flags, and fails for all
+        return 0;
     }
     runtime.leave();
     return status;

@@ -124,6 +124,7 @@ TEST_CASE("roots and peers are ranks in the set") {
     pair.receive(data, 1 - pair.rank()).get();
     sent.get();
     CHECK(data[0] == 5 - job.rank);
+    pair.barrier().get();  // or the error could fail the other's message
     check_error(error_of(pair.broadcast(data, {.root = 3})), Errc::invalid_argument, {"root 3", "0 to 1"});
 }
 
@@ -436,6 +437,7 @@ TEST_CASE("10,000 sets leave threads, descriptors and memory as they were") {
         }
         return wrong;
     };
+    job.world.barrier().get();  // makes the connections that the other ranks need meanwhile
     if (job.rank == 0 || job.is_last()) {
         CHECK(count_wrong(500) == 0);
         const std::ptrdiff_t threads = entries_in("/proc/self/task");
