@@ -237,7 +237,7 @@ private:
     template <class T>
     ItemOf<T> get_item() {
         const std::size_t before = rest_.size();
-        ItemOf<T> item = get<ItemOf<T>>();
+        auto item = get<ItemOf<T>>();
         if (rest_.size() == before) take(1, 1);
         return item;
     }

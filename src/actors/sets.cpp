@@ -1,6 +1,7 @@
 #include "actors/sets.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/text.hpp"
 
@@ -130,8 +131,7 @@ std::vector<SetRecord> Sets::final_records() {
         records.push_back(record_of(id, membership, history, history.end(), most));
     };
     for (auto& [id, set] : open_) add(id, *set.membership(), set.history());
-    for (auto closed = remains_.rbegin(); closed != remains_.rend(); ++closed)
-        add(closed->id, *closed->membership, closed->history);
+    for (const Remains& closed : std::views::reverse(remains_)) add(closed.id, *closed.membership, closed.history);
     return records;
 }
 

@@ -21,7 +21,7 @@ Runtime::Runtime(const Config& config) : process_(std::make_shared<detail::Proce
 Runtime::~Runtime() {
     if (process_->is_forked()) {
         // It stays as it is: its destructors would join a thread that is not there, and close what is the parent's.
-        [[maybe_unused]] static const auto* const kept = new std::shared_ptr(process_);
+        [[maybe_unused]] static const auto* const kept = new (std::nothrow) std::shared_ptr(process_);
         return;
     }
     try {

@@ -2,7 +2,7 @@ fmt = dependency('fmt', include_type: 'system')
 
 base_library = static_library(
   'base',
-  files('descriptor.cpp', 'log.cpp', 'stream_copy.cpp', 'text.cpp'),
+  files('copy.cpp', 'descriptor.cpp', 'log.cpp', 'text.cpp'),
   include_directories: source_root,
   dependencies: [public_headers, fmt],
   kwargs: internal,

@@ -240,7 +240,7 @@ void Exchange::keep(int peer, const Header& header, std::span<const std::byte> p
     if (header.purpose == Purpose::granted || is_refused(header.envelope)) return repay(peer, header, payload.size());
     BlockPool::Block block = pool_.take(sizeof(Early) + payload.size());
     std::byte* memory = block.data();
-    std::ranges::copy(payload, memory + sizeof(Early));
+    copy_bytes(memory + sizeof(Early), payload.data(), payload.size());
     peers_[peer].early.push(*new (memory) Early{header, payload.size(), std::move(block)});
 }
 

@@ -53,7 +53,7 @@ std::vector<int> Executor::awaited_peers() const {
     std::vector<int> peers;
     for (const auto& slot : slots_) slot->run.list_peers(peers);
     std::ranges::sort(peers);
-    peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
+    peers.erase(std::ranges::unique(peers).begin(), peers.end());
     return peers;
 }
 

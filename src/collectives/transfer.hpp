@@ -3,10 +3,9 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
 
-#include "base/stream_copy.hpp"
+#include "base/copy.hpp"
 #include "collectives/kernels/reduction.hpp"
 
 namespace tutti::detail {
@@ -39,7 +38,7 @@ struct Snag {
 struct Landing {
     void copy(std::byte* target, const std::byte* source, std::size_t bytes) const noexcept {
         if (streams) return stream_copy(target, source, bytes);
-        std::memcpy(target, source, bytes);
+        copy_bytes(target, source, bytes);
     }
 
     void fold(const Reduction& reduction, std::byte* target, const std::byte* own, const std::byte* others,

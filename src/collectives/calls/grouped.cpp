@@ -3,9 +3,9 @@
 #include "collectives/calls/grouped.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
+#include "base/copy.hpp"
 #include "collectives/calls/group_checks.hpp"
 
 namespace tutti::detail {
@@ -110,8 +110,8 @@ private:
             for (int rank = 0; rank < membership_.size(); ++rank) {
                 for (const Item& item : batch_) {
                     const Blocks blocks = shares(item);
-                    at = std::copy_n(item.input + blocks.offset(rank) * element_size, blocks.count(rank) * element_size,
-                                     at);
+                    at = copy_bytes(at, item.input + blocks.offset(rank) * element_size,
+                                    blocks.count(rank) * element_size);
                 }
                 offsets_.push_back(static_cast<std::size_t>(at - staging) / element_size);
             }
@@ -123,14 +123,14 @@ private:
         std::byte* const mine =
             staging + (kind_ == Kind::allgather_grouped ? bytes * static_cast<std::size_t>(membership_.rank) : 0);
         std::byte* at = mine;
-        for (const Item& item : batch_) at = std::copy_n(item.input, item.input_bytes(), at);
+        for (const Item& item : batch_) at = copy_bytes(at, item.input, item.input_bytes());
         return pass_over(mine, staging, {.each = bytes / element_size});
     }
 
     void unpack() const {
         const std::byte* at = staging_.data();
         const auto deal = [&](std::byte* to, std::size_t bytes) {
-            std::copy_n(std::exchange(at, at + bytes), bytes, to);
+            copy_bytes(to, std::exchange(at, at + bytes), bytes);
         };
         if (kind_ == Kind::reduce_scatter_grouped) {
             at += offsets_[membership_.rank] * batch_.front().element_size;

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/copy.hpp"
 #include "collectives/kernels/kernels.hpp"
 
 namespace tutti::detail {
@@ -75,7 +76,7 @@ void Reduction::convert(Target to, Operand from, std::size_t count) const noexce
     } else if (needs_widening(from)) {
         kernels_->widen(to.data, from.data, count, prescale_);
     } else if (count > 0 && to.data != from.data) {
-        std::memcpy(to.data, from.data, count * kernels_->partial_size);
+        copy_bytes(to.data, from.data, count * kernels_->partial_size);
     }
 }
 

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstring>
 
-#include "base/stream_copy.hpp"
+#include "base/copy.hpp"
 
 namespace tutti::detail {
 
@@ -20,7 +19,7 @@ constexpr float needed_lead = 1.5F;
 
 void store(bool stream, std::byte* to, std::span<const std::byte> from) noexcept {
     if (stream) return stream_copy(to, from.data(), from.size());
-    std::memcpy(to, from.data(), from.size());
+    copy_bytes(to, from.data(), from.size());
 }
 
 }  // namespace

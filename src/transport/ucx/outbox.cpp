@@ -1,5 +1,6 @@
 #include "transport/ucx/outbox.hpp"
 
+#include "base/copy.hpp"
 #include "base/text.hpp"
 
 #include <algorithm>
@@ -205,7 +206,7 @@ Outbox::Staged& Outbox::stage(Link& link, const Envelope& envelope, std::span<co
     ++link.staged;
     ++awaited_;
     if (staged.buffer != nullptr) {
-        std::ranges::copy(payload, staged.buffer->data());
+        copy_bytes(staged.buffer->data(), payload.data(), payload.size());
         staged_bytes_ += pool_.buffer_size();
     }
     return staged;

@@ -1,4 +1,4 @@
-#include "base/stream_copy.hpp"
+#include "base/copy.hpp"
 
 #include <algorithm>
 #include <cstdint>
