@@ -23,6 +23,25 @@ struct Config {
     /// The algorithm for every collective that has one of this name, whatever the size. It must be the same on all
     /// ranks. Default: "auto".
     std::optional<std::string> algorithm{};
+
+    /// How many of a set's collectives run side by side, from 1 to 16. It must be the same on all ranks. Default: 1 for
+    /// a set on one host, and otherwise 4, rounded up to a multiple of the number of interfaces.
+    std::optional<int> lanes{};
+
+    /// Whether collectives go through each host's shared memory and cross the network once. It must be the same on all
+    /// ranks. Default: they do, unless `algorithm` names a flat one.
+    std::optional<bool> hierarchical{};
+
+    /// Makes the hierarchy of groups of this many consecutive members, not of hosts. It must be the same on all ranks.
+    std::optional<int> group_size{};
+
+    /// Makes the bits of a reduction depend only on its inputs and the number of members. It must be the same on all
+    /// ranks. Default: false.
+    std::optional<bool> reproducible{};
+
+    /// The network interfaces between hosts, with commas: "eth0,eth1". Lanes are spread over them, and all ranks must
+    /// name as many. Default: the one that leads to the coordinator.
+    std::optional<std::string> interface{};
 };
 
 }  // namespace tutti

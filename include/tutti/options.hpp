@@ -56,6 +56,11 @@ struct MessageOptions {
     std::chrono::milliseconds timeout{};
 };
 
+/// For a new set. Its members must agree on them.
+struct SetOptions {
+    int lanes = 0;  ///< How many of its collectives run side by side, up to 16. Zero means the job's `Config::lanes`.
+};
+
 // GCC 12 destroys a temporary aggregate twice when it is inside an awaited expression.
 static_assert(std::is_trivially_copyable_v<Options> && std::is_trivially_copyable_v<RootOptions> &&
               std::is_trivially_copyable_v<ReductionOptions> && std::is_trivially_copyable_v<RootReductionOptions> &&

@@ -81,6 +81,9 @@ public:
     /// How many members are on this process's host.
     int local_size() const;
 
+    /// How many of the set's collectives run side by side. Collective i takes lane i mod `lanes()`.
+    int lanes() const noexcept;
+
     /// This process's part of `count` things as `reduce_scatter` deals them: the first `count % size()` get one more.
     Share share_of(std::size_t count) const;
 
@@ -88,12 +91,15 @@ public:
 
     /// A new set of these `ranks`, in any order. It takes no communication, and only its members need call. They must
     /// make equal subsets of this set in the same order: the first `subset({1, 3})` on rank 1 meets the first on
-    /// rank 3. Throws `Errc::invalid_argument` if the list is empty, or a rank is repeated or out of range.
-    ProcessSet subset(std::span<const int> ranks) const;
-    ProcessSet subset(std::initializer_list<int> ranks) const { return subset(std::span(ranks)); }
+    /// rank 3. Throws `Errc::invalid_argument` if the list is empty, a rank is repeated or out of range, or so are the
+    /// lanes.
+    ProcessSet subset(std::span<const int> ranks, const SetOptions& options = {}) const;
+    ProcessSet subset(std::initializer_list<int> ranks, const SetOptions& options = {}) const {
+        return subset(std::span(ranks), options);
+    }
 
     /// The `subset` of all members: its operations neither wait for this set's, nor share their failure.
-    ProcessSet duplicate() const;
+    ProcessSet duplicate(const SetOptions& options = {}) const;
 
     /// A collective. Each member gets a new set of those that passed the same `color`.
     Future<ProcessSet> split(int color, const Options& options = {}, Where where = Where::current()) const;

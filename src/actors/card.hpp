@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bootstrap/environment.hpp"
+#include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
 
@@ -17,8 +18,8 @@ struct Card {
     std::string network;  ///< Equal for ranks that have the same loopback interface.
     std::string host;     ///< Equal for ranks that can share memory, and are meant to.
     std::string doorbell;
-    std::string algorithm;
-    std::vector<int> cpus;  ///< Those that it may run on.
+    std::vector<std::string> shared;  ///< The values of `shared_settings`.
+    std::vector<int> cpus;            ///< Those that it may run on.
 };
 
 }  // namespace tutti::detail

@@ -86,12 +86,13 @@ private:
     std::optional<Gone> lost_;
 };
 
-void require_agreement(const std::vector<Card>& cards) {
+void require_agreement(const std::vector<Card>& cards, const Settings& settings) {
     for (int rank = 1; rank < std::ssize(cards); ++rank) {
-        if (cards[rank].algorithm == cards[0].algorithm) continue;
+        const auto [first, other] = std::ranges::mismatch(cards[0].shared, cards[rank].shared);
+        if (first == cards[0].shared.end()) continue;
         throw Error(Errc::mismatch,
-                    fmt::format("the setting `algorithm` is {} on rank 0 but {} on rank {}; it must be the same on all",
-                                quote(cards[0].algorithm), quote(cards[rank].algorithm), rank),
+                    fmt::format("{} is {} on rank 0 but {} on rank {}; it must be the same on all",
+                                shared_settings(settings)[first - cards[0].shared.begin()].first, *first, *other, rank),
                     {rank});
     }
 }
@@ -115,13 +116,18 @@ std::vector<Whereabouts> locate(const std::vector<Card>& cards) {
     return ranks;
 }
 
-void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meeting) {
+void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meeting, const Settings& settings) {
     const auto all_share = [&](auto field) {
         return std::ranges::all_of(cards, [&](const Card& card) { return card.*field == cards[0].*field; });
     };
     if (all_share(&Card::host)) return;
-    joined.ucx = make_ucx_transport(joined.rank, static_cast<int>(cards.size()), all_share(&Card::network) ? "lo" : "");
-    joined.ucx->set_addresses(meeting.trade(Offer{joined.ucx->address()}));
+    std::vector<std::string> interfaces = settings.interfaces;
+    if (interfaces.empty()) interfaces.emplace_back(all_share(&Card::network) ? "lo" : "");
+    for (const std::string& interface : interfaces) {
+        const auto& rail =
+            joined.rails.emplace_back(make_ucx_transport(joined.rank, static_cast<int>(cards.size()), interface));
+        rail->set_addresses(meeting.trade(Offer{rail->address()}));
+    }
 }
 
 void connect_neighbours(Joined& joined, const std::vector<Card>& cards, Meeting& meeting, Doorbell doorbell) {
@@ -143,24 +149,6 @@ void connect_neighbours(Joined& joined, const std::vector<Card>& cards, Meeting&
 
 }  // namespace
 
-Membership Joined::membership(std::vector<int> members, const Settings& settings) const {
-    Membership view;
-    view.topology.size = static_cast<int>(members.size());
-    std::map<int, std::pair<int, int>> hosts;  // their numbers in the set, and how many members each has so far
-    for (int index = 0; index < view.topology.size; ++index) {
-        const Whereabouts& member = ranks[members[index]];
-        if (members[index] == rank) view.rank = index;
-        auto& [number, count] = hosts.try_emplace(member.host, static_cast<int>(hosts.size()), 0).first->second;
-        view.hosts.push_back(number);
-        view.local_ranks.push_back(count++);
-        if (member.crowded) view.topology.crowded = true;
-    }
-    view.topology.one_host = hosts.size() == 1;
-    view.members = std::move(members);
-    if (settings.algorithm != "auto") view.forced_algorithm = settings.algorithm;
-    return view;
-}
-
 Joined join(const Settings& settings, const Placement& placement) {
     Joined joined;
     joined.rank = placement.rank;
@@ -176,9 +164,9 @@ Joined join(const Settings& settings, const Placement& placement) {
                        Card::of_this_rank(settings, placement, doorbell.address()).text()};
     std::vector<Card> cards;
     std::ranges::transform(meeting.trade(request), std::back_inserter(cards), Card::parse);
-    require_agreement(cards);
+    require_agreement(cards, settings);
     joined.ranks = locate(cards);
-    connect_hosts(joined, cards, meeting);
+    connect_hosts(joined, cards, meeting, settings);
     connect_neighbours(joined, cards, meeting, std::move(doorbell));
     return joined;
 }

@@ -3,19 +3,14 @@
 #include <memory>
 #include <vector>
 
+#include "actors/whereabouts.hpp"
 #include "bootstrap/connection.hpp"
 #include "bootstrap/environment.hpp"
-#include "collectives/membership.hpp"
+#include "bootstrap/settings.hpp"
 #include "transport/transport.hpp"
 #include "transport/ucx/ucx_transport.hpp"
 
 namespace tutti::detail {
-
-/// What every rank knows about every rank.
-struct Whereabouts {
-    int host = 0;          ///< Hosts are numbered in the order of their lowest ranks.
-    bool crowded = false;  ///< Its machine has more of the job's ranks than cores for them.
-};
 
 /// A rank's connections to its job.
 struct Joined {
@@ -23,17 +18,16 @@ struct Joined {
     std::vector<Whereabouts> ranks;
     std::unique_ptr<Connection> coordinator;  ///< Null without a launcher.
     std::unique_ptr<Transport> loopback;
-    std::unique_ptr<Transport> shm;     ///< Null if this rank is alone on its host.
-    std::unique_ptr<UcxTransport> ucx;  ///< Null if the job has one host.
-    std::vector<Message> news;          ///< What the coordinator said meanwhile.
+    std::unique_ptr<Transport> shm;                    ///< Null if this rank is alone on its host.
+    std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.
+    std::vector<Message> news;                         ///< What the coordinator said meanwhile.
 
-    Transport* transport_to(int peer) const noexcept {
-        if (peer == rank) return loopback.get();
-        return ranks[peer].host == ranks[rank].host ? shm.get() : ucx.get();
+    /// Null once the transports are closed. Only rail 0 reaches the ranks of this host.
+    Transport* transport_to(int peer, std::size_t rail = 0) const noexcept {
+        if (ranks[peer].host != ranks[rank].host) return rail < rails.size() ? rails[rail].get() : nullptr;
+        if (rail > 0) return nullptr;
+        return peer == rank ? loopback.get() : shm.get();
     }
-
-    /// This rank's view of the set of `members`, which are world ranks.
-    Membership membership(std::vector<int> members, const Settings& settings) const;
 };
 
 /// Meets the other ranks, and sets up the transports. Throws `Error`.

@@ -9,7 +9,8 @@ void Lane::push(Operation& operation) {
 
 void Lane::start_first() {
     if (first().procedure) return engine_.make_ready(*this);
-    executor_.start(first().pass, first().envelope);
+    holds_barrier_ = first().pass.collective == Collective::barrier && !listener_.is_oldest(first());
+    if (!holds_barrier_) executor_.start(first().pass, first().envelope);
 }
 
 /// Goes on to the next pass of a procedure. Its passes can share an envelope, since such messages match in order.
@@ -42,6 +43,7 @@ Queue<Operation> Lane::cut(std::uint64_t horizon) noexcept {
     if (!is_idle() && first().sequence >= horizon) {
         executor_.cancel();
         engine_.withdraw(*this);
+        holds_barrier_ = false;
         stall.reset();
     }
     Queue<Operation> cut_off;

@@ -11,12 +11,15 @@
 
 namespace tutti::detail {
 
-/// Runs operations one after another. A set has one for its collectives, and one for each stream of messages.
+/// Runs operations one after another. A set has some for its collectives, and one for each stream of messages.
 class Lane final : Executor::Listener, Resumable {
 public:
     /// It is called only when the engine resumes what is ready.
     class Listener {
     public:
+        /// Whether all collectives before `operation` have ended, on whatever lane. It may be asked at any time.
+        virtual bool is_oldest(const Operation& operation) const noexcept = 0;
+
         /// `operation` has left the lane.
         virtual void on_done(Operation& operation) = 0;
 
@@ -38,8 +41,8 @@ public:
         RunTime dissent_since{};
     };
 
-    Lane(Engine& engine, const Membership& membership, Listener& listener) noexcept
-        : engine_(engine), listener_(listener), executor_(engine, membership, *this) {}
+    Lane(Engine& engine, const Membership& membership, int index, Listener& listener) noexcept
+        : engine_(engine), listener_(listener), executor_(engine, membership, index, *this) {}
     ~Lane() { engine_.withdraw(*this); }
 
     const Queue<Operation>& operations() const noexcept { return operations_; }
@@ -48,6 +51,11 @@ public:
     std::vector<int> awaited_peers() const { return executor_.awaited_peers(); }
 
     void push(Operation& operation);
+
+    /// Starts a barrier that has waited for the other lanes, if they are through.
+    void release_barrier() {
+        if (holds_barrier_) start_first();
+    }
 
     /// Takes out the operations from sequence number `horizon` on. Their buffers are not touched again.
     Queue<Operation> cut(std::uint64_t horizon) noexcept;
@@ -66,6 +74,7 @@ private:
     Listener& listener_;
     Queue<Operation> operations_;
     Executor executor_;
+    bool holds_barrier_ = false;
 };
 
 }  // namespace tutti::detail

@@ -18,6 +18,7 @@ actors = declare_dependency(
       'set_handle.cpp',
       'sets.cpp',
       'signature.cpp',
+      'whereabouts.cpp',
     ),
     dependencies: actors_dependencies,
     kwargs: hot,

@@ -70,14 +70,16 @@ void Process::start() {
     if (placement.rank == 0) std::ranges::for_each(unknown_variable_warnings(), log);
     joined_ = join(settings_, placement);
 
-    std::vector<Transport*> transport_of(joined_.ranks.size());
-    for (int peer = 0; peer < size(); ++peer) transport_of[peer] = joined_.transport_to(peer);
+    Rails::Transports transports(std::max<std::size_t>(joined_.rails.size(), 1));
+    for (std::size_t rail = 0; rail < transports.size(); ++rail) {
+        for (int peer = 0; peer < size(); ++peer) transports[rail].push_back(joined_.transport_to(peer, rail));
+    }
     std::vector<int> descriptors;
     if (joined_.shm) descriptors.push_back(joined_.shm->descriptor());
-    if (joined_.ucx) descriptors.push_back(joined_.ucx->descriptor());
+    for (const auto& rail : joined_.rails) descriptors.push_back(rail->descriptor());
 
     link_.emplace(std::move(joined_.coordinator));
-    engine_.emplace(transport_of);
+    engine_.emplace(transports);
     progress_.emplace(baton_, *engine_, static_cast<Progress::Owner&>(*this), joined_.ranks[joined_.rank].crowded);
     loop_.emplace(baton_, *progress_);
     service_.emplace(baton_, *progress_, *link_, static_cast<Service::Listener&>(*this), descriptors,
@@ -103,7 +105,7 @@ void Process::on_fork_in_child() noexcept {
 }
 
 Membership Process::membership_of(std::vector<int> members) const {
-    return joined_.membership(std::move(members), settings_);
+    return view_of_set(std::move(members), joined_.rank, joined_.ranks, settings_);
 }
 
 std::string_view Process::transport_to(int rank) const {
@@ -205,7 +207,7 @@ void Process::on_tick() {
 }
 
 void Process::watch_breakages() {
-    for (Exchange::Breakage& breakage : engine_->exchange().take_breakages())
+    for (Exchange::Breakage& breakage : engine_->rails().take_breakages())
         breakages_.push_back({std::move(breakage), now()});
     std::erase_if(breakages_, [&](const Breakage& breakage) {
         const int peer = breakage.what.peer;
@@ -239,7 +241,7 @@ void Process::on_message(const Message& message) {
 
 void Process::on_gone(const Gone& gone) {
     if (gone.rank == joined_.rank || !departures_.try_emplace(gone.rank, gone).second) return;
-    engine_->exchange().peer_gone(gone.rank);
+    engine_->rails().peer_gone(gone.rank);
     sets_->on_gone(gone);
 }
 
@@ -276,7 +278,7 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
 
 void Process::deliver_and_sign_off(std::unique_lock<Baton>& hold) {
     const auto is_delivered = [&] {
-        const bool flushed = engine_->exchange().flush();
+        const bool flushed = engine_->rails().flush();
         watch_breakages();
         return signed_off_ || (flushed && breakages_.empty());
     };
@@ -302,7 +304,7 @@ void Process::shut_down() noexcept {
     joined_.coordinator.reset();
     joined_.loopback.reset();
     joined_.shm.reset();
-    joined_.ucx.reset();
+    joined_.rails.clear();
     process_exists = false;
 }
 

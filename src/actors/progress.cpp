@@ -51,19 +51,19 @@ bool Progress::step(bool all_transports) {
 
 void Progress::begin_sleep() noexcept {
     ++sleepers_;
-    if (has_operations() || engine_.exchange().busy()) owner_.wake_service();
+    if (has_operations() || engine_.rails().busy()) owner_.wake_service();
 }
 
 void Progress::hand_over_if_urgent() noexcept {
     if (spinners_ > 0) return;
-    const bool urgent = has_operations() ? large_operations_ > 0 || sleepers_ > 0 : engine_.exchange().busy();
+    const bool urgent = has_operations() ? large_operations_ > 0 || sleepers_ > 0 : engine_.rails().busy();
     if (urgent) owner_.wake_service();
 }
 
 Progress::Next Progress::serve(bool may_park) {
     parked_ = false;
     if (spinners_ > 0) return Next::stand_by;
-    if (std::exchange(armed_, false)) engine_.exchange().disarm();
+    if (std::exchange(armed_, false)) engine_.rails().disarm();
 
     const auto end = Patience::Clock::now() + service_turn;
     bool moved = false;
@@ -77,7 +77,7 @@ Progress::Next Progress::serve(bool may_park) {
         if (baton_.is_wanted() || Patience::Clock::now() > end) return Next::continue_now;
     }
     armed_ = true;
-    if (!engine_.exchange().arm()) return Next::continue_now;
+    if (!engine_.rails().arm()) return Next::continue_now;
     if (may_park) parked_ = !std::exchange(begun_lately_, false) && !has_operations();
     return parked_ ? Next::park : Next::watch;
 }

@@ -62,7 +62,7 @@ public:
     template <class Done>
     bool spin(Done done) {
         if (done()) return true;
-        if (std::exchange(armed_, false)) engine_.exchange().disarm();
+        if (std::exchange(armed_, false)) engine_.rails().disarm();
         ++spinners_;
         for (Patience patience(crowded_, waiters_patience); !done() && has_operations();) {
             if (step()) {

@@ -31,8 +31,7 @@ SetActor::SetActor(SetHost& host, SetId id, std::shared_ptr<const Membership> me
     : host_(host),
       id_(id),
       membership_(std::move(membership)),
-      history_(id),
-      collectives_(host.engine(), *membership_, *this) {
+      history_(mix(id, static_cast<std::uint64_t>(membership_->lanes))) {
     for (const auto& [rank, gone] : host.departures()) on_gone(gone);
 }
 
@@ -64,10 +63,14 @@ void SetActor::submit(const Call& call, Operation& operation) {
 }
 
 Lane& SetActor::collective_lane(const Call& call, Operation& operation) {
+    if (next_lane_ == std::ssize(lanes_)) {
+        lanes_.push_back(
+            std::make_unique<Lane>(host_.engine(), *membership_, next_lane_, static_cast<Lane::Listener&>(*this)));
+    }
     operation.sequence = history_.end();
     const std::uint64_t digest = history_.append(call, first_unfinished()).digest();
     operation.envelope = {id_, digest, static_cast<std::uint32_t>(operation.sequence)};
-    return collectives_;
+    return *lanes_[std::exchange(next_lane_, next_lane_ + 1 == membership_->lanes ? 0 : next_lane_ + 1)];
 }
 
 Lane& SetActor::message_lane(const Call& call, Operation& operation) {
@@ -84,7 +87,7 @@ Lane& SetActor::message_lane(const Call& call, Operation& operation) {
     Membership pair = host_.membership_of({world_rank(), membership_->members[call.root]});
     if (call.kind == Kind::receive) std::ranges::reverse(pair.members);
     pair.rank = call.kind == Kind::send ? 0 : 1;
-    pair.forced_algorithm = "binomial";
+    pair.preferences = {.algorithm = "binomial"};
     return channels_.try_emplace(key, host_.engine(), std::move(pair), static_cast<Lane::Listener&>(*this))
         .first->second.lane;
 }
@@ -93,10 +96,19 @@ void SetActor::on_done(Operation& operation) {
     --unfinished_;
     operation.procedure.reset();
     host_.on_ended(operation);
+    if (lanes_.size() > 1) release_barrier();
+}
+
+void SetActor::release_barrier() {
+    for (const auto& lane : lanes_) lane->release_barrier();
 }
 
 std::uint64_t SetActor::first_unfinished() const noexcept {
-    return collectives_.is_idle() ? history_.end() : collectives_.first().sequence;
+    std::uint64_t first = history_.end();
+    for (const auto& lane : lanes_) {
+        if (!lane->is_idle()) first = std::min(first, lane->first().sequence);
+    }
+    return first;
 }
 
 // Long waits.
@@ -107,8 +119,13 @@ void SetActor::on_tick() {
         next_deadline_ = RunTime::max();
         for_each_lane([&](Lane& lane) { watch_deadlines(lane); });
     }
-    if (!collectives_.is_idle()) watch_members();
-    for_each_lane([&](Lane& lane) { watch_stall(lane); });
+    // The oldest collective speaks for those that wait beside it.
+    for (const auto& lane : lanes_) {
+        if (lane->is_idle() || !(is_oldest(lane->first()) || stall_of(*lane).dissenter)) continue;
+        watch_members(*lane);
+        watch_stall(*lane);
+    }
+    for (auto& [key, channel] : channels_) watch_stall(channel.lane);
 }
 
 void SetActor::watch_deadlines(Lane& lane) {
@@ -127,16 +144,16 @@ void SetActor::watch_deadlines(Lane& lane) {
     next_deadline_ = {};
 }
 
-/// Finds out why the first collective waits.
-void SetActor::watch_members() {
+/// Finds out why the lane's first collective waits.
+void SetActor::watch_members(Lane& lane) {
     const RunTime now = host_.now();
-    const Operation& operation = collectives_.first();
-    Lane::Stall& stall = stall_of(collectives_);
+    const Operation& operation = lane.first();
+    Lane::Stall& stall = stall_of(lane);
     if (stall.dissenter && now - stall.dissent_since > verdict_limit) {
-        return fail({Errc::mismatch,
-                     fmt::format("{}: ranks {} and {} disagree on this call or an earlier one", title(operation),
-                                 world_rank(), *stall.dissenter),
-                     {*stall.dissenter}});
+        return fail_at(operation, {Errc::mismatch,
+                                   fmt::format("{}: ranks {} and {} disagree on this call or an earlier one",
+                                               title(operation), world_rank(), *stall.dissenter),
+                                   {*stall.dissenter}});
     }
     if (!stall.dissenter && operation.sequence >= doom_.sequence && now - stall.since >= doomed_limit) {
         return fail_for_lack_of(operation, doom_.rank);
@@ -166,7 +183,9 @@ Lane::Stall& SetActor::stall_of(Lane& lane) const {
 }
 
 void SetActor::on_absent(const Absent& absent) {
-    if (!collectives_.is_idle() && absent.sequence == first_unfinished()) stall_of(collectives_).absent = absent.ranks;
+    for (const auto& lane : lanes_) {
+        if (!lane->is_idle() && lane->first().sequence == absent.sequence) stall_of(*lane).absent = absent.ranks;
+    }
 }
 
 /// Those that the coordinator has found absent, or else those that this rank's own transfers wait for.
@@ -187,10 +206,10 @@ void SetActor::refuse_call(const Call& call, std::string_view reason) {
 
 void SetActor::on_error(Lane& lane, const std::exception& error) {
     const bool is_bad = dynamic_cast<const BadArgument*>(&error) != nullptr;
-    fail({is_bad ? Errc::invalid_argument : Errc::system,
-          fmt::format("{}: rank {} {}{}", title(lane.first()), world_rank(),
-                      is_bad ? "" : "has no room for the result: ", error.what()),
-          {world_rank()}});
+    fail_at(lane.first(), {is_bad ? Errc::invalid_argument : Errc::system,
+                           fmt::format("{}: rank {} {}{}", title(lane.first()), world_rank(),
+                                       is_bad ? "" : "has no room for the result: ", error.what()),
+                           {world_rank()}});
 }
 
 void SetActor::on_snag(Lane& lane, const Snag& snag) {
@@ -200,30 +219,31 @@ void SetActor::on_snag(Lane& lane, const Snag& snag) {
         begun_by(host_.departures().at(snag.peer)).value_or(0) <= operation.sequence) {
         return fail_for_lack_of(operation, snag.peer);
     }
-    if (&lane == &collectives_) return on_dissent(snag);
+    if (operation.sequence != never) return on_dissent(lane, snag);
     fail({Errc::mismatch,
           fmt::format("{}: on rank {} {}", title(operation), world_rank(),
                       operation.message.explain_message(snag.digest)),
           {snag.peer}});
 }
 
-void SetActor::on_dissent(const Snag& snag) {
-    const Operation& operation = collectives_.first();
+void SetActor::on_dissent(Lane& lane, const Snag& snag) {
+    const Operation& operation = lane.first();
     const std::uint64_t sent = snag.digest - operation.envelope.digest;
     if (snag.cause == Snag::Cause::mismatch && operation.pass.collective == Collective::alltoall &&
         sent < plausible_count) {
         const std::size_t expected = operation.pass.output.blocks.count(membership_->rank_of(snag.peer));
-        return fail({Errc::mismatch,
-                     fmt::format("{}: the splits of rank {} send {} elements to rank {}, whose counts expect {}",
-                                 title(operation), snag.peer, sent, world_rank(), expected),
-                     {snag.peer}});
+        return fail_at(operation,
+                       {Errc::mismatch,
+                        fmt::format("{}: the splits of rank {} send {} elements to rank {}, whose counts expect {}",
+                                    title(operation), snag.peer, sent, world_rank(), expected),
+                        {snag.peer}});
     }
-    Lane::Stall& stall = stall_of(collectives_);
+    Lane::Stall& stall = stall_of(lane);
     if (stall.dissenter) return;
     stall.dissenter = snag.peer;
     stall.dissent_since = host_.now();
     stall.next_inquiry = {};
-    watch_members();
+    watch_members(lane);
 }
 
 void SetActor::on_gone(const Gone& gone) {
@@ -240,7 +260,8 @@ std::optional<std::uint64_t> SetActor::begun_by(const Gone& gone) const noexcept
 
 void SetActor::fail_for_lack_of(const Operation& operation, int rank) {
     const std::string& reason = host_.departures().at(rank).reason;
-    fail({Errc::peer_lost, fmt::format("{} needs rank {}, which {}", title(operation), rank, reason), {rank}});
+    fail_at(operation,
+            {Errc::peer_lost, fmt::format("{} needs rank {}, which {}", title(operation), rank, reason), {rank}});
 }
 
 void SetActor::abort(const Operation& operation) {
@@ -258,8 +279,14 @@ void SetActor::abort() {
     });
 }
 
-void SetActor::fail(const Fault& fault) {
-    const std::uint64_t horizon = first_unfinished();
+void SetActor::fail(const Fault& fault) { announce(first_unfinished(), fault); }
+
+/// The collectives before `operation` go on, as they would have ended before it began if there were one lane.
+void SetActor::fail_at(const Operation& operation, const Fault& fault) {
+    announce(operation.sequence != never ? operation.sequence : first_unfinished(), fault);
+}
+
+void SetActor::announce(std::uint64_t horizon, const Fault& fault) {
     if (horizon >= horizon_) return;
     host_.tell_coordinator(Failed{id_, membership_->members, horizon, fault});
     fail_from(horizon, fault);
@@ -281,7 +308,7 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
             on_done(operation);
         }
     });
-    host_.engine().exchange().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
+    host_.engine().rails().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
 }
 
 std::string SetActor::title(const Operation& operation) const {

@@ -11,8 +11,8 @@
 
 #include "actors/history.hpp"
 #include "actors/lane.hpp"
-#include "bootstrap/environment.hpp"
 #include "bootstrap/messages.hpp"
+#include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
 
@@ -72,7 +72,7 @@ private:
     /// The messages in one direction between this rank and one peer, with one tag. Each is a broadcast in a set of two.
     struct Channel {
         Channel(Engine& engine, Membership two, Lane::Listener& listener) noexcept
-            : pair(std::move(two)), lane(engine, pair, listener) {}
+            : pair(std::move(two)), lane(engine, pair, 0, listener) {}
 
         Membership pair;
         Lane lane;
@@ -84,6 +84,9 @@ private:
         int rank = -1;
     };
 
+    bool is_oldest(const Operation& operation) const noexcept override {
+        return operation.sequence == first_unfinished();
+    }
     void on_done(Operation& operation) override;
     void on_snag(Lane& lane, const Snag& snag) override;
     void on_error(Lane& lane, const std::exception& error) override;
@@ -94,17 +97,20 @@ private:
 
     void watch_deadlines(Lane& lane);
     void watch_stall(Lane& lane);
-    void watch_members();
+    void watch_members(Lane& lane);
     Lane::Stall& stall_of(Lane& lane) const;
     std::vector<int> awaited_ranks(Lane& lane) const;
 
-    void on_dissent(const Snag& snag);
+    void on_dissent(Lane& lane, const Snag& snag);
+    void fail_at(const Operation& operation, const Fault& fault);
+    void announce(std::uint64_t horizon, const Fault& fault);
+    void release_barrier();
     void fail_from(std::uint64_t horizon, const Fault& fault);
     void fail_for_lack_of(const Operation& operation, int rank);
 
     template <class Visit>
     void for_each_lane(Visit visit) {
-        visit(collectives_);
+        for (const auto& lane : lanes_) visit(*lane);
         for (auto& [key, channel] : channels_) visit(channel.lane);
     }
 
@@ -117,7 +123,8 @@ private:
     SetId id_;
     std::shared_ptr<const Membership> membership_;
     History history_;
-    Lane collectives_;
+    std::vector<std::unique_ptr<Lane>> lanes_;  // for collectives; each is made when its turn first comes
+    int next_lane_ = 0;
     std::map<std::tuple<Kind, int, int>, Channel> channels_;  // by direction, peer and tag
     std::size_t channel_limit_ = 0;                           // at which the idle ones are cleared away
     std::size_t unfinished_ = 0;

@@ -14,22 +14,27 @@ SetId family_of(SetId parent, Origin origin, const std::vector<int>& members) no
     return mix(id, members.size());
 }
 
+Membership with_lanes(Membership membership, int lanes) noexcept {
+    if (lanes > 0) membership.lanes = lanes;
+    return membership;
+}
+
 }  // namespace
 
-SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members)
+SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, int lanes)
     : process_(std::move(process)),
       id_(id),
-      membership_(std::make_shared<Membership>(process_->membership_of(std::move(members)))),
+      membership_(std::make_shared<Membership>(with_lanes(process_->membership_of(std::move(members)), lanes))),
       actor_(membership_->rank >= 0 ? process_->open_set(id_, membership_) : nullptr) {}
 
 SetHandle::~SetHandle() {
     if (actor_ != nullptr) process_->close_set(id_);
 }
 
-std::shared_ptr<SetHandle> SetHandle::subset(std::vector<int> members) {
+std::shared_ptr<SetHandle> SetHandle::subset(std::vector<int> members, int lanes) {
     const SetId family = family_of(id_, Origin::subset, members);
     const std::scoped_lock hold(mutex_);
-    return std::make_shared<SetHandle>(process_, mix(family, subsets_made_[family]++), std::move(members));
+    return std::make_shared<SetHandle>(process_, mix(family, subsets_made_[family]++), std::move(members), lanes);
 }
 
 std::uint64_t SetHandle::begin_split() {

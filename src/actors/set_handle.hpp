@@ -21,7 +21,8 @@ public:
     /// The ready-made children.
     enum class Relative : std::uint8_t { host, cross_host };
 
-    SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members);
+    /// Zero `lanes` means the job's setting.
+    SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, int lanes = 0);
     SetHandle(const SetHandle&) = delete;
     ~SetHandle();
 
@@ -32,7 +33,7 @@ public:
     SetActor* actor() const noexcept { return actor_; }
 
     /// `members` are world ranks, ascending.
-    std::shared_ptr<SetHandle> subset(std::vector<int> members);
+    std::shared_ptr<SetHandle> subset(std::vector<int> members, int lanes);
 
     /// Counts a call of `split`, and returns its number. Its future's value may be taken at any later time.
     std::uint64_t begin_split();

@@ -22,8 +22,10 @@ SetRecord record_of(SetId id, const Membership& membership, const History& histo
     SetRecord record{.set = id, .members = membership.members, .begun = history.end()};
     const std::uint64_t last = std::min(end, history.end());
     const std::uint64_t from = most == 1 ? end - 1 : last - std::min(last, most);
-    for (std::uint64_t at = std::max(from, history.begin()); at < last; ++at)
-        record.calls.push_back(history[at].record(at));
+    for (std::uint64_t at = std::max(from, history.begin()); at < last; ++at) {
+        record.calls.emplace_back(history[at].record(at))
+            .fields.emplace_back("lanes", fmt::to_string(membership.lanes));
+    }
     return record;
 }
 
@@ -56,7 +58,7 @@ void Sets::free_closed() {
             std::erase_if(unseen_, [](const auto& failure) { return failure->seen.load(); });
             if (!set.failure()->seen) unseen_.push_back(set.failure());
         }
-        host_.engine().exchange().discard(id, set.membership()->members);
+        host_.engine().rails().discard(id, set.membership()->members);
         if (remains_.size() == closed_sets_remembered) remains_.pop_front();
         remains_.push_back({id, set.membership(), std::move(set.history())});
         open_.erase(id);
@@ -78,7 +80,7 @@ void Sets::on_failed(const Failed& failed) {
     if (closed_after_failure_.contains(failed.set)) return;
     std::uint64_t& horizon = unclaimed_.try_emplace(failed.set, failed).first->second.horizon;
     horizon = std::min(horizon, failed.horizon);
-    host_.engine().exchange().refuse(failed.set, static_cast<std::uint32_t>(horizon), failed.members);
+    host_.engine().rails().refuse(failed.set, static_cast<std::uint32_t>(horizon), failed.members);
 }
 
 void Sets::on_absent(const Absent& absent) {

@@ -23,6 +23,12 @@ int own_rank(const SetHandle& set, std::string_view asked) {
                        set.process().rank(), detail::runs_text(view.members)));
 }
 
+int checked_lanes(const SetOptions& options) {
+    if (options.lanes >= 0 && options.lanes <= detail::most_lanes) return options.lanes;
+    reject(
+        fmt::format("a set cannot have {} lanes: give 1 to {}, or 0 for the job's", options.lanes, detail::most_lanes));
+}
+
 struct VoteResult final : detail::Result<bool> {
     bool take() override { return vote; }
     bool vote = false;
@@ -72,13 +78,15 @@ int ProcessSet::local_size() const {
     return static_cast<int>(std::ranges::count(hosts, hosts[own_rank(*handle_, "local_size")]));
 }
 
+int ProcessSet::lanes() const noexcept { return handle_->membership().lanes; }
+
 Share ProcessSet::share_of(std::size_t count) const {
     const int me = own_rank(*handle_, "share_of");
     const auto blocks = detail::Blocks::even(count, size());
     return {blocks.offset(me), blocks.count(me)};
 }
 
-ProcessSet ProcessSet::subset(std::span<const int> ranks) const {
+ProcessSet ProcessSet::subset(std::span<const int> ranks, const SetOptions& options) const {
     if (ranks.empty()) reject("subset: the list of ranks is empty");
     std::vector<int> chosen(ranks.begin(), ranks.end());
     std::ranges::sort(chosen);
@@ -90,10 +98,12 @@ ProcessSet ProcessSet::subset(std::span<const int> ranks) const {
         reject(fmt::format("subset: rank {} is listed twice", *twice));
     }
     for (int& member : chosen) member = members()[member];
-    return ProcessSet(handle_->subset(std::move(chosen)));
+    return ProcessSet(handle_->subset(std::move(chosen), checked_lanes(options)));
 }
 
-ProcessSet ProcessSet::duplicate() const { return ProcessSet(handle_->subset(members())); }
+ProcessSet ProcessSet::duplicate(const SetOptions& options) const {
+    return ProcessSet(handle_->subset(members(), checked_lanes(options)));
+}
 
 Future<ProcessSet> ProcessSet::split(int color, const Options& options, Where where) const {
     auto result = std::make_unique<SplitResult>();

@@ -12,115 +12,14 @@
 #include <limits>
 #include <memory>
 #include <numeric>
-#include <optional>
-#include <set>
 #include <string_view>
-#include <tuple>
 
 #include "base/text.hpp"
-#include "collectives/algorithms/algorithms.hpp"
+#include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
 
 namespace {
-
-using namespace std::chrono_literals;
-using std::chrono::milliseconds;
-
-/// `subject` is where the value came from, and the value: `TUTTI_TIMEOUT="soon"`.
-[[noreturn]] void reject(std::string_view subject, std::string_view problem) {
-    throw Error(Errc::invalid_argument, fmt::format("{} {}", subject, problem));
-}
-
-std::string assignment_text(std::string_view variable, std::string_view value) {
-    return fmt::format("{}={}", variable, quote(value));
-}
-
-std::string_view trim(std::string_view text) {
-    constexpr std::string_view spaces = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
-    return text.substr(0, text.find_last_not_of(spaces) + 1);
-}
-
-/// The kind of a setting that is a span of time.
-struct Duration {
-    using Value = milliseconds;
-    using Exact = std::chrono::duration<double, std::milli>;
-    static constexpr std::chrono::days longest{365};
-
-    milliseconds shortest = 1ms;
-
-    Value parse(std::string_view text, std::string_view subject) const {
-        constexpr std::array<std::pair<std::string_view, milliseconds>, 5> units{
-            {{"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"min", 1min}, {"h", 1h}}};
-        double number = 0;
-        const char* const end = std::to_address(text.end());
-        const auto [rest, error] =
-            std::from_chars(std::to_address(text.begin()), end, number, std::chars_format::fixed);
-        for (const auto& [unit, length] : units) {
-            if (error == std::errc{} && trim({rest, end}) == unit) return check(number * length, subject);
-        }
-        reject(subject, "is not a duration: write a number and a unit (ms, s, min or h), such as 30s");
-    }
-
-    Value check(Exact value, std::string_view subject) const {
-        const bool in_range = value.count() >= Exact(shortest).count() && value.count() <= Exact(longest).count();
-        if (in_range) return std::chrono::round<milliseconds>(value);
-        reject(subject, fmt::format("is out of range: give at least {} and at most {} days", duration_text(shortest),
-                                    longest.count()));
-    }
-
-    static std::string text(Value value) { return duration_text(value); }
-};
-
-struct AlgorithmName {
-    using Value = std::string;
-
-    static Value parse(std::string_view text, std::string_view subject) { return check(text, subject); }
-
-    static Value check(std::string_view value, std::string_view subject) {
-        std::set<std::string_view> names;
-        for (const Algorithm& algorithm : algorithms()) names.insert(algorithm.name);
-        if (value == "auto" || names.contains(value)) return Value(value);
-        reject(subject, fmt::format("is not an algorithm: give auto, or one of {}", fmt::join(names, ", ")));
-    }
-
-    static std::string text(std::string_view value) { return quote(value); }
-};
-
-template <class Kind>
-struct Setting {
-    std::string_view name;
-    Kind kind;
-    std::optional<typename Kind::Value> Config::* given;
-    typename Kind::Value Settings::* result;
-
-    std::string variable() const {
-        std::string text = "TUTTI_";
-        for (const char letter : name) text += static_cast<char>(std::toupper(letter));
-        return text;
-    }
-
-    void read(const Config& config, Settings& settings) const {
-        if (const auto& value = config.*given) {
-            settings.*result = kind.check(*value, fmt::format("Config::{} = {}", name, kind.text(*value)));
-        } else if (const char* const text = std::getenv(variable().c_str())) {
-            settings.*result = kind.parse(trim(text), assignment_text(variable(), text));
-        }
-    }
-};
-
-constexpr std::tuple all_settings{
-    Setting<Duration>{"timeout", {}, &Config::timeout, &Settings::timeout},
-    Setting<Duration>{"stall_warning", {}, &Config::stall_warning, &Settings::stall_warning},
-    Setting<Duration>{"liveness", {.shortest = 100ms}, &Config::liveness, &Settings::liveness},
-    Setting<Duration>{"startup_timeout", {}, &Config::startup_timeout, &Settings::startup_timeout},
-    Setting<AlgorithmName>{"algorithm", {}, &Config::algorithm, &Settings::algorithm},
-};
-
-void for_each_setting(const auto& visit) {
-    std::apply([&](const auto&... setting) { (visit(setting), ...); }, all_settings);
-}
 
 constexpr const char* rank_variable = "TUTTI_RANK";
 constexpr const char* size_variable = "TUTTI_SIZE";
@@ -165,16 +64,10 @@ std::size_t edit_distance(std::string_view name, std::string_view known) {
 
 }  // namespace
 
-Settings read_settings(const Config& config) {
-    Settings settings;
-    for_each_setting([&](const auto& setting) { setting.read(config, settings); });
-    return settings;
-}
-
 std::vector<std::string> unknown_variable_warnings() {
     constexpr std::size_t likely_slip = 3;
     std::vector<std::string> known(launcher_variables.begin(), launcher_variables.end());
-    for_each_setting([&](const auto& setting) { known.push_back(setting.variable()); });
+    std::ranges::copy(setting_variables(), std::back_inserter(known));
 
     std::vector<std::string> warnings;
     for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {

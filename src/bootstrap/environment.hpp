@@ -1,25 +1,10 @@
-// What a rank learns from its environment: its settings, and its place in the job.
+// What a rank learns from its environment about its place in the job.
 #pragma once
 
-#include <tutti/config.hpp>
-
-#include <chrono>
 #include <string>
 #include <vector>
 
 namespace tutti::detail {
-
-/// A `Config` with every setting filled in.
-struct Settings {
-    std::chrono::milliseconds timeout = std::chrono::minutes(30);
-    std::chrono::milliseconds stall_warning = std::chrono::seconds(60);
-    std::chrono::milliseconds liveness = std::chrono::seconds(30);
-    std::chrono::milliseconds startup_timeout = std::chrono::minutes(5);
-    std::string algorithm = "auto";
-};
-
-/// Takes each setting from `config`, or else from its variable. Throws `Errc::invalid_argument` for a bad value.
-Settings read_settings(const Config& config);
 
 /// A warning for each `TUTTI_*` variable that means nothing.
 std::vector<std::string> unknown_variable_warnings();

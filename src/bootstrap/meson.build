@@ -15,6 +15,7 @@ bootstrap_library = static_library(
     'coordinator/roster.cpp',
     'coordinator_server.cpp',
     'environment.cpp',
+    'settings.cpp',
     'socket.cpp',
   ),
   dependencies: [base, algorithms, boost, json],

@@ -55,10 +55,16 @@ public:
     Block take(std::size_t bytes) {
         const std::size_t size = std::bit_ceil(std::max<std::size_t>(bytes, 128));
         Idle*& idle = idle_[std::countr_zero(size)];
-        if (idle == nullptr) return {*this, ::operator new(size, alignment), size};
-        idle_bytes_ -= size;
+        if (idle == nullptr) {
+            idle = new (::operator new(size, alignment)) Idle{};
+        } else {
+            idle_bytes_ -= size;
+        }
+        lent_bytes_ += size;
         return {*this, std::exchange(idle, idle->next), size};
     }
+
+    std::size_t lent_bytes() const noexcept { return lent_bytes_; }
 
 private:
     struct Idle {
@@ -69,6 +75,7 @@ private:
     static constexpr std::size_t max_idle_bytes = 16 << 20;
 
     void give_back(void* data, std::size_t size) noexcept {
+        lent_bytes_ -= size;
         if (idle_bytes_ + size > max_idle_bytes) return ::operator delete(data, alignment);
         Idle*& idle = idle_[std::countr_zero(size)];
         idle = new (data) Idle{idle};
@@ -77,6 +84,7 @@ private:
 
     std::array<Idle*, 64> idle_{};  // by the logarithm of their size
     std::size_t idle_bytes_ = 0;
+    std::size_t lent_bytes_ = 0;
 };
 
 }  // namespace tutti::detail

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <span>
 #include <utility>
 
 #include "base/queue.hpp"
 #include "collectives/block_pool.hpp"
-#include "collectives/exchange.hpp"
+#include "collectives/rails.hpp"
 
 namespace tutti::detail {
 
@@ -24,9 +23,9 @@ protected:
 /// What all of a rank's operations share. It knows no loop, thread or clock, and has one user at a time.
 class Engine {
 public:
-    explicit Engine(std::span<Transport* const> transport_of) : exchange_(transport_of, pool_) {}
+    explicit Engine(const Rails::Transports& transports) : rails_(transports, pool_) {}
 
-    Exchange& exchange() noexcept { return exchange_; }
+    Rails& rails() noexcept { return rails_; }
     BlockPool& pool() noexcept { return pool_; }
 
     void make_ready(Resumable& work) noexcept {
@@ -52,13 +51,13 @@ public:
 
     /// Does a bounded amount of work. Returns false if there was none.
     bool step(bool all_transports = false) {
-        const bool moved = exchange_.poll(all_transports);
+        const bool moved = rails_.poll(all_transports);
         return resume_ready() || moved;
     }
 
 private:
     BlockPool pool_;
-    Exchange exchange_;
+    Rails rails_;
     Queue<Resumable> ready_;
 };
 

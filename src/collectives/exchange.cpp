@@ -36,9 +36,10 @@ Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool)
         return std::ranges::find(routes_, transport, &Route::transport);
     };
     for (Transport* transport : transport_of) {
-        if (route_of(transport) == routes_.end()) routes_.push_back({transport});
+        if (transport != nullptr && route_of(transport) == routes_.end()) routes_.push_back({transport});
     }
     for (std::size_t rank = 0; rank < peers_.size(); ++rank) {
+        if (transport_of[rank] == nullptr) continue;
         peers_[rank].route = &*route_of(transport_of[rank]);
         peers_[rank].max_payload = transport_of[rank]->max_payload();
         peers_[rank].budget = budget_;

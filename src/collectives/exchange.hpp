@@ -34,9 +34,11 @@ public:
         std::string reason;
     };
 
-    /// `transport_of` is by world rank. The transports outlive the exchange.
+    /// `transport_of` is by world rank, and null for one that is not reached. The transports outlive the exchange.
     Exchange(std::span<Transport* const> transport_of, BlockPool& pool);
     ~Exchange();
+
+    bool reaches(int peer) const noexcept { return peers_[peer].route != nullptr; }
 
     /// Each returns true if the transfer has finished at once. Otherwise its owner hears of it, and it stays where it
     /// is until then or until `cancel`. Messages with the same envelope match in order.

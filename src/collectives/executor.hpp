@@ -8,7 +8,8 @@
 
 namespace tutti::detail {
 
-/// Runs one pass at a time, with a few of its segments in flight.
+/// Runs one lane's passes, one at a time, with a few segments in flight. Those are dealt over the rails of all the
+/// set's lanes, beginning with its own.
 class Executor {
 public:
     /// It is called only when the engine resumes what is ready, and may call the executor.
@@ -23,8 +24,13 @@ public:
         ~Listener() = default;
     };
 
-    Executor(Engine& engine, const Membership& membership, Listener& listener) noexcept
-        : engine_(engine), membership_(membership), listener_(listener), planner_(membership) {}
+    Executor(Engine& engine, const Membership& membership, int lane, Listener& listener) noexcept
+        : engine_(engine),
+          membership_(membership),
+          listener_(listener),
+          planner_(membership),
+          lane_(lane),
+          own_rail_(rail_of(0)) {}
     Executor(const Executor&) = delete;
 
     /// The arguments stay where they are until the pass is done or cancelled.
@@ -49,6 +55,8 @@ private:
         SegmentRun run;
     };
 
+    std::size_t rail_of(std::size_t segment) const noexcept;
+    std::size_t segments_in_flight(std::size_t scratch_bytes) const noexcept;
     void start_planned(const Pass& pass);
     void start_whole(const Pass& pass, const Itinerary& itinerary);
     void start_segment(Slot& slot, std::size_t segment);
@@ -58,6 +66,8 @@ private:
     const Membership& membership_;
     Listener& listener_;
     Planner planner_;
+    std::size_t lane_;
+    std::size_t own_rail_;
     Plan plan_;
     const Envelope* envelope_ = nullptr;
     std::size_t width_ = 0;  // slots that the pass uses

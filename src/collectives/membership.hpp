@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <string_view>
 #include <vector>
 
 #include "collectives/algorithms/algorithms.hpp"
@@ -23,7 +22,8 @@ struct Membership {
     std::vector<int> local_ranks;  ///< Each member's number among those on its host.
     int rank = -1;                 ///< In the set, or -1.
     Topology topology;
-    std::string_view forced_algorithm;  ///< Empty: chosen by size.
+    Preferences preferences;
+    int lanes = 1;
 };
 
 }  // namespace tutti::detail

@@ -24,13 +24,8 @@ const Itinerary* Planner::learn(const Plan& plan) {
 }
 
 const Schedule& Planner::schedule_for(const Pass& pass) {
-    const Algorithm* algorithm = nullptr;
-    if (!membership_.forced_algorithm.empty()) {
-        algorithm = find_algorithm(pass.collective, membership_.forced_algorithm);
-    }
-    if (algorithm == nullptr) {
-        algorithm = &select_algorithm(pass.collective, membership_.topology, pass.count * pass.element_size);
-    }
+    const Algorithm* algorithm = &select_algorithm(pass.collective, membership_.topology,
+                                                   pass.count * pass.element_size, membership_.preferences);
     for (const Built& built : built_) {
         if (built.algorithm == algorithm && built.root == pass.root && built.in_place == pass.in_place) {
             return built.schedule;

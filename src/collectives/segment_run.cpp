@@ -2,11 +2,12 @@
 
 namespace tutti::detail {
 
-void SegmentRun::start(const Pass& pass, const Envelope& envelope, const Itinerary& itinerary) {
+void SegmentRun::start(const Pass& pass, const Envelope& envelope, const Itinerary& itinerary, std::size_t rail) {
     if (transfers_.size() < itinerary.most_transfers) transfers_.resize(itinerary.most_transfers);
     if (itinerary.scratch_bytes > 0) scratch_ = engine_.pool().take(itinerary.scratch_bytes);
     reduction_ = &pass.reduction;
     envelope_ = &envelope;
+    rail_ = rail;
     bases_ = {pass.input.data, pass.output.data, scratch_.data()};
     rest_ = itinerary.moves;
     engine_.make_ready(*this);
@@ -14,7 +15,8 @@ void SegmentRun::start(const Pass& pass, const Envelope& envelope, const Itinera
 
 void SegmentRun::cancel() noexcept {
     if (in_flight_ > 0) {
-        for (Transfer& transfer : std::span(transfers_).first(posted_)) engine_.exchange().cancel(transfer);
+        for (Transfer& transfer : std::span(transfers_).first(posted_))
+            engine_.rails().to(transfer.peer, rail_).cancel(transfer);
     }
     engine_.withdraw(*this);
     in_flight_ = folds_in_flight_ = 0;
@@ -86,7 +88,8 @@ void SegmentRun::post(const Move& move) {
     transfer.landing = move.landing;
     transfer.lends = move.lends;
     transfer.owner = this;
-    if (move.action == Action::send ? engine_.exchange().send(transfer) : engine_.exchange().receive(transfer)) {
+    Exchange& exchange = engine_.rails().to(move.peer, rail_);
+    if (move.action == Action::send ? exchange.send(transfer) : exchange.receive(transfer)) {
         transfer.owner = nullptr;
         return;
     }

@@ -29,7 +29,7 @@ public:
     ~SegmentRun() { cancel(); }
 
     /// Takes effect when the engine next resumes what is ready. The arguments stay where they are until the end.
-    void start(const Pass& pass, const Envelope& envelope, const Itinerary& itinerary);
+    void start(const Pass& pass, const Envelope& envelope, const Itinerary& itinerary, std::size_t rail);
 
     /// Lets go of the buffers and the scratch memory.
     void cancel() noexcept;
@@ -54,6 +54,7 @@ private:
 
     const Reduction* reduction_ = nullptr;
     const Envelope* envelope_ = nullptr;
+    std::size_t rail_ = 0;
     std::array<std::byte*, 3> bases_{};  // by `Storage`
     BlockPool::Block scratch_;
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "bootstrap/checks.hpp"
+#include "bootstrap/settings.hpp"
 
 using namespace std::chrono_literals;
 using namespace tutti;
@@ -56,6 +57,30 @@ TEST_CASE("a duration is a number and a unit") {
         use_only({{"TUTTI_TIMEOUT", text}});
         CHECK(read_settings({}).timeout == value);
     }
+}
+
+TEST_CASE("numbers, switches and interfaces are read, and auto means the default") {
+    use_only({{"TUTTI_LANES", "3"},
+              {"TUTTI_HIERARCHICAL", "Off"},
+              {"TUTTI_GROUP_SIZE", "auto"},
+              {"TUTTI_REPRODUCIBLE", "1"},
+              {"TUTTI_INTERFACE", "eth0, eth1"}});
+    const Settings settings = read_settings({});
+    CHECK(settings.lanes == 3);
+    CHECK(settings.hierarchical == false);
+    CHECK_FALSE(settings.group_size.has_value());
+    CHECK(settings.reproducible);
+    CHECK(settings.interfaces == std::vector<std::string>{"eth0", "eth1"});
+
+    for (const auto& bad : Variables{{"TUTTI_LANES", "17"},
+                                     {"TUTTI_GROUP_SIZE", "2x"},
+                                     {"TUTTI_REPRODUCIBLE", "2"},
+                                     {"TUTTI_INTERFACE", "eth0,"}}) {
+        use_only({bad});
+        check_refused([] { read_settings({}); }, bad.first);
+    }
+    use_only({});
+    check_refused([] { read_settings({.lanes = 0}); }, "Config::lanes");
 }
 
 TEST_CASE("a bad value is refused, with the name of its source") {

@@ -187,7 +187,7 @@ TEST_CASE("of reduce and the collectives on blocks, only alltoall has more to do
 TEST_CASE("for two ranks, reduce and the collectives on blocks take one round and no scratch memory") {
     using enum Collective;
     for (const Collective collective : {reduce, reduce_scatter, allgather, gather, scatter, alltoall}) {
-        for (const Topology topology : {Topology{2}, Topology{2, false}, Topology{2, true, true}}) {
+        for (const Topology& topology : {Topology{2}, Topology{2, false}, Topology{2, true, true}}) {
             for (const std::size_t bytes : {0UL, 1UL << 16, 1UL << 30}) {
                 for (const Schedule& schedule : schedules_of(select_algorithm(collective, topology, bytes), 2, 1)) {
                     REQUIRE(schedule.round_count() == 1);
@@ -223,7 +223,7 @@ TEST_CASE("an algorithm is found by its collective and name") {
 TEST_CASE("selection keeps to the collective") {
     for (const Algorithm& algorithm : algorithms()) {
         for (const int size : {1, 2, 3, 8, 100}) {
-            for (const Topology topology : {Topology{size}, Topology{size, false}, Topology{size, true, true}}) {
+            for (const Topology& topology : {Topology{size}, Topology{size, false}, Topology{size, true, true}}) {
                 for (const std::size_t bytes : {0UL, 8UL, 1UL << 16, 1UL << 22, 1UL << 40}) {
                     REQUIRE(select_algorithm(algorithm.collective, topology, bytes).collective == algorithm.collective);
                 }
@@ -234,7 +234,7 @@ TEST_CASE("selection keeps to the collective") {
 
 TEST_CASE("selection for alltoall ignores the bytes, in which ranks may differ") {
     for (const int size : {2, 8, 100}) {
-        for (const Topology topology : {Topology{size}, Topology{size, false}, Topology{size, true, true}}) {
+        for (const Topology& topology : {Topology{size}, Topology{size, false}, Topology{size, true, true}}) {
             CHECK(&select_algorithm(Collective::alltoall, topology, 0) ==
                   &select_algorithm(Collective::alltoall, topology, 1UL << 40));
         }

@@ -20,6 +20,7 @@
 #include "bootstrap/launcher/placement.hpp"
 #include "bootstrap/launcher/supervisor.hpp"
 #include "bootstrap/launcher/verdict.hpp"
+#include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
 

@@ -3,8 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "collectives/algorithms/schedule.hpp"
 
@@ -32,6 +34,15 @@ struct Topology {
     int size = 1;
     bool one_host = true;
     bool crowded = false;  ///< Some member shares its cores with more ranks than there are cores.
+    /// The ranks on each host, or in each group that stands for one, ascending. Empty means one group of all.
+    std::vector<std::vector<int>> groups{};
+};
+
+/// The user's say in the choice of algorithms. Each overrules those before it.
+struct Preferences {
+    std::string_view algorithm = "auto";
+    std::optional<bool> hierarchical{};
+    bool reproducible = false;
 };
 
 /// All that an algorithm's schedule depends on.
@@ -53,8 +64,9 @@ std::span<const Algorithm> algorithms() noexcept;
 const Algorithm* find_algorithm(Collective collective, std::string_view name) noexcept;
 
 /// The fastest algorithm for `bytes` of data, or in the longest block. For alltoall, where ranks may differ in `bytes`,
-/// they do not count. It is on every call's path: no look-up by name.
-const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes) noexcept;
+/// they do not count.
+const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes,
+                                  const Preferences& preferences = {}) noexcept;
 
 /// The algorithm's schedule. With `in_place`, it is also right when chunk c of the input is chunk c of the output,
 /// wherever both exist. Ranks need not agree on `in_place`.

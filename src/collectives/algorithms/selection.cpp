@@ -94,7 +94,9 @@ const Algorithm& select_alltoall(const Topology& topology) noexcept {
 
 }  // namespace
 
-const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes) noexcept {
+const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes,
+                                  const Preferences& preferences) noexcept {
+    if (const Algorithm* named_one = find_algorithm(collective, preferences.algorithm)) return *named_one;
     switch (collective) {
     case barrier: return select_barrier(topology);
     case broadcast: return select_broadcast(topology, bytes);

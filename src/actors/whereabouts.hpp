@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "bootstrap/settings.hpp"
+#include "collectives/membership.hpp"
+
+namespace tutti::detail {
+
+/// What every rank knows about every rank.
+struct Whereabouts {
+    int host = 0;          ///< Hosts are numbered in the order of their lowest ranks.
+    bool crowded = false;  ///< Its machine has more of the job's ranks than cores for them.
+};
+
+/// How `rank` sees the set of `members`. All are world ranks, which index `world`.
+Membership view_of_set(std::vector<int> members, int rank, std::span<const Whereabouts> world,
+                       const Settings& settings);
+
+}  // namespace tutti::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <tutti/config.hpp>
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace tutti::detail {
+
+inline constexpr int most_lanes = 16;
+
+/// A `Config` with the variables and the defaults filled in. What is still empty is chosen as the job starts.
+struct Settings {
+    std::chrono::milliseconds timeout = std::chrono::minutes(30);
+    std::chrono::milliseconds stall_warning = std::chrono::seconds(60);
+    std::chrono::milliseconds liveness = std::chrono::seconds(30);
+    std::chrono::milliseconds startup_timeout = std::chrono::minutes(5);
+    std::string algorithm = "auto";
+    std::optional<int> lanes;
+    std::optional<bool> hierarchical;
+    std::optional<int> group_size;
+    bool reproducible = false;
+    std::vector<std::string> interfaces;
+};
+
+/// Takes each setting from `config`, or else from its variable. Throws `Errc::invalid_argument` for a bad value.
+Settings read_settings(const Config& config);
+
+std::vector<std::string> setting_variables();
+
+/// What must be the same on all ranks, in words: {"the setting `lanes`", "4"}, ...
+std::vector<std::pair<std::string, std::string>> shared_settings(const Settings& settings);
+
+/// Throws `Errc::invalid_argument`. `subject` is where a value came from, and the value: `TUTTI_TIMEOUT="soon"`.
+[[noreturn]] void reject(std::string_view subject, std::string_view problem);
+
+std::string assignment_text(std::string_view variable, std::string_view value);
+
+}  // namespace tutti::detail
