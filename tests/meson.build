@@ -24,6 +24,11 @@ placements = {
   'five': ['-n', '5'],
   'two hosts': ['-n', '2', '--virtual-hosts', '1,1'],
   'uneven hosts': ['-n', '4', '--virtual-hosts', '3,1'],
+  # Ranks 0, 3 and 6 share a host, as do 1 and 4, and 2 and 5.
+  'dealt hosts': [
+    ['-n', '7', '--virtual-hosts', '3,2,2'],
+    ['sh', '-c', 'TUTTI_VIRTUAL_HOST=$((TUTTI_RANK % 3)) TUTTI_LANES=3 TUTTI_INTERFACE=lo,lo exec "$0" "$@"'],
+  ],
 }
 
 # The suite `slow` needs much memory, and runs only with `--suite slow`.

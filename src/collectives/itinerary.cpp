@@ -6,9 +6,8 @@ namespace tutti::detail {
 
 namespace {
 
-// A chunk is worth its messages and stays in the cache between two rounds; a segment bounds the scratch memory.
+// A chunk is worth its messages and stays in the cache between two rounds.
 constexpr std::size_t chunk_bytes = 256 << 10;
-constexpr std::size_t max_segment_bytes = 2 << 20;
 
 // An output of this size will not be in the cache when the caller reads it, however it was written.
 constexpr std::size_t least_streamed_output = 8 << 20;
@@ -121,7 +120,7 @@ private:
 
     /// Folds of different chunks need not wait for one another.
     Move::After order_fold(Chunks chunks) noexcept {
-        const bool waits = folding_.count > 0 && chunks.first < folding_.end() && folding_.first < chunks.end();
+        const bool waits = folding_.shared_with(chunks).count > 0;
         folding_ = waits ? chunks : folding_.with(chunks);
         return waits ? Move::After::folds : Move::After::none;
     }

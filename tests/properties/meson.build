@@ -33,6 +33,7 @@ foreach placement, launch : {
   'five': placements['five'],
   'two hosts': placements['two hosts'],
   'five on two hosts': ['-n', '5', '--virtual-hosts', '3,2'],
+  'dealt hosts': placements['dealt hosts'],
 }
   foreach topic : ['arithmetic', 'operations']
     test(
@@ -43,6 +44,17 @@ foreach placement, launch : {
       timeout: 600,
     )
   endforeach
+endforeach
+
+foreach mode : ['TUTTI_GROUP_SIZE=2', 'TUTTI_REPRODUCIBLE=1']
+  test(
+    'operations, ' + mode,
+    tutti_program,
+    args: ['run', placements['five'], properties_test, '--test-case=the automatic choice*'],
+    env: [mode, 'TUTTI_LANES=2'],
+    suite: 'properties',
+    timeout: 600,
+  )
 endforeach
 
 huge_test = executable('huge_test', 'huge_test.cpp', dependencies: property_test, kwargs: test_program)

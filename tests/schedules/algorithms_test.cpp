@@ -29,6 +29,11 @@ bool has_root(Collective collective) {
     return collective == broadcast || collective == reduce || collective == gather || collective == scatter;
 }
 
+/// The others pass data on, for the sake of a hierarchy or of one order of reduction.
+bool goes_straight(const Algorithm& algorithm) {
+    return algorithm.name != "leaders" && algorithm.name != "striped" && algorithm.name != "ordered_halving";
+}
+
 const Algorithm& allreduce_by(std::string_view name) { return *find_algorithm(Collective::allreduce, name); }
 
 void require_sound(std::span<const Schedule> schedules, const Problem& problem, std::string_view name) {
@@ -143,7 +148,8 @@ TEST_CASE("recursive doubling takes a logarithmic number of rounds") {
 
 TEST_CASE("reduce_scatter, allgather and alltoall send one block for each other rank") {
     for (const Algorithm& algorithm : algorithms()) {
-        if (!is_in_blocks(algorithm.collective) || has_root(algorithm.collective)) continue;
+        if (!is_in_blocks(algorithm.collective) || has_root(algorithm.collective) || !goes_straight(algorithm))
+            continue;
         for (int size = 1; size <= most_ranks; ++size) {
             for (const Schedule& schedule : schedules_of(algorithm, size)) REQUIRE(chunks_sent(schedule) == size - 1);
         }
@@ -163,7 +169,7 @@ TEST_CASE("Bruck's pattern takes a logarithmic number of rounds at any size") {
 
 TEST_CASE("an allgather sends the own block from the input, without waiting for its copy") {
     for (const Algorithm& algorithm : algorithms()) {
-        if (algorithm.collective != Collective::allgather) continue;
+        if (algorithm.collective != Collective::allgather || !goes_straight(algorithm)) continue;
         for (const Schedule& schedule : schedules_of(algorithm, 7)) {
             CHECK(schedule.round(0).front().action == Action::send);
             CHECK(schedule.round(0).front().from == input);

@@ -7,6 +7,7 @@ test(
       'algorithms_test.cpp',
       'buffers.cpp',
       'builder_test.cpp',
+      'hierarchy_test.cpp',
       'structure.cpp',
       'verifier.cpp',
       'verifier_test.cpp',

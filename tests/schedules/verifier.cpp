@@ -1,7 +1,9 @@
 #include "schedules/verifier.hpp"
 
+#include <bit>
 #include <bitset>
 #include <map>
+#include <numeric>
 #include <stdexcept>
 #include <utility>
 
@@ -98,6 +100,20 @@ public:
     }
 
     std::span<Member> members() { return members_; }
+
+    /// Ranks past the largest power of two join the first ones; then neighbours pair up, level by level.
+    int reproducible_tree() {
+        std::vector<int> level(std::bit_floor(members_.size()));
+        std::iota(level.begin(), level.end(), 0);
+        for (std::size_t extra = level.size(); extra < members_.size(); ++extra) {
+            int& host = level[extra - level.size()];
+            host = trees_.join(host, static_cast<int>(extra));
+        }
+        for (std::size_t size = level.size() / 2; size > 0; size /= 2) {
+            for (std::size_t at = 0; at < size; ++at) level[at] = trees_.join(level[2 * at], level[2 * at + 1]);
+        }
+        return level.front();
+    }
 
     void run() {
         for (bool moved = true; moved;) {
@@ -259,6 +275,9 @@ Verdict verify(std::span<const Schedule> schedules, const Problem& problem) {
             const Chunks held = held_chunks(output, problem, member.rank, member.schedule.chunk_count);
             for (int chunk = held.first; chunk < held.end(); ++chunk) {
                 check_goal(member, chunk, simulation.members(), problem);
+                if (problem.reproducible && member.at(output, chunk).tree != simulation.reproducible_tree()) {
+                    reject(Defect::different_trees, member.rank, "reduces chunk {} by another tree", chunk);
+                }
             }
         }
     } catch (const Rejection& rejection) {

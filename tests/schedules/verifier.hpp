@@ -43,6 +43,7 @@ struct Problem {
     Collective collective;
     int root = 0;
     InPlace in_place = InPlace::nowhere;
+    bool reproducible = false;  ///< Every result must come from the one tree that reproducible mode uses.
 
     constexpr bool is_in_place(int rank) const noexcept {
         return in_place == InPlace::everywhere || (in_place == InPlace::on_even_ranks && rank % 2 == 0);

@@ -1,7 +1,8 @@
 #include "collectives/algorithms/builder.hpp"
 
+#include <cstdint>
+#include <numeric>
 #include <utility>
-#include <vector>
 
 namespace tutti::detail {
 
@@ -45,31 +46,61 @@ void ScheduleBuilder::convert(Chunks chunks, Place from, Place to) {
     add({.action = Action::convert, .chunks = chunks, .from = from, .to = to});
 }
 
-void ScheduleBuilder::end_round() {
-    const std::size_t begin = schedule_.round_ends.empty() ? 0 : schedule_.round_ends.back();
-    if (schedule_.steps.size() > begin) schedule_.round_ends.push_back(schedule_.steps.size());
-}
-
 Schedule ScheduleBuilder::finish() && {
-    end_round();
+    sort_into_rounds();
+    number_transfers();
     drop_unused_planes();
     return std::move(schedule_);
 }
 
 void ScheduleBuilder::add(Step step) {
-    if (step.chunks.count == 0) return;
-    if (step.peer >= 0) {
-        std::uint32_t& moved = (step.action == Action::send ? chunks_sent_ : chunks_received_)[step.peer];
-        step.ordinal = std::exchange(moved, moved + step.chunks.count);
+    if (meanings_.empty()) return append(step);
+    const Chunks given = std::exchange(step.chunks, {});
+    for (const int chunk : meanings_.subspan(given.first, given.count)) {
+        if (chunk == no_chunk) continue;
+        if (chunk != step.chunks.end()) {
+            append(step);
+            step.chunks = {chunk, 0};
+        }
+        ++step.chunks.count;
     }
-    for (const Place place : {step.from, step.other, step.to}) cover(place, step.chunks);
-    schedule_.steps.push_back(step);
+    append(step);
 }
 
-void ScheduleBuilder::cover(Place place, Chunks chunks) noexcept {
-    if (place.storage != Storage::scratch) return;
-    Chunks& extent = schedule_.planes[place.plane].chunks;
-    extent = extent.with(chunks);
+void ScheduleBuilder::append(const Step& step) {
+    if (step.chunks.count == 0) return;
+    for (const Place place : {step.from, step.other, step.to}) {
+        if (place.storage != Storage::scratch) continue;
+        Chunks& extent = schedule_.planes[place.plane].chunks;
+        extent = extent.with(step.chunks);
+    }
+    schedule_.steps.push_back(step);
+    rounds_.push_back(round_);
+}
+
+void ScheduleBuilder::sort_into_rounds() {
+    if (!std::ranges::is_sorted(rounds_)) {
+        std::vector<std::size_t> order(rounds_.size());
+        std::iota(order.begin(), order.end(), std::size_t{0});
+        std::ranges::stable_sort(order, {}, [&](std::size_t index) { return rounds_[index]; });
+        const std::vector<Step> added = schedule_.steps;
+        std::ranges::transform(order, schedule_.steps.begin(), [&](std::size_t index) { return added[index]; });
+        std::ranges::sort(rounds_);
+    }
+    for (std::size_t end = 1; end <= rounds_.size(); ++end) {
+        if (end == rounds_.size() || rounds_[end] != rounds_[end - 1]) schedule_.round_ends.push_back(end);
+    }
+}
+
+void ScheduleBuilder::number_transfers() {
+    std::vector<std::uint32_t> sent;  // chunks, by peer
+    std::vector<std::uint32_t> received;
+    for (Step& step : schedule_.steps) {
+        if (step.peer < 0) continue;
+        std::vector<std::uint32_t>& moved = step.action == Action::send ? sent : received;
+        if (step.peer >= std::ssize(moved)) moved.resize(step.peer + 1);
+        step.ordinal = std::exchange(moved[step.peer], moved[step.peer] + step.chunks.count);
+    }
 }
 
 void ScheduleBuilder::drop_unused_planes() {

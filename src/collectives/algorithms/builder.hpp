@@ -1,8 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
-#include <cstdint>
-#include <unordered_map>
+#include <span>
+#include <vector>
 
 #include "collectives/algorithms/schedule.hpp"
 
@@ -30,19 +31,46 @@ public:
     void reduce(Chunks chunks, Place from, Place other, Place to, Order order = Order::from_first);
     void convert(Chunks chunks, Place from, Place to);
 
-    void end_round();
+    void end_round() noexcept { ++round_; }
+
+    /// Calls `add(item)` for each item, and merges what they add round by round. They must use different chunks, and be
+    /// the same piece with this rank at the same index, so that they wait for nothing that one alone would not.
+    template <class Items, class Add>
+    void side_by_side(const Items& items, Add add) {
+        const std::size_t first = round_;
+        std::size_t last = round_;
+        for (const auto& item : items) {
+            round_ = first;
+            add(item);
+            last = std::max(last, round_);
+        }
+        round_ = last;
+    }
+
+    static constexpr int no_chunk = -1;
+
+    /// Calls `add({0, meanings.size()})`, during which chunk c stands for chunk `meanings[c]`, or for `no_chunk`.
+    template <class Add>
+    void renumbered(std::span<const int> meanings, Add add) {
+        meanings_ = meanings;
+        add(Chunks{0, static_cast<int>(meanings.size())});
+        meanings_ = {};
+    }
 
     /// Ends the last round.
     Schedule finish() &&;
 
 private:
     void add(Step step);
-    void cover(Place place, Chunks chunks) noexcept;
+    void append(const Step& step);
+    void sort_into_rounds();
+    void number_transfers();
     void drop_unused_planes();
 
     Schedule schedule_;
-    std::unordered_map<int, std::uint32_t> chunks_sent_;  ///< By peer.
-    std::unordered_map<int, std::uint32_t> chunks_received_;
+    std::vector<std::size_t> rounds_;  ///< By step.
+    std::size_t round_ = 0;
+    std::span<const int> meanings_;
 };
 
 }  // namespace tutti::detail

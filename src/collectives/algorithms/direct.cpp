@@ -33,4 +33,9 @@ void direct_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunk
     builder.end_round();
 }
 
+void direct_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    direct_reduce_scatter(builder, group, chunks, from, to);
+    direct_allgather(builder, group, chunks, to, to);
+}
+
 }  // namespace tutti::detail

@@ -2,6 +2,9 @@
 //
 // They need a power of two. The *core* is the largest such number of members, from the first on. Each member past it is
 // a *guest*: it hands its data to the core member `core size` places before it, and gets the result back.
+//
+// All of these pieces reduce every element by the same tree: guests first, then at distances 1, 2, 4 and so on, with
+// the lower index on the left. Reproducible mode rests on that.
 #include <array>
 #include <bit>
 
@@ -9,6 +12,8 @@
 
 namespace tutti::detail {
 namespace {
+
+Order lower_first(int me, int partner) noexcept { return me < partner ? Order::from_first : Order::other_first; }
 
 class Core {
 public:
@@ -30,6 +35,36 @@ public:
     /// The form in which `collect` leaves the data of the member at `index`.
     Form collected_form(int index, Place from) const noexcept { return has_guest(index) ? Form::partial : from.form; }
 
+    /// What the member at `index` is in charge of after the halving at `distance`. At each, the lower partner keeps the
+    /// first half.
+    Chunks charge(Chunks chunks, int index, int distance) const noexcept {
+        int first = 0;
+        for (int bit = 1; bit <= distance; bit *= 2) first += (index & bit) != 0 ? size_ / (2 * bit) : 0;
+        return Partition(chunks, size_).parts(first, size_ / (2 * distance));
+    }
+
+    Chunks final_charge(Chunks chunks, int index) const noexcept {
+        return index < size_ ? charge(chunks, index, size_ / 2) : Chunks{};
+    }
+
+    /// Partners split what they are in charge of, until each core member has the result for its `final_charge` in `to`.
+    /// Neighbours, which are likeliest to share a host, swap the most.
+    void halve(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) const {
+        const int me = group_.index();
+        const Place partial = builder.new_plane(Form::partial);
+        Place source = collect(builder, chunks, from, partial);
+        for (int distance = 1; includes_me() && distance < size_; distance *= 2) {
+            const int partner = me ^ distance;
+            const Form sent = distance == 1 ? collected_form(partner, from) : Form::partial;
+            const Place target = 2 * distance == size_ ? to : partial;
+            builder.send(group_[partner], charge(chunks, partner, distance), source);
+            builder.receive_reduce(group_[partner], charge(chunks, me, distance), source, sent, target,
+                                   lower_first(me, partner));
+            builder.end_round();
+            source = target;
+        }
+    }
+
     void hand_back(ScheduleBuilder& builder, Chunks chunks, Place place) const {
         const int me = group_.index();
         if (!includes_me()) builder.receive(group_[me - size_], chunks, place);
@@ -43,11 +78,6 @@ private:
     const Group& group_;
     int size_;
 };
-
-Order lower_first(int me, int partner) noexcept { return me < partner ? Order::from_first : Order::other_first; }
-
-/// The aligned run of `count` parts, a power of two, that holds the part at `index`.
-Chunks block_of(const Partition& parts, int index, int count) noexcept { return parts.parts(index & -count, count); }
 
 }  // namespace
 
@@ -71,32 +101,50 @@ void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& group, 
     core.hand_back(builder, chunks, to);
 }
 
-// Partners split what they are in charge of, until each core member has the result for one part; then they retrace
-// their steps. A core member sends its partners less than twice the data, as in a ring.
+// The core members retrace the steps of their halving. Each sends less than twice the data, as in a ring.
 void halving_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Core core(group);
-    const Partition parts(chunks, core.size());
-    const Place partial = builder.new_plane(Form::partial);
-    Place source = core.collect(builder, chunks, from, partial);
+    core.halve(builder, chunks, from, to);
     for (int distance = core.size() / 2; core.includes_me() && distance > 0; distance /= 2) {
         const int partner = me ^ distance;
-        const Form sent = 2 * distance == core.size() ? core.collected_form(partner, from) : Form::partial;
-        const Place target = distance == 1 ? to : partial;
-        builder.send(group[partner], block_of(parts, partner, distance), source);
-        builder.receive_reduce(group[partner], block_of(parts, me, distance), source, sent, target,
-                               lower_first(me, partner));
-        builder.end_round();
-        source = target;
-    }
-    for (int distance = 1; core.includes_me() && distance < core.size(); distance *= 2) {
-        const int partner = me ^ distance;
-        builder.send(group[partner], block_of(parts, me, distance), to);
-        builder.receive(group[partner], block_of(parts, partner, distance), to);
+        builder.send(group[partner], core.charge(chunks, me, distance), to);
+        builder.receive(group[partner], core.charge(chunks, partner, distance), to);
         builder.end_round();
     }
     core.hand_back(builder, chunks, to);
+}
+
+// With one chunk, the halving is a binomial tree.
+void ordered_reduce(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to) {
+    if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
+    const int me = group.index();
+    const Core core(group);
+    const Place result = me == root ? to : builder.new_plane(to.form);
+    core.halve(builder, chunks, from, result);
+    if (me != root) builder.send(group[root], core.final_charge(chunks, me), result);
+    for (int other = 0; me == root && other < core.size(); ++other) {
+        if (other != me) builder.receive(group[other], core.final_charge(chunks, other), to);
+    }
+    builder.end_round();
+}
+
+void ordered_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
+    const int me = group.index();
+    const Core core(group);
+    const Partition parts(chunks, group.size());
+    const Place result = builder.new_plane(to.form);
+    core.halve(builder, chunks, from, result);
+    const Chunks mine = core.final_charge(chunks, me);
+    for (int other = 0; other < group.size(); ++other) {
+        if (other == me) continue;
+        builder.send(group[other], mine.shared_with(parts[other]), result);
+        builder.receive(group[other], parts[me].shared_with(core.final_charge(chunks, other)), to);
+    }
+    keep(builder, mine.shared_with(parts[me]), result, to);
+    builder.end_round();
 }
 
 }  // namespace tutti::detail

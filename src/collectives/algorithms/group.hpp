@@ -51,6 +51,14 @@ public:
         return {start(first), start(first + count) - start(first)};
     }
 
+    /// The part that has `chunk`.
+    constexpr int index_of(int chunk) const noexcept {
+        const int each = chunks_.count / part_count_;
+        const int longer = chunks_.count % part_count_;
+        const int offset = chunk - chunks_.first;
+        return offset < longer * (each + 1) ? offset / (each + 1) : (offset - longer) / each;
+    }
+
     /// `count` parts from the one at `index` on, which wrap round: those up to the last part, and the rest, if any.
     constexpr std::array<Chunks, 2> arc(int index, int count) const noexcept {
         const int first = wrap(index, part_count_);

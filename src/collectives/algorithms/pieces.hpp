@@ -5,7 +5,7 @@
 // must between them hold every contribution; as a partial result it can feed a further piece.
 //
 // Member i owns part i of `chunks` under `Partition(chunks, group.size())`. The root of a rooted piece is the group's
-// first member, except where parts have owners: those pieces take the root's index.
+// first member, except where the members' order matters: those pieces take the root's index.
 #pragma once
 
 #include "collectives/algorithms/builder.hpp"
@@ -16,18 +16,22 @@ namespace tutti::detail {
 // Everyone ends with the reduction of all chunks in `to`.
 void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void halving_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void ring_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void direct_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void star_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 
 // Each member ends with the reduction of its own part in `to`.
 void ring_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void direct_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void halving_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void ordered_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 
 // The root ends with the reduction of all chunks in `to`, which the others do not touch.
 void binomial_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void chain_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void scatter_gather_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void star_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void ordered_reduce(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to);
 
 // Each member begins with its own part in `from`, and ends with all parts in `to`, which may be the same place.
 void ring_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
@@ -55,6 +59,11 @@ void star_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks,
 // Nobody ends before everyone has begun.
 void dissemination_barrier(ScheduleBuilder& builder, const Group& group);
 void star_barrier(ScheduleBuilder& builder, const Group& group);
+
+// The halves of a star's barrier. The root ends the first after everyone has begun it, and nobody ends the second
+// before the root has begun it.
+void star_arrive(ScheduleBuilder& builder, const Group& group);
+void star_release(ScheduleBuilder& builder, const Group& group);
 
 /// What a barrier sends. Its buffers are empty, so only the message's arrival counts.
 inline constexpr Chunks token{0, 1};

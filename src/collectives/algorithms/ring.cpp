@@ -31,6 +31,11 @@ void ring_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks,
     }
 }
 
+void ring_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    ring_reduce_scatter(builder, group, chunks, from, to);
+    ring_allgather(builder, group, chunks, to, to);
+}
+
 // The root deals the data out, and stays out of the ring since it lacks nothing. No member sends or receives more than
 // the data's size.
 void scatter_allgather_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place) {

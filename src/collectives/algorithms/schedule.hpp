@@ -14,6 +14,9 @@
 
 namespace tutti::detail {
 
+/// No segment that needs scratch memory is larger.
+inline constexpr std::size_t max_segment_bytes = 2 << 20;
+
 /// A run of adjacent chunks.
 struct Chunks {
     int first = 0;
@@ -26,6 +29,11 @@ struct Chunks {
         if (count == 0) return other;
         const int lowest = std::min(first, other.first);
         return {lowest, std::max(end(), other.end()) - lowest};
+    }
+
+    constexpr Chunks shared_with(Chunks other) const noexcept {
+        const int lowest = std::max(first, other.first);
+        return {lowest, std::max(std::min(end(), other.end()) - lowest, 0)};
     }
 
     friend constexpr bool operator==(Chunks, Chunks) = default;

@@ -1,4 +1,5 @@
 // Which algorithm is the fastest. All members must choose alike, so a choice rests only on what they share.
+#include <algorithm>
 #include <bit>
 
 #include "collectives/algorithms/algorithms.hpp"
@@ -34,6 +35,16 @@ const Algorithm& select_broadcast(const Topology& topology, std::size_t bytes) n
     return named(broadcast, "chain");
 }
 
+/// The most that is best reduced whole in each of a few rounds.
+std::size_t most_for_doubling(const Topology& topology) noexcept { return (topology.one_host ? 8 : 32) * kib; }
+
+/// Whether a ring of `length` beats halving and doubling, when `sharers` such rings share the data. Unless the length
+/// is a power of two, halving and doubling moves all the data twice more.
+bool favours_ring(std::size_t length, std::size_t bytes, std::size_t sharers = 1) noexcept {
+    const std::size_t least_chunk = (std::has_single_bit(length) ? 128 : 16) * kib;
+    return length <= 3 || std::min(bytes, max_segment_bytes) / length / sharers >= least_chunk;
+}
+
 const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes) noexcept {
     const auto size = static_cast<std::size_t>(topology.size);
     if (size > 2 && takes_turns(topology)) {
@@ -41,11 +52,9 @@ const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes) n
         return named(allreduce, "direct");
     }
     // Two members move the same bytes either way, and one exchange spares them a copy and a round.
-    if (size == 2 || bytes <= (topology.one_host ? 8 : 32) * kib) return named(allreduce, "recursive_doubling");
-    // Unless the size is a power of two, halving and doubling moves all the data twice more than a ring does.
-    const std::size_t least_ring_chunk = (std::has_single_bit(size) ? 128 : 16) * kib;
-    if (size > 3 && bytes / size < least_ring_chunk) return named(allreduce, "halving_doubling");
-    return named(allreduce, "ring");
+    if (size == 2 || bytes <= most_for_doubling(topology)) return named(allreduce, "recursive_doubling");
+    if (favours_ring(size, bytes)) return named(allreduce, "ring");
+    return named(allreduce, "halving_doubling");
 }
 
 /// With so few members, passing data on would save each at most one message, and cost a round.
@@ -92,11 +101,33 @@ const Algorithm& select_alltoall(const Topology& topology) noexcept {
     return named(alltoall, "pairwise");
 }
 
-}  // namespace
+/// Null if the collective reduces nothing. All of these use one tree.
+const Algorithm* select_reproducible(Collective collective, const Topology& topology, std::size_t bytes) noexcept {
+    const bool is_small = topology.size <= 2 || bytes <= most_for_doubling(topology);
+    switch (collective) {
+    case allreduce: return is_small ? &named(allreduce, "recursive_doubling") : &named(allreduce, "halving_doubling");
+    case reduce: return is_small ? &named(reduce, "ordered_binomial") : &named(reduce, "ordered_halving");
+    case reduce_scatter: return &named(reduce_scatter, "ordered_halving");
+    default: return nullptr;
+    }
+}
 
-const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes,
-                                  const Preferences& preferences) noexcept {
-    if (const Algorithm* named_one = find_algorithm(collective, preferences.algorithm)) return *named_one;
+/// Null if there is nothing to gain: the collective moves each byte once anyway, or there is only one level.
+const Algorithm* select_hierarchical(Collective collective, const Topology& topology, std::size_t bytes) noexcept {
+    const std::size_t hosts = topology.groups.size();
+    const auto size = static_cast<std::size_t>(topology.size);
+    if (hosts <= 1 || hosts == size) return nullptr;
+    // What a member would send in one message between hosts, if all shared the work.
+    const std::size_t share = collective >= reduce_scatter ? bytes : std::min(bytes, max_segment_bytes) / size;
+    const bool is_small = collective >= reduce_scatter ? bytes <= 4 * kib : bytes <= 32 * kib;
+    if (collective == allreduce && !is_small && !favours_ring(hosts, bytes, size / hosts)) {
+        return &named(allreduce, "striped_halving");
+    }
+    const bool is_thin = collective != allreduce && share < 4 * kib;
+    return find_algorithm(collective, collective == barrier || is_small || is_thin ? "leaders" : "striped");
+}
+
+const Algorithm& select_flat(Collective collective, const Topology& topology, std::size_t bytes) noexcept {
     switch (collective) {
     case barrier: return select_barrier(topology);
     case broadcast: return select_broadcast(topology, bytes);
@@ -109,6 +140,21 @@ const Algorithm& select_algorithm(Collective collective, const Topology& topolog
     case alltoall: break;
     }
     return select_alltoall(topology);
+}
+
+}  // namespace
+
+const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes,
+                                  const Preferences& preferences) noexcept {
+    const Algorithm* const hierarchical = select_hierarchical(collective, topology, bytes);
+    for (const Algorithm* choice :
+         {preferences.reproducible ? select_reproducible(collective, topology, bytes) : nullptr,
+          preferences.hierarchical.value_or(false) ? hierarchical : nullptr,
+          find_algorithm(collective, preferences.algorithm),
+          preferences.hierarchical.has_value() ? nullptr : hierarchical}) {
+        if (choice != nullptr) return *choice;
+    }
+    return select_flat(collective, topology, bytes);
 }
 
 }  // namespace tutti::detail

@@ -53,23 +53,34 @@ void star_scatter(ScheduleBuilder& builder, const Group& group, int root, Chunks
     builder.end_round();
 }
 
-void star_barrier(ScheduleBuilder& builder, const Group& group) {
+void star_arrive(ScheduleBuilder& builder, const Group& group) {
     // Each receive of a round needs a plane of its own, and planes have 16-bit indices.
     constexpr int arrivals_per_round = 256;
-    std::vector<Place> inboxes(std::min(group.size(), arrivals_per_round));
-    for (Place& inbox : inboxes) inbox = builder.new_plane(Form::element);
     if (group.index() == 0) {
+        std::vector<Place> inboxes(std::min(group.size(), arrivals_per_round));
+        for (Place& inbox : inboxes) inbox = builder.new_plane(Form::element);
         for (int peer = 1; peer < group.size(); ++peer) {
             builder.receive(group[peer], token, inboxes[peer % arrivals_per_round]);
             if (peer % arrivals_per_round == 0) builder.end_round();
         }
-        builder.end_round();
-        for (int peer = 1; peer < group.size(); ++peer) builder.send(group[peer], token, input);
     } else {
         builder.send(group[0], token, input);
-        builder.receive(group[0], token, inboxes[0]);
     }
     builder.end_round();
+}
+
+void star_release(ScheduleBuilder& builder, const Group& group) {
+    if (group.index() == 0) {
+        for (int peer = 1; peer < group.size(); ++peer) builder.send(group[peer], token, input);
+    } else {
+        builder.receive(group[0], token, builder.new_plane(Form::element));
+    }
+    builder.end_round();
+}
+
+void star_barrier(ScheduleBuilder& builder, const Group& group) {
+    star_arrive(builder, group);
+    star_release(builder, group);
 }
 
 }  // namespace tutti::detail

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "collectives/algorithms/algorithms.hpp"
+#include "collectives/algorithms/hierarchy.hpp"
 #include "collectives/algorithms/pieces.hpp"
 
 namespace tutti::detail::table {
@@ -40,13 +41,17 @@ Schedule build_reduce(const Role& role) {
     return std::move(builder).finish();
 }
 
-/// `Gather` is needed where `Reduce` leaves each member with only its own part of the result.
-template <auto ChunkCount, auto Reduce, auto... Gather>
+template <auto ChunkCount>
+Schedule build_ordered_reduce(const Role& role) {
+    ScheduleBuilder builder(ChunkCount(role.topology.size));
+    ordered_reduce(builder, everyone(role), role.root, builder.all_chunks(), input, output);
+    return std::move(builder).finish();
+}
+
+template <auto ChunkCount, auto Allreduce>
 Schedule build_allreduce(const Role& role) {
     ScheduleBuilder builder(ChunkCount(role.topology.size));
-    const Group group = everyone(role);
-    Reduce(builder, group, builder.all_chunks(), input, output);
-    (Gather(builder, group, builder.all_chunks(), output, output), ...);
+    Allreduce(builder, everyone(role), builder.all_chunks(), input, output);
     return std::move(builder).finish();
 }
 
@@ -69,25 +74,40 @@ using enum Collective;
 inline constexpr auto entries = std::to_array<Algorithm>({
     {barrier, "dissemination", build_barrier<dissemination_barrier>},
     {barrier, "star", build_barrier<star_barrier>},
+    {barrier, "leaders", leaders_barrier},
     {broadcast, "binomial", build_broadcast<one_chunk, binomial_broadcast>},
     {broadcast, "chain", build_broadcast<one_chunk, chain_broadcast>},
     {broadcast, "scatter_allgather", build_broadcast<chunk_per_receiver, scatter_allgather_broadcast>},
     {broadcast, "star", build_broadcast<one_chunk, star_broadcast>},
+    {broadcast, "leaders", leaders_broadcast},
+    {broadcast, "striped", striped_broadcast},
     {allreduce, "recursive_doubling", build_allreduce<one_chunk, recursive_doubling_allreduce>},
     {allreduce, "halving_doubling", build_allreduce<power_of_two_chunks, halving_doubling_allreduce>},
-    {allreduce, "ring", build_allreduce<chunk_per_member, ring_reduce_scatter, ring_allgather>},
-    {allreduce, "direct", build_allreduce<chunk_per_member, direct_reduce_scatter, direct_allgather>},
+    {allreduce, "ring", build_allreduce<chunk_per_member, ring_allreduce>},
+    {allreduce, "direct", build_allreduce<chunk_per_member, direct_allreduce>},
     {allreduce, "star", build_allreduce<one_chunk, star_allreduce>},
+    {allreduce, "leaders", leaders_allreduce},
+    {allreduce, "striped", striped_allreduce},
+    {allreduce, "striped_halving", striped_halving_allreduce},
     {reduce, "binomial", build_reduce<one_chunk, binomial_reduce>},
     {reduce, "chain", build_reduce<one_chunk, chain_reduce>},
     {reduce, "scatter_gather", build_reduce<chunk_per_member, scatter_gather_reduce>},
     {reduce, "star", build_reduce<one_chunk, star_reduce>},
+    {reduce, "ordered_binomial", build_ordered_reduce<one_chunk>},
+    {reduce, "ordered_halving", build_ordered_reduce<power_of_two_chunks>},
+    {reduce, "leaders", leaders_reduce},
+    {reduce, "striped", striped_reduce},
     {reduce_scatter, "recursive_halving", build_in_blocks<halving_reduce_scatter>},
     {reduce_scatter, "ring", build_in_blocks<ring_reduce_scatter>},
     {reduce_scatter, "direct", build_in_blocks<direct_reduce_scatter>},
+    {reduce_scatter, "ordered_halving", build_in_blocks<ordered_reduce_scatter>},
+    {reduce_scatter, "leaders", leaders_reduce_scatter},
+    {reduce_scatter, "striped", striped_reduce_scatter},
     {allgather, "bruck", build_in_blocks<bruck_allgather>},
     {allgather, "ring", build_in_blocks<ring_allgather>},
     {allgather, "direct", build_in_blocks<direct_allgather>},
+    {allgather, "leaders", leaders_allgather},
+    {allgather, "striped", striped_allgather},
     {gather, "binomial", build_rooted_in_blocks<binomial_gather>},
     {gather, "star", build_rooted_in_blocks<star_gather>},
     {scatter, "binomial", build_rooted_in_blocks<binomial_scatter>},

@@ -1,0 +1,75 @@
+// Schedules in two levels: pieces inside each host, one between the hosts, and pieces inside again. Data crosses the
+// network once for a host, not once for a rank. Hosts may differ in size, and their ranks need not be adjacent. Here a
+// "host" is one of `Topology::groups`.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "collectives/algorithms/algorithms.hpp"
+#include "collectives/algorithms/group.hpp"
+
+namespace tutti::detail {
+
+// One member of each host speaks for it. That takes the fewest messages.
+Schedule leaders_barrier(const Role& role);
+Schedule leaders_broadcast(const Role& role);
+Schedule leaders_allreduce(const Role& role);
+Schedule leaders_reduce(const Role& role);
+Schedule leaders_reduce_scatter(const Role& role);
+Schedule leaders_allgather(const Role& role);
+
+// Each member of a host speaks for a share of the data, so all of them copy, fold and drive the network.
+Schedule striped_broadcast(const Role& role);
+Schedule striped_allreduce(const Role& role);
+Schedule striped_halving_allreduce(const Role& role);
+Schedule striped_reduce(const Role& role);
+Schedule striped_reduce_scatter(const Role& role);
+Schedule striped_allgather(const Role& role);
+
+/// The hosts of a set, as one member sees them.
+class Hosts {
+public:
+    struct Seat {
+        int host = 0;
+        int index = 0;  ///< Among the host's members.
+    };
+
+    explicit Hosts(const Role& role);
+    Hosts(const Hosts&) = delete;
+
+    /// Each host's ranks.
+    std::span<const std::vector<int>> all() const noexcept { return hosts_; }
+    int count() const noexcept { return static_cast<int>(hosts_.size()); }
+    int largest() const noexcept;
+
+    Seat me() const noexcept { return me_; }
+    Seat root() const noexcept { return root_; }
+
+    const std::vector<int>& my_ranks() const noexcept { return hosts_[me_.host]; }
+    Group local() const { return {my_ranks(), me_.index}; }
+
+    /// Whether this host's members do best to talk to one another directly, in one round.
+    bool is_close_knit() const noexcept { return crowded_ || my_ranks().size() <= 8; }
+
+    /// The member at `index_in(host)` of each host. This rank must be one of them.
+    template <class IndexIn>
+    Group across(IndexIn index_in) const {
+        std::vector<int> ranks(hosts_.size());
+        for (int host = 0; host < count(); ++host) ranks[host] = hosts_[host][index_in(host)];
+        return {std::move(ranks), me_.host};
+    }
+
+    int size_of(int host) const noexcept { return static_cast<int>(hosts_[host].size()); }
+
+private:
+    Seat seat_of(int rank) const noexcept;
+
+    std::vector<std::vector<int>> one_host_;
+    std::span<const std::vector<int>> hosts_;
+    Seat me_;
+    Seat root_;
+    bool crowded_;
+};
+
+}  // namespace tutti::detail
