@@ -42,6 +42,9 @@ struct Config {
     /// The network interfaces between hosts, with commas: "eth0,eth1". Lanes are spread over them, and all ranks must
     /// name as many. Default: the one that leads to the coordinator.
     std::optional<std::string> interface{};
+
+    /// The TCP ports that a job on several hosts may listen at, for a firewall: "50000-50100". Default: any.
+    std::optional<std::string> ports{};
 };
 
 }  // namespace tutti

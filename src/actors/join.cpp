@@ -9,6 +9,7 @@
 
 #include "actors/card.hpp"
 #include "base/text.hpp"
+#include "bootstrap/key.hpp"
 #include "transport/shm/loopback_transport.hpp"
 #include "transport/shm/shm_transport.hpp"
 
@@ -25,7 +26,8 @@ public:
     Meeting(Joined& joined, const Settings& settings)
         : joined_(joined),
           limit_(settings.startup_timeout),
-          nap_(std::min(settings.liveness / 8, milliseconds(1000))) {}
+          pulse_(settings.liveness / heartbeats_per_liveness),
+          nap_(std::min(pulse_, milliseconds(1000))) {}
 
     /// Sends this rank's offer, and returns everybody's.
     std::vector<std::string> trade(const Message& offer) {
@@ -35,8 +37,12 @@ public:
     }
 
     Descriptor await_memory(const Doorbell& doorbell, int giver) {
+        Clock::time_point next_beat;
         return await<Descriptor>(doorbell.descriptor(), fmt::format("shared memory from rank {}", giver), [&] {
-            joined_.coordinator->send(Heartbeat{});
+            if (Clock::now() >= next_beat) {
+                joined_.coordinator->send(Heartbeat{});
+                next_beat = Clock::now() + pulse_;
+            }
             Descriptor memory = doorbell.take_handed_over();
             return memory ? std::optional(std::move(memory)) : std::nullopt;
         });
@@ -81,6 +87,7 @@ private:
 
     Joined& joined_;
     milliseconds limit_;
+    milliseconds pulse_;
     milliseconds nap_;
     std::optional<std::vector<std::string>> offers_;
     std::optional<Gone> lost_;
@@ -157,7 +164,7 @@ Joined join(const Settings& settings, const Placement& placement) {
         joined.ranks.resize(1);
         return joined;
     }
-    joined.coordinator = std::make_unique<Connection>(placement.coordinator);
+    joined.coordinator = Connection::reach({placement.coordinator, given_key()}, settings.startup_timeout);
     Meeting meeting(joined, settings);
     Doorbell doorbell;
     const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout,

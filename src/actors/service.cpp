@@ -41,7 +41,8 @@ Service::Service(Baton& baton, Progress& progress, Link& link, Listener& listene
     link_poll_ = open_handle(uv_poll_init, uv_, this, link.descriptor());
     uv_poll_start(link_poll_.get(), UV_READABLE, calls<Service, &Service::on_link>);
     heartbeat_ = open_handle(uv_timer_init, uv_, this);
-    uv_timer_start(heartbeat_.get(), calls<Service, &Service::on_heartbeat>, 0, in_uv_units(liveness / 8));
+    uv_timer_start(heartbeat_.get(), calls<Service, &Service::on_heartbeat>, 0,
+                   in_uv_units(liveness / heartbeats_per_liveness));
 }
 
 void Service::start() {
@@ -135,16 +136,22 @@ void Service::watch_transports(bool watch) noexcept {
     }
 }
 
-void Service::on_heartbeat() noexcept { link_.send(Heartbeat{}); }
+void Service::on_heartbeat() noexcept {
+    link_.send(Heartbeat{});
+    on_link();  // a coordinator that is silent wakes nobody
+}
 
 void Service::on_link() noexcept {
     try {
-        while (const std::optional<Message> message = link_.receive()) {
+        std::optional<Message> message = link_.receive();
+        if (!message) return;
+        for (; message; message = link_.receive()) {
             const std::scoped_lock hold(baton_);
             listener_.on_message(*message);
         }
     } catch (const Error& error) {
         uv_poll_stop(link_poll_.get());
+        uv_timer_stop(heartbeat_.get());
         const std::scoped_lock hold(baton_);
         listener_.on_coordinator_lost(error);
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -25,6 +27,9 @@ public:
 private:
     int descriptor_ = -1;
 };
+
+/// The message for a process that has reached its limit on open files while `who` needs up to `missing` more.
+std::string descriptor_shortage(std::string_view who, std::size_t missing);
 
 /// Throws `Errc::system`: "cannot `action`: ", then what `errno` says.
 [[noreturn]] void throw_errno(std::string_view action);

@@ -27,6 +27,8 @@ concept Is = std::same_as<std::remove_const_t<T>, Plain>;
 auto fields(Is<CallRecord> auto& x) { return std::tie(x.sequence, x.digest, x.operation, x.name, x.fields, x.place); }
 auto fields(Is<SetRecord> auto& x) { return std::tie(x.set, x.members, x.begun, x.calls); }
 auto fields(Is<Fault> auto& x) { return std::tie(x.code, x.message, x.ranks); }
+auto fields(Is<Challenge> auto& x) { return std::tie(x.challenge); }
+auto fields(Is<Proof> auto& x) { return std::tie(x.challenge, x.proof); }
 auto fields(Is<Join> auto& x) { return std::tie(x.rank, x.size, x.liveness, x.startup_timeout, x.offer); }
 auto fields(Is<Offer> auto& x) { return std::tie(x.offer); }
 auto fields(Is<Heartbeat> auto&) { return std::tie(); }
@@ -178,14 +180,14 @@ std::optional<Message> Decoder::next() {
     if (const auto version = static_cast<std::uint8_t>(rest[magic.size()]); version != protocol_version) {
         throw Error(Errc::mismatch,
                     fmt::format("the other end speaks version {} of tutti's protocol, and this end version {}: use "
-                                "the `tutti` program that came with the library",
+                                "one release of tutti for the launcher and all ranks",
                                 version, protocol_version));
     }
     std::size_t length = 0;
     for (std::size_t byte = 0; byte < length_size; ++byte) {
         length |= std::size_t{static_cast<std::uint8_t>(rest[length_offset + byte])} << (8 * byte);
     }
-    expect(length <= largest_body);
+    expect(length <= limit_);
     if (rest.size() < header_size + length) return std::nullopt;
 
     consumed_ += header_size + length;

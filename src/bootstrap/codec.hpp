@@ -13,9 +13,12 @@
 namespace tutti::detail {
 
 /// Raise it with any change to messages.hpp.
-inline constexpr std::uint8_t protocol_version = 1;
+inline constexpr std::uint8_t protocol_version = 2;
 
 inline constexpr std::size_t largest_body = std::size_t{64} << 20;
+
+/// The limit until the other end has proved the key.
+inline constexpr std::size_t largest_unproven_body = 512;
 
 /// One frame. Throws `Errc::invalid_argument` if its body would exceed `largest_body`.
 std::string encode(const Message& message);
@@ -23,6 +26,9 @@ std::string encode(const Message& message);
 /// Finds the messages in a stream of bytes, however that is cut up.
 class Decoder {
 public:
+    explicit Decoder(std::size_t limit = largest_body) noexcept : limit_(limit) {}
+
+    void lift_limit() noexcept { limit_ = largest_body; }
     void append(std::string_view bytes);
 
     /// The next message, if all of it is here. Throws `Errc::mismatch` for another version of the protocol, and
@@ -30,6 +36,7 @@ public:
     std::optional<Message> next();
 
 private:
+    std::size_t limit_;  ///< Of a body.
     std::string bytes_;
     std::size_t consumed_ = 0;
 };

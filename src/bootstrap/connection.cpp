@@ -7,8 +7,11 @@
 #include <array>
 #include <cerrno>
 #include <deque>
+#include <thread>
 
+#include "base/text.hpp"
 #include "bootstrap/codec.hpp"
+#include "bootstrap/key.hpp"
 #include "bootstrap/socket.hpp"
 
 namespace tutti::detail {
@@ -17,8 +20,13 @@ using std::chrono::milliseconds;
 
 struct Connection::State {
     Descriptor socket{};
+    Directions directions{};
+    Handshake handshake{directions.key};
+    bool is_proven = false;
+    std::string withheld{};  ///< Until then.
     std::string unsent{};
-    Decoder decoder{};
+    Decoder decoder{largest_unproven_body};
+    int unanswered_heartbeats = 0;
     std::deque<Message> unread{};
     bool gone = false;
 
@@ -41,14 +49,55 @@ struct Connection::State {
         while (!gone) {
             const ssize_t count = ::recv(socket.get(), bytes.data(), bytes.size(), 0);
             if (count > 0) {
+                unanswered_heartbeats = 0;
                 decoder.append({bytes.data(), static_cast<std::size_t>(count)});
+                while (auto message = decoder.next()) take(std::move(*message));
             } else if (count < 0 && errno == EAGAIN) {
                 break;
             } else if (count == 0 || errno != EINTR) {
                 gone = true;
             }
         }
-        while (auto message = decoder.next()) unread.push_back(std::move(*message));
+    }
+
+    void take(Message message) {
+        if (!is_proven) return shake_hands(message);
+        if (!std::holds_alternative<Heartbeat>(message)) unread.push_back(std::move(message));
+    }
+
+    void shake_hands(const Message& message) {
+        const bool has_answered = !handshake.rank_challenge.empty();
+        if (const auto* challenge = std::get_if<Challenge>(&message); challenge != nullptr && !has_answered) {
+            handshake.coordinator_challenge = challenge->challenge;
+            handshake.rank_challenge = random_key();
+            unsent = encode(Proof{handshake.rank_challenge, handshake.proof(Handshake::Prover::rank)});
+            return;
+        }
+        if (const auto* refused = std::get_if<Refused>(&message)) {
+            throw Error(Errc::invalid_argument, fmt::format("it answered {}", quote(refused->fault.message)));
+        }
+        const auto* proof = std::get_if<Proof>(&message);
+        if (proof == nullptr || !has_answered || !handshake.is_proof(Handshake::Prover::coordinator, proof->proof)) {
+            throw Error(Errc::invalid_argument, "it does not know the job's key");
+        }
+        is_proven = true;
+        decoder.lift_limit();
+        unsent += std::exchange(withheld, {});
+    }
+
+    /// Reads and writes until `is_done()`, or returns false after `patience`.
+    bool exchange_until(const auto& is_done, milliseconds patience) {
+        const auto start = std::chrono::steady_clock::now();
+        while (!is_done()) {
+            read();
+            write();
+            if (is_done()) break;
+            throw_if_exhausted();
+            const auto waited = std::chrono::floor<milliseconds>(std::chrono::steady_clock::now() - start);
+            if (waited >= patience) return false;
+            wait(patience - waited);
+        }
+        return true;
     }
 
     /// Returns when there may be something to do, which can be sooner than `patience`.
@@ -60,41 +109,77 @@ struct Connection::State {
     }
 
     void throw_if_exhausted() const {
-        if (gone && unread.empty()) {
-            throw Error(Errc::peer_lost, "the coordinator is gone: `tutti run` has ended, or has dropped this rank");
+        const bool is_silent = unanswered_heartbeats > heartbeats_per_liveness && !directions.is_in_parent();
+        if (!unread.empty() || !(gone || is_silent)) return;
+        if (!is_proven) throw Error(Errc::peer_lost, "the connection was closed");
+        const char* const silence = "gave no sign of life within TUTTI_LIVENESS";
+        if (directions.is_in_rank_zero) {
+            throw Error(Errc::peer_lost,
+                        fmt::format("rank 0 {}, and the job cannot go on without the coordinator that it holds",
+                                    gone ? "has ended" : silence),
+                        {0});
         }
+        throw Error(Errc::peer_lost, fmt::format("the coordinator is gone: `tutti run` {}",
+                                                 gone ? "has ended, or has dropped this rank" : silence));
     }
 };
 
-Connection::Connection(const std::string& address) : state_(std::make_unique<State>()) {
-    state_->socket = connect_to(address);
+Connection::Connection(Descriptor socket, Directions directions)
+    : state_(new State{std::move(socket), std::move(directions)}) {
+    if (is_of_another_user(descriptor())) throw Error(Errc::invalid_argument, "it belongs to another user");
 }
 
 Connection::~Connection() = default;
 
+std::unique_ptr<Connection> Connection::reach(const Directions& directions, milliseconds patience) {
+    using namespace std::chrono_literals;
+    const std::vector<Address> addresses = Address::parse_list(directions.address, quote(directions.address));
+    const auto start = std::chrono::steady_clock::now();
+    const auto waited = [&] { return std::chrono::floor<milliseconds>(std::chrono::steady_clock::now() - start); };
+    std::string cause;
+    for (milliseconds pause = 5ms; waited() < patience || cause.empty(); pause = std::min(2 * pause, 500ms)) {
+        for (const Address& address : addresses) {
+            try {
+                const milliseconds left = std::max(patience - waited(), 100ms);
+                auto connection = std::make_unique<Connection>(connect_to(address, std::min(left, 3000ms)), directions);
+                State& state = *connection->state_;
+                if (state.exchange_until([&] { return state.is_proven; }, left)) return connection;
+                cause = "what listens there is silent";
+            } catch (const Error& error) {
+                cause = error.what();
+                if (error.code() == Errc::peer_lost && !directions.is_in_parent()) continue;
+                if (error.code() == Errc::peer_lost) {
+                    cause +=
+                        ": the `tutti run` that started this process has ended, or is in another network namespace";
+                }
+                throw Error(error.code(), fmt::format("cannot join the coordinator at {}: {}", address.text(), cause));
+            }
+        }
+        std::this_thread::sleep_for(pause);
+    }
+    throw Error(Errc::timeout,
+                fmt::format("cannot reach the coordinator at {} within {} ({}): {} has not started, or the address is "
+                            "wrong, or a firewall is in the way",
+                            directions.address, duration_text(patience), cause,
+                            directions.is_in_rank_zero ? "rank 0" : "its `tutti run`"),
+                directions.is_in_rank_zero ? std::vector{0} : std::vector<int>{});
+}
+
 void Connection::send(const Message& message) {
-    state_->unsent += encode(message);
+    if (std::holds_alternative<Heartbeat>(message)) ++state_->unanswered_heartbeats;
+    (state_->is_proven ? state_->unsent : state_->withheld) += encode(message);
     flush();
 }
 
 bool Connection::flush() {
+    if (!state_->is_proven) state_->read();
     state_->write();
     state_->throw_if_exhausted();
     return state_->unsent.empty();
 }
 
 std::optional<Message> Connection::receive(milliseconds patience) {
-    const auto start = std::chrono::steady_clock::now();
-    while (state_->unread.empty()) {
-        state_->write();
-        state_->read();
-        state_->throw_if_exhausted();
-        if (!state_->unread.empty()) break;
-
-        const auto waited = std::chrono::floor<milliseconds>(std::chrono::steady_clock::now() - start);
-        if (waited >= patience) return std::nullopt;
-        state_->wait(patience - waited);
-    }
+    if (!state_->exchange_until([&] { return !state_->unread.empty(); }, patience)) return std::nullopt;
     Message message = std::move(state_->unread.front());
     state_->unread.pop_front();
     return message;

@@ -5,21 +5,38 @@
 #include <optional>
 #include <string>
 
+#include "base/descriptor.hpp"
 #include "bootstrap/messages.hpp"
 
 namespace tutti::detail {
 
+/// How a rank gets to its coordinator.
+struct Directions {
+    std::string address{};  ///< As `Address::parse_list` takes it.
+    std::string key{};
+    bool is_in_rank_zero = false;  ///< Otherwise it is in `tutti run`.
+
+    /// The coordinator is in the launcher on this host, which starts before the ranks, and pauses and ends with them.
+    bool is_in_parent() const noexcept { return !is_in_rank_zero && address.starts_with('@'); }
+};
+
 /// A rank's end of its socket to the coordinator. It has no thread and no loop, and raises no SIGPIPE. One thread uses
 /// it at a time. Once the coordinator is gone, its calls throw `Errc::peer_lost`.
+///
+/// Messages wait in the queue until each end has proved the key to the other. If one does not, the calls throw.
 class Connection {
 public:
-    explicit Connection(const std::string& address);
+    Connection(Descriptor socket, Directions directions);
     ~Connection();
+
+    /// Returns a connection on which the key is proved. Tries again and again, since the coordinator may start later
+    /// than this rank, and throws `Errc::timeout` after `patience`.
+    static std::unique_ptr<Connection> reach(const Directions& directions, std::chrono::milliseconds patience);
 
     /// Queues `message`, and writes what the socket takes without waiting.
     void send(const Message& message);
 
-    /// Writes more of the queue without waiting. Returns true once it is empty.
+    /// Writes more of the queue without waiting. Returns true unless it waits for room in the socket.
     bool flush();
 
     /// The next message, if a whole one comes within `patience`. It flushes while it waits. Messages that the
@@ -33,5 +50,9 @@ private:
     struct State;
     std::unique_ptr<State> state_;
 };
+
+/// So many heartbeats are sent within the liveness limit. The coordinator answers each, and counts as gone when it has
+/// missed them all. Counting them, and not time, holds no pause of this process against it.
+inline constexpr int heartbeats_per_liveness = 8;
 
 }  // namespace tutti::detail

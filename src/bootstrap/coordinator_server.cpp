@@ -2,17 +2,18 @@
 
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <map>
 
 #include "base/log.hpp"
+#include "base/text.hpp"
 #include "bootstrap/codec.hpp"
 #include "bootstrap/coordinator/coordinator.hpp"
-#include "bootstrap/socket.hpp"
+#include "bootstrap/reception.hpp"
 
 namespace tutti::detail {
 
@@ -85,17 +86,30 @@ void send(const std::shared_ptr<Client>& client, const std::shared_ptr<const Fra
 class CoordinatorServer::State : public std::enable_shared_from_this<State> {
 public:
     State(asio::io_context& context, int size, SilenceHandler on_silent)
-        : coordinator_(size), on_silent_(std::move(on_silent)), listener_(context), retry_(context), timer_(context) {
-        Descriptor listener = listen_at(address_);
-        listener_.assign(listener.get());
-        std::ignore = listener.release();
+        : context_(context), size_(size), coordinator_(size), on_silent_(std::move(on_silent)), timer_(context) {}
+
+    void open(Venue venue, std::string key) {
+        constexpr std::size_t most_strangers = 64;
+        address_ = venue.address;
+        reception_ = Reception::open(context_, std::move(venue),
+                                     {.key = std::move(key),
+                                      .most_unproven = size_ + most_strangers,
+                                      .on_proven = [this](Descriptor socket) { welcome(std::move(socket)); },
+                                      .on_out_of_descriptors = [this] { report_shortage(); }});
     }
 
     const std::string& address() const { return address_; }
     const Blame& blame() const { return coordinator_.blame(); }
 
-    void await_clients() {
-        listener_.async_wait(Listener::wait_read, while_open([this] { accept(); }));
+    bool has_ranks() const {
+        return std::ranges::any_of(
+            clients_, [](const auto& entry) { return !entry.second->is_dismissed || !entry.second->unsent.empty(); });
+    }
+
+    void stop_admitting(const Fault& fault) {
+        reception_->close();
+        coordinator_.refuse_starts(fault);
+        apply_effects();
     }
 
     void process_ended(int rank, const std::string& reason) {
@@ -107,16 +121,12 @@ public:
 
     void close() {
         is_closed_ = true;
-        error_code ignored;
-        std::ignore = listener_.close(ignored);
+        reception_->close();
         for (const auto& [id, client] : std::exchange(clients_, {})) close_socket(*client);
-        retry_.cancel();
         timer_.cancel();
     }
 
 private:
-    using Listener = asio::posix::stream_descriptor;
-
     /// A completion handler that keeps this object alive, and runs `action` unless it was cancelled.
     std::function<void(error_code)> while_open(std::function<void()> action) {
         return [self = shared_from_this(), action = std::move(action)](error_code error) {
@@ -124,29 +134,22 @@ private:
         };
     }
 
-    // Not Asio's acceptor, whose sockets would leak into the processes that the launcher starts.
-    void accept() {
-        try {
-            while (Descriptor socket = accept_from(listener_.native_handle())) welcome(std::move(socket));
-            await_clients();
-        } catch (const std::runtime_error& error) {
-            if (!std::exchange(has_complained_, true)) log(error.what());
-            retry_.expires_after(std::chrono::milliseconds(100));
-            retry_.async_wait(while_open([this] { accept(); }));
-        }
+    void report_shortage() {
+        const std::size_t absent = size_ - std::min(clients_.size(), size_);
+        if (absent == 0 || std::exchange(has_complained_, true)) return;
+        const std::string message = descriptor_shortage(fmt::format("the coordinator of {} ranks", size_), absent);
+        log(message);
+        coordinator_.refuse_starts({Errc::system, "the job cannot start: " + message});
+        apply_effects();
     }
 
     void welcome(Descriptor socket) {
-        const auto client = std::make_shared<Client>(Client{next_id_++, Socket(listener_.get_executor())});
-        client->socket.assign({AF_UNIX, 0}, socket.get());
+        const auto client = std::make_shared<Client>(Client{next_id_++, Socket(context_)});
+        client->socket.assign({AF_UNSPEC, 0}, socket.get());
         std::ignore = socket.release();
         client->socket.non_blocking(true);
-        if (is_same_user(client->socket.native_handle())) {
-            clients_[client->id] = client;
-            await_bytes(client);
-        } else {
-            send(client, Frame::of(Refused{{Errc::system, "the job belongs to another user"}}));
-        }
+        clients_[client->id] = client;
+        await_bytes(client);
     }
 
     void await_bytes(const std::shared_ptr<Client>& client) {
@@ -178,7 +181,10 @@ private:
     void decode(const std::shared_ptr<Client>& client, std::string_view bytes) {
         client->decoder.append(bytes);
         try {
-            while (auto message = client->decoder.next()) coordinator_.receive(client->id, std::move(*message), now());
+            while (auto message = client->decoder.next()) {
+                if (std::holds_alternative<Heartbeat>(*message)) send(client, Frame::of(*message));
+                coordinator_.receive(client->id, std::move(*message), now());
+            }
         } catch (const Error& error) {
             send(client, Frame::of(Refused{{error.code(), std::string("at the coordinator: ") + error.what()}}));
             coordinator_.disconnect(client->id, now());
@@ -213,11 +219,12 @@ private:
         }));
     }
 
+    asio::io_context& context_;
+    std::size_t size_;
     Coordinator coordinator_;
     SilenceHandler on_silent_;
-    std::string address_ = random_address();
-    Listener listener_;
-    asio::steady_timer retry_;
+    std::string address_;
+    std::shared_ptr<Reception> reception_;
     asio::steady_timer timer_;
     std::optional<CoordinatorTime> next_tick_;
     std::map<ClientId, std::shared_ptr<Client>> clients_;
@@ -226,9 +233,10 @@ private:
     bool is_closed_ = false;
 };
 
-CoordinatorServer::CoordinatorServer(boost::asio::io_context& context, int size, SilenceHandler on_silent)
+CoordinatorServer::CoordinatorServer(boost::asio::io_context& context, int size, Venue venue, std::string key,
+                                     SilenceHandler on_silent)
     : state_(std::make_shared<State>(context, size, std::move(on_silent))) {
-    state_->await_clients();
+    state_->open(std::move(venue), std::move(key));
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer has no way to fail
@@ -241,6 +249,10 @@ void CoordinatorServer::process_ended(int rank, const std::string& reason) { sta
 const std::vector<int>& CoordinatorServer::suspects() const { return state_->blame().suspects(); }
 
 std::optional<Fault> CoordinatorServer::first_fault() const { return state_->blame().first_fault(); }
+
+void CoordinatorServer::stop_admitting(const Fault& fault) { state_->stop_admitting(fault); }
+
+bool CoordinatorServer::has_ranks() const { return state_->has_ranks(); }
 
 void CoordinatorServer::close() { state_->close(); }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bootstrap/messages.hpp"
+#include "bootstrap/venue.hpp"
 
 namespace boost::asio {
 class io_context;  // NOLINT(readability-identifier-naming): Boost's name
@@ -14,14 +15,18 @@ class io_context;  // NOLINT(readability-identifier-naming): Boost's name
 
 namespace tutti::detail {
 
-/// Serves the coordinator of one job on an abstract Unix socket with a random name, to processes of this user only.
+/// Serves the coordinator of one job to the ranks that prove its key; on a Unix socket, only to those of this user.
 /// Use it from the one thread that runs `context`, which must outlive it and has work until `close()`.
 class CoordinatorServer {
 public:
     /// Is told that `rank` was declared lost for its silence. `reason` follows "rank 3 ".
     using SilenceHandler = std::function<void(int rank, std::string reason)>;
 
-    CoordinatorServer(boost::asio::io_context& context, int size, SilenceHandler on_silent);
+    /// On one host: `Venue::at(Address::random())` and `given_key()`. On several: `Venue::on_network(...)` or
+    /// `Venue::at(address)`, and a `random_key()` or the user's. Ranks need `address()` in TUTTI_COORDINATOR, the key
+    /// in TUTTI_KEY, and TUTTI_LAUNCHED=1, without which rank 0 starts a coordinator of its own.
+    CoordinatorServer(boost::asio::io_context& context, int size, Venue venue, std::string key,
+                      SilenceHandler on_silent);
     CoordinatorServer(const CoordinatorServer&) = delete;
     CoordinatorServer& operator=(const CoordinatorServer&) = delete;
     ~CoordinatorServer();
@@ -38,6 +43,12 @@ public:
 
     /// The first failure that a rank reported or the coordinator found.
     std::optional<Fault> first_fault() const;
+
+    /// Takes no more connections, and refuses with `fault` the ranks that wait for others to join.
+    void stop_admitting(const Fault& fault);
+
+    /// Whether a rank is connected that has not been sent its last message.
+    bool has_ranks() const;
 
     /// Drops all connections and takes no more. The calls above still work.
     void close();

@@ -15,6 +15,7 @@
 #include <string_view>
 
 #include "base/text.hpp"
+#include "bootstrap/key.hpp"
 #include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
@@ -26,8 +27,8 @@ constexpr const char* size_variable = "TUTTI_SIZE";
 constexpr const char* local_rank_variable = "TUTTI_LOCAL_RANK";
 constexpr const char* coordinator_variable = "TUTTI_COORDINATOR";
 constexpr const char* virtual_host_variable = "TUTTI_VIRTUAL_HOST";
-constexpr std::array launcher_variables{rank_variable, size_variable, local_rank_variable, coordinator_variable,
-                                        virtual_host_variable};
+constexpr std::array launcher_variables{rank_variable,        size_variable,         local_rank_variable,
+                                        coordinator_variable, virtual_host_variable, "TUTTI_LAUNCHED"};
 
 /// The value of a variable that the launcher always sets, given that it has set `witness`.
 std::string_view required(const char* variable, const char* witness) {
@@ -67,6 +68,7 @@ std::size_t edit_distance(std::string_view name, std::string_view known) {
 std::vector<std::string> unknown_variable_warnings() {
     constexpr std::size_t likely_slip = 3;
     std::vector<std::string> known(launcher_variables.begin(), launcher_variables.end());
+    known.emplace_back(key_variable);
     std::ranges::copy(setting_variables(), std::back_inserter(known));
 
     std::vector<std::string> warnings;

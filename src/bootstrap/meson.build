@@ -1,9 +1,11 @@
 boost = dependency('boost', version: '>=1.81', include_type: 'system')
+sodium = dependency('libsodium', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
 
 bootstrap_library = static_library(
   'bootstrap',
   files(
+    'address.cpp',
     'codec.cpp',
     'connection.cpp',
     'coordinator/coordinator.cpp',
@@ -15,10 +17,14 @@ bootstrap_library = static_library(
     'coordinator/roster.cpp',
     'coordinator_server.cpp',
     'environment.cpp',
+    'key.cpp',
+    'network.cpp',
+    'reception.cpp',
     'settings.cpp',
     'socket.cpp',
+    'venue.cpp',
   ),
-  dependencies: [base, algorithms, boost, json],
+  dependencies: [base, algorithms, boost, json, sodium],
   kwargs: cold,
 )
 bootstrap = declare_dependency(link_with: bootstrap_library, dependencies: base)

@@ -39,9 +39,22 @@ struct Fault {
     std::vector<int> ranks{};
 };
 
+// Before all else.
+
+/// The coordinator's first message. The answer is `Proof`.
+struct Challenge {
+    std::string challenge{};
+};
+
+/// A rank's is answered by the coordinator's own, which has no challenge, or by `Refused`.
+struct Proof {
+    std::string challenge{};
+    std::string proof{};
+};
+
 // From a rank to the coordinator.
 
-/// The first message. The answer is `Offers` of all ranks' `offer`, or `Refused`.
+/// The first message after the proofs. The answer is `Offers` of all ranks' `offer`, or `Refused`.
 struct Join {
     int rank = 0;
     int size = 0;
@@ -55,7 +68,7 @@ struct Offer {
     std::string offer{};
 };
 
-/// Sent several times within each `Join::liveness`, from the last `Offers` on.
+/// Sent several times within each `Join::liveness`, from the last `Offers` on. The coordinator echoes it.
 struct Heartbeat {};
 
 /// A collective has waited long. The answer is `Absent`, or `Failed` if the members disagree.
@@ -124,6 +137,6 @@ struct Gone {
 struct Farewell {};
 
 using Message = std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, Failed, Offers, Refused, Inquire, Absent,
-                             Gone, Farewell>;
+                             Gone, Farewell, Challenge, Proof>;
 
 }  // namespace tutti::detail

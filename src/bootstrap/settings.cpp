@@ -12,6 +12,7 @@
 #include <tuple>
 
 #include "base/text.hpp"
+#include "bootstrap/address.hpp"
 #include "collectives/algorithms/algorithms.hpp"
 
 namespace tutti::detail {
@@ -128,6 +129,22 @@ struct Interfaces {
     static std::string text(std::string_view value) { return quote(value); }
 };
 
+/// "first-last", or one port.
+struct PortRange {
+    using Value = std::string;
+
+    static Ports parse(std::string_view text, std::string_view subject) {
+        const std::size_t dash = text.find('-');
+        const auto first = parse_port(trim(text.substr(0, dash)));
+        const auto last = dash == std::string_view::npos ? first : parse_port(trim(text.substr(dash + 1)));
+        if (first && last && *first <= *last) return {*first, *last};
+        reject(subject, "is not a range of ports from 1 to 65535, such as 50000-50100");
+    }
+
+    static Ports check(std::string_view value, std::string_view subject) { return parse(value, subject); }
+    static std::string text(std::string_view value) { return quote(value); }
+};
+
 template <class Kind, class Result = typename Kind::Value>
 struct Setting {
     std::string_view name;
@@ -161,6 +178,7 @@ constexpr std::tuple all_settings{
     Setting<Number, std::optional<int>>{"group_size", {1 << 20}, &Config::group_size, &Settings::group_size},
     Setting<Switch>{"reproducible", {}, &Config::reproducible, &Settings::reproducible},
     Setting<Interfaces, std::vector<std::string>>{"interface", {}, &Config::interface, &Settings::interfaces},
+    Setting<PortRange, Ports>{"ports", {}, &Config::ports, &Settings::ports},
 };
 
 void for_each_setting(const auto& visit) {

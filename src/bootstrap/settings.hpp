@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/ports.hpp"
+
 namespace tutti::detail {
 
 inline constexpr int most_lanes = 16;
@@ -25,6 +27,7 @@ struct Settings {
     std::optional<int> group_size;
     bool reproducible = false;
     std::vector<std::string> interfaces;
+    Ports ports;
 };
 
 /// Takes each setting from `config`, or else from its variable. Throws `Errc::invalid_argument` for a bad value.

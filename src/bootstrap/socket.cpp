@@ -2,95 +2,86 @@
 
 #include <tutti/error.hpp>
 
-#include <fcntl.h>
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
-#include <cstddef>
-#include <cstdint>
 #include <system_error>
-
-#include "base/text.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
-class Endpoint {
-public:
-    explicit Endpoint(const std::string& address) : size_(offsetof(sockaddr_un, sun_path) + address.size()) {
-        if (!address.starts_with('@') || address.size() < 2 || address.size() > sizeof name_.sun_path) {
-            throw Error(Errc::invalid_argument,
-                        fmt::format("{} is not the address of a coordinator: leave it to `tutti run` to set "
-                                    "TUTTI_COORDINATOR",
-                                    quote(address)));
-        }
-        name_.sun_family = AF_UNIX;
-        address.copy(&name_.sun_path[1], address.size() - 1, 1);
+/// Empty if the system lacks the endpoint's family.
+Descriptor open_socket(const Endpoint& endpoint) {
+    Descriptor socket(::socket(endpoint.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (!socket && errno != EAFNOSUPPORT) throw_errno("open a socket");
+    return socket;
+}
+
+void set_option(const Descriptor& socket, int level, int option, int value) {
+    checked(::setsockopt(socket.get(), level, option, &value, sizeof value), "set up a socket");
+}
+
+/// Returns the cause of a failure, or 0.
+int establish(const Descriptor& socket, const Endpoint& endpoint, std::chrono::milliseconds patience) {
+    if (endpoint.family() != AF_UNIX) {
+        set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+        set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);  // its port may be the one that the coordinator will want
     }
+    if (::connect(socket.get(), endpoint.name(), endpoint.size()) == 0) return 0;
+    if (errno != EINPROGRESS) return errno;
 
-    Descriptor open_socket(int flags) const {
-        return Descriptor(checked(::socket(name_.sun_family, SOCK_STREAM | SOCK_CLOEXEC | flags, 0), "open a socket"));
+    pollfd request{socket.get(), POLLOUT, 0};
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    while (::poll(&request, 1, static_cast<int>(patience.count())) <= 0) {
+        patience = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+        if (patience.count() <= 0) return ETIMEDOUT;
     }
-
-    const sockaddr* name() const { return reinterpret_cast<const sockaddr*>(&name_); }
-    socklen_t size() const { return static_cast<socklen_t>(size_); }
-
-private:
-    sockaddr_un name_{};
-    std::size_t size_;
-};
+    int cause = 0;
+    socklen_t size = sizeof cause;
+    checked(::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &cause, &size), "connect a socket");
+    // Where nothing listens, a socket that happens to get the very port that it calls is connected to itself.
+    const Endpoint own = Endpoint::near_end(socket.get());
+    return cause == 0 && own.port() == endpoint.port() && own.host() == endpoint.host() ? ECONNREFUSED : cause;
+}
 
 }  // namespace
 
-std::string random_address() {
-    std::array<std::uint8_t, 16> bytes{};
-    checked(::getentropy(bytes.data(), bytes.size()), "draw a random address");
-    return fmt::format("@tutti-{:02x}", fmt::join(bytes, ""));
-}
-
-Descriptor listen_at(const std::string& address) {
-    const Endpoint endpoint(address);
-    Descriptor listener = endpoint.open_socket(SOCK_NONBLOCK);
-    checked(::bind(listener.get(), endpoint.name(), endpoint.size()), "bind the coordinator's socket");
-    checked(::listen(listener.get(), SOMAXCONN), "listen for ranks");
+Descriptor listen_at(const Endpoint& endpoint) {
+    Descriptor listener = open_socket(endpoint);
+    if (!listener) return {};
+    if (endpoint.family() == AF_INET6) set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    if (endpoint.family() != AF_UNIX) {
+        set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);  // the last job's connections linger
+        set_option(listener, IPPROTO_TCP, TCP_NODELAY, 1);  // accepted sockets inherit it
+    }
+    if (::bind(listener.get(), endpoint.name(), endpoint.size()) < 0 || ::listen(listener.get(), SOMAXCONN) < 0)
+        return {};
     return listener;
 }
 
 Descriptor accept_from(int listener) {
-    Descriptor socket(::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    if (!socket && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
-        throw_errno("accept a rank's connection");
-    return socket;
+    return Descriptor(::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
-Descriptor connect_to(const std::string& address) {
-    const Endpoint endpoint(address);
-    Descriptor socket = endpoint.open_socket(0);
-
-    // Connecting waits only while the listener's backlog is full, and a Unix socket cannot be polled for the end of
-    // that.
-    const timeval patience{.tv_sec = 60, .tv_usec = 0};
-    checked(::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience), "set a socket's timeout");
-    while (::connect(socket.get(), endpoint.name(), endpoint.size()) < 0) {
-        const int error = errno;
-        if (error == EINTR) continue;
-        throw Error(Errc::peer_lost,
-                    fmt::format("cannot reach the coordinator at {} ({}): the `tutti run` that started this process "
-                                "has ended, or is in another network namespace",
-                                quote(address), std::generic_category().message(error)));
+Descriptor connect_to(const Address& address, std::chrono::milliseconds patience) {
+    int cause = 0;
+    for (const Endpoint& endpoint : Endpoint::resolve(address)) {
+        Descriptor socket = open_socket(endpoint);
+        cause = socket ? establish(socket, endpoint, patience) : EAFNOSUPPORT;
+        if (cause == 0) return socket;
     }
-    checked(::fcntl(socket.get(), F_SETFL, O_NONBLOCK), "make a socket non-blocking");
-    return socket;
+    throw Error(Errc::peer_lost, std::generic_category().message(cause));
 }
 
-bool is_same_user(int socket) {
+bool is_of_another_user(int socket) {
+    if (Endpoint::near_end(socket).family() != AF_UNIX) return false;
     ucred peer{};
     socklen_t size = sizeof peer;
-    return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == ::geteuid();
+    return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != ::geteuid();
 }
 
 }  // namespace tutti::detail

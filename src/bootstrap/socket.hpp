@@ -1,25 +1,23 @@
-// The coordinator's address, and sockets to it. An address is "@name": an abstract Unix socket, which takes no network
-// port and leaves nothing in the file system. All descriptors here are non-blocking and close-on-exec.
+// Stream sockets between ranks and the coordinator. All are non-blocking and close-on-exec.
 #pragma once
 
-#include <string>
+#include <chrono>
 
 #include "base/descriptor.hpp"
+#include "bootstrap/network.hpp"
 
 namespace tutti::detail {
 
-/// An address that no other job has.
-std::string random_address();
+/// An empty descriptor, with the cause in `errno`, if the address cannot be had.
+Descriptor listen_at(const Endpoint& endpoint);
 
-Descriptor listen_at(const std::string& address);
-
-/// The next connection that waits at `listener`, or an empty descriptor if none does.
+/// The next connection that waits at `listener`, or an empty descriptor, with the cause in `errno`.
 Descriptor accept_from(int listener);
 
-/// Throws `Errc::invalid_argument` for a malformed address, and `Errc::peer_lost` if nothing listens there.
-Descriptor connect_to(const std::string& address);
+/// Gives each way to `address` its own `patience`. Throws `Errc::peer_lost` with the bare cause if nothing answers.
+Descriptor connect_to(const Address& address, std::chrono::milliseconds patience);
 
-/// Whether the other end belongs to the user who runs this process. An abstract socket has no permissions of its own.
-bool is_same_user(int socket);
+/// Whether this is a Unix socket whose other end another user has. An abstract one has no permissions of its own.
+bool is_of_another_user(int socket);
 
 }  // namespace tutti::detail

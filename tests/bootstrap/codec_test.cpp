@@ -29,7 +29,9 @@ std::vector<Message> samples() {
             Inquire{1, 2, 3, true},
             Absent{1, 2, {3}},
             Gone{1, true, odd, {{largest, 2}}},
-            Farewell{}};
+            Farewell{},
+            Challenge{odd},
+            Proof{odd, odd}};
 }
 
 Message decode(std::string_view frame) {

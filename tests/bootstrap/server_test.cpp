@@ -1,64 +1,20 @@
 #include <fcntl.h>
-#include <unistd.h>
-#include <boost/asio/io_context.hpp>
 
-#include "bootstrap/checks.hpp"
-#include "bootstrap/codec.hpp"
-#include "bootstrap/connection.hpp"
-#include "bootstrap/coordinator_server.hpp"
-#include "bootstrap/socket.hpp"
+#include "bootstrap/served_job.hpp"
 
-using namespace std::chrono_literals;
 using namespace tutti;
 using namespace tutti::detail;
 
-namespace {
-
-/// A server for two ranks, which runs on the test's thread whenever a rank waits.
-struct Job {
-    boost::asio::io_context context;
-    Ranks silent;
-    CoordinatorServer server{context, 2, [this](int rank, const std::string&) { silent.push_back(rank); }};
-    std::unique_ptr<Connection> zero;
-    std::unique_ptr<Connection> one;
-
-    std::unique_ptr<Connection> join(int rank, std::chrono::milliseconds liveness = 1h,
-                                     const std::string& offer = "") const {
-        auto connection = std::make_unique<Connection>(server.address());
-        connection->send(Join{rank, 2, liveness, 1h, offer});
-        return connection;
-    }
-
-    void start(std::chrono::milliseconds liveness_of_one = 1h) {
-        zero = join(0);
-        one = join(1, liveness_of_one);
-        take<Offers>(*zero);
-        take<Offers>(*one);
-    }
-
-    template <class Expected>
-    Expected take(Connection& connection) {
-        for (const auto end = std::chrono::steady_clock::now() + 20s; std::chrono::steady_clock::now() < end;) {
-            if (auto message = connection.receive()) return std::get<Expected>(std::move(*message));
-            context.run_one_for(1ms);
-        }
-        throw std::logic_error("no message came");
-    }
-};
-
-}  // namespace
-
-TEST_CASE_FIXTURE(Job, "offers larger than a socket's buffer arrive whole") {
+TEST_CASE_FIXTURE(ServedJob, "offers larger than a socket's buffer arrive whole") {
     const std::string large(1 << 20, '\xfe');
     zero = join(0, 1h, "small");
     one = join(1, 1h, large);
-    CHECK_FALSE(one->flush());
     for (Connection* connection : {one.get(), zero.get()}) {
         CHECK(take<Offers>(*connection).offers == std::vector<std::string>{"small", large});
     }
 }
 
-TEST_CASE_FIXTURE(Job, "ranks join again and again, whether they left or dropped out") {
+TEST_CASE_FIXTURE(ServedJob, "ranks join again and again, whether they left or dropped out") {
     for (int generation = 0; generation < 100; ++generation) {
         start();
         one->send(Leave{});
@@ -68,14 +24,14 @@ TEST_CASE_FIXTURE(Job, "ranks join again and again, whether they left or dropped
     }
 }
 
-TEST_CASE_FIXTURE(Job, "a closed connection is a lost rank") {
+TEST_CASE_FIXTURE(ServedJob, "a closed connection is a lost rank") {
     start();
     one.reset();
     CHECK_FALSE(take<Gone>(*zero).left);
     CHECK(server.suspects() == Ranks{1});
 }
 
-TEST_CASE_FIXTURE(Job, "what a rank said before its process ended is heard first") {
+TEST_CASE_FIXTURE(ServedJob, "what a rank said before its process ended is heard first") {
     start();
     one->send(Failed{7, {0, 1}, 0, {Errc::aborted, "last words"}});
     one.reset();
@@ -85,7 +41,7 @@ TEST_CASE_FIXTURE(Job, "what a rank said before its process ended is heard first
     CHECK(server.first_fault().value_or(Fault{}).message == "last words");
 }
 
-TEST_CASE_FIXTURE(Job, "a silent rank is reported to the launcher, and learns why when it wakes") {
+TEST_CASE_FIXTURE(ServedJob, "a silent rank is reported to the launcher, and learns why when it wakes") {
     start(100ms);
     one->send(Heartbeat{});
     CHECK(take<Gone>(*zero).rank == 1);
@@ -94,29 +50,7 @@ TEST_CASE_FIXTURE(Job, "a silent rank is reported to the launcher, and learns wh
     CHECK(has(take<Refused>(*one).fault.message, "no sign of life"));
 }
 
-TEST_CASE_FIXTURE(Job, "a stray connection is turned away, and the job goes on") {
-    start();
-    std::string bytes = encode(Join{0, 2, 1h, 1h});
-    Errc expected = Errc::invalid_argument;
-    SUBCASE("a duplicate rank") {}
-    SUBCASE("another version") {
-        bytes[3] = 99;
-        expected = Errc::mismatch;
-    }
-    SUBCASE("another protocol") {
-        bytes = "hello\n";
-        expected = Errc::system;
-    }
-    Connection stray(server.address());
-    REQUIRE(::write(stray.descriptor(), bytes.data(), bytes.size()) == std::ssize(bytes));
-    CHECK(take<Refused>(stray).fault.code == expected);
-    CHECK(error_of([&] { stray.receive(20s); }).code() == Errc::peer_lost);
-
-    zero->send(Leave{});
-    CHECK(take<Gone>(*one).left);
-}
-
-TEST_CASE_FIXTURE(Job, "a rank gets the coordinator's last messages, and then an error") {
+TEST_CASE_FIXTURE(ServedJob, "a rank gets the coordinator's last messages, and then an error") {
     start();
     server.process_ended(1, "exited with status 3");
     server.close();
@@ -129,7 +63,7 @@ TEST_CASE_FIXTURE(Job, "a rank gets the coordinator's last messages, and then an
     CHECK(context.stopped());
 }
 
-TEST_CASE_FIXTURE(Job, "receive waits as long as it is told to") {
+TEST_CASE_FIXTURE(ServedJob, "receive waits as long as it is told to") {
     zero = join(0);
     const auto before = std::chrono::steady_clock::now();
     CHECK_FALSE(zero->receive(20ms));
@@ -137,20 +71,45 @@ TEST_CASE_FIXTURE(Job, "receive waits as long as it is told to") {
 }
 
 TEST_CASE("each job has its own address, and no program inherits its sockets") {
-    const std::string address = random_address();
-    CHECK(address != random_address());
-    const Descriptor listener = listen_at(address);
-    const Descriptor near = connect_to(address);
-    const Descriptor far = accept_from(listener.get());
-    CHECK(is_same_user(far.get()));
-    for (const int socket : {listener.get(), near.get(), far.get()}) {
+    const Address address = Address::random();
+    CHECK(address.text() != Address::random().text());
+    const Venue venue = Venue::at(address);
+    const Descriptor near = connect_to(address, 20s);
+    const Descriptor far = accept_from(venue.listeners.at(0).get());
+    CHECK_FALSE(is_of_another_user(far.get()));
+    for (const int socket : {venue.listeners[0].get(), near.get(), far.get()}) {
         CHECK((::fcntl(socket, F_GETFD) & FD_CLOEXEC) != 0);
         CHECK((::fcntl(socket, F_GETFL) & O_NONBLOCK) != 0);
     }
 }
 
-TEST_CASE("a malformed address is refused") {
-    for (const std::string& address : {std::string(), std::string("@"), std::string("job"), std::string(200, '@')}) {
-        CHECK(error_of([&] { connect_to(address); }).code() == Errc::invalid_argument);
+TEST_CASE("ranks meet over IPv4 and IPv6") {
+    const std::uint16_t port = Venue::on_network({}, {"lo"}).port;
+    for (const char* host : {"127.0.0.1", "::1", "localhost"}) {
+        if (host == std::string_view("::1") && !interface_with(*Endpoint::from_number(host))) continue;
+        ServedJob job(Venue::at({host, port}));
+        job.start();
+        job.one->send(Leave{});
+        CHECK(job.take<Gone>(*job.zero).left);
     }
+}
+
+TEST_CASE("the coordinator takes the first free port of a range, or says that there is none") {
+    const Venue taken = Venue::on_network({}, {"lo"});
+    CHECK(taken.address.starts_with("127.0.0.1:" + std::to_string(taken.port)));
+    CHECK(Venue::on_network({taken.port, 65535}, {"lo"}).port > taken.port);
+    CHECK(has(error_of([&] { Venue::on_network({taken.port, taken.port}, {"lo"}); }).what(), "TUTTI_PORTS"));
+    CHECK(has(error_of([&] { Venue::at({"127.0.0.1", taken.port}); }).what(), "Address already in use"));
+}
+
+TEST_CASE("an address is read as it is written, and a malformed one is refused") {
+    for (const char* text : {"@job", "node-0.pods_1:1", "127.0.0.1:65535", "[::1]:80", "[fe80::1%eth0]:80"}) {
+        CHECK(Address::parse(text, "").text() == text);
+    }
+    CHECK(Address::parse_list("a:1,[::1]:2", "").at(1).host == "::1");
+    for (const char* text : {"", "@", "job", "job:", ":80", "job:0", "job:65536", "job:8o", "::1:80", "[::1]", "[]:80",
+                             "a b:80", "a:1,", "tcp://a:1"}) {
+        CHECK(error_of([&] { Address::parse_list(text, ""); }).code() == Errc::invalid_argument);
+    }
+    CHECK(error_of([&] { Address::parse(std::string(200, '@'), ""); }).code() == Errc::invalid_argument);
 }

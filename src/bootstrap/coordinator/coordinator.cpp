@@ -46,6 +46,12 @@ void Coordinator::process_ended(int rank, const std::string& reason, Coordinator
     settle();
 }
 
+void Coordinator::refuse_starts(const Fault& fault) {
+    refusal_ = fault;
+    for (auto& [number, generation] : generations_) generation.refuse_start(fault);
+    settle();
+}
+
 void Coordinator::tick(CoordinatorTime now) {
     advance_clock(now);
     for (auto& [number, generation] : generations_) generation.tick(clock_);
@@ -81,8 +87,8 @@ void Coordinator::consider(ClientId client, Join join) {
     const auto size = static_cast<int>(ranks_.size());
     if (join.size != size || join.rank < 0 || join.rank >= size) {
         refuse(client, {Errc::invalid_argument,
-                        fmt::format("cannot join as rank {} of {}, since the job has {} ranks: leave TUTTI_RANK and "
-                                    "TUTTI_SIZE as `tutti run` sets them",
+                        fmt::format("cannot join as rank {} of {}, since the job has {} ranks: all must be given the "
+                                    "same size, and ranks below it",
                                     join.rank, join.size, size)});
     } else {
         claims_.push_back({client, std::move(join), clock_ + claim_patience});
@@ -92,7 +98,9 @@ void Coordinator::consider(ClientId client, Join join) {
 void Coordinator::settle_claims() {
     for (Claim& claim : std::exchange(claims_, {})) {
         const int rank = claim.join.rank;
-        if (const auto& end = ranks_[rank].end) {
+        if (refusal_) {
+            refuse(claim.client, *refusal_);
+        } else if (const auto& end = ranks_[rank].end) {
             refuse(claim.client,
                    {Errc::peer_lost, fmt::format("cannot join as rank {}, whose process {}", rank, *end), {rank}});
         } else if (!client_of(rank)) {
@@ -101,8 +109,8 @@ void Coordinator::settle_claims() {
             claims_.push_back(std::move(claim));
         } else {
             refuse(claim.client, {Errc::invalid_argument,
-                                  fmt::format("rank {} is in the job already: a rank has one Runtime at a time, and "
-                                              "a process that it starts inherits its TUTTI_* variables",
+                                  fmt::format("rank {} is in the job already: two processes were given that rank, or "
+                                              "one inherited the variables of the rank that started it",
                                               rank),
                                   {rank}});
         }

@@ -33,6 +33,9 @@ public:
     /// `reason` follows "rank 3 ".
     void process_ended(int rank, const std::string& reason, CoordinatorTime now);
 
+    /// Turns away the ranks that wait for others to join, and all that come later.
+    void refuse_starts(const Fault& fault);
+
     void tick(CoordinatorTime now);
 
     /// It may change with each event. Empty while nothing depends on time.
@@ -80,6 +83,7 @@ private:
     std::vector<int> ended_;                          ///< In the order in which their processes ended.
     std::map<ClientId, std::optional<int>> clients_;  ///< With the rank that each was admitted as.
     std::vector<Claim> claims_;
+    std::optional<Fault> refusal_;
     std::map<std::uint64_t, Generation> generations_;
 
     CoordinatorTime last_event_{};

@@ -47,9 +47,13 @@ void Generation::lose(int rank, const std::string& reason, CoordinatorTime now) 
     if (has_started_) {
         roster_.send_to_all(Gone{.rank = rank, .reason = reason});
         inquiries_.gone(rank, now);
-    } else if (!refusal_) {
-        refuse_all({Errc::peer_lost, fmt::format("the job cannot start: rank {} {}", rank, reason), {rank}});
+    } else {
+        refuse_start({Errc::peer_lost, fmt::format("the job cannot start: rank {} {}", rank, reason), {rank}});
     }
+}
+
+void Generation::refuse_start(Fault fault) {
+    if (!has_started_ && !refusal_) refuse_all(std::move(fault));
 }
 
 void Generation::tick(CoordinatorTime now) {

@@ -28,6 +28,9 @@ public:
     /// Does nothing if `rank` is gone already. `reason` follows "rank 3 ".
     void lose(int rank, const std::string& reason, CoordinatorTime now);
 
+    /// Does nothing once the rendezvous has succeeded or failed.
+    void refuse_start(Fault fault);
+
     void tick(CoordinatorTime now);
 
     /// How often `tick` is due: a small part of the shortest time limit.

@@ -66,6 +66,7 @@ std::vector<std::string> environment_for(const Seat& seat, int size, const std::
     set("TUTTI_SIZE", size);
     set("TUTTI_LOCAL_RANK", seat.local_rank);
     set("TUTTI_COORDINATOR", coordinator);
+    set("TUTTI_LAUNCHED", 1);
     if (seat.virtual_host) {
         set("TUTTI_VIRTUAL_HOST", *seat.virtual_host);
         set("UCX_NET_DEVICES", "lo");

@@ -15,6 +15,7 @@
 
 #include "base/log.hpp"
 #include "bootstrap/coordinator_server.hpp"
+#include "bootstrap/key.hpp"
 #include "bootstrap/launcher/descendants.hpp"
 #include "bootstrap/launcher/output.hpp"
 #include "bootstrap/launcher/shutdown.hpp"
@@ -39,7 +40,7 @@ public:
           front_(loop_, front.release()),
           output_(loop_, job.tag_output),
           shutdown_(*this, job.size, job.grace),
-          coordinator_(loop_, job.size,
+          coordinator_(loop_, job.size, Venue::at(Address::random()), given_key(),
                        [this](int rank, std::string reason) { shutdown_.rank_fell_silent(rank, std::move(reason)); }) {
         // Schedulers signal every process of a job, this one included.
         for (const int signal : ending_signals()) signals_.add(signal);

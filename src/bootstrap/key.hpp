@@ -1,0 +1,32 @@
+// The job's key, and how the two ends of a connection show that they know it without sending it.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace tutti::detail {
+
+inline constexpr const char* key_variable = "TUTTI_KEY";
+
+/// 128 random bits as 32 hexadecimal digits: a key, a challenge, or a name that no other job has.
+std::string random_key();
+
+/// The value of `key_variable`, or nothing.
+std::string given_key();
+
+/// 32 hexadecimal digits that depend on all of `text`.
+std::string fingerprint(std::string_view text);
+
+/// What one connection's proofs are made of. Each end chooses a challenge, so a recorded proof is of no use later.
+struct Handshake {
+    enum class Prover : char { rank = 'r', coordinator = 'c' };
+
+    std::string proof(Prover prover) const;
+    bool is_proof(Prover prover, std::string_view shown) const;
+
+    std::string key{};
+    std::string coordinator_challenge{};
+    std::string rank_challenge{};
+};
+
+}  // namespace tutti::detail
