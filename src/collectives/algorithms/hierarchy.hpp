@@ -21,9 +21,11 @@ Schedule leaders_allgather(const Role& role);
 
 // Each member of a host speaks for a share of the data, so all of them copy, fold and drive the network.
 Schedule striped_broadcast(const Role& role);
+Schedule striped_binary_broadcast(const Role& role);
 Schedule striped_allreduce(const Role& role);
 Schedule striped_halving_allreduce(const Role& role);
 Schedule striped_reduce(const Role& role);
+Schedule striped_binary_reduce(const Role& role);
 Schedule striped_reduce_scatter(const Role& role);
 Schedule striped_allgather(const Role& role);
 

@@ -3,6 +3,7 @@ algorithms_library = static_library(
   files(
     'algorithms.cpp',
     'alltoall.cpp',
+    'binary.cpp',
     'binomial.cpp',
     'bruck.cpp',
     'builder.cpp',

@@ -27,6 +27,7 @@ void halving_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks
 void ordered_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 
 // The root ends with the reduction of all chunks in `to`, which the others do not touch.
+void binary_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void binomial_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void chain_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void scatter_gather_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
@@ -51,6 +52,7 @@ void direct_alltoall(ScheduleBuilder& builder, const Group& group, Chunks chunks
 void pairwise_alltoall(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 
 // Everyone ends with what the root has in `place`. The root writes nothing.
+void binary_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
 void binomial_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
 void chain_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);
 void scatter_allgather_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place);

@@ -26,13 +26,19 @@ const Algorithm& select_barrier(const Topology& topology) noexcept {
     return named(barrier, "dissemination");
 }
 
-const Algorithm& select_broadcast(const Topology& topology, std::size_t bytes) noexcept {
+/// Whether a segment of `bytes` is too little to share out among `size` members.
+bool is_thin(std::size_t bytes, std::size_t size) noexcept {
+    return std::min(bytes, max_segment_bytes) / size < 4 * kib;
+}
+
+/// For a broadcast or a reduce, whose algorithms mirror each other.
+std::string_view rooted_name(const Topology& topology, std::size_t bytes, std::string_view shared_out) noexcept {
     const auto size = static_cast<std::size_t>(topology.size);
-    if (takes_turns(topology)) return named(broadcast, "star");
-    if (size <= 2 || bytes <= 32 * kib || bytes / size < 4 * kib) return named(broadcast, "binomial");
+    if (takes_turns(topology)) return "star";
+    if (size <= 2 || bytes <= 32 * kib) return "binomial";
     // A chain is idle while it fills and drains, so it needs many more segments than links.
-    if (bytes / size < 2048 * kib) return named(broadcast, "scatter_allgather");
-    return named(broadcast, "chain");
+    if (bytes / size >= 2048 * kib) return "chain";
+    return is_thin(bytes, size) ? "binary" : shared_out;
 }
 
 /// The most that is best reduced whole in each of a few rounds.
@@ -59,14 +65,6 @@ const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes) n
 
 /// With so few members, passing data on would save each at most one message, and cost a round.
 bool favours_one_round(const Topology& topology) noexcept { return topology.size <= 4 || takes_turns(topology); }
-
-const Algorithm& select_reduce(const Topology& topology, std::size_t bytes) noexcept {
-    const auto size = static_cast<std::size_t>(topology.size);
-    if (takes_turns(topology)) return named(reduce, "star");
-    if (size <= 2 || bytes <= 32 * kib || bytes / size < 4 * kib) return named(reduce, "binomial");
-    if (bytes / size < 2048 * kib) return named(reduce, "scatter_gather");
-    return named(reduce, "chain");
-}
 
 const Algorithm& select_reduce_scatter(const Topology& topology, std::size_t block_bytes) noexcept {
     if (favours_one_round(topology)) return named(reduce_scatter, "direct");
@@ -117,22 +115,20 @@ const Algorithm* select_hierarchical(Collective collective, const Topology& topo
     const std::size_t hosts = topology.groups.size();
     const auto size = static_cast<std::size_t>(topology.size);
     if (hosts <= 1 || hosts == size) return nullptr;
-    // What a member would send in one message between hosts, if all shared the work.
-    const std::size_t share = collective >= reduce_scatter ? bytes : std::min(bytes, max_segment_bytes) / size;
-    const bool is_small = collective >= reduce_scatter ? bytes <= 4 * kib : bytes <= 32 * kib;
-    if (collective == allreduce && !is_small && !favours_ring(hosts, bytes, size / hosts)) {
+    const bool in_blocks = collective >= reduce_scatter;
+    if (collective == barrier || bytes <= (in_blocks ? 4 : 32) * kib) return find_algorithm(collective, "leaders");
+    if (collective == allreduce && !favours_ring(hosts, bytes, size / hosts))
         return &named(allreduce, "striped_halving");
-    }
-    const bool is_thin = collective != allreduce && share < 4 * kib;
-    return find_algorithm(collective, collective == barrier || is_small || is_thin ? "leaders" : "striped");
+    const bool is_rooted = collective == broadcast || collective == reduce;
+    return find_algorithm(collective, is_rooted && is_thin(bytes, size) ? "striped_binary" : "striped");
 }
 
 const Algorithm& select_flat(Collective collective, const Topology& topology, std::size_t bytes) noexcept {
     switch (collective) {
     case barrier: return select_barrier(topology);
-    case broadcast: return select_broadcast(topology, bytes);
+    case broadcast: return *find_algorithm(broadcast, rooted_name(topology, bytes, "scatter_allgather"));
     case allreduce: return select_allreduce(topology, bytes);
-    case reduce: return select_reduce(topology, bytes);
+    case reduce: return *find_algorithm(reduce, rooted_name(topology, bytes, "scatter_gather"));
     case reduce_scatter: return select_reduce_scatter(topology, bytes);
     case allgather: return select_allgather(topology, bytes);
     case gather: return select_gather(topology, bytes);

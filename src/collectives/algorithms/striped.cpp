@@ -97,24 +97,49 @@ Schedule allreduce_in_stripes(const Hosts& hosts, int chunks_in_a_stripe, Allred
     return std::move(builder).finish();
 }
 
+template <class Reduce>
+Schedule reduce_in_stripes(const Hosts& hosts, int chunks_in_a_stripe, Reduce reduce) {
+    const int host = hosts.root().host;
+    const int index = hosts.root().index;
+    const bool has_root = hosts.me().host == host;
+    ScheduleBuilder builder(striped_chunk_count(hosts, chunks_in_a_stripe));
+    const Place partial = collect_parts(builder, hosts, builder.all_chunks());
+    const Place result = has_root && hosts.me().index == index ? output : builder.new_plane(Form::element);
+    for_each_stripe(builder, hosts, [&](const Group& owners, Chunks stripe) {
+        reduce(builder, owners.starting_at(host), stripe, partial, result);
+    });
+    if (has_root) star_gather(builder, hosts.local(), index, builder.all_chunks(), result, output);
+    return std::move(builder).finish();
+}
+
+/// The root writes nothing, so its host gets the data whole.
+template <class Broadcast>
+Schedule broadcast_in_stripes(const Hosts& hosts, int chunks_in_a_stripe, Broadcast broadcast) {
+    const int host = hosts.root().host;
+    const int index = hosts.root().index;
+    const bool has_root = hosts.me().host == host;
+    ScheduleBuilder builder(striped_chunk_count(hosts, chunks_in_a_stripe));
+    if (has_root) {
+        scatter_allgather_broadcast(builder, hosts.local().starting_at(index), builder.all_chunks(), output);
+    }
+    for_each_stripe(builder, hosts, [&](const Group& owners, Chunks stripe) {
+        broadcast(builder, owners.starting_at(host), stripe, output);
+    });
+    if (!has_root) spread_parts(builder, hosts, builder.all_chunks());
+    return std::move(builder).finish();
+}
+
 /// With so few hosts, passing data on would spare each hardly a message.
 bool are_few(const Hosts& hosts) noexcept { return hosts.count() <= 4; }
 
 }  // namespace
 
-// The root writes nothing, so its host gets the data whole.
 Schedule striped_broadcast(const Role& role) {
     const Hosts hosts(role);
-    const bool has_root = hosts.me().host == hosts.root().host;
-    ScheduleBuilder builder(striped_chunk_count(hosts, std::max(hosts.count() - 1, 1)));
-    if (has_root)
-        binomial_broadcast(builder, hosts.local().starting_at(hosts.root().index), builder.all_chunks(), output);
-    for_each_stripe(builder, hosts, [&](const Group& owners, Chunks stripe) {
-        scatter_allgather_broadcast(builder, owners.starting_at(hosts.root().host), stripe, output);
-    });
-    if (!has_root) spread_parts(builder, hosts, builder.all_chunks());
-    return std::move(builder).finish();
+    return broadcast_in_stripes(hosts, std::max(hosts.count() - 1, 1), scatter_allgather_broadcast);
 }
+
+Schedule striped_binary_broadcast(const Role& role) { return broadcast_in_stripes(Hosts(role), 1, binary_broadcast); }
 
 // Two hosts move the same bytes in one exchange as in a ring's two.
 Schedule striped_allreduce(const Role& role) {
@@ -131,18 +156,11 @@ Schedule striped_halving_allreduce(const Role& role) {
 
 Schedule striped_reduce(const Role& role) {
     const Hosts hosts(role);
-    ScheduleBuilder builder(striped_chunk_count(hosts, are_few(hosts) ? 1 : hosts.count()));
-    const Place partial = collect_parts(builder, hosts, builder.all_chunks());
-    const Place result = role.rank == role.root ? output : builder.new_plane(Form::element);
-    for_each_stripe(builder, hosts, [&](const Group& owners, Chunks stripe) {
-        const auto reduce = are_few(hosts) ? chain_reduce : scatter_gather_reduce;
-        reduce(builder, owners.starting_at(hosts.root().host), stripe, partial, result);
-    });
-    if (hosts.me().host == hosts.root().host) {
-        star_gather(builder, hosts.local(), hosts.root().index, builder.all_chunks(), result, output);
-    }
-    return std::move(builder).finish();
+    if (are_few(hosts)) return reduce_in_stripes(hosts, 1, chain_reduce);
+    return reduce_in_stripes(hosts, hosts.count(), scatter_gather_reduce);
 }
+
+Schedule striped_binary_reduce(const Role& role) { return reduce_in_stripes(Hosts(role), 1, binary_reduce); }
 
 Schedule striped_reduce_scatter(const Role& role) {
     const Hosts hosts(role);
