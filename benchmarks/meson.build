@@ -3,4 +3,17 @@ alias_target(
   'benchmarks',
   tutti_program,
   executable('overheads', 'overheads.cpp', dependencies: libtutti, build_by_default: false),
+  executable('buckets', 'buckets.cpp', dependencies: libtutti, build_by_default: false),
+  executable(
+    'simulation',
+    files('cluster_model.cpp', 'simulation.cpp'),
+    dependencies: collectives,
+    link_args: hot_link_arguments,
+    build_by_default: false,
+  ),
 )
+
+open_mpi = dependency('ompi-c', required: false, include_type: 'system')
+if open_mpi.found()
+  executable('buckets_mpi', 'buckets_mpi.cpp', dependencies: open_mpi, build_by_default: false)
+endif
