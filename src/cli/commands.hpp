@@ -21,6 +21,7 @@ using Words = std::span<const std::string>;
 inline constexpr int usage_status = 2;
 
 int run_command(Words words);
+int agent_command(Words words);
 int bench_command(Words words);
 
 }  // namespace tutti::detail

@@ -21,11 +21,14 @@ struct Command {
 constexpr std::array commands{
     Command{"run", "Start a program as the ranks of a job", run_command},
     Command{"bench", "Time and check a collective; start it with `tutti run`", bench_command},
+    Command{"agent", "", agent_command},  // for `tutti run` to start over ssh, and so not in the help
 };
 
 void print_help() {
     fmt::print("Collective communication for C++20 programs.\nUsage: tutti COMMAND [OPTIONS]\n\nCommands:\n");
-    for (const Command& command : commands) fmt::print("  {:<12}{}\n", command.name, command.summary);
+    for (const Command& command : commands) {
+        if (!command.summary.empty()) fmt::print("  {:<12}{}\n", command.name, command.summary);
+    }
     fmt::print(
         "\nOptions:\n"
         "  -h,--help   Print this help, or after a command, the command's\n"

@@ -1,5 +1,14 @@
 // `tutti run`
+#include <unistd.h>
+#include <wordexp.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <numeric>
+
 #include "base/text.hpp"
+#include "bootstrap/key.hpp"
 #include "bootstrap/launcher/launch.hpp"
 #include "cli/commands.hpp"
 #include "cli/parse.hpp"
@@ -14,7 +23,7 @@ int parse_size(std::string_view text) {
     return *size;
 }
 
-std::vector<int> parse_hosts(std::string_view text) {
+std::vector<int> parse_virtual_hosts(std::string_view text) {
     std::vector<int> sizes;
     for (std::size_t start = 0; start <= text.size();) {
         const std::size_t end = std::min(text.find(',', start), text.size());
@@ -37,6 +46,46 @@ std::chrono::milliseconds parse_grace(std::string_view text) {
     refuse(fmt::format("--grace takes a time of up to a day, such as 5s or 200ms, not {}", quote(text)));
 }
 
+/// "NAME=value" from that, or from "NAME".
+std::string parse_variable(const std::string& text) {
+    const std::string name = text.substr(0, text.find('='));
+    if (name.empty()) refuse("-x takes NAME or NAME=VALUE, and the name is missing");
+    if (name != text) {
+        if (name == key_variable)
+            refuse("other users can read a command line, so export TUTTI_KEY instead of using -x");
+        return text;
+    }
+    const char* const value = std::getenv(name.c_str());
+    if (value == nullptr) refuse(fmt::format("-x names the variable {}, which is not set", quote(name)));
+    return fmt::format("{}={}", name, value);
+}
+
+std::vector<std::string> parse_ssh(const std::string& text) {
+    wordexp_t words{};
+    const int failure = ::wordexp(text.c_str(), &words, WRDE_NOCMD);
+    const std::unique_ptr<wordexp_t, decltype(&::wordfree)> owner(&words, ::wordfree);
+    if (failure != 0 || words.we_wordc == 0) {
+        refuse(fmt::format("--ssh takes a program and its options, quoted as for a shell, not {}", quote(text)));
+    }
+    return {words.we_wordv, words.we_wordv + words.we_wordc};
+}
+
+Address parse_rendezvous(std::string_view text) {
+    if (text.starts_with('@')) refuse(fmt::format("--rendezvous takes HOST:PORT, not {}", quote(text)));
+    return Address::parse(text, "--rendezvous " + quote(text));
+}
+
+int all_slots(const std::vector<HostSlots>& hosts) {
+    if (hosts.empty()) refuse("--ranks is required, unless --hosts or --hostfile is given");
+    const auto add = [](std::int64_t sum, const HostSlots& host) { return sum + host.slots; };
+    const std::int64_t slots = std::accumulate(hosts.begin(), hosts.end(), std::int64_t{0}, add);
+    if (slots > max_launched_ranks) {
+        refuse(fmt::format("the hosts have {} slots, but a job has at most {} ranks: say how many with -n", slots,
+                           max_launched_ranks));
+    }
+    return static_cast<int>(slots);
+}
+
 /// `words` are what the parser did not know, and everything from the first word that is no option.
 std::vector<std::string> command_in(std::vector<std::string> words) {
     if (!words.empty() && words.front() == "--") {
@@ -50,7 +99,8 @@ std::vector<std::string> command_in(std::vector<std::string> words) {
 
 class RunHelp : public CLI::Formatter {
     std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
-        return "Usage: tutti run -n N [OPTIONS] PROGRAM [ARGUMENTS...]\n";
+        return "Usage: tutti run -n N [OPTIONS] PROGRAM [ARGUMENTS...]\n"
+               "       tutti run --hosts LIST [OPTIONS] PROGRAM [ARGUMENTS...]\n";
     }
 };
 
@@ -63,26 +113,57 @@ int run_command(Words words) {
         "Everything after PROGRAM is passed to it. The exit status is that of the rank that failed first.\n\n"
         "Examples:\n"
         "  tutti run -n 4 ./app --epochs 3\n"
+        "  tutti run --hosts a:4,b:4 -x LD_LIBRARY_PATH ./app\n"
         "  tutti run -n 4 --virtual-hosts 3,1 --tag-output ./app");
 
     Job job;
+    std::optional<int> size;
+    bool is_dry_run = false;
     using Text = const std::string&;
-    add_option(app, "-n,--ranks", "N", fmt::format("How many ranks, from 1 to {}", max_launched_ranks), [&](Text text) {
-        job.size = parse_size(text);
-    })->required();
+    add_option(app, "-n,--ranks", "N", fmt::format("How many ranks, from 1 to {} (all slots)", max_launched_ranks),
+               [&](Text text) { size = parse_size(text); });
+    auto* const hosts = add_option(app, "--hosts", "LIST", "Hosts and their slots, such as a:4,b:4",
+                                   [&](Text text) { job.hosts = parse_host_list(text); });
+    auto* const hostfile = add_option(app, "--hostfile", "FILE", "The same, with one host a line", [&](Text text) {
+                               job.hosts = read_hostfile(text);
+                           })->excludes(hosts);
+    auto* const ssh = add_option(app, "--ssh", "COMMAND", "What reaches other hosts, in place of ssh",
+                                 [&](Text text) { job.ssh = parse_ssh(text); });
+    add_option(app, "--rendezvous", "HOST:PORT", "No ssh: you run this on each host, and they meet at the first",
+               [&](Text text) { job.rendezvous = parse_rendezvous(text); })
+        ->excludes(ssh);
+    add_option(app, "-x", "NAME[=VALUE]", "Pass a variable on to all ranks; may be repeated", [](Text) {
+    })->each([&](Text text) {
+          job.variables.push_back(parse_variable(text));
+      })->take_all();
     add_option(app, "--virtual-hosts", "SIZES", "Pretend hosts of these sizes, which talk through UCX on loopback",
-               [&](Text text) { job.virtual_hosts = parse_hosts(text); });
+               [&](Text text) { job.virtual_hosts = parse_virtual_hosts(text); })
+        ->excludes(hosts, hostfile);
     add_option(app, "--grace", "TIME", "How long ranks get to end by themselves after a failure (5s)",
                [&](Text text) { job.grace = parse_grace(text); });
     app.add_flag("--tag-output", job.tag_output, "Start each line of output with its rank");
     app.add_flag_callback("--no-bind", [&] { job.bind = false; }, "Do not bind ranks to cores");
+    app.add_flag("--dry-run", is_dry_run, "Only print each rank and its host");
 
     if (!parse(app, words)) {
         fmt::print("{}", app.help());
         return 0;
     }
-    job.command = command_in(app.remaining());
-    return launch(job);
+    job.size = size ? *size : all_slots(job.hosts);
+    if (job.rendezvous && job.hosts.empty()) refuse("--rendezvous needs --hosts or --hostfile");
+    if (!is_dry_run || !app.remaining().empty()) job.command = command_in(app.remaining());
+    if (!is_dry_run) return launch(job);
+
+    int rank = 0;
+    for (const std::string& host : hosts_by_rank(job)) fmt::print("{} {}\n", rank++, host);
+    return 0;
+}
+
+int agent_command(Words words) {
+    if (!words.empty() || ::isatty(STDIN_FILENO) != 0) {
+        throw Error(Errc::invalid_argument, "only `tutti run` starts an agent, over an ssh that has no terminal");
+    }
+    return launch_as_ordered();
 }
 
 }  // namespace tutti::detail

@@ -2,8 +2,18 @@ troubled_rank = executable('troubled_rank', 'troubled_rank.cpp', dependencies: l
 
 launcher_test = executable(
   'launcher_test',
-  files('bench_test.cpp', 'job_test.cpp', 'output_test.cpp', 'process.cpp', 'shutdown_test.cpp', 'start_test.cpp'),
+  files(
+    'bench_test.cpp',
+    'hostfile_test.cpp',
+    'job_test.cpp',
+    'output_test.cpp',
+    'process.cpp',
+    'remote_test.cpp',
+    'shutdown_test.cpp',
+    'start_test.cpp',
+  ),
   cpp_args: [
+    '-DPRETEND_SSH="@0@"'.format(meson.current_source_dir() / 'pretend-ssh'),
     '-DTROUBLED_RANK="@0@"'.format(troubled_rank.full_path()),
     '-DTUTTI_PROGRAM="@0@"'.format(tutti_program.full_path()),
     '-DTUTTI_VERSION="@0@"'.format(meson.project_version()),
@@ -12,7 +22,7 @@ launcher_test = executable(
   kwargs: test_program,
 )
 
-foreach topic : ['bench', 'job', 'output', 'shutdown', 'start']
+foreach topic : ['bench', 'hostfile', 'job', 'output', 'remote', 'shutdown', 'start']
   test(
     topic,
     launcher_test,
@@ -21,4 +31,8 @@ foreach topic : ['bench', 'job', 'output', 'shutdown', 'start']
     suite: 'launcher',
     timeout: 180,
   )
+endforeach
+
+foreach script : ['over-sshd', 'rendezvous']
+  test(script, find_program(script), args: [tutti_program, troubled_rank], suite: 'launcher', timeout: 180)
 endforeach

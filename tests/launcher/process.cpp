@@ -1,5 +1,6 @@
 #include "launcher/process.hpp"
 
+#include <doctest/doctest.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
@@ -166,6 +167,15 @@ bool nothing_left() {
     pid_t reaped = 1;
     while (reaped > 0) reaped = ::waitpid(-1, nullptr, WNOHANG);
     return reaped < 0;
+}
+
+void check_refused(const Outcome& outcome, int status, const std::string& message) {
+    CAPTURE(outcome.error);
+    CHECK(outcome.status == status);
+    CHECK(outcome.out.empty());
+    CHECK(lines(outcome.error).size() == 1);
+    CHECK(contains(outcome.error, message));
+    CHECK(nothing_left());
 }
 
 char state_of(pid_t process) {

@@ -74,6 +74,9 @@ bool eventually(const std::function<bool()>& condition);
 /// Whether no process that a test started, however indirectly, is alive. This process adopts all orphans.
 bool nothing_left();
 
+/// Checks that the launcher gave one line, which contains `message`, and ran nothing.
+void check_refused(const Outcome& outcome, int status, const std::string& message);
+
 /// The letter that `ps` shows: 'T' for stopped.
 char state_of(pid_t process);
 

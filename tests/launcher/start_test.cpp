@@ -11,15 +11,6 @@ using namespace tutti::test;
 
 namespace {
 
-void check_refused(const Outcome& outcome, int status, const std::string& message) {
-    CAPTURE(outcome.error);
-    CHECK(outcome.status == status);
-    CHECK(outcome.out.empty());
-    CHECK(lines(outcome.error).size() == 1);
-    CHECK(contains(outcome.error, message));
-    CHECK(nothing_left());
-}
-
 std::set<int> own_processors() {
     cpu_set_t mask;
     tutti::detail::checked(::sched_getaffinity(0, sizeof mask, &mask), "read the affinity mask");

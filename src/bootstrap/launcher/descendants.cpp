@@ -74,8 +74,8 @@ std::vector<pid_t> children() {
     return ids;
 }
 
-void signal_descendants(pid_t ancestor, int signal, pid_t spared_group) {
-    for (const Relative& process : descendants(ancestor)) {
+void signal_descendants(pid_t ancestor, int signal, pid_t spared_group, std::span<const pid_t> spared_children) {
+    for (const Relative& process : descendants(ancestor, spared_children)) {
         if (spared_group == 0 || process.group != spared_group) ::kill(process.id, signal);
     }
 }

@@ -1,130 +1,141 @@
-// The launcher is two processes, so that one can clean up when the other gets SIGKILL. The front, in this file, is the
-// one that the shell knows: it takes signals and gives the exit status. Its child, the supervisor, has a process group
-// of its own and is the parent of the ranks. Both are subreapers, so no process of the job can escape by daemonising.
 #include "bootstrap/launcher/launch.hpp"
 
-#include <fcntl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
+#include <tutti/error.hpp>
+
 #include <unistd.h>
 
-#include <array>
-#include <csignal>
-#include <utility>
+#include <algorithm>
+#include <filesystem>
 
-#include "base/descriptor.hpp"
-#include "base/log.hpp"
 #include "base/text.hpp"
-#include "bootstrap/environment.hpp"
-#include "bootstrap/launcher/descendants.hpp"
-#include "bootstrap/launcher/placement.hpp"
-#include "bootstrap/launcher/supervisor.hpp"
-#include "bootstrap/launcher/verdict.hpp"
+#include "bootstrap/key.hpp"
+#include "bootstrap/launcher/agent.hpp"
+#include "bootstrap/launcher/front.hpp"
+#include "bootstrap/launcher/leader.hpp"
+#include "bootstrap/launcher/machine.hpp"
+#include "bootstrap/launcher/ssh.hpp"
 #include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
-/// Keeps the launcher's own descriptors from being mistaken for a standard stream that it was started without.
-void open_standard_streams() {
-    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-        if (::fcntl(stream, F_GETFD) < 0) checked(::open("/dev/null", O_RDWR), "open /dev/null");
+/// An agent that ssh started knows that its leader is there, so only a firewall or a wrong network makes it wait.
+constexpr std::chrono::seconds reach_patience{15};
+
+bool is_tutti_variable(const std::string& assignment) { return assignment.starts_with("TUTTI_"); }
+
+/// By the shell's name for it if that is right, since a link such as /home may lead elsewhere on another host.
+std::string working_directory() {
+    const char* const named = std::getenv("PWD");
+    std::error_code ignored;
+    if (named != nullptr && *named == '/' && std::filesystem::equivalent(named, ".", ignored)) return named;
+    return std::filesystem::current_path();
+}
+
+Share share_of(const Job& job, std::vector<int> ranks) {
+    return {job.size,
+            std::move(ranks),
+            job.command,
+            job.variables,
+            job.virtual_hosts,
+            job.bind,
+            own_audience(job.tag_output)};
+}
+
+std::vector<std::string> names_by_rank(const std::vector<Host>& hosts, int size) {
+    std::vector<std::string> names(size);
+    for (const Host& host : hosts) {
+        for (const int rank : host.ranks) names[rank] = host.name;
     }
+    return names;
 }
 
-sigset_t block_watched_signals() {
-    sigset_t watched;
-    ::sigemptyset(&watched);
-    for (const int signal : {SIGCHLD, SIGTSTP, SIGTTIN, SIGTTOU}) ::sigaddset(&watched, signal);
-    for (const int signal : ending_signals()) ::sigaddset(&watched, signal);
-    ::sigprocmask(SIG_BLOCK, &watched, nullptr);
-    std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, the kernel throws exit statuses away
-    return watched;
+/// A plan with no ranks in it yet.
+Plan outline(const Job& job, const std::vector<Host>& hosts) {
+    return {.own = share_of(job, {}), .hosts = names_by_rank(hosts, job.size), .key = given_key(), .grace = job.grace};
 }
 
-/// Lets a blocked signal do to this process what it does by default.
-void suffer(int signal) {
-    sigset_t only;
-    ::sigemptyset(&only);
-    ::sigaddset(&only, signal);
-    std::signal(signal, SIG_DFL);
-    std::raise(signal);
-    ::sigprocmask(SIG_UNBLOCK, &only, nullptr);
-    ::sigprocmask(SIG_BLOCK, &only, nullptr);
+Orders orders_for(const Host& host, const Job& job, const Plan& plan) {
+    return {.arrival = {host.ranks.front(), fingerprint(fmt::to_string(fmt::join(plan.hosts, " ")))},
+            .host_name = host.name,
+            .share = share_of(job, host.ranks),
+            .key = plan.key,
+            .grace = job.grace};
 }
 
-/// Returns once the shell has resumed this process. The coordinator runs only while the ranks do, or it would miss
-/// their heartbeats.
-void suspend_job(pid_t supervisor, const Notice& notice) {
-    ::kill(supervisor, SIGSTOP);
-    signal_descendants(supervisor, SIGSTOP, notice.reached_group);
-    suffer(notice.signal);
-    signal_descendants(supervisor, SIGCONT);
-    ::kill(supervisor, SIGCONT);
-}
-
-struct Outcome {
-    int wait_status = 0;
-    bool ctrl_c = false;
-};
-
-Outcome relay_signals(const sigset_t& watched, pid_t supervisor, const Descriptor& link) {
-    Outcome outcome;
-    bool interrupted = false;
-    while (::waitpid(supervisor, &outcome.wait_status, WNOHANG) == 0) {
-        siginfo_t info{};
-        const int signal = ::sigwaitinfo(&watched, &info);
-        if (signal < 0 || signal == SIGCHLD) continue;
-
-        // A terminal sends the signals of its keys to a whole process group, but a hang-up perhaps only to us.
-        const bool from_terminal = info.si_code == SI_KERNEL && signal != SIGHUP;
-        Notice notice{.signal = signal, .reached_group = from_terminal ? ::getpgrp() : 0};
-        if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
-            suspend_job(supervisor, notice);
+int launch_over_ssh(const Job& job, const std::vector<Host>& hosts) {
+    Plan plan = outline(job, hosts);
+    plan.ssh = job.ssh;
+    for (const Host& host : hosts) {
+        if (is_this_machine(host.name)) {
+            std::ranges::copy(host.ranks, std::back_inserter(plan.own.ranks));
             continue;
         }
-        if (signal == SIGINT) {
-            outcome.ctrl_c |= from_terminal;
-            notice.urgent = std::exchange(interrupted, true);
+        if (plan.key.empty()) {
+            plan.key = random_key();
+            set_variable(fmt::format("{}={}", key_variable, plan.key));
         }
-        ::send(link.get(), &notice, sizeof notice, MSG_NOSIGNAL | MSG_DONTWAIT);
+        Orders& orders = plan.agents.emplace_back(orders_for(host, job, plan));
+        orders.directory = working_directory();
+        std::ranges::copy_if(own_environment(), std::back_inserter(orders.share.variables), is_tutti_variable);
     }
-    return outcome;
+    std::ranges::sort(plan.own.ranks);
+    return lead(plan);
+}
+
+int launch_at_rendezvous(const Job& job, const std::vector<Host>& hosts, const Settings& settings) {
+    Plan plan = outline(job, hosts);
+    if (plan.key.empty()) {
+        throw Error(Errc::invalid_argument,
+                    "--rendezvous needs the job's key: set TUTTI_KEY to the same secret on every host");
+    }
+    if (std::ranges::count(hosts.begin() + 1, hosts.end(), job.rendezvous->host, &Host::name) > 0) {
+        throw Error(Errc::invalid_argument,
+                    fmt::format("--rendezvous must lead to the first host, {}", hosts.front().name));
+    }
+    if (const std::size_t own = find_this_machine(hosts); own != 0) {
+        Orders orders = orders_for(hosts[own], job, plan);
+        orders.leader = job.rendezvous->text();
+        try {
+            return follow(orders, settings.startup_timeout);
+        } catch (const Error& error) {
+            throw Error(Errc::system,
+                        fmt::format("cannot meet the first host, {}: {}", hosts.front().name, error.what()));
+        }
+    }
+    plan.own.ranks = hosts.front().ranks;
+    plan.rendezvous = job.rendezvous;
+    for (const Host& host : std::span(hosts).subspan(1)) plan.agents.push_back(orders_for(host, job, plan));
+    return lead(plan);
 }
 
 }  // namespace
 
 int launch(const Job& job) {
-    read_settings({});
+    for (const std::string& variable : job.variables) {
+        if (is_tutti_variable(variable)) set_variable(variable);
+    }
+    const Settings settings = read_settings({});
     open_standard_streams();
-    const std::vector<Seat> seats = place(job);
-
-    // A shell can hand children down, such as the tee of `> >(tee log)`. They are not the job's.
-    const std::vector<pid_t> inherited = children();
-    const sigset_t watched = block_watched_signals();
-    adopt_orphans();
-
-    std::array<int, 2> ends{};
-    checked(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket pair");
-    Descriptor front_end(ends[0]);
-    Descriptor supervisor_end(ends[1]);
-    const pid_t supervisor = checked(::fork(), "start the job's supervisor");
-    if (supervisor == 0) {
-        front_end = {};
-        supervise(job, seats, std::move(supervisor_end));
-    }
-    supervisor_end = {};
-
-    const Outcome outcome = relay_signals(watched, supervisor, front_end);
-    const int status = exit_status(outcome.wait_status);
-    kill_descendants(inherited);
-    if (WIFSIGNALED(outcome.wait_status)) {
-        log(fmt::format("the job's supervisor {}, so its ranks were killed too", ending_text(outcome.wait_status)));
-    }
-    // A shell leaves its loop or script only if Ctrl-C was the death of its child.
-    if (outcome.ctrl_c && status == 128 + SIGINT) suffer(SIGINT);
-    return status;
+    const std::vector<Host> hosts = place(job);
+    return job.rendezvous ? launch_at_rendezvous(job, hosts, settings) : launch_over_ssh(job, hosts);
 }
+
+int launch_as_ordered() {
+    open_standard_streams();
+    Orders orders = receive_orders();
+    try {
+        checked(::chdir(orders.directory.c_str()), "enter the working directory " + quote(orders.directory));
+        set_variable("PWD=" + orders.directory);
+        std::ranges::for_each(orders.share.variables, set_variable);
+        orders.leader = with_ssh_client_first(orders.leader);
+        return follow(orders, std::min<std::chrono::milliseconds>(reach_patience, read_settings({}).startup_timeout));
+    } catch (const Error& error) {
+        throw Error(error.code(), error.what() + host_suffix(orders.host_name));
+    }
+}
+
+std::vector<std::string> hosts_by_rank(const Job& job) { return names_by_rank(place(job), job.size); }
 
 }  // namespace tutti::detail

@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "bootstrap/launcher/spawn.hpp"
 
 namespace tutti::detail {
 
@@ -33,26 +34,11 @@ constexpr std::size_t line_limit = 1 << 20;
 constexpr std::size_t largest_pipe = 1 << 20;
 constexpr std::chrono::milliseconds prompt_delay{100};
 
-/// Returns 0, or the errno that stopped it.
-int write_all(int stream, std::string_view text) {
-    while (!text.empty()) {
-        if (const auto count = ::write(stream, text.data(), text.size()); count >= 0) {
-            text.remove_prefix(count);
-        } else if (errno == EAGAIN) {
-            pollfd writable{.fd = stream, .events = POLLOUT, .revents = 0};
-            ::poll(&writable, 1, -1);
-        } else if (errno != EINTR) {
-            return errno;
-        }
-    }
-    return 0;
-}
-
 /// One of the launcher's own streams. A thread writes to it, because making it non-blocking would do the same to the
 /// shell's, and does nothing for a file.
 class Sink {
 public:
-    Sink(asio::io_context& loop, int stream) : loop_(loop), stream_(stream), is_terminal_(::isatty(stream) != 0) {}
+    Sink(asio::io_context& loop, int stream) : loop_(loop), stream_(stream) {}
 
     /// Queues `text`, with `tag` before each line. A line that another author left open is ended first.
     void write(const void* author, std::string_view tag, std::string_view text) {
@@ -73,7 +59,6 @@ public:
 
     bool full() const { return queue_.size() >= queue_limit; }
     bool busy() const { return busy_; }
-    bool is_terminal() const { return is_terminal_; }
     int error() const { return error_; }
 
     /// Calls `waiter` when the write under way has ended.
@@ -100,7 +85,6 @@ private:
 
     asio::io_context& loop_;
     int stream_;
-    bool is_terminal_;
     std::string queue_;
     std::string batch_;                // the thread's while busy
     const void* open_line_ = nullptr;  // its author
@@ -191,19 +175,8 @@ private:
     std::optional<asio::steady_timer> prompt_timer_;
 };
 
-struct Channel {
-    Descriptor reader;
-    Descriptor writer;
-};
-
-Channel make_pipe() {
-    std::array<int, 2> ends{};
-    checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe for a rank's output");
-    return {Descriptor(ends[0]), Descriptor(ends[1])};
-}
-
-/// A pseudo-terminal as large as stdout, so that a rank's C library writes each line at once. A pipe if none is free.
-Channel make_terminal() {
+/// A pseudo-terminal like the audience's, so that a rank's C library writes each line at once. A pipe if none is free.
+Channel make_terminal(const Audience& audience) {
     constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
     Descriptor reader(::posix_openpt(flags));
     if (!reader || ::unlockpt(reader.get()) != 0) return make_pipe();
@@ -212,7 +185,8 @@ Channel make_terminal() {
     if (!writer || ::tcgetattr(writer.get(), &settings) != 0) return make_pipe();
     settings.c_oflag &= ~OPOST;  // the real terminal adds the carriage returns
     ::tcsetattr(writer.get(), TCSANOW, &settings);
-    if (winsize size{}; ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) ::ioctl(writer.get(), TIOCSWINSZ, &size);
+    const winsize size{.ws_row = audience.rows, .ws_col = audience.columns, .ws_xpixel = 0, .ws_ypixel = 0};
+    ::ioctl(writer.get(), TIOCSWINSZ, &size);
     return {std::move(reader), std::move(writer)};
 }
 
@@ -225,18 +199,39 @@ bool same_file(int one, int other) {
 
 }  // namespace
 
-struct OutputRelay::State {
-    State(asio::io_context& context, bool tagged)
-        : loop(context), tag(tagged), out(loop, STDOUT_FILENO), separate_error(loop, STDERR_FILENO) {}
+Audience own_audience(bool wants_tags) {
+    winsize size{};
+    ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    return {wants_tags, ::isatty(STDOUT_FILENO) != 0, ::isatty(STDERR_FILENO) != 0, size.ws_row, size.ws_col};
+}
 
-    Descriptor connect(int rank, Channel channel, Sink& sink) {
-        sources.emplace_back(loop, std::move(channel.reader), sink, tag ? fmt::format("[{}] ", rank) : "",
-                             rank == 0 && sink.is_terminal());
-        return std::move(channel.writer);
+int write_all(int stream, std::string_view text) noexcept {
+    while (!text.empty()) {
+        if (const auto count = ::write(stream, text.data(), text.size()); count >= 0) {
+            text.remove_prefix(count);
+        } else if (errno == EAGAIN) {
+            pollfd writable{.fd = stream, .events = POLLOUT, .revents = 0};
+            ::poll(&writable, 1, -1);
+        } else if (errno != EINTR) {
+            return errno;
+        }
+    }
+    return 0;
+}
+
+struct OutputRelay::State {
+    State(asio::io_context& context, const Audience& readers)
+        : loop(context), audience(readers), out(loop, STDOUT_FILENO), separate_error(loop, STDERR_FILENO) {}
+
+    Streams connect(Channel for_out, const std::string& tag, bool may_prompt) {
+        Channel for_error = make_pipe();
+        sources.emplace_back(loop, std::move(for_out.reader), out, tag, may_prompt && audience.out_is_terminal);
+        sources.emplace_back(loop, std::move(for_error.reader), error, tag, may_prompt && audience.error_is_terminal);
+        return {std::move(for_out.writer), std::move(for_error.writer)};
     }
 
     asio::io_context& loop;
-    bool tag;
+    Audience audience;
     Sink out;
     Sink separate_error;
     // Two threads that wrote to one file would cut each other's lines.
@@ -244,13 +239,19 @@ struct OutputRelay::State {
     std::list<Source> sources;
 };
 
-OutputRelay::OutputRelay(asio::io_context& loop, bool tag) : state_(std::make_unique<State>(loop, tag)) {}
+OutputRelay::OutputRelay(asio::io_context& loop, const Audience& audience)
+    : state_(std::make_unique<State>(loop, audience)) {}
 
 OutputRelay::~OutputRelay() = default;
 
 OutputRelay::Streams OutputRelay::open(int rank) {
-    return {.out = state_->connect(rank, state_->out.is_terminal() ? make_terminal() : make_pipe(), state_->out),
-            .error = state_->connect(rank, make_pipe(), state_->error)};
+    const Audience& audience = state_->audience;
+    return state_->connect(audience.out_is_terminal ? make_terminal(audience) : make_pipe(),
+                           audience.wants_tags ? fmt::format("[{}] ", rank) : "", rank == 0);
+}
+
+OutputRelay::Streams OutputRelay::open_for_host(bool has_rank_0) {
+    return state_->connect(make_pipe(), "", has_rank_0);
 }
 
 void OutputRelay::drain() {

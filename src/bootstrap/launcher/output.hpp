@@ -14,6 +14,21 @@ class io_context;  // NOLINT(readability-identifier-naming): Asio's name
 
 namespace tutti::detail {
 
+/// What ranks' output is made for. On a host that ssh reaches, that is not where the relay writes.
+struct Audience {
+    bool wants_tags = false;
+    bool out_is_terminal = false;
+    bool error_is_terminal = false;
+    unsigned short rows = 0;
+    unsigned short columns = 0;
+};
+
+/// This process's stdout and stderr.
+Audience own_audience(bool wants_tags);
+
+/// Blocks until all is written. Returns 0, or the errno that stopped it. It makes nothing but system calls.
+int write_all(int stream, std::string_view text) noexcept;
+
 /// It never blocks the loop, and its memory is bounded: a slow reader makes the ranks wait in their writes. When a
 /// stream cannot be written any more, the ranks' ends of it break as if they had written to it themselves.
 class OutputRelay {
@@ -23,11 +38,14 @@ public:
         Descriptor error;
     };
 
-    OutputRelay(boost::asio::io_context& loop, bool tag);
+    OutputRelay(boost::asio::io_context& loop, const Audience& audience);
     ~OutputRelay();
 
     /// What `rank` is to write to.
     Streams open(int rank);
+
+    /// What another host's relay is to write to.
+    Streams open_for_host(bool has_rank_0);
 
     /// Queues all that the ranks have written, and stops listening to them.
     void drain();

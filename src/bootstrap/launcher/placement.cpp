@@ -4,7 +4,11 @@
 
 #include <unistd.h>
 
+#include <boost/algorithm/string/predicate.hpp>
+
+#include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <numeric>
 
 #include "base/text.hpp"
@@ -34,26 +38,55 @@ void check(const Job& job) {
 
 }  // namespace
 
-std::vector<Seat> place(const Job& job) {
+std::vector<Host> place(const Job& job) {
     check(job);
-    const std::vector<int> hosts = job.virtual_hosts.empty() ? std::vector{job.size} : job.virtual_hosts;
-    const auto shares = job.bind ? share_processors(job.size) : std::vector<std::vector<unsigned>>{};
+    std::vector<Host> hosts;
+    int rank = 0;
+    for (const HostSlots& entry : job.hosts.empty() ? std::vector<HostSlots>{{"localhost", job.size}} : job.hosts) {
+        if (rank == job.size) break;
+        auto host =
+            std::ranges::find_if(hosts, [&](const Host& known) { return boost::iequals(known.name, entry.name); });
+        if (host == hosts.end()) host = hosts.insert(host, {.name = entry.name});
+        for (int slot = 0; slot < entry.slots && rank < job.size; ++slot) host->ranks.push_back(rank++);
+    }
+    if (rank < job.size) {
+        throw Error(Errc::invalid_argument,
+                    fmt::format("-n is {}, but the hosts have {} slot{}", job.size, rank, rank == 1 ? "" : "s"));
+    }
+    return hosts;
+}
+
+std::vector<Seat> seats_for(const Share& share) {
+    const auto count = static_cast<int>(share.ranks.size());
+    const std::vector<int> hosts = share.virtual_hosts.empty() ? std::vector{count} : share.virtual_hosts;
+    const auto processors = share.bind && count > 0 ? share_processors(count) : std::vector<std::vector<unsigned>>{};
 
     std::vector<Seat> seats;
     for (int host = 0; host < std::ssize(hosts); ++host) {
         for (int local_rank = 0; local_rank < hosts[host]; ++local_rank) {
-            Seat seat{.rank = static_cast<int>(seats.size()), .local_rank = local_rank};
-            if (!job.virtual_hosts.empty()) seat.virtual_host = host;
-            if (!shares.empty()) seat.processors = shares[seat.rank];
+            Seat seat{.rank = share.ranks[seats.size()], .local_rank = local_rank};
+            if (!share.virtual_hosts.empty()) seat.virtual_host = host;
+            if (!processors.empty()) seat.processors = processors[seats.size()];
             seats.push_back(std::move(seat));
         }
     }
     return seats;
 }
 
-std::vector<std::string> environment_for(const Seat& seat, int size, const std::string& coordinator) {
+std::vector<std::string> own_environment() {
     std::vector<std::string> entries;
     for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+    return entries;
+}
+
+void set_variable(const std::string& assignment) {
+    const std::size_t split = assignment.find('=');
+    const std::string name = assignment.substr(0, split);
+    checked(::setenv(name.c_str(), assignment.substr(split + 1).c_str(), 1), "set the variable " + quote(name));
+}
+
+std::vector<std::string> environment_for(const Seat& seat, int size, const std::string& coordinator) {
+    std::vector<std::string> entries = own_environment();
     const auto unset = [&](const std::string& name) {
         std::erase_if(entries, [prefix = name + '='](const std::string& entry) { return entry.starts_with(prefix); });
     };

@@ -5,9 +5,30 @@
 #include <string>
 #include <vector>
 
-#include "bootstrap/launcher/launch.hpp"
+#include "bootstrap/launcher/job.hpp"
+#include "bootstrap/launcher/output.hpp"
 
 namespace tutti::detail {
+
+struct Host {
+    std::string name{};
+    std::vector<int> ranks{};  ///< Ascending.
+};
+
+/// Fills the job's slots in order. Hosts come in the order of their first ranks, and those without a rank are left out.
+/// Throws `Errc::invalid_argument` if the job's size or hosts are unusable.
+std::vector<Host> place(const Job& job);
+
+/// One machine's part of a job.
+struct Share {
+    int job_size = 0;
+    std::vector<int> ranks{};
+    std::vector<std::string> command{};
+    std::vector<std::string> variables{};
+    std::vector<int> virtual_hosts{};
+    bool bind = true;
+    Audience audience{};
+};
 
 struct Seat {
     int rank = 0;
@@ -16,10 +37,16 @@ struct Seat {
     std::vector<unsigned> processors{};  ///< To bind the rank to. Empty leaves it unbound.
 };
 
-/// The seats by rank. Throws `Errc::invalid_argument` if the job's size or hosts are unusable.
-std::vector<Seat> place(const Job& job);
+/// Seats the share's ranks on this machine.
+std::vector<Seat> seats_for(const Share& share);
 
-/// This process's environment, as "NAME=value", with the variables that tell a rank its place.
+/// This process's environment, as "NAME=value".
+std::vector<std::string> own_environment();
+
+/// Puts "NAME=value" into this process's environment.
+void set_variable(const std::string& assignment);
+
+/// This process's environment, with the variables that tell a rank its place.
 std::vector<std::string> environment_for(const Seat& seat, int size, const std::string& coordinator);
 
 }  // namespace tutti::detail

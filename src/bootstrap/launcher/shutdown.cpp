@@ -6,10 +6,6 @@
 
 namespace tutti::detail {
 
-namespace {
-constexpr std::chrono::milliseconds term_to_kill = std::chrono::seconds(2);
-}
-
 void Shutdown::rank_ended(int rank, int wait_status) {
     fates_[rank].wait_status = wait_status;
     if (fates_[rank].failed()) begin_grace();
@@ -20,6 +16,11 @@ void Shutdown::rank_fell_silent(int rank, std::string reason) {
     fates_[rank].silence = std::move(reason);
     begin_grace();
     terminate_unless_a_rank_can_report();
+}
+
+void Shutdown::rank_lost(int rank, std::string reason) {
+    if (!fates_[rank].silence) rank_fell_silent(rank, std::move(reason));
+    rank_ended(rank, 0);
 }
 
 void Shutdown::reaped(bool processes_left) {

@@ -12,6 +12,8 @@
 
 namespace tutti::detail {
 
+inline constexpr std::chrono::milliseconds term_to_kill = std::chrono::seconds(2);
+
 class Shutdown {
 public:
     /// What the policy acts through.
@@ -30,10 +32,15 @@ public:
         ~Means() = default;
     };
 
-    Shutdown(Means& means, int size, std::chrono::milliseconds grace) : means_(means), grace_(grace), fates_(size) {}
+    /// `fates` are by rank.
+    Shutdown(Means& means, std::vector<Fate> fates, std::chrono::milliseconds grace)
+        : means_(means), grace_(grace), fates_(std::move(fates)) {}
 
     void rank_ended(int rank, int wait_status);
     void rank_fell_silent(int rank, std::string reason);
+
+    /// Nothing more will be heard of the process.
+    void rank_lost(int rank, std::string reason);
 
     /// Some processes were reaped, and `processes_left` says whether the job has others.
     void reaped(bool processes_left);

@@ -39,27 +39,15 @@ std::vector<cpu_set_t> mask_of(const std::vector<unsigned>& processors) {
     return mask;
 }
 
-/// Keeps the parent's handlers from running in a child that has not reset them yet.
-class SignalsBlocked {
-public:
-    SignalsBlocked() noexcept {
-        sigset_t all;
-        ::sigfillset(&all);
-        ::pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-    ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
-};
-
 /// Runs between fork and exec in the child of a process with threads, so it may only make system calls.
 void prepare_child(const Startup& startup, const std::vector<cpu_set_t>& mask, pid_t parent) noexcept {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) ::_exit(1);
-    ::setpgid(0, startup.group);
+    if (startup.detached) {
+        ::setsid();
+    } else {
+        ::setpgid(0, startup.group);
+    }
     for (int stream = 0; stream < std::ssize(startup.streams); ++stream) ::dup2(startup.streams[stream], stream);
     // Binding is only for speed: where it is denied, the rank runs unbound.
     if (!mask.empty()) ::sched_setaffinity(0, mask.size() * sizeof(cpu_set_t), mask.data());
@@ -84,13 +72,10 @@ pid_t spawn_process(const Startup& startup) {
     const pid_t parent = ::getpid();
 
     // A successful exec closes this pipe; a failed one writes its errno.
-    std::array<int, 2> ends{};
-    checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
-    const Descriptor reader(ends[0]);
-    Descriptor writer(ends[1]);
+    auto [reader, writer] = make_pipe();
 
     const SignalsBlocked blocked;
-    const pid_t child = checked(::fork(), "start a rank");
+    const pid_t child = checked(::fork(), "start a process");
     int cause = 0;
     if (child == 0) {
         prepare_child(startup, mask, parent);
@@ -102,6 +87,12 @@ pid_t spawn_process(const Startup& startup) {
     writer = {};
     if (::read(reader.get(), &cause, sizeof cause) > 0) throw CannotExecute(startup.command.front(), cause);
     return child;
+}
+
+Channel make_pipe() {
+    std::array<int, 2> ends{};
+    checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+    return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
 rlimit reserve_descriptors(rlim_t count) {

@@ -1,4 +1,4 @@
-// Starting one rank's process.
+// Starting one process.
 #pragma once
 
 #include <tutti/error.hpp>
@@ -7,8 +7,11 @@
 #include <sys/types.h>
 
 #include <array>
+#include <csignal>
 #include <string>
 #include <vector>
+
+#include "base/descriptor.hpp"
 
 namespace tutti::detail {
 
@@ -18,6 +21,7 @@ struct Startup {
     std::array<int, 3> streams{};        ///< Become its stdin, stdout and stderr.
     std::vector<unsigned> processors{};  ///< Empty leaves it unbound.
     pid_t group = 0;                     ///< The process group to join, or 0 for one of its own.
+    bool detached = false;               ///< Gives it a session of its own instead, and so no terminal.
     rlimit descriptor_limit{};
 };
 
@@ -36,6 +40,30 @@ private:
 /// Returns once the program is executing, with default signal dispositions and no signal blocked. The kernel kills it
 /// when the calling thread ends. Throws `CannotExecute`, or another `Error`.
 pid_t spawn_process(const Startup& startup);
+
+/// Keeps the parent's handlers from running in a child that has not reset them yet.
+class SignalsBlocked {
+public:
+    SignalsBlocked() noexcept {
+        sigset_t all;
+        ::sigfillset(&all);
+        ::pthread_sigmask(SIG_SETMASK, &all, &before_);
+    }
+    SignalsBlocked(const SignalsBlocked&) = delete;
+    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+    ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
+struct Channel {
+    Descriptor reader;
+    Descriptor writer;
+};
+
+/// Both ends are close-on-exec.
+Channel make_pipe();
 
 /// Lets this process hold `count` descriptors, or throws. Returns the limit as it was.
 rlimit reserve_descriptors(rlim_t count);

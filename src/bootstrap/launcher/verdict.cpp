@@ -29,6 +29,8 @@ std::string ending_text(int wait_status) {
     return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
 }
 
+std::string host_suffix(const std::string& host) { return host.empty() ? "" : fmt::format(" (host {})", host); }
+
 Verdict judge(std::span<const Fate> fates, std::span<const int> suspects, const std::optional<Fault>& first_fault,
               int interruption) {
     const auto cause = std::ranges::find_if(suspects, [&](int rank) { return fates[rank].failed(); });
@@ -40,6 +42,7 @@ Verdict judge(std::span<const Fate> fates, std::span<const int> suspects, const 
     const Fate& fate = fates[*cause];
     const int wait_status = fate.wait_status.value_or(0);
     std::string summary = fmt::format("rank {} {}", *cause, fate.silence.value_or(ending_text(wait_status)));
+    summary += host_suffix(fate.host);
     if (first_fault && blames_another(*first_fault, *cause)) summary += ", after this error: " + first_fault->message;
     const auto ended =
         std::ranges::count_if(fates, [](const Fate& other) { return other.signalled && !other.silence; });

@@ -1,0 +1,106 @@
+#include "bootstrap/launcher/agent.hpp"
+
+#include <fcntl.h>
+
+#include <csignal>
+#include <set>
+
+#include "base/text.hpp"
+#include "bootstrap/address.hpp"
+#include "bootstrap/connection.hpp"
+#include "bootstrap/launcher/link.hpp"
+#include "bootstrap/launcher/shutdown.hpp"
+#include "bootstrap/launcher/supervisor.hpp"
+#include "bootstrap/settings.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+class Agent final : Supervisor::Role {
+public:
+    Agent(const Orders& orders, Front front, Descriptor socket)
+        : orders_(orders),
+          supervisor_(*this, std::move(front), orders.share, 0),
+          leader_(Endpoint::far_end(socket.get())),
+          link_(std::make_shared<Link>(supervisor_.loop(), std::move(socket), read_settings({}).liveness)) {}
+
+    [[noreturn]] void run() {
+        link_->send(orders_.arrival);
+        link_->listen([this](const Note& note) { std::visit([this](const auto& order) { obey(order); }, note); },
+                      [this](std::string_view cause) {
+                          obey(Verdict{1, fmt::format("host {} lost the job's launcher ({}), and has killed its ranks",
+                                                      orders_.host_name, cause)});
+                      });
+        supervisor_.run();
+    }
+
+private:
+    void obey(const StartRanks& start) {
+        if (!leader_) return;  // the link is broken
+        has_started_ = true;
+        const std::string found = Address{leader_->host(), start.coordinator_port}.text();
+        if (const auto failure = supervisor_.start_ranks(start.coordinator.empty() ? found : start.coordinator)) {
+            link_->send(*failure);
+        }
+    }
+
+    void obey(const SignalRanks& order) { pass_on(order.signal); }
+
+    void obey(const Verdict& verdict) {
+        supervisor_.conclude(verdict);
+        link_->close();
+    }
+
+    void obey(const auto& /*note_for_a_leader*/) {}
+
+    void rank_ended(int rank, int wait_status) override { link_->send(RankEnded{rank, wait_status}); }
+
+    void reaped() override {
+        if (has_started_ && !supervisor_.has_processes()) link_->send(Idle{});
+    }
+
+    void interrupted(const Notice& notice) override {
+        const Verdict verdict = judge({}, {}, std::nullopt, notice.signal);
+        if (!has_started_) return obey(verdict);
+        link_->send(Interrupted{notice.signal});
+        if (notice.urgent) return obey(verdict);
+        pass_on(notice.signal, notice.reached_group);
+
+        // A leader that works has ended the job by then.
+        deadline_.expires_after(orders_.grace + 2 * term_to_kill);
+        deadline_.async_wait([this, verdict](auto cancelled) {
+            if (!cancelled) obey(verdict);
+        });
+    }
+
+    /// A signal that ends the job may come both from this host and from the leader, and ranks should get it once.
+    void pass_on(int signal, pid_t spared_group = 0) {
+        if (signal == SIGSTOP || signal == SIGCONT || passed_on_.insert(signal).second) {
+            supervisor_.signal_processes(signal, spared_group);
+        }
+    }
+
+    const Orders& orders_;
+    Supervisor supervisor_;
+    std::optional<Endpoint> leader_;
+    std::shared_ptr<Link> link_;
+    boost::asio::steady_timer deadline_{supervisor_.loop()};
+    std::set<int> passed_on_;
+    bool has_started_ = false;
+};
+
+/// The leader admits agents as the coordinator admits ranks, and then says nothing until it is spoken to.
+Descriptor reach_leader(const Orders& orders, std::chrono::milliseconds patience) {
+    const auto connection = Connection::reach({.address = orders.leader, .key = orders.key}, patience);
+    return Descriptor(checked(::fcntl(connection->descriptor(), F_DUPFD_CLOEXEC, 0), "keep a socket"));
+}
+
+}  // namespace
+
+int follow(const Orders& orders, std::chrono::milliseconds patience) {
+    Descriptor socket = reach_leader(orders, patience);
+    return be_front([&](Front front) { Agent(orders, std::move(front), std::move(socket)).run(); });
+}
+
+}  // namespace tutti::detail

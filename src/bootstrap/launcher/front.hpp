@@ -1,0 +1,39 @@
+// The launcher's first process, which the shell knows.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <vector>
+
+#include "base/descriptor.hpp"
+
+namespace tutti::detail {
+
+/// The front tells the supervisor of a signal. STOP, which the supervisor answers with any packet, comes before the
+/// front suspends this host's part of the job, and CONT after it has resumed it.
+struct Notice {
+    int signal = 0;
+    pid_t reached_group = 0;  ///< A process group that got the signal too, or 0.
+    bool urgent = false;      ///< The user will not wait: a second Ctrl-C.
+};
+
+/// What the supervisor knows of the front.
+struct Front {
+    Descriptor link;  ///< Brings one `Notice` a packet, and closes when the front dies.
+    pid_t group = 0;
+};
+
+/// Runs in a fresh child of the front, and exits with the job's status.
+using Supervision = std::function<void(Front)>;
+
+/// Keeps the launcher's own descriptors from being mistaken for a standard stream that it was started without.
+void open_standard_streams();
+
+/// The signals that are passed on and end the job. Under `nohup`, HUP is not one.
+std::vector<int> ending_signals();
+
+/// Starts the supervisor, and returns its exit status once no process of the job is left.
+int be_front(const Supervision& supervise);
+
+}  // namespace tutti::detail

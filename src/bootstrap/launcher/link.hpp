@@ -1,0 +1,52 @@
+#pragma once
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/descriptor.hpp"
+#include "bootstrap/launcher/notes.hpp"
+#include "bootstrap/network.hpp"
+
+namespace tutti::detail {
+
+/// A TCP connection between a leader and an agent that have proved the key to each other. It lives until it closes or
+/// breaks. It is apart from ssh so that a slow reader of the output delays no note.
+class Link : public std::enable_shared_from_this<Link> {
+public:
+    using NoteHandler = std::function<void(const Note& note)>;
+    using BreakHandler = std::function<void(std::string_view cause)>;
+
+    static constexpr std::string_view closed_by_other_end = "it has ended";
+
+    /// It breaks if the other host is cut off for `liveness`. The kernels check that, so a job may be suspended.
+    Link(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness);
+
+    /// Call it once.
+    void listen(NoteHandler on_note, BreakHandler on_break);
+
+    /// A job's notes all fit in the socket's buffer, so it does not wait. A failure goes to the `BreakHandler`.
+    void send(const Note& note);
+
+    /// No handler is called after this.
+    void close();
+
+    const Endpoint& near_end() const { return near_end_; }
+
+private:
+    void await_note();
+    void read(std::size_t size, std::function<void()> then);
+    void break_off(std::string_view cause);
+
+    Endpoint near_end_;
+    boost::asio::posix::stream_descriptor socket_;
+    std::string bytes_;
+    NoteHandler on_note_;
+    BreakHandler on_break_;
+};
+
+}  // namespace tutti::detail
