@@ -61,6 +61,9 @@ public:
 
     /// Waits until this rank's operations have ended and its data is delivered, but not for the others to leave. Throws
     /// an error of its sets that no future has thrown. Later operations fail with `Errc::closed`.
+    ///
+    /// Where rank 0 holds the coordinator, as it does unless `tutti run` started the job, it is the exit of its process
+    /// that waits for the others to leave, for at most `Config::timeout`.
     void leave();
 
 private:

@@ -41,20 +41,21 @@ std::vector<int> allowed_cpus() {
 
 }  // namespace
 
-Card Card::of_this_rank(const Settings& settings, const Placement& placement, std::string doorbell) {
+Card Card::of_this_rank(const Settings& settings, const Placement& placement, std::string doorbell,
+                        std::string address) {
     const std::string machine = machine_name();
     // Memory is passed through a doorbell, and its name is known throughout one network namespace.
     const std::string network = fmt::format("{}/{}", machine, network_namespace());
     const std::string host = fmt::format("{}/{}/{}", network, ::geteuid(), placement.virtual_host);
     std::vector<std::string> shared;
     for (auto& [name, value] : shared_settings(settings)) shared.push_back(std::move(value));
-    return {machine, network, host, std::move(doorbell), std::move(shared), allowed_cpus()};
+    return {machine, network, host, std::move(doorbell), std::move(address), std::move(shared), allowed_cpus()};
 }
 
 std::string Card::text() const {
     std::ostringstream out;
     out.imbue(std::locale::classic());
-    for (const std::string* field : {&machine, &network, &host, &doorbell}) out << std::quoted(*field) << ' ';
+    for (const std::string* field : {&machine, &network, &host, &doorbell, &address}) out << std::quoted(*field) << ' ';
     for (const std::string& value : shared) out << std::quoted(value) << ' ';
     for (const int cpu : cpus) out << cpu << ' ';
     return out.str();
@@ -64,7 +65,8 @@ Card Card::parse(const std::string& text) {
     Card card;
     std::istringstream in(text);
     in.imbue(std::locale::classic());
-    for (std::string* field : {&card.machine, &card.network, &card.host, &card.doorbell}) in >> std::quoted(*field);
+    for (std::string* field : {&card.machine, &card.network, &card.host, &card.doorbell, &card.address})
+        in >> std::quoted(*field);
     card.shared.resize(shared_settings({}).size());
     for (std::string& value : card.shared) in >> std::quoted(value);
     card.cpus.assign(std::istream_iterator<int>(in), {});

@@ -8,8 +8,9 @@
 #include <set>
 
 #include "actors/card.hpp"
+#include "actors/wiring.hpp"
 #include "base/text.hpp"
-#include "bootstrap/key.hpp"
+#include "bootstrap/rendezvous.hpp"
 #include "transport/shm/loopback_transport.hpp"
 #include "transport/shm/shm_transport.hpp"
 
@@ -19,6 +20,12 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
+
+// Open files. docs/clusters.md gives the same formula.
+constexpr std::size_t rank_descriptors = 14;
+constexpr std::size_t coordinator_descriptors = 6;  // and one for each rank
+constexpr std::size_t rail_descriptors = 10;
+constexpr std::size_t descriptors_per_connection = 2;  // for a moment, if both ends call at once
 
 /// The start-up's conversation with the coordinator.
 class Meeting {
@@ -124,15 +131,15 @@ std::vector<Whereabouts> locate(const std::vector<Card>& cards) {
 }
 
 void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meeting, const Settings& settings) {
-    const auto all_share = [&](auto field) {
-        return std::ranges::all_of(cards, [&](const Card& card) { return card.*field == cards[0].*field; });
-    };
-    if (all_share(&Card::host)) return;
-    std::vector<std::string> interfaces = settings.interfaces;
-    if (interfaces.empty()) interfaces.emplace_back(all_share(&Card::network) ? "lo" : "");
-    for (const std::string& interface : interfaces) {
+    const std::vector<UcxWiring> wirings = choose_wirings(settings, cards, joined.rank);
+    if (wirings.empty()) return;
+    const std::size_t peers = cards.size() - std::ranges::count(cards, cards[joined.rank].host, &Card::host);
+    const std::size_t least = rank_descriptors + wirings.size() * rail_descriptors;
+    joined.most_descriptors = make_room_for_descriptors(fmt::format("rank {}", joined.rank), least,
+                                                        least + wirings.size() * peers * descriptors_per_connection);
+    for (const UcxWiring& wiring : wirings) {
         const auto& rail =
-            joined.rails.emplace_back(make_ucx_transport(joined.rank, static_cast<int>(cards.size()), interface));
+            joined.rails.emplace_back(make_ucx_transport(joined.rank, static_cast<int>(cards.size()), wiring));
         rail->set_addresses(meeting.trade(Offer{rail->address()}));
     }
 }
@@ -154,23 +161,50 @@ void connect_neighbours(Joined& joined, const std::vector<Card>& cards, Meeting&
     joined.shm = make_shm_transport(joined.rank, neighbours, std::move(doorbell), memory);
 }
 
+void make_room_to_join(const Placement& placement) {
+    const bool holds_coordinator = placement.rank == 0 && !placement.is_launched;
+    const std::size_t need = rank_descriptors + (holds_coordinator ? coordinator_descriptors + placement.size : 0);
+    make_room_for_descriptors(
+        fmt::format("rank {}{}", placement.rank, holds_coordinator ? ", which holds the coordinator," : ""), need,
+        need);
+}
+
+std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& settings, const Placement& placement,
+                              const Doorbell& doorbell) {
+    const Directions directions = find_coordinator(placement, settings);
+    while (true) {
+        joined.coordinator = Connection::reach(directions, settings.startup_timeout);
+        const Card own = Card::of_this_rank(settings, placement, doorbell.address(),
+                                            outward_address_of(joined.coordinator->descriptor()));
+        try {
+            const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
+            std::vector<Card> cards;
+            std::ranges::transform(meeting.trade(request), std::back_inserter(cards), Card::parse);
+            note_coordinator_reached();
+            return cards;
+        } catch (const Error& error) {
+            // That was the coordinator of a script's previous program, and it has stopped listening.
+            if (error.code() != Errc::closed || directions.has_started) throw;
+        }
+    }
+}
+
 }  // namespace
 
 Joined join(const Settings& settings, const Placement& placement) {
     Joined joined;
     joined.rank = placement.rank;
     joined.loopback = make_loopback_transport();
-    if (placement.coordinator.empty()) {
+    if (placement.is_alone()) {
+        require_interfaces(settings);
         joined.ranks.resize(1);
         return joined;
     }
-    joined.coordinator = Connection::reach({placement.coordinator, given_key()}, settings.startup_timeout);
+    make_room_to_join(placement);
     Meeting meeting(joined, settings);
     Doorbell doorbell;
-    const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout,
-                       Card::of_this_rank(settings, placement, doorbell.address()).text()};
-    std::vector<Card> cards;
-    std::ranges::transform(meeting.trade(request), std::back_inserter(cards), Card::parse);
+    const std::vector<Card> cards = trade_cards(joined, meeting, settings, placement, doorbell);
+    require_interfaces(settings);  // not sooner, or the others would wait for this rank in vain
     require_agreement(cards, settings);
     joined.ranks = locate(cards);
     connect_hosts(joined, cards, meeting, settings);

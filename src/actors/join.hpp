@@ -5,7 +5,7 @@
 
 #include "actors/whereabouts.hpp"
 #include "bootstrap/connection.hpp"
-#include "bootstrap/environment.hpp"
+#include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
 #include "transport/transport.hpp"
 #include "transport/ucx/ucx_transport.hpp"
@@ -16,11 +16,12 @@ namespace tutti::detail {
 struct Joined {
     int rank = 0;
     std::vector<Whereabouts> ranks;
-    std::unique_ptr<Connection> coordinator;  ///< Null without a launcher.
+    std::unique_ptr<Connection> coordinator;  ///< Null in a job of one that `tutti run` did not start.
     std::unique_ptr<Transport> loopback;
     std::unique_ptr<Transport> shm;                    ///< Null if this rank is alone on its host.
     std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.
     std::vector<Message> news;                         ///< What the coordinator said meanwhile.
+    std::size_t most_descriptors = 0;                  ///< Of this process, once it is connected to every rank.
 
     /// Null once the transports are closed. Only rail 0 reaches the ranks of this host.
     Transport* transport_to(int peer, std::size_t rail = 0) const noexcept {

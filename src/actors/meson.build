@@ -19,6 +19,7 @@ actors = declare_dependency(
       'sets.cpp',
       'signature.cpp',
       'whereabouts.cpp',
+      'wiring.cpp',
     ),
     dependencies: actors_dependencies,
     kwargs: hot,

@@ -7,6 +7,8 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "bootstrap/environment.hpp"
+#include "bootstrap/resident.hpp"
 
 namespace tutti::detail {
 
@@ -65,8 +67,8 @@ Process::Process(const Config& config) : settings_(read_settings(config)) {
 }
 
 void Process::start() {
-    const Placement placement = read_placement();
-    if (!placement.coordinator.empty()) set_log_rank(placement.rank);
+    const Placement placement = read_placement(settings_.ports);
+    if (!placement.is_alone()) set_log_rank(placement.rank);
     if (placement.rank == 0) std::ranges::for_each(unknown_variable_warnings(), log);
     joined_ = join(settings_, placement);
 
@@ -91,6 +93,7 @@ void Process::start() {
     [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, on_fork_in_child);
     service_->start();
     current_process = this;
+    set_resident_in_job(true);
 }
 
 Process::~Process() = default;
@@ -203,6 +206,10 @@ void Process::on_tick() {
     const auto now = Patience::Clock::now();
     run_time_ += std::min<Patience::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
     sets_->on_tick();
+    if (ucx_ran_out_of_descriptors()) {
+        const std::size_t need = std::max(joined_.most_descriptors, descriptor_limit() + 1);
+        sets_->fail_all({Errc::system, descriptor_shortage(fmt::format("rank {}", rank()), need), {rank()}});
+    }
     watch_breakages();
 }
 
@@ -294,6 +301,7 @@ void Process::deliver_and_sign_off(std::unique_lock<Baton>& hold) {
 
 void Process::shut_down() noexcept {
     current_process = nullptr;
+    set_resident_in_job(false);
     service_.reset();
     const std::scoped_lock hold(baton_);
     loop_.reset();

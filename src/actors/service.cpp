@@ -3,7 +3,8 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <csignal>
+
+#include "base/signal_block.hpp"
 
 namespace tutti::detail {
 
@@ -46,14 +47,7 @@ Service::Service(Baton& baton, Progress& progress, Link& link, Listener& listene
 }
 
 void Service::start() {
-    // The new thread, and the workers that it starts, inherit the mask.
-    sigset_t blocked;
-    sigset_t before;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS, SIGTRAP}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
-        &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
+    const SignalBlock block;  // the new thread, and the workers that it starts, inherit the mask
     thread_ = std::thread([this] {
         pthread_setname_np(pthread_self(), "tutti-service");
         if (link_.exists()) on_link();  // start-up may have read past its own messages

@@ -5,7 +5,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 
 #include "base/text.hpp"
@@ -16,18 +18,34 @@ Descriptor::~Descriptor() {
     if (descriptor_ >= 0) ::close(descriptor_);
 }
 
-std::string descriptor_shortage(std::string_view who, std::size_t missing) {
+std::size_t descriptor_limit() noexcept {
     rlimit limit{};
     ::getrlimit(RLIMIT_NOFILE, &limit);
-    return fmt::format("{} needs up to {} open files, but the limit is {}; raise it with `ulimit -n`", who,
-                       limit.rlim_cur + missing, limit.rlim_cur);
+    return limit.rlim_cur;
+}
+
+std::string descriptor_shortage(std::string_view who, std::size_t need) {
+    return fmt::format("{} needs up to {} open files, but the limit is {}; raise it with `ulimit -n`", who, need,
+                       descriptor_limit());
+}
+
+std::size_t make_room_for_descriptors(std::string_view who, std::size_t least, std::size_t most) {
+    std::error_code error;
+    const auto listed = std::distance(std::filesystem::directory_iterator("/proc/self/fd", error), {});
+    const std::size_t open = error == std::errc::too_many_files_open ? descriptor_limit() : std::max(listed - 1, 0L);
+    if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0 && open + most > limit.rlim_cur) {
+        limit.rlim_cur = std::min(limit.rlim_cur + most, limit.rlim_max);  // the program keeps the room that it had
+        ::setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    if (open + least > descriptor_limit()) throw Error(Errc::system, descriptor_shortage(who, open + most));
+    return open + most;
 }
 
 void throw_errno(std::string_view action) {
     const int cause = errno;
     std::string message = fmt::format("cannot {}: {}", action, std::generic_category().message(cause));
-    if (rlimit limit{}; cause == EMFILE && ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        message += fmt::format(" (the limit is {}; raise it with `ulimit -n`)", limit.rlim_cur);
+    if (cause == EMFILE) {
+        message += fmt::format(" (the limit is {}; raise it with `ulimit -n`)", descriptor_limit());
     }
     throw Error(Errc::system, message);
 }

@@ -134,35 +134,43 @@ Connection::~Connection() = default;
 std::unique_ptr<Connection> Connection::reach(const Directions& directions, milliseconds patience) {
     using namespace std::chrono_literals;
     const std::vector<Address> addresses = Address::parse_list(directions.address, quote(directions.address));
-    const auto start = std::chrono::steady_clock::now();
-    const auto waited = [&] { return std::chrono::floor<milliseconds>(std::chrono::steady_clock::now() - start); };
-    std::string cause;
-    for (milliseconds pause = 5ms; waited() < patience || cause.empty(); pause = std::min(2 * pause, 500ms)) {
+    const std::vector<int> blamed(directions.is_in_rank_zero ? 1 : 0, 0);
+    const char* const holder = directions.is_in_rank_zero ? "rank 0" : "its `tutti run`";
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto time_left = [&] { return std::chrono::ceil<milliseconds>(deadline - std::chrono::steady_clock::now()); };
+
+    for (milliseconds pause = 5ms;; pause = std::min(2 * pause, 500ms)) {
+        std::string cause;
+        bool is_listening = false;
         for (const Address& address : addresses) {
             try {
-                const milliseconds left = std::max(patience - waited(), 100ms);
-                auto connection = std::make_unique<Connection>(connect_to(address, std::min(left, 3000ms)), directions);
+                Descriptor socket = connect_to(address, std::clamp<milliseconds>(time_left(), 100ms, 3s));
+                is_listening = true;
+                auto connection = std::make_unique<Connection>(std::move(socket), directions);
                 State& state = *connection->state_;
-                if (state.exchange_until([&] { return state.is_proven; }, left)) return connection;
+                if (state.exchange_until([&] { return state.is_proven; }, std::max(time_left(), 100ms)))
+                    return connection;
                 cause = "what listens there is silent";
             } catch (const Error& error) {
                 cause = error.what();
-                if (error.code() == Errc::peer_lost && !directions.is_in_parent()) continue;
-                if (error.code() == Errc::peer_lost) {
-                    cause +=
-                        ": the `tutti run` that started this process has ended, or is in another network namespace";
-                }
+                if (error.code() == Errc::peer_lost) continue;
                 throw Error(error.code(), fmt::format("cannot join the coordinator at {}: {}", address.text(), cause));
             }
         }
+        const std::string problem = fmt::format("cannot reach the coordinator at {} ({})", directions.address, cause);
+        if (directions.has_started && !is_listening) {
+            throw Error(Errc::peer_lost, fmt::format("{}: {} has ended, or is in another network", problem, holder),
+                        blamed);
+        }
+        if (time_left() <= 0ms) {
+            throw Error(
+                Errc::timeout,
+                fmt::format("{}: {} did not start within {}, or the address is wrong, or a firewall is in the way",
+                            problem, holder, duration_text(patience)),
+                blamed);
+        }
         std::this_thread::sleep_for(pause);
     }
-    throw Error(Errc::timeout,
-                fmt::format("cannot reach the coordinator at {} within {} ({}): {} has not started, or the address is "
-                            "wrong, or a firewall is in the way",
-                            directions.address, duration_text(patience), cause,
-                            directions.is_in_rank_zero ? "rank 0" : "its `tutti run`"),
-                directions.is_in_rank_zero ? std::vector{0} : std::vector<int>{});
 }
 
 void Connection::send(const Message& message) {

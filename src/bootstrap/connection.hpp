@@ -15,8 +15,9 @@ struct Directions {
     std::string address{};  ///< As `Address::parse_list` takes it.
     std::string key{};
     bool is_in_rank_zero = false;  ///< Otherwise it is in `tutti run`.
+    bool has_started = false;      ///< If nothing listens, it is no use to wait.
 
-    /// The coordinator is in the launcher on this host, which starts before the ranks, and pauses and ends with them.
+    /// The coordinator is in the launcher on this host, which pauses and ends with the ranks.
     bool is_in_parent() const noexcept { return !is_in_rank_zero && address.starts_with('@'); }
 };
 

@@ -106,6 +106,12 @@ public:
             clients_, [](const auto& entry) { return !entry.second->is_dismissed || !entry.second->unsent.empty(); });
     }
 
+    std::vector<int> descriptors() const {
+        std::vector<int> sockets = reception_->descriptors();
+        for (const auto& [id, client] : clients_) sockets.push_back(client->socket.native_handle());
+        return sockets;
+    }
+
     void stop_admitting(const Fault& fault) {
         reception_->close();
         coordinator_.refuse_starts(fault);
@@ -137,7 +143,8 @@ private:
     void report_shortage() {
         const std::size_t absent = size_ - std::min(clients_.size(), size_);
         if (absent == 0 || std::exchange(has_complained_, true)) return;
-        const std::string message = descriptor_shortage(fmt::format("the coordinator of {} ranks", size_), absent);
+        const std::string message =
+            descriptor_shortage(fmt::format("the coordinator of {} ranks", size_), descriptor_limit() + absent);
         log(message);
         coordinator_.refuse_starts({Errc::system, "the job cannot start: " + message});
         apply_effects();
@@ -253,6 +260,8 @@ std::optional<Fault> CoordinatorServer::first_fault() const { return state_->bla
 void CoordinatorServer::stop_admitting(const Fault& fault) { state_->stop_admitting(fault); }
 
 bool CoordinatorServer::has_ranks() const { return state_->has_ranks(); }
+
+std::vector<int> CoordinatorServer::descriptors() const { return state_->descriptors(); }
 
 void CoordinatorServer::close() { state_->close(); }
 

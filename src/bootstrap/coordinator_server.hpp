@@ -50,6 +50,9 @@ public:
     /// Whether a rank is connected that has not been sent its last message.
     bool has_ranks() const;
 
+    /// Those of all its sockets.
+    std::vector<int> descriptors() const;
+
     /// Drops all connections and takes no more. The calls above still work.
     void close();
 

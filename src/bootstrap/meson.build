@@ -2,6 +2,11 @@ boost = dependency('boost', version: '>=1.81', include_type: 'system')
 sodium = dependency('libsodium', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
 
+# PMIx is loaded at first use, so only its headers are needed here.
+pmix = dependency('pmix', version: '>=3', required: get_option('pmix'), include_type: 'system')
+pmix_arguments = pmix.found() ? ['-DPMIX_FOLDER="@0@"'.format(pmix.get_variable('libdir'))] : []
+pmix_headers = pmix.partial_dependency(compile_args: true, includes: true)
+
 bootstrap_library = static_library(
   'bootstrap',
   files(
@@ -19,12 +24,18 @@ bootstrap_library = static_library(
     'environment.cpp',
     'key.cpp',
     'network.cpp',
+    'placement.cpp',
+    'pmi_channel.cpp',
+    pmix.found() ? 'pmix_channel.cpp' : 'pmix_absent.cpp',
     'reception.cpp',
+    'rendezvous.cpp',
+    'resident.cpp',
     'settings.cpp',
     'socket.cpp',
     'venue.cpp',
   ),
-  dependencies: [base, algorithms, boost, json, sodium],
+  dependencies: [base, algorithms, boost, json, sodium, pmix_headers, dependency('dl')],
+  cpp_args: pmix_arguments,
   kwargs: cold,
 )
 bootstrap = declare_dependency(link_with: bootstrap_library, dependencies: base)

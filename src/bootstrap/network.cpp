@@ -60,18 +60,6 @@ bool is_container_bridge(std::string_view name) {
     return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
-std::vector<std::string> rdma_ports() {
-    namespace fs = std::filesystem;
-    std::vector<std::string> names;
-    std::error_code missing;
-    for (const fs::path& device : fs::directory_iterator(rdma_devices, missing)) {
-        for (const fs::path& port : fs::directory_iterator(device / "ports", missing)) {
-            names.push_back(fmt::format("{}:{}", device.filename().string(), port.filename().string()));
-        }
-    }
-    return names;
-}
-
 }  // namespace
 
 Endpoint::Endpoint(const sockaddr* name, socklen_t size) noexcept : size_(size) {
@@ -148,6 +136,18 @@ std::vector<Interface> network_interfaces() {
         interface->addresses.push_back(*address);
     }
     return interfaces;
+}
+
+std::vector<std::string> rdma_ports() {
+    namespace fs = std::filesystem;
+    std::vector<std::string> names;
+    std::error_code missing;
+    for (const fs::path& device : fs::directory_iterator(rdma_devices, missing)) {
+        for (const fs::path& port : fs::directory_iterator(device / "ports", missing)) {
+            names.push_back(fmt::format("{}:{}", device.filename().string(), port.filename().string()));
+        }
+    }
+    return names;
 }
 
 bool is_rdma_port(std::string_view name) {

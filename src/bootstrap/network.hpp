@@ -54,7 +54,8 @@ struct Interface {
 /// The interfaces that are up and have an address.
 std::vector<Interface> network_interfaces();
 
-/// Whether `name` is that of an InfiniBand or RoCE port, such as "mlx5_0:1", which only UCX can use.
+/// The names of the InfiniBand and RoCE ports, such as "mlx5_0:1", which only UCX can use.
+std::vector<std::string> rdma_ports();
 bool is_rdma_port(std::string_view name);
 
 /// Throws `Errc::invalid_argument`, with the known names, if there is none called `name`.

@@ -37,6 +37,13 @@ std::shared_ptr<Reception> Reception::open(boost::asio::io_context& context, Ven
     return reception;
 }
 
+std::vector<int> Reception::descriptors() {
+    std::vector<int> sockets;
+    for (Stream& listener : listeners_) sockets.push_back(listener.native_handle());
+    for (const auto& visitor : visitors_) sockets.push_back(visitor->socket.native_handle());
+    return sockets;
+}
+
 void Reception::close() {
     is_closed_ = true;
     listeners_.clear();

@@ -9,6 +9,7 @@
 #include <list>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "bootstrap/venue.hpp"
 
@@ -28,6 +29,8 @@ public:
 
     /// Use it from the thread that runs `context`, which has work until `close()`.
     static std::shared_ptr<Reception> open(boost::asio::io_context& context, Venue venue, Terms terms);
+
+    std::vector<int> descriptors();
 
     /// No handler is called after this.
     void close();

@@ -1,36 +1,13 @@
 #include "bootstrap/environment.hpp"
 
-#include <cstdlib>
 #include <map>
 
-#include "bootstrap/checks.hpp"
 #include "bootstrap/settings.hpp"
+#include "bootstrap/variables.hpp"
 
 using namespace std::chrono_literals;
 using namespace tutti;
 using namespace tutti::detail;
-
-namespace {
-
-using Variables = std::map<std::string, std::string>;
-
-void use_only(const Variables& variables) {
-    ::clearenv();
-    for (const auto& [name, value] : variables) ::setenv(name.c_str(), value.c_str(), 1);
-}
-
-Variables launched() {
-    return {{"TUTTI_RANK", "2"}, {"TUTTI_SIZE", "3"}, {"TUTTI_LOCAL_RANK", "0"}, {"TUTTI_COORDINATOR", "@job"}};
-}
-
-void check_refused(const auto& action, std::string_view culprit) {
-    const Error error = error_of(action);
-    INFO(std::string(error.what()));
-    CHECK(error.code() == Errc::invalid_argument);
-    CHECK(std::string_view(error.what()).starts_with(culprit));
-}
-
-}  // namespace
 
 TEST_CASE("a setting comes from the Config, or else its variable, or else its default") {
     use_only({});
@@ -108,35 +85,13 @@ TEST_CASE("an unknown variable gets a warning, with the name that was likely mea
     CHECK_FALSE(has(warnings[1], "did you mean"));
 }
 
-TEST_CASE("a process without a launcher is a job of one rank") {
-    use_only({});
-    CHECK(read_placement().size == 1);
-    CHECK(read_placement().coordinator.empty());
-}
-
-TEST_CASE("the launcher's variables place a rank") {
-    Variables variables = launched();
-    variables["TUTTI_VIRTUAL_HOST"] = "1";
-    use_only(variables);
-    const Placement placement = read_placement();
-    CHECK(placement.rank == 2);
-    CHECK(placement.size == 3);
-    CHECK(placement.coordinator == "@job");
-    CHECK(placement.virtual_host == "1");
-    CHECK(unknown_variable_warnings().empty());
-}
-
-TEST_CASE("a partial or malformed placement is refused") {
-    for (const auto& [name, value] : launched()) {
-        Variables variables = launched();
-        variables.erase(name);
-        use_only(variables);
-        check_refused(read_placement, name);
-    }
-    for (const char* rank : {"", "3", "-1", "1x", "99999999999"}) {
-        Variables variables = launched();
-        variables["TUTTI_RANK"] = rank;
-        use_only(variables);
-        check_refused(read_placement, "TUTTI_RANK");
+TEST_CASE("ports are a range, or one") {
+    use_only({{"TUTTI_PORTS", "50000 - 50100"}});
+    CHECK(read_settings({}).ports.first == 50000);
+    CHECK(read_settings({}).ports.last == 50100);
+    CHECK(read_settings({.ports = "80"}).ports.last == 80);
+    for (const char* text : {"", "0-10", "10-9", "1-65536", "1-", "-5", "1-2-3", "1,2"}) {
+        use_only({{"TUTTI_PORTS", text}});
+        check_refused([] { read_settings({}); }, "TUTTI_PORTS=");
     }
 }

@@ -1,11 +1,13 @@
 bootstrap_tests = executable(
   'bootstrap_tests',
   files(
+    'admission_test.cpp',
     'codec_test.cpp',
     'environment_test.cpp',
     'inquiry_test.cpp',
     'membership_test.cpp',
     'mismatch_test.cpp',
+    'placement_test.cpp',
     'server_test.cpp',
   ),
   dependencies: [bootstrap, boost, unit_test],

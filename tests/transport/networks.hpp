@@ -47,7 +47,7 @@ public:
     explicit Ucx(int size) : size_(size) {}
 
     std::string open(int rank) override {
-        return (ends_[rank] = detail::make_ucx_transport(rank, size_, "lo"))->address();
+        return (ends_[rank] = detail::make_ucx_transport(rank, size_, {"lo"}))->address();
     }
 
     std::unique_ptr<detail::Transport> connect(int rank, const std::vector<std::string>& addresses) override {

@@ -1,6 +1,7 @@
 #include "transport/ucx/library.hpp"
 
 #include "base/log.hpp"
+#include "base/signal_block.hpp"
 #include "base/text.hpp"
 
 #include <tutti/error.hpp>
@@ -11,6 +12,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -19,6 +21,7 @@ namespace tutti::detail::ucx {
 namespace {
 
 thread_local bool thread_is_muted = false;
+std::atomic<bool> lacks_descriptors = false;
 
 [[noreturn]] void throw_unusable(std::string_view reason) {
     throw Error(Errc::system, fmt::format("a job on several hosts needs UCX 1.{} or later: {}. Install it (on Debian, "
@@ -63,7 +66,10 @@ ucs_log_func_rc_t forward_message(const char* /*file*/, unsigned /*line*/, const
     constexpr std::string_view prefix = "UCX: ";
     std::array<char, 1024> text{};
     std::vsnprintf(std::ranges::copy(prefix, text.data()).out, text.size() - prefix.size(), format, arguments);
-    if (everything || !(thread_is_muted || is_noise(text.data()))) log(text.data());
+    const std::string_view message = text.data();
+    const bool is_shortage = message.find("open files") != std::string_view::npos;
+    if (is_shortage) lacks_descriptors = true;
+    if (everything || !(thread_is_muted || is_shortage || is_noise(message))) log(message);
     return UCS_LOG_FUNC_RC_STOP;
 }
 
@@ -162,14 +168,6 @@ void check(ucs_status_t status, std::string_view action) {
 
 void set_muted(bool muted) noexcept { thread_is_muted = muted; }
 
-SignalBlock::SignalBlock() noexcept {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    // A fault that is blocked ends the process without running the program's handler.
-    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS, SIGTRAP}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
-}
-
-SignalBlock::~SignalBlock() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+bool take_descriptor_complaint() noexcept { return lacks_descriptors.exchange(false); }
 
 }  // namespace tutti::detail::ucx

@@ -3,7 +3,6 @@
 
 #include <ucp/api/ucp.h>
 
-#include <csignal>
 #include <string_view>
 
 namespace tutti::detail::ucx {
@@ -47,17 +46,7 @@ void check(ucs_status_t status, std::string_view action);
 /// Drops this thread's UCX messages from now on, or stops doing so. A user who sets UCX_LOG_LEVEL gets them anyway.
 void set_muted(bool muted) noexcept;
 
-/// Keeps the program's signals from this thread while it exists, and for good from the threads that UCX starts
-/// meanwhile.
-class SignalBlock {
-public:
-    SignalBlock() noexcept;
-    SignalBlock(const SignalBlock&) = delete;
-    SignalBlock& operator=(const SignalBlock&) = delete;
-    ~SignalBlock();
-
-private:
-    sigset_t before_{};
-};
+/// Whether UCX has complained of the limit on open files since the last call.
+bool take_descriptor_complaint() noexcept;
 
 }  // namespace tutti::detail::ucx

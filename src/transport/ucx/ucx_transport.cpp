@@ -25,12 +25,12 @@ std::size_t max_payload_for(int size) {
 
 /// Everything that UCX knows about.
 struct Session {
-    Session(int rank, int ranks, const std::string& interface)
+    Session(int rank, int ranks, const UcxWiring& wiring)
         : size(ranks),
-          context(ucx::make_context(interface, max_payload_for(size))),
+          context(ucx::make_context(wiring, max_payload_for(size))),
           pool(context.get(), max_payload_for(size)),
-          worker(ucx::make_worker(context.get())),
-          outbox(worker.get(), pool, rank, size, !ucx::sends_frames_at_once(interface)),
+          worker(ucx::make_worker(context.get(), wiring)),
+          outbox(worker.get(), pool, rank, size, !ucx::sends_frames_at_once(wiring)),
           inbox(worker.get(), pool, outbox, size) {
         ucx::check(ucx::library().worker_get_efd(worker.get(), &descriptor), "get UCX's event descriptor");
     }
@@ -57,8 +57,8 @@ struct Session {
 
 class ActiveMessageTransport final : public UcxTransport {
 public:
-    ActiveMessageTransport(int rank, int size, const std::string& interface)
-        : session_(std::make_unique<Session>(rank, size, interface)) {}
+    ActiveMessageTransport(int rank, int size, const UcxWiring& wiring)
+        : session_(std::make_unique<Session>(rank, size, wiring)) {}
 
     // In two cases the session is left for the end of the process. A forked child shares UCX's sockets and epoll sets
     // with its parent, and lacks the thread that UCX would wait for. And destroying a worker with a request in it can
@@ -117,8 +117,10 @@ private:
 
 }  // namespace
 
-std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const std::string& interface) {
-    return std::make_unique<ActiveMessageTransport>(rank, size, interface);
+std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWiring& wiring) {
+    return std::make_unique<ActiveMessageTransport>(rank, size, wiring);
 }
+
+bool ucx_ran_out_of_descriptors() noexcept { return ucx::take_descriptor_complaint(); }
 
 }  // namespace tutti::detail

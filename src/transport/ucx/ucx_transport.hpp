@@ -1,6 +1,7 @@
 // Frames between hosts, as UCX active messages: over InfiniBand or RoCE where present, otherwise over TCP.
 #pragma once
 
+#include "base/ports.hpp"
 #include "transport/transport.hpp"
 
 #include <memory>
@@ -20,8 +21,17 @@ public:
     virtual void set_addresses(std::vector<std::string> by_rank) = 0;
 };
 
-/// Loads UCX at first use, and throws `Errc::system` if it is missing, too old or finds no network. `interface` names
-/// the devices to use, as UCX_NET_DEVICES does, which overrides it; if both are empty, UCX chooses.
-std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const std::string& interface);
+/// How a transport is attached to the network. The user's UCX_* variables override each field.
+struct UcxWiring {
+    std::string devices{};  ///< Written as in UCX_NET_DEVICES.
+    Ports ports{};
+    bool prefers_ipv6 = false;
+};
+
+/// Loads UCX at first use, and throws `Errc::system` if it is missing, too old or finds no network.
+std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWiring& wiring);
+
+/// Whether UCX has failed to make or take a connection for the limit on open files, since the last call.
+bool ucx_ran_out_of_descriptors() noexcept;
 
 }  // namespace tutti::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "transport/ucx/library.hpp"
+#include "transport/ucx/ucx_transport.hpp"
 
 #include <cstddef>
 #include <memory>
@@ -14,13 +15,13 @@ using Worker = std::unique_ptr<ucp_worker, decltype(&ucp_worker_destroy)>;
 
 /// A context in which a frame of `max_payload` bytes crosses TCP in one piece. The user's UCX_* variables win over each
 /// of its settings.
-Context make_context(const std::string& interface, std::size_t max_payload);
+Context make_context(const UcxWiring& wiring, std::size_t max_payload);
+
+/// Whether, in the context that `make_context` makes, an idle connection is sure to take a small message at once.
+bool sends_frames_at_once(const UcxWiring& wiring);
 
 /// A worker that any thread may use, one at a time.
-/// Whether, in the context that `make_context` makes, an idle connection is sure to take a small message at once.
-bool sends_frames_at_once(const std::string& interface);
-
-Worker make_worker(ucp_context_h context);
+Worker make_worker(ucp_context_h context, const UcxWiring& wiring);
 
 std::string address_of(ucp_worker_h worker);
 

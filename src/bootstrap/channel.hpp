@@ -1,0 +1,31 @@
+// How a note gets from rank 0 to the other ranks through an MPI launcher. A process can do this once.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+namespace tutti::detail {
+
+class Channel {
+public:
+    Channel() = default;
+    Channel(const Channel&) = delete;
+    Channel& operator=(const Channel&) = delete;
+
+    /// All ranks call this, and rank 0 gives the `note`, which has no spaces. Returns it, or throws `Error`.
+    virtual std::string share(const std::optional<std::string>& note, std::chrono::milliseconds patience) = 0;
+
+protected:
+    ~Channel() = default;
+};
+
+// Each stays open until the process exits, since the program's MPI may share the launcher's connection.
+
+/// Null if tutti was built without PMIx, or the library is not installed. It is loaded here.
+Channel* pmix_channel();
+
+/// Version 1 of PMI, on the descriptor PMI_FD.
+Channel* pmi_channel();
+
+}  // namespace tutti::detail

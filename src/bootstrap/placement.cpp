@@ -1,0 +1,210 @@
+#include "bootstrap/placement.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "base/text.hpp"
+#include "bootstrap/address.hpp"
+#include "bootstrap/key.hpp"
+#include "bootstrap/settings.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr int most_ranks = 1 << 20;
+
+constexpr const char* rank_variable = "TUTTI_RANK";
+constexpr const char* size_variable = "TUTTI_SIZE";
+constexpr const char* local_rank_variable = "TUTTI_LOCAL_RANK";
+constexpr const char* virtual_host_variable = "TUTTI_VIRTUAL_HOST";
+constexpr const char* launched_variable = "TUTTI_LAUNCHED";
+constexpr const char* coordinator_variable = "TUTTI_COORDINATOR";
+
+bool is_set(const char* variable) { return variable != nullptr && std::getenv(variable) != nullptr; }
+std::string value_of(const char* variable) { return is_set(variable) ? std::getenv(variable) : ""; }
+
+[[noreturn]] void reject_partial(std::string_view missing, const char* witness) {
+    reject(missing, fmt::format("has no value, though the environment has {0}: set it too, or unset {0} to run the "
+                                "program alone",
+                                witness));
+}
+
+int required_number(const char* variable, const char* witness, int lowest, int highest) {
+    const std::string text = value_of(variable);
+    if (!is_set(variable)) reject_partial(variable, witness);
+    int number = 0;
+    const char* const end = std::to_address(text.end());
+    const auto [rest, error] = std::from_chars(text.data(), end, number);
+    if (error == std::errc{} && rest == end && number >= lowest && number <= highest) return number;
+    reject(assignment_text(variable, text), fmt::format("is not a whole number from {} to {}", lowest, highest));
+}
+
+/// The port after one that the launcher holds itself.
+std::optional<Address> beside(const char* host_variable, const char* port_variable) {
+    std::string host = value_of(host_variable);
+    if (host.empty()) return std::nullopt;
+    if (host.find(':') != std::string::npos && !host.starts_with('[')) host = '[' + host + ']';
+    const int port = required_number(port_variable, host_variable, 1, 65534) + 1;
+    return Address::parse(fmt::format("{}:{}", host, port), assignment_text(host_variable, value_of(host_variable)));
+}
+
+std::optional<Address> paddle_address() {
+    for (const char* variable : {"PADDLE_TRAINER_ENDPOINTS", "PADDLE_MASTER"}) {
+        const std::string text = value_of(variable);
+        if (!text.empty()) return Address::parse(text.substr(0, text.find(',')), assignment_text(variable, text));
+    }
+    return std::nullopt;
+}
+
+/// The variables by which one launcher places its ranks.
+struct Convention {
+    const char* launcher;
+    const char* rank;
+    const char* size;
+    const char* witness;  ///< Is set only where `rank` and `size` must be.
+    const char* local_size = nullptr;
+    const char* hosts = nullptr;
+    std::array<const char*, 2> identity{};
+    std::optional<Address> (*address)() = [] { return std::optional<Address>(); };
+    Placement::Channel channel = Placement::Channel::none;  ///< What it may offer.
+};
+
+// A launcher that can be started by another comes before it.
+constexpr std::array conventions{
+    Convention{.launcher = "torchrun",
+               .rank = "RANK",
+               .size = "WORLD_SIZE",
+               .witness = "RANK",
+               .local_size = "LOCAL_WORLD_SIZE",
+               .identity = {"TORCHELASTIC_RUN_ID", "MASTER_PORT"},
+               .address = [] { return beside("MASTER_ADDR", "MASTER_PORT"); }},
+    Convention{.launcher = "Paddle's launcher",
+               .rank = "PADDLE_TRAINER_ID",
+               .size = "PADDLE_TRAINERS_NUM",
+               .witness = "PADDLE_TRAINER_ID",
+               .local_size = "PADDLE_LOCAL_SIZE",
+               .identity = {"PADDLE_TRAINER_ENDPOINTS", "PADDLE_MASTER"},
+               .address = paddle_address},
+    Convention{.launcher = "Paddle's launcher",
+               .rank = "PADDLE_GLOBAL_RANK",
+               .size = "PADDLE_GLOBAL_SIZE",
+               .witness = "PADDLE_GLOBAL_RANK",
+               .local_size = "PADDLE_LOCAL_SIZE",
+               .identity = {"PADDLE_TRAINER_ENDPOINTS", "PADDLE_MASTER"},
+               .address = paddle_address},
+    Convention{.launcher = "horovodrun",
+               .rank = "HOROVOD_RANK",
+               .size = "HOROVOD_SIZE",
+               .witness = "HOROVOD_RANK",
+               .local_size = "HOROVOD_LOCAL_SIZE",
+               .identity = {"HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"},
+               .address = [] { return beside("HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"); }},
+    Convention{.launcher = "mpirun",
+               .rank = "OMPI_COMM_WORLD_RANK",
+               .size = "OMPI_COMM_WORLD_SIZE",
+               .witness = "OMPI_COMM_WORLD_RANK",
+               .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
+               .identity = {"PMIX_NAMESPACE", "OMPI_MCA_orte_hnp_uri"},
+               .channel = Placement::Channel::pmix},
+    Convention{.launcher = "mpiexec",
+               .rank = "PMI_RANK",
+               .size = "PMI_SIZE",
+               .witness = "PMI_RANK",
+               .local_size = "MPI_LOCALNRANKS",
+               .channel = Placement::Channel::pmi},
+    // A batch script has SLURM_PROCID too, but is no step.
+    Convention{.launcher = "srun",
+               .rank = "SLURM_PROCID",
+               .size = "SLURM_STEP_NUM_TASKS",
+               .witness = "SLURM_STEP_ID",
+               .hosts = "SLURM_STEP_NUM_NODES",
+               .identity = {"SLURM_JOB_ID", "SLURM_STEP_ID"},
+               .channel = Placement::Channel::pmix},
+};
+
+void read_rank(Placement& placement, const char* rank, const char* size, const char* witness) {
+    placement.size = required_number(size, witness, 1, most_ranks);
+    placement.rank = required_number(rank, witness, 0, placement.size - 1);
+}
+
+/// Returns whether tutti's own variables place this rank.
+bool follow_own_variables(Placement& placement) {
+    constexpr std::array witnesses{rank_variable, size_variable, local_rank_variable, virtual_host_variable,
+                                   launched_variable};
+    const auto* const witness = std::ranges::find_if(witnesses, is_set);
+    if (witness == witnesses.end()) return false;
+    read_rank(placement, rank_variable, size_variable, *witness);
+    if (is_set(local_rank_variable)) required_number(local_rank_variable, *witness, 0, placement.size - 1);
+    placement.virtual_host = value_of(virtual_host_variable);
+    placement.is_launched = is_set(launched_variable) && required_number(launched_variable, *witness, 0, 1) == 1;
+    if (placement.is_alone()) return true;
+
+    if (placement.coordinator.empty()) reject_partial(coordinator_variable, *witness);
+    if (!placement.coordinator.starts_with('@') && given_key().empty()) {
+        reject(key_variable,
+               "has no value: give all ranks the same secret, such as what `openssl rand -hex 16` prints");
+    }
+    return true;
+}
+
+void follow(const Convention& convention, Ports ports, Placement& placement) {
+    read_rank(placement, convention.rank, convention.size,
+              is_set(convention.witness) ? convention.witness : convention.size);
+    placement.launcher = convention.launcher;
+    placement.is_one_host =
+        value_of(convention.local_size) == value_of(convention.size) || value_of(convention.hosts) == "1";
+    for (const char* variable : convention.identity) {
+        if (is_set(variable)) placement.identity += assignment_text(variable, value_of(variable));
+    }
+    if (is_set(convention.channel == Placement::Channel::pmix ? "PMIX_RANK" : "PMI_FD"))
+        placement.channel = convention.channel;
+
+    if (placement.is_alone() || !placement.coordinator.empty()) return;
+    if (placement.is_one_host && !placement.identity.empty()) {
+        placement.hint = "@tutti-" + fingerprint(placement.identity);
+    } else if (std::optional<Address> address = convention.address()) {
+        if (!ports.is_any()) address->port = ports.first;
+        placement.hint = address->text();
+    }
+}
+
+/// Returns whether another launcher's variables place this rank.
+bool follow_other_launcher(Ports ports, Placement& placement) {
+    const auto* const found = std::ranges::find_if(conventions, [](const Convention& convention) {
+        return is_set(convention.witness) || (is_set(convention.rank) && is_set(convention.size));
+    });
+    if (found != conventions.end()) follow(*found, ports, placement);
+    // Job scripts often export a size alone, for a program that gets its rank from srun.
+    for (const Convention& passed : std::span(conventions.begin(), found)) {
+        const bool agrees = found != conventions.end() && value_of(passed.size) == value_of(found->size);
+        if (is_set(passed.size) && !agrees) reject_partial(passed.rank, passed.size);
+    }
+    return found != conventions.end();
+}
+
+}  // namespace
+
+Placement read_placement(Ports ports) {
+    Placement placement{.coordinator = value_of(coordinator_variable)};
+    if (!placement.coordinator.empty()) {
+        Address::parse_list(placement.coordinator, assignment_text(coordinator_variable, placement.coordinator));
+    }
+    if (follow_own_variables(placement) || follow_other_launcher(ports, placement)) return placement;
+    for (const char* witness : {coordinator_variable, "PMIX_RANK", "PMI_ID", "PMI_FD"}) {
+        if (is_set(witness)) reject_partial(rank_variable, witness);
+    }
+    return placement;
+}
+
+std::vector<std::string> placement_variables() {
+    return {rank_variable,     size_variable,        local_rank_variable, virtual_host_variable,
+            launched_variable, coordinator_variable, key_variable};
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,38 @@
+// What a rank learns from its environment about its place in the job, whichever launcher started it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/ports.hpp"
+
+namespace tutti::detail {
+
+struct Placement {
+    /// The launcher's way to pass a note from rank 0 to the others.
+    enum class Channel { none, pmix, pmi };
+
+    bool operator==(const Placement&) const = default;
+    bool is_alone() const noexcept { return size == 1 && !is_launched; }
+
+    int rank = 0;
+    int size = 1;
+    std::string virtual_host{};  ///< Ranks for which this differs act as if they were on different hosts.
+    std::string coordinator{};   ///< From TUTTI_COORDINATOR.
+    bool is_launched = false;    ///< By `tutti run`, which holds the coordinator. Otherwise rank 0 does.
+
+    // From other launchers.
+    std::string launcher{};  ///< Its name.
+    Channel channel = Channel::none;
+    bool is_one_host = false;
+    std::string identity{};  ///< The same on all ranks, and different in other jobs. It is no secret.
+    std::string hint{};  ///< An address for the coordinator that follows from the launcher's variables, if one does.
+};
+
+/// Throws `Errc::invalid_argument` if a launcher's variables are malformed, or only some of them are set.
+Placement read_placement(Ports ports = {});
+
+/// The `TUTTI_*` names that this reads.
+std::vector<std::string> placement_variables();
+
+}  // namespace tutti::detail

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "bootstrap/connection.hpp"
+#include "bootstrap/placement.hpp"
+#include "bootstrap/settings.hpp"
+
+namespace tutti::detail {
+
+/// Where the job's coordinator is, and its key. Unless `tutti run` holds it, this starts it in rank 0, where it stays
+/// for as long as later calls have the same placement. Throws `Error`.
+Directions find_coordinator(const Placement& placement, const Settings& settings);
+
+/// Tells later calls that the last one's coordinator has let this rank in.
+void note_coordinator_reached() noexcept;
+
+}  // namespace tutti::detail

@@ -1,0 +1,117 @@
+#!/usr/bin/env bash
+# Jobs that are started with plain variables, so that rank 0 holds the coordinator.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/harness.sh"
+
+use_job() { export TUTTI_SIZE=$1 TUTTI_COORDINATOR=$address TUTTI_KEY=secret; }
+
+# Usage: start_ranks DEED RANK...
+start_ranks() {
+    local rank
+    for rank in "${@:2}"; do start "$rank" env TUTTI_RANK="$rank" "$rank_program" "$1"; done
+}
+
+test_ranks_start_in_any_order_and_join_again() {
+    use_job 3
+    start_ranks rejoin 2 1
+    sleep 0.1
+    start_ranks rejoin 0
+    ends 0 0 'rank 0 of 3: self shm shm'
+    ends 1 0
+    ends 2 0
+}
+
+test_a_script_may_run_one_program_after_another() {
+    use_job 3
+    mkdir early late
+    touch early/go
+    local rank folders=(early early late)
+    for rank in 0 1 2; do
+        # shellcheck disable=SC2016
+        start $rank env --chdir="${folders[rank]}" TUTTI_RANK=$rank sh -c '"$0" linger && "$0" && echo both' "$rank_program"
+    done
+    eventually has_said 1 'of 3'
+    sleep 0.2
+    touch late/go
+    for rank in 0 1 2; do ends $rank 0 both; done
+}
+
+test_a_wrong_key_is_refused_and_the_job_starts_without_it() {
+    use_job 2
+    start_ranks greet 0
+    TUTTI_KEY=other start_ranks greet 1
+    ends 1 1 'the key is wrong'
+    start_ranks greet 1
+    ends 0 0 'of 2'
+    ends 1 0
+}
+
+test_a_time_out_names_the_ranks_that_never_came() {
+    use_job 4
+    TUTTI_STARTUP_TIMEOUT=200ms start_ranks greet 0
+    ends 0 1 'ranks 1-3 did not join within 200 ms'
+    TUTTI_STARTUP_TIMEOUT=200ms start_ranks greet 1
+    ends 1 1 "cannot reach the coordinator at $address .*rank 0 did not start within 200 ms"
+}
+
+test_rank_zero_leaves_at_once_but_exits_last() {
+    use_job 3
+    start_ranks outlast 0 1 2
+    eventually has_said 0 left
+    if has_ended 0; then false; fi
+    touch go
+    ends 1 0 left
+    ends 2 0 left
+    ends 0 0
+}
+
+test_rank_zero_does_not_wait_for_ever() {
+    use_job 2
+    TUTTI_TIMEOUT=2s start_ranks outlast 0
+    start_ranks outlast 1
+    ends 0 0 'have not left within 2 s'
+    touch go
+    ends 1 1 'rank 0 has ended'
+}
+
+test_all_fail_when_rank_zero_dies_even_if_its_child_lives() {
+    use_job 3
+    export TUTTI_LIVENESS=1h
+    for deed in die fork-and-die; do
+        start_ranks $deed 0 1 2
+        ends 0 137
+        ends 1 1 'rank 0 has ended, and the job cannot go on without the coordinator'
+        ends 2 1 'rank 0 has ended'
+    done
+    touch go
+    eventually child_has_ended
+}
+
+child_has_ended() { [[ -z $(find /proc/[0-9]*/fd/1 -lname "$PWD/0.log" 2>/dev/null) ]]; }
+
+test_all_fail_when_rank_zero_freezes() {
+    use_job 2
+    TUTTI_LIVENESS=2s start_ranks freeze 0 1
+    ends 1 1 'rank 0 gave no sign of life'
+}
+
+test_the_coordinator_takes_no_signals() {
+    use_job 2
+    start_ranks linger 0 1
+    eventually has_said 0 'of 2'
+    local status mask
+    status=$(grep -l '^Name:.tutti-meeting' /proc/"${processes[0]}"/task/*/status)
+    mask=$(sed -n 's/^SigBlk:\t//p' "$status")
+    for signal in HUP INT TERM USR1 CHLD; do ((16#$mask >> ($(kill -l $signal) - 1) & 1)); done
+}
+
+test_an_unknown_interface_is_an_error_that_lists_the_known_ones() {
+    use_job 2
+    start_ranks greet 0
+    TUTTI_INTERFACE=lo,absent0 start_ranks greet 1
+    ends 1 1 '"absent0", but .* are: .*\blo\b'
+    ends 0 1 'rank 1'
+}
+
+address=$(own_loopback):20000
+run_tests

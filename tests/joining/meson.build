@@ -1,0 +1,12 @@
+joining_rank = executable('rank', 'rank.cpp', dependencies: libtutti, kwargs: test_program)
+
+foreach script : ['by_hand', 'launchers', 'limits', 'networks']
+  test(
+    script.replace('_', ' '),
+    find_program(script + '.sh'),
+    args: [joining_rank, tutti_program, pmix.found().to_string()],
+    protocol: 'tap',
+    suite: 'joining',
+    timeout: 300,
+  )
+endforeach

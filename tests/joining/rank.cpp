@@ -1,0 +1,98 @@
+// One rank, which does what its argument names and prints what it finds.
+#include <tutti/tutti.hpp>
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace {
+
+using namespace std::chrono_literals;
+
+// Static, so that it is destroyed as late as a program can make it.
+std::optional<tutti::Runtime> runtime;
+
+/// Prints "rank 1 of 3: shm self ucx".
+void greet() {
+    const tutti::ProcessSet world = runtime->world();
+    std::vector<int> ones(100'000, 1);
+    world.allreduce(ones).get();
+    std::string line = "rank " + std::to_string(world.rank()) + " of " + std::to_string(ones.back()) + ":";
+    for (int peer = 0; peer < world.size(); ++peer) line.append(" ").append(runtime->transport_to(peer));
+    std::cout << line + '\n' << std::flush;
+}
+
+void await_file(const std::string& name) {
+    for (int turn = 0; turn < 6000 && !std::filesystem::exists(name); ++turn) std::this_thread::sleep_for(10ms);
+}
+
+void rejoin() {
+    for (int generation = 0; generation < 5; ++generation) runtime.emplace().world().barrier().get();
+}
+
+void talk_to_all() {
+    const tutti::ProcessSet world = runtime->world();
+    const std::vector<int> out(world.size() * 50'000UL);
+    std::vector<int> in(out.size());
+    world.alltoall(out, in).get();
+    std::vector<long> open{std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}) - 1};
+    world.allreduce(open, {.op = tutti::Op::max}).get();
+    if (world.rank() == 0) std::cout << "open files: " << open[0] << '\n';
+}
+
+/// Rank 0 leaves, and the others go on among themselves once there is a file called "go".
+void outlast_rank_zero() {
+    const tutti::ProcessSet world = runtime->world();
+    std::vector<int> others(world.size() - 1);
+    std::iota(others.begin(), others.end(), 1);
+    if (world.rank() != 0) {
+        await_file("go");
+        world.subset(others).barrier().get();
+    }
+    runtime->leave();
+    std::cout << "left\n";
+}
+
+/// Rank 0 does not come back from `fate`, and the others wait for it.
+void befall(void (*fate)()) {
+    if (runtime->world().rank() == 0) fate();
+    runtime->world().barrier().get();
+}
+
+void fork_and_die() {
+    if (::fork() != 0) std::raise(SIGKILL);
+    await_file("go");
+    std::exit(0);
+}
+
+const std::map<std::string, void (*)()> deeds{
+    {"greet", [] {}},
+    {"linger", [] { await_file("go"); }},
+    {"rejoin", rejoin},
+    {"talk-to-all", talk_to_all},
+    {"outlast", outlast_rank_zero},
+    {"die", [] { befall([] { std::raise(SIGKILL); }); }},
+    {"freeze", [] { befall([] { std::raise(SIGSTOP); }); }},
+    {"fork-and-die", [] { befall(fork_and_die); }},
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+    runtime.emplace();
+    greet();
+    runtime->world().barrier().get();
+    deeds.at(argc > 1 ? argv[1] : "greet")();
+} catch (const std::exception& error) {
+    std::cerr << "error: " + std::string(error.what()) + '\n';
+    return 1;
+}
