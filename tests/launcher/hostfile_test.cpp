@@ -36,8 +36,7 @@ TEST_CASE("a hostfile means the same however it is written") {
              "a slots=2 max_slots=4\nb max-slots=8 slots=1\n",
              "a max_slots=2\nb\n",
              "# racks\n\n  a\tSlots = 2 # new\n \t\nb\tSLOTS\t=1\tMax-Slots= 1#old\n",
-             "\xEF\xBB\xBF"
-             "a slots=2\r\n\r\nb\r\n",
+             "\357\273\277a slots=2\r\n\r\nb\r\n",
              "# old Mac\ra:2\rb\r",
          }) {
         CAPTURE(text);

@@ -1,5 +1,6 @@
 // Jobs on several hosts, with a double for ssh and all traffic on loopback. over-sshd has the real one.
 #include <doctest/doctest.h>
+#include <fmt/format.h>
 
 #include <csignal>
 
@@ -10,7 +11,8 @@ using namespace tutti::test;
 namespace {
 
 Words on_hosts(const std::string& hosts, const Words& rest) {
-    Words words{"env", "TUTTI_INTERFACE=lo", TUTTI_PROGRAM, "run", "--ssh", "'" PRETEND_SSH "'", "--hosts", hosts};
+    const std::string ssh = "'" PRETEND_SSH "'";
+    Words words{"env", "TUTTI_INTERFACE=lo", TUTTI_PROGRAM, "run", "--ssh", ssh, "--hosts", hosts};
     words.insert(words.end(), rest.begin(), rest.end());
     return words;
 }
@@ -52,8 +54,7 @@ TEST_CASE("arguments and values arrive unchanged") {
             on_hosts("a", {"-x", "NAMED", "-x", "GIVEN=" + text, "sh", "-c",
                            R"(printf '<%s>' "$#" "$1" "$NAMED" "$GIVEN" "$TUTTI_ANY" "${OTHER-unset}")", "sh", text});
         words.insert(words.begin() + 1, {"NAMED=" + text, "TUTTI_ANY=" + text, "OTHER=1"});
-        const std::string field = "<" + text + ">";
-        CHECK(run(words).out == "<1>" + field + field + field + field + "<unset>");
+        CHECK(run(words).out == fmt::format("<1><{0}><{0}><{0}><{0}><unset>", text));
     }
 }
 

@@ -80,7 +80,7 @@ struct Entry {
 std::optional<std::string_view> take_ipv6_address(std::string_view& text, bool has_keys) {
     if (take_prefix(text, "[")) {
         const std::string_view address = take_until(text, "]");
-        if (!take_prefix(text, "]")) malformed("a \"[\" has no \"]\"");
+        if (!take_prefix(text, "]")) malformed(R"(a "[" has no "]")");
         if (!is_ipv6_address(address)) malformed(fmt::format("{} is not an IPv6 address", excerpt(address)));
         return address;
     }
