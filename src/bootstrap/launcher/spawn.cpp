@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/descriptor.hpp"
+#include "base/signal_block.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -74,7 +75,7 @@ pid_t spawn_process(const Startup& startup) {
     // A successful exec closes this pipe; a failed one writes its errno.
     auto [reader, writer] = make_pipe();
 
-    const SignalsBlocked blocked;
+    const SignalBlock block;  // the parent's handlers must not run in a child that has not reset them yet
     const pid_t child = checked(::fork(), "start a process");
     int cause = 0;
     if (child == 0) {

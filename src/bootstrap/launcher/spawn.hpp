@@ -7,7 +7,6 @@
 #include <sys/types.h>
 
 #include <array>
-#include <csignal>
 #include <string>
 #include <vector>
 
@@ -40,22 +39,6 @@ private:
 /// Returns once the program is executing, with default signal dispositions and no signal blocked. The kernel kills it
 /// when the calling thread ends. Throws `CannotExecute`, or another `Error`.
 pid_t spawn_process(const Startup& startup);
-
-/// Keeps the parent's handlers from running in a child that has not reset them yet.
-class SignalsBlocked {
-public:
-    SignalsBlocked() noexcept {
-        sigset_t all;
-        ::sigfillset(&all);
-        ::pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-    ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
-};
 
 struct Channel {
     Descriptor reader;

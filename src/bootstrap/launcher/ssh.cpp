@@ -12,6 +12,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "base/signal_block.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -58,7 +59,7 @@ void copy_input_to_output() noexcept {
 
 /// A process, since only one in the shell's job may read a terminal.
 pid_t start_feeder(const Descriptor& pipe, const std::string& orders, bool with_input, pid_t group) {
-    const SignalsBlocked blocked;
+    const SignalBlock block;  // for good in the child, which Ctrl-C must not end
     const pid_t feeder = checked(::fork(), "start a process");
     if (feeder != 0) return feeder;
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
