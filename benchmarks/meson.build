@@ -2,6 +2,7 @@
 alias_target(
   'benchmarks',
   tutti_program,
+  executable('footprint', 'footprint.cpp', dependencies: libtutti, build_by_default: false),
   executable('overheads', 'overheads.cpp', dependencies: libtutti, build_by_default: false),
   executable('buckets', 'buckets.cpp', dependencies: libtutti, build_by_default: false),
   executable(
