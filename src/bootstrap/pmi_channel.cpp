@@ -86,7 +86,7 @@ private:
 Channel* pmi_channel() {
     const char* const descriptor = std::getenv("PMI_FD");
     if (descriptor == nullptr) return nullptr;
-    static PmiChannel channel(std::atoi(descriptor));
+    static PmiChannel channel(static_cast<int>(std::strtol(descriptor, nullptr, 10)));
     return &channel;
 }
 

@@ -62,9 +62,8 @@ void Reception::accept(Stream& listener) {
     if (Descriptor socket = accept_from(listener.native_handle())) {
         greet(std::move(socket));
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+        if (errno == EMFILE && visitors_.empty()) terms_.on_out_of_descriptors();
         const auto pause = std::make_shared<boost::asio::steady_timer>(context_, std::chrono::milliseconds(100));
-        const bool has_visitors = !visitors_.empty();
-        if (errno == EMFILE && !has_visitors) terms_.on_out_of_descriptors();
         pause->async_wait([self = shared_from_this(), &listener, pause](auto /*error*/) {
             if (self->is_closed_) return;
             if (!self->visitors_.empty()) self->dismiss(self->visitors_.front());

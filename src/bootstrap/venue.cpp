@@ -91,9 +91,10 @@ Venue Venue::on_network(Ports ports, const std::vector<std::string>& interfaces)
                                               "TUTTI_PORTS",
                                               ports.first, ports.last, std::generic_category().message(cause)));
     }
+    constexpr std::size_t most_alternatives = 8;  // PMI passes on 1,024 bytes
     std::vector<std::string> alternatives;
     for (const Endpoint& place : interface ? places : outward_addresses()) {
-        alternatives.push_back(Address{place.host(), venue.port}.text());
+        if (alternatives.size() < most_alternatives) alternatives.push_back(Address{place.host(), venue.port}.text());
     }
     if (alternatives.empty()) alternatives.push_back(Address{"127.0.0.1", venue.port}.text());
     venue.address = fmt::to_string(fmt::join(alternatives, ","));

@@ -20,7 +20,7 @@ struct Venue {
     /// Listens at the first free one of `ports`, on the setting `interface` or else everywhere.
     static Venue on_network(Ports ports, const std::vector<std::string>& interfaces = {});
 
-    /// For TUTTI_COORDINATOR. From `on_network` it lists all the addresses that other hosts may know this one by.
+    /// For TUTTI_COORDINATOR. From `on_network` it lists addresses that other hosts may know this one by.
     std::string address;
     std::uint16_t port = 0;
     std::vector<Descriptor> listeners;

@@ -1,4 +1,6 @@
 #include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "bootstrap/served_job.hpp"
 
@@ -68,6 +70,21 @@ TEST_CASE_FIXTURE(ServedJob, "receive waits as long as it is told to") {
     const auto before = std::chrono::steady_clock::now();
     CHECK_FALSE(zero->receive(20ms));
     CHECK(std::chrono::steady_clock::now() - before >= 20ms);
+}
+
+TEST_CASE_FIXTURE(ServedJob, "a coordinator that runs out of open files tells the ranks the limit and the need") {
+    zero = join(0);
+    serve_until([&] { return server.has_ranks(); });
+    one = join(1);
+    const auto lowest_free = static_cast<rlim_t>(Descriptor(::dup(zero->descriptor())).get());
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    const rlimit tight{lowest_free, limit.rlim_max};
+    REQUIRE(::setrlimit(RLIMIT_NOFILE, &tight) == 0);
+    const std::string message = take<Refused>(*zero).fault.message;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+    CHECK(has(message, "needs up to " + std::to_string(lowest_free + 1) + " open files, but the limit is " +
+                           std::to_string(lowest_free)));
 }
 
 TEST_CASE("each job has its own address, and no program inherits its sockets") {

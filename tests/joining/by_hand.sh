@@ -95,6 +95,13 @@ test_all_fail_when_rank_zero_freezes() {
     ends 1 1 'rank 0 gave no sign of life'
 }
 
+test_all_fail_when_rank_zero_exits_without_leaving() {
+    use_job 2
+    start_ranks exit 0 1
+    ends 0 3
+    ends 1 1 'rank 0 has ended'
+}
+
 test_the_coordinator_takes_no_signals() {
     use_job 2
     start_ranks linger 0 1

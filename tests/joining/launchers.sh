@@ -17,13 +17,8 @@ test_mpirun_starts_ranks_on_two_hosts_through_pmix() {
     require_mpirun
     $has_pmix || skip "tutti was built without PMIx"
     use_hosts 2
-    cat >agent <<END
-#!/usr/bin/env bash
-source "$(dirname "$script")/../support/hosts"
-in_host "\${1#host}" sh -c "\${*:2}"
-END
-    chmod +x agent
-    start_on 0 job "${mpirun[@]}" --mca plm_rsh_agent "$PWD/agent" --host host0:1,host1:2 -n 3 --bind-to core:overload-allowed "$rank_program"
+    start_on 0 job "${mpirun[@]}" --mca plm_rsh_agent "$host_shell" --host host0:1,host1:2 -n 3 \
+        --bind-to core:overload-allowed "$rank_program"
     ends job 0 'rank 0 of 3: self ucx ucx' 'rank 2 of 3: ucx shm self'
 }
 
@@ -65,6 +60,6 @@ test_a_launcher_that_gives_no_address_is_told_which_variable_to_set() {
     run_pair SLURM_PROCID TUTTI_COORDINATOR="$host:20000"
 }
 
-script=$(realpath "$0")
+host_shell=$(realpath "$(dirname "$0")/../support/host-shell")
 host=$(own_loopback)
 run_tests

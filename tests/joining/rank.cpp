@@ -74,6 +74,11 @@ void fork_and_die() {
     std::exit(0);
 }
 
+void exit_in_the_job() {
+    new (&runtime) std::optional<tutti::Runtime>;  // forgets it, as `exit` does a local one
+    std::exit(3);
+}
+
 const std::map<std::string, void (*)()> deeds{
     {"greet", [] {}},
     {"linger", [] { await_file("go"); }},
@@ -81,6 +86,7 @@ const std::map<std::string, void (*)()> deeds{
     {"talk-to-all", talk_to_all},
     {"outlast", outlast_rank_zero},
     {"die", [] { befall([] { std::raise(SIGKILL); }); }},
+    {"exit", [] { befall(exit_in_the_job); }},
     {"freeze", [] { befall([] { std::raise(SIGSTOP); }); }},
     {"fork-and-die", [] { befall(fork_and_die); }},
 };
