@@ -10,7 +10,11 @@ void Lane::push(Operation& operation) {
 void Lane::start_first() {
     if (first().procedure) return engine_.make_ready(*this);
     holds_barrier_ = first().pass.collective == Collective::barrier && !listener_.is_oldest(first());
-    if (!holds_barrier_) executor_.start(first().pass, first().envelope);
+    try {
+        if (!holds_barrier_) executor_.start(first().pass, first().envelope);
+    } catch (const std::bad_alloc& error) {
+        listener_.on_error(*this, error);
+    }
 }
 
 /// Goes on to the next pass of a procedure. Its passes can share an envelope, since such messages match in order.

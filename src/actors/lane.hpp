@@ -14,7 +14,7 @@ namespace tutti::detail {
 /// Runs operations one after another. A set has some for its collectives, and one for each stream of messages.
 class Lane final : Executor::Listener, Resumable {
 public:
-    /// It is called only when the engine resumes what is ready.
+    /// It is called when the engine resumes what is ready, or an operation cannot be started.
     class Listener {
     public:
         /// Whether all collectives before `operation` have ended, on whatever lane. It may be asked at any time.

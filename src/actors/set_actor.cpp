@@ -208,7 +208,7 @@ void SetActor::on_error(Lane& lane, const std::exception& error) {
     const bool is_bad = dynamic_cast<const BadArgument*>(&error) != nullptr;
     fail_at(lane.first(), {is_bad ? Errc::invalid_argument : Errc::system,
                            fmt::format("{}: rank {} {}{}", title(lane.first()), world_rank(),
-                                       is_bad ? "" : "has no room for the result: ", error.what()),
+                                       is_bad ? "" : "is out of memory: ", error.what()),
                            {world_rank()}});
 }
 

@@ -5,8 +5,6 @@
 #include <cstring>
 #include <memory>
 
-#include "transport/shm/loan.hpp"
-
 namespace tutti::detail {
 
 namespace {
@@ -20,6 +18,9 @@ constexpr std::size_t max_budget = 4 << 20;
 // However small its messages, a sender is at most this many ahead. A set's history is longer, so when the receiver
 // finds a mismatch, the sender still remembers the call.
 constexpr std::uint32_t max_frames_ahead = 128;
+
+// Frames for a set that is forgotten are kept like early ones, and use up budget for good.
+constexpr std::size_t discarded_sets_remembered = 1024;
 
 bool is_starving(Leave leave) noexcept {
     return leave == Leave::needed || leave == Leave::requested || leave == Leave::lent;
@@ -83,13 +84,13 @@ Exchange::Push Exchange::push(Transfer& send) {
             }
             if (send.leave == Leave::needed && !peer.heard) {
                 send.ticket = ++peer.last_ticket;
-                if (!write(send.peer, Purpose::request, send.envelope, send.ticket)) return Push::no_room;
+                if (!write_note(Purpose::request, send)) return Push::no_room;
                 set_leave(send, Leave::requested);
             }
             return Push::starved;
         }
         const Purpose purpose = granted ? Purpose::granted : Purpose::charged;
-        if (!write(send.peer, purpose, send.envelope, 0, {send.from, size})) return Push::no_room;
+        if (!write(send.peer, purpose, send.envelope, {send.from, size})) return Push::no_room;
         if (!granted) peer.budget -= charge(size);
         send.from += size;
         send.remaining -= size;
@@ -102,20 +103,18 @@ Exchange::Push Exchange::lend(Transfer& send) {
     if (send.leave == Leave::lent) return Push::starved;
     const Loan loan({send.from, send.remaining}, send.seal);
     send.ticket = ++peers_[send.peer].last_ticket;
-    if (!write(send.peer, Purpose::loan, send.envelope, send.ticket, std::as_bytes(std::span(&loan, 1)))) {
-        return Push::no_room;
-    }
+    if (!write_note(Purpose::loan, send, loan)) return Push::no_room;
     set_leave(send, Leave::lent);
     watch(send.peer);
     return Push::starved;
 }
 
-void Exchange::on_answer(Peer& from, const Header& header) {
+void Exchange::on_answer(Peer& from, Purpose purpose, std::uint64_t ticket) {
     Transfer* send = from.sends.find([&](Transfer& one) {
-        return (one.leave == Leave::requested || one.leave == Leave::lent) && one.ticket == header.ticket;
+        return (one.leave == Leave::requested || one.leave == Leave::lent) && one.ticket == ticket;
     });
     if (send == nullptr) return;
-    if (header.purpose == Purpose::grant) {
+    if (purpose == Purpose::grant) {
         if (send->leave == Leave::lent) from.borrows = false;
         return set_leave(*send, Leave::granted);
     }
@@ -124,10 +123,20 @@ void Exchange::on_answer(Peer& from, const Header& header) {
     send->owner->on_finished(*send);
 }
 
-bool Exchange::write(int peer, Purpose purpose, const Envelope& envelope, std::uint16_t ticket,
-                     std::span<const std::byte> payload) {
+bool Exchange::write_note(Purpose purpose, const Transfer& transfer, const Loan& loan) {
+    const Note note{transfer.ticket, loan};
+    return write(transfer.peer, purpose, transfer.envelope, std::as_bytes(std::span(&note, 1)));
+}
+
+Exchange::Note Exchange::read_note(std::span<const std::byte> payload) noexcept {
+    Note note;
+    std::memcpy(&note, payload.data(), std::min(payload.size(), sizeof note));
+    return note;
+}
+
+bool Exchange::write(int peer, Purpose purpose, const Envelope& envelope, std::span<const std::byte> payload) {
     Peer& to = peers_[peer];
-    const auto frame = std::bit_cast<FrameHeader>(Header{envelope, to.credit, ticket, purpose});
+    const auto frame = std::bit_cast<FrameHeader>(Header{envelope, to.credit, purpose});
     if (!to.route->transport->try_send(peer, frame, payload)) return false;
     to.credit = 0;
     to.route->may_be_busy = true;
@@ -148,7 +157,7 @@ bool Exchange::write_owed(int peer) {
         return outcome == Push::no_room;
     });
     to.heard = false;
-    if (to.credit >= budget_ / 2) write(peer, Purpose::credit, {}, 0);  // if refused, it rides on a later frame
+    if (to.credit >= budget_ / 2) write(peer, Purpose::credit, {});  // if refused, it rides on a later frame
     return to.sends.empty() && to.answers_due == 0;
 }
 
@@ -190,7 +199,7 @@ void Exchange::on_frame(int peer, const FrameHeader& frame, std::span<const std:
     from.budget += header.credit;
     from.heard = true;
     if (header.purpose == Purpose::credit) return;
-    if (header.purpose == Purpose::grant || header.purpose == Purpose::returned) return on_answer(from, header);
+    if (header.purpose >= Purpose::grant) return on_answer(from, header.purpose, read_note(payload).ticket);
     Transfer* receive = from.receives.find([&](Transfer& one) { return one.envelope.same_message(header.envelope); });
     if (receive == nullptr) return keep(peer, header, payload);
     if (apply(*receive, header, payload) == Applied::finished) {
@@ -202,18 +211,18 @@ void Exchange::on_frame(int peer, const FrameHeader& frame, std::span<const std:
 Exchange::Applied Exchange::apply(Transfer& receive, const Header& header, std::span<const std::byte> payload) {
     Peer& peer = peers_[receive.peer];
     repay(receive.peer, header, payload.size());
-    Loan loan;
-    const bool is_loan = header.purpose == Purpose::loan;
-    if (is_loan) std::memcpy(&loan, payload.data(), sizeof loan);
-    const bool fits = is_loan ? loan.size() == receive.remaining : payload.size() <= receive.remaining;
+    const bool is_note = header.purpose >= Purpose::request;
+    const bool fits = is_note || payload.size() <= receive.remaining;
     if (header.envelope.digest != receive.envelope.digest || !fits) [[unlikely]] {
         cancel(receive);
         receive.owner->on_snag({Snag::Cause::mismatch, receive.peer, header.envelope.digest});
         return Applied::snagged;
     }
-    if (header.purpose == Purpose::request || is_loan) {
-        receive.leave = is_loan && loan.copy_to(receive.to) ? Leave::copied : Leave::requested;
-        receive.ticket = header.ticket;
+    if (is_note) {
+        const Note note = read_note(payload);
+        const bool may_copy = header.purpose == Purpose::loan && note.loan.size() == receive.remaining;
+        receive.leave = may_copy && note.loan.copy_to(receive.to) ? Leave::copied : Leave::requested;
+        receive.ticket = note.ticket;
         ++peer.answers_due;
         owe(receive.peer);
         return Applied::unfinished;
@@ -228,7 +237,7 @@ Exchange::Applied Exchange::apply(Transfer& receive, const Header& header, std::
 void Exchange::answer(Transfer& receive) {
     if (!owes_answer(receive.leave)) return;
     const bool returns = receive.leave == Leave::copied;
-    if (!write(receive.peer, returns ? Purpose::returned : Purpose::grant, {}, receive.ticket)) return;
+    if (!write_note(returns ? Purpose::returned : Purpose::grant, receive)) return;
     receive.leave = Leave::granted;
     --peers_[receive.peer].answers_due;
     if (!returns) return;
@@ -349,18 +358,25 @@ void Exchange::drop_early(std::span<const int> peers, Test test) {
 }
 
 void Exchange::refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members) {
-    horizons_[set] = horizon;
+    if (const auto [known, is_new] = horizons_.try_emplace(set, horizon); known->second) known->second = horizon;
     drop_early(members, [&](const Envelope& envelope) { return is_refused(envelope); });
 }
 
 void Exchange::discard(std::uint64_t set, std::span<const int> members) {
+    horizons_[set].reset();
+    discarded_.push_back(set);
+    if (discarded_.size() > discarded_sets_remembered) {
+        horizons_.erase(discarded_.front());
+        discarded_.pop_front();
+    }
     drop_early(members, [&](const Envelope& envelope) { return envelope.set == set; });
 }
 
 bool Exchange::is_refused(const Envelope& envelope) const {
     const auto found = horizons_.find(envelope.set);
     if (found == horizons_.end()) return false;
-    return (envelope.step & Envelope::tagged) != 0 || static_cast<std::int32_t>(envelope.sequence - found->second) >= 0;
+    if (!found->second || (envelope.step & Envelope::tagged) != 0) return true;
+    return static_cast<std::int32_t>(envelope.sequence - *found->second) >= 0;
 }
 
 void Exchange::on_broken(int peer, std::string_view reason) { breakages_.push_back({peer, std::string(reason)}); }

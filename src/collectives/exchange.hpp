@@ -14,7 +14,9 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -23,6 +25,7 @@
 #include "base/queue.hpp"
 #include "collectives/block_pool.hpp"
 #include "collectives/transfer.hpp"
+#include "transport/shm/loan.hpp"
 #include "transport/transport.hpp"
 
 namespace tutti::detail {
@@ -63,20 +66,24 @@ public:
     /// Drops the tagged frames of `set`, and the others from sequence number `horizon` on, now and later.
     void refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members);
 
-    /// Drops the frames that are kept for `set`.
+    /// Drops the frames of `set`, now and until many more sets have been discarded.
     void discard(std::uint64_t set, std::span<const int> members);
 
     std::vector<Breakage> take_breakages() { return std::exchange(breakages_, {}); }
 
 private:
-    enum class Purpose : std::uint8_t { charged, granted, request, grant, credit, loan, returned };
+    /// The first two carry a message's bytes, and `credit` nothing. The others carry a `Note`.
+    enum class Purpose : std::uint32_t { charged, granted, credit, request, loan, grant, returned };
+
+    struct Note {
+        std::uint64_t ticket = 0;  ///< Ties an answer to its request, which may have waited for any number of others.
+        Loan loan{};
+    };
 
     struct Header {
         Envelope envelope;
         std::uint32_t credit;
-        std::uint16_t ticket;  ///< Ties a grant to its request.
         Purpose purpose;
-        std::uint8_t unused = 0;
     };
 
     /// A frame that came before its receive. It sits at the start of `block`, with the payload behind it.
@@ -106,7 +113,7 @@ private:
         std::uint32_t credit = 0;  ///< Due to the peer.
         int starving = 0;          ///< Sends that wait for credit or a grant.
         int answers_due = 0;       ///< Grants, and loans to return.
-        std::uint16_t last_ticket = 0;
+        std::uint64_t last_ticket = 0;
         bool borrows = false;
         bool watched = false;
         bool owed = false;
@@ -120,12 +127,13 @@ private:
     void on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) override;
     void on_broken(int peer, std::string_view reason) override;
 
-    bool write(int peer, Purpose purpose, const Envelope& envelope, std::uint16_t ticket,
-               std::span<const std::byte> payload = {});
+    bool write(int peer, Purpose purpose, const Envelope& envelope, std::span<const std::byte> payload = {});
+    bool write_note(Purpose purpose, const Transfer& transfer, const Loan& loan = {});
+    static Note read_note(std::span<const std::byte> payload) noexcept;
     Push push(Transfer& send);
     Push lend(Transfer& send);
     void answer(Transfer& receive);
-    void on_answer(Peer& from, const Header& header);
+    void on_answer(Peer& from, Purpose purpose, std::uint64_t ticket);
     bool write_owed(int peer);
     Applied apply(Transfer& receive, const Header& header, std::span<const std::byte> payload);
     void keep(int peer, const Header& header, std::span<const std::byte> payload);
@@ -144,7 +152,8 @@ private:
     std::uint32_t budget_;
     std::vector<Route> routes_;
     std::vector<Peer> peers_;
-    std::unordered_map<std::uint64_t, std::uint32_t> horizons_;  // of the sets that have failed
+    std::unordered_map<std::uint64_t, std::optional<std::uint32_t>> horizons_;  // of failed sets; none if discarded
+    std::deque<std::uint64_t> discarded_;
     std::vector<Breakage> breakages_;
     bool advanced_ = false;  // in this call of `poll`
 };

@@ -21,14 +21,14 @@ bool lends_blocks(const Pass& pass) noexcept {
     return pass.collective == Collective::allgather || pass.collective == Collective::alltoall;
 }
 
-std::size_t segment_bytes_of(const Pass& pass, std::size_t chunks) noexcept {
+std::size_t segment_bytes_of(const Pass& pass, std::size_t chunks, std::size_t most_bytes) noexcept {
     if (pass.collective == Collective::allgather) return chunks * lent_chunk_bytes;  // it needs no scratch memory
-    return std::min(chunks * (lends_blocks(pass) ? lent_chunk_bytes : chunk_bytes), max_segment_bytes);
+    return std::min(chunks * (lends_blocks(pass) ? lent_chunk_bytes : chunk_bytes), most_bytes);
 }
 
-std::size_t segment_length_of(const Pass& pass, int chunk_count) noexcept {
+std::size_t segment_length_of(const Pass& pass, int chunk_count, std::size_t most_bytes) noexcept {
     const auto chunks = static_cast<std::size_t>(chunk_count);
-    const std::size_t bytes = segment_bytes_of(pass, chunks);
+    const std::size_t bytes = segment_bytes_of(pass, chunks, most_bytes);
     const std::size_t room = pass.in_blocks ? std::max<std::size_t>(bytes / chunks, 1) : bytes;
     return std::max<std::size_t>(room / pass.partial_size, 1);
 }
@@ -152,11 +152,12 @@ private:
 
 }  // namespace
 
-Plan::Plan(const Pass& planned, const Schedule& followed, std::span<const int> world_ranks) noexcept
+Plan::Plan(const Pass& planned, const Schedule& followed, std::span<const int> world_ranks,
+           std::size_t most_bytes) noexcept
     : pass(&planned),
       schedule(&followed),
       members(world_ranks),
-      segment_length(segment_length_of(planned, followed.chunk_count)) {
+      segment_length(segment_length_of(planned, followed.chunk_count, most_bytes)) {
     if (planned.count > segment_length) segment_count = (planned.count - 1) / segment_length + 1;
 }
 

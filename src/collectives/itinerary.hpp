@@ -15,7 +15,8 @@ namespace tutti::detail {
 /// A pass, its schedule, and how it is cut into segments. The cut depends only on what all members share.
 struct Plan {
     Plan() = default;
-    Plan(const Pass& planned, const Schedule& followed, std::span<const int> world_ranks) noexcept;
+    Plan(const Pass& planned, const Schedule& followed, std::span<const int> world_ranks,
+         std::size_t most_bytes = max_segment_bytes) noexcept;
 
     const Pass* pass = nullptr;
     const Schedule* schedule = nullptr;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cstddef>
 #include <vector>
 
 #include "collectives/algorithms/algorithms.hpp"
@@ -10,6 +12,12 @@ namespace tutti::detail {
 /// This rank's view of a set.
 struct Membership {
     int size() const noexcept { return topology.size; }
+
+    /// A lane's share of memory that is `bytes` for each of a few lanes. More lanes get less.
+    std::size_t for_one_lane(std::size_t bytes) const noexcept {
+        constexpr int few = 4;
+        return std::bit_floor(bytes * few / static_cast<std::size_t>(std::max(lanes, few)));
+    }
 
     /// -1 if it is no member.
     int rank_of(int world_rank) const noexcept {

@@ -9,7 +9,9 @@ constexpr std::size_t itineraries_kept = 8;
 
 }  // namespace
 
-Plan Planner::plan(const Pass& pass) { return {pass, schedule_for(pass), membership_.members}; }
+Plan Planner::plan(const Pass& pass) {
+    return {pass, schedule_for(pass), membership_.members, membership_.for_one_lane(max_segment_bytes)};
+}
 
 const Itinerary* Planner::learn(const Plan& plan) {
     const Pass& pass = *plan.pass;

@@ -101,7 +101,7 @@ struct Transfer {
     // The exchange's own.
     Transfer* next = nullptr;
     Leave leave = Leave::unneeded;
-    std::uint16_t ticket = 0;
+    std::uint64_t ticket = 0;
     std::uint64_t seal = 0;
 };
 

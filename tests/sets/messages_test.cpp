@@ -221,6 +221,36 @@ TEST_CASE("what a peer sent before it left is received, and nothing more is awai
     check_error(error_of(job.world.receive(data, 1)), Errc::peer_lost, {"receive from rank 1", "left"});
 }
 
+TEST_CASE("a send that waits for its receive is not mistaken for one of the 70,000 that pass it") {
+    const Job job;
+    const ProcessSet stalled = job.world.duplicate();
+    std::vector<int> numbers(300);  // more than a sender may run ahead
+    std::iota(numbers.begin(), numbers.end(), 0);
+    std::vector<Future<>> sends;
+    for (int& number : numbers) {
+        if (job.rank == 0) sends.push_back(stalled.send(std::span(&number, 1), 1));
+    }
+    std::array data{0};
+    for (int turn = 0; turn < 70'000; ++turn) job.world.broadcast(data).get();
+    for (const int number : numbers) {
+        if (job.rank == 0) break;
+        stalled.receive(data, 0).get();
+        REQUIRE(data[0] == number);
+    }
+    for (Future<>& send : sends) send.get();
+}
+
+TEST_CASE("messages to a set that the peer has dropped do not use up the room for others") {
+    const Job job;
+    std::optional<ProcessSet> dropped = job.world.duplicate();
+    if (job.rank == 1) dropped.reset();
+    job.world.barrier().get();
+    const std::array data{1};
+    for (int turn = 0; dropped && turn < 1000; ++turn)
+        REQUIRE_NOTHROW(dropped->send(data, 1, {.timeout = std::chrono::seconds(20)}).get());
+    job.world.barrier().get();
+}
+
 TEST_CASE("a peer that leaves fails the messages that are waiting for it") {
     const Job job;
     if (job.rank == 1) return job.await_cue();

@@ -64,13 +64,15 @@ public:
 
 private:
     /// Within a host a batch should stay in the cache. Between hosts it should be worth its round trips.
-    std::size_t batch_bytes() const noexcept { return membership_.topology.one_host ? 256 << 10 : 4 << 20; }
+    std::size_t batch_bytes() const noexcept {
+        return membership_.topology.one_host ? 256 << 10 : membership_.for_one_lane(4 << 20);
+    }
 
     std::size_t staged_bytes(const Item& item) const noexcept {
         return item.input_bytes() * (kind_ == Kind::allgather_grouped ? membership_.members.size() : 1);
     }
 
-    bool is_large(const Item& item) const noexcept { return staged_bytes(item) > batch_bytes() / 8; }
+    bool is_large(const Item& item) const noexcept { return staged_bytes(item) > batch_bytes_ / 8; }
 
     Blocks shares(const Item& item) const noexcept {
         return Blocks::even(item.rows.count, membership_.size(), item.rows.length);
@@ -81,7 +83,7 @@ private:
         std::size_t bytes = staged_bytes(rest_.front());
         for (; count < rest_.size() && !is_large(rest_[count]) && rest_[count].sort() == rest_.front().sort();
              ++count) {
-            if (bytes + staged_bytes(rest_[count]) > batch_bytes()) break;
+            if (bytes + staged_bytes(rest_[count]) > batch_bytes_) break;
             bytes += staged_bytes(rest_[count]);
         }
         batch_ = rest_.first(count);
@@ -149,6 +151,7 @@ private:
     double postscale_;
     const Membership& membership_;
     BlockPool& pool_;
+    std::size_t batch_bytes_ = batch_bytes();
     std::vector<Item> items_;  // the small ones first, by type
     std::span<const Item> batch_;
     std::span<const Item> rest_;

@@ -112,14 +112,14 @@ void Outbox::fail(int peer, ucs_status_t status) noexcept {
 }
 
 void Outbox::advance(FrameSink& sink) {
-    if (has_failure_) {
+    has_news_ = false;
+    if (std::exchange(has_failure_, false)) {
         for (const Link& link : links_) {
             if (link.state != State::failed) continue;
             forget(link.peer);
             sink.on_broken(link.peer, fmt::format("UCX reports: {}", library_.status_string(link.failure)));
         }
     }
-    has_news_ = has_failure_ = false;
     if (owed_turns_ > 0) --owed_turns_;
 }
 
