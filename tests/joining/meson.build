@@ -1,6 +1,6 @@
 joining_rank = executable('rank', 'rank.cpp', dependencies: libtutti, kwargs: test_program)
 
-foreach script : ['by_hand', 'launchers', 'limits', 'networks']
+foreach script : ['by_hand', 'launchers', 'limits', 'networks', 'traffic']
   test(
     script.replace('_', ' '),
     find_program(script + '.sh'),
