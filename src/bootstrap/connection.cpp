@@ -142,21 +142,25 @@ std::unique_ptr<Connection> Connection::reach(const Directions& directions, mill
     for (milliseconds pause = 5ms;; pause = std::min(2 * pause, 500ms)) {
         std::string cause;
         bool is_listening = false;
+        std::optional<Error> refusal;
         for (const Address& address : addresses) {
             try {
                 Descriptor socket = connect_to(address, std::clamp<milliseconds>(time_left(), 100ms, 3s));
                 is_listening = true;
                 auto connection = std::make_unique<Connection>(std::move(socket), directions);
                 State& state = *connection->state_;
-                if (state.exchange_until([&] { return state.is_proven; }, std::max(time_left(), 100ms)))
-                    return connection;
+                // A silent stranger at one address must leave time for the others.
+                const milliseconds limit = addresses.size() > 1 ? std::min<milliseconds>(time_left(), 5s) : time_left();
+                if (state.exchange_until([&] { return state.is_proven; }, std::max(limit, 100ms))) return connection;
                 cause = "what listens there is silent";
             } catch (const Error& error) {
                 cause = error.what();
-                if (error.code() == Errc::peer_lost) continue;
-                throw Error(error.code(), fmt::format("cannot join the coordinator at {}: {}", address.text(), cause));
+                if (error.code() == Errc::peer_lost || refusal) continue;
+                refusal.emplace(error.code(),
+                                fmt::format("cannot join the coordinator at {}: {}", address.text(), cause));
             }
         }
+        if (refusal) throw Error(*refusal);
         const std::string problem = fmt::format("cannot reach the coordinator at {} ({})", directions.address, cause);
         if (directions.has_started && !is_listening) {
             throw Error(Errc::peer_lost, fmt::format("{}: {} has ended, or is in another network", problem, holder),

@@ -56,7 +56,10 @@ std::optional<Endpoint> usable_address(const ifaddrs& entry) {
 }
 
 bool is_container_bridge(std::string_view name) {
-    constexpr std::array prefixes{"docker", "br-", "virbr", "podman", "cni", "lxcbr", "lxdbr", "kube-"};
+    // Docker's own networks are "br-" and 12 digits. Other such bridges, like "br-ex", may be a host's way out.
+    if (name.starts_with("br-"))
+        return name.size() == 15 && name.find_first_not_of("0123456789abcdef", 3) == std::string_view::npos;
+    constexpr std::array prefixes{"docker", "virbr", "podman", "cni", "lxcbr", "lxdbr", "kube-"};
     return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
 }
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "bootstrap/address.hpp"
 #include "bootstrap/key.hpp"
@@ -188,6 +189,17 @@ bool follow_other_launcher(Ports ports, Placement& placement) {
     return found != conventions.end();
 }
 
+/// One launcher may start another's job of one rank on purpose, but stale variables are likelier.
+void warn_of_hidden_job() {
+    for (const Convention& convention : conventions) {
+        if (!is_set(convention.rank) || !is_set(convention.size) || value_of(convention.size) == "1") continue;
+        return log(
+            fmt::format("this process runs as a job of one rank, although {} has {}: unset the variables of "
+                        "the launcher that comes before it",
+                        convention.launcher, assignment_text(convention.size, value_of(convention.size))));
+    }
+}
+
 }  // namespace
 
 Placement read_placement(Ports ports) {
@@ -195,9 +207,17 @@ Placement read_placement(Ports ports) {
     if (!placement.coordinator.empty()) {
         Address::parse_list(placement.coordinator, assignment_text(coordinator_variable, placement.coordinator));
     }
-    if (follow_own_variables(placement) || follow_other_launcher(ports, placement)) return placement;
+    if (follow_own_variables(placement) || follow_other_launcher(ports, placement)) {
+        if (placement.size == 1 && !placement.is_launched) warn_of_hidden_job();
+        return placement;
+    }
     for (const char* witness : {coordinator_variable, "PMIX_RANK", "PMI_ID", "PMI_FD"}) {
         if (is_set(witness)) reject_partial(rank_variable, witness);
+    }
+    // These are 0 in a batch script, or where they only choose a device.
+    for (const auto& [witness, size] :
+         {std::pair("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"), {"LOCAL_RANK", "WORLD_SIZE"}}) {
+        if (is_set(witness) && value_of(witness) != "0") reject_partial(size, witness);
     }
     return placement;
 }

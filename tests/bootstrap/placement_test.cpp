@@ -97,6 +97,8 @@ TEST_CASE("a partial environment is refused, with the variable that is missing")
         check_refused([&] { placed_by(variables); }, entry.first);
     }
     check_refused([] { placed_by({{"TUTTI_COORDINATOR", "@job"}}); }, "TUTTI_RANK");
+    check_refused([] { placed_by({{"SLURM_PROCID", "3"}, {"SLURM_NTASKS", "4"}}); }, "SLURM_STEP_NUM_TASKS");
+    check_refused([] { placed_by({{"LOCAL_RANK", "1"}}); }, "WORLD_SIZE");
     check_refused([] { placed_by({{"PMI_ID", "0"}}); }, "TUTTI_RANK");
 }
 

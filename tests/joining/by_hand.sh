@@ -46,6 +46,24 @@ test_a_wrong_key_is_refused_and_the_job_starts_without_it() {
     ends 1 0
 }
 
+test_another_job_at_the_first_of_two_addresses_is_passed_over() {
+    use_job 2
+    local other=${address%:*}:20999
+    TUTTI_COORDINATOR=$other TUTTI_KEY=other start stranger env TUTTI_RANK=0 "$rank_program" greet
+    start_ranks greet 0
+    for place in "$other" "$address"; do eventually is_listening "$place"; done
+    TUTTI_COORDINATOR=$other,$address start_ranks greet 1
+    ends 0 0 'of 2'
+    ends 1 0
+}
+
+is_listening() { (: <>"/dev/tcp/${1%:*}/${1##*:}") 2>/dev/null; }
+
+test_a_job_of_one_that_hides_a_larger_one_gets_a_warning() {
+    start 0 env RANK=0 WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=3 "$rank_program" greet
+    ends 0 0 'rank 0 of 1' 'job of one rank, although .* OMPI_COMM_WORLD_SIZE="3"'
+}
+
 test_a_time_out_names_the_ranks_that_never_came() {
     use_job 4
     TUTTI_STARTUP_TIMEOUT=200ms start_ranks greet 0

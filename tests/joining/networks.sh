@@ -75,6 +75,8 @@ test_too_few_ports_are_an_error_that_says_so() {
     TUTTI_PORTS=20000 start_job host0:20000 0 1
     ends 0 1 'none of the ports 20000-20000 is free on "eth0"'
     ends 1 1 'rank 0'
+    TUTTI_PORTS=20001-20002 start_on 1 job "$tutti" run -n 3 --virtual-hosts 1,1,1 "$rank_program"
+    ends job 1 'none of the ports 20001-20002 is free'
 }
 
 test_ranks_that_are_cut_off_from_rank_zero_fail() {

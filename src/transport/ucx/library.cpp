@@ -52,6 +52,9 @@ bool is_noise(std::string_view message) {
         "Endpoint timeout",
         "was unsuccessful",
         ": UNKNOWN (",
+        // Another port of the range will be tried.
+        "Address already in use",
+        "uct_iface_open(tcp/",
         // tutti's settings for TCP found no use, because only other devices were chosen.
         "RX_SEG_SIZE=",
         "CONN_NB=",

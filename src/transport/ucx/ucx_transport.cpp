@@ -1,10 +1,13 @@
 #include "transport/ucx/ucx_transport.hpp"
 
+#include "base/text.hpp"
 #include "transport/ucx/buffer_pool.hpp"
 #include "transport/ucx/inbox.hpp"
 #include "transport/ucx/library.hpp"
 #include "transport/ucx/outbox.hpp"
 #include "transport/ucx/worker.hpp"
+
+#include <tutti/error.hpp>
 
 #include <unistd.h>
 
@@ -118,7 +121,22 @@ private:
 }  // namespace
 
 std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWiring& wiring) {
-    return std::make_unique<ActiveMessageTransport>(rank, size, wiring);
+    if (wiring.ports.is_any()) return std::make_unique<ActiveMessageTransport>(rank, size, wiring);
+    const int count = wiring.ports.last - wiring.ports.first + 1;
+    for (int tried = 0; tried < count; ++tried) {
+        UcxWiring one_port = wiring;
+        one_port.ports.first = one_port.ports.last =
+            static_cast<std::uint16_t>(wiring.ports.first + (rank + tried) % count);
+        try {
+            return std::make_unique<ActiveMessageTransport>(rank, size, one_port);
+        } catch (const ucx::PortTaken&) {
+            continue;
+        }
+    }
+    throw Error(
+        Errc::system,
+        fmt::format("none of the ports {}-{} is free on {}: each rank of a host needs one, so widen TUTTI_PORTS",
+                    wiring.ports.first, wiring.ports.last, quote(wiring.devices)));
 }
 
 bool ucx_ran_out_of_descriptors() noexcept { return ucx::take_descriptor_complaint(); }

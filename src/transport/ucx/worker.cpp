@@ -119,11 +119,7 @@ Worker make_worker(ucp_context_h context, const UcxWiring& wiring) {
     ucp_worker_h worker = nullptr;
     const SignalBlock block;
     const ucs_status_t status = library().worker_create(context, &parameters, &worker);
-    if (status == UCS_ERR_BUSY && !wiring.ports.is_any()) {
-        throw Error(Errc::system, fmt::format("none of the ports {} is free on {}: each rank of a host needs one, so "
-                                              "widen TUTTI_PORTS",
-                                              range_text(wiring.ports), quote(devices_for(wiring))));
-    }
+    if (status == UCS_ERR_BUSY && !wiring.ports.is_any()) throw PortTaken();
     check(status, "create a UCX worker");
     return {worker, library().worker_destroy};
 }

@@ -5,6 +5,7 @@
 #include "transport/ucx/ucx_transport.hpp"
 
 #include <cstddef>
+#include <exception>
 #include <memory>
 #include <string>
 
@@ -20,7 +21,10 @@ Context make_context(const UcxWiring& wiring, std::size_t max_payload);
 /// Whether, in the context that `make_context` makes, an idle connection is sure to take a small message at once.
 bool sends_frames_at_once(const UcxWiring& wiring);
 
-/// A worker that any thread may use, one at a time.
+struct PortTaken : std::exception {};
+
+/// A worker that any thread may use, one at a time. `wiring` allows any port or just one: UCX 1.13 goes round a full
+/// range for ever. Throws `PortTaken`.
 Worker make_worker(ucp_context_h context, const UcxWiring& wiring);
 
 std::string address_of(ucp_worker_h worker);
