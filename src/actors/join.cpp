@@ -134,9 +134,10 @@ void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meet
     const std::vector<UcxWiring> wirings = choose_wirings(settings, cards, joined.rank);
     if (wirings.empty()) return;
     const std::size_t peers = cards.size() - std::ranges::count(cards, cards[joined.rank].host, &Card::host);
-    const std::size_t least = rank_descriptors + wirings.size() * rail_descriptors;
-    joined.most_descriptors = make_room_for_descriptors(fmt::format("rank {}", joined.rank), least,
-                                                        least + wirings.size() * peers * descriptors_per_connection);
+    // Room for all at once, though few may ever be made: UCX 1.13 can abort when it finds none for a caller.
+    joined.connection_descriptors = wirings.size() * peers * descriptors_per_connection;
+    make_room_for_descriptors(fmt::format("rank {}", joined.rank),
+                              rank_descriptors + wirings.size() * rail_descriptors + joined.connection_descriptors);
     for (const UcxWiring& wiring : wirings) {
         const auto& rail =
             joined.rails.emplace_back(make_ucx_transport(joined.rank, static_cast<int>(cards.size()), wiring));
@@ -165,8 +166,7 @@ void make_room_to_join(const Placement& placement) {
     const bool holds_coordinator = placement.rank == 0 && !placement.is_launched;
     const std::size_t need = rank_descriptors + (holds_coordinator ? coordinator_descriptors + placement.size : 0);
     make_room_for_descriptors(
-        fmt::format("rank {}{}", placement.rank, holds_coordinator ? ", which holds the coordinator," : ""), need,
-        need);
+        fmt::format("rank {}{}", placement.rank, holds_coordinator ? ", which holds the coordinator," : ""), need);
 }
 
 std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& settings, const Placement& placement,

@@ -21,7 +21,7 @@ struct Joined {
     std::unique_ptr<Transport> shm;                    ///< Null if this rank is alone on its host.
     std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.
     std::vector<Message> news;                         ///< What the coordinator said meanwhile.
-    std::size_t most_descriptors = 0;                  ///< Of this process, once it is connected to every rank.
+    std::size_t connection_descriptors = 0;            ///< The most that connections to other hosts take.
 
     /// Null once the transports are closed. Only rail 0 reaches the ranks of this host.
     Transport* transport_to(int peer, std::size_t rail = 0) const noexcept {

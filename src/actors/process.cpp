@@ -207,7 +207,7 @@ void Process::on_tick() {
     run_time_ += std::min<Patience::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
     sets_->on_tick();
     if (ucx_ran_out_of_descriptors()) {
-        const std::size_t need = std::max(joined_.most_descriptors, descriptor_limit() + 1);
+        const std::size_t need = descriptor_limit() + joined_.connection_descriptors;
         sets_->fail_all({Errc::system, descriptor_shortage(fmt::format("rank {}", rank()), need), {rank()}});
     }
     watch_breakages();

@@ -29,16 +29,15 @@ std::string descriptor_shortage(std::string_view who, std::size_t need) {
                        descriptor_limit());
 }
 
-std::size_t make_room_for_descriptors(std::string_view who, std::size_t least, std::size_t most) {
+void make_room_for_descriptors(std::string_view who, std::size_t count) {
     std::error_code error;
     const auto listed = std::distance(std::filesystem::directory_iterator("/proc/self/fd", error), {});
     const std::size_t open = error == std::errc::too_many_files_open ? descriptor_limit() : std::max(listed - 1, 0L);
-    if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0 && open + most > limit.rlim_cur) {
-        limit.rlim_cur = std::min(limit.rlim_cur + most, limit.rlim_max);  // the program keeps the room that it had
+    if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0 && open + count > limit.rlim_cur) {
+        limit.rlim_cur = std::min(limit.rlim_cur + count, limit.rlim_max);  // the program keeps the room that it had
         ::setrlimit(RLIMIT_NOFILE, &limit);
     }
-    if (open + least > descriptor_limit()) throw Error(Errc::system, descriptor_shortage(who, open + most));
-    return open + most;
+    if (open + count > descriptor_limit()) throw Error(Errc::system, descriptor_shortage(who, open + count));
 }
 
 void throw_errno(std::string_view action) {

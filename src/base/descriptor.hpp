@@ -34,9 +34,9 @@ std::size_t descriptor_limit() noexcept;
 /// "`who` needs up to `need` open files, but the limit is ...", and what to do.
 std::string descriptor_shortage(std::string_view who, std::size_t need);
 
-/// Makes room for `most` more open files, by raising the soft limit if it must and as far as it may. Throws
-/// `Errc::system` if not even `least` fit. Returns how many this process will have with all of them.
-std::size_t make_room_for_descriptors(std::string_view who, std::size_t least, std::size_t most);
+/// Makes room for `count` more open files, by raising the soft limit if it must. Throws `Errc::system` if they do not
+/// fit.
+void make_room_for_descriptors(std::string_view who, std::size_t count);
 
 /// Throws `Errc::system`: "cannot `action`: ", then what `errno` says.
 [[noreturn]] void throw_errno(std::string_view action);

@@ -33,6 +33,13 @@ test_a_rank_whose_connections_do_not_fit_names_the_limit_and_the_need() {
     ends job 1 'rank 5 needs up to [0-9]+ open files, but the limit is 36;'
 }
 
+# UCX may abort after its own message, which names the limit too.
+test_a_rank_whose_program_takes_the_room_for_connections_names_the_limit() {
+    start job prlimit --core=0 "$tutti" "${singles[@]}" "$rank_program" crowd-out
+    eventually has_ended job
+    has_said job 'rank 0.*open files.*(current:|the limit is) 64\b'
+}
+
 test_a_coordinator_that_does_not_fit_names_the_limit_and_the_need() {
     start 0 env TUTTI_RANK=0 TUTTI_SIZE=100 TUTTI_COORDINATOR="@test-$$" prlimit --nofile=64 "$rank_program"
     ends 0 1 'holds the coordinator, needs up to 1[0-9]{2} open files, but the limit is 64;'

@@ -64,7 +64,7 @@ test_the_settings_confine_the_coordinator_and_ucx() {
     # Twice, since the first job's connections linger.
     for _ in 1 2; do
         start_job host0:20000 0 0 1
-        listens_only_at 0 "^($(host_ipv4 0):20000|\[fd77:1::1\]:20000|$(host_ipv4 0 1):2000[0-2])$"
+        listens_only_at 0 "^($(host_ipv4 0):20000|\[$(host_ipv6 0 1)\]:20000|$(host_ipv4 0 1):2000[0-2])$"
         listens_only_at 1 "^$(host_ipv4 1 1):2000[0-2]$"
         end_job
     done

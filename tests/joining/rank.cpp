@@ -1,6 +1,7 @@
 // One rank, which does what its argument names and prints what it finds.
 #include <tutti/tutti.hpp>
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -49,6 +50,15 @@ void talk_to_all() {
     if (world.rank() == 0) std::cout << "open files: " << open[0] << '\n';
 }
 
+/// Rank 0 opens all the files that it may, and then talks to all.
+void crowd_out_connections() {
+    if (const rlimit limit{64, 64}; runtime->world().rank() == 0 && ::setrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        while (::dup(STDERR_FILENO) >= 0) {
+        }
+    }
+    talk_to_all();
+}
+
 /// Rank 0 leaves, and the others go on among themselves once there is a file called "go".
 void outlast_rank_zero() {
     const tutti::ProcessSet world = runtime->world();
@@ -84,6 +94,7 @@ const std::map<std::string, void (*)()> deeds{
     {"linger", [] { await_file("go"); }},
     {"rejoin", rejoin},
     {"talk-to-all", talk_to_all},
+    {"crowd-out", crowd_out_connections},
     {"outlast", outlast_rank_zero},
     {"die", [] { befall([] { std::raise(SIGKILL); }); }},
     {"exit", [] { befall(exit_in_the_job); }},

@@ -70,9 +70,8 @@ ucs_log_func_rc_t forward_message(const char* /*file*/, unsigned /*line*/, const
     std::array<char, 1024> text{};
     std::vsnprintf(std::ranges::copy(prefix, text.data()).out, text.size() - prefix.size(), format, arguments);
     const std::string_view message = text.data();
-    const bool is_shortage = message.find("open files") != std::string_view::npos;
-    if (is_shortage) lacks_descriptors = true;
-    if (everything || !(thread_is_muted || is_shortage || is_noise(message))) log(message);
+    const bool is_repeated = message.find("open files") != std::string_view::npos && lacks_descriptors.exchange(true);
+    if (everything || !(thread_is_muted || is_repeated || is_noise(message))) log(message);
     return UCS_LOG_FUNC_RC_STOP;
 }
 
