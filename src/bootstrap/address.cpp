@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <memory>
 
+#include "base/number.hpp"
 #include "base/text.hpp"
 #include "bootstrap/key.hpp"
 #include "bootstrap/settings.hpp"
@@ -56,10 +56,8 @@ std::string Address::text() const {
 }
 
 std::optional<std::uint16_t> parse_port(std::string_view text) {
-    std::uint16_t port = 0;
-    const char* const end = std::to_address(text.end());
-    const auto [rest, error] = std::from_chars(std::to_address(text.begin()), end, port);
-    return error == std::errc{} && rest == end && port != 0 ? std::optional(port) : std::nullopt;
+    const auto port = number_in<std::uint16_t>(text);
+    return port != 0 ? port : std::nullopt;
 }
 
 }  // namespace tutti::detail

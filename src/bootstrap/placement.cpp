@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdlib>
 #include <memory>
 #include <optional>
 #include <string_view>
 
 #include "base/log.hpp"
+#include "base/number.hpp"
 #include "base/text.hpp"
 #include "bootstrap/address.hpp"
 #include "bootstrap/key.hpp"
@@ -39,10 +39,8 @@ std::string value_of(const char* variable) { return is_set(variable) ? std::gete
 int required_number(const char* variable, const char* witness, int lowest, int highest) {
     const std::string text = value_of(variable);
     if (!is_set(variable)) reject_partial(variable, witness);
-    int number = 0;
-    const char* const end = std::to_address(text.end());
-    const auto [rest, error] = std::from_chars(text.data(), end, number);
-    if (error == std::errc{} && rest == end && number >= lowest && number <= highest) return number;
+    const std::optional<int> number = number_in<int>(text);
+    if (number && *number >= lowest && *number <= highest) return *number;
     reject(assignment_text(variable, text), fmt::format("is not a whole number from {} to {}", lowest, highest));
 }
 

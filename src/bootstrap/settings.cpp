@@ -11,6 +11,7 @@
 #include <set>
 #include <tuple>
 
+#include "base/number.hpp"
 #include "base/text.hpp"
 #include "bootstrap/address.hpp"
 #include "collectives/algorithms/algorithms.hpp"
@@ -80,10 +81,7 @@ struct Number {
     int highest;
 
     Value parse(std::string_view text, std::string_view subject) const {
-        int number = 0;
-        const char* const end = std::to_address(text.end());
-        const auto [rest, error] = std::from_chars(std::to_address(text.begin()), end, number);
-        return check(error == std::errc{} && rest == end ? number : 0, subject);
+        return check(number_in<int>(text).value_or(0), subject);
     }
 
     Value check(int value, std::string_view subject) const {

@@ -4,25 +4,16 @@
 
 #include <CLI/CLI.hpp>
 
-#include <charconv>
 #include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/number.hpp"
 #include "cli/commands.hpp"
 
 namespace tutti::detail {
-
-/// The decimal number that is all of `text`.
-template <class T>
-std::optional<T> number_in(std::string_view text) {
-    T value{};
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-    return value;
-}
 
 /// Adds an option whose one value, called `value_name` in the help, goes to `store` as it was typed.
 inline CLI::Option* add_option(CLI::App& app, const std::string& names, const std::string& value_name,

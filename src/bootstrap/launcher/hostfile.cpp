@@ -7,11 +7,11 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <fstream>
 #include <optional>
 #include <system_error>
 
+#include "base/number.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -62,11 +62,8 @@ bool is_ipv6_address(std::string_view text) {
 }
 
 int slot_count(std::string_view text) {
-    int count = 0;
-    const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-    if (error == std::errc() && rest == text.data() + text.size() && count >= 1 && count <= max_launched_ranks) {
-        return count;
-    }
+    const int count = number_in<int>(text).value_or(0);
+    if (count >= 1 && count <= max_launched_ranks) return count;
     malformed(fmt::format("a number of slots is from 1 to {}, not {}", max_launched_ranks, excerpt(text)));
 }
 
