@@ -26,6 +26,23 @@ threads = dependency('threads')
 public_headers = declare_dependency(include_directories: 'include', dependencies: threads)
 install_subdir('include/tutti', install_dir: get_option('includedir'))
 
+# CUDA and NCCL are loaded at first use, so the library needs only their headers.
+cuda_home = get_option('cuda_home')
+if cuda_home == ''
+  nvcc = find_program('nvcc', required: false)
+  cuda_home = nvcc.found() ? import('fs').parent(import('fs').parent(nvcc.full_path())) : '/usr/local/cuda'
+endif
+cuda_includes = cuda_home == '/usr' ? [] : ['-isystem', cuda_home / 'include']
+has_cuda = cpp.check_header('nccl.h', args: cuda_includes, required: get_option('cuda'))
+cuda_headers = declare_dependency(compile_args: cuda_includes)
+
+# For the examples and tests that call CUDA themselves.
+cuda_runtime = disabler()
+if has_cuda
+  cudart = cpp.find_library('cudart', dirs: [cuda_home / 'lib64', cuda_home / 'lib'], required: false, disabler: true)
+  cuda_runtime = declare_dependency(dependencies: [cuda_headers, cudart])
+endif
+
 subdir('src')
 if get_option('examples')
   subdir('examples')
