@@ -27,7 +27,7 @@ public_headers = declare_dependency(include_directories: 'include', dependencies
 install_subdir('include/tutti', install_dir: get_option('includedir'))
 
 # CUDA and NCCL are loaded at first use, so the library needs only their headers.
-cuda_home = get_option('cuda_home')
+cuda_home = get_option('toolkit')
 if cuda_home == ''
   nvcc = find_program('nvcc', required: false)
   cuda_home = nvcc.found() ? import('fs').parent(import('fs').parent(nvcc.full_path())) : '/usr/local/cuda'
