@@ -44,6 +44,9 @@ subdir('runtime')
 subdir('adasum')
 subdir('properties')
 subdir('sets')
+if has_cuda
+  subdir('gpu')
+endif
 subdir('install')
 if get_option('examples')
   subdir('examples')

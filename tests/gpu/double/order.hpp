@@ -1,0 +1,32 @@
+// Finds two ranks that launch the operations they share in different orders, on whichever communicators.
+#pragma once
+
+#include <map>
+
+#include "message.hpp"
+#include "rendezvous.hpp"
+
+namespace tutti::gpu_double {
+
+/// Pairs the launches that two ranks make on one communicator.
+class LaunchOrder {
+public:
+    LaunchOrder(const Card& own, const Card& peer) : own_(own), peer_(peer) {}
+
+    void note_own(const Header& launch);
+    void note_peers(const Header& launch);
+
+private:
+    struct Unpaired {
+        std::deque<std::uint64_t> own;
+        std::deque<std::uint64_t> peers;
+    };
+
+    void pair_up(Unpaired& kernels) const;
+
+    Card own_;
+    Card peer_;
+    std::map<Channel, Unpaired> unpaired_;
+};
+
+}  // namespace tutti::gpu_double
