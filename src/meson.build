@@ -19,6 +19,7 @@ cold = internal + {'override_options': cold_options}
 subdir('base')
 subdir('transport')
 subdir('collectives')
+subdir('gpu')
 subdir('bootstrap')
 subdir('actors')
 subdir('api')

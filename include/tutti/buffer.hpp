@@ -22,7 +22,9 @@ struct View {
     std::size_t count = 0;
     std::size_t element_size = 1;
     ElementType type = ElementType::opaque;
+    bool on_device = false;
     const Shape* shape = nullptr;
+    void* stream = nullptr;  ///< Of a buffer on the device.
 };
 
 /// Has `Element` (const if read-only, void if erased) and `view` for each kind of argument that is a buffer.
@@ -46,7 +48,8 @@ struct BufferTraits<B, BasicBuffer<T>> {
 
     static View view(const BasicBuffer<T>& buffer) noexcept {
         const Shape* shape = buffer.shape().extents().empty() ? nullptr : &buffer.shape();
-        return {buffer.data(), buffer.count(), buffer.element_size(), buffer.type(), shape};
+        return {buffer.data_,      buffer.count_, buffer.element_size_, buffer.type_,
+                buffer.on_device_, shape,         buffer.stream_};
     }
 };
 
@@ -66,7 +69,8 @@ View view_of(B& buffer) noexcept {
 
 }  // namespace detail
 
-/// What an operation can read: a contiguous range of `Element`s that is not an owning temporary, or a `BasicBuffer`.
+/// What an operation can read: a contiguous range of `Element`s that is not an owning temporary, a `BasicBuffer`,
+/// or a `cuda::Span`.
 template <class B>
 concept Input = requires { typename detail::QualifiedElementOf<B>; };
 
@@ -116,12 +120,20 @@ public:
     ElementType type() const noexcept { return type_; }
     const Shape& shape() const noexcept { return shape_; }
 
+    /// Whether it views a `cuda::Span`, so that the host must not touch `data()`.
+    bool on_device() const noexcept { return on_device_; }
+
 private:
+    template <class, class>
+    friend struct detail::BufferTraits;
+
     explicit BasicBuffer(const detail::View& view) noexcept
         : data_(static_cast<T*>(const_cast<void*>(view.data))),
           count_(view.count),
           element_size_(view.element_size),
-          type_(view.type) {
+          type_(view.type),
+          on_device_(view.on_device),
+          stream_(view.stream) {
         if (view.shape != nullptr) shape_ = *view.shape;
     }
 
@@ -129,6 +141,8 @@ private:
     std::size_t count_;
     std::size_t element_size_;
     ElementType type_;
+    bool on_device_ = false;
+    void* stream_ = nullptr;
     Shape shape_;
 };
 

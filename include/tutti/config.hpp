@@ -45,6 +45,15 @@ struct Config {
 
     /// The TCP ports that a job on several hosts may listen at, for a firewall: "50000-50100". Default: any.
     std::optional<std::string> ports{};
+
+    /// Whether this rank may pass device buffers. A set that has such a rank finds out in each collective where the
+    /// members' buffers are. Default: it may if the program includes `tutti/cuda.hpp`, NVIDIA's driver is installed and
+    /// `CUDA_VISIBLE_DEVICES` is not empty.
+    std::optional<bool> gpu{};
+
+    /// Whether NCCL also carries data between hosts, when all members pass device buffers. Otherwise UCX does. It must
+    /// be the same on all ranks. Default: true.
+    std::optional<bool> nccl_across_hosts{};
 };
 
 }  // namespace tutti

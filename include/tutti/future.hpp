@@ -14,6 +14,7 @@ class Future;
 namespace detail {
 
 class Completion;
+struct Access;
 
 /// Holds what an operation writes its result to, and turns that into the future's value.
 template <class T>
@@ -64,6 +65,7 @@ public:
 private:
     template <class>
     friend class Future;
+    friend detail::Access;
 
     struct Awaiter {
         bool await_ready() const noexcept { return false; }

@@ -287,6 +287,8 @@ public:
     }
 
 private:
+    friend detail::Access;
+
     Future<> start(const Call& call) const;
 
     Future<> start(Call call, const Call::More& more) const {

@@ -21,6 +21,7 @@ struct Card {
     std::string doorbell;
     std::string address;              ///< From which it reaches the coordinator, if that is on another host.
     std::vector<std::string> shared;  ///< The values of `shared_settings`.
+    bool has_gpu = false;             ///< It may pass device buffers.
     std::vector<int> cpus;            ///< Those that it may run on.
 };
 

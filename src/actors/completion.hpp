@@ -10,6 +10,7 @@
 
 namespace tutti::detail {
 
+class Operation;
 class Process;
 
 /// An error, shared by all the futures that it fails.
@@ -36,13 +37,16 @@ struct Failure {
 /// What a future points to. The future owns it, but must leave it alone until it has finished.
 class Completion {
 public:
-    /// What a future that never started anything points to.
+    /// What a future that never started anything points to. A null `failure` makes it a success.
     static Completion* failed(std::shared_ptr<Failure> failure);
 
     bool is_finished() const noexcept { return finished.load(std::memory_order_acquire); }
 
     /// Makes it finish soon. The baton is held.
     virtual void abort() {}
+
+    /// Null unless it is a call on a set.
+    virtual Operation* operation() noexcept { return nullptr; }
 
     /// Ends its life.
     virtual void release() noexcept { delete this; }

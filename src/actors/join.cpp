@@ -8,6 +8,7 @@
 #include <set>
 
 #include "actors/card.hpp"
+#include "actors/gpu_use.hpp"
 #include "actors/wiring.hpp"
 #include "base/text.hpp"
 #include "bootstrap/rendezvous.hpp"
@@ -122,10 +123,13 @@ std::vector<Whereabouts> locate(const std::vector<Card>& cards) {
         machines[card.machine].cpus.insert(card.cpus.begin(), card.cpus.end());
     }
     std::map<std::string, int> hosts;
+    std::map<std::string, std::pair<int, int>> networks;  // their numbers, and how many seats each has given out
     std::vector<Whereabouts> ranks;
     for (const Card& card : cards) {
+        auto& [network, seats] = networks.try_emplace(card.network, static_cast<int>(networks.size()), 0).first->second;
         const int host = hosts.try_emplace(card.host, static_cast<int>(hosts.size())).first->second;
-        ranks.push_back({host, machines[card.machine].ranks > machines[card.machine].cpus.size()});
+        ranks.push_back({host, machines[card.machine].ranks > machines[card.machine].cpus.size(), network,
+                         card.has_gpu ? seats++ : -1});
     }
     return ranks;
 }
@@ -174,8 +178,9 @@ std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& 
     const Directions directions = find_coordinator(placement, settings);
     while (true) {
         joined.coordinator = Connection::reach(directions, settings.startup_timeout);
-        const Card own = Card::of_this_rank(settings, placement, doorbell.address(),
-                                            outward_address_of(joined.coordinator->descriptor()));
+        Card own = Card::of_this_rank(settings, placement, doorbell.address(),
+                                      outward_address_of(joined.coordinator->descriptor()));
+        own.has_gpu = joined.gpu_obstacle.empty();
         try {
             const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
             std::vector<Card> cards;
@@ -194,10 +199,12 @@ std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& 
 Joined join(const Settings& settings, const Placement& placement) {
     Joined joined;
     joined.rank = placement.rank;
+    joined.gpu_obstacle = find_gpu_obstacle(settings);
     joined.loopback = make_loopback_transport();
     if (placement.is_alone()) {
         require_interfaces(settings);
-        joined.ranks.resize(1);
+        joined.ranks = {{.seat = joined.gpu_obstacle.empty() ? 0 : -1}};
+        if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, {}, 0));
         return joined;
     }
     make_room_to_join(placement);
@@ -207,6 +214,7 @@ Joined join(const Settings& settings, const Placement& placement) {
     require_interfaces(settings);  // not sooner, or the others would wait for this rank in vain
     require_agreement(cards, settings);
     joined.ranks = locate(cards);
+    if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, cards, joined.rank));
     connect_hosts(joined, cards, meeting, settings);
     connect_neighbours(joined, cards, meeting, std::move(doorbell));
     return joined;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "actors/whereabouts.hpp"
@@ -21,6 +22,7 @@ struct Joined {
     std::unique_ptr<Transport> shm;                    ///< Null if this rank is alone on its host.
     std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.
     std::vector<Message> news;                         ///< What the coordinator said meanwhile.
+    std::string gpu_obstacle;                          ///< Why this rank may not pass device buffers, or empty.
     std::size_t connection_descriptors = 0;            ///< The most that connections to other hosts take.
 
     /// Null once the transports are closed. Only rail 0 reaches the ranks of this host.

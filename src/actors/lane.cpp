@@ -1,5 +1,7 @@
 #include "actors/lane.hpp"
 
+#include <algorithm>
+
 namespace tutti::detail {
 
 void Lane::push(Operation& operation) {
@@ -7,7 +9,18 @@ void Lane::push(Operation& operation) {
     if (&first() == &operation) start_first();
 }
 
+std::vector<int> Lane::awaited_peers() const {
+    std::vector<int> peers = executor_.awaited_peers();
+    if (!first().errand) return peers;
+    first().errand->list_peers(peers);
+    std::ranges::sort(peers);
+    peers.erase(std::ranges::unique(peers).begin(), peers.end());
+    return peers;
+}
+
 void Lane::start_first() {
+    if (first().errand) [[unlikely]]
+        return first().errand->enter(*this);
     if (first().procedure) return engine_.make_ready(*this);
     holds_barrier_ = first().pass.collective == Collective::barrier && !listener_.is_oldest(first());
     try {
@@ -28,11 +41,17 @@ void Lane::resume() {
         return listener_.on_error(*this, error);
     }
     if (!pass) return end_first();
-    operation.pass = *pass;
-    executor_.start(operation.pass, operation.envelope);
+    run(*pass);
+}
+
+void Lane::run(const Pass& pass) {
+    first().pass = pass;
+    executor_.start(first().pass, first().envelope);
 }
 
 void Lane::on_pass_done() {
+    if (first().errand) [[unlikely]]
+        return first().errand->on_pass_done();
     if (first().procedure) return resume();
     end_first();
 }

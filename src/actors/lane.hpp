@@ -12,7 +12,7 @@
 namespace tutti::detail {
 
 /// Runs operations one after another. A set has some for its collectives, and one for each stream of messages.
-class Lane final : Executor::Listener, Resumable {
+class Lane final : Executor::Listener, Resumable, gpu::Errand::Track {
 public:
     /// It is called when the engine resumes what is ready, or an operation cannot be started.
     class Listener {
@@ -42,13 +42,13 @@ public:
     };
 
     Lane(Engine& engine, const Membership& membership, int index, Listener& listener) noexcept
-        : engine_(engine), listener_(listener), executor_(engine, membership, index, *this) {}
+        : engine_(engine), membership_(membership), listener_(listener), executor_(engine, membership, index, *this) {}
     ~Lane() { engine_.withdraw(*this); }
 
     const Queue<Operation>& operations() const noexcept { return operations_; }
     bool is_idle() const noexcept { return operations_.empty(); }
     Operation& first() const noexcept { return *operations_.front(); }
-    std::vector<int> awaited_peers() const { return executor_.awaited_peers(); }
+    std::vector<int> awaited_peers() const;
 
     void push(Operation& operation);
 
@@ -57,7 +57,7 @@ public:
         if (holds_barrier_) start_first();
     }
 
-    /// Takes out the operations from sequence number `horizon` on. Their buffers are not touched again.
+    /// Takes out the operations from sequence number `horizon` on. Only their errands still touch their buffers.
     Queue<Operation> cut(std::uint64_t horizon) noexcept;
 
     std::optional<Stall> stall;
@@ -67,10 +67,17 @@ private:
     void on_pass_snag(const Snag& snag) override { listener_.on_snag(*this, snag); }
     void resume() override;
 
+    const Membership& membership() const noexcept override { return membership_; }
+    void run(const Pass& pass) override;
+    void on_errand_done() override { end_first(); }
+    void on_errand_snag(const Snag& snag) override { listener_.on_snag(*this, snag); }
+    void on_errand_error(const std::exception& error) override { listener_.on_error(*this, error); }
+
     void start_first();
     void end_first();
 
     Engine& engine_;
+    const Membership& membership_;
     Listener& listener_;
     Queue<Operation> operations_;
     Executor executor_;

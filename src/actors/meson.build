@@ -1,12 +1,13 @@
 libuv = dependency('libuv', version: '>=1.44', include_type: 'system')
 
-actors_dependencies = [base, bootstrap, collectives, shm_transport, ucx_transport, libuv]
+actors_dependencies = [base, bootstrap, collectives, gpu, shm_transport, ucx_transport, libuv]
 actors = declare_dependency(
   link_with: static_library(
     'actors',
     files(
       'card.cpp',
       'completion.cpp',
+      'handover.cpp',
       'join.cpp',
       'lane.cpp',
       'loop.cpp',

@@ -1,5 +1,6 @@
 #include "actors/operation.hpp"
 
+#include "actors/handover.hpp"
 #include "actors/set_actor.hpp"
 
 namespace tutti::detail {
@@ -24,6 +25,10 @@ Operation& Operation::make() {
 }
 
 void Operation::abort() { set->abort(*this); }
+
+void Operation::on_launched() noexcept {
+    if (handovers != nullptr) Handover::serve(*this);
+}
 
 void Operation::release() noexcept {
     Spares& mine = spares;

@@ -7,25 +7,31 @@
 #include "actors/signature.hpp"
 #include "collectives/calls/procedure.hpp"
 #include "collectives/transfer.hpp"
+#include "gpu/errand.hpp"
 
 namespace tutti::detail {
 
+class Handover;
 class SetActor;
 
 /// Time in which this process was running. Operations read it from the tick, never from the clock.
 using RunTime = std::chrono::milliseconds;
 
 /// A call on a set, from its submission until its future lets go of it.
-class Operation final : public Completion {
+class Operation final : public Completion, public gpu::Errand::Owner {
 public:
     /// Recycles one that this thread has released, so that a warm call allocates nothing.
     static Operation& make();
 
     void abort() override;
     void release() noexcept override;
+    Operation* operation() noexcept override { return this; }
+    void on_launched() noexcept override;
 
     Pass pass;                             ///< The only one, or the procedure's current one.
     std::unique_ptr<Procedure> procedure;  ///< Null if there is one pass.
+    std::unique_ptr<gpu::Errand> errand;   ///< Takes the procedure's place where device buffers may take part.
+    Handover* handovers = nullptr;         ///< Those that wait for it, as a list.
     Envelope envelope;
     std::size_t bytes = 0;
     SetActor* set = nullptr;  ///< Valid until it has finished.

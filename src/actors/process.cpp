@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "actors/handover.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "bootstrap/environment.hpp"
@@ -82,10 +83,12 @@ void Process::start() {
 
     link_.emplace(std::move(joined_.coordinator));
     engine_.emplace(transports);
+    station_.emplace(*engine_, gpu::Station::Terms{joined_.gpu_obstacle, joined_.ranks[joined_.rank].machine,
+                                                   settings_.nccl_across_hosts, settings_.liveness});
     progress_.emplace(baton_, *engine_, static_cast<Progress::Owner&>(*this), joined_.ranks[joined_.rank].crowded);
     loop_.emplace(baton_, *progress_);
     service_.emplace(baton_, *progress_, *link_, static_cast<Service::Listener&>(*this), descriptors,
-                     settings_.liveness);
+                     settings_.liveness, joined_.gpu_obstacle.empty());
 
     sets_.emplace(static_cast<SetHost&>(*this));
     for (const Message& message : std::exchange(joined_.news, {})) on_message(message);
@@ -168,6 +171,32 @@ Completion* Process::offload(std::unique_ptr<Work> work) {
     return job;
 }
 
+Completion* Process::hand_over(Completion& completion, gpu::Stream* stream) {
+    if (forked_) return refused(Errc::closed, "a forked child cannot wait for its parent's operation");
+    const std::scoped_lock hold(baton_);
+    if (completion.is_finished()) return Completion::failed(completion.failure);
+    if (completion.operation() == nullptr)
+        return refused(Errc::invalid_argument, "hand_over needs the future of a call on a set");
+    return new Handover(*completion.operation(), stream);
+}
+
+int Process::select_device(const SetHandle& set) {
+    if (forked_) throw Error(Errc::closed, "a forked child is not a rank of its parent's job");
+    try {
+        if (!joined_.gpu_obstacle.empty()) throw Error(Errc::system, "has no GPU: " + joined_.gpu_obstacle);
+        gpu::Device& device = gpu::device_for_seat(joined_.ranks[joined_.rank].seat);  // slow, so without the baton
+        device.make_current();
+        const std::scoped_lock hold(baton_);
+        if (station_) station_->adopt(device);
+        return device.index();
+    } catch (const Error& error) {
+        const Fault fault{error.code(), fmt::format("select_device: rank {} {}", rank(), error.what()), {rank()}};
+        const std::scoped_lock hold(baton_);
+        if (state_ == State::open && set.actor() != nullptr) set.actor()->fail_knowingly(fault);
+        throw Error(fault.code, fault.message, fault.ranks);
+    }
+}
+
 void Process::nudge() {
     if (const std::unique_lock hold(baton_, std::try_to_lock); hold && state_ != State::left) progress_->step();
 }
@@ -191,6 +220,8 @@ void Process::withdraw(std::coroutine_handle<> coroutine) {
 
 void Process::on_ended(Operation& operation) noexcept {
     progress_->on_ended(operation.bytes);
+    if (operation.handovers != nullptr) [[unlikely]]
+        Handover::end(operation);
     finish(operation);
 }
 
@@ -206,6 +237,9 @@ void Process::on_tick() {
     const auto now = Patience::Clock::now();
     run_time_ += std::min<Patience::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
     sets_->on_tick();
+    if (std::exchange(is_order_due_, false)) {
+        if (Order order = sets_->order(); order.sets.size() > 1) tell_coordinator(order);
+    }
     if (ucx_ran_out_of_descriptors()) {
         const std::size_t need = descriptor_limit() + joined_.connection_descriptors;
         sets_->fail_all({Errc::system, descriptor_shortage(fmt::format("rank {}", rank()), need), {rank()}});
@@ -307,6 +341,7 @@ void Process::shut_down() noexcept {
     loop_.reset();
     sets_.reset();
     progress_.reset();
+    station_.reset();
     engine_.reset();
     link_.reset();
     joined_.coordinator.reset();

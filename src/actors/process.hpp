@@ -44,6 +44,13 @@ public:
 
     Completion* submit(const SetHandle& set, const Call& call);
     Completion* offload(std::unique_ptr<Work> work);
+    Completion* hand_over(Completion& completion, gpu::Stream* stream);
+
+    /// See `cuda::select_device`.
+    int select_device(const SetHandle& set);
+
+    /// Tells the future, or whoever waits for it. The baton is held.
+    void finish(Completion& completion) noexcept;
 
     /// Advances the engine a little, unless another thread is at it.
     void nudge();
@@ -69,6 +76,8 @@ private:
     const Settings& settings() const noexcept override { return settings_; }
     Engine& engine() noexcept override { return *engine_; }
     void tell_coordinator(const Message& message) noexcept override { link_->send(message); }
+    gpu::Station& station() noexcept override { return *station_; }
+    void report_order() override { is_order_due_ = true; }
     RunTime now() const noexcept override { return std::chrono::floor<RunTime>(run_time_); }
     const std::map<int, Gone>& departures() const noexcept override { return departures_; }
     void on_begun(Operation& operation) noexcept override { progress_->on_begun(operation.bytes); }
@@ -85,7 +94,6 @@ private:
     void on_gone(const Gone& gone);
     void watch_breakages();
     Completion* refuse(const SetHandle& set, const Call& call) const;
-    void finish(Completion& completion) noexcept;
     void deliver_and_sign_off(std::unique_lock<Baton>& hold);
     void shut_down() noexcept;
     static void on_fork_in_child() noexcept;
@@ -98,6 +106,7 @@ private:
     State state_ = State::open;
     std::optional<Link> link_;
     std::optional<Engine> engine_;
+    std::optional<gpu::Station> station_;
     std::optional<Progress> progress_;
     std::optional<Sets> sets_;
     std::optional<Loop> loop_;
@@ -106,6 +115,7 @@ private:
     std::map<int, Gone> departures_;
     std::vector<Breakage> breakages_;
     std::size_t offloaded_ = 0;
+    bool is_order_due_ = false;
     bool signed_off_ = false;  // the coordinator has nothing more to say
     Patience::Clock::time_point last_tick_ = Patience::Clock::now();
     Patience::Clock::duration run_time_{};

@@ -1,5 +1,7 @@
 #include "actors/progress.hpp"
 
+#include <algorithm>
+
 namespace tutti::detail {
 
 namespace {
@@ -31,6 +33,8 @@ void Progress::launch() {
     } catch (const std::exception& error) {
         owner_.on_engine_error(error);
     }
+    if (engine_.is_urgent()) [[unlikely]]
+        step();  // the launch before may have settled meanwhile
     if (std::exchange(parked_, false)) return owner_.wake_service();
     hand_over_if_urgent();
 }
@@ -51,12 +55,14 @@ bool Progress::step(bool all_transports) {
 
 void Progress::begin_sleep() noexcept {
     ++sleepers_;
+    if (engine_.has_watches()) quiet_since_ = Patience::Clock::now() - waiters_patience;
     if (has_operations() || engine_.rails().busy()) owner_.wake_service();
 }
 
 void Progress::hand_over_if_urgent() noexcept {
     if (spinners_ > 0) return;
-    const bool urgent = has_operations() ? large_operations_ > 0 || sleepers_ > 0 : engine_.rails().busy();
+    const bool urgent =
+        has_operations() ? large_operations_ > 0 || sleepers_ > 0 || engine_.is_urgent() : engine_.rails().busy();
     if (urgent) owner_.wake_service();
 }
 
@@ -74,12 +80,20 @@ Progress::Next Progress::serve(bool may_park) {
         } else if (!moved || !has_operations() || !patience.pause()) {
             break;
         }
+        if (moved) quiet_since_ = end - service_turn;
         if (baton_.is_wanted() || Patience::Clock::now() > end) return Next::continue_now;
     }
     armed_ = true;
     if (!engine_.rails().arm()) return Next::continue_now;
+    if (engine_.has_watches()) return Next::poll;
+    quiet_since_ = end - service_turn;
     if (may_park) parked_ = !std::exchange(begun_lately_, false) && !has_operations();
     return parked_ ? Next::park : Next::watch;
+}
+
+std::chrono::nanoseconds Progress::poll_interval() const noexcept {
+    using namespace std::chrono_literals;
+    return std::clamp<std::chrono::nanoseconds>((Patience::Clock::now() - quiet_since_) / 32, 30us, 2ms);
 }
 
 }  // namespace tutti::detail

@@ -39,6 +39,7 @@ public:
     enum class Next : std::uint8_t {
         continue_now,  ///< There is more to do.
         watch,         ///< The transports are armed.
+        poll,          ///< They are armed, and something must be asked again after `poll_interval`.
         park,          ///< They are armed, nothing has gone on lately, and the next operation will wake the service.
         stand_by,      ///< Another thread is driving.
     };
@@ -119,6 +120,9 @@ public:
     /// The service thread's turn at the engine, bounded in time.
     Next serve(bool may_park);
 
+    /// A small part of the time for which nothing has moved, so that polling neither delays a result nor fills a core.
+    std::chrono::nanoseconds poll_interval() const noexcept;
+
 private:
     // Waking costs a thread some tens of microseconds, so a wait that ends in sleep is at most a few percent longer.
     static constexpr std::chrono::microseconds waiters_patience{2000};
@@ -137,6 +141,7 @@ private:
     bool armed_ = false;
     bool parked_ = false;
     bool begun_lately_ = false;
+    Patience::Clock::time_point quiet_since_;
     std::atomic<bool> tick_due_ = false;
     std::condition_variable_any changed_;
 };

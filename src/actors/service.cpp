@@ -1,6 +1,7 @@
 #include "actors/service.hpp"
 
 #include <pthread.h>
+#include <sys/timerfd.h>
 
 #include <algorithm>
 
@@ -29,7 +30,7 @@ struct Service::Request {
 };
 
 Service::Service(Baton& baton, Progress& progress, Link& link, Listener& listener, std::span<const int> descriptors,
-                 milliseconds liveness)
+                 milliseconds liveness, bool polls)
     : baton_(baton),
       progress_(progress),
       link_(link),
@@ -38,6 +39,11 @@ Service::Service(Baton& baton, Progress& progress, Link& link, Listener& listene
       tick_(open_handle(uv_timer_init, uv_, this)) {
     for (const int descriptor : descriptors)
         transport_polls_.push_back(open_handle(uv_poll_init, uv_, this, descriptor));
+    if (polls) {
+        alarm_ = Descriptor(checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer"));
+        alarm_poll_ = open_handle(uv_poll_init, uv_, this, alarm_.get());
+        uv_poll_start(alarm_poll_.get(), UV_READABLE, calls<Service, &Service::on_alarm>);
+    }
     if (!link.exists()) return;
     link_poll_ = open_handle(uv_poll_init, uv_, this, link.descriptor());
     uv_poll_start(link_poll_.get(), UV_READABLE, calls<Service, &Service::on_link>);
@@ -90,7 +96,7 @@ void Service::on_bell() noexcept {
     // Whoever rang may not have let go of the baton yet, and a thread that wanted it in the last turn goes first.
     while (baton_.is_wanted() && !stopping_) std::this_thread::yield();
     std::unique_lock hold(baton_);
-    const Progress::Next next = progress_.serve(false);
+    const Progress::Next next = serve(false);
     hold.unlock();
     follow(next);
 }
@@ -102,9 +108,24 @@ void Service::on_tick() noexcept {
     Progress::Next next = Progress::Next::stand_by;
     if (const std::unique_lock hold(baton_, std::try_to_lock); hold) {
         if (progress_.is_left_with_work()) period_ = shortest_period;
-        next = progress_.serve(period_ == longest_period);
+        next = serve(period_ == longest_period);
     }
     follow(next);
+}
+
+void Service::on_alarm() noexcept {
+    const itimerspec never{};
+    ::timerfd_settime(alarm_.get(), 0, &never, nullptr);
+    on_bell();
+}
+
+Progress::Next Service::serve(bool may_park) noexcept {
+    const Progress::Next next = progress_.serve(may_park);
+    if (next == Progress::Next::poll && alarm_) {
+        const itimerspec soon{{}, {0, progress_.poll_interval().count()}};
+        ::timerfd_settime(alarm_.get(), 0, &soon, nullptr);
+    }
+    return next;
 }
 
 void Service::follow(Progress::Next next) noexcept {

@@ -11,6 +11,7 @@
 #include "actors/link.hpp"
 #include "actors/progress.hpp"
 #include "actors/uv.hpp"
+#include "base/descriptor.hpp"
 
 namespace tutti::detail {
 
@@ -40,9 +41,9 @@ public:
         ~Job() = default;
     };
 
-    /// `descriptors` are the transports'.
+    /// `descriptors` are the transports'. Only a rank that `polls` can have watches that must be quick.
     Service(Baton& baton, Progress& progress, Link& link, Listener& listener, std::span<const int> descriptors,
-            std::chrono::milliseconds liveness);
+            std::chrono::milliseconds liveness, bool polls);
 
     /// Starts the thread. Apart from construction, so that the listener can be whole first.
     void start();
@@ -59,8 +60,10 @@ private:
 
     void on_bell() noexcept;
     void on_tick() noexcept;
+    void on_alarm() noexcept;
     void on_heartbeat() noexcept;
     void on_link() noexcept;
+    Progress::Next serve(bool may_park) noexcept;
     void follow(Progress::Next next) noexcept;
     void watch_transports(bool watch) noexcept;
     void queue(Job& job);
@@ -70,10 +73,12 @@ private:
     Link& link_;
     Listener& listener_;
 
+    Descriptor alarm_;  // a timer that is finer than libuv's
     UvLoop uv_;
     UvHandle<uv_async_t> bell_;
     UvHandle<uv_timer_t> tick_;
     UvHandle<uv_timer_t> heartbeat_;
+    UvHandle<uv_poll_t> alarm_poll_;
     UvHandle<uv_poll_t> link_poll_;
     std::vector<UvHandle<uv_poll_t>> transport_polls_;
     bool watching_ = false;

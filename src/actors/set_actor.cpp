@@ -24,6 +24,7 @@ constexpr milliseconds doomed_limit{50};
 
 constexpr milliseconds longest_timeout = std::chrono::years(100);
 constexpr std::size_t idle_channels_kept = 64;
+constexpr std::size_t calls_ordered_in_lane = 4;
 
 }  // namespace
 
@@ -40,11 +41,14 @@ SetActor::SetActor(SetHost& host, SetId id, std::shared_ptr<const Membership> me
 void SetActor::submit(const Call& call, Operation& operation) {
     try {
         operation.procedure = prepare(call, *membership_, host_.engine().pool(), operation.pass);
-    } catch (const BadArgument& bad) {
-        refuse_call(call, bad.what());
+        if (membership_->has_gpus || gpu::has_device_buffers(call)) [[unlikely]]
+            operation.errand = errand_for(call, operation);
+    } catch (const std::exception& error) {
+        refuse_call(call, error);
     }
     if (failure_ && (is_message(call.kind) || history_.end() >= horizon_)) [[unlikely]] {
         operation.procedure.reset();
+        operation.errand.reset();
         operation.failure = failure_;
         operation.finished = true;
         return;
@@ -60,6 +64,13 @@ void SetActor::submit(const Call& call, Operation& operation) {
     ++unfinished_;
     host_.on_begun(operation);
     lane.push(operation);
+    if (operation.errand) [[unlikely]]
+        operation.errand->begin(operation.envelope, operation);
+}
+
+std::unique_ptr<gpu::Errand> SetActor::errand_for(const Call& call, Operation& operation) {
+    if (!dispatch_) dispatch_.emplace(host_.station(), *membership_);
+    return dispatch_->errand_for(call, operation.pass, operation.procedure, is_message(call.kind) ? 0 : next_lane_);
 }
 
 Lane& SetActor::collective_lane(const Call& call, Operation& operation) {
@@ -95,6 +106,7 @@ Lane& SetActor::message_lane(const Call& call, Operation& operation) {
 void SetActor::on_done(Operation& operation) {
     --unfinished_;
     operation.procedure.reset();
+    operation.errand.reset();
     host_.on_ended(operation);
     if (lanes_.size() > 1) release_barrier();
 }
@@ -115,6 +127,7 @@ std::uint64_t SetActor::first_unfinished() const noexcept {
 
 void SetActor::on_tick() {
     if (is_idle()) return;
+    drain();
     if (host_.now() >= next_deadline_) {
         next_deadline_ = RunTime::max();
         for_each_lane([&](Lane& lane) { watch_deadlines(lane); });
@@ -136,11 +149,10 @@ void SetActor::watch_deadlines(Lane& lane) {
         return now > operation.since + operation.timeout;
     });
     if (late == nullptr) return;
-    const std::vector<int> awaited = awaited_ranks(lane);
     std::string message =
         fmt::format("{} timed out on rank {} after {}", title(*late), world_rank(), duration_text(late->timeout));
-    if (!awaited.empty()) message += ", waiting for " + ranks_text(awaited);
-    fail({Errc::timeout, message, awaited});
+    if (const std::string awaited = awaited_text(lane); !awaited.empty()) message += ", waiting for " + awaited;
+    fail({Errc::timeout, message, awaited_ranks(lane)});
     next_deadline_ = {};
 }
 
@@ -161,6 +173,7 @@ void SetActor::watch_members(Lane& lane) {
     if (now < stall.next_inquiry) return;
     stall.next_inquiry = now + (stall.dissenter ? first_inquiry : std::min(inquiry_period, operation.timeout / 4));
     host_.tell_coordinator(Waiting{id_, membership_->members, operation.sequence});
+    if (operation.errand) host_.report_order();
 }
 
 void SetActor::watch_stall(Lane& lane) {
@@ -168,9 +181,8 @@ void SetActor::watch_stall(Lane& lane) {
     if (lane.is_idle() || now < stall_of(lane).next_warning) return;
     Lane::Stall& stall = stall_of(lane);
     stall.next_warning = now + host_.settings().stall_warning;
-    if (const std::vector<int> awaited = awaited_ranks(lane); !awaited.empty()) {
-        log(fmt::format("{} has waited {} for {}", title(lane.first()), duration_text(now - stall.since),
-                        ranks_text(awaited)));
+    if (const std::string awaited = awaited_text(lane); !awaited.empty()) {
+        log(fmt::format("{} has waited {} for {}", title(lane.first()), duration_text(now - stall.since), awaited));
     }
 }
 
@@ -193,23 +205,54 @@ std::vector<int> SetActor::awaited_ranks(Lane& lane) const {
     return stall_of(lane).absent.empty() ? lane.awaited_peers() : stall_of(lane).absent;
 }
 
+std::string SetActor::awaited_text(Lane& lane) const {
+    if (const std::vector<int> ranks = awaited_ranks(lane); !ranks.empty()) return ranks_text(ranks);
+    return lane.first().errand ? "work on a GPU, its own or a member's" : "";
+}
+
+SetOrder SetActor::order() const {
+    SetOrder order{.set = id_, .begun = history_.end()};
+    for (const auto& lane : lanes_) {
+        const std::size_t limit = order.calls.size() + calls_ordered_in_lane;
+        lane->operations().find([&](const Operation& operation) {
+            if (operation.errand && operation.errand->ticket) {
+                const gpu::Ticket& ticket = *operation.errand->ticket;
+                order.calls.push_back({ticket.number(), operation.sequence, ticket.is_claimed(), title(operation)});
+            }
+            return order.calls.size() == limit;
+        });
+    }
+    if (!order.calls.empty()) order.members = membership_->members;
+    return order;
+}
+
 // Failures.
 
-void SetActor::refuse_call(const Call& call, std::string_view reason) {
+/// The text of `error` follows "rank 3 ", unless it is the standard library's.
+Fault SetActor::fault_for(const std::exception& error, std::string_view title) const {
+    Fault fault{Errc::system, {}, {world_rank()}};
+    std::string_view lead = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "is out of memory: " : "failed: ";
+    if (dynamic_cast<const BadArgument*>(&error) != nullptr) {
+        fault.code = Errc::invalid_argument;
+        lead = {};
+    } else if (const auto* own = dynamic_cast<const Error*>(&error)) {
+        fault.code = own->code();
+        if (!own->ranks().empty()) fault.ranks = own->ranks();
+        lead = {};
+    }
+    fault.message = fmt::format("{}: rank {} {}{}", title, world_rank(), lead, error.what());
+    return fault;
+}
+
+void SetActor::refuse_call(const Call& call, const std::exception& error) {
     Signature signature;
     signature.assign(call, 0);
     const std::int64_t number = is_message(call.kind) ? call.tag : static_cast<std::int64_t>(history_.end());
-    fail({Errc::invalid_argument,
-          fmt::format("{}: rank {} {}", signature.title(number, membership_->members), world_rank(), reason),
-          {world_rank()}});
+    fail(fault_for(error, signature.title(number, membership_->members)));
 }
 
 void SetActor::on_error(Lane& lane, const std::exception& error) {
-    const bool is_bad = dynamic_cast<const BadArgument*>(&error) != nullptr;
-    fail_at(lane.first(), {is_bad ? Errc::invalid_argument : Errc::system,
-                           fmt::format("{}: rank {} {}{}", title(lane.first()), world_rank(),
-                                       is_bad ? "" : "is out of memory: ", error.what()),
-                           {world_rank()}});
+    fail_at(lane.first(), fault_for(error, title(lane.first())));
 }
 
 void SetActor::on_snag(Lane& lane, const Snag& snag) {
@@ -249,6 +292,7 @@ void SetActor::on_dissent(Lane& lane, const Snag& snag) {
 void SetActor::on_gone(const Gone& gone) {
     if (membership_->rank_of(gone.rank) < 0) return;
     if (const auto begun = begun_by(gone); begun && *begun < doom_.sequence) doom_ = {*begun, gone.rank};
+    drain();
 }
 
 /// How many collectives the others can count on it for. Unknown if it left without a word on this set.
@@ -265,12 +309,10 @@ void SetActor::fail_for_lack_of(const Operation& operation, int rank) {
 }
 
 void SetActor::abort(const Operation& operation) {
-    const bool is_first_failure = failure_ == nullptr;
-    fail({Errc::aborted,
-          fmt::format("{} was aborted by rank {}, where an exception or a destroyed task left it unfinished",
-                      title(operation), world_rank()),
-          {world_rank()}});
-    if (is_first_failure) failure_->seen = true;  // this rank has its own reason to report
+    fail_knowingly({Errc::aborted,
+                    fmt::format("{} was aborted by rank {}, where an exception or a destroyed task left it unfinished",
+                                title(operation), world_rank()),
+                    {world_rank()}});
 }
 
 void SetActor::abort() {
@@ -280,6 +322,12 @@ void SetActor::abort() {
 }
 
 void SetActor::fail(const Fault& fault) { announce(first_unfinished(), fault); }
+
+void SetActor::fail_knowingly(const Fault& fault) {
+    const bool is_first_failure = failure_ == nullptr;
+    fail(fault);
+    if (is_first_failure) failure_->seen = true;
+}
 
 /// The collectives before `operation` go on, as they would have ended before it began if there were one lane.
 void SetActor::fail_at(const Operation& operation, const Fault& fault) {
@@ -305,10 +353,30 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
         for (Queue<Operation> failed = lane.cut(horizon); !failed.empty();) {
             Operation& operation = failed.pop();
             operation.failure = failure_;
-            on_done(operation);
+            if (operation.errand) operation.errand->stop();
+            draining_.push(operation);
         }
     });
+    drain();
     host_.engine().rails().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
+}
+
+/// Ends the failed operations that nothing touches any more. A communicator is aborted once no collective that can
+/// still succeed needs it.
+void SetActor::drain() {
+    if (dispatch_) {
+        const bool are_collectives_over =
+            first_unfinished() == history_.end() && history_.end() >= std::min(horizon_, doom_.sequence);
+        dispatch_->cliques().abort(are_collectives_over, failure_ != nullptr);
+    }
+    for (Queue<Operation> all(std::move(draining_)); !all.empty();) {
+        Operation& operation = all.pop();
+        if (operation.errand && !operation.errand->is_quiet()) {
+            draining_.push(operation);
+        } else {
+            on_done(operation);
+        }
+    }
 }
 
 std::string SetActor::title(const Operation& operation) const {

@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <tuple>
 
@@ -13,6 +14,7 @@
 #include "actors/lane.hpp"
 #include "bootstrap/messages.hpp"
 #include "bootstrap/settings.hpp"
+#include "gpu/dispatch.hpp"
 
 namespace tutti::detail {
 
@@ -21,7 +23,11 @@ class SetHost {
 public:
     virtual const Settings& settings() const noexcept = 0;
     virtual Engine& engine() noexcept = 0;
+    virtual gpu::Station& station() noexcept = 0;
     virtual void tell_coordinator(const Message& message) noexcept = 0;
+
+    /// Has the coordinator compare the order of this rank's device operations with the others'.
+    virtual void report_order() = 0;
 
     /// This rank's view of a set of these world ranks.
     virtual Membership membership_of(std::vector<int> members) const = 0;
@@ -61,6 +67,12 @@ public:
     /// Fails the unfinished and later operations of all members.
     void fail(const Fault& fault);
 
+    /// The same for a reason that this rank's program is told of in another way.
+    void fail_knowingly(const Fault& fault);
+
+    /// What the order of launches needs to know of this set.
+    SetOrder order() const;
+
     bool is_idle() const noexcept { return unfinished_ == 0; }
     const std::shared_ptr<const Membership>& membership() const noexcept { return membership_; }
     const std::shared_ptr<Failure>& failure() const noexcept { return failure_; }
@@ -93,13 +105,16 @@ private:
 
     Lane& collective_lane(const Call& call, Operation& operation);
     Lane& message_lane(const Call& call, Operation& operation);
-    void refuse_call(const Call& call, std::string_view reason);
+    std::unique_ptr<gpu::Errand> errand_for(const Call& call, Operation& operation);
+    void refuse_call(const Call& call, const std::exception& error);
+    Fault fault_for(const std::exception& error, std::string_view title) const;
 
     void watch_deadlines(Lane& lane);
     void watch_stall(Lane& lane);
     void watch_members(Lane& lane);
     Lane::Stall& stall_of(Lane& lane) const;
     std::vector<int> awaited_ranks(Lane& lane) const;
+    std::string awaited_text(Lane& lane) const;
 
     void on_dissent(Lane& lane, const Snag& snag);
     void fail_at(const Operation& operation, const Fault& fault);
@@ -107,6 +122,7 @@ private:
     void release_barrier();
     void fail_from(std::uint64_t horizon, const Fault& fault);
     void fail_for_lack_of(const Operation& operation, int rank);
+    void drain();
 
     template <class Visit>
     void for_each_lane(Visit visit) {
@@ -123,10 +139,12 @@ private:
     SetId id_;
     std::shared_ptr<const Membership> membership_;
     History history_;
+    std::optional<gpu::Dispatch> dispatch_;     // made by the first call that may have device buffers
     std::vector<std::unique_ptr<Lane>> lanes_;  // for collectives; each is made when its turn first comes
     int next_lane_ = 0;
     std::map<std::tuple<Kind, int, int>, Channel> channels_;  // by direction, peer and tag
     std::size_t channel_limit_ = 0;                           // at which the idle ones are cleared away
+    Queue<Operation> draining_;  // they have failed, but the GPU may still touch their buffers
     std::size_t unfinished_ = 0;
 
     std::shared_ptr<Failure> failure_;

@@ -137,6 +137,14 @@ std::vector<SetRecord> Sets::final_records() {
     return records;
 }
 
+Order Sets::order() const {
+    Order order;
+    for (const auto& [id, set] : open_) {
+        if (set.membership()->has_gpus) order.sets.push_back(set.order());
+    }
+    return order;
+}
+
 std::shared_ptr<Failure> Sets::unseen_failure() const {
     for (const auto& failure : unseen_) {
         if (!failure->seen) return failure;

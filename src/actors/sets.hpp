@@ -34,6 +34,9 @@ public:
 
     std::vector<SetRecord> final_records();
 
+    /// Of the open sets in which device buffers may take part.
+    Order order() const;
+
     /// A failure of some set that no future has thrown, or null.
     std::shared_ptr<Failure> unseen_failure() const;
 

@@ -39,6 +39,7 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Where
         view.hosts.push_back(number);
         view.local_ranks.push_back(count++);
         if (member.crowded) view.topology.crowded = true;
+        if (member.seat >= 0) view.has_gpus = true;
     }
     view.members = std::move(members);
     view.topology.one_host = hosts.size() == 1;

@@ -12,6 +12,8 @@ namespace tutti::detail {
 struct Whereabouts {
     int host = 0;          ///< Hosts are numbered in the order of their lowest ranks.
     bool crowded = false;  ///< Its machine has more of the job's ranks than cores for them.
+    int machine = 0;       ///< Equal for ranks with one loopback interface, as those of virtual hosts have.
+    int seat = -1;         ///< Its number among that machine's ranks that may pass device buffers, or -1.
 };
 
 /// How `rank` sees the set of `members`. All are world ranks, which index `world`.

@@ -40,6 +40,15 @@ void require_interfaces(const Settings& settings) {
     }
 }
 
+std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const Card> cards, int rank) {
+    std::vector<std::string> names = settings.interfaces;
+    if (!std::ranges::all_of(names, is_rdma_port)) return names;
+    const bool is_one_machine =
+        std::ranges::all_of(cards, [&](const Card& card) { return card.network == cards[0].network; });
+    names.push_back(is_one_machine ? "lo" : routed_interface(cards, cards[rank]));
+    return names;
+}
+
 std::vector<UcxWiring> choose_wirings(const Settings& settings, std::span<const Card> cards, int rank) {
     const auto all_share = [&](auto field) {
         return std::ranges::all_of(cards, [&](const Card& card) { return card.*field == cards[0].*field; });

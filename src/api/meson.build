@@ -1,6 +1,6 @@
 tutti_library = shared_library(
   'tutti',
-  files('future.cpp', 'process_set.cpp', 'runtime.cpp'),
+  files('cuda.cpp', 'future.cpp', 'process_set.cpp', 'runtime.cpp'),
   dependencies: actors,
   cpp_args: hot_arguments,
   link_args: hot_link_arguments,

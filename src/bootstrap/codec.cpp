@@ -26,6 +26,9 @@ concept Is = std::same_as<std::remove_const_t<T>, Plain>;
 // The fields of each structure, in their order on the wire.
 auto fields(Is<CallRecord> auto& x) { return std::tie(x.sequence, x.digest, x.operation, x.name, x.fields, x.place); }
 auto fields(Is<SetRecord> auto& x) { return std::tie(x.set, x.members, x.begun, x.calls); }
+auto fields(Is<OrderedCall> auto& x) { return std::tie(x.place, x.sequence, x.uses_device, x.title); }
+auto fields(Is<SetOrder> auto& x) { return std::tie(x.set, x.begun, x.members, x.calls); }
+auto fields(Is<Order> auto& x) { return std::tie(x.sets); }
 auto fields(Is<Fault> auto& x) { return std::tie(x.code, x.message, x.ranks); }
 auto fields(Is<Challenge> auto& x) { return std::tie(x.challenge); }
 auto fields(Is<Proof> auto& x) { return std::tie(x.challenge, x.proof); }

@@ -19,6 +19,7 @@ bootstrap_library = static_library(
     'coordinator/generation.cpp',
     'coordinator/inquiries.cpp',
     'coordinator/mismatch.cpp',
+    'coordinator/orders.cpp',
     'coordinator/roster.cpp',
     'coordinator_server.cpp',
     'environment.cpp',

@@ -32,6 +32,21 @@ struct SetRecord {
     std::vector<CallRecord> calls{};  ///< Recent ones, ascending.
 };
 
+/// An unfinished collective in which device buffers may take part.
+struct OrderedCall {
+    std::uint64_t place = 0;  ///< Rises with each such call of the rank, on whatever set.
+    std::uint64_t sequence = 0;
+    bool uses_device = false;  ///< On this rank.
+    std::string title{};
+};
+
+struct SetOrder {
+    SetId set = 0;
+    std::uint64_t begun = 0;
+    std::vector<int> members{};        ///< Empty if `calls` is.
+    std::vector<OrderedCall> calls{};  ///< The oldest few.
+};
+
 /// An `Error` on its way.
 struct Fault {
     Errc code = Errc::system;
@@ -76,6 +91,11 @@ struct Waiting {
     SetId set = 0;
     std::vector<int> members{};
     std::uint64_t sequence = 0;
+};
+
+/// An operation that may need the GPU has waited long. The answer, if ranks call sets in different orders, is `Failed`.
+struct Order {
+    std::vector<SetOrder> sets{};
 };
 
 /// The answer to `Inquire`. A rank that does not know the set has begun nothing.
@@ -137,6 +157,6 @@ struct Gone {
 struct Farewell {};
 
 using Message = std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, Failed, Offers, Refused, Inquire, Absent,
-                             Gone, Farewell, Challenge, Proof>;
+                             Gone, Farewell, Challenge, Proof, Order>;
 
 }  // namespace tutti::detail

@@ -177,6 +177,8 @@ constexpr std::tuple all_settings{
     Setting<Switch>{"reproducible", {}, &Config::reproducible, &Settings::reproducible},
     Setting<Interfaces, std::vector<std::string>>{"interface", {}, &Config::interface, &Settings::interfaces},
     Setting<PortRange, Ports>{"ports", {}, &Config::ports, &Settings::ports},
+    Setting<Switch, std::optional<bool>>{"gpu", {}, &Config::gpu, &Settings::gpu},
+    Setting<Switch>{"nccl_across_hosts", {}, &Config::nccl_across_hosts, &Settings::nccl_across_hosts},
 };
 
 void for_each_setting(const auto& visit) {
@@ -205,6 +207,7 @@ std::vector<std::pair<std::string, std::string>> shared_settings(const Settings&
         {"the setting `hierarchical`", text(settings.hierarchical)},
         {"the setting `group_size`", text(settings.group_size)},
         {"the setting `reproducible`", fmt::to_string(settings.reproducible)},
+        {"the setting `nccl_across_hosts`", fmt::to_string(settings.nccl_across_hosts)},
         {"the number of interfaces", fmt::to_string(std::max<std::size_t>(settings.interfaces.size(), 1))},
     };
 }

@@ -28,6 +28,8 @@ struct Settings {
     bool reproducible = false;
     std::vector<std::string> interfaces;
     Ports ports;
+    std::optional<bool> gpu;
+    bool nccl_across_hosts = true;
 };
 
 /// Takes each setting from `config`, or else from its variable. Throws `Errc::invalid_argument` for a bad value.

@@ -20,6 +20,15 @@ protected:
     ~Resumable() = default;
 };
 
+/// Work that waits for something which only asking reveals, such as an event on a GPU.
+class Watch : public Resumable {
+public:
+    virtual bool has_come() noexcept = 0;
+
+protected:
+    ~Watch() = default;
+};
+
 /// What all of a rank's operations share. It knows no loop, thread or clock, and has one user at a time.
 class Engine {
 public:
@@ -35,6 +44,20 @@ public:
     void withdraw(Resumable& work) noexcept {
         if (std::exchange(work.is_ready, false)) ready_.remove(work);
     }
+
+    /// `watch` becomes ready in the first step in which it `has_come`.
+    void watch(Watch& watch) noexcept { watches_.push(watch); }
+
+    void unwatch(Watch& watch) noexcept {
+        watches_.remove(watch);
+        withdraw(watch);
+    }
+
+    bool has_watches() const noexcept { return !watches_.empty(); }
+
+    /// Counts work that should go on at once if its caller goes away, however small it is.
+    void add_urgency(int change) noexcept { urgency_ += change; }
+    bool is_urgent() const noexcept { return urgency_ > 0; }
 
     /// Resumes what is ready now, but not what becomes ready meanwhile. Returns false if there was nothing.
     bool resume_ready() {
@@ -52,13 +75,25 @@ public:
     /// Does a bounded amount of work. Returns false if there was none.
     bool step(bool all_transports = false) {
         const bool moved = rails_.poll(all_transports);
+        if (has_watches()) [[unlikely]]
+            poll_watches();
         return resume_ready() || moved;
     }
 
 private:
+    [[gnu::noinline]] void poll_watches() noexcept {
+        watches_.for_each([&](Resumable& watch) {
+            if (!static_cast<Watch&>(watch).has_come()) return;
+            watches_.remove(watch);
+            make_ready(watch);
+        });
+    }
+
     BlockPool pool_;
     Rails rails_;
     Queue<Resumable> ready_;
+    Queue<Resumable> watches_;
+    int urgency_ = 0;
 };
 
 }  // namespace tutti::detail

@@ -32,6 +32,7 @@ struct Membership {
     Topology topology;
     Preferences preferences;
     int lanes = 1;
+    bool has_gpus = false;  ///< Some member may pass device buffers.
 };
 
 }  // namespace tutti::detail

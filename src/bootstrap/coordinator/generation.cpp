@@ -74,6 +74,7 @@ void Generation::tick(CoordinatorTime now) {
         effects_.silences.push_back({rank, reason});
     }
     inquiries_.tick(now);
+    orders_.tick(now);
 }
 
 CoordinatorTime Generation::tick_interval() const {
@@ -89,6 +90,12 @@ bool Generation::handle(int rank, Offer& offer, CoordinatorTime now) {
 bool Generation::handle(int rank, Waiting& waiting, CoordinatorTime now) {
     if (!are_ranks(waiting.members)) return false;
     inquiries_.ask(rank, waiting, now);
+    return true;
+}
+
+bool Generation::handle(int rank, Order& order, CoordinatorTime now) {
+    if (!std::ranges::all_of(order.sets, [&](const SetOrder& set) { return are_ranks(set.members); })) return false;
+    orders_.note(rank, std::move(order), now);
     return true;
 }
 

@@ -8,6 +8,7 @@
 #include "bootstrap/coordinator/departures.hpp"
 #include "bootstrap/coordinator/failures.hpp"
 #include "bootstrap/coordinator/inquiries.hpp"
+#include "bootstrap/coordinator/orders.hpp"
 #include "bootstrap/coordinator/roster.hpp"
 
 namespace tutti::detail {
@@ -50,6 +51,7 @@ private:
     /// Each returns false if the message has no place in the protocol.
     bool handle(int rank, Offer& offer, CoordinatorTime now);
     bool handle(int rank, Waiting& waiting, CoordinatorTime now);
+    bool handle(int rank, Order& order, CoordinatorTime now);
     bool handle(int rank, Answer& answer, CoordinatorTime now);
     bool handle(int rank, Failed& failed, CoordinatorTime now);
     bool handle(int rank, Leave& leave, CoordinatorTime now);
@@ -69,6 +71,7 @@ private:
     Failures failures_{roster_, blame_};
     Departures departures_;
     Inquiries inquiries_{roster_, failures_, departures_};
+    Orders orders_{failures_};
 
     std::vector<Member> members_;
     int offers_ = 0;  ///< In the current round.

@@ -29,6 +29,10 @@ enum class Collective : std::uint8_t {
     alltoall,
 };
 
+constexpr bool is_reduction(Collective collective) noexcept {
+    return collective >= Collective::allreduce && collective <= Collective::reduce_scatter;
+}
+
 /// What all members of a set know about it alike.
 struct Topology {
     int size = 1;

@@ -79,11 +79,6 @@ Pass plain_pass(const Call& call, const Membership& membership) {
     }
 }
 
-bool reduces(Collective collective) noexcept {
-    return collective == Collective::allreduce || collective == Collective::reduce ||
-           collective == Collective::reduce_scatter;
-}
-
 }  // namespace
 
 std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membership, BlockPool& pool, Pass& pass) {
@@ -106,7 +101,7 @@ std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membershi
     default: break;
     }
     new (&pass) Pass(plain_pass(call, membership));  // built where it stays: a copy would stall on the fresh stores
-    if (reduces(pass.collective)) pass.use(checked_reduction(call, call.input.type, membership.size()));
+    if (is_reduction(pass.collective)) pass.use(checked_reduction(call, call.input.type, membership.size()));
     return nullptr;
 }
 

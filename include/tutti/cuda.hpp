@@ -1,0 +1,119 @@
+// Buffers in the memory of an NVIDIA GPU. This header needs no CUDA toolkit.
+//
+// A program that includes it says that its ranks may pass such buffers: see `Config::gpu`.
+#pragma once
+
+#include <tutti/buffer.hpp>
+#include <tutti/export.hpp>
+#include <tutti/future.hpp>
+#include <tutti/process_set.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+
+struct CUstream_st;  // NOLINT(readability-identifier-naming): CUDA's own
+
+namespace tutti {
+
+namespace detail {
+
+TUTTI_API bool announce_gpu_use() noexcept;
+#ifndef TUTTI_DEFINES_CUDA_API
+inline const bool gpu_use_is_announced = announce_gpu_use();
+#endif
+
+TUTTI_API Future<> hand_over(const Future<>& operation, void* stream);
+
+/// What `stream` means to the code that includes this header.
+inline void* plain_stream(CUstream_st* stream) noexcept {
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+    if (stream == nullptr) return reinterpret_cast<void*>(0x2);  // cudaStreamPerThread
+#endif
+    return stream;
+}
+
+}  // namespace detail
+
+namespace cuda {
+
+/// `cudaStream_t`.
+using Stream = CUstream_st*;
+
+/// A view of elements in device memory, which any operation takes as a buffer. With `T` void, the element type is a
+/// run-time value.
+///
+/// The operation begins on the GPU after all that `stream` holds at the time of the call. It puts nothing on that
+/// stream: later work sees the result once the future has finished, or after `hand_over`.
+template <class T>
+    requires std::is_void_v<T> || Element<T>
+class Span {
+public:
+    Span() = default;
+
+    Span(T* data, std::size_t size, Stream stream = nullptr) noexcept
+        requires Element<T>
+        : data_(data), size_(size), stream_(stream), type_(element_type_of<T>) {}
+
+    Span(T* data, std::size_t size, ElementType type, Stream stream = nullptr) noexcept
+        requires std::is_void_v<T>
+        : data_(data), size_(size), stream_(stream), type_(type) {}
+
+    operator Span<const T>() const noexcept
+        requires(Element<T> && !std::is_const_v<T>)
+    {
+        return {data_, size_, stream_};
+    }
+
+    T* data() const noexcept { return data_; }
+    std::size_t size() const noexcept { return size_; }
+    Stream stream() const noexcept { return stream_; }
+    ElementType type() const noexcept { return type_; }
+
+    /// `count` elements from `offset` on, which must all lie within this span.
+    Span subspan(std::size_t offset, std::size_t count) const noexcept
+        requires Element<T>
+    {
+        return {data_ + offset, count, stream_};
+    }
+
+private:
+    T* data_ = nullptr;
+    std::size_t size_ = 0;
+    Stream stream_ = nullptr;
+    ElementType type_ = [] {
+        if constexpr (Element<T>) return element_type_of<T>;
+        return ElementType::opaque;
+    }();
+};
+
+/// Chooses this rank's GPU, makes it the calling thread's current device, and returns its index. Call it before
+/// allocating. Among the devices that `CUDA_VISIBLE_DEVICES` leaves, a host's first rank gets the first, and so on; if
+/// only one is visible, it is that one. A rank that never calls this has the GPU of its first device buffer.
+///
+/// It takes no communication. If there is no GPU for this rank it throws `Error`, and fails `set` on all members.
+TUTTI_API int select_device(const ProcessSet& set);
+
+/// Makes `stream` wait for `operation`, so that the host need not. Once the returned future has finished, work that is
+/// put on `stream` runs after the operation. That is as soon as NCCL has launched it, which on a warm set waits neither
+/// for the GPU nor for other ranks. An operation that goes through host memory has to finish first.
+///
+/// `operation` must still be awaited: only that tells whether the result is good, and frees the buffers.
+inline Future<> hand_over(const Future<>& operation, Stream stream) {
+    return detail::hand_over(operation, detail::plain_stream(stream));
+}
+
+}  // namespace cuda
+
+template <class B, class T>
+struct detail::BufferTraits<B, cuda::Span<T>> {
+    using Element = T;
+
+    static View view(const cuda::Span<T>& span) noexcept {
+        std::size_t element_size = size_of(span.type());
+        if constexpr (!std::is_void_v<T>) element_size = sizeof(T);
+        return {span.data(), span.size(), element_size, span.type(), true, nullptr, plain_stream(span.stream())};
+    }
+};
+
+}  // namespace tutti

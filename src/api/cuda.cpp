@@ -1,0 +1,31 @@
+#define TUTTI_DEFINES_CUDA_API  // the library announces nothing of its own
+#include <tutti/cuda.hpp>
+
+#include "actors/gpu_use.hpp"
+#include "actors/process.hpp"
+
+namespace tutti {
+
+struct detail::Access {
+    static Completion* completion_of(const Future<>& future) noexcept { return future.completion_; }
+    static const SetHandle& handle_of(const ProcessSet& set) noexcept { return *set.handle_; }
+};
+
+bool detail::announce_gpu_use() noexcept { return program_may_use_gpus = true; }
+
+Future<> detail::hand_over(const Future<>& operation, void* stream) {
+    Completion* const completion = Access::completion_of(operation);
+    if (completion == nullptr) {
+        const Error error(Errc::invalid_argument, "hand_over was given an empty future: it was awaited or moved from");
+        return Future<>(Completion::failed(Failure::of(error)));
+    }
+    if (completion->is_finished()) return Future<>(Completion::failed(completion->failure));
+    return Future<>(completion->process->hand_over(*completion, static_cast<gpu::Stream*>(stream)));
+}
+
+int cuda::select_device(const ProcessSet& set) {
+    const detail::SetHandle& handle = detail::Access::handle_of(set);
+    return handle.process().select_device(handle);
+}
+
+}  // namespace tutti

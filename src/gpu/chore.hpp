@@ -1,0 +1,90 @@
+// Calls that block, each on a thread of its own. They are rare, and a pool could hold up an abort behind the very call
+// that waits for it.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <type_traits>
+#include <utility>
+
+#include "base/signal_block.hpp"
+
+namespace tutti::detail::gpu {
+
+/// Knows whether a rank's chores have ended.
+class Chores {
+public:
+    /// Returns false if some are still running after `limit`.
+    bool await_all(std::chrono::milliseconds limit) const noexcept {
+        for (; *running_ > 0 && limit.count() > 0; --limit) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        return *running_ == 0;
+    }
+
+private:
+    template <class>
+    friend class Chore;
+
+    std::shared_ptr<std::atomic<int>> running_ = std::make_shared<std::atomic<int>>(0);
+};
+
+/// A running call that returns a `T`. Dropping it never waits: a result that nobody took is destroyed on its thread.
+template <class T>
+class Chore {
+public:
+    /// `work` is given a flag that says whether the chore has been dropped. It must own what it uses.
+    template <class Work>
+    Chore(Chores& chores, Work work) {
+        const SignalBlock block;
+        std::thread thread([state = state_, running = chores.running_, work = std::move(work)]() mutable {
+            pthread_setname_np(pthread_self(), "tutti-chore");
+            state->run(std::move(work));
+            --*running;
+        });
+        ++*chores.running_;
+        thread.detach();
+    }
+    Chore(const Chore&) = delete;
+
+    ~Chore() {
+        state_->is_dropped = true;
+        state_->is_dropped.notify_one();
+    }
+
+    bool is_done() const noexcept { return state_->is_done; }
+
+    /// Once it is done: its result, or its exception.
+    T take() {
+        if (state_->error) std::rethrow_exception(state_->error);
+        return std::move(*state_->result);
+    }
+
+private:
+    struct State {
+        template <class Work>
+        void run(Work work) noexcept {
+            try {
+                result.emplace(work(std::as_const(is_dropped)));
+            } catch (...) {
+                error = std::current_exception();
+            }
+            is_done = true;
+            is_dropped.wait(false);
+            result.reset();
+        }
+
+        std::optional<T> result;
+        std::exception_ptr error;
+        std::atomic<bool> is_done = false;
+        std::atomic<bool> is_dropped = false;
+    };
+
+    std::shared_ptr<State> state_ = std::make_shared<State>();
+};
+
+}  // namespace tutti::detail::gpu

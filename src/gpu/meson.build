@@ -1,0 +1,24 @@
+subdir('cuda')
+
+gpu = declare_dependency(
+  link_with: static_library(
+    'gpu',
+    files(
+      'cliques.cpp',
+      'collective.cpp',
+      'dispatch.cpp',
+      'errand.cpp',
+      'forming.cpp',
+      'host_copies.cpp',
+      'message.cpp',
+      'pipeline.cpp',
+      'segments.cpp',
+      'station.cpp',
+      'turns.cpp',
+      'work.cpp',
+    ),
+    dependencies: [collectives, cuda_backend],
+    kwargs: internal,
+  ),
+  dependencies: [collectives, cuda_backend],
+)
