@@ -8,7 +8,14 @@ test(
   'double',
   executable(
     'double_test',
-    files('double/ranks.cpp', 'double_data_test.cpp'),
+    files(
+      'double/ranks.cpp',
+      'double_control_test.cpp',
+      'double_cuda_test.cpp',
+      'double_data_test.cpp',
+      'double_failure_test.cpp',
+      'double_nccl_test.cpp',
+    ),
     link_with: gpu_double_library,
     dependencies: [unit_test, gpu_double_control, cuda_headers, threads],
     kwargs: test_program,

@@ -85,7 +85,7 @@ public:
     /// The `nth` init from now fails without meeting its peers, which go on waiting.
     virtual void fail_init(int nth, int nccl_error = 2) = 0;
 
-    /// All work is dropped, and every call of the runtime returns the error from now on. 0 ends that.
+    /// All work is dropped, and every call of the runtime returns the error. 0 ends that, but mends no communicator.
     virtual void fail_cuda(int cuda_error = 700) = 0;
 
     /// Queues a gate, which holds up the stream until it is opened.

@@ -61,6 +61,11 @@ ncclResult_t settle(ncclComm_t communicator);
 /// Whether the stream is still busy after a time in which any of these tests' work would have ended.
 bool hangs(cudaStream_t stream);
 
+/// An allreduce of one element, in place.
+inline ncclResult_t launch_sum(ncclComm_t communicator, int* buffer, cudaStream_t stream = nullptr) {
+    return ncclAllReduce(buffer, buffer, 1, ncclInt, ncclSum, communicator, stream);
+}
+
 cudaStream_t new_stream(unsigned flags = cudaStreamNonBlocking);
 cudaEvent_t new_event();
 

@@ -151,7 +151,7 @@ Clock end_of_device(int device) {
 }
 
 cudaError_t await(Lock& lock, const Clock& clock) {
-    state().changed.wait(lock, [&] { return clock.reached() || state().sticky_error != cudaSuccess; });
+    state().changed.wait(lock, [&] { return clock.reached(); });
     return state().sticky_error;
 }
 

@@ -55,7 +55,7 @@ void enqueue(Stream& stream, Work work);
 Clock end_of_stream(const Stream& stream);
 Clock end_of_device(int device);
 
-/// Waits, but tells the program nothing. Ends early with a sticky error.
+/// Waits, but tells the program nothing. Returns the sticky error, if there is one.
 cudaError_t await(Lock& lock, const Clock& clock);
 
 cudaError_t synchronize(Lock& lock, Clock clock);
