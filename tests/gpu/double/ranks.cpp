@@ -84,6 +84,7 @@ Ending run_ranks(int size, const Scenario& scenario) {
     Rank rank{.size = size, .barrier = barrier.get()};
     for (ncclUniqueId& id : rank.ids) ncclGetUniqueId(&id);
 
+    std::fflush(stdout);
     std::map<pid_t, Descriptor> logs;
     for (; rank.rank < size; ++rank.rank) {
         Descriptor log(memfd_create("stderr", 0));

@@ -34,7 +34,10 @@ struct Injection {
     int error = 0;
 
     /// The error when its turn has come, otherwise 0.
-    int draw() { return countdown > 0 && --countdown == 0 ? error : 0; }
+    int draw() {
+        if (countdown <= 0) return 0;
+        return --countdown == 0 ? error : 0;
+    }
 };
 
 struct State {
