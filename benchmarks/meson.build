@@ -19,3 +19,12 @@ open_mpi = dependency('ompi-c', required: false, include_type: 'system')
 if open_mpi.found()
   executable('buckets_mpi', 'buckets_mpi.cpp', dependencies: open_mpi, build_by_default: false)
 endif
+
+if has_cuda and get_option('tests')
+  executable(
+    'gpu_on_double',
+    'gpu_on_double.cpp',
+    dependencies: [libtutti, gpu_double_control, cuda_runtime],
+    build_by_default: false,
+  )
+endif

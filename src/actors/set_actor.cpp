@@ -126,8 +126,8 @@ std::uint64_t SetActor::first_unfinished() const noexcept {
 // Long waits.
 
 void SetActor::on_tick() {
+    if (dispatch_) drain();
     if (is_idle()) return;
-    drain();
     if (host_.now() >= next_deadline_) {
         next_deadline_ = RunTime::max();
         for_each_lane([&](Lane& lane) { watch_deadlines(lane); });

@@ -8,7 +8,8 @@ TEST_CASE("more ranks on a host than GPUs is an error on all members") {
     if (the_double() == nullptr) return;
     const Job job;
     const Error error = error_of([&] {
-        CHECK(cuda::select_device(job.world) == job.rank);
+        const int device = cuda::select_device(job.world);
+        CHECK(device == job.rank);
         job.world.barrier().get();
     });
     check_error(error, Errc::invalid_argument, {"select_device: rank 2 would need GPU 2, but sees only 2"});

@@ -10,10 +10,10 @@ using gpu_double::Breakdown;
 
 namespace {
 
-/// Writes to `data` on another stream than the operation's, which the double takes for a race if that is unfinished.
+/// Writes to `data` on the caller's stream, which the double takes for a race if the operation is unfinished.
 void reuse(const Array<int>& data) {
-    require_cuda(cudaMemset(data.span().data(), 0, data.span().size() * sizeof(int)));
-    require_cuda(cudaStreamSynchronize(nullptr));
+    const cuda::Span<int> span = data.span();
+    require_cuda(cudaMemsetAsync(span.data(), 0, span.size() * sizeof(int), span.stream()));
 }
 
 void expect_all_aborted() {

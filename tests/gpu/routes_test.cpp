@@ -129,6 +129,7 @@ TEST_CASE("communicators are made and ended off the caller's thread, and nothing
         const std::size_t of_world = the_double()->counters().live_communicators;
         job.warm_up(job.world.duplicate());
         CHECK(comes_true([&] { return the_double()->counters().live_communicators == of_world; }));
+        job.world.barrier().get();  // a member that left would end the world's too
     }
     const gpu_double::Counters after = the_double()->counters();
     CHECK(after.inits > 0);
