@@ -349,6 +349,7 @@ void SetActor::on_failed(const Failed& failed) {
 void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
     if (!failure_) failure_ = Failure::of(Error(fault.code, fault.message, fault.ranks));
     horizon_ = horizon;
+    next_draining_warning_ = host_.now() + host_.settings().stall_warning;
     for_each_lane([&](Lane& lane) {
         for (Queue<Operation> failed = lane.cut(horizon); !failed.empty();) {
             Operation& operation = failed.pop();
@@ -377,6 +378,12 @@ void SetActor::drain() {
             on_done(operation);
         }
     }
+    if (draining_.empty() || host_.now() < next_draining_warning_) return;
+    next_draining_warning_ = host_.now() + host_.settings().stall_warning;
+    log(
+        fmt::format("an operation on {{{}}} has failed, but keeps its buffers until the GPU is through with the work "
+                    "that came before it",
+                    runs_text(membership_->members)));
 }
 
 std::string SetActor::title(const Operation& operation) const {

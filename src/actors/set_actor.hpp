@@ -150,6 +150,7 @@ private:
     std::shared_ptr<Failure> failure_;
     std::uint64_t horizon_ = never;  // collectives from here on fail
     RunTime next_deadline_ = RunTime::max();
+    RunTime next_draining_warning_{};
     Doom doom_;
 };
 

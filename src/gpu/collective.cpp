@@ -119,8 +119,11 @@ Routine compare_splits(Errand& errand, Pass& pass, const Membership& membership)
 Routine carry_collective(Errand& errand, Work work, const Membership& membership) {
     Clique& clique = errand.cliques().of_set(errand.lane());
     const Residence own = residence_of(errand, work);
-    if (work.suits_nccl && clique.is_formed() && own == Residence::device)
-        co_await launch_through_nccl(errand, work, clique, membership);
+    const bool knows_route = work.suits_nccl && clique.is_formed() && own == Residence::device;
+
+    // Beside the roll call, since a launch that makes new connections waits for the members that wait for the roll.
+    const Routine launching = errand.guarded(launch_through_nccl(errand, work, clique, membership));
+    if (knows_route) launching.start();
 
     std::vector<Residence> roll(membership.members.size(), own);
     const Pass roll_call = block_pass(Collective::allgather, {&own, roll.data()}, {.each = 1}, membership);
@@ -137,7 +140,7 @@ Routine carry_collective(Errand& errand, Work work, const Membership& membership
 
     const bool may_span = membership.topology.one_host || errand.station().terms().nccl_across_hosts;
     if (work.suits_nccl && (clique.is_formed() || (may_span && all_are(Residence::device)))) {
-        if (!errand.is_launched()) co_await launch_through_nccl(errand, work, clique, membership);
+        co_await launching;
         co_await errand.await_kernel(clique);
     } else {
         const Islands islands = find_islands(work, roll, membership);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coroutine>
+#include <cstddef>
 #include <exception>
 #include <utility>
 
@@ -9,6 +10,10 @@
 #include "collectives/engine.hpp"
 
 namespace tutti::detail::gpu {
+
+/// A call takes a dozen frames, so they are recycled. Only the engine's user may call these.
+void* take_frame(std::size_t size);
+void give_back_frame(void* frame, std::size_t size) noexcept;
 
 /// A lazy coroutine. It runs once it is awaited, or beside its caller after `start`.
 class [[nodiscard]] Routine {
@@ -19,6 +24,9 @@ public:
                 return self.promise().awaiter;
             }
         };
+
+        static void* operator new(std::size_t size) { return take_frame(size); }
+        static void operator delete(void* frame, std::size_t size) noexcept { give_back_frame(frame, size); }
 
         Routine get_return_object() noexcept { return Routine(Handle::from_promise(*this)); }
         std::suspend_always initial_suspend() const noexcept { return {}; }

@@ -31,6 +31,8 @@ struct Communicator {
     Time pending_until{};
     int pending_polls = 0;
     std::vector<std::shared_ptr<Stream>> launching_streams;
+    std::set<Call> launched_kinds;
+    bool awaits_partners = false;  ///< In the pending launch.
     bool connected = false;
     bool finalized = false;
     bool ended = false;

@@ -36,6 +36,8 @@ struct Settings {
     double kernel_bandwidth = 0;         ///< The same, over a kernel's larger buffer, from the last rank's arrival.
     bool tolerate_disagreement = false;  ///< Ranks that differ in arguments or order break down, and are no fault.
     Breakdown breakdown = Breakdown::either;
+    /// The first launch of each kind on a non-blocking communicator is in progress until its partners have made theirs.
+    bool connects_lazily = false;
     bool hollow = false;  ///< Work completes at once, unchecked, and moves nothing. Switch it only while idle.
 };
 

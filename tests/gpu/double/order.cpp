@@ -1,5 +1,6 @@
 #include "order.hpp"
 
+#include <algorithm>
 #include <set>
 
 namespace tutti::gpu_double {
@@ -24,6 +25,10 @@ void LaunchOrder::note_peers(const Header& launch) {
     Unpaired& kernels = unpaired_[counterpart(channel_of(launch.signature.call))];
     kernels.peers.push_back(launch.kernel);
     pair_up(kernels);
+}
+
+bool LaunchOrder::has_peer_caught_up() const {
+    return std::ranges::all_of(unpaired_, [](const auto& entry) { return entry.second.own.empty(); });
 }
 
 void LaunchOrder::pair_up(Unpaired& kernels) const {

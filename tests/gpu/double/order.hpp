@@ -16,6 +16,9 @@ public:
     void note_own(const Header& launch);
     void note_peers(const Header& launch);
 
+    /// Whether the peer has matched all of this rank's launches.
+    bool has_peer_caught_up() const;
+
 private:
     struct Unpaired {
         std::deque<std::uint64_t> own;

@@ -51,6 +51,7 @@ State::State() {
     read_setting("GPU_DOUBLE_MEMORY_LIMIT", settings.memory_limit);
     read_setting("GPU_DOUBLE_COPY_BANDWIDTH", settings.copy_bandwidth);
     read_setting("GPU_DOUBLE_KERNEL_BANDWIDTH", settings.kernel_bandwidth);
+    read_setting("GPU_DOUBLE_CONNECTS_LAZILY", settings.connects_lazily);
     read_setting("GPU_DOUBLE_TOLERATE_DISAGREEMENT", settings.tolerate_disagreement);
     read_setting("GPU_DOUBLE_BREAKDOWN", settings.breakdown);
     read_setting("GPU_DOUBLE_HOLLOW", settings.hollow);

@@ -1,0 +1,110 @@
+// What can be measured of the GPU back end without a GPU. It runs on the tests' double of CUDA and NCCL.
+//
+//   on one host      the host's time for a call, with a double that does nothing
+//   on several       how a mixed allreduce's phases overlap, with a double that takes its time. Host 0 has the GPUs
+#include <tutti/cuda.hpp>
+#include <tutti/tutti.hpp>
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <map>
+#include <vector>
+
+#include "gpu/double/control.hpp"
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using tutti::gpu_double::Activity;
+using tutti::gpu_double::control;
+
+double milliseconds_in(Clock::duration duration) { return std::chrono::duration<double, std::milli>(duration).count(); }
+
+tutti::cuda::Span<float> allocate(std::size_t count) {
+    void* memory = nullptr;
+    cudaStream_t stream = nullptr;
+    if (cudaMalloc(&memory, count * sizeof(float)) != cudaSuccess || cudaStreamCreate(&stream) != cudaSuccess)
+        throw std::runtime_error("cannot allocate on the GPU");
+    return {static_cast<float*>(memory), count, stream};
+}
+
+/// The median of nine runs, in microseconds a call.
+tutti::Task<double> time_calls(tutti::ProcessSet world, tutti::BasicBuffer<float> data) {
+    constexpr int calls = 20'000;
+    std::vector<double> runs;
+    while (runs.size() < 9) {
+        co_await world.barrier();
+        const Clock::time_point start = Clock::now();
+        for (int call = 0; call < calls; ++call) co_await world.allreduce(data);
+        runs.push_back(1000 * milliseconds_in(Clock::now() - start) / calls);
+    }
+    std::ranges::sort(runs);
+    co_return runs[runs.size() / 2];
+}
+
+tutti::Task<> measure_calls(tutti::ProcessSet world) {
+    const tutti::cuda::Span<float> on_device = allocate(2);
+    std::vector<float> on_host(2);
+    co_await world.allreduce(on_device);
+    tutti::gpu_double::Settings settings = control()->settings();
+    settings.hollow = true;
+    control()->configure(settings);
+    const double device_time = co_await time_calls(world, on_device);
+    const double host_time = co_await time_calls(world, on_host);
+    if (world.rank() == 0)
+        std::printf("an awaited allreduce: %.2f us with device buffers, %.2f us with host buffers\n", device_time,
+                    host_time);
+}
+
+tutti::Task<> measure_phases(tutti::ProcessSet world) {
+    constexpr std::size_t count = 16 << 20;
+    const bool has_gpu = world.host_index() == 0;
+    std::vector<float> on_host(has_gpu ? 0 : count);
+    tutti::BasicBuffer<float> data = on_host;
+    if (has_gpu) data = allocate(count);
+    for (int lane = 0; lane < world.lanes(); ++lane) co_await world.allreduce(data);
+
+    tutti::gpu_double::Settings settings = control()->settings();
+    settings.copy_bandwidth = 0.05e9;
+    settings.kernel_bandwidth = 0.2e9;
+    control()->configure(settings);
+    co_await world.barrier();
+    control()->clear();
+    const Clock::time_point start = Clock::now();
+    co_await world.allreduce(data);
+    const double elapsed = milliseconds_in(Clock::now() - start);
+
+    // A kernel also waits for its peers, so its own time is the modelled one. Every member runs it.
+    std::map<std::string, double> busy;
+    for (const Activity& work : control()->timeline()) {
+        if (work.communicator == 0) busy[std::string(work.kind)] += milliseconds_in(work.end - work.begin);
+        if (work.communicator != 0 && world.rank() == 0)
+            busy[std::string(work.kind)] += 1000 * static_cast<double>(work.bytes) / settings.kernel_bandwidth;
+    }
+    const auto everyones = co_await world.allgather_value(busy);
+    if (world.rank() != 0) co_return;
+    busy.clear();
+    for (const auto& ones : everyones) {
+        for (const auto& [kind, time] : ones) busy[kind] += time;
+    }
+    double sum = 0;
+    for (const auto& [kind, time] : busy) {
+        std::printf("%-16s %6.0f ms\n", kind.c_str(), time);
+        sum += time;
+    }
+    std::printf("one after another, and without the network, %.0f ms; the allreduce took %.0f ms\n", sum, elapsed);
+}
+
+tutti::Task<> measure(tutti::ProcessSet world) {
+    if (control() == nullptr) throw std::runtime_error("put the folder of the GPU double in LD_LIBRARY_PATH");
+    tutti::cuda::select_device(world);
+    if (world.host_count() == 1) co_await measure_calls(world);
+    if (world.host_count() > 1) co_await measure_phases(world);
+}
+
+}  // namespace
+
+int main() { return tutti::run(measure); }
