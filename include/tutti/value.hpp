@@ -107,9 +107,9 @@ std::string describe() {
         return describe<ItemOf<T>>() + "[" + std::to_string(std::tuple_size_v<T>) + "]";
     } else if constexpr (encoding == Encoding::tuple) {
         return []<std::size_t... index>(std::index_sequence<index...>) {
-            return (std::string("tuple<") + ... +
-                    ((index > 0 ? "," : "") + describe<std::tuple_element_t<index, T>>())) +
-                   ">";
+            std::string text = "tuple<";
+            (text.append(index > 0 ? "," : "").append(describe<std::tuple_element_t<index, T>>()), ...);
+            return text + ">";
         }(std::make_index_sequence<std::tuple_size_v<T>>());
     } else if constexpr (Number<T>) {
         return std::string(name_of(element_type_of<T>));

@@ -127,6 +127,8 @@ ncclResult_t poll_communicator(Communicator& communicator) {
             return ncclInProgress;
         }
         if (now() < communicator.pending_until || !has_settled(communicator)) return ncclInProgress;
+        if (communicator.awaits_partners && !std::ranges::all_of(communicator.orders, &LaunchOrder::has_peer_caught_up))
+            return ncclInProgress;
         end_pending(communicator);
     }
     return communicator.error;

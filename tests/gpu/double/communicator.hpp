@@ -1,6 +1,8 @@
 // A communicator's life, from init to abort or destruction.
 #pragma once
 
+#include <set>
+
 #include "memory.hpp"
 #include "mesh.hpp"
 #include "order.hpp"

@@ -94,9 +94,14 @@ ncclResult_t launch(const std::vector<Operation>& operations) {
     const std::vector<Kernel> kernels = split_by_communicator(operations);
     for (const Kernel& kernel : kernels) check_launch(kernel);
 
-    const bool in_progress = !operations.front().communicator->blocking && state().random() % 8 != 0;
+    bool connects = false;
+    for (const Operation& operation : operations)
+        connects |= operation.communicator->launched_kinds.insert(operation.header.signature.call).second;
+    connects &= state().settings.connects_lazily;
+    const bool in_progress = !operations.front().communicator->blocking && (state().random() % 8 != 0 || connects);
     for (const Kernel& kernel : kernels) {
         Communicator& communicator = *kernel.operations.front().communicator;
+        communicator.awaits_partners = connects;
         if (in_progress) begin_pending(communicator, Communicator::Pending::launch);
         enqueue_kernel(kernel, communicator.pending_until);
     }
