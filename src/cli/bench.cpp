@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <exception>
 #include <map>
 
 #include "base/log.hpp"
@@ -125,7 +126,8 @@ Request parse_request(Words words) {
         fmt::format("Types: {}\nOps: {}\n\n"
                     "Examples:\n"
                     "  tutti run -n 4 tutti bench -b 8 -e 128M -f 2\n"
-                    "  tutti run -n 4 tutti bench broadcast -d half --csv",
+                    "  tutti run -n 4 tutti bench broadcast -d half --csv\n"
+                    "  tutti run -n 2 tutti bench --device cuda",
                     names_in(type_choices()), names_in(op_choices())));
 
     Request request;
@@ -151,6 +153,8 @@ Request parse_request(Words words) {
     add_option(app, "-o,--op", "OP", "The reduction (sum)",
                [&](Text text) { sweep.ops = choose("-o", text, op_choices()); });
     add_option(app, "-r,--root", "RANK", "The root (0)", [&](Text text) { sweep.root = parse_count("-r", text, 0); });
+    add_option(app, "--device", "DEVICE", "Where the buffers are: cpu, or cuda, which times bare NCCL too (cpu)",
+               [&](Text text) { sweep.on_gpu = choose<bool>("--device", text, {{"cpu", false}, {"cuda", true}}); });
     app.add_flag_callback("--csv", [&] { request.style = ReportStyle::csv; }, "Print comma-separated values");
 
     if (!parse(app, words)) request.help = app.help();
@@ -166,12 +170,22 @@ Request parse_request(Words words) {
 }  // namespace
 
 int bench_command(Words words) {
-    // Joining comes first, because only the runtime knows which rank is the one to print help or refuse the flags.
-    Runtime runtime;
+    // A refusal waits, because only the runtime knows which rank is the one to print help or refuse the flags.
+    Request request;
+    std::exception_ptr refusal;
+    try {
+        request = parse_request(words);
+    } catch (const Misuse&) {
+        refusal = std::current_exception();
+    }
+
+    Config config;
+    if (!request.sweep.on_gpu) config.gpu = false;  // or each collective would ask where the members' buffers are
+    Runtime runtime(config);
     const ProcessSet world = runtime.world();
     int status = 0;
     try {
-        const Request request = parse_request(words);
+        if (refusal) std::rethrow_exception(refusal);
         if (request.help.empty()) {
             status = runtime.run(report_sweep(world, request.sweep, request.style, stdout));
         } else if (world.rank() == 0) {

@@ -1,7 +1,9 @@
 #include "cli/bench/check_data.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 namespace tutti::detail {
@@ -85,6 +87,28 @@ void store(std::byte* element, ElementType type, int value) {
     }
 }
 
+template <class T>
+T load_as(const std::byte* element) {
+    std::array<std::byte, sizeof(T)> bytes{};
+    std::memcpy(bytes.data(), element, bytes.size());
+    return std::bit_cast<T>(bytes);
+}
+
+double load_floating(const std::byte* element, ElementType type) {
+    switch (type) {
+    case ElementType::float16: return static_cast<float>(load_as<float16>(element));
+    case ElementType::bfloat16: return static_cast<float>(load_as<bfloat16>(element));
+    case ElementType::float32: return load_as<float>(element);
+    default: return load_as<double>(element);
+    }
+}
+
+bool is_right(const std::byte* actual, const std::byte* expected, ElementType type, double tolerance) {
+    if (tolerance == 0) return std::memcmp(actual, expected, size_of(type)) == 0;
+    const double exact = load_floating(expected, type);
+    return std::abs(load_floating(actual, type) - exact) <= tolerance * exact;
+}
+
 /// The bytes that `buffer` should start with, up to one period.
 std::vector<std::byte> first_period(ConstBuffer buffer, const Values& values) {
     const std::size_t count = std::min(buffer.count(), period);
@@ -127,13 +151,25 @@ Values CheckData::message_from(int rank) const {
     return [data = *this, rank, bound](std::size_t index) { return draw(data.seed, index, rank, bound); };
 }
 
+double CheckData::tolerance_on_gpu() const {
+    if (op != Op::average) return 0;
+    const int roundings = ranks + 1;
+    switch (type) {
+    case ElementType::float16: return roundings * 0x1p-11;
+    case ElementType::bfloat16: return roundings * 0x1p-8;
+    case ElementType::float32: return roundings * 0x1p-24;
+    case ElementType::float64: return roundings * 0x1p-53;
+    default: return 0;
+    }
+}
+
 void fill(Buffer buffer, const Values& values) { repeat(buffer, first_period(buffer, values)); }
 
 void poison(Buffer buffer, const Values& values) {
     fill(buffer, [&](std::size_t index) { return values(index) == 0 ? 1 : 0; });
 }
 
-std::size_t count_wrong(ConstBuffer buffer, const Values& values) {
+std::size_t count_wrong(ConstBuffer buffer, const Values& values, double tolerance) {
     const std::vector<std::byte> expected = first_period(buffer, values);
     const std::size_t step = buffer.element_size();
     const std::size_t size = buffer.count() * step;
@@ -142,7 +178,8 @@ std::size_t count_wrong(ConstBuffer buffer, const Values& values) {
         const std::byte* actual = static_cast<const std::byte*>(buffer.data()) + start;
         const std::size_t length = std::min(expected.size(), size - start);
         if (std::memcmp(actual, expected.data(), length) == 0) continue;
-        for (std::size_t at = 0; at < length; at += step) wrong += std::memcmp(actual + at, &expected[at], step) != 0;
+        for (std::size_t at = 0; at < length; at += step)
+            wrong += !is_right(actual + at, &expected[at], buffer.type(), tolerance);
     }
     return wrong;
 }

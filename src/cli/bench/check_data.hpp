@@ -31,6 +31,10 @@ struct CheckData {
 
     /// For data that is moved and not reduced.
     Values message_from(int rank) const;
+
+    /// The relative error that `reduced` may have on a GPU. It is zero but for a floating average, where NCCL rounds
+    /// the factor, each scaled input and each sum.
+    double tolerance_on_gpu() const;
 };
 
 void fill(Buffer buffer, const Values& values);
@@ -38,6 +42,7 @@ void fill(Buffer buffer, const Values& values);
 /// Makes every element differ from its value.
 void poison(Buffer buffer, const Values& values);
 
-std::size_t count_wrong(ConstBuffer buffer, const Values& values);
+/// Without a `tolerance`, which is relative and for floating types alone, it compares bits.
+std::size_t count_wrong(ConstBuffer buffer, const Values& values, double tolerance = 0);
 
 }  // namespace tutti::detail

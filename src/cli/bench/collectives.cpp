@@ -8,10 +8,6 @@ namespace {
 
 double others_share(double ranks) { return (ranks - 1) / ranks; }
 
-bool is_root(const Trial& trial) { return trial.set.rank() == trial.root; }
-int next_rank(const Trial& trial) { return (trial.set.rank() + 1) % trial.set.size(); }
-int previous_rank(const Trial& trial) { return (trial.set.rank() + trial.set.size() - 1) % trial.set.size(); }
-
 template <class ValuesFor>
 Parts part_per_rank(const CheckData& data, ValuesFor values_for) {
     Parts parts;
@@ -33,7 +29,7 @@ Parts message_for_each(const Trial& trial, const CheckData& data) {
 
 template <auto RootParts>
 Parts on_root_alone(const Trial& trial, const CheckData& data) {
-    return is_root(trial) ? RootParts(trial, data) : Parts{};
+    return trial.is_root() ? RootParts(trial, data) : Parts{};
 }
 
 constexpr Collective allreduce{
@@ -41,6 +37,7 @@ constexpr Collective allreduce{
     .reduces = true,
     .bus_factor = [](double ranks) { return 2 * others_share(ranks); },
     .start = [](const Trial& trial) { return trial.set.allreduce(trial.in, trial.out, {.op = trial.op}); },
+    .bare = bare_allreduce,
     .input = own_contribution,
     .output = reduced,
 };
@@ -51,6 +48,7 @@ constexpr Collective reduce{
     .has_root = true,
     .start =
         [](const Trial& trial) { return trial.set.reduce(trial.in, trial.out, {.root = trial.root, .op = trial.op}); },
+    .bare = bare_reduce,
     .input = own_contribution,
     .output = on_root_alone<reduced>,
 };
@@ -61,6 +59,7 @@ constexpr Collective reduce_scatter{
     .input_has_blocks = true,
     .bus_factor = others_share,
     .start = [](const Trial& trial) { return trial.set.reduce_scatter(trial.in, trial.out, {.op = trial.op}); },
+    .bare = bare_reduce_scatter,
     .input =
         [](const Trial& trial, const CheckData& data) {
             return part_per_rank(data, [&](int to) { return data.block(to).input(trial.set.rank()); });
@@ -73,6 +72,7 @@ constexpr Collective broadcast{
     .has_root = true,
     .has_out_of_place = false,
     .start = [](const Trial& trial) { return trial.set.broadcast(trial.out, {.root = trial.root}); },
+    .bare = bare_broadcast,
     .input = on_root_alone<own_message>,
     .output = [](const Trial& trial, const CheckData& data) { return Parts{data.message_from(trial.root)}; },
 };
@@ -82,6 +82,7 @@ constexpr Collective allgather{
     .output_has_blocks = true,
     .bus_factor = others_share,
     .start = [](const Trial& trial) { return trial.set.allgather(trial.in, trial.out); },
+    .bare = bare_allgather,
     .input = own_message,
     .output = all_messages,
 };
@@ -92,6 +93,7 @@ constexpr Collective gather{
     .output_has_blocks = true,
     .bus_factor = others_share,
     .start = [](const Trial& trial) { return trial.set.gather(trial.in, trial.out, {.root = trial.root}); },
+    .bare = bare_gather,
     .input = own_message,
     .output = on_root_alone<all_messages>,
 };
@@ -102,6 +104,7 @@ constexpr Collective scatter{
     .input_has_blocks = true,
     .bus_factor = others_share,
     .start = [](const Trial& trial) { return trial.set.scatter(trial.in, trial.out, {.root = trial.root}); },
+    .bare = bare_scatter,
     .input = on_root_alone<message_for_each>,
     .output = [](const Trial& trial,
                  const CheckData& data) { return Parts{data.block(trial.set.rank()).message_from(trial.root)}; },
@@ -113,6 +116,7 @@ constexpr Collective alltoall{
     .output_has_blocks = true,
     .bus_factor = others_share,
     .start = [](const Trial& trial) { return trial.set.alltoall(trial.in, trial.out); },
+    .bare = bare_alltoall,
     .input = message_for_each,
     .output = [](const Trial& trial,
                  const CheckData& data) { return all_messages(trial, data.block(trial.set.rank())); },
@@ -121,10 +125,11 @@ constexpr Collective alltoall{
 constexpr Collective sendrecv{
     .name = "sendrecv",
     .has_in_place = false,
-    .start = [](const Trial& trial) { return trial.set.receive(trial.out, previous_rank(trial)); },
-    .start_second = [](const Trial& trial) { return trial.set.send(trial.in, next_rank(trial)); },
+    .start = [](const Trial& trial) { return trial.set.receive(trial.out, trial.previous_rank()); },
+    .start_second = [](const Trial& trial) { return trial.set.send(trial.in, trial.next_rank()); },
+    .bare = bare_sendrecv,
     .input = own_message,
-    .output = [](const Trial& trial, const CheckData& data) { return Parts{data.message_from(previous_rank(trial))}; },
+    .output = [](const Trial& trial, const CheckData& data) { return Parts{data.message_from(trial.previous_rank())}; },
 };
 
 constexpr Collective barrier{
@@ -140,6 +145,14 @@ std::span<const Collective> bench_collectives() {
     static constexpr std::array all{allreduce, reduce,  reduce_scatter, broadcast, allgather,
                                     gather,    scatter, alltoall,       sendrecv,  barrier};
     return all;
+}
+
+Task<> make_calls(const Collective& collective, const Trial& trial, int calls) {
+    for (int call = 0; call < calls; ++call) {
+        Future<> first = collective.start(trial);
+        if (collective.start_second != nullptr) co_await collective.start_second(trial);
+        co_await first;
+    }
 }
 
 }  // namespace tutti::detail

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <tutti/process_set.hpp>
+#include <tutti/task.hpp>
 
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "cli/bench/bare_launches.hpp"
 #include "cli/bench/check_data.hpp"
 
 namespace tutti::detail {
@@ -18,7 +20,19 @@ struct Trial {
     Buffer out;
     Op op = Op::sum;
     int root = 0;
+
+    bool is_root() const { return set.rank() == root; }
+    int next_rank() const { return (set.rank() + 1) % set.size(); }
+    int previous_rank() const { return (set.rank() + set.size() - 1) % set.size(); }
 };
+
+inline std::byte* start_of(Buffer buffer) { return static_cast<std::byte*>(buffer.data()); }
+inline std::size_t bytes_of(Buffer buffer) { return buffer.count() * buffer.element_size(); }
+
+/// Part `index`, where each has `count` elements.
+inline Buffer part_of(Buffer buffer, std::size_t index, std::size_t count) {
+    return {start_of(buffer) + index * count * buffer.element_size(), count, buffer.type()};
+}
 
 /// The values in each of a buffer's equal parts. There are none if the call ignores the buffer on this rank.
 using Parts = std::vector<Values>;
@@ -41,6 +55,8 @@ struct Collective {
     /// For a call that is two operations side by side.
     Future<> (*start_second)(const Trial& trial) = nullptr;
 
+    Launches (*bare)(const Trial& trial) = [](const Trial& /*trial*/) { return Launches{}; };
+
     /// What `in` holds before a checked call, and what `out` must hold after it.
     Parts (*input)(const Trial& trial, const CheckData& data) = nullptr;
     Parts (*output)(const Trial& trial, const CheckData& data) = nullptr;
@@ -48,5 +64,8 @@ struct Collective {
 
 /// The first is the default.
 std::span<const Collective> bench_collectives();
+
+/// Awaits each before it starts the next.
+Task<> make_calls(const Collective& collective, const Trial& trial, int calls);
 
 }  // namespace tutti::detail

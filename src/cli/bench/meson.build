@@ -1,7 +1,7 @@
 bench_library = static_library(
   'bench',
-  files('check_data.cpp', 'collectives.cpp', 'report.cpp', 'sweep.cpp'),
-  dependencies: [base, libtutti],
+  files('bare_launches.cpp', 'check_data.cpp', 'collectives.cpp', 'gpu_rig.cpp', 'report.cpp', 'sweep.cpp'),
+  dependencies: [base, cuda_backend, libtutti],
   kwargs: internal,
 )
-bench = declare_dependency(link_with: bench_library, dependencies: [base, libtutti])
+bench = declare_dependency(link_with: bench_library, dependencies: [base, cuda_backend, libtutti])

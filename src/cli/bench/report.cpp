@@ -10,13 +10,54 @@ namespace tutti::detail {
 
 namespace {
 
-/// The columns of nccl-tests: five that describe the call, then four each for out of place and in place.
+struct Column {
+    std::string_view key;  ///< Its name among comma-separated values.
+    std::string_view title;
+    std::string_view unit;
+    int width;
+    bool is_for_gpu = false;
+};
+
+/// The columns of nccl-tests, and more on a GPU: those that describe the call, and then those of a measurement twice,
+/// out of place and in place.
+constexpr auto call_columns = std::to_array<Column>({
+    {"size", "size", "(B)", 12},
+    {"count", "count", "(elements)", 12},
+    {"type", "type", "", 9},
+    {"redop", "redop", "", 8},
+    {"root", "root", "", 5},
+    {"calls", "calls", "", 8, true},
+});
+constexpr auto measurement_columns = std::to_array<Column>({
+    {"time_us", "time", "(us)", 11},
+    {"algbw_gbs", "algbw", "(GB/s)", 8},
+    {"busbw_gbs", "busbw", "(GB/s)", 8},
+    {"wrong", "#wrong", "", 7},
+    {"nccl_time_us", "nccl", "(us)", 10, true},
+    {"extra_us", "extra", "(us)", 9, true},
+    {"bw_ratio", "ratio", "", 6, true},
+});
+
 using Cells = std::vector<std::string>;
-constexpr std::array widths{12, 12, 9, 8, 5, 11, 8, 8, 7, 11, 8, 8, 7};
+
+std::vector<Column> columns_in_use(std::span<const Column> all, const Sweep& sweep) {
+    std::vector columns(all.begin(), all.end());
+    std::erase_if(columns, [&](const Column& column) { return column.is_for_gpu && !sweep.on_gpu; });
+    return columns;
+}
+
+std::size_t width_of(std::span<const Column> columns) {
+    std::size_t width = 0;
+    for (const Column& column : columns) width += column.width + 1;
+    return width;
+}
 
 class Report {
 public:
-    Report(const Sweep& sweep, int ranks, ReportStyle style) : sweep_(sweep), ranks_(ranks), style_(style) {}
+    Report(const Sweep& sweep, int ranks, ReportStyle style, const GpuRig* rig)
+        : sweep_(sweep), ranks_(ranks), style_(style), nccl_(rig != nullptr ? rig->mode() : NcclMode{}) {
+        for (int half = 0; half < 2; ++half) columns_.insert(columns_.end(), measured_.begin(), measured_.end());
+    }
 
     std::string add(const Row& row) {
         const Collective& collective = sweep_.collective;
@@ -24,10 +65,12 @@ public:
                     std::string(collective.moves_data ? name_of(row.type) : "none"),
                     std::string(collective.reduces ? name_of(row.op) : "none"),
                     std::to_string(collective.has_root ? sweep_.root : -1)};
+        if (sweep_.on_gpu) cells.emplace_back(row.pace == Pace::queued ? "queued" : "awaited");
         add_cells(cells, row.size, row.out_of_place);
         add_cells(cells, row.size, row.in_place);
         std::string text = rows_++ == 0 ? header() : "";
         if (style_ == ReportStyle::table) return text + aligned(' ', cells);
+        if (sweep_.on_gpu) cells.insert(cells.end(), {nccl_.version, nccl_mode()});
         return text + fmt::format("{},{},{}\n", collective.name, ranks_, fmt::join(cells, ","));
     }
 
@@ -37,48 +80,73 @@ public:
                            wrong_ == 0 ? "OK" : "FAILED", bus_bandwidth_total_ / measurements_);
     }
 
-    std::uint64_t wrong() const { return wrong_; }
-
-private:
-    std::string header() const {
-        if (style_ == ReportStyle::csv) {
-            return "collective,ranks,size,count,type,redop,root,"
-                   "time_us,algbw_gbs,busbw_gbs,wrong,inplace_time_us,inplace_algbw_gbs,inplace_busbw_gbs,inplace_"
-                   "wrong\n";
-        }
-        return fmt::format("# {}, ranks: {}, warm-up calls: {}, timed calls: {}\n#\n#{:51}{:^38}{:>23}\n",
-                           sweep_.collective.name, ranks_, sweep_.warm_ups, sweep_.iterations, "", "out-of-place",
-                           "in-place") +
-               aligned('#', {"size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong", "time",
-                             "algbw", "busbw", "#wrong"}) +
-               aligned('#',
-                       {"(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)", "(GB/s)"});
+    /// Empty if every element was right.
+    std::string complaint() const {
+        if (wrong_ == 0) return {};
+        return fmt::format("{} gave {} wrong elements{}", sweep_.collective.name, wrong_,
+                           sweep_.on_gpu ? fmt::format(", {} of them through bare NCCL", bare_wrong_) : "");
     }
 
-    static std::string aligned(char first, const Cells& cells) {
+private:
+    const char* nccl_mode() const { return nccl_.is_blocking ? "blocking" : "non-blocking"; }
+
+    Cells labels(std::string_view Column::* label) const {
+        Cells cells;
+        for (const Column& column : columns_) cells.emplace_back(column.*label);
+        return cells;
+    }
+
+    std::string header() const {
+        if (style_ == ReportStyle::csv) {
+            Cells keys = labels(&Column::key);
+            for (std::string& key : std::span(keys).last(measured_.size())) key.insert(0, "inplace_");
+            if (sweep_.on_gpu) keys.insert(keys.end(), {"nccl_version", "nccl_mode"});
+            return fmt::format("collective,ranks,{}\n", fmt::join(keys, ","));
+        }
+        std::string text = fmt::format("# {}, ranks: {}, warm-up calls: {}, timed calls: {}\n", sweep_.collective.name,
+                                       ranks_, sweep_.warm_ups, sweep_.iterations);
+        if (sweep_.on_gpu) {
+            text += fmt::format("# tutti and bare NCCL {} take {} turns each, both with {} communicators\n",
+                                nccl_.version, turns_on_gpu, nccl_mode());
+        }
+        const std::size_t half = width_of(measured_);
+        text += fmt::format("#\n#{:{}}{:^{}}{:>{}}\n", "", width_of(columns_) - 2 * half, "out-of-place", half,
+                            "in-place", half / 2 + 4);
+        return text + aligned('#', labels(&Column::title)) + aligned('#', labels(&Column::unit));
+    }
+
+    std::string aligned(char first, const Cells& cells) const {
         std::string line(1, first);
         for (std::size_t column = 0; column < cells.size(); ++column) {
-            line += fmt::format(" {:>{}}", cells[column], widths.at(column));
+            line += fmt::format(" {:>{}}", cells[column], columns_.at(column).width);
         }
-        return line + '\n';
+        return line.erase(line.find_last_not_of(' ') + 1) + '\n';
     }
 
     void add_cells(Cells& cells, std::size_t size, const std::optional<Measurement>& measurement) {
         const bool csv = style_ == ReportStyle::csv;
-        const std::size_t end = cells.size() + 4;
-        const auto add_number = [&](double value) {
-            cells.push_back(csv ? fmt::format("{:.6g}", value) : fmt::format("{:.2f}", value));
+        const std::size_t end = cells.size() + measured_.size();
+        const auto add_number = [&](double value, int decimals = 2) {
+            cells.push_back(csv ? fmt::format("{:.6g}", value) : fmt::format("{:.{}f}", value, decimals));
         };
-        if (measurement) add_number(measurement->microseconds);
+        if (measurement) add_number(measurement->own.microseconds);
         if (measurement && sweep_.collective.moves_data) {
-            const double bandwidth = static_cast<double>(size) / measurement->microseconds / 1000;
+            const auto& [own, bare] = *measurement;
+            const double bandwidth = static_cast<double>(size) / own.microseconds / 1000;
             const double bus_bandwidth = bandwidth * sweep_.collective.bus_factor(ranks_);
+            const std::uint64_t wrong = own.wrong + (bare ? bare->wrong : 0);
             add_number(bandwidth);
             add_number(bus_bandwidth);
-            cells.push_back(std::to_string(measurement->wrong));
+            cells.push_back(std::to_string(wrong));
             bus_bandwidth_total_ += bus_bandwidth;
             ++measurements_;
-            wrong_ += measurement->wrong;
+            wrong_ += wrong;
+            if (bare) {
+                add_number(bare->microseconds);
+                add_number(own.microseconds - bare->microseconds);
+                add_number(bare->microseconds / own.microseconds, 3);
+                bare_wrong_ += bare->wrong;
+            }
         }
         cells.resize(end, csv ? "" : "N/A");
     }
@@ -86,26 +154,32 @@ private:
     const Sweep& sweep_;
     int ranks_;
     ReportStyle style_;
+    NcclMode nccl_;
+    std::vector<Column> measured_ = columns_in_use(measurement_columns, sweep_);
+    std::vector<Column> columns_ = columns_in_use(call_columns, sweep_);
     int rows_ = 0;
     int measurements_ = 0;
     double bus_bandwidth_total_ = 0;
     std::uint64_t wrong_ = 0;
+    std::uint64_t bare_wrong_ = 0;
 };
 
 }  // namespace
 
 Task<int> report_sweep(ProcessSet set, const Sweep& sweep, ReportStyle style, std::FILE* stream) {
-    Report report(sweep, set.size(), style);
+    const std::unique_ptr<GpuRig> rig = make_rig(set, sweep);
+    Report report(sweep, set.size(), style, rig.get());
     const auto print = [&](const std::string& text) {
         if (set.rank() != 0) return;
         fmt::print(stream, "{}", text);
         std::fflush(stream);
     };
     const std::function<void(const Row&)> print_row = [&](const Row& row) { print(report.add(row)); };
-    co_await run_sweep(set, sweep, print_row);
+    co_await run_sweep(set, sweep, rig.get(), print_row);
     print(report.footer());
-    if (report.wrong() == 0) co_return 0;
-    if (set.rank() == 0) log(fmt::format("{} gave {} wrong elements", sweep.collective.name, report.wrong()));
+    const std::string complaint = report.complaint();
+    if (complaint.empty()) co_return 0;
+    if (set.rank() == 0) log(complaint);
     co_return 1;
 }
 

@@ -15,10 +15,11 @@ struct alignas(4096) Page {
     std::array<std::byte, 4096> bytes;
 };
 
-std::vector<Page> allocate(std::size_t size) { return std::vector<Page>(size / sizeof(Page) + 1); }
+std::size_t pages_for(std::size_t size) { return size / sizeof(Page) + 1; }
 
-Buffer part_of(Buffer buffer, std::size_t index, std::size_t count) {
-    return {static_cast<std::byte*>(buffer.data()) + index * count * buffer.element_size(), count, buffer.type()};
+/// The input's, and then the output's.
+std::size_t pages_for(const Sweep& sweep) {
+    return pages_for(sweep.sizes.back()) * (sweep.collective.has_out_of_place ? 2 : 1);
 }
 
 /// Calls `visit` with each of the buffer's parts, and its values.
@@ -29,54 +30,102 @@ void for_each_part(Buffer buffer, const Parts& parts, Visitor visit) {
     }
 }
 
-Task<> make_calls(const Collective& collective, const Trial& trial, int calls) {
-    for (int call = 0; call < calls; ++call) {
-        Future<> first = collective.start(trial);
-        if (collective.start_second != nullptr) co_await collective.start_second(trial);
-        co_await first;
+/// One of those that make a trial's calls.
+struct Contender {
+    const Sweep& sweep;
+    const Trial& trial;
+    GpuRig* rig;  ///< Null on the CPU.
+    Pace pace;
+    bool is_bare = false;
+
+    Task<> call(int calls) const {
+        if (rig == nullptr) {
+            co_await make_calls(sweep.collective, trial, calls);
+        } else if (is_bare) {
+            rig->call_bare(sweep.collective, trial, pace, calls);
+        } else {
+            co_await rig->call_tutti(sweep.collective, trial, pace, calls);
+        }
     }
-}
+};
 
 /// Calls are timed on zeros, which repeated reduction in place cannot turn into slow subnormal numbers.
-Task<double> time_calls(const Sweep& sweep, const Trial& trial) {
-    std::memset(trial.in.data(), 0, trial.in.count() * trial.in.element_size());
-    co_await make_calls(sweep.collective, trial, sweep.warm_ups);
-    co_await trial.set.barrier();
+void clear_input(const Contender& contender) {
+    std::memset(contender.trial.in.data(), 0, bytes_of(contender.trial.in));
+    if (contender.rig != nullptr) contender.rig->upload(contender.trial.in);
+}
+
+Task<double> time_calls(const Contender& contender) {
+    const Sweep& sweep = contender.sweep;
+    const ProcessSet& set = contender.trial.set;
+    co_await contender.call(sweep.warm_ups);
+    co_await set.barrier();
     const auto start = std::chrono::steady_clock::now();
-    co_await make_calls(sweep.collective, trial, sweep.iterations);
+    co_await contender.call(sweep.iterations);
     const std::chrono::duration<double, std::micro> elapsed = std::chrono::steady_clock::now() - start;
-    co_await trial.set.barrier();  // a rank that began to check would take memory bandwidth from those still timing
+    co_await set.barrier();  // a rank that began to check would take memory bandwidth from those still timing
     co_return elapsed.count() / sweep.iterations;
 }
 
-Task<std::size_t> check_call(const Collective& collective, const Trial& trial, std::uint64_t seed) {
+Task<std::size_t> check_call(const Contender& contender, std::uint64_t seed) {
+    const Collective& collective = contender.sweep.collective;
+    const Trial& trial = contender.trial;
+    GpuRig* const rig = contender.rig;
     if (!collective.moves_data) co_return 0;
     const CheckData data{trial.out.type(), trial.op, trial.set.size(), seed};
     const Parts expected = collective.output(trial, data);
     for_each_part(trial.out, expected, poison);
     for_each_part(trial.in, collective.input(trial, data), fill);
-    co_await make_calls(collective, trial, 1);
+    if (rig != nullptr) {
+        rig->upload(trial.out);
+        rig->upload(trial.in);
+    }
+    co_await contender.call(1);
+    if (rig != nullptr) rig->download(trial.out);
+    const double tolerance = rig != nullptr && collective.reduces ? data.tolerance_on_gpu() : 0;
     std::size_t wrong = 0;
-    for_each_part(trial.out, expected, [&](Buffer part, const Values& values) { wrong += count_wrong(part, values); });
+    for_each_part(trial.out, expected,
+                  [&](Buffer part, const Values& values) { wrong += count_wrong(part, values, tolerance); });
     co_return wrong;
 }
 
-Task<Measurement> measure(const Sweep& sweep, const Trial& trial, std::uint64_t seed) {
-    const double microseconds = co_await time_calls(sweep, trial);
-    const std::size_t wrong = co_await check_call(sweep.collective, trial, seed);
+/// Checks a call, and combines the ranks' results.
+Task<Score> conclude(const Contender& contender, double microseconds, std::uint64_t seed) {
+    const ProcessSet& set = contender.trial.set;
+    const std::size_t wrong = co_await check_call(contender, seed);
     std::array totals{microseconds, static_cast<double>(wrong)};
-    co_await trial.set.allreduce(totals);
+    co_await set.allreduce(totals);
     // This rank's own count stands even if the allreduce of the counts is what is broken.
-    co_return {totals[0] / trial.set.size(), std::max<std::uint64_t>(static_cast<std::uint64_t>(totals[1]), wrong)};
+    co_return {totals[0] / set.size(), std::max<std::uint64_t>(static_cast<std::uint64_t>(totals[1]), wrong)};
+}
+
+Task<Measurement> measure(const Sweep& sweep, const Trial& trial, GpuRig* rig, Pace pace, std::uint64_t seed) {
+    const bool has_rival = rig != nullptr && trial.out.count() > 0 && !sweep.collective.bare(trial).empty();
+    const Contender own{sweep, trial, rig, pace};
+    const Contender rival{sweep, trial, rig, pace, true};
+    const int turns = rig != nullptr ? turns_on_gpu : 1;
+    double own_time = 0;
+    double rival_time = 0;
+    clear_input(own);
+    for (int turn = 0; turn < turns;
+         ++turn) {  // each goes first as often as the other, so that a drift favours neither
+        if (has_rival && turn % 2 == 1) rival_time += co_await time_calls(rival);
+        own_time += co_await time_calls(own);
+        if (has_rival && turn % 2 == 0) rival_time += co_await time_calls(rival);
+    }
+    Measurement measurement;
+    measurement.own = co_await conclude(own, own_time / turns, seed);
+    if (has_rival) measurement.bare = co_await conclude(rival, rival_time / turns, seed);
+    co_return measurement;
 }
 
 std::size_t blocks_in(const Collective& collective, const ProcessSet& set) {
     return collective.input_has_blocks || collective.output_has_blocks ? set.size() : 1;
 }
 
-Trial make_trial(const Sweep& sweep, const ProcessSet& set, const Row& row, Page* input, Page* output) {
+Trial make_trial(const Sweep& sweep, const ProcessSet& set, const Row& row, std::byte* input, std::byte* output) {
     const std::size_t blocks = blocks_in(sweep.collective, set);
-    const auto buffer_in = [&](Page* memory, bool has_blocks) {
+    const auto buffer_in = [&](void* memory, bool has_blocks) {
         const Buffer whole(memory, row.count * blocks, row.type);
         return has_blocks || blocks == 1 ? whole : part_of(whole, input == output ? set.rank() : 0, row.count);
     };
@@ -84,28 +133,44 @@ Trial make_trial(const Sweep& sweep, const ProcessSet& set, const Row& row, Page
             buffer_in(output, sweep.collective.output_has_blocks), row.op, sweep.root};
 }
 
-}  // namespace
-
-Task<> run_sweep(ProcessSet set, const Sweep& sweep, const std::function<void(const Row&)>& report) {
-    std::vector<Page> input = allocate(sweep.sizes.back());
-    std::vector<Page> output = allocate(sweep.collective.has_out_of_place ? sweep.sizes.back() : 0);
-    std::uint64_t seed = 0;
+/// In the order of the report, and not measured yet.
+std::vector<Row> plan_rows(const Sweep& sweep, const ProcessSet& set) {
+    std::vector paces{Pace::awaited};
+    if (sweep.on_gpu && sweep.collective.moves_data) paces.push_back(Pace::queued);
+    std::vector<Row> rows;
     for (const ElementType type : sweep.types) {
         const std::size_t unit = size_of(type) * blocks_in(sweep.collective, set);
         for (const Op op : sweep.ops) {
-            for (const std::size_t size : sweep.sizes) {
-                Row row{.size = size / unit * unit, .count = size / unit, .type = type, .op = op};
-                if (sweep.collective.has_out_of_place) {
-                    const Trial apart = make_trial(sweep, set, row, input.data(), output.data());
-                    row.out_of_place = co_await measure(sweep, apart, ++seed);
-                }
-                if (sweep.collective.has_in_place) {
-                    const Trial together = make_trial(sweep, set, row, input.data(), input.data());
-                    row.in_place = co_await measure(sweep, together, ++seed);
-                }
-                report(row);
+            for (const Pace pace : paces) {
+                for (const std::size_t size : sweep.sizes)
+                    rows.push_back({size / unit * unit, size / unit, type, op, pace});
             }
         }
+    }
+    return rows;
+}
+
+}  // namespace
+
+std::unique_ptr<GpuRig> make_rig(const ProcessSet& set, const Sweep& sweep) {
+    return sweep.on_gpu ? std::make_unique<GpuRig>(set, pages_for(sweep) * sizeof(Page)) : nullptr;
+}
+
+Task<> run_sweep(ProcessSet set, const Sweep& sweep, GpuRig* rig, const std::function<void(const Row&)>& report) {
+    std::vector<Page> pages(rig != nullptr ? 0 : pages_for(sweep));
+    std::byte* const input = rig != nullptr ? rig->host_memory() : reinterpret_cast<std::byte*>(pages.data());
+    std::byte* const output = input + pages_for(sweep.sizes.back()) * sizeof(Page);
+    std::uint64_t seed = 0;
+    for (Row& row : plan_rows(sweep, set)) {
+        if (sweep.collective.has_out_of_place) {
+            const Trial apart = make_trial(sweep, set, row, input, output);
+            row.out_of_place = co_await measure(sweep, apart, rig, row.pace, ++seed);
+        }
+        if (sweep.collective.has_in_place) {
+            const Trial together = make_trial(sweep, set, row, input, input);
+            row.in_place = co_await measure(sweep, together, rig, row.pace, ++seed);
+        }
+        report(row);
     }
 }
 

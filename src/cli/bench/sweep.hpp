@@ -5,10 +5,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "cli/bench/collectives.hpp"
+#include "cli/bench/gpu_rig.hpp"
 
 namespace tutti::detail {
 
@@ -20,11 +22,20 @@ struct Sweep {
     int root = 0;
     int warm_ups = 5;
     int iterations = 20;
+    bool on_gpu = false;
+};
+
+/// On a GPU, tutti and bare NCCL each make the warm-up calls and the timed calls this often, by turns.
+inline constexpr int turns_on_gpu = 4;
+
+struct Score {
+    double microseconds = 0;  ///< Of one call: the mean over iterations and ranks.
+    std::uint64_t wrong = 0;  ///< Elements, on all ranks together.
 };
 
 struct Measurement {
-    double microseconds = 0;  ///< Of one call: the mean over iterations and ranks.
-    std::uint64_t wrong = 0;  ///< Elements, on all ranks together.
+    Score own{};
+    std::optional<Score> bare{};  ///< On a GPU, if NCCL can do the call.
 };
 
 struct Row {
@@ -32,11 +43,15 @@ struct Row {
     std::size_t count = 0;  ///< Of one block, if there are blocks.
     ElementType type = ElementType::float32;
     Op op = Op::sum;
+    Pace pace = Pace::awaited;
     std::optional<Measurement> out_of_place{};
     std::optional<Measurement> in_place{};
 };
 
+/// Null unless the sweep is on a GPU.
+std::unique_ptr<GpuRig> make_rig(const ProcessSet& set, const Sweep& sweep);
+
 /// Calls `report` on every rank with each row, as it is measured.
-Task<> run_sweep(ProcessSet set, const Sweep& sweep, const std::function<void(const Row&)>& report);
+Task<> run_sweep(ProcessSet set, const Sweep& sweep, GpuRig* rig, const std::function<void(const Row&)>& report);
 
 }  // namespace tutti::detail

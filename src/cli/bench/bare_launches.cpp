@@ -1,0 +1,76 @@
+#include "cli/bench/bare_launches.hpp"
+
+#include "cli/bench/collectives.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+using Verb = gpu::Launch::Verb;
+
+/// NCCL's average of integers does not count, since it overflows.
+Launches reduction(Verb verb, const Trial& trial) {
+    using enum ElementType;
+    const ElementType type = trial.in.type();
+    const bool averages = trial.op == Op::average;
+    if (type == int16 || type == uint16 || type == boolean || trial.op > Op::max || (averages && type < float16))
+        return {};
+    return {{verb, start_of(trial.in), start_of(trial.out), trial.out.count(), trial.root, type,
+             averages ? Op::sum : trial.op, averages ? 1.0 / trial.set.size() : 1.0}};
+}
+
+gpu::Launch send_to(int peer, Buffer data) { return {Verb::send, start_of(data), nullptr, bytes_of(data), peer}; }
+
+gpu::Launch receive_from(int peer, Buffer data) {
+    return {Verb::receive, nullptr, start_of(data), bytes_of(data), peer};
+}
+
+Buffer block_for(int rank, Buffer whole, const Trial& trial) {
+    return part_of(whole, rank, whole.count() / trial.set.size());
+}
+
+}  // namespace
+
+Launches bare_allreduce(const Trial& trial) { return reduction(Verb::allreduce, trial); }
+Launches bare_reduce(const Trial& trial) { return reduction(Verb::reduce, trial); }
+Launches bare_reduce_scatter(const Trial& trial) { return reduction(Verb::reduce_scatter, trial); }
+
+Launches bare_broadcast(const Trial& trial) {
+    return {{Verb::broadcast, start_of(trial.out), start_of(trial.out), bytes_of(trial.out), trial.root}};
+}
+
+Launches bare_allgather(const Trial& trial) {
+    return {{Verb::allgather, start_of(trial.in), start_of(trial.out), bytes_of(trial.in)}};
+}
+
+Launches bare_gather(const Trial& trial) {
+    Launches launches{send_to(trial.root, trial.in)};
+    if (!trial.is_root()) return launches;
+    for (int peer = 0; peer < trial.set.size(); ++peer)
+        launches.push_back(receive_from(peer, block_for(peer, trial.out, trial)));
+    return launches;
+}
+
+Launches bare_scatter(const Trial& trial) {
+    Launches launches{receive_from(trial.root, trial.out)};
+    if (!trial.is_root()) return launches;
+    for (int peer = 0; peer < trial.set.size(); ++peer)
+        launches.push_back(send_to(peer, block_for(peer, trial.in, trial)));
+    return launches;
+}
+
+Launches bare_alltoall(const Trial& trial) {
+    if (trial.in.data() == trial.out.data()) return {};
+    Launches launches;
+    for (int peer = 0; peer < trial.set.size(); ++peer) {
+        launches.push_back(send_to(peer, block_for(peer, trial.in, trial)));
+        launches.push_back(receive_from(peer, block_for(peer, trial.out, trial)));
+    }
+    return launches;
+}
+
+Launches bare_sendrecv(const Trial& trial) {
+    return {send_to(trial.next_rank(), trial.in), receive_from(trial.previous_rank(), trial.out)};
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,55 @@
+// Makes the benchmark's calls on a GPU: through tutti, and through an NCCL communicator of its own.
+#pragma once
+
+#include <tutti/task.hpp>
+
+#include <memory>
+#include <string>
+
+#include "cli/bench/collectives.hpp"
+#include "gpu/device.hpp"
+
+namespace tutti::detail {
+
+enum class Pace {
+    awaited,  ///< The host waits for each call to end.
+    queued,   ///< The calls follow each other on a stream, and the host waits for the last.
+};
+
+/// How NCCL runs, for tutti and bare alike.
+struct NcclMode {
+    std::string version;
+    bool is_blocking = false;
+};
+
+/// Has host memory, and a twin of it on this rank's GPU. Every buffer that it is given lies in the host memory, and
+/// stands for its twin. Its stream is idle whenever one of its functions has finished.
+class GpuRig {
+public:
+    /// A collective, which blocks.
+    GpuRig(const ProcessSet& set, std::size_t bytes);
+
+    NcclMode mode() const;
+    std::byte* host_memory() const noexcept { return host_.get(); }
+
+    void upload(Buffer buffer);
+    void download(Buffer buffer);
+
+    Task<> call_tutti(const Collective& collective, const Trial& trial, Pace pace, int calls);
+
+    /// NCCL must be able to do the call.
+    void call_bare(const Collective& collective, const Trial& trial, Pace pace, int calls);
+
+private:
+    Buffer twin_of(Buffer buffer) const;
+    Trial twin_of(const Trial& trial) const;
+    void await_stream();
+
+    gpu::Device& device_;
+    gpu::Owned<gpu::Stream> stream_ = device_.make_stream();
+    gpu::Owned<std::byte> host_;
+    gpu::Owned<std::byte> twin_;
+    std::unique_ptr<gpu::Communicator> communicator_;  // goes first: freeing memory would wait for its kernels
+};
+
+}  // namespace tutti::detail
