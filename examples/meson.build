@@ -1,6 +1,7 @@
 # The examples use tutti as any program would: through its public headers and the shared library.
 hello_example = executable('hello', 'hello.cpp', dependencies: libtutti)
 grid_example = executable('grid', 'grid.cpp', dependencies: libtutti)
+gpu_example = executable('gpu_allreduce', 'gpu_allreduce.cpp', dependencies: [libtutti, cuda_runtime])
 
 subdir('common')
 train_example = executable('train', 'train.cpp', dependencies: trainer)

@@ -1,0 +1,63 @@
+// Try it with: tutti run -n 2 gpu_allreduce [--mixed]
+//
+// With --mixed, every second host passes host memory to the same call. On one host, every second rank does.
+#include <tutti/cuda.hpp>
+#include <tutti/tutti.hpp>
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <stdexcept>
+#include <string_view>
+#include <vector>
+
+void check(cudaError_t status) {
+    if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
+}
+
+tutti::Task<> sum_on_gpu(tutti::ProcessSet world, std::vector<float>& numbers) {
+    tutti::cuda::select_device(world);
+    const std::size_t bytes = numbers.size() * sizeof(float);
+    cudaStream_t stream = nullptr;
+    void* memory = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    check(cudaMalloc(&memory, bytes));
+
+    check(cudaMemcpyAsync(memory, numbers.data(), bytes, cudaMemcpyHostToDevice, stream));
+    auto sum =
+        world.allreduce(tutti::cuda::Span(static_cast<float*>(memory), numbers.size(), stream));  // after the copy
+    co_await tutti::cuda::hand_over(sum, stream);  // the stream's later work comes after the sum
+    check(cudaMemcpyAsync(numbers.data(), memory, bytes, cudaMemcpyDeviceToHost, stream));
+    co_await sum;  // tells whether the result is good
+
+    check(cudaStreamSynchronize(stream));
+    check(cudaFree(memory));
+    check(cudaStreamDestroy(stream));
+}
+
+tutti::Task<int> add_up(tutti::ProcessSet world, bool mixed) {
+    std::vector<float> numbers(1 << 20, static_cast<float>(world.rank() + 1));
+    const bool on_gpu = !mixed || (world.host_count() > 1 ? world.host_index() : world.rank()) % 2 == 0;
+    if (on_gpu) {
+        co_await sum_on_gpu(world, numbers);
+    } else {
+        co_await world.allreduce(numbers);
+    }
+
+    const int expected = world.size() * (world.size() + 1) / 2;
+    const bool is_right = co_await world.all(std::ranges::count(numbers, expected) == std::ssize(numbers));
+    std::vector<int> gpus{on_gpu ? 1 : 0};
+    co_await world.allreduce(gpus);
+    if (world.rank() == 0)
+        std::printf("%d of %d ranks used a GPU, and the sum is %s\n", gpus[0], world.size(),
+                    is_right ? "right" : "WRONG");
+    co_return is_right ? 0 : 1;
+}
+
+int main(int count, char** arguments) {
+    const bool mixed = count == 2 && std::string_view(arguments[1]) == "--mixed";
+    if (count == 1 || mixed) return tutti::run(add_up, mixed);
+    std::fputs("usage: gpu_allreduce [--mixed]\n", stderr);
+    return 2;
+}
