@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <limits>
 #include <memory>
 #include <sstream>
 
@@ -134,6 +135,21 @@ TEST_CASE("the check notices a missing rank, a shifted chunk, a stale result and
     }
 }
 
+TEST_CASE("on a GPU only a floating average may be inexact, and not by a rank's share") {
+    const detail::CheckData data{.type = ElementType::bfloat16, .op = Op::average, .ranks = 8, .seed = 1};
+    std::vector<bfloat16> values(1000);
+    const auto wrong_with = [&](float factor) {
+        for (std::size_t index = 0; index < values.size(); ++index)
+            values[index] = bfloat16(static_cast<float>(data.reduced()(index)) * factor);
+        return detail::count_wrong(values, data.reduced(), data.tolerance_on_gpu());
+    };
+    CHECK(wrong_with(1.01F) == 0);
+    CHECK(wrong_with(7.0F / 8) == values.size());
+    CHECK(wrong_with(std::numeric_limits<float>::quiet_NaN()) == values.size());
+    CHECK(detail::CheckData{ElementType::bfloat16, Op::sum, 8}.tolerance_on_gpu() == 0);
+    CHECK(detail::CheckData{ElementType::int32, Op::average, 8}.tolerance_on_gpu() == 0);
+}
+
 TEST_CASE("a collective that misses an element fails the run") {
     detail::Sweep sweep{.sizes = {100'000}};
     sweep.collective.start = [](const detail::Trial& trial) {
@@ -163,6 +179,7 @@ TEST_CASE("bad flags get one message for the whole job") {
                                                  {"-d", "float", "-o", "bit_xor"},
                                                  {"broadcast", "-r", "3"},
                                                  {"scatter", "-r", "3"},
+                                                 {"--device", "abacus"},
                                                  {"gossip"},
                                                  {"--what"}}) {
         const Outcome outcome = bench({"3"}, flags);

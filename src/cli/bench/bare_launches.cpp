@@ -29,6 +29,21 @@ Buffer block_for(int rank, Buffer whole, const Trial& trial) {
     return part_of(whole, rank, whole.count() / trial.set.size());
 }
 
+using Transfer = gpu::Launch(int peer, Buffer data);
+
+/// Moves each rank's `part` to or from its block of the root's `whole`, unless it is that block.
+Launches with_root(const Trial& trial, Buffer part, Transfer move_part, Buffer whole, Transfer move_block) {
+    if (!trial.is_root()) return {move_part(trial.root, part)};
+    Launches launches;
+    for (int peer = 0; peer < trial.set.size(); ++peer) {
+        const Buffer block = block_for(peer, whole, trial);
+        if (block.data() == part.data()) continue;
+        if (peer == trial.root) launches.push_back(move_part(peer, part));
+        launches.push_back(move_block(peer, block));
+    }
+    return launches;
+}
+
 }  // namespace
 
 Launches bare_allreduce(const Trial& trial) { return reduction(Verb::allreduce, trial); }
@@ -43,21 +58,8 @@ Launches bare_allgather(const Trial& trial) {
     return {{Verb::allgather, start_of(trial.in), start_of(trial.out), bytes_of(trial.in)}};
 }
 
-Launches bare_gather(const Trial& trial) {
-    Launches launches{send_to(trial.root, trial.in)};
-    if (!trial.is_root()) return launches;
-    for (int peer = 0; peer < trial.set.size(); ++peer)
-        launches.push_back(receive_from(peer, block_for(peer, trial.out, trial)));
-    return launches;
-}
-
-Launches bare_scatter(const Trial& trial) {
-    Launches launches{receive_from(trial.root, trial.out)};
-    if (!trial.is_root()) return launches;
-    for (int peer = 0; peer < trial.set.size(); ++peer)
-        launches.push_back(send_to(peer, block_for(peer, trial.in, trial)));
-    return launches;
-}
+Launches bare_gather(const Trial& trial) { return with_root(trial, trial.in, send_to, trial.out, receive_from); }
+Launches bare_scatter(const Trial& trial) { return with_root(trial, trial.out, receive_from, trial.in, send_to); }
 
 Launches bare_alltoall(const Trial& trial) {
     if (trial.in.data() == trial.out.data()) return {};
