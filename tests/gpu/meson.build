@@ -80,3 +80,5 @@ foreach line : import('fs').read('jobs').strip().split('\n')
     timeout: 180,
   )
 endforeach
+
+subdir('programs')
