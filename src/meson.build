@@ -22,5 +22,6 @@ subdir('collectives')
 subdir('gpu')
 subdir('bootstrap')
 subdir('actors')
+subdir('train')  # it calls the public API, and is linked into the same library
 subdir('api')
 subdir('cli')

@@ -47,6 +47,7 @@ subdir('sets')
 if has_cuda
   subdir('gpu')
 endif
+subdir('train')
 subdir('install')
 if get_option('examples')
   subdir('examples')

@@ -120,6 +120,13 @@ public:
     ElementType type() const noexcept { return type_; }
     const Shape& shape() const noexcept { return shape_; }
 
+    /// `count` elements from `offset` on, which must all lie within it, in the same place and without a shape.
+    BasicBuffer slice(std::size_t offset, std::size_t count) const noexcept {
+        const auto* const bytes = static_cast<const std::byte*>(static_cast<const void*>(data_));
+        return BasicBuffer(
+            detail::View{bytes + offset * element_size_, count, element_size_, type_, on_device_, nullptr, stream_});
+    }
+
     /// Whether it views a `cuda::Span`, so that the host must not touch `data()`.
     bool on_device() const noexcept { return on_device_; }
 

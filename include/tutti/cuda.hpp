@@ -10,6 +10,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <memory>
 #include <type_traits>
 
 struct CUstream_st;  // NOLINT(readability-identifier-naming): CUDA's own
@@ -19,7 +20,7 @@ namespace tutti {
 namespace detail {
 
 TUTTI_API bool announce_gpu_use() noexcept;
-#ifndef TUTTI_DEFINES_CUDA_API
+#ifndef TUTTI_BUILDS_LIBRARY  // which announces nothing of its own
 inline const bool gpu_use_is_announced = announce_gpu_use();
 #endif
 
@@ -87,6 +88,21 @@ private:
     }();
 };
 
+}  // namespace cuda
+
+template <class B, class T>
+struct detail::BufferTraits<B, cuda::Span<T>> {
+    using Element = T;
+
+    static View view(const cuda::Span<T>& span) noexcept {
+        std::size_t element_size = size_of(span.type());
+        if constexpr (!std::is_void_v<T>) element_size = sizeof(T);
+        return {span.data(), span.size(), element_size, span.type(), true, nullptr, plain_stream(span.stream())};
+    }
+};
+
+namespace cuda {
+
 /// Chooses this rank's GPU, makes it the calling thread's current device, and returns its index. Call it before
 /// allocating. Among the devices that `CUDA_VISIBLE_DEVICES` leaves, a host's first rank gets the first, and so on; if
 /// only one is visible, it is that one. A rank that never calls this has the GPU of its first device buffer.
@@ -103,17 +119,29 @@ inline Future<> hand_over(const Future<>& operation, Stream stream) {
     return detail::hand_over(operation, detail::plain_stream(stream));
 }
 
-}  // namespace cuda
+// For code that links no CUDA of its own. Each throws `Error`.
 
-template <class B, class T>
-struct detail::BufferTraits<B, cuda::Span<T>> {
-    using Element = T;
+/// Owns device memory.
+class TUTTI_API Array {
+public:
+    /// `count` elements with the type, the GPU and the stream of `like`, which is a device buffer. They are not
+    /// cleared.
+    Array(ConstBuffer like, std::size_t count);
 
-    static View view(const cuda::Span<T>& span) noexcept {
-        std::size_t element_size = size_of(span.type());
-        if constexpr (!std::is_void_v<T>) element_size = sizeof(T);
-        return {span.data(), span.size(), element_size, span.type(), true, nullptr, plain_stream(span.stream())};
-    }
+    Buffer buffer() const noexcept { return span_; }
+
+private:
+    std::shared_ptr<void> memory_;
+    Span<void> span_;
 };
+
+/// Copies between two buffers of as many bytes, wherever they are, after what their streams hold. It blocks until the
+/// copy is done, unless both are on the device with one stream.
+TUTTI_API void copy(Buffer to, ConstBuffer from);
+
+/// Fills a buffer with zero bytes, wherever it is. On the device that is put on its stream.
+TUTTI_API void clear(Buffer buffer);
+
+}  // namespace cuda
 
 }  // namespace tutti

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 
@@ -59,6 +60,14 @@ struct MessageOptions {
 /// For a new set. Its members must agree on them.
 struct SetOptions {
     int lanes = 0;  ///< How many of its collectives run side by side, up to 16. Zero means the job's `Config::lanes`.
+
+    /// If given, each takes the place of the job's setting of that name.
+    std::optional<bool> hierarchical{};
+    std::optional<bool> reproducible{};
+
+    /// An allreduce that sums a half type without scales rounds each host's sum, and so crosses the network in 16 bits
+    /// and not as `float`. It has no effect in reproducible mode.
+    bool rounds_on_each_host = false;
 };
 
 // GCC 12 destroys a temporary aggregate twice when it is inside an awaited expression.

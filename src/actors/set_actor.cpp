@@ -26,13 +26,19 @@ constexpr milliseconds longest_timeout = std::chrono::years(100);
 constexpr std::size_t idle_channels_kept = 64;
 constexpr std::size_t calls_ordered_in_lane = 4;
 
+/// Members that made the set with different options disagree on its first call.
+std::uint64_t seed_of(SetId id, const Membership& membership) noexcept {
+    const Preferences& chosen = membership.preferences;
+    for (const int choice : std::initializer_list<int>{membership.lanes, chosen.hierarchical ? *chosen.hierarchical : 2,
+                                                       chosen.reproducible, chosen.rounds_on_each_host})
+        id = mix(id, static_cast<std::uint64_t>(choice));
+    return id;
+}
+
 }  // namespace
 
 SetActor::SetActor(SetHost& host, SetId id, std::shared_ptr<const Membership> membership)
-    : host_(host),
-      id_(id),
-      membership_(std::move(membership)),
-      history_(mix(id, static_cast<std::uint64_t>(membership_->lanes))) {
+    : host_(host), id_(id), membership_(std::move(membership)), history_(seed_of(id, *membership_)) {
     for (const auto& [rank, gone] : host.departures()) on_gone(gone);
 }
 

@@ -14,27 +14,31 @@ SetId family_of(SetId parent, Origin origin, const std::vector<int>& members) no
     return mix(id, members.size());
 }
 
-Membership with_lanes(Membership membership, int lanes) noexcept {
-    if (lanes > 0) membership.lanes = lanes;
+Membership with_options(Membership membership, const SetOptions& options) noexcept {
+    Preferences& preferences = membership.preferences;
+    if (options.lanes > 0) membership.lanes = options.lanes;
+    if (options.hierarchical) preferences.hierarchical = options.hierarchical;
+    preferences.reproducible = options.reproducible.value_or(preferences.reproducible);
+    preferences.rounds_on_each_host = options.rounds_on_each_host;
     return membership;
 }
 
 }  // namespace
 
-SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, int lanes)
+SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, const SetOptions& options)
     : process_(std::move(process)),
       id_(id),
-      membership_(std::make_shared<Membership>(with_lanes(process_->membership_of(std::move(members)), lanes))),
+      membership_(std::make_shared<Membership>(with_options(process_->membership_of(std::move(members)), options))),
       actor_(membership_->rank >= 0 ? process_->open_set(id_, membership_) : nullptr) {}
 
 SetHandle::~SetHandle() {
     if (actor_ != nullptr) process_->close_set(id_);
 }
 
-std::shared_ptr<SetHandle> SetHandle::subset(std::vector<int> members, int lanes) {
+std::shared_ptr<SetHandle> SetHandle::subset(std::vector<int> members, const SetOptions& options) {
     const SetId family = family_of(id_, Origin::subset, members);
     const std::scoped_lock hold(mutex_);
-    return std::make_shared<SetHandle>(process_, mix(family, subsets_made_[family]++), std::move(members), lanes);
+    return std::make_shared<SetHandle>(process_, mix(family, subsets_made_[family]++), std::move(members), options);
 }
 
 std::uint64_t SetHandle::begin_split() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tutti/options.hpp>
+
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -21,8 +23,7 @@ public:
     /// The ready-made children.
     enum class Relative : std::uint8_t { host, cross_host };
 
-    /// Zero `lanes` means the job's setting.
-    SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, int lanes = 0);
+    SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, const SetOptions& options = {});
     SetHandle(const SetHandle&) = delete;
     ~SetHandle();
 
@@ -33,7 +34,7 @@ public:
     SetActor* actor() const noexcept { return actor_; }
 
     /// `members` are world ranks, ascending.
-    std::shared_ptr<SetHandle> subset(std::vector<int> members, int lanes);
+    std::shared_ptr<SetHandle> subset(std::vector<int> members, const SetOptions& options);
 
     /// Counts a call of `split`, and returns its number. Its future's value may be taken at any later time.
     std::uint64_t begin_split();

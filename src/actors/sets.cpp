@@ -20,11 +20,15 @@ constexpr std::size_t sets_reported_fully = 8;
 SetRecord record_of(SetId id, const Membership& membership, const History& history, std::uint64_t end,
                     std::uint64_t most) {
     SetRecord record{.set = id, .members = membership.members, .begun = history.end()};
+    const Preferences& chosen = membership.preferences;
     const std::uint64_t last = std::min(end, history.end());
     const std::uint64_t from = most == 1 ? end - 1 : last - std::min(last, most);
     for (std::uint64_t at = std::max(from, history.begin()); at < last; ++at) {
-        record.calls.emplace_back(history[at].record(at))
-            .fields.emplace_back("lanes", fmt::to_string(membership.lanes));
+        auto& fields = record.calls.emplace_back(history[at].record(at)).fields;
+        fields.emplace_back("lanes", fmt::to_string(membership.lanes));
+        fields.emplace_back("hierarchical", chosen.hierarchical ? fmt::to_string(*chosen.hierarchical) : "auto");
+        fields.emplace_back("reproducible", fmt::to_string(chosen.reproducible));
+        fields.emplace_back("rounds_on_each_host", fmt::to_string(chosen.rounds_on_each_host));
     }
     return record;
 }

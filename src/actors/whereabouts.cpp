@@ -45,7 +45,8 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Where
     view.topology.one_host = hosts.size() == 1;
     view.topology.groups = groups_of(view, settings);
     view.lanes = settings.lanes.value_or(default_lanes(view.topology, settings));
-    view.preferences = {settings.algorithm, settings.hierarchical, settings.reproducible};
+    view.preferences = {
+        .algorithm = settings.algorithm, .hierarchical = settings.hierarchical, .reproducible = settings.reproducible};
     return view;
 }
 

@@ -1,4 +1,3 @@
-#define TUTTI_DEFINES_CUDA_API  // the library announces nothing of its own
 #include <tutti/cuda.hpp>
 
 #include "actors/gpu_use.hpp"

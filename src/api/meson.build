@@ -1,8 +1,9 @@
 tutti_library = shared_library(
   'tutti',
-  files('cuda.cpp', 'future.cpp', 'process_set.cpp', 'runtime.cpp'),
+  files('cuda.cpp', 'device_memory.cpp', 'future.cpp', 'process_set.cpp', 'runtime.cpp'),
   dependencies: actors,
-  cpp_args: hot_arguments,
+  link_whole: train_libraries,
+  cpp_args: [hot_arguments, '-DTUTTI_BUILDS_LIBRARY'],
   link_args: hot_link_arguments,
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),

@@ -23,8 +23,8 @@ int own_rank(const SetHandle& set, std::string_view asked) {
                        set.process().rank(), detail::runs_text(view.members)));
 }
 
-int checked_lanes(const SetOptions& options) {
-    if (options.lanes >= 0 && options.lanes <= detail::most_lanes) return options.lanes;
+const SetOptions& checked_options(const SetOptions& options) {
+    if (options.lanes >= 0 && options.lanes <= detail::most_lanes) return options;
     reject(
         fmt::format("a set cannot have {} lanes: give 1 to {}, or 0 for the job's", options.lanes, detail::most_lanes));
 }
@@ -98,11 +98,11 @@ ProcessSet ProcessSet::subset(std::span<const int> ranks, const SetOptions& opti
         reject(fmt::format("subset: rank {} is listed twice", *twice));
     }
     for (int& member : chosen) member = members()[member];
-    return ProcessSet(handle_->subset(std::move(chosen), checked_lanes(options)));
+    return ProcessSet(handle_->subset(std::move(chosen), checked_options(options)));
 }
 
 ProcessSet ProcessSet::duplicate(const SetOptions& options) const {
-    return ProcessSet(handle_->subset(members(), checked_lanes(options)));
+    return ProcessSet(handle_->subset(members(), checked_options(options)));
 }
 
 Future<ProcessSet> ProcessSet::split(int color, const Options& options, Where where) const {

@@ -16,6 +16,8 @@ Plan Planner::plan(const Pass& pass) {
 const Itinerary* Planner::learn(const Plan& plan) {
     const Pass& pass = *plan.pass;
     if (plan.segment_count > 1 || pass.input.blocks.offsets != nullptr) return nullptr;
+    // The dimensions do not tell a sum that may be rounded from an average that may not.
+    if (membership_.preferences.rounds_on_each_host && pass.partial_size != pass.element_size) return nullptr;
     if (learned_.size() < itineraries_kept) learned_.emplace_back();
     Learned& learned = learned_[lessons_++ % learned_.size()];
     learned.dimensions = {};
@@ -26,8 +28,13 @@ const Itinerary* Planner::learn(const Plan& plan) {
 }
 
 const Schedule& Planner::schedule_for(const Pass& pass) {
-    const Algorithm* algorithm = &select_algorithm(pass.collective, membership_.topology,
-                                                   pass.count * pass.element_size, membership_.preferences);
+    const Topology& topology = membership_.topology;
+    const Preferences& preferences = membership_.preferences;
+    const bool rounds = preferences.rounds_on_each_host && !preferences.reproducible && !topology.one_host &&
+                        pass.collective == Collective::allreduce && pass.reduction.is_plain_half_sum();
+    const Algorithm* algorithm =
+        rounds ? &select_rounding_allreduce(topology, preferences)
+               : &select_algorithm(pass.collective, topology, pass.count * pass.element_size, preferences);
     for (const Built& built : built_) {
         if (built.algorithm == algorithm && built.root == pass.root && built.in_place == pass.in_place) {
             return built.schedule;

@@ -81,6 +81,9 @@ public:
     /// Also if the device has failed, since nothing runs then.
     virtual bool is_idle(Stream* stream) noexcept = 0;
 
+    /// It blocks.
+    virtual void await_idle(Stream* stream) = 0;
+
     virtual bool is_captured(Stream* stream) = 0;
 
     /// Whether `stream` is another one in each thread.
@@ -91,8 +94,9 @@ public:
     virtual Owned<std::byte> allocate_pinned(std::size_t bytes) = 0;
     virtual Owned<std::byte> allocate_on(Stream* stream, std::size_t bytes) = 0;
 
-    /// Each end is device memory or pinned.
+    /// It blocks if an end is pageable memory.
     virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream) = 0;
+    virtual void clear(std::byte* memory, std::size_t bytes, Stream* stream) = 0;
 
     // The collective library. All of these block.
     virtual std::string library_version() = 0;

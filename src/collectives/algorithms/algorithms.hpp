@@ -46,6 +46,7 @@ struct Topology {
 struct Preferences {
     std::string_view algorithm = "auto";
     std::optional<bool> hierarchical{};
+    bool rounds_on_each_host = false;  ///< For the sums of half types.
     bool reproducible = false;
 };
 
@@ -71,6 +72,10 @@ const Algorithm* find_algorithm(Collective collective, std::string_view name) no
 /// they do not count.
 const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes,
                                   const Preferences& preferences = {}) noexcept;
+
+/// An allreduce in which no partial result crosses the network. It may make elements of each host's, which is right
+/// only where that does nothing but round. So it is not among `algorithms()`, which never do so.
+const Algorithm& select_rounding_allreduce(const Topology& topology, const Preferences& preferences) noexcept;
 
 /// The algorithm's schedule. With `in_place`, it is also right when chunk c of the input is chunk c of the output,
 /// wherever both exist. Ranks need not agree on `in_place`.

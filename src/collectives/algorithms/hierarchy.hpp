@@ -24,6 +24,7 @@ Schedule striped_broadcast(const Role& role);
 Schedule striped_binary_broadcast(const Role& role);
 Schedule striped_allreduce(const Role& role);
 Schedule striped_halving_allreduce(const Role& role);
+Schedule striped_rounding_allreduce(const Role& role);  ///< Only elements cross the network.
 Schedule striped_reduce(const Role& role);
 Schedule striped_binary_reduce(const Role& role);
 Schedule striped_reduce_scatter(const Role& role);

@@ -76,8 +76,8 @@ std::vector<int> blocks_by_owner(const Hosts& hosts) {
 }
 
 /// Leaves each member with the host's contributions to its part, in the place that it returns.
-Place collect_parts(ScheduleBuilder& builder, const Hosts& hosts, Chunks chunks) {
-    const Place partial = builder.new_plane(Form::partial);
+Place collect_parts(ScheduleBuilder& builder, const Hosts& hosts, Chunks chunks, Form form = Form::partial) {
+    const Place partial = builder.new_plane(form);
     (hosts.is_close_knit() ? direct_reduce_scatter : ring_reduce_scatter)(builder, hosts.local(), chunks, input,
                                                                           partial);
     return partial;
@@ -88,9 +88,10 @@ void spread_parts(ScheduleBuilder& builder, const Hosts& hosts, Chunks chunks) {
 }
 
 template <class Allreduce>
-Schedule allreduce_in_stripes(const Hosts& hosts, int chunks_in_a_stripe, Allreduce allreduce) {
+Schedule allreduce_in_stripes(const Hosts& hosts, int chunks_in_a_stripe, Allreduce allreduce,
+                              Form crossing = Form::partial) {
     ScheduleBuilder builder(striped_chunk_count(hosts, chunks_in_a_stripe));
-    const Place partial = collect_parts(builder, hosts, builder.all_chunks());
+    const Place partial = collect_parts(builder, hosts, builder.all_chunks(), crossing);
     for_each_stripe(builder, hosts,
                     [&](const Group& owners, Chunks stripe) { allreduce(builder, owners, stripe, partial, output); });
     spread_parts(builder, hosts, builder.all_chunks());
@@ -152,6 +153,12 @@ Schedule striped_halving_allreduce(const Role& role) {
     const Hosts hosts(role);
     return allreduce_in_stripes(hosts, static_cast<int>(std::bit_floor<unsigned>(hosts.count())),
                                 halving_doubling_allreduce);
+}
+
+Schedule striped_rounding_allreduce(const Role& role) {
+    const Hosts hosts(role);
+    if (hosts.count() == 2) return allreduce_in_stripes(hosts, 1, recursive_doubling_allreduce, Form::element);
+    return allreduce_in_stripes(hosts, hosts.count(), direct_allreduce, Form::element);
 }
 
 Schedule striped_reduce(const Role& role) {

@@ -52,6 +52,7 @@ Reduction::Reduction(ElementType type, Op op, double prescale, double postscale,
     const bool is_wider = kernels_->partial_size != kernels_->element_size;
     widens_ = is_wider || prescale != 1;
     finishes_ = is_wider || postscale != 1 || divisor_ != 1;
+    is_plain_half_sum_ = is_wider && op == Op::sum && is_floating(type) && prescale == 1 && postscale == 1;
 }
 
 std::size_t Reduction::partial_size() const noexcept { return kernels_ ? kernels_->partial_size : 1; }

@@ -48,6 +48,9 @@ public:
     /// The bytes in one value of a partial result: a power of two, at most 16. It is 1 if nothing is reduced.
     std::size_t partial_size() const noexcept;
 
+    /// Whether a partial result can be made elements and go on, at the price of a rounding.
+    bool is_plain_half_sum() const noexcept { return is_plain_half_sum_; }
+
     /// The bytes in one value.
     std::size_t size_in(Form form) const noexcept;
 
@@ -70,6 +73,7 @@ private:
     int divisor_ = 1;
     bool widens_ = false;    ///< An input differs from the partial result of it alone.
     bool finishes_ = false;  ///< The final result differs from the complete partial one.
+    bool is_plain_half_sum_ = false;
 };
 
 }  // namespace tutti::detail

@@ -74,6 +74,8 @@ public:
         return query(cuda_.stream_query, native(stream)) != cudaErrorNotReady;
     }
 
+    void await_idle(Stream* stream) override { call("wait for a stream", cuda_.stream_synchronize, native(stream)); }
+
     bool is_captured(Stream* stream) override {
         cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
         call("use the buffer's stream", cuda_.stream_is_capturing, native(stream), &status);
@@ -104,6 +106,10 @@ public:
 
     void copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream) override {
         call("copy device memory", cuda_.memcpy_async, to, from, bytes, cudaMemcpyDefault, native(stream));
+    }
+
+    void clear(std::byte* memory, std::size_t bytes, Stream* stream) override {
+        call("clear device memory", cuda_.memset_async, memory, 0, bytes, native(stream));
     }
 
     std::string library_version() override { return nccl().version; }

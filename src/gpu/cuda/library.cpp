@@ -140,6 +140,7 @@ Cuda resolve_cuda() {
     library.resolve("cudaHostAlloc", loaded.host_alloc);
     library.resolve("cudaFreeHost", loaded.free_host);
     library.resolve("cudaMemcpyAsync", loaded.memcpy_async);
+    library.resolve("cudaMemsetAsync", loaded.memset_async);
     return loaded;
 }
 

@@ -42,6 +42,7 @@ struct Cuda {
     cudaError_t (*host_alloc)(void**, std::size_t, unsigned);
     decltype(&cudaFreeHost) free_host;
     decltype(&cudaMemcpyAsync) memcpy_async;
+    decltype(&cudaMemsetAsync) memset_async;
 };
 
 struct Nccl {

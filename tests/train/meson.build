@@ -1,0 +1,5 @@
+subdir('checkpoint')
+subdir('classifier')
+subdir('data')
+subdir('named')
+subdir('trainer')
