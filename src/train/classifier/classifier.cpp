@@ -1,0 +1,215 @@
+// Forward, every member gets all rows and summarizes each over its own classes; a row's owner merges the summaries.
+// Backward, the owners announce what they merged; every member differentiates for its classes, and the rows' gradients
+// are summed at their owners.
+#include <tutti/train/classifier.hpp>
+
+#include "train/classifier/arcface.hpp"
+#include "train/classifier/checks.hpp"
+#include "train/classifier/gather.hpp"
+#include "train/classifier/shard.hpp"
+
+#include <tutti/offload.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+namespace tutti::train {
+
+using namespace classification;
+
+namespace {
+
+constexpr Options forward_label{.name = "classifier forward"};
+constexpr Options backward_label{.name = "classifier backward"};
+
+/// Fewer multiplications than this are done sooner than a worker thread wakes.
+constexpr std::size_t least_offloaded = 1 << 20;
+
+/// All members' calls, once they have passed the checks.
+template <class Call>
+Task<std::vector<Call>> announce(const ProcessSet& set, const Call& own, Options label) {
+    std::vector<Call> calls;
+    if (set.size() == 1) {
+        calls.push_back(own);
+    } else {
+        calls = co_await set.allgather_value(own, label);
+    }
+    check(set, calls);
+    co_return calls;
+}
+
+}  // namespace
+
+struct [[gnu::visibility("hidden")]] Classifier::State {
+    State(const ProcessSet& members, const ClassifierOptions& options)
+        : set(members), shard(checked(options), set.share_of(options.classes)) {}
+
+    Task<Score> forward(std::span<const float> features, std::span<const std::int64_t> labels) {
+        follows_forward = false;
+        predictions.clear();
+        const ForwardCall own{shard.options(), features.size(), {labels.begin(), labels.end()}};
+        const std::vector<ForwardCall> calls = co_await announce(set, own, forward_label);
+        lay_out(calls);
+        store_inputs(features);
+        if (set.size() > 1) {
+            co_await set.allgather_ragged(shaped(own_inputs(), own_rows.count, shard.row_length()), batch.inputs,
+                                          row_counts, forward_label);
+        }
+
+        std::vector<RowSummary> summaries;
+        const auto summarize = [&] { summaries = shard.summarize(batch); };
+        co_await compute(summarize);
+        if (set.size() > 1) {
+            const std::vector<std::size_t> counts(row_counts.size(), own_rows.count);
+            std::vector<RowSummary> received(counts.size() * own_rows.count);
+            co_await set.alltoall_ragged(summaries, row_counts, received, counts, forward_label);
+            summaries = std::move(received);
+        }
+        merge(summaries);
+        follows_forward = true;
+        co_return score(labels);
+    }
+
+    Task<> backward(std::span<float> feature_gradient, std::span<float> parameter_gradient, BackwardOptions options) {
+        const BackwardCall own{follows_forward,
+                               {feature_gradient.size(), own_rows.count * shard.options().features},
+                               {parameter_gradient.size(), shard.parameters().size()},
+                               own_scales(options.weight)};
+        const std::vector<BackwardCall> calls = co_await announce(set, own, backward_label);
+        std::vector<RowScale> scales;
+        for (const BackwardCall& call : calls) scales.insert(scales.end(), call.scales.begin(), call.scales.end());
+
+        std::vector<float> gradient;
+        const auto differentiate = [&] {
+            gradient = shard.differentiate(batch, scales, parameter_gradient, options.adds);
+        };
+        co_await compute(differentiate);
+        if (set.size() > 1) {
+            std::vector<std::size_t> counts = row_counts;
+            for (std::size_t& count : counts) count *= shard.row_length();
+            std::vector<float> summed(own_inputs().size());
+            co_await reduce_scatter_ragged(set, gradient, summed, counts);
+            gradient = std::move(summed);
+        }
+        store_inputs_backward(gradient, feature_gradient);
+    }
+
+    /// Long work leaves the loop's thread free.
+    template <class Work>
+    Task<> compute(const Work& work) {
+        if (batch.labels.size() * shard.parameters().size() < least_offloaded) {
+            work();
+        } else {
+            co_await offload(work);
+        }
+    }
+
+    void lay_out(const std::vector<ForwardCall>& calls) {
+        row_counts.clear();
+        batch.labels.clear();
+        for (const ForwardCall& call : calls) {
+            if (std::cmp_equal(row_counts.size(), set.rank())) own_rows = {batch.labels.size(), call.labels.size()};
+            row_counts.push_back(call.labels.size());
+            batch.labels.insert(batch.labels.end(), call.labels.begin(), call.labels.end());
+        }
+        batch.inputs.resize(batch.labels.size() * shard.row_length());
+    }
+
+    std::span<float> own_inputs() {
+        const std::size_t length = shard.row_length();
+        return std::span(batch.inputs).subspan(own_rows.offset * length, own_rows.count * length);
+    }
+
+    std::span<float> own_input(std::size_t row) {
+        return own_inputs().subspan(row * shard.row_length(), shard.row_length());
+    }
+
+    void store_inputs(std::span<const float> features) {
+        const std::size_t width = shard.options().features;
+        unit_factors.clear();
+        for (std::size_t row = 0; row < own_rows.count; ++row) {
+            const std::span<float> input = own_input(row);
+            std::ranges::copy(features.subspan(row * width, width), input.begin());
+            std::ranges::fill(input.subspan(width), 1.0F);
+            if (shard.options().loss == Loss::arcface) unit_factors.push_back(normalize(input));
+        }
+    }
+
+    void store_inputs_backward(std::span<const float> input_gradient, std::span<float> feature_gradient) {
+        const std::size_t width = shard.options().features;
+        for (std::size_t row = 0; row < own_rows.count; ++row) {
+            const std::span<float> gradient = feature_gradient.subspan(row * width, width);
+            std::ranges::copy(input_gradient.subspan(row * shard.row_length(), width), gradient.begin());
+            if (shard.options().loss == Loss::arcface) normalize_backward(own_input(row), unit_factors[row], gradient);
+        }
+    }
+
+    /// `summaries` has those of the own rows from each member in turn.
+    void merge(std::span<const RowSummary> summaries) {
+        merged.assign(own_rows.count, {});
+        for (std::size_t index = 0; index < summaries.size(); ++index) {
+            merged[index % own_rows.count].merge(summaries[index]);
+        }
+    }
+
+    Score score(std::span<const std::int64_t> labels) {
+        Score result{.rows = own_rows.count, .all_rows = batch.labels.size()};
+        for (std::size_t row = 0; row < own_rows.count; ++row) {
+            const double loss = merged[row].peak - merged[row].label_logit + std::log(merged[row].sum);
+            predictions.push_back(std::isnan(loss) ? -1 : merged[row].best_class);
+            result.loss += loss;
+            if (predictions.back() == labels[row]) ++result.correct;
+        }
+        return result;
+    }
+
+    std::vector<RowScale> own_scales(std::optional<double> given_weight) const {
+        std::vector<RowScale> scales;
+        for (const RowSummary& row : merged) {
+            const double weight = given_weight.value_or(1 / static_cast<double>(merged.size()));
+            scales.push_back({weight, weight / row.sum, row.peak});
+        }
+        return scales;
+    }
+
+    ProcessSet set;
+    Shard shard;
+
+    // Of the last forward.
+    bool follows_forward = false;
+    Batch batch;
+    std::vector<std::size_t> row_counts;
+    Share own_rows;
+
+    // One for each own row.
+    std::vector<double> unit_factors;
+    std::vector<RowSummary> merged;
+    std::vector<std::int64_t> predictions;
+};
+
+Classifier::Classifier(ProcessSet set, const ClassifierOptions& options)
+    : state_(std::make_unique<State>(set, options)) {}
+Classifier::Classifier(Classifier&& other) noexcept = default;
+Classifier& Classifier::operator=(Classifier&& other) noexcept = default;
+Classifier::~Classifier() = default;
+
+const ProcessSet& Classifier::set() const noexcept { return state_->set; }
+const ClassifierOptions& Classifier::options() const noexcept { return state_->shard.options(); }
+Share Classifier::classes() const noexcept { return state_->shard.classes(); }
+std::size_t Classifier::row_length() const noexcept { return state_->shard.row_length(); }
+std::span<float> Classifier::parameters() noexcept { return state_->shard.parameters(); }
+std::span<const float> Classifier::parameters() const noexcept { return state_->shard.parameters(); }
+std::span<const std::int64_t> Classifier::predictions() const noexcept { return state_->predictions; }
+
+Task<Score> Classifier::forward(std::span<const float> features, std::span<const std::int64_t> labels) {
+    return state_->forward(features, labels);
+}
+
+Task<> Classifier::backward(std::span<float> feature_gradient, std::span<float> parameter_gradient,
+                            BackwardOptions options) {
+    return state_->backward(feature_gradient, parameter_gradient, options);
+}
+
+}  // namespace tutti::train

@@ -1,0 +1,88 @@
+#include "train/classifier/gather.hpp"
+
+#include <tutti/error.hpp>
+#include <tutti/when_all.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+#include <utility>
+
+namespace tutti::train {
+namespace {
+
+constexpr std::string_view gather_name = "allgather_backward";
+
+struct GatherCall {
+    std::size_t out_count = 0;
+    std::size_t in_count = 0;
+    ElementType out_type{};
+    ElementType in_type{};
+};
+
+void tutti_serialize(auto& archive, GatherCall& call) {
+    archive(call.out_count, call.in_count, call.out_type, call.in_type);
+}
+
+bool is_floating(ElementType type) {
+    using enum ElementType;
+    return type == float16 || type == bfloat16 || type == float32 || type == float64;
+}
+
+/// What is wrong with a member's call, if anything.
+std::string fault_of(const GatherCall& call, ElementType first_type, std::size_t total) {
+    if (!is_floating(call.out_type) || call.in_type != call.out_type) {
+        return fmt::format("passed {} and {}, but needs one floating type", name_of(call.out_type),
+                           name_of(call.in_type));
+    }
+    if (call.out_type != first_type) {
+        return fmt::format("passed {}, but the first member {}", name_of(call.out_type), name_of(first_type));
+    }
+    if (call.out_count == total) return {};
+    return fmt::format("passed an out_gradient of {} elements, but the members' in_gradients add up to {}",
+                       call.out_count, total);
+}
+
+std::vector<std::size_t> checked_counts(const ProcessSet& set, const std::vector<GatherCall>& calls) {
+    std::vector<std::size_t> counts;
+    for (const GatherCall& call : calls) counts.push_back(call.in_count);
+    const std::size_t total = std::reduce(counts.begin(), counts.end());
+    for (std::size_t rank = 0; rank < calls.size(); ++rank) {
+        const std::string fault = fault_of(calls[rank], calls[0].out_type, total);
+        if (fault.empty()) continue;
+        const int world_rank = set.members()[rank];
+        throw Error(Errc::invalid_argument, fmt::format("{}: rank {} {}", gather_name, world_rank, fault),
+                    {world_rank});
+    }
+    return counts;
+}
+
+}  // namespace
+
+Task<> classification::reduce_scatter_ragged(ProcessSet set, ConstBuffer whole, Buffer part,
+                                             std::vector<std::size_t> counts) {
+    if (std::ranges::min(counts) == std::ranges::max(counts)) {
+        co_await set.reduce_scatter(whole, part, {.name = gather_name});
+        co_return;
+    }
+    // A reduction for each piece needs no padded copy, which on a device would have to be allocated there.
+    std::vector<Future<>> reductions;
+    std::size_t offset = 0;
+    for (int root = 0; root < set.size(); offset += counts[root++]) {
+        if (counts[root] == 0) continue;
+        reductions.push_back(set.reduce(whole.slice(offset, counts[root]), part, {.root = root, .name = gather_name}));
+    }
+    co_await when_all(std::move(reductions));
+}
+
+Task<> allgather_backward(ProcessSet set, ConstBuffer out_gradient, Buffer in_gradient) {
+    const GatherCall own{out_gradient.count(), in_gradient.count(), out_gradient.type(), in_gradient.type()};
+    const std::vector<GatherCall> calls = co_await set.allgather_value(own, {.name = gather_name});
+    const std::vector<std::size_t> counts = checked_counts(set, calls);
+    co_await classification::reduce_scatter_ragged(set, out_gradient.slice(0, own.out_count),
+                                                   in_gradient.slice(0, own.in_count), counts);
+}
+
+}  // namespace tutti::train
