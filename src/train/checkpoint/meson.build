@@ -1,0 +1,18 @@
+train_libraries += static_library(
+  'train_checkpoint',
+  files(
+    'agreement.cpp',
+    'checkpoint.cpp',
+    'checksum.cpp',
+    'file.cpp',
+    'folder.cpp',
+    'load.cpp',
+    'manifest.cpp',
+    'safetensors.cpp',
+    'save.cpp',
+    'tensor.cpp',
+  ),
+  dependencies: [base, json, sodium],
+  override_options: cold_options + ['unity_size=10'],
+  kwargs: train_part,
+)

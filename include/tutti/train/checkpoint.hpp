@@ -1,0 +1,66 @@
+#pragma once
+
+#include <tutti/buffer.hpp>
+#include <tutti/export.hpp>
+#include <tutti/process_set.hpp>
+#include <tutti/task.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+namespace tutti::train {
+
+/// Says what this rank's state is and where it lives, and saves and loads it together with the other members.
+///
+/// **Tensors.** All members add the same names with the same element types, in any order. A name is 1 to 1,024 bytes of
+/// UTF-8, but not `__metadata__`. A buffer may be on the host or the device and must outlive the `Checkpoint`. It
+/// belongs to tutti while a `save` or `load` runs. One of those runs at a time.
+///
+/// **The folder** holds one checkpoint, and must be on a file system that all members see.
+///
+/// **Errors.** Adding never throws an `Error`: a bad argument fails every later `save` and `load`. Those throw on all
+/// members, and leave the set, the tensors and the folder's checkpoint as they were.
+class TUTTI_API Checkpoint {
+public:
+    /// Makes a `duplicate` of `set`, so the members construct it in the same order as their other duplicates.
+    explicit Checkpoint(ProcessSet set);
+    Checkpoint(Checkpoint&&) noexcept;
+    Checkpoint& operator=(Checkpoint&&) noexcept;
+    ~Checkpoint();
+
+    /// A tensor that is the same on all members. The first member's is written.
+    void add(std::string_view name, Buffer tensor);
+
+    /// A tensor that is the same within `sharers`, which are some of the members. Members may pass different sets, as
+    /// from `split`; one that is not included in its `sharers` has a copy of its own.
+    ///
+    /// If n sets saved it, the i-th set loads the copy of set i mod n, in the order of their first members. The members
+    /// with copies of their own are matched likewise, and get a shared copy if none of those was saved.
+    void add(std::string_view name, Buffer tensor, const ProcessSet& sharers);
+
+    /// A tensor of which each member has its own. If n ranks saved it, rank r loads that of rank r mod n.
+    void add_own(std::string_view name, Buffer tensor);
+
+    /// Some rows of a tensor of `total_rows`, each of which exactly one member has. Give `rows` its shape even if it
+    /// has no rows. They may be cut differently when loading.
+    void add_shard(std::string_view name, Buffer rows, std::size_t first_row, std::size_t total_rows);
+
+    /// A collective. Replaces the checkpoint in `folder`, atomically and durably, and makes the folder if it must.
+    /// Members agree on `step`.
+    Task<> save(std::filesystem::path folder, std::int64_t step) const;
+
+    /// A collective. Fills the tensors and gives the step, or gives nothing if `folder` has no checkpoint or does not
+    /// exist. The checkpoint must have exactly these tensors. All is verified first, so only a file or device that
+    /// fails after that can leave the tensors partly loaded, and the error then says so.
+    Task<std::optional<std::int64_t>> load(std::filesystem::path folder) const;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace tutti::train

@@ -1,0 +1,42 @@
+// How members come to one verdict without failing their set.
+#pragma once
+
+#include <tutti/process_set.hpp>
+#include <tutti/task.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "train/checkpoint/tensor.hpp"
+
+namespace tutti::detail::checkpoint {
+
+/// One member's call of `save` or `load`.
+struct Request {
+    ProcessSet set;
+    std::vector<Tensor> tensors;  ///< In the order of their names.
+    std::string fault;            ///< What was wrong with a tensor that was added, if anything.
+    std::filesystem::path folder;
+    std::optional<std::int64_t> step;  ///< Of a save.
+
+    /// Throws an `Error` that names the call. `ranks` are ranks in the set, ascending.
+    [[noreturn]] void fail(Errc code, const std::string& reason, std::vector<int> ranks) const;
+};
+
+/// Each member's descriptions. Index i is the same tensor in all of them.
+using Census = std::vector<std::vector<Description>>;
+
+/// A collective. Throws on all members unless their requests fit together.
+Task<Census> take_census(const Request& request);
+
+/// A collective. Runs `work` on a worker thread, and throws on all members if it threw on any.
+Task<> attempt(const Request& request, std::function<void()> work);
+
+/// The ranks in the order of their rows of the sharded tensor `index`.
+std::vector<int> ranks_by_row(const Census& census, std::size_t index);
+
+}  // namespace tutti::detail::checkpoint

@@ -1,0 +1,91 @@
+#include <tutti/train/checkpoint.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "base/text.hpp"
+#include "train/checkpoint/operations.hpp"
+
+namespace tutti::train {
+
+namespace parts = tutti::detail::checkpoint;
+
+struct Checkpoint::State {
+    /// `refine` completes the description of a member's own tensor, and may throw.
+    void add(std::string_view name, const Buffer& buffer, const std::function<void(parts::Description&)>& refine) {
+        try {
+            parts::Description description = parts::describe_tensor(name, buffer);
+            refine(description);
+            if (!tensors.emplace(name, parts::Tensor{std::move(description), buffer}).second) {
+                throw Error(Errc::invalid_argument, "it was added twice");
+            }
+        } catch (const Error& error) {
+            if (!fault.empty()) return;
+            fault = fmt::format("{} cannot be used: {}", tutti::detail::quote(name.substr(0, 100)), error.what());
+        }
+    }
+
+    parts::Sharers summarize(const ProcessSet& sharers) const {
+        std::uint64_t fingerprint = 0xcbf29ce484222325;  // FNV-1a
+        for (const int member : sharers.members()) {
+            if (!std::ranges::binary_search(set.members(), member)) {
+                throw Error(Errc::invalid_argument,
+                            fmt::format("its sharers include rank {}, which is not in the checkpoint's set", member));
+            }
+            fingerprint = (fingerprint ^ static_cast<std::uint64_t>(member)) * 0x100000001b3;
+        }
+        return {set.rank_of(sharers.members().front()), sharers.size(), fingerprint};
+    }
+
+    parts::Request request(std::filesystem::path folder, std::optional<std::int64_t> step) const {
+        parts::Request made{set, {}, fault, std::move(folder), step};
+        for (const auto& [name, tensor] : tensors) made.tensors.push_back(tensor);
+        return made;
+    }
+
+    ProcessSet set;
+    std::map<std::string, parts::Tensor> tensors;
+    std::string fault;
+};
+
+Checkpoint::Checkpoint(ProcessSet set) : state_(std::make_unique<State>(State{set.duplicate(), {}, {}})) {}
+Checkpoint::Checkpoint(Checkpoint&&) noexcept = default;
+Checkpoint& Checkpoint::operator=(Checkpoint&&) noexcept = default;
+Checkpoint::~Checkpoint() = default;
+
+void Checkpoint::add(std::string_view name, Buffer tensor) { add(name, tensor, state_->set); }
+
+void Checkpoint::add(std::string_view name, Buffer tensor, const ProcessSet& sharers) {
+    state_->add(name, tensor, [&](parts::Description& description) {
+        if (!sharers.included()) return;
+        description.holding = parts::Holding::shared;
+        description.sharers = state_->summarize(sharers);
+    });
+}
+
+void Checkpoint::add_own(std::string_view name, Buffer tensor) {
+    state_->add(name, tensor, [](parts::Description&) {});
+}
+
+void Checkpoint::add_shard(std::string_view name, Buffer rows, std::size_t first_row, std::size_t total_rows) {
+    state_->add(name, rows, [&](parts::Description& description) {
+        if (first_row > total_rows || description.shape[0] > total_rows - first_row) {
+            throw Error(Errc::invalid_argument, fmt::format("its {} rows from row {} on do not lie within {}",
+                                                            description.shape[0], first_row, total_rows));
+        }
+        description.holding = parts::Holding::shard;
+        description.first_row = first_row;
+        description.total_rows = total_rows;
+    });
+}
+
+Task<> Checkpoint::save(std::filesystem::path folder, std::int64_t step) const {
+    return parts::save(state_->request(std::move(folder), step));
+}
+
+Task<std::optional<std::int64_t>> Checkpoint::load(std::filesystem::path folder) const {
+    return parts::load(state_->request(std::move(folder), std::nullopt));
+}
+
+}  // namespace tutti::train

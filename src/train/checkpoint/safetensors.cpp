@@ -1,0 +1,91 @@
+#include "train/checkpoint/safetensors.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "base/text.hpp"
+
+namespace tutti::detail::checkpoint {
+
+static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
+
+namespace {
+
+constexpr std::size_t length_bytes = 8;
+constexpr std::size_t max_header_bytes = 100'000'000;  // the format's own limit
+constexpr std::size_t max_name_bytes = 1024;
+constexpr std::string_view metadata_key = "__metadata__";
+
+/// In the order of `ElementType`.
+constexpr std::array<std::string_view, 13> dtypes{"I8",  "U8",   "I16", "U16",  "I32", "U32", "I64",
+                                                  "U64", "BOOL", "F16", "BF16", "F32", "F64"};
+static_assert(dtypes.size() == static_cast<std::size_t>(ElementType::opaque));
+
+}  // namespace
+
+bool is_tensor_name(std::string_view name) {
+    if (name.empty() || name.size() > max_name_bytes || name == metadata_key) return false;
+    try {
+        return !nlohmann::json(name).dump().empty();
+    } catch (const nlohmann::json::type_error&) {  // not UTF-8
+        return false;
+    }
+}
+
+std::string_view dtype_of(ElementType type) { return dtypes.at(static_cast<std::size_t>(type)); }
+
+ElementType type_of_dtype(std::string_view dtype) {
+    const auto* const found = std::ranges::find(dtypes, dtype);
+    if (found == dtypes.end()) throw Error(Errc::invalid_argument, quote(dtype) + " is no known dtype");
+    return static_cast<ElementType>(found - dtypes.begin());
+}
+
+std::string encode_header(std::span<const Tensor* const> tensors) {
+    auto entries = nlohmann::json::object();
+    std::size_t offset = 0;
+    for (const Tensor* tensor : tensors) {
+        const Description& description = tensor->description;
+        const std::size_t end = offset + byte_count(description.type, description.shape);
+        nlohmann::json& entry = entries[description.name];
+        entry["dtype"] = dtype_of(description.type);
+        entry["shape"] = description.shape;
+        entry["data_offsets"] = Extents{offset, end};
+        offset = end;
+    }
+    std::string text = entries.dump();
+    text.resize((text.size() + 7) / 8 * 8, ' ');
+    if (text.size() > max_header_bytes) throw Error(Errc::invalid_argument, "there are too many tensors for one file");
+    const auto length = std::bit_cast<std::array<char, length_bytes>>(std::uint64_t{text.size()});
+    return text.insert(0, length.data(), length.size());
+}
+
+std::string read_header(const File& file, std::string_view name) {
+    std::uint64_t length = 0;
+    file.read(0, std::as_writable_bytes(std::span(&length, 1)));
+    if (length > max_header_bytes || length + length_bytes > file.size()) {
+        throw_damaged(name, fmt::format("it claims a header of {} bytes", length));
+    }
+    return file.read_text(0, length_bytes + length);
+}
+
+Placements decode_header(std::string_view header, std::size_t file_bytes, std::string_view name) try {
+    const auto entries = nlohmann::json::parse(header.substr(length_bytes));
+    Placements placements;
+    for (const auto& [key, entry] : entries.get_ref<const nlohmann::json::object_t&>()) {
+        if (key == metadata_key) continue;
+        const auto offsets = entry.at("data_offsets").get<Extents>();
+        if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > file_bytes - header.size()) {
+            throw_damaged(name, quote(key) + " does not lie within it");
+        }
+        placements[key] = {entry.at("dtype").get<std::string>(), entry.at("shape").get<Extents>(),
+                           header.size() + offsets[0], offsets[1] - offsets[0]};
+    }
+    return placements;
+} catch (const nlohmann::json::exception&) {
+    throw_damaged(name, "it has no safetensors header");
+}
+
+}  // namespace tutti::detail::checkpoint

@@ -1,0 +1,62 @@
+#include "train/checkpoint/tensor.hpp"
+
+#include <tutti/cuda.hpp>
+
+#include <fmt/ranges.h>
+
+#include <cstdint>
+
+#include "base/text.hpp"
+#include "train/checkpoint/safetensors.hpp"
+
+namespace tutti::detail::checkpoint {
+
+Description describe_tensor(std::string_view name, const Buffer& buffer) {
+    if (!is_tensor_name(name)) {
+        throw Error(Errc::invalid_argument, "a name is 1 to 1,024 bytes of UTF-8, and not \"__metadata__\"");
+    }
+    if (buffer.type() > ElementType::opaque) throw Error(Errc::invalid_argument, "its element type is unknown");
+    if (buffer.data() == nullptr && buffer.count() > 0) throw Error(Errc::invalid_argument, "its data is null");
+
+    Description description;
+    description.name = name;
+    description.shape.assign(buffer.shape().extents().begin(), buffer.shape().extents().end());
+    if (description.shape.empty()) description.shape.push_back(buffer.count());
+    if (byte_count(ElementType::uint8, description.shape) != buffer.count()) {
+        throw Error(Errc::invalid_argument, fmt::format("its {} elements do not have the shape [{}]", buffer.count(),
+                                                        fmt::join(description.shape, ", ")));
+    }
+    if (buffer.type() != ElementType::opaque) {
+        description.type = buffer.type();
+    } else if (buffer.element_size() > 1) {
+        description.shape.push_back(buffer.element_size());
+    }
+    byte_count(description.type, description.shape);
+    return description;
+}
+
+void await_thread_streams(const std::vector<Tensor>& tensors) {
+    constexpr std::uintptr_t per_thread_stream = 0x2;  // cudaStreamPerThread
+    for (const Tensor& tensor : tensors) {
+        const Buffer& buffer = tensor.buffer;
+        if (buffer.count() == 0 || reinterpret_cast<std::uintptr_t>(view_of(buffer).stream) != per_thread_stream)
+            continue;
+        std::vector<std::byte> element(buffer.element_size());
+        return cuda::copy(element, buffer.slice(0, 1));
+    }
+}
+
+std::size_t byte_count(ElementType type, const Extents& shape) {
+    auto bytes = static_cast<std::int64_t>(size_of(type));
+    bool overflows = false;
+    // From the inside, so that the size of a row is known to fit even if there are no rows.
+    for (std::size_t axis = shape.size(); axis-- > 0;) overflows |= __builtin_mul_overflow(bytes, shape[axis], &bytes);
+    if (overflows) throw Error(Errc::invalid_argument, fmt::format("[{}] is too large", fmt::join(shape, ", ")));
+    return static_cast<std::size_t>(bytes);
+}
+
+std::string form_text(ElementType type, const Extents& shape) {
+    return fmt::format("{} [{}]", name_of(type), fmt::join(shape, ", "));
+}
+
+}  // namespace tutti::detail::checkpoint
