@@ -1,0 +1,42 @@
+checkpoint_test = executable(
+  'checkpoint_test',
+  files('bad_calls_test.cpp', 'bad_files_test.cpp', 'format_test.cpp', 'round_trip_test.cpp'),
+  cpp_args: '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
+  dependencies: [job_test, sodium],
+  kwargs: test_program,
+)
+test(
+  'checkpoints',
+  tutti_program,
+  args: ['run', placements['uneven hosts'], checkpoint_test],
+  suite: 'train',
+  timeout: 180,
+)
+
+test(
+  'checkpoints, killed',
+  find_program('killed'),
+  args: [tutti_program, executable('checkpoint_saver', 'saver.cpp', dependencies: libtutti, kwargs: test_program)],
+  suite: 'train',
+  timeout: 180,
+)
+
+if has_cuda
+  test(
+    'checkpoints, on the device',
+    tutti_program,
+    args: [
+      ['run', placements['pair']],
+      executable(
+        'checkpoint_device_test',
+        'device_test.cpp',
+        dependencies: [job_test, gpu_double_control, cuda_runtime],
+        kwargs: test_program,
+      ),
+    ],
+    depends: gpu_double,
+    env: {'LD_LIBRARY_PATH': gpu_double_folder},
+    suite: 'train',
+    timeout: 180,
+  )
+endif
