@@ -1,0 +1,47 @@
+#pragma once
+
+#include <tutti/export.hpp>
+#include <tutti/process_set.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace tutti::train {
+
+/// Members must agree on these. Nothing checks that.
+struct SamplerOptions {
+    std::size_t samples = 0;
+    std::size_t batch = 0;  ///< On all members together.
+    std::uint64_t seed = 0;
+    bool shuffle = true;    ///< Anew for each epoch.
+    bool drop_last = true;  ///< Whether an epoch leaves out the samples that do not fill a batch.
+};
+
+/// Says which samples this member takes for each batch, without communication. Any thread may ask.
+///
+/// A batch, which is the members' indices in rank order, depends on the options and its number alone: not on the number
+/// of members, the platform or earlier calls. No sample comes twice in an epoch. Batch numbers count from 0 and run on
+/// through the epochs, so a resumed run needs only its step. A negative one throws `Errc::invalid_argument`.
+class TUTTI_API Sampler {
+public:
+    /// Throws `Errc::invalid_argument` on a non-member, or if an epoch would have no batch.
+    Sampler(const ProcessSet& set, const SamplerOptions& options);
+    Sampler(const Sampler&) = default;  // no move: a sampler is never empty
+    Sampler& operator=(const Sampler&) = default;
+
+    std::int64_t batches_per_epoch() const noexcept;
+
+    /// This member's `share_of` the batch. It is empty on some members if the batch is smaller than the set.
+    std::vector<std::size_t> indices(std::int64_t batch_number) const;
+
+    /// How many samples the batch has on all members together.
+    std::size_t global_size(std::int64_t batch_number) const;
+
+private:
+    struct State;
+    std::shared_ptr<const State> state_;
+};
+
+}  // namespace tutti::train
