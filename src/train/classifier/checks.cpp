@@ -66,7 +66,7 @@ void check_gradient(std::string_view name, BufferSize size, int world_rank) {
 
 }  // namespace
 
-const ClassifierOptions& checked(const ClassifierOptions& options) {
+ClassifierOptions checked(const ClassifierOptions& options) {
     if (options.features == 0 || options.classes == 0) refuse_options("needs at least one feature and one class");
     if (options.features >= std::vector<float>().max_size() / options.classes) {
         refuse_options(fmt::format("of {} features and {} classes is too large", options.features, options.classes));

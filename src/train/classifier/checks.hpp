@@ -41,7 +41,7 @@ void tutti_serialize(auto& archive, BackwardCall& call) {
 }
 
 /// Returns them if each is in range.
-const ClassifierOptions& checked(const ClassifierOptions& options);
+ClassifierOptions checked(const ClassifierOptions& options);
 
 /// `calls` has one for each member of `set`.
 void check(const ProcessSet& set, std::span<const ForwardCall> calls);

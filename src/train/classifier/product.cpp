@@ -97,6 +97,7 @@ using EightFloats [[gnu::vector_size(32)]] = float;
 // Chosen by hand: the resolver of `target_clones` runs before a sanitizer is ready.
 [[gnu::target("avx2,fma")]] void add_with_avx2(const MatrixView& left, const MatrixView& right, float* sum) {
     add_by_panels<EightFloats>(left, right, sum);
+    __builtin_ia32_vzeroupper();  // GCC omits it below -O2, and `std::exp` then takes ten times as long
 }
 #endif
 
