@@ -5,6 +5,7 @@ alias_target(
   executable('footprint', 'footprint.cpp', dependencies: libtutti, build_by_default: false),
   executable('overheads', 'overheads.cpp', dependencies: libtutti, build_by_default: false),
   executable('buckets', 'buckets.cpp', dependencies: libtutti, build_by_default: false),
+  executable('million_classes', 'million_classes.cpp', dependencies: libtutti, build_by_default: false),
   executable('delay_line', 'delay_line.cpp', dependencies: base, build_by_default: false),
   executable(
     'simulation',
