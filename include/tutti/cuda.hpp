@@ -111,8 +111,8 @@ namespace cuda {
 TUTTI_API int select_device(const ProcessSet& set);
 
 /// Makes `stream` wait for `operation`, so that the host need not. Once the returned future has finished, work that is
-/// put on `stream` runs after the operation. That is as soon as NCCL has launched it, which on a warm set waits neither
-/// for the GPU nor for other ranks. An operation that goes through host memory has to finish first.
+/// put on `stream` runs after the operation. That is as soon as NCCL has launched it, which in a warm run of device
+/// calls waits neither for the GPU nor for other ranks. An operation that goes through host memory has to finish first.
 ///
 /// `operation` must still be awaited: only that tells whether the result is good, and frees the buffers.
 inline Future<> hand_over(const Future<>& operation, Stream stream) {

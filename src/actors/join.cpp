@@ -204,7 +204,7 @@ Joined join(const Settings& settings, const Placement& placement) {
     if (placement.is_alone()) {
         require_interfaces(settings);
         joined.ranks = {{.seat = joined.gpu_obstacle.empty() ? 0 : -1}};
-        if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, {}, 0));
+        if (joined.gpu_obstacle.empty()) gpu::prepare_environment(settings.interfaces);
         return joined;
     }
     make_room_to_join(placement);
@@ -214,7 +214,7 @@ Joined join(const Settings& settings, const Placement& placement) {
     require_interfaces(settings);  // not sooner, or the others would wait for this rank in vain
     require_agreement(cards, settings);
     joined.ranks = locate(cards);
-    if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, cards, joined.rank));
+    if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, cards));
     connect_hosts(joined, cards, meeting, settings);
     connect_neighbours(joined, cards, meeting, std::move(doorbell));
     return joined;

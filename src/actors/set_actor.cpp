@@ -144,7 +144,17 @@ void SetActor::on_tick() {
         watch_members(*lane);
         watch_stall(*lane);
     }
-    for (auto& [key, channel] : channels_) watch_stall(channel.lane);
+    for (auto& [key, channel] : channels_) {
+        watch_peer(channel);
+        watch_stall(channel.lane);
+    }
+}
+
+/// A message that waits for its GPU has no transfer that would miss the peer.
+void SetActor::watch_peer(Channel& channel) {
+    if (channel.lane.is_idle() || !channel.lane.first().errand) return;
+    const auto gone = host_.departures().find(channel.pair.members[1 - channel.pair.rank]);
+    if (gone != host_.departures().end() && !gone->second.left) fail_for_lack_of(channel.lane.first(), gone->first);
 }
 
 void SetActor::watch_deadlines(Lane& lane) {

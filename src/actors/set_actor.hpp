@@ -112,6 +112,7 @@ private:
     void watch_deadlines(Lane& lane);
     void watch_stall(Lane& lane);
     void watch_members(Lane& lane);
+    void watch_peer(Channel& channel);
     Lane::Stall& stall_of(Lane& lane) const;
     std::vector<int> awaited_ranks(Lane& lane) const;
     std::string awaited_text(Lane& lane) const;

@@ -40,13 +40,10 @@ void require_interfaces(const Settings& settings) {
     }
 }
 
-std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const Card> cards, int rank) {
-    std::vector<std::string> names = settings.interfaces;
-    if (!std::ranges::all_of(names, is_rdma_port)) return names;
-    const bool is_one_machine =
-        std::ranges::all_of(cards, [&](const Card& card) { return card.network == cards[0].network; });
-    names.push_back(is_one_machine ? "lo" : routed_interface(cards, cards[rank]));
-    return names;
+std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const Card> cards) {
+    const auto is_here = [&](const Card& card) { return card.network == cards[0].network; };
+    if (settings.interfaces.empty() && cards.size() > 1 && std::ranges::all_of(cards, is_here)) return {"lo"};
+    return settings.interfaces;
 }
 
 std::vector<UcxWiring> choose_wirings(const Settings& settings, std::span<const Card> cards, int rank) {

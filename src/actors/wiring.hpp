@@ -19,7 +19,7 @@ void require_interfaces(const Settings& settings);
 /// One for each rail, or none if the job has one host.
 std::vector<UcxWiring> choose_wirings(const Settings& settings, std::span<const Card> cards, int rank);
 
-/// The interfaces and RDMA ports that NCCL is to use. It needs an interface in any case, to start up.
-std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const Card> cards, int rank);
+/// The interfaces and RDMA ports that NCCL is to use. Empty leaves that to NCCL, and to the site's settings for it.
+std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const Card> cards);
 
 }  // namespace tutti::detail

@@ -15,6 +15,7 @@ struct Clique {
     bool is_formed() const noexcept { return communicator != nullptr; }
 
     std::unique_ptr<Communicator> communicator;
+    bool is_launching = false;  ///< A kernel may yet reach a stream, which nobody may touch meanwhile.
     Owned<Stream> stream;
     Owned<std::byte> room;  ///< On the device, for copies of buffers that NCCL cannot take where they are.
     std::size_t room_bytes = 0;

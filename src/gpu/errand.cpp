@@ -127,7 +127,7 @@ void Errand::stop() noexcept {
 }
 
 bool Errand::is_quiet() noexcept {
-    if (launching_ != nullptr && !cliques_.is_aborted(*launching_)) return false;
+    if (clique_ != nullptr && clique_->is_launching && !cliques_.is_aborted(*clique_)) return false;
     return std::ranges::all_of(touched_, [&](Stream* stream) { return device().is_idle(stream); });
 }
 
@@ -235,10 +235,11 @@ Routine Errand::upload(std::byte* to, const std::byte* from, std::size_t bytes) 
 Routine Errand::launch(Clique& clique, std::span<const Launch> launches, Stream* stream) {
     if (launches.empty()) co_return;
     touch(stream);
-    launching_ = &clique;
+    clique_ = &clique;
+    clique.is_launching = true;
     clique.communicator->launch(launches, stream);
     co_await until([&] { return clique.communicator->is_settled(); });
-    launching_ = nullptr;
+    clique.is_launching = false;
 }
 
 void Errand::follow_callers(Clique& clique) {

@@ -154,7 +154,7 @@ private:
     std::vector<Readiness> readiness_;
     Owned<Event> done_;
     std::vector<Stream*> touched_;  // those that may still hold work on the buffers
-    Clique* launching_ = nullptr;   // its kernel may yet reach a stream
+    Clique* clique_ = nullptr;      // on which it has launched
     std::vector<const Executor*> beside_;
 
     // What the lane is to hear.

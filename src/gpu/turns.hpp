@@ -14,8 +14,8 @@ class Ticket;
 /// Gives one ticket at a time the turn: the right to launch, and to use the staging memory.
 class Turns {
 public:
-    /// Whether a collective that uses the GPU is unfinished.
-    bool has_collectives() const noexcept { return collectives_ > 0; }
+    /// Whether a collective is unfinished that uses the GPU, or may yet.
+    bool has_collectives() const noexcept;
 
 private:
     friend Ticket;
@@ -25,7 +25,9 @@ private:
     Queue<Ticket> line_;
     Ticket* holder_ = nullptr;
     std::uint64_t issued_ = 0;
-    std::size_t collectives_ = 0;
+    std::uint64_t last_served_ = 0;
+    std::size_t collectives_ = 0;  // claimed
+    std::size_t served_ = 0;       // tickets that have had the turn, and still exist
 };
 
 /// A place in the line. Until it is claimed it holds up only the later collectives of its own set: a call with host
@@ -45,7 +47,7 @@ public:
 
     void claim() noexcept;
 
-    /// Claims it, if need be.
+    /// Claims it, if need be. Throws `Error` if it is too late for that.
     Routine await_turn();
 
     /// Leaves the line, with or without having had the turn.
@@ -62,6 +64,7 @@ private:
     std::uint64_t number_;
     bool is_claimed_ = false;
     bool is_in_line_ = true;
+    bool is_served_ = false;
 };
 
 }  // namespace tutti::detail::gpu

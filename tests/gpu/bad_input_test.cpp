@@ -26,7 +26,7 @@ TEST_CASE("an NCCL that is too old") {
     if (job.is_last()) configure_double([](gpu_double::Settings& settings) { settings.nccl_version = 21805; });
     const Array<int> data(job, 10, 1);
     expect_refusal(job, job.world.allreduce(data.all()), Errc::system,
-                   {"NCCL: the installed one is 2.18.5", "2.26.0 or later"});
+                   {"NCCL: the installed one is 2.18.5", "2.27.0 or later"});
 }
 
 TEST_CASE("a host pointer given as device memory") {

@@ -197,3 +197,21 @@ TEST_CASE("a communicator that cannot be made, and a GPU that fails, are errors 
     check_error(error, Errc::system, {"illegal"});
     CHECK(error.ranks() == std::vector{job.size - 1});
 }
+
+TEST_CASE("a member that would launch a call on host buffers out of order is told so") {
+    const GpuJob job;
+    GpuJob::tolerate_disagreement(Breakdown::hang);
+    const ProcessSet first = job.world.duplicate({.lanes = 1});
+    const ProcessSet second = job.world.duplicate({.lanes = 1});
+    job.warm_up(first);
+    job.warm_up(second);
+    const Array<int> mixed(job, 10, 1, job.rank != 0);
+    const Array<int> data(job, 10, 1);
+    if (job.rank != 0) job.await_cue();
+    Future<> early = first.allreduce(mixed.all());
+    Future<> late = second.allreduce(data.all());
+    if (job.rank == 0) job.cue_others();
+    check_error(error_of(std::move(early)), Errc::mismatch, {"rank 0 passed host buffers", "await such a call"});
+    late.get();
+    CHECK(data.read().back() == job.size);
+}

@@ -43,14 +43,36 @@ void reduce_on_two_sets(bool dies) {
     CHECK(data.read().back() == job.size - 1);
 }
 
+/// The victim dies once both ends have launched, while its kernel is held up.
+void receive_from_victim(bool dies) {
+    const GpuJob job;
+    const Array<int> data(job, 100, 1);
+    const ProcessSet farewell = job.world.duplicate();
+    int word = 0;
+    if (dies) {
+        the_double()->hold(job.stream);
+        const Future<> sent = job.world.send(data.all(), 0);
+        farewell.receive(std::span(&word, 1), 0).get();
+        std::raise(SIGKILL);
+    }
+    if (job.rank != 0) return;
+    Future<> received = job.world.receive(data.all(), job.size - 1);
+    cuda::hand_over(received, job.stream).get();
+    farewell.send(std::span(&word, 1), job.size - 1).get();
+    check_error(error_of(std::move(received)), Errc::peer_lost);
+}
+
 }  // namespace
 
-// The victim is a child of the launcher's last process, whose own end would end the job.
-TEST_CASE("a killed rank fails the kernels that wait for it, and all its communicators are aborted") {
-    if (std::stoi(std::getenv("TUTTI_RANK")) + 1 != std::stoi(std::getenv("TUTTI_SIZE")))
-        return reduce_on_two_sets(false);
+// The victim is a child of the launcher's last process, whose own end would end the job. The coordinator does not take
+// a lost rank back, so each job runs one of the two.
+TEST_CASE("a killed rank fails the kernels that wait for it") {
+    const bool is_message = std::getenv("LOSE_SENDER") != nullptr;
+    if (is_message && the_double() == nullptr) return;
+    const auto play = is_message ? receive_from_victim : reduce_on_two_sets;
+    if (std::stoi(std::getenv("TUTTI_RANK")) + 1 != std::stoi(std::getenv("TUTTI_SIZE"))) return play(false);
     const pid_t victim = ::fork();
-    if (victim == 0) reduce_on_two_sets(true);
+    if (victim == 0) play(true);
     int status = 0;
     ::waitpid(victim, &status, 0);
     CHECK((WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL));

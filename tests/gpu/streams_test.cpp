@@ -187,3 +187,22 @@ TEST_CASE("a thread with no current device may call, and still has none") {
     CHECK(current == 0);
     check_sum(job, data);
 }
+
+TEST_CASE("a rank that runs ahead launches a bounded number of kernels") {
+    if (the_double() == nullptr) return;
+    const GpuJob job;
+    job.warm_up(job.world);
+    const Array<int> data(job, 300, job.rank + 1);
+    the_double()->clear();
+    if (job.rank != 0) job.await_cue();
+    std::vector<Future<>> calls;
+    for (std::size_t index = 0; index < 300; ++index) calls.push_back(job.world.allreduce(data.part(index, 1)));
+    if (job.rank == 0) {
+        cuda::hand_over(calls[127], job.stream).get();
+        pause_for(20ms);
+        CHECK(the_double()->counters().kernels == 128);
+        job.cue_others();
+    }
+    for (Future<>& call : calls) call.get();
+    check_sum(job, data);
+}

@@ -14,8 +14,8 @@ namespace {
 constexpr const char* driver_file = "libcuda.so.1";
 constexpr int cuda_major = CUDART_VERSION / 1000;
 
-// The first that can keep the kernels of several communicators in the order of their launches.
-constexpr int oldest_nccl = NCCL_VERSION(2, 26, 0);
+// Before 2.26 the kernels of several communicators have no order, and 2.26 is known to hang in non-blocking mode.
+constexpr int oldest_nccl = NCCL_VERSION(2, 27, 0);
 
 class SharedLibrary {
 public:
@@ -128,6 +128,7 @@ Cuda resolve_cuda() {
     library.resolve("cudaStreamQuery", loaded.stream_query);
     library.resolve("cudaStreamSynchronize", loaded.stream_synchronize);
     library.resolve("cudaStreamWaitEvent", loaded.stream_wait_event);
+    library.resolve("cudaThreadExchangeStreamCaptureMode", loaded.exchange_capture_mode);
     library.resolve("cudaStreamIsCapturing", loaded.stream_is_capturing);
     library.resolve("cudaEventCreateWithFlags", loaded.event_create);
     library.resolve("cudaEventDestroy", loaded.event_destroy);

@@ -30,6 +30,7 @@ struct Cuda {
     decltype(&cudaStreamQuery) stream_query;
     decltype(&cudaStreamSynchronize) stream_synchronize;
     decltype(&cudaStreamWaitEvent) stream_wait_event;
+    decltype(&cudaThreadExchangeStreamCaptureMode) exchange_capture_mode;
     decltype(&cudaStreamIsCapturing) stream_is_capturing;
     decltype(&cudaEventCreateWithFlags) event_create;
     decltype(&cudaEventDestroy) event_destroy;
@@ -85,16 +86,19 @@ inline void check(cudaError_t status, std::string_view action) {
 }
 
 /// Makes a device's context the thread's current one for a while. `cudaSetDevice` could not undo that in a thread that
-/// had none, without making a context on device 0.
+/// had none, without making a context on device 0. It also lets the thread's calls go on beside the program's
+/// capture of a graph, which they would otherwise spoil.
 class ContextGuard {
 public:
     ContextGuard(const Cuda& library, CUcontext context) noexcept : library_(library), context_(context) {
         library.get_context(&before_);
         if (before_ != context) library.set_context(context);
+        library.exchange_capture_mode(&mode_);
     }
     ContextGuard(const ContextGuard&) = delete;
 
     ~ContextGuard() {
+        library_.exchange_capture_mode(&mode_);
         if (before_ != context_) library_.set_context(before_);
     }
 
@@ -102,6 +106,7 @@ private:
     const Cuda& library_;
     CUcontext context_;
     CUcontext before_ = nullptr;
+    cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
 }  // namespace tutti::detail::gpu
