@@ -122,7 +122,7 @@ public:
 
     /// `count` elements from `offset` on, which must all lie within it, in the same place and without a shape.
     BasicBuffer slice(std::size_t offset, std::size_t count) const noexcept {
-        const auto* const bytes = static_cast<const std::byte*>(static_cast<const void*>(data_));
+        const auto* const bytes = reinterpret_cast<const std::byte*>(data_);
         return BasicBuffer(
             detail::View{bytes + offset * element_size_, count, element_size_, type_, on_device_, nullptr, stream_});
     }

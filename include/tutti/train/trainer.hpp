@@ -1,0 +1,173 @@
+#pragma once
+
+#include <tutti/buffer.hpp>
+#include <tutti/export.hpp>
+#include <tutti/process_set.hpp>
+#include <tutti/task.hpp>
+#include <tutti/train/strategy.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tutti::train {
+
+class Classifier;
+
+namespace detail {
+struct Entry;
+class Run;
+}  // namespace detail
+
+struct ParameterOptions {
+    /// Your own storage for the gradient, with the parameter's type and count, on the host or the device. Without it
+    /// the trainer offers storage in the parameter's place, in which a bucket's gradients lie side by side.
+    std::optional<Buffer> gradient{};
+
+    /// The members that share the parameter. It may differ from rank to rank, as after `split`. A rank that is not
+    /// included keeps its own parameter and gradient. Default: all of the trainer's.
+    std::optional<ProcessSet> set{};
+
+    /// No member shares it.
+    bool local = false;
+
+    /// Parameters with the same group travel in one bucket, whatever its size.
+    std::string_view group{};
+
+    /// Its gradient is reported as some of its rows. The parameter must have a shape.
+    bool sparse = false;
+};
+
+/// Some rows of a gradient, in host memory. The others are zero.
+struct SparseGradient {
+    std::span<const std::int64_t> indices;  ///< Ascending, without repeats.
+    ConstBuffer rows;
+};
+
+/// A handle to a registered parameter. It is valid as long as its trainer.
+class TUTTI_API Parameter {
+public:
+    explicit Parameter(detail::Entry& entry) noexcept : entry_(&entry) {}
+
+    const std::string& name() const noexcept;
+    Buffer value() const noexcept;
+
+    /// Where the gradient is, from `start` on. Write it before `ready`, and read the combined one in the update.
+    Buffer gradient() const;
+
+    /// The same for one in host memory. Throws `Errc::invalid_argument` if it is not, or has another type.
+    template <Number T>
+    std::span<T> gradient() const {
+        return {static_cast<T*>(host_gradient(element_type_of<T>)), value().count()};
+    }
+
+    /// Whether an earlier pass of this step has reported it. Then add to the gradient; otherwise overwrite it.
+    bool holds_gradient() const noexcept;
+
+    /// Of a sparse parameter, in the update.
+    SparseGradient sparse_gradient() const;
+
+private:
+    friend class Trainer;
+
+    void* host_gradient(ElementType type) const;
+
+    detail::Entry* entry_;
+};
+
+/// What the adaptive period of local SGD needs to know.
+struct StepReport {
+    double loss = 0;  ///< This member's mean.
+    double learning_rate = 0;
+};
+
+/// Keeps the members' parameters together while they train. The loop is the same for every strategy:
+///
+///     Trainer trainer(world, strategy, [&](std::int64_t step) { optimizer.update(step); });
+///     std::vector<Parameter> parameters;
+///     for (Layer& layer : layers) parameters.push_back(trainer.add(layer.name, layer.weights));
+///     co_await trainer.start();
+///     for (const Batch& batch : batches) {
+///         forward(batch);
+///         for (std::size_t index = layers.size(); index-- > 0;) {
+///             backward(layers[index], parameters[index].gradient<float>());
+///             trainer.ready(parameters[index]);
+///         }
+///         co_await trainer.step();
+///     }
+///     co_await trainer.join();
+///
+/// Its tasks are collectives, to be awaited one at a time. A misuse throws `Errc::invalid_argument` and changes
+/// nothing. If a step fails, there is no update, and every later call throws the same error.
+class TUTTI_API Trainer {
+public:
+    /// Changes the parameters by their gradients. `step` counts the updates from 1.
+    using Update = std::function<void(std::int64_t step)>;
+
+    /// Throws `Errc::invalid_argument` if `strategy` has choices that conflict. It takes no communication.
+    Trainer(const ProcessSet& set, const Strategy& strategy, Update update);
+    Trainer(Trainer&&) noexcept;
+    Trainer& operator=(Trainer&&) noexcept;
+    ~Trainer();
+
+    // ---- Before `start`. All members add the same, in the order of the forward pass. Buffers outlive the trainer.
+
+    /// `value` has a floating type. A name has at most 256 bytes.
+    Parameter add(std::string_view name, Buffer value, const ParameterOptions& options = {});
+
+    /// The set to make a `Classifier` on: all members if the strategy shards it, and otherwise this one alone.
+    ProcessSet classifier_set() const;
+
+    /// `classifier` is on `classifier_set()`.
+    Parameter add(std::string_view name, Classifier& classifier);
+
+    /// Has checkpoints keep `state` too, such as the momentum of `parameter`, with which it is shared or sharded.
+    void add_state(Parameter parameter, std::string_view name, Buffer state);
+
+    /// The same for state that all members have alike.
+    void add_state(std::string_view name, Buffer state);
+
+    /// Compares the members' strategies and parameters, and throws `Errc::mismatch` on all if they differ. Then copies
+    /// each shared parameter from the first member of its set.
+    Task<> start();
+
+    // ---- In the loop.
+
+    /// Says that this pass has written the gradient, which from now on belongs to the trainer until `step` returns. Any
+    /// thread may call it, for the parameters in any order. One that is never reported counts as zeros.
+    void ready(Parameter parameter);
+
+    /// For a sparse parameter. `rows` are copied in the call. Indices may repeat.
+    void ready(Parameter parameter, std::span<const std::int64_t> indices, ConstBuffer rows);
+
+    /// Ends a backward pass. After the last of an accumulation it awaits the gradients, clips them and calls the
+    /// update; under local SGD it then averages the parameters if that is due.
+    Task<> step(StepReport report = {});
+
+    /// Says that this member has no more data, and returns once all have. Meanwhile it takes part in the others' steps
+    /// with zeros, and updates as they do. Afterwards all have the same parameters, and training may go on.
+    Task<> join();
+
+    /// The updates so far.
+    std::int64_t steps() const noexcept;
+
+    /// The norm of the last gradient before its clipping, or zero if the strategy does not clip.
+    double gradient_norm() const noexcept;
+
+    // ---- Between steps, on all members. See `Checkpoint`.
+
+    Task<> save(std::filesystem::path folder);
+
+    /// Restores the parameters, the state and `steps()`. Returns false if `folder` has no checkpoint.
+    Task<bool> load(std::filesystem::path folder);
+
+private:
+    std::unique_ptr<detail::Run> run_;
+};
+
+}  // namespace tutti::train

@@ -1,0 +1,101 @@
+#include "train/trainer/agreement.hpp"
+
+#include <algorithm>
+
+#include "train/trainer/refusal.hpp"
+
+namespace tutti::train::detail {
+
+namespace {
+
+/// What may differ between members.
+struct Holding {
+    std::uint64_t sharers = 0;  ///< A digest.
+    bool is_offered = false;
+    bool on_device = false;
+    std::array<char, 6> padding{};
+};
+
+std::uint64_t folded(std::uint64_t digest, std::uint64_t word) noexcept {
+    const std::uint64_t product = (digest ^ (word + 1)) * 0x9e37'79b9'7f4a'7c15U;
+    return product ^ product >> 29;
+}
+
+std::string form_of(const Entry& entry) {
+    if (entry.shard_of != nullptr) {
+        return fmt::format("a shard of float32[{}x{}]", entry.shard_of->options().classes,
+                           entry.shard_of->row_length());
+    }
+    const std::size_t count = entry.value.count();
+    const auto extents = entry.value.shape().extents();
+    std::string text = fmt::format("{}[{}]", name_of(entry.value.type()),
+                                   fmt::join(extents.empty() ? std::span(&count, 1) : extents, "x"));
+    if (entry.sparse) text += ", sparse";
+    if (entry.is_local) text += ", local";
+    if (!entry.group.empty()) text += ", in group " + quote(entry.group);
+    return text;
+}
+
+Terms all_terms(const Strategy& strategy, const std::deque<Entry>& entries) {
+    Terms terms = terms_of(strategy);
+    for (const Entry& entry : entries) {
+        terms.emplace_back(fmt::format("parameter {}", entry.index), quote(entry.name));
+        terms.emplace_back("parameter " + quote(entry.name), form_of(entry));
+    }
+    terms.emplace_back(fmt::format("parameter {}", entries.size()), "missing");
+    return terms;
+}
+
+/// Throws the first member's `problem` that is not empty, on all.
+Task<> raise_any(ProcessSet set, std::string problem) {
+    const std::vector<std::string> problems = co_await set.allgather_value(problem);
+    std::vector<int> blamed;
+    for (int rank = 0; rank < set.size(); ++rank) {
+        if (!problems[rank].empty()) blamed.push_back(set.members()[rank]);
+    }
+    if (!blamed.empty())
+        throw Error(Errc::mismatch, "training cannot start: " + problems[set.rank_of(blamed.front())], blamed);
+}
+
+Holding holding_of(const Entry& entry) noexcept {
+    Holding holding{.is_offered = !entry.gradient, .on_device = entry.gradient.value_or(entry.value).on_device()};
+    for (const int rank : entry.sharers) holding.sharers = folded(holding.sharers, rank);
+    return holding;
+}
+
+}  // namespace
+
+Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const std::deque<Entry>& entries) {
+    const auto world_rank = [&](int rank) { return set.members()[rank]; };
+    const Terms own = all_terms(strategy, entries);
+    const Terms first = co_await set.broadcast_value(own);
+    std::string problem;
+    if (const auto [mine, theirs] = std::ranges::mismatch(own, first); mine != own.end() && theirs != first.end()) {
+        problem = fmt::format("{} is {} on rank {} but {} on rank {}", mine->first, theirs->second, world_rank(0),
+                              mine->second, world_rank(set.rank()));
+    }
+    co_await raise_any(set, problem);
+
+    std::vector<Holding> mine;
+    std::ranges::transform(entries, std::back_inserter(mine), holding_of);
+    std::vector<Holding> all(mine.size() * set.members().size());
+    co_await set.allgather(mine, all);
+
+    Agreement agreement;
+    for (const Entry& entry : entries) {
+        Storage& storage = agreement.storage.emplace_back();
+        agreement.is_uniform &= std::ssize(entry.sharers) == set.size();
+        for (const int rank : entry.sharers) {
+            const Holding& theirs = all[rank * mine.size() + entry.index];
+            storage.is_offered &= theirs.is_offered;
+            storage.places = folded(storage.places, theirs.on_device ? 1 : 0);
+            if (theirs.sharers == mine[entry.index].sharers || !problem.empty()) continue;
+            problem = fmt::format("rank {} shares parameter {} with rank {}, which gives it another set",
+                                  world_rank(set.rank()), quote(entry.name), world_rank(rank));
+        }
+    }
+    co_await raise_any(set, problem);
+    co_return agreement;
+}
+
+}  // namespace tutti::train::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <tutti/task.hpp>
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "train/trainer/entry.hpp"
+#include "train/trainer/strategy_checks.hpp"
+
+namespace tutti::train::detail {
+
+/// What the sharers of a parameter have agreed about its gradient's storage.
+struct Storage {
+    bool is_offered = true;  ///< On all of them.
+    std::uint64_t places =
+        0;  ///< Equal for two parameters if each of them has both on the host, or both on the device.
+};
+
+struct Agreement {
+    std::vector<Storage> storage;  ///< By parameter.
+    bool is_uniform = true;        ///< All members share all parameters.
+};
+
+/// Throws `Errc::mismatch` on all members of `set` if they differ in their strategies or parameters.
+Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const std::deque<Entry>& entries);
+
+}  // namespace tutti::train::detail

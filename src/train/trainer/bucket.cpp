@@ -1,0 +1,104 @@
+#include "train/trainer/bucket.hpp"
+
+#include <tutti/when_all.hpp>
+
+#include <map>
+
+#include "train/trainer/numbers.hpp"
+
+namespace tutti::train::detail {
+
+namespace {
+
+/// The gradients are reduced where they are.
+class PlainBucket final : public Bucket {
+public:
+    PlainBucket(const Strategy& strategy, std::vector<Entry*> entries, std::vector<Buffer> stretches)
+        : Bucket(strategy, std::move(entries)), stretches_(std::move(stretches)) {}
+
+    void launch() override {
+        const ReductionOptions options{
+            .op = strategy_.op, .prescale = 1 / strategy_.predivide, .postscale = strategy_.predivide, .name = name()};
+        const ProcessSet& set = team().set;
+        reduced_ = stretches_.size() == 1 ? set.allreduce(stretches_.front(), options)
+                                          : set.allreduce_grouped(stretches_, options);
+    }
+
+private:
+    Task<> collect(double factor) override {
+        co_await reduced_;
+        for (const Buffer& stretch : stretches_) scale(stretch, factor);
+    }
+
+    std::vector<Buffer> stretches_;
+    Future<> reduced_;
+};
+
+/// The operation is a sum without scales, which alone may be rounded on each host.
+class CompressedBucket final : public Bucket {
+public:
+    CompressedBucket(const Strategy& strategy, std::vector<Entry*> entries) : Bucket(strategy, std::move(entries)) {
+        std::size_t count = 0;
+        for (const Entry* entry : entries_) offsets_[entry] = std::exchange(count, count + entry->value.count());
+        halves_.resize(count);
+    }
+
+    void launch() override { reduced_ = team().set.allreduce(all(), {.name = name()}); }
+
+private:
+    void prepare(Entry& entry) override { convert(part_for(entry), *entry.gradient, 1 / strategy_.predivide); }
+
+    Task<> collect(double factor) override {
+        co_await reduced_;
+        for (const Entry* entry : entries_)
+            convert(*entry->gradient, part_for(*entry), factor * strategy_.predivide * averaging());
+    }
+
+    Buffer all() noexcept {
+        const bool is_float16 = strategy_.compression == Compression::float16;
+        return {halves_.data(), halves_.size(), is_float16 ? ElementType::float16 : ElementType::bfloat16};
+    }
+
+    Buffer part_for(const Entry& entry) { return all().slice(offsets_.at(&entry), entry.value.count()); }
+
+    std::map<const Entry*, std::size_t> offsets_;
+    std::vector<std::uint16_t> halves_;
+    Future<> reduced_;
+};
+
+/// Every member gathers all rows, and adds them up in the order of the ranks.
+class SparseBucket final : public Bucket {
+public:
+    SparseBucket(const Strategy& strategy, std::vector<Entry*> entries) : Bucket(strategy, std::move(entries)) {}
+
+    void launch() override {
+        indices_ = team().set.allgather_ragged(rows().indices, {.name = name()});
+        bytes_ = team().set.allgather_ragged(rows().bytes, {.name = name()});
+    }
+
+private:
+    Task<> collect(double factor) override {
+        auto gathered = co_await when_all(indices_, bytes_);
+        rows().indices = std::move(std::get<0>(gathered).values);
+        rows().bytes = std::move(std::get<1>(gathered).values);
+        rows().coalesce();
+        scale(rows().values(), factor * averaging());
+    }
+
+    SparseRows& rows() const noexcept { return *entries_.front()->sparse; }
+
+    Future<Ragged<std::int64_t>> indices_;
+    Future<Ragged<std::byte>> bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Bucket> Bucket::make(const Strategy& strategy, std::vector<Entry*> entries,
+                                     std::vector<Buffer> stretches) {
+    if (entries.front()->sparse) return std::make_unique<SparseBucket>(strategy, std::move(entries));
+    if (strategy.compression != Compression::none)
+        return std::make_unique<CompressedBucket>(strategy, std::move(entries));
+    return std::make_unique<PlainBucket>(strategy, std::move(entries), std::move(stretches));
+}
+
+}  // namespace tutti::train::detail

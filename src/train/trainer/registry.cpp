@@ -1,0 +1,134 @@
+#include "train/trainer/registry.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "train/trainer/numbers.hpp"
+#include "train/trainer/refusal.hpp"
+
+namespace tutti::train::detail {
+
+namespace {
+
+constexpr std::size_t longest_name = 256;
+
+void check_value(std::string_view name, const Buffer& value) {
+    if (!is_floating(value.type()))
+        refuse_use("parameter {} has {} elements, but it needs a floating type", quote(name), name_of(value.type()));
+    if (value.data() == nullptr && value.count() > 0) refuse_use("parameter {} is null", quote(name));
+    const auto extents = value.shape().extents();
+    if (!extents.empty() &&
+        std::reduce(extents.begin(), extents.end(), std::size_t{1}, std::multiplies()) != value.count())
+        refuse_use("parameter {} has {} elements but the shape {}", quote(name), value.count(),
+                   fmt::join(extents, "x"));
+}
+
+SparseRows sparse_rows_for(std::string_view name, const Buffer& value, const ParameterOptions& options, Op op) {
+    const auto extents = value.shape().extents();
+    if (extents.empty()) refuse_use("parameter {} is sparse, so it needs a shape: use shaped()", quote(name));
+    if (options.gradient || !options.group.empty())
+        refuse_use("parameter {} is sparse, so it can have neither a gradient's storage nor a group", quote(name));
+    if (op == Op::adasum)
+        refuse_use("parameter {} is sparse, which conflicts with the strategy's `op = adasum`", quote(name));
+    return {value.type(), std::reduce(extents.begin() + 1, extents.end(), std::size_t{1}, std::multiplies())};
+}
+
+}  // namespace
+
+void Registry::check_name(std::string_view name) const {
+    if (name.empty() || name.size() > longest_name)
+        refuse_use("a name has 1 to {} bytes, not {}", longest_name, name.size());
+    if (names_.contains(name)) refuse_use("the name {} was given twice", quote(name));
+}
+
+std::vector<int> Registry::sharers_for(std::string_view name, const ParameterOptions& options) const {
+    if (options.local && options.set) refuse_use("parameter {} is local, so it cannot have a set", quote(name));
+    const ProcessSet& chosen = options.set ? *options.set : set_;
+    std::vector<int> ranks;
+    for (const int member : chosen.members()) {
+        if (!std::ranges::binary_search(set_.members(), member))
+            refuse_use("the set of parameter {} has rank {}, which the trainer's lacks", quote(name), member);
+        ranks.push_back(set_.rank_of(member));
+    }
+    if (options.local || !chosen.included()) ranks.clear();
+    return ranks;
+}
+
+Entry& Registry::add(std::string_view name, Buffer value, const ParameterOptions& options) {
+    check_name(name);
+    check_value(name, value);
+    Entry entry{.owner = &owner_,
+                .index = entries_.size(),
+                .name = std::string(name),
+                .value = value,
+                .group = std::string(options.group),
+                .sharers = sharers_for(name, options),
+                .given_set = options.set,
+                .is_local = options.local,
+                .gradient = options.gradient};
+    if (options.sparse) entry.sparse = sparse_rows_for(name, value, options, strategy_.op);
+    if (const auto& own = options.gradient; own && (own->type() != value.type() || own->count() != value.count())) {
+        refuse_use("parameter {} has {} {} elements, but its gradient {} {}", quote(name), value.count(),
+                   name_of(value.type()), own->count(), name_of(own->type()));
+    }
+    const auto fellow = std::ranges::find(entries_, options.group, &Entry::group);
+    if (!options.group.empty() && fellow != entries_.end() && fellow->sharers != entry.sharers)
+        refuse_use("parameters {} and {} are in one group, but have different sets", quote(fellow->name), quote(name));
+    names_.emplace(name);
+    return entries_.emplace_back(std::move(entry));
+}
+
+Entry& Registry::add(std::string_view name, Classifier& classifier) {
+    const bool shards = strategy_.mode == Mode::sharded_classifier;
+    if (shards ? classifier.set().members() != set_.members() : classifier.set().size() > 1) {
+        refuse_use(
+            "classifier {} is sharded over {} ranks, which conflicts with the strategy's `mode`; make it on "
+            "classifier_set()",
+            quote(name), classifier.set().size());
+    }
+    if (shards && shard() != nullptr)
+        refuse_use("a trainer shards one classifier, and has {} already", quote(shard()->name));
+    Entry& entry = add(name, shaped(classifier.parameters(), classifier.classes().count, classifier.row_length()),
+                       {.local = shards});
+    if (shards) entry.shard_of = &classifier;
+    return entry;
+}
+
+void Registry::add_state(Entry& entry, std::string_view name, Buffer state) {
+    const std::string whole = fmt::format("{}/{}", entry.name, name);
+    check_name(whole);
+    if (entry.shard_of != nullptr && state.count() != entry.value.count())
+        refuse_use("state {} has {} elements, but its shard {}", quote(whole), state.count(), entry.value.count());
+    const bool takes_shape =
+        state.count() == entry.value.count() && (entry.shard_of != nullptr || state.shape().extents().empty());
+    names_.insert(whole);
+    entry.states.emplace_back(whole, takes_shape ? Buffer(state, entry.value.shape()) : state);
+}
+
+void Registry::add_state(std::string_view name, Buffer state) {
+    check_name(name);
+    names_.emplace(name);
+    states_.emplace_back(name, state);
+}
+
+void Registry::add_to(Checkpoint& checkpoint) const {
+    for (const Entry& entry : entries_) {
+        const auto add_alike = [&](std::string_view name, const Buffer& tensor) {
+            if (const Classifier* whole = entry.shard_of)
+                return checkpoint.add_shard(name, tensor, whole->classes().offset, whole->options().classes);
+            if (entry.is_local || strategy_.mode == Mode::local_sgd) return checkpoint.add_own(name, tensor);
+            if (entry.given_set) return checkpoint.add(name, tensor, *entry.given_set);
+            checkpoint.add(name, tensor);
+        };
+        add_alike(entry.name, entry.value);
+        for (const auto& [name, state] : entry.states) add_alike(name, state);
+    }
+    for (const auto& [name, state] : states_) checkpoint.add(name, state);
+}
+
+Entry* Registry::shard() noexcept {
+    const auto found = std::ranges::find_if(entries_, &Entry::shard_of);
+    return found != entries_.end() ? &*found : nullptr;
+}
+
+}  // namespace tutti::train::detail

@@ -1,0 +1,93 @@
+#include "train/trainer/strategy_checks.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "train/trainer/refusal.hpp"
+
+namespace tutti::train::detail {
+
+namespace {
+
+template <class Enum, std::size_t count>
+std::string word_for(Enum value, const std::array<const char*, count>& words) {
+    return static_cast<std::size_t>(value) < count ? words[static_cast<std::size_t>(value)] : "unknown";
+}
+
+/// By the names of the fields.
+Terms fields_of(const Strategy& strategy) {
+    const auto text = [](const auto& chosen) { return chosen ? fmt::to_string(*chosen) : "not given"; };
+    return {
+        {"mode", word_for(strategy.mode, std::array{"allreduce", "local_sgd", "sharded_classifier"})},
+        {"op", std::string(name_of(strategy.op))},
+        {"bucket_bytes", fmt::to_string(strategy.bucket_bytes)},
+        {"lanes", fmt::to_string(strategy.lanes)},
+        {"hierarchical", text(strategy.hierarchical)},
+        {"compression", word_for(strategy.compression, std::array{"none", "float16", "bfloat16"})},
+        {"accumulation", fmt::to_string(strategy.accumulation)},
+        {"predivide", fmt::to_string(strategy.predivide)},
+        {"clip_norm", text(strategy.clip_norm)},
+        {"divisor", word_for(strategy.divisor, std::array{"members", "active"})},
+        {"period", text(strategy.period)},
+        {"warm_up", fmt::to_string(strategy.warm_up)},
+        {"adaptive", fmt::to_string(strategy.adaptive)},
+    };
+}
+
+bool is_positive(double value) noexcept { return std::isfinite(value) && value > 0; }
+
+}  // namespace
+
+Terms terms_of(const Strategy& strategy) {
+    Terms terms = fields_of(strategy);
+    for (auto& [name, value] : terms) name = fmt::format("the strategy's `{}`", name);
+    return terms;
+}
+
+void check_strategy(const Strategy& strategy) {
+    const Terms fields = fields_of(strategy);
+    const auto setting = [&](std::string_view name) {
+        return fmt::format("`{} = {}`", name, std::ranges::find(fields, name, &Terms::value_type::first)->second);
+    };
+    const auto require = [&](bool holds, std::string_view name, std::string_view wanted) {
+        if (!holds) refuse_use("the strategy has {}, but it must be {}", setting(name), wanted);
+    };
+    const auto forbid = [&](bool holds, std::string_view one, std::string_view other, std::string_view reason) {
+        if (holds) refuse_use("the strategy's {} conflicts with {}: {}", setting(one), setting(other), reason);
+    };
+
+    const bool averages = strategy.op == Op::average;
+    const bool is_adasum = strategy.op == Op::adasum;
+    require(strategy.mode <= Mode::sharded_classifier, "mode", "one of Mode");
+    require(averages || is_adasum || strategy.op == Op::sum, "op", "average, sum or adasum");
+    require(strategy.lanes >= 0 && strategy.lanes <= 16, "lanes", "from 1 to 16, or 0 for the job's");
+    require(strategy.compression <= Compression::bfloat16, "compression", "one of Compression");
+    require(strategy.accumulation >= 1, "accumulation", "at least 1");
+    require(is_positive(strategy.predivide), "predivide", "positive and finite");
+    require(is_positive(strategy.clip_norm.value_or(1)), "clip_norm", "positive and finite");
+    require(strategy.divisor <= Divisor::active, "divisor", "one of Divisor");
+    require(strategy.period.value_or(1) >= 1, "period", "at least 1");
+    require(strategy.warm_up >= 0, "warm_up", "at least 0");
+
+    const bool is_local = strategy.mode == Mode::local_sgd;
+    const bool compresses = strategy.compression != Compression::none;
+    const std::string_view for_local_sgd = "it belongs to local SGD, which is a mode of its own";
+    forbid(!is_local && strategy.period, "period", "mode", for_local_sgd);
+    forbid(!is_local && strategy.warm_up > 0, "warm_up", "mode", for_local_sgd);
+    forbid(!is_local && strategy.adaptive, "adaptive", "mode", for_local_sgd);
+
+    const std::string_view for_gradients = "local SGD averages parameters, and sends no gradients";
+    forbid(is_local && !averages, "op", "mode", for_gradients);
+    forbid(is_local && compresses, "compression", "mode", for_gradients);
+    forbid(is_local && strategy.predivide != 1, "predivide", "mode", for_gradients);
+    forbid(is_local && strategy.divisor != Divisor::members, "divisor", "mode", for_gradients);
+
+    forbid(!averages && strategy.predivide != 1, "predivide", "op", "only an average divides");
+    forbid(!averages && strategy.divisor != Divisor::members, "divisor", "op", "only an average divides");
+    forbid(is_adasum && compresses, "compression", "op", "only sums and averages are compressed");
+    forbid(is_adasum && strategy.mode == Mode::sharded_classifier, "op", "mode",
+           "a shard's gradient is the sum over all members");
+}
+
+}  // namespace tutti::train::detail
