@@ -6,6 +6,7 @@ alias_target(
   executable('overheads', 'overheads.cpp', dependencies: libtutti, build_by_default: false),
   executable('buckets', 'buckets.cpp', dependencies: libtutti, build_by_default: false),
   executable('million_classes', 'million_classes.cpp', dependencies: libtutti, build_by_default: false),
+  executable('replay', 'replay.cpp', dependencies: libtutti, build_by_default: false),
   executable('delay_line', 'delay_line.cpp', dependencies: base, build_by_default: false),
   executable(
     'simulation',
@@ -19,6 +20,7 @@ alias_target(
 open_mpi = dependency('ompi-c', required: false, include_type: 'system')
 if open_mpi.found()
   executable('buckets_mpi', 'buckets_mpi.cpp', dependencies: open_mpi, build_by_default: false)
+  executable('replay_mpi', 'replay_mpi.cpp', dependencies: open_mpi, build_by_default: false)
 endif
 
 if has_cuda and get_option('tests')

@@ -49,6 +49,7 @@ gpu_test = executable(
     'messages_test.cpp',
     'routes_test.cpp',
     'streams_test.cpp',
+    'versions_test.cpp',
   ),
   dependencies: [job_test, gpu_double_control, cuda_runtime],
   kwargs: test_program,

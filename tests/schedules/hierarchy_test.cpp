@@ -159,3 +159,23 @@ TEST_CASE("reproducible mode uses one tree, whatever the collective, size, root,
 
 }  // namespace
 }  // namespace tutti::detail::levels_test
+
+TEST_CASE("a rounding allreduce sends no partial result to another host") {
+    const std::vector<std::vector<std::vector<int>>> layouts{
+        {{0, 1}, {2, 3}}, {{0, 2, 4}, {1}, {3, 5}}, {{0}, {1}, {2}}};
+    for (const auto& hosts : layouts) {
+        Topology topology{.size = 0, .one_host = false, .groups = hosts};
+        for (const std::vector<int>& host : hosts) topology.size += static_cast<int>(host.size());
+        int crossings = 0;
+        for (const std::vector<int>& host : hosts) {
+            for (const int rank : host) {
+                for (const Step& step : select_rounding_allreduce(topology, {}).build({topology, rank}).steps) {
+                    if (step.action != Action::send || std::ranges::count(host, step.peer) > 0) continue;
+                    ++crossings;
+                    CHECK(step.from.form == Form::element);
+                }
+            }
+        }
+        CHECK(crossings >= topology.size);
+    }
+}

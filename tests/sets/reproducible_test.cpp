@@ -73,3 +73,19 @@ TEST_CASE_TEMPLATE("reproducible sums have the same bits at any size, fused or n
         CHECK(same_bits<T>(std::span(fused.data(), pieces.back().data() + pieces.back().size()), expected));
     }
 }
+
+TEST_CASE("a set may be reproducible by itself, and its members must agree on its options") {
+    std::vector<float> of_job(100'000);
+    for (std::size_t index = 0; index < of_job.size(); ++index) of_job[index] = 1 / static_cast<float>(index + 1);
+    std::vector<float> of_set = of_job;
+    for (const bool is_job_wide : {true, false}) {
+        const Job job({.reproducible = is_job_wide});
+        std::vector<float>& data = is_job_wide ? of_job : of_set;
+        for (float& value : data) value /= static_cast<float>(2 * job.rank + 3);
+        (is_job_wide ? job.world : job.world.duplicate({.reproducible = true})).allreduce(data).get();
+
+        const ProcessSet odd = job.world.duplicate({.hierarchical = job.is_last()});
+        check_error(error_of(odd.barrier()), Errc::mismatch, {"hierarchical is"});
+    }
+    CHECK(of_set == of_job);
+}

@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# For the benchmarks that run jobs on pretend hosts, turn by turn.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/../scripts/common.sh"
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/../tests/support/hosts"
+
+# Usage: job HOSTS [VARIABLE=VALUE...] PROGRAM [ARGUMENT...], where HOSTS has each rank's host: "0 0 1 1"
+job() {
+    local hosts rank ranks=()
+    read -ra hosts <<<"$1"
+    for rank in "${!hosts[@]}"; do
+        start_in_host "${hosts[rank]}" env TUTTI_RANK="$rank" TUTTI_SIZE="${#hosts[@]}" TUTTI_COORDINATOR=host0:29400 \
+            TUTTI_KEY="benchmark in $hosts_folder" TUTTI_TIMEOUT=60s TUTTI_STARTUP_TIMEOUT=30s "${@:2}"
+        ranks+=($!)
+    done
+    for rank in "${ranks[@]}"; do wait "$rank"; done
+}
+
+# Usage: open_mpi HOSTS PROGRAM [ARGUMENT...], where HOSTS is as for `mpirun --host`
+# Its ranks yield their cores while they wait, as they must where they outnumber them.
+open_mpi() {
+    in_host 0 mpirun.openmpi --allow-run-as-root --host "$1" --bind-to none --mca plm_rsh_agent "$root/tests/support/host-shell" \
+        --mca pml ob1 --mca btl self,vader,tcp --mca btl_tcp_if_include eth0 --mca oob_tcp_if_include eth0 \
+        --mca mpi_yield_when_idle 1 "${@:2}"
+}
+
+# Usage: compare TITLE [NAME COMMAND]...
+# Runs the commands turn by turn, three times. Prints each one's median, and how many times as long as the first it takes.
+compare() {
+    local turn index times=() first median
+    echo "$1"
+    shift
+    for ((turn = 0; turn < 3; ++turn)); do
+        for ((index = 2; index <= $#; index += 2)); do times[index]+="$(eval "${!index}")"$'\n'; done
+    done
+    for ((index = 1; index < $#; index += 2)); do
+        median=$(sort -n <<<"${times[index + 1]%$'\n'}" | sed -n 2p)
+        awk -v name="${!index}" -v time="$median" -v first="${first:=$median}" \
+            'BEGIN { printf "  %-28s %10.3f ms %6.2f x\n", name, time, time / first }'
+    done
+}
+
+limit_links() {
+    local port
+    for port in host{0,1}eth{0,1}; do in_switch tc qdisc replace dev "$port" root tbf rate 1gbit burst 256k latency 20ms; done
+}
