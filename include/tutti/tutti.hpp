@@ -10,6 +10,7 @@
 #include <tutti/offload.hpp>
 #include <tutti/options.hpp>
 #include <tutti/process_set.hpp>
+#include <tutti/promise.hpp>
 #include <tutti/ragged.hpp>
 #include <tutti/runtime.hpp>
 #include <tutti/shape.hpp>

@@ -202,10 +202,40 @@ void Process::nudge() {
 }
 
 void Process::wait(Completion& completion, bool abort_first) {
+    if (completion.operation() == nullptr) [[unlikely]] {
+        if (auto* outside = dynamic_cast<Outside*>(&completion)) return wait_outside(*outside, abort_first);
+    }
     std::unique_lock hold(baton_);
     if (completion.is_finished()) return;
     if (abort_first) completion.abort();
+    ++waiters_;
     progress_->wait(hold, [&] { return completion.is_finished(); });
+    if (--waiters_ == 0 && state_ == State::leaving) [[unlikely]]
+        progress_->notify();
+}
+
+void Process::wait_outside(Outside& completion, bool abort_first) {
+    if (abort_first) completion.give_up();
+    std::unique_lock hold(baton_);
+    completion.has_sleeper = true;
+    settled_.wait(hold, [&] { return completion.is_finished(); });
+    if (abort_first && completion.failure) completion.failure->seen = true;
+}
+
+void Process::settle(Outside& completion, std::shared_ptr<Failure> failure) noexcept {
+    if (forked_) return;
+    {
+        const std::scoped_lock hold(baton_);
+        if (completion.is_finished()) return;
+        completion.failure = std::move(failure);
+        if (progress_) {
+            finish(completion);
+        } else {
+            completion.finished = true;
+        }
+        if (!completion.has_sleeper) return;
+    }
+    settled_.notify_all();
 }
 
 void Process::run(Task<> task) {
@@ -307,7 +337,7 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
         throw Error(Errc::invalid_argument, "a rank cannot leave the job while Runtime::run is running");
     state_ = State::leaving;
     if (abort_first) sets_->abort_all();
-    progress_->wait(hold, [&] { return !progress_->has_operations() && offloaded_ == 0; });
+    progress_->wait(hold, [&] { return !progress_->has_operations() && offloaded_ == 0 && waiters_ == 0; });
     deliver_and_sign_off(hold);
 
     std::shared_ptr<Failure> unseen = sets_->unseen_failure();

@@ -4,6 +4,7 @@
 #include <tutti/detail/call.hpp>
 #include <tutti/offload.hpp>
 
+#include <condition_variable>
 #include <map>
 #include <memory>
 #include <optional>
@@ -20,8 +21,17 @@ namespace tutti::detail {
 
 /// This process as a rank of the job: it owns the transports, the engine, the sets and the threads, and routes the
 /// coordinator's news to the sets. Any thread may call it, without the baton.
-class Process final : SetHost, Progress::Owner, Service::Listener {
+class Process final : public std::enable_shared_from_this<Process>, SetHost, Progress::Owner, Service::Listener {
 public:
+    /// A completion that the program ends, through `settle`, perhaps after this process has left the job.
+    class Outside : public Completion {
+    public:
+        /// Makes it finish soon. The baton is not held.
+        virtual void give_up() noexcept = 0;
+
+        bool has_sleeper = false;  ///< Set under the baton.
+    };
+
     /// Joins the job. Throws `Error`.
     explicit Process(const Config& config);
     ~Process();
@@ -35,6 +45,7 @@ public:
 
     int rank() const noexcept { return joined_.rank; }
     int size() const noexcept { return static_cast<int>(joined_.ranks.size()); }
+    const Settings& settings() const noexcept override { return settings_; }
     Membership membership_of(std::vector<int> members) const override;
     std::string_view transport_to(int rank) const;
 
@@ -51,6 +62,9 @@ public:
 
     /// Tells the future, or whoever waits for it. The baton is held.
     void finish(Completion& completion) noexcept;
+
+    /// Finishes it, unless it has finished. A null `failure` makes it a success. The caller keeps it alive.
+    void settle(Outside& completion, std::shared_ptr<Failure> failure) noexcept;
 
     /// Advances the engine a little, unless another thread is at it.
     void nudge();
@@ -73,7 +87,6 @@ private:
         RunTime since;
     };
 
-    const Settings& settings() const noexcept override { return settings_; }
     Engine& engine() noexcept override { return *engine_; }
     void tell_coordinator(const Message& message) noexcept override { link_->send(message); }
     gpu::Station& station() noexcept override { return *station_; }
@@ -91,6 +104,7 @@ private:
     void on_coordinator_lost(const Error& error) override;
 
     void start();
+    void wait_outside(Outside& completion, bool abort_first);
     void on_gone(const Gone& gone);
     void watch_breakages();
     Completion* refuse(const SetHandle& set, const Call& call) const;
@@ -115,6 +129,8 @@ private:
     std::map<int, Gone> departures_;
     std::vector<Breakage> breakages_;
     std::size_t offloaded_ = 0;
+    std::size_t waiters_ = 0;  // threads inside `progress_`, which must outlive their stay
+    std::condition_variable_any settled_;
     bool is_order_due_ = false;
     bool signed_off_ = false;  // the coordinator has nothing more to say
     Patience::Clock::time_point last_tick_ = Patience::Clock::now();
