@@ -8,6 +8,7 @@
 #include <tutti/options.hpp>
 #include <tutti/value.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
@@ -83,6 +84,10 @@ public:
 
     /// How many of the set's collectives run side by side. Collective i takes lane i mod `lanes()`.
     int lanes() const noexcept;
+
+    /// This process's `Config::timeout` and `Config::stall_warning`, for code that waits on the set's behalf.
+    std::chrono::milliseconds timeout() const noexcept;
+    std::chrono::milliseconds stall_warning() const noexcept;
 
     /// This process's part of `count` things as `reduce_scatter` deals them: the first `count % size()` get one more.
     Share share_of(std::size_t count) const;

@@ -80,6 +80,12 @@ int ProcessSet::local_size() const {
 
 int ProcessSet::lanes() const noexcept { return handle_->membership().lanes; }
 
+std::chrono::milliseconds ProcessSet::timeout() const noexcept { return handle_->process().settings().timeout; }
+
+std::chrono::milliseconds ProcessSet::stall_warning() const noexcept {
+    return handle_->process().settings().stall_warning;
+}
+
 Share ProcessSet::share_of(std::size_t count) const {
     const int me = own_rank(*handle_, "share_of");
     const auto blocks = detail::Blocks::even(count, size());
