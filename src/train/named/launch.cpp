@@ -1,0 +1,98 @@
+#include "train/named/launch.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tutti::detail::named {
+
+namespace {
+
+// A larger buffer would not be packed with others. Alone, it need not wait for them.
+constexpr std::size_t largest_fused_bytes = 512 << 10;
+
+// A name that was matched at the last moment is given time to run.
+constexpr std::chrono::milliseconds shortest_timeout{1000};
+
+bool may_fuse(const Terms& terms, bool on_device) {
+    const bool has_grouped_form =
+        terms.kind == Kind::allreduce || terms.kind == Kind::allgather || terms.kind == Kind::reduce_scatter;
+    return has_grouped_form && !on_device && terms.op != Op::adasum &&
+           terms.count * terms.element_size <= largest_fused_bytes;
+}
+
+}  // namespace
+
+std::vector<Launch> Launch::start_all(std::span<const Match> matches, const PrivateSets& sets) {
+    std::vector<Launch> launches;
+    for (const Match& match : matches) {
+        if (match.objection) continue;
+        const auto open = may_fuse(match.request->claim.terms, match.on_device)
+                              ? std::ranges::find_if(launches, [&](const Launch& one) { return one.takes(match); })
+                              : launches.end();
+        if (open != launches.end()) {
+            open->requests_.push_back(match.request);
+        } else {
+            launches.push_back(Launch(match));
+        }
+    }
+    for (Launch& launch : launches) launch.start(sets);
+    return launches;
+}
+
+bool Launch::takes(const Match& match) const {
+    const Terms& ours = requests_.front()->claim.terms;
+    const Terms& theirs = match.request->claim.terms;
+    return may_fuse(ours, on_device_) && ours.kind == theirs.kind && ours.op == theirs.op &&
+           ours.prescale == theirs.prescale && ours.postscale == theirs.postscale;
+}
+
+void Launch::start(const PrivateSets& sets) {
+    const Claim& claim = requests_.front()->claim;
+    const Clock::time_point deadline = std::ranges::min(requests_, {}, &Request::deadline)->deadline;
+    const ReductionOptions options{
+        .op = claim.terms.op,
+        .prescale = claim.terms.prescale + 0.0,  // the terms take -0 for +0, so the set must not see either
+        .postscale = claim.terms.postscale + 0.0,
+        .name = claim.name,
+        .timeout = std::max(shortest_timeout, std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()))};
+    if (requests_.size() > 1) return start_fused(sets.hosts, options);
+    start_alone(on_device_ ? sets.devices : sets.hosts, options);
+}
+
+void Launch::start_alone(const ProcessSet& set, const ReductionOptions& options) {
+    const Request& request = *requests_.front();
+    const Options common{options.name, options.timeout};
+    switch (request.claim.terms.kind) {
+    case Kind::allreduce: plain_ = set.allreduce(request.input, request.output, options); break;
+    case Kind::reduce_scatter: plain_ = set.reduce_scatter(request.input, request.output, options); break;
+    case Kind::allgather: plain_ = set.allgather(request.input, request.output, common); break;
+    case Kind::alltoall: plain_ = set.alltoall(request.input, request.output, common); break;
+    case Kind::allgather_ragged: ragged_ = set.allgather_ragged(request.input, common); break;
+    case Kind::alltoall_ragged: ragged_ = set.alltoall_ragged(request.input, request.splits, common); break;
+    default: plain_ = set.broadcast(request.output, {request.claim.terms.root, options.name, options.timeout});
+    }
+}
+
+void Launch::start_fused(const ProcessSet& set, const ReductionOptions& options) {
+    std::vector<ConstBuffer> inputs;
+    std::vector<Buffer> outputs;
+    for (const Request* request : requests_) {
+        inputs.push_back(request->input);
+        outputs.push_back(request->output);
+    }
+    switch (requests_.front()->claim.terms.kind) {
+    case Kind::allreduce: plain_ = set.allreduce_grouped(inputs, outputs, options); break;
+    case Kind::reduce_scatter: plain_ = set.reduce_scatter_grouped(inputs, outputs, options); break;
+    default: plain_ = set.allgather_grouped(inputs, outputs, {options.name, options.timeout});
+    }
+}
+
+void Launch::finish() {
+    Sink* const sink = requests_.front()->sink;
+    if (sink == nullptr) return plain_.get();
+    const auto [bytes, counts] = ragged_.get();
+    void* const room = sink->make_room(counts, bytes.size());
+    if (!bytes.empty()) std::memcpy(room, bytes.data(), bytes.size());
+}
+
+}  // namespace tutti::detail::named

@@ -1,0 +1,82 @@
+// When rounds begin.
+//
+// A round ends once every member has entered it, and only a member with waiting names does. If a round leaves some
+// member with none, nothing can match until that member submits again, so the others enter the next round at once and
+// sleep in it. Otherwise it is a standoff, in which any member's news may complete a name. Then each listens for a bell
+// from the rank before it, and rings the rank after it when it hears that or has news. So rounds never repeat without
+// news, news always brings one, and a member with no waiting name has nothing in flight.
+#pragma once
+
+#include <tutti/train/named.hpp>
+
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <thread>
+
+#include "train/named/agreement.hpp"
+#include "train/named/pending.hpp"
+#include "train/named/private_sets.hpp"
+#include "train/named/watchdog.hpp"
+
+namespace tutti::detail::named {
+
+/// One member's named collectives. Its worker thread holds the rounds, runs what they match, and alone ends requests.
+/// Any thread may call it.
+class Matcher : public std::enable_shared_from_this<Matcher> {
+public:
+    using Statistics = train::NamedCollectives::Statistics;
+
+    explicit Matcher(const ProcessSet& set);
+    ~Matcher();
+
+    Future<> submit(std::string_view name, const Call& call, const ConstBuffer& in, const Buffer& out);
+    Statistics statistics() const;
+
+private:
+    // The worker's.
+    void work();
+    bool await_news(const ProcessSet& rounds, bool is_standoff);
+    Verdict agree(const ProcessSet& rounds);
+    void run(std::span<const Match> matches, const PrivateSets& sets);
+    void end(std::span<Request* const> requests, const std::exception_ptr& error);
+    void break_down(const Error& error, const PrivateSets& sets);
+
+    // The watchdog's.
+    Clock::time_point look();
+
+    /// Fails everything soon, unless it has failed.
+    void give_up(std::string_view reason);
+
+    int world_rank() const { return set_.members()[static_cast<std::size_t>(set_.rank())]; }
+
+    // The mutex is held for these.
+    void announce_news();
+    void ring();
+    std::chrono::milliseconds patience() const;
+    Error failure_for(const Error& error) const;
+
+    const ProcessSet set_;  // the user's, which is only asked about itself
+
+    mutable std::mutex mutex_;
+    std::condition_variable changed_;
+    std::optional<PrivateSets> sets_;  // dropped after a failure, which frees a member that still waits for this one
+    Pending pending_;
+    std::exception_ptr failure_;
+    Statistics statistics_;
+    bool is_closing_ = false;
+    bool has_news_ = false;
+    bool is_listening_ = false;
+    std::optional<Future<>> bell_;                   // this member's, in this standoff
+    std::optional<Clock::time_point> asking_since_;  // while the worker listens, or is in a round
+    Clock::time_point warned_;                       // of a round that does not end
+
+    Agreement agreement_;
+    std::optional<Watchdog> watchdog_;
+    std::thread worker_;
+};
+
+}  // namespace tutti::detail::named

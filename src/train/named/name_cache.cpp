@@ -1,0 +1,41 @@
+#include "train/named/name_cache.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti::detail::named {
+
+std::optional<std::size_t> NameCache::find(const Claim& claim) const {
+    const auto found = by_name_.find(claim.name);
+    if (found == by_name_.end() || !claim.fault.empty()) return std::nullopt;
+    const Slot& slot = slots_[found->second];
+    if (slot.terms != claim.terms || slot.on_device_here != claim.on_device) return std::nullopt;
+    return found->second;
+}
+
+const NameCache::Slot& NameCache::use(std::size_t slot, std::uint64_t round) {
+    slots_[slot].round = round;
+    return slots_[slot];
+}
+
+void NameCache::keep(const std::string& name, std::uint64_t round) {
+    if (const auto found = by_name_.find(name); found != by_name_.end()) use(found->second, round);
+}
+
+void NameCache::store(Slot slot) {
+    std::size_t index = slots_.size();
+    if (const auto found = by_name_.find(slot.name); found != by_name_.end()) {
+        index = found->second;
+    } else if (index < capacity) {
+        slots_.emplace_back();
+    } else {
+        const auto oldest = std::ranges::min_element(slots_, {}, &Slot::round);
+        if (oldest->round == slot.round) return;
+        index = static_cast<std::size_t>(oldest - slots_.begin());
+        by_name_.erase(oldest->name);
+    }
+    by_name_[slot.name] = index;
+    slots_[index] = std::move(slot);
+}
+
+}  // namespace tutti::detail::named

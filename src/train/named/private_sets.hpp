@@ -1,0 +1,27 @@
+#pragma once
+
+#include <tutti/error.hpp>
+#include <tutti/process_set.hpp>
+
+#include <optional>
+#include <string_view>
+
+namespace tutti::detail::named {
+
+/// The duplicates that named collectives run on.
+struct PrivateSets {
+    explicit PrivateSets(const ProcessSet& set)
+        : rounds(set.duplicate({.lanes = 1})),
+          hosts(rounds.duplicate({.reproducible = true})),
+          devices(rounds.duplicate()) {}
+
+    /// Fails all three on all members. Returns an error that one of them had already, unless that was an abort, which
+    /// may be only another member's answer to the true cause.
+    std::optional<Error> abort(std::string_view reason) const;
+
+    ProcessSet rounds;
+    ProcessSet hosts;    ///< Its bits do not depend on fusion.
+    ProcessSet devices;  ///< NCCL does not serve reproducible mode.
+};
+
+}  // namespace tutti::detail::named

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <tutti/buffer.hpp>
+#include <tutti/process_set.hpp>
+#include <tutti/promise.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "train/named/claim.hpp"
+
+namespace tutti::detail::named {
+
+using Clock = std::chrono::steady_clock;
+
+/// It does not overflow.
+inline Clock::time_point after(Clock::time_point start, std::chrono::milliseconds duration) noexcept {
+    return start + std::min<std::chrono::milliseconds>(duration, std::chrono::years(100));
+}
+
+/// A range of addresses.
+struct Stretch {
+    Stretch() = default;
+    explicit Stretch(const ConstBuffer& buffer) noexcept
+        : begin(reinterpret_cast<std::uintptr_t>(buffer.data())), end(begin + buffer.count() * buffer.element_size()) {}
+
+    bool overlaps(const Stretch& other) const noexcept {
+        return std::max(begin, other.begin) < std::min(end, other.end);
+    }
+
+    std::uintptr_t begin = 0;
+    std::uintptr_t end = 0;
+};
+
+/// An operation that this member has submitted.
+struct Request {
+    enum class Stage : std::uint8_t { waiting, matched, ended };
+
+    /// `set` gives the default deadlines. A bad argument becomes the claim's fault.
+    Request(std::string_view name, const Call& call, const ConstBuffer& in, const Buffer& out, const ProcessSet& set,
+            tutti::Promise made);
+
+    Claim claim;
+    ConstBuffer input;
+    Buffer output;
+    std::vector<std::size_t> splits;
+    Sink* sink = nullptr;  ///< Takes the place of `output` in a ragged operation.
+    tutti::Promise promise;
+
+    Stage stage = Stage::waiting;
+    Clock::time_point since = Clock::now();
+    Clock::time_point deadline;
+    Clock::time_point next_warning;
+};
+
+}  // namespace tutti::detail::named
