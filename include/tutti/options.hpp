@@ -66,7 +66,7 @@ struct SetOptions {
     std::optional<bool> reproducible{};
 
     /// An allreduce that sums a half type without scales rounds each host's sum, and so crosses the network in 16 bits
-    /// and not as `float`. It has no effect in reproducible mode.
+    /// and not as `float`. That sum is always hierarchical. It has no effect in reproducible mode.
     bool rounds_on_each_host = false;
 };
 

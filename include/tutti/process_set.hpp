@@ -14,6 +14,7 @@
 #include <memory>
 #include <source_location>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -115,6 +116,10 @@ public:
     /// The members whose `local_rank()` is this process's, one on each host that has so many. Every call gives the
     /// same set. Throws on a non-member.
     ProcessSet cross_host_set() const;
+
+    /// Fails the set's unfinished and later operations on all members, with `Errc::aborted` and `reason`, unless it has
+    /// failed already. It is no collective, and does not wait. `leave` will not report this set's failure on this rank.
+    void abort(std::string_view reason) const;
 
     // ---- Reductions. All members that get an element get the same bits. `Op::adasum` is for allreduce alone.
 

@@ -5,6 +5,7 @@
 #include <tutti/train/classifier.hpp>
 #include <tutti/train/gather.hpp>
 #include <tutti/train/metrics.hpp>
+#include <tutti/train/named.hpp>
 #include <tutti/train/sampler.hpp>
 #include <tutti/train/strategy.hpp>
 #include <tutti/train/trainer.hpp>

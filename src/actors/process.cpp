@@ -137,6 +137,19 @@ void Process::close_set(SetId id) noexcept {
     if (sets_) sets_->close(id);
 }
 
+void Process::abort_set(const SetHandle& set, std::string_view reason) {
+    if (forked_ || set.actor() == nullptr) return;
+    constexpr std::size_t longest_reason = 1024;
+    const Fault fault{Errc::aborted,
+                      fmt::format("the set {{{}}} was aborted by rank {}: {}", runs_text(set.membership().members),
+                                  rank(), quote(reason.substr(0, longest_reason))),
+                      {rank()}};
+    const std::scoped_lock hold(baton_);
+    if (state_ != State::open) return;
+    set.actor()->fail(fault);
+    set.actor()->failure()->seen = true;
+}
+
 Completion* Process::submit(const SetHandle& set, const Call& call) {
     if (forked_) [[unlikely]]
         return refused(Errc::closed, "a forked child is not a rank of its parent's job");

@@ -23,7 +23,7 @@ int own_rank(const SetHandle& set, std::string_view asked) {
                        set.process().rank(), detail::runs_text(view.members)));
 }
 
-const SetOptions& checked_options(const SetOptions& options) {
+SetOptions checked_options(const SetOptions& options) {
     if (options.lanes >= 0 && options.lanes <= detail::most_lanes) return options;
     reject(
         fmt::format("a set cannot have {} lanes: give 1 to {}, or 0 for the job's", options.lanes, detail::most_lanes));
@@ -131,6 +131,8 @@ ProcessSet ProcessSet::cross_host_set() const {
     own_rank(*handle_, "cross_host_set");
     return ProcessSet(handle_->relative(SetHandle::Relative::cross_host));
 }
+
+void ProcessSet::abort(std::string_view reason) const { handle_->process().abort_set(*handle_, reason); }
 
 Future<bool> ProcessSet::all(bool vote, const Options& options, Where where) const {
     return start_vote(Call(Kind::all, options, where), vote);

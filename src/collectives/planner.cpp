@@ -33,7 +33,7 @@ const Schedule& Planner::schedule_for(const Pass& pass) {
     const bool rounds = preferences.rounds_on_each_host && !preferences.reproducible && !topology.one_host &&
                         pass.collective == Collective::allreduce && pass.reduction.is_plain_half_sum();
     const Algorithm* algorithm =
-        rounds ? &select_rounding_allreduce(topology, preferences)
+        rounds ? &select_rounding_allreduce(topology)
                : &select_algorithm(pass.collective, topology, pass.count * pass.element_size, preferences);
     for (const Built& built : built_) {
         if (built.algorithm == algorithm && built.root == pass.root && built.in_place == pass.in_place) {

@@ -196,3 +196,12 @@ TEST_CASE("a forked child gets errors, and its exit does not harm its parent") {
     job->world.barrier().get();
     CHECK(data.back() == job->triangle());
 }
+
+TEST_CASE("abort fails a set on all members with its reason, and no other set") {
+    Job job;
+    const ProcessSet set = job.world.duplicate();
+    if (job.is_last()) set.abort("the loss is NaN");
+    if (!job.is_last()) check_error(error_of(set.barrier()), Errc::aborted, {"\"the loss is NaN\"", "aborted by rank"});
+    job.world.barrier().get();
+    CHECK_NOTHROW(job.runtime.leave());
+}

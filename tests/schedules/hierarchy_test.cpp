@@ -157,9 +157,6 @@ TEST_CASE("reproducible mode uses one tree, whatever the collective, size, root,
           Defect::different_trees);
 }
 
-}  // namespace
-}  // namespace tutti::detail::levels_test
-
 TEST_CASE("a rounding allreduce sends no partial result to another host") {
     const std::vector<std::vector<std::vector<int>>> layouts{
         {{0, 1}, {2, 3}}, {{0, 2, 4}, {1}, {3, 5}}, {{0}, {1}, {2}}};
@@ -169,7 +166,7 @@ TEST_CASE("a rounding allreduce sends no partial result to another host") {
         int crossings = 0;
         for (const std::vector<int>& host : hosts) {
             for (const int rank : host) {
-                for (const Step& step : select_rounding_allreduce(topology, {}).build({topology, rank}).steps) {
+                for (const Step& step : select_rounding_allreduce(topology).build({topology, rank}).steps) {
                     if (step.action != Action::send || std::ranges::count(host, step.peer) > 0) continue;
                     ++crossings;
                     CHECK(step.from.form == Form::element);
@@ -179,3 +176,6 @@ TEST_CASE("a rounding allreduce sends no partial result to another host") {
         CHECK(crossings >= topology.size);
     }
 }
+
+}  // namespace
+}  // namespace tutti::detail::levels_test

@@ -13,6 +13,10 @@
 
 namespace tutti::train {
 
+namespace detail {
+class SharedClassifier;
+}
+
 enum class Loss {
     softmax,  ///< The cross-entropy of the logits `weights · features + bias`.
     arcface,  ///< That of `scale · cos(angle)`, where the label's angle is widened by `margin`.
@@ -103,8 +107,12 @@ public:
                     BackwardOptions options = {});
 
 private:
+    friend detail::SharedClassifier;
     struct State;
-    std::unique_ptr<State> state_;
+
+    explicit Classifier(std::shared_ptr<State> state) noexcept;
+
+    std::shared_ptr<State> state_;
 };
 
 }  // namespace tutti::train

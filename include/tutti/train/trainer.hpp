@@ -103,7 +103,7 @@ struct StepReport {
 ///     co_await trainer.join();
 ///
 /// Its tasks are collectives, to be awaited one at a time. A misuse throws `Errc::invalid_argument` and changes
-/// nothing. If a step fails, there is no update, and every later call throws the same error.
+/// nothing. Any other error in a step, the update's too, ends the run on all members: every later call throws it.
 class TUTTI_API Trainer {
 public:
     /// Changes the parameters by their gradients. `step` counts the updates from 1.
@@ -123,7 +123,7 @@ public:
     /// The set to make a `Classifier` on: all members if the strategy shards it, and otherwise this one alone.
     ProcessSet classifier_set() const;
 
-    /// `classifier` is on `classifier_set()`.
+    /// `classifier` is on `classifier_set()`. Unless that shards it, its parameters must outlive the trainer.
     Parameter add(std::string_view name, Classifier& classifier);
 
     /// Has checkpoints keep `state` too, such as the momentum of `parameter`, with which it is shared or sharded.
@@ -132,8 +132,11 @@ public:
     /// The same for state that all members have alike.
     void add_state(std::string_view name, Buffer state);
 
+    /// The same for state of which each member has its own, such as a generator's.
+    void add_own_state(std::string_view name, Buffer state);
+
     /// Compares the members' strategies and parameters, and throws `Errc::mismatch` on all if they differ. Then copies
-    /// each shared parameter from the first member of its set.
+    /// each shared parameter and state from the first member of its set.
     Task<> start();
 
     // ---- In the loop.
@@ -150,7 +153,7 @@ public:
     Task<> step(StepReport report = {});
 
     /// Says that this member has no more data, and returns once all have. Meanwhile it takes part in the others' steps
-    /// with zeros, and updates as they do. Afterwards all have the same parameters, and training may go on.
+    /// with zeros, and in their saves. Afterwards all have the same parameters, and training may go on.
     Task<> join();
 
     /// The updates so far.
@@ -159,7 +162,7 @@ public:
     /// The norm of the last gradient before its clipping, or zero if the strategy does not clip.
     double gradient_norm() const noexcept;
 
-    // ---- Between steps, on all members. See `Checkpoint`.
+    // ---- Between steps, on all members, of which those that have joined save too. See `Checkpoint`.
 
     Task<> save(std::filesystem::path folder);
 

@@ -75,7 +75,7 @@ const Algorithm& select_algorithm(Collective collective, const Topology& topolog
 
 /// An allreduce in which no partial result crosses the network. It may make elements of each host's, which is right
 /// only where that does nothing but round. So it is not among `algorithms()`, which never do so.
-const Algorithm& select_rounding_allreduce(const Topology& topology, const Preferences& preferences) noexcept;
+const Algorithm& select_rounding_allreduce(const Topology& topology) noexcept;
 
 /// The algorithm's schedule. With `in_place`, it is also right when chunk c of the input is chunk c of the output,
 /// wherever both exist. Ranks need not agree on `in_place`.

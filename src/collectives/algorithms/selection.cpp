@@ -140,10 +140,10 @@ const Algorithm& select_flat(Collective collective, const Topology& topology, st
 
 }  // namespace
 
-const Algorithm& select_rounding_allreduce(const Topology& topology, const Preferences& preferences) noexcept {
+const Algorithm& select_rounding_allreduce(const Topology& topology) noexcept {
     static constexpr Algorithm striped{allreduce, "striped_rounding", striped_rounding_allreduce};
     const bool has_levels = topology.groups.size() > 1 && std::ssize(topology.groups) < topology.size;
-    return has_levels && preferences.hierarchical.value_or(true) ? striped : named(allreduce, "direct");
+    return has_levels ? striped : named(allreduce, "direct");
 }
 
 const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes,

@@ -7,6 +7,7 @@
 #include "train/classifier/checks.hpp"
 #include "train/classifier/gather.hpp"
 #include "train/classifier/shard.hpp"
+#include "train/classifier/shared_classifier.hpp"
 
 #include <tutti/offload.hpp>
 
@@ -96,6 +97,12 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
         store_inputs_backward(gradient, feature_gradient);
     }
 
+    template <class T>
+    Task<T> heralded(Task<T> call, bool is_backward, bool adds) {
+        if (herald) co_await herald(is_backward, adds);
+        co_return co_await call;
+    }
+
     /// Long work leaves the loop's thread free.
     template <class Work>
     Task<> compute(const Work& work) {
@@ -176,6 +183,7 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
 
     ProcessSet set;
     Shard shard;
+    detail::SharedClassifier::Herald herald;
 
     // Of the last forward.
     bool follows_forward = false;
@@ -190,7 +198,8 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
 };
 
 Classifier::Classifier(ProcessSet set, const ClassifierOptions& options)
-    : state_(std::make_unique<State>(set, options)) {}
+    : state_(std::make_shared<State>(set, options)) {}
+Classifier::Classifier(std::shared_ptr<State> state) noexcept : state_(std::move(state)) {}
 Classifier::Classifier(Classifier&& other) noexcept = default;
 Classifier& Classifier::operator=(Classifier&& other) noexcept = default;
 Classifier::~Classifier() = default;
@@ -204,12 +213,20 @@ std::span<const float> Classifier::parameters() const noexcept { return state_->
 std::span<const std::int64_t> Classifier::predictions() const noexcept { return state_->predictions; }
 
 Task<Score> Classifier::forward(std::span<const float> features, std::span<const std::int64_t> labels) {
-    return state_->forward(features, labels);
+    return state_->heralded(state_->forward(features, labels), false, false);
 }
 
 Task<> Classifier::backward(std::span<float> feature_gradient, std::span<float> parameter_gradient,
                             BackwardOptions options) {
-    return state_->backward(feature_gradient, parameter_gradient, options);
+    return state_->heralded(state_->backward(feature_gradient, parameter_gradient, options), true, options.adds);
+}
+
+void detail::SharedClassifier::set_herald(Herald herald) noexcept { classifier_.state_->herald = std::move(herald); }
+
+Task<> detail::SharedClassifier::follow_forward() { co_await classifier_.state_->forward({}, {}); }
+
+Task<> detail::SharedClassifier::follow_backward(std::span<float> parameter_gradient, bool adds) {
+    return classifier_.state_->backward({}, parameter_gradient, {.adds = adds});
 }
 
 }  // namespace tutti::train

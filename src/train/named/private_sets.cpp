@@ -7,19 +7,16 @@ namespace tutti::detail::named {
 
 namespace {
 
-/// A set is aborted by an exception that destroys an unfinished future, and this receive never finishes. Returns the
-/// error of a set that has failed already, which then counts as seen.
+/// Returns the error of a set that has failed already, which a receive reports at once.
 std::optional<Error> abort_set(const ProcessSet& set, std::string_view reason) {
-    struct Unwinding {};
+    Future<> never = set.receive(std::span<std::byte>(), set.rank());
+    set.abort(reason);
     try {
-        Future<> never = set.receive(std::span<std::byte>(), set.rank(), {.name = reason});
-        if (never.ready()) never.get();
-        throw Unwinding{};
+        never.get();
     } catch (const Error& error) {
         return error;
-    } catch (const Unwinding&) {
-        return std::nullopt;
     }
+    return std::nullopt;
 }
 
 }  // namespace

@@ -23,8 +23,8 @@ std::uint64_t folded(std::uint64_t digest, std::uint64_t word) noexcept {
 
 std::string form_of(const Entry& entry) {
     if (entry.shard_of != nullptr) {
-        return fmt::format("a shard of float32[{}x{}]", entry.shard_of->options().classes,
-                           entry.shard_of->row_length());
+        return fmt::format("a shard of float32[{}x{}]", (*entry.shard_of)->options().classes,
+                           (*entry.shard_of)->row_length());
     }
     const std::size_t count = entry.value.count();
     const auto extents = entry.value.shape().extents();
@@ -36,13 +36,20 @@ std::string form_of(const Entry& entry) {
     return text;
 }
 
-Terms all_terms(const Strategy& strategy, const std::deque<Entry>& entries) {
+Terms all_terms(const Strategy& strategy, const Registry& registry) {
     Terms terms = terms_of(strategy);
-    for (const Entry& entry : entries) {
+    std::vector<std::string> states;
+    for (const Entry& entry : registry.entries()) {
         terms.emplace_back(fmt::format("parameter {}", entry.index), quote(entry.name));
         terms.emplace_back("parameter " + quote(entry.name), form_of(entry));
+        for (const auto& [name, buffer] : entry.states) states.push_back(quote(name));
     }
-    terms.emplace_back(fmt::format("parameter {}", entries.size()), "missing");
+    terms.emplace_back(fmt::format("parameter {}", registry.entries().size()), "missing");
+    for (const Registry::State& state : registry.states())
+        states.push_back(quote(state.name) + (state.is_own ? ", each member's own" : ""));
+    states.emplace_back("missing");
+    for (std::size_t index = 0; index < states.size(); ++index)
+        terms.emplace_back(fmt::format("state {}", index), states[index]);
     return terms;
 }
 
@@ -65,9 +72,10 @@ Holding holding_of(const Entry& entry) noexcept {
 
 }  // namespace
 
-Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const std::deque<Entry>& entries) {
+Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const Registry& registry) {
+    const std::deque<Entry>& entries = registry.entries();
     const auto world_rank = [&](int rank) { return set.members()[rank]; };
-    const Terms own = all_terms(strategy, entries);
+    const Terms own = all_terms(strategy, registry);
     const Terms first = co_await set.broadcast_value(own);
     std::string problem;
     if (const auto [mine, theirs] = std::ranges::mismatch(own, first); mine != own.end() && theirs != first.end()) {
@@ -85,6 +93,7 @@ Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const std::deque
     for (const Entry& entry : entries) {
         Storage& storage = agreement.storage.emplace_back();
         agreement.is_uniform &= std::ssize(entry.sharers) == set.size();
+        agreement.has_subsets |= std::ssize(entry.sharers) != set.size() && !entry.is_local;
         for (const int rank : entry.sharers) {
             const Holding& theirs = all[rank * mine.size() + entry.index];
             storage.is_offered &= theirs.is_offered;

@@ -3,10 +3,9 @@
 #include <tutti/task.hpp>
 
 #include <cstdint>
-#include <deque>
 #include <vector>
 
-#include "train/trainer/entry.hpp"
+#include "train/trainer/registry.hpp"
 #include "train/trainer/strategy_checks.hpp"
 
 namespace tutti::train::detail {
@@ -21,9 +20,10 @@ struct Storage {
 struct Agreement {
     std::vector<Storage> storage;  ///< By parameter.
     bool is_uniform = true;        ///< All members share all parameters.
+    bool has_subsets = false;      ///< Some parameter that is not local is not shared by all.
 };
 
 /// Throws `Errc::mismatch` on all members of `set` if they differ in their strategies or parameters.
-Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const std::deque<Entry>& entries);
+Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const Registry& registry);
 
 }  // namespace tutti::train::detail

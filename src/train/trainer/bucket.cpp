@@ -81,8 +81,7 @@ private:
         auto gathered = co_await when_all(indices_, bytes_);
         rows().indices = std::move(std::get<0>(gathered).values);
         rows().bytes = std::move(std::get<1>(gathered).values);
-        rows().coalesce();
-        scale(rows().values(), factor * averaging());
+        rows().coalesce(factor * averaging());
     }
 
     SparseRows& rows() const noexcept { return *entries_.front()->sparse; }

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <tutti/process_set.hpp>
-#include <tutti/train/classifier.hpp>
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "train/classifier/shared_classifier.hpp"
 #include "train/trainer/sparse_rows.hpp"
 
 namespace tutti::train::detail {
@@ -37,7 +38,7 @@ struct Entry {
     std::vector<int> sharers{};  ///< Ranks in the trainer's set. Empty if this member does not share it.
     std::optional<ProcessSet> given_set{};
     bool is_local = false;
-    Classifier* shard_of = nullptr;
+    std::unique_ptr<SharedClassifier> shard_of{};
     std::optional<Buffer> gradient{};  ///< The user's, or from the start on the trainer's.
     std::optional<SparseRows> sparse{};
     std::vector<std::pair<std::string, Buffer>> states{};

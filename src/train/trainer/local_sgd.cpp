@@ -8,36 +8,35 @@
 
 namespace tutti::train::detail {
 
-LocalSgd::LocalSgd(const ProcessSet& set, const Strategy& strategy, std::deque<Entry>& entries, const Layout& layout)
-    : set_(set),
+LocalSgd::LocalSgd(const ProcessSet& set, const Strategy& strategy, std::deque<Entry>& entries, const Layout& layout,
+                   bool has_subsets)
+    : rank_(set.rank()),
       strategy_(strategy),
       entries_(entries),
       layout_(layout),
-      schedule_{0, strategy.period.value_or(default_period)} {}
+      schedule_{0, strategy.period.value_or(default_period)},
+      size_marker_(has_subsets ? set.size() : 0) {}
 
-bool LocalSgd::is_due(std::int64_t step) const noexcept {
-    if (step <= strategy_.warm_up) return true;
-    if (!strategy_.adaptive) return step - schedule_[last_averaging] >= strategy_.period.value_or(default_period);
-    return step == 1 || step - schedule_[last_averaging] >= schedule_[period];  // the first sets the baseline
+bool LocalSgd::is_due(std::int64_t steps) const noexcept {
+    if (steps <= strategy_.warm_up) return true;
+    if (!strategy_.adaptive) return steps - schedule_[last_averaging] >= strategy_.period.value_or(default_period);
+    return steps == 1 || steps - schedule_[last_averaging] >= schedule_[period];  // the first sets the baseline
 }
 
-Task<bool> LocalSgd::average(std::int64_t& step, StepReport report, bool goes_on) {
-    const std::array own{Standing{step, report, goes_on ? 1 : 0}};
-    std::vector<Standing> standings(set_.members().size());
-    co_await set_.allgather(own, standings, {.name = "local SGD"});
-    co_await average_parameters(standings);
-    if (strategy_.adaptive) adapt(standings);
-    step = schedule_[last_averaging] = std::ranges::max(standings, {}, &Standing::step).step;
-    co_return std::ranges::any_of(standings, &Standing::goes_on);
+Task<std::int64_t> LocalSgd::average(std::span<const Ballot> ballots) {
+    co_await average_parameters(ballots);
+    if (strategy_.adaptive) adapt(ballots);
+    schedule_[last_averaging] = std::ranges::max(ballots, {}, &Ballot::steps).steps;
+    co_return schedule_[last_averaging];
 }
 
 /// The averages go to the gradients' storage first, so that a failure leaves the parameters as they were.
-Task<> LocalSgd::average_parameters(std::span<const Standing> standings) {
-    const bool adds = has_worked(standings[set_.rank()]);
+Task<> LocalSgd::average_parameters(std::span<const Ballot> ballots) {
+    const bool adds = ballots[rank_].has_data;
     std::vector<Future<>> averages;
     std::vector<const Entry*> averaged;
     for (const Team& team : layout_.teams()) {
-        const int workers = team.count([&](int rank) { return has_worked(standings[rank]); });
+        const int workers = team.count([&](int rank) { return ballots[rank].has_data; });
         if (workers == 0) continue;
         std::vector<Buffer> ins;
         std::vector<Buffer> outs;
@@ -53,18 +52,21 @@ Task<> LocalSgd::average_parameters(std::span<const Standing> standings) {
             team.set.allreduce_grouped(ins, outs, {.op = Op::average, .postscale = postscale, .name = "parameters"}));
     }
     co_await when_all(averages);
-    for (const Entry* entry : averaged) cuda::copy(entry->value, *entry->gradient);
+    for (const Entry* entry : averaged) {
+        cuda::copy(entry->value, *entry->gradient);
+        cuda::clear(*entry->gradient);  // the update may have done so, for the next pass to add to
+    }
 }
 
-void LocalSgd::adapt(std::span<const Standing> standings) noexcept {
+void LocalSgd::adapt(std::span<const Ballot> ballots) noexcept {
     constexpr double longest_period = 16;
     double loss = 0;
     double rate = 0;
     double count = 0;
-    for (const Standing& standing : standings) {
-        if (standing.goes_on == 0) continue;
-        loss += standing.report.loss;
-        rate += standing.report.learning_rate;
+    for (const Ballot& ballot : ballots) {
+        if (ballot.intent == Intent::follow) continue;
+        loss += ballot.report.loss;
+        rate += ballot.report.learning_rate;
         ++count;
     }
     if (count == 0) return;
@@ -80,6 +82,8 @@ void LocalSgd::adapt(std::span<const Standing> standings) noexcept {
 void LocalSgd::add_to(Checkpoint& checkpoint) {
     checkpoint.add("local SGD/schedule", schedule_);
     checkpoint.add("local SGD/baseline", baseline_);
+    // On another number of ranks a member could get its copy from a member of another set, so the shape refuses that.
+    if (!size_marker_.empty()) checkpoint.add("local SGD with sets/number of ranks", size_marker_);
 }
 
 }  // namespace tutti::train::detail

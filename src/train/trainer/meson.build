@@ -11,6 +11,7 @@ train_libraries += static_library(
     'sparse_rows.cpp',
     'strategy_checks.cpp',
     'trainer.cpp',
+    'vote.cpp',
   ),
   dependencies: base,
   kwargs: train_part,

@@ -90,7 +90,7 @@ Entry& Registry::add(std::string_view name, Classifier& classifier) {
         refuse_use("a trainer shards one classifier, and has {} already", quote(shard()->name));
     Entry& entry = add(name, shaped(classifier.parameters(), classifier.classes().count, classifier.row_length()),
                        {.local = shards});
-    if (shards) entry.shard_of = &classifier;
+    if (shards) entry.shard_of = std::make_unique<SharedClassifier>(classifier);
     return entry;
 }
 
@@ -105,17 +105,17 @@ void Registry::add_state(Entry& entry, std::string_view name, Buffer state) {
     entry.states.emplace_back(whole, takes_shape ? Buffer(state, entry.value.shape()) : state);
 }
 
-void Registry::add_state(std::string_view name, Buffer state) {
+void Registry::add_state(std::string_view name, Buffer state, bool is_own) {
     check_name(name);
     names_.emplace(name);
-    states_.emplace_back(name, state);
+    states_.push_back({std::string(name), state, is_own});
 }
 
 void Registry::add_to(Checkpoint& checkpoint) const {
     for (const Entry& entry : entries_) {
         const auto add_alike = [&](std::string_view name, const Buffer& tensor) {
-            if (const Classifier* whole = entry.shard_of)
-                return checkpoint.add_shard(name, tensor, whole->classes().offset, whole->options().classes);
+            if (const auto& whole = entry.shard_of)
+                return checkpoint.add_shard(name, tensor, (*whole)->classes().offset, (*whole)->options().classes);
             if (entry.is_local || strategy_.mode == Mode::local_sgd) return checkpoint.add_own(name, tensor);
             if (entry.given_set) return checkpoint.add(name, tensor, *entry.given_set);
             checkpoint.add(name, tensor);
@@ -123,11 +123,14 @@ void Registry::add_to(Checkpoint& checkpoint) const {
         add_alike(entry.name, entry.value);
         for (const auto& [name, state] : entry.states) add_alike(name, state);
     }
-    for (const auto& [name, state] : states_) checkpoint.add(name, state);
+    for (const State& state : states_) {
+        if (state.is_own) checkpoint.add_own(state.name, state.buffer);
+        if (!state.is_own) checkpoint.add(state.name, state.buffer);
+    }
 }
 
 Entry* Registry::shard() noexcept {
-    const auto found = std::ranges::find_if(entries_, &Entry::shard_of);
+    const auto found = std::ranges::find_if(entries_, [](const Entry& entry) { return entry.shard_of != nullptr; });
     return found != entries_.end() ? &*found : nullptr;
 }
 

@@ -13,7 +13,7 @@ namespace tutti::train::detail {
 
 namespace {
 
-const Strategy& checked_strategy(const Strategy& strategy) {
+Strategy checked_strategy(const Strategy& strategy) {
     check_strategy(strategy);
     return strategy;
 }
@@ -30,7 +30,26 @@ Buffer gradient_values(Entry& entry) { return entry.sparse ? entry.sparse->value
 
 }  // namespace
 
-// The start.
+/// Keeps reports and other tasks out while one task runs.
+class Run::Occupation {
+public:
+    Occupation(Run& run, std::string_view function) : run_(run) {
+        const std::scoped_lock hold(run.mutex_);
+        run.require_free(function);
+        run.occupation_ = function;
+    }
+    Occupation(const Occupation&) = delete;
+
+    ~Occupation() {
+        const std::scoped_lock hold(run_.mutex_);
+        run_.occupation_ = {};
+    }
+
+private:
+    Run& run_;
+};
+
+// Its life.
 
 Run::Run(const ProcessSet& set, const Strategy& strategy, Trainer::Update update)
     : strategy_(checked_strategy(strategy)),
@@ -38,8 +57,12 @@ Run::Run(const ProcessSet& set, const Strategy& strategy, Trainer::Update update
       control_(set.duplicate({.lanes = 1})),
       classifier_set_(strategy.mode == Mode::sharded_classifier ? set.duplicate() : control_.subset({set.rank()})),
       registry_(*this, control_, strategy_),
-      active_(set.members().size()) {
+      vote_(control_) {
     if (!update_) refuse_use("a Trainer needs an update");
+}
+
+Run::~Run() {
+    if (std::uncaught_exceptions() > 0 && layout_) abort_sets("an exception destroyed its trainer");
 }
 
 Registry& Run::registry() {
@@ -48,37 +71,72 @@ Registry& Run::registry() {
 }
 
 Task<> Run::start() {
+    if (failure_) std::rethrow_exception(failure_);
     if (layout_) refuse_use("start() was called twice");
-    std::deque<Entry>& entries = registry_.entries();
-    const Agreement agreement = co_await agree(control_, strategy_, entries);
-    if (strategy_.mode == Mode::sharded_classifier && registry_.shard() == nullptr)
+    Agreement agreement = co_await agree(control_, strategy_, registry_);
+    shard_ = registry_.shard();
+    if (strategy_.mode == Mode::sharded_classifier && shard_ == nullptr)
         refuse_use("the strategy has `mode = sharded_classifier`, but no Classifier was added");
+    Task<> laying_out = lay_out(std::move(agreement));
+    co_await vitally(std::move(laying_out));
+}
+
+Task<> Run::lay_out(Agreement agreement) {
+    std::deque<Entry>& entries = registry_.entries();
     is_uniform_ = agreement.is_uniform;
     layout_.emplace(control_, strategy_, entries, agreement);
-    if (strategy_.mode == Mode::local_sgd) local_sgd_.emplace(control_, strategy_, entries, *layout_);
+    if (strategy_.mode == Mode::local_sgd)
+        local_sgd_.emplace(control_, strategy_, entries, *layout_, agreement.has_subsets);
+    if (shard_ != nullptr) {
+        shard_->shard_of->set_herald([this](bool is_backward, bool adds) {
+            return vitally(announce(ballot_for(is_backward ? Intent::backward : Intent::forward, adds)));
+        });
+    }
 
     std::vector<Future<>> copies;
     for (Entry& entry : entries) {
         entry.is_started = true;
-        if (entry.team != nullptr) copies.push_back(entry.team->set.broadcast(entry.value, {.name = entry.name}));
+        if (entry.team == nullptr) continue;
+        copies.push_back(entry.team->set.broadcast(entry.value, {.name = entry.name}));
+        for (const auto& [name, state] : entry.states)
+            copies.push_back(entry.team->set.broadcast(state, {.name = name}));
     }
-    co_await vitally(when_all(copies));
+    for (const Registry::State& state : registry_.states()) {
+        if (!state.is_own) copies.push_back(control_.broadcast(state.buffer, {.name = state.name}));
+    }
+    co_await when_all(copies);
 }
 
-void Run::require_running(std::string_view function) const {
+void Run::require_free(std::string_view function) const {
     if (failure_) std::rethrow_exception(failure_);
     if (!layout_) refuse_use("{}() was called before start() had been awaited", function);
+    if (!occupation_.empty()) refuse_use("{}() was called before {}() had returned", function, occupation_);
 }
 
 Task<> Run::vitally(Task<> task) {
-    co_await noting_error(std::move(task), failure_);
     if (failure_) std::rethrow_exception(failure_);
+    try {
+        co_await task;
+    } catch (const std::exception& error) {
+        failure_ = std::current_exception();
+        abort_sets(error.what());
+        throw;
+    }
+}
+
+/// Members of other teams would otherwise wait for this one, and an error on a set that the user cannot see would be
+/// reported when the rank leaves.
+void Run::abort_sets(std::string_view reason) const {
+    control_.abort(reason);
+    if (shard_ != nullptr) classifier_set_.abort(reason);
+    if (!layout_) return;
+    for (const Team& team : layout_->teams()) team.set.abort(reason);
 }
 
 // A pass.
 
 void Run::check_report(const Entry& entry, bool is_sparse) const {
-    require_running("ready");
+    require_free("ready");
     if (entry.owner != this) refuse_use("parameter {} belongs to another trainer", quote(entry.name));
     if (entry.sparse.has_value() != is_sparse) {
         refuse_use("parameter {} is {}sparse, so report it {} indices and rows", quote(entry.name),
@@ -89,13 +147,13 @@ void Run::check_report(const Entry& entry, bool is_sparse) const {
 }
 
 void Run::ready(Entry& entry) {
-    const std::scoped_lock hold(reporting_);
+    const std::scoped_lock hold(mutex_);
     check_report(entry, false);
     take_report(entry);
 }
 
 void Run::ready(Entry& entry, std::span<const std::int64_t> indices, ConstBuffer rows) {
-    const std::scoped_lock hold(reporting_);
+    const std::scoped_lock hold(mutex_);
     check_report(entry, true);
     SparseRows& held = *entry.sparse;
     if (rows.type() != held.type || rows.count() != indices.size() * held.row_length) {
@@ -134,69 +192,81 @@ void Run::seal(Entry& entry) {
 void Run::launch_full_buckets() {
     const auto& buckets = layout_->buckets();
     for (; launched_ < buckets.size() && buckets[launched_]->is_full(); ++launched_) {
-        open_vote();
+        // Joined members start their buckets once they have the vote. With a classifier, other votes may come first.
+        if (shard_ == nullptr && occupation_.empty()) vote_.open(ballot_for(Intent::step));
         buckets[launched_]->launch();
     }
 }
 
-void Run::end_pass() noexcept {
+bool Run::has_reports() const noexcept { return std::ranges::any_of(registry_.entries(), &Entry::is_reported); }
+
+// A step.
+
+Ballot Run::ballot_for(Intent intent, bool flag) const noexcept {
+    const bool has_data = local_sgd_ ? local_sgd_->has_news(steps_) : has_data_ || intent == Intent::step;
+    return {.steps = steps_, .intent = intent, .has_data = has_data, .flag = flag};
+}
+
+Task<> Run::announce(Ballot ballot) { co_await vote_.hold(ballot); }
+
+Task<> Run::step(StepReport report) {
+    const Occupation occupation(*this, "step");
+    if (strategy_.adaptive && !(report.learning_rate > 0))
+        refuse_use("the strategy is adaptive, so step() needs the loss and a positive learning rate");
+    co_await vitally(end_pass(report));
+}
+
+/// Only a sharded classifier needs the joined members in every pass.
+Task<> Run::end_pass(StepReport report) {
+    const bool is_last = passes_ + 1 == strategy_.accumulation;
+    has_data_ = true;
+    if (shard_ != nullptr)
+        co_await announce(ballot_for(is_last ? Intent::step : Intent::end_pass, shard_->is_reported));
+    forget_reports();
+    if (!is_last) co_return;
+    co_await finish_step(shard_ != nullptr);
+    if (!local_sgd_ || !local_sgd_->is_due(steps_)) co_return;
+    Ballot ballot = ballot_for(Intent::step);
+    ballot.report = report;
+    co_await announce(ballot);
+    co_await local_sgd_->average(vote_.ballots());
+}
+
+void Run::forget_reports() noexcept {
     for (Entry& entry : registry_.entries()) entry.is_reported = false;
     ++passes_;
 }
 
-bool Run::has_reports() noexcept { return std::ranges::any_of(registry_.entries(), &Entry::is_reported); }
-
-// A step.
-
-void Run::open_vote() {
-    if (vote_ != Vote::unopened) return;
-    vote_ = Vote::open;
-    voting_ = control_.allgather(std::span(&is_active_, 1), active_, {.name = "step or join"});
-}
-
-Task<> Run::count_vote() {
-    open_vote();
-    if (std::exchange(vote_, Vote::counted) == Vote::open) co_await voting_;
-}
-
-Task<> Run::step(StepReport report) {
-    require_running("step");
-    if (strategy_.adaptive && !(report.learning_rate > 0))
-        refuse_use("the strategy is adaptive, so step() needs the loss and a positive learning rate");
-    end_pass();
-    if (passes_ == strategy_.accumulation) co_await vitally(finish_step(report));
-}
-
-Task<> Run::finish_step(StepReport report) {
+Task<> Run::finish_step(bool has_voted) {
     for (Entry& entry : registry_.entries()) seal(entry);
-    if (!local_sgd_) co_await combine_gradients();
+    if (!local_sgd_) co_await combine_gradients(has_voted);
     if (strategy_.clip_norm) co_await clip();
-    update_(++steps_);
+    update_(steps_ + 1);
+    ++steps_;
 
     for (Entry& entry : registry_.entries()) entry.holds_gradient = entry.is_sealed = false;
     passes_ = 0;
     launched_ = 0;
-    vote_ = Vote::unopened;
-    const bool is_joining = is_active_ == 0;
-    if (local_sgd_ && !is_joining && local_sgd_->is_due(steps_)) co_await local_sgd_->average(steps_, report, true);
+    has_data_ = false;
 }
 
 /// It awaits every bucket even after a failure, so that the gradients are the caller's again.
-Task<> Run::combine_gradients() {
+Task<> Run::combine_gradients(bool has_voted) {
     launch_full_buckets();
-    const bool counts_active = strategy_.divisor == Divisor::active;
-    const auto divisor_for = [&](int active, int members) { return counts_active && active > 0 ? active : members; };
-
+    const auto divisor_for = [&](std::ptrdiff_t active, int members) {
+        return static_cast<double>(strategy_.divisor == Divisor::active && active > 0 ? active : members);
+    };
     std::exception_ptr error;
-    co_await noting_error(count_vote(), error);
+    if (!has_voted) co_await noting_error(vitally(announce(ballot_for(Intent::step))), error);
     for (const auto& bucket : layout_->buckets()) {
         const Team& team = bucket->team();
-        const int divisor = divisor_for(team.count([&](int rank) { return active_[rank] != 0; }), team.set.size());
-        co_await noting_error(bucket->finish(static_cast<double>(team.set.size()) / divisor), error);
+        const int active = team.count([&](int rank) { return vote_.ballots()[rank].has_data; });
+        co_await noting_error(bucket->finish(team.set.size() / divisor_for(active, team.set.size())), error);
     }
     if (error) std::rethrow_exception(error);
-    if (Entry* const shard = registry_.shard(); shard != nullptr && strategy_.op == Op::average)
-        scale(*shard->gradient, 1.0 / divisor_for(static_cast<int>(std::ranges::count(active_, 1)), control_.size()));
+    if (shard_ != nullptr && strategy_.op == Op::average)
+        scale(*shard_->gradient,
+              1 / divisor_for(std::ranges::count_if(vote_.ballots(), &Ballot::has_data), control_.size()));
 }
 
 /// Every copy of a parameter that differs from the others counts once, so all members scale alike.
@@ -217,54 +287,47 @@ Task<> Run::clip() {
 // Uneven data.
 
 Task<> Run::join() {
-    require_running("join");
-    if (has_reports()) end_pass();
-    Entry* const shard = registry_.shard();
-    if (shard != nullptr) co_await vitally(follow_classifier(*shard));
-    if (shard == nullptr) co_await vitally(follow_others());
-    is_active_ = 1;
+    const Occupation occupation(*this, "join");
+    co_await vitally(follow_others());
 }
 
 Task<> Run::follow_others() {
-    if (local_sgd_) {
-        is_active_ = 0;
-        if (passes_ > 0) co_await finish_step({});
-        for (bool others_go_on = true; others_go_on;) others_go_on = co_await local_sgd_->average(steps_, {}, false);
-        co_return;
+    if (local_sgd_ && (has_reports() || passes_ > 0)) {
+        forget_reports();
+        co_await finish_step(false);
     }
-    if (passes_ > 0) co_await finish_step({});
-    is_active_ = 0;
+    if (has_reports()) co_await end_pass({});
     while (true) {
-        co_await count_vote();
-        if (std::ranges::count(active_, 1) == 0) break;
-        co_await finish_step({});
+        const Ballot others = co_await vote_.hold(ballot_for(Intent::follow));
+        if (others.intent == Intent::follow && std::ranges::none_of(vote_.ballots(), &Ballot::has_data)) break;
+        co_await follow(others);
     }
-    vote_ = Vote::unopened;
 }
 
-/// The others need this member's classes before they vote, so it passes empty batches until all do.
-Task<> Run::follow_classifier(Entry& shard) {
-    for (bool others_go_on = true; others_go_on || passes_ > 0;) {
-        if (passes_ == strategy_.accumulation || !others_go_on) {
-            co_await finish_step({});
-            continue;
-        }
-        if (passes_ == 0) is_active_ = 0;
-        const Score score = co_await shard.shard_of->forward({}, {});
-        others_go_on = score.all_rows > 0;
-        if (!others_go_on) continue;
-        const BackwardOptions options{.adds = shard.holds_gradient};
-        co_await shard.shard_of->backward({}, Parameter(shard).gradient<float>(), options);
-        take_report(shard);
-        end_pass();
+/// Where all follow, some have data left over, which makes a last step.
+Task<> Run::follow(Ballot others) {
+    const bool ends_pass = others.intent == Intent::step || others.intent == Intent::end_pass;
+    if (shard_ != nullptr && ends_pass && others.flag) shard_->holds_gradient = true;
+    if (others.intent == Intent::end_pass) co_return forget_reports();
+    if (others.intent == Intent::step || others.intent == Intent::follow) {
+        if (local_sgd_) steps_ = co_await local_sgd_->average(vote_.ballots());
+        if (!local_sgd_) co_await finish_step(true);
+        co_return;
+    }
+    try {
+        if (others.intent == Intent::save) co_await save_together({}, others.steps);
+        if (others.intent == Intent::forward) co_await shard_->shard_of->follow_forward();
+        if (others.intent == Intent::backward)
+            co_await shard_->shard_of->follow_backward(Parameter(*shard_).gradient<float>(), others.flag);
+    } catch (const Error& error) {
+        // The others have it too, and decide whether to go on. The next vote fails if they cannot.
+        if (error.code() == Errc::peer_lost || error.code() == Errc::timeout) throw;
     }
 }
 
 // Checkpoints.
 
-Checkpoint Run::checkpoint(std::string_view function) {
-    require_running(function);
-    if (passes_ > 0 || has_reports()) refuse_use("{}() was called in the middle of a step", function);
+Checkpoint Run::checkpoint() {
     Checkpoint checkpoint(control_);
     registry_.add_to(checkpoint);
     if (local_sgd_) local_sgd_->add_to(checkpoint);
@@ -272,12 +335,26 @@ Checkpoint Run::checkpoint(std::string_view function) {
 }
 
 Task<> Run::save(std::filesystem::path folder) {
-    Checkpoint state = checkpoint("save");
-    co_await state.save(folder, steps_);
+    const Occupation occupation(*this, "save");
+    if (passes_ > 0 || has_reports()) refuse_use("save() was called in the middle of a step");
+    co_await vitally(announce(ballot_for(Intent::save)));
+    co_await save_together(folder, steps_);
+}
+
+/// Members that have joined are told the folder.
+Task<> Run::save_together(std::filesystem::path folder, std::int64_t steps) {
+    const std::span<const Ballot> ballots = vote_.ballots();
+    const auto teller = static_cast<int>(std::ranges::find(ballots, Intent::save, &Ballot::intent) - ballots.begin());
+    const std::string told = co_await control_.broadcast_value(folder.native(), {.root = teller});
+    if (ballots[control_.rank()].intent == Intent::follow) folder = told;
+    const Checkpoint state = checkpoint();
+    co_await state.save(folder, steps);
 }
 
 Task<bool> Run::load(std::filesystem::path folder) {
-    Checkpoint state = checkpoint("load");
+    const Occupation occupation(*this, "load");
+    if (passes_ > 0 || has_reports()) refuse_use("load() was called in the middle of a step");
+    const Checkpoint state = checkpoint();
     const std::optional<std::int64_t> step = co_await state.load(folder);
     steps_ = step.value_or(steps_);
     co_return step.has_value();

@@ -7,6 +7,7 @@
 #include "train/trainer/layout.hpp"
 #include "train/trainer/local_sgd.hpp"
 #include "train/trainer/registry.hpp"
+#include "train/trainer/vote.hpp"
 
 namespace tutti::train::detail {
 
@@ -14,6 +15,8 @@ namespace tutti::train::detail {
 class Run {
 public:
     Run(const ProcessSet& set, const Strategy& strategy, Trainer::Update update);
+    Run(const Run&) = delete;
+    ~Run();
 
     /// Throws once the run has started.
     Registry& registry();
@@ -31,50 +34,54 @@ public:
     double gradient_norm() const noexcept { return gradient_norm_; }
 
 private:
-    void require_running(std::string_view function) const;
-    void check_report(const Entry& entry, bool is_sparse) const;
-    Checkpoint checkpoint(std::string_view function);
+    class Occupation;
 
-    /// A failure in `task` ends the run.
+    Task<> lay_out(Agreement agreement);
+    void require_free(std::string_view function) const;
+
+    /// A failure in `task` ends the run, on all members.
     Task<> vitally(Task<> task);
+    void abort_sets(std::string_view reason) const;
 
+    void check_report(const Entry& entry, bool is_sparse) const;
     void take_report(Entry& entry);
     void seal(Entry& entry);
     void launch_full_buckets();
-    void end_pass() noexcept;
-    bool has_reports() noexcept;
+    bool has_reports() const noexcept;
 
-    void open_vote();
-    Task<> count_vote();
-
-    Task<> finish_step(StepReport report);
-    Task<> combine_gradients();
+    Ballot ballot_for(Intent intent, bool flag = false) const noexcept;
+    Task<> announce(Ballot ballot);
+    Task<> end_pass(StepReport report);
+    void forget_reports() noexcept;
+    Task<> finish_step(bool has_voted);
+    Task<> combine_gradients(bool has_voted);
     Task<> clip();
+
     Task<> follow_others();
-    Task<> follow_classifier(Entry& shard);
+    Task<> follow(Ballot others);
+
+    Checkpoint checkpoint();
+    Task<> save_together(std::filesystem::path folder, std::int64_t steps);
 
     Strategy strategy_;
     Trainer::Update update_;
     ProcessSet control_;
     ProcessSet classifier_set_;
     Registry registry_;
+    Entry* shard_ = nullptr;
     std::optional<Layout> layout_;
     std::optional<LocalSgd> local_sgd_;
+    Vote vote_;
     bool is_uniform_ = true;
     std::exception_ptr failure_;
 
-    std::mutex reporting_;
+    std::mutex mutex_;             // for the reports, and `occupation_`
+    std::string_view occupation_;  // the function whose task is running
     std::int64_t steps_ = 0;
     int passes_ = 0;            // that have ended in this step
+    bool has_data_ = false;     // one of them was this member's own
     std::size_t launched_ = 0;  // buckets
     double gradient_norm_ = 0;
-
-    // Each step's vote says which members have data. It travels beside the buckets.
-    enum class Vote : std::uint8_t { unopened, open, counted };
-    Vote vote_ = Vote::unopened;
-    std::uint8_t is_active_ = 1;
-    std::vector<std::uint8_t> active_;
-    Future<> voting_;
 };
 
 }  // namespace tutti::train::detail

@@ -17,7 +17,7 @@ void SparseRows::append(std::span<const std::int64_t> more, ConstBuffer rows) {
     indices.insert(indices.end(), more.begin(), more.end());
 }
 
-void SparseRows::coalesce() {
+void SparseRows::coalesce(double factor) {
     std::vector<std::size_t> order(indices.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, [&](std::size_t row) { return indices[row]; });
@@ -33,7 +33,7 @@ void SparseRows::coalesce() {
             std::ranges::transform(sum, addend, sum.begin(), std::plus());
         }
         result.indices.push_back(index);
-        convert(result.values().slice((result.indices.size() - 1) * row_length, row_length), sum);
+        convert(result.values().slice((result.indices.size() - 1) * row_length, row_length), sum, factor);
     }
     result.bytes.resize(result.values().count() * size_of(type));
     *this = std::move(result);

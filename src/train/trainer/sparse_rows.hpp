@@ -15,8 +15,9 @@ struct SparseRows {
 
     void append(std::span<const std::int64_t> more, ConstBuffer rows);
 
-    /// Sorts the rows, and adds up those of one index in the order in which they came.
-    void coalesce();
+    /// Sorts the rows, and adds up those of one index in the order in which they came. Each sum is
+    /// multiplied by `factor` before it is rounded.
+    void coalesce(double factor = 1);
 
     ElementType type = ElementType::float32;
     std::size_t row_length = 0;

@@ -85,6 +85,8 @@ void check_strategy(const Strategy& strategy) {
 
     forbid(!averages && strategy.predivide != 1, "predivide", "op", "only an average divides");
     forbid(!averages && strategy.divisor != Divisor::members, "divisor", "op", "only an average divides");
+    forbid(compresses && strategy.hierarchical == false, "compression", "hierarchical",
+           "each host's sum is what is rounded");
     forbid(is_adasum && compresses, "compression", "op", "only sums and averages are compressed");
     forbid(is_adasum && strategy.mode == Mode::sharded_classifier, "op", "mode",
            "a shard's gradient is the sum over all members");

@@ -57,7 +57,9 @@ void Trainer::add_state(Parameter parameter, std::string_view name, Buffer state
     run_->registry().add_state(*parameter.entry_, name, state);
 }
 
-void Trainer::add_state(std::string_view name, Buffer state) { run_->registry().add_state(name, state); }
+void Trainer::add_state(std::string_view name, Buffer state) { run_->registry().add_state(name, state, false); }
+
+void Trainer::add_own_state(std::string_view name, Buffer state) { run_->registry().add_state(name, state, true); }
 
 Task<> Trainer::start() { return run_->start(); }
 

@@ -26,10 +26,21 @@ struct Network {
                 outputs.push_back(inputs.back() * trunk[index % features]);
                 if (index % features == 0) labels.push_back((static_cast<std::int64_t>(index) + rank + pass) % 5);
             }
+            if (is_irregular) {
+                const std::vector<std::int64_t> bad(labels.size(), 5);
+                std::optional<Errc> code;
+                try {
+                    co_await head.forward(outputs, bad);
+                } catch (const Error& error) {
+                    code = error.code();
+                }
+                CHECK(code == Errc::invalid_argument);
+                co_await head.forward({}, {});
+            }
             co_await head.forward(outputs, labels);
             const train::BackwardOptions options{.adds = parameters[1].holds_gradient()};
             co_await head.backward(outputs, parameters[1].gradient<float>(), options);
-            trainer.ready(parameters[1]);
+            if (!is_irregular || pass % 2 == 0) trainer.ready(parameters[1]);
 
             const std::span<float> gradient = parameters[0].gradient<float>();
             if (!parameters[0].holds_gradient()) std::ranges::fill(gradient, 0);
@@ -52,6 +63,7 @@ struct Network {
         return {{trunk.begin(), trunk.end()}, {whole.begin(), whole.end()}};
     }
 
+    bool is_irregular = false;  ///< It calls the classifier more often than it trains it.
     std::vector<float> trunk{1, 2, 3};
     train::Trainer trainer;
     train::Classifier head;
@@ -69,6 +81,8 @@ TEST_CASE("a sharded classifier trains like a whole one, with clipping, accumula
         Network sharded(job.world, strategy);
         const Weights before = sharded.weights();
         for (Network* network : {&whole, &sharded}) {
+            network->is_irregular = strategy.op == Op::sum;
+            network->head = train::Classifier(std::move(network->head));
             job.runtime.run(network->trainer.start());
             job.runtime.run(network->train(job.rank, 3 + job.rank));
         }

@@ -69,9 +69,8 @@ TEST_CASE("compressed gradients are as close as their type allows, and alike eve
     Job job;
     for (const auto& [compression, unit] :
          {std::pair(Compression::float16, 0x1p-11), std::pair(Compression::bfloat16, 0x1p-8)}) {
-        for (const bool hierarchical : {false, true}) {
-            Student student(
-                job, {.bucket_bytes = 1000, .hierarchical = hierarchical, .compression = compression, .predivide = 2});
+        for (const int lanes : {1, 3}) {
+            Student student(job, {.bucket_bytes = 1000, .lanes = lanes, .compression = compression, .predivide = 2});
             student.run(4);
             const double error = distance(student.weights(), Reference{job.size}.after(4));
             CHECK(error < unit);
@@ -242,4 +241,21 @@ TEST_CASE("several threads may report") {
     threads.clear();
     job.runtime.run(student.trainer.step());
     CHECK(student.weights()[4][0] == doctest::Approx(first_weights(0)[4][0] - 1));
+}
+
+TEST_CASE("a half-precision sparse average does not overflow on its way") {
+    Job job;
+    std::vector<float16> table(1);
+    std::optional<train::Parameter> parameter;
+    float average = 0;
+    train::Trainer trainer(job.world, {}, [&](std::int64_t) {
+        average = *static_cast<const float16*>(parameter->sparse_gradient().rows.data());
+    });
+    parameter = trainer.add("table", shaped(table, 1, 1), {.sparse = true});
+    job.runtime.run(trainer.start());
+    const std::array<std::int64_t, 1> indices{0};
+    const std::array rows{float16(49'152)};
+    trainer.ready(*parameter, indices, rows);
+    job.runtime.run(trainer.step());
+    CHECK(average == 49'152);
 }

@@ -75,3 +75,11 @@ TEST_CASE("the adaptive period follows the mean loss and the learning rate") {
     CHECK(distance(student.weights(), local_reference(job.size, [](int) { return 25; }, {1, 5, 6, 9, 25})) < 1e-6);
     check_error(error_of([&] { job.runtime.run(student.trainer.step()); }), Errc::invalid_argument, {"learning rate"});
 }
+
+TEST_CASE("an averaging leaves no parameter values in the gradients") {
+    Job job;
+    if (job.size == 1) return;
+    Student student(job, {.mode = Mode::local_sgd, .period = 1});
+    student.run(1);
+    CHECK(std::ranges::count(student.parameters[4].gradient<float>(), 0.0F) == layer_sizes[4]);
+}

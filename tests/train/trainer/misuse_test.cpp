@@ -125,3 +125,38 @@ TEST_CASE("a step that fails leaves the parameters as they were, and the error s
         check_error(error_of([&] { student.join(); }), Errc::peer_lost);
     }
 }
+
+TEST_CASE("a report during a step is refused") {
+    Job job;
+    std::vector<float> weights(3);
+    std::optional<train::Parameter> parameter;
+    Trainer* self = nullptr;
+    Trainer trainer(job.world, {}, [&](std::int64_t) {
+        check_refused([&] { self->ready(*parameter); }, {"ready() was called before step() had returned"});
+    });
+    self = &trainer;
+    parameter = trainer.add("weights", weights);
+    job.runtime.run(trainer.start());
+    job.runtime.run(trainer.step());
+    CHECK(trainer.steps() == 1);
+}
+
+TEST_CASE("an exception on one member ends the run on all, and nothing is left to report") {
+    for (const bool is_in_update : {false, true}) {
+        Job job;
+        std::vector<float> weights(3);
+        const auto train = [&] {
+            Trainer trainer(job.world, {}, [&](std::int64_t) {
+                if (job.is_last()) throw Error(Errc::aborted, "the loss is NaN");
+            });
+            trainer.add("weights", weights);
+            job.runtime.run(trainer.start());
+            if (job.is_last() && !is_in_update) throw Error(Errc::aborted, "the loss is NaN");
+            for (int step = 0; step < 2; ++step) job.runtime.run(trainer.step());
+        };
+        check_error(error_of(train), Errc::aborted,
+                    {is_in_update || job.is_last() ? "the loss is NaN" : "an exception"});
+        job.world.barrier().get();
+        CHECK_NOTHROW(job.runtime.leave());
+    }
+}
