@@ -5,3 +5,4 @@ gpu_example = executable('gpu_allreduce', 'gpu_allreduce.cpp', dependencies: [li
 
 subdir('common')
 train_example = executable('train', 'train.cpp', dependencies: trainer)
+two_heads_example = executable('two_heads', 'two_heads.cpp', dependencies: trainer)

@@ -1,58 +1,82 @@
 // Data-parallel training of a multilayer perceptron on Fashion-MNIST. Try it with: tutti run -n 2 train
 //
-// Every rank holds the whole model and takes a share of each batch. The sum of the ranks' gradients is the gradient of
-// the whole batch, so the number of ranks changes the speed but, rounding aside, not the result.
+// The loop is the same for every strategy. Each rank takes a share of each batch, and all rows weigh the same. So the
+// number of ranks changes the speed but, rounding aside, not the result, except under local SGD and Adasum.
 #include "common/job.hpp"
-#include "common/mlp.hpp"
+#include "common/model.hpp"
+#include "common/plan.hpp"
 #include "common/progress.hpp"
-#include "common/sampler.hpp"
-#include "common/sgd.hpp"
 
-#include <tutti/tutti.hpp>
+#include <tutti/train.hpp>
 
+#include <algorithm>
+#include <cinttypes>
 #include <cstdio>
-#include <ranges>
+#include <optional>
 #include <span>
 #include <vector>
 
 using namespace example;
+using namespace tutti::train;
 
-tutti::Task<> train(tutti::ProcessSet world, const Flags& flags, const Data& data) {
-    const Share share{.rank = world.rank(), .ranks = world.size()};
-    const Plan plan = make_plan(flags, data.training.size());
-    Sampler sampler(data.training, plan.batch, share, flags.seed);
-    Mlp model(data.training.features, flags.hidden, class_count, flags.seed);
-    Sgd optimizer(model);
-    Progress progress(plan);
-
-    for (Layer& layer : model.layers()) co_await world.broadcast(layer.parameters);
-
-    double loss = 0;
-    for (std::int64_t step = 1; step <= plan.steps; ++step) {
-        loss += model.forward(sampler.next()).loss;
-
-        // A layer's gradient travels while the layers below it compute theirs.
-        std::vector<tutti::Future<>> sums;
-        for (Layer& layer : model.layers() | std::views::reverse) {
-            model.backward(layer);
-            sums.push_back(world.allreduce(layer.gradient, {.name = layer.name}));
-        }
-        co_await tutti::when_all(sums);
-        optimizer.step(plan.learning_rate(step));
-
-        if (progress.due(step)) {
-            co_await world.allreduce(std::span(&loss, 1));
-            if (world.rank() == 0) progress.print(step, loss);
-            loss = 0;
-        }
-    }
-
-    double accuracy = model.test(data.test, share).accuracy;
-    co_await world.allreduce(std::span(&accuracy, 1));
-    if (world.rank() == 0) {
-        if (!flags.save.empty()) model.save(flags.save);
-        std::printf("test accuracy %.4f\n", accuracy);
-    }
+/// The part of this rank's `samples` for one of a step's `passes`. It may be empty.
+std::span<const std::size_t> part_of(std::span<const std::size_t> samples, int pass, int passes) {
+    return samples.first(samples.size() * (pass + 1) / passes).subspan(samples.size() * pass / passes);
 }
 
-int main(int argc, char** argv) { return tutti::run(run_trainer, train, argc, argv); }
+tutti::Task<> train(const Job& job) {
+    const auto& [world, flags, data, on_gpu] = job;
+    const Strategy& strategy = flags.strategy;
+    const bool prints = world.rank() == 0;
+    const Plan plan = make_plan(flags, data.training.size());
+    const Sampler sampler(world, {.samples = data.training.size(), .batch = plan.batch, .seed = flags.seed});
+
+    std::optional<Model> model;  // outlives the trainer, which has its buffers
+    Trainer trainer(world, strategy, [&](std::int64_t step) { model->update(plan.learning_rate(step)); });
+    model.emplace(trainer, job);
+    co_await trainer.start();
+    if (!flags.checkpoint.empty()) {
+        const bool resumes = co_await trainer.load(flags.checkpoint);
+        if (resumes && prints) std::printf("resuming after step %" PRId64 "\n", trainer.steps());
+    }
+
+    // With this weight for each row, the ranks' gradients combine to that of the whole batch's mean loss.
+    const double row_weight = (strategy.op == tutti::Op::sum ? 1 : world.size()) / static_cast<double>(plan.batch);
+    const std::int64_t last_step = std::min(plan.steps, flags.stop_after.value_or(plan.steps));
+    Metrics metrics(world);
+    Progress progress(plan, trainer.steps());
+
+    for (std::int64_t step = trainer.steps() + 1; step <= last_step; ++step) {
+        const std::vector<std::size_t> samples = sampler.indices(step - 1);
+        const auto rows = static_cast<double>(samples.size());
+        double loss = 0;
+        for (int pass = 0; pass < strategy.accumulation; ++pass) {
+            const Batch batch = make_batch(data.training, part_of(samples, pass, strategy.accumulation));
+            const Score score = co_await model->forward(batch);
+            co_await model->backward(row_weight);
+            loss += score.loss / std::max(rows, 1.0);
+            co_await trainer.step({.loss = loss, .learning_rate = plan.learning_rate(step)});
+        }
+        metrics.add_mean("loss", loss, rows);
+
+        if (step % plan.steps_per_epoch == 0 || step == last_step) {
+            const auto means = co_await metrics.reduce();
+            if (prints) progress.print(step, means.at("loss"));
+        }
+        // The last one too comes before `join`, whose averaging under local SGD an unbroken run would not have.
+        if (!flags.checkpoint.empty() && (step % plan.steps_per_checkpoint == 0 || step == last_step)) {
+            co_await trainer.save(flags.checkpoint);
+            if (prints) std::printf("checkpoint after step %" PRId64 "\n", step);
+        }
+    }
+    co_await trainer.join();
+
+    if (!flags.save.empty()) co_await model->save(world, flags.save);
+    const double accuracy = co_await model->accuracy(world, data.test);
+    if (prints) std::printf("test accuracy %.4f\n", accuracy);
+}
+
+int main(int argc, char** argv) {
+    return run_job(train, {.purpose = "Trains a multilayer perceptron on Fashion-MNIST, on all ranks of a job."}, argc,
+                   argv);
+}

@@ -21,16 +21,16 @@ bool has_avx2() {
 
 }  // namespace
 
-void multiply(Matrix left, Matrix right, float* product) {
+void multiply(Matrix left, Matrix right, float* product, bool adds) {
     const auto rows = static_cast<blasint>(left.rows);
     const auto columns = static_cast<blasint>(right.columns);
     const auto terms = static_cast<blasint>(left.columns);
     if (rows == 0 || columns == 0 || terms == 0) {
-        std::fill_n(product, left.rows * right.columns, 0);
+        if (!adds) std::fill_n(product, left.rows * right.columns, 0);
         return;
     }
     cblas_sgemm(CblasRowMajor, layout_of(left), layout_of(right), rows, columns, terms, 1, left.values, stride_of(left),
-                right.values, stride_of(right), 0, product, columns);
+                right.values, stride_of(right), adds ? 1 : 0, product, columns);
 }
 
 void limit_blas_threads(int threads) { openblas_set_num_threads(std::min(threads, openblas_get_num_threads())); }

@@ -16,8 +16,8 @@ struct Matrix {
 
 inline Matrix transpose(Matrix matrix) { return {matrix.values, matrix.columns, matrix.rows, !matrix.transposed}; }
 
-/// Writes `left` times `right` to `product`, row by row. Any extent may be zero.
-void multiply(Matrix left, Matrix right, float* product);
+/// Writes `left` times `right` to `product`, row by row, or `adds` it. Any extent may be zero.
+void multiply(Matrix left, Matrix right, float* product, bool adds = false);
 
 /// Lowers the number of threads that `multiply` uses to `threads`, if it is higher.
 void limit_blas_threads(int threads);

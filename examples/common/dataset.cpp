@@ -68,22 +68,14 @@ Data read_data(const fs::path& folder) {
     return data;
 }
 
-std::span<const std::size_t> Share::of(std::span<const std::size_t> samples) const {
-    const std::size_t begin = samples.size() * rank / ranks;
-    const std::size_t end = samples.size() * (rank + 1) / ranks;
-    return samples.subspan(begin, end - begin);
-}
-
-void Batch::fill(const Dataset& dataset, std::span<const std::size_t> samples, Share share) {
-    const std::span<const std::size_t> own = share.of(samples);
-    global_size = samples.size();
-    inputs.resize(own.size() * dataset.features);
-    labels.resize(own.size());
-    for (std::size_t row = 0; row < own.size(); ++row) {
-        const auto image = std::span(dataset.pixels).subspan(own[row] * dataset.features, dataset.features);
-        std::ranges::transform(image, &inputs[row * dataset.features], standardize);
-        labels[row] = dataset.labels[own[row]];
+Batch make_batch(const Dataset& dataset, std::span<const std::size_t> samples) {
+    Batch batch{std::vector<float>(samples.size() * dataset.features), std::vector<std::int64_t>(samples.size())};
+    for (std::size_t row = 0; row < samples.size(); ++row) {
+        const auto image = std::span(dataset.pixels).subspan(samples[row] * dataset.features, dataset.features);
+        std::ranges::transform(image, &batch.inputs[row * dataset.features], standardize);
+        batch.labels[row] = dataset.labels[samples[row]];
     }
+    return batch;
 }
 
 }  // namespace example

@@ -28,25 +28,13 @@ struct Data {
 /// Reads the four IDX files that have MNIST's names, with or without ".gz". Throws `FileError`.
 Data read_data(const std::filesystem::path& folder);
 
-/// Which part of some samples a rank works on.
-struct Share {
-    /// The ranks' parts are consecutive, and differ in size by at most one. A part may be empty.
-    std::span<const std::size_t> of(std::span<const std::size_t> samples) const;
-
-    int rank = 0;
-    int ranks = 1;
-};
-
-/// A rank's share of a global batch, as a model takes it.
+/// Some samples, as a model takes them.
 struct Batch {
-    /// Replaces the contents by this rank's `share` of the `samples`, which are indices into `dataset`.
-    void fill(const Dataset& dataset, std::span<const std::size_t> samples, Share share);
-
-    std::size_t size() const { return labels.size(); }
-
-    std::size_t global_size = 0;  ///< Samples on all ranks together.
-    std::vector<float> inputs;    ///< A row for each sample.
-    std::vector<std::uint8_t> labels;
+    std::vector<float> inputs;  ///< A row for each sample.
+    std::vector<std::int64_t> labels;
 };
+
+/// `samples` are indices into `dataset`.
+Batch make_batch(const Dataset& dataset, std::span<const std::size_t> samples);
 
 }  // namespace example

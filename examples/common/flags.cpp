@@ -3,15 +3,34 @@
 #include <CLI/CLI.hpp>
 
 #include <cmath>
+#include <cstdlib>
 #include <filesystem>
+#include <map>
+#include <numbers>
+#include <sstream>
 
 namespace example {
+namespace {
 
-std::optional<int> parse_flags(int argc, char** argv, Flags& flags, bool quiet) {
-    constexpr int usage_status = 2;
-    CLI::App app("Trains a multilayer perceptron on Fashion-MNIST, on all ranks of a job.",
-                 std::filesystem::path(argv[0]).filename());
-    app.option_defaults()->always_capture_default();
+/// NaN passes CLI11's check of a range.
+CLI::Validator real_range(double least, double most) {
+    const auto check = [](const std::string& text) {
+        return std::isnan(std::strtod(text.c_str(), nullptr)) ? "Not a number" : "";
+    };
+    return CLI::Range(least, most) & CLI::Validator(check, "");
+}
+
+template <class Value>
+void add_choice(CLI::App& app, const std::string& flag, Value& value, const std::map<std::string, Value>& choices,
+                const std::string& help) {
+    const auto choose = [&value, choices](const std::string& word) { value = choices.at(word); };
+    CLI::Option* const option = app.add_option_function<std::string>(flag, choose, help)->check(CLI::IsMember(choices));
+    for (const auto& [word, choice] : choices) {
+        if (choice == value) option->default_str(word);
+    }
+}
+
+void add_training_flags(CLI::App& app, Flags& flags) {
     app.add_option("--data", flags.data, "Folder with the four IDX files, gzipped or not; rank 0 reads it");
     app.add_option("--hidden", flags.hidden, "Widths of the hidden layers, such as 512,256")
         ->delimiter(',')
@@ -23,19 +42,82 @@ std::optional<int> parse_flags(int argc, char** argv, Flags& flags, bool quiet) 
         ->excludes(epochs);
     app.add_option("--batch", flags.batch, "Samples in a step, on all ranks together")->check(CLI::Range(1, 65'536));
     app.add_option("--learning-rate", flags.learning_rate, "Its peak; by default 0.1, or less for a batch below 256")
-        ->check(CLI::Range(0.0, 10.0));
+        ->check(real_range(0, 10));
     app.add_option("--seed", flags.seed, "Decides the first weights and the order of the samples");
+}
+
+void add_loss_flags(CLI::App& app, tutti::train::ClassifierOptions& options) {
+    const auto choose = [&options] { options.loss = tutti::train::Loss::arcface; };
+    auto* const arcface = app.add_flag_callback("--arcface", choose, "Takes ArcFace as the loss, in place of softmax");
+    app.add_option("--margin", options.margin, "ArcFace's, in radians")
+        ->check(real_range(0, std::numbers::pi / 2))
+        ->needs(arcface);
+    app.add_option("--scale", options.scale, "ArcFace's")->check(real_range(0.001, 1000))->needs(arcface);
+}
+
+void add_strategy_flags(CLI::App& app, Flags& flags) {
+    using tutti::Op;
+    using tutti::train::Compression;
+    using tutti::train::Mode;
+    tutti::train::Strategy& strategy = flags.strategy;
+    add_choice(app, "--strategy", strategy.mode,
+               {{"allreduce", Mode::allreduce},
+                {"local-sgd", Mode::local_sgd},
+                {"sharded-classifier", Mode::sharded_classifier}},
+               "The mode in which the ranks work together");
+    add_choice(app, "--device", flags.device, {{"cpu", Device::cpu}, {"cuda", Device::cuda}, {"mixed", Device::mixed}},
+               "Keeps the gradients on GPUs on no host, all, or every second one; the CPU always computes");
+    add_choice(app, "--op", strategy.op, {{"average", Op::average}, {"sum", Op::sum}, {"adasum", Op::adasum}},
+               "How the ranks' gradients are combined");
+    add_choice(app, "--compression", strategy.compression,
+               {{"none", Compression::none}, {"float16", Compression::float16}, {"bfloat16", Compression::bfloat16}},
+               "The type in which gradients travel");
+    app.add_option("--bucket-bytes", strategy.bucket_bytes, "Gradients travel together until they fill this much")
+        ->check(CLI::Range(0, 1 << 30));
+    app.add_option("--lanes", strategy.lanes, "Buckets that travel side by side; 0 means the job's, or 2 with GPUs");
+    app.add_option("--hierarchical", strategy.hierarchical, "Whether each host reduces first: on or off");
+    app.add_option("--accumulation", strategy.accumulation, "Backward passes over which a step's batch is split");
+    app.add_option("--predivide", strategy.predivide, "Gradients are divided by this before they are summed");
+    app.add_option("--clip-norm", strategy.clip_norm, "Scales a longer gradient down to this norm");
+    app.add_option("--period", strategy.period, "Local SGD: steps from one averaging to the next; by default 4");
+    app.add_option("--warm-up", strategy.warm_up, "Local SGD: first steps that are each followed by an averaging");
+    app.add_flag("--adaptive", strategy.adaptive, "Local SGD: lets the period follow the loss and the learning rate");
+}
+
+void add_saving_flags(CLI::App& app, Flags& flags) {
     app.add_option("--save", flags.save, "File for the trained weights, as raw 32-bit floats; rank 0 writes it");
+    auto* const checkpoint =
+        app.add_option("--checkpoint", flags.checkpoint, "Folder to save in and resume from; all ranks must see it");
+    app.add_option("--checkpoint-every", flags.checkpoint_every, "Steps between checkpoints; by default an epoch")
+        ->check(CLI::Range(1, 1'000'000'000))
+        ->needs(checkpoint);
+    app.add_option("--stop-after", flags.stop_after, "Breaks the run off after this step, to be resumed later")
+        ->check(CLI::Range(1, 1'000'000'000))
+        ->needs(checkpoint);
+}
+
+}  // namespace
+
+std::optional<EarlyExit> parse_flags(const Program& program, int argc, char** argv, Flags& flags) {
+    CLI::App app(std::string(program.purpose), std::filesystem::path(argv[0]).filename());
+    app.option_defaults()->always_capture_default();
+    add_training_flags(app, flags);
+    if (program.has_all_flags) {
+        add_loss_flags(app, flags.classifier);
+        add_strategy_flags(app, flags);
+        add_saving_flags(app, flags);
+    }
 
     try {
         app.parse(argc, argv);
-        // NaN passes CLI11's check of a range.
-        if (std::isnan(flags.learning_rate.value_or(0))) throw CLI::ValidationError("--learning-rate", "Not a number");
-        return std::nullopt;
+        if (flags.hidden.empty()) throw CLI::ValidationError("--hidden", "Needs a width");
     } catch (const CLI::ParseError& error) {
-        if (!quiet) app.exit(error);
-        return error.get_exit_code() == 0 ? 0 : usage_status;
+        std::ostringstream text;
+        const int status = app.exit(error, text, text) == 0 ? 0 : usage_status;
+        return EarlyExit{status, text.str()};
     }
+    if (flags.device != Device::cpu && flags.strategy.lanes == 0) flags.strategy.lanes = 2;
+    return std::nullopt;
 }
 
 }  // namespace example

@@ -1,12 +1,18 @@
 #pragma once
 
+#include <tutti/train/classifier.hpp>
+#include <tutti/train/strategy.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace example {
+
+enum class Device { cpu, cuda, mixed };
 
 /// A trainer's command line. `--help` describes each flag.
 struct Flags {
@@ -17,11 +23,32 @@ struct Flags {
     std::size_t batch = 256;
     std::optional<float> learning_rate;
     std::uint64_t seed = 1;
+
+    /// The whole model would fit one bucket of the library's size, which could not travel during the backward pass.
+    tutti::train::Strategy strategy{.bucket_bytes = 65'536};
+    Device device = Device::cpu;
+    tutti::train::ClassifierOptions classifier{.scale = 16};  ///< Its loss alone.
+
     std::string save;
+    std::string checkpoint;
+    std::optional<std::int64_t> checkpoint_every;
+    std::optional<std::int64_t> stop_after;
 };
 
-/// Fills `flags`. Returns an exit status if the program should end instead: the command line asks for help or is wrong.
-/// It prints the help or the mistake unless it is `quiet`.
-std::optional<int> parse_flags(int argc, char** argv, Flags& flags, bool quiet);
+struct Program {
+    std::string_view purpose;
+    bool has_all_flags = true;  ///< Otherwise it has those from `data` to `seed`.
+};
+
+/// How a program ends whose command line asks for help or is wrong.
+struct EarlyExit {
+    int status;
+    std::string text;
+};
+
+inline constexpr int usage_status = 2;
+
+/// Fills `flags`, and prints nothing. Conflicts within the strategy are left for `Trainer` to find.
+std::optional<EarlyExit> parse_flags(const Program& program, int argc, char** argv, Flags& flags);
 
 }  // namespace example

@@ -4,12 +4,16 @@
 #include "cores.hpp"
 #include "idx.hpp"
 
+#include <tutti/cuda.hpp>
+#include <tutti/train/trainer.hpp>
+
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -60,28 +64,75 @@ tutti::Task<> divide_cores(tutti::ProcessSet world) {
     limit_blas_threads(fair_thread_count(cores, world.rank()));
 }
 
-}  // namespace
+/// Refuses choices that conflict, before the data is read.
+void check_strategy(const Job& job) {
+    try {
+        const tutti::train::Trainer trial(job.world, job.flags.strategy, [](std::int64_t) {});
+    } catch (const tutti::Error& error) {
+        throw UsageError(error.what());
+    }
+}
 
-tutti::Task<int> run_trainer(tutti::ProcessSet world, Trainer* trainer, int argc, char** argv) {
+tutti::Task<int> prepare_and_train(Training* training, Job& job) {
+    const tutti::ProcessSet& world = job.world;
+    check_strategy(job);
+    if (job.on_gpu) tutti::cuda::select_device(world);
+
     const bool first = world.rank() == 0;
-    Flags flags;
-    if (const std::optional<int> status = parse_flags(argc, argv, flags, /*quiet=*/!first)) co_return *status;
-
-    Data data;
-    bool usable = first && open_files(flags, data);
-    co_await world.broadcast(std::span(&usable, 1));
+    const bool usable = co_await world.all(!first || open_files(job.flags, job.data));
     if (!usable) co_return EXIT_FAILURE;
-    co_await broadcast(world, data.training);
-    co_await broadcast(world, data.test);
+    co_await broadcast(world, job.data.training);
+    co_await broadcast(world, job.data.test);
 
     co_await divide_cores(world);
     if (first) {
-        std::printf("training on %zu images with %d %s; on rank 0, %s\n", data.training.size(), world.size(),
+        std::printf("training on %zu images with %d %s; on rank 0, %s\n", job.data.training.size(), world.size(),
                     world.size() == 1 ? "rank" : "ranks", describe_blas().c_str());
         std::fflush(stdout);
     }
-    co_await trainer(world, flags, data);
+    co_await training(job);
     co_return EXIT_SUCCESS;
+}
+
+/// No rank ends, which would make the launcher stop the others, before rank 0 has printed.
+int end_early(const tutti::ProcessSet& world, const EarlyExit& exit) {
+    if (world.rank() == 0) {
+        std::fputs(exit.text.c_str(), exit.status == 0 ? stdout : stderr);
+        std::fflush(stdout);
+    }
+    world.barrier().get();
+    return exit.status;
+}
+
+/// A rank must know this when it joins, and only joining tells it its host. So a mixed job joins twice.
+bool uses_gpu(Device device) {
+    if (device != Device::mixed) return device == Device::cuda;
+    const tutti::Runtime runtime({.gpu = false});
+    return runtime.world().host_index() % 2 == 0;
+}
+
+}  // namespace
+
+int run_job(Training* training, const Program& program, int argc, char** argv) {
+    std::optional<tutti::Runtime> runtime;  // outlives the handler, so a cause is printed before the others hear of it
+    try {
+        Flags flags;
+        const std::optional<EarlyExit> exit = parse_flags(program, argc, argv, flags);
+        const bool on_gpu = !exit && uses_gpu(flags.device);
+        runtime.emplace(tutti::Config{.gpu = on_gpu});
+        Job job{.world = runtime->world(), .flags = flags, .data = {}, .on_gpu = on_gpu};
+        if (exit) return end_early(job.world, *exit);
+        try {
+            const int status = runtime->run(prepare_and_train(training, job));
+            runtime->leave();
+            return status;
+        } catch (const UsageError& error) {
+            return end_early(job.world, {usage_status, "error: " + std::string(error.what()) + '\n'});
+        }
+    } catch (const std::exception& error) {
+        std::fprintf(stderr, "error: %s\n", error.what());
+        return EXIT_FAILURE;
+    }
 }
 
 }  // namespace example

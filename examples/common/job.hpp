@@ -6,12 +6,27 @@
 
 #include <tutti/tutti.hpp>
 
+#include <stdexcept>
+
 namespace example {
 
-using Trainer = tutti::Task<>(tutti::ProcessSet world, const Flags& flags, const Data& data);
+struct Job {
+    tutti::ProcessSet world;
+    Flags flags;
+    Data data;
+    bool on_gpu;  ///< Whether this rank keeps its gradients on its GPU, which is then selected.
+};
 
-/// Reads the flags and the data, divides the cores among the ranks, then runs `trainer`. Returns the exit status. A bad
-/// flag or file ends every rank, and rank 0 alone says why.
-tutti::Task<int> run_trainer(tutti::ProcessSet world, Trainer* trainer, int argc, char** argv);
+/// A mistake that all ranks find alike.
+class UsageError : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
+
+using Training = tutti::Task<>(const Job& job);
+
+/// Reads the flags, joins, reads the data, divides the cores among the ranks, then runs `training`. Returns the exit
+/// status. A bad flag or data file, or a `UsageError`, ends every rank, and rank 0 alone says why.
+int run_job(Training* training, const Program& program, int argc, char** argv);
 
 }  // namespace example

@@ -4,7 +4,17 @@ zlib = dependency('zlib', include_type: 'system')
 trainer = declare_dependency(
   link_with: static_library(
     'trainer',
-    files('blas.cpp', 'cores.cpp', 'dataset.cpp', 'flags.cpp', 'idx.cpp', 'job.cpp', 'mlp.cpp'),
+    files(
+      'blas.cpp',
+      'cores.cpp',
+      'dataset.cpp',
+      'flags.cpp',
+      'idx.cpp',
+      'job.cpp',
+      'mlp.cpp',
+      'model.cpp',
+      'weights.cpp',
+    ),
     dependencies: [
       libtutti,
       zlib,

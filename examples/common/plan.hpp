@@ -18,6 +18,7 @@ struct Plan {
 
     std::size_t batch;  ///< Samples in a step, on all ranks together.
     std::int64_t steps_per_epoch;
+    std::int64_t steps_per_checkpoint;
     std::int64_t steps;
     float peak_learning_rate;
 };
@@ -30,6 +31,7 @@ inline Plan make_plan(const Flags& flags, std::size_t samples) {
     const float default_rate = 0.1F * std::min(static_cast<float>(batch) / 256, 1.0F);
     return {.batch = batch,
             .steps_per_epoch = steps_per_epoch,
+            .steps_per_checkpoint = flags.checkpoint_every.value_or(steps_per_epoch),
             .steps = flags.steps.value_or(flags.epochs * steps_per_epoch),
             .peak_learning_rate = flags.learning_rate.value_or(default_rate)};
 }

@@ -9,21 +9,19 @@
 
 namespace example {
 
-/// Reports on a run at the end of each epoch, and after the last step.
+/// Prints a run's loss and speed.
 class Progress {
 public:
-    explicit Progress(const Plan& plan) : plan_(plan) {}
+    Progress(const Plan& plan, std::int64_t steps_done) : plan_(plan), last_step_(steps_done) {}
 
-    bool due(std::int64_t step) const { return step % plan_.steps_per_epoch == 0 || step == plan_.steps; }
-
-    /// `loss` is the sum of the steps' losses since the last line.
+    /// `loss` is the mean since the last line.
     void print(std::int64_t step, double loss) {
         const Clock::time_point now = Clock::now();
         const auto steps = static_cast<double>(step - last_step_);
         const double seconds = std::chrono::duration<double>(now - last_time_).count();
         const std::int64_t epoch = (step - 1) / plan_.steps_per_epoch + 1;
         std::printf("epoch %2" PRId64 "  step %5" PRId64 "/%" PRId64 "  loss %.4f  %7.0f samples/s\n", epoch, step,
-                    plan_.steps, loss / steps, steps * static_cast<double>(plan_.batch) / seconds);
+                    plan_.steps, loss, steps * static_cast<double>(plan_.batch) / seconds);
         std::fflush(stdout);
         last_step_ = step;
         last_time_ = now;
@@ -33,7 +31,7 @@ private:
     using Clock = std::chrono::steady_clock;
 
     Plan plan_;
-    std::int64_t last_step_ = 0;
+    std::int64_t last_step_;
     Clock::time_point last_time_ = Clock::now();
 };
 
