@@ -114,6 +114,21 @@ TEST_CASE("weights that could not be saved are not trained") {
 TEST_CASE("a bad flag ends the job with one message that names it") {
     check_refusal({"--batch", "0"}, "--batch", "Value 0 not in range");
     check_refusal({"--learning-rate", "nan"}, "--learning-rate", "Not a number");
+    check_refusal({"--strategy", "magic"}, "--strategy", "magic not in");
+}
+
+TEST_CASE("choices that conflict end the job with one message that names both") {
+    check_refusal({"--strategy", "sharded-classifier", "--period", "2"},
+                  "`period = 2` conflicts with `mode = sharded_classifier`", "it belongs to local SGD");
+    check_refusal({"--op", "sum", "--predivide", "2"}, "`predivide = 2` conflicts with `op = sum`",
+                  "only an average divides");
+}
+
+TEST_CASE("two heads refuse a job of one rank") {
+    const DataFolder folder;
+    const Outcome outcome = run_two_heads(1, {"--data", folder.path()});
+    CHECK(outcome.status == 2);
+    CHECK(outcome.count_lines_with("two heads need two ranks") == 1);
 }
 
 TEST_CASE("a job prints its help once") {

@@ -48,8 +48,10 @@ std::string program(const std::string& variable) {
     return shell_word(path);
 }
 
-Outcome run_job(int ranks, const std::string& variable, const std::vector<std::string>& flags) {
-    std::string command = program("LAUNCHER_PROGRAM") + " run -n " + std::to_string(ranks) + " " + program(variable);
+Outcome run_job(const Placement& placement, const std::string& variable, const std::vector<std::string>& flags) {
+    std::string command = program("LAUNCHER_PROGRAM") + " run -n " + std::to_string(placement.ranks);
+    if (placement.virtual_hosts != nullptr) command += " --virtual-hosts " + shell_word(placement.virtual_hosts);
+    command += " " + program(variable);
     for (const std::string& flag : flags) command += " " + shell_word(flag);
     std::FILE* const pipe = popen((command + " 2>&1 </dev/null").c_str(), "r");
     REQUIRE(pipe != nullptr);
@@ -119,8 +121,28 @@ long Outcome::count_lines_with(std::string_view part) const {
     return std::ranges::count_if(lines, [&](const std::string& line) { return line.find(part) != std::string::npos; });
 }
 
+double Outcome::number_after(std::string_view part) const {
+    const std::string all = text();
+    const std::size_t position = all.find(part);
+    REQUIRE_MESSAGE(position != std::string::npos, all);
+    return std::stod(all.substr(position + part.size()));
+}
+
+double Outcome::number_before(std::string_view part) const {
+    const std::string all = text();
+    const std::size_t position = all.find(part);
+    REQUIRE_MESSAGE(position != std::string::npos, all);
+    return std::stod(all.substr(all.rfind(' ', position - 1)));
+}
+
 Outcome run_hello(int ranks) { return run_job(ranks, "HELLO_PROGRAM", {}); }
 
-Outcome run_train(int ranks, const std::vector<std::string>& flags) { return run_job(ranks, "TRAIN_PROGRAM", flags); }
+Outcome run_train(const Placement& placement, const std::vector<std::string>& flags) {
+    return run_job(placement, "TRAIN_PROGRAM", flags);
+}
+
+Outcome run_two_heads(int ranks, const std::vector<std::string>& flags) {
+    return run_job(ranks, "TWO_HEADS_PROGRAM", flags);
+}
 
 }  // namespace example::test

@@ -44,9 +44,21 @@ struct Outcome {
 
     std::string text() const;
     long count_lines_with(std::string_view part) const;
+
+    /// The number next to the first `part`, which must be there.
+    double number_after(std::string_view part) const;
+    double number_before(std::string_view part) const;
+};
+
+struct Placement {
+    Placement(int count, const char* hosts = nullptr) : ranks(count), virtual_hosts(hosts) {}
+
+    int ranks;
+    const char* virtual_hosts;  ///< The ranks on each, such as "2,1". Null for one host.
 };
 
 Outcome run_hello(int ranks);
-Outcome run_train(int ranks, const std::vector<std::string>& flags);
+Outcome run_train(const Placement& placement, const std::vector<std::string>& flags);
+Outcome run_two_heads(int ranks, const std::vector<std::string>& flags);
 
 }  // namespace example::test

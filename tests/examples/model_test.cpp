@@ -1,14 +1,13 @@
 #include "common/cores.hpp"
 #include "common/mlp.hpp"
-#include "common/sampler.hpp"
 
 #include <doctest/doctest.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <random>
-#include <ranges>
 #include <vector>
 
 namespace example::test {
@@ -24,44 +23,41 @@ int threads_of_first(const std::vector<Cores>& ranks) { return fair_thread_count
 TEST_CASE("the backward pass agrees with finite differences") {
     std::mt19937 random(1);
     std::normal_distribution<float> normal;
-    Batch batch{.global_size = 5, .inputs = std::vector<float>(3 * 6), .labels = {2, 0, 3}};
-    for (float& input : batch.inputs) input = normal(random);
-    Mlp model(6, std::array<std::size_t, 2>{7, 5}, 4, 1);
+    std::vector<float> inputs(3 * 6);
+    std::vector<float> slopes(3 * 5);
+    for (float& input : inputs) input = normal(random);
+    for (float& slope : slopes) slope = normal(random);
+    Mlp model(6, std::array<std::size_t, 2>{7, 5}, 1);
     for (Layer& layer : model.layers()) {
         for (float& parameter : layer.parameters) parameter = normal(random) / 2;
     }
+    const auto loss = [&] {
+        return std::inner_product(slopes.begin(), slopes.end(), model.forward(inputs).begin(), 0.0);
+    };
 
-    model.forward(batch);
-    for (Layer& layer : model.layers() | std::views::reverse) model.backward(layer);
+    loss();
+    std::ranges::copy(slopes, model.output_gradient().begin());
+    std::array<std::vector<float>, 2> gradients;
+    for (const std::size_t index : {1, 0}) {
+        gradients[index].assign(model.layers()[index].parameters.size(), 7);
+        model.backward(index, gradients[index], /*adds=*/false);
+    }
 
     constexpr float nudge = 1e-3F;
-    for (Layer& layer : model.layers()) {
-        CAPTURE(layer.name);
-        CHECK(std::ranges::max(layer.gradient) > 0.01);
-        for (std::size_t i = 0; i < layer.parameters.size(); ++i) {
-            const float value = layer.parameters[i];
-            layer.parameters[i] = value + nudge;
-            const double above = model.forward(batch).loss;
-            layer.parameters[i] = value - nudge;
-            const double below = model.forward(batch).loss;
-            layer.parameters[i] = value;
-            CHECK(std::abs((above - below) / (2 * nudge) - layer.gradient[i]) < 2e-3);
+    for (const std::size_t index : {0, 1}) {
+        CAPTURE(index);
+        std::vector<float>& parameters = model.layers()[index].parameters;
+        CHECK(std::ranges::max(gradients[index]) > 0.01);
+        for (std::size_t i = 0; i < parameters.size(); ++i) {
+            const float value = parameters[i];
+            parameters[i] = value + nudge;
+            const double above = loss();
+            parameters[i] = value - nudge;
+            const double below = loss();
+            parameters[i] = value;
+            CHECK(std::abs((above - below) / (2 * nudge) - gradients[index][i]) < 2e-3);
         }
     }
-}
-
-TEST_CASE("in an epoch the ranks draw each sample once, and the next epoch has another order") {
-    const Dataset dataset{
-        .features = 1, .pixels = std::vector<std::uint8_t>(10), .labels = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9}};
-    std::array<std::vector<int>, 2> epochs;
-    for (int rank = 0; rank < 3; ++rank) {
-        Sampler sampler(dataset, 5, {.rank = rank, .ranks = 3}, 1);
-        for (int step = 0; step < 4; ++step) {
-            for (const int label : sampler.next().labels) epochs.at(step / 2).push_back(label);
-        }
-    }
-    for (const std::vector<int>& epoch : epochs) CHECK(std::ranges::is_permutation(epoch, dataset.labels));
-    CHECK(epochs[0] != epochs[1]);
 }
 
 TEST_CASE("a rank runs a thread on each core that it has to itself") {

@@ -1,0 +1,70 @@
+// These run on the double of CUDA and NCCL.
+#include "trained.hpp"
+
+#include <doctest/doctest.h>
+
+#include <cstdlib>
+
+namespace example::test {
+namespace {
+
+/// Sets a variable for the jobs that start while it lives.
+class Variable {
+public:
+    Variable(const char* name, const char* value) : name_(name) { setenv(name, value, 1); }
+    Variable(const Variable&) = delete;
+    Variable& operator=(const Variable&) = delete;
+    ~Variable() { unsetenv(name_); }
+
+private:
+    const char* name_;
+};
+
+const Placement two_hosts{4, "2,2"};
+
+}  // namespace
+
+TEST_CASE("gradients on GPUs give the weights of a run on the CPU" * doctest::test_suite("gpu")) {
+    Words flags;
+    SUBCASE("allreduce") { flags = {"--bucket-bytes", "0", "--accumulation", "2", "--clip-norm", "0.5"}; }
+    SUBCASE("local SGD") { flags = {"--strategy", "local-sgd"}; }
+    SUBCASE("sharded classifier") { flags = {"--strategy", "sharded-classifier", "--bucket-bytes", "0"}; }
+
+    const DataFolder folder;
+    const Trained on_cpu = train(folder, two_hosts, 20, 35, flags);
+    for (const std::string device : {"cuda", "mixed"}) {
+        CAPTURE(device);
+        CHECK(distance(train(folder, two_hosts, 20, 35, flags + Words{"--device", device}), on_cpu) < 1e-4);
+    }
+}
+
+TEST_CASE("a run on GPUs resumes from the checkpoint of one on the CPU" * doctest::test_suite("gpu")) {
+    const DataFolder folder;
+    const Words checkpoint{"--checkpoint", folder / "checkpoint"};
+    train(folder, 2, 20, 35, checkpoint + Words{"--stop-after", "8"});
+    const Trained resumed = train(folder, 2, 20, 35, checkpoint + Words{"--device", "cuda"});
+    CHECK(resumed.outcome.count_lines_with("resuming after step 8") == 1);
+    CHECK(distance(resumed, train(folder, 2, 20, 35)) < 1e-4);
+}
+
+TEST_CASE("every step on GPUs waits for a kernel of NCCL" * doctest::test_suite("gpu")) {
+    const DataFolder folder;
+    const Variable slow_kernels("GPU_DOUBLE_KERNEL_BANDWIDTH", "13440");  // 0.1 s for the first layer
+    for (const std::string device : {"cuda", "mixed"}) {
+        CAPTURE(device);
+        const Trained trained = train(folder, two_hosts, 5, 35, {"--device", device, "--bucket-bytes", "0"});
+        CHECK(trained.outcome.number_before(" samples/s") <= 350);
+    }
+}
+
+TEST_CASE("only a run on GPUs needs NCCL" * doctest::test_suite("gpu")) {
+    const DataFolder folder;
+    const Variable too_old("GPU_DOUBLE_NCCL_VERSION", "21805");
+    for (const std::string device : {"cpu", "cuda", "mixed"}) {
+        const Outcome outcome = run_train(two_hosts, {"--data", folder.path(), "--steps", "1", "--device", device});
+        INFO(device, ": ", outcome.text());
+        CHECK((outcome.status == 0) == (device == "cpu"));
+    }
+}
+
+}  // namespace example::test
