@@ -125,7 +125,7 @@ inline Future<> hand_over(const Future<>& operation, Stream stream) {
 class TUTTI_API Array {
 public:
     /// `count` elements with the type, the GPU and the stream of `like`, which is a device buffer. They are not
-    /// cleared.
+    /// cleared. An empty `like` stands for the calling thread's current GPU.
     Array(ConstBuffer like, std::size_t count);
 
     Buffer buffer() const noexcept { return span_; }
