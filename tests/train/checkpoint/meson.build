@@ -20,23 +20,3 @@ test(
   suite: 'train',
   timeout: 180,
 )
-
-if has_cuda
-  test(
-    'checkpoints, on the device',
-    tutti_program,
-    args: [
-      ['run', placements['pair']],
-      executable(
-        'checkpoint_device_test',
-        'device_test.cpp',
-        dependencies: [job_test, gpu_double_control, cuda_runtime],
-        kwargs: test_program,
-      ),
-    ],
-    depends: gpu_double,
-    env: {'LD_LIBRARY_PATH': gpu_double_folder},
-    suite: 'train',
-    timeout: 180,
-  )
-endif

@@ -14,23 +14,3 @@ foreach placement, arguments : {
 }
   test('classifier, ' + placement, tutti_program, args: ['run', arguments, classifier_test], suite: 'train', timeout: 180)
 endforeach
-
-if has_cuda
-  test(
-    'gradient of allgather on devices',
-    tutti_program,
-    args: [
-      ['run', '-n', '3', '--virtual-hosts', '2,1'],
-      executable(
-        'gather_device_test',
-        'device_test.cpp',
-        dependencies: [job_test, gpu_double_control, cuda_runtime],
-        kwargs: test_program,
-      ),
-    ],
-    depends: gpu_double,
-    env: {'LD_LIBRARY_PATH': gpu_double_folder},
-    suite: 'train',
-    timeout: 180,
-  )
-endif

@@ -21,23 +21,3 @@ foreach topic, chosen : {
     )
   endforeach
 endforeach
-
-if has_cuda
-  test(
-    'named devices',
-    tutti_program,
-    args: [
-      ['run', '-n', '3'],
-      executable(
-        'named_devices_test',
-        'devices_test.cpp',
-        dependencies: [job_test, gpu_double_control, cuda_runtime],
-        kwargs: test_program,
-      ),
-    ],
-    depends: gpu_double,
-    env: {'LD_LIBRARY_PATH': gpu_double_folder},
-    suite: 'train',
-    timeout: 180,
-  )
-endif

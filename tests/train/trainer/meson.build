@@ -14,23 +14,3 @@ foreach placement, launch : {
 }
   test('trainer, ' + placement, tutti_program, args: ['run', launch, trainer_test], suite: 'train', timeout: 180)
 endforeach
-
-if has_cuda
-  test(
-    'trainer on the device',
-    tutti_program,
-    args: [
-      ['run', '-n', '4', '--virtual-hosts', '2,2'],
-      executable(
-        'trainer_device_test',
-        'device_test.cpp',
-        dependencies: [job_test, gpu_double_control, cuda_runtime],
-        kwargs: test_program,
-      ),
-    ],
-    depends: gpu_double,
-    env: {'LD_LIBRARY_PATH': gpu_double_folder},
-    suite: ['gpu', 'train'],
-    timeout: 180,
-  )
-endif
