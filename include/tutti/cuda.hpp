@@ -121,7 +121,7 @@ inline Future<> hand_over(const Future<>& operation, Stream stream) {
 
 // For code that links no CUDA of its own. Each throws `Error`.
 
-/// Owns device memory.
+/// Owns device memory. It frees that once its stream, which must outlive it, has done what it holds.
 class TUTTI_API Array {
 public:
     /// `count` elements with the type, the GPU and the stream of `like`, which is a device buffer. They are not

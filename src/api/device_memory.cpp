@@ -34,7 +34,14 @@ cuda::Array::Array(ConstBuffer like, std::size_t count) {
     if (!model.on_device || model.type >= ElementType::opaque || count > detail::max_buffer_bytes / model.element_size)
         throw Error(Errc::invalid_argument, "cuda::Array needs a device buffer of numbers, and a count that can fit");
     on_device_of(model, "cuda::Array", [&](detail::gpu::Device& device) {
-        if (count > 0) memory_ = device.allocate(count * model.element_size);
+        if (count == 0) return;
+        std::shared_ptr<void> memory = device.allocate(count * model.element_size);
+        memory_ = {memory.get(), [&device, memory, stream = stream_of(model)](void* /*same*/) {
+                       try {
+                           device.await_idle(stream);
+                       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a device that has failed runs nothing
+                       }
+                   }};
     });
     span_ = {memory_.get(), count, model.type, static_cast<Stream>(model.stream)};
 }

@@ -64,6 +64,8 @@ TEST_CASE("only a run on GPUs needs NCCL" * doctest::test_suite("gpu")) {
         const Outcome outcome = run_train(two_hosts, {"--data", folder.path(), "--steps", "1", "--device", device});
         INFO(device, ": ", outcome.text());
         CHECK((outcome.status == 0) == (device == "cpu"));
+        CHECK((outcome.count_lines_with("the installed one is 2.18.5") > 0) == (device != "cpu"));
+        CHECK(outcome.count_lines_with("gpu double:") == 0);
     }
 }
 
