@@ -82,7 +82,9 @@ long peak_kibibytes() {
 TEST_CASE("a large buffer is reduced in bounded memory") {
     const Job job;
     std::vector<float> data(std::size_t{12} << 20, 3);
-    job.world.allreduce(std::span(data).first(data.size() / 8), adasum).get();  // touches the transports' buffers
+    // How much of the transports' buffers a call touches depends on its lane and on timing, so fill them first.
+    const auto even = std::span(data).first(data.size() / job.size * job.size);
+    for (int lane = 0; lane < job.world.lanes(); ++lane) job.world.alltoall(even, even).get();
     const long before = peak_kibibytes();
     job.world.allreduce(data, adasum).get();
     CHECK(peak_kibibytes() - before < 20 << 10);

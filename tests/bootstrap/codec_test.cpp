@@ -31,7 +31,8 @@ std::vector<Message> samples() {
             Gone{1, true, odd, {{largest, 2}}},
             Farewell{},
             Challenge{odd},
-            Proof{odd, odd}};
+            Proof{odd, odd},
+            Order{{{7, 42, {0, 2}, {{3, 41, true, "allreduce #41"}}}}}};
 }
 
 Message decode(std::string_view frame) {

@@ -168,6 +168,19 @@ TEST_CASE("sets that are called in different orders are reported") {
     }
 }
 
+TEST_CASE("a circle of three sets is reported, though no two ranks differ in their order") {
+    const GpuJob job;
+    if (job.rank > 2) return;
+    const ProcessSet with_next = job.world.subset({job.rank, (job.rank + 1) % 3});
+    const ProcessSet with_previous = job.world.subset({job.rank, (job.rank + 2) % 3});
+    const Array<int> one(job, 10, 1);
+    const Array<int> other(job, 10, 1);
+    Future<> first = with_next.allreduce(one.all());
+    Future<> second = with_previous.allreduce(other.all());
+    check_error(error_of(std::move(first)), Errc::mismatch, {"rank 0 calls", "rank 1 calls", "rank 2 calls"});
+    check_error(error_of(std::move(second)), Errc::mismatch, {"need one order"});
+}
+
 TEST_CASE("a slow member is not taken for one that calls in another order") {
     const GpuJob job;
     const ProcessSet other = job.world.duplicate();

@@ -42,12 +42,13 @@ struct Topology {
     std::vector<std::vector<int>> groups{};
 };
 
-/// The user's say in the choice of algorithms. Each overrules those before it.
+/// The user's say in the choice of algorithms. Of the first three, each overrules those before it.
 struct Preferences {
     std::string_view algorithm = "auto";
     std::optional<bool> hierarchical{};
-    bool rounds_on_each_host = false;  ///< For the sums of half types.
     bool reproducible = false;
+
+    bool rounds_on_each_host = false;  ///< For the sums of half types. Only `reproducible` overrules it.
 };
 
 /// All that an algorithm's schedule depends on.
