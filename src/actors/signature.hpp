@@ -7,15 +7,10 @@
 #include <source_location>
 #include <string>
 
+#include "base/mix.hpp"
 #include "bootstrap/messages.hpp"
 
 namespace tutti::detail {
-
-/// Folds `word` into `digest`. Different words give different results.
-constexpr std::uint64_t mix(std::uint64_t digest, std::uint64_t word) noexcept {
-    const std::uint64_t product = (digest ^ word) * 0x9e37'79b9'7f4a'7c15U;
-    return product ^ product >> 29;
-}
 
 /// Where a count is added to a digest, two that differ in nothing else are closer than this. Others hardly ever are.
 inline constexpr std::uint64_t plausible_count = std::uint64_t{1} << 44;

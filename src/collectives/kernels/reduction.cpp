@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/copy.hpp"
+#include "base/floating.hpp"
 #include "collectives/kernels/kernels.hpp"
 
 namespace tutti::detail {
@@ -14,10 +15,6 @@ namespace {
 
 /// Room for partial results between two loops. It stays in the first-level cache.
 struct alignas(64) Block : std::array<std::byte, 2048> {};
-
-constexpr bool is_floating(ElementType type) noexcept {
-    return type >= ElementType::float16 && type <= ElementType::float64;
-}
 
 constexpr bool is_bitwise(Op op) noexcept { return op >= Op::bit_and && op <= Op::bit_xor; }
 

@@ -10,6 +10,8 @@
 #include <string>
 #include <utility>
 
+#include "base/floating.hpp"
+
 namespace tutti::train {
 namespace {
 
@@ -26,10 +28,7 @@ void tutti_serialize(auto& archive, GatherCall& call) {
     archive(call.out_count, call.in_count, call.out_type, call.in_type);
 }
 
-bool is_floating(ElementType type) {
-    using enum ElementType;
-    return type == float16 || type == bfloat16 || type == float32 || type == float64;
-}
+using tutti::detail::is_floating;
 
 /// What is wrong with a member's call, if anything.
 std::string fault_of(const GatherCall& call, ElementType first_type, std::size_t total) {

@@ -4,6 +4,7 @@
 #include <limits>
 #include <stdexcept>
 
+#include "base/floating.hpp"
 #include "base/text.hpp"
 #include "train/named/request.hpp"
 
@@ -69,16 +70,15 @@ void check_in_place(const ConstBuffer& whole, const ConstBuffer& part, std::size
 }
 
 void check_arithmetic(const Call& call, ElementType type) {
-    const bool is_floating = type >= ElementType::float16 && type <= ElementType::float64;
     const bool is_bitwise = call.op >= Op::bit_and && call.op <= Op::bit_xor;
     const bool is_adasum = call.op == Op::adasum;
     require(!is_adasum || call.kind == Kind::allreduce, "passed op adasum, which is for allreduce alone");
-    const bool is_defined = is_floating ? !is_bitwise : !is_adasum;
+    const bool is_defined = is_floating(type) ? !is_bitwise : !is_adasum;
     require(type < ElementType::opaque && call.op <= Op::adasum && is_defined &&
                 (type != ElementType::boolean || call.op != Op::average),
             "passed op {}, which is not for {} elements", name_of(call.op), name_of(type));
 
-    const bool is_in_float = is_floating && type != ElementType::float64 && !is_adasum;
+    const bool is_in_float = is_floating(type) && type != ElementType::float64 && !is_adasum;
     const double limit = is_in_float ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
     for (const double scale : {call.prescale, call.postscale}) {
         require(scale == 1 || (std::abs(scale) <= limit && !is_bitwise && type != ElementType::boolean),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/mix.hpp"
 #include "train/trainer/refusal.hpp"
 
 namespace tutti::train::detail {
@@ -16,10 +17,7 @@ struct Holding {
     std::array<char, 6> padding{};
 };
 
-std::uint64_t folded(std::uint64_t digest, std::uint64_t word) noexcept {
-    const std::uint64_t product = (digest ^ (word + 1)) * 0x9e37'79b9'7f4a'7c15U;
-    return product ^ product >> 29;
-}
+using tutti::detail::mix;
 
 std::string form_of(const Entry& entry) {
     if (entry.shard_of != nullptr) {
@@ -66,7 +64,7 @@ Task<> raise_any(ProcessSet set, std::string problem) {
 
 Holding holding_of(const Entry& entry) noexcept {
     Holding holding{.is_offered = !entry.gradient, .on_device = entry.gradient.value_or(entry.value).on_device()};
-    for (const int rank : entry.sharers) holding.sharers = folded(holding.sharers, rank);
+    for (const int rank : entry.sharers) holding.sharers = mix(holding.sharers, rank + 1);
     return holding;
 }
 
@@ -97,7 +95,7 @@ Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const Registry& 
         for (const int rank : entry.sharers) {
             const Holding& theirs = all[rank * mine.size() + entry.index];
             storage.is_offered &= theirs.is_offered;
-            storage.places = folded(storage.places, theirs.on_device ? 1 : 0);
+            storage.places = mix(storage.places, theirs.on_device ? 2 : 1);
             if (theirs.sharers == mine[entry.index].sharers || !problem.empty()) continue;
             problem = fmt::format("rank {} shares parameter {} with rank {}, which gives it another set",
                                   world_rank(set.rank()), quote(entry.name), world_rank(rank));

@@ -6,11 +6,11 @@
 #include <cstddef>
 #include <span>
 
+#include "base/floating.hpp"
+
 namespace tutti::train::detail {
 
-constexpr bool is_floating(ElementType type) noexcept {
-    return type >= ElementType::float16 && type <= ElementType::float64;
-}
+using tutti::detail::is_floating;
 
 /// `to` = `from` times `factor`, rounded to its type. They have as many elements, and are the same or apart.
 void convert(Buffer to, ConstBuffer from, double factor = 1);
