@@ -7,6 +7,7 @@ actors = declare_dependency(
     files(
       'card.cpp',
       'completion.cpp',
+      'cpu_quota.cpp',
       'handover.cpp',
       'join.cpp',
       'lane.cpp',

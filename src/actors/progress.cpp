@@ -55,7 +55,7 @@ bool Progress::step(bool all_transports) {
 
 void Progress::begin_sleep() noexcept {
     ++sleepers_;
-    if (engine_.has_watches()) quiet_since_ = Patience::Clock::now() - waiters_patience;
+    if (engine_.has_watches()) quiet_since_ = Patience::Clock::now() - patience_;
     if (has_operations() || engine_.rails().busy()) owner_.wake_service();
 }
 
@@ -73,7 +73,7 @@ Progress::Next Progress::serve(bool may_park) {
 
     const auto end = Patience::Clock::now() + service_turn;
     bool moved = false;
-    for (Patience patience(crowded_, sleepers_ > 0 ? patience_alone : patience_beside_caller);;) {
+    for (Patience patience(crowded_, sleepers_ > 0 ? std::min(patience_alone, patience_) : patience_beside_caller);;) {
         if (step(!moved)) {
             moved = true;
             patience.renew();

@@ -44,8 +44,13 @@ public:
         stand_by,      ///< Another thread is driving.
     };
 
-    Progress(Baton& baton, Engine& engine, Owner& owner, bool crowded) noexcept
-        : baton_(baton), engine_(engine), owner_(owner), crowded_(crowded) {}
+    /// A rank is `rationed` if the time that it spins away comes out of a quota that the awaited rank needs.
+    Progress(Baton& baton, Engine& engine, Owner& owner, bool crowded, bool rationed = false) noexcept
+        : baton_(baton),
+          engine_(engine),
+          owner_(owner),
+          crowded_(crowded),
+          patience_(rationed ? rationed_patience : waiters_patience) {}
 
     /// An operation of `bytes` has been given to the engine, or has ended.
     void on_begun(std::size_t bytes) noexcept;
@@ -65,7 +70,7 @@ public:
         if (done()) return true;
         if (std::exchange(armed_, false)) engine_.rails().disarm();
         ++spinners_;
-        for (Patience patience(crowded_, waiters_patience); !done() && has_operations();) {
+        for (Patience patience(crowded_, patience_); !done() && has_operations();) {
             if (step()) {
                 patience.renew();
             } else if (!patience.pause()) {
@@ -126,6 +131,7 @@ public:
 private:
     // Waking costs a thread some tens of microseconds, so a wait that ends in sleep is at most a few percent longer.
     static constexpr std::chrono::microseconds waiters_patience{2000};
+    static constexpr std::chrono::microseconds rationed_patience{30};  // about what sleeping takes of the quota
 
     void hand_over_if_urgent() noexcept;
 
@@ -133,6 +139,7 @@ private:
     Engine& engine_;
     Owner& owner_;
     bool crowded_;
+    std::chrono::microseconds patience_;
 
     std::size_t operations_ = 0;
     std::size_t large_operations_ = 0;
