@@ -15,8 +15,8 @@ constexpr std::size_t all_budgets = 8 << 20;
 constexpr std::size_t min_budget = 64 << 10;
 constexpr std::size_t max_budget = 4 << 20;
 
-// However small its messages, a sender is at most this many ahead. A set's history is longer, so when the receiver
-// finds a mismatch, the sender still remembers the call.
+// However small its messages, a sender is at most this many ahead on all rails together. A set's history is longer, so
+// when the receiver finds a mismatch, the sender still remembers the call.
 constexpr std::uint32_t max_frames_ahead = 128;
 
 // Frames for a set that is forgotten are kept like early ones, and use up budget for good.
@@ -29,9 +29,10 @@ bool owes_answer(Leave leave) noexcept { return leave == Leave::requested || lea
 
 }  // namespace
 
-Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool)
+Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool, std::size_t rails)
     : pool_(pool),
       budget_(static_cast<std::uint32_t>(std::clamp(all_budgets / transport_of.size(), min_budget, max_budget))),
+      least_charge_(budget_ / std::max(max_frames_ahead / static_cast<std::uint32_t>(rails), 1U)),
       peers_(transport_of.size()) {
     const auto route_of = [&](Transport* transport) {
         return std::ranges::find(routes_, transport, &Route::transport);
@@ -168,7 +169,7 @@ void Exchange::set_leave(Transfer& send, Leave leave) noexcept {
 }
 
 std::uint32_t Exchange::charge(std::size_t size) const noexcept {
-    return std::max(static_cast<std::uint32_t>(size), budget_ / max_frames_ahead);
+    return std::max(static_cast<std::uint32_t>(size), least_charge_);
 }
 
 // Receiving.

@@ -38,7 +38,8 @@ public:
     };
 
     /// `transport_of` is by world rank, and null for one that is not reached. The transports outlive the exchange.
-    Exchange(std::span<Transport* const> transport_of, BlockPool& pool);
+    /// It is one of so many `rails`.
+    Exchange(std::span<Transport* const> transport_of, BlockPool& pool, std::size_t rails = 1);
     ~Exchange();
 
     bool reaches(int peer) const noexcept { return peers_[peer].route != nullptr; }
@@ -150,6 +151,7 @@ private:
 
     BlockPool& pool_;
     std::uint32_t budget_;
+    std::uint32_t least_charge_;
     std::vector<Route> routes_;
     std::vector<Peer> peers_;
     std::unordered_map<std::uint64_t, std::optional<std::uint32_t>> horizons_;  // of failed sets; none if discarded

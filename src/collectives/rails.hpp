@@ -16,9 +16,9 @@ public:
     /// By rail, then by world rank. A transport is null where the rail does not reach the rank.
     using Transports = std::vector<std::vector<Transport*>>;
 
-    Rails(const Transports& transports, BlockPool& pool) : first_(transports.front(), pool) {
+    Rails(const Transports& transports, BlockPool& pool) : first_(transports.front(), pool, transports.size()) {
         for (const auto& rail : std::span(transports).subspan(1))
-            others_.push_back(std::make_unique<Exchange>(rail, pool));
+            others_.push_back(std::make_unique<Exchange>(rail, pool, transports.size()));
     }
 
     std::size_t count() const noexcept { return others_.size() + 1; }

@@ -26,6 +26,15 @@ foreach placement, launch : placements
   endforeach
 endforeach
 
+test(
+  'mismatch, three interfaces',
+  tutti_program,
+  args: ['run', '-n', '4', '--virtual-hosts', '2,2', runtime_test, '--source-file=*/mismatch_test.cpp'],
+  env: {'TUTTI_INTERFACE': 'lo,lo,lo'},
+  suite: 'runtime',
+  timeout: 180,
+)
+
 allocation_test = executable('allocation_test', 'allocation_test.cpp', dependencies: job_test, kwargs: test_program)
 foreach placement : ['pair', 'five', 'two hosts']
   test('allocation, ' + placement, tutti_program, args: ['run', placements[placement], allocation_test], suite: 'runtime')

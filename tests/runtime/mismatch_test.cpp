@@ -22,7 +22,59 @@ void check_mismatch(std::initializer_list<std::string_view> parts, Call call) {
     check_error(error_of(job.world.barrier()), Errc::mismatch);
 }
 
+/// What a member passes to a reduction of `rows` rows.
+struct Terms {
+    ElementType type = ElementType::float32;
+    std::size_t rows = 0;
+    std::size_t width = 4;
+    RootReductionOptions options{};
+    bool is_for_all = false;
+};
+
+void reduce_on(const ProcessSet& set, const Terms& terms, std::source_location where) {
+    std::vector<float> data(terms.rows * terms.width);
+    const Buffer buffer(data.data(), data.size(), terms.type, Shape(std::array{terms.rows, terms.width}));
+    (terms.is_for_all ? set.allreduce(buffer, {}, where) : set.reduce(buffer, buffer, terms.options, where)).get();
+}
+
 }  // namespace
+
+TEST_CASE("a mismatch gives the field, both values, and the ranks and line of each, on any lane and algorithm") {
+    const Job job;
+    const std::source_location usual_place = std::source_location::current();
+    const std::source_location odd_place = std::source_location::current();
+    const auto at = [](std::source_location place) {
+        return " (mismatch_test.cpp:" + std::to_string(place.line()) + ")";
+    };
+    int trial = 0;
+    for (const std::size_t rows : {2, 100'000}) {
+        const auto check = [&](const std::string& usual_value, const std::string& odd_value, const Terms& odd) {
+            const ProcessSet set = job.world.duplicate({.lanes = 3, .hierarchical = trial % 2 == 0});
+            const int agreed = trial++ % 3;
+            const Error error = error_of([&] {
+                for (int call = 0; call < agreed; ++call) reduce_on(set, {.rows = rows}, usual_place);
+                set.barrier().get();
+                reduce_on(set, job.is_last() ? odd : Terms{.rows = rows}, job.is_last() ? odd_place : usual_place);
+                set.barrier().get();
+            });
+            // Which of the others are listed depends on who has got to the call.
+            const std::string odd_one = odd_value + " on rank " + std::to_string(job.size - 1) + at(odd_place);
+            check_error(
+                error, Errc::mismatch,
+                {"#" + std::to_string(agreed + 1), usual_value + " on rank", at(usual_place) + " but " + odd_one});
+        };
+        const std::size_t other_rows = rows == 2 ? 100'000 : 2;
+        check("operation is reduce", "allreduce", {.rows = rows, .is_for_all = true});
+        check("element type is float32", "int32", {.type = ElementType::int32, .rows = rows});
+        check("count is " + std::to_string(4 * rows), std::to_string(4 * other_rows), {.rows = other_rows});
+        check("the shape of a row is [4]", "[2]", {.rows = 2 * rows, .width = 2});
+        check("op is sum", "min", {.rows = rows, .options = {.op = Op::min}});
+        check("prescale is 1", "0.5", {.rows = rows, .options = {.prescale = 0.5}});
+        check("postscale is 1", "3", {.rows = rows, .options = {.postscale = 3}});
+        check("root is 0", "1", {.rows = rows, .options = {.root = 1}});
+        check("name is not given", "\"bias\"", {.rows = rows, .options = {.name = "bias"}});
+    }
+}
 
 TEST_CASE("members that disagree on the count are told so") {
     check_mismatch({"allreduce #0", "count is 300", "298"}, [](const ProcessSet& world, bool odd) {
@@ -82,6 +134,7 @@ TEST_CASE("a mismatch is found when every member waits for another to be the roo
 TEST_CASE("a root that has run far ahead still knows what it called") {
     check_mismatch({"broadcast #0", "count is 4"}, [](const ProcessSet& world, bool odd) {
         std::array<float, 4> data{};
+        if (world.rank() != 0) pause_for(100ms);
         for (int i = 0; i < 2000; ++i) world.broadcast(std::span(data).first(odd && i == 0 ? 3 : 4)).get();
     });
 }
