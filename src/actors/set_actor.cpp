@@ -22,6 +22,9 @@ constexpr milliseconds verdict_limit{3000};
 // A collective may still finish on what a departed member has sent. It does so at once, or not at all.
 constexpr milliseconds doomed_limit{50};
 
+// The collectives that an aborting member had finished may finish on the others too, but nobody waits long for them.
+constexpr milliseconds aborted_limit{1000};
+
 constexpr milliseconds longest_timeout = std::chrono::years(100);
 constexpr std::size_t idle_channels_kept = 64;
 constexpr std::size_t calls_ordered_in_lane = 4;
@@ -186,6 +189,7 @@ void SetActor::watch_members(Lane& lane) {
     if (!stall.dissenter && operation.sequence >= doom_.sequence && now - stall.since >= doomed_limit) {
         return fail_for_lack_of(operation, doom_.rank);
     }
+    if (abort_ && now - stall.since >= aborted_limit) return fail_at(operation, Fault(*abort_));
     if (now < stall.next_inquiry) return;
     stall.next_inquiry = now + (stall.dissenter ? first_inquiry : std::min(inquiry_period, operation.timeout / 4));
     host_.tell_coordinator(Waiting{id_, membership_->members, operation.sequence});
@@ -364,6 +368,7 @@ void SetActor::on_failed(const Failed& failed) {
 /// overtakes a collective that has succeeded elsewhere.
 void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
     if (!failure_) failure_ = Failure::of(Error(fault.code, fault.message, fault.ranks));
+    if (fault.code == Errc::aborted) abort_ = fault;
     horizon_ = horizon;
     next_draining_warning_ = host_.now() + host_.settings().stall_warning;
     for_each_lane([&](Lane& lane) {

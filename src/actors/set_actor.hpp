@@ -148,6 +148,7 @@ private:
     Queue<Operation> draining_;  // they have failed, but the GPU may still touch their buffers
     std::size_t unfinished_ = 0;
 
+    std::optional<Fault> abort_;
     std::shared_ptr<Failure> failure_;
     std::uint64_t horizon_ = never;  // collectives from here on fail
     RunTime next_deadline_ = RunTime::max();
