@@ -38,6 +38,7 @@ public:
     Runtime& operator=(const Runtime&) = delete;
 
     /// Leaves, and only logs what `leave()` would throw. Other threads must be done with their futures by now.
+    /// With glibc, `exit(0)` leaves too if nothing is unfinished. After any other `exit` the rank counts as lost.
     ~Runtime();
 
     /// The set of all ranks.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "actors/cpu_quota.hpp"
 #include "actors/handover.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -85,7 +86,8 @@ void Process::start() {
     engine_.emplace(transports);
     station_.emplace(*engine_, gpu::Station::Terms{joined_.gpu_obstacle, joined_.ranks[joined_.rank].machine,
                                                    settings_.nccl_across_hosts, settings_.liveness});
-    progress_.emplace(baton_, *engine_, static_cast<Progress::Owner&>(*this), joined_.ranks[joined_.rank].crowded);
+    progress_.emplace(baton_, *engine_, static_cast<Progress::Owner&>(*this), joined_.ranks[joined_.rank].crowded,
+                      is_rationed(joined_.ranks, joined_.rank));
     loop_.emplace(baton_, *progress_);
     service_.emplace(baton_, *progress_, *link_, static_cast<Service::Listener&>(*this), descriptors,
                      settings_.liveness, joined_.gpu_obstacle.empty());
@@ -358,6 +360,20 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     hold.unlock();
     shut_down();
     return unseen;
+}
+
+void Process::leave_at_exit() {
+    if (forked_) return;
+    // A signal's handler may have called `exit` on the very thread that has the baton.
+    std::unique_lock hold(baton_, std::defer_lock);
+    for (int turn = 0; !hold.try_lock(); ++turn, std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+        if (turn == 500) return;
+    }
+    if (state_ != State::open || progress_->has_operations() || offloaded_ > 0) return;
+    state_ = State::leaving;
+    deliver_and_sign_off(hold);
+    if (const auto failure = sets_->unseen_failure()) failure->log_if_unseen();
+    set_resident_in_job(false);
 }
 
 void Process::deliver_and_sign_off(std::unique_lock<Baton>& hold) {

@@ -79,6 +79,9 @@ public:
     /// Does nothing the second time. Returns an error that the program has not seen, or null.
     std::shared_ptr<Failure> leave(bool abort_first);
 
+    /// Leaves from inside `exit`, unless something is unfinished. It frees nothing, since the loop may be running.
+    void leave_at_exit();
+
 private:
     class Offloaded;
     enum class State : std::uint8_t { open, leaving, left };

@@ -58,7 +58,7 @@ void Future<>::drop() noexcept {
         const bool is_given_up = std::uncaught_exceptions() > 0 || abandoning > 0 || completion->awaiter;
         completion->process->wait(*completion, is_given_up);
     }
-    if (Process* process = Process::current(); completion->awaiter && process != nullptr)
+    if (Process* process = Process::current(); completion->awaiter && process != nullptr && !process->is_forked())
         process->withdraw(completion->awaiter);
     if (completion->failure) completion->failure->log_if_unseen();
     completion->release();

@@ -1,5 +1,9 @@
 #include <tutti/runtime.hpp>
 
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdlib>
 #include <exception>
 #include <numeric>
 #include <optional>
@@ -9,6 +13,29 @@
 
 namespace tutti {
 
+namespace {
+
+/// Lets `exit(0)`, which destroys no local, leave the job. A static runtime is left to its destructor, since the
+/// destructors of other statics may still use it.
+void watch_for_exit([[maybe_unused]] const Runtime* runtime) {
+#ifdef __GLIBC__  // `atexit` is not told the status
+    static std::atomic<bool> is_static = false;
+    Dl_info unused{};
+    is_static = ::dladdr(runtime, &unused) != 0;
+    const auto leave = [](int status, void* /*argument*/) {
+        detail::Process* const process = detail::Process::current();
+        try {
+            if (status == 0 && !is_static && process != nullptr) process->leave_at_exit();
+        } catch (const std::exception& error) {
+            detail::log(error.what());
+        }
+    };
+    [[maybe_unused]] static const int once = ::on_exit(leave, nullptr);
+#endif
+}
+
+}  // namespace
+
 Runtime::Runtime() : Runtime(Config{}) {}
 
 Runtime::Runtime(const Config& config) : process_(std::make_shared<detail::Process>(config)) {
@@ -16,6 +43,7 @@ Runtime::Runtime(const Config& config) : process_(std::make_shared<detail::Proce
     std::vector<int> everyone(process_->size());
     std::iota(everyone.begin(), everyone.end(), 0);
     world_ = std::make_shared<detail::SetHandle>(process_, world_id, std::move(everyone));
+    watch_for_exit(this);
 }
 
 Runtime::~Runtime() {
