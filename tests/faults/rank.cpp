@@ -1,0 +1,70 @@
+// Usage: fault_rank SCENARIO [ARGUMENT...]
+//
+// Exits with 0, with 3 after an error of tutti's that the scenario let through, with 4 if a promise is broken, and with
+// 5 after any other exception.
+#include "rank.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <map>
+#include <thread>
+
+namespace faults {
+
+int own_rank() {
+    const char* const rank = std::getenv("TUTTI_RANK");
+    return rank != nullptr ? std::stoi(rank) : 0;
+}
+
+void say(const std::string& text) {
+    std::printf("rank %d %s\n", own_rank(), text.c_str());
+    std::fflush(stdout);
+}
+
+void fail(const std::string& promise) {
+    say("is wrong: " + promise);
+    ::_exit(4);
+}
+
+void await_file(const std::string& name) {
+    for (int turn = 0; !std::filesystem::exists(name); ++turn) {
+        require(turn < 12'000, "the file " + name + " never came");
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+}
+
+}  // namespace faults
+
+int main(int argc, char** argv) try {
+    using namespace faults;
+    const std::map<std::string, void (*)(const Arguments&)> scenarios{
+        {"give-up-buffers", give_up_buffers},
+        {"abort-beside-stopped", abort_beside_stopped},
+        {"throw-on-one", throw_on_one},
+        {"drop-sets", drop_sets},
+        {"end-at-once", end_at_once},
+        {"compute-for-long", compute_for_long},
+        {"lose-among-names", lose_among_names},
+        {"fork-children", fork_children},
+        {"fork-and-die", fork_and_die},
+        {"work", work},
+        {"work-without-reading", work_without_reading},
+        {"print-quota", print_quota},
+        {"time-waits", time_waits},
+        {"write-to-dead", write_to_dead},
+        {"keep-dispositions", keep_dispositions},
+        {"rejoin", rejoin},
+    };
+    require(argc > 1 && scenarios.contains(argv[1]), "the first argument names a scenario");
+    scenarios.at(argv[1])({argv + 2, argv + argc});
+    say("is done");
+} catch (const tutti::Error& error) {
+    faults::say(std::string("is out: ") + error.what());
+    return 3;
+} catch (const std::exception& error) {
+    faults::say(std::string("threw: ") + error.what());
+    return 5;
+}
