@@ -85,8 +85,12 @@ void send(const std::shared_ptr<Client>& client, const std::shared_ptr<const Fra
 
 class CoordinatorServer::State : public std::enable_shared_from_this<State> {
 public:
-    State(asio::io_context& context, int size, SilenceHandler on_silent)
-        : context_(context), size_(size), coordinator_(size), on_silent_(std::move(on_silent)), timer_(context) {}
+    State(asio::io_context& context, int size, int spare, SilenceHandler on_silent)
+        : context_(context),
+          size_(size),
+          coordinator_(size, spare),
+          on_silent_(std::move(on_silent)),
+          timer_(context) {}
 
     void open(Venue venue, std::string key) {
         constexpr std::size_t most_strangers = 64;
@@ -100,6 +104,8 @@ public:
 
     const std::string& address() const { return address_; }
     const Blame& blame() const { return coordinator_.blame(); }
+
+    bool has_admitted(int rank) const { return coordinator_.has_admitted(rank); }
 
     bool has_ranks() const {
         return std::ranges::any_of(
@@ -241,8 +247,8 @@ private:
 };
 
 CoordinatorServer::CoordinatorServer(boost::asio::io_context& context, int size, Venue venue, std::string key,
-                                     SilenceHandler on_silent)
-    : state_(std::make_shared<State>(context, size, std::move(on_silent))) {
+                                     SilenceHandler on_silent, int spare)
+    : state_(std::make_shared<State>(context, size, spare, std::move(on_silent))) {
     state_->open(std::move(venue), std::move(key));
 }
 
@@ -255,7 +261,11 @@ void CoordinatorServer::process_ended(int rank, const std::string& reason) { sta
 
 const std::vector<int>& CoordinatorServer::suspects() const { return state_->blame().suspects(); }
 
+bool CoordinatorServer::has_admitted(int rank) const { return state_->has_admitted(rank); }
+
 std::optional<Fault> CoordinatorServer::first_fault() const { return state_->blame().first_fault(); }
+
+const Blame& CoordinatorServer::blame() const { return state_->blame(); }
 
 void CoordinatorServer::stop_admitting(const Fault& fault) { state_->stop_admitting(fault); }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "bootstrap/coordinator/blame.hpp"
 #include "bootstrap/messages.hpp"
 #include "bootstrap/venue.hpp"
 
@@ -19,14 +20,16 @@ namespace tutti::detail {
 /// Use it from the one thread that runs `context`, which must outlive it and has work until `close()`.
 class CoordinatorServer {
 public:
-    /// Is told that `rank` was declared lost for its silence. `reason` follows "rank 3 ".
+    /// Is told that `rank` was declared lost, for its silence or because others cannot reach it. `reason` follows
+    /// "rank 3 ".
     using SilenceHandler = std::function<void(int rank, std::string reason)>;
 
     /// On one host: `Venue::at(Address::random())` and `given_key()`. On several: `Venue::on_network(...)` or
     /// `Venue::at(address)`, and a `random_key()` or the user's. Ranks need `address()` in TUTTI_COORDINATOR, the key
-    /// in TUTTI_KEY, and TUTTI_LAUNCHED=1, without which rank 0 starts a coordinator of its own.
+    /// in TUTTI_KEY, and TUTTI_LAUNCHED=1, without which rank 0 starts a coordinator of its own. The `spare` ranks from
+    /// `size` on are for replacements, which are started in that order.
     CoordinatorServer(boost::asio::io_context& context, int size, Venue venue, std::string key,
-                      SilenceHandler on_silent);
+                      SilenceHandler on_silent, int spare = 0);
     CoordinatorServer(const CoordinatorServer&) = delete;
     CoordinatorServer& operator=(const CoordinatorServer&) = delete;
     ~CoordinatorServer();
@@ -41,8 +44,13 @@ public:
     /// Ranks in the order in which they first caused trouble or went, so that a cause comes before its victims.
     const std::vector<int>& suspects() const;
 
-    /// The first failure that a rank reported or the coordinator found.
+    /// Whether `rank` has been part of the running job: from its start, or since a set admitted it.
+    bool has_admitted(int rank) const;
+
+    /// The first failure that a rank reported or the coordinator found, of those that the job has not got over.
     std::optional<Fault> first_fault() const;
+
+    const Blame& blame() const;
 
     /// Takes no more connections, and refuses with `fault` the ranks that wait for others to join.
     void stop_admitting(const Fault& fault);

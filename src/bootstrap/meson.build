@@ -13,6 +13,7 @@ bootstrap_library = static_library(
     'address.cpp',
     'codec.cpp',
     'connection.cpp',
+    'coordinator/blame.cpp',
     'coordinator/coordinator.cpp',
     'coordinator/departures.cpp',
     'coordinator/failures.cpp',

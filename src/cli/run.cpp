@@ -23,6 +23,19 @@ int parse_size(std::string_view text) {
     return *size;
 }
 
+int parse_min_ranks(std::string_view text) {
+    const auto count = number_in<int>(text);
+    if (!count) refuse(fmt::format("--min-ranks takes a number from 1 to the job's size, not {}", quote(text)));
+    return *count;
+}
+
+int parse_respawn(std::string_view text) {
+    const int count = number_in<int>(text).value_or(-1);
+    if (count < 0 || count > max_replacements)
+        refuse(fmt::format("--respawn takes a number from 0 to {}, not {}", max_replacements, quote(text)));
+    return count;
+}
+
 std::vector<int> parse_virtual_hosts(std::string_view text) {
     std::vector<int> sizes;
     for (std::size_t start = 0; start <= text.size();) {
@@ -110,10 +123,12 @@ int run_command(Words words) {
     CLI::App app("Start N copies of a program as the ranks of one job.", "tutti run");
     app.prefix_command()->formatter(std::make_shared<RunHelp>());
     app.footer(
-        "Everything after PROGRAM is passed to it. The exit status is that of the rank that failed first.\n\n"
+        "Everything after PROGRAM is passed to it. The exit status is that of the rank that failed first.\n"
+        "With --min-ranks it is 0 if M ranks finish well, unless a rank reports an error that no other has handled.\n\n"
         "Examples:\n"
         "  tutti run -n 4 ./app --epochs 3\n"
         "  tutti run --hosts a:4,b:4 -x LD_LIBRARY_PATH ./app\n"
+        "  tutti run -n 8 --min-ranks 6 --respawn 4 ./app\n"
         "  tutti run -n 4 --virtual-hosts 3,1 --tag-output ./app");
 
     Job job;
@@ -139,6 +154,10 @@ int run_command(Words words) {
     add_option(app, "--virtual-hosts", "SIZES", "Pretend hosts of these sizes, which talk through UCX on loopback",
                [&](Text text) { job.virtual_hosts = parse_virtual_hosts(text); })
         ->excludes(hosts, hostfile);
+    add_option(app, "--min-ranks", "M", "Go on after failures while M ranks live (all of them)",
+               [&](Text text) { job.tolerance.min_ranks = parse_min_ranks(text); });
+    add_option(app, "--respawn", "N", "Replace up to N ranks that fail; the program calls admit() (0)",
+               [&](Text text) { job.tolerance.replacements = parse_respawn(text); });
     add_option(app, "--grace", "TIME", "How long ranks get to end by themselves after a failure (5s)",
                [&](Text text) { job.grace = parse_grace(text); });
     app.add_flag("--tag-output", job.tag_output, "Start each line of output with its rank");
@@ -150,6 +169,7 @@ int run_command(Words words) {
         return 0;
     }
     job.size = size ? *size : all_slots(job.hosts);
+    if (job.tolerance.replacements > 0 && !job.tolerance.min_ranks) job.tolerance.min_ranks = job.size;
     if (job.rendezvous && job.hosts.empty()) refuse("--rendezvous needs --hosts or --hostfile");
     if (!is_dry_run || !app.remaining().empty()) job.command = command_in(app.remaining());
     if (!is_dry_run) return launch(job);

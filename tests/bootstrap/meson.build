@@ -2,6 +2,7 @@ bootstrap_tests = executable(
   'bootstrap_tests',
   files(
     'admission_test.cpp',
+    'blame_test.cpp',
     'codec_test.cpp',
     'environment_test.cpp',
     'inquiry_test.cpp',

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 #include <list>
+#include <map>
 
 #include "launcher/process.hpp"
 
@@ -41,6 +42,37 @@ TEST_CASE("a rank that left early with status 0 is named too") {
     const Outcome outcome = run(troubled("leave"));
     CHECK(contains(summary_of(outcome), "needs rank 1, which left the job"));
     CHECK(outcome.status == 1);
+}
+
+TEST_CASE("the error that made the ranks exit is the summary") {
+    const std::map<std::string, std::string> errors{
+        {"mismatch", "allreduce on rank 1"}, {"argument", "99"}, {"stall", "200 ms"}, {"abort", "aborted by rank 1"}};
+    for (const auto& [trouble, error] : errors) {
+        const Outcome outcome = run(troubled(trouble));
+        const std::string summary = summary_of(outcome);
+        CAPTURE(summary);
+        CHECK(contains(summary, " exited with status 1, after this error: "));
+        CHECK(contains(summary, error));
+        CHECK(outcome.status == 1);
+    }
+}
+
+TEST_CASE("an error that the ranks got over is not blamed for the next") {
+    const auto later = [](const std::string& trouble) {
+        Words words = troubled(trouble);
+        words.emplace_back("later");
+        return summary_of(run(words));
+    };
+    CHECK(later("crash") == "tutti: rank 1 was killed by signal 9 (Killed)");
+    const std::string summary = later("mismatch");
+    CAPTURE(summary);
+    CHECK(contains(summary, "allreduce on rank 1"));
+}
+
+TEST_CASE("a job whose ranks catch their error and return 0 has nothing to report") {
+    const Outcome outcome = run(command({"run", "-n", "3", TROUBLED_RANK, "leave", "caught"}));
+    CHECK(outcome.error == "");
+    CHECK(outcome.status == 0);
 }
 
 TEST_CASE("a frozen rank is named and ended") {

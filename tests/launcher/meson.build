@@ -3,7 +3,9 @@ troubled_rank = executable('troubled_rank', 'troubled_rank.cpp', dependencies: l
 launcher_test = executable(
   'launcher_test',
   files(
+    'attrition_test.cpp',
     'bench_test.cpp',
+    'disturbance_test.cpp',
     'hostfile_test.cpp',
     'job_test.cpp',
     'output_test.cpp',
@@ -22,7 +24,7 @@ launcher_test = executable(
   kwargs: test_program,
 )
 
-foreach topic : ['bench', 'hostfile', 'job', 'output', 'remote', 'shutdown', 'start']
+foreach topic : ['attrition', 'bench', 'disturbance', 'hostfile', 'job', 'output', 'remote', 'shutdown', 'start']
   test(
     topic,
     launcher_test,

@@ -135,6 +135,13 @@ Words job(Words options, const std::string& script) {
     return command(std::move(options));
 }
 
+Words on_hosts(const std::string& hosts, const Words& rest) {
+    const std::string ssh = "'" PRETEND_SSH "'";
+    Words words{"env", "TUTTI_INTERFACE=lo", TUTTI_PROGRAM, "run", "--ssh", ssh, "--hosts", hosts};
+    words.insert(words.end(), rest.begin(), rest.end());
+    return words;
+}
+
 Outcome run(const Words& command) { return Process(command).finish(); }
 
 Outcome shell(const std::string& script) { return run({"bash", "-c", script}); }
@@ -175,6 +182,13 @@ void check_refused(const Outcome& outcome, int status, const std::string& messag
     CHECK(outcome.out.empty());
     CHECK(lines(outcome.error).size() == 1);
     CHECK(contains(outcome.error, message));
+    CHECK(nothing_left());
+}
+
+void check_ending(const Outcome& outcome, int status, const std::string& last_line) {
+    CAPTURE(outcome.error);
+    CHECK(outcome.status == status);
+    CHECK(outcome.error.ends_with("tutti: " + last_line + "\n"));
     CHECK(nothing_left());
 }
 

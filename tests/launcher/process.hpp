@@ -61,6 +61,9 @@ Words command(Words words);
 /// `tutti run`, `options`, then a shell that runs `script` on each rank.
 Words job(Words options, const std::string& script);
 
+/// `tutti run` on `hosts`, which a double for ssh reaches, with all traffic on loopback.
+Words on_hosts(const std::string& hosts, const Words& rest);
+
 Outcome run(const Words& command);
 Outcome shell(const std::string& script);
 
@@ -76,6 +79,9 @@ bool nothing_left();
 
 /// Checks that the launcher gave one line, which contains `message`, and ran nothing.
 void check_refused(const Outcome& outcome, int status, const std::string& message);
+
+/// Checks the status and the launcher's last line, and that nothing is left.
+void check_ending(const Outcome& outcome, int status, const std::string& last_line);
 
 /// The letter that `ps` shows: 'T' for stopped.
 char state_of(pid_t process);

@@ -10,13 +10,6 @@ using namespace tutti::test;
 
 namespace {
 
-Words on_hosts(const std::string& hosts, const Words& rest) {
-    const std::string ssh = "'" PRETEND_SSH "'";
-    Words words{"env", "TUTTI_INTERFACE=lo", TUTTI_PROGRAM, "run", "--ssh", ssh, "--hosts", hosts};
-    words.insert(words.end(), rest.begin(), rest.end());
-    return words;
-}
-
 Words script_on_hosts(const std::string& hosts, const std::string& script, const std::string& grace = "600") {
     return on_hosts(hosts, {"--grace", grace, "sh", "-c", script});
 }
@@ -25,13 +18,6 @@ Words script_on_hosts(const std::string& hosts, const std::string& script, const
 Outcome wrapped(const std::string& script, Words words) {
     words.insert(words.begin(), {"bash", "-c", script, "bash"});
     return run(words);
-}
-
-void check_ending(const Outcome& outcome, int status, const std::string& last_line) {
-    CAPTURE(outcome.error);
-    CHECK(outcome.status == status);
-    CHECK(outcome.error.ends_with("tutti: " + last_line + "\n"));
-    CHECK(nothing_left());
 }
 
 }  // namespace
@@ -199,4 +185,22 @@ TEST_CASE("a host whose launcher dies is named") {
     CHECK(outcome.error.ends_with("(host a); the launcher ended 1 other rank\n"));
     CHECK(outcome.status == 1);
     CHECK(eventually(nothing_left));
+}
+
+TEST_CASE("a host whose launcher is stopped is given up") {
+    Words words = script_on_hosts("localhost,a", "[ $TUTTI_RANK = 1 ] && kill -STOP $PPID; exec sleep 600", "50ms");
+    words.insert(words.begin() + 1, "TUTTI_LIVENESS=1s");
+    const Outcome outcome = run(words);
+    CAPTURE(outcome.error);
+    CHECK(
+        contains(outcome.error, "tutti: rank 1 was lost with its launcher: it gave no sign of life for 1 s (host a)"));
+    CHECK(outcome.status == 1);
+    CHECK(eventually(nothing_left));
+}
+
+TEST_CASE("a stopped front of an agent does not keep the job from ending") {
+    const Outcome outcome = run(script_on_hosts("a", "kill -STOP $(cut -d ' ' -f 4 /proc/$PPID/stat)"));
+    CHECK(outcome.error == "");
+    CHECK(outcome.status == 0);
+    CHECK(nothing_left());
 }

@@ -1,23 +1,61 @@
-// A job in which rank 1 makes the trouble that the argument names, while the others need it.
+// A job in which rank 1 makes the trouble that the first argument names, while the others need it. The second says who
+// gets over the error, "caught" or "caught-by-0", or that it comes "later" than one which all got over.
 #include <tutti/tutti.hpp>
 
+#include <unistd.h>
+
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <stdexcept>
+#include <string>
 #include <string_view>
 #include <thread>
+#include <utility>
 
 using namespace std::chrono_literals;
 
 namespace {
 
-int play(std::string_view trouble) {
+std::atomic<bool> has_had_enough = false;
+
+/// Reduces until any rank gets USR1. It says who it is, and who is in each set that works.
+int keep_reducing(const tutti::ProcessSet& set) {
+    std::signal(SIGUSR1, [](int /*signal*/) { has_had_enough = true; });
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    std::printf("rank %d is %d %d\n", set.members()[set.rank()], ::getpid(), ::getppid());
+    for (std::string shown;; std::this_thread::sleep_for(5ms)) {
+        std::array votes{1, has_had_enough ? 1 : 0};
+        set.allreduce(votes).get();
+        if (votes[0] != set.size()) return 2;
+        if (votes[1] > 0) return 0;
+        std::string members;
+        for (const int member : set.members()) members += ' ' + std::to_string(member);
+        if (std::exchange(shown, members) != members && set.rank() == 0) std::printf("members%s\n", shown.c_str());
+    }
+}
+
+void get_over_a_bad_argument(const tutti::ProcessSet& world) {
+    std::array one{1};
+    const tutti::ProcessSet spare = world.duplicate();
+    try {
+        spare.allgather(one, one).get();
+    } catch (const tutti::Error&) {
+        world.barrier().get();
+    }
+}
+
+int play(std::string_view trouble, std::string_view manner) {
     tutti::Runtime runtime;
     const tutti::ProcessSet world = runtime.world();
+    if (trouble == "loop") return keep_reducing(world);
     std::array one{1};
     world.allreduce(one).get();
     if (trouble == "none") return one[0] == world.size() ? 0 : 2;
+    if (trouble == "last") return world.rank() == 1 ? 7 : 0;
+    if (manner == "later") get_over_a_bad_argument(world);
 
     if (world.rank() == 1) {
         if (trouble == "crash") std::raise(SIGKILL);
@@ -31,8 +69,19 @@ int play(std::string_view trouble) {
         if (trouble == "flood") {
             for (int line = 0; line < 100'000; ++line) std::printf("%099d\n", line);
         }
+        if (trouble == "mismatch") world.allreduce(one).get();
+        if (trouble == "argument") world.broadcast(one, {.root = 99}).get();
+        if (trouble == "stall") world.receive(one, 0).get();
+        if (trouble == "abort") {
+            const auto unfinished = world.receive(one, 0);
+            throw std::runtime_error("it gives up");
+        }
     }
-    world.barrier().get();
+    try {
+        (trouble == "stall" ? world.barrier({.timeout = 200ms}) : world.barrier()).get();
+    } catch (const tutti::Error&) {
+        if (manner != "caught" && (manner != "caught-by-0" || world.rank() != 0)) throw;
+    }
     return 0;
 }
 
@@ -40,7 +89,7 @@ int play(std::string_view trouble) {
 
 int main(int count, char** arguments) {
     try {
-        return play(count > 1 ? arguments[1] : "none");
+        return play(count > 1 ? arguments[1] : "none", count > 2 ? arguments[2] : "");
     } catch (const std::exception& error) {
         std::fprintf(stderr, "victim: %s\n", error.what());
         return 1;

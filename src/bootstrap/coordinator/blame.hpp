@@ -1,48 +1,71 @@
 #pragma once
 
+#include <chrono>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "bootstrap/coordinator/effects.hpp"
 #include "bootstrap/messages.hpp"
 
 namespace tutti::detail {
 
-/// Remembers what went wrong first, so that the launcher can tell a cause from its victims.
+/// Remembers what went wrong first, so that the launcher can tell a cause from its victims. It forgets trouble that the
+/// job has got over.
 class Blame {
 public:
-    explicit Blame(int size) : marks_(size) {}
+    /// A rank that stays in the job for this long after a fault is taken to have caught it.
+    static constexpr std::chrono::seconds memory{5};
 
-    /// `rank` caused trouble, or was lost. A rank that is a suspect already keeps its place.
-    void suspect(int rank) { add(rank, Mark::trouble); }
+    struct Trace {
+        bool is_gone = false;
+        bool was_missed = false;               ///< An operation has failed for lack of it.
+        bool was_left_out = false;             ///< By a shrink.
+        std::shared_ptr<const Fault> fault{};  ///< What may have made it go.
+    };
+
+    explicit Blame(int size) : ranks_(size) {}
+
+    void advance(CoordinatorTime now);
+
+    /// `rank` caused trouble. A rank that is a suspect already keeps its place.
+    void suspect(int rank);
+
+    /// Its connection or its process has ended.
+    void lost(int rank);
 
     /// Leaving early fails the others too, but is forgotten if the rank joins again.
-    void left(int rank) { add(rank, Mark::left); }
+    void left(int rank);
 
-    void joined(int rank) {
-        if (marks_[rank] != Mark::left) return;
-        marks_[rank] = Mark::none;
-        std::erase(suspects_, rank);
-    }
+    void joined(int rank);
+    void record(const Fault& fault);
 
-    void record(const Fault& fault) {
-        if (!first_fault_) first_fault_ = fault;
-    }
+    /// A shrink of the set of these `members` has succeeded.
+    void recovered(const std::vector<int>& members);
 
+    /// Ranks in the order in which they first caused trouble or went, so that a cause comes before its victims.
     const std::vector<int>& suspects() const { return suspects_; }
-    const std::optional<Fault>& first_fault() const { return first_fault_; }
+
+    /// Where the present trouble began: a failure that a rank reported or the coordinator found.
+    std::optional<Fault> first_fault() const { return fault_ ? std::optional(*fault_) : std::nullopt; }
+
+    const Trace& trace(int rank) const { return ranks_[rank].trace; }
 
 private:
-    enum class Mark { none, left, trouble };
+    struct Rank {
+        bool is_suspect = false;
+        Trace trace{};
+        CoordinatorTime gone_at{};
+    };
 
-    void add(int rank, Mark mark) {
-        if (marks_[rank] != Mark::none) return;
-        marks_[rank] = mark;
-        suspects_.push_back(rank);
-    }
+    void forget();
 
-    std::vector<Mark> marks_;
+    std::vector<Rank> ranks_;
     std::vector<int> suspects_;
-    std::optional<Fault> first_fault_;
+    std::shared_ptr<const Fault> fault_;
+    CoordinatorTime fault_at_{};
+    bool has_one_gone_since_ = false;
+    CoordinatorTime now_{};
 };
 
 }  // namespace tutti::detail

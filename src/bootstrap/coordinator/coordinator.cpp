@@ -12,7 +12,7 @@ constexpr std::chrono::milliseconds claim_patience{500};
 
 }  // namespace
 
-Coordinator::Coordinator(int size) : blame_(size), ranks_(size) {}
+Coordinator::Coordinator(int size, int spare) : blame_(size + spare), ranks_(size) {}
 
 void Coordinator::receive(ClientId client, Message message, CoordinatorTime now) {
     advance_clock(now);
@@ -38,10 +38,11 @@ void Coordinator::disconnect(ClientId client, CoordinatorTime now) {
 
 void Coordinator::process_ended(int rank, const std::string& reason, CoordinatorTime now) {
     advance_clock(now);
+    if (rank >= std::ssize(ranks_)) return blame_.lost(rank);
     if (ranks_.at(rank).end) return;
     ranks_[rank].end = reason;
     ended_.push_back(rank);
-    blame_.suspect(rank);
+    blame_.lost(rank);
     for (auto& [number, generation] : generations_) generation.lose(rank, reason, clock_);
     settle();
 }
@@ -67,7 +68,7 @@ std::optional<CoordinatorTime> Coordinator::tick_interval() const {
 }
 
 std::optional<ClientId> Coordinator::client_of(int rank) const {
-    if (ranks_.at(rank).joins == 0) return std::nullopt;
+    if (rank >= std::ssize(ranks_) || ranks_.at(rank).joins == 0) return std::nullopt;
     const auto entry = generations_.find(ranks_[rank].joins - 1);
     return entry == generations_.end() ? std::nullopt : entry->second.roster().client(rank);
 }
@@ -79,6 +80,7 @@ std::optional<int> Coordinator::rank_of(ClientId client) const {
 }
 
 void Coordinator::advance_clock(CoordinatorTime now) {
+    blame_.advance(now);
     const CoordinatorTime gap = now - std::exchange(last_event_, now);
     if (const auto interval = tick_interval()) clock_ += std::min(gap, 2 * *interval);
 }
@@ -135,6 +137,7 @@ void Coordinator::refuse(ClientId client, Fault fault) {
 
 void Coordinator::settle() {
     settle_claims();
+    has_started_ |= std::ranges::any_of(generations_, [](const auto& entry) { return entry.second.has_started(); });
     std::erase_if(generations_, [](const auto& entry) { return entry.second.roster().all_gone(); });
 }
 

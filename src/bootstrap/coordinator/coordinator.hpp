@@ -21,7 +21,8 @@ namespace tutti::detail {
 /// was paused, and is held against no rank.
 class Coordinator {
 public:
-    explicit Coordinator(int size);
+    /// `spare` more ranks are kept for replacements.
+    explicit Coordinator(int size, int spare = 0);
     Coordinator(const Coordinator&) = delete;
     Coordinator& operator=(const Coordinator&) = delete;
 
@@ -45,6 +46,9 @@ public:
 
     /// The client that is `rank` at present.
     std::optional<ClientId> client_of(int rank) const;
+
+    /// Whether `rank` has ever been part of a job that had started.
+    bool has_admitted(int rank) const { return has_started_ && rank < std::ssize(ranks_); }
 
     const Blame& blame() const { return blame_; }
 
@@ -84,6 +88,7 @@ private:
     std::map<ClientId, std::optional<int>> clients_;  ///< With the rank that each was admitted as.
     std::vector<Claim> claims_;
     std::optional<Fault> refusal_;
+    bool has_started_ = false;
     std::map<std::uint64_t, Generation> generations_;
 
     CoordinatorTime last_event_{};

@@ -40,7 +40,7 @@ void Generation::receive(int rank, Message message, CoordinatorTime now) {
 
 void Generation::lose(int rank, const std::string& reason, CoordinatorTime now) {
     if (roster_.is_gone(rank)) return;
-    blame_.suspect(rank);
+    blame_.lost(rank);
     roster_.send(rank,
                  Refused{{Errc::peer_lost, fmt::format("rank {} {}, and is out of the job", rank, reason), {rank}}});
     roster_.dismiss(rank);

@@ -38,6 +38,7 @@ public:
     CoordinatorTime tick_interval() const;
 
     const Roster& roster() const { return roster_; }
+    bool has_started() const { return has_started_; }
 
 private:
     struct Member {

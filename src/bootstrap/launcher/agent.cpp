@@ -1,6 +1,7 @@
 #include "bootstrap/launcher/agent.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <set>
@@ -47,21 +48,34 @@ private:
 
     void obey(const SignalRanks& order) { pass_on(order.signal); }
 
+    void obey(const Replacement& replacement) {
+        ++replacements_;
+        if (!passed_on_.empty()) return reaped();  // the job is ending
+        supervisor_.start_replacement(replacement);
+    }
+
+    void obey(const KillRank& order) { supervisor_.kill_rank(order.rank); }
+    void obey(const Beat& beat) { link_->send(beat); }
+
     void obey(const Verdict& verdict) {
+        if (::getppid() == front_) ::kill(front_, SIGCONT);  // ssh, and so the leader, would wait for a stopped one
         supervisor_.conclude(verdict);
         link_->close();
     }
 
     void obey(const auto& /*note_for_a_leader*/) {}
 
+    // Starting many ranks takes long, and the leader's beats wait meanwhile.
+    void rank_started() override { link_->send(Beat{}); }
+
     void rank_ended(int rank, int wait_status) override { link_->send(RankEnded{rank, wait_status}); }
 
     void reaped() override {
-        if (has_started_ && !supervisor_.has_processes()) link_->send(Idle{});
+        if (has_started_ && !supervisor_.has_processes()) link_->send(Idle{replacements_});
     }
 
     void interrupted(const Notice& notice) override {
-        const Verdict verdict = judge({}, {}, std::nullopt, notice.signal);
+        const Verdict verdict = ended_by(notice.signal);
         if (!has_started_) return obey(verdict);
         link_->send(Interrupted{notice.signal});
         if (notice.urgent) return obey(verdict);
@@ -87,6 +101,8 @@ private:
     std::shared_ptr<Link> link_;
     boost::asio::steady_timer deadline_{supervisor_.loop()};
     std::set<int> passed_on_;
+    pid_t front_ = ::getppid();
+    std::size_t replacements_ = 0;
     bool has_started_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "base/text.hpp"
+#include "bootstrap/connection.hpp"
 #include "bootstrap/launcher/ssh.hpp"
 
 namespace tutti::detail {
@@ -55,6 +56,20 @@ void Crew::tell_all(const Note& note) {
 
 bool Crew::has_processes() const { return std::ranges::any_of(members_, &Member::is_busy); }
 
+bool Crew::reaches(const std::string& host) const {
+    return std::ranges::any_of(members_,
+                               [&](const Member& member) { return member.link && member.orders.host_name == host; });
+}
+
+void Crew::start_replacement(const std::string& host, const Replacement& replacement) {
+    for (Member& member : members_) {
+        if (member.orders.host_name != host) continue;
+        member.replacements.push_back(replacement.rank);
+        member.is_busy = true;
+        member.link->send(replacement);
+    }
+}
+
 void Crew::meet(Descriptor socket) {
     const auto link = std::make_shared<Link>(supervisor_.loop(), std::move(socket), settings_.liveness);
     const auto member = std::make_shared<Member*>();  // once it is admitted
@@ -88,7 +103,7 @@ void Crew::settle_gathering() {
     if (std::ranges::any_of(members_, has_failed)) return give_up_gathering();
 
     stage_ = Stage::working;
-    timer_.cancel();
+    beat();
     for (Member& member : members_) member.is_busy = true;
     listener_.assembled(members_.front().link->near_end().host());
 }
@@ -103,15 +118,36 @@ void Crew::give_up_gathering() {
     listener_.cannot_start({1, fmt::to_string(fmt::join(failures, "\ntutti: "))});
 }
 
+// Beats are counted, and not time, so that a pause of this process is held against no agent.
+void Crew::beat() {
+    constexpr std::chrono::milliseconds shortest{10};
+    constexpr std::chrono::milliseconds longest = std::chrono::hours(24);
+    set_timer(std::clamp(settings_.liveness / heartbeats_per_liveness, shortest, longest), [this] {
+        for (Member& member : members_) {
+            if (!member.link || stage_ != Stage::working) continue;
+            if (member.missed_beats++ < heartbeats_per_liveness) {
+                member.link->send(Beat{});
+                continue;
+            }
+            member.link->close();
+            link_broke(member, fmt::format("it gave no sign of life for {}", duration_text(settings_.liveness)));
+        }
+        if (stage_ == Stage::working) beat();
+    });
+}
+
 void Crew::hear(Member& member, const Note& note) {
     if (stage_ != Stage::working) return;
+    member.missed_beats = 0;
     const Orders& orders = member.orders;
     if (const auto* end = std::get_if<RankEnded>(&note)) {
-        if (std::ranges::binary_search(orders.share.ranks, end->rank)) {
+        if (std::ranges::binary_search(orders.share.ranks, end->rank) ||
+            std::ranges::binary_search(member.replacements, end->rank)) {
+            member.has_results |= end->wait_status == 0;
             listener_.remote_rank_ended(end->rank, end->wait_status);
         }
-    } else if (std::holds_alternative<Idle>(note)) {
-        member.is_busy = false;
+    } else if (const auto* idle = std::get_if<Idle>(&note)) {
+        member.is_busy = idle->replacements != member.replacements.size();
         listener_.host_became_idle();
     } else if (const auto* interrupted = std::get_if<Interrupted>(&note)) {
         listener_.host_interrupted(orders.host_name, interrupted->signal);
@@ -123,10 +159,10 @@ void Crew::hear(Member& member, const Note& note) {
 // While the crew gathers, a launcher that a user started may go and come again.
 void Crew::link_broke(Member& member, std::string_view cause) {
     member.link.reset();
+    if (stage_ != Stage::gathering && cause != Link::closed_by_other_end) end_ssh(member);
     if (stage_ == Stage::working) {
         lose(member, fmt::format("its launcher: {}", cause));
     } else if (stage_ == Stage::dismissed) {
-        if (cause != Link::closed_by_other_end) end_ssh(member);
         settle_dismissal();
     }
 }
@@ -134,7 +170,7 @@ void Crew::link_broke(Member& member, std::string_view cause) {
 void Crew::ssh_ended(Member& member, int wait_status) {
     member.ssh = 0;
     if (const auto link = std::exchange(member.link, nullptr)) link->close();
-    if (wait_status != 0) {
+    if (wait_status != 0 && member.has_results) {
         output_failure_ = fmt::format("output from host {} may be missing: {}", member.orders.host_name,
                                       ssh_ending_text(wait_status));
     }
@@ -149,7 +185,9 @@ void Crew::ssh_ended(Member& member, int wait_status) {
 
 void Crew::lose(Member& member, const std::string& what) {
     if (!std::exchange(member.is_busy, false)) return;
-    listener_.ranks_lost(member.orders.share.ranks, "was lost with " + what);
+    std::vector<int> ranks = member.orders.share.ranks;
+    std::ranges::copy(member.replacements, std::back_inserter(ranks));
+    listener_.ranks_lost(ranks, "was lost with " + what);
     if (stage_ == Stage::working) listener_.host_became_idle();
 }
 

@@ -46,10 +46,16 @@ public:
     void tell_all(const Note& note);
     bool has_processes() const;
 
+    /// Whether the agent of `host` is still there.
+    bool reaches(const std::string& host) const;
+
+    /// `host` must be one that it reaches.
+    void start_replacement(const std::string& host, const Replacement& replacement);
+
     /// Has each agent end, with `verdict` unless ssh started it. Calls `done` once their output is all here.
     void dismiss(const Verdict& verdict, std::function<void()> done);
 
-    /// After dismissal: why some host's output may not have arrived. Otherwise empty.
+    /// After dismissal: why the output of a rank that finished well may not have arrived. Otherwise empty.
     const std::string& output_failure() const { return output_failure_; }
 
     /// From now on, dismissal waits only briefly for output.
@@ -61,6 +67,9 @@ private:
         pid_t ssh = 0;                 ///< While it runs.
         std::shared_ptr<Link> link{};  ///< While it is open.
         bool is_busy = false;
+        bool has_results = false;  ///< One of its ranks has finished well.
+        int missed_beats = 0;
+        std::vector<int> replacements{};
         std::string failure{};  ///< Why it will never come.
     };
 
@@ -70,6 +79,7 @@ private:
     Member* admit(const Arrival& arrival, const std::shared_ptr<Link>& link);
     void settle_gathering();
     void give_up_gathering();
+    void beat();
     void hear(Member& member, const Note& note);
     void link_broke(Member& member, std::string_view cause);
     void ssh_ended(Member& member, int wait_status);

@@ -53,7 +53,11 @@ std::vector<std::string> names_by_rank(const std::vector<Host>& hosts, int size)
 
 /// A plan with no ranks in it yet.
 Plan outline(const Job& job, const std::vector<Host>& hosts) {
-    return {.own = share_of(job, {}), .hosts = names_by_rank(hosts, job.size), .key = given_key(), .grace = job.grace};
+    return {.own = share_of(job, {}),
+            .hosts = names_by_rank(hosts, job.size),
+            .key = given_key(),
+            .grace = job.grace,
+            .tolerance = job.tolerance};
 }
 
 Orders orders_for(const Host& host, const Job& job, const Plan& plan) {

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "bootstrap/coordinator_server.hpp"
+#include "bootstrap/launcher/attrition.hpp"
 #include "bootstrap/launcher/crew.hpp"
 #include "bootstrap/launcher/shutdown.hpp"
 #include "bootstrap/launcher/supervisor.hpp"
@@ -56,8 +57,20 @@ public:
 private:
     void serve_coordinator(Venue venue) {
         coordinator_port_ = venue.port;
-        coordinator_.emplace(supervisor_.loop(), plan_.own.job_size, std::move(venue), plan_.key,
-                             [this](int rank, std::string why) { shutdown_.rank_fell_silent(rank, std::move(why)); });
+        coordinator_.emplace(
+            supervisor_.loop(), plan_.own.job_size, std::move(venue), plan_.key,
+            [this](int rank, std::string why) { rank_fell_silent(rank, std::move(why)); },
+            plan_.tolerance.replacements);
+        attrition_.emplace(plan_, shutdown_, supervisor_, crew_, *coordinator_);
+    }
+
+    // In a job that may go on for long, it must not wake, nor hold what its replacement needs.
+    void rank_fell_silent(int rank, std::string why) {
+        if (plan_.tolerance.min_ranks && !shutdown_.fates()[rank].signalled) {
+            supervisor_.kill_rank(rank);
+            crew_.tell_all(KillRank{rank});
+        }
+        shutdown_.rank_fell_silent(rank, std::move(why));
     }
 
     void gather_crew() {
@@ -92,8 +105,8 @@ private:
     }
 
     void rank_ended(int rank, int wait_status) override {
-        shutdown_.rank_ended(rank, wait_status);
         coordinator_->process_ended(rank, ending_text(wait_status));
+        shutdown_.rank_ended(rank, wait_status);
     }
 
     void remote_rank_ended(int rank, int wait_status) override {
@@ -104,12 +117,14 @@ private:
     void host_became_idle() override { reaped(); }
 
     void ranks_lost(std::span<const int> ranks, const std::string& reason) override {
-        for (const int rank : ranks) {
-            if (shutdown_.fates()[rank].wait_status) continue;
-            shutdown_.rank_lost(rank, reason);
-            coordinator_->process_ended(rank, reason);
-        }
+        std::vector<int> lost(ranks.begin(), ranks.end());
+        std::erase_if(lost, [&](int rank) { return shutdown_.fates()[rank].wait_status.has_value(); });
+        for (const int rank : lost) coordinator_->process_ended(rank, reason);
+        shutdown_.ranks_lost(lost, reason);
     }
+
+    bool bears(std::span<const int> ranks) override { return attrition_->bears(ranks); }
+    bool has_admitted(int replacement) const override { return coordinator_->has_admitted(replacement); }
 
     void reaped() override {
         if (has_started_) shutdown_.reaped(crew_.has_processes() || supervisor_.has_processes());
@@ -146,14 +161,11 @@ private:
 
     void finish() override {
         supervisor_.kill_processes();
-        for (int rank = 0; rank < plan_.own.job_size; ++rank) {
+        for (int rank = 0; rank < std::ssize(shutdown_.fates()); ++rank) {
             if (!shutdown_.fates()[rank].wait_status) shutdown_.rank_ended(rank, W_EXITCODE(0, SIGKILL));
         }
-        verdict_ = start_failure_.value_or(
-            judge(shutdown_.fates(), coordinator_->suspects(), coordinator_->first_fault(), shutdown_.interruption()));
-        if (!start_failure_ && std::ranges::none_of(shutdown_.fates(), &Fate::failed)) {
-            verdict_->summary += host_suffix(interrupted_host_);
-        }
+        verdict_ = start_failure_ ? *start_failure_ : attrition_->judge();
+        if (!start_failure_ && !shutdown_.last_straw()) verdict_->summary += host_suffix(interrupted_host_);
         crew_.dismiss(*verdict_, [this] {
             coordinator_->close();
             const bool lost_output = !crew_.output_failure().empty() && !supervisor_.output().reader_left();
@@ -169,6 +181,7 @@ private:
     Crew crew_;
     boost::asio::steady_timer timer_{supervisor_.loop()};
     std::optional<CoordinatorServer> coordinator_;
+    std::optional<Attrition> attrition_;
     std::uint16_t coordinator_port_ = 0;
     bool has_started_ = false;
     int agents_signal_ = 0;

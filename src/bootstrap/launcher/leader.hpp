@@ -19,6 +19,7 @@ struct Plan {
     std::vector<std::string> ssh{};
     std::string key{};
     std::chrono::milliseconds grace{};
+    Tolerance tolerance{};
 };
 
 /// Runs the job to its end, and returns the status to exit with.

@@ -29,7 +29,8 @@ public:
     /// Call it once.
     void listen(NoteHandler on_note, BreakHandler on_break);
 
-    /// A job's notes all fit in the socket's buffer, so it does not wait. A failure goes to the `BreakHandler`.
+    /// The notes that an end can leave unread all fit in the socket's buffer, so it does not wait. A failure goes to
+    /// the `BreakHandler`.
     void send(const Note& note);
 
     /// No handler is called after this.

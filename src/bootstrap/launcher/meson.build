@@ -4,6 +4,7 @@ launcher_library = static_library(
   'launcher',
   files(
     'agent.cpp',
+    'attrition.cpp',
     'binding.cpp',
     'crew.cpp',
     'descendants.cpp',

@@ -30,15 +30,18 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SignalRanks, signal)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankEnded, rank, wait_status)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interrupted, signal)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, status, summary)
-inline void to_json(nlohmann::json& /*packed*/, const Idle& /*note*/) {}
-inline void from_json(const nlohmann::json& /*packed*/, Idle& /*note*/) {}
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Idle, replacements)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replacement, rank, replaces, index)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KillRank, rank)
+inline void to_json(nlohmann::json& /*packed*/, const Beat& /*note*/) {}
+inline void from_json(const nlohmann::json& /*packed*/, Beat& /*note*/) {}
 
 namespace {
 
 using Json = nlohmann::json;
 
 /// Raise its last byte with any change to notes.hpp.
-constexpr std::string_view note_mark = "TTL\x01";
+constexpr std::string_view note_mark = "TTL\x02";
 constexpr std::size_t largest_note = std::size_t{64} << 20;
 
 [[noreturn]] void not_understood() {

@@ -41,13 +41,22 @@ struct SignalRanks {
     int signal = 0;
 };
 
+struct KillRank {
+    int rank = 0;
+};
+
+/// The leader sends these while the job runs, and an agent answers each.
+struct Beat {};
+
 struct RankEnded {
     int rank = 0;
     int wait_status = 0;
 };
 
 /// No process of the job is left on the host.
-struct Idle {};
+struct Idle {
+    std::size_t replacements = 0;  ///< How many it was sent so far. Another may be on its way.
+};
 
 struct Interrupted {
     int signal = 0;
@@ -55,7 +64,8 @@ struct Interrupted {
 
 /// A `Verdict` from an agent says why its ranks did not start. One from the leader is the last note: the agent kills
 /// what is left, closes the link, and ends with that verdict.
-using Note = std::variant<Arrival, StartRanks, SignalRanks, RankEnded, Idle, Interrupted, Verdict>;
+using Note =
+    std::variant<Arrival, StartRanks, SignalRanks, RankEnded, Idle, Interrupted, Verdict, Replacement, KillRank, Beat>;
 
 /// A frame is this many bytes that give the length of a body, then the body.
 inline constexpr std::size_t note_header_size = 8;

@@ -23,6 +23,10 @@ void check(const Job& job) {
         throw Error(Errc::invalid_argument,
                     fmt::format("-n is {}, but a job has from 1 to {} ranks", job.size, max_launched_ranks));
     }
+    if (const int least = job.tolerance.min_ranks.value_or(1); least < 1 || least > job.size) {
+        throw Error(Errc::invalid_argument,
+                    fmt::format("--min-ranks is {}, but must be from 1 to the job's size, {}", least, job.size));
+    }
     for (const int ranks : job.virtual_hosts) {
         if (ranks < 1) {
             throw Error(Errc::invalid_argument,
@@ -73,6 +77,14 @@ std::vector<Seat> seats_for(const Share& share) {
     return seats;
 }
 
+Seat seat_for(const Replacement& replacement, const std::vector<Seat>& seats) {
+    Seat seat = seats[replacement.index % seats.size()];
+    if (seat.rank != replacement.replaces) seat.local_rank = replacement.index;
+    seat.rank = replacement.rank;
+    seat.replaces = replacement.replaces;
+    return seat;
+}
+
 std::vector<std::string> own_environment() {
     std::vector<std::string> entries;
     for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
@@ -100,6 +112,8 @@ std::vector<std::string> environment_for(const Seat& seat, int size, const std::
     set("TUTTI_LOCAL_RANK", seat.local_rank);
     set("TUTTI_COORDINATOR", coordinator);
     set("TUTTI_LAUNCHED", 1);
+    unset("TUTTI_REPLACES");
+    if (seat.replaces) set("TUTTI_REPLACES", *seat.replaces);
     if (seat.virtual_host) {
         set("TUTTI_VIRTUAL_HOST", *seat.virtual_host);
         set("UCX_NET_DEVICES", "lo");

@@ -35,10 +35,21 @@ struct Seat {
     int local_rank = 0;
     std::optional<int> virtual_host{};
     std::vector<unsigned> processors{};  ///< To bind the rank to. Empty leaves it unbound.
+    std::optional<int> replaces{};
+};
+
+/// A new rank in the place of one that has failed.
+struct Replacement {
+    int rank = 0;
+    int replaces = 0;  ///< One of the ranks that the job started with.
+    int index = 0;     ///< Of that rank in its machine's share.
 };
 
 /// Seats the share's ranks on this machine.
 std::vector<Seat> seats_for(const Share& share);
+
+/// The seat of the rank that it replaces. If that was on another machine, it shares the processors of one of `seats`.
+Seat seat_for(const Replacement& replacement, const std::vector<Seat>& seats);
 
 /// This process's environment, as "NAME=value".
 std::vector<std::string> own_environment();

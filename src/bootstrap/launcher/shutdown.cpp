@@ -8,19 +8,23 @@ namespace tutti::detail {
 
 void Shutdown::rank_ended(int rank, int wait_status) {
     fates_[rank].wait_status = wait_status;
-    if (fates_[rank].failed()) begin_grace();
+    weigh({rank});
 }
 
 void Shutdown::rank_fell_silent(int rank, std::string reason) {
-    if (fates_[rank].signalled) return;
+    if (fates_[rank].signalled || !fates_[rank].is_running()) return;
     fates_[rank].silence = std::move(reason);
-    begin_grace();
+    weigh({rank});
     terminate_unless_a_rank_can_report();
 }
 
-void Shutdown::rank_lost(int rank, std::string reason) {
-    if (!fates_[rank].silence) rank_fell_silent(rank, std::move(reason));
-    rank_ended(rank, 0);
+void Shutdown::ranks_lost(std::span<const int> ranks, const std::string& reason) {
+    for (const int rank : ranks) {
+        Fate& fate = fates_[rank];
+        if (!fate.signalled && !fate.silence) fate.silence = reason;
+        fate.wait_status = 0;
+    }
+    weigh({ranks.begin(), ranks.end()});
 }
 
 void Shutdown::reaped(bool processes_left) {
@@ -59,6 +63,24 @@ void Shutdown::time_is_up() {
     }
 }
 
+void Shutdown::note_admissions() {
+    for (int rank = 0; rank < std::ssize(fates_); ++rank) {
+        if (!fates_[rank].is_member) fates_[rank].is_member = means_.has_admitted(rank);
+    }
+}
+
+void Shutdown::weigh(std::vector<int> ranks) {
+    note_admissions();
+    std::erase_if(ranks, [&](int rank) { return fates_[rank].was_borne || fates_[rank].finished_well(); });
+    if (has_begun() || ranks.empty()) return;
+    if (means_.bears(ranks)) {
+        for (const int rank : ranks) fates_[rank].was_borne = true;
+    } else {
+        last_straw_ = ranks.front();
+        begin_grace();
+    }
+}
+
 void Shutdown::begin_grace() {
     if (stage_ != Stage::running) return;
     stage_ = Stage::grace;
@@ -74,7 +96,8 @@ void Shutdown::terminate() {
 }
 
 void Shutdown::terminate_unless_a_rank_can_report() {
-    if (std::ranges::all_of(fates_, [](const Fate& fate) { return fate.wait_status || fate.silence; })) terminate();
+    note_admissions();
+    if (std::ranges::none_of(fates_, [](const Fate& fate) { return fate.is_member && fate.is_running(); })) terminate();
 }
 
 void Shutdown::mark_running_ranks() {

@@ -1,9 +1,11 @@
-// When a job's processes are told to end: a failure starts the grace, TERM follows that, and KILL follows TERM.
+// When a job's processes are told to end: a failure that it cannot bear starts the grace, TERM follows that, and
+// KILL follows TERM.
 #pragma once
 
 #include <sys/types.h>
 
 #include <chrono>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,6 +21,11 @@ public:
     /// What the policy acts through.
     class Means {
     public:
+        /// Whether the job goes on, though `ranks` have just failed, or have ended before they were admitted.
+        virtual bool bears(std::span<const int> ranks) = 0;
+
+        virtual bool has_admitted(int replacement) const = 0;
+
         /// Signals every process of the job that is not in `spared_group`.
         virtual void signal_job(int signal, pid_t spared_group) = 0;
 
@@ -36,11 +43,15 @@ public:
     Shutdown(Means& means, std::vector<Fate> fates, std::chrono::milliseconds grace)
         : means_(means), grace_(grace), fates_(std::move(fates)) {}
 
+    /// It gets the next rank.
+    void add_replacement() { fates_.push_back({.is_member = false}); }
+    void set_host(int replacement, std::string host) { fates_[replacement].host = std::move(host); }
+
     void rank_ended(int rank, int wait_status);
     void rank_fell_silent(int rank, std::string reason);
 
-    /// Nothing more will be heard of the process.
-    void rank_lost(int rank, std::string reason);
+    /// Nothing more will be heard of these processes, none of which had ended.
+    void ranks_lost(std::span<const int> ranks, const std::string& reason);
 
     /// Some processes were reaped, and `processes_left` says whether the job has others.
     void reaped(bool processes_left);
@@ -55,12 +66,19 @@ public:
 
     std::span<const Fate> fates() const noexcept { return fates_; }
 
+    bool has_begun() const noexcept { return stage_ != Stage::running; }
+
+    /// The rank whose end the job could not bear.
+    std::optional<int> last_straw() const noexcept { return last_straw_; }
+
     /// The first signal that the launcher got, or 0.
     int interruption() const noexcept { return interruption_; }
 
 private:
     enum class Stage { running, grace, terminating, over };
 
+    void note_admissions();
+    void weigh(std::vector<int> ranks);
     void begin_grace();
     void terminate();
     void terminate_unless_a_rank_can_report();
@@ -71,6 +89,7 @@ private:
     std::vector<Fate> fates_;
     Stage stage_ = Stage::running;
     int interruption_ = 0;
+    std::optional<int> last_straw_;
 };
 
 }  // namespace tutti::detail

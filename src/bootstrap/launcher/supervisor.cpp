@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <boost/asio/post.hpp>
+
 #include <algorithm>
 #include <csignal>
 
@@ -47,24 +49,55 @@ pid_t Supervisor::reader_group() const { return ::isatty(STDIN_FILENO) != 0 ? fr
 std::optional<Verdict> Supervisor::start_ranks(const std::string& coordinator) try {
     // Not only for the ranks to inherit: their program is looked for in this process's PATH.
     std::ranges::for_each(share_.variables, set_variable);
-    const Descriptor nothing(checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
-    for (const Seat& seat : seats_for(share_)) {
-        const OutputRelay::Streams streams = output_.open(seat.rank);
-        const pid_t process = spawn_process({
-            .command = share_.command,
-            .environment = environment_for(seat, share_.job_size, coordinator),
-            .streams = {seat.rank == 0 ? STDIN_FILENO : nothing.get(), streams.out.get(), streams.error.get()},
-            .processors = seat.processors,
-            .group = seat.rank == 0 ? reader_group() : 0,  // in a group of its own, a rank gets each signal once
-            .descriptor_limit = descriptor_limit_,
-        });
-        ranks_.emplace(process, seat.rank);
+    coordinator_ = coordinator;
+    seats_ = seats_for(share_);
+    for (const Seat& seat : seats_) {
+        if (auto failure = start(seat)) return failure;
     }
+    return std::nullopt;
+} catch (const Error& error) {
+    return Verdict{1, error.what()};
+}
+
+void Supervisor::start_replacement(const Replacement& replacement) {
+    if (seats_.empty()) return;  // the start has failed, and the job is ending
+    const auto failure = start(seat_for(replacement, seats_));
+    if (!failure) return;
+    output_.say(failure->summary);
+    boost::asio::post(loop_, [this, rank = replacement.rank, status = failure->status] {
+        if (!status_) role_.rank_ended(rank, W_EXITCODE(status, 0));
+        if (!status_) role_.reaped();
+    });
+}
+
+std::optional<Verdict> Supervisor::start(const Seat& seat) try {
+    const Descriptor nothing(checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+    const OutputRelay::Streams streams = output_.open(seat.rank);
+    const pid_t process = spawn_process({
+        .command = share_.command,
+        .environment = environment_for(seat, share_.job_size, coordinator_),
+        .streams = {seat.rank == 0 ? STDIN_FILENO : nothing.get(), streams.out.get(), streams.error.get()},
+        .processors = seat.processors,
+        .group = seat.rank == 0 ? reader_group() : 0,  // in a group of its own, a rank gets each signal once
+        .descriptor_limit = descriptor_limit_,
+    });
+    ranks_.emplace(process, seat.rank);
+    role_.rank_started();
     return std::nullopt;
 } catch (const CannotExecute& error) {
     return Verdict{error.status(), error.what()};
 } catch (const Error& error) {
     return Verdict{1, error.what()};
+}
+
+void Supervisor::kill_rank(int rank) const {
+    for (const auto& [process, its_rank] : ranks_) {
+        if (its_rank != rank) continue;
+        ::kill(process, SIGSTOP);  // a script must not go on when its command dies
+        signal_descendants(process, SIGKILL);
+        ::kill(-process, SIGKILL);  // there is no such group if it shares the shell's
+        ::kill(process, SIGKILL);
+    }
 }
 
 pid_t Supervisor::start_helper(Startup startup, EndHandler on_end) {

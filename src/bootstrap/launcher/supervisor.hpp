@@ -27,6 +27,7 @@ class Supervisor {
 public:
     class Role {
     public:
+        virtual void rank_started() {}
         virtual void rank_ended(int rank, int wait_status) = 0;
 
         /// Follows each batch of processes that have ended.
@@ -56,6 +57,12 @@ public:
     /// Returns what went wrong, if anything did. Some ranks may have started then.
     std::optional<Verdict> start_ranks(const std::string& coordinator);
 
+    /// After `start_ranks`. One that cannot start ends with the status that a shell would give.
+    void start_replacement(const Replacement& replacement);
+
+    /// With its descendants and its process group. It does nothing unless the rank runs on this machine.
+    void kill_rank(int rank) const;
+
     /// A helper is a child that is not part of the job: it and its descendants live until `conclude`.
     pid_t start_helper(Startup startup, EndHandler on_end);
     void adopt_helper(pid_t process, EndHandler on_end);
@@ -74,6 +81,7 @@ public:
     [[noreturn]] void run();
 
 private:
+    std::optional<Verdict> start(const Seat& seat);
     void await_signal();
     void await_notice();
     void interrupt(const Notice& notice);
@@ -92,6 +100,8 @@ private:
     pid_t front_group_;
     Notice notice_;
     OutputRelay output_;
+    std::string coordinator_;
+    std::vector<Seat> seats_;
     std::map<pid_t, int> ranks_;  // those that run
     std::map<pid_t, EndHandler> helpers_;
     bool is_interrupted_ = false;
