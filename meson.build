@@ -9,9 +9,9 @@ project(
     'b_ndebug=if-release',
     'warning_level=2',
     'pkgconfig.relocatable=true',
-    # Most of a file's compile time goes to the standard headers, so several files are compiled as one.
+    # Most of a file's compile time goes to the standard headers, so the files of a target are compiled as one.
     'unity=on',
-    'unity_size=7',
+    'unity_size=64',
   ],
 )
 

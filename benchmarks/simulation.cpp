@@ -76,7 +76,7 @@ void print_building_time() {
 
 }  // namespace
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape): a fault in the model may end the program
     print_building_time();
     print_scaling();
     print_check();

@@ -10,11 +10,21 @@ if cpp.get_id() == 'gcc' and get_option('optimization') in ['2', '3'] and get_op
   hot_arguments += '-flto=auto'
   hot_link_arguments += ['-flto=auto', '--param=max-inline-insns-auto=120', '--param=inline-unit-growth=200']
 endif
-hot = internal + {'cpp_args': hot_arguments}
+
+# A build with sanitizers is quick to make only without optimisation, but its tests would crawl unless what they spend
+# their time in has some.
+busy_options = get_option('optimization') == '0' and get_option('b_sanitize') != 'none' ? ['optimization=1'] : []
+busy = internal + {'override_options': busy_options}
+hot = busy + {'cpp_args': hot_arguments}
 
 # What runs only when a job starts, ends or fails is built for a short compile time.
-cold_options = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
+cold_options = [get_option('optimization') in ['2', '3'] ? 'optimization=1' : 'optimization=0']
 cold = internal + {'override_options': cold_options}
+
+# The targets that have parsers tell libFuzzer which of their branches an input takes. Tracing comparisons too would
+# trace UBSan's, and halve the speed.
+can_fuzz = cpp.get_id() == 'clang' and get_option('b_sanitize').contains('address')
+fuzzed = declare_dependency(compile_args: can_fuzz ? ['-fsanitize=fuzzer-no-link', '-fno-sanitize-coverage=trace-cmp'] : [])
 
 subdir('base')
 subdir('transport')

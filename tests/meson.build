@@ -3,19 +3,45 @@ doctest = dependency('doctest', include_type: 'system')
 # Test programs are built by `meson test` alone, and lightly optimised: the code under test is in the libraries.
 test_program = {'build_by_default': false, 'override_options': ['optimization=0']}
 
+# Half of a test program's compile time goes to the standard headers, so GCC reads them once. It falls back on their text
+# for a target with other flags. ccache saves more, and would not keep what is built from a precompiled header.
+standard_headers = declare_dependency()
+if cpp.get_id() == 'gcc' and not cpp.cmd_array()[0].endswith('ccache')
+  standard_headers = declare_dependency(
+    sources: custom_target(
+      input: configure_file(input: 'support/standard.hpp', output: 'standard.hpp', copy: true),
+      output: 'standard.hpp.gch',
+      command: [
+        [cpp.cmd_array(), get_option('cpp_args'), '-O0', '-std=c++20', '-pthread', '-D_FILE_OFFSET_BITS=64'],
+        [get_option('debug') ? '-g' : [], get_option('buildtype') == 'release' ? '-DNDEBUG' : []],
+        ['-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@'],
+      ],
+      depfile: 'standard.d',
+    ),
+    compile_args: ['-include', meson.current_build_dir() / 'standard.hpp', '-Wno-invalid-pch'],
+    dependencies: threads,
+  )
+endif
+
+# For a program that a test starts as a rank.
+test_rank = declare_dependency(dependencies: [libtutti, standard_headers])
+
 # For tests that run in one process.
 unit_test = declare_dependency(
   link_with: static_library('unit_main', 'support/unit_main.cpp', dependencies: doctest, kwargs: test_program),
   include_directories: '.',
-  dependencies: doctest,
+  dependencies: [doctest, standard_headers],
 )
 
 # For tests that run on every rank, under `tutti run`.
 job_test = declare_dependency(
   link_with: static_library('job_main', 'support/job_main.cpp', dependencies: doctest, kwargs: test_program),
   include_directories: '.',
-  dependencies: [doctest, libtutti],
+  dependencies: [doctest, test_rank],
 )
+
+# Declared for the linter: scripts/common.sh compiles it, for every program of a build with sanitizers.
+static_library('options', 'support/sanitizer_options.cpp', cpp_args: ['-DREPORTS=""', '-DSUPPORT=""'], kwargs: test_program)
 
 # The launcher's arguments for each way to place ranks.
 placements = {
@@ -49,6 +75,7 @@ if has_cuda
   subdir('gpu')
 endif
 subdir('train')
+subdir('fuzz')
 subdir('install')
 if get_option('examples')
   subdir('examples')

@@ -1,5 +1,8 @@
 zlib = dependency('zlib', include_type: 'system')
 
+# CLI11 is slow to optimise.
+trainer_flags = static_library('flags', 'flags.cpp', dependencies: [libtutti, cli11], override_options: ['optimization=0'])
+
 # The data, the model and the start of a job, for all trainers.
 trainer = declare_dependency(
   link_with: static_library(
@@ -8,19 +11,14 @@ trainer = declare_dependency(
       'blas.cpp',
       'cores.cpp',
       'dataset.cpp',
-      'flags.cpp',
       'idx.cpp',
       'job.cpp',
       'mlp.cpp',
       'model.cpp',
       'weights.cpp',
     ),
-    dependencies: [
-      libtutti,
-      zlib,
-      dependency('CLI11', include_type: 'system'),
-      dependency('openblas', include_type: 'system'),
-    ],
+    link_with: trainer_flags,
+    dependencies: [libtutti, zlib, dependency('openblas', include_type: 'system')],
   ),
   include_directories: '..',
   dependencies: libtutti,

@@ -5,7 +5,7 @@ base_library = static_library(
   files('copy.cpp', 'descriptor.cpp', 'log.cpp', 'text.cpp'),
   include_directories: source_root,
   dependencies: [public_headers, fmt],
-  kwargs: internal,
+  kwargs: busy,
 )
 base = declare_dependency(
   link_with: base_library,

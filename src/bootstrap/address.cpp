@@ -33,7 +33,8 @@ Address Address::parse(std::string_view text, std::string_view subject) {
         const bool has_brackets = host.starts_with('[') && host.ends_with(']');
         if (has_brackets) host = host.substr(1, host.size() - 2);
         const auto port = parse_port(text.substr(colon + 1));
-        if (port && is_host(host, has_brackets ? ".-_:%" : ".-_")) return {std::string(host), *port};
+        const bool is_ipv6 = has_brackets && host.find(':') != std::string_view::npos;
+        if (port && is_host(host, is_ipv6 ? ".-_:%" : ".-_")) return {std::string(host), *port};
     }
     reject(subject, "is not an address: give host:port, such as node0:29400 or [fd00::1]:29400");
 }

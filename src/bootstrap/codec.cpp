@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "bootstrap/msgpack.hpp"
 
 namespace tutti::detail {
 
@@ -64,9 +65,13 @@ void expect(bool well_formed) {
 template <class T>
 Json pack(const T& value) {
     if constexpr (Structure<T>) {
-        return std::apply([](const auto&... field) { return Json::array_t{pack(field)...}; }, fields(value));
+        Json::array_t items;  // an initializer list would copy them
+        items.reserve(std::tuple_size_v<decltype(fields(value))>);
+        std::apply([&](const auto&... field) { (items.push_back(pack(field)), ...); }, fields(value));
+        return items;
     } else if constexpr (List<T>) {
         Json::array_t items;
+        items.reserve(value.size());
         for (const auto& item : value) items.push_back(pack(item));
         return items;
     } else if constexpr (Is<T, std::chrono::milliseconds>) {
@@ -119,33 +124,8 @@ Message unpack_message(std::size_t kind, const Json& json) {
     return message;
 }
 
-/// Accepts only what `pack` can make. The parser recurses, so nesting must be bounded before it builds anything.
-class ShapeCheck final : public Json::json_sax_t {
-public:
-    bool start_array(std::size_t) override { return ++depth_ <= deepest; }
-    bool end_array() override { return depth_-- > 0; }
-    bool boolean(bool) override { return true; }
-    bool number_integer(number_integer_t) override { return true; }
-    bool number_unsigned(number_unsigned_t) override { return true; }
-    bool string(string_t&) override { return true; }
-
-    bool null() override { return false; }
-    bool number_float(number_float_t, const string_t&) override { return false; }
-    bool binary(binary_t&) override { return false; }
-    bool start_object(std::size_t) override { return false; }
-    bool key(string_t&) override { return false; }
-    bool end_object() override { return false; }
-    bool parse_error(std::size_t, const std::string&, const Json::exception&) override { return false; }
-
-private:
-    static constexpr int deepest = 16;
-    int depth_ = 0;
-};
-
 Message decode(std::string_view body) {
-    ShapeCheck shape;
-    expect(Json::sax_parse(body, &shape, Json::input_format_t::msgpack));
-    const Json json = Json::from_msgpack(body);
+    const Json json = read_msgpack(body).value_or(nullptr);
     expect(json.is_array() && json.size() == 2);
     return unpack_message(unpack_integer<std::size_t>(json[0]), json[1]);
 }
@@ -156,8 +136,8 @@ std::string encode(const Message& message) {
     std::string frame(magic);
     frame += static_cast<char>(protocol_version);
     frame.resize(header_size);
-    const Json content = std::visit([](const auto& alternative) { return pack(alternative); }, message);
-    Json::to_msgpack(Json::array({message.index(), content}), frame);
+    Json content = std::visit([](const auto& alternative) { return pack(alternative); }, message);
+    Json::to_msgpack(Json::array({message.index(), std::move(content)}), frame);
 
     const std::size_t length = frame.size() - header_size;
     if (length > largest_body) {

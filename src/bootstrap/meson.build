@@ -25,6 +25,7 @@ bootstrap_library = static_library(
     'coordinator_server.cpp',
     'environment.cpp',
     'key.cpp',
+    'msgpack.cpp',
     'network.cpp',
     'placement.cpp',
     'pmi_channel.cpp',
@@ -36,7 +37,7 @@ bootstrap_library = static_library(
     'socket.cpp',
     'venue.cpp',
   ),
-  dependencies: [base, algorithms, boost, json, sodium, pmix_headers, dependency('dl')],
+  dependencies: [base, algorithms, boost, fuzzed, json, sodium, pmix_headers, dependency('dl')],
   cpp_args: pmix_arguments,
   kwargs: cold,
 )

@@ -55,6 +55,7 @@ public:
         for (const int socket : server_.descriptors()) ::close(socket);
     }
 
+    // NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer does not fail
     void report_failure(const auto& action) noexcept {
         try {
             action();

@@ -23,7 +23,7 @@ tutti_program = executable(
   files('bench.cpp', 'main.cpp', 'run.cpp'),
   cpp_args: '-DTUTTI_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [base, bench, cli11, launcher],
-  override_options: cold_options,
+  override_options: ['optimization=0'],  # it only reads the command line, and CLI11 is slow to optimise
   install: true,
   install_rpath: '/'.join(['$ORIGIN'] + up + down),
 )

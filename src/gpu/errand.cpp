@@ -126,6 +126,7 @@ void Errand::stop() noexcept {
     if (ticket && !ticket->has_turn()) ticket->pass_on();  // a holder keeps the bays until it is quiet
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the device is open if a stream was touched
 bool Errand::is_quiet() noexcept {
     if (clique_ != nullptr && clique_->is_launching && !cliques_.is_aborted(*clique_)) return false;
     return std::ranges::all_of(touched_, [&](Stream* stream) { return device().is_idle(stream); });

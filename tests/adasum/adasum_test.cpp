@@ -7,6 +7,7 @@
 
 #include "adasum/reference.hpp"
 #include "support/job.hpp"
+#include "support/sanitizer.hpp"
 
 using namespace tutti;
 using namespace tutti::test;
@@ -87,7 +88,7 @@ TEST_CASE("a large buffer is reduced in bounded memory") {
     for (int lane = 0; lane < job.world.lanes(); ++lane) job.world.alltoall(even, even).get();
     const long before = peak_kibibytes();
     job.world.allreduce(data, adasum).get();
-    CHECK(peak_kibibytes() - before < 20 << 10);
+    if (!is_sanitized()) CHECK(peak_kibibytes() - before < 20 << 10);
     CHECK(same_bits(data, std::vector<float>(data.size(), 3)));
 }
 

@@ -1,4 +1,4 @@
-joining_rank = executable('rank', 'rank.cpp', dependencies: libtutti, kwargs: test_program)
+joining_rank = executable('rank', 'rank.cpp', dependencies: test_rank, kwargs: test_program)
 
 foreach script : ['by_hand', 'launchers', 'limits', 'networks', 'traffic']
   test(

@@ -1,4 +1,4 @@
-troubled_rank = executable('troubled_rank', 'troubled_rank.cpp', dependencies: libtutti, kwargs: test_program)
+troubled_rank = executable('troubled_rank', 'troubled_rank.cpp', dependencies: test_rank, kwargs: test_program)
 
 launcher_test = executable(
   'launcher_test',

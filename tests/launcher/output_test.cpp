@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "launcher/process.hpp"
+#include "support/sanitizer.hpp"
 
 using namespace tutti::test;
 
@@ -46,9 +47,7 @@ TEST_CASE("an endless line passes a slow reader unchanged, in bounded memory") {
         "$TUTTI run -n 1 sh -c 'head -c 150000000 /dev/zero; grep VmHWM /proc/$PPID/status >&2' |"
         "{ sleep 0.5; wc -c; }");
     CHECK(outcome.out == "150000000\n");
-#ifndef __SANITIZE_ADDRESS__
-    CHECK(std::stoi(outcome.error.substr(outcome.error.find(':') + 1)) < 64 * 1024);
-#endif
+    if (!tutti::test::is_sanitized()) CHECK(std::stoi(outcome.error.substr(outcome.error.find(':') + 1)) < 64 * 1024);
 }
 
 TEST_CASE("a reader that leaves ends the job quietly, as in any pipeline") {

@@ -40,7 +40,7 @@ foreach placement : ['pair', 'five', 'two hosts']
   test('allocation, ' + placement, tutti_program, args: ['run', placements[placement], allocation_test], suite: 'runtime')
 endforeach
 
-victim = executable('victim', 'victim.cpp', dependencies: libtutti, kwargs: test_program)
+victim = executable('victim', 'victim.cpp', dependencies: test_rank, kwargs: test_program)
 test(
   'loss',
   executable(

@@ -23,7 +23,7 @@ launcher_library = static_library(
     'supervisor.cpp',
     'verdict.cpp',
   ),
-  dependencies: [bootstrap, boost, hwloc, json],
+  dependencies: [bootstrap, boost, fuzzed, hwloc, json],
   kwargs: cold,
 )
 launcher = declare_dependency(link_with: launcher_library, dependencies: bootstrap)

@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "base/text.hpp"
+#include "bootstrap/msgpack.hpp"
 
 template <>
 struct nlohmann::adl_serializer<std::chrono::milliseconds> {
@@ -72,7 +73,7 @@ std::size_t body_size(std::string_view header) {
 }
 
 Note note_in(std::string_view body) try {
-    const Json packed = Json::from_msgpack(body);
+    const Json packed = read_msgpack(body).value_or(nullptr);
     const auto kind = packed.at(0).get<std::size_t>();
     if (kind >= std::variant_size_v<Note>) not_understood();
     return boost::mp11::mp_with_index<std::variant_size_v<Note>>(
@@ -82,7 +83,7 @@ Note note_in(std::string_view body) try {
 }
 
 Orders orders_in(std::string_view body) try {
-    return Json::from_msgpack(body).get<Orders>();
+    return read_msgpack(body).value_or(nullptr).get<Orders>();
 } catch (const Json::exception&) {
     not_understood();
 }

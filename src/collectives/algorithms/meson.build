@@ -21,6 +21,6 @@ algorithms_library = static_library(
     'striped.cpp',
   ),
   dependencies: kernels,
-  kwargs: internal,
+  kwargs: busy,
 )
 algorithms = declare_dependency(link_with: algorithms_library, dependencies: kernels)

@@ -11,7 +11,7 @@ kernels_library = static_library(
   cpp_args: [highway_targets, '-ffp-contract=off'],
   include_directories: source_root,
   dependencies: [public_headers, highway],
-  override_options: ['unity=off'],  # kernels.cpp includes itself, once for each target
+  override_options: busy_options + ['unity=off'],  # kernels.cpp includes itself, once for each target
   kwargs: internal,
 )
 kernels = declare_dependency(link_with: kernels_library, include_directories: source_root, dependencies: public_headers)

@@ -126,6 +126,7 @@ public:
         return communicator;
     }
 
+    // NOLINTNEXTLINE(bugprone-exception-escape): NCCL is loaded if there are communicators
     void abort(std::vector<std::unique_ptr<Communicator>> communicators) noexcept override {
         const ContextGuard guard(cuda_, context_);
         nccl().group_start();

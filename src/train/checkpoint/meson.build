@@ -12,7 +12,7 @@ train_libraries += static_library(
     'save.cpp',
     'tensor.cpp',
   ),
-  dependencies: [base, json, sodium],
-  override_options: cold_options + ['unity_size=10'],
+  dependencies: [base, fuzzed, json, sodium],
+  override_options: cold_options,
   kwargs: train_part,
 )

@@ -17,6 +17,7 @@ Buffer::Buffer(ucp_context_h context, std::size_t size)
     check(library().mem_map(context, &parameters, &registration_), "register memory with UCX (see `ulimit -l`)");
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has loaded the library
 Buffer::~Buffer() { library().mem_unmap(context_, registration_); }
 
 void Buffer::describe(ucp_request_param_t& parameters) const {

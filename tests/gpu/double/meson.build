@@ -26,7 +26,7 @@ gpu_double_library = shared_library(
   link_depends: 'exports.map',
   dependencies: [cuda_headers, threads],
   build_by_default: false,
-  override_options: ['optimization=1', 'unity_size=9'],
+  override_options: ['optimization=1'],
 )
 
 # The loader sees that the three names are one file, and loads it once.

@@ -26,7 +26,7 @@ test(
   find_program('without-driver'),
   args: [
     tutti_program,
-    executable('no_gpu_rank', 'no_gpu_rank.cpp', dependencies: libtutti, kwargs: test_program),
+    executable('no_gpu_rank', 'no_gpu_rank.cpp', dependencies: test_rank, kwargs: test_program),
     has_example ? gpu_example : [],
   ],
   suite: 'gpu',

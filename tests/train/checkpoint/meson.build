@@ -16,7 +16,7 @@ test(
 test(
   'checkpoints, killed',
   find_program('killed'),
-  args: [tutti_program, executable('checkpoint_saver', 'saver.cpp', dependencies: libtutti, kwargs: test_program)],
+  args: [tutti_program, executable('checkpoint_saver', 'saver.cpp', dependencies: test_rank, kwargs: test_program)],
   suite: 'train',
   timeout: 180,
 )

@@ -1,0 +1,182 @@
+// What ranks, the coordinator and launchers tell each other.
+#include <algorithm>
+#include <set>
+
+#include "bootstrap/codec.hpp"
+#include "bootstrap/coordinator/coordinator.hpp"
+#include "bootstrap/launcher/notes.hpp"
+#include "fuzz/target.hpp"
+
+namespace tutti::fuzz {
+
+namespace {
+
+using namespace detail;
+using namespace std::chrono_literals;
+
+/// One of each alternative, so that a new kind of message has a seed.
+template <class... Kinds>
+std::vector<std::variant<Kinds...>> one_of_each(const std::variant<Kinds...>& /*any*/) {
+    return {Kinds{}...};
+}
+
+/// The messages in `bytes`, which arrive `step` at a time, as frames again. Nothing if they are refused.
+std::optional<Inputs> frames_in(std::string_view bytes, std::size_t step) {
+    return parsed({Errc::system, Errc::mismatch}, [&] {
+        Decoder decoder;
+        Inputs found;
+        for (std::size_t at = 0; at < bytes.size(); at += step) {
+            decoder.append(bytes.substr(at, step));
+            while (const auto message = decoder.next()) found.push_back(encode(*message));
+        }
+        return found;
+    });
+}
+
+bool accepts_frames(std::string_view input) {
+    const auto found = frames_in(input, input.size());
+    require(frames_in(input, 3) == found);
+    for (const std::string& frame : found.value_or(Inputs())) require(frames_in(frame, 1) == Inputs{frame});
+    return found.has_value();
+}
+
+SetRecord record_with(std::uint64_t digest) {
+    return {1, {0, 1, 2}, 1, {{0, digest, "allreduce", "bias", {{"count", std::to_string(digest)}}, "a.cpp:1"}}};
+}
+
+Inputs frame_seeds() {
+    Inputs seeds{encode(Leave{{record_with(1)}}) + encode(Offers{{"a", "b"}})};
+    for (const Message& message : one_of_each(Message())) seeds.push_back(encode(message));
+    return seeds;
+}
+
+/// Plays a job to the coordinator. An event is a byte for its kind, one for its subject, and for a message the length
+/// of its body in one byte and the body.
+class PlayedJob {
+public:
+    enum Event : std::uint8_t { message, disconnection, end_of_process, time_passes, kinds_of_event };
+    static constexpr int size = 3;
+    static constexpr std::size_t header_bytes = 8;
+
+    static Join join_of(int rank) { return {rank, size, 2s, 5s, "offer"}; }
+
+    /// Returns whether all messages were well formed.
+    bool play(std::string_view events) {
+        bool is_well_formed = true;
+        while (!events.empty()) {
+            const unsigned event = take_byte(events) % kinds_of_event;
+            const unsigned subject = take_byte(events);
+            ClientId& client = clients_[subject % clients_.size()];
+            if (event == message) {
+                const unsigned length = take_byte(events);
+                const std::string_view body = events.substr(0, length);
+                events.remove_prefix(body.size());
+                is_well_formed &= send(client, body);
+            } else if (event == disconnection) {
+                coordinator_.disconnect(client, now_);
+                client += clients_.size();
+            } else if (event == end_of_process) {
+                coordinator_.process_ended(static_cast<int>(subject % size), "was killed", now_);
+            } else {
+                for (unsigned tick = 0; tick <= subject % 32; ++tick) coordinator_.tick(now_ += 250ms);
+            }
+            check_effects();
+        }
+        return is_well_formed;
+    }
+
+private:
+    bool send(ClientId client, std::string_view body) {
+        std::string frame = encode(Heartbeat{}).substr(0, header_bytes);
+        frame[header_bytes - 4] = static_cast<char>(body.size());
+        Decoder decoder;
+        decoder.append(frame.append(body));
+        auto decoded = parsed({Errc::system}, [&] { return decoder.next().value(); });
+        if (!decoded) return false;
+        known_.insert(client);
+        coordinator_.receive(client, std::move(*decoded), now_);
+        return true;
+    }
+
+    void check_effects() {
+        const Effects effects = coordinator_.take_effects();
+        for (const Delivery& delivery : effects.deliveries) {
+            const bool is_last =
+                std::holds_alternative<Refused>(delivery.message) || std::holds_alternative<Farewell>(delivery.message);
+            for (const ClientId client : delivery.clients) {
+                require(known_.contains(client) && !dismissed_.contains(client));
+                if (is_last) dismissed_.insert(client);
+            }
+        }
+        for (const Silence& silence : effects.silences) require(!coordinator_.client_of(silence.rank));
+        require(coordinator_.tick_interval().value_or(1ms) > 0ms);
+    }
+
+    Coordinator coordinator_{size};
+    CoordinatorTime now_{};
+    std::array<ClientId, size + 2> clients_{0, 1, 2, 3, 4};
+    std::set<ClientId> known_;
+    std::set<ClientId> dismissed_;
+};
+
+std::string event_of(PlayedJob::Event event, int subject) {
+    return {static_cast<char>(event), static_cast<char>(subject)};
+}
+
+std::string event_of(int client, const Message& message) {
+    const std::string body = encode(message).substr(PlayedJob::header_bytes);
+    return event_of(PlayedJob::message, client) + static_cast<char>(body.size()) + body;
+}
+
+Inputs coordinator_seeds() {
+    std::string start;
+    for (int rank = 0; rank < PlayedJob::size; ++rank) start += event_of(rank, PlayedJob::join_of(rank));
+    const std::string pause = event_of(PlayedJob::time_passes, 2);
+    const std::vector all{0, 1, 2};
+    const auto order_of = [&](std::uint64_t first, std::uint64_t second) {
+        return Order{{{first, 1, all, {{0, 0, true, "a"}}}, {second, 1, all, {{1, 0, true, "b"}}}}};
+    };
+    Inputs seeds{
+        start + event_of(0, Waiting{1, all, 0}) + event_of(0, Answer{0, record_with(1)}) +
+            event_of(1, Answer{0, record_with(2)}) + event_of(0, Answer{1, record_with(1)}) + pause,
+        start + event_of(0, Leave{{record_with(1)}}) + event_of(1, Leave{{record_with(2)}}) +
+            event_of(3, PlayedJob::join_of(0)) + pause,
+        start + event_of(0, order_of(1, 2)) + event_of(1, order_of(2, 1)) + pause,
+        start + event_of(1, Failed{1, all, 0, {Errc::peer_lost, "lost", {2}}}) + event_of(PlayedJob::disconnection, 2) +
+            event_of(PlayedJob::end_of_process, 2) + event_of(PlayedJob::time_passes, 31),
+    };
+    for (const Message& message : one_of_each(Message()))
+        seeds.emplace_back(start).append(event_of(1, message)).append(pause);
+    return seeds;
+}
+
+template <class Parse>
+bool comes_round(std::string_view body, Parse parse) {
+    const auto content = parsed({Errc::system}, [&] { return parse(body); });
+    if (!content) return false;
+    const std::string frame = frame_of(*content);
+    require(body_size(frame.substr(0, note_header_size)) == frame.size() - note_header_size);
+    require(frame_of(parse(frame.substr(note_header_size))) == frame);
+    return true;
+}
+
+bool accepts_note(std::string_view input) { return comes_round(input, note_in) || comes_round(input, orders_in); }
+
+Inputs note_seeds() {
+    detail::Orders orders;
+    orders.share.ranks = {0, 1};
+    orders.share.command = {"train", "--epochs"};
+    Inputs seeds{frame_of(orders)};
+    for (const Note& note : one_of_each(Note())) seeds.push_back(frame_of(note));
+    for (std::string& seed : seeds) seed.erase(0, note_header_size);
+    return seeds;
+}
+
+}  // namespace
+
+const Target frames{"frames", accepts_frames, frame_seeds};
+const Target coordinator{"coordinator", [](std::string_view input) { return PlayedJob().play(input); },
+                         coordinator_seeds};
+const Target notes{"notes", accepts_note, note_seeds};
+
+}  // namespace tutti::fuzz
