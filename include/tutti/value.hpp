@@ -30,10 +30,10 @@ namespace tutti {
 
 namespace detail {
 
-class Encoder;
+class ValueEncoder;
 
 template <class T>
-concept Customised = requires(Encoder& archive, T& value) { tutti_serialize(archive, value); };
+concept Customised = requires(ValueEncoder& archive, T& value) { tutti_serialize(archive, value); };
 
 template <class T>
 concept OptionalLike = std::same_as<T, std::optional<typename T::value_type>>;
@@ -118,7 +118,7 @@ std::string describe() {
     }
 }
 
-class Encoder {
+class ValueEncoder {
 public:
     template <class... Ts>
     void operator()(const Ts&... values) {
@@ -172,13 +172,13 @@ private:
     }
 };
 
-/// Reads what an `Encoder` wrote, and trusts none of it.
-class Decoder {
+/// Reads what a `ValueEncoder` wrote, and trusts none of it.
+class ValueDecoder {
 public:
     /// `sender` is a world rank. Throws `Errc::invalid_argument` unless `bytes` are exactly one `T`.
     template <class T>
     static T decode(std::span<const std::byte> bytes, int sender) {
-        Decoder decoder(bytes, sender);
+        ValueDecoder decoder(bytes, sender);
         T value = decoder.get<T>();
         if (!decoder.rest_.empty()) decoder.refuse("leaves bytes unread");
         return value;
@@ -190,7 +190,7 @@ public:
     }
 
 private:
-    Decoder(std::span<const std::byte> bytes, int sender) noexcept : rest_(bytes), sender_(sender) {}
+    ValueDecoder(std::span<const std::byte> bytes, int sender) noexcept : rest_(bytes), sender_(sender) {}
 
     template <class T>
     T get() {

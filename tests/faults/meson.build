@@ -5,7 +5,7 @@ fault_rank = executable(
   files('../../src/actors/cpu_quota.cpp'),
   dependencies: [base, libtutti],
   build_by_default: false,
-  override_options: ['optimization=1', 'unity_size=8'],
+  override_options: ['optimization=1'],
 )
 
 foreach script : ['buffers', 'endings', 'forks', 'surroundings']

@@ -163,7 +163,7 @@ bool comes_round(std::string_view body, Parse parse) {
 bool accepts_note(std::string_view input) { return comes_round(input, note_in) || comes_round(input, orders_in); }
 
 Inputs note_seeds() {
-    detail::Orders orders;
+    AgentOrders orders;
     orders.share.ranks = {0, 1};
     orders.share.command = {"train", "--epochs"};
     Inputs seeds{frame_of(orders)};

@@ -66,11 +66,12 @@ public:
     Whole take() override {
         const auto [bytes, sizes] = theirs_.take();
         if constexpr (std::same_as<T, Whole>) {
-            return Decoder::decode<T>(bytes, senders_.front());
+            return ValueDecoder::decode<T>(bytes, senders_.front());
         } else {
             Whole values;
             for (std::size_t index = 0, offset = 0; index < sizes.size(); offset += sizes[index++]) {
-                values.push_back(Decoder::decode<T>(std::span(bytes).subspan(offset, sizes[index]), senders_[index]));
+                values.push_back(
+                    ValueDecoder::decode<T>(std::span(bytes).subspan(offset, sizes[index]), senders_[index]));
             }
             return values;
         }
@@ -78,7 +79,7 @@ public:
 
 private:
     std::vector<int> senders_;
-    Encoder mine_;
+    ValueEncoder mine_;
     RaggedResult<Ragged<std::byte>> theirs_;
 };
 

@@ -43,7 +43,7 @@ private:
 /// A collective. Rank 0 gets all members' `result`s in rank order. The others get an empty vector, and are sent none.
 template <Value T>
 Task<std::vector<T>> gather_results(ProcessSet set, T result) {
-    tutti::detail::Encoder encoder;
+    tutti::detail::ValueEncoder encoder;
     encoder(result);
     std::vector<std::size_t> splits(set.size());
     splits[0] = encoder.bytes.size();
@@ -54,7 +54,8 @@ Task<std::vector<T>> gather_results(ProcessSet set, T result) {
     if (set.rank() != 0) co_return results;
     std::span<const std::byte> rest(arrived.values);
     for (int rank = 0; rank < set.size(); ++rank) {
-        results.push_back(tutti::detail::Decoder::decode<T>(rest.first(arrived.counts[rank]), set.members()[rank]));
+        results.push_back(
+            tutti::detail::ValueDecoder::decode<T>(rest.first(arrived.counts[rank]), set.members()[rank]));
         rest = rest.subspan(arrived.counts[rank]);
     }
     co_return results;

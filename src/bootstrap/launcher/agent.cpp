@@ -20,11 +20,11 @@ namespace {
 
 class Agent final : Supervisor::Role {
 public:
-    Agent(const Orders& orders, Front front, Descriptor socket)
+    Agent(const AgentOrders& orders, Front front, Descriptor socket)
         : orders_(orders),
           supervisor_(*this, std::move(front), orders.share, 0),
           leader_(Endpoint::far_end(socket.get())),
-          link_(std::make_shared<Link>(supervisor_.loop(), std::move(socket), read_settings({}).liveness)) {}
+          link_(std::make_shared<NoteLink>(supervisor_.loop(), std::move(socket), read_settings({}).liveness)) {}
 
     [[noreturn]] void run() {
         link_->send(orders_.arrival);
@@ -95,10 +95,10 @@ private:
         }
     }
 
-    const Orders& orders_;
+    const AgentOrders& orders_;
     Supervisor supervisor_;
     std::optional<Endpoint> leader_;
-    std::shared_ptr<Link> link_;
+    std::shared_ptr<NoteLink> link_;
     boost::asio::steady_timer deadline_{supervisor_.loop()};
     std::set<int> passed_on_;
     pid_t front_ = ::getppid();
@@ -107,14 +107,14 @@ private:
 };
 
 /// The leader admits agents as the coordinator admits ranks, and then says nothing until it is spoken to.
-Descriptor reach_leader(const Orders& orders, std::chrono::milliseconds patience) {
+Descriptor reach_leader(const AgentOrders& orders, std::chrono::milliseconds patience) {
     const auto connection = Connection::reach({.address = orders.leader, .key = orders.key}, patience);
     return Descriptor(checked(::fcntl(connection->descriptor(), F_DUPFD_CLOEXEC, 0), "keep a socket"));
 }
 
 }  // namespace
 
-int follow(const Orders& orders, std::chrono::milliseconds patience) {
+int follow(const AgentOrders& orders, std::chrono::milliseconds patience) {
     Descriptor socket = reach_leader(orders, patience);
     return be_front([&](Front front) { Agent(orders, std::move(front), std::move(socket)).run(); });
 }

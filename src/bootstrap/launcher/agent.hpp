@@ -8,6 +8,6 @@
 namespace tutti::detail {
 
 /// Finds the leader within `patience`, or throws. Then it runs this host's ranks, and returns the status to exit with.
-int follow(const Orders& orders, std::chrono::milliseconds patience);
+int follow(const AgentOrders& orders, std::chrono::milliseconds patience);
 
 }  // namespace tutti::detail

@@ -17,7 +17,7 @@ std::string count_text(std::ptrdiff_t ranks) { return fmt::format("{} rank{}", r
 
 }  // namespace
 
-Attrition::Attrition(const Plan& plan, Shutdown& shutdown, Supervisor& supervisor, Crew& crew,
+Attrition::Attrition(const LaunchPlan& plan, Shutdown& shutdown, Supervisor& supervisor, Crew& crew,
                      const CoordinatorServer& coordinator)
     : plan_(plan),
       shutdown_(shutdown),
@@ -133,7 +133,7 @@ std::string Attrition::host_for(int original) const {
 
 // This machine may be listed under several names.
 bool Attrition::is_own_host(const std::string& host) const {
-    return std::ranges::count(plan_.agents, host, &Orders::host_name) == 0;
+    return std::ranges::count(plan_.agents, host, &AgentOrders::host_name) == 0;
 }
 
 std::string Attrition::shortage_text() const {

@@ -18,7 +18,7 @@ namespace tutti::detail {
 
 class Attrition {
 public:
-    Attrition(const Plan& plan, Shutdown& shutdown, Supervisor& supervisor, Crew& crew,
+    Attrition(const LaunchPlan& plan, Shutdown& shutdown, Supervisor& supervisor, Crew& crew,
               const CoordinatorServer& coordinator);
 
     /// Answers `Shutdown::Means::bears`. If the job goes on, it reports the failures and orders replacements.
@@ -36,7 +36,7 @@ private:
     bool is_own_host(const std::string& host) const;
     std::string shortage_text() const;
 
-    const Plan& plan_;
+    const LaunchPlan& plan_;
     Shutdown& shutdown_;
     Supervisor& supervisor_;
     Crew& crew_;

@@ -24,8 +24,8 @@ constexpr std::size_t spare_visitors = 8;
 Crew::Crew(Listener& listener, Supervisor& supervisor, const Settings& settings)
     : listener_(listener), supervisor_(supervisor), settings_(settings), timer_(supervisor.loop()) {}
 
-void Crew::gather(std::vector<Orders> orders, Venue venue, const std::vector<std::string>& ssh) {
-    for (Orders& each : orders) members_.push_back({std::move(each)});
+void Crew::gather(std::vector<AgentOrders> orders, Venue venue, const std::vector<std::string>& ssh) {
+    for (AgentOrders& each : orders) members_.push_back({std::move(each)});
     reception_ = Reception::open(supervisor_.loop(), std::move(venue),
                                  {.key = members_.front().orders.key,
                                   .most_unproven = members_.size() + spare_visitors,
@@ -71,7 +71,7 @@ void Crew::start_replacement(const std::string& host, const Replacement& replace
 }
 
 void Crew::meet(Descriptor socket) {
-    const auto link = std::make_shared<Link>(supervisor_.loop(), std::move(socket), settings_.liveness);
+    const auto link = std::make_shared<NoteLink>(supervisor_.loop(), std::move(socket), settings_.liveness);
     const auto member = std::make_shared<Member*>();  // once it is admitted
     link->listen(
         [this, member, stranger = std::weak_ptr(link)](const Note& note) {
@@ -84,7 +84,7 @@ void Crew::meet(Descriptor socket) {
         });
 }
 
-Crew::Member* Crew::admit(const Arrival& arrival, const std::shared_ptr<Link>& link) {
+Crew::Member* Crew::admit(const Arrival& arrival, const std::shared_ptr<NoteLink>& link) {
     const auto member = std::ranges::find(members_, arrival, [](const Member& each) { return each.orders.arrival; });
     if (member == members_.end()) {
         link->send(Verdict{2, "the first host was given other hosts or another -n: run the same command on each"});
@@ -139,7 +139,7 @@ void Crew::beat() {
 void Crew::hear(Member& member, const Note& note) {
     if (stage_ != Stage::working) return;
     member.missed_beats = 0;
-    const Orders& orders = member.orders;
+    const AgentOrders& orders = member.orders;
     if (const auto* end = std::get_if<RankEnded>(&note)) {
         if (std::ranges::binary_search(orders.share.ranks, end->rank) ||
             std::ranges::binary_search(member.replacements, end->rank)) {
@@ -159,7 +159,7 @@ void Crew::hear(Member& member, const Note& note) {
 // While the crew gathers, a launcher that a user started may go and come again.
 void Crew::link_broke(Member& member, std::string_view cause) {
     member.link.reset();
-    if (stage_ != Stage::gathering && cause != Link::closed_by_other_end) end_ssh(member);
+    if (stage_ != Stage::gathering && cause != NoteLink::closed_by_other_end) end_ssh(member);
     if (stage_ == Stage::working) {
         lose(member, fmt::format("its launcher: {}", cause));
     } else if (stage_ == Stage::dismissed) {

@@ -41,7 +41,7 @@ public:
     Crew(Listener& listener, Supervisor& supervisor, const Settings& settings);
 
     /// Awaits at `venue` one agent for each of `orders`, and starts them if there is an `ssh` to do so with.
-    void gather(std::vector<Orders> orders, Venue venue, const std::vector<std::string>& ssh);
+    void gather(std::vector<AgentOrders> orders, Venue venue, const std::vector<std::string>& ssh);
 
     void tell_all(const Note& note);
     bool has_processes() const;
@@ -63,9 +63,9 @@ public:
 
 private:
     struct Member {
-        Orders orders;
-        pid_t ssh = 0;                 ///< While it runs.
-        std::shared_ptr<Link> link{};  ///< While it is open.
+        AgentOrders orders;
+        pid_t ssh = 0;                     ///< While it runs.
+        std::shared_ptr<NoteLink> link{};  ///< While it is open.
         bool is_busy = false;
         bool has_results = false;  ///< One of its ranks has finished well.
         int missed_beats = 0;
@@ -76,7 +76,7 @@ private:
     enum class Stage { gathering, working, dismissed };
 
     void meet(Descriptor socket);
-    Member* admit(const Arrival& arrival, const std::shared_ptr<Link>& link);
+    Member* admit(const Arrival& arrival, const std::shared_ptr<NoteLink>& link);
     void settle_gathering();
     void give_up_gathering();
     void beat();

@@ -52,7 +52,7 @@ std::vector<std::string> names_by_rank(const std::vector<Host>& hosts, int size)
 }
 
 /// A plan with no ranks in it yet.
-Plan outline(const Job& job, const std::vector<Host>& hosts) {
+LaunchPlan outline(const Job& job, const std::vector<Host>& hosts) {
     return {.own = share_of(job, {}),
             .hosts = names_by_rank(hosts, job.size),
             .key = given_key(),
@@ -60,7 +60,7 @@ Plan outline(const Job& job, const std::vector<Host>& hosts) {
             .tolerance = job.tolerance};
 }
 
-Orders orders_for(const Host& host, const Job& job, const Plan& plan) {
+AgentOrders orders_for(const Host& host, const Job& job, const LaunchPlan& plan) {
     return {.arrival = {host.ranks.front(), fingerprint(fmt::to_string(fmt::join(plan.hosts, " ")))},
             .host_name = host.name,
             .share = share_of(job, host.ranks),
@@ -69,7 +69,7 @@ Orders orders_for(const Host& host, const Job& job, const Plan& plan) {
 }
 
 int launch_over_ssh(const Job& job, const std::vector<Host>& hosts) {
-    Plan plan = outline(job, hosts);
+    LaunchPlan plan = outline(job, hosts);
     plan.ssh = job.ssh;
     for (const Host& host : hosts) {
         if (is_this_machine(host.name)) {
@@ -80,7 +80,7 @@ int launch_over_ssh(const Job& job, const std::vector<Host>& hosts) {
             plan.key = random_key();
             set_variable(fmt::format("{}={}", key_variable, plan.key));
         }
-        Orders& orders = plan.agents.emplace_back(orders_for(host, job, plan));
+        AgentOrders& orders = plan.agents.emplace_back(orders_for(host, job, plan));
         orders.directory = working_directory();
         std::ranges::copy_if(own_environment(), std::back_inserter(orders.share.variables), is_tutti_variable);
     }
@@ -89,7 +89,7 @@ int launch_over_ssh(const Job& job, const std::vector<Host>& hosts) {
 }
 
 int launch_at_rendezvous(const Job& job, const std::vector<Host>& hosts, const Settings& settings) {
-    Plan plan = outline(job, hosts);
+    LaunchPlan plan = outline(job, hosts);
     if (plan.key.empty()) {
         throw Error(Errc::invalid_argument,
                     "--rendezvous needs the job's key: set TUTTI_KEY to the same secret on every host");
@@ -99,7 +99,7 @@ int launch_at_rendezvous(const Job& job, const std::vector<Host>& hosts, const S
                     fmt::format("--rendezvous must lead to the first host, {}", hosts.front().name));
     }
     if (const std::size_t own = find_this_machine(hosts); own != 0) {
-        Orders orders = orders_for(hosts[own], job, plan);
+        AgentOrders orders = orders_for(hosts[own], job, plan);
         orders.leader = job.rendezvous->text();
         try {
             return follow(orders, settings.startup_timeout);
@@ -128,7 +128,7 @@ int launch(const Job& job) {
 
 int launch_as_ordered() {
     open_standard_streams();
-    Orders orders = receive_orders();
+    AgentOrders orders = receive_orders();
     try {
         checked(::chdir(orders.directory.c_str()), "enter the working directory " + quote(orders.directory));
         set_variable("PWD=" + orders.directory);

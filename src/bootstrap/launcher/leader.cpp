@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::size_t descriptors_per_agent = 3;  // ssh's stdout and stderr, and the link
 
-std::vector<Fate> open_fates(const Plan& plan) {
+std::vector<Fate> open_fates(const LaunchPlan& plan) {
     std::vector<Fate> fates;
     for (const std::string& host : plan.hosts) fates.push_back({.host = plan.agents.empty() ? "" : host});
     return fates;
@@ -37,7 +37,7 @@ Venue open_rendezvous(const Address& address, const Settings& settings) {
 
 class Leader final : Supervisor::Role, Shutdown::Means, Crew::Listener {
 public:
-    Leader(const Plan& plan, Front front)
+    Leader(const LaunchPlan& plan, Front front)
         : plan_(plan),
           supervisor_(*this, std::move(front), plan.own,
                       plan.hosts.size() + descriptors_per_agent * plan.agents.size()),
@@ -77,8 +77,8 @@ private:
         Venue venue = plan_.rendezvous ? open_rendezvous(*plan_.rendezvous, settings_)
                                        : Venue::on_network(settings_.ports, settings_.interfaces);
         serve_coordinator(Venue::on_network(settings_.ports, settings_.interfaces));
-        std::vector<Orders> agents = plan_.agents;
-        for (Orders& orders : agents) orders.leader = venue.address;
+        std::vector<AgentOrders> agents = plan_.agents;
+        for (AgentOrders& orders : agents) orders.leader = venue.address;
         crew_.gather(std::move(agents), std::move(venue), plan_.rendezvous ? std::vector<std::string>{} : plan_.ssh);
     }
 
@@ -174,7 +174,7 @@ private:
         });
     }
 
-    const Plan& plan_;
+    const LaunchPlan& plan_;
     const Settings settings_ = read_settings({});
     Supervisor supervisor_;
     Shutdown shutdown_;
@@ -192,7 +192,7 @@ private:
 
 }  // namespace
 
-int lead(const Plan& plan) {
+int lead(const LaunchPlan& plan) {
     return be_front([&](Front front) { Leader(plan, std::move(front)).run(); });
 }
 

@@ -11,9 +11,9 @@
 
 namespace tutti::detail {
 
-struct Plan {
+struct LaunchPlan {
     Share own{};                          ///< It may have no ranks.
-    std::vector<Orders> agents{};         ///< `lead` fills in where the leader is.
+    std::vector<AgentOrders> agents{};    ///< `lead` fills in where the leader is.
     std::vector<std::string> hosts{};     ///< By rank.
     std::optional<Address> rendezvous{};  ///< Without one, `ssh` starts the agents.
     std::vector<std::string> ssh{};
@@ -23,6 +23,6 @@ struct Plan {
 };
 
 /// Runs the job to its end, and returns the status to exit with.
-int lead(const Plan& plan);
+int lead(const LaunchPlan& plan);
 
 }  // namespace tutti::detail

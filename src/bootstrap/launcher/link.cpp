@@ -29,28 +29,28 @@ void keep_alive(int socket, std::chrono::milliseconds liveness) {
 
 }  // namespace
 
-Link::Link(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness)
+NoteLink::NoteLink(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness)
     : near_end_(Endpoint::near_end(socket.get())), socket_(loop, socket.release()) {
     keep_alive(socket_.native_handle(), liveness);
 }
 
-void Link::listen(NoteHandler on_note, BreakHandler on_break) {
+void NoteLink::listen(NoteHandler on_note, BreakHandler on_break) {
     on_note_ = std::move(on_note);
     on_break_ = std::move(on_break);
     await_note();
 }
 
-void Link::send(const Note& note) {
+void NoteLink::send(const Note& note) {
     boost::system::error_code ignored;
     boost::asio::write(socket_, boost::asio::buffer(frame_of(note)), ignored);
 }
 
-void Link::close() {
+void NoteLink::close() {
     boost::system::error_code ignored;
     std::ignore = socket_.close(ignored);
 }
 
-void Link::await_note() {
+void NoteLink::await_note() {
     read(note_header_size, [this] {
         read(body_size(bytes_), [this] {
             on_note_(note_in(bytes_));
@@ -59,7 +59,7 @@ void Link::await_note() {
     });
 }
 
-void Link::read(std::size_t size, std::function<void()> then) {
+void NoteLink::read(std::size_t size, std::function<void()> then) {
     bytes_.resize(size);
     const auto done = [this, self = shared_from_this(), then = std::move(then)](auto error, std::size_t /*size*/) {
         if (!socket_.is_open()) return;
@@ -75,7 +75,7 @@ void Link::read(std::size_t size, std::function<void()> then) {
     boost::asio::async_read(socket_, boost::asio::buffer(bytes_), done);
 }
 
-void Link::break_off(std::string_view cause) {
+void NoteLink::break_off(std::string_view cause) {
     close();
     on_break_(cause);
 }

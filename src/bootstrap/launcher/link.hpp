@@ -16,7 +16,7 @@ namespace tutti::detail {
 
 /// A TCP connection between a leader and an agent that have proved the key to each other. It lives until it closes or
 /// breaks. It is apart from ssh so that a slow reader of the output delays no note.
-class Link : public std::enable_shared_from_this<Link> {
+class NoteLink : public std::enable_shared_from_this<NoteLink> {
 public:
     using NoteHandler = std::function<void(const Note& note)>;
     using BreakHandler = std::function<void(std::string_view cause)>;
@@ -24,7 +24,7 @@ public:
     static constexpr std::string_view closed_by_other_end = "it has ended";
 
     /// It breaks if the other host is cut off for `liveness`. The kernels check that, so a job may be suspended.
-    Link(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness);
+    NoteLink(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness);
 
     /// Call it once.
     void listen(NoteHandler on_note, BreakHandler on_break);

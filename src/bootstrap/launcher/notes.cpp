@@ -25,7 +25,7 @@ namespace tutti::detail {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Audience, wants_tags, out_is_terminal, error_is_terminal, rows, columns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Share, job_size, ranks, command, variables, virtual_hosts, bind, audience)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Arrival, first_rank, placement)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Orders, arrival, host_name, directory, share, key, leader, grace)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AgentOrders, arrival, host_name, directory, share, key, leader, grace)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StartRanks, coordinator_port, coordinator)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SignalRanks, signal)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankEnded, rank, wait_status)
@@ -64,7 +64,7 @@ std::string frame_of(const Note& note) {
     return frame_around(std::visit([&](const auto& content) { return Json::array({note.index(), content}); }, note));
 }
 
-std::string frame_of(const Orders& orders) { return frame_around(orders); }
+std::string frame_of(const AgentOrders& orders) { return frame_around(orders); }
 
 std::size_t body_size(std::string_view header) {
     const auto size = boost::endian::load_little_u32(reinterpret_cast<const unsigned char*>(&header[note_mark.size()]));
@@ -82,8 +82,8 @@ Note note_in(std::string_view body) try {
     not_understood();
 }
 
-Orders orders_in(std::string_view body) try {
-    return read_msgpack(body).value_or(nullptr).get<Orders>();
+AgentOrders orders_in(std::string_view body) try {
+    return read_msgpack(body).value_or(nullptr).get<AgentOrders>();
 } catch (const Json::exception&) {
     not_understood();
 }

@@ -22,7 +22,7 @@ struct Arrival {
 };
 
 /// All that an agent needs. They go over ssh, and never over a link: they hold the key, and perhaps other secrets.
-struct Orders {
+struct AgentOrders {
     Arrival arrival{};
     std::string host_name{};
     std::string directory{};
@@ -71,11 +71,11 @@ using Note =
 inline constexpr std::size_t note_header_size = 8;
 
 std::string frame_of(const Note& note);
-std::string frame_of(const Orders& orders);
+std::string frame_of(const AgentOrders& orders);
 
 /// These throw `Errc::system` for bytes that this version of tutti would not have sent.
 std::size_t body_size(std::string_view header);
 Note note_in(std::string_view body);
-Orders orders_in(std::string_view body);
+AgentOrders orders_in(std::string_view body);
 
 }  // namespace tutti::detail

@@ -176,7 +176,7 @@ private:
 };
 
 /// A pseudo-terminal like the audience's, so that a rank's C library writes each line at once. A pipe if none is free.
-Channel make_terminal(const Audience& audience) {
+Conduit make_terminal(const Audience& audience) {
     constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
     Descriptor reader(::posix_openpt(flags));
     if (!reader || ::unlockpt(reader.get()) != 0) return make_pipe();
@@ -223,8 +223,8 @@ struct OutputRelay::State {
     State(asio::io_context& context, const Audience& readers)
         : loop(context), audience(readers), out(loop, STDOUT_FILENO), separate_error(loop, STDERR_FILENO) {}
 
-    Streams connect(Channel for_out, const std::string& tag, bool may_prompt) {
-        Channel for_error = make_pipe();
+    Streams connect(Conduit for_out, const std::string& tag, bool may_prompt) {
+        Conduit for_error = make_pipe();
         sources.emplace_back(loop, std::move(for_out.reader), out, tag, may_prompt && audience.out_is_terminal);
         sources.emplace_back(loop, std::move(for_error.reader), error, tag, may_prompt && audience.error_is_terminal);
         return {std::move(for_out.writer), std::move(for_error.writer)};

@@ -90,7 +90,7 @@ pid_t spawn_process(const Startup& startup) {
     return child;
 }
 
-Channel make_pipe() {
+Conduit make_pipe() {
     std::array<int, 2> ends{};
     checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
     return {Descriptor(ends[0]), Descriptor(ends[1])};

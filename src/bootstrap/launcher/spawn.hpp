@@ -40,13 +40,13 @@ private:
 /// when the calling thread ends. Throws `CannotExecute`, or another `Error`.
 pid_t spawn_process(const Startup& startup);
 
-struct Channel {
+struct Conduit {
     Descriptor reader;
     Descriptor writer;
 };
 
 /// Both ends are close-on-exec.
-Channel make_pipe();
+Conduit make_pipe();
 
 /// Lets this process hold `count` descriptors, or throws. Returns the limit as it was.
 rlimit reserve_descriptors(rlim_t count);

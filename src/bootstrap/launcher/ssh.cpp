@@ -82,10 +82,10 @@ std::string read_exactly(std::size_t size) {
 
 }  // namespace
 
-pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, const Orders& orders,
+pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, const AgentOrders& orders,
                  Supervisor::EndHandler on_end) {
     const bool has_rank_0 = orders.share.ranks.front() == 0;
-    const Channel input = make_pipe();
+    const Conduit input = make_pipe();
     const OutputRelay::Streams streams = supervisor.output().open_for_host(has_rank_0);
     const pid_t process =
         supervisor.start_helper({.command = ssh_command(ssh, orders.host_name),
@@ -98,7 +98,7 @@ pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, co
     return process;
 }
 
-Orders receive_orders() { return orders_in(read_exactly(body_size(read_exactly(note_header_size)))); }
+AgentOrders receive_orders() { return orders_in(read_exactly(body_size(read_exactly(note_header_size)))); }
 
 std::string with_ssh_client_first(const std::string& addresses) {
     const char* const connection = std::getenv("SSH_CONNECTION");

@@ -13,11 +13,11 @@
 namespace tutti::detail {
 
 /// Starts `ssh`, a program and its options, as a helper that leads a process group. Throws `Error`.
-pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, const Orders& orders,
+pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, const AgentOrders& orders,
                  Supervisor::EndHandler on_end);
 
 /// Takes the orders from stdin, and not a byte more.
-Orders receive_orders();
+AgentOrders receive_orders();
 
 /// Reorders a list of the leader's addresses: the one that ssh came from is known to work.
 std::string with_ssh_client_first(const std::string& addresses);
