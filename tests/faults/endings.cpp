@@ -29,7 +29,7 @@ void abort_beside_stopped(const Arguments& arguments) {
                 Exercise(set, {.kind = Exercise::Kind::gather, .block = 1, .salt = 1}).finish();
             }
             Exercise lent(set, {.kind = Exercise::Kind::alltoall, .block = 500'000, .is_mapped = true});
-            if (set.rank() == set.size() - 1) std::raise(SIGSTOP);
+            if (set.rank() == set.size() - 1 && arguments.at(0) != "ahead") std::raise(SIGSTOP);
             Exercise reduced(set, {.block = 500'000});
             if (set.rank() == 0) {
                 await_file("stopped");
