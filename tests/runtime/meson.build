@@ -47,6 +47,7 @@ test(
     'loss_test',
     files('loss_test.cpp', '../launcher/process.cpp'),
     cpp_args: [
+      '-DPRETEND_SSH="@0@"'.format(meson.current_source_dir() / '../launcher/pretend-ssh'),
       '-DTUTTI_PROGRAM="@0@"'.format(tutti_program.full_path()),
       '-DVICTIM_PROGRAM="@0@"'.format(victim.full_path()),
     ],
