@@ -40,7 +40,20 @@ auto fields(Is<Waiting> auto& x) { return std::tie(x.set, x.members, x.sequence)
 auto fields(Is<Answer> auto& x) { return std::tie(x.inquiry, x.record); }
 auto fields(Is<Leave> auto& x) { return std::tie(x.sets); }
 auto fields(Is<Failed> auto& x) { return std::tie(x.set, x.members, x.horizon, x.fault); }
-auto fields(Is<Offers> auto& x) { return std::tie(x.offers); }
+auto fields(Is<Offers> auto& x) { return std::tie(x.offers, x.spare); }
+auto fields(Is<Introduction> auto& x) { return std::tie(x.rank, x.offers); }
+auto fields(Is<Ready> auto&) { return std::tie(); }
+auto fields(Is<Cut> auto& x) { return std::tie(x.peer); }
+auto fields(Is<Regroup> auto& x) {
+    return std::tie(x.set, x.successor, x.members, x.options, x.admits, x.at_least, x.sequence, x.digest);
+}
+auto fields(Is<Withdraw> auto& x) { return std::tie(x.successor, x.fault); }
+auto fields(Is<Remind> auto& x) { return std::tie(x.set, x.successor); }
+auto fields(Is<Seek> auto& x) { return std::tie(x.ranks); }
+auto fields(Is<Doing> auto& x) { return std::tie(x.rank, x.text); }
+auto fields(Is<Regrouped> auto& x) {
+    return std::tie(x.successor, x.members, x.newcomers, x.options, x.introductions, x.fault);
+}
 auto fields(Is<Refused> auto& x) { return std::tie(x.fault); }
 auto fields(Is<Inquire> auto& x) { return std::tie(x.inquiry, x.set, x.sequence, x.history); }
 auto fields(Is<Absent> auto& x) { return std::tie(x.set, x.sequence, x.ranks); }

@@ -54,6 +54,12 @@ struct Fault {
     std::vector<int> ranks{};
 };
 
+/// All that a replacement offered during its start-up, in order.
+struct Introduction {
+    int rank = 0;
+    std::vector<std::string> offers{};
+};
+
 // Before all else.
 
 /// The coordinator's first message. The answer is `Proof`.
@@ -69,7 +75,8 @@ struct Proof {
 
 // From a rank to the coordinator.
 
-/// The first message after the proofs. The answer is `Offers` of all ranks' `offer`, or `Refused`.
+/// The first message after the proofs. The answer is `Offers` of all ranks' `offer`, or `Refused`. A replacement, whose
+/// rank is `size` or more, gets the offers with which the job started.
 struct Join {
     int rank = 0;
     int size = 0;
@@ -82,6 +89,9 @@ struct Join {
 struct Offer {
     std::string offer{};
 };
+
+/// A replacement is through with its start-up. The answer is `Regrouped`, once a set admits it.
+struct Ready {};
 
 /// Sent several times within each `Join::liveness`, from the last `Offers` on. The coordinator echoes it.
 struct Heartbeat {};
@@ -104,6 +114,31 @@ struct Answer {
     SetRecord record{};
 };
 
+/// The network does not carry this rank's frames to `peer`, or back.
+struct Cut {
+    int peer = 0;
+};
+
+/// A call of `shrink` or `admit`. The answer is `Regrouped`, the same for all members.
+struct Regroup {
+    SetId set = 0;
+    SetId successor = 0;  ///< Names the new set, and this call.
+    std::vector<int> members{};
+    std::vector<int> options{};  ///< Of the set, for its newcomers.
+
+    // Only for `admit`.
+    bool admits = false;
+    int at_least = 0;
+    std::uint64_t sequence = 0;
+    std::uint64_t digest = 0;
+};
+
+/// Fails a `shrink` on all members, unless it is decided already.
+struct Withdraw {
+    SetId successor = 0;
+    Fault fault{};
+};
+
 /// This rank's operations have ended and its data is delivered. The answer is `Farewell`, after a `Failed` for each set
 /// on which it disagrees with a rank that left earlier.
 struct Leave {
@@ -120,10 +155,37 @@ struct Failed {
     Fault fault{};
 };
 
+/// A `Regroup` has waited long. The answer is `Absent` for `successor`, and the absent members are reminded in turn.
+struct Remind {
+    SetId set = 0;
+    SetId successor = 0;
+};
+
+/// Asks what these ranks are doing. The coordinator passes it on to each, without the list.
+struct Seek {
+    std::vector<int> ranks{};
+};
+
+/// The answer to `Seek`, which the coordinator passes on to those that asked.
+struct Doing {
+    int rank = 0;
+    std::string text{};  ///< Follows "rank 3 is ".
+};
+
 // From the coordinator to a rank.
 
 struct Offers {
     std::vector<std::string> offers{};  ///< By rank.
+    int spare = 0;                      ///< So many ranks after those are kept for replacements.
+};
+
+struct Regrouped {
+    SetId successor = 0;
+    std::vector<int> members{};  ///< Empty if the call has failed.
+    int newcomers = 0;           ///< The last of `members`.
+    std::vector<int> options{};
+    std::vector<Introduction> introductions{};  ///< Of all members that are replacements, if there are newcomers.
+    Fault fault{};                              ///< Of a `shrink`. An `admit` fails with its set.
 };
 
 /// The rank cannot join, or has been declared lost. Nothing follows.
@@ -156,7 +218,8 @@ struct Gone {
 
 struct Farewell {};
 
-using Message = std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, Failed, Offers, Refused, Inquire, Absent,
-                             Gone, Farewell, Challenge, Proof, Order>;
+using Message =
+    std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, Failed, Offers, Refused, Inquire, Absent, Gone,
+                 Farewell, Challenge, Proof, Order, Ready, Cut, Regroup, Withdraw, Remind, Seek, Doing, Regrouped>;
 
 }  // namespace tutti::detail

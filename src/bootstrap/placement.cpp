@@ -25,6 +25,7 @@ constexpr const char* size_variable = "TUTTI_SIZE";
 constexpr const char* local_rank_variable = "TUTTI_LOCAL_RANK";
 constexpr const char* virtual_host_variable = "TUTTI_VIRTUAL_HOST";
 constexpr const char* launched_variable = "TUTTI_LAUNCHED";
+constexpr const char* replaces_variable = "TUTTI_REPLACES";
 constexpr const char* coordinator_variable = "TUTTI_COORDINATOR";
 
 bool is_set(const char* variable) { return variable != nullptr && std::getenv(variable) != nullptr; }
@@ -138,7 +139,13 @@ bool follow_own_variables(Placement& placement) {
                                    launched_variable};
     const auto* const witness = std::ranges::find_if(witnesses, is_set);
     if (witness == witnesses.end()) return false;
-    read_rank(placement, rank_variable, size_variable, *witness);
+    if (is_set(replaces_variable) && is_set(launched_variable)) {
+        placement.size = required_number(size_variable, *witness, 1, most_ranks);
+        placement.rank = required_number(rank_variable, *witness, placement.size, most_ranks);
+        placement.replaces = required_number(replaces_variable, *witness, 0, placement.size - 1);
+    } else {
+        read_rank(placement, rank_variable, size_variable, *witness);
+    }
     if (is_set(local_rank_variable)) required_number(local_rank_variable, *witness, 0, placement.size - 1);
     placement.virtual_host = value_of(virtual_host_variable);
     placement.is_launched = is_set(launched_variable) && required_number(launched_variable, *witness, 0, 1) == 1;
@@ -221,8 +228,8 @@ Placement read_placement(Ports ports) {
 }
 
 std::vector<std::string> placement_variables() {
-    return {rank_variable,     size_variable,        local_rank_variable, virtual_host_variable,
-            launched_variable, coordinator_variable, key_variable};
+    return {rank_variable,     size_variable,     local_rank_variable,  virtual_host_variable,
+            launched_variable, replaces_variable, coordinator_variable, key_variable};
 }
 
 }  // namespace tutti::detail

@@ -1,6 +1,7 @@
 // What a rank learns from its environment about its place in the job, whichever launcher started it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,10 +17,11 @@ struct Placement {
     bool is_alone() const noexcept { return size == 1 && !is_launched; }
 
     int rank = 0;
-    int size = 1;
-    std::string virtual_host{};  ///< Ranks for which this differs act as if they were on different hosts.
-    std::string coordinator{};   ///< From TUTTI_COORDINATOR.
-    bool is_launched = false;    ///< By `tutti run`, which holds the coordinator. Otherwise rank 0 does.
+    int size = 1;                   ///< With which the job started. A replacement's rank is not below it.
+    std::optional<int> replaces{};  ///< For a replacement, the first rank that had its place.
+    std::string virtual_host{};     ///< Ranks for which this differs act as if they were on different hosts.
+    std::string coordinator{};      ///< From TUTTI_COORDINATOR.
+    bool is_launched = false;       ///< By `tutti run`, which holds the coordinator. Otherwise rank 0 does.
 
     // From other launchers.
     std::string launcher{};  ///< Its name.

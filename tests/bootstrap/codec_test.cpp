@@ -24,7 +24,7 @@ std::vector<Message> samples() {
             Answer{1, record},
             Leave{{record}},
             Failed{1, {2, 3}, 4, fault},
-            Offers{{odd, ""}},
+            Offers{{odd, ""}, 2},
             Refused{fault},
             Inquire{1, 2, 3, true},
             Absent{1, 2, {3}},
@@ -32,7 +32,15 @@ std::vector<Message> samples() {
             Farewell{},
             Challenge{odd},
             Proof{odd, odd},
-            Order{{{7, 42, {0, 2}, {{3, 41, true, "allreduce #41"}}}}}};
+            Order{{{7, 42, {0, 2}, {{3, 41, true, "allreduce #41"}}}}},
+            Ready{},
+            Cut{3},
+            Regroup{1, largest, {0, 2}, {4, -1}, true, 1, 41, largest - 1},
+            Withdraw{largest, fault},
+            Remind{1, largest},
+            Seek{{1, 2}},
+            Doing{2, odd},
+            Regrouped{largest, {0, 4}, 1, {4, -1}, {{4, {odd, ""}}}, fault}};
 }
 
 Message decode(std::string_view frame) {

@@ -12,7 +12,7 @@ constexpr std::chrono::milliseconds claim_patience{500};
 
 }  // namespace
 
-Coordinator::Coordinator(int size, int spare) : blame_(size + spare), ranks_(size) {}
+Coordinator::Coordinator(int size, int spare) : size_(size), blame_(size + spare), ranks_(size + spare) {}
 
 void Coordinator::receive(ClientId client, Message message, CoordinatorTime now) {
     advance_clock(now);
@@ -38,13 +38,16 @@ void Coordinator::disconnect(ClientId client, CoordinatorTime now) {
 
 void Coordinator::process_ended(int rank, const std::string& reason, CoordinatorTime now) {
     advance_clock(now);
-    if (rank >= std::ssize(ranks_)) return blame_.lost(rank);
+    end(rank, reason);
+    settle();
+}
+
+void Coordinator::end(int rank, const std::string& reason) {
     if (ranks_.at(rank).end) return;
     ranks_[rank].end = reason;
     ended_.push_back(rank);
     blame_.lost(rank);
     for (auto& [number, generation] : generations_) generation.lose(rank, reason, clock_);
-    settle();
 }
 
 void Coordinator::refuse_starts(const Fault& fault) {
@@ -68,9 +71,14 @@ std::optional<CoordinatorTime> Coordinator::tick_interval() const {
 }
 
 std::optional<ClientId> Coordinator::client_of(int rank) const {
-    if (rank >= std::ssize(ranks_) || ranks_.at(rank).joins == 0) return std::nullopt;
-    const auto entry = generations_.find(ranks_[rank].joins - 1);
+    if (!ranks_.at(rank).generation) return std::nullopt;
+    const auto entry = generations_.find(*ranks_[rank].generation);
     return entry == generations_.end() ? std::nullopt : entry->second.roster().client(rank);
+}
+
+bool Coordinator::has_admitted(int rank) const {
+    return ranks_.at(rank).was_admitted ||
+           std::ranges::any_of(generations_, [&](const auto& entry) { return entry.second.has_admitted(rank); });
 }
 
 std::optional<int> Coordinator::rank_of(ClientId client) const {
@@ -86,12 +94,11 @@ void Coordinator::advance_clock(CoordinatorTime now) {
 }
 
 void Coordinator::consider(ClientId client, Join join) {
-    const auto size = static_cast<int>(ranks_.size());
-    if (join.size != size || join.rank < 0 || join.rank >= size) {
+    if (join.size != size_ || join.rank < 0 || join.rank >= std::ssize(ranks_)) {
         refuse(client, {Errc::invalid_argument,
                         fmt::format("cannot join as rank {} of {}, since the job has {} ranks: all must be given the "
                                     "same size, and ranks below it",
-                                    join.rank, join.size, size)});
+                                    join.rank, join.size, size_)});
     } else {
         claims_.push_back({client, std::move(join), clock_ + claim_patience});
     }
@@ -105,6 +112,8 @@ void Coordinator::settle_claims() {
         } else if (const auto& end = ranks_[rank].end) {
             refuse(claim.client,
                    {Errc::peer_lost, fmt::format("cannot join as rank {}, whose process {}", rank, *end), {rank}});
+        } else if (rank >= size_) {
+            admit_replacement(claim.client, std::move(claim.join));
         } else if (!client_of(rank)) {
             admit(claim.client, std::move(claim.join));
         } else if (clock_ < claim.deadline) {
@@ -120,8 +129,10 @@ void Coordinator::settle_claims() {
 }
 
 void Coordinator::admit(ClientId client, Join join) {
-    const auto size = static_cast<int>(ranks_.size());
-    const auto [entry, is_new] = generations_.try_emplace(ranks_[join.rank].joins++, size, effects_, blame_);
+    std::optional<std::uint64_t>& number = ranks_[join.rank].generation;
+    number = number ? *number + 1 : 0;
+    const auto spare = static_cast<int>(ranks_.size()) - size_;
+    const auto [entry, is_new] = generations_.try_emplace(*number, size_, spare, effects_, blame_);
     Generation& generation = entry->second;
     if (is_new) {
         for (const int rank : ended_) generation.lose(rank, ranks_[rank].end.value_or(""), clock_);
@@ -131,14 +142,35 @@ void Coordinator::admit(ClientId client, Join join) {
     generation.join(client, std::move(join), clock_);
 }
 
+void Coordinator::admit_replacement(ClientId client, Join join) {
+    if (ranks_[join.rank].generation) return refuse(client, {Errc::closed, "a replacement can join the job only once"});
+    const auto running = std::ranges::find_if(generations_, [&](const auto& entry) {
+        return entry.second.has_started() && !entry.second.roster().is_gone(join.rank);
+    });
+    if (running == generations_.end())
+        return refuse(client, {Errc::closed, "the job has ended before it admitted this replacement"});
+    ranks_[join.rank].generation = running->first;
+    clients_[client] = join.rank;
+    running->second.join(client, std::move(join), clock_);
+}
+
 void Coordinator::refuse(ClientId client, Fault fault) {
     effects_.deliveries.push_back({{client}, Refused{std::move(fault)}});
 }
 
 void Coordinator::settle() {
+    // A rank that was declared lost stays so if it wakes.
+    for (std::size_t at = 0; at < effects_.silences.size(); ++at) {
+        const Silence silence = effects_.silences[at];
+        end(silence.rank, silence.reason);
+    }
     settle_claims();
-    has_started_ |= std::ranges::any_of(generations_, [](const auto& entry) { return entry.second.has_started(); });
-    std::erase_if(generations_, [](const auto& entry) { return entry.second.roster().all_gone(); });
+    std::erase_if(generations_, [&](const auto& entry) {
+        if (!entry.second.roster().all_gone()) return false;
+        for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+            ranks_[rank].was_admitted |= entry.second.has_admitted(rank);
+        return true;
+    });
 }
 
 }  // namespace tutti::detail

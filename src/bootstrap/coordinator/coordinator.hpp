@@ -21,7 +21,7 @@ namespace tutti::detail {
 /// was paused, and is held against no rank.
 class Coordinator {
 public:
-    /// `spare` more ranks are kept for replacements.
+    /// `spare` more ranks are kept for replacements, each of which joins the running generation, once.
     explicit Coordinator(int size, int spare = 0);
     Coordinator(const Coordinator&) = delete;
     Coordinator& operator=(const Coordinator&) = delete;
@@ -48,14 +48,15 @@ public:
     std::optional<ClientId> client_of(int rank) const;
 
     /// Whether `rank` has ever been part of a job that had started.
-    bool has_admitted(int rank) const { return has_started_ && rank < std::ssize(ranks_); }
+    bool has_admitted(int rank) const;
 
     const Blame& blame() const { return blame_; }
 
 private:
     struct Rank {
-        std::uint64_t joins = 0;
-        std::optional<std::string> end{};  ///< How its process ended.
+        std::optional<std::uint64_t> generation{};  ///< The last that it joined.
+        std::optional<std::string> end{};           ///< Why it is out of the job for good.
+        bool was_admitted = false;                  ///< By a generation that is over.
     };
 
     /// A `Join` not yet decided. One for a rank that is present waits a little before it counts as a duplicate, since
@@ -69,6 +70,8 @@ private:
     void advance_clock(CoordinatorTime now);
     void consider(ClientId client, Join join);
     void admit(ClientId client, Join join);
+    void admit_replacement(ClientId client, Join join);
+    void end(int rank, const std::string& reason);
     void refuse(ClientId client, Fault fault);
     void settle_claims();
 
@@ -79,8 +82,9 @@ private:
     std::optional<int> rank_of(ClientId client) const;
 
     /// The generation that `rank` joined last, which must not have ended.
-    Generation& generation_of(int rank) { return generations_.at(ranks_[rank].joins - 1); }
+    Generation& generation_of(int rank) { return generations_.at(*ranks_[rank].generation); }
 
+    int size_;
     Effects effects_;
     Blame blame_;
     std::vector<Rank> ranks_;
@@ -88,7 +92,6 @@ private:
     std::map<ClientId, std::optional<int>> clients_;  ///< With the rank that each was admitted as.
     std::vector<Claim> claims_;
     std::optional<Fault> refusal_;
-    bool has_started_ = false;
     std::map<std::uint64_t, Generation> generations_;
 
     CoordinatorTime last_event_{};

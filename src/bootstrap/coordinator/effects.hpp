@@ -21,7 +21,7 @@ struct Delivery {
     Message message{};
 };
 
-/// A rank that was declared lost for its silence.
+/// A rank that was declared lost while its process may live on: it is silent, or cut off from others.
 struct Silence {
     int rank = 0;
     std::string reason{};

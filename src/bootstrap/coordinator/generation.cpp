@@ -10,8 +10,12 @@ namespace tutti::detail {
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
-Generation::Generation(int size, Effects& effects, Blame& blame)
-    : effects_(effects), blame_(blame), roster_(size, effects.deliveries), members_(size) {}
+Generation::Generation(int size, int spare, Effects& effects, Blame& blame)
+    : size_(size),
+      effects_(effects),
+      blame_(blame),
+      roster_(size + spare, effects.deliveries),
+      members_(size + spare) {}
 
 void Generation::join(ClientId client, Join join, CoordinatorTime now) {
     roster_.admit(join.rank, client);
@@ -25,7 +29,8 @@ void Generation::join(ClientId client, Join join, CoordinatorTime now) {
     member.liveness = std::clamp(join.liveness, 0ms, longest);
     member.startup_timeout = std::clamp(join.startup_timeout, 0ms, longest);
     shortest_limit_ = std::min<CoordinatorTime>({shortest_limit_, member.liveness, member.startup_timeout});
-    collect(join.rank, std::move(join.offer), now);
+    Offer offer{std::move(join.offer)};
+    handle(join.rank, offer, now);
 }
 
 void Generation::receive(int rank, Message message, CoordinatorTime now) {
@@ -33,17 +38,46 @@ void Generation::receive(int rank, Message message, CoordinatorTime now) {
         member.last_heard = now;
         member.is_beating = true;
     }
-    const bool is_allowed = has_started_ || std::holds_alternative<Heartbeat>(message);
-    if (is_allowed && std::visit([&](auto& content) { return handle(rank, content, now); }, message)) return;
-    lose(rank, "broke the coordinator's protocol", now);
+    if (!is_allowed(rank, message) || !std::visit([&](auto& content) { return handle(rank, content, now); }, message))
+        drop(rank, "broke the coordinator's protocol", now);
+    if (!std::holds_alternative<Heartbeat>(message) || roster_.is_gone(rank)) settle(now);
+}
+
+bool Generation::is_allowed(int rank, const Message& message) const {
+    if (std::holds_alternative<Heartbeat>(message)) return true;
+    if (std::holds_alternative<Offer>(message)) return has_started_;
+    return has_started_ && lobby_.is_admitted(rank) != std::holds_alternative<Ready>(message);
 }
 
 void Generation::lose(int rank, const std::string& reason, CoordinatorTime now) {
+    drop(rank, reason, now);
+    settle(now);
+}
+
+void Generation::expel(Silence silence, CoordinatorTime now) {
+    drop(silence.rank, silence.reason, now);
+    effects_.silences.push_back(std::move(silence));
+}
+
+void Generation::settle(CoordinatorTime now) {
+    while (auto eviction = regroupings_.settle()) expel(std::move(*eviction), now);
+
+    for (int rank = 0; rank < roster_.size(); ++rank) {
+        if (lobby_.is_admitted(rank) && !roster_.is_gone(rank)) return;
+    }
+    for (int rank = size_; rank < roster_.size(); ++rank) {
+        roster_.send(rank, Refused{{Errc::closed, "the job has ended before it admitted this replacement"}});
+        roster_.dismiss(rank);
+    }
+}
+
+void Generation::drop(int rank, const std::string& reason, CoordinatorTime now) {
     if (roster_.is_gone(rank)) return;
     blame_.lost(rank);
     roster_.send(rank,
                  Refused{{Errc::peer_lost, fmt::format("rank {} {}, and is out of the job", rank, reason), {rank}}});
-    roster_.dismiss(rank);
+    roster_.dismiss(rank, reason);
+    if (!lobby_.is_admitted(rank)) return;
     if (has_started_) {
         roster_.send_to_all(Gone{.rank = rank, .reason = reason});
         inquiries_.gone(rank, now);
@@ -68,13 +102,13 @@ void Generation::tick(CoordinatorTime now) {
         // Before its first heartbeat a rank may still be connecting to the others.
         const milliseconds limit =
             member.is_beating ? member.liveness : std::max(member.liveness, member.startup_timeout);
-        if (silence < limit) continue;
-        const std::string reason = fmt::format("gave no sign of life for {}", duration_text(limit));
-        lose(rank, reason, now);
-        effects_.silences.push_back({rank, reason});
+        if (silence >= limit) expel({rank, fmt::format("gave no sign of life for {}", duration_text(limit))}, now);
     }
+    if (const auto overdue = lobby_.find_overdue(now))
+        expel({*overdue, "did not join within TUTTI_STARTUP_TIMEOUT"}, now);
     inquiries_.tick(now);
     orders_.tick(now);
+    settle(now);
 }
 
 CoordinatorTime Generation::tick_interval() const {
@@ -82,6 +116,11 @@ CoordinatorTime Generation::tick_interval() const {
 }
 
 bool Generation::handle(int rank, Offer& offer, CoordinatorTime now) {
+    if (lobby_.is_replacement(rank)) {
+        members_[rank].last_heard = now;
+        members_[rank].is_beating = false;
+        return lobby_.trade(rank, std::move(offer.offer));
+    }
     if (members_[rank].offer) return false;
     collect(rank, std::move(offer.offer), now);
     return true;
@@ -125,10 +164,49 @@ bool Generation::handle(int rank, Leave& leave, CoordinatorTime now) {
     blame_.left(rank);
 
     const ClientId client = roster_.client(rank).value_or(0);
-    roster_.dismiss(rank);
+    roster_.dismiss(rank, gone.reason);
     inquiries_.gone(rank, now);
     roster_.send_to_all(std::move(gone));
     effects_.deliveries.push_back({{client}, Farewell{}});
+    return true;
+}
+
+bool Generation::handle(int rank, Ready&, CoordinatorTime now) {
+    lobby_.make_ready(rank, now + members_[rank].startup_timeout);
+    return true;
+}
+
+bool Generation::handle(int rank, Cut& cut, CoordinatorTime) {
+    if (!are_ranks({cut.peer}) || cut.peer == rank) return false;
+    regroupings_.note_cut(rank, cut.peer);
+    return true;
+}
+
+bool Generation::handle(int rank, Regroup& regroup, CoordinatorTime) {
+    if (!are_ranks(regroup.members)) return false;
+    regroupings_.call(rank, std::move(regroup));
+    return true;
+}
+
+bool Generation::handle(int rank, Withdraw& withdraw, CoordinatorTime) {
+    if (!are_ranks(withdraw.fault.ranks)) return false;
+    regroupings_.withdraw(rank, withdraw);
+    return true;
+}
+
+bool Generation::handle(int rank, Remind& remind, CoordinatorTime) {
+    regroupings_.remind(rank, remind);
+    return true;
+}
+
+bool Generation::handle(int rank, Seek& seek, CoordinatorTime) {
+    if (!are_ranks(seek.ranks)) return false;
+    doings_.seek(rank, seek);
+    return true;
+}
+
+bool Generation::handle(int rank, Doing& doing, CoordinatorTime) {
+    doings_.answer(rank, std::move(doing.text));
     return true;
 }
 
@@ -139,22 +217,23 @@ bool Generation::are_ranks(const std::vector<int>& ranks) const {
 void Generation::collect(int rank, std::string offer, CoordinatorTime now) {
     members_[rank].offer = std::move(offer);
     members_[rank].last_heard = now;
-    if (++offers_ < roster_.size()) return;
+    if (++offers_ < size_) return;
 
-    Offers answer;
-    for (Member& member : members_) {
+    Offers answer{.spare = roster_.size() - size_};
+    for (Member& member : std::span(members_).first(size_)) {
         answer.offers.push_back(std::exchange(member.offer, std::nullopt).value_or(""));
         member.last_heard = now;
         member.is_beating = false;
     }
     offers_ = 0;
     has_started_ = true;
-    roster_.send_to_all(std::move(answer));
+    lobby_.record(answer);
+    roster_.send_to_first(size_, std::move(answer));
 }
 
 void Generation::time_out_start(milliseconds waited) {
     std::vector<int> missing;
-    for (int rank = 0; rank < roster_.size(); ++rank) {
+    for (int rank = 0; rank < size_; ++rank) {
         if (members_[rank].offer) continue;
         missing.push_back(rank);
         if (!roster_.is_gone(rank)) blame_.suspect(rank);

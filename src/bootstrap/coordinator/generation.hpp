@@ -6,9 +6,11 @@
 
 #include "bootstrap/coordinator/blame.hpp"
 #include "bootstrap/coordinator/departures.hpp"
+#include "bootstrap/coordinator/doings.hpp"
 #include "bootstrap/coordinator/failures.hpp"
 #include "bootstrap/coordinator/inquiries.hpp"
 #include "bootstrap/coordinator/orders.hpp"
+#include "bootstrap/coordinator/regroupings.hpp"
 #include "bootstrap/coordinator/roster.hpp"
 
 namespace tutti::detail {
@@ -16,11 +18,12 @@ namespace tutti::detail {
 /// One job, from its rendezvous until its last rank is gone: who joins, who is alive, and who leaves.
 class Generation {
 public:
-    Generation(int size, Effects& effects, Blame& blame);
+    /// `spare` more ranks are kept for replacements.
+    Generation(int size, int spare, Effects& effects, Blame& blame);
     Generation(const Generation&) = delete;
     Generation& operator=(const Generation&) = delete;
 
-    /// At most once for each rank.
+    /// At most once for each rank. A replacement joins only a generation that has started.
     void join(ClientId client, Join join, CoordinatorTime now);
 
     /// `rank` must be present.
@@ -39,6 +42,7 @@ public:
 
     const Roster& roster() const { return roster_; }
     bool has_started() const { return has_started_; }
+    bool has_admitted(int rank) const { return has_started_ && lobby_.is_admitted(rank); }
 
 private:
     struct Member {
@@ -56,8 +60,22 @@ private:
     bool handle(int rank, Answer& answer, CoordinatorTime now);
     bool handle(int rank, Failed& failed, CoordinatorTime now);
     bool handle(int rank, Leave& leave, CoordinatorTime now);
+    bool handle(int rank, Ready& ready, CoordinatorTime now);
+    bool handle(int rank, Cut& cut, CoordinatorTime now);
+    bool handle(int rank, Regroup& regroup, CoordinatorTime now);
+    bool handle(int rank, Withdraw& withdraw, CoordinatorTime now);
+    bool handle(int rank, Remind& remind, CoordinatorTime now);
+    bool handle(int rank, Seek& seek, CoordinatorTime now);
+    bool handle(int rank, Doing& doing, CoordinatorTime now);
     static bool handle(int, Heartbeat&, CoordinatorTime) { return true; }
     static bool handle(int, auto&, CoordinatorTime) { return false; }
+
+    bool is_allowed(int rank, const Message& message) const;
+    void drop(int rank, const std::string& reason, CoordinatorTime now);
+    void expel(Silence silence, CoordinatorTime now);
+
+    /// What every event ends with.
+    void settle(CoordinatorTime now);
 
     bool are_ranks(const std::vector<int>& ranks) const;
     void collect(int rank, std::string offer, CoordinatorTime now);
@@ -66,6 +84,7 @@ private:
     /// Ends the generation for the ranks that are present, and for those that come later.
     void refuse_all(Fault fault);
 
+    int size_;
     Effects& effects_;
     Blame& blame_;
     Roster roster_;
@@ -73,6 +92,9 @@ private:
     Departures departures_;
     Inquiries inquiries_{roster_, failures_, departures_};
     Orders orders_{failures_};
+    DoingsRelay doings_{roster_};
+    Lobby lobby_{size_, roster_};
+    Regroupings regroupings_{roster_, failures_, lobby_};
 
     std::vector<Member> members_;
     int offers_ = 0;  ///< In the current round.

@@ -6,9 +6,9 @@ namespace tutti::detail {
 
 Roster::Roster(int size, std::vector<Delivery>& deliveries) : seats_(size), deliveries_(deliveries) {}
 
-void Roster::dismiss(int rank) {
+void Roster::dismiss(int rank, std::string fate) {
     if (!is_gone(rank)) ++gone_;
-    seats_[rank] = {.gone = true};
+    seats_[rank] = {.gone = true, .fate = std::move(fate)};
 }
 
 void Roster::send(std::span<const int> ranks, Message message) {
@@ -19,8 +19,8 @@ void Roster::send(std::span<const int> ranks, Message message) {
     if (!clients.empty()) deliveries_.push_back({std::move(clients), std::move(message)});
 }
 
-void Roster::send_to_all(Message message) {
-    std::vector<int> ranks(seats_.size());
+void Roster::send_to_first(int count, Message message) {
+    std::vector<int> ranks(count);
     std::iota(ranks.begin(), ranks.end(), 0);
     send(ranks, std::move(message));
 }
