@@ -52,4 +52,16 @@ TEST_CASE("a fault stays the cause of those that may follow from it") {
     CHECK(blamed_error(job, 2) == "cause");
 }
 
+TEST_CASE("a shrink ends the trouble before it") {
+    SimulatedJob job(3);
+    job.start();
+    report(job, 2, 7, Errc::aborted, "old");
+    job.send(2, Leave{});
+    for (const int rank : {0, 1}) job.send(rank, Regroup{.set = 7, .successor = 8, .members = job.everyone()});
+    job.send(0, Leave{});
+    CHECK(blamed_error(job, 0) == "none");
+    CHECK(job.coordinator().blame().trace(2).was_left_out);
+    CHECK_FALSE(job.coordinator().blame().trace(0).was_left_out);
+}
+
 }  // namespace tutti::detail

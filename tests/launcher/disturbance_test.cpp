@@ -90,3 +90,47 @@ TEST_CASE("a pause of the whole job for longer than the liveness limit kills nob
     }
     CHECK(nothing_left());
 }
+
+TEST_CASE("a job outlives its rank 0, and then that rank's replacement") {
+    Process process(on_hosts("a,localhost,b", {"--min-ranks", "2", "--respawn", "2", TROUBLED_RANK, "elastic"}));
+    process.await_out("members 0 1 2\n");
+    const Worker first = worker(process, 0);
+    ::kill(first.id, SIGKILL);
+    process.await_out("members 1 2 3\n");
+    CHECK(worker(process, 3).supervisor == first.supervisor);
+    ::kill(worker(process, 3).id, SIGKILL);
+    process.await_out("members 1 2 4\n");
+    check_ending(finish_through(process, 4), 0, "the job finished without ranks 0,3");
+}
+
+TEST_CASE("a job that needs all its ranks outlives a whole host") {
+    Process process(on_hosts("a,b:2", {"--respawn", "2", "-x", "TUTTI_LIVENESS=3s", TROUBLED_RANK, "elastic"}));
+    process.await_out("members 0 1 2\n");
+    const pid_t supervisor = worker(process, 1).supervisor;
+    SUBCASE("that dies") { ::kill(supervisor, SIGKILL); }
+    SUBCASE("whose launcher stops") { ::kill(supervisor, SIGSTOP); }
+    process.await_out("members 0 3 4\n");
+    CHECK(worker(process, 4).supervisor == worker(process, 0).supervisor);
+    check_ending(finish_through(process, 3), 0, "the job finished without ranks 1-2");
+}
+
+TEST_CASE("a frozen rank is replaced") {
+    Process process(on_hosts("localhost:2", {"--respawn", "1", "-x", "TUTTI_LIVENESS=2s", TROUBLED_RANK, "elastic"}));
+    process.await_out("members 0 1\n");
+    const pid_t frozen = worker(process, 1).id;
+    ::kill(frozen, SIGSTOP);
+    process.await_out("members 0 2\n");
+    CHECK(eventually([&] { return state_of(frozen) == '?'; }));
+    check_ending(finish_through(process, 0), 0, "the job finished without rank 1");
+}
+
+TEST_CASE("a loss that the job has recovered from is not the cause of its end") {
+    Process process(on_hosts("localhost:3", {"--min-ranks", "2", "--grace", "0", TROUBLED_RANK, "elastic"}));
+    process.await_out("members 0 1 2\n");
+    ::kill(worker(process, 2).id, SIGKILL);
+    process.await_out("members 0 1\n");
+    ::kill(worker(process, 1).id, SIGABRT);
+    check_ending(process.finish(), 128 + SIGABRT,
+                 "rank 1 was killed by signal 6 (Aborted); the job needed 2 ranks (--min-ranks); the launcher ended 1 "
+                 "other rank");
+}

@@ -22,18 +22,24 @@ namespace {
 std::atomic<bool> has_had_enough = false;
 
 /// Reduces until any rank gets USR1. It says who it is, and who is in each set that works.
-int keep_reducing(const tutti::ProcessSet& set) {
+int keep_reducing(tutti::ProcessSet set, bool is_elastic) {
     std::signal(SIGUSR1, [](int /*signal*/) { has_had_enough = true; });
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
     std::printf("rank %d is %d %d\n", set.members()[set.rank()], ::getpid(), ::getppid());
     for (std::string shown;; std::this_thread::sleep_for(5ms)) {
-        std::array votes{1, has_had_enough ? 1 : 0};
-        set.allreduce(votes).get();
-        if (votes[0] != set.size()) return 2;
-        if (votes[1] > 0) return 0;
-        std::string members;
-        for (const int member : set.members()) members += ' ' + std::to_string(member);
-        if (std::exchange(shown, members) != members && set.rank() == 0) std::printf("members%s\n", shown.c_str());
+        try {
+            std::array votes{1, has_had_enough ? 1 : 0};
+            set.allreduce(votes).get();
+            if (votes[0] != set.size()) return 2;
+            if (votes[1] > 0) return 0;
+            std::string members;
+            for (const int member : set.members()) members += ' ' + std::to_string(member);
+            if (std::exchange(shown, members) != members && set.rank() == 0) std::printf("members%s\n", shown.c_str());
+            if (is_elastic) set = set.admit().get();
+        } catch (const tutti::Error& error) {
+            if (!is_elastic || error.code() != tutti::Errc::peer_lost) throw;
+            set = set.shrink().get();
+        }
     }
 }
 
@@ -50,7 +56,7 @@ void get_over_a_bad_argument(const tutti::ProcessSet& world) {
 int play(std::string_view trouble, std::string_view manner) {
     tutti::Runtime runtime;
     const tutti::ProcessSet world = runtime.world();
-    if (trouble == "loop") return keep_reducing(world);
+    if (trouble == "loop" || trouble == "elastic") return keep_reducing(world, trouble == "elastic");
     std::array one{1};
     world.allreduce(one).get();
     if (trouble == "none") return one[0] == world.size() ? 0 : 2;

@@ -94,7 +94,7 @@ private:
     Orders orders_{failures_};
     DoingsRelay doings_{roster_};
     Lobby lobby_{size_, roster_};
-    Regroupings regroupings_{roster_, failures_, lobby_};
+    Regroupings regroupings_{roster_, failures_, lobby_, blame_};
 
     std::vector<Member> members_;
     int offers_ = 0;  ///< In the current round.

@@ -57,6 +57,7 @@ bool Regroupings::settle_shrink(Call& call, std::optional<Silence>& eviction) {
     std::ranges::copy_if(call.callers, std::back_inserter(survivors), [&](int one) { return roster_.is_present(one); });
     eviction = choose_eviction(survivors);
     if (eviction) return false;
+    if (!survivors.empty()) blame_.recovered(call.subject.members);
     roster_.send(survivors, Regrouped{.successor = call.subject.successor, .members = survivors});
     return true;
 }

@@ -15,8 +15,8 @@ namespace tutti::detail {
 /// it, and of the sides of a partition only one can hear it.
 class Regroupings {
 public:
-    Regroupings(Roster& roster, Failures& failures, Lobby& lobby)
-        : roster_(roster), failures_(failures), lobby_(lobby) {}
+    Regroupings(Roster& roster, Failures& failures, Lobby& lobby, Blame& blame)
+        : roster_(roster), failures_(failures), lobby_(lobby), blame_(blame) {}
 
     void call(int rank, Regroup regroup);
     void remind(int rank, const Remind& remind);
@@ -46,6 +46,7 @@ private:
     Roster& roster_;
     Failures& failures_;
     Lobby& lobby_;
+    Blame& blame_;
     std::map<SetId, Call> calls_;
     std::set<std::pair<int, int>> cuts_;
 };
