@@ -54,6 +54,9 @@ struct Config {
     /// Whether NCCL also carries data between hosts, when all members pass device buffers. Otherwise UCX does. It must
     /// be the same on all ranks. Default: true.
     std::optional<bool> nccl_across_hosts{};
+
+    /// How many lines of `Runtime::flight_record` are printed when an error ends this rank, from 0 to 256. Default: 6.
+    std::optional<int> flight_recorder{};
 };
 
 }  // namespace tutti

@@ -57,6 +57,12 @@ struct MessageOptions {
     std::chrono::milliseconds timeout{};
 };
 
+struct AdmitOptions {
+    int at_least = 0;  ///< How many newcomers to wait for.
+    std::string_view name{};
+    std::chrono::milliseconds timeout{};
+};
+
 /// For a new set. Its members must agree on them.
 struct SetOptions {
     int lanes = 0;  ///< How many of its collectives run side by side, up to 16. Zero means the job's `Config::lanes`.
@@ -73,6 +79,6 @@ struct SetOptions {
 // GCC 12 destroys a temporary aggregate twice when it is inside an awaited expression.
 static_assert(std::is_trivially_copyable_v<Options> && std::is_trivially_copyable_v<RootOptions> &&
               std::is_trivially_copyable_v<ReductionOptions> && std::is_trivially_copyable_v<RootReductionOptions> &&
-              std::is_trivially_copyable_v<MessageOptions>);
+              std::is_trivially_copyable_v<MessageOptions> && std::is_trivially_copyable_v<AdmitOptions>);
 
 }  // namespace tutti

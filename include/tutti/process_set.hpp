@@ -121,6 +121,23 @@ public:
     /// failed already. It is no collective, and does not wait. `leave` will not report this set's failure on this rank.
     void abort(std::string_view reason) const;
 
+    // ---- Recovery. The coordinator decides these calls, so all members get the same new set, or all get an error.
+    // The new set has this set's options.
+
+    /// A fresh set of the members that have neither been lost nor left the job, once all of those have called. It works
+    /// on a failed set too. If survivors cannot reach each other, some are put out of the job until the rest can. A
+    /// member that is lost at the last moment makes the new set fail: shrink that one then.
+    ///
+    /// `leave` will not report the failures that this recovers from.
+    Future<ProcessSet> shrink(const Options& options = {}, Where where = Where::current()) const;
+
+    /// A collective. A fresh set of all members, followed by the replacements that `tutti run --respawn` has started
+    /// and that wait to come in. To each of those it is the `world()`.
+    Future<ProcessSet> admit(const AdmitOptions& options = {}, Where where = Where::current()) const;
+
+    /// How many members came into the job through the `admit` that made this set. They are the last ones.
+    int newcomers() const noexcept;
+
     // ---- Reductions. All members that get an element get the same bits. `Op::adasum` is for allreduce alone.
 
     /// Replaces `data` on every member by the element-wise reduction of all members' `data`.
@@ -328,6 +345,7 @@ private:
         return start(call, {.inputs = detail::GroupViews(ins).get(), .outputs = detail::GroupViews(outs).get()});
     }
 
+    Future<ProcessSet> start_regrouping(const Call& call) const;
     Future<bool> start_vote(Call call, bool vote) const;
 
     std::shared_ptr<detail::SetHandle> handle_;

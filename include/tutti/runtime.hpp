@@ -10,9 +10,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace tutti {
 
@@ -31,7 +33,8 @@ Task<> store(Task<T> task, std::optional<T>& value) {
 /// This process's part in the job. There is at most one at a time in a process.
 class TUTTI_API Runtime {
 public:
-    /// Joins the job, and returns once all ranks have. Without a launcher the job has one rank. Throws `Error`.
+    /// Joins the job, and returns once all ranks have. Without a launcher the job has one rank. A replacement returns
+    /// once a set has admitted it. Throws `Error`.
     Runtime();
     explicit Runtime(const Config& config);
     Runtime(const Runtime&) = delete;
@@ -41,11 +44,15 @@ public:
     /// With glibc, `exit(0)` leaves too if nothing is unfinished. After any other `exit` the rank counts as lost.
     ~Runtime();
 
-    /// The set of all ranks.
+    /// The set of all ranks with which the job started. In a replacement, the set that admitted it.
     ProcessSet world() const;
 
     /// How this rank reaches another: "shm", "ucx", or "self".
     std::string_view transport_to(int world_rank) const;
+
+    /// This rank's last few hundred operations and what became of them, the oldest first, a line for each run of equal
+    /// ones. After `leave` it is empty, unless a set had failed.
+    std::vector<std::string> flight_record() const;
 
     /// Runs the loop on this thread until `task` has ended, and returns its value or throws its exception. One thread
     /// at a time may call this, and not from a coroutine.

@@ -49,7 +49,15 @@ Card Card::of_this_rank(const Settings& settings, const Placement& placement, st
     const std::string host = fmt::format("{}/{}/{}", network, ::geteuid(), placement.virtual_host);
     std::vector<std::string> shared;
     for (auto& [name, value] : shared_settings(settings)) shared.push_back(std::move(value));
-    return {machine, network, host, std::move(doorbell), std::move(address), std::move(shared), false, allowed_cpus()};
+    return {machine,
+            network,
+            host,
+            std::move(doorbell),
+            std::move(address),
+            std::move(shared),
+            false,
+            placement.replaces.value_or(placement.rank),
+            allowed_cpus()};
 }
 
 std::string Card::text() const {
@@ -57,7 +65,7 @@ std::string Card::text() const {
     out.imbue(std::locale::classic());
     for (const std::string* field : {&machine, &network, &host, &doorbell, &address}) out << std::quoted(*field) << ' ';
     for (const std::string& value : shared) out << std::quoted(value) << ' ';
-    out << has_gpu << ' ';
+    out << has_gpu << ' ' << place << ' ';
     for (const int cpu : cpus) out << cpu << ' ';
     return out.str();
 }
@@ -70,7 +78,7 @@ Card Card::parse(const std::string& text) {
         in >> std::quoted(*field);
     card.shared.resize(shared_settings({}).size());
     for (std::string& value : card.shared) in >> std::quoted(value);
-    in >> card.has_gpu;
+    in >> card.has_gpu >> card.place;
     card.cpus.assign(std::istream_iterator<int>(in), {});
     return card;
 }

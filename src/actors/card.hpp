@@ -22,6 +22,7 @@ struct Card {
     std::string address;              ///< From which it reaches the coordinator, if that is on another host.
     std::vector<std::string> shared;  ///< The values of `shared_settings`.
     bool has_gpu = false;             ///< It may pass device buffers.
+    int place = 0;                    ///< Its rank, or the first rank in whose place a replacement comes.
     std::vector<int> cpus;            ///< Those that it may run on.
 };
 

@@ -22,8 +22,13 @@ public:
 
     const Signature& operator[](std::uint64_t sequence) const noexcept { return ring_[sequence & (ring_.size() - 1)]; }
 
+    /// Does nothing if it is forgotten.
+    void mark_failed(std::uint64_t sequence) noexcept {
+        if (sequence >= begin_) ring_[sequence & (ring_.size() - 1)].has_failed = true;
+    }
+
     /// Records the call with sequence number `end()`. Those from `unfinished` on must not be forgotten.
-    const Signature& append(const Call& call, std::uint64_t unfinished) {
+    const Signature& append(const Call& call, std::uint64_t unfinished, std::uint64_t ordinal) {
         if (end_ - begin_ == ring_.size()) {
             if (ring_.size() < least_remembered || begin_ >= unfinished) {
                 grow();
@@ -33,6 +38,8 @@ public:
         }
         Signature& signature = ring_[end_ & (ring_.size() - 1)];
         signature.assign(call, digest_);
+        signature.ordinal = ordinal;
+        signature.has_failed = false;
         digest_ = signature.digest();
         ++end_;
         return signature;

@@ -1,14 +1,11 @@
 #include "actors/join.hpp"
 
-#include <poll.h>
-
 #include <algorithm>
-#include <array>
-#include <map>
-#include <set>
+#include <numeric>
 
 #include "actors/card.hpp"
 #include "actors/gpu_use.hpp"
+#include "actors/meeting.hpp"
 #include "actors/wiring.hpp"
 #include "base/text.hpp"
 #include "bootstrap/rendezvous.hpp"
@@ -19,8 +16,7 @@ namespace tutti::detail {
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using std::chrono::milliseconds;
+constexpr SetId world_id = 1;
 
 // Open files. docs/clusters.md gives the same formula.
 constexpr std::size_t rank_descriptors = 14;
@@ -28,142 +24,65 @@ constexpr std::size_t coordinator_descriptors = 6;  // and one for each rank
 constexpr std::size_t rail_descriptors = 10;
 constexpr std::size_t descriptors_per_connection = 2;  // for a moment, if both ends call at once
 
-/// The start-up's conversation with the coordinator.
-class Meeting {
-public:
-    Meeting(Joined& joined, const Settings& settings)
-        : joined_(joined),
-          limit_(settings.startup_timeout),
-          pulse_(settings.liveness / heartbeats_per_liveness),
-          nap_(std::min(pulse_, milliseconds(1000))) {}
-
-    /// Sends this rank's offer, and returns everybody's.
-    std::vector<std::string> trade(const Message& offer) {
-        joined_.coordinator->send(offer);
-        return await<std::vector<std::string>>(-1, "an answer from the coordinator",
-                                               [&] { return std::exchange(offers_, {}); });
-    }
-
-    Descriptor await_memory(const Doorbell& doorbell, int giver) {
-        Clock::time_point next_beat;
-        return await<Descriptor>(doorbell.descriptor(), fmt::format("shared memory from rank {}", giver), [&] {
-            if (Clock::now() >= next_beat) {
-                joined_.coordinator->send(Heartbeat{});
-                next_beat = Clock::now() + pulse_;
-            }
-            Descriptor memory = doorbell.take_handed_over();
-            return memory ? std::optional(std::move(memory)) : std::nullopt;
-        });
-    }
-
-private:
-    template <class T, class Attempt>
-    T await(int descriptor, std::string_view what, Attempt attempt) {
-        // The coordinator keeps the deadline, and names who is missing. This one is for a coordinator that hangs.
-        for (milliseconds waited{}; waited < limit_ + std::chrono::seconds(5);) {
-            listen();
-            if (std::optional<T> result = attempt()) return std::move(*result);
-            if (lost_)
-                throw Error(Errc::peer_lost, fmt::format("cannot join the job: rank {} {}", lost_->rank, lost_->reason),
-                            {lost_->rank});
-            const short events = joined_.coordinator->flush() ? POLLIN : POLLIN | POLLOUT;
-            std::array<pollfd, 2> watched{{{joined_.coordinator->descriptor(), events, 0}, {descriptor, POLLIN, 0}}};
-            const Clock::time_point before = Clock::now();
-            ::poll(watched.data(), watched.size(), static_cast<int>(nap_.count()));
-            waited += std::min(std::chrono::ceil<milliseconds>(Clock::now() - before), nap_);  // a pause does not count
-        }
-        throw Error(Errc::timeout, fmt::format("cannot join the job: waited {} for {}", duration_text(limit_), what));
-    }
-
-    void listen() {
-        while (!offers_) {
-            std::optional<Message> message = joined_.coordinator->receive();
-            if (!message) return;
-            if (const auto* refused = std::get_if<Refused>(&*message)) {
-                throw Error(refused->fault.code, refused->fault.message, refused->fault.ranks);
-            }
-            if (auto* offers = std::get_if<Offers>(&*message)) {
-                offers_ = std::move(offers->offers);
-                return;
-            }
-            // A rank that is through with its start-up may have gone on, and even have left.
-            if (const auto* gone = std::get_if<Gone>(&*message); gone != nullptr && !gone->left && !lost_)
-                lost_ = *gone;
-            joined_.news.push_back(std::move(*message));
-        }
-    }
-
-    Joined& joined_;
-    milliseconds limit_;
-    milliseconds pulse_;
-    milliseconds nap_;
-    std::optional<std::vector<std::string>> offers_;
-    std::optional<Gone> lost_;
-};
-
-void require_agreement(const std::vector<Card>& cards, const Settings& settings) {
-    for (int rank = 1; rank < std::ssize(cards); ++rank) {
-        const auto [first, other] = std::ranges::mismatch(cards[0].shared, cards[rank].shared);
-        if (first == cards[0].shared.end()) continue;
-        throw Error(Errc::mismatch,
-                    fmt::format("{} is {} on rank 0 but {} on rank {}; it must be the same on all",
-                                shared_settings(settings)[first - cards[0].shared.begin()].first, *first, *other, rank),
-                    {rank});
-    }
+void require_agreement(const Card& first, const Card& card, int rank, const Settings& settings) {
+    const auto [expected, found] = std::ranges::mismatch(first.shared, card.shared);
+    if (expected == first.shared.end()) return;
+    throw Error(Errc::mismatch,
+                fmt::format("{} is {} on rank 0 but {} on rank {}; it must be the same on all",
+                            shared_settings(settings)[expected - first.shared.begin()].first, *expected, *found, rank),
+                {rank});
 }
 
-std::vector<Whereabouts> locate(const std::vector<Card>& cards) {
-    struct Machine {
-        std::size_t ranks = 0;
-        std::set<int> cpus;
-    };
-    std::map<std::string, Machine> machines;
-    for (const Card& card : cards) {
-        ++machines[card.machine].ranks;
-        machines[card.machine].cpus.insert(card.cpus.begin(), card.cpus.end());
-    }
-    std::map<std::string, int> hosts;
-    std::map<std::string, std::pair<int, int>> networks;  // their numbers, and how many seats each has given out
-    std::vector<Whereabouts> ranks;
-    for (const Card& card : cards) {
-        auto& [network, seats] = networks.try_emplace(card.network, static_cast<int>(networks.size()), 0).first->second;
-        const int host = hosts.try_emplace(card.host, static_cast<int>(hosts.size())).first->second;
-        ranks.push_back({host, machines[card.machine].ranks > machines[card.machine].cpus.size(), network,
-                         card.has_gpu ? seats++ : -1});
-    }
-    return ranks;
-}
-
+/// A replacement's own card is the last.
 void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meeting, const Settings& settings) {
-    const std::vector<UcxWiring> wirings = choose_wirings(settings, cards, joined.rank);
+    const int own = std::min(joined.rank, static_cast<int>(cards.size()) - 1);
+    const std::vector<UcxWiring> wirings = choose_wirings(settings, cards, own);
     if (wirings.empty()) return;
-    const std::size_t peers = cards.size() - std::ranges::count(cards, cards[joined.rank].host, &Card::host);
+    const std::size_t peers = cards.size() - std::ranges::count(cards, cards[own].host, &Card::host);
     // Room for all at once, though few may ever be made: UCX 1.13 can abort when it finds none for a caller.
     joined.connection_descriptors = wirings.size() * peers * descriptors_per_connection;
     make_room_for_descriptors(fmt::format("rank {}", joined.rank),
                               rank_descriptors + wirings.size() * rail_descriptors + joined.connection_descriptors);
     for (const UcxWiring& wiring : wirings) {
         const auto& rail =
-            joined.rails.emplace_back(make_ucx_transport(joined.rank, static_cast<int>(cards.size()), wiring));
-        rail->set_addresses(meeting.trade(Offer{rail->address()}));
+            joined.rails.emplace_back(make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), wiring));
+        rail->set_addresses(meeting.trade(Offer{rail->address()}).offers);
     }
 }
 
-void connect_neighbours(Joined& joined, const std::vector<Card>& cards, Meeting& meeting, Doorbell doorbell) {
+/// The member of the set that has, or makes, the memory of this rank's host.
+int first_on_host(const Joined& joined, const std::vector<int>& members) {
+    return *std::ranges::find_if(members,
+                                 [&](int rank) { return joined.ranks[rank].host == joined.ranks[joined.rank].host; });
+}
+
+/// `cards` are those of the ranks with which the job started.
+void connect_neighbours(Joined& joined, std::span<const Card> cards, Meeting& meeting, Doorbell doorbell, int giver) {
+    const SpareRanks spare{static_cast<int>(cards.size()), static_cast<int>(joined.ranks.size() - cards.size())};
     std::vector<Neighbour> neighbours;
     for (int rank = 0; rank < std::ssize(cards); ++rank) {
         if (joined.ranks[rank].host == joined.ranks[joined.rank].host)
             neighbours.push_back({rank, cards[rank].doorbell});
     }
-    if (neighbours.size() == 1) return;
-    Descriptor memory;
-    if (neighbours.front().rank == joined.rank) {
-        memory = make_host_memory(neighbours.size());
-        for (const Neighbour& other : std::span(neighbours).subspan(1)) doorbell.hand_over(other.doorbell, memory);
-    } else {
-        memory = meeting.await_memory(doorbell, neighbours.front().rank);
+    if (neighbours.size() + spare.count == 1 && joined.rank < spare.first) return;
+    const Descriptor memory =
+        giver == joined.rank ? make_host_memory(neighbours.size(), spare) : meeting.await_memory(doorbell, giver);
+    for (const Neighbour& other : neighbours) {
+        if (giver == joined.rank && other.rank > giver) doorbell.hand_over(other.doorbell, memory);
     }
-    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(doorbell), memory);
+    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(doorbell), memory, spare);
+}
+
+/// Waits to be admitted. Returns who gives it the host's memory.
+int come_in(Joined& joined, const Card& own, Meeting& meeting) {
+    joined.world = meeting.await_admission();
+    const auto is_here = [&](int rank) {
+        const auto& introductions = joined.world.introductions;
+        const auto found = std::ranges::find(introductions, rank, &Introduction::rank);
+        if (found != introductions.end()) return Card::parse(found->offers.front()).host == own.host;
+        return joined.ranks[rank].host == joined.ranks[joined.rank].host;
+    };
+    return *std::ranges::find_if(joined.world.members, is_here);
 }
 
 void make_room_to_join(const Placement& placement) {
@@ -173,6 +92,7 @@ void make_room_to_join(const Placement& placement) {
         fmt::format("rank {}{}", placement.rank, holds_coordinator ? ", which holds the coordinator," : ""), need);
 }
 
+/// Returns the cards of the ranks with which the job started, and then a replacement's own.
 std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& settings, const Placement& placement,
                               const Doorbell& doorbell) {
     const Directions directions = find_coordinator(placement, settings);
@@ -184,8 +104,14 @@ std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& 
         try {
             const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
             std::vector<Card> cards;
-            std::ranges::transform(meeting.trade(request), std::back_inserter(cards), Card::parse);
+            const Offers answer = meeting.trade(request);
             note_coordinator_reached();
+            std::ranges::transform(answer.offers, std::back_inserter(cards), Card::parse);
+            joined.atlas = Atlas(cards);
+            joined.ranks = joined.atlas.first_ranks();
+            joined.ranks.resize(cards.size() + answer.spare);
+            if (placement.replaces)
+                joined.ranks.at(joined.rank) = joined.atlas.locate_replacement(cards.emplace_back(own));
             return cards;
         } catch (const Error& error) {
             // That was the coordinator of a script's previous program, and it has stopped listening.
@@ -199,25 +125,47 @@ std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& 
 Joined join(const Settings& settings, const Placement& placement) {
     Joined joined;
     joined.rank = placement.rank;
+    joined.world = {.successor = world_id, .members = std::vector<int>(placement.size)};
+    std::iota(joined.world.members.begin(), joined.world.members.end(), 0);
     joined.gpu_obstacle = find_gpu_obstacle(settings);
     joined.loopback = make_loopback_transport();
     if (placement.is_alone()) {
         require_interfaces(settings);
-        joined.ranks = {{.seat = joined.gpu_obstacle.empty() ? 0 : -1}};
+        joined.ranks = {{.host = 0, .seat = joined.gpu_obstacle.empty() ? 0 : -1}};
         if (joined.gpu_obstacle.empty()) gpu::prepare_environment(settings.interfaces);
         return joined;
     }
     make_room_to_join(placement);
-    Meeting meeting(joined, settings);
+    Meeting meeting(joined, settings, placement.replaces.has_value());
     Doorbell doorbell;
     const std::vector<Card> cards = trade_cards(joined, meeting, settings, placement, doorbell);
     require_interfaces(settings);  // not sooner, or the others would wait for this rank in vain
-    require_agreement(cards, settings);
-    joined.ranks = locate(cards);
+    for (int index = 1; index < std::ssize(cards); ++index)
+        require_agreement(cards.front(), cards[index], index < placement.size ? index : joined.rank, settings);
     if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, cards));
     connect_hosts(joined, cards, meeting, settings);
-    connect_neighbours(joined, cards, meeting, std::move(doorbell));
+    const int giver =
+        placement.replaces ? come_in(joined, cards.back(), meeting) : first_on_host(joined, joined.world.members);
+    connect_neighbours(joined, std::span(cards).first(placement.size), meeting, std::move(doorbell), giver);
+    joined.meet(joined.world);
     return joined;
+}
+
+std::vector<int> Joined::meet(const Regrouped& admission) {
+    std::vector<int> strangers;
+    for (const auto& [other, offers] : admission.introductions) {
+        if (ranks.at(other).host >= 0) continue;
+        const Card card = Card::parse(offers.at(0));
+        ranks[other] = atlas.locate_replacement(card);
+        if (ranks[other].host == ranks[rank].host) shm->meet({other, card.doorbell});
+        for (std::size_t rail = 0; rail < rails.size(); ++rail) rails[rail]->set_address(other, offers.at(rail + 1));
+        strangers.push_back(other);
+    }
+    if (first_on_host(*this, admission.members) != rank) return strangers;
+    for (const int newcomer : std::span(admission.members).last(admission.newcomers)) {
+        if (newcomer != rank && ranks[newcomer].host == ranks[rank].host) shm->share_memory(newcomer);
+    }
+    return strangers;
 }
 
 }  // namespace tutti::detail

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "actors/completion.hpp"
+#include "actors/run_time.hpp"
 #include "actors/signature.hpp"
 #include "collectives/calls/procedure.hpp"
 #include "collectives/transfer.hpp"
@@ -13,9 +14,6 @@ namespace tutti::detail {
 
 class Handover;
 class SetActor;
-
-/// Time in which this process was running. Operations read it from the tick, never from the clock.
-using RunTime = std::chrono::milliseconds;
 
 /// A call on a set, from its submission until its future lets go of it.
 class Operation final : public Completion, public gpu::Errand::Owner {
@@ -39,7 +37,8 @@ public:
     std::chrono::milliseconds timeout{};
     RunTime since = unstamped;  ///< The first tick after the call.
     Operation* next = nullptr;
-    Signature message;  ///< Of a send or a receive. A collective's is in its set's history.
+    std::uint64_t entry = 0;  ///< Of a send or a receive, in its set's log of messages.
+    Signature message;        ///< Of a send or a receive. A collective's is in its set's history.
 
     static constexpr RunTime unstamped = RunTime::max();
 

@@ -16,9 +16,6 @@ namespace tutti::detail {
 
 namespace {
 
-// A connection breaks when its peer goes, and then the coordinator soon says why. Only otherwise is the network blamed.
-constexpr std::chrono::milliseconds breakage_limit{1000};
-
 // A longer gap between two ticks means that the process was paused.
 constexpr std::chrono::seconds longest_tick{1};
 
@@ -76,23 +73,23 @@ void Process::start() {
 
     Rails::Transports transports(std::max<std::size_t>(joined_.rails.size(), 1));
     for (std::size_t rail = 0; rail < transports.size(); ++rail) {
-        for (int peer = 0; peer < size(); ++peer) transports[rail].push_back(joined_.transport_to(peer, rail));
+        for (int peer = 0; peer < std::ssize(joined_.ranks); ++peer)
+            transports[rail].push_back(joined_.transport_to(peer, rail));
     }
     std::vector<int> descriptors;
     if (joined_.shm) descriptors.push_back(joined_.shm->descriptor());
     for (const auto& rail : joined_.rails) descriptors.push_back(rail->descriptor());
 
     link_.emplace(std::move(joined_.coordinator));
-    engine_.emplace(transports);
-    station_.emplace(*engine_, gpu::Station::Terms{joined_.gpu_obstacle, joined_.ranks[joined_.rank].machine,
-                                                   settings_.nccl_across_hosts, settings_.liveness});
-    progress_.emplace(baton_, *engine_, static_cast<Progress::Owner&>(*this), joined_.ranks[joined_.rank].crowded,
-                      is_rationed(joined_.ranks, joined_.rank));
+    participant_.emplace(
+        static_cast<Driver&>(*this), transports,
+        Participant::Terms{joined_.rank, joined_.ranks, settings_, link_->exists(), joined_.gpu_obstacle});
+    progress_.emplace(baton_, participant_->engine(), static_cast<Progress::Owner&>(*this),
+                      joined_.ranks[joined_.rank].crowded, is_rationed(joined_.ranks, joined_.rank));
     loop_.emplace(baton_, *progress_);
     service_.emplace(baton_, *progress_, *link_, static_cast<Service::Listener&>(*this), descriptors,
                      settings_.liveness, joined_.gpu_obstacle.empty());
 
-    sets_.emplace(static_cast<SetHost&>(*this));
     for (const Message& message : std::exchange(joined_.news, {})) on_message(message);
 
     [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, on_fork_in_child);
@@ -117,7 +114,7 @@ Membership Process::membership_of(std::vector<int> members) const {
 }
 
 std::string_view Process::transport_to(int rank) const {
-    if (rank < 0 || rank >= std::ssize(joined_.ranks)) {
+    if (rank < 0 || rank >= std::ssize(joined_.ranks) || joined_.ranks[rank].host < 0) {
         throw Error(Errc::invalid_argument, fmt::format("the job has no rank {}", rank));
     }
     const Transport* transport = joined_.transport_to(rank);
@@ -130,13 +127,13 @@ std::string_view Process::transport_to(int rank) const {
 SetActor* Process::open_set(SetId id, std::shared_ptr<const Membership> membership) {
     if (forked_) return nullptr;
     const std::scoped_lock hold(baton_);
-    return state_ == State::open ? &sets_->open(id, std::move(membership)) : nullptr;
+    return state_ == State::open ? &participant_->sets().open(id, std::move(membership)) : nullptr;
 }
 
 void Process::close_set(SetId id) noexcept {
     if (forked_) return;
     const std::scoped_lock hold(baton_);
-    if (sets_) sets_->close(id);
+    if (participant_) participant_->sets().close(id);
 }
 
 void Process::abort_set(const SetHandle& set, std::string_view reason) {
@@ -163,6 +160,17 @@ Completion* Process::submit(const SetHandle& set, const Call& call) {
     set.actor()->submit(call, operation);
     progress_->launch();
     return &operation;
+}
+
+Completion* Process::regroup(const SetHandle& set, const Call& call, Regrouped& outcome) {
+    if (forked_) return refused(Errc::closed, "a forked child is not a rank of its parent's job");
+    const std::scoped_lock hold(baton_);
+    if (state_ != State::open || set.actor() == nullptr) return refuse(set, call);
+    Completion* const completion =
+        participant_->regroup_calls().start(*set.actor(), call, set.encoded_options(), outcome);
+    completion->process = this;
+    service_->wake();  // a parked one would be late for the call's deadlines
+    return completion;
 }
 
 Completion* Process::refuse(const SetHandle& set, const Call& call) const {
@@ -202,7 +210,7 @@ int Process::select_device(const SetHandle& set) {
         gpu::Device& device = gpu::device_for_seat(joined_.ranks[joined_.rank].seat);  // slow, so without the baton
         device.make_current();
         const std::scoped_lock hold(baton_);
-        if (station_) station_->adopt(device);
+        if (participant_) participant_->station().adopt(device);
         return device.index();
     } catch (const Error& error) {
         const Fault fault{error.code(), fmt::format("select_device: rank {} {}", rank(), error.what()), {rank()}};
@@ -276,70 +284,55 @@ void Process::finish(Completion& completion) noexcept {
     progress_->notify();
 }
 
+std::vector<std::string> Process::flight_record() {
+    if (forked_) return {};
+    const std::scoped_lock hold(baton_);
+    return participant_ ? participant_->sets().flight_record().lines() : last_flight_record_;
+}
+
+void Process::log_flight_record() noexcept try {
+    if (forked_ || settings_.flight_recorder == 0 || has_logged_flight_.exchange(true)) return;
+    if (const std::scoped_lock hold(baton_); participant_ && !participant_->sets().has_failures()) return;
+    const std::vector<std::string> lines = flight_record();
+    const std::span shown = std::span(lines).last(std::min<std::size_t>(lines.size(), settings_.flight_recorder));
+    if (!shown.empty()) log(fmt::format("its last operations:\n    {}", fmt::join(shown, "\n    ")));
+} catch (const std::exception& error) {
+    log(error.what());
+}
+
 // News.
 
 void Process::on_tick() {
     const auto now = Patience::Clock::now();
     run_time_ += std::min<Patience::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
-    sets_->on_tick();
-    if (std::exchange(is_order_due_, false)) {
-        if (Order order = sets_->order(); order.sets.size() > 1) tell_coordinator(order);
-    }
     if (ucx_ran_out_of_descriptors()) {
         const std::size_t need = descriptor_limit() + joined_.connection_descriptors;
-        sets_->fail_all({Errc::system, descriptor_shortage(fmt::format("rank {}", rank()), need), {rank()}});
+        participant_->sets().fail_all(
+            {Errc::system, descriptor_shortage(fmt::format("rank {}", rank()), need), {rank()}});
     }
-    watch_breakages();
-}
-
-void Process::watch_breakages() {
-    for (Exchange::Breakage& breakage : engine_->rails().take_breakages())
-        breakages_.push_back({std::move(breakage), now()});
-    std::erase_if(breakages_, [&](const Breakage& breakage) {
-        const int peer = breakage.what.peer;
-        if (departures_.contains(peer)) return true;
-        if (now() - breakage.since < breakage_limit) return false;
-        const std::string reason =
-            fmt::format("cannot be reached from rank {}: {}", joined_.rank, breakage.what.reason);
-        // Frames have been dropped, perhaps of operations that this rank thinks done.
-        sets_->fail_all({Errc::peer_lost, fmt::format("rank {} {}", peer, reason), {peer}}, peer);
-        on_gone({.rank = peer, .reason = reason});
-        return true;
-    });
+    participant_->on_tick(std::chrono::floor<RunTime>(run_time_));
 }
 
 void Process::on_message(const Message& message) {
-    if (const auto* gone = std::get_if<Gone>(&message)) {
-        on_gone(*gone);
-    } else if (const auto* failed = std::get_if<Failed>(&message)) {
-        sets_->on_failed(*failed);
-    } else if (const auto* absent = std::get_if<Absent>(&message)) {
-        sets_->on_absent(*absent);
-    } else if (const auto* inquiry = std::get_if<Inquire>(&message)) {
-        sets_->on_inquire(*inquiry);
-    } else if (const auto* refusal = std::get_if<Refused>(&message)) {
-        on_coordinator_lost(Error(refusal->fault.code, refusal->fault.message, refusal->fault.ranks));
-    } else if (std::holds_alternative<Farewell>(message)) {
-        signed_off_ = true;
-        progress_->notify();
-    }
-}
-
-void Process::on_gone(const Gone& gone) {
-    if (gone.rank == joined_.rank || !departures_.try_emplace(gone.rank, gone).second) return;
-    engine_->rails().peer_gone(gone.rank);
-    sets_->on_gone(gone);
+    participant_->on_message(message);
+    if (participant_->has_signed_off()) progress_->notify();
 }
 
 void Process::on_coordinator_lost(const Error& error) {
-    if (std::exchange(signed_off_, true)) return;
-    sets_->fail_all({error.code(), error.what(), error.ranks()});
+    participant_->on_coordinator_lost(error);
     progress_->notify();
 }
 
-void Process::on_engine_error(const std::exception& error) {
-    sets_->fail_all(
-        {Errc::system, fmt::format("rank {} cannot go on: {}", joined_.rank, error.what()), {joined_.rank}});
+void Process::meet(const Regrouped& admission) try {
+    for (const int stranger : joined_.meet(admission)) {
+        std::vector<Transport*> transports;
+        Rails& rails = participant_->engine().rails();
+        for (std::size_t rail = 0; rail < rails.count(); ++rail)
+            transports.push_back(joined_.transport_to(stranger, rail));
+        rails.connect(stranger, transports);
+    }
+} catch (const std::exception& error) {
+    on_engine_error(error);
 }
 
 // Leaving.
@@ -351,11 +344,12 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     if (loop_->is_running())
         throw Error(Errc::invalid_argument, "a rank cannot leave the job while Runtime::run is running");
     state_ = State::leaving;
-    if (abort_first) sets_->abort_all();
-    progress_->wait(hold, [&] { return !progress_->has_operations() && offloaded_ == 0 && waiters_ == 0; });
+    if (abort_first) participant_->abort_all();
+    progress_->wait(hold, [&] { return is_idle() && waiters_ == 0; });
     deliver_and_sign_off(hold);
 
-    std::shared_ptr<Failure> unseen = sets_->unseen_failure();
+    std::shared_ptr<Failure> unseen = participant_->sets().unseen_failure();
+    if (participant_->sets().has_failures()) last_flight_record_ = participant_->sets().flight_record().lines();
     state_ = State::left;
     hold.unlock();
     shut_down();
@@ -369,27 +363,21 @@ void Process::leave_at_exit() {
     for (int turn = 0; !hold.try_lock(); ++turn, std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
         if (turn == 500) return;
     }
-    if (state_ != State::open || progress_->has_operations() || offloaded_ > 0) return;
+    if (state_ != State::open || !is_idle()) return;
     state_ = State::leaving;
     deliver_and_sign_off(hold);
-    if (const auto failure = sets_->unseen_failure()) failure->log_if_unseen();
+    if (const auto failure = participant_->sets().unseen_failure()) failure->log_if_unseen();
     set_resident_in_job(false);
 }
 
+bool Process::is_idle() noexcept {
+    return !progress_->has_operations() && offloaded_ == 0 && participant_->regroup_calls().is_idle();
+}
+
 void Process::deliver_and_sign_off(std::unique_lock<Baton>& hold) {
-    const auto is_delivered = [&] {
-        const bool flushed = engine_->rails().flush();
-        watch_breakages();
-        return signed_off_ || (flushed && breakages_.empty());
-    };
-    if (!progress_->poll_until(hold, settings_.liveness + 2 * breakage_limit, is_delivered)) {
-        sets_->fail_all({Errc::timeout,
-                         fmt::format("rank {} could not deliver its data before it left", joined_.rank),
-                         {joined_.rank}});
-    }
-    if (!link_->exists()) return;
-    tell_coordinator(Leave{sets_->final_records()});
-    progress_->poll_until(hold, settings_.liveness, [&] { return signed_off_; });
+    progress_->poll_until(hold, participant_->delivery_limit(), [&] { return participant_->is_delivered(); });
+    participant_->sign_off();
+    progress_->poll_until(hold, settings_.liveness, [&] { return participant_->has_signed_off(); });
 }
 
 void Process::shut_down() noexcept {
@@ -398,10 +386,8 @@ void Process::shut_down() noexcept {
     service_.reset();
     const std::scoped_lock hold(baton_);
     loop_.reset();
-    sets_.reset();
     progress_.reset();
-    station_.reset();
-    engine_.reset();
+    participant_.reset();
     link_.reset();
     joined_.coordinator.reset();
     joined_.loopback.reset();

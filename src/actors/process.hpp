@@ -5,7 +5,6 @@
 #include <tutti/offload.hpp>
 
 #include <condition_variable>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -13,15 +12,15 @@
 
 #include "actors/join.hpp"
 #include "actors/loop.hpp"
+#include "actors/participant.hpp"
 #include "actors/service.hpp"
 #include "actors/set_handle.hpp"
-#include "actors/sets.hpp"
 
 namespace tutti::detail {
 
-/// This process as a rank of the job: it owns the transports, the engine, the sets and the threads, and routes the
-/// coordinator's news to the sets. Any thread may call it, without the baton.
-class Process final : public std::enable_shared_from_this<Process>, SetHost, Progress::Owner, Service::Listener {
+/// This process as a rank of the job: it owns the transports, the threads and the clock, and drives the rank's logic
+/// with them. Any thread may call it, without the baton.
+class Process final : public std::enable_shared_from_this<Process>, Driver, Progress::Owner, Service::Listener {
 public:
     /// A completion that the program ends, through `settle`, perhaps after this process has left the job.
     class Outside : public Completion {
@@ -44,9 +43,9 @@ public:
     bool is_forked() const noexcept { return forked_; }
 
     int rank() const noexcept { return joined_.rank; }
-    int size() const noexcept { return static_cast<int>(joined_.ranks.size()); }
-    const Settings& settings() const noexcept override { return settings_; }
-    Membership membership_of(std::vector<int> members) const override;
+    const Regrouped& world() const noexcept { return joined_.world; }
+    const Settings& settings() const noexcept { return settings_; }
+    Membership membership_of(std::vector<int> members) const;
     std::string_view transport_to(int rank) const;
 
     /// Null if this process is no longer in the job.
@@ -55,6 +54,7 @@ public:
     void abort_set(const SetHandle& set, std::string_view reason);
 
     Completion* submit(const SetHandle& set, const Call& call);
+    Completion* regroup(const SetHandle& set, const Call& call, Regrouped& outcome);
     Completion* offload(std::unique_ptr<Work> work);
     Completion* hand_over(Completion& completion, gpu::Stream* stream);
 
@@ -62,7 +62,7 @@ public:
     int select_device(const SetHandle& set);
 
     /// Tells the future, or whoever waits for it. The baton is held.
-    void finish(Completion& completion) noexcept;
+    void finish(Completion& completion) noexcept override;
 
     /// Finishes it, unless it has finished. A null `failure` makes it a success. The caller keeps it alive.
     void settle(Outside& completion, std::shared_ptr<Failure> failure) noexcept;
@@ -72,6 +72,12 @@ public:
 
     /// Blocks until `completion` has finished. No coroutine will be resumed for it.
     void wait(Completion& completion, bool abort_first);
+
+    /// See `Runtime::flight_record`.
+    std::vector<std::string> flight_record();
+
+    /// Logs the end of it, once, if a set has failed.
+    void log_flight_record() noexcept;
 
     void run(Task<> task);
     void withdraw(std::coroutine_handle<> coroutine);
@@ -86,22 +92,13 @@ private:
     class Offloaded;
     enum class State : std::uint8_t { open, leaving, left };
 
-    struct Breakage {
-        Exchange::Breakage what;
-        RunTime since;
-    };
-
-    Engine& engine() noexcept override { return *engine_; }
     void tell_coordinator(const Message& message) noexcept override { link_->send(message); }
-    gpu::Station& station() noexcept override { return *station_; }
-    void report_order() override { is_order_due_ = true; }
-    RunTime now() const noexcept override { return std::chrono::floor<RunTime>(run_time_); }
-    const std::map<int, Gone>& departures() const noexcept override { return departures_; }
     void on_begun(Operation& operation) noexcept override { progress_->on_begun(operation.bytes); }
     void on_ended(Operation& operation) noexcept override;
+    void meet(const Regrouped& admission) override;
 
     void on_tick() override;
-    void on_engine_error(const std::exception& error) override;
+    void on_engine_error(const std::exception& error) override { participant_->on_engine_error(error); }
     void wake_service() noexcept override { service_->wake(); }
 
     void on_message(const Message& message) override;
@@ -109,8 +106,7 @@ private:
 
     void start();
     void wait_outside(Outside& completion, bool abort_first);
-    void on_gone(const Gone& gone);
-    void watch_breakages();
+    bool is_idle() noexcept;
     Completion* refuse(const SetHandle& set, const Call& call) const;
     void deliver_and_sign_off(std::unique_lock<Baton>& hold);
     void shut_down() noexcept;
@@ -123,20 +119,16 @@ private:
     Baton baton_;
     State state_ = State::open;
     std::optional<Link> link_;
-    std::optional<Engine> engine_;
-    std::optional<gpu::Station> station_;
+    std::optional<Participant> participant_;
     std::optional<Progress> progress_;
-    std::optional<Sets> sets_;
     std::optional<Loop> loop_;
     std::optional<Service> service_;
 
-    std::map<int, Gone> departures_;
-    std::vector<Breakage> breakages_;
+    std::vector<std::string> last_flight_record_;  // kept on leaving, if a set has failed
+    std::atomic<bool> has_logged_flight_ = false;
     std::size_t offloaded_ = 0;
     std::size_t waiters_ = 0;  // threads inside `progress_`, which must outlive their stay
     std::condition_variable_any settled_;
-    bool is_order_due_ = false;
-    bool signed_off_ = false;  // the coordinator has nothing more to say
     Patience::Clock::time_point last_tick_ = Patience::Clock::now();
     Patience::Clock::duration run_time_{};
 };

@@ -10,24 +10,7 @@ namespace tutti::detail {
 
 namespace {
 
-using std::chrono::milliseconds;
-
-// A wait that lasts is looked into: the members may disagree so badly that none of their messages meet.
-constexpr milliseconds first_inquiry{100};
-constexpr milliseconds inquiry_period{1000};
-
-// How long the coordinator gets to find the details of a mismatch.
-constexpr milliseconds verdict_limit{3000};
-
-// A collective may still finish on what a departed member has sent. It does so at once, or not at all.
-constexpr milliseconds doomed_limit{50};
-
-// The collectives that an aborting member had finished may finish on the others too, but nobody waits long for them.
-constexpr milliseconds aborted_limit{1000};
-
-constexpr milliseconds longest_timeout = std::chrono::years(100);
 constexpr std::size_t idle_channels_kept = 64;
-constexpr std::size_t calls_ordered_in_lane = 4;
 
 /// Members that made the set with different options disagree on its first call.
 std::uint64_t seed_of(SetId id, const Membership& membership) noexcept {
@@ -42,14 +25,14 @@ std::uint64_t seed_of(SetId id, const Membership& membership) noexcept {
 
 SetActor::SetActor(SetHost& host, SetId id, std::shared_ptr<const Membership> membership)
     : host_(host), id_(id), membership_(std::move(membership)), history_(seed_of(id, *membership_)) {
-    for (const auto& [rank, gone] : host.departures()) on_gone(gone);
+    for (const auto& [rank, gone] : host.departures) on_gone(gone);
 }
 
 // The healthy path.
 
 void SetActor::submit(const Call& call, Operation& operation) {
     try {
-        operation.procedure = prepare(call, *membership_, host_.engine().pool(), operation.pass);
+        operation.procedure = prepare(call, *membership_, host_.engine.pool(), operation.pass);
         if (membership_->has_gpus || gpu::has_device_buffers(call)) [[unlikely]]
             operation.errand = errand_for(call, operation);
     } catch (const std::exception& error) {
@@ -68,34 +51,47 @@ void SetActor::submit(const Call& call, Operation& operation) {
     if (call.more != nullptr) {
         for (const View& input : call.more->inputs) operation.bytes += bytes_in(input);
     }
-    operation.timeout = call.timeout.count() > 0 ? std::min(call.timeout, longest_timeout) : host_.settings().timeout;
+    operation.timeout = call.timeout.count() > 0 ? std::min(call.timeout, longest_timeout) : host_.settings.timeout;
     next_deadline_ = {};
     ++unfinished_;
-    host_.on_begun(operation);
+    host_.driver.on_begun(operation);
     lane.push(operation);
     if (operation.errand) [[unlikely]]
         operation.errand->begin(operation.envelope, operation);
 }
 
 std::unique_ptr<gpu::Errand> SetActor::errand_for(const Call& call, Operation& operation) {
-    if (!dispatch_) dispatch_.emplace(host_.station(), *membership_);
+    if (!dispatch_) dispatch_.emplace(host_.station, *membership_);
     return dispatch_->errand_for(call, operation.pass, operation.procedure, is_message(call.kind) ? 0 : next_lane_);
 }
 
-Lane& SetActor::collective_lane(const Call& call, Operation& operation) {
-    if (next_lane_ == std::ssize(lanes_)) {
+Lane& SetActor::next_lane() {
+    if (next_lane_ == std::ssize(lanes_)) [[unlikely]] {
         lanes_.push_back(
-            std::make_unique<Lane>(host_.engine(), *membership_, next_lane_, static_cast<Lane::Listener&>(*this)));
+            std::make_unique<Lane>(host_.engine, *membership_, next_lane_, static_cast<Lane::Listener&>(*this)));
     }
-    operation.sequence = history_.end();
-    const std::uint64_t digest = history_.append(call, first_unfinished()).digest();
-    operation.envelope = {id_, digest, static_cast<std::uint32_t>(operation.sequence)};
     return *lanes_[std::exchange(next_lane_, next_lane_ + 1 == membership_->lanes ? 0 : next_lane_ + 1)];
+}
+
+Lane& SetActor::collective_lane(const Call& call, Operation& operation) {
+    operation.sequence = history_.end();
+    const std::uint64_t digest = history_.append(call, first_unfinished(), ++host_.calls).digest();
+    operation.envelope = {id_, digest, static_cast<std::uint32_t>(operation.sequence)};
+    return next_lane();
+}
+
+std::optional<std::uint64_t> SetActor::take_place(const Call& call) {
+    if (history_.end() >= horizon_) return std::nullopt;
+    history_.append(call, first_unfinished(), ++host_.calls);
+    next_lane();
+    return history_.end() - 1;
 }
 
 Lane& SetActor::message_lane(const Call& call, Operation& operation) {
     operation.sequence = never;  // beyond every horizon
     operation.message.assign(call, 0);
+    operation.entry = messages_.end();
+    operation.message.ordinal = messages_.append(call, never, ++host_.calls).ordinal;
     operation.envelope = {id_, operation.message.digest(), static_cast<std::uint32_t>(call.tag), Envelope::tagged};
 
     const std::tuple key{call.kind, call.root, call.tag};
@@ -108,7 +104,7 @@ Lane& SetActor::message_lane(const Call& call, Operation& operation) {
     if (call.kind == Kind::receive) std::ranges::reverse(pair.members);
     pair.rank = call.kind == Kind::send ? 0 : 1;
     pair.preferences = {.algorithm = "binomial"};
-    return channels_.try_emplace(key, host_.engine(), std::move(pair), static_cast<Lane::Listener&>(*this))
+    return channels_.try_emplace(key, host_.engine, std::move(pair), static_cast<Lane::Listener&>(*this))
         .first->second.lane;
 }
 
@@ -116,7 +112,7 @@ void SetActor::on_done(Operation& operation) {
     --unfinished_;
     operation.procedure.reset();
     operation.errand.reset();
-    host_.on_ended(operation);
+    host_.driver.on_ended(operation);
     if (lanes_.size() > 1) release_barrier();
 }
 
@@ -132,118 +128,14 @@ std::uint64_t SetActor::first_unfinished() const noexcept {
     return first;
 }
 
-// Long waits.
-
-void SetActor::on_tick() {
-    if (dispatch_) drain();
-    if (is_idle()) return;
-    if (host_.now() >= next_deadline_) {
-        next_deadline_ = RunTime::max();
-        for_each_lane([&](Lane& lane) { watch_deadlines(lane); });
-    }
-    // The oldest collective speaks for those that wait beside it.
-    for (const auto& lane : lanes_) {
-        if (lane->is_idle() || !(is_oldest(lane->first()) || stall_of(*lane).dissenter)) continue;
-        watch_members(*lane);
-        watch_stall(*lane);
-    }
-    for (auto& [key, channel] : channels_) {
-        watch_peer(channel);
-        watch_stall(channel.lane);
-    }
-}
-
-/// A message that waits for its GPU has no transfer that would miss the peer.
-void SetActor::watch_peer(Channel& channel) {
-    if (channel.lane.is_idle() || !channel.lane.first().errand) return;
-    const auto gone = host_.departures().find(channel.pair.members[1 - channel.pair.rank]);
-    if (gone != host_.departures().end() && !gone->second.left) fail_for_lack_of(channel.lane.first(), gone->first);
-}
-
-void SetActor::watch_deadlines(Lane& lane) {
-    const RunTime now = host_.now();
-    const Operation* late = lane.operations().find([&](Operation& operation) {
-        operation.since = std::min(operation.since, now);
-        next_deadline_ = std::min(next_deadline_, operation.since + operation.timeout);
-        return now > operation.since + operation.timeout;
-    });
-    if (late == nullptr) return;
-    std::string message =
-        fmt::format("{} timed out on rank {} after {}", title(*late), world_rank(), duration_text(late->timeout));
-    if (const std::string awaited = awaited_text(lane); !awaited.empty()) message += ", waiting for " + awaited;
-    fail({Errc::timeout, message, awaited_ranks(lane)});
-    next_deadline_ = {};
-}
-
-/// Finds out why the lane's first collective waits.
-void SetActor::watch_members(Lane& lane) {
-    const RunTime now = host_.now();
-    const Operation& operation = lane.first();
-    Lane::Stall& stall = stall_of(lane);
-    if (stall.dissenter && now - stall.dissent_since > verdict_limit) {
-        return fail_at(operation, {Errc::mismatch,
-                                   fmt::format("{}: ranks {} and {} disagree on this call or an earlier one",
-                                               title(operation), world_rank(), *stall.dissenter),
-                                   {*stall.dissenter}});
-    }
-    if (!stall.dissenter && operation.sequence >= doom_.sequence && now - stall.since >= doomed_limit) {
-        return fail_for_lack_of(operation, doom_.rank);
-    }
-    if (abort_ && now - stall.since >= aborted_limit) return fail_at(operation, Fault(*abort_));
-    if (now < stall.next_inquiry) return;
-    stall.next_inquiry = now + (stall.dissenter ? first_inquiry : std::min(inquiry_period, operation.timeout / 4));
-    host_.tell_coordinator(Waiting{id_, membership_->members, operation.sequence});
-    if (operation.errand) host_.report_order();
-}
-
-void SetActor::watch_stall(Lane& lane) {
-    const RunTime now = host_.now();
-    if (lane.is_idle() || now < stall_of(lane).next_warning) return;
-    Lane::Stall& stall = stall_of(lane);
-    stall.next_warning = now + host_.settings().stall_warning;
-    if (const std::string awaited = awaited_text(lane); !awaited.empty()) {
-        log(fmt::format("{} has waited {} for {}", title(lane.first()), duration_text(now - stall.since), awaited));
-    }
-}
-
-Lane::Stall& SetActor::stall_of(Lane& lane) const {
-    if (lane.stall) return *lane.stall;
-    const RunTime now = host_.now();
-    return lane.stall.emplace(Lane::Stall{.since = now,
-                                          .next_inquiry = now + std::min(first_inquiry, lane.first().timeout / 4),
-                                          .next_warning = now + host_.settings().stall_warning});
-}
-
-void SetActor::on_absent(const Absent& absent) {
-    for (const auto& lane : lanes_) {
-        if (!lane->is_idle() && lane->first().sequence == absent.sequence) stall_of(*lane).absent = absent.ranks;
-    }
-}
-
-/// Those that the coordinator has found absent, or else those that this rank's own transfers wait for.
-std::vector<int> SetActor::awaited_ranks(Lane& lane) const {
-    return stall_of(lane).absent.empty() ? lane.awaited_peers() : stall_of(lane).absent;
-}
-
-std::string SetActor::awaited_text(Lane& lane) const {
-    if (const std::vector<int> ranks = awaited_ranks(lane); !ranks.empty()) return ranks_text(ranks);
-    return lane.first().errand ? "work on a GPU, its own or a member's" : "";
-}
-
-SetOrder SetActor::order() const {
-    SetOrder order{.set = id_, .begun = history_.end()};
-    for (const auto& lane : lanes_) {
-        const std::size_t limit = order.calls.size() + calls_ordered_in_lane;
-        lane->operations().find([&](const Operation& operation) {
-            if (operation.errand && operation.errand->ticket) {
-                const gpu::Ticket& ticket = *operation.errand->ticket;
-                order.calls.push_back({ticket.number(), operation.sequence, ticket.is_claimed(), title(operation)});
-            }
-            return order.calls.size() == limit;
+void SetActor::add_to(FlightRecord& record) {
+    record.add(history_, messages_, membership_->members);
+    for_each_lane([&](Lane& lane) {
+        lane.operations().for_each([&](const Operation& operation) {
+            record.mark_unfinished(
+                (operation.sequence == never ? operation.message : history_[operation.sequence]).ordinal);
         });
-    }
-    if (!order.calls.empty()) order.members = membership_->members;
-    return order;
+    });
 }
 
 // Failures.
@@ -278,8 +170,7 @@ void SetActor::on_error(Lane& lane, const std::exception& error) {
 void SetActor::on_snag(Lane& lane, const Snag& snag) {
     const Operation& operation = lane.first();
     // A member that finished this call and left, without sending what this rank expects, made a different call.
-    if (snag.cause == Snag::Cause::gone &&
-        begun_by(host_.departures().at(snag.peer)).value_or(0) <= operation.sequence) {
+    if (snag.cause == Snag::Cause::gone && begun_by(host_.departures.at(snag.peer)).value_or(0) <= operation.sequence) {
         return fail_for_lack_of(operation, snag.peer);
     }
     if (operation.sequence != never) return on_dissent(lane, snag);
@@ -304,7 +195,7 @@ void SetActor::on_dissent(Lane& lane, const Snag& snag) {
     Lane::Stall& stall = stall_of(lane);
     if (stall.dissenter) return;
     stall.dissenter = snag.peer;
-    stall.dissent_since = host_.now();
+    stall.dissent_since = host_.now;
     stall.next_inquiry = {};
     watch_members(lane);
 }
@@ -323,7 +214,7 @@ std::optional<std::uint64_t> SetActor::begun_by(const Gone& gone) const noexcept
 }
 
 void SetActor::fail_for_lack_of(const Operation& operation, int rank) {
-    const std::string& reason = host_.departures().at(rank).reason;
+    const std::string& reason = host_.departures.at(rank).reason;
     fail_at(operation,
             {Errc::peer_lost, fmt::format("{} needs rank {}, which {}", title(operation), rank, reason), {rank}});
 }
@@ -356,7 +247,7 @@ void SetActor::fail_at(const Operation& operation, const Fault& fault) {
 
 void SetActor::announce(std::uint64_t horizon, const Fault& fault) {
     if (horizon >= horizon_) return;
-    host_.tell_coordinator(Failed{id_, membership_->members, horizon, fault});
+    host_.driver.tell_coordinator(Failed{id_, membership_->members, horizon, fault});
     fail_from(horizon, fault);
 }
 
@@ -370,17 +261,19 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
     if (!failure_) failure_ = Failure::of(Error(fault.code, fault.message, fault.ranks));
     if (fault.code == Errc::aborted) abort_ = fault;
     horizon_ = horizon;
-    next_draining_warning_ = host_.now() + host_.settings().stall_warning;
+    for (std::uint64_t at = std::max(horizon, first_unfinished()); at < history_.end(); ++at) history_.mark_failed(at);
+    next_draining_warning_ = host_.now + host_.settings.stall_warning;
     for_each_lane([&](Lane& lane) {
         for (Queue<Operation> failed = lane.cut(horizon); !failed.empty();) {
             Operation& operation = failed.pop();
             operation.failure = failure_;
+            if (operation.sequence == never) messages_.mark_failed(operation.entry);
             if (operation.errand) operation.errand->stop();
             draining_.push(operation);
         }
     });
     drain();
-    host_.engine().rails().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
+    host_.engine.rails().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
 }
 
 /// Ends the failed operations that nothing touches any more. A communicator is aborted once no collective that can
@@ -399,8 +292,8 @@ void SetActor::drain() {
             on_done(operation);
         }
     }
-    if (draining_.empty() || host_.now() < next_draining_warning_) return;
-    next_draining_warning_ = host_.now() + host_.settings().stall_warning;
+    if (draining_.empty() || host_.now < next_draining_warning_) return;
+    next_draining_warning_ = host_.now + host_.settings.stall_warning;
     log(
         fmt::format("an operation on {{{}}} has failed, but keeps its buffers until the GPU is through with the work "
                     "that came before it",

@@ -10,42 +10,12 @@
 #include <string>
 #include <tuple>
 
-#include "actors/history.hpp"
+#include "actors/flight_record.hpp"
 #include "actors/lane.hpp"
-#include "bootstrap/messages.hpp"
-#include "bootstrap/settings.hpp"
+#include "actors/set_host.hpp"
 #include "gpu/dispatch.hpp"
 
 namespace tutti::detail {
-
-/// What a set needs of its process.
-class SetHost {
-public:
-    virtual const Settings& settings() const noexcept = 0;
-    virtual Engine& engine() noexcept = 0;
-    virtual gpu::Station& station() noexcept = 0;
-    virtual void tell_coordinator(const Message& message) noexcept = 0;
-
-    /// Has the coordinator compare the order of this rank's device operations with the others'.
-    virtual void report_order() = 0;
-
-    /// This rank's view of a set of these world ranks.
-    virtual Membership membership_of(std::vector<int> members) const = 0;
-
-    /// As of the last tick.
-    virtual RunTime now() const noexcept = 0;
-
-    /// The ranks that are no longer in the job.
-    virtual const std::map<int, Gone>& departures() const noexcept = 0;
-
-    virtual void on_begun(Operation& operation) noexcept = 0;
-
-    /// The last that the set has to do with `operation`.
-    virtual void on_ended(Operation& operation) noexcept = 0;
-
-protected:
-    ~SetHost() = default;
-};
 
 /// One member's side of a process set. It alone owns the set's sequence numbers, its lanes, its running operations and
 /// its failure. Its messages are its public functions, which are called with the baton held.
@@ -54,6 +24,13 @@ public:
     SetActor(SetHost& host, SetId id, std::shared_ptr<const Membership> membership);
 
     void submit(const Call& call, Operation& operation);
+
+    /// Gives a call of `shrink` or `admit` its place in the set's order, so that a member which makes another call
+    /// instead is found out. Returns nothing if the set has failed before that place.
+    std::optional<std::uint64_t> take_place(const Call& call);
+
+    /// Counts a call of `shrink`, and returns its number.
+    std::uint64_t count_shrink() noexcept { return shrinks_++; }
 
     /// Fails the set because this member gives up `operation`, or whatever it has begun.
     void abort(const Operation& operation);
@@ -67,16 +44,25 @@ public:
     /// Fails the unfinished and later operations of all members.
     void fail(const Fault& fault);
 
+    /// The same, if need be from the earlier sequence number `horizon` on.
+    void fail_before(std::uint64_t horizon, const Fault& fault) {
+        announce(std::min(horizon, first_unfinished()), fault);
+    }
+
     /// The same for a reason that this rank's program is told of in another way.
     void fail_knowingly(const Fault& fault);
 
     /// What the order of launches needs to know of this set.
     SetOrder order() const;
 
+    void add_to(FlightRecord& record);
+
+    SetId id() const noexcept { return id_; }
     bool is_idle() const noexcept { return unfinished_ == 0; }
     const std::shared_ptr<const Membership>& membership() const noexcept { return membership_; }
     const std::shared_ptr<Failure>& failure() const noexcept { return failure_; }
     History& history() noexcept { return history_; }
+    History& messages() noexcept { return messages_; }
 
 private:
     static constexpr std::uint64_t never = std::numeric_limits<std::uint64_t>::max();
@@ -103,15 +89,18 @@ private:
     void on_snag(Lane& lane, const Snag& snag) override;
     void on_error(Lane& lane, const std::exception& error) override;
 
+    Lane& next_lane();
     Lane& collective_lane(const Call& call, Operation& operation);
     Lane& message_lane(const Call& call, Operation& operation);
     std::unique_ptr<gpu::Errand> errand_for(const Call& call, Operation& operation);
     void refuse_call(const Call& call, const std::exception& error);
     Fault fault_for(const std::exception& error, std::string_view title) const;
 
+    // In set_waits.cpp, with `on_tick`, `on_absent` and `order`.
     void watch_deadlines(Lane& lane);
     void watch_stall(Lane& lane);
     void watch_members(Lane& lane);
+    void inquire(Lane& lane);
     void watch_peer(Channel& channel);
     Lane::Stall& stall_of(Lane& lane) const;
     std::vector<int> awaited_ranks(Lane& lane) const;
@@ -140,6 +129,8 @@ private:
     SetId id_;
     std::shared_ptr<const Membership> membership_;
     History history_;
+    History messages_{0};  // only for the flight record
+    std::uint64_t shrinks_ = 0;
     std::optional<gpu::Dispatch> dispatch_;     // made by the first call that may have device buffers
     std::vector<std::unique_ptr<Lane>> lanes_;  // for collectives; each is made when its turn first comes
     int next_lane_ = 0;

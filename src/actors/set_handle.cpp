@@ -23,13 +23,35 @@ Membership with_options(Membership membership, const SetOptions& options) noexce
     return membership;
 }
 
+SetOptions decoded_options(const std::vector<int>& codes, const SetOptions& otherwise) {
+    if (codes.empty()) return otherwise;
+    const auto choice = [](int code) { return code < 0 ? std::nullopt : std::optional(code != 0); };
+    return {codes.at(0), choice(codes.at(1)), choice(codes.at(2)), codes.at(3) != 0};
+}
+
 }  // namespace
 
 SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, const SetOptions& options)
     : process_(std::move(process)),
       id_(id),
       membership_(std::make_shared<Membership>(with_options(process_->membership_of(std::move(members)), options))),
-      actor_(membership_->rank >= 0 ? process_->open_set(id_, membership_) : nullptr) {}
+      actor_(membership_->rank >= 0 ? process_->open_set(id_, membership_) : nullptr),
+      options_(options) {}
+
+SetHandle::SetHandle(std::shared_ptr<Process> process, const Regrouped& outcome, const SetOptions& inherited)
+    : SetHandle(std::move(process), outcome.successor, outcome.members, decoded_options(outcome.options, inherited)) {
+    newcomers_ = outcome.newcomers;
+}
+
+std::vector<int> SetHandle::encoded_options() const {
+    const auto code = [](std::optional<bool> choice) { return choice ? static_cast<int>(*choice) : -1; };
+    return {options_.lanes, code(options_.hierarchical), code(options_.reproducible),
+            code(options_.rounds_on_each_host)};
+}
+
+std::shared_ptr<SetHandle> SetHandle::successor(const Regrouped& outcome) const {
+    return std::make_shared<SetHandle>(process_, outcome, options_);
+}
 
 SetHandle::~SetHandle() {
     if (actor_ != nullptr) process_->close_set(id_);

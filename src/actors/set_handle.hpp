@@ -24,11 +24,22 @@ public:
     enum class Relative : std::uint8_t { host, cross_host };
 
     SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, const SetOptions& options = {});
+
+    /// The set that a regrouping has made, or the job's first. Options that it does not carry are `inherited`.
+    SetHandle(std::shared_ptr<Process> process, const Regrouped& outcome, const SetOptions& inherited = {});
     SetHandle(const SetHandle&) = delete;
     ~SetHandle();
 
     Process& process() const noexcept { return *process_; }
     const Membership& membership() const noexcept { return *membership_; }
+
+    int newcomers() const noexcept { return newcomers_; }
+
+    /// As a `Regroup` carries them.
+    std::vector<int> encoded_options() const;
+
+    /// The set that a `shrink` or an `admit` of this one has made.
+    std::shared_ptr<SetHandle> successor(const Regrouped& outcome) const;
 
     /// Null on a non-member. Valid until the process leaves.
     SetActor* actor() const noexcept { return actor_; }
@@ -48,6 +59,8 @@ private:
     SetId id_;
     std::shared_ptr<const Membership> membership_;
     SetActor* actor_;
+    SetOptions options_;
+    int newcomers_ = 0;
 
     std::mutex mutex_;
     std::map<SetId, std::uint64_t> subsets_made_;  // by the digest of their members

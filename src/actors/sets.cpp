@@ -37,6 +37,14 @@ bool concerns(const SetActor& set, std::optional<int> member) noexcept {
     return !member || set.membership()->rank_of(*member) >= 0;
 }
 
+Errc code_of(const Failure& failure) {
+    try {
+        std::rethrow_exception(failure.exception);
+    } catch (const Error& error) {
+        return error.code();
+    }
+}
+
 }  // namespace
 
 SetActor& Sets::open(SetId id, std::shared_ptr<const Membership> membership) {
@@ -59,12 +67,12 @@ void Sets::free_closed() {
         if (!set.is_idle()) return false;
         if (set.failure()) {
             closed_after_failure_.insert(id);
-            std::erase_if(unseen_, [](const auto& failure) { return failure->seen.load(); });
-            if (!set.failure()->seen) unseen_.push_back(set.failure());
+            std::erase_if(unseen_, [](const Unseen& one) { return one.failure->seen.load(); });
+            if (!set.failure()->seen) unseen_.push_back({id, set.membership(), set.failure()});
         }
-        host_.engine().rails().discard(id, set.membership()->members);
+        host_.engine.rails().discard(id, set.membership()->members);
         if (remains_.size() == closed_sets_remembered) remains_.pop_front();
-        remains_.push_back({id, set.membership(), std::move(set.history())});
+        remains_.push_back({id, set.membership(), std::move(set.history()), std::move(set.messages())});
         open_.erase(id);
         return true;
     });
@@ -84,7 +92,7 @@ void Sets::on_failed(const Failed& failed) {
     if (closed_after_failure_.contains(failed.set)) return;
     std::uint64_t& horizon = unclaimed_.try_emplace(failed.set, failed).first->second.horizon;
     horizon = std::min(horizon, failed.horizon);
-    host_.engine().rails().refuse(failed.set, static_cast<std::uint32_t>(horizon), failed.members);
+    host_.engine.rails().refuse(failed.set, static_cast<std::uint32_t>(horizon), failed.members);
 }
 
 void Sets::on_absent(const Absent& absent) {
@@ -94,14 +102,14 @@ void Sets::on_absent(const Absent& absent) {
 void Sets::on_inquire(const Inquire& inquiry) {
     const auto answer = [&](const Membership& membership, const History& history) {
         const std::uint64_t most = inquiry.history ? calls_reported : 1;
-        host_.tell_coordinator(
+        host_.driver.tell_coordinator(
             Answer{inquiry.inquiry, record_of(inquiry.set, membership, history, inquiry.sequence + 1, most)});
     };
     if (const auto found = open_.find(inquiry.set); found != open_.end()) {
         return answer(*found->second.membership(), found->second.history());
     }
     const auto closed = std::ranges::find(remains_, inquiry.set, &Remains::id);
-    if (closed == remains_.end()) return host_.tell_coordinator(Answer{inquiry.inquiry, {.set = inquiry.set}});
+    if (closed == remains_.end()) return host_.driver.tell_coordinator(Answer{inquiry.inquiry, {.set = inquiry.set}});
 
     const Membership& membership = *closed->membership;
     if (closed->history.end() <= inquiry.sequence) {  // the asker would wait until its deadline
@@ -114,9 +122,53 @@ void Sets::on_inquire(const Inquire& inquiry) {
              fmt::format("collective #{} on {{{}}} needs rank {}, which has dropped its last handle of that set",
                          inquiry.sequence, runs_text(membership.members), me),
              {me}}};
-        host_.tell_coordinator(failed);
+        host_.driver.tell_coordinator(failed);
     }
     answer(membership, closed->history);
+}
+
+SetActor* Sets::find(SetId id) {
+    const auto found = open_.find(id);
+    return found != open_.end() ? &found->second : nullptr;
+}
+
+bool Sets::was_closed(SetId id) const { return std::ranges::find(remains_, id, &Remains::id) != remains_.end(); }
+
+void Sets::recover(SetId set, const std::vector<int>& members, const std::vector<int>& survivors) {
+    recovered_.insert(set);
+    std::ranges::set_difference(members, survivors, std::inserter(left_out_, left_out_.end()));
+
+    // Survivors that unwind abort the sets that they are in, and others may time out on them meanwhile.
+    const auto follows_from_it = [&](const std::vector<int>& others, Errc code) {
+        const bool is_secondary = code == Errc::peer_lost || code == Errc::aborted || code == Errc::timeout;
+        return is_secondary && std::ranges::includes(members, others);
+    };
+    for (const auto& [id, actor] : open_) {
+        if (actor.failure() && follows_from_it(actor.membership()->members, code_of(*actor.failure())))
+            actor.failure()->seen = true;
+    }
+    for (const Unseen& one : unseen_) {
+        if (follows_from_it(one.membership->members, code_of(*one.failure))) one.failure->seen = true;
+    }
+    for (const auto& [id, failed] : unclaimed_) {
+        if (follows_from_it(failed.members, failed.fault.code)) recovered_.insert(id);
+    }
+}
+
+bool Sets::is_excused(SetId id, const std::vector<int>& members) const {
+    return recovered_.contains(id) || std::ranges::any_of(members, [&](int rank) { return left_out_.contains(rank); });
+}
+
+FlightRecord Sets::flight_record() {
+    FlightRecord record;
+    for (auto& [id, set] : open_) set.add_to(record);
+    for (const Remains& closed : remains_) record.add(closed.history, closed.messages, closed.membership->members);
+    return record;
+}
+
+bool Sets::has_failures() const {
+    return !closed_after_failure_.empty() || !unclaimed_.empty() ||
+           std::ranges::any_of(open_, [](const auto& entry) { return entry.second.failure() != nullptr; });
 }
 
 void Sets::fail_all(const Fault& fault, std::optional<int> member) {
@@ -150,15 +202,17 @@ Order Sets::order() const {
 }
 
 std::shared_ptr<Failure> Sets::unseen_failure() const {
-    for (const auto& failure : unseen_) {
-        if (!failure->seen) return failure;
+    for (const auto& [id, membership, failure] : unseen_) {
+        if (!failure->seen && !is_excused(id, membership->members)) return failure;
     }
     for (const auto& [id, set] : open_) {
-        if (set.failure() && !set.failure()->seen) return set.failure();
+        if (set.failure() && !set.failure()->seen && !is_excused(id, set.membership()->members)) return set.failure();
     }
-    if (unclaimed_.empty()) return nullptr;
-    const Fault& fault = unclaimed_.begin()->second.fault;
-    return Failure::of(Error(fault.code, fault.message, fault.ranks));
+    for (const auto& [id, failed] : unclaimed_) {
+        const Fault& fault = failed.fault;
+        if (!is_excused(id, failed.members)) return Failure::of(Error(fault.code, fault.message, fault.ranks));
+    }
+    return nullptr;
 }
 
 }  // namespace tutti::detail

@@ -28,6 +28,15 @@ public:
     void on_absent(const Absent& absent);
     void on_inquire(const Inquire& inquiry);
 
+    /// Null unless it is open.
+    SetActor* find(SetId id);
+
+    /// Whether the program has dropped it lately.
+    bool was_closed(SetId id) const;
+
+    /// A shrink of `set` has left these `survivors`. Nobody need look any more at the failures that led to it.
+    void recover(SetId set, const std::vector<int>& members, const std::vector<int>& survivors);
+
     /// Fails the sets that have `member`, or all, and those that are opened later too.
     void fail_all(const Fault& fault, std::optional<int> member = std::nullopt);
     void abort_all();
@@ -36,6 +45,11 @@ public:
 
     /// Of the open sets in which device buffers may take part.
     Order order() const;
+
+    /// It refers to the sets, so it is to be used at once.
+    FlightRecord flight_record();
+
+    bool has_failures() const;
 
     /// A failure of some set that no future has thrown, or null.
     std::shared_ptr<Failure> unseen_failure() const;
@@ -46,7 +60,16 @@ private:
         SetId id;
         std::shared_ptr<const Membership> membership;
         History history;
+        History messages;
     };
+
+    struct Unseen {
+        SetId id;
+        std::shared_ptr<const Membership> membership;
+        std::shared_ptr<Failure> failure;
+    };
+
+    bool is_excused(SetId id, const std::vector<int>& members) const;
 
     void free_closed();
 
@@ -56,7 +79,9 @@ private:
     std::deque<Remains> remains_;
     std::map<SetId, Failed> unclaimed_;  // failures of sets that are not open yet, or not any more
     std::set<SetId> closed_after_failure_;
-    std::vector<std::shared_ptr<Failure>> unseen_;  // of closed sets
+    std::vector<Unseen> unseen_;  // of closed sets
+    std::set<SetId> recovered_;
+    std::set<int> left_out_;
     std::vector<std::pair<Fault, std::optional<int>>> standing_faults_;
 };
 

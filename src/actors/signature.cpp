@@ -54,8 +54,10 @@ std::string_view name_of(Kind kind) {
                                "allgather_value",
                                "all",
                                "any",
-                               "split"};
-    static_assert(names.size() == static_cast<std::size_t>(Kind::split) + 1);
+                               "split",
+                               "shrink",
+                               "admit"};
+    static_assert(names.size() == static_cast<std::size_t>(Kind::admit) + 1);
     return names.at(static_cast<std::size_t>(kind));
 }
 
@@ -78,6 +80,7 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     if (!is_plain || has_rare_fields_) assign_rare_fields(call, buffer);
 
     if (is_message(kind_)) {
+        tag = call.tag;
         digest_ = message_digest(type_, element_size_) + count_;
         return;
     }
@@ -142,6 +145,18 @@ std::string Signature::title(std::int64_t number, std::span<const int> members) 
     return fmt::format("{}{}{} with tag {} {}", name_of(kind_), name, peer, number, set);
 }
 
+std::string Signature::size_text() const {
+    if (!value_type_.empty() || count_ == 0 || kind_ == Kind::admit) return {};
+    return buffer_count_ > 0 ? fmt::format("{} elements in {} buffers", count_, buffer_count_)
+                             : fmt::format("{} {}", count_, type_text(type_, element_size_));
+}
+
+bool Signature::is_repeated_by(const Signature& other) const noexcept {
+    return kind_ == other.kind_ && type_ == other.type_ && count_ == other.count_ && root_ == other.root_ &&
+           name_ == other.name_ && (!is_message(kind_) || tag == other.tag) && where_.line() == other.where_.line() &&
+           std::string_view(where_.file_name()) == other.where_.file_name();
+}
+
 CallRecord Signature::record(std::uint64_t sequence) const {
     return {
         .sequence = sequence,
@@ -153,7 +168,7 @@ CallRecord Signature::record(std::uint64_t sequence) const {
                 {"the number of buffers", fmt::to_string(buffer_count_)},
                 {"element type", value_type_.empty() ? type_text(type_, element_size_) : value_type_},
                 {"the shape of a row", fmt::format("[{}]", fmt::join(row_extents_, "x"))},
-                {"count", fmt::to_string(count_)},
+                {kind_ == Kind::admit ? "at_least" : "count", fmt::to_string(count_)},
                 {buffer_count_ > 0 ? "the digest of the buffers' types and shapes" : "the digest of the counts",
                  fmt::format("{:x}", lists_)},
                 {"op", std::string(name_of(op_))},

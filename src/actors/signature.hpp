@@ -25,6 +25,10 @@ std::string place_text(const std::source_location& where);
 /// All that members must agree on in one call, and where it was made.
 class Signature {
 public:
+    std::uint64_t ordinal = 0;  ///< Rises with each call of the rank, on whatever set.
+    int tag = 0;                ///< Of a message.
+    bool has_failed = false;
+
     /// Takes on the fields of `call`. A collective's digest continues `before`, that of the set's previous one, so a
     /// member that could not notice a mismatch, such as a broadcast's root, notices it in a later operation.
     void assign(const Call& call, std::uint64_t before);
@@ -33,6 +37,12 @@ public:
 
     /// `allreduce #41 "bias" on {0-3} (train.cpp:88)`. `number` is the sequence number, or a message's tag.
     std::string title(std::int64_t number, std::span<const int> members) const;
+
+    /// "300 float32", or nothing for a call without elements.
+    std::string size_text() const;
+
+    /// Whether the two differ only in their places in the set's order.
+    bool is_repeated_by(const Signature& other) const noexcept;
 
     CallRecord record(std::uint64_t sequence) const;
 

@@ -10,7 +10,7 @@ namespace tutti::detail {
 
 /// What every rank knows about every rank.
 struct Whereabouts {
-    int host = 0;          ///< Hosts are numbered in the order of their lowest ranks.
+    int host = -1;         ///< Equal for the ranks of one host. -1 for a replacement that this rank has not met.
     bool crowded = false;  ///< Its machine has more of the job's ranks than cores for them.
     int machine = 0;       ///< Equal for ranks with one loopback interface, as those of virtual hosts have.
     int seat = -1;         ///< Its number among that machine's ranks that may pass device buffers, or -1.

@@ -49,6 +49,18 @@ struct SplitResult final : detail::Result<ProcessSet> {
     std::vector<int> colors;
 };
 
+struct RegroupResult final : detail::Result<ProcessSet> {
+    /// A set that is not taken is made and dropped, so that the other members hear of that and do not wait in it.
+    ~RegroupResult() override {
+        if (!outcome.members.empty()) parent->successor(outcome);
+    }
+
+    ProcessSet take() override { return ProcessSet(parent->successor(std::exchange(outcome, {}))); }
+
+    std::shared_ptr<SetHandle> parent;
+    detail::Regrouped outcome;
+};
+
 }  // namespace
 
 int ProcessSet::rank() const { return own_rank(*handle_, "rank"); }
@@ -133,6 +145,25 @@ ProcessSet ProcessSet::cross_host_set() const {
 }
 
 void ProcessSet::abort(std::string_view reason) const { handle_->process().abort_set(*handle_, reason); }
+
+Future<ProcessSet> ProcessSet::shrink(const Options& options, Where where) const {
+    return start_regrouping(Call(Kind::shrink, options, where));
+}
+
+Future<ProcessSet> ProcessSet::admit(const AdmitOptions& options, Where where) const {
+    Call call(Kind::admit, options, where);
+    call.input.count = static_cast<std::size_t>(options.at_least);  // as a count, members must agree on it
+    return start_regrouping(call);
+}
+
+int ProcessSet::newcomers() const noexcept { return handle_->newcomers(); }
+
+Future<ProcessSet> ProcessSet::start_regrouping(const Call& call) const {
+    auto result = std::make_unique<RegroupResult>();
+    result->parent = handle_;
+    Future<> decision(handle_->process().regroup(*handle_, call, result->outcome));
+    return {std::move(result), std::move(decision)};
+}
 
 Future<bool> ProcessSet::all(bool vote, const Options& options, Where where) const {
     return start_vote(Call(Kind::all, options, where), vote);

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstdlib>
 #include <exception>
-#include <numeric>
 #include <optional>
 
 #include "actors/process.hpp"
@@ -39,10 +38,7 @@ void watch_for_exit([[maybe_unused]] const Runtime* runtime) {
 Runtime::Runtime() : Runtime(Config{}) {}
 
 Runtime::Runtime(const Config& config) : process_(std::make_shared<detail::Process>(config)) {
-    constexpr detail::SetId world_id = 1;
-    std::vector<int> everyone(process_->size());
-    std::iota(everyone.begin(), everyone.end(), 0);
-    world_ = std::make_shared<detail::SetHandle>(process_, world_id, std::move(everyone));
+    world_ = std::make_shared<detail::SetHandle>(process_, process_->world());
     watch_for_exit(this);
 }
 
@@ -53,7 +49,10 @@ Runtime::~Runtime() {
         return;
     }
     try {
-        if (const auto failure = process_->leave(std::uncaught_exceptions() > 0)) failure->log_if_unseen();
+        const bool is_unwinding = std::uncaught_exceptions() > 0;
+        const auto failure = process_->leave(is_unwinding);
+        if (failure) failure->log_if_unseen();
+        if (failure || is_unwinding) process_->log_flight_record();
     } catch (const std::exception& error) {
         // A runtime that is destroyed under its own loop, as `exit` does to a static one, has to stay as well.
         [[maybe_unused]] static const auto* const kept = new std::shared_ptr(process_);
@@ -65,6 +64,8 @@ ProcessSet Runtime::world() const { return ProcessSet(world_); }
 
 std::string_view Runtime::transport_to(int world_rank) const { return process_->transport_to(world_rank); }
 
+std::vector<std::string> Runtime::flight_record() const { return process_->flight_record(); }
+
 void Runtime::leave() {
     if (const auto failure = process_->leave(false)) failure->raise();
 }
@@ -73,8 +74,11 @@ void Runtime::run_to_end(Task<> task) { process_->run(std::move(task)); }
 
 int detail::run_main(const std::function<int(Runtime&)>& body) noexcept {
     std::optional<Runtime> runtime;  // outlives the handlers, so a cause is printed before the others hear of it
+    std::shared_ptr<Process> process;
     try {
-        const int status = body(runtime.emplace());
+        runtime.emplace();
+        process = Process::current()->shared_from_this();
+        const int status = body(*runtime);
         runtime->leave();
         return status;
     } catch (const std::exception& error) {
@@ -82,6 +86,7 @@ int detail::run_main(const std::function<int(Runtime&)>& body) noexcept {
     } catch (...) {
         log("an exception of unknown type escaped");
     }
+    if (process) process->log_flight_record();
     return 1;
 }
 

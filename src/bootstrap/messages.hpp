@@ -131,6 +131,8 @@ struct Regroup {
     int at_least = 0;
     std::uint64_t sequence = 0;
     std::uint64_t digest = 0;
+
+    Fault fault{};  ///< Has a message if the caller's arguments are bad.
 };
 
 /// Fails a `shrink` on all members, unless it is decided already.

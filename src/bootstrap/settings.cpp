@@ -79,14 +79,15 @@ struct Number {
     using Value = int;
 
     int highest;
+    int lowest = 1;
 
     Value parse(std::string_view text, std::string_view subject) const {
-        return check(number_in<int>(text).value_or(0), subject);
+        return check(number_in<int>(text).value_or(-1), subject);
     }
 
     Value check(int value, std::string_view subject) const {
-        if (value >= 1 && value <= highest) return value;
-        reject(subject, fmt::format("is not a whole number from 1 to {}", highest));
+        if (value >= lowest && value <= highest) return value;
+        reject(subject, fmt::format("is not a whole number from {} to {}", lowest, highest));
     }
 
     static std::string text(int value) { return fmt::to_string(value); }
@@ -179,6 +180,7 @@ constexpr std::tuple all_settings{
     Setting<PortRange, Ports>{"ports", {}, &Config::ports, &Settings::ports},
     Setting<Switch, std::optional<bool>>{"gpu", {}, &Config::gpu, &Settings::gpu},
     Setting<Switch>{"nccl_across_hosts", {}, &Config::nccl_across_hosts, &Settings::nccl_across_hosts},
+    Setting<Number>{"flight_recorder", {256, 0}, &Config::flight_recorder, &Settings::flight_recorder},
 };
 
 void for_each_setting(const auto& visit) {

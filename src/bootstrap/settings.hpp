@@ -30,6 +30,7 @@ struct Settings {
     Ports ports;
     std::optional<bool> gpu;
     bool nccl_across_hosts = true;
+    int flight_recorder = 6;
 };
 
 /// Takes each setting from `config`, or else from its variable. Throws `Errc::invalid_argument` for a bad value.

@@ -34,19 +34,18 @@ Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool, st
       budget_(static_cast<std::uint32_t>(std::clamp(all_budgets / transport_of.size(), min_budget, max_budget))),
       least_charge_(budget_ / std::max(max_frames_ahead / static_cast<std::uint32_t>(rails), 1U)),
       peers_(transport_of.size()) {
-    const auto route_of = [&](Transport* transport) {
-        return std::ranges::find(routes_, transport, &Route::transport);
-    };
-    for (Transport* transport : transport_of) {
-        if (transport != nullptr && route_of(transport) == routes_.end()) routes_.push_back({transport});
+    routes_.reserve(peers_.size());
+    for (int peer = 0; peer < std::ssize(peers_); ++peer) {
+        peers_[peer].budget = budget_;
+        if (transport_of[peer] != nullptr) connect(peer, *transport_of[peer]);
     }
-    for (std::size_t rank = 0; rank < peers_.size(); ++rank) {
-        if (transport_of[rank] == nullptr) continue;
-        peers_[rank].route = &*route_of(transport_of[rank]);
-        peers_[rank].max_payload = transport_of[rank]->max_payload();
-        peers_[rank].budget = budget_;
-        peers_[rank].borrows = transport_of[rank]->reaches_neighbours();
-    }
+}
+
+void Exchange::connect(int peer, Transport& transport) {
+    const auto known = std::ranges::find(routes_, &transport, &Route::transport);
+    peers_[peer].route = known != routes_.end() ? &*known : &routes_.emplace_back(Route{&transport});
+    peers_[peer].max_payload = transport.max_payload();
+    peers_[peer].borrows = transport.reaches_neighbours();
 }
 
 Exchange::~Exchange() {
@@ -247,6 +246,7 @@ void Exchange::answer(Transfer& receive) {
 }
 
 void Exchange::keep(int peer, const Header& header, std::span<const std::byte> payload) {
+    if (peers_[peer].gone) return;
     // A granted frame without a receive is for one that was cancelled.
     if (header.purpose == Purpose::granted || is_refused(header.envelope)) return repay(peer, header, payload.size());
     BlockPool::Block block = pool_.take(sizeof(Early) + payload.size());
@@ -333,12 +333,26 @@ void Exchange::cancel(Transfer& transfer) noexcept {
     }
 }
 
+void Exchange::ping_awaited(int most_missed) {
+    for (int rank = 0; rank < std::ssize(peers_); ++rank) {
+        Peer& peer = peers_[rank];
+        if (peer.receives.empty() && peer.sends.empty()) continue;
+        peer.route->may_be_busy = true;
+        if (peer.route->transport->ping(rank)) {
+            peer.missed_pings = 0;
+        } else if (++peer.missed_pings == most_missed) {
+            on_broken(rank, "nothing has come back over the network within TUTTI_LIVENESS");
+        }
+    }
+}
+
 void Exchange::peer_gone(int peer) {
     Peer& gone = peers_[peer];
-    if (std::exchange(gone.gone, true)) return;
+    if (gone.gone) return;
     gone.route->transport->forget(peer);
     while (gone.route->transport->poll({&peer, 1}, *this)) {
     }
+    gone.gone = true;
     const auto snag = [&](Transfer& transfer) {
         cancel(transfer);
         transfer.owner->on_snag({Snag::Cause::gone, peer});

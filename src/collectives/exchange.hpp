@@ -42,6 +42,9 @@ public:
     Exchange(std::span<Transport* const> transport_of, BlockPool& pool, std::size_t rails = 1);
     ~Exchange();
 
+    /// Makes `transport` the way to a peer that had none.
+    void connect(int peer, Transport& transport);
+
     bool reaches(int peer) const noexcept { return peers_[peer].route != nullptr; }
 
     /// Each returns true if the transfer has finished at once. Otherwise its owner hears of it, and it stays where it
@@ -61,7 +64,10 @@ public:
     void disarm();
     bool flush();
 
-    /// Takes in what `peer` has sent. Transfers that need more of it hit a snag, now and later.
+    /// Pings the peers that are awaited. One that has left `most_missed` calls in a row unanswered is a breakage.
+    void ping_awaited(int most_missed);
+
+    /// Takes in what `peer` has sent, and nothing after that. Transfers that need more of it hit a snag, now and later.
     void peer_gone(int peer);
 
     /// Drops the tagged frames of `set`, and the others from sequence number `horizon` on, now and later.
@@ -114,6 +120,7 @@ private:
         std::uint32_t credit = 0;  ///< Due to the peer.
         int starving = 0;          ///< Sends that wait for credit or a grant.
         int answers_due = 0;       ///< Grants, and loans to return.
+        int missed_pings = 0;
         std::uint64_t last_ticket = 0;
         bool borrows = false;
         bool watched = false;
@@ -152,7 +159,7 @@ private:
     BlockPool& pool_;
     std::uint32_t budget_;
     std::uint32_t least_charge_;
-    std::vector<Route> routes_;
+    std::vector<Route> routes_;  // has room for all, so that none moves
     std::vector<Peer> peers_;
     std::unordered_map<std::uint64_t, std::optional<std::uint32_t>> horizons_;  // of failed sets; none if discarded
     std::deque<std::uint64_t> discarded_;

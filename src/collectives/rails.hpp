@@ -28,6 +28,13 @@ public:
         return rail > 0 && others_[rail - 1]->reaches(peer) ? *others_[rail - 1] : first_;
     }
 
+    /// `transports` are by rail.
+    void connect(int peer, std::span<Transport* const> transports) {
+        for (std::size_t rail = 0; rail < transports.size(); ++rail) {
+            if (transports[rail] != nullptr) (rail == 0 ? first_ : *others_[rail - 1]).connect(peer, *transports[rail]);
+        }
+    }
+
     bool poll(bool all) {
         return any([&](Exchange& rail) { return rail.poll(all); });
     }
@@ -42,6 +49,10 @@ public:
     }
     bool flush() {
         return !any([](Exchange& rail) { return !rail.flush(); });
+    }
+
+    void ping_awaited(int most_missed) {
+        each([&](Exchange& rail) { rail.ping_awaited(most_missed); });
     }
 
     void peer_gone(int peer) {

@@ -66,6 +66,10 @@ public:
     /// motion; keep polling until it holds. It may need the peers to poll, but not to ask for this rank.
     virtual bool flush() = 0;
 
+    /// Has `peer`'s transport confirm that the way there and back is open, for which it need only be polled. Returns
+    /// false, and asks no more, while the last confirmation is still missing.
+    virtual bool ping(int /*peer*/) { return true; }
+
     /// `peer` is gone. Drops the frames to it, now and later, and stops waiting for it in `busy` and `flush`. Frames
     /// that it flushed can still be polled.
     virtual void forget(int peer) = 0;

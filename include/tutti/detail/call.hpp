@@ -38,6 +38,8 @@ enum class Kind : std::uint8_t {
     all,
     any,
     split,
+    shrink,
+    admit,
 };
 
 /// Takes an output whose size the operation finds out. It outlives the operation.

@@ -183,7 +183,7 @@ bool Generation::handle(int rank, Cut& cut, CoordinatorTime) {
 }
 
 bool Generation::handle(int rank, Regroup& regroup, CoordinatorTime) {
-    if (!are_ranks(regroup.members)) return false;
+    if (!are_ranks(regroup.members) || !are_ranks(regroup.fault.ranks)) return false;
     regroupings_.call(rank, std::move(regroup));
     return true;
 }

@@ -9,6 +9,7 @@ namespace tutti::detail {
 void Regroupings::call(int rank, Regroup regroup) {
     const auto [entry, is_new] = calls_.try_emplace(regroup.successor);
     Call& call = entry->second;
+    if (!regroup.admits && !regroup.fault.message.empty() && !call.fault) call.fault = regroup.fault;
     if (is_new) {
         call.awaited.insert(regroup.members.begin(), regroup.members.end());
         call.subject = std::move(regroup);

@@ -1,5 +1,6 @@
 #include "transport/shm/shm_transport.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -21,9 +22,12 @@ struct alignas(128) Presence {
 /// The host's memory: a `Presence` for each rank, then the rings.
 class Plan {
 public:
-    explicit Plan(std::size_t ranks) noexcept
-        : ranks_(ranks), capacity_(std::clamp(std::bit_floor(inbox_bytes / ranks), min_capacity, max_capacity)) {}
+    Plan(std::size_t ranks, SpareRanks spare) noexcept
+        : ranks_(ranks + spare.count),
+          capacity_(
+              std::clamp(std::bit_floor(inbox_bytes / std::max<std::size_t>(ranks, 1)), min_capacity, max_capacity)) {}
 
+    std::size_t places() const noexcept { return ranks_; }
     std::size_t capacity() const noexcept { return capacity_; }
     std::size_t size() const noexcept { return ring_offset(0, ranks_); }
 
@@ -41,27 +45,26 @@ private:
     std::size_t capacity_;
 };
 
-class ShmTransport final : public Transport {
+class RingTransport final : public ShmTransport {
 public:
-    ShmTransport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell, const Descriptor& memory)
-        : plan_(neighbours.size()),
+    RingTransport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell, const Descriptor& memory,
+                  SpareRanks spare)
+        : plan_(neighbours.size(), spare),
           mapping_(memory, plan_.size()),
           doorbell_(std::move(doorbell)),
-          link_of_(static_cast<std::size_t>(std::ranges::max(neighbours, {}, &Neighbour::rank).rank) + 1) {
-        const auto me =
-            static_cast<std::size_t>(std::ranges::find(neighbours, rank, &Neighbour::rank) - neighbours.begin());
-        presence_ = presence_of(me);
-        links_.reserve(neighbours.size());
-        refused_.reserve(neighbours.size());
-        for (std::size_t other = 0; other < neighbours.size(); ++other) {
-            link_of_[neighbours[other].rank] = &links_.emplace_back(Link{
-                .out = {mapping_.at(plan_.ring_offset(me, other)), plan_.capacity()},
-                .in = {mapping_.at(plan_.ring_offset(other, me)), plan_.capacity()},
-                .presence = presence_of(other),
-                .doorbell = neighbours[other].doorbell,
-            });
-        }
+          spare_(spare) {
+        if (spare.count > 0)
+            memory_ = Descriptor(checked(::fcntl(memory.get(), F_DUPFD_CLOEXEC, 0), "keep shared memory"));
+        const auto found = std::ranges::find(neighbours, rank, &Neighbour::rank);
+        own_place_ = found != neighbours.end() ? found - neighbours.begin() : spare_place(rank);
+        presence_ = presence_of(own_place_);
+        links_.reserve(plan_.places());
+        refused_.reserve(plan_.places());
+        for (std::size_t place = 0; place < neighbours.size(); ++place) add_link(neighbours[place], place);
     }
+
+    void meet(const Neighbour& newcomer) override { add_link(newcomer, spare_place(newcomer.rank)); }
+    void share_memory(int newcomer) override { doorbell_.hand_over(link_of_[newcomer]->doorbell, memory_); }
 
     std::string_view name() const override { return "shm"; }
     bool reaches_neighbours() const override { return true; }
@@ -131,6 +134,18 @@ private:
         std::string doorbell;
     };
 
+    std::size_t spare_place(int rank) const noexcept { return plan_.places() - spare_.count + (rank - spare_.first); }
+
+    void add_link(const Neighbour& neighbour, std::size_t place) {
+        link_of_.resize(std::max<std::size_t>(link_of_.size(), neighbour.rank + 1));
+        link_of_[neighbour.rank] = &links_.emplace_back(Link{
+            .out = {mapping_.at(plan_.ring_offset(own_place_, place)), plan_.capacity()},
+            .in = {mapping_.at(plan_.ring_offset(place, own_place_)), plan_.capacity()},
+            .presence = presence_of(place),
+            .doorbell = neighbour.doorbell,
+        });
+    }
+
     Presence* presence_of(std::size_t index) const noexcept {
         return reinterpret_cast<Presence*>(mapping_.at(0)) + index;
     }
@@ -152,6 +167,9 @@ private:
     Plan plan_;
     Mapping mapping_;
     Doorbell doorbell_;
+    SpareRanks spare_;
+    Descriptor memory_;  // only if there are spare ranks
+    std::size_t own_place_ = 0;
     Presence* presence_ = nullptr;
     bool armed_ = false;
     std::vector<Link> links_;
@@ -162,15 +180,15 @@ private:
 
 }  // namespace
 
-Descriptor make_host_memory(std::size_t neighbour_count) {
+Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare) {
     Descriptor memory(checked(::memfd_create("tutti", MFD_CLOEXEC), "create shared memory"));
-    checked(::ftruncate(memory.get(), static_cast<off_t>(Plan(neighbour_count).size())), "size shared memory");
+    checked(::ftruncate(memory.get(), static_cast<off_t>(Plan(neighbour_count, spare).size())), "size shared memory");
     return memory;
 }
 
-std::unique_ptr<Transport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell,
-                                              const Descriptor& memory) {
-    return std::make_unique<ShmTransport>(rank, neighbours, std::move(doorbell), memory);
+std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell,
+                                                 const Descriptor& memory, SpareRanks spare) {
+    return std::make_unique<RingTransport>(rank, neighbours, std::move(doorbell), memory, spare);
 }
 
 }  // namespace tutti::detail

@@ -19,10 +19,25 @@ struct Neighbour {
     std::string doorbell;
 };
 
-Descriptor make_host_memory(std::size_t neighbour_count);
+/// The world ranks that are kept for replacements. Each has a place in every host's memory.
+struct SpareRanks {
+    int first = 0;
+    int count = 0;
+};
 
-/// `neighbours` are the host's ranks, `rank` among them, in the same order on all.
-std::unique_ptr<Transport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell,
-                                              const Descriptor& memory);
+class ShmTransport : public Transport {
+public:
+    /// Adds a replacement that has come to this host.
+    virtual void meet(const Neighbour& newcomer) = 0;
+
+    /// Hands the host's memory to one that was met.
+    virtual void share_memory(int newcomer) = 0;
+};
+
+Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare = {});
+
+/// `neighbours` are the ranks with which the host started, in the same order on all. `rank` is one, or a spare one.
+std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell,
+                                                 const Descriptor& memory, SpareRanks spare = {});
 
 }  // namespace tutti::detail

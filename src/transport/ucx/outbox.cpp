@@ -33,6 +33,11 @@ void Outbox::set_addresses(std::vector<std::string> by_rank) {
     addresses_.resize(links_.size());
 }
 
+void Outbox::set_address(int peer, std::string address) {
+    addresses_[peer] = std::move(address);
+    if (const std::uint64_t count = std::exchange(links_[peer].receipt_owed, 0)) send_receipt(peer, count);
+}
+
 bool Outbox::try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) {
     Link& link = links_[peer];
     if (!connect(link)) return true;
@@ -67,13 +72,23 @@ bool Outbox::busy() {
 bool Outbox::flush() {
     bool flushed = true;
     for (Link& link : links_) {
-        if (link.state == State::open && link.receipt_asked != link.sent) {
-            send(link, {{}, link.sent, rank_, Kind::flush}, {});
-            link.receipt_asked = ++link.sent;
-        }
+        if (link.state == State::open && link.receipt_asked != link.sent) ask_for_receipt(link);
         if (link.state == State::open && link.confirmed != link.sent) flushed = false;
     }
     return flushed;
+}
+
+bool Outbox::ping(int peer) {
+    Link& link = links_[peer];
+    if (!connect(link)) return true;  // that is reported in its own way
+    if (link.confirmed < link.receipt_asked) return false;
+    ask_for_receipt(link);
+    return true;
+}
+
+void Outbox::ask_for_receipt(Link& link) {
+    send(link, {{}, link.sent, rank_, Kind::flush}, {});
+    link.receipt_asked = ++link.sent;
 }
 
 void Outbox::forget(int peer) {
@@ -95,7 +110,11 @@ void Outbox::forget(int peer) {
 
 void Outbox::send_receipt(int peer, std::uint64_t count) {
     Link& link = links_[peer];
-    if (connect(link)) send(link, {{}, count, rank_, Kind::receipt}, {});
+    if (addresses_[peer].empty()) {
+        link.receipt_owed = count;
+    } else if (connect(link)) {
+        send(link, {{}, count, rank_, Kind::receipt}, {});
+    }
 }
 
 void Outbox::on_receipt(int peer, std::uint64_t count) noexcept {

@@ -22,11 +22,13 @@ public:
     Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue);
 
     void set_addresses(std::vector<std::string> by_rank);
+    void set_address(int peer, std::string address);
 
     /// As in `Transport`.
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload);
     bool busy();
     bool flush();
+    bool ping(int peer);
     void forget(int peer);
 
     /// UCX makes an endpoint of its own for a peer that speaks first, which `forget` must close too.
@@ -64,6 +66,7 @@ private:
         std::uint64_t sent = 0;           ///< Numbered messages handed to UCX.
         std::uint64_t receipt_asked = 0;  ///< What `sent` was after the last request for a receipt.
         std::uint64_t confirmed = 0;      ///< What the last receipt said.
+        std::uint64_t receipt_owed = 0;   ///< Kept until the peer's address is known.
         int staged = 0;                   ///< Messages in `staged_`.
     };
 
@@ -82,6 +85,7 @@ private:
     };
 
     bool connect(Link& link);
+    void ask_for_receipt(Link& link);
     bool has_room(const Link& link) const;
     void send(Link& link, const Envelope& envelope, std::span<const std::byte> payload);
     bool send_at_once(Link& link, const Envelope& envelope, std::span<const std::byte> payload);

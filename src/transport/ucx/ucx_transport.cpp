@@ -78,6 +78,8 @@ public:
         session_->outbox.set_addresses(std::move(by_rank));
     }
 
+    void set_address(int rank, std::string address) override { session_->outbox.set_address(rank, std::move(address)); }
+
     std::string_view name() const override { return "ucx"; }
     std::size_t max_payload() const override { return session_->pool.buffer_size(); }
 
@@ -111,6 +113,7 @@ public:
 
     int descriptor() const override { return session_->descriptor; }
     bool flush() override { return session_->outbox.flush(); }
+    bool ping(int peer) override { return session_->outbox.ping(peer); }
     void forget(int peer) override { session_->outbox.forget(peer); }
 
 private:

@@ -19,6 +19,9 @@ public:
 
     /// Call it once, before the first `try_send` or `poll`. The address of a rank that is never reached may be empty.
     virtual void set_addresses(std::vector<std::string> by_rank) = 0;
+
+    /// For a rank that has joined later. Its frames may come sooner.
+    virtual void set_address(int rank, std::string address) = 0;
 };
 
 /// How a transport is attached to the network. The user's UCX_* variables override each field.

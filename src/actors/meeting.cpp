@@ -1,0 +1,90 @@
+#include "actors/meeting.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+using std::chrono::milliseconds;
+
+Meeting::Meeting(Joined& joined, const Settings& settings, bool is_replacement)
+    : joined_(joined), settings_(settings), is_replacement_(is_replacement) {}
+
+template <class T, class Attempt>
+T Meeting::await(int descriptor, milliseconds limit, std::string_view what, Attempt attempt) {
+    const milliseconds nap = std::min(settings_.liveness / heartbeats_per_liveness, milliseconds(1000));
+    // The coordinator keeps the start's deadline, and names who is missing. So this one is a little later.
+    for (milliseconds waited{}; waited < limit + std::chrono::seconds(5);) {
+        listen();
+        if (std::optional<T> result = attempt()) return std::move(*result);
+        throw_if_lost();
+        const short events = joined_.coordinator->flush() ? POLLIN : POLLIN | POLLOUT;
+        std::array<pollfd, 2> watched{{{joined_.coordinator->descriptor(), events, 0}, {descriptor, POLLIN, 0}}};
+        const Clock::time_point before = Clock::now();
+        ::poll(watched.data(), watched.size(), static_cast<int>(nap.count()));
+        waited += std::min(std::chrono::ceil<milliseconds>(Clock::now() - before), nap);  // a pause does not count
+    }
+    throw Error(Errc::timeout, fmt::format("cannot join the job: waited {} for {}", duration_text(limit), what));
+}
+
+Offers Meeting::trade(const Message& offer) {
+    joined_.coordinator->send(offer);
+    return await<Offers>(-1, settings_.startup_timeout, "an answer from the coordinator",
+                         [&] { return std::exchange(offers_, {}); });
+}
+
+Regrouped Meeting::await_admission() {
+    joined_.coordinator->send(Ready{});
+    return await<Regrouped>(-1, settings_.timeout, "the running ranks to call admit()", [&] {
+        beat();
+        return std::exchange(admission_, {});
+    });
+}
+
+Descriptor Meeting::await_memory(const Doorbell& doorbell, int giver) {
+    giver_ = giver;
+    const std::string what = fmt::format("shared memory from rank {}", giver);
+    return await<Descriptor>(doorbell.descriptor(), settings_.startup_timeout, what, [&] {
+        beat();
+        Descriptor memory = doorbell.take_handed_over();
+        return memory ? std::optional(std::move(memory)) : std::nullopt;
+    });
+}
+
+void Meeting::beat() {
+    if (Clock::now() < next_beat_) return;
+    joined_.coordinator->send(Heartbeat{});
+    next_beat_ = Clock::now() + settings_.liveness / heartbeats_per_liveness;
+}
+
+void Meeting::listen() {
+    while (!offers_ && !admission_) {
+        std::optional<Message> message = joined_.coordinator->receive();
+        if (!message) return;
+        if (const auto* refused = std::get_if<Refused>(&*message))
+            throw Error(refused->fault.code, refused->fault.message, refused->fault.ranks);
+        if (auto* offers = std::get_if<Offers>(&*message)) {
+            offers_ = std::move(*offers);
+        } else if (auto* admission = std::get_if<Regrouped>(&*message)) {
+            admission_ = std::move(*admission);
+        } else {
+            joined_.news.push_back(std::move(*message));
+        }
+    }
+}
+
+/// A rank that is through with its start-up may have gone on, and even have left. A replacement needs only one rank.
+void Meeting::throw_if_lost() const {
+    for (const Message& message : joined_.news) {
+        const auto* gone = std::get_if<Gone>(&message);
+        if (gone == nullptr || gone->left || (is_replacement_ && gone->rank != giver_)) continue;
+        throw Error(Errc::peer_lost, fmt::format("cannot join the job: rank {} {}", gone->rank, gone->reason),
+                    {gone->rank});
+    }
+}
+
+}  // namespace tutti::detail

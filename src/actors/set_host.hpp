@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "actors/doings.hpp"
+#include "actors/operation.hpp"
+#include "actors/whereabouts.hpp"
+#include "bootstrap/messages.hpp"
+#include "bootstrap/settings.hpp"
+#include "gpu/station.hpp"
+
+namespace tutti::detail {
+
+/// What runs a rank's logic: the process with its threads and sockets, or a simulation.
+class Driver {
+public:
+    virtual void tell_coordinator(const Message& message) noexcept = 0;
+    virtual void on_begun(Operation& operation) noexcept = 0;
+
+    /// The last that its set has to do with `operation`. It is to be finished.
+    virtual void on_ended(Operation& operation) noexcept = 0;
+
+    /// Tells the future, or whoever waits for it.
+    virtual void finish(Completion& completion) noexcept = 0;
+
+    /// Fills in the whereabouts of the set's replacements, and connects the engine to them.
+    virtual void meet(const Regrouped& admission) = 0;
+
+protected:
+    ~Driver() = default;
+};
+
+/// What all the sets of a rank share.
+struct SetHost {
+    /// This rank's view of a set of these world ranks.
+    Membership membership_of(std::vector<int> members) const {
+        return view_of_set(std::move(members), rank, ranks, settings);
+    }
+
+    Driver& driver;
+    const Settings& settings;
+    Engine& engine;
+    gpu::Station& station;
+    int rank;
+    std::span<const Whereabouts> ranks;
+
+    RunTime now{};                     ///< As of the last tick.
+    std::uint64_t calls = 0;           ///< On all sets.
+    std::map<int, Gone> departures{};  ///< The ranks that are no longer in the job.
+    Doings doings{};
+    bool is_order_due = false;  ///< The coordinator is to compare the order of the ranks' device operations.
+};
+
+}  // namespace tutti::detail
