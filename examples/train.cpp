@@ -2,6 +2,9 @@
 //
 // The loop is the same for every strategy. Each rank takes a share of each batch, and all rows weigh the same. So the
 // number of ranks changes the speed but, rounding aside, not the result, except under local SGD and Adasum.
+//
+// With `tutti run -n 3 --min-ranks 2 train --elastic` it survives the loss of a rank: the others start `train` again,
+// and go on from their last commit.
 #include "common/job.hpp"
 #include "common/model.hpp"
 #include "common/plan.hpp"
@@ -25,7 +28,7 @@ std::span<const std::size_t> part_of(std::span<const std::size_t> samples, int p
 }
 
 tutti::Task<> train(const Job& job) {
-    const auto& [world, flags, data, on_gpu] = job;
+    const auto& [world, flags, data, on_gpu, elastic] = job;
     const Strategy& strategy = flags.strategy;
     const bool prints = world.rank() == 0;
     const Plan plan = make_plan(flags, data.training.size());
@@ -35,10 +38,12 @@ tutti::Task<> train(const Job& job) {
     Trainer trainer(world, strategy, [&](std::int64_t step) { model->update(plan.learning_rate(step)); });
     model.emplace(trainer, job);
     co_await trainer.start();
-    if (!flags.checkpoint.empty()) {
-        const bool resumes = co_await trainer.load(flags.checkpoint);
-        if (resumes && prints) std::printf("resuming after step %" PRId64 "\n", trainer.steps());
+    if (elastic != nullptr) {
+        co_await elastic->restore(trainer, flags.checkpoint);
+    } else if (!flags.checkpoint.empty()) {
+        co_await trainer.load(flags.checkpoint);
     }
+    if (prints && trainer.steps() > 0) std::printf("resuming after step %" PRId64 "\n", trainer.steps());
 
     // With this weight for each row, the ranks' gradients combine to that of the whole batch's mean loss.
     const double row_weight = (strategy.op == tutti::Op::sum ? 1 : world.size()) / static_cast<double>(plan.batch);
@@ -68,6 +73,7 @@ tutti::Task<> train(const Job& job) {
             co_await trainer.save(flags.checkpoint);
             if (prints) std::printf("checkpoint after step %" PRId64 "\n", step);
         }
+        if (elastic != nullptr && step % flags.commit_every == 0) co_await elastic->commit();
     }
     co_await trainer.join();
 

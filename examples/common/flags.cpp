@@ -96,6 +96,14 @@ void add_saving_flags(CLI::App& app, Flags& flags) {
         ->needs(checkpoint);
 }
 
+void add_elastic_flags(CLI::App& app, Flags& flags) {
+    auto* const elastic =
+        app.add_flag("--elastic", flags.elastic, "Goes on if ranks are lost; see tutti run --min-ranks");
+    app.add_option("--commit-every", flags.commit_every, "Steps between the copies in memory that a loss goes back to")
+        ->check(CLI::Range(1, 1'000'000'000))
+        ->needs(elastic);
+}
+
 }  // namespace
 
 std::optional<EarlyExit> parse_flags(const Program& program, int argc, char** argv, Flags& flags) {
@@ -106,11 +114,14 @@ std::optional<EarlyExit> parse_flags(const Program& program, int argc, char** ar
         add_loss_flags(app, flags.classifier);
         add_strategy_flags(app, flags);
         add_saving_flags(app, flags);
+        add_elastic_flags(app, flags);
     }
 
     try {
         app.parse(argc, argv);
         if (flags.hidden.empty()) throw CLI::ValidationError("--hidden", "Needs a width");
+        if (flags.elastic && flags.device == Device::mixed)  // such a rank joins twice, which a replacement cannot
+            throw CLI::ValidationError("--elastic", "Cannot be used with --device mixed");
     } catch (const CLI::ParseError& error) {
         std::ostringstream text;
         const int status = app.exit(error, text, text) == 0 ? 0 : usage_status;

@@ -33,6 +33,9 @@ struct Flags {
     std::string checkpoint;
     std::optional<std::int64_t> checkpoint_every;
     std::optional<std::int64_t> stop_after;
+
+    bool elastic = false;
+    std::int64_t commit_every = 20;
 };
 
 struct Program {

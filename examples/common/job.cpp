@@ -18,6 +18,7 @@
 #include <optional>
 #include <span>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 namespace example {
@@ -73,25 +74,52 @@ void check_strategy(const Job& job) {
     }
 }
 
-tutti::Task<int> prepare_and_train(Training* training, Job& job) {
+/// Rank 0 reads the data unless it has it, and sends it if any rank lacks it. Returns whether the files can be used.
+tutti::Task<bool> share_data(Job& job) {
     const tutti::ProcessSet& world = job.world;
-    check_strategy(job);
-    if (job.on_gpu) tutti::cuda::select_device(world);
+    const bool has_data = job.data.test.size() > 0;
+    const bool all_have_data = co_await world.all(has_data);
+    if (all_have_data) co_return true;
+    const bool usable = co_await world.all(world.rank() != 0 || has_data || open_files(job.flags, job.data));
+    if (!usable) co_return false;
 
-    const bool first = world.rank() == 0;
-    const bool usable = co_await world.all(!first || open_files(job.flags, job.data));
-    if (!usable) co_return EXIT_FAILURE;
-    co_await broadcast(world, job.data.training);
-    co_await broadcast(world, job.data.test);
+    Data data = std::exchange(job.data, {});  // a failure must leave none, rather than half of it
+    co_await broadcast(world, data.training);
+    co_await broadcast(world, data.test);
+    job.data = std::move(data);
+    co_return true;
+}
+
+tutti::Task<> prepare_and_train(Training* training, Job& job, int& status) {
+    const tutti::ProcessSet& world = job.world;
+    if (job.on_gpu) tutti::cuda::select_device(world);
+    const bool usable = co_await share_data(job);
+    status = usable ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (!usable) co_return;
 
     co_await divide_cores(world);
-    if (first) {
+    if (world.rank() == 0) {
         std::printf("training on %zu images with %d %s; on rank 0, %s\n", job.data.training.size(), world.size(),
                     world.size() == 1 ? "rank" : "ranks", describe_blas().c_str());
         std::fflush(stdout);
     }
     co_await training(job);
-    co_return EXIT_SUCCESS;
+}
+
+int run_training(tutti::Runtime& runtime, Training* training, Job& job) {
+    check_strategy(job);
+    int status = EXIT_FAILURE;
+    const auto body = [&](tutti::train::Elastic& elastic) {
+        job.world = elastic.set();
+        job.elastic = &elastic;
+        return prepare_and_train(training, job, status);
+    };
+    if (job.flags.elastic) {
+        runtime.run(tutti::train::run_elastic(job.world, body));
+    } else {
+        runtime.run(prepare_and_train(training, job, status));
+    }
+    return status;
 }
 
 /// No rank ends, which would make the launcher stop the others, before rank 0 has printed.
@@ -123,7 +151,7 @@ int run_job(Training* training, const Program& program, int argc, char** argv) {
         Job job{.world = runtime->world(), .flags = flags, .data = {}, .on_gpu = on_gpu};
         if (exit) return end_early(job.world, *exit);
         try {
-            const int status = runtime->run(prepare_and_train(training, job));
+            const int status = run_training(*runtime, training, job);
             runtime->leave();
             return status;
         } catch (const UsageError& error) {

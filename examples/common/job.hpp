@@ -4,6 +4,7 @@
 #include "dataset.hpp"
 #include "flags.hpp"
 
+#include <tutti/train/elastic.hpp>
 #include <tutti/tutti.hpp>
 
 #include <stdexcept>
@@ -15,6 +16,7 @@ struct Job {
     Flags flags;
     Data data;
     bool on_gpu;  ///< Whether this rank keeps its gradients on its GPU, which is then selected.
+    tutti::train::Elastic* elastic = nullptr;  ///< With `--elastic`. Then `world` is its set.
 };
 
 /// A mistake that all ranks find alike.
@@ -26,7 +28,8 @@ public:
 using Training = tutti::Task<>(const Job& job);
 
 /// Reads the flags, joins, reads the data, divides the cores among the ranks, then runs `training`. Returns the exit
-/// status. A bad flag or data file, or a `UsageError`, ends every rank, and rank 0 alone says why.
+/// status. A bad flag or data file, or a `UsageError`, ends every rank, and rank 0 alone says why. With
+/// `--elastic`, `training` runs again whenever the ranks change.
 int run_job(Training* training, const Program& program, int argc, char** argv);
 
 }  // namespace example

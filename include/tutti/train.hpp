@@ -3,6 +3,7 @@
 
 #include <tutti/train/checkpoint.hpp>
 #include <tutti/train/classifier.hpp>
+#include <tutti/train/elastic.hpp>
 #include <tutti/train/gather.hpp>
 #include <tutti/train/metrics.hpp>
 #include <tutti/train/named.hpp>

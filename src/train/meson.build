@@ -5,5 +5,6 @@ train_libraries = []
 subdir('checkpoint')
 subdir('classifier')
 subdir('data')
+subdir('elastic')
 subdir('named')
 subdir('trainer')

@@ -10,8 +10,8 @@
 #include <fstream>
 #include <iterator>
 #include <random>
-#include <sstream>
 #include <system_error>
+#include <utility>
 
 namespace example::test {
 namespace {
@@ -48,21 +48,35 @@ std::string program(const std::string& variable) {
     return shell_word(path);
 }
 
-Outcome run_job(const Placement& placement, const std::string& variable, const std::vector<std::string>& flags) {
-    std::string command = program("LAUNCHER_PROGRAM") + " run -n " + std::to_string(placement.ranks);
-    if (placement.virtual_hosts != nullptr) command += " --virtual-hosts " + shell_word(placement.virtual_hosts);
+/// `watch` is given each line as it comes.
+Outcome run_launcher(const std::vector<std::string>& launch, const std::string& variable,
+                     const std::vector<std::string>& flags, const LineWatcher& watch = {}) {
+    std::string command = program("LAUNCHER_PROGRAM") + " run";
+    for (const std::string& word : launch) command += " " + shell_word(word);
     command += " " + program(variable);
     for (const std::string& flag : flags) command += " " + shell_word(flag);
     std::FILE* const pipe = popen((command + " 2>&1 </dev/null").c_str(), "r");
     REQUIRE(pipe != nullptr);
-    std::stringstream output;
-    for (int character = 0; (character = std::fgetc(pipe)) != EOF;) output.put(static_cast<char>(character));
+    std::vector<std::string> lines;
+    std::string line;
+    for (int character = 0; (character = std::fgetc(pipe)) != EOF;) {
+        if (character != '\n') {
+            line += static_cast<char>(character);
+            continue;
+        }
+        if (watch) watch(line);
+        lines.push_back(std::exchange(line, {}));
+    }
+    if (!line.empty()) lines.push_back(line);
     const int status = pclose(pipe);
     REQUIRE(WIFEXITED(status));
+    return {.status = WEXITSTATUS(status), .lines = lines};
+}
 
-    Outcome outcome{.status = WEXITSTATUS(status), .lines = {}};
-    for (std::string line; std::getline(output, line);) outcome.lines.push_back(line);
-    return outcome;
+Outcome run_job(const Placement& placement, const std::string& variable, const std::vector<std::string>& flags) {
+    std::vector<std::string> launch{"-n", std::to_string(placement.ranks)};
+    if (placement.virtual_hosts != nullptr) launch.insert(launch.end(), {"--virtual-hosts", placement.virtual_hosts});
+    return run_launcher(launch, variable, flags);
 }
 
 }  // namespace
@@ -139,6 +153,11 @@ Outcome run_hello(int ranks) { return run_job(ranks, "HELLO_PROGRAM", {}); }
 
 Outcome run_train(const Placement& placement, const std::vector<std::string>& flags) {
     return run_job(placement, "TRAIN_PROGRAM", flags);
+}
+
+Outcome watch_train(const std::vector<std::string>& launch, const std::vector<std::string>& flags,
+                    const LineWatcher& watch) {
+    return run_launcher(launch, "TRAIN_PROGRAM", flags, watch);
 }
 
 Outcome run_two_heads(int ranks, const std::vector<std::string>& flags) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -60,5 +61,11 @@ struct Placement {
 Outcome run_hello(int ranks);
 Outcome run_train(const Placement& placement, const std::vector<std::string>& flags);
 Outcome run_two_heads(int ranks, const std::vector<std::string>& flags);
+
+using LineWatcher = std::function<void(const std::string& line)>;
+
+/// `launch` stands between `tutti run` and the program. `watch` is given each line while the job runs.
+Outcome watch_train(const std::vector<std::string>& launch, const std::vector<std::string>& flags,
+                    const LineWatcher& watch);
 
 }  // namespace example::test

@@ -10,6 +10,7 @@ programs_test = executable(
   files(
     'bad_input_test.cpp',
     'devices_test.cpp',
+    'elastic_test.cpp',
     'fixtures.cpp',
     'strategies_test.cpp',
     'trained.cpp',

@@ -1,6 +1,7 @@
 subdir('checkpoint')
 subdir('classifier')
 subdir('data')
+subdir('elastic')
 subdir('named')
 subdir('trainer')
 

@@ -14,6 +14,10 @@
 
 namespace tutti::train {
 
+namespace detail {
+class Commits;
+}
+
 /// Says what this rank's state is and where it lives, and saves and loads it together with the other members.
 ///
 /// **Tensors.** All members add the same names with the same element types, in any order. A name is 1 to 1,024 bytes of
@@ -59,6 +63,7 @@ public:
     Task<std::optional<std::int64_t>> load(std::filesystem::path folder) const;
 
 private:
+    friend detail::Commits;
     struct State;
     std::unique_ptr<State> state_;
 };

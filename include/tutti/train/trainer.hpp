@@ -18,6 +18,7 @@
 namespace tutti::train {
 
 class Classifier;
+class Elastic;
 
 namespace detail {
 struct Entry;
@@ -170,6 +171,8 @@ public:
     Task<bool> load(std::filesystem::path folder);
 
 private:
+    friend Elastic;
+
     std::unique_ptr<detail::Run> run_;
 };
 

@@ -139,6 +139,7 @@ struct Comparison {
 
 void Request::fail(Errc code, const std::string& reason, std::vector<int> ranks) const {
     for (int& rank : ranks) rank = set.members()[rank];
+    if (is_in_memory) throw Error(code, "cannot restore the state: " + reason, std::move(ranks));
     throw Error(code,
                 fmt::format("cannot {} {}: {}", step ? "save a checkpoint in" : "load the checkpoint in",
                             quote(folder.native()), reason),
@@ -147,7 +148,8 @@ void Request::fail(Errc code, const std::string& reason, std::vector<int> ranks)
 
 Task<Census> take_census(const Request& request) {
     Fault fault = fault_of([&] { await_thread_streams(request.tensors); });
-    if (request.folder.empty()) fault.emplace(Errc::invalid_argument, "the folder's name is empty");
+    if (request.folder.empty() && !request.is_in_memory)
+        fault.emplace(Errc::invalid_argument, "the folder's name is empty");
     if (!request.fault.empty()) fault.emplace(Errc::invalid_argument, request.fault);
     co_await vote(request, fault);
 

@@ -15,13 +15,14 @@
 
 namespace tutti::detail::checkpoint {
 
-/// One member's call of `save` or `load`.
+/// One member's call of `save`, `load` or `restore`.
 struct Request {
     ProcessSet set;
     std::vector<Tensor> tensors;  ///< In the order of their names.
     std::string fault;            ///< What was wrong with a tensor that was added, if anything.
     std::filesystem::path folder;
     std::optional<std::int64_t> step;  ///< Of a save.
+    bool is_in_memory = false;         ///< It is an elastic loop's `restore`, which has no folder.
 
     /// Throws an `Error` that names the call. `ranks` are ranks in the set, ascending.
     [[noreturn]] void fail(Errc code, const std::string& reason, std::vector<int> ranks) const;

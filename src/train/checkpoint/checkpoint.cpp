@@ -2,52 +2,44 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
 
 #include "base/text.hpp"
 #include "train/checkpoint/operations.hpp"
+#include "train/checkpoint/state.hpp"
 
 namespace tutti::train {
 
-namespace parts = tutti::detail::checkpoint;
-
-struct Checkpoint::State {
-    /// `refine` completes the description of a member's own tensor, and may throw.
-    void add(std::string_view name, const Buffer& buffer, const std::function<void(parts::Description&)>& refine) {
-        try {
-            parts::Description description = parts::describe_tensor(name, buffer);
-            refine(description);
-            if (!tensors.emplace(name, parts::Tensor{std::move(description), buffer}).second) {
-                throw Error(Errc::invalid_argument, "it was added twice");
-            }
-        } catch (const Error& error) {
-            if (!fault.empty()) return;
-            fault = fmt::format("{} cannot be used: {}", tutti::detail::quote(name.substr(0, 100)), error.what());
+void Checkpoint::State::add(std::string_view name, const Buffer& buffer,
+                            const std::function<void(parts::Description&)>& refine) {
+    try {
+        parts::Description description = parts::describe_tensor(name, buffer);
+        refine(description);
+        if (!tensors.emplace(name, parts::Tensor{std::move(description), buffer}).second) {
+            throw Error(Errc::invalid_argument, "it was added twice");
         }
+    } catch (const Error& error) {
+        if (!fault.empty()) return;
+        fault = fmt::format("{} cannot be used: {}", tutti::detail::quote(name.substr(0, 100)), error.what());
     }
+}
 
-    parts::Sharers summarize(const ProcessSet& sharers) const {
-        std::uint64_t fingerprint = 0xcbf29ce484222325;  // FNV-1a
-        for (const int member : sharers.members()) {
-            if (!std::ranges::binary_search(set.members(), member)) {
-                throw Error(Errc::invalid_argument,
-                            fmt::format("its sharers include rank {}, which is not in the checkpoint's set", member));
-            }
-            fingerprint = (fingerprint ^ static_cast<std::uint64_t>(member)) * 0x100000001b3;
+parts::Sharers Checkpoint::State::summarize(const ProcessSet& sharers) const {
+    std::uint64_t fingerprint = 0xcbf29ce484222325;  // FNV-1a
+    for (const int member : sharers.members()) {
+        if (!std::ranges::binary_search(set.members(), member)) {
+            throw Error(Errc::invalid_argument,
+                        fmt::format("its sharers include rank {}, which is not in the checkpoint's set", member));
         }
-        return {set.rank_of(sharers.members().front()), sharers.size(), fingerprint};
+        fingerprint = (fingerprint ^ static_cast<std::uint64_t>(member)) * 0x100000001b3;
     }
+    return {set.rank_of(sharers.members().front()), sharers.size(), fingerprint};
+}
 
-    parts::Request request(std::filesystem::path folder, std::optional<std::int64_t> step) const {
-        parts::Request made{set, {}, fault, std::move(folder), step};
-        for (const auto& [name, tensor] : tensors) made.tensors.push_back(tensor);
-        return made;
-    }
-
-    ProcessSet set;
-    std::map<std::string, parts::Tensor> tensors;
-    std::string fault;
-};
+parts::Request Checkpoint::State::request(std::filesystem::path folder, std::optional<std::int64_t> step) const {
+    parts::Request made{set, {}, fault, std::move(folder), step};
+    for (const auto& [name, tensor] : tensors) made.tensors.push_back(tensor);
+    return made;
+}
 
 Checkpoint::Checkpoint(ProcessSet set) : state_(std::make_unique<State>(State{set.duplicate(), {}, {}})) {}
 Checkpoint::Checkpoint(Checkpoint&&) noexcept = default;

@@ -314,6 +314,10 @@ Task<> Run::follow(Ballot others) {
         if (!local_sgd_) co_await finish_step(true);
         co_return;
     }
+    if (others.intent == Intent::commit) {
+        if (!committing_) refuse_use("the other members commit, but this one's trainer has not been restored");
+        co_return co_await committing_(others.steps);
+    }
     try {
         if (others.intent == Intent::save) co_await save_together({}, others.steps);
         if (others.intent == Intent::forward) co_await shard_->shard_of->follow_forward();
@@ -358,6 +362,20 @@ Task<bool> Run::load(std::filesystem::path folder) {
     const std::optional<std::int64_t> step = co_await state.load(folder);
     steps_ = step.value_or(steps_);
     co_return step.has_value();
+}
+
+Task<> Run::restore(const Filling& fill) {
+    const Occupation occupation(*this, "restore");
+    if (passes_ > 0 || has_reports()) refuse_use("restore() was called in the middle of a step");
+    const Checkpoint state = checkpoint();
+    steps_ = co_await fill(state);
+}
+
+Task<> Run::commit() {
+    const Occupation occupation(*this, "commit");
+    if (passes_ > 0 || has_reports()) refuse_use("commit() was called in the middle of a step");
+    co_await vitally(announce(ballot_for(Intent::commit)));
+    co_await committing_(steps_);
 }
 
 }  // namespace tutti::train::detail

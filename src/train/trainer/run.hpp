@@ -14,6 +14,10 @@ namespace tutti::train::detail {
 /// A trainer's passes and steps.
 class Run {
 public:
+    /// An elastic loop's collectives. One fills the tensors of `state` and gives their step, and one commits them.
+    using Filling = std::function<Task<std::int64_t>(const Checkpoint& state)>;
+    using Committing = std::function<Task<>(std::int64_t step)>;
+
     Run(const ProcessSet& set, const Strategy& strategy, Trainer::Update update);
     Run(const Run&) = delete;
     ~Run();
@@ -29,6 +33,10 @@ public:
     Task<> join();
     Task<> save(std::filesystem::path folder);
     Task<bool> load(std::filesystem::path folder);
+
+    Task<> restore(const Filling& fill);
+    void set_committing(Committing committing) noexcept { committing_ = std::move(committing); }
+    Task<> commit();
 
     std::int64_t steps() const noexcept { return steps_; }
     double gradient_norm() const noexcept { return gradient_norm_; }
@@ -65,6 +73,7 @@ private:
 
     Strategy strategy_;
     Trainer::Update update_;
+    Committing committing_;
     ProcessSet control_;
     ProcessSet classifier_set_;
     Registry registry_;

@@ -10,7 +10,8 @@ namespace {
 
 std::string_view call_for(Intent intent) {
     constexpr std::array calls{
-        "join()", "step()", "step()", "the classifier's forward()", "the classifier's backward()", "save()"};
+        "join()", "step()",  "step()", "the classifier's forward()", "the classifier's backward()",
+        "save()", "commit()"};
     return calls.at(static_cast<std::size_t>(intent));
 }
 

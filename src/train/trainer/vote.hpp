@@ -11,7 +11,7 @@
 namespace tutti::train::detail {
 
 /// What a member is about to do that needs the others.
-enum class Intent : std::uint8_t { follow, step, end_pass, forward, backward, save };
+enum class Intent : std::uint8_t { follow, step, end_pass, forward, backward, save, commit };
 
 struct Ballot {
     std::int64_t steps = 0;

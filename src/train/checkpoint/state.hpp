@@ -1,0 +1,28 @@
+#pragma once
+
+#include <tutti/train/checkpoint.hpp>
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "train/checkpoint/agreement.hpp"
+
+namespace tutti::train {
+
+namespace parts = tutti::detail::checkpoint;
+
+/// The tensors that have been added.
+struct Checkpoint::State {
+    /// `refine` completes the description of a member's own tensor, and may throw.
+    void add(std::string_view name, const Buffer& buffer, const std::function<void(parts::Description&)>& refine);
+
+    parts::Sharers summarize(const ProcessSet& sharers) const;
+    parts::Request request(std::filesystem::path folder, std::optional<std::int64_t> step) const;
+
+    ProcessSet set;
+    std::map<std::string, parts::Tensor> tensors;
+    std::string fault;
+};
+
+}  // namespace tutti::train

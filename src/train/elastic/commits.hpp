@@ -1,0 +1,63 @@
+#pragma once
+
+#include <tutti/train/checkpoint.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "train/elastic/routes.hpp"
+
+namespace tutti::train::detail {
+
+/// This member's copies of its state. They outlast every change of members.
+///
+/// There are two. A new commit takes the place of the spare one, and the kept one is given up only once all members are
+/// known to have the new one. So whenever a member is lost, the survivors have a commit in common.
+class Commits {
+public:
+    explicit Commits(bool is_newcomer) noexcept : has_begun_(is_newcomer) {}
+
+    /// A collective. Fills `state`, commits it and gives its step, which is `first_step` if it stays as it is.
+    Task<std::int64_t> restore(ProcessSet set, const Checkpoint& state, std::filesystem::path folder,
+                               std::int64_t first_step);
+
+    /// A collective of the set that restored. The tensors of that call must still be there.
+    Task<> commit(ProcessSet set, std::int64_t step);
+
+private:
+    using Tensor = tutti::detail::checkpoint::Tensor;
+
+    struct Commit {
+        std::uint64_t number = 0;  ///< Zero unless it is whole. Later commits have higher ones.
+        std::int64_t step = 0;
+        std::shared_ptr<const Roll> roll;
+        std::vector<std::vector<std::byte>> parts;  ///< By tensor.
+    };
+
+    /// The commit to go back to, if `roll` is there.
+    struct Choice {
+        std::uint64_t number = 0;
+        std::int64_t step = 0;
+        std::optional<Roll> roll;
+        std::string obstacle;  ///< Why there is none. Empty if training has not begun.
+    };
+
+    Task<Choice> choose(ProcessSet set);
+    Task<> fill_from(ProcessSet set, const Choice& choice);
+    void clear_spare();
+    Task<> confirm_spare(ProcessSet set, std::int64_t step);
+
+    bool has_begun_;  // training is known to have
+    std::uint64_t last_number_ = 0;
+    std::vector<Tensor> tensors_;
+    std::shared_ptr<const Roll> roll_;
+    Commit kept_;
+    Commit spare_;
+};
+
+}  // namespace tutti::train::detail

@@ -1,0 +1,36 @@
+#include <tutti/train/elastic.hpp>
+#include <tutti/train/trainer.hpp>
+
+#include "train/elastic/stint.hpp"
+#include "train/trainer/refusal.hpp"
+
+namespace tutti::train {
+
+const ProcessSet& Elastic::set() const noexcept { return stint_->set(); }
+
+Task<> Elastic::restore(Trainer& trainer, std::filesystem::path folder) {
+    return stint_->restore(*trainer.run_, std::move(folder));
+}
+
+Task<std::int64_t> Elastic::restore(const Checkpoint& state, std::filesystem::path folder) {
+    return stint_->restore(state, std::move(folder), 0);
+}
+
+Task<> Elastic::commit() { return stint_->commit_trainer(); }
+Task<> Elastic::commit(std::int64_t step) { return stint_->commit_tensors(step); }
+
+Task<ProcessSet> run_elastic(ProcessSet set, std::function<Task<>(Elastic&)> body) {
+    if (!body) detail::refuse_use("run_elastic() needs a body");
+    const bool is_newcomer = set.rank() >= set.size() - set.newcomers();
+    detail::Commits commits(is_newcomer);
+    for (bool is_arriving = is_newcomer;; is_arriving = false) {
+        detail::Ending ending{.has_grown = true};  // as on the members that have just admitted this one
+        std::optional<detail::Stint> stint;
+        if (!is_arriving) ending = co_await stint.emplace(set, commits).run(body);
+        const detail::Sequel sequel = co_await detail::agree_on_sequel(set, ending);
+        set = sequel.survivors;
+        if (sequel.is_over) co_return set;
+    }
+}
+
+}  // namespace tutti::train

@@ -1,0 +1,28 @@
+// How the members agree on what follows a call of the body.
+#pragma once
+
+#include <tutti/process_set.hpp>
+#include <tutti/task.hpp>
+
+#include <exception>
+#include <string>
+
+namespace tutti::train::detail {
+
+/// How a call of the body has ended on one member.
+struct Ending {
+    std::exception_ptr error{};
+    bool has_grown = false;  ///< Replacements were admitted.
+};
+
+std::string text_of(const std::exception_ptr& error);
+
+struct Sequel {
+    ProcessSet survivors;
+    bool is_over;
+};
+
+/// Called by all of `set` that are not lost, whether it has failed or not. All get the same, or all throw.
+Task<Sequel> agree_on_sequel(ProcessSet set, Ending ending);
+
+}  // namespace tutti::train::detail

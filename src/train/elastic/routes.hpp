@@ -1,0 +1,40 @@
+// How the state of a commit is dealt to the members that there are now.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "train/checkpoint/agreement.hpp"
+
+namespace tutti::train::detail {
+
+using tutti::detail::checkpoint::Census;
+
+/// Who took part in a commit, and with which tensors.
+struct Roll {
+    std::vector<int> members;  ///< World ranks.
+    Census census;
+};
+
+void tutti_serialize(auto& archive, Roll& roll) { archive(roll.members, roll.census); }
+
+/// Some bytes of a tensor, from one member's commit to another's, or its own, state. Both are ranks in the present set.
+struct Route {
+    std::size_t tensor;
+    int from;
+    int to;
+    std::size_t from_offset;
+    std::size_t to_offset;
+    std::size_t bytes;
+};
+
+/// Says which part of `past` none of the `present` world ranks holds. Empty if they have all of it.
+std::string lost_part(const Roll& past, std::span<const int> present);
+
+/// The routes that begin or end at `rank`, in an order that all members have in common. No part of `past` is lost.
+/// Throws `Errc::mismatch` on all members if their tensors do not fit it.
+std::vector<Route> plan_routes(const Roll& past, const Roll& present, int rank);
+
+}  // namespace tutti::train::detail

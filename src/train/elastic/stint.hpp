@@ -1,0 +1,50 @@
+#pragma once
+
+#include <tutti/promise.hpp>
+#include <tutti/train/elastic.hpp>
+
+#include <optional>
+
+#include "train/elastic/commits.hpp"
+#include "train/elastic/ending.hpp"
+
+namespace tutti::train::detail {
+
+class Run;
+
+/// One call of the body, on members that do not change.
+class Stint {
+public:
+    using Body = std::function<Task<>(Elastic&)>;
+
+    /// Nothing but a shrink is ever called on `members`, which becomes the larger set if replacements are admitted.
+    Stint(ProcessSet& members, Commits& commits);
+
+    /// The body is gone when this returns. If it has failed, the other members' bodies soon end too.
+    Task<Ending> run(const Body& body);
+
+    const ProcessSet& set() const noexcept { return set_; }
+
+    Task<> restore(Run& trainer, std::filesystem::path folder);
+    Task<std::int64_t> restore(const Checkpoint& state, std::filesystem::path folder, std::int64_t first_step);
+    Task<> commit_trainer();
+    Task<> commit_tensors(std::int64_t step);
+
+private:
+    Task<> call(const Body& body);
+    Task<> watch();
+    Task<> commit(std::int64_t step);
+    void end(const Ending& ending);
+
+    ProcessSet& members_;
+    Commits& commits_;
+    ProcessSet set_;      // the body's
+    ProcessSet control_;  // for commits, and to tell the others of a failure
+    Run* trainer_ = nullptr;
+    bool is_restored_ = false;
+    bool is_admitting_ = false;
+    std::optional<Ending> ending_;
+    Promise ended_;
+};
+
+}  // namespace tutti::train::detail
