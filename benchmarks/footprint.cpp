@@ -3,20 +3,13 @@
 
 #include <cstdio>
 #include <filesystem>
-#include <fstream>
-#include <string>
 #include <vector>
+
+#include "memory.hpp"
 
 namespace {
 
-double mebibytes_of(const std::string& field) {
-    std::ifstream status("/proc/self/status");
-    for (std::string word; status >> word && word != field;) {
-    }
-    double kibibytes = 0;
-    status >> kibibytes;
-    return kibibytes / 1024;
-}
+using benchmark::mebibytes_of;
 
 tutti::Task<> report(tutti::ProcessSet world, const char* moment) {
     const auto listed = std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});

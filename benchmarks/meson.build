@@ -3,6 +3,8 @@ alias_target(
   'benchmarks',
   tutti_program,
   executable('footprint', 'footprint.cpp', dependencies: libtutti, build_by_default: false),
+  executable('recovery', 'recovery.cpp', dependencies: libtutti, build_by_default: false),
+  executable('endurance', 'endurance.cpp', dependencies: libtutti, build_by_default: false),
   executable('overheads', 'overheads.cpp', dependencies: libtutti, build_by_default: false),
   executable('buckets', 'buckets.cpp', dependencies: libtutti, build_by_default: false),
   executable('million_classes', 'million_classes.cpp', dependencies: libtutti, build_by_default: false),

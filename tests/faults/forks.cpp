@@ -21,6 +21,8 @@ void call_from_child(const tutti::ProcessSet& world) {
     using enum tutti::Errc;
     require_error(closed, [&] { Exercise(world, {}).finish(); });
     require_error(closed, [&] { Exercise(world.duplicate(), {}).finish(); });
+    require_error(closed, [&] { world.shrink().get(); });
+    require_error(closed, [&] { world.admit().get(); });
     require_error(closed, [] { tutti::offload([] {}).get(); });
     require_error(closed, [] { lasting_runtime->run(tutti::sleep_for(std::chrono::seconds(0))); });
     require_error(invalid_argument, [] { const tutti::Runtime second; });

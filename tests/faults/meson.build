@@ -1,13 +1,13 @@
 # Optimised, so that a rank spends its time in operations and not in checking them.
 fault_rank = executable(
   'fault_rank',
-  files('buffers.cpp', 'endings.cpp', 'exercise.cpp', 'forks.cpp', 'rank.cpp', 'surroundings.cpp'),
+  files('buffers.cpp', 'endings.cpp', 'exercise.cpp', 'forks.cpp', 'rank.cpp', 'surroundings.cpp', 'survivor.cpp'),
   files('../../src/actors/cpu_quota.cpp'),
   dependencies: [base, libtutti],
   build_by_default: false,
   override_options: ['optimization=1'],
 )
 
-foreach script : ['buffers', 'endings', 'forks', 'surroundings']
+foreach script : ['buffers', 'endings', 'forks', 'losses', 'surroundings']
   test(script, find_program(script + '.sh'), args: [fault_rank, tutti_program], protocol: 'tap', suite: 'faults', timeout: 600)
 endforeach

@@ -57,6 +57,7 @@ int main(int argc, char** argv) try {
         {"write-to-dead", write_to_dead},
         {"keep-dispositions", keep_dispositions},
         {"rejoin", rejoin},
+        {"survive", survive},
     };
     require(argc > 1 && scenarios.contains(argv[1]), "the first argument names a scenario");
     scenarios.at(argv[1])({argv + 2, argv + argc});

@@ -59,4 +59,6 @@ void write_to_dead(const Arguments& arguments);
 void keep_dispositions(const Arguments& arguments);
 void rejoin(const Arguments& arguments);
 
+void survive(const Arguments& arguments);
+
 }  // namespace faults
