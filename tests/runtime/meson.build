@@ -3,9 +3,11 @@ runtime_test = executable(
   files(
     'arguments_test.cpp',
     'coroutine_test.cpp',
+    'diagnosis_test.cpp',
     'loans_test.cpp',
     'mismatch_test.cpp',
     'promises_test.cpp',
+    'recovery_test.cpp',
     'results_test.cpp',
   ),
   dependencies: job_test,
@@ -13,7 +15,7 @@ runtime_test = executable(
 )
 
 foreach placement, launch : placements
-  foreach topic : ['arguments', 'coroutine', 'loans', 'mismatch', 'promises', 'results']
+  foreach topic : ['arguments', 'coroutine', 'loans', 'mismatch', 'promises', 'recovery', 'results']
     if topic != 'mismatch' or placement != 'alone'
       test(
         '@0@, @1@'.format(topic, placement),
@@ -25,6 +27,14 @@ foreach placement, launch : placements
     endif
   endforeach
 endforeach
+
+test(
+  'diagnosis, uneven hosts',
+  tutti_program,
+  args: ['run', placements['uneven hosts'], runtime_test, '--source-file=*/diagnosis_test.cpp'],
+  suite: 'runtime',
+  timeout: 180,
+)
 
 test(
   'mismatch, three interfaces',
