@@ -1,0 +1,112 @@
+// Runs seeded simulations of whole jobs. docs/architecture.md describes them.
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <csignal>
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "job.hpp"
+
+namespace tutti::detail::simulation {
+
+namespace {
+
+constexpr std::string_view usage = R"(usage: simulation run SEEDS FIRST
+       simulation sweep SEEDS FIRST         kills each rank at each of its steps, one run for each
+       simulation replay SEED [RANK STEP]   prints the events of one run
+)";
+
+constexpr int most_failures = 10;
+
+std::string replay_hint;
+std::array<struct sigaction, NSIG> earlier_actions;
+
+/// The fault then comes again, and takes its usual course.
+void on_crash(int signal) {
+    [[maybe_unused]] const auto written = ::write(STDERR_FILENO, replay_hint.data(), replay_hint.size());
+    ::sigaction(signal, &earlier_actions[signal], nullptr);
+}
+
+class Campaign {
+public:
+    explicit Campaign(std::string_view program) : program_(program) {
+        struct sigaction action{};
+        action.sa_handler = on_crash;
+        for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
+            ::sigaction(signal, &action, &earlier_actions[signal]);
+    }
+
+    /// Returns whether a rank died.
+    bool run(std::uint64_t seed, std::optional<TimedDeath> death = {}, bool logs = false) {
+        replay_hint = fmt::format("    to replay it: {} replay {}{}\n", program_, seed,
+                                  death ? fmt::format(" {} {}", death->rank, death->turn) : "");
+        const Scenario scenario(seed, death);
+        if (logs) fmt::print("{}\n", scenario.text());
+        Job job(scenario, logs);
+        const std::string violation = job.run();
+        ++(violation.empty() ? passed_ : failed_);
+        if (!violation.empty())
+            fmt::print("seed {} FAILED: {}\n    {}\n{}", seed, violation, scenario.text(), replay_hint);
+        return job.deaths() > 0;
+    }
+
+    void sweep(std::uint64_t seed) {
+        const int size = Scenario(seed, {}).size;
+        for (int rank = 0; rank < size; ++rank) {
+            for (int turn = 0; goes_on() && run(seed, TimedDeath{rank, turn});) ++turn;
+        }
+    }
+
+    bool goes_on() const { return failed_ < most_failures; }
+
+    int summarize() const {
+        fmt::print("{} passed, {} failed\n", passed_, failed_);
+        return failed_ == 0 ? 0 : 1;
+    }
+
+private:
+    std::string_view program_;
+    int passed_ = 0;
+    int failed_ = 0;
+};
+
+/// Empty unless all are numbers.
+std::vector<std::uint64_t> numbers_in(std::span<const std::string_view> words) {
+    std::vector<std::uint64_t> numbers;
+    for (const std::string_view word : words) {
+        const auto [end, error] = std::from_chars(word.begin(), word.end(), numbers.emplace_back());
+        if (error != std::errc() || end != word.end()) return {};
+    }
+    return numbers;
+}
+
+int simulate(const std::vector<std::string_view>& words) {
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    const std::string_view mode = words.size() > 2 ? words[1] : "";
+    const std::vector numbers = numbers_in(std::span(words).subspan(mode.empty() ? words.size() : 2));
+    Campaign campaign(words.front());
+    if ((mode == "run" || mode == "sweep") && numbers.size() == 2) {
+        for (std::uint64_t seed = numbers[1]; seed - numbers[1] < numbers[0] && campaign.goes_on(); ++seed) {
+            if (mode == "run") campaign.run(seed);
+            if (mode == "sweep") campaign.sweep(seed);
+        }
+    } else if (mode == "replay" && numbers.size() == 1) {
+        campaign.run(numbers[0], {}, true);
+    } else if (mode == "replay" && numbers.size() == 3) {
+        campaign.run(numbers[0], TimedDeath{static_cast<int>(numbers[1]), static_cast<int>(numbers[2])}, true);
+    } else {
+        fmt::print(stderr, "{}", usage);
+        return 2;
+    }
+    return campaign.summarize();
+}
+
+}  // namespace
+
+}  // namespace tutti::detail::simulation
+
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception aborts, which prints how to replay it
+int main(int count, char** arguments) { return tutti::detail::simulation::simulate({arguments, arguments + count}); }

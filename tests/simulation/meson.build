@@ -1,0 +1,21 @@
+simulation = executable(
+  'simulation',
+  files(
+    'control.cpp',
+    'job.cpp',
+    'main.cpp',
+    'network.cpp',
+    'node.cpp',
+    'program.cpp',
+    'referee.cpp',
+    'scenario.cpp',
+    'work.cpp',
+  ),
+  dependencies: actors,
+  link_args: hot_link_arguments,
+  kwargs: test_program + {'override_options': ['optimization=1']},
+)
+
+seeds = get_option('b_sanitize') == 'none' ? '3000' : '300'
+test('simulation', simulation, args: ['run', seeds, '0'], suite: 'simulation', timeout: 180)
+test('simulated death at every step', simulation, args: ['sweep', '1', '0'], suite: 'simulation', timeout: 180)

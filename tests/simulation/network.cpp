@@ -1,0 +1,161 @@
+#include "network.hpp"
+
+#include <array>
+#include <cstring>
+
+#include "work.hpp"
+
+namespace tutti::detail::simulation {
+
+/// Inside a host it reads only from the peers that it is asked for, as the rings do. Between hosts it reads from all.
+class Network::Port final : public Transport {
+public:
+    Port(Network& network, int rank, int rail, bool is_local)
+        : network_(network), rank_(rank), rail_(rail), is_local_(is_local) {
+        for (int peer = 0; peer < network.ranks_; ++peer) {
+            if (network.are_neighbours(rank, peer) == is_local) peers_.push_back(peer);
+        }
+    }
+
+    std::string_view name() const override { return "simulated"; }
+    std::size_t max_payload() const override { return network_.scenario_.max_payload; }
+    bool reaches_neighbours() const override { return is_local_ && network_.scenario_.lends; }
+
+    bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {
+        constexpr std::array poisoned{poison, poison};
+        network_.referee_.require(payload.size() <= max_payload(), rank_, "sent too large a frame");
+        network_.referee_.require(
+            payload.size() < sizeof poisoned || std::memcmp(payload.data(), poisoned.data(), sizeof poisoned) != 0,
+            rank_, "sent from a buffer whose operation had ended");
+        Wire& wire = to(peer);
+        if (wire.is_dropped) return true;
+        wire.has_refused = wire.frames.size() >= network_.scenario_.room;
+        if (wire.has_refused) return false;
+
+        Dice& dice = network_.dice_;
+        Time arrival = wire.is_parted ? never : now() + dice.up_to(dice.one_in(300) ? 10ms : frame_delay());
+        if (!wire.frames.empty()) arrival = std::max(arrival, wire.frames.back().arrival);
+        wire.frames.push_back({arrival, header, {payload.begin(), payload.end()}});
+        if (arrival != never) network_.wake_(peer, arrival);
+        return true;
+    }
+
+    bool poll(std::span<const int> peers, FrameSink& sink) override {
+        bool has_moved = false;
+        for (const int peer : is_local_ ? peers : peers_) {
+            Wire& wire = network_.wire(rail_, peer, rank_);
+            if (!wire.frames.empty() && wire.frames.front().arrival <= now()) {
+                const Frame frame = std::move(wire.frames.front());
+                wire.frames.erase(wire.frames.begin());
+                if (std::exchange(wire.has_refused, false)) network_.wake_(peer, now());
+                sink.on_frame(peer, frame.header, frame.payload);
+                has_moved = true;
+            }
+            if (to(peer).breaks <= now() && !std::exchange(to(peer).is_dropped, true)) {
+                network_.timeline_.note(rank_, "finds its connection to rank {} broken", peer);
+                sink.on_broken(peer, "the connection was reset");
+                has_moved = true;
+            }
+        }
+        return has_moved;
+    }
+
+    bool busy() const override { return false; }
+    bool arm(std::span<const int> /*peers*/) override { return false; }
+    void disarm() override {}
+    int descriptor() const override { return -1; }
+
+    bool flush() override {
+        return std::ranges::all_of(peers_, [&](int peer) {
+            const Wire& wire = to(peer);
+            return wire.is_dropped || wire.frames.empty() || wire.frames.back().arrival <= now();
+        });
+    }
+
+    bool ping(int peer) override {
+        ++network_.pings_;
+        Wire& wire = to(peer);
+        const bool is_open = is_local_ || (!wire.is_parted && !network_.is_halted_[peer]);
+        return !std::exchange(wire.awaits_echo, !is_open) || is_open;
+    }
+
+    void forget(int peer) override { to(peer).is_dropped = true; }
+
+private:
+    Wire& to(int peer) { return network_.wire(rail_, rank_, peer); }
+    Time now() const { return network_.timeline_.now(); }
+    Time frame_delay() const { return network_.scenario_.frame_delay; }
+
+    Network& network_;
+    int rank_;
+    int rail_;
+    bool is_local_;
+    std::vector<int> peers_;
+};
+
+Network::Network(const Scenario& scenario, Timeline& timeline, Referee& referee, std::function<void(int, Time)> wake)
+    : scenario_(scenario),
+      timeline_(timeline),
+      referee_(referee),
+      wake_(std::move(wake)),
+      dice_(mix(scenario.seed, 'n')),
+      ranks_(scenario.size + scenario.spare),
+      wires_(scenario.rails * ranks_ * ranks_),
+      is_halted_(ranks_) {
+    for (int rank = 0; rank < ranks_; ++rank) {
+        ports_.push_back(std::make_unique<Port>(*this, rank, 0, true));
+        for (int rail = 0; rail < scenario.rails; ++rail)
+            ports_.push_back(std::make_unique<Port>(*this, rank, rail, false));
+    }
+}
+
+Network::~Network() = default;
+
+std::vector<Transport*> Network::transports(int rank, int peer) {
+    const int first = rank * (scenario_.rails + 1);
+    std::vector<Transport*> ways(scenario_.rails);
+    if (are_neighbours(rank, peer)) {
+        ways.front() = ports_[first].get();
+    } else {
+        for (int rail = 0; rail < scenario_.rails; ++rail) ways[rail] = ports_[first + 1 + rail].get();
+    }
+    return ways;
+}
+
+void Network::end_process(int rank) {
+    is_halted_[rank] = true;
+    for (int peer = 0; peer < ranks_; ++peer) {
+        for (int rail = 0; rail < scenario_.rails && !are_neighbours(rank, peer); ++rail) {
+            sever(rail, rank, peer, dice_.among({0, 1, 3, 1000}));
+            report_breakage(rail, peer, rank);
+        }
+    }
+}
+
+void Network::part(int one, int other) {
+    for (const auto& [from, to] : {std::pair(one, other), std::pair(other, one)}) {
+        referee_.note_parting(from);
+        for (int rail = 0; rail < scenario_.rails; ++rail) {
+            wire(rail, from, to).is_parted = true;
+            sever(rail, from, to, 0);
+            if (dice_.one_in(4)) report_breakage(rail, from, to);
+        }
+    }
+}
+
+void Network::sever(int rail, int from, int to, std::size_t frames_spared) {
+    std::size_t on_their_way = 0;
+    for (Frame& frame : wire(rail, from, to).frames) {
+        if (frame.arrival > timeline_.now() && ++on_their_way > frames_spared) frame.arrival = never;
+    }
+}
+
+/// Early, late or never.
+void Network::report_breakage(int rail, int from, int to) {
+    if (dice_.one_in(3)) return;
+    Time& breaks = wire(rail, from, to).breaks;
+    breaks = std::min(breaks, timeline_.now() + dice_.up_to(dice_.among<Time>({50us, 2s})));
+    wake_(from, breaks);
+}
+
+}  // namespace tutti::detail::simulation

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "referee.hpp"
+#include "transport/transport.hpp"
+
+namespace tutti::detail::simulation {
+
+/// The transports of all ranks. They keep only what `Transport` promises: frames are late, in order for each pair
+/// alone, and arrive whatever has become of their operation or their sender.
+class Network {
+public:
+    Network(const Scenario& scenario, Timeline& timeline, Referee& referee, std::function<void(int, Time)> wake);
+    ~Network();
+
+    /// By rail.
+    std::vector<Transport*> transports(int rank, int peer);
+
+    /// Of its frames that are on their way to other hosts, only the first few may arrive.
+    void end_process(int rank);
+
+    void set_frozen(int rank, bool is_frozen) { is_halted_[rank] = is_frozen; }
+
+    /// Nothing passes between the two any more. They are on different hosts.
+    void part(int one, int other);
+
+    /// Counts the calls of `Transport::ping`.
+    int pings() const { return pings_; }
+
+private:
+    class Port;
+
+    struct Frame {
+        Time arrival;
+        FrameHeader header;
+        std::vector<std::byte> payload;
+    };
+
+    /// One direction of a connection, and what its sender knows of it.
+    struct Wire {
+        std::vector<Frame> frames;
+        Time breaks = never;  ///< When the sender is told.
+        bool is_parted = false;
+        bool is_dropped = false;
+        bool awaits_echo = false;
+        bool has_refused = false;
+    };
+
+    Wire& wire(int rail, int from, int to) { return wires_[(rail * ranks_ + from) * ranks_ + to]; }
+    bool are_neighbours(int one, int other) const { return scenario_.hosts[one] == scenario_.hosts[other]; }
+    void sever(int rail, int from, int to, std::size_t frames_spared);
+    void report_breakage(int rail, int from, int to);
+
+    const Scenario& scenario_;
+    Timeline& timeline_;
+    Referee& referee_;
+    std::function<void(int, Time)> wake_;
+    Dice dice_;
+    int ranks_;
+    std::vector<Wire> wires_;
+    std::vector<std::unique_ptr<Port>> ports_;  // for each rank: its host's, then one for each rail
+    std::vector<bool> is_halted_;
+    int pings_ = 0;
+};
+
+}  // namespace tutti::detail::simulation

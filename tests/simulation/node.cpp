@@ -1,0 +1,171 @@
+#include "node.hpp"
+
+#include <numeric>
+
+#include "bootstrap/connection.hpp"
+
+namespace tutti::detail::simulation {
+
+Node::Node(Job& job, int rank)
+    : job_(job), rank_(rank), dice_(mix(mix(job.scenario.seed, 'r'), rank)), ranks_(job.scenario.hosts.size()) {}
+
+/// One that was killed has unfinished calls.
+Node::~Node() {
+    stage_ = Stage::ended;
+    if (!participant_) return;
+    program_->abandon();
+    participant_->on_coordinator_lost(Error(Errc::closed, "the simulation is over"));
+}
+
+void Node::start() {
+    const Scenario& scenario = job_.scenario;
+    stage_ = Stage::joining;
+    tell_coordinator(Join{rank_, scenario.size, scenario.settings.liveness, scenario.settings.startup_timeout, ""});
+}
+
+void Node::end() {
+    stage_ = Stage::ended;
+    job_.network.end_process(rank_);
+    job_.control.end_process(rank_);
+}
+
+void Node::set_frozen(bool is_frozen) {
+    is_frozen_ = is_frozen;
+    job_.network.set_frozen(rank_, is_frozen);
+    wake(job_.timeline.now());
+}
+
+void Node::wake(Time time) {
+    job_.timeline.at(time, [this] { take_turn(); });
+}
+
+void Node::post(const Message& message) {
+    inbox_.push_back(message);
+    wake(job_.timeline.now());
+}
+
+void Node::tell_coordinator(const Message& message) noexcept {
+    if (is_running()) job_.control.send(rank_, message);
+}
+
+void Node::finish(Completion& completion) noexcept {
+    completion.finished = true;
+    program_->on_finished(completion);
+}
+
+void Node::locate(int other) { ranks_[other] = {job_.scenario.hosts[other], job_.scenario.is_crowded}; }
+
+void Node::meet(const Regrouped& admission) {
+    for (const Introduction& introduction : admission.introductions) {
+        if (ranks_[introduction.rank].host >= 0) continue;
+        locate(introduction.rank);
+        participant_->engine().rails().connect(introduction.rank, job_.network.transports(rank_, introduction.rank));
+    }
+}
+
+void Node::take_turn() {
+    if (!is_running() || is_frozen_) return;
+    const std::optional<TimedDeath>& death = job_.scenario.timed_death;
+    if (participant_ && death && death->rank == rank_ && turns_++ == death->turn) return job_.kill(rank_);
+
+    // The service thread may come to the coordinator's news before or after the program's next move.
+    const Time now = job_.timeline.now();
+    bool has_moved = !inbox_.empty();
+    if (!participant_ || dice_.one_in(2)) {
+        for (const Message& message : std::exchange(inbox_, {})) hear(message);
+    }
+    if (!is_running()) return;
+    if (now >= next_beat_ && inbox_.empty()) beat();
+    if (!participant_) return;
+
+    const bool has_ticked = tick();
+    has_moved |= participant_->engine().step(has_ticked);
+    if (stage_ == Stage::working) has_moved |= program_->advance();
+    if (program_->is_over()) leave();
+
+    const Time period = program_->is_idle() && stage_ == Stage::working ? 250ms : 16ms;
+    if (next_tick_ > now + period) wake(next_tick_ = now + period - dice_.up_to(15ms));
+    if (has_moved) wake(now + dice_.up_to(10us));
+}
+
+void Node::hear(const Message& message) {
+    unanswered_beats_ = 0;
+    if (std::holds_alternative<Heartbeat>(message) || !is_running()) return;
+    if (const auto* gone = std::get_if<Gone>(&message))
+        job_.timeline.note(rank_, "hears: {} {}", gone->rank, gone->reason);
+    if (const auto* failed = std::get_if<Failed>(&message))
+        job_.timeline.note(rank_, "hears: from #{} on, {}", failed->horizon, failed->fault.message);
+    if (participant_) return participant_->on_message(message);
+
+    if (std::holds_alternative<Offers>(message)) {
+        next_beat_ = job_.timeline.now();
+        if (rank_ >= job_.scenario.size) return tell_coordinator(Ready{});
+        Regrouped world{first_set, std::vector<int>(job_.scenario.size)};
+        std::iota(world.members.begin(), world.members.end(), 0);
+        come_in(world);
+    } else if (const auto* admission = std::get_if<Regrouped>(&message)) {
+        come_in(*admission);
+    } else if (const auto* refused = std::get_if<Refused>(&message)) {
+        job_.referee.require(refused->fault.code == Errc::closed, rank_, refused->fault.message);
+        end();
+    } else {
+        news_.push_back(message);
+    }
+}
+
+void Node::come_in(const Regrouped& world) {
+    const Scenario& scenario = job_.scenario;
+    for (int other = 0; other < scenario.size; ++other) locate(other);
+    for (const Introduction& introduction : world.introductions) locate(introduction.rank);
+    Rails::Transports transports(scenario.rails, std::vector<Transport*>(ranks_.size()));
+    for (int peer = 0; peer < std::ssize(ranks_); ++peer) {
+        if (ranks_[peer].host < 0) continue;
+        const std::vector<Transport*> ways = job_.network.transports(rank_, peer);
+        for (int rail = 0; rail < scenario.rails; ++rail) transports[rail][peer] = ways[rail];
+    }
+    participant_.emplace(static_cast<Driver&>(*this), transports,
+                         Participant::Terms{rank_, ranks_, scenario.settings, true, "it is simulated"});
+    program_.emplace(job_, *participant_, rank_, ranks_, [this](Time time) { wake(time); });
+    for (const Message& message : std::exchange(news_, {})) participant_->on_message(message);
+    stage_ = Stage::working;
+    last_tick_ = job_.timeline.now();
+    program_->begin(world);
+}
+
+void Node::beat() {
+    if (++unanswered_beats_ > heartbeats_per_liveness && participant_) {
+        next_beat_ = never;
+        return participant_->on_coordinator_lost(Error(Errc::peer_lost, "the coordinator is gone"));
+    }
+    tell_coordinator(Heartbeat{});
+    wake(next_beat_ = job_.timeline.now() + job_.scenario.settings.liveness / heartbeats_per_liveness);
+}
+
+bool Node::tick() {
+    const Time now = job_.timeline.now();
+    if (now < next_tick_) return false;
+    next_tick_ = never;
+    run_time_ += std::min<Time>(now - std::exchange(last_tick_, now), 1s);
+    participant_->on_tick(std::chrono::floor<RunTime>(run_time_));
+    return true;
+}
+
+void Node::leave() {
+    if (stage_ == Stage::working) {
+        job_.timeline.note(rank_, "begins to leave");
+        stage_ = Stage::delivering;
+        patience_ends_ = run_time_ + participant_->delivery_limit();
+    }
+    if (stage_ == Stage::delivering && (participant_->is_delivered() || run_time_ >= patience_ends_)) {
+        participant_->sign_off();
+        stage_ = Stage::signing_off;
+        patience_ends_ = run_time_ + job_.scenario.settings.liveness;
+    }
+    if (stage_ == Stage::signing_off && (participant_->has_signed_off() || run_time_ >= patience_ends_)) {
+        job_.timeline.note(rank_, "exits");
+        program_->audit_exit();
+        end();
+    }
+}
+
+}  // namespace tutti::detail::simulation

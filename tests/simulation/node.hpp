@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "actors/participant.hpp"
+#include "program.hpp"
+
+namespace tutti::detail::simulation {
+
+/// One process: it drives a real `Participant` as `Process` and its service thread do, a turn at a time.
+class Node final : Driver {
+public:
+    Node(Job& job, int rank);
+    ~Node();
+
+    void start();
+    void end();
+    void set_frozen(bool is_frozen);
+    bool is_running() const { return stage_ != Stage::unborn && stage_ != Stage::ended; }
+
+    /// Gives it a turn.
+    void wake(Time time);
+    void post(const Message& message);
+
+private:
+    enum class Stage : std::uint8_t { unborn, joining, working, delivering, signing_off, ended };
+
+    void tell_coordinator(const Message& message) noexcept override;
+    void on_begun(Operation& /*operation*/) noexcept override {}
+    void on_ended(Operation& operation) noexcept override { finish(operation); }
+    void finish(Completion& completion) noexcept override;
+    void meet(const Regrouped& admission) override;
+
+    void take_turn();
+    void hear(const Message& message);
+    void come_in(const Regrouped& world);
+    void beat();
+    bool tick();
+    void leave();
+    void locate(int other);
+
+    Job& job_;
+    int rank_;
+    Dice dice_;
+    Stage stage_ = Stage::unborn;
+    bool is_frozen_ = false;
+    int turns_ = 0;
+    std::vector<Message> inbox_;
+    std::vector<Message> news_;  // from before it is in the job
+    std::vector<Whereabouts> ranks_;
+    std::optional<Participant> participant_;
+    std::optional<Program> program_;
+
+    Time next_beat_ = never;
+    int unanswered_beats_ = 0;
+    Time next_tick_ = never;
+    Time last_tick_{};
+    Time run_time_{};
+    Time patience_ends_{};  // while it leaves
+};
+
+}  // namespace tutti::detail::simulation

@@ -1,0 +1,221 @@
+#include "program.hpp"
+
+namespace tutti::detail::simulation {
+
+Program::Program(Job& job, Participant& participant, int rank, std::span<const Whereabouts> ranks,
+                 std::function<void(Time)> wake)
+    : job_(job),
+      scenario_(job.scenario),
+      participant_(participant),
+      rank_(rank),
+      ranks_(ranks),
+      wake_(std::move(wake)),
+      dice_(mix(mix(job.scenario.seed, 'p'), rank)) {}
+
+SetActor* Program::open(SetId id, const std::vector<int>& members) {
+    auto view = std::make_shared<Membership>(view_of_set(members, rank_, ranks_, scenario_.settings));
+    return view->rank >= 0 ? &participant_.sets().open(id, std::move(view)) : nullptr;
+}
+
+void Program::close_sets(std::size_t kept) {
+    for (; sets_.size() > kept; sets_.pop_back()) {
+        if (sets_.back() != nullptr) participant_.sets().close(sets_.back()->id());
+    }
+}
+
+void Program::begin(const Regrouped& whole) {
+    job_.timeline.note(rank_, "begins on {{{}}}", runs_text(whole.members));
+    whole_ = whole.successor;
+    score_ = scenario_.score_for(whole_, whole.members);
+    for (const std::vector<int>& members : score_.sets)
+        sets_.push_back(open(sets_.empty() ? whole_ : mix(whole_, sets_.size() + 1), members));
+    stage_ = Stage::playing;
+    next_ = 0;
+    has_error_ = has_unwound_ = false;
+}
+
+bool Program::advance() {
+    std::erase_if(running_, [](const Running& one) { return one.completion->is_finished(); });
+    if (job_.timeline.now() < resumes_ || is_over()) return false;
+    if (stage_ == Stage::playing) return play();
+    if (!regrouping_->is_finished()) return false;
+    end_regrouping();
+    return true;
+}
+
+void Program::think(Time span) { wake_(resumes_ = job_.timeline.now() + span); }
+
+void Program::abort(SetActor& set) {
+    job_.referee.note_abort(rank_);
+    set.fail({Errc::aborted, fmt::format("rank {} has aborted the set", rank_), {rank_}});
+}
+
+// Operations.
+
+/// All ranks keep the score's order, so the oldest unfinished action can always be called by all its members.
+bool Program::play() {
+    if (has_error_ && scenario_.unwinds && !std::exchange(has_unwound_, true)) {
+        for (SetActor* set : sets_) {
+            if (set != nullptr) abort(*set);
+        }
+        next_ = score_.actions.size();
+        return true;
+    }
+    if (next_ == score_.actions.size()) {
+        if (!running_.empty()) return false;
+        end_score();
+        return true;
+    }
+    // The last barrier tells a rank that all have done well, so one that has not must break it.
+    const bool is_last = next_ + 1 == score_.actions.size();
+    if (running_.size() >= (is_last ? 1 : scenario_.window)) return false;
+    if (is_last && has_error_) abort(*sets_.front());
+
+    if (is_at_trigger() && !std::exchange(has_met_mishap_, true)) {
+        meet_mishap();
+        return true;
+    }
+    const bool is_distorted =
+        is_at_trigger() && (scenario_.mishap == Mishap::mismatch || scenario_.mishap == Mishap::bad_argument);
+    perform(next_, is_distorted ? scenario_.distort(score_.actions[next_]) : score_.actions[next_]);
+    ++next_;
+    if (dice_.one_in(4)) think(dice_.up_to(dice_.one_in(20) ? 20ms : 10 * scenario_.frame_delay));
+    return true;
+}
+
+bool Program::is_at_trigger() const {
+    return whole_ == first_set && rank_ == scenario_.victim && next_ == scenario_.trigger && !scenario_.timed_death;
+}
+
+void Program::meet_mishap() {
+    switch (scenario_.mishap) {
+    case Mishap::none:
+    case Mishap::mismatch:
+    case Mishap::bad_argument: break;
+    case Mishap::slow_rank:
+    case Mishap::timeout: think(scenario_.pause); break;
+    case Mishap::abort: abort(*sets_[score_.actions[next_].set]); break;
+    case Mishap::early_leave:
+        leaves_early_ = true;
+        next_ = score_.actions.size();
+        break;
+    default: job_.strike();
+    }
+}
+
+void Program::perform(std::size_t index, const Action& action) {
+    if (sets_[action.set] == nullptr) return;
+    job_.referee.note_call(whole_, index, rank_);
+    if (action.kind != Kind::send) return submit(index, action, action.kind);
+    const int me = sets_[action.set]->membership()->rank;
+    if (me == action.root) submit(index, action, Kind::send);
+    if (me == action.receiver) submit(index, action, Kind::receive);
+}
+
+void Program::submit(std::size_t index, const Action& action, Kind kind) {
+    SetActor& set = *sets_[action.set];
+    const Membership& view = *set.membership();
+    job_.timeline.note(rank_, "calls action {}: {} of {} on {{{}}}", index, name_of(kind), action.count,
+                       runs_text(view.members));
+    const bool is_hurried = scenario_.mishap == Mishap::timeout && whole_ == first_set;
+    Work& work = works_.emplace_back(action, kind, view.rank, view.size(), is_hurried ? Scenario::short_timeout : 0ms);
+    Operation& operation = Operation::make();
+    running_.push_back({Handle(&operation), work, index, job_.timeline.now()});
+    set.submit(work.call(), operation);
+    if (operation.is_finished()) on_finished(operation);
+    if (dice_.one_in(2)) participant_.engine().resume_ready();
+}
+
+/// The buffers are the user's again from this very moment.
+void Program::on_finished(Completion& completion) {
+    const auto found =
+        std::ranges::find(running_, &completion, [](const Running& one) { return one.completion.get(); });
+    if (is_abandoned_ || found == running_.end() || std::exchange(found->is_judged, true)) return;
+    Referee& referee = job_.referee;
+    const Action& action = score_.actions[found->action];
+    const std::vector<int>& members = score_.sets[action.set];
+    Work& work = found->work;
+    job_.timeline.note(rank_, "ends action {}", found->action);
+
+    std::vector<int> needed = members;
+    if (action.kind == Kind::send) needed = {members[action.root], members[action.receiver]};
+    referee.judge_operation({rank_, whole_, members, std::move(needed), found->start, completion.failure.get()});
+    if (completion.failure) {
+        has_error_ = true;
+    } else {
+        referee.require(work.is_right(), rank_, "got a wrong result");
+        referee.require(work.call().kind != Kind::barrier || referee.have_called(whole_, found->action, members), rank_,
+                        "passed a barrier before all had come");
+    }
+    referee.require(work.has_kept_its_input(), rank_, "had its input changed");
+    work.retire();
+    wake_(job_.timeline.now());
+}
+
+// Recovery.
+
+void Program::end_score() {
+    audit_transfers();
+    close_sets(1);
+    if (leaves_early_) {
+        job_.referee.note_loss(rank_, 1s);
+    } else if (has_error_) {
+        return regroup(Kind::shrink);
+    } else {
+        job_.referee.note_success(rank_);
+    }
+    stage_ = Stage::over;
+}
+
+void Program::regroup(Kind kind, int at_least) {
+    job_.timeline.note(rank_, "calls {}", name_of(kind));
+    if (kind == Kind::shrink) {
+        job_.referee.note_call(whole_, Referee::shrink_action, rank_);
+        job_.on_shrink(rank_);
+    }
+    Call call(kind, Options{}, std::source_location::current());
+    call.input.count = at_least;
+    stage_ = Stage::regrouping;
+    regrouping_kind_ = kind;
+    outcome_ = {};
+    regrouping_.reset(participant_.regroup_calls().start(*sets_.front(), call, {}, outcome_));
+}
+
+void Program::end_regrouping() {
+    const Handle ended = std::move(regrouping_);
+    const Kind kind = regrouping_kind_;
+    const std::vector<int> members = sets_.front()->membership()->members;
+    job_.referee.judge_regrouping({rank_, whole_, members, {}, {}, ended->failure.get()}, kind, outcome_);
+    if (ended->failure) {
+        if (kind == Kind::admit) return regroup(Kind::shrink);
+        stage_ = Stage::over;
+        return;
+    }
+    close_sets(0);
+    if (kind == Kind::admit || scenario_.spare == 0) return begin(outcome_);
+    const bool awaits_newcomer = scenario_.awaits_newcomer && whole_ == first_set;
+    whole_ = outcome_.successor;
+    sets_.push_back(open(whole_, outcome_.members));
+    regroup(Kind::admit, awaits_newcomer ? 1 : 0);
+}
+
+// What is left behind.
+
+/// An exchange pings just the peers for which it has a transfer.
+void Program::audit_transfers() {
+    const int pings = job_.network.pings();
+    participant_.engine().rails().ping_awaited(std::numeric_limits<int>::max());
+    job_.referee.require(job_.network.pings() == pings, rank_, "has a transfer that outlives its operation");
+}
+
+void Program::audit_exit() {
+    audit_transfers();
+    job_.referee.require(std::ranges::all_of(works_, &Work::is_untouched), rank_,
+                         "had a buffer written after its operation had ended");
+    close_sets(0);
+    // One that was put out of the job may hold frames of a set that it never got.
+    job_.referee.require(participant_.engine().pool().lent_bytes() == 0 || job_.referee.is_lost(rank_), rank_,
+                         "has scratch memory or frames that outlive their set");
+}
+
+}  // namespace tutti::detail::simulation

@@ -1,0 +1,106 @@
+#include "referee.hpp"
+
+namespace tutti::detail::simulation {
+
+void Referee::require(bool holds, int rank, std::string_view otherwise) {
+    if (holds || !violation_.empty()) return;
+    violation_ = fmt::format("at {} us, rank {} {}", timeline_.now().count(), rank, otherwise);
+}
+
+void Referee::note_loss(int rank, Time within) {
+    ranks_[rank].known_by = std::min(ranks_[rank].known_by, timeline_.now() + within);
+}
+
+bool Referee::have_called(SetId whole, std::size_t action, const std::vector<int>& ranks) {
+    return std::ranges::includes(callers_[{whole, action}], ranks);
+}
+
+void Referee::judge_operation(const Ending& ending) {
+    judge_error(ending);
+    if (ranks_[ending.rank].was_frozen) return;
+    const Time now = timeline_.now();
+    require(now - ending.start <= longest_wait(ending), ending.rank, "has waited too long for an operation");
+    if (is_lost(ending.rank)) return;
+    for (const int other : ending.needed) {
+        require(now <= std::max(ranks_[other].known_by, ending.start + 1s), ending.rank, "has heard late of a loss");
+    }
+}
+
+Time Referee::longest_wait(const Ending& ending) const {
+    if (scenario_.mishap == Mishap::timeout && ending.whole == first_set) return Scenario::short_timeout + 100ms;
+    // A rank finds a parting only when it waits for the other side, so several may be found one after another.
+    if (scenario_.mishap >= Mishap::hosts_parted) return scenario_.size * (scenario_.settings.liveness + 2s);
+    return 2s + (scenario_.mishap >= Mishap::long_freeze ? scenario_.settings.liveness : scenario_.pause);
+}
+
+void Referee::judge_error(const Ending& ending) {
+    if (ending.failure == nullptr) return;
+    try {
+        std::rethrow_exception(ending.failure->exception);
+    } catch (const Error& error) {
+        timeline_.note(ending.rank, "sees: {}", error.what());
+        codes_.insert(error.code());
+        if (fits(error, ending)) return;
+        require(false, ending.rank,
+                fmt::format("got an error that does not fit, with code {} and ranks {{{}}}: {}",
+                            static_cast<int>(error.code()), runs_text(error.ranks()), error.what()));
+    }
+}
+
+bool Referee::fits(const Error& error, const Ending& ending) const {
+    const Mishap mishap = scenario_.mishap;
+    if (mishap <= Mishap::short_freeze) return false;
+    // To a rank that is out of the job, it may be anyone who is missing, or the coordinator.
+    if (error.code() == Errc::peer_lost && is_lost(ending.rank)) return true;
+    const std::vector<int>& blamed = error.ranks();
+    if (!std::ranges::includes(ending.members, blamed)) return false;
+    const auto blames = [&](auto is_guilty) { return !blamed.empty() && std::ranges::all_of(blamed, is_guilty); };
+    const bool is_first = ending.whole == first_set;
+    switch (error.code()) {
+    case Errc::peer_lost: return blames([&](int rank) { return is_lost(rank) || ranks_[rank].is_parted; });
+    case Errc::aborted: return blames([&](int rank) { return ranks_[rank].has_aborted; });
+    case Errc::invalid_argument:
+        return mishap == Mishap::bad_argument && is_first && blamed == std::vector{scenario_.victim};
+    // Who is the odd one out depends on who has called so far.
+    case Errc::mismatch:
+        return mishap == Mishap::mismatch && is_first && !blamed.empty() &&
+               std::ranges::binary_search(ending.members, scenario_.victim);
+    case Errc::timeout:
+        return (mishap == Mishap::timeout && is_first) || blames([&](int rank) { return ranks_[rank].is_parted; });
+    default: return false;
+    }
+}
+
+void Referee::judge_regrouping(const Ending& ending, Kind kind, const Regrouped& outcome) {
+    judge_error(ending);
+    const int rank = ending.rank;
+    if (ending.failure != nullptr && is_lost(rank)) return;
+    const auto decision = decisions_.try_emplace({ending.whole, kind}, outcome.members).first;
+    require(decision->second == outcome.members, rank, "has regrouped differently from another member");
+    if (ending.failure != nullptr) return require(kind == Kind::admit, rank, "could not shrink");
+
+    require(std::ranges::binary_search(outcome.members, rank), rank, "goes on in a set that it is not in");
+    if (kind == Kind::admit) {
+        const auto old = std::span(outcome.members).first(outcome.members.size() - outcome.newcomers);
+        return require(std::ranges::equal(old, ending.members), rank, "has lost members in an admit");
+    }
+    require(have_called(ending.whole, shrink_action, outcome.members), rank, "kept a member that did not shrink");
+    for (const int member : ending.members) {
+        require(std::ranges::binary_search(outcome.members, member) || is_lost(member) || ranks_[member].has_succeeded,
+                rank, "has lost a healthy member in a shrink");
+    }
+}
+
+void Referee::judge_run() {
+    for (int rank = 0; rank < scenario_.size; ++rank)
+        require(ranks_[rank].has_succeeded || is_lost(rank), rank, "has not got through its program");
+    const std::map<Mishap, Errc> due{{Mishap::mismatch, Errc::mismatch},
+                                     {Mishap::bad_argument, Errc::invalid_argument},
+                                     {Mishap::abort, Errc::aborted},
+                                     {Mishap::timeout, Errc::timeout},
+                                     {Mishap::early_leave, Errc::peer_lost}};
+    if (const auto code = due.find(scenario_.mishap); code != due.end())
+        require(codes_.contains(code->second), scenario_.victim, "had a mishap that no rank was told of");
+}
+
+}  // namespace tutti::detail::simulation

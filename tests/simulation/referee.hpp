@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "actors/completion.hpp"
+#include "scenario.hpp"
+
+namespace tutti::detail::simulation {
+
+/// Knows what was done to the job, and judges by that what the ranks see. It keeps the first broken promise.
+class Referee {
+public:
+    /// A rank's call that has ended.
+    struct Ending {
+        int rank;
+        SetId whole;                      ///< The set of its score.
+        const std::vector<int>& members;  ///< Of the set that it was called on.
+        std::vector<int> needed;          ///< The ranks whose loss it must notice.
+        Time start;
+        const Failure* failure;
+    };
+
+    Referee(const Scenario& scenario, const Timeline& timeline)
+        : scenario_(scenario), timeline_(timeline), ranks_(scenario.size + scenario.spare) {}
+
+    void require(bool holds, int rank, std::string_view otherwise);
+    const std::string& violation() const { return violation_; }
+
+    /// It is out of the job, or soon will be, and the others must know `within` so long.
+    void note_loss(int rank, Time within);
+    void note_freeze(int rank) { ranks_[rank].was_frozen = true; }
+    void note_parting(int rank) { ranks_[rank].is_parted = true; }
+    void note_abort(int rank) { ranks_[rank].has_aborted = true; }
+    void note_success(int rank) { ranks_[rank].has_succeeded = true; }
+
+    /// Of an action, by its index, or of the `shrink` that follows them.
+    void note_call(SetId whole, std::size_t action, int rank) { callers_[{whole, action}].insert(rank); }
+    bool have_called(SetId whole, std::size_t action, const std::vector<int>& ranks);
+    static constexpr std::size_t shrink_action = -1;
+
+    void judge_operation(const Ending& ending);
+    void judge_regrouping(const Ending& ending, Kind kind, const Regrouped& outcome);
+
+    /// Once all have ended.
+    void judge_run();
+
+    bool is_lost(int rank) const { return ranks_[rank].known_by != never; }
+    bool is_parted(int rank) const { return ranks_[rank].is_parted; }
+
+private:
+    struct Fate {
+        Time known_by = never;
+        bool was_frozen = false;
+        bool is_parted = false;
+        bool has_aborted = false;
+        bool has_succeeded = false;
+    };
+
+    void judge_error(const Ending& ending);
+    bool fits(const Error& error, const Ending& ending) const;
+    Time longest_wait(const Ending& ending) const;
+
+    const Scenario& scenario_;
+    const Timeline& timeline_;
+    std::vector<Fate> ranks_;
+    std::map<std::pair<SetId, std::size_t>, std::set<int>> callers_;
+    std::map<std::pair<SetId, Kind>, std::vector<int>> decisions_;  // no members for an error
+    std::set<Errc> codes_;
+    std::string violation_;
+};
+
+}  // namespace tutti::detail::simulation

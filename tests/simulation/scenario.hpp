@@ -1,0 +1,113 @@
+// What a seed stands for: a job, its network, its program and what goes wrong.
+#pragma once
+
+#include <tutti/detail/call.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bootstrap/messages.hpp"
+#include "bootstrap/settings.hpp"
+#include "timeline.hpp"
+
+namespace tutti::detail::simulation {
+
+inline constexpr SetId first_set = 1;
+
+enum class Mishap : std::uint8_t {
+    // Nobody may see an error in these.
+    none,
+    slow_rank,
+    short_freeze,
+
+    mismatch,
+    bad_argument,
+    abort,
+    timeout,
+    early_leave,
+    death,
+    two_deaths,
+    death_in_shrink,
+    replacement,
+    long_freeze,
+    host_cut_off,
+    coordinator_cut_off,
+    hosts_parted,
+    pair_parted,
+};
+
+/// One operation of all members of a set. A `Kind::send` is a message from `root` to `receiver`.
+struct Action {
+    Kind kind = Kind::barrier;
+    int set = 0;  ///< Indexes `Score::sets`.
+    std::size_t count = 0;
+    int root = 0;
+    int receiver = 0;
+    int tag = 0;
+    Op op = Op::sum;
+    bool in_place = false;
+    std::string_view name{};
+    std::uint64_t shape = 0;  ///< Decides the sizes of ragged parts and of a group's buffers.
+    std::uint64_t salt = 0;   ///< Decides the data.
+};
+
+/// What the members do on one set and its subsets. Each set ends with a barrier, the whole one last.
+struct Score {
+    std::vector<std::vector<int>> sets;  ///< World ranks. The first is the whole.
+    std::vector<Action> actions;
+};
+
+/// A death in the `turn`-th step of a rank, in place of the seed's own mishap.
+struct TimedDeath {
+    int rank = 0;
+    int turn = 0;
+};
+
+struct Scenario {
+    Scenario(std::uint64_t number, std::optional<TimedDeath> death);
+
+    /// The same on all members.
+    Score score_for(SetId set, const std::vector<int>& members) const;
+
+    /// What the victim of a mismatch or a bad argument calls instead.
+    Action distort(Action action) const;
+
+    std::string text() const;
+
+    static constexpr std::chrono::milliseconds short_timeout{500};
+
+    std::uint64_t seed;
+    std::optional<TimedDeath> timed_death;
+
+    int size = 0;
+    int spare = 0;
+    std::vector<int> hosts;  ///< By world rank. A replacement's is that of the first victim.
+    bool is_crowded = false;
+    Settings settings;
+
+    int rails = 1;
+    std::size_t max_payload = 0;
+    std::size_t room = 0;  ///< In frames, from one rank to another.
+    Time frame_delay{};
+    Time message_delay{};  ///< To or from the coordinator.
+    bool lends = false;
+    bool has_large_buffers = false;
+
+    std::size_t window = 1;  ///< A rank's unfinished operations.
+    bool unwinds = false;    ///< At its first error a rank aborts its sets, and does not make its remaining calls.
+    bool awaits_newcomer = false;
+
+    Mishap mishap = Mishap::none;
+    int victim = 0;
+    int second_victim = -1;
+    std::size_t trigger = 0;  ///< The action of the first score at which the victim meets its mishap.
+    Time pause{};             ///< Of a victim that is slow or frozen.
+
+private:
+    void draw_job(Dice& dice);
+    void draw_mishap(Dice& dice);
+    Action draw_action(Dice& dice, const Score& score) const;
+};
+
+}  // namespace tutti::detail::simulation

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "scenario.hpp"
+
+namespace tutti::detail::simulation {
+
+using Words = std::vector<std::uint32_t>;
+
+/// Fills the buffers that tutti has given back.
+inline constexpr std::uint32_t poison = 0xdead'f00d;
+
+/// One member's call for an action: its buffers, and the result by a plain reference.
+class Work final : Sink {
+public:
+    /// `kind` is the action's, or `Kind::receive`. `rank` is in the set.
+    Work(const Action& action, Kind kind, int rank, int size, std::chrono::milliseconds timeout);
+    Work(const Work&) = delete;
+
+    const Call& call() const { return call_; }
+
+    bool is_right() const;
+    bool has_kept_its_input() const;
+
+    /// Poisons the buffers.
+    void retire();
+    bool is_untouched() const;
+
+private:
+    struct Buffers {
+        Words input;
+        Words output;
+        Words expected;
+        Words original;  ///< Of `input`.
+    };
+
+    void* make_room(std::span<const std::size_t> counts, std::size_t bytes) override;
+    void add_buffers(const Action& action, Kind kind, int rank, int size);
+
+    std::vector<Buffers> buffers_;
+    std::vector<std::size_t> splits_;
+    std::vector<std::size_t> counts_;
+    std::vector<View> inputs_;
+    std::vector<View> outputs_;
+    Call::More more_;
+    Call call_;
+    bool has_right_counts_ = true;
+};
+
+}  // namespace tutti::detail::simulation
