@@ -179,7 +179,7 @@ int bench_command(Words words) {
         refusal = std::current_exception();
     }
 
-    Config config;
+    Config config{.flight_recorder = 0};            // the errors here are those of flags
     if (!request.sweep.on_gpu) config.gpu = false;  // or each collective would ask where the members' buffers are
     Runtime runtime(config);
     const ProcessSet world = runtime.world();

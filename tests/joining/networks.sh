@@ -60,12 +60,12 @@ test_a_host_with_only_ipv6_meets_one_with_both() {
 
 test_the_settings_confine_the_coordinator_and_ucx() {
     use_hosts 2 2
-    export TUTTI_INTERFACE=eth1 TUTTI_PORTS=20000-20002
-    # Twice, since the first job's connections linger.
+    export TUTTI_INTERFACE=eth1 TUTTI_PORTS=20000-20004
+    # Twice, since the first job's connections linger. Those of UCX may keep their two ports.
     for _ in 1 2; do
         start_job host0:20000 0 0 1
-        listens_only_at 0 "^($(host_ipv4 0):20000|\[$(host_ipv6 0 1)\]:20000|$(host_ipv4 0 1):2000[0-2])$"
-        listens_only_at 1 "^$(host_ipv4 1 1):2000[0-2]$"
+        listens_only_at 0 "^($(host_ipv4 0):20000|\[$(host_ipv6 0 1)\]:20000|$(host_ipv4 0 1):2000[0-4])$"
+        listens_only_at 1 "^$(host_ipv4 1 1):2000[0-4]$"
         end_job
     done
 }

@@ -136,10 +136,9 @@ std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWi
             continue;
         }
     }
-    throw Error(
-        Errc::system,
-        fmt::format("none of the ports {}-{} is free on {}: each rank of a host needs one, so widen TUTTI_PORTS",
-                    wiring.ports.first, wiring.ports.last, quote(wiring.devices)));
+    throw Error(Errc::system, fmt::format("none of the ports {}-{} is free on {}: each rank of a host needs one, and "
+                                          "may keep it for a minute after its end, so widen TUTTI_PORTS",
+                                          wiring.ports.first, wiring.ports.last, quote(wiring.devices)));
 }
 
 bool ucx_ran_out_of_descriptors() noexcept { return ucx::take_descriptor_complaint(); }
