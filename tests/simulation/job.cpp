@@ -46,15 +46,19 @@ void Job::strike() {
         case Mishap::pair_parted: return network.part(victim, scenario.second_victim);
         default: kill(victim);
         }
-        if (scenario.second_victim < 0 || scenario.mishap == Mishap::death_in_shrink) return;
+        if (scenario.second_victim < 0 || scenario.strikes_in_shrink()) return;
         timeline.after(dice_.up_to(dice_.among<Time>({0us, 8 * scenario.message_delay, 100ms})),
                        [this] { kill(scenario.second_victim); });
     });
 }
 
 void Job::on_shrink(int rank) {
-    if (scenario.mishap != Mishap::death_in_shrink || rank != scenario.second_victim) return;
-    timeline.after(dice_.up_to(3 * scenario.message_delay), [this, rank] { kill(rank); });
+    if (!scenario.strikes_in_shrink() || rank != scenario.second_victim || std::exchange(has_struck_twice_, true))
+        return;
+    timeline.after(dice_.up_to(3 * scenario.message_delay), [this, rank] {
+        if (scenario.mishap == Mishap::death_in_shrink) return kill(rank);
+        if (nodes_[rank]->is_running()) freeze(rank);
+    });
 }
 
 void Job::kill(int rank) {
@@ -70,7 +74,7 @@ void Job::kill(int rank) {
 
 void Job::freeze(int rank) {
     referee.note_freeze(rank);
-    if (scenario.mishap == Mishap::long_freeze) referee.note_loss(rank, scenario.settings.liveness + 1s);
+    if (scenario.mishap != Mishap::short_freeze) referee.note_loss(rank, scenario.settings.liveness + 1s);
     nodes_[rank]->set_frozen(true);
     timeline.after(scenario.pause, [this, rank] { nodes_[rank]->set_frozen(false); });
 }

@@ -42,6 +42,7 @@ private:
     Dice dice_;
     std::vector<std::unique_ptr<Node>> nodes_;
     int deaths_ = 0;
+    bool has_struck_twice_ = false;
 };
 
 }  // namespace tutti::detail::simulation

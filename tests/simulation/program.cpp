@@ -43,6 +43,8 @@ bool Program::advance() {
     return true;
 }
 
+std::chrono::milliseconds Program::timeout() const { return scenario_.hurries(whole_) ? Scenario::short_timeout : 0ms; }
+
 void Program::think(Time span) { wake_(resumes_ = job_.timeline.now() + span); }
 
 void Program::abort(SetActor& set) {
@@ -117,8 +119,7 @@ void Program::submit(std::size_t index, const Action& action, Kind kind) {
     const Membership& view = *set.membership();
     job_.timeline.note(rank_, "calls action {}: {} of {} on {{{}}}", index, name_of(kind), action.count,
                        runs_text(view.members));
-    const bool is_hurried = scenario_.mishap == Mishap::timeout && whole_ == first_set;
-    Work& work = works_.emplace_back(action, kind, view.rank, view.size(), is_hurried ? Scenario::short_timeout : 0ms);
+    Work& work = works_.emplace_back(action, kind, view.rank, view.size(), timeout());
     Operation& operation = Operation::make();
     running_.push_back({Handle(&operation), work, index, job_.timeline.now()});
     set.submit(work.call(), operation);
@@ -161,6 +162,8 @@ void Program::end_score() {
         job_.referee.note_loss(rank_, 1s);
     } else if (has_error_) {
         return regroup(Kind::shrink);
+    } else if (scenario_.encore && whole_ == first_set) {
+        return regroup(*scenario_.encore);
     } else {
         job_.referee.note_success(rank_);
     }
@@ -173,7 +176,7 @@ void Program::regroup(Kind kind, int at_least) {
         job_.referee.note_call(whole_, Referee::shrink_action, rank_);
         job_.on_shrink(rank_);
     }
-    Call call(kind, Options{}, std::source_location::current());
+    Call call(kind, Options{.timeout = timeout()}, std::source_location::current());
     call.input.count = at_least;
     stage_ = Stage::regrouping;
     regrouping_kind_ = kind;
@@ -187,7 +190,7 @@ void Program::end_regrouping() {
     const std::vector<int> members = sets_.front()->membership()->members;
     job_.referee.judge_regrouping({rank_, whole_, members, {}, {}, ended->failure.get()}, kind, outcome_);
     if (ended->failure) {
-        if (kind == Kind::admit) return regroup(Kind::shrink);
+        if (kind == Kind::admit || scenario_.hurries(whole_)) return regroup(Kind::shrink);
         stage_ = Stage::over;
         return;
     }

@@ -63,6 +63,7 @@ private:
     void audit_transfers();
     void think(Time span);
     bool is_at_trigger() const;
+    std::chrono::milliseconds timeout() const;
 
     Job& job_;
     const Scenario& scenario_;

@@ -27,7 +27,7 @@ void Referee::judge_operation(const Ending& ending) {
 }
 
 Time Referee::longest_wait(const Ending& ending) const {
-    if (scenario_.mishap == Mishap::timeout && ending.whole == first_set) return Scenario::short_timeout + 100ms;
+    if (scenario_.hurries(ending.whole)) return Scenario::short_timeout + 100ms;
     // A rank finds a parting only when it waits for the other side, so several may be found one after another.
     if (scenario_.mishap >= Mishap::hosts_parted) return scenario_.size * (scenario_.settings.liveness + 2s);
     return 2s + (scenario_.mishap >= Mishap::long_freeze ? scenario_.settings.liveness : scenario_.pause);
@@ -66,7 +66,7 @@ bool Referee::fits(const Error& error, const Ending& ending) const {
         return mishap == Mishap::mismatch && is_first && !blamed.empty() &&
                std::ranges::binary_search(ending.members, scenario_.victim);
     case Errc::timeout:
-        return (mishap == Mishap::timeout && is_first) || blames([&](int rank) { return ranks_[rank].is_parted; });
+        return scenario_.hurries(ending.whole) || blames([&](int rank) { return ranks_[rank].is_parted; });
     default: return false;
     }
 }
@@ -75,9 +75,11 @@ void Referee::judge_regrouping(const Ending& ending, Kind kind, const Regrouped&
     judge_error(ending);
     const int rank = ending.rank;
     if (ending.failure != nullptr && is_lost(rank)) return;
-    const auto decision = decisions_.try_emplace({ending.whole, kind}, outcome.members).first;
+    const int attempt = ranks_[rank].attempts[{ending.whole, kind}]++;
+    const auto decision = decisions_.try_emplace({ending.whole, kind, attempt}, outcome.members).first;
     require(decision->second == outcome.members, rank, "has regrouped differently from another member");
-    if (ending.failure != nullptr) return require(kind == Kind::admit, rank, "could not shrink");
+    if (ending.failure != nullptr)
+        return require(kind == Kind::admit || scenario_.hurries(ending.whole), rank, "could not shrink");
 
     require(std::ranges::binary_search(outcome.members, rank), rank, "goes on in a set that it is not in");
     if (kind == Kind::admit) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "actors/completion.hpp"
@@ -57,6 +58,7 @@ private:
         bool is_parted = false;
         bool has_aborted = false;
         bool has_succeeded = false;
+        std::map<std::pair<SetId, Kind>, int> attempts{};  ///< At regrouping.
     };
 
     void judge_error(const Ending& ending);
@@ -67,7 +69,7 @@ private:
     const Timeline& timeline_;
     std::vector<Fate> ranks_;
     std::map<std::pair<SetId, std::size_t>, std::set<int>> callers_;
-    std::map<std::pair<SetId, Kind>, std::vector<int>> decisions_;  // no members for an error
+    std::map<std::tuple<SetId, Kind, int>, std::vector<int>> decisions_;  // no members for an error
     std::set<Errc> codes_;
     std::string violation_;
 };

@@ -9,12 +9,24 @@ namespace tutti::detail::simulation {
 
 namespace {
 
-constexpr std::array mishap_names{"none",         "slow rank",       "short freeze",
-                                  "mismatch",     "bad argument",    "abort",
-                                  "time-out",     "early leave",     "death",
-                                  "two deaths",   "death in shrink", "replacement",
-                                  "long freeze",  "host cut off",    "coordinator cut off",
-                                  "hosts parted", "pair parted"};
+constexpr std::array mishap_names{"none",
+                                  "slow rank",
+                                  "short freeze",
+                                  "mismatch",
+                                  "bad argument",
+                                  "abort",
+                                  "time-out",
+                                  "early leave",
+                                  "death",
+                                  "two deaths",
+                                  "death in shrink",
+                                  "replacement",
+                                  "long freeze",
+                                  "freeze in shrink",
+                                  "host cut off",
+                                  "coordinator cut off",
+                                  "hosts parted",
+                                  "pair parted"};
 static_assert(mishap_names.size() == static_cast<std::size_t>(Mishap::pair_parted) + 1);
 
 }  // namespace
@@ -57,6 +69,7 @@ void Scenario::draw_job(Dice& dice) {
     lends = dice.one_in(2);
     window = dice.among({1, 2, 4, 16});
     unwinds = dice.one_in(2);
+    if (dice.one_in(3)) encore = dice.among({Kind::shrink, Kind::admit});
 }
 
 void Scenario::draw_mishap(Dice& dice) {
@@ -65,6 +78,7 @@ void Scenario::draw_mishap(Dice& dice) {
     const Score score = score_for(first_set, everyone);
     for (bool has_partner = false; !has_partner;) {
         trigger = dice.below(static_cast<int>(score.actions.size()));
+        if (dice.one_in(6)) trigger = score.actions.size() - 1;  // where some may succeed and others not
         const Action& action = score.actions[trigger];
         const std::vector<int>& members = score.sets[action.set];
         victim = members[action.receiver];
@@ -72,6 +86,7 @@ void Scenario::draw_mishap(Dice& dice) {
     }
     const auto other_than_victim = [&](int ranks) { return (victim + dice.between(1, ranks - 1)) % ranks; };
     switch (mishap) {
+    case Mishap::freeze_in_shrink: second_victim = other_than_victim(size); [[fallthrough]];
     case Mishap::slow_rank:
     case Mishap::long_freeze: pause = settings.liveness + 600ms + dice.up_to(1s); break;
     case Mishap::short_freeze: pause = dice.up_to(settings.liveness / 2); break;

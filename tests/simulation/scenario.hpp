@@ -31,6 +31,7 @@ enum class Mishap : std::uint8_t {
     death_in_shrink,
     replacement,
     long_freeze,
+    freeze_in_shrink,  ///< After a death.
     host_cut_off,
     coordinator_cut_off,
     hosts_parted,
@@ -73,6 +74,11 @@ struct Scenario {
     /// What the victim of a mismatch or a bad argument calls instead.
     Action distort(Action action) const;
 
+    bool strikes_in_shrink() const { return mishap == Mishap::death_in_shrink || mishap == Mishap::freeze_in_shrink; }
+
+    /// Whether the calls on this set and its subsets have `short_timeout`.
+    bool hurries(SetId whole) const { return mishap == Mishap::timeout && whole == first_set; }
+
     std::string text() const;
 
     static constexpr std::chrono::milliseconds short_timeout{500};
@@ -97,6 +103,7 @@ struct Scenario {
     std::size_t window = 1;  ///< A rank's unfinished operations.
     bool unwinds = false;    ///< At its first error a rank aborts its sets, and does not make its remaining calls.
     bool awaits_newcomer = false;
+    std::optional<Kind> encore;  ///< A rank shrinks or admits after the first score even if that went well.
 
     Mishap mishap = Mishap::none;
     int victim = 0;
