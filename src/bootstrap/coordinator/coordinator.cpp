@@ -160,8 +160,8 @@ void Coordinator::refuse(ClientId client, Fault fault) {
 
 void Coordinator::settle() {
     // A rank that was declared lost stays so if it wakes.
-    for (std::size_t at = 0; at < effects_.silences.size(); ++at) {
-        const Silence silence = effects_.silences[at];
+    for (std::size_t handled = 0; handled < effects_.silences.size();) {
+        const Silence silence = effects_.silences[handled++];  // `end` may add to them
         end(silence.rank, silence.reason);
     }
     settle_claims();
