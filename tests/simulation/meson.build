@@ -10,6 +10,7 @@ simulation = executable(
     'referee.cpp',
     'scenario.cpp',
     'work.cpp',
+    '../../src/api/future.cpp',  # the actors' loop refers to it
   ),
   dependencies: actors,
   link_args: hot_link_arguments,
