@@ -86,6 +86,12 @@ public:
     /// How many of the set's collectives run side by side. Collective i takes lane i mod `lanes()`.
     int lanes() const noexcept;
 
+    /// Those that it was made with. A `duplicate` has them only if it is given them.
+    const SetOptions& options() const noexcept;
+
+    /// Whether this process has heard that the set has failed. Its later operations throw the error.
+    bool failed() const;
+
     /// This process's `Config::timeout` and `Config::stall_warning`, for code that waits on the set's behalf.
     std::chrono::milliseconds timeout() const noexcept;
     std::chrono::milliseconds stall_warning() const noexcept;
@@ -128,7 +134,9 @@ public:
     /// on a failed set too. If survivors cannot reach each other, some are put out of the job until the rest can. A
     /// member that is lost at the last moment makes the new set fail: shrink that one then.
     ///
-    /// `leave` will not report the failures that this recovers from.
+    /// If a member is gone, this set fails for those that have not called yet. Other sets do not: `abort` those in
+    /// which a survivor may be waiting for this rank. `leave` will not report the failures that this recovers from. The
+    /// members' names for the call are not compared.
     Future<ProcessSet> shrink(const Options& options = {}, Where where = Where::current()) const;
 
     /// A collective. A fresh set of all members, followed by the replacements that `tutti run --respawn` has started

@@ -18,8 +18,8 @@ void FlightRecord::sort() {
 }
 
 std::string_view FlightRecord::state_of(const Entry& entry) const {
-    if (entry.signature->has_failed) return "failed";
-    return unfinished_.contains(entry.signature->ordinal) ? "unfinished" : "finished";
+    if (unfinished_.contains(entry.signature->ordinal)) return "unfinished";
+    return entry.signature->has_failed ? "failed" : "finished";
 }
 
 std::vector<std::string> FlightRecord::lines() {

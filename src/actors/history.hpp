@@ -23,8 +23,8 @@ public:
     const Signature& operator[](std::uint64_t sequence) const noexcept { return ring_[sequence & (ring_.size() - 1)]; }
 
     /// Does nothing if it is forgotten.
-    void mark_failed(std::uint64_t sequence) noexcept {
-        if (sequence >= begin_) ring_[sequence & (ring_.size() - 1)].has_failed = true;
+    void mark_failed(std::uint64_t sequence, bool has_failed = true) noexcept {
+        if (sequence >= begin_) ring_[sequence & (ring_.size() - 1)].has_failed = has_failed;
     }
 
     /// Records the call with sequence number `end()`. Those from `unfinished` on must not be forgotten.

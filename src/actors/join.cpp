@@ -50,14 +50,19 @@ void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meet
     }
 }
 
-/// The member of the set that has, or makes, the memory of this rank's host.
-int first_on_host(const Joined& joined, const std::vector<int>& members) {
-    return *std::ranges::find_if(members,
-                                 [&](int rank) { return joined.ranks[rank].host == joined.ranks[joined.rank].host; });
+/// Who hands the host's memory to the newcomers among `members`: all the others on the host, so that a loss among them
+/// does no harm. Where there are none, the first newcomer makes it.
+template <class IsHere>
+std::vector<int> givers_among(const std::vector<int>& members, std::size_t newcomers, IsHere is_here) {
+    std::vector<int> givers;
+    std::ranges::copy_if(std::span(members).first(members.size() - newcomers), std::back_inserter(givers), is_here);
+    if (givers.empty()) givers.push_back(*std::ranges::find_if(members, is_here));
+    return givers;
 }
 
 /// `cards` are those of the ranks with which the job started.
-void connect_neighbours(Joined& joined, std::span<const Card> cards, Meeting& meeting, Doorbell doorbell, int giver) {
+void connect_neighbours(Joined& joined, std::span<const Card> cards, Meeting& meeting, Doorbell doorbell,
+                        const std::vector<int>& givers) {
     const SpareRanks spare{static_cast<int>(cards.size()), static_cast<int>(joined.ranks.size() - cards.size())};
     std::vector<Neighbour> neighbours;
     for (int rank = 0; rank < std::ssize(cards); ++rank) {
@@ -65,24 +70,24 @@ void connect_neighbours(Joined& joined, std::span<const Card> cards, Meeting& me
             neighbours.push_back({rank, cards[rank].doorbell});
     }
     if (neighbours.size() + spare.count == 1 && joined.rank < spare.first) return;
+    const bool makes_it = givers.front() == joined.rank;
     const Descriptor memory =
-        giver == joined.rank ? make_host_memory(neighbours.size(), spare) : meeting.await_memory(doorbell, giver);
+        makes_it ? make_host_memory(neighbours.size(), spare) : meeting.await_memory(doorbell, givers);
     for (const Neighbour& other : neighbours) {
-        if (giver == joined.rank && other.rank > giver) doorbell.hand_over(other.doorbell, memory);
+        if (makes_it && other.rank > joined.rank) doorbell.hand_over(other.doorbell, memory);
     }
     joined.shm = make_shm_transport(joined.rank, neighbours, std::move(doorbell), memory, spare);
 }
 
-/// Waits to be admitted. Returns who gives it the host's memory.
-int come_in(Joined& joined, const Card& own, Meeting& meeting) {
-    joined.world = meeting.await_admission();
+/// When the job starts, all ranks are new. `own` matters only to a replacement.
+std::vector<int> find_givers(const Joined& joined, const Card& own) {
+    const Regrouped& world = joined.world;
     const auto is_here = [&](int rank) {
-        const auto& introductions = joined.world.introductions;
-        const auto found = std::ranges::find(introductions, rank, &Introduction::rank);
-        if (found != introductions.end()) return Card::parse(found->offers.front()).host == own.host;
+        const auto found = std::ranges::find(world.introductions, rank, &Introduction::rank);
+        if (found != world.introductions.end()) return Card::parse(found->offers.front()).host == own.host;
         return joined.ranks[rank].host == joined.ranks[joined.rank].host;
     };
-    return *std::ranges::find_if(joined.world.members, is_here);
+    return givers_among(world.members, world.newcomers > 0 ? world.newcomers : world.members.size(), is_here);
 }
 
 void make_room_to_join(const Placement& placement) {
@@ -144,9 +149,9 @@ Joined join(const Settings& settings, const Placement& placement) {
         require_agreement(cards.front(), cards[index], index < placement.size ? index : joined.rank, settings);
     if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, cards));
     connect_hosts(joined, cards, meeting, settings);
-    const int giver =
-        placement.replaces ? come_in(joined, cards.back(), meeting) : first_on_host(joined, joined.world.members);
-    connect_neighbours(joined, std::span(cards).first(placement.size), meeting, std::move(doorbell), giver);
+    if (placement.replaces) joined.world = meeting.await_admission();
+    connect_neighbours(joined, std::span(cards).first(placement.size), meeting, std::move(doorbell),
+                       find_givers(joined, cards.back()));
     joined.meet(joined.world);
     return joined;
 }
@@ -161,9 +166,11 @@ std::vector<int> Joined::meet(const Regrouped& admission) {
         for (std::size_t rail = 0; rail < rails.size(); ++rail) rails[rail]->set_address(other, offers.at(rail + 1));
         strangers.push_back(other);
     }
-    if (first_on_host(*this, admission.members) != rank) return strangers;
+    const auto is_here = [&](int other) { return ranks[other].host == ranks[rank].host; };
+    if (!std::ranges::binary_search(givers_among(admission.members, admission.newcomers, is_here), rank))
+        return strangers;
     for (const int newcomer : std::span(admission.members).last(admission.newcomers)) {
-        if (newcomer != rank && ranks[newcomer].host == ranks[rank].host) shm->share_memory(newcomer);
+        if (newcomer != rank && is_here(newcomer)) shm->share_memory(newcomer);
     }
     return strangers;
 }

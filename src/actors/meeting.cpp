@@ -45,9 +45,9 @@ Regrouped Meeting::await_admission() {
     });
 }
 
-Descriptor Meeting::await_memory(const Doorbell& doorbell, int giver) {
-    giver_ = giver;
-    const std::string what = fmt::format("shared memory from rank {}", giver);
+Descriptor Meeting::await_memory(const Doorbell& doorbell, std::vector<int> givers) {
+    givers_ = std::move(givers);
+    const std::string what = "shared memory from " + ranks_text(givers_);
     return await<Descriptor>(doorbell.descriptor(), settings_.startup_timeout, what, [&] {
         beat();
         Descriptor memory = doorbell.take_handed_over();
@@ -77,11 +77,13 @@ void Meeting::listen() {
     }
 }
 
-/// A rank that is through with its start-up may have gone on, and even have left. A replacement needs only one rank.
+/// A rank that is through with its start-up may have gone on, and even have left. A replacement needs only one giver.
 void Meeting::throw_if_lost() const {
+    std::size_t givers_left = givers_.size();
     for (const Message& message : joined_.news) {
         const auto* gone = std::get_if<Gone>(&message);
-        if (gone == nullptr || gone->left || (is_replacement_ && gone->rank != giver_)) continue;
+        if (gone == nullptr || gone->left) continue;
+        if (is_replacement_ && (!std::ranges::binary_search(givers_, gone->rank) || --givers_left > 0)) continue;
         throw Error(Errc::peer_lost, fmt::format("cannot join the job: rank {} {}", gone->rank, gone->reason),
                     {gone->rank});
     }

@@ -19,7 +19,7 @@ public:
     /// For a replacement that is through with its offers.
     Regrouped await_admission();
 
-    Descriptor await_memory(const Doorbell& doorbell, int giver);
+    Descriptor await_memory(const Doorbell& doorbell, std::vector<int> givers);
 
 private:
     using Clock = std::chrono::steady_clock;
@@ -33,7 +33,7 @@ private:
     Joined& joined_;
     const Settings& settings_;
     bool is_replacement_;
-    std::optional<int> giver_;
+    std::vector<int> givers_;
     Clock::time_point next_beat_;
     std::optional<Offers> offers_;
     std::optional<Regrouped> admission_;

@@ -72,7 +72,7 @@ void Participant::on_message(const Message& message) {
     } else if (const auto* inquiry = std::get_if<Inquire>(&message)) {
         sets_.on_inquire(*inquiry);
     } else if (std::holds_alternative<Seek>(message)) {
-        host_.driver.tell_coordinator(Doing{host_.rank, activity()});
+        host_.driver.tell_coordinator(Doing{host_.rank, sets_.flight_record().activity()});
     } else if (const auto* doing = std::get_if<Doing>(&message)) {
         host_.doings.hear(*doing, host_.now);
     } else if (const auto* outcome = std::get_if<Regrouped>(&message)) {
@@ -84,10 +84,6 @@ void Participant::on_message(const Message& message) {
     } else if (std::holds_alternative<Farewell>(message)) {
         signed_off_ = true;
     }
-}
-
-std::string Participant::activity() {
-    return regroup_calls_.is_idle() ? sets_.flight_record().activity() : regroup_calls_.activity();
 }
 
 void Participant::on_gone(const Gone& gone) {

@@ -58,7 +58,6 @@ private:
     void on_gone(const Gone& gone);
     void watch_breakages();
     void ask_for_doings();
-    std::string activity();
 
     Engine engine_;
     gpu::Station station_;

@@ -136,6 +136,12 @@ void Process::close_set(SetId id) noexcept {
     if (participant_) participant_->sets().close(id);
 }
 
+bool Process::has_failed(const SetHandle& set) {
+    if (forked_ || set.actor() == nullptr) return false;
+    const std::scoped_lock hold(baton_);
+    return state_ == State::open && set.actor()->failure() != nullptr;
+}
+
 void Process::abort_set(const SetHandle& set, std::string_view reason) {
     if (forked_ || set.actor() == nullptr) return;
     constexpr std::size_t longest_reason = 1024;

@@ -9,6 +9,12 @@
 
 namespace tutti::detail {
 
+namespace {
+
+constexpr std::uint64_t regrouping_salt = 1U << 16;  // beyond those of subsets and splits
+
+}  // namespace
+
 class RegroupCalls::Pending final : public Completion {
 public:
     Pending(RegroupCalls& owner, SetActor& parent, Regrouped& result) noexcept
@@ -20,7 +26,7 @@ public:
         calls.give_up(*this, {Errc::aborted,
                               fmt::format("{} was aborted by rank {}, where an exception or a destroyed task left it "
                                           "unfinished",
-                                          title, rank),
+                                          request.title, rank),
                               {rank}});
     }
 
@@ -28,8 +34,6 @@ public:
     SetActor& set;
     Regrouped& outcome;
     Regroup request;
-    std::optional<std::uint64_t> place;  ///< In the set's order.
-    std::string title;
     RunTime timeout{};
     std::optional<RunTime> since;  ///< The first tick after the call.
     RunTime next_inquiry{};
@@ -41,24 +45,26 @@ public:
 
 Completion* RegroupCalls::start(SetActor& set, const Call& call, std::vector<int> options, Regrouped& outcome) {
     const bool admits = call.kind == Kind::admit;
-    const std::optional<std::uint64_t> place = set.take_place(call);
-    if (admits && !place) return Completion::failed(set.failure());
+    if (admits && set.refuses_collectives()) return Completion::failed(set.failure());
 
-    const std::uint64_t number = admits ? *place : set.count_shrink();
+    const std::uint64_t sequence = set.begin_regrouping(call);
+    const std::uint64_t number = admits ? sequence : set.count_shrink();
     auto* const pending = new Pending(*this, set, outcome);
-    pending->place = place;
     pending->timeout = call.timeout.count() > 0 ? std::min(call.timeout, longest_timeout) : host_.settings.timeout;
-    pending->request = {.set = set.id(),
-                        .successor = mix(mix(mix(set.id(), 0x7265'6772'6f75'70), admits), number),
-                        .members = set.membership()->members,
-                        .options = std::move(options),
-                        .admits = admits,
-                        .at_least = static_cast<int>(call.input.count),
-                        .sequence = place.value_or(0),
-                        .digest = admits ? set.history()[*place].digest() : 0};
+    const std::vector<int>& members = set.membership()->members;
     const std::string name = call.name.empty() ? "" : " " + quote(call.name.substr(0, max_name_bytes));
-    pending->title = fmt::format("{}{} on {{{}}} ({})", name_of(call.kind), name, runs_text(pending->request.members),
-                                 place_text(call.where));
+    pending->request = {
+        .set = set.id(),
+        .successor = mix(mix(mix(set.id(), regrouping_salt), admits), number),
+        .members = members,
+        .sequence = sequence,
+        .title =
+            fmt::format("{}{} on {{{}}} ({})", name_of(call.kind), name, runs_text(members), place_text(call.where)),
+        .admits = admits,
+        .at_least = static_cast<int>(call.input.count),
+        .digest = admits ? set.history()[sequence].digest() : 0,
+        .options = std::move(options),
+    };
     pending_.emplace(pending->request.successor, pending);
 
     try {
@@ -66,7 +72,7 @@ Completion* RegroupCalls::start(SetActor& set, const Call& call, std::vector<int
         if (pending->request.at_least < 0) refuse("passed a negative at_least");
     } catch (const BadArgument& error) {
         give_up(*pending, {Errc::invalid_argument,
-                           fmt::format("{}: rank {} {}", pending->title, host_.rank, error.what()),
+                           fmt::format("{}: rank {} {}", pending->request.title, host_.rank, error.what()),
                            {host_.rank}});
     }
     host_.driver.tell_coordinator(pending->request);
@@ -80,11 +86,9 @@ Completion* RegroupCalls::start(SetActor& set, const Call& call, std::vector<int
 
 void RegroupCalls::decide_alone(Pending& call) {
     if (call.request.at_least == 0) return on_regrouped({call.request.successor, call.request.members});
-    give_up(call,
-            {Errc::invalid_argument, fmt::format("{} {}", call.title, too_few_replacements(call.request.at_least, 0))});
+    give_up(call, {Errc::invalid_argument,
+                   fmt::format("{} {}", call.request.title, too_few_replacements(call.request.at_least, 0))});
 }
-
-std::string RegroupCalls::activity() const { return is_idle() ? "" : "in " + pending_.begin()->second->title; }
 
 void RegroupCalls::on_tick() {
     for (const auto& [successor, call] : pending_) watch(*call);  // none ends here, since only a coordinator leaves any
@@ -100,25 +104,26 @@ void RegroupCalls::watch(Pending& call) {
     }
     if (now > *call.since + call.timeout) {
         return give_up(call, {Errc::timeout,
-                              fmt::format("{} timed out on rank {} after {}, waiting for {}", call.title, host_.rank,
-                                          duration_text(call.timeout), awaited_text(call)),
+                              fmt::format("{} timed out on rank {} after {}, waiting for {}", call.request.title,
+                                          host_.rank, duration_text(call.timeout), awaited_text(call)),
                               call.absent});
     }
     if (now >= call.next_warning) {
         call.next_warning = now + host_.settings.stall_warning;
-        log(fmt::format("{} has waited {} for {}", call.title, duration_text(now - *call.since), awaited_text(call)));
+        log(fmt::format("{} has waited {} for {}", call.request.title, duration_text(now - *call.since),
+                        awaited_text(call)));
     }
     if (now < call.next_inquiry) return;
     call.next_inquiry = now + period;
     host_.driver.tell_coordinator(Remind{call.request.set, call.request.successor});
-    if (call.place && !call.set.failure())
-        host_.driver.tell_coordinator(Waiting{call.request.set, call.request.members, *call.place});
+    if (!call.set.failure())
+        host_.driver.tell_coordinator(Waiting{call.request.set, call.request.members, call.request.sequence});
     host_.doings.want(call.absent, now, period);
 }
 
 std::string RegroupCalls::awaited_text(const Pending& call) const {
     if (!call.absent.empty()) return host_.doings.describe(call.absent, host_.now);
-    return call.request.at_least > 0 ? "replacements to come" : "the coordinator";
+    return call.request.at_least > 0 ? "replacements, which are started only for ranks that fail" : "the coordinator";
 }
 
 void RegroupCalls::on_absent(const Absent& absent) {
@@ -138,7 +143,7 @@ void RegroupCalls::on_remind(const Remind& remind) {
 
 void RegroupCalls::give_up(Pending& call, const Fault& fault) {
     if (std::exchange(call.is_given_up, true)) return;
-    if (call.place) call.set.fail_before(*call.place, fault);
+    call.set.fail(fault);
     if (!call.request.admits) host_.driver.tell_coordinator(Withdraw{call.request.successor, fault});
     call.request.fault = fault;  // for a request that is yet to be sent
     if (!has_coordinator_) on_regrouped({.successor = call.request.successor, .fault = fault});
@@ -170,7 +175,7 @@ void RegroupCalls::on_coordinator_lost(const Fault& fault) {
 
 void RegroupCalls::end(Pending& call, std::shared_ptr<Failure> failure) {
     if (failure && call.is_abandoned) failure->seen = true;
-    if (failure && call.place) call.set.history().mark_failed(*call.place);
+    call.set.end_regrouping(call.request.sequence, failure != nullptr);
     call.failure = std::move(failure);
     pending_.erase(call.request.successor);
     host_.driver.finish(call);

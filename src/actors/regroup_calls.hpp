@@ -22,9 +22,6 @@ public:
 
     bool is_idle() const noexcept { return pending_.empty(); }
 
-    /// Follows "rank 3 is ". Empty if it is idle.
-    std::string activity() const;
-
     void on_tick();
     void on_regrouped(const Regrouped& outcome);
     void on_absent(const Absent& absent);

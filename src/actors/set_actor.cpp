@@ -38,7 +38,7 @@ void SetActor::submit(const Call& call, Operation& operation) {
     } catch (const std::exception& error) {
         refuse_call(call, error);
     }
-    if (failure_ && (is_message(call.kind) || history_.end() >= horizon_)) [[unlikely]] {
+    if (failure_ && (is_message(call.kind) || refuses_collectives())) [[unlikely]] {
         operation.procedure.reset();
         operation.errand.reset();
         operation.failure = failure_;
@@ -80,11 +80,16 @@ Lane& SetActor::collective_lane(const Call& call, Operation& operation) {
     return next_lane();
 }
 
-std::optional<std::uint64_t> SetActor::take_place(const Call& call) {
-    if (history_.end() >= horizon_) return std::nullopt;
-    history_.append(call, first_unfinished(), ++host_.calls);
+std::uint64_t SetActor::begin_regrouping(const Call& call) {
+    const std::uint64_t sequence = history_.end();
+    regroupings_.emplace(sequence, history_.append(call, first_unfinished(), ++host_.calls).ordinal);
     next_lane();
-    return history_.end() - 1;
+    return sequence;
+}
+
+void SetActor::end_regrouping(std::uint64_t sequence, bool has_failed) {
+    regroupings_.erase(sequence);
+    history_.mark_failed(sequence, has_failed);
 }
 
 Lane& SetActor::message_lane(const Call& call, Operation& operation) {
@@ -130,6 +135,7 @@ std::uint64_t SetActor::first_unfinished() const noexcept {
 
 void SetActor::add_to(FlightRecord& record) {
     record.add(history_, messages_, membership_->members);
+    for (const auto& [sequence, ordinal] : regroupings_) record.mark_unfinished(ordinal);
     for_each_lane([&](Lane& lane) {
         lane.operations().for_each([&](const Operation& operation) {
             record.mark_unfinished(
@@ -232,7 +238,9 @@ void SetActor::abort() {
     });
 }
 
-void SetActor::fail(const Fault& fault) { announce(first_unfinished(), fault); }
+void SetActor::fail(const Fault& fault) {
+    announce(std::min(first_unfinished(), regroupings_.empty() ? never : regroupings_.begin()->first), fault);
+}
 
 void SetActor::fail_knowingly(const Fault& fault) {
     const bool is_first_failure = failure_ == nullptr;
@@ -242,7 +250,8 @@ void SetActor::fail_knowingly(const Fault& fault) {
 
 /// The collectives before `operation` go on, as they would have ended before it began if there were one lane.
 void SetActor::fail_at(const Operation& operation, const Fault& fault) {
-    announce(operation.sequence != never ? operation.sequence : first_unfinished(), fault);
+    if (operation.sequence == never) return fail(fault);
+    announce(operation.sequence, fault);
 }
 
 void SetActor::announce(std::uint64_t horizon, const Fault& fault) {

@@ -26,8 +26,12 @@ public:
     void submit(const Call& call, Operation& operation);
 
     /// Gives a call of `shrink` or `admit` its place in the set's order, so that a member which makes another call
-    /// instead is found out. Returns nothing if the set has failed before that place.
-    std::optional<std::uint64_t> take_place(const Call& call);
+    /// instead is found out. Until `end_regrouping` it counts as unfinished, though it is on no lane.
+    std::uint64_t begin_regrouping(const Call& call);
+    void end_regrouping(std::uint64_t sequence, bool has_failed);
+
+    /// Whether the next collective would fail at once.
+    bool refuses_collectives() const noexcept { return history_.end() >= horizon_; }
 
     /// Counts a call of `shrink`, and returns its number.
     std::uint64_t count_shrink() noexcept { return shrinks_++; }
@@ -43,11 +47,6 @@ public:
 
     /// Fails the unfinished and later operations of all members.
     void fail(const Fault& fault);
-
-    /// The same, if need be from the earlier sequence number `horizon` on.
-    void fail_before(std::uint64_t horizon, const Fault& fault) {
-        announce(std::min(horizon, first_unfinished()), fault);
-    }
 
     /// The same for a reason that this rank's program is told of in another way.
     void fail_knowingly(const Fault& fault);
@@ -131,8 +130,9 @@ private:
     History history_;
     History messages_{0};  // only for the flight record
     std::uint64_t shrinks_ = 0;
-    std::optional<gpu::Dispatch> dispatch_;     // made by the first call that may have device buffers
-    std::vector<std::unique_ptr<Lane>> lanes_;  // for collectives; each is made when its turn first comes
+    std::map<std::uint64_t, std::uint64_t> regroupings_;  // the ordinals of the unfinished ones, by sequence number
+    std::optional<gpu::Dispatch> dispatch_;               // made by the first call that may have device buffers
+    std::vector<std::unique_ptr<Lane>> lanes_;            // for collectives; each is made when its turn first comes
     int next_lane_ = 0;
     std::map<std::tuple<Kind, int, int>, Channel> channels_;  // by direction, peer and tag
     std::size_t channel_limit_ = 0;                           // at which the idle ones are cleared away

@@ -33,6 +33,7 @@ public:
     Process& process() const noexcept { return *process_; }
     const Membership& membership() const noexcept { return *membership_; }
 
+    const SetOptions& options() const noexcept { return options_; }
     int newcomers() const noexcept { return newcomers_; }
 
     /// As a `Regroup` carries them.

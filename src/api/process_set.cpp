@@ -92,6 +92,10 @@ int ProcessSet::local_size() const {
 
 int ProcessSet::lanes() const noexcept { return handle_->membership().lanes; }
 
+const SetOptions& ProcessSet::options() const noexcept { return handle_->options(); }
+
+bool ProcessSet::failed() const { return handle_->process().has_failed(*handle_); }
+
 std::chrono::milliseconds ProcessSet::timeout() const noexcept { return handle_->process().settings().timeout; }
 
 std::chrono::milliseconds ProcessSet::stall_warning() const noexcept {

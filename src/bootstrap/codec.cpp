@@ -45,7 +45,8 @@ auto fields(Is<Introduction> auto& x) { return std::tie(x.rank, x.offers); }
 auto fields(Is<Ready> auto&) { return std::tie(); }
 auto fields(Is<Cut> auto& x) { return std::tie(x.peer); }
 auto fields(Is<Regroup> auto& x) {
-    return std::tie(x.set, x.successor, x.members, x.options, x.admits, x.at_least, x.sequence, x.digest, x.fault);
+    return std::tie(x.set, x.successor, x.members, x.sequence, x.title, x.fault, x.admits, x.at_least, x.digest,
+                    x.options);
 }
 auto fields(Is<Withdraw> auto& x) { return std::tie(x.successor, x.fault); }
 auto fields(Is<Remind> auto& x) { return std::tie(x.set, x.successor); }

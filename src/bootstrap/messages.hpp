@@ -124,15 +124,15 @@ struct Regroup {
     SetId set = 0;
     SetId successor = 0;  ///< Names the new set, and this call.
     std::vector<int> members{};
-    std::vector<int> options{};  ///< Of the set, for its newcomers.
+    std::uint64_t sequence = 0;  ///< Its place in the set's order, which survivors need not agree on.
+    std::string title{};
+    Fault fault{};  ///< Has a message if the caller's arguments are bad.
 
     // Only for `admit`.
     bool admits = false;
     int at_least = 0;
-    std::uint64_t sequence = 0;
     std::uint64_t digest = 0;
-
-    Fault fault{};  ///< Has a message if the caller's arguments are bad.
+    std::vector<int> options{};  ///< Of the set, for its newcomers.
 };
 
 /// Fails a `shrink` on all members, unless it is decided already.

@@ -52,6 +52,15 @@ TEST_CASE("a fault stays the cause of those that may follow from it") {
     CHECK(blamed_error(job, 2) == "cause");
 }
 
+TEST_CASE("a shrink that drops nobody keeps the cause") {
+    SimulatedJob job(2);
+    job.start();
+    report(job, 1, 7, Errc::aborted, "cause");
+    for (const int rank : {0, 1}) job.send(rank, Regroup{.set = 7, .successor = 8, .members = job.everyone()});
+    job.send(0, Leave{});
+    CHECK(blamed_error(job, 0) == "cause");
+}
+
 TEST_CASE("a shrink ends the trouble before it") {
     SimulatedJob job(3);
     job.start();

@@ -35,7 +35,7 @@ std::vector<Message> samples() {
             Order{{{7, 42, {0, 2}, {{3, 41, true, "allreduce #41"}}}}},
             Ready{},
             Cut{3},
-            Regroup{1, largest, {0, 2}, {4, -1}, true, 1, 41, largest - 1},
+            Regroup{1, largest, {0, 2}, 41, odd, fault, true, 1, largest - 1, {4, -1}},
             Withdraw{largest, fault},
             Remind{1, largest},
             Seek{{1, 2}},

@@ -124,6 +124,13 @@ TEST_CASE("a frozen rank is replaced") {
     check_ending(finish_through(process, 0), 0, "the job finished without rank 1");
 }
 
+TEST_CASE("a replacement gets its host's memory from any member that lives") {
+    Process process(on_hosts(
+        "localhost:3", {"--min-ranks", "2", "--respawn", "1", "-x", "TUTTI_LIVENESS=3s", TROUBLED_RANK, "admission"}));
+    process.await_out("members 2 3\n");
+    check_ending(finish_through(process, 2), 0, "the job finished without ranks 0-1");
+}
+
 TEST_CASE("a loss that the job has recovered from is not the cause of its end") {
     Process process(on_hosts("localhost:3", {"--min-ranks", "2", "--grace", "0", TROUBLED_RANK, "elastic"}));
     process.await_out("members 0 1 2\n");

@@ -43,6 +43,15 @@ int keep_reducing(tutti::ProcessSet set, bool is_elastic) {
     }
 }
 
+/// Rank 1 dies, and rank 0 freezes while the others admit the replacement.
+tutti::ProcessSet admit_without_rank_zero(const tutti::ProcessSet& world) {
+    if (world.newcomers() > 0) return world;
+    if (world.rank() == 1) std::raise(SIGKILL);
+    tutti::Future<tutti::ProcessSet> admission = world.shrink().get().admit({.at_least = 1});
+    if (world.rank() == 0) std::raise(SIGSTOP);
+    return admission.get();
+}
+
 void get_over_a_bad_argument(const tutti::ProcessSet& world) {
     std::array one{1};
     const tutti::ProcessSet spare = world.duplicate();
@@ -57,6 +66,7 @@ int play(std::string_view trouble, std::string_view manner) {
     tutti::Runtime runtime;
     const tutti::ProcessSet world = runtime.world();
     if (trouble == "loop" || trouble == "elastic") return keep_reducing(world, trouble == "elastic");
+    if (trouble == "admission") return keep_reducing(admit_without_rank_zero(world), true);
     std::array one{1};
     world.allreduce(one).get();
     if (trouble == "none") return one[0] == world.size() ? 0 : 2;

@@ -25,6 +25,7 @@ TEST_CASE("a failed set shrinks to a fresh one with its options, again and again
         set = set.shrink().get();
         CHECK(set.members() == job.world.members());
         CHECK(set.lanes() == 3);
+        CHECK(set.options().lanes == 3);
         CHECK(set.newcomers() == 0);
         CHECK(count_members(set) == job.size);
     }
@@ -102,6 +103,7 @@ TEST_CASE("admit gives all members where no replacement waits, and refuses to wa
     Job job;
     const ProcessSet same = job.world.admit().get();
     CHECK(same.newcomers() == 0);
+    CHECK_FALSE(same.failed());
     CHECK(count_members(same) == job.size);
     check_error(error_of(same.admit({.at_least = 1})), Errc::invalid_argument, {"at_least = 1", "--respawn"});
     check_error(error_of(job.world.admit({.at_least = -1})), Errc::invalid_argument);
@@ -116,4 +118,30 @@ TEST_CASE("admit notices that the members disagreed before it") {
         (void)job.world.admit().get();
     };
     check_error(error_of(both), Errc::mismatch, {"broadcast #0", "root is"});
+}
+
+TEST_CASE("an abort ends an admit that waits for a member") {
+    Job job;
+    if (job.size == 1) return;
+    if (job.rank == 1) job.await_cue();
+    Future<ProcessSet> admission = job.world.admit();
+    if (job.rank == 0) {
+        CHECK(job.runtime.flight_record().back().ends_with(": unfinished"));
+        job.world.abort("enough");
+        CHECK(job.world.failed());
+    }
+    check_error(error_of(std::move(admission)), Errc::aborted, {"enough"});
+    if (job.rank == 0) job.cue(1);
+    (void)job.world.shrink().get();
+    CHECK(job.runtime.flight_record().back().starts_with("shrink"));
+    CHECK(job.runtime.flight_record().back().ends_with(": finished"));
+}
+
+TEST_CASE("a shrink tells of a loss those members that wait in the set for a survivor") {
+    Job job;
+    if (job.size < 3 || job.is_last()) return;
+    std::array data{1};
+    if (job.rank == 1) check_error(error_of(job.world.receive(data, 0)), Errc::peer_lost, {"left the job"});
+    CHECK(count_members(job.world.shrink().get()) == job.size - 1);
+    job.runtime.leave();
 }

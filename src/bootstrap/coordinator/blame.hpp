@@ -40,7 +40,7 @@ public:
     void joined(int rank);
     void record(const Fault& fault);
 
-    /// A shrink of the set of these `members` has succeeded.
+    /// A shrink of the set of these `members` has left some of them out.
     void recovered(const std::vector<int>& members);
 
     /// Ranks in the order in which they first caused trouble or went, so that a cause comes before its victims.

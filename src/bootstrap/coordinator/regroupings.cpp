@@ -15,6 +15,7 @@ void Regroupings::call(int rank, Regroup regroup) {
         call.subject = std::move(regroup);
     } else {
         call.differs |= regroup.digest != call.subject.digest;
+        call.subject.sequence = std::min(call.subject.sequence, regroup.sequence);
     }
     call.awaited.erase(rank);
     call.callers.insert(rank);
@@ -51,6 +52,8 @@ std::optional<Silence> Regroupings::settle() {
 
 bool Regroupings::settle_shrink(Call& call, std::optional<Silence>& eviction) {
     while (!call.awaited.empty() && roster_.is_gone(*call.awaited.begin())) call.awaited.erase(call.awaited.begin());
+    // A member that waits in the set for one that is shrinking it would not notice the loss by itself.
+    if (!call.awaited.empty()) fail_set_if(find_loss(call.subject), call.subject);
     if (call.fault) refuse(call);
     if (!call.awaited.empty()) return false;
 
@@ -58,7 +61,8 @@ bool Regroupings::settle_shrink(Call& call, std::optional<Silence>& eviction) {
     std::ranges::copy_if(call.callers, std::back_inserter(survivors), [&](int one) { return roster_.is_present(one); });
     eviction = choose_eviction(survivors);
     if (eviction) return false;
-    if (!survivors.empty()) blame_.recovered(call.subject.members);
+    // A shrink that drops nobody may as well serve to spread an error that is about to end the job.
+    if (!survivors.empty() && survivors != call.subject.members) blame_.recovered(call.subject.members);
     roster_.send(survivors, Regrouped{.successor = call.subject.successor, .members = survivors});
     return true;
 }
@@ -79,8 +83,8 @@ std::optional<Silence> Regroupings::choose_eviction(const std::vector<int>& surv
 
 bool Regroupings::settle_admission(Call& call) {
     const Regroup& subject = call.subject;
-    if (const auto obstacle = find_obstacle(call))
-        failures_.announce({subject.set, subject.members, subject.sequence, *obstacle});
+    fail_set_if(find_loss(subject), subject);
+    fail_set_if(find_shortage(subject), subject);
     if (failures_.has_failed(subject.set, subject.sequence)) {
         refuse(call);
         return true;  // a later caller finds the set failed too
@@ -101,17 +105,24 @@ bool Regroupings::settle_admission(Call& call) {
     return true;
 }
 
-std::optional<Fault> Regroupings::find_obstacle(const Call& call) const {
-    const Regroup& subject = call.subject;
-    const auto title = [&] { return fmt::format("admit #{} on {{{}}}", subject.sequence, runs_text(subject.members)); };
+std::optional<Fault> Regroupings::find_loss(const Regroup& subject) const {
+    if (failures_.has_failed(subject.set, subject.sequence)) return std::nullopt;
     const auto gone = std::ranges::find_if(subject.members, [&](int rank) { return roster_.is_gone(rank); });
-    if (gone != subject.members.end())
-        return Fault{
-            Errc::peer_lost, fmt::format("{} needs rank {}, which {}", title(), *gone, roster_.fate(*gone)), {*gone}};
-    if (subject.at_least > 0 && subject.at_least > lobby_.potential())
-        return Fault{Errc::invalid_argument,
-                     fmt::format("{} {}", title(), too_few_replacements(subject.at_least, lobby_.potential()))};
-    return std::nullopt;
+    if (gone == subject.members.end()) return std::nullopt;
+    const std::string needer =
+        subject.admits ? subject.title : fmt::format("the set {{{}}}", runs_text(subject.members));
+    return Fault{
+        Errc::peer_lost, fmt::format("{} needs rank {}, which {}", needer, *gone, roster_.fate(*gone)), {*gone}};
+}
+
+std::optional<Fault> Regroupings::find_shortage(const Regroup& subject) const {
+    if (subject.at_least <= 0 || subject.at_least <= lobby_.potential()) return std::nullopt;
+    return Fault{Errc::invalid_argument,
+                 fmt::format("{} {}", subject.title, too_few_replacements(subject.at_least, lobby_.potential()))};
+}
+
+void Regroupings::fail_set_if(const std::optional<Fault>& fault, const Regroup& subject) {
+    if (fault) failures_.announce({subject.set, subject.members, subject.sequence, *fault});
 }
 
 void Regroupings::refuse(Call& call) {

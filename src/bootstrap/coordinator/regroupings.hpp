@@ -39,7 +39,9 @@ private:
     bool settle_shrink(Call& call, std::optional<Silence>& eviction);
     bool settle_admission(Call& call);
 
-    std::optional<Fault> find_obstacle(const Call& call) const;
+    std::optional<Fault> find_loss(const Regroup& subject) const;
+    std::optional<Fault> find_shortage(const Regroup& subject) const;
+    void fail_set_if(const std::optional<Fault>& fault, const Regroup& subject);
     std::optional<Silence> choose_eviction(const std::vector<int>& survivors) const;
     void refuse(Call& call);
 

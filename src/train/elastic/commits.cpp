@@ -18,9 +18,10 @@ namespace {
 struct Stock {
     std::vector<std::pair<std::uint64_t, std::int64_t>> commits;  ///< Numbers and steps.
     bool has_begun = false;
+    bool is_newcomer = false;
 };
 
-void tutti_serialize(auto& archive, Stock& stock) { archive(stock.commits, stock.has_begun); }
+void tutti_serialize(auto& archive, Stock& stock) { archive(stock.commits, stock.has_begun, stock.is_newcomer); }
 
 void tell(const ProcessSet& set, std::string_view origin, std::int64_t step, std::string_view reason = {}) {
     if (set.rank() != 0) return;
@@ -67,7 +68,7 @@ Task<std::int64_t> Commits::restore(ProcessSet set, const Checkpoint& state, std
 
 /// The newest commit that all its surviving members have, and of which no part is lost.
 Task<Commits::Choice> Commits::choose(ProcessSet set) {
-    Stock own{.commits = {}, .has_begun = has_begun_};
+    Stock own{.commits = {}, .has_begun = has_begun_, .is_newcomer = is_newcomer_};
     for (const Commit* commit : {&kept_, &spare_}) {
         if (commit->number != 0) own.commits.emplace_back(commit->number, commit->step);
     }
@@ -92,7 +93,8 @@ Task<Commits::Choice> Commits::choose(ProcessSet set) {
         co_return choice;
     }
     if (choice.obstacle.empty()) choice.obstacle = "all ranks that held the last commit are lost";
-    if (std::ranges::none_of(stocks, &Stock::has_begun)) choice.obstacle.clear();
+    if (std::ranges::none_of(stocks, &Stock::has_begun) && !std::ranges::all_of(stocks, &Stock::is_newcomer))
+        choice.obstacle.clear();
     co_return choice;
 }
 

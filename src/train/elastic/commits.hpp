@@ -20,7 +20,7 @@ namespace tutti::train::detail {
 /// known to have the new one. So whenever a member is lost, the survivors have a commit in common.
 class Commits {
 public:
-    explicit Commits(bool is_newcomer) noexcept : has_begun_(is_newcomer) {}
+    explicit Commits(bool is_newcomer) noexcept : is_newcomer_(is_newcomer) {}
 
     /// A collective. Fills `state`, commits it and gives its step, which is `first_step` if it stays as it is.
     Task<std::int64_t> restore(ProcessSet set, const Checkpoint& state, std::filesystem::path folder,
@@ -52,7 +52,8 @@ private:
     void clear_spare();
     Task<> confirm_spare(ProcessSet set, std::int64_t step);
 
-    bool has_begun_;  // training is known to have
+    bool is_newcomer_;        // so it cannot know whether training had begun
+    bool has_begun_ = false;  // this member has made a commit
     std::uint64_t last_number_ = 0;
     std::vector<Tensor> tensors_;
     std::shared_ptr<const Roll> roll_;

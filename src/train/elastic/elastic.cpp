@@ -21,10 +21,9 @@ Task<> Elastic::commit(std::int64_t step) { return stint_->commit_tensors(step);
 
 Task<ProcessSet> run_elastic(ProcessSet set, std::function<Task<>(Elastic&)> body) {
     if (!body) detail::refuse_use("run_elastic() needs a body");
-    const bool is_newcomer = set.rank() >= set.size() - set.newcomers();
-    detail::Commits commits(is_newcomer);
-    for (bool is_arriving = is_newcomer;; is_arriving = false) {
-        detail::Ending ending{.has_grown = true};  // as on the members that have just admitted this one
+    detail::Commits commits(set.rank() >= set.size() - set.newcomers());
+    for (bool is_arriving = set.newcomers() > 0;; is_arriving = false) {
+        detail::Ending ending{.has_grown = true};  // as on members whose commit has just admitted these newcomers
         std::optional<detail::Stint> stint;
         if (!is_arriving) ending = co_await stint.emplace(set, commits).run(body);
         const detail::Sequel sequel = co_await detail::agree_on_sequel(set, ending);

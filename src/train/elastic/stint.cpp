@@ -19,7 +19,10 @@ constexpr std::chrono::milliseconds watch_period{250};
 }  // namespace
 
 Stint::Stint(ProcessSet& members, Commits& commits)
-    : members_(members), commits_(commits), set_(members.duplicate()), control_(members.duplicate({.lanes = 1})) {}
+    : members_(members),
+      commits_(commits),
+      set_(members.duplicate(members.options())),
+      control_(members.duplicate(members.options())) {}
 
 Task<Ending> Stint::run(const Body& body) {
     Future<> ended = ended_.future();
@@ -42,19 +45,15 @@ Task<> Stint::call(const Body& body) {
 }
 
 /// The body may wait for a survivor whose own has failed, on a set that nothing else will fail: one without the lost
-/// rank, say, which that survivor never came to make. A message to oneself finds out whether `control_` has failed.
+/// rank, say, which that survivor never came to make. Once `control_` has failed, a receive on it throws the error.
 ///
 /// An admission is left to end by itself, since it must have the same result on all members.
 Task<> Stint::watch() {
     try {
         while (!ending_) {
             co_await sleep_for(watch_period);
-            if (is_admitting_) continue;
-            const std::array<char, 1> sent{};
-            std::array<char, 1> received{};
-            Future<> sending = control_.send(sent, control_.rank(), {.name = "the elastic loop's watch"});
-            control_.receive(received, control_.rank(), {.name = "the elastic loop's watch"}).get();
-            sending.get();
+            std::array<char, 1> nothing{};
+            if (!is_admitting_ && control_.failed()) control_.receive(nothing, control_.rank()).get();
         }
     } catch (...) {
         end({.error = std::current_exception()});

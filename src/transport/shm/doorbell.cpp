@@ -68,7 +68,7 @@ void Doorbell::silence() const noexcept {
     }
 }
 
-void Doorbell::hand_over(const std::string& address, const Descriptor& memory) const {
+void Doorbell::hand_over(const std::string& address, const Descriptor& memory, bool waits) const {
     SocketName name(address);
     Parcel parcel;
     address.copy(parcel.secret.data(), secret_length, name_length);
@@ -80,7 +80,8 @@ void Doorbell::hand_over(const std::string& address, const Descriptor& memory) c
     rights->cmsg_type = SCM_RIGHTS;
     const int descriptor = memory.get();
     std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
-    while (::sendmsg(socket_.get(), &parcel.message, MSG_NOSIGNAL) < 0) {
+    while (::sendmsg(socket_.get(), &parcel.message, waits ? MSG_NOSIGNAL : MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
+        if (errno == EAGAIN && !waits) return;
         if (errno == ECONNREFUSED) return;  // the coordinator will tell why it has gone
         if (errno != EINTR) throw_errno("pass shared memory to another rank");
     }

@@ -24,8 +24,8 @@ public:
     /// Forgets the rings so far.
     void silence() const noexcept;
 
-    /// Rings, and passes `memory` along.
-    void hand_over(const std::string& address, const Descriptor& memory) const;
+    /// Rings, and passes `memory` along. Unless it `waits` for room, it passes over a socket that others have filled.
+    void hand_over(const std::string& address, const Descriptor& memory, bool waits = true) const;
 
     /// What a rank that knows the secret has handed over, or nothing if that has not come yet.
     Descriptor take_handed_over() const;

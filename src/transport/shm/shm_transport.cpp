@@ -64,7 +64,7 @@ public:
     }
 
     void meet(const Neighbour& newcomer) override { add_link(newcomer, spare_place(newcomer.rank)); }
-    void share_memory(int newcomer) override { doorbell_.hand_over(link_of_[newcomer]->doorbell, memory_); }
+    void share_memory(int newcomer) override { doorbell_.hand_over(link_of_[newcomer]->doorbell, memory_, false); }
 
     std::string_view name() const override { return "shm"; }
     bool reaches_neighbours() const override { return true; }

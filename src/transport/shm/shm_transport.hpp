@@ -30,7 +30,7 @@ public:
     /// Adds a replacement that has come to this host.
     virtual void meet(const Neighbour& newcomer) = 0;
 
-    /// Hands the host's memory to one that was met.
+    /// Hands the host's memory to one that was met, as other neighbours may do too.
     virtual void share_memory(int newcomer) = 0;
 };
 

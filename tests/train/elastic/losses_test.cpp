@@ -62,6 +62,12 @@ TEST_CASE("a replacement is admitted at a commit, and nothing is rolled back for
     CHECK(lesson.states == teach_in_stages({{3, 4}, {2, 8}, {3, 12}}).states);
 }
 
+TEST_CASE("the loop may begin on a set that has just admitted a replacement") {
+    const Lesson lesson = teach("-n 3 --respawn 1", "replace-first");
+    lesson.check_complete(3, "3 from 0");
+    CHECK(lesson.states == teach_in_stages({{3, 12}}).states);
+}
+
 TEST_CASE("a replacement may be lost before it is up to date") {
     const Lesson lesson = teach("-n 3 --min-ranks 2 --respawn 1", "kill-0-step6 await-8 kill-3-restore1");
     lesson.check_complete(2, "3 from 0, 2 from 4, 2 from 8");

@@ -214,9 +214,15 @@ int run_pupil(const std::filesystem::path& folder, std::set<std::string> script)
     std::optional<Runtime> runtime;
     try {
         runtime.emplace(Config{.gpu = script.contains("device")});
-        Pupil pupil(runtime->world(), folder, std::move(script));
+        ProcessSet set = runtime->world();
+        const bool is_replaced_first = script.contains("replace-first") && set.newcomers() == 0;
+        Pupil pupil(set, folder, std::move(script));
+        if (is_replaced_first) {
+            if (set.rank() == 1) std::raise(SIGKILL);
+            set = set.shrink().get().admit({.at_least = 1}).get();
+        }
         const auto body = [&](Elastic& elastic) { return pupil.run(elastic); };
-        pupil.write_results(runtime->run(train::run_elastic(runtime->world(), body)));
+        pupil.write_results(runtime->run(train::run_elastic(set, body)));
     } catch (const Error& error) {
         std::cout << "error " + to_string(static_cast<int>(error.code())) + ": " + error.what() + '\n';
     } catch (const std::exception& error) {
