@@ -35,11 +35,13 @@ foreach placement, launch : {
   'five on two hosts': ['-n', '5', '--virtual-hosts', '3,2'],
   'dealt hosts': placements['dealt hosts'],
 }
+  # Forcing each algorithm is the slowest case, and smaller placements have the same shapes.
+  left_out = placement in ['five', 'dealt hosts'] ? ['--test-case-exclude=every algorithm is right for any*'] : []
   foreach topic : ['arithmetic', 'operations']
     test(
       '@0@, @1@'.format(topic, placement),
       tutti_program,
-      args: ['run', launch, properties_test, '--source-file=*/@0@_test.cpp'.format(topic)],
+      args: ['run', launch, properties_test, '--source-file=*/@0@_test.cpp'.format(topic), left_out],
       suite: 'properties',
       timeout: 600,
     )
