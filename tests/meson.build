@@ -9,7 +9,7 @@ standard_headers = declare_dependency()
 if cpp.get_id() == 'gcc' and not cpp.cmd_array()[0].endswith('ccache')
   standard_headers = declare_dependency(
     sources: custom_target(
-      input: configure_file(input: 'support/standard.hpp', output: 'standard.hpp', copy: true),
+      input: import('fs').copyfile('support/standard.hpp', 'standard.hpp'),
       output: 'standard.hpp.gch',
       command: [
         [cpp.cmd_array(), get_option('cpp_args'), '-O0', '-std=c++20', '-pthread', '-D_FILE_OFFSET_BITS=64'],

@@ -34,7 +34,12 @@ std::optional<Seek> Doings::take_question() {
 
 void Doings::hear(const Doing& doing, RunTime now) {
     Entry& entry = entries_[doing.rank];
-    entry = {.asked = entry.asked, .heard = now, .text = doing.text};
+    entry = {.asked = entry.asked, .heard = now, .text = doing.text, .dropped = doing.dropped};
+}
+
+bool Doings::has_dropped(int rank, SetId set) const {
+    const auto found = entries_.find(rank);
+    return found != entries_.end() && std::ranges::count(found->second.dropped, set) > 0;
 }
 
 /// Empty if nothing recent is known.

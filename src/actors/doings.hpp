@@ -22,6 +22,9 @@ public:
 
     void hear(const Doing& doing, RunTime now);
 
+    /// Whether `rank` has said that it is through with `set`.
+    bool has_dropped(int rank, SetId set) const;
+
     /// "ranks 2-3; rank 2 is in barrier #7 on {2,4} (a.cpp:9); rank 3 is not answering"
     std::string describe(std::span<const int> ranks, RunTime now) const;
 
@@ -31,6 +34,7 @@ private:
         std::optional<RunTime> unanswered_since{};
         RunTime heard{};
         std::string text{};
+        std::vector<SetId> dropped{};
     };
 
     std::string text_of(int rank, RunTime now) const;

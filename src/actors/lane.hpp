@@ -39,6 +39,7 @@ public:
         std::vector<int> absent{};
         std::optional<int> dissenter{};  ///< Disagrees on the call; the coordinator is finding out how.
         RunTime dissent_since{};
+        std::optional<RunTime> forsaken_since{};  ///< The peer of a message has dropped the set.
     };
 
     Lane(Engine& engine, const Membership& membership, int index, Listener& listener) noexcept

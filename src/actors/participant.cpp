@@ -44,6 +44,12 @@ void Participant::ask_for_doings() {
     if (const auto question = host_.doings.take_question()) host_.driver.tell_coordinator(*question);
 }
 
+void Participant::tell_doing() {
+    Doing doing{host_.rank, sets_.flight_record().activity(), sets_.closed()};
+    if (!doing.dropped.empty() && !engine_.rails().flush()) doing.dropped.clear();  // until it is asked again
+    host_.driver.tell_coordinator(doing);
+}
+
 void Participant::watch_breakages() {
     for (Exchange::Breakage& breakage : engine_.rails().take_breakages())
         breakages_.push_back({std::move(breakage), host_.now});
@@ -72,7 +78,7 @@ void Participant::on_message(const Message& message) {
     } else if (const auto* inquiry = std::get_if<Inquire>(&message)) {
         sets_.on_inquire(*inquiry);
     } else if (std::holds_alternative<Seek>(message)) {
-        host_.driver.tell_coordinator(Doing{host_.rank, sets_.flight_record().activity()});
+        tell_doing();
     } else if (const auto* doing = std::get_if<Doing>(&message)) {
         host_.doings.hear(*doing, host_.now);
     } else if (const auto* outcome = std::get_if<Regrouped>(&message)) {

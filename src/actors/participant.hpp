@@ -58,6 +58,7 @@ private:
     void on_gone(const Gone& gone);
     void watch_breakages();
     void ask_for_doings();
+    void tell_doing();
 
     Engine engine_;
     gpu::Station station_;

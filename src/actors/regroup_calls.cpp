@@ -135,7 +135,7 @@ void RegroupCalls::on_absent(const Absent& absent) {
 
 /// Another member waits for this one to shrink the set.
 void RegroupCalls::on_remind(const Remind& remind) {
-    if (!sets_.was_closed(remind.set)) return;
+    if (std::ranges::count(sets_.closed(), remind.set) == 0) return;
     const std::string message =
         fmt::format("shrink needs rank {}, which has dropped its last handle of that set", host_.rank);
     host_.driver.tell_coordinator(Withdraw{remind.successor, {Errc::peer_lost, message, {host_.rank}}});

@@ -18,6 +18,9 @@ constexpr RunTime doomed_limit{50};
 // The collectives that an aborting member had finished may finish on the others too, but nobody waits long for them.
 constexpr RunTime aborted_limit{1000};
 
+// A message may still finish on frames that wait in the transport. No one tick is this long, so the engine gets a turn.
+constexpr RunTime forsaken_limit{1100};
+
 constexpr std::size_t calls_ordered_in_lane = 4;
 
 }  // namespace
@@ -42,11 +45,22 @@ void SetActor::on_tick() {
     }
 }
 
-/// A message that waits for its GPU has no transfer that would miss the peer.
+/// Notices the losses that no transfer would.
 void SetActor::watch_peer(Channel& channel) {
-    if (channel.lane.is_idle() || !channel.lane.first().errand) return;
-    const auto gone = host_.departures.find(channel.pair.members[1 - channel.pair.rank]);
-    if (gone != host_.departures.end() && !gone->second.left) fail_for_lack_of(channel.lane.first(), gone->first);
+    if (channel.lane.is_idle()) return;
+    const Operation& operation = channel.lane.first();
+    const int peer = channel.pair.members[1 - channel.pair.rank];
+    if (operation.errand) {  // it may be waiting for its GPU
+        const auto gone = host_.departures.find(peer);
+        if (gone != host_.departures.end() && !gone->second.left) fail_for_lack_of(operation, peer);
+    } else if (host_.doings.has_dropped(peer, id_)) {
+        std::optional<RunTime>& since = stall_of(channel.lane).forsaken_since;
+        since = since.value_or(host_.now);
+        if (host_.now - *since <= forsaken_limit) return;
+        fail({Errc::peer_lost,
+              fmt::format("{} needs rank {}, which has dropped its last handle of that set", title(operation), peer),
+              {peer}});
+    }
 }
 
 void SetActor::watch_deadlines(Lane& lane) {

@@ -127,12 +127,11 @@ void Sets::on_inquire(const Inquire& inquiry) {
     answer(membership, closed->history);
 }
 
-SetActor* Sets::find(SetId id) {
-    const auto found = open_.find(id);
-    return found != open_.end() ? &found->second : nullptr;
+std::vector<SetId> Sets::closed() const {
+    std::vector<SetId> ids;
+    std::ranges::transform(remains_, std::back_inserter(ids), &Remains::id);
+    return ids;
 }
-
-bool Sets::was_closed(SetId id) const { return std::ranges::find(remains_, id, &Remains::id) != remains_.end(); }
 
 void Sets::recover(SetId set, const std::vector<int>& members, const std::vector<int>& survivors) {
     recovered_.insert(set);

@@ -28,11 +28,8 @@ public:
     void on_absent(const Absent& absent);
     void on_inquire(const Inquire& inquiry);
 
-    /// Null unless it is open.
-    SetActor* find(SetId id);
-
-    /// Whether the program has dropped it lately.
-    bool was_closed(SetId id) const;
+    /// Those that the program has dropped lately.
+    std::vector<SetId> closed() const;
 
     /// A shrink of `set` has left these `survivors`. Nobody need look any more at the failures that led to it.
     void recover(SetId set, const std::vector<int>& members, const std::vector<int>& survivors);

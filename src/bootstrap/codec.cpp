@@ -51,7 +51,7 @@ auto fields(Is<Regroup> auto& x) {
 auto fields(Is<Withdraw> auto& x) { return std::tie(x.successor, x.fault); }
 auto fields(Is<Remind> auto& x) { return std::tie(x.set, x.successor); }
 auto fields(Is<Seek> auto& x) { return std::tie(x.ranks); }
-auto fields(Is<Doing> auto& x) { return std::tie(x.rank, x.text); }
+auto fields(Is<Doing> auto& x) { return std::tie(x.rank, x.text, x.dropped); }
 auto fields(Is<Regrouped> auto& x) {
     return std::tie(x.successor, x.members, x.newcomers, x.options, x.introductions, x.fault);
 }

@@ -171,7 +171,8 @@ struct Seek {
 /// The answer to `Seek`, which the coordinator passes on to those that asked.
 struct Doing {
     int rank = 0;
-    std::string text{};  ///< Follows "rank 3 is ".
+    std::string text{};            ///< Follows "rank 3 is ".
+    std::vector<SetId> dropped{};  ///< Sets that it has closed lately. All that it sent in them is delivered.
 };
 
 // From the coordinator to a rank.

@@ -39,7 +39,7 @@ std::vector<Message> samples() {
             Withdraw{largest, fault},
             Remind{1, largest},
             Seek{{1, 2}},
-            Doing{2, odd},
+            Doing{2, odd, {largest}},
             Regrouped{largest, {0, 4}, 1, {4, -1}, {{4, {odd, ""}}}, fault}};
 }
 

@@ -58,3 +58,21 @@ TEST_CASE("the flight record has the last operations of all sets in order, with 
     REQUIRE(lines.size() == 3);
     CHECK(lines[2].ends_with(": failed"));
 }
+
+TEST_CASE("a message does not wait for a member that has dropped the set, but gets what that had sent") {
+    Job job;
+    std::optional<ProcessSet> set = job.world.duplicate();
+    std::array data{job.rank};
+    if (job.is_last()) {
+        set->send(data, 0).get();
+        set.reset();
+        job.cue(0);
+    } else if (job.rank == 0) {
+        job.await_cue();
+        set->receive(data, job.size - 1).get();
+        CHECK(data[0] == job.size - 1);
+        const Error error = error_of(set->receive(data, job.size - 1));
+        check_error(error, Errc::peer_lost, {"receive from rank", "dropped its last handle"});
+    }
+    job.world.barrier().get();
+}

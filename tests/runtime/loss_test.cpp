@@ -28,6 +28,8 @@ TEST_CASE("a killed rank is reported to every survivor") {
         INFO(hosts, "\n", outcome.out, outcome.error);
         CHECK(outcome.status == 137);
         CHECK(lines_with(outcome.out, "lost: allreduce #") == 3);
+        CHECK(lines_with(outcome.error, "its last operations:") == 3);
+        CHECK(lines_with(outcome.error, "2000000 float32: failed") == 3);
         CHECK(nothing_left());
     }
 }
@@ -53,6 +55,7 @@ TEST_CASE("a long wait brings a warning that names the absent rank, and nothing 
     INFO(outcome.error);
     CHECK(outcome.status == 0);
     CHECK(lines_with(outcome.error, "for rank 3") >= 3);
+    CHECK(contains(outcome.error, "which is in the program's own code, after allreduce #3"));
     CHECK(contains(outcome.error, "allreduce #4 on {0-3} (victim.cpp:"));
     CHECK(outcome.out.empty());
 }

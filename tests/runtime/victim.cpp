@@ -28,7 +28,7 @@ tutti::Task<> reduce_until_failure(tutti::ProcessSet world, std::string fate) {
         }
         if (is_victim && step == 3) {
             if (fate == "throw") throw std::runtime_error("the victim's own error");
-            if (fate == "dawdle") std::this_thread::sleep_for(std::chrono::seconds(1));
+            if (fate == "dawdle") std::this_thread::sleep_for(std::chrono::seconds(2));
         }
         if (fate == "dawdle" && step == 4) co_return;
     }

@@ -43,7 +43,7 @@ public:
     /// If replacements are waiting it admits them, and does not return: the body is destroyed and called again.
     Task<> commit();
 
-    /// The same for the `Checkpoint` that was restored. Members agree on `step`.
+    /// The same for the `Checkpoint` that was restored. Members agree on `step`. Its tensors must still exist.
     Task<> commit(std::int64_t step);
 
 private:

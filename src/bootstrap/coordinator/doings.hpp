@@ -21,10 +21,11 @@ public:
         }
     }
 
-    void answer(int rank, std::string text) {
+    void answer(int rank, Doing doing) {
+        doing.rank = rank;
         const auto askers = askers_.extract(rank);
         if (!askers) return;
-        roster_.send(std::vector(askers.mapped().begin(), askers.mapped().end()), Doing{rank, std::move(text)});
+        roster_.send(std::vector(askers.mapped().begin(), askers.mapped().end()), std::move(doing));
     }
 
 private:

@@ -206,7 +206,7 @@ bool Generation::handle(int rank, Seek& seek, CoordinatorTime) {
 }
 
 bool Generation::handle(int rank, Doing& doing, CoordinatorTime) {
-    doings_.answer(rank, std::move(doing.text));
+    doings_.answer(rank, std::move(doing));
     return true;
 }
 

@@ -197,6 +197,7 @@ private:
         }
         const auto all = co_await set.allgather_ragged(rows);
         state_ = all.values;
+        co_await reach(elastic, "last");  // unlike at "end", the tensors are still there
     }
 
     int world_rank_;
