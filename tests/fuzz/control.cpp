@@ -56,6 +56,7 @@ class PlayedJob {
 public:
     enum Event : std::uint8_t { message, disconnection, end_of_process, time_passes, kinds_of_event };
     static constexpr int size = 3;
+    static constexpr int spare = 2;
     static constexpr std::size_t header_bytes = 8;
 
     static Join join_of(int rank) { return {rank, size, 2s, 5s, "offer"}; }
@@ -76,7 +77,7 @@ public:
                 coordinator_.disconnect(client, now_);
                 client += clients_.size();
             } else if (event == end_of_process) {
-                coordinator_.process_ended(static_cast<int>(subject % size), "was killed", now_);
+                coordinator_.process_ended(static_cast<int>(subject % (size + spare)), "was killed", now_);
             } else {
                 for (unsigned tick = 0; tick <= subject % 32; ++tick) coordinator_.tick(now_ += 250ms);
             }
@@ -112,7 +113,7 @@ private:
         require(coordinator_.tick_interval().value_or(1ms) > 0ms);
     }
 
-    Coordinator coordinator_{size};
+    Coordinator coordinator_{size, spare};
     CoordinatorTime now_{};
     std::array<ClientId, size + 2> clients_{0, 1, 2, 3, 4};
     std::set<ClientId> known_;
@@ -136,7 +137,17 @@ Inputs coordinator_seeds() {
     const auto order_of = [&](std::uint64_t first, std::uint64_t second) {
         return Order{{{first, 1, all, {{0, 0, true, "a"}}}, {second, 1, all, {{1, 0, true, "b"}}}}};
     };
+    const auto by_each = [](const std::vector<int>& ranks, const Message& message) {
+        std::string events;
+        for (const int rank : ranks) events += event_of(rank, message);
+        return events;
+    };
     Inputs seeds{
+        start + event_of(1, Cut{2}) + event_of(0, Regroup{1, 2, all}) + event_of(0, Remind{1, 2}) +
+            by_each({1, 2}, Regroup{1, 2, all}) + pause,
+        start + event_of(3, PlayedJob::join_of(3)) + event_of(3, Ready{}) +
+            by_each(all, Regroup{.set = 1, .successor = 2, .members = all, .admits = true, .at_least = 1}) +
+            event_of(3, Seek{{0}}) + event_of(0, Doing{0, "idle"}) + pause,
         start + event_of(0, Waiting{1, all, 0}) + event_of(0, Answer{0, record_with(1)}) +
             event_of(1, Answer{0, record_with(2)}) + event_of(0, Answer{1, record_with(1)}) + pause,
         start + event_of(0, Leave{{record_with(1)}}) + event_of(1, Leave{{record_with(2)}}) +
