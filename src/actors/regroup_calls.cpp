@@ -50,7 +50,7 @@ Completion* RegroupCalls::start(SetActor& set, const Call& call, std::vector<int
     const std::uint64_t sequence = set.begin_regrouping(call);
     const std::uint64_t number = admits ? sequence : set.count_shrink();
     auto* const pending = new Pending(*this, set, outcome);
-    pending->timeout = call.timeout.count() > 0 ? std::min(call.timeout, longest_timeout) : host_.settings.timeout;
+    pending->timeout = host_.timeout_of(call);
     const std::vector<int>& members = set.membership()->members;
     const std::string name = call.name.empty() ? "" : " " + quote(call.name.substr(0, max_name_bytes));
     pending->request = {
@@ -96,7 +96,7 @@ void RegroupCalls::on_tick() {
 
 void RegroupCalls::watch(Pending& call) {
     const RunTime now = host_.now;
-    const RunTime period = std::min({inquiry_period, call.timeout / 4, host_.settings.stall_warning / 4});
+    const RunTime period = host_.inquiry_period_for(call.timeout);
     if (!call.since) {
         call.since = now;
         call.next_inquiry = now + std::min(first_inquiry, period);

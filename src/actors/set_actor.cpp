@@ -51,7 +51,7 @@ void SetActor::submit(const Call& call, Operation& operation) {
     if (call.more != nullptr) {
         for (const View& input : call.more->inputs) operation.bytes += bytes_in(input);
     }
-    operation.timeout = call.timeout.count() > 0 ? std::min(call.timeout, longest_timeout) : host_.settings.timeout;
+    operation.timeout = host_.timeout_of(call);
     next_deadline_ = {};
     ++unfinished_;
     host_.driver.on_begun(operation);

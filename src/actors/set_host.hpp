@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <span>
@@ -38,6 +39,15 @@ struct SetHost {
     /// This rank's view of a set of these world ranks.
     Membership membership_of(std::vector<int> members) const {
         return view_of_set(std::move(members), rank, ranks, settings);
+    }
+
+    RunTime timeout_of(const Call& call) const noexcept {
+        return call.timeout.count() > 0 ? std::min(call.timeout, longest_timeout) : settings.timeout;
+    }
+
+    /// How often to look into a wait that ends after `timeout`.
+    RunTime inquiry_period_for(RunTime timeout) const noexcept {
+        return std::min({inquiry_period, timeout / 4, settings.stall_warning / 4});
     }
 
     Driver& driver;

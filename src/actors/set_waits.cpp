@@ -101,7 +101,7 @@ void SetActor::inquire(Lane& lane) {
     if (lane.is_idle() || host_.now < stall_of(lane).next_inquiry) return;
     const Operation& operation = lane.first();
     Lane::Stall& stall = stall_of(lane);
-    const RunTime period = std::min({inquiry_period, operation.timeout / 4, host_.settings.stall_warning / 4});
+    const RunTime period = host_.inquiry_period_for(operation.timeout);
     stall.next_inquiry = host_.now + (stall.dissenter ? first_inquiry : period);
     host_.doings.want(awaited_ranks(lane), host_.now, period);
     if (operation.sequence == never) return;
@@ -122,10 +122,10 @@ void SetActor::watch_stall(Lane& lane) {
 Lane::Stall& SetActor::stall_of(Lane& lane) const {
     if (lane.stall) return *lane.stall;
     const RunTime now = host_.now;
-    return lane.stall.emplace(Lane::Stall{
-        .since = now,
-        .next_inquiry = now + std::min({first_inquiry, lane.first().timeout / 4, host_.settings.stall_warning / 4}),
-        .next_warning = now + host_.settings.stall_warning});
+    return lane.stall.emplace(
+        Lane::Stall{.since = now,
+                    .next_inquiry = now + std::min(first_inquiry, host_.inquiry_period_for(lane.first().timeout)),
+                    .next_warning = now + host_.settings.stall_warning});
 }
 
 void SetActor::on_absent(const Absent& absent) {
