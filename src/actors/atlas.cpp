@@ -5,7 +5,7 @@
 
 namespace tutti::detail {
 
-Atlas::Atlas(const std::vector<Card>& cards) {
+Atlas::Atlas(const std::vector<Card>& cards, const std::vector<Caches>& caches) {
     std::map<std::string, std::pair<std::size_t, std::set<int>>> machines;  // their ranks, and the CPUs of those
     for (const Card& card : cards) {
         ++machines[card.machine].first;
@@ -16,12 +16,14 @@ Atlas::Atlas(const std::vector<Card>& cards) {
     std::map<int, int> seats_given;
     for (const Card& card : cards) {
         Whereabouts& rank = first_ranks_.emplace_back(locate(card));
+        rank.caches = caches.at(first_ranks_.size() - 1);
         if (card.has_gpu) rank.seat = seats_given[rank.machine]++;
     }
 }
 
 Whereabouts Atlas::locate_replacement(const Card& card) {
     Whereabouts rank = locate(card);
+    rank.caches = first_ranks_.at(card.place).caches;
     if (card.has_gpu) rank.seat = std::max(first_ranks_.at(card.place).seat, 0);
     return rank;
 }

@@ -15,8 +15,8 @@ class Atlas {
 public:
     Atlas() = default;
 
-    /// `cards` are those of the ranks with which the job started.
-    explicit Atlas(const std::vector<Card>& cards);
+    /// `cards` are those of the ranks with which the job started, and `caches` are theirs.
+    Atlas(const std::vector<Card>& cards, const std::vector<Caches>& caches);
 
     const std::vector<Whereabouts>& first_ranks() const noexcept { return first_ranks_; }
     Whereabouts locate_replacement(const Card& card);

@@ -6,6 +6,7 @@
 #include "actors/card.hpp"
 #include "actors/gpu_use.hpp"
 #include "actors/meeting.hpp"
+#include "actors/survey.hpp"
 #include "actors/wiring.hpp"
 #include "base/text.hpp"
 #include "bootstrap/rendezvous.hpp"
@@ -17,6 +18,7 @@ namespace tutti::detail {
 namespace {
 
 constexpr SetId world_id = 1;
+constexpr std::size_t first_rail_offer = 2;  // after the card and the survey
 
 // Open files. docs/clusters.md gives the same formula.
 constexpr std::size_t rank_descriptors = 14;
@@ -112,7 +114,8 @@ std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& 
             const Offers answer = meeting.trade(request);
             note_coordinator_reached();
             std::ranges::transform(answer.offers, std::back_inserter(cards), Card::parse);
-            joined.atlas = Atlas(cards);
+            const Offers surveys = meeting.trade(Offer{survey_machine(cards, placement.rank)});
+            joined.atlas = Atlas(cards, surveyed_caches(cards, surveys.offers));
             joined.ranks = joined.atlas.first_ranks();
             joined.ranks.resize(cards.size() + answer.spare);
             if (placement.replaces)
@@ -163,7 +166,8 @@ std::vector<int> Joined::meet(const Regrouped& admission) {
         const Card card = Card::parse(offers.at(0));
         ranks[other] = atlas.locate_replacement(card);
         if (ranks[other].host == ranks[rank].host) shm->meet({other, card.doorbell});
-        for (std::size_t rail = 0; rail < rails.size(); ++rail) rails[rail]->set_address(other, offers.at(rail + 1));
+        for (std::size_t rail = 0; rail < rails.size(); ++rail)
+            rails[rail]->set_address(other, offers.at(first_rail_offer + rail));
         strangers.push_back(other);
     }
     const auto is_here = [&](int other) { return ranks[other].host == ranks[rank].host; };

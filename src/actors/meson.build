@@ -27,6 +27,7 @@ actors = declare_dependency(
       'set_waits.cpp',
       'sets.cpp',
       'signature.cpp',
+      'survey.cpp',
       'whereabouts.cpp',
       'wiring.cpp',
     ),

@@ -39,6 +39,9 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Where
         view.hosts.push_back(number);
         view.local_ranks.push_back(count++);
         if (member.crowded) view.topology.crowded = true;
+        Caches& least = view.topology.caches;
+        if (index == 0) least = member.caches;
+        least = {std::min(least.own, member.caches.own), std::min(least.share, member.caches.share)};
         if (member.seat >= 0) view.has_gpus = true;
     }
     view.members = std::move(members);

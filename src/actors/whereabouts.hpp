@@ -14,6 +14,7 @@ struct Whereabouts {
     bool crowded = false;  ///< Its machine has more of the job's ranks than cores for them.
     int machine = 0;       ///< Equal for ranks with one loopback interface, as those of virtual hosts have.
     int seat = -1;         ///< Its number among that machine's ranks that may pass device buffers, or -1.
+    Caches caches{};       ///< A replacement counts as having those of the rank in whose place it comes.
 };
 
 /// How `rank` sees the set of `members`. All are world ranks, which index `world`.

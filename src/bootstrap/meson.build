@@ -1,4 +1,5 @@
 boost = dependency('boost', version: '>=1.81', include_type: 'system')
+hwloc = dependency('hwloc', version: '>=2.5', include_type: 'system')
 sodium = dependency('libsodium', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
 
@@ -11,6 +12,7 @@ bootstrap_library = static_library(
   'bootstrap',
   files(
     'address.cpp',
+    'caches.cpp',
     'codec.cpp',
     'connection.cpp',
     'coordinator/blame.cpp',
@@ -26,6 +28,7 @@ bootstrap_library = static_library(
     'coordinator/roster.cpp',
     'coordinator_server.cpp',
     'environment.cpp',
+    'hardware.cpp',
     'key.cpp',
     'msgpack.cpp',
     'network.cpp',
@@ -39,7 +42,7 @@ bootstrap_library = static_library(
     'socket.cpp',
     'venue.cpp',
   ),
-  dependencies: [base, algorithms, boost, fuzzed, json, sodium, pmix_headers, dependency('dl')],
+  dependencies: [base, algorithms, boost, fuzzed, hwloc, json, sodium, pmix_headers, dependency('dl')],
   cpp_args: pmix_arguments,
   kwargs: cold,
 )

@@ -275,6 +275,7 @@ Membership subgroup(const Membership& whole, std::span<const int> ranks) {
     part.topology.one_host =
         std::ranges::all_of(ranks, [&](int rank) { return whole.hosts[rank] == whole.hosts[ranks[0]]; });
     part.topology.crowded = whole.topology.crowded;
+    part.topology.caches = whole.topology.caches;
     part.lanes = whole.lanes;
     return part;
 }

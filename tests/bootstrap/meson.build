@@ -3,6 +3,7 @@ bootstrap_tests = executable(
   files(
     'admission_test.cpp',
     'blame_test.cpp',
+    'caches_test.cpp',
     'codec_test.cpp',
     'environment_test.cpp',
     'inquiry_test.cpp',

@@ -1,5 +1,3 @@
-hwloc = dependency('hwloc', version: '>=2.5', include_type: 'system')
-
 launcher_library = static_library(
   'launcher',
   files(

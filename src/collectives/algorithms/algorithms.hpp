@@ -33,6 +33,12 @@ constexpr bool is_reduction(Collective collective) noexcept {
     return collective >= Collective::allreduce && collective <= Collective::reduce_scatter;
 }
 
+/// The bytes of cache that a rank can count on. The defaults serve where the system does not tell.
+struct Caches {
+    std::size_t own = std::size_t{512} << 10;  ///< The largest data cache that a core has to itself, usually L2.
+    std::size_t share = std::size_t{4} << 20;  ///< The last-level cache, divided by the job's ranks that run under it.
+};
+
 /// What all members of a set know about it alike.
 struct Topology {
     int size = 1;
@@ -40,7 +46,10 @@ struct Topology {
     bool crowded = false;  ///< Some member shares its cores with more ranks than there are cores.
     /// The ranks on each host, or in each group that stands for one, ascending. Empty means one group of all.
     std::vector<std::vector<int>> groups{};
+    Caches caches{};  ///< The least of any member.
 };
+
+struct TuningEntry;
 
 /// The user's say in the choice of algorithms. Of the first three, each overrules those before it.
 struct Preferences {
@@ -49,6 +58,8 @@ struct Preferences {
     bool reproducible = false;
 
     bool rounds_on_each_host = false;  ///< For the sums of half types. Only `reproducible` overrules it.
+
+    const TuningEntry* tuned = nullptr;  ///< What was measured for sets of this shape. All the others overrule it.
 };
 
 /// All that an algorithm's schedule depends on.
