@@ -57,6 +57,10 @@ struct Config {
 
     /// How many lines of `Runtime::flight_record` are printed when an error ends this rank, from 0 to 256. Default: 6.
     std::optional<int> flight_recorder{};
+
+    /// The path of a table from `tutti bench --tune`, which takes the place of the built-in choice of algorithms. Rank
+    /// 0 reads it for all, and it must be set on all ranks or on none. Default: "", for no table.
+    std::optional<std::string> tuning{};
 };
 
 }  // namespace tutti

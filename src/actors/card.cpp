@@ -1,5 +1,7 @@
 #include "actors/card.hpp"
 
+#include <tutti/error.hpp>
+
 #include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +13,8 @@
 #include <sstream>
 
 #include "base/text.hpp"
+#include "bootstrap/tuning_file.hpp"
+#include "bootstrap/tuning_text.hpp"
 
 namespace tutti::detail {
 
@@ -41,6 +45,10 @@ std::vector<int> allowed_cpus() {
 
 }  // namespace
 
+TuningTable load_tuning(const Settings& settings) {
+    return settings.tuning.empty() ? TuningTable() : parse_tuning(read_tuning_file(settings.tuning), settings.tuning);
+}
+
 Card Card::of_this_rank(const Settings& settings, const Placement& placement, std::string doorbell,
                         std::string address) {
     const std::string machine = machine_name();
@@ -49,21 +57,33 @@ Card Card::of_this_rank(const Settings& settings, const Placement& placement, st
     const std::string host = fmt::format("{}/{}/{}", network, ::geteuid(), placement.virtual_host);
     std::vector<std::string> shared;
     for (auto& [name, value] : shared_settings(settings)) shared.push_back(std::move(value));
-    return {machine,
-            network,
-            host,
-            std::move(doorbell),
-            std::move(address),
-            std::move(shared),
-            false,
-            placement.replaces.value_or(placement.rank),
-            allowed_cpus()};
+    Card card{machine,
+              network,
+              host,
+              std::move(doorbell),
+              std::move(address),
+              std::move(shared),
+              false,
+              placement.replaces.value_or(placement.rank),
+              allowed_cpus()};
+    try {
+        if (placement.rank == 0) card.tuning = tuning_text(load_tuning(settings));
+    } catch (const Error& error) {
+        card.tuning_problem = error.what();
+    }
+    return card;
+}
+
+TuningTable Card::read_tuning() const {
+    if (!tuning_problem.empty()) throw Error(Errc::invalid_argument, tuning_problem, {0});
+    return parse_tuning(tuning, "of rank 0");
 }
 
 std::string Card::text() const {
     std::ostringstream out;
     out.imbue(std::locale::classic());
-    for (const std::string* field : {&machine, &network, &host, &doorbell, &address}) out << std::quoted(*field) << ' ';
+    for (const std::string* field : {&machine, &network, &host, &doorbell, &address, &tuning, &tuning_problem})
+        out << std::quoted(*field) << ' ';
     for (const std::string& value : shared) out << std::quoted(value) << ' ';
     out << has_gpu << ' ' << place << ' ';
     for (const int cpu : cpus) out << cpu << ' ';
@@ -74,7 +94,8 @@ Card Card::parse(const std::string& text) {
     Card card;
     std::istringstream in(text);
     in.imbue(std::locale::classic());
-    for (std::string* field : {&card.machine, &card.network, &card.host, &card.doorbell, &card.address})
+    for (std::string* field :
+         {&card.machine, &card.network, &card.host, &card.doorbell, &card.address, &card.tuning, &card.tuning_problem})
         in >> std::quoted(*field);
     card.shared.resize(shared_settings({}).size());
     for (std::string& value : card.shared) in >> std::quoted(value);

@@ -5,8 +5,12 @@
 
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
+#include "collectives/algorithms/tuning.hpp"
 
 namespace tutti::detail {
+
+/// Reads the table that the settings name, if any. Throws `Errc::invalid_argument`.
+TuningTable load_tuning(const Settings& settings);
 
 /// What a rank tells the others about itself when it joins.
 struct Card {
@@ -14,6 +18,9 @@ struct Card {
                              std::string address);
     static Card parse(const std::string& text);
     std::string text() const;
+
+    /// For the card of rank 0. Throws what `load_tuning` threw there.
+    TuningTable read_tuning() const;
 
     std::string machine;  ///< Equal for ranks under one kernel.
     std::string network;  ///< Equal for ranks that have the same loopback interface.
@@ -24,6 +31,11 @@ struct Card {
     bool has_gpu = false;             ///< It may pass device buffers.
     int place = 0;                    ///< Its rank, or the first rank in whose place a replacement comes.
     std::vector<int> cpus;            ///< Those that it may run on.
+
+    // Rank 0 gives its table to all. So hosts need no copy of the file, and a replacement chooses as the others do even
+    // if the file has changed since. It joins even without one, or the others would wait for it in vain.
+    std::string tuning{};
+    std::string tuning_problem{};
 };
 
 }  // namespace tutti::detail

@@ -139,6 +139,7 @@ Joined join(const Settings& settings, const Placement& placement) {
     joined.loopback = make_loopback_transport();
     if (placement.is_alone()) {
         require_interfaces(settings);
+        joined.tuning = load_tuning(settings);
         joined.ranks = {{.host = 0, .seat = joined.gpu_obstacle.empty() ? 0 : -1}};
         if (joined.gpu_obstacle.empty()) gpu::prepare_environment(settings.interfaces);
         return joined;
@@ -150,6 +151,7 @@ Joined join(const Settings& settings, const Placement& placement) {
     require_interfaces(settings);  // not sooner, or the others would wait for this rank in vain
     for (int index = 1; index < std::ssize(cards); ++index)
         require_agreement(cards.front(), cards[index], index < placement.size ? index : joined.rank, settings);
+    joined.tuning = cards.front().read_tuning();
     if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, cards));
     connect_hosts(joined, cards, meeting, settings);
     if (placement.replaces) joined.world = meeting.await_admission();

@@ -19,6 +19,7 @@ struct Joined {
     Regrouped world;                 ///< The first set.
     std::vector<Whereabouts> ranks;  ///< It has a place for every spare rank from the start, so none ever moves.
     Atlas atlas;
+    TuningTable tuning;                       ///< Rank 0's.
     std::unique_ptr<Connection> coordinator;  ///< Null in a job of one that `tutti run` did not start.
     std::unique_ptr<Transport> loopback;
     std::unique_ptr<ShmTransport> shm;                 ///< Null if this rank stays alone on its host.

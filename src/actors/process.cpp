@@ -110,7 +110,7 @@ void Process::on_fork_in_child() noexcept {
 }
 
 Membership Process::membership_of(std::vector<int> members) const {
-    return view_of_set(std::move(members), joined_.rank, joined_.ranks, settings_);
+    return view_of_set(std::move(members), joined_.rank, joined_.ranks, settings_, &joined_.tuning);
 }
 
 std::string_view Process::transport_to(int rank) const {

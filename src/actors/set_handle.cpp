@@ -14,8 +14,9 @@ SetId family_of(SetId parent, Origin origin, const std::vector<int>& members) no
     return mix(id, members.size());
 }
 
-Membership with_options(Membership membership, const SetOptions& options) noexcept {
+Membership with_options(Membership membership, const SetOptions& options, std::string_view algorithm) noexcept {
     Preferences& preferences = membership.preferences;
+    if (!algorithm.empty()) preferences = {.algorithm = algorithm};
     if (options.lanes > 0) membership.lanes = options.lanes;
     if (options.hierarchical) preferences.hierarchical = options.hierarchical;
     preferences.reproducible = options.reproducible.value_or(preferences.reproducible);
@@ -31,10 +32,12 @@ SetOptions decoded_options(const std::vector<int>& codes, const SetOptions& othe
 
 }  // namespace
 
-SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, const SetOptions& options)
+SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, const SetOptions& options,
+                     std::string_view algorithm)
     : process_(std::move(process)),
       id_(id),
-      membership_(std::make_shared<Membership>(with_options(process_->membership_of(std::move(members)), options))),
+      membership_(
+          std::make_shared<Membership>(with_options(process_->membership_of(std::move(members)), options, algorithm))),
       actor_(membership_->rank >= 0 ? process_->open_set(id_, membership_) : nullptr),
       options_(options) {}
 
@@ -57,10 +60,12 @@ SetHandle::~SetHandle() {
     if (actor_ != nullptr) process_->close_set(id_);
 }
 
-std::shared_ptr<SetHandle> SetHandle::subset(std::vector<int> members, const SetOptions& options) {
+std::shared_ptr<SetHandle> SetHandle::subset(std::vector<int> members, const SetOptions& options,
+                                             std::string_view algorithm) {
     const SetId family = family_of(id_, Origin::subset, members);
     const std::scoped_lock hold(mutex_);
-    return std::make_shared<SetHandle>(process_, mix(family, subsets_made_[family]++), std::move(members), options);
+    return std::make_shared<SetHandle>(process_, mix(family, subsets_made_[family]++), std::move(members), options,
+                                       algorithm);
 }
 
 std::uint64_t SetHandle::begin_split() {

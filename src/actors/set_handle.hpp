@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string_view>
 #include <vector>
 
 #include "bootstrap/messages.hpp"
@@ -23,7 +24,9 @@ public:
     /// The ready-made children.
     enum class Relative : std::uint8_t { host, cross_host };
 
-    SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, const SetOptions& options = {});
+    /// An `algorithm` takes the place of all the preferences that the job's settings give. It outlives the set.
+    SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, const SetOptions& options = {},
+              std::string_view algorithm = {});
 
     /// The set that a regrouping has made, or the job's first. Options that it does not carry are `inherited`.
     SetHandle(std::shared_ptr<Process> process, const Regrouped& outcome, const SetOptions& inherited = {});
@@ -46,7 +49,8 @@ public:
     SetActor* actor() const noexcept { return actor_; }
 
     /// `members` are world ranks, ascending.
-    std::shared_ptr<SetHandle> subset(std::vector<int> members, const SetOptions& options);
+    std::shared_ptr<SetHandle> subset(std::vector<int> members, const SetOptions& options,
+                                      std::string_view algorithm = {});
 
     /// Counts a call of `split`, and returns its number. Its future's value may be taken at any later time.
     std::uint64_t begin_split();

@@ -27,8 +27,8 @@ std::vector<std::vector<int>> groups_of(const Membership& view, const Settings& 
 
 }  // namespace
 
-Membership view_of_set(std::vector<int> members, int rank, std::span<const Whereabouts> world,
-                       const Settings& settings) {
+Membership view_of_set(std::vector<int> members, int rank, std::span<const Whereabouts> world, const Settings& settings,
+                       const TuningTable* tuning) {
     Membership view;
     view.topology.size = static_cast<int>(members.size());
     std::map<int, std::pair<int, int>> hosts;  // their numbers in the set, and how many members each has so far
@@ -50,7 +50,16 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Where
     view.lanes = settings.lanes.value_or(default_lanes(view.topology, settings));
     view.preferences = {
         .algorithm = settings.algorithm, .hierarchical = settings.hierarchical, .reproducible = settings.reproducible};
+    if (tuning != nullptr && !tuning->empty()) view.preferences.tuned = find_entry(*tuning, shape_of(view, settings));
     return view;
+}
+
+SetShape shape_of(const Membership& view, const Settings& settings) {
+    std::map<int, int> members;  // by host
+    for (const int host : view.hosts) ++members[host];
+    SetShape shape{.crowded = view.topology.crowded, .group_size = settings.group_size.value_or(0)};
+    for (const auto& [host, count] : members) shape.add({.members = count});
+    return shape;
 }
 
 }  // namespace tutti::detail

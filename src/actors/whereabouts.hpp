@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bootstrap/settings.hpp"
+#include "collectives/algorithms/tuning.hpp"
 #include "collectives/membership.hpp"
 
 namespace tutti::detail {
@@ -17,8 +18,11 @@ struct Whereabouts {
     Caches caches{};       ///< A replacement counts as having those of the rank in whose place it comes.
 };
 
-/// How `rank` sees the set of `members`. All are world ranks, which index `world`.
-Membership view_of_set(std::vector<int> members, int rank, std::span<const Whereabouts> world,
-                       const Settings& settings);
+/// How `rank` sees the set of `members`. All are world ranks, which index `world`. The view refers to
+/// `settings` and to `tuning`.
+Membership view_of_set(std::vector<int> members, int rank, std::span<const Whereabouts> world, const Settings& settings,
+                       const TuningTable* tuning = nullptr);
+
+SetShape shape_of(const Membership& view, const Settings& settings);
 
 }  // namespace tutti::detail

@@ -2,13 +2,9 @@
 
 #include "actors/gpu_use.hpp"
 #include "actors/process.hpp"
+#include "api/access.hpp"
 
 namespace tutti {
-
-struct detail::Access {
-    static Completion* completion_of(const Future<>& future) noexcept { return future.completion_; }
-    static const SetHandle& handle_of(const ProcessSet& set) noexcept { return *set.handle_; }
-};
 
 bool detail::announce_gpu_use() noexcept { return program_may_use_gpus = true; }
 

@@ -40,6 +40,8 @@ bootstrap_library = static_library(
     'resident.cpp',
     'settings.cpp',
     'socket.cpp',
+    'tuning_file.cpp',
+    'tuning_text.cpp',
     'venue.cpp',
   ),
   dependencies: [base, algorithms, boost, fuzzed, hwloc, json, sodium, pmix_headers, dependency('dl')],

@@ -144,6 +144,15 @@ struct PortRange {
     static std::string text(std::string_view value) { return quote(value); }
 };
 
+/// Only rank 0 looks for the file.
+struct FileName {
+    using Value = std::string;
+
+    static Value parse(std::string_view text, std::string_view /*subject*/) { return Value(text); }
+    static Value check(std::string_view value, std::string_view /*subject*/) { return Value(value); }
+    static std::string text(std::string_view value) { return quote(value); }
+};
+
 template <class Kind, class Result = typename Kind::Value>
 struct Setting {
     std::string_view name;
@@ -181,6 +190,7 @@ constexpr std::tuple all_settings{
     Setting<Switch, std::optional<bool>>{"gpu", {}, &Config::gpu, &Settings::gpu},
     Setting<Switch>{"nccl_across_hosts", {}, &Config::nccl_across_hosts, &Settings::nccl_across_hosts},
     Setting<Number>{"flight_recorder", {256, 0}, &Config::flight_recorder, &Settings::flight_recorder},
+    Setting<FileName>{"tuning", {}, &Config::tuning, &Settings::tuning},
 };
 
 void for_each_setting(const auto& visit) {
@@ -210,6 +220,7 @@ std::vector<std::pair<std::string, std::string>> shared_settings(const Settings&
         {"the setting `group_size`", text(settings.group_size)},
         {"the setting `reproducible`", fmt::to_string(settings.reproducible)},
         {"the setting `nccl_across_hosts`", fmt::to_string(settings.nccl_across_hosts)},
+        {"the setting `tuning`", settings.tuning.empty() ? "not set" : "set"},
         {"the number of interfaces", fmt::to_string(std::max<std::size_t>(settings.interfaces.size(), 1))},
     };
 }

@@ -31,6 +31,7 @@ struct Settings {
     std::optional<bool> gpu;
     bool nccl_across_hosts = true;
     int flight_recorder = 6;
+    std::string tuning;  ///< A path, or empty.
 };
 
 /// Takes each setting from `config`, or else from its variable. Throws `Errc::invalid_argument` for a bad value.

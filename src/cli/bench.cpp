@@ -12,6 +12,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "cli/bench/report.hpp"
+#include "cli/bench/tuner.hpp"
 #include "cli/commands.hpp"
 #include "cli/parse.hpp"
 
@@ -62,9 +63,9 @@ T choose(std::string_view flag, std::string_view text, const Choices<T>& choices
     return choice->second;
 }
 
-Choices<Collective> collective_choices() {
-    Choices<Collective> choices;
-    for (const Collective& collective : bench_collectives()) choices[collective.name] = collective;
+Choices<BenchCollective> collective_choices() {
+    Choices<BenchCollective> choices;
+    for (const BenchCollective& collective : bench_collectives()) choices[collective.name] = collective;
     return choices;
 }
 
@@ -116,8 +117,41 @@ std::vector<std::size_t> sizes_for(const SizeFlags& flags) {
 struct Request {
     Sweep sweep;
     ReportStyle style = ReportStyle::table;
-    std::string help;  ///< If that is what was asked for.
+    TuningRequest tuning;  ///< It has a path if that is what was asked for.
+    std::string help;      ///< If that is what was asked for.
 };
+
+/// Names with commas between them.
+std::vector<BenchCollective> parse_collectives(std::string_view text) {
+    std::vector<BenchCollective> collectives;
+    for (std::size_t begin = 0; begin <= text.size();) {
+        const std::size_t end = std::min(text.find(',', begin), text.size());
+        collectives.push_back(choose("the collective", text.substr(begin, end - begin), collective_choices()));
+        begin = end + 1;
+    }
+    return collectives;
+}
+
+void add_tuning_options(CLI::App& app, TuningRequest& tuning) {
+    add_option(app, "--tune", "FILE",
+               "Find the fastest algorithms for this placement, and put them in a table for TUTTI_TUNING",
+               [&](const std::string& text) {
+                   if (text.empty()) refuse("--tune takes the name of a file");
+                   tuning.path = text;
+               });
+    add_option(app, "--seconds", "N", fmt::format("How long --tune may take ({})", tuning.seconds),
+               [&](const std::string& text) { tuning.seconds = parse_count("--seconds", text, 1); });
+}
+
+void check_tuning(const CLI::App& app, const Request& request) {
+    for (const char* flag : {"-n", "-w", "--device", "--csv"}) {
+        if (app.count(flag) > 0) refuse(fmt::format("--tune does not go with {}", flag));
+    }
+    if (request.sweep.types.size() > 1 || request.sweep.ops.size() > 1) refuse("--tune takes one type and one op");
+    for (const BenchCollective& collective : request.tuning.collectives) {
+        if (!can_be_tuned(collective)) refuse(fmt::format("{} has no choice of algorithms to tune", collective.name));
+    }
+}
 
 Request parse_request(Words words) {
     CLI::App app("Time a collective over a range of sizes and check its results, with the flags of nccl-tests.",
@@ -127,15 +161,19 @@ Request parse_request(Words words) {
                     "Examples:\n"
                     "  tutti run -n 4 tutti bench -b 8 -e 128M -f 2\n"
                     "  tutti run -n 4 tutti bench broadcast -d half --csv\n"
-                    "  tutti run -n 2 tutti bench --device cuda",
+                    "  tutti run -n 2 tutti bench --device cuda\n"
+                    "  tutti run -n 4 tutti bench --tune cluster.tuning",
                     names_in(type_choices()), names_in(op_choices())));
 
     Request request;
     Sweep& sweep = request.sweep;
+    std::vector<BenchCollective>& named = request.tuning.collectives;
     SizeFlags sizes;
     using Text = const std::string&;
-    add_option(app, "COLLECTIVE", "", fmt::format("{} ({})", names_in(collective_choices()), sweep.collective.name),
-               [&](Text text) { sweep.collective = choose("the collective", text, collective_choices()); });
+    add_option(app, "COLLECTIVE", "",
+               fmt::format("{} ({}). --tune takes several, with commas (all)", names_in(collective_choices()),
+                           sweep.collective.name),
+               [&](Text text) { named = parse_collectives(text); });
     add_option(app, "-b,--minbytes", "SIZE", "The first size, such as 8, 4K or 128M (8)",
                [&](Text text) { sizes.first = parse_bytes("-b", text); });
     add_option(app, "-e,--maxbytes", "SIZE", "The largest size (32M)",
@@ -156,9 +194,17 @@ Request parse_request(Words words) {
     add_option(app, "--device", "DEVICE", "Where the buffers are: cpu, or cuda, which times bare NCCL too (cpu)",
                [&](Text text) { sweep.on_gpu = choose<bool>("--device", text, {{"cpu", false}, {"cuda", true}}); });
     app.add_flag_callback("--csv", [&] { request.style = ReportStyle::csv; }, "Print comma-separated values");
+    add_tuning_options(app, request.tuning);
 
     if (!parse(app, words)) request.help = app.help();
     sweep.sizes = sizes_for(sizes);
+    if (!request.tuning.path.empty()) {
+        check_tuning(app, request);
+        return request;
+    }
+    if (app.count("--seconds") > 0) refuse("--seconds needs --tune");
+    if (named.size() > 1) refuse("only --tune takes several collectives");
+    if (!named.empty()) sweep.collective = named.front();
     if (!sweep.collective.reduces) sweep.ops.resize(1);
     if (!sweep.collective.moves_data) {
         sweep.sizes = {0};
@@ -181,15 +227,20 @@ int bench_command(Words words) {
 
     Config config{.flight_recorder = 0};            // the errors here are those of flags
     if (!request.sweep.on_gpu) config.gpu = false;  // or each collective would ask where the members' buffers are
+    if (!request.tuning.path.empty()) config.tuning = "";  // it may name the file that is yet to be written
     Runtime runtime(config);
     const ProcessSet world = runtime.world();
     int status = 0;
     try {
         if (refusal) std::rethrow_exception(refusal);
-        if (request.help.empty()) {
+        if (!request.help.empty()) {
+            if (world.rank() == 0) fmt::print("{}", request.help);
+        } else if (request.tuning.path.empty()) {
             status = runtime.run(report_sweep(world, request.sweep, request.style, stdout));
-        } else if (world.rank() == 0) {
-            fmt::print("{}", request.help);
+        } else {
+            if (world.size() == 1)
+                refuse("--tune needs several ranks: start it with `tutti run`, placed as your job is");
+            runtime.run(tune(world, request.tuning, request.sweep));
         }
     } catch (const Misuse&) {
         if (world.rank() == 0) throw;

@@ -1,4 +1,5 @@
-// What users type: hosts, settings and addresses. All of it is only parsed: nothing is looked up or connected to.
+// What users type: hosts, settings, addresses and tuning tables. All of it is only parsed: nothing is looked up or
+// connected to.
 #include <cstdlib>
 
 #include "bootstrap/address.hpp"
@@ -6,6 +7,7 @@
 #include "bootstrap/launcher/hostfile.hpp"
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
+#include "bootstrap/tuning_text.hpp"
 #include "fuzz/target.hpp"
 
 namespace tutti::fuzz {
@@ -105,10 +107,26 @@ bool accepts_addresses(std::string_view input) {
 
 Inputs address_seeds() { return {"node0:29400,[fd00::1%eth0]:1", "@name"}; }
 
+bool accepts_tuning(std::string_view input) {
+    const auto table = parsed({Errc::invalid_argument}, [&] { return parse_tuning(input, "it"); });
+    if (!table) return false;
+    require(parse_tuning(tuning_text(*table), "it") == *table);
+    for (const TuningEntry& entry : *table)
+        require(parse_tuning(with_rules(input, "it", entry.shape, {}, {}), "it") == *table);
+    return true;
+}
+
+Inputs tuning_seeds() {
+    return {
+        "tutti-tuning 1\r\nshape 2x8 1x4 crowded group_size=2\nallreduce 0 12K star # fast\nallreduce 12K max ring\n"
+        "shape 1x2\nalltoall 0 max pairwise\n"};
+}
+
 }  // namespace
 
 const Target hosts{"hosts", accepts_hosts, host_seeds};
 const Target settings{"settings", accepts_settings, setting_seeds};
 const Target addresses{"addresses", accepts_addresses, address_seeds};
+const Target tuning{"tuning", accepts_tuning, tuning_seeds};
 
 }  // namespace tutti::fuzz

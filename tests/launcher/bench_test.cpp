@@ -94,7 +94,7 @@ TEST_CASE("each operation has the size, count and bus factor of nccl-tests, and 
 }
 
 TEST_CASE("every operation runs alone, and on sizes too small for a block") {
-    for (const detail::Collective& collective : detail::bench_collectives()) {
+    for (const detail::BenchCollective& collective : detail::bench_collectives()) {
         for (const char* ranks : {"1", "3"}) {
             const Outcome outcome = bench({ranks}, {std::string(collective.name), "-b", "0", "-e", "32", "-o", "avg"});
             CHECK_MESSAGE(outcome.status == 0, outcome.out, outcome.error);

@@ -13,6 +13,7 @@ launcher_test = executable(
     'remote_test.cpp',
     'shutdown_test.cpp',
     'start_test.cpp',
+    'tuning_test.cpp',
   ),
   cpp_args: [
     '-DPRETEND_SSH="@0@"'.format(meson.current_source_dir() / 'pretend-ssh'),
@@ -24,7 +25,7 @@ launcher_test = executable(
   kwargs: test_program,
 )
 
-foreach topic : ['attrition', 'bench', 'disturbance', 'hostfile', 'job', 'output', 'remote', 'shutdown', 'start']
+foreach topic : ['attrition', 'bench', 'disturbance', 'hostfile', 'job', 'output', 'remote', 'shutdown', 'start', 'tuning']
   test(
     topic,
     launcher_test,

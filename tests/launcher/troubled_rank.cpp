@@ -14,6 +14,7 @@
 #include <string_view>
 #include <thread>
 #include <utility>
+#include <vector>
 
 using namespace std::chrono_literals;
 
@@ -62,11 +63,25 @@ void get_over_a_bad_argument(const tutti::ProcessSet& world) {
     }
 }
 
+/// Prints digests of a small and a large sum. Their bits show in which order the members were added.
+int print_sums(const tutti::ProcessSet& world) {
+    for (const std::size_t count : {1000, 10'000}) {
+        std::vector<float> data(count);
+        for (std::size_t index = 0; index < count; ++index)
+            data[index] = 1 / static_cast<float>(1 + (index * 7 + 1) * (world.rank() + 1) % 1009);
+        world.allreduce(data).get();
+        const std::string_view bytes(reinterpret_cast<const char*>(data.data()), count * sizeof(float));
+        if (world.rank() == 0) std::printf("%zx\n", std::hash<std::string_view>()(bytes));
+    }
+    return 0;
+}
+
 int play(std::string_view trouble, std::string_view manner) {
     tutti::Runtime runtime;
     const tutti::ProcessSet world = runtime.world();
     if (trouble == "loop" || trouble == "elastic") return keep_reducing(world, trouble == "elastic");
     if (trouble == "admission") return keep_reducing(admit_without_rank_zero(world), true);
+    if (trouble == "sums") return print_sums(world);
     std::array one{1};
     world.allreduce(one).get();
     if (trouble == "none") return one[0] == world.size() ? 0 : 2;

@@ -32,7 +32,7 @@ Parts on_root_alone(const Trial& trial, const CheckData& data) {
     return trial.is_root() ? RootParts(trial, data) : Parts{};
 }
 
-constexpr Collective allreduce{
+constexpr BenchCollective allreduce{
     .name = "allreduce",
     .reduces = true,
     .bus_factor = [](double ranks) { return 2 * others_share(ranks); },
@@ -42,7 +42,7 @@ constexpr Collective allreduce{
     .output = reduced,
 };
 
-constexpr Collective reduce{
+constexpr BenchCollective reduce{
     .name = "reduce",
     .reduces = true,
     .has_root = true,
@@ -53,7 +53,7 @@ constexpr Collective reduce{
     .output = on_root_alone<reduced>,
 };
 
-constexpr Collective reduce_scatter{
+constexpr BenchCollective reduce_scatter{
     .name = "reduce_scatter",
     .reduces = true,
     .input_has_blocks = true,
@@ -67,7 +67,7 @@ constexpr Collective reduce_scatter{
     .output = [](const Trial& trial, const CheckData& data) { return Parts{data.block(trial.set.rank()).reduced()}; },
 };
 
-constexpr Collective broadcast{
+constexpr BenchCollective broadcast{
     .name = "broadcast",
     .has_root = true,
     .has_out_of_place = false,
@@ -77,7 +77,7 @@ constexpr Collective broadcast{
     .output = [](const Trial& trial, const CheckData& data) { return Parts{data.message_from(trial.root)}; },
 };
 
-constexpr Collective allgather{
+constexpr BenchCollective allgather{
     .name = "allgather",
     .output_has_blocks = true,
     .bus_factor = others_share,
@@ -87,7 +87,7 @@ constexpr Collective allgather{
     .output = all_messages,
 };
 
-constexpr Collective gather{
+constexpr BenchCollective gather{
     .name = "gather",
     .has_root = true,
     .output_has_blocks = true,
@@ -98,7 +98,7 @@ constexpr Collective gather{
     .output = on_root_alone<all_messages>,
 };
 
-constexpr Collective scatter{
+constexpr BenchCollective scatter{
     .name = "scatter",
     .has_root = true,
     .input_has_blocks = true,
@@ -110,7 +110,7 @@ constexpr Collective scatter{
                  const CheckData& data) { return Parts{data.block(trial.set.rank()).message_from(trial.root)}; },
 };
 
-constexpr Collective alltoall{
+constexpr BenchCollective alltoall{
     .name = "alltoall",
     .input_has_blocks = true,
     .output_has_blocks = true,
@@ -122,7 +122,7 @@ constexpr Collective alltoall{
                  const CheckData& data) { return all_messages(trial, data.block(trial.set.rank())); },
 };
 
-constexpr Collective sendrecv{
+constexpr BenchCollective sendrecv{
     .name = "sendrecv",
     .has_in_place = false,
     .start = [](const Trial& trial) { return trial.set.receive(trial.out, trial.previous_rank()); },
@@ -132,7 +132,7 @@ constexpr Collective sendrecv{
     .output = [](const Trial& trial, const CheckData& data) { return Parts{data.message_from(trial.previous_rank())}; },
 };
 
-constexpr Collective barrier{
+constexpr BenchCollective barrier{
     .name = "barrier",
     .moves_data = false,
     .has_out_of_place = false,
@@ -141,13 +141,13 @@ constexpr Collective barrier{
 
 }  // namespace
 
-std::span<const Collective> bench_collectives() {
+std::span<const BenchCollective> bench_collectives() {
     static constexpr std::array all{allreduce, reduce,  reduce_scatter, broadcast, allgather,
                                     gather,    scatter, alltoall,       sendrecv,  barrier};
     return all;
 }
 
-Task<> make_calls(const Collective& collective, const Trial& trial, int calls) {
+Task<> make_calls(const BenchCollective& collective, const Trial& trial, int calls) {
     for (int call = 0; call < calls; ++call) {
         Future<> first = collective.start(trial);
         if (collective.start_second != nullptr) co_await collective.start_second(trial);

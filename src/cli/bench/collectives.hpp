@@ -37,7 +37,7 @@ inline Buffer part_of(Buffer buffer, std::size_t index, std::size_t count) {
 /// The values in each of a buffer's equal parts. There are none if the call ignores the buffer on this rank.
 using Parts = std::vector<Values>;
 
-struct Collective {
+struct BenchCollective {
     std::string_view name;
     bool moves_data = true;
     bool reduces = false;
@@ -63,9 +63,9 @@ struct Collective {
 };
 
 /// The first is the default.
-std::span<const Collective> bench_collectives();
+std::span<const BenchCollective> bench_collectives();
 
 /// Awaits each before it starts the next.
-Task<> make_calls(const Collective& collective, const Trial& trial, int calls);
+Task<> make_calls(const BenchCollective& collective, const Trial& trial, int calls);
 
 }  // namespace tutti::detail

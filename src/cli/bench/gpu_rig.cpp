@@ -36,7 +36,7 @@ void GpuRig::download(Buffer buffer) {
     await_stream();
 }
 
-Task<> GpuRig::call_tutti(const Collective& collective, const Trial& trial, Pace pace, int calls) {
+Task<> GpuRig::call_tutti(const BenchCollective& collective, const Trial& trial, Pace pace, int calls) {
     const Trial twin = twin_of(trial);
     if (pace == Pace::awaited) {
         co_await make_calls(collective, twin, calls);
@@ -54,7 +54,7 @@ Task<> GpuRig::call_tutti(const Collective& collective, const Trial& trial, Pace
     await_stream();
 }
 
-void GpuRig::call_bare(const Collective& collective, const Trial& trial, Pace pace, int calls) {
+void GpuRig::call_bare(const BenchCollective& collective, const Trial& trial, Pace pace, int calls) {
     const Launches launches = collective.bare(twin_of(trial));
     for (int call = 1; call <= calls; ++call) {
         communicator_->launch(launches, stream_.get());

@@ -35,10 +35,10 @@ public:
     void upload(Buffer buffer);
     void download(Buffer buffer);
 
-    Task<> call_tutti(const Collective& collective, const Trial& trial, Pace pace, int calls);
+    Task<> call_tutti(const BenchCollective& collective, const Trial& trial, Pace pace, int calls);
 
     /// NCCL must be able to do the call.
-    void call_bare(const Collective& collective, const Trial& trial, Pace pace, int calls);
+    void call_bare(const BenchCollective& collective, const Trial& trial, Pace pace, int calls);
 
 private:
     Buffer twin_of(Buffer buffer) const;

@@ -1,7 +1,18 @@
+bench_dependencies = [algorithms, base, bootstrap, cuda_backend, libtutti]
 bench_library = static_library(
   'bench',
-  files('bare_launches.cpp', 'check_data.cpp', 'collectives.cpp', 'gpu_rig.cpp', 'report.cpp', 'sweep.cpp'),
-  dependencies: [base, cuda_backend, libtutti],
+  files(
+    'bare_launches.cpp',
+    'check_data.cpp',
+    'collectives.cpp',
+    'contest.cpp',
+    'gpu_rig.cpp',
+    'report.cpp',
+    'sweep.cpp',
+    'tournament.cpp',
+    'tuner.cpp',
+  ),
+  dependencies: bench_dependencies,
   kwargs: internal,
 )
-bench = declare_dependency(link_with: bench_library, dependencies: [base, cuda_backend, libtutti])
+bench = declare_dependency(link_with: bench_library, dependencies: bench_dependencies)

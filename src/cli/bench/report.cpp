@@ -60,7 +60,7 @@ public:
     }
 
     std::string add(const Row& row) {
-        const Collective& collective = sweep_.collective;
+        const BenchCollective& collective = sweep_.collective;
         Cells cells{std::to_string(row.size), std::to_string(row.count),
                     std::string(collective.moves_data ? name_of(row.type) : "none"),
                     std::string(collective.reduces ? name_of(row.op) : "none"),

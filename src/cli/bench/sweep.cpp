@@ -10,15 +10,8 @@ namespace tutti::detail {
 
 namespace {
 
-/// Page-aligned, so that a result does not depend on where the allocator puts a buffer.
-struct alignas(4096) Page {
-    std::array<std::byte, 4096> bytes;
-};
-
-std::size_t pages_for(std::size_t size) { return size / sizeof(Page) + 1; }
-
 /// The input's, and then the output's.
-std::size_t pages_for(const Sweep& sweep) {
+std::size_t pages_in(const Sweep& sweep) {
     return pages_for(sweep.sizes.back()) * (sweep.collective.has_out_of_place ? 2 : 1);
 }
 
@@ -68,7 +61,7 @@ Task<double> time_calls(const Contender& contender) {
 }
 
 Task<std::size_t> check_call(const Contender& contender, std::uint64_t seed) {
-    const Collective& collective = contender.sweep.collective;
+    const BenchCollective& collective = contender.sweep.collective;
     const Trial& trial = contender.trial;
     GpuRig* const rig = contender.rig;
     if (!collective.moves_data) co_return 0;
@@ -119,20 +112,6 @@ Task<Measurement> measure(const Sweep& sweep, const Trial& trial, GpuRig* rig, P
     co_return measurement;
 }
 
-std::size_t blocks_in(const Collective& collective, const ProcessSet& set) {
-    return collective.input_has_blocks || collective.output_has_blocks ? set.size() : 1;
-}
-
-Trial make_trial(const Sweep& sweep, const ProcessSet& set, const Row& row, std::byte* input, std::byte* output) {
-    const std::size_t blocks = blocks_in(sweep.collective, set);
-    const auto buffer_in = [&](void* memory, bool has_blocks) {
-        const Buffer whole(memory, row.count * blocks, row.type);
-        return has_blocks || blocks == 1 ? whole : part_of(whole, input == output ? set.rank() : 0, row.count);
-    };
-    return {set, buffer_in(input, sweep.collective.input_has_blocks),
-            buffer_in(output, sweep.collective.output_has_blocks), row.op, sweep.root};
-}
-
 /// In the order of the report, and not measured yet.
 std::vector<Row> plan_rows(const Sweep& sweep, const ProcessSet& set) {
     std::vector paces{Pace::awaited};
@@ -152,12 +131,26 @@ std::vector<Row> plan_rows(const Sweep& sweep, const ProcessSet& set) {
 
 }  // namespace
 
+std::size_t blocks_in(const BenchCollective& collective, const ProcessSet& set) {
+    return collective.input_has_blocks || collective.output_has_blocks ? set.size() : 1;
+}
+
+Trial make_trial(const Sweep& sweep, const ProcessSet& set, const Row& row, std::byte* input, std::byte* output) {
+    const std::size_t blocks = blocks_in(sweep.collective, set);
+    const auto buffer_in = [&](void* memory, bool has_blocks) {
+        const Buffer whole(memory, row.count * blocks, row.type);
+        return has_blocks || blocks == 1 ? whole : part_of(whole, input == output ? set.rank() : 0, row.count);
+    };
+    return {set, buffer_in(input, sweep.collective.input_has_blocks),
+            buffer_in(output, sweep.collective.output_has_blocks), row.op, sweep.root};
+}
+
 std::unique_ptr<GpuRig> make_rig(const ProcessSet& set, const Sweep& sweep) {
-    return sweep.on_gpu ? std::make_unique<GpuRig>(set, pages_for(sweep) * sizeof(Page)) : nullptr;
+    return sweep.on_gpu ? std::make_unique<GpuRig>(set, pages_in(sweep) * sizeof(Page)) : nullptr;
 }
 
 Task<> run_sweep(ProcessSet set, const Sweep& sweep, GpuRig* rig, const std::function<void(const Row&)>& report) {
-    std::vector<Page> pages(rig != nullptr ? 0 : pages_for(sweep));
+    std::vector<Page> pages(rig != nullptr ? 0 : pages_in(sweep));
     std::byte* const input = rig != nullptr ? rig->host_memory() : reinterpret_cast<std::byte*>(pages.data());
     std::byte* const output = input + pages_for(sweep.sizes.back()) * sizeof(Page);
     std::uint64_t seed = 0;

@@ -3,6 +3,7 @@
 
 #include <tutti/task.hpp>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -15,7 +16,7 @@
 namespace tutti::detail {
 
 struct Sweep {
-    Collective collective = bench_collectives().front();
+    BenchCollective collective = bench_collectives().front();
     std::vector<std::size_t> sizes{};  ///< In bytes, ascending. Each is rounded down to whole elements or blocks.
     std::vector<ElementType> types{ElementType::float32};
     std::vector<Op> ops{Op::sum};
@@ -47,6 +48,19 @@ struct Row {
     std::optional<Measurement> out_of_place{};
     std::optional<Measurement> in_place{};
 };
+
+/// Page-aligned, so that a result does not depend on where the allocator puts a buffer.
+struct alignas(4096) Page {
+    std::array<std::byte, 4096> bytes;
+};
+
+inline std::size_t pages_for(std::size_t size) { return size / sizeof(Page) + 1; }
+
+/// How many times a row's count the larger buffer holds.
+std::size_t blocks_in(const BenchCollective& collective, const ProcessSet& set);
+
+/// It is in place if `input` is `output`.
+Trial make_trial(const Sweep& sweep, const ProcessSet& set, const Row& row, std::byte* input, std::byte* output);
 
 /// Null unless the sweep is on a GPU.
 std::unique_ptr<GpuRig> make_rig(const ProcessSet& set, const Sweep& sweep);

@@ -19,6 +19,7 @@ algorithms_library = static_library(
     'selection.cpp',
     'star.cpp',
     'striped.cpp',
+    'tuning.cpp',
   ),
   dependencies: kernels,
   kwargs: busy,

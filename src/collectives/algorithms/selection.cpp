@@ -4,6 +4,7 @@
 
 #include "collectives/algorithms/algorithms.hpp"
 #include "collectives/algorithms/table.hpp"
+#include "collectives/algorithms/tuning.hpp"
 
 namespace tutti::detail {
 namespace {
@@ -153,6 +154,7 @@ const Algorithm& select_algorithm(Collective collective, const Topology& topolog
          {preferences.reproducible ? select_reproducible(collective, topology, bytes) : nullptr,
           preferences.hierarchical.value_or(false) ? hierarchical : nullptr,
           find_algorithm(collective, preferences.algorithm),
+          preferences.hierarchical.has_value() ? nullptr : select_tuned(preferences.tuned, collective, bytes),
           preferences.hierarchical.has_value() ? nullptr : hierarchical}) {
         if (choice != nullptr) return *choice;
     }
