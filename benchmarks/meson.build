@@ -25,6 +25,8 @@ if open_mpi.found()
   executable('replay_mpi', 'replay_mpi.cpp', dependencies: open_mpi, build_by_default: false)
 endif
 
+subdir('comparison')
+
 if has_cuda and get_option('tests')
   executable(
     'gpu_on_double',

@@ -3,6 +3,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 build=$(realpath --canonicalize-missing "${BUILD_DIR:-$root/build}")
+# The Python environment in which scripts/install-packages puts ruff and mypy.
+# shellcheck disable=SC2034
+python_linters=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-lint
 
 # Installs what the build needs, and sets up the build folder unless that is done.
 configure() {

@@ -78,6 +78,7 @@ endif
 subdir('train')
 subdir('fuzz')
 subdir('install')
+subdir('benchmarks')
 if get_option('examples')
   subdir('examples')
 endif
