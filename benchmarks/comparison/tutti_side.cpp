@@ -3,6 +3,8 @@
 
 #include <dlfcn.h>
 
+#include <exception>
+
 #include "sweep.hpp"
 
 namespace comparison {
@@ -56,7 +58,7 @@ void print_loaded_ucx() {
 }  // namespace
 }  // namespace comparison
 
-int main(int count, char** words) {
+int main(int count, char** words) try {
     using namespace comparison;
     const Arguments arguments(count, words);
     const Settings settings(arguments);
@@ -67,4 +69,6 @@ int main(int count, char** words) {
         sweep_any_type<PlainVector>(settings, side);
     }
     if (side.place.rank == 0) print_loaded_ucx();
+} catch (const std::exception& error) {
+    comparison::fail(error.what());
 }
