@@ -52,6 +52,7 @@ class Simulation {
 public:
     Simulation(const Cluster& cluster, const Topology& topology, const Algorithm& algorithm, std::size_t bytes)
         : cluster_(cluster),
+          topology_(topology),
           pass_(whole_pass(algorithm.collective, {.element_size = sizeof(float)}, bytes / sizeof(float))),
           hosts_(topology.groups.size()),
           ranks_(topology.size),
@@ -96,7 +97,7 @@ private:
         bool operator<(const Event& other) const { return time > other.time; }
     };
 
-    Plan plan_of(int rank) const { return {pass_, ranks_[rank].schedule, members_}; }
+    Plan plan_of(int rank) const { return {pass_, ranks_[rank].schedule, topology_, members_}; }
     bool crosses(int rank, int peer) const { return peer >= 0 && ranks_[rank].host != ranks_[peer].host; }
 
     void begin_segment(int rank, Rank::Slot& slot, std::size_t segment) {
@@ -153,6 +154,7 @@ private:
     }
 
     const Cluster& cluster_;
+    const Topology& topology_;
     Pass pass_;
     std::vector<Host> hosts_;
     std::vector<Rank> ranks_;

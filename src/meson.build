@@ -3,8 +3,9 @@ source_root = include_directories('.')
 internal = {'gnu_symbol_visibility': 'inlineshidden', 'pic': true}
 
 # A small operation passes through many short functions, so the folders on its path are optimised as one when the
-# library is linked.
-hot_arguments = ['-fno-plt', '-ftls-model=initial-exec']
+# library is linked. They do not pair neighbouring words in vectors: a load that spans two fresh stores has to wait for
+# both to reach the cache.
+hot_arguments = ['-fno-plt', '-ftls-model=initial-exec', '-fno-tree-vectorize']
 hot_link_arguments = []
 if cpp.get_id() == 'gcc' and get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none'
   hot_arguments += '-flto=auto'

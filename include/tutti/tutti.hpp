@@ -7,6 +7,7 @@
 #include <tutti/error.hpp>
 #include <tutti/future.hpp>
 #include <tutti/half.hpp>
+#include <tutti/mapped.hpp>
 #include <tutti/offload.hpp>
 #include <tutti/options.hpp>
 #include <tutti/process_set.hpp>

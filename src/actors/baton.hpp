@@ -25,7 +25,7 @@ public:
     bool is_wanted() const noexcept { return contenders_.load(std::memory_order_relaxed) > 0; }
 
     /// Lets a thread that wants the baton have it, and takes it back.
-    [[gnu::cold]] void lend() noexcept {
+    [[gnu::cold, gnu::noinline]] void lend() noexcept {
         const int before = contenders_.load();
         unlock();
         for (int turn = 0; turn < 100 && contenders_.load() >= before; ++turn) std::this_thread::yield();
@@ -33,7 +33,7 @@ public:
     }
 
 private:
-    [[gnu::cold]] void contend() noexcept {
+    [[gnu::cold, gnu::noinline]] void contend() noexcept {
         ++contenders_;
         while (!try_lock()) held_.wait(1);
         --contenders_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <utility>
-#include <vector>
 
 #include "actors/signature.hpp"
 
@@ -20,23 +20,23 @@ public:
     /// The oldest that is remembered.
     std::uint64_t begin() const noexcept { return begin_; }
 
-    const Signature& operator[](std::uint64_t sequence) const noexcept { return ring_[sequence & (ring_.size() - 1)]; }
+    const Signature& operator[](std::uint64_t sequence) const noexcept { return ring_[sequence & (size_ - 1)]; }
 
     /// Does nothing if it is forgotten.
     void mark_failed(std::uint64_t sequence, bool has_failed = true) noexcept {
-        if (sequence >= begin_) ring_[sequence & (ring_.size() - 1)].has_failed = has_failed;
+        if (sequence >= begin_) ring_[sequence & (size_ - 1)].has_failed = has_failed;
     }
 
     /// Records the call with sequence number `end()`. Those from `unfinished` on must not be forgotten.
     const Signature& append(const Call& call, std::uint64_t unfinished, std::uint64_t ordinal) {
-        if (end_ - begin_ == ring_.size()) {
-            if (ring_.size() < least_remembered || begin_ >= unfinished) {
+        if (end_ - begin_ == size_) {
+            if (size_ < least_remembered || begin_ >= unfinished) [[unlikely]] {
                 grow();
             } else {
                 ++begin_;
             }
         }
-        Signature& signature = ring_[end_ & (ring_.size() - 1)];
+        Signature& signature = ring_[end_ & (size_ - 1)];
         signature.assign(call, digest_);
         signature.ordinal = ordinal;
         signature.has_failed = false;
@@ -48,16 +48,19 @@ public:
 private:
     static constexpr std::size_t least_remembered = 256;
 
-    void grow() {
+    [[gnu::noinline]] void grow() {
         // Two steps only, so that a set is cheap to make and soon stops allocating.
-        std::vector<Signature> larger(ring_.empty() ? 2 : std::max(2 * ring_.size(), least_remembered));
+        const std::size_t size = size_ == 0 ? 2 : std::max(2 * size_, least_remembered);
+        auto larger = std::make_unique<Signature[]>(size);
         for (std::uint64_t sequence = begin_; sequence < end_; ++sequence) {
-            larger[sequence & (larger.size() - 1)] = std::move(ring_[sequence & (ring_.size() - 1)]);
+            larger[sequence & (size - 1)] = std::move(ring_[sequence & (size_ - 1)]);
         }
         ring_ = std::move(larger);
+        size_ = size;
     }
 
-    std::vector<Signature> ring_;  // its size is a power of two
+    std::unique_ptr<Signature[]> ring_;
+    std::size_t size_ = 0;  // a power of two
     std::uint64_t begin_ = 0;
     std::uint64_t end_ = 0;
     std::uint64_t digest_;

@@ -72,13 +72,15 @@ void connect_neighbours(Joined& joined, std::span<const Card> cards, Meeting& me
             neighbours.push_back({rank, cards[rank].doorbell});
     }
     if (neighbours.size() + spare.count == 1 && joined.rank < spare.first) return;
+    Habitat habitat{.is_crowded = joined.ranks[joined.rank].crowded};
+    if (!neighbours.empty()) habitat.own_cache = joined.ranks[neighbours.front().rank].caches.own;
     const bool makes_it = givers.front() == joined.rank;
     const Descriptor memory =
-        makes_it ? make_host_memory(neighbours.size(), spare) : meeting.await_memory(doorbell, givers);
+        makes_it ? make_host_memory(neighbours.size(), spare, habitat) : meeting.await_memory(doorbell, givers);
     for (const Neighbour& other : neighbours) {
         if (makes_it && other.rank > joined.rank) doorbell.hand_over(other.doorbell, memory);
     }
-    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(doorbell), memory, spare);
+    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(doorbell), memory, spare, habitat);
 }
 
 /// When the job starts, all ranks are new. `own` matters only to a replacement.

@@ -31,7 +31,7 @@ void Lane::start_first() {
 }
 
 /// Goes on to the next pass of a procedure. Its passes can share an envelope, since such messages match in order.
-void Lane::resume() {
+[[gnu::noinline]] void Lane::resume() {
     Operation& operation = first();
     std::optional<Pass> pass;
     try {
@@ -59,8 +59,10 @@ void Lane::on_pass_done() {
 void Lane::end_first() {
     stall.reset();
     listener_.on_done(operations_.pop());
-    if (!is_idle()) start_first();
+    if (!is_idle()) start_next();
 }
+
+[[gnu::noinline]] void Lane::start_next() { start_first(); }
 
 Queue<Operation> Lane::cut(std::uint64_t horizon) noexcept {
     if (!is_idle() && first().sequence >= horizon) {

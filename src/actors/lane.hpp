@@ -75,6 +75,7 @@ private:
     void on_errand_error(const std::exception& error) override { listener_.on_error(*this, error); }
 
     void start_first();
+    void start_next();
     void end_first();
 
     Engine& engine_;

@@ -94,17 +94,19 @@ void Loop::spawn(std::coroutine_handle<> coroutine) {
 }
 
 bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
-    const bool is_alone = suspended_ == 0;
-    if (is_alone && completion.is_finished()) return false;
+    return (suspended_ > 0 || !completion.is_finished()) && wait_or_suspend(completion, awaiter);
+}
+
+[[gnu::noinline]] bool Loop::wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter) {
     const std::scoped_lock hold(baton_);
-    if (is_alone && progress_.spin([&] { return completion.is_finished(); })) return false;
+    if (suspended_ == 0 && progress_.spin([&] { return completion.is_finished(); })) return false;
     completion.awaiter = awaiter;
     if (completion.is_finished()) ready_.push_back(awaiter);
     ++suspended_;
     return true;
 }
 
-void Loop::post(std::coroutine_handle<> awaiter) {
+[[gnu::noinline]] void Loop::post(std::coroutine_handle<> awaiter) {
     mailbox_.push_back(awaiter);
     wake();
 }

@@ -61,6 +61,7 @@ private:
     struct Root;
     static Root run_root(Loop& loop, Task<> task, std::exception_ptr& error);
 
+    bool wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter);
     void turn();
     void collect();
     bool is_timer_due() noexcept;

@@ -45,12 +45,12 @@ Regrouped Meeting::await_admission() {
     });
 }
 
-Descriptor Meeting::await_memory(const Doorbell& doorbell, std::vector<int> givers) {
+Descriptor Meeting::await_memory(Doorbell& doorbell, std::vector<int> givers) {
     givers_ = std::move(givers);
     const std::string what = "shared memory from " + ranks_text(givers_);
     return await<Descriptor>(doorbell.descriptor(), settings_.startup_timeout, what, [&] {
         beat();
-        Descriptor memory = doorbell.take_handed_over();
+        Descriptor memory = doorbell.take_host_memory();
         return memory ? std::optional(std::move(memory)) : std::nullopt;
     });
 }

@@ -19,7 +19,7 @@ public:
     /// For a replacement that is through with its offers.
     Regrouped await_admission();
 
-    Descriptor await_memory(const Doorbell& doorbell, std::vector<int> givers);
+    Descriptor await_memory(Doorbell& doorbell, std::vector<int> givers);
 
 private:
     using Clock = std::chrono::steady_clock;

@@ -22,8 +22,8 @@ constexpr std::chrono::seconds longest_tick{1};
 std::atomic<bool> process_exists = false;
 std::atomic<Process*> current_process = nullptr;
 
-Completion* refused(Errc code, const std::string& message) {
-    return Completion::failed(Failure::of(Error(code, message)));
+[[gnu::cold, gnu::noinline]] Completion* refused(Errc code, std::string_view message) {
+    return Completion::failed(Failure::of(Error(code, std::string(message))));
 }
 
 }  // namespace
@@ -155,7 +155,9 @@ void Process::abort_set(const SetHandle& set, std::string_view reason) {
     set.actor()->failure()->seen = true;
 }
 
-Completion* Process::submit(const SetHandle& set, const Call& call) {
+// With the other functions that are flattened, this is all of a small call. What such a call does not need is
+// `noinline`.
+[[gnu::flatten]] Completion* Process::submit(const SetHandle& set, const Call& call) {
     if (forked_) [[unlikely]]
         return refused(Errc::closed, "a forked child is not a rank of its parent's job");
     const std::scoped_lock hold(baton_);
@@ -179,7 +181,7 @@ Completion* Process::regroup(const SetHandle& set, const Call& call, Regrouped& 
     return completion;
 }
 
-Completion* Process::refuse(const SetHandle& set, const Call& call) const {
+[[gnu::cold, gnu::noinline]] Completion* Process::refuse(const SetHandle& set, const Call& call) const {
     const std::string what = fmt::format("{} on {{{}}} ({})", name_of(call.kind), runs_text(set.membership().members),
                                          place_text(call.where));
     if (state_ != State::open)
@@ -308,7 +310,7 @@ void Process::log_flight_record() noexcept try {
 
 // News.
 
-void Process::on_tick() {
+[[gnu::cold, gnu::noinline]] void Process::on_tick() {
     const auto now = Patience::Clock::now();
     run_time_ += std::min<Patience::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
     if (ucx_ran_out_of_descriptors()) {

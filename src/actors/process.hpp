@@ -99,7 +99,9 @@ private:
     void meet(const Regrouped& admission) override;
 
     void on_tick() override;
-    void on_engine_error(const std::exception& error) override { participant_->on_engine_error(error); }
+    [[gnu::cold, gnu::noinline]] void on_engine_error(const std::exception& error) override {
+        participant_->on_engine_error(error);
+    }
     void wake_service() noexcept override { service_->wake(); }
 
     void on_message(const Message& message) override;

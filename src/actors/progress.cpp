@@ -33,13 +33,12 @@ void Progress::launch() {
     } catch (const std::exception& error) {
         owner_.on_engine_error(error);
     }
-    if (engine_.is_urgent()) [[unlikely]]
-        step();  // the launch before may have settled meanwhile
+    if (has_operations()) step();  // the last rank to call finds the others' data waiting
     if (std::exchange(parked_, false)) return owner_.wake_service();
     hand_over_if_urgent();
 }
 
-bool Progress::step(bool all_transports) {
+[[gnu::flatten, gnu::noinline]] bool Progress::step(bool all_transports) {
     try {
         if (tick_due_.load(std::memory_order_relaxed)) [[unlikely]] {
             tick_due_.store(false, std::memory_order_relaxed);

@@ -60,16 +60,19 @@ void SetActor::submit(const Call& call, Operation& operation) {
         operation.errand->begin(operation.envelope, operation);
 }
 
-std::unique_ptr<gpu::Errand> SetActor::errand_for(const Call& call, Operation& operation) {
+[[gnu::noinline]] std::unique_ptr<gpu::Errand> SetActor::errand_for(const Call& call, Operation& operation) {
     if (!dispatch_) dispatch_.emplace(host_.station, *membership_);
     return dispatch_->errand_for(call, operation.pass, operation.procedure, is_message(call.kind) ? 0 : next_lane_);
 }
 
+[[gnu::noinline]] void SetActor::add_lane() {
+    lanes_.push_back(
+        std::make_unique<Lane>(host_.engine, *membership_, next_lane_, static_cast<Lane::Listener&>(*this)));
+}
+
 Lane& SetActor::next_lane() {
-    if (next_lane_ == std::ssize(lanes_)) [[unlikely]] {
-        lanes_.push_back(
-            std::make_unique<Lane>(host_.engine, *membership_, next_lane_, static_cast<Lane::Listener&>(*this)));
-    }
+    if (next_lane_ == std::ssize(lanes_)) [[unlikely]]
+        add_lane();
     return *lanes_[std::exchange(next_lane_, next_lane_ + 1 == membership_->lanes ? 0 : next_lane_ + 1)];
 }
 
@@ -92,7 +95,7 @@ void SetActor::end_regrouping(std::uint64_t sequence, bool has_failed) {
     history_.mark_failed(sequence, has_failed);
 }
 
-Lane& SetActor::message_lane(const Call& call, Operation& operation) {
+[[gnu::noinline]] Lane& SetActor::message_lane(const Call& call, Operation& operation) {
     operation.sequence = never;  // beyond every horizon
     operation.message.assign(call, 0);
     operation.entry = messages_.end();
@@ -121,12 +124,13 @@ void SetActor::on_done(Operation& operation) {
     if (lanes_.size() > 1) release_barrier();
 }
 
-void SetActor::release_barrier() {
+[[gnu::noinline]] void SetActor::release_barrier() {
     for (const auto& lane : lanes_) lane->release_barrier();
 }
 
 std::uint64_t SetActor::first_unfinished() const noexcept {
     std::uint64_t first = history_.end();
+    if (unfinished_ == 0) return first;
     for (const auto& lane : lanes_) {
         if (!lane->is_idle()) first = std::min(first, lane->first().sequence);
     }
@@ -162,18 +166,18 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
     return fault;
 }
 
-void SetActor::refuse_call(const Call& call, const std::exception& error) {
+[[gnu::cold, gnu::noinline]] void SetActor::refuse_call(const Call& call, const std::exception& error) {
     Signature signature;
     signature.assign(call, 0);
     const std::int64_t number = is_message(call.kind) ? call.tag : static_cast<std::int64_t>(history_.end());
     fail(fault_for(error, signature.title(number, membership_->members)));
 }
 
-void SetActor::on_error(Lane& lane, const std::exception& error) {
+[[gnu::cold, gnu::noinline]] void SetActor::on_error(Lane& lane, const std::exception& error) {
     fail_at(lane.first(), fault_for(error, title(lane.first())));
 }
 
-void SetActor::on_snag(Lane& lane, const Snag& snag) {
+[[gnu::cold, gnu::noinline]] void SetActor::on_snag(Lane& lane, const Snag& snag) {
     const Operation& operation = lane.first();
     // A member that finished this call and left, without sending what this rank expects, made a different call.
     if (snag.cause == Snag::Cause::gone && begun_by(host_.departures.at(snag.peer)).value_or(0) <= operation.sequence) {

@@ -88,6 +88,7 @@ private:
     void on_snag(Lane& lane, const Snag& snag) override;
     void on_error(Lane& lane, const std::exception& error) override;
 
+    void add_lane();
     Lane& next_lane();
     Lane& collective_lane(const Call& call, Operation& operation);
     Lane& message_lane(const Call& call, Operation& operation);

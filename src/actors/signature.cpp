@@ -85,11 +85,12 @@ void Signature::assign(const Call& call, std::uint64_t before) {
         return;
     }
     const auto bits = [](auto field) { return std::uint64_t{static_cast<std::uint32_t>(field)}; };
-    digest_ = mix(before, bits(kind_) | bits(type_) << 8 | bits(op_) << 16 | bits(root_) << 32);
-    digest_ = mix_rare_fields(mix(mix(digest_, element_size_), count_));
+    digest_ = mix(mix(before, bits(kind_) | bits(type_) << 8 | bits(op_) << 16 | bits(root_) << 32), count_);
+    if (type_ == ElementType::opaque) digest_ = mix(digest_, element_size_);
+    if (has_rare_fields_) digest_ = mix_rare_fields(digest_);
 }
 
-void Signature::assign_rare_fields(const Call& call, const View& buffer) {
+[[gnu::noinline]] void Signature::assign_rare_fields(const Call& call, const View& buffer) {
     prescale_ = call.prescale;
     postscale_ = call.postscale;
     name_ = call.name.substr(0, max_name_bytes);
@@ -112,14 +113,14 @@ void Signature::assign_rare_fields(const Call& call, const View& buffer) {
     has_rare_fields_ = prescale_ != 1 || postscale_ != 1 || !name_.empty() || !extents.empty() || call.more != nullptr;
 }
 
-std::uint64_t Signature::mix_rare_fields(std::uint64_t digest) const noexcept {
+[[gnu::noinline]] std::uint64_t Signature::mix_rare_fields(std::uint64_t digest) const noexcept {
     if (!has_rare_fields_) return digest;
     digest = mix(mix(digest, std::bit_cast<std::uint64_t>(prescale_)), std::bit_cast<std::uint64_t>(postscale_));
     return mix(mix_all(mix_all(mix_all(digest, name_), value_type_), row_extents_), lists_);
 }
 
 /// The count is added to it, so that the receiver can work out the sender's.
-std::uint64_t Signature::message_digest(ElementType type, std::size_t element_size) const noexcept {
+[[gnu::noinline]] std::uint64_t Signature::message_digest(ElementType type, std::size_t element_size) const noexcept {
     return mix_rare_fields(mix(mix(1, static_cast<std::uint8_t>(type)), element_size));
 }
 

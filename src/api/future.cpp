@@ -20,6 +20,8 @@ namespace {
 /// How many suspended tasks this thread is in the middle of destroying.
 constinit thread_local int abandoning = 0;
 
+[[noreturn, gnu::cold, gnu::noinline]] void misuse(Errc code, const char* message) { throw Error(code, message); }
+
 }  // namespace
 
 bool Future<>::ready() const noexcept {
@@ -30,10 +32,10 @@ bool Future<>::ready() const noexcept {
 
 void Future<>::get() {
     if (completion_ == nullptr)
-        throw Error(Errc::invalid_argument, "this future is empty: it was awaited or moved from already");
+        misuse(Errc::invalid_argument, "this future is empty: it was awaited or moved from already");
     if (!completion_->is_finished()) {
         if (completion_->process->is_forked())
-            throw Error(Errc::closed, "a forked child cannot wait for its parent's operation");
+            misuse(Errc::closed, "a forked child cannot wait for its parent's operation");
         completion_->process->wait(*completion_, false);
     }
     Completion* completion = std::exchange(completion_, nullptr);
@@ -45,9 +47,9 @@ void Future<>::get() {
 bool Future<>::suspend(std::coroutine_handle<> awaiter) {
     Loop* loop = Loop::current();
     if (loop == nullptr || completion_ == nullptr) return false;  // `get` blocks or throws instead
-    if (completion_->process != nullptr && !completion_->is_finished() && completion_->process->is_forked())
+    if (!completion_->is_finished() && completion_->process != nullptr && completion_->process->is_forked())
         return false;
-    if (completion_->awaiter) throw Error(Errc::invalid_argument, "another coroutine is awaiting this future already");
+    if (completion_->awaiter) misuse(Errc::invalid_argument, "another coroutine is awaiting this future already");
     return loop->suspend(*completion_, awaiter);
 }
 

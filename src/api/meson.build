@@ -1,6 +1,6 @@
 tutti_library = shared_library(
   'tutti',
-  files('cuda.cpp', 'device_memory.cpp', 'future.cpp', 'process_set.cpp', 'promise.cpp', 'runtime.cpp', 'tuner_hooks.cpp'),
+  files('cuda.cpp', 'device_memory.cpp', 'future.cpp', 'mapped.cpp', 'process_set.cpp', 'promise.cpp', 'runtime.cpp', 'tuner_hooks.cpp'),
   dependencies: actors,
   link_whole: train_libraries,
   cpp_args: [hot_arguments, '-DTUTTI_BUILDS_LIBRARY'],

@@ -74,7 +74,7 @@ private:
     static constexpr std::align_val_t alignment{64};
     static constexpr std::size_t max_idle_bytes = 16 << 20;
 
-    void give_back(void* data, std::size_t size) noexcept {
+    [[gnu::noinline]] void give_back(void* data, std::size_t size) noexcept {
         lent_bytes_ -= size;
         if (idle_bytes_ + size > max_idle_bytes) return ::operator delete(data, alignment);
         Idle*& idle = idle_[std::countr_zero(size)];

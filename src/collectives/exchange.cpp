@@ -1,8 +1,6 @@
 #include "collectives/exchange.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <memory>
 
 namespace tutti::detail {
@@ -22,11 +20,6 @@ constexpr std::uint32_t max_frames_ahead = 128;
 // Frames for a set that is forgotten are kept like early ones, and use up budget for good.
 constexpr std::size_t discarded_sets_remembered = 1024;
 
-bool is_starving(Leave leave) noexcept {
-    return leave == Leave::needed || leave == Leave::requested || leave == Leave::lent;
-}
-bool owes_answer(Leave leave) noexcept { return leave == Leave::requested || leave == Leave::copied; }
-
 }  // namespace
 
 Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool, std::size_t rails)
@@ -45,7 +38,8 @@ void Exchange::connect(int peer, Transport& transport) {
     const auto known = std::ranges::find(routes_, &transport, &Route::transport);
     peers_[peer].route = known != routes_.end() ? &*known : &routes_.emplace_back(Route{&transport});
     peers_[peer].max_payload = transport.max_payload();
-    peers_[peer].borrows = transport.reaches_neighbours();
+    peers_[peer].windows = transport.windows();
+    peers_[peer].looks = transport.windows() != nullptr;
 }
 
 Exchange::~Exchange() {
@@ -59,8 +53,8 @@ Exchange::~Exchange() {
 bool Exchange::send(Transfer& transfer) {
     Peer& peer = peers_[transfer.peer];
     transfer.leave = Leave::unneeded;
-    if (peer.gone) {
-        transfer.owner->on_snag({Snag::Cause::gone, transfer.peer});
+    if (peer.gone) [[unlikely]] {
+        snag(transfer, Snag::Cause::gone);
         return false;
     }
     if (peer.sends.empty() && push(transfer) == Push::finished) return true;
@@ -71,72 +65,28 @@ bool Exchange::send(Transfer& transfer) {
 
 Exchange::Push Exchange::push(Transfer& send) {
     Peer& peer = peers_[send.peer];
-    if (send.lends && (send.leave == Leave::lent || peer.borrows)) [[unlikely]]
-        return lend(send);
+    if (send.conveyance != Conveyance::frames) {
+        if (const std::optional<Push> outcome = offer(send)) return *outcome;
+    }
     do {
         const std::size_t size = std::min(send.remaining, peer.max_payload);
         const bool granted = send.leave == Leave::granted;
-        if (!granted && charge(size) > peer.budget) {
-            if (send.leave == Leave::unneeded) {
-                set_leave(send, Leave::needed);
-                watch(send.peer);
-                peer.heard = advanced_ = true;
-            }
-            if (send.leave == Leave::needed && !peer.heard) {
-                send.ticket = ++peer.last_ticket;
-                if (!write_note(Purpose::request, send)) return Push::no_room;
-                set_leave(send, Leave::requested);
-            }
-            return Push::starved;
-        }
+        if (!granted && charge(size) > peer.budget) [[unlikely]]
+            return request(send);
         const Purpose purpose = granted ? Purpose::granted : Purpose::charged;
         if (!write(send.peer, purpose, send.envelope, {send.from, size})) return Push::no_room;
         if (!granted) peer.budget -= charge(size);
         send.from += size;
         send.remaining -= size;
     } while (send.remaining > 0);
-    set_leave(send, Leave::unneeded);
+    if (send.leave != Leave::unneeded) set_leave(send, Leave::unneeded);
     return Push::finished;
-}
-
-Exchange::Push Exchange::lend(Transfer& send) {
-    if (send.leave == Leave::lent) return Push::starved;
-    const Loan loan({send.from, send.remaining}, send.seal);
-    send.ticket = ++peers_[send.peer].last_ticket;
-    if (!write_note(Purpose::loan, send, loan)) return Push::no_room;
-    set_leave(send, Leave::lent);
-    watch(send.peer);
-    return Push::starved;
-}
-
-void Exchange::on_answer(Peer& from, Purpose purpose, std::uint64_t ticket) {
-    Transfer* send = from.sends.find([&](Transfer& one) {
-        return (one.leave == Leave::requested || one.leave == Leave::lent) && one.ticket == ticket;
-    });
-    if (send == nullptr) return;
-    if (purpose == Purpose::grant) {
-        if (send->leave == Leave::lent) from.borrows = false;
-        return set_leave(*send, Leave::granted);
-    }
-    set_leave(*send, Leave::unneeded);
-    from.sends.remove(*send);
-    send->owner->on_finished(*send);
-}
-
-bool Exchange::write_note(Purpose purpose, const Transfer& transfer, const Loan& loan) {
-    const Note note{transfer.ticket, loan};
-    return write(transfer.peer, purpose, transfer.envelope, std::as_bytes(std::span(&note, 1)));
-}
-
-Exchange::Note Exchange::read_note(std::span<const std::byte> payload) noexcept {
-    Note note;
-    std::memcpy(&note, payload.data(), std::min(payload.size(), sizeof note));
-    return note;
 }
 
 bool Exchange::write(int peer, Purpose purpose, const Envelope& envelope, std::span<const std::byte> payload) {
     Peer& to = peers_[peer];
-    const auto frame = std::bit_cast<FrameHeader>(Header{envelope, to.credit, purpose});
+    const FrameHeader frame =
+        Header{{envelope.set, envelope.digest, envelope.sequence, envelope.step}, to.credit, purpose}.words();
     if (!to.route->transport->try_send(peer, frame, payload)) return false;
     to.credit = 0;
     to.route->may_be_busy = true;
@@ -161,12 +111,6 @@ bool Exchange::write_owed(int peer) {
     return to.sends.empty() && to.answers_due == 0;
 }
 
-void Exchange::set_leave(Transfer& send, Leave leave) noexcept {
-    if (send.leave == Leave::lent) Loan::break_seal(send.seal);
-    peers_[send.peer].starving += static_cast<int>(is_starving(leave)) - static_cast<int>(is_starving(send.leave));
-    send.leave = leave;
-}
-
 std::uint32_t Exchange::charge(std::size_t size) const noexcept {
     return std::max(static_cast<std::uint32_t>(size), least_charge_);
 }
@@ -176,32 +120,37 @@ std::uint32_t Exchange::charge(std::size_t size) const noexcept {
 bool Exchange::receive(Transfer& transfer) {
     Peer& peer = peers_[transfer.peer];
     transfer.leave = Leave::unneeded;
-    Applied outcome = Applied::unfinished;
-    peer.early.find([&](Early& early) {
-        if (!early.header.envelope.same_message(transfer.envelope)) return false;
-        outcome = apply(transfer, early.header, {early.block.data() + sizeof(Early), early.size});
-        release(transfer.peer, early);
-        return outcome != Applied::unfinished;
-    });
-    if (outcome != Applied::unfinished) return outcome == Applied::finished;
+    if (!peer.early.empty()) {
+        if (const Applied outcome = apply_early(transfer); outcome != Applied::unfinished)
+            return outcome == Applied::finished;
+    }
     peer.receives.push(transfer);
     watch(transfer.peer);
-    if (peer.gone) {
-        cancel(transfer);
-        transfer.owner->on_snag({Snag::Cause::gone, transfer.peer});
-    }
+    if (peer.gone) [[unlikely]]
+        snag(transfer, Snag::Cause::gone);
     return false;
 }
 
-void Exchange::on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
-    const auto header = std::bit_cast<Header>(frame);
+[[gnu::noinline]] Exchange::Applied Exchange::apply_early(Transfer& receive) {
+    Applied outcome = Applied::unfinished;
+    peers_[receive.peer].early.find([&](Early& early) {
+        if (!early.header.envelope.same_message(receive.envelope)) return false;
+        outcome = apply(receive, early.header, {early.block.data() + sizeof(Early), early.size});
+        release(receive.peer, early);
+        return outcome != Applied::unfinished;
+    });
+    return outcome;
+}
+
+[[gnu::flatten]] void Exchange::on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
+    const Header header = Header::of(frame);
     Peer& from = peers_[peer];
     from.budget += header.credit;
     from.heard = true;
     if (header.purpose == Purpose::credit) return;
-    if (header.purpose >= Purpose::grant) return on_answer(from, header.purpose, read_note(payload).ticket);
+    if (header.purpose >= Purpose::grant) return on_answer(from, header.purpose, payload);
     Transfer* receive = from.receives.find([&](Transfer& one) { return one.envelope.same_message(header.envelope); });
-    if (receive == nullptr) return keep(peer, header, payload);
+    if (receive == nullptr) return keep(peer, frame, payload);
     if (apply(*receive, header, payload) == Applied::finished) {
         from.receives.remove(*receive);
         receive->owner->on_finished(*receive);
@@ -214,17 +163,11 @@ Exchange::Applied Exchange::apply(Transfer& receive, const Header& header, std::
     const bool is_note = header.purpose >= Purpose::request;
     const bool fits = is_note || payload.size() <= receive.remaining;
     if (header.envelope.digest != receive.envelope.digest || !fits) [[unlikely]] {
-        cancel(receive);
-        receive.owner->on_snag({Snag::Cause::mismatch, receive.peer, header.envelope.digest});
+        snag(receive, Snag::Cause::mismatch, header.envelope.digest);
         return Applied::snagged;
     }
     if (is_note) {
-        const Note note = read_note(payload);
-        const bool may_copy = header.purpose == Purpose::loan && note.loan.size() == receive.remaining;
-        receive.leave = may_copy && note.loan.copy_to(receive.to) ? Leave::copied : Leave::requested;
-        receive.ticket = note.ticket;
-        ++peer.answers_due;
-        owe(receive.peer);
+        on_request(receive, header.purpose, payload);
         return Applied::unfinished;
     }
     receive.absorb(payload);
@@ -233,19 +176,8 @@ Exchange::Applied Exchange::apply(Transfer& receive, const Header& header, std::
     return Applied::finished;
 }
 
-/// A receive that has copied a loan ends only when it has returned it, so that nothing is owed after an operation.
-void Exchange::answer(Transfer& receive) {
-    if (!owes_answer(receive.leave)) return;
-    const bool returns = receive.leave == Leave::copied;
-    if (!write_note(returns ? Purpose::returned : Purpose::grant, receive)) return;
-    receive.leave = Leave::granted;
-    --peers_[receive.peer].answers_due;
-    if (!returns) return;
-    peers_[receive.peer].receives.remove(receive);
-    receive.owner->on_finished(receive);
-}
-
-void Exchange::keep(int peer, const Header& header, std::span<const std::byte> payload) {
+[[gnu::noinline]] void Exchange::keep(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
+    const Header header = Header::of(frame);
     if (peers_[peer].gone) return;
     // A granted frame without a receive is for one that was cancelled.
     if (header.purpose == Purpose::granted || is_refused(header.envelope)) return repay(peer, header, payload.size());
@@ -270,38 +202,54 @@ void Exchange::repay(int peer, const Header& header, std::size_t size) {
 // Progress.
 
 void Exchange::watch(int peer) {
-    if (!std::exchange(peers_[peer].watched, true)) peers_[peer].route->watched.push_back(peer);
+    if (!peers_[peer].watched) begin_watching(peer);
 }
 
-void Exchange::owe(int peer) {
+[[gnu::noinline]] void Exchange::begin_watching(int peer) {
+    peers_[peer].route->watched.push_back(peer);
+    peers_[peer].watched = true;
+}
+
+[[gnu::noinline]] void Exchange::owe(int peer) {
     if (!std::exchange(peers_[peer].owed, true)) peers_[peer].route->owed.push_back(peer);
 }
 
 void Exchange::prune(Route& route) {
-    std::erase_if(route.watched, [&](int rank) {
-        Peer& peer = peers_[rank];
-        peer.watched = !peer.receives.empty() || peer.starving > 0;
-        return !peer.watched;
-    });
+    std::vector<int>& watched = route.watched;
+    for (std::size_t at = watched.size(); at-- > 0;) {
+        Peer& peer = peers_[watched[at]];
+        if (!peer.receives.empty() || peer.starving > 0) continue;
+        peer.watched = false;
+        watched[at] = watched.back();
+        watched.pop_back();
+    }
 }
 
 bool Exchange::poll(bool all) {
     advanced_ = false;
     for (Route& route : routes_) {
-        if (!route.watched.empty()) prune(route);
+        prune(route);
         if (!all && route.watched.empty() && route.owed.empty() && !route.is_busy()) continue;
         if (route.transport->poll(route.watched, *this)) advanced_ = route.may_be_busy = true;
-        if (route.owed.empty()) continue;
-        std::erase_if(route.owed, [&](int peer) {
-            advanced_ |= peers_[peer].heard;  // a request that was put off is due on the next call
-            peers_[peer].owed = !write_owed(peer);
-            return !peers_[peer].owed;
-        });
+        if (!route.owed.empty()) write_owed(route);
     }
     return advanced_;
 }
 
-bool Exchange::busy() { return std::ranges::any_of(routes_, &Route::is_busy); }
+[[gnu::noinline]] void Exchange::write_owed(Route& route) {
+    std::erase_if(route.owed, [&](int peer) {
+        advanced_ |= peers_[peer].heard;  // a request that was put off is due on the next call
+        peers_[peer].owed = !write_owed(peer);
+        return !peers_[peer].owed;
+    });
+}
+
+bool Exchange::busy() {
+    for (Route& route : routes_) {  // NOLINT(readability-use-anyofallof): that is unrolled, which is slow for so few
+        if (route.is_busy()) return true;
+    }
+    return false;
+}
 
 bool Exchange::arm() {
     return std::ranges::all_of(routes_, [&](Route& route) {
@@ -325,12 +273,19 @@ bool Exchange::flush() {
 void Exchange::cancel(Transfer& transfer) noexcept {
     Peer& peer = peers_[transfer.peer];
     if (peer.sends.find([&](Transfer& send) { return &send == &transfer; }) != nullptr) {
+        if (transfer.leave == Leave::shown) peer.windows->shut(transfer.ticket);
         set_leave(transfer, Leave::unneeded);
         peer.sends.remove(transfer);
     } else {
-        if (owes_answer(std::exchange(transfer.leave, Leave::unneeded))) --peer.answers_due;
+        if (transfer.owes_answer()) --peer.answers_due;
+        transfer.leave = Leave::unneeded;
         peer.receives.remove(transfer);
     }
+}
+
+[[gnu::cold, gnu::noinline]] void Exchange::snag(Transfer& transfer, Snag::Cause cause, std::uint64_t digest) noexcept {
+    cancel(transfer);
+    transfer.owner->on_snag({cause, transfer.peer, digest});
 }
 
 void Exchange::ping_awaited(int most_missed) {
@@ -353,12 +308,8 @@ void Exchange::peer_gone(int peer) {
     while (gone.route->transport->poll({&peer, 1}, *this)) {
     }
     gone.gone = true;
-    const auto snag = [&](Transfer& transfer) {
-        cancel(transfer);
-        transfer.owner->on_snag({Snag::Cause::gone, peer});
-    };
-    gone.sends.for_each(snag);
-    gone.receives.for_each(snag);
+    for (const Queue<Transfer>* transfers : {&gone.sends, &gone.receives})
+        transfers->for_each([&](Transfer& transfer) { snag(transfer, Snag::Cause::gone); });
 }
 
 template <class Test>

@@ -9,8 +9,8 @@
 //  - A message that finds the budget spent sends a request. The peer grants it once the receive is posted, and the rest
 //    of the message goes free of charge. So a set that has used up the budget slows no other set by more than that.
 //
-// A request to a neighbour can carry a loan of the message. The neighbour then copies it once and returns the loan, or,
-// where the system forbids that, grants the request as usual.
+// A request to a neighbour can offer the message itself, as a window or as a loan. The neighbour then takes it straight
+// from the sender's memory and returns the offer, or, where the system forbids that, grants the request as usual.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,6 @@
 #include "base/queue.hpp"
 #include "collectives/block_pool.hpp"
 #include "collectives/transfer.hpp"
-#include "transport/shm/loan.hpp"
 #include "transport/transport.hpp"
 
 namespace tutti::detail {
@@ -79,15 +78,23 @@ public:
     std::vector<Breakage> take_breakages() { return std::exchange(breakages_, {}); }
 
 private:
-    /// The first two carry a message's bytes, and `credit` nothing. The others carry a `Note`.
-    enum class Purpose : std::uint32_t { charged, granted, credit, request, loan, grant, returned };
-
-    struct Note {
-        std::uint64_t ticket = 0;  ///< Ties an answer to its request, which may have waited for any number of others.
-        Loan loan{};
-    };
+    /// The first two carry a message's bytes, and `credit` nothing. The payloads of the others begin with a ticket,
+    /// which ties an answer to its request.
+    enum class Purpose : std::uint32_t { charged, granted, credit, request, loan, window, grant, returned };
 
     struct Header {
+        // Word by word, since a wider load would have to wait for the stores that have just made these.
+        static Header of(const FrameHeader& words) noexcept {
+            const auto low = [](std::uint64_t word) { return static_cast<std::uint32_t>(word); };
+            return {
+                {words[0], words[1], low(words[2]), low(words[2] >> 32)}, low(words[3]), Purpose{low(words[3] >> 32)}};
+        }
+
+        FrameHeader words() const noexcept {
+            return {envelope.set, envelope.digest, envelope.sequence | std::uint64_t{envelope.step} << 32,
+                    credit | static_cast<std::uint64_t>(purpose) << 32};
+        }
+
         Envelope envelope;
         std::uint32_t credit;
         Purpose purpose;
@@ -121,8 +128,9 @@ private:
         int starving = 0;          ///< Sends that wait for credit or a grant.
         int answers_due = 0;       ///< Grants, and loans to return.
         int missed_pings = 0;
-        std::uint64_t last_ticket = 0;
-        bool borrows = false;
+        Windows* windows = nullptr;
+        bool looks = false;  ///< It has windows, and has refused none.
+        bool borrows = true;  ///< It has refused no loan.
         bool watched = false;
         bool owed = false;
         bool heard = false;  ///< More credit may be waiting in the transport.
@@ -136,25 +144,34 @@ private:
     void on_broken(int peer, std::string_view reason) override;
 
     bool write(int peer, Purpose purpose, const Envelope& envelope, std::span<const std::byte> payload = {});
-    bool write_note(Purpose purpose, const Transfer& transfer, const Loan& loan = {});
-    static Note read_note(std::span<const std::byte> payload) noexcept;
     Push push(Transfer& send);
-    Push lend(Transfer& send);
-    void answer(Transfer& receive);
-    void on_answer(Peer& from, Purpose purpose, std::uint64_t ticket);
+    void write_owed(Route& route);
     bool write_owed(int peer);
     Applied apply(Transfer& receive, const Header& header, std::span<const std::byte> payload);
-    void keep(int peer, const Header& header, std::span<const std::byte> payload);
+    Applied apply_early(Transfer& receive);
+    void snag(Transfer& transfer, Snag::Cause cause, std::uint64_t digest = 0) noexcept;
+    void keep(int peer, const FrameHeader& frame, std::span<const std::byte> payload);
     void release(int peer, Early& early) noexcept;
     void repay(int peer, const Header& header, std::size_t size);
-    void set_leave(Transfer& send, Transfer::Leave leave) noexcept;
     void watch(int peer);
+    void begin_watching(int peer);
     void owe(int peer);
     void prune(Route& route);
     template <class Test>
     void drop_early(std::span<const int> peers, Test test);
     bool is_refused(const Envelope& envelope) const;
     std::uint32_t charge(std::size_t size) const noexcept;
+
+    // In requests.cpp.
+    template <class Note>
+    bool write_note(Purpose purpose, const Transfer& transfer, const Note& note);
+    Push request(Transfer& send);
+    std::optional<Push> offer(Transfer& send);
+    void on_request(Transfer& receive, Purpose purpose, std::span<const std::byte> note);
+    bool take_through_window(const Transfer& receive, const Window& window);
+    void answer(Transfer& receive);
+    void on_answer(Peer& from, Purpose purpose, std::span<const std::byte> note);
+    void set_leave(Transfer& send, Transfer::Leave leave) noexcept;
 
     BlockPool& pool_;
     std::uint32_t budget_;
@@ -164,6 +181,7 @@ private:
     std::unordered_map<std::uint64_t, std::optional<std::uint32_t>> horizons_;  // of failed sets; none if discarded
     std::deque<std::uint64_t> discarded_;
     std::vector<Breakage> breakages_;
+    std::uint64_t last_ticket_ = 0;
     bool advanced_ = false;  // in this call of `poll`
 };
 

@@ -28,7 +28,7 @@ void Executor::start(const Pass& pass, const Envelope& envelope) {
     start_planned(pass);
 }
 
-void Executor::start_planned(const Pass& pass) {
+[[gnu::noinline]] void Executor::start_planned(const Pass& pass) {
     plan_ = planner_.plan(pass);
     if (slots_.empty()) slots_.push_back(std::make_unique<Slot>(*this));
     if (const Itinerary* learned = planner_.learn(plan_)) return start_whole(pass, *learned);
@@ -43,7 +43,7 @@ void Executor::start_whole(const Pass& pass, const Itinerary& itinerary) {
     slots_.front()->run.start(pass, *envelope_, itinerary, own_rail_);
 }
 
-void Executor::start_segment(Slot& slot, std::size_t segment) {
+[[gnu::noinline]] void Executor::start_segment(Slot& slot, std::size_t segment) {
     slot.segment = segment;
     slot.itinerary.assign(plan_, segment);
     slot.run.start(*plan_.pass, *envelope_, slot.itinerary, rail_of(segment));

@@ -1,18 +1,15 @@
 #include "collectives/itinerary.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace tutti::detail {
 
 namespace {
 
-// A chunk is worth its messages and stays in the cache between two rounds.
-constexpr std::size_t chunk_bytes = 256 << 10;
-
-// An output of this size will not be in the cache when the caller reads it, however it was written.
-constexpr std::size_t least_streamed_output = 8 << 20;
-
-// Each loan costs a system call and a round trip.
+// Each of these costs a round trip, and a loan a system call too. Where ranks take turns, a round trip is two switches.
+constexpr std::size_t least_window_bytes = 4 << 10;
+constexpr std::size_t least_crowded_window_bytes = 32 << 10;
 constexpr std::size_t least_lent_bytes = 128 << 10;
 constexpr std::size_t lent_chunk_bytes = 1 << 20;
 
@@ -21,23 +18,51 @@ bool lends_blocks(const Pass& pass) noexcept {
     return pass.collective == Collective::allgather || pass.collective == Collective::alltoall;
 }
 
-std::size_t segment_bytes_of(const Pass& pass, std::size_t chunks, std::size_t most_bytes) noexcept {
-    if (pass.collective == Collective::allgather) return chunks * lent_chunk_bytes;  // it needs no scratch memory
-    return std::min(chunks * (lends_blocks(pass) ? lent_chunk_bytes : chunk_bytes), most_bytes);
+Conveyance conveyance_of(const Plan& plan, std::size_t bytes) noexcept {
+    if (lends_blocks(*plan.pass) && bytes >= least_lent_bytes) return Conveyance::loan;
+    const bool is_worth_it = bytes >= (plan.topology->crowded ? least_crowded_window_bytes
+                                                              : least_window_bytes);
+    return is_worth_it ? Conveyance::window : Conveyance::frames;
 }
 
-std::size_t segment_length_of(const Pass& pass, int chunk_count, std::size_t most_bytes) noexcept {
+/// A chunk stays in the core's own cache between two rounds, beside the one that it is folded with. Ranks that take
+/// turns share that cache. Between hosts it is the link that counts, and a chunk is to be worth its messages.
+std::size_t chunk_bytes_of(const Topology& topology, std::size_t chunks) noexcept {
+    constexpr std::size_t across_hosts = 256 << 10;
+    constexpr std::size_t least = 32 << 10;
+    if (!topology.one_host) return across_hosts;
+    const std::size_t sharers = topology.crowded ? std::max<std::size_t>(chunks, 2) : 2;
+    return std::max(std::bit_floor(topology.caches.own / sharers), least);
+}
+
+std::size_t segment_bytes_of(const Pass& pass, const Topology& topology, std::size_t chunks,
+                             std::size_t most_bytes) noexcept {
+    if (pass.collective == Collective::allgather) return chunks * lent_chunk_bytes;  // it needs no scratch memory
+    return std::min(chunks * (lends_blocks(pass) ? lent_chunk_bytes : chunk_bytes_of(topology, chunks)), most_bytes);
+}
+
+std::size_t segment_length_of(const Pass& pass, const Topology& topology, int chunk_count,
+                              std::size_t most_bytes) noexcept {
     const auto chunks = static_cast<std::size_t>(chunk_count);
-    const std::size_t bytes = segment_bytes_of(pass, chunks, most_bytes);
+    const std::size_t bytes = segment_bytes_of(pass, topology, chunks, most_bytes);
     const std::size_t room = pass.in_blocks ? std::max<std::size_t>(bytes / chunks, 1) : bytes;
     return std::max<std::size_t>(room / pass.partial_size, 1);
 }
 
+/// An output that does not fit in the cache beside its input will not be there when the caller reads it.
 bool streams_output(const Plan& plan) noexcept {
     const Pass& pass = *plan.pass;
     const std::size_t count = pass.in_blocks ? pass.output.blocks.offset(plan.schedule->chunk_count) : pass.count;
-    return count * pass.element_size >= least_streamed_output && !pass.in_place &&
-           std::ranges::none_of(plan.schedule->steps, [](const Step& step) { return step.from == output; });
+    return count * pass.element_size >= plan.topology->caches.share / 2 && !pass.in_place;
+}
+
+/// Covers the chunks that are read again from the output.
+Chunks reread_chunks(const Schedule& schedule) noexcept {
+    Chunks reread;
+    for (const Step& step : schedule.steps) {
+        if (step.from == output || step.other == output) reread = reread.with(step.chunks);
+    }
+    return reread;
 }
 
 class ItineraryWriter {
@@ -98,8 +123,8 @@ private:
                         .mine = step.from.form,
                         .theirs = step.other.form,
                         .theirs_first = step.other_first,
-                        .streams = streams_ && step.to == output};
-        if (step.action != Action::receive) move.from = locate(step.from, chunks);
+                        .streams = streams_ && step.to == output && reread_.shared_with(chunks).count == 0};
+        if (step.action != Action::receive) move.from = locate(step.from == deferred_ ? input : step.from, chunks);
         if (step.action == Action::reduce) move.other = locate(step.other, chunks);
         if (!is_send) move.to = locate(step.to, chunks);
         if (is_fold(step.action)) move.after = order_fold(chunks);
@@ -109,7 +134,8 @@ private:
         move.size = is_local_fold ? count : count * value_size(form);
         if (step.peer < 0) return;
 
-        move.lends = is_send && lends_blocks(pass_) && move.size >= least_lent_bytes;
+        move.spills = step.from == deferred_;
+        if (is_send && !move.spills) move.conveyance = conveyance_of(plan_, move.size);
         move.peer = plan_.members[step.peer];
         // Eight bits tell the segments in flight apart. Those that are further apart match in order.
         const auto ordinal = step.ordinal + static_cast<std::uint32_t>(chunks.first - step.chunks.first);
@@ -144,6 +170,8 @@ private:
     const Pass& pass_;
     std::size_t segment_;
     bool streams_;
+    Chunks reread_ = reread_chunks(*plan_.schedule);
+    std::optional<Place> deferred_ = plan_.schedule->deferrable_copy;
     Itinerary& itinerary_;
     Layout in_;
     Layout out_;      // differs only in an alltoall
@@ -152,12 +180,13 @@ private:
 
 }  // namespace
 
-Plan::Plan(const Pass& planned, const Schedule& followed, std::span<const int> world_ranks,
+Plan::Plan(const Pass& planned, const Schedule& followed, const Topology& shared, std::span<const int> world_ranks,
            std::size_t most_bytes) noexcept
     : pass(&planned),
       schedule(&followed),
+      topology(&shared),
       members(world_ranks),
-      segment_length(segment_length_of(planned, followed.chunk_count, most_bytes)) {
+      segment_length(segment_length_of(planned, shared, followed.chunk_count, most_bytes)) {
     if (planned.count > segment_length) segment_count = (planned.count - 1) / segment_length + 1;
 }
 
@@ -166,8 +195,10 @@ void Itinerary::assign(const Plan& plan, std::size_t segment) {
     plane_offsets.clear();
     scratch_bytes = most_transfers = 0;
     ItineraryWriter writer(plan, segment, *this);
-    for (const Plane& plane : plan.schedule->planes) writer.add_plane(plane);
-    for (std::size_t round = 0; round < plan.schedule->round_count(); ++round) {
+    const std::span planes = plan.schedule->planes;
+    const std::size_t deferred = plan.schedule->deferrable_copy ? 1 : 0;
+    for (const Plane& plane : planes.first(planes.size() - deferred)) writer.add_plane(plane);
+    for (std::size_t round = deferred; round < plan.schedule->round_count(); ++round) {
         writer.add_round(plan.schedule->round(round));
     }
 }

@@ -15,11 +15,12 @@ namespace tutti::detail {
 /// A pass, its schedule, and how it is cut into segments. The cut depends only on what all members share.
 struct Plan {
     Plan() = default;
-    Plan(const Pass& planned, const Schedule& followed, std::span<const int> world_ranks,
+    Plan(const Pass& planned, const Schedule& followed, const Topology& shared, std::span<const int> world_ranks,
          std::size_t most_bytes = max_segment_bytes) noexcept;
 
     const Pass* pass = nullptr;
     const Schedule* schedule = nullptr;
+    const Topology* topology = nullptr;
     std::span<const int> members;    ///< World ranks, by rank in the set.
     std::size_t segment_length = 0;  ///< Elements in a stretch or a slice.
     std::size_t segment_count = 1;
@@ -37,8 +38,9 @@ struct Move {
     Action action = Action::copy;
     After after = After::none;
     Landing landing;
-    bool lends = false;
-    int peer = -1;             ///< A world rank.
+    Conveyance conveyance = Conveyance::frames;
+    bool spills = false;  ///< A send whose bytes are about to be overwritten. It keeps a copy of those that must wait.
+    int peer = -1;        ///< A world rank.
     std::uint32_t step = 0;    ///< For the envelope.
     std::uint64_t digest = 0;  ///< Added to the envelope's.
     std::size_t size = 0;      ///< Bytes of a message or a copy; values of a local fold.

@@ -15,6 +15,7 @@ collectives = declare_dependency(
       'executor.cpp',
       'itinerary.cpp',
       'planner.cpp',
+      'requests.cpp',
       'segment_run.cpp',
     ),
     dependencies: [base, kernels, algorithms, shm_transport],

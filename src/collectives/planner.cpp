@@ -10,7 +10,8 @@ constexpr std::size_t itineraries_kept = 8;
 }  // namespace
 
 Plan Planner::plan(const Pass& pass) {
-    return {pass, schedule_for(pass), membership_.members, membership_.for_one_lane(max_segment_bytes)};
+    return {pass, schedule_for(pass), membership_.topology, membership_.members,
+            membership_.for_one_lane(max_segment_bytes)};
 }
 
 const Itinerary* Planner::learn(const Plan& plan) {

@@ -3,43 +3,55 @@
 namespace tutti::detail {
 
 void SegmentRun::start(const Pass& pass, const Envelope& envelope, const Itinerary& itinerary, std::size_t rail) {
-    if (transfers_.size() < itinerary.most_transfers) transfers_.resize(itinerary.most_transfers);
-    if (itinerary.scratch_bytes > 0) scratch_ = engine_.pool().take(itinerary.scratch_bytes);
+    if (transfer_count_ < itinerary.most_transfers || itinerary.scratch_bytes > 0) make_room(itinerary);
     reduction_ = &pass.reduction;
     envelope_ = &envelope;
     rail_ = rail;
     bases_ = {pass.input.data, pass.output.data, scratch_.data()};
-    rest_ = itinerary.moves;
+    next_ = itinerary.moves.data();
+    end_ = next_ + itinerary.moves.size();
     engine_.make_ready(*this);
+}
+
+[[gnu::noinline]] void SegmentRun::make_room(const Itinerary& itinerary) {
+    if (transfer_count_ < itinerary.most_transfers) {
+        transfers_ = std::make_unique<Transfer[]>(itinerary.most_transfers);
+        transfer_count_ = itinerary.most_transfers;
+        unused_ = transfers_.get();
+    }
+    if (itinerary.scratch_bytes > 0) scratch_ = engine_.pool().take(itinerary.scratch_bytes);
 }
 
 void SegmentRun::cancel() noexcept {
     if (in_flight_ > 0) {
-        for (Transfer& transfer : std::span(transfers_).first(posted_))
+        for (Transfer& transfer : std::span(transfers_.get(), unused_))
             engine_.rails().to(transfer.peer, rail_).cancel(transfer);
     }
     engine_.withdraw(*this);
     in_flight_ = folds_in_flight_ = 0;
-    rest_ = {};
+    next_ = end_;
     snag_.reset();
     scratch_ = {};
+    spills_.clear();
 }
 
 void SegmentRun::list_peers(std::vector<int>& peers) const {
     if (in_flight_ == 0) return;
-    for (const Transfer& transfer : std::span(transfers_).first(posted_)) {
+    for (const Transfer& transfer : std::span(transfers_.get(), unused_)) {
         if (transfer.owner != nullptr) peers.push_back(transfer.peer);
     }
 }
 
-void SegmentRun::resume() {
-    for (; !rest_.empty() && !snag_; rest_ = rest_.subspan(1)) {
-        const Move& move = rest_.front();
-        if (move.after == Move::After::folds && folds_in_flight_ > 0) return;
+[[gnu::flatten]] void SegmentRun::resume() {
+    while (next_ != end_ && !snag_) {
+        const Move& move = *next_;
         if (move.after == Move::After::all) {
             if (in_flight_ > 0) return;
-            posted_ = 0;
+            unused_ = transfers_.get();
+        } else if (move.after == Move::After::folds && folds_in_flight_ > 0) {
+            return;
         }
+        ++next_;
         perform(move);
     }
     if (snag_) [[unlikely]] {
@@ -48,11 +60,12 @@ void SegmentRun::resume() {
     }
     if (in_flight_ > 0) return;
     if (scratch_.data() != nullptr) scratch_ = {};
+    spills_.clear();
     listener_.on_segment_done();
 }
 
-void SegmentRun::on_finished(const Transfer& transfer) noexcept {
-    transfers_[&transfer - transfers_.data()].owner = nullptr;
+void SegmentRun::on_finished(Transfer& transfer) noexcept {
+    transfer.owner = nullptr;
     const bool folds_ended = transfer.reduction != nullptr && --folds_in_flight_ == 0;
     if (--in_flight_ == 0 || folds_ended) engine_.make_ready(*this);
 }
@@ -77,24 +90,38 @@ void SegmentRun::perform(const Move& move) {
 }
 
 void SegmentRun::post(const Move& move) {
-    Transfer& transfer = transfers_[posted_++];
+    Transfer& transfer = *unused_++;
     transfer.envelope = {envelope_->set, envelope_->digest + move.digest, envelope_->sequence,
                          envelope_->step | move.step};
     transfer.peer = move.peer;
     transfer.from = address(move.from);
-    transfer.to = address(move.to);
     transfer.remaining = move.size;
-    transfer.reduction = move.action == Action::receive_reduce ? reduction_ : nullptr;
-    transfer.landing = move.landing;
-    transfer.lends = move.lends;
     transfer.owner = this;
     Exchange& exchange = engine_.rails().to(move.peer, rail_);
-    if (move.action == Action::send ? exchange.send(transfer) : exchange.receive(transfer)) {
+    bool has_finished = false;
+    if (move.action == Action::send) {
+        transfer.reduction = nullptr;
+        transfer.conveyance = move.conveyance;
+        has_finished = exchange.send(transfer);
+    } else {
+        transfer.to = address(move.to);
+        transfer.reduction = move.action == Action::receive_reduce ? reduction_ : nullptr;
+        transfer.landing = move.landing;
+        has_finished = exchange.receive(transfer);
+    }
+    if (has_finished) {
         transfer.owner = nullptr;
         return;
     }
     ++in_flight_;
     if (transfer.reduction != nullptr) ++folds_in_flight_;
+    if (move.spills) spill(transfer);
+}
+
+[[gnu::noinline]] void SegmentRun::spill(Transfer& send) {
+    const BlockPool::Block& copy = spills_.emplace_back(engine_.pool().take(send.remaining));
+    copy_bytes(copy.data(), send.from, send.remaining);
+    send.from = copy.data();
 }
 
 }  // namespace tutti::detail

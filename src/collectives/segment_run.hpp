@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -39,11 +40,13 @@ public:
 
 private:
     void resume() override;
-    void on_finished(const Transfer& transfer) noexcept override;
+    void on_finished(Transfer& transfer) noexcept override;
     void on_snag(const Snag& snag) noexcept override;
 
+    void make_room(const Itinerary& itinerary);
     void perform(const Move& move);
     void post(const Move& move);
+    void spill(Transfer& send);
 
     std::byte* address(Move::Location location) const noexcept {
         return bases_[static_cast<std::size_t>(location.storage)] + location.offset;
@@ -57,10 +60,13 @@ private:
     std::size_t rail_ = 0;
     std::array<std::byte*, 3> bases_{};  // by `Storage`
     BlockPool::Block scratch_;
+    std::vector<BlockPool::Block> spills_;
 
-    std::span<const Move> rest_;
-    std::vector<Transfer> transfers_;  // grows only between segments, so that none moves while it is posted
-    std::size_t posted_ = 0;           // in this round
+    const Move* next_ = nullptr;
+    const Move* end_ = nullptr;
+    std::unique_ptr<Transfer[]> transfers_;  // grows only between segments, so that none moves while it is posted
+    std::size_t transfer_count_ = 0;
+    Transfer* unused_ = nullptr;  // the first that this round has not posted
     int in_flight_ = 0;
     int folds_in_flight_ = 0;
     std::optional<Snag> snag_;

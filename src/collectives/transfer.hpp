@@ -45,14 +45,21 @@ struct Landing {
               std::size_t count) const noexcept {
         const Operand left{own, mine};
         const Operand right{others, theirs};
-        reduction.combine({target, to}, theirs_first ? right : left, theirs_first ? left : right, count);
+        reduction.combine({target, to, streams}, theirs_first ? right : left, theirs_first ? left : right, count);
     }
 
     Form to = Form::element;
     Form mine = Form::element;
     Form theirs = Form::element;
     bool theirs_first = false;
-    bool streams = false;  ///< A copy goes past the caches.
+    bool streams = false;  ///< They go past the caches.
+};
+
+/// How a send's bytes may reach a neighbour. Each way falls back on the one before it.
+enum class Conveyance : std::uint8_t {
+    frames,
+    window,  ///< If they are in mapped memory, the neighbour reads them there.
+    loan,    ///< If they are not, the kernel copies them for it. The receive must not fold.
 };
 
 struct Transfer;
@@ -60,7 +67,7 @@ struct Transfer;
 /// Hears of the end of its transfers, from within the exchange. So it only takes note, and acts later.
 class TransferOwner {
 public:
-    virtual void on_finished(const Transfer& transfer) noexcept = 0;
+    virtual void on_finished(Transfer& transfer) noexcept = 0;
     virtual void on_snag(const Snag& snag) noexcept = 0;
 
 protected:
@@ -69,23 +76,31 @@ protected:
 
 /// One message on its way out or in. Its pointers advance as frames go by.
 struct Transfer {
-    /// A message's leave to go beyond the sender's budget. One that is `lent` waits to be `copied`, or granted.
-    enum class Leave : std::uint8_t { unneeded, needed, requested, granted, lent, copied };
+    /// A message's leave to go beyond the sender's budget. One that is `lent` or `shown` waits to be `taken`, or
+    /// granted.
+    enum class Leave : std::uint8_t { unneeded, needed, requested, granted, lent, shown, taken };
 
-    /// Takes the next bytes of an arriving message.
-    void absorb(std::span<const std::byte> payload) noexcept {
-        remaining -= payload.size();
-        if (payload.empty()) return;
+    /// For a receive.
+    bool owes_answer() const noexcept { return leave == Leave::requested || leave == Leave::taken; }
+
+    /// Copies or folds the next bytes of an arriving message. Returns how many values that was.
+    std::size_t land(std::span<const std::byte> bytes) const noexcept {
         if (reduction == nullptr) {
-            landing.copy(to, payload.data(), payload.size());
-            to += payload.size();
-            return;
+            landing.copy(to, bytes.data(), bytes.size());
+            return bytes.size();
         }
-        const std::size_t count = payload.size() >> std::countr_zero(reduction->size_in(landing.theirs));
-        landing.fold(*reduction, to, from, payload.data(), count);
+        const std::size_t count = bytes.size() >> std::countr_zero(reduction->size_in(landing.theirs));
+        landing.fold(*reduction, to, from, bytes.data(), count);
+        return count;
+    }
+
+    /// The same, and moves on past them.
+    void absorb(std::span<const std::byte> payload) noexcept {
+        const std::size_t count = land(payload);
+        remaining -= payload.size();
         if (remaining == 0) return;
-        from += count * reduction->size_in(landing.mine);
-        to += count * reduction->size_in(landing.to);
+        if (reduction != nullptr) from += count * reduction->size_in(landing.mine);
+        to += reduction != nullptr ? count * reduction->size_in(landing.to) : count;
     }
 
     Envelope envelope;
@@ -95,7 +110,7 @@ struct Transfer {
     std::size_t remaining = 0;             ///< Bytes of the message.
     const Reduction* reduction = nullptr;  ///< Folds an arriving message with `from`. Null: it is copied.
     Landing landing;
-    bool lends = false;  ///< A send that a neighbour may copy for itself. Its receive must not fold.
+    Conveyance conveyance = Conveyance::frames;
     TransferOwner* owner = nullptr;
 
     // The exchange's own.

@@ -16,7 +16,7 @@ using Delay = std::chrono::microseconds;
 struct Couple {
     Couple(const tutti::ProcessSet& set, const Exercise::Plan& plan)
         : first(set, plan),
-          second(set, {Exercise::Kind::allreduce, plan.block / 2, plan.salt + 1, plan.is_mapped, plan.timeout}) {}
+          second(set, {Exercise::Kind::allreduce, plan.block / 2, plan.salt + 1, plan.memory, plan.timeout}) {}
 
     Exercise first;
     Exercise second;
@@ -60,15 +60,15 @@ void give_up_buffers(const Arguments& arguments) {
     const std::string& way = arguments.at(0);
     tutti::Runtime runtime;
     const tutti::ProcessSet world = runtime.world();
-    // The first two kinds are those that lend, so they come again with the other sort of memory.
+    // The first two kinds are those that lend, so they come again with another sort of memory.
     for (int round = 0; round < Exercise::kinds + 2; ++round) {
-        const tutti::ProcessSet set = world.duplicate({.lanes = 1 + round % 3, .hierarchical = round % 4 < 3});
+        const tutti::ProcessSet set = world.duplicate({.lanes = 1 + round / 2 % 3, .hierarchical = round % 4 < 3});
         const int quitter = round % world.size();
         const auto attempt = [&](int number) {
             const Exercise::Plan plan{.kind = static_cast<Exercise::Kind>(round % Exercise::kinds),
                                       .block = 100'000,
                                       .salt = static_cast<std::uint32_t>(round + 100 * number),
-                                      .is_mapped = round % 2 == 0};
+                                      .memory = static_cast<Memory>(round % 3)};
             if (set.rank() == quitter) {
                 give_up(runtime, set, way, plan);
             } else {

@@ -28,7 +28,7 @@ void abort_beside_stopped(const Arguments& arguments) {
                 if (set.rank() == set.size() - 1) std::raise(SIGSTOP);
                 Exercise(set, {.kind = Exercise::Kind::gather, .block = 1, .salt = 1}).finish();
             }
-            Exercise lent(set, {.kind = Exercise::Kind::alltoall, .block = 500'000, .is_mapped = true});
+            Exercise lent(set, {.kind = Exercise::Kind::alltoall, .block = 500'000, .memory = Memory::own_pages});
             if (set.rank() == set.size() - 1 && arguments.at(0) != "ahead") std::raise(SIGSTOP);
             Exercise reduced(set, {.block = 500'000});
             if (set.rank() == 0) {

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -9,28 +10,27 @@
 
 namespace faults {
 
-Words::Words(std::size_t count, bool is_mapped) : is_mapped_(is_mapped) {
-    void* const memory = is_mapped ? ::mmap(nullptr, count * sizeof(std::uint32_t), PROT_READ | PROT_WRITE,
-                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                                   : new std::uint32_t[count]();
-    require(memory != MAP_FAILED, "there is memory for a buffer");
-    words_ = {static_cast<std::uint32_t*>(memory), count};
+Words::Words(std::size_t count, Memory memory) : memory_(memory) {
+    void* words = nullptr;
+    if (memory == Memory::heap) words = new std::uint32_t[count];
+    if (memory == Memory::mapped) words = tutti::MappedAllocator<std::uint32_t>().allocate(count);
+    if (memory == Memory::own_pages)
+        words =
+            ::mmap(nullptr, count * sizeof(std::uint32_t), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(words != MAP_FAILED, "there is memory for a buffer");
+    words_ = {static_cast<std::uint32_t*>(words), count};
+    if (memory != Memory::own_pages) std::ranges::fill(words_, 0);
 }
 
 Words::~Words() {
-    if (is_mapped_) {
-        ::munmap(words_.data(), words_.size_bytes());
-    } else {
-        ::explicit_bzero(words_.data(), words_.size_bytes());
-        delete[] words_.data();
-    }
+    ::explicit_bzero(words_.data(), memory_ == Memory::own_pages ? 0 : words_.size_bytes());
+    if (memory_ == Memory::heap) delete[] words_.data();
+    if (memory_ == Memory::mapped) tutti::MappedAllocator<std::uint32_t>().deallocate(words_.data(), words_.size());
+    if (memory_ == Memory::own_pages) ::munmap(words_.data(), words_.size_bytes());
 }
 
 Exercise::Exercise(const tutti::ProcessSet& set, const Plan& plan)
-    : set_(set),
-      plan_(plan),
-      in_(plan.block * set.size(), plan.is_mapped),
-      out_(plan.block * set.size(), plan.is_mapped) {
+    : set_(set), plan_(plan), in_(plan.block * set.size(), plan.memory), out_(plan.block * set.size(), plan.memory) {
     Ramp ramp = input_of(set.rank());
     for (std::uint32_t& word : in_.all()) word = std::exchange(ramp.first, ramp.first + ramp.rise);
     start();
@@ -133,7 +133,10 @@ void Exercise::check() const {
 
 void exercise_all(const tutti::ProcessSet& set, std::uint32_t salt) {
     for (int kind = 0; kind < Exercise::kinds; ++kind)
-        Exercise(set, {.kind = static_cast<Exercise::Kind>(kind), .salt = salt + kind}).finish();
+        Exercise(set, {.kind = static_cast<Exercise::Kind>(kind),
+                       .salt = salt + kind,
+                       .memory = kind % 2 == 0 ? Memory::mapped : Memory::heap})
+            .finish();
 }
 
 }  // namespace faults

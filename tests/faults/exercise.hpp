@@ -9,10 +9,12 @@
 
 namespace faults {
 
+enum class Memory : std::uint8_t { heap, own_pages, mapped };
+
 /// A buffer that is useless to anyone as soon as it is destroyed: it is wiped and freed, or unmapped.
 class Words {
 public:
-    Words(std::size_t count, bool is_mapped);
+    Words(std::size_t count, Memory memory);
     Words(const Words&) = delete;
     Words& operator=(const Words&) = delete;
     ~Words();
@@ -21,7 +23,7 @@ public:
 
 private:
     std::span<std::uint32_t> words_;
-    bool is_mapped_;
+    Memory memory_;
 };
 
 /// An operation that has started, with its buffers and the result that it must give.
@@ -46,7 +48,7 @@ public:
         Kind kind = Kind::allreduce;
         std::size_t block = 50'000;  ///< Words for each member. From 32,768 on, blocks are lent.
         std::uint32_t salt = 0;      ///< Chooses the data and the root.
-        bool is_mapped = false;
+        Memory memory = Memory::heap;
         std::chrono::milliseconds timeout{};
     };
 

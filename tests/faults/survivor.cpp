@@ -74,7 +74,8 @@ void run_round(const tutti::ProcessSet& set, std::mt19937& random, Fate& fate, i
     for (int index = 0; index < 2; ++index) {
         const auto kind = static_cast<Exercise::Kind>(random() % Exercise::kinds);
         exercises.emplace_back(set,
-                               Exercise::Plan{kind, 20'000 + random() % 130'000, static_cast<std::uint32_t>(random())});
+                               Exercise::Plan{kind, 20'000 + random() % 130'000, static_cast<std::uint32_t>(random()),
+                                              static_cast<Memory>(random() % 3)});
     }
     fate.on_round(round);
     std::exception_ptr failure;

@@ -131,7 +131,8 @@ private:
     bool matches(const Values& expected, std::span<const Values> operands, std::size_t count,
                  std::optional<std::size_t> overwritten) {
         const std::size_t first = random_() % (sample_count - count);
-        Target to{target_.lay_out(random_() % 64, count * expected.size), expected.form};
+        Target to{target_.lay_out(random_() % 64, count * expected.size), expected.form,
+                  !overwritten && random_() % 2 == 0};
         std::array<Operand, 2> placed{};
         for (std::size_t index = 0; index < operands.size(); ++index) {
             std::byte* data = sources_[index].hold(random_() % 64, operands[index], first, count);

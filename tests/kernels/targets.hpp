@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string>
 
+#include "collectives/kernels/kernels.hpp"
+
 namespace tutti::detail {
 
 /// Runs `test` once for each Highway target that is built and that this CPU has. A `Reduction` that `test` makes uses
@@ -13,8 +15,13 @@ namespace tutti::detail {
 template <class Test>
 void on_each_target(Test test) {
     struct Choice {
-        explicit Choice(std::int64_t target) { hwy::SetSupportedTargetsForTest(target); }
-        ~Choice() { hwy::SetSupportedTargetsForTest(0); }
+        explicit Choice(std::int64_t target) { choose(target); }
+        ~Choice() { choose(0); }
+
+        static void choose(std::int64_t target) {
+            hwy::SetSupportedTargetsForTest(target);
+            chosen_kernels = nullptr;
+        }
     };
     for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
         const Choice choice(target);

@@ -1,5 +1,7 @@
 #include "properties/contents.hpp"
 
+#include <tutti/mapped.hpp>
+
 #include <algorithm>
 #include <cstring>
 #include <span>
@@ -72,8 +74,12 @@ std::optional<std::size_t> Contents::first_difference(const std::byte* actual) c
     return first;
 }
 
-GuardedMemory::GuardedMemory(std::size_t size, std::size_t skew)
-    : lead_(guard_size + skew), size_(size), bytes_(new std::byte[lead_ + size + guard_size]) {
+GuardedMemory::GuardedMemory(std::size_t size, std::size_t skew, bool is_mapped)
+    : lead_(guard_size + skew), size_(size) {
+    const auto allocate = [&, whole = lead_ + size + guard_size](auto allocator) {
+        bytes_.reset(allocator.allocate(whole), [=](std::byte* bytes) mutable { allocator.deallocate(bytes, whole); });
+    };
+    is_mapped ? allocate(MappedAllocator<std::byte>()) : allocate(std::allocator<std::byte>());
     std::fill_n(bytes_.get(), lead_, guard);
     std::fill_n(data() + size_, guard_size, guard);
 }

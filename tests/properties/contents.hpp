@@ -51,7 +51,7 @@ private:
 class GuardedMemory {
 public:
     /// It begins `skew` bytes past an aligned address.
-    explicit GuardedMemory(std::size_t size, std::size_t skew = 0);
+    explicit GuardedMemory(std::size_t size, std::size_t skew = 0, bool is_mapped = false);
 
     std::byte* data() const { return bytes_.get() + lead_; }
     bool guards_hold() const;
@@ -59,7 +59,7 @@ public:
 private:
     std::size_t lead_;
     std::size_t size_;
-    std::unique_ptr<std::byte[]> bytes_;  // NOLINT(modernize-avoid-c-arrays): a vector would first clear gigabytes
+    std::shared_ptr<std::byte> bytes_;  // a vector would first clear gigabytes
 };
 
 }  // namespace tutti::test

@@ -1,6 +1,7 @@
 #include "properties/trial.hpp"
 
 #include <algorithm>
+#include <random>
 
 #include "properties/expectation.hpp"
 #include "properties/values.hpp"
@@ -53,7 +54,9 @@ Trial::Trial(const ProcessSet& set, Case call) : call_(std::move(call)), rank_(s
 }
 
 std::byte* Trial::add_region(std::string_view role, const Item& item, Contents contents) {
-    GuardedMemory memory(contents.size(), item.skew * element_size(item.type));
+    // Half of all buffers are mapped, in any mixture of ranks, inputs and outputs.
+    static std::minstd_rand coin(rank_ + 1);  // NOLINT(bugprone-random-generator-seed): a run can be repeated
+    GuardedMemory memory(contents.size(), item.skew * element_size(item.type), coin() % 64 < 32);
     regions_.push_back(
         {std::string(role) + " " + std::to_string(inputs_.size()), std::move(memory), std::move(contents)});
     return regions_.back().memory.data();

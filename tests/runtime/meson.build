@@ -5,6 +5,7 @@ runtime_test = executable(
     'coroutine_test.cpp',
     'diagnosis_test.cpp',
     'loans_test.cpp',
+    'mapped_test.cpp',
     'mismatch_test.cpp',
     'promises_test.cpp',
     'recovery_test.cpp',
@@ -26,6 +27,16 @@ foreach placement, launch : placements
       )
     endif
   endforeach
+endforeach
+
+foreach placement : ['pair', 'five', 'uneven hosts']
+  test(
+    'mapped, ' + placement,
+    tutti_program,
+    args: ['run', placements[placement], runtime_test, '--source-file=*/mapped_test.cpp'],
+    suite: 'runtime',
+    timeout: 180,
+  )
 endforeach
 
 test(

@@ -39,7 +39,7 @@ TEST_CASE("each pair of ranks uses shared memory inside a host and UCX between h
         CHECK(job.runtime.transport_to(peer) == (peer == job.rank ? "self" : between));
     }
     const auto neighbours = std::ranges::count(hosts, hosts[job.rank]);
-    CHECK(is_mapped("memfd:tutti") == (neighbours > 1));
+    CHECK(is_mapped("memfd:tutti ") == (neighbours > 1));
     CHECK(is_mapped("libucp") == (neighbours < job.size));
 }
 

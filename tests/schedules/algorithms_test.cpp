@@ -257,5 +257,28 @@ TEST_CASE("selection goes for latency on small data and for bandwidth on large")
     CHECK(&select_algorithm(Collective::allreduce, crowded, large) == &allreduce_by("direct"));
 }
 
+TEST_CASE("inside a host, the thresholds of an allreduce follow the caches") {
+    for (const std::size_t cache : {256UL << 10, 2UL << 20}) {
+        const Topology pair{.size = 2, .caches = {.own = cache}};
+        CHECK(&select_algorithm(Collective::allreduce, pair, cache / 2) == &allreduce_by("recursive_doubling"));
+        CHECK(&select_algorithm(Collective::allreduce, pair, cache) == &allreduce_by("direct"));
+        const Topology crowded{.size = 8, .crowded = true, .caches = {.own = cache}};
+        CHECK(&select_algorithm(Collective::allreduce, crowded, cache / 8) == &allreduce_by("star"));
+        CHECK(&select_algorithm(Collective::allreduce, crowded, cache / 4) == &allreduce_by("direct"));
+    }
+}
+
+TEST_CASE("with a core for each of 64 or 128 ranks, no allreduce has a rank wait for more than two peers at once") {
+    for (const int size : {64, 128}) {
+        for (std::size_t bytes = 8; bytes <= 1UL << 30; bytes *= 8) {
+            for (const Schedule& schedule :
+                 schedules_of(select_algorithm(Collective::allreduce, Topology{size}, bytes), size)) {
+                for (std::size_t round = 0; round < schedule.round_count(); ++round)
+                    REQUIRE(schedule.round(round).size() <= 2);
+            }
+        }
+    }
+}
+
 }  // namespace
 }  // namespace tutti::detail

@@ -67,6 +67,19 @@ TEST_CASE("in place, only the steps that come too late read a copy of the input"
     CHECK(schedule.steps[4].from == saved);
     CHECK(schedule.steps[5].from == input);
     CHECK(schedule.steps[6].from == saved);
+    CHECK_FALSE(schedule.deferrable_copy.has_value());
+}
+
+TEST_CASE("in place, the copy can be put off if only the first round's sends read it") {
+    ScheduleBuilder builder(2);
+    builder.send(1, {0, 2}, input);
+    builder.receive(1, {0, 1}, output);
+    ScheduleBuilder with_fold = builder;
+    with_fold.convert({0, 1}, input, with_fold.new_plane(Form::partial));
+
+    const Schedule schedule = in_place(std::move(builder));
+    CHECK((schedule.deferrable_copy == schedule.steps[1].from));
+    CHECK_FALSE(in_place(std::move(with_fold)).deferrable_copy.has_value());
 }
 
 TEST_CASE("in place, a copy of the input to the output spoils it for nobody") {

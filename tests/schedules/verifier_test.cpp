@@ -277,7 +277,8 @@ TEST_CASE("the verifier rejects an output without the rank's own block") {
 
 TEST_CASE("the verifier rejects an output without the others' blocks, even in place") {
     using enum Collective;
-    const std::vector<Schedule> idle(2, {.chunk_count = 2, .planes = {}, .steps = {}, .round_ends = {}});
+    const std::vector<Schedule> idle(
+        2, {.chunk_count = 2, .planes = {}, .steps = {}, .round_ends = {}, .deferrable_copy = {}});
     for (const Collective collective : {reduce, reduce_scatter, allgather, gather, scatter, alltoall}) {
         CHECK(defect_of(idle, {collective, 0, InPlace::everywhere}) == Defect::wrong_result);
     }

@@ -6,6 +6,7 @@
 
 #include "referee.hpp"
 #include "transport/transport.hpp"
+#include "windows.hpp"
 
 namespace tutti::detail::simulation {
 
@@ -61,6 +62,7 @@ private:
     Dice dice_;
     int ranks_;
     std::vector<Wire> wires_;
+    SimulatedWindows::Panes panes_;
     std::vector<std::unique_ptr<Port>> ports_;  // for each rank: its host's, then one for each rail
     std::vector<bool> is_halted_;
     int pings_ = 0;

@@ -67,6 +67,7 @@ void Scenario::draw_job(Dice& dice) {
     frame_delay = dice.among({2us, 30us, 200us});
     message_delay = dice.among<Time>({20us, 500us, 30ms});
     lends = dice.one_in(2);
+    has_windows = dice.one_in(2);
     window = dice.among({1, 2, 4, 16});
     unwinds = dice.one_in(2);
     if (dice.one_in(3)) encore = dice.among({Kind::shrink, Kind::admit});

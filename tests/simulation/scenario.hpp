@@ -98,6 +98,7 @@ struct Scenario {
     Time frame_delay{};
     Time message_delay{};  ///< To or from the coordinator.
     bool lends = false;
+    bool has_windows = false;
     bool has_large_buffers = false;
 
     std::size_t window = 1;  ///< A rank's unfinished operations.

@@ -34,7 +34,8 @@ public:
         neighbours.reserve(addresses.size());
         for (const std::string& address : addresses)
             neighbours.push_back({static_cast<int>(neighbours.size()), address});
-        return detail::make_shm_transport(rank, neighbours, std::move(doorbells_.at(rank)), memory_);
+        return detail::make_shm_transport(rank, neighbours, std::move(doorbells_.at(rank)), memory_, {},
+                                          {.is_crowded = rank % 2 == 0});
     }
 
 private:

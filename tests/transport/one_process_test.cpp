@@ -1,7 +1,10 @@
 // What `Transport` promises, checked with every rank's end in this process, so that the test decides who polls when.
 #include "networks.hpp"
 #include "peer.hpp"
+#include "transport/shm/heap.hpp"
 #include "transport/shm/loan.hpp"
+#include "transport/shm/mapping.hpp"
+#include "transport/shm/ring.hpp"
 
 #include <doctest/doctest.h>
 
@@ -264,6 +267,71 @@ TEST_CASE("a loan can be copied until its seal is broken, and not after <shm>") 
     CHECK_FALSE(loan.copy_to(copy.data()));
     const detail::Loan next(lent, seal);
     CHECK_FALSE(loan.copy_to(copy.data()));
+}
+
+TEST_CASE("a window shows mapped bytes as they are, and tells when it was shut <shm>") {
+    auto peers = make_peers<Shm>(2);
+    detail::Windows& owner = *peers[0].transport().windows();
+    detail::Windows& reader = *peers[1].transport().windows();
+    constexpr std::size_t size = 5000;
+    const std::vector<std::byte> ordinary(size);
+    CHECK_FALSE(owner.open(1, 1, ordinary).has_value());
+
+    const std::span bytes(static_cast<std::byte*>(detail::MappedHeap::instance().allocate(size)), size);
+    const detail::Window first = owner.open(1, 2, bytes).value_or(detail::Window{});
+    const detail::Window second = owner.open(1, 3, bytes.subspan(7)).value_or(detail::Window{});
+    REQUIRE(second.size == size - 7);
+    bytes[7] = std::byte{42};
+    CHECK(reader.look_through(0, first)[7] == std::byte{42});
+    CHECK(reader.look_through(0, second)[0] == std::byte{42});
+    CHECK(reader.look_through(0, first) != bytes.data());
+
+    // However many come and go meanwhile, each window's fate is its own.
+    owner.shut(first.ticket);
+    for (std::uint64_t ticket = 4; ticket < 1000; ++ticket) {
+        const auto window = owner.open(1, ticket, bytes);
+        if (!window) continue;
+        REQUIRE(reader.has_stayed_open(0, *window));
+        ticket % 3 == 0 ? owner.shut(ticket) : owner.close(ticket);
+    }
+    CHECK_FALSE(reader.has_stayed_open(0, first));
+    CHECK(reader.has_stayed_open(0, second));
+
+    peers[1].transport().forget(0);
+    CHECK(reader.look_through(0, second) == nullptr);
+    detail::MappedHeap::instance().deallocate(bytes.data(), size);
+}
+
+TEST_CASE("a ring that rewinds uses little of its memory, yet has room for as much as any other <shm>") {
+    constexpr std::size_t capacity = 1 << 20;
+    const detail::Mapping memory(detail::Descriptor(), detail::Ring::footprint(capacity));
+    detail::RingWriter writer(memory.at(0), capacity, true);
+    detail::RingReader reader(memory.at(0), capacity);
+    std::vector<std::byte> payload(20'000);
+    const std::byte* furthest = nullptr;
+    const auto read = [&](std::uint64_t number) {
+        REQUIRE(reader.has_frame());
+        reader.read([&](const detail::FrameHeader& header, std::span<const std::byte> bytes) {
+            REQUIRE(header[0] == number);
+            REQUIRE(std::ranges::count(bytes, static_cast<std::byte>(number)) == std::ssize(payload));
+            furthest = std::max(furthest, bytes.data());
+        });
+        reader.release();
+    };
+    const auto write = [&](std::uint64_t number) {
+        std::ranges::fill(payload, static_cast<std::byte>(number));
+        return writer.try_write({number}, payload);
+    };
+    for (std::uint64_t number = 0; number < 200; ++number) {
+        REQUIRE(write(number));
+        read(number);
+    }
+    CHECK(furthest < memory.at(capacity / 8));
+
+    std::uint64_t written = 0;
+    while (write(written)) ++written;
+    CHECK(written >= capacity / payload.size() - 1);
+    for (std::uint64_t number = 0; number < written; ++number) read(number);
 }
 
 TEST_CASE("by default either end may close at any turn of a first contact <ucx>") {

@@ -62,8 +62,10 @@ std::vector<Step> copy_input(const std::vector<bool>& wanted, Place to) {
 void protect_input(Schedule& schedule) {
     const Place saved{Storage::scratch, Form::element, static_cast<std::uint16_t>(schedule.planes.size())};
     std::vector<bool> wanted(schedule.chunk_count);
+    bool is_deferrable = true;
     for (const std::size_t index : find_late_readers(schedule)) {
         Step& step = schedule.steps[index];
+        is_deferrable &= step.action == Action::send && index < schedule.round_ends.front();
         if (step.from == input) step.from = saved;
         if (step.action == Action::reduce && step.other == input) step.other = saved;
         std::fill_n(wanted.begin() + step.chunks.first, step.chunks.count, true);
@@ -71,6 +73,7 @@ void protect_input(Schedule& schedule) {
     const std::vector<Step> copies = copy_input(wanted, saved);
     if (copies.empty()) return;
 
+    if (is_deferrable) schedule.deferrable_copy = saved;
     const int first = copies.front().chunks.first;
     schedule.planes.push_back({Form::element, {first, copies.back().chunks.end() - first}});
     schedule.steps.insert(schedule.steps.begin(), copies.begin(), copies.end());

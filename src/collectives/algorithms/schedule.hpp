@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -94,6 +95,10 @@ struct Schedule {
     std::vector<Plane> planes;
     std::vector<Step> steps;
     std::vector<std::size_t> round_ends;  ///< Indices into `steps`. No round is empty.
+
+    /// The last plane, if the first round only copies the input there, and only sends of the second round read it. As
+    /// long as those begin before the rest of their round, only what they cannot send at once needs copying.
+    std::optional<Place> deferrable_copy;
 
     std::size_t round_count() const noexcept { return round_ends.size(); }
 

@@ -42,7 +42,7 @@ std::string_view rooted_name(const Topology& topology, std::size_t bytes, std::s
     return is_thin(bytes, size) ? "binary" : shared_out;
 }
 
-/// The most that is best reduced whole in each of a few rounds.
+/// The most that is best reduced whole in each of a few rounds: about what the link carries in the time of a round.
 std::size_t most_for_doubling(const Topology& topology) noexcept { return (topology.one_host ? 8 : 32) * kib; }
 
 /// Whether a ring of `length` beats halving and doubling, when `sharers` such rings share the data. Unless the length
@@ -52,14 +52,21 @@ bool favours_ring(std::size_t length, std::size_t bytes, std::size_t sharers = 1
     return length <= 3 || std::min(bytes, max_segment_bytes) / length / sharers >= least_chunk;
 }
 
+/// So few neighbours can each read from all the others. Only inputs and results travel then, which the reader takes in
+/// their place if they are mapped.
+bool are_few_neighbours(const Topology& topology) noexcept { return topology.one_host && topology.size <= 8; }
+
 const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes) noexcept {
     const auto size = static_cast<std::size_t>(topology.size);
-    if (size > 2 && takes_turns(topology)) {
-        if (bytes <= 32 * kib) return named(allreduce, "star");
-        return named(allreduce, "direct");
-    }
-    // Two members move the same bytes either way, and one exchange spares them a copy and a round.
-    if (size == 2 || bytes <= most_for_doubling(topology)) return named(allreduce, "recursive_doubling");
+    const std::size_t cache = topology.caches.own;
+    // The root of a star folds alone, which is quick while everybody's data fits in its cache.
+    if (size > 2 && takes_turns(topology))
+        return bytes <= cache / size ? named(allreduce, "star") : named(allreduce, "direct");
+    // Two members move the same bytes either way, and one exchange spares them a round. But each folds all of the data,
+    // which shows once that has outgrown the cache, unless a network is slower still.
+    const bool is_one_exchange = size == 2 && (!topology.one_host || bytes <= cache / 2);
+    if (is_one_exchange || bytes <= most_for_doubling(topology)) return named(allreduce, "recursive_doubling");
+    if (are_few_neighbours(topology)) return named(allreduce, "direct");
     if (favours_ring(size, bytes)) return named(allreduce, "ring");
     return named(allreduce, "halving_doubling");
 }
@@ -70,7 +77,7 @@ bool favours_one_round(const Topology& topology) noexcept { return topology.size
 const Algorithm& select_reduce_scatter(const Topology& topology, std::size_t block_bytes) noexcept {
     if (favours_one_round(topology)) return named(reduce_scatter, "direct");
     if (block_bytes <= 32 * kib) return named(reduce_scatter, "recursive_halving");
-    return named(reduce_scatter, "ring");
+    return are_few_neighbours(topology) ? named(reduce_scatter, "direct") : named(reduce_scatter, "ring");
 }
 
 const Algorithm& select_allgather(const Topology& topology, std::size_t block_bytes) noexcept {

@@ -7,7 +7,7 @@ namespace tutti::detail {
 
 namespace {
 
-void check_shape(const View& buffer, std::string_view role) {
+[[gnu::noinline]] void check_shape(const View& buffer, std::string_view role) {
     const auto extents = buffer.shape->extents();
     std::size_t elements = 1;
     std::size_t bytes_but_for_zeros = buffer.element_size;  // another member may have rows where this one has none
@@ -20,6 +20,15 @@ void check_shape(const View& buffer, std::string_view role) {
     if (elements != buffer.count) {
         refuse("passed an {} of {} elements with the shape {}", role, buffer.count, fmt::join(extents, "x"));
     }
+}
+
+// These two keep the look-up of names off the path of a sound call.
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_op(Op op, ElementType type, const char* reason) {
+    refuse("passed op {} for {} elements: {}", name_of(op), name_of(type), reason);
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_type(std::string_view role, ElementType type, ElementType expected) {
+    refuse("passed an {} of {} beside a buffer of {}", role, name_of(type), name_of(expected));
 }
 
 bool overlap(const View& one, const View& other) noexcept {
@@ -58,9 +67,8 @@ void check_buffer(const View& buffer, std::string_view role) {
 }
 
 Reduction checked_reduction(const Call& call, ElementType type, int size) {
-    if (const char* reason = Reduction::refusal(type, call.op, call.prescale, call.postscale)) {
-        refuse("passed op {} for {} elements: {}", name_of(call.op), name_of(type), reason);
-    }
+    if (const char* reason = Reduction::refusal(type, call.op, call.prescale, call.postscale))
+        refuse_op(call.op, type, reason);
     return {type, call.op, call.prescale, call.postscale, size};
 }
 
@@ -74,9 +82,7 @@ std::size_t checked_total(const View& part, int size) {
 
 void check_counterpart(const View& known, const View& other, std::string_view role, std::size_t count) {
     check_buffer(other, role);
-    if (known.type != other.type || known.element_size != other.element_size) {
-        refuse("passed an {} of {} beside a buffer of {}", role, name_of(other.type), name_of(known.type));
-    }
+    if (known.type != other.type || known.element_size != other.element_size) refuse_type(role, other.type, known.type);
     if (other.count != count) refuse("passed an {} of {} elements, but it must have {}", role, other.count, count);
     if (other.shape != nullptr && known.shape == nullptr && rows_of(other).length != 1) {
         refuse("passed a shape with the {} alone; give it to the other buffer", role);

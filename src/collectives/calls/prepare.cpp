@@ -18,7 +18,7 @@ Pass allreduce_pass(const View& in, const View& out) {
     return whole_pass(Collective::allreduce, {in.data, out.data, in.element_size}, in.count);
 }
 
-Pass reduce_pass(const Call& call, const Membership& membership) {
+[[gnu::noinline]] Pass reduce_pass(const Call& call, const Membership& membership) {
     const View& in = call.input;
     const bool is_root = membership.rank == call.root;
     check_buffer(in, "input");
@@ -28,7 +28,7 @@ Pass reduce_pass(const Call& call, const Membership& membership) {
 }
 
 /// A gather, or a scatter, which has the same buffers the other way round.
-Pass rooted_pass(Collective collective, const Call& call, const Membership& membership) {
+[[gnu::noinline]] Pass rooted_pass(Collective collective, const Call& call, const Membership& membership) {
     const bool gathers = collective == Collective::gather;
     const View& part = gathers ? call.input : call.output;
     View whole = gathers ? call.output : call.input;
@@ -79,10 +79,12 @@ Pass plain_pass(const Call& call, const Membership& membership) {
     }
 }
 
-}  // namespace
+bool needs_procedure(const Call& call) noexcept {
+    return call.more != nullptr || (call.op == Op::adasum && call.kind == Kind::allreduce);
+}
 
-std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membership, BlockPool& pool, Pass& pass) {
-    check_options(call, membership.size());
+[[gnu::noinline]] std::unique_ptr<Procedure> procedure_for(const Call& call, const Membership& membership,
+                                                           BlockPool& pool) {
     switch (call.kind) {
     case Kind::allgather_ragged:
     case Kind::allgather_ragged_into:
@@ -90,18 +92,25 @@ std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membershi
     case Kind::alltoall_ragged:
     case Kind::alltoall_ragged_into: return ragged_alltoall(call, membership);
     case Kind::broadcast_value: return ragged_broadcast(call, membership);
+    case Kind::allreduce: return adasum(call, {&call.input, 1}, {&call.output, 1}, membership, pool);
     case Kind::allreduce_grouped:
         if (call.op == Op::adasum) return adasum(call, call.more->inputs, call.more->outputs, membership, pool);
         [[fallthrough]];
-    case Kind::allgather_grouped:
-    case Kind::reduce_scatter_grouped: return grouped(call, membership, pool);
-    case Kind::allreduce:
-        if (call.op == Op::adasum) return adasum(call, {&call.input, 1}, {&call.output, 1}, membership, pool);
-        [[fallthrough]];
-    default: break;
+    default: return grouped(call, membership, pool);
     }
-    new (&pass) Pass(plain_pass(call, membership));  // built where it stays: a copy would stall on the fresh stores
-    if (is_reduction(pass.collective)) pass.use(checked_reduction(call, call.input.type, membership.size()));
+}
+
+}  // namespace
+
+std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membership, BlockPool& pool, Pass& pass) {
+    check_options(call, membership.size());
+    if (needs_procedure(call)) return procedure_for(call, membership, pool);
+    // Both are built where they stay: a copy would stall on the fresh stores.
+    new (&pass) Pass(plain_pass(call, membership));
+    if (is_reduction(pass.collective)) {
+        new (&pass.reduction) Reduction(checked_reduction(call, call.input.type, membership.size()));
+        pass.partial_size = pass.reduction.partial_size();
+    }
     return nullptr;
 }
 

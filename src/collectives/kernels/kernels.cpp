@@ -145,9 +145,6 @@ void finish_floats(std::byte* to, const std::byte* from, std::size_t count, int 
 
 using Combine = decltype(Kernels::combine);
 
-/// One element type's kernels, in the order of `Op`.
-using Row = std::array<Kernels, static_cast<std::size_t>(Op::bit_xor) + 1>;
-
 template <class T, class Partial = T>
 constexpr Kernels integer_kernels(Combine loop) {
     return {widen_integers<T, Partial>, loop, finish_integers<T, Partial>, sizeof(T), sizeof(Partial)};
@@ -172,14 +169,14 @@ constexpr Combine integer_product() {
 
 // Sums and products wrap, so signed types can share the loops of unsigned ones.
 template <class T, class Unsigned = std::make_unsigned_t<T>>
-constexpr Row integer_row() {
+constexpr KernelRow integer_row() {
     return {integer_kernels<T>(combine<Unsigned, Op::sum>),    integer_average<T>(),
             integer_kernels<T>(integer_product<Unsigned>()),   integer_kernels<T>(combine<T, Op::min>),
             integer_kernels<T>(combine<T, Op::max>),           integer_kernels<T>(combine<Unsigned, Op::bit_and>),
             integer_kernels<T>(combine<Unsigned, Op::bit_or>), integer_kernels<T>(combine<Unsigned, Op::bit_xor>)};
 }
 
-constexpr Row boolean_row() {
+constexpr KernelRow boolean_row() {
     constexpr Kernels all = integer_kernels<std::uint8_t>(combine<std::uint8_t, Op::bit_and>);
     constexpr Kernels any = integer_kernels<std::uint8_t>(combine<std::uint8_t, Op::bit_or>);
     constexpr Kernels odd = integer_kernels<std::uint8_t>(combine<std::uint8_t, Op::bit_xor>);
@@ -193,7 +190,7 @@ constexpr Kernels float_kernels() {
 }
 
 template <class T, class Partial>
-constexpr Row float_row() {
+constexpr KernelRow float_row() {
     constexpr Kernels sum = float_kernels<T, Partial, Op::sum>();
     return {sum, sum, float_kernels<T, Partial, Op::product>(), float_kernels<T, Partial, Op::min>(),
             float_kernels<T, Partial, Op::max>()};
@@ -209,9 +206,7 @@ constexpr std::array table{
 };
 static_assert(table.size() == static_cast<std::size_t>(ElementType::opaque));
 
-const Kernels* look_up(ElementType type, Op op) {
-    return &table[static_cast<std::size_t>(type)][static_cast<std::size_t>(op)];
-}
+const KernelRow* look_up() { return table.data(); }
 
 }  // namespace
 }  // namespace tutti::detail::HWY_NAMESPACE
@@ -222,7 +217,7 @@ namespace tutti::detail {
 
 HWY_EXPORT(look_up);
 
-const Kernels& find_kernels(ElementType type, Op op) noexcept { return *HWY_DYNAMIC_DISPATCH(look_up)(type, op); }
+const KernelRow* choose_kernels() noexcept { return HWY_DYNAMIC_DISPATCH(look_up)(); }
 
 }  // namespace tutti::detail
 #endif

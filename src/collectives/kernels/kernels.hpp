@@ -4,6 +4,8 @@
 #include <tutti/element.hpp>
 #include <tutti/options.hpp>
 
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -25,8 +27,22 @@ struct Kernels {
     std::uint8_t partial_size;
 };
 
-/// The best loops for this CPU. `Reduction::refusal` must accept `op` on `type`.
-const Kernels& find_kernels(ElementType type, Op op) noexcept;
+/// One element type's kernels, in the order of `Op`.
+using KernelRow = std::array<Kernels, static_cast<std::size_t>(Op::bit_xor) + 1>;
+
+/// The best loops for this CPU, in the order of `ElementType`.
+const KernelRow* choose_kernels() noexcept;
+
+/// What `choose_kernels` gave, or null.
+inline constinit std::atomic<const KernelRow*> chosen_kernels = nullptr;
+
+/// `Reduction::refusal` must accept `op` on `type`.
+inline const Kernels& find_kernels(ElementType type, Op op) noexcept {
+    const KernelRow* rows = chosen_kernels.load(std::memory_order_relaxed);
+    if (rows == nullptr) [[unlikely]]
+        chosen_kernels = rows = choose_kernels();
+    return rows[static_cast<std::size_t>(type)][static_cast<std::size_t>(op)];
+}
 
 template <class T>
 T load_value(const std::byte* values, std::size_t index) noexcept {

@@ -6,7 +6,7 @@ highway_targets = '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SV
 
 kernels_library = static_library(
   'kernels',
-  files('adasum_tree.cpp', 'kernels.cpp', 'reduction.cpp'),
+  files('adasum_tree.cpp', 'kernels.cpp'),
   # A fused multiply-add rounds differently, and only some targets have one.
   cpp_args: [highway_targets, '-ffp-contract=off'],
   include_directories: source_root,
@@ -14,4 +14,7 @@ kernels_library = static_library(
   override_options: busy_options + ['unity=off'],  # kernels.cpp includes itself, once for each target
   kwargs: internal,
 )
-kernels = declare_dependency(link_with: kernels_library, include_directories: source_root, dependencies: public_headers)
+kernels = declare_dependency(
+  link_with: [static_library('reduction', 'reduction.cpp', dependencies: base, kwargs: hot), kernels_library],
+  dependencies: base,
+)

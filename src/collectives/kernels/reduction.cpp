@@ -33,6 +33,7 @@ const char* scale_refusal(ElementType type, Op op, double scale) noexcept {
 
 const char* Reduction::refusal(ElementType type, Op op, double prescale, double postscale) noexcept {
     if (type >= ElementType::opaque) return "only numbers and bool values can be reduced";
+    if (op == Op::sum && prescale == 1 && postscale == 1) return nullptr;
     if (op == Op::adasum) return "adasum is for allreduce alone";
     if (op > Op::adasum) return "the op is not one of tutti::Op";
     if (type == ElementType::boolean && op == Op::average) return "bool values have no average";
@@ -42,27 +43,32 @@ const char* Reduction::refusal(ElementType type, Op op, double prescale, double 
 }
 
 Reduction::Reduction(ElementType type, Op op, double prescale, double postscale, int members) noexcept
-    : kernels_(&find_kernels(type, op)),
-      prescale_(prescale),
-      postscale_(postscale),
-      divisor_(op == Op::average ? members : 1) {
+    : kernels_(&find_kernels(type, op)), prescale_(prescale), postscale_(postscale) {
+    if (prescale != 1 || postscale != 1 || op == Op::average || kernels_->partial_size != kernels_->element_size)
+        note_conversions(type, op, members);
+}
+
+[[gnu::noinline]] void Reduction::note_conversions(ElementType type, Op op, int members) noexcept {
     const bool is_wider = kernels_->partial_size != kernels_->element_size;
-    widens_ = is_wider || prescale != 1;
-    finishes_ = is_wider || postscale != 1 || divisor_ != 1;
-    is_plain_half_sum_ = is_wider && op == Op::sum && is_floating(type) && prescale == 1 && postscale == 1;
+    divisor_ = op == Op::average ? members : 1;
+    widens_ = is_wider || prescale_ != 1;
+    finishes_ = is_wider || postscale_ != 1 || divisor_ != 1;
+    is_plain_half_sum_ = is_wider && op == Op::sum && is_floating(type) && prescale_ == 1 && postscale_ == 1;
 }
 
 std::size_t Reduction::partial_size() const noexcept { return kernels_ ? kernels_->partial_size : 1; }
 
 void Reduction::combine(Target to, Operand left, Operand right, std::size_t count) const noexcept {
-    if (needs_widening(left) || needs_widening(right) || needs_finishing(to)) {
+    if (to.streams) {
+        combine_streaming(to, left, right, count);
+    } else if (needs_widening(left) || needs_widening(right) || needs_finishing(to)) {
         combine_in_blocks(to, left, right, count);
     } else {
         kernels_->combine(to.data, left.data, right.data, count);
     }
 }
 
-void Reduction::convert(Target to, Operand from, std::size_t count) const noexcept {
+[[gnu::noinline]] void Reduction::convert(Target to, Operand from, std::size_t count) const noexcept {
     if (needs_finishing(to)) {
         Block block;
         const std::size_t step = block.size() / kernels_->partial_size;
@@ -89,6 +95,24 @@ const std::byte* Reduction::as_partial(Operand from, std::size_t first, std::siz
     if (!needs_widening(from)) return values;
     kernels_->widen(block, values, count, prescale_);
     return block;
+}
+
+[[gnu::noinline]] void Reduction::combine_streaming(Target to, Operand left, Operand right,
+                                                    std::size_t count) const noexcept {
+    Block block;
+    const std::size_t size = size_in(to.form);
+    const auto advanced = [&](Operand from, std::size_t by) {
+        return Operand{from.data + by * size_in(from.form), from.form};
+    };
+    for (std::size_t first = 0; first < count;) {
+        // All parts but the first begin on a cache line, since only whole lines can be streamed.
+        const std::size_t lead = reinterpret_cast<std::uintptr_t>(to.data + first * size) % alignof(Block);
+        const std::size_t length = std::min((block.size() - lead) / size, count - first);
+        combine({block.data(), to.form}, advanced(left, first), advanced(right, first), length);
+        stream_part(to.data + first * size, block.data(), length * size);
+        first += length;
+    }
+    end_stream();
 }
 
 // Out of line, so that the plain case does not pay for this stack frame.

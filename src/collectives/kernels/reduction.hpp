@@ -22,6 +22,7 @@ struct Operand {
 struct Target {
     std::byte* data;
     Form form;
+    bool streams = false;  ///< `combine` writes it past the caches.
 };
 
 struct Kernels;
@@ -64,7 +65,9 @@ private:
     bool needs_widening(Operand from) const noexcept { return widens_ && from.form == Form::element; }
     bool needs_finishing(Target to) const noexcept { return finishes_ && to.form == Form::element; }
 
+    void note_conversions(ElementType type, Op op, int members) noexcept;
     const std::byte* as_partial(Operand from, std::size_t first, std::size_t count, std::byte* block) const noexcept;
+    void combine_streaming(Target to, Operand left, Operand right, std::size_t count) const noexcept;
     void combine_in_blocks(Target to, Operand left, Operand right, std::size_t count) const noexcept;
 
     const Kernels* kernels_ = nullptr;

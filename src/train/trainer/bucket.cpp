@@ -1,5 +1,6 @@
 #include "train/trainer/bucket.hpp"
 
+#include <tutti/mapped.hpp>
 #include <tutti/when_all.hpp>
 
 #include <map>
@@ -62,7 +63,7 @@ private:
     Buffer part_for(const Entry& entry) { return all().slice(offsets_.at(&entry), entry.value.count()); }
 
     std::map<const Entry*, std::size_t> offsets_;
-    std::vector<std::uint16_t> halves_;
+    MappedVector<std::uint16_t> halves_;
     Future<> reduced_;
 };
 

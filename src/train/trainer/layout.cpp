@@ -1,6 +1,7 @@
 #include "train/trainer/layout.hpp"
 
 #include <tutti/cuda.hpp>
+#include <tutti/mapped.hpp>
 
 #include <algorithm>
 #include <map>
@@ -97,9 +98,9 @@ Buffer Layout::offer_storage(std::span<Entry* const> entries) {
         memory_.push_back(array);
         storage = array->buffer();
     } else {
-        memory_.emplace_back(::operator new(count * like.element_size(), std::align_val_t{alignment}),
-                             [](void* memory) { ::operator delete(memory, std::align_val_t{alignment}); });
-        storage = {memory_.back().get(), count, like.type()};
+        const auto bytes = std::make_shared<MappedVector<std::byte>>(count * like.element_size());
+        memory_.push_back(bytes);
+        storage = {bytes->data(), count, like.type()};
     }
     cuda::clear(storage);
 

@@ -31,7 +31,7 @@ void Copier::copy(std::byte* to, std::span<const std::byte> from) noexcept {
     store(streams_, to, from);
 }
 
-void Copier::copy_on_trial(std::byte* to, std::span<const std::byte> from) noexcept {
+[[gnu::noinline]] void Copier::copy_on_trial(std::byte* to, std::span<const std::byte> from) noexcept {
     using Clock = std::chrono::steady_clock;
     const std::span sample = from.first(std::min(from.size(), trial_bytes));
     // The wait for the source, and for earlier stores, is no part of the trial.

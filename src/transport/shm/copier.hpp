@@ -16,6 +16,9 @@ public:
     /// `to` is aligned to a cache line. A release store that follows publishes the bytes.
     void copy(std::byte* to, std::span<const std::byte> from) noexcept;
 
+    /// Whether the trials so far show that the cores share a cache.
+    bool has_found_shared_cache() const noexcept { return !streams_ && cached_.back() > 0; }
+
 private:
     /// The latest trials of one kind of store, in nanoseconds a byte. A disturbance only ever adds time.
     using Trials = std::array<float, 2>;

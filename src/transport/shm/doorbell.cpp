@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdint>
@@ -29,18 +30,31 @@ struct SocketName {
     sockaddr_un name{AF_UNIX, {}};
 };
 
-/// A datagram that holds a secret and a descriptor.
-struct Parcel {
-    Parcel() noexcept {
-        message.msg_iov = &body;
-        message.msg_iovlen = 1;
+/// A parcel on its way.
+struct Datagram {
+    Datagram() noexcept {
+        message.msg_iov = parts.data();
+        message.msg_iovlen = parts.size();
         message.msg_control = control.data();
         message.msg_controllen = control.size();
     }
-    Parcel(const Parcel&) = delete;
+    Datagram(const Datagram&) = delete;
+
+    /// The first of the descriptors that came with it. The others are closed.
+    Descriptor take_enclosure() const noexcept {
+        Descriptor first;
+        const cmsghdr* const rights = CMSG_FIRSTHDR(&message);
+        for (std::size_t at = 0; rights != nullptr && CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
+            int number = -1;
+            std::memcpy(&number, CMSG_DATA(rights) + at, sizeof number);
+            if (Descriptor enclosed(number); !first) first = std::move(enclosed);
+        }
+        return first;
+    }
 
     std::array<char, secret_length> secret{};
-    iovec body{secret.data(), secret.size()};
+    Doorbell::Label label;
+    std::array<iovec, 2> parts{{{secret.data(), secret.size()}, {&label, sizeof label}}};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
     msghdr message{};
 };
@@ -62,48 +76,57 @@ bool Doorbell::ring(const std::string& address) const noexcept {
            errno == ECONNREFUSED;
 }
 
-void Doorbell::silence() const noexcept {
-    char ring = 0;
-    while (::recv(socket_.get(), &ring, 1, MSG_DONTWAIT) >= 0) {
+bool Doorbell::silence() {
+    for (bool has_rung = false;;) {
+        Datagram datagram;
+        if (::recvmsg(socket_.get(), &datagram.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0) return has_rung;
+        Descriptor memory = datagram.take_enclosure();
+        if (address_.ends_with(std::string_view(datagram.secret.data(), secret_length))) {
+            parcels_.push_back({datagram.label, std::move(memory)});
+        } else {
+            has_rung = true;
+        }
     }
 }
 
-void Doorbell::hand_over(const std::string& address, const Descriptor& memory, bool waits) const {
+void Doorbell::receive_parcels() {
+    if (silence()) ring(address_);
+}
+
+bool Doorbell::send(const std::string& address, Label label, const Descriptor& memory, int flags) const noexcept {
     SocketName name(address);
-    Parcel parcel;
-    address.copy(parcel.secret.data(), secret_length, name_length);
-    parcel.message.msg_name = name.get();
-    parcel.message.msg_namelen = SocketName::size;
-    cmsghdr* rights = CMSG_FIRSTHDR(&parcel.message);
+    Datagram datagram;
+    address.copy(datagram.secret.data(), secret_length, name_length);
+    datagram.label = label;
+    datagram.message.msg_name = name.get();
+    datagram.message.msg_namelen = SocketName::size;
+    cmsghdr* rights = CMSG_FIRSTHDR(&datagram.message);
     rights->cmsg_len = CMSG_LEN(sizeof(int));
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
     const int descriptor = memory.get();
     std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
-    while (::sendmsg(socket_.get(), &parcel.message, waits ? MSG_NOSIGNAL : MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
-        if (errno == EAGAIN && !waits) return;
-        if (errno == ECONNREFUSED) return;  // the coordinator will tell why it has gone
+    // Of a rank that has gone, the coordinator will tell why.
+    return ::sendmsg(socket_.get(), &datagram.message, MSG_NOSIGNAL | flags) >= 0 || errno == ECONNREFUSED;
+}
+
+void Doorbell::hand_over(const std::string& address, const Descriptor& memory) const {
+    while (!send(address, {}, memory, 0)) {
         if (errno != EINTR) throw_errno("pass shared memory to another rank");
     }
 }
 
-Descriptor Doorbell::take_handed_over() const {
-    while (true) {
-        Parcel parcel;
-        if (::recvmsg(socket_.get(), &parcel.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0) return {};
-        std::vector<Descriptor> enclosed;
-        if (const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.message)) {
-            for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
-                int descriptor = -1;
-                std::memcpy(&descriptor, CMSG_DATA(rights) + at, sizeof descriptor);
-                enclosed.emplace_back(descriptor);
-            }
-        }
-        if (!address_.ends_with(std::string_view(parcel.secret.data(), secret_length))) continue;
-        if (!enclosed.empty()) return std::move(enclosed.front());
-        errno = EMFILE;  // the kernel drops a descriptor that does not fit
-        throw_errno("receive shared memory from another rank");
-    }
+bool Doorbell::try_hand_over(const std::string& address, Label label, const Descriptor& memory) const noexcept {
+    return send(address, label, memory, MSG_DONTWAIT);
+}
+
+Descriptor Doorbell::take_host_memory() {
+    silence();
+    const auto found = std::ranges::find_if(parcels_, &Label::is_host_memory, &Parcel::label);
+    if (found == parcels_.end()) return {};
+    if (found->memory) return std::move(found->memory);
+    errno = EMFILE;  // the kernel drops a descriptor that does not fit
+    throw_errno("receive shared memory from another rank");
 }
 
 }  // namespace tutti::detail

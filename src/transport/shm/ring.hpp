@@ -5,15 +5,19 @@
 // A frame takes one cell. A small payload sits in the cell, in the cache line of its stamp and header, and a larger one
 // in the payload area. The reader polls the stamp of the next cell, and the writer looks at the progress only when the
 // ring seems full, so a small frame moves one cache line between the cores.
+//
+// Between two cores, a line is cheapest to overwrite once it has left the reader's own cache, so the writer goes round
+// the whole area. Where ranks take turns on the cores it is the sum of their memory that counts. There a writer
+// *rewinds*: when it finds the ring empty, it goes back to the start.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
 
+#include "base/copy.hpp"
 #include "transport/shm/copier.hpp"
 #include "transport/transport.hpp"
 
@@ -43,7 +47,8 @@ protected:
     /// Two cache lines, since some CPUs fetch them in pairs.
     struct alignas(128) Cell {
         std::atomic<std::uint32_t> stamp;  ///< The frame's number, from 1.
-        std::uint32_t size;
+        std::uint32_t size : 31;
+        bool rewinds : 1;  ///< The payload is at the start of the area.
         FrameHeader header;
         std::array<std::byte, 88> payload;
     };
@@ -61,61 +66,101 @@ protected:
     };
 
     /// Where the frame at `position_` goes. Both ends work it out alike.
-    Slot slot(std::size_t size) const noexcept {
+    Slot slot(std::size_t size, bool rewinds) const noexcept {
         Cell& cell = next_cell();
         if (size <= cell.payload.size()) return {cell, cell.payload.data(), {position_.frames + 1, position_.bytes}};
         const auto taken = static_cast<std::uint32_t>(size + 63) & ~63U;
-        const std::uint32_t before_end = capacity_ - (position_.bytes & (capacity_ - 1));
-        const std::uint32_t begin = position_.bytes + (taken <= before_end ? 0 : before_end);
+        const std::uint32_t before_end = capacity_ - offset();
+        const std::uint32_t begin = position_.bytes + (taken <= before_end && !rewinds ? 0 : before_end);
         return {cell, area_ + (begin & (capacity_ - 1)), {position_.frames + 1, begin + taken}};
     }
 
+    std::uint32_t offset() const noexcept { return position_.bytes & (capacity_ - 1); }
     Cell& next_cell() const noexcept { return head_->cells[position_.frames % cell_count]; }
 
     Head* head_;
     std::byte* area_;
     std::uint32_t capacity_;
     Position position_;
-    Position progress_;  ///< What this end last saw in `Head::progress`, or wrote there.
+    Position progress_;  ///< What the writer knows of `Head::progress`; what it was when `release` last returned true.
 };
 
 class RingWriter : Ring {
 public:
-    using Ring::Ring;
+    RingWriter(std::byte* memory, std::size_t capacity, bool rewinds = false) noexcept
+        : Ring(memory, capacity), rewinds_(rewinds) {}
 
     bool try_write(const FrameHeader& header, std::span<const std::byte> payload) noexcept {
-        const Slot to = slot(payload.size());
-        if (!fits(to.next) && !(look_for_room() && fits(to.next))) return false;
-        if (payload.size() > to.cell.payload.size()) {
-            copier_.copy(to.payload, payload);
-        } else if (!payload.empty()) {
-            std::memcpy(to.payload, payload.data(), payload.size());
-        }
-        to.cell.size = static_cast<std::uint32_t>(payload.size());
-        to.cell.header = header;
-        to.cell.stamp.store(to.next.frames, std::memory_order_release);
-        position_ = to.next;
+        if (payload.size() > sizeof(Cell::payload)) return try_write_long(header, payload);
+        const Slot to = slot(payload.size(), false);
+        if (!has_room(to.next)) return false;
+        copy_few_bytes(to.payload, payload.data(), payload.size());
+        publish(to, header, payload.size(), false);
         return true;
     }
 
+    bool shares_cache_with_reader() const noexcept { return copier_.has_found_shared_cache(); }
+
     /// Whether the reader has made room since the last look.
     bool look_for_room() noexcept {
-        const Position seen = progress_;
-        progress_ = head_->progress.load(std::memory_order_acquire);
-        return progress_ != seen;
+        const Position seen = head_->progress.load(std::memory_order_acquire);
+        if (seen.frames == progress_.frames) return false;
+        progress_ = seen;
+        return true;
     }
 
 private:
-    bool fits(Position end) const noexcept {
-        return end.frames - progress_.frames <= cell_count && end.bytes - progress_.bytes <= capacity_;
+    [[gnu::noinline]] bool try_write_long(const FrameHeader& header, std::span<const std::byte> payload) noexcept {
+        const bool rewinds = may_rewind();
+        const Slot to = slot(payload.size(), rewinds);
+        if (rewinds) progress_.bytes += capacity_ - offset();
+        if (!has_room(to.next)) return false;
+        copier_.copy(to.payload, payload);
+        publish(to, header, payload.size(), rewinds);
+        if (payload.size() <= most_prefetched) {  // the next is likely to be as long
+            for (std::size_t line = 0; line < payload.size(); line += 64)
+                prefetch_for_writing(area_ + ((offset() + line) & (capacity_ - 1)));
+        }
+        return true;
     }
 
+    void publish(const Slot& slot, const FrameHeader& header, std::size_t size, bool rewinds) noexcept {
+        slot.cell.size = static_cast<std::uint32_t>(size);
+        slot.cell.rewinds = rewinds;
+        for (std::size_t word = 0; word < header.size(); ++word) slot.cell.header[word] = header[word];
+        slot.cell.stamp.store(slot.next.frames, std::memory_order_release);
+        position_ = slot.next;
+        prefetch_for_writing(&next_cell());  // before the reader has got as far as polling it
+    }
+
+    bool has_room(Position end) noexcept {
+        const auto fits = [&] {
+            return end.frames - progress_.frames <= cell_count && end.bytes - progress_.bytes <= capacity_;
+        };
+        return fits() || (look_for_room() && fits());
+    }
+
+    /// A look takes a cache line from the reader, so there is one only for each `rewind_bytes`.
+    bool may_rewind() noexcept {
+        if (!rewinds_ || offset() < rewind_bytes || position_.bytes - looked_at_ < rewind_bytes) return false;
+        looked_at_ = position_.bytes;
+        look_for_room();
+        return progress_.bytes == position_.bytes;
+    }
+
+    static constexpr std::size_t most_prefetched = 1024;  // about as many lines as a core can ask for at once
+    static constexpr std::uint32_t rewind_bytes = 32 << 10;
+
+    bool rewinds_;
+    std::uint32_t looked_at_ = 0;
     Copier copier_;
 };
 
 class RingReader : Ring {
 public:
     using Ring::Ring;
+
+    void prefetch() const noexcept { __builtin_prefetch(&next_cell()); }
 
     bool has_frame() const noexcept {
         return next_cell().stamp.load(std::memory_order_acquire) == position_.frames + 1;
@@ -125,19 +170,19 @@ public:
     template <class Take>
     void read(Take take) {
         const std::size_t size = next_cell().size;
-        const Slot from = slot(size);
+        const Slot from = slot(size, next_cell().rewinds);
         position_ = from.next;
         take(from.cell.header, std::span<const std::byte>(from.payload, size));
     }
 
-    /// Gives the room of the frames read back to the writer, once it is an eighth of the ring; returns whether it did.
-    /// A writer is refused only when over half is taken, so it never waits for the remainder.
+    /// Gives the room of the frames read back to the writer. Returns true once that adds up to an eighth of the ring.
+    /// A writer is refused only when over half is taken, so it need not be woken for the remainder.
     bool release() noexcept {
+        head_->progress.store(position_, std::memory_order_release);
         if (position_.frames - progress_.frames < cell_count / 8 && position_.bytes - progress_.bytes < capacity_ / 8) {
             return false;
         }
         progress_ = position_;
-        head_->progress.store(progress_, std::memory_order_release);
         return true;
     }
 };

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <bit>
 
+#include "transport/shm/heap_windows.hpp"
 #include "transport/shm/mapping.hpp"
 #include "transport/shm/ring.hpp"
 
@@ -17,15 +18,16 @@ namespace {
 
 struct alignas(128) Presence {
     std::atomic<bool> asleep;
+    HeapWindows::Shutters shutters;
 };
 
 /// The host's memory: a `Presence` for each rank, then the rings.
 class Plan {
 public:
-    Plan(std::size_t ranks, SpareRanks spare) noexcept
+    Plan(std::size_t ranks, SpareRanks spare, Habitat habitat) noexcept
         : ranks_(ranks + spare.count),
-          capacity_(
-              std::clamp(std::bit_floor(inbox_bytes / std::max<std::size_t>(ranks, 1)), min_capacity, max_capacity)) {}
+          capacity_(std::clamp(std::bit_floor(inbox_bytes / std::max<std::size_t>(ranks, 1)), min_capacity,
+                               std::bit_ceil(2 * std::max(habitat.own_cache, min_capacity)))) {}
 
     std::size_t places() const noexcept { return ranks_; }
     std::size_t capacity() const noexcept { return capacity_; }
@@ -39,7 +41,6 @@ public:
 private:
     static constexpr std::size_t inbox_bytes = 8 << 20;  // shared out between all the rings to one rank
     static constexpr std::size_t min_capacity = 16 << 10;
-    static constexpr std::size_t max_capacity = 1 << 20;
 
     std::size_t ranks_;
     std::size_t capacity_;
@@ -48,35 +49,47 @@ private:
 class RingTransport final : public ShmTransport {
 public:
     RingTransport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell, const Descriptor& memory,
-                  SpareRanks spare)
-        : plan_(neighbours.size(), spare),
+                  SpareRanks spare, Habitat habitat)
+        : plan_(neighbours.size(), spare, habitat),
+          is_crowded_(habitat.is_crowded),
           mapping_(memory, plan_.size()),
           doorbell_(std::move(doorbell)),
-          spare_(spare) {
+          spare_(spare),
+          own_place_(place_of(rank, neighbours)),
+          presence_(presence_of(own_place_)),
+          windows_(rank, presence_->shutters, doorbell_) {
         if (spare.count > 0)
             memory_ = Descriptor(checked(::fcntl(memory.get(), F_DUPFD_CLOEXEC, 0), "keep shared memory"));
-        const auto found = std::ranges::find(neighbours, rank, &Neighbour::rank);
-        own_place_ = found != neighbours.end() ? found - neighbours.begin() : spare_place(rank);
-        presence_ = presence_of(own_place_);
         links_.reserve(plan_.places());
         refused_.reserve(plan_.places());
         for (std::size_t place = 0; place < neighbours.size(); ++place) add_link(neighbours[place], place);
     }
 
     void meet(const Neighbour& newcomer) override { add_link(newcomer, spare_place(newcomer.rank)); }
-    void share_memory(int newcomer) override { doorbell_.hand_over(link_of_[newcomer]->doorbell, memory_, false); }
+
+    // A socket that has no room has been filled by the others who hand it over.
+    void share_memory(int newcomer) override { doorbell_.try_hand_over(link_of_[newcomer]->doorbell, {}, memory_); }
 
     std::string_view name() const override { return "shm"; }
-    bool reaches_neighbours() const override { return true; }
+    Windows* windows() override { return &windows_; }
     std::size_t max_payload() const override { return std::min<std::size_t>(plan_.capacity() / 4, 64 << 10); }
+
+    // The kernel's one copy is slower than two through a cache that the cores share, and faster than two through
+    // memory. A few messages take the ring in any case, or it would never find out that the cores have moved.
+    bool favours_loan(int peer) override {
+        constexpr unsigned loans_between_trials = 16;
+        Link& link = *link_of_[peer];
+        return !link.out.shares_cache_with_reader() && ++link.loans % loans_between_trials != 0;
+    }
 
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {
         Link& link = *link_of_[peer];
         if (link.forgotten) return true;
         if (!link.out.try_write(header, payload)) {
-            if (!std::exchange(link.refused, true)) refused_.push_back(&link);
+            note_refusal(link);
             return false;
         }
+        link.in.prefetch();  // in an exchange the peer's frame is there by now, and is wanted next
         wake(link);
         return true;
     }
@@ -98,6 +111,7 @@ public:
 
     bool arm(std::span<const int> peers) override {
         doorbell_.silence();
+        windows_.take_parcels();
         if (busy()) return false;
         if (peers.empty() && refused_.empty()) return true;
         armed_ = true;
@@ -122,6 +136,7 @@ public:
     void forget(int peer) override {
         link_of_[peer]->forgotten = true;
         std::erase(unwoken_, link_of_[peer]);
+        windows_.forget(peer);
     }
 
 private:
@@ -131,19 +146,26 @@ private:
         Presence* presence;
         bool refused = false;
         bool forgotten = false;
+        unsigned loans = 0;
         std::string doorbell;
     };
 
     std::size_t spare_place(int rank) const noexcept { return plan_.places() - spare_.count + (rank - spare_.first); }
 
+    std::size_t place_of(int rank, const std::vector<Neighbour>& neighbours) const noexcept {
+        const auto found = std::ranges::find(neighbours, rank, &Neighbour::rank);
+        return found != neighbours.end() ? found - neighbours.begin() : spare_place(rank);
+    }
+
     void add_link(const Neighbour& neighbour, std::size_t place) {
         link_of_.resize(std::max<std::size_t>(link_of_.size(), neighbour.rank + 1));
         link_of_[neighbour.rank] = &links_.emplace_back(Link{
-            .out = {mapping_.at(plan_.ring_offset(own_place_, place)), plan_.capacity()},
+            .out = {mapping_.at(plan_.ring_offset(own_place_, place)), plan_.capacity(), is_crowded_},
             .in = {mapping_.at(plan_.ring_offset(place, own_place_)), plan_.capacity()},
             .presence = presence_of(place),
             .doorbell = neighbour.doorbell,
         });
+        windows_.meet(neighbour.rank, presence_of(place)->shutters, neighbour.doorbell);
     }
 
     Presence* presence_of(std::size_t index) const noexcept {
@@ -156,6 +178,10 @@ private:
         if (asleep.load(std::memory_order_relaxed) && asleep.exchange(false, std::memory_order_relaxed)) ring(link);
     }
 
+    [[gnu::noinline]] void note_refusal(Link& link) {
+        if (!std::exchange(link.refused, true)) refused_.push_back(&link);
+    }
+
     [[gnu::cold, gnu::noinline]] void ring(Link& link) {
         if (!doorbell_.ring(link.doorbell)) unwoken_.push_back(&link);
     }
@@ -165,12 +191,14 @@ private:
     }
 
     Plan plan_;
+    bool is_crowded_;
     Mapping mapping_;
     Doorbell doorbell_;
     SpareRanks spare_;
     Descriptor memory_;  // only if there are spare ranks
-    std::size_t own_place_ = 0;
-    Presence* presence_ = nullptr;
+    std::size_t own_place_;
+    Presence* presence_;
+    HeapWindows windows_;
     bool armed_ = false;
     std::vector<Link> links_;
     std::vector<Link*> link_of_;  // by world rank
@@ -180,15 +208,16 @@ private:
 
 }  // namespace
 
-Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare) {
+Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare, Habitat habitat) {
     Descriptor memory(checked(::memfd_create("tutti", MFD_CLOEXEC), "create shared memory"));
-    checked(::ftruncate(memory.get(), static_cast<off_t>(Plan(neighbour_count, spare).size())), "size shared memory");
+    checked(::ftruncate(memory.get(), static_cast<off_t>(Plan(neighbour_count, spare, habitat).size())),
+            "size shared memory");
     return memory;
 }
 
 std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell,
-                                                 const Descriptor& memory, SpareRanks spare) {
-    return std::make_unique<RingTransport>(rank, neighbours, std::move(doorbell), memory, spare);
+                                                 const Descriptor& memory, SpareRanks spare, Habitat habitat) {
+    return std::make_unique<RingTransport>(rank, neighbours, std::move(doorbell), memory, spare, habitat);
 }
 
 }  // namespace tutti::detail

@@ -25,6 +25,12 @@ struct SpareRanks {
     int count = 0;
 };
 
+/// What the rings are fitted to. All ranks of a host give the same `own_cache`.
+struct Habitat {
+    std::size_t own_cache = std::size_t{512} << 10;  ///< The bytes that a core has to itself.
+    bool is_crowded = false;
+};
+
 class ShmTransport : public Transport {
 public:
     /// Adds a replacement that has come to this host.
@@ -34,10 +40,10 @@ public:
     virtual void share_memory(int newcomer) = 0;
 };
 
-Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare = {});
+Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare = {}, Habitat habitat = {});
 
 /// `neighbours` are the ranks with which the host started, in the same order on all. `rank` is one, or a spare one.
 std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell,
-                                                 const Descriptor& memory, SpareRanks spare = {});
+                                                 const Descriptor& memory, SpareRanks spare = {}, Habitat habitat = {});
 
 }  // namespace tutti::detail

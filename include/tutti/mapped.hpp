@@ -1,0 +1,54 @@
+#pragma once
+
+#include <tutti/export.hpp>
+
+#include <cstddef>
+#include <limits>
+#include <new>
+#include <vector>
+
+namespace tutti {
+
+namespace detail {
+
+inline constexpr std::size_t mapped_alignment = 128;
+
+TUTTI_API void* allocate_mapped(std::size_t bytes);
+TUTTI_API void deallocate_mapped(void* memory, std::size_t bytes) noexcept;
+
+}  // namespace detail
+
+/// Allocates memory that the other ranks of this host can map. An operation on it copies nothing in between: each rank
+/// reads what it needs where the others have it. No other rank ever writes to it.
+///
+/// It changes only the speed, so members need not agree on using it. Any thread may use it, with or without a
+/// `Runtime`. Small allocations are ordinary memory, as are all where the system refuses the other kind.
+///
+/// A forked child must not touch what its parent allocated, but may free it.
+template <class T>
+struct MappedAllocator {
+    using value_type = T;
+
+    MappedAllocator() noexcept = default;
+
+    template <class Other>
+    MappedAllocator(const MappedAllocator<Other>& /*other*/) noexcept {}
+
+    /// Aligned to 128 bytes. Throws `std::bad_alloc`.
+    [[nodiscard]] T* allocate(std::size_t count) const {
+        static_assert(alignof(T) <= detail::mapped_alignment);
+        if (count > std::numeric_limits<std::size_t>::max() / sizeof(T)) throw std::bad_array_new_length();
+        return static_cast<T*>(detail::allocate_mapped(count * sizeof(T)));
+    }
+
+    void deallocate(T* memory, std::size_t count) const noexcept {
+        detail::deallocate_mapped(memory, count * sizeof(T));
+    }
+
+    friend bool operator==(MappedAllocator /*one*/, MappedAllocator /*other*/) noexcept { return true; }
+};
+
+template <class T>
+using MappedVector = std::vector<T, MappedAllocator<T>>;
+
+}  // namespace tutti

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bitset>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "transport/shm/doorbell.hpp"
+#include "transport/shm/heap.hpp"
+#include "transport/shm/mapping.hpp"
+#include "transport/windows.hpp"
+
+namespace tutti::detail {
+
+/// Windows on the `MappedHeap`. A rank hands a region to a neighbour when it first opens a window on it for that one.
+class HeapWindows final : public Windows {
+public:
+    /// In the host's memory, for each rank: the last ticket that it has shut, of those with each remainder. No two of
+    /// its open windows have the same remainder. A healthy rank never writes here, so the readers' copies stay valid.
+    struct alignas(128) Shutters : std::array<std::atomic<std::uint64_t>, 256> {};
+
+    HeapWindows(int rank, Shutters& own, Doorbell& doorbell) : rank_(rank), own_(own), doorbell_(doorbell) {}
+
+    void meet(int peer, const Shutters& theirs, const std::string& doorbell);
+
+    /// Lets go of the regions of a rank that is gone, and with them of its pages.
+    void forget(int peer);
+
+    /// Maps the regions that the doorbell has received.
+    void take_parcels();
+
+    std::optional<Window> open(int peer, std::uint64_t ticket, std::span<const std::byte> bytes) override;
+    void close(std::uint64_t ticket) noexcept override { open_[ticket % open_.size()] = false; }
+    void shut(std::uint64_t ticket) noexcept override;
+    const std::byte* look_through(int peer, const Window& window) override;
+    bool has_stayed_open(int peer, const Window& window) const noexcept override;
+
+private:
+    struct Peer {
+        const Shutters* shutters = nullptr;
+        std::string doorbell;
+        std::bitset<MappedHeap::most_regions> given;
+        std::array<std::unique_ptr<Mapping>, MappedHeap::most_regions> regions;
+        bool is_gone = false;
+    };
+
+    Peer& peer_at(int rank);
+
+    int rank_;
+    Shutters& own_;
+    Doorbell& doorbell_;
+    const MappedHeap& heap_ = MappedHeap::instance();
+    std::array<bool, Shutters().size()> open_{};
+    std::vector<std::unique_ptr<Peer>> peers_;  // by world rank
+};
+
+}  // namespace tutti::detail

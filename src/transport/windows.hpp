@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace tutti::detail {
+
+/// Some bytes of a rank's memory, as it describes them to a neighbour that is to read them where they are.
+struct Window {
+    std::uint64_t ticket = 0;  ///< Each of a rank's windows has a higher one than the last.
+    std::uint64_t offset = 0;
+    std::uint32_t region = 0;
+    std::uint32_t size = 0;
+};
+
+/// Lets neighbours read a part of this rank's memory in place, and this rank theirs. Nobody writes through a window.
+///
+/// An owner cannot wait for a reader, which may be frozen. So it may shut a window at any time and reuse the bytes, and
+/// what was read counts only if the window is found open afterwards.
+class Windows {
+public:
+    /// Nothing if `peer` cannot be shown these bytes, now or ever.
+    virtual std::optional<Window> open(int peer, std::uint64_t ticket, std::span<const std::byte> bytes) = 0;
+
+    /// One of these ends each window: the first if the peer will read no more, and otherwise the second.
+    virtual void close(std::uint64_t ticket) noexcept = 0;
+    virtual void shut(std::uint64_t ticket) noexcept = 0;
+
+    /// Where the bytes are in this process, until the transport is next called. Null if they are out of its reach.
+    virtual const std::byte* look_through(int peer, const Window& window) = 0;
+
+    virtual bool has_stayed_open(int peer, const Window& window) const noexcept = 0;
+
+protected:
+    ~Windows() = default;
+};
+
+}  // namespace tutti::detail
