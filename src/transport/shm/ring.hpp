@@ -44,13 +44,13 @@ public:
           capacity_(static_cast<std::uint32_t>(capacity)) {}
 
 protected:
-    /// Two cache lines, since some CPUs fetch them in pairs.
+    /// One cache line. Cells, and payloads, lie two lines apart, since some CPUs fetch lines in pairs.
     struct alignas(128) Cell {
         std::atomic<std::uint32_t> stamp;  ///< The frame's number, from 1.
         std::uint32_t size : 31;
         bool rewinds : 1;  ///< The payload is at the start of the area.
         FrameHeader header;
-        std::array<std::byte, 88> payload;
+        std::array<std::byte, 24> payload;
     };
 
     struct alignas(4096) Head {
@@ -69,7 +69,7 @@ protected:
     Slot slot(std::size_t size, bool rewinds) const noexcept {
         Cell& cell = next_cell();
         if (size <= cell.payload.size()) return {cell, cell.payload.data(), {position_.frames + 1, position_.bytes}};
-        const auto taken = static_cast<std::uint32_t>(size + 63) & ~63U;
+        const auto taken = static_cast<std::uint32_t>(size + 127) & ~127U;
         const std::uint32_t before_end = capacity_ - offset();
         const std::uint32_t begin = position_.bytes + (taken <= before_end && !rewinds ? 0 : before_end);
         return {cell, area_ + (begin & (capacity_ - 1)), {position_.frames + 1, begin + taken}};
