@@ -10,7 +10,7 @@ void FlightRecord::add(const History& collectives, const History& messages, std:
     for (std::uint64_t at = collectives.begin(); at < collectives.end(); ++at)
         entries_.push_back({&collectives[at], static_cast<std::int64_t>(at), members});
     for (std::uint64_t at = messages.begin(); at < messages.end(); ++at)
-        entries_.push_back({&messages[at], messages[at].tag, members});
+        entries_.push_back({&messages[at], messages[at].number, members});
 }
 
 void FlightRecord::sort() {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <memory>
 #include <utility>
+#include <vector>
 
 #include "actors/signature.hpp"
 
@@ -28,7 +28,7 @@ public:
     }
 
     /// Records the call with sequence number `end()`. Those from `unfinished` on must not be forgotten.
-    const Signature& append(const Call& call, std::uint64_t unfinished, std::uint64_t ordinal) {
+    Signature& append(const Call& call, std::uint64_t unfinished, std::uint64_t ordinal) {
         if (end_ - begin_ == size_) {
             if (size_ < least_remembered || begin_ >= unfinished) [[unlikely]] {
                 grow();
@@ -51,7 +51,7 @@ private:
     [[gnu::noinline]] void grow() {
         // Two steps only, so that a set is cheap to make and soon stops allocating.
         const std::size_t size = size_ == 0 ? 2 : std::max(2 * size_, least_remembered);
-        auto larger = std::make_unique<Signature[]>(size);
+        std::vector<Signature> larger(size);
         for (std::uint64_t sequence = begin_; sequence < end_; ++sequence) {
             larger[sequence & (size - 1)] = std::move(ring_[sequence & (size_ - 1)]);
         }
@@ -59,8 +59,8 @@ private:
         size_ = size;
     }
 
-    std::unique_ptr<Signature[]> ring_;
-    std::size_t size_ = 0;  // a power of two
+    std::vector<Signature> ring_;
+    std::size_t size_ = 0;  // of `ring_`, a power of two
     std::uint64_t begin_ = 0;
     std::uint64_t end_ = 0;
     std::uint64_t digest_;

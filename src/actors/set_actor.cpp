@@ -38,13 +38,8 @@ void SetActor::submit(const Call& call, Operation& operation) {
     } catch (const std::exception& error) {
         refuse_call(call, error);
     }
-    if (failure_ && (is_message(call.kind) || refuses_collectives())) [[unlikely]] {
-        operation.procedure.reset();
-        operation.errand.reset();
-        operation.failure = failure_;
-        operation.finished = true;
-        return;
-    }
+    if (failure_ && (is_message(call.kind) || refuses_collectives())) [[unlikely]]
+        return fail_at_once(call, operation);
     Lane& lane = is_message(call.kind) ? message_lane(call, operation) : collective_lane(call, operation);
     operation.set = this;
     operation.bytes = std::max(bytes_in(call.input), bytes_in(call.output));
@@ -171,6 +166,16 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
     signature.assign(call, 0);
     const std::int64_t number = is_message(call.kind) ? call.tag : static_cast<std::int64_t>(history_.end());
     fail(fault_for(error, signature.title(number, membership_->members)));
+}
+
+[[gnu::cold, gnu::noinline]] void SetActor::fail_at_once(const Call& call, Operation& operation) {
+    operation.procedure.reset();
+    operation.errand.reset();
+    operation.failure = failure_;
+    operation.finished = true;
+    Signature& noted = messages_.append(call, never, ++host_.calls);
+    noted.has_failed = true;
+    if (!is_message(call.kind)) noted.number = static_cast<std::int64_t>(history_.end());
 }
 
 [[gnu::cold, gnu::noinline]] void SetActor::on_error(Lane& lane, const std::exception& error) {

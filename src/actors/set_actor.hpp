@@ -94,6 +94,7 @@ private:
     Lane& message_lane(const Call& call, Operation& operation);
     std::unique_ptr<gpu::Errand> errand_for(const Call& call, Operation& operation);
     void refuse_call(const Call& call, const std::exception& error);
+    void fail_at_once(const Call& call, Operation& operation);
     Fault fault_for(const std::exception& error, std::string_view title) const;
 
     // In set_waits.cpp, with `on_tick`, `on_absent` and `order`.
@@ -129,7 +130,7 @@ private:
     SetId id_;
     std::shared_ptr<const Membership> membership_;
     History history_;
-    History messages_{0};  // only for the flight record
+    History messages_{0};  // and the calls that failed at once; only for the flight record
     std::uint64_t shrinks_ = 0;
     std::map<std::uint64_t, std::uint64_t> regroupings_;  // the ordinals of the unfinished ones, by sequence number
     std::optional<gpu::Dispatch> dispatch_;               // made by the first call that may have device buffers

@@ -80,7 +80,7 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     if (!is_plain || has_rare_fields_) assign_rare_fields(call, buffer);
 
     if (is_message(kind_)) {
-        tag = call.tag;
+        number = call.tag;
         digest_ = message_digest(type_, element_size_) + count_;
         return;
     }
@@ -136,14 +136,14 @@ std::string Signature::explain_message(std::uint64_t theirs) const {
     return mine + ", but the message has another name, shape or element size";
 }
 
-std::string Signature::title(std::int64_t number, std::span<const int> members) const {
+std::string Signature::title(std::int64_t shown, std::span<const int> members) const {
     const std::string name = name_.empty() ? "" : fmt::format(" {}", quote(name_));
     const std::string set = fmt::format("on {{{}}} ({})", runs_text(members), place_text(where_));
-    if (!is_message(kind_)) return fmt::format("{} #{}{} {}", name_of(kind_), number, name, set);
+    if (!is_message(kind_)) return fmt::format("{} #{}{} {}", name_of(kind_), shown, name, set);
     const bool is_member = root_ >= 0 && root_ < std::ssize(members);
     const std::string peer =
         is_member ? fmt::format(" {} rank {}", kind_ == Kind::send ? "to" : "from", members[root_]) : "";
-    return fmt::format("{}{}{} with tag {} {}", name_of(kind_), name, peer, number, set);
+    return fmt::format("{}{}{} with tag {} {}", name_of(kind_), name, peer, shown, set);
 }
 
 std::string Signature::size_text() const {
@@ -154,8 +154,8 @@ std::string Signature::size_text() const {
 
 bool Signature::is_repeated_by(const Signature& other) const noexcept {
     return kind_ == other.kind_ && type_ == other.type_ && count_ == other.count_ && root_ == other.root_ &&
-           name_ == other.name_ && (!is_message(kind_) || tag == other.tag) && where_.line() == other.where_.line() &&
-           std::string_view(where_.file_name()) == other.where_.file_name();
+           name_ == other.name_ && (!is_message(kind_) || number == other.number) &&
+           where_.line() == other.where_.line() && std::string_view(where_.file_name()) == other.where_.file_name();
 }
 
 CallRecord Signature::record(std::uint64_t sequence) const {

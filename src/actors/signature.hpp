@@ -26,7 +26,7 @@ std::string place_text(const std::source_location& where);
 class Signature {
 public:
     std::uint64_t ordinal = 0;  ///< Rises with each call of the rank, on whatever set.
-    int tag = 0;                ///< Of a message.
+    std::int64_t number = 0;    ///< A message's tag, or the sequence number that a refused collective would have had.
     bool has_failed = false;
 
     /// Takes on the fields of `call`. A collective's digest continues `before`, that of the set's previous one, so a
@@ -35,8 +35,8 @@ public:
 
     std::uint64_t digest() const noexcept { return digest_; }
 
-    /// `allreduce #41 "bias" on {0-3} (train.cpp:88)`. `number` is the sequence number, or a message's tag.
-    std::string title(std::int64_t number, std::span<const int> members) const;
+    /// `allreduce #41 "bias" on {0-3} (train.cpp:88)`. `shown` is the sequence number, or a message's tag.
+    std::string title(std::int64_t shown, std::span<const int> members) const;
 
     /// "300 float32", or nothing for a call without elements.
     std::string size_text() const;

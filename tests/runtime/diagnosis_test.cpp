@@ -53,10 +53,13 @@ TEST_CASE("the flight record has the last operations of all sets in order, with 
 
     own.abort("enough");
     check_error(error_of(std::move(receive)), Errc::aborted);
+    check_error(error_of(own.allreduce(data)), Errc::aborted);
     job.runtime.leave();
     lines = job.runtime.flight_record();
-    REQUIRE(lines.size() == 3);
+    REQUIRE(lines.size() == 4);
     CHECK(lines[2].ends_with(": failed"));
+    CHECK(lines[3].starts_with("allreduce #0"));
+    CHECK(lines[3].ends_with(", 300 float32: failed"));
 }
 
 TEST_CASE("a message does not wait for a member that has dropped the set, but gets what that had sent") {
