@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <limits>
 #include <new>
+#include <type_traits>
 #include <vector>
 
 namespace tutti {
@@ -21,10 +22,11 @@ TUTTI_API void deallocate_mapped(void* memory, std::size_t bytes) noexcept;
 /// Allocates memory that the other ranks of this host can map. An operation on it copies nothing in between: each rank
 /// reads what it needs where the others have it. No other rank ever writes to it.
 ///
-/// It changes only the speed, so members need not agree on using it. Any thread may use it, with or without a
-/// `Runtime`. Small allocations are ordinary memory, as are all where the system refuses the other kind.
+/// It changes no result, so members need not agree on using it. But a `send` from it, or a root's `broadcast`, waits
+/// for the neighbours to read it where one from ordinary memory might have finished at once.
 ///
-/// A forked child must not touch what its parent allocated, but may free it.
+/// Any thread may use it, with or without a `Runtime`. Small allocations are ordinary memory, as are all where the
+/// system limits the other kind. A forked child must not touch what its parent allocated, but may free it.
 template <class T>
 struct MappedAllocator {
     using value_type = T;
@@ -36,7 +38,8 @@ struct MappedAllocator {
 
     /// Aligned to 128 bytes. Throws `std::bad_alloc`.
     [[nodiscard]] T* allocate(std::size_t count) const {
-        static_assert(alignof(T) <= detail::mapped_alignment);
+        static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= detail::mapped_alignment,
+                      "mapped memory is for elements that can be sent");
         if (count > std::numeric_limits<std::size_t>::max() / sizeof(T)) throw std::bad_array_new_length();
         return static_cast<T*>(detail::allocate_mapped(count * sizeof(T)));
     }
@@ -45,7 +48,10 @@ struct MappedAllocator {
         detail::deallocate_mapped(memory, count * sizeof(T));
     }
 
-    friend bool operator==(MappedAllocator /*one*/, MappedAllocator /*other*/) noexcept { return true; }
+    template <class Other>
+    bool operator==(const MappedAllocator<Other>& /*other*/) const noexcept {
+        return true;
+    }
 };
 
 template <class T>

@@ -8,8 +8,10 @@
 #include "actors/meeting.hpp"
 #include "actors/survey.hpp"
 #include "actors/wiring.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "bootstrap/rendezvous.hpp"
+#include "bootstrap/tuning_text.hpp"
 #include "transport/shm/loopback_transport.hpp"
 #include "transport/shm/shm_transport.hpp"
 
@@ -94,6 +96,14 @@ std::vector<int> find_givers(const Joined& joined, const Card& own) {
     return givers_among(world.members, world.newcomers > 0 ? world.newcomers : world.members.size(), is_here);
 }
 
+void note_unused_tuning(const Joined& joined, const Settings& settings) {
+    if (joined.rank != 0 || joined.tuning.empty()) return;
+    const SetShape shape = shape_of(view_of_set(joined.world.members, 0, joined.ranks, settings), settings);
+    if (find_entry(joined.tuning, shape) == nullptr)
+        log(fmt::format("the tuning table has no `{}`, so the whole job keeps the built-in algorithms",
+                        shape_text(shape)));
+}
+
 void make_room_to_join(const Placement& placement) {
     const bool holds_coordinator = placement.rank == 0 && !placement.is_launched;
     const std::size_t need = rank_descriptors + (holds_coordinator ? coordinator_descriptors + placement.size : 0);
@@ -155,6 +165,7 @@ Joined join(const Settings& settings, const Placement& placement) {
         require_agreement(cards.front(), cards[index], index < placement.size ? index : joined.rank, settings);
     joined.tuning = cards.front().read_tuning();
     if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, cards));
+    note_unused_tuning(joined, settings);
     connect_hosts(joined, cards, meeting, settings);
     if (placement.replaces) joined.world = meeting.await_admission();
     connect_neighbours(joined, std::span(cards).first(placement.size), meeting, std::move(doorbell),

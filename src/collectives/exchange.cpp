@@ -39,7 +39,6 @@ void Exchange::connect(int peer, Transport& transport) {
     peers_[peer].route = known != routes_.end() ? &*known : &routes_.emplace_back(Route{&transport});
     peers_[peer].max_payload = transport.max_payload();
     peers_[peer].windows = transport.windows();
-    peers_[peer].looks = transport.windows() != nullptr;
 }
 
 Exchange::~Exchange() {
@@ -273,7 +272,7 @@ bool Exchange::flush() {
 void Exchange::cancel(Transfer& transfer) noexcept {
     Peer& peer = peers_[transfer.peer];
     if (peer.sends.find([&](Transfer& send) { return &send == &transfer; }) != nullptr) {
-        if (transfer.leave == Leave::shown) peer.windows->shut(transfer.ticket);
+        if (transfer.leave == Leave::shown) peer.windows->close(transfer.ticket, Windows::Ending::shut);
         set_leave(transfer, Leave::unneeded);
         peer.sends.remove(transfer);
     } else {

@@ -129,7 +129,6 @@ private:
         int answers_due = 0;       ///< Grants, and loans to return.
         int missed_pings = 0;
         Windows* windows = nullptr;
-        bool looks = false;  ///< It has windows, and has refused none.
         bool borrows = true;  ///< It has refused no loan.
         bool watched = false;
         bool owed = false;

@@ -20,8 +20,7 @@ bool lends_blocks(const Pass& pass) noexcept {
 
 Conveyance conveyance_of(const Plan& plan, std::size_t bytes) noexcept {
     if (lends_blocks(*plan.pass) && bytes >= least_lent_bytes) return Conveyance::loan;
-    const bool is_worth_it = bytes >= (plan.topology->crowded ? least_crowded_window_bytes
-                                                              : least_window_bytes);
+    const bool is_worth_it = bytes >= (plan.topology->crowded ? least_crowded_window_bytes : least_window_bytes);
     return is_worth_it ? Conveyance::window : Conveyance::frames;
 }
 
@@ -52,7 +51,9 @@ std::size_t segment_length_of(const Pass& pass, const Topology& topology, int ch
 /// An output that does not fit in the cache beside its input will not be there when the caller reads it.
 bool streams_output(const Plan& plan) noexcept {
     const Pass& pass = *plan.pass;
-    const std::size_t count = pass.in_blocks ? pass.output.blocks.offset(plan.schedule->chunk_count) : pass.count;
+    const bool has_all_blocks =
+        pass.in_blocks && pass.collective != Collective::reduce_scatter && pass.collective != Collective::scatter;
+    const std::size_t count = has_all_blocks ? pass.output.blocks.offset(plan.schedule->chunk_count) : pass.count;
     return count * pass.element_size >= plan.topology->caches.share / 2 && !pass.in_place;
 }
 

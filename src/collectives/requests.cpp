@@ -53,9 +53,10 @@ bool Exchange::write_note(Purpose purpose, const Transfer& transfer, const Note&
     const Peer& peer = peers_[send.peer];
     const std::span bytes(send.from, send.remaining);
     send.ticket = ++last_ticket_;
-    if (const auto window = peer.looks ? peer.windows->open(send.peer, send.ticket, bytes) : std::nullopt) {
+    if (const auto window =
+            peer.windows != nullptr ? peer.windows->open(send.peer, send.ticket, bytes) : std::nullopt) {
         if (!write_note(Purpose::window, send, *window)) {
-            peer.windows->close(send.ticket);
+            peer.windows->close(send.ticket, Windows::Ending::unwatched);
             return Push::no_room;
         }
         set_leave(send, shown);
@@ -76,9 +77,11 @@ bool Exchange::write_note(Purpose purpose, const Transfer& transfer, const Note&
         return one.ticket == ticket && (one.leave == requested || one.leave == lent || one.leave == shown);
     });
     if (send == nullptr) return;
-    if (purpose == Purpose::grant) {
+    const bool is_granted = purpose == Purpose::grant;
+    if (send->leave == shown)
+        from.windows->close(ticket, is_granted ? Windows::Ending::refused : Windows::Ending::unwatched);
+    if (is_granted) {
         if (send->leave == lent) from.borrows = false;
-        if (send->leave == shown) from.looks = false;
         send->conveyance = Conveyance::frames;
         return set_leave(*send, granted);
     }
@@ -92,7 +95,6 @@ bool Exchange::write_note(Purpose purpose, const Transfer& transfer, const Note&
     const auto starves = [](Transfer::Leave one) { return static_cast<int>(one != unneeded && one != granted); };
     Peer& peer = peers_[send.peer];
     if (send.leave == lent) Loan::break_seal(send.seal);
-    if (send.leave == shown) peer.windows->close(send.ticket);
     peer.starving += starves(leave) - starves(send.leave);
     send.leave = leave;
     if (peer.starving > 0) watch(send.peer);
@@ -113,8 +115,8 @@ bool Exchange::write_note(Purpose purpose, const Transfer& transfer, const Note&
     owe(receive.peer);
 }
 
-/// A fold through a window that was shut meanwhile cannot be undone. It need not be: the sender has failed the
-/// operation.
+/// Returns false if the window is out of reach, and nothing has been touched. Or if it was shut, and rubbish may have
+/// been folded: but then the sender has failed the operation, and the grant that follows brings no frames.
 bool Exchange::take_through_window(const Transfer& receive, const Window& window) {
     Windows& windows = *peers_[receive.peer].windows;
     const std::byte* const bytes =

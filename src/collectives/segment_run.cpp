@@ -3,7 +3,7 @@
 namespace tutti::detail {
 
 void SegmentRun::start(const Pass& pass, const Envelope& envelope, const Itinerary& itinerary, std::size_t rail) {
-    if (transfer_count_ < itinerary.most_transfers || itinerary.scratch_bytes > 0) make_room(itinerary);
+    if (transfers_.size() < itinerary.most_transfers || itinerary.scratch_bytes > 0) make_room(itinerary);
     reduction_ = &pass.reduction;
     envelope_ = &envelope;
     rail_ = rail;
@@ -14,17 +14,16 @@ void SegmentRun::start(const Pass& pass, const Envelope& envelope, const Itinera
 }
 
 [[gnu::noinline]] void SegmentRun::make_room(const Itinerary& itinerary) {
-    if (transfer_count_ < itinerary.most_transfers) {
-        transfers_ = std::make_unique<Transfer[]>(itinerary.most_transfers);
-        transfer_count_ = itinerary.most_transfers;
-        unused_ = transfers_.get();
+    if (transfers_.size() < itinerary.most_transfers) {
+        transfers_.resize(itinerary.most_transfers);
+        unused_ = transfers_.data();
     }
     if (itinerary.scratch_bytes > 0) scratch_ = engine_.pool().take(itinerary.scratch_bytes);
 }
 
 void SegmentRun::cancel() noexcept {
     if (in_flight_ > 0) {
-        for (Transfer& transfer : std::span(transfers_.get(), unused_))
+        for (Transfer& transfer : std::span(transfers_.data(), unused_))
             engine_.rails().to(transfer.peer, rail_).cancel(transfer);
     }
     engine_.withdraw(*this);
@@ -37,7 +36,7 @@ void SegmentRun::cancel() noexcept {
 
 void SegmentRun::list_peers(std::vector<int>& peers) const {
     if (in_flight_ == 0) return;
-    for (const Transfer& transfer : std::span(transfers_.get(), unused_)) {
+    for (const Transfer& transfer : std::span<const Transfer>(transfers_.data(), unused_)) {
         if (transfer.owner != nullptr) peers.push_back(transfer.peer);
     }
 }
@@ -47,7 +46,7 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
         const Move& move = *next_;
         if (move.after == Move::After::all) {
             if (in_flight_ > 0) return;
-            unused_ = transfers_.get();
+            unused_ = transfers_.data();
         } else if (move.after == Move::After::folds && folds_in_flight_ > 0) {
             return;
         }

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstddef>
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -64,9 +63,8 @@ private:
 
     const Move* next_ = nullptr;
     const Move* end_ = nullptr;
-    std::unique_ptr<Transfer[]> transfers_;  // grows only between segments, so that none moves while it is posted
-    std::size_t transfer_count_ = 0;
-    Transfer* unused_ = nullptr;  // the first that this round has not posted
+    std::vector<Transfer> transfers_;  // grows only between segments, so that none moves while it is posted
+    Transfer* unused_ = nullptr;       // the first that this round has not posted
     int in_flight_ = 0;
     int folds_in_flight_ = 0;
     std::optional<Snag> snag_;

@@ -24,9 +24,14 @@ public:
     /// Nothing if `peer` cannot be shown these bytes, now or ever.
     virtual std::optional<Window> open(int peer, std::uint64_t ticket, std::span<const std::byte> bytes) = 0;
 
-    /// One of these ends each window: the first if the peer will read no more, and otherwise the second.
-    virtual void close(std::uint64_t ticket) noexcept = 0;
-    virtual void shut(std::uint64_t ticket) noexcept = 0;
+    enum class Ending : std::uint8_t {
+        unwatched,  ///< The peer has read it, or never heard of it.
+        refused,    ///< It was out of the peer's reach.
+        shut,       ///< The peer may still be reading.
+    };
+
+    /// Once for each window.
+    virtual void close(std::uint64_t ticket, Ending ending) noexcept = 0;
 
     /// Where the bytes are in this process, until the transport is next called. Null if they are out of its reach.
     virtual const std::byte* look_through(int peer, const Window& window) = 0;

@@ -133,6 +133,8 @@ TEST_CASE_FIXTURE(Tables, "a table changes the algorithm that runs, at its sizes
     CHECK(sums("TUTTI_TUNING=large TUTTI_HIERARCHICAL=0") == usual);
     write("elsewhere", "1x2 1x1", "allreduce 0 max " + other);
     CHECK(sums("TUTTI_TUNING=elsewhere") == usual);
+    const std::string warning = here("TUTTI_TUNING=elsewhere $TUTTI run -n 3 '" TROUBLED_RANK "' sums").error;
+    CHECK(warning.find("the tuning table has no `shape 1x3") != std::string::npos);
     CHECK(sums("TUTTI_TUNING=elsewhere", "-n 3 --virtual-hosts 1,2") == forced);
     CHECK(sums("TUTTI_TUNING=large TUTTI_INTERFACE=lo", "--ssh \"'" PRETEND_SSH "'\" --hosts a:1,b:2")[1] == forced[1]);
 }

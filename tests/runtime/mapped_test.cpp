@@ -80,6 +80,26 @@ TEST_CASE("mapped buffers arrive at a rank that has no descriptor left to take t
     for (int turn = 0; turn < 2; ++turn) check_sum_in_place(job, numbers);
     ::setrlimit(RLIMIT_NOFILE, &usual);
     if (none.rlim_cur == 3) CHECK(resident_heap("r--s") == 0);
+
+    job.world.barrier().get();
+    for (int turn = 0; turn < 3; ++turn) check_sum_in_place(job, numbers);
+    CHECK((resident_heap("r--s") > 0) == (job.world.local_size() > 1));
+}
+
+// Each child begins a heap of its own.
+TEST_CASE("the heap keeps clear of a closed standard stream, and of a limit on the address space") {
+    static_assert(requires { MappedAllocator<int>() == MappedAllocator<float>(); });
+    CHECK(status_of_child([] {
+              ::close(STDOUT_FILENO);
+              const MappedVector<char> letters(5000, 'a');
+              if (::write(STDOUT_FILENO, "b", 1) == 1 || letters[0] != 'a' || resident_heap("rw-s") == 0) ::_exit(1);
+          }) == 0);
+    CHECK(status_of_child([] {
+              const rlimit vast{rlim_t{1} << 50, rlim_t{1} << 50};
+              ::setrlimit(RLIMIT_AS, &vast);
+              const MappedVector<char> letters(5000, 'a');
+              if (resident_heap("rw-s") > 0) ::_exit(1);
+          }) == 0);
 }
 
 TEST_CASE("mapped allocations are aligned and apart, and their pages go back to the system") {

@@ -25,12 +25,11 @@ public:
         return Window{.ticket = ticket, .size = static_cast<std::uint32_t>(bytes.size())};
     }
 
-    void close(std::uint64_t ticket) noexcept override {
+    void close(std::uint64_t ticket, Ending ending) noexcept override {
         const auto found = panes_.find({rank_, ticket});
-        if (found != panes_.end() && found->second != nullptr) panes_.erase(found);
+        found->second = nullptr;
+        if (ending != Ending::shut) panes_.erase(found);
     }
-
-    void shut(std::uint64_t ticket) noexcept override { panes_.find({rank_, ticket})->second = nullptr; }
 
     const std::byte* look_through(int peer, const Window& window) override {
         const auto found = panes_.find({peer, window.ticket});

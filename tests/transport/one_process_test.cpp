@@ -287,12 +287,13 @@ TEST_CASE("a window shows mapped bytes as they are, and tells when it was shut <
     CHECK(reader.look_through(0, first) != bytes.data());
 
     // However many come and go meanwhile, each window's fate is its own.
-    owner.shut(first.ticket);
+    using enum detail::Windows::Ending;
+    owner.close(first.ticket, shut);
     for (std::uint64_t ticket = 4; ticket < 1000; ++ticket) {
         const auto window = owner.open(1, ticket, bytes);
         if (!window) continue;
         REQUIRE(reader.has_stayed_open(0, *window));
-        ticket % 3 == 0 ? owner.shut(ticket) : owner.close(ticket);
+        owner.close(ticket, ticket % 3 == 0 ? shut : unwatched);
     }
     CHECK_FALSE(reader.has_stayed_open(0, first));
     CHECK(reader.has_stayed_open(0, second));

@@ -2,19 +2,19 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <new>
 
+#include "transport/shm/memory_file.hpp"
+
 namespace tutti::detail {
 
 namespace {
 
 constexpr std::size_t first_region_bytes = 64 << 20;
-constexpr std::size_t region_unit = 2 << 20;
 
 // A program that makes and frees a buffer in every step should not pay for fresh pages each time.
 constexpr std::size_t most_idle_bytes = 64 << 20;
@@ -26,13 +26,7 @@ constexpr std::size_t round_up(std::size_t value, std::size_t unit) noexcept {
 /// The kernel would grant any size, and kill the process when it came to use it.
 bool could_be_backed(std::size_t bytes) noexcept {
     struct sysinfo machine{};
-    return ::sysinfo(&machine) == 0 && bytes / machine.mem_unit <= machine.totalram + machine.totalswap;
-}
-
-/// Growing a file beyond the limit raises a signal.
-bool may_make_file_of(std::size_t bytes) noexcept {
-    rlimit limit{};
-    return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes <= limit.rlim_cur;
+    return ::sysinfo(&machine) != 0 || bytes / machine.mem_unit <= machine.totalram + machine.totalswap;
 }
 
 }  // namespace
@@ -51,20 +45,23 @@ MappedHeap::MappedHeap() {
 }
 
 void* MappedHeap::allocate(std::size_t bytes) {
-    if (bytes >= least_bytes) {
-        if (bytes >= first_region_bytes && !could_be_backed(bytes)) throw std::bad_alloc();
-        const std::size_t size = round_up(bytes, alignment);
-        const std::scoped_lock hold(mutex_);
-        const auto best_fit = [&] { return gaps_by_size_.lower_bound({size, nullptr}); };
-        if (best_fit() != gaps_by_size_.end() || add_region(size)) {
-            const auto [room, begin] = *best_fit();
-            if (room > size) add_gap(begin + size, room - size);
-            remove_gap(gaps_.find(begin));
-            idle_bytes_ -= std::min(idle_bytes_, size);
-            return begin;
-        }
-    }
-    return ::operator new(bytes, std::align_val_t{alignment});
+    if (bytes >= first_region_bytes && !could_be_backed(bytes)) throw std::bad_alloc();
+    std::byte* const begin = bytes >= least_bytes ? take(round_up(bytes, alignment)) : nullptr;
+    if (begin == nullptr) return ::operator new(bytes, std::align_val_t{alignment});
+    back_with_huge_pages({begin, bytes});
+    return begin;
+}
+
+/// The front of the smallest gap that fits, or null.
+std::byte* MappedHeap::take(std::size_t size) {
+    const std::scoped_lock hold(mutex_);
+    const auto best_fit = [&] { return gaps_by_size_.lower_bound({size, nullptr}); };
+    if (best_fit() == gaps_by_size_.end() && !add_region(size)) return nullptr;
+    const auto [room, begin] = *best_fit();
+    if (room > size) add_gap(begin + size, room - size);
+    remove_gap(gaps_.find(begin));
+    idle_bytes_ -= std::min(idle_bytes_, size);
+    return begin;
 }
 
 void MappedHeap::deallocate(void* memory, std::size_t bytes) noexcept try {
@@ -94,19 +91,16 @@ void MappedHeap::deallocate(void* memory, std::size_t bytes) noexcept try {
 bool MappedHeap::add_region(std::size_t least_size) {
     std::size_t all_before = 0;
     for (const Region& region : regions()) all_before += region.size;
-    const std::size_t size = round_up(std::max({least_size, all_before, first_region_bytes}), region_unit);
-    if (regions().size() == most_regions || !may_make_file_of(size)) return false;
+    const std::size_t size = round_up(std::max({least_size, all_before, first_region_bytes}), huge_page_bytes);
+    if (regions().size() == most_regions || !may_map_sparsely()) return false;
 
-    Descriptor memory(::memfd_create("tutti-heap", MFD_CLOEXEC));
-    if (!memory || ::ftruncate(memory.get(), static_cast<off_t>(size)) != 0) return false;
-    void* const base = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-    if (base == MAP_FAILED) return false;
-    ::madvise(base, size, MADV_HUGEPAGE);
-    ::madvise(base, size, MADV_DONTDUMP);  // a core dump would allocate every page
+    Descriptor memory = make_memory_file("tutti-heap", size);
+    std::byte* const base = memory ? map_aligned(memory, size, PROT_READ | PROT_WRITE) : nullptr;
+    if (base == nullptr) return false;
 
-    regions_[regions().size()] = {static_cast<std::byte*>(base), size, std::move(memory)};
+    regions_[regions().size()] = {base, size, std::move(memory)};
     region_count_.fetch_add(1, std::memory_order_release);
-    add_gap(static_cast<std::byte*>(base), size);
+    add_gap(base, size);
     return true;
 }
 

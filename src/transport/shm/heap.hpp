@@ -60,6 +60,7 @@ private:
 
     MappedHeap();
 
+    std::byte* take(std::size_t size);
     bool add_region(std::size_t least_size);
     void add_gap(std::byte* begin, std::size_t size);
     void remove_gap(Gaps::iterator gap) noexcept;

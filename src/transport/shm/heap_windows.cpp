@@ -2,8 +2,7 @@
 
 #include <tutti/error.hpp>
 
-#include <sys/stat.h>
-
+#include <bit>
 #include <utility>
 
 namespace tutti::detail {
@@ -25,13 +24,12 @@ void HeapWindows::forget(int peer) {
     peer_at(peer).is_gone = true;
 }
 
-void HeapWindows::take_parcels() {
+void HeapWindows::map_parcels() {
     for (const auto& [label, memory] : doorbell_.take_parcels()) {
-        struct stat status{};
-        if (label.is_host_memory() || peer_at(label.rank).is_gone || ::fstat(memory.get(), &status) != 0) continue;
+        const std::size_t size = size_of_memory_file(memory);
+        if (label.is_host_memory() || size == 0 || peer_at(label.rank).is_gone || !may_map_sparsely()) continue;
         try {
-            peer_at(label.rank).regions.at(label.region) =
-                std::make_unique<Mapping>(memory, static_cast<std::size_t>(status.st_size), PROT_READ);
+            peer_at(label.rank).regions.at(label.region) = std::make_unique<Mapping>(memory, size, PROT_READ);
         } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the region stays out of reach, and frames take over
         }
     }
@@ -39,30 +37,34 @@ void HeapWindows::take_parcels() {
 
 std::optional<Window> HeapWindows::open(int peer, std::uint64_t ticket, std::span<const std::byte> bytes) {
     const MappedHeap::Region* const region = heap_.region_of(bytes.data());
-    bool& is_open = open_[ticket % open_.size()];
-    if (region == nullptr || is_open || !region->holds(&bytes.back()) || !std::in_range<std::uint32_t>(bytes.size()))
+    Gift*& slot = open_[ticket % open_.size()];
+    if (region == nullptr || slot != nullptr || !region->holds(&bytes.back()) ||
+        !std::in_range<std::uint32_t>(bytes.size()))
         return std::nullopt;
     const auto index = static_cast<std::uint32_t>(region - heap_.regions().data());
-    Peer& reader = *peers_[peer];
-    if (!reader.given[index]) [[unlikely]] {
-        if (!doorbell_.try_hand_over(reader.doorbell, {rank_, index}, region->memory)) return std::nullopt;
-        reader.given[index] = true;
+    Gift& gift = peers_[peer]->gifts[index];
+    if (!gift.is_given) [[unlikely]] {
+        gift.is_given = std::has_single_bit(++gift.misses) &&
+                        doorbell_.try_hand_over(peers_[peer]->doorbell, {rank_, index}, region->memory);
+        if (!gift.is_given) return std::nullopt;
     }
-    is_open = true;
+    slot = &gift;
     return Window{ticket, region->offset_of(bytes.data()), index, static_cast<std::uint32_t>(bytes.size())};
 }
 
-void HeapWindows::shut(std::uint64_t ticket) noexcept {
+void HeapWindows::close(std::uint64_t ticket, Ending ending) noexcept {
+    Gift& gift = *std::exchange(open_[ticket % open_.size()], nullptr);
+    if (ending == Ending::refused) gift.is_given = false;
+    if (ending != Ending::shut) return;
     own_[ticket % own_.size()].store(ticket, std::memory_order_relaxed);
     std::atomic_thread_fence(std::memory_order_seq_cst);  // before whatever the owner writes to the bytes
-    close(ticket);
 }
 
 const std::byte* HeapWindows::look_through(int peer, const Window& window) {
     const std::unique_ptr<Mapping>& region = peers_[peer]->regions.at(window.region);
     if (!region) [[unlikely]] {
         doorbell_.receive_parcels();
-        take_parcels();
+        map_parcels();
     }
     return region && window.offset + window.size <= region->size() ? region->at(window.offset) : nullptr;
 }

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <bitset>
 #include <memory>
 #include <string>
 #include <vector>
@@ -29,19 +28,24 @@ public:
     void forget(int peer);
 
     /// Maps the regions that the doorbell has received.
-    void take_parcels();
+    void map_parcels();
 
     std::optional<Window> open(int peer, std::uint64_t ticket, std::span<const std::byte> bytes) override;
-    void close(std::uint64_t ticket) noexcept override { open_[ticket % open_.size()] = false; }
-    void shut(std::uint64_t ticket) noexcept override;
+    void close(std::uint64_t ticket, Ending ending) noexcept override;
     const std::byte* look_through(int peer, const Window& window) override;
     bool has_stayed_open(int peer, const Window& window) const noexcept override;
 
 private:
+    /// Whether a peer has one of this rank's regions. One that it refuses is handed over again, ever more rarely.
+    struct Gift {
+        bool is_given = false;
+        std::uint32_t misses = 0;  ///< How often a window found it not given.
+    };
+
     struct Peer {
         const Shutters* shutters = nullptr;
         std::string doorbell;
-        std::bitset<MappedHeap::most_regions> given;
+        std::array<Gift, MappedHeap::most_regions> gifts;
         std::array<std::unique_ptr<Mapping>, MappedHeap::most_regions> regions;
         bool is_gone = false;
     };
@@ -52,8 +56,8 @@ private:
     Shutters& own_;
     Doorbell& doorbell_;
     const MappedHeap& heap_ = MappedHeap::instance();
-    std::array<bool, Shutters().size()> open_{};
-    std::vector<std::unique_ptr<Peer>> peers_;  // by world rank
+    std::array<Gift*, Shutters().size()> open_{};  // the region of each open window, by the remainder of its ticket
+    std::vector<std::unique_ptr<Peer>> peers_;     // by world rank
 };
 
 }  // namespace tutti::detail

@@ -8,6 +8,7 @@ shm_transport = declare_dependency(
       'heap_windows.cpp',
       'loan.cpp',
       'loopback_transport.cpp',
+      'memory_file.cpp',
       'shm_transport.cpp',
     ),
     dependencies: base,

@@ -113,8 +113,8 @@ private:
     [[gnu::noinline]] bool try_write_long(const FrameHeader& header, std::span<const std::byte> payload) noexcept {
         const bool rewinds = may_rewind();
         const Slot to = slot(payload.size(), rewinds);
-        if (rewinds) progress_.bytes += capacity_ - offset();
-        if (!has_room(to.next)) return false;
+        if (!rewinds && !has_room(to.next)) return false;
+        if (rewinds) progress_.bytes += capacity_ - offset();  // what is skipped is as good as read
         copier_.copy(to.payload, payload);
         publish(to, header, payload.size(), rewinds);
         if (payload.size() <= most_prefetched) {  // the next is likely to be as long
@@ -140,12 +140,13 @@ private:
         return fits() || (look_for_room() && fits());
     }
 
-    /// A look takes a cache line from the reader, so there is one only for each `rewind_bytes`.
+    /// Whether the payload area is empty and a cell is free. A look takes a cache line from the reader, so there is one
+    /// only for each `rewind_bytes`.
     bool may_rewind() noexcept {
         if (!rewinds_ || offset() < rewind_bytes || position_.bytes - looked_at_ < rewind_bytes) return false;
         looked_at_ = position_.bytes;
         look_for_room();
-        return progress_.bytes == position_.bytes;
+        return progress_.bytes == position_.bytes && position_.frames - progress_.frames < cell_count;
     }
 
     static constexpr std::size_t most_prefetched = 1024;  // about as many lines as a core can ask for at once

@@ -1,9 +1,5 @@
 #include "transport/shm/shm_transport.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <bit>
@@ -22,9 +18,9 @@ struct alignas(128) Presence {
 };
 
 /// The host's memory: a `Presence` for each rank, then the rings.
-class Plan {
+class HostLayout {
 public:
-    Plan(std::size_t ranks, SpareRanks spare, Habitat habitat) noexcept
+    HostLayout(std::size_t ranks, SpareRanks spare, Habitat habitat) noexcept
         : ranks_(ranks + spare.count),
           capacity_(std::clamp(std::bit_floor(inbox_bytes / std::max<std::size_t>(ranks, 1)), min_capacity,
                                std::bit_ceil(2 * std::max(habitat.own_cache, min_capacity)))) {}
@@ -50,18 +46,20 @@ class RingTransport final : public ShmTransport {
 public:
     RingTransport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell, const Descriptor& memory,
                   SpareRanks spare, Habitat habitat)
-        : plan_(neighbours.size(), spare, habitat),
+        : layout_(neighbours.size(), spare, habitat),
           is_crowded_(habitat.is_crowded),
-          mapping_(memory, plan_.size()),
+          mapping_(memory, layout_.size()),
           doorbell_(std::move(doorbell)),
           spare_(spare),
           own_place_(place_of(rank, neighbours)),
           presence_(presence_of(own_place_)),
           windows_(rank, presence_->shutters, doorbell_) {
-        if (spare.count > 0)
-            memory_ = Descriptor(checked(::fcntl(memory.get(), F_DUPFD_CLOEXEC, 0), "keep shared memory"));
-        links_.reserve(plan_.places());
-        refused_.reserve(plan_.places());
+        if (spare.count > 0) {
+            memory_ = duplicate(memory);
+            checked(memory_.get(), "keep shared memory");
+        }
+        links_.reserve(layout_.places());
+        refused_.reserve(layout_.places());
         for (std::size_t place = 0; place < neighbours.size(); ++place) add_link(neighbours[place], place);
     }
 
@@ -72,7 +70,7 @@ public:
 
     std::string_view name() const override { return "shm"; }
     Windows* windows() override { return &windows_; }
-    std::size_t max_payload() const override { return std::min<std::size_t>(plan_.capacity() / 4, 64 << 10); }
+    std::size_t max_payload() const override { return std::min<std::size_t>(layout_.capacity() / 4, 64 << 10); }
 
     // The kernel's one copy is slower than two through a cache that the cores share, and faster than two through
     // memory. A few messages take the ring in any case, or it would never find out that the cores have moved.
@@ -111,7 +109,7 @@ public:
 
     bool arm(std::span<const int> peers) override {
         doorbell_.silence();
-        windows_.take_parcels();
+        windows_.map_parcels();
         if (busy()) return false;
         if (peers.empty() && refused_.empty()) return true;
         armed_ = true;
@@ -150,7 +148,7 @@ private:
         std::string doorbell;
     };
 
-    std::size_t spare_place(int rank) const noexcept { return plan_.places() - spare_.count + (rank - spare_.first); }
+    std::size_t spare_place(int rank) const noexcept { return layout_.places() - spare_.count + (rank - spare_.first); }
 
     std::size_t place_of(int rank, const std::vector<Neighbour>& neighbours) const noexcept {
         const auto found = std::ranges::find(neighbours, rank, &Neighbour::rank);
@@ -160,8 +158,8 @@ private:
     void add_link(const Neighbour& neighbour, std::size_t place) {
         link_of_.resize(std::max<std::size_t>(link_of_.size(), neighbour.rank + 1));
         link_of_[neighbour.rank] = &links_.emplace_back(Link{
-            .out = {mapping_.at(plan_.ring_offset(own_place_, place)), plan_.capacity(), is_crowded_},
-            .in = {mapping_.at(plan_.ring_offset(place, own_place_)), plan_.capacity()},
+            .out = {mapping_.at(layout_.ring_offset(own_place_, place)), layout_.capacity(), is_crowded_},
+            .in = {mapping_.at(layout_.ring_offset(place, own_place_)), layout_.capacity()},
             .presence = presence_of(place),
             .doorbell = neighbour.doorbell,
         });
@@ -190,7 +188,7 @@ private:
         std::erase_if(unwoken_, [&](Link* link) { return doorbell_.ring(link->doorbell); });
     }
 
-    Plan plan_;
+    HostLayout layout_;
     bool is_crowded_;
     Mapping mapping_;
     Doorbell doorbell_;
@@ -209,9 +207,8 @@ private:
 }  // namespace
 
 Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare, Habitat habitat) {
-    Descriptor memory(checked(::memfd_create("tutti", MFD_CLOEXEC), "create shared memory"));
-    checked(::ftruncate(memory.get(), static_cast<off_t>(Plan(neighbour_count, spare, habitat).size())),
-            "size shared memory");
+    Descriptor memory = make_memory_file("tutti", HostLayout(neighbour_count, spare, habitat).size());
+    checked(memory.get(), "create shared memory");
     return memory;
 }
 

@@ -1,0 +1,35 @@
+// Memory that has a descriptor, so that other processes can map it.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "base/descriptor.hpp"
+
+namespace tutti::detail {
+
+inline constexpr std::size_t huge_page_bytes = 2 << 20;
+
+/// Zeros of a fixed size. The descriptor is never that of a standard stream, through which the program could write to
+/// it or replace it. Returns none and sets `errno` if it fails.
+Descriptor make_memory_file(const char* name, std::size_t size) noexcept;
+
+/// Zero unless `make_memory_file` made it.
+std::size_t size_of_memory_file(const Descriptor& memory) noexcept;
+
+/// Likewise not that of a standard stream.
+Descriptor duplicate(const Descriptor& memory) noexcept;
+
+/// Whether the process may map much more than it uses. If not, that would take the room of the program's own memory, or
+/// a page that the kernel has no room for would raise a signal.
+bool may_map_sparsely() noexcept;
+
+/// Maps shared `memory`, or private zeros if there is none, at an address that suits huge pages. A core dump leaves it
+/// out, since it would allocate every page. Returns null and sets `errno` if it fails.
+std::byte* map_aligned(const Descriptor& memory, std::size_t size, int protection) noexcept;
+
+/// Tries to allocate the huge pages that lie wholly within `bytes`, which `map_aligned` has mapped. Their contents
+/// stay.
+void back_with_huge_pages(std::span<std::byte> bytes) noexcept;
+
+}  // namespace tutti::detail
