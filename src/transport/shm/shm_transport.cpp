@@ -75,7 +75,7 @@ public:
     // The kernel's one copy is slower than two through a cache that the cores share, and faster than two through
     // memory. A few messages take the ring in any case, or it would never find out that the cores have moved.
     bool favours_loan(int peer) override {
-        constexpr unsigned loans_between_trials = 16;
+        constexpr unsigned loans_between_trials = 64;
         Link& link = *link_of_[peer];
         return !link.out.shares_cache_with_reader() && ++link.loans % loans_between_trials != 0;
     }
