@@ -1,10 +1,10 @@
 # Declared for the linter: benchmarks/compare builds them itself, with the same flags for every library.
-executable('tutti_side', 'tutti_side.cpp', dependencies: libtutti, build_by_default: false)
-executable('bare_side', 'bare_side.cpp', build_by_default: false)
+executable('tutti_side', 'tutti_side.cpp', dependencies: libtutti, kwargs: on_request)
+executable('bare_side', 'bare_side.cpp', kwargs: on_request)
 if open_mpi.found()
-  executable('mpi_side', 'mpi_side.cpp', dependencies: open_mpi, build_by_default: false)
+  executable('mpi_side', 'mpi_side.cpp', dependencies: open_mpi, kwargs: on_request)
 endif
 gloo = cpp.find_library('gloo', required: false)
 if gloo.found()
-  executable('gloo_side', 'gloo_side.cpp', dependencies: [gloo, threads], build_by_default: false)
+  executable('gloo_side', 'gloo_side.cpp', dependencies: [gloo, threads], kwargs: on_request)
 endif

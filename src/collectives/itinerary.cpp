@@ -8,7 +8,7 @@ namespace tutti::detail {
 namespace {
 
 // Each of these costs a round trip, and a loan a system call too. Where ranks take turns, a round trip is two switches.
-constexpr std::size_t least_window_bytes = 4 << 10;
+constexpr std::size_t least_window_bytes = 2 << 10;
 constexpr std::size_t least_crowded_window_bytes = 32 << 10;
 constexpr std::size_t least_lent_bytes = 128 << 10;
 constexpr std::size_t lent_chunk_bytes = 1 << 20;

@@ -30,7 +30,8 @@ const Itinerary* Planner::learn(const Plan& plan) {
 
 const Schedule& Planner::schedule_for(const Pass& pass) {
     const Topology& topology = membership_.topology;
-    const Preferences& preferences = membership_.preferences;
+    Preferences preferences = membership_.preferences;
+    preferences.widens = pass.partial_size != pass.element_size;
     const bool rounds = preferences.rounds_on_each_host && !preferences.reproducible && !topology.one_host &&
                         pass.collective == Collective::allreduce && pass.reduction.is_plain_half_sum();
     const Algorithm* algorithm =

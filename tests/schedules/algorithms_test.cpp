@@ -262,6 +262,7 @@ TEST_CASE("inside a host, the thresholds of an allreduce follow the caches") {
         const Topology pair{.size = 2, .caches = {.own = cache}};
         CHECK(&select_algorithm(Collective::allreduce, pair, cache / 2) == &allreduce_by("recursive_doubling"));
         CHECK(&select_algorithm(Collective::allreduce, pair, cache) == &allreduce_by("direct"));
+        CHECK(&select_algorithm(Collective::allreduce, pair, cache / 2, {.widens = true}) == &allreduce_by("direct"));
         const Topology crowded{.size = 8, .crowded = true, .caches = {.own = cache}};
         CHECK(&select_algorithm(Collective::allreduce, crowded, cache / 8) == &allreduce_by("star"));
         CHECK(&select_algorithm(Collective::allreduce, crowded, cache / 4) == &allreduce_by("direct"));

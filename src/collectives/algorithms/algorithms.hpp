@@ -60,6 +60,9 @@ struct Preferences {
     bool rounds_on_each_host = false;  ///< For the sums of half types. Only `reproducible` overrules it.
 
     const TuningEntry* tuned = nullptr;  ///< What was measured for sets of this shape. All the others overrule it.
+
+    /// Of one call, not the user's: its folds convert the elements, and are slower than its copies.
+    bool widens = false;
 };
 
 /// All that an algorithm's schedule depends on.

@@ -56,15 +56,15 @@ bool favours_ring(std::size_t length, std::size_t bytes, std::size_t sharers = 1
 /// their place if they are mapped.
 bool are_few_neighbours(const Topology& topology) noexcept { return topology.one_host && topology.size <= 8; }
 
-const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes) noexcept {
+const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes, bool widens) noexcept {
     const auto size = static_cast<std::size_t>(topology.size);
     const std::size_t cache = topology.caches.own;
     // The root of a star folds alone, which is quick while everybody's data fits in its cache.
     if (size > 2 && takes_turns(topology))
         return bytes <= cache / size ? named(allreduce, "star") : named(allreduce, "direct");
     // Two members move the same bytes either way, and one exchange spares them a round. But each folds all of the data,
-    // which shows once that has outgrown the cache, unless a network is slower still.
-    const bool is_one_exchange = size == 2 && (!topology.one_host || bytes <= cache / 2);
+    // which shows once that has outgrown the cache or must be converted, unless a network is slower still.
+    const bool is_one_exchange = size == 2 && (!topology.one_host || (bytes <= cache / 2 && !widens));
     if (is_one_exchange || bytes <= most_for_doubling(topology)) return named(allreduce, "recursive_doubling");
     if (are_few_neighbours(topology)) return named(allreduce, "direct");
     if (favours_ring(size, bytes)) return named(allreduce, "ring");
@@ -131,11 +131,11 @@ const Algorithm* select_hierarchical(Collective collective, const Topology& topo
     return find_algorithm(collective, is_rooted && is_thin(bytes, size) ? "striped_binary" : "striped");
 }
 
-const Algorithm& select_flat(Collective collective, const Topology& topology, std::size_t bytes) noexcept {
+const Algorithm& select_flat(Collective collective, const Topology& topology, std::size_t bytes, bool widens) noexcept {
     switch (collective) {
     case barrier: return select_barrier(topology);
     case broadcast: return *find_algorithm(broadcast, rooted_name(topology, bytes, "scatter_allgather"));
-    case allreduce: return select_allreduce(topology, bytes);
+    case allreduce: return select_allreduce(topology, bytes, widens);
     case reduce: return *find_algorithm(reduce, rooted_name(topology, bytes, "scatter_gather"));
     case reduce_scatter: return select_reduce_scatter(topology, bytes);
     case allgather: return select_allgather(topology, bytes);
@@ -165,7 +165,7 @@ const Algorithm& select_algorithm(Collective collective, const Topology& topolog
           preferences.hierarchical.has_value() ? nullptr : hierarchical}) {
         if (choice != nullptr) return *choice;
     }
-    return select_flat(collective, topology, bytes);
+    return select_flat(collective, topology, bytes, preferences.widens);
 }
 
 }  // namespace tutti::detail
