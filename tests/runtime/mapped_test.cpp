@@ -84,6 +84,7 @@ TEST_CASE("mapped buffers arrive at a rank that has no descriptor left to take t
     job.world.barrier().get();
     for (int turn = 0; turn < 3; ++turn) check_sum_in_place(job, numbers);
     CHECK((resident_heap("r--s") > 0) == (job.world.local_size() > 1));
+    job.world.barrier().get();  // the regions of a rank that leaves are unmapped
 }
 
 // Each child begins a heap of its own.
