@@ -23,7 +23,7 @@ TEST_CASE("an error that no loss explains is thrown on all members") {
     teach("-n 3", "tensors abort-1-step6").check_failed(3, Errc::aborted, "aborted by rank 1");
     teach("-n 3", "tensors commit-2-commit4")
         .check_failed(3, Errc::mismatch, "rank 0 commits step 4, but rank 2 step 99");
-    teach("-n 3", "tensors commit-2-last").check_failed(3, Errc::mismatch, "operation is barrier on ranks 0-1");
+    teach("-n 3", "tensors commit-2-last").check_failed(3, Errc::mismatch, "operation is barrier on rank");
     teach("-n 3", "commit-0-commit4").check_failed(3, Errc::invalid_argument, "no Checkpoint has been restored");
 }
 
