@@ -1,6 +1,7 @@
 # The examples use tutti as any program would: through its public headers and the shared library.
 hello_example = executable('hello', 'hello.cpp', dependencies: libtutti)
 grid_example = executable('grid', 'grid.cpp', dependencies: libtutti)
+asio_example = executable('asio_server', 'asio_server.cpp', dependencies: [libtutti, boost], override_options: ['optimization=0'])
 gpu_example = executable('gpu_allreduce', 'gpu_allreduce.cpp', dependencies: [libtutti, cuda_runtime])
 
 subdir('common')

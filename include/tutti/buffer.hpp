@@ -62,6 +62,29 @@ using ElementOf = std::remove_const_t<QualifiedElementOf<B>>;
 template <class B>
 concept Erased = std::is_void_v<ElementOf<B>>;
 
+// A compiler names the first of these that fails, so each says what a buffer must be.
+
+template <class B>
+inline constexpr bool is_a_contiguous_range_or_a_tutti_buffer =
+    (std::ranges::contiguous_range<B> && std::ranges::sized_range<B>) || requires { typename QualifiedElementOf<B>; };
+
+template <class B>
+inline constexpr bool has_trivially_copyable_elements_that_are_not_pointers =
+    requires { typename QualifiedElementOf<B&>; };
+
+template <class B>
+inline constexpr bool is_not_a_temporary_that_owns_its_elements = requires { typename QualifiedElementOf<B>; };
+
+template <class B>
+inline constexpr bool has_elements_that_are_not_const = !std::is_const_v<QualifiedElementOf<B>>;
+
+template <class B>
+inline constexpr bool has_numbers_as_elements = Erased<B> || Number<ElementOf<B>>;
+
+template <class B, class In>
+inline constexpr bool has_the_element_type_of_the_input =
+    Erased<B> || Erased<In> || std::same_as<ElementOf<B>, ElementOf<In>>;
+
 template <class B>
 View view_of(B& buffer) noexcept {
     return BufferTraits<B&>::view(buffer);
@@ -72,23 +95,24 @@ View view_of(B& buffer) noexcept {
 /// What an operation can read: a contiguous range of `Element`s that is not an owning temporary, a `BasicBuffer`,
 /// or a `cuda::Span`.
 template <class B>
-concept Input = requires { typename detail::QualifiedElementOf<B>; };
+concept Input = detail::is_a_contiguous_range_or_a_tutti_buffer<B> &&
+                detail::has_trivially_copyable_elements_that_are_not_pointers<B> &&
+                detail::is_not_a_temporary_that_owns_its_elements<B>;
 
 /// What an operation can write: an `Input` that is not const.
 template <class B>
-concept Output = Input<B> && !std::is_const_v<detail::QualifiedElementOf<B>>;
+concept Output = Input<B> && detail::has_elements_that_are_not_const<B>;
 
 /// An `Input` that can be reduced. An erased element type is checked in the call.
 template <class B>
-concept NumberInput = Input<B> && (detail::Erased<B> || Number<detail::ElementOf<B>>);
+concept NumberInput = Input<B> && detail::has_numbers_as_elements<B>;
 
 template <class B>
 concept NumberOutput = NumberInput<B> && Output<B>;
 
 /// An `Output` with the element type of `In`.
 template <class B, class In>
-concept OutputFor =
-    Output<B> && (detail::Erased<B> || detail::Erased<In> || std::same_as<detail::ElementOf<B>, detail::ElementOf<In>>);
+concept OutputFor = Output<B> && detail::has_the_element_type_of_the_input<B, In>;
 
 /// A view of elements of type `T`, with an optional shape. With `T` void, the element type is a run-time value.
 template <class T>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tutti/log.hpp>
+
 #include <chrono>
 #include <optional>
 #include <string>
@@ -61,6 +63,12 @@ struct Config {
     /// The path of a table from `tutti bench --tune`, which takes the place of the built-in choice of algorithms. Rank
     /// 0 reads it for all, and it must be set on all ranks or on none. Default: "", for no table.
     std::optional<std::string> tuning{};
+
+    /// The least grave records that are logged. Default: `LogLevel::warning`.
+    std::optional<LogLevel> log_level{};
+
+    /// The path of a trace to write, for Perfetto and `tutti trace`. Default: "", for no trace.
+    std::optional<std::string> trace{};
 };
 
 }  // namespace tutti

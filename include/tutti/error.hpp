@@ -2,9 +2,12 @@
 
 #include <tutti/export.hpp>
 
+#include <array>
+#include <cstddef>
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -19,6 +22,13 @@ enum class Errc {
     closed,                ///< This process is not in the job: it has left, or is a forked child.
     system,                ///< The operating system or a library refused something.
 };
+
+/// "mismatch", "peer_lost" and so on.
+constexpr std::string_view name_of(Errc code) noexcept {
+    constexpr std::array names{"invalid_argument", "mismatch", "timeout", "peer_lost", "aborted", "closed", "system"};
+    const std::size_t index = static_cast<std::size_t>(code) - 1;
+    return index < names.size() ? names[index] : "unknown";
+}
 
 /// What tutti throws.
 class TUTTI_API Error : public std::runtime_error {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/detail/access.hpp>
 #include <tutti/export.hpp>
 
 #include <coroutine>
@@ -14,12 +15,13 @@ class Future;
 namespace detail {
 
 class Completion;
-struct Access;
 
 /// Holds what an operation writes its result to, and turns that into the future's value.
 template <class T>
 class Result {
 public:
+    using value_type = T;
+
     virtual ~Result() = default;
     virtual T take() = 0;
 };
@@ -40,7 +42,6 @@ public:
 
     /// An empty future, to be assigned to. Waiting for it is an error.
     Future() noexcept = default;
-    explicit Future(detail::Completion* completion) noexcept : completion_(completion) {}
     Future(Future&& other) noexcept : completion_(std::exchange(other.completion_, nullptr)) {}
 
     Future& operator=(Future&& other) noexcept {
@@ -75,6 +76,9 @@ private:
         Future& future;
     };
 
+    explicit Future(detail::Completion* completion) noexcept : completion_(completion) {}
+
+    Future& operation() noexcept { return *this; }
     bool suspend(std::coroutine_handle<> awaiter);
     void drop() noexcept;
 
@@ -88,8 +92,6 @@ public:
     using value_type = T;
 
     Future() noexcept = default;
-    Future(std::unique_ptr<detail::Result<T>> result, Future<> operation) noexcept
-        : result_(std::move(result)), operation_(std::move(operation)) {}
     Future(Future&&) noexcept = default;
 
     Future& operator=(Future&& other) noexcept {
@@ -108,6 +110,8 @@ public:
     auto operator co_await() noexcept { return Awaiter{*this}; }
 
 private:
+    friend detail::Access;
+
     struct Awaiter {
         bool await_ready() const noexcept { return false; }
         bool await_suspend(std::coroutine_handle<> awaiter) const { return future.operation_.suspend(awaiter); }
@@ -116,8 +120,24 @@ private:
         Future& future;
     };
 
+    Future(std::unique_ptr<detail::Result<T>> result, Future<> operation) noexcept
+        : result_(std::move(result)), operation_(std::move(operation)) {}
+
+    Future<>& operation() noexcept { return operation_; }
+
     std::unique_ptr<detail::Result<T>> result_;  // outlives the operation that writes to it
     Future<> operation_;
 };
+
+namespace detail {
+
+inline Future<> future_of(Completion* completion) noexcept { return Access::make<Future<>>(completion); }
+
+template <class R>
+Future<typename R::value_type> future_of(std::unique_ptr<R> result, Future<> operation) noexcept {
+    return Access::make<Future<typename R::value_type>>(std::move(result), std::move(operation));
+}
+
+}  // namespace detail
 
 }  // namespace tutti

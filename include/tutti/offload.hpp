@@ -60,7 +60,7 @@ auto offload(Function&& function, Arguments&&... arguments) {
         auto result = std::make_unique<detail::StoredResult<T>>();
         Future<> work = detail::start_function(
             [call = std::move(call), &value = result->value]() mutable { value.emplace(call()); });
-        return Future<T>(std::move(result), std::move(work));
+        return detail::future_of(std::move(result), std::move(work));
     }
 }
 

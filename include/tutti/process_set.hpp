@@ -51,7 +51,6 @@ class TUTTI_API ProcessSet {
     using SizeList = std::initializer_list<std::size_t>;
 
 public:
-    explicit ProcessSet(std::shared_ptr<detail::SetHandle> handle) noexcept : handle_(std::move(handle)) {}
     ProcessSet(const ProcessSet&) = default;  // no move: a handle is never empty
     ProcessSet& operator=(const ProcessSet&) = default;
 
@@ -288,7 +287,7 @@ public:
         auto result = std::make_unique<detail::ValueResult<T, T>>(std::vector{sender});
         const detail::View bytes = included() && rank() == options.root ? result->encode(value) : detail::View{};
         Future<> operation = start(Call(Kind::broadcast_value, options, where, bytes), result->more());
-        return {std::move(result), std::move(operation)};
+        return detail::future_of(std::move(result), std::move(operation));
     }
 
     /// Every member gets all members' `value`s, in rank order.
@@ -297,7 +296,7 @@ public:
                                            Where where = Where::current()) const {
         auto result = std::make_unique<detail::ValueResult<T, std::vector<T>>>(members());
         Future<> operation = start(Call(Kind::allgather_value, options, where, result->encode(value)), result->more());
-        return {std::move(result), std::move(operation)};
+        return detail::future_of(std::move(result), std::move(operation));
     }
 
     /// Whether every member passed true.
@@ -324,6 +323,8 @@ public:
 private:
     friend detail::Access;
 
+    explicit ProcessSet(std::shared_ptr<detail::SetHandle> handle) noexcept : handle_(std::move(handle)) {}
+
     Future<> start(const Call& call) const;
 
     Future<> start(Call call, const Call::More& more) const {
@@ -345,7 +346,7 @@ private:
     Future<detail::RaggedOf<In>> start_ragged(const Call& call, std::span<const std::size_t> splits) const {
         auto result = std::make_unique<detail::RaggedResult<detail::RaggedOf<In>>>();
         Future<> operation = start(call, {.splits = splits, .sink = result.get()});
-        return {std::move(result), std::move(operation)};
+        return detail::future_of(std::move(result), std::move(operation));
     }
 
     template <class Ins, class Outs>

@@ -16,6 +16,8 @@
 #include <utility>
 #include <vector>
 
+struct uv_loop_s;  // NOLINT(readability-identifier-naming): libuv's `uv_loop_t`
+
 namespace tutti {
 
 namespace detail {
@@ -37,6 +39,14 @@ public:
     /// once a set has admitted it. Throws `Error`.
     Runtime();
     explicit Runtime(const Config& config);
+
+    /// The same, but coroutines run on a libuv loop of the program's, between its other handles. Futures that are
+    /// awaited on this thread suspend, whatever resumed their coroutine, and keep `uv_run` from returning.
+    ///
+    /// Only the loop's thread may construct it, `run`, `spawn` and leave. The loop outlives it, and must be run once
+    /// more after it has left, so that its handles finish closing.
+    explicit Runtime(uv_loop_s& loop, const Config& config = {});
+
     Runtime(const Runtime&) = delete;
     Runtime& operator=(const Runtime&) = delete;
 
@@ -67,14 +77,24 @@ public:
         }
     }
 
+    /// Starts `task` on the loop's next turn, and returns. It advances whenever the loop runs: in `run`, or in the
+    /// program's `uv_run`, which does not return before the task has ended. Only the loop's thread may call this.
+    ///
+    /// An exception that escapes is logged at once, and thrown by `leave`. Leaving destroys the tasks that have not
+    /// ended, which aborts the sets that they wait for.
+    void spawn(Task<> task);
+
     /// Waits until this rank's operations have ended and its data is delivered, but not for the others to leave. Throws
-    /// an error of its sets that no future has thrown. Later operations fail with `Errc::closed`.
+    /// an error of its sets that no future has thrown. Later operations fail with `Errc::closed`. A coroutine must not
+    /// call it.
     ///
     /// Where rank 0 holds the coordinator, as it does unless `tutti run` started the job, it is the exit of its process
     /// that waits for the others to leave, for at most `Config::timeout`.
     void leave();
 
 private:
+    Runtime(const Config& config, uv_loop_s* loop);
+
     void run_to_end(Task<> task);
 
     std::shared_ptr<detail::Process> process_;
@@ -85,16 +105,21 @@ private:
 TUTTI_API Task<> sleep_for(std::chrono::duration<double> duration);
 
 namespace detail {
-TUTTI_API int run_main(const std::function<int(Runtime&)>& body) noexcept;
-}
+
+TUTTI_API int run_main(const Config& config, const std::function<int(Runtime&)>& body) noexcept;
+
+template <class Coroutine, class... Arguments>
+concept MainCoroutine = std::same_as<std::invoke_result_t<Coroutine&, ProcessSet&, Arguments...>, Task<>> ||
+                        std::same_as<std::invoke_result_t<Coroutine&, ProcessSet&, Arguments...>, Task<int>>;
+
+}  // namespace detail
 
 /// Joins the job, runs `coroutine(world, arguments...)` and leaves. Returns the status for `main`: 0, the value of a
-/// `Task<int>`, or 1 after printing an exception that escaped.
+/// `Task<int>`, or 1 after logging an exception that escaped.
 template <class Coroutine, class... Arguments>
-    requires std::same_as<std::invoke_result_t<Coroutine&, ProcessSet&, Arguments...>, Task<>> ||
-             std::same_as<std::invoke_result_t<Coroutine&, ProcessSet&, Arguments...>, Task<int>>
-int run(Coroutine&& coroutine, Arguments&&... arguments) {
-    return detail::run_main([&](Runtime& runtime) {
+    requires detail::MainCoroutine<Coroutine, Arguments...>
+int run(const Config& config, Coroutine&& coroutine, Arguments&&... arguments) {
+    return detail::run_main(config, [&](Runtime& runtime) {
         ProcessSet world = runtime.world();
         const auto run_task = [&] {
             return runtime.run(std::invoke(coroutine, world, std::forward<Arguments>(arguments)...));
@@ -106,6 +131,13 @@ int run(Coroutine&& coroutine, Arguments&&... arguments) {
             return run_task();
         }
     });
+}
+
+/// The same with the settings of the environment.
+template <class Coroutine, class... Arguments>
+    requires detail::MainCoroutine<Coroutine, Arguments...>
+int run(Coroutine&& coroutine, Arguments&&... arguments) {
+    return tutti::run(Config{}, std::forward<Coroutine>(coroutine), std::forward<Arguments>(arguments)...);
 }
 
 }  // namespace tutti

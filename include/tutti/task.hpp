@@ -25,7 +25,7 @@ TUTTI_API void abandon(std::coroutine_handle<> coroutine) noexcept;
 
 /// The task and its awaiter each arrive once, and the second to arrive continues the awaiter. A task that ends
 /// without suspending thus returns to its awaiter, and a long run of such tasks takes no stack at any optimisation.
-struct PromiseBase {
+struct TaskPromiseBase {
     struct End : std::suspend_always {
         template <class Promise>
         std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> self) const noexcept {
@@ -46,7 +46,7 @@ struct PromiseBase {
 };
 
 template <class T>
-struct Promise : PromiseBase {
+struct TaskPromise : TaskPromiseBase {
     Task<T> get_return_object() noexcept { return Task<T>(*this); }
 
     template <std::convertible_to<T> Value = T>
@@ -63,7 +63,7 @@ struct Promise : PromiseBase {
 };
 
 template <>
-struct Promise<void> : PromiseBase {
+struct TaskPromise<void> : TaskPromiseBase {
     Task<> get_return_object() noexcept;
     void return_void() const noexcept {}
 
@@ -81,7 +81,7 @@ struct Starter;
 template <class T>
 class [[nodiscard]] Task {
 public:
-    using promise_type = detail::Promise<T>;
+    using promise_type = detail::TaskPromise<T>;
     using value_type = T;
 
     Task(Task&& other) noexcept : coroutine_(std::exchange(other.coroutine_, nullptr)) {}
@@ -133,6 +133,6 @@ private:
     std::coroutine_handle<promise_type> coroutine_;
 };
 
-inline Task<> detail::Promise<void>::get_return_object() noexcept { return Task<>(*this); }
+inline Task<> detail::TaskPromise<void>::get_return_object() noexcept { return Task<>(*this); }
 
 }  // namespace tutti

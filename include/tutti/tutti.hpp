@@ -7,6 +7,7 @@
 #include <tutti/error.hpp>
 #include <tutti/future.hpp>
 #include <tutti/half.hpp>
+#include <tutti/log.hpp>
 #include <tutti/mapped.hpp>
 #include <tutti/offload.hpp>
 #include <tutti/options.hpp>
@@ -17,4 +18,5 @@
 #include <tutti/shape.hpp>
 #include <tutti/task.hpp>
 #include <tutti/value.hpp>
+#include <tutti/version.hpp>
 #include <tutti/when_all.hpp>

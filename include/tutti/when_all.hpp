@@ -23,6 +23,9 @@ template <class A>
 concept TaskOrFuture = std::same_as<std::remove_reference_t<A>, Task<ValueOf<A>>> ||
                        std::same_as<std::remove_reference_t<A>, Future<ValueOf<A>>>;
 
+template <class Function, class... Arguments>
+concept StartsWork = TaskOrFuture<std::invoke_result_t<Function&, Arguments...>>;
+
 template <class A>
 using ValueOrMonostate = std::conditional_t<std::is_void_v<ValueOf<A>>, std::monostate, ValueOf<A>>;
 

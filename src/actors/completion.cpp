@@ -5,14 +5,14 @@
 
 namespace tutti::detail {
 
-void Failure::log_if_unseen() noexcept {
-    if (seen || logged.exchange(true)) return;
+void Failure::log_once(std::string_view preface) noexcept {
+    if (logged.exchange(true)) return;
     try {
         std::rethrow_exception(exception);
     } catch (const std::exception& error) {
-        log(fmt::format("nobody looked at this error: {}", error.what()));
+        log_error(fmt::format("{}: {}", preface, error.what()));
     } catch (...) {
-        log("nobody looked at an exception of unknown type");
+        log_error(fmt::format("{}: an exception of unknown type", preface));
     }
 }
 

@@ -6,12 +6,14 @@
 #include <coroutine>
 #include <exception>
 #include <memory>
+#include <string_view>
 #include <utility>
 
 namespace tutti::detail {
 
 class Operation;
 class Process;
+class Watcher;
 
 /// An error, shared by all the futures that it fails.
 struct Failure {
@@ -27,7 +29,11 @@ struct Failure {
     }
 
     /// Logs it, unless the program has seen it or it is in the log already.
-    void log_if_unseen() noexcept;
+    void log_if_unseen() noexcept {
+        if (!seen) log_once("nobody looked at this error");
+    }
+
+    void log_once(std::string_view preface) noexcept;
 
     std::exception_ptr exception;
     std::atomic<bool> seen = false;
@@ -54,6 +60,7 @@ public:
     Process* process = nullptr;
     std::shared_ptr<Failure> failure;
     std::coroutine_handle<> awaiter;  ///< Suspended on the process's loop. Set under the baton.
+    Watcher* watcher = nullptr;       ///< In place of an awaiter, for another loop. Set under the baton.
     std::atomic<bool> finished = false;
 
 protected:

@@ -100,8 +100,8 @@ void note_unused_tuning(const Joined& joined, const Settings& settings) {
     if (joined.rank != 0 || joined.tuning.empty()) return;
     const SetShape shape = shape_of(view_of_set(joined.world.members, 0, joined.ranks, settings), settings);
     if (find_entry(joined.tuning, shape) == nullptr)
-        log(fmt::format("the tuning table has no `{}`, so the whole job keeps the built-in algorithms",
-                        shape_text(shape)));
+        log_warning(fmt::format("the tuning table has no `{}`, so the whole job keeps the built-in algorithms",
+                                shape_text(shape)));
 }
 
 void make_room_to_join(const Placement& placement) {

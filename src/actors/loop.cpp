@@ -3,76 +3,121 @@
 #include <algorithm>
 #include <mutex>
 
+#include "actors/guest_loop.hpp"
+#include "actors/own_loop.hpp"
+
 namespace tutti::detail {
 
 namespace {
 constinit thread_local Loop* current_loop = nullptr;
 }
 
-/// A coroutine that starts at once and frees itself.
+/// A coroutine that nobody awaits. It frees itself.
 struct Loop::Root {
     struct promise_type {
-        Root get_return_object() const noexcept { return {}; }
-        std::suspend_never initial_suspend() const noexcept { return {}; }
+        template <class... Arguments>
+        explicit promise_type(Loop& owner, Arguments&... /*arguments*/) noexcept : loop(owner) {}
+
+        /// An awaitable of the program's may have moved it to another thread.
+        ~promise_type() {
+            const std::scoped_lock hold(loop.baton_);
+            if (loop.detached_.erase(get_return_object().handle) == 0) loop.root_ended_ = true;
+            loop.wake();
+        }
+
+        Root get_return_object() noexcept { return {std::coroutine_handle<promise_type>::from_promise(*this)}; }
+        std::suspend_always initial_suspend() const noexcept { return {}; }
         std::suspend_never final_suspend() const noexcept { return {}; }
         void return_void() const noexcept {}
         void unhandled_exception() const noexcept { std::terminate(); }
+
+        Loop& loop;
     };
+
+    std::coroutine_handle<> handle;
 };
 
-Loop::Loop(Baton& baton, Progress& progress)
-    : baton_(baton), progress_(progress), bell_(open_handle(uv_async_init, uv_, this, nullptr)) {}
+std::unique_ptr<Loop> Loop::make(Baton& baton, Progress& progress, uv_loop_t* host) {
+    if (host != nullptr) return std::make_unique<GuestLoop>(baton, progress, host);
+    return std::make_unique<OwnLoop>(baton, progress);
+}
+
+Loop::Loop(Baton& baton, Progress& progress, uv_loop_t* uv)
+    : baton_(baton),
+      progress_(progress),
+      uv_(uv),
+      bell_(open_handle(uv_async_init, uv, this, calls<Loop, &Loop::on_bell>)) {}
 
 Loop* Loop::current() noexcept { return current_loop; }
 
-Loop::Root Loop::run_root(Loop& loop, Task<> task, std::exception_ptr& error) {
+void Loop::set_current(Loop* loop) noexcept { current_loop = loop; }
+
+void Loop::require_thread(std::string_view call) const {
+    if (!is_mine())
+        throw Error(Errc::invalid_argument, fmt::format("{} was called on a thread that is not the loop's", call));
+}
+
+Loop::Root Loop::run_root(Loop& /*loop*/, Task<> task, std::exception_ptr& error) {
     try {
         co_await task;
     } catch (...) {
         error = std::current_exception();
     }
-    const std::scoped_lock hold(loop.baton_);  // an awaitable of the program's may have moved it to another thread
-    loop.root_ended_ = true;
-    loop.wake();
+}
+
+Loop::Root Loop::run_detached(Loop& loop, Task<> task) {
+    try {
+        co_await task;
+    } catch (...) {
+        auto failure = std::make_shared<Failure>(std::current_exception());
+        failure->log_once("a spawned task has failed");
+        const std::scoped_lock hold(loop.baton_);
+        if (!loop.escaped_) loop.escaped_ = std::move(failure);
+    }
 }
 
 void Loop::run(Task<> task) {
-    if (running_.exchange(true)) {
-        throw Error(Errc::invalid_argument, "Runtime::run was called while it is running; co_await the task instead");
+    if (!running_) require_thread("Runtime::run");
+    if (is_running() || running_.exchange(true)) {
+        throw Error(Errc::invalid_argument,
+                    "Runtime::run was called while the loop is running; co_await the task instead");
     }
-    current_loop = this;
+    Loop* const outer = std::exchange(current_loop, this);
     std::exception_ptr error;
-    run_root(*this, std::move(task), error);
-    for (std::unique_lock hold(baton_); !std::exchange(root_ended_, false); hold.lock()) {
-        collect();
-        hold.unlock();
-        turn();
-    }
-    current_loop = nullptr;
+    run_root(*this, std::move(task), error).handle.resume();
+    drive();
+    current_loop = outer;
     running_ = false;
     if (error) std::rethrow_exception(error);
 }
 
-/// Advances the engine. Waits, if no coroutine is ready, until one is or a timer is due.
-void Loop::collect() {
-    const auto has_news = [&] { return !mailbox_.empty() || root_ended_ || is_timer_due(); };
-    if (!ready_.empty()) {
-        progress_.step();
-    } else if (!progress_.spin(has_news)) {
-        asleep_ = true;
-        progress_.begin_sleep();
-        baton_.unlock();
-        uv_run(uv_.get(), UV_RUN_ONCE);
-        baton_.lock();
-        progress_.end_sleep();
-        asleep_ = false;
+void Loop::detach(Task<> task) {
+    require_thread("Runtime::spawn");
+    const Root root = run_detached(*this, std::move(task));
+    spawn(root.handle);
+    const std::scoped_lock hold(baton_);
+    detached_.insert(root.handle);
+}
+
+void Loop::prepare_to_leave() {
+    require_thread("Runtime::leave");
+    if (is_running())
+        throw Error(Errc::invalid_argument,
+                    "a rank cannot leave the job from a coroutine, or while Runtime::run is running");
+    for (std::unique_lock hold(baton_); !detached_.empty(); hold.lock()) {
+        const std::coroutine_handle<> root = *detached_.begin();
+        withdraw(root);
+        hold.unlock();
+        root.destroy();
     }
+}
+
+void Loop::empty_mailbox() {
     ready_.insert(ready_.end(), mailbox_.begin(), mailbox_.end());
     mailbox_.clear();
 }
 
-void Loop::turn() {
-    if (is_timer_due()) uv_run(uv_.get(), UV_RUN_NOWAIT);
+void Loop::resume_ready() {
     resuming_.swap(ready_);
     for (std::coroutine_handle<>& next : resuming_) {
         if (!next) continue;
@@ -82,15 +127,10 @@ void Loop::turn() {
     resuming_.clear();
 }
 
-bool Loop::is_timer_due() noexcept {
-    if (timers_ == 0) return false;
-    uv_update_time(uv_.get());
-    return uv_backend_timeout(uv_.get()) == 0;
-}
-
 void Loop::spawn(std::coroutine_handle<> coroutine) {
     ready_.push_back(coroutine);
     ++suspended_;
+    on_suspended();
 }
 
 bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
@@ -103,6 +143,7 @@ bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
     completion.awaiter = awaiter;
     if (completion.is_finished()) ready_.push_back(awaiter);
     ++suspended_;
+    on_suspended();
     return true;
 }
 
@@ -122,6 +163,7 @@ void Loop::withdraw(std::coroutine_handle<> coroutine) noexcept {
         *found = nullptr;
         --suspended_;
     }
+    wake();  // a guest may have nothing left to keep its host alive for
 }
 
 Loop::Timer::Timer(Loop& loop, std::chrono::milliseconds duration)
@@ -135,7 +177,7 @@ Loop::Timer::~Timer() {
 
 void Loop::Timer::await_suspend(std::coroutine_handle<> awaiter) {
     awaiter_ = awaiter;
-    uv_update_time(loop_.uv_.get());
+    uv_update_time(loop_.uv_);
     uv_timer_start(timer_.get(), calls<Timer, &Timer::on_due>, static_cast<std::uint64_t>(duration_.count()), 0);
     ++loop_.timers_;
     ++loop_.suspended_;
@@ -144,7 +186,7 @@ void Loop::Timer::await_suspend(std::coroutine_handle<> awaiter) {
 void Loop::Timer::on_due() noexcept {
     --loop_.timers_;
     loop_.ready_.push_back(awaiter_);
-    uv_stop(loop_.uv_.get());  // or libuv 1.44 would go on to block
+    loop_.on_timer();
 }
 
 }  // namespace tutti::detail

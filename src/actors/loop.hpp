@@ -5,6 +5,8 @@
 #include <atomic>
 #include <chrono>
 #include <coroutine>
+#include <memory>
+#include <set>
 #include <vector>
 
 #include "actors/completion.hpp"
@@ -13,8 +15,8 @@
 
 namespace tutti::detail {
 
-/// Runs the program's coroutines on the thread that calls `run`. Between them it drives the engine, and when that has
-/// nothing to do it sleeps in libuv. Unless a function says otherwise, only that thread calls it, without the baton.
+/// Runs the program's coroutines on a libuv loop, and drives the engine between them. `OwnLoop` and `GuestLoop` say
+/// when. Unless a function says otherwise, only the loop's thread calls it, without the baton.
 class Loop {
 public:
     /// Suspends its awaiter for about `duration`.
@@ -37,18 +39,29 @@ public:
         std::coroutine_handle<> awaiter_;
     };
 
-    Loop(Baton& baton, Progress& progress);
+    /// On the program's `host`, or on a loop of its own if that is null.
+    static std::unique_ptr<Loop> make(Baton& baton, Progress& progress, uv_loop_t* host);
 
-    /// The loop that this thread is running, or null.
+    virtual ~Loop() = default;
+
+    /// The loop of this thread, or null.
     static Loop* current() noexcept;
 
     void run(Task<> task);
-    bool is_running() const noexcept { return running_; }
+
+    /// See `Runtime::spawn`.
+    void detach(Task<> task);
+
+    /// Destroys the detached tasks that have not ended. Throws if the caller may not end this loop now.
+    void prepare_to_leave();
+
+    /// The first exception that escaped from a detached task, or null. The baton is held.
+    const std::shared_ptr<Failure>& escaped() const noexcept { return escaped_; }
 
     /// Resumes `coroutine` on the next turn.
     void spawn(std::coroutine_handle<> coroutine);
 
-    /// Returns false if `completion` has finished and no other coroutine needs a turn first.
+    /// Returns false if `completion` has finished and nothing else needs a turn first.
     bool suspend(Completion& completion, std::coroutine_handle<> awaiter);
 
     /// For any thread that holds the baton: what `suspend` left waiting has finished.
@@ -57,30 +70,56 @@ public:
     /// `coroutine` is being destroyed, and is not to be resumed. The baton is held.
     void withdraw(std::coroutine_handle<> coroutine) noexcept;
 
-private:
-    struct Root;
-    static Root run_root(Loop& loop, Task<> task, std::exception_ptr& error);
+protected:
+    Loop(Baton& baton, Progress& progress, uv_loop_t* uv);
 
-    bool wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter);
-    void turn();
-    void collect();
-    bool is_timer_due() noexcept;
-    void wake() noexcept;
+    static void set_current(Loop* loop) noexcept;
+
+    /// Takes turns until `root_ended_`, which it clears.
+    virtual void drive() = 0;
+
+    /// Whether this thread may use the loop now.
+    virtual bool is_mine() const noexcept = 0;
+
+    virtual bool is_running() const noexcept { return running_; }
+
+    /// A coroutine has been left to the loop by its own thread.
+    virtual void on_suspended() noexcept {}
+
+    virtual void on_timer() noexcept = 0;
+    virtual void on_bell() noexcept {}
+
+    /// The baton is held.
+    void empty_mailbox();
+
+    void resume_ready();
 
     Baton& baton_;
     Progress& progress_;
-    UvLoop uv_;
+    uv_loop_t* uv_;
     UvHandle<uv_async_t> bell_;
     std::atomic<bool> running_ = false;
     std::vector<std::coroutine_handle<>> ready_;
-    std::vector<std::coroutine_handle<>> resuming_;
-    std::size_t suspended_ = 0;  // coroutines that this loop is to resume, now or later
+    std::size_t suspended_ = 0;  // what this loop is to resume, now or later
     std::size_t timers_ = 0;
 
     // Under the baton.
     std::vector<std::coroutine_handle<>> mailbox_;
+    std::set<std::coroutine_handle<>> detached_;
     bool asleep_ = false;
     bool root_ended_ = false;
+
+private:
+    struct Root;
+    static Root run_root(Loop& loop, Task<> task, std::exception_ptr& error);
+    static Root run_detached(Loop& loop, Task<> task);
+
+    void require_thread(std::string_view call) const;
+    bool wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter);
+    void wake() noexcept;
+
+    std::vector<std::coroutine_handle<>> resuming_;
+    std::shared_ptr<Failure> escaped_;
 };
 
 }  // namespace tutti::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "bootstrap/connection.hpp"
 
@@ -94,6 +95,7 @@ void Participant::on_message(const Message& message) {
 
 void Participant::on_gone(const Gone& gone) {
     if (gone.rank == host_.rank || !host_.departures.try_emplace(gone.rank, gone).second) return;
+    log(gone.left ? LogLevel::debug : LogLevel::info, fmt::format("rank {} {}", gone.rank, gone.reason));
     engine_.rails().peer_gone(gone.rank);
     sets_.on_gone(gone);
 }

@@ -52,23 +52,24 @@ private:
 
 // Joining.
 
-Process::Process(const Config& config) : settings_(read_settings(config)) {
+Process::Process(const Config& config, uv_loop_t* host) : settings_(read_settings(config)) {
     if (process_exists.exchange(true)) {
         throw Error(Errc::invalid_argument,
                     "this process has a Runtime already, or is the forked child of one that has");
     }
     try {
-        start();
+        start(host);
     } catch (...) {
         shut_down();
         throw;
     }
 }
 
-void Process::start() {
+void Process::start(uv_loop_t* host) {
+    set_log_level(settings_.log_level);
     const Placement placement = read_placement(settings_.ports);
     if (!placement.is_alone()) set_log_rank(placement.rank);
-    if (placement.rank == 0) std::ranges::for_each(unknown_variable_warnings(), log);
+    if (placement.rank == 0) std::ranges::for_each(unknown_variable_warnings(), log_warning);
     joined_ = join(settings_, placement);
 
     Rails::Transports transports(std::max<std::size_t>(joined_.rails.size(), 1));
@@ -86,7 +87,7 @@ void Process::start() {
         Participant::Terms{joined_.rank, joined_.ranks, settings_, link_->exists(), joined_.gpu_obstacle});
     progress_.emplace(baton_, participant_->engine(), static_cast<Progress::Owner&>(*this),
                       joined_.ranks[joined_.rank].crowded, is_rationed(joined_.ranks, joined_.rank));
-    loop_.emplace(baton_, *progress_);
+    loop_ = Loop::make(baton_, *progress_, host);
     service_.emplace(baton_, *progress_, *link_, static_cast<Service::Listener&>(*this), descriptors,
                      settings_.liveness, joined_.gpu_obstacle.empty());
 
@@ -96,6 +97,8 @@ void Process::start() {
     service_->start();
     current_process = this;
     set_resident_in_job(true);
+    log(LogLevel::info, fmt::format("has joined a job of {}, as process {} on its host {}",
+                                    ranks_text(joined_.world.members), ::getpid(), joined_.ranks[rank()].host));
 }
 
 Process::~Process() = default;
@@ -126,6 +129,8 @@ std::string_view Process::transport_to(int rank) const {
 
 SetActor* Process::open_set(SetId id, std::shared_ptr<const Membership> membership) {
     if (forked_) return nullptr;
+    if (is_logged(LogLevel::debug))
+        log(LogLevel::debug, fmt::format("has made a set of {}", ranks_text(membership->members)));
     const std::scoped_lock hold(baton_);
     return state_ == State::open ? &participant_->sets().open(id, std::move(membership)) : nullptr;
 }
@@ -228,70 +233,6 @@ int Process::select_device(const SetHandle& set) {
     }
 }
 
-void Process::nudge() {
-    if (const std::unique_lock hold(baton_, std::try_to_lock); hold && state_ != State::left) progress_->step();
-}
-
-void Process::wait(Completion& completion, bool abort_first) {
-    if (completion.operation() == nullptr) [[unlikely]] {
-        if (auto* outside = dynamic_cast<Outside*>(&completion)) return wait_outside(*outside, abort_first);
-    }
-    std::unique_lock hold(baton_);
-    if (completion.is_finished()) return;
-    if (abort_first) completion.abort();
-    ++waiters_;
-    progress_->wait(hold, [&] { return completion.is_finished(); });
-    if (--waiters_ == 0 && state_ == State::leaving) [[unlikely]]
-        progress_->notify();
-}
-
-void Process::wait_outside(Outside& completion, bool abort_first) {
-    if (abort_first) completion.give_up();
-    std::unique_lock hold(baton_);
-    completion.has_sleeper = true;
-    settled_.wait(hold, [&] { return completion.is_finished(); });
-    if (abort_first && completion.failure) completion.failure->seen = true;
-}
-
-void Process::settle(Outside& completion, std::shared_ptr<Failure> failure) noexcept {
-    if (forked_) return;
-    {
-        const std::scoped_lock hold(baton_);
-        if (completion.is_finished()) return;
-        completion.failure = std::move(failure);
-        if (progress_) {
-            finish(completion);
-        } else {
-            completion.finished = true;
-        }
-        if (!completion.has_sleeper) return;
-    }
-    settled_.notify_all();
-}
-
-void Process::run(Task<> task) {
-    if (forked_ || !loop_) throw Error(Errc::closed, "Runtime::run was called in a process that is not in the job");
-    loop_->run(std::move(task));
-}
-
-void Process::withdraw(std::coroutine_handle<> coroutine) {
-    const std::scoped_lock hold(baton_);
-    if (loop_) loop_->withdraw(coroutine);
-}
-
-void Process::on_ended(Operation& operation) noexcept {
-    progress_->on_ended(operation.bytes);
-    if (operation.handovers != nullptr) [[unlikely]]
-        Handover::end(operation);
-    finish(operation);
-}
-
-void Process::finish(Completion& completion) noexcept {
-    if (completion.awaiter) loop_->post(completion.awaiter);
-    completion.finished.store(true, std::memory_order_release);  // from here on its future may free it
-    progress_->notify();
-}
-
 std::vector<std::string> Process::flight_record() {
     if (forked_) return {};
     const std::scoped_lock hold(baton_);
@@ -303,9 +244,9 @@ void Process::log_flight_record() noexcept try {
     if (const std::scoped_lock hold(baton_); participant_ && !participant_->sets().has_failures()) return;
     const std::vector<std::string> lines = flight_record();
     const std::span shown = std::span(lines).last(std::min<std::size_t>(lines.size(), settings_.flight_recorder));
-    if (!shown.empty()) log(fmt::format("its last operations:\n    {}", fmt::join(shown, "\n    ")));
+    if (!shown.empty()) log_error(fmt::format("its last operations:\n    {}", fmt::join(shown, "\n    ")));
 } catch (const std::exception& error) {
-    log(error.what());
+    log_error(error.what());
 }
 
 // News.
@@ -349,18 +290,21 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     if (forked_) return nullptr;
     std::unique_lock hold(baton_);
     if (state_ != State::open) return nullptr;
-    if (loop_->is_running())
-        throw Error(Errc::invalid_argument, "a rank cannot leave the job while Runtime::run is running");
+    hold.unlock();
+    loop_->prepare_to_leave();
+    hold.lock();
+    if (state_ != State::open) return nullptr;
     state_ = State::leaving;
     if (abort_first) participant_->abort_all();
     progress_->wait(hold, [&] { return is_idle() && waiters_ == 0; });
     deliver_and_sign_off(hold);
 
-    std::shared_ptr<Failure> unseen = participant_->sets().unseen_failure();
+    std::shared_ptr<Failure> unseen = loop_->escaped() ? loop_->escaped() : participant_->sets().unseen_failure();
     if (participant_->sets().has_failures()) last_flight_record_ = participant_->sets().flight_record().lines();
     state_ = State::left;
     hold.unlock();
     shut_down();
+    log(LogLevel::info, "has left the job");
     return unseen;
 }
 

@@ -31,8 +31,8 @@ public:
         bool has_sleeper = false;  ///< Set under the baton.
     };
 
-    /// Joins the job. Throws `Error`.
-    explicit Process(const Config& config);
+    /// Joins the job. `host` is the program's loop, or null. Throws `Error`.
+    Process(const Config& config, uv_loop_t* host);
     ~Process();
 
     /// The one that is in a job, or null.
@@ -74,13 +74,18 @@ public:
     /// Blocks until `completion` has finished. No coroutine will be resumed for it.
     void wait(Completion& completion, bool abort_first);
 
+    /// See `detail::watch` and `detail::give_up`.
+    bool watch(Completion& completion, Watcher& watcher);
+    void give_up(Completion& completion) noexcept;
+
     /// See `Runtime::flight_record`.
     std::vector<std::string> flight_record();
 
     /// Logs the end of it, once, if a set has failed.
     void log_flight_record() noexcept;
 
-    void run(Task<> task);
+    void run(Task<> task) { loop_for("Runtime::run").run(std::move(task)); }
+    void spawn(Task<> task) { loop_for("Runtime::spawn").detach(std::move(task)); }
     void withdraw(std::coroutine_handle<> coroutine);
 
     /// Does nothing the second time. Returns an error that the program has not seen, or null.
@@ -107,7 +112,9 @@ private:
     void on_message(const Message& message) override;
     void on_coordinator_lost(const Error& error) override;
 
-    void start();
+    void start(uv_loop_t* host);
+    Loop& loop_for(std::string_view call) const;
+    void tell_watcher(Completion& completion) noexcept;
     void wait_outside(Outside& completion, bool abort_first);
     bool is_idle() noexcept;
     Completion* refuse(const SetHandle& set, const Call& call) const;
@@ -124,7 +131,7 @@ private:
     std::optional<Link> link_;
     std::optional<Participant> participant_;
     std::optional<Progress> progress_;
-    std::optional<Loop> loop_;
+    std::unique_ptr<Loop> loop_;
     std::optional<Service> service_;
 
     std::vector<std::string> last_flight_record_;  // kept on leaving, if a set has failed

@@ -84,6 +84,13 @@ public:
         return reached;
     }
 
+    /// The same for a thread that has other duties, and leaves the rest to the service thread.
+    template <class Done>
+    void spin_briefly(Done done) {
+        const auto end = Patience::Clock::now() + visitors_patience;
+        spin([&] { return done() || Patience::Clock::now() > end; });
+    }
+
     /// Spins, then sleeps, until `done()`. Whatever makes that true calls `notify`.
     template <class Done>
     void wait(std::unique_lock<Baton>& hold, Done done) {
@@ -132,6 +139,7 @@ private:
     // Waking costs a thread some tens of microseconds, so a wait that ends in sleep is at most a few percent longer.
     static constexpr std::chrono::microseconds waiters_patience{2000};
     static constexpr std::chrono::microseconds rationed_patience{30};  // about what sleeping takes of the quota
+    static constexpr std::chrono::microseconds visitors_patience{20};
 
     void hand_over_if_urgent() noexcept;
 

@@ -110,8 +110,8 @@ void RegroupCalls::watch(Pending& call) {
     }
     if (now >= call.next_warning) {
         call.next_warning = now + host_.settings.stall_warning;
-        log(fmt::format("{} has waited {} for {}", call.request.title, duration_text(now - *call.since),
-                        awaited_text(call)));
+        log_warning(fmt::format("{} has waited {} for {}", call.request.title, duration_text(now - *call.since),
+                                awaited_text(call)));
     }
     if (now < call.next_inquiry) return;
     call.next_inquiry = now + period;

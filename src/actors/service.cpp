@@ -35,19 +35,19 @@ Service::Service(Baton& baton, Progress& progress, Link& link, Listener& listene
       progress_(progress),
       link_(link),
       listener_(listener),
-      bell_(open_handle(uv_async_init, uv_, this, calls<Service, &Service::on_bell>)),
-      tick_(open_handle(uv_timer_init, uv_, this)) {
+      bell_(open_handle(uv_async_init, uv_.get(), this, calls<Service, &Service::on_bell>)),
+      tick_(open_handle(uv_timer_init, uv_.get(), this)) {
     for (const int descriptor : descriptors)
-        transport_polls_.push_back(open_handle(uv_poll_init, uv_, this, descriptor));
+        transport_polls_.push_back(open_handle(uv_poll_init, uv_.get(), this, descriptor));
     if (polls) {
         alarm_ = Descriptor(checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer"));
-        alarm_poll_ = open_handle(uv_poll_init, uv_, this, alarm_.get());
+        alarm_poll_ = open_handle(uv_poll_init, uv_.get(), this, alarm_.get());
         uv_poll_start(alarm_poll_.get(), UV_READABLE, calls<Service, &Service::on_alarm>);
     }
     if (!link.exists()) return;
-    link_poll_ = open_handle(uv_poll_init, uv_, this, link.descriptor());
+    link_poll_ = open_handle(uv_poll_init, uv_.get(), this, link.descriptor());
     uv_poll_start(link_poll_.get(), UV_READABLE, calls<Service, &Service::on_link>);
-    heartbeat_ = open_handle(uv_timer_init, uv_, this);
+    heartbeat_ = open_handle(uv_timer_init, uv_.get(), this);
     uv_timer_start(heartbeat_.get(), calls<Service, &Service::on_heartbeat>, 0,
                    in_uv_units(liveness / heartbeats_per_liveness));
 }

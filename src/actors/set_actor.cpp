@@ -276,7 +276,10 @@ void SetActor::on_failed(const Failed& failed) {
 /// Collectives before `horizon` go on: the member where the error arose has done its part in them. So an error never
 /// overtakes a collective that has succeeded elsewhere.
 void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
-    if (!failure_) failure_ = Failure::of(Error(fault.code, fault.message, fault.ranks));
+    if (!failure_) {
+        failure_ = Failure::of(Error(fault.code, fault.message, fault.ranks));
+        if (is_logged(LogLevel::info)) log(LogLevel::info, "a set has failed: " + fault.message);
+    }
     if (fault.code == Errc::aborted) abort_ = fault;
     horizon_ = horizon;
     for (std::uint64_t at = std::max(horizon, first_unfinished()); at < history_.end(); ++at) history_.mark_failed(at);
@@ -312,7 +315,7 @@ void SetActor::drain() {
     }
     if (draining_.empty() || host_.now < next_draining_warning_) return;
     next_draining_warning_ = host_.now + host_.settings.stall_warning;
-    log(
+    log_warning(
         fmt::format("an operation on {{{}}} has failed, but keeps its buffers until the GPU is through with the work "
                     "that came before it",
                     runs_text(membership_->members)));

@@ -115,7 +115,8 @@ void SetActor::watch_stall(Lane& lane) {
     Lane::Stall& stall = stall_of(lane);
     stall.next_warning = now + host_.settings.stall_warning;
     if (const std::string awaited = awaited_text(lane); !awaited.empty()) {
-        log(fmt::format("{} has waited {} for {}", title(lane.first()), duration_text(now - stall.since), awaited));
+        log_warning(
+            fmt::format("{} has waited {} for {}", title(lane.first()), duration_text(now - stall.since), awaited));
     }
 }
 

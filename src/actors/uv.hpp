@@ -44,10 +44,10 @@ using UvHandle = std::unique_ptr<Handle, CloseHandle>;
 
 /// Calls `initialize(loop, handle, arguments...)`, and stores `owner` in the handle.
 template <class Handle, class... Parameters, class... Arguments>
-UvHandle<Handle> open_handle(int (*initialize)(uv_loop_t*, Handle*, Parameters...), UvLoop& loop, void* owner,
+UvHandle<Handle> open_handle(int (*initialize)(uv_loop_t*, Handle*, Parameters...), uv_loop_t* loop, void* owner,
                              Arguments... arguments) {
     auto handle = std::make_unique<Handle>();
-    check_uv(initialize(loop.get(), handle.get(), arguments...));
+    check_uv(initialize(loop, handle.get(), arguments...));
     handle->data = owner;
     return UvHandle<Handle>(handle.release());
 }

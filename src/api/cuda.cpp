@@ -2,7 +2,6 @@
 
 #include "actors/gpu_use.hpp"
 #include "actors/process.hpp"
-#include "api/access.hpp"
 
 namespace tutti {
 
@@ -12,10 +11,10 @@ Future<> detail::hand_over(const Future<>& operation, void* stream) {
     Completion* const completion = Access::completion_of(operation);
     if (completion == nullptr) {
         const Error error(Errc::invalid_argument, "hand_over was given an empty future: it was awaited or moved from");
-        return Future<>(Completion::failed(Failure::of(error)));
+        return future_of(Completion::failed(Failure::of(error)));
     }
-    if (completion->is_finished()) return Future<>(Completion::failed(completion->failure));
-    return Future<>(completion->process->hand_over(*completion, static_cast<gpu::Stream*>(stream)));
+    if (completion->is_finished()) return future_of(Completion::failed(completion->failure));
+    return future_of(completion->process->hand_over(*completion, static_cast<gpu::Stream*>(stream)));
 }
 
 int cuda::select_device(const ProcessSet& set) {

@@ -80,15 +80,15 @@ void detail::abandon(std::coroutine_handle<> coroutine) noexcept {
 }
 
 Future<> detail::start_work(std::unique_ptr<Work> work) {
-    if (Process* process = Process::current()) return Future<>(process->offload(std::move(work)));
-    return Future<>(Completion::failed(Failure::of(Error(Errc::closed, "offload needs a Runtime"))));
+    if (Process* process = Process::current()) return future_of(process->offload(std::move(work)));
+    return future_of(Completion::failed(Failure::of(Error(Errc::closed, "offload needs a Runtime"))));
 }
 
 Task<> sleep_for(std::chrono::duration<double> duration) {
     using Clock = std::chrono::steady_clock;
     Loop* loop = Loop::current();
     if (loop == nullptr)
-        throw Error(Errc::invalid_argument, "sleep_for needs a coroutine that Runtime::run is running");
+        throw Error(Errc::invalid_argument, "sleep_for needs a coroutine on the runtime's loop, as in Runtime::run");
     const std::chrono::duration<double> bounded(duration.count() > 0 ? std::min(duration.count(), 1e9) : 0);
     const Clock::time_point end = Clock::now() + std::chrono::ceil<Clock::duration>(bounded);
     do {  // libuv's clock is coarse, so a timer may be early

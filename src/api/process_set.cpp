@@ -40,7 +40,7 @@ struct SplitResult final : detail::Result<ProcessSet> {
         for (std::size_t rank = 0; rank < colors.size(); ++rank) {
             if (colors[rank] == color) members.push_back(parent->membership().members[rank]);
         }
-        return ProcessSet(parent->split(number, std::move(members)));
+        return detail::Access::make<ProcessSet>(parent->split(number, std::move(members)));
     }
 
     std::shared_ptr<SetHandle> parent;
@@ -55,7 +55,9 @@ struct RegroupResult final : detail::Result<ProcessSet> {
         if (!outcome.members.empty()) parent->successor(outcome);
     }
 
-    ProcessSet take() override { return ProcessSet(parent->successor(std::exchange(outcome, {}))); }
+    ProcessSet take() override {
+        return detail::Access::make<ProcessSet>(parent->successor(std::exchange(outcome, {})));
+    }
 
     std::shared_ptr<SetHandle> parent;
     detail::Regrouped outcome;
@@ -135,7 +137,7 @@ Future<ProcessSet> ProcessSet::split(int color, const Options& options, Where wh
     result->colors.resize(members().size());
     const std::span mine(&result->color, 1);
     Future<> operation = start(Kind::split, options, where, mine, result->colors);
-    return {std::move(result), std::move(operation)};
+    return detail::future_of(std::move(result), std::move(operation));
 }
 
 ProcessSet ProcessSet::host_set() const {
@@ -165,8 +167,8 @@ int ProcessSet::newcomers() const noexcept { return handle_->newcomers(); }
 Future<ProcessSet> ProcessSet::start_regrouping(const Call& call) const {
     auto result = std::make_unique<RegroupResult>();
     result->parent = handle_;
-    Future<> decision(handle_->process().regroup(*handle_, call, result->outcome));
-    return {std::move(result), std::move(decision)};
+    Future<> decision = detail::future_of(handle_->process().regroup(*handle_, call, result->outcome));
+    return detail::future_of(std::move(result), std::move(decision));
 }
 
 Future<bool> ProcessSet::all(bool vote, const Options& options, Where where) const {
@@ -183,9 +185,11 @@ Future<bool> ProcessSet::start_vote(Call call, bool vote) const {
     call.op = call.kind == Kind::all ? Op::min : Op::max;
     call.input = call.output = {&result->vote, 1, sizeof(bool), ElementType::boolean};
     Future<> operation = start(call);
-    return {std::move(result), std::move(operation)};
+    return detail::future_of(std::move(result), std::move(operation));
 }
 
-Future<> ProcessSet::start(const Call& call) const { return Future<>(handle_->process().submit(*handle_, call)); }
+Future<> ProcessSet::start(const Call& call) const {
+    return detail::future_of(handle_->process().submit(*handle_, call));
+}
 
 }  // namespace tutti

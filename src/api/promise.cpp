@@ -23,7 +23,7 @@ public:
         if (!state || std::exchange(state->has_future_, true))
             throw Error(Errc::invalid_argument, "this promise has given its future already, or was moved from");
         state->futures_share_ = state;
-        return Future<>(state.get());
+        return detail::future_of(state.get());
     }
 
     /// A null `outcome` is a success.

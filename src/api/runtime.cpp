@@ -26,7 +26,7 @@ void watch_for_exit([[maybe_unused]] const Runtime* runtime) {
         try {
             if (status == 0 && !is_static && process != nullptr) process->leave_at_exit();
         } catch (const std::exception& error) {
-            detail::log(error.what());
+            detail::log_error(error.what());
         }
     };
     [[maybe_unused]] static const int once = ::on_exit(leave, nullptr);
@@ -37,7 +37,11 @@ void watch_for_exit([[maybe_unused]] const Runtime* runtime) {
 
 Runtime::Runtime() : Runtime(Config{}) {}
 
-Runtime::Runtime(const Config& config) : process_(std::make_shared<detail::Process>(config)) {
+Runtime::Runtime(const Config& config) : Runtime(config, nullptr) {}
+
+Runtime::Runtime(uv_loop_s& loop, const Config& config) : Runtime(config, &loop) {}
+
+Runtime::Runtime(const Config& config, uv_loop_s* loop) : process_(std::make_shared<detail::Process>(config, loop)) {
     world_ = std::make_shared<detail::SetHandle>(process_, process_->world());
     watch_for_exit(this);
 }
@@ -56,11 +60,11 @@ Runtime::~Runtime() {
     } catch (const std::exception& error) {
         // A runtime that is destroyed under its own loop, as `exit` does to a static one, has to stay as well.
         [[maybe_unused]] static const auto* const kept = new std::shared_ptr(process_);
-        detail::log(error.what());
+        detail::log_error(error.what());
     }
 }
 
-ProcessSet Runtime::world() const { return ProcessSet(world_); }
+ProcessSet Runtime::world() const { return detail::Access::make<ProcessSet>(world_); }
 
 std::string_view Runtime::transport_to(int world_rank) const { return process_->transport_to(world_rank); }
 
@@ -72,19 +76,21 @@ void Runtime::leave() {
 
 void Runtime::run_to_end(Task<> task) { process_->run(std::move(task)); }
 
-int detail::run_main(const std::function<int(Runtime&)>& body) noexcept {
+void Runtime::spawn(Task<> task) { process_->spawn(std::move(task)); }
+
+int detail::run_main(const Config& config, const std::function<int(Runtime&)>& body) noexcept {
     std::optional<Runtime> runtime;  // outlives the handlers, so a cause is printed before the others hear of it
     std::shared_ptr<Process> process;
     try {
-        runtime.emplace();
+        runtime.emplace(config);
         process = Process::current()->shared_from_this();
         const int status = body(*runtime);
         runtime->leave();
         return status;
     } catch (const std::exception& error) {
-        log(error.what());
+        log_error(error.what());
     } catch (...) {
-        log("an exception of unknown type escaped");
+        log_error("an exception of unknown type escaped");
     }
     if (process) process->log_flight_record();
     return 1;

@@ -1,7 +1,6 @@
 #include "api/tuner_hooks.hpp"
 
 #include "actors/process.hpp"
-#include "api/access.hpp"
 
 namespace tutti::detail {
 
@@ -14,7 +13,7 @@ SetShape shape_of(const ProcessSet& set) {
 
 ProcessSet duplicate_using(const ProcessSet& set, std::string_view algorithm) {
     SetHandle& handle = Access::handle_of(set);
-    return ProcessSet(handle.subset(handle.membership().members, {}, algorithm));
+    return Access::make<ProcessSet>(handle.subset(handle.membership().members, {}, algorithm));
 }
 
 }  // namespace tutti::detail

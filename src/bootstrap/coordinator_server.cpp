@@ -151,7 +151,7 @@ private:
         if (absent == 0 || std::exchange(has_complained_, true)) return;
         const std::string message =
             descriptor_shortage(fmt::format("the coordinator of {} ranks", size_), descriptor_limit() + absent);
-        log(message);
+        log_error(message);
         coordinator_.refuse_starts({Errc::system, "the job cannot start: " + message});
         apply_effects();
     }

@@ -198,7 +198,7 @@ bool follow_other_launcher(Ports ports, Placement& placement) {
 void warn_of_hidden_job() {
     for (const Convention& convention : conventions) {
         if (!is_set(convention.rank) || !is_set(convention.size) || value_of(convention.size) == "1") continue;
-        return log(
+        return log_warning(
             fmt::format("this process runs as a job of one rank, although {} has {}: unset the variables of "
                         "the launcher that comes before it",
                         convention.launcher, assignment_text(convention.size, value_of(convention.size))));

@@ -63,7 +63,7 @@ Directions meet_by_variables(const Placement& placement, const Settings& setting
 
     start_resident(placement.size, venue_at(address, settings), directions.key, settings);
     if (!has_secret && !address.starts_with('@')) {
-        log(
+        log_warning(
             fmt::format("{} passes no secret, so whoever can reach {} can join this job; to prevent that, give all "
                         "ranks the same TUTTI_KEY",
                         placement.launcher, address));

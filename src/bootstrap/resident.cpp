@@ -60,7 +60,7 @@ public:
         try {
             action();
         } catch (const std::exception& error) {
-            log(std::string("the coordinator has failed: ") + error.what());
+            log_error(std::string("the coordinator has failed: ") + error.what());
             server_.close();
         }
     }
@@ -76,10 +76,10 @@ private:
         std::fflush(nullptr);
         server_.stop_admitting({Errc::closed, "the job cannot start: rank 0 has exited", {0}});
         if (stall_warning_ < timeout_ && serve_for(stall_warning_)) {
-            log("this rank is done, but holds the coordinator, and so waits for the others to leave");
+            log_warning("this rank is done, but holds the coordinator, and so waits for the others to leave");
         }
         if (serve_for(timeout_)) {
-            log(
+            log_error(
                 fmt::format("the other ranks have not left within {}, and lose the coordinator; if they take that "
                             "long, raise TUTTI_TIMEOUT",
                             duration_text(timeout_)));

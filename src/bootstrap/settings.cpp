@@ -144,7 +144,24 @@ struct PortRange {
     static std::string text(std::string_view value) { return quote(value); }
 };
 
-/// Only rank 0 looks for the file.
+struct Level {
+    using Value = LogLevel;
+
+    static Value parse(std::string_view text, std::string_view subject) {
+        int index = 0;
+        while (static_cast<Value>(index) <= LogLevel::off && name_of(static_cast<Value>(index)) != text) ++index;
+        return check(static_cast<Value>(index), subject);
+    }
+
+    static Value check(Value value, std::string_view subject) {
+        if (value <= LogLevel::off) return value;
+        reject(subject, "is not a level: give debug, info, warning, error or off");
+    }
+
+    static std::string text(Value value) { return std::string(name_of(value)); }
+};
+
+/// Whoever uses the file checks it.
 struct FileName {
     using Value = std::string;
 
@@ -191,6 +208,8 @@ constexpr std::tuple all_settings{
     Setting<Switch>{"nccl_across_hosts", {}, &Config::nccl_across_hosts, &Settings::nccl_across_hosts},
     Setting<Number>{"flight_recorder", {256, 0}, &Config::flight_recorder, &Settings::flight_recorder},
     Setting<FileName>{"tuning", {}, &Config::tuning, &Settings::tuning},
+    Setting<Level>{"log_level", {}, &Config::log_level, &Settings::log_level},
+    Setting<FileName>{"trace", {}, &Config::trace, &Settings::trace},
 };
 
 void for_each_setting(const auto& visit) {

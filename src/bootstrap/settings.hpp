@@ -32,6 +32,8 @@ struct Settings {
     bool nccl_across_hosts = true;
     int flight_recorder = 6;
     std::string tuning;  ///< A path, or empty.
+    LogLevel log_level = LogLevel::warning;
+    std::string trace;  ///< A path, or empty.
 };
 
 /// Takes each setting from `config`, or else from its variable. Throws `Errc::invalid_argument` for a bad value.

@@ -69,10 +69,10 @@ int main(int count, char** arguments) {
     try {
         return dispatch(std::vector<std::string>(arguments + 1, arguments + count));
     } catch (const tutti::Error& error) {
-        log(error.what());
+        log_error(error.what());
         return error.code() == tutti::Errc::invalid_argument ? usage_status : 1;
     } catch (const std::exception& error) {
-        log(error.what());
+        log_error(error.what());
         return 1;
     }
 }

@@ -21,7 +21,7 @@ void Cliques::abort(bool of_collectives, bool of_messages) noexcept {
             return true;
         });
     } catch (const std::exception& error) {  // they have been aborted on this thread instead
-        log(fmt::format("no thread could be started to abort NCCL: {}", error.what()));
+        log_warning(fmt::format("no thread could be started to abort NCCL: {}", error.what()));
     }
 }
 

@@ -28,7 +28,7 @@ Device& device_for_seat(int seat) {
 Station::~Station() {
     equipping_.reset();
     if (chores_.await_all(terms_.closing_limit)) return;
-    log("NCCL has not let go of its communicators; leaving without them");
+    log_warning("NCCL has not let go of its communicators; leaving without them");
     [[maybe_unused]] static const auto* const kept = equipment_.release();  // freeing it would wait for them too
 }
 

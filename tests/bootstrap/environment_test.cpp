@@ -40,6 +40,7 @@ TEST_CASE("numbers, switches and interfaces are read, and auto means the default
     use_only({{"TUTTI_LANES", "3"},
               {"TUTTI_HIERARCHICAL", "Off"},
               {"TUTTI_GROUP_SIZE", "auto"},
+              {"TUTTI_LOG_LEVEL", "info"},
               {"TUTTI_REPRODUCIBLE", "1"},
               {"TUTTI_INTERFACE", "eth0, eth1"}});
     const Settings settings = read_settings({});
@@ -47,10 +48,12 @@ TEST_CASE("numbers, switches and interfaces are read, and auto means the default
     CHECK(settings.hierarchical == false);
     CHECK_FALSE(settings.group_size.has_value());
     CHECK(settings.reproducible);
+    CHECK(settings.log_level == LogLevel::info);
     CHECK(settings.interfaces == std::vector<std::string>{"eth0", "eth1"});
 
     for (const auto& bad : Variables{{"TUTTI_LANES", "17"},
                                      {"TUTTI_GROUP_SIZE", "2x"},
+                                     {"TUTTI_LOG_LEVEL", "loud"},
                                      {"TUTTI_REPRODUCIBLE", "2"},
                                      {"TUTTI_INTERFACE", "eth0,"}}) {
         use_only({bad});

@@ -54,3 +54,16 @@ endif
 foreach placement, launch : placements + {'two by three': ['-n', '6']}
   test('grid, ' + placement, tutti_program, args: ['run', launch, grid_example], suite: 'examples', timeout: 120)
 endforeach
+
+test(
+  'asio server',
+  find_program('sh'),
+  args: [
+    '-c',
+    'output=$("$0" run -n 2 "$1") && echo "$output" && [ "$(echo "$output" | grep -cE "answered [1-9]|has the sum 2$")" = 4 ]',
+    tutti_program,
+    asio_example,
+  ],
+  suite: 'examples',
+  timeout: 120,
+)

@@ -5,6 +5,7 @@ runtime_test = executable(
     'coroutine_test.cpp',
     'diagnosis_test.cpp',
     'loans_test.cpp',
+    'log_test.cpp',
     'mapped_test.cpp',
     'mismatch_test.cpp',
     'promises_test.cpp',
@@ -38,6 +39,13 @@ foreach placement : ['pair', 'five', 'uneven hosts']
     timeout: 180,
   )
 endforeach
+
+test(
+  'log, pair',
+  tutti_program,
+  args: ['run', placements['pair'], runtime_test, '--source-file=*/log_test.cpp'],
+  suite: 'runtime',
+)
 
 test(
   'diagnosis, uneven hosts',

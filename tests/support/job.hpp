@@ -31,6 +31,7 @@ bool comes_true(Condition condition) {
 
 struct Job {
     explicit Job(const Config& config = {}) : runtime(config) {}
+    explicit Job(uv_loop_s& loop) : runtime(loop) {}
 
     bool is_last() const { return rank == size - 1; }
 

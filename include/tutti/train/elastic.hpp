@@ -21,8 +21,6 @@ class Stint;
 /// `set()`, to be awaited one at a time.
 class TUTTI_API Elastic {
 public:
-    explicit Elastic(detail::Stint& stint) noexcept : stint_(&stint) {}
-
     /// The present members. Make everything that needs a set from this one, inside the body.
     const ProcessSet& set() const noexcept;
 
@@ -47,6 +45,10 @@ public:
     Task<> commit(std::int64_t step);
 
 private:
+    friend detail::Stint;
+
+    explicit Elastic(detail::Stint& stint) noexcept : stint_(&stint) {}
+
     detail::Stint* stint_;
 };
 

@@ -117,7 +117,7 @@ private:
         const Call::More more{.splits = splits, .sink = result.get()};
         call.more = &more;
         Future<> operation = submit(name, call, in, Buffer(nullptr, 0, ElementType::opaque));
-        return {std::move(result), std::move(operation)};
+        return tutti::detail::future_of(std::move(result), std::move(operation));
     }
 
     std::shared_ptr<tutti::detail::named::Matcher> matcher_;

@@ -5,6 +5,7 @@
 #include <tutti/process_set.hpp>
 #include <tutti/task.hpp>
 #include <tutti/train/strategy.hpp>
+#include <tutti/when_all.hpp>
 
 #include <cstdint>
 #include <filesystem>
@@ -53,8 +54,6 @@ struct SparseGradient {
 /// A handle to a registered parameter. It is valid as long as its trainer.
 class TUTTI_API Parameter {
 public:
-    explicit Parameter(detail::Entry& entry) noexcept : entry_(&entry) {}
-
     const std::string& name() const noexcept;
     Buffer value() const noexcept;
 
@@ -75,6 +74,9 @@ public:
 
 private:
     friend class Trainer;
+    friend detail::Run;
+
+    explicit Parameter(detail::Entry& entry) noexcept : entry_(&entry) {}
 
     void* host_gradient(ElementType type) const;
 
@@ -112,6 +114,11 @@ public:
 
     /// Throws `Errc::invalid_argument` if `strategy` has choices that conflict. It takes no communication.
     Trainer(const ProcessSet& set, const Strategy& strategy, Update update);
+
+    /// An update is a plain function: nothing would await a task or a future that it returned.
+    template <tutti::detail::StartsWork<std::int64_t> Coroutine>
+    Trainer(const ProcessSet& set, const Strategy& strategy, Coroutine an_update_cannot_await) = delete;
+
     Trainer(Trainer&&) noexcept;
     Trainer& operator=(Trainer&&) noexcept;
     ~Trainer();

@@ -109,7 +109,7 @@ Outcome relay_signals(const sigset_t& watched, pid_t supervisor, const Descripto
         supervise(std::move(front));
     } catch (const std::exception& error) {
         kill_descendants();
-        log(error.what());
+        log_error(error.what());
     }
     ::_exit(1);
 }
@@ -151,7 +151,8 @@ int be_front(const Supervision& supervise) {
     const int status = exit_status(outcome.wait_status);
     kill_descendants(inherited);
     if (WIFSIGNALED(outcome.wait_status)) {
-        log(fmt::format("the job's supervisor {}, so its ranks were killed too", ending_text(outcome.wait_status)));
+        log_error(
+            fmt::format("the job's supervisor {}, so its ranks were killed too", ending_text(outcome.wait_status)));
     }
     // A shell leaves its loop or script only if Ctrl-C was the death of its child.
     if (outcome.ctrl_c && status == 128 + SIGINT) suffer(SIGINT);

@@ -179,7 +179,7 @@ Task<int> report_sweep(ProcessSet set, const Sweep& sweep, ReportStyle style, st
     print(report.footer());
     const std::string complaint = report.complaint();
     if (complaint.empty()) co_return 0;
-    if (set.rank() == 0) log(complaint);
+    if (set.rank() == 0) log_error(complaint);
     co_return 1;
 }
 

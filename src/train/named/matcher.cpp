@@ -114,7 +114,7 @@ void Matcher::work() {
     try {
         for (bool is_standoff = false; await_news(sets.rounds, is_standoff);) {
             const Verdict verdict = agree(sets.rounds);
-            if (!verdict.warning.empty()) log(verdict.warning);
+            if (!verdict.warning.empty()) log_warning(verdict.warning);
             run(verdict.matches, sets);
             is_standoff = verdict.is_standoff;
         }
@@ -263,9 +263,9 @@ Clock::time_point Matcher::look() {
 
     if (now >= after(std::max(*asking_since_ + review_limit, warned_), set_.stall_warning())) {
         warned_ = now;
-        log(fmt::format("{}: the ranks that {} waits for have not submitted {}",
-                        stall_text(set_, pending_.earliest(&Request::since)), quote(round_label),
-                        names_text(pending_.waiting_names())));
+        log_warning(fmt::format("{}: the ranks that {} waits for have not submitted {}",
+                                stall_text(set_, pending_.earliest(&Request::since)), quote(round_label),
+                                names_text(pending_.waiting_names())));
     }
     if (now - review_limit < std::max(deadline, *asking_since_)) return next;
 

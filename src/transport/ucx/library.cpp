@@ -63,7 +63,7 @@ bool is_noise(std::string_view message) {
 }
 
 ucs_log_func_rc_t forward_message(const char* /*file*/, unsigned /*line*/, const char* /*function*/,
-                                  ucs_log_level_t /*level*/, const ucs_log_component_config_t* /*component*/,
+                                  ucs_log_level_t level, const ucs_log_component_config_t* /*component*/,
                                   const char* format, va_list arguments) noexcept {
     static const bool everything = std::getenv("UCX_LOG_LEVEL") != nullptr;
     constexpr std::string_view prefix = "UCX: ";
@@ -71,7 +71,8 @@ ucs_log_func_rc_t forward_message(const char* /*file*/, unsigned /*line*/, const
     std::vsnprintf(std::ranges::copy(prefix, text.data()).out, text.size() - prefix.size(), format, arguments);
     const std::string_view message = text.data();
     const bool is_repeated = message.find("open files") != std::string_view::npos && lacks_descriptors.exchange(true);
-    if (everything || !(thread_is_muted || is_repeated || is_noise(message))) log(message);
+    if (everything || !(thread_is_muted || is_repeated || is_noise(message)))
+        log(level <= UCS_LOG_LEVEL_ERROR ? LogLevel::error : LogLevel::warning, message);
     return UCS_LOG_FUNC_RC_STOP;
 }
 

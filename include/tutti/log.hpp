@@ -1,0 +1,44 @@
+#pragma once
+
+#include <tutti/export.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace tutti {
+
+/// `Config::log_level` lets through what is at least as grave.
+enum class LogLevel : std::uint8_t {
+    debug,    ///< Each set that is made, and each rank that leaves.
+    info,     ///< Joining, leaving, lost ranks and failed sets.
+    warning,  ///< Something may be wrong, and the job goes on.
+    error,    ///< An error that no future will throw, or that ends the program.
+    off,      ///< No record has this level.
+};
+
+/// "debug", "warning" and so on.
+constexpr std::string_view name_of(LogLevel level) noexcept {
+    constexpr std::array names{"debug", "info", "warning", "error", "off"};
+    return level <= LogLevel::off ? names[static_cast<std::size_t>(level)] : "unknown";
+}
+
+struct LogRecord {
+    LogLevel level = LogLevel::info;
+    int rank = -1;               ///< This process's world rank, or -1 if it is alone or does not know that yet.
+    std::string_view message{};  ///< Without a final newline. It is valid until the sink returns.
+};
+
+using LogSink = std::function<void(const LogRecord&)>;
+
+/// Sends this process's log to `sink`, or to stderr again if that is empty. Once it returns, the old sink is not
+/// running and is never called again. It needs no `Runtime`.
+///
+/// The sink is called on any thread, one record at a time, perhaps with tutti's locks held: it must be quick, and must
+/// not call tutti. If it throws, the record goes to stderr. So does one that comes once `exit` has begun to destroy
+/// the statics that were made before the first sink was set.
+TUTTI_API void set_log_sink(LogSink sink);
+
+}  // namespace tutti
