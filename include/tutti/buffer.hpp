@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/detail/access.hpp>
 #include <tutti/element.hpp>
 #include <tutti/shape.hpp>
 
@@ -24,10 +25,12 @@ struct View {
     ElementType type = ElementType::opaque;
     bool on_device = false;
     const Shape* shape = nullptr;
-    void* stream = nullptr;  ///< Of a buffer on the device.
+    void* stream = nullptr;         ///< Of a buffer on the device.
+    const char* problem = nullptr;  ///< See `refused_buffer`.
 };
 
-/// Has `Element` (const if read-only, void if erased) and `view` for each kind of argument that is a buffer.
+/// Has `Element` (const if read-only, void if erased) for each kind of argument that is a buffer, and either `view`, or
+/// a `convert` that makes a `BasicBuffer` of it. Neither throws.
 template <class B, class Plain = std::remove_cvref_t<B>>
 struct BufferTraits {};
 
@@ -49,7 +52,7 @@ struct BufferTraits<B, BasicBuffer<T>> {
     static View view(const BasicBuffer<T>& buffer) noexcept {
         const Shape* shape = buffer.shape().extents().empty() ? nullptr : &buffer.shape();
         return {buffer.data_,      buffer.count_, buffer.element_size_, buffer.type_,
-                buffer.on_device_, shape,         buffer.stream_};
+                buffer.on_device_, shape,         buffer.stream_,       buffer.problem_};
     }
 };
 
@@ -85,9 +88,21 @@ template <class B, class In>
 inline constexpr bool has_the_element_type_of_the_input =
     Erased<B> || Erased<In> || std::same_as<ElementOf<B>, ElementOf<In>>;
 
+/// Stands for a `View`, and keeps the shape that it points to.
+template <class T>
+struct Converted {
+    operator View() const noexcept { return BufferTraits<const BasicBuffer<T>&>::view(buffer); }
+
+    BasicBuffer<T> buffer;
+};
+
 template <class B>
-View view_of(B& buffer) noexcept {
-    return BufferTraits<B&>::view(buffer);
+auto view_of(B& buffer) noexcept {
+    if constexpr (requires { BufferTraits<B&>::convert(buffer); }) {
+        return Converted<QualifiedElementOf<B&>>{BufferTraits<B&>::convert(buffer)};
+    } else {
+        return BufferTraits<B&>::view(buffer);
+    }
 }
 
 }  // namespace detail
@@ -147,8 +162,8 @@ public:
     /// `count` elements from `offset` on, which must all lie within it, in the same place and without a shape.
     BasicBuffer slice(std::size_t offset, std::size_t count) const noexcept {
         const auto* const bytes = reinterpret_cast<const std::byte*>(data_);
-        return BasicBuffer(
-            detail::View{bytes + offset * element_size_, count, element_size_, type_, on_device_, nullptr, stream_});
+        return BasicBuffer(detail::View{bytes + offset * element_size_, count, element_size_, type_, on_device_,
+                                        nullptr, stream_, problem_});
     }
 
     /// Whether it views a `cuda::Span`, so that the host must not touch `data()`.
@@ -157,6 +172,7 @@ public:
 private:
     template <class, class>
     friend struct detail::BufferTraits;
+    friend detail::Access;
 
     explicit BasicBuffer(const detail::View& view) noexcept
         : data_(static_cast<T*>(const_cast<void*>(view.data))),
@@ -164,7 +180,8 @@ private:
           element_size_(view.element_size),
           type_(view.type),
           on_device_(view.on_device),
-          stream_(view.stream) {
+          stream_(view.stream),
+          problem_(view.problem) {
         if (view.shape != nullptr) shape_ = *view.shape;
     }
 
@@ -174,11 +191,22 @@ private:
     ElementType type_;
     bool on_device_ = false;
     void* stream_ = nullptr;
+    const char* problem_ = nullptr;
     Shape shape_;
 };
 
 using Buffer = BasicBuffer<void>;
 using ConstBuffer = BasicBuffer<const void>;
+
+namespace detail {
+
+/// Takes the place of a tensor that cannot be a buffer. Whatever is given it fails with `Errc::invalid_argument`, as
+/// for any type that is no `ElementType`. `problem` is static, and follows "a tensor that ".
+inline Buffer refused_buffer(const char* problem) noexcept {
+    return Access::make<Buffer>(View{.type = ElementType{0xff}, .problem = problem});
+}
+
+}  // namespace detail
 
 /// `buffer`, with a shape whose extents multiply to its count: `shaped(matrix, rows, columns)`.
 ///

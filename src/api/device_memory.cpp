@@ -14,6 +14,13 @@ namespace {
 std::byte* bytes_of(const View& buffer) noexcept { return static_cast<std::byte*>(const_cast<void*>(buffer.data)); }
 detail::gpu::Stream* stream_of(const View& buffer) noexcept { return static_cast<detail::gpu::Stream*>(buffer.stream); }
 
+View usable_view(const ConstBuffer& buffer, std::string_view function) {
+    View view = detail::view_of(buffer);
+    view.shape = nullptr;
+    if (view.problem == nullptr) return view;
+    throw Error(Errc::invalid_argument, fmt::format("{} was given a tensor that {}", function, view.problem));
+}
+
 /// Calls `action` with the device of `buffer`, and says in an error which function it came from.
 template <class Action>
 void on_device_of(const View& buffer, std::string_view function, Action action) {
@@ -30,7 +37,7 @@ void on_device_of(const View& buffer, std::string_view function, Action action) 
 }  // namespace
 
 cuda::Array::Array(ConstBuffer like, std::size_t count) {
-    const View model = detail::view_of(like);
+    const View model = usable_view(like, "cuda::Array");
     if (!model.on_device || model.type >= ElementType::opaque || count > detail::max_buffer_bytes / model.element_size)
         throw Error(Errc::invalid_argument, "cuda::Array needs a device buffer of numbers, and a count that can fit");
     on_device_of(model, "cuda::Array", [&](detail::gpu::Device& device) {
@@ -47,8 +54,8 @@ cuda::Array::Array(ConstBuffer like, std::size_t count) {
 }
 
 void cuda::copy(Buffer to, ConstBuffer from) {
-    const View target = detail::view_of(to);
-    const View source = detail::view_of(from);
+    const View target = usable_view(to, "cuda::copy");
+    const View source = usable_view(from, "cuda::copy");
     const std::size_t bytes = detail::bytes_in(source);
     if (detail::bytes_in(target) != bytes) {
         throw Error(Errc::invalid_argument, fmt::format("cuda::copy was given a source of {} bytes and a target of {}",
@@ -67,7 +74,7 @@ void cuda::copy(Buffer to, ConstBuffer from) {
 }
 
 void cuda::clear(Buffer buffer) {
-    const View view = detail::view_of(buffer);
+    const View view = usable_view(buffer, "cuda::clear");
     if (view.count == 0) return;
     if (!view.on_device) return (void)std::memset(buffer.data(), 0, detail::bytes_in(view));
     on_device_of(view, "cuda::clear", [&](detail::gpu::Device& device) {

@@ -107,7 +107,8 @@ public:
     explicit GroupViews(G& group) {
         if constexpr (std::ranges::sized_range<G&>) views_.reserve(std::ranges::size(group));
         for (auto&& buffer : group) {
-            View& view = views_.emplace_back(view_of(buffer));
+            const auto held = view_of(buffer);
+            View& view = views_.emplace_back(held);
             if (view.shape != nullptr)
                 view.shape = &shapes_.emplace_front(*view.shape);  // the buffer may be a temporary
         }

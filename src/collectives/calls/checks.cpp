@@ -22,7 +22,12 @@ namespace {
     }
 }
 
-// These two keep the look-up of names off the path of a sound call.
+// These keep the look-up of names off the path of a sound call.
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_unknown_type(const View& buffer, std::string_view role) {
+    if (buffer.problem != nullptr) refuse("passed as {} a tensor that {}", role, buffer.problem);
+    refuse("passed an {} whose element type is not an ElementType", role);
+}
+
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_op(Op op, ElementType type, const char* reason) {
     refuse("passed op {} for {} elements: {}", name_of(op), name_of(type), reason);
 }
@@ -58,7 +63,7 @@ void check_options(const Call& call, int size) {
 
 void check_buffer(const View& buffer, std::string_view role) {
     std::size_t bytes = 0;
-    if (buffer.type > ElementType::opaque) refuse("passed an {} whose element type is not an ElementType", role);
+    if (buffer.type > ElementType::opaque) refuse_unknown_type(buffer, role);
     if (__builtin_mul_overflow(buffer.count, buffer.element_size, &bytes) || bytes > max_buffer_bytes) {
         refuse("passed an {} of {} elements, which no memory can hold", role, buffer.count);
     }

@@ -15,6 +15,8 @@ Description describe_tensor(std::string_view name, const Buffer& buffer) {
     if (!is_tensor_name(name)) {
         throw Error(Errc::invalid_argument, "a name is 1 to 1,024 bytes of UTF-8, and not \"__metadata__\"");
     }
+    if (const char* problem = view_of(buffer).problem)
+        throw Error(Errc::invalid_argument, fmt::format("it {}", problem));
     if (buffer.type() > ElementType::opaque) throw Error(Errc::invalid_argument, "its element type is unknown");
     if (buffer.data() == nullptr && buffer.count() > 0) throw Error(Errc::invalid_argument, "its data is null");
 

@@ -36,6 +36,7 @@ std::size_t row_length(const ConstBuffer& buffer) {
 }
 
 void check_alone(const ConstBuffer& buffer, std::string_view role) {
+    if (const char* problem = view_of(buffer).problem) require(false, "passed as {} a tensor that {}", role, problem);
     require(buffer.type() <= ElementType::opaque, "passed an {} whose element type is not an ElementType", role);
     require(buffer.count() <= largest_buffer / buffer.element_size(),
             "passed an {} of {} elements, which no memory can hold", role, buffer.count());

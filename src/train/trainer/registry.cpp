@@ -12,7 +12,13 @@ namespace {
 
 constexpr std::size_t longest_name = 256;
 
+void check_tensor(std::string_view role, std::string_view name, const Buffer& buffer) {
+    if (const char* problem = tutti::detail::view_of(buffer).problem)
+        refuse_use("{} {} is a tensor that {}", role, quote(name), problem);
+}
+
 void check_value(std::string_view name, const Buffer& value) {
+    check_tensor("parameter", name, value);
     if (!is_floating(value.type()))
         refuse_use("parameter {} has {} elements, but it needs a floating type", quote(name), name_of(value.type()));
     if (value.data() == nullptr && value.count() > 0) refuse_use("parameter {} is null", quote(name));
@@ -57,6 +63,7 @@ std::vector<int> Registry::sharers_for(std::string_view name, const ParameterOpt
 Entry& Registry::add(std::string_view name, Buffer value, const ParameterOptions& options) {
     check_name(name);
     check_value(name, value);
+    if (options.gradient) check_tensor("the gradient of", name, *options.gradient);
     Entry entry{.owner = &owner_,
                 .index = entries_.size(),
                 .name = std::string(name),
@@ -97,6 +104,7 @@ Entry& Registry::add(std::string_view name, Classifier& classifier) {
 void Registry::add_state(Entry& entry, std::string_view name, Buffer state) {
     const std::string whole = fmt::format("{}/{}", entry.name, name);
     check_name(whole);
+    check_tensor("state", whole, state);
     if (entry.shard_of != nullptr && state.count() != entry.value.count())
         refuse_use("state {} has {} elements, but its shard {}", quote(whole), state.count(), entry.value.count());
     const bool takes_shape =
@@ -107,6 +115,7 @@ void Registry::add_state(Entry& entry, std::string_view name, Buffer state) {
 
 void Registry::add_state(std::string_view name, Buffer state, bool is_own) {
     check_name(name);
+    check_tensor("state", name, state);
     names_.emplace(name);
     states_.push_back({std::string(name), state, is_own});
 }
