@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -56,8 +57,16 @@ tutti::Task<int> add_up(tutti::ProcessSet world, bool mixed) {
 }
 
 int main(int count, char** arguments) {
-    const bool mixed = count == 2 && std::string_view(arguments[1]) == "--mixed";
-    if (count == 1 || mixed) return tutti::run(add_up, mixed);
-    std::fputs("usage: gpu_allreduce [--mixed]\n", stderr);
-    return 2;
+    const std::string_view flag = count == 2 ? arguments[1] : "";
+    if (count == 1 || flag == "--mixed") return tutti::run(add_up, flag == "--mixed");
+    if (flag == "--version") {
+        std::printf("gpu_allreduce, with tutti %s\n", std::string(tutti::version()).c_str());
+        return 0;
+    }
+    const bool wants_help = flag == "--help" || flag == "-h";
+    std::fputs(
+        "Usage: gpu_allreduce [--mixed | --help | --version]\n\n"
+        "Example:\n  tutti run -n 2 gpu_allreduce --mixed\n",
+        wants_help ? stdout : stderr);
+    return wants_help ? 0 : 2;
 }

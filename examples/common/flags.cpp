@@ -1,5 +1,7 @@
 #include "flags.hpp"
 
+#include <tutti/version.hpp>
+
 #include <CLI/CLI.hpp>
 
 #include <cmath>
@@ -108,6 +110,8 @@ void add_elastic_flags(CLI::App& app, Flags& flags) {
 
 std::optional<EarlyExit> parse_flags(const Program& program, int argc, char** argv, Flags& flags) {
     CLI::App app(std::string(program.purpose), std::filesystem::path(argv[0]).filename());
+    app.set_version_flag("--version", app.get_name() + ", with tutti " + std::string(tutti::version()));
+    app.footer("Example:\n  tutti run -n 4 " + app.get_name() + " --epochs 3 --hidden 512,256");
     app.option_defaults()->always_capture_default();
     add_training_flags(app, flags);
     if (program.has_all_flags) {

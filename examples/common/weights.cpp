@@ -23,19 +23,19 @@ Weights::Weights(tutti::train::Trainer& trainer, std::string_view name, tutti::t
     : values_(shard.parameters()), parameter_(trainer.add(name, shard)) {}
 
 void Weights::fetch_values() {
-    if (device_values_) tutti::cuda::copy(values_, parameter_.value());
-}
-
-void Weights::send_values() {
     if (device_values_) tutti::cuda::copy(parameter_.value(), values_);
 }
 
+void Weights::send_values() {
+    if (device_values_) tutti::cuda::copy(values_, parameter_.value());
+}
+
 void Weights::fetch_gradient() {
-    if (device_values_) tutti::cuda::copy(host_gradient_, parameter_.gradient());
+    if (device_values_) tutti::cuda::copy(parameter_.gradient(), host_gradient_);
 }
 
 void Weights::send_gradient() {
-    if (device_values_) tutti::cuda::copy(parameter_.gradient(), host_gradient_);
+    if (device_values_) tutti::cuda::copy(host_gradient_, parameter_.gradient());
 }
 
 }  // namespace example

@@ -67,7 +67,8 @@ struct Config {
     /// The least grave records that are logged. Default: `LogLevel::warning`.
     std::optional<LogLevel> log_level{};
 
-    /// The path of a trace to write, for Perfetto and `tutti trace`. Default: "", for no trace.
+    /// The path of a trace to write, for Perfetto and `tutti trace`. On several hosts, the process that holds the
+    /// coordinator must have been given it: `tutti run --trace`, or else rank 0. Default: "", for no trace.
     std::optional<std::string> trace{};
 };
 

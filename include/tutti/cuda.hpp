@@ -137,7 +137,7 @@ private:
 
 /// Copies between two buffers of as many bytes, wherever they are, after what their streams hold. It blocks until the
 /// copy is done, unless both are on the device with one stream.
-TUTTI_API void copy(Buffer to, ConstBuffer from);
+TUTTI_API void copy(ConstBuffer from, Buffer to);
 
 /// Fills a buffer with zero bytes, wherever it is. On the device that is put on its stream.
 TUTTI_API void clear(Buffer buffer);

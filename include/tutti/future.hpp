@@ -54,6 +54,9 @@ public:
         if (completion_ != nullptr) drop();
     }
 
+    /// Whether it has an operation. It has none once it was awaited or moved from.
+    bool valid() const noexcept { return completion_ != nullptr; }
+
     /// Whether `get()` would return or throw without waiting.
     bool ready() const noexcept;
 
@@ -100,6 +103,7 @@ public:
         return *this;
     }
 
+    bool valid() const noexcept { return operation_.valid(); }
     bool ready() const noexcept { return operation_.ready(); }
 
     T get() {
@@ -115,7 +119,7 @@ private:
     struct Awaiter {
         bool await_ready() const noexcept { return false; }
         bool await_suspend(std::coroutine_handle<> awaiter) const { return future.operation_.suspend(awaiter); }
-        T await_resume() const { return future.get(); }
+        [[nodiscard]] T await_resume() const { return future.get(); }
 
         Future& future;
     };

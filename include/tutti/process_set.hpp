@@ -41,6 +41,8 @@ struct Share {
 /// starts in the call. Its buffers belong to tutti until its future has finished or is destroyed. An input and an
 /// output do not overlap, except as each operation allows.
 ///
+/// Tasks or threads that run side by side have no common order on the members, so each needs a `duplicate` of its own.
+///
 /// **Errors.** Operations never throw at the call: they fail through their future. A bad argument is
 /// `Errc::invalid_argument`, and a disagreement `Errc::mismatch`. The first error fails the set's unfinished and later
 /// operations on every member. An operation that a non-member calls fails there, and disturbs nobody.
@@ -112,7 +114,7 @@ public:
     /// The `subset` of all members: its operations neither wait for this set's, nor share their failure.
     ProcessSet duplicate(const SetOptions& options = {}) const;
 
-    /// A collective. Each member gets a new set of those that passed the same `color`.
+    /// A collective. Each member gets a new set of those that passed the same `color`, which is any `int`.
     Future<ProcessSet> split(int color, const Options& options = {}, Where where = Where::current()) const;
 
     /// The members on this process's host. Every call gives the same set. Throws on a non-member.
@@ -280,7 +282,15 @@ public:
 
     // ---- Values. They are copied in the call, and may differ in size.
 
-    /// Every member gets the root's `value`. The others' only gives the type.
+    /// The reduction of all members' `value`s: an `allreduce` of one element.
+    template <Number T>
+    Future<T> allreduce_value(T value, const ReductionOptions& options = {}, Where where = Where::current()) const {
+        auto result = std::make_unique<detail::NumberResult<T>>(value);
+        Future<> operation = allreduce(std::span(&result->value, 1), options, where);
+        return detail::future_of(std::move(result), std::move(operation));
+    }
+
+    /// The future gives every member the root's `value`. The others' only gives the type, and is not changed.
     template <Value T>
     Future<T> broadcast_value(const T& value, const RootOptions& options = {}, Where where = Where::current()) const {
         const int sender = options.root >= 0 && options.root < size() ? members()[options.root] : -1;

@@ -17,6 +17,7 @@
 #include <tutti/runtime.hpp>
 #include <tutti/shape.hpp>
 #include <tutti/task.hpp>
+#include <tutti/trace.hpp>
 #include <tutti/value.hpp>
 #include <tutti/version.hpp>
 #include <tutti/when_all.hpp>

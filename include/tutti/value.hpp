@@ -258,11 +258,15 @@ private:
     int sender_;
 };
 
+/// A compiler shows this name.
+template <class T>
+inline constexpr bool is_plain_data_or_a_container_or_has_tutti_serialize = encoding_of<T>() != Encoding::none;
+
 }  // namespace detail
 
 /// A trivially copyable type that is no pointer, iterator, view or built-in array; a type with `tutti_serialize`; or a
 /// standard string, container, optional, pair, tuple or array of `Value`s.
 template <class T>
-concept Value = detail::encoding_of<T>() != detail::Encoding::none;
+concept Value = detail::is_plain_data_or_a_container_or_has_tutti_serialize<T>;
 
 }  // namespace tutti

@@ -93,6 +93,9 @@ Task<VectorOrVoid<A>> await_range(Range awaitables) {
 
 /// Awaits tasks and futures side by side. It waits for all of them, then throws the error of the first in the list
 /// that failed. Its value is a tuple, with `std::monostate` for each that has none, or `void` if none has one.
+///
+/// The tasks take turns differently on each rank. So two that call collectives must not share a set: give each a
+/// `duplicate()`.
 template <detail::TaskOrFuture... As>
 auto when_all(As&&... awaitables) {
     return detail::await_each<As...>(std::index_sequence_for<As...>(), std::forward<As>(awaitables)...);

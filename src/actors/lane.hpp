@@ -46,6 +46,7 @@ public:
         : engine_(engine), membership_(membership), listener_(listener), executor_(engine, membership, index, *this) {}
     ~Lane() { engine_.withdraw(*this); }
 
+    const Membership& membership() const noexcept override { return membership_; }
     const Queue<Operation>& operations() const noexcept { return operations_; }
     bool is_idle() const noexcept { return operations_.empty(); }
     Operation& first() const noexcept { return *operations_.front(); }
@@ -68,7 +69,6 @@ private:
     void on_pass_snag(const Snag& snag) override { listener_.on_snag(*this, snag); }
     void resume() override;
 
-    const Membership& membership() const noexcept override { return membership_; }
     void run(const Pass& pass) override;
     void on_errand_done() override { end_first(); }
     void on_errand_snag(const Snag& snag) override { listener_.on_snag(*this, snag); }

@@ -5,6 +5,7 @@
 
 #include "actors/guest_loop.hpp"
 #include "actors/own_loop.hpp"
+#include "base/log.hpp"
 
 namespace tutti::detail {
 
@@ -104,7 +105,10 @@ void Loop::prepare_to_leave() {
     if (is_running())
         throw Error(Errc::invalid_argument,
                     "a rank cannot leave the job from a coroutine, or while Runtime::run is running");
-    for (std::unique_lock hold(baton_); !detached_.empty(); hold.lock()) {
+    std::unique_lock hold(baton_);
+    if (const std::size_t count = detached_.size(); count > 0 && std::uncaught_exceptions() == 0)
+        log_warning(fmt::format("leaving destroys {} spawned task{} that had not ended", count, count > 1 ? "s" : ""));
+    for (; !detached_.empty(); hold.lock()) {
         const std::coroutine_handle<> root = *detached_.begin();
         withdraw(root);
         hold.unlock();

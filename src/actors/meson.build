@@ -28,6 +28,7 @@ actors = declare_dependency(
       'set_actor.cpp',
       'set_handle.cpp',
       'set_waits.cpp',
+      'set_warnings.cpp',
       'sets.cpp',
       'signature.cpp',
       'survey.cpp',

@@ -124,14 +124,17 @@ bool Participant::is_delivered() {
 
 RunTime Participant::delivery_limit() const noexcept { return host_.settings.liveness + 2 * breakage_limit; }
 
-void Participant::sign_off() {
+void Participant::sign_off(std::string_view exception) {
+    constexpr std::size_t longest_exception = 256;
     if (!is_delivered()) {
         sets_.fail_all({Errc::timeout,
                         fmt::format("rank {} could not deliver its data before it left", host_.rank),
                         {host_.rank}});
     }
+    if (exception.empty()) sets_.warn_of_unreceived();
     if (!has_coordinator_) signed_off_ = true;
-    if (!signed_off_) host_.driver.tell_coordinator(Leave{sets_.final_records()});
+    if (signed_off_) return;
+    host_.driver.tell_coordinator(Leave{sets_.final_records(), std::string(exception.substr(0, longest_exception))});
 }
 
 }  // namespace tutti::detail

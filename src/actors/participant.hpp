@@ -46,7 +46,7 @@ public:
     // `sign_off`, and wait for `has_signed_off()`.
     bool is_delivered();
     RunTime delivery_limit() const noexcept;
-    void sign_off();
+    void sign_off(std::string_view exception = {});
     bool has_signed_off() const noexcept { return signed_off_; }
 
 private:

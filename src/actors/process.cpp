@@ -308,6 +308,14 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     return unseen;
 }
 
+void Process::note_exception(std::string_view text) noexcept try {
+    if (forked_) return;
+    const std::scoped_lock hold(baton_);
+    exception_ = text;
+} catch (const std::bad_alloc& error) {
+    log_error(error.what());
+}
+
 void Process::leave_at_exit() {
     if (forked_) return;
     // A signal's handler may have called `exit` on the very thread that has the baton.
@@ -328,7 +336,7 @@ bool Process::is_idle() noexcept {
 
 void Process::deliver_and_sign_off(std::unique_lock<Baton>& hold) {
     progress_->poll_until(hold, participant_->delivery_limit(), [&] { return participant_->is_delivered(); });
-    participant_->sign_off();
+    participant_->sign_off(exception_);
     progress_->poll_until(hold, settings_.liveness, [&] { return participant_->has_signed_off(); });
 }
 

@@ -91,6 +91,9 @@ public:
     /// Does nothing the second time. Returns an error that the program has not seen, or null.
     std::shared_ptr<Failure> leave(bool abort_first);
 
+    /// Has the ranks that miss this one told of the exception which ends it.
+    void note_exception(std::string_view text) noexcept;
+
     /// Leaves from inside `exit`, unless something is unfinished. It frees nothing, since the loop may be running.
     void leave_at_exit();
 
@@ -135,6 +138,7 @@ private:
     std::optional<Service> service_;
 
     std::vector<std::string> last_flight_record_;  // kept on leaving, if a set has failed
+    std::string exception_;
     std::atomic<bool> has_logged_flight_ = false;
     std::size_t offloaded_ = 0;
     std::size_t waiters_ = 0;  // threads inside `progress_`, which must outlive their stay

@@ -48,7 +48,7 @@ void SetActor::submit(const Call& call, Operation& operation) {
     }
     operation.timeout = host_.timeout_of(call);
     next_deadline_ = {};
-    ++unfinished_;
+    if (unfinished_++ > 0) warn_of_shared_buffer(operation);
     host_.driver.on_begun(operation);
     lane.push(operation);
     if (operation.errand) [[unlikely]]

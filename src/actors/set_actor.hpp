@@ -56,6 +56,9 @@ public:
 
     void add_to(FlightRecord& record);
 
+    /// For when the program is through with the set.
+    void warn_of_unreceived() const;
+
     SetId id() const noexcept { return id_; }
     bool is_idle() const noexcept { return unfinished_ == 0; }
     const std::shared_ptr<const Membership>& membership() const noexcept { return membership_; }
@@ -93,6 +96,7 @@ private:
     Lane& collective_lane(const Call& call, Operation& operation);
     Lane& message_lane(const Call& call, Operation& operation);
     std::unique_ptr<gpu::Errand> errand_for(const Call& call, Operation& operation);
+    void warn_of_shared_buffer(const Operation& operation);
     void refuse_call(const Call& call, const std::exception& error);
     void fail_at_once(const Call& call, Operation& operation);
     Fault fault_for(const std::exception& error, std::string_view title) const;
@@ -106,6 +110,7 @@ private:
     Lane::Stall& stall_of(Lane& lane) const;
     std::vector<int> awaited_ranks(Lane& lane) const;
     std::string awaited_text(Lane& lane) const;
+    std::string other_tag_text(Lane& lane) const;
 
     void on_dissent(Lane& lane, const Snag& snag);
     void fail_at(const Operation& operation, const Fault& fault);

@@ -61,6 +61,7 @@ struct SetHost {
     std::uint64_t calls = 0;           ///< On all sets.
     std::map<int, Gone> departures{};  ///< The ranks that are no longer in the job.
     Doings doings{};
+    bool has_warned_of_buffers = false;
     bool is_order_due = false;  ///< The coordinator is to compare the order of the ranks' device operations.
 };
 

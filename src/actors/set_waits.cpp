@@ -144,8 +144,15 @@ std::vector<int> SetActor::awaited_ranks(Lane& lane) const {
 
 std::string SetActor::awaited_text(Lane& lane) const {
     if (const std::vector<int> ranks = awaited_ranks(lane); !ranks.empty())
-        return host_.doings.describe(ranks, host_.now);
+        return host_.doings.describe(ranks, host_.now) + other_tag_text(lane);
     return lane.first().errand ? "work on a GPU, its own or a member's" : "";
+}
+
+std::string SetActor::other_tag_text(Lane& lane) const {
+    const Membership& pair = lane.membership();
+    if (lane.first().sequence != never || pair.rank == 0) return {};
+    const std::optional<int> tag = host_.engine.rails().unreceived_tag(id_, pair.members[0]);
+    return tag ? fmt::format("; its message with tag {} has come, and no receive takes that", *tag) : "";
 }
 
 SetOrder SetActor::order() const {

@@ -70,6 +70,7 @@ void Sets::free_closed() {
             std::erase_if(unseen_, [](const Unseen& one) { return one.failure->seen.load(); });
             if (!set.failure()->seen) unseen_.push_back({id, set.membership(), set.failure()});
         }
+        set.warn_of_unreceived();
         host_.engine.rails().discard(id, set.membership()->members);
         if (remains_.size() == closed_sets_remembered) remains_.pop_front();
         remains_.push_back({id, set.membership(), std::move(set.history()), std::move(set.messages())});
@@ -179,6 +180,10 @@ void Sets::fail_all(const Fault& fault, std::optional<int> member) {
 
 void Sets::abort_all() {
     for (auto& [id, set] : open_) set.abort();
+}
+
+void Sets::warn_of_unreceived() const {
+    for (const auto& [id, set] : open_) set.warn_of_unreceived();
 }
 
 std::vector<SetRecord> Sets::final_records() {

@@ -37,6 +37,7 @@ public:
     /// Fails the sets that have `member`, or all, and those that are opened later too.
     void fail_all(const Fault& fault, std::optional<int> member = std::nullopt);
     void abort_all();
+    void warn_of_unreceived() const;
 
     std::vector<SetRecord> final_records();
 

@@ -133,7 +133,9 @@ std::string Signature::explain_message(std::uint64_t theirs) const {
             return fmt::format("{}, but the message has {} {} elements", mine, count, type_text(type, size));
         }
     }
-    return mine + ", but the message has another name, shape or element size";
+    const std::string name = name_.empty() ? "no name" : "the name " + quote(name_);
+    const std::string rows = row_extents_.empty() ? "no shape" : fmt::format("rows of {}", fmt::join(row_extents_, "x"));
+    return fmt::format("{} with {} and {}, but the message has another name, shape or element size", mine, name, rows);
 }
 
 std::string Signature::title(std::int64_t shown, std::span<const int> members) const {

@@ -53,7 +53,7 @@ cuda::Array::Array(ConstBuffer like, std::size_t count) {
     span_ = {memory_.get(), count, model.type, static_cast<Stream>(model.stream)};
 }
 
-void cuda::copy(Buffer to, ConstBuffer from) {
+void cuda::copy(ConstBuffer from, Buffer to) {
     const View target = usable_view(to, "cuda::copy");
     const View source = usable_view(from, "cuda::copy");
     const std::size_t bytes = detail::bytes_in(source);

@@ -1,6 +1,7 @@
 tutti_library = shared_library(
   'tutti',
   files(
+    'cli_hooks.cpp',
     'cuda.cpp',
     'device_memory.cpp',
     'future.cpp',
@@ -9,7 +10,6 @@ tutti_library = shared_library(
     'process_set.cpp',
     'promise.cpp',
     'runtime.cpp',
-    'tuner_hooks.cpp',
     'version.cpp',
     'watch.cpp',
   ),

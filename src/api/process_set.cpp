@@ -29,11 +29,6 @@ SetOptions checked_options(const SetOptions& options) {
         fmt::format("a set cannot have {} lanes: give 1 to {}, or 0 for the job's", options.lanes, detail::most_lanes));
 }
 
-struct VoteResult final : detail::Result<bool> {
-    bool take() override { return vote; }
-    bool vote = false;
-};
-
 struct SplitResult final : detail::Result<ProcessSet> {
     ProcessSet take() override {
         std::vector<int> members;
@@ -180,10 +175,9 @@ Future<bool> ProcessSet::any(bool vote, const Options& options, Where where) con
 }
 
 Future<bool> ProcessSet::start_vote(Call call, bool vote) const {
-    auto result = std::make_unique<VoteResult>();
-    result->vote = vote;
+    auto result = std::make_unique<detail::NumberResult<bool>>(vote);
     call.op = call.kind == Kind::all ? Op::min : Op::max;
-    call.input = call.output = {&result->vote, 1, sizeof(bool), ElementType::boolean};
+    call.input = call.output = {&result->value, 1, sizeof(bool), ElementType::boolean};
     Future<> operation = start(call);
     return detail::future_of(std::move(result), std::move(operation));
 }

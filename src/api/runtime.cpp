@@ -87,8 +87,11 @@ int detail::run_main(const Config& config, const std::function<int(Runtime&)>& b
         const int status = body(*runtime);
         runtime->leave();
         return status;
+    } catch (const Error& error) {
+        log_error(error.what());
     } catch (const std::exception& error) {
         log_error(error.what());
+        if (process) process->note_exception(error.what());
     } catch (...) {
         log_error("an exception of unknown type escaped");
     }

@@ -38,7 +38,7 @@ auto fields(Is<Offer> auto& x) { return std::tie(x.offer); }
 auto fields(Is<Heartbeat> auto&) { return std::tie(); }
 auto fields(Is<Waiting> auto& x) { return std::tie(x.set, x.members, x.sequence); }
 auto fields(Is<Answer> auto& x) { return std::tie(x.inquiry, x.record); }
-auto fields(Is<Leave> auto& x) { return std::tie(x.sets); }
+auto fields(Is<Leave> auto& x) { return std::tie(x.sets, x.exception); }
 auto fields(Is<Failed> auto& x) { return std::tie(x.set, x.members, x.horizon, x.fault); }
 auto fields(Is<Offers> auto& x) { return std::tie(x.offers, x.spare); }
 auto fields(Is<Introduction> auto& x) { return std::tie(x.rank, x.offers); }

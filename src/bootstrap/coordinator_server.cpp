@@ -259,8 +259,6 @@ std::string CoordinatorServer::address() const { return state_->address(); }
 
 void CoordinatorServer::process_ended(int rank, const std::string& reason) { state_->process_ended(rank, reason); }
 
-const std::vector<int>& CoordinatorServer::suspects() const { return state_->blame().suspects(); }
-
 bool CoordinatorServer::has_admitted(int rank) const { return state_->has_admitted(rank); }
 
 std::optional<Fault> CoordinatorServer::first_fault() const { return state_->blame().first_fault(); }

@@ -41,9 +41,6 @@ public:
     /// "rank 3 ": "was killed by signal 9 (Killed)", "exited with status 3".
     void process_ended(int rank, const std::string& reason);
 
-    /// Ranks in the order in which they first caused trouble or went, so that a cause comes before its victims.
-    const std::vector<int>& suspects() const;
-
     /// Whether `rank` has been part of the running job: from its start, or since a set admitted it.
     bool has_admitted(int rank) const;
 

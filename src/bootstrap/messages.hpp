@@ -145,6 +145,7 @@ struct Withdraw {
 /// on which it disagrees with a rank that left earlier.
 struct Leave {
     std::vector<SetRecord> sets{};
+    std::string exception{};  ///< The text of the program's own that has ended it, if one has.
 };
 
 // In both directions.

@@ -15,6 +15,9 @@ public:
 
 [[noreturn]] inline void refuse(const std::string& problem) { throw Misuse(problem); }
 
+/// Ends a command that was given `--version`. The program prints it.
+struct VersionRequest : std::exception {};
+
 using Words = std::span<const std::string>;
 
 /// The exit status for a command line or a setting that cannot be used.

@@ -1,4 +1,5 @@
 #include <tutti/error.hpp>
+#include <tutti/version.hpp>
 
 #include <algorithm>
 #include <array>
@@ -37,6 +38,11 @@ void print_help() {
         "  tutti run -n 4 ./app\n");
 }
 
+int print_version() {
+    fmt::print("tutti {}\n", version());
+    return 0;
+}
+
 /// Each command has a parser of its own, so that no word meant for a rank can be taken for a command or an option here.
 int dispatch(Words words) {
     if (words.empty()) throw Error(Errc::invalid_argument, "a command is needed; see `tutti --help`");
@@ -45,16 +51,15 @@ int dispatch(Words words) {
         print_help();
         return 0;
     }
-    if (first == "--version") {
-        fmt::print("tutti {}\n", TUTTI_VERSION);
-        return 0;
-    }
+    if (first == "--version") return print_version();
     const auto command = std::ranges::find(commands, first, &Command::name);
     if (command == commands.end()) {
         throw Error(Errc::invalid_argument, fmt::format("there is no command {}; see `tutti --help`", quote(first)));
     }
     try {
         return command->execute(words.subspan(1));
+    } catch (const VersionRequest&) {
+        return print_version();
     } catch (const Misuse& misuse) {
         throw Error(Errc::invalid_argument, fmt::format("{}; see `tutti {} --help`", misuse.what(), command->name));
     }

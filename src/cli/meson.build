@@ -21,7 +21,6 @@ endforeach
 tutti_program = executable(
   'tutti',
   files('bench.cpp', 'main.cpp', 'run.cpp'),
-  cpp_args: '-DTUTTI_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [base, bench, cli11, launcher],
   override_options: ['optimization=0'],  # it only reads the command line, and CLI11 is slow to optimise
   install: true,

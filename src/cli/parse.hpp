@@ -21,8 +21,9 @@ inline CLI::Option* add_option(CLI::App& app, const std::string& names, const st
     return app.add_option_function<std::string>(names, store, help)->type_name(value_name)->take_last();
 }
 
-/// Returns false if the words ask for help. Throws `Misuse` if they are unusable.
+/// Returns false if the words ask for help. Throws `VersionRequest`, or `Misuse` if they are unusable.
 inline bool parse(CLI::App& app, Words words) {
+    app.add_flag_callback("--version", [] { throw VersionRequest(); }, "Print the version and exit");
     try {
         app.parse(std::vector(words.rbegin(), words.rend()));
         return true;

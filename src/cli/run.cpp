@@ -88,10 +88,11 @@ Address parse_rendezvous(std::string_view text) {
     return Address::parse(text, "--rendezvous " + quote(text));
 }
 
-int all_slots(const std::vector<HostSlots>& hosts) {
-    if (hosts.empty()) refuse("--ranks is required, unless --hosts or --hostfile is given");
-    const auto add = [](std::int64_t sum, const HostSlots& host) { return sum + host.slots; };
-    const std::int64_t slots = std::accumulate(hosts.begin(), hosts.end(), std::int64_t{0}, add);
+int all_slots(const Job& job) {
+    std::int64_t slots = std::accumulate(job.virtual_hosts.begin(), job.virtual_hosts.end(), std::int64_t{0});
+    for (const HostSlots& host : job.hosts) slots += host.slots;
+    if (job.hosts.empty() && job.virtual_hosts.empty())
+        refuse("--ranks is required, unless --hosts or --hostfile is given");
     if (slots > max_launched_ranks) {
         refuse(fmt::format("the hosts have {} slots, but a job has at most {} ranks: say how many with -n", slots,
                            max_launched_ranks));
@@ -168,7 +169,7 @@ int run_command(Words words) {
         fmt::print("{}", app.help());
         return 0;
     }
-    job.size = size ? *size : all_slots(job.hosts);
+    job.size = size ? *size : all_slots(job);
     if (job.tolerance.replacements > 0 && !job.tolerance.min_ranks) job.tolerance.min_ranks = job.size;
     if (job.rendezvous && job.hosts.empty()) refuse("--rendezvous needs --hosts or --hostfile");
     if (!is_dry_run || !app.remaining().empty()) job.command = command_in(app.remaining());

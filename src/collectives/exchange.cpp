@@ -337,6 +337,13 @@ void Exchange::discard(std::uint64_t set, std::span<const int> members) {
     drop_early(members, [&](const Envelope& envelope) { return envelope.set == set; });
 }
 
+std::optional<int> Exchange::unreceived_tag(std::uint64_t set, int peer) const noexcept {
+    const Early* const found = peers_[peer].early.find([&](const Early& early) {
+        return early.header.envelope.set == set && (early.header.envelope.step & Envelope::tagged) != 0;
+    });
+    return found != nullptr ? std::optional(static_cast<int>(found->header.envelope.sequence)) : std::nullopt;
+}
+
 bool Exchange::is_refused(const Envelope& envelope) const {
     const auto found = horizons_.find(envelope.set);
     if (found == horizons_.end()) return false;

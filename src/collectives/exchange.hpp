@@ -75,6 +75,9 @@ public:
     /// Drops the frames of `set`, now and until many more sets have been discarded.
     void discard(std::uint64_t set, std::span<const int> members);
 
+    /// The tag of a message of `set` that has come from `peer`, and that no receive has taken.
+    std::optional<int> unreceived_tag(std::uint64_t set, int peer) const noexcept;
+
     std::vector<Breakage> take_breakages() { return std::exchange(breakages_, {}); }
 
 private:

@@ -69,6 +69,11 @@ public:
         each([&](Exchange& rail) { rail.discard(set, members); });
     }
 
+    /// Every message begins on the first rail.
+    std::optional<int> unreceived_tag(std::uint64_t set, int peer) const noexcept {
+        return first_.unreceived_tag(set, peer);
+    }
+
     std::vector<Exchange::Breakage> take_breakages() {
         std::vector<Exchange::Breakage> all;
         each([&](Exchange& rail) { std::ranges::move(rail.take_breakages(), std::back_inserter(all)); });

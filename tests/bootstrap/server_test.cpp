@@ -30,7 +30,7 @@ TEST_CASE_FIXTURE(ServedJob, "a closed connection is a lost rank") {
     start();
     one.reset();
     CHECK_FALSE(take<Gone>(*zero).left);
-    CHECK(server.suspects() == Ranks{1});
+    CHECK(server.blame().suspects() == Ranks{1});
 }
 
 TEST_CASE_FIXTURE(ServedJob, "what a rank said before its process ended is heard first") {

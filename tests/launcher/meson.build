@@ -19,7 +19,6 @@ launcher_test = executable(
     '-DPRETEND_SSH="@0@"'.format(meson.current_source_dir() / 'pretend-ssh'),
     '-DTROUBLED_RANK="@0@"'.format(troubled_rank.full_path()),
     '-DTUTTI_PROGRAM="@0@"'.format(tutti_program.full_path()),
-    '-DTUTTI_VERSION="@0@"'.format(meson.project_version()),
   ],
   dependencies: [bench, unit_test],
   kwargs: test_program,
@@ -39,3 +38,5 @@ endforeach
 foreach script : ['over-sshd', 'rendezvous']
   test(script, find_program(script), args: [tutti_program, troubled_rank], suite: 'launcher', timeout: 180)
 endforeach
+
+test('help', find_program('help'), args: [tutti_program, meson.project_version()], suite: 'launcher')

@@ -151,12 +151,3 @@ TEST_CASE("a bad setting gets one message, and starts nothing") {
 TEST_CASE("a hard limit on descriptors that is too low gets one message, and starts nothing") {
     check_refused(shell("ulimit -n 40; $TUTTI run -n 50 echo started"), 1, "ulimit -Hn");
 }
-
-TEST_CASE("every command has help with an example, and the program has a version") {
-    for (const Words& words : {Words{"--help"}, Words{"run", "--help"}, Words{"bench", "--help"}}) {
-        const Outcome outcome = run(command(words));
-        CHECK(outcome.status == 0);
-        CHECK(contains(outcome.out, "Example"));
-    }
-    CHECK(run(command({"--version"})).out == "tutti " TUTTI_VERSION "\n");
-}

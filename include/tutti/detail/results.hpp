@@ -15,6 +15,14 @@
 
 namespace tutti::detail {
 
+template <class T>
+struct NumberResult final : Result<T> {
+    explicit NumberResult(T own) noexcept : value(own) {}
+    T take() override { return value; }
+
+    T value;
+};
+
 template <class In>
 using RaggedOf = Ragged<std::conditional_t<Erased<In>, std::byte, ElementOf<In>>>;
 

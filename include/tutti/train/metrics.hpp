@@ -3,15 +3,11 @@
 #include <tutti/export.hpp>
 #include <tutti/process_set.hpp>
 #include <tutti/task.hpp>
-#include <tutti/value.hpp>
 
-#include <cstddef>
 #include <map>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace tutti::train {
 
@@ -39,26 +35,5 @@ private:
     struct State;
     std::unique_ptr<State> state_;
 };
-
-/// A collective. Rank 0 gets all members' `result`s in rank order. The others get an empty vector, and are sent none.
-template <Value T>
-Task<std::vector<T>> gather_results(ProcessSet set, T result) {
-    tutti::detail::ValueEncoder encoder;
-    encoder(result);
-    std::vector<std::size_t> splits(set.size());
-    splits[0] = encoder.bytes.size();
-    const std::string name = ("results of type " + tutti::detail::describe<T>()).substr(0, 1024);
-    const auto arrived = co_await set.alltoall_ragged(encoder.bytes, splits, {.name = name});
-
-    std::vector<T> results;
-    if (set.rank() != 0) co_return results;
-    std::span<const std::byte> rest(arrived.values);
-    for (int rank = 0; rank < set.size(); ++rank) {
-        results.push_back(
-            tutti::detail::ValueDecoder::decode<T>(rest.first(arrived.counts[rank]), set.members()[rank]));
-        rest = rest.subspan(arrived.counts[rank]);
-    }
-    co_return results;
-}
 
 }  // namespace tutti::train

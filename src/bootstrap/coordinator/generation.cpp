@@ -154,6 +154,7 @@ bool Generation::handle(int rank, Leave& leave, CoordinatorTime now) {
         return false;
 
     Gone gone{.rank = rank, .left = true, .reason = "left the job"};
+    if (!leave.exception.empty()) gone.reason += " after the exception " + quote(leave.exception);
     for (SetRecord& record : leave.sets) {
         const SetId set = record.set;
         const std::vector<int> members = record.members;

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "api/tuner_hooks.hpp"
+#include "api/cli_hooks.hpp"
 
 namespace tutti::detail {
 
@@ -27,7 +27,7 @@ public:
         for (const Ladder& ladder : ladders) contests += ladder.sweep.sizes.size();
         turn_ = std::min(longest_turn, seconds / 2 / static_cast<double>(contests * usual_turns));
         for (const Algorithm& algorithm : algorithms()) {
-            if (!sets_.contains(algorithm.name)) sets_.emplace(algorithm.name, duplicate_using(set_, algorithm.name));
+            if (!sets_.contains(algorithm.name)) sets_.emplace(algorithm.name, cli_hooks::duplicate_using(set_, algorithm.name));
         }
     }
 
@@ -58,7 +58,7 @@ private:
         constexpr int turns_to_lose = Contest::most_losses + 2;  // one warms up
         constexpr double far_behind = 0.5;
         constexpr double costly_share = 0.02;
-        const Algorithm& built_in = select_algorithm(collective, topology_of(set_), bytes);
+        const Algorithm& built_in = select_algorithm(collective, cli_hooks::topology_of(set_), bytes);
         const double call =
             last != nullptr ? last->seconds() * static_cast<double>(bytes) / static_cast<double>(last->bytes()) : 0;
         double need = call * (Contest::least_rounds + 1);

@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <exception>
 
-#include "api/tuner_hooks.hpp"
+#include "api/cli_hooks.hpp"
 #include "base/text.hpp"
 #include "bootstrap/tuning_file.hpp"
 #include "bootstrap/tuning_text.hpp"
@@ -40,7 +40,7 @@ bool stands_for_larger_sizes(const Ladder& ladder, const ProcessSet& set) {
     constexpr std::size_t huge = std::size_t{1} << 40;
     const Contest& last = ladder.contests.back();
     return last.bytes() * blocks_in(ladder.sweep.collective, set) >= many_segments &&
-           &select_algorithm(ladder.collective, topology_of(set), huge) == &last.built_in();
+           &select_algorithm(ladder.collective, cli_hooks::topology_of(set), huge) == &last.built_in();
 }
 
 std::string finding_text(const Finding& finding) {
@@ -51,9 +51,9 @@ std::string finding_text(const Finding& finding) {
 }
 
 void print_heading(const ProcessSet& set, int seconds) {
-    const Caches& caches = topology_of(set).caches;
+    const Caches& caches = cli_hooks::topology_of(set).caches;
     fmt::print("# Tuning for up to {} s. A rank has {} KiB of cache to itself, and a share of {} KiB.\n{}\n", seconds,
-               caches.own >> 10, caches.share >> 10, shape_text(shape_of(set)));
+               caches.own >> 10, caches.share >> 10, shape_text(cli_hooks::shape_of(set)));
     std::fflush(stdout);
 }
 
@@ -77,14 +77,14 @@ void publish(const ProcessSet& set, const std::vector<Ladder>& ladders, const st
         }
     }
     // It is read again, since another job may have tuned into it meanwhile.
-    write_tuning_file(path, with_rules(read_tuning_file_if_any(path), path, shape_of(set), measured, lines));
+    write_tuning_file(path, with_rules(read_tuning_file_if_any(path), path, cli_hooks::shape_of(set), measured, lines));
     fmt::print("# Jobs use the table if TUTTI_TUNING is {}.\n", quote(path));
 }
 
 /// Null if a table can be written there.
 std::exception_ptr find_objection(const ProcessSet& set, const std::string& path) {
     try {
-        with_rules(read_tuning_file_if_any(path), path, shape_of(set), {}, {});
+        with_rules(read_tuning_file_if_any(path), path, cli_hooks::shape_of(set), {}, {});
         require_writable_tuning_file(path);
         return nullptr;
     } catch (const Error&) {

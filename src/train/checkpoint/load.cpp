@@ -154,7 +154,7 @@ void fill(const std::filesystem::path& folder, const Manifest::File& listed,
             const std::size_t count = std::min(stride, target.count() - done);
             piece.resize(count * target.element_size());
             file.read(transfer.part_offset + transfer.skipped_bytes + done * target.element_size(), piece);
-            cuda::copy(target.slice(done, count), piece);
+            cuda::copy(piece, target.slice(done, count));
         }
     }
 } catch (const Error& error) {

@@ -44,7 +44,7 @@ void await_thread_streams(const std::vector<Tensor>& tensors) {
         if (buffer.count() == 0 || reinterpret_cast<std::uintptr_t>(view_of(buffer).stream) != per_thread_stream)
             continue;
         std::vector<std::byte> element(buffer.element_size());
-        return cuda::copy(element, buffer.slice(0, 1));
+        return cuda::copy(buffer.slice(0, 1), element);
     }
 }
 

@@ -121,13 +121,13 @@ Task<> Commits::fill_from(ProcessSet set, const Choice& choice) {
     }
     co_await when_all(transfers);
     for (std::size_t index = 0; index < tensors_.size(); ++index)
-        cuda::copy(tensors_[index].buffer, spare_.parts[index]);
+        cuda::copy(spare_.parts[index], tensors_[index].buffer);
 }
 
 Task<> Commits::commit(ProcessSet set, std::int64_t step) {
     clear_spare();
     for (std::size_t index = 0; index < tensors_.size(); ++index)
-        cuda::copy(spare_.parts[index], tensors_[index].buffer);
+        cuda::copy(tensors_[index].buffer, spare_.parts[index]);
     co_await confirm_spare(set, step);
 }
 

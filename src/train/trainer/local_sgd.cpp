@@ -53,7 +53,7 @@ Task<> LocalSgd::average_parameters(std::span<const Ballot> ballots) {
     }
     co_await when_all(averages);
     for (const Entry* entry : averaged) {
-        cuda::copy(entry->value, *entry->gradient);
+        cuda::copy(*entry->gradient, entry->value);
         cuda::clear(*entry->gradient);  // the update may have done so, for the next pass to add to
     }
 }

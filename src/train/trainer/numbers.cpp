@@ -84,7 +84,7 @@ public:
     ConstBuffer readable(ConstBuffer piece) {
         if (!piece.on_device()) return piece;
         const Buffer room = room_for(piece);
-        cuda::copy(room, piece);
+        cuda::copy(piece, room);
         return room;
     }
 
@@ -117,7 +117,7 @@ void convert(Buffer to, ConstBuffer from, double factor) {
         const Buffer target = to.slice(done, count);
         const Buffer written = to.on_device() ? outward.room_for(target) : target;
         convert_on_host(written, inward.readable(from.slice(done, count)), factor);
-        if (to.on_device()) cuda::copy(target, written);
+        if (to.on_device()) cuda::copy(written, target);
     }
 }
 

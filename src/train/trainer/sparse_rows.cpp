@@ -13,7 +13,7 @@ namespace tutti::train::detail {
 void SparseRows::append(std::span<const std::int64_t> more, ConstBuffer rows) {
     const std::size_t before = indices.size() * row_length;
     bytes.resize((before + rows.count()) * size_of(type));
-    cuda::copy({bytes.data() + before * size_of(type), rows.count(), type}, rows);
+    cuda::copy(rows, {bytes.data() + before * size_of(type), rows.count(), type});
     indices.insert(indices.end(), more.begin(), more.end());
 }
 

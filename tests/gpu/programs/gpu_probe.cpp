@@ -24,7 +24,7 @@ bool succeeds(Load load) {
         load();
         return true;
     } catch (const tutti::Error& error) {
-        log(error.what());
+        log_error(error.what());
         return false;
     }
 }
@@ -35,7 +35,7 @@ int main() {
     const bool has_gpu = succeeds(gpu::count_devices);
     const bool has_nccl = succeeds(gpu::nccl);
     if (!has_nccl)
-        log("NCCL comes neither with tutti nor in the archive of its tests; PyTorch has one in nvidia/nccl/lib");
+        log_error("NCCL comes neither with tutti nor in the archive of its tests; PyTorch has one in nvidia/nccl/lib");
     if (!has_gpu || !has_nccl) return 1;
     const bool is_double = is_of_the_double(gpu::cuda().get_context) || is_of_the_double(gpu::cuda().device_count) ||
                            is_of_the_double(gpu::nccl().allreduce);

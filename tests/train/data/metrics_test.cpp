@@ -1,6 +1,7 @@
 #include <tutti/train/metrics.hpp>
 
 #include <cmath>
+#include <tutti/train/gather.hpp>
 
 #include "support/job.hpp"
 

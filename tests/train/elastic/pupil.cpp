@@ -112,19 +112,19 @@ private:
         std::optional<cuda::Array> on_device;
         if (has("device")) {
             cuda::select_device(set);
-            cuda::copy(on_device.emplace(cuda::Span<float>(), pupil_samples).buffer(), weights);
+            cuda::copy(weights, on_device.emplace(cuda::Span<float>(), pupil_samples).buffer());
         }
 
         std::optional<train::Classifier> head;
         std::vector<train::Parameter> parameters;
         train::Trainer trainer(set, strategy(), [&](std::int64_t step) {
-            cuda::copy(gradient, parameters[0].gradient());
+            cuda::copy(parameters[0].gradient(), gradient);
             for (std::size_t index = 0; index < pupil_samples; ++index) {
                 velocity[index] = velocity[index] / 2 + gradient[index];
                 weights[index] -= velocity[index] / static_cast<float>(step + 3);
                 seen_[index] += parameters[1].gradient<float>()[index];
             }
-            cuda::copy(parameters[0].value(), weights);
+            cuda::copy(weights, parameters[0].value());
             for (std::size_t index = 0; index < head->parameters().size(); ++index)
                 head->parameters()[index] -= parameters[2].gradient<float>()[index] / 8;
         });
@@ -141,7 +141,7 @@ private:
         note_restored(set, trainer.steps());
 
         for (std::int64_t step = trainer.steps(); !is_last(step);) {
-            cuda::copy(weights, parameters[0].value());
+            cuda::copy(parameters[0].value(), weights);
             std::ranges::fill(gradient, 0);
             cuda::clear(parameters[1].gradient());
             std::vector<float> features;
@@ -158,7 +158,7 @@ private:
             trainer.ready(parameters[2]);
             trainer.ready(parameters[1]);
             co_await reach(elastic, "step" + to_string(step));
-            cuda::copy(parameters[0].gradient(), gradient);
+            cuda::copy(gradient, parameters[0].gradient());
             trainer.ready(parameters[0]);
             co_await trainer.step();
 
@@ -168,7 +168,7 @@ private:
         }
         co_await trainer.join();
 
-        cuda::copy(weights, parameters[0].value());
+        cuda::copy(parameters[0].value(), weights);
         state_.clear();
         for (const std::span<float> part : {std::span(weights), {velocity}, {own}, head->parameters()})
             state_.insert(state_.end(), part.begin(), part.end());

@@ -17,10 +17,10 @@ Weights train_in_arrays(GpuJob& job, const train::Strategy& strategy, bool on_de
         for (std::size_t layer = 0; layer < layers.size(); ++layer) {
             std::vector<float> weights = layers[layer].read();
             std::vector<float> gradient(weights.size());
-            cuda::copy(gradient, parameters[layer].gradient());
+            cuda::copy(parameters[layer].gradient(), gradient);
             for (std::size_t index = 0; index < weights.size(); ++index)
                 weights[index] -= static_cast<float>(rate) * gradient[index];
-            cuda::copy(layers[layer].all(), weights);
+            cuda::copy(weights, layers[layer].all());
         }
     });
     for (const auto& weights : first_weights(job.rank)) {
@@ -46,7 +46,7 @@ Weights train_in_arrays(GpuJob& job, const train::Strategy& strategy, bool on_de
             if (!reports(job.rank, layer, pass)) continue;
             const std::vector<float> narrow(gradient[layer].begin(), gradient[layer].end());
             CHECK(parameters[layer].gradient().on_device() == on_device);
-            cuda::copy(parameters[layer].gradient(), narrow);
+            cuda::copy(narrow, parameters[layer].gradient());
             trainer.ready(parameters[layer]);
         }
         job.runtime.run(trainer.step());

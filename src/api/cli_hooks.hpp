@@ -1,4 +1,4 @@
-// What `tutti bench --tune` needs of the library. It is not installed, and is no part of the API.
+// What the `tutti` program needs of the library. It is not installed, and is no part of the API.
 #pragma once
 
 #include <tutti/export.hpp>
@@ -8,13 +8,13 @@
 
 #include "collectives/algorithms/tuning.hpp"
 
-namespace tutti::detail {
+namespace tutti::cli_hooks {
 
-TUTTI_API const Topology& topology_of(const ProcessSet& set) noexcept;
-TUTTI_API SetShape shape_of(const ProcessSet& set);
+TUTTI_API const detail::Topology& topology_of(const ProcessSet& set) noexcept;
+TUTTI_API detail::SetShape shape_of(const ProcessSet& set);
 
 /// A duplicate on which each collective that has an algorithm of this name uses it, whatever the job's settings.
 /// `algorithm` outlives the job.
 TUTTI_API ProcessSet duplicate_using(const ProcessSet& set, std::string_view algorithm);
 
-}  // namespace tutti::detail
+}  // namespace tutti::cli_hooks
