@@ -28,6 +28,7 @@ can_fuzz = cpp.get_id() == 'clang' and get_option('b_sanitize').contains('addres
 fuzzed = declare_dependency(compile_args: can_fuzz ? ['-fsanitize=fuzzer-no-link', '-fno-sanitize-coverage=trace-cmp'] : [])
 
 subdir('base')
+subdir('trace')
 subdir('transport')
 subdir('collectives')
 subdir('gpu')

@@ -6,13 +6,16 @@
 namespace tutti::detail {
 
 void Failure::log_once(std::string_view preface) noexcept {
-    if (logged.exchange(true)) return;
+    if (!logged.exchange(true)) log_error(fmt::format("{}: {}", preface, text()));
+}
+
+std::string Failure::text() const {
     try {
         std::rethrow_exception(exception);
     } catch (const std::exception& error) {
-        log_error(fmt::format("{}: {}", preface, error.what()));
+        return error.what();
     } catch (...) {
-        log_error(fmt::format("{}: an exception of unknown type", preface));
+        return "an exception of unknown type";
     }
 }
 

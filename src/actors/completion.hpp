@@ -6,6 +6,7 @@
 #include <coroutine>
 #include <exception>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -34,6 +35,8 @@ struct Failure {
     }
 
     void log_once(std::string_view preface) noexcept;
+
+    std::string text() const;
 
     std::exception_ptr exception;
     std::atomic<bool> seen = false;

@@ -50,6 +50,7 @@ void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meet
     for (const UcxWiring& wiring : wirings) {
         const auto& rail =
             joined.rails.emplace_back(make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), wiring));
+        joined.rail_devices.push_back(wiring.devices);
         rail->set_addresses(meeting.trade(Offer{rail->address()}).offers);
     }
 }
@@ -125,6 +126,7 @@ std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& 
             std::vector<Card> cards;
             const Offers answer = meeting.trade(request);
             note_coordinator_reached();
+            if (!settings.trace.empty()) joined.trace = meeting.join_trace();
             std::ranges::transform(answer.offers, std::back_inserter(cards), Card::parse);
             const Offers surveys = meeting.trade(Offer{survey_machine(cards, placement.rank)});
             joined.atlas = Atlas(cards, surveyed_caches(cards, surveys.offers));

@@ -19,6 +19,8 @@ std::vector<int> Lane::awaited_peers() const {
 }
 
 void Lane::start_first() {
+    if (engine_.recorder() != nullptr) [[unlikely]]
+        listener_.on_turn(*this);
     if (first().errand) [[unlikely]]
         return first().errand->enter(*this);
     if (first().procedure) return engine_.make_ready(*this);

@@ -20,6 +20,9 @@ public:
         /// Whether all collectives before `operation` have ended, on whatever lane. It may be asked at any time.
         virtual bool is_oldest(const Operation& operation) const noexcept = 0;
 
+        /// The first operation's turn has come. Only a rank that traces is told, and perhaps twice.
+        virtual void on_turn(Lane& lane) = 0;
+
         /// `operation` has left the lane.
         virtual void on_done(Operation& operation) = 0;
 
@@ -48,6 +51,7 @@ public:
 
     const Membership& membership() const noexcept override { return membership_; }
     const Queue<Operation>& operations() const noexcept { return operations_; }
+    std::size_t index() const noexcept { return executor_.lane(); }
     bool is_idle() const noexcept { return operations_.empty(); }
     Operation& first() const noexcept { return *operations_.front(); }
     std::vector<int> awaited_peers() const;

@@ -24,8 +24,11 @@ public:
         quietly([&] { connection_->send(message); });
     }
 
-    void flush() noexcept {
-        quietly([&] { connection_->flush(); });
+    /// Returns false if some of what was sent waits for room in the socket.
+    bool flush() noexcept {
+        bool is_flushed = true;
+        quietly([&] { is_flushed = connection_->flush(); });
+        return is_flushed;
     }
 
     /// The next message that has come. Throws `Error` once the coordinator is gone.

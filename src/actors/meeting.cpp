@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "base/text.hpp"
 
@@ -37,6 +38,24 @@ Offers Meeting::trade(const Message& offer) {
                          [&] { return std::exchange(offers_, {}); });
 }
 
+TraceTerms Meeting::join_trace() {
+    const auto ask = [&](std::string path) {
+        joined_.coordinator->send(TraceQuery{trace_now(), joined_.rank, std::move(path)});
+        TraceAnswer answer = await<TraceAnswer>(-1, settings_.startup_timeout, "the coordinator's time",
+                                                [&] { return std::exchange(trace_answer_, {}); });
+        if (!answer.fault.message.empty()) throw Error(answer.fault.code, answer.fault.message);
+        return answer;
+    };
+    const TraceAnswer first = ask(std::filesystem::absolute(settings_.trace).lexically_normal());
+    TraceTerms terms{first.run, first.origin};
+    constexpr int readings = 16;
+    for (int reading = 0; reading < readings; ++reading) {
+        const TraceAnswer answer = ask({});
+        terms.offset.calibrate({answer.asked, answer.time, trace_now()});
+    }
+    return terms;
+}
+
 Regrouped Meeting::await_admission() {
     joined_.coordinator->send(Ready{});
     return await<Regrouped>(-1, settings_.timeout, "the running ranks to call admit()", [&] {
@@ -62,7 +81,7 @@ void Meeting::beat() {
 }
 
 void Meeting::listen() {
-    while (!offers_ && !admission_) {
+    while (!offers_ && !admission_ && !trace_answer_) {
         std::optional<Message> message = joined_.coordinator->receive();
         if (!message) return;
         if (const auto* refused = std::get_if<Refused>(&*message))
@@ -71,6 +90,8 @@ void Meeting::listen() {
             offers_ = std::move(*offers);
         } else if (auto* admission = std::get_if<Regrouped>(&*message)) {
             admission_ = std::move(*admission);
+        } else if (auto* answer = std::get_if<TraceAnswer>(&*message)) {
+            trace_answer_ = std::move(*answer);
         } else {
             joined_.news.push_back(std::move(*message));
         }

@@ -16,6 +16,8 @@ public:
     /// Sends this rank's offer, and returns everybody's.
     Offers trade(const Message& offer);
 
+    TraceTerms join_trace();
+
     /// For a replacement that is through with its offers.
     Regrouped await_admission();
 
@@ -37,6 +39,7 @@ private:
     Clock::time_point next_beat_;
     std::optional<Offers> offers_;
     std::optional<Regrouped> admission_;
+    std::optional<TraceAnswer> trace_answer_;
 };
 
 }  // namespace tutti::detail

@@ -9,6 +9,7 @@
 #include "collectives/calls/procedure.hpp"
 #include "collectives/transfer.hpp"
 #include "gpu/errand.hpp"
+#include "trace/recorder.hpp"
 
 namespace tutti::detail {
 
@@ -37,6 +38,7 @@ public:
     std::chrono::milliseconds timeout{};
     RunTime since = unstamped;  ///< The first tick after the call.
     Operation* next = nullptr;
+    Recorder::Track track = 0;
     std::uint64_t entry = 0;  ///< Of a send or a receive, in its set's log of messages.
     Signature message;        ///< Of a send or a receive. A collective's is in its set's history.
 

@@ -85,6 +85,8 @@ void Process::start(uv_loop_t* host) {
     participant_.emplace(
         static_cast<Driver&>(*this), transports,
         Participant::Terms{joined_.rank, joined_.ranks, settings_, link_->exists(), joined_.gpu_obstacle});
+    if (!settings_.trace.empty())
+        participant_->engine().trace_to(tracing_.emplace(joined_.rank, joined_.trace, *link_, settings_.trace).recorder());
     progress_.emplace(baton_, participant_->engine(), static_cast<Progress::Owner&>(*this),
                       joined_.ranks[joined_.rank].crowded, is_rationed(joined_.ranks, joined_.rank));
     loop_ = Loop::make(baton_, *progress_, host);
@@ -108,6 +110,7 @@ Process* Process::current() noexcept { return current_process; }
 void Process::on_fork_in_child() noexcept {
     Process* process = current_process;
     if (process == nullptr || std::exchange(process->forked_, true)) return;
+    Recorder::forget_in_child();
     // A child that kept this open would hide its parent's death.
     if (process->link_->exists()) ::close(process->link_->descriptor());
 }
@@ -263,6 +266,10 @@ void Process::log_flight_record() noexcept try {
 }
 
 void Process::on_message(const Message& message) {
+    if (const auto* answer = std::get_if<TraceAnswer>(&message)) {
+        if (tracing_) tracing_->on_answer(*answer);
+        return;
+    }
     participant_->on_message(message);
     if (participant_->has_signed_off()) progress_->notify();
 }
@@ -336,6 +343,10 @@ bool Process::is_idle() noexcept {
 
 void Process::deliver_and_sign_off(std::unique_lock<Baton>& hold) {
     progress_->poll_until(hold, participant_->delivery_limit(), [&] { return participant_->is_delivered(); });
+    if (tracing_) {
+        tracing_->close();
+        progress_->poll_until(hold, settings_.liveness, [&] { return tracing_->is_delivered(); });
+    }
     participant_->sign_off(exception_);
     progress_->poll_until(hold, settings_.liveness, [&] { return participant_->has_signed_off(); });
 }
@@ -348,6 +359,7 @@ void Process::shut_down() noexcept {
     loop_.reset();
     progress_.reset();
     participant_.reset();
+    tracing_.reset();
     link_.reset();
     joined_.coordinator.reset();
     joined_.loopback.reset();

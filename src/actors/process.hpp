@@ -44,6 +44,7 @@ public:
 
     int rank() const noexcept { return joined_.rank; }
     const Regrouped& world() const noexcept { return joined_.world; }
+    const Joined& joined() const noexcept { return joined_; }
     const Settings& settings() const noexcept { return settings_; }
     Membership membership_of(std::vector<int> members) const;
     std::string_view transport_to(int rank) const;
@@ -132,6 +133,7 @@ private:
     Baton baton_;
     State state_ = State::open;
     std::optional<Link> link_;
+    std::optional<Tracing> tracing_;
     std::optional<Participant> participant_;
     std::optional<Progress> progress_;
     std::unique_ptr<Loop> loop_;

@@ -45,11 +45,20 @@ void Progress::launch() {
             owner_.on_tick();
             all_transports = true;  // a transport answers its peers only when it is polled
         }
+        if (engine_.recorder() != nullptr) [[unlikely]]
+            return step_traced(all_transports);
         return engine_.step(all_transports);
     } catch (const std::exception& error) {
         owner_.on_engine_error(error);
         return false;
     }
+}
+
+[[gnu::cold, gnu::noinline]] bool Progress::step_traced(bool all_transports) {
+    const TraceTime time = trace_now();
+    const bool moved = engine_.step(all_transports);
+    waits_.note(*engine_.recorder(), time, !moved && has_operations());
+    return moved;
 }
 
 void Progress::begin_sleep() noexcept {

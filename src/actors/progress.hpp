@@ -15,6 +15,7 @@
 #include "actors/baton.hpp"
 #include "actors/patience.hpp"
 #include "collectives/engine.hpp"
+#include "trace/wait_trace.hpp"
 
 namespace tutti::detail {
 
@@ -142,6 +143,7 @@ private:
     static constexpr std::chrono::microseconds visitors_patience{20};
 
     void hand_over_if_urgent() noexcept;
+    bool step_traced(bool all_transports);
 
     Baton& baton_;
     Engine& engine_;
@@ -159,6 +161,7 @@ private:
     Patience::Clock::time_point quiet_since_;
     std::atomic<bool> tick_due_ = false;
     std::condition_variable_any changed_;
+    WaitTrace waits_;
 };
 
 }  // namespace tutti::detail

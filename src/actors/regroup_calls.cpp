@@ -39,6 +39,7 @@ public:
     RunTime next_inquiry{};
     RunTime next_warning{};
     std::vector<int> absent;
+    Recorder::Track track = 0;
     bool is_given_up = false;
     bool is_abandoned = false;  ///< Its error is no news to the program.
 };
@@ -66,6 +67,10 @@ Completion* RegroupCalls::start(SetActor& set, const Call& call, std::vector<int
         .options = std::move(options),
     };
     pending_.emplace(pending->request.successor, pending);
+    if (Recorder* recorder = host_.engine.recorder()) {
+        pending->track = recorder->begin({"regrouping", trace_category::operation, name_of(call.kind)},
+                                         Details().add("set", runs_text(members)).add("at", place_text(call.where)));
+    }
 
     try {
         check_options(call, set.membership()->size());
@@ -176,6 +181,7 @@ void RegroupCalls::on_coordinator_lost(const Fault& fault) {
 void RegroupCalls::end(Pending& call, std::shared_ptr<Failure> failure) {
     if (failure && call.is_abandoned) failure->seen = true;
     call.set.end_regrouping(call.request.sequence, failure != nullptr);
+    if (call.track != 0) host_.engine.recorder()->end(call.track, failure ? Details().add("error", failure->text()) : Details());
     call.failure = std::move(failure);
     pending_.erase(call.request.successor);
     host_.driver.finish(call);

@@ -113,6 +113,8 @@ void SetActor::end_regrouping(std::uint64_t sequence, bool has_failed) {
 
 void SetActor::on_done(Operation& operation) {
     --unfinished_;
+    if (operation.track != 0) [[unlikely]]
+        trace_end(operation);
     operation.procedure.reset();
     operation.errand.reset();
     host_.driver.on_ended(operation);

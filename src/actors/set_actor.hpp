@@ -112,6 +112,10 @@ private:
     std::string awaited_text(Lane& lane) const;
     std::string other_tag_text(Lane& lane) const;
 
+    // In set_trace.cpp.
+    void on_turn(Lane& lane) override;
+    void trace_end(Operation& operation);
+
     void on_dissent(Lane& lane, const Snag& snag);
     void fail_at(const Operation& operation, const Fault& fault);
     void announce(std::uint64_t horizon, const Fault& fault);

@@ -34,6 +34,10 @@ public:
     void assign(const Call& call, std::uint64_t before);
 
     std::uint64_t digest() const noexcept { return digest_; }
+    Kind kind() const noexcept { return kind_; }
+    int root() const noexcept { return root_; }
+    const std::string& name() const noexcept { return name_; }
+    const std::source_location& where() const noexcept { return where_; }
 
     /// `allreduce #41 "bias" on {0-3} (train.cpp:88)`. `shown` is the sequence number, or a message's tag.
     std::string title(std::int64_t shown, std::span<const int> members) const;

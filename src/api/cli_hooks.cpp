@@ -1,6 +1,9 @@
 #include "api/cli_hooks.hpp"
 
+#include "actors/card.hpp"
+#include "actors/cpu_quota.hpp"
 #include "actors/process.hpp"
+#include "transport/ucx/library.hpp"
 
 namespace tutti::cli_hooks {
 
@@ -15,6 +18,19 @@ detail::SetShape shape_of(const ProcessSet& set) {
     const SetHandle& handle = Access::handle_of(set);
     return detail::shape_of(handle.membership(), handle.process().settings());
 }
+
+Situation situation_of(const ProcessSet& set) {
+    const detail::Joined& joined = Access::handle_of(set).process().joined();
+    detail::Card card = detail::Card::of_this_rank({}, {}, {}, {});
+    Situation situation{std::move(card.machine), std::move(card.network), std::move(card.cpus),
+                        joined.ranks[joined.rank].crowded, detail::cpu_quota(), joined.rail_devices};
+#ifdef __OPTIMIZE__
+    situation.is_optimised = true;
+#endif
+    return situation;
+}
+
+std::string ucx_version() { return "1." + std::to_string(detail::ucx::library().minor_version); }
 
 ProcessSet duplicate_using(const ProcessSet& set, std::string_view algorithm) {
     SetHandle& handle = Access::handle_of(set);

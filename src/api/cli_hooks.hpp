@@ -4,7 +4,10 @@
 #include <tutti/export.hpp>
 #include <tutti/process_set.hpp>
 
+#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "collectives/algorithms/tuning.hpp"
 
@@ -12,6 +15,22 @@ namespace tutti::cli_hooks {
 
 TUTTI_API const detail::Topology& topology_of(const ProcessSet& set) noexcept;
 TUTTI_API detail::SetShape shape_of(const ProcessSet& set);
+
+/// What the library has found out about this rank's place.
+struct Situation {
+    std::string kernel;   ///< Equal for the ranks of one machine.
+    std::string network;  ///< Equal for those that also share a network namespace.
+    std::vector<int> cpus;
+    bool is_crowded = false;
+    std::optional<double> cpu_quota;
+    std::vector<std::string> rails;  ///< The interfaces of each.
+    bool is_optimised = false;
+};
+
+TUTTI_API Situation situation_of(const ProcessSet& set);
+
+/// Loads UCX, or throws `Error`.
+TUTTI_API std::string ucx_version();
 
 /// A duplicate on which each collective that has an algorithm of this name uses it, whatever the job's settings.
 /// `algorithm` outlives the job.

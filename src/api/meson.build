@@ -10,6 +10,7 @@ tutti_library = shared_library(
     'process_set.cpp',
     'promise.cpp',
     'runtime.cpp',
+    'trace.cpp',
     'version.cpp',
     'watch.cpp',
   ),

@@ -23,6 +23,20 @@ std::string duration_text(std::chrono::milliseconds duration) {
     return fmt::format("{:.4g} min", count / 60'000);
 }
 
+std::string seconds_text(double seconds) {
+    if (seconds >= 999.5 || seconds <= 0) return fmt::format("{:.0f} s", seconds);
+    if (seconds >= 0.9995) return fmt::format("{:.3g} s", seconds);
+    return seconds >= 0.9995e-3 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.3g} us", seconds * 1e6);
+}
+
+std::string amount_text(double bytes) {
+    for (const std::string_view unit : {"B", "KiB", "MiB", "GiB"}) {
+        if (bytes < 999.5) return fmt::format("{:.3g} {}", bytes, unit);
+        bytes /= 1024;
+    }
+    return fmt::format("{:.3g} TiB", bytes);
+}
+
 std::string quote(std::string_view text) {
     std::string quoted = "\"";
     for (const char letter : text) {

@@ -22,6 +22,12 @@ std::string ranks_text(std::span<const int> ranks);
 /// "250 ms", "1.5 s" or "30 min".
 std::string duration_text(std::chrono::milliseconds duration);
 
+/// A measured time, to three digits: "1.25 us", "340 ms".
+std::string seconds_text(double seconds);
+
+/// Bytes, to three digits: "4 B", "1.5 MiB".
+std::string amount_text(double bytes);
+
 /// Users' text in double quotes, with control characters escaped, so that it stays on one line and steers no terminal.
 std::string quote(std::string_view text);
 

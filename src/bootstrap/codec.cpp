@@ -60,6 +60,9 @@ auto fields(Is<Inquire> auto& x) { return std::tie(x.inquiry, x.set, x.sequence,
 auto fields(Is<Absent> auto& x) { return std::tie(x.set, x.sequence, x.ranks); }
 auto fields(Is<Gone> auto& x) { return std::tie(x.rank, x.left, x.reason, x.begun); }
 auto fields(Is<Farewell> auto&) { return std::tie(); }
+auto fields(Is<TraceQuery> auto& x) { return std::tie(x.asked, x.rank, x.path); }
+auto fields(Is<TraceEvents> auto& x) { return std::tie(x.text); }
+auto fields(Is<TraceAnswer> auto& x) { return std::tie(x.asked, x.time, x.origin, x.run, x.fault); }
 auto fields(auto& x)
     requires requires { x.second; }
 {

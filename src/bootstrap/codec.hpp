@@ -13,7 +13,7 @@
 namespace tutti::detail {
 
 /// Raise it with any change to messages.hpp.
-inline constexpr std::uint8_t protocol_version = 5;
+inline constexpr std::uint8_t protocol_version = 6;
 
 inline constexpr std::size_t largest_body = std::size_t{64} << 20;
 

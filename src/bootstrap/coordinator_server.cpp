@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <limits>
 #include <map>
 
 #include "base/log.hpp"
@@ -14,6 +15,7 @@
 #include "bootstrap/codec.hpp"
 #include "bootstrap/coordinator/coordinator.hpp"
 #include "bootstrap/reception.hpp"
+#include "bootstrap/trace_desk.hpp"
 
 namespace tutti::detail {
 
@@ -95,12 +97,15 @@ public:
     void open(Venue venue, std::string key) {
         constexpr std::size_t most_strangers = 64;
         address_ = venue.address;
+        trace_to({});
         reception_ = Reception::open(context_, std::move(venue),
                                      {.key = std::move(key),
                                       .most_unproven = size_ + most_strangers,
                                       .on_proven = [this](Descriptor socket) { welcome(std::move(socket)); },
                                       .on_out_of_descriptors = [this] { report_shortage(); }});
     }
+
+    void trace_to(std::string path) { trace_desk_ = TraceDesk(std::move(path), address_.starts_with('@')); }
 
     const std::string& address() const { return address_; }
     const Blame& blame() const { return coordinator_.blame(); }
@@ -126,7 +131,8 @@ public:
 
     void process_ended(int rank, const std::string& reason) {
         // What it said before it ended comes first. The end of its stream can wait: `reason` says more.
-        if (const auto id = coordinator_.client_of(rank); id && clients_.contains(*id)) read(clients_.at(*id));
+        if (const auto id = coordinator_.client_of(rank); id && clients_.contains(*id))
+ read(clients_.at(*id), std::numeric_limits<int>::max());
         coordinator_.process_ended(rank, reason, now());
         apply_effects();
     }
@@ -170,7 +176,8 @@ private:
     }
 
     void serve(const std::shared_ptr<Client>& client) {
-        if (read(client)) {
+        constexpr int fair_share = 16;  // a rank that sends its trace must not keep the others' heartbeats waiting
+        if (read(client, fair_share)) {
             await_bytes(client);
         } else {
             close_socket(*client);
@@ -180,28 +187,33 @@ private:
         apply_effects();
     }
 
-    /// Hands the coordinator what has come. Returns false at the end of the stream.
-    bool read(const std::shared_ptr<Client>& client) {
+    /// Hands the coordinator what has come, in at most so many `reads`. Returns false at the end of the stream.
+    bool read(const std::shared_ptr<Client>& client, int reads) {
         std::array<char, 16384> bytes;
         error_code error;
-        while (!error) {
+        while (!error && reads-- > 0) {
             const std::size_t count = client->socket.read_some(asio::buffer(bytes), error);
             if (!client->is_dismissed) decode(client, {bytes.data(), count});
         }
-        return error == asio::error::would_block;
+        return !error || error == asio::error::would_block;
     }
 
     void decode(const std::shared_ptr<Client>& client, std::string_view bytes) {
         client->decoder.append(bytes);
         try {
-            while (auto message = client->decoder.next()) {
-                if (std::holds_alternative<Heartbeat>(*message)) send(client, Frame::of(*message));
-                coordinator_.receive(client->id, std::move(*message), now());
-            }
+            while (auto message = client->decoder.next()) dispatch(client, std::move(*message));
         } catch (const Error& error) {
             send(client, Frame::of(Refused{{error.code(), std::string("at the coordinator: ") + error.what()}}));
             coordinator_.disconnect(client->id, now());
         }
+    }
+
+    void dispatch(const std::shared_ptr<Client>& client, Message message) {
+        if (const auto* events = std::get_if<TraceEvents>(&message)) return trace_desk_.take(*events);
+        if (const auto* query = std::get_if<TraceQuery>(&message))
+            return send(client, Frame::of(trace_desk_.answer(*query)));
+        if (std::holds_alternative<Heartbeat>(message)) send(client, Frame::of(message));
+        coordinator_.receive(client->id, std::move(message), now());
     }
 
     void apply_effects() {
@@ -235,6 +247,7 @@ private:
     asio::io_context& context_;
     std::size_t size_;
     Coordinator coordinator_;
+    TraceDesk trace_desk_{{}, false};
     SilenceHandler on_silent_;
     std::string address_;
     std::shared_ptr<Reception> reception_;
@@ -256,6 +269,8 @@ CoordinatorServer::CoordinatorServer(boost::asio::io_context& context, int size,
 CoordinatorServer::~CoordinatorServer() { close(); }
 
 std::string CoordinatorServer::address() const { return state_->address(); }
+
+void CoordinatorServer::trace_to(std::string path) { state_->trace_to(std::move(path)); }
 
 void CoordinatorServer::process_ended(int rank, const std::string& reason) { state_->process_ended(rank, reason); }
 

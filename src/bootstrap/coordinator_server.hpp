@@ -37,6 +37,9 @@ public:
     /// What a `Connection` connects to.
     std::string address() const;
 
+    /// Names the file for the ranks' trace, whatever they were given, unless `path` is empty.
+    void trace_to(std::string path);
+
     /// Call it whatever the status: ranks that wait for this one must hear that it will not come. `reason` follows
     /// "rank 3 ": "was killed by signal 9 (Killed)", "exited with status 3".
     void process_ended(int rank, const std::string& reason);

@@ -1,7 +1,6 @@
 boost = dependency('boost', version: '>=1.81', include_type: 'system')
 hwloc = dependency('hwloc', version: '>=2.5', include_type: 'system')
 sodium = dependency('libsodium', include_type: 'system')
-json = dependency('nlohmann_json', include_type: 'system')
 
 # PMIx is loaded at first use, so only its headers are needed here.
 pmix = dependency('pmix', version: '>=3', required: get_option('pmix'), include_type: 'system')
@@ -40,14 +39,15 @@ bootstrap_library = static_library(
     'resident.cpp',
     'settings.cpp',
     'socket.cpp',
+    'trace_desk.cpp',
     'tuning_file.cpp',
     'tuning_text.cpp',
     'venue.cpp',
   ),
-  dependencies: [base, algorithms, boost, fuzzed, hwloc, json, sodium, pmix_headers, dependency('dl')],
+  dependencies: [base, algorithms, boost, fuzzed, hwloc, json, sodium, pmix_headers, trace, dependency('dl')],
   cpp_args: pmix_arguments,
   kwargs: cold,
 )
-bootstrap = declare_dependency(link_with: bootstrap_library, dependencies: base)
+bootstrap = declare_dependency(link_with: bootstrap_library, dependencies: [base, trace])
 
 subdir('launcher')

@@ -148,6 +148,17 @@ struct Leave {
     std::string exception{};  ///< The text of the program's own that has ended it, if one has.
 };
 
+/// Asks for the time. The answer is `TraceAnswer`.
+struct TraceQuery {
+    std::int64_t asked = 0;  ///< On the rank's clock.
+    int rank = 0;
+    std::string path{};  ///< Only in the first that a `Runtime` sends: the file that it was given, made absolute.
+};
+
+struct TraceEvents {
+    std::string text{};
+};
+
 // In both directions.
 
 /// A set has failed. The coordinator passes this on to the other members.
@@ -222,8 +233,16 @@ struct Gone {
 
 struct Farewell {};
 
+struct TraceAnswer {
+    std::int64_t asked = 0;   ///< From the query.
+    std::int64_t time = 0;    ///< On the coordinator's clock, like `origin`.
+    std::int64_t origin = 0;  ///< When the trace begins.
+    int run = 0;              ///< How many of the rank's `Runtime`s have written to the file before.
+    Fault fault{};            ///< Has a message if there can be no trace.
+};
+
 using Message =
     std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, Failed, Offers, Refused, Inquire, Absent, Gone,
-                 Farewell, Challenge, Proof, Order, Ready, Cut, Regroup, Withdraw, Remind, Seek, Doing, Regrouped>;
+                 Farewell, Challenge, Proof, Order, Ready, Cut, Regroup, Withdraw, Remind, Seek, Doing, Regrouped, TraceQuery, TraceEvents, TraceAnswer>;
 
 }  // namespace tutti::detail

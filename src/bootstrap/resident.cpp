@@ -27,6 +27,7 @@ public:
         : server_(context_, size, std::move(venue), std::move(key), {}),
           stall_warning_(settings.stall_warning),
           timeout_(settings.timeout) {
+        server_.trace_to(settings.trace);
         resume();
     }
 

@@ -26,5 +26,7 @@ inline constexpr int usage_status = 2;
 int run_command(Words words);
 int agent_command(Words words);
 int bench_command(Words words);
+int doctor_command(Words words);
+int trace_command(Words words);
 
 }  // namespace tutti::detail

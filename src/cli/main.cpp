@@ -22,6 +22,8 @@ struct Command {
 constexpr std::array commands{
     Command{"run", "Start a program as the ranks of a job", run_command},
     Command{"bench", "Time and check a collective; start it with `tutti run`", bench_command},
+    Command{"doctor", "Examine hosts and links, and say what to mend", doctor_command},
+    Command{"trace", "Sum up a trace of a job", trace_command},
     Command{"agent", "", agent_command},  // for `tutti run` to start over ssh, and so not in the help
 };
 

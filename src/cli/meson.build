@@ -1,6 +1,8 @@
 cli11 = dependency('CLI11', include_type: 'system')
 
 subdir('bench')
+subdir('doctor')
+subdir('trace')
 
 # From the folder of the installed program to that of the library, wherever the prefix is moved.
 bin_parts = (get_option('prefix') / get_option('bindir')).split('/')
@@ -20,8 +22,8 @@ endforeach
 
 tutti_program = executable(
   'tutti',
-  files('bench.cpp', 'main.cpp', 'run.cpp'),
-  dependencies: [base, bench, cli11, launcher],
+  files('bench.cpp', 'doctor.cpp', 'main.cpp', 'run.cpp', 'trace.cpp'),
+  dependencies: [base, bench, cli11, doctor, launcher, trace_summary],
   override_options: ['optimization=0'],  # it only reads the command line, and CLI11 is slow to optimise
   install: true,
   install_rpath: '/'.join(['$ORIGIN'] + up + down),

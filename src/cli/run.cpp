@@ -88,6 +88,12 @@ Address parse_rendezvous(std::string_view text) {
     return Address::parse(text, "--rendezvous " + quote(text));
 }
 
+/// The launcher and its ranks both take it from the environment.
+void set_trace_file(const std::string& path) {
+    if (path.empty()) refuse("--trace takes the name of a file");
+    ::setenv("TUTTI_TRACE", path.c_str(), 1);
+}
+
 int all_slots(const Job& job) {
     std::int64_t slots = std::accumulate(job.virtual_hosts.begin(), job.virtual_hosts.end(), std::int64_t{0});
     for (const HostSlots& host : job.hosts) slots += host.slots;
@@ -161,6 +167,7 @@ int run_command(Words words) {
                [&](Text text) { job.tolerance.replacements = parse_respawn(text); });
     add_option(app, "--grace", "TIME", "How long ranks get to end by themselves after a failure (5s)",
                [&](Text text) { job.grace = parse_grace(text); });
+    add_option(app, "--trace", "FILE", "Write a trace of all ranks, for Perfetto and `tutti trace`", set_trace_file);
     app.add_flag("--tag-output", job.tag_output, "Start each line of output with its rank");
     app.add_flag_callback("--no-bind", [&] { job.bind = false; }, "Do not bind ranks to cores");
     app.add_flag("--dry-run", is_dry_run, "Only print each rank and its host");

@@ -8,6 +8,8 @@
 
 namespace tutti::detail {
 
+class Recorder;
+
 /// Work that the engine resumes, a bounded piece at a time.
 class Resumable {
 public:
@@ -36,6 +38,10 @@ public:
 
     Rails& rails() noexcept { return rails_; }
     BlockPool& pool() noexcept { return pool_; }
+
+    /// Null unless the rank traces. It is set before the first operation, and outlives the engine.
+    Recorder* recorder() const noexcept { return recorder_; }
+    void trace_to(Recorder& recorder) noexcept { recorder_ = &recorder; }
 
     void make_ready(Resumable& work) noexcept {
         if (!std::exchange(work.is_ready, true)) ready_.push(work);
@@ -93,6 +99,7 @@ private:
     Rails rails_;
     Queue<Resumable> ready_;
     Queue<Resumable> watches_;
+    Recorder* recorder_ = nullptr;
     int urgency_ = 0;
 };
 

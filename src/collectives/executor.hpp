@@ -38,13 +38,15 @@ public:
 
     void cancel() noexcept;
 
+    std::size_t lane() const noexcept { return lane_; }
+
     /// The world ranks with which a transfer is under way, ascending.
     std::vector<int> awaited_peers() const;
 
 private:
     /// Where segments run, one after another.
     struct Slot final : SegmentRun::Listener {
-        explicit Slot(Executor& owner) noexcept : executor(owner), run(owner.engine_, *this) {}
+        explicit Slot(Executor& owner) : executor(owner), run(owner.engine_, *this, PhaseTrace::make(owner.engine_.recorder(), owner.membership_, owner.lane_)) {}
 
         void on_segment_done() override { executor.on_segment_done(*this); }
         void on_segment_snag(const Snag& snag) override { executor.listener_.on_pass_snag(snag); }

@@ -27,6 +27,7 @@ void SegmentRun::cancel() noexcept {
             engine_.rails().to(transfer.peer, rail_).cancel(transfer);
     }
     engine_.withdraw(*this);
+    if (phases_) phases_->end();
     in_flight_ = folds_in_flight_ = 0;
     next_ = end_;
     snag_.reset();
@@ -47,6 +48,8 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
         if (move.after == Move::After::all) {
             if (in_flight_ > 0) return;
             unused_ = transfers_.data();
+            if (phases_) [[unlikely]]
+ phases_->begin_round({next_, end_});
         } else if (move.after == Move::After::folds && folds_in_flight_ > 0) {
             return;
         }
@@ -60,6 +63,8 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
     if (in_flight_ > 0) return;
     if (scratch_.data() != nullptr) scratch_ = {};
     spills_.clear();
+    if (phases_) [[unlikely]]
+ phases_->end();
     listener_.on_segment_done();
 }
 

@@ -8,6 +8,7 @@
 
 #include "collectives/engine.hpp"
 #include "collectives/itinerary.hpp"
+#include "collectives/phase_trace.hpp"
 
 namespace tutti::detail {
 
@@ -24,7 +25,7 @@ public:
         ~Listener() = default;
     };
 
-    SegmentRun(Engine& engine, Listener& listener) noexcept : engine_(engine), listener_(listener) {}
+    SegmentRun(Engine& engine, Listener& listener, std::unique_ptr<PhaseTrace> phases) noexcept : engine_(engine), listener_(listener), phases_(std::move(phases)) {}
     SegmentRun(const SegmentRun&) = delete;
     ~SegmentRun() { cancel(); }
 
@@ -53,6 +54,7 @@ private:
 
     Engine& engine_;
     Listener& listener_;
+    std::unique_ptr<PhaseTrace> phases_;  // or null
 
     const Reduction* reduction_ = nullptr;
     const Envelope* envelope_ = nullptr;

@@ -11,6 +11,7 @@
 #include "bootstrap/launcher/crew.hpp"
 #include "bootstrap/launcher/shutdown.hpp"
 #include "bootstrap/launcher/supervisor.hpp"
+#include "trace/file.hpp"
 
 namespace tutti::detail {
 
@@ -45,6 +46,7 @@ public:
           crew_(*this, supervisor_, settings_) {}
 
     [[noreturn]] void run() {
+        if (!settings_.trace.empty()) const TraceFile empty(settings_.trace);  // to refuse a bad path at once
         if (plan_.agents.empty()) {
             serve_coordinator(Venue::at(Address::random()));
             start_ranks(coordinator_->address());
@@ -61,6 +63,7 @@ private:
             supervisor_.loop(), plan_.own.job_size, std::move(venue), plan_.key,
             [this](int rank, std::string why) { rank_fell_silent(rank, std::move(why)); },
             plan_.tolerance.replacements);
+        coordinator_->trace_to(settings_.trace);
         attrition_.emplace(plan_, shutdown_, supervisor_, crew_, *coordinator_);
     }
 

@@ -1,0 +1,34 @@
+// The part of `SetActor` that shows operations in a trace.
+#include "actors/set_actor.hpp"
+#include "base/text.hpp"
+#include "collectives/phase_trace.hpp"
+
+namespace tutti::detail {
+
+[[gnu::cold, gnu::noinline]] void SetActor::on_turn(Lane& lane) {
+    Operation& operation = lane.first();
+    if (operation.track != 0) return;
+    const Signature& call = operation.sequence == never ? operation.message : history_[operation.sequence];
+    Details details;
+    details.add("set", runs_text(membership_->members)).add("id", fmt::format("{:x}", id_));
+    if (is_message(call.kind())) {
+        details.add(call.kind() == Kind::send ? "to" : "from", membership_->members[call.root()]);
+        details.add("tag", call.number);
+    } else {
+        details.add("members", membership_->size()).add("number", static_cast<std::int64_t>(operation.sequence));
+    }
+    details.add("bytes", static_cast<std::int64_t>(operation.bytes)).add("at", place_text(call.where()));
+    if (const std::string size = call.size_text(); !size.empty()) details.add("elements", size);
+
+    std::string name(name_of(call.kind()));
+    if (!call.name().empty()) name.append(" ").append(call.name());
+    const std::string group = is_message(call.kind()) ? "messages" : lane_title(*membership_, lane.index());
+    operation.track = host_.engine.recorder()->begin({group, trace_category::operation, name}, details);
+}
+
+[[gnu::cold, gnu::noinline]] void SetActor::trace_end(Operation& operation) {
+    const Details details = operation.failure ? Details().add("error", operation.failure->text()) : Details();
+    host_.engine.recorder()->end(std::exchange(operation.track, 0), details);
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <tutti/runtime.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tutti::detail::doctor {
+
+/// What one rank knows of itself and of its machine.
+struct Facts {
+    std::string version{};
+    bool is_optimised = true;
+    std::vector<std::string> variable_warnings{};
+
+    std::string hostname{};
+    std::string system{};  ///< "Linux 6.1.0"
+    std::string kernel{};  ///< Equal for the ranks of one machine.
+    std::string room{};    ///< Equal for those that also have one network namespace and one user.
+    int host = 0;
+
+    std::vector<int> cpus{};
+    bool is_crowded = false;
+    std::optional<double> cpu_quota{};
+
+    std::vector<int> by_memory{};  ///< The ranks that it reaches through shared memory.
+    std::vector<int> by_ucx{};
+    bool may_read_neighbour = true;
+
+    std::vector<std::string> interfaces{};  ///< "eth0 10.0.0.5 (25 Gb/s)"
+    std::vector<std::string> rdma_ports{};
+    std::vector<std::string> rails{};
+    std::optional<std::uint64_t> lock_limit{};  ///< In bytes.
+    std::string ucx_version{};
+    std::string ucx_obstacle{};
+
+    bool has_gpu_hardware = false;
+    int gpus = 0;
+    std::string nccl_version{};  ///< Only the first rank of a host asks for it.
+    std::string gpu_obstacle{};
+
+    friend void tutti_serialize(auto& archive, Facts& facts) {
+        archive(facts.version, facts.is_optimised, facts.variable_warnings, facts.hostname, facts.system, facts.kernel,
+                facts.room, facts.host, facts.cpus, facts.is_crowded, facts.cpu_quota, facts.by_memory, facts.by_ucx,
+                facts.may_read_neighbour, facts.interfaces, facts.rdma_ports, facts.rails, facts.lock_limit,
+                facts.ucx_version, facts.ucx_obstacle, facts.has_gpu_hardware, facts.gpus, facts.nccl_version,
+                facts.gpu_obstacle);
+    }
+};
+
+/// A collective. Returns every rank's, but the lists of whom they reach only for the first rank of each host.
+std::vector<Facts> gather_facts(const Runtime& runtime);
+
+}  // namespace tutti::detail::doctor

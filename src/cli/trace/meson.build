@@ -1,0 +1,9 @@
+trace_summary = declare_dependency(
+  link_with: static_library(
+    'trace_summary',
+    files('reader.cpp', 'report.cpp', 'summary.cpp'),
+    dependencies: [base, json],
+    kwargs: cold,
+  ),
+  dependencies: base,
+)

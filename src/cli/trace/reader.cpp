@@ -1,0 +1,128 @@
+#include "cli/trace/reader.hpp"
+
+#include <tutti/error.hpp>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <map>
+
+namespace tutti::detail::summary {
+
+namespace {
+
+using Json = nlohmann::json;
+
+[[noreturn]] void reject(const std::string& problem) { throw Error(Errc::invalid_argument, problem); }
+
+/// A missing one is null.
+const Json& member(const Json& object, const char* key) {
+    static const Json null;
+    const auto found = object.find(key);
+    return found != object.end() ? *found : null;
+}
+
+std::string text_at(const Json& object, const char* key) {
+    const Json& value = member(object, key);
+    return value.is_string() ? value.get<std::string>() : std::string();
+}
+
+template <class Integer>
+Integer integer_at(const Json& object, const char* key, Integer otherwise = 0) {
+    const Json& value = member(object, key);
+    return value.is_number_integer() ? value.get<Integer>() : otherwise;
+}
+
+class Reader {
+public:
+    explicit Reader(SliceSink& sink) noexcept : sink_(sink) {}
+
+    Notices read(std::istream& file) {
+        try {
+            std::ignore = Json::parse(file, [this](int depth, Json::parse_event_t step, Json& value) {
+                return keeps(depth, step, value);
+            });
+        } catch (const Json::exception&) {
+            notices_.is_cut_off = true;
+        }
+        if (!is_ours_) reject("is not a trace that tutti wrote");
+        for (const auto& [track, slice] : open_) sink_.on_slice(slice);
+        return notices_;
+    }
+
+private:
+    bool keeps(int depth, Json::parse_event_t step, const Json& value) {
+        constexpr int deepest = 8;
+        if (depth > deepest || (depth == 0 && step == Json::parse_event_t::object_start))
+            reject("is not a trace that tutti wrote");
+        if (depth != 1 || step != Json::parse_event_t::object_end) return true;
+        take(value);
+        return false;
+    }
+
+    void take(const Json& event) {
+        const std::string phase = text_at(event, "ph");
+        const std::string name = text_at(event, "name");
+        if (!is_ours_) return take_first(name, member(event, "args"));
+        const std::pair track{integer_at<std::int64_t>(event, "pid"), integer_at<std::int64_t>(event, "tid")};
+        if (phase == "M" && name == trace_notice::full) notices_.is_full = true;
+        if (track.first <= 0) return;
+        if (phase == "B") {
+            open_[track] = begun(event, name, TracedRank::of(track.first));
+        } else if (phase == "E") {
+            end(event, open_.extract(track));
+        } else if (name == trace_notice::dropped) {
+            notices_.dropped += static_cast<double>(integer_at<std::int64_t>(member(event, "args"), "count"));
+        } else if (name == "process_name") {
+            sink_.on_process(TracedRank::of(track.first));
+        }
+    }
+
+    void take_first(const std::string& name, const Json& details) {
+        if (name != trace_notice::first) reject("is not a trace that tutti wrote");
+        if (const int format = integer_at<int>(details, "format"); format != trace_format)
+            reject(fmt::format("is in format {}, but this version of tutti reads format {}", format, trace_format));
+        is_ours_ = true;
+    }
+
+    static double time_of(const Json& event) {
+        const Json& microseconds = member(event, "ts");
+        return microseconds.is_number() ? microseconds.get<double>() / 1e6 : 0;
+    }
+
+    static Slice begun(const Json& event, const std::string& name, TracedRank process) {
+        const Json& details = member(event, "args");
+        return {.process = process,
+                .category = text_at(event, "cat"),
+                .name = name,
+                .begin = time_of(event),
+                .set = text_at(details, "set"),
+                .set_id = text_at(details, "id"),
+                .place = text_at(details, "at"),
+                .bytes = static_cast<double>(integer_at<std::int64_t>(details, "bytes")),
+                .members = integer_at<int>(details, "members"),
+                .number = integer_at(details, "number", integer_at<std::int64_t>(details, "tag")),
+                .to = integer_at(details, "to", -1),
+                .from = integer_at(details, "from", -1)};
+    }
+
+    using OpenSlices = std::map<std::pair<std::int64_t, std::int64_t>, Slice>;
+
+    void end(const Json& event, OpenSlices::node_type open) {
+        if (open.empty()) return;
+        open.mapped().end = time_of(event);
+        open.mapped().error = text_at(member(event, "args"), "error");
+        sink_.on_slice(open.mapped());
+    }
+
+    SliceSink& sink_;
+    OpenSlices open_;
+    Notices notices_;
+    bool is_ours_ = false;
+};
+
+}  // namespace
+
+Notices read_trace(std::istream& file, SliceSink& sink) { return Reader(sink).read(file); }
+
+}  // namespace tutti::detail::summary

@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <functional>
+
+#include "base/text.hpp"
+#include "cli/trace/summary.hpp"
+
+namespace tutti::detail::summary {
+
+namespace {
+
+/// Text from the file, made fit for a terminal.
+std::string shown(const std::string& text) {
+    const std::string quoted = quote(text);
+    return quoted.substr(1, quoted.size() - 2);
+}
+
+/// The `rows` entries with the largest `weight`, in falling order.
+template <class Key, class Value>
+std::vector<std::pair<Key, Value>> heaviest(const std::map<Key, Value>& all, std::size_t rows, double Value::* weight) {
+    std::vector<std::pair<Key, Value>> sorted(all.begin(), all.end());
+    std::ranges::stable_sort(sorted, std::greater{}, [&](const auto& entry) { return entry.second.*weight; });
+    sorted.resize(std::min(rows, sorted.size()));
+    return sorted;
+}
+
+std::string rest_text(std::size_t count, std::size_t rows) {
+    return count > rows ? fmt::format("... and {} more\n", count - rows) : "";
+}
+
+std::string tally_table(std::string_view title, const std::map<std::string, Tally>& tallies, std::size_t rows) {
+    if (tallies.empty()) return {};
+    const bool has_bytes = std::ranges::any_of(tallies, [](const auto& entry) { return entry.second.bytes > 0; });
+    std::string text = fmt::format("\n{:>10} {:>10} {:>10} {:>10} {:>10} {:>8}  {}\n", "calls", "time", "mean", "longest",
+                                   has_bytes ? "mean size" : "", has_bytes ? "GB/s" : "", title);
+    for (const auto& [name, tally] : heaviest(tallies, rows, &Tally::seconds)) {
+        const auto calls = static_cast<double>(tally.calls);
+        const bool has_rate = tally.bytes > 0 && tally.seconds > 0;
+        text += fmt::format("{:>10} {:>10} {:>10} {:>10} {:>10} {:>8}  {}\n", tally.calls, seconds_text(tally.seconds),
+                            seconds_text(tally.seconds / calls), seconds_text(tally.longest),
+                            has_rate ? amount_text(tally.bytes / calls) : "",
+                            has_rate ? fmt::format("{:.3f}", tally.bytes / tally.seconds / 1e9) : "", shown(name));
+    }
+    return text + rest_text(tallies.size(), rows);
+}
+
+std::string verdict(const Summary& summary) {
+    const auto worst = heaviest(summary.ranks, 2, &RankTally::caused);
+    const auto& [rank, tally] = worst.front();
+    const double each = tally.caused / static_cast<double>(summary.ranks.size() - 1);
+    constexpr double noticeable_share = 0.02;
+    if (each <= noticeable_share * summary.seconds || tally.caused < 2 * worst.back().second.caused)
+        return "No rank stands out in keeping the others waiting.\n";
+    return fmt::format("Rank {} keeps the others waiting: for {} each, on average.\n", rank, seconds_text(each));
+}
+
+std::string rank_table(const Summary& summary, std::size_t rows) {
+    if (summary.ranks.size() < 2) return {};
+    std::string text = fmt::format("\n{:>10} {:>10} {:>10} {:>21}\n", "rank", "waited", "came last", "made others wait");
+    for (const auto& [rank, tally] : heaviest(summary.ranks, rows, &RankTally::caused)) {
+        text += fmt::format("{:>10} {:>10} {:>10} {:>21}\n", rank, seconds_text(tally.waited), tally.came_last,
+                            seconds_text(tally.caused));
+    }
+    return text + rest_text(summary.ranks.size(), rows) + "\n" + verdict(summary);
+}
+
+std::string mishap_text(const Mishap& mishap) {
+    const Slice& slice = mishap.first;
+    if (slice.end) return fmt::format("Failed on {}: {}\n", ranks_text(mishap.ranks), shown(slice.error));
+    std::string which = slice.members > 0 ? fmt::format(" #{}", slice.number) : "";
+    if (slice.to >= 0) which = fmt::format(" to rank {} with tag {}", slice.to, slice.number);
+    if (slice.from >= 0) which = fmt::format(" from rank {} with tag {}", slice.from, slice.number);
+    return fmt::format("Unfinished on {}: {}{} on {{{}}} ({})\n", ranks_text(mishap.ranks), shown(slice.name), which,
+                       shown(slice.set), shown(slice.place));
+}
+
+std::string caveats(const Notices& notices) {
+    std::string text;
+    if (notices.dropped > 0)
+        text += fmt::format("{:.0f} slices are missing: they came faster than they were written.\n", notices.dropped);
+    if (notices.is_full) text += "The job went on after the file was full.\n";
+    if (notices.is_cut_off) text += "The file is cut off or damaged; this is what comes before that.\n";
+    return text;
+}
+
+}  // namespace
+
+std::string report(const Summary& summary, std::size_t rows) {
+    const std::size_t ranks = summary.ranks.size();
+    std::string text = fmt::format("{} rank{}, {}. Calls and times are summed over the ranks.\n", ranks,
+                                   ranks == 1 ? "" : "s", seconds_text(summary.seconds));
+    text += caveats(summary.notices) + tally_table("operation", summary.operations, rows) +
+            tally_table("phase", summary.phases, rows) + tally_table("span", summary.spans, rows) +
+            rank_table(summary, rows);
+    if (!summary.mishaps.empty()) text += "\n";
+    for (std::size_t index = 0; index < std::min(rows, summary.mishaps.size()); ++index)
+        text += mishap_text(summary.mishaps[index]);
+    return text + rest_text(summary.mishaps.size(), rows);
+}
+
+}  // namespace tutti::detail::summary

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <istream>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cli/trace/reader.hpp"
+
+namespace tutti::detail::summary {
+
+/// Of the slices with one name that ended well, on all ranks.
+struct Tally {
+    std::int64_t calls = 0;
+    double seconds = 0;
+    double longest = 0;
+    double bytes = 0;
+};
+
+struct RankTally {
+    double waited = 0;
+    std::int64_t came_last = 0;  ///< To so many operations for which another rank had to wait.
+    double caused = 0;           ///< The others' time in those before it came, summed.
+};
+
+/// An operation that failed or never ended.
+struct Mishap {
+    Slice first;
+    std::vector<int> ranks;
+};
+
+struct Summary {
+    double seconds = 0;  ///< From the first slice to the last.
+    std::map<std::string, Tally> operations;
+    std::map<std::string, Tally> phases;
+    std::map<std::string, Tally> spans;
+    std::map<int, RankTally> ranks;
+    std::vector<Mishap> mishaps;  ///< In the order of their beginnings.
+    Notices notices;
+};
+
+/// Throws as `read_trace` does.
+Summary summarise(std::istream& file);
+
+/// Each table has at most `rows` rows.
+std::string report(const Summary& summary, std::size_t rows);
+
+}  // namespace tutti::detail::summary

@@ -1,0 +1,49 @@
+#include "trace/file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "trace/format.hpp"
+
+namespace tutti::detail {
+
+TraceFile::TraceFile(std::string path, std::int64_t limit) : path_(std::move(path)), limit_(limit) {
+    const std::string action = "write the trace " + quote(path_);
+    // Opening a named pipe would wait for its reader.
+    file_ = Descriptor(checked(::open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666), action));
+    const std::string first = fmt::format(R"({{"ph":"M","pid":0,"name":"{}","args":{{"format":{}}}}})",
+                                          trace_notice::first, trace_format);
+    if (!write("[\n" + first)) throw_errno(action);
+}
+
+void TraceFile::append(std::string_view events) {
+    if (!file_ || events.empty()) return;
+    const bool fits = size_ + std::ssize(events) <= limit_;
+    if (fits && write(events)) return;
+    const std::string reason =
+        fits ? std::system_category().message(errno) : fmt::format("it has reached its limit of {} MiB", limit_ >> 20);
+    log_warning(fmt::format("the trace {} ends here: {}", quote(path_), reason));
+    for (const std::string& last : {fmt::format(",\n" R"({{"ph":"M","pid":0,"name":"{}"}})", trace_notice::full), {}}) {
+        if (::ftruncate(file_.get(), size_) == 0 && write(last)) break;
+    }
+    file_ = {};
+}
+
+/// Writes over the closing bracket, and closes anew.
+bool TraceFile::write(std::string_view text) {
+    const std::string closed = std::string(text) + "\n]\n";
+    for (std::int64_t done = 0; done < std::ssize(closed);) {
+        const ssize_t count = ::pwrite(file_.get(), closed.data() + done, closed.size() - done, size_ + done);
+        if (count < 0 && errno != EINTR) return false;
+        if (count > 0) done += count;
+    }
+    size_ += std::ssize(text);
+    return true;
+}
+
+}  // namespace tutti::detail

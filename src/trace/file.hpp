@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/descriptor.hpp"
+
+namespace tutti::detail {
+
+/// A trace on disk. It is a whole JSON document after every call, whenever the job may end.
+class TraceFile {
+public:
+    /// About what Perfetto opens in a browser.
+    static constexpr std::int64_t usual_limit = std::int64_t{2} << 30;
+
+    /// Replaces what is there. Throws `Errc::system`.
+    explicit TraceFile(std::string path, std::int64_t limit = usual_limit);
+
+    /// `events` are from `Recorder::take`. Once they do not fit the limit or the disk, it warns and takes no more.
+    void append(std::string_view events);
+
+    const std::string& path() const noexcept { return path_; }
+
+private:
+    bool write(std::string_view text);
+
+    std::string path_;
+    std::int64_t limit_;
+    Descriptor file_;
+    std::int64_t size_ = 0;  // without the closing bracket
+};
+
+}  // namespace tutti::detail
