@@ -43,7 +43,24 @@ if has_cuda
   cuda_runtime = declare_dependency(dependencies: [cuda_headers, cudart])
 endif
 
+# For the example and the tests of tutti/torch.hpp. The library does not need it.
+libtorch = disabler()
+torch_home = get_option('libtorch')
+if torch_home != ''
+  torch_flags = ['-isystem', torch_home / 'include/torch/csrc/api/include']
+  torch_links = ['-ltorch', '-ltorch_cpu', '-lc10']
+  if torch_home != '/usr'
+    torch_flags += ['-isystem', torch_home / 'include']
+    torch_links = ['-L' + torch_home / 'lib', '-Wl,-rpath,' + torch_home / 'lib'] + torch_links
+  endif
+  libtorch = declare_dependency(compile_args: torch_flags, link_args: torch_links)
+endif
+
 subdir('src')
+subdir('packaging')
+if meson.is_subproject()
+  subdir_done()
+endif
 if get_option('examples')
   subdir('examples')
 endif

@@ -7,3 +7,6 @@ gpu_example = executable('gpu_allreduce', 'gpu_allreduce.cpp', dependencies: [li
 subdir('common')
 train_example = executable('train', 'train.cpp', dependencies: trainer)
 two_heads_example = executable('two_heads', 'two_heads.cpp', dependencies: trainer)
+
+# Its time goes to LibTorch, whose headers are slow to optimise.
+torch_example = executable('torch_convnet', 'torch_convnet.cpp', dependencies: [libtorch, trainer], override_options: ['optimization=0'])

@@ -68,3 +68,18 @@ summarize() {
     echo "$1 passed, $2 failed"
     (($2 == 0))
 }
+
+# Usage: run_checks RUNNER FUNCTION... Calls each function through RUNNER, says how it went, and summarizes.
+run_checks() {
+    local check passed=0 failed=0
+    for check in "${@:2}"; do
+        if "$1" "$check"; then
+            echo "$check: ok"
+            ((++passed))
+        else
+            echo "$check: FAILED"
+            ((++failed))
+        fi
+    done
+    summarize "$passed" "$failed"
+}

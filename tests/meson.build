@@ -77,6 +77,8 @@ if has_cuda
   subdir('gpu')
 endif
 subdir('train')
+subdir('diagnosis')
+subdir('tensors')
 subdir('fuzz')
 subdir('install')
 subdir('benchmarks')

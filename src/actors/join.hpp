@@ -20,13 +20,13 @@ struct Joined {
     Regrouped world;                 ///< The first set.
     std::vector<Whereabouts> ranks;  ///< It has a place for every spare rank from the start, so none ever moves.
     Atlas atlas;
-    TuningTable tuning;                       ///< Rank 0's.
+    TuningTable tuning;  ///< Rank 0's.
     TraceTerms trace;
     std::unique_ptr<Connection> coordinator;  ///< Null in a job of one that `tutti run` did not start.
     std::unique_ptr<Transport> loopback;
     std::unique_ptr<ShmTransport> shm;                 ///< Null if this rank stays alone on its host.
     std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.
-    std::vector<std::string> rail_devices;  ///< The interfaces that each may use, with commas between them.
+    std::vector<std::string> rail_devices;             ///< The interfaces that each may use, with commas between them.
     std::vector<Message> news;                         ///< What the coordinator said meanwhile.
     std::string gpu_obstacle;                          ///< Why this rank may not pass device buffers, or empty.
     std::size_t connection_descriptors = 0;            ///< The most that connections to other hosts take.

@@ -86,7 +86,8 @@ void Process::start(uv_loop_t* host) {
         static_cast<Driver&>(*this), transports,
         Participant::Terms{joined_.rank, joined_.ranks, settings_, link_->exists(), joined_.gpu_obstacle});
     if (!settings_.trace.empty())
-        participant_->engine().trace_to(tracing_.emplace(joined_.rank, joined_.trace, *link_, settings_.trace).recorder());
+        participant_->engine().trace_to(
+            tracing_.emplace(joined_.rank, joined_.trace, *link_, settings_.trace).recorder());
     progress_.emplace(baton_, participant_->engine(), static_cast<Progress::Owner&>(*this),
                       joined_.ranks[joined_.rank].crowded, is_rationed(joined_.ranks, joined_.rank));
     loop_ = Loop::make(baton_, *progress_, host);

@@ -181,7 +181,8 @@ void RegroupCalls::on_coordinator_lost(const Fault& fault) {
 void RegroupCalls::end(Pending& call, std::shared_ptr<Failure> failure) {
     if (failure && call.is_abandoned) failure->seen = true;
     call.set.end_regrouping(call.request.sequence, failure != nullptr);
-    if (call.track != 0) host_.engine.recorder()->end(call.track, failure ? Details().add("error", failure->text()) : Details());
+    if (call.track != 0)
+        host_.engine.recorder()->end(call.track, failure ? Details().add("error", failure->text()) : Details());
     call.failure = std::move(failure);
     pending_.erase(call.request.successor);
     host_.driver.finish(call);

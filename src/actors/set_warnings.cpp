@@ -19,7 +19,8 @@ bool has_one_pass(const Operation& operation) noexcept {
 
 }  // namespace
 
-/// It looks only at the last collective of each lane, and at where buffers begin, which is cheap and finds the usual slip.
+/// It looks only at the last collective of each lane, and at where buffers begin, which is cheap and finds the usual
+/// slip.
 [[gnu::noinline]] void SetActor::warn_of_shared_buffer(const Operation& operation) {
     if (host_.has_warned_of_buffers || operation.sequence == never || !has_one_pass(operation)) return;
     const auto writes_into = [&](const Operation& writer, const Operation& other) {
@@ -31,9 +32,10 @@ bool has_one_pass(const Operation& operation) noexcept {
         if (last == nullptr || !has_one_pass(*last)) continue;
         if (!writes_into(operation, *last) && !writes_into(*last, operation)) continue;
         host_.has_warned_of_buffers = true;
-        return log_warning(fmt::format("{} was given a buffer that still belongs to {}, so both results may be wrong: "
-                                       "await the first before calling the second",
-                                       title(operation), title(*last)));
+        return log_warning(
+            fmt::format("{} was given a buffer that still belongs to {}, so both results may be wrong: "
+                        "await the first before calling the second",
+                        title(operation), title(*last)));
     }
 }
 

@@ -134,7 +134,8 @@ std::string Signature::explain_message(std::uint64_t theirs) const {
         }
     }
     const std::string name = name_.empty() ? "no name" : "the name " + quote(name_);
-    const std::string rows = row_extents_.empty() ? "no shape" : fmt::format("rows of {}", fmt::join(row_extents_, "x"));
+    const std::string rows =
+        row_extents_.empty() ? "no shape" : fmt::format("rows of {}", fmt::join(row_extents_, "x"));
     return fmt::format("{} with {} and {}, but the message has another name, shape or element size", mine, name, rows);
 }
 

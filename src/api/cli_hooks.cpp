@@ -22,8 +22,8 @@ detail::SetShape shape_of(const ProcessSet& set) {
 Situation situation_of(const ProcessSet& set) {
     const detail::Joined& joined = Access::handle_of(set).process().joined();
     detail::Card card = detail::Card::of_this_rank({}, {}, {}, {});
-    Situation situation{std::move(card.machine), std::move(card.network), std::move(card.cpus),
-                        joined.ranks[joined.rank].crowded, detail::cpu_quota(), joined.rail_devices};
+    Situation situation{std::move(card.machine),           std::move(card.network), std::move(card.cpus),
+                        joined.ranks[joined.rank].crowded, detail::cpu_quota(),     joined.rail_devices};
 #ifdef __OPTIMIZE__
     situation.is_optimised = true;
 #endif

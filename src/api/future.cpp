@@ -32,7 +32,8 @@ bool Future<>::ready() const noexcept {
 
 void Future<>::get() {
     if (completion_ == nullptr)
-        misuse(Errc::invalid_argument, "this future is empty: it was never assigned, or was awaited or moved from already");
+        misuse(Errc::invalid_argument,
+               "this future is empty: it was never assigned, or was awaited or moved from already");
     if (!completion_->is_finished()) {
         if (completion_->process->is_forked())
             misuse(Errc::closed, "a forked child cannot wait for its parent's operation");

@@ -1,3 +1,7 @@
+# The headers' inline code and structures may change with the minor version, so that is part of the soname.
+version_parts = meson.project_version().split('.')
+soversion = version_parts[0] + '.' + version_parts[1]
+
 tutti_library = shared_library(
   'tutti',
   files(
@@ -17,17 +21,11 @@ tutti_library = shared_library(
   dependencies: actors,
   link_whole: train_libraries,
   cpp_args: [hot_arguments, '-DTUTTI_BUILDS_LIBRARY'],
-  link_args: hot_link_arguments,
+  link_args: [hot_link_arguments, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  link_depends: 'exports.map',
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
+  soversion: soversion,
   install: true,
 )
 libtutti = declare_dependency(link_with: tutti_library, dependencies: public_headers)
-meson.override_dependency('tutti', libtutti)
-
-# The run path lets a program find the library in any prefix.
-import('pkgconfig').generate(
-  name: 'tutti',
-  description: 'Collective communication for C++20 coroutines',
-  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-ltutti', '-pthread'],
-)

@@ -132,7 +132,7 @@ public:
     void process_ended(int rank, const std::string& reason) {
         // What it said before it ended comes first. The end of its stream can wait: `reason` says more.
         if (const auto id = coordinator_.client_of(rank); id && clients_.contains(*id))
- read(clients_.at(*id), std::numeric_limits<int>::max());
+            read(clients_.at(*id), std::numeric_limits<int>::max());
         coordinator_.process_ended(rank, reason, now());
         apply_effects();
     }

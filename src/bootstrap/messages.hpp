@@ -241,8 +241,8 @@ struct TraceAnswer {
     Fault fault{};            ///< Has a message if there can be no trace.
 };
 
-using Message =
-    std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, Failed, Offers, Refused, Inquire, Absent, Gone,
-                 Farewell, Challenge, Proof, Order, Ready, Cut, Regroup, Withdraw, Remind, Seek, Doing, Regrouped, TraceQuery, TraceEvents, TraceAnswer>;
+using Message = std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, Failed, Offers, Refused, Inquire, Absent,
+                             Gone, Farewell, Challenge, Proof, Order, Ready, Cut, Regroup, Withdraw, Remind, Seek,
+                             Doing, Regrouped, TraceQuery, TraceEvents, TraceAnswer>;
 
 }  // namespace tutti::detail

@@ -31,7 +31,8 @@ int examine(bool is_placed_by_user) {
 int doctor_command(Words words) {
     CLI::App app("Examine the hosts of a job and the links between its ranks, and say what to mend.", "tutti doctor");
     app.footer(
-        "Alone, it starts two ranks on this host. The exit status is 1 if it finds a problem; advice does not count.\n\n"
+        "Alone, it starts two ranks on this host. The exit status is 1 if it finds a problem; advice does not "
+        "count.\n\n"
         "Examples:\n"
         "  tutti doctor\n"
         "  tutti run --hosts a:4,b:4 tutti doctor");

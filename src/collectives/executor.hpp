@@ -46,7 +46,9 @@ public:
 private:
     /// Where segments run, one after another.
     struct Slot final : SegmentRun::Listener {
-        explicit Slot(Executor& owner) : executor(owner), run(owner.engine_, *this, PhaseTrace::make(owner.engine_.recorder(), owner.membership_, owner.lane_)) {}
+        explicit Slot(Executor& owner)
+            : executor(owner),
+              run(owner.engine_, *this, PhaseTrace::make(owner.engine_.recorder(), owner.membership_, owner.lane_)) {}
 
         void on_segment_done() override { executor.on_segment_done(*this); }
         void on_segment_snag(const Snag& snag) override { executor.listener_.on_pass_snag(snag); }

@@ -49,7 +49,7 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
             if (in_flight_ > 0) return;
             unused_ = transfers_.data();
             if (phases_) [[unlikely]]
- phases_->begin_round({next_, end_});
+                phases_->begin_round({next_, end_});
         } else if (move.after == Move::After::folds && folds_in_flight_ > 0) {
             return;
         }
@@ -64,7 +64,7 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
     if (scratch_.data() != nullptr) scratch_ = {};
     spills_.clear();
     if (phases_) [[unlikely]]
- phases_->end();
+        phases_->end();
     listener_.on_segment_done();
 }
 

@@ -25,7 +25,8 @@ public:
         ~Listener() = default;
     };
 
-    SegmentRun(Engine& engine, Listener& listener, std::unique_ptr<PhaseTrace> phases) noexcept : engine_(engine), listener_(listener), phases_(std::move(phases)) {}
+    SegmentRun(Engine& engine, Listener& listener, std::unique_ptr<PhaseTrace> phases) noexcept
+        : engine_(engine), listener_(listener), phases_(std::move(phases)) {}
     SegmentRun(const SegmentRun&) = delete;
     ~SegmentRun() { cancel(); }
 

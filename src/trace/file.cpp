@@ -15,9 +15,10 @@ namespace tutti::detail {
 TraceFile::TraceFile(std::string path, std::int64_t limit) : path_(std::move(path)), limit_(limit) {
     const std::string action = "write the trace " + quote(path_);
     // Opening a named pipe would wait for its reader.
-    file_ = Descriptor(checked(::open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666), action));
-    const std::string first = fmt::format(R"({{"ph":"M","pid":0,"name":"{}","args":{{"format":{}}}}})",
-                                          trace_notice::first, trace_format);
+    file_ =
+        Descriptor(checked(::open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666), action));
+    const std::string first =
+        fmt::format(R"({{"ph":"M","pid":0,"name":"{}","args":{{"format":{}}}}})", trace_notice::first, trace_format);
     if (!write("[\n" + first)) throw_errno(action);
 }
 
@@ -28,7 +29,10 @@ void TraceFile::append(std::string_view events) {
     const std::string reason =
         fits ? std::system_category().message(errno) : fmt::format("it has reached its limit of {} MiB", limit_ >> 20);
     log_warning(fmt::format("the trace {} ends here: {}", quote(path_), reason));
-    for (const std::string& last : {fmt::format(",\n" R"({{"ph":"M","pid":0,"name":"{}"}})", trace_notice::full), {}}) {
+    for (const std::string& last : {fmt::format(",\n"
+                                                R"({{"ph":"M","pid":0,"name":"{}"}})",
+                                                trace_notice::full),
+                                    {}}) {
         if (::ftruncate(file_.get(), size_) == 0 && write(last)) break;
     }
     file_ = {};

@@ -118,8 +118,10 @@ Recorder::Track Recorder::free_track(std::string_view group_name) {
 std::string Recorder::start_event(char phase, Track track, TraceTime time) {
     std::string event;
     event.reserve(256);
-    fmt::format_to(std::back_inserter(event), FMT_COMPILE(",\n" R"({{"ph":"{}","pid":{},"tid":{})"), phase, rank_.pid(),
-                   (rank_.rank + 1) * tracks_per_rank + track);
+    fmt::format_to(std::back_inserter(event),
+                   FMT_COMPILE(",\n"
+                               R"({{"ph":"{}","pid":{},"tid":{})"),
+                   phase, rank_.pid(), (rank_.rank + 1) * tracks_per_rank + track);
     if (phase == 'M') return event;
     const TraceTime shown = tracks_[track].last = std::max(tracks_[track].last, time + offset_);
     fmt::format_to(std::back_inserter(event), FMT_COMPILE(R"(,"ts":{}.{:03})"), shown / 1000, shown % 1000);

@@ -41,7 +41,9 @@ std::vector<Message> samples() {
             Seek{{1, 2}},
             Doing{2, odd, {largest}},
             Regrouped{largest, {0, 4}, 1, {4, -1}, {{4, {odd, ""}}}, fault},
- TraceQuery{-5, 3, odd}, TraceEvents{odd}, TraceAnswer{-5, 7, 6, 1, fault}};
+            TraceQuery{-5, 3, odd},
+            TraceEvents{odd},
+            TraceAnswer{-5, 7, 6, 1, fault}};
 }
 
 Message decode(std::string_view frame) {

@@ -8,11 +8,19 @@ if get_option('b_sanitize') == 'none'
       get_option('prefix'),
       get_option('bindir'),
       get_option('libdir'),
-      meson.project_source_root() / 'examples/hello.cpp',
       cpp.cmd_array(),
     ],
     depends: tutti_program,
     suite: 'install',
     timeout: 120,
   )
+  test(
+    'exports',
+    find_program('exports.sh'),
+    args: [tutti_library, soversion, meson.project_source_root() / 'include'],
+    suite: 'install',
+  )
 endif
+
+# Declared for the linter: the scripts here build it.
+executable('consumer', 'consumer/hello.cpp', dependencies: libtutti, kwargs: test_program)

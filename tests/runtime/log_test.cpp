@@ -76,3 +76,56 @@ TEST_CASE("run takes settings, and logs the exception that escapes") {
     CHECK(run({.timeout = std::chrono::minutes(1)}, body, 60'000) == 1);
     CHECK(listener.has_heard("it escaped"));
 }
+
+TEST_CASE("a buffer that two running operations write is warned of") {
+    Job job;
+    Listener listener;
+    std::vector<int> data(4);
+    if (job.rank > 0) job.await_cue();
+    Future<> first = job.world.broadcast(data, {.root = 1});
+    Future<> second = job.world.broadcast(data, {.root = 1});
+    if (job.rank == 0) {
+        CHECK(listener.has_heard("was given a buffer that still belongs to"));
+        job.cue_others();
+    }
+    first.get();
+    second.get();
+}
+
+TEST_CASE("a message with another tag is pointed out") {
+    Job job;
+    std::vector<int> data(4);
+    if (job.rank == 1) job.world.send(data, 0, {.tag = 5}).get();
+    job.world.barrier().get();
+    if (job.rank == 1) {
+        job.await_cue();
+        (void)error_of(job.world.barrier());
+        return;
+    }
+    const Error error = error_of(job.world.receive(data, 1, {.tag = 6, .timeout = std::chrono::milliseconds(100)}));
+    check_error(error, Errc::timeout, {"its message with tag 5 has come"});
+    job.cue_others();
+}
+
+TEST_CASE("leaving warns of a message that was never received, and of tasks that have not ended") {
+    Listener listener;
+    Job job;
+    const std::vector<int> data(4);
+    if (job.rank == 1) job.world.send(data, 0).get();
+    job.world.barrier().get();
+    job.runtime.spawn(sleep_for(std::chrono::hours(1)));
+    job.runtime.leave();
+    CHECK(listener.has_heard("was never received") == (job.rank == 0));
+    CHECK(listener.has_heard("leaving destroys 1 spawned task that had not ended"));
+}
+
+TEST_CASE("the others are told of the exception that ended a rank") {
+    const Listener listener;
+    const auto body = [](ProcessSet world) -> Task<int> {
+        co_await world.barrier();
+        if (world.rank() == 1) throw std::runtime_error("out of coffee");
+        check_error(error_of(world.barrier()), Errc::peer_lost, {"out of coffee"});
+        co_return 0;
+    };
+    (void)run(body);
+}

@@ -153,7 +153,7 @@ TEST_CASE_FIXTURE(Trial, "splits and counts of the wrong length or sum are refus
     refused("splits with 9 entries", with_splits(Sizes(9)));
     refused("splits that add up to " + std::to_string(n + 1), with_splits(ones(2)));
     refused("splits that add up to " + std::to_string(n - 1), with_splits(ones(0)));
-    refused("splits", [&] {
+    refused("splits with the negative entry -1", [&] {
         std::vector splits(n, 1);
         splits.front() = odd ? -1 : 1;
         splits.back() = odd ? 3 : 1;

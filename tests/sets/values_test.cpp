@@ -229,3 +229,12 @@ TEST_CASE("the forms that the guide shows work inside co_await") {
     job.runtime.run(await_buffers(job.world));
     job.runtime.run(await_values(job.world));
 }
+
+TEST_CASE("one number is reduced, and a future says whether it has an operation") {
+    const Job job;
+    Future<int> sum = job.world.allreduce_value(job.rank + 1);
+    CHECK(sum.valid());
+    CHECK(sum.get() == job.triangle());
+    CHECK(!sum.valid());
+    CHECK(job.world.allreduce_value(0.5 * job.rank, {.op = Op::max}).get() == 0.5 * (job.size - 1));
+}

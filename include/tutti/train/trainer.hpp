@@ -69,6 +69,9 @@ public:
     /// Whether an earlier pass of this step has reported it. Then add to the gradient; otherwise overwrite it.
     bool holds_gradient() const noexcept;
 
+    /// Whether this pass has reported it, so that the gradient is the trainer's.
+    bool is_reported() const noexcept;
+
     /// Of a sparse parameter, in the update.
     SparseGradient sparse_gradient() const;
 

@@ -27,7 +27,8 @@ public:
         for (const Ladder& ladder : ladders) contests += ladder.sweep.sizes.size();
         turn_ = std::min(longest_turn, seconds / 2 / static_cast<double>(contests * usual_turns));
         for (const Algorithm& algorithm : algorithms()) {
-            if (!sets_.contains(algorithm.name)) sets_.emplace(algorithm.name, cli_hooks::duplicate_using(set_, algorithm.name));
+            if (!sets_.contains(algorithm.name))
+                sets_.emplace(algorithm.name, cli_hooks::duplicate_using(set_, algorithm.name));
         }
     }
 

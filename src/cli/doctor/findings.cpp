@@ -63,10 +63,12 @@ private:
         require_one_version(problem, "tutti", &Facts::version);
         require_one_version(advice, "UCX", &Facts::ucx_version);
         require_one_version(problem, "NCCL", &Facts::nccl_version);
-        note_if(advice, [](const Facts& rank) { return !rank.is_optimised; }, "tutti was built without optimisation",
-                "Build it with `meson setup --buildtype=release`.");
-        note_each(problem, [](const Facts& rank) { return fmt::to_string(fmt::join(rank.variable_warnings, "; ")); },
-                  "Correct the name, or unset it.");
+        note_if(
+            advice, [](const Facts& rank) { return !rank.is_optimised; }, "tutti was built without optimisation",
+            "Build it with `meson setup --buildtype=release`.");
+        note_each(
+            problem, [](const Facts& rank) { return fmt::to_string(fmt::join(rank.variable_warnings, "; ")); },
+            "Correct the name, or unset it.");
     }
 
     bool shares_cores(const Facts& rank) const {
@@ -76,53 +78,75 @@ private:
     }
 
     void check_placement() {
-        note_if(advice, [](const Facts& rank) { return rank.is_crowded; },
-                "there are more ranks than cores, so each operation waits for the system to switch between them",
-                "Start fewer ranks on the machine, or widen the launcher's binding.");
-        note_if(advice, [&](const Facts& rank) { return !rank.is_crowded && shares_cores(rank); },
-                "ranks have no cores of their own, so the system may move them, or put two on one",
-                "Bind them: `tutti run` without --no-bind, `mpirun --bind-to core`, or `srun --cpu-bind=cores`.");
-        note_each(advice, [&](const Facts& rank) {
-            const std::size_t ranks = machine_of(rank).size();
-            if (!rank.cpu_quota || *rank.cpu_quota >= static_cast<double>(ranks)) return std::string();
-            return fmt::format("a quota of {:.3g} cores is shared by {} ranks", *rank.cpu_quota, ranks);
-        }, "Raise the container's CPU limit to a core for each rank.");
-        note_each(problem, [&](const Facts& rank) {
-            const std::size_t ranks = machine_of(rank).size();
-            if (rank.gpus < 2 || std::cmp_greater_equal(rank.gpus, ranks)) return std::string();
-            return fmt::format("{} ranks see {} GPUs, and NCCL refuses two ranks on one", ranks, rank.gpus);
-        }, "For a program that uses GPUs, start one rank for each.");
+        note_if(
+            advice, [](const Facts& rank) { return rank.is_crowded; },
+            "there are more ranks than cores, so each operation waits for the system to switch between them",
+            "Start fewer ranks on the machine, or widen the launcher's binding.");
+        note_if(
+            advice, [&](const Facts& rank) { return !rank.is_crowded && shares_cores(rank); },
+            "ranks have no cores of their own, so the system may move them, or put two on one",
+            "Bind them: `tutti run` without --no-bind, `mpirun --bind-to core`, or `srun --cpu-bind=cores`.");
+        note_each(
+            advice,
+            [&](const Facts& rank) {
+                const std::size_t ranks = machine_of(rank).size();
+                if (!rank.cpu_quota || *rank.cpu_quota >= static_cast<double>(ranks)) return std::string();
+                return fmt::format("a quota of {:.3g} cores is shared by {} ranks", *rank.cpu_quota, ranks);
+            },
+            "Raise the container's CPU limit to a core for each rank.");
+        note_each(
+            problem,
+            [&](const Facts& rank) {
+                const std::size_t ranks = machine_of(rank).size();
+                if (rank.gpus < 2 || std::cmp_greater_equal(rank.gpus, ranks)) return std::string();
+                return fmt::format("{} ranks see {} GPUs, and NCCL refuses two ranks on one", ranks, rank.gpus);
+            },
+            "For a program that uses GPUs, start one rank for each.");
     }
 
     void check_neighbours() {
-        note_if(advice, [&](const Facts& rank) { return rank.room != machine_of(rank).front()->room; },
-                "the network namespace or the user is not that of the machine's first rank, so no memory is shared with it",
-                "Run a machine's ranks as one user, in one container or with the host's network.");
-        note_if(advice, [](const Facts& rank) { return !rank.may_read_neighbour; },
-                "reading a neighbour's memory is forbidden, so large allgathers and alltoalls copy twice",
-                "Set the sysctl kernel.yama.ptrace_scope to 0, and give a container CAP_SYS_PTRACE.");
+        note_if(
+            advice, [&](const Facts& rank) { return rank.room != machine_of(rank).front()->room; },
+            "the network namespace or the user is not that of the machine's first rank, so no memory is shared with it",
+            "Run a machine's ranks as one user, in one container or with the host's network.");
+        note_if(
+            advice, [](const Facts& rank) { return !rank.may_read_neighbour; },
+            "reading a neighbour's memory is forbidden, so large allgathers and alltoalls copy twice",
+            "Set the sysctl kernel.yama.ptrace_scope to 0, and give a container CAP_SYS_PTRACE.");
     }
 
     void check_network() {
-        note_each(advice, [](const Facts& rank) { return rank.ucx_obstacle; },
-                  "On one host nothing needs doing. For several, install UCX on each.");
+        note_each(
+            advice, [](const Facts& rank) { return rank.ucx_obstacle; },
+            "On one host nothing needs doing. For several, install UCX on each.");
         constexpr std::uint64_t enough_to_lock = 1 << 30;
-        note_each(problem, [&](const Facts& rank) {
-            if (rank.rdma_ports.empty() || rank.lock_limit.value_or(enough_to_lock) >= enough_to_lock) return std::string();
-            return fmt::format("RDMA may lock only {} of memory", amount_text(static_cast<double>(*rank.lock_limit)));
-        }, "Raise the limit: `ulimit -l unlimited`, or memlock in /etc/security/limits.conf.");
-        note_if(advice, [&](const Facts& rank) {
-            const auto is_rdma = [](const std::string& rail) { return rail.find(':') != std::string::npos; };
-            return machines_.size() > 1 && !rank.rdma_ports.empty() && std::ranges::none_of(rank.rails, is_rdma);
-        }, "there are RDMA ports, but the job uses TCP", "Name the ports in TUTTI_INTERFACE, or unset it.");
+        note_each(
+            problem,
+            [&](const Facts& rank) {
+                if (rank.rdma_ports.empty() || rank.lock_limit.value_or(enough_to_lock) >= enough_to_lock)
+                    return std::string();
+                return fmt::format("RDMA may lock only {} of memory",
+                                   amount_text(static_cast<double>(*rank.lock_limit)));
+            },
+            "Raise the limit: `ulimit -l unlimited`, or memlock in /etc/security/limits.conf.");
+        note_if(
+            advice,
+            [&](const Facts& rank) {
+                const auto is_rdma = [](const std::string& rail) { return rail.find(':') != std::string::npos; };
+                return machines_.size() > 1 && !rank.rdma_ports.empty() && std::ranges::none_of(rank.rails, is_rdma);
+            },
+            "there are RDMA ports, but the job uses TCP", "Name the ports in TUTTI_INTERFACE, or unset it.");
     }
 
     void check_gpus() {
-        note_each(problem, [&](const Facts& rank) {
-            const bool is_expected = rank.has_gpu_hardware || rank.gpus > 0;
-            return is_expected && !rank.gpu_obstacle.empty() ? "the GPUs cannot be used: " + rank.gpu_obstacle : "";
-        }, "Build tutti with -Dcuda=enabled, check the driver with nvidia-smi and CUDA_VISIBLE_DEVICES, and have "
-           "libnccl.so.2 in LD_LIBRARY_PATH.");
+        note_each(
+            problem,
+            [&](const Facts& rank) {
+                const bool is_expected = rank.has_gpu_hardware || rank.gpus > 0;
+                return is_expected && !rank.gpu_obstacle.empty() ? "the GPUs cannot be used: " + rank.gpu_obstacle : "";
+            },
+            "Build tutti with -Dcuda=enabled, check the driver with nvidia-smi and CUDA_VISIBLE_DEVICES, and have "
+            "libnccl.so.2 in LD_LIBRARY_PATH.");
     }
 
     /// The median over the links that, like `link`, lie inside a host, inside a machine, or between machines.
@@ -150,9 +174,11 @@ private:
             const double times = std::max(link.latency / usual(link, &PairLink::latency),
                                           usual(link, &PairLink::bandwidth) / link.bandwidth);
             if (times < far_off) continue;
-            findings_.push_back({advice, fmt::format("{}, messages take {:.0f} times as long as between others", pair, times),
-                                 link.is_shared_memory ? "Look for other work on their cores."
-                                     : "Look for other traffic, and check the cables, the links' speed and TUTTI_INTERFACE."});
+            findings_.push_back(
+                {advice, fmt::format("{}, messages take {:.0f} times as long as between others", pair, times),
+                 link.is_shared_memory
+                     ? "Look for other work on their cores."
+                     : "Look for other traffic, and check the cables, the links' speed and TUTTI_INTERFACE."});
         }
     }
 

@@ -64,11 +64,12 @@ std::string report(const Examination& job, std::span<const Finding> findings) {
     for (const auto& [host, members] : hosts) text += host_text(job, members);
     text += link_table(job.links);
     for (const Finding& finding : findings) {
-        text += fmt::format("{}: {}.\n  {}\n", finding.weight == Finding::Weight::problem ? "Problem" : "Advice",
+        text += fmt::format("{}: {}\n  {}\n", finding.weight == Finding::Weight::problem ? "Problem" : "Advice",
                             finding.what, finding.remedy);
     }
     const auto problems = std::ranges::count(findings, Finding::Weight::problem, &Finding::weight);
-    return text + (problems == 0 ? "No problem found.\n" : fmt::format("{} problem{} found.\n", problems, problems == 1 ? "" : "s"));
+    return text + (problems == 0 ? "No problem found.\n"
+                                 : fmt::format("{} problem{} found.\n", problems, problems == 1 ? "" : "s"));
 }
 
 }  // namespace tutti::detail::doctor

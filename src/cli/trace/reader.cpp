@@ -39,9 +39,8 @@ public:
 
     Notices read(std::istream& file) {
         try {
-            std::ignore = Json::parse(file, [this](int depth, Json::parse_event_t step, Json& value) {
-                return keeps(depth, step, value);
-            });
+            std::ignore = Json::parse(
+                file, [this](int depth, Json::parse_event_t step, Json& value) { return keeps(depth, step, value); });
         } catch (const Json::exception&) {
             notices_.is_cut_off = true;
         }

@@ -30,8 +30,8 @@ std::string rest_text(std::size_t count, std::size_t rows) {
 std::string tally_table(std::string_view title, const std::map<std::string, Tally>& tallies, std::size_t rows) {
     if (tallies.empty()) return {};
     const bool has_bytes = std::ranges::any_of(tallies, [](const auto& entry) { return entry.second.bytes > 0; });
-    std::string text = fmt::format("\n{:>10} {:>10} {:>10} {:>10} {:>10} {:>8}  {}\n", "calls", "time", "mean", "longest",
-                                   has_bytes ? "mean size" : "", has_bytes ? "GB/s" : "", title);
+    std::string text = fmt::format("\n{:>10} {:>10} {:>10} {:>10} {:>10} {:>8}  {}\n", "calls", "time", "mean",
+                                   "longest", has_bytes ? "mean size" : "", has_bytes ? "GB/s" : "", title);
     for (const auto& [name, tally] : heaviest(tallies, rows, &Tally::seconds)) {
         const auto calls = static_cast<double>(tally.calls);
         const bool has_rate = tally.bytes > 0 && tally.seconds > 0;
@@ -55,7 +55,8 @@ std::string verdict(const Summary& summary) {
 
 std::string rank_table(const Summary& summary, std::size_t rows) {
     if (summary.ranks.size() < 2) return {};
-    std::string text = fmt::format("\n{:>10} {:>10} {:>10} {:>21}\n", "rank", "waited", "came last", "made others wait");
+    std::string text =
+        fmt::format("\n{:>10} {:>10} {:>10} {:>21}\n", "rank", "waited", "came last", "made others wait");
     for (const auto& [rank, tally] : heaviest(summary.ranks, rows, &RankTally::caused)) {
         text += fmt::format("{:>10} {:>10} {:>10} {:>21}\n", rank, seconds_text(tally.waited), tally.came_last,
                             seconds_text(tally.caused));

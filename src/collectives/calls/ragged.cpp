@@ -47,6 +47,10 @@ protected:
         if (std::ssize(list) != membership_.size()) {
             refuse("passed {} with {} entries, but the set has {} members", role, list.size(), membership_.size());
         }
+        for (const std::size_t entry : list) {
+            if (const auto value = static_cast<std::ptrdiff_t>(entry); value < 0)
+                refuse("passed {} with the negative entry {}", role, value);
+        }
         return {list.begin(), list.end()};
     }
 

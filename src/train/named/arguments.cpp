@@ -89,6 +89,10 @@ void check_arithmetic(const Call& call, ElementType type) {
 
 void check_splits(std::span<const std::size_t> splits, std::size_t rows, std::size_t size) {
     require(splits.size() == size, "passed splits with {} entries, but the set has {} members", splits.size(), size);
+    for (const std::size_t split : splits) {
+        const auto value = static_cast<std::ptrdiff_t>(split);
+        require(value >= 0, "passed splits with the negative entry {}", value);
+    }
     std::size_t total = 0;
     const bool overflows =
         std::ranges::any_of(splits, [&](std::size_t split) { return __builtin_add_overflow(total, split, &total); });

@@ -27,6 +27,8 @@ void* Parameter::host_gradient(ElementType type) const {
     return buffer.data();
 }
 
+bool Parameter::is_reported() const noexcept { return entry_->is_reported; }
+
 bool Parameter::holds_gradient() const noexcept { return entry_->holds_gradient; }
 
 SparseGradient Parameter::sparse_gradient() const {

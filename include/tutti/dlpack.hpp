@@ -1,0 +1,75 @@
+// Makes a `DLTensor` a buffer, which any operation takes: `co_await set.allreduce(managed->dl_tensor)`.
+//
+// Its first extent counts its rows. One that is not contiguous, or is neither on the host nor on an NVIDIA GPU, fails
+// the operation with `Errc::invalid_argument`. For one on a GPU, the program includes tutti/cuda.hpp too.
+#pragma once
+
+#include <tutti/detail/tensor.hpp>
+
+#ifndef DLPACK_DLPACK_H_  // frameworks ship copies of their own
+#include <dlpack/dlpack.h>
+#endif
+
+#include <bit>
+#include <optional>
+
+struct CUstream_st;  // NOLINT(readability-identifier-naming): CUDA's own
+
+namespace tutti {
+
+namespace detail {
+
+inline std::optional<ElementType> element_type_for(DLDataType type) noexcept {
+    constexpr int boolean_code = 6;  // from DLPack 0.8 on
+    if (type.lanes != 1) return std::nullopt;
+    if ((type.code == kDLInt || type.code == kDLUInt) && std::has_single_bit(type.bits) && type.bits >= 8 &&
+        type.bits <= 64) {
+        using enum ElementType;
+        constexpr std::array integers{int8, uint8, int16, uint16, int32, uint32, int64, uint64};
+        return integers[2 * std::countr_zero(type.bits / 8U) + (type.code == kDLUInt ? 1 : 0)];
+    }
+    if (type.code == kDLFloat && type.bits == 16) return ElementType::float16;
+    if (type.code == kDLFloat && type.bits == 32) return ElementType::float32;
+    if (type.code == kDLFloat && type.bits == 64) return ElementType::float64;
+    if (type.code == kDLBfloat && type.bits == 16) return ElementType::bfloat16;
+    if (type.code == boolean_code && type.bits == 8) return ElementType::boolean;
+    return std::nullopt;
+}
+
+inline bool is_contiguous(const DLTensor& tensor) noexcept {
+    if (tensor.strides == nullptr || std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0) return true;
+    std::uint64_t stride = 1;
+    for (int axis = tensor.ndim; axis-- > 0; stride *= static_cast<std::uint64_t>(tensor.shape[axis])) {
+        if (tensor.shape[axis] != 1 && static_cast<std::uint64_t>(tensor.strides[axis]) != stride) return false;
+    }
+    return true;
+}
+
+}  // namespace detail
+
+/// `tensor` as a buffer whose operations come after what `stream` holds, as for a `cuda::Span`. Without this, a tensor
+/// on a GPU counts as being on the legacy default stream.
+inline Buffer on_stream(const DLTensor& tensor, CUstream_st* stream) noexcept {
+    using detail::refused_buffer;
+    const DLDeviceType place = tensor.device.device_type;
+    const bool on_device = place == kDLCUDA || place == kDLCUDAManaged;
+    if (!on_device && place != kDLCPU && place != kDLCUDAHost)
+        return refused_buffer("is neither on the host nor on an NVIDIA GPU");
+    const std::optional<ElementType> type = detail::element_type_for(tensor.dtype);
+    if (!type) return refused_buffer("has an element type that tutti lacks");
+    if (tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr)) return refused_buffer("has no shape");
+    if (!detail::is_contiguous(tensor)) return refused_buffer("is not contiguous");
+    void* const data = tensor.data != nullptr ? static_cast<std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
+    return detail::tensor_buffer(
+        {.data = data, .type = *type, .on_device = on_device, .stream = on_device ? stream : nullptr},
+        {tensor.shape, static_cast<std::size_t>(tensor.ndim)});
+}
+
+template <class B>
+struct detail::BufferTraits<B, DLTensor> {
+    using Element = void;
+
+    static Buffer convert(const DLTensor& tensor) noexcept { return on_stream(tensor, nullptr); }
+};
+
+}  // namespace tutti

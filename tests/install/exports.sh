@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# The library has a versioned soname. It exports only what the public headers declare, and the hooks of the
+# `tutti` program.
+#
+# Usage: exports.sh LIBRARY SOVERSION INCLUDE_FOLDER
+set -euo pipefail
+
+readelf --dynamic "$1" | grep -F "soname: [libtutti.so.$2]"
+
+symbols=$(nm --dynamic --defined-only --demangle "$1" | cut -d ' ' -f 3-)
+grep -F 'tutti::Runtime::world() const' <<<"$symbols"
+status=0
+while IFS= read -r symbol; do
+    [[ $symbol == tutti::cli_hooks::* ]] && continue
+    # The first name after the namespaces is a function or a class.
+    if [[ $symbol =~ ^([a-z\ ]+\ for\ )?tutti::(train::|cuda::)?(detail::)?([A-Za-z_0-9]+) ]] &&
+        grep -rqE "TUTTI_API .*\b${BASH_REMATCH[4]}\b" "$3"; then continue; fi
+    echo "exported, but not API: $symbol"
+    status=1
+done <<<"$symbols"
+exit $status
