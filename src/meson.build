@@ -1,6 +1,9 @@
 # Each folder is a target that names only the folders listed before it.
 source_root = include_directories('.')
-internal = {'gnu_symbol_visibility': 'inlineshidden', 'pic': true}
+
+# A subproject's default options do not count for these.
+unity_options = meson.is_subproject() ? ['unity=on', 'unity_size=64'] : []
+internal = {'gnu_symbol_visibility': 'inlineshidden', 'pic': true, 'override_options': unity_options}
 
 # A small operation passes through many short functions, so the folders on its path are optimised as one when the
 # library is linked. They do not pair neighbouring words in vectors: a load that spans two fresh stores has to wait for
@@ -15,12 +18,12 @@ endif
 # A build with sanitizers is quick to make only without optimisation, but its tests would crawl unless what they spend
 # their time in has some.
 busy_options = get_option('optimization') == '0' and get_option('b_sanitize') != 'none' ? ['optimization=1'] : []
-busy = internal + {'override_options': busy_options}
+busy = internal + {'override_options': unity_options + busy_options}
 hot = busy + {'cpp_args': hot_arguments}
 
 # What runs only when a job starts, ends or fails is built for a short compile time.
 cold_options = [get_option('optimization') in ['2', '3'] ? 'optimization=1' : 'optimization=0']
-cold = internal + {'override_options': cold_options}
+cold = internal + {'override_options': unity_options + cold_options}
 
 # The targets that have parsers tell libFuzzer which of their branches an input takes. Tracing comparisons too would
 # trace UBSan's, and halve the speed.

@@ -15,7 +15,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <numeric>
 #include <string>
@@ -32,7 +31,7 @@ inline torch::Tensor in_memory_order(const torch::Tensor& tensor) {
     if (tensor.layout() != torch::kStrided || tensor.is_contiguous()) return tensor;
     std::vector<std::int64_t> axes(static_cast<std::size_t>(tensor.dim()));
     std::iota(axes.begin(), axes.end(), 0);
-    std::ranges::stable_sort(axes, std::greater{}, [&](std::int64_t axis) { return tensor.stride(axis); });
+    std::ranges::sort(axes, {}, [&](std::int64_t axis) { return std::pair(-tensor.stride(axis), axis); });
     return tensor.detach().permute(axes);
 }
 

@@ -24,6 +24,7 @@ tutti_library = shared_library(
   link_args: [hot_link_arguments, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: unity_options,
   version: meson.project_version(),
   soversion: soversion,
   install: true,

@@ -24,7 +24,7 @@ tutti_program = executable(
   'tutti',
   files('bench.cpp', 'doctor.cpp', 'main.cpp', 'run.cpp', 'trace.cpp'),
   dependencies: [base, bench, cli11, doctor, launcher, trace_summary],
-  override_options: ['optimization=0'],  # it only reads the command line, and CLI11 is slow to optimise
+  override_options: unity_options + ['optimization=0'],  # it only reads the command line, and CLI11 is slow to optimise
   install: true,
   install_rpath: '/'.join(['$ORIGIN'] + up + down),
 )

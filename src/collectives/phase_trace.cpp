@@ -1,6 +1,7 @@
 #include "collectives/phase_trace.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 

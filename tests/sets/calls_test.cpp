@@ -170,7 +170,7 @@ TEST_CASE_FIXTURE(Trial, "a size that overflows is refused") {
     refused("input of 4611686018427387905", [&] { set.allgather(claiming((1ULL << 62) + 1), out(n)).get(); });
     refused("total over the set", [&] { set.allgather(claiming(1ULL << 54), out(n)).get(); });
     refused("no memory", [&] { set.allgather_ragged(claiming(SIZE_MAX)).get(); });
-    refused("counts that add up", [&] { set.allgather_ragged(in(1), out(n), ones(odd ? SIZE_MAX : 1)).get(); });
+    refused("counts that add up", [&] { set.allgather_ragged(in(1), out(n), ones(odd ? PTRDIFF_MAX : 1)).get(); });
 }
 
 TEST_CASE_FIXTURE(Trial, "an op that does not apply is refused") {
