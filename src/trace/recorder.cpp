@@ -25,7 +25,7 @@ Recorder::Recorder(TracedRank rank, std::string_view host, TraceTime offset, std
     : rank_(rank), offset_(offset), capacity_(capacity) {
     const std::string run = rank.run > 0 ? fmt::format(", run {}", rank.run + 1) : "";
     finish_event(start_event('M', 0, 0) + R"(,"name":"process_name")",
-                 Details().add("name", fmt::format("rank {} on {}{}", rank.rank, host, run)));
+                 Details().add("name", fmt::format("rank {} ({}{})", rank.rank, host, run)));
     finish_event(start_event('M', 0, 0) + R"(,"name":"process_sort_index")", Details().add("sort_index", rank.pid()));
 }
 

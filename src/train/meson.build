@@ -1,5 +1,6 @@
 # These folders see the public headers and src/base, and nothing else of tutti.
-train_part = internal + {'cpp_args': '-DTUTTI_BUILDS_LIBRARY'}
+train_arguments = {'cpp_args': '-DTUTTI_BUILDS_LIBRARY'}
+train_part = internal + train_arguments
 train_libraries = []
 
 subdir('checkpoint')

@@ -73,7 +73,7 @@ TEST_CASE_FIXTURE(Written, "messages pair up in order by their tags, unless some
 TEST_CASE_FIXTURE(Written, "what never ended is listed, and names steer no terminal") {
     for (const int rank : {2, 0}) add(rank, R"(barrier \u001b[2J)", 1, -1, R"("members":3,"number":4,"at":"a.cpp:9")");
     const std::string shown = report(summary(), 20);
-    CHECK(contains(shown, "Unfinished on ranks 0,2: barrier "));
+    CHECK(contains(shown, "Unfinished on ranks 0,2: \"barrier "));
     CHECK(contains(shown, "#4 on {0-2} (a.cpp:9)"));
     CHECK(!contains(shown, "\x1b"));
 }

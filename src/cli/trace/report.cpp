@@ -11,7 +11,8 @@ namespace {
 /// Text from the file, made fit for a terminal.
 std::string shown(const std::string& text) {
     const std::string quoted = quote(text);
-    return quoted.substr(1, quoted.size() - 2);
+    const auto harmless = std::ranges::count(text, '"') + std::ranges::count(text, '\\');
+    return std::ssize(quoted) == std::ssize(text) + harmless + 2 ? text : quoted;
 }
 
 /// The `rows` entries with the largest `weight`, in falling order.

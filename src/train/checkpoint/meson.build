@@ -13,6 +13,5 @@ train_libraries += static_library(
     'tensor.cpp',
   ),
   dependencies: [base, fuzzed, json, sodium],
-  override_options: cold_options,
-  kwargs: train_part,
+  kwargs: cold + train_arguments,
 )

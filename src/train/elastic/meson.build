@@ -2,6 +2,5 @@ train_libraries += static_library(
   'train_elastic',
   files('commits.cpp', 'elastic.cpp', 'ending.cpp', 'routes.cpp', 'stint.cpp'),
   dependencies: base,
-  override_options: cold_options,
-  kwargs: train_part,
+  kwargs: cold + train_arguments,
 )
