@@ -20,7 +20,6 @@ dependencies:
   - nlohmann_json
   - libsodium
   - libpmix
-  - libpmix-devel
   # For the examples and the tests.
   - openblas
   - zlib

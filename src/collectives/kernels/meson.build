@@ -11,8 +11,7 @@ kernels_library = static_library(
   cpp_args: [highway_targets, '-ffp-contract=off'],
   include_directories: source_root,
   dependencies: [public_headers, highway],
-  override_options: busy_options + ['unity=off'],  # kernels.cpp includes itself, once for each target
-  kwargs: internal,
+  kwargs: internal + {'override_options': busy_options + ['unity=off']},  # kernels.cpp includes itself, once for each target
 )
 kernels = declare_dependency(
   link_with: [static_library('reduction', 'reduction.cpp', dependencies: base, kwargs: hot), kernels_library],
