@@ -1,4 +1,11 @@
-boost = dependency('boost', version: '>=1.81', include_type: 'system')
+# Only Boost's headers are needed. Meson misses those that lie in the compiler's own path, as conda's do.
+boost = dependency('boost', version: '>=1.81', include_type: 'system', required: false)
+if not boost.found()
+  recent_boost = '#include <boost/version.hpp>\nstatic_assert(BOOST_VERSION >= 108100);'
+  assert(cpp.compiles(recent_boost, name: 'Boost'), 'tutti needs the headers of Boost 1.81 or later')
+  boost = declare_dependency()
+endif
+
 hwloc = dependency('hwloc', version: '>=2.5', include_type: 'system')
 sodium = dependency('libsodium', include_type: 'system')
 
