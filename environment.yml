@@ -15,6 +15,7 @@ dependencies:
   - libboost-headers>=1.81
   - libhwy
   - libhwloc>=2.5
+  - libxml2-devel # hwloc's pkg-config file asks for it
   - cli11
   - fmt
   - nlohmann_json
