@@ -5,6 +5,7 @@
 #include <tutti/options.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <chrono>
 #include <span>

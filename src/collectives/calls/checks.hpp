@@ -20,7 +20,7 @@ struct BadArgument : std::runtime_error {
 
 template <class... Arguments>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(fmt::format_string<Arguments...> text, Arguments... arguments) {
-    throw BadArgument(fmt::vformat(text, fmt::make_format_args(arguments...)));
+    throw BadArgument(fmt::format(text, std::move(arguments)...));
 }
 
 inline constexpr std::size_t max_name_bytes = 1024;

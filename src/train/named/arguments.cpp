@@ -21,7 +21,7 @@ struct Refusal : std::runtime_error {
 
 template <class... Arguments>
 void require(bool holds, fmt::format_string<Arguments...> text, Arguments... arguments) {
-    if (!holds) throw Refusal(fmt::vformat(text, fmt::make_format_args(arguments...)));
+    if (!holds) throw Refusal(fmt::format(text, std::move(arguments)...));
 }
 
 std::size_t rows_in(const ConstBuffer& buffer) {
