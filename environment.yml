@@ -20,7 +20,6 @@ dependencies:
   - fmt
   - nlohmann_json
   - libsodium
-  - libpmix
   # For the examples and the tests.
   - openblas
   - zlib

@@ -47,7 +47,9 @@ inline bool is_contiguous(const DLTensor& tensor) noexcept {
 
 }  // namespace detail
 
-/// `tensor` as a buffer whose operations come after what `stream` holds, as for a `cuda::Span`. Without this, a tensor
+namespace cuda {
+
+/// `tensor` as a buffer whose operations come after what `stream` holds, as for a `Span`. Without this, a tensor
 /// on a GPU counts as being on the legacy default stream.
 inline Buffer on_stream(const DLTensor& tensor, CUstream_st* stream) noexcept {
     using detail::refused_buffer;
@@ -65,11 +67,13 @@ inline Buffer on_stream(const DLTensor& tensor, CUstream_st* stream) noexcept {
         {tensor.shape, static_cast<std::size_t>(tensor.ndim)});
 }
 
+}  // namespace cuda
+
 template <class B>
 struct detail::BufferTraits<B, DLTensor> {
     using Element = void;
 
-    static Buffer convert(const DLTensor& tensor) noexcept { return on_stream(tensor, nullptr); }
+    static Buffer convert(const DLTensor& tensor) noexcept { return cuda::on_stream(tensor, nullptr); }
 };
 
 }  // namespace tutti

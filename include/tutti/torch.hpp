@@ -26,13 +26,17 @@ namespace tutti::train {
 
 namespace detail {
 
-/// The same memory with its axes in the order in which it lies, so that a tensor in `channels_last` is contiguous.
-inline torch::Tensor in_memory_order(const torch::Tensor& tensor) {
-    if (tensor.layout() != torch::kStrided || tensor.is_contiguous()) return tensor;
+/// The same memory with its axes in the order in which it lies, so that a tensor in `channels_last` is contiguous. The
+/// name says so, lest another member or a checkpoint take it for one that lies otherwise.
+inline std::pair<std::string, torch::Tensor> in_memory_order(std::string name, const torch::Tensor& tensor) {
+    if (tensor.layout() != torch::kStrided || tensor.is_contiguous()) return {std::move(name), tensor.detach()};
     std::vector<std::int64_t> axes(static_cast<std::size_t>(tensor.dim()));
     std::iota(axes.begin(), axes.end(), 0);
     std::ranges::sort(axes, {}, [&](std::int64_t axis) { return std::pair(-tensor.stride(axis), axis); });
-    return tensor.detach().permute(axes);
+    name += ".permute(";
+    for (const std::int64_t axis : axes) name += std::to_string(axis) + ",";
+    name.back() = ')';
+    return {std::move(name), tensor.detach().permute(axes)};
 }
 
 /// Moves a parameter's gradient to the trainer as soon as autograd has it.
@@ -112,13 +116,22 @@ private:
 ///
 /// `step` calls the optimiser, and nothing needs zeroing: a parameter has a `grad()` only during the update. The
 /// module's buffers and frozen parameters are state, which `start` copies from the first member and `save` keeps. The
-/// module must be on its device by now, with its final types.
+/// module must be on its device by now, with its final types and `requires_grad`.
 class DataParallel : public Trainer {
 public:
-    /// `optimizer` outlives it.
+    /// `optimizer` outlives it, and has only parameters of `module`.
     DataParallel(const ProcessSet& set, const torch::nn::Module& module, torch::optim::Optimizer& optimizer,
                  const Strategy& strategy = {})
-        : DataParallel(set, module, [&optimizer](std::int64_t /*step*/) { optimizer.step(); }, strategy) {}
+        : DataParallel(set, module, [&optimizer](std::int64_t /*step*/) { optimizer.step(); }, strategy) {
+        std::unordered_set<const void*> known;
+        for (const Kept& kept : kept_) known.insert(kept.parameter.unsafeGetTensorImpl());
+        for (const auto& group : optimizer.param_groups()) {
+            for (const torch::Tensor& parameter : group.params()) {
+                if (!known.contains(parameter.unsafeGetTensorImpl()))
+                    throw Error(Errc::invalid_argument, "the optimiser has a parameter that is not the module's");
+            }
+        }
+    }
 
     /// For several optimisers, or a schedule of learning rates.
     DataParallel(const ProcessSet& set, const torch::nn::Module& module, Update update, const Strategy& strategy = {})
@@ -128,17 +141,18 @@ public:
         std::unordered_set<const void*> known;  // tied weights have several names
         for (const auto& item : module.named_parameters()) {
             if (!known.insert(item.value().unsafeGetTensorImpl()).second) continue;
-            const torch::Tensor& memory = kept_.emplace_back(detail::in_memory_order(item.value()).detach());
-            if (item.value().requires_grad()) {
-                parameters_.push_back(
-                    std::make_unique<detail::TorchParameter>(*this, add(item.key(), memory), item.value()));
+            const auto [name, memory] = detail::in_memory_order(item.key(), item.value());
+            kept_.push_back({item.key(), item.value(), memory, item.value().requires_grad()});
+            if (kept_.back().is_trained) {
+                parameters_.push_back(std::make_unique<detail::TorchParameter>(*this, add(name, memory), item.value()));
             } else {
-                add_state(item.key(), memory);
+                add_state(name, memory);
             }
         }
         for (const auto& item : module.named_buffers()) {
-            if (known.insert(item.value().unsafeGetTensorImpl()).second)
-                add_state(item.key(), buffers_.emplace_back(detail::in_memory_order(item.value()).detach()));
+            if (!known.insert(item.value().unsafeGetTensorImpl()).second) continue;
+            const auto [name, memory] = detail::in_memory_order(item.key(), item.value());
+            add_state(name, buffers_.emplace_back(memory));
         }
     }
 
@@ -159,7 +173,19 @@ public:
     }
 
 private:
+    struct Kept {
+        std::string name;
+        torch::Tensor parameter;
+        torch::Tensor memory;  // whatever becomes of the module
+        bool is_trained;
+    };
+
     void apply(const Update& update, std::int64_t step) {
+        for (const Kept& kept : kept_) {
+            if (kept.parameter.requires_grad() == kept.is_trained) continue;
+            throw Error(Errc::invalid_argument,
+                        "requires_grad of parameter \"" + kept.name + "\" has changed; make a new DataParallel");
+        }
         const auto hide = [&] {
             for (const auto& parameter : parameters_) parameter->hide_gradient();
         };
@@ -174,7 +200,7 @@ private:
     }
 
     ProcessSet buffer_set_;
-    std::vector<torch::Tensor> kept_;  // the parameters' memory, whatever becomes of the module
+    std::vector<Kept> kept_;
     std::vector<torch::Tensor> buffers_;
     std::vector<std::unique_ptr<detail::TorchParameter>> parameters_;
 };

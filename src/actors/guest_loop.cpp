@@ -30,6 +30,8 @@ void GuestLoop::drive() {
     }
 }
 
+std::size_t GuestLoop::awaiters() const noexcept { return suspended_ - the_host; }
+
 void GuestLoop::on_bell() noexcept {
     if (std::exchange(in_turn_, true)) return;  // a coroutine is running the host
     const auto end = Patience::Clock::now() + guest_turn;

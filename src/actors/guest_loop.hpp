@@ -15,6 +15,7 @@ private:
     void drive() override;
     bool is_mine() const noexcept override { return current() == this; }
     bool is_running() const noexcept override { return running_ || in_turn_; }
+    std::size_t awaiters() const noexcept override;
     void on_suspended() noexcept override { ask_for_turn(); }
     void on_timer() noexcept override { ask_for_turn(); }
     void on_bell() noexcept override;

@@ -114,6 +114,10 @@ void Loop::prepare_to_leave() {
         hold.unlock();
         root.destroy();
     }
+    if (const std::size_t count = awaiters(); count > 0)
+        log_warning(fmt::format("after leaving, {} waiting coroutine{} of the program's will never be resumed", count,
+                                count > 1 ? "s" : ""));
+    for (Timer* const timer : std::exchange(timers_, {})) timer->timer_.reset();
 }
 
 void Loop::empty_mailbox() {
@@ -174,21 +178,20 @@ Loop::Timer::Timer(Loop& loop, std::chrono::milliseconds duration)
     : loop_(loop), duration_(duration), timer_(open_handle(uv_timer_init, loop.uv_, this)) {}
 
 Loop::Timer::~Timer() {
-    if (!awaiter_ || uv_is_active(reinterpret_cast<uv_handle_t*>(timer_.get())) == 0) return;
-    --loop_.timers_;
-    --loop_.suspended_;
+    if (timer_ && loop_.timers_.erase(this) > 0) --loop_.suspended_;
 }
 
 void Loop::Timer::await_suspend(std::coroutine_handle<> awaiter) {
     awaiter_ = awaiter;
+    loop_.timers_.insert(this);
     uv_update_time(loop_.uv_);
     uv_timer_start(timer_.get(), calls<Timer, &Timer::on_due>, static_cast<std::uint64_t>(duration_.count()), 0);
-    ++loop_.timers_;
     ++loop_.suspended_;
 }
 
 void Loop::Timer::on_due() noexcept {
-    --loop_.timers_;
+    loop_.timers_.erase(this);
+    timer_.reset();
     loop_.ready_.push_back(awaiter_);
     loop_.on_timer();
 }

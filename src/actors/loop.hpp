@@ -28,14 +28,16 @@ public:
 
         bool await_ready() const noexcept { return false; }
         void await_suspend(std::coroutine_handle<> awaiter);
-        void await_resume() noexcept { awaiter_ = nullptr; }
+        void await_resume() const noexcept {}
 
     private:
+        friend Loop;
+
         void on_due() noexcept;
 
         Loop& loop_;
         std::chrono::milliseconds duration_;
-        UvHandle<uv_timer_t> timer_;
+        UvHandle<uv_timer_t> timer_;  // null once it is due, or the loop has let go of it
         std::coroutine_handle<> awaiter_;
     };
 
@@ -52,7 +54,8 @@ public:
     /// See `Runtime::spawn`.
     void detach(Task<> task);
 
-    /// Destroys the detached tasks that have not ended. Throws if the caller may not end this loop now.
+    /// Destroys the detached tasks that have not ended, and lets go of other coroutines. Throws if the caller may not
+    /// end this loop now.
     void prepare_to_leave();
 
     /// The first exception that escaped from a detached task, or null. The baton is held.
@@ -83,6 +86,9 @@ protected:
 
     virtual bool is_running() const noexcept { return running_; }
 
+    /// The coroutines that this loop is to resume.
+    virtual std::size_t awaiters() const noexcept { return suspended_; }
+
     /// A coroutine has been left to the loop by its own thread.
     virtual void on_suspended() noexcept {}
 
@@ -101,7 +107,7 @@ protected:
     std::atomic<bool> running_ = false;
     std::vector<std::coroutine_handle<>> ready_;
     std::size_t suspended_ = 0;  // what this loop is to resume, now or later
-    std::size_t timers_ = 0;
+    std::set<Timer*> timers_;    // that are running
 
     // Under the baton.
     std::vector<std::coroutine_handle<>> mailbox_;

@@ -32,7 +32,7 @@ void OwnLoop::collect() {
 }
 
 bool OwnLoop::is_timer_due() noexcept {
-    if (timers_ == 0) return false;
+    if (timers_.empty()) return false;
     uv_update_time(uv_);
     return uv_backend_timeout(uv_) == 0;
 }

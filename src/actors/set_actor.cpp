@@ -167,7 +167,9 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
     Signature signature;
     signature.assign(call, 0);
     const std::int64_t number = is_message(call.kind) ? call.tag : static_cast<std::int64_t>(history_.end());
-    fail(fault_for(error, signature.title(number, membership_->members)));
+    const Fault fault = fault_for(error, signature.title(number, membership_->members));
+    if (host_.engine.recorder() != nullptr) trace_refusal(signature, fault);
+    fail(fault);
 }
 
 [[gnu::cold, gnu::noinline]] void SetActor::fail_at_once(const Call& call, Operation& operation) {

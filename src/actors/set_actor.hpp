@@ -115,6 +115,7 @@ private:
     // In set_trace.cpp.
     void on_turn(Lane& lane) override;
     void trace_end(Operation& operation);
+    void trace_refusal(const Signature& call, const Fault& fault);
 
     void on_dissent(Lane& lane, const Snag& snag);
     void fail_at(const Operation& operation, const Fault& fault);

@@ -77,6 +77,7 @@ bool Tracing::deliver() {
     if (!link_.flush()) return false;
     if (const TraceTime now = trace_now(); now >= next_query_) {
         link_.send(TraceQuery{now, rank_});
+        recorder_->note_alive();
         next_query_ = now + query_period;
     }
     for (std::string events = recorder_->take(); !events.empty(); events = recorder_->take()) {

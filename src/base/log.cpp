@@ -19,16 +19,18 @@ std::atomic<LogLevel> least_level = LogLevel::warning;
 // Neither is ever destroyed, since tutti's threads may log while the process exits.
 constinit std::mutex sink_mutex;
 constinit std::atomic<LogSink*> log_sink = nullptr;
+constinit thread_local bool is_in_sink = false;
 
 bool give_to_sink(const LogRecord& record) noexcept try {
-    if (log_sink == nullptr) return false;
+    if (log_sink == nullptr || is_in_sink) return false;
     const std::scoped_lock hold(sink_mutex);
-    if (const LogSink* sink = log_sink) {
-        (*sink)(record);
-        return true;
-    }
-    return false;
+    const LogSink* const sink = log_sink;
+    is_in_sink = true;
+    if (sink != nullptr) (*sink)(record);
+    is_in_sink = false;
+    return sink != nullptr;
 } catch (...) {
+    is_in_sink = false;
     return false;
 }
 
@@ -37,12 +39,26 @@ std::unique_ptr<LogSink> exchange_sink(std::unique_ptr<LogSink> sink) {
     return std::unique_ptr<LogSink>(log_sink.exchange(sink.release()));
 }
 
-/// A sink may refer to statics that `exit` destroys, and a forked child must not find it locked.
-bool guard_sink() {
-    const auto unlock = [] { sink_mutex.unlock(); };
-    return ::pthread_atfork([] { sink_mutex.lock(); }, unlock, unlock) == 0 &&
-           std::atexit([] { exchange_sink(nullptr); }) == 0;
+/// A sink may refer to statics that `exit` destroys. One that has called `exit` itself never returns.
+void retire_sink() {
+    if (is_in_sink) {
+        [[maybe_unused]] static const LogSink* const running = log_sink.exchange(nullptr);
+        sink_mutex.unlock();
+    } else {
+        exchange_sink(nullptr);
+    }
 }
+
+void lock_for_fork() {
+    if (!is_in_sink) sink_mutex.lock();
+}
+
+void unlock_after_fork() {
+    if (!is_in_sink) sink_mutex.unlock();
+}
+
+// A forked child must not find it locked. The earliest handler locks last, after those that wait for threads which log.
+[[maybe_unused]] const int fork_guard = ::pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
 
 }  // namespace
 
@@ -64,7 +80,7 @@ void set_log_rank(int rank) noexcept { log_rank = rank; }
 void set_log_level(LogLevel least) noexcept { least_level = least; }
 
 void redirect_log(LogSink sink) {
-    [[maybe_unused]] static const bool once = guard_sink();
+    [[maybe_unused]] static const int once = std::atexit(retire_sink);
     exchange_sink(sink ? std::make_unique<LogSink>(std::move(sink)) : nullptr);
 }
 

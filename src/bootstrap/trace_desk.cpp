@@ -1,5 +1,9 @@
 #include "bootstrap/trace_desk.hpp"
 
+#include <filesystem>
+#include <utility>
+
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -19,6 +23,12 @@ int TraceDesk::enrol(const TraceQuery& query) {
                                 query.rank));
     }
     const std::string& path = own_path_.empty() ? query.path : own_path_;
+    // A rank on another host has made the same name absolute in its own folder.
+    if (std::filesystem::path(query.path).filename() != std::filesystem::path(path).filename() &&
+        !std::exchange(has_warned_, true)) {
+        log_warning(
+            fmt::format("rank {} names the trace {}, but the job's is {}", query.rank, quote(query.path), quote(path)));
+    }
     if (file_ && file_->path() != path && !runs_.contains(query.rank)) {
         throw Error(Errc::mismatch, fmt::format("a job has one trace, but rank {} names {} and another {}", query.rank,
                                                 quote(path), quote(file_->path())));

@@ -27,6 +27,7 @@ private:
 
     std::string own_path_;
     bool are_local_;
+    bool has_warned_ = false;
     std::optional<TraceFile> file_;
     TraceTime origin_ = 0;
     std::map<int, int> runs_;  // that each rank has begun in this file

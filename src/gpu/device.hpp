@@ -116,6 +116,9 @@ protected:
 /// Why this process has no device, as far as that shows without starting the driver. Empty if it may have one.
 std::string find_obstacle();
 
+/// Whether that is because the environment hides them all.
+bool are_devices_hidden();
+
 /// Loads and starts the driver.
 int count_devices();
 

@@ -1,9 +1,13 @@
 #include "trace/file.hpp"
 
+#include <tutti/error.hpp>
+
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
+#include <fstream>
 #include <system_error>
 
 #include "base/log.hpp"
@@ -12,14 +16,35 @@
 
 namespace tutti::detail {
 
+namespace {
+
+std::string opening_of_trace() {
+    return fmt::format(
+        "[\n"
+        R"({{"ph":"M","pid":0,"name":"{}")",
+        trace_notice::first);
+}
+
+/// After `tutti run --trace ./app data`, the program must still be there.
+void require_replaceable(const std::string& path) {
+    std::error_code unused;
+    if (!std::filesystem::is_regular_file(path, unused) || std::filesystem::is_empty(path, unused)) return;
+    std::string start(opening_of_trace().size(), '\0');
+    std::ifstream(path).read(start.data(), std::ssize(start));
+    if (start != opening_of_trace())
+        throw Error(Errc::invalid_argument,
+                    fmt::format("the trace would replace {}, which is not a trace", quote(path)));
+}
+
+}  // namespace
+
 TraceFile::TraceFile(std::string path, std::int64_t limit) : path_(std::move(path)), limit_(limit) {
+    require_replaceable(path_);
     const std::string action = "write the trace " + quote(path_);
     // Opening a named pipe would wait for its reader.
     file_ =
         Descriptor(checked(::open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666), action));
-    const std::string first =
-        fmt::format(R"({{"ph":"M","pid":0,"name":"{}","args":{{"format":{}}}}})", trace_notice::first, trace_format);
-    if (!write("[\n" + first)) throw_errno(action);
+    if (!write(opening_of_trace() + fmt::format(R"(,"args":{{"format":{}}}}})", trace_format))) throw_errno(action);
 }
 
 void TraceFile::append(std::string_view events) {

@@ -14,7 +14,7 @@ public:
     /// About what Perfetto opens in a browser.
     static constexpr std::int64_t usual_limit = std::int64_t{2} << 30;
 
-    /// Replaces what is there. Throws `Errc::system`.
+    /// Replaces an earlier trace or an empty file, and nothing else. Throws `Error`.
     explicit TraceFile(std::string path, std::int64_t limit = usual_limit);
 
     /// `events` are from `Recorder::take`. Once they do not fit the limit or the disk, it warns and takes no more.

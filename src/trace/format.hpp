@@ -11,6 +11,7 @@ inline constexpr int trace_format = 1;
 /// The names of events that speak of the trace itself.
 namespace trace_notice {
 inline constexpr std::string_view first = "tutti_trace";
+inline constexpr std::string_view alive = "tutti_alive";
 inline constexpr std::string_view dropped = "slices were dropped";
 inline constexpr std::string_view full = "the file is full";
 }  // namespace trace_notice

@@ -72,6 +72,14 @@ void Recorder::end_locked(Track track, const Details& details, TraceTime time) {
     tracks_[track].group->free.insert(track);
 }
 
+void Recorder::note_alive() {
+    const std::scoped_lock hold(mutex_);
+    if (is_closed_ || held_ >= capacity_) return;
+    const TraceTime microseconds = (trace_now() + offset_) / 1000;
+    finish_event(start_event('M', 0, 0) + fmt::format(R"(,"ts":{},"name":"{}")", microseconds, trace_notice::alive),
+                 {});
+}
+
 void Recorder::set_offset(TraceTime offset) {
     const std::scoped_lock hold(mutex_);
     offset_ = offset;

@@ -48,6 +48,9 @@ public:
     Track begin(const Slice& slice, const Details& details = {}, TraceTime time = trace_now());
     void end(Track track, const Details& details = {}, TraceTime time = trace_now());
 
+    /// Shows that the open slices have lasted until now.
+    void note_alive();
+
     void set_offset(TraceTime offset);
 
     /// Ends the open slices, and records nothing more.

@@ -78,6 +78,8 @@ def link_faults() -> Iterator[str]:
             target = (page.parent / path).resolve() if path else page
             if not target.exists() or (anchor and anchor not in anchors_of(PAGES[target])):
                 yield f"{page.name} links to {path}#{anchor}, which is not there"
+        if re.search(r"@[A-Z]+@", text):
+            yield f"{page.name} has a placeholder"
         if page.parent != ROOT and f"docs/{page.name}" not in PAGES[ROOT / "README.md"]:
             yield f"the README does not list {page.name}"
 

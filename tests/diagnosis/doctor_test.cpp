@@ -53,6 +53,7 @@ TEST_CASE("each fault gives one finding, with a remedy") {
     CHECK(diagnose(healthy_job(2)).empty());
     check_finding(problem, "tutti is 1.0.0 on ranks 0-2, but 1.1.0 on rank 3",
                   [](auto& all) { all.ranks[3].version = "1.1.0"; });
+    check_finding(advice, "but 1.0.1 on rank 3", [](auto& all) { all.ranks[3].version = "1.0.1"; });
     check_finding(advice, "UCX is", [](auto& all) { all.ranks[3].ucx_version = "1.22"; });
     check_finding(problem, "NCCL is",
                   [](auto& all) { all.ranks[0].nccl_version = "2.20", all.ranks[2].nccl_version = "2.28"; });
@@ -69,10 +70,18 @@ TEST_CASE("each fault gives one finding, with a remedy") {
                   [](auto& all) { all.ranks[0].rdma_ports = {"mlx5_0:1"}, all.ranks[0].lock_limit = {}; });
     check_finding(problem, "cannot be used: no NCCL",
                   [](auto& all) { all.ranks[0].gpus = 2, all.ranks[0].gpu_obstacle = "no NCCL"; });
-    check_finding(problem, "3 ranks see 2 GPUs", [](auto& all) {
+    check_finding(advice, "3 ranks see 2 GPUs", [](auto& all) {
+        all.ranks[2].gpus = all.ranks[3].gpus = 2;
         all.ranks.push_back(all.ranks[3]);
         all.ranks[4].cpus = {2};
-        all.ranks[4].gpus = 2;
+    });
+    check_finding(advice, "on ranks 0-1, 2 ranks see 1 GPU,", [](auto& all) {
+        for (Facts& rank : all.ranks) rank.gpus = 1, rank.only_gpu = "one";
+        all.ranks[3].only_gpu = "another";
+    });
+    check_finding(advice, "GPUs are hidden", [](auto& all) {
+        all.ranks[0].has_gpu_hardware = all.ranks[0].are_gpus_hidden = true;
+        all.ranks[0].gpu_obstacle = "hidden";
     });
     check_finding(problem, "data arrived changed", [](auto& all) { all.links[0].is_faithful = false; });
     check_finding(advice, "10 times as long",

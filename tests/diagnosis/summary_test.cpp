@@ -78,6 +78,30 @@ TEST_CASE_FIXTURE(Written, "what never ended is listed, and names steer no termi
     CHECK(!contains(shown, "\x1b"));
 }
 
+TEST_CASE_FIXTURE(Written, "a delay counts once, however many operations wait") {
+    for (const char* details : {R"("members":2,"number":0)", R"("members":2,"number":1)"}) {
+        add(0, "allreduce", 0, 6, details);
+        add(1, "allreduce", 5, 6, details);
+    }
+    add(0, "receive", 4, 8, R"("from":1,"tag":0)");
+    add(1, "send", 7, 8, R"("to":0,"tag":0)");
+    CHECK(summary().ranks.at(1).caused == 7);
+}
+
+TEST_CASE_FIXTURE(Written, "a rank that never comes is charged for as long as the others are known to wait") {
+    add(1, "gather", 0, 1, R"("members":3,"number":3)");
+    for (const int rank : {0, 2}) {
+        add(rank, "barrier", 1, -1, R"("members":3,"number":4)");
+        text += fmt::format(R"(,{{"ph":"M","pid":{},"ts":61e6,"name":"tutti_alive"}})", rank + 1);
+    }
+    const std::string shown = report(summary(), 20);
+    INFO(shown);
+    CHECK(summary().ranks.at(1).caused == 120);
+    CHECK(contains(shown, "Rank 1 keeps the others waiting"));
+    CHECK(contains(shown, "which rank 1 never began"));
+    CHECK(contains(shown, "charged to nobody: 1."));
+}
+
 TEST_CASE_FIXTURE(Written, "a file that is cut off anywhere gives what came before") {
     const std::size_t start = text.size();
     add(0, "gather", 0, 1, R"("members":1,"number":0)");

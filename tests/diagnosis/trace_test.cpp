@@ -71,6 +71,7 @@ TEST_CASE_FIXTURE(ScratchTrace, "the trace of a job that hangs shows where, and 
         return contains(text(), "lost in thought") &&
                contains(run(command({"trace", path})).out, "Unfinished on rank 0: barrier in vain #1 on {0-1}");
     }));
+    CHECK(eventually([&] { return contains(run(command({"trace", path})).out, "Rank 1 keeps the others waiting"); }));
     ::kill(stuck, SIGKILL);
     CHECK(launcher.finish().status != 0);
     CHECK(named(slices(), "lost in thought").at(0).end < 0);
@@ -109,6 +110,29 @@ TEST_CASE_FIXTURE(ScratchTrace, "a forked child records nothing") {
     CHECK(named(slices(), "parent").size() == 2);
     CHECK(named(slices(), "child").empty());
 }
+
+TEST_CASE_FIXTURE(ScratchTrace, "a call with a bad argument is in the trace") {
+    CHECK(run(command({"run", "-n", "1", "--trace", path, TRACED_RANK, "err"})).status == 1);
+    CHECK(contains(run(command({"trace", path})).out, "Failed on rank 0: send"));
+}
+
+TEST_CASE_FIXTURE(ScratchTrace, "a name that the job does not use is warned of") {
+    const Outcome outcome = run(command({"run", "-n", "2", "--trace", path, TRACED_RANK, "idle", path + "2"}));
+    CHECK(contains(outcome.error, "2\", but the job's is"));
+}
+
+TEST_CASE_FIXTURE(ScratchTrace, "a trace replaces a trace, and no other file") {
+    const Words words = command({"run", "-n", "1", "--trace", path, "true"});
+    require_success(words);
+    require_success(words);
+    std::ofstream(path) << "precious";
+    const Outcome outcome = run(words);
+    CHECK(outcome.status != 0);
+    CHECK(contains(outcome.error, "which is not a trace"));
+    CHECK(text() == "precious");
+}
+
+TEST_CASE("a sink may end the process") { CHECK(run({TRACED_RANK, "exit"}).status == 7); }
 
 TEST_CASE("a trace that cannot be written is refused at the start") {
     const std::string message = "cannot write the trace \"/no/such/folder\"";

@@ -6,7 +6,9 @@
 
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -45,6 +47,11 @@ void hang(const tutti::ProcessSet& world) {
     world.barrier({.name = "in vain"}).get();
 }
 
+void exit_from_sink() {
+    tutti::set_log_sink([](const tutti::LogRecord& /*record*/) { std::exit(7); });  // NOLINT(concurrency-mt-unsafe)
+    const tutti::Future<> dropped = tutti::offload([] { throw std::runtime_error("expected by the test"); });
+}
+
 bool fork_with_span() {
     auto span = std::make_unique<tutti::TraceSpan>("parent");
     const pid_t child = ::fork();
@@ -69,6 +76,8 @@ int main(int count, char** arguments) try {
         too_long = std::make_unique<tutti::TraceSpan>(std::string(5000, 'x'));
         if (task == "work") work(runtime.world());
         if (task == "hang") hang(runtime.world());
+        if (task == "err") runtime.world().send(task, 1'000'000).get();
+        if (task == "exit") exit_from_sink();
         if (task == "fork" && !fork_with_span()) return 2;
         runtime.world().barrier({.name = "last"}).get();
     }

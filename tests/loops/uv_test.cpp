@@ -47,6 +47,19 @@ struct HostLoop {
     std::function<void()> on_timer;
 };
 
+/// A coroutine type of the program's.
+struct Eager {
+    struct promise_type {
+        Eager get_return_object() noexcept { return {std::coroutine_handle<promise_type>::from_promise(*this)}; }
+        std::suspend_never initial_suspend() const noexcept { return {}; }
+        std::suspend_always final_suspend() const noexcept { return {}; }
+        void return_void() const noexcept {}
+        void unhandled_exception() const noexcept { std::terminate(); }
+    };
+
+    std::coroutine_handle<> handle;
+};
+
 Task<int> add_ranks(ProcessSet world, std::size_t count) {
     std::vector<int> data(count, world.rank() + 1);
     co_await world.allreduce(data);
@@ -148,6 +161,25 @@ TEST_CASE("leaving destroys the unfinished tasks, and aborts their sets") {
     job.runtime.spawn(fail_soon());
     job.runtime.leave();
     CHECK_FALSE(has_met);
+}
+
+TEST_CASE("the program's own coroutines may be waiting when it leaves, and be destroyed later") {
+    HostLoop host;
+    Job job(host.loop);
+    bool has_woken = false;
+    const auto nap = [](std::chrono::milliseconds time, bool& flag) -> Eager {
+        co_await sleep_for(time);
+        flag = true;
+    };
+    const std::array coroutines{nap(0ms, has_woken), nap(1h, has_woken)};
+    std::string logged;
+    set_log_sink([&](const LogRecord& record) { logged += record.message; });
+    job.runtime.leave();
+    set_log_sink({});
+    host.run();
+    for (const Eager& coroutine : coroutines) coroutine.handle.destroy();
+    CHECK_FALSE(has_woken);
+    CHECK(logged.find("2 waiting coroutines") != std::string::npos);
 }
 
 TEST_CASE("only the loop's thread may run, spawn and leave, and no coroutine may leave") {

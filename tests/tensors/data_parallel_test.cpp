@@ -152,3 +152,27 @@ TEST_CASE_FIXTURE(Job, "misuse is thrown out of backward, and the hooks go with 
     loss_of(net, 0).backward();
     CHECK(net.hidden->weight.grad().defined());
 }
+
+TEST_CASE_FIXTURE(Job, "a parameter that the trainer would overlook is refused") {
+    static_assert(!std::is_constructible_v<train::Trainer, DataParallel>);
+    static_assert(!std::is_assignable_v<train::Trainer&, DataParallel>);
+    Net net(0);
+    torch::optim::SGD foreign = optimizer_for(Net(1));
+    check_error(error_of([&] { const DataParallel trainer(world, net, foreign); }), Errc::invalid_argument,
+                {"not the module's"});
+
+    torch::optim::SGD optimizer = optimizer_for(net);
+    const std::unique_ptr<train::Trainer> trainer = std::make_unique<DataParallel>(world, net, optimizer);
+    runtime.run(trainer->start());
+    net.head->bias.requires_grad_(true);
+    loss_of(net, 0).backward();
+    check_error(error_of([&] { runtime.run(trainer->step()); }), Errc::invalid_argument,
+                {"requires_grad", "head.bias"});
+}
+
+TEST_CASE_FIXTURE(Job, "weights that lie differently are not taken for the same") {
+    nn::Conv2d net(3, 3, 3);
+    if (rank == 0) net->weight.set_data(net->weight.contiguous(torch::MemoryFormat::ChannelsLast));
+    DataParallel trainer(world, *net, [](std::int64_t /*step*/) {});
+    check_error(error_of([&] { runtime.run(trainer.start()); }), Errc::mismatch, {"weight.permute(0,2,3,1)"});
+}

@@ -57,7 +57,7 @@ TEST_CASE("a DLTensor's type, place and shape are those of its buffer") {
     matrix.tensor.device.device_type = kDLCUDA;
     CHECK(Buffer(matrix.tensor).on_device());
     auto* const stream = reinterpret_cast<CUstream_st*>(&matrix);
-    const Buffer streamed = on_stream(matrix.tensor, stream);
+    const Buffer streamed = cuda::on_stream(matrix.tensor, stream);
     CHECK(detail::view_of(streamed).stream == stream);
 
     matrix.tensor.ndim = 0;

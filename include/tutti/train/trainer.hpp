@@ -7,6 +7,7 @@
 #include <tutti/train/strategy.hpp>
 #include <tutti/when_all.hpp>
 
+#include <concepts>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -124,7 +125,16 @@ public:
 
     Trainer(Trainer&&) noexcept;
     Trainer& operator=(Trainer&&) noexcept;
-    ~Trainer();
+    virtual ~Trainer();
+
+    /// The update of a derived class would outlive its object.
+    template <class Derived>
+        requires(!std::same_as<Derived, Trainer> && std::derived_from<Derived, Trainer>)
+    Trainer(Derived&& sliced) = delete;  // NOLINT(bugprone-forwarding-reference-overload)
+
+    template <class Derived>
+        requires(!std::same_as<Derived, Trainer> && std::derived_from<Derived, Trainer>)
+    Trainer& operator=(Derived&& sliced) = delete;
 
     // ---- Before `start`. All members add the same, in the order of the forward pass. Buffers outlive the trainer.
 

@@ -46,7 +46,8 @@ std::vector<Host> place(const Job& job) {
     check(job);
     std::vector<Host> hosts;
     int rank = 0;
-    for (const HostSlots& entry : job.hosts.empty() ? std::vector<HostSlots>{{"localhost", job.size}} : job.hosts) {
+    const std::vector<HostSlots> here{{"localhost", job.size}};
+    for (const HostSlots& entry : job.hosts.empty() ? here : job.hosts) {
         if (rank == job.size) break;
         auto host =
             std::ranges::find_if(hosts, [&](const Host& known) { return boost::iequals(known.name, entry.name); });

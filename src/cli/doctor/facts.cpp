@@ -20,8 +20,7 @@ namespace tutti::detail::doctor {
 
 namespace {
 
-void note_place(Facts& facts, const ProcessSet& world) {
-    cli_hooks::Situation situation = cli_hooks::situation_of(world);
+void note_place(Facts& facts, const ProcessSet& world, cli_hooks::Situation situation) {
     utsname names{};
     ::uname(&names);
     facts.hostname = names.nodename;
@@ -62,9 +61,11 @@ void note_network(Facts& facts) {
 
 void note_gpus(Facts& facts, bool asks_nccl) try {
     facts.has_gpu_hardware = ::access("/dev/nvidiactl", F_OK) == 0;
+    facts.are_gpus_hidden = gpu::are_devices_hidden();
     facts.gpu_obstacle = gpu::find_obstacle();
     if (!facts.gpu_obstacle.empty()) return;
     facts.gpus = gpu::count_devices();
+    if (facts.gpus == 1) facts.only_gpu = gpu::open_device(0).identity();
     if (facts.gpus > 0 && asks_nccl) facts.nccl_version = gpu::open_device(0).library_version();
 } catch (const Error& error) {
     facts.gpu_obstacle = error.what();
@@ -86,10 +87,15 @@ bool may_read_neighbour(const ProcessSet& host) {
 std::vector<Facts> gather_facts(const Runtime& runtime) {
     const ProcessSet world = runtime.world();
     Facts facts{.version = std::string(version()), .variable_warnings = unknown_variable_warnings()};
-    note_place(facts, world);
+    const cli_hooks::Situation situation = cli_hooks::situation_of(world);
+    note_place(facts, world, situation);
     if (world.local_rank() == 0) note_transports(facts, runtime);
     note_network(facts);
-    note_gpus(facts, world.local_rank() == 0);
+    if (situation.is_gpu_off) {
+        facts.gpu_obstacle = "the setting `gpu` is off";
+    } else {
+        note_gpus(facts, world.local_rank() == 0);
+    }
     facts.may_read_neighbour = may_read_neighbour(world.host_set());
     return world.allgather_value(facts).get();
 }

@@ -60,7 +60,8 @@ private:
     }
 
     void check_software() {
-        require_one_version(problem, "tutti", &Facts::version);
+        const auto series_of = [](const Facts& rank) { return rank.version.substr(0, rank.version.rfind('.')); };
+        require_one_version(sort_out(series_of).size() > 1 ? problem : advice, "tutti", &Facts::version);
         require_one_version(advice, "UCX", &Facts::ucx_version);
         require_one_version(problem, "NCCL", &Facts::nccl_version);
         note_if(
@@ -89,19 +90,24 @@ private:
         note_each(
             advice,
             [&](const Facts& rank) {
-                const std::size_t ranks = machine_of(rank).size();
+                const auto ranks = std::ranges::count(machine_of(rank), rank.room, &Facts::room);
                 if (!rank.cpu_quota || *rank.cpu_quota >= static_cast<double>(ranks)) return std::string();
                 return fmt::format("a quota of {:.3g} cores is shared by {} ranks", *rank.cpu_quota, ranks);
             },
             "Raise the container's CPU limit to a core for each rank.");
         note_each(
-            problem,
+            advice,
             [&](const Facts& rank) {
-                const std::size_t ranks = machine_of(rank).size();
-                if (rank.gpus < 2 || std::cmp_greater_equal(rank.gpus, ranks)) return std::string();
-                return fmt::format("{} ranks see {} GPUs, and NCCL refuses two ranks on one", ranks, rank.gpus);
+                // A launcher may show each rank a GPU of its own.
+                const auto ranks = std::ranges::count_if(machine_of(rank), [&](const Facts* other) {
+                    return other->gpus > 0 && other->only_gpu == rank.only_gpu;
+                });
+                if (rank.gpus == 0 || rank.gpus >= ranks || (rank.gpus == 1 && rank.only_gpu.empty()))
+                    return std::string();
+                return fmt::format("{} ranks see {} GPU{}, and NCCL refuses two ranks on one", ranks, rank.gpus,
+                                   rank.gpus > 1 ? "s" : "");
             },
-            "For a program that uses GPUs, start one rank for each.");
+            "For a program that uses GPUs, start one rank for each, or set TUTTI_GPU=0 for the others.");
     }
 
     void check_neighbours() {
@@ -139,10 +145,14 @@ private:
     }
 
     void check_gpus() {
+        note_if(
+            advice, [](const Facts& rank) { return rank.has_gpu_hardware && rank.are_gpus_hidden; },
+            "the machine's GPUs are hidden",
+            "For a program that uses them, ask the scheduler for some, or unset CUDA_VISIBLE_DEVICES.");
         note_each(
             problem,
             [&](const Facts& rank) {
-                const bool is_expected = rank.has_gpu_hardware || rank.gpus > 0;
+                const bool is_expected = (rank.has_gpu_hardware && !rank.are_gpus_hidden) || rank.gpus > 0;
                 return is_expected && !rank.gpu_obstacle.empty() ? "the GPUs cannot be used: " + rank.gpu_obstacle : "";
             },
             "Build tutti with -Dcuda=enabled, check the driver with nvidia-smi and CUDA_VISIBLE_DEVICES, and have "

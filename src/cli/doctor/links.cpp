@@ -51,8 +51,11 @@ double time_one_way(const ProcessSet& two, std::size_t words, bool& is_faithful)
     round_trip(two, data, echo);  // it may have to connect
     const double fitting = std::clamp(budget / round_trip(two, data, echo), 3.0, 1000.0);
     std::vector<double> times(two.broadcast_value(static_cast<std::size_t>(fitting)).get());
-    for (double& time : times) time = round_trip(two, data, echo);
-    if (echo != data) is_faithful = false;
+    for (double& time : times) {
+        if (two.rank() == 0) std::iota(data.begin(), data.end(), data.back() + 1);
+        time = round_trip(two, data, echo);
+        if (two.rank() == 0 && echo != data) is_faithful = false;
+    }
     std::ranges::sort(times);
     return times[times.size() / 2] / 2;
 }

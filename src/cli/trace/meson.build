@@ -1,7 +1,7 @@
 trace_summary = declare_dependency(
   link_with: static_library(
     'trace_summary',
-    files('reader.cpp', 'report.cpp', 'summary.cpp'),
+    files('delays.cpp', 'reader.cpp', 'report.cpp', 'summary.cpp'),
     dependencies: [base, json],
     kwargs: cold,
   ),

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <map>
 
 namespace tutti::detail::summary {
@@ -45,7 +46,10 @@ public:
             notices_.is_cut_off = true;
         }
         if (!is_ours_) reject("is not a trace that tutti wrote");
-        for (const auto& [track, slice] : open_) sink_.on_slice(slice);
+        for (auto& [track, slice] : open_) {
+            slice.until = last_seen_[track.first];
+            sink_.on_slice(slice);
+        }
         return notices_;
     }
 
@@ -66,6 +70,7 @@ private:
         const std::pair track{integer_at<std::int64_t>(event, "pid"), integer_at<std::int64_t>(event, "tid")};
         if (phase == "M" && name == trace_notice::full) notices_.is_full = true;
         if (track.first <= 0) return;
+        last_seen_[track.first] = std::max(last_seen_[track.first], time_of(event));
         if (phase == "B") {
             open_[track] = begun(event, name, TracedRank::of(track.first));
         } else if (phase == "E") {
@@ -109,13 +114,14 @@ private:
 
     void end(const Json& event, OpenSlices::node_type open) {
         if (open.empty()) return;
-        open.mapped().end = time_of(event);
+        open.mapped().end = open.mapped().until = time_of(event);
         open.mapped().error = text_at(member(event, "args"), "error");
         sink_.on_slice(open.mapped());
     }
 
     SliceSink& sink_;
     OpenSlices open_;
+    std::map<std::int64_t, double> last_seen_;
     Notices notices_;
     bool is_ours_ = false;
 };

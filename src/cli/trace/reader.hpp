@@ -16,6 +16,7 @@ struct Slice {
     std::string name{};
     double begin = 0;
     std::optional<double> end{};
+    double until = 0;  ///< Its end, or else the last that is known of its process.
     std::string error{};
 
     // Of an operation.

@@ -71,14 +71,20 @@ std::string mishap_text(const Mishap& mishap) {
     std::string which = slice.members > 0 ? fmt::format(" #{}", slice.number) : "";
     if (slice.to >= 0) which = fmt::format(" to rank {} with tag {}", slice.to, slice.number);
     if (slice.from >= 0) which = fmt::format(" from rank {} with tag {}", slice.from, slice.number);
-    return fmt::format("Unfinished on {}: {}{} on {{{}}} ({})\n", ranks_text(mishap.ranks), shown(slice.name), which,
-                       shown(slice.set), shown(slice.place));
+    const std::string absent =
+        mishap.absent.empty() ? "" : fmt::format(", which {} never began", ranks_text(mishap.absent));
+    return fmt::format("Unfinished on {}: {}{} on {{{}}} ({}){}\n", ranks_text(mishap.ranks), shown(slice.name), which,
+                       shown(slice.set), shown(slice.place), absent);
 }
 
-std::string caveats(const Notices& notices) {
+std::string caveats(const Summary& summary) {
+    const Notices& notices = summary.notices;
     std::string text;
     if (notices.dropped > 0)
         text += fmt::format("{:.0f} slices are missing: they came faster than they were written.\n", notices.dropped);
+    if (summary.partial > 0)
+        text +=
+            fmt::format("Collectives that lack a member's slice, and are charged to nobody: {}.\n", summary.partial);
     if (notices.is_full) text += "The job went on after the file was full.\n";
     if (notices.is_cut_off) text += "The file is cut off or damaged; this is what comes before that.\n";
     return text;
@@ -90,7 +96,7 @@ std::string report(const Summary& summary, std::size_t rows) {
     const std::size_t ranks = summary.ranks.size();
     std::string text = fmt::format("{} rank{}, {}. Calls and times are summed over the ranks.\n", ranks,
                                    ranks == 1 ? "" : "s", seconds_text(summary.seconds));
-    text += caveats(summary.notices) + tally_table("operation", summary.operations, rows) +
+    text += caveats(summary) + tally_table("operation", summary.operations, rows) +
             tally_table("phase", summary.phases, rows) + tally_table("span", summary.spans, rows) +
             rank_table(summary, rows);
     if (!summary.mishaps.empty()) text += "\n";

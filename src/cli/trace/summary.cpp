@@ -4,30 +4,27 @@
 #include <array>
 #include <deque>
 #include <limits>
-#include <span>
+#include <set>
+#include <sstream>
 #include <tuple>
 
 namespace tutti::detail::summary {
 
 namespace {
 
-/// One rank's part in an operation.
-struct Part {
-    int rank = 0;
-    double begin = 0;
-    double end = 0;
-};
-
-/// Charges the last to begin with the time that the others spent in the operation until then.
-void charge_last(std::span<const Part> parts, std::map<int, RankTally>& ranks) {
-    const Part& last = *std::ranges::max_element(parts, {}, &Part::begin);
-    double waited = 0;
-    for (const Part& part : parts) {
-        if (part.end > last.begin) waited += last.begin - part.begin;
+/// Whether a text such as "0-2,5" has `rank`.
+bool runs_include(const std::string& runs, int rank) {
+    std::istringstream text(runs);
+    for (int first = 0; text >> first; text.ignore()) {
+        int last = first;
+        if (text.peek() == '-') text.ignore() >> last;
+        if (first <= rank && rank <= last) return true;
     }
-    if (waited <= 0) return;
-    ++ranks[last.rank].came_last;
-    ranks[last.rank].caused += waited;
+    return false;
+}
+
+bool needs(const Slice& operation, int rank) {
+    return operation.members > 0 ? runs_include(operation.set, rank) : rank == operation.to || rank == operation.from;
 }
 
 class Summariser final : public SliceSink {
@@ -36,9 +33,9 @@ public:
 
     void on_slice(const Slice& slice) override {
         first_ = std::min(first_, slice.begin);
-        last_ = std::max(last_, slice.end.value_or(slice.begin));
+        last_ = std::max(last_, slice.until);
         if (slice.category == trace_category::wait) {
-            summary_.ranks[slice.process.rank].waited += slice.end.value_or(last_) - slice.begin;
+            summary_.ranks[slice.process.rank].waited += slice.until - slice.begin;
         } else if (slice.category == trace_category::operation) {
             take_operation(slice);
         } else {
@@ -49,17 +46,18 @@ public:
     Summary finish(const Notices& notices) && {
         summary_.notices = notices;
         summary_.seconds = std::max(0.0, last_ - first_);
+        // A rank whose slice was dropped is not absent, and messages, which pair up by their order, would mismatch.
+        if (notices.dropped == 0) {
+            for (const auto& [key, parts] : cut_short_) charge_for_mishap(key, parts);
+            delays_.take_over(std::move(by_messages_));
+        }
+        std::move(delays_).add_to(summary_.ranks);
+        summary_.partial = collectives_.size();
         for (auto& [key, mishap] : mishaps_) {
             std::ranges::sort(mishap.ranks);
             summary_.mishaps.push_back(std::move(mishap));
         }
         std::ranges::stable_sort(summary_.mishaps, {}, [](const Mishap& mishap) { return mishap.first.begin; });
-        // Messages pair up by their order, so one that is missing would mismatch all later ones.
-        if (notices.dropped > 0) by_messages_.clear();
-        for (const auto& [rank, tally] : by_messages_) {
-            summary_.ranks[rank].came_last += tally.came_last;
-            summary_.ranks[rank].caused += tally.caused;
-        }
         return std::move(summary_);
     }
 
@@ -89,12 +87,13 @@ private:
     }
 
     void take_operation(const Slice& slice) {
+        const Part part{slice.process.rank, slice.begin, slice.until};
         if (!slice.end || !slice.error.empty()) {
+            cut_short_[key_of(slice)].push_back(part);
             Mishap& mishap = mishaps_.try_emplace({key_of(slice), !slice.end}, Mishap{slice, {}}).first->second;
             return mishap.ranks.push_back(slice.process.rank);
         }
         count(slice, summary_.operations);
-        const Part part{slice.process.rank, slice.begin, *slice.end};
         if (slice.members > 0) gather(slice, part);
         if (slice.to >= 0 || slice.from >= 0) pair_up(slice, part);
     }
@@ -103,7 +102,7 @@ private:
         const auto entry = collectives_.try_emplace(key_of(slice)).first;
         entry->second.push_back(part);
         if (std::ssize(entry->second) < slice.members) return;
-        charge_last(entry->second, summary_.ranks);
+        delays_.charge_last(entry->second);
         collectives_.erase(entry);
     }
 
@@ -111,9 +110,29 @@ private:
         const auto entry = messages_.try_emplace(key_of(slice), Unpaired{{}, slice.to >= 0}).first;
         Unpaired& unpaired = entry->second;
         if (unpaired.are_sends == (slice.to >= 0)) return unpaired.parts.push_back(part);
-        charge_last(std::array{unpaired.parts.front(), part}, by_messages_);
+        by_messages_.charge_last(std::array{unpaired.parts.front(), part});
         unpaired.parts.pop_front();
         if (unpaired.parts.empty()) messages_.erase(entry);
+    }
+
+    /// `stuck` are the parts that failed or never ended.
+    void charge_for_mishap(const Key& key, const std::vector<Part>& stuck) {
+        std::vector<Part> parts = stuck;
+        if (const auto done = collectives_.extract(key))
+            parts.insert(parts.end(), done.mapped().begin(), done.mapped().end());
+        if (const auto done = messages_.find(key); done != messages_.end()) parts.push_back(done->second.parts.front());
+        std::set<int> present;
+        for (const Part& part : parts) present.insert(part.rank);
+
+        std::vector<int> absent;
+        const Slice& slice = mishaps_.lower_bound({key, false})->second.first;
+        for (const auto& [rank, tally] : summary_.ranks) {
+            if (!present.contains(rank) && needs(slice, rank)) absent.push_back(rank);
+        }
+        for (const int rank : absent) delays_.charge_absent(rank, stuck);
+        if (absent.empty()) delays_.charge_last(parts);
+        if (const auto unfinished = mishaps_.find({key, true}); unfinished != mishaps_.end())
+            unfinished->second.absent = std::move(absent);
     }
 
     Summary summary_;
@@ -121,8 +140,10 @@ private:
     double last_ = 0;
     std::map<Key, std::vector<Part>> collectives_;
     std::map<Key, Unpaired> messages_;
-    std::map<int, RankTally> by_messages_;
-    std::map<std::pair<Key, bool>, Mishap> mishaps_;
+    std::map<Key, std::vector<Part>> cut_short_;
+    Delays delays_;
+    Delays by_messages_;
+    std::map<std::pair<Key, bool>, Mishap> mishaps_;  // with whether it never ended
 };
 
 }  // namespace

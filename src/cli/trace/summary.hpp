@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/trace/delays.hpp"
 #include "cli/trace/reader.hpp"
 
 namespace tutti::detail::summary {
@@ -18,16 +19,11 @@ struct Tally {
     double bytes = 0;
 };
 
-struct RankTally {
-    double waited = 0;
-    std::int64_t came_last = 0;  ///< To so many operations for which another rank had to wait.
-    double caused = 0;           ///< The others' time in those before it came, summed.
-};
-
 /// An operation that failed or never ended.
 struct Mishap {
     Slice first;
     std::vector<int> ranks;
+    std::vector<int> absent{};  ///< The traced ranks that it needs, and that never began it.
 };
 
 struct Summary {
@@ -37,6 +33,7 @@ struct Summary {
     std::map<std::string, Tally> spans;
     std::map<int, RankTally> ranks;
     std::vector<Mishap> mishaps;  ///< In the order of their beginnings.
+    std::size_t partial = 0;      ///< Other collectives of which some member has no slice.
     Notices notices;
 };
 

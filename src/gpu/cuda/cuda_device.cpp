@@ -163,9 +163,13 @@ private:
 
 }  // namespace
 
+bool are_devices_hidden() {
+    const std::string_view visible = variable("CUDA_VISIBLE_DEVICES", "all");
+    return visible.empty() || visible == "-1";
+}
+
 std::string find_obstacle() {
-    if (const std::string_view visible = variable("CUDA_VISIBLE_DEVICES", "all"); visible.empty() || visible == "-1")
-        return "CUDA_VISIBLE_DEVICES hides all GPUs";
+    if (are_devices_hidden()) return "CUDA_VISIBLE_DEVICES hides all GPUs";
     const std::string reason = try_driver();
     return reason.empty() ? reason : fmt::format("NVIDIA's driver is not installed ({})", reason);
 }
