@@ -141,7 +141,23 @@ Message unpack_message(std::size_t kind, const Json& json) {
     return message;
 }
 
+/// The text of a body that is one long `TraceEvents`. The parser would take it a byte at a time, and twice, which for a
+/// job with small operations costs as much as the job.
+std::optional<std::string_view> long_trace_text(std::string_view body) {
+    const std::string start{'\x92', static_cast<char>(Message(TraceEvents{}).index()), '\x91'};
+    if (!body.starts_with(start)) return std::nullopt;
+    body.remove_prefix(start.size());
+    const std::size_t digits = body.starts_with('\xda') ? 2 : body.starts_with('\xdb') ? 4 : 0;
+    if (digits == 0 || body.size() <= digits) return std::nullopt;
+    std::size_t length = 0;
+    for (const char digit : body.substr(1, digits)) length = length << 8 | static_cast<std::uint8_t>(digit);
+    body.remove_prefix(1 + digits);
+    expect(length == body.size());
+    return body;
+}
+
 Message decode(std::string_view body) {
+    if (const auto text = long_trace_text(body)) return TraceEvents{std::string(*text)};
     const Json json = read_msgpack(body).value_or(nullptr);
     expect(json.is_array() && json.size() == 2);
     return unpack_message(unpack_integer<std::size_t>(json[0]), json[1]);

@@ -91,6 +91,16 @@ TEST_CASE("strings keep any bytes, and numbers all their bits") {
     CHECK(call.place == "a.cpp:1");
 }
 
+TEST_CASE("a trace's events of any length come through, and only whole") {
+    for (const std::size_t length : {0, 255, 256, 65'535, 65'536, 200'000}) {
+        const std::string text(length, '\xdb');
+        const std::string body = encode(TraceEvents{text}).substr(8);
+        CHECK(std::get<TraceEvents>(decode(frame_of(body))).text == text);
+        for (const std::size_t size : {std::size_t{3}, body.size() - 1, body.size() + 1})
+            CHECK_THROWS_AS(decode(frame_of((body + 'x').substr(0, size))), Error);
+    }
+}
+
 TEST_CASE("a body that is cut short or runs on is refused") {
     for (const Message& message : samples()) {
         const std::string body = encode(message).substr(8);
