@@ -80,7 +80,7 @@ private:
         torch::Tensor gradient = std::exchange(value_.mutable_grad(), {});
         if (!gradient.defined()) return;
         if (handle_.is_reported())
-            refuse("got a second gradient; await step() after each backward(), and see Strategy::accumulation");
+            refuse("got a second gradient; await step() after each backward(), also under Strategy::accumulation");
         const torch::NoGradGuard no_gradient;
         if (gradient.is_sparse()) gradient = gradient.to_dense();
         if (handle_.holds_gradient()) {

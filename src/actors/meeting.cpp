@@ -41,8 +41,8 @@ Offers Meeting::trade(const Message& offer) {
 TraceTerms Meeting::join_trace() {
     const auto ask = [&](std::string path) {
         joined_.coordinator->send(TraceQuery{trace_now(), joined_.rank, std::move(path)});
-        TraceAnswer answer = await<TraceAnswer>(-1, settings_.startup_timeout, "the coordinator's time",
-                                                [&] { return std::exchange(trace_answer_, {}); });
+        auto answer = await<TraceAnswer>(-1, settings_.startup_timeout, "the coordinator's time",
+                                         [&] { return std::exchange(trace_answer_, {}); });
         if (!answer.fault.message.empty()) throw Error(answer.fault.code, answer.fault.message);
         return answer;
     };

@@ -57,7 +57,7 @@ void Progress::launch() {
 [[gnu::cold, gnu::noinline]] bool Progress::step_traced(bool all_transports) {
     const TraceTime time = trace_now();
     const bool moved = engine_.step(all_transports);
-    waits_.note(*engine_.recorder(), time, !moved && has_operations());
+    waits_.note(*engine_.recorder(), time, !moved && has_operations() && spinners_ + sleepers_ > 0);
     return moved;
 }
 

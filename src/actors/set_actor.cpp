@@ -239,10 +239,11 @@ void SetActor::fail_for_lack_of(const Operation& operation, int rank) {
 }
 
 void SetActor::abort(const Operation& operation) {
-    fail_knowingly({Errc::aborted,
-                    fmt::format("{} was aborted by rank {}, where an exception or a destroyed task left it unfinished",
-                                title(operation), world_rank()),
-                    {world_rank()}});
+    fail_knowingly(
+        {Errc::aborted,
+         fmt::format("{} was aborted by rank {}, where an exception, a cancellation or a destroyed task gave it up",
+                     title(operation), world_rank()),
+         {world_rank()}});
 }
 
 void SetActor::abort() {

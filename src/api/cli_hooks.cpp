@@ -24,7 +24,6 @@ Situation situation_of(const ProcessSet& set) {
     detail::Card card = detail::Card::of_this_rank({}, {}, {}, {});
     Situation situation{std::move(card.machine),           std::move(card.network), std::move(card.cpus),
                         joined.ranks[joined.rank].crowded, detail::cpu_quota(),     joined.rail_devices};
-    situation.is_gpu_off = !Access::handle_of(set).process().settings().gpu.value_or(true);
 #ifdef __OPTIMIZE__
     situation.is_optimised = true;
 #endif

@@ -25,7 +25,6 @@ struct Situation {
     std::optional<double> cpu_quota;
     std::vector<std::string> rails;  ///< The interfaces of each.
     bool is_optimised = false;
-    bool is_gpu_off = false;
 };
 
 TUTTI_API Situation situation_of(const ProcessSet& set);

@@ -89,6 +89,9 @@ int detail::run_main(const Config& config, const std::function<int(Runtime&)>& b
         return status;
     } catch (const Error& error) {
         log_error(error.what());
+        const bool is_own =
+            error.code() == Errc::invalid_argument || error.code() == Errc::mismatch || error.code() == Errc::system;
+        if (process && is_own) process->note_exception(error.what());
     } catch (const std::exception& error) {
         log_error(error.what());
         if (process) process->note_exception(error.what());

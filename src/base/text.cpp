@@ -43,6 +43,9 @@ std::string quote(std::string_view text) {
         const auto code = static_cast<unsigned char>(letter);
         if (code < 0x20 || code == 0x7f) {
             quoted += fmt::format("\\x{:02x}", code);
+        } else if (code >= 0x80 && code < 0xa0 && quoted.back() == '\xc2') {  // the controls beyond ASCII, in UTF-8
+            quoted.pop_back();
+            quoted += fmt::format("\\u{:04x}", code);
         } else {
             if (letter == '"' || letter == '\\') quoted += '\\';
             quoted += letter;

@@ -15,9 +15,8 @@ int trace_command(Words words) {
     CLI::App app("Sum up a trace: time and bandwidth by operation, and which rank keeps the others waiting.",
                  "tutti trace");
     app.footer(
-        "For the timeline, open the file in Perfetto.\n\n"
+        "`tutti run --trace FILE` writes a trace. For the timeline, open it in Perfetto.\n\n"
         "Example:\n"
-        "  tutti run -n 4 --trace job.json ./app\n"
         "  tutti trace job.json");
 
     std::string path;

@@ -6,7 +6,7 @@
 
 namespace tutti::detail {
 
-/// Records the stretches in which a rank has operations, but none of them can move.
+/// Records the stretches in which the program waits for operations, and none of them can move.
 class WaitTrace {
 public:
     /// After each step of the engine, which began at `time`.

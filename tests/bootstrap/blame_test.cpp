@@ -29,6 +29,16 @@ TEST_CASE("a fault is forgotten for the ranks that stay in the job long after it
     CHECK(job.suspects() == Ranks{2, 1, 0});
 }
 
+TEST_CASE("a rank's exception says more than the abort that it caused") {
+    SimulatedJob job(2);
+    job.start();
+    report(job, 0, 7, Errc::aborted, "on the way out");
+    job.send(0, Leave{.exception = "the cause"});
+    job.send(1, Leave{});
+    CHECK(blamed_error(job, 0) == "the cause");
+    CHECK(blamed_error(job, 1) == "on the way out");
+}
+
 TEST_CASE("a fault is not why a rank fails long after it has left") {
     SimulatedJob job(2);
     job.start();

@@ -80,7 +80,7 @@ TEST_CASE("each fault gives one finding, with a remedy") {
         all.ranks[3].only_gpu = "another";
     });
     check_finding(advice, "GPUs are hidden", [](auto& all) {
-        all.ranks[0].has_gpu_hardware = all.ranks[0].are_gpus_hidden = true;
+        all.ranks[0].expects_gpus = all.ranks[0].are_gpus_hidden = true;
         all.ranks[0].gpu_obstacle = "hidden";
     });
     check_finding(problem, "data arrived changed", [](auto& all) { all.links[0].is_faithful = false; });
@@ -121,4 +121,13 @@ TEST_CASE("under the launcher, it shows each pair's transport, and fails for a p
     for (const char* part : {"shared memory among ranks 0-1; UCX over lo to rank 2", "UCX over lo to ranks 0-1",
                              "1 and 2       UCX", "Problem: on ranks 0-2, the variable \"TUTTI_LANE\""})
         CHECK(contains(outcome.out, part));
+}
+
+TEST_CASE("GPUs are a problem for one who asks for them and has none, and not for one who declines them") {
+    const Outcome asking = run({"env", "TUTTI_GPU=1", "CUDA_VISIBLE_DEVICES=", TUTTI_PROGRAM, "doctor"});
+    CHECK(asking.status == 1);
+    CHECK(contains(asking.out, "the GPUs cannot be used"));
+    const Outcome declining = run({"env", "TUTTI_GPU=0", TUTTI_PROGRAM, "doctor"});
+    CHECK(contains(declining.out, "none: TUTTI_GPU is off"));
+    CHECK(!contains(declining.out, "cannot be used"));
 }

@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "diagnosis/events.hpp"
 #include "launcher/process.hpp"
 
@@ -16,13 +18,18 @@ using detail::summary::Summary;
 namespace {
 
 struct Written {
-    /// Times are in seconds. A negative `end` is none.
+    /// An operation that the rank waits for. Times are in seconds. A negative `end` is none.
     void add(int rank, const std::string& name, int begin, int end, const std::string& details) {
+        add_slice(rank, "operation", name, begin, end, details);
+        add_slice(rank, "wait", name, begin, end, details);
+    }
+
+    void add_slice(int rank, const char* category, const std::string& name, int begin, int end,
+                   const std::string& details) {
         const std::string track = fmt::format(R"("pid":{},"tid":{})", rank + 1, ++tracks);
         text += fmt::format(R"(,{{"ph":"M",{},"name":"process_name"}})", track);
-        text += fmt::format(
-            R"(,{{"ph":"B",{},"ts":{}e6,"cat":"operation","name":"{}","args":{{"id":"1","set":"0-2",{}}}}})", track,
-            begin, name, details);
+        text += fmt::format(R"(,{{"ph":"B",{},"ts":{}e6,"cat":"{}","name":"{}","args":{{"id":"1","set":"0-2",{}}}}})",
+                            track, begin, category, name, details);
         if (end >= 0) text += fmt::format(R"(,{{"ph":"E",{},"ts":{}e6}})", track, end);
     }
 
@@ -48,7 +55,7 @@ TEST_CASE_FIXTURE(Written, "the last rank is charged with what the others waited
     INFO(shown);
     CHECK(contains(shown, "3 ranks, 8 s."));
     CHECK(contains(shown, "3       12 s        4 s        8 s   5.59 GiB    1.500  allreduce"));
-    CHECK(contains(shown, "Rank 1 keeps the others waiting: for 4.5 s each"));
+    CHECK(contains(shown, "The others wait for rank 1: 4.5 s each"));
     CHECK(contains(report(summary(), 1), "... and 2 more"));
 }
 
@@ -71,11 +78,43 @@ TEST_CASE_FIXTURE(Written, "messages pair up in order by their tags, unless some
 }
 
 TEST_CASE_FIXTURE(Written, "what never ended is listed, and names steer no terminal") {
-    for (const int rank : {2, 0}) add(rank, R"(barrier \u001b[2J)", 1, -1, R"("members":3,"number":4,"at":"a.cpp:9")");
+    for (const int rank : {2, 0})
+        add(rank, R"(barrier \u001b[2J\u009b)", 1, -1, R"("members":3,"number":4,"at":"a.cpp:9")");
     const std::string shown = report(summary(), 20);
     CHECK(contains(shown, "Unfinished on ranks 0,2: \"barrier "));
     CHECK(contains(shown, "#4 on {0-2} (a.cpp:9)"));
     CHECK(!contains(shown, "\x1b"));
+    CHECK(!contains(shown, "\x9b"));
+}
+
+TEST_CASE_FIXTURE(Written, "time in which a rank computes beside an operation is not charged") {
+    add_slice(0, "operation", "allreduce", 0, 30, R"("members":2,"number":0)");
+    add(1, "allreduce", 30, 30, R"("members":2,"number":0)");
+    add(1, "barrier", 30, 40, R"("members":2,"number":1)");
+    add(0, "barrier", 40, 40, R"("members":2,"number":1)");
+    CHECK(summary().ranks.at(1).caused == 0);
+    CHECK(contains(report(summary(), 20), "The others wait for rank 0: 10 s each"));
+}
+
+TEST_CASE_FIXTURE(Written, "a rank that passes on a delay is not named") {
+    add(1, "receive", 0, 9, R"("from":3,"tag":0)");
+    add(3, "send", 9, 9, R"("to":1,"tag":0)");
+    for (const int rank : {0, 1, 2}) add(rank, "barrier", rank == 1 ? 9 : 0, 9, R"("members":3,"number":0)");
+    CHECK(contains(report(summary(), 20), "The others wait for rank 3: 9 s each"));
+}
+
+TEST_CASE_FIXTURE(Written, "ranks that are about as slow are named together, unless all are") {
+    const auto step = [&](int number, const std::array<int, 3>& lateness) {
+        for (const int rank : {0, 1, 2})
+            add(rank, "barrier", 20 * number + lateness[rank], 20 * number + 20,
+                fmt::format(R"("members":3,"number":{})", number));
+    };
+    step(0, {0, 19, 20});
+    step(1, {0, 20, 19});
+    CHECK(contains(report(summary(), 20), "The others wait for ranks 1-2:"));
+    step(2, {20, 0, 0});
+    step(3, {20, 0, 0});
+    CHECK(contains(report(summary(), 20), "No rank stands out"));
 }
 
 TEST_CASE_FIXTURE(Written, "a delay counts once, however many operations wait") {
@@ -97,7 +136,7 @@ TEST_CASE_FIXTURE(Written, "a rank that never comes is charged for as long as th
     const std::string shown = report(summary(), 20);
     INFO(shown);
     CHECK(summary().ranks.at(1).caused == 120);
-    CHECK(contains(shown, "Rank 1 keeps the others waiting"));
+    CHECK(contains(shown, "The others wait for rank 1:"));
     CHECK(contains(shown, "which rank 1 never began"));
     CHECK(contains(shown, "charged to nobody: 1."));
 }

@@ -71,12 +71,13 @@ TEST_CASE_FIXTURE(ScratchTrace, "the trace of a job that hangs shows where, and 
         return contains(text(), "lost in thought") &&
                contains(run(command({"trace", path})).out, "Unfinished on rank 0: barrier in vain #1 on {0-1}");
     }));
-    CHECK(eventually([&] { return contains(run(command({"trace", path})).out, "Rank 1 keeps the others waiting"); }));
+    CHECK(eventually([&] { return contains(run(command({"trace", path})).out, "The others wait for rank 1"); }));
     ::kill(stuck, SIGKILL);
     CHECK(launcher.finish().status != 0);
     CHECK(named(slices(), "lost in thought").at(0).end < 0);
     CHECK(contains(named(slices(), "barrier in vain").at(0).details.value("error", ""), "needs rank 1"));
-    CHECK(contains(run(command({"trace", path})).out, "Failed on rank 0: barrier #1"));
+    for (const char* line : {"Failed on rank 0: barrier #1", "Still in the span \"lost in thought\": rank 1"})
+        CHECK(contains(run(command({"trace", path})).out, line));
 }
 
 TEST_CASE_FIXTURE(ScratchTrace, "every way to start a job gives one trace") {

@@ -111,6 +111,7 @@ public:
 private:
     Future<>& operation() noexcept override { return Access::operation_of(future_); }
 
+    // NOLINTNEXTLINE(bugprone-exception-escape): a handler that cannot be posted would be a silent hang
     void on_finished() noexcept override {
         boost::asio::post(work_.get_executor(), [weak = this->weak_from_this()] {
             if (const auto wait = weak.lock()) wait->complete();

@@ -34,6 +34,11 @@ void Blame::joined(int rank) {
     forget();
 }
 
+void Blame::note_exception(int rank, const std::string& text) {
+    std::shared_ptr<const Fault>& fault = ranks_[rank].trace.fault;
+    if (!fault || fault->code == Errc::aborted) fault = std::make_shared<Fault>(Fault{Errc::system, text, {rank}});
+}
+
 void Blame::record(const Fault& fault) {
     if (fault.code == Errc::peer_lost) {
         for (const int rank : fault.ranks) ranks_[rank].trace.was_missed = true;

@@ -37,6 +37,9 @@ public:
     /// Leaving early fails the others too, but is forgotten if the rank joins again.
     void left(int rank);
 
+    /// What made a rank leave, which says more than that it aborted a set on its way out.
+    void note_exception(int rank, const std::string& text);
+
     void joined(int rank);
     void record(const Fault& fault);
 

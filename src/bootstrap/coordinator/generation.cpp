@@ -163,6 +163,7 @@ bool Generation::handle(int rank, Leave& leave, CoordinatorTime now) {
         if (const auto failed = find_mismatch(set, members, departures_.records(set))) failures_.announce(*failed);
     }
     blame_.left(rank);
+    if (!leave.exception.empty()) blame_.note_exception(rank, leave.exception);
 
     const ClientId client = roster_.client(rank).value_or(0);
     roster_.dismiss(rank, gone.reason);

@@ -13,6 +13,7 @@
 #include "base/text.hpp"
 #include "bootstrap/environment.hpp"
 #include "bootstrap/network.hpp"
+#include "bootstrap/settings.hpp"
 #include "gpu/device.hpp"
 #include "transport/shm/loan.hpp"
 
@@ -20,7 +21,8 @@ namespace tutti::detail::doctor {
 
 namespace {
 
-void note_place(Facts& facts, const ProcessSet& world, cli_hooks::Situation situation) {
+void note_place(Facts& facts, const ProcessSet& world) {
+    cli_hooks::Situation situation = cli_hooks::situation_of(world);
     utsname names{};
     ::uname(&names);
     facts.hostname = names.nodename;
@@ -60,8 +62,13 @@ void note_network(Facts& facts) {
 }
 
 void note_gpus(Facts& facts, bool asks_nccl) try {
-    facts.has_gpu_hardware = ::access("/dev/nvidiactl", F_OK) == 0;
-    facts.are_gpus_hidden = gpu::are_devices_hidden();
+    const std::optional<bool> wish = read_settings({}).gpu;
+    if (!wish.value_or(true)) {
+        facts.gpu_obstacle = "TUTTI_GPU is off";
+        return;
+    }
+    facts.expects_gpus = wish || ::access("/dev/nvidiactl", F_OK) == 0;
+    facts.are_gpus_hidden = !wish && gpu::are_devices_hidden();
     facts.gpu_obstacle = gpu::find_obstacle();
     if (!facts.gpu_obstacle.empty()) return;
     facts.gpus = gpu::count_devices();
@@ -87,15 +94,10 @@ bool may_read_neighbour(const ProcessSet& host) {
 std::vector<Facts> gather_facts(const Runtime& runtime) {
     const ProcessSet world = runtime.world();
     Facts facts{.version = std::string(version()), .variable_warnings = unknown_variable_warnings()};
-    const cli_hooks::Situation situation = cli_hooks::situation_of(world);
-    note_place(facts, world, situation);
+    note_place(facts, world);
     if (world.local_rank() == 0) note_transports(facts, runtime);
     note_network(facts);
-    if (situation.is_gpu_off) {
-        facts.gpu_obstacle = "the setting `gpu` is off";
-    } else {
-        note_gpus(facts, world.local_rank() == 0);
-    }
+    note_gpus(facts, world.local_rank() == 0);
     facts.may_read_neighbour = may_read_neighbour(world.host_set());
     return world.allgather_value(facts).get();
 }

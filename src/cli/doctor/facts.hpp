@@ -36,7 +36,7 @@ struct Facts {
     std::string ucx_version{};
     std::string ucx_obstacle{};
 
-    bool has_gpu_hardware = false;
+    bool expects_gpus = false;  ///< The machine has some, or the user asks for them.
     bool are_gpus_hidden = false;
     int gpus = 0;
     std::string only_gpu{};      ///< The identity of its GPU, if it sees just one.
@@ -47,7 +47,7 @@ struct Facts {
         archive(facts.version, facts.is_optimised, facts.variable_warnings, facts.hostname, facts.system, facts.kernel,
                 facts.room, facts.host, facts.cpus, facts.is_crowded, facts.cpu_quota, facts.by_memory, facts.by_ucx,
                 facts.may_read_neighbour, facts.interfaces, facts.rdma_ports, facts.rails, facts.lock_limit,
-                facts.ucx_version, facts.ucx_obstacle, facts.has_gpu_hardware, facts.are_gpus_hidden, facts.gpus,
+                facts.ucx_version, facts.ucx_obstacle, facts.expects_gpus, facts.are_gpus_hidden, facts.gpus,
                 facts.only_gpu, facts.nccl_version, facts.gpu_obstacle);
     }
 };

@@ -146,13 +146,13 @@ private:
 
     void check_gpus() {
         note_if(
-            advice, [](const Facts& rank) { return rank.has_gpu_hardware && rank.are_gpus_hidden; },
+            advice, [](const Facts& rank) { return rank.expects_gpus && rank.are_gpus_hidden; },
             "the machine's GPUs are hidden",
             "For a program that uses them, ask the scheduler for some, or unset CUDA_VISIBLE_DEVICES.");
         note_each(
             problem,
             [&](const Facts& rank) {
-                const bool is_expected = (rank.has_gpu_hardware && !rank.are_gpus_hidden) || rank.gpus > 0;
+                const bool is_expected = (rank.expects_gpus && !rank.are_gpus_hidden) || rank.gpus > 0;
                 return is_expected && !rank.gpu_obstacle.empty() ? "the GPUs cannot be used: " + rank.gpu_obstacle : "";
             },
             "Build tutti with -Dcuda=enabled, check the driver with nvidia-smi and CUDA_VISIBLE_DEVICES, and have "

@@ -6,6 +6,25 @@
 
 namespace tutti::detail::summary {
 
+namespace {
+
+/// Of the time that lies in both. Each is sorted, and may overlap itself.
+double common_length(std::span<const std::pair<double, double>> one, std::span<const std::pair<double, double>> other) {
+    double length = 0;
+    for (double reached = -std::numeric_limits<double>::infinity(); !one.empty() && !other.empty();) {
+        if (other.front().second < one.front().second) std::swap(one, other);
+        const double begin = std::max({one.front().first, other.front().first, reached});
+        if (const double end = one.front().second; end > begin) {
+            length += end - begin;
+            reached = end;
+        }
+        one = one.subspan(1);
+    }
+    return length;
+}
+
+}  // namespace
+
 void Delays::charge_last(std::span<const Part> parts) {
     const Part& last = *std::ranges::max_element(parts, {}, &Part::begin);
     charge(last.rank, parts, last.begin);
@@ -19,7 +38,7 @@ void Delays::charge(int rank, std::span<const Part> parts, double arrival) {
     bool has_delayed = false;
     for (const Part& part : parts) {
         const double end = std::min(arrival, part.end);
-        const bool has_not_needed_it = part.end <= arrival && !std::isinf(arrival);
+        const bool has_not_needed_it = part.end < arrival && !std::isinf(arrival);
         if (has_not_needed_it || part.rank == rank || end <= part.begin) continue;
         stretches_[{rank, part.rank}].emplace_back(part.begin, end);
         has_delayed = true;
@@ -36,14 +55,13 @@ void Delays::take_over(Delays other) {
 
 void Delays::add_to(std::map<int, RankTally>& ranks) && {
     for (const auto& [rank, count] : lapses_) ranks[rank].came_last += count;
+    for (auto& [rank, waits] : waits_) {
+        std::ranges::sort(waits);
+        for (const auto& [begin, end] : waits) ranks[rank].waited += end - begin;
+    }
     for (auto& [pair, stretches] : stretches_) {
         std::ranges::sort(stretches);
-        double reached = stretches.front().first;
-        for (const auto& [begin, end] : stretches) {
-            if (end <= reached) continue;
-            ranks[pair.first].caused += end - std::max(begin, reached);
-            reached = end;
-        }
+        ranks[pair.first].caused += common_length(stretches, waits_[pair.second]);
     }
 }
 

@@ -24,20 +24,27 @@ struct RankTally {
 /// Who kept whom waiting. A stretch counts once, in however many operations it was spent.
 class Delays {
 public:
+    /// Only time that is also in such a stretch is charged: a rank may compute beside an operation.
+    void note_wait(const Part& wait) { waits_[wait.rank].emplace_back(wait.begin, wait.end); }
+
     /// Charges the last to begin with the time that the others spent in the operation until then.
     void charge_last(std::span<const Part> parts);
 
     /// Charges a rank that never came with all of the others' time.
     void charge_absent(int rank, std::span<const Part> parts);
 
+    /// Its charges, that is.
     void take_over(Delays other);
     void add_to(std::map<int, RankTally>& ranks) &&;
 
 private:
+    using Stretches = std::vector<std::pair<double, double>>;
+
     void charge(int rank, std::span<const Part> parts, double arrival);
 
     std::map<int, std::int64_t> lapses_;
-    std::map<std::pair<int, int>, std::vector<std::pair<double, double>>> stretches_;  // by the late and the waiting
+    std::map<int, Stretches> waits_;
+    std::map<std::pair<int, int>, Stretches> stretches_;  // by the late and the waiting
 };
 
 }  // namespace tutti::detail::summary

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "base/text.hpp"
 #include "cli/trace/summary.hpp"
@@ -12,7 +13,7 @@ namespace {
 std::string shown(const std::string& text) {
     const std::string quoted = quote(text);
     const auto harmless = std::ranges::count(text, '"') + std::ranges::count(text, '\\');
-    return std::ssize(quoted) == std::ssize(text) + harmless + 2 ? text : quoted;
+    return !text.empty() && std::ssize(quoted) == std::ssize(text) + harmless + 2 ? text : quoted;
 }
 
 /// The `rows` entries with the largest `weight`, in falling order.
@@ -44,14 +45,30 @@ std::string tally_table(std::string_view title, const std::map<std::string, Tall
     return text + rest_text(tallies.size(), rows);
 }
 
+/// A rank that comes late may only pass on another's delay, but then it has waited itself. So those are named that have
+/// come late, and waited least.
 std::string verdict(const Summary& summary) {
-    const auto worst = heaviest(summary.ranks, 2, &RankTally::caused);
-    const auto& [rank, tally] = worst.front();
-    const double each = tally.caused / static_cast<double>(summary.ranks.size() - 1);
     constexpr double noticeable_share = 0.02;
-    if (each <= noticeable_share * summary.seconds || tally.caused < 2 * worst.back().second.caused)
-        return "No rank stands out in keeping the others waiting.\n";
-    return fmt::format("Rank {} keeps the others waiting: for {} each, on average.\n", rank, seconds_text(each));
+    const double noticeable = noticeable_share * summary.seconds;
+    double least = summary.seconds;
+    double most = 0;
+    for (const auto& [rank, tally] : summary.ranks) {
+        if (tally.caused > noticeable) least = std::min(least, tally.waited);
+        most = std::max(most, tally.waited);
+    }
+    if (most - least <= std::max(noticeable, most / 4)) return "No rank stands out in keeping the others waiting.\n";
+
+    std::vector<int> slow;
+    std::vector<double> extra;
+    for (const auto& [rank, tally] : summary.ranks) {
+        if (tally.waited >= least + (most - least) / 4) {
+            extra.push_back(tally.waited - least);
+        } else if (tally.caused > 0) {
+            slow.push_back(rank);
+        }
+    }
+    return fmt::format("The others wait for {}: {} each, on average.\n", ranks_text(slow),
+                       seconds_text(std::reduce(extra.begin(), extra.end()) / static_cast<double>(extra.size())));
 }
 
 std::string rank_table(const Summary& summary, std::size_t rows) {
@@ -77,6 +94,17 @@ std::string mishap_text(const Mishap& mishap) {
                        shown(slice.set), shown(slice.place), absent);
 }
 
+std::string open_span_text(const Summary& summary, std::size_t rows) {
+    std::string text;
+    std::size_t count = 0;
+    for (const auto& [name, ranks] : summary.open_spans) {
+        if (count++ == rows) break;
+        text +=
+            fmt::format("Still in the span {}: {}\n", quote(name), ranks_text(std::vector(ranks.begin(), ranks.end())));
+    }
+    return text + rest_text(summary.open_spans.size(), rows);
+}
+
 std::string caveats(const Summary& summary) {
     const Notices& notices = summary.notices;
     std::string text;
@@ -99,10 +127,10 @@ std::string report(const Summary& summary, std::size_t rows) {
     text += caveats(summary) + tally_table("operation", summary.operations, rows) +
             tally_table("phase", summary.phases, rows) + tally_table("span", summary.spans, rows) +
             rank_table(summary, rows);
-    if (!summary.mishaps.empty()) text += "\n";
+    if (!summary.mishaps.empty() || !summary.open_spans.empty()) text += "\n";
     for (std::size_t index = 0; index < std::min(rows, summary.mishaps.size()); ++index)
         text += mishap_text(summary.mishaps[index]);
-    return text + rest_text(summary.mishaps.size(), rows);
+    return text + rest_text(summary.mishaps.size(), rows) + open_span_text(summary, rows);
 }
 
 }  // namespace tutti::detail::summary

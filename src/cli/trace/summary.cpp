@@ -35,9 +35,11 @@ public:
         first_ = std::min(first_, slice.begin);
         last_ = std::max(last_, slice.until);
         if (slice.category == trace_category::wait) {
-            summary_.ranks[slice.process.rank].waited += slice.until - slice.begin;
+            delays_.note_wait({slice.process.rank, slice.begin, slice.until});
         } else if (slice.category == trace_category::operation) {
             take_operation(slice);
+        } else if (slice.category == trace_category::span && !slice.end) {
+            summary_.open_spans[slice.name].insert(slice.process.rank);
         } else {
             count(slice, slice.category == trace_category::phase ? summary_.phases : summary_.spans);
         }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <istream>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,7 @@ struct Summary {
     std::map<std::string, Tally> operations;
     std::map<std::string, Tally> phases;
     std::map<std::string, Tally> spans;
+    std::map<std::string, std::set<int>> open_spans;  ///< With the ranks that never ended them.
     std::map<int, RankTally> ranks;
     std::vector<Mishap> mishaps;  ///< In the order of their beginnings.
     std::size_t partial = 0;      ///< Other collectives of which some member has no slice.

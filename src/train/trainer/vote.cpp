@@ -20,7 +20,7 @@ std::string_view call_for(Intent intent) {
 void Vote::open(const Ballot& own) {
     if (std::exchange(is_open_, true)) return;
     own_ = own;
-    gathered_ = set_.allgather(std::span(&own_, 1), ballots_, {.name = "the trainer's next step"});
+    gathered_ = set_.allgather(std::span(&own_, 1), ballots_, {.name = "the trainer's next step() or join()"});
 }
 
 Task<Ballot> Vote::hold(Ballot own) {
