@@ -24,6 +24,14 @@ Membership with_options(Membership membership, const SetOptions& options, std::s
     return membership;
 }
 
+SetOptions inheriting(SetOptions given, const SetOptions& parents) noexcept {
+    if (given.lanes == 0) given.lanes = parents.lanes;
+    if (!given.hierarchical) given.hierarchical = parents.hierarchical;
+    if (!given.reproducible) given.reproducible = parents.reproducible;
+    if (!given.rounds_on_each_host) given.rounds_on_each_host = parents.rounds_on_each_host;
+    return given;
+}
+
 SetOptions decoded_options(const std::vector<int>& codes, const SetOptions& otherwise) {
     if (codes.empty()) return otherwise;
     const auto choice = [](int code) { return code < 0 ? std::nullopt : std::optional(code != 0); };
@@ -64,8 +72,8 @@ std::shared_ptr<SetHandle> SetHandle::subset(std::vector<int> members, const Set
                                              std::string_view algorithm) {
     const SetId family = family_of(id_, Origin::subset, members);
     const std::scoped_lock hold(mutex_);
-    return std::make_shared<SetHandle>(process_, mix(family, subsets_made_[family]++), std::move(members), options,
-                                       algorithm);
+    return std::make_shared<SetHandle>(process_, mix(family, subsets_made_[family]++), std::move(members),
+                                       inheriting(options, options_), algorithm);
 }
 
 std::uint64_t SetHandle::begin_split() {
@@ -75,7 +83,7 @@ std::uint64_t SetHandle::begin_split() {
 
 std::shared_ptr<SetHandle> SetHandle::split(std::uint64_t number, std::vector<int> members) {
     const SetId id = mix(family_of(id_, Origin::split, members), number);
-    return std::make_shared<SetHandle>(process_, id, std::move(members));
+    return std::make_shared<SetHandle>(process_, id, std::move(members), options_);
 }
 
 std::shared_ptr<SetHandle> SetHandle::relative(Relative which) {
@@ -89,7 +97,7 @@ std::shared_ptr<SetHandle> SetHandle::relative(Relative which) {
         if (shared[rank] == shared[view.rank]) members.push_back(view.members[rank]);
     }
     const SetId id = mix(family_of(id_, Origin::relative, members), static_cast<std::uint64_t>(which));
-    return child = std::make_shared<SetHandle>(process_, id, std::move(members));
+    return child = std::make_shared<SetHandle>(process_, id, std::move(members), options_);
 }
 
 }  // namespace tutti::detail

@@ -7,7 +7,7 @@ using namespace std::chrono_literals;
 using namespace tutti;
 using namespace tutti::test;
 
-TEST_CASE("a set has the lanes that it is given, or the job's, or by default several across hosts") {
+TEST_CASE("a set has the lanes that it is given, or its parent's, or the job's, or by default several across hosts") {
     {
         const Job job;
         CHECK(job.world.lanes() == (job.world.host_count() > 1 ? 4 : 1));
@@ -17,7 +17,7 @@ TEST_CASE("a set has the lanes that it is given, or the job's, or by default sev
     const ProcessSet wide = job.world.duplicate({.lanes = 5});
     CHECK(job.world.lanes() == 2);
     CHECK(wide.lanes() == 5);
-    CHECK(wide.subset({0}).lanes() == 2);
+    CHECK(wide.subset({0}).lanes() == 5);
     CHECK(wide.subset({0}, {.lanes = 3}).lanes() == 3);
     for (const int lanes : {-1, 17}) {
         check_error(error_of([&] { job.world.duplicate({.lanes = lanes}); }), Errc::invalid_argument, {"1 to 16"});

@@ -354,6 +354,25 @@ TEST_CASE("leaving reports the failure of a set that was dropped without a look"
     check_error(error_of([&] { job.runtime.leave(); }), Errc::invalid_argument, {"negative timeout"});
 }
 
+TEST_CASE("a set has each option of its parent that it is not given") {
+    const Job job;
+    const ProcessSet parent =
+        job.world.duplicate({.lanes = 3, .hierarchical = false, .reproducible = true, .rounds_on_each_host = true});
+    for (const ProcessSet& child :
+         {parent.duplicate(), parent.subset({job.rank}), parent.split(job.rank % 2).get(), parent.host_set(),
+          parent.cross_host_set(), parent.shrink().get(), parent.admit().get(), parent.duplicate().host_set()}) {
+        CHECK(child.lanes() == 3);
+        CHECK(child.options().hierarchical == false);
+        CHECK(child.options().reproducible == true);
+        CHECK(child.options().rounds_on_each_host == true);
+        CHECK(sum_over(child, 1) == child.size());
+    }
+    const SetOptions changed = parent.duplicate({.lanes = 1, .reproducible = false}).options();
+    CHECK(changed.lanes == 1);
+    CHECK(changed.hierarchical == false);
+    CHECK(changed.reproducible == false);
+}
+
 TEST_CASE("a member that has dropped the set fails the collective that waits for it") {
     const Job job;
     {

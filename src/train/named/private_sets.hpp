@@ -12,8 +12,8 @@ namespace tutti::detail::named {
 struct PrivateSets {
     explicit PrivateSets(const ProcessSet& set)
         : rounds(set.duplicate({.lanes = 1})),
-          hosts(rounds.duplicate({.reproducible = true})),
-          devices(rounds.duplicate()) {}
+          hosts(rounds.duplicate({.lanes = set.lanes(), .reproducible = true})),
+          devices(rounds.duplicate({.lanes = set.lanes()})) {}
 
     /// Fails all three on all members. Returns an error that one of them had already, unless that was an abort, which
     /// may be only another member's answer to the true cause.
