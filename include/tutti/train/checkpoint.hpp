@@ -18,11 +18,16 @@ namespace detail {
 class Commits;
 }
 
+struct SaveOptions {
+    bool overwrite = false;  ///< Whether to replace a checkpoint that `save` would otherwise protect.
+};
+
 /// Says what this rank's state is and where it lives, and saves and loads it together with the other members.
 ///
 /// **Tensors.** All members add the same names with the same element types, in any order. A name is 1 to 1,024 bytes of
-/// UTF-8, but not `__metadata__`. A buffer may be on the host or the device and must outlive the `Checkpoint`. It
-/// belongs to tutti while a `save` or `load` runs. One of those runs at a time.
+/// UTF-8, but not `__metadata__`; those that begin with `__trainer__/` are for a `Trainer`'s own state. A buffer may be
+/// on the host or the device and must outlive the `Checkpoint`. It belongs to tutti while a `save` or `load` runs. One
+/// of those runs at a time.
 ///
 /// **The folder** holds one checkpoint, and must be on a file system that all members see.
 ///
@@ -54,12 +59,18 @@ public:
     void add_shard(std::string_view name, Buffer rows, std::size_t first_row, std::size_t total_rows);
 
     /// A collective. Replaces the checkpoint in `folder`, atomically and durably, and makes the folder if it must.
-    /// Members agree on `step`.
-    Task<> save(std::filesystem::path folder, std::int64_t step) const;
+    /// Members agree on `step` and `options`.
+    ///
+    /// Without `overwrite` it refuses to replace a checkpoint that has a later step, has other tensors or cannot be
+    /// read, unless this object wrote or loaded that checkpoint on some member.
+    Task<> save(std::filesystem::path folder, std::int64_t step, SaveOptions options = {}) const;
 
     /// A collective. Fills the tensors and gives the step, or gives nothing if `folder` has no checkpoint or does not
-    /// exist. The checkpoint must have exactly these tensors. All is verified first, so only a file or device that
-    /// fails after that can leave the tensors partly loaded, and the error then says so.
+    /// exist. A broken link, or data files without their manifest, are errors. The checkpoint must have exactly these
+    /// tensors, apart from a `Trainer`'s own state. All is verified first, so only a file or device that fails after
+    /// that can leave the tensors partly loaded, and the error then says so.
+    ///
+    /// If another job replaces the checkpoint meanwhile, all members get the old one, or all get the new one.
     Task<std::optional<std::int64_t>> load(std::filesystem::path folder) const;
 
 private:

@@ -14,6 +14,9 @@ namespace {
 
 using Fault = std::optional<std::pair<Errc, std::string>>;
 
+/// A request's `step` and `overwrites`.
+using CallArguments = std::pair<std::optional<std::int64_t>, bool>;
+
 Fault fault_of(const std::function<void()>& work) {
     try {
         work();
@@ -115,10 +118,14 @@ struct Comparison {
         request.fail(Errc::mismatch, fmt::format("no member has row {} of {}", next_row, quote(first.name)), {});
     }
 
-    void check_calls(const std::vector<std::optional<std::int64_t>>& steps) const {
-        const auto text = [&](int rank) { return steps[rank] ? fmt::format("saves step {}", *steps[rank]) : "loads"; };
+    static std::string called(const CallArguments& call) {
+        const auto& [step, overwrites] = call;
+        return step ? fmt::format("saves step {}{}", *step, overwrites ? " with overwrite" : "") : "loads";
+    }
+
+    void check_calls(const std::vector<CallArguments>& calls) const {
         for (int rank = 1; rank < request.set.size(); ++rank) {
-            if (steps[rank] != steps[0]) differ(0, text(0), rank, text(rank));
+            if (calls[rank] != calls[0]) differ(0, called(calls[0]), rank, called(calls[rank]));
         }
     }
 
@@ -155,10 +162,11 @@ Task<Census> take_census(const Request& request) {
 
     std::vector<Description> descriptions;
     for (const Tensor& tensor : request.tensors) descriptions.push_back(tensor.description);
-    const auto steps = co_await request.set.allgather_value(request.step, {.name = "checkpoint"});
+    const CallArguments call(request.step, request.overwrites);
+    const auto calls = co_await request.set.allgather_value(call, {.name = "checkpoint"});
     Census census = co_await request.set.allgather_value(descriptions, {.name = "checkpoint"});
     const Comparison comparison{request, census};
-    comparison.check_calls(steps);
+    comparison.check_calls(calls);
     comparison.check_tensors();
     co_return census;
 }

@@ -7,10 +7,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "train/checkpoint/provenance.hpp"
 #include "train/checkpoint/tensor.hpp"
 
 namespace tutti::detail::checkpoint {
@@ -22,7 +24,9 @@ struct Request {
     std::string fault;            ///< What was wrong with a tensor that was added, if anything.
     std::filesystem::path folder;
     std::optional<std::int64_t> step;  ///< Of a save.
-    bool is_in_memory = false;         ///< It is an elastic loop's `restore`, which has no folder.
+    std::shared_ptr<Provenance> provenance;
+    bool overwrites = false;
+    bool is_in_memory = false;  ///< It is an elastic loop's `restore`, which has no folder.
 
     /// Throws an `Error` that names the call. `ranks` are ranks in the set, ascending.
     [[noreturn]] void fail(Errc code, const std::string& reason, std::vector<int> ranks) const;

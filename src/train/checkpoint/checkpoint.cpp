@@ -36,7 +36,7 @@ parts::Sharers Checkpoint::State::summarize(const ProcessSet& sharers) const {
 }
 
 parts::Request Checkpoint::State::request(std::filesystem::path folder, std::optional<std::int64_t> step) const {
-    parts::Request made{set, {}, fault, std::move(folder), step};
+    parts::Request made{set, {}, fault, std::move(folder), step, provenance};
     for (const auto& [name, tensor] : tensors) made.tensors.push_back(tensor);
     return made;
 }
@@ -72,8 +72,10 @@ void Checkpoint::add_shard(std::string_view name, Buffer rows, std::size_t first
     });
 }
 
-Task<> Checkpoint::save(std::filesystem::path folder, std::int64_t step) const {
-    return parts::save(state_->request(std::move(folder), step));
+Task<> Checkpoint::save(std::filesystem::path folder, std::int64_t step, SaveOptions options) const {
+    parts::Request request = state_->request(std::move(folder), step);
+    request.overwrites = options.overwrite;
+    return parts::save(std::move(request));
 }
 
 Task<std::optional<std::int64_t>> Checkpoint::load(std::filesystem::path folder) const {

@@ -7,10 +7,25 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <system_error>
 
 #include "base/text.hpp"
 
 namespace tutti::detail::checkpoint {
+
+namespace {
+
+/// For a `path` that could not be followed, with this `error`.
+void refuse_if_link(const std::filesystem::path& path, std::error_code error) {
+    std::error_code is_no_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(path, is_no_link);
+    if (is_no_link) return;
+    throw Error(Errc::invalid_argument,
+                fmt::format("{} is a broken link to {} ({}); point it at a checkpoint, or remove it to start afresh",
+                            quote(path.native()), quote(target.native()), error.message()));
+}
+
+}  // namespace
 
 File::File(const std::filesystem::path& path, Descriptor descriptor)
     : name_(path.filename()), descriptor_(std::move(descriptor)) {}
@@ -23,7 +38,10 @@ File File::create(const std::filesystem::path& path) {
 std::optional<File> File::open(const std::filesystem::path& path) {
     const std::string action = "open " + quote(path.filename().native());
     const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // a pipe would block
-    if (descriptor < 0 && errno == ENOENT) return std::nullopt;
+    if (descriptor < 0 && errno == ENOENT) {
+        refuse_if_link(path, std::make_error_code(std::errc::no_such_file_or_directory));
+        return std::nullopt;
+    }
     File file(path, Descriptor(checked(descriptor, action)));
     struct stat status{};
     checked(::fstat(descriptor, &status), action);
@@ -59,6 +77,24 @@ void File::append(std::span<const std::byte> bytes) {
 void File::flush() {
     const std::string action = "write " + quote(name_);
     checked(::fsync(descriptor_.get()), action);
+}
+
+std::optional<std::filesystem::path> find_folder(const std::filesystem::path& folder) {
+    std::error_code error;
+    std::filesystem::path walked;
+    for (const std::filesystem::path& part : folder) {
+        const std::filesystem::file_status status = std::filesystem::status(walked /= part, error);
+        if (is_directory(status)) continue;
+        if (exists(status)) {
+            throw Error(Errc::invalid_argument, fmt::format("{} is a file, not a folder", quote(walked.native())));
+        }
+        if (error != std::errc::permission_denied) refuse_if_link(walked, error);
+        if (status.type() == std::filesystem::file_type::not_found) return std::nullopt;
+        break;
+    }
+    std::filesystem::path found = std::filesystem::canonical(folder, error);
+    if (error) throw Error(Errc::system, fmt::format("cannot reach {}: {}", quote(walked.native()), error.message()));
+    return found;
 }
 
 void flush_folder(const std::filesystem::path& folder) {

@@ -18,7 +18,7 @@ public:
     /// For writing. It must not exist.
     static File create(const std::filesystem::path& path);
 
-    /// For reading. Gives nothing if it does not exist.
+    /// For reading. Gives nothing if it does not exist, but throws if it is a broken link.
     static std::optional<File> open(const std::filesystem::path& path);
 
     /// When it was opened.
@@ -40,6 +40,10 @@ private:
     Descriptor descriptor_;
     std::size_t size_ = 0;
 };
+
+/// The path of `folder` without links, or nothing if it does not exist. Throws `Errc::invalid_argument` if it leads
+/// through a broken link or a file.
+std::optional<std::filesystem::path> find_folder(const std::filesystem::path& folder);
 
 /// Makes the names in `folder` durable.
 void flush_folder(const std::filesystem::path& folder);

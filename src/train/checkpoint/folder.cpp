@@ -7,11 +7,12 @@
 #include <cerrno>
 #include <cstdio>
 #include <functional>
-#include <random>
 #include <set>
 #include <system_error>
+#include <utility>
 
 #include "base/text.hpp"
+#include "train/checkpoint/names.hpp"
 
 namespace tutti::detail::checkpoint {
 
@@ -19,63 +20,91 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t token_digits = 16;
+struct SavedFile {
+    std::string name;
+    std::string stem;
+};
 
-std::string new_stem(std::int64_t step) {
-    std::random_device random;
-    return fmt::format("tutti-{:08x}{:08x}-step-{}.", random(), random(), step);
-}
-
-std::string draft_name(std::string_view stem) { return fmt::format("{}draft", stem); }
-
-/// Whether some save could have given a file this name.
-bool is_saved_name(std::string_view name) {
-    const auto skip = [&](std::string_view text) {
-        const bool found = name.starts_with(text);
-        if (found) name.remove_prefix(text.size());
-        return found;
-    };
-    const auto skip_all = [&](std::string_view letters) {
-        const std::size_t count = std::min(name.find_first_not_of(letters), name.size());
-        name.remove_prefix(count);
-        return count;
-    };
-    if (!skip("tutti-") || skip_all("0123456789abcdef") != token_digits || !skip("-step-")) return false;
-    skip("-");
-    if (skip_all("0123456789") == 0) return false;
-    return name == ".draft" || (skip(".rank-") && skip_all("0123456789") > 0 && name == ".safetensors");
+/// The files that saves have made, or as many of them as can be listed.
+std::vector<SavedFile> saved_files(const fs::path& folder) {
+    std::vector<SavedFile> files;
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+        const std::string name = entry->path().filename();
+        if (const std::optional<std::string> stem = stem_of(name)) files.push_back({name, *stem});
+    }
+    return files;
 }
 
 /// What cannot be removed now is left to a later save.
 void remove_saved_files(const fs::path& folder, const std::function<bool(const std::string&)>& is_unwanted) {
-    std::error_code error;
-    for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-        const std::string name = entry->path().filename();
-        if (is_saved_name(name) && is_unwanted(name)) ::unlink(entry->path().c_str());
+    std::set<std::string> drafts;
+    std::set<std::string> needed_drafts;
+    for (const auto& [name, stem] : saved_files(folder)) {
+        if (!is_unwanted(name)) continue;
+        if (name == draft_name(stem)) {
+            drafts.insert(name);
+        } else if (::unlink((folder / name).c_str()) < 0) {
+            needed_drafts.insert(draft_name(stem));
+        }
+    }
+    for (const std::string& name : drafts) {
+        if (!needed_drafts.contains(name)) ::unlink((folder / name).c_str());
     }
 }
 
-void make_durable_folder(const fs::path& folder) {
-    std::error_code error;
-    if (fs::is_directory(folder, error)) return;
-    const fs::path parent = folder.has_parent_path() ? folder.parent_path() : ".";
-    if (parent != folder) make_durable_folder(parent);
-    fs::create_directory(folder, error);
-    if (error) throw Error(Errc::system, fmt::format("cannot make {}: {}", quote(folder.native()), error.message()));
-    flush_folder(parent);
+/// Their stems. Only the first member's file counts: every save of tensors has one, and another member may still make
+/// its own after the first has given the save up.
+std::vector<std::string> finished_saves(const fs::path& folder) {
+    std::vector<std::string> stems;
+    for (const auto& [name, stem] : saved_files(folder)) {
+        if (name != data_file_name(stem, 0)) continue;
+        // In this order, since another job may be discarding that save.
+        if (!fs::exists(folder / draft_name(stem)) && fs::exists(folder / name)) stems.push_back(stem);
+    }
+    return stems;
 }
 
-}  // namespace
-
 std::optional<std::string> read_manifest_text(const fs::path& folder) {
-    const std::optional<File> file = File::open(folder / manifest_name);
-    if (!file) return std::nullopt;
+    std::optional<File> file = File::open(folder / manifest_name);
+    if (!file) {
+        const std::vector<std::string> stems = finished_saves(folder);
+        if (stems.empty()) return std::nullopt;
+        file = File::open(folder / manifest_name);  // the folder's first save may have finished just now
+        if (!file) {
+            throw Error(Errc::invalid_argument,
+                        fmt::format("{} is missing, although {} is from a save that finished; restore the folder from "
+                                    "a copy, or remove it to start afresh",
+                                    quote(manifest_name), quote(data_file_name(stems[0], 0))));
+        }
+    }
     if (file->size() > max_manifest_bytes) throw_damaged(manifest_name, "it is far too large");
     return file->read_text(0, file->size());
 }
 
-std::string data_file_name(std::string_view stem, std::size_t rank) {
-    return fmt::format("{}rank-{}.safetensors", stem, rank);
+/// Gives its path without links.
+fs::path make_durable_folder(const fs::path& folder) {
+    if (const std::optional<fs::path> found = find_folder(folder)) return *found;
+    const fs::path parent = make_durable_folder(folder.has_parent_path() ? folder.parent_path() : ".");
+    std::error_code error;
+    fs::create_directory(folder, error);
+    if (error) throw Error(Errc::system, fmt::format("cannot make {}: {}", quote(folder.native()), error.message()));
+    flush_folder(parent);
+    return fs::canonical(folder);
+}
+
+}  // namespace
+
+std::optional<FoundManifest> find_manifest(const fs::path& folder) {
+    std::optional<fs::path> found = find_folder(folder);
+    while (found) {
+        if (std::optional<std::string> text = read_manifest_text(*found))
+            return FoundManifest{*found, std::move(*text)};
+        // A link may have been pointed elsewhere, and its old folder emptied.
+        const std::optional<fs::path> searched = std::exchange(found, find_folder(folder));
+        if (found == searched) break;
+    }
+    return std::nullopt;
 }
 
 void expect_draft(const fs::path& folder, std::string_view stem) {
@@ -84,27 +113,30 @@ void expect_draft(const fs::path& folder, std::string_view stem) {
                 fmt::format("the first member's files are not there; {}", shared_folder_advice));
 }
 
-Draft::Draft(fs::path folder, std::int64_t step) : folder_(std::move(folder)), stem_(new_stem(step)) {
-    make_durable_folder(folder_);
+Draft::Draft(const fs::path& folder, std::int64_t step) : folder_(make_durable_folder(folder)), stem_(new_stem(step)) {
     lock_ = Descriptor(checked(::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open the folder"));
     if (::flock(lock_.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
         throw Error(Errc::invalid_argument, "another save is using the folder; give each checkpoint its own");
     }
-    clear_debris();
+    inspect_and_clear_debris();
     manifest_file_ = File::create(folder_ / draft_name(stem_));
+    flush_folder(folder_);
 }
 
 Draft::~Draft() { ::flock(lock_.get(), LOCK_UN); }  // closing is not enough once a child has been forked
 
-void Draft::clear_debris() const {
+void Draft::inspect_and_clear_debris() {
     std::set<std::string> live;
     try {
         if (const std::optional<std::string> text = read_manifest_text(folder_)) {
-            for (const Manifest::File& file : decode_manifest(*text).files) live.insert(file.name);
+            const Manifest manifest = decode_manifest(*text);
+            for (const Manifest::File& file : manifest.files) live.insert(file.name);
+            old_checkpoint_ = OldCheckpoint{{identity_of(manifest)}, *text, {}};
         }
     } catch (const Error& error) {
         if (error.code() == Errc::mismatch) throw;  // a newer format is not ours to replace
-        return;                                     // nothing tells debris from what somebody could still rescue
+        old_checkpoint_ = OldCheckpoint{finished_saves(folder_), {}, error.what()};
+        return;  // somebody may still rescue any of the files
     }
     flush_folder(folder_);  // the manifest may be that of a save which was killed before it was durable
     remove_saved_files(folder_, [&](const std::string& name) { return !live.contains(name); });

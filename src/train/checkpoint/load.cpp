@@ -1,107 +1,29 @@
 #include <tutti/cuda.hpp>
 
 #include <algorithm>
+#include <chrono>
+#include <exception>
 #include <map>
 
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "train/checkpoint/checksum.hpp"
 #include "train/checkpoint/folder.hpp"
+#include "train/checkpoint/names.hpp"
 #include "train/checkpoint/operations.hpp"
+#include "train/checkpoint/plan.hpp"
 #include "train/checkpoint/safetensors.hpp"
 
 namespace tutti::detail::checkpoint {
 
 namespace {
 
-/// Some bytes of a saved part, and where they go.
-struct Transfer {
-    const Description* tensor;
-    const Manifest::Part* part;
-    std::size_t skipped_bytes;
-    Buffer target;
-    std::size_t part_offset = 0;  ///< In the file. Known once it is verified.
-};
+/// Open files stay readable when another job's save removes them. More than these are opened as they are needed.
+constexpr std::size_t max_open_files = 128;
 
-/// By the index of the file.
-using Transfers = std::map<std::size_t, std::vector<Transfer>>;
-
-[[noreturn]] void throw_other_model(const std::string& difference) {
-    throw Error(Errc::mismatch, difference + "; is it the checkpoint of another model?");
-}
-
-void expect_form(const Description& tensor, const Extents& shape, ElementType saved_type, const Extents& saved_shape) {
-    if (tensor.type == saved_type && shape == saved_shape) return;
-    throw_other_model(fmt::format("{} is {}, but was saved as {}", quote(tensor.name), form_text(tensor.type, shape),
-                                  form_text(saved_type, saved_shape)));
-}
-
-/// How many sets, or members with copies of their own, come before that of `rank`.
-std::size_t position_of(const Census& census, std::size_t index, int rank) {
-    const Description& tensor = census[rank][index];
-    const bool is_shared = tensor.holding == Holding::shared;
-    std::size_t position = 0;
-    for (int other = 0; other < (is_shared ? tensor.sharers.first : rank); ++other) {
-        const Description& copy = census[other][index];
-        if (copy.holding == tensor.holding && (!is_shared || copy.sharers.first == other)) ++position;
-    }
-    return position;
-}
-
-void plan_copy(const Tensor& tensor, const Manifest::Tensor& saved, std::size_t position, Transfers& transfers) {
-    const Description& wanted = tensor.description;
-    const auto& copies = wanted.holding == Holding::own && !saved.own.empty() ? saved.own : saved.shared;
-    if (copies.empty()) {
-        throw_other_model(fmt::format("{} was saved {}, but is not added so", quote(wanted.name),
-                                      saved.shards.empty() ? "as each member's own" : "in shards"));
-    }
-    const Manifest::Part& part = copies[position % copies.size()];
-    expect_form(wanted, wanted.shape, saved.type, part.shape);
-    transfers[part.file].push_back({&wanted, &part, 0, tensor.buffer});
-}
-
-void plan_shard(const Tensor& tensor, const Manifest::Tensor& saved, Transfers& transfers) {
-    const Description& wanted = tensor.description;
-    if (saved.shards.empty()) throw_other_model(quote(wanted.name) + " is added in shards, but was not saved so");
-    Extents whole = wanted.shape;
-    whole[0] = wanted.total_rows;
-    Extents saved_whole = saved.shards[0].shape;
-    saved_whole[0] = 0;
-    for (const Manifest::Part& part : saved.shards) saved_whole[0] += part.shape[0];
-    expect_form(wanted, whole, saved.type, saved_whole);
-
-    std::size_t part_row = 0;
-    for (const Manifest::Part& part : saved.shards) {
-        const std::size_t begin = std::max(part_row, wanted.first_row);
-        const std::size_t end = std::min(part_row + part.shape[0], wanted.first_row + wanted.shape[0]);
-        if (begin < end) {
-            const std::size_t width = tensor.buffer.count() / wanted.shape[0];
-            const Buffer target = tensor.buffer.slice((begin - wanted.first_row) * width, (end - begin) * width);
-            transfers[part.file].push_back(
-                {&wanted, &part, (begin - part_row) * width * target.element_size(), target});
-        }
-        part_row += part.shape[0];
-    }
-}
-
-Transfers plan(const Request& request, const Census& census, const Manifest& manifest) {
-    const int rank = request.set.rank();
-    Transfers transfers;
-    for (std::size_t index = 0; index < request.tensors.size(); ++index) {
-        const Tensor& tensor = request.tensors[index];
-        const auto saved = manifest.tensors.find(tensor.description.name);
-        if (saved == manifest.tensors.end()) throw_other_model(quote(tensor.description.name) + " was not saved");
-        if (tensor.description.holding == Holding::shard) {
-            plan_shard(tensor, saved->second, transfers);
-        } else {
-            plan_copy(tensor, saved->second, position_of(census, index, rank), transfers);
-        }
-    }
-    for (const auto& [name, saved] : manifest.tensors) {
-        if (std::ranges::binary_search(census[rank], name, {}, &Description::name)) continue;
-        throw_other_model(quote(name) + " was saved, but is not added");
-    }
-    return transfers;
-}
+/// How often members look again when they find different manifests, of which none seems to change: a link may have
+/// been pointed elsewhere and back.
+constexpr int max_disagreements = 10;
 
 File open_listed(const std::filesystem::path& folder, const Manifest::File& listed) {
     std::optional<File> file = File::open(folder / listed.name);
@@ -114,8 +36,7 @@ File open_listed(const std::filesystem::path& folder, const Manifest::File& list
     return std::move(*file);
 }
 
-void verify(const std::filesystem::path& folder, const Manifest::File& listed, std::vector<Transfer>& transfers) {
-    const File file = open_listed(folder, listed);
+void verify(const File& file, const Manifest::File& listed, std::vector<Transfer>& transfers) {
     const std::string header = read_header(file, listed.name);
     if (checksum_of(header) != listed.header_checksum) throw_damaged(listed.name, "its header's checksum is wrong");
     const Placements placements = decode_header(header, file.size(), listed.name);
@@ -143,9 +64,7 @@ void verify(const std::filesystem::path& folder, const Manifest::File& listed, s
     }
 }
 
-void fill(const std::filesystem::path& folder, const Manifest::File& listed,
-          const std::vector<Transfer>& transfers) try {
-    const File file = open_listed(folder, listed);
+void fill(const File& file, const std::vector<Transfer>& transfers) {
     std::vector<std::byte> piece;
     for (const Transfer& transfer : transfers) {
         const Buffer& target = transfer.target;
@@ -157,45 +76,145 @@ void fill(const std::filesystem::path& folder, const Manifest::File& listed,
             cuda::copy(piece, target.slice(done, count));
         }
     }
-} catch (const Error& error) {
-    throw Error(error.code(), fmt::format("{} (the tensors are partly loaded)", error.what()));
 }
 
-void expect_one_manifest(const Request& request, const std::vector<std::string>& checksums) {
-    for (int rank = 1; rank < request.set.size(); ++rank) {
-        if (checksums[rank] == checksums[0]) continue;
-        request.fail(Errc::invalid_argument,
-                     fmt::format("ranks {} and {} do not find the same checkpoint; {}", request.set.members()[0],
-                                 request.set.members()[rank], shared_folder_advice),
-                     {0, rank});
-    }
+/// Empty if there is no manifest.
+std::string manifest_checksum(const std::optional<FoundManifest>& found) {
+    return found ? checksum_of(found->text) : "";
 }
+
+/// One try at loading whatever checkpoint the folder has when the try begins.
+class Reading {
+public:
+    Reading(const Request& request, const Census& census) : request_(request), census_(census) {}
+
+    /// A collective.
+    Task<std::optional<std::int64_t>> run() {
+        co_await attempt(request_, [this] { open(); });
+        const auto checksums = co_await request_.set.allgather_value(checksum_, {.name = "checkpoint"});
+        expect_one_manifest(checksums);
+        if (folder_.empty()) co_return std::nullopt;
+
+        co_await attempt(request_, [this] {
+            for (auto& entry : transfers_) {
+                with_file(entry.first,
+                          [&](const File& file) { verify(file, manifest_.files[entry.first], entry.second); });
+            }
+        });
+        has_filled_ = true;
+        co_await attempt(request_, [this] { fill_all(); });
+        request_.provenance->identities.insert(identity_of(manifest_));
+        if (request_.set.rank() == 0) log_dropped_copies();
+        co_return manifest_.step;
+    }
+
+    /// A collective. Whether some member finds another manifest than `run` did, or finds it in another place.
+    Task<bool> is_outdated() const {
+        bool has_changed = false;
+        co_await attempt(request_, [&] {
+            try {
+                const std::optional<FoundManifest> found = find_manifest(request_.folder);
+                has_changed = manifest_checksum(found) != checksum_ || (found && found->folder != folder_);
+            } catch (const std::exception&) {
+                has_changed = checksum_.has_value();
+            }
+        });
+        co_return co_await request_.set.any(has_changed, {.name = "checkpoint"});
+    }
+
+    bool members_disagree() const noexcept { return members_disagree_; }
+    bool has_filled() const noexcept { return has_filled_; }
+
+private:
+    void open() {
+        const std::optional<FoundManifest> found = find_manifest(request_.folder);
+        checksum_ = manifest_checksum(found);
+        if (!found) return;
+        folder_ = found->folder;
+        manifest_ = decode_manifest(found->text);
+        transfers_ = plan(request_, census_, manifest_);
+        for (const auto& [index, list] : transfers_) {
+            if (open_files_.size() == max_open_files) break;
+            open_files_.emplace(index, open_listed(folder_, manifest_.files[index]));
+        }
+    }
+
+    void with_file(std::size_t index, const std::function<void(const File&)>& use) const {
+        const auto found = open_files_.find(index);
+        if (found != open_files_.end()) return use(found->second);
+        use(open_listed(folder_, manifest_.files[index]));
+    }
+
+    void fill_all() const try {
+        for (const auto& entry : transfers_)
+            with_file(entry.first, [&](const File& file) { fill(file, entry.second); });
+    } catch (const Error& error) {
+        throw Error(error.code(), fmt::format("{} (the tensors are partly loaded)", error.what()));
+    }
+
+    void expect_one_manifest(const std::vector<std::optional<std::string>>& checksums) {
+        for (int rank = 1; rank < request_.set.size(); ++rank) {
+            if (checksums[rank] == checksums[0]) continue;
+            members_disagree_ = true;
+            request_.fail(Errc::invalid_argument,
+                          fmt::format("ranks {} and {} do not find the same checkpoint; {}", request_.set.members()[0],
+                                      request_.set.members()[rank], shared_folder_advice),
+                          {0, rank});
+        }
+    }
+
+    void log_dropped_copies() const {
+        std::vector<std::string> names = tensors_with_dropped_copies(census_, manifest_);
+        if (names.empty()) return;
+        for (std::string& name : names) name = quote(name);
+        log_warning(
+            fmt::format("the checkpoint in {}, which {} ranks saved and {} load, has more copies of {} than "
+                        "there are members or sets to take them; the last copies are dropped",
+                        quote(request_.folder.native()), manifest_.ranks, census_.size(), fmt::join(names, ", ")));
+    }
+
+    const Request& request_;
+    const Census& census_;
+    std::optional<std::string> checksum_;  // nothing if looking for the manifest failed
+    std::filesystem::path folder_;         // empty if there is no checkpoint
+    Manifest manifest_;
+    Transfers transfers_;
+    std::map<std::size_t, File> open_files_;
+    bool members_disagree_ = false;
+    bool has_filled_ = false;
+};
 
 }  // namespace
 
+/// Another job's save makes a reading fail, if it comes between two members' looks or removes a file too soon. So an
+/// error counts only if the folder is still as the reading found it.
 Task<std::optional<std::int64_t>> load(Request request) {
     const Census census = co_await take_census(request);
-    Manifest manifest;
-    std::string checksum;  // empty if there is no manifest
-    co_await attempt(request, [&] {
-        const std::optional<std::string> text = read_manifest_text(request.folder);
-        if (!text) return;
-        manifest = decode_manifest(*text);
-        checksum = checksum_of(*text);
-    });
-    const std::vector<std::string> checksums = co_await request.set.allgather_value(checksum, {.name = "checkpoint"});
-    expect_one_manifest(request, checksums);
-    if (checksum.empty()) co_return std::nullopt;
+    const auto start = std::chrono::steady_clock::now();
+    std::exception_ptr error;
+    bool is_partly_loaded = false;
+    for (int disagreements = 0; disagreements < max_disagreements;) {
+        Reading reading(request, census);
+        try {
+            const std::optional<std::int64_t> step = co_await reading.run();
+            if (!step && error) break;  // a checkpoint that has vanished is no fresh start
+            co_return step;
+        } catch (const Error&) {
+            if (request.set.failed()) throw;
+            if (!is_partly_loaded) error = std::current_exception();
+            is_partly_loaded |= reading.has_filled();
+        }
+        const bool is_outdated = co_await reading.is_outdated();
+        if (!is_outdated && !reading.members_disagree()) break;
+        disagreements = is_outdated ? 0 : disagreements + 1;
 
-    Transfers transfers;
-    co_await attempt(request, [&] {
-        transfers = plan(request, census, manifest);
-        for (auto& [file, list] : transfers) verify(request.folder, manifest.files[file], list);
-    });
-    co_await attempt(request, [&] {
-        for (const auto& [file, list] : transfers) fill(request.folder, manifest.files[file], list);
-    });
-    co_return manifest.step;
+        const auto spent = std::chrono::floor<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
+        const bool is_late = co_await request.set.any(spent > request.set.timeout(), {.name = "checkpoint"});
+        if (is_late && is_outdated && !is_partly_loaded)
+            request.fail(Errc::timeout, "another job keeps replacing it before it can be read; load a copy of it", {});
+        if (is_late) break;
+    }
+    std::rethrow_exception(error);
 }
 
 }  // namespace tutti::detail::checkpoint

@@ -8,6 +8,8 @@ train_libraries += static_library(
     'folder.cpp',
     'load.cpp',
     'manifest.cpp',
+    'names.cpp',
+    'plan.cpp',
     'safetensors.cpp',
     'save.cpp',
     'tensor.cpp',

@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <exception>
 
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "train/checkpoint/checksum.hpp"
 #include "train/checkpoint/folder.hpp"
+#include "train/checkpoint/names.hpp"
 #include "train/checkpoint/operations.hpp"
+#include "train/checkpoint/plan.hpp"
 #include "train/checkpoint/safetensors.hpp"
 
 namespace tutti::detail::checkpoint {
@@ -94,11 +98,48 @@ Manifest make_manifest(std::int64_t step, const std::string& stem, const Census&
     return manifest;
 }
 
+/// Throws unless `old` could be an earlier checkpoint of this very model.
+void expect_predecessor(const Request& request, const Census& census, std::int64_t step, const OldCheckpoint& old) try {
+    if (!old.damage.empty()) throw Error(Errc::invalid_argument, old.damage);
+    Manifest manifest = decode_manifest(old.manifest_text);
+    if (manifest.step > step)
+        throw Error(Errc::mismatch, fmt::format("step {} would replace step {}", step, manifest.step));
+    std::erase_if(manifest.tensors, [](const auto& entry) { return entry.first.starts_with(trainer_prefix); });
+    plan(request, census, manifest);
+} catch (const Error& error) {
+    throw Error(error.code(),
+                fmt::format("the folder has a checkpoint that this run neither wrote nor loaded ({}); use "
+                            "another folder, or save with {{.overwrite = true}} to replace it",
+                            error.what()));
+}
+
+/// A collective. Throws on all members if the save would destroy what its run knows nothing of.
+Task<> protect_old_checkpoint(const Request& request, const Census& census, const std::optional<Draft>& draft) {
+    std::optional<OldCheckpoint> old;
+    if (draft) old = draft->old_checkpoint();
+    old = co_await request.set.broadcast_value(old, {.name = "checkpoint"});
+    if (!old) co_return;
+
+    const auto is_known = [&](const std::string& identity) {
+        return request.provenance->identities.contains(identity);
+    };
+    const bool knows = !old->identities.empty() && std::ranges::all_of(old->identities, is_known);
+    const bool is_ours = co_await request.set.any(knows, {.name = "checkpoint"});
+    if (!is_ours) co_await attempt(request, [&] { expect_predecessor(request, census, *request.step, *old); });
+    if (draft && !old->damage.empty()) {
+        log_warning(fmt::format("this run's last checkpoint in {} has become unreadable, and is being replaced ({})",
+                                quote(request.folder.native()), old->damage));
+    }
+}
+
 /// Only the first member has a `draft`.
 Task<> write_and_commit(const Request& request, const Census& census, std::optional<Draft>& draft) {
+    if (!request.overwrites) co_await protect_old_checkpoint(request, census, draft);
     std::string stem;
     if (draft) stem = draft->stem();
     stem = co_await request.set.broadcast_value(stem, {.name = "checkpoint"});
+    // Already here, since the first member may put the checkpoint in place and be lost before it can say so.
+    request.provenance->identities.insert(request.tensors.empty() ? identity_of_step(*request.step) : stem);
     Receipt receipt;
     co_await attempt(request, [&] { receipt = write_own_file(request, stem); });
     const std::vector<Receipt> receipts = co_await request.set.allgather_value(receipt, {.name = "checkpoint"});

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "train/checkpoint/agreement.hpp"
@@ -23,6 +24,9 @@ struct Checkpoint::State {
     ProcessSet set;
     std::map<std::string, parts::Tensor> tensors;
     std::string fault;
+
+    /// Never null. Checkpoints that belong to one run may share it.
+    std::shared_ptr<parts::Provenance> provenance = std::make_shared<parts::Provenance>();
 };
 
 }  // namespace tutti::train

@@ -14,6 +14,10 @@ namespace tutti::detail::checkpoint {
 /// How much of a tensor is in transit at a time.
 inline constexpr std::size_t piece_bytes = std::size_t{1} << 20;
 
+/// Begins the names of optional tensors. A load leaves one as it is if it was not saved, and passes over one that is
+/// not added. They do not make a checkpoint that of another model.
+inline constexpr std::string_view trainer_prefix = "__trainer__/";
+
 using Extents = std::vector<std::size_t>;
 
 enum class Holding : std::uint8_t { shared, own, shard };

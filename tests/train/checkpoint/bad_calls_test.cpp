@@ -59,6 +59,8 @@ TEST_CASE("members that disagree are told how") {
     check_error(error_of([&] { scene.save(model.checkpoint, odd ? 2 : 1); }), Errc::mismatch, {"rank 3 saves step 2"});
     check_error(odd ? scene.error_of_load(model.checkpoint) : scene.error_of_save(model.checkpoint), Errc::mismatch,
                 {"rank 3 loads"});
+    check_error(error_of([&] { scene.save(model.checkpoint, 1, {.overwrite = odd}); }), Errc::mismatch,
+                {"rank 3 saves step 1 with overwrite"});
     scene.save(model.checkpoint, 1);
     scene.check_saved(1);
 }
@@ -119,8 +121,8 @@ TEST_CASE("a folder that cannot be made, has no name or is in use is refused") {
     Scene scene;
     const Model model(scene.world, 1);
     scene.once([&] { std::ofstream(scene.root / "run") << "a file"; });
-    check_error(scene.error_of_save(model.checkpoint), Errc::system, {"cannot make"});
-    check_error(scene.error_of_load(model.checkpoint), Errc::system, {"Not a directory"});
+    check_error(scene.error_of_save(model.checkpoint), Errc::invalid_argument, {"/run\" is a file"});
+    check_error(scene.error_of_load(model.checkpoint), Errc::invalid_argument, {"/run\" is a file"});
 
     scene.folder.clear();
     check_error(scene.error_of_save(model.checkpoint), Errc::invalid_argument, {"empty"});

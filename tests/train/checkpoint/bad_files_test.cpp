@@ -86,19 +86,20 @@ TEST_CASE("a truncated, altered or senseless manifest is refused") {
     check(resealed(replaced(good, R"("file":0,"shape":[2,2])", R"("file":1,"shape":[2,2])")), "not as the manifest");
 }
 
-TEST_CASE("a save replaces a damaged checkpoint, but not one of a newer format") {
+TEST_CASE("overwrite replaces a damaged checkpoint, but not one of a newer format") {
     SavedScene scene;
     const std::string newer = R"({"format": "tutti-checkpoint", "version": 2})";
     scene.once([&] { std::ofstream(scene.manifest()) << newer; });
     const auto files = scene.files();
     check_error(scene.error_of_load(scene.model.checkpoint), Errc::mismatch, {"version 2", "newer tutti"});
     check_error(scene.error_of_save(scene.model.checkpoint), Errc::mismatch, {"version 2"});
+    check_error(error_of([&] { scene.save(scene.model.checkpoint, 50, {.overwrite = true}); }), Errc::mismatch);
     CHECK(scene.files() == files);
     CHECK(text_of(scene.manifest()) == newer);
 
     scene.once([&] { fs::resize_file(scene.manifest(), std::uintmax_t{1} << 30); });
     check_error(scene.error_of_load(scene.model.checkpoint), Errc::invalid_argument, {"far too large"});
-    scene.save(scene.model.checkpoint, 50);
+    scene.save(scene.model.checkpoint, 50, {.overwrite = true});
     CHECK(scene.files().size() == files.size());
     scene.check_saved(50);
 }

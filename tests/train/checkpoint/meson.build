@@ -1,6 +1,13 @@
 checkpoint_test = executable(
   'checkpoint_test',
-  files('bad_calls_test.cpp', 'bad_files_test.cpp', 'format_test.cpp', 'round_trip_test.cpp'),
+  files(
+    'bad_calls_test.cpp',
+    'bad_files_test.cpp',
+    'format_test.cpp',
+    'links_test.cpp',
+    'replacing_test.cpp',
+    'round_trip_test.cpp',
+  ),
   cpp_args: '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
   dependencies: [job_test, sodium],
   kwargs: test_program,

@@ -115,7 +115,7 @@ TEST_CASE("a checkpoint of no tensors keeps the step") {
 
 TEST_CASE("a save clears debris and the older checkpoint, and nothing else") {
     Scene scene;
-    scene.save(Model(scene.world, 9).checkpoint, 9);
+    scene.save(Model(scene.world, 1).checkpoint, 1);
     const std::array debris{"tutti-0123456789abcdef-step-3.draft",
                             "tutti-0123456789abcdef-step--3.rank-12.safetensors"};
     const std::array others{"notes", "model.safetensors", "tutti-best-step-3.rank-0.safetensors",
@@ -128,4 +128,44 @@ TEST_CASE("a save clears debris and the older checkpoint, and nothing else") {
     CHECK(scene.files().size() == 1 + scene.size + others.size());
     for (const char* name : others) CHECK(text_of(scene.folder / name) == "text");
     scene.check_saved(2);
+}
+
+TEST_CASE("a trainer's own state is loaded where it was both saved and added, and is optional otherwise") {
+    Scene scene;
+    std::array saved{7};
+    Model writer(scene.world, 1);
+    writer.checkpoint.add("__trainer__/both", saved);
+    writer.checkpoint.add_own("__trainer__/only saved", saved);
+    scene.save(writer.checkpoint, 1);
+    scene.check_saved(1);
+
+    std::array both{0};
+    std::array only_added{3};
+    Model reader(scene.world, 50);
+    reader.checkpoint.add("__trainer__/both", both);
+    reader.checkpoint.add("__trainer__/only added", only_added);
+    CHECK(scene.load(reader.checkpoint) == 1);
+    CHECK(both[0] == 7);
+    CHECK(only_added[0] == 3);
+}
+
+TEST_CASE("copies that no member takes are logged once, by name") {
+    Scene scene;
+    std::array value{1};
+    const auto checkpoint_on = [&](const ProcessSet& set) {
+        Checkpoint checkpoint(set);
+        checkpoint.add("weights", value);
+        checkpoint.add("head", value, set.split(set.rank() / 2).get());
+        checkpoint.add_own("noise", value);
+        return checkpoint;
+    };
+    scene.save(checkpoint_on(scene.world), 1);
+    for (const auto& [loaders, names] :
+         {std::pair{4, ""}, {3, R"(of "noise" than)"}, {2, R"(of "head", "noise" than)"}}) {
+        if (scene.rank >= loaders) break;
+        const Warnings warnings;
+        CHECK(scene.load(checkpoint_on(scene.first_ranks(loaders))) == 1);
+        CHECK(warnings.lines.size() == (scene.rank == 0 && loaders < 4 ? 1 : 0));
+        for (const std::string& line : warnings.lines) CHECK_MESSAGE(line.find(names) != line.npos, line);
+    }
 }

@@ -51,6 +51,20 @@ struct Model {
     Checkpoint checkpoint;
 };
 
+/// Collects this rank's warnings.
+struct Warnings {
+    Warnings() {
+        set_log_sink([this](const LogRecord& record) {
+            if (record.level == LogLevel::warning && record.message.find("checkpoint in") != std::string_view::npos)
+                lines.emplace_back(record.message);
+        });
+    }
+    Warnings(const Warnings&) = delete;
+    ~Warnings() { set_log_sink({}); }
+
+    std::vector<std::string> lines;
+};
+
 /// A job with a folder that does not exist yet.
 template <class AnyJob = Job>
 struct BasicScene : AnyJob {
@@ -66,7 +80,9 @@ struct BasicScene : AnyJob {
         if (this->rank == 0) fs::remove_all(root);
     }
 
-    void save(const Checkpoint& checkpoint, std::int64_t step) { this->runtime.run(checkpoint.save(folder, step)); }
+    void save(const Checkpoint& checkpoint, std::int64_t step, train::SaveOptions options = {}) {
+        this->runtime.run(checkpoint.save(folder, step, options));
+    }
     std::optional<std::int64_t> load(const Checkpoint& checkpoint) {
         return this->runtime.run(checkpoint.load(folder));
     }

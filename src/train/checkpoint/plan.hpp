@@ -1,0 +1,32 @@
+// Which saved bytes go into which buffer.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "train/checkpoint/agreement.hpp"
+#include "train/checkpoint/manifest.hpp"
+
+namespace tutti::detail::checkpoint {
+
+/// Some bytes of a saved part, and where they go.
+struct Transfer {
+    const Description* tensor;
+    const Manifest::Part* part;
+    std::size_t skipped_bytes;
+    Buffer target;
+    std::size_t part_offset = 0;  ///< In the file. Known once it is verified.
+};
+
+/// By the index of the file.
+using Transfers = std::map<std::size_t, std::vector<Transfer>>;
+
+/// This member's transfers, which point into `request` and `manifest`. Throws `Errc::mismatch` if the checkpoint has
+/// other tensors.
+Transfers plan(const Request& request, const Census& census, const Manifest& manifest);
+
+/// The names of the added tensors of which some saved copy goes to no member.
+std::vector<std::string> tensors_with_dropped_copies(const Census& census, const Manifest& manifest);
+
+}  // namespace tutti::detail::checkpoint
