@@ -42,13 +42,18 @@ TraceFile::TraceFile(std::string path, std::int64_t limit) : path_(std::move(pat
     require_replaceable(path_);
     const std::string action = "write the trace " + quote(path_);
     // Opening a named pipe would wait for its reader.
-    file_ =
-        Descriptor(checked(::open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666), action));
-    if (!write(opening_of_trace() + fmt::format(R"(,"args":{{"format":{}}}}})", trace_format))) throw_errno(action);
+    file_ = Descriptor(checked(::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666), action));
+    const bool has_earlier_trace = ::lseek(file_.get(), 0, SEEK_END) > 0;
+    if (!has_earlier_trace && !write_opening()) throw_errno(action);
 }
 
 void TraceFile::append(std::string_view events) {
     if (!file_ || events.empty()) return;
+    if (size_ == 0 && (::ftruncate(file_.get(), 0) != 0 || !write_opening())) {
+        log_warning(fmt::format("cannot write the trace {}: {}", quote(path_), std::system_category().message(errno)));
+        file_ = {};
+        return;
+    }
     const bool fits = size_ + std::ssize(events) <= limit_;
     if (fits && write(events)) return;
     const std::string reason =
@@ -61,6 +66,10 @@ void TraceFile::append(std::string_view events) {
         if (::ftruncate(file_.get(), size_) == 0 && write(last)) break;
     }
     file_ = {};
+}
+
+bool TraceFile::write_opening() {
+    return write(opening_of_trace() + fmt::format(R"(,"args":{{"format":{}}}}})", trace_format));
 }
 
 /// Writes over the closing bracket, and closes anew.

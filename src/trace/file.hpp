@@ -14,7 +14,8 @@ public:
     /// About what Perfetto opens in a browser.
     static constexpr std::int64_t usual_limit = std::int64_t{2} << 30;
 
-    /// Replaces an earlier trace or an empty file, and nothing else. Throws `Error`.
+    /// Replaces an earlier trace or an empty file, and nothing else. An earlier trace stays as it is until the first
+    /// events come, so a job that fails to start does not cost it. Throws `Error`.
     explicit TraceFile(std::string path, std::int64_t limit = usual_limit);
 
     /// `events` are from `Recorder::take`. Once they do not fit the limit or the disk, it warns and takes no more.
@@ -23,12 +24,13 @@ public:
     const std::string& path() const noexcept { return path_; }
 
 private:
+    bool write_opening();
     bool write(std::string_view text);
 
     std::string path_;
     std::int64_t limit_;
     Descriptor file_;
-    std::int64_t size_ = 0;  // without the closing bracket
+    std::int64_t size_ = 0;  // without the closing bracket; 0 while the file has an earlier trace
 };
 
 }  // namespace tutti::detail

@@ -133,6 +133,23 @@ TEST_CASE_FIXTURE(ScratchTrace, "a trace replaces a trace, and no other file") {
     CHECK(text() == "precious");
 }
 
+TEST_CASE_FIXTURE(ScratchTrace, "an earlier trace outlives a start that fails, and the next job replaces it whole") {
+    require_success(command({"run", "-n", "2", "--trace", path, TRACED_RANK, "twice"}));
+    const std::string earlier = text();
+    for (const Words& words : {
+             command({"run", "-n", "2", "--trace", path, "./mistyped"}),
+             job({"-n", "2", "--trace", path}, "./mistyped"),
+             job({"-n", "2", "--trace", path}, "TUTTI_LANES=$((TUTTI_RANK + 1)) '" TRACED_RANK "' idle"),
+             on_hosts("down", {"--trace", path, TRACED_RANK, "idle"}),
+         }) {
+        CAPTURE(words.back());
+        CHECK(run(words).status != 0);
+        CHECK(text() == earlier);
+    }
+    require_success(command({"run", "-n", "1", "--trace", path, TRACED_RANK, "idle"}));
+    CHECK(named(slices(), "barrier last").size() == 1);
+}
+
 TEST_CASE("a sink may end the process") { CHECK(run({TRACED_RANK, "exit"}).status == 7); }
 
 TEST_CASE("a trace that cannot be written is refused at the start") {
