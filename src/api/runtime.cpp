@@ -8,11 +8,15 @@
 #include <optional>
 
 #include "actors/process.hpp"
+#include "base/descriptor.hpp"
 #include "base/log.hpp"
 
 namespace tutti {
 
 namespace {
+
+/// A program makes its own libuv loop before it makes the runtime.
+[[gnu::constructor]] void open_streams_at_load() { detail::open_standard_streams(); }
 
 /// Lets `exit(0)`, which destroys no local, leave the job. A static runtime is left to its destructor, since the
 /// destructors of other statics may still use it.
@@ -41,7 +45,9 @@ Runtime::Runtime(const Config& config) : Runtime(config, nullptr) {}
 
 Runtime::Runtime(uv_loop_s& loop, const Config& config) : Runtime(config, &loop) {}
 
-Runtime::Runtime(const Config& config, uv_loop_s* loop) : process_(std::make_shared<detail::Process>(config, loop)) {
+Runtime::Runtime(const Config& config, uv_loop_s* loop) {
+    detail::open_standard_streams();
+    process_ = std::make_shared<detail::Process>(config, loop);
     world_ = std::make_shared<detail::SetHandle>(process_, process_->world());
     watch_for_exit(this);
 }

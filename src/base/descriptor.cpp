@@ -2,6 +2,7 @@
 
 #include <tutti/error.hpp>
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -14,8 +15,22 @@
 
 namespace tutti::detail {
 
+Descriptor::Descriptor(int descriptor) noexcept : descriptor_(descriptor) {
+    if (descriptor < 0 || descriptor > STDERR_FILENO) return;
+    const int moved = ::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (moved >= 0) ::close(std::exchange(descriptor_, moved));
+}
+
 Descriptor::~Descriptor() {
     if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+void open_standard_streams() noexcept {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (::fcntl(stream, F_GETFD) >= 0) continue;
+        const int opened = ::open("/dev/null", O_RDWR);
+        if (opened > STDERR_FILENO) ::close(opened);  // another thread has taken the number
+    }
 }
 
 std::size_t descriptor_limit() noexcept {

@@ -11,7 +11,10 @@ namespace tutti::detail {
 class Descriptor {
 public:
     Descriptor() noexcept = default;
-    explicit Descriptor(int descriptor) noexcept : descriptor_(descriptor) {}
+
+    /// One that has the number of a closed standard stream gets another, so that nothing printed can end up in it.
+    explicit Descriptor(int descriptor) noexcept;
+
     Descriptor(Descriptor&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
     ~Descriptor();
 
@@ -27,6 +30,10 @@ public:
 private:
     int descriptor_ = -1;
 };
+
+/// Opens /dev/null as each of stdin, stdout and stderr that is closed. Otherwise another library's descriptor would get
+/// that number: it would receive what is printed, and libuv aborts when it is to close such a one.
+void open_standard_streams() noexcept;
 
 /// How many files this process may have open.
 std::size_t descriptor_limit() noexcept;

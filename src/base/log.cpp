@@ -1,6 +1,8 @@
 #include "base/log.hpp"
 
 #include <pthread.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdio>
@@ -60,6 +62,16 @@ void unlock_after_fork() {
 // A forked child must not find it locked. The earliest handler locks last, after those that wait for threads which log.
 [[maybe_unused]] const int fork_guard = ::pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
 
+bool is_stderr_on_network() noexcept {
+    int family = AF_UNSPEC;
+    socklen_t size = sizeof family;
+    ::getsockopt(STDERR_FILENO, SOL_SOCKET, SO_DOMAIN, &family, &size);
+    return family == AF_INET || family == AF_INET6;
+}
+
+// UCX connects at first use, and its socket becomes descriptor 2 if the program has closed stderr by then.
+const bool was_stderr_on_network = is_stderr_on_network();
+
 }  // namespace
 
 bool is_logged(LogLevel level) noexcept { return level >= least_level.load(std::memory_order_relaxed); }
@@ -67,6 +79,7 @@ bool is_logged(LogLevel level) noexcept { return level >= least_level.load(std::
 void log(LogLevel level, std::string_view message) noexcept {
     const int rank = log_rank;
     if (!is_logged(level) || give_to_sink({level, rank, message})) return;
+    if (!was_stderr_on_network && is_stderr_on_network()) return;
     const auto length = static_cast<int>(message.size());
     if (rank >= 0) {
         std::fprintf(stderr, "tutti: rank %d: %.*s\n", rank, length, message.data());

@@ -5,6 +5,7 @@
 #include <array>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
@@ -56,7 +57,8 @@ int dispatch(Words words) {
     if (first == "--version") return print_version();
     const auto command = std::ranges::find(commands, first, &Command::name);
     if (command == commands.end()) {
-        throw Error(Errc::invalid_argument, fmt::format("there is no command {}; see `tutti --help`", quote(first)));
+        throw Error(Errc::invalid_argument, fmt::format("there is no {} {}; see `tutti --help`",
+                                                        first.starts_with('-') ? "option" : "command", quote(first)));
     }
     try {
         return command->execute(words.subspan(1));
@@ -73,6 +75,7 @@ int dispatch(Words words) {
 
 int main(int count, char** arguments) {
     using namespace tutti::detail;
+    open_standard_streams();
     try {
         return dispatch(std::vector<std::string>(arguments + 1, arguments + count));
     } catch (const tutti::Error& error) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/number.hpp"
+#include "base/text.hpp"
 #include "cli/commands.hpp"
 
 namespace tutti::detail {
@@ -21,17 +22,29 @@ inline CLI::Option* add_option(CLI::App& app, const std::string& names, const st
     return app.add_option_function<std::string>(names, store, help)->type_name(value_name)->take_last();
 }
 
+/// An unknown option comes before any other complaint, which it may have caused: its value is taken for an argument.
+inline void refuse_unknown_option(const CLI::App& app) {
+    const std::vector<std::string> unknown = app.remaining();
+    if (!unknown.empty() && unknown.front().starts_with('-') && unknown.front() != "--")
+        refuse(fmt::format("there is no option {}", quote(unknown.front())));
+}
+
 /// Returns false if the words ask for help. Throws `VersionRequest`, or `Misuse` if they are unusable.
 inline bool parse(CLI::App& app, Words words) {
     app.add_flag_callback("--version", [] { throw VersionRequest(); }, "Print the version and exit");
     try {
         app.parse(std::vector(words.rbegin(), words.rend()));
-        return true;
     } catch (const CLI::CallForHelp&) {
         return false;
     } catch (const CLI::ParseError& error) {
+        refuse_unknown_option(app);
         refuse(error.what());
+    } catch (const Misuse&) {
+        refuse_unknown_option(app);
+        throw;
     }
+    refuse_unknown_option(app);
+    return true;
 }
 
 }  // namespace tutti::detail

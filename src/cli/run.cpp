@@ -106,13 +106,9 @@ int all_slots(const Job& job) {
     return static_cast<int>(slots);
 }
 
-/// `words` are what the parser did not know, and everything from the first word that is no option.
+/// `words` are everything from the first word that is no option.
 std::vector<std::string> command_in(std::vector<std::string> words) {
-    if (!words.empty() && words.front() == "--") {
-        words.erase(words.begin());
-    } else if (!words.empty() && words.front().starts_with('-')) {
-        refuse(fmt::format("there is no option {}", quote(words.front())));
-    }
+    if (!words.empty() && words.front() == "--") words.erase(words.begin());
     if (words.empty()) refuse("a program to run is needed");
     return words;
 }
@@ -144,7 +140,7 @@ int run_command(Words words) {
     using Text = const std::string&;
     add_option(app, "-n,--ranks", "N", fmt::format("How many ranks, from 1 to {} (all slots)", max_launched_ranks),
                [&](Text text) { size = parse_size(text); });
-    auto* const hosts = add_option(app, "--hosts", "LIST", "Hosts and their slots, such as a:4,b:4",
+    auto* const hosts = add_option(app, "--hosts", "LIST", "Hosts and their slots, such as a:4,b:4 or n[01-16]:4",
                                    [&](Text text) { job.hosts = parse_host_list(text); });
     auto* const hostfile = add_option(app, "--hostfile", "FILE", "The same, with one host a line", [&](Text text) {
                                job.hosts = read_hostfile(text);
@@ -165,7 +161,7 @@ int run_command(Words words) {
                [&](Text text) { job.tolerance.min_ranks = parse_min_ranks(text); });
     add_option(app, "--respawn", "N", "Replace up to N ranks that fail; the program calls admit() (0)",
                [&](Text text) { job.tolerance.replacements = parse_respawn(text); });
-    add_option(app, "--grace", "TIME", "How long ranks get to end by themselves after a failure (5s)",
+    add_option(app, "--grace", "TIME", "How long ranks get to end after a failure or a signal (5s)",
                [&](Text text) { job.grace = parse_grace(text); });
     add_option(app, "--trace", "FILE", "Write a trace of all ranks, for Perfetto and `tutti trace`", set_trace_file);
     app.add_flag("--tag-output", job.tag_output, "Start each line of output with its rank");

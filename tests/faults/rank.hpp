@@ -53,6 +53,9 @@ void fork_and_die(const Arguments& arguments);
 
 void work(const Arguments& arguments);
 void work_without_reading(const Arguments& arguments);
+void run_without_subreaper(const Arguments& arguments);
+void work_without_streams(const Arguments& arguments);
+void close_streams_late(const Arguments& arguments);
 void print_quota(const Arguments& arguments);
 void time_waits(const Arguments& arguments);
 void write_to_dead(const Arguments& arguments);

@@ -14,6 +14,7 @@
 #include <cstdlib>
 #include <ctime>
 #include <filesystem>
+#include <span>
 #include <thread>
 #include <tuple>
 
@@ -25,7 +26,13 @@ namespace faults {
 
 namespace {
 
-/// It holds for the threads that start later too.
+/// It holds for the threads and programs that start later too.
+void install_filter(std::span<sock_filter> rules) {
+    const sock_fprog program{static_cast<unsigned short>(rules.size()), rules.data()};
+    if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
+        std::exit(77);
+}
+
 void deny_reading(int cause) {
     std::array<sock_filter, 4> rules{{
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
@@ -33,9 +40,7 @@ void deny_reading(int cause) {
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | static_cast<unsigned>(cause)),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     }};
-    const sock_fprog program{rules.size(), rules.data()};
-    if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
-        std::exit(77);
+    install_filter(rules);
     require(::process_vm_readv(::getpid(), nullptr, 0, nullptr, 0, 0) < 0 && errno == cause, "the call is denied");
 }
 
@@ -69,6 +74,44 @@ void work_without_reading(const Arguments& arguments) {
     if (arguments.at(1) == "all" || std::stoi(arguments.at(1)) == own_rank())
         deny_reading(arguments.at(0) == "EPERM" ? EPERM : ENOSYS);
     work({});
+}
+
+/// Arguments: a command, which it becomes.
+void run_without_subreaper(const Arguments& arguments) {
+    std::array<sock_filter, 6> rules{{
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PR_SET_CHILD_SUBREAPER, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    }};
+    install_filter(rules);
+    require(::prctl(PR_SET_CHILD_SUBREAPER, 1) < 0, "the call is denied");
+    std::vector<char*> words(arguments.size() + 1);
+    std::ranges::transform(arguments, words.begin(), [](auto& word) { return const_cast<char*>(word.c_str()); });
+    ::execvp(words[0], words.data());
+    fail("the command runs");
+}
+
+/// Arguments: the standard streams to close before joining. The others are open, however the rank was started.
+void work_without_streams(const Arguments& arguments) {
+    for (int stream = 0; stream <= STDERR_FILENO; ++stream)
+        require(std::filesystem::exists("/proc/self/fd/" + std::to_string(stream)), "the library opens the streams");
+    for (const std::string& stream : arguments) ::close(std::stoi(stream));
+    tutti::Runtime runtime({.log_level = tutti::LogLevel::debug});
+    exercise_all(runtime.world());
+    for (const std::string& stream : arguments)
+        require(std::filesystem::read_symlink("/proc/self/fd/" + stream) == "/dev/null", "tutti takes no stream");
+    runtime.leave();
+}
+
+/// The ranks connect through UCX only after they have closed stderr, and log each set that they make.
+void close_streams_late(const Arguments& /*arguments*/) {
+    tutti::Runtime runtime({.log_level = tutti::LogLevel::debug});
+    ::close(STDERR_FILENO);
+    for (int round = 0; round < 3; ++round) exercise_all(runtime.world().duplicate());
+    runtime.leave();
 }
 
 /// Arguments: the folder that stands for the root of the file system.

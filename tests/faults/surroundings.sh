@@ -23,6 +23,47 @@ test_a_job_needs_no_process_vm_readv() {
     done
 }
 
+# Usage: launch_without_subreaper ARGUMENT...
+launch_without_subreaper() {
+    "$rank_program" run-without-subreaper true || (($? != 77)) || skip "it may not use seccomp"
+    place 2
+    start job "$rank_program" run-without-subreaper "$tutti" run -n 2 "$@"
+}
+
+test_a_launcher_that_cannot_be_a_subreaper_runs_its_job() {
+    launch_without_subreaper "$rank_program" work
+    succeeds_quietly
+}
+
+test_a_launcher_that_cannot_be_a_subreaper_leaves_no_daemon() {
+    local ending rank
+    for ending in TERM:143 KILL:137; do
+        rm -f daemon.*
+        launch_without_subreaper --grace 10000 sh -c '(setsid sleep 600 & echo $! >new.$TUTTI_RANK)
+            mv new.$TUTTI_RANK daemon.$TUTTI_RANK; exec sleep 600'
+        eventually test -e daemon.0 -a -e daemon.1
+        kill "-${ending%:*}" "${processes[job]}"
+        ends job "${ending#*:}"
+        for rank in 0 1; do eventually is_over "$(<daemon.$rank)"; done
+    done
+}
+
+test_a_rank_works_with_its_standard_streams_closed() {
+    local closed
+    for closed in '0 <&-' '1 >&-' '2 2>&-' '0 1 2 <&- >&- 2>&-'; do
+        sh -c "\"\$0\" work-without-streams $closed" "$rank_program" >job.log 2>&1
+    done
+    launch 2,1 sh -c 'exec "$0" work-without-streams 0 1 2 <&- >&- 2>&-' "$rank_program"
+    ends job 0
+    by_hand 2,1 "$rank_program" work-without-streams 0 1 2
+    all_end 0 0 1 2
+}
+
+test_the_log_does_not_go_into_a_connection_that_has_the_number_of_stderr() {
+    by_hand 1,1,1 "$rank_program" close-streams-late
+    all_end 0 0 1 2
+}
+
 test_six_ranks_work_on_one_processor() {
     local first
     first=$(sed -n 's/^Cpus_allowed_list:.\([0-9]*\).*/\1/p' /proc/self/status)

@@ -41,7 +41,7 @@ bool accepts_hosts(std::string_view input) {
 }
 
 Inputs host_seeds() {
-    return {"a:4,me@b.example:4,[fd00::1%eth0]:2,::1",
+    return {"a:4,me@b.example:4,[fd00::1%eth0]:2,::1", "n[001,003-004]:2,r[1-2]-n[8-10]",
             "\xEF\xBB\xBF# two\r\na slots=2 max_slots = 4\nfd00::1:2 max-slots=3 # comment\n\nb:3\n"};
 }
 

@@ -37,7 +37,7 @@ TEST_CASE("a job with too few ranks is ended, and says why") {
     process.await_error("that leaves 2 ranks\n");
     check_ending(process.finish(), 128 + SIGKILL,
                  "rank 0 was killed by signal 9 (Killed); the job needed 2 ranks (--min-ranks); the launcher ended 1 "
-                 "other rank");
+                 "other rank when the grace of 0 ms ran out (--grace)");
 }
 
 TEST_CASE("a job that loses no rank says nothing") {
@@ -152,7 +152,9 @@ TEST_CASE("signals cause no respawn") {
     const Outcome outcome = process.finish();
     CAPTURE(outcome.out);
     CHECK(std::ranges::count(lines(outcome.out), "started\r") == 3);
-    CHECK(outcome.out.ends_with("tutti: the job was ended by signal 2 (Interrupt)\r\n"));
+    CHECK(
+        outcome.out.ends_with("tutti: the job was ended by signal 2 (Interrupt); the launcher ended 1 rank when the "
+                              "grace of 1 s ran out (--grace)\r\n"));
     CHECK(outcome.status == 128 + SIGINT);
 }
 

@@ -139,5 +139,5 @@ TEST_CASE("a loss that the job has recovered from is not the cause of its end") 
     ::kill(worker(process, 1).id, SIGABRT);
     check_ending(process.finish(), 128 + SIGABRT,
                  "rank 1 was killed by signal 6 (Aborted); the job needed 2 ranks (--min-ranks); the launcher ended 1 "
-                 "other rank");
+                 "other rank when the grace of 0 ms ran out (--grace)");
 }

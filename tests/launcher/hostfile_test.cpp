@@ -34,6 +34,9 @@ TEST_CASE("a hostfile means the same however it is written") {
              "a\na\nb\n",
              "a\nA\nb\n",
              "a slots=2 max_slots=4\nb max-slots=8 slots=1\n",
+             "a cpu=2\nb CPU=1\n",
+             "a\302\240slots=2\302\240\n\302\240b\n",
+             "a:2,b\n",
              "a max_slots=2\nb\n",
              "# racks\n\n  a\tSlots = 2 # new\n \t\nb\tSLOTS\t=1\tMax-Slots= 1#old\n",
              "\357\273\277a slots=2\r\n\r\nb\r\n",
@@ -43,6 +46,39 @@ TEST_CASE("a hostfile means the same however it is written") {
         CHECK(dry_run_of_file(text).out == "0 a\n1 a\n2 b\n");
     }
     CHECK(dry_run_of_file("[::1]:2\nfd00::1:2 slots=1\nfd00::3\n").out == "0 ::1\n1 ::1\n2 fd00::1:2\n3 fd00::3\n");
+}
+
+TEST_CASE("Slurm's host lists are expanded") {
+    const auto expands = [](const std::string& list, const std::string& hosts) {
+        CAPTURE(list);
+        for (const Outcome& outcome : {dry_run_with({"--hosts", list}), dry_run_of_file(list + "\n")}) {
+            std::string found;
+            for (const std::string& line : lines(outcome.out)) found += line.substr(line.find(' '));
+            CHECK(found == " " + hosts);
+        }
+    };
+    expands("n[001,003-004]", "n001 n003 n004");
+    expands("n[9-10],m[099-100],login", "n9 n10 m099 m100 login");
+    expands("r[1-2]-n[3,5].ib", "r1-n3.ib r1-n5.ib r2-n3.ib r2-n5.ib");
+    expands("me@n[1-2]:2,[fd00::7]:2,[7::1],[1-2]a", "me@n1 me@n1 me@n2 me@n2 fd00::7 fd00::7 7::1 1a 2a");
+    expands("10.0.0.[1,2] slots=2", "10.0.0.1 10.0.0.1 10.0.0.2 10.0.0.2");
+    CHECK(dry_run_of_file("n[1-2],m slots=2").out == "0 n1\n1 n1\n2 n2\n3 n2\n4 m\n5 m\n");
+    CHECK(dry_run_with({"-n", "1", "--hosts", "n[1-256]-[1-256]"}).out == "0 n1-1\n");
+}
+
+TEST_CASE("ranges that are malformed or too large are refused") {
+    const auto refused = [](const std::string& list, const std::string& cause) {
+        CAPTURE(list);
+        check_refused(dry_run_with({"-n", "1", "--hosts", list}), 2, cause);
+    };
+    for (const char* list :
+         {"n[]", "n[3-1]", "n[1-]", "n[-1]", "n[1,,2]", "n[a-c]", "n[1-2-3]", "n[[1]]", "n[1-99999999999999999999]"})
+        refused(list, "brackets hold numbers");
+    for (const char* list : {"n[0-18446744073709551615]", "n[1-999][1-999][1-999]", "n[1-65536],m[1]"})
+        refused(list, "limit of 65536 hosts");
+    refused("n[1-9999]" + std::string(300, 'x'), "limit of 255 characters");
+    refused("n[1-2", "has no \"]\"");
+    for (const char* list : {"n1]", "n[1];id", "[1]@n"}) refused(list, "is not a host");
 }
 
 TEST_CASE("a bad line of a hostfile is named, with the cause") {
@@ -58,12 +94,14 @@ TEST_CASE("a bad line of a hostfile is named, with the cause") {
     }
     for (const char* line : {"a b", "a 2", "a slots", "a slots 2", "a cpus=2", "a =2"})
         refused(line, "may follow a host");
-    for (const char* line :
-         {"-oProxyCommand=x", "-v", "me@-v", "-l@a", "a;b", "$(a)", "a,b", "slots=2", ":2", "[::1]2"}) {
+    for (const char* line : {"-oProxyCommand=x", "-v", "me@-v", "-l@a", "a;b", "$(a)", "slots=2", ":2", "[::1]2"}) {
         refused(line, "is not a host");
     }
     refused(std::string(256, 'a'), "is not a host");
     refused("a:2 slots=2", "given twice");
+    refused("a cpu=2 slots=2", "given twice");
+    refused("a,4", "write HOST:4");
+    refused("a,", "a host is missing");
     refused("a slots=3 max_slots=2", "more than max_slots=2");
     refused("[::1:2", "has no \"]\"");
     refused("[-v]", "not an IPv6 address");

@@ -5,6 +5,7 @@ launcher_test = executable(
   files(
     'attrition_test.cpp',
     'bench_test.cpp',
+    'binding_test.cpp',
     'disturbance_test.cpp',
     'hostfile_test.cpp',
     'job_test.cpp',
@@ -12,6 +13,7 @@ launcher_test = executable(
     'process.cpp',
     'remote_test.cpp',
     'shutdown_test.cpp',
+    'signal_test.cpp',
     'start_test.cpp',
     'tuning_test.cpp',
   ),
@@ -20,11 +22,24 @@ launcher_test = executable(
     '-DTROUBLED_RANK="@0@"'.format(troubled_rank.full_path()),
     '-DTUTTI_PROGRAM="@0@"'.format(tutti_program.full_path()),
   ],
-  dependencies: [bench, unit_test],
+  dependencies: [bench, launcher, unit_test],
   kwargs: test_program,
 )
 
-foreach topic : ['attrition', 'bench', 'disturbance', 'hostfile', 'job', 'output', 'remote', 'shutdown', 'start', 'tuning']
+foreach topic : [
+  'attrition',
+  'bench',
+  'binding',
+  'disturbance',
+  'hostfile',
+  'job',
+  'output',
+  'remote',
+  'shutdown',
+  'signal',
+  'start',
+  'tuning',
+]
   test(
     topic,
     launcher_test,

@@ -42,6 +42,38 @@ TEST_CASE("a last line without a newline is kept, and joins no other") {
     CHECK(run(job({"-n", "1"}, "printf end >&2; exit 3")).error == "end\ntutti: rank 0 exited with status 3\n");
 }
 
+TEST_CASE("a progress bar reaches a pipe as it is drawn") {
+    Process process(job({"-n", "1"}, R"(printf '1\r' >&2; read cue; printf 2 >&2; read cue; printf '\r3\r\n' >&2)"));
+    process.await_error("1\r");
+    process.type("\n");
+    process.await_error("2");
+    CHECK(process.finish().error == "1\r2\r3\r\n");
+}
+
+TEST_CASE("the progress bars of several ranks do not share a line, and leave no empty one") {
+    Process process(job({"-n", "3"}, R"(trap 'printf "\r\n"; exit' USR1; printf "\rbar $TUTTI_RANK"
+                                        while :; do sleep 0.02; done)"));
+    process.await_out("bar", 3);
+    ::kill(process.id(), SIGUSR1);
+    std::string out = process.finish().out;
+    std::erase(out, '\r');
+    CHECK(sorted_lines(out) == Words{"bar 0", "bar 1", "bar 2"});
+}
+
+TEST_CASE("--tag-output marks each drawing of a progress bar, and leaves CRLF whole") {
+    Process process(job({"-n", "1", "--tag-output"}, R"(printf 'a\rb\r'; read cue; printf '\nc\r\n\r\n')"));
+    process.await_out("b\r");
+    CHECK(process.finish().out == "[0] a\r[0] b\r\n[0] c\r\n[0] \r\n");
+}
+
+TEST_CASE("on a terminal, any rank's progress bar is shown") {
+    Process process(job({"-n", "2"}, R"([ $TUTTI_RANK = 0 ] || printf '\rbar' >&2; exec sleep 600)"),
+                    Process::Streams::terminal);
+    CHECK(process.await_out("bar") == "\rbar");
+    process.type("\x03");
+    CHECK(process.finish().status == 128 + SIGINT);
+}
+
 TEST_CASE("an endless line passes a slow reader unchanged, in bounded memory") {
     const Outcome outcome = shell(
         "$TUTTI run -n 1 sh -c 'head -c 150000000 /dev/zero; grep VmHWM /proc/$PPID/status >&2' |"

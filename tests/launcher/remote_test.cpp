@@ -79,6 +79,12 @@ TEST_CASE("remote output is tagged, and keeps its stream") {
     CHECK(sorted_lines(outcome.error) == Words{"[0] error", "[1] error", "[2] error"});
 }
 
+TEST_CASE("a remote progress bar reaches a pipe while it runs") {
+    Process process(on_hosts("a", {"--tag-output", "sh", "-c", R"(printf '\rstep 1'; read cue; echo)"}));
+    process.await_out("step 1");
+    CHECK(process.finish().out == "[0] \r[0] step 1\n");
+}
+
 TEST_CASE("a slow reader gets every remote line whole, and one that leaves ends the job") {
     const Words flood = script_on_hosts("a:2,b", "seq -f '%099.0f' 20000");
     CHECK(wrapped(R"("$@" | { sleep 4; grep -cx '[0-9]\{99\}'; })", flood).out == "60000\n");
@@ -135,7 +141,8 @@ TEST_CASE("a program that other hosts lack gets one message") {
 
 TEST_CASE("a remote failure is named with its status, and ends the other hosts after the grace") {
     check_ending(run(script_on_hosts("localhost,a,b", "[ $TUTTI_RANK = 2 ] && exit 7; exec sleep 600", "50ms")), 7,
-                 "rank 2 exited with status 7 (host b); the launcher ended 2 other ranks");
+                 "rank 2 exited with status 7 (host b); the launcher ended 2 other ranks when the grace of 50 ms ran "
+                 "out (--grace)");
 }
 
 TEST_CASE("the first cause is named though its victims are on other hosts") {
@@ -147,7 +154,9 @@ TEST_CASE("a remote rank that ignores TERM is killed, and so is a daemon") {
     Process process(script_on_hosts("a", "trap '' TERM; setsid sleep 600 & echo ready; exec sleep 600", "0"));
     process.await_out("ready");
     ::kill(process.id(), SIGTERM);
-    check_ending(process.finish(), 128 + SIGTERM, "the job was ended by signal 15 (Terminated)");
+    check_ending(process.finish(), 128 + SIGTERM,
+                 "the job was ended by signal 15 (Terminated); the launcher ended 1 rank when the grace of 2 s ran out "
+                 "(--grace)");
 }
 
 TEST_CASE("what a remote rank leaves running is ended with the job") {
@@ -182,7 +191,8 @@ TEST_CASE("a host whose launcher dies is named") {
     const Outcome outcome =
         run(script_on_hosts("localhost,a", "[ $TUTTI_RANK = 1 ] && kill -KILL $PPID; exec sleep 600", "50ms"));
     CHECK(contains(outcome.error, "tutti: rank 1 was lost with its "));
-    CHECK(outcome.error.ends_with("(host a); the launcher ended 1 other rank\n"));
+    CHECK(outcome.error.ends_with(
+        "(host a); the launcher ended 1 other rank when the grace of 50 ms ran out (--grace)\n"));
     CHECK(outcome.status == 1);
     CHECK(eventually(nothing_left));
 }

@@ -27,7 +27,9 @@ TEST_CASE("the launcher names a failed rank and exits with its status") {
 TEST_CASE("a killed rank gives 128 plus its signal, and ranks that the launcher ends are not blamed") {
     const Outcome outcome = run(job({"-n", "3", "--grace", "50ms"}, "[ $TUTTI_RANK = 2 ] && kill -9 $$; sleep 600"));
     CHECK(outcome.status == 128 + SIGKILL);
-    CHECK(outcome.error == "tutti: rank 2 was killed by signal 9 (Killed); the launcher ended 2 other ranks\n");
+    CHECK(outcome.error ==
+          "tutti: rank 2 was killed by signal 9 (Killed); the launcher ended 2 other ranks when the grace of 50 ms ran "
+          "out (--grace)\n");
     CHECK(nothing_left());
 }
 
@@ -57,16 +59,26 @@ TEST_CASE("TERM follows the grace, and KILL follows TERM") {
 TEST_CASE("INT, TERM and HUP reach each rank once, and end the job") {
     for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
         CAPTURE(signal);
-        Process process(job({"-n", "2"}, "trap 'echo caught; exit 0' " + std::to_string(signal) +
-                                             "; echo ready; while :; do sleep 0.05; done"));
+        Process process(job({"-n", "2", "--grace", "600"}, "trap 'echo caught; exit 0' " + std::to_string(signal) +
+                                                               "; echo ready; while :; do sleep 0.05; done"));
         process.await_out("ready", 2);
         ::kill(-process.id(), signal);
         const Outcome outcome = process.finish();
         CHECK(outcome.out == "ready\nready\ncaught\ncaught\n");
         CHECK(outcome.status == 128 + signal);
         CHECK(contains(outcome.error, "the job was ended by signal"));
+        CHECK(!contains(outcome.error, "grace"));
         CHECK(nothing_left());
     }
+}
+
+TEST_CASE("the last line tells when the grace cuts off a program whose script has ended") {
+    Process process(job({"-n", "1", "--grace", "0"}, "(trap '' TERM; echo ready; exec sleep 600) & wait"));
+    process.await_out("ready");
+    ::kill(process.id(), SIGTERM);
+    check_ending(process.finish(), 128 + SIGTERM,
+                 "the job was ended by signal 15 (Terminated); the launcher ended the ranks' remaining processes when "
+                 "the grace of 2 s ran out (--grace)");
 }
 
 TEST_CASE("under nohup a hang-up ends nothing") {

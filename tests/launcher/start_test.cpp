@@ -1,40 +1,9 @@
 // What a rank starts with, and what is refused before any does.
 #include <doctest/doctest.h>
-#include <sched.h>
-
-#include <set>
-#include <sstream>
 
 #include "launcher/process.hpp"
 
 using namespace tutti::test;
-
-namespace {
-
-std::set<int> own_processors() {
-    cpu_set_t mask;
-    tutti::detail::checked(::sched_getaffinity(0, sizeof mask, &mask), "read the affinity mask");
-    std::set<int> processors;
-    for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
-        if (CPU_ISSET(processor, &mask)) processors.insert(processor);
-    }
-    return processors;
-}
-
-/// From a list such as "0-2,5".
-std::set<int> processors_in(const std::string& list) {
-    std::set<int> processors;
-    std::istringstream stream(list);
-    for (std::string range; std::getline(stream, range, ',');) {
-        const int last = std::stoi(range.substr(range.find('-') + 1));
-        for (int processor = std::stoi(range); processor <= last; ++processor) processors.insert(processor);
-    }
-    return processors;
-}
-
-constexpr const char* print_processors = "grep Cpus_allowed_list /proc/self/status | cut -f2";
-
-}  // namespace
 
 TEST_CASE("each rank is told its place") {
     const Outcome outcome = run(job({"-n", "3"}, "echo $TUTTI_RANK $TUTTI_SIZE $TUTTI_LOCAL_RANK"));
@@ -90,35 +59,13 @@ TEST_CASE("ranks get the user's descriptors, and none of the launcher's") {
 
 TEST_CASE("a job runs with its standard streams closed") {
     CHECK(shell("$TUTTI run -n 2 echo lost <&- >&- 2>&-").status == 0);
+    CHECK(shell("$TUTTI run -n 2 '" TROUBLED_RANK "' <&- >&- 2>&-").status == 0);
 }
 
 TEST_CASE("the launcher raises its own soft limit on descriptors, and not the ranks'") {
     const Outcome outcome = shell("ulimit -Sn 40; $TUTTI run -n 50 sh -c 'ulimit -Sn'");
     CHECK(outcome.status == 0);
     CHECK(lines(outcome.out) == Words(50, "40"));
-}
-
-TEST_CASE("ranks get disjoint shares of the launcher's processors" * doctest::skip(own_processors().size() < 2)) {
-    const Words lists = lines(run(job({"-n", "2"}, print_processors)).out);
-    REQUIRE(lists.size() == 2);
-    std::set<int> first = processors_in(lists[0]);
-    std::set<int> second = processors_in(lists[1]);
-    CHECK(first.size() + second.size() == own_processors().size());
-    first.merge(second);
-    CHECK(first == own_processors());
-}
-
-TEST_CASE("--no-bind leaves ranks unbound") {
-    const Words lists = lines(run(job({"-n", "2", "--no-bind"}, print_processors)).out);
-    REQUIRE(lists.size() == 2);
-    for (const std::string& list : lists) CHECK(processors_in(list) == own_processors());
-}
-
-TEST_CASE("ranks that outnumber the launcher's processors share them, and take no others") {
-    const std::string last = std::to_string(*own_processors().rbegin());
-    Words words = job({"-n", "2"}, print_processors);
-    words.insert(words.begin(), {"taskset", "-c", last});
-    CHECK(lines(run(words).out) == Words{last, last});
 }
 
 TEST_CASE("a program that cannot run gets one message") {
@@ -142,6 +89,13 @@ TEST_CASE("a bad command line gets one message, and starts nothing") {
     check_refused(run(command({"run", "-n", "2"})), 2, "a program to run is needed");
     check_refused(run(command({"walk"})), 2, "no command \"walk\"");
     check_refused(run(command({})), 2, "a command is needed");
+}
+
+TEST_CASE("an unknown option is named, whatever else is amiss") {
+    for (const char* words : {"", "run", "run -n 2", "bench", "doctor", "trace"}) {
+        for (const char* rest : {" --bogus", " --bogus 3"})
+            check_refused(shell(std::string("$TUTTI ") + words + rest), 2, "there is no option \"--bogus\"");
+    }
 }
 
 TEST_CASE("a bad setting gets one message, and starts nothing") {

@@ -46,7 +46,10 @@ private:
         }
     }
 
-    void obey(const SignalRanks& order) { pass_on(order.signal); }
+    void obey(const SignalRanks& order) {
+        if (is_user_signal(order.signal)) return supervisor_.signal_ranks(order.signal);
+        pass_on(order.signal);
+    }
 
     void obey(const Replacement& replacement) {
         ++replacements_;
@@ -73,6 +76,8 @@ private:
     void reaped() override {
         if (has_started_ && !supervisor_.has_processes()) link_->send(Idle{replacements_});
     }
+
+    void got_user_signal(int signal) override { link_->send(SignalRanks{signal}); }
 
     void interrupted(const Notice& notice) override {
         const Verdict verdict = ended_by(notice.signal);

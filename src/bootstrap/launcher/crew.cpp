@@ -151,6 +151,8 @@ void Crew::hear(Member& member, const Note& note) {
         listener_.host_became_idle();
     } else if (const auto* interrupted = std::get_if<Interrupted>(&note)) {
         listener_.host_interrupted(orders.host_name, interrupted->signal);
+    } else if (const auto* request = std::get_if<SignalRanks>(&note)) {
+        if (is_user_signal(request->signal)) listener_.host_got_user_signal(orders.host_name, request->signal);
     } else if (const auto* failure = std::get_if<Verdict>(&note)) {
         listener_.cannot_start({failure->status, failure->summary + host_suffix(orders.host_name)});
     }

@@ -33,6 +33,7 @@ public:
 
         virtual void host_became_idle() = 0;
         virtual void host_interrupted(const std::string& host, int signal) = 0;
+        virtual void host_got_user_signal(const std::string& host, int signal) = 0;
 
     protected:
         ~Listener() = default;

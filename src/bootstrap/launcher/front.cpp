@@ -3,13 +3,13 @@
 // of its own and is the parent of the ranks. Both are subreapers, so no process of the job can escape by daemonising.
 #include "bootstrap/launcher/front.hpp"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <utility>
@@ -18,6 +18,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "bootstrap/launcher/descendants.hpp"
+#include "bootstrap/launcher/user_signals.hpp"
 #include "bootstrap/launcher/verdict.hpp"
 
 namespace tutti::detail {
@@ -28,7 +29,7 @@ sigset_t block_watched_signals() {
     sigset_t watched;
     ::sigemptyset(&watched);
     for (const int signal : {SIGCHLD, SIGTSTP, SIGTTIN, SIGTTOU}) ::sigaddset(&watched, signal);
-    for (const int signal : ending_signals()) ::sigaddset(&watched, signal);
+    for (const int signal : relayed_signals()) ::sigaddset(&watched, signal);
     ::sigprocmask(SIG_BLOCK, &watched, nullptr);
     std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, the kernel throws exit statuses away
     return watched;
@@ -116,14 +117,9 @@ Outcome relay_signals(const sigset_t& watched, pid_t supervisor, const Descripto
 
 }  // namespace
 
-void open_standard_streams() {
-    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-        if (::fcntl(stream, F_GETFD) < 0) checked(::open("/dev/null", O_RDWR), "open /dev/null");
-    }
-}
-
-std::vector<int> ending_signals() {
+std::vector<int> relayed_signals() {
     std::vector signals{SIGINT, SIGTERM, SIGQUIT};
+    std::ranges::copy(user_signals, std::back_inserter(signals));
     struct sigaction hang_up{};
     ::sigaction(SIGHUP, nullptr, &hang_up);
     if (hang_up.sa_handler != SIG_IGN) signals.push_back(SIGHUP);

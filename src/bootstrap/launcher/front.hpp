@@ -27,11 +27,8 @@ struct Front {
 /// Runs in a fresh child of the front, and exits with the job's status.
 using Supervision = std::function<void(Front)>;
 
-/// Keeps the launcher's own descriptors from being mistaken for a standard stream that it was started without.
-void open_standard_streams();
-
-/// The signals that are passed on and end the job. Under `nohup`, HUP is not one.
-std::vector<int> ending_signals();
+/// The signals that are passed on. All but the `user_signals` end the job. Under `nohup`, HUP is not one.
+std::vector<int> relayed_signals();
 
 /// Starts the supervisor, and returns its exit status once no process of the job is left.
 int be_front(const Supervision& supervise);

@@ -1,4 +1,4 @@
-// Lists of hosts, as the users of Open MPI, MPICH and Horovod write them.
+// Lists of hosts, as the users of Open MPI, MPICH, Horovod and Slurm write them.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +17,7 @@ struct HostSlots {
     int slots = 1;
 };
 
-/// "a:4,b:4". Throws `Errc::invalid_argument`.
+/// "a:4,n[01-16]:4". Throws `Errc::invalid_argument`.
 std::vector<HostSlots> parse_host_list(std::string_view text);
 
 /// Throws `Errc::invalid_argument`, with "FILE:LINE: " before the cause if a line is to blame.

@@ -10,10 +10,10 @@
 #include "base/text.hpp"
 #include "bootstrap/key.hpp"
 #include "bootstrap/launcher/agent.hpp"
-#include "bootstrap/launcher/front.hpp"
 #include "bootstrap/launcher/leader.hpp"
 #include "bootstrap/launcher/machine.hpp"
 #include "bootstrap/launcher/ssh.hpp"
+#include "bootstrap/launcher/user_signals.hpp"
 #include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
@@ -117,17 +117,17 @@ int launch_at_rendezvous(const Job& job, const std::vector<Host>& hosts, const S
 }  // namespace
 
 int launch(const Job& job) {
+    ignore_user_signals();
     for (const std::string& variable : job.variables) {
         if (is_tutti_variable(variable)) set_variable(variable);
     }
     const Settings settings = read_settings({});
-    open_standard_streams();
     const std::vector<Host> hosts = place(job);
     return job.rendezvous ? launch_at_rendezvous(job, hosts, settings) : launch_over_ssh(job, hosts);
 }
 
 int launch_as_ordered() {
-    open_standard_streams();
+    ignore_user_signals();
     AgentOrders orders = receive_orders();
     try {
         checked(::chdir(orders.directory.c_str()), "enter the working directory " + quote(orders.directory));

@@ -148,6 +148,14 @@ private:
         interrupted_host_ = host;
     }
 
+    void got_user_signal(int signal) override { host_got_user_signal({}, signal); }
+
+    void host_got_user_signal(const std::string& host, int signal) override {
+        if (!duplicates_.is_new(signal, host)) return;
+        crew_.tell_all(SignalRanks{signal});
+        supervisor_.signal_ranks(signal);
+    }
+
     void paused_or_resumed(int signal) override { crew_.tell_all(SignalRanks{signal}); }
 
     void signal_job(int signal, pid_t spared_group) override {
@@ -168,13 +176,26 @@ private:
             if (!shutdown_.fates()[rank].wait_status) shutdown_.rank_ended(rank, W_EXITCODE(0, SIGKILL));
         }
         verdict_ = start_failure_ ? *start_failure_ : attrition_->judge();
-        if (!start_failure_ && !shutdown_.last_straw()) verdict_->summary += host_suffix(interrupted_host_);
+        if (!start_failure_) verdict_->summary += how_it_was_ended();
         crew_.dismiss(*verdict_, [this] {
             coordinator_->close();
             const bool lost_output = !crew_.output_failure().empty() && !supervisor_.output().reader_left();
             if (verdict_->status == 0 && lost_output) verdict_ = {1, crew_.output_failure()};
             supervisor_.conclude(*verdict_);
         });
+    }
+
+    /// Follows the cause in the last line. After a failure, that has counted the ranks which the launcher ended.
+    std::string how_it_was_ended() const {
+        std::string text = shutdown_.last_straw() ? "" : host_suffix(interrupted_host_);
+        const auto& cutoff = shutdown_.cutoff();
+        if (!cutoff) return text;
+        if (!shutdown_.last_straw()) {
+            text += cutoff->ranks == 0
+                        ? "; the launcher ended the ranks' remaining processes"
+                        : fmt::format("; the launcher ended {} rank{}", cutoff->ranks, cutoff->ranks == 1 ? "" : "s");
+        }
+        return fmt::format("{} when the grace of {} ran out (--grace)", text, duration_text(cutoff->grace));
     }
 
     const LaunchPlan& plan_;
@@ -189,6 +210,7 @@ private:
     bool has_started_ = false;
     int agents_signal_ = 0;
     std::string interrupted_host_;
+    DuplicateSignals duplicates_;
     std::optional<Verdict> start_failure_;
     std::optional<Verdict> verdict_;
 };

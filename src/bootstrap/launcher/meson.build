@@ -7,6 +7,7 @@ launcher_library = static_library(
     'crew.cpp',
     'descendants.cpp',
     'front.cpp',
+    'host_ranges.cpp',
     'hostfile.cpp',
     'launch.cpp',
     'leader.cpp',

@@ -37,6 +37,7 @@ struct StartRanks {
     std::string coordinator{};  ///< Empty if it is at the same IP address as the leader.
 };
 
+/// From an agent: it got this user signal, which the leader is to pass on to all hosts.
 struct SignalRanks {
     int signal = 0;
 };

@@ -16,6 +16,7 @@
 #include <array>
 #include <list>
 #include <optional>
+#include <set>
 #include <system_error>
 #include <vector>
 
@@ -32,7 +33,7 @@ constexpr std::size_t read_size = 64 << 10;
 constexpr std::size_t queue_limit = 256 << 10;
 constexpr std::size_t line_limit = 1 << 20;
 constexpr std::size_t largest_pipe = 1 << 20;
-constexpr std::chrono::milliseconds prompt_delay{100};
+constexpr std::chrono::milliseconds unfinished_line_delay{100};
 
 /// One of the launcher's own streams. A thread writes to it, because making it non-blocking would do the same to the
 /// shell's, and does nothing for a file.
@@ -43,19 +44,24 @@ public:
     /// Queues `text`, with `tag` before each line. A line that another author left open is ended first.
     void write(const void* author, std::string_view tag, std::string_view text) {
         if (text.empty() || error_ != 0) return;
-        if (open_line_ != nullptr && open_line_ != author) {
+        if (ended_early_.erase(author) > 0 && (text.starts_with('\n') || text.starts_with("\r\n")))
+            text.remove_prefix(text.find('\n') + 1);
+        if (text.empty()) return;
+        if (has_line_of_other(author)) {
             queue_ += '\n';
-            open_line_ = nullptr;
+            ended_early_.insert(std::exchange(open_line_, nullptr));
         }
         while (!text.empty()) {
-            const std::size_t length = std::min(text.find('\n'), text.size() - 1) + 1;
+            const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
             if (open_line_ == nullptr) queue_ += tag;
-            queue_ += text.substr(0, length);
-            open_line_ = queue_.ends_with('\n') ? nullptr : author;
-            text.remove_prefix(length);
+            queue_part_of_line(tag, line);
+            open_line_ = line.ends_with('\n') ? nullptr : author;
+            text.remove_prefix(line.size());
         }
         start_writing();
     }
+
+    bool has_line_of_other(const void* author) const { return open_line_ != nullptr && open_line_ != author; }
 
     bool full() const { return queue_.size() >= queue_limit; }
     bool busy() const { return busy_; }
@@ -65,6 +71,18 @@ public:
     void after_write(std::function<void()> waiter) { waiters_.push_back(std::move(waiter)); }
 
 private:
+    /// What follows a carriage return is drawn over the tag, and so gets the tag again.
+    void queue_part_of_line(std::string_view tag, std::string_view text) {
+        if (open_line_ == nullptr) has_returned_ = false;
+        while (!text.empty()) {
+            const std::string_view piece = text.substr(0, std::min(text.find('\r'), text.size() - 1) + 1);
+            if (has_returned_ && piece != "\r" && piece != "\n") queue_ += tag;
+            queue_ += piece;
+            has_returned_ = piece.ends_with('\r');
+            text.remove_prefix(piece.size());
+        }
+    }
+
     void start_writing() {
         if (busy_ || queue_.empty()) return;
         busy_ = true;
@@ -86,21 +104,28 @@ private:
     asio::io_context& loop_;
     int stream_;
     std::string queue_;
-    std::string batch_;                // the thread's while busy
-    const void* open_line_ = nullptr;  // its author
+    std::string batch_;                  // the thread's while busy
+    const void* open_line_ = nullptr;    // its author
+    bool has_returned_ = false;          // the open line ends with a carriage return
+    std::set<const void*> ended_early_;  // authors whose next newline has been written for them
     bool busy_ = false;
     int error_ = 0;
     std::vector<std::function<void()>> waiters_;
     std::optional<asio::thread_pool> writer_;
 };
 
-/// One stream of one rank.
+/// One stream of one rank. An unfinished line waits for its end, unless it is a prompt or a progress bar, which is a
+/// line with a carriage return. Those are passed on as far as they go, after a short delay.
 class Source {
 public:
-    /// With `shows_prompts`, a line that stays unfinished is passed on as far as it goes.
-    Source(asio::io_context& loop, Descriptor reader, Sink& sink, std::string tag, bool shows_prompts)
-        : reader_(loop, reader.release()), sink_(sink), tag_(std::move(tag)) {
-        if (shows_prompts) prompt_timer_.emplace(loop);
+    Source(asio::io_context& loop, Descriptor reader, Sink& sink, std::string tag, bool is_for_terminal,
+           bool may_prompt)
+        : reader_(loop, reader.release()),
+          sink_(sink),
+          tag_(std::move(tag)),
+          is_for_terminal_(is_for_terminal),
+          shows_prompts_(may_prompt && is_for_terminal),
+          timer_(loop) {
         reader_.non_blocking(true);
         listen();
     }
@@ -144,23 +169,32 @@ private:
 
     void take(std::string_view text) {
         if (const std::size_t last = text.rfind('\n'); last != std::string_view::npos) {
+            unfinished_ += text.substr(0, last + 1);
             pass_on_unfinished();
-            sink_.write(this, tag_, text.substr(0, last + 1));
             text.remove_prefix(last + 1);
-        }
-        if (prompt_timer_ && unfinished_.empty() && !text.empty()) {
-            prompt_timer_->expires_after(prompt_delay);
-            prompt_timer_->async_wait([this](auto cancelled) {
-                if (!cancelled) pass_on_unfinished();
-            });
+            is_bar_ = false;
         }
         unfinished_ += text;
+        is_bar_ |= text.find('\r') != std::string_view::npos;
         if (unfinished_.size() > line_limit) pass_on_unfinished();
+        if ((is_bar_ || shows_prompts_) && !unfinished_.empty() && !is_due_) pass_on_soon();
+    }
+
+    void pass_on_soon() {
+        is_due_ = true;
+        timer_.expires_after(unfinished_line_delay);
+        timer_.async_wait([this](auto cancelled) {
+            if (cancelled || !is_due_) return;
+            // On a terminal, bars that took turns would scroll all else away.
+            if (is_for_terminal_ && !shows_prompts_ && sink_.has_line_of_other(this)) return pass_on_soon();
+            pass_on_unfinished();
+        });
     }
 
     void pass_on_unfinished() {
         sink_.write(this, tag_, unfinished_);
         unfinished_.clear();
+        is_due_ = false;
     }
 
     void close() {
@@ -171,8 +205,12 @@ private:
     asio::posix::stream_descriptor reader_;
     Sink& sink_;
     std::string tag_;
+    bool is_for_terminal_;
+    bool shows_prompts_;
+    asio::steady_timer timer_;
     std::string unfinished_;
-    std::optional<asio::steady_timer> prompt_timer_;
+    bool is_bar_ = false;
+    bool is_due_ = false;  // the timer runs for what is unfinished
 };
 
 /// A pseudo-terminal like the audience's, so that a rank's C library writes each line at once. A pipe if none is free.
@@ -225,8 +263,8 @@ struct OutputRelay::State {
 
     Streams connect(Conduit for_out, const std::string& tag, bool may_prompt) {
         Conduit for_error = make_pipe();
-        sources.emplace_back(loop, std::move(for_out.reader), out, tag, may_prompt && audience.out_is_terminal);
-        sources.emplace_back(loop, std::move(for_error.reader), error, tag, may_prompt && audience.error_is_terminal);
+        sources.emplace_back(loop, std::move(for_out.reader), out, tag, audience.out_is_terminal, may_prompt);
+        sources.emplace_back(loop, std::move(for_error.reader), error, tag, audience.error_is_terminal, may_prompt);
         return {std::move(for_out.writer), std::move(for_error.writer)};
     }
 

@@ -1,4 +1,4 @@
-// Passes the ranks' output on to the launcher's stdout and stderr, in whole lines.
+// Passes the ranks' output on to the launcher's stdout and stderr, in whole lines but for prompts and progress bars.
 #pragma once
 
 #include <functional>

@@ -12,7 +12,6 @@
 #include <numeric>
 
 #include "base/text.hpp"
-#include "bootstrap/launcher/binding.hpp"
 
 namespace tutti::detail {
 
@@ -61,10 +60,9 @@ std::vector<Host> place(const Job& job) {
     return hosts;
 }
 
-std::vector<Seat> seats_for(const Share& share) {
+std::vector<Seat> seats_for(const Share& share, std::span<const Processors> processors) {
     const auto count = static_cast<int>(share.ranks.size());
     const std::vector<int> hosts = share.virtual_hosts.empty() ? std::vector{count} : share.virtual_hosts;
-    const auto processors = share.bind && count > 0 ? share_processors(count) : std::vector<std::vector<unsigned>>{};
 
     std::vector<Seat> seats;
     for (int host = 0; host < std::ssize(hosts); ++host) {

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "bootstrap/launcher/binding.hpp"
 #include "bootstrap/launcher/job.hpp"
 #include "bootstrap/launcher/output.hpp"
 
@@ -34,7 +36,7 @@ struct Seat {
     int rank = 0;
     int local_rank = 0;
     std::optional<int> virtual_host{};
-    std::vector<unsigned> processors{};  ///< To bind the rank to. Empty leaves it unbound.
+    Processors processors{};  ///< To bind the rank to. Empty leaves it unbound.
     std::optional<int> replaces{};
 };
 
@@ -45,8 +47,8 @@ struct Replacement {
     int index = 0;     ///< Of that rank in its machine's share.
 };
 
-/// Seats the share's ranks on this machine.
-std::vector<Seat> seats_for(const Share& share);
+/// Seats the share's ranks on this machine. `processors` has an entry for each of them, or none.
+std::vector<Seat> seats_for(const Share& share, std::span<const Processors> processors);
 
 /// The seat of the rank that it replaces. If that was on another machine, it shares the processors of one of `seats`.
 Seat seat_for(const Replacement& replacement, const std::vector<Seat>& seats);

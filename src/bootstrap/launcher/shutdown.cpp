@@ -6,6 +6,12 @@
 
 namespace tutti::detail {
 
+namespace {
+
+bool is_running_member(const Fate& fate) { return fate.is_member && fate.is_running(); }
+
+}  // namespace
+
 void Shutdown::rank_ended(int rank, int wait_status) {
     fates_[rank].wait_status = wait_status;
     weigh({rank});
@@ -43,7 +49,7 @@ void Shutdown::interrupt(int signal, pid_t reached_group) {
     if (signal == SIGTERM && stage_ < Stage::terminating) {
         // A second TERM could cut short what the first one began.
         stage_ = Stage::terminating;
-        means_.set_timer(std::max(grace_, term_to_kill));
+        give_grace(std::max(grace_, term_to_kill));
     } else {
         begin_grace();
     }
@@ -56,6 +62,8 @@ void Shutdown::kill() {
 }
 
 void Shutdown::time_is_up() {
+    if (const auto grace = std::exchange(running_grace_, std::nullopt))
+        cutoff_ = {*grace, std::ranges::count_if(fates_, is_running_member)};
     if (stage_ == Stage::grace) {
         terminate();
     } else {
@@ -84,7 +92,12 @@ void Shutdown::weigh(std::vector<int> ranks) {
 void Shutdown::begin_grace() {
     if (stage_ != Stage::running) return;
     stage_ = Stage::grace;
-    means_.set_timer(grace_);
+    give_grace(grace_);
+}
+
+void Shutdown::give_grace(std::chrono::milliseconds grace) {
+    running_grace_ = grace;
+    means_.set_timer(grace);
 }
 
 void Shutdown::terminate() {
@@ -92,12 +105,13 @@ void Shutdown::terminate() {
     stage_ = Stage::terminating;
     mark_running_ranks();
     means_.signal_job(SIGTERM, 0);
+    running_grace_.reset();
     means_.set_timer(term_to_kill);
 }
 
 void Shutdown::terminate_unless_a_rank_can_report() {
     note_admissions();
-    if (std::ranges::none_of(fates_, [](const Fate& fate) { return fate.is_member && fate.is_running(); })) terminate();
+    if (std::ranges::none_of(fates_, is_running_member)) terminate();
 }
 
 void Shutdown::mark_running_ranks() {

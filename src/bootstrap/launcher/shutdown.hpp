@@ -39,6 +39,12 @@ public:
         ~Means() = default;
     };
 
+    /// The grace has run out while processes of the job still ran.
+    struct Cutoff {
+        std::chrono::milliseconds grace{};
+        std::ptrdiff_t ranks = 0;  ///< How many of those were ranks.
+    };
+
     /// `fates` are by rank.
     Shutdown(Means& means, std::vector<Fate> fates, std::chrono::milliseconds grace)
         : means_(means), grace_(grace), fates_(std::move(fates)) {}
@@ -74,12 +80,15 @@ public:
     /// The first signal that the launcher got, or 0.
     int interruption() const noexcept { return interruption_; }
 
+    const std::optional<Cutoff>& cutoff() const noexcept { return cutoff_; }
+
 private:
     enum class Stage { running, grace, terminating, over };
 
     void note_admissions();
     void weigh(std::vector<int> ranks);
     void begin_grace();
+    void give_grace(std::chrono::milliseconds grace);
     void terminate();
     void terminate_unless_a_rank_can_report();
     void mark_running_ranks();
@@ -90,6 +99,8 @@ private:
     Stage stage_ = Stage::running;
     int interruption_ = 0;
     std::optional<int> last_straw_;
+    std::optional<std::chrono::milliseconds> running_grace_;  // while that is what the timer measures
+    std::optional<Cutoff> cutoff_;
 };
 
 }  // namespace tutti::detail

@@ -13,6 +13,7 @@
 #include "base/descriptor.hpp"
 #include "base/signal_block.hpp"
 #include "base/text.hpp"
+#include "bootstrap/launcher/user_signals.hpp"
 
 namespace tutti::detail {
 
@@ -55,6 +56,7 @@ void prepare_child(const Startup& startup, const std::vector<cpu_set_t>& mask, p
     ::setrlimit(RLIMIT_NOFILE, &startup.descriptor_limit);
 
     for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+    if (startup.ignores_user_signals) ignore_user_signals();
     sigset_t none;
     ::sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);

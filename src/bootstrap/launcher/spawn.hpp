@@ -21,6 +21,7 @@ struct Startup {
     std::vector<unsigned> processors{};  ///< Empty leaves it unbound.
     pid_t group = 0;                     ///< The process group to join, or 0 for one of its own.
     bool detached = false;               ///< Gives it a session of its own instead, and so no terminal.
+    bool ignores_user_signals = false;
     rlimit descriptor_limit{};
 };
 
@@ -36,7 +37,7 @@ private:
     int status_;
 };
 
-/// Returns once the program is executing, with default signal dispositions and no signal blocked. The kernel kills it
+/// Returns once the program is executing, with no signal blocked, and none ignored unasked. The kernel kills it
 /// when the calling thread ends. Throws `CannotExecute`, or another `Error`.
 pid_t spawn_process(const Startup& startup);
 

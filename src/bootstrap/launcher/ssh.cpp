@@ -91,7 +91,8 @@ pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, co
         supervisor.start_helper({.command = ssh_command(ssh, orders.host_name),
                                  .environment = environment_without_prompts(),
                                  .streams = {input.reader.get(), streams.out.get(), streams.error.get()},
-                                 .detached = true},
+                                 .detached = true,
+                                 .ignores_user_signals = true},
                                 std::move(on_end));
     supervisor.adopt_helper(start_feeder(input.writer, frame_of(orders), has_rank_0, supervisor.reader_group()),
                             [](int /*wait_status*/) {});

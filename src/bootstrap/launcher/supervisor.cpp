@@ -22,6 +22,8 @@ constexpr rlim_t spare_descriptors = 32;
 /// How long an interrupted launcher waits for a reader to take the last output.
 constexpr std::chrono::seconds last_output_patience{1};
 
+constexpr std::chrono::milliseconds orphan_poll_period{20};
+
 }  // namespace
 
 Supervisor::Supervisor(Role& role, Front front, Share share, std::size_t other_descriptors)
@@ -34,12 +36,12 @@ Supervisor::Supervisor(Role& role, Front front, Share share, std::size_t other_d
       front_group_(front.group),
       output_(loop_, share_.audience) {
     // Schedulers signal every process of a job, this one included.
-    for (const int signal : ending_signals()) signals_.add(signal);
+    for (const int signal : relayed_signals()) signals_.add(signal);
     // The front's mask stays, but for these: with TTOU blocked, a background group may write to the terminal.
     sigset_t handled;
     ::sigemptyset(&handled);
     ::sigaddset(&handled, SIGCHLD);
-    for (const int signal : ending_signals()) ::sigaddset(&handled, signal);
+    for (const int signal : relayed_signals()) ::sigaddset(&handled, signal);
     ::sigprocmask(SIG_UNBLOCK, &handled, nullptr);
 }
 
@@ -50,7 +52,9 @@ std::optional<Verdict> Supervisor::start_ranks(const std::string& coordinator) t
     // Not only for the ranks to inherit: their program is looked for in this process's PATH.
     std::ranges::for_each(share_.variables, set_variable);
     coordinator_ = coordinator;
-    seats_ = seats_for(share_);
+    if (const auto count = static_cast<int>(share_.ranks.size()); share_.bind && count > 1)
+        binding_.emplace(usable_cores(), count);
+    seats_ = seats_for(share_, binding_ ? binding_->shares() : std::vector<Processors>{});
     for (const Seat& seat : seats_) {
         if (auto failure = start(seat)) return failure;
     }
@@ -109,14 +113,18 @@ pid_t Supervisor::start_helper(Startup startup, EndHandler on_end) {
 
 void Supervisor::adopt_helper(pid_t process, EndHandler on_end) { helpers_.emplace(process, std::move(on_end)); }
 
-bool Supervisor::has_processes() const {
-    return !ranks_.empty() || std::ranges::any_of(children(), [&](pid_t child) { return !helpers_.contains(child); });
-}
+bool Supervisor::has_processes() const { return !ranks_.empty() || has_descendants(helpers()); }
 
 void Supervisor::signal_processes(int signal, pid_t spared_group) const {
     signal_descendants(::getpid(), signal, spared_group, helpers());
     // A stopped process would not act on it.
     if (signal != SIGSTOP && signal != SIGCONT) signal_descendants(::getpid(), SIGCONT, 0, helpers());
+}
+
+void Supervisor::signal_ranks(int signal) const {
+    std::vector<pid_t> processes;
+    for (const auto& [process, rank] : ranks_) processes.push_back(process);
+    signal_handlers(processes, signal);
 }
 
 void Supervisor::kill_processes() {
@@ -129,6 +137,7 @@ void Supervisor::conclude(const Verdict& verdict) {
     status_ = verdict.status;
     ranks_.clear();
     kill_descendants();
+    binding_.reset();  // a slow reader may keep this process for long
 
     output_.drain();
     const bool cut_off_by_reader = status_ == 128 + SIGPIPE && output_.reader_left();
@@ -150,6 +159,8 @@ void Supervisor::await_signal() {
         if (error) return;
         if (signal == SIGCHLD) {
             reap();
+        } else if (is_user_signal(signal)) {
+            take_user_signal(signal, "supervisor");
         } else if (!is_interrupted_) {
             interrupt({.signal = signal});
         }
@@ -166,6 +177,8 @@ void Supervisor::await_notice() {
         }
         if (notice_.signal == SIGSTOP || notice_.signal == SIGCONT) {
             role_.paused_or_resumed(notice_.signal);
+        } else if (is_user_signal(notice_.signal)) {
+            take_user_signal(notice_.signal, "front");
         } else {
             interrupt(notice_);
         }
@@ -181,11 +194,22 @@ void Supervisor::interrupt(const Notice& notice) {
     stop_soon();
 }
 
+void Supervisor::take_user_signal(int signal, const std::string& receiver) {
+    if (!status_ && duplicates_.is_new(signal, receiver)) role_.got_user_signal(signal);
+}
+
 void Supervisor::reap() {
     int wait_status = 0;
     for (pid_t process = 0; !status_ && (process = ::waitpid(-1, &wait_status, WNOHANG)) > 0;) {
         if (const auto rank = ranks_.extract(process)) role_.rank_ended(rank.mapped(), wait_status);
         if (const auto helper = helpers_.extract(process)) helper.mapped()(wait_status);
+    }
+    // Asked first, so that the role does not count an orphan whose end nothing would tell it of.
+    if (!adopts_orphans() && ranks_.empty() && has_processes()) {
+        orphan_timer_.expires_after(orphan_poll_period);
+        orphan_timer_.async_wait([this](auto cancelled) {
+            if (!cancelled) reap();
+        });
     }
     if (!status_) role_.reaped();
 }

@@ -14,10 +14,12 @@
 #include <string>
 #include <vector>
 
+#include "bootstrap/launcher/binding.hpp"
 #include "bootstrap/launcher/front.hpp"
 #include "bootstrap/launcher/output.hpp"
 #include "bootstrap/launcher/placement.hpp"
 #include "bootstrap/launcher/spawn.hpp"
+#include "bootstrap/launcher/user_signals.hpp"
 #include "bootstrap/launcher/verdict.hpp"
 
 namespace tutti::detail {
@@ -33,8 +35,11 @@ public:
         /// Follows each batch of processes that have ended.
         virtual void reaped() = 0;
 
-        /// One of the `ending_signals` has come.
+        /// A signal has come that ends the job.
         virtual void interrupted(const Notice& notice) = 0;
+
+        /// One of the `user_signals` has come.
+        virtual void got_user_signal(int signal) = 0;
 
         /// This machine's processes are about to get STOP, or have got CONT.
         virtual void paused_or_resumed(int /*signal*/) {}
@@ -71,6 +76,9 @@ public:
     bool has_processes() const;
     void signal_processes(int signal, pid_t spared_group = 0) const;
 
+    /// For a user signal, which would kill a process that does not expect it: a rank's other processes are spared.
+    void signal_ranks(int signal) const;
+
     /// The role hears nothing of these ends.
     void kill_processes();
 
@@ -85,6 +93,7 @@ private:
     void await_signal();
     void await_notice();
     void interrupt(const Notice& notice);
+    void take_user_signal(int signal, const std::string& receiver);
     void reap();
     std::vector<pid_t> helpers() const;
     void stop_after_output();
@@ -96,11 +105,14 @@ private:
     boost::asio::io_context loop_;
     boost::asio::signal_set signals_;
     boost::asio::steady_timer timer_{loop_};
+    boost::asio::steady_timer orphan_timer_{loop_};
     boost::asio::posix::stream_descriptor front_;
     pid_t front_group_;
     Notice notice_;
+    DuplicateSignals duplicates_;
     OutputRelay output_;
     std::string coordinator_;
+    std::optional<Binding> binding_;
     std::vector<Seat> seats_;
     std::map<pid_t, int> ranks_;  // those that run
     std::map<pid_t, EndHandler> helpers_;

@@ -86,7 +86,8 @@ private:
         note_if(
             advice, [&](const Facts& rank) { return !rank.is_crowded && shares_cores(rank); },
             "ranks have no cores of their own, so the system may move them, or put two on one",
-            "Bind them: `tutti run` without --no-bind, `mpirun --bind-to core`, or `srun --cpu-bind=cores`.");
+            "Bind them: `tutti run` without --no-bind and on cores that no other job has, `mpirun --bind-to core`, or "
+            "`srun --cpu-bind=cores`.");
         note_each(
             advice,
             [&](const Facts& rank) {
