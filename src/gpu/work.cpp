@@ -28,10 +28,11 @@ bool is_normal_in(ElementType type, double factor) noexcept {
     return size >= std::numeric_limits<float>::min() && size <= 0x1p127;
 }
 
-/// NCCL's integer average can overflow, and it scales only sums.
+/// NCCL's integer average can overflow, its minimum and maximum can lose a NaN, and it scales only sums.
 bool nccl_reduces(ElementType type, const Call& call, double factor) noexcept {
     using enum ElementType;
     if (type == int16 || type == uint16 || type == boolean || call.op > Op::max) return false;
+    if (type >= float16 && (call.op == Op::min || call.op == Op::max)) return false;
     const bool is_plain = call.op != Op::average && call.prescale == 1 && call.postscale == 1;
     return is_plain || (type >= float16 && call.op <= Op::average && is_normal_in(type, factor));
 }

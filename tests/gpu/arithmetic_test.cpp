@@ -1,4 +1,6 @@
 // Types, ops and scales, against the same calls on host buffers.
+#include <cmath>
+#include <limits>
 #include <random>
 
 #include "gpu/gpu_job.hpp"
@@ -50,11 +52,25 @@ void expect_host_path(const GpuJob& job, const ReductionOptions& options, std::s
 
 }  // namespace
 
-TEST_CASE("NCCL reduces every type that it has") {
+TEST_CASE("NCCL reduces the types that it has") {
     const GpuJob job;
     for (const Op op : {Op::sum, Op::product, Op::min, Op::max}) {
-        expect_nccl<std::int8_t, std::uint8_t, std::int32_t, std::uint32_t, std::int64_t, std::uint64_t, float16,
-                    bfloat16, float, double>(job, {.op = op});
+        expect_nccl<std::int8_t, std::uint8_t, std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>(job,
+                                                                                                         {.op = op});
+    }
+    for (const Op op : {Op::sum, Op::product}) expect_nccl<float16, bfloat16, float, double>(job, {.op = op});
+}
+
+TEST_CASE("a NaN on any rank wins the minimum and the maximum of device buffers") {
+    const GpuJob job;
+    job.warm_up(job.world);
+    for (const Op op : {Op::min, Op::max}) {
+        expect_host_path<float16, bfloat16, float, double>(job, {.op = op});
+        std::vector<float> values(job.size, 1);
+        values[job.rank] = std::numeric_limits<float>::quiet_NaN();
+        const Array<float> data(job, values);
+        job.world.allreduce(data.all(), {.op = op}).get();
+        CHECK(std::ranges::all_of(data.read(), [](float value) { return std::isnan(value); }));
     }
 }
 
