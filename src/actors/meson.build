@@ -34,6 +34,7 @@ actors = declare_dependency(
       'signature.cpp',
       'survey.cpp',
       'tracing.cpp',
+      'unreceived.cpp',
       'whereabouts.cpp',
       'wiring.cpp',
     ),

@@ -88,7 +88,8 @@ void Participant::on_message(const Message& message) {
         regroup_calls_.on_remind(*remind);
     } else if (const auto* refusal = std::get_if<Refused>(&message)) {
         on_coordinator_lost(Error(refusal->fault.code, refusal->fault.message, refusal->fault.ranks));
-    } else if (std::holds_alternative<Farewell>(message)) {
+    } else if (const auto* farewell = std::get_if<Farewell>(&message)) {
+        sets_.unreceived().on_farewell(*farewell);
         signed_off_ = true;
     }
 }
@@ -131,10 +132,13 @@ void Participant::sign_off(std::string_view exception) {
                         fmt::format("rank {} could not deliver its data before it left", host_.rank),
                         {host_.rank}});
     }
-    if (exception.empty()) sets_.warn_of_unreceived();
+    if (!exception.empty()) sets_.unreceived().on_exception();
+    Exchange& exchange = engine_.rails().first();
+    exchange.take_in_all();
     if (!has_coordinator_) signed_off_ = true;
     if (signed_off_) return;
-    host_.driver.tell_coordinator(Leave{sets_.final_records(), std::string(exception.substr(0, longest_exception))});
+    host_.driver.tell_coordinator(Leave{sets_.final_records(), std::string(exception.substr(0, longest_exception)),
+                                        exchange.message_log().arrivals()});
 }
 
 }  // namespace tutti::detail

@@ -56,9 +56,6 @@ public:
 
     void add_to(FlightRecord& record);
 
-    /// For when the program is through with the set.
-    void warn_of_unreceived() const;
-
     SetId id() const noexcept { return id_; }
     bool is_idle() const noexcept { return unfinished_ == 0; }
     const std::shared_ptr<const Membership>& membership() const noexcept { return membership_; }

@@ -39,14 +39,4 @@ bool has_one_pass(const Operation& operation) noexcept {
     }
 }
 
-void SetActor::warn_of_unreceived() const {
-    if (failure_) return;
-    for (const int peer : membership_->members) {
-        if (const std::optional<int> tag = host_.engine.rails().unreceived_tag(id_, peer)) {
-            return log_warning(fmt::format("a message from rank {} with tag {} on {{{}}} was never received", peer,
-                                           *tag, runs_text(membership_->members)));
-        }
-    }
-}
-
 }  // namespace tutti::detail

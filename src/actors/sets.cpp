@@ -49,6 +49,7 @@ Errc code_of(const Failure& failure) {
 
 SetActor& Sets::open(SetId id, std::shared_ptr<const Membership> membership) {
     SetActor& set = open_.try_emplace(id, host_, id, std::move(membership)).first->second;
+    unreceived_.on_opened(id, set.membership()->members);
     if (const auto failed = unclaimed_.extract(id)) set.on_failed(failed.mapped());
     for (const auto& [fault, member] : standing_faults_) {
         if (concerns(set, member)) set.fail(fault);
@@ -70,8 +71,8 @@ void Sets::free_closed() {
             std::erase_if(unseen_, [](const Unseen& one) { return one.failure->seen.load(); });
             if (!set.failure()->seen) unseen_.push_back({id, set.membership(), set.failure()});
         }
-        set.warn_of_unreceived();
         host_.engine.rails().discard(id, set.membership()->members);
+        unreceived_.on_closed(id);
         if (remains_.size() == closed_sets_remembered) remains_.pop_front();
         remains_.push_back({id, set.membership(), std::move(set.history()), std::move(set.messages())});
         open_.erase(id);
@@ -136,6 +137,7 @@ std::vector<SetId> Sets::closed() const {
 
 void Sets::recover(SetId set, const std::vector<int>& members, const std::vector<int>& survivors) {
     recovered_.insert(set);
+    unreceived_.on_shrunk(members);
     std::ranges::set_difference(members, survivors, std::inserter(left_out_, left_out_.end()));
 
     // Survivors that unwind abort the sets that they are in, and others may time out on them meanwhile.
@@ -182,10 +184,6 @@ void Sets::abort_all() {
     for (auto& [id, set] : open_) set.abort();
 }
 
-void Sets::warn_of_unreceived() const {
-    for (const auto& [id, set] : open_) set.warn_of_unreceived();
-}
-
 std::vector<SetRecord> Sets::final_records() {
     std::vector<SetRecord> records;
     const auto add = [&](SetId id, const Membership& membership, const History& history) {
@@ -216,7 +214,16 @@ std::shared_ptr<Failure> Sets::unseen_failure() const {
         const Fault& fault = failed.fault;
         if (!is_excused(id, failed.members)) return Failure::of(Error(fault.code, fault.message, fault.ranks));
     }
-    return nullptr;
+    const std::optional<Error> unreceived = unreceived_message();
+    return unreceived ? Failure::of(*unreceived) : nullptr;
+}
+
+std::optional<Error> Sets::unreceived_message() const {
+    return unreceived_.find([&](SetId id) {
+        const auto found = open_.find(id);
+        if (found != open_.end()) return found->second.failure() != nullptr;
+        return closed_after_failure_.contains(id) || unclaimed_.contains(id);
+    });
 }
 
 }  // namespace tutti::detail

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "actors/set_actor.hpp"
+#include "actors/unreceived.hpp"
 
 namespace tutti::detail {
 
@@ -37,7 +38,6 @@ public:
     /// Fails the sets that have `member`, or all, and those that are opened later too.
     void fail_all(const Fault& fault, std::optional<int> member = std::nullopt);
     void abort_all();
-    void warn_of_unreceived() const;
 
     std::vector<SetRecord> final_records();
 
@@ -49,8 +49,11 @@ public:
 
     bool has_failures() const;
 
-    /// A failure of some set that no future has thrown, or null.
+    /// A failure of some set that no future has thrown, or else a message that nobody received. Null if there is none.
     std::shared_ptr<Failure> unseen_failure() const;
+
+    std::optional<Error> unreceived_message() const;
+    UnreceivedMessages& unreceived() noexcept { return unreceived_; }
 
 private:
     /// What is left of a closed set, since other members may still be in it.
@@ -72,6 +75,7 @@ private:
     void free_closed();
 
     SetHost& host_;
+    UnreceivedMessages unreceived_{host_};
     std::map<SetId, SetActor> open_;
     std::vector<SetId> closing_;
     std::deque<Remains> remains_;

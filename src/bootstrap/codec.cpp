@@ -38,7 +38,7 @@ auto fields(Is<Offer> auto& x) { return std::tie(x.offer); }
 auto fields(Is<Heartbeat> auto&) { return std::tie(); }
 auto fields(Is<Waiting> auto& x) { return std::tie(x.set, x.members, x.sequence); }
 auto fields(Is<Answer> auto& x) { return std::tie(x.inquiry, x.record); }
-auto fields(Is<Leave> auto& x) { return std::tie(x.sets, x.exception); }
+auto fields(Is<Leave> auto& x) { return std::tie(x.sets, x.exception, x.arrivals); }
 auto fields(Is<Failed> auto& x) { return std::tie(x.set, x.members, x.horizon, x.fault); }
 auto fields(Is<Offers> auto& x) { return std::tie(x.offers, x.spare); }
 auto fields(Is<Introduction> auto& x) { return std::tie(x.rank, x.offers); }
@@ -59,7 +59,7 @@ auto fields(Is<Refused> auto& x) { return std::tie(x.fault); }
 auto fields(Is<Inquire> auto& x) { return std::tie(x.inquiry, x.set, x.sequence, x.history); }
 auto fields(Is<Absent> auto& x) { return std::tie(x.set, x.sequence, x.ranks); }
 auto fields(Is<Gone> auto& x) { return std::tie(x.rank, x.left, x.reason, x.begun); }
-auto fields(Is<Farewell> auto&) { return std::tie(); }
+auto fields(Is<Farewell> auto& x) { return std::tie(x.arrivals); }
 auto fields(Is<TraceQuery> auto& x) { return std::tie(x.asked, x.rank, x.path); }
 auto fields(Is<TraceEvents> auto& x) { return std::tie(x.text); }
 auto fields(Is<TraceAnswer> auto& x) { return std::tie(x.asked, x.time, x.origin, x.run, x.fault); }

@@ -146,6 +146,7 @@ struct Withdraw {
 struct Leave {
     std::vector<SetRecord> sets{};
     std::string exception{};  ///< The text of the program's own that has ended it, if one has.
+    std::vector<std::pair<int, std::uint64_t>> arrivals{};  ///< How many frames of each rank's messages have come.
 };
 
 /// Asks for the time. The answer is `TraceAnswer`.
@@ -231,7 +232,10 @@ struct Gone {
     std::vector<std::pair<SetId, std::uint64_t>> begun{};  ///< From its `Leave`.
 };
 
-struct Farewell {};
+struct Farewell {
+    /// How many frames of this rank's messages had reached each rank that left earlier, if any had.
+    std::vector<std::pair<int, std::uint64_t>> arrivals{};
+};
 
 struct TraceAnswer {
     std::int64_t asked = 0;   ///< From the query.

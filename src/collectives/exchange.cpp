@@ -26,7 +26,8 @@ Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool, st
     : pool_(pool),
       budget_(static_cast<std::uint32_t>(std::clamp(all_budgets / transport_of.size(), min_budget, max_budget))),
       least_charge_(budget_ / std::max(max_frames_ahead / static_cast<std::uint32_t>(rails), 1U)),
-      peers_(transport_of.size()) {
+      peers_(transport_of.size()),
+      message_log_(peers_.size(), max_frames_ahead) {
     routes_.reserve(peers_.size());
     for (int peer = 0; peer < std::ssize(peers_); ++peer) {
         peers_[peer].budget = budget_;
@@ -74,7 +75,10 @@ Exchange::Push Exchange::push(Transfer& send) {
             return request(send);
         const Purpose purpose = granted ? Purpose::granted : Purpose::charged;
         if (!write(send.peer, purpose, send.envelope, {send.from, size})) return Push::no_room;
-        if (!granted) peer.budget -= charge(size);
+        if (!granted) {
+            peer.budget -= charge(size);
+            if (send.envelope.is_tagged()) message_log_.note_sent(send.peer, send.envelope);
+        }
         send.from += size;
         send.remaining -= size;
     } while (send.remaining > 0);
@@ -148,6 +152,7 @@ bool Exchange::receive(Transfer& transfer) {
     from.heard = true;
     if (header.purpose == Purpose::credit) return;
     if (header.purpose >= Purpose::grant) return on_answer(from, header.purpose, payload);
+    if (header.envelope.is_tagged() && header.purpose == Purpose::charged) message_log_.note_arrival(peer);
     Transfer* receive = from.receives.find([&](Transfer& one) { return one.envelope.same_message(header.envelope); });
     if (receive == nullptr) return keep(peer, frame, payload);
     if (apply(*receive, header, payload) == Applied::finished) {
@@ -179,11 +184,17 @@ Exchange::Applied Exchange::apply(Transfer& receive, const Header& header, std::
     const Header header = Header::of(frame);
     if (peers_[peer].gone) return;
     // A granted frame without a receive is for one that was cancelled.
-    if (header.purpose == Purpose::granted || is_refused(header.envelope)) return repay(peer, header, payload.size());
+    if (header.purpose == Purpose::granted) return;
+    if (is_refused(header.envelope)) return drop(peer, header, payload.size());
     BlockPool::Block block = pool_.take(sizeof(Early) + payload.size());
     std::byte* memory = block.data();
     copy_bytes(memory + sizeof(Early), payload.data(), payload.size());
     peers_[peer].early.push(*new (memory) Early{header, payload.size(), std::move(block)});
+}
+
+void Exchange::drop(int peer, const Header& header, std::size_t size) {
+    if (header.envelope.is_tagged()) message_log_.note_dropped(peer, header.envelope);
+    repay(peer, header, size);
 }
 
 void Exchange::release(int peer, Early& early) noexcept {
@@ -241,6 +252,18 @@ bool Exchange::poll(bool all) {
         peers_[peer].owed = !write_owed(peer);
         return !peers_[peer].owed;
     });
+}
+
+/// No credit goes back meanwhile, so a peer that keeps sending cannot make this last.
+void Exchange::take_in_all() {
+    for (const Route& route : routes_) {
+        std::vector<int> reached;
+        for (int peer = 0; peer < std::ssize(peers_); ++peer) {
+            if (peers_[peer].route == &route && !peers_[peer].gone) reached.push_back(peer);
+        }
+        while (route.transport->poll(reached, *this)) {
+        }
+    }
 }
 
 bool Exchange::busy() {
@@ -316,7 +339,7 @@ void Exchange::drop_early(std::span<const int> peers, Test test) {
     for (const int peer : peers) {
         peers_[peer].early.for_each([&](Early& early) {
             if (!test(early.header.envelope)) return;
-            repay(peer, early.header, early.size);
+            drop(peer, early.header, early.size);
             release(peer, early);
         });
     }
@@ -338,16 +361,26 @@ void Exchange::discard(std::uint64_t set, std::span<const int> members) {
 }
 
 std::optional<int> Exchange::unreceived_tag(std::uint64_t set, int peer) const noexcept {
-    const Early* const found = peers_[peer].early.find([&](const Early& early) {
-        return early.header.envelope.set == set && (early.header.envelope.step & Envelope::tagged) != 0;
-    });
+    const Early* const found = peers_[peer].early.find(
+        [&](const Early& early) { return early.header.envelope.set == set && early.header.envelope.is_tagged(); });
     return found != nullptr ? std::optional(static_cast<int>(found->header.envelope.sequence)) : std::nullopt;
+}
+
+std::vector<MessageLog::Entry> Exchange::unreceived() const {
+    std::vector<MessageLog::Entry> entries = message_log_.dropped();
+    for (int peer = 0; peer < std::ssize(peers_); ++peer) {
+        peers_[peer].early.for_each([&](const Early& early) {
+            const Envelope& envelope = early.header.envelope;
+            if (envelope.is_tagged()) entries.push_back(MessageLog::Entry::of(peer, envelope));
+        });
+    }
+    return entries;
 }
 
 bool Exchange::is_refused(const Envelope& envelope) const {
     const auto found = horizons_.find(envelope.set);
     if (found == horizons_.end()) return false;
-    if (!found->second || (envelope.step & Envelope::tagged) != 0) return true;
+    if (!found->second || envelope.is_tagged()) return true;
     return static_cast<std::int32_t>(envelope.sequence - *found->second) >= 0;
 }
 

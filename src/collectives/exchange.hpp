@@ -24,6 +24,7 @@
 
 #include "base/queue.hpp"
 #include "collectives/block_pool.hpp"
+#include "collectives/message_log.hpp"
 #include "collectives/transfer.hpp"
 #include "transport/transport.hpp"
 
@@ -45,6 +46,9 @@ public:
     void connect(int peer, Transport& transport);
 
     bool reaches(int peer) const noexcept { return peers_[peer].route != nullptr; }
+
+    /// How many bytes may go to a peer before their receives are posted.
+    std::size_t budget() const noexcept { return budget_; }
 
     /// Each returns true if the transfer has finished at once. Otherwise its owner hears of it, and it stays where it
     /// is until then or until `cancel`. Messages with the same envelope match in order.
@@ -77,6 +81,14 @@ public:
 
     /// The tag of a message of `set` that has come from `peer`, and that no receive has taken.
     std::optional<int> unreceived_tag(std::uint64_t set, int peer) const noexcept;
+
+    /// The messages that have come and that no receive has taken, whether they are kept or were dropped.
+    std::vector<MessageLog::Entry> unreceived() const;
+
+    const MessageLog& message_log() const noexcept { return message_log_; }
+
+    /// Takes in what has come from any peer, awaited or not.
+    void take_in_all();
 
     std::vector<Breakage> take_breakages() { return std::exchange(breakages_, {}); }
 
@@ -153,6 +165,7 @@ private:
     Applied apply_early(Transfer& receive);
     void snag(Transfer& transfer, Snag::Cause cause, std::uint64_t digest = 0) noexcept;
     void keep(int peer, const FrameHeader& frame, std::span<const std::byte> payload);
+    void drop(int peer, const Header& header, std::size_t size);
     void release(int peer, Early& early) noexcept;
     void repay(int peer, const Header& header, std::size_t size);
     void watch(int peer);
@@ -180,6 +193,7 @@ private:
     std::uint32_t least_charge_;
     std::vector<Route> routes_;  // has room for all, so that none moves
     std::vector<Peer> peers_;
+    MessageLog message_log_;
     std::unordered_map<std::uint64_t, std::optional<std::uint32_t>> horizons_;  // of failed sets; none if discarded
     std::deque<std::uint64_t> discarded_;
     std::vector<Breakage> breakages_;

@@ -14,6 +14,7 @@ collectives = declare_dependency(
       'exchange.cpp',
       'executor.cpp',
       'itinerary.cpp',
+      'message_log.cpp',
       'phase_trace.cpp',
       'planner.cpp',
       'requests.cpp',

@@ -23,6 +23,9 @@ public:
 
     std::size_t count() const noexcept { return others_.size() + 1; }
 
+    /// Every message begins on this one, and all that goes to a neighbour.
+    Exchange& first() noexcept { return first_; }
+
     /// The exchange that carries `rail`'s messages to and from `peer`.
     Exchange& to(int peer, std::size_t rail) noexcept {
         return rail > 0 && others_[rail - 1]->reaches(peer) ? *others_[rail - 1] : first_;

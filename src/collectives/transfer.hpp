@@ -20,6 +20,8 @@ struct Envelope {
     /// Set in `step` for a send and its receive, which have their tag in `sequence`.
     static constexpr std::uint32_t tagged = 1U << 31;
 
+    bool is_tagged() const noexcept { return (step & tagged) != 0; }
+
     bool same_message(const Envelope& other) const noexcept {
         return set == other.set && sequence == other.sequence && step == other.step;
     }

@@ -107,15 +107,11 @@ TEST_CASE("a message with another tag is pointed out") {
     job.cue_others();
 }
 
-TEST_CASE("leaving warns of a message that was never received, and of tasks that have not ended") {
+TEST_CASE("leaving warns of tasks that have not ended") {
     Listener listener;
     Job job;
-    const std::vector<int> data(4);
-    if (job.rank == 1) job.world.send(data, 0).get();
-    job.world.barrier().get();
     job.runtime.spawn(sleep_for(std::chrono::hours(1)));
     job.runtime.leave();
-    CHECK(listener.has_heard("was never received") == (job.rank == 0));
     CHECK(listener.has_heard("leaving destroys 1 spawned task that had not ended"));
 }
 

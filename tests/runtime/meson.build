@@ -11,6 +11,7 @@ runtime_test = executable(
     'promises_test.cpp',
     'recovery_test.cpp',
     'results_test.cpp',
+    'unreceived_test.cpp',
   ),
   dependencies: job_test,
   kwargs: test_program,
@@ -38,6 +39,18 @@ foreach placement : ['pair', 'five', 'uneven hosts']
     suite: 'runtime',
     timeout: 180,
   )
+endforeach
+
+foreach topic, chosen : {'unreceived': ['pair', 'two hosts']}
+  foreach placement : chosen
+    test(
+      '@0@, @1@'.format(topic.replace('_', ' '), placement),
+      tutti_program,
+      args: ['run', placements[placement], runtime_test, '--source-file=*/@0@_test.cpp'.format(topic)],
+      suite: 'runtime',
+      timeout: 180,
+    )
+  endforeach
 endforeach
 
 test(

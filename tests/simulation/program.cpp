@@ -38,6 +38,7 @@ bool Program::advance() {
     std::erase_if(running_, [](const Running& one) { return one.completion->is_finished(); });
     if (job_.timeline.now() < resumes_ || is_over()) return false;
     if (stage_ == Stage::playing) return play();
+    if (stage_ == Stage::sending_stray) return send_stray();
     if (!regrouping_->is_finished()) return false;
     end_regrouping();
     return true;
@@ -168,6 +169,27 @@ void Program::end_score() {
         job_.referee.note_success(rank_);
     }
     stage_ = Stage::over;
+    if (rank_ != 0 || !scenario_.has_stray_message()) return;
+    stage_ = Stage::sending_stray;
+    think(dice_.up_to(2 * scenario_.message_delay));
+}
+
+/// Its receiver has left by now, is leaving, or is yet to leave.
+bool Program::send_stray() {
+    if (!stray_) {
+        const Action action{
+            .kind = Kind::send, .receiver = static_cast<int>(scenario_.seed / 2 % scenario_.size), .tag = -1};
+        job_.timeline.note(rank_, "sends what rank {} does not receive", action.receiver);
+        Operation& operation = Operation::make();
+        stray_.reset(&operation);
+        sets_.front()->submit(works_.emplace_back(action, Kind::send, 0, scenario_.size, 0ms).call(), operation);
+        return true;
+    }
+    if (!stray_->is_finished()) return false;
+    works_.back().retire();
+    if (stray_->failure) job_.referee.note_stray_report(rank_, stray_->failure->text());
+    stage_ = Stage::over;
+    return true;
 }
 
 void Program::regroup(Kind kind, int at_least) {
@@ -215,6 +237,8 @@ void Program::audit_exit() {
     audit_transfers();
     job_.referee.require(std::ranges::all_of(works_, &Work::is_untouched), rank_,
                          "had a buffer written after its operation had ended");
+    if (const auto error = participant_.sets().unreceived_message())
+        job_.referee.note_stray_report(rank_, error->what());
     close_sets(0);
     // One that was put out of the job may hold frames of a set that it never got.
     job_.referee.require(participant_.engine().pool().lent_bytes() == 0 || job_.referee.is_lost(rank_), rank_,

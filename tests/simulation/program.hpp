@@ -35,7 +35,7 @@ public:
     void abandon() { is_abandoned_ = true; }
 
 private:
-    enum class Stage : std::uint8_t { playing, regrouping, over };
+    enum class Stage : std::uint8_t { playing, regrouping, sending_stray, over };
 
     struct Release {
         void operator()(Completion* completion) const { completion->release(); }
@@ -58,6 +58,7 @@ private:
     void perform(std::size_t index, const Action& action);
     void submit(std::size_t index, const Action& action, Kind kind);
     void end_score();
+    bool send_stray();
     void regroup(Kind kind, int at_least = 0);
     void end_regrouping();
     void audit_transfers();
@@ -88,6 +89,7 @@ private:
     std::deque<Work> works_;  // kept to the end, to see that nothing writes to them
     std::list<Running> running_;
 
+    Handle stray_;
     Handle regrouping_;
     Kind regrouping_kind_ = Kind::shrink;
     Regrouped outcome_;

@@ -11,6 +11,11 @@ void Referee::note_loss(int rank, Time within) {
     ranks_[rank].known_by = std::min(ranks_[rank].known_by, timeline_.now() + within);
 }
 
+void Referee::note_stray_report(int rank, std::string_view text) {
+    is_stray_reported_ = true;
+    require(scenario_.has_stray_message() || is_lost(rank), rank, fmt::format("complains without cause: {}", text));
+}
+
 bool Referee::have_called(SetId whole, std::size_t action, const std::vector<int>& ranks) {
     return std::ranges::includes(callers_[{whole, action}], ranks);
 }
@@ -96,6 +101,7 @@ void Referee::judge_regrouping(const Ending& ending, Kind kind, const Regrouped&
 void Referee::judge_run() {
     for (int rank = 0; rank < scenario_.size; ++rank)
         require(ranks_[rank].has_succeeded || is_lost(rank), rank, "has not got through its program");
+    require(is_stray_reported_ || !scenario_.has_stray_message(), 0, "sent a message whose loss no rank was told of");
     const std::map<Mishap, Errc> due{{Mishap::mismatch, Errc::mismatch},
                                      {Mishap::bad_argument, Errc::invalid_argument},
                                      {Mishap::abort, Errc::aborted},

@@ -37,6 +37,9 @@ public:
     void note_abort(int rank) { ranks_[rank].has_aborted = true; }
     void note_success(int rank) { ranks_[rank].has_succeeded = true; }
 
+    /// It has found that a message was not received.
+    void note_stray_report(int rank, std::string_view text);
+
     /// Of an action, by its index, or of the `shrink` that follows them.
     void note_call(SetId whole, std::size_t action, int rank) { callers_[{whole, action}].insert(rank); }
     bool have_called(SetId whole, std::size_t action, const std::vector<int>& ranks);
@@ -71,6 +74,7 @@ private:
     std::map<std::pair<SetId, std::size_t>, std::set<int>> callers_;
     std::map<std::tuple<SetId, Kind, int>, std::vector<int>> decisions_;  // no members for an error
     std::set<Errc> codes_;
+    bool is_stray_reported_ = false;
     std::string violation_;
 };
 

@@ -76,6 +76,9 @@ struct Scenario {
 
     bool strikes_in_shrink() const { return mishap == Mishap::death_in_shrink || mishap == Mishap::freeze_in_shrink; }
 
+    /// Whether rank 0 ends with a message that nobody receives.
+    bool has_stray_message() const { return mishap == Mishap::none && !timed_death && !encore && seed % 2 == 0; }
+
     /// Whether the calls on this set and its subsets have `short_timeout`.
     bool hurries(SetId whole) const { return mishap == Mishap::timeout && whole == first_set; }
 

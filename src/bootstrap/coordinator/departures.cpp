@@ -1,6 +1,7 @@
 #include "bootstrap/coordinator/departures.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tutti::detail {
 
@@ -32,6 +33,11 @@ bool Departures::add(int rank, SetRecord record) {
     if (archive.recent.size() == most_recent) archive.recent.pop_front();
     archive.records[rank] = archive.recent.emplace_back(std::make_shared<SetRecord>(std::move(record)));
     return agrees;
+}
+
+Farewell Departures::trade_arrivals(int rank, const Leave& leave) {
+    for (const auto& [sender, frames] : leave.arrivals) farewells_[sender].arrivals.emplace_back(rank, frames);
+    return std::exchange(farewells_[rank], {});
 }
 
 const Records& Departures::records(SetId set) const {

@@ -17,6 +17,9 @@ public:
 
     const Records& records(SetId set) const;
 
+    /// Keeps `leave.arrivals` for the senders that leave later, and returns what has been kept for `rank`.
+    Farewell trade_arrivals(int rank, const Leave& leave);
+
 private:
     struct Archive {
         Records records{};
@@ -25,6 +28,7 @@ private:
     };
 
     std::map<SetId, Archive> archives_;
+    std::map<int, Farewell> farewells_;
 };
 
 }  // namespace tutti::detail

@@ -152,6 +152,7 @@ bool Generation::handle(int rank, Failed& failed, CoordinatorTime) {
 bool Generation::handle(int rank, Leave& leave, CoordinatorTime now) {
     if (!std::ranges::all_of(leave.sets, [&](const SetRecord& record) { return are_ranks(record.members); }))
         return false;
+    if (!std::ranges::all_of(leave.arrivals, [&](const auto& count) { return are_ranks({count.first}); })) return false;
 
     Gone gone{.rank = rank, .left = true, .reason = "left the job"};
     if (!leave.exception.empty()) gone.reason += " after the exception " + quote(leave.exception);
@@ -169,7 +170,7 @@ bool Generation::handle(int rank, Leave& leave, CoordinatorTime now) {
     roster_.dismiss(rank, gone.reason);
     inquiries_.gone(rank, now);
     roster_.send_to_all(std::move(gone));
-    effects_.deliveries.push_back({{client}, Farewell{}});
+    effects_.deliveries.push_back({{client}, departures_.trade_arrivals(rank, leave)});
     return true;
 }
 
