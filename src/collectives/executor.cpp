@@ -30,6 +30,7 @@ void Executor::start(const Pass& pass, const Envelope& envelope) {
 
 [[gnu::noinline]] void Executor::start_planned(const Pass& pass) {
     plan_ = planner_.plan(pass);
+    plan_.eager_bytes = engine_.rails().first().budget();
     if (slots_.empty()) slots_.push_back(std::make_unique<Slot>(*this));
     if (const Itinerary* learned = planner_.learn(plan_)) return start_whole(pass, *learned);
     start_segment(*slots_.front(), 0);

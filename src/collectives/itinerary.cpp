@@ -18,10 +18,30 @@ bool lends_blocks(const Pass& pass) noexcept {
     return pass.collective == Collective::allgather || pass.collective == Collective::alltoall;
 }
 
-Conveyance conveyance_of(const Plan& plan, std::size_t bytes) noexcept {
+/// Whether a rank may be through with the pass before those that it sends to have called.
+bool is_one_way(const Pass& pass) noexcept {
+    using enum Collective;
+    const Collective kind = pass.collective;
+    return kind == broadcast || kind == reduce || kind == gather || kind == scatter;
+}
+
+/// A lower bound on the bytes of `chunks` in all segments together.
+std::size_t bytes_in_all_segments(const Plan& plan, Chunks chunks) noexcept {
+    const Pass& pass = *plan.pass;
+    if (pass.in_blocks) return Layout{pass.input.blocks}.extent(chunks).count * pass.element_size;
+    const std::size_t last_length = pass.count - (plan.segment_count - 1) * plan.segment_length;
+    const auto divisor = static_cast<std::size_t>(plan.schedule->chunk_count);
+    const std::size_t in_chunk = (plan.segment_count - 1) * (plan.segment_length / divisor) + last_length / divisor;
+    return in_chunk * static_cast<std::size_t>(chunks.count) * pass.element_size;
+}
+
+/// A window makes its sender wait for the reader's call. So there is none where frames might spare it that wait, or a
+/// program that works on ordinary memory would deadlock on mapped memory.
+Conveyance conveyance_of(const Plan& plan, Chunks chunks, std::size_t bytes) noexcept {
     if (lends_blocks(*plan.pass) && bytes >= least_lent_bytes) return Conveyance::loan;
-    const bool is_worth_it = bytes >= (plan.topology->crowded ? least_crowded_window_bytes : least_window_bytes);
-    return is_worth_it ? Conveyance::window : Conveyance::frames;
+    if (bytes < (plan.topology->crowded ? least_crowded_window_bytes : least_window_bytes)) return Conveyance::frames;
+    const bool may_run_ahead = is_one_way(*plan.pass) && bytes_in_all_segments(plan, chunks) <= plan.eager_bytes;
+    return may_run_ahead ? Conveyance::frames : Conveyance::window;
 }
 
 /// A chunk stays in the core's own cache between two rounds, beside the one that it is folded with. Ranks that take
@@ -136,7 +156,7 @@ private:
         if (step.peer < 0) return;
 
         move.spills = step.from == deferred_;
-        if (is_send && !move.spills) move.conveyance = conveyance_of(plan_, move.size);
+        if (is_send && !move.spills) move.conveyance = conveyance_of(plan_, step.chunks, move.size);
         move.peer = plan_.members[step.peer];
         // Eight bits tell the segments in flight apart. Those that are further apart match in order.
         const auto ordinal = step.ordinal + static_cast<std::uint32_t>(chunks.first - step.chunks.first);

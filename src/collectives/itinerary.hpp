@@ -24,6 +24,7 @@ struct Plan {
     std::span<const int> members;    ///< World ranks, by rank in the set.
     std::size_t segment_length = 0;  ///< Elements in a stretch or a slice.
     std::size_t segment_count = 1;
+    std::size_t eager_bytes = 0;  ///< The most that can go to a peer before it has called.
 };
 
 struct Move {
