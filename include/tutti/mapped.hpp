@@ -22,11 +22,11 @@ TUTTI_API void deallocate_mapped(void* memory, std::size_t bytes) noexcept;
 /// Allocates memory that the other ranks of this host can map. An operation on it copies nothing in between: each rank
 /// reads what it needs where the others have it. No other rank ever writes to it.
 ///
-/// It changes no result, so members need not agree on using it. But a `send` from it, or a root's `broadcast`, waits
-/// for the neighbours to read it where one from ordinary memory might have finished at once.
+/// It changes no result, and makes no rank wait for a call that it would not wait for otherwise. So members need not
+/// agree on using it.
 ///
 /// Any thread may use it, with or without a `Runtime`. Small allocations are ordinary memory, as are all where the
-/// system limits the other kind. A forked child must not touch what its parent allocated, but may free it.
+/// system limits the other kind. `fork` copies what is allocated, so that the child has its own.
 template <class T>
 struct MappedAllocator {
     using value_type = T;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <fstream>
-#include <sstream>
 #include <string>
 
+#include "base/control_groups.hpp"
 #include "base/number.hpp"
 
 namespace tutti::detail {
@@ -12,18 +12,6 @@ namespace tutti::detail {
 namespace {
 
 using std::filesystem::path;
-
-bool lists_cpu(const std::string& controllers) { return ("," + controllers + ",").find(",cpu,") != std::string::npos; }
-
-/// This process's group in the hierarchy of version 2, or else in that of version 1 which has the CPU controller.
-path own_control_group(const path& root, bool is_unified) {
-    std::ifstream groups(root / "proc/self/cgroup");
-    for (std::string number, controllers, group;
-         std::getline(groups, number, ':') && std::getline(groups, controllers, ':') && std::getline(groups, group);) {
-        if (is_unified ? controllers.empty() : lists_cpu(controllers)) return group;
-    }
-    return {};
-}
 
 std::optional<double> quota_of_group(const path& folder, bool is_unified) {
     std::string quota;
@@ -44,26 +32,8 @@ std::optional<double> quota_of_group(const path& folder, bool is_unified) {
 
 std::optional<double> cpu_quota(const path& root) {
     std::optional<double> least;
-    std::ifstream mounts(root / "proc/self/mountinfo");
-    for (std::string line; std::getline(mounts, line);) {
-        const std::size_t dash = line.find(" - cgroup");
-        if (dash == std::string::npos) continue;
-        std::string unused;
-        std::string top;  // the group that the mount shows, which in a container is often its own
-        std::string place;
-        std::string type;
-        std::string options;
-        std::istringstream(line) >> unused >> unused >> unused >> top >> place;
-        std::istringstream(line.substr(dash)) >> unused >> type >> unused >> options;
-        const bool is_unified = type == "cgroup2";
-        if (!is_unified && !lists_cpu(options)) continue;
-
-        path folder = root / path(place).relative_path();
-        for (const path& step : "." / own_control_group(root, is_unified).lexically_relative(top)) {
-            if (step == "..") break;
-            folder /= step;
-            if (const auto quota = quota_of_group(folder, is_unified)) least = std::min(*quota, least.value_or(*quota));
-        }
+    for (const auto& [folder, is_unified] : control_groups("cpu", root)) {
+        if (const auto quota = quota_of_group(folder, is_unified)) least = std::min(*quota, least.value_or(*quota));
     }
     return least;
 }

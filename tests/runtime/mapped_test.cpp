@@ -1,29 +1,16 @@
 // The allocator, and that neighbours read its memory in place. tests/properties runs every operation on it.
 #include <sys/resource.h>
-#include <sys/wait.h>
 
-#include <csignal>
 #include <numeric>
 #include <random>
 
+#include "runtime/resident_heap.hpp"
 #include "support/job.hpp"
 
 using namespace tutti;
 using namespace tutti::test;
 
 namespace {
-
-/// The kibibytes of heaps that are in memory and mapped with these permissions: "rw-s" for its own, "r--s" for others'.
-std::size_t resident_heap(std::string_view permissions) {
-    std::ifstream maps("/proc/self/smaps");
-    std::size_t total = 0;
-    bool counts = false;
-    for (std::string line; std::getline(maps, line);) {
-        if (line.find("memfd:tutti-heap") != std::string::npos) counts = line.find(permissions) != std::string::npos;
-        if (line.starts_with("Rss:") && std::exchange(counts, false)) total += std::stoul(line.substr(4));
-    }
-    return total;
-}
 
 void check_sum_in_place(const Job& job, std::span<int> numbers) {
     std::iota(numbers.begin(), numbers.end(), job.rank + 1);
@@ -34,22 +21,68 @@ void check_sum_in_place(const Job& job, std::span<int> numbers) {
     CHECK(wrong == 0);
 }
 
-template <class Action>
-int status_of_child(Action action) {
-    const pid_t child = ::fork();
-    if (child == 0) {
-        std::signal(SIGSEGV, SIG_DFL);
-        const rlimit no_core{};
-        ::setrlimit(RLIMIT_CORE, &no_core);
-        action();
-        ::_exit(0);
+/// The rank `first` finishes its part of `operation` before any other calls it.
+template <class Operation>
+void run_ahead(const Job& job, int first, Operation operation) {
+    const std::span<int> nothing;
+    if (job.rank != first) job.world.receive(nothing, first, {.tag = 1}).get();
+    operation().get();
+    for (int other = 0; job.rank == first && other < job.size; ++other) {
+        if (other != first) job.world.send(nothing, other, {.tag = 1}).get();
     }
-    int status = -1;
-    ::waitpid(child, &status, 0);
-    return status;
+    job.world.barrier().get();
 }
 
 }  // namespace
+
+TEST_CASE_TEMPLATE("a sender need not wait for its receivers, on either kind of memory", Vector, std::vector<int>,
+                   MappedVector<int>) {
+    const Job job;
+    const ProcessSet& world = job.world;
+    const int last = job.size - 1;
+    for (const std::size_t count : {4 << 10, 12 << 10, 64 << 10}) {
+        Vector own(count, job.rank + 1);
+        Vector other(count);
+        Vector all(count * job.size, 9);
+        run_ahead(job, 0, [&] {
+            return job.rank == 0 ? world.send(own, 1) : job.rank == 1 ? world.receive(other, 0) : offload([] {});
+        });
+        if (job.rank == 1) CHECK(other == Vector(count, 1));
+        if (count > 12 << 10) continue;  // the algorithms for more may need all members
+        run_ahead(job, last, [&] { return world.reduce(own, other); });
+        if (job.rank == 0) CHECK(other == Vector(count, job.triangle()));
+        run_ahead(job, 0, [&] { return world.scatter(all, other); });
+        CHECK(other == Vector(count, 9));
+        run_ahead(job, last, [&] { return world.gather(own, all); });
+        if (job.rank == 0) CHECK(all.back() == job.size);
+        run_ahead(job, 0, [&] { return world.broadcast(own); });
+        CHECK(own == Vector(count, 1));
+    }
+}
+
+TEST_CASE("ranks may each send from mapped memory before they receive") {
+    const Job job;
+    const MappedVector<int> out(4 << 10, job.rank);
+    MappedVector<int> in(out.size());
+    const int left = (job.rank + job.size - 1) % job.size;
+    job.world.send(out, (job.rank + 1) % job.size).get();
+    job.world.receive(in, left).get();
+    CHECK(in == MappedVector<int>(out.size(), left));
+}
+
+TEST_CASE("a large message or broadcast is read in place") {
+    constexpr std::size_t count = 3 << 20;
+    for (const bool is_message : {true, false}) {
+        const Job job;
+        MappedVector<int> numbers(count, job.rank + 1);
+        if (!is_message) job.world.broadcast(numbers).get();
+        if (is_message && job.rank == 0) job.world.send(numbers, 1).get();
+        if (is_message && job.rank == 1) job.world.receive(numbers, 0).get();
+        if (job.rank == 1) CHECK(resident_heap("r--s") >= count * sizeof(int) / 1024 / 2);
+        if (job.rank == 1) CHECK(numbers.back() == 1);
+        job.world.barrier().get();
+    }
+}
 
 TEST_CASE("neighbours read mapped buffers in place, though these are older than the job or lie in a later region") {
     MappedVector<int> early(300'001);
@@ -87,22 +120,6 @@ TEST_CASE("mapped buffers arrive at a rank that has no descriptor left to take t
     job.world.barrier().get();  // the regions of a rank that leaves are unmapped
 }
 
-// Each child begins a heap of its own.
-TEST_CASE("the heap keeps clear of a closed standard stream, and of a limit on the address space") {
-    static_assert(requires { MappedAllocator<int>() == MappedAllocator<float>(); });
-    CHECK(status_of_child([] {
-              ::close(STDOUT_FILENO);
-              const MappedVector<char> letters(5000, 'a');
-              if (::write(STDOUT_FILENO, "b", 1) == 1 || letters[0] != 'a' || resident_heap("rw-s") == 0) ::_exit(1);
-          }) == 0);
-    CHECK(status_of_child([] {
-              const rlimit vast{rlim_t{1} << 50, rlim_t{1} << 50};
-              ::setrlimit(RLIMIT_AS, &vast);
-              const MappedVector<char> letters(5000, 'a');
-              if (resident_heap("rw-s") > 0) ::_exit(1);
-          }) == 0);
-}
-
 TEST_CASE("mapped allocations are aligned and apart, and their pages go back to the system") {
     std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): a run can be repeated
     std::vector<MappedVector<unsigned char>> held(40);
@@ -125,15 +142,4 @@ TEST_CASE("mapped allocations are aligned and apart, and their pages go back to 
 
     CHECK_THROWS_AS((void)MappedAllocator<char>().allocate(std::size_t{1} << 46), std::bad_alloc);
     CHECK_THROWS_AS((void)MappedAllocator<double>().allocate(SIZE_MAX / 4), std::bad_alloc);
-}
-
-TEST_CASE("a forked child can neither change nor free its parent's mapped memory") {
-    MappedVector<int> numbers(100'000, 7);
-    const int writer = status_of_child([&] { static_cast<volatile int&>(numbers[5]) = 8; });
-    CHECK((WIFSIGNALED(writer) && WTERMSIG(writer) == SIGSEGV));
-    CHECK(status_of_child([&] {
-              numbers = MappedVector<int>();
-              const MappedVector<int> own(100'000, 9);
-          }) == 0);
-    CHECK(std::ranges::count(numbers, 7) == std::ssize(numbers));
 }

@@ -6,6 +6,7 @@ runtime_test = executable(
     'diagnosis_test.cpp',
     'loans_test.cpp',
     'log_test.cpp',
+    'mapped_fork_test.cpp',
     'mapped_test.cpp',
     'mismatch_test.cpp',
     'promises_test.cpp',
@@ -41,7 +42,7 @@ foreach placement : ['pair', 'five', 'uneven hosts']
   )
 endforeach
 
-foreach topic, chosen : {'unreceived': ['pair', 'two hosts']}
+foreach topic, chosen : {'mapped_fork': ['pair'], 'unreceived': ['pair', 'two hosts']}
   foreach placement : chosen
     test(
       '@0@, @1@'.format(topic.replace('_', ' '), placement),

@@ -10,7 +10,12 @@ transport_fixture = declare_dependency(
 
 # Two programs, because a process that forks ranks must not have loaded UCX.
 transport_tests = {
-  'in one process': executable('one_process', 'one_process_test.cpp', dependencies: transport_fixture, kwargs: test_program),
+  'in one process': executable(
+    'one_process',
+    files('available_memory_test.cpp', 'one_process_test.cpp'),
+    dependencies: transport_fixture,
+    kwargs: test_program,
+  ),
   'across processes': executable('processes', 'processes_test.cpp', dependencies: transport_fixture, kwargs: test_program),
 }
 

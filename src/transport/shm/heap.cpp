@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <new>
 
+#include "base/log.hpp"
 #include "transport/shm/memory_file.hpp"
 
 namespace tutti::detail {
@@ -19,15 +21,21 @@ constexpr std::size_t first_region_bytes = 64 << 20;
 // A program that makes and frees a buffer in every step should not pay for fresh pages each time.
 constexpr std::size_t most_idle_bytes = 64 << 20;
 
-constexpr std::size_t round_up(std::size_t value, std::size_t unit) noexcept {
-    return (value + unit - 1) / unit * unit;
-}
-
 /// The kernel would grant any size, and kill the process when it came to use it.
 bool could_be_backed(std::size_t bytes) noexcept {
     struct sysinfo machine{};
     return ::sysinfo(&machine) != 0 || bytes / machine.mem_unit <= machine.totalram + machine.totalswap;
 }
+
+void advise_on_whole_pages(std::byte* begin, std::size_t size, int advice) noexcept {
+    const auto page = static_cast<std::size_t>(::getpagesize());
+    const std::size_t lead = -reinterpret_cast<std::uintptr_t>(begin) % page;
+    if (size >= lead + page) ::madvise(begin + lead, (size - lead) / page * page, advice);
+}
+
+// The handlers of a fork that are registered first run nearest to it. So the program's own may use mapped memory, and
+// take the locks that guard it before it is copied.
+[[maybe_unused]] const MappedHeap& heap_made_at_load = MappedHeap::instance();  // NOLINT(*-throwing-static-*)
 
 }  // namespace
 
@@ -37,11 +45,8 @@ MappedHeap& MappedHeap::instance() {
 }
 
 MappedHeap::MappedHeap() {
-    ::pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
-                     [] {
-                         instance().disown_regions();
-                         instance().mutex_.unlock();
-                     });
+    ::pthread_atfork([] { instance().before_fork(); }, [] { instance().after_fork_in_parent(); },
+                     [] { instance().after_fork_in_child(); });
 }
 
 void* MappedHeap::allocate(std::size_t bytes) {
@@ -61,15 +66,17 @@ std::byte* MappedHeap::take(std::size_t size) {
     if (room > size) add_gap(begin + size, room - size);
     remove_gap(gaps_.find(begin));
     idle_bytes_ -= std::min(idle_bytes_, size);
+    Region& region = regions_[region_of(begin) - regions_.data()];
+    if (const std::size_t end = region.offset_of(begin) + size; end > region.dumped_bytes) dump_front(region, end);
     return begin;
 }
 
 void MappedHeap::deallocate(void* memory, std::size_t bytes) noexcept try {
     const Region* const region = region_of(memory);
     if (region == nullptr) return ::operator delete(memory, std::align_val_t{alignment});
-    if (!region->memory) return;
-
     auto* begin = static_cast<std::byte*>(memory);
+    if (!region->memory) return advise_on_whole_pages(begin, bytes, MADV_DONTNEED);
+
     std::byte* end = begin + round_up(bytes, alignment);
     const std::scoped_lock hold(mutex_);
     if (const auto after = gaps_.find(end); after != gaps_.end() && region->holds(end)) {
@@ -116,25 +123,70 @@ void MappedHeap::remove_gap(Gaps::iterator gap) noexcept {
 }
 
 void MappedHeap::return_idle_pages() noexcept {
-    const auto page = static_cast<std::size_t>(::getpagesize());
     for (const auto& [begin, size] : gaps_) {
-        const std::size_t lead = -reinterpret_cast<std::uintptr_t>(begin) % page;
-        if (size >= lead + page) ::madvise(begin + lead, (size - lead) / page * page, MADV_REMOVE);
+        advise_on_whole_pages(begin, size, MADV_REMOVE);
+        Region& region = regions_[region_of(begin) - regions_.data()];
+        if (!region.holds(begin + size)) dump_front(region, region.offset_of(begin));
     }
     idle_bytes_ = 0;
 }
 
-/// The pages are the parent's still, so a child that touched them would change its data, or see it change. Their
-/// addresses stay taken, so that such a child crashes and does not find other data there.
-void MappedHeap::disown_regions() noexcept {
+/// A core dump allocates every page of shared memory that it takes, so it gets only the part that is in use.
+void MappedHeap::dump_front(Region& region, std::size_t bytes) noexcept {
+    region.dumped_bytes = round_up(bytes, huge_page_bytes);
+    ::madvise(region.base, region.dumped_bytes, MADV_DODUMP);
+    ::madvise(region.base + region.dumped_bytes, region.size - region.dumped_bytes, MADV_DONTDUMP);
+}
+
+// Forks. The mutex is held from the first handler to the second.
+
+Snapshot::Parts MappedHeap::allocated_parts(const Region& region) const {
+    Snapshot::Parts parts;
+    const std::byte* begin = region.base;
+    for (auto gap = gaps_.lower_bound(region.base); gap != gaps_.end() && region.holds(gap->first); ++gap) {
+        if (gap->first != begin) parts.emplace_back(begin, gap->first);
+        begin = gap->first + gap->second;
+    }
+    if (region.holds(begin)) parts.emplace_back(begin, region.base + region.size);
+    return parts;
+}
+
+/// The copy is made here, since the parent may change the pages before the child first runs.
+void MappedHeap::before_fork() noexcept {
+    mutex_.lock();
     for (Region& region : std::span(regions_).first(regions().size())) {
-        [[maybe_unused]] const void* const same =
-            ::mmap(region.base, region.size, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        try {
+            if (region.memory) region.snapshot = Snapshot(region.memory, region.base, allocated_parts(region));
+        } catch (const std::bad_alloc&) {
+            lacks_snapshot_ = true;
+        }
+    }
+}
+
+void MappedHeap::after_fork_in_parent() noexcept {
+    const int reason = errno;  // of a fork that has failed
+    for (Region& region : regions_) region.snapshot = {};
+    const bool has_failed = std::exchange(lacks_snapshot_, false);
+    mutex_.unlock();
+    if (has_failed) {
+        log_warning(
+            "there is too little memory to give a forked child its copy of the mapped buffers, so it will crash if it "
+            "touches them; fork before they are filled, or start programs with posix_spawn, which needs no copy");
+    }
+    errno = reason;
+}
+
+/// What the child has inherited is ordinary memory to it, and it allocates from regions of its own.
+void MappedHeap::after_fork_in_child() noexcept {
+    for (Region& region : regions_) {
+        if (region.memory) std::exchange(region.snapshot, {}).replace({region.base, region.size});
         region.memory = {};
     }
     gaps_.clear();
     gaps_by_size_.clear();
     idle_bytes_ = 0;
+    lacks_snapshot_ = false;
+    mutex_.unlock();
 }
 
 }  // namespace tutti::detail

@@ -11,11 +11,13 @@
 #include <utility>
 
 #include "base/descriptor.hpp"
+#include "transport/shm/snapshot.hpp"
 
 namespace tutti::detail {
 
 /// The memory of this process that others can map. It lies in a few regions, each a file without a name and at least as
 /// large as all before it. A region keeps its place for good, so a neighbour maps it once; only its pages come and go.
+/// A forked child gets a private copy of what is allocated.
 class MappedHeap {
 public:
     static constexpr std::size_t alignment = 128;
@@ -32,7 +34,9 @@ public:
 
         std::byte* base = nullptr;
         std::size_t size = 0;
-        Descriptor memory;  ///< None for one that is the parent's, in a forked child.
+        Descriptor memory;  ///< None for one that a forked child has inherited.
+        std::size_t dumped_bytes = 0;
+        Snapshot snapshot{};  ///< During a fork.
     };
 
     /// It is never destroyed, since objects with static storage may use it.
@@ -65,7 +69,12 @@ private:
     void add_gap(std::byte* begin, std::size_t size);
     void remove_gap(Gaps::iterator gap) noexcept;
     void return_idle_pages() noexcept;
-    void disown_regions() noexcept;
+    static void dump_front(Region& region, std::size_t bytes) noexcept;
+
+    Snapshot::Parts allocated_parts(const Region& region) const;
+    void before_fork() noexcept;
+    void after_fork_in_parent() noexcept;
+    void after_fork_in_child() noexcept;
 
     std::array<Region, most_regions> regions_;
     std::atomic<std::uint32_t> region_count_ = 0;
@@ -74,6 +83,7 @@ private:
     Gaps gaps_;  // the sizes of the free stretches. None borders on another of its region
     std::set<std::pair<std::size_t, std::byte*>> gaps_by_size_;
     std::size_t idle_bytes_ = 0;  // freed, less those taken, since pages were last returned
+    bool lacks_snapshot_ = false;
 };
 
 }  // namespace tutti::detail

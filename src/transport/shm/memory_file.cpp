@@ -64,7 +64,7 @@ bool may_map_sparsely() noexcept { return limit_on(RLIMIT_AS) == RLIM_INFINITY &
 
 std::byte* map_aligned(const Descriptor& memory, std::size_t size, int protection) noexcept {
     const auto page = static_cast<std::size_t>(::getpagesize());
-    const std::size_t length = (size + page - 1) / page * page;
+    const std::size_t length = round_up(size, page);
     void* const room = ::mmap(nullptr, length + huge_page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED) return nullptr;
     const std::size_t lead = bytes_before_huge_page(room);

@@ -10,6 +10,10 @@ namespace tutti::detail {
 
 inline constexpr std::size_t huge_page_bytes = 2 << 20;
 
+constexpr std::size_t round_up(std::size_t value, std::size_t unit) noexcept {
+    return (value + unit - 1) / unit * unit;
+}
+
 /// Zeros of a fixed size. The descriptor is never that of a standard stream, through which the program could write to
 /// it or replace it. Returns none and sets `errno` if it fails.
 Descriptor make_memory_file(const char* name, std::size_t size) noexcept;

@@ -2,6 +2,7 @@ shm_transport = declare_dependency(
   link_with: static_library(
     'shm',
     files(
+      'available_memory.cpp',
       'copier.cpp',
       'doorbell.cpp',
       'heap.cpp',
@@ -10,6 +11,7 @@ shm_transport = declare_dependency(
       'loopback_transport.cpp',
       'memory_file.cpp',
       'shm_transport.cpp',
+      'snapshot.cpp',
     ),
     dependencies: base,
     kwargs: hot,

@@ -1,0 +1,59 @@
+#include "base/control_groups.hpp"
+
+#include <fstream>
+#include <sstream>
+#include <string>
+
+namespace tutti::detail {
+
+namespace {
+
+using std::filesystem::path;
+
+bool lists(const std::string& controllers, std::string_view controller) {
+    std::istringstream list(controllers);
+    for (std::string one; std::getline(list, one, ',');) {
+        if (one == controller) return true;
+    }
+    return false;
+}
+
+/// This process's group in the hierarchy of version 2, or else in that of version 1 which has the controller.
+path own_control_group(std::string_view controller, const path& root, bool is_unified) {
+    std::ifstream groups(root / "proc/self/cgroup");
+    for (std::string number, controllers, group;
+         std::getline(groups, number, ':') && std::getline(groups, controllers, ':') && std::getline(groups, group);) {
+        if (is_unified ? controllers.empty() : lists(controllers, controller)) return group;
+    }
+    return {};
+}
+
+}  // namespace
+
+std::vector<ControlGroup> control_groups(std::string_view controller, const path& root) {
+    std::vector<ControlGroup> groups;
+    std::ifstream mounts(root / "proc/self/mountinfo");
+    for (std::string line; std::getline(mounts, line);) {
+        const std::size_t dash = line.find(" - cgroup");
+        if (dash == std::string::npos) continue;
+        std::string unused;
+        std::string top;  // the group that the mount shows, which in a container is often its own
+        std::string place;
+        std::string type;
+        std::string options;
+        std::istringstream(line) >> unused >> unused >> unused >> top >> place;
+        std::istringstream(line.substr(dash)) >> unused >> type >> unused >> options;
+        const bool is_unified = type == "cgroup2";
+        if (!is_unified && !lists(options, controller)) continue;
+
+        path folder = root / path(place).relative_path();
+        for (const path& step : "." / own_control_group(controller, root, is_unified).lexically_relative(top)) {
+            if (step == "..") break;
+            folder /= step;
+            groups.push_back({folder, is_unified});
+        }
+    }
+    return groups;
+}
+
+}  // namespace tutti::detail
