@@ -75,7 +75,6 @@ tutti::Task<> train(tutti::ProcessSet world, int epochs, const char* folder) {
         co_await trainer.step();
 
         if ((step + 1) % sampler.batches_per_epoch() != 0) continue;
-        co_await trainer.broadcast_buffers();
         const double accuracy = co_await accuracy_of(net, data.test, world);
         if (world.rank() == 0) std::printf("step %ld: test accuracy %.4f\n", step + 1, accuracy);
     }

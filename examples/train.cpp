@@ -43,15 +43,15 @@ tutti::Task<> train(const Job& job) {
     } else if (!flags.checkpoint.empty()) {
         co_await trainer.load(flags.checkpoint);
     }
-    if (prints && trainer.steps() > 0) std::printf("resuming after step %" PRId64 "\n", trainer.steps());
+    if (prints && trainer.batches() > 0) std::printf("resuming after step %" PRId64 "\n", trainer.batches());
 
     // With this weight for each row, the ranks' gradients combine to that of the whole batch's mean loss.
     const double row_weight = (strategy.op == tutti::Op::sum ? 1 : world.size()) / static_cast<double>(plan.batch);
     const std::int64_t last_step = std::min(plan.steps, flags.stop_after.value_or(plan.steps));
     Metrics metrics(world);
-    Progress progress(plan, trainer.steps());
+    Progress progress(plan, trainer.batches());
 
-    for (std::int64_t step = trainer.steps() + 1; step <= last_step; ++step) {
+    for (std::int64_t step = trainer.batches() + 1; step <= last_step; ++step) {
         const std::vector<std::size_t> samples = sampler.indices(step - 1);
         const auto rows = static_cast<double>(samples.size());
         double loss = 0;

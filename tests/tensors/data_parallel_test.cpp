@@ -49,15 +49,6 @@ torch::optim::SGD optimizer_for(const Net& net) {
     return torch::optim::SGD(net.trainable(), torch::optim::SGDOptions(0.1).momentum(0.9));
 }
 
-double distance(const nn::Module& one, const nn::Module& other) {
-    const auto flat = [](const nn::Module& module) {
-        std::vector<torch::Tensor> parts;
-        for (const torch::Tensor& parameter : module.parameters()) parts.push_back(parameter.flatten());
-        return torch::cat(parts);
-    };
-    return (flat(one) - flat(other)).abs().max().item<double>();
-}
-
 constexpr int steps = 10;
 
 /// Plain LibTorch, on whole batches.
@@ -94,7 +85,7 @@ TEST_CASE_FIXTURE(Job, "two ranks match one") {
     }
 }
 
-TEST_CASE_FIXTURE(Job, "a rank that runs out of data follows, and buffers can be made alike") {
+TEST_CASE_FIXTURE(Job, "a rank that runs out of data follows, and all end with the same buffers") {
     torch::manual_seed(rank);
     nn::Sequential net(nn::Linear(3, 3), nn::BatchNorm1d(3));
     torch::optim::SGD optimizer(net->parameters(), 0.1);
@@ -114,6 +105,8 @@ TEST_CASE_FIXTURE(Job, "a rank that runs out of data follows, and buffers can be
     };
     CHECK(trainer.steps() == 3);
     CHECK(are_alike(net->parameters()));
+    CHECK(are_alike(net->buffers()));
+    net->forward(torch::randn({4, 3}));
     CHECK(!are_alike(net->buffers()));
     runtime.run(trainer.broadcast_buffers());
     CHECK(are_alike(net->buffers()));
@@ -144,7 +137,6 @@ TEST_CASE_FIXTURE(Job, "misuse is thrown out of backward, and the hooks go with 
         check_error(error_of(backward), Errc::invalid_argument, {"before start()"});
         runtime.run(trainer.start());
         backward();
-        check_error(error_of(backward), Errc::invalid_argument, {"second gradient", "head.weight"});
         runtime.run(trainer.step());
         net.head->weight.set_data(net.head->weight.detach().clone());
         check_error(error_of(backward), Errc::invalid_argument, {"other memory", "head.weight"});

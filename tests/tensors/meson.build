@@ -4,13 +4,27 @@ test('DLPack, pair', tutti_program, args: ['run', placements['pair'], dlpack_tes
 
 torch_test = executable(
   'torch_test',
-  files('data_parallel_test.cpp', 'torch_buffers_test.cpp'),
+  files('data_parallel_test.cpp', 'loops_test.cpp', 'optimizer_state_test.cpp', 'torch_buffers_test.cpp'),
+  cpp_args: '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
   dependencies: [job_test, libtorch],
   kwargs: test_program,
 )
 foreach placement : ['pair', 'two hosts']
-  test('LibTorch, ' + placement, tutti_program, args: ['run', placements[placement], torch_test], suite: 'libtorch', timeout: 180)
+  test(
+    'LibTorch, ' + placement,
+    tutti_program,
+    args: ['run', placements[placement], torch_test, '--test-suite-exclude=replaced'],
+    suite: 'libtorch',
+    timeout: 180,
+  )
 endforeach
+test(
+  'LibTorch, a rank replaced',
+  tutti_program,
+  args: ['run', placements['pair'], '--min-ranks', '1', '--respawn', '1', torch_test, '--test-suite=replaced'],
+  suite: 'libtorch',
+  timeout: 180,
+)
 
 if get_option('examples')
   test(

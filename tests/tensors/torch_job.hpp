@@ -15,3 +15,19 @@
 #undef CHECK_LT
 
 #include "support/job.hpp"
+
+namespace tutti::test {
+
+inline double distance(const std::vector<torch::Tensor>& ones, const std::vector<torch::Tensor>& others) {
+    const auto flat = [](std::vector<torch::Tensor> tensors) {
+        for (torch::Tensor& tensor : tensors) tensor = tensor.flatten().to(torch::kFloat64);
+        return torch::cat(tensors);
+    };
+    return (flat(ones) - flat(others)).abs().max().item<double>();
+}
+
+inline double distance(const torch::nn::Module& one, const torch::nn::Module& other) {
+    return distance(one.parameters(), other.parameters());
+}
+
+}  // namespace tutti::test

@@ -36,7 +36,7 @@ public:
     Task<std::int64_t> restore(const Checkpoint& state, std::filesystem::path folder = {});
 
     /// Copies the state of the trainer that was restored to host memory, between steps. Members that have joined take
-    /// part, as in a `save`.
+    /// part, as in a `save`. Throws `Errc::mismatch` on all if members differ in a tensor of numbers that they share.
     ///
     /// If replacements are waiting it admits them, and does not return: the body is destroyed and called again.
     Task<> commit();
@@ -61,10 +61,10 @@ private:
 ///         ...
 ///         co_await trainer.start();
 ///         co_await elastic.restore(trainer);
-///         while (trainer.steps() < steps) {
+///         while (trainer.batches() < steps) {
 ///             ...
 ///             co_await trainer.step();
-///             if (trainer.steps() % 10 == 0) co_await elastic.commit();
+///             if (trainer.batches() % 10 == 0) co_await elastic.commit();
 ///         }
 ///     }
 ///

@@ -4,6 +4,7 @@
 #include <tutti/export.hpp>
 #include <tutti/process_set.hpp>
 #include <tutti/task.hpp>
+#include <tutti/train/checkpoint.hpp>
 #include <tutti/train/strategy.hpp>
 #include <tutti/when_all.hpp>
 
@@ -25,6 +26,7 @@ class Elastic;
 namespace detail {
 struct Entry;
 class Run;
+class TrainerAccess;
 }  // namespace detail
 
 struct ParameterOptions {
@@ -68,6 +70,9 @@ public:
     }
 
     /// Whether an earlier pass of this step has reported it. Then add to the gradient; otherwise overwrite it.
+    ///
+    /// In the update: whether any member that shares it has reported it in this step. All of them get the same answer,
+    /// so the update can skip a parameter that nobody used. Under local SGD it speaks of this member alone.
     bool holds_gradient() const noexcept;
 
     /// Whether this pass has reported it, so that the gradient is the trainer's.
@@ -79,6 +84,7 @@ public:
 private:
     friend class Trainer;
     friend detail::Run;
+    friend detail::TrainerAccess;
 
     explicit Parameter(detail::Entry& entry) noexcept : entry_(&entry) {}
 
@@ -136,7 +142,8 @@ public:
         requires(!std::same_as<Derived, Trainer> && std::derived_from<Derived, Trainer>)
     Trainer& operator=(Derived&& sliced) = delete;
 
-    // ---- Before `start`. All members add the same, in the order of the forward pass. Buffers outlive the trainer.
+    // ---- Before `start`. All members add the same, in the order of the forward pass. Buffers outlive the trainer,
+    // and one that overlaps another is refused.
 
     /// `value` has a floating type. A name has at most 256 bytes.
     Parameter add(std::string_view name, Buffer value, const ParameterOptions& options = {});
@@ -171,27 +178,37 @@ public:
 
     /// Ends a backward pass. After the last of an accumulation it awaits the gradients, clips them and calls the
     /// update; under local SGD it then averages the parameters if that is due.
+    ///
+    /// Under clipping or compression, a step whose combined gradient is not finite is skipped: no member calls the
+    /// update, and the gradients are cleared. The 50th such step in a row ends the run with `Errc::invalid_argument`.
     Task<> step(StepReport report = {});
 
     /// Says that this member has no more data, and returns once all have. Meanwhile it takes part in the others' steps
     /// with zeros, and in their saves. Afterwards all have the same parameters, and training may go on.
     Task<> join();
 
-    /// The updates so far.
+    /// The updates so far. Under local SGD, where a member skips its update alone, skipped steps count too.
     std::int64_t steps() const noexcept;
+
+    /// The steps that were skipped for a gradient that was not finite.
+    std::int64_t skipped_steps() const noexcept;
+
+    /// All steps, skipped or not, and so the number of the next batch.
+    std::int64_t batches() const noexcept;
 
     /// The norm of the last gradient before its clipping, or zero if the strategy does not clip.
     double gradient_norm() const noexcept;
 
     // ---- Between steps, on all members, of which those that have joined save too. See `Checkpoint`.
 
-    Task<> save(std::filesystem::path folder);
+    Task<> save(std::filesystem::path folder, SaveOptions options = {});
 
-    /// Restores the parameters, the state and `steps()`. Returns false if `folder` has no checkpoint.
+    /// Restores the parameters, the state and the counts of steps. Returns false if `folder` has no checkpoint.
     Task<bool> load(std::filesystem::path folder);
 
 private:
     friend Elastic;
+    friend detail::TrainerAccess;
 
     std::unique_ptr<detail::Run> run_;
 };

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <exception>
 #include <map>
+#include <set>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -104,7 +105,10 @@ public:
         has_filled_ = true;
         co_await attempt(request_, [this] { fill_all(); });
         request_.provenance->identities.insert(identity_of(manifest_));
-        if (request_.set.rank() == 0) log_dropped_copies();
+        if (request_.set.rank() == 0) {
+            log_dropped_copies();
+            log_missing_state();
+        }
         co_return manifest_.step;
     }
 
@@ -171,6 +175,19 @@ private:
             fmt::format("the checkpoint in {}, which {} ranks saved and {} load, has more copies of {} than "
                         "there are members or sets to take them; the last copies are dropped",
                         quote(request_.folder.native()), manifest_.ranks, census_.size(), fmt::join(names, ", ")));
+    }
+
+    /// After its prefix, the name of a trainer's tensor says in words what it is part of, up to the next slash.
+    void log_missing_state() const {
+        std::set<std::string_view> parts;
+        for (const Tensor& tensor : request_.tensors) {
+            if (manifest_.tensors.contains(tensor.description.name)) continue;
+            const std::string_view name = std::string_view(tensor.description.name).substr(trainer_prefix.size());
+            parts.insert(name.substr(0, name.find('/')));
+        }
+        if (parts.empty()) return;
+        log_warning(fmt::format("the checkpoint in {} lacks {}, for which this run keeps what it has",
+                                quote(request_.folder.native()), fmt::join(parts, " and ")));
     }
 
     const Request& request_;

@@ -38,6 +38,10 @@ Task<std::int64_t> Commits::restore(ProcessSet set, const Checkpoint& state, std
         throw Error(Errc::invalid_argument,
                     "restore() was given a Trainer or Checkpoint of other members; make it on the Elastic's set()");
     }
+    // Each call of the body has another `Checkpoint`, which may have to replace a later step that the last one wrote.
+    if (provenance_) state.state_->provenance->identities.merge(provenance_->identities);
+    provenance_ = state.state_->provenance;
+
     tutti::detail::checkpoint::Request request = state.state_->request({}, {});
     request.set = set;
     request.is_in_memory = true;
@@ -45,10 +49,11 @@ Task<std::int64_t> Commits::restore(ProcessSet set, const Checkpoint& state, std
     roll_ = std::make_shared<Roll>(Roll{set.members(), std::move(census)});
     tensors_ = std::move(request.tensors);
 
+    const Digests unchecked;  // a program may give its state the first values only after `restore`
     const Choice choice = co_await choose(set);
     if (choice.roll) {
         co_await fill_from(set, choice);
-        co_await confirm_spare(set, choice.step);
+        co_await confirm_spare(set, choice.step, unchecked);
         tell(set, "commit", choice.step);
         co_return choice.step;
     }
@@ -61,7 +66,8 @@ Task<std::int64_t> Commits::restore(ProcessSet set, const Checkpoint& state, std
         throw Error(Errc::peer_lost, fmt::format("training cannot go on: {}, and {}", choice.obstacle, lack));
     }
     const std::int64_t step = saved.value_or(first_step);
-    co_await commit(set, step);
+    fill_spare();
+    co_await confirm_spare(set, step, unchecked);
     if (!choice.obstacle.empty()) tell(set, "checkpoint", step, choice.obstacle);
     co_return step;
 }
@@ -125,10 +131,15 @@ Task<> Commits::fill_from(ProcessSet set, const Choice& choice) {
 }
 
 Task<> Commits::commit(ProcessSet set, std::int64_t step) {
+    fill_spare();
+    const Digests digests(tensors_, spare_.parts);
+    co_await confirm_spare(set, step, digests);
+}
+
+void Commits::fill_spare() {
     clear_spare();
     for (std::size_t index = 0; index < tensors_.size(); ++index)
         cuda::copy(tensors_[index].buffer, spare_.parts[index]);
-    co_await confirm_spare(set, step);
 }
 
 void Commits::clear_spare() {
@@ -138,20 +149,25 @@ void Commits::clear_spare() {
         spare_.parts[index].resize(tensors_[index].buffer.count() * tensors_[index].buffer.element_size());
 }
 
-Task<> Commits::confirm_spare(ProcessSet set, std::int64_t step) {
+Task<> Commits::confirm_spare(ProcessSet set, std::int64_t step, const Digests& digests) {
     spare_.number = ++last_number_;
     spare_.step = step;
     spare_.roll = roll_;
-    const std::vector<std::int64_t> steps = co_await set.allgather_value(step, {.name = "commit"});
-    for (int rank = 1; rank < set.size(); ++rank) {
-        if (steps[rank] == steps[0]) continue;
-        spare_.number = 0;
+    const std::pair own(step, digests.summary());
+    const auto all = co_await set.allgather_value(own, {.name = "commit"});
+    const std::uint64_t number = std::exchange(spare_.number, 0);
+    std::vector<Digests::Summary> summaries;
+    for (int rank = 0; rank < set.size(); ++rank) {
+        summaries.push_back(all[rank].second);
+        if (all[rank].first == all[0].first) continue;
         const std::vector blamed{set.members()[0], set.members()[rank]};
-        throw Error(
-            Errc::mismatch,
-            fmt::format("rank {} commits step {}, but rank {} step {}", blamed[0], steps[0], blamed[1], steps[rank]),
-            blamed);
+        throw Error(Errc::mismatch,
+                    fmt::format("rank {} commits step {}, but rank {} step {}", blamed[0], all[0].first, blamed[1],
+                                all[rank].first),
+                    blamed);
     }
+    co_await digests.compare(set, summaries, step);
+    spare_.number = number;
     std::swap(kept_, spare_);
     spare_.number = 0;
     has_begun_ = true;

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "train/elastic/digests.hpp"
 #include "train/elastic/routes.hpp"
 
 namespace tutti::train::detail {
@@ -26,7 +27,8 @@ public:
     Task<std::int64_t> restore(ProcessSet set, const Checkpoint& state, std::filesystem::path folder,
                                std::int64_t first_step);
 
-    /// A collective of the set that restored. The tensors of that call must still be there.
+    /// A collective of the set that restored. The tensors of that call must still be there. Throws
+    /// `Errc::mismatch` if members differ in one that they share.
     Task<> commit(ProcessSet set, std::int64_t step);
 
 private:
@@ -50,13 +52,15 @@ private:
     Task<Choice> choose(ProcessSet set);
     Task<> fill_from(ProcessSet set, const Choice& choice);
     void clear_spare();
-    Task<> confirm_spare(ProcessSet set, std::int64_t step);
+    void fill_spare();
+    Task<> confirm_spare(ProcessSet set, std::int64_t step, const Digests& digests);
 
     bool is_newcomer_;        // so it cannot know whether training had begun
     bool has_begun_ = false;  // this member has made a commit
     std::uint64_t last_number_ = 0;
     std::vector<Tensor> tensors_;
     std::shared_ptr<const Roll> roll_;
+    std::shared_ptr<tutti::detail::checkpoint::Provenance> provenance_;
     Commit kept_;
     Commit spare_;
 };

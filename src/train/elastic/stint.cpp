@@ -19,10 +19,7 @@ constexpr std::chrono::milliseconds watch_period{250};
 }  // namespace
 
 Stint::Stint(ProcessSet& members, Commits& commits)
-    : members_(members),
-      commits_(commits),
-      set_(members.duplicate(members.options())),
-      control_(members.duplicate(members.options())) {}
+    : members_(members), commits_(commits), set_(members.duplicate()), control_(members.duplicate()) {}
 
 Task<Ending> Stint::run(const Body& body) {
     Future<> ended = ended_.future();

@@ -26,8 +26,8 @@ public:
     }
 
 private:
-    Task<> collect(double factor) override {
-        co_await reduced_;
+    Task<> collect(double factor, Waiting waiting) override {
+        co_await wait_for(reduced_, waiting);
         for (const Buffer& stretch : stretches_) scale(stretch, factor);
     }
 
@@ -49,10 +49,22 @@ public:
 private:
     void prepare(Entry& entry) override { convert(part_for(entry), *entry.gradient, 1 / strategy_.predivide); }
 
-    Task<> collect(double factor) override {
-        co_await reduced_;
+    Task<> collect(double factor, Waiting waiting) override {
+        co_await wait_for(reduced_, waiting);
+        if (!is_finite(all())) co_return co_await reduce_uncompressed(factor, waiting);
         for (const Entry* entry : entries_)
             convert(*entry->gradient, part_for(*entry), factor * strategy_.predivide * averaging());
+    }
+
+    /// For a sum beyond the half type's range, which all members see alike. To divide before rounding instead would
+    /// cost every small gradient its last bits.
+    Task<> reduce_uncompressed(double factor, Waiting waiting) {
+        std::vector<Buffer> gradients;
+        gradients.reserve(entries_.size());
+        for (const Entry* entry : entries_) gradients.push_back(entry->gradient->slice(0, entry->value.count()));
+        reduced_ = team().set.allreduce_grouped(gradients, {.op = strategy_.op, .name = name()});
+        co_await wait_for(reduced_, waiting);
+        for (const Buffer& gradient : gradients) scale(gradient, factor);
     }
 
     Buffer all() noexcept {
@@ -78,7 +90,7 @@ public:
     }
 
 private:
-    Task<> collect(double factor) override {
+    Task<> collect(double factor, Waiting /*an adapter has no sparse parameters*/) override {
         auto gathered = co_await when_all(indices_, bytes_);
         rows().indices = std::move(std::get<0>(gathered).values);
         rows().bytes = std::move(std::get<1>(gathered).values);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "train/trainer/entry.hpp"
+#include "train/trainer/waiting.hpp"
 
 namespace tutti::train::detail {
 
@@ -32,16 +33,16 @@ public:
     virtual void launch() = 0;
 
     /// Returns when the entries have their combined gradients, times `factor`. It is empty again.
-    Task<> finish(double factor) {
+    Task<> finish(double factor, Waiting waiting) {
         sealed_ = 0;
-        return collect(factor);
+        return collect(factor, waiting);
     }
 
 protected:
     Bucket(const Strategy& strategy, std::vector<Entry*> entries) : strategy_(strategy), entries_(std::move(entries)) {}
 
     virtual void prepare(Entry& /*entry*/) {}
-    virtual Task<> collect(double factor) = 0;
+    virtual Task<> collect(double factor, Waiting waiting) = 0;
 
     /// For the operations, so that an error says which gradients it is about.
     std::string_view name() const noexcept { return entries_.front()->name; }

@@ -38,6 +38,7 @@ struct Entry {
     std::vector<int> sharers{};  ///< Ranks in the trainer's set. Empty if this member does not share it.
     std::optional<ProcessSet> given_set{};
     bool is_local = false;
+    bool is_reduced_in_backward = false;  ///< By an adapter, before the step.
     std::unique_ptr<SharedClassifier> shard_of{};
     std::optional<Buffer> gradient{};  ///< The user's, or from the start on the trainer's.
     std::optional<SparseRows> sparse{};
@@ -46,7 +47,8 @@ struct Entry {
     // From the start on.
     bool is_started = false;
     const Team* team = nullptr;
-    Bucket* bucket = nullptr;  ///< Null if its gradient stays here.
+    Bucket* bucket = nullptr;        ///< Null if its gradient stays here.
+    std::shared_ptr<void> memory{};  ///< Of the gradient, if the trainer offers that.
 
     // In a step.
     bool is_reported = false;  ///< In this pass.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <tuple>
 
 namespace tutti::train::detail {
 
@@ -18,14 +19,15 @@ std::vector<std::vector<Entry*>> sort_into_buckets(std::deque<Entry>& entries, s
         std::size_t bytes = 0;
     };
     std::vector<std::vector<Entry*>> lists;
-    std::map<std::pair<const Team*, std::string_view>, Filling> open;
+    std::map<std::tuple<const Team*, std::string_view, bool>, Filling> open;
     for (Entry& entry : entries | std::views::reverse) {
         if (entry.team == nullptr) continue;
         if (entry.sparse) {
             lists.push_back({&entry});
             continue;
         }
-        const auto [place, is_new] = open.try_emplace({entry.team, entry.group}, Filling{lists.size()});
+        const auto [place, is_new] =
+            open.try_emplace({entry.team, entry.group, entry.is_reduced_in_backward}, Filling{lists.size()});
         if (is_new) lists.emplace_back();
         Filling& filling = place->second;
         lists[filling.list].push_back(&entry);
@@ -38,8 +40,8 @@ std::vector<std::vector<Entry*>> sort_into_buckets(std::deque<Entry>& entries, s
 
 }  // namespace
 
-Layout::Layout(const ProcessSet& set, const Strategy& strategy, std::deque<Entry>& entries,
-               const Agreement& agreement) {
+Layout::Layout(const ProcessSet& set, const Strategy& strategy, std::deque<Entry>& entries, const Agreement& agreement)
+    : step_reducer_(strategy), backward_reducer_(strategy) {
     form_teams(set, strategy, entries);
     if (strategy.mode != Mode::local_sgd) {
         for (auto& list : sort_into_buckets(entries, strategy.bucket_bytes))
@@ -48,6 +50,7 @@ Layout::Layout(const ProcessSet& set, const Strategy& strategy, std::deque<Entry
     for (Entry& entry : entries) {
         const bool needs_storage = !entry.sparse || strategy.mode == Mode::local_sgd;  // which averages into it
         if (!entry.gradient && needs_storage) offer_storage(std::array{&entry});
+        reducer_of(entry).add(entry);
     }
 }
 
@@ -78,8 +81,9 @@ void Layout::add_bucket(const Strategy& strategy, std::vector<Entry*> entries, c
         }
     }
     for (const auto& [kind, list] : neighbours) stretches.push_back(offer_storage(list));
-    buckets_.push_back(Bucket::make(strategy, entries, std::move(stretches)));
-    for (Entry* entry : entries) entry->bucket = buckets_.back().get();
+    std::unique_ptr<Bucket> bucket = Bucket::make(strategy, entries, std::move(stretches));
+    for (Entry* entry : entries) entry->bucket = bucket.get();
+    reducer_of(*entries.front()).add(std::move(bucket));
 }
 
 Buffer Layout::offer_storage(std::span<Entry* const> entries) {
@@ -93,19 +97,21 @@ Buffer Layout::offer_storage(std::span<Entry* const> entries) {
     for (const Entry* entry : entries) count += padded(entry);
 
     Buffer storage = like;
+    std::shared_ptr<void> memory;
     if (like.on_device()) {
         const auto array = std::make_shared<cuda::Array>(like, count);
-        memory_.push_back(array);
+        memory = array;
         storage = array->buffer();
     } else {
         const auto bytes = std::make_shared<MappedVector<std::byte>>(count * like.element_size());
-        memory_.push_back(bytes);
+        memory = bytes;
         storage = {bytes->data(), count, like.type()};
     }
     cuda::clear(storage);
 
     for (std::size_t offset = 0; Entry * entry : entries) {
         entry->gradient = Buffer(storage.slice(offset, entry->value.count()), entry->value.shape());
+        entry->memory = memory;
         offset += padded(entry);
     }
     return storage;

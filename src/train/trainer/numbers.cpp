@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
 #include <numeric>
 #include <vector>
 
@@ -107,6 +110,31 @@ double add_squares(const T* values, std::size_t count) noexcept {
     return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
+/// Infinity has every bit of the exponent set and no other. Compilers turn this loop, unlike `isfinite`, into vectors.
+template <class T>
+bool are_finite(const T* values, std::size_t count) noexcept {
+    using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t,
+                                    std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+    const auto exponent = std::bit_cast<Bits>(T(INFINITY));
+    Bits found = 0;
+    for (std::size_t index = 0; index < count; ++index) {
+        Bits bits = 0;
+        std::memcpy(&bits, values + index, sizeof bits);
+        found |= static_cast<Bits>((bits & exponent) == exponent);
+    }
+    return found == 0;
+}
+
+/// Calls `visit(values, count)` for each piece, on the host.
+template <class Visit>
+void visit_pieces(ConstBuffer buffer, Visit visit) {
+    Stopover stopover;
+    for (std::size_t done = 0; done < buffer.count(); done += piece_length) {
+        const ConstBuffer piece = stopover.readable(buffer.slice(done, std::min(piece_length, buffer.count() - done)));
+        visit_type(piece.type(), [&]<class T>(T) { visit(static_cast<const T*>(piece.data()), piece.count()); });
+    }
+}
+
 }  // namespace
 
 void convert(Buffer to, ConstBuffer from, double factor) {
@@ -121,14 +149,15 @@ void convert(Buffer to, ConstBuffer from, double factor) {
     }
 }
 
+bool is_finite(ConstBuffer buffer) {
+    bool finite = true;
+    visit_pieces(buffer, [&](const auto* values, std::size_t count) { finite = finite && are_finite(values, count); });
+    return finite;
+}
+
 double sum_of_squares(ConstBuffer buffer) {
-    Stopover stopover;
     double sum = 0;
-    for (std::size_t done = 0; done < buffer.count(); done += piece_length) {
-        const ConstBuffer piece = stopover.readable(buffer.slice(done, std::min(piece_length, buffer.count() - done)));
-        visit_type(piece.type(),
-                   [&]<class T>(T) { sum += add_squares(static_cast<const T*>(piece.data()), piece.count()); });
-    }
+    visit_pieces(buffer, [&](const auto* values, std::size_t count) { sum += add_squares(values, count); });
     return sum;
 }
 

@@ -19,6 +19,9 @@ inline void scale(Buffer buffer, double factor) {
     if (factor != 1) convert(buffer, buffer, factor);
 }
 
+/// Whether no element is infinite or NaN.
+bool is_finite(ConstBuffer buffer);
+
 /// Its bits do not depend on where the buffer is.
 double sum_of_squares(ConstBuffer buffer);
 

@@ -1,8 +1,11 @@
 #include "train/trainer/registry.hpp"
 
+#include <tutti/when_all.hpp>
+
 #include <algorithm>
 #include <numeric>
 
+#include "train/checkpoint/tensor.hpp"
 #include "train/trainer/numbers.hpp"
 #include "train/trainer/refusal.hpp"
 
@@ -47,6 +50,29 @@ void Registry::check_name(std::string_view name) const {
     if (names_.contains(name)) refuse_use("the name {} was given twice", quote(name));
 }
 
+void Registry::reserve(std::string_view role, std::string_view name, const Buffer& buffer,
+                       const std::optional<Buffer>& gradient) {
+    const auto take = [&](const Buffer& memory, const std::string& owner) {
+        const auto begin = reinterpret_cast<std::uintptr_t>(memory.data());
+        const std::uintptr_t end = begin + memory.count() * memory.element_size();
+        if (begin == end) return;
+        const auto after = extents_.lower_bound(end);
+        if (after != extents_.begin() && std::prev(after)->second.end > begin) {
+            refuse_use("{} overlaps {}; add each weight once, and report the sum of the gradients of its uses", owner,
+                       std::prev(after)->second.owner);
+        }
+        extents_.emplace_hint(after, begin, Extent{end, owner});
+    };
+    take(buffer, fmt::format("{} {}", role, quote(name)));
+    try {
+        if (gradient) take(*gradient, "the gradient of " + quote(name));
+    } catch (const Error&) {
+        extents_.erase(reinterpret_cast<std::uintptr_t>(buffer.data()));
+        throw;
+    }
+    names_.emplace(name);
+}
+
 std::vector<int> Registry::sharers_for(std::string_view name, const ParameterOptions& options) const {
     if (options.local && options.set) refuse_use("parameter {} is local, so it cannot have a set", quote(name));
     const ProcessSet& chosen = options.set ? *options.set : set_;
@@ -81,7 +107,7 @@ Entry& Registry::add(std::string_view name, Buffer value, const ParameterOptions
     const auto fellow = std::ranges::find(entries_, options.group, &Entry::group);
     if (!options.group.empty() && fellow != entries_.end() && fellow->sharers != entry.sharers)
         refuse_use("parameters {} and {} are in one group, but have different sets", quote(fellow->name), quote(name));
-    names_.emplace(name);
+    reserve("parameter", name, value, options.gradient);
     return entries_.emplace_back(std::move(entry));
 }
 
@@ -109,15 +135,50 @@ void Registry::add_state(Entry& entry, std::string_view name, Buffer state) {
         refuse_use("state {} has {} elements, but its shard {}", quote(whole), state.count(), entry.value.count());
     const bool takes_shape =
         state.count() == entry.value.count() && (entry.shard_of != nullptr || state.shape().extents().empty());
-    names_.insert(whole);
+    reserve("state", whole, state);
     entry.states.emplace_back(whole, takes_shape ? Buffer(state, entry.value.shape()) : state);
 }
 
 void Registry::add_state(std::string_view name, Buffer state, bool is_own) {
+    add_module_state(name, state);
+    states_.back().is_own = is_own;
+    has_floating_state_ |= is_floating(state.type());
+}
+
+Entry& Registry::add_adapted(std::string_view name, Buffer value) {
+    Entry& entry = add(name, value, {});
+    entry.is_reduced_in_backward = strategy_.mode != Mode::local_sgd;
+    return entry;
+}
+
+void Registry::add_module_state(std::string_view name, Buffer state) {
     check_name(name);
     check_tensor("state", name, state);
-    names_.emplace(name);
-    states_.push_back({std::string(name), state, is_own});
+    reserve("state", name, state);
+    states_.push_back({std::string(name), state, false});
+}
+
+void Registry::add_trainer_state(std::string_view name, Buffer state) {
+    std::string whole = fmt::format("{}{}", tutti::detail::checkpoint::trainer_prefix, name);
+    check_tensor("state", whole, state);
+    if (!names_.insert(whole).second) return;  // by a start that failed
+    states_.push_back({std::move(whole), state, strategy_.mode == Mode::local_sgd});
+}
+
+Task<> Registry::copy_shared(Source source, bool with_parameters) const {
+    std::vector<Future<>> copies;
+    for (const Entry& entry : entries_) {
+        const std::optional<int> root = with_parameters && entry.team != nullptr ? source(entry.sharers) : std::nullopt;
+        if (!root) continue;
+        copies.push_back(entry.team->set.broadcast(entry.value, {.root = *root, .name = entry.name}));
+        for (const auto& [name, state] : entry.states)
+            copies.push_back(entry.team->set.broadcast(state, {.root = *root, .name = name}));
+    }
+    const std::optional<int> root = source(all_ranks());
+    for (const State& state : states_) {
+        if (root && !state.is_own) copies.push_back(set_.broadcast(state.buffer, {.root = *root, .name = state.name}));
+    }
+    co_await when_all(copies);
 }
 
 void Registry::add_to(Checkpoint& checkpoint) const {

@@ -4,6 +4,8 @@
 #include <tutti/train/trainer.hpp>
 
 #include <deque>
+#include <functional>
+#include <map>
 #include <set>
 #include <string>
 
@@ -29,6 +31,22 @@ public:
     void add_state(Entry& entry, std::string_view name, Buffer state);
     void add_state(std::string_view name, Buffer state, bool is_own);
 
+    /// For an adapter.
+    Entry& add_adapted(std::string_view name, Buffer value);
+    void add_module_state(std::string_view name, Buffer state);
+
+    /// State that goes with the parameters, and that a checkpoint may lack. The program may have added its memory too.
+    void add_trainer_state(std::string_view name, Buffer state);
+
+    /// Whether the program has added state that may be an optimiser's.
+    bool has_floating_state() const noexcept { return has_floating_state_; }
+
+    /// Is given a set's members as ranks in the trainer's set, and chooses one by its position, or none.
+    using Source = std::function<std::optional<int>(std::span<const int> ranks)>;
+
+    /// A collective, from the start on. Gives the members of each set the parameters and state that `source` has.
+    Task<> copy_shared(Source source, bool with_parameters) const;
+
     /// Says how each tensor is shared.
     void add_to(Checkpoint& checkpoint) const;
 
@@ -36,11 +54,23 @@ public:
     const std::deque<Entry>& entries() const noexcept { return entries_; }
     const std::vector<State>& states() const noexcept { return states_; }
 
+    std::vector<int> all_ranks() const { return sharers_for({}, {}); }
+
     /// Null if there is none.
     Entry* shard() noexcept;
 
 private:
+    /// The memory of a buffer that was added.
+    struct Extent {
+        std::uintptr_t end;
+        std::string owner;
+    };
+
     void check_name(std::string_view name) const;
+
+    /// Takes a name and the memory of its buffers, unless some of that is taken already.
+    void reserve(std::string_view role, std::string_view name, const Buffer& buffer,
+                 const std::optional<Buffer>& gradient = {});
     std::vector<int> sharers_for(std::string_view name, const ParameterOptions& options) const;
 
     const Run& owner_;
@@ -49,6 +79,8 @@ private:
     std::deque<Entry> entries_;
     std::vector<State> states_;
     std::set<std::string, std::less<>> names_;
+    std::map<std::uintptr_t, Extent> extents_;  // by their first addresses
+    bool has_floating_state_ = false;
 };
 
 }  // namespace tutti::train::detail

@@ -1,10 +1,6 @@
 #include "train/trainer/run.hpp"
 
-#include <tutti/cuda.hpp>
-#include <tutti/when_all.hpp>
-
 #include <algorithm>
-#include <cmath>
 
 #include "train/trainer/numbers.hpp"
 #include "train/trainer/refusal.hpp"
@@ -17,16 +13,6 @@ Strategy checked_strategy(const Strategy& strategy) {
     check_strategy(strategy);
     return strategy;
 }
-
-Task<> noting_error(Task<> task, std::exception_ptr& first) {
-    try {
-        co_await task;
-    } catch (...) {
-        if (!first) first = std::current_exception();
-    }
-}
-
-Buffer gradient_values(Entry& entry) { return entry.sparse ? entry.sparse->values() : *entry.gradient; }
 
 }  // namespace
 
@@ -54,9 +40,11 @@ private:
 Run::Run(const ProcessSet& set, const Strategy& strategy, Trainer::Update update)
     : strategy_(checked_strategy(strategy)),
       update_(std::move(update)),
+      lanes_(set.lanes()),
       control_(set.duplicate({.lanes = 1})),
       classifier_set_(strategy.mode == Mode::sharded_classifier ? set.duplicate() : control_.subset({set.rank()})),
       registry_(*this, control_, strategy_),
+      check_(control_, strategy_, registry_.entries()),
       vote_(control_) {
     if (!update_) refuse_use("a Trainer needs an update");
 }
@@ -73,6 +61,8 @@ Registry& Run::registry() {
 Task<> Run::start() {
     if (failure_) std::rethrow_exception(failure_);
     if (layout_) refuse_use("start() was called twice");
+    if (check_.is_needed()) registry_.add_trainer_state("the count of skipped steps", check_.counters());
+    if (adapter_ != nullptr) adapter_->before_start();
     Agreement agreement = co_await agree(control_, strategy_, registry_);
     shard_ = registry_.shard();
     if (strategy_.mode == Mode::sharded_classifier && shard_ == nullptr)
@@ -84,7 +74,7 @@ Task<> Run::start() {
 Task<> Run::lay_out(Agreement agreement) {
     std::deque<Entry>& entries = registry_.entries();
     is_uniform_ = agreement.is_uniform;
-    layout_.emplace(control_, strategy_, entries, agreement);
+    layout_.emplace(control_.duplicate({.lanes = lanes_}), strategy_, entries, agreement);
     if (strategy_.mode == Mode::local_sgd)
         local_sgd_.emplace(control_, strategy_, entries, *layout_, agreement.has_subsets);
     if (shard_ != nullptr) {
@@ -93,24 +83,23 @@ Task<> Run::lay_out(Agreement agreement) {
         });
     }
 
-    std::vector<Future<>> copies;
-    for (Entry& entry : entries) {
-        entry.is_started = true;
-        if (entry.team == nullptr) continue;
-        copies.push_back(entry.team->set.broadcast(entry.value, {.name = entry.name}));
-        for (const auto& [name, state] : entry.states)
-            copies.push_back(entry.team->set.broadcast(state, {.name = name}));
-    }
-    for (const Registry::State& state : registry_.states()) {
-        if (!state.is_own) copies.push_back(control_.broadcast(state.buffer, {.name = state.name}));
-    }
-    co_await when_all(copies);
+    for (Entry& entry : entries) entry.is_started = true;
+    registry_.add_to(checkpoint_.emplace(control_));
+    if (local_sgd_) local_sgd_->add_to(*checkpoint_);
+
+    if (adapter_ != nullptr) adapter_->read_state();
+    co_await registry_.copy_shared([](std::span<const int> /*ranks*/) { return 0; }, true);
+    if (adapter_ != nullptr) adapter_->write_state();
 }
 
 void Run::require_free(std::string_view function) const {
     if (failure_) std::rethrow_exception(failure_);
     if (!layout_) refuse_use("{}() was called before start() had been awaited", function);
     if (!occupation_.empty()) refuse_use("{}() was called before {}() had returned", function, occupation_);
+}
+
+void Run::require_between_steps(std::string_view function) const {
+    if (passes_ > 0 || has_reports()) refuse_use("{}() was called in the middle of a step", function);
 }
 
 Task<> Run::vitally(Task<> task) {
@@ -170,32 +159,29 @@ void Run::ready(Entry& entry, std::span<const std::int64_t> indices, ConstBuffer
     take_report(entry);
 }
 
+/// Beside an adapter, whose backward passes may be several, the program's own buckets wait for the step.
 void Run::take_report(Entry& entry) {
     entry.is_reported = entry.holds_gradient = true;
-    if (passes_ + 1 < strategy_.accumulation) return;
-    seal(entry);
-    launch_full_buckets();
+    if (!is_last_pass()) return;
+    Reducer::seal(entry);
+    Reducer& reducer = layout_->reducer_of(entry);
+    if (!reducer.is_next_bucket_full() || (adapter_ != nullptr && !entry.is_reduced_in_backward)) return;
+    // Joined members start their buckets once they have the vote. With a classifier, other votes may come first.
+    if (adapter_ != nullptr || shard_ == nullptr)
+        vote_.open(ballot_for(adapter_ != nullptr ? Intent::reduce : Intent::step));
+    reducer.launch_full_buckets();
 }
 
-void Run::seal(Entry& entry) {
-    if (std::exchange(entry.is_sealed, true)) return;
-    if (entry.sparse) {
-        if (!entry.holds_gradient) entry.sparse->indices.clear();
-        entry.sparse->coalesce();
-    } else if (!entry.holds_gradient) {
-        cuda::clear(*entry.gradient);
-    }
-    if (entry.bucket != nullptr) entry.bucket->take(entry);
+bool Run::reduces_in_backward() {
+    const std::scoped_lock hold(mutex_);
+    require_free("backward");
+    return is_last_pass() && !local_sgd_;
 }
 
-/// In one order on all members, whatever the order of their reports.
-void Run::launch_full_buckets() {
-    const auto& buckets = layout_->buckets();
-    for (; launched_ < buckets.size() && buckets[launched_]->is_full(); ++launched_) {
-        // Joined members start their buckets once they have the vote. With a classifier, other votes may come first.
-        if (shard_ == nullptr && occupation_.empty()) vote_.open(ballot_for(Intent::step));
-        buckets[launched_]->launch();
-    }
+void Run::reduce_in_backward() {
+    const Occupation occupation(*this, "backward");
+    run_blocking(vitally(reduce(layout_->backward_reducer(), Intent::reduce, Waiting::blocks)));
+    is_reduced_ = has_reduced_ = true;
 }
 
 bool Run::has_reports() const noexcept { return std::ranges::any_of(registry_.entries(), &Entry::is_reported); }
@@ -203,11 +189,37 @@ bool Run::has_reports() const noexcept { return std::ranges::any_of(registry_.en
 // A step.
 
 Ballot Run::ballot_for(Intent intent, bool flag) const noexcept {
-    const bool has_data = local_sgd_ ? local_sgd_->has_news(steps_) : has_data_ || intent == Intent::step;
-    return {.steps = steps_, .intent = intent, .has_data = has_data, .flag = flag};
+    const bool has_pass = has_data_ || intent == Intent::step || intent == Intent::reduce;
+    return {.steps = steps_,
+            .intent = intent,
+            .has_data = local_sgd_ ? local_sgd_->has_news(steps_) : has_pass,
+            .has_reduced = has_reduced_,
+            .flag = flag};
 }
 
-Task<> Run::announce(Ballot ballot) { co_await vote_.hold(ballot); }
+Task<> Run::announce(Ballot ballot, Waiting waiting) { co_await vote_.hold(ballot, waiting); }
+
+/// Takes part in the other members' further backward passes, with zeros once its own gradients have counted.
+Task<Ballot> Run::vote_after_reductions(Ballot ballot) {
+    while (true) {
+        const Ballot others = co_await vote_.hold(ballot, Waiting::suspends);
+        if (others.intent != Intent::reduce) co_return others;
+        if (is_reduced_) layout_->backward_reducer().discard_gradients();
+        co_await reduce(layout_->backward_reducer(), std::nullopt, Waiting::suspends);
+        is_reduced_ = true;
+        has_reduced_ = ballot.has_reduced = false;
+    }
+}
+
+/// With an `intent`, the vote is still to be held, and travels beside the buckets.
+Task<> Run::reduce(Reducer& reducer, std::optional<Intent> intent, Waiting waiting) {
+    if (intent) vote_.open(ballot_for(*intent));
+    reducer.launch_all();
+    std::exception_ptr error;
+    if (intent) co_await noting_error(vitally(announce(ballot_for(*intent), waiting)), error);
+    co_await noting_error(reducer.finish(vote_.ballots(), waiting), error);
+    if (error) std::rethrow_exception(error);
+}
 
 Task<> Run::step(StepReport report) {
     const Occupation occupation(*this, "step");
@@ -218,18 +230,23 @@ Task<> Run::step(StepReport report) {
 
 /// Only a sharded classifier needs the joined members in every pass.
 Task<> Run::end_pass(StepReport report) {
-    const bool is_last = passes_ + 1 == strategy_.accumulation;
+    const bool is_last = is_last_pass();
     has_data_ = true;
-    if (shard_ != nullptr)
-        co_await announce(ballot_for(is_last ? Intent::step : Intent::end_pass, shard_->is_reported));
+    if (adapter_ != nullptr) adapter_->end_pass(is_last);
+    const bool votes = shard_ != nullptr || (adapter_ != nullptr && is_last && !local_sgd_);
+    if (votes) {
+        const Ballot own =
+            ballot_for(is_last ? Intent::step : Intent::end_pass, shard_ != nullptr && shard_->is_reported);
+        co_await vote_after_reductions(own);
+    }
     forget_reports();
     if (!is_last) co_return;
-    co_await finish_step(shard_ != nullptr);
+    co_await finish_step(votes);
     if (!local_sgd_ || !local_sgd_->is_due(steps_)) co_return;
     Ballot ballot = ballot_for(Intent::step);
     ballot.report = report;
     co_await announce(ballot);
-    co_await local_sgd_->average(vote_.ballots());
+    co_await average_parameters();
 }
 
 void Run::forget_reports() noexcept {
@@ -238,50 +255,45 @@ void Run::forget_reports() noexcept {
 }
 
 Task<> Run::finish_step(bool has_voted) {
-    for (Entry& entry : registry_.entries()) seal(entry);
-    if (!local_sgd_) co_await combine_gradients(has_voted);
-    if (strategy_.clip_norm) co_await clip();
-    update_(steps_ + 1);
-    ++steps_;
+    if (adapter_ != nullptr && !local_sgd_) co_await finish_backward();
+    std::optional<Intent> intent;
+    if (!has_voted && !local_sgd_) intent = Intent::step;
+    co_await reduce(layout_->step_reducer(), intent, Waiting::suspends);
+    if (shard_ != nullptr && strategy_.op == Op::average) {
+        const std::ptrdiff_t active = std::ranges::count_if(vote_.ballots(), &Ballot::has_data);
+        scale(*shard_->gradient, 1 / divisor_for(strategy_, active, control_.size()));
+    }
 
-    for (Entry& entry : registry_.entries()) entry.holds_gradient = entry.is_sealed = false;
+    bool updates = true;
+    if (check_.is_needed()) updates = co_await check_.run(steps_ + 1, !is_uniform_ && !local_sgd_);
+    if (updates) update_(steps_ + 1);
+    if (updates || local_sgd_) ++steps_;  // by which local SGD keeps its members together
+    forget_step();
+}
+
+/// The program may have changed the combined gradients, by clipping them say. Members that had no part in that get the
+/// result from one that did.
+Task<> Run::finish_backward() {
+    const auto has_result = [](const Ballot& ballot) { return ballot.has_data && ballot.has_reduced; };
+    const std::span<const Ballot> ballots = vote_.ballots();
+    const auto source = static_cast<int>(std::ranges::find_if(ballots, has_result) - ballots.begin());
+    const bool has_source = source < control_.size();
+    if (!is_reduced_) co_await reduce(layout_->backward_reducer(), std::nullopt, Waiting::suspends);
+    if (has_source && !std::ranges::all_of(ballots, has_result))
+        co_await layout_->backward_reducer().broadcast(control_, source);
+    const int root = has_source ? source : last_active_member();
+    co_await adapter_->broadcast_buffers(control_, root);
+}
+
+void Run::forget_step() noexcept {
+    for (Entry& entry : registry_.entries()) entry.holds_gradient = false;
     passes_ = 0;
-    launched_ = 0;
-    has_data_ = false;
+    has_data_ = is_reduced_ = has_reduced_ = false;
 }
 
-/// It awaits every bucket even after a failure, so that the gradients are the caller's again.
-Task<> Run::combine_gradients(bool has_voted) {
-    launch_full_buckets();
-    const auto divisor_for = [&](std::ptrdiff_t active, int members) {
-        return static_cast<double>(strategy_.divisor == Divisor::active && active > 0 ? active : members);
-    };
-    std::exception_ptr error;
-    if (!has_voted) co_await noting_error(vitally(announce(ballot_for(Intent::step))), error);
-    for (const auto& bucket : layout_->buckets()) {
-        const Team& team = bucket->team();
-        const int active = team.count([&](int rank) { return vote_.ballots()[rank].has_data; });
-        co_await noting_error(bucket->finish(team.set.size() / divisor_for(active, team.set.size())), error);
-    }
-    if (error) std::rethrow_exception(error);
-    if (shard_ != nullptr && strategy_.op == Op::average)
-        scale(*shard_->gradient,
-              1 / divisor_for(std::ranges::count_if(vote_.ballots(), &Ballot::has_data), control_.size()));
-}
-
-/// Every copy of a parameter that differs from the others counts once, so all members scale alike.
-Task<> Run::clip() {
-    const bool asks_others = !is_uniform_ && !local_sgd_;
-    double squares = 0;
-    for (Entry& entry : registry_.entries()) {
-        const bool is_counted_elsewhere = asks_others && entry.team != nullptr && entry.team->set.rank() != 0;
-        if (!is_counted_elsewhere) squares += sum_of_squares(gradient_values(entry));
-    }
-    if (asks_others) co_await control_.allreduce(std::span(&squares, 1), {.name = "gradient norm"});
-    gradient_norm_ = std::sqrt(squares);
-    if (gradient_norm_ > *strategy_.clip_norm) {
-        for (Entry& entry : registry_.entries()) scale(gradient_values(entry), *strategy_.clip_norm / gradient_norm_);
-    }
+Task<> Run::average_parameters() {
+    steps_ = co_await local_sgd_->average(vote_.ballots());
+    if (adapter_ != nullptr) co_await adapter_->broadcast_buffers(control_, last_active_member());
 }
 
 // Uneven data.
@@ -292,16 +304,24 @@ Task<> Run::join() {
 }
 
 Task<> Run::follow_others() {
+    if (!local_sgd_ && has_reports()) co_await end_pass({});
+    if (adapter_ != nullptr && passes_ > 0) {
+        adapter_->end_pass(true);
+    } else if (adapter_ != nullptr) {
+        adapter_->discard_gradients();
+    }
     if (local_sgd_ && (has_reports() || passes_ > 0)) {
         forget_reports();
         co_await finish_step(false);
     }
-    if (has_reports()) co_await end_pass({});
     while (true) {
-        const Ballot others = co_await vote_.hold(ballot_for(Intent::follow));
+        const Ballot others = co_await vote_after_reductions(ballot_for(Intent::follow));
         if (others.intent == Intent::follow && std::ranges::none_of(vote_.ballots(), &Ballot::has_data)) break;
         co_await follow(others);
     }
+    forget_step();
+    co_await update_followers();
+    vote_.forget_activity();
 }
 
 /// Where all follow, some have data left over, which makes a last step.
@@ -310,16 +330,17 @@ Task<> Run::follow(Ballot others) {
     if (shard_ != nullptr && ends_pass && others.flag) shard_->holds_gradient = true;
     if (others.intent == Intent::end_pass) co_return forget_reports();
     if (others.intent == Intent::step || others.intent == Intent::follow) {
-        if (local_sgd_) steps_ = co_await local_sgd_->average(vote_.ballots());
+        if (local_sgd_) co_await average_parameters();
         if (!local_sgd_) co_await finish_step(true);
         co_return;
     }
+    if (others.intent == Intent::commit || others.intent == Intent::save) co_await update_followers();
     if (others.intent == Intent::commit) {
         if (!committing_) refuse_use("the other members commit, but this one's trainer has not been restored");
         co_return co_await committing_(others.steps);
     }
     try {
-        if (others.intent == Intent::save) co_await save_together({}, others.steps);
+        if (others.intent == Intent::save) co_await save_together({});
         if (others.intent == Intent::forward) co_await shard_->shard_of->follow_forward();
         if (others.intent == Intent::backward)
             co_await shard_->shard_of->follow_backward(Parameter(*shard_).gradient<float>(), others.flag);
@@ -329,53 +350,77 @@ Task<> Run::follow(Ballot others) {
     }
 }
 
+/// A joined member runs the updates, but not the rest of the loop, which may change a learning rate or a counter.
+Task<> Run::update_followers() {
+    if (adapter_ != nullptr) adapter_->read_state();
+    co_await registry_.copy_shared([this](std::span<const int> ranks) { return vote_.last_active(ranks); },
+                                   !local_sgd_);
+    if (adapter_ == nullptr) co_return;
+    adapter_->write_state();
+    co_await adapter_->broadcast_buffers(control_, last_active_member());
+}
+
+int Run::last_active_member() const { return vote_.last_active(registry_.all_ranks()).value_or(0); }
+
 // Checkpoints.
 
-Checkpoint Run::checkpoint() {
-    Checkpoint checkpoint(control_);
-    registry_.add_to(checkpoint);
-    if (local_sgd_) local_sgd_->add_to(checkpoint);
-    return checkpoint;
+/// A program that has added state of a floating type looks after its optimiser itself.
+std::string Run::missing_state() const {
+    return adapter_ != nullptr && !registry_.has_floating_state() ? adapter_->missing_state() : "";
 }
 
-Task<> Run::save(std::filesystem::path folder) {
+/// An incomplete checkpoint is written before it is reported, since the weights are worth more than nothing.
+Task<> Run::save(std::filesystem::path folder, SaveOptions options) {
     const Occupation occupation(*this, "save");
-    if (passes_ > 0 || has_reports()) refuse_use("save() was called in the middle of a step");
-    co_await vitally(announce(ballot_for(Intent::save)));
-    co_await save_together(folder, steps_);
+    require_between_steps("save");
+    co_await vitally(announce(ballot_for(Intent::save, options.overwrite)));
+    co_await vitally(update_followers());
+    co_await save_together(folder);
+    if (const std::string missing = missing_state(); steps_ > 0 && !missing.empty())
+        refuse_use("the checkpoint in {} has the module, but not {}", quote(folder.native()), missing);
 }
 
-/// Members that have joined are told the folder.
-Task<> Run::save_together(std::filesystem::path folder, std::int64_t steps) {
+/// Members that have joined are told the folder, the step and the options.
+Task<> Run::save_together(std::filesystem::path folder) {
     const std::span<const Ballot> ballots = vote_.ballots();
     const auto teller = static_cast<int>(std::ranges::find(ballots, Intent::save, &Ballot::intent) - ballots.begin());
     const std::string told = co_await control_.broadcast_value(folder.native(), {.root = teller});
-    if (ballots[control_.rank()].intent == Intent::follow) folder = told;
-    const Checkpoint state = checkpoint();
-    co_await state.save(folder, steps);
+    const bool follows = ballots[control_.rank()].intent == Intent::follow;
+    if (follows) folder = told;
+    const Ballot call = ballots[follows ? teller : control_.rank()];
+    co_await checkpoint_->save(folder, call.steps, {.overwrite = call.flag});
 }
 
 Task<bool> Run::load(std::filesystem::path folder) {
     const Occupation occupation(*this, "load");
-    if (passes_ > 0 || has_reports()) refuse_use("load() was called in the middle of a step");
-    const Checkpoint state = checkpoint();
-    const std::optional<std::int64_t> step = co_await state.load(folder);
+    require_between_steps("load");
+    if (adapter_ != nullptr) adapter_->read_state();
+    const std::optional<std::int64_t> step = co_await checkpoint_->load(folder);
+    if (adapter_ != nullptr) adapter_->write_state();
     steps_ = step.value_or(steps_);
     co_return step.has_value();
 }
 
 Task<> Run::restore(const Filling& fill) {
     const Occupation occupation(*this, "restore");
-    if (passes_ > 0 || has_reports()) refuse_use("restore() was called in the middle of a step");
-    const Checkpoint state = checkpoint();
-    steps_ = co_await fill(state);
+    require_between_steps("restore");
+    require_whole_commit();
+    steps_ = co_await fill(*checkpoint_);
+    if (adapter_ != nullptr) adapter_->write_state();
 }
 
 Task<> Run::commit() {
     const Occupation occupation(*this, "commit");
-    if (passes_ > 0 || has_reports()) refuse_use("commit() was called in the middle of a step");
+    require_between_steps("commit");
+    require_whole_commit();
     co_await vitally(announce(ballot_for(Intent::commit)));
+    co_await vitally(update_followers());
     co_await committing_(steps_);
+}
+
+void Run::require_whole_commit() {
+    if (adapter_ != nullptr) adapter_->read_state();
+    if (const std::string missing = missing_state(); !missing.empty()) refuse_use("a commit would lack {}", missing);
 }
 
 }  // namespace tutti::train::detail

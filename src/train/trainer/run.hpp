@@ -1,9 +1,12 @@
 #pragma once
 
+#include <tutti/detail/adapter.hpp>
+
 #include <exception>
 #include <mutex>
 #include <optional>
 
+#include "train/trainer/gradient_check.hpp"
 #include "train/trainer/layout.hpp"
 #include "train/trainer/local_sgd.hpp"
 #include "train/trainer/registry.hpp"
@@ -26,12 +29,16 @@ public:
     Registry& registry();
     const ProcessSet& classifier_set() const noexcept { return classifier_set_; }
 
+    void set_adapter(Adapter& adapter) noexcept { adapter_ = &adapter; }
+    bool reduces_in_backward();
+    void reduce_in_backward();
+
     Task<> start();
     void ready(Entry& entry);
     void ready(Entry& entry, std::span<const std::int64_t> indices, ConstBuffer rows);
     Task<> step(StepReport report);
     Task<> join();
-    Task<> save(std::filesystem::path folder);
+    Task<> save(std::filesystem::path folder, SaveOptions options);
     Task<bool> load(std::filesystem::path folder);
 
     Task<> restore(const Filling& fill);
@@ -39,13 +46,16 @@ public:
     Task<> commit();
 
     std::int64_t steps() const noexcept { return steps_; }
-    double gradient_norm() const noexcept { return gradient_norm_; }
+    std::int64_t skipped_steps() const noexcept { return check_.skipped_steps(); }
+    std::int64_t batches() const noexcept { return steps_ + (local_sgd_ ? 0 : skipped_steps()); }
+    double gradient_norm() const noexcept { return check_.norm(); }
 
 private:
     class Occupation;
 
     Task<> lay_out(Agreement agreement);
     void require_free(std::string_view function) const;
+    void require_between_steps(std::string_view function) const;
 
     /// A failure in `task` ends the run, on all members.
     Task<> vitally(Task<> task);
@@ -53,33 +63,42 @@ private:
 
     void check_report(const Entry& entry, bool is_sparse) const;
     void take_report(Entry& entry);
-    void seal(Entry& entry);
-    void launch_full_buckets();
+    bool is_last_pass() const noexcept { return passes_ + 1 >= strategy_.accumulation; }
     bool has_reports() const noexcept;
 
     Ballot ballot_for(Intent intent, bool flag = false) const noexcept;
-    Task<> announce(Ballot ballot);
+    Task<> announce(Ballot ballot, Waiting waiting = Waiting::suspends);
+    Task<Ballot> vote_after_reductions(Ballot ballot);
+    Task<> reduce(Reducer& reducer, std::optional<Intent> intent, Waiting waiting);
     Task<> end_pass(StepReport report);
     void forget_reports() noexcept;
     Task<> finish_step(bool has_voted);
-    Task<> combine_gradients(bool has_voted);
-    Task<> clip();
+    Task<> finish_backward();
+    void forget_step() noexcept;
+    Task<> average_parameters();
 
     Task<> follow_others();
     Task<> follow(Ballot others);
+    Task<> update_followers();
+    int last_active_member() const;
 
-    Checkpoint checkpoint();
-    Task<> save_together(std::filesystem::path folder, std::int64_t steps);
+    void require_whole_commit();
+    std::string missing_state() const;
+    Task<> save_together(std::filesystem::path folder);
 
     Strategy strategy_;
     Trainer::Update update_;
     Committing committing_;
+    int lanes_;  // of the program's set, for the teams
     ProcessSet control_;
     ProcessSet classifier_set_;
     Registry registry_;
+    GradientCheck check_;
+    Adapter* adapter_ = nullptr;
     Entry* shard_ = nullptr;
     std::optional<Layout> layout_;
     std::optional<LocalSgd> local_sgd_;
+    std::optional<Checkpoint> checkpoint_;
     Vote vote_;
     bool is_uniform_ = true;
     std::exception_ptr failure_;
@@ -89,8 +108,8 @@ private:
     std::int64_t steps_ = 0;
     int passes_ = 0;            // that have ended in this step
     bool has_data_ = false;     // one of them was this member's own
-    std::size_t launched_ = 0;  // buckets
-    double gradient_norm_ = 0;
+    bool is_reduced_ = false;   // some member's backward pass has combined the adapter's gradients
+    bool has_reduced_ = false;  // the last to do so was this member's own
 };
 
 }  // namespace tutti::train::detail

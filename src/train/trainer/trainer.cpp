@@ -74,8 +74,12 @@ void Trainer::ready(Parameter parameter, std::span<const std::int64_t> indices, 
 Task<> Trainer::step(StepReport report) { return run_->step(report); }
 Task<> Trainer::join() { return run_->join(); }
 std::int64_t Trainer::steps() const noexcept { return run_->steps(); }
+std::int64_t Trainer::skipped_steps() const noexcept { return run_->skipped_steps(); }
+std::int64_t Trainer::batches() const noexcept { return run_->batches(); }
 double Trainer::gradient_norm() const noexcept { return run_->gradient_norm(); }
-Task<> Trainer::save(std::filesystem::path folder) { return run_->save(std::move(folder)); }
+Task<> Trainer::save(std::filesystem::path folder, SaveOptions options) {
+    return run_->save(std::move(folder), options);
+}
 Task<bool> Trainer::load(std::filesystem::path folder) { return run_->load(std::move(folder)); }
 
 }  // namespace tutti::train

@@ -42,6 +42,10 @@ TEST_CASE("if only the lost rank held some state, all comes from the checkpoint,
     }
 }
 
+TEST_CASE("a loop that goes back to a commit may replace its own later checkpoint") {
+    teach("-n 3 --min-ranks 2", "save-5 save-6 kill-0-step7").check_complete(2, "3 from 0, 2 from 4");
+}
+
 TEST_CASE("a loop without a trainer commits the tensors of a Checkpoint") {
     const Lesson lesson = teach("-n 3 --min-ranks 2 --respawn 1", "tensors save-5 await-8 kill-0-step7");
     INFO(lesson.output);

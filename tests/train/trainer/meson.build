@@ -1,6 +1,6 @@
 trainer_test = executable(
   'trainer_test',
-  files('classifier_test.cpp', 'gradients_test.cpp', 'local_sgd_test.cpp', 'misuse_test.cpp', 'resume_test.cpp'),
+  files('classifier_test.cpp', 'gradients_test.cpp', 'local_sgd_test.cpp', 'misuse_test.cpp', 'resume_test.cpp', 'safeguards_test.cpp'),
   dependencies: job_test,
   kwargs: test_program,
 )

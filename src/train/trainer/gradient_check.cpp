@@ -1,0 +1,66 @@
+#include "train/trainer/gradient_check.hpp"
+
+#include <tutti/cuda.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/log.hpp"
+#include "train/trainer/numbers.hpp"
+#include "train/trainer/refusal.hpp"
+
+namespace tutti::train::detail {
+
+namespace {
+
+Buffer gradient_values(Entry& entry) { return entry.sparse ? entry.sparse->values() : *entry.gradient; }
+
+bool has_finite_gradient(Entry& entry) { return !entry.holds_gradient || is_finite(gradient_values(entry)); }
+
+}  // namespace
+
+/// Every copy of a parameter that differs from the others counts once, so all members scale, or skip, alike.
+Task<bool> GradientCheck::run(std::int64_t step, bool gradients_differ) {
+    double squares = 0;  // without clipping, only whether it is finite
+    for (Entry& entry : entries_) {
+        const bool is_counted_elsewhere = gradients_differ && entry.team != nullptr && entry.team->set.rank() != 0;
+        if (is_counted_elsewhere || !entry.holds_gradient) continue;
+        if (strategy_.clip_norm) {
+            squares += sum_of_squares(gradient_values(entry));
+        } else if (!has_finite_gradient(entry)) {
+            squares = INFINITY;
+        }
+    }
+    if (gradients_differ) co_await set_.allreduce(std::span(&squares, 1), {.name = "gradient norm"});
+    if (strategy_.clip_norm) norm_ = std::sqrt(squares);
+    if (!std::isfinite(squares)) {
+        skip(step);
+        co_return false;
+    }
+    skips_[in_a_row] = 0;
+    if (norm_ > strategy_.clip_norm.value_or(INFINITY)) {
+        for (Entry& entry : entries_) scale(gradient_values(entry), *strategy_.clip_norm / norm_);
+    }
+    co_return true;
+}
+
+void GradientCheck::skip(std::int64_t step) {
+    const auto culprit = std::ranges::find_if_not(entries_, has_finite_gradient);
+    const std::string cause = culprit != entries_.end()
+                                  ? fmt::format("the gradient of {} is not finite", quote(culprit->name))
+                                  : "the gradient's norm is not finite";
+    for (const Entry& entry : entries_) {
+        if (entry.gradient) cuda::clear(*entry.gradient);  // the update may be what clears it for the next pass
+    }
+    ++skips_[in_all];
+    if (++skips_[in_a_row] >= skip_limit) {
+        refuse_use(
+            "{} steps in a row were skipped, the last since {}; lower the learning rate or the loss scale, and choose "
+            "each batch by batches(), which unlike steps() moves on after a skipped step",
+            skips_[in_a_row], cause);
+    }
+    if (set_.rank() == 0 || strategy_.mode == Mode::local_sgd)
+        tutti::detail::log_warning(fmt::format("step {} is skipped, since {}", step, cause));
+}
+
+}  // namespace tutti::train::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <tutti/task.hpp>
+#include <tutti/train/strategy.hpp>
+
+#include <array>
+#include <cstdint>
+#include <deque>
+
+#include "train/trainer/entry.hpp"
+
+namespace tutti::train::detail {
+
+/// Clips a step's combined gradient, and has the step skipped if that gradient is not finite.
+class GradientCheck {
+public:
+    /// So many skipped steps in a row are an error. A loss scale that halves at each comes down in far fewer.
+    static constexpr std::int64_t skip_limit = 50;
+
+    GradientCheck(const ProcessSet& set, const Strategy& strategy, std::deque<Entry>& entries)
+        : set_(set), strategy_(strategy), entries_(entries) {}
+
+    /// Other strategies hand the update whatever gradient there is, as one process would.
+    bool is_needed() const noexcept { return strategy_.clip_norm || strategy_.compression != Compression::none; }
+
+    /// Gives whether the update may run. If members hold different gradients for one update, it is a collective.
+    Task<bool> run(std::int64_t step, bool gradients_differ);
+
+    double norm() const noexcept { return norm_; }
+    std::int64_t skipped_steps() const noexcept { return skips_[in_all]; }
+
+    /// What a checkpoint keeps.
+    Buffer counters() noexcept { return skips_; }
+
+private:
+    void skip(std::int64_t step);
+
+    enum : std::uint8_t { in_all, in_a_row };
+
+    ProcessSet set_;
+    const Strategy& strategy_;
+    std::deque<Entry>& entries_;
+    double norm_ = 0;
+    std::array<std::int64_t, 2> skips_{};
+};
+
+}  // namespace tutti::train::detail
