@@ -17,6 +17,19 @@ class BasicBuffer;
 
 namespace detail {
 
+/// What another library's tensor asks of whoever is about to write to it.
+struct WriteGuard {
+    /// Tells the tensor, and gives the `refusal`.
+    const char* begin_write() const noexcept {
+        if (notify != nullptr) notify(tensor);
+        return refusal;
+    }
+
+    const char* refusal = nullptr;  ///< Why it must not be written, as for `refused_buffer`.
+    void (*notify)(void* tensor) noexcept = nullptr;
+    void* tensor = nullptr;
+};
+
 /// Any buffer, for the length of a call.
 struct View {
     const void* data = nullptr;
@@ -27,10 +40,14 @@ struct View {
     const Shape* shape = nullptr;
     void* stream = nullptr;         ///< Of a buffer on the device.
     const char* problem = nullptr;  ///< See `refused_buffer`.
+    const WriteGuard* guard = nullptr;
 };
 
+/// See `refused_buffer`.
+inline View refused_view(const char* problem) noexcept { return {.type = ElementType{0xff}, .problem = problem}; }
+
 /// Has `Element` (const if read-only, void if erased) for each kind of argument that is a buffer, and either `view`, or
-/// a `convert` that makes a `BasicBuffer` of it. Neither throws.
+/// a `convert` that makes a `TensorBuffer` of it. Neither throws.
 template <class B, class Plain = std::remove_cvref_t<B>>
 struct BufferTraits {};
 
@@ -88,18 +105,14 @@ template <class B, class In>
 inline constexpr bool has_the_element_type_of_the_input =
     Erased<B> || Erased<In> || std::same_as<ElementOf<B>, ElementOf<In>>;
 
-/// Stands for a `View`, and keeps the shape that it points to.
-template <class T>
-struct Converted {
-    operator View() const noexcept { return BufferTraits<const BasicBuffer<T>&>::view(buffer); }
+template <class B>
+concept ForeignTensor = requires(B& buffer) { BufferTraits<B&>::convert(buffer); };
 
-    BasicBuffer<T> buffer;
-};
-
+/// A `View`, or what converts to one.
 template <class B>
 auto view_of(B& buffer) noexcept {
-    if constexpr (requires { BufferTraits<B&>::convert(buffer); }) {
-        return Converted<QualifiedElementOf<B&>>{BufferTraits<B&>::convert(buffer)};
+    if constexpr (ForeignTensor<B>) {
+        return BufferTraits<B&>::convert(buffer);
     } else {
         return BufferTraits<B&>::view(buffer);
     }
@@ -141,15 +154,17 @@ public:
         requires std::convertible_to<Other*, T*>
     BasicBuffer(Other* data, std::size_t count) noexcept : BasicBuffer(std::span(data, count)) {}
 
-    /// Views any `Input` whose elements are `T`s.
+    /// Views any `Input` whose elements are `T`s. It may outlive the handle of another library's tensor, so making a
+    /// writable view of one counts as writing to it, and using the view does not.
     template <Input B>
         requires std::convertible_to<detail::QualifiedElementOf<B>*, T*>
     BasicBuffer(B&& buffer) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it copies a BasicBuffer too
-        : BasicBuffer(detail::view_of(buffer)) {}
+        : BasicBuffer(static_cast<detail::View>(detail::view_of(buffer))) {}
 
     template <Input B>
         requires std::convertible_to<detail::QualifiedElementOf<B>*, T*>
-    BasicBuffer(B&& buffer, const Shape& shape) noexcept : BasicBuffer(detail::view_of(buffer)) {
+    BasicBuffer(B&& buffer, const Shape& shape) noexcept
+        : BasicBuffer(static_cast<detail::View>(detail::view_of(buffer))) {
         shape_ = shape;
     }
 
@@ -183,6 +198,10 @@ private:
           stream_(view.stream),
           problem_(view.problem) {
         if (view.shape != nullptr) shape_ = *view.shape;
+        if constexpr (std::same_as<T, void>) {
+            if (view.guard == nullptr) return;
+            if (const char* refusal = view.guard->begin_write()) *this = BasicBuffer(detail::refused_view(refusal));
+        }
     }
 
     T* data_;
@@ -202,8 +221,35 @@ namespace detail {
 
 /// Takes the place of a tensor that cannot be a buffer. Whatever is given it fails with `Errc::invalid_argument`, as
 /// for any type that is no `ElementType`. `problem` is static, and follows "a tensor that ".
-inline Buffer refused_buffer(const char* problem) noexcept {
-    return Access::make<Buffer>(View{.type = ElementType{0xff}, .problem = problem});
+inline Buffer refused_buffer(const char* problem) noexcept { return Access::make<Buffer>(refused_view(problem)); }
+
+/// Another library's tensor, of which it is not yet known whether an operation will write to it. It stands for a
+/// `View`, and keeps what that points to.
+struct TensorBuffer {
+    operator View() const noexcept {
+        View view = view_of(buffer);
+        view.guard = &guard;
+        return view;
+    }
+
+    Buffer buffer;
+    WriteGuard guard{};
+};
+
+template <class B>
+struct BufferTraits<B, TensorBuffer> {
+    using Element = void;
+
+    static TensorBuffer convert(const TensorBuffer& tensor) noexcept { return tensor; }
+};
+
+template <class B>
+TensorBuffer as_tensor_buffer(B& buffer) noexcept {
+    if constexpr (ForeignTensor<B>) {
+        return view_of(buffer);
+    } else {
+        return {Buffer(buffer)};
+    }
 }
 
 }  // namespace detail
@@ -212,15 +258,22 @@ inline Buffer refused_buffer(const char* problem) noexcept {
 ///
 /// Operations then cut it, and count its parts, in whole rows, and the members must agree on the shape. Give the shape
 /// to the input; for `scatter` and `receive`, to the output.
+///
+/// It gives a `BasicBuffer`, or for another library's tensor what converts to one.
 template <Input B>
-BasicBuffer<detail::QualifiedElementOf<B>> shaped(B&& buffer, const Shape& shape) noexcept {
-    return {buffer, shape};
+auto shaped(B&& buffer, const Shape& shape) noexcept {
+    if constexpr (detail::ForeignTensor<B>) {
+        const detail::TensorBuffer tensor = detail::view_of(buffer);
+        return detail::TensorBuffer{Buffer(tensor.buffer, shape), tensor.guard};
+    } else {
+        return BasicBuffer<detail::QualifiedElementOf<B>>(buffer, shape);
+    }
 }
 
 template <Input B, std::integral... Extents>
     requires(sizeof...(Extents) >= 1 && sizeof...(Extents) <= Shape::max_dimensions)
-BasicBuffer<detail::QualifiedElementOf<B>> shaped(B&& buffer, Extents... extents) {
-    return {buffer, Shape(std::array{static_cast<std::size_t>(extents)...})};
+auto shaped(B&& buffer, Extents... extents) {
+    return tutti::shaped(buffer, Shape(std::array{static_cast<std::size_t>(extents)...}));
 }
 
 /// What a grouped operation can read: a range of `Input`s, such as a vector of vectors or of `Buffer`s. A temporary
@@ -235,8 +288,12 @@ concept OutputGroup = InputGroup<G> && Output<std::ranges::range_reference_t<G>>
 /// Buffers of any element types, as a group: `group(weights, biases, counters)`.
 template <Input... Bs>
 auto group(Bs&&... buffers) noexcept {
-    using Member = std::conditional_t<(Output<Bs> && ...), Buffer, ConstBuffer>;
-    return std::array<Member, sizeof...(Bs)>{Member(buffers)...};
+    if constexpr ((Output<Bs> && ...) && (detail::ForeignTensor<Bs> || ...)) {
+        return std::array<detail::TensorBuffer, sizeof...(Bs)>{detail::as_tensor_buffer(buffers)...};
+    } else {
+        using Member = std::conditional_t<(Output<Bs> && ...), Buffer, ConstBuffer>;
+        return std::array<Member, sizeof...(Bs)>{Member(buffers)...};
+    }
 }
 
 }  // namespace tutti

@@ -1,4 +1,6 @@
-// Makes a `DLTensor` a buffer, which any operation takes: `co_await set.allreduce(managed->dl_tensor)`.
+// Makes a `DLManagedTensorVersioned` or a plain `DLTensor` a buffer, which any operation takes:
+// `co_await set.allreduce(*managed)`. Only the first has flags: one that is read-only or a copy is refused as an
+// output.
 //
 // Its first extent counts its rows. One that is not contiguous, or is neither on the host nor on an NVIDIA GPU, fails
 // the operation with `Errc::invalid_argument`. For one on a GPU, the program includes tutti/cuda.hpp too.
@@ -11,9 +13,11 @@
 #endif
 
 #include <bit>
+#include <concepts>
 #include <optional>
 
-struct CUstream_st;  // NOLINT(readability-identifier-naming): CUDA's own
+struct CUstream_st;               // NOLINT(readability-identifier-naming): CUDA's own
+struct DLManagedTensorVersioned;  // from DLPack 1.0 on; only templates look inside, so an older header will do
 
 namespace tutti {
 
@@ -67,13 +71,36 @@ inline Buffer on_stream(const DLTensor& tensor, CUstream_st* stream) noexcept {
         {tensor.shape, static_cast<std::size_t>(tensor.ndim)});
 }
 
+/// The same for a tensor with flags. It gives what converts to a `Buffer`, or to a `ConstBuffer`.
+template <std::same_as<DLManagedTensorVersioned> Managed>
+detail::TensorBuffer on_stream(const Managed& managed, CUstream_st* stream) noexcept {
+    constexpr std::uint64_t read_only_flag = 1;
+    constexpr std::uint64_t is_copied_flag = 2;
+    // Another major version may have another layout.
+    if (managed.version.major != 1) return {detail::refused_buffer("has another major version of DLPack than 1")};
+    detail::WriteGuard guard;
+    if ((managed.flags & is_copied_flag) != 0)
+        guard.refusal = "is a copy, so the result would not reach the original; export it without copying";
+    if ((managed.flags & read_only_flag) != 0) guard.refusal = "is read-only; give the result a buffer of its own";
+    return {on_stream(managed.dl_tensor, stream), guard};
+}
+
 }  // namespace cuda
 
 template <class B>
 struct detail::BufferTraits<B, DLTensor> {
     using Element = void;
 
-    static Buffer convert(const DLTensor& tensor) noexcept { return cuda::on_stream(tensor, nullptr); }
+    static TensorBuffer convert(const DLTensor& tensor) noexcept { return {cuda::on_stream(tensor, nullptr)}; }
+};
+
+template <class B>
+struct detail::BufferTraits<B, DLManagedTensorVersioned> {
+    using Element = void;
+
+    static TensorBuffer convert(const std::remove_reference_t<B>& managed) noexcept {
+        return cuda::on_stream(managed, nullptr);
+    }
 };
 
 }  // namespace tutti

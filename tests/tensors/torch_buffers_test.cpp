@@ -57,3 +57,49 @@ TEST_CASE_FIXTURE(Job, "tensors of different shapes are a mismatch") {
     const torch::Tensor tensor = rank == 0 ? torch::ones({2, 3}) : torch::ones({3, 2});
     check_error(error_of(world.allreduce(tensor)), Errc::mismatch, {"shape"});
 }
+
+TEST_CASE_FIXTURE(Job, "backward refuses a saved tensor that an operation has written") {
+    const torch::Tensor input = torch::ones({3}, torch::requires_grad());
+    const torch::Tensor saved = input.exp();
+    const torch::Tensor sum = torch::empty({3});
+    world.allreduce(saved, sum).get();
+    saved.sum().backward({}, true);
+    CHECK(input.grad().equal(saved.detach()));
+    world.allreduce(saved).get();
+    CHECK_THROWS_WITH(saved.sum().backward(), doctest::Contains("modified by an inplace operation"));
+}
+
+TEST_CASE_FIXTURE(Job, "the version of a tensor moves where an operation writes it, and nowhere else") {
+    const torch::Tensor in = torch::ones({2, 3});
+    const torch::Tensor out = torch::ones({2, 3});
+    std::int64_t version = out._version();
+    const auto writes = [&](Future<> operation) {
+        operation.get();
+        CHECK(in._version() == 0);
+        return std::exchange(version, out._version()) != out._version();
+    };
+    const std::vector ins{in};
+    const std::vector outs{out};
+    const torch::Tensor row = out[1];
+    CHECK(writes(world.allreduce(in, out)));
+    CHECK(writes(world.allreduce(row)));
+    CHECK(writes(world.allreduce(shaped(in, 6), shaped(out, 6))));
+    CHECK(writes(world.allreduce(ConstBuffer(in), Buffer(out))));
+    CHECK(writes(world.allreduce_grouped(outs)));
+    CHECK(writes(world.allreduce_grouped(ins, outs)));
+    CHECK(writes(world.allreduce_grouped(group(in), group(out))));
+    CHECK(writes(world.broadcast(out, {.root = 1})) == (rank != 1));
+    CHECK(writes(world.reduce(out, out, {.root = 1})) == (rank == 1));
+    CHECK(writes(rank == 0 ? world.send(out, 1) : world.receive(out, 0)) == (rank == 1));
+}
+
+TEST_CASE_FIXTURE(Job, "a tensor that was made in inference mode is reduced, inside that mode and outside") {
+    torch::Tensor tensor;
+    {
+        const c10::InferenceMode inference;
+        tensor = torch::ones({3});
+        world.allreduce(tensor).get();
+    }
+    world.allreduce(tensor).get();
+    CHECK(tensor.sum().item<float>() == 12);
+}

@@ -109,8 +109,9 @@ public:
         for (auto&& buffer : group) {
             const auto held = view_of(buffer);
             View& view = views_.emplace_back(held);
-            if (view.shape != nullptr)
-                view.shape = &shapes_.emplace_front(*view.shape);  // the buffer may be a temporary
+            // The buffer may be a temporary.
+            if (view.shape != nullptr) view.shape = &shapes_.emplace_front(*view.shape);
+            if (view.guard != nullptr) view.guard = &guards_.emplace_front(*view.guard);
         }
     }
 
@@ -119,6 +120,7 @@ public:
 private:
     std::vector<View> views_;
     std::forward_list<Shape> shapes_;
+    std::forward_list<WriteGuard> guards_;
 };
 
 }  // namespace tutti::detail

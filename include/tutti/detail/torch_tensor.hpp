@@ -61,17 +61,26 @@ inline Buffer buffer_of(const at::Tensor& tensor) {
     return tensor_buffer(place, {tensor.sizes().data(), tensor.sizes().size()});
 }
 
+/// So that `backward()` refuses a tensor that autograd had saved, as after any change in place.
+inline WriteGuard version_guard(const at::Tensor& tensor) {
+    c10::TensorImpl* const implementation = tensor.unsafeGetTensorImpl();
+    if (!implementation->version_counter().enabled()) return {};  // it was made in inference mode
+    // NOLINTNEXTLINE(bugprone-exception-escape): only a tensor without a counter throws
+    const auto bump = [](void* written) noexcept { static_cast<c10::TensorImpl*>(written)->bump_version(); };
+    return {.notify = bump, .tensor = implementation};
+}
+
 /// A temporary may be all that keeps its elements. As in LibTorch, those of a const tensor can be written.
 template <class B>
     requires std::is_lvalue_reference_v<B>
 struct BufferTraits<B, at::Tensor> {
     using Element = void;
 
-    static Buffer convert(const at::Tensor& tensor) noexcept {
+    static TensorBuffer convert(const at::Tensor& tensor) noexcept {
         try {
-            return buffer_of(tensor);
+            return {buffer_of(tensor), tensor.defined() ? version_guard(tensor) : WriteGuard{}};
         } catch (const std::exception&) {
-            return refused_buffer("has no plain memory of its own");
+            return {refused_buffer("has no plain memory of its own")};
         }
     }
 };

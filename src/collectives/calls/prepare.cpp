@@ -79,6 +79,21 @@ Pass plain_pass(const Call& call, const Membership& membership) {
     }
 }
 
+void begin_write(const View& output) {
+    if (output.guard == nullptr) return;
+    if (const char* refusal = output.guard->begin_write()) refuse("passed as output a tensor that {}", refusal);
+}
+
+/// Asks the other libraries' tensors that this member's part of the call writes to.
+[[gnu::noinline]] void begin_writes(const Call& call, const Membership& membership) {
+    const bool is_root = membership.rank == call.root;
+    if (call.kind == Kind::broadcast && is_root) return;
+    if ((call.kind == Kind::reduce || call.kind == Kind::gather) && !is_root) return;
+    begin_write(call.output);
+    if (call.more == nullptr) return;
+    for (const View& output : call.more->outputs) begin_write(output);
+}
+
 bool needs_procedure(const Call& call) noexcept {
     return call.more != nullptr || (call.op == Op::adasum && call.kind == Kind::allreduce);
 }
@@ -104,6 +119,7 @@ bool needs_procedure(const Call& call) noexcept {
 
 std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membership, BlockPool& pool, Pass& pass) {
     check_options(call, membership.size());
+    if (call.output.guard != nullptr || call.more != nullptr) begin_writes(call, membership);
     if (needs_procedure(call)) return procedure_for(call, membership, pool);
     // Both are built where they stay: a copy would stall on the fresh stores.
     new (&pass) Pass(plain_pass(call, membership));
