@@ -66,8 +66,9 @@ static_assert(std::is_trivially_copyable_v<ClassifierOptions> && std::is_trivial
 /// **Calls.** `forward` and `backward` are collectives of several steps: from the start of one to its end, call no
 /// other collective on the set and leave the classifier and the buffers alone.
 ///
-/// **Errors.** A label out of range or a buffer of the wrong size on any member is `Errc::invalid_argument` on all,
-/// and options that differ are `Errc::mismatch`. Neither writes to a buffer or fails the set.
+/// **Errors.** A label out of range, a buffer of the wrong size or a refused `backward` on any member is
+/// `Errc::invalid_argument` on all, and options that differ are `Errc::mismatch`. Neither writes to a buffer or fails
+/// the set.
 class TUTTI_API Classifier {
 public:
     /// Does not communicate. Throws `Errc::invalid_argument` on a non-member, or if an option is out of range.
@@ -99,7 +100,7 @@ public:
     std::span<const std::int64_t> predictions() const noexcept;
 
     /// Differentiates the sum, over all members, of the member's `weight` times its `Score::loss` in the last
-    /// `forward`. That call must have succeeded, and the parameters must not have changed since.
+    /// `forward`. It is refused if that call failed, or if the parameters have changed since.
     ///
     /// `feature_gradient` has the size of this member's features, and `parameter_gradient` that of `parameters()`. The
     /// latter covers all members' rows, so it needs no further reduction over the set.

@@ -11,7 +11,7 @@
 
 namespace tutti::train {
 
-/// Named numbers that each member adds to without communication, from one thread at a time. A NaN spoils its metric.
+/// Named numbers that each member adds to without communication, from any thread. A NaN makes its metric NaN.
 class TUTTI_API Metrics {
 public:
     explicit Metrics(ProcessSet set);

@@ -91,6 +91,9 @@ void check(const ProcessSet& set, std::span<const BackwardCall> calls) {
     for (std::size_t rank = 0; rank < calls.size(); ++rank) {
         const int world_rank = set.members()[rank];
         if (!calls[rank].follows_forward) refuse_call("backward", world_rank, "needs a forward that succeeded first");
+        if (calls[rank].has_changed_parameters) {
+            refuse_call("backward", world_rank, "has changed its parameters since forward; update them after backward");
+        }
         check_gradient("feature", calls[rank].feature_gradient, world_rank);
         check_gradient("parameter", calls[rank].parameter_gradient, world_rank);
     }

@@ -31,13 +31,15 @@ struct BufferSize {
 
 struct BackwardCall {
     bool follows_forward = false;
+    bool has_changed_parameters = false;
     BufferSize feature_gradient;
     BufferSize parameter_gradient;
     std::vector<RowScale> scales;
 };
 
 void tutti_serialize(auto& archive, BackwardCall& call) {
-    archive(call.follows_forward, call.feature_gradient, call.parameter_gradient, call.scales);
+    archive(call.follows_forward, call.has_changed_parameters, call.feature_gradient, call.parameter_gradient,
+            call.scales);
 }
 
 /// Returns them if each is in range.

@@ -60,8 +60,11 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
         }
 
         std::vector<RowSummary> summaries;
-        const auto summarize = [&] { summaries = shard.summarize(batch); };
-        co_await compute(summarize);
+        const auto summarize = [&] {
+            fingerprint = shard.fingerprint();
+            summaries = shard.summarize(batch);
+        };
+        co_await compute(summarize, batch.labels.size());
         if (set.size() > 1) {
             const std::vector<std::size_t> counts(row_counts.size(), own_rows.count);
             std::vector<RowSummary> received(counts.size() * own_rows.count);
@@ -74,7 +77,11 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
     }
 
     Task<> backward(std::span<float> feature_gradient, std::span<float> parameter_gradient, BackwardOptions options) {
+        bool has_changed = false;
+        const auto compare = [&] { has_changed = shard.fingerprint() != fingerprint; };
+        co_await compute(compare, 1);
         const BackwardCall own{follows_forward,
+                               has_changed,
                                {feature_gradient.size(), own_rows.count * shard.options().features},
                                {parameter_gradient.size(), shard.parameters().size()},
                                own_scales(options.weight)};
@@ -86,7 +93,7 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
         const auto differentiate = [&] {
             gradient = shard.differentiate(batch, scales, parameter_gradient, options.adds);
         };
-        co_await compute(differentiate);
+        co_await compute(differentiate, batch.labels.size());
         if (set.size() > 1) {
             std::vector<std::size_t> counts = row_counts;
             for (std::size_t& count : counts) count *= shard.row_length();
@@ -103,10 +110,10 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
         co_return co_await call;
     }
 
-    /// Long work leaves the loop's thread free.
+    /// Long work leaves the loop's thread free. It visits each parameter for each of `rows`.
     template <class Work>
-    Task<> compute(const Work& work) {
-        if (batch.labels.size() * shard.parameters().size() < least_offloaded) {
+    Task<> compute(const Work& work, std::size_t rows) {
+        if (rows * shard.parameters().size() < least_offloaded) {
             work();
         } else {
             co_await offload(work);
@@ -187,6 +194,7 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
 
     // Of the last forward.
     bool follows_forward = false;
+    std::uint64_t fingerprint = 0;
     Batch batch;
     std::vector<std::size_t> row_counts;
     Share own_rows;

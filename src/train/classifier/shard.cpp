@@ -4,8 +4,12 @@
 #include "train/classifier/product.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <functional>
+#include <numeric>
 
 namespace tutti::train::classification {
 namespace {
@@ -63,6 +67,24 @@ Shard::Shard(const ClassifierOptions& options, Share classes)
     for (std::size_t row = 0; row < classes.count; ++row) {
         draw_weights(parameters().subspan(row * row_length_, options.features), options.seed, classes.offset + row);
     }
+}
+
+std::uint64_t Shard::fingerprint() const noexcept {
+    const auto mix = [](std::uint64_t hash, std::uint64_t word) {
+        return std::rotl((hash ^ word) * 0x9e3779b97f4a7c15, 29);
+    };
+    using Block = std::array<std::uint64_t, 8>;  // independent chains, which the processor overlaps
+    constexpr std::size_t block_floats = sizeof(Block) / sizeof(float);
+    Block hashes{};
+    std::size_t done = 0;
+    for (; done + block_floats <= parameters_.size(); done += block_floats) {
+        Block words;
+        std::memcpy(words.data(), &parameters_[done], sizeof words);
+        for (std::size_t lane = 0; lane < words.size(); ++lane) hashes[lane] = mix(hashes[lane], words[lane]);
+    }
+    std::uint64_t hash = std::accumulate(hashes.begin(), hashes.end(), std::uint64_t{0}, mix);
+    for (; done < parameters_.size(); ++done) hash = mix(hash, std::bit_cast<std::uint32_t>(parameters_[done]));
+    return hash;
 }
 
 std::vector<RowSummary> Shard::summarize(const Batch& batch) {

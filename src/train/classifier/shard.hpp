@@ -46,6 +46,9 @@ public:
     std::size_t row_length() const { return row_length_; }
     std::span<float> parameters() { return parameters_; }
 
+    /// Differs, but for a rare chance, once a parameter has changed. It reads them at the speed of memory.
+    std::uint64_t fingerprint() const noexcept;
+
     /// One for each row.
     std::vector<RowSummary> summarize(const Batch& batch);
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <mutex>
 #include <utility>
 
 #include "base/text.hpp"
@@ -74,15 +75,19 @@ Task<std::map<std::string, double>> reduce_tallies(ProcessSet set, Tallies own) 
 }  // namespace
 
 struct Metrics::State {
+    explicit State(const ProcessSet& members) : set(members) {}
+
     void add(std::string_view name, MetricKind kind, const Tally& tally) {
+        const std::scoped_lock hold(mutex);
         merge_tally(tallies, MetricKey(name, kind), tally);
     }
 
     ProcessSet set;
+    std::mutex mutex;
     Tallies tallies;
 };
 
-Metrics::Metrics(ProcessSet set) : state_(std::make_unique<State>(State{set, {}})) {}
+Metrics::Metrics(ProcessSet set) : state_(std::make_unique<State>(set)) {}
 Metrics::Metrics(Metrics&&) noexcept = default;
 Metrics& Metrics::operator=(Metrics&&) noexcept = default;
 Metrics::~Metrics() = default;
@@ -101,6 +106,7 @@ void Metrics::add_min(std::string_view name, double value) { state_->add(name, M
 void Metrics::add_max(std::string_view name, double value) { state_->add(name, MetricKind::max, {value}); }
 
 Task<std::map<std::string, double>> Metrics::reduce() {
+    const std::scoped_lock hold(state_->mutex);
     return reduce_tallies(state_->set, std::exchange(state_->tallies, {}));
 }
 

@@ -58,6 +58,20 @@ TEST_CASE_FIXTURE(Job, "a gradient of the wrong size fails backward on every mem
     trial.check_gradients(trial.whole.gradients());
 }
 
+TEST_CASE_FIXTURE(Job, "a change to any parameter between forward and backward fails backward on every member") {
+    Trial trial(*this, {20, static_cast<std::size_t>(size)}, {2});
+    trial.forward();
+    for (float& parameter : trial.classifier.parameters()) {
+        const float before = parameter;
+        if (is_last()) parameter += 1;
+        check_error(error_of([&] { trial.backward(); }), Errc::invalid_argument, {last_rank_text(*this), "changed"});
+        CHECK(is_stale(trial.parameter_gradient));
+        parameter = before;
+    }
+    trial.backward();
+    trial.check_gradients(trial.whole.gradients());
+}
+
 TEST_CASE_FIXTURE(Job, "members whose options differ are told which") {
     if (size == 1) return;
     const std::vector<std::pair<std::string, ClassifierOptions>> variants{

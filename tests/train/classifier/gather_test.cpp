@@ -48,5 +48,17 @@ TEST_CASE_FIXTURE(Job, "gradients of allgather that do not fit fail the call on 
     CHECK(in[0] == size);
 }
 
+TEST_CASE_FIXTURE(Job, "allgather's gradient may be written over the member's own part, and over no other") {
+    std::vector<float> gradient(triangle(), 1.0F);
+    const std::span own = std::span(gradient).subspan(rank * (rank + 1) / 2, rank + 1);
+    if (size > 1) {
+        const std::span front = std::span(gradient).first(own.size());
+        check_error(error_of([&] { runtime.run(allgather_backward(world, gradient, front)); }), Errc::invalid_argument,
+                    {"rank 1", "overlap"});
+    }
+    runtime.run(allgather_backward(world, gradient, own));
+    CHECK(std::ranges::count(own, size) == rank + 1);
+}
+
 }  // namespace
 }  // namespace tutti::test

@@ -62,6 +62,23 @@ TEST_CASE("a bad weight and a name of two kinds are refused, and the metrics go 
     CHECK(job.runtime.run(metrics.reduce()).at("loss") == job.size);
 }
 
+TEST_CASE("what several threads add counts once, also while the metrics are reduced") {
+    Job job;
+    Metrics metrics(job.world);
+    constexpr int additions = 20'000;
+    double total = 0;
+    {
+        const auto count = [&] {
+            for (int turn = 0; turn < additions; ++turn) metrics.add_sum("rows", 1);
+        };
+        const std::jthread one(count);
+        const std::jthread other(count);
+        for (int turn = 0; turn < 10; ++turn) total += job.runtime.run(metrics.reduce())["rows"];
+    }
+    total += job.runtime.run(metrics.reduce())["rows"];
+    CHECK(total == 2 * additions * job.size);
+}
+
 TEST_CASE("results of any size reach rank 0 alone") {
     Job job;
     using Result = std::pair<int, std::string>;
