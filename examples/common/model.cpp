@@ -78,7 +78,7 @@ void Model::update(float learning_rate) {
 }
 
 tutti::Task<double> Model::accuracy(tutti::ProcessSet set, const Dataset& dataset) {
-    const Sampler sampler(set, {.samples = dataset.size(), .batch = 1024, .shuffle = false, .drop_last = false});
+    const Sampler sampler(set, {.samples = dataset.size(), .batch = 1024, .shuffle = false});
     Metrics metrics(set);
     for (std::int64_t number = 0; number < sampler.batches_per_epoch(); ++number) {
         const Batch batch = make_batch(dataset, sampler.indices(number));

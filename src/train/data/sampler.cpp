@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <limits>
 #include <utility>
+
+#include "train/data/sampler_agreement.hpp"
 
 namespace tutti::train {
 
@@ -49,23 +50,20 @@ private:
     std::array<std::uint64_t, 8> keys_{};
 };
 
+/// Zero if the options make no epoch.
 std::int64_t count_batches(const SamplerOptions& options) {
-    std::size_t batches = 0;
-    if (options.batch > 0) {
-        batches = options.samples / options.batch + (!options.drop_last && options.samples % options.batch > 0 ? 1 : 0);
-    }
-    if (batches == 0 || std::cmp_greater(batches, std::numeric_limits<std::int64_t>::max())) {
-        throw Error(Errc::invalid_argument,
-                    fmt::format("a sampler cannot make an epoch of {} samples in batches of {}; it needs at least one "
-                                "sample, and with drop_last a whole batch",
-                                options.samples, options.batch));
-    }
-    return static_cast<std::int64_t>(batches);
+    if (options.batch == 0) return 0;
+    const bool has_short_batch = !options.drop_last && options.samples % options.batch > 0;
+    const std::size_t batches = options.samples / options.batch + (has_short_batch ? 1 : 0);
+    return std::in_range<std::int64_t>(batches) ? static_cast<std::int64_t>(batches) : 0;
 }
 
 }  // namespace
 
-struct Sampler::State {
+struct [[gnu::visibility("hidden")]] Sampler::State {
+    State(const ProcessSet& members, const SamplerOptions& given)
+        : set(members), options(given), batches(count_batches(given)), agreement(members, given) {}
+
     /// Where the batch begins in its epoch.
     std::size_t start_of(std::int64_t batch_number) const {
         if (batch_number < 0) {
@@ -77,11 +75,18 @@ struct Sampler::State {
     ProcessSet set;
     SamplerOptions options;
     std::int64_t batches;
+    mutable detail::SamplerAgreement agreement;
 };
 
-Sampler::Sampler(const ProcessSet& set, const SamplerOptions& options)
-    : state_(std::make_shared<State>(State{set, options, count_batches(options)})) {
+Sampler::Sampler(const ProcessSet& set, const SamplerOptions& options) {
     if (!set.included()) throw Error(Errc::invalid_argument, "only a member of a set can make a sampler for it");
+    state_ = std::make_shared<State>(set, options);
+    if (state_->batches > 0) return;
+    state_->agreement.expect();  // the other members may have sound options, and must hear of these
+    throw Error(Errc::invalid_argument,
+                fmt::format("a sampler cannot make an epoch of {} samples in batches of {}; it needs at least one "
+                            "sample, and with drop_last a whole batch",
+                            options.samples, options.batch));
 }
 
 std::int64_t Sampler::batches_per_epoch() const noexcept { return state_->batches; }
@@ -100,6 +105,7 @@ std::vector<std::size_t> Sampler::indices(std::int64_t batch_number) const {
 }
 
 std::size_t Sampler::global_size(std::int64_t batch_number) const {
+    state_->agreement.expect();
     return std::min(state_->options.batch, state_->options.samples - state_->start_of(batch_number));
 }
 

@@ -1,5 +1,9 @@
+#include <tutti/train/elastic.hpp>
 #include <tutti/train/sampler.hpp>
 
+#include <sys/wait.h>
+
+#include <future>
 #include <map>
 #include <numeric>
 #include <set>
@@ -26,11 +30,32 @@ Indices epoch_of(const Sampler& sampler, std::int64_t epoch) {
     return all;
 }
 
+/// The exit status of a forked child that asks for the first batch: 0 if it is right, and 1 if it is refused.
+int status_of_child(const Sampler& sampler, const Indices& expected) {
+    const pid_t child = ::fork();
+    if (child == 0) {
+        try {
+            ::_exit(sampler.indices(0) == expected ? 0 : 2);
+        } catch (const Error& error) {
+            ::_exit(std::string_view(error.what()).ends_with("before the fork") ? 1 : 2);
+        }
+    }
+    int status = 0;
+    ::waitpid(child, &status, 0);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+Task<> sample_unless_first(train::Elastic& elastic) {
+    if (elastic.set().rank() == 0) throw std::runtime_error("no data");
+    Sampler(elastic.set(), {.samples = 8, .batch = 4}).indices(0);
+    co_return;
+}
+
 }  // namespace
 
 TEST_CASE("the members' indices together are the batch that one rank alone would take") {
     const Job job;
-    const SamplerOptions options{.samples = 23, .batch = 7, .seed = 5, .drop_last = false};
+    const SamplerOptions options{.samples = 23, .batch = 7, .seed = 5};
     const Sampler sampler(job.world, options);
     const Sampler alone = lone_sampler(job, options);
     CHECK(sampler.batches_per_epoch() == 4);
@@ -47,7 +72,7 @@ TEST_CASE("an epoch has each sample once, and only a shuffled one is out of orde
     for (const std::size_t samples : {1, 2, 255, 256, 257, 1025}) {
         Indices ordered(samples);
         std::iota(ordered.begin(), ordered.end(), 0);
-        Indices shuffled = epoch_of(lone_sampler(job, {.samples = samples, .batch = 10, .drop_last = false}), 3);
+        Indices shuffled = epoch_of(lone_sampler(job, {.samples = samples, .batch = 10}), 3);
         if (samples > 2) CHECK(shuffled != ordered);
         std::ranges::sort(shuffled);
         CHECK(shuffled == ordered);
@@ -55,11 +80,11 @@ TEST_CASE("an epoch has each sample once, and only a shuffled one is out of orde
     }
 }
 
-TEST_CASE("each seed and epoch has its own order, and drops other samples") {
+TEST_CASE("each seed and epoch has its own order, and with drop_last drops other samples") {
     const Job job;
     std::set<std::set<std::size_t>> choices;
     for (const std::uint64_t seed : {0, 1, 2}) {
-        const Sampler sampler = lone_sampler(job, {.samples = 100, .batch = 30, .seed = seed});
+        const Sampler sampler = lone_sampler(job, {.samples = 100, .batch = 30, .seed = seed, .drop_last = true});
         for (const std::int64_t epoch : {0, 1, 2}) {
             const Indices taken = epoch_of(sampler, epoch);
             CHECK(choices.emplace(taken.begin(), taken.end()).first->size() == 90);
@@ -88,10 +113,76 @@ TEST_CASE("the order is the same on every platform and in every release") {
 
 TEST_CASE("a sampler refuses an empty epoch, a negative batch number and a non-member") {
     const Job job;
-    for (const SamplerOptions options : {SamplerOptions{0, 1}, SamplerOptions{5, 0}, SamplerOptions{5, 6}}) {
+    for (const SamplerOptions options :
+         {SamplerOptions{0, 1}, SamplerOptions{5, 0}, SamplerOptions{.samples = 5, .batch = 6, .drop_last = true}}) {
         check_error(error_of([&] { lone_sampler(job, options); }), Errc::invalid_argument, {"cannot make an epoch"});
     }
     check_error(error_of([&] { lone_sampler(job, {5, 5}).indices(-1); }), Errc::invalid_argument, {"-1"});
     if (job.rank == 0) return;
     check_error(error_of([&] { return Sampler(job.world.subset({0}), {5, 5}); }), Errc::invalid_argument, {"member"});
+}
+
+TEST_CASE("by default the members together take every sample in an epoch, even if some get none of its last batch") {
+    const Job job;
+    std::vector<int> seen(8193);
+    for (const std::size_t index : epoch_of(Sampler(job.world, {.samples = seen.size(), .batch = 2048}), 1))
+        ++seen[index];
+    job.world.allreduce(seen).get();
+    CHECK(seen == std::vector(seen.size(), 1));
+}
+
+TEST_CASE("options that differ are a mismatch on all members, at every question, and the set goes on") {
+    const Job job;
+    if (job.size == 1) return;
+    const std::string last = " on rank " + std::to_string(job.size - 1);
+    for (const auto& [odd, reason] : std::vector<std::pair<SamplerOptions, std::string>>{
+             {{9, 4}, "samples is 8 on rank 0, but 9"},
+             {{8, 2}, "batch is 4 on rank 0, but 2"},
+             {{8, 4, 43}, "seed is 0 on rank 0, but 43"},
+             {{8, 4, 0, false}, "shuffle is true on rank 0, but false"},
+             {{8, 4, 0, true, true}, "drop_last is false on rank 0, but true"}}) {
+        const Sampler sampler(job.world, job.is_last() ? odd : SamplerOptions{8, 4});
+        const Error error = error_of([&] { sampler.indices(0); });
+        check_error(error, Errc::mismatch, {reason + last});
+        CHECK(error.ranks() == std::vector{0, job.size - 1});
+        check_error(error_of([&] { Sampler(sampler).global_size(1); }), Errc::mismatch, {reason});
+    }
+    const SamplerOptions empty_on_one{.samples = job.is_last() ? 0U : 8U, .batch = 4};
+    check_error(error_of([&] { Sampler(job.world, empty_on_one).indices(0); }), Errc::mismatch, {"samples"});
+    CHECK(job.world.all(true).get());
+}
+
+TEST_CASE("a sampler may be asked by several threads, after the runtime is gone, or never") {
+    std::optional<Job> job(std::in_place);
+    const SamplerOptions options{.samples = 100, .batch = 100, .shuffle = false};
+    const std::size_t first = job->world.share_of(100).offset;
+    CHECK(Sampler(job->world, options).batches_per_epoch() == 1);
+
+    const Sampler shared(job->world, options);
+    std::vector<std::future<Indices>> answers(3);
+    for (auto& answer : answers) answer = std::async(std::launch::async, [shared] { return shared.indices(0); });
+    for (auto& answer : answers) CHECK(answer.get().front() == first);
+
+    const Sampler late(job->world, options);
+    job->runtime.leave();
+    job.reset();
+    CHECK(late.indices(0).front() == first);
+}
+
+TEST_CASE("a forked child gets batches once the members have agreed, and none before") {
+    const Job job;
+    if (job.size == 1) return;
+    if (job.rank != 0) job.await_cue();
+    const Sampler sampler(job.world, {.samples = 8, .batch = 8});
+    if (job.rank == 0) {
+        CHECK(status_of_child(sampler, {}) == 1);
+        job.cue_others();
+    }
+    CHECK(status_of_child(sampler, sampler.indices(0)) == 0);
+}
+
+TEST_CASE("a member whose elastic body throws before it makes its sampler does not leave the others waiting") {
+    Job job;
+    CHECK_THROWS_WITH(job.runtime.run(train::run_elastic(job.world, sample_unless_first)),
+                      doctest::Contains("no data"));
 }
