@@ -119,8 +119,8 @@ TEST_CASE("a shrink excuses the messages on the sets that came before it, and no
 }
 
 TEST_CASE("run ends with 1 on the rank that finds the message") {
-    int rank = -1;
-    const auto body = [&](ProcessSet world) -> Task<> {
+    static int rank = -1;
+    const auto body = [](ProcessSet world) -> Task<> {
         rank = world.rank();
         send_stray(world);
         co_await world.barrier();

@@ -77,7 +77,8 @@ Snapshot::Snapshot(const Descriptor& memory, const std::byte* base, const Parts&
     copy_ = {copy, size};
     ::madvise(copy, size, is_dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     ::madvise(copy, size, MADV_DODUMP);
-    for (const std::span<const std::byte> part : written) std::ranges::copy(part, copy + (part.data() - base));
+    for (const std::span<const std::byte> part : written)
+        std::memcpy(copy + (part.data() - base), part.data(), part.size());
 }
 
 Snapshot::Snapshot(Snapshot&& other) noexcept : copy_(std::exchange(other.copy_, {})) {}
