@@ -12,6 +12,7 @@ void Referee::note_loss(int rank, Time within) {
 }
 
 void Referee::note_stray_report(int rank, std::string_view text) {
+    timeline_.note(rank, "reports: {}", text);
     is_stray_reported_ = true;
     require(scenario_.has_stray_message() || is_lost(rank), rank, fmt::format("complains without cause: {}", text));
 }
