@@ -1,7 +1,7 @@
 project(
   'tutti',
   'cpp',
-  version: '1.0.0',
+  version: '1.1.0',
   meson_version: '>=1.0',
   default_options: [
     'cpp_std=c++20',

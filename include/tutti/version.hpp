@@ -6,7 +6,7 @@
 
 // The version of these headers.
 #define TUTTI_VERSION_MAJOR 1
-#define TUTTI_VERSION_MINOR 0
+#define TUTTI_VERSION_MINOR 1
 #define TUTTI_VERSION_PATCH 0
 
 namespace tutti {
