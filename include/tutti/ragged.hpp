@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tutti/detail/language.hpp>
+
 #include <cstddef>
 #include <vector>
 

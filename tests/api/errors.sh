@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # The compiler's error for each mistake in mistakes.cpp.in names the rule that the comment after it does.
+# Without C++20, each public header says that once, and the compiler stops.
 #
 # Usage: errors.sh COMPILER FLAG...
 set -uo pipefail
@@ -15,4 +16,11 @@ while read -r line rule; do
     printf '%s does not say "%s" of line %s:\n%s\n' "$1" "$rule" "$line" "$own"
     status=1
 done < <(awk '/;  .. [a-z_]+$/ { print NR, $NF }' "$source")
+
+while read -r header; do
+    report=$("$@" -std=c++17 -include "$header" -x c++ /dev/null 2>&1)
+    [[ $(grep -c ': error:' <<<"$report") == 1 && $report == *-std=c++20* ]] && continue
+    printf '%s does not just ask for C++20 in %s:\n%s\n' "$1" "$header" "$(head <<<"$report")"
+    status=1
+done < <(find "$(dirname "$0")/../../include" -name '*.hpp')
 ((count > 0)) && exit $status

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tutti/detail/language.hpp>
+
 #include <utility>
 
 namespace tutti::detail {
