@@ -7,6 +7,7 @@
 #pragma once
 
 #include <tutti/buffer.hpp>
+#include <tutti/detail/fields.hpp>
 #include <tutti/element.hpp>
 #include <tutti/error.hpp>
 
@@ -54,6 +55,28 @@ template <class T>
 concept Refers = std::input_or_output_iterator<T> || !std::same_as<T, std::unwrap_reference_t<T>> ||
                  std::same_as<T, std::initializer_list<typename T::value_type>> || Input<T>;
 
+template <class T>
+consteval bool holds_address();
+
+struct AddressField {
+    template <class Field>
+        requires(holds_address<Field>())
+    operator Field() const;  // NOLINT(google-explicit-constructor)
+};
+
+/// Whether a trivially copyable type is a pointer or a view, or a struct with one among its visible fields.
+template <class T>
+consteval bool holds_address() {
+    if constexpr (std::is_aggregate_v<T>) {
+        return has_field_for<T, AddressField>();
+    } else if constexpr (OptionalLike<T>) {
+        return holds_address<typename T::value_type>();
+    } else {
+        return std::is_pointer_v<T> || std::is_member_pointer_v<T> || std::ranges::view<T> ||
+               std::input_or_output_iterator<T> || !std::same_as<T, std::unwrap_reference_t<T>>;
+    }
+}
+
 enum class Encoding : std::uint8_t { none, custom, optional, container, array, tuple, bytes };
 
 /// A map's item has a const key, which cannot be read into.
@@ -83,8 +106,10 @@ consteval Encoding encoding_of() {
         return []<std::size_t... index>(std::index_sequence<index...>) {
             return ((encoding_of<std::tuple_element_t<index, T>>() != none) && ...) ? tuple : none;
         }(std::make_index_sequence<std::tuple_size_v<T>>());
+    } else if constexpr (Element<T> && !Refers<T>) {
+        return holds_address<T>() ? none : bytes;
     } else {
-        return Element<T> && !Refers<T> ? bytes : none;
+        return none;
     }
 }
 
@@ -92,6 +117,48 @@ consteval Encoding encoding_of() {
 template <class T>
 concept Flat = std::ranges::contiguous_range<T> && encoding_of<ItemOf<T>>() == Encoding::bytes &&
                std::default_initializable<ItemOf<T>> && requires(T& all) { all.resize(1); };
+
+template <class T>
+std::string describe_bytes();
+
+/// Initialises a field with zeros, and notes its type.
+struct DescribedField {
+    template <class Field>
+    operator Field() const {  // NOLINT(google-explicit-constructor)
+        types.push_back(describe_bytes<Field>());
+        if constexpr (std::is_trivially_copyable_v<Field>) {
+            return std::bit_cast<Field>(std::array<std::byte, sizeof(Field)>{});
+        } else {
+            return Field{};
+        }
+    }
+
+    std::vector<std::string>& types;
+};
+
+/// "float32", or for a struct "16-byte{int32*2,float64}".
+template <class T>
+std::string describe_bytes() {
+    if constexpr (Number<T>) return std::string(name_of(element_type_of<T>));
+    std::vector<std::string> types;
+    [&]<std::size_t... index>(std::index_sequence<index...>) {
+        if constexpr (sizeof...(index) > 0) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-braces"
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#pragma GCC diagnostic ignored "-Wconversion"
+            [[maybe_unused]] const T sample{Repeated<index, DescribedField>{types}...};
+#pragma GCC diagnostic pop
+        }
+    }(std::make_index_sequence<visible_fields<T>()>());
+    std::string text = std::to_string(sizeof(T)) + "-byte";
+    for (std::size_t first = 0, end = 0; first < types.size(); first = end) {
+        while (end < types.size() && types[end] == types[first]) ++end;
+        text.append(first == 0 ? "{" : ",").append(types[first]);
+        if (end - first > 1) text.append("*").append(std::to_string(end - first));
+    }
+    return types.empty() ? text : text + "}";
+}
 
 /// What members compare, so that one does not read as a `T` what another wrote as something else.
 template <class T>
@@ -111,10 +178,8 @@ std::string describe() {
             (text.append(index > 0 ? "," : "").append(describe<std::tuple_element_t<index, T>>()), ...);
             return text + ">";
         }(std::make_index_sequence<std::tuple_size_v<T>>());
-    } else if constexpr (Number<T>) {
-        return std::string(name_of(element_type_of<T>));
     } else {
-        return std::to_string(sizeof(T)) + "-byte";
+        return describe_bytes<T>();
     }
 }
 
@@ -264,8 +329,8 @@ inline constexpr bool is_plain_data_or_a_container_or_has_tutti_serialize = enco
 
 }  // namespace detail
 
-/// A trivially copyable type that is no pointer, iterator, view or built-in array; a type with `tutti_serialize`; or a
-/// standard string, container, optional, pair, tuple or array of `Value`s.
+/// A trivially copyable type that is no built-in array, and neither is nor visibly holds a pointer, iterator or view; a
+/// type with `tutti_serialize`; or a standard string, container, optional, pair, tuple or array of `Value`s.
 template <class T>
 concept Value = detail::is_plain_data_or_a_container_or_has_tutti_serialize<T>;
 

@@ -1,5 +1,6 @@
 // Values, votes, and the ways to write a call inside `co_await`.
 #include <array>
+#include <bitset>
 #include <complex>
 #include <deque>
 #include <functional>
@@ -68,6 +69,29 @@ static_assert(!Sendable<std::reference_wrapper<int>> && !Sendable<std::vector<in
 static_assert(!Sendable<std::initializer_list<int>> && !Sendable<Buffer> && !Sendable<ProcessSet>);
 static_assert(!Sendable<std::vector<int*>> && !Sendable<std::optional<std::string_view>>);
 static_assert(!Sendable<std::array<int*, 2>> && !Sendable<std::tuple<int&>> && !Sendable<std::map<int, const char*>>);
+
+/// A field in the middle of a plain struct, behind an array.
+template <class Field>
+struct Holding {
+    int first;
+    char name[12];  // NOLINT(modernize-avoid-c-arrays)
+    Field field;
+    double last = 1;
+};
+
+struct Derived : Holding<void*> {};
+
+struct Large {
+    std::array<float, 1000> numbers;
+    char text[4096];  // NOLINT(modernize-avoid-c-arrays)
+};
+
+static_assert(!Sendable<Holding<int*>> && !Sendable<Holding<std::string_view>> && !Sendable<Holding<void (*)()>>);
+static_assert(!Sendable<Holding<Holding<const char*>>> && !Sendable<Holding<std::array<int*, 2>>>);
+static_assert(!Sendable<Holding<std::optional<int*>>> && !Sendable<std::vector<Derived>>);
+static_assert(Sendable<Holding<bool>> && Sendable<Holding<Point>> && Sendable<Holding<std::optional<bool>>>);
+static_assert(Sendable<Holding<std::chrono::seconds>> && Sendable<Holding<float16>> && Sendable<Large>);
+static_assert(Sendable<Holding<std::complex<float>>> && Sendable<Holding<std::bitset<9>>> && Sendable<Holding<Phase>>);
 
 template <class B>
 concept Groupable = requires { group(std::declval<B>()); };
@@ -214,6 +238,26 @@ TEST_CASE("a value that is not what it claims to be is refused") {
     check_unreadable<std::vector<std::tuple<>>>(job, ~std::uint64_t{}, "claims more bytes than arrived");
     check_unreadable<std::uint64_t>(job, 'x', "claims more bytes than arrived");
     check_unreadable<char>(job, std::uint64_t{1}, "leaves bytes unread");
+}
+
+TEST_CASE("plain structs travel whatever their fields") {
+    const Job job;
+    using Fields = Holding<Holding<std::optional<std::chrono::seconds>>>;
+    const Fields sent{1, "outer", {2, "inner", std::chrono::seconds(job.rank + 3)}};
+    CHECK(job.world.broadcast_value(sent).get().field.field == std::chrono::seconds(3));
+    CHECK(job.world.broadcast_value(Holding<std::complex<float>>{1, "", {2, 3}}).get().field.imag() == 3);
+    CHECK(job.world.broadcast_value(Holding<float16>{4, "", {}}).get().first == 4);
+    Large large{};
+    large.text[4095] = job.rank == 0 ? 'a' : 'b';
+    CHECK(job.world.broadcast_value(large).get().text[4095] == 'a');
+}
+
+TEST_CASE("structs of one size with other fields are a mismatch") {
+    const Job job;
+    if (job.size == 1) return;
+    const Error error = job.is_last() ? error_of(job.world.allgather_value(Holding<float>{}))
+                                      : error_of(job.world.allgather_value(Holding<int>{}));
+    check_error(error, Errc::mismatch, {"32-byte{int32,", "*12,float32,float64}", "*12,int32,float64}"});
 }
 
 TEST_CASE("all and any decide alike on every member") {
