@@ -4,6 +4,8 @@
 // all members. `timeout` counts from the call; zero means the job's `Config::timeout`.
 #pragma once
 
+#include <tutti/detail/language.hpp>
+
 #include <array>
 #include <chrono>
 #include <cstddef>
@@ -63,17 +65,17 @@ struct AdmitOptions {
     std::chrono::milliseconds timeout{};
 };
 
-/// For a new set. Its members must agree on them.
+/// For a new set. Its members must agree on them. One that is not given is as in the set that it is made from, and in
+/// the end as in the job's `Config`.
 struct SetOptions {
-    int lanes = 0;  ///< How many of its collectives run side by side, up to 16. Zero means the job's `Config::lanes`.
+    int lanes = 0;  ///< How many of its collectives run side by side, up to 16. Zero counts as not given.
 
-    /// If given, each takes the place of the job's setting of that name.
     std::optional<bool> hierarchical{};
     std::optional<bool> reproducible{};
 
     /// An allreduce that sums a half type without scales rounds each host's sum, and so crosses the network in 16 bits
     /// and not as `float`. That sum is always hierarchical. It has no effect in reproducible mode.
-    bool rounds_on_each_host = false;
+    std::optional<bool> rounds_on_each_host{};
 };
 
 // GCC 12 destroys a temporary aggregate twice when it is inside an awaited expression.

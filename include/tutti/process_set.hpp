@@ -41,7 +41,8 @@ struct Share {
 /// starts in the call. Its buffers belong to tutti until its future has finished or is destroyed. An input and an
 /// output do not overlap, except as each operation allows.
 ///
-/// Tasks or threads that run side by side have no common order on the members, so each needs a `duplicate` of its own.
+/// Tasks or threads that run side by side take turns differently on each member, so give each a `duplicate` of its own,
+/// made before they start. Tasks that share a set and call it in different orders get `Errc::mismatch`.
 ///
 /// **Errors.** Operations never throw at the call: they fail through their future. A bad argument is
 /// `Errc::invalid_argument`, and a disagreement `Errc::mismatch`. The first error fails the set's unfinished and later
@@ -87,7 +88,7 @@ public:
     /// How many of the set's collectives run side by side. Collective i takes lane i mod `lanes()`.
     int lanes() const noexcept;
 
-    /// Those that it was made with. A `duplicate` has them only if it is given them.
+    /// Those that it was given, and for the rest those of the set that it was made from.
     const SetOptions& options() const noexcept;
 
     /// Whether this process has heard that the set has failed. Its later operations throw the error.

@@ -81,8 +81,8 @@ public:
     /// program's `uv_run`, which does not return before the task has ended. Only the loop's thread may call this.
     ///
     /// An exception that escapes is logged at once, and thrown by `leave`. Leaving destroys the tasks that have not
-    /// ended, which aborts the sets that they wait for, and logs a warning. Tasks that run side by side need a set
-    /// each for their collectives.
+    /// ended, which aborts the sets that they wait for, and logs a warning. Spawned tasks may share a set on the same
+    /// terms as those of `when_all`.
     void spawn(Task<> task);
 
     /// Waits until this rank's operations have ended and its data is delivered, but not for the others to leave. Throws

@@ -1,19 +1,13 @@
 #pragma once
 
+#include <tutti/detail/task_promise.hpp>
 #include <tutti/error.hpp>
 #include <tutti/export.hpp>
 
-#include <atomic>
-#include <concepts>
 #include <coroutine>
-#include <exception>
-#include <optional>
 #include <utility>
 
 namespace tutti {
-
-template <class T = void>
-class Task;
 
 namespace detail {
 
@@ -22,55 +16,6 @@ TUTTI_API void spawn(std::coroutine_handle<> coroutine);
 
 /// Destroys a coroutine that has begun but not ended. The unfinished futures in it abort their sets.
 TUTTI_API void abandon(std::coroutine_handle<> coroutine) noexcept;
-
-/// The task and its awaiter each arrive once, and the second to arrive continues the awaiter. A task that ends
-/// without suspending thus returns to its awaiter, and a long run of such tasks takes no stack at any optimisation.
-struct TaskPromiseBase {
-    struct End : std::suspend_always {
-        template <class Promise>
-        std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> self) const noexcept {
-            if (self.promise().arrive()) return self.promise().awaiter;
-            return std::noop_coroutine();
-        }
-    };
-
-    std::suspend_always initial_suspend() const noexcept { return {}; }
-    End final_suspend() const noexcept { return {}; }
-    void unhandled_exception() noexcept { error = std::current_exception(); }
-    bool arrive() noexcept { return one_arrived.exchange(true, std::memory_order_acq_rel); }
-
-    std::coroutine_handle<> awaiter;
-    std::exception_ptr error;
-    std::atomic<bool> one_arrived = false;
-    bool begun = false;
-};
-
-template <class T>
-struct TaskPromise : TaskPromiseBase {
-    Task<T> get_return_object() noexcept { return Task<T>(*this); }
-
-    template <std::convertible_to<T> Value = T>
-    void return_value(Value&& result) {
-        value.emplace(std::forward<Value>(result));
-    }
-
-    T take() {
-        if (!value) std::rethrow_exception(error);
-        return std::move(*value);
-    }
-
-    std::optional<T> value;
-};
-
-template <>
-struct TaskPromise<void> : TaskPromiseBase {
-    Task<> get_return_object() noexcept;
-    void return_void() const noexcept {}
-
-    void take() const {
-        if (error) std::rethrow_exception(error);
-    }
-};
 
 struct Starter;
 
@@ -112,8 +57,12 @@ private:
     struct Awaiter {
         bool await_ready() const noexcept { return false; }
 
-        bool await_suspend(std::coroutine_handle<> awaiter) const {
+        template <class Promise>
+        bool await_suspend(std::coroutine_handle<Promise> awaiter) const {
             promise_type& promise = task.coroutine_.promise();
+            if constexpr (requires { promise.branch = awaiter.promise().branch; }) {
+                if (!promise.begun) promise.branch = awaiter.promise().branch;
+            }
             promise.awaiter = awaiter;
             if (!std::exchange(promise.begun, true)) task.coroutine_.resume();
             return !promise.arrive();

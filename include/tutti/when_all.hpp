@@ -4,6 +4,7 @@
 #include <tutti/task.hpp>
 
 #include <exception>
+#include <memory>
 #include <optional>
 #include <ranges>
 #include <tuple>
@@ -36,13 +37,25 @@ template <class A>
 using VectorOrVoid = std::conditional_t<std::is_void_v<ValueOf<A>>, void, std::vector<ValueOrMonostate<A>>>;
 
 struct Starter {
+    /// Null if the task is empty or has begun.
+    template <class T>
+    static TaskPromise<T>* unbegun(Task<T>& task) noexcept {
+        return task.coroutine_ && !task.coroutine_.promise().begun ? &task.coroutine_.promise() : nullptr;
+    }
+
     template <class T>
     static void start(Task<T>& task) {
         if (task.coroutine_ && !std::exchange(task.coroutine_.promise().begun, true)) spawn(task.coroutine_);
     }
 
     template <class T>
-    static void start(Future<T>& /*started*/) noexcept {}
+    static void start_among(std::shared_ptr<Siblings>& siblings, Task<T>& task) {
+        if (TaskPromise<T>* const promise = unbegun(task)) promise->branch = add_branch(siblings, promise->origin);
+        start(task);
+    }
+
+    template <class T>
+    static void start_among(std::shared_ptr<Siblings>& /*siblings*/, Future<T>& /*started*/) noexcept {}
 };
 
 /// Awaits `awaitable` into `value`. An exception goes to `error`, unless that holds an earlier one.
@@ -67,7 +80,8 @@ template <class... As, std::size_t... index>
 Task<TupleOrVoid<As...>> await_each(std::index_sequence<index...> /*indices*/, As... awaitables) {
     std::tuple<std::optional<ValueOrMonostate<As>>...> values;
     std::exception_ptr error;
-    (Starter::start(awaitables), ...);
+    std::shared_ptr<Siblings> siblings;
+    (Starter::start_among(siblings, awaitables), ...);
     std::vector<Task<>> waits;
     (waits.push_back(settle(awaitables, std::get<index>(values), error)), ...);
     for (Task<>& wait : waits) co_await wait;
@@ -79,7 +93,8 @@ template <class Range, class A = std::ranges::range_value_t<Range>>
 Task<VectorOrVoid<A>> await_range(Range awaitables) {
     std::vector<ValueOrMonostate<A>> values;
     std::exception_ptr error;
-    for (A& awaitable : awaitables) Starter::start(awaitable);
+    std::shared_ptr<Siblings> siblings;
+    for (A& awaitable : awaitables) Starter::start_among(siblings, awaitable);
     for (A& awaitable : awaitables) {
         std::optional<ValueOrMonostate<A>> value;
         co_await settle(awaitable, value, error);
@@ -94,8 +109,8 @@ Task<VectorOrVoid<A>> await_range(Range awaitables) {
 /// Awaits tasks and futures side by side. It waits for all of them, then throws the error of the first in the list
 /// that failed. Its value is a tuple, with `std::monostate` for each that has none, or `void` if none has one.
 ///
-/// The tasks take turns differently on each rank. So two that call collectives must not share a set: give each a
-/// `duplicate()`.
+/// Tasks that share a set must make their calls on it in the same order on all members, or get `Errc::mismatch`. Where
+/// timing decides that order, give each task a `duplicate()` that is made beforehand.
 template <detail::TaskOrFuture... As>
 auto when_all(As&&... awaitables) {
     return detail::await_each<As...>(std::index_sequence_for<As...>(), std::forward<As>(awaitables)...);

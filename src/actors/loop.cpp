@@ -1,5 +1,7 @@
 #include "actors/loop.hpp"
 
+#include <tutti/when_all.hpp>
+
 #include <algorithm>
 #include <mutex>
 
@@ -94,6 +96,7 @@ void Loop::run(Task<> task) {
 
 void Loop::detach(Task<> task) {
     require_thread("Runtime::spawn");
+    if (TaskPromise<void>* const promise = Starter::unbegun(task)) promise->branch = spawned_->add(promise->origin);
     const Root root = run_detached(*this, std::move(task));
     spawn(root.handle);
     const std::scoped_lock hold(baton_);

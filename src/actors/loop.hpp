@@ -9,6 +9,7 @@
 #include <set>
 #include <vector>
 
+#include "actors/branch.hpp"
 #include "actors/completion.hpp"
 #include "actors/progress.hpp"
 #include "actors/uv.hpp"
@@ -53,6 +54,8 @@ public:
 
     /// See `Runtime::spawn`.
     void detach(Task<> task);
+
+    Siblings& spawned() const noexcept { return *spawned_; }
 
     /// Destroys the detached tasks that have not ended, and lets go of other coroutines. Throws if the caller may not
     /// end this loop now.
@@ -126,6 +129,7 @@ private:
 
     std::vector<std::coroutine_handle<>> resuming_;
     std::shared_ptr<Failure> escaped_;
+    std::shared_ptr<Siblings> spawned_ = Siblings::of_spawned_tasks();
 };
 
 }  // namespace tutti::detail

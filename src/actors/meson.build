@@ -6,6 +6,8 @@ actors = declare_dependency(
     'actors',
     files(
       'atlas.cpp',
+      'branch.cpp',
+      'callers.cpp',
       'card.cpp',
       'completion.cpp',
       'cpu_quota.cpp',

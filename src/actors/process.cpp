@@ -26,6 +26,12 @@ std::atomic<Process*> current_process = nullptr;
     return Completion::failed(Failure::of(Error(code, std::string(message))));
 }
 
+[[gnu::noinline]] void mark_caller(const SetHandle& set, const Call& call) {
+    const History& history = set.actor()->history();
+    const std::source_location* const last = history.end() > 0 ? &history[history.end() - 1].where() : nullptr;
+    set.actor()->mark_calls(set.callers().mark_call(call, last));
+}
+
 }  // namespace
 
 class Process::Offloaded final : public Completion, public Service::Job {
@@ -145,6 +151,12 @@ void Process::close_set(SetId id) noexcept {
     if (participant_) participant_->sets().close(id);
 }
 
+void Process::forgo_set(SetId id, const std::vector<int>& possible_members) noexcept {
+    if (forked_) return;
+    const std::scoped_lock hold(baton_);
+    if (participant_) participant_->sets().forgo(id, possible_members);
+}
+
 bool Process::has_failed(const SetHandle& set) {
     if (forked_ || set.actor() == nullptr) return false;
     const std::scoped_lock hold(baton_);
@@ -172,6 +184,8 @@ void Process::abort_set(const SetHandle& set, std::string_view reason) {
     const std::scoped_lock hold(baton_);
     if (state_ != State::open || set.actor() == nullptr) [[unlikely]]
         return refuse(set, call);
+    if (!set.callers().are_as_before()) [[unlikely]]
+        mark_caller(set, call);
     Operation& operation = Operation::make();
     operation.process = this;
     set.actor()->submit(call, operation);

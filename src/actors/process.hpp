@@ -52,6 +52,7 @@ public:
     /// Null if this process is no longer in the job.
     SetActor* open_set(SetId id, std::shared_ptr<const Membership> membership);
     void close_set(SetId id) noexcept;
+    void forgo_set(SetId id, const std::vector<int>& possible_members) noexcept;
     bool has_failed(const SetHandle& set);
     void abort_set(const SetHandle& set, std::string_view reason);
 

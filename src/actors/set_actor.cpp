@@ -74,7 +74,7 @@ Lane& SetActor::next_lane() {
 Lane& SetActor::collective_lane(const Call& call, Operation& operation) {
     operation.sequence = history_.end();
     const std::uint64_t digest = history_.append(call, first_unfinished(), ++host_.calls).digest();
-    operation.envelope = {id_, digest, static_cast<std::uint32_t>(operation.sequence)};
+    operation.envelope = {id_, digest + mark_.word(), static_cast<std::uint32_t>(operation.sequence)};
     return next_lane();
 }
 
@@ -95,7 +95,8 @@ void SetActor::end_regrouping(std::uint64_t sequence, bool has_failed) {
     operation.message.assign(call, 0);
     operation.entry = messages_.end();
     operation.message.ordinal = messages_.append(call, never, ++host_.calls).ordinal;
-    operation.envelope = {id_, operation.message.digest(), static_cast<std::uint32_t>(call.tag), Envelope::tagged};
+    operation.envelope = {id_, operation.message.digest() + mark_.word(), static_cast<std::uint32_t>(call.tag),
+                          Envelope::tagged};
 
     const std::tuple key{call.kind, call.root, call.tag};
     if (const auto found = channels_.find(key); found != channels_.end()) return found->second.lane;
@@ -192,11 +193,25 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
     if (snag.cause == Snag::Cause::gone && begun_by(host_.departures.at(snag.peer)).value_or(0) <= operation.sequence) {
         return fail_for_lack_of(operation, snag.peer);
     }
+    const std::uint64_t difference = snag.digest - operation.envelope.digest;
+    if (snag.cause == Snag::Cause::mismatch && difference != 0 && CallerMark::explains(difference))
+        return on_other_caller(operation, snag.peer);
     if (operation.sequence != never) return on_dissent(lane, snag);
     fail({Errc::mismatch,
           fmt::format("{}: on rank {} {}", title(operation), world_rank(),
-                      operation.message.explain_message(snag.digest)),
+                      operation.message.explain_message(operation.message.digest() + difference)),
           {snag.peer}});
+}
+
+void SetActor::on_other_caller(const Operation& operation, int peer) {
+    const std::string_view remedy = operation.sequence == never ? "a tag" : "a duplicate() of the set";
+    fail_at(
+        operation,
+        {Errc::mismatch,
+         fmt::format("{}: tasks or threads that run side by side called this set, or made it, in one order on rank {} "
+                     "and in another on rank {}; give each {} of its own, and make their sets before they start",
+                     title(operation), std::min(world_rank(), peer), std::max(world_rank(), peer), remedy),
+         {std::min(world_rank(), peer), std::max(world_rank(), peer)}});
 }
 
 void SetActor::on_dissent(Lane& lane, const Snag& snag) {

@@ -25,6 +25,9 @@ public:
 
     void submit(const Call& call, Operation& operation);
 
+    /// For the calls from here on.
+    void mark_calls(CallerMark mark) noexcept { mark_ = mark; }
+
     /// Gives a call of `shrink` or `admit` its place in the set's order, so that a member which makes another call
     /// instead is found out. Until `end_regrouping` it counts as unfinished, though it is on no lane.
     std::uint64_t begin_regrouping(const Call& call);
@@ -114,6 +117,7 @@ private:
     void trace_end(Operation& operation);
     void trace_refusal(const Signature& call, const Fault& fault);
 
+    void on_other_caller(const Operation& operation, int peer);
     void on_dissent(Lane& lane, const Snag& snag);
     void fail_at(const Operation& operation, const Fault& fault);
     void announce(std::uint64_t horizon, const Fault& fault);
@@ -143,6 +147,7 @@ private:
     std::optional<gpu::Dispatch> dispatch_;               // made by the first call that may have device buffers
     std::vector<std::unique_ptr<Lane>> lanes_;            // for collectives; each is made when its turn first comes
     int next_lane_ = 0;
+    CallerMark mark_;
     std::map<std::tuple<Kind, int, int>, Channel> channels_;  // by direction, peer and tag
     std::size_t channel_limit_ = 0;                           // at which the idle ones are cleared away
     Queue<Operation> draining_;  // they have failed, but the GPU may still touch their buffers

@@ -92,6 +92,16 @@ void SetActor::watch_members(Lane& lane) {
     if (!stall.dissenter && operation.sequence >= doom_.sequence && now - stall.since >= doomed_limit) {
         return fail_for_lack_of(operation, doom_.rank);
     }
+    // A member that never opened the set knows too little of it to fail it.
+    const auto forgoer =
+        std::ranges::find_if(stall.absent, [&](int rank) { return host_.doings.has_dropped(rank, id_); });
+    if (forgoer != stall.absent.end()) {
+        const std::string message = fmt::format(
+            "{} needs rank {}, which has dropped its last handle of that set, or the "
+            "future that would have given it",
+            title(operation), *forgoer);
+        return fail_at(operation, {Errc::peer_lost, message, {*forgoer}});
+    }
     if (abort_ && now - stall.since >= aborted_limit) return fail_at(operation, Fault(*abort_));
     inquire(lane);
 }

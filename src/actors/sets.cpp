@@ -62,6 +62,12 @@ void Sets::close(SetId id) {
     free_closed();
 }
 
+void Sets::forgo(SetId id, const std::vector<int>& possible_members) {
+    host_.engine.rails().discard(id, possible_members);
+    if (forgone_.size() == closed_sets_remembered) forgone_.pop_front();
+    forgone_.push_back(id);
+}
+
 void Sets::free_closed() {
     std::erase_if(closing_, [&](SetId id) {
         SetActor& set = open_.at(id);
@@ -130,7 +136,7 @@ void Sets::on_inquire(const Inquire& inquiry) {
 }
 
 std::vector<SetId> Sets::closed() const {
-    std::vector<SetId> ids;
+    std::vector<SetId> ids(forgone_.begin(), forgone_.end());
     std::ranges::transform(remains_, std::back_inserter(ids), &Remains::id);
     return ids;
 }

@@ -23,13 +23,16 @@ public:
     /// The program has dropped its last handle. The set is freed once its operations have ended.
     void close(SetId id);
 
+    /// The program will never open this set, though the other members may have.
+    void forgo(SetId id, const std::vector<int>& possible_members);
+
     void on_tick();
     void on_gone(const Gone& gone);
     void on_failed(const Failed& failed);
     void on_absent(const Absent& absent);
     void on_inquire(const Inquire& inquiry);
 
-    /// Those that the program has dropped lately.
+    /// Those that the program has dropped or forgone lately.
     std::vector<SetId> closed() const;
 
     /// A shrink of `set` has left these `survivors`. Nobody need look any more at the failures that led to it.
@@ -79,6 +82,7 @@ private:
     std::map<SetId, SetActor> open_;
     std::vector<SetId> closing_;
     std::deque<Remains> remains_;
+    std::deque<SetId> forgone_;
     std::map<SetId, Failed> unclaimed_;  // failures of sets that are not open yet, or not any more
     std::set<SetId> closed_after_failure_;
     std::vector<Unseen> unseen_;  // of closed sets

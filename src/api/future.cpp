@@ -5,6 +5,7 @@
 #include <tutti/task.hpp>
 
 #include <algorithm>
+#include <cstdint>
 #include <exception>
 
 #include "actors/process.hpp"
@@ -16,6 +17,8 @@ using detail::Loop;
 using detail::Process;
 
 namespace {
+
+constexpr std::size_t frame_alignment = 64;
 
 /// How many suspended tasks this thread is in the middle of destroying.
 constinit thread_local int abandoning = 0;
@@ -65,6 +68,19 @@ void Future<>::drop() noexcept {
         process->withdraw(completion->awaiter);
     if (completion->failure) completion->failure->log_if_unseen();
     completion->release();
+}
+
+// `operator new` with an alignment would take several times as long.
+void* detail::allocate_frame(std::size_t size) {
+    auto* const block = static_cast<std::uint8_t*>(::operator new(size + frame_alignment));
+    const std::size_t gap = frame_alignment - reinterpret_cast<std::uintptr_t>(block) % frame_alignment;
+    block[gap - 1] = static_cast<std::uint8_t>(gap);
+    return block + gap;
+}
+
+void detail::free_frame(void* frame) noexcept {
+    auto* const start = static_cast<std::uint8_t*>(frame);
+    ::operator delete(start - start[-1]);
 }
 
 void detail::spawn(std::coroutine_handle<> coroutine) {

@@ -25,21 +25,26 @@ int own_rank(const SetHandle& set, std::string_view asked) {
 
 SetOptions checked_options(const SetOptions& options) {
     if (options.lanes >= 0 && options.lanes <= detail::most_lanes) return options;
-    reject(
-        fmt::format("a set cannot have {} lanes: give 1 to {}, or 0 for the job's", options.lanes, detail::most_lanes));
+    reject(fmt::format("a set cannot have {} lanes: give 1 to {}, or 0 for its parent's", options.lanes,
+                       detail::most_lanes));
 }
 
 struct SplitResult final : detail::Result<ProcessSet> {
+    /// The split may have succeeded on the other members, even if it has failed here.
+    ~SplitResult() override {
+        if (parent) parent->forgo_split(id);
+    }
+
     ProcessSet take() override {
         std::vector<int> members;
         for (std::size_t rank = 0; rank < colors.size(); ++rank) {
             if (colors[rank] == color) members.push_back(parent->membership().members[rank]);
         }
-        return detail::Access::make<ProcessSet>(parent->split(number, std::move(members)));
+        return detail::Access::make<ProcessSet>(std::exchange(parent, nullptr)->split(id, std::move(members)));
     }
 
-    std::shared_ptr<SetHandle> parent;
-    std::uint64_t number = 0;
+    std::shared_ptr<SetHandle> parent;  // until the set is taken
+    detail::SetId id = 0;
     int color = 0;
     std::vector<int> colors;
 };
@@ -127,7 +132,7 @@ ProcessSet ProcessSet::duplicate(const SetOptions& options) const {
 Future<ProcessSet> ProcessSet::split(int color, const Options& options, Where where) const {
     auto result = std::make_unique<SplitResult>();
     result->parent = handle_;
-    result->number = handle_->begin_split();
+    result->id = handle_->begin_split(color);
     result->color = color;
     result->colors.resize(members().size());
     const std::span mine(&result->color, 1);

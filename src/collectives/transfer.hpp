@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/copy.hpp"
+#include "collectives/digest.hpp"
 #include "collectives/kernels/reduction.hpp"
 
 namespace tutti::detail {
@@ -13,7 +14,7 @@ namespace tutti::detail {
 /// Says which message a frame belongs to.
 struct Envelope {
     std::uint64_t set = 0;
-    std::uint64_t digest = 0;    ///< Of the operation's signature. Sender and receiver must agree on it.
+    Digest digest{};             ///< Of the operation's signature. Sender and receiver must agree on it.
     std::uint32_t sequence = 0;  ///< The low bits of the operation's sequence number.
     std::uint32_t step = 0;      ///< Which of the operation's messages between these two ranks.
 

@@ -2,6 +2,8 @@ runtime_test = executable(
   'runtime_test',
   files(
     'arguments_test.cpp',
+    'callers_test.cpp',
+    'conditions_test.cpp',
     'coroutine_test.cpp',
     'diagnosis_test.cpp',
     'loans_test.cpp',
@@ -29,6 +31,18 @@ foreach placement, launch : placements
         timeout: 180,
       )
     endif
+  endforeach
+endforeach
+
+foreach topic, chosen : {'callers': ['pair', 'five', 'uneven hosts'], 'conditions': ['alone', 'pair']}
+  foreach placement : chosen
+    test(
+      '@0@, @1@'.format(topic, placement),
+      tutti_program,
+      args: ['run', placements[placement], runtime_test, '--source-file=*/@0@_test.cpp'.format(topic)],
+      suite: 'runtime',
+      timeout: 180,
+    )
   endforeach
 endforeach
 

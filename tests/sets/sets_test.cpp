@@ -1,6 +1,7 @@
 // Making, using and dropping sets. It takes at least four ranks.
 #include <array>
 #include <cstdlib>
+#include <functional>
 #include <optional>
 
 #include "sets/heap.hpp"
@@ -385,6 +386,32 @@ TEST_CASE("a member that has dropped the set fails the collective that waits for
         }
     }
     CHECK(sum_over(job.world, 1) == job.size);
+}
+
+TEST_CASE("a member that never takes a new set fails the calls that wait for it there") {
+    const Job job;
+    std::function<Future<ProcessSet>()> make;
+    SUBCASE("split") {
+        make = [&] { return job.world.split(0); };
+    }
+    SUBCASE("admit") {
+        make = [&] { return job.world.admit(); };
+    }
+    for (const std::string_view call : {"collective", "receive", "shrink"}) {
+        CAPTURE(call);
+        if (job.is_last()) {
+            (void)make();
+        } else {
+            const ProcessSet set = make().get();
+            std::array data{0};
+            const Error error = call == "collective" ? error_of(set.allreduce(data))
+                                : call == "receive"  ? error_of(set.receive(data, job.size - 1))
+                                                     : error_of(set.shrink());
+            check_error(error, Errc::peer_lost, {"dropped"});
+            CHECK(error.ranks() == std::vector{job.size - 1});
+        }
+        CHECK(sum_over(job.world, 1) == job.size);
+    }
 }
 
 TEST_CASE("a rank that has left fails the sets that need it, and no others") {

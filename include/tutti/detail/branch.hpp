@@ -1,0 +1,38 @@
+// Tasks that run side by side. Each is a branch, which the tasks that it awaits share. A call carries its branch to the
+// other members, which so find out if they take the calls of two tasks in different orders.
+#pragma once
+
+#include <tutti/export.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <source_location>
+
+namespace tutti::detail {
+
+class Branch;
+class SetHandle;
+class Siblings;
+
+TUTTI_API std::uint64_t id_of(const SetHandle& set) noexcept;
+
+/// What is known of a task before it runs.
+struct TaskOrigin {
+    void add(const SetHandle& set) noexcept {
+        if (set_count < sets.size()) sets[set_count++] = id_of(set);
+    }
+
+    std::source_location where;
+    std::array<std::uint64_t, 4> sets{};  ///< The identities of the first among its arguments.
+    std::size_t set_count = 0;
+};
+
+/// Says which branch this thread runs. Null is none.
+TUTTI_API void set_running(Branch* branch) noexcept;
+
+/// Adds a task to those of one `when_all`. The first makes `siblings`, within the branch that this thread runs.
+TUTTI_API std::shared_ptr<Branch> add_branch(std::shared_ptr<Siblings>& siblings, const TaskOrigin& origin);
+
+}  // namespace tutti::detail
