@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "base/text.hpp"
+#include "bootstrap/key.hpp"
 #include "bootstrap/tuning_file.hpp"
 #include "bootstrap/tuning_text.hpp"
 
@@ -66,6 +67,7 @@ Card Card::of_this_rank(const Settings& settings, const Placement& placement, st
               false,
               placement.replaces.value_or(placement.rank),
               allowed_cpus()};
+    if (placement.rank == 0) card.frame_key = random_key();
     try {
         if (placement.rank == 0) card.tuning = tuning_text(load_tuning(settings));
     } catch (const Error& error) {
@@ -82,7 +84,8 @@ TuningTable Card::read_tuning() const {
 std::string Card::text() const {
     std::ostringstream out;
     out.imbue(std::locale::classic());
-    for (const std::string* field : {&machine, &network, &host, &doorbell, &address, &tuning, &tuning_problem})
+    for (const std::string* field :
+         {&machine, &network, &host, &doorbell, &address, &tuning, &tuning_problem, &frame_key})
         out << std::quoted(*field) << ' ';
     for (const std::string& value : shared) out << std::quoted(value) << ' ';
     out << has_gpu << ' ' << place << ' ';
@@ -94,8 +97,8 @@ Card Card::parse(const std::string& text) {
     Card card;
     std::istringstream in(text);
     in.imbue(std::locale::classic());
-    for (std::string* field :
-         {&card.machine, &card.network, &card.host, &card.doorbell, &card.address, &card.tuning, &card.tuning_problem})
+    for (std::string* field : {&card.machine, &card.network, &card.host, &card.doorbell, &card.address, &card.tuning,
+                               &card.tuning_problem, &card.frame_key})
         in >> std::quoted(*field);
     card.shared.resize(shared_settings({}).size());
     for (std::string& value : card.shared) in >> std::quoted(value);

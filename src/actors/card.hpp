@@ -36,6 +36,9 @@ struct Card {
     // if the file has changed since. It joins even without one, or the others would wait for it in vain.
     std::string tuning{};
     std::string tuning_problem{};
+
+    /// A secret from rank 0, new each time the ranks join. The proofs in frames between hosts are made from it.
+    std::string frame_key{};
 };
 
 }  // namespace tutti::detail

@@ -10,6 +10,7 @@
 #include "actors/wiring.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "bootstrap/key.hpp"
 #include "bootstrap/rendezvous.hpp"
 #include "bootstrap/tuning_text.hpp"
 #include "transport/shm/loopback_transport.hpp"
@@ -48,8 +49,11 @@ void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meet
     make_room_for_descriptors(fmt::format("rank {}", joined.rank),
                               rank_descriptors + wirings.size() * rail_descriptors + joined.connection_descriptors);
     for (const UcxWiring& wiring : wirings) {
-        const auto& rail =
-            joined.rails.emplace_back(make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), wiring));
+        const auto proof_for = [&, index = joined.rails.size()](int from, int to) {
+            return frame_proof(cards.front().frame_key, index, from, to);
+        };
+        const auto& rail = joined.rails.emplace_back(
+            make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), wiring, proof_for));
         joined.rail_devices.push_back(wiring.devices);
         rail->set_addresses(meeting.trade(Offer{rail->address()}).offers);
     }

@@ -25,6 +25,14 @@ protected:
 /// Null if tutti was built without PMIx, or the library is not installed. It is loaded here.
 Channel* pmix_channel();
 
+struct JobSize {
+    int ranks = 0;
+    int local_ranks = 0;  ///< On this host.
+};
+
+/// Nothing where `pmix_channel` is null. Throws `Error` if the launcher does not tell.
+std::optional<JobSize> pmix_job_size();
+
 /// Version 1 of PMI, on the descriptor PMI_FD.
 Channel* pmi_channel();
 

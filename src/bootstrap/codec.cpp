@@ -31,7 +31,7 @@ auto fields(Is<OrderedCall> auto& x) { return std::tie(x.place, x.sequence, x.us
 auto fields(Is<SetOrder> auto& x) { return std::tie(x.set, x.begun, x.members, x.calls); }
 auto fields(Is<Order> auto& x) { return std::tie(x.sets); }
 auto fields(Is<Fault> auto& x) { return std::tie(x.code, x.message, x.ranks); }
-auto fields(Is<Challenge> auto& x) { return std::tie(x.challenge); }
+auto fields(Is<Challenge> auto& x) { return std::tie(x.challenge, x.job); }
 auto fields(Is<Proof> auto& x) { return std::tie(x.challenge, x.proof); }
 auto fields(Is<Join> auto& x) { return std::tie(x.rank, x.size, x.liveness, x.startup_timeout, x.offer); }
 auto fields(Is<Offer> auto& x) { return std::tie(x.offer); }

@@ -1,5 +1,6 @@
 // Messages as bytes. A frame is "TTI", a byte for the protocol's version, the length of the body in four bytes (lowest
-// first), and the body: the MessagePack array [index in `Message`, [fields...]].
+// first), and the body: the MessagePack array [index in `Message`, [fields...]]. After the proofs, the
+// frames go through a `Cipher`.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +14,7 @@
 namespace tutti::detail {
 
 /// Raise it with any change to messages.hpp.
-inline constexpr std::uint8_t protocol_version = 6;
+inline constexpr std::uint8_t protocol_version = 7;
 
 inline constexpr std::size_t largest_body = std::size_t{64} << 20;
 
@@ -28,7 +29,6 @@ class Decoder {
 public:
     explicit Decoder(std::size_t limit = largest_body) noexcept : limit_(limit) {}
 
-    void lift_limit() noexcept { limit_ = largest_body; }
     void append(std::string_view bytes);
 
     /// The next message, if all of it is here. Throws `Errc::mismatch` for another version of the protocol, and

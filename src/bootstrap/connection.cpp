@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/text.hpp"
+#include "bootstrap/cipher.hpp"
 #include "bootstrap/codec.hpp"
 #include "bootstrap/key.hpp"
 #include "bootstrap/socket.hpp"
@@ -24,11 +25,13 @@ struct Connection::State {
     Handshake handshake{directions.key};
     bool is_proven = false;
     std::string withheld{};  ///< Until then.
-    std::string unsent{};
+    Cipher cipher{directions.key, Cipher::Role::rank};
+    std::string& unsent = cipher.output();
     Decoder decoder{largest_unproven_body};
     int unanswered_heartbeats = 0;
     std::deque<Message> unread{};
     bool gone = false;
+    std::string damage{};  ///< Why this end has given up on what comes, if it has.
 
     void write() {
         while (!gone && !unsent.empty()) {
@@ -50,8 +53,7 @@ struct Connection::State {
             const ssize_t count = ::recv(socket.get(), bytes.data(), bytes.size(), 0);
             if (count > 0) {
                 unanswered_heartbeats = 0;
-                decoder.append({bytes.data(), static_cast<std::size_t>(count)});
-                while (auto message = decoder.next()) take(std::move(*message));
+                take({bytes.data(), static_cast<std::size_t>(count)});
             } else if (count < 0 && errno == EAGAIN) {
                 break;
             } else if (count == 0 || errno != EINTR) {
@@ -60,14 +62,31 @@ struct Connection::State {
         }
     }
 
-    void take(Message message) {
-        if (!is_proven) return shake_hands(message);
-        if (!std::holds_alternative<Heartbeat>(message)) unread.push_back(std::move(message));
+    void take(std::string_view bytes) {
+        if (!is_proven) {
+            decoder.append(bytes);
+            while (auto message = decoder.next()) shake_hands(*message);
+            return;
+        }
+        try {
+            decoder.append(cipher.decrypt(bytes));
+            while (auto message = decoder.next()) {
+                if (!std::holds_alternative<Heartbeat>(*message)) unread.push_back(std::move(*message));
+            }
+        } catch (const Error& error) {
+            damage = error.what();
+            gone = true;
+            ::shutdown(socket.get(), SHUT_RDWR);
+        }
     }
 
+    bool has_answered() const { return !handshake.rank_challenge.empty(); }
+
     void shake_hands(const Message& message) {
-        const bool has_answered = !handshake.rank_challenge.empty();
-        if (const auto* challenge = std::get_if<Challenge>(&message); challenge != nullptr && !has_answered) {
+        if (const auto* challenge = std::get_if<Challenge>(&message); challenge != nullptr && !has_answered()) {
+            if (!directions.job.empty() && !challenge->job.empty() && challenge->job != directions.job)
+                throw Error(Errc::invalid_argument, "it is another job's: give each job an address of its own");
+            handshake.job = challenge->job;
             handshake.coordinator_challenge = challenge->challenge;
             handshake.rank_challenge = random_key();
             unsent = encode(Proof{handshake.rank_challenge, handshake.proof(Handshake::Prover::rank)});
@@ -77,12 +96,12 @@ struct Connection::State {
             throw Error(Errc::invalid_argument, fmt::format("it answered {}", quote(refused->fault.message)));
         }
         const auto* proof = std::get_if<Proof>(&message);
-        if (proof == nullptr || !has_answered || !handshake.is_proof(Handshake::Prover::coordinator, proof->proof)) {
+        if (proof == nullptr || !has_answered() || !handshake.is_proof(Handshake::Prover::coordinator, proof->proof)) {
             throw Error(Errc::invalid_argument, "it does not know the job's key");
         }
         is_proven = true;
-        decoder.lift_limit();
-        unsent += std::exchange(withheld, {});
+        decoder = Decoder();  // nothing vouches for the bytes that came along with the proof
+        if (!withheld.empty()) cipher.encrypt(std::exchange(withheld, {}));
     }
 
     /// Reads and writes until `is_done()`, or returns false after `patience`.
@@ -112,6 +131,7 @@ struct Connection::State {
         const bool is_silent = unanswered_heartbeats > heartbeats_per_liveness && !directions.is_in_parent();
         if (!unread.empty() || !(gone || is_silent)) return;
         if (!is_proven) throw Error(Errc::peer_lost, "the connection was closed");
+        if (!damage.empty()) throw Error(Errc::peer_lost, "the connection to the coordinator has failed: " + damage);
         const char* const silence = "gave no sign of life within TUTTI_LIVENESS";
         if (directions.is_in_rank_zero) {
             throw Error(Errc::peer_lost,
@@ -144,20 +164,23 @@ std::unique_ptr<Connection> Connection::reach(const Directions& directions, mill
         bool is_listening = false;
         std::optional<Error> refusal;
         for (const Address& address : addresses) {
+            std::unique_ptr<Connection> connection;
             try {
                 Descriptor socket = connect_to(address, std::clamp<milliseconds>(time_left(), 100ms, 3s));
-                is_listening = true;
-                auto connection = std::make_unique<Connection>(std::move(socket), directions);
+                connection = std::make_unique<Connection>(std::move(socket), directions);
                 State& state = *connection->state_;
                 // A silent stranger at one address must leave time for the others.
                 const milliseconds limit = addresses.size() > 1 ? std::min<milliseconds>(time_left(), 5s) : time_left();
                 if (state.exchange_until([&] { return state.is_proven; }, std::max(limit, 100ms))) return connection;
+                is_listening = true;
                 cause = "what listens there is silent";
             } catch (const Error& error) {
-                cause = error.what();
+                if (connection || cause.empty()) cause = error.what();
+                if (directions.has_candidates && !(connection && connection->state_->has_answered())) continue;
+                is_listening |= connection != nullptr;
                 if (error.code() == Errc::peer_lost || refusal) continue;
                 refusal.emplace(error.code(),
-                                fmt::format("cannot join the coordinator at {}: {}", address.text(), cause));
+                                fmt::format("cannot join the coordinator at {}: {}", address.text(), error.what()));
             }
         }
         if (refusal) throw Error(*refusal);
@@ -180,12 +203,16 @@ std::unique_ptr<Connection> Connection::reach(const Directions& directions, mill
 void Connection::send(const Message& message) {
     if (std::holds_alternative<TraceEvents>(message)) state_->throw_if_exhausted();  // or they would pile up
     if (std::holds_alternative<Heartbeat>(message)) ++state_->unanswered_heartbeats;
-    (state_->is_proven ? state_->unsent : state_->withheld) += encode(message);
+    if (state_->is_proven) {
+        state_->cipher.encrypt(encode(message));
+    } else {
+        state_->withheld += encode(message);
+    }
     flush();
 }
 
 bool Connection::flush() {
-    if (!state_->is_proven) state_->read();
+    if (!state_->cipher.is_ready()) state_->read();
     state_->write();
     state_->throw_if_exhausted();
     return state_->unsent.empty();

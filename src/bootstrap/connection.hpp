@@ -17,6 +17,12 @@ struct Directions {
     bool is_in_rank_zero = false;  ///< Otherwise it is in `tutti run`.
     bool has_started = false;      ///< If nothing listens, it is no use to wait.
 
+    /// Tells apart the jobs that share a key. A rank avoids a coordinator that has another, unless either has none.
+    std::string job{};
+
+    /// Rank 0 takes whichever of the addresses is free, so other programs may listen at the others.
+    bool has_candidates = false;
+
     /// The coordinator is in the launcher on this host, which pauses and ends with the ranks.
     bool is_in_parent() const noexcept { return !is_in_rank_zero && address.starts_with('@'); }
 };
@@ -25,6 +31,7 @@ struct Directions {
 /// it at a time. Once the coordinator is gone, its calls throw `Errc::peer_lost`.
 ///
 /// Messages wait in the queue until each end has proved the key to the other. If one does not, the calls throw.
+/// They travel through a `Cipher`.
 class Connection {
 public:
     Connection(Descriptor socket, Directions directions);

@@ -12,6 +12,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "bootstrap/cipher.hpp"
 #include "bootstrap/codec.hpp"
 #include "bootstrap/coordinator/coordinator.hpp"
 #include "bootstrap/reception.hpp"
@@ -46,9 +47,11 @@ struct Frame {
 struct Client {
     ClientId id;
     Socket socket;
+    Cipher cipher;
     Decoder decoder{};
     std::deque<std::shared_ptr<const Frame>> unsent{};
-    std::size_t written = 0;    ///< Of the first unsent frame.
+    std::size_t encrypted = 0;  ///< Of the first unsent frame.
+    bool awaits_room = false;
     bool is_dismissed = false;  ///< Its last frame is queued, and what it sends is dropped.
 };
 
@@ -57,20 +60,36 @@ void close_socket(Client& client) {
     std::ignore = client.socket.close(ignored);
 }
 
+/// One record at a time, so that a frame for many ranks is not in memory once for each.
+void encrypt_more(Client& client) {
+    const std::string_view rest = std::string_view(client.unsent.front()->bytes).substr(client.encrypted);
+    client.cipher.encrypt(rest.substr(0, Cipher::largest_record));
+    client.encrypted += Cipher::largest_record;
+    if (rest.size() > Cipher::largest_record) return;
+    client.unsent.pop_front();
+    client.encrypted = 0;
+}
+
+bool has_output(const Client& client) { return !client.unsent.empty() || !client.cipher.output().empty(); }
+
 void write(const std::shared_ptr<Client>& client) {
+    if (client->awaits_room) return;
+    std::string& output = client->cipher.output();
     error_code error;
-    while (!client->unsent.empty() && !error) {
-        const std::string& bytes = client->unsent.front()->bytes;
-        client->written += client->socket.write_some(asio::buffer(bytes) + client->written, error);
-        if (client->written < bytes.size()) continue;
-        client->unsent.pop_front();
-        client->written = 0;
+    while (has_output(*client) && !error) {
+        if (output.empty()) encrypt_more(*client);
+        output.erase(0, client->socket.write_some(asio::buffer(output), error));
     }
     if (error == asio::error::would_block) {
-        client->socket.async_wait(Socket::wait_write, [client](error_code) { write(client); });
+        client->awaits_room = true;
+        client->socket.async_wait(Socket::wait_write, [client](error_code) {
+            client->awaits_room = false;
+            write(client);
+        });
     } else if (error) {
         client->unsent.clear();  // its reader will see the end of the stream
-        client->written = 0;
+        client->encrypted = 0;
+        output.clear();
     } else if (client->is_dismissed) {
         ::shutdown(client->socket.native_handle(), SHUT_WR);
     }
@@ -80,7 +99,7 @@ void send(const std::shared_ptr<Client>& client, const std::shared_ptr<const Fra
     if (client->is_dismissed) return;
     client->is_dismissed = frame->is_last;
     client->unsent.push_back(frame);
-    if (client->unsent.size() == 1) write(client);
+    write(client);
 }
 
 }  // namespace
@@ -97,9 +116,10 @@ public:
     void open(Venue venue, std::string key) {
         constexpr std::size_t most_strangers = 64;
         address_ = venue.address;
+        key_ = std::move(key);
         trace_to({});
         reception_ = Reception::open(context_, std::move(venue),
-                                     {.key = std::move(key),
+                                     {.key = key_,
                                       .most_unproven = size_ + most_strangers,
                                       .on_proven = [this](Descriptor socket) { welcome(std::move(socket)); },
                                       .on_out_of_descriptors = [this] { report_shortage(); }});
@@ -114,7 +134,7 @@ public:
 
     bool has_ranks() const {
         return std::ranges::any_of(
-            clients_, [](const auto& entry) { return !entry.second->is_dismissed || !entry.second->unsent.empty(); });
+            clients_, [](const auto& entry) { return !entry.second->is_dismissed || has_output(*entry.second); });
     }
 
     std::vector<int> descriptors() const {
@@ -163,7 +183,8 @@ private:
     }
 
     void welcome(Descriptor socket) {
-        const auto client = std::make_shared<Client>(Client{next_id_++, Socket(context_)});
+        const auto client =
+            std::make_shared<Client>(Client{next_id_++, Socket(context_), {key_, Cipher::Role::coordinator}});
         client->socket.assign({AF_UNSPEC, 0}, socket.get());
         std::ignore = socket.release();
         client->socket.non_blocking(true);
@@ -199,8 +220,9 @@ private:
     }
 
     void decode(const std::shared_ptr<Client>& client, std::string_view bytes) {
-        client->decoder.append(bytes);
         try {
+            client->decoder.append(client->cipher.decrypt(bytes));
+            write(client);  // the cipher's answer
             while (auto message = client->decoder.next()) dispatch(client, std::move(*message));
         } catch (const Error& error) {
             send(client, Frame::of(Refused{{error.code(), std::string("at the coordinator: ") + error.what()}}));
@@ -250,6 +272,7 @@ private:
     TraceDesk trace_desk_{{}, false};
     SilenceHandler on_silent_;
     std::string address_;
+    std::string key_;
     std::shared_ptr<Reception> reception_;
     asio::steady_timer timer_;
     std::optional<CoordinatorTime> next_tick_;

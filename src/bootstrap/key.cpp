@@ -1,33 +1,19 @@
 #include "bootstrap/key.hpp"
 
-#include <tutti/error.hpp>
-
 #include <sodium.h>
 
 #include <array>
+#include <bit>
 #include <cstdlib>
 
 #include "base/text.hpp"
+#include "bootstrap/sodium.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
 using Bits = std::array<unsigned char, 16>;
-
-void start_sodium() {
-    if (::sodium_init() < 0) throw Error(Errc::system, "cannot start libsodium");
-}
-
-const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
-
-template <class Digest>
-Digest digest_of(std::string_view text) {
-    start_sodium();
-    Digest digest{};
-    ::crypto_generichash(digest.data(), digest.size(), bytes_of(text), text.size(), nullptr, 0);
-    return digest;
-}
 
 std::string digits_of(std::span<const unsigned char> bytes) { return fmt::format("{:02x}", fmt::join(bytes, "")); }
 
@@ -47,10 +33,15 @@ std::string given_key() {
 
 std::string fingerprint(std::string_view text) { return digits_of(digest_of<Bits>(text)); }
 
+std::array<std::uint64_t, 2> frame_proof(std::string_view frame_key, std::size_t rail, int from, int to) {
+    const std::string text = fmt::format("{} {} {} {}", frame_key, rail, from, to);
+    return std::bit_cast<std::array<std::uint64_t, 2>>(digest_of<Bits>(text));
+}
+
 std::string Handshake::proof(Prover prover) const {
     const auto secret = digest_of<std::array<unsigned char, crypto_auth_KEYBYTES>>(key);
-    const std::string text = fmt::format("{} {} {}{}", static_cast<char>(prover), coordinator_challenge.size(),
-                                         coordinator_challenge, rank_challenge);
+    const std::string text = fmt::format("{} {} {} {}{}{}", static_cast<char>(prover), job.size(),
+                                         coordinator_challenge.size(), job, coordinator_challenge, rank_challenge);
     std::array<unsigned char, crypto_auth_BYTES> tag{};
     ::crypto_auth(tag.data(), bytes_of(text), text.size(), secret.data());
     return digits_of(tag);

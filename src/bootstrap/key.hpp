@@ -1,6 +1,8 @@
 // The job's key, and how the two ends of a connection show that they know it without sending it.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -17,6 +19,9 @@ std::string given_key();
 /// 32 hexadecimal digits that depend on all of `text`.
 std::string fingerprint(std::string_view text);
 
+/// What frames between hosts show on one rail, from one rank to another. It reveals neither the key nor other proofs.
+std::array<std::uint64_t, 2> frame_proof(std::string_view frame_key, std::size_t rail, int from, int to);
+
 /// What one connection's proofs are made of. Each end chooses a challenge, so a recorded proof is of no use later.
 struct Handshake {
     enum class Prover : char { rank = 'r', coordinator = 'c' };
@@ -27,6 +32,7 @@ struct Handshake {
     std::string key{};
     std::string coordinator_challenge{};
     std::string rank_challenge{};
+    std::string job{};  ///< From the `Challenge`.
 };
 
 }  // namespace tutti::detail

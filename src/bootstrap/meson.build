@@ -19,6 +19,7 @@ bootstrap_library = static_library(
   files(
     'address.cpp',
     'caches.cpp',
+    'cipher.cpp',
     'codec.cpp',
     'connection.cpp',
     'coordinator/blame.cpp',
@@ -36,6 +37,7 @@ bootstrap_library = static_library(
     'environment.cpp',
     'hardware.cpp',
     'key.cpp',
+    'key_file.cpp',
     'msgpack.cpp',
     'network.cpp',
     'placement.cpp',

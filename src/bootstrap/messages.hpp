@@ -65,6 +65,7 @@ struct Introduction {
 /// The coordinator's first message. The answer is `Proof`.
 struct Challenge {
     std::string challenge{};
+    std::string job{};  ///< As in `Directions`.
 };
 
 /// A rank's is answered by the coordinator's own, which has no challenge, or by `Refused`.

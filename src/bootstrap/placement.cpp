@@ -27,6 +27,7 @@ constexpr const char* virtual_host_variable = "TUTTI_VIRTUAL_HOST";
 constexpr const char* launched_variable = "TUTTI_LAUNCHED";
 constexpr const char* replaces_variable = "TUTTI_REPLACES";
 constexpr const char* coordinator_variable = "TUTTI_COORDINATOR";
+constexpr const char* pmix_rank_variable = "PMIX_RANK";
 
 bool is_set(const char* variable) { return variable != nullptr && std::getenv(variable) != nullptr; }
 std::string value_of(const char* variable) { return is_set(variable) ? std::getenv(variable) : ""; }
@@ -45,12 +46,11 @@ int required_number(const char* variable, const char* witness, int lowest, int h
     reject(assignment_text(variable, text), fmt::format("is not a whole number from {} to {}", lowest, highest));
 }
 
-/// The port after one that the launcher holds itself.
-std::optional<Address> beside(const char* host_variable, const char* port_variable) {
+std::optional<Address> address_in(const char* host_variable, const char* port_variable) {
     std::string host = value_of(host_variable);
     if (host.empty()) return std::nullopt;
     if (host.find(':') != std::string::npos && !host.starts_with('[')) host = '[' + host + ']';
-    const int port = required_number(port_variable, host_variable, 1, 65534) + 1;
+    const int port = required_number(port_variable, host_variable, 1, 65535);
     return Address::parse(fmt::format("{}:{}", host, port), assignment_text(host_variable, value_of(host_variable)));
 }
 
@@ -60,6 +60,21 @@ std::optional<Address> paddle_address() {
         if (!text.empty()) return Address::parse(text.substr(0, text.find(',')), assignment_text(variable, text));
     }
     return std::nullopt;
+}
+
+/// Linux gives these to no socket that does not ask for them, and people seldom choose them for a launcher.
+constexpr Ports quiet_ports{61000, 65535};
+
+/// A few addresses on the launcher's host, spread over `ports`. Launchers at adjacent ports get different ones.
+std::string candidates_near(const Address& launcher, Ports ports) {
+    const int width = ports.last - ports.first + 1;
+    const int count = std::min(width, 4);
+    std::vector<std::string> candidates;
+    for (int index = 0; index < count; ++index) {
+        const int port = ports.first + (launcher.port + index * (width / count)) % width;
+        candidates.push_back(Address{launcher.host, static_cast<std::uint16_t>(port)}.text());
+    }
+    return fmt::to_string(fmt::join(candidates, ","));
 }
 
 /// The variables by which one launcher places its ranks.
@@ -72,6 +87,7 @@ struct Convention {
     const char* hosts = nullptr;
     std::array<const char*, 2> identity{};
     std::optional<Address> (*address)() = [] { return std::optional<Address>(); };
+    bool holds_port = false;                                ///< The launcher itself listens at `address`.
     Placement::Channel channel = Placement::Channel::none;  ///< What it may offer.
 };
 
@@ -83,7 +99,8 @@ constexpr std::array conventions{
                .witness = "RANK",
                .local_size = "LOCAL_WORLD_SIZE",
                .identity = {"TORCHELASTIC_RUN_ID", "MASTER_PORT"},
-               .address = [] { return beside("MASTER_ADDR", "MASTER_PORT"); }},
+               .address = [] { return address_in("MASTER_ADDR", "MASTER_PORT"); },
+               .holds_port = true},
     Convention{.launcher = "Paddle's launcher",
                .rank = "PADDLE_TRAINER_ID",
                .size = "PADDLE_TRAINERS_NUM",
@@ -104,7 +121,8 @@ constexpr std::array conventions{
                .witness = "HOROVOD_RANK",
                .local_size = "HOROVOD_LOCAL_SIZE",
                .identity = {"HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"},
-               .address = [] { return beside("HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"); }},
+               .address = [] { return address_in("HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"); },
+               .holds_port = true},
     Convention{.launcher = "mpirun",
                .rank = "OMPI_COMM_WORLD_RANK",
                .size = "OMPI_COMM_WORLD_SIZE",
@@ -152,10 +170,8 @@ bool follow_own_variables(Placement& placement) {
     if (placement.is_alone()) return true;
 
     if (placement.coordinator.empty()) reject_partial(coordinator_variable, *witness);
-    if (!placement.coordinator.starts_with('@') && given_key().empty()) {
-        reject(key_variable,
-               "has no value: give all ranks the same secret, such as what `openssl rand -hex 16` prints");
-    }
+    if (placement.is_launched && !placement.coordinator.starts_with('@') && given_key().empty())
+        reject(key_variable, "has no value: pass on to the program the one that `tutti run` has set");
     return true;
 }
 
@@ -168,30 +184,53 @@ void follow(const Convention& convention, Ports ports, Placement& placement) {
     for (const char* variable : convention.identity) {
         if (is_set(variable)) placement.identity += assignment_text(variable, value_of(variable));
     }
-    if (is_set(convention.channel == Placement::Channel::pmix ? "PMIX_RANK" : "PMI_FD"))
+    if (is_set(convention.channel == Placement::Channel::pmix ? pmix_rank_variable : "PMI_FD"))
         placement.channel = convention.channel;
 
     if (placement.is_alone() || !placement.coordinator.empty()) return;
     if (placement.is_one_host && !placement.identity.empty()) {
         placement.hint = "@tutti-" + fingerprint(placement.identity);
     } else if (std::optional<Address> address = convention.address()) {
-        if (!ports.is_any()) address->port = ports.first;
-        placement.hint = address->text();
+        const bool is_usable = !convention.holds_port && ports.is_any();
+        placement.hint = is_usable ? address->text() : candidates_near(*address, ports.is_any() ? quiet_ports : ports);
     }
 }
 
+/// For a launcher that tells the job's size only through PMIx.
+void follow_pmix(std::optional<JobSize> size, Placement& placement) {
+    if (!size) {
+        reject(assignment_text(pmix_rank_variable, value_of(pmix_rank_variable)),
+               "comes from a launcher that only PMIx can ask for the job's size: install PMIx (on Debian, libpmix-dev) "
+               "and build tutti with it, or set TUTTI_RANK, TUTTI_SIZE and TUTTI_COORDINATOR");
+    }
+    placement.size = size->ranks;
+    placement.rank = required_number(pmix_rank_variable, pmix_rank_variable, 0, size->ranks - 1);
+    placement.launcher = "prterun";
+    placement.channel = Placement::Channel::pmix;
+    placement.is_one_host = size->local_ranks == size->ranks;
+    placement.identity = value_of("PMIX_NAMESPACE");
+}
+
 /// Returns whether another launcher's variables place this rank.
-bool follow_other_launcher(Ports ports, Placement& placement) {
+bool follow_other_launcher(Ports ports, std::optional<JobSize> (*ask_size)(), Placement& placement) {
     const auto* const found = std::ranges::find_if(conventions, [](const Convention& convention) {
         return is_set(convention.witness) || (is_set(convention.rank) && is_set(convention.size));
     });
-    if (found != conventions.end()) follow(*found, ports, placement);
+    // In a Slurm allocation prterun starts its daemons with srun, whose variables the ranks then inherit.
+    const bool is_pmix = is_set(pmix_rank_variable) &&
+                         (found == conventions.end() || (found == &conventions.back() && is_set("PRTE_LAUNCHED")));
+    const bool is_placed = is_pmix || found != conventions.end();
+    if (is_pmix) {
+        follow_pmix(ask_size(), placement);
+    } else if (is_placed) {
+        follow(*found, ports, placement);
+    }
     // Job scripts often export a size alone, for a program that gets its rank from srun.
     for (const Convention& passed : std::span(conventions.begin(), found)) {
-        const bool agrees = found != conventions.end() && value_of(passed.size) == value_of(found->size);
+        const bool agrees = is_placed && number_in<int>(value_of(passed.size)) == placement.size;
         if (is_set(passed.size) && !agrees) reject_partial(passed.rank, passed.size);
     }
-    return found != conventions.end();
+    return is_placed;
 }
 
 /// One launcher may start another's job of one rank on purpose, but stale variables are likelier.
@@ -207,16 +246,16 @@ void warn_of_hidden_job() {
 
 }  // namespace
 
-Placement read_placement(Ports ports) {
+Placement read_placement(Ports ports, std::optional<JobSize> (*ask_size)()) {
     Placement placement{.coordinator = value_of(coordinator_variable)};
     if (!placement.coordinator.empty()) {
         Address::parse_list(placement.coordinator, assignment_text(coordinator_variable, placement.coordinator));
     }
-    if (follow_own_variables(placement) || follow_other_launcher(ports, placement)) {
+    if (follow_own_variables(placement) || follow_other_launcher(ports, ask_size, placement)) {
         if (placement.size == 1 && !placement.is_launched) warn_of_hidden_job();
         return placement;
     }
-    for (const char* witness : {coordinator_variable, "PMIX_RANK", "PMI_ID", "PMI_FD"}) {
+    for (const char* witness : {coordinator_variable, "PMI_ID", "PMI_FD"}) {
         if (is_set(witness)) reject_partial(rank_variable, witness);
     }
     // These are 0 in a batch script, or where they only choose a device.
@@ -225,6 +264,12 @@ Placement read_placement(Ports ports) {
         if (is_set(witness) && value_of(witness) != "0") reject_partial(size, witness);
     }
     return placement;
+}
+
+std::string batch_job() {
+    constexpr std::array variables{"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
+    const auto* const found = std::ranges::find_if(variables, is_set);
+    return found == variables.end() ? "" : assignment_text(*found, value_of(*found));
 }
 
 std::vector<std::string> placement_variables() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/ports.hpp"
+#include "bootstrap/channel.hpp"
 
 namespace tutti::detail {
 
@@ -28,11 +29,18 @@ struct Placement {
     Channel channel = Channel::none;
     bool is_one_host = false;
     std::string identity{};  ///< The same on all ranks, and different in other jobs. It is no secret.
-    std::string hint{};  ///< An address for the coordinator that follows from the launcher's variables, if one does.
+
+    /// An address for the coordinator that follows from the launcher's variables, if one does. Where it lists several,
+    /// rank 0 takes the first that is free.
+    std::string hint{};
 };
 
 /// Throws `Errc::invalid_argument` if a launcher's variables are malformed, or only some of them are set.
-Placement read_placement(Ports ports = {});
+/// `ask_size` is for a launcher whose variables have no size.
+Placement read_placement(Ports ports = {}, std::optional<JobSize> (*ask_size)() = pmix_job_size);
+
+/// A batch scheduler's name for the job in which this process runs, or nothing.
+std::string batch_job();
 
 /// The `TUTTI_*` names that this reads.
 std::vector<std::string> placement_variables();

@@ -4,4 +4,6 @@ namespace tutti::detail {
 
 Channel* pmix_channel() { return nullptr; }
 
+std::optional<JobSize> pmix_job_size() { return std::nullopt; }
+
 }  // namespace tutti::detail

@@ -4,9 +4,10 @@
 #include <pmix.h>
 #include <unistd.h>
 
+#include <deque>
 #include <future>
 #include <memory>
-#include <thread>
+#include <vector>
 
 #include "base/signal_block.hpp"
 #include "base/text.hpp"
@@ -27,22 +28,39 @@ public:
         if (::getpid() == owner_) finalize_(nullptr, 0);
     }
 
+    // Until the fence has ended, the launcher may still have the note of a script's previous program.
     std::string share(const std::optional<std::string>& note, std::chrono::milliseconds patience) override {
-        if (note) publish(*note);
-        start_fence();
+        publish(note.value_or("present"));
+        std::future<pmix_status_t> fence = start_fence();
+        if (fence.wait_for(patience) != std::future_status::ready) throw_timeout(patience);
+        check(fence.get(), "meet the other ranks");
         if (note) return *note;
-        const auto deadline = std::chrono::steady_clock::now() + patience;
-        for (auto answer = ask(); answer.wait_until(deadline) == std::future_status::ready; answer = ask()) {
-            if (std::string found = answer.get(); !found.empty()) return found;
-            if (std::chrono::steady_clock::now() >= deadline) break;
-            std::this_thread::sleep_for(std::chrono::milliseconds(20));
-        }
-        throw Error(Errc::timeout,
-                    fmt::format("the job cannot start: rank 0 did not join within {}", duration_text(patience)), {0});
+        std::future<Answer> answer = ask(0, name);
+        if (answer.wait_for(patience) != std::future_status::ready) throw_timeout(patience);
+        const Answer found = answer.get();
+        check(found.status, "ask for the coordinator's address");
+        return found.text;
+    }
+
+    JobSize job_size() {
+        const auto count = [&](const char* key) {
+            std::future<Answer> answer = ask(PMIX_RANK_WILDCARD, key);
+            const bool has_come = answer.wait_for(std::chrono::minutes(1)) == std::future_status::ready;
+            const Answer found = has_come ? answer.get() : Answer{PMIX_ERR_TIMEOUT};
+            check(found.status, "ask for the job's size");
+            return found.number;
+        };
+        return {count(PMIX_JOB_SIZE), count(PMIX_LOCAL_SIZE)};
     }
 
 private:
-    static constexpr const char* name = "tutti.coordinator";
+    static constexpr const char* name = "tutti.note";
+
+    struct Answer {
+        pmix_status_t status = PMIX_SUCCESS;
+        std::string text{};
+        int number = 0;
+    };
 
     template <class Function>
     Function* function(const char* symbol) const {
@@ -66,50 +84,86 @@ private:
         check(function<decltype(PMIx_Commit)>("PMIx_Commit")(), "publish the coordinator's address");
     }
 
-    // A host that has fetched rank 0's data for the program's MPI does not fetch it again, but for a fence. Nobody
-    // waits for its end: the coordinator can name the ranks that do not come, and a fence cannot.
-    void start_fence() {
+    /// It collects all ranks' data, which a host that has fetched some for an earlier use would not fetch again.
+    std::future<pmix_status_t> start_fence() {
+        using Promise = std::promise<pmix_status_t>;
+        const auto on_end = [](pmix_status_t status, void* promise) noexcept {
+            std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(status);
+        };
         std::string_view(PMIX_COLLECT_DATA).copy(collect_.key, PMIX_MAX_KEYLEN);
         collect_.value.type = PMIX_BOOL;
         collect_.value.data.flag = true;
         const auto fence = function<decltype(PMIx_Fence_nb)>("PMIx_Fence_nb");
-        check(fence(nullptr, 0, &collect_, 1, [](pmix_status_t, void*) {}, nullptr), "meet the other ranks");
+        auto* const promise = new Promise;
+        std::future<pmix_status_t> end = promise->get_future();
+        const pmix_status_t status = fence(nullptr, 0, &collect_, 1, on_end, promise);
+        if (status != PMIX_SUCCESS) on_end(status, promise);
+        return end;
     }
 
-    /// Rank 0's note, or nothing if the launcher does not have it yet.
-    std::future<std::string> ask() {
-        using Promise = std::promise<std::string>;
+    /// The answer may not come before `rank` has published something.
+    std::future<Answer> ask(pmix_rank_t rank, const char* key) {
+        using Promise = std::promise<Answer>;
         const auto on_answer = [](pmix_status_t status, pmix_value_t* value, void* promise) noexcept {
-            const bool is_text = status == PMIX_SUCCESS && value != nullptr && value->type == PMIX_STRING;
-            std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(is_text ? value->data.string : "");
+            Answer answer{status};
+            const bool has_value = status == PMIX_SUCCESS && value != nullptr;
+            if (has_value && value->type == PMIX_STRING) answer.text = value->data.string;
+            if (has_value && value->type == PMIX_UINT32) answer.number = static_cast<int>(value->data.uint32);
+            std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(std::move(answer));
         };
-        auto promise = std::make_unique<Promise>();
-        std::future<std::string> answer = promise->get_future();
-        first_ = self_;
-        first_.rank = 0;
-        check(function<decltype(PMIx_Get_nb)>("PMIx_Get_nb")(&first_, name, nullptr, 0, on_answer, promise.get()),
-              "ask for the coordinator's address");
-        std::ignore = promise.release();
+        pmix_proc_t& process = asked_.emplace_back(self_);
+        process.rank = rank;
+        const auto get = function<decltype(PMIx_Get_nb)>("PMIx_Get_nb");
+        auto* const promise = new Promise;
+        std::future<Answer> answer = promise->get_future();
+        const pmix_status_t status = get(&process, key, nullptr, 0, on_answer, promise);
+        if (status != PMIX_SUCCESS) on_answer(status, nullptr, promise);
         return answer;
+    }
+
+    /// A fence does not say whom it awaits, but a rank that has never come has published nothing.
+    [[noreturn]] void throw_timeout(std::chrono::milliseconds patience) {
+        const int size = job_size().ranks;
+        std::vector<std::future<Answer>> answers;
+        answers.reserve(size);
+        for (int rank = 0; rank < size; ++rank) answers.push_back(ask(rank, name));
+        const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+        std::vector<int> missing;
+        for (int rank = 0; rank < size; ++rank) {
+            const bool has_answer = answers[rank].wait_until(deadline) == std::future_status::ready;
+            if (!has_answer || answers[rank].get().text.empty()) missing.push_back(rank);
+        }
+        throw Error(Errc::timeout,
+                    fmt::format("the job cannot start: {} did not join within {}; if starting takes that long, raise "
+                                "TUTTI_STARTUP_TIMEOUT",
+                                missing.empty() ? "some ranks" : ranks_text(missing), duration_text(patience)),
+                    missing);
     }
 
     void* library_;
     decltype(PMIx_Finalize)* finalize_ = function<decltype(PMIx_Finalize)>("PMIx_Finalize");
     pid_t owner_ = ::getpid();
     pmix_proc_t self_{};
-    pmix_proc_t first_{};  // PMIx reads these two after its calls have returned
+    std::deque<pmix_proc_t> asked_;  // PMIx reads these two after its calls have returned
     pmix_info_t collect_{};
 };
 
-}  // namespace
-
-Channel* pmix_channel() {
+PmixChannel* open_pmix() {
     // Global, because its plug-ins look for its symbols there.
     void* library = ::dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
     if (library == nullptr) library = ::dlopen(PMIX_FOLDER "/libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
     if (library == nullptr) return nullptr;
     static PmixChannel channel(library);
     return &channel;
+}
+
+}  // namespace
+
+Channel* pmix_channel() { return open_pmix(); }
+
+std::optional<JobSize> pmix_job_size() {
+    PmixChannel* const channel = open_pmix();
+    return channel == nullptr ? std::nullopt : std::optional(channel->job_size());
 }
 
 }  // namespace tutti::detail

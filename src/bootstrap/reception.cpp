@@ -3,11 +3,25 @@
 #include <array>
 #include <cerrno>
 
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "bootstrap/codec.hpp"
 #include "bootstrap/key.hpp"
+#include "bootstrap/key_file.hpp"
 #include "bootstrap/socket.hpp"
 
 namespace tutti::detail {
+
+namespace {
+
+std::string wrong_key_advice() {
+    return fmt::format(
+        "give all ranks the same TUTTI_KEY, or give it to none and have the same ~/{} on all hosts, which needs a copy "
+        "where they share no home folder",
+        key_file_name);
+}
+
+}  // namespace
 
 struct Reception::Visitor {
     Visitor(boost::asio::io_context& context, Descriptor connection) : socket(context), deadline(context) {
@@ -29,6 +43,7 @@ struct Reception::Visitor {
 
 std::shared_ptr<Reception> Reception::open(boost::asio::io_context& context, Venue venue, Terms terms) {
     std::shared_ptr<Reception> reception(new Reception(context, std::move(terms)));
+    reception->job_ = std::move(venue.job);
     for (Descriptor& socket : venue.listeners) {
         Stream& listener = reception->listeners_.emplace_back(context, socket.get());
         std::ignore = socket.release();
@@ -81,7 +96,7 @@ void Reception::greet(Descriptor socket) {
     }
     if (visitors_.size() >= terms_.most_unproven) dismiss(visitors_.front());
     visitors_.push_back(visitor);
-    visitor->tell(Challenge{visitor->challenge});
+    visitor->tell(Challenge{visitor->challenge, job_});
     visitor->deadline.expires_after(terms_.patience);
     visitor->deadline.async_wait([self = shared_from_this(), visitor](auto cancelled) {
         if (!cancelled) self->dismiss(visitor);
@@ -110,15 +125,26 @@ void Reception::examine(const std::shared_ptr<Visitor>& visitor) {
     if (!message) return await_proof(visitor);
 
     const auto* const proof = std::get_if<Proof>(&*message);
-    const Handshake handshake{terms_.key, visitor->challenge, proof == nullptr ? "" : proof->challenge};
+    const Handshake handshake{terms_.key, visitor->challenge, proof == nullptr ? "" : proof->challenge, job_};
     if (proof == nullptr || !handshake.is_proof(Handshake::Prover::rank, proof->proof)) {
+        if (proof != nullptr) warn_of_wrong_key(*visitor);
         throw Error(Errc::invalid_argument,
-                    "the key is wrong: TUTTI_KEY differs between the ranks, or this address is another job's");
+                    "the key is wrong: unless this address is another job's, " + wrong_key_advice());
     }
     visitor->tell(Proof{.proof = handshake.proof(Handshake::Prover::coordinator)});
     Descriptor socket(visitor->socket.release());
     dismiss(visitor);
     terms_.on_proven(std::move(socket));
+}
+
+// Strangers must not be able to end the job, or to fill its log.
+void Reception::warn_of_wrong_key(Visitor& visitor) {
+    constexpr std::size_t most_warnings = 4;
+    const std::optional<Endpoint> source = Endpoint::far_end(visitor.socket.native_handle());
+    const std::string host = source && !source->host().empty() ? source->host() : "this host";
+    if (warned_of_.size() == most_warnings || !warned_of_.insert(host).second) return;
+    log_warning(fmt::format("a process on {} was turned away because its key is wrong: if it belongs to this job, {}",
+                            host, wrong_key_advice()));
 }
 
 void Reception::dismiss(std::shared_ptr<Visitor> visitor) {

@@ -8,6 +8,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -46,10 +47,13 @@ private:
     void greet(Descriptor socket);
     void await_proof(const std::shared_ptr<Visitor>& visitor);
     void examine(const std::shared_ptr<Visitor>& visitor);
+    void warn_of_wrong_key(Visitor& visitor);
     void dismiss(std::shared_ptr<Visitor> visitor);
 
     boost::asio::io_context& context_;
     Terms terms_;
+    std::string job_;
+    std::set<std::string> warned_of_;  ///< Hosts.
     std::list<Stream> listeners_;
     std::list<std::shared_ptr<Visitor>> visitors_;  ///< The oldest first.
     bool is_closed_ = false;

@@ -1,10 +1,13 @@
 #include "bootstrap/rendezvous.hpp"
 
-#include "base/log.hpp"
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "bootstrap/channel.hpp"
 #include "bootstrap/key.hpp"
+#include "bootstrap/key_file.hpp"
 #include "bootstrap/resident.hpp"
+#include "bootstrap/socket.hpp"
 
 namespace tutti::detail {
 
@@ -50,24 +53,45 @@ Directions meet_through(Channel& channel, const Placement& placement, const Sett
         alternative = "; or use `srun --mpi=pmix`";
     }
     reject("TUTTI_COORDINATOR", fmt::format("has no value, and {} gives no address: set it to the host of rank 0 and a "
-                                            "free port, such as node0:29400, and TUTTI_KEY to a secret{}",
+                                            "free port, such as node0:29400{}",
                                             placement.launcher, alternative));
+}
+
+/// A second job with the same variables must not move on to a free port, since its ranks would find the first job. So
+/// the coordinator also holds a Unix socket that is named after those variables.
+Venue venue_among(const std::vector<Address>& candidates, const Directions& directions, const Settings& settings) {
+    const Address name{"@tutti-" + fingerprint(directions.job + directions.address)};
+    Descriptor claim = listen_at(Endpoint::resolve(name).front());
+    if (!claim) {
+        throw Error(Errc::system,
+                    "the coordinator cannot start, since another job on this host has the same address and port from "
+                    "its launcher: give each job a port of its own, as with torchrun's --master_port");
+    }
+    Venue venue = Venue::at_one_of(candidates, settings.interfaces);
+    venue.listeners.push_back(std::move(claim));
+    return venue;
 }
 
 Directions meet_by_variables(const Placement& placement, const Settings& settings) {
     const std::string& address = placement.coordinator.empty() ? placement.hint : placement.coordinator;
     if (address.empty()) reject_addressless(placement);
-    const bool has_secret = !given_key().empty();
-    Directions directions{address, has_secret ? given_key() : placement.identity, true};
+    const std::vector<Address> addresses = Address::parse_list(address, quote(address));
+    Directions directions{.address = address,
+                          .key = given_key(),
+                          .is_in_rank_zero = true,
+                          .has_candidates = placement.coordinator.empty() && addresses.size() > 1};
+    std::string identity = placement.identity;
+    if (directions.key.empty() && !std::ranges::all_of(addresses, &Address::is_unix)) {
+        directions.key = key_from_file();
+        if (placement.launcher.empty()) identity = batch_job();
+    }
+    if (!identity.empty()) directions.job = fingerprint(identity);
     if (placement.rank != 0) return directions;
 
-    start_resident(placement.size, venue_at(address, settings), directions.key, settings);
-    if (!has_secret && !address.starts_with('@')) {
-        log_warning(
-            fmt::format("{} passes no secret, so whoever can reach {} can join this job; to prevent that, give all "
-                        "ranks the same TUTTI_KEY",
-                        placement.launcher, address));
-    }
+    Venue venue =
+        directions.has_candidates ? venue_among(addresses, directions, settings) : venue_at(address, settings);
+    venue.job = directions.job;
+    start_resident(placement.size, std::move(venue), directions.key, settings);
     return directions;
 }
 

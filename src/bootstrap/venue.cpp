@@ -70,15 +70,22 @@ int occupy(Venue& venue, std::span<const Endpoint> places, std::uint16_t port) {
 }  // namespace
 
 Venue Venue::at(const Address& address, const std::vector<std::string>& interfaces) {
+    if (!address.is_unix()) return at_one_of({address}, interfaces);
     Venue venue{.address = address.text(), .listeners = {}};
-    if (address.is_unix()) {
-        Descriptor listener = listen_at(Endpoint::resolve(address).front());
-        if (!listener) throw_unavailable(address, errno);
-        venue.listeners.push_back(std::move(listener));
-    } else if (const int cause = occupy(venue, places_for(address, interfaces), address.port)) {
-        throw_unavailable(address, cause);
-    }
+    if (!venue.listeners.emplace_back(listen_at(Endpoint::resolve(address).front()))) throw_unavailable(address, errno);
     return venue;
+}
+
+Venue Venue::at_one_of(const std::vector<Address>& candidates, const std::vector<std::string>& interfaces) {
+    const std::vector<Endpoint> places = places_for(candidates.front(), interfaces);
+    Venue venue;
+    int cause = 0;
+    for (const Address& address : candidates) {
+        venue.address = address.text();
+        cause = occupy(venue, places, address.port);
+        if (cause == 0) return venue;
+    }
+    throw_unavailable(candidates.back(), cause);
 }
 
 Venue Venue::on_network(Ports ports, const std::vector<std::string>& interfaces) {

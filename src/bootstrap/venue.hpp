@@ -17,6 +17,9 @@ struct Venue {
     /// stands for all of this host's addresses, or for those of the setting `interface` and what the name means here.
     static Venue at(const Address& address, const std::vector<std::string>& interfaces = {});
 
+    /// Listens at the first of `candidates` that is free. They differ only in their ports, and ranks try them all.
+    static Venue at_one_of(const std::vector<Address>& candidates, const std::vector<std::string>& interfaces = {});
+
     /// Listens at the first free one of `ports`, on the setting `interface` or else everywhere.
     static Venue on_network(Ports ports, const std::vector<std::string>& interfaces = {});
 
@@ -24,6 +27,7 @@ struct Venue {
     std::string address;
     std::uint16_t port = 0;
     std::vector<Descriptor> listeners;
+    std::string job{};  ///< What it tells those who connect, as in `Directions`.
 };
 
 }  // namespace tutti::detail

@@ -1,6 +1,7 @@
 // Who gets into a job, and that the others do it no harm. All of it is on a port of loopback that the test opens.
 #include <sys/socket.h>
 
+#include "bootstrap/cipher.hpp"
 #include "bootstrap/codec.hpp"
 #include "bootstrap/key.hpp"
 #include "bootstrap/reception.hpp"
@@ -22,7 +23,8 @@ struct Wire {
         std::array<char, 1024> bytes{};
         const ssize_t count = ::recv(socket.get(), bytes.data(), bytes.size(), 0);
         if (count <= 0) return count == 0 || errno != EAGAIN;
-        decoder.append({bytes.data(), static_cast<std::size_t>(count)});
+        const std::string_view text(bytes.data(), static_cast<std::size_t>(count));
+        decoder.append(cipher != nullptr ? cipher->decrypt(text) : std::string(text));
         while (auto message = decoder.next()) heard.push_back(std::move(*message));
         return false;
     }
@@ -30,6 +32,7 @@ struct Wire {
     Descriptor socket;
     Decoder decoder{};
     std::vector<Message> heard{};
+    Cipher* cipher = nullptr;  ///< For what it hears.
 };
 
 /// A job that has started, and must still be whole when the test ends.
@@ -86,7 +89,7 @@ TEST_CASE_FIXTURE(GuardedJob, "whatever comes in place of the proof is turned aw
     SUBCASE("the proof of another connection") { bytes = encode(answer_to(visit())); }
     SUBCASE("the coordinator's kind of proof") { bytes = encode(answer_to(wire, Handshake::Prover::coordinator)); }
     SUBCASE("another version") {
-        bytes[3] = 99;
+        bytes[3] = 6;  // release 1.0's
         expected = Errc::mismatch;
     }
     SUBCASE("stray bytes") {
@@ -102,13 +105,59 @@ TEST_CASE_FIXTURE(GuardedJob, "whatever comes in place of the proof is turned aw
     check_whole();
 }
 
-TEST_CASE_FIXTURE(GuardedJob, "stray bytes after the proof are turned away") {
+TEST_CASE_FIXTURE(GuardedJob, "after the proof, whatever is not the next encrypted record is turned away") {
     Wire wire = visit();
     wire.say(encode(answer_to(wire)));
     serve_until([&] { return wire.is_closed() || wire.heard.size() == 2; });
-    wire.say("hello\n");
-    CHECK(refusal_of(wire).code == Errc::system);
+    Cipher cipher(key, Cipher::Role::rank);
+    wire.cipher = &cipher;
+    cipher.encrypt(encode(TraceQuery{}));
+    wire.say(std::exchange(cipher.output(), {}));
+    serve_until([&] { return wire.is_closed() || cipher.is_ready(); });
+    const std::string record = std::exchange(cipher.output(), {});
+    wire.say(record);
+    serve_until([&] { return wire.is_closed() || wire.heard.size() == 3; });
+    REQUIRE(std::holds_alternative<TraceAnswer>(wire.heard.back()));
+
+    SUBCASE("the last record again") { wire.say(record); }
+    SUBCASE("plain messages") { wire.say(encode(Offer{std::string(30'000, 'x')})); }
+    CHECK(has(refusal_of(wire).message, "the other end did not send"));
     check_whole();
+}
+
+TEST_CASE("a rank hides its messages, and believes none that are not encrypted") {
+    const Address address = Address::random();
+    const Venue venue = Venue::at(address);
+    Connection rank(connect_to(address, 20s), {address.text(), ServedJob::key});
+    Wire wire{accept_from(venue.listeners.at(0).get())};
+    rank.send(Join{0, 2, 1h, 1h, "private"});
+    wire.say(encode(Challenge{"mine"}));
+    rank.flush();
+    REQUIRE_FALSE(wire.is_closed());
+    const Handshake handshake{ServedJob::key, "mine", std::get<Proof>(wire.heard.at(0)).challenge};
+    const std::string proof = encode(Proof{.proof = handshake.proof(Handshake::Prover::coordinator)});
+    const auto overhear = [&] {
+        rank.flush();
+        std::string bytes(1024, '\0');
+        bytes.resize(checked(::recv(wire.socket.get(), bytes.data(), bytes.size(), 0), "read a socket"));
+        return bytes;
+    };
+
+    SUBCASE("along with the proof") {
+        wire.say(proof + encode(Farewell{}));
+        CHECK_FALSE(rank.receive());
+    }
+    SUBCASE("later") {
+        wire.say(proof);
+        Cipher cipher(ServedJob::key, Cipher::Role::coordinator);
+        cipher.decrypt(overhear());
+        wire.say(cipher.output());
+        const std::string record = overhear();
+        CHECK_FALSE(has(record, "private"));
+        CHECK(has(cipher.decrypt(record), "private"));
+        wire.say(encode(Offers{{std::string(30'000, 'x')}}));
+        for (int call = 0; call < 2; ++call) CHECK(has(error_of([&] { rank.receive(20s); }).what(), "did not send"));
+    }
 }
 
 TEST_CASE("silent connections make way for ranks") {

@@ -30,7 +30,7 @@ std::vector<Message> samples() {
             Absent{1, 2, {3}},
             Gone{1, true, odd, {{largest, 2}}},
             Farewell{{{2, largest}}},
-            Challenge{odd},
+            Challenge{odd, odd},
             Proof{odd, odd},
             Order{{{7, 42, {0, 2}, {{3, 41, true, "allreduce #41"}}}}},
             Ready{},

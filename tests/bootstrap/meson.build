@@ -4,6 +4,7 @@ bootstrap_tests = executable(
     'admission_test.cpp',
     'blame_test.cpp',
     'caches_test.cpp',
+    'cipher_test.cpp',
     'codec_test.cpp',
     'environment_test.cpp',
     'inquiry_test.cpp',

@@ -1,6 +1,7 @@
 // Other launchers' variables are imitated here. tests/joining and scripts/try-launchers run real ones.
 #include "bootstrap/placement.hpp"
 
+#include "bootstrap/address.hpp"
 #include "bootstrap/environment.hpp"
 #include "bootstrap/variables.hpp"
 
@@ -16,7 +17,7 @@ Variables operator+(Variables first, const Variables& second) {
 
 Placement placed_by(const Variables& variables, Ports ports = {}) {
     use_only(variables);
-    return read_placement(ports);
+    return read_placement(ports, [] { return std::optional(JobSize{12, 4}); });
 }
 
 const Variables by_hand{{"TUTTI_RANK", "1"}, {"TUTTI_SIZE", "9"}, {"TUTTI_COORDINATOR", "node0:1"}, {"TUTTI_KEY", "k"}};
@@ -60,10 +61,15 @@ TEST_CASE("a launcher wins over those that may have started it") {
     }
 }
 
-TEST_CASE("the coordinator's address follows from the launcher's, beside a port that the launcher holds") {
-    CHECK(placed_by(by_torchrun).hint == "[fd00::1]:29501");
-    CHECK(placed_by(by_torchrun, {600, 700}).hint == "[fd00::1]:600");
-    CHECK(placed_by(by_horovod).hint == "node0:81");
+TEST_CASE("the coordinator's address follows from the launcher's, away from a port that the launcher holds") {
+    CHECK(placed_by(by_torchrun).hint == "[fd00::1]:63284,[fd00::1]:64418,[fd00::1]:61016,[fd00::1]:62150");
+    CHECK(placed_by(by_torchrun, {600, 601}).hint == "[fd00::1]:600,[fd00::1]:601");
+    CHECK(placed_by(by_horovod).hint.starts_with("node0:61080,"));
+    for (const int port : {1, 29500, 61000, 63284, 65535}) {
+        const Placement placement = placed_by(by_torchrun + Variables{{"MASTER_PORT", std::to_string(port)}});
+        for (const Address& address : Address::parse_list(placement.hint, ""))
+            CHECK(std::abs(address.port - port) > 200);
+    }
     CHECK(placed_by(by_paddle).hint == "node0:70");
     CHECK(placed_by(by_paddle + Variables{{"PADDLE_TRAINER_ENDPOINTS", "a:1,b:2"}}).hint == "a:1");
     CHECK(placed_by(by_srun).hint.empty());
@@ -84,13 +90,32 @@ TEST_CASE("only the launcher that places a rank lends it a channel") {
     CHECK(placed_by(by_srun).channel == Placement::Channel::none);
 }
 
+TEST_CASE("prterun's ranks get their size through PMIx, inside a Slurm step too") {
+    const Variables by_prterun{{"PMIX_RANK", "11"}, {"PRTE_LAUNCHED", "1"}};
+    for (const Variables& variables :
+         {by_prterun, by_srun + by_prterun, by_prterun + Variables{{"WORLD_SIZE", "12"}}}) {
+        const Placement placement = placed_by(variables);
+        CHECK(placement.rank == 11);
+        CHECK(placement.size == 12);
+        CHECK(placement.channel == Placement::Channel::pmix);
+    }
+    CHECK(placed_by(by_srun + Variables{{"PMIX_RANK", "7"}}).size == 9);
+    use_only(by_prterun);
+    check_refused([] { read_placement({}, [] { return std::optional<JobSize>(); }); }, "PMIX_RANK");
+}
+
 TEST_CASE("a partial environment is refused, with the variable that is missing") {
-    const std::map<std::string, Variables> cases{{"TUTTI_RANK", by_hand},        {"TUTTI_SIZE", by_hand},
-                                                 {"TUTTI_COORDINATOR", by_hand}, {"TUTTI_KEY", by_hand},
-                                                 {"RANK", by_torchrun},          {"WORLD_SIZE", by_torchrun},
-                                                 {"MASTER_PORT", by_torchrun},   {"PADDLE_TRAINERS_NUM", by_paddle},
-                                                 {"HOROVOD_RANK", by_horovod},   {"OMPI_COMM_WORLD_SIZE", by_mpirun},
-                                                 {"PMI_RANK", by_mpiexec},       {"SLURM_STEP_NUM_TASKS", by_srun}};
+    const std::map<std::string, Variables> cases{{"TUTTI_RANK", by_hand},
+                                                 {"TUTTI_SIZE", by_hand},
+                                                 {"TUTTI_COORDINATOR", by_hand},
+                                                 {"RANK", by_torchrun},
+                                                 {"WORLD_SIZE", by_torchrun},
+                                                 {"MASTER_PORT", by_torchrun},
+                                                 {"PADDLE_TRAINERS_NUM", by_paddle},
+                                                 {"HOROVOD_RANK", by_horovod},
+                                                 {"OMPI_COMM_WORLD_SIZE", by_mpirun},
+                                                 {"PMI_RANK", by_mpiexec},
+                                                 {"SLURM_STEP_NUM_TASKS", by_srun}};
     for (const auto& entry : cases) {
         Variables variables = entry.second;
         variables.erase(entry.first);
@@ -98,6 +123,7 @@ TEST_CASE("a partial environment is refused, with the variable that is missing")
     }
     check_refused([] { placed_by({{"TUTTI_COORDINATOR", "@job"}}); }, "TUTTI_RANK");
     check_refused([] { placed_by({{"SLURM_PROCID", "3"}, {"SLURM_NTASKS", "4"}}); }, "SLURM_STEP_NUM_TASKS");
+    check_refused([] { placed_by(by_hand + Variables{{"TUTTI_LAUNCHED", "1"}, {"TUTTI_KEY", ""}}); }, "TUTTI_KEY");
     check_refused([] { placed_by({{"LOCAL_RANK", "1"}}); }, "WORLD_SIZE");
     check_refused([] { placed_by({{"PMI_ID", "0"}}); }, "TUTTI_RANK");
 }

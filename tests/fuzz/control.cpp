@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "bootstrap/cipher.hpp"
 #include "bootstrap/codec.hpp"
 #include "bootstrap/coordinator/coordinator.hpp"
 #include "bootstrap/launcher/notes.hpp"
@@ -38,6 +39,30 @@ bool accepts_frames(std::string_view input) {
     require(frames_in(input, 3) == found);
     for (const std::string& frame : found.value_or(Inputs())) require(frames_in(frame, 1) == Inputs{frame});
     return found.has_value();
+}
+
+/// The input's bits are those that flip on the way from a rank to the coordinator. No altered text may come out.
+bool accepts_records(std::string_view input) {
+    const std::string text = "one, two, three";
+    Cipher rank("key", Cipher::Role::rank);
+    Cipher server("key", Cipher::Role::coordinator);
+    std::string found;
+    bool is_altered = false;
+    const auto carry = [&] {
+        for (char byte : std::exchange(rank.output(), {})) {
+            const unsigned flips = take_byte(input);
+            is_altered |= flips != 0;
+            byte = static_cast<char>(static_cast<unsigned char>(byte) ^ flips);
+            found += server.decrypt({&byte, 1});
+        }
+        return rank.decrypt(std::exchange(server.output(), {})).empty();
+    };
+    for (std::size_t at = 0; at < text.size(); at += 5) {
+        rank.encrypt(text.substr(at, 5));
+        if (!parsed({Errc::system}, carry)) break;
+    }
+    require(text.starts_with(found) && (found == text) != is_altered);
+    return !is_altered;
 }
 
 SetRecord record_with(std::uint64_t digest) {
@@ -186,6 +211,7 @@ Inputs note_seeds() {
 }  // namespace
 
 const Target frames{"frames", accepts_frames, frame_seeds};
+const Target records{"records", accepts_records, [] { return Inputs{std::string(100, '\0')}; }};
 const Target coordinator{"coordinator", [](std::string_view input) { return PlayedJob().play(input); },
                          coordinator_seeds};
 const Target notes{"notes", accepts_note, note_seeds};

@@ -75,7 +75,8 @@ bool accepts_settings(std::string_view input) {
     require(read->lanes.value_or(1) >= 1 && read->lanes.value_or(1) <= most_lanes && read->group_size.value_or(1) >= 1);
     require(read->interfaces.size() <= most_lanes && read->ports.first <= read->ports.last);
 
-    const auto place = parsed({Errc::invalid_argument}, [&] { return read_placement(read->ports); });
+    const auto ask_size = [] { return std::optional(JobSize{4, 2}); };
+    const auto place = parsed({Errc::invalid_argument}, [&] { return read_placement(read->ports, ask_size); });
     require(!place || (place->rank >= 0 && place->size > 0));
     return place.has_value();
 }

@@ -57,8 +57,6 @@ test_another_job_at_the_first_of_two_addresses_is_passed_over() {
     ends 1 0
 }
 
-is_listening() { (: <>"/dev/tcp/${1%:*}/${1##*:}") 2>/dev/null; }
-
 test_a_job_of_one_that_hides_a_larger_one_gets_a_warning() {
     start 0 env RANK=0 WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=3 "$rank_program" greet
     ends 0 0 'rank 0 of 1' 'job of one rank, although .* OMPI_COMM_WORLD_SIZE="3"'

@@ -47,6 +47,9 @@ ends() {
     for expected in "${@:3}"; do has_said "$1" "$expected"; done
 }
 
+# Usage: is_listening HOST:PORT
+is_listening() { (: <>"/dev/tcp/${1%:*}/${1##*:}") 2>/dev/null; }
+
 skip() {
     echo "skipped: $*"
     exit 77
@@ -68,7 +71,7 @@ run_test() {
     trap end_test EXIT
     trap 'echo "failed: $BASH_COMMAND, from line ${BASH_LINENO[-3]}"' ERR
     set -eE
-    export TUTTI_STARTUP_TIMEOUT=50s TUTTI_TIMEOUT=50s
+    export HOME=$PWD TUTTI_STARTUP_TIMEOUT=50s TUTTI_TIMEOUT=50s
     "$1"
 }
 

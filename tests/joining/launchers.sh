@@ -22,9 +22,32 @@ test_mpirun_starts_ranks_on_two_hosts_through_pmix() {
     ends job 0 'rank 0 of 3: self ucx ucx' 'rank 2 of 3: ucx shm self'
 }
 
+# Rank 0 is the last to start each program, so that the others would find the previous one's address.
+# shellcheck disable=SC2016
+three_programs=(sh -c 'for _ in 1 2 3; do [ "$PMIX_RANK" != 0 ] || sleep 0.3; "$0" || exit; done' "$rank_program")
+
+test_a_script_under_mpirun_may_run_one_program_after_another() {
+    require_mpirun
+    $has_pmix || skip "tutti was built without PMIx"
+    use_hosts 2
+    start_on 0 job "${mpirun[@]}" --mca plm_rsh_agent "$host_shell" --host host0:2,host1:1 -n 3 --bind-to none \
+        "${three_programs[@]}"
+    ends job 0
+    (($(grep -c 'of 3' job.log) == 9))
+}
+
+test_a_launcher_that_tells_the_size_only_through_pmix_starts_a_job() {
+    require_mpirun
+    $has_pmix || skip "tutti was built without PMIx"
+    # These are prterun's variables, in a Slurm allocation.
+    start job "${mpirun[@]}" --mca oob_tcp_if_include lo -n 3 --bind-to none \
+        env -u OMPI_COMM_WORLD_RANK -u OMPI_COMM_WORLD_SIZE PRTE_LAUNCHED=1 SLURM_PROCID=0 SLURM_STEP_ID=0 \
+        SLURM_STEP_NUM_TASKS=1 "$rank_program"
+    ends job 0 'rank 0 of 3: self shm shm' 'rank 2 of 3: shm shm self'
+}
+
 test_a_time_out_under_mpirun_names_the_rank_that_never_came() {
     require_mpirun
-    # shellcheck disable=SC2016
     TUTTI_STARTUP_TIMEOUT=300ms start job "${mpirun[@]}" --mca oob_tcp_if_include lo -n 1 "$rank_program" : -n 1 sleep 50
     ends job 1 'rank 1 did not join within 300 ms'
 }
@@ -44,13 +67,51 @@ test_imitated_launchers_start_jobs_with_no_settings() {
     run_pair SLURM_PROCID SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NUM_NODES=1 SLURM_JOB_ID=$$ SLURM_STEP_ID=0
 }
 
-test_a_port_without_a_secret_brings_a_warning() {
-    run_pair RANK WORLD_SIZE=2 MASTER_ADDR="$host" MASTER_PORT=20000
-    has_said 0 "whoever can reach $host:20001 can join"
-    for safe in TUTTI_KEY=secret LOCAL_WORLD_SIZE=2; do
-        run_pair RANK WORLD_SIZE=2 MASTER_ADDR="$host" MASTER_PORT=20000 TORCHELASTIC_RUN_ID=$$ $safe
-        if has_said 0 whoever; then false; fi
+# Usage: start_torch NAME RANK PORT [ASSIGNMENT...] The rank stays until there is a file called "go".
+start_torch() { start "$1" env RANK="$2" WORLD_SIZE=2 MASTER_ADDR="$host" MASTER_PORT="$3" "${@:4}" "$rank_program" linger; }
+
+end_all() {
+    touch go
+    for name in "${!processes[@]}"; do ends "$name" 0 'of 2'; done
+}
+
+test_knowing_the_variables_of_torchrun_is_not_enough_to_join() {
+    mkdir elsewhere
+    start_torch 0 0 29500
+    start_torch stranger 1 29500 HOME="$PWD/elsewhere"
+    ends stranger 1 'the key is wrong'
+    start_torch 1 1 29500
+    end_all
+}
+
+test_jobs_at_adjacent_ports_run_side_by_side_and_leave_those_ports_free() {
+    local port
+    for port in 29501 29500 29502; do
+        for rank in 0 1; do start_torch "$port-$rank" $rank $port; done
+        eventually has_said "$port-0" 'of 2|error'
     done
+    for port in {29499..29503}; do if is_listening "$host:$port"; then false; fi; done
+    end_all
+}
+
+test_ranks_pass_over_another_job_of_the_user_at_their_first_port() {
+    start_torch other-0 0 29500
+    eventually is_listening "$host:63284"
+    start_torch 1 1 $((29500 + 4536))
+    sleep 0.2
+    start_torch 0 0 $((29500 + 4536))
+    eventually has_said 0 'of 2|error'
+    start_torch other-1 1 29500
+    end_all
+    if has_said other-0 'turned away'; then false; fi
+}
+
+test_a_second_job_with_the_same_port_from_its_launcher_is_refused() {
+    for rank in 0 1; do start_torch $rank $rank 29500; done
+    eventually has_said 0 'of 2|error'
+    start_torch twin 0 29500
+    ends twin 1 'give each job a port of its own'
+    end_all
 }
 
 test_a_launcher_that_gives_no_address_is_told_which_variable_to_set() {

@@ -1,6 +1,6 @@
 joining_rank = executable('rank', 'rank.cpp', dependencies: test_rank, kwargs: test_program)
 
-foreach script : ['by_hand', 'launchers', 'limits', 'networks', 'traffic']
+foreach script : ['by_hand', 'launchers', 'limits', 'networks', 'secrets', 'traffic']
   test(
     script.replace('_', ' '),
     find_program(script + '.sh'),

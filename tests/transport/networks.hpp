@@ -43,12 +43,16 @@ private:
     std::map<int, detail::Doorbell> doorbells_;
 };
 
+inline detail::ProofSource proofs_of_job(std::uint64_t job) {
+    return [job](int from, int to) { return detail::FrameProof{job, static_cast<std::uint64_t>(from << 16 | to)}; };
+}
+
 class Ucx final : public Network {
 public:
     explicit Ucx(int size) : size_(size) {}
 
     std::string open(int rank) override {
-        return (ends_[rank] = detail::make_ucx_transport(rank, size_, {"lo"}))->address();
+        return (ends_[rank] = detail::make_ucx_transport(rank, size_, {"lo"}, proofs_of_job(1)))->address();
     }
 
     std::unique_ptr<detail::Transport> connect(int rank, const std::vector<std::string>& addresses) override {

@@ -351,6 +351,37 @@ TEST_CASE("by default either end may close at any turn of a first contact <ucx>"
     }
 }
 
+TEST_CASE("frames without the right proof are dropped, and take no peer's place <ucx>") {
+    detail::ProofSource wrong = proofs_of_job(2);
+    SUBCASE("another job's") {}
+    SUBCASE("that of the way back") {
+        wrong = [](int from, int to) { return proofs_of_job(1)(to, from); };
+    }
+    Ucx network(2);
+    const std::vector<std::string> addresses{network.open(0), network.open(1)};
+    Peer zero(network.connect(0, addresses), 0, 2);
+    Peer one(network.connect(1, addresses), 1, 2);
+    auto transport = detail::make_ucx_transport(1, 2, {"lo"}, wrong);
+    transport->set_addresses({addresses[0], ""});
+    Peer stranger(std::move(transport), 1, 2);
+
+    for (int frame = 0; frame < 40; ++frame) send(stranger, zero, frame % 2 == 0 ? 8 : stranger.max_payload());
+    stranger.transport().flush();
+    drive(stranger, zero, "the frames are on their way", [&] { return !stranger.transport().busy(); });
+    for (int turn = 0; turn < 100; ++turn) {
+        zero.poll();
+        stranger.poll();
+    }
+    CHECK(zero.received(1) == 0);
+    CHECK_FALSE(stranger.transport().flush());
+    stranger.close();
+
+    greet(zero, one);
+    drive(one, zero, "the peer gets its receipt", [&] { return one.transport().flush(); });
+    CHECK(zero.received(1) == 1);
+    CHECK_FALSE(zero.broken(1));
+}
+
 TEST_CASE_TEMPLATE("by default a warm small frame allocates nothing", Kind, Shm, Ucx) {
     auto peers = make_peers<Kind>(2);
     greet(peers[0], peers[1]);

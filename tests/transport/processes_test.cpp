@@ -239,7 +239,7 @@ TEST_CASE("an unknown interface is refused by name, and UCX's own complaints go 
     Ucx network(1);
     const Outcome outcome = run_processes(network, 1, [](Process&) {
         ::unsetenv("UCX_NET_DEVICES");
-        detail::make_ucx_transport(0, 1, {"absent0"});
+        detail::make_ucx_transport(0, 1, {"absent0"}, proofs_of_job(1));
     });
     CHECK(outcome.statuses[0] == 1);
     CHECK(outcome.standard_output.empty());
@@ -251,7 +251,8 @@ TEST_CASE("an unknown interface is refused by name, and UCX's own complaints go 
 TEST_CASE("UCX_NET_DEVICES wins over the interface <ucx>") {
     run_quietly<Ucx>({0}, [](Process&) {
         ::setenv("UCX_NET_DEVICES", "lo", 1);
-        require(!detail::make_ucx_transport(0, 1, {"absent0"})->address().empty(), "the transport has an address");
+        require(!detail::make_ucx_transport(0, 1, {"absent0"}, proofs_of_job(1))->address().empty(),
+                "the transport has an address");
     });
 }
 

@@ -9,11 +9,13 @@
 
 #include "base/text.hpp"
 #include "bootstrap/key.hpp"
+#include "bootstrap/key_file.hpp"
 #include "bootstrap/launcher/agent.hpp"
 #include "bootstrap/launcher/leader.hpp"
 #include "bootstrap/launcher/machine.hpp"
 #include "bootstrap/launcher/ssh.hpp"
 #include "bootstrap/launcher/user_signals.hpp"
+#include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
@@ -91,8 +93,9 @@ int launch_over_ssh(const Job& job, const std::vector<Host>& hosts) {
 int launch_at_rendezvous(const Job& job, const std::vector<Host>& hosts, const Settings& settings) {
     LaunchPlan plan = outline(job, hosts);
     if (plan.key.empty()) {
-        throw Error(Errc::invalid_argument,
-                    "--rendezvous needs the job's key: set TUTTI_KEY to the same secret on every host");
+        // Programs log their environments, so the ranks get a key that opens no job at another port.
+        plan.key = fingerprint(fmt::format("{} {} {}", key_from_file(), job.rendezvous->port, batch_job()));
+        set_variable(fmt::format("{}={}", key_variable, plan.key));
     }
     if (std::ranges::count(hosts.begin() + 1, hosts.end(), job.rendezvous->host, &Host::name) > 0) {
         throw Error(Errc::invalid_argument,

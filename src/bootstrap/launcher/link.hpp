@@ -3,19 +3,22 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 
+#include <array>
 #include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
 
 #include "base/descriptor.hpp"
+#include "bootstrap/cipher.hpp"
 #include "bootstrap/launcher/notes.hpp"
 #include "bootstrap/network.hpp"
 
 namespace tutti::detail {
 
 /// A TCP connection between a leader and an agent that have proved the key to each other. It lives until it closes or
-/// breaks. It is apart from ssh so that a slow reader of the output delays no note.
+/// breaks. It is apart from ssh so that a slow reader of the output delays no note. Notes are encrypted under the
+/// job's key, which every launcher has in TUTTI_KEY for its ranks.
 class NoteLink : public std::enable_shared_from_this<NoteLink> {
 public:
     using NoteHandler = std::function<void(const Note& note)>;
@@ -39,13 +42,16 @@ public:
     const Endpoint& near_end() const { return near_end_; }
 
 private:
-    void await_note();
-    void read(std::size_t size, std::function<void()> then);
+    void write();
+    void await_bytes();
+    void take(std::string_view bytes);
     void break_off(std::string_view cause);
 
     Endpoint near_end_;
     boost::asio::posix::stream_descriptor socket_;
-    std::string bytes_;
+    Cipher cipher_;
+    std::array<char, 4096> bytes_{};
+    std::string text_;  ///< Decrypted, and less than a note.
     NoteHandler on_note_;
     BreakHandler on_break_;
 };

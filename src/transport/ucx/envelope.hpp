@@ -1,7 +1,7 @@
 // The header of every active message.
 #pragma once
 
-#include "transport/transport.hpp"
+#include "transport/ucx/ucx_transport.hpp"
 
 #include <cstdint>
 
@@ -20,6 +20,7 @@ struct Envelope {
     std::uint64_t sequence;  ///< Counts from 0 for each pair of ranks, since UCX's protocols may overtake one another.
     std::int32_t source;
     Kind kind;
+    FrameProof proof;
 };
 
 }  // namespace tutti::detail::ucx

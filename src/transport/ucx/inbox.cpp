@@ -4,8 +4,10 @@
 
 namespace tutti::detail::ucx {
 
-Inbox::Inbox(ucp_worker_h worker, BufferPool& pool, Outbox& outbox, int size)
+Inbox::Inbox(ucp_worker_h worker, BufferPool& pool, Outbox& outbox, int rank, int size, const ProofSource& proof_for)
     : worker_(worker), pool_(pool), outbox_(outbox), taken_(size) {
+    proofs_.reserve(size);
+    for (int peer = 0; peer < size; ++peer) proofs_.push_back(proof_for(peer, rank));
     ucp_am_handler_param_t handler{};
     handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                          UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
@@ -47,6 +49,8 @@ ucs_status_t Inbox::on_message(std::span<const std::byte> header, void* data, st
     std::memcpy(&envelope, header.data(), sizeof envelope);
     const int peer = envelope.source;
     if (peer < 0 || std::cmp_greater_equal(peer, taken_.size())) return UCS_OK;
+    // Both halves at once, so that the time tells nothing about either.
+    if (((envelope.proof[0] ^ proofs_[peer][0]) | (envelope.proof[1] ^ proofs_[peer][1])) != 0) return UCS_OK;
 
     outbox_.on_heard_from(peer);
     if (envelope.kind == Kind::receipt) {

@@ -18,7 +18,7 @@ namespace tutti::detail::ucx {
 /// buffer; any other is held until it is both. It must outlive the worker.
 class Inbox {
 public:
-    Inbox(ucp_worker_h worker, BufferPool& pool, Outbox& outbox, int size);
+    Inbox(ucp_worker_h worker, BufferPool& pool, Outbox& outbox, int rank, int size, const ProofSource& proof_for);
 
     /// Advances the worker, and gives `sink` the frames that are due. Returns false if nothing happened.
     bool progress(FrameSink& sink);
@@ -46,6 +46,7 @@ private:
     ucp_worker_h worker_;
     BufferPool& pool_;
     Outbox& outbox_;
+    std::vector<FrameProof> proofs_;                      // by peer
     std::vector<std::uint64_t> taken_;                    // by peer: the sequence number that is due
     std::map<std::pair<int, std::uint64_t>, Held> held_;  // by peer and sequence number
     std::vector<int> owed_receipts_;

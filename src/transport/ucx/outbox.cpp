@@ -22,10 +22,11 @@ ucp_request_param_t completed_by(ucp_send_nbx_callback_t callback, void* argumen
 
 }  // namespace
 
-Outbox::Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue)
+Outbox::Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue, const ProofSource& proof_for)
     : worker_(worker), pool_(pool), rank_(rank), uses_queue_(uses_queue), addresses_(size) {
     links_.reserve(size);
-    for (int peer = 0; peer < size; ++peer) links_.push_back({.outbox = this, .peer = peer});
+    for (int peer = 0; peer < size; ++peer)
+        links_.push_back({.outbox = this, .peer = peer, .proof = proof_for(rank, peer)});
 }
 
 void Outbox::set_addresses(std::vector<std::string> by_rank) {
@@ -42,7 +43,7 @@ bool Outbox::try_send(int peer, const FrameHeader& header, std::span<const std::
     Link& link = links_[peer];
     if (!connect(link)) return true;
     if (!has_room(link)) return false;
-    send(link, {header, link.sent, rank_, Kind::frame}, payload);
+    send(link, {header, link.sent, rank_, Kind::frame, link.proof}, payload);
     ++link.sent;
     return true;
 }
@@ -87,7 +88,7 @@ bool Outbox::ping(int peer) {
 }
 
 void Outbox::ask_for_receipt(Link& link) {
-    send(link, {{}, link.sent, rank_, Kind::flush}, {});
+    send(link, {{}, link.sent, rank_, Kind::flush, link.proof}, {});
     link.receipt_asked = ++link.sent;
 }
 
@@ -113,7 +114,7 @@ void Outbox::send_receipt(int peer, std::uint64_t count) {
     if (addresses_[peer].empty()) {
         link.receipt_owed = count;
     } else if (connect(link)) {
-        send(link, {{}, count, rank_, Kind::receipt}, {});
+        send(link, {{}, count, rank_, Kind::receipt, link.proof}, {});
     }
 }
 
@@ -213,7 +214,7 @@ bool Outbox::send_at_once(Link& link, const Envelope& envelope, std::span<const 
     unsettled_ = true;
     if (offer(envelope, payload)) return true;
     // If a receipt for nothing gets through, it was the size that UCX refused, and waiting would not help.
-    if (!uses_queue_ && !payload.empty()) uses_queue_ = offer({{}, 0, rank_, Kind::receipt}, {});
+    if (!uses_queue_ && !payload.empty()) uses_queue_ = offer({{}, 0, rank_, Kind::receipt, link.proof}, {});
     return false;
 }
 

@@ -19,7 +19,7 @@ namespace tutti::detail::ucx {
 /// message in that queue starts a handshake, and UCX 1.13 aborts the answering process if either end goes meanwhile.
 class Outbox {
 public:
-    Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue);
+    Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue, const ProofSource& proof_for);
 
     void set_addresses(std::vector<std::string> by_rank);
     void set_address(int peer, std::string address);
@@ -59,6 +59,7 @@ private:
     struct Link {
         Outbox* outbox = nullptr;
         int peer = 0;
+        FrameProof proof{};
         State state = State::open;
         bool heard = false;
         ucs_status_t failure = UCS_OK;

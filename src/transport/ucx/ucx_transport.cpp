@@ -28,13 +28,13 @@ std::size_t max_payload_for(int size) {
 
 /// Everything that UCX knows about.
 struct Session {
-    Session(int rank, int ranks, const UcxWiring& wiring)
+    Session(int rank, int ranks, const UcxWiring& wiring, const ProofSource& proof_for)
         : size(ranks),
           context(ucx::make_context(wiring, max_payload_for(size))),
           pool(context.get(), max_payload_for(size)),
           worker(ucx::make_worker(context.get(), wiring)),
-          outbox(worker.get(), pool, rank, size, !ucx::sends_frames_at_once(wiring)),
-          inbox(worker.get(), pool, outbox, size) {
+          outbox(worker.get(), pool, rank, size, !ucx::sends_frames_at_once(wiring), proof_for),
+          inbox(worker.get(), pool, outbox, rank, size, proof_for) {
         ucx::check(ucx::library().worker_get_efd(worker.get(), &descriptor), "get UCX's event descriptor");
     }
 
@@ -60,8 +60,8 @@ struct Session {
 
 class ActiveMessageTransport final : public UcxTransport {
 public:
-    ActiveMessageTransport(int rank, int size, const UcxWiring& wiring)
-        : session_(std::make_unique<Session>(rank, size, wiring)) {}
+    ActiveMessageTransport(int rank, int size, const UcxWiring& wiring, const ProofSource& proof_for)
+        : session_(std::make_unique<Session>(rank, size, wiring, proof_for)) {}
 
     // In two cases the session is left for the end of the process. A forked child shares UCX's sockets and epoll sets
     // with its parent, and lacks the thread that UCX would wait for. And destroying a worker with a request in it can
@@ -123,15 +123,16 @@ private:
 
 }  // namespace
 
-std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWiring& wiring) {
-    if (wiring.ports.is_any()) return std::make_unique<ActiveMessageTransport>(rank, size, wiring);
+std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWiring& wiring,
+                                                 const ProofSource& proof_for) {
+    if (wiring.ports.is_any()) return std::make_unique<ActiveMessageTransport>(rank, size, wiring, proof_for);
     const int count = wiring.ports.last - wiring.ports.first + 1;
     for (int tried = 0; tried < count; ++tried) {
         UcxWiring one_port = wiring;
         one_port.ports.first = one_port.ports.last =
             static_cast<std::uint16_t>(wiring.ports.first + (rank + tried) % count);
         try {
-            return std::make_unique<ActiveMessageTransport>(rank, size, one_port);
+            return std::make_unique<ActiveMessageTransport>(rank, size, one_port, proof_for);
         } catch (const ucx::PortTaken&) {
             continue;
         }

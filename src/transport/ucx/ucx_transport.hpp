@@ -4,6 +4,9 @@
 #include "base/ports.hpp"
 #include "transport/transport.hpp"
 
+#include <array>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,8 +34,14 @@ struct UcxWiring {
     bool prefers_ipv6 = false;
 };
 
+/// Every message carries the proof for its sender and receiver, and one with another proof is dropped. It is the same
+/// in all their messages, so it costs a comparison, and keeps out only those who cannot read that pair's traffic.
+using FrameProof = std::array<std::uint64_t, 2>;
+using ProofSource = std::function<FrameProof(int from, int to)>;
+
 /// Loads UCX at first use, and throws `Errc::system` if it is missing, too old or finds no network.
-std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWiring& wiring);
+std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWiring& wiring,
+                                                 const ProofSource& proof_for);
 
 /// Whether UCX has failed to make or take a connection for the limit on open files, since the last call.
 bool ucx_ran_out_of_descriptors() noexcept;
