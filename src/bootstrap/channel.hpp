@@ -16,6 +16,9 @@ public:
     /// All ranks call this, and rank 0 gives the `note`, which has no spaces. Returns it, or throws `Error`.
     virtual std::string share(const std::optional<std::string>& note, std::chrono::milliseconds patience) = 0;
 
+    /// Call it when all ranks have the note, and before any can be through with its start-up.
+    virtual void note_joined() noexcept {}
+
 protected:
     ~Channel() = default;
 };

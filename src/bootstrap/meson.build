@@ -46,6 +46,7 @@ bootstrap_library = static_library(
     'reception.cpp',
     'rendezvous.cpp',
     'resident.cpp',
+    'script_step.cpp',
     'settings.cpp',
     'socket.cpp',
     'trace_desk.cpp',

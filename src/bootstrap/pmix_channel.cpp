@@ -7,11 +7,13 @@
 #include <deque>
 #include <future>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "base/signal_block.hpp"
 #include "base/text.hpp"
 #include "bootstrap/channel.hpp"
+#include "bootstrap/script_step.hpp"
 
 namespace tutti::detail {
 
@@ -28,25 +30,25 @@ public:
         if (::getpid() == owner_) finalize_(nullptr, 0);
     }
 
-    // Until the fence has ended, the launcher may still have the note of a script's previous program.
+    // A script's programs use different names, since PMIx may answer with an old value even after a fence. And they do
+    // not overlap, since a fence stops waiting for a rank of its host that disconnects.
     std::string share(const std::optional<std::string>& note, std::chrono::milliseconds patience) override {
+        name_ = fmt::format("tutti.note.{}", step_.begin(self_.rank, patience));
         publish(note.value_or("present"));
         std::future<pmix_status_t> fence = start_fence();
         if (fence.wait_for(patience) != std::future_status::ready) throw_timeout(patience);
         check(fence.get(), "meet the other ranks");
         if (note) return *note;
-        std::future<Answer> answer = ask(0, name);
-        if (answer.wait_for(patience) != std::future_status::ready) throw_timeout(patience);
-        const Answer found = answer.get();
-        check(found.status, "ask for the coordinator's address");
-        return found.text;
+        const Answer answer = await(ask(0, name_), patience);
+        check(answer.status, "ask for the coordinator's address");
+        return answer.text;
     }
+
+    void note_joined() noexcept override { step_.note_started(); }
 
     JobSize job_size() {
         const auto count = [&](const char* key) {
-            std::future<Answer> answer = ask(PMIX_RANK_WILDCARD, key);
-            const bool has_come = answer.wait_for(std::chrono::minutes(1)) == std::future_status::ready;
-            const Answer found = has_come ? answer.get() : Answer{PMIX_ERR_TIMEOUT};
+            const Answer found = await(ask(PMIX_RANK_WILDCARD, key), std::chrono::minutes(1));
             check(found.status, "ask for the job's size");
             return found.number;
         };
@@ -54,8 +56,6 @@ public:
     }
 
 private:
-    static constexpr const char* name = "tutti.note";
-
     struct Answer {
         pmix_status_t status = PMIX_SUCCESS;
         std::string text{};
@@ -76,11 +76,16 @@ private:
                                 action, function<decltype(PMIx_Error_string)>("PMIx_Error_string")(status)));
     }
 
+    static Answer await(std::future<Answer> answer, std::chrono::milliseconds patience) {
+        return answer.wait_for(patience) == std::future_status::ready ? answer.get() : Answer{PMIX_ERR_TIMEOUT};
+    }
+
     void publish(std::string note) const {
         pmix_value_t value{};
         value.type = PMIX_STRING;
         value.data.string = note.data();
-        check(function<decltype(PMIx_Put)>("PMIx_Put")(PMIX_GLOBAL, name, &value), "publish the coordinator's address");
+        check(function<decltype(PMIx_Put)>("PMIx_Put")(PMIX_GLOBAL, name_.c_str(), &value),
+              "publish the coordinator's address");
         check(function<decltype(PMIx_Commit)>("PMIx_Commit")(), "publish the coordinator's address");
     }
 
@@ -102,7 +107,7 @@ private:
     }
 
     /// The answer may not come before `rank` has published something.
-    std::future<Answer> ask(pmix_rank_t rank, const char* key) {
+    std::future<Answer> ask(pmix_rank_t rank, const std::string& key) {
         using Promise = std::promise<Answer>;
         const auto on_answer = [](pmix_status_t status, pmix_value_t* value, void* promise) noexcept {
             Answer answer{status};
@@ -111,12 +116,12 @@ private:
             if (has_value && value->type == PMIX_UINT32) answer.number = static_cast<int>(value->data.uint32);
             std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(std::move(answer));
         };
-        pmix_proc_t& process = asked_.emplace_back(self_);
+        auto& [process, stored_key] = asked_.emplace_back(self_, key);
         process.rank = rank;
         const auto get = function<decltype(PMIx_Get_nb)>("PMIx_Get_nb");
         auto* const promise = new Promise;
         std::future<Answer> answer = promise->get_future();
-        const pmix_status_t status = get(&process, key, nullptr, 0, on_answer, promise);
+        const pmix_status_t status = get(&process, stored_key.c_str(), nullptr, 0, on_answer, promise);
         if (status != PMIX_SUCCESS) on_answer(status, nullptr, promise);
         return answer;
     }
@@ -126,7 +131,7 @@ private:
         const int size = job_size().ranks;
         std::vector<std::future<Answer>> answers;
         answers.reserve(size);
-        for (int rank = 0; rank < size; ++rank) answers.push_back(ask(rank, name));
+        for (int rank = 0; rank < size; ++rank) answers.push_back(ask(rank, name_));
         const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
         std::vector<int> missing;
         for (int rank = 0; rank < size; ++rank) {
@@ -143,8 +148,12 @@ private:
     void* library_;
     decltype(PMIx_Finalize)* finalize_ = function<decltype(PMIx_Finalize)>("PMIx_Finalize");
     pid_t owner_ = ::getpid();
+    ScriptStep step_;
+    std::string name_;  ///< Under which each rank publishes.
     pmix_proc_t self_{};
-    std::deque<pmix_proc_t> asked_;  // PMIx reads these two after its calls have returned
+
+    // PMIx reads these after its calls have returned.
+    std::deque<std::pair<pmix_proc_t, std::string>> asked_;
     pmix_info_t collect_{};
 };
 

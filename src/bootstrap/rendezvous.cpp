@@ -95,20 +95,23 @@ Directions meet_by_variables(const Placement& placement, const Settings& setting
     return directions;
 }
 
-Directions meet(const Placement& placement, const Settings& settings) {
-    if (placement.is_launched) {
-        return {.address = placement.coordinator,
-                .key = given_key(),
-                .has_started = placement.coordinator.starts_with('@')};
-    }
-    Channel* const channel = channel_for(placement);
-    return channel != nullptr ? meet_through(*channel, placement, settings) : meet_by_variables(placement, settings);
-}
-
 struct Finding {
     Placement placement;
     Directions directions;
+    Channel* channel = nullptr;  ///< Through which they came.
 };
+
+Finding meet(const Placement& placement, const Settings& settings) {
+    if (placement.is_launched) {
+        return {placement,
+                {.address = placement.coordinator,
+                 .key = given_key(),
+                 .has_started = placement.coordinator.starts_with('@')}};
+    }
+    if (Channel* const channel = channel_for(placement))
+        return {placement, meet_through(*channel, placement, settings), channel};
+    return {placement, meet_by_variables(placement, settings)};
+}
 
 std::optional<Finding> last_finding;
 
@@ -118,11 +121,14 @@ Directions find_coordinator(const Placement& placement, const Settings& settings
     if (!last_finding || last_finding->placement != placement) {
         last_finding.reset();
         end_resident();
-        last_finding = {placement, meet(placement, settings)};
+        last_finding = meet(placement, settings);
     }
     return last_finding->directions;
 }
 
-void note_coordinator_reached() noexcept { last_finding->directions.has_started = true; }
+void note_coordinator_reached() noexcept {
+    last_finding->directions.has_started = true;
+    if (last_finding->channel != nullptr) last_finding->channel->note_joined();
+}
 
 }  // namespace tutti::detail

@@ -10,7 +10,7 @@ namespace tutti::detail {
 /// for as long as later calls have the same placement. Throws `Error`.
 Directions find_coordinator(const Placement& placement, const Settings& settings);
 
-/// Tells later calls that the last one's coordinator has let this rank in.
+/// Tells later calls that the last one's coordinator has let all ranks in. Call it before the start-up's last round.
 void note_coordinator_reached() noexcept;
 
 }  // namespace tutti::detail

@@ -22,9 +22,11 @@ test_mpirun_starts_ranks_on_two_hosts_through_pmix() {
     ends job 0 'rank 0 of 3: self ucx ucx' 'rank 2 of 3: ucx shm self'
 }
 
-# Rank 0 is the last to start each program, so that the others would find the previous one's address.
+# Rank 0 is still in the first program when the others start the second, and rank 1 likewise in the second.
 # shellcheck disable=SC2016
-three_programs=(sh -c 'for _ in 1 2 3; do [ "$PMIX_RANK" != 0 ] || sleep 0.3; "$0" || exit; done' "$rank_program")
+three_programs=(sh -c 'for late in 0 1 none; do
+    if [ "$PMIX_RANK" = $late ]; then "$0" exit-late; else "$0"; fi || exit
+done' "$rank_program")
 
 test_a_script_under_mpirun_may_run_one_program_after_another() {
     require_mpirun

@@ -40,6 +40,11 @@ void rejoin() {
     for (int generation = 0; generation < 5; ++generation) runtime.emplace().world().barrier().get();
 }
 
+void exit_late() {
+    runtime->leave();
+    std::this_thread::sleep_for(1s);
+}
+
 void talk_to_all() {
     const tutti::ProcessSet world = runtime->world();
     const std::vector<int> out(world.size() * 50'000UL);
@@ -92,6 +97,7 @@ void exit_in_the_job() {
 const std::map<std::string, void (*)()> deeds{
     {"greet", [] {}},
     {"linger", [] { await_file("go"); }},
+    {"exit-late", exit_late},
     {"rejoin", rejoin},
     {"talk-to-all", talk_to_all},
     {"crowd-out", crowd_out_connections},

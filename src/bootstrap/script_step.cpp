@@ -1,0 +1,64 @@
+#include "bootstrap/script_step.hpp"
+
+#include <tutti/error.hpp>
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "base/descriptor.hpp"
+#include "base/text.hpp"
+#include "bootstrap/key.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+const char* variable_or_empty(const char* name) {
+    const char* const value = std::getenv(name);
+    return value == nullptr ? "" : value;
+}
+
+/// A started step holds a shared lock on its job's byte of the folder.
+struct flock lock_for(const std::string& job, short type) noexcept {
+    struct flock lock{};
+    lock.l_type = type;
+    lock.l_start = static_cast<off_t>(std::hash<std::string>()(job) >> 2);
+    lock.l_len = 1;
+    return lock;
+}
+
+}  // namespace
+
+ScriptStep::ScriptStep()
+    : folder_(::open(variable_or_empty("PMIX_SERVER_TMPDIR"), O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+      job_(fingerprint(variable_or_empty("PMIX_NAMESPACE"))) {}
+
+long ScriptStep::begin(unsigned rank, std::chrono::milliseconds patience) const {
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    while (true) {
+        struct flock lock = lock_for(job_, F_WRLCK);
+        if (::fcntl(folder_, F_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) break;
+        if (std::chrono::steady_clock::now() >= deadline) {
+            throw Error(Errc::timeout,
+                        fmt::format("the job cannot start: process {} has not ended the script's previous "
+                                    "program within {}; if that takes so long, raise TUTTI_STARTUP_TIMEOUT",
+                                    lock.l_pid, duration_text(patience)));
+        }
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    // The rank's file has a byte for each step.
+    const std::string name = fmt::format("tutti.{}.{}", job_, rank);
+    const Descriptor file(
+        ::openat(folder_, name.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600));
+    return ::write(file.get(), ".", 1) == 1 ? ::lseek(file.get(), 0, SEEK_CUR) - 1 : 0;
+}
+
+void ScriptStep::note_started() const noexcept {
+    struct flock lock = lock_for(job_, F_RDLCK);
+    ::fcntl(folder_, F_SETLK, &lock);
+}
+
+}  // namespace tutti::detail
