@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "collectives/calls/passes.hpp"
-#include "collectives/itinerary.hpp"
+#include "collectives/operations/plain_arguments.hpp"
+#include "collectives/engine/plan.hpp"
 
 namespace benchmark {
 namespace {

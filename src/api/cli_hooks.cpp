@@ -1,8 +1,8 @@
 #include "api/cli_hooks.hpp"
 
-#include "actors/card.hpp"
-#include "actors/cpu_quota.hpp"
-#include "actors/process.hpp"
+#include "bootstrap/joining/peer_info.hpp"
+#include "actors/runtime/cpu_quota.hpp"
+#include "actors/runtime/process.hpp"
 #include "transport/ucx/library.hpp"
 
 namespace tutti::cli_hooks {

@@ -1,7 +1,7 @@
 #include <tutti/cuda.hpp>
 
-#include "actors/gpu_use.hpp"
-#include "actors/process.hpp"
+#include "bootstrap/joining/gpu_use.hpp"
+#include "actors/runtime/process.hpp"
 
 namespace tutti {
 

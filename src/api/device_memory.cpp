@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "collectives/calls/checks.hpp"
-#include "gpu/device.hpp"
+#include "collectives/operations/checks.hpp"
+#include "device/device.hpp"
 
 namespace tutti {
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <exception>
 
-#include "actors/process.hpp"
+#include "actors/runtime/process.hpp"
 
 namespace tutti {
 

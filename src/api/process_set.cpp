@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "actors/process.hpp"
-#include "actors/set_handle.hpp"
+#include "actors/runtime/process.hpp"
+#include "actors/sets/set_handle.hpp"
 #include "base/text.hpp"
 
 namespace tutti {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "actors/process.hpp"
+#include "actors/runtime/process.hpp"
 
 namespace tutti {
 

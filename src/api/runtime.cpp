@@ -7,7 +7,7 @@
 #include <exception>
 #include <optional>
 
-#include "actors/process.hpp"
+#include "actors/runtime/process.hpp"
 #include "base/descriptor.hpp"
 #include "base/log.hpp"
 

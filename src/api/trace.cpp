@@ -1,6 +1,6 @@
 #include <tutti/trace.hpp>
 
-#include "collectives/calls/checks.hpp"
+#include "collectives/operations/checks.hpp"
 #include "trace/recorder.hpp"
 
 namespace tutti {

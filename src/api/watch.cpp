@@ -1,6 +1,6 @@
 #include <tutti/detail/watch.hpp>
 
-#include "actors/process.hpp"
+#include "actors/runtime/process.hpp"
 
 namespace tutti::detail {
 

@@ -10,8 +10,8 @@
 #include "base/log.hpp"
 #include "base/number.hpp"
 #include "base/text.hpp"
-#include "bootstrap/address.hpp"
-#include "bootstrap/key.hpp"
+#include "control/address.hpp"
+#include "control/key.hpp"
 #include "bootstrap/settings.hpp"
 
 namespace tutti::detail {

@@ -4,10 +4,10 @@
 
 #include "base/text.hpp"
 #include "bootstrap/channel.hpp"
-#include "bootstrap/key.hpp"
-#include "bootstrap/key_file.hpp"
-#include "bootstrap/resident.hpp"
-#include "bootstrap/socket.hpp"
+#include "control/key.hpp"
+#include "control/key_file.hpp"
+#include "bootstrap/embedded_coordinator.hpp"
+#include "control/socket.hpp"
 
 namespace tutti::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bootstrap/connection.hpp"
+#include "control/connection.hpp"
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
 

@@ -10,7 +10,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
-#include "bootstrap/key.hpp"
+#include "control/key.hpp"
 
 namespace tutti::detail {
 

@@ -13,7 +13,7 @@
 
 #include "base/number.hpp"
 #include "base/text.hpp"
-#include "bootstrap/address.hpp"
+#include "control/address.hpp"
 #include "collectives/algorithms/algorithms.hpp"
 
 namespace tutti::detail {

@@ -2,7 +2,7 @@
 #include <filesystem>
 
 #include "base/text.hpp"
-#include "bootstrap/launcher/launch.hpp"
+#include "launcher/launch.hpp"
 #include "bootstrap/placement.hpp"
 #include "cli/commands.hpp"
 #include "cli/doctor/report.hpp"

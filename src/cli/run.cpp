@@ -8,8 +8,8 @@
 #include <numeric>
 
 #include "base/text.hpp"
-#include "bootstrap/key.hpp"
-#include "bootstrap/launcher/launch.hpp"
+#include "control/key.hpp"
+#include "launcher/launch.hpp"
 #include "cli/commands.hpp"
 #include "cli/parse.hpp"
 

@@ -1,2 +1,3 @@
 subdir('shm')
 subdir('ucx')
+subdir('messaging')

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "transport/windows.hpp"
+#include "transport/zero_copy.hpp"
 
 namespace tutti::detail {
 

@@ -1,10 +1,10 @@
 // Who gets into a job, and that the others do it no harm. All of it is on a port of loopback that the test opens.
 #include <sys/socket.h>
 
-#include "bootstrap/cipher.hpp"
-#include "bootstrap/codec.hpp"
-#include "bootstrap/key.hpp"
-#include "bootstrap/reception.hpp"
+#include "control/cipher.hpp"
+#include "control/codec.hpp"
+#include "control/key.hpp"
+#include "control/acceptor.hpp"
 #include "bootstrap/served_job.hpp"
 
 using namespace tutti;

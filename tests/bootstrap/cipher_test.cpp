@@ -1,9 +1,9 @@
-#include "bootstrap/cipher.hpp"
+#include "control/cipher.hpp"
 
 #include <utility>
 
 #include "bootstrap/checks.hpp"
-#include "bootstrap/key.hpp"
+#include "control/key.hpp"
 
 using namespace tutti;
 using namespace tutti::detail;

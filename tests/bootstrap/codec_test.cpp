@@ -1,4 +1,4 @@
-#include "bootstrap/codec.hpp"
+#include "control/codec.hpp"
 
 #include <random>
 

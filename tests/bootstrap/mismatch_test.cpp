@@ -1,4 +1,4 @@
-#include "bootstrap/coordinator/mismatch.hpp"
+#include "control/coordinator/mismatch.hpp"
 
 #include <numeric>
 

@@ -1,7 +1,7 @@
 // Other launchers' variables are imitated here. tests/joining and scripts/try-launchers run real ones.
 #include "bootstrap/placement.hpp"
 
-#include "bootstrap/address.hpp"
+#include "control/address.hpp"
 #include "bootstrap/environment.hpp"
 #include "bootstrap/variables.hpp"
 

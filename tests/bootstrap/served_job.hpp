@@ -3,9 +3,9 @@
 #include <boost/asio/io_context.hpp>
 
 #include "bootstrap/checks.hpp"
-#include "bootstrap/connection.hpp"
-#include "bootstrap/coordinator_server.hpp"
-#include "bootstrap/socket.hpp"
+#include "control/connection.hpp"
+#include "control/coordinator/server.hpp"
+#include "control/socket.hpp"
 
 namespace tutti::detail {
 

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "bootstrap/checks.hpp"
-#include "bootstrap/coordinator/coordinator.hpp"
+#include "control/coordinator/coordinator.hpp"
 
 namespace tutti::detail {
 

@@ -1,7 +1,7 @@
 // The parts that make a trace.
 #include <random>
 
-#include "bootstrap/trace_desk.hpp"
+#include "control/coordinator/trace_collector.hpp"
 #include "diagnosis/events.hpp"
 #include "trace/recorder.hpp"
 #include "trace/wait_trace.hpp"

@@ -2,7 +2,7 @@
 fault_rank = executable(
   'fault_rank',
   files('buffers.cpp', 'endings.cpp', 'exercise.cpp', 'forks.cpp', 'rank.cpp', 'surroundings.cpp', 'survivor.cpp'),
-  files('../../src/actors/cpu_quota.cpp'),
+  files('../../src/actors/runtime/cpu_quota.cpp'),
   dependencies: [base, libtutti],
   build_by_default: false,
   override_options: ['optimization=1'],

@@ -18,7 +18,7 @@
 #include <thread>
 #include <tuple>
 
-#include "actors/cpu_quota.hpp"
+#include "actors/runtime/cpu_quota.hpp"
 #include "exercise.hpp"
 #include "rank.hpp"
 

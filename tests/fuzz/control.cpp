@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <set>
 
-#include "bootstrap/cipher.hpp"
-#include "bootstrap/codec.hpp"
-#include "bootstrap/coordinator/coordinator.hpp"
-#include "bootstrap/launcher/notes.hpp"
+#include "control/cipher.hpp"
+#include "control/codec.hpp"
+#include "control/coordinator/coordinator.hpp"
+#include "launcher/messages.hpp"
 #include "fuzz/target.hpp"
 
 namespace tutti::fuzz {

@@ -2,9 +2,9 @@
 // connected to.
 #include <cstdlib>
 
-#include "bootstrap/address.hpp"
+#include "control/address.hpp"
 #include "bootstrap/environment.hpp"
-#include "bootstrap/launcher/hostfile.hpp"
+#include "launcher/hostfile.hpp"
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
 #include "bootstrap/tuning_text.hpp"

@@ -1,5 +1,5 @@
 // Which cores the ranks of jobs that share a machine get.
-#include "bootstrap/launcher/binding.hpp"
+#include "launcher/binding.hpp"
 
 #include <doctest/doctest.h>
 #include <sched.h>

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "bootstrap/launcher/user_signals.hpp"
+#include "launcher/user_signals.hpp"
 #include "launcher/process.hpp"
 
 using namespace tutti::test;

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "bootstrap/coordinator/coordinator.hpp"
+#include "control/coordinator/coordinator.hpp"
 #include "referee.hpp"
 
 namespace tutti::detail::simulation {

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "bootstrap/connection.hpp"
+#include "control/connection.hpp"
 
 namespace tutti::detail::simulation {
 

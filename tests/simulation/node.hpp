@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "actors/participant.hpp"
+#include "actors/sets/rank_state.hpp"
 #include "program.hpp"
 
 namespace tutti::detail::simulation {

@@ -5,7 +5,7 @@
 #include <list>
 #include <vector>
 
-#include "actors/participant.hpp"
+#include "actors/sets/rank_state.hpp"
 #include "job.hpp"
 #include "work.hpp"
 

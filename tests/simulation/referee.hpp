@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "actors/completion.hpp"
+#include "actors/sets/completion.hpp"
 #include "scenario.hpp"
 
 namespace tutti::detail::simulation {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "bootstrap/messages.hpp"
+#include "control/messages.hpp"
 #include "bootstrap/settings.hpp"
 #include "timeline.hpp"
 

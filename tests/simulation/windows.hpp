@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "referee.hpp"
-#include "transport/windows.hpp"
+#include "transport/zero_copy.hpp"
 
 namespace tutti::detail::simulation {
 

@@ -2,9 +2,9 @@
 #include "networks.hpp"
 #include "peer.hpp"
 #include "transport/shm/heap.hpp"
-#include "transport/shm/loan.hpp"
+#include "transport/shm/cross_memory.hpp"
 #include "transport/shm/mapping.hpp"
-#include "transport/shm/ring.hpp"
+#include "transport/shm/ring_buffer.hpp"
 
 #include <doctest/doctest.h>
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "gpu/device.hpp"
+#include "device/device.hpp"
 
 namespace tutti::detail {
 

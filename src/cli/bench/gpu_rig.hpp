@@ -7,7 +7,7 @@
 #include <string>
 
 #include "cli/bench/collectives.hpp"
-#include "gpu/device.hpp"
+#include "device/device.hpp"
 
 namespace tutti::detail {
 

@@ -12,10 +12,10 @@
 #include "api/cli_hooks.hpp"
 #include "base/text.hpp"
 #include "bootstrap/environment.hpp"
-#include "bootstrap/network.hpp"
+#include "control/network.hpp"
 #include "bootstrap/settings.hpp"
-#include "gpu/device.hpp"
-#include "transport/shm/loan.hpp"
+#include "device/device.hpp"
+#include "transport/shm/cross_memory.hpp"
 
 namespace tutti::detail::doctor {
 

@@ -1,7 +1,7 @@
 #include <tutti/train/elastic.hpp>
 #include <tutti/train/trainer.hpp>
 
-#include "train/elastic/stint.hpp"
+#include "train/elastic/attempt.hpp"
 #include "train/trainer/refusal.hpp"
 
 namespace tutti::train {

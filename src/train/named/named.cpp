@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "train/named/matcher.hpp"
+#include "train/named/negotiator.hpp"
 
 namespace tutti::train {
 

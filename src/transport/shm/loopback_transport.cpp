@@ -1,7 +1,7 @@
 #include "transport/shm/loopback_transport.hpp"
 
 #include "transport/shm/mapping.hpp"
-#include "transport/shm/ring.hpp"
+#include "transport/shm/ring_buffer.hpp"
 
 namespace tutti::detail {
 

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <bit>
 
-#include "transport/shm/heap_windows.hpp"
+#include "transport/shm/mapped_zero_copy.hpp"
 #include "transport/shm/mapping.hpp"
-#include "transport/shm/ring.hpp"
+#include "transport/shm/ring_buffer.hpp"
 
 namespace tutti::detail {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
-#include "transport/shm/doorbell.hpp"
+#include "transport/shm/wakeup_socket.hpp"
 #include "transport/transport.hpp"
 
 namespace tutti::detail {

@@ -4,8 +4,8 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "gpu/cuda/library.hpp"
-#include "gpu/device.hpp"
+#include "device/cuda/library.hpp"
+#include "device/device.hpp"
 
 namespace {
 

@@ -1,7 +1,7 @@
 // Runs on the real libraries, with the toolkit's stub for the driver.
 #include <doctest/doctest.h>
 
-#include "gpu/cuda/library.hpp"
+#include "device/cuda/library.hpp"
 #include "gpu/double/control.hpp"
 
 using namespace tutti::detail;

@@ -1,0 +1,43 @@
+// A rank's last operations, in words. It is made from the histories that the sets keep anyway, so a call pays for it
+// only with an ordinal.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "actors/sets/history.hpp"
+
+namespace tutti::detail {
+
+class FlightRecord {
+public:
+    /// The arguments outlive this.
+    void add(const History& collectives, const History& messages, std::span<const int> members);
+    void mark_unfinished(std::uint64_t ordinal) { unfinished_.insert(ordinal); }
+
+    /// The oldest first.
+    std::vector<std::string> lines();
+
+    /// Follows "rank 3 is ".
+    std::string activity();
+
+private:
+    struct Entry {
+        const Signature* signature;
+        std::int64_t number;
+        std::span<const int> members;
+
+        std::string title() const { return signature->title(number, members); }
+    };
+
+    void sort();
+    std::string_view state_of(const Entry& entry) const;
+
+    std::vector<Entry> entries_;
+    std::set<std::uint64_t> unfinished_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,71 @@
+#include "actors/diagnostics/peer_statuses.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr RunTime answer_patience{500};
+
+std::span<const int> first_few(std::span<const int> ranks) {
+    return ranks.first(std::min<std::size_t>(ranks.size(), 8));
+}
+
+}  // namespace
+
+void Doings::want(std::span<const int> ranks, RunTime now, RunTime period) {
+    for (const int rank : first_few(ranks)) {
+        const auto [position, is_new] = entries_.try_emplace(rank);
+        Entry& entry = position->second;
+        if (!is_new && (entry.unanswered_since || now - entry.asked < period)) continue;
+        entry.unanswered_since = entry.asked = now;
+        wanted_.push_back(rank);
+    }
+}
+
+std::optional<Seek> Doings::take_question() {
+    if (wanted_.empty()) return std::nullopt;
+    return Seek{std::exchange(wanted_, {})};
+}
+
+void Doings::hear(const Doing& doing, RunTime now) {
+    Entry& entry = entries_[doing.rank];
+    entry = {.asked = entry.asked, .heard = now, .text = doing.text, .dropped = doing.dropped};
+}
+
+bool Doings::has_dropped(int rank, SetId set) const {
+    const auto found = entries_.find(rank);
+    return found != entries_.end() && std::ranges::count(found->second.dropped, set) > 0;
+}
+
+/// Empty if nothing recent is known.
+std::string Doings::text_of(int rank, RunTime now) const {
+    const auto found = entries_.find(rank);
+    if (found == entries_.end()) return {};
+    const Entry& entry = found->second;
+    if (entry.unanswered_since && now - *entry.unanswered_since >= answer_patience) return "not answering";
+    return now - entry.heard <= 3 * inquiry_period ? entry.text : "";
+}
+
+std::string Doings::describe(std::span<const int> ranks, RunTime now) const {
+    std::vector<std::pair<std::string, std::vector<int>>> groups;
+    for (const int rank : first_few(ranks)) {
+        const std::string text = text_of(rank, now);
+        if (text.empty()) continue;
+        const auto group = std::ranges::find(groups, text, [](const auto& known) { return known.first; });
+        (group != groups.end() ? *group : groups.emplace_back(text, std::vector<int>())).second.push_back(rank);
+    }
+    std::string description = ranks_text(ranks);
+    for (const auto& [text, group] : groups) {
+        const char* const verb = group.size() == 1 ? "is" : "are";
+        description += group.size() == ranks.size() ? fmt::format(", which {} {}", verb, text)
+                                                    : fmt::format("; {} {} {}", ranks_text(group), verb, text);
+    }
+    return description;
+}
+
+}  // namespace tutti::detail

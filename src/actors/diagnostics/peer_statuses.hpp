@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "actors/sets/run_time.hpp"
+#include "control/messages.hpp"
+
+namespace tutti::detail {
+
+/// What the ranks that this one waits for are doing instead, as they have told the coordinator.
+class Doings {
+public:
+    /// Asks about the first few of `ranks`, unless that was done within `period`.
+    void want(std::span<const int> ranks, RunTime now, RunTime period);
+
+    /// The question for the coordinator, if there is one.
+    std::optional<Seek> take_question();
+
+    void hear(const Doing& doing, RunTime now);
+
+    /// Whether `rank` has said that it is through with `set`.
+    bool has_dropped(int rank, SetId set) const;
+
+    /// "ranks 2-3; rank 2 is in barrier #7 on {2,4} (a.cpp:9); rank 3 is not answering"
+    std::string describe(std::span<const int> ranks, RunTime now) const;
+
+private:
+    struct Entry {
+        RunTime asked{};
+        std::optional<RunTime> unanswered_since{};
+        RunTime heard{};
+        std::string text{};
+        std::vector<SetId> dropped{};
+    };
+
+    std::string text_of(int rank, RunTime now) const;
+
+    std::map<int, Entry> entries_;
+    std::vector<int> wanted_;
+};
+
+}  // namespace tutti::detail

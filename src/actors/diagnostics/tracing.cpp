@@ -1,0 +1,94 @@
+#include "actors/diagnostics/tracing.hpp"
+
+#include <pthread.h>
+#include <sys/utsname.h>
+
+#include "base/log.hpp"
+#include "base/signal_block.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::chrono::milliseconds delivery_period{10};  // what a crash loses
+constexpr std::chrono::milliseconds backlog_period{1};
+constexpr TraceTime query_period = 1'000'000'000;
+
+}  // namespace
+
+Tracing::Tracing(int rank, const TraceTerms& terms, Link& link, const std::string& path)
+    : rank_(rank), terms_(terms), link_(link) {
+    if (!link.exists()) {
+        file_.emplace(path);
+        terms_.origin = trace_now();
+    }
+    utsname host{};
+    ::uname(&host);
+    recorder_ =
+        std::make_shared<Recorder>(TracedRank{rank, terms_.run}, host.nodename, terms_.offset.value() - terms_.origin);
+    const SignalBlock block;
+    thread_ = std::thread([this] {
+        pthread_setname_np(pthread_self(), "tutti-trace");
+        try {
+            carry();
+        } catch (const std::exception& error) {
+            log_warning(std::string("its trace ends here: ") + error.what());
+        }
+        is_delivered_ = true;
+    });
+    Recorder::make_current(recorder_);
+}
+
+Tracing::~Tracing() {
+    Recorder::make_current(nullptr);
+    enter(Stage::stopping);
+    thread_.join();
+}
+
+void Tracing::on_answer(const TraceAnswer& answer) {
+    terms_.offset.follow({answer.asked, answer.time, trace_now()});
+    recorder_->set_offset(terms_.offset.value() - terms_.origin);
+}
+
+void Tracing::close() {
+    recorder_->close();
+    enter(Stage::closing);
+}
+
+void Tracing::enter(Stage stage) {
+    const std::scoped_lock hold(mutex_);
+    stage_ = stage;
+    changed_.notify_one();
+}
+
+void Tracing::carry() {
+    for (Stage stage = Stage::recording; stage != Stage::stopping;) {
+        const bool is_through = deliver();
+        if (is_through && stage == Stage::closing) return;
+        std::unique_lock hold(mutex_);
+        changed_.wait_for(hold, is_through ? delivery_period : backlog_period, [&] { return stage_ != stage; });
+        stage = stage_;
+    }
+}
+
+/// Sends only into an empty queue, so that the recorder's capacity bounds the memory, and a heartbeat never waits long.
+/// Returns false if the coordinator is behind.
+bool Tracing::deliver() {
+    if (!link_.flush()) return false;
+    if (const TraceTime now = trace_now(); now >= next_query_) {
+        link_.send(TraceQuery{now, rank_});
+        recorder_->note_alive();
+        next_query_ = now + query_period;
+    }
+    for (std::string events = recorder_->take(); !events.empty(); events = recorder_->take()) {
+        if (file_) {
+            file_->append(events);
+        } else {
+            link_.send(TraceEvents{std::move(events)});
+            if (!link_.flush()) return false;
+        }
+    }
+    return true;
+}
+
+}  // namespace tutti::detail

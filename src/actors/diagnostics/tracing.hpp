@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "control/coordinator_client.hpp"
+#include "trace/file.hpp"
+#include "trace/recorder.hpp"
+
+namespace tutti::detail {
+
+/// What a rank learns of its job's trace as it joins.
+struct TraceTerms {
+    int run = 0;
+    TraceTime origin = 0;  ///< On the coordinator's clock.
+    ClockOffset offset{};  ///< Of that clock.
+};
+
+/// A rank's recorder, and a thread that carries its events to the coordinator. The thread never takes the baton, so it
+/// goes on while the program hangs.
+class Tracing {
+public:
+    /// Without a coordinator, it writes to `path` itself. Throws `Error`.
+    Tracing(int rank, const TraceTerms& terms, Link& link, const std::string& path);
+    ~Tracing();
+
+    Recorder& recorder() const noexcept { return *recorder_; }
+
+    void on_answer(const TraceAnswer& answer);
+
+    /// Ends the recording. What is left follows until `is_delivered`.
+    void close();
+    bool is_delivered() const noexcept { return is_delivered_; }
+
+private:
+    enum class Stage : std::uint8_t { recording, closing, stopping };
+
+    void enter(Stage stage);
+    void carry();
+    bool deliver();
+
+    int rank_;
+    TraceTerms terms_;
+    Link& link_;
+    std::optional<TraceFile> file_;
+    std::shared_ptr<Recorder> recorder_;
+
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    Stage stage_ = Stage::recording;
+    std::atomic<bool> is_delivered_ = false;
+    TraceTime next_query_ = 0;
+    std::thread thread_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,113 @@
+// A rank's tasks that run side by side, and what they say of themselves in a call.
+#pragma once
+
+#include <tutti/detail/branch.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "control/messages.hpp"
+
+namespace tutti::detail {
+
+/// Which of several callers of a set makes a call. Two ranks can compare that only if they have the same candidates.
+struct CallerLabel {
+    std::uint64_t candidates = 0;  ///< A digest of all that may call the set now.
+    std::uint64_t caller = 0;
+};
+
+/// Where a branch is among the rank's tasks: its index among each `Siblings` from the outermost to its own.
+struct BranchPath {
+    struct Step {
+        std::uint64_t siblings;
+        std::uint64_t index;
+    };
+
+    /// By how many places `other` is listed after this one. Nothing if the two do not run side by side.
+    std::optional<std::int64_t> distance_to(const BranchPath& other) const noexcept;
+
+    std::vector<Step> steps;
+};
+
+/// The tasks of one `when_all`, or those that a loop has spawned.
+///
+/// The *candidates* for a set are those that may call it: the tasks that have it among their arguments, and for a set
+/// of the whole job those with no set among them. The first set that such a task uses counts as its argument. A smaller
+/// set may well be one task's on this rank and another's on the next, as the two ends of an edge in a grid are.
+class Siblings : public std::enable_shared_from_this<Siblings> {
+public:
+    /// Of a `when_all` in `parent`, which may be null.
+    explicit Siblings(std::shared_ptr<Branch> parent) noexcept;
+
+    /// Of a loop. The code that spawns them goes on beside them, and they are forgotten as they end.
+    static std::shared_ptr<Siblings> of_spawned_tasks();
+
+    std::shared_ptr<Branch> add(const TaskOrigin& origin);
+
+    /// For a call by `branch`, or if that is null by the code beside spawned tasks. Nothing if it is the only
+    /// candidate.
+    std::optional<CallerLabel> label(Branch* branch, SetId set, bool is_whole_job);
+
+    const std::shared_ptr<Branch>& parent() const noexcept { return parent_; }
+    bool are_spawned() const noexcept { return are_spawned_; }
+
+private:
+    friend Branch;
+
+    /// Some branches, as the sum of their identities.
+    struct Tally {
+        std::uint64_t sum = 0;
+        std::size_t count = 0;
+    };
+
+    void count_in(const Branch& branch);
+    void count_out(const Branch& branch) noexcept;
+
+    const std::shared_ptr<Branch> parent_;
+    const std::uint64_t id_;
+    bool are_spawned_ = false;
+
+    std::mutex mutex_;  // an awaitable of the program's may move a task to another thread
+    std::uint64_t added_ = 0;
+    std::map<std::uint64_t, std::uint64_t> added_of_function_;
+    std::map<SetId, Tally> with_set_;
+    Tally without_sets_;
+};
+
+/// One of the `Siblings`. The ranks know it by its coroutine, and by how many of the same came before it.
+class Branch : public std::enable_shared_from_this<Branch> {
+public:
+    Branch(std::shared_ptr<Siblings> siblings, const TaskOrigin& origin);
+    Branch(const Branch&) = delete;
+    ~Branch();
+
+    /// The one that this thread runs, or null.
+    static Branch* running() noexcept;
+
+    /// How many the process has.
+    static std::uintptr_t count() noexcept { return count_.load(std::memory_order_relaxed); }
+
+    Siblings& siblings() const noexcept { return *siblings_; }
+    const std::shared_ptr<const BranchPath>& path() const noexcept { return path_; }
+
+private:
+    friend Siblings;
+
+    static std::atomic<std::uintptr_t> count_;
+
+    std::shared_ptr<Siblings> siblings_;
+    std::shared_ptr<const BranchPath> path_;
+    std::vector<SetId> sets_;  // under the siblings' mutex
+    std::uint64_t identity_ = 0;
+    std::uint64_t number_ = 0;  // small, and for all but very many siblings their own
+};
+
+/// The same on every rank that runs this source line, wherever it was built.
+std::uint64_t digest_of(const std::source_location& where) noexcept;
+
+}  // namespace tutti::detail

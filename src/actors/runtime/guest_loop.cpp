@@ -1,0 +1,72 @@
+#include "actors/runtime/guest_loop.hpp"
+
+#include <mutex>
+#include <utility>
+
+namespace tutti::detail {
+
+namespace {
+
+// A turn costs the host about a microsecond.
+constexpr std::chrono::microseconds guest_turn{200};
+
+// The host's handles count as one suspended coroutine, so no awaiter ever spins or skips the queue.
+constexpr std::size_t the_host = 1;
+
+}  // namespace
+
+GuestLoop::GuestLoop(Baton& baton, Progress& progress, uv_loop_t* host) : Loop(baton, progress, host) {
+    suspended_ = the_host;
+    asleep_ = true;
+    keep_host_alive(false);
+    set_current(this);
+}
+
+void GuestLoop::drive() {
+    for (std::unique_lock hold(baton_); !std::exchange(root_ended_, false); hold.lock()) {
+        hold.unlock();
+        keep_host_alive(true);
+        uv_run(uv_, UV_RUN_ONCE);
+    }
+}
+
+std::size_t GuestLoop::awaiters() const noexcept { return suspended_ - the_host; }
+
+void GuestLoop::on_bell() noexcept {
+    if (std::exchange(in_turn_, true)) return;  // a coroutine is running the host
+    const auto end = Patience::Clock::now() + guest_turn;
+    std::unique_lock hold(baton_);
+    asleep_ = false;
+    if (std::exchange(is_sleeper_, false)) progress_.end_sleep();
+    while (true) {
+        if (!ready_.empty()) {
+            progress_.step();
+        } else if (suspended_ > the_host) {
+            progress_.spin_briefly([&] { return !mailbox_.empty(); });
+        }
+        empty_mailbox();
+        if (ready_.empty()) break;
+        hold.unlock();
+        resume_ready();
+        hold.lock();
+        if (Patience::Clock::now() > end) break;
+    }
+    in_turn_ = false;
+    asleep_ = true;
+    keep_host_alive(suspended_ > the_host || !detached_.empty());
+    if (!ready_.empty() || !mailbox_.empty()) return ask_for_turn();
+    is_sleeper_ = suspended_ > the_host;
+    if (is_sleeper_) progress_.begin_sleep();
+}
+
+void GuestLoop::ask_for_turn() noexcept {
+    if (in_turn_) return;
+    keep_host_alive(true);
+    uv_async_send(bell_.get());
+}
+
+void GuestLoop::keep_host_alive(bool keep) noexcept {
+    (keep ? uv_ref : uv_unref)(reinterpret_cast<uv_handle_t*>(bell_.get()));
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "actors/runtime/loop.hpp"
+
+namespace tutti::detail {
+
+/// A loop that is one handle on a libuv loop of the program's. Each ring of that bell is a turn of bounded length,
+/// after which the service thread drives the engine and the program's other handles have their say.
+class GuestLoop final : public Loop {
+public:
+    GuestLoop(Baton& baton, Progress& progress, uv_loop_t* host);
+    ~GuestLoop() override { set_current(nullptr); }
+
+private:
+    void drive() override;
+    bool is_mine() const noexcept override { return current() == this; }
+    bool is_running() const noexcept override { return running_ || in_turn_; }
+    std::size_t awaiters() const noexcept override;
+    void on_suspended() noexcept override { ask_for_turn(); }
+    void on_timer() noexcept override { ask_for_turn(); }
+    void on_bell() noexcept override;
+
+    void ask_for_turn() noexcept;
+    void keep_host_alive(bool keep) noexcept;
+
+    bool in_turn_ = false;
+    bool is_sleeper_ = false;  // between `Progress::begin_sleep` and `end_sleep`
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,202 @@
+#include "actors/runtime/loop.hpp"
+
+#include <tutti/when_all.hpp>
+
+#include <algorithm>
+#include <mutex>
+
+#include "actors/runtime/guest_loop.hpp"
+#include "actors/runtime/own_loop.hpp"
+#include "base/log.hpp"
+
+namespace tutti::detail {
+
+namespace {
+constinit thread_local Loop* current_loop = nullptr;
+}
+
+/// A coroutine that nobody awaits. It frees itself.
+struct Loop::Root {
+    struct promise_type {
+        template <class... Arguments>
+        explicit promise_type(Loop& owner, Arguments&... /*arguments*/) noexcept : loop(owner) {}
+
+        /// An awaitable of the program's may have moved it to another thread.
+        ~promise_type() {
+            const std::scoped_lock hold(loop.baton_);
+            if (loop.detached_.erase(get_return_object().handle) == 0) loop.root_ended_ = true;
+            loop.wake();
+        }
+
+        Root get_return_object() noexcept { return {std::coroutine_handle<promise_type>::from_promise(*this)}; }
+        std::suspend_always initial_suspend() const noexcept { return {}; }
+        std::suspend_never final_suspend() const noexcept { return {}; }
+        void return_void() const noexcept {}
+        void unhandled_exception() const noexcept { std::terminate(); }
+
+        Loop& loop;
+    };
+
+    std::coroutine_handle<> handle;
+};
+
+std::unique_ptr<Loop> Loop::make(Baton& baton, Progress& progress, uv_loop_t* host) {
+    if (host != nullptr) return std::make_unique<GuestLoop>(baton, progress, host);
+    return std::make_unique<OwnLoop>(baton, progress);
+}
+
+Loop::Loop(Baton& baton, Progress& progress, uv_loop_t* uv)
+    : baton_(baton),
+      progress_(progress),
+      uv_(uv),
+      bell_(open_handle(uv_async_init, uv, this, calls<Loop, &Loop::on_bell>)) {}
+
+Loop* Loop::current() noexcept { return current_loop; }
+
+void Loop::set_current(Loop* loop) noexcept { current_loop = loop; }
+
+void Loop::require_thread(std::string_view call) const {
+    if (!is_mine())
+        throw Error(Errc::invalid_argument, fmt::format("{} was called on a thread that is not the loop's", call));
+}
+
+Loop::Root Loop::run_root(Loop& /*loop*/, Task<> task, std::exception_ptr& error) {
+    try {
+        co_await task;
+    } catch (...) {
+        error = std::current_exception();
+    }
+}
+
+Loop::Root Loop::run_detached(Loop& loop, Task<> task) {
+    try {
+        co_await task;
+    } catch (...) {
+        auto failure = std::make_shared<Failure>(std::current_exception());
+        failure->log_once("a spawned task has failed");
+        const std::scoped_lock hold(loop.baton_);
+        if (!loop.escaped_) loop.escaped_ = std::move(failure);
+    }
+}
+
+void Loop::run(Task<> task) {
+    if (!running_) require_thread("Runtime::run");
+    if (is_running() || running_.exchange(true)) {
+        throw Error(Errc::invalid_argument,
+                    "Runtime::run was called while the loop is running; co_await the task instead");
+    }
+    Loop* const outer = std::exchange(current_loop, this);
+    std::exception_ptr error;
+    run_root(*this, std::move(task), error).handle.resume();
+    drive();
+    current_loop = outer;
+    running_ = false;
+    if (error) std::rethrow_exception(error);
+}
+
+void Loop::detach(Task<> task) {
+    require_thread("Runtime::spawn");
+    if (TaskPromise<void>* const promise = Starter::unbegun(task)) promise->branch = spawned_->add(promise->origin);
+    const Root root = run_detached(*this, std::move(task));
+    spawn(root.handle);
+    const std::scoped_lock hold(baton_);
+    detached_.insert(root.handle);
+}
+
+void Loop::prepare_to_leave() {
+    require_thread("Runtime::leave");
+    if (is_running())
+        throw Error(Errc::invalid_argument,
+                    "a rank cannot leave the job from a coroutine, or while Runtime::run is running");
+    std::unique_lock hold(baton_);
+    if (const std::size_t count = detached_.size(); count > 0 && std::uncaught_exceptions() == 0)
+        log_warning(fmt::format("leaving destroys {} spawned task{} that had not ended", count, count > 1 ? "s" : ""));
+    for (; !detached_.empty(); hold.lock()) {
+        const std::coroutine_handle<> root = *detached_.begin();
+        withdraw(root);
+        hold.unlock();
+        root.destroy();
+    }
+    if (const std::size_t count = awaiters(); count > 0)
+        log_warning(fmt::format("after leaving, {} waiting coroutine{} of the program's will never be resumed", count,
+                                count > 1 ? "s" : ""));
+    for (Timer* const timer : std::exchange(timers_, {})) timer->timer_.reset();
+}
+
+void Loop::empty_mailbox() {
+    ready_.insert(ready_.end(), mailbox_.begin(), mailbox_.end());
+    mailbox_.clear();
+}
+
+void Loop::resume_ready() {
+    resuming_.swap(ready_);
+    for (std::coroutine_handle<>& next : resuming_) {
+        if (!next) continue;
+        --suspended_;
+        std::exchange(next, nullptr).resume();
+    }
+    resuming_.clear();
+}
+
+void Loop::spawn(std::coroutine_handle<> coroutine) {
+    ready_.push_back(coroutine);
+    ++suspended_;
+    on_suspended();
+}
+
+bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
+    return (suspended_ > 0 || !completion.is_finished()) && wait_or_suspend(completion, awaiter);
+}
+
+[[gnu::noinline]] bool Loop::wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter) {
+    const std::scoped_lock hold(baton_);
+    if (suspended_ == 0 && progress_.spin([&] { return completion.is_finished(); })) return false;
+    completion.awaiter = awaiter;
+    if (completion.is_finished()) ready_.push_back(awaiter);
+    ++suspended_;
+    on_suspended();
+    return true;
+}
+
+[[gnu::noinline]] void Loop::post(std::coroutine_handle<> awaiter) {
+    mailbox_.push_back(awaiter);
+    wake();
+}
+
+void Loop::wake() noexcept {
+    if (std::exchange(asleep_, false)) uv_async_send(bell_.get());
+}
+
+void Loop::withdraw(std::coroutine_handle<> coroutine) noexcept {
+    for (auto* queue : {&ready_, &resuming_, &mailbox_}) {
+        const auto found = std::ranges::find(*queue, coroutine);
+        if (found == queue->end()) continue;
+        *found = nullptr;
+        --suspended_;
+    }
+    wake();  // a guest may have nothing left to keep its host alive for
+}
+
+Loop::Timer::Timer(Loop& loop, std::chrono::milliseconds duration)
+    : loop_(loop), duration_(duration), timer_(open_handle(uv_timer_init, loop.uv_, this)) {}
+
+Loop::Timer::~Timer() {
+    if (timer_ && loop_.timers_.erase(this) > 0) --loop_.suspended_;
+}
+
+void Loop::Timer::await_suspend(std::coroutine_handle<> awaiter) {
+    awaiter_ = awaiter;
+    loop_.timers_.insert(this);
+    uv_update_time(loop_.uv_);
+    uv_timer_start(timer_.get(), calls<Timer, &Timer::on_due>, static_cast<std::uint64_t>(duration_.count()), 0);
+    ++loop_.suspended_;
+}
+
+void Loop::Timer::on_due() noexcept {
+    loop_.timers_.erase(this);
+    timer_.reset();
+    loop_.ready_.push_back(awaiter_);
+    loop_.on_timer();
+}
+
+}  // namespace tutti::detail

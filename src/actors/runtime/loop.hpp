@@ -1,0 +1,135 @@
+#pragma once
+
+#include <tutti/task.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <coroutine>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "actors/runtime/branch.hpp"
+#include "actors/sets/completion.hpp"
+#include "actors/runtime/progress.hpp"
+#include "actors/runtime/uv.hpp"
+
+namespace tutti::detail {
+
+/// Runs the program's coroutines on a libuv loop, and drives the engine between them. `OwnLoop` and `GuestLoop` say
+/// when. Unless a function says otherwise, only the loop's thread calls it, without the baton.
+class Loop {
+public:
+    /// Suspends its awaiter for about `duration`.
+    class Timer {
+    public:
+        Timer(Loop& loop, std::chrono::milliseconds duration);
+        Timer(const Timer&) = delete;
+        ~Timer();
+
+        bool await_ready() const noexcept { return false; }
+        void await_suspend(std::coroutine_handle<> awaiter);
+        void await_resume() const noexcept {}
+
+    private:
+        friend Loop;
+
+        void on_due() noexcept;
+
+        Loop& loop_;
+        std::chrono::milliseconds duration_;
+        UvHandle<uv_timer_t> timer_;  // null once it is due, or the loop has let go of it
+        std::coroutine_handle<> awaiter_;
+    };
+
+    /// On the program's `host`, or on a loop of its own if that is null.
+    static std::unique_ptr<Loop> make(Baton& baton, Progress& progress, uv_loop_t* host);
+
+    virtual ~Loop() = default;
+
+    /// The loop of this thread, or null.
+    static Loop* current() noexcept;
+
+    void run(Task<> task);
+
+    /// See `Runtime::spawn`.
+    void detach(Task<> task);
+
+    Siblings& spawned() const noexcept { return *spawned_; }
+
+    /// Destroys the detached tasks that have not ended, and lets go of other coroutines. Throws if the caller may not
+    /// end this loop now.
+    void prepare_to_leave();
+
+    /// The first exception that escaped from a detached task, or null. The baton is held.
+    const std::shared_ptr<Failure>& escaped() const noexcept { return escaped_; }
+
+    /// Resumes `coroutine` on the next turn.
+    void spawn(std::coroutine_handle<> coroutine);
+
+    /// Returns false if `completion` has finished and nothing else needs a turn first.
+    bool suspend(Completion& completion, std::coroutine_handle<> awaiter);
+
+    /// For any thread that holds the baton: what `suspend` left waiting has finished.
+    void post(std::coroutine_handle<> awaiter);
+
+    /// `coroutine` is being destroyed, and is not to be resumed. The baton is held.
+    void withdraw(std::coroutine_handle<> coroutine) noexcept;
+
+protected:
+    Loop(Baton& baton, Progress& progress, uv_loop_t* uv);
+
+    static void set_current(Loop* loop) noexcept;
+
+    /// Takes turns until `root_ended_`, which it clears.
+    virtual void drive() = 0;
+
+    /// Whether this thread may use the loop now.
+    virtual bool is_mine() const noexcept = 0;
+
+    virtual bool is_running() const noexcept { return running_; }
+
+    /// The coroutines that this loop is to resume.
+    virtual std::size_t awaiters() const noexcept { return suspended_; }
+
+    /// A coroutine has been left to the loop by its own thread.
+    virtual void on_suspended() noexcept {}
+
+    virtual void on_timer() noexcept = 0;
+    virtual void on_bell() noexcept {}
+
+    /// The baton is held.
+    void empty_mailbox();
+
+    void resume_ready();
+
+    Baton& baton_;
+    Progress& progress_;
+    uv_loop_t* uv_;
+    UvHandle<uv_async_t> bell_;
+    std::atomic<bool> running_ = false;
+    std::vector<std::coroutine_handle<>> ready_;
+    std::size_t suspended_ = 0;  // what this loop is to resume, now or later
+    std::set<Timer*> timers_;    // that are running
+
+    // Under the baton.
+    std::vector<std::coroutine_handle<>> mailbox_;
+    std::set<std::coroutine_handle<>> detached_;
+    bool asleep_ = false;
+    bool root_ended_ = false;
+
+private:
+    struct Root;
+    static Root run_root(Loop& loop, Task<> task, std::exception_ptr& error);
+    static Root run_detached(Loop& loop, Task<> task);
+
+    void require_thread(std::string_view call) const;
+    bool wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter);
+    void wake() noexcept;
+
+    std::vector<std::coroutine_handle<>> resuming_;
+    std::shared_ptr<Failure> escaped_;
+    std::shared_ptr<Siblings> spawned_ = Siblings::of_spawned_tasks();
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,40 @@
+#include "actors/runtime/own_loop.hpp"
+
+#include <mutex>
+#include <utility>
+
+namespace tutti::detail {
+
+void OwnLoop::drive() {
+    for (std::unique_lock hold(baton_); !std::exchange(root_ended_, false); hold.lock()) {
+        collect();
+        hold.unlock();
+        if (is_timer_due()) uv_run(uv_, UV_RUN_NOWAIT);
+        resume_ready();
+    }
+}
+
+/// Advances the engine. Waits, if no coroutine is ready, until one is or a timer is due.
+void OwnLoop::collect() {
+    const auto has_news = [&] { return !mailbox_.empty() || root_ended_ || is_timer_due(); };
+    if (!ready_.empty()) {
+        progress_.step();
+    } else if (!progress_.spin(has_news)) {
+        asleep_ = true;
+        progress_.begin_sleep();
+        baton_.unlock();
+        uv_run(uv_, UV_RUN_ONCE);
+        baton_.lock();
+        progress_.end_sleep();
+        asleep_ = false;
+    }
+    empty_mailbox();
+}
+
+bool OwnLoop::is_timer_due() noexcept {
+    if (timers_.empty()) return false;
+    uv_update_time(uv_);
+    return uv_backend_timeout(uv_) == 0;
+}
+
+}  // namespace tutti::detail

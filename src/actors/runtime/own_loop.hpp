@@ -1,0 +1,22 @@
+#pragma once
+
+#include "actors/runtime/loop.hpp"
+
+namespace tutti::detail {
+
+/// A loop that runs only inside `run`, on whichever thread calls that. It has no handles but tutti's, so it enters
+/// libuv only to sleep or when a timer is due.
+class OwnLoop final : UvLoop, public Loop {
+public:
+    OwnLoop(Baton& baton, Progress& progress) : Loop(baton, progress, UvLoop::get()) {}
+
+private:
+    void drive() override;
+    bool is_mine() const noexcept override { return !running_ || current() == this; }
+    void on_timer() noexcept override { uv_stop(uv_); }  // or libuv 1.44 would go on to block
+
+    void collect();
+    bool is_timer_due() noexcept;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,167 @@
+// Who drives the engine, and when.
+//
+// A thread that waits for an operation drives the engine itself while anything moves. When its patience ends it goes to
+// sleep, and the service thread takes over. The service thread also takes over work whose caller has gone to compute.
+// It alone sleeps on the transports, so no wake-up can go to the wrong thread.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <exception>
+#include <mutex>
+
+#include "actors/runtime/engine_lock.hpp"
+#include "actors/runtime/backoff.hpp"
+#include "collectives/engine/engine.hpp"
+#include "trace/wait_trace.hpp"
+
+namespace tutti::detail {
+
+/// Unless a function says otherwise, its caller holds the baton.
+class Progress {
+public:
+    class Owner {
+    public:
+        /// Looks at the clock and the deadlines.
+        virtual void on_tick() = 0;
+
+        /// The engine has thrown, so nothing that it was doing can be trusted.
+        virtual void on_engine_error(const std::exception& error) = 0;
+
+        virtual void wake_service() noexcept = 0;
+
+    protected:
+        ~Owner() = default;
+    };
+
+    /// What the service thread does next.
+    enum class Next : std::uint8_t {
+        continue_now,  ///< There is more to do.
+        watch,         ///< The transports are armed.
+        poll,          ///< They are armed, and something must be asked again after `poll_interval`.
+        park,          ///< They are armed, nothing has gone on lately, and the next operation will wake the service.
+        stand_by,      ///< Another thread is driving.
+    };
+
+    /// A rank is `rationed` if the time that it spins away comes out of a quota that the awaited rank needs.
+    Progress(Baton& baton, Engine& engine, Owner& owner, bool crowded, bool rationed = false) noexcept
+        : baton_(baton),
+          engine_(engine),
+          owner_(owner),
+          crowded_(crowded),
+          patience_(rationed ? rationed_patience : waiters_patience) {}
+
+    /// An operation of `bytes` has been given to the engine, or has ended.
+    void on_begun(std::size_t bytes) noexcept;
+    void on_ended(std::size_t bytes) noexcept;
+
+    bool has_operations() const noexcept { return operations_ > 0; }
+
+    /// Starts what was just submitted, and sees to it that it goes on if the caller does not wait.
+    void launch();
+
+    /// Does a bounded amount of work. Returns false if there was none.
+    bool step(bool all_transports = false);
+
+    /// Drives the engine until `done()`. Returns false if that stopped being worth a core.
+    template <class Done>
+    bool spin(Done done) {
+        if (done()) return true;
+        if (std::exchange(armed_, false)) engine_.rails().disarm();
+        ++spinners_;
+        for (Patience patience(crowded_, patience_); !done() && has_operations();) {
+            if (step()) {
+                patience.renew();
+            } else if (!patience.pause()) {
+                break;
+            }
+            if (baton_.is_wanted()) baton_.lend();
+        }
+        --spinners_;
+        const bool reached = done();
+        if (reached) hand_over_if_urgent();
+        return reached;
+    }
+
+    /// The same for a thread that has other duties, and leaves the rest to the service thread.
+    template <class Done>
+    void spin_briefly(Done done) {
+        const auto end = Patience::Clock::now() + visitors_patience;
+        spin([&] { return done() || Patience::Clock::now() > end; });
+    }
+
+    /// Spins, then sleeps, until `done()`. Whatever makes that true calls `notify`.
+    template <class Done>
+    void wait(std::unique_lock<Baton>& hold, Done done) {
+        if (spin(done)) return;
+        begin_sleep();
+        changed_.wait(hold, done);
+        end_sleep();
+    }
+
+    /// Waits until `done()`, for at most `limit`, where nothing need call `notify`. Returns `done()`.
+    template <class Done>
+    bool poll_until(std::unique_lock<Baton>& hold, Patience::Clock::duration limit, Done done) {
+        for (const auto end = Patience::Clock::now() + limit; !done();) {
+            if (Patience::Clock::now() > end) return false;
+            if (!step(true)) {
+                ++sleepers_;
+                changed_.wait_for(hold, std::chrono::milliseconds(1));
+                --sleepers_;
+            }
+            if (baton_.is_wanted()) baton_.lend();
+        }
+        return true;
+    }
+
+    void notify() noexcept {
+        if (sleepers_ > 0) changed_.notify_all();
+    }
+
+    /// Whether a caller has gone away from operations of which the service thread knows nothing yet.
+    bool is_left_with_work() const noexcept { return has_operations() && spinners_ == 0 && !armed_; }
+
+    /// Brackets the sleep of a thread that waits for an operation.
+    void begin_sleep() noexcept;
+    void end_sleep() noexcept { --sleepers_; }
+
+    /// Makes the next `step` call `Owner::on_tick`. Needs no baton.
+    void ask_for_tick() noexcept { tick_due_.store(true, std::memory_order_relaxed); }
+
+    /// The service thread's turn at the engine, bounded in time.
+    Next serve(bool may_park);
+
+    /// A small part of the time for which nothing has moved, so that polling neither delays a result nor fills a core.
+    std::chrono::nanoseconds poll_interval() const noexcept;
+
+private:
+    // Waking costs a thread some tens of microseconds, so a wait that ends in sleep is at most a few percent longer.
+    static constexpr std::chrono::microseconds waiters_patience{2000};
+    static constexpr std::chrono::microseconds rationed_patience{30};  // about what sleeping takes of the quota
+    static constexpr std::chrono::microseconds visitors_patience{20};
+
+    void hand_over_if_urgent() noexcept;
+    bool step_traced(bool all_transports);
+
+    Baton& baton_;
+    Engine& engine_;
+    Owner& owner_;
+    bool crowded_;
+    std::chrono::microseconds patience_;
+
+    std::size_t operations_ = 0;
+    std::size_t large_operations_ = 0;
+    int spinners_ = 0;
+    int sleepers_ = 0;
+    bool armed_ = false;
+    bool parked_ = false;
+    bool begun_lately_ = false;
+    Patience::Clock::time_point quiet_since_;
+    std::atomic<bool> tick_due_ = false;
+    std::condition_variable_any changed_;
+    WaitTrace waits_;
+};
+
+}  // namespace tutti::detail

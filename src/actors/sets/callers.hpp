@@ -1,0 +1,68 @@
+#pragma once
+
+#include <tutti/detail/call.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <source_location>
+#include <tuple>
+
+#include "actors/runtime/branch.hpp"
+#include "transport/messaging/digest.hpp"
+
+namespace tutti::detail {
+
+/// Watches which tasks and threads use one set. Their calls look alike, so members that take them in different orders
+/// would mix their data. Each call gets a `CallerMark`, which the members compare. Any thread may call this.
+class Callers {
+public:
+    /// `inherited` is the mark of the call that made the set. It goes with the set's first collective and its
+    /// messages, since members that make two sets in opposite orders have exchanged them.
+    Callers(SetId set, bool is_whole_job, CallerMark inherited) noexcept
+        : set_(set), is_whole_job_(is_whole_job), inherited_(inherited) {}
+
+    /// Whether this thread made the last call too, which had no mark, and no tasks run side by side. This call then has
+    /// none either.
+    bool are_as_before() const noexcept {
+        return this_thread() + Branch::count() == unmarked_thread_.load(std::memory_order_relaxed);
+    }
+
+    /// `last` is where the set's last collective was called, or null.
+    CallerMark mark_call(const Call& call, const std::source_location* last);
+
+    /// For a `subset` or a `duplicate`. Those of one `family` meet in the order of their making.
+    CallerMark mark_child(std::uint64_t family, bool has_all_members);
+
+    /// For a child that does not depend on any order.
+    CallerMark inherited() const noexcept { return inherited_; }
+
+    bool is_whole_job() const noexcept { return is_whole_job_; }
+
+private:
+    using LastCaller = std::shared_ptr<const BranchPath>;
+
+    /// A thread's block is far larger than any count of branches that could be added to its address.
+    static std::uintptr_t this_thread() noexcept {
+        return reinterpret_cast<std::uintptr_t>(__builtin_thread_pointer());
+    }
+
+    CallerMark mark_collective(const Call& call, const std::source_location* last);
+    CallerMark mark_message(const Call& call);
+    std::optional<CallerLabel> label_of_task() const;
+
+    SetId set_;
+    bool is_whole_job_;
+    CallerMark inherited_;
+    std::atomic<std::uintptr_t> unmarked_thread_ = 0;
+
+    std::mutex mutex_;
+    std::uintptr_t last_thread_ = 0;  // to call a collective
+    LastCaller last_of_collectives_;
+    std::map<std::tuple<Kind, int, int>, LastCaller> last_of_messages_;  // by direction, peer and tag
+    std::map<std::uint64_t, LastCaller> last_of_children_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <vector>
+
+#include "actors/sets/operation.hpp"
+#include "base/queue.hpp"
+#include "collectives/engine/executor.hpp"
+
+namespace tutti::detail {
+
+/// Runs operations one after another. A set has some for its collectives, and one for each stream of messages.
+class Lane final : Executor::Listener, Resumable, gpu::Errand::Track {
+public:
+    /// It is called when the engine resumes what is ready, or an operation cannot be started.
+    class Listener {
+    public:
+        /// Whether all collectives before `operation` have ended, on whatever lane. It may be asked at any time.
+        virtual bool is_oldest(const Operation& operation) const noexcept = 0;
+
+        /// The first operation's turn has come. Only a rank that traces is told, and perhaps twice.
+        virtual void on_turn(Lane& lane) = 0;
+
+        /// `operation` has left the lane.
+        virtual void on_done(Operation& operation) = 0;
+
+        /// The first operation will never be done.
+        virtual void on_snag(Lane& lane, const Snag& snag) = 0;
+        virtual void on_error(Lane& lane, const std::exception& error) = 0;
+
+    protected:
+        ~Listener() = default;
+    };
+
+    /// What is known about the wait of the first operation.
+    struct Stall {
+        RunTime since{};
+        RunTime next_inquiry{};
+        RunTime next_warning{};
+        std::vector<int> absent{};
+        std::optional<int> dissenter{};  ///< Disagrees on the call; the coordinator is finding out how.
+        RunTime dissent_since{};
+        std::optional<RunTime> forsaken_since{};  ///< The peer of a message has dropped the set.
+    };
+
+    Lane(Engine& engine, const Membership& membership, int index, Listener& listener) noexcept
+        : engine_(engine), membership_(membership), listener_(listener), executor_(engine, membership, index, *this) {}
+    ~Lane() { engine_.withdraw(*this); }
+
+    const Membership& membership() const noexcept override { return membership_; }
+    const Queue<Operation>& operations() const noexcept { return operations_; }
+    std::size_t index() const noexcept { return executor_.lane(); }
+    bool is_idle() const noexcept { return operations_.empty(); }
+    Operation& first() const noexcept { return *operations_.front(); }
+    std::vector<int> awaited_peers() const;
+
+    void push(Operation& operation);
+
+    /// Starts a barrier that has waited for the other lanes, if they are through.
+    void release_barrier() {
+        if (holds_barrier_) start_first();
+    }
+
+    /// Takes out the operations from sequence number `horizon` on. Only their errands still touch their buffers.
+    Queue<Operation> cut(std::uint64_t horizon) noexcept;
+
+    std::optional<Stall> stall;
+
+private:
+    void on_pass_done() override;
+    void on_pass_snag(const Snag& snag) override { listener_.on_snag(*this, snag); }
+    void resume() override;
+
+    void run(const Pass& pass) override;
+    void on_errand_done() override { end_first(); }
+    void on_errand_snag(const Snag& snag) override { listener_.on_snag(*this, snag); }
+    void on_errand_error(const std::exception& error) override { listener_.on_error(*this, error); }
+
+    void start_first();
+    void start_next();
+    void end_first();
+
+    Engine& engine_;
+    const Membership& membership_;
+    Listener& listener_;
+    Queue<Operation> operations_;
+    Executor executor_;
+    bool holds_barrier_ = false;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,44 @@
+#include "actors/sets/operation.hpp"
+
+#include "actors/sets/handover.hpp"
+#include "actors/sets/set_actor.hpp"
+
+namespace tutti::detail {
+
+struct Operation::Spares {
+    ~Spares() {
+        while (first != nullptr) delete std::exchange(first, first->next);
+        room = 0;  // a future with static storage may yet be released
+    }
+
+    Operation* first = nullptr;
+    int room = 1024;
+};
+
+thread_local Operation::Spares Operation::spares;
+
+Operation& Operation::make() {
+    Spares& mine = spares;
+    if (mine.first == nullptr) return *new Operation;
+    ++mine.room;
+    return *std::exchange(mine.first, mine.first->next);
+}
+
+void Operation::abort() { set->abort(*this); }
+
+void Operation::on_launched() noexcept {
+    if (handovers != nullptr) Handover::serve(*this);
+}
+
+void Operation::release() noexcept {
+    Spares& mine = spares;
+    if (mine.room == 0) return delete this;
+    failure.reset();
+    awaiter = nullptr;
+    finished.store(false, std::memory_order_relaxed);
+    since = unstamped;
+    --mine.room;
+    next = std::exchange(mine.first, this);
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "actors/diagnostics/peer_statuses.hpp"
+#include "actors/sets/operation.hpp"
+#include "bootstrap/joining/locality.hpp"
+#include "control/messages.hpp"
+#include "bootstrap/settings.hpp"
+#include "device/device_context.hpp"
+
+namespace tutti::detail {
+
+/// What runs a rank's logic: the process with its threads and sockets, or a simulation.
+class Driver {
+public:
+    virtual void tell_coordinator(const Message& message) noexcept = 0;
+    virtual void on_begun(Operation& operation) noexcept = 0;
+
+    /// The last that its set has to do with `operation`. It is to be finished.
+    virtual void on_ended(Operation& operation) noexcept = 0;
+
+    /// Tells the future, or whoever waits for it.
+    virtual void finish(Completion& completion) noexcept = 0;
+
+    /// Fills in the whereabouts of the set's replacements, and connects the engine to them.
+    virtual void meet(const Regrouped& admission) = 0;
+
+protected:
+    ~Driver() = default;
+};
+
+/// What all the sets of a rank share.
+struct SetHost {
+    /// This rank's view of a set of these world ranks.
+    Membership membership_of(std::vector<int> members) const {
+        return view_of_set(std::move(members), rank, ranks, settings);
+    }
+
+    RunTime timeout_of(const Call& call) const noexcept {
+        return call.timeout.count() > 0 ? std::min(call.timeout, longest_timeout) : settings.timeout;
+    }
+
+    /// How often to look into a wait that ends after `timeout`.
+    RunTime inquiry_period_for(RunTime timeout) const noexcept {
+        return std::min({inquiry_period, timeout / 4, settings.stall_warning / 4});
+    }
+
+    Driver& driver;
+    const Settings& settings;
+    Engine& engine;
+    gpu::Station& station;
+    int rank;
+    std::span<const Whereabouts> ranks;
+
+    RunTime now{};                     ///< As of the last tick.
+    std::uint64_t calls = 0;           ///< On all sets.
+    std::map<int, Gone> departures{};  ///< The ranks that are no longer in the job.
+    Doings doings{};
+    bool has_warned_of_buffers = false;
+    bool is_order_due = false;  ///< The coordinator is to compare the order of the ranks' device operations.
+};
+
+}  // namespace tutti::detail

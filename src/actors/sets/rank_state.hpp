@@ -1,0 +1,74 @@
+#pragma once
+
+#include <exception>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "actors/sets/reconfiguration_calls.hpp"
+#include "actors/sets/sets.hpp"
+
+namespace tutti::detail {
+
+/// All the logic of one rank, with no thread, socket or clock: it owns the engine and the sets, routes the
+/// coordinator's news to them, and judges broken connections. One thread uses it at a time. Its driver steps the
+/// engine.
+class Participant {
+public:
+    /// What they refer to outlives the participant.
+    struct Terms {
+        int rank;
+        std::span<const Whereabouts> ranks;
+        const Settings& settings;
+        bool has_coordinator = true;
+        std::string gpu_obstacle{};  ///< Why this rank may not pass device buffers. Empty if it may.
+    };
+
+    Participant(Driver& driver, const Rails::Transports& transports, Terms terms);
+
+    Engine& engine() noexcept { return engine_; }
+    gpu::Station& station() noexcept { return station_; }
+    Sets& sets() noexcept { return sets_; }
+    RegroupCalls& regroup_calls() noexcept { return regroup_calls_; }
+
+    /// Is due every few milliseconds while there are operations, and a few times a second otherwise.
+    void on_tick(RunTime now);
+
+    void on_message(const Message& message);
+    void on_coordinator_lost(const Error& error);
+
+    /// Something has thrown, so nothing that the engine was doing can be trusted.
+    void on_engine_error(const std::exception& error);
+
+    void abort_all();
+
+    // Leaving, once the operations have ended: step the engine until `is_delivered()` or for `delivery_limit()`, call
+    // `sign_off`, and wait for `has_signed_off()`.
+    bool is_delivered();
+    RunTime delivery_limit() const noexcept;
+    void sign_off(std::string_view exception = {});
+    bool has_signed_off() const noexcept { return signed_off_; }
+
+private:
+    struct Breakage {
+        Exchange::Breakage what;
+        RunTime since;
+    };
+
+    void on_gone(const Gone& gone);
+    void watch_breakages();
+    void ask_for_doings();
+    void tell_doing();
+
+    Engine engine_;
+    gpu::Station station_;
+    SetHost host_;
+    Sets sets_{host_};
+    RegroupCalls regroup_calls_;
+    std::vector<Breakage> breakages_;
+    RunTime next_ping_{};
+    bool has_coordinator_;
+    bool signed_off_ = false;  // the coordinator has nothing more to say
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <tutti/options.hpp>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "actors/sets/callers.hpp"
+#include "control/messages.hpp"
+#include "collectives/engine/membership.hpp"
+
+namespace tutti::detail {
+
+class Process;
+class SetActor;
+
+/// What the copies of a `ProcessSet` share. It names the sets made from it, so that their members meet without a word:
+/// a child's identity comes from this set's, the child's members or color, and which of those children it is.
+class SetHandle {
+public:
+    /// The ready-made children.
+    enum class Relative : std::uint8_t { host, cross_host };
+
+    /// What a set gets from the one that it is made from, or from the job.
+    struct Inheritance {
+        SetOptions options;
+        bool is_whole_job = true;
+        CallerMark mark{};
+    };
+
+    /// An `algorithm` takes the place of all the preferences that the job's settings give. It outlives the set.
+    SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, const Inheritance& inheritance,
+              std::string_view algorithm = {});
+
+    /// The set that a regrouping has made, or the job's first. Options that it does not carry are `inherited`.
+    SetHandle(std::shared_ptr<Process> process, const Regrouped& outcome, const SetOptions& inherited = {});
+    SetHandle(const SetHandle&) = delete;
+    ~SetHandle();
+
+    SetId id() const noexcept { return id_; }
+    Process& process() const noexcept { return *process_; }
+    const Membership& membership() const noexcept { return *membership_; }
+
+    const SetOptions& options() const noexcept { return options_; }
+    Callers& callers() const noexcept { return callers_; }
+    int newcomers() const noexcept { return newcomers_; }
+
+    /// As a `Regroup` carries them.
+    std::vector<int> encoded_options() const;
+
+    /// The set that a `shrink` or an `admit` of this one has made.
+    std::shared_ptr<SetHandle> successor(const Regrouped& outcome) const;
+
+    /// Null on a non-member. Valid until the process leaves.
+    SetActor* actor() const noexcept { return actor_; }
+
+    /// `members` are world ranks, ascending.
+    std::shared_ptr<SetHandle> subset(std::vector<int> members, const SetOptions& options,
+                                      std::string_view algorithm = {});
+
+    /// Counts a call of `split`, and returns its set's identity. Its future's value may be taken at any later time.
+    SetId begin_split(int color);
+    std::shared_ptr<SetHandle> split(SetId id, std::vector<int> members);
+
+    /// Lets the other members of a `split` know that this one will never take its set.
+    void forgo_split(SetId id) const noexcept;
+
+    /// This process must be a member.
+    std::shared_ptr<SetHandle> relative(Relative which);
+
+private:
+    Inheritance inheritance_for(const std::vector<int>& members, const SetOptions& given, CallerMark mark) const;
+
+    std::shared_ptr<Process> process_;
+    SetId id_;
+    std::shared_ptr<const Membership> membership_;
+    SetActor* actor_;
+    SetOptions options_;
+    mutable Callers callers_;
+    int newcomers_ = 0;
+
+    std::mutex mutex_;
+    std::map<SetId, std::uint64_t> subsets_made_;  // by the digest of their members
+    std::uint64_t splits_made_ = 0;
+    std::map<Relative, std::shared_ptr<SetHandle>> relatives_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,235 @@
+#include "actors/sets/sets.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::size_t closed_sets_remembered = 64;
+
+// The last digest covers all earlier calls. More of them serve only to say what went wrong.
+constexpr std::uint64_t calls_reported = 256;
+constexpr std::uint64_t calls_reported_of_many = 4;
+constexpr std::size_t sets_reported_fully = 8;
+
+/// Up to `most` calls before sequence number `end`.
+SetRecord record_of(SetId id, const Membership& membership, const History& history, std::uint64_t end,
+                    std::uint64_t most) {
+    SetRecord record{.set = id, .members = membership.members, .begun = history.end()};
+    const Preferences& chosen = membership.preferences;
+    const std::uint64_t last = std::min(end, history.end());
+    const std::uint64_t from = most == 1 ? end - 1 : last - std::min(last, most);
+    for (std::uint64_t at = std::max(from, history.begin()); at < last; ++at) {
+        auto& fields = record.calls.emplace_back(history[at].record(at)).fields;
+        fields.emplace_back("lanes", fmt::to_string(membership.lanes));
+        fields.emplace_back("hierarchical", chosen.hierarchical ? fmt::to_string(*chosen.hierarchical) : "auto");
+        fields.emplace_back("reproducible", fmt::to_string(chosen.reproducible));
+        fields.emplace_back("rounds_on_each_host", fmt::to_string(chosen.rounds_on_each_host));
+    }
+    return record;
+}
+
+bool concerns(const SetActor& set, std::optional<int> member) noexcept {
+    return !member || set.membership()->rank_of(*member) >= 0;
+}
+
+Errc code_of(const Failure& failure) {
+    try {
+        std::rethrow_exception(failure.exception);
+    } catch (const Error& error) {
+        return error.code();
+    }
+}
+
+}  // namespace
+
+SetActor& Sets::open(SetId id, std::shared_ptr<const Membership> membership) {
+    SetActor& set = open_.try_emplace(id, host_, id, std::move(membership)).first->second;
+    unreceived_.on_opened(id, set.membership()->members);
+    if (const auto failed = unclaimed_.extract(id)) set.on_failed(failed.mapped());
+    for (const auto& [fault, member] : standing_faults_) {
+        if (concerns(set, member)) set.fail(fault);
+    }
+    return set;
+}
+
+void Sets::close(SetId id) {
+    closing_.push_back(id);
+    free_closed();
+}
+
+void Sets::forgo(SetId id, const std::vector<int>& possible_members) {
+    host_.engine.rails().discard(id, possible_members);
+    if (forgone_.size() == closed_sets_remembered) forgone_.pop_front();
+    forgone_.push_back(id);
+}
+
+void Sets::free_closed() {
+    std::erase_if(closing_, [&](SetId id) {
+        SetActor& set = open_.at(id);
+        if (!set.is_idle()) return false;
+        if (set.failure()) {
+            closed_after_failure_.insert(id);
+            std::erase_if(unseen_, [](const Unseen& one) { return one.failure->seen.load(); });
+            if (!set.failure()->seen) unseen_.push_back({id, set.membership(), set.failure()});
+        }
+        host_.engine.rails().discard(id, set.membership()->members);
+        unreceived_.on_closed(id);
+        if (remains_.size() == closed_sets_remembered) remains_.pop_front();
+        remains_.push_back({id, set.membership(), std::move(set.history()), std::move(set.messages())});
+        open_.erase(id);
+        return true;
+    });
+}
+
+void Sets::on_tick() {
+    for (auto& [id, set] : open_) set.on_tick();
+    free_closed();
+}
+
+void Sets::on_gone(const Gone& gone) {
+    for (auto& [id, set] : open_) set.on_gone(gone);
+}
+
+void Sets::on_failed(const Failed& failed) {
+    if (const auto found = open_.find(failed.set); found != open_.end()) return found->second.on_failed(failed);
+    if (closed_after_failure_.contains(failed.set)) return;
+    std::uint64_t& horizon = unclaimed_.try_emplace(failed.set, failed).first->second.horizon;
+    horizon = std::min(horizon, failed.horizon);
+    host_.engine.rails().refuse(failed.set, static_cast<std::uint32_t>(horizon), failed.members);
+}
+
+void Sets::on_absent(const Absent& absent) {
+    if (const auto found = open_.find(absent.set); found != open_.end()) found->second.on_absent(absent);
+}
+
+void Sets::on_inquire(const Inquire& inquiry) {
+    const auto answer = [&](const Membership& membership, const History& history) {
+        const std::uint64_t most = inquiry.history ? calls_reported : 1;
+        host_.driver.tell_coordinator(
+            Answer{inquiry.inquiry, record_of(inquiry.set, membership, history, inquiry.sequence + 1, most)});
+    };
+    if (const auto found = open_.find(inquiry.set); found != open_.end()) {
+        return answer(*found->second.membership(), found->second.history());
+    }
+    const auto closed = std::ranges::find(remains_, inquiry.set, &Remains::id);
+    if (closed == remains_.end()) return host_.driver.tell_coordinator(Answer{inquiry.inquiry, {.set = inquiry.set}});
+
+    const Membership& membership = *closed->membership;
+    if (closed->history.end() <= inquiry.sequence) {  // the asker would wait until its deadline
+        const int me = membership.members[membership.rank];
+        const Failed failed{
+            inquiry.set,
+            membership.members,
+            closed->history.end(),
+            {Errc::peer_lost,
+             fmt::format("collective #{} on {{{}}} needs rank {}, which has dropped its last handle of that set",
+                         inquiry.sequence, runs_text(membership.members), me),
+             {me}}};
+        host_.driver.tell_coordinator(failed);
+    }
+    answer(membership, closed->history);
+}
+
+std::vector<SetId> Sets::closed() const {
+    std::vector<SetId> ids(forgone_.begin(), forgone_.end());
+    std::ranges::transform(remains_, std::back_inserter(ids), &Remains::id);
+    return ids;
+}
+
+void Sets::recover(SetId set, const std::vector<int>& members, const std::vector<int>& survivors) {
+    recovered_.insert(set);
+    unreceived_.on_shrunk(members);
+    std::ranges::set_difference(members, survivors, std::inserter(left_out_, left_out_.end()));
+
+    // Survivors that unwind abort the sets that they are in, and others may time out on them meanwhile.
+    const auto follows_from_it = [&](const std::vector<int>& others, Errc code) {
+        const bool is_secondary = code == Errc::peer_lost || code == Errc::aborted || code == Errc::timeout;
+        return is_secondary && std::ranges::includes(members, others);
+    };
+    for (const auto& [id, actor] : open_) {
+        if (actor.failure() && follows_from_it(actor.membership()->members, code_of(*actor.failure())))
+            actor.failure()->seen = true;
+    }
+    for (const Unseen& one : unseen_) {
+        if (follows_from_it(one.membership->members, code_of(*one.failure))) one.failure->seen = true;
+    }
+    for (const auto& [id, failed] : unclaimed_) {
+        if (follows_from_it(failed.members, failed.fault.code)) recovered_.insert(id);
+    }
+}
+
+bool Sets::is_excused(SetId id, const std::vector<int>& members) const {
+    return recovered_.contains(id) || std::ranges::any_of(members, [&](int rank) { return left_out_.contains(rank); });
+}
+
+FlightRecord Sets::flight_record() {
+    FlightRecord record;
+    for (auto& [id, set] : open_) set.add_to(record);
+    for (const Remains& closed : remains_) record.add(closed.history, closed.messages, closed.membership->members);
+    return record;
+}
+
+bool Sets::has_failures() const {
+    return !closed_after_failure_.empty() || !unclaimed_.empty() ||
+           std::ranges::any_of(open_, [](const auto& entry) { return entry.second.failure() != nullptr; });
+}
+
+void Sets::fail_all(const Fault& fault, std::optional<int> member) {
+    standing_faults_.emplace_back(fault, member);
+    for (auto& [id, set] : open_) {
+        if (concerns(set, member)) set.fail(fault);
+    }
+}
+
+void Sets::abort_all() {
+    for (auto& [id, set] : open_) set.abort();
+}
+
+std::vector<SetRecord> Sets::final_records() {
+    std::vector<SetRecord> records;
+    const auto add = [&](SetId id, const Membership& membership, const History& history) {
+        const std::uint64_t most = records.size() < sets_reported_fully ? calls_reported : calls_reported_of_many;
+        records.push_back(record_of(id, membership, history, history.end(), most));
+    };
+    for (auto& [id, set] : open_) add(id, *set.membership(), set.history());
+    for (const Remains& closed : std::views::reverse(remains_)) add(closed.id, *closed.membership, closed.history);
+    return records;
+}
+
+Order Sets::order() const {
+    Order order;
+    for (const auto& [id, set] : open_) {
+        if (set.membership()->has_gpus) order.sets.push_back(set.order());
+    }
+    return order;
+}
+
+std::shared_ptr<Failure> Sets::unseen_failure() const {
+    for (const auto& [id, membership, failure] : unseen_) {
+        if (!failure->seen && !is_excused(id, membership->members)) return failure;
+    }
+    for (const auto& [id, set] : open_) {
+        if (set.failure() && !set.failure()->seen && !is_excused(id, set.membership()->members)) return set.failure();
+    }
+    for (const auto& [id, failed] : unclaimed_) {
+        const Fault& fault = failed.fault;
+        if (!is_excused(id, failed.members)) return Failure::of(Error(fault.code, fault.message, fault.ranks));
+    }
+    const std::optional<Error> unreceived = unreceived_message();
+    return unreceived ? Failure::of(*unreceived) : nullptr;
+}
+
+std::optional<Error> Sets::unreceived_message() const {
+    return unreceived_.find([&](SetId id) {
+        const auto found = open_.find(id);
+        if (found != open_.end()) return found->second.failure() != nullptr;
+        return closed_after_failure_.contains(id) || unclaimed_.contains(id);
+    });
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "actors/sets/set_actor.hpp"
+#include "actors/diagnostics/unreceived.hpp"
+
+namespace tutti::detail {
+
+/// The sets that this rank is a member of, from their making until a while after their end. It routes the
+/// coordinator's news to them. The baton is held.
+class Sets {
+public:
+    explicit Sets(SetHost& host) noexcept : host_(host) {}
+
+    SetActor& open(SetId id, std::shared_ptr<const Membership> membership);
+
+    /// The program has dropped its last handle. The set is freed once its operations have ended.
+    void close(SetId id);
+
+    /// The program will never open this set, though the other members may have.
+    void forgo(SetId id, const std::vector<int>& possible_members);
+
+    void on_tick();
+    void on_gone(const Gone& gone);
+    void on_failed(const Failed& failed);
+    void on_absent(const Absent& absent);
+    void on_inquire(const Inquire& inquiry);
+
+    /// Those that the program has dropped or forgone lately.
+    std::vector<SetId> closed() const;
+
+    /// A shrink of `set` has left these `survivors`. Nobody need look any more at the failures that led to it.
+    void recover(SetId set, const std::vector<int>& members, const std::vector<int>& survivors);
+
+    /// Fails the sets that have `member`, or all, and those that are opened later too.
+    void fail_all(const Fault& fault, std::optional<int> member = std::nullopt);
+    void abort_all();
+
+    std::vector<SetRecord> final_records();
+
+    /// Of the open sets in which device buffers may take part.
+    Order order() const;
+
+    /// It refers to the sets, so it is to be used at once.
+    FlightRecord flight_record();
+
+    bool has_failures() const;
+
+    /// A failure of some set that no future has thrown, or else a message that nobody received. Null if there is none.
+    std::shared_ptr<Failure> unseen_failure() const;
+
+    std::optional<Error> unreceived_message() const;
+    UnreceivedMessages& unreceived() noexcept { return unreceived_; }
+
+private:
+    /// What is left of a closed set, since other members may still be in it.
+    struct Remains {
+        SetId id;
+        std::shared_ptr<const Membership> membership;
+        History history;
+        History messages;
+    };
+
+    struct Unseen {
+        SetId id;
+        std::shared_ptr<const Membership> membership;
+        std::shared_ptr<Failure> failure;
+    };
+
+    bool is_excused(SetId id, const std::vector<int>& members) const;
+
+    void free_closed();
+
+    SetHost& host_;
+    UnreceivedMessages unreceived_{host_};
+    std::map<SetId, SetActor> open_;
+    std::vector<SetId> closing_;
+    std::deque<Remains> remains_;
+    std::deque<SetId> forgone_;
+    std::map<SetId, Failed> unclaimed_;  // failures of sets that are not open yet, or not any more
+    std::set<SetId> closed_after_failure_;
+    std::vector<Unseen> unseen_;  // of closed sets
+    std::set<SetId> recovered_;
+    std::set<int> left_out_;
+    std::vector<std::pair<Fault, std::optional<int>>> standing_faults_;
+};
+
+}  // namespace tutti::detail

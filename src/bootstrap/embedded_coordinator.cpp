@@ -1,0 +1,131 @@
+#include "bootstrap/embedded_coordinator.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <boost/asio/io_context.hpp>
+
+#include <atomic>
+#include <cstdio>
+#include <mutex>
+#include <thread>
+
+#include "base/log.hpp"
+#include "base/signal_block.hpp"
+#include "base/text.hpp"
+#include "control/coordinator/server.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+std::atomic<bool> rank_zero_is_in_job = false;
+
+class Resident {
+public:
+    Resident(int size, Venue venue, std::string key, const Settings& settings)
+        : server_(context_, size, std::move(venue), std::move(key), {}),
+          stall_warning_(settings.stall_warning),
+          timeout_(settings.timeout) {
+        server_.trace_to(settings.trace);
+        resume();
+    }
+
+    ~Resident() {
+        pause();
+        if (!rank_zero_is_in_job) report_failure([this] { see_others_out(); });
+    }
+
+    void pause() noexcept {
+        context_.stop();
+        if (thread_.joinable()) thread_.join();
+        context_.restart();
+    }
+
+    void resume() {
+        const SignalBlock block;
+        thread_ = std::thread([this] {
+            pthread_setname_np(pthread_self(), "tutti-meeting");
+            report_failure([this] { context_.run(); });
+        });
+    }
+
+    /// A child that kept the sockets open would hide its parent's death. Asio must not close them, since it would also
+    /// take them out of the epoll set that the two share.
+    void abandon() noexcept {
+        for (const int socket : server_.descriptors()) ::close(socket);
+    }
+
+    // NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer does not fail
+    void report_failure(const auto& action) noexcept {
+        try {
+            action();
+        } catch (const std::exception& error) {
+            log_error(std::string("the coordinator has failed: ") + error.what());
+            server_.close();
+        }
+    }
+
+private:
+    void see_others_out() {
+        const auto start = std::chrono::steady_clock::now();
+        const auto serve_for = [&](std::chrono::milliseconds span) {
+            while (server_.has_ranks() && context_.run_one_until(start + span) > 0) {
+            }
+            return server_.has_ranks();
+        };
+        std::fflush(nullptr);
+        server_.stop_admitting({Errc::closed, "the job cannot start: rank 0 has exited", {0}});
+        if (stall_warning_ < timeout_ && serve_for(stall_warning_)) {
+            log_warning("this rank is done, but holds the coordinator, and so waits for the others to leave");
+        }
+        if (serve_for(timeout_)) {
+            log_error(
+                fmt::format("the other ranks have not left within {}, and lose the coordinator; if they take that "
+                            "long, raise TUTTI_TIMEOUT",
+                            duration_text(timeout_)));
+        }
+    }
+
+    boost::asio::io_context context_;
+    CoordinatorServer server_;
+    std::chrono::milliseconds stall_warning_;
+    std::chrono::milliseconds timeout_;
+    std::thread thread_;
+};
+
+// Made when the library is loaded, and so destroyed after the program's own objects, a static Runtime included.
+std::mutex fork_mutex;
+std::unique_ptr<Resident> resident;
+
+void before_fork() noexcept {
+    fork_mutex.lock();
+    if (resident) resident->pause();
+}
+
+void after_fork_in_parent() noexcept {
+    if (resident) resident->report_failure([] { resident->resume(); });
+    fork_mutex.unlock();
+}
+
+void after_fork_in_child() noexcept {
+    if (resident) resident.release()->abandon();
+    fork_mutex.unlock();
+}
+
+}  // namespace
+
+void start_resident(int size, Venue venue, std::string key, const Settings& settings) {
+    [[maybe_unused]] static const int once = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    const std::scoped_lock hold(fork_mutex);
+    resident = std::make_unique<Resident>(size, std::move(venue), std::move(key), settings);
+}
+
+void end_resident() noexcept {
+    const std::scoped_lock hold(fork_mutex);
+    resident.reset();
+}
+
+void set_resident_in_job(bool is_in_job) noexcept { rank_zero_is_in_job = is_in_job; }
+
+}  // namespace tutti::detail

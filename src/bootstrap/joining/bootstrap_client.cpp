@@ -1,0 +1,113 @@
+#include "bootstrap/joining/bootstrap_client.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+using std::chrono::milliseconds;
+
+Meeting::Meeting(Joined& joined, const Settings& settings, bool is_replacement)
+    : joined_(joined), settings_(settings), is_replacement_(is_replacement) {}
+
+template <class T, class Attempt>
+T Meeting::await(int descriptor, milliseconds limit, std::string_view what, Attempt attempt) {
+    const milliseconds nap = std::min(settings_.liveness / heartbeats_per_liveness, milliseconds(1000));
+    // The coordinator keeps the start's deadline, and names who is missing. So this one is a little later.
+    for (milliseconds waited{}; waited < limit + std::chrono::seconds(5);) {
+        listen();
+        if (std::optional<T> result = attempt()) return std::move(*result);
+        throw_if_lost();
+        const short events = joined_.coordinator->flush() ? POLLIN : POLLIN | POLLOUT;
+        std::array<pollfd, 2> watched{{{joined_.coordinator->descriptor(), events, 0}, {descriptor, POLLIN, 0}}};
+        const Clock::time_point before = Clock::now();
+        ::poll(watched.data(), watched.size(), static_cast<int>(nap.count()));
+        waited += std::min(std::chrono::ceil<milliseconds>(Clock::now() - before), nap);  // a pause does not count
+    }
+    throw Error(Errc::timeout, fmt::format("cannot join the job: waited {} for {}", duration_text(limit), what));
+}
+
+Offers Meeting::trade(const Message& offer) {
+    joined_.coordinator->send(offer);
+    return await<Offers>(-1, settings_.startup_timeout, "an answer from the coordinator",
+                         [&] { return std::exchange(offers_, {}); });
+}
+
+TraceTerms Meeting::join_trace() {
+    const auto ask = [&](std::string path) {
+        joined_.coordinator->send(TraceQuery{trace_now(), joined_.rank, std::move(path)});
+        auto answer = await<TraceAnswer>(-1, settings_.startup_timeout, "the coordinator's time",
+                                         [&] { return std::exchange(trace_answer_, {}); });
+        if (!answer.fault.message.empty()) throw Error(answer.fault.code, answer.fault.message);
+        return answer;
+    };
+    const TraceAnswer first = ask(std::filesystem::absolute(settings_.trace).lexically_normal());
+    TraceTerms terms{first.run, first.origin};
+    constexpr int readings = 16;
+    for (int reading = 0; reading < readings; ++reading) {
+        const TraceAnswer answer = ask({});
+        terms.offset.calibrate({answer.asked, answer.time, trace_now()});
+    }
+    return terms;
+}
+
+Regrouped Meeting::await_admission() {
+    joined_.coordinator->send(Ready{});
+    return await<Regrouped>(-1, settings_.timeout, "the running ranks to call admit()", [&] {
+        beat();
+        return std::exchange(admission_, {});
+    });
+}
+
+Descriptor Meeting::await_memory(Doorbell& doorbell, std::vector<int> givers) {
+    givers_ = std::move(givers);
+    const std::string what = "shared memory from " + ranks_text(givers_);
+    return await<Descriptor>(doorbell.descriptor(), settings_.startup_timeout, what, [&] {
+        beat();
+        Descriptor memory = doorbell.take_host_memory();
+        return memory ? std::optional(std::move(memory)) : std::nullopt;
+    });
+}
+
+void Meeting::beat() {
+    if (Clock::now() < next_beat_) return;
+    joined_.coordinator->send(Heartbeat{});
+    next_beat_ = Clock::now() + settings_.liveness / heartbeats_per_liveness;
+}
+
+void Meeting::listen() {
+    while (!offers_ && !admission_ && !trace_answer_) {
+        std::optional<Message> message = joined_.coordinator->receive();
+        if (!message) return;
+        if (const auto* refused = std::get_if<Refused>(&*message))
+            throw Error(refused->fault.code, refused->fault.message, refused->fault.ranks);
+        if (auto* offers = std::get_if<Offers>(&*message)) {
+            offers_ = std::move(*offers);
+        } else if (auto* admission = std::get_if<Regrouped>(&*message)) {
+            admission_ = std::move(*admission);
+        } else if (auto* answer = std::get_if<TraceAnswer>(&*message)) {
+            trace_answer_ = std::move(*answer);
+        } else {
+            joined_.news.push_back(std::move(*message));
+        }
+    }
+}
+
+/// A rank that is through with its start-up may have gone on, and even have left. A replacement needs only one giver.
+void Meeting::throw_if_lost() const {
+    std::size_t givers_left = givers_.size();
+    for (const Message& message : joined_.news) {
+        const auto* gone = std::get_if<Gone>(&message);
+        if (gone == nullptr || gone->left) continue;
+        if (is_replacement_ && (!std::ranges::binary_search(givers_, gone->rank) || --givers_left > 0)) continue;
+        throw Error(Errc::peer_lost, fmt::format("cannot join the job: rank {} {}", gone->rank, gone->reason),
+                    {gone->rank});
+    }
+}
+
+}  // namespace tutti::detail

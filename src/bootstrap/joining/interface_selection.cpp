@@ -1,0 +1,70 @@
+#include "bootstrap/joining/interface_selection.hpp"
+
+#include <tutti/error.hpp>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "control/network.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+/// The interface that leads to the coordinator. On the coordinator's own host, the one that leads to another rank.
+std::string routed_interface(std::span<const Card> cards, const Card& own) {
+    std::optional<Endpoint> source = Endpoint::from_number(own.address);
+    for (const Card& other : cards) {
+        if (source) break;
+        if (other.network == own.network) continue;
+        if (const auto target = Endpoint::from_number(other.address)) source = source_for(*target);
+    }
+    // Where all ranks came through tunnels there is no route to go by.
+    if (const std::vector<Endpoint> outward = outward_addresses(); !source && !outward.empty())
+        source = outward.front();
+    if (const auto interface = source ? interface_with(*source) : std::nullopt) return interface->name;
+    throw Error(Errc::system, "no network interface leads to the other hosts: name one in TUTTI_INTERFACE");
+}
+
+}  // namespace
+
+std::string outward_address_of(int socket) {
+    const Endpoint near = Endpoint::near_end(socket);
+    const std::optional<Endpoint> far = Endpoint::far_end(socket);
+    return !far || near.is_loopback() || far->host() == near.host() ? "" : near.host();
+}
+
+void require_interfaces(const Settings& settings) {
+    for (const std::string& name : settings.interfaces) {
+        if (!is_rdma_port(name)) find_interface(name);
+    }
+}
+
+std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const Card> cards) {
+    const auto is_here = [&](const Card& card) { return card.network == cards[0].network; };
+    if (settings.interfaces.empty() && cards.size() > 1 && std::ranges::all_of(cards, is_here)) return {"lo"};
+    return settings.interfaces;
+}
+
+std::vector<UcxWiring> choose_wirings(const Settings& settings, std::span<const Card> cards, int rank) {
+    const auto all_share = [&](auto field) {
+        return std::ranges::all_of(cards, [&](const Card& card) { return card.*field == cards[0].*field; });
+    };
+    if (all_share(&Card::host)) return {};
+
+    std::vector<std::string> devices = settings.interfaces;
+    if (devices.empty() && all_share(&Card::network)) devices = {"lo"};
+    if (devices.empty()) {
+        std::vector<std::string> choices = rdma_ports();  // UCX prefers them where they reach
+        choices.push_back(routed_interface(cards, cards[rank]));
+        devices = {fmt::to_string(fmt::join(choices, ","))};
+    }
+    // Both ends must use one family, and a host that came over IPv6 may have nothing else.
+    const bool prefers_ipv6 =
+        std::ranges::any_of(cards, [](const Card& card) { return card.address.find(':') != std::string::npos; });
+    std::vector<UcxWiring> wirings;
+    for (std::string& names : devices) wirings.push_back({std::move(names), settings.ports, prefers_ipv6});
+    return wirings;
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,25 @@
+// Which of this host's interfaces carry frames to other hosts.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bootstrap/joining/peer_info.hpp"
+#include "transport/ucx/ucx_transport.hpp"
+
+namespace tutti::detail {
+
+/// The address from which `socket`, a connection to the coordinator, leaves this host. Empty if it stays inside.
+std::string outward_address_of(int socket);
+
+/// Throws `Errc::invalid_argument` if the setting `interface` names one that this host lacks.
+void require_interfaces(const Settings& settings);
+
+/// One for each rail, or none if the job has one host.
+std::vector<UcxWiring> choose_wirings(const Settings& settings, std::span<const Card> cards, int rank);
+
+/// The interfaces and RDMA ports that NCCL is to use. Empty leaves that to NCCL, and to the site's settings for it.
+std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const Card> cards);
+
+}  // namespace tutti::detail

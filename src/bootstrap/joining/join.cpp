@@ -1,0 +1,203 @@
+#include "bootstrap/joining/join.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "bootstrap/joining/peer_info.hpp"
+#include "bootstrap/joining/gpu_use.hpp"
+#include "bootstrap/joining/bootstrap_client.hpp"
+#include "bootstrap/joining/cache_probe.hpp"
+#include "bootstrap/joining/interface_selection.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "control/key.hpp"
+#include "bootstrap/rendezvous.hpp"
+#include "bootstrap/tuning_text.hpp"
+#include "transport/shm/loopback_transport.hpp"
+#include "transport/shm/shm_transport.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr SetId world_id = 1;
+constexpr std::size_t first_rail_offer = 2;  // after the card and the survey
+
+// Open files. docs/clusters.md gives the same formula.
+constexpr std::size_t rank_descriptors = 14;
+constexpr std::size_t coordinator_descriptors = 6;  // and one for each rank
+constexpr std::size_t rail_descriptors = 10;
+constexpr std::size_t descriptors_per_connection = 2;  // for a moment, if both ends call at once
+
+void require_agreement(const Card& first, const Card& card, int rank, const Settings& settings) {
+    const auto [expected, found] = std::ranges::mismatch(first.shared, card.shared);
+    if (expected == first.shared.end()) return;
+    throw Error(Errc::mismatch,
+                fmt::format("{} is {} on rank 0 but {} on rank {}; it must be the same on all",
+                            shared_settings(settings)[expected - first.shared.begin()].first, *expected, *found, rank),
+                {rank});
+}
+
+/// A replacement's own card is the last.
+void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meeting, const Settings& settings) {
+    const int own = std::min(joined.rank, static_cast<int>(cards.size()) - 1);
+    const std::vector<UcxWiring> wirings = choose_wirings(settings, cards, own);
+    if (wirings.empty()) return;
+    const std::size_t peers = cards.size() - std::ranges::count(cards, cards[own].host, &Card::host);
+    // Room for all at once, though few may ever be made: UCX 1.13 can abort when it finds none for a caller.
+    joined.connection_descriptors = wirings.size() * peers * descriptors_per_connection;
+    make_room_for_descriptors(fmt::format("rank {}", joined.rank),
+                              rank_descriptors + wirings.size() * rail_descriptors + joined.connection_descriptors);
+    for (const UcxWiring& wiring : wirings) {
+        const auto proof_for = [&, index = joined.rails.size()](int from, int to) {
+            return frame_proof(cards.front().frame_key, index, from, to);
+        };
+        const auto& rail = joined.rails.emplace_back(
+            make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), wiring, proof_for));
+        joined.rail_devices.push_back(wiring.devices);
+        rail->set_addresses(meeting.trade(Offer{rail->address()}).offers);
+    }
+}
+
+/// Who hands the host's memory to the newcomers among `members`: all the others on the host, so that a loss among them
+/// does no harm. Where there are none, the first newcomer makes it.
+template <class IsHere>
+std::vector<int> givers_among(const std::vector<int>& members, std::size_t newcomers, IsHere is_here) {
+    std::vector<int> givers;
+    std::ranges::copy_if(std::span(members).first(members.size() - newcomers), std::back_inserter(givers), is_here);
+    if (givers.empty()) givers.push_back(*std::ranges::find_if(members, is_here));
+    return givers;
+}
+
+/// `cards` are those of the ranks with which the job started.
+void connect_neighbours(Joined& joined, std::span<const Card> cards, Meeting& meeting, Doorbell doorbell,
+                        const std::vector<int>& givers) {
+    const SpareRanks spare{static_cast<int>(cards.size()), static_cast<int>(joined.ranks.size() - cards.size())};
+    std::vector<Neighbour> neighbours;
+    for (int rank = 0; rank < std::ssize(cards); ++rank) {
+        if (joined.ranks[rank].host == joined.ranks[joined.rank].host)
+            neighbours.push_back({rank, cards[rank].doorbell});
+    }
+    if (neighbours.size() + spare.count == 1 && joined.rank < spare.first) return;
+    Habitat habitat{.is_crowded = joined.ranks[joined.rank].crowded};
+    if (!neighbours.empty()) habitat.own_cache = joined.ranks[neighbours.front().rank].caches.own;
+    const bool makes_it = givers.front() == joined.rank;
+    const Descriptor memory =
+        makes_it ? make_host_memory(neighbours.size(), spare, habitat) : meeting.await_memory(doorbell, givers);
+    for (const Neighbour& other : neighbours) {
+        if (makes_it && other.rank > joined.rank) doorbell.hand_over(other.doorbell, memory);
+    }
+    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(doorbell), memory, spare, habitat);
+}
+
+/// When the job starts, all ranks are new. `own` matters only to a replacement.
+std::vector<int> find_givers(const Joined& joined, const Card& own) {
+    const Regrouped& world = joined.world;
+    const auto is_here = [&](int rank) {
+        const auto found = std::ranges::find(world.introductions, rank, &Introduction::rank);
+        if (found != world.introductions.end()) return Card::parse(found->offers.front()).host == own.host;
+        return joined.ranks[rank].host == joined.ranks[joined.rank].host;
+    };
+    return givers_among(world.members, world.newcomers > 0 ? world.newcomers : world.members.size(), is_here);
+}
+
+void note_unused_tuning(const Joined& joined, const Settings& settings) {
+    if (joined.rank != 0 || joined.tuning.empty()) return;
+    const SetShape shape = shape_of(view_of_set(joined.world.members, 0, joined.ranks, settings), settings);
+    if (find_entry(joined.tuning, shape) == nullptr)
+        log_warning(fmt::format("the tuning table has no `{}`, so the whole job keeps the built-in algorithms",
+                                shape_text(shape)));
+}
+
+void make_room_to_join(const Placement& placement) {
+    const bool holds_coordinator = placement.rank == 0 && !placement.is_launched;
+    const std::size_t need = rank_descriptors + (holds_coordinator ? coordinator_descriptors + placement.size : 0);
+    make_room_for_descriptors(
+        fmt::format("rank {}{}", placement.rank, holds_coordinator ? ", which holds the coordinator," : ""), need);
+}
+
+/// Returns the cards of the ranks with which the job started, and then a replacement's own.
+std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& settings, const Placement& placement,
+                              const Doorbell& doorbell) {
+    const Directions directions = find_coordinator(placement, settings);
+    while (true) {
+        joined.coordinator = Connection::reach(directions, settings.startup_timeout);
+        Card own = Card::of_this_rank(settings, placement, doorbell.address(),
+                                      outward_address_of(joined.coordinator->descriptor()));
+        own.has_gpu = joined.gpu_obstacle.empty();
+        try {
+            const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
+            std::vector<Card> cards;
+            const Offers answer = meeting.trade(request);
+            note_coordinator_reached();
+            if (!settings.trace.empty()) joined.trace = meeting.join_trace();
+            std::ranges::transform(answer.offers, std::back_inserter(cards), Card::parse);
+            const Offers surveys = meeting.trade(Offer{survey_machine(cards, placement.rank)});
+            joined.atlas = Atlas(cards, surveyed_caches(cards, surveys.offers));
+            joined.ranks = joined.atlas.first_ranks();
+            joined.ranks.resize(cards.size() + answer.spare);
+            if (placement.replaces)
+                joined.ranks.at(joined.rank) = joined.atlas.locate_replacement(cards.emplace_back(own));
+            return cards;
+        } catch (const Error& error) {
+            // That was the coordinator of a script's previous program, and it has stopped listening.
+            if (error.code() != Errc::closed || directions.has_started) throw;
+        }
+    }
+}
+
+}  // namespace
+
+Joined join(const Settings& settings, const Placement& placement) {
+    Joined joined;
+    joined.rank = placement.rank;
+    joined.world = {.successor = world_id, .members = std::vector<int>(placement.size)};
+    std::iota(joined.world.members.begin(), joined.world.members.end(), 0);
+    joined.gpu_obstacle = find_gpu_obstacle(settings);
+    joined.loopback = make_loopback_transport();
+    if (placement.is_alone()) {
+        require_interfaces(settings);
+        joined.tuning = load_tuning(settings);
+        joined.ranks = {{.host = 0, .seat = joined.gpu_obstacle.empty() ? 0 : -1}};
+        if (joined.gpu_obstacle.empty()) gpu::prepare_environment(settings.interfaces);
+        return joined;
+    }
+    make_room_to_join(placement);
+    Meeting meeting(joined, settings, placement.replaces.has_value());
+    Doorbell doorbell;
+    const std::vector<Card> cards = trade_cards(joined, meeting, settings, placement, doorbell);
+    require_interfaces(settings);  // not sooner, or the others would wait for this rank in vain
+    for (int index = 1; index < std::ssize(cards); ++index)
+        require_agreement(cards.front(), cards[index], index < placement.size ? index : joined.rank, settings);
+    joined.tuning = cards.front().read_tuning();
+    if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, cards));
+    note_unused_tuning(joined, settings);
+    connect_hosts(joined, cards, meeting, settings);
+    if (placement.replaces) joined.world = meeting.await_admission();
+    connect_neighbours(joined, std::span(cards).first(placement.size), meeting, std::move(doorbell),
+                       find_givers(joined, cards.back()));
+    joined.meet(joined.world);
+    return joined;
+}
+
+std::vector<int> Joined::meet(const Regrouped& admission) {
+    std::vector<int> strangers;
+    for (const auto& [other, offers] : admission.introductions) {
+        if (ranks.at(other).host >= 0) continue;
+        const Card card = Card::parse(offers.at(0));
+        ranks[other] = atlas.locate_replacement(card);
+        if (ranks[other].host == ranks[rank].host) shm->meet({other, card.doorbell});
+        for (std::size_t rail = 0; rail < rails.size(); ++rail)
+            rails[rail]->set_address(other, offers.at(first_rail_offer + rail));
+        strangers.push_back(other);
+    }
+    const auto is_here = [&](int other) { return ranks[other].host == ranks[rank].host; };
+    if (!std::ranges::binary_search(givers_among(admission.members, admission.newcomers, is_here), rank))
+        return strangers;
+    for (const int newcomer : std::span(admission.members).last(admission.newcomers)) {
+        if (newcomer != rank && is_here(newcomer)) shm->share_memory(newcomer);
+    }
+    return strangers;
+}
+
+}  // namespace tutti::detail

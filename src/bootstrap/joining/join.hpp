@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "bootstrap/joining/job_topology.hpp"
+#include "actors/diagnostics/tracing.hpp"
+#include "control/connection.hpp"
+#include "bootstrap/placement.hpp"
+#include "bootstrap/settings.hpp"
+#include "transport/shm/shm_transport.hpp"
+#include "transport/ucx/ucx_transport.hpp"
+
+namespace tutti::detail {
+
+/// A rank's connections to its job.
+struct Joined {
+    int rank = 0;
+    Regrouped world;                 ///< The first set.
+    std::vector<Whereabouts> ranks;  ///< It has a place for every spare rank from the start, so none ever moves.
+    Atlas atlas;
+    TuningTable tuning;  ///< Rank 0's.
+    TraceTerms trace;
+    std::unique_ptr<Connection> coordinator;  ///< Null in a job of one that `tutti run` did not start.
+    std::unique_ptr<Transport> loopback;
+    std::unique_ptr<ShmTransport> shm;                 ///< Null if this rank stays alone on its host.
+    std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.
+    std::vector<std::string> rail_devices;             ///< The interfaces that each may use, with commas between them.
+    std::vector<Message> news;                         ///< What the coordinator said meanwhile.
+    std::string gpu_obstacle;                          ///< Why this rank may not pass device buffers, or empty.
+    std::size_t connection_descriptors = 0;            ///< The most that connections to other hosts take.
+
+    /// Null once the transports are closed. Only rail 0 reaches the ranks of this host.
+    Transport* transport_to(int peer, std::size_t rail = 0) const noexcept {
+        if (ranks[peer].host < 0) return nullptr;
+        if (ranks[peer].host != ranks[rank].host) return rail < rails.size() ? rails[rail].get() : nullptr;
+        if (rail > 0) return nullptr;
+        return peer == rank ? loopback.get() : shm.get();
+    }
+
+    /// Makes the transports reach the replacements among the members of a new set. Returns those that they did not yet.
+    std::vector<int> meet(const Regrouped& admission);
+};
+
+/// Meets the other ranks, and sets up the transports. Throws `Error`.
+Joined join(const Settings& settings, const Placement& placement);
+
+}  // namespace tutti::detail

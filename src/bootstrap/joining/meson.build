@@ -1,0 +1,18 @@
+joining_dependencies = [bootstrap, collectives, gpu, shm_transport, ucx_transport]
+joining = declare_dependency(
+  link_with: static_library(
+    'joining',
+    files(
+      'bootstrap_client.cpp',
+      'cache_probe.cpp',
+      'interface_selection.cpp',
+      'job_topology.cpp',
+      'join.cpp',
+      'locality.cpp',
+      'peer_info.cpp',
+    ),
+    dependencies: joining_dependencies,
+    kwargs: cold,
+  ),
+  dependencies: joining_dependencies,
+)

@@ -1,0 +1,110 @@
+#include "bootstrap/joining/peer_info.hpp"
+
+#include <tutti/error.hpp>
+
+#include <sched.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+#include <iomanip>
+#include <iterator>
+#include <sstream>
+
+#include "base/text.hpp"
+#include "control/key.hpp"
+#include "bootstrap/tuning_file.hpp"
+#include "bootstrap/tuning_text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+std::string machine_name() {
+    std::string boot_id;
+    if (std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id) return boot_id;
+    std::array<char, 256> name{};
+    ::gethostname(name.data(), name.size() - 1);
+    return name.data();
+}
+
+ino_t network_namespace() noexcept {
+    struct stat status{};
+    return ::stat("/proc/self/ns/net", &status) == 0 ? status.st_ino : 0;
+}
+
+std::vector<int> allowed_cpus() {
+    std::array<cpu_set_t, 8> mask{};
+    std::vector<int> cpus;
+    if (::sched_getaffinity(0, sizeof mask, mask.data()) != 0) return cpus;
+    for (int cpu = 0; cpu < std::ssize(mask) * CPU_SETSIZE; ++cpu) {
+        if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+    }
+    return cpus;
+}
+
+}  // namespace
+
+TuningTable load_tuning(const Settings& settings) {
+    return settings.tuning.empty() ? TuningTable() : parse_tuning(read_tuning_file(settings.tuning), settings.tuning);
+}
+
+Card Card::of_this_rank(const Settings& settings, const Placement& placement, std::string doorbell,
+                        std::string address) {
+    const std::string machine = machine_name();
+    // Memory is passed through a doorbell, and its name is known throughout one network namespace.
+    const std::string network = fmt::format("{}/{}", machine, network_namespace());
+    const std::string host = fmt::format("{}/{}/{}", network, ::geteuid(), placement.virtual_host);
+    std::vector<std::string> shared;
+    for (auto& [name, value] : shared_settings(settings)) shared.push_back(std::move(value));
+    Card card{machine,
+              network,
+              host,
+              std::move(doorbell),
+              std::move(address),
+              std::move(shared),
+              false,
+              placement.replaces.value_or(placement.rank),
+              allowed_cpus()};
+    if (placement.rank == 0) card.frame_key = random_key();
+    try {
+        if (placement.rank == 0) card.tuning = tuning_text(load_tuning(settings));
+    } catch (const Error& error) {
+        card.tuning_problem = error.what();
+    }
+    return card;
+}
+
+TuningTable Card::read_tuning() const {
+    if (!tuning_problem.empty()) throw Error(Errc::invalid_argument, tuning_problem, {0});
+    return parse_tuning(tuning, "of rank 0");
+}
+
+std::string Card::text() const {
+    std::ostringstream out;
+    out.imbue(std::locale::classic());
+    for (const std::string* field :
+         {&machine, &network, &host, &doorbell, &address, &tuning, &tuning_problem, &frame_key})
+        out << std::quoted(*field) << ' ';
+    for (const std::string& value : shared) out << std::quoted(value) << ' ';
+    out << has_gpu << ' ' << place << ' ';
+    for (const int cpu : cpus) out << cpu << ' ';
+    return out.str();
+}
+
+Card Card::parse(const std::string& text) {
+    Card card;
+    std::istringstream in(text);
+    in.imbue(std::locale::classic());
+    for (std::string* field : {&card.machine, &card.network, &card.host, &card.doorbell, &card.address, &card.tuning,
+                               &card.tuning_problem, &card.frame_key})
+        in >> std::quoted(*field);
+    card.shared.resize(shared_settings({}).size());
+    for (std::string& value : card.shared) in >> std::quoted(value);
+    in >> card.has_gpu >> card.place;
+    card.cpus.assign(std::istream_iterator<int>(in), {});
+    return card;
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+
+#include "collectives/algorithms/algorithms.hpp"
+#include "collectives/kernels/reduction.hpp"
+#include "collectives/engine/layout.hpp"
+
+namespace tutti::detail {
+
+/// One collective over one pair of buffers: what the executor runs. Its arguments have been checked.
+struct Pass {
+    struct Side {
+        std::byte* data = nullptr;  ///< Never written through, for the input.
+        Blocks blocks{};            ///< If `in_blocks`.
+        std::size_t origin = 0;     ///< The offset that `data` stands for, if it holds only this rank's block.
+    };
+
+    void use(const Reduction& arithmetic) noexcept {
+        reduction = arithmetic;
+        partial_size = arithmetic.partial_size();
+    }
+
+    Collective collective = Collective::barrier;
+    int root = 0;
+    bool in_blocks = false;  ///< Every rank has a block of its own in the data.
+    bool in_place = false;   ///< Where input and output have the same chunk, it is the same memory.
+    std::size_t count = 0;   ///< Elements in the data, or in its longest block.
+    std::size_t element_size = 1;
+    std::size_t partial_size = 1;  ///< Of `reduction`, or else `element_size`.
+    Side input;
+    Side output;
+    Reduction reduction;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <utility>
+
+#include "base/queue.hpp"
+#include "transport/messaging/block_pool.hpp"
+#include "transport/messaging/rails.hpp"
+
+namespace tutti::detail {
+
+class Recorder;
+
+/// Work that the engine resumes, a bounded piece at a time.
+class Resumable {
+public:
+    virtual void resume() = 0;
+
+    Resumable* next = nullptr;
+    bool is_ready = false;
+
+protected:
+    ~Resumable() = default;
+};
+
+/// Work that waits for something which only asking reveals, such as an event on a GPU.
+class Watch : public Resumable {
+public:
+    virtual bool has_come() noexcept = 0;
+
+protected:
+    ~Watch() = default;
+};
+
+/// What all of a rank's operations share. It knows no loop, thread or clock, and has one user at a time.
+class Engine {
+public:
+    explicit Engine(const Rails::Transports& transports) : rails_(transports, pool_) {}
+
+    Rails& rails() noexcept { return rails_; }
+    BlockPool& pool() noexcept { return pool_; }
+
+    /// Null unless the rank traces. It is set before the first operation, and outlives the engine.
+    Recorder* recorder() const noexcept { return recorder_; }
+    void trace_to(Recorder& recorder) noexcept { recorder_ = &recorder; }
+
+    void make_ready(Resumable& work) noexcept {
+        if (!std::exchange(work.is_ready, true)) ready_.push(work);
+    }
+
+    void withdraw(Resumable& work) noexcept {
+        if (std::exchange(work.is_ready, false)) ready_.remove(work);
+    }
+
+    /// `watch` becomes ready in the first step in which it `has_come`.
+    void watch(Watch& watch) noexcept { watches_.push(watch); }
+
+    void unwatch(Watch& watch) noexcept {
+        watches_.remove(watch);
+        withdraw(watch);
+    }
+
+    bool has_watches() const noexcept { return !watches_.empty(); }
+
+    /// Counts work that should go on at once if its caller goes away, however small it is.
+    void add_urgency(int change) noexcept { urgency_ += change; }
+    bool is_urgent() const noexcept { return urgency_ > 0; }
+
+    /// Resumes what is ready now, but not what becomes ready meanwhile. Returns false if there was nothing.
+    bool resume_ready() {
+        if (ready_.empty()) return false;
+        for (const Resumable* last = ready_.back(); !ready_.empty();) {
+            Resumable& work = ready_.pop();
+            const bool is_last = &work == last;
+            work.is_ready = false;
+            work.resume();
+            if (is_last) break;
+        }
+        return true;
+    }
+
+    /// Does a bounded amount of work. Returns false if there was none.
+    bool step(bool all_transports = false) {
+        const bool moved = rails_.poll(all_transports);
+        if (has_watches()) [[unlikely]]
+            poll_watches();
+        return resume_ready() || moved;
+    }
+
+private:
+    [[gnu::noinline]] void poll_watches() noexcept {
+        watches_.for_each([&](Resumable& watch) {
+            if (!static_cast<Watch&>(watch).has_come()) return;
+            watches_.remove(watch);
+            make_ready(watch);
+        });
+    }
+
+    BlockPool pool_;
+    Rails rails_;
+    Queue<Resumable> ready_;
+    Queue<Resumable> watches_;
+    Recorder* recorder_ = nullptr;
+    int urgency_ = 0;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,71 @@
+#include "collectives/engine/executor.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace tutti::detail {
+
+std::size_t Executor::rail_of(std::size_t segment) const noexcept {
+    return (lane_ + segment) % static_cast<std::size_t>(membership_.lanes) % engine_.rails().count();
+}
+
+/// Shared memory buffers a whole chunk, which keeps every rank busy. A network needs segments side by side, to hide its
+/// round trips and a hierarchy's local phases. Members need not agree on the number. It divides 256, so that segments
+/// whose messages have equal envelopes go through one slot in turn.
+std::size_t Executor::segments_in_flight(std::size_t scratch_bytes) const noexcept {
+    constexpr std::size_t on_each_rail = 4;
+    constexpr std::size_t scratch_budget = 24 << 20;  // for all lanes and sets
+    if (membership_.topology.one_host) return 1;
+    const std::size_t room = scratch_budget - std::min(engine_.pool().lent_bytes(), scratch_budget);
+    const std::size_t wanted = std::bit_ceil(on_each_rail * engine_.rails().count());
+    return std::bit_floor(std::clamp<std::size_t>(room / std::bit_ceil(scratch_bytes), 1, wanted));
+}
+
+void Executor::start(const Pass& pass, const Envelope& envelope) {
+    envelope_ = &envelope;
+    if (const Itinerary* known = planner_.recall(pass)) [[likely]]
+        return start_whole(pass, *known);
+    start_planned(pass);
+}
+
+[[gnu::noinline]] void Executor::start_planned(const Pass& pass) {
+    plan_ = planner_.plan(pass);
+    plan_.eager_bytes = engine_.rails().first().budget();
+    if (slots_.empty()) slots_.push_back(std::make_unique<Slot>(*this));
+    if (const Itinerary* learned = planner_.learn(plan_)) return start_whole(pass, *learned);
+    start_segment(*slots_.front(), 0);
+    running_ = width_ = std::min(plan_.segment_count, segments_in_flight(slots_.front()->itinerary.scratch_bytes));
+    while (slots_.size() < width_) slots_.push_back(std::make_unique<Slot>(*this));
+    for (std::size_t segment = 1; segment < width_; ++segment) start_segment(*slots_[segment], segment);
+}
+
+void Executor::start_whole(const Pass& pass, const Itinerary& itinerary) {
+    plan_.segment_count = running_ = width_ = 1;
+    slots_.front()->run.start(pass, *envelope_, itinerary, own_rail_);
+}
+
+[[gnu::noinline]] void Executor::start_segment(Slot& slot, std::size_t segment) {
+    slot.segment = segment;
+    slot.itinerary.assign(plan_, segment);
+    slot.run.start(*plan_.pass, *envelope_, slot.itinerary, rail_of(segment));
+}
+
+void Executor::on_segment_done(Slot& slot) {
+    const std::size_t next = slot.segment + width_;
+    if (next < plan_.segment_count) return start_segment(slot, next);
+    if (--running_ == 0) listener_.on_pass_done();
+}
+
+void Executor::cancel() noexcept {
+    for (const auto& slot : slots_) slot->run.cancel();
+}
+
+std::vector<int> Executor::awaited_peers() const {
+    std::vector<int> peers;
+    for (const auto& slot : slots_) slot->run.list_peers(peers);
+    std::ranges::sort(peers);
+    peers.erase(std::ranges::unique(peers).begin(), peers.end());
+    return peers;
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "collectives/engine/planner.hpp"
+#include "collectives/engine/segment_run.hpp"
+
+namespace tutti::detail {
+
+/// Runs one lane's passes, one at a time, with a few segments in flight. Those are dealt over the rails of all the
+/// set's lanes, beginning with its own.
+class Executor {
+public:
+    /// It is called only when the engine resumes what is ready, and may call the executor.
+    class Listener {
+    public:
+        virtual void on_pass_done() = 0;
+
+        /// The pass will never be done. It keeps its buffers until `cancel`.
+        virtual void on_pass_snag(const Snag& snag) = 0;
+
+    protected:
+        ~Listener() = default;
+    };
+
+    Executor(Engine& engine, const Membership& membership, int lane, Listener& listener) noexcept
+        : engine_(engine),
+          membership_(membership),
+          listener_(listener),
+          planner_(membership),
+          lane_(lane),
+          own_rail_(rail_of(0)) {}
+    Executor(const Executor&) = delete;
+
+    /// The arguments stay where they are until the pass is done or cancelled.
+    void start(const Pass& pass, const Envelope& envelope);
+
+    void cancel() noexcept;
+
+    std::size_t lane() const noexcept { return lane_; }
+
+    /// The world ranks with which a transfer is under way, ascending.
+    std::vector<int> awaited_peers() const;
+
+private:
+    /// Where segments run, one after another.
+    struct Slot final : SegmentRun::Listener {
+        explicit Slot(Executor& owner)
+            : executor(owner),
+              run(owner.engine_, *this, PhaseTrace::make(owner.engine_.recorder(), owner.membership_, owner.lane_)) {}
+
+        void on_segment_done() override { executor.on_segment_done(*this); }
+        void on_segment_snag(const Snag& snag) override { executor.listener_.on_pass_snag(snag); }
+
+        Executor& executor;
+        std::size_t segment = 0;
+        Itinerary itinerary;
+        SegmentRun run;
+    };
+
+    std::size_t rail_of(std::size_t segment) const noexcept;
+    std::size_t segments_in_flight(std::size_t scratch_bytes) const noexcept;
+    void start_planned(const Pass& pass);
+    void start_whole(const Pass& pass, const Itinerary& itinerary);
+    void start_segment(Slot& slot, std::size_t segment);
+    void on_segment_done(Slot& slot);
+
+    Engine& engine_;
+    const Membership& membership_;
+    Listener& listener_;
+    Planner planner_;
+    std::size_t lane_;
+    std::size_t own_rail_;
+    Plan plan_;
+    const Envelope* envelope_ = nullptr;
+    std::size_t width_ = 0;  // slots that the pass uses
+    std::size_t running_ = 0;
+    std::vector<std::unique_ptr<Slot>> slots_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,63 @@
+// A schedule worked out for one segment of one pass: offsets and sizes in place of chunks, in the order of doing. It
+// has no addresses, so it serves every pass of the same dimensions.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "collectives/engine/arguments.hpp"
+#include "transport/messaging/transfer.hpp"
+
+namespace tutti::detail {
+
+/// A pass, its schedule, and how it is cut into segments. The cut depends only on what all members share.
+struct Plan {
+    Plan() = default;
+    Plan(const Pass& planned, const Schedule& followed, const Topology& shared, std::span<const int> world_ranks,
+         std::size_t most_bytes = max_segment_bytes) noexcept;
+
+    const Pass* pass = nullptr;
+    const Schedule* schedule = nullptr;
+    const Topology* topology = nullptr;
+    std::span<const int> members;    ///< World ranks, by rank in the set.
+    std::size_t segment_length = 0;  ///< Elements in a stretch or a slice.
+    std::size_t segment_count = 1;
+    std::size_t eager_bytes = 0;  ///< The most that can go to a peer before it has called.
+};
+
+struct Move {
+    /// Which of the earlier moves must have ended before this one begins.
+    enum class After : std::uint8_t { none, folds, all };
+
+    struct Location {
+        Storage storage = Storage::input;
+        std::size_t offset = 0;  ///< In bytes.
+    };
+
+    Action action = Action::copy;
+    After after = After::none;
+    Landing landing;
+    Conveyance conveyance = Conveyance::frames;
+    bool spills = false;  ///< A send whose bytes are about to be overwritten. It keeps a copy of those that must wait.
+    int peer = -1;        ///< A world rank.
+    std::uint32_t step = 0;    ///< For the envelope.
+    std::uint64_t digest = 0;  ///< Added to the envelope's.
+    std::size_t size = 0;      ///< Bytes of a message or a copy; values of a local fold.
+    Location from;
+    Location other;
+    Location to;
+};
+
+struct Itinerary {
+    /// Keeps the memory that it has.
+    void assign(const Plan& plan, std::size_t segment);
+
+    std::vector<Move> moves;
+    std::vector<std::size_t> plane_offsets;
+    std::size_t scratch_bytes = 0;
+    std::size_t most_transfers = 0;  ///< In one round.
+};
+
+}  // namespace tutti::detail

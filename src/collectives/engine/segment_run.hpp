@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "collectives/engine/engine.hpp"
+#include "collectives/engine/plan.hpp"
+#include "collectives/engine/phase_trace.hpp"
+
+namespace tutti::detail {
+
+/// Takes one segment through the moves of its itinerary.
+class SegmentRun final : Resumable, TransferOwner {
+public:
+    class Listener {
+    public:
+        /// Either may start the run again or cancel it.
+        virtual void on_segment_done() = 0;
+        virtual void on_segment_snag(const Snag& snag) = 0;
+
+    protected:
+        ~Listener() = default;
+    };
+
+    SegmentRun(Engine& engine, Listener& listener, std::unique_ptr<PhaseTrace> phases) noexcept
+        : engine_(engine), listener_(listener), phases_(std::move(phases)) {}
+    SegmentRun(const SegmentRun&) = delete;
+    ~SegmentRun() { cancel(); }
+
+    /// Takes effect when the engine next resumes what is ready. The arguments stay where they are until the end.
+    void start(const Pass& pass, const Envelope& envelope, const Itinerary& itinerary, std::size_t rail);
+
+    /// Lets go of the buffers and the scratch memory.
+    void cancel() noexcept;
+
+    /// Adds the world ranks with which a transfer is under way.
+    void list_peers(std::vector<int>& peers) const;
+
+private:
+    void resume() override;
+    void on_finished(Transfer& transfer) noexcept override;
+    void on_snag(const Snag& snag) noexcept override;
+
+    void make_room(const Itinerary& itinerary);
+    void perform(const Move& move);
+    void post(const Move& move);
+    void spill(Transfer& send);
+
+    std::byte* address(Move::Location location) const noexcept {
+        return bases_[static_cast<std::size_t>(location.storage)] + location.offset;
+    }
+
+    Engine& engine_;
+    Listener& listener_;
+    std::unique_ptr<PhaseTrace> phases_;  // or null
+
+    const Reduction* reduction_ = nullptr;
+    const Envelope* envelope_ = nullptr;
+    std::size_t rail_ = 0;
+    std::array<std::byte*, 3> bases_{};  // by `Storage`
+    BlockPool::Block scratch_;
+    std::vector<BlockPool::Block> spills_;
+
+    const Move* next_ = nullptr;
+    const Move* end_ = nullptr;
+    std::vector<Transfer> transfers_;  // grows only between segments, so that none moves while it is posted
+    Transfer* unused_ = nullptr;       // the first that this round has not posted
+    int in_flight_ = 0;
+    int folds_in_flight_ = 0;
+    std::optional<Snag> snag_;
+};
+
+}  // namespace tutti::detail

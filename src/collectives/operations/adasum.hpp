@@ -1,0 +1,18 @@
+#pragma once
+
+#include <tutti/detail/call.hpp>
+
+#include <memory>
+#include <span>
+
+#include "transport/messaging/block_pool.hpp"
+#include "collectives/operations/procedure.hpp"
+#include "collectives/engine/membership.hpp"
+
+namespace tutti::detail {
+
+/// An allreduce of each input by Adasum, with `call`'s scales. Checks the buffers, and throws `BadArgument`.
+std::unique_ptr<Procedure> adasum(const Call& call, std::span<const View> inputs, std::span<const View> outputs,
+                                  const Membership& membership, BlockPool& pool);
+
+}  // namespace tutti::detail

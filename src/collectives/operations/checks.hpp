@@ -1,0 +1,63 @@
+// What operations require of their arguments. Each check throws `BadArgument`.
+#pragma once
+
+#include <tutti/detail/call.hpp>
+
+#include <cstddef>
+#include <stdexcept>
+#include <string_view>
+#include <utility>
+
+#include "base/text.hpp"
+#include "collectives/operations/plain_arguments.hpp"
+
+namespace tutti::detail {
+
+/// Its text follows "rank 3 ": "passed root 7, but the set's ranks are 0 to 3".
+struct BadArgument : std::runtime_error {
+    using runtime_error::runtime_error;
+};
+
+template <class... Arguments>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(fmt::format_string<Arguments...> text, Arguments... arguments) {
+    throw BadArgument(fmt::format(text, std::move(arguments)...));
+}
+
+inline constexpr std::size_t max_name_bytes = 1024;
+inline constexpr std::size_t max_buffer_bytes = std::size_t{1} << 56;
+
+inline std::size_t bytes_in(const View& buffer) noexcept { return buffer.count * buffer.element_size; }
+
+struct Rows {
+    std::size_t count;
+    std::size_t length;  ///< Elements in each.
+};
+
+/// For a buffer that has passed `check_buffer`.
+Rows rows_of(const View& buffer) noexcept;
+
+void check_options(const Call& call, int size);
+
+/// `role` is "input" or "output".
+void check_buffer(const View& buffer, std::string_view role);
+
+/// The arithmetic of `call` on `type`. Not for adasum.
+Reduction checked_reduction(const Call& call, ElementType type, int size);
+
+/// The elements in one `part` from each of `size` members.
+std::size_t checked_total(const View& part, int size);
+
+/// `known` has been checked; `other` must be a sound buffer of its type with `count` elements. `role` is `other`'s.
+void check_counterpart(const View& known, const View& other, std::string_view role, std::size_t count);
+
+/// They must not overlap, unless `part` begins exactly `offset` elements into `whole`.
+void check_apart(const View& whole, const View& part, std::size_t offset);
+void check_apart(const View& one, const View& other);
+
+void check_allreduce(const View& in, const View& out);
+
+/// Each checks a pair of buffers for the collective of that name, and returns the pass, without its arithmetic.
+Pass checked_reduce_scatter(const View& in, const View& out, const Membership& membership);
+Pass checked_allgather(const View& in, const View& out, const Membership& membership);
+
+}  // namespace tutti::detail

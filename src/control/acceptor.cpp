@@ -1,0 +1,157 @@
+#include "control/acceptor.hpp"
+
+#include <array>
+#include <cerrno>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "control/codec.hpp"
+#include "control/key.hpp"
+#include "control/key_file.hpp"
+#include "control/socket.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+std::string wrong_key_advice() {
+    return fmt::format(
+        "give all ranks the same TUTTI_KEY, or give it to none and have the same ~/{} on all hosts, which needs a copy "
+        "where they share no home folder",
+        key_file_name);
+}
+
+}  // namespace
+
+struct Reception::Visitor {
+    Visitor(boost::asio::io_context& context, Descriptor connection) : socket(context), deadline(context) {
+        socket.assign(connection.get());
+        std::ignore = connection.release();
+    }
+
+    /// A new socket has room for these few bytes, and one that is broken will be found so by its reader.
+    void tell(const Message& message) {
+        const std::string frame = encode(message);
+        ::send(socket.native_handle(), frame.data(), frame.size(), MSG_NOSIGNAL);
+    }
+
+    Stream socket;
+    boost::asio::steady_timer deadline;
+    std::string challenge = random_key();
+    Decoder decoder{largest_unproven_body};
+};
+
+std::shared_ptr<Reception> Reception::open(boost::asio::io_context& context, Venue venue, Terms terms) {
+    std::shared_ptr<Reception> reception(new Reception(context, std::move(terms)));
+    reception->job_ = std::move(venue.job);
+    for (Descriptor& socket : venue.listeners) {
+        Stream& listener = reception->listeners_.emplace_back(context, socket.get());
+        std::ignore = socket.release();
+        reception->await_visitors(listener);
+    }
+    return reception;
+}
+
+std::vector<int> Reception::descriptors() {
+    std::vector<int> sockets;
+    for (Stream& listener : listeners_) sockets.push_back(listener.native_handle());
+    for (const auto& visitor : visitors_) sockets.push_back(visitor->socket.native_handle());
+    return sockets;
+}
+
+void Reception::close() {
+    is_closed_ = true;
+    listeners_.clear();
+    while (!visitors_.empty()) dismiss(visitors_.front());
+}
+
+void Reception::await_visitors(Stream& listener) {
+    listener.async_wait(Stream::wait_read, [self = shared_from_this(), &listener](auto /*error*/) {
+        if (!self->is_closed_) self->accept(listener);
+    });
+}
+
+// One a turn, so that a flood cannot starve the job. Not with Asio's acceptor, whose sockets would leak into the
+// processes that this one starts.
+void Reception::accept(Stream& listener) {
+    if (Descriptor socket = accept_from(listener.native_handle())) {
+        greet(std::move(socket));
+    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+        if (errno == EMFILE && visitors_.empty()) terms_.on_out_of_descriptors();
+        const auto pause = std::make_shared<boost::asio::steady_timer>(context_, std::chrono::milliseconds(100));
+        pause->async_wait([self = shared_from_this(), &listener, pause](auto /*error*/) {
+            if (self->is_closed_) return;
+            if (!self->visitors_.empty()) self->dismiss(self->visitors_.front());
+            self->await_visitors(listener);
+        });
+        return;
+    }
+    await_visitors(listener);
+}
+
+void Reception::greet(Descriptor socket) {
+    const auto visitor = std::make_shared<Visitor>(context_, std::move(socket));
+    if (is_of_another_user(visitor->socket.native_handle())) {
+        return visitor->tell(Refused{{Errc::system, "the job belongs to another user"}});
+    }
+    if (visitors_.size() >= terms_.most_unproven) dismiss(visitors_.front());
+    visitors_.push_back(visitor);
+    visitor->tell(Challenge{visitor->challenge, job_});
+    visitor->deadline.expires_after(terms_.patience);
+    visitor->deadline.async_wait([self = shared_from_this(), visitor](auto cancelled) {
+        if (!cancelled) self->dismiss(visitor);
+    });
+    await_proof(visitor);
+}
+
+void Reception::await_proof(const std::shared_ptr<Visitor>& visitor) {
+    visitor->socket.async_wait(Stream::wait_read, [self = shared_from_this(), visitor](auto /*error*/) {
+        if (!visitor->socket.is_open()) return;
+        try {
+            self->examine(visitor);
+        } catch (const Error& error) {
+            visitor->tell(Refused{{error.code(), std::string("at the coordinator: ") + error.what()}});
+            self->dismiss(visitor);
+        }
+    });
+}
+
+void Reception::examine(const std::shared_ptr<Visitor>& visitor) {
+    std::array<char, 2 * largest_unproven_body> bytes;
+    const ssize_t count = ::recv(visitor->socket.native_handle(), bytes.data(), bytes.size(), 0);
+    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) return dismiss(visitor);
+    if (count > 0) visitor->decoder.append({bytes.data(), static_cast<std::size_t>(count)});
+    const std::optional<Message> message = visitor->decoder.next();
+    if (!message) return await_proof(visitor);
+
+    const auto* const proof = std::get_if<Proof>(&*message);
+    const Handshake handshake{terms_.key, visitor->challenge, proof == nullptr ? "" : proof->challenge, job_};
+    if (proof == nullptr || !handshake.is_proof(Handshake::Prover::rank, proof->proof)) {
+        if (proof != nullptr) warn_of_wrong_key(*visitor);
+        throw Error(Errc::invalid_argument,
+                    "the key is wrong: unless this address is another job's, " + wrong_key_advice());
+    }
+    visitor->tell(Proof{.proof = handshake.proof(Handshake::Prover::coordinator)});
+    Descriptor socket(visitor->socket.release());
+    dismiss(visitor);
+    terms_.on_proven(std::move(socket));
+}
+
+// Strangers must not be able to end the job, or to fill its log.
+void Reception::warn_of_wrong_key(Visitor& visitor) {
+    constexpr std::size_t most_warnings = 4;
+    const std::optional<Endpoint> source = Endpoint::far_end(visitor.socket.native_handle());
+    const std::string host = source && !source->host().empty() ? source->host() : "this host";
+    if (warned_of_.size() == most_warnings || !warned_of_.insert(host).second) return;
+    log_warning(fmt::format("a process on {} was turned away because its key is wrong: if it belongs to this job, {}",
+                            host, wrong_key_advice()));
+}
+
+void Reception::dismiss(std::shared_ptr<Visitor> visitor) {
+    boost::system::error_code ignored;
+    std::ignore = visitor->socket.close(ignored);
+    visitor->deadline.cancel();
+    visitors_.remove(visitor);
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+#include <chrono>
+#include <functional>
+#include <list>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "control/listener.hpp"
+
+namespace tutti::detail {
+
+/// Accepts connections, and passes on those that prove the job's key. The others cost the job little: each has a short
+/// time and a few bytes, and when there are too many the oldest goes. A rank that is dropped this way comes again.
+class Reception : public std::enable_shared_from_this<Reception> {
+public:
+    struct Terms {
+        std::string key{};
+        std::size_t most_unproven = 0;
+        std::chrono::milliseconds patience = std::chrono::seconds(10);
+        std::function<void(Descriptor socket)> on_proven{};
+        std::function<void()> on_out_of_descriptors{};  ///< And no unproven connection is left to give one up.
+    };
+
+    /// Use it from the thread that runs `context`, which has work until `close()`.
+    static std::shared_ptr<Reception> open(boost::asio::io_context& context, Venue venue, Terms terms);
+
+    std::vector<int> descriptors();
+
+    /// No handler is called after this.
+    void close();
+
+private:
+    using Stream = boost::asio::posix::stream_descriptor;
+    struct Visitor;
+
+    Reception(boost::asio::io_context& context, Terms terms) : context_(context), terms_(std::move(terms)) {}
+
+    void await_visitors(Stream& listener);
+    void accept(Stream& listener);
+    void greet(Descriptor socket);
+    void await_proof(const std::shared_ptr<Visitor>& visitor);
+    void examine(const std::shared_ptr<Visitor>& visitor);
+    void warn_of_wrong_key(Visitor& visitor);
+    void dismiss(std::shared_ptr<Visitor> visitor);
+
+    boost::asio::io_context& context_;
+    Terms terms_;
+    std::string job_;
+    std::set<std::string> warned_of_;  ///< Hosts.
+    std::list<Stream> listeners_;
+    std::list<std::shared_ptr<Visitor>> visitors_;  ///< The oldest first.
+    bool is_closed_ = false;
+};
+
+}  // namespace tutti::detail

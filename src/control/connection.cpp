@@ -1,0 +1,230 @@
+#include "control/connection.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <deque>
+#include <thread>
+
+#include "base/text.hpp"
+#include "control/cipher.hpp"
+#include "control/codec.hpp"
+#include "control/key.hpp"
+#include "control/socket.hpp"
+
+namespace tutti::detail {
+
+using std::chrono::milliseconds;
+
+struct Connection::State {
+    Descriptor socket{};
+    Directions directions{};
+    Handshake handshake{directions.key};
+    bool is_proven = false;
+    std::string withheld{};  ///< Until then.
+    Cipher cipher{directions.key, Cipher::Role::rank};
+    std::string& unsent = cipher.output();
+    Decoder decoder{largest_unproven_body};
+    int unanswered_heartbeats = 0;
+    std::deque<Message> unread{};
+    bool gone = false;
+    std::string damage{};  ///< Why this end has given up on what comes, if it has.
+
+    void write() {
+        while (!gone && !unsent.empty()) {
+            const ssize_t count = ::send(socket.get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
+            if (count >= 0) {
+                unsent.erase(0, static_cast<std::size_t>(count));
+            } else if (errno == EAGAIN) {
+                return;
+            } else if (errno != EINTR) {
+                read();  // its last words may say why it went
+                gone = true;
+            }
+        }
+    }
+
+    void read() {
+        std::array<char, 16384> bytes;
+        while (!gone) {
+            const ssize_t count = ::recv(socket.get(), bytes.data(), bytes.size(), 0);
+            if (count > 0) {
+                unanswered_heartbeats = 0;
+                take({bytes.data(), static_cast<std::size_t>(count)});
+            } else if (count < 0 && errno == EAGAIN) {
+                break;
+            } else if (count == 0 || errno != EINTR) {
+                gone = true;
+            }
+        }
+    }
+
+    void take(std::string_view bytes) {
+        if (!is_proven) {
+            decoder.append(bytes);
+            while (auto message = decoder.next()) shake_hands(*message);
+            return;
+        }
+        try {
+            decoder.append(cipher.decrypt(bytes));
+            while (auto message = decoder.next()) {
+                if (!std::holds_alternative<Heartbeat>(*message)) unread.push_back(std::move(*message));
+            }
+        } catch (const Error& error) {
+            damage = error.what();
+            gone = true;
+            ::shutdown(socket.get(), SHUT_RDWR);
+        }
+    }
+
+    bool has_answered() const { return !handshake.rank_challenge.empty(); }
+
+    void shake_hands(const Message& message) {
+        if (const auto* challenge = std::get_if<Challenge>(&message); challenge != nullptr && !has_answered()) {
+            if (!directions.job.empty() && !challenge->job.empty() && challenge->job != directions.job)
+                throw Error(Errc::invalid_argument, "it is another job's: give each job an address of its own");
+            handshake.job = challenge->job;
+            handshake.coordinator_challenge = challenge->challenge;
+            handshake.rank_challenge = random_key();
+            unsent = encode(Proof{handshake.rank_challenge, handshake.proof(Handshake::Prover::rank)});
+            return;
+        }
+        if (const auto* refused = std::get_if<Refused>(&message)) {
+            throw Error(Errc::invalid_argument, fmt::format("it answered {}", quote(refused->fault.message)));
+        }
+        const auto* proof = std::get_if<Proof>(&message);
+        if (proof == nullptr || !has_answered() || !handshake.is_proof(Handshake::Prover::coordinator, proof->proof)) {
+            throw Error(Errc::invalid_argument, "it does not know the job's key");
+        }
+        is_proven = true;
+        decoder = Decoder();  // nothing vouches for the bytes that came along with the proof
+        if (!withheld.empty()) cipher.encrypt(std::exchange(withheld, {}));
+    }
+
+    /// Reads and writes until `is_done()`, or returns false after `patience`.
+    bool exchange_until(const auto& is_done, milliseconds patience) {
+        const auto start = std::chrono::steady_clock::now();
+        while (!is_done()) {
+            read();
+            write();
+            if (is_done()) break;
+            throw_if_exhausted();
+            const auto waited = std::chrono::floor<milliseconds>(std::chrono::steady_clock::now() - start);
+            if (waited >= patience) return false;
+            wait(patience - waited);
+        }
+        return true;
+    }
+
+    /// Returns when there may be something to do, which can be sooner than `patience`.
+    void wait(milliseconds patience) const {
+        constexpr milliseconds longest = std::chrono::hours(1);
+        pollfd request{socket.get(), static_cast<short>(unsent.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+        const int status = ::poll(&request, 1, static_cast<int>(std::min(patience, longest).count()));
+        if (status < 0 && errno != EINTR) throw_errno("wait for the coordinator");
+    }
+
+    void throw_if_exhausted() const {
+        const bool is_silent = unanswered_heartbeats > heartbeats_per_liveness && !directions.is_in_parent();
+        if (!unread.empty() || !(gone || is_silent)) return;
+        if (!is_proven) throw Error(Errc::peer_lost, "the connection was closed");
+        if (!damage.empty()) throw Error(Errc::peer_lost, "the connection to the coordinator has failed: " + damage);
+        const char* const silence = "gave no sign of life within TUTTI_LIVENESS";
+        if (directions.is_in_rank_zero) {
+            throw Error(Errc::peer_lost,
+                        fmt::format("rank 0 {}, and the job cannot go on without the coordinator that it holds",
+                                    gone ? "has ended" : silence),
+                        {0});
+        }
+        throw Error(Errc::peer_lost, fmt::format("the coordinator is gone: `tutti run` {}",
+                                                 gone ? "has ended, or has dropped this rank" : silence));
+    }
+};
+
+Connection::Connection(Descriptor socket, Directions directions)
+    : state_(new State{std::move(socket), std::move(directions)}) {
+    if (is_of_another_user(descriptor())) throw Error(Errc::invalid_argument, "it belongs to another user");
+}
+
+Connection::~Connection() = default;
+
+std::unique_ptr<Connection> Connection::reach(const Directions& directions, milliseconds patience) {
+    using namespace std::chrono_literals;
+    const std::vector<Address> addresses = Address::parse_list(directions.address, quote(directions.address));
+    const std::vector<int> blamed(directions.is_in_rank_zero ? 1 : 0, 0);
+    const char* const holder = directions.is_in_rank_zero ? "rank 0" : "its `tutti run`";
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto time_left = [&] { return std::chrono::ceil<milliseconds>(deadline - std::chrono::steady_clock::now()); };
+
+    for (milliseconds pause = 5ms;; pause = std::min(2 * pause, 500ms)) {
+        std::string cause;
+        bool is_listening = false;
+        std::optional<Error> refusal;
+        for (const Address& address : addresses) {
+            std::unique_ptr<Connection> connection;
+            try {
+                Descriptor socket = connect_to(address, std::clamp<milliseconds>(time_left(), 100ms, 3s));
+                connection = std::make_unique<Connection>(std::move(socket), directions);
+                State& state = *connection->state_;
+                // A silent stranger at one address must leave time for the others.
+                const milliseconds limit = addresses.size() > 1 ? std::min<milliseconds>(time_left(), 5s) : time_left();
+                if (state.exchange_until([&] { return state.is_proven; }, std::max(limit, 100ms))) return connection;
+                is_listening = true;
+                cause = "what listens there is silent";
+            } catch (const Error& error) {
+                if (connection || cause.empty()) cause = error.what();
+                if (directions.has_candidates && !(connection && connection->state_->has_answered())) continue;
+                is_listening |= connection != nullptr;
+                if (error.code() == Errc::peer_lost || refusal) continue;
+                refusal.emplace(error.code(),
+                                fmt::format("cannot join the coordinator at {}: {}", address.text(), error.what()));
+            }
+        }
+        if (refusal) throw Error(*refusal);
+        const std::string problem = fmt::format("cannot reach the coordinator at {} ({})", directions.address, cause);
+        if (directions.has_started && !is_listening) {
+            throw Error(Errc::peer_lost, fmt::format("{}: {} has ended, or is in another network", problem, holder),
+                        blamed);
+        }
+        if (time_left() <= 0ms) {
+            throw Error(
+                Errc::timeout,
+                fmt::format("{}: {} did not start within {}, or the address is wrong, or a firewall is in the way",
+                            problem, holder, duration_text(patience)),
+                blamed);
+        }
+        std::this_thread::sleep_for(pause);
+    }
+}
+
+void Connection::send(const Message& message) {
+    if (std::holds_alternative<TraceEvents>(message)) state_->throw_if_exhausted();  // or they would pile up
+    if (std::holds_alternative<Heartbeat>(message)) ++state_->unanswered_heartbeats;
+    if (state_->is_proven) {
+        state_->cipher.encrypt(encode(message));
+    } else {
+        state_->withheld += encode(message);
+    }
+    flush();
+}
+
+bool Connection::flush() {
+    if (!state_->cipher.is_ready()) state_->read();
+    state_->write();
+    state_->throw_if_exhausted();
+    return state_->unsent.empty();
+}
+
+std::optional<Message> Connection::receive(milliseconds patience) {
+    if (!state_->exchange_until([&] { return !state_->unread.empty(); }, patience)) return std::nullopt;
+    Message message = std::move(state_->unread.front());
+    state_->unread.pop_front();
+    return message;
+}
+
+int Connection::descriptor() const noexcept { return state_->socket.get(); }
+
+}  // namespace tutti::detail

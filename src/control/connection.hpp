@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/descriptor.hpp"
+#include "control/messages.hpp"
+
+namespace tutti::detail {
+
+/// How a rank gets to its coordinator.
+struct Directions {
+    std::string address{};  ///< As `Address::parse_list` takes it.
+    std::string key{};
+    bool is_in_rank_zero = false;  ///< Otherwise it is in `tutti run`.
+    bool has_started = false;      ///< If nothing listens, it is no use to wait.
+
+    /// Tells apart the jobs that share a key. A rank avoids a coordinator that has another, unless either has none.
+    std::string job{};
+
+    /// Rank 0 takes whichever of the addresses is free, so other programs may listen at the others.
+    bool has_candidates = false;
+
+    /// The coordinator is in the launcher on this host, which pauses and ends with the ranks.
+    bool is_in_parent() const noexcept { return !is_in_rank_zero && address.starts_with('@'); }
+};
+
+/// A rank's end of its socket to the coordinator. It has no thread and no loop, and raises no SIGPIPE. One thread uses
+/// it at a time. Once the coordinator is gone, its calls throw `Errc::peer_lost`.
+///
+/// Messages wait in the queue until each end has proved the key to the other. If one does not, the calls throw.
+/// They travel through a `Cipher`.
+class Connection {
+public:
+    Connection(Descriptor socket, Directions directions);
+    ~Connection();
+
+    /// Returns a connection on which the key is proved. Tries again and again, since the coordinator may start later
+    /// than this rank, and throws `Errc::timeout` after `patience`.
+    static std::unique_ptr<Connection> reach(const Directions& directions, std::chrono::milliseconds patience);
+
+    /// Queues `message`, and writes what the socket takes without waiting.
+    void send(const Message& message);
+
+    /// Writes more of the queue without waiting. Returns true unless it waits for room in the socket.
+    bool flush();
+
+    /// The next message, if a whole one comes within `patience`. It flushes while it waits. Messages that the
+    /// coordinator sent before it went are returned before its going is thrown, here or by `send` and `flush`.
+    std::optional<Message> receive(std::chrono::milliseconds patience = {});
+
+    /// Non-blocking and close-on-exec. `receive` reads ahead, so call it until it returns nothing before polling this.
+    int descriptor() const noexcept;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+/// So many heartbeats are sent within the liveness limit. The coordinator answers each, and counts as gone when it has
+/// missed them all. Counting them, and not time, holds no pause of this process against it.
+inline constexpr int heartbeats_per_liveness = 8;
+
+}  // namespace tutti::detail

@@ -1,0 +1,176 @@
+#include "control/coordinator/coordinator.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::chrono::milliseconds claim_patience{500};
+
+}  // namespace
+
+Coordinator::Coordinator(int size, int spare) : size_(size), blame_(size + spare), ranks_(size + spare) {}
+
+void Coordinator::receive(ClientId client, Message message, CoordinatorTime now) {
+    advance_clock(now);
+    if (const auto rank = rank_of(client)) {
+        generation_of(*rank).receive(*rank, std::move(message), clock_);
+    } else if (clients_.try_emplace(client).second) {
+        if (Join* const join = std::get_if<Join>(&message)) {
+            consider(client, std::move(*join));
+        } else {
+            refuse(client, {Errc::invalid_argument, "the first message to the coordinator must ask to join"});
+        }
+    }
+    settle();
+}
+
+void Coordinator::disconnect(ClientId client, CoordinatorTime now) {
+    advance_clock(now);
+    if (const auto rank = rank_of(client)) generation_of(*rank).lose(*rank, "ended without leaving the job", clock_);
+    clients_.erase(client);
+    std::erase_if(claims_, [&](const Claim& claim) { return claim.client == client; });
+    settle();
+}
+
+void Coordinator::process_ended(int rank, const std::string& reason, CoordinatorTime now) {
+    advance_clock(now);
+    end(rank, reason);
+    settle();
+}
+
+void Coordinator::end(int rank, const std::string& reason) {
+    if (ranks_.at(rank).end) return;
+    ranks_[rank].end = reason;
+    ended_.push_back(rank);
+    blame_.lost(rank);
+    for (auto& [number, generation] : generations_) generation.lose(rank, reason, clock_);
+}
+
+void Coordinator::refuse_starts(const Fault& fault) {
+    refusal_ = fault;
+    for (auto& [number, generation] : generations_) generation.refuse_start(fault);
+    settle();
+}
+
+void Coordinator::tick(CoordinatorTime now) {
+    advance_clock(now);
+    for (auto& [number, generation] : generations_) generation.tick(clock_);
+    settle();
+}
+
+std::optional<CoordinatorTime> Coordinator::tick_interval() const {
+    std::optional<CoordinatorTime> shortest;
+    for (const auto& [number, generation] : generations_) {
+        shortest = std::min(generation.tick_interval(), shortest.value_or(CoordinatorTime::max()));
+    }
+    return shortest;
+}
+
+std::optional<ClientId> Coordinator::client_of(int rank) const {
+    if (!ranks_.at(rank).generation) return std::nullopt;
+    const auto entry = generations_.find(*ranks_[rank].generation);
+    return entry == generations_.end() ? std::nullopt : entry->second.roster().client(rank);
+}
+
+bool Coordinator::has_admitted(int rank) const {
+    return ranks_.at(rank).was_admitted ||
+           std::ranges::any_of(generations_, [&](const auto& entry) { return entry.second.has_admitted(rank); });
+}
+
+std::optional<int> Coordinator::rank_of(ClientId client) const {
+    const auto entry = clients_.find(client);
+    const std::optional<int> rank = entry == clients_.end() ? std::nullopt : entry->second;
+    return rank && client_of(*rank) == client ? rank : std::nullopt;
+}
+
+void Coordinator::advance_clock(CoordinatorTime now) {
+    blame_.advance(now);
+    const CoordinatorTime gap = now - std::exchange(last_event_, now);
+    if (const auto interval = tick_interval()) clock_ += std::min(gap, 2 * *interval);
+}
+
+void Coordinator::consider(ClientId client, Join join) {
+    if (join.size != size_ || join.rank < 0 || join.rank >= std::ssize(ranks_)) {
+        refuse(client, {Errc::invalid_argument,
+                        fmt::format("cannot join as rank {} of {}, since the job has {} ranks: all must be given the "
+                                    "same size, and ranks below it",
+                                    join.rank, join.size, size_)});
+    } else {
+        claims_.push_back({client, std::move(join), clock_ + claim_patience});
+    }
+}
+
+void Coordinator::settle_claims() {
+    for (Claim& claim : std::exchange(claims_, {})) {
+        const int rank = claim.join.rank;
+        if (refusal_) {
+            refuse(claim.client, *refusal_);
+        } else if (const auto& end = ranks_[rank].end) {
+            refuse(claim.client,
+                   {Errc::peer_lost, fmt::format("cannot join as rank {}, whose process {}", rank, *end), {rank}});
+        } else if (rank >= size_) {
+            admit_replacement(claim.client, std::move(claim.join));
+        } else if (!client_of(rank)) {
+            admit(claim.client, std::move(claim.join));
+        } else if (clock_ < claim.deadline) {
+            claims_.push_back(std::move(claim));
+        } else {
+            refuse(claim.client, {Errc::invalid_argument,
+                                  fmt::format("rank {} is in the job already: two processes were given that rank, or "
+                                              "one inherited the variables of the rank that started it",
+                                              rank),
+                                  {rank}});
+        }
+    }
+}
+
+void Coordinator::admit(ClientId client, Join join) {
+    std::optional<std::uint64_t>& number = ranks_[join.rank].generation;
+    number = number ? *number + 1 : 0;
+    const auto spare = static_cast<int>(ranks_.size()) - size_;
+    const auto [entry, is_new] = generations_.try_emplace(*number, size_, spare, effects_, blame_);
+    Generation& generation = entry->second;
+    if (is_new) {
+        for (const int rank : ended_) generation.lose(rank, ranks_[rank].end.value_or(""), clock_);
+    }
+    clients_[client] = join.rank;
+    blame_.joined(join.rank);
+    generation.join(client, std::move(join), clock_);
+}
+
+void Coordinator::admit_replacement(ClientId client, Join join) {
+    if (ranks_[join.rank].generation) return refuse(client, {Errc::closed, "a replacement can join the job only once"});
+    const auto running = std::ranges::find_if(generations_, [&](const auto& entry) {
+        return entry.second.has_started() && !entry.second.roster().is_gone(join.rank);
+    });
+    if (running == generations_.end())
+        return refuse(client, {Errc::closed, "the job has ended before it admitted this replacement"});
+    ranks_[join.rank].generation = running->first;
+    clients_[client] = join.rank;
+    running->second.join(client, std::move(join), clock_);
+}
+
+void Coordinator::refuse(ClientId client, Fault fault) {
+    effects_.deliveries.push_back({{client}, Refused{std::move(fault)}});
+}
+
+void Coordinator::settle() {
+    // A rank that was declared lost stays so if it wakes.
+    for (std::size_t handled = 0; handled < effects_.silences.size();) {
+        const Silence silence = effects_.silences[handled++];  // `end` may add to them
+        end(silence.rank, silence.reason);
+    }
+    settle_claims();
+    std::erase_if(generations_, [&](const auto& entry) {
+        if (!entry.second.roster().all_gone()) return false;
+        for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+            ranks_[rank].was_admitted |= entry.second.has_admitted(rank);
+        return true;
+    });
+}
+
+}  // namespace tutti::detail

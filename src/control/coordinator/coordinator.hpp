@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "control/coordinator/blame.hpp"
+#include "control/coordinator/effects.hpp"
+#include "control/coordinator/generation.hpp"
+
+namespace tutti::detail {
+
+/// The coordinator's rules, with no socket and no clock: events and the time go in, and effects come out.
+///
+/// A rank may leave and join again. Its k-th `Join` belongs to generation k, which is a job of its own.
+///
+/// Its driver calls `tick` each `tick_interval()`. A much longer gap between calls means that the coordinator itself
+/// was paused, and is held against no rank.
+class Coordinator {
+public:
+    /// `spare` more ranks are kept for replacements, each of which joins the running generation, once.
+    explicit Coordinator(int size, int spare = 0);
+    Coordinator(const Coordinator&) = delete;
+    Coordinator& operator=(const Coordinator&) = delete;
+
+    void receive(ClientId client, Message message, CoordinatorTime now);
+
+    /// The last event of every client that has sent a message.
+    void disconnect(ClientId client, CoordinatorTime now);
+
+    /// `reason` follows "rank 3 ".
+    void process_ended(int rank, const std::string& reason, CoordinatorTime now);
+
+    /// Turns away the ranks that wait for others to join, and all that come later.
+    void refuse_starts(const Fault& fault);
+
+    void tick(CoordinatorTime now);
+
+    /// It may change with each event. Empty while nothing depends on time.
+    std::optional<CoordinatorTime> tick_interval() const;
+
+    Effects take_effects() { return std::exchange(effects_, {}); }
+
+    /// The client that is `rank` at present.
+    std::optional<ClientId> client_of(int rank) const;
+
+    /// Whether `rank` has ever been part of a job that had started.
+    bool has_admitted(int rank) const;
+
+    const Blame& blame() const { return blame_; }
+
+private:
+    struct Rank {
+        std::optional<std::uint64_t> generation{};  ///< The last that it joined.
+        std::optional<std::string> end{};           ///< Why it is out of the job for good.
+        bool was_admitted = false;                  ///< By a generation that is over.
+    };
+
+    /// A `Join` not yet decided. One for a rank that is present waits a little before it counts as a duplicate, since
+    /// it may have overtaken the end of the old connection.
+    struct Claim {
+        ClientId client = 0;
+        Join join{};
+        CoordinatorTime deadline{};
+    };
+
+    void advance_clock(CoordinatorTime now);
+    void consider(ClientId client, Join join);
+    void admit(ClientId client, Join join);
+    void admit_replacement(ClientId client, Join join);
+    void end(int rank, const std::string& reason);
+    void refuse(ClientId client, Fault fault);
+    void settle_claims();
+
+    /// What every event ends with.
+    void settle();
+
+    /// The rank that `client` is at present.
+    std::optional<int> rank_of(ClientId client) const;
+
+    /// The generation that `rank` joined last, which must not have ended.
+    Generation& generation_of(int rank) { return generations_.at(*ranks_[rank].generation); }
+
+    int size_;
+    Effects effects_;
+    Blame blame_;
+    std::vector<Rank> ranks_;
+    std::vector<int> ended_;                          ///< In the order in which their processes ended.
+    std::map<ClientId, std::optional<int>> clients_;  ///< With the rank that each was admitted as.
+    std::vector<Claim> claims_;
+    std::optional<Fault> refusal_;
+    std::map<std::uint64_t, Generation> generations_;
+
+    CoordinatorTime last_event_{};
+    CoordinatorTime clock_{};  ///< Stands still during pauses. All deadlines refer to it.
+};
+
+}  // namespace tutti::detail

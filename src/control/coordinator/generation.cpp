@@ -1,0 +1,260 @@
+#include "control/coordinator/generation.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+
+Generation::Generation(int size, int spare, Effects& effects, Blame& blame)
+    : size_(size),
+      effects_(effects),
+      blame_(blame),
+      roster_(size + spare, effects.deliveries),
+      members_(size + spare) {}
+
+void Generation::join(ClientId client, Join join, CoordinatorTime now) {
+    roster_.admit(join.rank, client);
+    if (refusal_) {
+        roster_.send(join.rank, Refused{*refusal_});
+        roster_.dismiss(join.rank);
+        return;
+    }
+    constexpr milliseconds longest = std::chrono::years(100);  // sums of times must not overflow
+    Member& member = members_[join.rank];
+    member.liveness = std::clamp(join.liveness, 0ms, longest);
+    member.startup_timeout = std::clamp(join.startup_timeout, 0ms, longest);
+    shortest_limit_ = std::min<CoordinatorTime>({shortest_limit_, member.liveness, member.startup_timeout});
+    Offer offer{std::move(join.offer)};
+    handle(join.rank, offer, now);
+}
+
+void Generation::receive(int rank, Message message, CoordinatorTime now) {
+    if (Member& member = members_[rank]; !member.offer) {
+        member.last_heard = now;
+        member.is_beating = true;
+    }
+    if (!is_allowed(rank, message) || !std::visit([&](auto& content) { return handle(rank, content, now); }, message))
+        drop(rank, "broke the coordinator's protocol", now);
+    if (!std::holds_alternative<Heartbeat>(message) || roster_.is_gone(rank)) settle(now);
+}
+
+bool Generation::is_allowed(int rank, const Message& message) const {
+    if (std::holds_alternative<Heartbeat>(message)) return true;
+    if (std::holds_alternative<Offer>(message)) return has_started_;
+    return has_started_ && lobby_.is_admitted(rank) != std::holds_alternative<Ready>(message);
+}
+
+void Generation::lose(int rank, const std::string& reason, CoordinatorTime now) {
+    drop(rank, reason, now);
+    settle(now);
+}
+
+void Generation::expel(Silence silence, CoordinatorTime now) {
+    drop(silence.rank, silence.reason, now);
+    effects_.silences.push_back(std::move(silence));
+}
+
+void Generation::settle(CoordinatorTime now) {
+    while (auto eviction = regroupings_.settle()) expel(std::move(*eviction), now);
+
+    for (int rank = 0; rank < roster_.size(); ++rank) {
+        if (lobby_.is_admitted(rank) && !roster_.is_gone(rank)) return;
+    }
+    for (int rank = size_; rank < roster_.size(); ++rank) {
+        roster_.send(rank, Refused{{Errc::closed, "the job has ended before it admitted this replacement"}});
+        roster_.dismiss(rank);
+    }
+}
+
+void Generation::drop(int rank, const std::string& reason, CoordinatorTime now) {
+    if (roster_.is_gone(rank)) return;
+    blame_.lost(rank);
+    roster_.send(rank,
+                 Refused{{Errc::peer_lost, fmt::format("rank {} {}, and is out of the job", rank, reason), {rank}}});
+    roster_.dismiss(rank, reason);
+    if (!lobby_.is_admitted(rank)) return;
+    if (has_started_) {
+        roster_.send_to_all(Gone{.rank = rank, .reason = reason});
+        inquiries_.gone(rank, now);
+    } else {
+        refuse_start({Errc::peer_lost, fmt::format("the job cannot start: rank {} {}", rank, reason), {rank}});
+    }
+}
+
+void Generation::refuse_start(Fault fault) {
+    if (!has_started_ && !refusal_) refuse_all(std::move(fault));
+}
+
+void Generation::tick(CoordinatorTime now) {
+    for (int rank = 0; rank < roster_.size(); ++rank) {
+        if (!roster_.is_present(rank)) continue;
+        const Member& member = members_[rank];
+        const CoordinatorTime silence = now - member.last_heard;
+        if (member.offer) {
+            if (silence >= member.startup_timeout) time_out_start(member.startup_timeout);
+            continue;
+        }
+        // Before its first heartbeat a rank may still be connecting to the others.
+        const milliseconds limit =
+            member.is_beating ? member.liveness : std::max(member.liveness, member.startup_timeout);
+        if (silence >= limit) expel({rank, fmt::format("gave no sign of life for {}", duration_text(limit))}, now);
+    }
+    if (const auto overdue = lobby_.find_overdue(now))
+        expel({*overdue, "did not join within TUTTI_STARTUP_TIMEOUT"}, now);
+    inquiries_.tick(now);
+    orders_.tick(now);
+    settle(now);
+}
+
+CoordinatorTime Generation::tick_interval() const {
+    return std::clamp<CoordinatorTime>(shortest_limit_ / 8, 10ms, inquiries_.is_urgent() ? 25ms : 250ms);
+}
+
+bool Generation::handle(int rank, Offer& offer, CoordinatorTime now) {
+    if (lobby_.is_replacement(rank)) {
+        members_[rank].last_heard = now;
+        members_[rank].is_beating = false;
+        return lobby_.trade(rank, std::move(offer.offer));
+    }
+    if (members_[rank].offer) return false;
+    collect(rank, std::move(offer.offer), now);
+    return true;
+}
+
+bool Generation::handle(int rank, Waiting& waiting, CoordinatorTime now) {
+    if (!are_ranks(waiting.members)) return false;
+    inquiries_.ask(rank, waiting, now);
+    return true;
+}
+
+bool Generation::handle(int rank, Order& order, CoordinatorTime now) {
+    if (!std::ranges::all_of(order.sets, [&](const SetOrder& set) { return are_ranks(set.members); })) return false;
+    orders_.note(rank, std::move(order), now);
+    return true;
+}
+
+bool Generation::handle(int rank, Answer& answer, CoordinatorTime now) {
+    inquiries_.answer(rank, std::move(answer), now);
+    return true;
+}
+
+bool Generation::handle(int rank, Failed& failed, CoordinatorTime) {
+    if (!are_ranks(failed.members) || !are_ranks(failed.fault.ranks)) return false;
+    failures_.pass_on(rank, failed);
+    return true;
+}
+
+bool Generation::handle(int rank, Leave& leave, CoordinatorTime now) {
+    if (!std::ranges::all_of(leave.sets, [&](const SetRecord& record) { return are_ranks(record.members); }))
+        return false;
+    if (!std::ranges::all_of(leave.arrivals, [&](const auto& count) { return are_ranks({count.first}); })) return false;
+
+    Gone gone{.rank = rank, .left = true, .reason = "left the job"};
+    if (!leave.exception.empty()) gone.reason += " after the exception " + quote(leave.exception);
+    for (SetRecord& record : leave.sets) {
+        const SetId set = record.set;
+        const std::vector<int> members = record.members;
+        gone.begun.emplace_back(set, record.begun);
+        if (departures_.add(rank, std::move(record)) || failures_.has_failed(set)) continue;
+        if (const auto failed = find_mismatch(set, members, departures_.records(set))) failures_.announce(*failed);
+    }
+    blame_.left(rank);
+    if (!leave.exception.empty()) blame_.note_exception(rank, leave.exception);
+
+    const ClientId client = roster_.client(rank).value_or(0);
+    roster_.dismiss(rank, gone.reason);
+    inquiries_.gone(rank, now);
+    roster_.send_to_all(std::move(gone));
+    effects_.deliveries.push_back({{client}, departures_.trade_arrivals(rank, leave)});
+    return true;
+}
+
+bool Generation::handle(int rank, Ready&, CoordinatorTime now) {
+    lobby_.make_ready(rank, now + members_[rank].startup_timeout);
+    return true;
+}
+
+bool Generation::handle(int rank, Cut& cut, CoordinatorTime) {
+    if (!are_ranks({cut.peer}) || cut.peer == rank) return false;
+    regroupings_.note_cut(rank, cut.peer);
+    return true;
+}
+
+bool Generation::handle(int rank, Regroup& regroup, CoordinatorTime) {
+    if (!are_ranks(regroup.members) || !are_ranks(regroup.fault.ranks)) return false;
+    regroupings_.call(rank, std::move(regroup));
+    return true;
+}
+
+bool Generation::handle(int rank, Withdraw& withdraw, CoordinatorTime) {
+    if (!are_ranks(withdraw.fault.ranks)) return false;
+    regroupings_.withdraw(rank, withdraw);
+    return true;
+}
+
+bool Generation::handle(int rank, Remind& remind, CoordinatorTime) {
+    regroupings_.remind(rank, remind);
+    return true;
+}
+
+bool Generation::handle(int rank, Seek& seek, CoordinatorTime) {
+    if (!are_ranks(seek.ranks)) return false;
+    doings_.seek(rank, seek);
+    return true;
+}
+
+bool Generation::handle(int rank, Doing& doing, CoordinatorTime) {
+    doings_.answer(rank, std::move(doing));
+    return true;
+}
+
+bool Generation::are_ranks(const std::vector<int>& ranks) const {
+    return std::ranges::all_of(ranks, [&](int rank) { return rank >= 0 && rank < roster_.size(); });
+}
+
+void Generation::collect(int rank, std::string offer, CoordinatorTime now) {
+    members_[rank].offer = std::move(offer);
+    members_[rank].last_heard = now;
+    if (++offers_ < size_) return;
+
+    Offers answer{.spare = roster_.size() - size_};
+    for (Member& member : std::span(members_).first(size_)) {
+        answer.offers.push_back(std::exchange(member.offer, std::nullopt).value_or(""));
+        member.last_heard = now;
+        member.is_beating = false;
+    }
+    offers_ = 0;
+    has_started_ = true;
+    lobby_.record(answer);
+    roster_.send_to_first(size_, std::move(answer));
+}
+
+void Generation::time_out_start(milliseconds waited) {
+    std::vector<int> missing;
+    for (int rank = 0; rank < size_; ++rank) {
+        if (members_[rank].offer) continue;
+        missing.push_back(rank);
+        if (!roster_.is_gone(rank)) blame_.suspect(rank);
+    }
+    refuse_all({Errc::timeout,
+                fmt::format("the job cannot start: {} did not join within {}; if starting takes that long, raise "
+                            "TUTTI_STARTUP_TIMEOUT",
+                            ranks_text(missing), duration_text(waited)),
+                missing});
+}
+
+void Generation::refuse_all(Fault fault) {
+    blame_.record(fault);
+    roster_.send_to_all(Refused{fault});
+    refusal_ = std::move(fault);
+    for (int rank = 0; rank < roster_.size(); ++rank) {
+        if (roster_.is_present(rank)) roster_.dismiss(rank);
+    }
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "control/coordinator/blame.hpp"
+#include "control/coordinator/departures.hpp"
+#include "control/coordinator/status_relay.hpp"
+#include "control/coordinator/failures.hpp"
+#include "control/coordinator/inquiries.hpp"
+#include "control/coordinator/orders.hpp"
+#include "control/coordinator/reconfigurations.hpp"
+#include "control/coordinator/job_membership.hpp"
+
+namespace tutti::detail {
+
+/// One job, from its rendezvous until its last rank is gone: who joins, who is alive, and who leaves.
+class Generation {
+public:
+    /// `spare` more ranks are kept for replacements.
+    Generation(int size, int spare, Effects& effects, Blame& blame);
+    Generation(const Generation&) = delete;
+    Generation& operator=(const Generation&) = delete;
+
+    /// At most once for each rank. A replacement joins only a generation that has started.
+    void join(ClientId client, Join join, CoordinatorTime now);
+
+    /// `rank` must be present.
+    void receive(int rank, Message message, CoordinatorTime now);
+
+    /// Does nothing if `rank` is gone already. `reason` follows "rank 3 ".
+    void lose(int rank, const std::string& reason, CoordinatorTime now);
+
+    /// Does nothing once the rendezvous has succeeded or failed.
+    void refuse_start(Fault fault);
+
+    void tick(CoordinatorTime now);
+
+    /// How often `tick` is due: a small part of the shortest time limit.
+    CoordinatorTime tick_interval() const;
+
+    const Roster& roster() const { return roster_; }
+    bool has_started() const { return has_started_; }
+    bool has_admitted(int rank) const { return has_started_ && lobby_.is_admitted(rank); }
+
+private:
+    struct Member {
+        std::chrono::milliseconds liveness{};
+        std::chrono::milliseconds startup_timeout{};
+        std::optional<std::string> offer{};  ///< Set while it waits for `Offers`.
+        CoordinatorTime last_heard{};
+        bool is_beating = false;  ///< It has been heard since the last `Offers`.
+    };
+
+    /// Each returns false if the message has no place in the protocol.
+    bool handle(int rank, Offer& offer, CoordinatorTime now);
+    bool handle(int rank, Waiting& waiting, CoordinatorTime now);
+    bool handle(int rank, Order& order, CoordinatorTime now);
+    bool handle(int rank, Answer& answer, CoordinatorTime now);
+    bool handle(int rank, Failed& failed, CoordinatorTime now);
+    bool handle(int rank, Leave& leave, CoordinatorTime now);
+    bool handle(int rank, Ready& ready, CoordinatorTime now);
+    bool handle(int rank, Cut& cut, CoordinatorTime now);
+    bool handle(int rank, Regroup& regroup, CoordinatorTime now);
+    bool handle(int rank, Withdraw& withdraw, CoordinatorTime now);
+    bool handle(int rank, Remind& remind, CoordinatorTime now);
+    bool handle(int rank, Seek& seek, CoordinatorTime now);
+    bool handle(int rank, Doing& doing, CoordinatorTime now);
+    static bool handle(int, Heartbeat&, CoordinatorTime) { return true; }
+    static bool handle(int, auto&, CoordinatorTime) { return false; }
+
+    bool is_allowed(int rank, const Message& message) const;
+    void drop(int rank, const std::string& reason, CoordinatorTime now);
+    void expel(Silence silence, CoordinatorTime now);
+
+    /// What every event ends with.
+    void settle(CoordinatorTime now);
+
+    bool are_ranks(const std::vector<int>& ranks) const;
+    void collect(int rank, std::string offer, CoordinatorTime now);
+    void time_out_start(std::chrono::milliseconds waited);
+
+    /// Ends the generation for the ranks that are present, and for those that come later.
+    void refuse_all(Fault fault);
+
+    int size_;
+    Effects& effects_;
+    Blame& blame_;
+    Roster roster_;
+    Failures failures_{roster_, blame_};
+    Departures departures_;
+    Inquiries inquiries_{roster_, failures_, departures_};
+    Orders orders_{failures_};
+    DoingsRelay doings_{roster_};
+    Lobby lobby_{size_, roster_};
+    Regroupings regroupings_{roster_, failures_, lobby_, blame_};
+
+    std::vector<Member> members_;
+    int offers_ = 0;  ///< In the current round.
+    bool has_started_ = false;
+    std::optional<Fault> refusal_;
+    CoordinatorTime shortest_limit_ = CoordinatorTime::max();
+};
+
+}  // namespace tutti::detail

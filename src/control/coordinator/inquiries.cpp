@@ -1,0 +1,119 @@
+#include "control/coordinator/inquiries.hpp"
+
+#include <algorithm>
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::chrono::milliseconds patience{300};
+constexpr std::chrono::seconds longest_lingering{60};
+
+}  // namespace
+
+void Inquiries::Inquiry::note(int rank, std::shared_ptr<const SetRecord> record) {
+    const CallRecord* const call = find_call(*record, subject.sequence);
+    if (call != nullptr) {
+        differs |= call->digest != digest.value_or(call->digest);
+        digest = digest.value_or(call->digest);
+    }
+    // A member that runs ahead may have forgotten the call since it last answered.
+    auto& known = records[rank];
+    if (call != nullptr || !known || find_call(*known, subject.sequence) == nullptr) known = std::move(record);
+}
+
+void Inquiries::ask(int rank, const Waiting& waiting, CoordinatorTime now) {
+    if (failures_.has_failed(waiting.set, waiting.sequence)) return;
+
+    auto entry = std::ranges::find_if(inquiries_, [&](const auto& known) {
+        return known.second.subject.set == waiting.set && known.second.subject.sequence == waiting.sequence;
+    });
+    const bool is_new = entry == inquiries_.end();
+    if (is_new) entry = inquiries_.emplace(next_id_++, Inquiry{.subject = waiting}).first;
+
+    Inquiry& inquiry = entry->second;
+    inquiry.askers.insert(rank);
+    if (is_new) {
+        for (const auto& [member, record] : departures_.records(waiting.set)) inquiry.note(member, record);
+    }
+    if (is_new || inquiry.stage == Stage::lingering) inquire(entry, Stage::asking, now);
+    advance(entry, now);
+}
+
+void Inquiries::answer(int rank, Answer answer, CoordinatorTime now) {
+    const auto entry = inquiries_.find(answer.inquiry);
+    if (entry == inquiries_.end()) return;
+
+    answer.record.members = std::vector<int>();  // a copy for each member would take quadratic memory
+    entry->second.unanswered.erase(rank);
+    entry->second.note(rank, std::make_shared<SetRecord>(std::move(answer.record)));
+    advance(entry, now);
+}
+
+void Inquiries::gone(int rank, CoordinatorTime now) {
+    for (auto entry = inquiries_.begin(); entry != inquiries_.end();) {
+        Inquiry& inquiry = entry->second;
+        inquiry.unanswered.erase(rank);
+        const Records& departed = departures_.records(inquiry.subject.set);
+        if (const auto record = departed.find(rank); record != departed.end()) inquiry.note(rank, record->second);
+        advance(entry++, now);
+    }
+}
+
+void Inquiries::tick(CoordinatorTime now) {
+    for (auto entry = inquiries_.begin(); entry != inquiries_.end();) advance(entry++, now);
+}
+
+bool Inquiries::is_urgent() const {
+    return std::ranges::any_of(inquiries_, [](const auto& entry) { return entry.second.stage != Stage::lingering; });
+}
+
+void Inquiries::inquire(Entry entry, Stage stage, CoordinatorTime now) {
+    auto& [id, inquiry] = *entry;
+    const Waiting& subject = inquiry.subject;
+    inquiry.stage = stage;
+    inquiry.deadline = now + patience;
+    for (const int member : subject.members) {
+        if (roster_.is_present(member)) inquiry.unanswered.insert(member);
+    }
+    roster_.send(subject.members, Inquire{id, subject.set, subject.sequence, stage == Stage::tracing});
+}
+
+void Inquiries::advance(Entry entry, CoordinatorTime now) {
+    if (entry->second.differs && entry->second.stage != Stage::tracing) {
+        // Under a new id, so that an answer that is on its way is not taken for a history.
+        auto node = inquiries_.extract(entry);
+        node.key() = next_id_++;
+        entry = inquiries_.insert(std::move(node)).position;
+        inquire(entry, Stage::tracing, now);
+    }
+
+    Inquiry& inquiry = entry->second;
+    if (!inquiry.unanswered.empty() && now < inquiry.deadline) return;
+
+    if (inquiry.stage == Stage::tracing) {
+        const auto failed = find_mismatch(inquiry.subject.set, inquiry.subject.members, inquiry.records);
+        if (failed) failures_.announce(*failed);
+    } else if (inquiry.stage == Stage::asking) {
+        report_absent(inquiry);
+        inquiry.stage = Stage::lingering;
+        inquiry.deadline = now + longest_lingering;
+        if (!inquiry.unanswered.empty()) return;
+    }
+    inquiries_.erase(entry);
+}
+
+void Inquiries::report_absent(Inquiry& inquiry) {
+    const Waiting& subject = inquiry.subject;
+    Absent absent{subject.set, subject.sequence};
+    for (const int member : subject.members) {
+        if (inquiry.askers.contains(member)) continue;
+        const auto record = inquiry.records.find(member);
+        const bool has_arrived = record != inquiry.records.end() && record->second->begun > subject.sequence;
+        if (!has_arrived || inquiry.unanswered.contains(member)) absent.ranks.push_back(member);
+    }
+    roster_.send(std::vector(inquiry.askers.begin(), inquiry.askers.end()), std::move(absent));
+    inquiry.askers.clear();
+}
+
+}  // namespace tutti::detail

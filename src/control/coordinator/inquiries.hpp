@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "control/coordinator/departures.hpp"
+#include "control/coordinator/failures.hpp"
+#include "control/coordinator/job_membership.hpp"
+
+namespace tutti::detail {
+
+/// Finds out why a collective waits: members are absent, or they disagree.
+///
+/// An inquiry asks each member for one call. As soon as two digests differ, it asks again for the members' histories,
+/// and ends in `Failed`. Otherwise it ends in `Absent`; but while a member owes an answer the inquiry lingers, so that
+/// one that is always late is still compared with the others.
+class Inquiries {
+public:
+    Inquiries(Roster& roster, Failures& failures, const Departures& departures)
+        : roster_(roster), failures_(failures), departures_(departures) {}
+
+    void ask(int rank, const Waiting& waiting, CoordinatorTime now);
+    void answer(int rank, Answer answer, CoordinatorTime now);
+
+    /// Call it once the roster and the departures know that `rank` is gone.
+    void gone(int rank, CoordinatorTime now);
+
+    void tick(CoordinatorTime now);
+
+    /// Whether a rank waits for an outcome.
+    bool is_urgent() const;
+
+private:
+    enum class Stage { asking, lingering, tracing };
+
+    struct Inquiry {
+        Waiting subject{};
+        Stage stage = Stage::asking;
+        CoordinatorTime deadline{};
+        std::set<int> askers{};
+        std::set<int> unanswered{};
+        Records records{};
+        std::optional<std::uint64_t> digest{};  ///< The first that was seen for the call.
+        bool differs = false;
+
+        void note(int rank, std::shared_ptr<const SetRecord> record);
+    };
+
+    using Entry = std::map<std::uint64_t, Inquiry>::iterator;
+
+    void inquire(Entry entry, Stage stage, CoordinatorTime now);
+
+    /// Does what the answers so far and the time call for. It may erase `entry`, and no other.
+    void advance(Entry entry, CoordinatorTime now);
+
+    void report_absent(Inquiry& inquiry);
+
+    Roster& roster_;
+    Failures& failures_;
+    const Departures& departures_;
+    std::map<std::uint64_t, Inquiry> inquiries_;
+    std::uint64_t next_id_ = 1;
+};
+
+}  // namespace tutti::detail

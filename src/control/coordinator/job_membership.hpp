@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "control/coordinator/effects.hpp"
+
+namespace tutti::detail {
+
+/// Who is in one generation, and how to reach them. A rank is expected, then present, then gone; it may skip the
+/// second.
+class Roster {
+public:
+    Roster(int size, std::vector<Delivery>& deliveries);
+
+    int size() const { return static_cast<int>(seats_.size()); }
+    bool is_present(int rank) const { return seats_[rank].client.has_value(); }
+    bool is_gone(int rank) const { return seats_[rank].gone; }
+    bool all_gone() const { return gone_ == size(); }
+
+    /// Of a rank that is gone. It follows "rank 3 ".
+    const std::string& fate(int rank) const { return seats_[rank].fate; }
+
+    /// Set while `rank` is present.
+    std::optional<ClientId> client(int rank) const { return seats_[rank].client; }
+
+    void admit(int rank, ClientId client) { seats_[rank].client = client; }
+    void dismiss(int rank, std::string fate = {});
+
+    /// These reach only ranks that are present.
+    void send(int rank, Message message) { send({&rank, 1}, std::move(message)); }
+    void send(std::span<const int> ranks, Message message);
+    void send_to_first(int count, Message message);
+    void send_to_all(Message message) { send_to_first(size(), std::move(message)); }
+
+private:
+    struct Seat {
+        std::optional<ClientId> client{};
+        bool gone = false;
+        std::string fate{};
+    };
+
+    std::vector<Seat> seats_;
+    int gone_ = 0;
+    std::vector<Delivery>& deliveries_;
+};
+
+}  // namespace tutti::detail

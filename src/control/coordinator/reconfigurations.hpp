@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "control/coordinator/failures.hpp"
+#include "control/coordinator/spare_pool.hpp"
+
+namespace tutti::detail {
+
+/// Decides the calls of `shrink` and `admit`. A call ends on a rank only by this decision, so members cannot differ on
+/// it, and of the sides of a partition only one can hear it.
+class Regroupings {
+public:
+    Regroupings(Roster& roster, Failures& failures, Lobby& lobby, Blame& blame)
+        : roster_(roster), failures_(failures), lobby_(lobby), blame_(blame) {}
+
+    void call(int rank, Regroup regroup);
+    void remind(int rank, const Remind& remind);
+    void withdraw(int rank, const Withdraw& withdraw);
+    void note_cut(int rank, int peer) { cuts_.insert(std::minmax(rank, peer)); }
+
+    /// Decides what can be. Stops at a rank that has to be put out of the job first, since others cannot reach it.
+    std::optional<Silence> settle();
+
+private:
+    struct Call {
+        Regroup subject{};
+        std::set<int> awaited{};  ///< Members that have not called. The first is not known to be gone.
+        std::set<int> callers{};  ///< Not yet answered.
+        std::optional<Fault> fault{};
+        bool differs = false;  ///< The members' digests. Their inquiries will find out how.
+    };
+
+    /// Each returns true if nobody will ask for the call again.
+    bool settle_shrink(Call& call, std::optional<Silence>& eviction);
+    bool settle_admission(Call& call);
+
+    std::optional<Fault> find_loss(const Regroup& subject) const;
+    std::optional<Fault> find_shortage(const Regroup& subject) const;
+    void fail_set_if(const std::optional<Fault>& fault, const Regroup& subject);
+    std::optional<Silence> choose_eviction(const std::vector<int>& survivors) const;
+    void refuse(Call& call);
+
+    Roster& roster_;
+    Failures& failures_;
+    Lobby& lobby_;
+    Blame& blame_;
+    std::map<SetId, Call> calls_;
+    std::set<std::pair<int, int>> cuts_;
+};
+
+}  // namespace tutti::detail

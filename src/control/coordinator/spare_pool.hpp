@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "control/coordinator/job_membership.hpp"
+
+namespace tutti::detail {
+
+/// Follows the title of an `admit` that waits for more newcomers than can come.
+std::string too_few_replacements(int wanted, int possible);
+
+/// The replacements of one generation, from their start-up until a set admits them. Their ranks follow the `size` with
+/// which the job started. They are admitted in the order of their ranks, so a set's newcomers are its last members.
+class Lobby {
+public:
+    Lobby(int size, Roster& roster) : size_(size), roster_(roster), replacements_(roster.size() - size) {}
+
+    bool is_replacement(int rank) const { return rank >= size_; }
+    bool is_admitted(int rank) const { return !is_replacement(rank) || replacements_[rank - size_].is_admitted; }
+
+    /// Keeps a round of the job's start-up, for the replacements to go through.
+    void record(const Offers& round);
+
+    /// Answers with the job's offers of the same round. Returns false if there was none.
+    bool trade(int rank, std::string offer);
+
+    /// From `deadline` on it waits no longer for the replacements before it.
+    void make_ready(int rank, CoordinatorTime deadline) { replacements_[rank - size_].deadline = deadline; }
+
+    /// Those that can be admitted now.
+    std::vector<int> waiting() const;
+
+    /// How many can be admitted, now or later.
+    int potential() const;
+
+    /// One that is not ready, and has held up a later one until that one's deadline.
+    std::optional<int> find_overdue(CoordinatorTime now) const;
+
+    void admit(int rank) { replacements_[rank - size_].is_admitted = true; }
+    Introduction introduce(int rank) const { return {rank, replacements_[rank - size_].offers}; }
+
+private:
+    struct Replacement {
+        std::vector<std::string> offers{};
+        std::optional<CoordinatorTime> deadline{};  ///< Set once it is ready.
+        bool is_admitted = false;
+    };
+
+    /// Those that are neither admitted nor gone.
+    std::vector<int> candidates() const;
+
+    int size_;
+    Roster& roster_;
+    std::vector<Replacement> replacements_;
+    std::vector<Offers> rounds_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <tutti/error.hpp>
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "control/connection.hpp"
+
+namespace tutti::detail {
+
+/// The connection to the coordinator, for any thread. A job without a launcher has none, and its messages go nowhere.
+class Link {
+public:
+    explicit Link(std::unique_ptr<Connection> connection) noexcept : connection_(std::move(connection)) {}
+
+    bool exists() const noexcept { return connection_ != nullptr; }
+    int descriptor() const noexcept { return connection_->descriptor(); }
+
+    /// Never waits. The coordinator's loss is left to `receive` to report.
+    void send(const Message& message) noexcept {
+        quietly([&] { connection_->send(message); });
+    }
+
+    /// Returns false if some of what was sent waits for room in the socket.
+    bool flush() noexcept {
+        bool is_flushed = true;
+        quietly([&] { is_flushed = connection_->flush(); });
+        return is_flushed;
+    }
+
+    /// The next message that has come. Throws `Error` once the coordinator is gone.
+    std::optional<Message> receive() {
+        const std::scoped_lock hold(mutex_);
+        return connection_->receive();
+    }
+
+private:
+    template <class Use>
+    void quietly(Use use) noexcept {
+        if (!exists()) return;
+        const std::scoped_lock hold(mutex_);
+        try {
+            use();
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): `receive` throws it again
+        }
+    }
+
+    std::mutex mutex_;
+    std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,111 @@
+#include "control/listener.hpp"
+
+#include <tutti/error.hpp>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+#include "base/text.hpp"
+#include "control/network.hpp"
+#include "control/socket.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+/// The one address that stands for all, of IPv4 too.
+Endpoint everywhere() {
+    const bool has_ipv6 = static_cast<bool>(Descriptor(::socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)));
+    return *Endpoint::from_number(has_ipv6 ? "::" : "0.0.0.0");
+}
+
+/// The addresses of this host that `address` means here.
+std::vector<Endpoint> own_meanings(const Address& address) {
+    try {
+        std::vector<Endpoint> meanings = Endpoint::resolve(address);
+        std::erase_if(meanings,
+                      [](const Endpoint& meaning) { return !meaning.is_loopback() && !interface_with(meaning); });
+        return meanings;
+    } catch (const Error&) {
+        return {};  // a pod's name is not known before the pod is ready
+    }
+}
+
+std::vector<Endpoint> places_for(const Address& address, const std::vector<std::string>& interfaces) {
+    if (const auto number = Endpoint::from_number(address.host)) return {*number};
+    if (address.host == "localhost") return Endpoint::resolve(address);
+    const std::optional<Interface> interface = first_ip_interface(interfaces);
+    if (!interface) return {everywhere()};
+    std::vector<Endpoint> places = own_meanings(address);
+    std::ranges::copy(interface->addresses, std::back_inserter(places));
+    return places;
+}
+
+/// Listens at one port of all the `places` that this host has. Returns the cause of a failure, or 0.
+int occupy(Venue& venue, std::span<const Endpoint> places, std::uint16_t port) {
+    venue.port = port;
+    venue.listeners.clear();
+    for (auto place = places.begin(); place != places.end(); ++place) {
+        if (std::ranges::find(places.begin(), place, place->host(), &Endpoint::host) != place) continue;
+        if (Descriptor listener = listen_at(place->with_port(venue.port))) {
+            venue.port = Endpoint::near_end(listener.get()).port();
+            venue.listeners.push_back(std::move(listener));
+        } else if (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT) {
+            return errno;
+        }
+    }
+    return venue.listeners.empty() ? EADDRNOTAVAIL : 0;
+}
+
+[[noreturn]] void throw_unavailable(const Address& address, int cause) {
+    const char* const advice = cause == EADDRNOTAVAIL
+                                   ? "rank 0 must run on the host that has this address; behind NAT, give that host "
+                                     "0.0.0.0 in its place"
+                                   : "give the job another address, in TUTTI_COORDINATOR";
+    throw Error(Errc::system, fmt::format("the coordinator cannot listen at {} ({}): {}", address.text(),
+                                          std::generic_category().message(cause), advice));
+}
+
+}  // namespace
+
+Venue Venue::at(const Address& address, const std::vector<std::string>& interfaces) {
+    if (!address.is_unix()) return at_one_of({address}, interfaces);
+    Venue venue{.address = address.text(), .listeners = {}};
+    if (!venue.listeners.emplace_back(listen_at(Endpoint::resolve(address).front()))) throw_unavailable(address, errno);
+    return venue;
+}
+
+Venue Venue::at_one_of(const std::vector<Address>& candidates, const std::vector<std::string>& interfaces) {
+    const std::vector<Endpoint> places = places_for(candidates.front(), interfaces);
+    Venue venue;
+    int cause = 0;
+    for (const Address& address : candidates) {
+        venue.address = address.text();
+        cause = occupy(venue, places, address.port);
+        if (cause == 0) return venue;
+    }
+    throw_unavailable(candidates.back(), cause);
+}
+
+Venue Venue::on_network(Ports ports, const std::vector<std::string>& interfaces) {
+    const std::optional<Interface> interface = first_ip_interface(interfaces);
+    const std::vector<Endpoint> places = interface ? interface->addresses : std::vector{everywhere()};
+    Venue venue;
+    for (std::uint16_t port = ports.first; const int cause = occupy(venue, places, port); ++port) {
+        if (port < ports.last) continue;
+        throw Error(Errc::system, fmt::format("the coordinator cannot listen at any port from {} to {} ({}): widen "
+                                              "TUTTI_PORTS",
+                                              ports.first, ports.last, std::generic_category().message(cause)));
+    }
+    constexpr std::size_t most_alternatives = 8;  // PMI passes on 1,024 bytes
+    std::vector<std::string> alternatives;
+    for (const Endpoint& place : interface ? places : outward_addresses()) {
+        if (alternatives.size() < most_alternatives) alternatives.push_back(Address{place.host(), venue.port}.text());
+    }
+    if (alternatives.empty()) alternatives.push_back(Address{"127.0.0.1", venue.port}.text());
+    venue.address = fmt::to_string(fmt::join(alternatives, ","));
+    return venue;
+}
+
+}  // namespace tutti::detail

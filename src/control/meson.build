@@ -1,0 +1,44 @@
+# Only Boost's headers are needed. Meson misses those that lie in the compiler's own path, as conda's do.
+boost = dependency('boost', version: '>=1.81', include_type: 'system', required: false)
+if not boost.found()
+  recent_boost = '#include <boost/version.hpp>\nstatic_assert(BOOST_VERSION >= 108100);'
+  assert(cpp.compiles(recent_boost, name: 'Boost'), 'tutti needs the headers of Boost 1.81 or later')
+  boost = declare_dependency()
+endif
+
+sodium = dependency('libsodium', include_type: 'system')
+
+control = declare_dependency(
+  link_with: static_library(
+    'control',
+    files(
+      'acceptor.cpp',
+      'address.cpp',
+      'cipher.cpp',
+      'codec.cpp',
+      'connection.cpp',
+      'coordinator/blame.cpp',
+      'coordinator/coordinator.cpp',
+      'coordinator/departures.cpp',
+      'coordinator/failures.cpp',
+      'coordinator/generation.cpp',
+      'coordinator/inquiries.cpp',
+      'coordinator/job_membership.cpp',
+      'coordinator/mismatch.cpp',
+      'coordinator/orders.cpp',
+      'coordinator/reconfigurations.cpp',
+      'coordinator/server.cpp',
+      'coordinator/spare_pool.cpp',
+      'coordinator/trace_collector.cpp',
+      'key.cpp',
+      'key_file.cpp',
+      'listener.cpp',
+      'msgpack.cpp',
+      'network.cpp',
+      'socket.cpp',
+    ),
+    dependencies: [base, boost, fuzzed, json, sodium, trace],
+    kwargs: cold,
+  ),
+  dependencies: [base, trace],
+)

@@ -1,0 +1,75 @@
+// This host's IP addresses, interfaces and routes.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "control/address.hpp"
+
+namespace tutti::detail {
+
+/// An address as the system calls take it.
+class Endpoint {
+public:
+    /// An IPv4 address in IPv6's clothing becomes a plain one.
+    Endpoint(const sockaddr* name, socklen_t size) noexcept;
+
+    /// Each way to reach `address`. Throws `Errc::peer_lost` if its name is not known, which it may be later.
+    static std::vector<Endpoint> resolve(const Address& address);
+
+    /// Nothing unless `host` is an IP address.
+    static std::optional<Endpoint> from_number(const std::string& host);
+
+    static Endpoint near_end(int socket);
+
+    /// Nothing if `socket` is not connected.
+    static std::optional<Endpoint> far_end(int socket);
+
+    int family() const noexcept { return storage_.ss_family; }
+    const sockaddr* name() const noexcept { return reinterpret_cast<const sockaddr*>(&storage_); }
+    socklen_t size() const noexcept { return size_; }
+
+    /// The IP address as text. Empty for a Unix socket.
+    std::string host() const;
+    std::uint16_t port() const noexcept;
+    Endpoint with_port(std::uint16_t port) const noexcept;
+    bool is_loopback() const;
+
+private:
+    sockaddr_storage storage_{};
+    socklen_t size_;
+};
+
+struct Interface {
+    std::string name{};
+    std::vector<Endpoint> addresses{};  ///< IPv4 first. None is link-local.
+};
+
+/// The interfaces that are up and have an address.
+std::vector<Interface> network_interfaces();
+
+/// The names of the InfiniBand and RoCE ports, such as "mlx5_0:1", which only UCX can use.
+std::vector<std::string> rdma_ports();
+bool is_rdma_port(std::string_view name);
+
+/// Throws `Errc::invalid_argument`, with the known names, if there is none called `name`.
+Interface find_interface(const std::string& name);
+
+/// The first of `names` that is not an RDMA port.
+std::optional<Interface> first_ip_interface(std::span<const std::string> names);
+
+std::optional<Interface> interface_with(const Endpoint& address);
+
+/// The addresses at which other hosts may find this one: not those of loopback or of containers' bridges.
+std::vector<Endpoint> outward_addresses();
+
+/// The address of this host from which packets to `target` leave. None is sent.
+std::optional<Endpoint> source_for(const Endpoint& target);
+
+}  // namespace tutti::detail

@@ -1,0 +1,23 @@
+// Stream sockets between ranks and the coordinator. All are non-blocking and close-on-exec.
+#pragma once
+
+#include <chrono>
+
+#include "base/descriptor.hpp"
+#include "control/network.hpp"
+
+namespace tutti::detail {
+
+/// An empty descriptor, with the cause in `errno`, if the address cannot be had.
+Descriptor listen_at(const Endpoint& endpoint);
+
+/// The next connection that waits at `listener`, or an empty descriptor, with the cause in `errno`.
+Descriptor accept_from(int listener);
+
+/// Gives each way to `address` its own `patience`. Throws `Errc::peer_lost` with the bare cause if nothing answers.
+Descriptor connect_to(const Address& address, std::chrono::milliseconds patience);
+
+/// Whether this is a Unix socket whose other end another user has. An abstract one has no permissions of its own.
+bool is_of_another_user(int socket);
+
+}  // namespace tutti::detail

@@ -1,0 +1,103 @@
+#include "device/device_context.hpp"
+
+#include "base/log.hpp"
+#include "collectives/operations/checks.hpp"
+
+namespace tutti::detail::gpu {
+
+Equipment::Equipment(Device& device)
+    : pinned(device.allocate_pinned((segments_in_flight + 1) * segment_bytes)),
+      scratch(device.allocate(segments_in_flight * segment_bytes)),
+      ferry{device.make_stream(), pinned.get() + segments_in_flight * segment_bytes} {
+    for (std::size_t offset = 0; Bay & bay : bays) {
+        bay = {device.make_stream(), pinned.get() + offset, scratch.get() + offset};
+        offset += segment_bytes;
+    }
+}
+
+Device& device_for_seat(int seat) {
+    const int count = count_devices();
+    if (count == 1) return open_device(0);  // a launcher may show each rank its own
+    if (seat < count) return open_device(seat);
+    throw Error(Errc::invalid_argument,
+                fmt::format("would need GPU {0}, but sees only {1} GPUs; start at most {1} ranks on a host, or set "
+                            "TUTTI_GPU=0 for the others",
+                            seat, count));
+}
+
+Station::~Station() {
+    equipping_.reset();
+    if (chores_.await_all(terms_.closing_limit)) return;
+    log_warning("NCCL has not let go of its communicators; leaving without them");
+    [[maybe_unused]] static const auto* const kept = equipment_.release();  // freeing it would wait for them too
+}
+
+void Station::require_no_obstacle() const {
+    if (!terms_.obstacle.empty()) refuse("passed a device buffer, but {}", terms_.obstacle);
+}
+
+void Station::adopt(Device& device) {
+    if (device_ != nullptr && device_ != &device) {
+        throw Error(Errc::invalid_argument, fmt::format("cannot take GPU {}, since it has passed buffers on GPU {}",
+                                                        device.index(), device_->index()));
+    }
+    device_ = &device;
+}
+
+void Station::admit(const void* memory) {
+    require_no_obstacle();
+    const std::optional<int> own = device_ != nullptr ? std::optional(device_->index()) : std::nullopt;
+    const std::optional<int> found = find_device_of(memory, own);
+    if (!found) refuse("passed host memory as a device buffer");
+    if (!own) device_ = &open_device(*found);
+    if (own && found != own) refuse("passed a buffer on GPU {}, but its GPU is {}; a rank has one", *found, *own);
+}
+
+Device& Station::device() {
+    if (device_ != nullptr) [[likely]]
+        return *device_;
+    require_no_obstacle();
+    return *(device_ = &open_device(current_device()));
+}
+
+Owned<Event> Station::take_event() {
+    if (spare_events_.empty()) return device().make_event();
+    Owned<Event> event = std::move(spare_events_.back());
+    spare_events_.pop_back();
+    return event;
+}
+
+void Station::give_back(Owned<Event> event) {
+    constexpr std::size_t most_kept = 1024;
+    if (event && spare_events_.size() < most_kept) spare_events_.push_back(std::move(event));
+}
+
+bool Station::is_equipped() {
+    if (equipment_) [[likely]]
+        return true;
+    if (!equipping_)
+        equipping_.emplace(chores_,
+                           [&own = device()](const auto& /*dropped*/) { return std::make_unique<Equipment>(own); });
+    if (!equipping_->is_done()) return false;
+    try {
+        equipment_ = equipping_->take();
+    } catch (...) {
+        equipping_.reset();  // a later operation may find more memory
+        throw;
+    }
+    equipping_.reset();
+    return true;
+}
+
+Routine Station::board(const void* passenger) {
+    while (passenger_ != nullptr) co_await ferry_bell_;
+    passenger_ = passenger;
+}
+
+void Station::alight(const void* passenger) noexcept {
+    if (passenger_ != passenger) return;
+    passenger_ = nullptr;
+    ferry_bell_.ring();
+}
+
+}  // namespace tutti::detail::gpu

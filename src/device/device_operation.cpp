@@ -1,0 +1,283 @@
+#include "device/device_operation.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/copy.hpp"
+#include "collectives/operations/checks.hpp"
+
+namespace tutti::detail::gpu {
+
+namespace {
+
+// NCCL may notice that a peer has died or given up before the coordinator says which one, and why.
+constexpr std::chrono::milliseconds wait_for_cause{500};
+
+constexpr int strand_shift = 27;  // in an envelope's step, above any schedule's ordinals
+
+}  // namespace
+
+class Errand::Beside final : Executor::Listener {
+public:
+    Beside(Errand& errand, const Membership& among, unsigned strand)
+        : errand_(errand),
+          envelope_(*errand.envelope_),
+          executor_(errand.station_.engine(), among, errand.lane_ + static_cast<int>(strand), *this) {
+        envelope_.step |= strand << strand_shift;
+        errand.beside_.push_back(&executor_);
+    }
+    Beside(const Beside&) = delete;
+    ~Beside() { std::erase(errand_.beside_, &executor_); }
+
+    void start(const Pass& pass) { executor_.start(pass, envelope_); }
+    bool is_done() const noexcept { return is_done_; }
+
+private:
+    void on_pass_done() override {
+        is_done_ = true;
+        errand_.bell_.ring();
+    }
+
+    void on_pass_snag(const Snag& snag) override {
+        errand_.snag_ = snag;
+        errand_.report();
+    }
+
+    Errand& errand_;
+    Envelope envelope_;
+    Executor executor_;
+    bool is_done_ = false;
+};
+
+// Its life.
+
+Errand::~Errand() {
+    stop();
+    station_.alight(this);
+    for (Readiness& readiness : readiness_) station_.give_back(std::move(readiness.event));
+    station_.give_back(std::move(done_));
+}
+
+void Errand::come_after(Stream* stream) {
+    if (std::ranges::find(readiness_, stream, &Readiness::stream) != readiness_.end()) return;
+    if (device().is_captured(stream)) refuse("passed a buffer whose stream is being captured into a graph");
+    readiness_.push_back({stream, station_.take_event()});
+    device().record(readiness_.back().event.get(), stream);
+}
+
+void Errand::begin(const Envelope& envelope, Owner& owner) {
+    envelope_ = &envelope;
+    owner_ = &owner;
+    set_urgent(has_device_buffers());
+    routine_ = guarded(supervise(std::move(routine_)));
+    routine_.start();
+}
+
+Routine Errand::supervise(Routine routine) {
+    co_await routine;
+    is_done_ = true;
+    report();
+}
+
+Routine Errand::guarded(Routine routine) {
+    using Clock = std::chrono::steady_clock;
+    std::exception_ptr error;
+    Clock::time_point due;
+    try {
+        co_await routine;
+        co_return;
+    } catch (const Breakdown&) {
+        error = std::current_exception();
+        due = Clock::now() + wait_for_cause;
+    } catch (...) {
+        error = std::current_exception();
+    }
+    co_await until([&] { return Clock::now() > due; });
+    if (!error_) error_ = error;
+    report();
+    co_await std::suspend_always();
+}
+
+void Errand::enter(Track& track) noexcept {
+    track_ = &track;
+    bell_.ring();
+    if (error_) report();
+}
+
+/// Not at once, since the lane may destroy the routine that is running.
+void Errand::report() noexcept {
+    if (track_ != nullptr) station_.engine().make_ready(*this);
+}
+
+void Errand::resume() {
+    if (is_done_) return track_->on_errand_done();
+    if (!error_) return track_->on_errand_snag(Snag(*snag_));
+    try {
+        std::rethrow_exception(error_);
+    } catch (const std::exception& error) {
+        track_->on_errand_error(error);
+    }
+}
+
+void Errand::stop() noexcept {
+    routine_ = {};
+    station_.engine().withdraw(*this);
+    set_urgent(false);
+    if (ticket && !ticket->has_turn()) ticket->pass_on();  // a holder keeps the bays until it is quiet
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): the device is open if a stream was touched
+bool Errand::is_quiet() noexcept {
+    if (clique_ != nullptr && clique_->is_launching && !cliques_.is_aborted(*clique_)) return false;
+    return std::ranges::all_of(touched_, [&](Stream* stream) { return device().is_idle(stream); });
+}
+
+void Errand::set_urgent(bool is_urgent) noexcept {
+    if (std::exchange(is_urgent_, is_urgent) != is_urgent) station_.engine().add_urgency(is_urgent ? 1 : -1);
+}
+
+// Passes.
+
+Routine Errand::reach_lane() {
+    while (track_ == nullptr) co_await bell_;
+}
+
+Routine Errand::run(Pass pass) {
+    while (track_ == nullptr) co_await bell_;
+    is_pass_running_ = true;
+    track_->run(pass);
+    while (is_pass_running_) co_await bell_;
+}
+
+void Errand::on_pass_done() noexcept {
+    is_pass_running_ = false;
+    bell_.ring();
+}
+
+Routine Errand::follow(Procedure& procedure) {
+    co_await reach_lane();
+    while (true) {
+        while (procedure.work()) {
+            bool has_paused = false;
+            co_await until([&] { return std::exchange(has_paused, true); });
+        }
+        const std::optional<Pass> pass = procedure.next();
+        if (!pass) co_return;
+        co_await run(*pass);
+    }
+}
+
+Routine Errand::run_beside(const Membership& among, Pass pass, unsigned strand) {
+    Beside beside(*this, among, strand);
+    beside.start(pass);
+    while (!beside.is_done()) co_await bell_;
+}
+
+void Errand::list_peers(std::vector<int>& peers) const {
+    for (const Executor* executor : beside_) std::ranges::copy(executor->awaited_peers(), std::back_inserter(peers));
+}
+
+// Copies.
+
+Routine Errand::await_buffers() {
+    const auto has_happened = [&](const Readiness& readiness) { return device().has_happened(readiness.event.get()); };
+    co_await until([&] { return station_.is_equipped() && std::ranges::all_of(readiness_, has_happened); });
+}
+
+void Errand::touch(Stream* stream) {
+    if (std::ranges::find(touched_, stream) == touched_.end()) touched_.push_back(stream);
+}
+
+void Errand::copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream) {
+    touch(stream);
+    device().copy(to, from, bytes, stream);
+}
+
+bool Errand::has_ended(Event* event, Clique* clique) const {
+    const bool has_happened = device().has_happened(event);
+    if (clique != nullptr) clique->communicator->is_settled();  // afterwards, since a kernel also ends when it fails
+    return has_happened;
+}
+
+Routine Errand::await_stream(Stream* stream, Clique* clique) {
+    Owned<Event> event = station_.take_event();
+    device().record(event.get(), stream);
+    co_await until([&] { return has_ended(event.get(), clique); });
+    station_.give_back(std::move(event));
+    std::erase(touched_, stream);
+}
+
+Routine Errand::download(std::byte* to, const std::byte* from, std::size_t bytes) {
+    Bay& ferry = station_.equipment().ferry;
+    for (std::size_t done = 0; done < bytes; done += segment_bytes) {
+        const std::size_t size = std::min(segment_bytes, bytes - done);
+        co_await station_.board(this);
+        copy(ferry.pinned, from + done, size, ferry.stream.get());
+        co_await await_stream(ferry.stream.get(), nullptr);
+        copy_bytes(to + done, ferry.pinned, size);
+        station_.alight(this);
+    }
+}
+
+Routine Errand::upload(std::byte* to, const std::byte* from, std::size_t bytes) {
+    Bay& ferry = station_.equipment().ferry;
+    for (std::size_t done = 0; done < bytes; done += segment_bytes) {
+        const std::size_t size = std::min(segment_bytes, bytes - done);
+        co_await station_.board(this);
+        copy_bytes(ferry.pinned, from + done, size);
+        copy(to + done, ferry.pinned, size, ferry.stream.get());
+        co_await await_stream(ferry.stream.get(), nullptr);
+        station_.alight(this);
+    }
+}
+
+// Kernels.
+
+Routine Errand::launch(Clique& clique, std::span<const Launch> launches, Stream* stream) {
+    if (launches.empty()) co_return;
+    touch(stream);
+    clique_ = &clique;
+    clique.is_launching = true;
+    clique.communicator->launch(launches, stream);
+    co_await until([&] { return clique.communicator->is_settled(); });
+    clique.is_launching = false;
+}
+
+void Errand::follow_callers(Clique& clique) {
+    for (const Readiness& readiness : readiness_) device().wait(clique.stream.get(), readiness.event.get());
+}
+
+Routine Errand::launch_whole(Clique& clique, std::span<const Launch> launches) {
+    set_urgent(false);  // the GPU needs nothing more of the host
+    return launch(clique, launches, clique.stream.get());
+}
+
+void Errand::announce(Clique& clique) {
+    Owned<Event> event = station_.take_event();
+    device().record(event.get(), clique.stream.get());
+    done_ = std::move(event);
+    ticket->pass_on();
+    owner_->on_launched();
+}
+
+Routine Errand::await_kernel(Clique& clique) {
+    co_await until([&] { return has_ended(done_.get(), &clique); });
+    touched_.clear();
+}
+
+Membership subgroup(const Membership& whole, std::span<const int> ranks) {
+    Membership part;
+    for (const int rank : ranks) {
+        if (rank == whole.rank) part.rank = static_cast<int>(part.members.size());
+        part.members.push_back(whole.members[rank]);
+    }
+    part.topology.size = static_cast<int>(ranks.size());
+    part.topology.one_host =
+        std::ranges::all_of(ranks, [&](int rank) { return whole.hosts[rank] == whole.hosts[ranks[0]]; });
+    part.topology.crowded = whole.topology.crowded;
+    part.topology.caches = whole.topology.caches;
+    part.lanes = whole.lanes;
+    return part;
+}
+
+}  // namespace tutti::detail::gpu

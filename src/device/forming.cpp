@@ -1,0 +1,78 @@
+#include "device/forming.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "collectives/operations/checks.hpp"
+
+namespace tutti::detail::gpu {
+
+namespace {
+
+/// What each member tells the others before NCCL is asked, whose own complaints are terse or never come.
+struct Introduction {
+    Communicator::Id id{};  ///< The first member's counts.
+    std::array<char, 16> version{};
+    std::size_t device = 0;  ///< A hash. Zero if it may be shared.
+    int machine = 0;
+    int index = 0;
+};
+
+Introduction introduce(Device& device, int machine, bool is_first) {
+    Introduction introduction{.machine = machine, .index = device.index()};
+    device.library_version().copy(introduction.version.data(), introduction.version.size() - 1);
+    if (const std::string identity = device.identity(); !identity.empty())
+        introduction.device = std::hash<std::string>()(identity) | 1;
+    if (is_first) introduction.id = device.make_id();
+    return introduction;
+}
+
+void check_introductions(std::span<const Introduction> all, std::span<const int> members) {
+    std::map<std::pair<int, std::size_t>, int> users;
+    for (std::size_t rank = 0; rank < all.size(); ++rank) {
+        const Introduction& one = all[rank];
+        if (one.version != all[0].version) {
+            throw Error(Errc::mismatch,
+                        fmt::format("finds NCCL {} on rank {} but {} on rank {}; all must load the same",
+                                    all[0].version.data(), members[0], one.version.data(), members[rank]),
+                        {members[rank]});
+        }
+        const auto [user, is_new] = users.try_emplace({one.machine, one.device}, members[rank]);
+        if (one.device == 0 || is_new) continue;
+        throw Error(Errc::invalid_argument,
+                    fmt::format("finds that ranks {} and {} have the same GPU, which NCCL refuses; start no more ranks "
+                                "on a host than it has GPUs, and call cuda::select_device before allocating",
+                                user->second, members[rank]),
+                    {user->second, members[rank]});
+    }
+}
+
+}  // namespace
+
+Routine form(Errand& errand, Clique& clique, const Membership& among, unsigned strand) {
+    if (clique.is_formed()) co_return;
+    Station& station = errand.station();
+    Device& device = errand.device();
+    const int rank = among.rank;
+
+    Chore<Introduction> introducing(station.chores(), [&device, machine = station.terms().machine, rank](const auto&) {
+        return introduce(device, machine, rank == 0);
+    });
+    co_await errand.until([&] { return station.is_equipped() && introducing.is_done(); });
+    std::vector<Introduction> all(among.members.size());
+    all[rank] = introducing.take();
+    const Pass meeting =
+        block_pass(Collective::allgather, {&all[rank], all.data(), sizeof(Introduction)}, {.each = 1}, among);
+    co_await errand.run_beside(among, meeting, strand);
+    check_introductions(all, among.members);
+
+    Chore<std::unique_ptr<Communicator>> connecting(
+        station.chores(), [&device, id = all[0].id, size = among.size(), rank](const std::atomic<bool>& is_dropped) {
+            return device.connect(id, size, rank, is_dropped);
+        });
+    co_await errand.until([&] { return connecting.is_done(); });
+    clique.stream = device.make_stream();
+    clique.communicator = connecting.take();
+}
+
+}  // namespace tutti::detail::gpu

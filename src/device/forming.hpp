@@ -1,0 +1,10 @@
+#pragma once
+
+#include "device/device_operation.hpp"
+
+namespace tutti::detail::gpu {
+
+/// Makes `clique`'s communicator, unless it has one. All of `among` do so in the same errand, and each has the turn.
+Routine form(Errand& errand, Clique& clique, const Membership& among, unsigned strand);
+
+}  // namespace tutti::detail::gpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "device/device_operation.hpp"
+
+namespace tutti::detail::gpu {
+
+/// One end of a send and its receive.
+struct MessageEnd {
+    std::byte* data;
+    std::size_t bytes;
+    int tag;
+};
+
+Routine carry_message(Errand& errand, MessageEnd end);
+
+}  // namespace tutti::detail::gpu

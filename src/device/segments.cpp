@@ -1,0 +1,93 @@
+#include "device/segments.hpp"
+
+#include <algorithm>
+
+#include "collectives/operations/plain_arguments.hpp"
+#include "device/device_context.hpp"
+
+namespace tutti::detail::gpu {
+
+namespace {
+
+// Shorter blocks are not worth a trip through the hierarchy each.
+constexpr std::size_t least_stretch_bytes = 64 << 10;
+
+/// The launches take turns, so that the segments in flight have different roots.
+void add_stretches(std::vector<Segment>& segments, const Part& part, std::span<const Launch> launches) {
+    for (std::size_t begin = 0; begin < part.pass.count * part.pass.element_size; begin += segment_bytes) {
+        for (Launch launch : launches) {
+            const std::size_t unit = size_of(launch.type);
+            if (begin >= launch.count * unit) continue;
+            launch.count = std::min(segment_bytes, launch.count * unit - begin) / unit;
+            launch.from += begin;
+            if (launch.to != nullptr) launch.to += begin;
+            segments.push_back({&part, launch});
+        }
+    }
+}
+
+void add_slices(std::vector<Segment>& segments, const Part& part, std::size_t members) {
+    const std::size_t length = segment_bytes / 2 / members / sizeof(double) * sizeof(double);
+    for (std::size_t begin = 0; begin < part.pass.count * part.pass.element_size; begin += length)
+        segments.push_back({.part = &part, .begin = begin, .length = length});
+}
+
+}  // namespace
+
+bool goes_in_stretches(const Pass& pass, bool favours_stretches) noexcept {
+    return !pass.in_blocks || (favours_stretches && pass.collective <= Collective::allgather &&
+                               pass.count * pass.element_size >= least_stretch_bytes);
+}
+
+std::vector<Segment> cut_into_segments(const Work& work, const Membership& membership, bool favours_stretches) {
+    std::vector<Segment> segments;
+    for (const Part& part : work.parts) {
+        if (goes_in_stretches(part.pass, favours_stretches)) {
+            std::vector<Launch> launches;
+            add_divisible_launches(launches, work, part, membership);
+            add_stretches(segments, part, launches);
+        } else {
+            add_slices(segments, part, membership.members.size());
+        }
+    }
+    return segments;
+}
+
+Slice::Slice(const Segment& segment, std::byte* staging, const Membership& membership) {
+    const Pass& whole = segment.part->pass;
+    const std::size_t unit = segment.part->reduces() ? whole.element_size : 1;
+    const bool gathers = whole.collective == Collective::allgather || whole.collective == Collective::gather;
+    const bool scatters = whole.collective == Collective::reduce_scatter || whole.collective == Collective::scatter;
+
+    const auto lay_out = [&](const Pass::Side& side, bool has_own_block_only, std::byte* at,
+                             std::vector<Copy>& copies) {
+        std::vector<std::size_t> offsets{0};
+        for (int rank = 0; rank < membership.size(); ++rank) {
+            const std::size_t block = side.blocks.count(rank) * whole.element_size;
+            const std::size_t bytes = std::min(block - std::min(block, segment.begin), segment.length);
+            offsets.push_back(offsets.back() + bytes / unit);
+            if (bytes == 0 || side.data == nullptr || (has_own_block_only && rank != membership.rank)) continue;
+            std::byte* const buffer =
+                side.data + (side.blocks.offset(rank) - side.origin) * whole.element_size + segment.begin;
+            if (copies.empty() || copies.back().buffer + copies.back().bytes != buffer)
+                copies.push_back({buffer, at, 0});
+            copies.back().bytes += bytes;
+            at += bytes;
+        }
+        return offsets;
+    };
+    const Memory memory{staging, staging + segment_bytes / 2, unit};
+    input_offsets_ = lay_out(whole.input, gathers, staging, inward);
+    output_offsets_ = lay_out(whole.output, scatters, staging + segment_bytes / 2, outward);
+
+    const Blocks sent{.offsets = input_offsets_.data()};
+    if (whole.collective == Collective::alltoall) {
+        pass = ragged_alltoall_pass(memory, sent, {.offsets = output_offsets_.data()}, membership.size());
+        return;
+    }
+    pass = block_pass(whole.collective, memory, sent, membership, whole.root);
+    pass.in_place = false;
+    if (segment.part->reduces()) pass.use(whole.reduction);
+}
+
+}  // namespace tutti::detail::gpu

@@ -1,0 +1,49 @@
+// How a collective is cut for its way through staging memory. The cut depends only on what all members share.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "device/work.hpp"
+
+namespace tutti::detail::gpu {
+
+struct Segment {
+    const Part* part;
+
+    /// A stretch of one buffer, as an allreduce, a reduce or a broadcast. Without one it is a slice of every block.
+    std::optional<Launch> stretch{};
+
+    // Of a slice, in bytes.
+    std::size_t begin = 0;
+    std::size_t length = 0;
+};
+
+/// With `favours_stretches`, an allgather of long blocks becomes broadcasts, and such a reduce_scatter reduces.
+bool goes_in_stretches(const Pass& pass, bool favours_stretches) noexcept;
+
+std::vector<Segment> cut_into_segments(const Work& work, const Membership& membership, bool favours_stretches);
+
+/// A slice as a pass of its own. It reads the first half of a segment's staging memory, and writes the second.
+class Slice {
+public:
+    struct Copy {
+        std::byte* buffer;
+        std::byte* staged;
+        std::size_t bytes;
+    };
+
+    Slice(const Segment& segment, std::byte* staging, const Membership& membership);
+    Slice(const Slice&) = delete;
+
+    std::vector<Copy> inward;
+    std::vector<Copy> outward;
+    Pass pass;
+
+private:
+    std::vector<std::size_t> input_offsets_;
+    std::vector<std::size_t> output_offsets_;
+};
+
+}  // namespace tutti::detail::gpu

@@ -1,0 +1,13 @@
+// The launcher on a host other than the leader's.
+#pragma once
+
+#include <chrono>
+
+#include "launcher/messages.hpp"
+
+namespace tutti::detail {
+
+/// Finds the leader within `patience`, or throws. Then it runs this host's ranks, and returns the status to exit with.
+int follow(const AgentOrders& orders, std::chrono::milliseconds patience);
+
+}  // namespace tutti::detail

@@ -1,0 +1,95 @@
+#include "launcher/agent_connection.hpp"
+
+#include <tutti/error.hpp>
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <boost/asio/write.hpp>
+
+#include <algorithm>
+
+#include "control/key.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+void keep_alive(int socket, std::chrono::milliseconds liveness) {
+    const auto set = [&](int level, int option, int value) {
+        checked(::setsockopt(socket, level, option, &value, sizeof value), "set up a socket");
+    };
+    const auto limit = std::min<std::chrono::milliseconds>(liveness, std::chrono::hours(24));
+    const auto interval = static_cast<int>(std::chrono::ceil<std::chrono::seconds>(limit / 8).count());
+    set(SOL_SOCKET, SO_KEEPALIVE, 1);
+    set(IPPROTO_TCP, TCP_KEEPIDLE, std::max(interval, 1));
+    set(IPPROTO_TCP, TCP_KEEPINTVL, std::max(interval, 1));
+    set(IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(limit.count()));
+}
+
+}  // namespace
+
+NoteLink::NoteLink(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness)
+    : near_end_(Endpoint::near_end(socket.get())),
+      socket_(loop, socket.release()),
+      cipher_(given_key(), Cipher::Role::launcher) {
+    keep_alive(socket_.native_handle(), liveness);
+}
+
+void NoteLink::listen(NoteHandler on_note, BreakHandler on_break) {
+    on_note_ = std::move(on_note);
+    on_break_ = std::move(on_break);
+    await_bytes();
+}
+
+void NoteLink::send(const Note& note) {
+    cipher_.encrypt(frame_of(note));
+    write();
+}
+
+void NoteLink::close() {
+    boost::system::error_code ignored;
+    std::ignore = socket_.close(ignored);
+}
+
+void NoteLink::write() {
+    boost::system::error_code ignored;
+    boost::asio::write(socket_, boost::asio::buffer(cipher_.output()), ignored);
+    cipher_.output().clear();
+}
+
+void NoteLink::await_bytes() {
+    socket_.async_read_some(boost::asio::buffer(bytes_),
+                            [this, self = shared_from_this()](auto error, std::size_t size) {
+                                if (!socket_.is_open()) return;
+                                if (error == boost::asio::error::eof || error == boost::asio::error::connection_reset)
+                                    return break_off(closed_by_other_end);
+                                if (error) return break_off(error.message());
+                                try {
+                                    take({bytes_.data(), size});
+                                } catch (const Error& failure) {
+                                    break_off(failure.what());
+                                }
+                                if (socket_.is_open()) await_bytes();
+                            });
+}
+
+void NoteLink::take(std::string_view bytes) {
+    text_ += cipher_.decrypt(bytes);
+    write();  // the cipher's answer, and the notes that have waited for the other end
+    while (socket_.is_open() && text_.size() >= note_header_size) {
+        const std::size_t size = body_size(text_);
+        if (text_.size() < note_header_size + size) return;
+        const Note note = note_in(std::string_view(text_).substr(note_header_size, size));
+        text_.erase(0, note_header_size + size);
+        on_note_(note);
+    }
+}
+
+void NoteLink::break_off(std::string_view cause) {
+    close();
+    on_break_(cause);
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <boost/asio/steady_timer.hpp>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "launcher/agent_connection.hpp"
+#include "launcher/supervisor.hpp"
+#include "control/acceptor.hpp"
+#include "bootstrap/settings.hpp"
+
+namespace tutti::detail {
+
+/// The leader's view of its agents. It may have none.
+class Crew {
+public:
+    /// Hears nothing after `dismiss`.
+    class Listener {
+    public:
+        /// Every agent has come. `own_address` is one by which they know this host.
+        virtual void assembled(const std::string& own_address) = 0;
+
+        virtual void cannot_start(const Verdict& verdict) = 0;
+        virtual void remote_rank_ended(int rank, int wait_status) = 0;
+
+        /// `reason` follows "rank 3 ". Some of the ranks may have ended before.
+        virtual void ranks_lost(std::span<const int> ranks, const std::string& reason) = 0;
+
+        virtual void host_became_idle() = 0;
+        virtual void host_interrupted(const std::string& host, int signal) = 0;
+        virtual void host_got_user_signal(const std::string& host, int signal) = 0;
+
+    protected:
+        ~Listener() = default;
+    };
+
+    Crew(Listener& listener, Supervisor& supervisor, const Settings& settings);
+
+    /// Awaits at `venue` one agent for each of `orders`, and starts them if there is an `ssh` to do so with.
+    void gather(std::vector<AgentOrders> orders, Venue venue, const std::vector<std::string>& ssh);
+
+    void tell_all(const Note& note);
+    bool has_processes() const;
+
+    /// Whether the agent of `host` is still there.
+    bool reaches(const std::string& host) const;
+
+    /// `host` must be one that it reaches.
+    void start_replacement(const std::string& host, const Replacement& replacement);
+
+    /// Has each agent end, with `verdict` unless ssh started it. Calls `done` once their output is all here.
+    void dismiss(const Verdict& verdict, std::function<void()> done);
+
+    /// After dismissal: why the output of a rank that finished well may not have arrived. Otherwise empty.
+    const std::string& output_failure() const { return output_failure_; }
+
+    /// From now on, dismissal waits only briefly for output.
+    void hurry();
+
+private:
+    struct Member {
+        AgentOrders orders;
+        pid_t ssh = 0;                     ///< While it runs.
+        std::shared_ptr<NoteLink> link{};  ///< While it is open.
+        bool is_busy = false;
+        bool has_results = false;  ///< One of its ranks has finished well.
+        int missed_beats = 0;
+        std::vector<int> replacements{};
+        std::string failure{};  ///< Why it will never come.
+    };
+
+    enum class Stage { gathering, working, dismissed };
+
+    void meet(Descriptor socket);
+    Member* admit(const Arrival& arrival, const std::shared_ptr<NoteLink>& link);
+    void settle_gathering();
+    void give_up_gathering();
+    void beat();
+    void hear(Member& member, const Note& note);
+    void link_broke(Member& member, std::string_view cause);
+    void ssh_ended(Member& member, int wait_status);
+    void lose(Member& member, const std::string& what);
+    void limit_dismissal();
+    static void end_ssh(const Member& member);
+    void settle_dismissal();
+    void set_timer(std::chrono::milliseconds delay, std::function<void()> action);
+
+    Listener& listener_;
+    Supervisor& supervisor_;
+    const Settings& settings_;
+    boost::asio::steady_timer timer_;
+    std::shared_ptr<Reception> reception_;
+    std::vector<Member> members_;
+    Stage stage_ = Stage::gathering;
+    bool uses_ssh_ = false;
+    bool is_hurried_ = false;
+    std::string output_failure_;
+    std::function<void()> on_dismissed_;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,148 @@
+#include "launcher/launch.hpp"
+
+#include <tutti/error.hpp>
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/text.hpp"
+#include "control/key.hpp"
+#include "control/key_file.hpp"
+#include "launcher/agent.hpp"
+#include "launcher/leader.hpp"
+#include "launcher/machine.hpp"
+#include "launcher/ssh.hpp"
+#include "launcher/user_signals.hpp"
+#include "bootstrap/placement.hpp"
+#include "bootstrap/settings.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+/// An agent that ssh started knows that its leader is there, so only a firewall or a wrong network makes it wait.
+constexpr std::chrono::seconds reach_patience{15};
+
+bool is_tutti_variable(const std::string& assignment) { return assignment.starts_with("TUTTI_"); }
+
+/// By the shell's name for it if that is right, since a link such as /home may lead elsewhere on another host.
+std::string working_directory() {
+    const char* const named = std::getenv("PWD");
+    std::error_code ignored;
+    if (named != nullptr && *named == '/' && std::filesystem::equivalent(named, ".", ignored)) return named;
+    return std::filesystem::current_path();
+}
+
+Share share_of(const Job& job, std::vector<int> ranks) {
+    return {job.size,
+            std::move(ranks),
+            job.command,
+            job.variables,
+            job.virtual_hosts,
+            job.bind,
+            own_audience(job.tag_output)};
+}
+
+std::vector<std::string> names_by_rank(const std::vector<Host>& hosts, int size) {
+    std::vector<std::string> names(size);
+    for (const Host& host : hosts) {
+        for (const int rank : host.ranks) names[rank] = host.name;
+    }
+    return names;
+}
+
+/// A plan with no ranks in it yet.
+LaunchPlan outline(const Job& job, const std::vector<Host>& hosts) {
+    return {.own = share_of(job, {}),
+            .hosts = names_by_rank(hosts, job.size),
+            .key = given_key(),
+            .grace = job.grace,
+            .tolerance = job.tolerance};
+}
+
+AgentOrders orders_for(const Host& host, const Job& job, const LaunchPlan& plan) {
+    return {.arrival = {host.ranks.front(), fingerprint(fmt::to_string(fmt::join(plan.hosts, " ")))},
+            .host_name = host.name,
+            .share = share_of(job, host.ranks),
+            .key = plan.key,
+            .grace = job.grace};
+}
+
+int launch_over_ssh(const Job& job, const std::vector<Host>& hosts) {
+    LaunchPlan plan = outline(job, hosts);
+    plan.ssh = job.ssh;
+    for (const Host& host : hosts) {
+        if (is_this_machine(host.name)) {
+            std::ranges::copy(host.ranks, std::back_inserter(plan.own.ranks));
+            continue;
+        }
+        if (plan.key.empty()) {
+            plan.key = random_key();
+            set_variable(fmt::format("{}={}", key_variable, plan.key));
+        }
+        AgentOrders& orders = plan.agents.emplace_back(orders_for(host, job, plan));
+        orders.directory = working_directory();
+        std::ranges::copy_if(own_environment(), std::back_inserter(orders.share.variables), is_tutti_variable);
+    }
+    std::ranges::sort(plan.own.ranks);
+    return lead(plan);
+}
+
+int launch_at_rendezvous(const Job& job, const std::vector<Host>& hosts, const Settings& settings) {
+    LaunchPlan plan = outline(job, hosts);
+    if (plan.key.empty()) {
+        // Programs log their environments, so the ranks get a key that opens no job at another port.
+        plan.key = fingerprint(fmt::format("{} {} {}", key_from_file(), job.rendezvous->port, batch_job()));
+        set_variable(fmt::format("{}={}", key_variable, plan.key));
+    }
+    if (std::ranges::count(hosts.begin() + 1, hosts.end(), job.rendezvous->host, &Host::name) > 0) {
+        throw Error(Errc::invalid_argument,
+                    fmt::format("--rendezvous must lead to the first host, {}", hosts.front().name));
+    }
+    if (const std::size_t own = find_this_machine(hosts); own != 0) {
+        AgentOrders orders = orders_for(hosts[own], job, plan);
+        orders.leader = job.rendezvous->text();
+        try {
+            return follow(orders, settings.startup_timeout);
+        } catch (const Error& error) {
+            throw Error(Errc::system,
+                        fmt::format("cannot meet the first host, {}: {}", hosts.front().name, error.what()));
+        }
+    }
+    plan.own.ranks = hosts.front().ranks;
+    plan.rendezvous = job.rendezvous;
+    for (const Host& host : std::span(hosts).subspan(1)) plan.agents.push_back(orders_for(host, job, plan));
+    return lead(plan);
+}
+
+}  // namespace
+
+int launch(const Job& job) {
+    ignore_user_signals();
+    for (const std::string& variable : job.variables) {
+        if (is_tutti_variable(variable)) set_variable(variable);
+    }
+    const Settings settings = read_settings({});
+    const std::vector<Host> hosts = place(job);
+    return job.rendezvous ? launch_at_rendezvous(job, hosts, settings) : launch_over_ssh(job, hosts);
+}
+
+int launch_as_ordered() {
+    ignore_user_signals();
+    AgentOrders orders = receive_orders();
+    try {
+        checked(::chdir(orders.directory.c_str()), "enter the working directory " + quote(orders.directory));
+        set_variable("PWD=" + orders.directory);
+        std::ranges::for_each(orders.share.variables, set_variable);
+        orders.leader = with_ssh_client_first(orders.leader);
+        return follow(orders, std::min<std::chrono::milliseconds>(reach_patience, read_settings({}).startup_timeout));
+    } catch (const Error& error) {
+        throw Error(error.code(), error.what() + host_suffix(orders.host_name));
+    }
+}
+
+std::vector<std::string> hosts_by_rank(const Job& job) { return names_by_rank(place(job), job.size); }
+
+}  // namespace tutti::detail

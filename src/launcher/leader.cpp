@@ -1,0 +1,224 @@
+#include "launcher/leader.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/text.hpp"
+#include "control/coordinator/server.hpp"
+#include "launcher/restart_policy.hpp"
+#include "launcher/agent_pool.hpp"
+#include "launcher/shutdown.hpp"
+#include "launcher/supervisor.hpp"
+#include "trace/file.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::size_t descriptors_per_agent = 3;  // ssh's stdout and stderr, and the link
+
+std::vector<Fate> open_fates(const LaunchPlan& plan) {
+    std::vector<Fate> fates;
+    for (const std::string& host : plan.hosts) fates.push_back({.host = plan.agents.empty() ? "" : host});
+    return fates;
+}
+
+Venue open_rendezvous(const Address& address, const Settings& settings) {
+    first_ip_interface(settings.interfaces);  // an unknown one has a message of its own
+    try {
+        return Venue::at(address, settings.interfaces);
+    } catch (const Error&) {
+        throw Error(Errc::system, fmt::format("the first host cannot listen at --rendezvous {}: give it an address of "
+                                              "its own, and a port that is free",
+                                              address.text()));
+    }
+}
+
+class Leader final : Supervisor::Role, Shutdown::Means, Crew::Listener {
+public:
+    Leader(const LaunchPlan& plan, Front front)
+        : plan_(plan),
+          supervisor_(*this, std::move(front), plan.own,
+                      plan.hosts.size() + descriptors_per_agent * plan.agents.size()),
+          shutdown_(*this, open_fates(plan), plan.grace),
+          crew_(*this, supervisor_, settings_) {}
+
+    [[noreturn]] void run() {
+        if (!settings_.trace.empty()) const TraceFile empty(settings_.trace);  // to refuse a bad path at once
+        if (plan_.agents.empty()) {
+            serve_coordinator(Venue::at(Address::random()));
+            start_ranks(coordinator_->address());
+        } else {
+            gather_crew();
+        }
+        supervisor_.run();
+    }
+
+private:
+    void serve_coordinator(Venue venue) {
+        coordinator_port_ = venue.port;
+        coordinator_.emplace(
+            supervisor_.loop(), plan_.own.job_size, std::move(venue), plan_.key,
+            [this](int rank, std::string why) { rank_fell_silent(rank, std::move(why)); },
+            plan_.tolerance.replacements);
+        coordinator_->trace_to(settings_.trace);
+        attrition_.emplace(plan_, shutdown_, supervisor_, crew_, *coordinator_);
+    }
+
+    // In a job that may go on for long, it must not wake, nor hold what its replacement needs.
+    void rank_fell_silent(int rank, std::string why) {
+        if (plan_.tolerance.min_ranks && !shutdown_.fates()[rank].signalled) {
+            supervisor_.kill_rank(rank);
+            crew_.tell_all(KillRank{rank});
+        }
+        shutdown_.rank_fell_silent(rank, std::move(why));
+    }
+
+    void gather_crew() {
+        Venue venue = plan_.rendezvous ? open_rendezvous(*plan_.rendezvous, settings_)
+                                       : Venue::on_network(settings_.ports, settings_.interfaces);
+        serve_coordinator(Venue::on_network(settings_.ports, settings_.interfaces));
+        std::vector<AgentOrders> agents = plan_.agents;
+        for (AgentOrders& orders : agents) orders.leader = venue.address;
+        crew_.gather(std::move(agents), std::move(venue), plan_.rendezvous ? std::vector<std::string>{} : plan_.ssh);
+    }
+
+    // Ranks take the interface that leads to the coordinator, so those of this host must not be sent to loopback.
+    void assembled(const std::string& own_address) override {
+        // A rendezvous need not be on the interface to which the coordinator is confined.
+        const bool is_elsewhere = plan_.rendezvous && first_ip_interface(settings_.interfaces);
+        const std::string coordinator = is_elsewhere ? coordinator_->address() : "";
+        crew_.tell_all(StartRanks{coordinator_port_, coordinator});
+        start_ranks(is_elsewhere ? coordinator : Address{own_address, coordinator_port_}.text());
+    }
+
+    void start_ranks(const std::string& coordinator) {
+        has_started_ = true;
+        if (auto failure = supervisor_.start_ranks(coordinator)) {
+            failure->summary += host_suffix(shutdown_.fates()[plan_.own.ranks.front()].host);
+            cannot_start(*failure);
+        }
+    }
+
+    void cannot_start(const Verdict& verdict) override {
+        start_failure_ = verdict;
+        shutdown_.kill();
+    }
+
+    void rank_ended(int rank, int wait_status) override {
+        coordinator_->process_ended(rank, ending_text(wait_status));
+        shutdown_.rank_ended(rank, wait_status);
+    }
+
+    void remote_rank_ended(int rank, int wait_status) override {
+        rank_ended(rank, wait_status);
+        shutdown_.reaped(true);
+    }
+
+    void host_became_idle() override { reaped(); }
+
+    void ranks_lost(std::span<const int> ranks, const std::string& reason) override {
+        std::vector<int> lost(ranks.begin(), ranks.end());
+        std::erase_if(lost, [&](int rank) { return shutdown_.fates()[rank].wait_status.has_value(); });
+        for (const int rank : lost) coordinator_->process_ended(rank, reason);
+        shutdown_.ranks_lost(lost, reason);
+    }
+
+    bool bears(std::span<const int> ranks) override { return attrition_->bears(ranks); }
+    bool has_admitted(int replacement) const override { return coordinator_->has_admitted(replacement); }
+
+    void reaped() override {
+        if (has_started_) shutdown_.reaped(crew_.has_processes() || supervisor_.has_processes());
+    }
+
+    void interrupted(const Notice& notice) override {
+        crew_.hurry();
+        if (!notice.urgent && std::exchange(agents_signal_, 0) == notice.signal) return;  // one signal to all hosts
+        shutdown_.interrupt(notice.signal, notice.reached_group);
+        if (verdict_ && verdict_->status == 0) verdict_->status = 128 + notice.signal;
+        if (notice.urgent || !has_started_) shutdown_.kill();
+    }
+
+    void host_interrupted(const std::string& host, int signal) override {
+        if (shutdown_.interruption() != 0) return;
+        agents_signal_ = signal;
+        shutdown_.interrupt(signal, 0);
+        interrupted_host_ = host;
+    }
+
+    void got_user_signal(int signal) override { host_got_user_signal({}, signal); }
+
+    void host_got_user_signal(const std::string& host, int signal) override {
+        if (!duplicates_.is_new(signal, host)) return;
+        crew_.tell_all(SignalRanks{signal});
+        supervisor_.signal_ranks(signal);
+    }
+
+    void paused_or_resumed(int signal) override { crew_.tell_all(SignalRanks{signal}); }
+
+    void signal_job(int signal, pid_t spared_group) override {
+        crew_.tell_all(SignalRanks{signal});
+        supervisor_.signal_processes(signal, spared_group);
+    }
+
+    void set_timer(std::chrono::milliseconds delay) override {
+        timer_.expires_after(delay);
+        timer_.async_wait([this](auto cancelled) {
+            if (!cancelled && timer_.expiry() <= std::chrono::steady_clock::now()) shutdown_.time_is_up();
+        });
+    }
+
+    void finish() override {
+        supervisor_.kill_processes();
+        for (int rank = 0; rank < std::ssize(shutdown_.fates()); ++rank) {
+            if (!shutdown_.fates()[rank].wait_status) shutdown_.rank_ended(rank, W_EXITCODE(0, SIGKILL));
+        }
+        verdict_ = start_failure_ ? *start_failure_ : attrition_->judge();
+        if (!start_failure_) verdict_->summary += how_it_was_ended();
+        crew_.dismiss(*verdict_, [this] {
+            coordinator_->close();
+            const bool lost_output = !crew_.output_failure().empty() && !supervisor_.output().reader_left();
+            if (verdict_->status == 0 && lost_output) verdict_ = {1, crew_.output_failure()};
+            supervisor_.conclude(*verdict_);
+        });
+    }
+
+    /// Follows the cause in the last line. After a failure, that has counted the ranks which the launcher ended.
+    std::string how_it_was_ended() const {
+        std::string text = shutdown_.last_straw() ? "" : host_suffix(interrupted_host_);
+        const auto& cutoff = shutdown_.cutoff();
+        if (!cutoff) return text;
+        if (!shutdown_.last_straw()) {
+            text += cutoff->ranks == 0
+                        ? "; the launcher ended the ranks' remaining processes"
+                        : fmt::format("; the launcher ended {} rank{}", cutoff->ranks, cutoff->ranks == 1 ? "" : "s");
+        }
+        return fmt::format("{} when the grace of {} ran out (--grace)", text, duration_text(cutoff->grace));
+    }
+
+    const LaunchPlan& plan_;
+    const Settings settings_ = read_settings({});
+    Supervisor supervisor_;
+    Shutdown shutdown_;
+    Crew crew_;
+    boost::asio::steady_timer timer_{supervisor_.loop()};
+    std::optional<CoordinatorServer> coordinator_;
+    std::optional<Attrition> attrition_;
+    std::uint16_t coordinator_port_ = 0;
+    bool has_started_ = false;
+    int agents_signal_ = 0;
+    std::string interrupted_host_;
+    DuplicateSignals duplicates_;
+    std::optional<Verdict> start_failure_;
+    std::optional<Verdict> verdict_;
+};
+
+}  // namespace
+
+int lead(const LaunchPlan& plan) {
+    return be_front([&](Front front) { Leader(plan, std::move(front)).run(); });
+}
+
+}  // namespace tutti::detail

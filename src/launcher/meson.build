@@ -1,0 +1,28 @@
+launcher_library = static_library(
+  'launcher',
+  files(
+    'agent.cpp',
+    'agent_connection.cpp',
+    'agent_pool.cpp',
+    'binding.cpp',
+    'descendants.cpp',
+    'host_ranges.cpp',
+    'hostfile.cpp',
+    'launch.cpp',
+    'leader.cpp',
+    'machine.cpp',
+    'messages.cpp',
+    'output.cpp',
+    'placement.cpp',
+    'restart_policy.cpp',
+    'shutdown.cpp',
+    'signal_proxy.cpp',
+    'spawn.cpp',
+    'ssh.cpp',
+    'supervisor.cpp',
+    'verdict.cpp',
+  ),
+  dependencies: [bootstrap, boost, fuzzed, hwloc, json],
+  kwargs: cold,
+)
+launcher = declare_dependency(link_with: launcher_library, dependencies: bootstrap)

@@ -1,0 +1,125 @@
+#include "launcher/placement.hpp"
+
+#include <tutti/error.hpp>
+
+#include <unistd.h>
+
+#include <boost/algorithm/string/predicate.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <numeric>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+void check(const Job& job) {
+    if (job.size < 1 || job.size > max_launched_ranks) {
+        throw Error(Errc::invalid_argument,
+                    fmt::format("-n is {}, but a job has from 1 to {} ranks", job.size, max_launched_ranks));
+    }
+    if (const int least = job.tolerance.min_ranks.value_or(1); least < 1 || least > job.size) {
+        throw Error(Errc::invalid_argument,
+                    fmt::format("--min-ranks is {}, but must be from 1 to the job's size, {}", least, job.size));
+    }
+    for (const int ranks : job.virtual_hosts) {
+        if (ranks < 1) {
+            throw Error(Errc::invalid_argument,
+                        fmt::format("--virtual-hosts has a host of {} ranks, but each needs at least 1", ranks));
+        }
+    }
+    const auto seats = std::accumulate(job.virtual_hosts.begin(), job.virtual_hosts.end(), std::int64_t{0});
+    if (!job.virtual_hosts.empty() && seats != job.size) {
+        throw Error(Errc::invalid_argument,
+                    fmt::format("the sizes in --virtual-hosts add up to {}, but -n is {}", seats, job.size));
+    }
+}
+
+}  // namespace
+
+std::vector<Host> place(const Job& job) {
+    check(job);
+    std::vector<Host> hosts;
+    int rank = 0;
+    const std::vector<HostSlots> here{{"localhost", job.size}};
+    for (const HostSlots& entry : job.hosts.empty() ? here : job.hosts) {
+        if (rank == job.size) break;
+        auto host =
+            std::ranges::find_if(hosts, [&](const Host& known) { return boost::iequals(known.name, entry.name); });
+        if (host == hosts.end()) host = hosts.insert(host, {.name = entry.name});
+        for (int slot = 0; slot < entry.slots && rank < job.size; ++slot) host->ranks.push_back(rank++);
+    }
+    if (rank < job.size) {
+        throw Error(Errc::invalid_argument,
+                    fmt::format("-n is {}, but the hosts have {} slot{}", job.size, rank, rank == 1 ? "" : "s"));
+    }
+    return hosts;
+}
+
+std::vector<Seat> seats_for(const Share& share, std::span<const Processors> processors) {
+    const auto count = static_cast<int>(share.ranks.size());
+    const std::vector<int> hosts = share.virtual_hosts.empty() ? std::vector{count} : share.virtual_hosts;
+
+    std::vector<Seat> seats;
+    for (int host = 0; host < std::ssize(hosts); ++host) {
+        for (int local_rank = 0; local_rank < hosts[host]; ++local_rank) {
+            Seat seat{.rank = share.ranks[seats.size()], .local_rank = local_rank};
+            if (!share.virtual_hosts.empty()) seat.virtual_host = host;
+            if (!processors.empty()) seat.processors = processors[seats.size()];
+            seats.push_back(std::move(seat));
+        }
+    }
+    return seats;
+}
+
+Seat seat_for(const Replacement& replacement, const std::vector<Seat>& seats) {
+    Seat seat = seats[replacement.index % seats.size()];
+    if (seat.rank != replacement.replaces) seat.local_rank = replacement.index;
+    seat.rank = replacement.rank;
+    seat.replaces = replacement.replaces;
+    return seat;
+}
+
+std::vector<std::string> own_environment() {
+    std::vector<std::string> entries;
+    for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+    return entries;
+}
+
+void set_variable(const std::string& assignment) {
+    const std::size_t split = assignment.find('=');
+    const std::string name = assignment.substr(0, split);
+    checked(::setenv(name.c_str(), assignment.substr(split + 1).c_str(), 1), "set the variable " + quote(name));
+}
+
+std::vector<std::string> environment_for(const Seat& seat, int size, const std::string& coordinator) {
+    std::vector<std::string> entries = own_environment();
+    const auto unset = [&](const std::string& name) {
+        std::erase_if(entries, [prefix = name + '='](const std::string& entry) { return entry.starts_with(prefix); });
+    };
+    const auto set = [&](const std::string& name, const auto& value) {
+        unset(name);
+        entries.push_back(fmt::format("{}={}", name, value));
+    };
+
+    set("TUTTI_RANK", seat.rank);
+    set("TUTTI_SIZE", size);
+    set("TUTTI_LOCAL_RANK", seat.local_rank);
+    set("TUTTI_COORDINATOR", coordinator);
+    set("TUTTI_LAUNCHED", 1);
+    unset("TUTTI_REPLACES");
+    if (seat.replaces) set("TUTTI_REPLACES", *seat.replaces);
+    if (seat.virtual_host) {
+        set("TUTTI_VIRTUAL_HOST", *seat.virtual_host);
+        set("UCX_NET_DEVICES", "lo");
+    } else {
+        unset("TUTTI_VIRTUAL_HOST");
+    }
+    return entries;
+}
+
+}  // namespace tutti::detail

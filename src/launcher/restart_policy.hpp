@@ -1,0 +1,50 @@
+// What the loss of ranks does to a job: whether it goes on, who takes their places, and whether it has succeeded.
+#pragma once
+
+#include <boost/asio/steady_timer.hpp>
+
+#include <deque>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "control/coordinator/server.hpp"
+#include "launcher/agent_pool.hpp"
+#include "launcher/leader.hpp"
+#include "launcher/shutdown.hpp"
+#include "launcher/supervisor.hpp"
+
+namespace tutti::detail {
+
+class Attrition {
+public:
+    Attrition(const LaunchPlan& plan, Shutdown& shutdown, Supervisor& supervisor, Crew& crew,
+              const CoordinatorServer& coordinator);
+
+    /// Answers `Shutdown::Means::bears`. If the job goes on, it reports the failures and orders replacements.
+    bool bears(std::span<const int> ranks);
+
+    /// Once all ranks have ended.
+    Verdict judge() const;
+
+private:
+    bool can_admit() const;
+    bool has_start_failed() const;
+    int order_replacement(int rank);
+    void start_replacement(int rank);
+    std::string host_for(int original) const;
+    bool is_own_host(const std::string& host) const;
+    std::string shortage_text() const;
+
+    const LaunchPlan& plan_;
+    Shutdown& shutdown_;
+    Supervisor& supervisor_;
+    Crew& crew_;
+    const CoordinatorServer& coordinator_;
+    std::vector<int> originals_;      ///< By rank: the first rank that had its place.
+    std::vector<std::string> hosts_;  ///< By rank, of those that have started.
+    std::deque<boost::asio::steady_timer> delays_;
+    bool is_short_ = false;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,121 @@
+#include "launcher/ssh.hpp"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <boost/algorithm/string/replace.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <filesystem>
+
+#include "base/signal_block.hpp"
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+std::string own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+std::vector<std::string> ssh_command(std::vector<std::string> words, const std::string& host) {
+    if (std::filesystem::path(words.front()).filename() == "ssh") {
+        // The first value of an option wins. A terminal would alter the orders, and a master that this ssh left behind
+        // would be ended with the job, under its other users.
+        words.insert(words.begin() + 1, {"-o", "BatchMode=yes", "-o", "ControlMaster=no", "-T"});
+    }
+    words.push_back(host);
+    words.push_back(fmt::format("'{}' agent", boost::replace_all_copy(own_program(), "'", R"('\'')")));
+    return words;
+}
+
+/// Without a terminal, this is the only way left for OpenSSH to ask, even from inside a user's script.
+std::vector<std::string> environment_without_prompts() {
+    std::vector<std::string> entries = own_environment();
+    std::erase_if(entries, [](const std::string& entry) { return entry.starts_with("SSH_ASKPASS_REQUIRE="); });
+    entries.emplace_back("SSH_ASKPASS_REQUIRE=never");
+    return entries;
+}
+
+void copy_input_to_output() noexcept {
+    constexpr int background_pause_ms = 200;
+    std::array<char, 1 << 16> buffer;
+    while (true) {
+        pollfd readable{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
+        ::poll(&readable, 1, -1);
+        const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
+        if (count > 0) {
+            if (write_all(STDOUT_FILENO, {buffer.data(), static_cast<std::size_t>(count)}) != 0) return;
+        } else if (count < 0 && errno == EIO && ::isatty(STDIN_FILENO) != 0) {
+            ::poll(nullptr, 0, background_pause_ms);  // until `fg`; rank 0 may never want input, so the job goes on
+        } else if (count == 0 || errno != EAGAIN) {
+            return;
+        }
+    }
+}
+
+/// A process, since only one in the shell's job may read a terminal.
+pid_t start_feeder(const Descriptor& pipe, const std::string& orders, bool with_input, pid_t group) {
+    const SignalBlock block;  // for good in the child, which Ctrl-C must not end
+    const pid_t feeder = checked(::fork(), "start a process");
+    if (feeder != 0) return feeder;
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    ::setpgid(0, group);
+    ::dup2(pipe.get(), STDOUT_FILENO);
+    ::closefrom(STDERR_FILENO);
+    if (write_all(STDOUT_FILENO, orders) == 0 && with_input) copy_input_to_output();
+    ::_exit(0);
+}
+
+std::string read_exactly(std::size_t size) {
+    std::string bytes(size, '\0');
+    for (std::size_t done = 0; done < size;) {
+        const ssize_t count = checked(::read(STDIN_FILENO, &bytes[done], size - done), "read the agent's orders");
+        if (count == 0) throw Error(Errc::system, "the agent got no orders: the --ssh command must pass its stdin on");
+        done += count;
+    }
+    return bytes;
+}
+
+}  // namespace
+
+pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, const AgentOrders& orders,
+                 Supervisor::EndHandler on_end) {
+    const bool has_rank_0 = orders.share.ranks.front() == 0;
+    const Conduit input = make_pipe();
+    const OutputRelay::Streams streams = supervisor.output().open_for_host(has_rank_0);
+    const pid_t process =
+        supervisor.start_helper({.command = ssh_command(ssh, orders.host_name),
+                                 .environment = environment_without_prompts(),
+                                 .streams = {input.reader.get(), streams.out.get(), streams.error.get()},
+                                 .detached = true,
+                                 .ignores_user_signals = true},
+                                std::move(on_end));
+    supervisor.adopt_helper(start_feeder(input.writer, frame_of(orders), has_rank_0, supervisor.reader_group()),
+                            [](int /*wait_status*/) {});
+    return process;
+}
+
+AgentOrders receive_orders() { return orders_in(read_exactly(body_size(read_exactly(note_header_size)))); }
+
+std::string with_ssh_client_first(const std::string& addresses) {
+    const char* const connection = std::getenv("SSH_CONNECTION");
+    const std::string_view ends = connection == nullptr ? "" : connection;
+    std::vector<Address> ordered = Address::parse_list(addresses, "the launcher's address");
+    std::ranges::stable_partition(ordered,
+                                  [&](const Address& address) { return ends.starts_with(address.host + ' '); });
+    std::vector<std::string> texts(ordered.size());
+    std::ranges::transform(ordered, texts.begin(), &Address::text);
+    return fmt::to_string(fmt::join(texts, ","));
+}
+
+std::string ssh_ending_text(int wait_status) {
+    std::string text = "ssh " + ending_text(wait_status);
+    if (exit_status(wait_status) == 127) text += fmt::format("; every host needs {}", quote(own_program()));
+    return text;
+}
+
+}  // namespace tutti::detail

@@ -1,0 +1,73 @@
+#include "launcher/verdict.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+
+#include "base/text.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+std::string signal_text(int signal) { return fmt::format("signal {} ({})", signal, ::strsignal(signal)); }
+
+/// An error ends a program through its exit status, or through `abort` if nothing catches it.
+bool may_have_ended(const Fault& fault, int rank, const Fate& fate) {
+    if (!fate.erred() || (WIFSIGNALED(*fate.wait_status) && WTERMSIG(*fate.wait_status) != SIGABRT)) return false;
+    return fault.code != Errc::peer_lost || std::ranges::count(fault.ranks, rank) == 0;
+}
+
+}  // namespace
+
+bool Fate::erred() const noexcept {
+    if (silence || !failed()) return false;
+    constexpr std::array crashes{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    return WIFEXITED(*wait_status) || std::ranges::count(crashes, WTERMSIG(*wait_status)) > 0;
+}
+
+std::string Fate::text(int rank) const {
+    return fmt::format("rank {} {}{}", rank, silence.value_or(ending_text(wait_status.value_or(0))), host_suffix(host));
+}
+
+int exit_status(int wait_status) noexcept {
+    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+std::string ending_text(int wait_status) {
+    if (WIFSIGNALED(wait_status)) return "was killed by " + signal_text(WTERMSIG(wait_status));
+    return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+}
+
+std::string host_suffix(const std::string& host) { return host.empty() ? "" : fmt::format(" (host {})", host); }
+
+Verdict ended_by(int signal) { return {128 + signal, "the job was ended by " + signal_text(signal)}; }
+
+int first_cause(std::span<const Fate> fates, const Blame& blame, int last_straw) {
+    if (const Fate& fate = fates[last_straw]; fate.is_member && fate.failed() && !fate.erred()) return last_straw;
+    std::optional<int> old_loss;
+    for (const int rank : blame.suspects()) {
+        const Fate& fate = fates[rank];
+        if (!fate.is_member || !fate.failed()) continue;
+        if (rank == last_straw || !fate.was_borne || !blame.trace(rank).was_left_out) return rank;
+        old_loss = rank;
+    }
+    return old_loss.value_or(last_straw);
+}
+
+Verdict verdict_on(int cause, std::span<const Fate> fates, const Blame& blame, const std::string& remark) {
+    const Fate& fate = fates[cause];
+    std::string summary = fate.text(cause);
+    if (const auto& fault = blame.trace(cause).fault; fault && may_have_ended(*fault, cause, fate))
+        summary += ", after this error: " + fault->message;
+    if (!remark.empty()) summary += "; " + remark;
+    const auto ended = std::ranges::count_if(
+        fates, [](const Fate& other) { return other.is_member && other.signalled && !other.silence; });
+    if (ended > 0) summary += fmt::format("; the launcher ended {} other rank{}", ended, ended == 1 ? "" : "s");
+    return {std::max(exit_status(fate.wait_status.value_or(0)), 1), summary};
+}
+
+}  // namespace tutti::detail
