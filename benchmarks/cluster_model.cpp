@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "collectives/operations/plain_arguments.hpp"
 #include "collectives/engine/plan.hpp"
+#include "collectives/operations/plain_arguments.hpp"
 
 namespace benchmark {
 namespace {
@@ -53,7 +53,7 @@ public:
     Simulation(const Cluster& cluster, const Topology& topology, const Algorithm& algorithm, std::size_t bytes)
         : cluster_(cluster),
           topology_(topology),
-          pass_(whole_pass(algorithm.collective, {.element_size = sizeof(float)}, bytes / sizeof(float))),
+          arguments_(whole_arguments(algorithm.collective, {.element_size = sizeof(float)}, bytes / sizeof(float))),
           hosts_(topology.groups.size()),
           ranks_(topology.size),
           members_(topology.size) {
@@ -97,7 +97,7 @@ private:
         bool operator<(const Event& other) const { return time > other.time; }
     };
 
-    Plan plan_of(int rank) const { return {pass_, ranks_[rank].schedule, topology_, members_}; }
+    Plan plan_of(int rank) const { return {arguments_, ranks_[rank].schedule, topology_, members_}; }
     bool crosses(int rank, int peer) const { return peer >= 0 && ranks_[rank].host != ranks_[peer].host; }
 
     void begin_segment(int rank, Rank::Slot& slot, std::size_t segment) {
@@ -123,7 +123,8 @@ private:
 
     void begin_move(int rank, Rank::Slot& slot, const Move& move) {
         if (move.peer < 0) {
-            events_.push({work(rank, move.peer, move.size * (is_fold(move.action) ? sizeof(float) : 1)), rank, &slot});
+            events_.push(
+                {work(rank, move.peer, move.size * (is_reduction(move.action) ? sizeof(float) : 1)), rank, &slot});
             return;
         }
         if (move.action != Action::send) return match(rank, {move.peer, move.step}, move.size, &slot);
@@ -155,7 +156,7 @@ private:
 
     const Cluster& cluster_;
     const Topology& topology_;
-    Pass pass_;
+    CollectiveArguments arguments_;
     std::vector<Host> hosts_;
     std::vector<Rank> ranks_;
     std::vector<int> members_;

@@ -18,7 +18,7 @@ struct Cluster {
 };
 
 /// Seconds from the start on all ranks until the last has ended, for a collective on `bytes` of float32 that is not in
-/// blocks. It follows the executor's itineraries, with four segments in flight.
+/// blocks. It follows the executor's plans, with four segments in flight.
 double simulate(const Cluster& cluster, const tutti::detail::Topology& topology,
                 const tutti::detail::Algorithm& algorithm, std::size_t bytes);
 

@@ -365,7 +365,7 @@ private:
         return start(call, {.inputs = detail::GroupViews(ins).get(), .outputs = detail::GroupViews(outs).get()});
     }
 
-    Future<ProcessSet> start_regrouping(const Call& call) const;
+    Future<ProcessSet> start_reconfiguration(const Call& call) const;
     Future<bool> start_vote(Call call, bool vote) const;
 
     std::shared_ptr<detail::SetHandle> handle_;

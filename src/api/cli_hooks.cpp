@@ -1,8 +1,8 @@
 #include "api/cli_hooks.hpp"
 
-#include "bootstrap/joining/peer_info.hpp"
 #include "actors/runtime/cpu_quota.hpp"
 #include "actors/runtime/process.hpp"
+#include "bootstrap/joining/peer_info.hpp"
 #include "transport/ucx/library.hpp"
 
 namespace tutti::cli_hooks {
@@ -21,8 +21,8 @@ detail::SetShape shape_of(const ProcessSet& set) {
 
 Situation situation_of(const ProcessSet& set) {
     const detail::Joined& joined = Access::handle_of(set).process().joined();
-    detail::Card card = detail::Card::of_this_rank({}, {}, {}, {});
-    Situation situation{std::move(card.machine),           std::move(card.network), std::move(card.cpus),
+    detail::PeerInfo info = detail::PeerInfo::of_this_rank({}, {}, {}, {});
+    Situation situation{std::move(info.machine),           std::move(info.network), std::move(info.cpus),
                         joined.ranks[joined.rank].crowded, detail::cpu_quota(),     joined.rail_devices};
 #ifdef __OPTIMIZE__
     situation.is_optimised = true;

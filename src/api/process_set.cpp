@@ -49,9 +49,9 @@ struct SplitResult final : detail::Result<ProcessSet> {
     std::vector<int> colors;
 };
 
-struct RegroupResult final : detail::Result<ProcessSet> {
+struct ReconfigurationResult final : detail::Result<ProcessSet> {
     /// A set that is not taken is made and dropped, so that the other members hear of that and do not wait in it.
-    ~RegroupResult() override {
+    ~ReconfigurationResult() override {
         if (!outcome.members.empty()) parent->successor(outcome);
     }
 
@@ -60,7 +60,7 @@ struct RegroupResult final : detail::Result<ProcessSet> {
     }
 
     std::shared_ptr<SetHandle> parent;
-    detail::Regrouped outcome;
+    detail::Reconfigured outcome;
 };
 
 }  // namespace
@@ -153,21 +153,21 @@ ProcessSet ProcessSet::cross_host_set() const {
 void ProcessSet::abort(std::string_view reason) const { handle_->process().abort_set(*handle_, reason); }
 
 Future<ProcessSet> ProcessSet::shrink(const Options& options, Where where) const {
-    return start_regrouping(Call(Kind::shrink, options, where));
+    return start_reconfiguration(Call(Kind::shrink, options, where));
 }
 
 Future<ProcessSet> ProcessSet::admit(const AdmitOptions& options, Where where) const {
     Call call(Kind::admit, options, where);
     call.input.count = static_cast<std::size_t>(options.at_least);  // as a count, members must agree on it
-    return start_regrouping(call);
+    return start_reconfiguration(call);
 }
 
 int ProcessSet::newcomers() const noexcept { return handle_->newcomers(); }
 
-Future<ProcessSet> ProcessSet::start_regrouping(const Call& call) const {
-    auto result = std::make_unique<RegroupResult>();
+Future<ProcessSet> ProcessSet::start_reconfiguration(const Call& call) const {
+    auto result = std::make_unique<ReconfigurationResult>();
     result->parent = handle_;
-    Future<> decision = detail::future_of(handle_->process().regroup(*handle_, call, result->outcome));
+    Future<> decision = detail::future_of(handle_->process().reconfigure(*handle_, call, result->outcome));
     return detail::future_of(std::move(result), std::move(decision));
 }
 

@@ -6,7 +6,7 @@
 
 namespace tutti {
 
-/// Shared by a promise and its future, either of which may go first. It keeps the process, whose baton guards it.
+/// Shared by a promise and its future, either of which may go first. It keeps the process, whose engine lock guards it.
 class detail::Promised final : public Process::Outside {
 public:
     explicit Promised(std::function<void()> abort) : abort_(std::move(abort)) {

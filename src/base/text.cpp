@@ -1,5 +1,7 @@
 #include "base/text.hpp"
 
+#include <tutti/error.hpp>
+
 namespace tutti::detail {
 
 std::string runs_text(std::span<const int> ranks) {
@@ -52,6 +54,10 @@ std::string quote(std::string_view text) {
         }
     }
     return quoted + '"';
+}
+
+void reject(std::string_view subject, std::string_view problem) {
+    throw Error(Errc::invalid_argument, fmt::format("{} {}", subject, problem));
 }
 
 }  // namespace tutti::detail

@@ -32,4 +32,7 @@ std::string amount_text(double bytes);
 /// Users' text in double quotes, with control characters escaped, so that it stays on one line and steers no terminal.
 std::string quote(std::string_view text);
 
+/// Throws `Errc::invalid_argument`. `subject` is where a value came from, and the value: `TUTTI_TIMEOUT="soon"`.
+[[noreturn]] void reject(std::string_view subject, std::string_view problem);
+
 }  // namespace tutti::detail

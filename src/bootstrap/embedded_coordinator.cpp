@@ -21,17 +21,17 @@ namespace {
 
 std::atomic<bool> rank_zero_is_in_job = false;
 
-class Resident {
+class EmbeddedCoordinator {
 public:
-    Resident(int size, Venue venue, std::string key, const Settings& settings)
-        : server_(context_, size, std::move(venue), std::move(key), {}),
+    EmbeddedCoordinator(int size, SocketListener listener, std::string key, const Settings& settings)
+        : server_(context_, size, std::move(listener), std::move(key), {}),
           stall_warning_(settings.stall_warning),
           timeout_(settings.timeout) {
         server_.trace_to(settings.trace);
         resume();
     }
 
-    ~Resident() {
+    ~EmbeddedCoordinator() {
         pause();
         if (!rank_zero_is_in_job) report_failure([this] { see_others_out(); });
     }
@@ -96,7 +96,7 @@ private:
 
 // Made when the library is loaded, and so destroyed after the program's own objects, a static Runtime included.
 std::mutex fork_mutex;
-std::unique_ptr<Resident> resident;
+std::unique_ptr<EmbeddedCoordinator> resident;
 
 void before_fork() noexcept {
     fork_mutex.lock();
@@ -115,17 +115,17 @@ void after_fork_in_child() noexcept {
 
 }  // namespace
 
-void start_resident(int size, Venue venue, std::string key, const Settings& settings) {
+void start_embedded_coordinator(int size, SocketListener listener, std::string key, const Settings& settings) {
     [[maybe_unused]] static const int once = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     const std::scoped_lock hold(fork_mutex);
-    resident = std::make_unique<Resident>(size, std::move(venue), std::move(key), settings);
+    resident = std::make_unique<EmbeddedCoordinator>(size, std::move(listener), std::move(key), settings);
 }
 
-void end_resident() noexcept {
+void end_embedded_coordinator() noexcept {
     const std::scoped_lock hold(fork_mutex);
     resident.reset();
 }
 
-void set_resident_in_job(bool is_in_job) noexcept { rank_zero_is_in_job = is_in_job; }
+void set_embedding_rank_in_job(bool is_in_job) noexcept { rank_zero_is_in_job = is_in_job; }
 
 }  // namespace tutti::detail

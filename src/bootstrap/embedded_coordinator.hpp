@@ -13,12 +13,12 @@
 namespace tutti::detail {
 
 /// There must be none yet.
-void start_resident(int size, Venue venue, std::string key, const Settings& settings);
+void start_embedded_coordinator(int size, SocketListener listener, std::string key, const Settings& settings);
 
 /// Waits for the other ranks as the exit would, if there is one.
-void end_resident() noexcept;
+void end_embedded_coordinator() noexcept;
 
 /// A process that exits while it is in the job is lost, and waits for nobody.
-void set_resident_in_job(bool is_in_job) noexcept;
+void set_embedding_rank_in_job(bool is_in_job) noexcept;
 
 }  // namespace tutti::detail

@@ -4,25 +4,26 @@
 
 #include "base/text.hpp"
 #include "bootstrap/channel.hpp"
+#include "bootstrap/embedded_coordinator.hpp"
 #include "control/key.hpp"
 #include "control/key_file.hpp"
-#include "bootstrap/embedded_coordinator.hpp"
 #include "control/socket.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
-Venue venue_at(const std::string& address, const Settings& settings) {
-    Venue venue = Venue::at(Address::parse_list(address, quote(address)).front(), settings.interfaces);
-    venue.address = address;
-    return venue;
+SocketListener listener_at(const std::string& address, const Settings& settings) {
+    SocketListener listener =
+        SocketListener::at(Address::parse_list(address, quote(address)).front(), settings.interfaces);
+    listener.address = address;
+    return listener;
 }
 
-Venue choose_venue(const Placement& placement, const Settings& settings) {
-    if (!placement.coordinator.empty()) return venue_at(placement.coordinator, settings);
-    if (placement.is_one_host) return Venue::at(Address::random());
-    return Venue::on_network(settings.ports, settings.interfaces);
+SocketListener choose_listener(const Placement& placement, const Settings& settings) {
+    if (!placement.coordinator.empty()) return listener_at(placement.coordinator, settings);
+    if (placement.is_one_host) return SocketListener::at(Address::random());
+    return SocketListener::on_network(settings.ports, settings.interfaces);
 }
 
 Channel* channel_for(const Placement& placement) {
@@ -35,10 +36,10 @@ Channel* channel_for(const Placement& placement) {
 Directions meet_through(Channel& channel, const Placement& placement, const Settings& settings) {
     std::optional<std::string> offered;
     if (placement.rank == 0) {
-        Venue venue = choose_venue(placement, settings);
+        SocketListener listener = choose_listener(placement, settings);
         const std::string key = random_key();
-        offered = key + '/' + venue.address;
-        start_resident(placement.size, std::move(venue), key + given_key(), settings);
+        offered = key + '/' + listener.address;
+        start_embedded_coordinator(placement.size, std::move(listener), key + given_key(), settings);
     }
     const std::string note = channel.share(offered, settings.startup_timeout);
     const std::size_t slash = note.find('/');
@@ -59,7 +60,8 @@ Directions meet_through(Channel& channel, const Placement& placement, const Sett
 
 /// A second job with the same variables must not move on to a free port, since its ranks would find the first job. So
 /// the coordinator also holds a Unix socket that is named after those variables.
-Venue venue_among(const std::vector<Address>& candidates, const Directions& directions, const Settings& settings) {
+SocketListener listener_among(const std::vector<Address>& candidates, const Directions& directions,
+                              const Settings& settings) {
     const Address name{"@tutti-" + fingerprint(directions.job + directions.address)};
     Descriptor claim = listen_at(Endpoint::resolve(name).front());
     if (!claim) {
@@ -67,9 +69,9 @@ Venue venue_among(const std::vector<Address>& candidates, const Directions& dire
                     "the coordinator cannot start, since another job on this host has the same address and port from "
                     "its launcher: give each job a port of its own, as with torchrun's --master_port");
     }
-    Venue venue = Venue::at_one_of(candidates, settings.interfaces);
-    venue.listeners.push_back(std::move(claim));
-    return venue;
+    SocketListener listener = SocketListener::at_one_of(candidates, settings.interfaces);
+    listener.sockets.push_back(std::move(claim));
+    return listener;
 }
 
 Directions meet_by_variables(const Placement& placement, const Settings& settings) {
@@ -88,10 +90,10 @@ Directions meet_by_variables(const Placement& placement, const Settings& setting
     if (!identity.empty()) directions.job = fingerprint(identity);
     if (placement.rank != 0) return directions;
 
-    Venue venue =
-        directions.has_candidates ? venue_among(addresses, directions, settings) : venue_at(address, settings);
-    venue.job = directions.job;
-    start_resident(placement.size, std::move(venue), directions.key, settings);
+    SocketListener listener =
+        directions.has_candidates ? listener_among(addresses, directions, settings) : listener_at(address, settings);
+    listener.job = directions.job;
+    start_embedded_coordinator(placement.size, std::move(listener), directions.key, settings);
     return directions;
 }
 
@@ -120,7 +122,7 @@ std::optional<Finding> last_finding;
 Directions find_coordinator(const Placement& placement, const Settings& settings) {
     if (!last_finding || last_finding->placement != placement) {
         last_finding.reset();
-        end_resident();
+        end_embedded_coordinator();
         last_finding = meet(placement, settings);
     }
     return last_finding->directions;

@@ -13,8 +13,8 @@
 
 #include "base/number.hpp"
 #include "base/text.hpp"
-#include "control/address.hpp"
 #include "collectives/algorithms/algorithms.hpp"
+#include "control/address.hpp"
 
 namespace tutti::detail {
 
@@ -242,10 +242,6 @@ std::vector<std::pair<std::string, std::string>> shared_settings(const Settings&
         {"the setting `tuning`", settings.tuning.empty() ? "not set" : "set"},
         {"the number of interfaces", fmt::to_string(std::max<std::size_t>(settings.interfaces.size(), 1))},
     };
-}
-
-void reject(std::string_view subject, std::string_view problem) {
-    throw Error(Errc::invalid_argument, fmt::format("{} {}", subject, problem));
 }
 
 std::string assignment_text(std::string_view variable, std::string_view value) {

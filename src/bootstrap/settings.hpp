@@ -44,9 +44,6 @@ std::vector<std::string> setting_variables();
 /// What must be the same on all ranks, in words: {"the setting `lanes`", "4"}, ...
 std::vector<std::pair<std::string, std::string>> shared_settings(const Settings& settings);
 
-/// Throws `Errc::invalid_argument`. `subject` is where a value came from, and the value: `TUTTI_TIMEOUT="soon"`.
-[[noreturn]] void reject(std::string_view subject, std::string_view problem);
-
 std::string assignment_text(std::string_view variable, std::string_view value);
 
 }  // namespace tutti::detail

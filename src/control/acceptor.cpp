@@ -23,7 +23,7 @@ std::string wrong_key_advice() {
 
 }  // namespace
 
-struct Reception::Visitor {
+struct Acceptor::Visitor {
     Visitor(boost::asio::io_context& context, Descriptor connection) : socket(context), deadline(context) {
         socket.assign(connection.get());
         std::ignore = connection.release();
@@ -41,31 +41,31 @@ struct Reception::Visitor {
     Decoder decoder{largest_unproven_body};
 };
 
-std::shared_ptr<Reception> Reception::open(boost::asio::io_context& context, Venue venue, Terms terms) {
-    std::shared_ptr<Reception> reception(new Reception(context, std::move(terms)));
-    reception->job_ = std::move(venue.job);
-    for (Descriptor& socket : venue.listeners) {
-        Stream& listener = reception->listeners_.emplace_back(context, socket.get());
+std::shared_ptr<Acceptor> Acceptor::open(boost::asio::io_context& context, SocketListener listener, Setup setup) {
+    std::shared_ptr<Acceptor> acceptor(new Acceptor(context, std::move(setup)));
+    acceptor->job_ = std::move(listener.job);
+    for (Descriptor& socket : listener.sockets) {
+        Stream& listener = acceptor->listeners_.emplace_back(context, socket.get());
         std::ignore = socket.release();
-        reception->await_visitors(listener);
+        acceptor->await_visitors(listener);
     }
-    return reception;
+    return acceptor;
 }
 
-std::vector<int> Reception::descriptors() {
+std::vector<int> Acceptor::descriptors() {
     std::vector<int> sockets;
     for (Stream& listener : listeners_) sockets.push_back(listener.native_handle());
     for (const auto& visitor : visitors_) sockets.push_back(visitor->socket.native_handle());
     return sockets;
 }
 
-void Reception::close() {
+void Acceptor::close() {
     is_closed_ = true;
     listeners_.clear();
     while (!visitors_.empty()) dismiss(visitors_.front());
 }
 
-void Reception::await_visitors(Stream& listener) {
+void Acceptor::await_visitors(Stream& listener) {
     listener.async_wait(Stream::wait_read, [self = shared_from_this(), &listener](auto /*error*/) {
         if (!self->is_closed_) self->accept(listener);
     });
@@ -73,11 +73,11 @@ void Reception::await_visitors(Stream& listener) {
 
 // One a turn, so that a flood cannot starve the job. Not with Asio's acceptor, whose sockets would leak into the
 // processes that this one starts.
-void Reception::accept(Stream& listener) {
+void Acceptor::accept(Stream& listener) {
     if (Descriptor socket = accept_from(listener.native_handle())) {
         greet(std::move(socket));
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
-        if (errno == EMFILE && visitors_.empty()) terms_.on_out_of_descriptors();
+        if (errno == EMFILE && visitors_.empty()) setup_.on_out_of_descriptors();
         const auto pause = std::make_shared<boost::asio::steady_timer>(context_, std::chrono::milliseconds(100));
         pause->async_wait([self = shared_from_this(), &listener, pause](auto /*error*/) {
             if (self->is_closed_) return;
@@ -89,22 +89,22 @@ void Reception::accept(Stream& listener) {
     await_visitors(listener);
 }
 
-void Reception::greet(Descriptor socket) {
+void Acceptor::greet(Descriptor socket) {
     const auto visitor = std::make_shared<Visitor>(context_, std::move(socket));
     if (is_of_another_user(visitor->socket.native_handle())) {
         return visitor->tell(Refused{{Errc::system, "the job belongs to another user"}});
     }
-    if (visitors_.size() >= terms_.most_unproven) dismiss(visitors_.front());
+    if (visitors_.size() >= setup_.most_unproven) dismiss(visitors_.front());
     visitors_.push_back(visitor);
     visitor->tell(Challenge{visitor->challenge, job_});
-    visitor->deadline.expires_after(terms_.patience);
+    visitor->deadline.expires_after(setup_.patience);
     visitor->deadline.async_wait([self = shared_from_this(), visitor](auto cancelled) {
         if (!cancelled) self->dismiss(visitor);
     });
     await_proof(visitor);
 }
 
-void Reception::await_proof(const std::shared_ptr<Visitor>& visitor) {
+void Acceptor::await_proof(const std::shared_ptr<Visitor>& visitor) {
     visitor->socket.async_wait(Stream::wait_read, [self = shared_from_this(), visitor](auto /*error*/) {
         if (!visitor->socket.is_open()) return;
         try {
@@ -116,7 +116,7 @@ void Reception::await_proof(const std::shared_ptr<Visitor>& visitor) {
     });
 }
 
-void Reception::examine(const std::shared_ptr<Visitor>& visitor) {
+void Acceptor::examine(const std::shared_ptr<Visitor>& visitor) {
     std::array<char, 2 * largest_unproven_body> bytes;
     const ssize_t count = ::recv(visitor->socket.native_handle(), bytes.data(), bytes.size(), 0);
     if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) return dismiss(visitor);
@@ -125,7 +125,7 @@ void Reception::examine(const std::shared_ptr<Visitor>& visitor) {
     if (!message) return await_proof(visitor);
 
     const auto* const proof = std::get_if<Proof>(&*message);
-    const Handshake handshake{terms_.key, visitor->challenge, proof == nullptr ? "" : proof->challenge, job_};
+    const Handshake handshake{setup_.key, visitor->challenge, proof == nullptr ? "" : proof->challenge, job_};
     if (proof == nullptr || !handshake.is_proof(Handshake::Prover::rank, proof->proof)) {
         if (proof != nullptr) warn_of_wrong_key(*visitor);
         throw Error(Errc::invalid_argument,
@@ -134,11 +134,11 @@ void Reception::examine(const std::shared_ptr<Visitor>& visitor) {
     visitor->tell(Proof{.proof = handshake.proof(Handshake::Prover::coordinator)});
     Descriptor socket(visitor->socket.release());
     dismiss(visitor);
-    terms_.on_proven(std::move(socket));
+    setup_.on_proven(std::move(socket));
 }
 
 // Strangers must not be able to end the job, or to fill its log.
-void Reception::warn_of_wrong_key(Visitor& visitor) {
+void Acceptor::warn_of_wrong_key(Visitor& visitor) {
     constexpr std::size_t most_warnings = 4;
     const std::optional<Endpoint> source = Endpoint::far_end(visitor.socket.native_handle());
     const std::string host = source && !source->host().empty() ? source->host() : "this host";
@@ -147,7 +147,7 @@ void Reception::warn_of_wrong_key(Visitor& visitor) {
                             host, wrong_key_advice()));
 }
 
-void Reception::dismiss(std::shared_ptr<Visitor> visitor) {
+void Acceptor::dismiss(std::shared_ptr<Visitor> visitor) {
     boost::system::error_code ignored;
     std::ignore = visitor->socket.close(ignored);
     visitor->deadline.cancel();

@@ -18,9 +18,9 @@ namespace tutti::detail {
 
 /// Accepts connections, and passes on those that prove the job's key. The others cost the job little: each has a short
 /// time and a few bytes, and when there are too many the oldest goes. A rank that is dropped this way comes again.
-class Reception : public std::enable_shared_from_this<Reception> {
+class Acceptor : public std::enable_shared_from_this<Acceptor> {
 public:
-    struct Terms {
+    struct Setup {
         std::string key{};
         std::size_t most_unproven = 0;
         std::chrono::milliseconds patience = std::chrono::seconds(10);
@@ -29,7 +29,7 @@ public:
     };
 
     /// Use it from the thread that runs `context`, which has work until `close()`.
-    static std::shared_ptr<Reception> open(boost::asio::io_context& context, Venue venue, Terms terms);
+    static std::shared_ptr<Acceptor> open(boost::asio::io_context& context, SocketListener listener, Setup setup);
 
     std::vector<int> descriptors();
 
@@ -40,7 +40,7 @@ private:
     using Stream = boost::asio::posix::stream_descriptor;
     struct Visitor;
 
-    Reception(boost::asio::io_context& context, Terms terms) : context_(context), terms_(std::move(terms)) {}
+    Acceptor(boost::asio::io_context& context, Setup setup) : context_(context), setup_(std::move(setup)) {}
 
     void await_visitors(Stream& listener);
     void accept(Stream& listener);
@@ -51,7 +51,7 @@ private:
     void dismiss(std::shared_ptr<Visitor> visitor);
 
     boost::asio::io_context& context_;
-    Terms terms_;
+    Setup setup_;
     std::string job_;
     std::set<std::string> warned_of_;  ///< Hosts.
     std::list<Stream> listeners_;

@@ -9,7 +9,6 @@
 #include "base/number.hpp"
 #include "base/text.hpp"
 #include "control/key.hpp"
-#include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
 

@@ -44,15 +44,15 @@ auto fields(Is<Offers> auto& x) { return std::tie(x.offers, x.spare); }
 auto fields(Is<Introduction> auto& x) { return std::tie(x.rank, x.offers); }
 auto fields(Is<Ready> auto&) { return std::tie(); }
 auto fields(Is<Cut> auto& x) { return std::tie(x.peer); }
-auto fields(Is<Regroup> auto& x) {
+auto fields(Is<Reconfigure> auto& x) {
     return std::tie(x.set, x.successor, x.members, x.sequence, x.title, x.fault, x.admits, x.at_least, x.digest,
                     x.options);
 }
 auto fields(Is<Withdraw> auto& x) { return std::tie(x.successor, x.fault); }
 auto fields(Is<Remind> auto& x) { return std::tie(x.set, x.successor); }
-auto fields(Is<Seek> auto& x) { return std::tie(x.ranks); }
-auto fields(Is<Doing> auto& x) { return std::tie(x.rank, x.text, x.dropped); }
-auto fields(Is<Regrouped> auto& x) {
+auto fields(Is<StatusQuery> auto& x) { return std::tie(x.ranks); }
+auto fields(Is<PeerStatus> auto& x) { return std::tie(x.rank, x.text, x.dropped); }
+auto fields(Is<Reconfigured> auto& x) {
     return std::tie(x.successor, x.members, x.newcomers, x.options, x.introductions, x.fault);
 }
 auto fields(Is<Refused> auto& x) { return std::tie(x.fault); }

@@ -12,9 +12,9 @@
 namespace tutti::detail {
 
 /// The connection to the coordinator, for any thread. A job without a launcher has none, and its messages go nowhere.
-class Link {
+class CoordinatorClient {
 public:
-    explicit Link(std::unique_ptr<Connection> connection) noexcept : connection_(std::move(connection)) {}
+    explicit CoordinatorClient(std::unique_ptr<Connection> connection) noexcept : connection_(std::move(connection)) {}
 
     bool exists() const noexcept { return connection_ != nullptr; }
     int descriptor() const noexcept { return connection_->descriptor(); }

@@ -43,19 +43,19 @@ std::vector<Endpoint> places_for(const Address& address, const std::vector<std::
 }
 
 /// Listens at one port of all the `places` that this host has. Returns the cause of a failure, or 0.
-int occupy(Venue& venue, std::span<const Endpoint> places, std::uint16_t port) {
-    venue.port = port;
-    venue.listeners.clear();
+int occupy(SocketListener& listener, std::span<const Endpoint> places, std::uint16_t port) {
+    listener.port = port;
+    listener.sockets.clear();
     for (auto place = places.begin(); place != places.end(); ++place) {
         if (std::ranges::find(places.begin(), place, place->host(), &Endpoint::host) != place) continue;
-        if (Descriptor listener = listen_at(place->with_port(venue.port))) {
-            venue.port = Endpoint::near_end(listener.get()).port();
-            venue.listeners.push_back(std::move(listener));
+        if (Descriptor socket = listen_at(place->with_port(listener.port))) {
+            listener.port = Endpoint::near_end(socket.get()).port();
+            listener.sockets.push_back(std::move(socket));
         } else if (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT) {
             return errno;
         }
     }
-    return venue.listeners.empty() ? EADDRNOTAVAIL : 0;
+    return listener.sockets.empty() ? EADDRNOTAVAIL : 0;
 }
 
 [[noreturn]] void throw_unavailable(const Address& address, int cause) {
@@ -69,30 +69,32 @@ int occupy(Venue& venue, std::span<const Endpoint> places, std::uint16_t port) {
 
 }  // namespace
 
-Venue Venue::at(const Address& address, const std::vector<std::string>& interfaces) {
+SocketListener SocketListener::at(const Address& address, const std::vector<std::string>& interfaces) {
     if (!address.is_unix()) return at_one_of({address}, interfaces);
-    Venue venue{.address = address.text(), .listeners = {}};
-    if (!venue.listeners.emplace_back(listen_at(Endpoint::resolve(address).front()))) throw_unavailable(address, errno);
-    return venue;
+    SocketListener listener{.address = address.text(), .sockets = {}};
+    if (!listener.sockets.emplace_back(listen_at(Endpoint::resolve(address).front())))
+        throw_unavailable(address, errno);
+    return listener;
 }
 
-Venue Venue::at_one_of(const std::vector<Address>& candidates, const std::vector<std::string>& interfaces) {
+SocketListener SocketListener::at_one_of(const std::vector<Address>& candidates,
+                                         const std::vector<std::string>& interfaces) {
     const std::vector<Endpoint> places = places_for(candidates.front(), interfaces);
-    Venue venue;
+    SocketListener listener;
     int cause = 0;
     for (const Address& address : candidates) {
-        venue.address = address.text();
-        cause = occupy(venue, places, address.port);
-        if (cause == 0) return venue;
+        listener.address = address.text();
+        cause = occupy(listener, places, address.port);
+        if (cause == 0) return listener;
     }
     throw_unavailable(candidates.back(), cause);
 }
 
-Venue Venue::on_network(Ports ports, const std::vector<std::string>& interfaces) {
+SocketListener SocketListener::on_network(Ports ports, const std::vector<std::string>& interfaces) {
     const std::optional<Interface> interface = first_ip_interface(interfaces);
     const std::vector<Endpoint> places = interface ? interface->addresses : std::vector{everywhere()};
-    Venue venue;
-    for (std::uint16_t port = ports.first; const int cause = occupy(venue, places, port); ++port) {
+    SocketListener listener;
+    for (std::uint16_t port = ports.first; const int cause = occupy(listener, places, port); ++port) {
         if (port < ports.last) continue;
         throw Error(Errc::system, fmt::format("the coordinator cannot listen at any port from {} to {} ({}): widen "
                                               "TUTTI_PORTS",
@@ -101,11 +103,12 @@ Venue Venue::on_network(Ports ports, const std::vector<std::string>& interfaces)
     constexpr std::size_t most_alternatives = 8;  // PMI passes on 1,024 bytes
     std::vector<std::string> alternatives;
     for (const Endpoint& place : interface ? places : outward_addresses()) {
-        if (alternatives.size() < most_alternatives) alternatives.push_back(Address{place.host(), venue.port}.text());
+        if (alternatives.size() < most_alternatives)
+            alternatives.push_back(Address{place.host(), listener.port}.text());
     }
-    if (alternatives.empty()) alternatives.push_back(Address{"127.0.0.1", venue.port}.text());
-    venue.address = fmt::to_string(fmt::join(alternatives, ","));
-    return venue;
+    if (alternatives.empty()) alternatives.push_back(Address{"127.0.0.1", listener.port}.text());
+    listener.address = fmt::to_string(fmt::join(alternatives, ","));
+    return listener;
 }
 
 }  // namespace tutti::detail

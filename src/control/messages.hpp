@@ -91,7 +91,7 @@ struct Offer {
     std::string offer{};
 };
 
-/// A replacement is through with its start-up. The answer is `Regrouped`, once a set admits it.
+/// A replacement is through with its start-up. The answer is `Reconfigured`, once a set admits it.
 struct Ready {};
 
 /// Sent several times within each `Join::liveness`, from the last `Offers` on. The coordinator echoes it.
@@ -120,8 +120,8 @@ struct Cut {
     int peer = 0;
 };
 
-/// A call of `shrink` or `admit`. The answer is `Regrouped`, the same for all members.
-struct Regroup {
+/// A call of `shrink` or `admit`. The answer is `Reconfigured`, the same for all members.
+struct Reconfigure {
     SetId set = 0;
     SetId successor = 0;  ///< Names the new set, and this call.
     std::vector<int> members{};
@@ -171,19 +171,20 @@ struct Failed {
     Fault fault{};
 };
 
-/// A `Regroup` has waited long. The answer is `Absent` for `successor`, and the absent members are reminded in turn.
+/// A `Reconfigure` has waited long. The answer is `Absent` for `successor`, and the absent members are reminded in
+/// turn.
 struct Remind {
     SetId set = 0;
     SetId successor = 0;
 };
 
 /// Asks what these ranks are doing. The coordinator passes it on to each, without the list.
-struct Seek {
+struct StatusQuery {
     std::vector<int> ranks{};
 };
 
-/// The answer to `Seek`, which the coordinator passes on to those that asked.
-struct Doing {
+/// The answer to `StatusQuery`, which the coordinator passes on to those that asked.
+struct PeerStatus {
     int rank = 0;
     std::string text{};            ///< Follows "rank 3 is ".
     std::vector<SetId> dropped{};  ///< Sets that it has closed lately. All that it sent in them is delivered.
@@ -196,7 +197,7 @@ struct Offers {
     int spare = 0;                      ///< So many ranks after those are kept for replacements.
 };
 
-struct Regrouped {
+struct Reconfigured {
     SetId successor = 0;
     std::vector<int> members{};  ///< Empty if the call has failed.
     int newcomers = 0;           ///< The last of `members`.
@@ -247,7 +248,7 @@ struct TraceAnswer {
 };
 
 using Message = std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, Failed, Offers, Refused, Inquire, Absent,
-                             Gone, Farewell, Challenge, Proof, Order, Ready, Cut, Regroup, Withdraw, Remind, Seek,
-                             Doing, Regrouped, TraceQuery, TraceEvents, TraceAnswer>;
+                             Gone, Farewell, Challenge, Proof, Order, Ready, Cut, Reconfigure, Withdraw, Remind,
+                             StatusQuery, PeerStatus, Reconfigured, TraceQuery, TraceEvents, TraceAnswer>;
 
 }  // namespace tutti::detail

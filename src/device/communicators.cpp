@@ -15,7 +15,7 @@ void Cliques::abort(bool of_collectives, bool of_messages) noexcept {
                 doomed.push_back(std::move(clique.communicator));
         }
         if (doomed.empty()) return;
-        aborts_.emplace_back(station_.chores(), [&device = station_.device(),
+        aborts_.emplace_back(context_.chores(), [&device = context_.device(),
                                                  doomed = std::move(doomed)](const auto& /*dropped*/) mutable {
             device.abort(std::move(doomed));
             return true;

@@ -24,7 +24,7 @@ struct Clique {
 /// This member's cliques in one set.
 class Cliques {
 public:
-    explicit Cliques(Station& station) noexcept : station_(station) {}
+    explicit Cliques(DeviceContext& context) noexcept : context_(context) {}
     Cliques(const Cliques&) = delete;
     ~Cliques() { abort(true, true); }
 
@@ -41,7 +41,7 @@ public:
 private:
     enum class Reach : std::uint8_t { set, host, pair };
 
-    Station& station_;
+    DeviceContext& context_;
     std::map<std::pair<Reach, int>, Clique> all_;
     std::list<Chore<bool>> aborts_;
 };

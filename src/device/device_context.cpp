@@ -25,18 +25,18 @@ Device& device_for_seat(int seat) {
                             seat, count));
 }
 
-Station::~Station() {
+DeviceContext::~DeviceContext() {
     equipping_.reset();
-    if (chores_.await_all(terms_.closing_limit)) return;
+    if (chores_.await_all(setup_.closing_limit)) return;
     log_warning("NCCL has not let go of its communicators; leaving without them");
     [[maybe_unused]] static const auto* const kept = equipment_.release();  // freeing it would wait for them too
 }
 
-void Station::require_no_obstacle() const {
-    if (!terms_.obstacle.empty()) refuse("passed a device buffer, but {}", terms_.obstacle);
+void DeviceContext::require_no_obstacle() const {
+    if (!setup_.obstacle.empty()) refuse("passed a device buffer, but {}", setup_.obstacle);
 }
 
-void Station::adopt(Device& device) {
+void DeviceContext::adopt(Device& device) {
     if (device_ != nullptr && device_ != &device) {
         throw Error(Errc::invalid_argument, fmt::format("cannot take GPU {}, since it has passed buffers on GPU {}",
                                                         device.index(), device_->index()));
@@ -44,7 +44,7 @@ void Station::adopt(Device& device) {
     device_ = &device;
 }
 
-void Station::admit(const void* memory) {
+void DeviceContext::admit(const void* memory) {
     require_no_obstacle();
     const std::optional<int> own = device_ != nullptr ? std::optional(device_->index()) : std::nullopt;
     const std::optional<int> found = find_device_of(memory, own);
@@ -53,26 +53,26 @@ void Station::admit(const void* memory) {
     if (own && found != own) refuse("passed a buffer on GPU {}, but its GPU is {}; a rank has one", *found, *own);
 }
 
-Device& Station::device() {
+Device& DeviceContext::device() {
     if (device_ != nullptr) [[likely]]
         return *device_;
     require_no_obstacle();
     return *(device_ = &open_device(current_device()));
 }
 
-Owned<Event> Station::take_event() {
+Owned<Event> DeviceContext::take_event() {
     if (spare_events_.empty()) return device().make_event();
     Owned<Event> event = std::move(spare_events_.back());
     spare_events_.pop_back();
     return event;
 }
 
-void Station::give_back(Owned<Event> event) {
+void DeviceContext::give_back(Owned<Event> event) {
     constexpr std::size_t most_kept = 1024;
     if (event && spare_events_.size() < most_kept) spare_events_.push_back(std::move(event));
 }
 
-bool Station::is_equipped() {
+bool DeviceContext::is_equipped() {
     if (equipment_) [[likely]]
         return true;
     if (!equipping_)
@@ -89,12 +89,12 @@ bool Station::is_equipped() {
     return true;
 }
 
-Routine Station::board(const void* passenger) {
+Routine DeviceContext::board(const void* passenger) {
     while (passenger_ != nullptr) co_await ferry_bell_;
     passenger_ = passenger;
 }
 
-void Station::alight(const void* passenger) noexcept {
+void DeviceContext::alight(const void* passenger) noexcept {
     if (passenger_ != passenger) return;
     passenger_ = nullptr;
     ferry_bell_.ring();

@@ -39,21 +39,22 @@ struct Equipment {
 Device& device_for_seat(int seat);
 
 /// What a rank's operations share of its GPU. Every rank has one, and it touches no GPU before a device buffer comes.
-class Station {
+class DeviceContext {
 public:
-    struct Terms {
+    struct Setup {
         std::string obstacle;  ///< Why this rank may not pass device buffers. Empty if it may.
         int machine = 0;       ///< Equal for ranks that are known to see the same devices.
         bool nccl_across_hosts = true;
         std::chrono::milliseconds closing_limit{};  ///< How long the end may wait for the chores.
     };
 
-    Station(Engine& engine, Terms terms) noexcept : engine_(engine), terms_(std::move(terms)), ferry_bell_(engine) {}
-    Station(const Station&) = delete;
-    ~Station();
+    DeviceContext(Engine& engine, Setup setup) noexcept
+        : engine_(engine), setup_(std::move(setup)), ferry_bell_(engine) {}
+    DeviceContext(const DeviceContext&) = delete;
+    ~DeviceContext();
 
     Engine& engine() const noexcept { return engine_; }
-    const Terms& terms() const noexcept { return terms_; }
+    const Setup& setup() const noexcept { return setup_; }
     Turns& turns() noexcept { return turns_; }
     Chores& chores() noexcept { return chores_; }
 
@@ -81,7 +82,7 @@ private:
     void require_no_obstacle() const;
 
     Engine& engine_;
-    Terms terms_;
+    Setup setup_;
     Turns turns_;
     Chores chores_;
     Device* device_ = nullptr;

@@ -17,33 +17,33 @@ constexpr int strand_shift = 27;  // in an envelope's step, above any schedule's
 
 }  // namespace
 
-class Errand::Beside final : Executor::Listener {
+class DeviceOperation::Beside final : Executor::Listener {
 public:
-    Beside(Errand& errand, const Membership& among, unsigned strand)
-        : errand_(errand),
-          envelope_(*errand.envelope_),
-          executor_(errand.station_.engine(), among, errand.lane_ + static_cast<int>(strand), *this) {
+    Beside(DeviceOperation& operation, const Membership& among, unsigned strand)
+        : operation_(operation),
+          envelope_(*operation.envelope_),
+          executor_(operation.context_.engine(), among, operation.lane_ + static_cast<int>(strand), *this) {
         envelope_.step |= strand << strand_shift;
-        errand.beside_.push_back(&executor_);
+        operation.beside_.push_back(&executor_);
     }
     Beside(const Beside&) = delete;
-    ~Beside() { std::erase(errand_.beside_, &executor_); }
+    ~Beside() { std::erase(operation_.beside_, &executor_); }
 
-    void start(const Pass& pass) { executor_.start(pass, envelope_); }
+    void start(const CollectiveArguments& arguments) { executor_.start(arguments, envelope_); }
     bool is_done() const noexcept { return is_done_; }
 
 private:
-    void on_pass_done() override {
+    void on_collective_done() override {
         is_done_ = true;
-        errand_.bell_.ring();
+        operation_.bell_.ring();
     }
 
-    void on_pass_snag(const Snag& snag) override {
-        errand_.snag_ = snag;
-        errand_.report();
+    void on_collective_error(const TransferError& error) override {
+        operation_.transfer_error_ = error;
+        operation_.report();
     }
 
-    Errand& errand_;
+    DeviceOperation& operation_;
     Envelope envelope_;
     Executor executor_;
     bool is_done_ = false;
@@ -51,21 +51,21 @@ private:
 
 // Its life.
 
-Errand::~Errand() {
+DeviceOperation::~DeviceOperation() {
     stop();
-    station_.alight(this);
-    for (Readiness& readiness : readiness_) station_.give_back(std::move(readiness.event));
-    station_.give_back(std::move(done_));
+    context_.alight(this);
+    for (Readiness& readiness : readiness_) context_.give_back(std::move(readiness.event));
+    context_.give_back(std::move(done_));
 }
 
-void Errand::come_after(Stream* stream) {
+void DeviceOperation::come_after(Stream* stream) {
     if (std::ranges::find(readiness_, stream, &Readiness::stream) != readiness_.end()) return;
     if (device().is_captured(stream)) refuse("passed a buffer whose stream is being captured into a graph");
-    readiness_.push_back({stream, station_.take_event()});
+    readiness_.push_back({stream, context_.take_event()});
     device().record(readiness_.back().event.get(), stream);
 }
 
-void Errand::begin(const Envelope& envelope, Owner& owner) {
+void DeviceOperation::begin(const Envelope& envelope, Owner& owner) {
     envelope_ = &envelope;
     owner_ = &owner;
     set_urgent(has_device_buffers());
@@ -73,13 +73,13 @@ void Errand::begin(const Envelope& envelope, Owner& owner) {
     routine_.start();
 }
 
-Routine Errand::supervise(Routine routine) {
+Routine DeviceOperation::supervise(Routine routine) {
     co_await routine;
     is_done_ = true;
     report();
 }
 
-Routine Errand::guarded(Routine routine) {
+Routine DeviceOperation::guarded(Routine routine) {
     using Clock = std::chrono::steady_clock;
     std::exception_ptr error;
     Clock::time_point due;
@@ -98,142 +98,142 @@ Routine Errand::guarded(Routine routine) {
     co_await std::suspend_always();
 }
 
-void Errand::enter(Track& track) noexcept {
+void DeviceOperation::enter(Track& track) noexcept {
     track_ = &track;
     bell_.ring();
     if (error_) report();
 }
 
 /// Not at once, since the lane may destroy the routine that is running.
-void Errand::report() noexcept {
-    if (track_ != nullptr) station_.engine().make_ready(*this);
+void DeviceOperation::report() noexcept {
+    if (track_ != nullptr) context_.engine().make_ready(*this);
 }
 
-void Errand::resume() {
-    if (is_done_) return track_->on_errand_done();
-    if (!error_) return track_->on_errand_snag(Snag(*snag_));
+void DeviceOperation::resume() {
+    if (is_done_) return track_->on_device_done();
+    if (!error_) return track_->on_device_transfer_error(TransferError(*transfer_error_));
     try {
         std::rethrow_exception(error_);
     } catch (const std::exception& error) {
-        track_->on_errand_error(error);
+        track_->on_device_error(error);
     }
 }
 
-void Errand::stop() noexcept {
+void DeviceOperation::stop() noexcept {
     routine_ = {};
-    station_.engine().withdraw(*this);
+    context_.engine().withdraw(*this);
     set_urgent(false);
     if (ticket && !ticket->has_turn()) ticket->pass_on();  // a holder keeps the bays until it is quiet
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the device is open if a stream was touched
-bool Errand::is_quiet() noexcept {
+bool DeviceOperation::is_quiet() noexcept {
     if (clique_ != nullptr && clique_->is_launching && !cliques_.is_aborted(*clique_)) return false;
     return std::ranges::all_of(touched_, [&](Stream* stream) { return device().is_idle(stream); });
 }
 
-void Errand::set_urgent(bool is_urgent) noexcept {
-    if (std::exchange(is_urgent_, is_urgent) != is_urgent) station_.engine().add_urgency(is_urgent ? 1 : -1);
+void DeviceOperation::set_urgent(bool is_urgent) noexcept {
+    if (std::exchange(is_urgent_, is_urgent) != is_urgent) context_.engine().add_urgency(is_urgent ? 1 : -1);
 }
 
 // Passes.
 
-Routine Errand::reach_lane() {
+Routine DeviceOperation::reach_lane() {
     while (track_ == nullptr) co_await bell_;
 }
 
-Routine Errand::run(Pass pass) {
+Routine DeviceOperation::run(CollectiveArguments arguments) {
     while (track_ == nullptr) co_await bell_;
-    is_pass_running_ = true;
-    track_->run(pass);
-    while (is_pass_running_) co_await bell_;
+    is_collective_running_ = true;
+    track_->run(arguments);
+    while (is_collective_running_) co_await bell_;
 }
 
-void Errand::on_pass_done() noexcept {
-    is_pass_running_ = false;
+void DeviceOperation::on_collective_done() noexcept {
+    is_collective_running_ = false;
     bell_.ring();
 }
 
-Routine Errand::follow(Procedure& procedure) {
+Routine DeviceOperation::follow(Procedure& procedure) {
     co_await reach_lane();
     while (true) {
         while (procedure.work()) {
             bool has_paused = false;
             co_await until([&] { return std::exchange(has_paused, true); });
         }
-        const std::optional<Pass> pass = procedure.next();
-        if (!pass) co_return;
-        co_await run(*pass);
+        const std::optional<CollectiveArguments> arguments = procedure.next();
+        if (!arguments) co_return;
+        co_await run(*arguments);
     }
 }
 
-Routine Errand::run_beside(const Membership& among, Pass pass, unsigned strand) {
+Routine DeviceOperation::run_beside(const Membership& among, CollectiveArguments arguments, unsigned strand) {
     Beside beside(*this, among, strand);
-    beside.start(pass);
+    beside.start(arguments);
     while (!beside.is_done()) co_await bell_;
 }
 
-void Errand::list_peers(std::vector<int>& peers) const {
+void DeviceOperation::list_peers(std::vector<int>& peers) const {
     for (const Executor* executor : beside_) std::ranges::copy(executor->awaited_peers(), std::back_inserter(peers));
 }
 
 // Copies.
 
-Routine Errand::await_buffers() {
+Routine DeviceOperation::await_buffers() {
     const auto has_happened = [&](const Readiness& readiness) { return device().has_happened(readiness.event.get()); };
-    co_await until([&] { return station_.is_equipped() && std::ranges::all_of(readiness_, has_happened); });
+    co_await until([&] { return context_.is_equipped() && std::ranges::all_of(readiness_, has_happened); });
 }
 
-void Errand::touch(Stream* stream) {
+void DeviceOperation::touch(Stream* stream) {
     if (std::ranges::find(touched_, stream) == touched_.end()) touched_.push_back(stream);
 }
 
-void Errand::copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream) {
+void DeviceOperation::copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream) {
     touch(stream);
     device().copy(to, from, bytes, stream);
 }
 
-bool Errand::has_ended(Event* event, Clique* clique) const {
+bool DeviceOperation::has_ended(Event* event, Clique* clique) const {
     const bool has_happened = device().has_happened(event);
     if (clique != nullptr) clique->communicator->is_settled();  // afterwards, since a kernel also ends when it fails
     return has_happened;
 }
 
-Routine Errand::await_stream(Stream* stream, Clique* clique) {
-    Owned<Event> event = station_.take_event();
+Routine DeviceOperation::await_stream(Stream* stream, Clique* clique) {
+    Owned<Event> event = context_.take_event();
     device().record(event.get(), stream);
     co_await until([&] { return has_ended(event.get(), clique); });
-    station_.give_back(std::move(event));
+    context_.give_back(std::move(event));
     std::erase(touched_, stream);
 }
 
-Routine Errand::download(std::byte* to, const std::byte* from, std::size_t bytes) {
-    Bay& ferry = station_.equipment().ferry;
+Routine DeviceOperation::download(std::byte* to, const std::byte* from, std::size_t bytes) {
+    Bay& ferry = context_.equipment().ferry;
     for (std::size_t done = 0; done < bytes; done += segment_bytes) {
         const std::size_t size = std::min(segment_bytes, bytes - done);
-        co_await station_.board(this);
+        co_await context_.board(this);
         copy(ferry.pinned, from + done, size, ferry.stream.get());
         co_await await_stream(ferry.stream.get(), nullptr);
         copy_bytes(to + done, ferry.pinned, size);
-        station_.alight(this);
+        context_.alight(this);
     }
 }
 
-Routine Errand::upload(std::byte* to, const std::byte* from, std::size_t bytes) {
-    Bay& ferry = station_.equipment().ferry;
+Routine DeviceOperation::upload(std::byte* to, const std::byte* from, std::size_t bytes) {
+    Bay& ferry = context_.equipment().ferry;
     for (std::size_t done = 0; done < bytes; done += segment_bytes) {
         const std::size_t size = std::min(segment_bytes, bytes - done);
-        co_await station_.board(this);
+        co_await context_.board(this);
         copy_bytes(ferry.pinned, from + done, size);
         copy(to + done, ferry.pinned, size, ferry.stream.get());
         co_await await_stream(ferry.stream.get(), nullptr);
-        station_.alight(this);
+        context_.alight(this);
     }
 }
 
 // Kernels.
 
-Routine Errand::launch(Clique& clique, std::span<const Launch> launches, Stream* stream) {
+Routine DeviceOperation::launch(Clique& clique, std::span<const Launch> launches, Stream* stream) {
     if (launches.empty()) co_return;
     touch(stream);
     clique_ = &clique;
@@ -243,24 +243,24 @@ Routine Errand::launch(Clique& clique, std::span<const Launch> launches, Stream*
     clique.is_launching = false;
 }
 
-void Errand::follow_callers(Clique& clique) {
+void DeviceOperation::follow_callers(Clique& clique) {
     for (const Readiness& readiness : readiness_) device().wait(clique.stream.get(), readiness.event.get());
 }
 
-Routine Errand::launch_whole(Clique& clique, std::span<const Launch> launches) {
+Routine DeviceOperation::launch_whole(Clique& clique, std::span<const Launch> launches) {
     set_urgent(false);  // the GPU needs nothing more of the host
     return launch(clique, launches, clique.stream.get());
 }
 
-void Errand::announce(Clique& clique) {
-    Owned<Event> event = station_.take_event();
+void DeviceOperation::announce(Clique& clique) {
+    Owned<Event> event = context_.take_event();
     device().record(event.get(), clique.stream.get());
     done_ = std::move(event);
     ticket->pass_on();
     owner_->on_launched();
 }
 
-Routine Errand::await_kernel(Clique& clique) {
+Routine DeviceOperation::await_kernel(Clique& clique) {
     co_await until([&] { return has_ended(done_.get(), &clique); });
     touched_.clear();
 }

@@ -6,29 +6,29 @@
 #include <span>
 #include <vector>
 
-#include "collectives/operations/procedure.hpp"
 #include "collectives/engine/executor.hpp"
+#include "collectives/operations/procedure.hpp"
 #include "device/communicators.hpp"
-#include "device/routine.hpp"
 #include "device/device_context.hpp"
+#include "device/routine.hpp"
 
 namespace tutti::detail::gpu {
 
 /// An operation in which device buffers may take part. Its `Routine` begins in the call, so that it can launch before
 /// its lane is free, and does all its waiting through the functions here.
-class Errand final : Resumable {
+class DeviceOperation final : Resumable {
 public:
-    /// The lane, once the errand is its first operation. The last three may destroy the errand.
+    /// The lane, once the device operation is its first operation. The last three may destroy the device operation.
     class Track {
     public:
         virtual const Membership& membership() const noexcept = 0;
 
-        /// Answered by `on_pass_done`.
-        virtual void run(const Pass& pass) = 0;
+        /// Answered by `on_collective_done`.
+        virtual void run(const CollectiveArguments& arguments) = 0;
 
-        virtual void on_errand_done() = 0;
-        virtual void on_errand_snag(const Snag& snag) = 0;
-        virtual void on_errand_error(const std::exception& error) = 0;
+        virtual void on_device_done() = 0;
+        virtual void on_device_transfer_error(const TransferError& error) = 0;
+        virtual void on_device_error(const std::exception& error) = 0;
 
     protected:
         ~Track() = default;
@@ -43,10 +43,10 @@ public:
         ~Owner() = default;
     };
 
-    Errand(Station& station, Cliques& cliques, int lane) noexcept
-        : station_(station), cliques_(cliques), lane_(lane), bell_(station.engine()) {}
-    Errand(const Errand&) = delete;
-    ~Errand();
+    DeviceOperation(DeviceContext& context, Cliques& cliques, int lane) noexcept
+        : context_(context), cliques_(cliques), lane_(lane), bell_(context.engine()) {}
+    DeviceOperation(const DeviceOperation&) = delete;
+    ~DeviceOperation();
 
     // ---- For its making.
 
@@ -59,7 +59,7 @@ public:
     /// `envelope` stays where it is.
     void begin(const Envelope& envelope, Owner& owner);
     void enter(Track& track) noexcept;
-    void on_pass_done() noexcept;
+    void on_collective_done() noexcept;
 
     /// Gives it up. Its buffers are in use, and it must be kept, until it `is_quiet`.
     void stop() noexcept;
@@ -67,7 +67,7 @@ public:
 
     bool is_launched() const noexcept { return done_ != nullptr; }
 
-    /// Makes later work on `stream` wait for this errand's.
+    /// Makes later work on `stream` wait for this device operation's.
     void precede(Stream* stream) { device().wait(stream, done_.get()); }
 
     /// Adds the world ranks with which a transfer beside the lane is under way.
@@ -75,8 +75,8 @@ public:
 
     // ---- For its routine.
 
-    Station& station() const noexcept { return station_; }
-    Device& device() const { return station_.device(); }
+    DeviceContext& context() const noexcept { return context_; }
+    Device& device() const { return context_.device(); }
     Cliques& cliques() const noexcept { return cliques_; }
     int lane() const noexcept { return lane_; }
     bool has_device_buffers() const noexcept { return !readiness_.empty(); }
@@ -86,18 +86,18 @@ public:
 
     template <class Condition>
     Until<Condition> until(Condition condition) const noexcept {
-        return {station_.engine(), condition};
+        return {context_.engine(), condition};
     }
 
     Routine reach_lane();
 
     /// Each runs on the lane.
-    Routine run(Pass pass);
+    Routine run(CollectiveArguments arguments);
     Routine follow(Procedure& procedure);
 
-    /// Runs `pass` beside the lane. Passes that run at once, or that its members take in different orders, are on
+    /// Runs `arguments` beside the lane. Passes that run at once, or that its members take in different orders, are on
     /// different strands, from 1 to 15.
-    Routine run_beside(const Membership& among, Pass pass, unsigned strand);
+    Routine run_beside(const Membership& among, CollectiveArguments arguments, unsigned strand);
 
     /// Reports an error of `routine` at once, and then never returns.
     Routine guarded(Routine routine);
@@ -105,7 +105,8 @@ public:
     /// Returns when the callers' streams are through with the buffers, and the station is equipped.
     Routine await_buffers();
 
-    /// Returns when `stream`, which this errand has to itself, is idle. `clique` has kernels there, or is null.
+    /// Returns when `stream`, which this device operation has to itself, is idle. `clique` has kernels there, or is
+    /// null.
     Routine await_stream(Stream* stream, Clique* clique);
 
     /// One end is pageable memory, and the other the device's.
@@ -121,7 +122,8 @@ public:
     Routine launch_whole(Clique& clique, std::span<const Launch> launches);
     Routine await_kernel(Clique& clique);
 
-    /// Tells the streams that wait for this errand that all its work is on `clique`'s, and passes the turn on.
+    /// Tells the streams that wait for this device operation that all its work is on `clique`'s, and passes the turn
+    /// on.
     void announce(Clique& clique);
 
     std::optional<Ticket> ticket;
@@ -141,14 +143,14 @@ private:
     void touch(Stream* stream);
     void set_urgent(bool is_urgent) noexcept;
 
-    Station& station_;
+    DeviceContext& context_;
     Cliques& cliques_;
     int lane_;
     const Envelope* envelope_ = nullptr;
     Owner* owner_ = nullptr;
     Track* track_ = nullptr;
     Bell bell_;
-    bool is_pass_running_ = false;
+    bool is_collective_running_ = false;
     bool is_urgent_ = false;
 
     std::vector<Readiness> readiness_;
@@ -159,7 +161,7 @@ private:
 
     // What the lane is to hear.
     bool is_done_ = false;
-    std::optional<Snag> snag_;
+    std::optional<TransferError> transfer_error_;
     std::exception_ptr error_;
 
     Routine routine_;

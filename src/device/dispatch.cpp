@@ -7,41 +7,43 @@
 
 namespace tutti::detail::gpu {
 
-void Dispatch::admit(Errand& errand, const View& buffer, bool is_used) {
+void Dispatch::admit(DeviceOperation& operation, const View& buffer, bool is_used) {
     if (!buffer.on_device) return;
-    if (is_used && buffer.count > 0) station_.admit(buffer.data);
-    errand.come_after(static_cast<Stream*>(buffer.stream));
+    if (is_used && buffer.count > 0) context_.admit(buffer.data);
+    operation.come_after(static_cast<Stream*>(buffer.stream));
 }
 
-std::unique_ptr<Errand> Dispatch::errand_for(const Call& call, const Pass& pass, std::unique_ptr<Procedure>& procedure,
-                                             int lane) {
+std::unique_ptr<DeviceOperation> Dispatch::device_operation_for(const Call& call, const CollectiveArguments& arguments,
+                                                                std::unique_ptr<Procedure>& procedure, int lane) {
     if (call.kind == Kind::barrier || call.kind >= Kind::broadcast_value) return nullptr;
     const bool needs_host_copies = call.op == Op::adasum || (call.more != nullptr && call.more->sink != nullptr);
     if (needs_host_copies && !has_device_buffers(call)) return nullptr;
 
-    auto errand = std::make_unique<Errand>(station_, cliques_, lane);
+    auto operation = std::make_unique<DeviceOperation>(context_, cliques_, lane);
     const bool is_root = call.root == membership_.rank;
-    admit(*errand, call.input, is_root || call.kind != Kind::scatter);
+    admit(*operation, call.input, is_root || call.kind != Kind::scatter);
     if (call.output.data != call.input.data || call.output.stream != call.input.stream || !call.input.on_device)
-        admit(*errand, call.output, is_root || (call.kind != Kind::reduce && call.kind != Kind::gather));
+        admit(*operation, call.output, is_root || (call.kind != Kind::reduce && call.kind != Kind::gather));
     if (call.more != nullptr) {
-        for (const View& buffer : call.more->inputs) admit(*errand, buffer, true);
+        for (const View& buffer : call.more->inputs) admit(*operation, buffer, true);
         if (call.more->outputs.data() != call.more->inputs.data()) {
-            for (const View& buffer : call.more->outputs) admit(*errand, buffer, true);
+            for (const View& buffer : call.more->outputs) admit(*operation, buffer, true);
         }
     }
 
     if (call.kind == Kind::send || call.kind == Kind::receive) {
-        errand->assign(carry_message(*errand, {pass.output.data, pass.count * pass.element_size, call.tag}));
+        operation->assign(
+            carry_message(*operation, {arguments.output.data, arguments.count * arguments.element_size, call.tag}));
     } else if (needs_host_copies) {
         procedure.reset();
-        errand->assign(carry_on_host_copies(*errand, call, membership_));
+        operation->assign(carry_on_host_copies(*operation, call, membership_));
     } else {
-        errand->ticket.emplace(station_.turns(), station_.engine(), this);
-        if (errand->has_device_buffers()) errand->ticket->claim();
-        errand->assign(carry_collective(*errand, Work(call, membership_, pass, std::move(procedure)), membership_));
+        operation->ticket.emplace(context_.turns(), context_.engine(), this);
+        if (operation->has_device_buffers()) operation->ticket->claim();
+        operation->assign(
+            carry_collective(*operation, Work(call, membership_, arguments, std::move(procedure)), membership_));
     }
-    return errand;
+    return operation;
 }
 
 }  // namespace tutti::detail::gpu

@@ -18,20 +18,20 @@ inline bool has_device_buffers(const Call& call) noexcept {
 /// A set's side of the GPU back end.
 class Dispatch {
 public:
-    Dispatch(Station& station, const Membership& membership) noexcept
-        : station_(station), membership_(membership), cliques_(station) {}
+    Dispatch(DeviceContext& context, const Membership& membership) noexcept
+        : context_(context), membership_(membership), cliques_(context) {}
 
     /// Takes over what `prepare` made of `call`. Returns null, and leaves that alone, if no member's GPU can play a
     /// part. Throws `BadArgument` or `Error`.
-    std::unique_ptr<Errand> errand_for(const Call& call, const Pass& pass, std::unique_ptr<Procedure>& procedure,
-                                       int lane);
+    std::unique_ptr<DeviceOperation> device_operation_for(const Call& call, const CollectiveArguments& arguments,
+                                                          std::unique_ptr<Procedure>& procedure, int lane);
 
     Cliques& cliques() noexcept { return cliques_; }
 
 private:
-    void admit(Errand& errand, const View& buffer, bool is_used);
+    void admit(DeviceOperation& operation, const View& buffer, bool is_used);
 
-    Station& station_;
+    DeviceContext& context_;
     const Membership& membership_;
     Cliques cliques_;
 };

@@ -49,28 +49,28 @@ void check_introductions(std::span<const Introduction> all, std::span<const int>
 
 }  // namespace
 
-Routine form(Errand& errand, Clique& clique, const Membership& among, unsigned strand) {
+Routine form(DeviceOperation& operation, Clique& clique, const Membership& among, unsigned strand) {
     if (clique.is_formed()) co_return;
-    Station& station = errand.station();
-    Device& device = errand.device();
+    DeviceContext& context = operation.context();
+    Device& device = operation.device();
     const int rank = among.rank;
 
-    Chore<Introduction> introducing(station.chores(), [&device, machine = station.terms().machine, rank](const auto&) {
+    Chore<Introduction> introducing(context.chores(), [&device, machine = context.setup().machine, rank](const auto&) {
         return introduce(device, machine, rank == 0);
     });
-    co_await errand.until([&] { return station.is_equipped() && introducing.is_done(); });
+    co_await operation.until([&] { return context.is_equipped() && introducing.is_done(); });
     std::vector<Introduction> all(among.members.size());
     all[rank] = introducing.take();
-    const Pass meeting =
-        block_pass(Collective::allgather, {&all[rank], all.data(), sizeof(Introduction)}, {.each = 1}, among);
-    co_await errand.run_beside(among, meeting, strand);
+    const CollectiveArguments meeting =
+        block_arguments(Collective::allgather, {&all[rank], all.data(), sizeof(Introduction)}, {.each = 1}, among);
+    co_await operation.run_beside(among, meeting, strand);
     check_introductions(all, among.members);
 
     Chore<std::unique_ptr<Communicator>> connecting(
-        station.chores(), [&device, id = all[0].id, size = among.size(), rank](const std::atomic<bool>& is_dropped) {
+        context.chores(), [&device, id = all[0].id, size = among.size(), rank](const std::atomic<bool>& is_dropped) {
             return device.connect(id, size, rank, is_dropped);
         });
-    co_await errand.until([&] { return connecting.is_done(); });
+    co_await operation.until([&] { return connecting.is_done(); });
     clique.stream = device.make_stream();
     clique.communicator = connecting.take();
 }

@@ -4,7 +4,8 @@
 
 namespace tutti::detail::gpu {
 
-/// Makes `clique`'s communicator, unless it has one. All of `among` do so in the same errand, and each has the turn.
-Routine form(Errand& errand, Clique& clique, const Membership& among, unsigned strand);
+/// Makes `clique`'s communicator, unless it has one. All of `among` do so in the same device operation, and each has
+/// the turn.
+Routine form(DeviceOperation& operation, Clique& clique, const Membership& among, unsigned strand);
 
 }  // namespace tutti::detail::gpu

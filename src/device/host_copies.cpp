@@ -34,21 +34,21 @@ void substitute(std::vector<HostCopy>& copies, View& in, View& out) {
     }
 }
 
-Routine run_on_copies(Errand& errand, std::vector<HostCopy> copies, std::unique_ptr<Procedure> procedure) {
-    co_await errand.reach_lane();
-    co_await errand.await_buffers();
+Routine run_on_copies(DeviceOperation& operation, std::vector<HostCopy> copies, std::unique_ptr<Procedure> procedure) {
+    co_await operation.reach_lane();
+    co_await operation.await_buffers();
     for (const HostCopy& copy : copies) {
-        if (copy.source != nullptr) co_await errand.download(copy.memory.get(), copy.source, copy.bytes);
+        if (copy.source != nullptr) co_await operation.download(copy.memory.get(), copy.source, copy.bytes);
     }
-    co_await errand.follow(*procedure);
+    co_await operation.follow(*procedure);
     for (const HostCopy& copy : copies) {
-        if (copy.target != nullptr) co_await errand.upload(copy.target, copy.memory.get(), copy.bytes);
+        if (copy.target != nullptr) co_await operation.upload(copy.target, copy.memory.get(), copy.bytes);
     }
 }
 
 }  // namespace
 
-Routine carry_on_host_copies(Errand& errand, const Call& call, const Membership& membership) {
+Routine carry_on_host_copies(DeviceOperation& operation, const Call& call, const Membership& membership) {
     Call hosted = call;
     Call::More more = call.more != nullptr ? *call.more : Call::More{};
     std::vector<View> inputs(more.inputs.begin(), more.inputs.end());
@@ -60,9 +60,9 @@ Routine carry_on_host_copies(Errand& errand, const Call& call, const Membership&
     std::vector<HostCopy> copies;
     substitute(copies, hosted.input, hosted.output);
     for (std::size_t index = 0; index < inputs.size(); ++index) substitute(copies, inputs[index], outputs[index]);
-    Pass unused;
-    std::unique_ptr<Procedure> procedure = prepare(hosted, membership, errand.station().engine().pool(), unused);
-    return run_on_copies(errand, std::move(copies), std::move(procedure));
+    CollectiveArguments unused;
+    std::unique_ptr<Procedure> procedure = prepare(hosted, membership, operation.context().engine().pool(), unused);
+    return run_on_copies(operation, std::move(copies), std::move(procedure));
 }
 
 }  // namespace tutti::detail::gpu

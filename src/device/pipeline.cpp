@@ -28,43 +28,44 @@ std::vector<std::vector<int>> ranks_by_host(const Membership& membership) {
     return hosts;
 }
 
-Pass pass_for(Launch::Verb verb, const Launch& stretch, const std::byte* from, std::byte* to, int root) noexcept {
+CollectiveArguments arguments_for(Launch::Verb verb, const Launch& stretch, const std::byte* from, std::byte* to,
+                                  int root) noexcept {
     const Memory memory{from, to, size_of(stretch.type)};
     if (verb == Launch::Verb::broadcast)
-        return whole_pass(Collective::broadcast, {nullptr, to, memory.element_size}, stretch.count, root);
-    return whole_pass(verb == Launch::Verb::reduce ? Collective::reduce : Collective::allreduce, memory, stretch.count,
-                      root);
+        return whole_arguments(Collective::broadcast, {nullptr, to, memory.element_size}, stretch.count, root);
+    return whole_arguments(verb == Launch::Verb::reduce ? Collective::reduce : Collective::allreduce, memory,
+                           stretch.count, root);
 }
 
 class Pipeline {
     using enum Launch::Verb;
 
 public:
-    Pipeline(Errand& errand, const Work& work, Islands islands, const Membership& membership)
-        : errand_(errand),
+    Pipeline(DeviceOperation& operation, const Work& work, Islands islands, const Membership& membership)
+        : operation_(operation),
           membership_(membership),
           islands_(islands),
           segments_(cut_into_segments(work, membership, islands.exist)),
           hosts_(ranks_by_host(membership)),
           local_(subgroup(membership, hosts_[membership.hosts[membership.rank]])),
-          launched_(errand.station().engine()) {}
+          launched_(operation.context().engine()) {}
 
     Routine run() {
-        if (errand_.has_device_buffers()) {
-            co_await errand_.ticket->await_turn();
-            co_await errand_.await_buffers();
+        if (operation_.has_device_buffers()) {
+            co_await operation_.ticket->await_turn();
+            co_await operation_.await_buffers();
         } else {
-            errand_.ticket->pass_on();
+            operation_.ticket->pass_on();
         }
         if (islands_.include_this_host) {
-            island_ = &errand_.cliques().of_host(errand_.lane());
-            co_await form(errand_, *island_, local_, 1);
+            island_ = &operation_.cliques().of_host(operation_.lane());
+            co_await form(operation_, *island_, local_, 1);
         }
         std::vector<Routine> slots;
         for (unsigned index = 0; index < std::min(segments_in_flight, segments_.size()); ++index)
-            slots.emplace_back(errand_.guarded(run_slot(index))).start();
+            slots.emplace_back(operation_.guarded(run_slot(index))).start();
         for (const Routine& slot : slots) co_await slot;
-        errand_.ticket->pass_on();
+        operation_.ticket->pass_on();
     }
 
 private:
@@ -87,11 +88,11 @@ private:
     Routine run_slot(unsigned index) {
         Slot slot{index};
         BlockPool::Block pageable;
-        if (errand_.has_device_buffers()) {
-            const Bay& bay = errand_.station().equipment().bays[index];
+        if (operation_.has_device_buffers()) {
+            const Bay& bay = operation_.context().equipment().bays[index];
             slot = {index, bay.pinned, bay.scratch, bay.stream.get()};
         } else {
-            pageable = errand_.station().engine().pool().take(segment_bytes);
+            pageable = operation_.context().engine().pool().take(segment_bytes);
             slot.staging = pageable.data();
         }
         for (std::size_t number = index; number < segments_.size(); number += segments_in_flight) {
@@ -110,13 +111,13 @@ private:
         const Slice slice(segment, slot.staging, membership_);
         const bool reads_device = segment.part->input.on_device;
         for (const Slice::Copy& copy : slice.inward) move(slot, copy.staged, copy.buffer, copy.bytes, reads_device);
-        if (reads_device) co_await errand_.await_stream(slot.stream, nullptr);
+        if (reads_device) co_await operation_.await_stream(slot.stream, nullptr);
 
-        co_await errand_.run_beside(membership_, slice.pass, slot.strand());
+        co_await operation_.run_beside(membership_, slice.arguments, slot.strand());
 
         const bool writes_device = segment.part->output.on_device;
         for (const Slice::Copy& copy : slice.outward) move(slot, copy.buffer, copy.staged, copy.bytes, writes_device);
-        if (writes_device) co_await errand_.await_stream(slot.stream, nullptr);
+        if (writes_device) co_await operation_.await_stream(slot.stream, nullptr);
     }
 
     /// Host buffers are used where they are.
@@ -125,42 +126,42 @@ private:
         const bool is_root = stretch.peer == membership_.rank;
         const bool reads = stretch.verb != broadcast || is_root;
         const bool writes = stretch.verb != reduce || is_root;
-        const Part::Side& source = part.pass.collective == Collective::broadcast ? part.output : part.input;
+        const Part::Side& source = part.arguments.collective == Collective::broadcast ? part.output : part.input;
         const std::byte* const from = source.on_device ? slot.staging : stretch.from;
         std::byte* const to = writes && !part.output.on_device ? stretch.to : slot.staging;
 
         if (reads && source.on_device) {
-            errand_.copy(slot.staging, stretch.from, bytes, slot.stream);
-            co_await errand_.await_stream(slot.stream, nullptr);
+            operation_.copy(slot.staging, stretch.from, bytes, slot.stream);
+            co_await operation_.await_stream(slot.stream, nullptr);
         }
         if (stretch.verb == broadcast && is_root && to != from) copy_bytes(to, from, bytes);
 
         if (islands_.exist) {
             co_await pass_through_leaders(slot, stretch, from, to);
         } else {
-            Pass pass = pass_for(stretch.verb, stretch, from, to, stretch.peer);
-            if (part.reduces()) pass.use(part.pass.reduction);
-            co_await errand_.run_beside(membership_, pass, slot.strand());
+            CollectiveArguments arguments = arguments_for(stretch.verb, stretch, from, to, stretch.peer);
+            if (part.reduces()) arguments.use(part.arguments.reduction);
+            co_await operation_.run_beside(membership_, arguments, slot.strand());
         }
 
         const bool is_unchanged = stretch.verb == broadcast && is_root && stretch.from == stretch.to;
         if (writes && part.output.on_device && !is_unchanged) {
-            errand_.copy(stretch.to, slot.staging, bytes, slot.stream);
-            co_await errand_.await_stream(slot.stream, nullptr);
+            operation_.copy(stretch.to, slot.staging, bytes, slot.stream);
+            co_await operation_.await_stream(slot.stream, nullptr);
         }
     }
 
     Routine pass_through_leaders(Slot slot, const Launch& stretch, const std::byte* from, std::byte* to) {
         const Leaders leaders = choose_leaders(slot, stretch);
         if (stretch.verb != broadcast) {
-            const Pass inward = reducing(pass_for(reduce, stretch, from, to, leaders.local),
-                                         {stretch.type, stretch.op, stretch.factor, 1, local_.size()});
-            co_await errand_.run_beside(local_, inward, slot.strand());
+            const CollectiveArguments inward = reducing(arguments_for(reduce, stretch, from, to, leaders.local),
+                                                        {stretch.type, stretch.op, stretch.factor, 1, local_.size()});
+            co_await operation_.run_beside(local_, inward, slot.strand());
         }
         if (leaders.local == local_.rank) co_await cross(slot, stretch, leaders, to);
         if (stretch.verb != reduce) {
-            const Pass outward = pass_for(broadcast, stretch, to, to, leaders.local);
-            co_await errand_.run_beside(local_, outward, slot.strand());
+            const CollectiveArguments outward = arguments_for(broadcast, stretch, to, to, leaders.local);
+            co_await operation_.run_beside(local_, outward, slot.strand());
         }
     }
 
@@ -184,24 +185,24 @@ private:
 
         if (leads) {
             if (is_source || inward != nullptr) {
-                errand_.copy(slot.staging, is_source ? stretch.from : slot.scratch, bytes, slot.stream);
-                co_await errand_.await_stream(slot.stream, island_);
+                operation_.copy(slot.staging, is_source ? stretch.from : slot.scratch, bytes, slot.stream);
+                co_await operation_.await_stream(slot.stream, island_);
             }
             co_await cross(slot, stretch, leaders, slot.staging);
-            if (stretch.to != nullptr && !is_source) errand_.copy(stretch.to, slot.staging, bytes, slot.stream);
+            if (stretch.to != nullptr && !is_source) operation_.copy(stretch.to, slot.staging, bytes, slot.stream);
         }
 
         const Launch spreading{broadcast, is_source ? stretch.from : stretch.to, stretch.to, bytes, leaders.local};
         const Launch* const outward = stretch.verb != reduce ? &spreading : nullptr;
         co_await launch_outward(slot, number, outward);
-        co_await errand_.await_stream(slot.stream, island_);
+        co_await operation_.await_stream(slot.stream, island_);
     }
 
     Routine cross(Slot slot, const Launch& stretch, const Leaders& leaders, std::byte* data) {
         const Membership among = subgroup(membership_, leaders.ranks);
-        Pass pass = pass_for(stretch.verb, stretch, data, data, leaders.root);
-        if (stretch.verb != broadcast) pass.use({stretch.type, stretch.op, 1, 1, among.size()});
-        co_await errand_.run_beside(among, pass, slot.strand());
+        CollectiveArguments arguments = arguments_for(stretch.verb, stretch, data, data, leaders.root);
+        if (stretch.verb != broadcast) arguments.use({stretch.type, stretch.op, 1, 1, among.size()});
+        co_await operation_.run_beside(among, arguments, slot.strand());
     }
 
     // An island's members launch in one order, however their slots are timed: with four slots, inward 0 to 3, then
@@ -209,7 +210,7 @@ private:
 
     Routine launch_inward(Slot slot, std::size_t number, const Launch* launch) {
         while (inward_ != number) co_await launched_;
-        if (launch != nullptr) co_await errand_.launch(*island_, std::span(launch, 1), slot.stream);
+        if (launch != nullptr) co_await operation_.launch(*island_, std::span(launch, 1), slot.stream);
         ++inward_;
         launched_.ring();
     }
@@ -217,7 +218,7 @@ private:
     Routine launch_outward(Slot slot, std::size_t number, const Launch* launch) {
         while (outward_ != number || inward_ < std::min(number + segments_in_flight, segments_.size()))
             co_await launched_;
-        if (launch != nullptr) co_await errand_.launch(*island_, std::span(launch, 1), slot.stream);
+        if (launch != nullptr) co_await operation_.launch(*island_, std::span(launch, 1), slot.stream);
         ++outward_;
         launched_.ring();
     }
@@ -234,11 +235,11 @@ private:
     }
 
     void move(Slot slot, std::byte* to, const std::byte* from, std::size_t bytes, bool by_device) {
-        if (by_device) return errand_.copy(to, from, bytes, slot.stream);
+        if (by_device) return operation_.copy(to, from, bytes, slot.stream);
         copy_bytes(to, from, bytes);
     }
 
-    Errand& errand_;
+    DeviceOperation& operation_;
     const Membership& membership_;
     Islands islands_;
     std::vector<Segment> segments_;
@@ -254,7 +255,7 @@ private:
 
 Islands find_islands(const Work& work, std::span<const Residence> roll, const Membership& membership) {
     Islands islands;
-    const auto has_segments_for_them = [](const Part& part) { return goes_in_stretches(part.pass, true); };
+    const auto has_segments_for_them = [](const Part& part) { return goes_in_stretches(part.arguments, true); };
     if (!work.suits_nccl || std::ranges::none_of(work.parts, has_segments_for_them)) return islands;
     for (const std::vector<int>& host : ranks_by_host(membership)) {
         if (host.size() < 2 || !std::ranges::all_of(host, [&](int rank) { return roll[rank] == Residence::device; }))
@@ -265,8 +266,8 @@ Islands find_islands(const Work& work, std::span<const Residence> roll, const Me
     return islands;
 }
 
-Routine carry_in_segments(Errand& errand, const Work& work, Islands islands, const Membership& membership) {
-    Pipeline pipeline(errand, work, islands, membership);
+Routine carry_in_segments(DeviceOperation& operation, const Work& work, Islands islands, const Membership& membership) {
+    Pipeline pipeline(operation, work, islands, membership);
     co_await pipeline.run();
 }
 

@@ -14,7 +14,7 @@ constexpr std::size_t least_stretch_bytes = 64 << 10;
 
 /// The launches take turns, so that the segments in flight have different roots.
 void add_stretches(std::vector<Segment>& segments, const Part& part, std::span<const Launch> launches) {
-    for (std::size_t begin = 0; begin < part.pass.count * part.pass.element_size; begin += segment_bytes) {
+    for (std::size_t begin = 0; begin < part.arguments.count * part.arguments.element_size; begin += segment_bytes) {
         for (Launch launch : launches) {
             const std::size_t unit = size_of(launch.type);
             if (begin >= launch.count * unit) continue;
@@ -28,21 +28,21 @@ void add_stretches(std::vector<Segment>& segments, const Part& part, std::span<c
 
 void add_slices(std::vector<Segment>& segments, const Part& part, std::size_t members) {
     const std::size_t length = segment_bytes / 2 / members / sizeof(double) * sizeof(double);
-    for (std::size_t begin = 0; begin < part.pass.count * part.pass.element_size; begin += length)
+    for (std::size_t begin = 0; begin < part.arguments.count * part.arguments.element_size; begin += length)
         segments.push_back({.part = &part, .begin = begin, .length = length});
 }
 
 }  // namespace
 
-bool goes_in_stretches(const Pass& pass, bool favours_stretches) noexcept {
-    return !pass.in_blocks || (favours_stretches && pass.collective <= Collective::allgather &&
-                               pass.count * pass.element_size >= least_stretch_bytes);
+bool goes_in_stretches(const CollectiveArguments& arguments, bool favours_stretches) noexcept {
+    return !arguments.in_blocks || (favours_stretches && arguments.collective <= Collective::allgather &&
+                                    arguments.count * arguments.element_size >= least_stretch_bytes);
 }
 
 std::vector<Segment> cut_into_segments(const Work& work, const Membership& membership, bool favours_stretches) {
     std::vector<Segment> segments;
     for (const Part& part : work.parts) {
-        if (goes_in_stretches(part.pass, favours_stretches)) {
+        if (goes_in_stretches(part.arguments, favours_stretches)) {
             std::vector<Launch> launches;
             add_divisible_launches(launches, work, part, membership);
             add_stretches(segments, part, launches);
@@ -54,12 +54,12 @@ std::vector<Segment> cut_into_segments(const Work& work, const Membership& membe
 }
 
 Slice::Slice(const Segment& segment, std::byte* staging, const Membership& membership) {
-    const Pass& whole = segment.part->pass;
+    const CollectiveArguments& whole = segment.part->arguments;
     const std::size_t unit = segment.part->reduces() ? whole.element_size : 1;
     const bool gathers = whole.collective == Collective::allgather || whole.collective == Collective::gather;
     const bool scatters = whole.collective == Collective::reduce_scatter || whole.collective == Collective::scatter;
 
-    const auto lay_out = [&](const Pass::Side& side, bool has_own_block_only, std::byte* at,
+    const auto lay_out = [&](const CollectiveArguments::Side& side, bool has_own_block_only, std::byte* at,
                              std::vector<Copy>& copies) {
         std::vector<std::size_t> offsets{0};
         for (int rank = 0; rank < membership.size(); ++rank) {
@@ -82,12 +82,12 @@ Slice::Slice(const Segment& segment, std::byte* staging, const Membership& membe
 
     const Blocks sent{.offsets = input_offsets_.data()};
     if (whole.collective == Collective::alltoall) {
-        pass = ragged_alltoall_pass(memory, sent, {.offsets = output_offsets_.data()}, membership.size());
+        arguments = ragged_alltoall_arguments(memory, sent, {.offsets = output_offsets_.data()}, membership.size());
         return;
     }
-    pass = block_pass(whole.collective, memory, sent, membership, whole.root);
-    pass.in_place = false;
-    if (segment.part->reduces()) pass.use(whole.reduction);
+    arguments = block_arguments(whole.collective, memory, sent, membership, whole.root);
+    arguments.in_place = false;
+    if (segment.part->reduces()) arguments.use(whole.reduction);
 }
 
 }  // namespace tutti::detail::gpu

@@ -21,7 +21,7 @@ struct Segment {
 };
 
 /// With `favours_stretches`, an allgather of long blocks becomes broadcasts, and such a reduce_scatter reduces.
-bool goes_in_stretches(const Pass& pass, bool favours_stretches) noexcept;
+bool goes_in_stretches(const CollectiveArguments& arguments, bool favours_stretches) noexcept;
 
 std::vector<Segment> cut_into_segments(const Work& work, const Membership& membership, bool favours_stretches);
 
@@ -39,7 +39,7 @@ public:
 
     std::vector<Copy> inward;
     std::vector<Copy> outward;
-    Pass pass;
+    CollectiveArguments arguments;
 
 private:
     std::vector<std::size_t> input_offsets_;

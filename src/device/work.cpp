@@ -12,12 +12,12 @@ namespace {
 
 using Verb = Launch::Verb;
 
-Pass pass_in_group(const Call& call, const View& in, const View& out, const Membership& membership) {
+CollectiveArguments pass_in_group(const Call& call, const View& in, const View& out, const Membership& membership) {
     if (call.kind == Kind::allgather_grouped) return checked_allgather(in, out, membership);
     const Reduction reduction = checked_reduction(call, in.type, membership.size());
     if (call.kind == Kind::reduce_scatter_grouped)
         return reducing(checked_reduce_scatter(in, out, membership), reduction);
-    return reducing(whole_pass(Collective::allreduce, {in.data, out.data, in.element_size}, in.count), reduction);
+    return reducing(whole_arguments(Collective::allreduce, {in.data, out.data, in.element_size}, in.count), reduction);
 }
 
 /// Whether `factor`, rounded to `type`, keeps that type's precision.
@@ -40,61 +40,63 @@ bool nccl_reduces(ElementType type, const Call& call, double factor) noexcept {
 class LaunchWriter {
 public:
     LaunchWriter(std::vector<Launch>& launches, const Work& work, const Part& part, int rank) noexcept
-        : launches_(launches), work_(work), part_(part), pass_(part.pass), rank_(rank) {}
+        : launches_(launches), work_(work), part_(part), arguments_(part.arguments), rank_(rank) {}
 
     /// What is not reduced goes as bytes, whatever its type.
     void add(Verb verb, const std::byte* from, std::byte* to, std::size_t count, int peer = 0) const {
         if (count == 0) return;
-        if (!part_.reduces()) return launches_.push_back({verb, from, to, count * pass_.element_size, peer});
+        if (!part_.reduces()) return launches_.push_back({verb, from, to, count * arguments_.element_size, peer});
         launches_.push_back({verb, from, to, count, peer, part_.type, work_.op, work_.factor});
     }
 
     void add_rooted(int root) const {
-        if (pass_.collective == Collective::allgather) {
-            std::byte* const to = block(pass_.output, root);
-            return add(Verb::broadcast, root == rank_ ? pass_.input.data : to, to, pass_.output.blocks.count(root),
-                       root);
+        if (arguments_.collective == Collective::allgather) {
+            std::byte* const to = block(arguments_.output, root);
+            return add(Verb::broadcast, root == rank_ ? arguments_.input.data : to, to,
+                       arguments_.output.blocks.count(root), root);
         }
-        add(Verb::reduce, block(pass_.input, root), root == rank_ ? pass_.output.data : nullptr,
-            pass_.input.blocks.count(root), root);
+        add(Verb::reduce, block(arguments_.input, root), root == rank_ ? arguments_.output.data : nullptr,
+            arguments_.input.blocks.count(root), root);
     }
 
     void add_messages(int peer) const {
-        if (peer == rank_ && pass_.in_place) return;
-        const Collective collective = pass_.collective;
+        if (peer == rank_ && arguments_.in_place) return;
+        const Collective collective = arguments_.collective;
         const bool gathers = collective == Collective::gather;
         const bool scatters = collective == Collective::scatter;
-        if (gathers ? peer == pass_.root : !scatters || rank_ == pass_.root) {
+        if (gathers ? peer == arguments_.root : !scatters || rank_ == arguments_.root) {
             const int sent = gathers ? rank_ : peer;
-            add(Verb::send, block(pass_.input, sent), nullptr, pass_.input.blocks.count(sent), peer);
+            add(Verb::send, block(arguments_.input, sent), nullptr, arguments_.input.blocks.count(sent), peer);
         }
-        if (scatters ? peer == pass_.root : !gathers || rank_ == pass_.root) {
+        if (scatters ? peer == arguments_.root : !gathers || rank_ == arguments_.root) {
             const int received = scatters ? rank_ : peer;
-            add(Verb::receive, nullptr, block(pass_.output, received), pass_.output.blocks.count(received), peer);
+            add(Verb::receive, nullptr, block(arguments_.output, received), arguments_.output.blocks.count(received),
+                peer);
         }
     }
 
 private:
-    std::byte* block(const Pass::Side& side, int rank) const noexcept {
-        return side.data + (side.blocks.offset(rank) - side.origin) * pass_.element_size;
+    std::byte* block(const CollectiveArguments::Side& side, int rank) const noexcept {
+        return side.data + (side.blocks.offset(rank) - side.origin) * arguments_.element_size;
     }
 
     std::vector<Launch>& launches_;
     const Work& work_;
     const Part& part_;
-    const Pass& pass_;
+    const CollectiveArguments& arguments_;
     int rank_;
 };
 
 }  // namespace
 
-Part::Part(const Pass& planned, const View& in, const View& out) noexcept
-    : pass(planned),
+Part::Part(const CollectiveArguments& planned, const View& in, const View& out) noexcept
+    : arguments(planned),
       type(in.type),
       input{planned.input.data != nullptr ? bytes_in(in) : 0, in.on_device},
       output{planned.output.data != nullptr ? bytes_in(out) : 0, out.on_device} {}
 
-Work::Work(const Call& call, const Membership& membership, const Pass& pass, std::unique_ptr<Procedure> prepared)
+Work::Work(const Call& call, const Membership& membership, const CollectiveArguments& arguments,
+           std::unique_ptr<Procedure> prepared)
     : procedure(std::move(prepared)),
       is_group(call.kind >= Kind::allreduce_grouped && call.kind <= Kind::reduce_scatter_grouped),
       has_splits(call.kind == Kind::alltoall_ragged_into),
@@ -108,7 +110,7 @@ Work::Work(const Call& call, const Membership& membership, const Pass& pass, std
         }
     } else {
         // A ragged call whose counts are known has just one pass.
-        parts.emplace_back(procedure ? *procedure->next() : pass, call.input, call.output);
+        parts.emplace_back(procedure ? *procedure->next() : arguments, call.input, call.output);
     }
     suits_nccl = std::ranges::all_of(parts, [&](const Part& part) {
         return !part.reduces() || (!membership.preferences.reproducible && nccl_reduces(part.type, call, factor));
@@ -118,12 +120,15 @@ Work::Work(const Call& call, const Membership& membership, const Pass& pass, std
 void add_divisible_launches(std::vector<Launch>& launches, const Work& work, const Part& part,
                             const Membership& membership) {
     const LaunchWriter writer(launches, work, part, membership.rank);
-    const Pass& pass = part.pass;
-    switch (pass.collective) {
-    case Collective::allreduce: return writer.add(Verb::allreduce, pass.input.data, pass.output.data, pass.count);
-    case Collective::reduce: return writer.add(Verb::reduce, pass.input.data, pass.output.data, pass.count, pass.root);
+    const CollectiveArguments& arguments = part.arguments;
+    switch (arguments.collective) {
+    case Collective::allreduce:
+        return writer.add(Verb::allreduce, arguments.input.data, arguments.output.data, arguments.count);
+    case Collective::reduce:
+        return writer.add(Verb::reduce, arguments.input.data, arguments.output.data, arguments.count, arguments.root);
     case Collective::broadcast:
-        return writer.add(Verb::broadcast, pass.output.data, pass.output.data, pass.count, pass.root);
+        return writer.add(Verb::broadcast, arguments.output.data, arguments.output.data, arguments.count,
+                          arguments.root);
     default:
         for (int root = 0; root < membership.size(); ++root) writer.add_rooted(root);
     }
@@ -131,13 +136,13 @@ void add_divisible_launches(std::vector<Launch>& launches, const Work& work, con
 
 void add_launches(std::vector<Launch>& launches, const Work& work, const Part& part, const Membership& membership) {
     const LaunchWriter writer(launches, work, part, membership.rank);
-    const Pass& pass = part.pass;
-    if (pass.collective > Collective::allgather) {
+    const CollectiveArguments& arguments = part.arguments;
+    if (arguments.collective > Collective::allgather) {
         for (int peer = 0; peer < membership.size(); ++peer) writer.add_messages(peer);
-    } else if (pass.in_blocks &&
-               pass.input.blocks.offset(membership.size()) == pass.count * membership.members.size()) {
+    } else if (arguments.in_blocks &&
+               arguments.input.blocks.offset(membership.size()) == arguments.count * membership.members.size()) {
         const Verb verb = part.reduces() ? Verb::reduce_scatter : Verb::allgather;  // NCCL's need equal blocks
-        writer.add(verb, pass.input.data, pass.output.data, pass.count);
+        writer.add(verb, arguments.input.data, arguments.output.data, arguments.count);
     } else {
         add_divisible_launches(launches, work, part, membership);
     }

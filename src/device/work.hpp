@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "collectives/operations/procedure.hpp"
 #include "collectives/engine/membership.hpp"
+#include "collectives/operations/procedure.hpp"
 #include "device/device.hpp"
 
 namespace tutti::detail::gpu {
@@ -21,11 +21,11 @@ struct Part {
         bool is_on_host() const noexcept { return bytes > 0 && !on_device; }
     };
 
-    Part(const Pass& planned, const View& in, const View& out) noexcept;
+    Part(const CollectiveArguments& planned, const View& in, const View& out) noexcept;
 
-    bool reduces() const noexcept { return is_reduction(pass.collective); }
+    bool reduces() const noexcept { return is_reduction(arguments.collective); }
 
-    Pass pass;
+    CollectiveArguments arguments;
     ElementType type;
     Side input;
     Side output;
@@ -33,7 +33,8 @@ struct Part {
 
 struct Work {
     /// Takes what `prepare` made of `call`.
-    Work(const Call& call, const Membership& membership, const Pass& pass, std::unique_ptr<Procedure> prepared);
+    Work(const Call& call, const Membership& membership, const CollectiveArguments& arguments,
+         std::unique_ptr<Procedure> prepared);
 
     std::vector<Part> parts;
     std::unique_ptr<Procedure> procedure;  ///< For a group, it does all parts on the host. Else it owns their offsets.

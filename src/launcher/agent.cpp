@@ -7,12 +7,12 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "bootstrap/settings.hpp"
 #include "control/address.hpp"
 #include "control/connection.hpp"
 #include "launcher/agent_connection.hpp"
 #include "launcher/shutdown.hpp"
 #include "launcher/supervisor.hpp"
-#include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
 
@@ -20,19 +20,20 @@ namespace {
 
 class Agent final : Supervisor::Role {
 public:
-    Agent(const AgentOrders& orders, Front front, Descriptor socket)
+    Agent(const AgentOrders& orders, SignalProxy front, Descriptor socket)
         : orders_(orders),
           supervisor_(*this, std::move(front), orders.share, 0),
           leader_(Endpoint::far_end(socket.get())),
-          link_(std::make_shared<NoteLink>(supervisor_.loop(), std::move(socket), read_settings({}).liveness)) {}
+          link_(std::make_shared<AgentConnection>(supervisor_.loop(), std::move(socket), read_settings({}).liveness)) {}
 
     [[noreturn]] void run() {
         link_->send(orders_.arrival);
-        link_->listen([this](const Note& note) { std::visit([this](const auto& order) { obey(order); }, note); },
-                      [this](std::string_view cause) {
-                          obey(Verdict{1, fmt::format("host {} lost the job's launcher ({}), and has killed its ranks",
-                                                      orders_.host_name, cause)});
-                      });
+        link_->listen(
+            [this](const LauncherMessage& message) { std::visit([this](const auto& order) { obey(order); }, message); },
+            [this](std::string_view cause) {
+                obey(JobOutcome{1, fmt::format("host {} lost the job's launcher ({}), and has killed its ranks",
+                                               orders_.host_name, cause)});
+            });
         supervisor_.run();
     }
 
@@ -60,9 +61,9 @@ private:
     void obey(const KillRank& order) { supervisor_.kill_rank(order.rank); }
     void obey(const Beat& beat) { link_->send(beat); }
 
-    void obey(const Verdict& verdict) {
-        if (::getppid() == front_) ::kill(front_, SIGCONT);  // ssh, and so the leader, would wait for a stopped one
-        supervisor_.conclude(verdict);
+    void obey(const JobOutcome& outcome) {
+        if (::getppid() == proxy_) ::kill(proxy_, SIGCONT);  // ssh, and so the leader, would wait for a stopped one
+        supervisor_.conclude(outcome);
         link_->close();
     }
 
@@ -80,16 +81,16 @@ private:
     void got_user_signal(int signal) override { link_->send(SignalRanks{signal}); }
 
     void interrupted(const Notice& notice) override {
-        const Verdict verdict = ended_by(notice.signal);
-        if (!has_started_) return obey(verdict);
+        const JobOutcome outcome = ended_by(notice.signal);
+        if (!has_started_) return obey(outcome);
         link_->send(Interrupted{notice.signal});
-        if (notice.urgent) return obey(verdict);
+        if (notice.urgent) return obey(outcome);
         pass_on(notice.signal, notice.reached_group);
 
         // A leader that works has ended the job by then.
         deadline_.expires_after(orders_.grace + 2 * term_to_kill);
-        deadline_.async_wait([this, verdict](auto cancelled) {
-            if (!cancelled) obey(verdict);
+        deadline_.async_wait([this, outcome](auto cancelled) {
+            if (!cancelled) obey(outcome);
         });
     }
 
@@ -103,10 +104,10 @@ private:
     const AgentOrders& orders_;
     Supervisor supervisor_;
     std::optional<Endpoint> leader_;
-    std::shared_ptr<NoteLink> link_;
+    std::shared_ptr<AgentConnection> link_;
     boost::asio::steady_timer deadline_{supervisor_.loop()};
     std::set<int> passed_on_;
-    pid_t front_ = ::getppid();
+    pid_t proxy_ = ::getppid();
     std::size_t replacements_ = 0;
     bool has_started_ = false;
 };
@@ -121,7 +122,7 @@ Descriptor reach_leader(const AgentOrders& orders, std::chrono::milliseconds pat
 
 int follow(const AgentOrders& orders, std::chrono::milliseconds patience) {
     Descriptor socket = reach_leader(orders, patience);
-    return be_front([&](Front front) { Agent(orders, std::move(front), std::move(socket)).run(); });
+    return be_signal_proxy([&](SignalProxy front) { Agent(orders, std::move(front), std::move(socket)).run(); });
 }
 
 }  // namespace tutti::detail

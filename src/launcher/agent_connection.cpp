@@ -30,36 +30,36 @@ void keep_alive(int socket, std::chrono::milliseconds liveness) {
 
 }  // namespace
 
-NoteLink::NoteLink(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness)
+AgentConnection::AgentConnection(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness)
     : near_end_(Endpoint::near_end(socket.get())),
       socket_(loop, socket.release()),
       cipher_(given_key(), Cipher::Role::launcher) {
     keep_alive(socket_.native_handle(), liveness);
 }
 
-void NoteLink::listen(NoteHandler on_note, BreakHandler on_break) {
-    on_note_ = std::move(on_note);
+void AgentConnection::listen(MessageHandler on_message, BreakHandler on_break) {
+    on_message_ = std::move(on_message);
     on_break_ = std::move(on_break);
     await_bytes();
 }
 
-void NoteLink::send(const Note& note) {
-    cipher_.encrypt(frame_of(note));
+void AgentConnection::send(const LauncherMessage& message) {
+    cipher_.encrypt(frame_of(message));
     write();
 }
 
-void NoteLink::close() {
+void AgentConnection::close() {
     boost::system::error_code ignored;
     std::ignore = socket_.close(ignored);
 }
 
-void NoteLink::write() {
+void AgentConnection::write() {
     boost::system::error_code ignored;
     boost::asio::write(socket_, boost::asio::buffer(cipher_.output()), ignored);
     cipher_.output().clear();
 }
 
-void NoteLink::await_bytes() {
+void AgentConnection::await_bytes() {
     socket_.async_read_some(boost::asio::buffer(bytes_),
                             [this, self = shared_from_this()](auto error, std::size_t size) {
                                 if (!socket_.is_open()) return;
@@ -75,19 +75,19 @@ void NoteLink::await_bytes() {
                             });
 }
 
-void NoteLink::take(std::string_view bytes) {
+void AgentConnection::take(std::string_view bytes) {
     text_ += cipher_.decrypt(bytes);
     write();  // the cipher's answer, and the notes that have waited for the other end
-    while (socket_.is_open() && text_.size() >= note_header_size) {
+    while (socket_.is_open() && text_.size() >= message_header_size) {
         const std::size_t size = body_size(text_);
-        if (text_.size() < note_header_size + size) return;
-        const Note note = note_in(std::string_view(text_).substr(note_header_size, size));
-        text_.erase(0, note_header_size + size);
-        on_note_(note);
+        if (text_.size() < message_header_size + size) return;
+        const LauncherMessage message = note_in(std::string_view(text_).substr(message_header_size, size));
+        text_.erase(0, message_header_size + size);
+        on_message_(message);
     }
 }
 
-void NoteLink::break_off(std::string_view cause) {
+void AgentConnection::break_off(std::string_view cause) {
     close();
     on_break_(cause);
 }

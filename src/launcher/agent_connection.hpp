@@ -11,30 +11,30 @@
 
 #include "base/descriptor.hpp"
 #include "control/cipher.hpp"
-#include "launcher/messages.hpp"
 #include "control/network.hpp"
+#include "launcher/messages.hpp"
 
 namespace tutti::detail {
 
 /// A TCP connection between a leader and an agent that have proved the key to each other. It lives until it closes or
 /// breaks. It is apart from ssh so that a slow reader of the output delays no note. Notes are encrypted under the
 /// job's key, which every launcher has in TUTTI_KEY for its ranks.
-class NoteLink : public std::enable_shared_from_this<NoteLink> {
+class AgentConnection : public std::enable_shared_from_this<AgentConnection> {
 public:
-    using NoteHandler = std::function<void(const Note& note)>;
+    using MessageHandler = std::function<void(const LauncherMessage& message)>;
     using BreakHandler = std::function<void(std::string_view cause)>;
 
     static constexpr std::string_view closed_by_other_end = "it has ended";
 
     /// It breaks if the other host is cut off for `liveness`. The kernels check that, so a job may be suspended.
-    NoteLink(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness);
+    AgentConnection(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness);
 
     /// Call it once.
-    void listen(NoteHandler on_note, BreakHandler on_break);
+    void listen(MessageHandler on_message, BreakHandler on_break);
 
     /// The notes that an end can leave unread all fit in the socket's buffer, so it does not wait. A failure goes to
     /// the `BreakHandler`.
-    void send(const Note& note);
+    void send(const LauncherMessage& message);
 
     /// No handler is called after this.
     void close();
@@ -52,7 +52,7 @@ private:
     Cipher cipher_;
     std::array<char, 4096> bytes_{};
     std::string text_;  ///< Decrypted, and less than a note.
-    NoteHandler on_note_;
+    MessageHandler on_message_;
     BreakHandler on_break_;
 };
 

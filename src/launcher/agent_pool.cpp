@@ -21,16 +21,16 @@ constexpr std::size_t spare_visitors = 8;
 
 }  // namespace
 
-Crew::Crew(Listener& listener, Supervisor& supervisor, const Settings& settings)
+AgentPool::AgentPool(Listener& listener, Supervisor& supervisor, const Settings& settings)
     : listener_(listener), supervisor_(supervisor), settings_(settings), timer_(supervisor.loop()) {}
 
-void Crew::gather(std::vector<AgentOrders> orders, Venue venue, const std::vector<std::string>& ssh) {
+void AgentPool::gather(std::vector<AgentOrders> orders, SocketListener listener, const std::vector<std::string>& ssh) {
     for (AgentOrders& each : orders) members_.push_back({std::move(each)});
-    reception_ = Reception::open(supervisor_.loop(), std::move(venue),
-                                 {.key = members_.front().orders.key,
-                                  .most_unproven = members_.size() + spare_visitors,
-                                  .on_proven = [this](Descriptor socket) { meet(std::move(socket)); },
-                                  .on_out_of_descriptors = [] {}});
+    acceptor_ = Acceptor::open(supervisor_.loop(), std::move(listener),
+                               {.key = members_.front().orders.key,
+                                .most_unproven = members_.size() + spare_visitors,
+                                .on_proven = [this](Descriptor socket) { meet(std::move(socket)); },
+                                .on_out_of_descriptors = [] {}});
     set_timer(settings_.startup_timeout, [this] {
         for (Member& member : members_) {
             if (member.link || !member.failure.empty()) continue;
@@ -48,20 +48,20 @@ void Crew::gather(std::vector<AgentOrders> orders, Venue venue, const std::vecto
     }
 }
 
-void Crew::tell_all(const Note& note) {
+void AgentPool::tell_all(const LauncherMessage& message) {
     for (const Member& member : members_) {
-        if (member.link) member.link->send(note);
+        if (member.link) member.link->send(message);
     }
 }
 
-bool Crew::has_processes() const { return std::ranges::any_of(members_, &Member::is_busy); }
+bool AgentPool::has_processes() const { return std::ranges::any_of(members_, &Member::is_busy); }
 
-bool Crew::reaches(const std::string& host) const {
+bool AgentPool::reaches(const std::string& host) const {
     return std::ranges::any_of(members_,
                                [&](const Member& member) { return member.link && member.orders.host_name == host; });
 }
 
-void Crew::start_replacement(const std::string& host, const Replacement& replacement) {
+void AgentPool::start_replacement(const std::string& host, const Replacement& replacement) {
     for (Member& member : members_) {
         if (member.orders.host_name != host) continue;
         member.replacements.push_back(replacement.rank);
@@ -70,13 +70,13 @@ void Crew::start_replacement(const std::string& host, const Replacement& replace
     }
 }
 
-void Crew::meet(Descriptor socket) {
-    const auto link = std::make_shared<NoteLink>(supervisor_.loop(), std::move(socket), settings_.liveness);
+void AgentPool::meet(Descriptor socket) {
+    const auto link = std::make_shared<AgentConnection>(supervisor_.loop(), std::move(socket), settings_.liveness);
     const auto member = std::make_shared<Member*>();  // once it is admitted
     link->listen(
-        [this, member, stranger = std::weak_ptr(link)](const Note& note) {
-            if (*member != nullptr) return hear(**member, note);
-            if (const auto* arrival = std::get_if<Arrival>(&note)) *member = admit(*arrival, stranger.lock());
+        [this, member, stranger = std::weak_ptr(link)](const LauncherMessage& message) {
+            if (*member != nullptr) return hear(**member, message);
+            if (const auto* arrival = std::get_if<Arrival>(&message)) *member = admit(*arrival, stranger.lock());
             if (*member != nullptr) settle_gathering();
         },
         [this, member](std::string_view cause) {
@@ -84,12 +84,13 @@ void Crew::meet(Descriptor socket) {
         });
 }
 
-Crew::Member* Crew::admit(const Arrival& arrival, const std::shared_ptr<NoteLink>& link) {
+AgentPool::Member* AgentPool::admit(const Arrival& arrival, const std::shared_ptr<AgentConnection>& link) {
     const auto member = std::ranges::find(members_, arrival, [](const Member& each) { return each.orders.arrival; });
     if (member == members_.end()) {
-        link->send(Verdict{2, "the first host was given other hosts or another -n: run the same command on each"});
+        link->send(JobOutcome{2, "the first host was given other hosts or another -n: run the same command on each"});
     } else if (member->link || stage_ != Stage::gathering) {
-        link->send(Verdict{1, fmt::format("the job has had a launcher for host {} already", member->orders.host_name)});
+        link->send(
+            JobOutcome{1, fmt::format("the job has had a launcher for host {} already", member->orders.host_name)});
     } else {
         member->link = link;
         return &*member;
@@ -97,7 +98,7 @@ Crew::Member* Crew::admit(const Arrival& arrival, const std::shared_ptr<NoteLink
     return nullptr;
 }
 
-void Crew::settle_gathering() {
+void AgentPool::settle_gathering() {
     const auto has_failed = [](const Member& member) { return !member.failure.empty(); };
     if (!std::ranges::all_of(members_, [&](const Member& member) { return member.link || has_failed(member); })) return;
     if (std::ranges::any_of(members_, has_failed)) return give_up_gathering();
@@ -108,7 +109,7 @@ void Crew::settle_gathering() {
     listener_.assembled(members_.front().link->near_end().host());
 }
 
-void Crew::give_up_gathering() {
+void AgentPool::give_up_gathering() {
     std::vector<std::string> failures;
     for (const Member& member : members_) {
         if (member.failure.empty()) continue;
@@ -119,7 +120,7 @@ void Crew::give_up_gathering() {
 }
 
 // Beats are counted, and not time, so that a pause of this process is held against no agent.
-void Crew::beat() {
+void AgentPool::beat() {
     constexpr std::chrono::milliseconds shortest{10};
     constexpr std::chrono::milliseconds longest = std::chrono::hours(24);
     set_timer(std::clamp(settings_.liveness / heartbeats_per_liveness, shortest, longest), [this] {
@@ -136,32 +137,32 @@ void Crew::beat() {
     });
 }
 
-void Crew::hear(Member& member, const Note& note) {
+void AgentPool::hear(Member& member, const LauncherMessage& message) {
     if (stage_ != Stage::working) return;
     member.missed_beats = 0;
     const AgentOrders& orders = member.orders;
-    if (const auto* end = std::get_if<RankEnded>(&note)) {
+    if (const auto* end = std::get_if<RankEnded>(&message)) {
         if (std::ranges::binary_search(orders.share.ranks, end->rank) ||
             std::ranges::binary_search(member.replacements, end->rank)) {
             member.has_results |= end->wait_status == 0;
             listener_.remote_rank_ended(end->rank, end->wait_status);
         }
-    } else if (const auto* idle = std::get_if<Idle>(&note)) {
+    } else if (const auto* idle = std::get_if<Idle>(&message)) {
         member.is_busy = idle->replacements != member.replacements.size();
         listener_.host_became_idle();
-    } else if (const auto* interrupted = std::get_if<Interrupted>(&note)) {
+    } else if (const auto* interrupted = std::get_if<Interrupted>(&message)) {
         listener_.host_interrupted(orders.host_name, interrupted->signal);
-    } else if (const auto* request = std::get_if<SignalRanks>(&note)) {
+    } else if (const auto* request = std::get_if<SignalRanks>(&message)) {
         if (is_user_signal(request->signal)) listener_.host_got_user_signal(orders.host_name, request->signal);
-    } else if (const auto* failure = std::get_if<Verdict>(&note)) {
+    } else if (const auto* failure = std::get_if<JobOutcome>(&message)) {
         listener_.cannot_start({failure->status, failure->summary + host_suffix(orders.host_name)});
     }
 }
 
 // While the crew gathers, a launcher that a user started may go and come again.
-void Crew::link_broke(Member& member, std::string_view cause) {
+void AgentPool::link_broke(Member& member, std::string_view cause) {
     member.link.reset();
-    if (stage_ != Stage::gathering && cause != NoteLink::closed_by_other_end) end_ssh(member);
+    if (stage_ != Stage::gathering && cause != AgentConnection::closed_by_other_end) end_ssh(member);
     if (stage_ == Stage::working) {
         lose(member, fmt::format("its launcher: {}", cause));
     } else if (stage_ == Stage::dismissed) {
@@ -169,7 +170,7 @@ void Crew::link_broke(Member& member, std::string_view cause) {
     }
 }
 
-void Crew::ssh_ended(Member& member, int wait_status) {
+void AgentPool::ssh_ended(Member& member, int wait_status) {
     member.ssh = 0;
     if (const auto link = std::exchange(member.link, nullptr)) link->close();
     if (wait_status != 0 && member.has_results) {
@@ -185,7 +186,7 @@ void Crew::ssh_ended(Member& member, int wait_status) {
     settle_gathering();
 }
 
-void Crew::lose(Member& member, const std::string& what) {
+void AgentPool::lose(Member& member, const std::string& what) {
     if (!std::exchange(member.is_busy, false)) return;
     std::vector<int> ranks = member.orders.share.ranks;
     std::ranges::copy(member.replacements, std::back_inserter(ranks));
@@ -193,11 +194,11 @@ void Crew::lose(Member& member, const std::string& what) {
     if (stage_ == Stage::working) listener_.host_became_idle();
 }
 
-void Crew::dismiss(const Verdict& verdict, std::function<void()> done) {
+void AgentPool::dismiss(const JobOutcome& outcome, std::function<void()> done) {
     stage_ = Stage::dismissed;
     on_dismissed_ = std::move(done);
-    if (reception_) reception_->close();
-    tell_all(uses_ssh_ ? Verdict{} : verdict);
+    if (acceptor_) acceptor_->close();
+    tell_all(uses_ssh_ ? JobOutcome{} : outcome);
     for (Member& member : members_) {
         if (!member.link) end_ssh(member);
     }
@@ -205,12 +206,12 @@ void Crew::dismiss(const Verdict& verdict, std::function<void()> done) {
     settle_dismissal();
 }
 
-void Crew::hurry() {
+void AgentPool::hurry() {
     if (!std::exchange(is_hurried_, true) && stage_ == Stage::dismissed) limit_dismissal();
 }
 
 // An agent that has closed its link may still have output for a slow reader.
-void Crew::limit_dismissal() {
+void AgentPool::limit_dismissal() {
     set_timer(dismissal_patience, [this] {
         for (Member& member : members_) {
             if (member.link || is_hurried_) end_ssh(member);
@@ -220,16 +221,16 @@ void Crew::limit_dismissal() {
     });
 }
 
-void Crew::end_ssh(const Member& member) {
+void AgentPool::end_ssh(const Member& member) {
     if (member.ssh != 0) ::kill(-member.ssh, SIGKILL);
 }
 
-void Crew::settle_dismissal() {
+void AgentPool::settle_dismissal() {
     if (std::ranges::any_of(members_, [](const Member& member) { return member.link || member.ssh != 0; })) return;
     if (const auto done = std::exchange(on_dismissed_, nullptr)) done();
 }
 
-void Crew::set_timer(std::chrono::milliseconds delay, std::function<void()> action) {
+void AgentPool::set_timer(std::chrono::milliseconds delay, std::function<void()> action) {
     timer_.expires_after(delay);
     timer_.async_wait([this, stage = stage_, action = std::move(action)](auto cancelled) {
         if (!cancelled && stage_ == stage) action();

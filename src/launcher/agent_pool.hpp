@@ -9,15 +9,15 @@
 #include <string>
 #include <vector>
 
+#include "bootstrap/settings.hpp"
+#include "control/acceptor.hpp"
 #include "launcher/agent_connection.hpp"
 #include "launcher/supervisor.hpp"
-#include "control/acceptor.hpp"
-#include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
 
 /// The leader's view of its agents. It may have none.
-class Crew {
+class AgentPool {
 public:
     /// Hears nothing after `dismiss`.
     class Listener {
@@ -25,7 +25,7 @@ public:
         /// Every agent has come. `own_address` is one by which they know this host.
         virtual void assembled(const std::string& own_address) = 0;
 
-        virtual void cannot_start(const Verdict& verdict) = 0;
+        virtual void cannot_start(const JobOutcome& outcome) = 0;
         virtual void remote_rank_ended(int rank, int wait_status) = 0;
 
         /// `reason` follows "rank 3 ". Some of the ranks may have ended before.
@@ -39,12 +39,12 @@ public:
         ~Listener() = default;
     };
 
-    Crew(Listener& listener, Supervisor& supervisor, const Settings& settings);
+    AgentPool(Listener& listener, Supervisor& supervisor, const Settings& settings);
 
-    /// Awaits at `venue` one agent for each of `orders`, and starts them if there is an `ssh` to do so with.
-    void gather(std::vector<AgentOrders> orders, Venue venue, const std::vector<std::string>& ssh);
+    /// Awaits at `listener` one agent for each of `orders`, and starts them if there is an `ssh` to do so with.
+    void gather(std::vector<AgentOrders> orders, SocketListener listener, const std::vector<std::string>& ssh);
 
-    void tell_all(const Note& note);
+    void tell_all(const LauncherMessage& message);
     bool has_processes() const;
 
     /// Whether the agent of `host` is still there.
@@ -53,8 +53,8 @@ public:
     /// `host` must be one that it reaches.
     void start_replacement(const std::string& host, const Replacement& replacement);
 
-    /// Has each agent end, with `verdict` unless ssh started it. Calls `done` once their output is all here.
-    void dismiss(const Verdict& verdict, std::function<void()> done);
+    /// Has each agent end, with `outcome` unless ssh started it. Calls `done` once their output is all here.
+    void dismiss(const JobOutcome& outcome, std::function<void()> done);
 
     /// After dismissal: why the output of a rank that finished well may not have arrived. Otherwise empty.
     const std::string& output_failure() const { return output_failure_; }
@@ -65,8 +65,8 @@ public:
 private:
     struct Member {
         AgentOrders orders;
-        pid_t ssh = 0;                     ///< While it runs.
-        std::shared_ptr<NoteLink> link{};  ///< While it is open.
+        pid_t ssh = 0;                            ///< While it runs.
+        std::shared_ptr<AgentConnection> link{};  ///< While it is open.
         bool is_busy = false;
         bool has_results = false;  ///< One of its ranks has finished well.
         int missed_beats = 0;
@@ -77,11 +77,11 @@ private:
     enum class Stage { gathering, working, dismissed };
 
     void meet(Descriptor socket);
-    Member* admit(const Arrival& arrival, const std::shared_ptr<NoteLink>& link);
+    Member* admit(const Arrival& arrival, const std::shared_ptr<AgentConnection>& link);
     void settle_gathering();
     void give_up_gathering();
     void beat();
-    void hear(Member& member, const Note& note);
+    void hear(Member& member, const LauncherMessage& message);
     void link_broke(Member& member, std::string_view cause);
     void ssh_ended(Member& member, int wait_status);
     void lose(Member& member, const std::string& what);
@@ -94,7 +94,7 @@ private:
     Supervisor& supervisor_;
     const Settings& settings_;
     boost::asio::steady_timer timer_;
-    std::shared_ptr<Reception> reception_;
+    std::shared_ptr<Acceptor> acceptor_;
     std::vector<Member> members_;
     Stage stage_ = Stage::gathering;
     bool uses_ssh_ = false;

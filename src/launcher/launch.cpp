@@ -8,6 +8,8 @@
 #include <filesystem>
 
 #include "base/text.hpp"
+#include "bootstrap/placement.hpp"
+#include "bootstrap/settings.hpp"
 #include "control/key.hpp"
 #include "control/key_file.hpp"
 #include "launcher/agent.hpp"
@@ -15,8 +17,6 @@
 #include "launcher/machine.hpp"
 #include "launcher/ssh.hpp"
 #include "launcher/user_signals.hpp"
-#include "bootstrap/placement.hpp"
-#include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
 
@@ -35,7 +35,7 @@ std::string working_directory() {
     return std::filesystem::current_path();
 }
 
-Share share_of(const Job& job, std::vector<int> ranks) {
+HostShare share_of(const Job& job, std::vector<int> ranks) {
     return {job.size,
             std::move(ranks),
             job.command,

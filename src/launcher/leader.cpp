@@ -7,8 +7,8 @@
 
 #include "base/text.hpp"
 #include "control/coordinator/server.hpp"
-#include "launcher/restart_policy.hpp"
 #include "launcher/agent_pool.hpp"
+#include "launcher/restart_policy.hpp"
 #include "launcher/shutdown.hpp"
 #include "launcher/supervisor.hpp"
 #include "trace/file.hpp"
@@ -25,10 +25,10 @@ std::vector<Fate> open_fates(const LaunchPlan& plan) {
     return fates;
 }
 
-Venue open_rendezvous(const Address& address, const Settings& settings) {
+SocketListener open_rendezvous(const Address& address, const Settings& settings) {
     first_ip_interface(settings.interfaces);  // an unknown one has a message of its own
     try {
-        return Venue::at(address, settings.interfaces);
+        return SocketListener::at(address, settings.interfaces);
     } catch (const Error&) {
         throw Error(Errc::system, fmt::format("the first host cannot listen at --rendezvous {}: give it an address of "
                                               "its own, and a port that is free",
@@ -36,53 +36,54 @@ Venue open_rendezvous(const Address& address, const Settings& settings) {
     }
 }
 
-class Leader final : Supervisor::Role, Shutdown::Means, Crew::Listener {
+class Leader final : Supervisor::Role, Shutdown::Means, AgentPool::Listener {
 public:
-    Leader(const LaunchPlan& plan, Front front)
+    Leader(const LaunchPlan& plan, SignalProxy front)
         : plan_(plan),
           supervisor_(*this, std::move(front), plan.own,
                       plan.hosts.size() + descriptors_per_agent * plan.agents.size()),
           shutdown_(*this, open_fates(plan), plan.grace),
-          crew_(*this, supervisor_, settings_) {}
+          agents_(*this, supervisor_, settings_) {}
 
     [[noreturn]] void run() {
         if (!settings_.trace.empty()) const TraceFile empty(settings_.trace);  // to refuse a bad path at once
         if (plan_.agents.empty()) {
-            serve_coordinator(Venue::at(Address::random()));
+            serve_coordinator(SocketListener::at(Address::random()));
             start_ranks(coordinator_->address());
         } else {
-            gather_crew();
+            gather_agents();
         }
         supervisor_.run();
     }
 
 private:
-    void serve_coordinator(Venue venue) {
-        coordinator_port_ = venue.port;
+    void serve_coordinator(SocketListener listener) {
+        coordinator_port_ = listener.port;
         coordinator_.emplace(
-            supervisor_.loop(), plan_.own.job_size, std::move(venue), plan_.key,
+            supervisor_.loop(), plan_.own.job_size, std::move(listener), plan_.key,
             [this](int rank, std::string why) { rank_fell_silent(rank, std::move(why)); },
             plan_.tolerance.replacements);
         coordinator_->trace_to(settings_.trace);
-        attrition_.emplace(plan_, shutdown_, supervisor_, crew_, *coordinator_);
+        restart_policy_.emplace(plan_, shutdown_, supervisor_, agents_, *coordinator_);
     }
 
     // In a job that may go on for long, it must not wake, nor hold what its replacement needs.
     void rank_fell_silent(int rank, std::string why) {
         if (plan_.tolerance.min_ranks && !shutdown_.fates()[rank].signalled) {
             supervisor_.kill_rank(rank);
-            crew_.tell_all(KillRank{rank});
+            agents_.tell_all(KillRank{rank});
         }
         shutdown_.rank_fell_silent(rank, std::move(why));
     }
 
-    void gather_crew() {
-        Venue venue = plan_.rendezvous ? open_rendezvous(*plan_.rendezvous, settings_)
-                                       : Venue::on_network(settings_.ports, settings_.interfaces);
-        serve_coordinator(Venue::on_network(settings_.ports, settings_.interfaces));
+    void gather_agents() {
+        SocketListener listener = plan_.rendezvous ? open_rendezvous(*plan_.rendezvous, settings_)
+                                                   : SocketListener::on_network(settings_.ports, settings_.interfaces);
+        serve_coordinator(SocketListener::on_network(settings_.ports, settings_.interfaces));
         std::vector<AgentOrders> agents = plan_.agents;
-        for (AgentOrders& orders : agents) orders.leader = venue.address;
-        crew_.gather(std::move(agents), std::move(venue), plan_.rendezvous ? std::vector<std::string>{} : plan_.ssh);
+        for (AgentOrders& orders : agents) orders.leader = listener.address;
+        agents_.gather(std::move(agents), std::move(listener),
+                       plan_.rendezvous ? std::vector<std::string>{} : plan_.ssh);
     }
 
     // Ranks take the interface that leads to the coordinator, so those of this host must not be sent to loopback.
@@ -90,7 +91,7 @@ private:
         // A rendezvous need not be on the interface to which the coordinator is confined.
         const bool is_elsewhere = plan_.rendezvous && first_ip_interface(settings_.interfaces);
         const std::string coordinator = is_elsewhere ? coordinator_->address() : "";
-        crew_.tell_all(StartRanks{coordinator_port_, coordinator});
+        agents_.tell_all(StartRanks{coordinator_port_, coordinator});
         start_ranks(is_elsewhere ? coordinator : Address{own_address, coordinator_port_}.text());
     }
 
@@ -102,8 +103,8 @@ private:
         }
     }
 
-    void cannot_start(const Verdict& verdict) override {
-        start_failure_ = verdict;
+    void cannot_start(const JobOutcome& outcome) override {
+        start_failure_ = outcome;
         shutdown_.kill();
     }
 
@@ -126,15 +127,15 @@ private:
         shutdown_.ranks_lost(lost, reason);
     }
 
-    bool bears(std::span<const int> ranks) override { return attrition_->bears(ranks); }
+    bool bears(std::span<const int> ranks) override { return restart_policy_->bears(ranks); }
     bool has_admitted(int replacement) const override { return coordinator_->has_admitted(replacement); }
 
     void reaped() override {
-        if (has_started_) shutdown_.reaped(crew_.has_processes() || supervisor_.has_processes());
+        if (has_started_) shutdown_.reaped(agents_.has_processes() || supervisor_.has_processes());
     }
 
     void interrupted(const Notice& notice) override {
-        crew_.hurry();
+        agents_.hurry();
         if (!notice.urgent && std::exchange(agents_signal_, 0) == notice.signal) return;  // one signal to all hosts
         shutdown_.interrupt(notice.signal, notice.reached_group);
         if (verdict_ && verdict_->status == 0) verdict_->status = 128 + notice.signal;
@@ -152,14 +153,14 @@ private:
 
     void host_got_user_signal(const std::string& host, int signal) override {
         if (!duplicates_.is_new(signal, host)) return;
-        crew_.tell_all(SignalRanks{signal});
+        agents_.tell_all(SignalRanks{signal});
         supervisor_.signal_ranks(signal);
     }
 
-    void paused_or_resumed(int signal) override { crew_.tell_all(SignalRanks{signal}); }
+    void paused_or_resumed(int signal) override { agents_.tell_all(SignalRanks{signal}); }
 
     void signal_job(int signal, pid_t spared_group) override {
-        crew_.tell_all(SignalRanks{signal});
+        agents_.tell_all(SignalRanks{signal});
         supervisor_.signal_processes(signal, spared_group);
     }
 
@@ -175,12 +176,12 @@ private:
         for (int rank = 0; rank < std::ssize(shutdown_.fates()); ++rank) {
             if (!shutdown_.fates()[rank].wait_status) shutdown_.rank_ended(rank, W_EXITCODE(0, SIGKILL));
         }
-        verdict_ = start_failure_ ? *start_failure_ : attrition_->judge();
+        verdict_ = start_failure_ ? *start_failure_ : restart_policy_->judge();
         if (!start_failure_) verdict_->summary += how_it_was_ended();
-        crew_.dismiss(*verdict_, [this] {
+        agents_.dismiss(*verdict_, [this] {
             coordinator_->close();
-            const bool lost_output = !crew_.output_failure().empty() && !supervisor_.output().reader_left();
-            if (verdict_->status == 0 && lost_output) verdict_ = {1, crew_.output_failure()};
+            const bool lost_output = !agents_.output_failure().empty() && !supervisor_.output().reader_left();
+            if (verdict_->status == 0 && lost_output) verdict_ = {1, agents_.output_failure()};
             supervisor_.conclude(*verdict_);
         });
     }
@@ -202,23 +203,23 @@ private:
     const Settings settings_ = read_settings({});
     Supervisor supervisor_;
     Shutdown shutdown_;
-    Crew crew_;
+    AgentPool agents_;
     boost::asio::steady_timer timer_{supervisor_.loop()};
     std::optional<CoordinatorServer> coordinator_;
-    std::optional<Attrition> attrition_;
+    std::optional<RestartPolicy> restart_policy_;
     std::uint16_t coordinator_port_ = 0;
     bool has_started_ = false;
     int agents_signal_ = 0;
     std::string interrupted_host_;
     DuplicateSignals duplicates_;
-    std::optional<Verdict> start_failure_;
-    std::optional<Verdict> verdict_;
+    std::optional<JobOutcome> start_failure_;
+    std::optional<JobOutcome> verdict_;
 };
 
 }  // namespace
 
 int lead(const LaunchPlan& plan) {
-    return be_front([&](Front front) { Leader(plan, std::move(front)).run(); });
+    return be_signal_proxy([&](SignalProxy front) { Leader(plan, std::move(front)).run(); });
 }
 
 }  // namespace tutti::detail

@@ -12,7 +12,7 @@
 namespace tutti::detail {
 
 struct LaunchPlan {
-    Share own{};                          ///< It may have no ranks.
+    HostShare own{};                      ///< It may have no ranks.
     std::vector<AgentOrders> agents{};    ///< `lead` fills in where the leader is.
     std::vector<std::string> hosts{};     ///< By rank.
     std::optional<Address> rendezvous{};  ///< Without one, `ssh` starts the agents.

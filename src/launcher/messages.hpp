@@ -26,7 +26,7 @@ struct AgentOrders {
     Arrival arrival{};
     std::string host_name{};
     std::string directory{};
-    Share share{};
+    HostShare share{};
     std::string key{};
     std::string leader{};  ///< As `Address::parse_list` takes it.
     std::chrono::milliseconds grace{};
@@ -63,20 +63,20 @@ struct Interrupted {
     int signal = 0;
 };
 
-/// A `Verdict` from an agent says why its ranks did not start. One from the leader is the last note: the agent kills
+/// A `JobOutcome` from an agent says why its ranks did not start. One from the leader is the last note: the agent kills
 /// what is left, closes the link, and ends with that verdict.
-using Note =
-    std::variant<Arrival, StartRanks, SignalRanks, RankEnded, Idle, Interrupted, Verdict, Replacement, KillRank, Beat>;
+using LauncherMessage = std::variant<Arrival, StartRanks, SignalRanks, RankEnded, Idle, Interrupted, JobOutcome,
+                                     Replacement, KillRank, Beat>;
 
 /// A frame is this many bytes that give the length of a body, then the body.
-inline constexpr std::size_t note_header_size = 8;
+inline constexpr std::size_t message_header_size = 8;
 
-std::string frame_of(const Note& note);
+std::string frame_of(const LauncherMessage& message);
 std::string frame_of(const AgentOrders& orders);
 
 /// These throw `Errc::system` for bytes that this version of tutti would not have sent.
 std::size_t body_size(std::string_view header);
-Note note_in(std::string_view body);
+LauncherMessage note_in(std::string_view body);
 AgentOrders orders_in(std::string_view body);
 
 }  // namespace tutti::detail

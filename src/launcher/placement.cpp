@@ -60,7 +60,7 @@ std::vector<Host> place(const Job& job) {
     return hosts;
 }
 
-std::vector<Seat> seats_for(const Share& share, std::span<const Processors> processors) {
+std::vector<Seat> seats_for(const HostShare& share, std::span<const Processors> processors) {
     const auto count = static_cast<int>(share.ranks.size());
     const std::vector<int> hosts = share.virtual_hosts.empty() ? std::vector{count} : share.virtual_hosts;
 

@@ -22,7 +22,7 @@ struct Host {
 std::vector<Host> place(const Job& job);
 
 /// One machine's part of a job.
-struct Share {
+struct HostShare {
     int job_size = 0;
     std::vector<int> ranks{};
     std::vector<std::string> command{};
@@ -48,7 +48,7 @@ struct Replacement {
 };
 
 /// Seats the share's ranks on this machine. `processors` has an entry for each of them, or none.
-std::vector<Seat> seats_for(const Share& share, std::span<const Processors> processors);
+std::vector<Seat> seats_for(const HostShare& share, std::span<const Processors> processors);
 
 /// The seat of the rank that it replaces. If that was on another machine, it shares the processors of one of `seats`.
 Seat seat_for(const Replacement& replacement, const std::vector<Seat>& seats);

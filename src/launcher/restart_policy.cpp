@@ -17,19 +17,19 @@ std::string count_text(std::ptrdiff_t ranks) { return fmt::format("{} rank{}", r
 
 }  // namespace
 
-Attrition::Attrition(const LaunchPlan& plan, Shutdown& shutdown, Supervisor& supervisor, Crew& crew,
-                     const CoordinatorServer& coordinator)
+RestartPolicy::RestartPolicy(const LaunchPlan& plan, Shutdown& shutdown, Supervisor& supervisor, AgentPool& agents,
+                             const CoordinatorServer& coordinator)
     : plan_(plan),
       shutdown_(shutdown),
       supervisor_(supervisor),
-      crew_(crew),
+      agents_(agents),
       coordinator_(coordinator),
       originals_(plan.hosts.size()),
       hosts_(plan.hosts) {
     std::iota(originals_.begin(), originals_.end(), 0);
 }
 
-bool Attrition::bears(std::span<const int> ranks) {
+bool RestartPolicy::bears(std::span<const int> ranks) {
     const auto& [min_ranks, replacements] = plan_.tolerance;
     if (!min_ranks || has_start_failed() || supervisor_.output().reader_left()) return false;
 
@@ -55,7 +55,7 @@ bool Attrition::bears(std::span<const int> ranks) {
     return true;
 }
 
-Verdict Attrition::judge() const {
+JobOutcome RestartPolicy::judge() const {
     const std::span<const Fate> fates = shutdown_.fates();
     const Blame& blame = coordinator_.blame();
     if (const auto rank = shutdown_.last_straw())
@@ -79,7 +79,7 @@ Verdict Attrition::judge() const {
 }
 
 /// Whether a member runs that has not left the job.
-bool Attrition::can_admit() const {
+bool RestartPolicy::can_admit() const {
     const std::span<const Fate> fates = shutdown_.fates();
     for (int rank = 0; rank < std::ssize(fates); ++rank) {
         if (fates[rank].is_member && fates[rank].is_running() && !coordinator_.blame().trace(rank).is_gone) return true;
@@ -87,9 +87,9 @@ bool Attrition::can_admit() const {
     return false;
 }
 
-bool Attrition::has_start_failed() const { return !coordinator_.has_admitted(0) && coordinator_.first_fault(); }
+bool RestartPolicy::has_start_failed() const { return !coordinator_.has_admitted(0) && coordinator_.first_fault(); }
 
-int Attrition::order_replacement(int rank) {
+int RestartPolicy::order_replacement(int rank) {
     const auto replacement = static_cast<int>(originals_.size());
     originals_.push_back(originals_[rank]);
     shutdown_.add_replacement();
@@ -99,7 +99,7 @@ int Attrition::order_replacement(int rank) {
     return replacement;
 }
 
-void Attrition::start_replacement(int rank) {
+void RestartPolicy::start_replacement(int rank) {
     if (shutdown_.has_begun()) return;
     const int original = originals_[rank];
     const std::string host = hosts_.emplace_back(host_for(original));
@@ -114,13 +114,13 @@ void Attrition::start_replacement(int rank) {
     if (is_own_host(host)) {
         supervisor_.start_replacement(replacement);
     } else {
-        crew_.start_replacement(host, replacement);
+        agents_.start_replacement(host, replacement);
     }
 }
 
 /// Its own if that lives, or else the one with the fewest running ranks.
-std::string Attrition::host_for(int original) const {
-    const auto lives = [&](const std::string& host) { return is_own_host(host) || crew_.reaches(host); };
+std::string RestartPolicy::host_for(int original) const {
+    const auto lives = [&](const std::string& host) { return is_own_host(host) || agents_.reaches(host); };
     if (lives(plan_.hosts[original])) return plan_.hosts[original];
 
     std::map<std::string, int> loads;
@@ -132,11 +132,11 @@ std::string Attrition::host_for(int original) const {
 }
 
 // This machine may be listed under several names.
-bool Attrition::is_own_host(const std::string& host) const {
+bool RestartPolicy::is_own_host(const std::string& host) const {
     return std::ranges::count(plan_.agents, host, &AgentOrders::host_name) == 0;
 }
 
-std::string Attrition::shortage_text() const {
+std::string RestartPolicy::shortage_text() const {
     std::string text = "the job needed " + count_text(plan_.tolerance.min_ranks.value_or(0)) + " (--min-ranks)";
     std::vector<int> unused;
     for (int rank = plan_.own.job_size; rank < std::ssize(originals_); ++rank) {

@@ -16,16 +16,16 @@
 
 namespace tutti::detail {
 
-class Attrition {
+class RestartPolicy {
 public:
-    Attrition(const LaunchPlan& plan, Shutdown& shutdown, Supervisor& supervisor, Crew& crew,
-              const CoordinatorServer& coordinator);
+    RestartPolicy(const LaunchPlan& plan, Shutdown& shutdown, Supervisor& supervisor, AgentPool& agents,
+                  const CoordinatorServer& coordinator);
 
     /// Answers `Shutdown::Means::bears`. If the job goes on, it reports the failures and orders replacements.
     bool bears(std::span<const int> ranks);
 
     /// Once all ranks have ended.
-    Verdict judge() const;
+    JobOutcome judge() const;
 
 private:
     bool can_admit() const;
@@ -39,7 +39,7 @@ private:
     const LaunchPlan& plan_;
     Shutdown& shutdown_;
     Supervisor& supervisor_;
-    Crew& crew_;
+    AgentPool& agents_;
     const CoordinatorServer& coordinator_;
     std::vector<int> originals_;      ///< By rank: the first rank that had its place.
     std::vector<std::string> hosts_;  ///< By rank, of those that have started.

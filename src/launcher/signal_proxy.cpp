@@ -101,7 +101,7 @@ Outcome relay_signals(const sigset_t& watched, pid_t supervisor, const Descripto
 
 [[noreturn]] void become_supervisor(const Supervision& supervise, Descriptor link) noexcept {
     try {
-        Front front{.link = std::move(link), .group = ::getpgrp()};
+        SignalProxy front{.link = std::move(link), .group = ::getpgrp()};
         checked(::setpgid(0, 0), "make a process group");
         adopt_orphans();
         ::prctl(PR_SET_PDEATHSIG, SIGCONT);  // the front may die while the job is suspended
@@ -126,7 +126,7 @@ std::vector<int> relayed_signals() {
     return signals;
 }
 
-int be_front(const Supervision& supervise) {
+int be_signal_proxy(const Supervision& supervise) {
     // A shell can hand children down, such as the tee of `> >(tee log)`. They are not the job's.
     const std::vector<pid_t> inherited = children();
     const sigset_t watched = block_watched_signals();
@@ -134,16 +134,16 @@ int be_front(const Supervision& supervise) {
 
     std::array<int, 2> ends{};
     checked(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket pair");
-    Descriptor front_end(ends[0]);
+    Descriptor proxy_end(ends[0]);
     Descriptor supervisor_end(ends[1]);
     const pid_t supervisor = checked(::fork(), "start the job's supervisor");
     if (supervisor == 0) {
-        front_end = {};
+        proxy_end = {};
         become_supervisor(supervise, std::move(supervisor_end));
     }
     supervisor_end = {};
 
-    const Outcome outcome = relay_signals(watched, supervisor, front_end);
+    const Outcome outcome = relay_signals(watched, supervisor, proxy_end);
     const int status = exit_status(outcome.wait_status);
     kill_descendants(inherited);
     if (WIFSIGNALED(outcome.wait_status)) {

@@ -19,18 +19,18 @@ struct Notice {
 };
 
 /// What the supervisor knows of the front.
-struct Front {
+struct SignalProxy {
     Descriptor link;  ///< Brings one `Notice` a packet, and closes when the front dies.
     pid_t group = 0;
 };
 
 /// Runs in a fresh child of the front, and exits with the job's status.
-using Supervision = std::function<void(Front)>;
+using Supervision = std::function<void(SignalProxy)>;
 
 /// The signals that are passed on. All but the `user_signals` end the job. Under `nohup`, HUP is not one.
 std::vector<int> relayed_signals();
 
 /// Starts the supervisor, and returns its exit status once no process of the job is left.
-int be_front(const Supervision& supervise);
+int be_signal_proxy(const Supervision& supervise);
 
 }  // namespace tutti::detail

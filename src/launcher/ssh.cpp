@@ -99,7 +99,7 @@ pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, co
     return process;
 }
 
-AgentOrders receive_orders() { return orders_in(read_exactly(body_size(read_exactly(note_header_size)))); }
+AgentOrders receive_orders() { return orders_in(read_exactly(body_size(read_exactly(message_header_size)))); }
 
 std::string with_ssh_client_first(const std::string& addresses) {
     const char* const connection = std::getenv("SSH_CONNECTION");

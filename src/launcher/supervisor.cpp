@@ -26,14 +26,14 @@ constexpr std::chrono::milliseconds orphan_poll_period{20};
 
 }  // namespace
 
-Supervisor::Supervisor(Role& role, Front front, Share share, std::size_t other_descriptors)
+Supervisor::Supervisor(Role& role, SignalProxy front, HostShare share, std::size_t other_descriptors)
     : role_(role),
       share_(std::move(share)),
       descriptor_limit_(
           reserve_descriptors(descriptors_per_rank * share_.ranks.size() + other_descriptors + spare_descriptors)),
       signals_(loop_, SIGCHLD),
-      front_(loop_, front.link.release()),
-      front_group_(front.group),
+      proxy_(loop_, front.link.release()),
+      proxy_group_(front.group),
       output_(loop_, share_.audience) {
     // Schedulers signal every process of a job, this one included.
     for (const int signal : relayed_signals()) signals_.add(signal);
@@ -46,9 +46,9 @@ Supervisor::Supervisor(Role& role, Front front, Share share, std::size_t other_d
 }
 
 // Only the shell's job may read its terminal.
-pid_t Supervisor::reader_group() const { return ::isatty(STDIN_FILENO) != 0 ? front_group_ : 0; }
+pid_t Supervisor::reader_group() const { return ::isatty(STDIN_FILENO) != 0 ? proxy_group_ : 0; }
 
-std::optional<Verdict> Supervisor::start_ranks(const std::string& coordinator) try {
+std::optional<JobOutcome> Supervisor::start_ranks(const std::string& coordinator) try {
     // Not only for the ranks to inherit: their program is looked for in this process's PATH.
     std::ranges::for_each(share_.variables, set_variable);
     coordinator_ = coordinator;
@@ -60,7 +60,7 @@ std::optional<Verdict> Supervisor::start_ranks(const std::string& coordinator) t
     }
     return std::nullopt;
 } catch (const Error& error) {
-    return Verdict{1, error.what()};
+    return JobOutcome{1, error.what()};
 }
 
 void Supervisor::start_replacement(const Replacement& replacement) {
@@ -74,7 +74,7 @@ void Supervisor::start_replacement(const Replacement& replacement) {
     });
 }
 
-std::optional<Verdict> Supervisor::start(const Seat& seat) try {
+std::optional<JobOutcome> Supervisor::start(const Seat& seat) try {
     const Descriptor nothing(checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
     const OutputRelay::Streams streams = output_.open(seat.rank);
     const pid_t process = spawn_process({
@@ -89,9 +89,9 @@ std::optional<Verdict> Supervisor::start(const Seat& seat) try {
     role_.rank_started();
     return std::nullopt;
 } catch (const CannotExecute& error) {
-    return Verdict{error.status(), error.what()};
+    return JobOutcome{error.status(), error.what()};
 } catch (const Error& error) {
-    return Verdict{1, error.what()};
+    return JobOutcome{1, error.what()};
 }
 
 void Supervisor::kill_rank(int rank) const {
@@ -132,16 +132,16 @@ void Supervisor::kill_processes() {
     kill_descendants(helpers());
 }
 
-void Supervisor::conclude(const Verdict& verdict) {
+void Supervisor::conclude(const JobOutcome& outcome) {
     if (status_) return;
-    status_ = verdict.status;
+    status_ = outcome.status;
     ranks_.clear();
     kill_descendants();
     binding_.reset();  // a slow reader may keep this process for long
 
     output_.drain();
     const bool cut_off_by_reader = status_ == 128 + SIGPIPE && output_.reader_left();
-    if (!verdict.summary.empty() && !cut_off_by_reader) output_.say(verdict.summary);
+    if (!outcome.summary.empty() && !cut_off_by_reader) output_.say(outcome.summary);
     output_.flush([this] { stop_after_output(); });
     if (is_interrupted_) stop_soon();
 }
@@ -169,7 +169,7 @@ void Supervisor::await_signal() {
 }
 
 void Supervisor::await_notice() {
-    front_.async_read_some(boost::asio::buffer(&notice_, sizeof notice_), [this](auto error, std::size_t /*size*/) {
+    proxy_.async_read_some(boost::asio::buffer(&notice_, sizeof notice_), [this](auto error, std::size_t /*size*/) {
         if (error) {
             kill_descendants();
             loop_.stop();
@@ -182,7 +182,7 @@ void Supervisor::await_notice() {
         } else {
             interrupt(notice_);
         }
-        if (notice_.signal == SIGSTOP) ::send(front_.native_handle(), &notice_, sizeof notice_, MSG_DONTWAIT);
+        if (notice_.signal == SIGSTOP) ::send(proxy_.native_handle(), &notice_, sizeof notice_, MSG_DONTWAIT);
         await_notice();
     });
 }

@@ -15,9 +15,9 @@
 #include <vector>
 
 #include "launcher/binding.hpp"
-#include "launcher/signal_proxy.hpp"
 #include "launcher/output.hpp"
 #include "launcher/placement.hpp"
+#include "launcher/signal_proxy.hpp"
 #include "launcher/spawn.hpp"
 #include "launcher/user_signals.hpp"
 #include "launcher/verdict.hpp"
@@ -51,7 +51,7 @@ public:
     using EndHandler = std::function<void(int wait_status)>;
 
     /// `other_descriptors` is how many the role needs.
-    Supervisor(Role& role, Front front, Share share, std::size_t other_descriptors);
+    Supervisor(Role& role, SignalProxy front, HostShare share, std::size_t other_descriptors);
 
     boost::asio::io_context& loop() { return loop_; }
     OutputRelay& output() { return output_; }
@@ -60,7 +60,7 @@ public:
     pid_t reader_group() const;
 
     /// Returns what went wrong, if anything did. Some ranks may have started then.
-    std::optional<Verdict> start_ranks(const std::string& coordinator);
+    std::optional<JobOutcome> start_ranks(const std::string& coordinator);
 
     /// After `start_ranks`. One that cannot start ends with the status that a shell would give.
     void start_replacement(const Replacement& replacement);
@@ -83,13 +83,13 @@ public:
     void kill_processes();
 
     /// Kills all that is left, prints the verdict after the rest of the output, and has `run` exit with its status.
-    void conclude(const Verdict& verdict);
+    void conclude(const JobOutcome& outcome);
 
     /// If the front dies, it kills all that is left and exits.
     [[noreturn]] void run();
 
 private:
-    std::optional<Verdict> start(const Seat& seat);
+    std::optional<JobOutcome> start(const Seat& seat);
     void await_signal();
     void await_notice();
     void interrupt(const Notice& notice);
@@ -100,14 +100,14 @@ private:
     void stop_soon();
 
     Role& role_;
-    Share share_;
+    HostShare share_;
     rlimit descriptor_limit_;  // as the launcher found it
     boost::asio::io_context loop_;
     boost::asio::signal_set signals_;
     boost::asio::steady_timer timer_{loop_};
     boost::asio::steady_timer orphan_timer_{loop_};
-    boost::asio::posix::stream_descriptor front_;
-    pid_t front_group_;
+    boost::asio::posix::stream_descriptor proxy_;
+    pid_t proxy_group_;
     Notice notice_;
     DuplicateSignals duplicates_;
     OutputRelay output_;

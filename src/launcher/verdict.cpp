@@ -44,7 +44,7 @@ std::string ending_text(int wait_status) {
 
 std::string host_suffix(const std::string& host) { return host.empty() ? "" : fmt::format(" (host {})", host); }
 
-Verdict ended_by(int signal) { return {128 + signal, "the job was ended by " + signal_text(signal)}; }
+JobOutcome ended_by(int signal) { return {128 + signal, "the job was ended by " + signal_text(signal)}; }
 
 int first_cause(std::span<const Fate> fates, const Blame& blame, int last_straw) {
     if (const Fate& fate = fates[last_straw]; fate.is_member && fate.failed() && !fate.erred()) return last_straw;
@@ -58,7 +58,7 @@ int first_cause(std::span<const Fate> fates, const Blame& blame, int last_straw)
     return old_loss.value_or(last_straw);
 }
 
-Verdict verdict_on(int cause, std::span<const Fate> fates, const Blame& blame, const std::string& remark) {
+JobOutcome verdict_on(int cause, std::span<const Fate> fates, const Blame& blame, const std::string& remark) {
     const Fate& fate = fates[cause];
     std::string summary = fate.text(cause);
     if (const auto& fault = blame.trace(cause).fault; fault && may_have_ended(*fault, cause, fate))

@@ -31,7 +31,7 @@ struct Fate {
     std::string text(int rank) const;
 };
 
-struct Verdict {
+struct JobOutcome {
     int status = 0;
     std::string summary{};  ///< Empty if there is nothing to say.
 };
@@ -45,12 +45,12 @@ std::string ending_text(int wait_status);
 /// " (host a)", or nothing for an empty `host`.
 std::string host_suffix(const std::string& host);
 
-Verdict ended_by(int signal);
+JobOutcome ended_by(int signal);
 
 /// The member whose failure led to the end of `last_straw`, which may be that rank. `fates` are by rank.
 int first_cause(std::span<const Fate> fates, const Blame& blame, int last_straw);
 
 /// Blames `cause`, with the error that made it fail if there is one. `remark` may be empty.
-Verdict verdict_on(int cause, std::span<const Fate> fates, const Blame& blame, const std::string& remark);
+JobOutcome verdict_on(int cause, std::span<const Fate> fates, const Blame& blame, const std::string& remark);
 
 }  // namespace tutti::detail

@@ -45,4 +45,11 @@ private:
     TraceTime offset_ = 0;
 };
 
+/// What a rank learns of its job's trace as it joins.
+struct TraceSession {
+    int run = 0;
+    TraceTime origin = 0;  ///< On the coordinator's clock.
+    ClockOffset offset{};  ///< Of that clock.
+};
+
 }  // namespace tutti::detail

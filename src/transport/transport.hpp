@@ -41,11 +41,12 @@ public:
     /// The most bytes in one payload: a multiple of 64 that never changes.
     virtual std::size_t max_payload() const = 0;
 
-    /// Whether a long message that is about to go to `peer` had better be a `Loan`, which only a neighbour can take.
+    /// Whether a long message that is about to go to `peer` had better be a `CrossMemoryRange`, which only a neighbour
+    /// can take.
     virtual bool favours_loan(int /*peer*/) { return false; }
 
     /// Null unless the peers can map memory of this process. A sink may use them.
-    virtual Windows* windows() { return nullptr; }
+    virtual ZeroCopy* zero_copy() { return nullptr; }
 
     /// Takes a frame, or returns false if the bounded room for frames to `peer` is used up. A peer that takes no frames
     /// uses up no other peer's room.

@@ -8,7 +8,7 @@
 namespace tutti::detail {
 
 /// Some bytes of a rank's memory, as it describes them to a neighbour that is to read them where they are.
-struct Window {
+struct MappedRange {
     std::uint64_t ticket = 0;  ///< Each of a rank's windows has a higher one than the last.
     std::uint64_t offset = 0;
     std::uint32_t region = 0;
@@ -19,10 +19,10 @@ struct Window {
 ///
 /// An owner cannot wait for a reader, which may be frozen. So it may shut a window at any time and reuse the bytes, and
 /// what was read counts only if the window is found open afterwards.
-class Windows {
+class ZeroCopy {
 public:
     /// Nothing if `peer` cannot be shown these bytes, now or ever.
-    virtual std::optional<Window> open(int peer, std::uint64_t ticket, std::span<const std::byte> bytes) = 0;
+    virtual std::optional<MappedRange> open(int peer, std::uint64_t ticket, std::span<const std::byte> bytes) = 0;
 
     enum class Ending : std::uint8_t {
         unwatched,  ///< The peer has read it, or never heard of it.
@@ -34,12 +34,12 @@ public:
     virtual void close(std::uint64_t ticket, Ending ending) noexcept = 0;
 
     /// Where the bytes are in this process, until the transport is next called. Null if they are out of its reach.
-    virtual const std::byte* look_through(int peer, const Window& window) = 0;
+    virtual const std::byte* look_through(int peer, const MappedRange& window) = 0;
 
-    virtual bool has_stayed_open(int peer, const Window& window) const noexcept = 0;
+    virtual bool has_stayed_open(int peer, const MappedRange& window) const noexcept = 0;
 
 protected:
-    ~Windows() = default;
+    ~ZeroCopy() = default;
 };
 
 }  // namespace tutti::detail

@@ -1,11 +1,11 @@
 // Who gets into a job, and that the others do it no harm. All of it is on a port of loopback that the test opens.
 #include <sys/socket.h>
 
+#include "bootstrap/served_job.hpp"
+#include "control/acceptor.hpp"
 #include "control/cipher.hpp"
 #include "control/codec.hpp"
 #include "control/key.hpp"
-#include "control/acceptor.hpp"
-#include "bootstrap/served_job.hpp"
 
 using namespace tutti;
 using namespace tutti::detail;
@@ -37,7 +37,7 @@ struct Wire {
 
 /// A job that has started, and must still be whole when the test ends.
 struct GuardedJob : ServedJob {
-    GuardedJob() : ServedJob(Venue::on_network({}, {"lo"})) { start(); }
+    GuardedJob() : ServedJob(SocketListener::on_network({}, {"lo"})) { start(); }
 
     void check_whole() {
         zero->send(Leave{});
@@ -127,9 +127,9 @@ TEST_CASE_FIXTURE(GuardedJob, "after the proof, whatever is not the next encrypt
 
 TEST_CASE("a rank hides its messages, and believes none that are not encrypted") {
     const Address address = Address::random();
-    const Venue venue = Venue::at(address);
+    const SocketListener listener = SocketListener::at(address);
     Connection rank(connect_to(address, 20s), {address.text(), ServedJob::key});
-    Wire wire{accept_from(venue.listeners.at(0).get())};
+    Wire wire{accept_from(listener.sockets.at(0).get())};
     rank.send(Join{0, 2, 1h, 1h, "private"});
     wire.say(encode(Challenge{"mine"}));
     rank.flush();
@@ -161,7 +161,7 @@ TEST_CASE("a rank hides its messages, and believes none that are not encrypted")
 }
 
 TEST_CASE("silent connections make way for ranks") {
-    ServedJob job(Venue::on_network({}, {"lo"}));
+    ServedJob job(SocketListener::on_network({}, {"lo"}));
     std::vector<Wire> silent;
     for (int count = 0; count < 100; ++count) silent.push_back({job.dial()});
     job.start();
@@ -172,19 +172,19 @@ TEST_CASE("silent connections make way for ranks") {
 
 TEST_CASE("a silent connection is closed after its time") {
     boost::asio::io_context context;
-    Venue venue = Venue::on_network({}, {"lo"});
-    Wire wire{connect_to({"127.0.0.1", venue.port}, 20s)};
-    const auto reception = Reception::open(context, std::move(venue), {.most_unproven = 1, .patience = 10ms});
+    SocketListener listener = SocketListener::on_network({}, {"lo"});
+    Wire wire{connect_to({"127.0.0.1", listener.port}, 20s)};
+    const auto acceptor = Acceptor::open(context, std::move(listener), {.most_unproven = 1, .patience = 10ms});
     for (int turn = 0; turn < 2000 && !wire.is_closed(); ++turn) context.run_one_for(10ms);
     CHECK(wire.is_closed());
-    reception->close();
+    acceptor->close();
 }
 
 TEST_CASE("a rank tells nothing but its proof to a coordinator that lacks the key") {
     const Address address = Address::random();
-    const Venue venue = Venue::at(address);
+    const SocketListener listener = SocketListener::at(address);
     Connection rank(connect_to(address, 20s), {address.text(), ServedJob::key});
-    Wire impostor{accept_from(venue.listeners.at(0).get())};
+    Wire impostor{accept_from(listener.sockets.at(0).get())};
     rank.send(Join{0, 2, 1h, 1h});
     impostor.say(encode(Challenge{"mine"}));
     rank.flush();

@@ -66,7 +66,7 @@ TEST_CASE("a shrink that drops nobody keeps the cause") {
     SimulatedJob job(2);
     job.start();
     report(job, 1, 7, Errc::aborted, "cause");
-    for (const int rank : {0, 1}) job.send(rank, Regroup{.set = 7, .successor = 8, .members = job.everyone()});
+    for (const int rank : {0, 1}) job.send(rank, Reconfigure{.set = 7, .successor = 8, .members = job.everyone()});
     job.send(0, Leave{});
     CHECK(blamed_error(job, 0) == "cause");
 }
@@ -76,7 +76,7 @@ TEST_CASE("a shrink ends the trouble before it") {
     job.start();
     report(job, 2, 7, Errc::aborted, "old");
     job.send(2, Leave{});
-    for (const int rank : {0, 1}) job.send(rank, Regroup{.set = 7, .successor = 8, .members = job.everyone()});
+    for (const int rank : {0, 1}) job.send(rank, Reconfigure{.set = 7, .successor = 8, .members = job.everyone()});
     job.send(0, Leave{});
     CHECK(blamed_error(job, 0) == "none");
     CHECK(job.coordinator().blame().trace(2).was_left_out);

@@ -13,8 +13,9 @@ using namespace std::chrono_literals;
 
 /// A server for two ranks, which runs on the test's thread whenever a rank waits.
 struct ServedJob {
-    explicit ServedJob(Venue venue = Venue::at(Address::random()))
-        : server(context, 2, std::move(venue), key, [this](int rank, const std::string&) { silent.push_back(rank); }) {}
+    explicit ServedJob(SocketListener listener = SocketListener::at(Address::random()))
+        : server(context, 2, std::move(listener), key,
+                 [this](int rank, const std::string&) { silent.push_back(rank); }) {}
 
     Descriptor dial() const { return connect_to(Address::parse_list(server.address(), "").front(), 20s); }
 

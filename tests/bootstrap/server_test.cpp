@@ -90,21 +90,21 @@ TEST_CASE_FIXTURE(ServedJob, "a coordinator that runs out of open files tells th
 TEST_CASE("each job has its own address, and no program inherits its sockets") {
     const Address address = Address::random();
     CHECK(address.text() != Address::random().text());
-    const Venue venue = Venue::at(address);
+    const SocketListener listener = SocketListener::at(address);
     const Descriptor near = connect_to(address, 20s);
-    const Descriptor far = accept_from(venue.listeners.at(0).get());
+    const Descriptor far = accept_from(listener.sockets.at(0).get());
     CHECK_FALSE(is_of_another_user(far.get()));
-    for (const int socket : {venue.listeners[0].get(), near.get(), far.get()}) {
+    for (const int socket : {listener.sockets[0].get(), near.get(), far.get()}) {
         CHECK((::fcntl(socket, F_GETFD) & FD_CLOEXEC) != 0);
         CHECK((::fcntl(socket, F_GETFL) & O_NONBLOCK) != 0);
     }
 }
 
 TEST_CASE("ranks meet over IPv4 and IPv6") {
-    const std::uint16_t port = Venue::on_network({}, {"lo"}).port;
+    const std::uint16_t port = SocketListener::on_network({}, {"lo"}).port;
     for (const char* host : {"127.0.0.1", "::1", "localhost"}) {
         if (host == std::string_view("::1") && !interface_with(*Endpoint::from_number(host))) continue;
-        ServedJob job(Venue::at({host, port}));
+        ServedJob job(SocketListener::at({host, port}));
         job.start();
         job.one->send(Leave{});
         CHECK(job.take<Gone>(*job.zero).left);
@@ -112,11 +112,11 @@ TEST_CASE("ranks meet over IPv4 and IPv6") {
 }
 
 TEST_CASE("the coordinator takes the first free port of a range, or says that there is none") {
-    const Venue taken = Venue::on_network({}, {"lo"});
+    const SocketListener taken = SocketListener::on_network({}, {"lo"});
     CHECK(taken.address.starts_with("127.0.0.1:" + std::to_string(taken.port)));
-    CHECK(Venue::on_network({taken.port, 65535}, {"lo"}).port > taken.port);
-    CHECK(has(error_of([&] { Venue::on_network({taken.port, taken.port}, {"lo"}); }).what(), "TUTTI_PORTS"));
-    CHECK(has(error_of([&] { Venue::at({"127.0.0.1", taken.port}); }).what(), "Address already in use"));
+    CHECK(SocketListener::on_network({taken.port, 65535}, {"lo"}).port > taken.port);
+    CHECK(has(error_of([&] { SocketListener::on_network({taken.port, taken.port}, {"lo"}); }).what(), "TUTTI_PORTS"));
+    CHECK(has(error_of([&] { SocketListener::at({"127.0.0.1", taken.port}); }).what(), "Address already in use"));
 }
 
 TEST_CASE("an address is read as it is written, and a malformed one is refused") {

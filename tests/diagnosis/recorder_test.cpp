@@ -110,12 +110,12 @@ TEST_CASE_FIXTURE(ScratchTrace, "a file is JSON at all times, and stops at its l
 }
 
 TEST_CASE_FIXTURE(ScratchTrace, "a rank of another host cannot name the file, and ranks cannot name two") {
-    CHECK(TraceDesk({}, false).answer({0, 1, path}).fault.code == Errc::invalid_argument);
+    CHECK(TraceCollector({}, false).answer({0, 1, path}).fault.code == Errc::invalid_argument);
     CHECK(!std::filesystem::exists(path));
-    CHECK(TraceDesk(path, false).answer({0, 1, "/nowhere/else"}).fault.message.empty());
+    CHECK(TraceCollector(path, false).answer({0, 1, "/nowhere/else"}).fault.message.empty());
     CHECK(std::filesystem::exists(path));
 
-    TraceDesk desk({}, true);
+    TraceCollector desk({}, true);
     CHECK(desk.answer({0, 0, path}).run == 0);
     CHECK(desk.answer({0, 1, path + "2"}).fault.code == Errc::mismatch);
     CHECK(desk.answer({0, 0, path}).run == 1);

@@ -5,8 +5,8 @@
 #include "control/cipher.hpp"
 #include "control/codec.hpp"
 #include "control/coordinator/coordinator.hpp"
-#include "launcher/messages.hpp"
 #include "fuzz/target.hpp"
+#include "launcher/messages.hpp"
 
 namespace tutti::fuzz {
 
@@ -168,11 +168,11 @@ Inputs coordinator_seeds() {
         return events;
     };
     Inputs seeds{
-        start + event_of(1, Cut{2}) + event_of(0, Regroup{1, 2, all}) + event_of(0, Remind{1, 2}) +
-            by_each({1, 2}, Regroup{1, 2, all}) + pause,
+        start + event_of(1, Cut{2}) + event_of(0, Reconfigure{1, 2, all}) + event_of(0, Remind{1, 2}) +
+            by_each({1, 2}, Reconfigure{1, 2, all}) + pause,
         start + event_of(3, PlayedJob::join_of(3)) + event_of(3, Ready{}) +
-            by_each(all, Regroup{.set = 1, .successor = 2, .members = all, .admits = true, .at_least = 1}) +
-            event_of(3, Seek{{0}}) + event_of(0, Doing{0, "idle"}) + pause,
+            by_each(all, Reconfigure{.set = 1, .successor = 2, .members = all, .admits = true, .at_least = 1}) +
+            event_of(3, StatusQuery{{0}}) + event_of(0, PeerStatus{0, "idle"}) + pause,
         start + event_of(0, Waiting{1, all, 0}) + event_of(0, Answer{0, record_with(1)}) +
             event_of(1, Answer{0, record_with(2)}) + event_of(0, Answer{1, record_with(1)}) + pause,
         start + event_of(0, Leave{{record_with(1)}}) + event_of(1, Leave{{record_with(2)}}) +
@@ -191,8 +191,8 @@ bool comes_round(std::string_view body, Parse parse) {
     const auto content = parsed({Errc::system}, [&] { return parse(body); });
     if (!content) return false;
     const std::string frame = frame_of(*content);
-    require(body_size(frame.substr(0, note_header_size)) == frame.size() - note_header_size);
-    require(frame_of(parse(frame.substr(note_header_size))) == frame);
+    require(body_size(frame.substr(0, message_header_size)) == frame.size() - message_header_size);
+    require(frame_of(parse(frame.substr(message_header_size))) == frame);
     return true;
 }
 
@@ -203,8 +203,8 @@ Inputs note_seeds() {
     orders.share.ranks = {0, 1};
     orders.share.command = {"train", "--epochs"};
     Inputs seeds{frame_of(orders)};
-    for (const Note& note : one_of_each(Note())) seeds.push_back(frame_of(note));
-    for (std::string& seed : seeds) seed.erase(0, note_header_size);
+    for (const LauncherMessage& message : one_of_each(LauncherMessage())) seeds.push_back(frame_of(message));
+    for (std::string& seed : seeds) seed.erase(0, message_header_size);
     return seeds;
 }
 

@@ -48,7 +48,7 @@ TEST_CASE("an operation advances while its caller never calls tutti") {
     for (const std::size_t count : {1U, 100'000U, 3'000'000U}) {
         std::vector<int> in(count, job.rank + 1);
         std::vector<int> out(count);
-        pause_for(count == 1 ? 100ms : 0ms);  // lets the service thread park
+        pause_for(count == 1 ? 100ms : 0ms);  // lets the progress thread park
         Future<> future = job.world.allreduce(in, out);
         // The test reads a buffer that tutti owns, which is a race, but one that can only delay the answer.
         const auto arrived = [&]() __attribute__((no_sanitize("thread"))) {

@@ -89,7 +89,7 @@ TEST_CASE("pieces compose over subgroups, with partial results between them") {
                     for (int index = 0; index < rows; ++index) column[index] = index * columns + row.index();
 
                     ScheduleBuilder builder(chunk_count);
-                    const Place partial = builder.new_plane(Form::partial);
+                    const Place partial = builder.new_scratch(Form::partial);
                     const Chunks mine = Partition(builder.all_chunks(), columns)[row.index()];
                     reduce_scatter(builder, row, builder.all_chunks(), input, partial);
                     across(builder, Group(column, rank / columns), mine, partial, output);
@@ -104,7 +104,7 @@ TEST_CASE("pieces compose over subgroups, with partial results between them") {
 
 TEST_CASE("two ranks reduce by recursive doubling in one round, without scratch memory") {
     for (const Schedule& schedule : schedules_of(allreduce_by("recursive_doubling"), 2)) {
-        CHECK(schedule.planes.empty());
+        CHECK(schedule.scratch_buffers.empty());
         REQUIRE(schedule.round_ends == std::vector<std::size_t>{2});
         CHECK(schedule.steps[0].action == Action::send);
         CHECK(schedule.steps[1].action == Action::receive_reduce);
@@ -197,7 +197,7 @@ TEST_CASE("for two ranks, reduce and the collectives on blocks take one round an
             for (const std::size_t bytes : {0UL, 1UL << 16, 1UL << 30}) {
                 for (const Schedule& schedule : schedules_of(select_algorithm(collective, topology, bytes), 2, 1)) {
                     REQUIRE(schedule.round_count() == 1);
-                    REQUIRE(schedule.planes.empty());
+                    REQUIRE(schedule.scratch_buffers.empty());
                 }
             }
         }

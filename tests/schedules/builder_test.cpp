@@ -31,8 +31,8 @@ TEST_CASE("ordinals count chunks for each peer and direction") {
 
 TEST_CASE("empty steps, empty rounds and unused planes are left out") {
     ScheduleBuilder builder(8);
-    const Place unused = builder.new_plane(Form::element);
-    const Place used = builder.new_plane(Form::partial);
+    const Place unused = builder.new_scratch(Form::element);
+    const Place used = builder.new_scratch(Form::partial);
     builder.receive(1, {2, 0}, unused);
     builder.end_round();
     builder.receive(1, {5, 2}, used);
@@ -41,10 +41,10 @@ TEST_CASE("empty steps, empty rounds and unused planes are left out") {
 
     const Schedule schedule = std::move(builder).finish();
     CHECK(schedule.round_ends == std::vector<std::size_t>{2});
-    REQUIRE(schedule.planes.size() == 1);
-    CHECK(schedule.planes[0].form == Form::partial);
-    CHECK(schedule.planes[0].chunks == Chunks{3, 4});
-    CHECK(schedule.steps[0].to.plane == 0);
+    REQUIRE(schedule.scratch_buffers.size() == 1);
+    CHECK(schedule.scratch_buffers[0].form == Form::partial);
+    CHECK(schedule.scratch_buffers[0].chunks == Chunks{3, 4});
+    CHECK(schedule.steps[0].to.buffer == 0);
 }
 
 TEST_CASE("in place, only the steps that come too late read a copy of the input") {
@@ -62,7 +62,7 @@ TEST_CASE("in place, only the steps that come too late read a copy of the input"
     const Place saved = schedule.steps[0].to;
     CHECK(schedule.steps[0].chunks == Chunks{2, 1});
     CHECK(schedule.steps[1].chunks == Chunks{5, 2});
-    CHECK(schedule.planes.at(saved.plane).chunks == Chunks{2, 5});
+    CHECK(schedule.scratch_buffers.at(saved.buffer).chunks == Chunks{2, 5});
     CHECK(schedule.steps[2].from == input);
     CHECK(schedule.steps[4].from == saved);
     CHECK(schedule.steps[5].from == input);
@@ -75,7 +75,7 @@ TEST_CASE("in place, the copy can be put off if only the first round's sends rea
     builder.send(1, {0, 2}, input);
     builder.receive(1, {0, 1}, output);
     ScheduleBuilder with_fold = builder;
-    with_fold.convert({0, 1}, input, with_fold.new_plane(Form::partial));
+    with_fold.convert({0, 1}, input, with_fold.new_scratch(Form::partial));
 
     const Schedule schedule = in_place(std::move(builder));
     CHECK((schedule.deferrable_copy == schedule.steps[1].from));
@@ -88,12 +88,12 @@ TEST_CASE("in place, a copy of the input to the output spoils it for nobody") {
     builder.copy({0, 1}, input, output);
     builder.end_round();
     builder.send(2, {0, 1}, input);
-    CHECK(in_place(std::move(builder)).planes.empty());
+    CHECK(in_place(std::move(builder)).scratch_buffers.empty());
 }
 
 TEST_CASE("in place, a fold reads the input itself if only a later fold writes the output") {
     ScheduleBuilder builder(1);
-    const Place partial = builder.new_plane(Form::partial);
+    const Place partial = builder.new_scratch(Form::partial);
     builder.convert({0, 1}, input, partial);
     builder.convert({0, 1}, partial, output);
     CHECK(in_place(std::move(builder)).round_count() == 1);
@@ -101,7 +101,7 @@ TEST_CASE("in place, a fold reads the input itself if only a later fold writes t
 
 TEST_CASE("in place, a fold reads a copy of the input if an earlier fold writes the output") {
     ScheduleBuilder builder(1);
-    const Place partial = builder.new_plane(Form::partial);
+    const Place partial = builder.new_scratch(Form::partial);
     builder.convert({0, 1}, input, output);
     builder.reduce({0, 1}, partial, input, partial);
 

@@ -18,13 +18,13 @@ void check_rounds(const Schedule& schedule, int rank) {
 
 void check_places(const Schedule& schedule, int rank, std::size_t index) {
     const Step& step = schedule.steps[index];
-    const Plane segment{Form::element, {0, schedule.chunk_count}};
+    const ScratchBuffer segment{Form::element, {0, schedule.chunk_count}};
     for_each_place(step, [&](Place place, bool writes) {
         const bool is_scratch = place.storage == Storage::scratch;
-        if (is_scratch && place.plane >= schedule.planes.size()) {
-            reject(Defect::out_of_bounds, rank, "has no plane {} for step {}", place.plane, index);
+        if (is_scratch && place.buffer >= schedule.scratch_buffers.size()) {
+            reject(Defect::out_of_bounds, rank, "has no plane {} for step {}", place.buffer, index);
         }
-        const Plane& room = is_scratch ? schedule.planes[place.plane] : segment;
+        const ScratchBuffer& room = is_scratch ? schedule.scratch_buffers[place.buffer] : segment;
         if (!lies_within(step.chunks, room.chunks) || !lies_within(room.chunks, segment.chunks)) {
             reject(Defect::out_of_bounds, rank, "has no room for the chunks of step {}", index);
         }
@@ -64,7 +64,7 @@ void check_overlaps(const Schedule& schedule, int rank, bool in_place) {
     for (std::size_t round = 0; round < schedule.round_count(); ++round) {
         for (const Step& step : schedule.round(round)) {
             if (in_place && step.action == Action::copy && step.from == input && step.to == output) continue;
-            const Step* user = is_fold(step.action) ? nullptr : &step;
+            const Step* user = is_reduction(step.action) ? nullptr : &step;
             for_each_place(step, [&](Place place, bool writes) {
                 for (int chunk = step.chunks.first; chunk < step.chunks.end(); ++chunk) {
                     Use& use = uses[addresses.of(place, chunk)];
@@ -84,14 +84,14 @@ void check_overlaps(const Schedule& schedule, int rank, bool in_place) {
 
 Addresses::Addresses(const Schedule& schedule, bool in_place)
     : input_(in_place ? 0 : schedule.chunk_count), count_(input_ + schedule.chunk_count) {
-    for (const Plane& plane : schedule.planes) {
-        planes_.push_back(count_ - plane.chunks.first);
-        count_ += plane.chunks.count;
+    for (const ScratchBuffer& buffer : schedule.scratch_buffers) {
+        planes_.push_back(count_ - buffer.chunks.first);
+        count_ += buffer.chunks.count;
     }
 }
 
 std::size_t Addresses::of(Place place, int chunk) const noexcept {
-    if (place.storage == Storage::scratch) return planes_[place.plane] + chunk;
+    if (place.storage == Storage::scratch) return planes_[place.buffer] + chunk;
     return (place.storage == Storage::input ? input_ : 0) + chunk;
 }
 

@@ -134,12 +134,12 @@ private:
         bool fold_waiting = false;
         for (std::size_t index = member.round_begin(); index < member.round_end(); ++index) {
             if (member.done[index]) continue;
-            const bool folds = is_fold(member.schedule.steps[index].action);
-            if (!(folds && fold_waiting) && try_step(member, index)) {
+            const bool reductions = is_reduction(member.schedule.steps[index].action);
+            if (!(reductions && fold_waiting) && try_step(member, index)) {
                 moved = true;
             } else {
                 waiting = true;
-                fold_waiting |= folds;
+                fold_waiting |= reductions;
             }
         }
         if (waiting) return moved;
@@ -172,7 +172,7 @@ private:
 
     /// `value` is the step's only operand, or the one that is not `from`.
     void apply(Member& member, const Step& step, int chunk, Value value) {
-        if (is_fold(step.action)) {
+        if (is_reduction(step.action)) {
             check_operand(member, value, chunk);
             if (step.action != Action::convert) value.tree = join(member, step, chunk, value.tree);
             value.stage = step.to.form == Form::element ? Stage::final : Stage::partial;

@@ -50,18 +50,18 @@ TEST_CASE("the verifier rejects malformed schedules") {
 TEST_CASE("the verifier rejects chunks that have no room") {
     auto schedules = sound("direct", 3);
     SUBCASE("past the segment") { schedules[0].steps[0].chunks.first = 3; }
-    SUBCASE("outside their plane") { schedules[0].planes[0].chunks.first = 1; }
-    SUBCASE("in a plane that does not exist") { schedules[0].planes.clear(); }
+    SUBCASE("outside their plane") { schedules[0].scratch_buffers[0].chunks.first = 1; }
+    SUBCASE("in a plane that does not exist") { schedules[0].scratch_buffers.clear(); }
     CHECK(defect_of(schedules) == Defect::out_of_bounds);
 }
 
 TEST_CASE("the verifier rejects a mistaken form") {
     auto schedules = sound("ring", 3);
-    SUBCASE("of a plane") { schedules[0].planes[0].form = Form::element; }
+    SUBCASE("of a plane") { schedules[0].scratch_buffers[0].form = Form::element; }
     SUBCASE("of a message") { schedules[0].steps[1].other.form = Form::partial; }
     SUBCASE("in a copy") {
         schedules =
-            written(1, [](auto& builder, int) { builder.copy(chunk, input, builder.new_plane(Form::partial)); });
+            written(1, [](auto& builder, int) { builder.copy(chunk, input, builder.new_scratch(Form::partial)); });
     }
     CHECK(defect_of(schedules) == Defect::wrong_form);
 }
@@ -128,7 +128,7 @@ TEST_CASE("the verifier rejects an alltoall that relies on lengths that a rank c
     std::vector<Step>& steps = schedules[0].steps;
     SUBCASE("it sends a chunk to a third rank") { std::swap(steps[0].chunks, steps[2].chunks); }
     SUBCASE("it receives into scratch memory") {
-        schedules[0].planes = {{Form::element, {0, 3}}};
+        schedules[0].scratch_buffers = {{Form::element, {0, 3}}};
         steps[1].to = {Storage::scratch};
     }
     SUBCASE("it copies another's chunk to the output") {
@@ -185,7 +185,7 @@ TEST_CASE("the verifier rejects sends that need a buffer") {
 TEST_CASE("the verifier rejects a deadlock that comes from the order of folds") {
     const auto star_with_relay = [](int first_folded) {
         return written(3, [=](auto& builder, int rank) {
-            const Place partial = builder.new_plane(Form::partial);
+            const Place partial = builder.new_scratch(Form::partial);
             if (rank == 0) {
                 builder.receive_reduce(first_folded, chunk, input, Form::element, partial);
                 builder.receive_reduce(3 - first_folded, chunk, partial, Form::element, output);
@@ -278,7 +278,7 @@ TEST_CASE("the verifier rejects an output without the rank's own block") {
 TEST_CASE("the verifier rejects an output without the others' blocks, even in place") {
     using enum Collective;
     const std::vector<Schedule> idle(
-        2, {.chunk_count = 2, .planes = {}, .steps = {}, .round_ends = {}, .deferrable_copy = {}});
+        2, {.chunk_count = 2, .scratch_buffers = {}, .steps = {}, .round_ends = {}, .deferrable_copy = {}});
     for (const Collective collective : {reduce, reduce_scatter, allgather, gather, scatter, alltoall}) {
         CHECK(defect_of(idle, {collective, 0, InPlace::everywhere}) == Defect::wrong_result);
     }

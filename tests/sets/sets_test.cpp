@@ -329,12 +329,12 @@ TEST_CASE("a failure sticks to its set, and spares the parent, a twin and a chil
 
 TEST_CASE("a failure waits for a member that has not made the set yet") {
     Job job;
-    const ProcessSet herald = job.world.duplicate();
+    const ProcessSet hook = job.world.duplicate();
     if (job.rank == 0) {
         spoil(job.world.duplicate());
-        spoil(herald);
+        spoil(hook);
     } else {
-        check_error(error_of(herald.barrier()), Errc::invalid_argument);  // failures arrive in order
+        check_error(error_of(hook.barrier()), Errc::invalid_argument);  // failures arrive in order
         check_error(error_of(job.world.duplicate().barrier()), Errc::invalid_argument, {"rank 0", "negative timeout"});
     }
     CHECK(sum_over(job.world.duplicate(), 1) == job.size);
@@ -343,14 +343,14 @@ TEST_CASE("a failure waits for a member that has not made the set yet") {
 
 TEST_CASE("leaving reports the failure of a set that was dropped without a look") {
     Job job;
-    const ProcessSet herald = job.world.duplicate();
+    const ProcessSet hook = job.world.duplicate();
     std::optional<ProcessSet> unwatched = job.world.duplicate();
     if (job.rank == 0) {
         spoil(*unwatched);
-        return spoil(herald);
+        return spoil(hook);
     }
     if (job.rank == 1) unwatched.reset();
-    check_error(error_of(herald.barrier()), Errc::invalid_argument);
+    check_error(error_of(hook.barrier()), Errc::invalid_argument);
     unwatched.reset();
     check_error(error_of([&] { job.runtime.leave(); }), Errc::invalid_argument, {"negative timeout"});
 }

@@ -15,7 +15,7 @@ public:
           rank_(rank),
           rail_(rail),
           is_local_(is_local),
-          windows_(rank, network.panes_, network.referee_, network.dice_) {
+          zero_copy_(rank, network.panes_, network.referee_, network.dice_) {
         for (int peer = 0; peer < network.ranks_; ++peer) {
             if (network.are_neighbours(rank, peer) == is_local) peers_.push_back(peer);
         }
@@ -24,7 +24,7 @@ public:
     std::string_view name() const override { return "simulated"; }
     std::size_t max_payload() const override { return network_.scenario_.max_payload; }
     bool favours_loan(int /*peer*/) override { return is_local_ && network_.scenario_.lends; }
-    Windows* windows() override { return is_local_ && network_.scenario_.has_windows ? &windows_ : nullptr; }
+    ZeroCopy* zero_copy() override { return is_local_ && network_.scenario_.has_windows ? &zero_copy_ : nullptr; }
 
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {
         constexpr std::array poisoned{poison, poison};
@@ -95,7 +95,7 @@ private:
     int rank_;
     int rail_;
     bool is_local_;
-    SimulatedWindows windows_;
+    SimulatedWindows zero_copy_;
     std::vector<int> peers_;
 };
 

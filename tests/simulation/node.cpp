@@ -12,9 +12,9 @@ Node::Node(Job& job, int rank)
 /// One that was killed has unfinished calls.
 Node::~Node() {
     stage_ = Stage::ended;
-    if (!participant_) return;
+    if (!rank_state_) return;
     program_->abandon();
-    participant_->on_coordinator_lost(Error(Errc::closed, "the simulation is over"));
+    rank_state_->on_coordinator_lost(Error(Errc::closed, "the simulation is over"));
 }
 
 void Node::start() {
@@ -55,31 +55,31 @@ void Node::finish(Completion& completion) noexcept {
 
 void Node::locate(int other) { ranks_[other] = {job_.scenario.hosts[other], job_.scenario.is_crowded}; }
 
-void Node::meet(const Regrouped& admission) {
+void Node::meet(const Reconfigured& admission) {
     for (const Introduction& introduction : admission.introductions) {
         if (ranks_[introduction.rank].host >= 0) continue;
         locate(introduction.rank);
-        participant_->engine().rails().connect(introduction.rank, job_.network.transports(rank_, introduction.rank));
+        rank_state_->engine().rails().connect(introduction.rank, job_.network.transports(rank_, introduction.rank));
     }
 }
 
 void Node::take_turn() {
     if (!is_running() || is_frozen_) return;
     const std::optional<TimedDeath>& death = job_.scenario.timed_death;
-    if (participant_ && death && death->rank == rank_ && turns_++ == death->turn) return job_.kill(rank_);
+    if (rank_state_ && death && death->rank == rank_ && turns_++ == death->turn) return job_.kill(rank_);
 
-    // The service thread may come to the coordinator's news before or after the program's next move.
+    // The progress thread may come to the coordinator's news before or after the program's next move.
     const Time now = job_.timeline.now();
     bool has_moved = !inbox_.empty();
-    if (!participant_ || dice_.one_in(2)) {
+    if (!rank_state_ || dice_.one_in(2)) {
         for (const Message& message : std::exchange(inbox_, {})) hear(message);
     }
     if (!is_running()) return;
     if (now >= next_beat_ && inbox_.empty()) beat();
-    if (!participant_) return;
+    if (!rank_state_) return;
 
     const bool has_ticked = tick();
-    has_moved |= participant_->engine().step(has_ticked);
+    has_moved |= rank_state_->engine().step(has_ticked);
     if (stage_ == Stage::working) has_moved |= program_->advance();
     if (program_->is_over()) leave();
 
@@ -95,15 +95,15 @@ void Node::hear(const Message& message) {
         job_.timeline.note(rank_, "hears: {} {}", gone->rank, gone->reason);
     if (const auto* failed = std::get_if<Failed>(&message))
         job_.timeline.note(rank_, "hears: from #{} on, {}", failed->horizon, failed->fault.message);
-    if (participant_) return participant_->on_message(message);
+    if (rank_state_) return rank_state_->on_message(message);
 
     if (std::holds_alternative<Offers>(message)) {
         next_beat_ = job_.timeline.now();
         if (rank_ >= job_.scenario.size) return tell_coordinator(Ready{});
-        Regrouped world{first_set, std::vector<int>(job_.scenario.size)};
+        Reconfigured world{first_set, std::vector<int>(job_.scenario.size)};
         std::iota(world.members.begin(), world.members.end(), 0);
         come_in(world);
-    } else if (const auto* admission = std::get_if<Regrouped>(&message)) {
+    } else if (const auto* admission = std::get_if<Reconfigured>(&message)) {
         come_in(*admission);
     } else if (const auto* refused = std::get_if<Refused>(&message)) {
         job_.referee.require(refused->fault.code == Errc::closed, rank_, refused->fault.message);
@@ -113,7 +113,7 @@ void Node::hear(const Message& message) {
     }
 }
 
-void Node::come_in(const Regrouped& world) {
+void Node::come_in(const Reconfigured& world) {
     const Scenario& scenario = job_.scenario;
     for (int other = 0; other < scenario.size; ++other) locate(other);
     for (const Introduction& introduction : world.introductions) locate(introduction.rank);
@@ -123,19 +123,19 @@ void Node::come_in(const Regrouped& world) {
         const std::vector<Transport*> ways = job_.network.transports(rank_, peer);
         for (int rail = 0; rail < scenario.rails; ++rail) transports[rail][peer] = ways[rail];
     }
-    participant_.emplace(static_cast<Driver&>(*this), transports,
-                         Participant::Terms{rank_, ranks_, scenario.settings, true, "it is simulated"});
-    program_.emplace(job_, *participant_, rank_, ranks_, [this](Time time) { wake(time); });
-    for (const Message& message : std::exchange(news_, {})) participant_->on_message(message);
+    rank_state_.emplace(static_cast<Driver&>(*this), transports,
+                        RankState::Setup{rank_, ranks_, scenario.settings, true, "it is simulated"});
+    program_.emplace(job_, *rank_state_, rank_, ranks_, [this](Time time) { wake(time); });
+    for (const Message& message : std::exchange(news_, {})) rank_state_->on_message(message);
     stage_ = Stage::working;
     last_tick_ = job_.timeline.now();
     program_->begin(world);
 }
 
 void Node::beat() {
-    if (++unanswered_beats_ > heartbeats_per_liveness && participant_) {
+    if (++unanswered_beats_ > heartbeats_per_liveness && rank_state_) {
         next_beat_ = never;
-        return participant_->on_coordinator_lost(Error(Errc::peer_lost, "the coordinator is gone"));
+        return rank_state_->on_coordinator_lost(Error(Errc::peer_lost, "the coordinator is gone"));
     }
     tell_coordinator(Heartbeat{});
     wake(next_beat_ = job_.timeline.now() + job_.scenario.settings.liveness / heartbeats_per_liveness);
@@ -146,7 +146,7 @@ bool Node::tick() {
     if (now < next_tick_) return false;
     next_tick_ = never;
     run_time_ += std::min<Time>(now - std::exchange(last_tick_, now), 1s);
-    participant_->on_tick(std::chrono::floor<RunTime>(run_time_));
+    rank_state_->on_tick(std::chrono::floor<RunTime>(run_time_));
     return true;
 }
 
@@ -154,14 +154,14 @@ void Node::leave() {
     if (stage_ == Stage::working) {
         job_.timeline.note(rank_, "begins to leave");
         stage_ = Stage::delivering;
-        patience_ends_ = run_time_ + participant_->delivery_limit();
+        patience_ends_ = run_time_ + rank_state_->delivery_limit();
     }
-    if (stage_ == Stage::delivering && (participant_->is_delivered() || run_time_ >= patience_ends_)) {
-        participant_->sign_off();
+    if (stage_ == Stage::delivering && (rank_state_->is_delivered() || run_time_ >= patience_ends_)) {
+        rank_state_->sign_off();
         stage_ = Stage::signing_off;
         patience_ends_ = run_time_ + job_.scenario.settings.liveness;
     }
-    if (stage_ == Stage::signing_off && (participant_->has_signed_off() || run_time_ >= patience_ends_)) {
+    if (stage_ == Stage::signing_off && (rank_state_->has_signed_off() || run_time_ >= patience_ends_)) {
         job_.timeline.note(rank_, "exits");
         program_->audit_exit();
         end();

@@ -8,7 +8,7 @@
 
 namespace tutti::detail::simulation {
 
-/// One process: it drives a real `Participant` as `Process` and its service thread do, a turn at a time.
+/// One process: it drives a real `RankState` as `Process` and its progress thread do, a turn at a time.
 class Node final : Driver {
 public:
     Node(Job& job, int rank);
@@ -30,11 +30,11 @@ private:
     void on_begun(Operation& /*operation*/) noexcept override {}
     void on_ended(Operation& operation) noexcept override { finish(operation); }
     void finish(Completion& completion) noexcept override;
-    void meet(const Regrouped& admission) override;
+    void meet(const Reconfigured& admission) override;
 
     void take_turn();
     void hear(const Message& message);
-    void come_in(const Regrouped& world);
+    void come_in(const Reconfigured& world);
     void beat();
     bool tick();
     void leave();
@@ -48,8 +48,8 @@ private:
     int turns_ = 0;
     std::vector<Message> inbox_;
     std::vector<Message> news_;  // from before it is in the job
-    std::vector<Whereabouts> ranks_;
-    std::optional<Participant> participant_;
+    std::vector<Locality> ranks_;
+    std::optional<RankState> rank_state_;
     std::optional<Program> program_;
 
     Time next_beat_ = never;

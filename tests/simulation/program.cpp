@@ -2,11 +2,11 @@
 
 namespace tutti::detail::simulation {
 
-Program::Program(Job& job, Participant& participant, int rank, std::span<const Whereabouts> ranks,
+Program::Program(Job& job, RankState& participant, int rank, std::span<const Locality> ranks,
                  std::function<void(Time)> wake)
     : job_(job),
       scenario_(job.scenario),
-      participant_(participant),
+      rank_state_(participant),
       rank_(rank),
       ranks_(ranks),
       wake_(std::move(wake)),
@@ -14,16 +14,16 @@ Program::Program(Job& job, Participant& participant, int rank, std::span<const W
 
 SetActor* Program::open(SetId id, const std::vector<int>& members) {
     auto view = std::make_shared<Membership>(view_of_set(members, rank_, ranks_, scenario_.settings));
-    return view->rank >= 0 ? &participant_.sets().open(id, std::move(view)) : nullptr;
+    return view->rank >= 0 ? &rank_state_.sets().open(id, std::move(view)) : nullptr;
 }
 
 void Program::close_sets(std::size_t kept) {
     for (; sets_.size() > kept; sets_.pop_back()) {
-        if (sets_.back() != nullptr) participant_.sets().close(sets_.back()->id());
+        if (sets_.back() != nullptr) rank_state_.sets().close(sets_.back()->id());
     }
 }
 
-void Program::begin(const Regrouped& whole) {
+void Program::begin(const Reconfigured& whole) {
     job_.timeline.note(rank_, "begins on {{{}}}", runs_text(whole.members));
     whole_ = whole.successor;
     score_ = scenario_.score_for(whole_, whole.members);
@@ -40,7 +40,7 @@ bool Program::advance() {
     if (stage_ == Stage::playing) return play();
     if (stage_ == Stage::sending_stray) return send_stray();
     if (!regrouping_->is_finished()) return false;
-    end_regrouping();
+    end_reconfiguration();
     return true;
 }
 
@@ -125,7 +125,7 @@ void Program::submit(std::size_t index, const Action& action, Kind kind) {
     running_.push_back({Handle(&operation), work, index, job_.timeline.now()});
     set.submit(work.call(), operation);
     if (operation.is_finished()) on_finished(operation);
-    if (dice_.one_in(2)) participant_.engine().resume_ready();
+    if (dice_.one_in(2)) rank_state_.engine().resume_ready();
 }
 
 /// The buffers are the user's again from this very moment.
@@ -162,9 +162,9 @@ void Program::end_score() {
     if (leaves_early_) {
         job_.referee.note_loss(rank_, 1s);
     } else if (has_error_) {
-        return regroup(Kind::shrink);
+        return reconfigure(Kind::shrink);
     } else if (scenario_.encore && whole_ == first_set) {
-        return regroup(*scenario_.encore);
+        return reconfigure(*scenario_.encore);
     } else {
         job_.referee.note_success(rank_);
     }
@@ -192,7 +192,7 @@ bool Program::send_stray() {
     return true;
 }
 
-void Program::regroup(Kind kind, int at_least) {
+void Program::reconfigure(Kind kind, int at_least) {
     job_.timeline.note(rank_, "calls {}", name_of(kind));
     if (kind == Kind::shrink) {
         job_.referee.note_call(whole_, Referee::shrink_action, rank_);
@@ -200,19 +200,19 @@ void Program::regroup(Kind kind, int at_least) {
     }
     Call call(kind, Options{.timeout = timeout()}, std::source_location::current());
     call.input.count = at_least;
-    stage_ = Stage::regrouping;
+    stage_ = Stage::reconfiguration;
     regrouping_kind_ = kind;
     outcome_ = {};
-    regrouping_.reset(participant_.regroup_calls().start(*sets_.front(), call, {}, outcome_));
+    regrouping_.reset(rank_state_.reconfiguration_calls().start(*sets_.front(), call, {}, outcome_));
 }
 
-void Program::end_regrouping() {
+void Program::end_reconfiguration() {
     const Handle ended = std::move(regrouping_);
     const Kind kind = regrouping_kind_;
     const std::vector<int> members = sets_.front()->membership()->members;
     job_.referee.judge_regrouping({rank_, whole_, members, {}, {}, ended->failure.get()}, kind, outcome_);
     if (ended->failure) {
-        if (kind == Kind::admit || scenario_.hurries(whole_)) return regroup(Kind::shrink);
+        if (kind == Kind::admit || scenario_.hurries(whole_)) return reconfigure(Kind::shrink);
         stage_ = Stage::over;
         return;
     }
@@ -221,7 +221,7 @@ void Program::end_regrouping() {
     const bool awaits_newcomer = scenario_.awaits_newcomer && whole_ == first_set;
     whole_ = outcome_.successor;
     sets_.push_back(open(whole_, outcome_.members));
-    regroup(Kind::admit, awaits_newcomer ? 1 : 0);
+    reconfigure(Kind::admit, awaits_newcomer ? 1 : 0);
 }
 
 // What is left behind.
@@ -229,7 +229,7 @@ void Program::end_regrouping() {
 /// An exchange pings just the peers for which it has a transfer.
 void Program::audit_transfers() {
     const int pings = job_.network.pings();
-    participant_.engine().rails().ping_awaited(std::numeric_limits<int>::max());
+    rank_state_.engine().rails().ping_awaited(std::numeric_limits<int>::max());
     job_.referee.require(job_.network.pings() == pings, rank_, "has a transfer that outlives its operation");
 }
 
@@ -237,11 +237,11 @@ void Program::audit_exit() {
     audit_transfers();
     job_.referee.require(std::ranges::all_of(works_, &Work::is_untouched), rank_,
                          "had a buffer written after its operation had ended");
-    if (const auto error = participant_.sets().unreceived_message())
+    if (const auto error = rank_state_.sets().unreceived_message())
         job_.referee.note_stray_report(rank_, error->what());
     close_sets(0);
     // One that was put out of the job may hold frames of a set that it never got.
-    job_.referee.require(participant_.engine().pool().lent_bytes() == 0 || job_.referee.is_lost(rank_), rank_,
+    job_.referee.require(rank_state_.engine().pool().lent_bytes() == 0 || job_.referee.is_lost(rank_), rank_,
                          "has scratch memory or frames that outlive their set");
 }
 

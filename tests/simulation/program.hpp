@@ -15,10 +15,10 @@ namespace tutti::detail::simulation {
 /// has any, and plays the new set's score, until one has gone well.
 class Program {
 public:
-    Program(Job& job, Participant& participant, int rank, std::span<const Whereabouts> ranks,
+    Program(Job& job, RankState& participant, int rank, std::span<const Locality> ranks,
             std::function<void(Time)> wake);
 
-    void begin(const Regrouped& whole);
+    void begin(const Reconfigured& whole);
 
     /// Makes at most one move. Returns false if it has to wait.
     bool advance();
@@ -35,7 +35,7 @@ public:
     void abandon() { is_abandoned_ = true; }
 
 private:
-    enum class Stage : std::uint8_t { playing, regrouping, sending_stray, over };
+    enum class Stage : std::uint8_t { playing, reconfiguration, sending_stray, over };
 
     struct Release {
         void operator()(Completion* completion) const { completion->release(); }
@@ -59,8 +59,8 @@ private:
     void submit(std::size_t index, const Action& action, Kind kind);
     void end_score();
     bool send_stray();
-    void regroup(Kind kind, int at_least = 0);
-    void end_regrouping();
+    void reconfigure(Kind kind, int at_least = 0);
+    void end_reconfiguration();
     void audit_transfers();
     void think(Time span);
     bool is_at_trigger() const;
@@ -68,9 +68,9 @@ private:
 
     Job& job_;
     const Scenario& scenario_;
-    Participant& participant_;
+    RankState& rank_state_;
     int rank_;
-    std::span<const Whereabouts> ranks_;
+    std::span<const Locality> ranks_;
     std::function<void(Time)> wake_;
     Dice dice_;
 
@@ -92,7 +92,7 @@ private:
     Handle stray_;
     Handle regrouping_;
     Kind regrouping_kind_ = Kind::shrink;
-    Regrouped outcome_;
+    Reconfigured outcome_;
 };
 
 }  // namespace tutti::detail::simulation

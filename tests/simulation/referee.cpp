@@ -77,7 +77,7 @@ bool Referee::fits(const Error& error, const Ending& ending) const {
     }
 }
 
-void Referee::judge_regrouping(const Ending& ending, Kind kind, const Regrouped& outcome) {
+void Referee::judge_regrouping(const Ending& ending, Kind kind, const Reconfigured& outcome) {
     judge_error(ending);
     const int rank = ending.rank;
     if (ending.failure != nullptr && is_lost(rank)) return;

@@ -46,7 +46,7 @@ public:
     static constexpr std::size_t shrink_action = -1;
 
     void judge_operation(const Ending& ending);
-    void judge_regrouping(const Ending& ending, Kind kind, const Regrouped& outcome);
+    void judge_regrouping(const Ending& ending, Kind kind, const Reconfigured& outcome);
 
     /// Once all have ended.
     void judge_run();
@@ -61,7 +61,7 @@ private:
         bool is_parted = false;
         bool has_aborted = false;
         bool has_succeeded = false;
-        std::map<std::pair<SetId, Kind>, int> attempts{};  ///< At regrouping.
+        std::map<std::pair<SetId, Kind>, int> attempts{};  ///< At reconfiguration.
     };
 
     void judge_error(const Ending& ending);

@@ -11,7 +11,7 @@ namespace tutti::detail::simulation {
 
 /// One rank's. Most of its memory counts as mapped, a reader now and then cannot reach it, and a window that has been
 /// shut shows rubbish.
-class SimulatedWindows final : public Windows {
+class SimulatedWindows final : public ZeroCopy {
 public:
     /// The windows of all ranks that have not been closed, by owner and ticket. Null for one that was shut.
     using Panes = std::map<std::pair<int, std::uint64_t>, const std::byte*>;
@@ -19,10 +19,10 @@ public:
     SimulatedWindows(int rank, Panes& panes, Referee& referee, Dice& dice)
         : rank_(rank), panes_(panes), referee_(referee), dice_(dice) {}
 
-    std::optional<Window> open(int /*peer*/, std::uint64_t ticket, std::span<const std::byte> bytes) override {
+    std::optional<MappedRange> open(int /*peer*/, std::uint64_t ticket, std::span<const std::byte> bytes) override {
         if (dice_.one_in(4)) return std::nullopt;
         panes_[{rank_, ticket}] = bytes.data();
-        return Window{.ticket = ticket, .size = static_cast<std::uint32_t>(bytes.size())};
+        return MappedRange{.ticket = ticket, .size = static_cast<std::uint32_t>(bytes.size())};
     }
 
     void close(std::uint64_t ticket, Ending ending) noexcept override {
@@ -31,7 +31,7 @@ public:
         if (ending != Ending::shut) panes_.erase(found);
     }
 
-    const std::byte* look_through(int peer, const Window& window) override {
+    const std::byte* look_through(int peer, const MappedRange& window) override {
         const auto found = panes_.find({peer, window.ticket});
         referee_.require(found != panes_.end(), peer, "closed a window that its reader had not returned");
         if (found == panes_.end() || dice_.one_in(50)) return nullptr;
@@ -40,7 +40,7 @@ public:
         return rubbish_.data();
     }
 
-    bool has_stayed_open(int peer, const Window& window) const noexcept override {
+    bool has_stayed_open(int peer, const MappedRange& window) const noexcept override {
         return panes_.find({peer, window.ticket})->second != nullptr;
     }
 

@@ -40,7 +40,7 @@ public:
 
 private:
     detail::Descriptor memory_;
-    std::map<int, detail::Doorbell> doorbells_;
+    std::map<int, detail::WakeupSocket> doorbells_;
 };
 
 inline detail::ProofSource proofs_of_job(std::uint64_t job) {

@@ -1,8 +1,8 @@
 // What `Transport` promises, checked with every rank's end in this process, so that the test decides who polls when.
 #include "networks.hpp"
 #include "peer.hpp"
-#include "transport/shm/heap.hpp"
 #include "transport/shm/cross_memory.hpp"
+#include "transport/shm/heap.hpp"
 #include "transport/shm/mapping.hpp"
 #include "transport/shm/ring_buffer.hpp"
 
@@ -261,25 +261,25 @@ TEST_CASE("a loan can be copied until its seal is broken, and not after <shm>") 
     const std::array lent{std::byte{1}, std::byte{2}, std::byte{3}};
     std::array<std::byte, 3> copy{};
     std::uint64_t seal = 0;
-    const detail::Loan loan(lent, seal);
+    const detail::CrossMemoryRange loan(lent, seal);
     if (loan.copy_to(copy.data())) CHECK(copy == lent);  // the system may forbid it
-    detail::Loan::break_seal(seal);
+    detail::CrossMemoryRange::break_seal(seal);
     CHECK_FALSE(loan.copy_to(copy.data()));
-    const detail::Loan next(lent, seal);
+    const detail::CrossMemoryRange next(lent, seal);
     CHECK_FALSE(loan.copy_to(copy.data()));
 }
 
 TEST_CASE("a window shows mapped bytes as they are, and tells when it was shut <shm>") {
     auto peers = make_peers<Shm>(2);
-    detail::Windows& owner = *peers[0].transport().windows();
-    detail::Windows& reader = *peers[1].transport().windows();
+    detail::ZeroCopy& owner = *peers[0].transport().zero_copy();
+    detail::ZeroCopy& reader = *peers[1].transport().zero_copy();
     constexpr std::size_t size = 5000;
     const std::vector<std::byte> ordinary(size);
     CHECK_FALSE(owner.open(1, 1, ordinary).has_value());
 
     const std::span bytes(static_cast<std::byte*>(detail::MappedHeap::instance().allocate(size)), size);
-    const detail::Window first = owner.open(1, 2, bytes).value_or(detail::Window{});
-    const detail::Window second = owner.open(1, 3, bytes.subspan(7)).value_or(detail::Window{});
+    const detail::MappedRange first = owner.open(1, 2, bytes).value_or(detail::MappedRange{});
+    const detail::MappedRange second = owner.open(1, 3, bytes.subspan(7)).value_or(detail::MappedRange{});
     REQUIRE(second.size == size - 7);
     bytes[7] = std::byte{42};
     CHECK(reader.look_through(0, first)[7] == std::byte{42});
@@ -287,7 +287,7 @@ TEST_CASE("a window shows mapped bytes as they are, and tells when it was shut <
     CHECK(reader.look_through(0, first) != bytes.data());
 
     // However many come and go meanwhile, each window's fate is its own.
-    using enum detail::Windows::Ending;
+    using enum detail::ZeroCopy::Ending;
     owner.close(first.ticket, shut);
     for (std::uint64_t ticket = 4; ticket < 1000; ++ticket) {
         const auto window = owner.open(1, ticket, bytes);

@@ -14,7 +14,7 @@ class Checkpoint;
 class Trainer;
 
 namespace detail {
-class Stint;
+class Attempt;
 }
 
 /// What `run_elastic` gives its body. It is valid until that call of the body ends. Its tasks are collectives of
@@ -45,11 +45,11 @@ public:
     Task<> commit(std::int64_t step);
 
 private:
-    friend detail::Stint;
+    friend detail::Attempt;
 
-    explicit Elastic(detail::Stint& stint) noexcept : stint_(&stint) {}
+    explicit Elastic(detail::Attempt& attempt) noexcept : attempt_(&attempt) {}
 
-    detail::Stint* stint_;
+    detail::Attempt* attempt_;
 };
 
 /// Calls `body` on all members of `set`, and calls it again whenever a member is lost or a replacement is admitted:

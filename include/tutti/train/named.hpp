@@ -18,7 +18,7 @@
 #include <utility>
 
 namespace tutti::detail::named {
-class Matcher;
+class Negotiator;
 }
 
 namespace tutti::train {
@@ -120,7 +120,7 @@ private:
         return tutti::detail::future_of(std::move(result), std::move(operation));
     }
 
-    std::shared_ptr<tutti::detail::named::Matcher> matcher_;
+    std::shared_ptr<tutti::detail::named::Negotiator> negotiator_;
 };
 
 }  // namespace tutti::train

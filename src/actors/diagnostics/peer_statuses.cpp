@@ -17,7 +17,7 @@ std::span<const int> first_few(std::span<const int> ranks) {
 
 }  // namespace
 
-void Doings::want(std::span<const int> ranks, RunTime now, RunTime period) {
+void PeerStatuses::want(std::span<const int> ranks, RunTime now, RunTime period) {
     for (const int rank : first_few(ranks)) {
         const auto [position, is_new] = entries_.try_emplace(rank);
         Entry& entry = position->second;
@@ -27,23 +27,23 @@ void Doings::want(std::span<const int> ranks, RunTime now, RunTime period) {
     }
 }
 
-std::optional<Seek> Doings::take_question() {
+std::optional<StatusQuery> PeerStatuses::take_question() {
     if (wanted_.empty()) return std::nullopt;
-    return Seek{std::exchange(wanted_, {})};
+    return StatusQuery{std::exchange(wanted_, {})};
 }
 
-void Doings::hear(const Doing& doing, RunTime now) {
-    Entry& entry = entries_[doing.rank];
-    entry = {.asked = entry.asked, .heard = now, .text = doing.text, .dropped = doing.dropped};
+void PeerStatuses::hear(const PeerStatus& status, RunTime now) {
+    Entry& entry = entries_[status.rank];
+    entry = {.asked = entry.asked, .heard = now, .text = status.text, .dropped = status.dropped};
 }
 
-bool Doings::has_dropped(int rank, SetId set) const {
+bool PeerStatuses::has_dropped(int rank, SetId set) const {
     const auto found = entries_.find(rank);
     return found != entries_.end() && std::ranges::count(found->second.dropped, set) > 0;
 }
 
 /// Empty if nothing recent is known.
-std::string Doings::text_of(int rank, RunTime now) const {
+std::string PeerStatuses::text_of(int rank, RunTime now) const {
     const auto found = entries_.find(rank);
     if (found == entries_.end()) return {};
     const Entry& entry = found->second;
@@ -51,7 +51,7 @@ std::string Doings::text_of(int rank, RunTime now) const {
     return now - entry.heard <= 3 * inquiry_period ? entry.text : "";
 }
 
-std::string Doings::describe(std::span<const int> ranks, RunTime now) const {
+std::string PeerStatuses::describe(std::span<const int> ranks, RunTime now) const {
     std::vector<std::pair<std::string, std::vector<int>>> groups;
     for (const int rank : first_few(ranks)) {
         const std::string text = text_of(rank, now);

@@ -12,15 +12,15 @@
 namespace tutti::detail {
 
 /// What the ranks that this one waits for are doing instead, as they have told the coordinator.
-class Doings {
+class PeerStatuses {
 public:
     /// Asks about the first few of `ranks`, unless that was done within `period`.
     void want(std::span<const int> ranks, RunTime now, RunTime period);
 
     /// The question for the coordinator, if there is one.
-    std::optional<Seek> take_question();
+    std::optional<StatusQuery> take_question();
 
-    void hear(const Doing& doing, RunTime now);
+    void hear(const PeerStatus& status, RunTime now);
 
     /// Whether `rank` has said that it is through with `set`.
     bool has_dropped(int rank, SetId set) const;

@@ -36,7 +36,7 @@ Details set_details(SetId id, const Membership& membership) {
     if (const std::string size = call.size_text(); !size.empty()) details.add("elements", size);
 
     const std::string group = is_message(call.kind()) ? "messages" : lane_title(*membership_, lane.index());
-    operation.track = host_.engine.recorder()->begin({group, trace_category::operation, slice_name(call)}, details);
+    operation.track = context_.engine.recorder()->begin({group, trace_category::operation, slice_name(call)}, details);
 }
 
 void SetActor::trace_refusal(const Signature& call, const Fault& fault) {
@@ -44,14 +44,14 @@ void SetActor::trace_refusal(const Signature& call, const Fault& fault) {
     if (!is_message(call.kind()))
         details.add("members", membership_->size()).add("number", static_cast<std::int64_t>(history_.end()));
     details.add("at", place_text(call.where()));
-    Recorder& recorder = *host_.engine.recorder();
+    Recorder& recorder = *context_.engine.recorder();
     recorder.end(recorder.begin({"refused calls", trace_category::operation, slice_name(call)}, details),
                  Details().add("error", fault.message));
 }
 
 [[gnu::cold, gnu::noinline]] void SetActor::trace_end(Operation& operation) {
     const Details details = operation.failure ? Details().add("error", operation.failure->text()) : Details();
-    host_.engine.recorder()->end(std::exchange(operation.track, 0), details);
+    context_.engine.recorder()->end(std::exchange(operation.track, 0), details);
 }
 
 }  // namespace tutti::detail

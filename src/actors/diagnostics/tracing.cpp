@@ -16,9 +16,9 @@ constexpr TraceTime query_period = 1'000'000'000;
 
 }  // namespace
 
-Tracing::Tracing(int rank, const TraceTerms& terms, Link& link, const std::string& path)
-    : rank_(rank), terms_(terms), link_(link) {
-    if (!link.exists()) {
+Tracing::Tracing(int rank, const TraceSession& terms, CoordinatorClient& coordinator, const std::string& path)
+    : rank_(rank), terms_(terms), coordinator_(coordinator) {
+    if (!coordinator.exists()) {
         file_.emplace(path);
         terms_.origin = trace_now();
     }
@@ -74,9 +74,9 @@ void Tracing::carry() {
 /// Sends only into an empty queue, so that the recorder's capacity bounds the memory, and a heartbeat never waits long.
 /// Returns false if the coordinator is behind.
 bool Tracing::deliver() {
-    if (!link_.flush()) return false;
+    if (!coordinator_.flush()) return false;
     if (const TraceTime now = trace_now(); now >= next_query_) {
-        link_.send(TraceQuery{now, rank_});
+        coordinator_.send(TraceQuery{now, rank_});
         recorder_->note_alive();
         next_query_ = now + query_period;
     }
@@ -84,8 +84,8 @@ bool Tracing::deliver() {
         if (file_) {
             file_->append(events);
         } else {
-            link_.send(TraceEvents{std::move(events)});
-            if (!link_.flush()) return false;
+            coordinator_.send(TraceEvents{std::move(events)});
+            if (!coordinator_.flush()) return false;
         }
     }
     return true;

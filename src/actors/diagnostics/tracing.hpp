@@ -13,19 +13,12 @@
 
 namespace tutti::detail {
 
-/// What a rank learns of its job's trace as it joins.
-struct TraceTerms {
-    int run = 0;
-    TraceTime origin = 0;  ///< On the coordinator's clock.
-    ClockOffset offset{};  ///< Of that clock.
-};
-
-/// A rank's recorder, and a thread that carries its events to the coordinator. The thread never takes the baton, so it
-/// goes on while the program hangs.
+/// A rank's recorder, and a thread that carries its events to the coordinator. The thread never takes the engine lock,
+/// so it goes on while the program hangs.
 class Tracing {
 public:
     /// Without a coordinator, it writes to `path` itself. Throws `Error`.
-    Tracing(int rank, const TraceTerms& terms, Link& link, const std::string& path);
+    Tracing(int rank, const TraceSession& terms, CoordinatorClient& coordinator, const std::string& path);
     ~Tracing();
 
     Recorder& recorder() const noexcept { return *recorder_; }
@@ -44,8 +37,8 @@ private:
     bool deliver();
 
     int rank_;
-    TraceTerms terms_;
-    Link& link_;
+    TraceSession terms_;
+    CoordinatorClient& coordinator_;
     std::optional<TraceFile> file_;
     std::shared_ptr<Recorder> recorder_;
 

@@ -22,10 +22,9 @@ void UnreceivedMessages::on_closed(SetId id) {
 
 void UnreceivedMessages::forget_old_sets() {
     std::set<SetId> needed;
-    for (const MessageLog::Entry& message : exchange().unreceived()) needed.insert(message.set);
-    for (int peer = 0; peer < std::ssize(host_.ranks); ++peer) {
-        for (const MessageLog::Entry& message : exchange().message_log().sent_after(peer, 0))
-            needed.insert(message.set);
+    for (const MessageLog::Entry& message : matcher().unreceived()) needed.insert(message.set);
+    for (int peer = 0; peer < std::ssize(context_.ranks); ++peer) {
+        for (const MessageLog::Entry& message : matcher().message_log().sent_after(peer, 0)) needed.insert(message.set);
     }
     std::erase_if(sets_, [&](const auto& known) {
         const std::optional<std::uint64_t>& closed_as = known.second.closed_as;
@@ -40,8 +39,8 @@ void UnreceivedMessages::on_shrunk(const std::vector<int>& members) {
 
 void UnreceivedMessages::on_farewell(const Farewell& farewell) {
     std::map<int, std::uint64_t> arrived(farewell.arrivals.begin(), farewell.arrivals.end());
-    for (const auto& [rank, gone] : host_.departures)
-        std::ranges::copy(exchange().message_log().sent_after(rank, arrived[rank]), std::back_inserter(too_late_));
+    for (const auto& [rank, gone] : context_.departures)
+        std::ranges::copy(matcher().message_log().sent_after(rank, arrived[rank]), std::back_inserter(too_late_));
 }
 
 std::optional<Error> UnreceivedMessages::find(const std::function<bool(SetId)>& has_failed) const {
@@ -49,19 +48,19 @@ std::optional<Error> UnreceivedMessages::find(const std::function<bool(SetId)>& 
     const auto counts = [&](const MessageLog::Entry& message) {
         return !has_failed(message.set) && !is_excused(message);
     };
-    for (const MessageLog::Entry& message : exchange().unreceived()) {
-        if (counts(message)) return error_for(message, message.peer, host_.rank);
+    for (const MessageLog::Entry& message : matcher().unreceived()) {
+        if (counts(message)) return error_for(message, message.peer, context_.rank);
     }
     for (const MessageLog::Entry& message : too_late_) {
-        if (counts(message)) return error_for(message, host_.rank, message.peer);
+        if (counts(message)) return error_for(message, context_.rank, message.peer);
     }
     return std::nullopt;
 }
 
 bool UnreceivedMessages::is_excused(const MessageLog::Entry& message) const {
     const auto is_lost = [&](int rank) {
-        const auto gone = host_.departures.find(rank);
-        return gone != host_.departures.end() && !gone->second.left;
+        const auto gone = context_.departures.find(rank);
+        return gone != context_.departures.end() && !gone->second.left;
     };
     const auto known = sets_.find(message.set);
     if (known == sets_.end()) return is_lost(message.peer) || shrunk_with_.contains(message.peer);
@@ -70,9 +69,9 @@ bool UnreceivedMessages::is_excused(const MessageLog::Entry& message) const {
 
 Error UnreceivedMessages::error_for(const MessageLog::Entry& message, int sender, int receiver) const {
     const auto known = sets_.find(message.set);
-    const std::string set = known != sets_.end()
-                                ? fmt::format("{{{}}}", runs_text(known->second.members))
-                                : fmt::format("a set that rank {} has not made, or has dropped long ago,", host_.rank);
+    const std::string set =
+        known != sets_.end() ? fmt::format("{{{}}}", runs_text(known->second.members))
+                             : fmt::format("a set that rank {} has not made, or has dropped long ago,", context_.rank);
     return {Errc::mismatch,
             fmt::format("a message from rank {} to rank {} with tag {} on {} was never received: rank {} must receive "
                         "it, with that tag and on that set, before it leaves",

@@ -20,7 +20,7 @@ namespace tutti::detail {
 
 class UnreceivedMessages {
 public:
-    explicit UnreceivedMessages(const SetHost& host) noexcept : host_(host) {}
+    explicit UnreceivedMessages(const RankContext& context) noexcept : context_(context) {}
 
     void on_opened(SetId id, const std::vector<int>& members);
     void on_closed(SetId id);
@@ -43,12 +43,12 @@ private:
         bool is_given_up = false;
     };
 
-    const Exchange& exchange() const noexcept { return host_.engine.rails().first(); }
+    const Matcher& matcher() const noexcept { return context_.engine.rails().first(); }
     void forget_old_sets();
     bool is_excused(const MessageLog::Entry& message) const;
     Error error_for(const MessageLog::Entry& message, int sender, int receiver) const;
 
-    const SetHost& host_;
+    const RankContext& context_;
     std::map<SetId, KnownSet> sets_;
     std::uint64_t closed_ = 0;
     bool has_exception_ = false;

@@ -7,12 +7,12 @@
 namespace tutti::detail {
 
 /// Paces a thread that polls in vain: it spins, then yields its core between polls, then gives up.
-class Patience {
+class Backoff {
 public:
     using Clock = std::chrono::steady_clock;
 
     /// When `crowded`, the awaited rank may need this very core, so there is no spinning.
-    Patience(bool crowded, Clock::duration limit) noexcept : limit_(limit), crowded_(crowded) {}
+    Backoff(bool crowded, Clock::duration limit) noexcept : limit_(limit), crowded_(crowded) {}
 
     void renew() noexcept { polls_ = 0; }
 

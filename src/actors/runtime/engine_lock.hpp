@@ -7,7 +7,7 @@ namespace tutti::detail {
 
 /// The right to run a rank's engine and actors. It is a mutex whose holder can tell that another thread wants it, so a
 /// thread may keep it while it spins.
-class Baton {
+class EngineLock {
 public:
     void lock() noexcept {
         if (!try_lock()) [[unlikely]]
@@ -24,7 +24,7 @@ public:
 
     bool is_wanted() const noexcept { return contenders_.load(std::memory_order_relaxed) > 0; }
 
-    /// Lets a thread that wants the baton have it, and takes it back.
+    /// Lets a thread that wants the engine lock have it, and takes it back.
     [[gnu::cold, gnu::noinline]] void lend() noexcept {
         const int before = contenders_.load();
         unlock();

@@ -15,7 +15,7 @@ constexpr std::size_t the_host = 1;
 
 }  // namespace
 
-GuestLoop::GuestLoop(Baton& baton, Progress& progress, uv_loop_t* host) : Loop(baton, progress, host) {
+GuestLoop::GuestLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* host) : Loop(engine_lock, progress, host) {
     suspended_ = the_host;
     asleep_ = true;
     keep_host_alive(false);
@@ -23,7 +23,7 @@ GuestLoop::GuestLoop(Baton& baton, Progress& progress, uv_loop_t* host) : Loop(b
 }
 
 void GuestLoop::drive() {
-    for (std::unique_lock hold(baton_); !std::exchange(root_ended_, false); hold.lock()) {
+    for (std::unique_lock hold(engine_lock_); !std::exchange(root_ended_, false); hold.lock()) {
         hold.unlock();
         keep_host_alive(true);
         uv_run(uv_, UV_RUN_ONCE);
@@ -34,8 +34,8 @@ std::size_t GuestLoop::awaiters() const noexcept { return suspended_ - the_host;
 
 void GuestLoop::on_bell() noexcept {
     if (std::exchange(in_turn_, true)) return;  // a coroutine is running the host
-    const auto end = Patience::Clock::now() + guest_turn;
-    std::unique_lock hold(baton_);
+    const auto end = Backoff::Clock::now() + guest_turn;
+    std::unique_lock hold(engine_lock_);
     asleep_ = false;
     if (std::exchange(is_sleeper_, false)) progress_.end_sleep();
     while (true) {
@@ -49,7 +49,7 @@ void GuestLoop::on_bell() noexcept {
         hold.unlock();
         resume_ready();
         hold.lock();
-        if (Patience::Clock::now() > end) break;
+        if (Backoff::Clock::now() > end) break;
     }
     in_turn_ = false;
     asleep_ = true;

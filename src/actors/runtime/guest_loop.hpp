@@ -5,10 +5,10 @@
 namespace tutti::detail {
 
 /// A loop that is one handle on a libuv loop of the program's. Each ring of that bell is a turn of bounded length,
-/// after which the service thread drives the engine and the program's other handles have their say.
+/// after which the progress thread drives the engine and the program's other handles have their say.
 class GuestLoop final : public Loop {
 public:
-    GuestLoop(Baton& baton, Progress& progress, uv_loop_t* host);
+    GuestLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* host);
     ~GuestLoop() override { set_current(nullptr); }
 
 private:

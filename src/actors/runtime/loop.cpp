@@ -23,7 +23,7 @@ struct Loop::Root {
 
         /// An awaitable of the program's may have moved it to another thread.
         ~promise_type() {
-            const std::scoped_lock hold(loop.baton_);
+            const std::scoped_lock hold(loop.engine_lock_);
             if (loop.detached_.erase(get_return_object().handle) == 0) loop.root_ended_ = true;
             loop.wake();
         }
@@ -40,13 +40,13 @@ struct Loop::Root {
     std::coroutine_handle<> handle;
 };
 
-std::unique_ptr<Loop> Loop::make(Baton& baton, Progress& progress, uv_loop_t* host) {
-    if (host != nullptr) return std::make_unique<GuestLoop>(baton, progress, host);
-    return std::make_unique<OwnLoop>(baton, progress);
+std::unique_ptr<Loop> Loop::make(EngineLock& engine_lock, Progress& progress, uv_loop_t* host) {
+    if (host != nullptr) return std::make_unique<GuestLoop>(engine_lock, progress, host);
+    return std::make_unique<OwnLoop>(engine_lock, progress);
 }
 
-Loop::Loop(Baton& baton, Progress& progress, uv_loop_t* uv)
-    : baton_(baton),
+Loop::Loop(EngineLock& engine_lock, Progress& progress, uv_loop_t* uv)
+    : engine_lock_(engine_lock),
       progress_(progress),
       uv_(uv),
       bell_(open_handle(uv_async_init, uv, this, calls<Loop, &Loop::on_bell>)) {}
@@ -74,7 +74,7 @@ Loop::Root Loop::run_detached(Loop& loop, Task<> task) {
     } catch (...) {
         auto failure = std::make_shared<Failure>(std::current_exception());
         failure->log_once("a spawned task has failed");
-        const std::scoped_lock hold(loop.baton_);
+        const std::scoped_lock hold(loop.engine_lock_);
         if (!loop.escaped_) loop.escaped_ = std::move(failure);
     }
 }
@@ -99,7 +99,7 @@ void Loop::detach(Task<> task) {
     if (TaskPromise<void>* const promise = Starter::unbegun(task)) promise->branch = spawned_->add(promise->origin);
     const Root root = run_detached(*this, std::move(task));
     spawn(root.handle);
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     detached_.insert(root.handle);
 }
 
@@ -108,7 +108,7 @@ void Loop::prepare_to_leave() {
     if (is_running())
         throw Error(Errc::invalid_argument,
                     "a rank cannot leave the job from a coroutine, or while Runtime::run is running");
-    std::unique_lock hold(baton_);
+    std::unique_lock hold(engine_lock_);
     if (const std::size_t count = detached_.size(); count > 0 && std::uncaught_exceptions() == 0)
         log_warning(fmt::format("leaving destroys {} spawned task{} that had not ended", count, count > 1 ? "s" : ""));
     for (; !detached_.empty(); hold.lock()) {
@@ -149,7 +149,7 @@ bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
 }
 
 [[gnu::noinline]] bool Loop::wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter) {
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     if (suspended_ == 0 && progress_.spin([&] { return completion.is_finished(); })) return false;
     completion.awaiter = awaiter;
     if (completion.is_finished()) ready_.push_back(awaiter);

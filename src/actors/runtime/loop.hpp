@@ -10,14 +10,14 @@
 #include <vector>
 
 #include "actors/runtime/branch.hpp"
-#include "actors/sets/completion.hpp"
 #include "actors/runtime/progress.hpp"
 #include "actors/runtime/uv.hpp"
+#include "actors/sets/completion.hpp"
 
 namespace tutti::detail {
 
 /// Runs the program's coroutines on a libuv loop, and drives the engine between them. `OwnLoop` and `GuestLoop` say
-/// when. Unless a function says otherwise, only the loop's thread calls it, without the baton.
+/// when. Unless a function says otherwise, only the loop's thread calls it, without the engine lock.
 class Loop {
 public:
     /// Suspends its awaiter for about `duration`.
@@ -43,7 +43,7 @@ public:
     };
 
     /// On the program's `host`, or on a loop of its own if that is null.
-    static std::unique_ptr<Loop> make(Baton& baton, Progress& progress, uv_loop_t* host);
+    static std::unique_ptr<Loop> make(EngineLock& engine_lock, Progress& progress, uv_loop_t* host);
 
     virtual ~Loop() = default;
 
@@ -61,7 +61,7 @@ public:
     /// end this loop now.
     void prepare_to_leave();
 
-    /// The first exception that escaped from a detached task, or null. The baton is held.
+    /// The first exception that escaped from a detached task, or null. The engine lock is held.
     const std::shared_ptr<Failure>& escaped() const noexcept { return escaped_; }
 
     /// Resumes `coroutine` on the next turn.
@@ -70,14 +70,14 @@ public:
     /// Returns false if `completion` has finished and nothing else needs a turn first.
     bool suspend(Completion& completion, std::coroutine_handle<> awaiter);
 
-    /// For any thread that holds the baton: what `suspend` left waiting has finished.
+    /// For any thread that holds the engine lock: what `suspend` left waiting has finished.
     void post(std::coroutine_handle<> awaiter);
 
-    /// `coroutine` is being destroyed, and is not to be resumed. The baton is held.
+    /// `coroutine` is being destroyed, and is not to be resumed. The engine lock is held.
     void withdraw(std::coroutine_handle<> coroutine) noexcept;
 
 protected:
-    Loop(Baton& baton, Progress& progress, uv_loop_t* uv);
+    Loop(EngineLock& engine_lock, Progress& progress, uv_loop_t* uv);
 
     static void set_current(Loop* loop) noexcept;
 
@@ -98,12 +98,12 @@ protected:
     virtual void on_timer() noexcept = 0;
     virtual void on_bell() noexcept {}
 
-    /// The baton is held.
+    /// The engine lock is held.
     void empty_mailbox();
 
     void resume_ready();
 
-    Baton& baton_;
+    EngineLock& engine_lock_;
     Progress& progress_;
     uv_loop_t* uv_;
     UvHandle<uv_async_t> bell_;
@@ -112,7 +112,7 @@ protected:
     std::size_t suspended_ = 0;  // what this loop is to resume, now or later
     std::set<Timer*> timers_;    // that are running
 
-    // Under the baton.
+    // Under the engine lock.
     std::vector<std::coroutine_handle<>> mailbox_;
     std::set<std::coroutine_handle<>> detached_;
     bool asleep_ = false;

@@ -6,7 +6,7 @@
 namespace tutti::detail {
 
 void OwnLoop::drive() {
-    for (std::unique_lock hold(baton_); !std::exchange(root_ended_, false); hold.lock()) {
+    for (std::unique_lock hold(engine_lock_); !std::exchange(root_ended_, false); hold.lock()) {
         collect();
         hold.unlock();
         if (is_timer_due()) uv_run(uv_, UV_RUN_NOWAIT);
@@ -22,9 +22,9 @@ void OwnLoop::collect() {
     } else if (!progress_.spin(has_news)) {
         asleep_ = true;
         progress_.begin_sleep();
-        baton_.unlock();
+        engine_lock_.unlock();
         uv_run(uv_, UV_RUN_ONCE);
-        baton_.lock();
+        engine_lock_.lock();
         progress_.end_sleep();
         asleep_ = false;
     }

@@ -8,7 +8,7 @@ namespace tutti::detail {
 /// libuv only to sleep or when a timer is due.
 class OwnLoop final : UvLoop, public Loop {
 public:
-    OwnLoop(Baton& baton, Progress& progress) : Loop(baton, progress, UvLoop::get()) {}
+    OwnLoop(EngineLock& engine_lock, Progress& progress) : Loop(engine_lock, progress, UvLoop::get()) {}
 
 private:
     void drive() override;

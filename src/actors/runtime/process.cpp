@@ -9,8 +9,8 @@
 #include "actors/sets/handover.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "bootstrap/environment.hpp"
 #include "bootstrap/embedded_coordinator.hpp"
+#include "bootstrap/environment.hpp"
 
 namespace tutti::detail {
 
@@ -34,7 +34,7 @@ std::atomic<Process*> current_process = nullptr;
 
 }  // namespace
 
-class Process::Offloaded final : public Completion, public Service::Job {
+class Process::Offloaded final : public Completion, public ProgressThread::Job {
 public:
     explicit Offloaded(std::unique_ptr<Work> work) noexcept : work_(std::move(work)) {}
 
@@ -87,25 +87,25 @@ void Process::start(uv_loop_t* host) {
     if (joined_.shm) descriptors.push_back(joined_.shm->descriptor());
     for (const auto& rail : joined_.rails) descriptors.push_back(rail->descriptor());
 
-    link_.emplace(std::move(joined_.coordinator));
-    participant_.emplace(
+    coordinator_.emplace(std::move(joined_.coordinator));
+    rank_state_.emplace(
         static_cast<Driver&>(*this), transports,
-        Participant::Terms{joined_.rank, joined_.ranks, settings_, link_->exists(), joined_.gpu_obstacle});
+        RankState::Setup{joined_.rank, joined_.ranks, settings_, coordinator_->exists(), joined_.gpu_obstacle});
     if (!settings_.trace.empty())
-        participant_->engine().trace_to(
-            tracing_.emplace(joined_.rank, joined_.trace, *link_, settings_.trace).recorder());
-    progress_.emplace(baton_, participant_->engine(), static_cast<Progress::Owner&>(*this),
+        rank_state_->engine().trace_to(
+            tracing_.emplace(joined_.rank, joined_.trace, *coordinator_, settings_.trace).recorder());
+    progress_.emplace(engine_lock_, rank_state_->engine(), static_cast<Progress::Owner&>(*this),
                       joined_.ranks[joined_.rank].crowded, is_rationed(joined_.ranks, joined_.rank));
-    loop_ = Loop::make(baton_, *progress_, host);
-    service_.emplace(baton_, *progress_, *link_, static_cast<Service::Listener&>(*this), descriptors,
-                     settings_.liveness, joined_.gpu_obstacle.empty());
+    loop_ = Loop::make(engine_lock_, *progress_, host);
+    progress_thread_.emplace(engine_lock_, *progress_, *coordinator_, static_cast<ProgressThread::Listener&>(*this),
+                             descriptors, settings_.liveness, joined_.gpu_obstacle.empty());
 
     for (const Message& message : std::exchange(joined_.news, {})) on_message(message);
 
     [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, on_fork_in_child);
-    service_->start();
+    progress_thread_->start();
     current_process = this;
-    set_resident_in_job(true);
+    set_embedding_rank_in_job(true);
     log(LogLevel::info, fmt::format("has joined a job of {}, as process {} on its host {}",
                                     ranks_text(joined_.world.members), ::getpid(), joined_.ranks[rank()].host));
 }
@@ -119,7 +119,7 @@ void Process::on_fork_in_child() noexcept {
     if (process == nullptr || std::exchange(process->forked_, true)) return;
     Recorder::forget_in_child();
     // A child that kept this open would hide its parent's death.
-    if (process->link_->exists()) ::close(process->link_->descriptor());
+    if (process->coordinator_->exists()) ::close(process->coordinator_->descriptor());
 }
 
 Membership Process::membership_of(std::vector<int> members) const {
@@ -141,25 +141,25 @@ SetActor* Process::open_set(SetId id, std::shared_ptr<const Membership> membersh
     if (forked_) return nullptr;
     if (is_logged(LogLevel::debug))
         log(LogLevel::debug, fmt::format("has made a set of {}", ranks_text(membership->members)));
-    const std::scoped_lock hold(baton_);
-    return state_ == State::open ? &participant_->sets().open(id, std::move(membership)) : nullptr;
+    const std::scoped_lock hold(engine_lock_);
+    return state_ == State::open ? &rank_state_->sets().open(id, std::move(membership)) : nullptr;
 }
 
 void Process::close_set(SetId id) noexcept {
     if (forked_) return;
-    const std::scoped_lock hold(baton_);
-    if (participant_) participant_->sets().close(id);
+    const std::scoped_lock hold(engine_lock_);
+    if (rank_state_) rank_state_->sets().close(id);
 }
 
 void Process::forgo_set(SetId id, const std::vector<int>& possible_members) noexcept {
     if (forked_) return;
-    const std::scoped_lock hold(baton_);
-    if (participant_) participant_->sets().forgo(id, possible_members);
+    const std::scoped_lock hold(engine_lock_);
+    if (rank_state_) rank_state_->sets().forgo(id, possible_members);
 }
 
 bool Process::has_failed(const SetHandle& set) {
     if (forked_ || set.actor() == nullptr) return false;
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     return state_ == State::open && set.actor()->failure() != nullptr;
 }
 
@@ -170,7 +170,7 @@ void Process::abort_set(const SetHandle& set, std::string_view reason) {
                       fmt::format("the set {{{}}} was aborted by rank {}: {}", runs_text(set.membership().members),
                                   rank(), quote(reason.substr(0, longest_reason))),
                       {rank()}};
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     if (state_ != State::open) return;
     set.actor()->fail(fault);
     set.actor()->failure()->seen = true;
@@ -181,7 +181,7 @@ void Process::abort_set(const SetHandle& set, std::string_view reason) {
 [[gnu::flatten]] Completion* Process::submit(const SetHandle& set, const Call& call) {
     if (forked_) [[unlikely]]
         return refused(Errc::closed, "a forked child is not a rank of its parent's job");
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     if (state_ != State::open || set.actor() == nullptr) [[unlikely]]
         return refuse(set, call);
     if (!set.callers().are_as_before()) [[unlikely]]
@@ -193,14 +193,14 @@ void Process::abort_set(const SetHandle& set, std::string_view reason) {
     return &operation;
 }
 
-Completion* Process::regroup(const SetHandle& set, const Call& call, Regrouped& outcome) {
+Completion* Process::reconfigure(const SetHandle& set, const Call& call, Reconfigured& outcome) {
     if (forked_) return refused(Errc::closed, "a forked child is not a rank of its parent's job");
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     if (state_ != State::open || set.actor() == nullptr) return refuse(set, call);
     Completion* const completion =
-        participant_->regroup_calls().start(*set.actor(), call, set.encoded_options(), outcome);
+        rank_state_->reconfiguration_calls().start(*set.actor(), call, set.encoded_options(), outcome);
     completion->process = this;
-    service_->wake();  // a parked one would be late for the call's deadlines
+    progress_thread_->wake();  // a parked one would be late for the call's deadlines
     return completion;
 }
 
@@ -216,18 +216,18 @@ Completion* Process::regroup(const SetHandle& set, const Call& call, Regrouped& 
 
 Completion* Process::offload(std::unique_ptr<Work> work) {
     if (forked_) return refused(Errc::closed, "a forked child has no worker threads");
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     if (state_ != State::open) return refused(Errc::closed, "offload was called after this rank left the job");
     auto* job = new Offloaded(std::move(work));
     job->process = this;
-    service_->offload(*job);
+    progress_thread_->offload(*job);
     ++offloaded_;
     return job;
 }
 
 Completion* Process::hand_over(Completion& completion, gpu::Stream* stream) {
     if (forked_) return refused(Errc::closed, "a forked child cannot wait for its parent's operation");
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     if (completion.is_finished()) return Completion::failed(completion.failure);
     if (completion.operation() == nullptr)
         return refused(Errc::invalid_argument, "hand_over needs the future of a call on a set");
@@ -238,14 +238,15 @@ int Process::select_device(const SetHandle& set) {
     if (forked_) throw Error(Errc::closed, "a forked child is not a rank of its parent's job");
     try {
         if (!joined_.gpu_obstacle.empty()) throw Error(Errc::system, "has no GPU: " + joined_.gpu_obstacle);
-        gpu::Device& device = gpu::device_for_seat(joined_.ranks[joined_.rank].seat);  // slow, so without the baton
+        gpu::Device& device =
+            gpu::device_for_seat(joined_.ranks[joined_.rank].seat);  // slow, so without the engine lock
         device.make_current();
-        const std::scoped_lock hold(baton_);
-        if (participant_) participant_->station().adopt(device);
+        const std::scoped_lock hold(engine_lock_);
+        if (rank_state_) rank_state_->device_context().adopt(device);
         return device.index();
     } catch (const Error& error) {
         const Fault fault{error.code(), fmt::format("select_device: rank {} {}", rank(), error.what()), {rank()}};
-        const std::scoped_lock hold(baton_);
+        const std::scoped_lock hold(engine_lock_);
         if (state_ == State::open && set.actor() != nullptr) set.actor()->fail_knowingly(fault);
         throw Error(fault.code, fault.message, fault.ranks);
     }
@@ -253,13 +254,13 @@ int Process::select_device(const SetHandle& set) {
 
 std::vector<std::string> Process::flight_record() {
     if (forked_) return {};
-    const std::scoped_lock hold(baton_);
-    return participant_ ? participant_->sets().flight_record().lines() : last_flight_record_;
+    const std::scoped_lock hold(engine_lock_);
+    return rank_state_ ? rank_state_->sets().flight_record().lines() : last_flight_record_;
 }
 
 void Process::log_flight_record() noexcept try {
     if (forked_ || settings_.flight_recorder == 0 || has_logged_flight_.exchange(true)) return;
-    if (const std::scoped_lock hold(baton_); participant_ && !participant_->sets().has_failures()) return;
+    if (const std::scoped_lock hold(engine_lock_); rank_state_ && !rank_state_->sets().has_failures()) return;
     const std::vector<std::string> lines = flight_record();
     const std::span shown = std::span(lines).last(std::min<std::size_t>(lines.size(), settings_.flight_recorder));
     if (!shown.empty()) log_error(fmt::format("its last operations:\n    {}", fmt::join(shown, "\n    ")));
@@ -270,14 +271,14 @@ void Process::log_flight_record() noexcept try {
 // News.
 
 [[gnu::cold, gnu::noinline]] void Process::on_tick() {
-    const auto now = Patience::Clock::now();
-    run_time_ += std::min<Patience::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
+    const auto now = Backoff::Clock::now();
+    run_time_ += std::min<Backoff::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
     if (ucx_ran_out_of_descriptors()) {
         const std::size_t need = descriptor_limit() + joined_.connection_descriptors;
-        participant_->sets().fail_all(
+        rank_state_->sets().fail_all(
             {Errc::system, descriptor_shortage(fmt::format("rank {}", rank()), need), {rank()}});
     }
-    participant_->on_tick(std::chrono::floor<RunTime>(run_time_));
+    rank_state_->on_tick(std::chrono::floor<RunTime>(run_time_));
 }
 
 void Process::on_message(const Message& message) {
@@ -285,19 +286,19 @@ void Process::on_message(const Message& message) {
         if (tracing_) tracing_->on_answer(*answer);
         return;
     }
-    participant_->on_message(message);
-    if (participant_->has_signed_off()) progress_->notify();
+    rank_state_->on_message(message);
+    if (rank_state_->has_signed_off()) progress_->notify();
 }
 
 void Process::on_coordinator_lost(const Error& error) {
-    participant_->on_coordinator_lost(error);
+    rank_state_->on_coordinator_lost(error);
     progress_->notify();
 }
 
-void Process::meet(const Regrouped& admission) try {
+void Process::meet(const Reconfigured& admission) try {
     for (const int stranger : joined_.meet(admission)) {
         std::vector<Transport*> transports;
-        Rails& rails = participant_->engine().rails();
+        Rails& rails = rank_state_->engine().rails();
         for (std::size_t rail = 0; rail < rails.count(); ++rail)
             transports.push_back(joined_.transport_to(stranger, rail));
         rails.connect(stranger, transports);
@@ -310,19 +311,19 @@ void Process::meet(const Regrouped& admission) try {
 
 std::shared_ptr<Failure> Process::leave(bool abort_first) {
     if (forked_) return nullptr;
-    std::unique_lock hold(baton_);
+    std::unique_lock hold(engine_lock_);
     if (state_ != State::open) return nullptr;
     hold.unlock();
     loop_->prepare_to_leave();
     hold.lock();
     if (state_ != State::open) return nullptr;
     state_ = State::leaving;
-    if (abort_first) participant_->abort_all();
+    if (abort_first) rank_state_->abort_all();
     progress_->wait(hold, [&] { return is_idle() && waiters_ == 0; });
     deliver_and_sign_off(hold);
 
-    std::shared_ptr<Failure> unseen = loop_->escaped() ? loop_->escaped() : participant_->sets().unseen_failure();
-    if (participant_->sets().has_failures()) last_flight_record_ = participant_->sets().flight_record().lines();
+    std::shared_ptr<Failure> unseen = loop_->escaped() ? loop_->escaped() : rank_state_->sets().unseen_failure();
+    if (rank_state_->sets().has_failures()) last_flight_record_ = rank_state_->sets().flight_record().lines();
     state_ = State::left;
     hold.unlock();
     shut_down();
@@ -332,7 +333,7 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
 
 void Process::note_exception(std::string_view text) noexcept try {
     if (forked_) return;
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     exception_ = text;
 } catch (const std::bad_alloc& error) {
     log_error(error.what());
@@ -340,42 +341,42 @@ void Process::note_exception(std::string_view text) noexcept try {
 
 void Process::leave_at_exit() {
     if (forked_) return;
-    // A signal's handler may have called `exit` on the very thread that has the baton.
-    std::unique_lock hold(baton_, std::defer_lock);
+    // A signal's handler may have called `exit` on the very thread that has the engine lock.
+    std::unique_lock hold(engine_lock_, std::defer_lock);
     for (int turn = 0; !hold.try_lock(); ++turn, std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
         if (turn == 500) return;
     }
     if (state_ != State::open || !is_idle()) return;
     state_ = State::leaving;
     deliver_and_sign_off(hold);
-    if (const auto failure = participant_->sets().unseen_failure()) failure->log_if_unseen();
-    set_resident_in_job(false);
+    if (const auto failure = rank_state_->sets().unseen_failure()) failure->log_if_unseen();
+    set_embedding_rank_in_job(false);
 }
 
 bool Process::is_idle() noexcept {
-    return !progress_->has_operations() && offloaded_ == 0 && participant_->regroup_calls().is_idle();
+    return !progress_->has_operations() && offloaded_ == 0 && rank_state_->reconfiguration_calls().is_idle();
 }
 
-void Process::deliver_and_sign_off(std::unique_lock<Baton>& hold) {
-    progress_->poll_until(hold, participant_->delivery_limit(), [&] { return participant_->is_delivered(); });
+void Process::deliver_and_sign_off(std::unique_lock<EngineLock>& hold) {
+    progress_->poll_until(hold, rank_state_->delivery_limit(), [&] { return rank_state_->is_delivered(); });
     if (tracing_) {
         tracing_->close();
         progress_->poll_until(hold, settings_.liveness, [&] { return tracing_->is_delivered(); });
     }
-    participant_->sign_off(exception_);
-    progress_->poll_until(hold, settings_.liveness, [&] { return participant_->has_signed_off(); });
+    rank_state_->sign_off(exception_);
+    progress_->poll_until(hold, settings_.liveness, [&] { return rank_state_->has_signed_off(); });
 }
 
 void Process::shut_down() noexcept {
     current_process = nullptr;
-    set_resident_in_job(false);
-    service_.reset();
-    const std::scoped_lock hold(baton_);
+    set_embedding_rank_in_job(false);
+    progress_thread_.reset();
+    const std::scoped_lock hold(engine_lock_);
     loop_.reset();
     progress_.reset();
-    participant_.reset();
+    rank_state_.reset();
     tracing_.reset();
-    link_.reset();
+    coordinator_.reset();
     joined_.coordinator.reset();
     joined_.loopback.reset();
     joined_.shm.reset();

@@ -10,25 +10,25 @@
 #include <string_view>
 #include <vector>
 
-#include "bootstrap/joining/join.hpp"
 #include "actors/runtime/loop.hpp"
-#include "actors/sets/rank_state.hpp"
 #include "actors/runtime/progress_thread.hpp"
+#include "actors/sets/rank_state.hpp"
 #include "actors/sets/set_handle.hpp"
+#include "bootstrap/joining/join.hpp"
 
 namespace tutti::detail {
 
 /// This process as a rank of the job: it owns the transports, the threads and the clock, and drives the rank's logic
-/// with them. Any thread may call it, without the baton.
-class Process final : public std::enable_shared_from_this<Process>, Driver, Progress::Owner, Service::Listener {
+/// with them. Any thread may call it, without the engine lock.
+class Process final : public std::enable_shared_from_this<Process>, Driver, Progress::Owner, ProgressThread::Listener {
 public:
     /// A completion that the program ends, through `settle`, perhaps after this process has left the job.
     class Outside : public Completion {
     public:
-        /// Makes it finish soon. The baton is not held.
+        /// Makes it finish soon. The engine lock is not held.
         virtual void give_up() noexcept = 0;
 
-        bool has_sleeper = false;  ///< Set under the baton.
+        bool has_sleeper = false;  ///< Set under the engine lock.
     };
 
     /// Joins the job. `host` is the program's loop, or null. Throws `Error`.
@@ -43,7 +43,7 @@ public:
     bool is_forked() const noexcept { return forked_; }
 
     int rank() const noexcept { return joined_.rank; }
-    const Regrouped& world() const noexcept { return joined_.world; }
+    const Reconfigured& world() const noexcept { return joined_.world; }
     const Joined& joined() const noexcept { return joined_; }
     const Settings& settings() const noexcept { return settings_; }
     Membership membership_of(std::vector<int> members) const;
@@ -57,14 +57,14 @@ public:
     void abort_set(const SetHandle& set, std::string_view reason);
 
     Completion* submit(const SetHandle& set, const Call& call);
-    Completion* regroup(const SetHandle& set, const Call& call, Regrouped& outcome);
+    Completion* reconfigure(const SetHandle& set, const Call& call, Reconfigured& outcome);
     Completion* offload(std::unique_ptr<Work> work);
     Completion* hand_over(Completion& completion, gpu::Stream* stream);
 
     /// See `cuda::select_device`.
     int select_device(const SetHandle& set);
 
-    /// Tells the future, or whoever waits for it. The baton is held.
+    /// Tells the future, or whoever waits for it. The engine lock is held.
     void finish(Completion& completion) noexcept override;
 
     /// Finishes it, unless it has finished. A null `failure` makes it a success. The caller keeps it alive.
@@ -103,16 +103,16 @@ private:
     class Offloaded;
     enum class State : std::uint8_t { open, leaving, left };
 
-    void tell_coordinator(const Message& message) noexcept override { link_->send(message); }
+    void tell_coordinator(const Message& message) noexcept override { coordinator_->send(message); }
     void on_begun(Operation& operation) noexcept override { progress_->on_begun(operation.bytes); }
     void on_ended(Operation& operation) noexcept override;
-    void meet(const Regrouped& admission) override;
+    void meet(const Reconfigured& admission) override;
 
     void on_tick() override;
     [[gnu::cold, gnu::noinline]] void on_engine_error(const std::exception& error) override {
-        participant_->on_engine_error(error);
+        rank_state_->on_engine_error(error);
     }
-    void wake_service() noexcept override { service_->wake(); }
+    void wake_progress_thread() noexcept override { progress_thread_->wake(); }
 
     void on_message(const Message& message) override;
     void on_coordinator_lost(const Error& error) override;
@@ -123,7 +123,7 @@ private:
     void wait_outside(Outside& completion, bool abort_first);
     bool is_idle() noexcept;
     Completion* refuse(const SetHandle& set, const Call& call) const;
-    void deliver_and_sign_off(std::unique_lock<Baton>& hold);
+    void deliver_and_sign_off(std::unique_lock<EngineLock>& hold);
     void shut_down() noexcept;
     static void on_fork_in_child() noexcept;
 
@@ -131,14 +131,14 @@ private:
     Joined joined_;
     bool forked_ = false;
 
-    Baton baton_;
+    EngineLock engine_lock_;
     State state_ = State::open;
-    std::optional<Link> link_;
+    std::optional<CoordinatorClient> coordinator_;
     std::optional<Tracing> tracing_;
-    std::optional<Participant> participant_;
+    std::optional<RankState> rank_state_;
     std::optional<Progress> progress_;
     std::unique_ptr<Loop> loop_;
-    std::optional<Service> service_;
+    std::optional<ProgressThread> progress_thread_;
 
     std::vector<std::string> last_flight_record_;  // kept on leaving, if a set has failed
     std::string exception_;
@@ -146,8 +146,8 @@ private:
     std::size_t offloaded_ = 0;
     std::size_t waiters_ = 0;  // threads inside `progress_`, which must outlive their stay
     std::condition_variable_any settled_;
-    Patience::Clock::time_point last_tick_ = Patience::Clock::now();
-    Patience::Clock::duration run_time_{};
+    Backoff::Clock::time_point last_tick_ = Backoff::Clock::now();
+    Backoff::Clock::duration run_time_{};
 };
 
 }  // namespace tutti::detail

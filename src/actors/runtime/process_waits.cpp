@@ -4,21 +4,21 @@
 #include <mutex>
 #include <utility>
 
-#include "actors/sets/handover.hpp"
 #include "actors/runtime/process.hpp"
+#include "actors/sets/handover.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
 
 void Process::nudge() {
-    if (const std::unique_lock hold(baton_, std::try_to_lock); hold && state_ != State::left) progress_->step();
+    if (const std::unique_lock hold(engine_lock_, std::try_to_lock); hold && state_ != State::left) progress_->step();
 }
 
 void Process::wait(Completion& completion, bool abort_first) {
     if (completion.operation() == nullptr) [[unlikely]] {
         if (auto* outside = dynamic_cast<Outside*>(&completion)) return wait_outside(*outside, abort_first);
     }
-    std::unique_lock hold(baton_);
+    std::unique_lock hold(engine_lock_);
     if (completion.is_finished()) return;
     if (abort_first) completion.abort();
     ++waiters_;
@@ -29,7 +29,7 @@ void Process::wait(Completion& completion, bool abort_first) {
 
 void Process::wait_outside(Outside& completion, bool abort_first) {
     if (abort_first) completion.give_up();
-    std::unique_lock hold(baton_);
+    std::unique_lock hold(engine_lock_);
     completion.has_sleeper = true;
     settled_.wait(hold, [&] { return completion.is_finished(); });
     if (abort_first && completion.failure) completion.failure->seen = true;
@@ -38,7 +38,7 @@ void Process::wait_outside(Outside& completion, bool abort_first) {
 void Process::settle(Outside& completion, std::shared_ptr<Failure> failure) noexcept {
     if (forked_) return;
     {
-        const std::scoped_lock hold(baton_);
+        const std::scoped_lock hold(engine_lock_);
         if (completion.is_finished()) return;
         completion.failure = std::move(failure);
         if (progress_) {
@@ -53,7 +53,7 @@ void Process::settle(Outside& completion, std::shared_ptr<Failure> failure) noex
 }
 
 bool Process::watch(Completion& completion, Watcher& watcher) {
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     const bool needs_engine = completion.operation() != nullptr;
     if (needs_engine && !completion.is_finished()) progress_->spin_briefly([&] { return completion.is_finished(); });
     if (completion.is_finished()) return false;
@@ -69,10 +69,10 @@ bool Process::watch(Completion& completion, Watcher& watcher) {
 
 void Process::give_up(Completion& completion) noexcept {
     if (auto* outside = dynamic_cast<Outside*>(&completion)) return outside->give_up();
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     if (completion.is_finished()) return;
     completion.abort();
-    service_->wake();
+    progress_thread_->wake();
 }
 
 Loop& Process::loop_for(std::string_view call) const {
@@ -81,7 +81,7 @@ Loop& Process::loop_for(std::string_view call) const {
 }
 
 void Process::withdraw(std::coroutine_handle<> coroutine) {
-    const std::scoped_lock hold(baton_);
+    const std::scoped_lock hold(engine_lock_);
     if (loop_) loop_->withdraw(coroutine);
 }
 

@@ -6,10 +6,10 @@ namespace tutti::detail {
 
 namespace {
 
-// From this size on, waking the service thread costs little beside the operation. It finds smaller ones by its timer.
+// From this size on, waking the progress thread costs little beside the operation. It finds smaller ones by its timer.
 constexpr std::size_t large_bytes = 4 << 20;
 
-// The service thread shares its core with a caller that computes, so it hardly spins unless the caller sleeps.
+// The progress thread shares its core with a caller that computes, so it hardly spins unless the caller sleeps.
 constexpr std::chrono::microseconds patience_beside_caller{5};
 constexpr std::chrono::microseconds patience_alone{100};
 constexpr std::chrono::microseconds service_turn{1000};
@@ -34,7 +34,7 @@ void Progress::launch() {
         owner_.on_engine_error(error);
     }
     if (has_operations()) step();  // the last rank to call finds the others' data waiting
-    if (std::exchange(parked_, false)) return owner_.wake_service();
+    if (std::exchange(parked_, false)) return owner_.wake_progress_thread();
     hand_over_if_urgent();
 }
 
@@ -63,15 +63,15 @@ void Progress::launch() {
 
 void Progress::begin_sleep() noexcept {
     ++sleepers_;
-    if (engine_.has_watches()) quiet_since_ = Patience::Clock::now() - patience_;
-    if (has_operations() || engine_.rails().busy()) owner_.wake_service();
+    if (engine_.has_watches()) quiet_since_ = Backoff::Clock::now() - backoff_;
+    if (has_operations() || engine_.rails().busy()) owner_.wake_progress_thread();
 }
 
 void Progress::hand_over_if_urgent() noexcept {
     if (spinners_ > 0) return;
     const bool urgent =
         has_operations() ? large_operations_ > 0 || sleepers_ > 0 || engine_.is_urgent() : engine_.rails().busy();
-    if (urgent) owner_.wake_service();
+    if (urgent) owner_.wake_progress_thread();
 }
 
 Progress::Next Progress::serve(bool may_park) {
@@ -79,17 +79,17 @@ Progress::Next Progress::serve(bool may_park) {
     if (spinners_ > 0) return Next::stand_by;
     if (std::exchange(armed_, false)) engine_.rails().disarm();
 
-    const auto end = Patience::Clock::now() + service_turn;
+    const auto end = Backoff::Clock::now() + service_turn;
     bool moved = false;
-    for (Patience patience(crowded_, sleepers_ > 0 ? std::min(patience_alone, patience_) : patience_beside_caller);;) {
+    for (Backoff backoff(crowded_, sleepers_ > 0 ? std::min(patience_alone, backoff_) : patience_beside_caller);;) {
         if (step(!moved)) {
             moved = true;
-            patience.renew();
-        } else if (!moved || !has_operations() || !patience.pause()) {
+            backoff.renew();
+        } else if (!moved || !has_operations() || !backoff.pause()) {
             break;
         }
         if (moved) quiet_since_ = end - service_turn;
-        if (baton_.is_wanted() || Patience::Clock::now() > end) return Next::continue_now;
+        if (engine_lock_.is_wanted() || Backoff::Clock::now() > end) return Next::continue_now;
     }
     armed_ = true;
     if (!engine_.rails().arm()) return Next::continue_now;
@@ -101,7 +101,7 @@ Progress::Next Progress::serve(bool may_park) {
 
 std::chrono::nanoseconds Progress::poll_interval() const noexcept {
     using namespace std::chrono_literals;
-    return std::clamp<std::chrono::nanoseconds>((Patience::Clock::now() - quiet_since_) / 32, 30us, 2ms);
+    return std::clamp<std::chrono::nanoseconds>((Backoff::Clock::now() - quiet_since_) / 32, 30us, 2ms);
 }
 
 }  // namespace tutti::detail

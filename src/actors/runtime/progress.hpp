@@ -1,7 +1,7 @@
 // Who drives the engine, and when.
 //
 // A thread that waits for an operation drives the engine itself while anything moves. When its patience ends it goes to
-// sleep, and the service thread takes over. The service thread also takes over work whose caller has gone to compute.
+// sleep, and the progress thread takes over. The progress thread also takes over work whose caller has gone to compute.
 // It alone sleeps on the transports, so no wake-up can go to the wrong thread.
 #pragma once
 
@@ -12,14 +12,14 @@
 #include <exception>
 #include <mutex>
 
-#include "actors/runtime/engine_lock.hpp"
 #include "actors/runtime/backoff.hpp"
+#include "actors/runtime/engine_lock.hpp"
 #include "collectives/engine/engine.hpp"
 #include "trace/wait_trace.hpp"
 
 namespace tutti::detail {
 
-/// Unless a function says otherwise, its caller holds the baton.
+/// Unless a function says otherwise, its caller holds the engine lock.
 class Progress {
 public:
     class Owner {
@@ -30,13 +30,13 @@ public:
         /// The engine has thrown, so nothing that it was doing can be trusted.
         virtual void on_engine_error(const std::exception& error) = 0;
 
-        virtual void wake_service() noexcept = 0;
+        virtual void wake_progress_thread() noexcept = 0;
 
     protected:
         ~Owner() = default;
     };
 
-    /// What the service thread does next.
+    /// What the progress thread does next.
     enum class Next : std::uint8_t {
         continue_now,  ///< There is more to do.
         watch,         ///< The transports are armed.
@@ -46,12 +46,12 @@ public:
     };
 
     /// A rank is `rationed` if the time that it spins away comes out of a quota that the awaited rank needs.
-    Progress(Baton& baton, Engine& engine, Owner& owner, bool crowded, bool rationed = false) noexcept
-        : baton_(baton),
+    Progress(EngineLock& engine_lock, Engine& engine, Owner& owner, bool crowded, bool rationed = false) noexcept
+        : engine_lock_(engine_lock),
           engine_(engine),
           owner_(owner),
           crowded_(crowded),
-          patience_(rationed ? rationed_patience : waiters_patience) {}
+          backoff_(rationed ? rationed_patience : waiters_patience) {}
 
     /// An operation of `bytes` has been given to the engine, or has ended.
     void on_begun(std::size_t bytes) noexcept;
@@ -71,13 +71,13 @@ public:
         if (done()) return true;
         if (std::exchange(armed_, false)) engine_.rails().disarm();
         ++spinners_;
-        for (Patience patience(crowded_, patience_); !done() && has_operations();) {
+        for (Backoff backoff(crowded_, backoff_); !done() && has_operations();) {
             if (step()) {
-                patience.renew();
-            } else if (!patience.pause()) {
+                backoff.renew();
+            } else if (!backoff.pause()) {
                 break;
             }
-            if (baton_.is_wanted()) baton_.lend();
+            if (engine_lock_.is_wanted()) engine_lock_.lend();
         }
         --spinners_;
         const bool reached = done();
@@ -85,16 +85,16 @@ public:
         return reached;
     }
 
-    /// The same for a thread that has other duties, and leaves the rest to the service thread.
+    /// The same for a thread that has other duties, and leaves the rest to the progress thread.
     template <class Done>
     void spin_briefly(Done done) {
-        const auto end = Patience::Clock::now() + visitors_patience;
-        spin([&] { return done() || Patience::Clock::now() > end; });
+        const auto end = Backoff::Clock::now() + visitors_patience;
+        spin([&] { return done() || Backoff::Clock::now() > end; });
     }
 
     /// Spins, then sleeps, until `done()`. Whatever makes that true calls `notify`.
     template <class Done>
-    void wait(std::unique_lock<Baton>& hold, Done done) {
+    void wait(std::unique_lock<EngineLock>& hold, Done done) {
         if (spin(done)) return;
         begin_sleep();
         changed_.wait(hold, done);
@@ -103,15 +103,15 @@ public:
 
     /// Waits until `done()`, for at most `limit`, where nothing need call `notify`. Returns `done()`.
     template <class Done>
-    bool poll_until(std::unique_lock<Baton>& hold, Patience::Clock::duration limit, Done done) {
-        for (const auto end = Patience::Clock::now() + limit; !done();) {
-            if (Patience::Clock::now() > end) return false;
+    bool poll_until(std::unique_lock<EngineLock>& hold, Backoff::Clock::duration limit, Done done) {
+        for (const auto end = Backoff::Clock::now() + limit; !done();) {
+            if (Backoff::Clock::now() > end) return false;
             if (!step(true)) {
                 ++sleepers_;
                 changed_.wait_for(hold, std::chrono::milliseconds(1));
                 --sleepers_;
             }
-            if (baton_.is_wanted()) baton_.lend();
+            if (engine_lock_.is_wanted()) engine_lock_.lend();
         }
         return true;
     }
@@ -120,17 +120,17 @@ public:
         if (sleepers_ > 0) changed_.notify_all();
     }
 
-    /// Whether a caller has gone away from operations of which the service thread knows nothing yet.
+    /// Whether a caller has gone away from operations of which the progress thread knows nothing yet.
     bool is_left_with_work() const noexcept { return has_operations() && spinners_ == 0 && !armed_; }
 
     /// Brackets the sleep of a thread that waits for an operation.
     void begin_sleep() noexcept;
     void end_sleep() noexcept { --sleepers_; }
 
-    /// Makes the next `step` call `Owner::on_tick`. Needs no baton.
+    /// Makes the next `step` call `Owner::on_tick`. Needs no engine lock.
     void ask_for_tick() noexcept { tick_due_.store(true, std::memory_order_relaxed); }
 
-    /// The service thread's turn at the engine, bounded in time.
+    /// The progress thread's turn at the engine, bounded in time.
     Next serve(bool may_park);
 
     /// A small part of the time for which nothing has moved, so that polling neither delays a result nor fills a core.
@@ -145,11 +145,11 @@ private:
     void hand_over_if_urgent() noexcept;
     bool step_traced(bool all_transports);
 
-    Baton& baton_;
+    EngineLock& engine_lock_;
     Engine& engine_;
     Owner& owner_;
     bool crowded_;
-    std::chrono::microseconds patience_;
+    std::chrono::microseconds backoff_;
 
     std::size_t operations_ = 0;
     std::size_t large_operations_ = 0;
@@ -158,7 +158,7 @@ private:
     bool armed_ = false;
     bool parked_ = false;
     bool begun_lately_ = false;
-    Patience::Clock::time_point quiet_since_;
+    Backoff::Clock::time_point quiet_since_;
     std::atomic<bool> tick_due_ = false;
     std::condition_variable_any changed_;
     WaitTrace waits_;

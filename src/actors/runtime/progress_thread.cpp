@@ -23,103 +23,103 @@ std::uint64_t in_uv_units(milliseconds duration) noexcept { return static_cast<s
 
 }  // namespace
 
-struct Service::Request {
+struct ProgressThread::Request {
     uv_work_t work{};
-    Service& service;
+    ProgressThread& progress_thread;
     Job& job;
 };
 
-Service::Service(Baton& baton, Progress& progress, Link& link, Listener& listener, std::span<const int> descriptors,
-                 milliseconds liveness, bool polls)
-    : baton_(baton),
+ProgressThread::ProgressThread(EngineLock& engine_lock, Progress& progress, CoordinatorClient& coordinator,
+                               Listener& listener, std::span<const int> descriptors, milliseconds liveness, bool polls)
+    : engine_lock_(engine_lock),
       progress_(progress),
-      link_(link),
+      coordinator_(coordinator),
       listener_(listener),
-      bell_(open_handle(uv_async_init, uv_.get(), this, calls<Service, &Service::on_bell>)),
+      bell_(open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_bell>)),
       tick_(open_handle(uv_timer_init, uv_.get(), this)) {
     for (const int descriptor : descriptors)
         transport_polls_.push_back(open_handle(uv_poll_init, uv_.get(), this, descriptor));
     if (polls) {
         alarm_ = Descriptor(checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer"));
         alarm_poll_ = open_handle(uv_poll_init, uv_.get(), this, alarm_.get());
-        uv_poll_start(alarm_poll_.get(), UV_READABLE, calls<Service, &Service::on_alarm>);
+        uv_poll_start(alarm_poll_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_alarm>);
     }
-    if (!link.exists()) return;
-    link_poll_ = open_handle(uv_poll_init, uv_.get(), this, link.descriptor());
-    uv_poll_start(link_poll_.get(), UV_READABLE, calls<Service, &Service::on_link>);
+    if (!coordinator.exists()) return;
+    coordinator_poll_ = open_handle(uv_poll_init, uv_.get(), this, coordinator.descriptor());
+    uv_poll_start(coordinator_poll_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_coordinator>);
     heartbeat_ = open_handle(uv_timer_init, uv_.get(), this);
-    uv_timer_start(heartbeat_.get(), calls<Service, &Service::on_heartbeat>, 0,
+    uv_timer_start(heartbeat_.get(), calls<ProgressThread, &ProgressThread::on_heartbeat>, 0,
                    in_uv_units(liveness / heartbeats_per_liveness));
 }
 
-void Service::start() {
+void ProgressThread::start() {
     const SignalBlock block;  // the new thread, and the workers that it starts, inherit the mask
     thread_ = std::thread([this] {
         pthread_setname_np(pthread_self(), "tutti-service");
-        if (link_.exists()) on_link();  // start-up may have read past its own messages
+        if (coordinator_.exists()) on_coordinator();  // start-up may have read past its own messages
         wake();
         uv_run(uv_.get(), UV_RUN_DEFAULT);
     });
 }
 
-Service::~Service() {
+ProgressThread::~ProgressThread() {
     if (!thread_.joinable()) return;
     stopping_ = true;
     wake();
     thread_.join();
 }
 
-void Service::offload(Job& job) {
+void ProgressThread::offload(Job& job) {
     const std::scoped_lock hold(jobs_mutex_);
     jobs_.push_back(&job);
     wake();
 }
 
-void Service::queue(Job& job) {
-    auto* request = new Request{.service = *this, .job = job};
+void ProgressThread::queue(Job& job) {
+    auto* request = new Request{.progress_thread = *this, .job = job};
     request->work.data = request;
     uv_queue_work(
         uv_.get(), &request->work, [](uv_work_t* work) { static_cast<Request*>(work->data)->job.run(); },
         [](uv_work_t* work, int /*status*/) {
             const std::unique_ptr<Request> done(static_cast<Request*>(work->data));
-            const std::scoped_lock hold(done->service.baton_);
+            const std::scoped_lock hold(done->progress_thread.engine_lock_);
             done->job.on_run();
         });
 }
 
-void Service::on_bell() noexcept {
+void ProgressThread::on_bell() noexcept {
     if (stopping_) return uv_stop(uv_.get());
     {
         const std::scoped_lock hold(jobs_mutex_);
         for (Job* job : std::exchange(jobs_, {})) queue(*job);
     }
-    // Whoever rang may not have let go of the baton yet, and a thread that wanted it in the last turn goes first.
-    while (baton_.is_wanted() && !stopping_) std::this_thread::yield();
-    std::unique_lock hold(baton_);
+    // Whoever rang may not have let go of the engine lock yet, and a thread that wanted it in the last turn goes first.
+    while (engine_lock_.is_wanted() && !stopping_) std::this_thread::yield();
+    std::unique_lock hold(engine_lock_);
     const Progress::Next next = serve(false);
     hold.unlock();
     follow(next);
 }
 
-void Service::on_tick() noexcept {
-    link_.flush();
+void ProgressThread::on_tick() noexcept {
+    coordinator_.flush();
     progress_.ask_for_tick();
     period_ = std::min(2 * period_, longest_period);
     Progress::Next next = Progress::Next::stand_by;
-    if (const std::unique_lock hold(baton_, std::try_to_lock); hold) {
+    if (const std::unique_lock hold(engine_lock_, std::try_to_lock); hold) {
         if (progress_.is_left_with_work()) period_ = shortest_period;
         next = serve(period_ == longest_period);
     }
     follow(next);
 }
 
-void Service::on_alarm() noexcept {
+void ProgressThread::on_alarm() noexcept {
     const itimerspec never{};
     ::timerfd_settime(alarm_.get(), 0, &never, nullptr);
     on_bell();
 }
 
-Progress::Next Service::serve(bool may_park) noexcept {
+Progress::Next ProgressThread::serve(bool may_park) noexcept {
     const Progress::Next next = progress_.serve(may_park);
     if (next == Progress::Next::poll && alarm_) {
         const itimerspec soon{{}, {0, progress_.poll_interval().count()}};
@@ -128,7 +128,7 @@ Progress::Next Service::serve(bool may_park) noexcept {
     return next;
 }
 
-void Service::follow(Progress::Next next) noexcept {
+void ProgressThread::follow(Progress::Next next) noexcept {
     using enum Progress::Next;
     if (next == continue_now) wake();
     if (next != continue_now) watch_transports(next != stand_by);
@@ -136,38 +136,38 @@ void Service::follow(Progress::Next next) noexcept {
     uv_update_time(uv_.get());
     const std::uint64_t period = in_uv_units(next == park ? parked_period : period_);
     if (uv_is_active(reinterpret_cast<uv_handle_t*>(tick_.get())) == 0 || uv_timer_get_due_in(tick_.get()) > period) {
-        uv_timer_start(tick_.get(), calls<Service, &Service::on_tick>, period, 0);
+        uv_timer_start(tick_.get(), calls<ProgressThread, &ProgressThread::on_tick>, period, 0);
     }
 }
 
-void Service::watch_transports(bool watch) noexcept {
+void ProgressThread::watch_transports(bool watch) noexcept {
     if (std::exchange(watching_, watch) == watch) return;
     for (const auto& poll : transport_polls_) {
         if (watch) {
-            uv_poll_start(poll.get(), UV_READABLE, calls<Service, &Service::on_bell>);
+            uv_poll_start(poll.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_bell>);
         } else {
             uv_poll_stop(poll.get());
         }
     }
 }
 
-void Service::on_heartbeat() noexcept {
-    link_.send(Heartbeat{});
-    on_link();  // a coordinator that is silent wakes nobody
+void ProgressThread::on_heartbeat() noexcept {
+    coordinator_.send(Heartbeat{});
+    on_coordinator();  // a coordinator that is silent wakes nobody
 }
 
-void Service::on_link() noexcept {
+void ProgressThread::on_coordinator() noexcept {
     try {
-        std::optional<Message> message = link_.receive();
+        std::optional<Message> message = coordinator_.receive();
         if (!message) return;
-        for (; message; message = link_.receive()) {
-            const std::scoped_lock hold(baton_);
+        for (; message; message = coordinator_.receive()) {
+            const std::scoped_lock hold(engine_lock_);
             listener_.on_message(*message);
         }
     } catch (const Error& error) {
-        uv_poll_stop(link_poll_.get());
+        uv_poll_stop(coordinator_poll_.get());
         uv_timer_stop(heartbeat_.get());
-        const std::scoped_lock hold(baton_);
+        const std::scoped_lock hold(engine_lock_);
         listener_.on_coordinator_lost(error);
     }
     wake();  // the news may have made work for the engine

@@ -51,7 +51,7 @@ public:
 
     bool is_finished() const noexcept { return finished.load(std::memory_order_acquire); }
 
-    /// Makes it finish soon. The baton is held.
+    /// Makes it finish soon. The engine lock is held.
     virtual void abort() {}
 
     /// Null unless it is a call on a set.
@@ -62,8 +62,8 @@ public:
 
     Process* process = nullptr;
     std::shared_ptr<Failure> failure;
-    std::coroutine_handle<> awaiter;  ///< Suspended on the process's loop. Set under the baton.
-    Watcher* watcher = nullptr;       ///< In place of an awaiter, for another loop. Set under the baton.
+    std::coroutine_handle<> awaiter;  ///< Suspended on the process's loop. Set under the engine lock.
+    Watcher* watcher = nullptr;       ///< In place of an awaiter, for another loop. Set under the engine lock.
     std::atomic<bool> finished = false;
 
 protected:

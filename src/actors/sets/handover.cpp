@@ -7,7 +7,7 @@ namespace tutti::detail {
 
 Handover::Handover(Operation& operation, gpu::Stream* stream) noexcept : operation_(operation), stream_(stream) {
     process = operation.process;
-    if (operation.errand && operation.errand->is_launched() && !operation.failure) {
+    if (operation.device_operation && operation.device_operation->is_launched() && !operation.failure) {
         hold_stream();
     } else {
         next_ = std::exchange(operation.handovers, this);
@@ -15,12 +15,12 @@ Handover::Handover(Operation& operation, gpu::Stream* stream) noexcept : operati
 }
 
 void Handover::serve(Operation& operation) noexcept {
-    for (Handover** link = &operation.handovers; *link != nullptr;) {
-        Handover& handover = **link;
-        if (operation.errand->device().is_per_thread(handover.stream_)) {  // this may be another thread
-            link = &handover.next_;
+    for (Handover** coordinator = &operation.handovers; *coordinator != nullptr;) {
+        Handover& handover = **coordinator;
+        if (operation.device_operation->device().is_per_thread(handover.stream_)) {  // this may be another thread
+            coordinator = &handover.next_;
         } else {
-            *link = handover.next_;
+            *coordinator = handover.next_;
             handover.hold_stream();
         }
     }
@@ -36,7 +36,7 @@ void Handover::end(Operation& operation) noexcept {
 
 void Handover::hold_stream() noexcept {
     try {
-        operation_.errand->precede(stream_);
+        operation_.device_operation->precede(stream_);
     } catch (const Error& error) {
         failure = Failure::of(Error(error.code(), fmt::format("hand_over: rank {} {}", process->rank(), error.what())));
     }

@@ -4,7 +4,7 @@
 
 namespace tutti::detail {
 
-/// Finishes once a stream is sure to wait for an operation, and no later than that operation. The baton is held.
+/// Finishes once a stream is sure to wait for an operation, and no later than that operation. The engine lock is held.
 class Handover final : public Completion {
 public:
     /// `operation` is unfinished.

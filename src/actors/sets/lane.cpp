@@ -11,8 +11,8 @@ void Lane::push(Operation& operation) {
 
 std::vector<int> Lane::awaited_peers() const {
     std::vector<int> peers = executor_.awaited_peers();
-    if (!first().errand) return peers;
-    first().errand->list_peers(peers);
+    if (!first().device_operation) return peers;
+    first().device_operation->list_peers(peers);
     std::ranges::sort(peers);
     peers.erase(std::ranges::unique(peers).begin(), peers.end());
     return peers;
@@ -21,12 +21,12 @@ std::vector<int> Lane::awaited_peers() const {
 void Lane::start_first() {
     if (engine_.recorder() != nullptr) [[unlikely]]
         listener_.on_turn(*this);
-    if (first().errand) [[unlikely]]
-        return first().errand->enter(*this);
+    if (first().device_operation) [[unlikely]]
+        return first().device_operation->enter(*this);
     if (first().procedure) return engine_.make_ready(*this);
-    holds_barrier_ = first().pass.collective == Collective::barrier && !listener_.is_oldest(first());
+    holds_barrier_ = first().arguments.collective == Collective::barrier && !listener_.is_oldest(first());
     try {
-        if (!holds_barrier_) executor_.start(first().pass, first().envelope);
+        if (!holds_barrier_) executor_.start(first().arguments, first().envelope);
     } catch (const std::bad_alloc& error) {
         listener_.on_error(*this, error);
     }
@@ -35,25 +35,25 @@ void Lane::start_first() {
 /// Goes on to the next pass of a procedure. Its passes can share an envelope, since such messages match in order.
 [[gnu::noinline]] void Lane::resume() {
     Operation& operation = first();
-    std::optional<Pass> pass;
+    std::optional<CollectiveArguments> arguments;
     try {
         if (operation.procedure->work()) return engine_.make_ready(*this);
-        pass = operation.procedure->next();
+        arguments = operation.procedure->next();
     } catch (const std::exception& error) {
         return listener_.on_error(*this, error);
     }
-    if (!pass) return end_first();
-    run(*pass);
+    if (!arguments) return end_first();
+    run(*arguments);
 }
 
-void Lane::run(const Pass& pass) {
-    first().pass = pass;
-    executor_.start(first().pass, first().envelope);
+void Lane::run(const CollectiveArguments& arguments) {
+    first().arguments = arguments;
+    executor_.start(first().arguments, first().envelope);
 }
 
-void Lane::on_pass_done() {
-    if (first().errand) [[unlikely]]
-        return first().errand->on_pass_done();
+void Lane::on_collective_done() {
+    if (first().device_operation) [[unlikely]]
+        return first().device_operation->on_collective_done();
     if (first().procedure) return resume();
     end_first();
 }

@@ -12,7 +12,7 @@
 namespace tutti::detail {
 
 /// Runs operations one after another. A set has some for its collectives, and one for each stream of messages.
-class Lane final : Executor::Listener, Resumable, gpu::Errand::Track {
+class Lane final : Executor::Listener, Resumable, gpu::DeviceOperation::Track {
 public:
     /// It is called when the engine resumes what is ready, or an operation cannot be started.
     class Listener {
@@ -27,7 +27,7 @@ public:
         virtual void on_done(Operation& operation) = 0;
 
         /// The first operation will never be done.
-        virtual void on_snag(Lane& lane, const Snag& snag) = 0;
+        virtual void on_transfer_error(Lane& lane, const TransferError& error) = 0;
         virtual void on_error(Lane& lane, const std::exception& error) = 0;
 
     protected:
@@ -40,8 +40,8 @@ public:
         RunTime next_inquiry{};
         RunTime next_warning{};
         std::vector<int> absent{};
-        std::optional<int> dissenter{};  ///< Disagrees on the call; the coordinator is finding out how.
-        RunTime dissent_since{};
+        std::optional<int> mismatching_peer{};  ///< Disagrees on the call; the coordinator is finding out how.
+        RunTime mismatch_since{};
         std::optional<RunTime> forsaken_since{};  ///< The peer of a message has dropped the set.
     };
 
@@ -63,20 +63,21 @@ public:
         if (holds_barrier_) start_first();
     }
 
-    /// Takes out the operations from sequence number `horizon` on. Only their errands still touch their buffers.
+    /// Takes out the operations from sequence number `horizon` on. Only their device operations still touch their
+    /// buffers.
     Queue<Operation> cut(std::uint64_t horizon) noexcept;
 
     std::optional<Stall> stall;
 
 private:
-    void on_pass_done() override;
-    void on_pass_snag(const Snag& snag) override { listener_.on_snag(*this, snag); }
+    void on_collective_done() override;
+    void on_collective_error(const TransferError& error) override { listener_.on_transfer_error(*this, error); }
     void resume() override;
 
-    void run(const Pass& pass) override;
-    void on_errand_done() override { end_first(); }
-    void on_errand_snag(const Snag& snag) override { listener_.on_snag(*this, snag); }
-    void on_errand_error(const std::exception& error) override { listener_.on_error(*this, error); }
+    void run(const CollectiveArguments& arguments) override;
+    void on_device_done() override { end_first(); }
+    void on_device_transfer_error(const TransferError& error) override { listener_.on_transfer_error(*this, error); }
+    void on_device_error(const std::exception& error) override { listener_.on_error(*this, error); }
 
     void start_first();
     void start_next();

@@ -7,9 +7,9 @@
 #include "actors/sets/run_time.hpp"
 #include "actors/sets/signature.hpp"
 #include "collectives/operations/procedure.hpp"
-#include "transport/messaging/transfer.hpp"
 #include "device/device_operation.hpp"
 #include "trace/recorder.hpp"
+#include "transport/messaging/transfer.hpp"
 
 namespace tutti::detail {
 
@@ -17,7 +17,7 @@ class Handover;
 class SetActor;
 
 /// A call on a set, from its submission until its future lets go of it.
-class Operation final : public Completion, public gpu::Errand::Owner {
+class Operation final : public Completion, public gpu::DeviceOperation::Owner {
 public:
     /// Recycles one that this thread has released, so that a warm call allocates nothing.
     static Operation& make();
@@ -27,10 +27,11 @@ public:
     Operation* operation() noexcept override { return this; }
     void on_launched() noexcept override;
 
-    Pass pass;                             ///< The only one, or the procedure's current one.
+    CollectiveArguments arguments;         ///< The only one, or the procedure's current one.
     std::unique_ptr<Procedure> procedure;  ///< Null if there is one pass.
-    std::unique_ptr<gpu::Errand> errand;   ///< Takes the procedure's place where device buffers may take part.
-    Handover* handovers = nullptr;         ///< Those that wait for it, as a list.
+    std::unique_ptr<gpu::DeviceOperation>
+        device_operation;           ///< Takes the procedure's place where device buffers may take part.
+    Handover* handovers = nullptr;  ///< Those that wait for it, as a list.
     Envelope envelope;
     std::size_t bytes = 0;
     SetActor* set = nullptr;  ///< Valid until it has finished.

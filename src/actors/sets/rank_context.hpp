@@ -9,8 +9,8 @@
 #include "actors/diagnostics/peer_statuses.hpp"
 #include "actors/sets/operation.hpp"
 #include "bootstrap/joining/locality.hpp"
-#include "control/messages.hpp"
 #include "bootstrap/settings.hpp"
+#include "control/messages.hpp"
 #include "device/device_context.hpp"
 
 namespace tutti::detail {
@@ -27,15 +27,15 @@ public:
     /// Tells the future, or whoever waits for it.
     virtual void finish(Completion& completion) noexcept = 0;
 
-    /// Fills in the whereabouts of the set's replacements, and connects the engine to them.
-    virtual void meet(const Regrouped& admission) = 0;
+    /// Fills in the locality of the set's replacements, and connects the engine to them.
+    virtual void meet(const Reconfigured& admission) = 0;
 
 protected:
     ~Driver() = default;
 };
 
 /// What all the sets of a rank share.
-struct SetHost {
+struct RankContext {
     /// This rank's view of a set of these world ranks.
     Membership membership_of(std::vector<int> members) const {
         return view_of_set(std::move(members), rank, ranks, settings);
@@ -53,14 +53,14 @@ struct SetHost {
     Driver& driver;
     const Settings& settings;
     Engine& engine;
-    gpu::Station& station;
+    gpu::DeviceContext& device_context;
     int rank;
-    std::span<const Whereabouts> ranks;
+    std::span<const Locality> ranks;
 
     RunTime now{};                     ///< As of the last tick.
     std::uint64_t calls = 0;           ///< On all sets.
     std::map<int, Gone> departures{};  ///< The ranks that are no longer in the job.
-    Doings doings{};
+    PeerStatuses statuses{};
     bool has_warned_of_buffers = false;
     bool is_order_due = false;  ///< The coordinator is to compare the order of the ranks' device operations.
 };

@@ -18,48 +18,49 @@ constexpr RunTime least_ping_limit{2000};
 
 }  // namespace
 
-Participant::Participant(Driver& driver, const Rails::Transports& transports, Terms terms)
+RankState::RankState(Driver& driver, const Rails::Transports& transports, Setup setup)
     : engine_(transports),
-      station_(engine_, {std::move(terms.gpu_obstacle), terms.ranks[terms.rank].machine,
-                         terms.settings.nccl_across_hosts, terms.settings.liveness}),
-      host_{driver, terms.settings, engine_, station_, terms.rank, terms.ranks},
-      regroup_calls_(host_, sets_, terms.has_coordinator),
-      has_coordinator_(terms.has_coordinator) {}
+      device_context_(engine_, {std::move(setup.gpu_obstacle), setup.ranks[setup.rank].machine,
+                                setup.settings.nccl_across_hosts, setup.settings.liveness}),
+      context_{driver, setup.settings, engine_, device_context_, setup.rank, setup.ranks},
+      reconfiguration_calls_(context_, sets_, setup.has_coordinator),
+      has_coordinator_(setup.has_coordinator) {}
 
-void Participant::on_tick(RunTime now) {
-    host_.now = now;
+void RankState::on_tick(RunTime now) {
+    context_.now = now;
     sets_.on_tick();
-    regroup_calls_.on_tick();
-    ask_for_doings();
-    if (std::exchange(host_.is_order_due, false)) {
-        if (Order order = sets_.order(); order.sets.size() > 1) host_.driver.tell_coordinator(order);
+    reconfiguration_calls_.on_tick();
+    ask_for_statuses();
+    if (std::exchange(context_.is_order_due, false)) {
+        if (Order order = sets_.order(); order.sets.size() > 1) context_.driver.tell_coordinator(order);
     }
     if (now >= next_ping_) {
         if (next_ping_ != RunTime{}) engine_.rails().ping_awaited(heartbeats_per_liveness);
-        next_ping_ = now + std::max(host_.settings.liveness, least_ping_limit) / heartbeats_per_liveness;
+        next_ping_ = now + std::max(context_.settings.liveness, least_ping_limit) / heartbeats_per_liveness;
     }
     watch_breakages();
 }
 
-void Participant::ask_for_doings() {
-    if (const auto question = host_.doings.take_question()) host_.driver.tell_coordinator(*question);
+void RankState::ask_for_statuses() {
+    if (const auto question = context_.statuses.take_question()) context_.driver.tell_coordinator(*question);
 }
 
-void Participant::tell_doing() {
-    Doing doing{host_.rank, sets_.flight_record().activity(), sets_.closed()};
-    if (!doing.dropped.empty() && !engine_.rails().flush()) doing.dropped.clear();  // until it is asked again
-    host_.driver.tell_coordinator(doing);
+void RankState::tell_status() {
+    PeerStatus status{context_.rank, sets_.flight_record().activity(), sets_.closed()};
+    if (!status.dropped.empty() && !engine_.rails().flush()) status.dropped.clear();  // until it is asked again
+    context_.driver.tell_coordinator(status);
 }
 
-void Participant::watch_breakages() {
-    for (Exchange::Breakage& breakage : engine_.rails().take_breakages())
-        breakages_.push_back({std::move(breakage), host_.now});
+void RankState::watch_breakages() {
+    for (Matcher::Breakage& breakage : engine_.rails().take_breakages())
+        breakages_.push_back({std::move(breakage), context_.now});
     std::erase_if(breakages_, [&](const Breakage& breakage) {
         const int peer = breakage.what.peer;
-        if (host_.departures.contains(peer)) return true;
-        if (host_.now - breakage.since < breakage_limit) return false;
-        const std::string reason = fmt::format("cannot be reached from rank {}: {}", host_.rank, breakage.what.reason);
-        host_.driver.tell_coordinator(Cut{peer});
+        if (context_.departures.contains(peer)) return true;
+        if (context_.now - breakage.since < breakage_limit) return false;
+        const std::string reason =
+            fmt::format("cannot be reached from rank {}: {}", context_.rank, breakage.what.reason);
+        context_.driver.tell_coordinator(Cut{peer});
         // Frames have been dropped, perhaps of operations that this rank thinks done.
         sets_.fail_all({Errc::peer_lost, fmt::format("rank {} {}", peer, reason), {peer}}, peer);
         on_gone({.rank = peer, .reason = reason});
@@ -67,25 +68,25 @@ void Participant::watch_breakages() {
     });
 }
 
-void Participant::on_message(const Message& message) {
+void RankState::on_message(const Message& message) {
     if (const auto* gone = std::get_if<Gone>(&message)) {
         on_gone(*gone);
     } else if (const auto* failed = std::get_if<Failed>(&message)) {
         sets_.on_failed(*failed);
     } else if (const auto* absent = std::get_if<Absent>(&message)) {
         sets_.on_absent(*absent);
-        regroup_calls_.on_absent(*absent);
-        ask_for_doings();
+        reconfiguration_calls_.on_absent(*absent);
+        ask_for_statuses();
     } else if (const auto* inquiry = std::get_if<Inquire>(&message)) {
         sets_.on_inquire(*inquiry);
-    } else if (std::holds_alternative<Seek>(message)) {
-        tell_doing();
-    } else if (const auto* doing = std::get_if<Doing>(&message)) {
-        host_.doings.hear(*doing, host_.now);
-    } else if (const auto* outcome = std::get_if<Regrouped>(&message)) {
-        regroup_calls_.on_regrouped(*outcome);
+    } else if (std::holds_alternative<StatusQuery>(message)) {
+        tell_status();
+    } else if (const auto* status = std::get_if<PeerStatus>(&message)) {
+        context_.statuses.hear(*status, context_.now);
+    } else if (const auto* outcome = std::get_if<Reconfigured>(&message)) {
+        reconfiguration_calls_.on_reconfigured(*outcome);
     } else if (const auto* remind = std::get_if<Remind>(&message)) {
-        regroup_calls_.on_remind(*remind);
+        reconfiguration_calls_.on_remind(*remind);
     } else if (const auto* refusal = std::get_if<Refused>(&message)) {
         on_coordinator_lost(Error(refusal->fault.code, refusal->fault.message, refusal->fault.ranks));
     } else if (const auto* farewell = std::get_if<Farewell>(&message)) {
@@ -94,51 +95,52 @@ void Participant::on_message(const Message& message) {
     }
 }
 
-void Participant::on_gone(const Gone& gone) {
-    if (gone.rank == host_.rank || !host_.departures.try_emplace(gone.rank, gone).second) return;
+void RankState::on_gone(const Gone& gone) {
+    if (gone.rank == context_.rank || !context_.departures.try_emplace(gone.rank, gone).second) return;
     log(gone.left ? LogLevel::debug : LogLevel::info, fmt::format("rank {} {}", gone.rank, gone.reason));
     engine_.rails().peer_gone(gone.rank);
     sets_.on_gone(gone);
 }
 
-void Participant::on_coordinator_lost(const Error& error) {
+void RankState::on_coordinator_lost(const Error& error) {
     if (std::exchange(signed_off_, true)) return;
     const Fault fault{error.code(), error.what(), error.ranks()};
     sets_.fail_all(fault);
-    regroup_calls_.on_coordinator_lost(fault);
+    reconfiguration_calls_.on_coordinator_lost(fault);
 }
 
-void Participant::on_engine_error(const std::exception& error) {
-    sets_.fail_all({Errc::system, fmt::format("rank {} cannot go on: {}", host_.rank, error.what()), {host_.rank}});
+void RankState::on_engine_error(const std::exception& error) {
+    sets_.fail_all(
+        {Errc::system, fmt::format("rank {} cannot go on: {}", context_.rank, error.what()), {context_.rank}});
 }
 
-void Participant::abort_all() {
+void RankState::abort_all() {
     sets_.abort_all();
-    regroup_calls_.abort_all();
+    reconfiguration_calls_.abort_all();
 }
 
-bool Participant::is_delivered() {
+bool RankState::is_delivered() {
     const bool flushed = engine_.rails().flush();
     watch_breakages();
     return signed_off_ || (flushed && breakages_.empty());
 }
 
-RunTime Participant::delivery_limit() const noexcept { return host_.settings.liveness + 2 * breakage_limit; }
+RunTime RankState::delivery_limit() const noexcept { return context_.settings.liveness + 2 * breakage_limit; }
 
-void Participant::sign_off(std::string_view exception) {
+void RankState::sign_off(std::string_view exception) {
     constexpr std::size_t longest_exception = 256;
     if (!is_delivered()) {
         sets_.fail_all({Errc::timeout,
-                        fmt::format("rank {} could not deliver its data before it left", host_.rank),
-                        {host_.rank}});
+                        fmt::format("rank {} could not deliver its data before it left", context_.rank),
+                        {context_.rank}});
     }
     if (!exception.empty()) sets_.unreceived().on_exception();
-    Exchange& exchange = engine_.rails().first();
-    exchange.take_in_all();
+    Matcher& matcher = engine_.rails().first();
+    matcher.take_in_all();
     if (!has_coordinator_) signed_off_ = true;
     if (signed_off_) return;
-    host_.driver.tell_coordinator(Leave{sets_.final_records(), std::string(exception.substr(0, longest_exception)),
-                                        exchange.message_log().arrivals()});
+    context_.driver.tell_coordinator(Leave{sets_.final_records(), std::string(exception.substr(0, longest_exception)),
+                                           matcher.message_log().arrivals()});
 }
 
 }  // namespace tutti::detail

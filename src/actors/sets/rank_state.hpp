@@ -13,23 +13,23 @@ namespace tutti::detail {
 /// All the logic of one rank, with no thread, socket or clock: it owns the engine and the sets, routes the
 /// coordinator's news to them, and judges broken connections. One thread uses it at a time. Its driver steps the
 /// engine.
-class Participant {
+class RankState {
 public:
-    /// What they refer to outlives the participant.
-    struct Terms {
+    /// What they refer to outlives the rank state.
+    struct Setup {
         int rank;
-        std::span<const Whereabouts> ranks;
+        std::span<const Locality> ranks;
         const Settings& settings;
         bool has_coordinator = true;
         std::string gpu_obstacle{};  ///< Why this rank may not pass device buffers. Empty if it may.
     };
 
-    Participant(Driver& driver, const Rails::Transports& transports, Terms terms);
+    RankState(Driver& driver, const Rails::Transports& transports, Setup setup);
 
     Engine& engine() noexcept { return engine_; }
-    gpu::Station& station() noexcept { return station_; }
+    gpu::DeviceContext& device_context() noexcept { return device_context_; }
     Sets& sets() noexcept { return sets_; }
-    RegroupCalls& regroup_calls() noexcept { return regroup_calls_; }
+    ReconfigurationCalls& reconfiguration_calls() noexcept { return reconfiguration_calls_; }
 
     /// Is due every few milliseconds while there are operations, and a few times a second otherwise.
     void on_tick(RunTime now);
@@ -51,20 +51,20 @@ public:
 
 private:
     struct Breakage {
-        Exchange::Breakage what;
+        Matcher::Breakage what;
         RunTime since;
     };
 
     void on_gone(const Gone& gone);
     void watch_breakages();
-    void ask_for_doings();
-    void tell_doing();
+    void ask_for_statuses();
+    void tell_status();
 
     Engine engine_;
-    gpu::Station station_;
-    SetHost host_;
-    Sets sets_{host_};
-    RegroupCalls regroup_calls_;
+    gpu::DeviceContext device_context_;
+    RankContext context_;
+    Sets sets_{context_};
+    ReconfigurationCalls reconfiguration_calls_;
     std::vector<Breakage> breakages_;
     RunTime next_ping_{};
     bool has_coordinator_;

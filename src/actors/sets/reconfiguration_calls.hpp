@@ -11,19 +11,19 @@ namespace tutti::detail {
 
 /// A rank's unfinished calls of `shrink` and `admit`. One ends only by the coordinator's decision, or its loss. Even a
 /// time-out or an abort just asks it to fail the call, so that no member can get a set which another has given up.
-class RegroupCalls {
+class ReconfigurationCalls {
 public:
     /// Without a coordinator the job has one rank.
-    RegroupCalls(SetHost& host, Sets& sets, bool has_coordinator) noexcept
-        : host_(host), sets_(sets), has_coordinator_(has_coordinator) {}
+    ReconfigurationCalls(RankContext& context, Sets& sets, bool has_coordinator) noexcept
+        : context_(context), sets_(sets), has_coordinator_(has_coordinator) {}
 
     /// `set` stays open and `outcome` stays where it is until the call has finished. `options` are for newcomers.
-    Completion* start(SetActor& set, const Call& call, std::vector<int> options, Regrouped& outcome);
+    Completion* start(SetActor& set, const Call& call, std::vector<int> options, Reconfigured& outcome);
 
     bool is_idle() const noexcept { return pending_.empty(); }
 
     void on_tick();
-    void on_regrouped(const Regrouped& outcome);
+    void on_reconfigured(const Reconfigured& outcome);
     void on_absent(const Absent& absent);
     void on_remind(const Remind& remind);
     void on_coordinator_lost(const Fault& fault);
@@ -38,7 +38,7 @@ private:
     void end(Pending& call, std::shared_ptr<Failure> failure);
     std::string awaited_text(const Pending& call) const;
 
-    SetHost& host_;
+    RankContext& context_;
     Sets& sets_;
     bool has_coordinator_;
     std::optional<Fault> coordinator_loss_;

@@ -23,18 +23,18 @@ std::uint64_t seed_of(SetId id, const Membership& membership) noexcept {
 
 }  // namespace
 
-SetActor::SetActor(SetHost& host, SetId id, std::shared_ptr<const Membership> membership)
-    : host_(host), id_(id), membership_(std::move(membership)), history_(seed_of(id, *membership_)) {
-    for (const auto& [rank, gone] : host.departures) on_gone(gone);
+SetActor::SetActor(RankContext& context, SetId id, std::shared_ptr<const Membership> membership)
+    : context_(context), id_(id), membership_(std::move(membership)), history_(seed_of(id, *membership_)) {
+    for (const auto& [rank, gone] : context.departures) on_gone(gone);
 }
 
 // The healthy path.
 
 void SetActor::submit(const Call& call, Operation& operation) {
     try {
-        operation.procedure = prepare(call, *membership_, host_.engine.pool(), operation.pass);
+        operation.procedure = prepare(call, *membership_, context_.engine.pool(), operation.arguments);
         if (membership_->has_gpus || gpu::has_device_buffers(call)) [[unlikely]]
-            operation.errand = errand_for(call, operation);
+            operation.device_operation = device_operation_for(call, operation);
     } catch (const std::exception& error) {
         refuse_call(call, error);
     }
@@ -46,23 +46,25 @@ void SetActor::submit(const Call& call, Operation& operation) {
     if (call.more != nullptr) {
         for (const View& input : call.more->inputs) operation.bytes += bytes_in(input);
     }
-    operation.timeout = host_.timeout_of(call);
+    operation.timeout = context_.timeout_of(call);
     next_deadline_ = {};
     if (unfinished_++ > 0) warn_of_shared_buffer(operation);
-    host_.driver.on_begun(operation);
+    context_.driver.on_begun(operation);
     lane.push(operation);
-    if (operation.errand) [[unlikely]]
-        operation.errand->begin(operation.envelope, operation);
+    if (operation.device_operation) [[unlikely]]
+        operation.device_operation->begin(operation.envelope, operation);
 }
 
-[[gnu::noinline]] std::unique_ptr<gpu::Errand> SetActor::errand_for(const Call& call, Operation& operation) {
-    if (!dispatch_) dispatch_.emplace(host_.station, *membership_);
-    return dispatch_->errand_for(call, operation.pass, operation.procedure, is_message(call.kind) ? 0 : next_lane_);
+[[gnu::noinline]] std::unique_ptr<gpu::DeviceOperation> SetActor::device_operation_for(const Call& call,
+                                                                                       Operation& operation) {
+    if (!dispatch_) dispatch_.emplace(context_.device_context, *membership_);
+    return dispatch_->device_operation_for(call, operation.arguments, operation.procedure,
+                                           is_message(call.kind) ? 0 : next_lane_);
 }
 
 [[gnu::noinline]] void SetActor::add_lane() {
     lanes_.push_back(
-        std::make_unique<Lane>(host_.engine, *membership_, next_lane_, static_cast<Lane::Listener&>(*this)));
+        std::make_unique<Lane>(context_.engine, *membership_, next_lane_, static_cast<Lane::Listener&>(*this)));
 }
 
 Lane& SetActor::next_lane() {
@@ -73,20 +75,20 @@ Lane& SetActor::next_lane() {
 
 Lane& SetActor::collective_lane(const Call& call, Operation& operation) {
     operation.sequence = history_.end();
-    const std::uint64_t digest = history_.append(call, first_unfinished(), ++host_.calls).digest();
+    const std::uint64_t digest = history_.append(call, first_unfinished(), ++context_.calls).digest();
     operation.envelope = {id_, digest + mark_.word(), static_cast<std::uint32_t>(operation.sequence)};
     return next_lane();
 }
 
-std::uint64_t SetActor::begin_regrouping(const Call& call) {
+std::uint64_t SetActor::begin_reconfiguration(const Call& call) {
     const std::uint64_t sequence = history_.end();
-    regroupings_.emplace(sequence, history_.append(call, first_unfinished(), ++host_.calls).ordinal);
+    reconfigurations_.emplace(sequence, history_.append(call, first_unfinished(), ++context_.calls).ordinal);
     next_lane();
     return sequence;
 }
 
-void SetActor::end_regrouping(std::uint64_t sequence, bool has_failed) {
-    regroupings_.erase(sequence);
+void SetActor::end_reconfiguration(std::uint64_t sequence, bool has_failed) {
+    reconfigurations_.erase(sequence);
     history_.mark_failed(sequence, has_failed);
 }
 
@@ -94,7 +96,7 @@ void SetActor::end_regrouping(std::uint64_t sequence, bool has_failed) {
     operation.sequence = never;  // beyond every horizon
     operation.message.assign(call, 0);
     operation.entry = messages_.end();
-    operation.message.ordinal = messages_.append(call, never, ++host_.calls).ordinal;
+    operation.message.ordinal = messages_.append(call, never, ++context_.calls).ordinal;
     operation.envelope = {id_, operation.message.digest() + mark_.word(), static_cast<std::uint32_t>(call.tag),
                           Envelope::tagged};
 
@@ -104,11 +106,11 @@ void SetActor::end_regrouping(std::uint64_t sequence, bool has_failed) {
         std::erase_if(channels_, [](const auto& entry) { return entry.second.lane.is_idle(); });
         channel_limit_ = 2 * channels_.size() + idle_channels_kept;
     }
-    Membership pair = host_.membership_of({world_rank(), membership_->members[call.root]});
+    Membership pair = context_.membership_of({world_rank(), membership_->members[call.root]});
     if (call.kind == Kind::receive) std::ranges::reverse(pair.members);
     pair.rank = call.kind == Kind::send ? 0 : 1;
     pair.preferences = {.algorithm = "binomial"};
-    return channels_.try_emplace(key, host_.engine, std::move(pair), static_cast<Lane::Listener&>(*this))
+    return channels_.try_emplace(key, context_.engine, std::move(pair), static_cast<Lane::Listener&>(*this))
         .first->second.lane;
 }
 
@@ -117,8 +119,8 @@ void SetActor::on_done(Operation& operation) {
     if (operation.track != 0) [[unlikely]]
         trace_end(operation);
     operation.procedure.reset();
-    operation.errand.reset();
-    host_.driver.on_ended(operation);
+    operation.device_operation.reset();
+    context_.driver.on_ended(operation);
     if (lanes_.size() > 1) release_barrier();
 }
 
@@ -137,7 +139,7 @@ std::uint64_t SetActor::first_unfinished() const noexcept {
 
 void SetActor::add_to(FlightRecord& record) {
     record.add(history_, messages_, membership_->members);
-    for (const auto& [sequence, ordinal] : regroupings_) record.mark_unfinished(ordinal);
+    for (const auto& [sequence, ordinal] : reconfigurations_) record.mark_unfinished(ordinal);
     for_each_lane([&](Lane& lane) {
         lane.operations().for_each([&](const Operation& operation) {
             record.mark_unfinished(
@@ -169,16 +171,16 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
     signature.assign(call, 0);
     const std::int64_t number = is_message(call.kind) ? call.tag : static_cast<std::int64_t>(history_.end());
     const Fault fault = fault_for(error, signature.title(number, membership_->members));
-    if (host_.engine.recorder() != nullptr) trace_refusal(signature, fault);
+    if (context_.engine.recorder() != nullptr) trace_refusal(signature, fault);
     fail(fault);
 }
 
 [[gnu::cold, gnu::noinline]] void SetActor::fail_at_once(const Call& call, Operation& operation) {
     operation.procedure.reset();
-    operation.errand.reset();
+    operation.device_operation.reset();
     operation.failure = failure_;
     operation.finished = true;
-    Signature& noted = messages_.append(call, never, ++host_.calls);
+    Signature& noted = messages_.append(call, never, ++context_.calls);
     noted.has_failed = true;
     if (!is_message(call.kind)) noted.number = static_cast<std::int64_t>(history_.end());
 }
@@ -187,20 +189,21 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
     fail_at(lane.first(), fault_for(error, title(lane.first())));
 }
 
-[[gnu::cold, gnu::noinline]] void SetActor::on_snag(Lane& lane, const Snag& snag) {
+[[gnu::cold, gnu::noinline]] void SetActor::on_transfer_error(Lane& lane, const TransferError& error) {
     const Operation& operation = lane.first();
     // A member that finished this call and left, without sending what this rank expects, made a different call.
-    if (snag.cause == Snag::Cause::gone && begun_by(host_.departures.at(snag.peer)).value_or(0) <= operation.sequence) {
-        return fail_for_lack_of(operation, snag.peer);
+    if (error.cause == TransferError::Cause::gone &&
+        begun_by(context_.departures.at(error.peer)).value_or(0) <= operation.sequence) {
+        return fail_for_lack_of(operation, error.peer);
     }
-    const std::uint64_t difference = snag.digest - operation.envelope.digest;
-    if (snag.cause == Snag::Cause::mismatch && difference != 0 && CallerMark::explains(difference))
-        return on_other_caller(operation, snag.peer);
-    if (operation.sequence != never) return on_dissent(lane, snag);
+    const std::uint64_t difference = error.digest - operation.envelope.digest;
+    if (error.cause == TransferError::Cause::mismatch && difference != 0 && CallerMark::explains(difference))
+        return on_other_caller(operation, error.peer);
+    if (operation.sequence != never) return on_mismatch(lane, error);
     fail({Errc::mismatch,
           fmt::format("{}: on rank {} {}", title(operation), world_rank(),
                       operation.message.explain_message(operation.message.digest() + difference)),
-          {snag.peer}});
+          {error.peer}});
 }
 
 void SetActor::on_other_caller(const Operation& operation, int peer) {
@@ -214,29 +217,30 @@ void SetActor::on_other_caller(const Operation& operation, int peer) {
          {std::min(world_rank(), peer), std::max(world_rank(), peer)}});
 }
 
-void SetActor::on_dissent(Lane& lane, const Snag& snag) {
+void SetActor::on_mismatch(Lane& lane, const TransferError& error) {
     const Operation& operation = lane.first();
-    const std::uint64_t sent = snag.digest - operation.envelope.digest;
-    if (snag.cause == Snag::Cause::mismatch && operation.pass.collective == Collective::alltoall &&
+    const std::uint64_t sent = error.digest - operation.envelope.digest;
+    if (error.cause == TransferError::Cause::mismatch && operation.arguments.collective == Collective::alltoall &&
         sent < plausible_count) {
-        const std::size_t expected = operation.pass.output.blocks.count(membership_->rank_of(snag.peer));
+        const std::size_t expected = operation.arguments.output.blocks.count(membership_->rank_of(error.peer));
         return fail_at(operation,
                        {Errc::mismatch,
                         fmt::format("{}: the splits of rank {} send {} elements to rank {}, whose counts expect {}",
-                                    title(operation), snag.peer, sent, world_rank(), expected),
-                        {snag.peer}});
+                                    title(operation), error.peer, sent, world_rank(), expected),
+                        {error.peer}});
     }
     Lane::Stall& stall = stall_of(lane);
-    if (stall.dissenter) return;
-    stall.dissenter = snag.peer;
-    stall.dissent_since = host_.now;
+    if (stall.mismatching_peer) return;
+    stall.mismatching_peer = error.peer;
+    stall.mismatch_since = context_.now;
     stall.next_inquiry = {};
     watch_members(lane);
 }
 
 void SetActor::on_gone(const Gone& gone) {
     if (membership_->rank_of(gone.rank) < 0) return;
-    if (const auto begun = begun_by(gone); begun && *begun < doom_.sequence) doom_ = {*begun, gone.rank};
+    if (const auto begun = begun_by(gone); begun && *begun < first_doomed_.sequence)
+        first_doomed_ = {*begun, gone.rank};
     drain();
 }
 
@@ -248,7 +252,7 @@ std::optional<std::uint64_t> SetActor::begun_by(const Gone& gone) const noexcept
 }
 
 void SetActor::fail_for_lack_of(const Operation& operation, int rank) {
-    const std::string& reason = host_.departures.at(rank).reason;
+    const std::string& reason = context_.departures.at(rank).reason;
     fail_at(operation,
             {Errc::peer_lost, fmt::format("{} needs rank {}, which {}", title(operation), rank, reason), {rank}});
 }
@@ -268,7 +272,7 @@ void SetActor::abort() {
 }
 
 void SetActor::fail(const Fault& fault) {
-    announce(std::min(first_unfinished(), regroupings_.empty() ? never : regroupings_.begin()->first), fault);
+    announce(std::min(first_unfinished(), reconfigurations_.empty() ? never : reconfigurations_.begin()->first), fault);
 }
 
 void SetActor::fail_knowingly(const Fault& fault) {
@@ -285,7 +289,7 @@ void SetActor::fail_at(const Operation& operation, const Fault& fault) {
 
 void SetActor::announce(std::uint64_t horizon, const Fault& fault) {
     if (horizon >= horizon_) return;
-    host_.driver.tell_coordinator(Failed{id_, membership_->members, horizon, fault});
+    context_.driver.tell_coordinator(Failed{id_, membership_->members, horizon, fault});
     fail_from(horizon, fault);
 }
 
@@ -303,18 +307,18 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
     if (fault.code == Errc::aborted) abort_ = fault;
     horizon_ = horizon;
     for (std::uint64_t at = std::max(horizon, first_unfinished()); at < history_.end(); ++at) history_.mark_failed(at);
-    next_draining_warning_ = host_.now + host_.settings.stall_warning;
+    next_draining_warning_ = context_.now + context_.settings.stall_warning;
     for_each_lane([&](Lane& lane) {
         for (Queue<Operation> failed = lane.cut(horizon); !failed.empty();) {
             Operation& operation = failed.pop();
             operation.failure = failure_;
             if (operation.sequence == never) messages_.mark_failed(operation.entry);
-            if (operation.errand) operation.errand->stop();
+            if (operation.device_operation) operation.device_operation->stop();
             draining_.push(operation);
         }
     });
     drain();
-    host_.engine.rails().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
+    context_.engine.rails().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
 }
 
 /// Ends the failed operations that nothing touches any more. A communicator is aborted once no collective that can
@@ -322,19 +326,19 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
 void SetActor::drain() {
     if (dispatch_) {
         const bool are_collectives_over =
-            first_unfinished() == history_.end() && history_.end() >= std::min(horizon_, doom_.sequence);
+            first_unfinished() == history_.end() && history_.end() >= std::min(horizon_, first_doomed_.sequence);
         dispatch_->cliques().abort(are_collectives_over, failure_ != nullptr);
     }
     for (Queue<Operation> all(std::move(draining_)); !all.empty();) {
         Operation& operation = all.pop();
-        if (operation.errand && !operation.errand->is_quiet()) {
+        if (operation.device_operation && !operation.device_operation->is_quiet()) {
             draining_.push(operation);
         } else {
             on_done(operation);
         }
     }
-    if (draining_.empty() || host_.now < next_draining_warning_) return;
-    next_draining_warning_ = host_.now + host_.settings.stall_warning;
+    if (draining_.empty() || context_.now < next_draining_warning_) return;
+    next_draining_warning_ = context_.now + context_.settings.stall_warning;
     log_warning(
         fmt::format("an operation on {{{}}} has failed, but keeps its buffers until the GPU is through with the work "
                     "that came before it",

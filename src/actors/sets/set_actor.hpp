@@ -18,10 +18,10 @@
 namespace tutti::detail {
 
 /// One member's side of a process set. It alone owns the set's sequence numbers, its lanes, its running operations and
-/// its failure. Its messages are its public functions, which are called with the baton held.
+/// its failure. Its messages are its public functions, which are called with the engine lock held.
 class SetActor final : Lane::Listener {
 public:
-    SetActor(SetHost& host, SetId id, std::shared_ptr<const Membership> membership);
+    SetActor(RankContext& context, SetId id, std::shared_ptr<const Membership> membership);
 
     void submit(const Call& call, Operation& operation);
 
@@ -29,9 +29,9 @@ public:
     void mark_calls(CallerMark mark) noexcept { mark_ = mark; }
 
     /// Gives a call of `shrink` or `admit` its place in the set's order, so that a member which makes another call
-    /// instead is found out. Until `end_regrouping` it counts as unfinished, though it is on no lane.
-    std::uint64_t begin_regrouping(const Call& call);
-    void end_regrouping(std::uint64_t sequence, bool has_failed);
+    /// instead is found out. Until `end_reconfiguration` it counts as unfinished, though it is on no lane.
+    std::uint64_t begin_reconfiguration(const Call& call);
+    void end_reconfiguration(std::uint64_t sequence, bool has_failed);
 
     /// Whether the next collective would fail at once.
     bool refuses_collectives() const noexcept { return history_.end() >= horizon_; }
@@ -79,7 +79,7 @@ private:
     };
 
     /// The first collective that a departed member has no part in.
-    struct Doom {
+    struct FirstDoomed {
         std::uint64_t sequence = never;
         int rank = -1;
     };
@@ -88,14 +88,14 @@ private:
         return operation.sequence == first_unfinished();
     }
     void on_done(Operation& operation) override;
-    void on_snag(Lane& lane, const Snag& snag) override;
+    void on_transfer_error(Lane& lane, const TransferError& error) override;
     void on_error(Lane& lane, const std::exception& error) override;
 
     void add_lane();
     Lane& next_lane();
     Lane& collective_lane(const Call& call, Operation& operation);
     Lane& message_lane(const Call& call, Operation& operation);
-    std::unique_ptr<gpu::Errand> errand_for(const Call& call, Operation& operation);
+    std::unique_ptr<gpu::DeviceOperation> device_operation_for(const Call& call, Operation& operation);
     void warn_of_shared_buffer(const Operation& operation);
     void refuse_call(const Call& call, const std::exception& error);
     void fail_at_once(const Call& call, Operation& operation);
@@ -118,7 +118,7 @@ private:
     void trace_refusal(const Signature& call, const Fault& fault);
 
     void on_other_caller(const Operation& operation, int peer);
-    void on_dissent(Lane& lane, const Snag& snag);
+    void on_mismatch(Lane& lane, const TransferError& error);
     void fail_at(const Operation& operation, const Fault& fault);
     void announce(std::uint64_t horizon, const Fault& fault);
     void release_barrier();
@@ -137,15 +137,16 @@ private:
     int world_rank() const noexcept { return membership_->members[membership_->rank]; }
     std::string title(const Operation& operation) const;
 
-    SetHost& host_;
+    RankContext& context_;
     SetId id_;
     std::shared_ptr<const Membership> membership_;
     History history_;
     History messages_{0};  // and the calls that failed at once; only for the flight record
     std::uint64_t shrinks_ = 0;
-    std::map<std::uint64_t, std::uint64_t> regroupings_;  // the ordinals of the unfinished ones, by sequence number
-    std::optional<gpu::Dispatch> dispatch_;               // made by the first call that may have device buffers
-    std::vector<std::unique_ptr<Lane>> lanes_;            // for collectives; each is made when its turn first comes
+    std::map<std::uint64_t, std::uint64_t>
+        reconfigurations_;                      // the ordinals of the unfinished ones, by sequence number
+    std::optional<gpu::Dispatch> dispatch_;     // made by the first call that may have device buffers
+    std::vector<std::unique_ptr<Lane>> lanes_;  // for collectives; each is made when its turn first comes
     int next_lane_ = 0;
     CallerMark mark_;
     std::map<std::tuple<Kind, int, int>, Channel> channels_;  // by direction, peer and tag
@@ -158,7 +159,7 @@ private:
     std::uint64_t horizon_ = never;  // collectives from here on fail
     RunTime next_deadline_ = RunTime::max();
     RunTime next_draining_warning_{};
-    Doom doom_;
+    FirstDoomed first_doomed_;
 };
 
 }  // namespace tutti::detail

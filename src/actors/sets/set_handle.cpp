@@ -50,7 +50,7 @@ SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int
       options_(inheritance.options),
       callers_(id, inheritance.is_whole_job, inheritance.mark) {}
 
-SetHandle::SetHandle(std::shared_ptr<Process> process, const Regrouped& outcome, const SetOptions& inherited)
+SetHandle::SetHandle(std::shared_ptr<Process> process, const Reconfigured& outcome, const SetOptions& inherited)
     : SetHandle(std::move(process), outcome.successor, outcome.members, {decoded_options(outcome.options, inherited)}) {
     newcomers_ = outcome.newcomers;
 }
@@ -61,7 +61,7 @@ std::vector<int> SetHandle::encoded_options() const {
             code(options_.rounds_on_each_host)};
 }
 
-std::shared_ptr<SetHandle> SetHandle::successor(const Regrouped& outcome) const {
+std::shared_ptr<SetHandle> SetHandle::successor(const Reconfigured& outcome) const {
     return std::make_shared<SetHandle>(process_, outcome, options_);
 }
 

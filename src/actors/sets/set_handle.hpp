@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "actors/sets/callers.hpp"
-#include "control/messages.hpp"
 #include "collectives/engine/membership.hpp"
+#include "control/messages.hpp"
 
 namespace tutti::detail {
 
@@ -36,8 +36,8 @@ public:
     SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int> members, const Inheritance& inheritance,
               std::string_view algorithm = {});
 
-    /// The set that a regrouping has made, or the job's first. Options that it does not carry are `inherited`.
-    SetHandle(std::shared_ptr<Process> process, const Regrouped& outcome, const SetOptions& inherited = {});
+    /// The set that a reconfiguration has made, or the job's first. Options that it does not carry are `inherited`.
+    SetHandle(std::shared_ptr<Process> process, const Reconfigured& outcome, const SetOptions& inherited = {});
     SetHandle(const SetHandle&) = delete;
     ~SetHandle();
 
@@ -49,11 +49,11 @@ public:
     Callers& callers() const noexcept { return callers_; }
     int newcomers() const noexcept { return newcomers_; }
 
-    /// As a `Regroup` carries them.
+    /// As a `Reconfigure` carries them.
     std::vector<int> encoded_options() const;
 
     /// The set that a `shrink` or an `admit` of this one has made.
-    std::shared_ptr<SetHandle> successor(const Regrouped& outcome) const;
+    std::shared_ptr<SetHandle> successor(const Reconfigured& outcome) const;
 
     /// Null on a non-member. Valid until the process leaves.
     SetActor* actor() const noexcept { return actor_; }

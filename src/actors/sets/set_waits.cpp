@@ -28,13 +28,13 @@ constexpr std::size_t calls_ordered_in_lane = 4;
 void SetActor::on_tick() {
     if (dispatch_) drain();
     if (is_idle()) return;
-    if (host_.now >= next_deadline_) {
+    if (context_.now >= next_deadline_) {
         next_deadline_ = RunTime::max();
         for_each_lane([&](Lane& lane) { watch_deadlines(lane); });
     }
     // The oldest collective speaks for those that wait beside it.
     for (const auto& lane : lanes_) {
-        if (lane->is_idle() || !(is_oldest(lane->first()) || stall_of(*lane).dissenter)) continue;
+        if (lane->is_idle() || !(is_oldest(lane->first()) || stall_of(*lane).mismatching_peer)) continue;
         watch_members(*lane);
         watch_stall(*lane);
     }
@@ -50,13 +50,13 @@ void SetActor::watch_peer(Channel& channel) {
     if (channel.lane.is_idle()) return;
     const Operation& operation = channel.lane.first();
     const int peer = channel.pair.members[1 - channel.pair.rank];
-    if (operation.errand) {  // it may be waiting for its GPU
-        const auto gone = host_.departures.find(peer);
-        if (gone != host_.departures.end() && !gone->second.left) fail_for_lack_of(operation, peer);
-    } else if (host_.doings.has_dropped(peer, id_)) {
+    if (operation.device_operation) {  // it may be waiting for its GPU
+        const auto gone = context_.departures.find(peer);
+        if (gone != context_.departures.end() && !gone->second.left) fail_for_lack_of(operation, peer);
+    } else if (context_.statuses.has_dropped(peer, id_)) {
         std::optional<RunTime>& since = stall_of(channel.lane).forsaken_since;
-        since = since.value_or(host_.now);
-        if (host_.now - *since <= forsaken_limit) return;
+        since = since.value_or(context_.now);
+        if (context_.now - *since <= forsaken_limit) return;
         fail({Errc::peer_lost,
               fmt::format("{} needs rank {}, which has dropped its last handle of that set", title(operation), peer),
               {peer}});
@@ -64,7 +64,7 @@ void SetActor::watch_peer(Channel& channel) {
 }
 
 void SetActor::watch_deadlines(Lane& lane) {
-    const RunTime now = host_.now;
+    const RunTime now = context_.now;
     const Operation* late = lane.operations().find([&](Operation& operation) {
         operation.since = std::min(operation.since, now);
         next_deadline_ = std::min(next_deadline_, operation.since + operation.timeout);
@@ -80,21 +80,21 @@ void SetActor::watch_deadlines(Lane& lane) {
 
 /// Finds out why the lane's first collective waits.
 void SetActor::watch_members(Lane& lane) {
-    const RunTime now = host_.now;
+    const RunTime now = context_.now;
     const Operation& operation = lane.first();
     Lane::Stall& stall = stall_of(lane);
-    if (stall.dissenter && now - stall.dissent_since > verdict_limit) {
+    if (stall.mismatching_peer && now - stall.mismatch_since > verdict_limit) {
         return fail_at(operation, {Errc::mismatch,
                                    fmt::format("{}: ranks {} and {} disagree on this call or an earlier one",
-                                               title(operation), world_rank(), *stall.dissenter),
-                                   {*stall.dissenter}});
+                                               title(operation), world_rank(), *stall.mismatching_peer),
+                                   {*stall.mismatching_peer}});
     }
-    if (!stall.dissenter && operation.sequence >= doom_.sequence && now - stall.since >= doomed_limit) {
-        return fail_for_lack_of(operation, doom_.rank);
+    if (!stall.mismatching_peer && operation.sequence >= first_doomed_.sequence && now - stall.since >= doomed_limit) {
+        return fail_for_lack_of(operation, first_doomed_.rank);
     }
     // A member that never opened the set knows too little of it to fail it.
     const auto forgoer =
-        std::ranges::find_if(stall.absent, [&](int rank) { return host_.doings.has_dropped(rank, id_); });
+        std::ranges::find_if(stall.absent, [&](int rank) { return context_.statuses.has_dropped(rank, id_); });
     if (forgoer != stall.absent.end()) {
         const std::string message = fmt::format(
             "{} needs rank {}, which has dropped its last handle of that set, or the "
@@ -108,22 +108,22 @@ void SetActor::watch_members(Lane& lane) {
 
 /// The members may disagree so badly that none of their messages meet, which only the coordinator can find out.
 void SetActor::inquire(Lane& lane) {
-    if (lane.is_idle() || host_.now < stall_of(lane).next_inquiry) return;
+    if (lane.is_idle() || context_.now < stall_of(lane).next_inquiry) return;
     const Operation& operation = lane.first();
     Lane::Stall& stall = stall_of(lane);
-    const RunTime period = host_.inquiry_period_for(operation.timeout);
-    stall.next_inquiry = host_.now + (stall.dissenter ? first_inquiry : period);
-    host_.doings.want(awaited_ranks(lane), host_.now, period);
+    const RunTime period = context_.inquiry_period_for(operation.timeout);
+    stall.next_inquiry = context_.now + (stall.mismatching_peer ? first_inquiry : period);
+    context_.statuses.want(awaited_ranks(lane), context_.now, period);
     if (operation.sequence == never) return;
-    host_.driver.tell_coordinator(Waiting{id_, membership_->members, operation.sequence});
-    if (operation.errand) host_.is_order_due = true;
+    context_.driver.tell_coordinator(Waiting{id_, membership_->members, operation.sequence});
+    if (operation.device_operation) context_.is_order_due = true;
 }
 
 void SetActor::watch_stall(Lane& lane) {
-    const RunTime now = host_.now;
+    const RunTime now = context_.now;
     if (lane.is_idle() || now < stall_of(lane).next_warning) return;
     Lane::Stall& stall = stall_of(lane);
-    stall.next_warning = now + host_.settings.stall_warning;
+    stall.next_warning = now + context_.settings.stall_warning;
     if (const std::string awaited = awaited_text(lane); !awaited.empty()) {
         log_warning(
             fmt::format("{} has waited {} for {}", title(lane.first()), duration_text(now - stall.since), awaited));
@@ -132,18 +132,18 @@ void SetActor::watch_stall(Lane& lane) {
 
 Lane::Stall& SetActor::stall_of(Lane& lane) const {
     if (lane.stall) return *lane.stall;
-    const RunTime now = host_.now;
+    const RunTime now = context_.now;
     return lane.stall.emplace(
         Lane::Stall{.since = now,
-                    .next_inquiry = now + std::min(first_inquiry, host_.inquiry_period_for(lane.first().timeout)),
-                    .next_warning = now + host_.settings.stall_warning});
+                    .next_inquiry = now + std::min(first_inquiry, context_.inquiry_period_for(lane.first().timeout)),
+                    .next_warning = now + context_.settings.stall_warning});
 }
 
 void SetActor::on_absent(const Absent& absent) {
     for (const auto& lane : lanes_) {
         if (lane->is_idle() || lane->first().sequence != absent.sequence) continue;
         stall_of(*lane).absent = absent.ranks;
-        host_.doings.want(absent.ranks, host_.now, inquiry_period);
+        context_.statuses.want(absent.ranks, context_.now, inquiry_period);
     }
 }
 
@@ -154,14 +154,14 @@ std::vector<int> SetActor::awaited_ranks(Lane& lane) const {
 
 std::string SetActor::awaited_text(Lane& lane) const {
     if (const std::vector<int> ranks = awaited_ranks(lane); !ranks.empty())
-        return host_.doings.describe(ranks, host_.now) + other_tag_text(lane);
-    return lane.first().errand ? "work on a GPU, its own or a member's" : "";
+        return context_.statuses.describe(ranks, context_.now) + other_tag_text(lane);
+    return lane.first().device_operation ? "work on a GPU, its own or a member's" : "";
 }
 
 std::string SetActor::other_tag_text(Lane& lane) const {
     const Membership& pair = lane.membership();
     if (lane.first().sequence != never || pair.rank == 0) return {};
-    const std::optional<int> tag = host_.engine.rails().unreceived_tag(id_, pair.members[0]);
+    const std::optional<int> tag = context_.engine.rails().unreceived_tag(id_, pair.members[0]);
     return tag ? fmt::format("; its message with tag {} has come, and no receive takes that", *tag) : "";
 }
 
@@ -170,8 +170,8 @@ SetOrder SetActor::order() const {
     for (const auto& lane : lanes_) {
         const std::size_t limit = order.calls.size() + calls_ordered_in_lane;
         lane->operations().find([&](const Operation& operation) {
-            if (operation.errand && operation.errand->ticket) {
-                const gpu::Ticket& ticket = *operation.errand->ticket;
+            if (operation.device_operation && operation.device_operation->ticket) {
+                const gpu::Ticket& ticket = *operation.device_operation->ticket;
                 order.calls.push_back({ticket.number(), operation.sequence, ticket.is_claimed(), title(operation)});
             }
             return order.calls.size() == limit;

@@ -48,7 +48,7 @@ Errc code_of(const Failure& failure) {
 }  // namespace
 
 SetActor& Sets::open(SetId id, std::shared_ptr<const Membership> membership) {
-    SetActor& set = open_.try_emplace(id, host_, id, std::move(membership)).first->second;
+    SetActor& set = open_.try_emplace(id, context_, id, std::move(membership)).first->second;
     unreceived_.on_opened(id, set.membership()->members);
     if (const auto failed = unclaimed_.extract(id)) set.on_failed(failed.mapped());
     for (const auto& [fault, member] : standing_faults_) {
@@ -63,7 +63,7 @@ void Sets::close(SetId id) {
 }
 
 void Sets::forgo(SetId id, const std::vector<int>& possible_members) {
-    host_.engine.rails().discard(id, possible_members);
+    context_.engine.rails().discard(id, possible_members);
     if (forgone_.size() == closed_sets_remembered) forgone_.pop_front();
     forgone_.push_back(id);
 }
@@ -77,7 +77,7 @@ void Sets::free_closed() {
             std::erase_if(unseen_, [](const Unseen& one) { return one.failure->seen.load(); });
             if (!set.failure()->seen) unseen_.push_back({id, set.membership(), set.failure()});
         }
-        host_.engine.rails().discard(id, set.membership()->members);
+        context_.engine.rails().discard(id, set.membership()->members);
         unreceived_.on_closed(id);
         if (remains_.size() == closed_sets_remembered) remains_.pop_front();
         remains_.push_back({id, set.membership(), std::move(set.history()), std::move(set.messages())});
@@ -100,7 +100,7 @@ void Sets::on_failed(const Failed& failed) {
     if (closed_after_failure_.contains(failed.set)) return;
     std::uint64_t& horizon = unclaimed_.try_emplace(failed.set, failed).first->second.horizon;
     horizon = std::min(horizon, failed.horizon);
-    host_.engine.rails().refuse(failed.set, static_cast<std::uint32_t>(horizon), failed.members);
+    context_.engine.rails().refuse(failed.set, static_cast<std::uint32_t>(horizon), failed.members);
 }
 
 void Sets::on_absent(const Absent& absent) {
@@ -110,14 +110,15 @@ void Sets::on_absent(const Absent& absent) {
 void Sets::on_inquire(const Inquire& inquiry) {
     const auto answer = [&](const Membership& membership, const History& history) {
         const std::uint64_t most = inquiry.history ? calls_reported : 1;
-        host_.driver.tell_coordinator(
+        context_.driver.tell_coordinator(
             Answer{inquiry.inquiry, record_of(inquiry.set, membership, history, inquiry.sequence + 1, most)});
     };
     if (const auto found = open_.find(inquiry.set); found != open_.end()) {
         return answer(*found->second.membership(), found->second.history());
     }
     const auto closed = std::ranges::find(remains_, inquiry.set, &Remains::id);
-    if (closed == remains_.end()) return host_.driver.tell_coordinator(Answer{inquiry.inquiry, {.set = inquiry.set}});
+    if (closed == remains_.end())
+        return context_.driver.tell_coordinator(Answer{inquiry.inquiry, {.set = inquiry.set}});
 
     const Membership& membership = *closed->membership;
     if (closed->history.end() <= inquiry.sequence) {  // the asker would wait until its deadline
@@ -130,7 +131,7 @@ void Sets::on_inquire(const Inquire& inquiry) {
              fmt::format("collective #{} on {{{}}} needs rank {}, which has dropped its last handle of that set",
                          inquiry.sequence, runs_text(membership.members), me),
              {me}}};
-        host_.driver.tell_coordinator(failed);
+        context_.driver.tell_coordinator(failed);
     }
     answer(membership, closed->history);
 }

@@ -7,16 +7,16 @@
 #include <set>
 #include <vector>
 
-#include "actors/sets/set_actor.hpp"
 #include "actors/diagnostics/unreceived.hpp"
+#include "actors/sets/set_actor.hpp"
 
 namespace tutti::detail {
 
 /// The sets that this rank is a member of, from their making until a while after their end. It routes the
-/// coordinator's news to them. The baton is held.
+/// coordinator's news to them. The engine lock is held.
 class Sets {
 public:
-    explicit Sets(SetHost& host) noexcept : host_(host) {}
+    explicit Sets(RankContext& context) noexcept : context_(context) {}
 
     SetActor& open(SetId id, std::shared_ptr<const Membership> membership);
 
@@ -77,8 +77,8 @@ private:
 
     void free_closed();
 
-    SetHost& host_;
-    UnreceivedMessages unreceived_{host_};
+    RankContext& context_;
+    UnreceivedMessages unreceived_{context_};
     std::map<SetId, SetActor> open_;
     std::vector<SetId> closing_;
     std::deque<Remains> remains_;

@@ -12,11 +12,11 @@ namespace tutti::detail {
 
 using std::chrono::milliseconds;
 
-Meeting::Meeting(Joined& joined, const Settings& settings, bool is_replacement)
+BootstrapClient::BootstrapClient(Joined& joined, const Settings& settings, bool is_replacement)
     : joined_(joined), settings_(settings), is_replacement_(is_replacement) {}
 
 template <class T, class Attempt>
-T Meeting::await(int descriptor, milliseconds limit, std::string_view what, Attempt attempt) {
+T BootstrapClient::await(int descriptor, milliseconds limit, std::string_view what, Attempt attempt) {
     const milliseconds nap = std::min(settings_.liveness / heartbeats_per_liveness, milliseconds(1000));
     // The coordinator keeps the start's deadline, and names who is missing. So this one is a little later.
     for (milliseconds waited{}; waited < limit + std::chrono::seconds(5);) {
@@ -32,13 +32,13 @@ T Meeting::await(int descriptor, milliseconds limit, std::string_view what, Atte
     throw Error(Errc::timeout, fmt::format("cannot join the job: waited {} for {}", duration_text(limit), what));
 }
 
-Offers Meeting::trade(const Message& offer) {
+Offers BootstrapClient::trade(const Message& offer) {
     joined_.coordinator->send(offer);
     return await<Offers>(-1, settings_.startup_timeout, "an answer from the coordinator",
                          [&] { return std::exchange(offers_, {}); });
 }
 
-TraceTerms Meeting::join_trace() {
+TraceSession BootstrapClient::join_trace() {
     const auto ask = [&](std::string path) {
         joined_.coordinator->send(TraceQuery{trace_now(), joined_.rank, std::move(path)});
         auto answer = await<TraceAnswer>(-1, settings_.startup_timeout, "the coordinator's time",
@@ -47,7 +47,7 @@ TraceTerms Meeting::join_trace() {
         return answer;
     };
     const TraceAnswer first = ask(std::filesystem::absolute(settings_.trace).lexically_normal());
-    TraceTerms terms{first.run, first.origin};
+    TraceSession terms{first.run, first.origin};
     constexpr int readings = 16;
     for (int reading = 0; reading < readings; ++reading) {
         const TraceAnswer answer = ask({});
@@ -56,31 +56,31 @@ TraceTerms Meeting::join_trace() {
     return terms;
 }
 
-Regrouped Meeting::await_admission() {
+Reconfigured BootstrapClient::await_admission() {
     joined_.coordinator->send(Ready{});
-    return await<Regrouped>(-1, settings_.timeout, "the running ranks to call admit()", [&] {
+    return await<Reconfigured>(-1, settings_.timeout, "the running ranks to call admit()", [&] {
         beat();
         return std::exchange(admission_, {});
     });
 }
 
-Descriptor Meeting::await_memory(Doorbell& doorbell, std::vector<int> givers) {
+Descriptor BootstrapClient::await_memory(WakeupSocket& wakeup_socket, std::vector<int> givers) {
     givers_ = std::move(givers);
     const std::string what = "shared memory from " + ranks_text(givers_);
-    return await<Descriptor>(doorbell.descriptor(), settings_.startup_timeout, what, [&] {
+    return await<Descriptor>(wakeup_socket.descriptor(), settings_.startup_timeout, what, [&] {
         beat();
-        Descriptor memory = doorbell.take_host_memory();
+        Descriptor memory = wakeup_socket.take_host_memory();
         return memory ? std::optional(std::move(memory)) : std::nullopt;
     });
 }
 
-void Meeting::beat() {
+void BootstrapClient::beat() {
     if (Clock::now() < next_beat_) return;
     joined_.coordinator->send(Heartbeat{});
     next_beat_ = Clock::now() + settings_.liveness / heartbeats_per_liveness;
 }
 
-void Meeting::listen() {
+void BootstrapClient::listen() {
     while (!offers_ && !admission_ && !trace_answer_) {
         std::optional<Message> message = joined_.coordinator->receive();
         if (!message) return;
@@ -88,7 +88,7 @@ void Meeting::listen() {
             throw Error(refused->fault.code, refused->fault.message, refused->fault.ranks);
         if (auto* offers = std::get_if<Offers>(&*message)) {
             offers_ = std::move(*offers);
-        } else if (auto* admission = std::get_if<Regrouped>(&*message)) {
+        } else if (auto* admission = std::get_if<Reconfigured>(&*message)) {
             admission_ = std::move(*admission);
         } else if (auto* answer = std::get_if<TraceAnswer>(&*message)) {
             trace_answer_ = std::move(*answer);
@@ -99,7 +99,7 @@ void Meeting::listen() {
 }
 
 /// A rank that is through with its start-up may have gone on, and even have left. A replacement needs only one giver.
-void Meeting::throw_if_lost() const {
+void BootstrapClient::throw_if_lost() const {
     std::size_t givers_left = givers_.size();
     for (const Message& message : joined_.news) {
         const auto* gone = std::get_if<Gone>(&message);

@@ -9,19 +9,19 @@
 namespace tutti::detail {
 
 /// The start-up's conversation with the coordinator. What it hears besides goes to `Joined::news`. It throws `Error`.
-class Meeting {
+class BootstrapClient {
 public:
-    Meeting(Joined& joined, const Settings& settings, bool is_replacement);
+    BootstrapClient(Joined& joined, const Settings& settings, bool is_replacement);
 
     /// Sends this rank's offer, and returns everybody's.
     Offers trade(const Message& offer);
 
-    TraceTerms join_trace();
+    TraceSession join_trace();
 
     /// For a replacement that is through with its offers.
-    Regrouped await_admission();
+    Reconfigured await_admission();
 
-    Descriptor await_memory(Doorbell& doorbell, std::vector<int> givers);
+    Descriptor await_memory(WakeupSocket& wakeup_socket, std::vector<int> givers);
 
 private:
     using Clock = std::chrono::steady_clock;
@@ -38,7 +38,7 @@ private:
     std::vector<int> givers_;
     Clock::time_point next_beat_;
     std::optional<Offers> offers_;
-    std::optional<Regrouped> admission_;
+    std::optional<Reconfigured> admission_;
     std::optional<TraceAnswer> trace_answer_;
 };
 

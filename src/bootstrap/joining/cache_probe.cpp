@@ -9,26 +9,26 @@
 
 namespace tutti::detail {
 
-std::string survey_machine(std::span<const Card> cards, int rank) {
-    if (rank >= std::ssize(cards)) return {};
-    const std::string& machine = cards[rank].machine;
-    if (std::ranges::find(cards, machine, &Card::machine) - cards.begin() != rank) return {};
+std::string probe_machine(std::span<const PeerInfo> infos, int rank) {
+    if (rank >= std::ssize(infos)) return {};
+    const std::string& machine = infos[rank].machine;
+    if (std::ranges::find(infos, machine, &PeerInfo::machine) - infos.begin() != rank) return {};
     std::vector<std::vector<int>> processors;
-    for (const Card& card : cards) {
-        if (card.machine == machine) processors.push_back(card.cpus);
+    for (const PeerInfo& info : infos) {
+        if (info.machine == machine) processors.push_back(info.cpus);
     }
     std::string offer;
     for (const Caches& caches : find_caches(processors)) offer += fmt::format("{} {} ", caches.own, caches.share);
     return offer;
 }
 
-std::vector<Caches> surveyed_caches(std::span<const Card> cards, std::span<const std::string> offers) {
-    std::map<std::string, std::istringstream> surveys;  // by machine
-    std::vector<Caches> caches(cards.size());
-    for (std::size_t rank = 0; rank < cards.size(); ++rank) {
-        const auto [survey, is_first] = surveys.try_emplace(cards[rank].machine, offers[rank]);
-        if (is_first) survey->second.imbue(std::locale::classic());
-        survey->second >> caches[rank].own >> caches[rank].share;
+std::vector<Caches> probed_caches(std::span<const PeerInfo> infos, std::span<const std::string> offers) {
+    std::map<std::string, std::istringstream> probes;  // by machine
+    std::vector<Caches> caches(infos.size());
+    for (std::size_t rank = 0; rank < infos.size(); ++rank) {
+        const auto [probe, is_first] = probes.try_emplace(infos[rank].machine, offers[rank]);
+        if (is_first) probe->second.imbue(std::locale::classic());
+        probe->second >> caches[rank].own >> caches[rank].share;
     }
     return caches;
 }

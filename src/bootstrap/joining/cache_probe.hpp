@@ -10,10 +10,10 @@
 
 namespace tutti::detail {
 
-/// What `rank` offers. `cards` are those of the ranks with which the job started. A replacement offers nothing.
-std::string survey_machine(std::span<const Card> cards, int rank);
+/// What `rank` offers. `infos` are those of the ranks with which the job started. A replacement offers nothing.
+std::string probe_machine(std::span<const PeerInfo> infos, int rank);
 
 /// Each rank's caches, from the offers of all.
-std::vector<Caches> surveyed_caches(std::span<const Card> cards, std::span<const std::string> offers);
+std::vector<Caches> probed_caches(std::span<const PeerInfo> infos, std::span<const std::string> offers);
 
 }  // namespace tutti::detail

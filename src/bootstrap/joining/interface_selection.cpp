@@ -12,9 +12,9 @@ namespace tutti::detail {
 namespace {
 
 /// The interface that leads to the coordinator. On the coordinator's own host, the one that leads to another rank.
-std::string routed_interface(std::span<const Card> cards, const Card& own) {
+std::string routed_interface(std::span<const PeerInfo> infos, const PeerInfo& own) {
     std::optional<Endpoint> source = Endpoint::from_number(own.address);
-    for (const Card& other : cards) {
+    for (const PeerInfo& other : infos) {
         if (source) break;
         if (other.network == own.network) continue;
         if (const auto target = Endpoint::from_number(other.address)) source = source_for(*target);
@@ -40,31 +40,31 @@ void require_interfaces(const Settings& settings) {
     }
 }
 
-std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const Card> cards) {
-    const auto is_here = [&](const Card& card) { return card.network == cards[0].network; };
-    if (settings.interfaces.empty() && cards.size() > 1 && std::ranges::all_of(cards, is_here)) return {"lo"};
+std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const PeerInfo> infos) {
+    const auto is_here = [&](const PeerInfo& info) { return info.network == infos[0].network; };
+    if (settings.interfaces.empty() && infos.size() > 1 && std::ranges::all_of(infos, is_here)) return {"lo"};
     return settings.interfaces;
 }
 
-std::vector<UcxWiring> choose_wirings(const Settings& settings, std::span<const Card> cards, int rank) {
+std::vector<InterfaceSelection> select_interfaces(const Settings& settings, std::span<const PeerInfo> infos, int rank) {
     const auto all_share = [&](auto field) {
-        return std::ranges::all_of(cards, [&](const Card& card) { return card.*field == cards[0].*field; });
+        return std::ranges::all_of(infos, [&](const PeerInfo& info) { return info.*field == infos[0].*field; });
     };
-    if (all_share(&Card::host)) return {};
+    if (all_share(&PeerInfo::host)) return {};
 
     std::vector<std::string> devices = settings.interfaces;
-    if (devices.empty() && all_share(&Card::network)) devices = {"lo"};
+    if (devices.empty() && all_share(&PeerInfo::network)) devices = {"lo"};
     if (devices.empty()) {
         std::vector<std::string> choices = rdma_ports();  // UCX prefers them where they reach
-        choices.push_back(routed_interface(cards, cards[rank]));
+        choices.push_back(routed_interface(infos, infos[rank]));
         devices = {fmt::to_string(fmt::join(choices, ","))};
     }
     // Both ends must use one family, and a host that came over IPv6 may have nothing else.
     const bool prefers_ipv6 =
-        std::ranges::any_of(cards, [](const Card& card) { return card.address.find(':') != std::string::npos; });
-    std::vector<UcxWiring> wirings;
-    for (std::string& names : devices) wirings.push_back({std::move(names), settings.ports, prefers_ipv6});
-    return wirings;
+        std::ranges::any_of(infos, [](const PeerInfo& info) { return info.address.find(':') != std::string::npos; });
+    std::vector<InterfaceSelection> selections;
+    for (std::string& names : devices) selections.push_back({std::move(names), settings.ports, prefers_ipv6});
+    return selections;
 }
 
 }  // namespace tutti::detail

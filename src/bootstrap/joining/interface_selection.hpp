@@ -17,9 +17,9 @@ std::string outward_address_of(int socket);
 void require_interfaces(const Settings& settings);
 
 /// One for each rail, or none if the job has one host.
-std::vector<UcxWiring> choose_wirings(const Settings& settings, std::span<const Card> cards, int rank);
+std::vector<InterfaceSelection> select_interfaces(const Settings& settings, std::span<const PeerInfo> infos, int rank);
 
 /// The interfaces and RDMA ports that NCCL is to use. Empty leaves that to NCCL, and to the site's settings for it.
-std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const Card> cards);
+std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const PeerInfo> infos);
 
 }  // namespace tutti::detail

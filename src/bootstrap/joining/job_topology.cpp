@@ -5,33 +5,33 @@
 
 namespace tutti::detail {
 
-Atlas::Atlas(const std::vector<Card>& cards, const std::vector<Caches>& caches) {
+JobTopology::JobTopology(const std::vector<PeerInfo>& infos, const std::vector<Caches>& caches) {
     std::map<std::string, std::pair<std::size_t, std::set<int>>> machines;  // their ranks, and the CPUs of those
-    for (const Card& card : cards) {
-        ++machines[card.machine].first;
-        machines[card.machine].second.insert(card.cpus.begin(), card.cpus.end());
+    for (const PeerInfo& info : infos) {
+        ++machines[info.machine].first;
+        machines[info.machine].second.insert(info.cpus.begin(), info.cpus.end());
     }
     for (const auto& [name, machine] : machines) crowded_[name] = machine.first > machine.second.size();
 
     std::map<int, int> seats_given;
-    for (const Card& card : cards) {
-        Whereabouts& rank = first_ranks_.emplace_back(locate(card));
+    for (const PeerInfo& info : infos) {
+        Locality& rank = first_ranks_.emplace_back(locate(info));
         rank.caches = caches.at(first_ranks_.size() - 1);
-        if (card.has_gpu) rank.seat = seats_given[rank.machine]++;
+        if (info.has_gpu) rank.seat = seats_given[rank.machine]++;
     }
 }
 
-Whereabouts Atlas::locate_replacement(const Card& card) {
-    Whereabouts rank = locate(card);
-    rank.caches = first_ranks_.at(card.place).caches;
-    if (card.has_gpu) rank.seat = std::max(first_ranks_.at(card.place).seat, 0);
+Locality JobTopology::locate_replacement(const PeerInfo& info) {
+    Locality rank = locate(info);
+    rank.caches = first_ranks_.at(info.place).caches;
+    if (info.has_gpu) rank.seat = std::max(first_ranks_.at(info.place).seat, 0);
     return rank;
 }
 
-Whereabouts Atlas::locate(const Card& card) {
-    return {.host = hosts_.try_emplace(card.host, static_cast<int>(hosts_.size())).first->second,
-            .crowded = crowded_[card.machine],
-            .machine = networks_.try_emplace(card.network, static_cast<int>(networks_.size())).first->second};
+Locality JobTopology::locate(const PeerInfo& info) {
+    return {.host = hosts_.try_emplace(info.host, static_cast<int>(hosts_.size())).first->second,
+            .crowded = crowded_[info.machine],
+            .machine = networks_.try_emplace(info.network, static_cast<int>(networks_.size())).first->second};
 }
 
 }  // namespace tutti::detail

@@ -4,30 +4,30 @@
 #include <string>
 #include <vector>
 
-#include "bootstrap/joining/peer_info.hpp"
 #include "bootstrap/joining/locality.hpp"
+#include "bootstrap/joining/peer_info.hpp"
 
 namespace tutti::detail {
 
-/// Works out the ranks' whereabouts from their cards. Whatever an algorithm's choice depends on comes out the same on
+/// Works out the ranks' locality from their cards. Whatever an algorithm's choice depends on comes out the same on
 /// every rank, whichever replacements it has met.
-class Atlas {
+class JobTopology {
 public:
-    Atlas() = default;
+    JobTopology() = default;
 
-    /// `cards` are those of the ranks with which the job started, and `caches` are theirs.
-    Atlas(const std::vector<Card>& cards, const std::vector<Caches>& caches);
+    /// `infos` are those of the ranks with which the job started, and `caches` are theirs.
+    JobTopology(const std::vector<PeerInfo>& infos, const std::vector<Caches>& caches);
 
-    const std::vector<Whereabouts>& first_ranks() const noexcept { return first_ranks_; }
-    Whereabouts locate_replacement(const Card& card);
+    const std::vector<Locality>& first_ranks() const noexcept { return first_ranks_; }
+    Locality locate_replacement(const PeerInfo& info);
 
 private:
-    Whereabouts locate(const Card& card);
+    Locality locate(const PeerInfo& info);
 
     std::map<std::string, bool> crowded_;  // by machine
     std::map<std::string, int> hosts_;
     std::map<std::string, int> networks_;
-    std::vector<Whereabouts> first_ranks_;
+    std::vector<Locality> first_ranks_;
 };
 
 }  // namespace tutti::detail

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <numeric>
 
-#include "bootstrap/joining/peer_info.hpp"
-#include "bootstrap/joining/gpu_use.hpp"
-#include "bootstrap/joining/bootstrap_client.hpp"
-#include "bootstrap/joining/cache_probe.hpp"
-#include "bootstrap/joining/interface_selection.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "control/key.hpp"
+#include "bootstrap/joining/bootstrap_client.hpp"
+#include "bootstrap/joining/cache_probe.hpp"
+#include "bootstrap/joining/gpu_use.hpp"
+#include "bootstrap/joining/interface_selection.hpp"
+#include "bootstrap/joining/peer_info.hpp"
 #include "bootstrap/rendezvous.hpp"
 #include "bootstrap/tuning_text.hpp"
+#include "control/key.hpp"
 #include "transport/shm/loopback_transport.hpp"
 #include "transport/shm/shm_transport.hpp"
 
@@ -29,8 +29,8 @@ constexpr std::size_t coordinator_descriptors = 6;  // and one for each rank
 constexpr std::size_t rail_descriptors = 10;
 constexpr std::size_t descriptors_per_connection = 2;  // for a moment, if both ends call at once
 
-void require_agreement(const Card& first, const Card& card, int rank, const Settings& settings) {
-    const auto [expected, found] = std::ranges::mismatch(first.shared, card.shared);
+void require_agreement(const PeerInfo& first, const PeerInfo& info, int rank, const Settings& settings) {
+    const auto [expected, found] = std::ranges::mismatch(first.shared, info.shared);
     if (expected == first.shared.end()) return;
     throw Error(Errc::mismatch,
                 fmt::format("{} is {} on rank 0 but {} on rank {}; it must be the same on all",
@@ -39,23 +39,24 @@ void require_agreement(const Card& first, const Card& card, int rank, const Sett
 }
 
 /// A replacement's own card is the last.
-void connect_hosts(Joined& joined, const std::vector<Card>& cards, Meeting& meeting, const Settings& settings) {
-    const int own = std::min(joined.rank, static_cast<int>(cards.size()) - 1);
-    const std::vector<UcxWiring> wirings = choose_wirings(settings, cards, own);
-    if (wirings.empty()) return;
-    const std::size_t peers = cards.size() - std::ranges::count(cards, cards[own].host, &Card::host);
+void connect_hosts(Joined& joined, const std::vector<PeerInfo>& infos, BootstrapClient& client,
+                   const Settings& settings) {
+    const int own = std::min(joined.rank, static_cast<int>(infos.size()) - 1);
+    const std::vector<InterfaceSelection> selections = select_interfaces(settings, infos, own);
+    if (selections.empty()) return;
+    const std::size_t peers = infos.size() - std::ranges::count(infos, infos[own].host, &PeerInfo::host);
     // Room for all at once, though few may ever be made: UCX 1.13 can abort when it finds none for a caller.
-    joined.connection_descriptors = wirings.size() * peers * descriptors_per_connection;
+    joined.connection_descriptors = selections.size() * peers * descriptors_per_connection;
     make_room_for_descriptors(fmt::format("rank {}", joined.rank),
-                              rank_descriptors + wirings.size() * rail_descriptors + joined.connection_descriptors);
-    for (const UcxWiring& wiring : wirings) {
+                              rank_descriptors + selections.size() * rail_descriptors + joined.connection_descriptors);
+    for (const InterfaceSelection& selection : selections) {
         const auto proof_for = [&, index = joined.rails.size()](int from, int to) {
-            return frame_proof(cards.front().frame_key, index, from, to);
+            return frame_proof(infos.front().frame_key, index, from, to);
         };
         const auto& rail = joined.rails.emplace_back(
-            make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), wiring, proof_for));
-        joined.rail_devices.push_back(wiring.devices);
-        rail->set_addresses(meeting.trade(Offer{rail->address()}).offers);
+            make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), selection, proof_for));
+        joined.rail_devices.push_back(selection.devices);
+        rail->set_addresses(client.trade(Offer{rail->address()}).offers);
     }
 }
 
@@ -69,33 +70,33 @@ std::vector<int> givers_among(const std::vector<int>& members, std::size_t newco
     return givers;
 }
 
-/// `cards` are those of the ranks with which the job started.
-void connect_neighbours(Joined& joined, std::span<const Card> cards, Meeting& meeting, Doorbell doorbell,
-                        const std::vector<int>& givers) {
-    const SpareRanks spare{static_cast<int>(cards.size()), static_cast<int>(joined.ranks.size() - cards.size())};
+/// `infos` are those of the ranks with which the job started.
+void connect_neighbours(Joined& joined, std::span<const PeerInfo> infos, BootstrapClient& client,
+                        WakeupSocket wakeup_socket, const std::vector<int>& givers) {
+    const SpareRanks spare{static_cast<int>(infos.size()), static_cast<int>(joined.ranks.size() - infos.size())};
     std::vector<Neighbour> neighbours;
-    for (int rank = 0; rank < std::ssize(cards); ++rank) {
+    for (int rank = 0; rank < std::ssize(infos); ++rank) {
         if (joined.ranks[rank].host == joined.ranks[joined.rank].host)
-            neighbours.push_back({rank, cards[rank].doorbell});
+            neighbours.push_back({rank, infos[rank].wakeup_socket});
     }
     if (neighbours.size() + spare.count == 1 && joined.rank < spare.first) return;
     Habitat habitat{.is_crowded = joined.ranks[joined.rank].crowded};
     if (!neighbours.empty()) habitat.own_cache = joined.ranks[neighbours.front().rank].caches.own;
     const bool makes_it = givers.front() == joined.rank;
     const Descriptor memory =
-        makes_it ? make_host_memory(neighbours.size(), spare, habitat) : meeting.await_memory(doorbell, givers);
+        makes_it ? make_host_memory(neighbours.size(), spare, habitat) : client.await_memory(wakeup_socket, givers);
     for (const Neighbour& other : neighbours) {
-        if (makes_it && other.rank > joined.rank) doorbell.hand_over(other.doorbell, memory);
+        if (makes_it && other.rank > joined.rank) wakeup_socket.hand_over(other.wakeup_socket, memory);
     }
-    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(doorbell), memory, spare, habitat);
+    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(wakeup_socket), memory, spare, habitat);
 }
 
 /// When the job starts, all ranks are new. `own` matters only to a replacement.
-std::vector<int> find_givers(const Joined& joined, const Card& own) {
-    const Regrouped& world = joined.world;
+std::vector<int> find_givers(const Joined& joined, const PeerInfo& own) {
+    const Reconfigured& world = joined.world;
     const auto is_here = [&](int rank) {
         const auto found = std::ranges::find(world.introductions, rank, &Introduction::rank);
-        if (found != world.introductions.end()) return Card::parse(found->offers.front()).host == own.host;
+        if (found != world.introductions.end()) return PeerInfo::parse(found->offers.front()).host == own.host;
         return joined.ranks[rank].host == joined.ranks[joined.rank].host;
     };
     return givers_among(world.members, world.newcomers > 0 ? world.newcomers : world.members.size(), is_here);
@@ -117,28 +118,28 @@ void make_room_to_join(const Placement& placement) {
 }
 
 /// Returns the cards of the ranks with which the job started, and then a replacement's own.
-std::vector<Card> trade_cards(Joined& joined, Meeting& meeting, const Settings& settings, const Placement& placement,
-                              const Doorbell& doorbell) {
+std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client, const Settings& settings,
+                                         const Placement& placement, const WakeupSocket& wakeup_socket) {
     const Directions directions = find_coordinator(placement, settings);
     while (true) {
         joined.coordinator = Connection::reach(directions, settings.startup_timeout);
-        Card own = Card::of_this_rank(settings, placement, doorbell.address(),
-                                      outward_address_of(joined.coordinator->descriptor()));
+        PeerInfo own = PeerInfo::of_this_rank(settings, placement, wakeup_socket.address(),
+                                              outward_address_of(joined.coordinator->descriptor()));
         own.has_gpu = joined.gpu_obstacle.empty();
         try {
             const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
-            std::vector<Card> cards;
-            const Offers answer = meeting.trade(request);
+            std::vector<PeerInfo> infos;
+            const Offers answer = client.trade(request);
             note_coordinator_reached();
-            if (!settings.trace.empty()) joined.trace = meeting.join_trace();
-            std::ranges::transform(answer.offers, std::back_inserter(cards), Card::parse);
-            const Offers surveys = meeting.trade(Offer{survey_machine(cards, placement.rank)});
-            joined.atlas = Atlas(cards, surveyed_caches(cards, surveys.offers));
-            joined.ranks = joined.atlas.first_ranks();
-            joined.ranks.resize(cards.size() + answer.spare);
+            if (!settings.trace.empty()) joined.trace = client.join_trace();
+            std::ranges::transform(answer.offers, std::back_inserter(infos), PeerInfo::parse);
+            const Offers probes = client.trade(Offer{probe_machine(infos, placement.rank)});
+            joined.topology = JobTopology(infos, probed_caches(infos, probes.offers));
+            joined.ranks = joined.topology.first_ranks();
+            joined.ranks.resize(infos.size() + answer.spare);
             if (placement.replaces)
-                joined.ranks.at(joined.rank) = joined.atlas.locate_replacement(cards.emplace_back(own));
-            return cards;
+                joined.ranks.at(joined.rank) = joined.topology.locate_replacement(infos.emplace_back(own));
+            return infos;
         } catch (const Error& error) {
             // That was the coordinator of a script's previous program, and it has stopped listening.
             if (error.code() != Errc::closed || directions.has_started) throw;
@@ -163,30 +164,30 @@ Joined join(const Settings& settings, const Placement& placement) {
         return joined;
     }
     make_room_to_join(placement);
-    Meeting meeting(joined, settings, placement.replaces.has_value());
-    Doorbell doorbell;
-    const std::vector<Card> cards = trade_cards(joined, meeting, settings, placement, doorbell);
+    BootstrapClient client(joined, settings, placement.replaces.has_value());
+    WakeupSocket wakeup_socket;
+    const std::vector<PeerInfo> infos = exchange_peer_info(joined, client, settings, placement, wakeup_socket);
     require_interfaces(settings);  // not sooner, or the others would wait for this rank in vain
-    for (int index = 1; index < std::ssize(cards); ++index)
-        require_agreement(cards.front(), cards[index], index < placement.size ? index : joined.rank, settings);
-    joined.tuning = cards.front().read_tuning();
-    if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, cards));
+    for (int index = 1; index < std::ssize(infos); ++index)
+        require_agreement(infos.front(), infos[index], index < placement.size ? index : joined.rank, settings);
+    joined.tuning = infos.front().read_tuning();
+    if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, infos));
     note_unused_tuning(joined, settings);
-    connect_hosts(joined, cards, meeting, settings);
-    if (placement.replaces) joined.world = meeting.await_admission();
-    connect_neighbours(joined, std::span(cards).first(placement.size), meeting, std::move(doorbell),
-                       find_givers(joined, cards.back()));
+    connect_hosts(joined, infos, client, settings);
+    if (placement.replaces) joined.world = client.await_admission();
+    connect_neighbours(joined, std::span(infos).first(placement.size), client, std::move(wakeup_socket),
+                       find_givers(joined, infos.back()));
     joined.meet(joined.world);
     return joined;
 }
 
-std::vector<int> Joined::meet(const Regrouped& admission) {
+std::vector<int> Joined::meet(const Reconfigured& admission) {
     std::vector<int> strangers;
     for (const auto& [other, offers] : admission.introductions) {
         if (ranks.at(other).host >= 0) continue;
-        const Card card = Card::parse(offers.at(0));
-        ranks[other] = atlas.locate_replacement(card);
-        if (ranks[other].host == ranks[rank].host) shm->meet({other, card.doorbell});
+        const PeerInfo info = PeerInfo::parse(offers.at(0));
+        ranks[other] = topology.locate_replacement(info);
+        if (ranks[other].host == ranks[rank].host) shm->meet({other, info.wakeup_socket});
         for (std::size_t rail = 0; rail < rails.size(); ++rail)
             rails[rail]->set_address(other, offers.at(first_rail_offer + rail));
         strangers.push_back(other);

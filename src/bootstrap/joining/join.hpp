@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "bootstrap/joining/job_topology.hpp"
-#include "actors/diagnostics/tracing.hpp"
-#include "control/connection.hpp"
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
+#include "control/connection.hpp"
+#include "trace/clock.hpp"
 #include "transport/shm/shm_transport.hpp"
 #include "transport/ucx/ucx_transport.hpp"
 
@@ -17,11 +17,11 @@ namespace tutti::detail {
 /// A rank's connections to its job.
 struct Joined {
     int rank = 0;
-    Regrouped world;                 ///< The first set.
-    std::vector<Whereabouts> ranks;  ///< It has a place for every spare rank from the start, so none ever moves.
-    Atlas atlas;
+    Reconfigured world;           ///< The first set.
+    std::vector<Locality> ranks;  ///< It has a place for every spare rank from the start, so none ever moves.
+    JobTopology topology;
     TuningTable tuning;  ///< Rank 0's.
-    TraceTerms trace;
+    TraceSession trace;
     std::unique_ptr<Connection> coordinator;  ///< Null in a job of one that `tutti run` did not start.
     std::unique_ptr<Transport> loopback;
     std::unique_ptr<ShmTransport> shm;                 ///< Null if this rank stays alone on its host.
@@ -40,7 +40,7 @@ struct Joined {
     }
 
     /// Makes the transports reach the replacements among the members of a new set. Returns those that they did not yet.
-    std::vector<int> meet(const Regrouped& admission);
+    std::vector<int> meet(const Reconfigured& admission);
 };
 
 /// Meets the other ranks, and sets up the transports. Throws `Error`.

@@ -27,13 +27,13 @@ std::vector<std::vector<int>> groups_of(const Membership& view, const Settings& 
 
 }  // namespace
 
-Membership view_of_set(std::vector<int> members, int rank, std::span<const Whereabouts> world, const Settings& settings,
+Membership view_of_set(std::vector<int> members, int rank, std::span<const Locality> world, const Settings& settings,
                        const TuningTable* tuning) {
     Membership view;
     view.topology.size = static_cast<int>(members.size());
     std::map<int, std::pair<int, int>> hosts;  // their numbers in the set, and how many members each has so far
     for (int index = 0; index < view.topology.size; ++index) {
-        const Whereabouts& member = world[members[index]];
+        const Locality& member = world[members[index]];
         if (members[index] == rank) view.rank = index;
         auto& [number, count] = hosts.try_emplace(member.host, static_cast<int>(hosts.size()), 0).first->second;
         view.hosts.push_back(number);

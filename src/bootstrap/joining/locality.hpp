@@ -10,7 +10,7 @@
 namespace tutti::detail {
 
 /// What every rank knows about every rank.
-struct Whereabouts {
+struct Locality {
     int host = -1;         ///< Equal for the ranks of one host. -1 for a replacement that this rank has not met.
     bool crowded = false;  ///< Its machine has more of the job's ranks than cores for them.
     int machine = 0;       ///< Equal for ranks with one loopback interface, as those of virtual hosts have.
@@ -20,7 +20,7 @@ struct Whereabouts {
 
 /// How `rank` sees the set of `members`. All are world ranks, which index `world`. The view refers to
 /// `settings` and to `tuning`.
-Membership view_of_set(std::vector<int> members, int rank, std::span<const Whereabouts> world, const Settings& settings,
+Membership view_of_set(std::vector<int> members, int rank, std::span<const Locality> world, const Settings& settings,
                        const TuningTable* tuning = nullptr);
 
 SetShape shape_of(const Membership& view, const Settings& settings);

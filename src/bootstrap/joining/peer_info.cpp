@@ -13,9 +13,9 @@
 #include <sstream>
 
 #include "base/text.hpp"
-#include "control/key.hpp"
 #include "bootstrap/tuning_file.hpp"
 #include "bootstrap/tuning_text.hpp"
+#include "control/key.hpp"
 
 namespace tutti::detail {
 
@@ -50,42 +50,42 @@ TuningTable load_tuning(const Settings& settings) {
     return settings.tuning.empty() ? TuningTable() : parse_tuning(read_tuning_file(settings.tuning), settings.tuning);
 }
 
-Card Card::of_this_rank(const Settings& settings, const Placement& placement, std::string doorbell,
-                        std::string address) {
+PeerInfo PeerInfo::of_this_rank(const Settings& settings, const Placement& placement, std::string wakeup_socket,
+                                std::string address) {
     const std::string machine = machine_name();
-    // Memory is passed through a doorbell, and its name is known throughout one network namespace.
+    // Memory is passed through a wake-up socket, and its name is known throughout one network namespace.
     const std::string network = fmt::format("{}/{}", machine, network_namespace());
     const std::string host = fmt::format("{}/{}/{}", network, ::geteuid(), placement.virtual_host);
     std::vector<std::string> shared;
     for (auto& [name, value] : shared_settings(settings)) shared.push_back(std::move(value));
-    Card card{machine,
-              network,
-              host,
-              std::move(doorbell),
-              std::move(address),
-              std::move(shared),
-              false,
-              placement.replaces.value_or(placement.rank),
-              allowed_cpus()};
-    if (placement.rank == 0) card.frame_key = random_key();
+    PeerInfo info{machine,
+                  network,
+                  host,
+                  std::move(wakeup_socket),
+                  std::move(address),
+                  std::move(shared),
+                  false,
+                  placement.replaces.value_or(placement.rank),
+                  allowed_cpus()};
+    if (placement.rank == 0) info.frame_key = random_key();
     try {
-        if (placement.rank == 0) card.tuning = tuning_text(load_tuning(settings));
+        if (placement.rank == 0) info.tuning = tuning_text(load_tuning(settings));
     } catch (const Error& error) {
-        card.tuning_problem = error.what();
+        info.tuning_problem = error.what();
     }
-    return card;
+    return info;
 }
 
-TuningTable Card::read_tuning() const {
+TuningTable PeerInfo::read_tuning() const {
     if (!tuning_problem.empty()) throw Error(Errc::invalid_argument, tuning_problem, {0});
     return parse_tuning(tuning, "of rank 0");
 }
 
-std::string Card::text() const {
+std::string PeerInfo::text() const {
     std::ostringstream out;
     out.imbue(std::locale::classic());
     for (const std::string* field :
-         {&machine, &network, &host, &doorbell, &address, &tuning, &tuning_problem, &frame_key})
+         {&machine, &network, &host, &wakeup_socket, &address, &tuning, &tuning_problem, &frame_key})
         out << std::quoted(*field) << ' ';
     for (const std::string& value : shared) out << std::quoted(value) << ' ';
     out << has_gpu << ' ' << place << ' ';
@@ -93,18 +93,18 @@ std::string Card::text() const {
     return out.str();
 }
 
-Card Card::parse(const std::string& text) {
-    Card card;
+PeerInfo PeerInfo::parse(const std::string& text) {
+    PeerInfo info;
     std::istringstream in(text);
     in.imbue(std::locale::classic());
-    for (std::string* field : {&card.machine, &card.network, &card.host, &card.doorbell, &card.address, &card.tuning,
-                               &card.tuning_problem, &card.frame_key})
+    for (std::string* field : {&info.machine, &info.network, &info.host, &info.wakeup_socket, &info.address,
+                               &info.tuning, &info.tuning_problem, &info.frame_key})
         in >> std::quoted(*field);
-    card.shared.resize(shared_settings({}).size());
-    for (std::string& value : card.shared) in >> std::quoted(value);
-    in >> card.has_gpu >> card.place;
-    card.cpus.assign(std::istream_iterator<int>(in), {});
-    return card;
+    info.shared.resize(shared_settings({}).size());
+    for (std::string& value : info.shared) in >> std::quoted(value);
+    in >> info.has_gpu >> info.place;
+    info.cpus.assign(std::istream_iterator<int>(in), {});
+    return info;
 }
 
 }  // namespace tutti::detail

@@ -13,10 +13,10 @@ namespace tutti::detail {
 TuningTable load_tuning(const Settings& settings);
 
 /// What a rank tells the others about itself when it joins.
-struct Card {
-    static Card of_this_rank(const Settings& settings, const Placement& placement, std::string doorbell,
-                             std::string address);
-    static Card parse(const std::string& text);
+struct PeerInfo {
+    static PeerInfo of_this_rank(const Settings& settings, const Placement& placement, std::string wakeup_socket,
+                                 std::string address);
+    static PeerInfo parse(const std::string& text);
     std::string text() const;
 
     /// For the card of rank 0. Throws what `load_tuning` threw there.
@@ -25,7 +25,7 @@ struct Card {
     std::string machine;  ///< Equal for ranks under one kernel.
     std::string network;  ///< Equal for ranks that have the same loopback interface.
     std::string host;     ///< Equal for ranks that can share memory, and are meant to.
-    std::string doorbell;
+    std::string wakeup_socket;
     std::string address;              ///< From which it reaches the coordinator, if that is on another host.
     std::vector<std::string> shared;  ///< The values of `shared_settings`.
     bool has_gpu = false;             ///< It may pass device buffers.

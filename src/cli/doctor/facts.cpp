@@ -12,8 +12,8 @@
 #include "api/cli_hooks.hpp"
 #include "base/text.hpp"
 #include "bootstrap/environment.hpp"
-#include "control/network.hpp"
 #include "bootstrap/settings.hpp"
+#include "control/network.hpp"
 #include "device/device.hpp"
 #include "transport/shm/cross_memory.hpp"
 
@@ -82,7 +82,7 @@ void note_gpus(Facts& facts, bool asks_nccl) try {
 bool may_read_neighbour(const ProcessSet& host) {
     std::array<std::byte, 8> bytes{};
     std::uint64_t seal = 0;
-    const std::vector<Loan> loans = host.allgather_value(Loan(bytes, seal)).get();
+    const std::vector<CrossMemoryRange> loans = host.allgather_value(CrossMemoryRange(bytes, seal)).get();
     std::array<std::byte, bytes.size()> copy{};
     const bool has_copied = host.size() == 1 || loans[(host.rank() + 1) % host.size()].copy_to(copy.data());
     host.barrier().get();

@@ -19,7 +19,7 @@ void binary_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunk
 void binary_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
-    const Place partial = builder.new_plane(Form::partial);
+    const Place partial = builder.new_scratch(Form::partial);
     const int end = std::min(2 * me + 3, group.size());
     Place source = from;
     for (int child = 2 * me + 1; child < end; ++child) {

@@ -65,7 +65,7 @@ void binomial_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chu
 void binomial_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const Node node(group, 0);
-    const Place partial = builder.new_plane(Form::partial);
+    const Place partial = builder.new_scratch(Form::partial);
     Place source = from;
     for (const Subtree& child : node.children) {
         const Place target = node.is_root && &child == &node.children.back() ? to : partial;
@@ -80,7 +80,7 @@ void binomial_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks
 void binomial_gather(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to) {
     const Node node(group, root);
     const Partition parts(chunks, group.size());
-    const Place relay = node.own.is_leaf() ? from : builder.new_plane(from.form);
+    const Place relay = node.own.is_leaf() ? from : builder.new_scratch(from.form);
     const Place gathered = node.is_root ? to : relay;
     for (const Subtree child : node.children) receive_parts(builder, group[child.head], parts, child, gathered);
     keep(builder, parts[group.index()], from, gathered);
@@ -92,7 +92,7 @@ void binomial_gather(ScheduleBuilder& builder, const Group& group, int root, Chu
 void binomial_scatter(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to) {
     const Node node(group, root);
     const Partition parts(chunks, group.size());
-    const Place relay = node.own.is_leaf() ? to : builder.new_plane(to.form);
+    const Place relay = node.own.is_leaf() ? to : builder.new_scratch(to.form);
     const Place stock = node.is_root ? from : relay;
     if (!node.is_root) receive_parts(builder, node.parent, parts, node.own, stock);
     builder.end_round();

@@ -28,7 +28,7 @@ void halving_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Partition parts(chunks, group.size());
-    const Place partial = builder.new_plane(Form::partial);
+    const Place partial = builder.new_scratch(Form::partial);
     int folded = 0;  // How many parts, from a member's own on, are in `partial`.
     const auto place_of = [&](int offset) { return offset < folded ? partial : from; };
 

@@ -6,9 +6,9 @@
 
 namespace tutti::detail {
 
-Place ScheduleBuilder::new_plane(Form form) {
-    schedule_.planes.push_back({.form = form});
-    return {Storage::scratch, form, static_cast<std::uint16_t>(schedule_.planes.size() - 1)};
+Place ScheduleBuilder::new_scratch(Form form) {
+    schedule_.scratch_buffers.push_back({.form = form});
+    return {Storage::scratch, form, static_cast<std::uint16_t>(schedule_.scratch_buffers.size() - 1)};
 }
 
 void ScheduleBuilder::send(int peer, Chunks chunks, Place from) {
@@ -49,7 +49,7 @@ void ScheduleBuilder::convert(Chunks chunks, Place from, Place to) {
 Schedule ScheduleBuilder::finish() && {
     sort_into_rounds();
     number_transfers();
-    drop_unused_planes();
+    drop_unused_scratch();
     return std::move(schedule_);
 }
 
@@ -71,7 +71,7 @@ void ScheduleBuilder::append(const Step& step) {
     if (step.chunks.count == 0) return;
     for (const Place place : {step.from, step.other, step.to}) {
         if (place.storage != Storage::scratch) continue;
-        Chunks& extent = schedule_.planes[place.plane].chunks;
+        Chunks& extent = schedule_.scratch_buffers[place.buffer].chunks;
         extent = extent.with(step.chunks);
     }
     schedule_.steps.push_back(step);
@@ -103,17 +103,17 @@ void ScheduleBuilder::number_transfers() {
     }
 }
 
-void ScheduleBuilder::drop_unused_planes() {
-    std::vector<Plane> used;
+void ScheduleBuilder::drop_unused_scratch() {
+    std::vector<ScratchBuffer> used;
     std::vector<std::uint16_t> new_index;
-    for (const Plane& plane : schedule_.planes) {
+    for (const ScratchBuffer& buffer : schedule_.scratch_buffers) {
         new_index.push_back(static_cast<std::uint16_t>(used.size()));
-        if (plane.chunks.count > 0) used.push_back(plane);
+        if (buffer.chunks.count > 0) used.push_back(buffer);
     }
-    schedule_.planes = std::move(used);
+    schedule_.scratch_buffers = std::move(used);
     for (Step& step : schedule_.steps) {
         for (Place* place : {&step.from, &step.other, &step.to}) {
-            if (place->storage == Storage::scratch) place->plane = new_index[place->plane];
+            if (place->storage == Storage::scratch) place->buffer = new_index[place->buffer];
         }
     }
 }

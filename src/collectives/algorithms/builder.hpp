@@ -20,7 +20,7 @@ public:
 
     Chunks all_chunks() const noexcept { return {0, schedule_.chunk_count}; }
 
-    Place new_plane(Form form);
+    Place new_scratch(Form form);
 
     void send(int peer, Chunks chunks, Place from);
     void receive(int peer, Chunks chunks, Place to);
@@ -65,7 +65,7 @@ private:
     void append(const Step& step);
     void sort_into_rounds();
     void number_transfers();
-    void drop_unused_planes();
+    void drop_unused_scratch();
 
     Schedule schedule_;
     std::vector<std::size_t> rounds_;  ///< By step.

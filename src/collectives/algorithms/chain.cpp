@@ -15,7 +15,7 @@ void chain_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks
 void chain_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
-    const Place partial = builder.new_plane(Form::partial);
+    const Place partial = builder.new_scratch(Form::partial);
     const auto sent_by = [&](int member) { return member == group.size() - 1 ? from : partial; };
     if (me + 1 < group.size()) {
         builder.receive_reduce(group[me + 1], chunks, from, sent_by(me + 1).form, me == 0 ? to : partial);

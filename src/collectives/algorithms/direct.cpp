@@ -7,7 +7,7 @@
 namespace tutti::detail {
 
 void receive_reduce_from_all(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
-    const Place partial = builder.new_plane(Form::partial);
+    const Place partial = builder.new_scratch(Form::partial);
     for (int distance = 1; distance < group.size(); ++distance) {
         const Place source = distance == 1 ? from : partial;
         const Place target = distance == group.size() - 1 ? to : partial;

@@ -51,7 +51,7 @@ public:
     /// Neighbours, which are likeliest to share a host, swap the most.
     void halve(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) const {
         const int me = group_.index();
-        const Place partial = builder.new_plane(Form::partial);
+        const Place partial = builder.new_scratch(Form::partial);
         Place source = collect(builder, chunks, from, partial);
         for (int distance = 1; includes_me() && distance < size_; distance *= 2) {
             const int partner = me ^ distance;
@@ -87,12 +87,12 @@ void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& group, 
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Core core(group);
-    const std::array planes{builder.new_plane(Form::partial), builder.new_plane(Form::partial)};
-    Place source = core.collect(builder, chunks, from, planes[0]);
+    const std::array scratch_buffers{builder.new_scratch(Form::partial), builder.new_scratch(Form::partial)};
+    Place source = core.collect(builder, chunks, from, scratch_buffers[0]);
     for (int distance = 1; core.includes_me() && distance < core.size(); distance *= 2) {
         const int partner = me ^ distance;
         const Form sent = distance == 1 ? core.collected_form(partner, from) : Form::partial;
-        const Place target = 2 * distance == core.size() ? to : planes[source == planes[0] ? 1 : 0];
+        const Place target = 2 * distance == core.size() ? to : scratch_buffers[source == scratch_buffers[0] ? 1 : 0];
         builder.send(group[partner], chunks, source);
         builder.receive_reduce(group[partner], chunks, source, sent, target, lower_first(me, partner));
         builder.end_round();
@@ -121,7 +121,7 @@ void ordered_reduce(ScheduleBuilder& builder, const Group& group, int root, Chun
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Core core(group);
-    const Place result = me == root ? to : builder.new_plane(to.form);
+    const Place result = me == root ? to : builder.new_scratch(to.form);
     core.halve(builder, chunks, from, result);
     if (me != root) builder.send(group[root], core.final_charge(chunks, me), result);
     for (int other = 0; me == root && other < core.size(); ++other) {
@@ -135,7 +135,7 @@ void ordered_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks
     const int me = group.index();
     const Core core(group);
     const Partition parts(chunks, group.size());
-    const Place result = builder.new_plane(to.form);
+    const Place result = builder.new_scratch(to.form);
     core.halve(builder, chunks, from, result);
     const Chunks mine = core.final_charge(chunks, me);
     for (int other = 0; other < group.size(); ++other) {

@@ -21,7 +21,7 @@ bool writes_output(const Step& step) noexcept {
 /// Whether `reader` has what it needs before `writer` writes, when `writer` is not of a later round.
 bool reads_first(const Step* reader, const Step* writer, std::span<const Step> round) noexcept {
     if (reader == writer) return true;
-    return writer >= round.data() && is_fold(reader->action) && is_fold(writer->action) && reader < writer;
+    return writer >= round.data() && is_reduction(reader->action) && is_reduction(writer->action) && reader < writer;
 }
 
 /// The indices of the steps that read a chunk of the input when that chunk of the output may have been written.
@@ -60,7 +60,7 @@ std::vector<Step> copy_input(const std::vector<bool>& wanted, Place to) {
 }  // namespace
 
 void protect_input(Schedule& schedule) {
-    const Place saved{Storage::scratch, Form::element, static_cast<std::uint16_t>(schedule.planes.size())};
+    const Place saved{Storage::scratch, Form::element, static_cast<std::uint16_t>(schedule.scratch_buffers.size())};
     std::vector<bool> wanted(schedule.chunk_count);
     bool is_deferrable = true;
     for (const std::size_t index : find_late_readers(schedule)) {
@@ -75,7 +75,7 @@ void protect_input(Schedule& schedule) {
 
     if (is_deferrable) schedule.deferrable_copy = saved;
     const int first = copies.front().chunks.first;
-    schedule.planes.push_back({Form::element, {first, copies.back().chunks.end() - first}});
+    schedule.scratch_buffers.push_back({Form::element, {first, copies.back().chunks.end() - first}});
     schedule.steps.insert(schedule.steps.begin(), copies.begin(), copies.end());
     schedule.round_ends.insert(schedule.round_ends.begin(), 0);
     for (std::size_t& end : schedule.round_ends) end += copies.size();

@@ -17,7 +17,7 @@ struct Leadership {
 
     /// Leaves the host's contributions on its leader, in the place that it returns.
     Place collect(ScheduleBuilder& builder) const {
-        const Place partial = builder.new_plane(Form::partial);
+        const Place partial = builder.new_scratch(Form::partial);
         (hosts.is_close_knit() ? star_reduce : binomial_reduce)(builder, local, builder.all_chunks(), input, partial);
         return partial;
     }
@@ -88,7 +88,7 @@ Schedule leaders_reduce_scatter(const Role& role) {
     const Leadership levels(unrooted(role));
     ScheduleBuilder builder(role.topology.size);
     const Place partial = levels.collect(builder);
-    const Place result = builder.new_plane(Form::element);
+    const Place result = builder.new_scratch(Form::element);
     if (levels.leaders) {
         builder.renumbered(levels.blocks_by_host(), [&](Chunks blocks) {
             halving_reduce_scatter(builder, *levels.leaders, blocks, partial, result);

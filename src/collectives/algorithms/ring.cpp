@@ -9,7 +9,7 @@ void ring_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks ch
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Partition parts(chunks, group.size());
-    const Place partial = builder.new_plane(Form::partial);
+    const Place partial = builder.new_scratch(Form::partial);
     for (int hop = 1; hop < group.size(); ++hop) {
         const Place source = hop == 1 ? from : partial;
         const Place target = hop == group.size() - 1 ? to : partial;
@@ -53,7 +53,7 @@ void scatter_allgather_broadcast(ScheduleBuilder& builder, const Group& group, C
 
 // All members share the arithmetic, and the root receives less than twice the data.
 void scatter_gather_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
-    const Place own_result = group.index() == 0 ? to : builder.new_plane(to.form);
+    const Place own_result = group.index() == 0 ? to : builder.new_scratch(to.form);
     ring_reduce_scatter(builder, group, chunks, from, own_result);
     star_gather(builder, group, 0, chunks, own_result, to);
 }

@@ -46,7 +46,7 @@ enum class Storage : std::uint8_t { input, output, scratch };
 struct Place {
     Storage storage = Storage::input;
     Form form = Form::element;
-    std::uint16_t plane = 0;  ///< Which of the schedule's planes, for scratch.
+    std::uint16_t buffer = 0;  ///< Which of the schedule's planes, for scratch.
 
     friend constexpr bool operator==(Place, Place) = default;
 };
@@ -64,7 +64,7 @@ enum class Action : std::uint8_t {
 };
 
 /// Folds are the steps that do arithmetic. A fold that writes elements makes the final result.
-constexpr bool is_fold(Action action) noexcept { return action >= Action::receive_reduce; }
+constexpr bool is_reduction(Action action) noexcept { return action >= Action::receive_reduce; }
 
 struct Step {
     Action action = Action::copy;
@@ -81,7 +81,7 @@ struct Step {
 };
 
 /// Scratch memory. It covers only the chunks that steps use.
-struct Plane {
+struct ScratchBuffer {
     Form form = Form::element;
     Chunks chunks{};
 };
@@ -92,7 +92,7 @@ struct Plane {
 /// its receive has begun.
 struct Schedule {
     int chunk_count = 1;  ///< The same on all ranks.
-    std::vector<Plane> planes;
+    std::vector<ScratchBuffer> scratch_buffers;
     std::vector<Step> steps;
     std::vector<std::size_t> round_ends;  ///< Indices into `steps`. No round is empty.
 

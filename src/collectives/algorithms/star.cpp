@@ -58,7 +58,7 @@ void star_arrive(ScheduleBuilder& builder, const Group& group) {
     constexpr int arrivals_per_round = 256;
     if (group.index() == 0) {
         std::vector<Place> inboxes(std::min(group.size(), arrivals_per_round));
-        for (Place& inbox : inboxes) inbox = builder.new_plane(Form::element);
+        for (Place& inbox : inboxes) inbox = builder.new_scratch(Form::element);
         for (int peer = 1; peer < group.size(); ++peer) {
             builder.receive(group[peer], token, inboxes[peer % arrivals_per_round]);
             if (peer % arrivals_per_round == 0) builder.end_round();
@@ -73,7 +73,7 @@ void star_release(ScheduleBuilder& builder, const Group& group) {
     if (group.index() == 0) {
         for (int peer = 1; peer < group.size(); ++peer) builder.send(group[peer], token, input);
     } else {
-        builder.receive(group[0], token, builder.new_plane(Form::element));
+        builder.receive(group[0], token, builder.new_scratch(Form::element));
     }
     builder.end_round();
 }

@@ -77,7 +77,7 @@ std::vector<int> blocks_by_owner(const Hosts& hosts) {
 
 /// Leaves each member with the host's contributions to its part, in the place that it returns.
 Place collect_parts(ScheduleBuilder& builder, const Hosts& hosts, Chunks chunks, Form form = Form::partial) {
-    const Place partial = builder.new_plane(form);
+    const Place partial = builder.new_scratch(form);
     (hosts.is_close_knit() ? direct_reduce_scatter : ring_reduce_scatter)(builder, hosts.local(), chunks, input,
                                                                           partial);
     return partial;
@@ -105,7 +105,7 @@ Schedule reduce_in_stripes(const Hosts& hosts, int chunks_in_a_stripe, Reduce re
     const bool has_root = hosts.me().host == host;
     ScheduleBuilder builder(striped_chunk_count(hosts, chunks_in_a_stripe));
     const Place partial = collect_parts(builder, hosts, builder.all_chunks());
-    const Place result = has_root && hosts.me().index == index ? output : builder.new_plane(Form::element);
+    const Place result = has_root && hosts.me().index == index ? output : builder.new_scratch(Form::element);
     for_each_stripe(builder, hosts, [&](const Group& owners, Chunks stripe) {
         reduce(builder, owners.starting_at(host), stripe, partial, result);
     });

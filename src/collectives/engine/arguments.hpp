@@ -3,13 +3,13 @@
 #include <cstddef>
 
 #include "collectives/algorithms/algorithms.hpp"
-#include "collectives/kernels/reduction.hpp"
 #include "collectives/engine/layout.hpp"
+#include "collectives/kernels/reduction.hpp"
 
 namespace tutti::detail {
 
 /// One collective over one pair of buffers: what the executor runs. Its arguments have been checked.
-struct Pass {
+struct CollectiveArguments {
     struct Side {
         std::byte* data = nullptr;  ///< Never written through, for the input.
         Blocks blocks{};            ///< If `in_blocks`.

@@ -21,39 +21,39 @@ std::size_t Executor::segments_in_flight(std::size_t scratch_bytes) const noexce
     return std::bit_floor(std::clamp<std::size_t>(room / std::bit_ceil(scratch_bytes), 1, wanted));
 }
 
-void Executor::start(const Pass& pass, const Envelope& envelope) {
+void Executor::start(const CollectiveArguments& arguments, const Envelope& envelope) {
     envelope_ = &envelope;
-    if (const Itinerary* known = planner_.recall(pass)) [[likely]]
-        return start_whole(pass, *known);
-    start_planned(pass);
+    if (const Plan* known = planner_.recall(arguments)) [[likely]]
+        return start_whole(arguments, *known);
+    start_planned(arguments);
 }
 
-[[gnu::noinline]] void Executor::start_planned(const Pass& pass) {
-    plan_ = planner_.plan(pass);
-    plan_.eager_bytes = engine_.rails().first().budget();
+[[gnu::noinline]] void Executor::start_planned(const CollectiveArguments& arguments) {
+    segmentation_ = planner_.segmentation(arguments);
+    segmentation_.eager_bytes = engine_.rails().first().budget();
     if (slots_.empty()) slots_.push_back(std::make_unique<Slot>(*this));
-    if (const Itinerary* learned = planner_.learn(plan_)) return start_whole(pass, *learned);
+    if (const Plan* learned = planner_.learn(segmentation_)) return start_whole(arguments, *learned);
     start_segment(*slots_.front(), 0);
-    running_ = width_ = std::min(plan_.segment_count, segments_in_flight(slots_.front()->itinerary.scratch_bytes));
+    running_ = width_ = std::min(segmentation_.segment_count, segments_in_flight(slots_.front()->plan.scratch_bytes));
     while (slots_.size() < width_) slots_.push_back(std::make_unique<Slot>(*this));
     for (std::size_t segment = 1; segment < width_; ++segment) start_segment(*slots_[segment], segment);
 }
 
-void Executor::start_whole(const Pass& pass, const Itinerary& itinerary) {
-    plan_.segment_count = running_ = width_ = 1;
-    slots_.front()->run.start(pass, *envelope_, itinerary, own_rail_);
+void Executor::start_whole(const CollectiveArguments& arguments, const Plan& plan) {
+    segmentation_.segment_count = running_ = width_ = 1;
+    slots_.front()->run.start(arguments, *envelope_, plan, own_rail_);
 }
 
 [[gnu::noinline]] void Executor::start_segment(Slot& slot, std::size_t segment) {
     slot.segment = segment;
-    slot.itinerary.assign(plan_, segment);
-    slot.run.start(*plan_.pass, *envelope_, slot.itinerary, rail_of(segment));
+    slot.plan.assign(segmentation_, segment);
+    slot.run.start(*segmentation_.arguments, *envelope_, slot.plan, rail_of(segment));
 }
 
 void Executor::on_segment_done(Slot& slot) {
     const std::size_t next = slot.segment + width_;
-    if (next < plan_.segment_count) return start_segment(slot, next);
-    if (--running_ == 0) listener_.on_pass_done();
+    if (next < segmentation_.segment_count) return start_segment(slot, next);
+    if (--running_ == 0) listener_.on_collective_done();
 }
 
 void Executor::cancel() noexcept {

@@ -15,10 +15,10 @@ public:
     /// It is called only when the engine resumes what is ready, and may call the executor.
     class Listener {
     public:
-        virtual void on_pass_done() = 0;
+        virtual void on_collective_done() = 0;
 
         /// The pass will never be done. It keeps its buffers until `cancel`.
-        virtual void on_pass_snag(const Snag& snag) = 0;
+        virtual void on_collective_error(const TransferError& error) = 0;
 
     protected:
         ~Listener() = default;
@@ -34,7 +34,7 @@ public:
     Executor(const Executor&) = delete;
 
     /// The arguments stay where they are until the pass is done or cancelled.
-    void start(const Pass& pass, const Envelope& envelope);
+    void start(const CollectiveArguments& arguments, const Envelope& envelope);
 
     void cancel() noexcept;
 
@@ -51,18 +51,18 @@ private:
               run(owner.engine_, *this, PhaseTrace::make(owner.engine_.recorder(), owner.membership_, owner.lane_)) {}
 
         void on_segment_done() override { executor.on_segment_done(*this); }
-        void on_segment_snag(const Snag& snag) override { executor.listener_.on_pass_snag(snag); }
+        void on_segment_error(const TransferError& error) override { executor.listener_.on_collective_error(error); }
 
         Executor& executor;
         std::size_t segment = 0;
-        Itinerary itinerary;
+        Plan plan;
         SegmentRun run;
     };
 
     std::size_t rail_of(std::size_t segment) const noexcept;
     std::size_t segments_in_flight(std::size_t scratch_bytes) const noexcept;
-    void start_planned(const Pass& pass);
-    void start_whole(const Pass& pass, const Itinerary& itinerary);
+    void start_planned(const CollectiveArguments& arguments);
+    void start_whole(const CollectiveArguments& arguments, const Plan& plan);
     void start_segment(Slot& slot, std::size_t segment);
     void on_segment_done(Slot& slot);
 
@@ -72,7 +72,7 @@ private:
     Planner planner_;
     std::size_t lane_;
     std::size_t own_rail_;
-    Plan plan_;
+    Segmentation segmentation_;
     const Envelope* envelope_ = nullptr;
     std::size_t width_ = 0;  // slots that the pass uses
     std::size_t running_ = 0;

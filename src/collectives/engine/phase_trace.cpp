@@ -23,12 +23,12 @@ std::string lane_title(const Membership& set, std::size_t lane) {
     return std::make_unique<PhaseTrace>(*recorder, lane_title(set, lane) + " phases", std::move(neighbours));
 }
 
-[[gnu::cold, gnu::noinline]] void PhaseTrace::begin_round(std::span<const Move> moves) {
+[[gnu::cold, gnu::noinline]] void PhaseTrace::begin_round(std::span<const PlanStep> steps) {
     std::string_view phase;
-    for (const Move& move : moves) {
-        if (move.after == Move::After::all && &move != moves.data()) break;
-        if (move.peer < 0) continue;
-        if (!std::ranges::binary_search(neighbours_, move.peer)) phase = "between hosts";
+    for (const PlanStep& planned : steps) {
+        if (planned.after == PlanStep::After::all && &planned != steps.data()) break;
+        if (planned.peer < 0) continue;
+        if (!std::ranges::binary_search(neighbours_, planned.peer)) phase = "between hosts";
         if (phase.empty()) phase = "inside the host";
     }
     if (phase.empty() || phase == phase_) return;

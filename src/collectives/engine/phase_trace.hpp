@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "collectives/engine/plan.hpp"
 #include "collectives/engine/membership.hpp"
+#include "collectives/engine/plan.hpp"
 #include "trace/recorder.hpp"
 
 namespace tutti::detail {
@@ -23,8 +23,8 @@ public:
     PhaseTrace(Recorder& recorder, std::string group, std::vector<int> neighbours) noexcept
         : recorder_(recorder), group_(std::move(group)), neighbours_(std::move(neighbours)) {}
 
-    /// `moves` are all that the segment has left.
-    void begin_round(std::span<const Move> moves);
+    /// `steps` are all that the segment has left.
+    void begin_round(std::span<const PlanStep> steps);
     void end();
 
 private:

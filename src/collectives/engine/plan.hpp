@@ -13,12 +13,12 @@
 namespace tutti::detail {
 
 /// A pass, its schedule, and how it is cut into segments. The cut depends only on what all members share.
-struct Plan {
-    Plan() = default;
-    Plan(const Pass& planned, const Schedule& followed, const Topology& shared, std::span<const int> world_ranks,
-         std::size_t most_bytes = max_segment_bytes) noexcept;
+struct Segmentation {
+    Segmentation() = default;
+    Segmentation(const CollectiveArguments& planned, const Schedule& followed, const Topology& shared,
+                 std::span<const int> world_ranks, std::size_t most_bytes = max_segment_bytes) noexcept;
 
-    const Pass* pass = nullptr;
+    const CollectiveArguments* arguments = nullptr;
     const Schedule* schedule = nullptr;
     const Topology* topology = nullptr;
     std::span<const int> members;    ///< World ranks, by rank in the set.
@@ -27,9 +27,9 @@ struct Plan {
     std::size_t eager_bytes = 0;  ///< The most that can go to a peer before it has called.
 };
 
-struct Move {
+struct PlanStep {
     /// Which of the earlier moves must have ended before this one begins.
-    enum class After : std::uint8_t { none, folds, all };
+    enum class After : std::uint8_t { none, reductions, all };
 
     struct Location {
         Storage storage = Storage::input;
@@ -38,8 +38,8 @@ struct Move {
 
     Action action = Action::copy;
     After after = After::none;
-    Landing landing;
-    Conveyance conveyance = Conveyance::frames;
+    ReceiveAction receive_action;
+    Protocol protocol = Protocol::frames;
     bool spills = false;  ///< A send whose bytes are about to be overwritten. It keeps a copy of those that must wait.
     int peer = -1;        ///< A world rank.
     std::uint32_t step = 0;    ///< For the envelope.
@@ -50,12 +50,12 @@ struct Move {
     Location to;
 };
 
-struct Itinerary {
+struct Plan {
     /// Keeps the memory that it has.
-    void assign(const Plan& plan, std::size_t segment);
+    void assign(const Segmentation& segmentation, std::size_t segment);
 
-    std::vector<Move> moves;
-    std::vector<std::size_t> plane_offsets;
+    std::vector<PlanStep> steps;
+    std::vector<std::size_t> scratch_offsets;
     std::size_t scratch_bytes = 0;
     std::size_t most_transfers = 0;  ///< In one round.
 };

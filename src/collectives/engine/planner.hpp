@@ -3,29 +3,29 @@
 #include <cstddef>
 #include <vector>
 
-#include "collectives/engine/plan.hpp"
 #include "collectives/engine/membership.hpp"
+#include "collectives/engine/plan.hpp"
 
 namespace tutti::detail {
 
-/// Chooses the schedules for a set's passes. It remembers them, and the itineraries of the last few small passes, which
-/// cost as much to work out as to follow. What it returns is valid until the next call of `plan` or `learn`.
+/// Chooses the schedules for a set's passes. It remembers them, and the plans of the last few small passes, which
+/// cost as much to work out as to follow. What it returns is valid until the next call of `segmentation` or `learn`.
 class Planner {
 public:
     explicit Planner(const Membership& membership) noexcept : membership_(membership) {}
 
-    Plan plan(const Pass& pass);
+    Segmentation segmentation(const CollectiveArguments& arguments);
 
-    /// The itinerary that was learned for a pass of the same dimensions, or null.
-    const Itinerary* recall(const Pass& pass) const noexcept {
+    /// The plan that was learned for a pass of the same dimensions, or null.
+    const Plan* recall(const CollectiveArguments& arguments) const noexcept {
         for (const Learned& learned : learned_) {
-            if (learned.dimensions.describe(pass)) return &learned.itinerary;
+            if (learned.dimensions.describe(arguments)) return &learned.plan;
         }
         return nullptr;
     }
 
     /// Null if the pass has several segments, or ragged blocks.
-    const Itinerary* learn(const Plan& plan);
+    const Plan* learn(const Segmentation& segmentation);
 
 private:
     struct Built {
@@ -35,12 +35,12 @@ private:
         Schedule schedule;
     };
 
-    /// All that an itinerary depends on.
+    /// All that a plan depends on.
     struct Dimensions {
-        bool describe(const Pass& pass) const noexcept {
-            return count == pass.count && collective == pass.collective && in_place == pass.in_place &&
-                   root == pass.root && element_size == pass.element_size && partial_size == pass.partial_size &&
-                   (!pass.in_blocks || blocks == pass.input.blocks);
+        bool describe(const CollectiveArguments& arguments) const noexcept {
+            return count == arguments.count && collective == arguments.collective && in_place == arguments.in_place &&
+                   root == arguments.root && element_size == arguments.element_size &&
+                   partial_size == arguments.partial_size && (!arguments.in_blocks || blocks == arguments.input.blocks);
         }
 
         std::size_t count = 0;
@@ -54,10 +54,10 @@ private:
 
     struct Learned {
         Dimensions dimensions;
-        Itinerary itinerary;
+        Plan plan;
     };
 
-    const Schedule& schedule_for(const Pass& pass);
+    const Schedule& schedule_for(const CollectiveArguments& arguments);
 
     const Membership& membership_;
     std::vector<Built> built_;

@@ -2,23 +2,24 @@
 
 namespace tutti::detail {
 
-void SegmentRun::start(const Pass& pass, const Envelope& envelope, const Itinerary& itinerary, std::size_t rail) {
-    if (transfers_.size() < itinerary.most_transfers || itinerary.scratch_bytes > 0) make_room(itinerary);
-    reduction_ = &pass.reduction;
+void SegmentRun::start(const CollectiveArguments& arguments, const Envelope& envelope, const Plan& plan,
+                       std::size_t rail) {
+    if (transfers_.size() < plan.most_transfers || plan.scratch_bytes > 0) make_room(plan);
+    reduction_ = &arguments.reduction;
     envelope_ = &envelope;
     rail_ = rail;
-    bases_ = {pass.input.data, pass.output.data, scratch_.data()};
-    next_ = itinerary.moves.data();
-    end_ = next_ + itinerary.moves.size();
+    bases_ = {arguments.input.data, arguments.output.data, scratch_.data()};
+    next_ = plan.steps.data();
+    end_ = next_ + plan.steps.size();
     engine_.make_ready(*this);
 }
 
-[[gnu::noinline]] void SegmentRun::make_room(const Itinerary& itinerary) {
-    if (transfers_.size() < itinerary.most_transfers) {
-        transfers_.resize(itinerary.most_transfers);
+[[gnu::noinline]] void SegmentRun::make_room(const Plan& plan) {
+    if (transfers_.size() < plan.most_transfers) {
+        transfers_.resize(plan.most_transfers);
         unused_ = transfers_.data();
     }
-    if (itinerary.scratch_bytes > 0) scratch_ = engine_.pool().take(itinerary.scratch_bytes);
+    if (plan.scratch_bytes > 0) scratch_ = engine_.pool().take(plan.scratch_bytes);
 }
 
 void SegmentRun::cancel() noexcept {
@@ -28,9 +29,9 @@ void SegmentRun::cancel() noexcept {
     }
     engine_.withdraw(*this);
     if (phases_) phases_->end();
-    in_flight_ = folds_in_flight_ = 0;
+    in_flight_ = reductions_in_flight_ = 0;
     next_ = end_;
-    snag_.reset();
+    transfer_error_.reset();
     scratch_ = {};
     spills_.clear();
 }
@@ -43,22 +44,22 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
 }
 
 [[gnu::flatten]] void SegmentRun::resume() {
-    while (next_ != end_ && !snag_) {
-        const Move& move = *next_;
-        if (move.after == Move::After::all) {
+    while (next_ != end_ && !transfer_error_) {
+        const PlanStep& planned = *next_;
+        if (planned.after == PlanStep::After::all) {
             if (in_flight_ > 0) return;
             unused_ = transfers_.data();
             if (phases_) [[unlikely]]
                 phases_->begin_round({next_, end_});
-        } else if (move.after == Move::After::folds && folds_in_flight_ > 0) {
+        } else if (planned.after == PlanStep::After::reductions && reductions_in_flight_ > 0) {
             return;
         }
         ++next_;
-        perform(move);
+        perform(planned);
     }
-    if (snag_) [[unlikely]] {
-        const Snag snag = *std::exchange(snag_, std::nullopt);
-        return listener_.on_segment_snag(snag);
+    if (transfer_error_) [[unlikely]] {
+        const TransferError error = *std::exchange(transfer_error_, std::nullopt);
+        return listener_.on_segment_error(error);
     }
     if (in_flight_ > 0) return;
     if (scratch_.data() != nullptr) scratch_ = {};
@@ -70,56 +71,56 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
 
 void SegmentRun::on_finished(Transfer& transfer) noexcept {
     transfer.owner = nullptr;
-    const bool folds_ended = transfer.reduction != nullptr && --folds_in_flight_ == 0;
-    if (--in_flight_ == 0 || folds_ended) engine_.make_ready(*this);
+    const bool reductions_ended = transfer.reduction != nullptr && --reductions_in_flight_ == 0;
+    if (--in_flight_ == 0 || reductions_ended) engine_.make_ready(*this);
 }
 
-void SegmentRun::on_snag(const Snag& snag) noexcept {
+void SegmentRun::on_transfer_error(const TransferError& error) noexcept {
     // The transfer stays counted as in flight, so the segment never passes for done.
-    if (!snag_) snag_ = snag;
+    if (!transfer_error_) transfer_error_ = error;
     engine_.make_ready(*this);
 }
 
-void SegmentRun::perform(const Move& move) {
-    if (move.peer >= 0) return post(move);
-    std::byte* const to = address(move.to);
-    const std::byte* const from = address(move.from);
-    if (move.action == Action::copy) {
-        if (to != from) move.landing.copy(to, from, move.size);
-    } else if (move.action == Action::convert) {
-        reduction_->convert({to, move.landing.to}, {from, move.landing.mine}, move.size);
+void SegmentRun::perform(const PlanStep& planned) {
+    if (planned.peer >= 0) return post(planned);
+    std::byte* const to = address(planned.to);
+    const std::byte* const from = address(planned.from);
+    if (planned.action == Action::copy) {
+        if (to != from) planned.receive_action.copy(to, from, planned.size);
+    } else if (planned.action == Action::convert) {
+        reduction_->convert({to, planned.receive_action.to}, {from, planned.receive_action.mine}, planned.size);
     } else {
-        move.landing.fold(*reduction_, to, from, address(move.other), move.size);
+        planned.receive_action.reduce(*reduction_, to, from, address(planned.other), planned.size);
     }
 }
 
-void SegmentRun::post(const Move& move) {
+void SegmentRun::post(const PlanStep& planned) {
     Transfer& transfer = *unused_++;
-    transfer.envelope = {envelope_->set, envelope_->digest + move.digest, envelope_->sequence,
-                         envelope_->step | move.step};
-    transfer.peer = move.peer;
-    transfer.from = address(move.from);
-    transfer.remaining = move.size;
+    transfer.envelope = {envelope_->set, envelope_->digest + planned.digest, envelope_->sequence,
+                         envelope_->step | planned.step};
+    transfer.peer = planned.peer;
+    transfer.from = address(planned.from);
+    transfer.remaining = planned.size;
     transfer.owner = this;
-    Exchange& exchange = engine_.rails().to(move.peer, rail_);
+    Matcher& matcher = engine_.rails().to(planned.peer, rail_);
     bool has_finished = false;
-    if (move.action == Action::send) {
+    if (planned.action == Action::send) {
         transfer.reduction = nullptr;
-        transfer.conveyance = move.conveyance;
-        has_finished = exchange.send(transfer);
+        transfer.protocol = planned.protocol;
+        has_finished = matcher.send(transfer);
     } else {
-        transfer.to = address(move.to);
-        transfer.reduction = move.action == Action::receive_reduce ? reduction_ : nullptr;
-        transfer.landing = move.landing;
-        has_finished = exchange.receive(transfer);
+        transfer.to = address(planned.to);
+        transfer.reduction = planned.action == Action::receive_reduce ? reduction_ : nullptr;
+        transfer.receive_action = planned.receive_action;
+        has_finished = matcher.receive(transfer);
     }
     if (has_finished) {
         transfer.owner = nullptr;
         return;
     }
     ++in_flight_;
-    if (transfer.reduction != nullptr) ++folds_in_flight_;
-    if (move.spills) spill(transfer);
+    if (transfer.reduction != nullptr) ++reductions_in_flight_;
+    if (planned.spills) spill(transfer);
 }
 
 [[gnu::noinline]] void SegmentRun::spill(Transfer& send) {

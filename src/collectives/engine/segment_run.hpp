@@ -7,19 +7,19 @@
 #include <vector>
 
 #include "collectives/engine/engine.hpp"
-#include "collectives/engine/plan.hpp"
 #include "collectives/engine/phase_trace.hpp"
+#include "collectives/engine/plan.hpp"
 
 namespace tutti::detail {
 
-/// Takes one segment through the moves of its itinerary.
+/// Takes one segment through the moves of its plan.
 class SegmentRun final : Resumable, TransferOwner {
 public:
     class Listener {
     public:
         /// Either may start the run again or cancel it.
         virtual void on_segment_done() = 0;
-        virtual void on_segment_snag(const Snag& snag) = 0;
+        virtual void on_segment_error(const TransferError& error) = 0;
 
     protected:
         ~Listener() = default;
@@ -31,7 +31,7 @@ public:
     ~SegmentRun() { cancel(); }
 
     /// Takes effect when the engine next resumes what is ready. The arguments stay where they are until the end.
-    void start(const Pass& pass, const Envelope& envelope, const Itinerary& itinerary, std::size_t rail);
+    void start(const CollectiveArguments& arguments, const Envelope& envelope, const Plan& plan, std::size_t rail);
 
     /// Lets go of the buffers and the scratch memory.
     void cancel() noexcept;
@@ -42,14 +42,14 @@ public:
 private:
     void resume() override;
     void on_finished(Transfer& transfer) noexcept override;
-    void on_snag(const Snag& snag) noexcept override;
+    void on_transfer_error(const TransferError& error) noexcept override;
 
-    void make_room(const Itinerary& itinerary);
-    void perform(const Move& move);
-    void post(const Move& move);
+    void make_room(const Plan& plan);
+    void perform(const PlanStep& planned);
+    void post(const PlanStep& planned);
     void spill(Transfer& send);
 
-    std::byte* address(Move::Location location) const noexcept {
+    std::byte* address(PlanStep::Location location) const noexcept {
         return bases_[static_cast<std::size_t>(location.storage)] + location.offset;
     }
 
@@ -64,13 +64,13 @@ private:
     BlockPool::Block scratch_;
     std::vector<BlockPool::Block> spills_;
 
-    const Move* next_ = nullptr;
-    const Move* end_ = nullptr;
+    const PlanStep* next_ = nullptr;
+    const PlanStep* end_ = nullptr;
     std::vector<Transfer> transfers_;  // grows only between segments, so that none moves while it is posted
     Transfer* unused_ = nullptr;       // the first that this round has not posted
     int in_flight_ = 0;
-    int folds_in_flight_ = 0;
-    std::optional<Snag> snag_;
+    int reductions_in_flight_ = 0;
+    std::optional<TransferError> transfer_error_;
 };
 
 }  // namespace tutti::detail

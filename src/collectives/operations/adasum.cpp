@@ -11,9 +11,9 @@
 #include <cmath>
 #include <vector>
 
+#include "collectives/kernels/adasum_tree.hpp"
 #include "collectives/operations/group_checks.hpp"
 #include "collectives/operations/script.hpp"
-#include "collectives/kernels/adasum_tree.hpp"
 
 namespace tutti::detail {
 
@@ -106,18 +106,20 @@ private:
     BlockPool::Block memory_;
 };
 
-Pass deal_slices(const std::byte* from, std::byte* to, std::size_t slice_size, const Membership& membership) noexcept {
-    return block_pass(Collective::alltoall, {from, to}, {.each = slice_size}, membership);
+CollectiveArguments deal_slices(const std::byte* from, std::byte* to, std::size_t slice_size,
+                                const Membership& membership) noexcept {
+    return block_arguments(Collective::alltoall, {from, to}, {.each = slice_size}, membership);
 }
 
-Pass gather_slices(std::byte* data, std::size_t slice_size, const Membership& membership) noexcept {
+CollectiveArguments gather_slices(std::byte* data, std::size_t slice_size, const Membership& membership) noexcept {
     const std::byte* own = data + static_cast<std::size_t>(membership.rank) * slice_size;
-    return block_pass(Collective::allgather, {own, data}, {.each = slice_size}, membership);
+    return block_arguments(Collective::allgather, {own, data}, {.each = slice_size}, membership);
 }
 
-Pass add_up(std::span<double> values, const Membership& membership) noexcept {
-    return reducing(whole_pass(Collective::allreduce, {values.data(), values.data(), sizeof(double)}, values.size()),
-                    {ElementType::float64, Op::sum, 1, 1, membership.size()});
+CollectiveArguments add_up(std::span<double> values, const Membership& membership) noexcept {
+    return reducing(
+        whole_arguments(Collective::allreduce, {values.data(), values.data(), sizeof(double)}, values.size()),
+        {ElementType::float64, Op::sum, 1, 1, membership.size()});
 }
 
 /// How many elements of each slice to work on before a pause.
@@ -129,7 +131,7 @@ Script run(std::vector<Vector> items, double prescale, double postscale, const M
            BlockPool& pool) {
     const std::size_t ranks = membership.members.size();
     const auto rank = static_cast<std::size_t>(membership.rank);
-    if (items.empty()) co_yield whole_pass(Collective::barrier, {}, 0);
+    if (items.empty()) co_yield whole_arguments(Collective::barrier, {}, 0);
 
     for (std::span<const Vector> rest = items; !rest.empty();) {
         const std::span<const Vector> batch = take_batch(rest, ranks);

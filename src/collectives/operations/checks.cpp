@@ -110,21 +110,21 @@ void check_allreduce(const View& in, const View& out) {
     check_apart(in, out, 0);
 }
 
-Pass checked_reduce_scatter(const View& in, const View& out, const Membership& membership) {
+CollectiveArguments checked_reduce_scatter(const View& in, const View& out, const Membership& membership) {
     check_buffer(in, "input");
     const Rows rows = rows_of(in);
     const Blocks blocks = Blocks::even(rows.count, membership.size(), rows.length);
     check_counterpart(in, out, "output", blocks.count(membership.rank));
     check_apart(in, out, blocks.offset(membership.rank));
-    return block_pass(Collective::reduce_scatter, {in.data, out.data, in.element_size}, blocks, membership);
+    return block_arguments(Collective::reduce_scatter, {in.data, out.data, in.element_size}, blocks, membership);
 }
 
-Pass checked_allgather(const View& in, const View& out, const Membership& membership) {
+CollectiveArguments checked_allgather(const View& in, const View& out, const Membership& membership) {
     check_buffer(in, "input");
     const Blocks blocks{.each = in.count};
     check_counterpart(in, out, "output", checked_total(in, membership.size()));
     check_apart(out, in, blocks.offset(membership.rank));
-    return block_pass(Collective::allgather, {in.data, out.data, in.element_size}, blocks, membership);
+    return block_arguments(Collective::allgather, {in.data, out.data, in.element_size}, blocks, membership);
 }
 
 }  // namespace tutti::detail

@@ -57,7 +57,7 @@ void check_apart(const View& one, const View& other);
 void check_allreduce(const View& in, const View& out);
 
 /// Each checks a pair of buffers for the collective of that name, and returns the pass, without its arithmetic.
-Pass checked_reduce_scatter(const View& in, const View& out, const Membership& membership);
-Pass checked_allgather(const View& in, const View& out, const Membership& membership);
+CollectiveArguments checked_reduce_scatter(const View& in, const View& out, const Membership& membership);
+CollectiveArguments checked_allgather(const View& in, const View& out, const Membership& membership);
 
 }  // namespace tutti::detail

@@ -49,10 +49,10 @@ public:
         rest_ = items_;
     }
 
-    std::optional<Pass> next() override {
+    std::optional<CollectiveArguments> next() override {
         if (batch_.size() > 1) unpack();
         const bool is_first = !std::exchange(begun_, true);
-        if (rest_.empty()) return is_first ? std::optional(whole_pass(Collective::barrier, {}, 0)) : std::nullopt;
+        if (rest_.empty()) return is_first ? std::optional(whole_arguments(Collective::barrier, {}, 0)) : std::nullopt;
         take_batch();
         const Item& first = batch_.front();
         if (batch_.size() > 1) return pack();
@@ -92,18 +92,19 @@ private:
     }
 
     /// For an allreduce, `blocks.each` is the count.
-    Pass pass_over(const void* input, const void* output, const Blocks& blocks) const {
+    CollectiveArguments pass_over(const void* input, const void* output, const Blocks& blocks) const {
         const Item& first = batch_.front();
         const Memory memory{input, output, first.element_size};
-        if (kind_ == Kind::allgather_grouped) return block_pass(Collective::allgather, memory, blocks, membership_);
+        if (kind_ == Kind::allgather_grouped)
+            return block_arguments(Collective::allgather, memory, blocks, membership_);
         const Reduction reduction(first.type, op_, prescale_, postscale_, membership_.size());
         if (kind_ == Kind::allreduce_grouped)
-            return reducing(whole_pass(Collective::allreduce, memory, blocks.each), reduction);
-        return reducing(block_pass(Collective::reduce_scatter, memory, blocks, membership_), reduction);
+            return reducing(whole_arguments(Collective::allreduce, memory, blocks.each), reduction);
+        return reducing(block_arguments(Collective::reduce_scatter, memory, blocks, membership_), reduction);
     }
 
     /// Every pass over the staging block is in place.
-    Pass pack() {
+    CollectiveArguments pack() {
         const std::size_t element_size = batch_.front().element_size;
         std::byte* const staging = staging_.data();
         if (kind_ == Kind::reduce_scatter_grouped) {

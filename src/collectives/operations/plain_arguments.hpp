@@ -3,8 +3,8 @@
 
 #include <cstddef>
 
-#include "collectives/engine/membership.hpp"
 #include "collectives/engine/arguments.hpp"
+#include "collectives/engine/membership.hpp"
 
 namespace tutti::detail {
 
@@ -16,49 +16,52 @@ struct Memory {
 };
 
 /// For barrier, broadcast (whose data is the output), allreduce and reduce.
-inline Pass whole_pass(Collective collective, const Memory& memory, std::size_t count, int root = 0) noexcept {
+inline CollectiveArguments whole_arguments(Collective collective, const Memory& memory, std::size_t count,
+                                           int root = 0) noexcept {
     const auto bytes = [](const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); };
-    Pass pass;  // not from a list of initializers, which GCC begins with a slow `rep stos`
-    pass.collective = collective;
-    pass.root = root;
-    pass.in_place = memory.input == memory.output && memory.input != nullptr;
-    pass.count = count;
-    pass.element_size = pass.partial_size = memory.element_size;
-    pass.input.data = bytes(memory.input);
-    pass.output.data = bytes(memory.output);
-    return pass;
+    CollectiveArguments arguments;  // not from a list of initializers, which GCC begins with a slow `rep stos`
+    arguments.collective = collective;
+    arguments.root = root;
+    arguments.in_place = memory.input == memory.output && memory.input != nullptr;
+    arguments.count = count;
+    arguments.element_size = arguments.partial_size = memory.element_size;
+    arguments.input.data = bytes(memory.input);
+    arguments.output.data = bytes(memory.output);
+    return arguments;
 }
 
 /// For allgather and gather, whose input is this rank's block; reduce_scatter and scatter, whose output is; and an
 /// alltoall with equal blocks.
-inline Pass block_pass(Collective collective, const Memory& memory, const Blocks& blocks, const Membership& membership,
-                       int root = 0) noexcept {
-    Pass pass = whole_pass(collective, memory, blocks.longest(membership.size()), root);
-    pass.in_blocks = true;
-    pass.input.blocks = pass.output.blocks = blocks;
-    if (collective == Collective::alltoall) return pass;
+inline CollectiveArguments block_arguments(Collective collective, const Memory& memory, const Blocks& blocks,
+                                           const Membership& membership, int root = 0) noexcept {
+    CollectiveArguments arguments = whole_arguments(collective, memory, blocks.longest(membership.size()), root);
+    arguments.in_blocks = true;
+    arguments.input.blocks = arguments.output.blocks = blocks;
+    if (collective == Collective::alltoall) return arguments;
     const bool gathers = collective == Collective::allgather || collective == Collective::gather;
-    Pass::Side& own = gathers ? pass.input : pass.output;
-    const Pass::Side& whole = gathers ? pass.output : pass.input;
+    CollectiveArguments::Side& own = gathers ? arguments.input : arguments.output;
+    const CollectiveArguments::Side& whole = gathers ? arguments.output : arguments.input;
     own.origin = blocks.offset(membership.rank);
-    pass.in_place = whole.data != nullptr && own.data == whole.data + own.origin * memory.element_size;
-    return pass;
+    arguments.in_place = whole.data != nullptr && own.data == whole.data + own.origin * memory.element_size;
+    return arguments;
 }
 
 /// The buffers do not overlap.
-inline Pass ragged_alltoall_pass(const Memory& memory, const Blocks& sent, const Blocks& received, int size) noexcept {
-    Pass pass = whole_pass(Collective::alltoall, memory, std::max(sent.longest(size), received.longest(size)));
-    pass.in_blocks = true;
-    pass.in_place = false;
-    pass.input.blocks = sent;
-    pass.output.blocks = received;
-    return pass;
+inline CollectiveArguments ragged_alltoall_arguments(const Memory& memory, const Blocks& sent, const Blocks& received,
+                                                     int size) noexcept {
+    CollectiveArguments arguments =
+        whole_arguments(Collective::alltoall, memory, std::max(sent.longest(size), received.longest(size)));
+    arguments.in_blocks = true;
+    arguments.in_place = false;
+    arguments.input.blocks = sent;
+    arguments.output.blocks = received;
+    return arguments;
 }
 
-/// `pass`, with the arithmetic that it needs.
-inline Pass reducing(Pass pass, const Reduction& reduction) noexcept {
-    pass.use(reduction);
-    return pass;
+/// `arguments`, with the arithmetic that it needs.
+inline CollectiveArguments reducing(CollectiveArguments arguments, const Reduction& reduction) noexcept {
+    arguments.use(reduction);
+    return arguments;
 }
 
 }  // namespace tutti::detail

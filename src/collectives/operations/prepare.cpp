@@ -8,27 +8,28 @@ namespace tutti::detail {
 
 namespace {
 
-Pass broadcast_pass(const View& data, std::string_view role, int root) {
+CollectiveArguments broadcast_arguments(const View& data, std::string_view role, int root) {
     check_buffer(data, role);
-    return whole_pass(Collective::broadcast, {nullptr, data.data, data.element_size}, data.count, root);
+    return whole_arguments(Collective::broadcast, {nullptr, data.data, data.element_size}, data.count, root);
 }
 
-Pass allreduce_pass(const View& in, const View& out) {
+CollectiveArguments allreduce_arguments(const View& in, const View& out) {
     check_allreduce(in, out);
-    return whole_pass(Collective::allreduce, {in.data, out.data, in.element_size}, in.count);
+    return whole_arguments(Collective::allreduce, {in.data, out.data, in.element_size}, in.count);
 }
 
-[[gnu::noinline]] Pass reduce_pass(const Call& call, const Membership& membership) {
+[[gnu::noinline]] CollectiveArguments reduce_arguments(const Call& call, const Membership& membership) {
     const View& in = call.input;
     const bool is_root = membership.rank == call.root;
     check_buffer(in, "input");
     if (is_root) check_allreduce(in, call.output);
-    return whole_pass(Collective::reduce, {in.data, is_root ? call.output.data : nullptr, in.element_size}, in.count,
-                      call.root);
+    return whole_arguments(Collective::reduce, {in.data, is_root ? call.output.data : nullptr, in.element_size},
+                           in.count, call.root);
 }
 
 /// A gather, or a scatter, which has the same buffers the other way round.
-[[gnu::noinline]] Pass rooted_pass(Collective collective, const Call& call, const Membership& membership) {
+[[gnu::noinline]] CollectiveArguments rooted_arguments(Collective collective, const Call& call,
+                                                       const Membership& membership) {
     const bool gathers = collective == Collective::gather;
     const View& part = gathers ? call.input : call.output;
     View whole = gathers ? call.output : call.input;
@@ -42,10 +43,10 @@ Pass allreduce_pass(const View& in, const View& out) {
         whole.data = nullptr;
     }
     const Memory memory{gathers ? part.data : whole.data, gathers ? whole.data : part.data, part.element_size};
-    return block_pass(collective, memory, blocks, membership, call.root);
+    return block_arguments(collective, memory, blocks, membership, call.root);
 }
 
-Pass alltoall_pass(const Call& call, const Membership& membership) {
+CollectiveArguments alltoall_arguments(const Call& call, const Membership& membership) {
     const View& in = call.input;
     check_buffer(in, "input");
     const Rows rows = rows_of(in);
@@ -56,26 +57,26 @@ Pass alltoall_pass(const Call& call, const Membership& membership) {
     }
     check_counterpart(in, call.output, "output", in.count);
     check_apart(in, call.output, 0);
-    return block_pass(Collective::alltoall, {in.data, call.output.data, in.element_size}, blocks, membership);
+    return block_arguments(Collective::alltoall, {in.data, call.output.data, in.element_size}, blocks, membership);
 }
 
 /// Without its arithmetic.
-Pass plain_pass(const Call& call, const Membership& membership) {
+CollectiveArguments plain_arguments(const Call& call, const Membership& membership) {
     switch (call.kind) {
     case Kind::allreduce:
     case Kind::all:
-    case Kind::any: return allreduce_pass(call.input, call.output);
-    case Kind::reduce: return reduce_pass(call, membership);
+    case Kind::any: return allreduce_arguments(call.input, call.output);
+    case Kind::reduce: return reduce_arguments(call, membership);
     case Kind::reduce_scatter: return checked_reduce_scatter(call.input, call.output, membership);
-    case Kind::broadcast: return broadcast_pass(call.input, "input", call.root);
+    case Kind::broadcast: return broadcast_arguments(call.input, "input", call.root);
     case Kind::allgather:
     case Kind::split: return checked_allgather(call.input, call.output, membership);
-    case Kind::gather: return rooted_pass(Collective::gather, call, membership);
-    case Kind::scatter: return rooted_pass(Collective::scatter, call, membership);
-    case Kind::alltoall: return alltoall_pass(call, membership);
-    case Kind::send: return broadcast_pass(call.input, "input", 0);
-    case Kind::receive: return broadcast_pass(call.output, "output", 0);
-    default: return whole_pass(Collective::barrier, {}, 0);
+    case Kind::gather: return rooted_arguments(Collective::gather, call, membership);
+    case Kind::scatter: return rooted_arguments(Collective::scatter, call, membership);
+    case Kind::alltoall: return alltoall_arguments(call, membership);
+    case Kind::send: return broadcast_arguments(call.input, "input", 0);
+    case Kind::receive: return broadcast_arguments(call.output, "output", 0);
+    default: return whole_arguments(Collective::barrier, {}, 0);
     }
 }
 
@@ -117,15 +118,16 @@ bool needs_procedure(const Call& call) noexcept {
 
 }  // namespace
 
-std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membership, BlockPool& pool, Pass& pass) {
+std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membership, BlockPool& pool,
+                                   CollectiveArguments& arguments) {
     check_options(call, membership.size());
     if (call.output.guard != nullptr || call.more != nullptr) begin_writes(call, membership);
     if (needs_procedure(call)) return procedure_for(call, membership, pool);
     // Both are built where they stay: a copy would stall on the fresh stores.
-    new (&pass) Pass(plain_pass(call, membership));
-    if (is_reduction(pass.collective)) {
-        new (&pass.reduction) Reduction(checked_reduction(call, call.input.type, membership.size()));
-        pass.partial_size = pass.reduction.partial_size();
+    new (&arguments) CollectiveArguments(plain_arguments(call, membership));
+    if (is_reduction(arguments.collective)) {
+        new (&arguments.reduction) Reduction(checked_reduction(call, call.input.type, membership.size()));
+        arguments.partial_size = arguments.reduction.partial_size();
     }
     return nullptr;
 }

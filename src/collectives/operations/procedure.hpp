@@ -19,7 +19,7 @@ public:
     /// Does the work that is due before the next pass and returns that pass, or nothing when the operation is done.
     /// All members return the same sequence of passes, and at least one, which carries the signature. It holds up the
     /// rank's other operations meanwhile. It may throw `BadArgument` or `std::bad_alloc`.
-    virtual std::optional<Pass> next() = 0;
+    virtual std::optional<CollectiveArguments> next() = 0;
 };
 
 }  // namespace tutti::detail

@@ -27,21 +27,21 @@ public:
         stage_ = Stage::data;
     }
 
-    std::optional<Pass> next() final {
+    std::optional<CollectiveArguments> next() final {
         if (stage_ == Stage::done) return std::nullopt;
         if (std::exchange(stage_, stage_ == Stage::sizes ? Stage::data : Stage::done) == Stage::sizes)
-            return size_pass();
+            return size_collective();
         if (sink_ != nullptr) {
             offsets_ = offsets_of(counts_, "inputs, with the other members,");
             output_ = sink_->make_room(counts_, offsets_.back() * input_.element_size);
         }
-        return data_pass({input_.data, output_, input_.element_size}, {.offsets = offsets_.data()});
+        return data_collective({input_.data, output_, input_.element_size}, {.offsets = offsets_.data()});
     }
 
 protected:
     /// Fills in `counts_`.
-    virtual Pass size_pass() = 0;
-    virtual Pass data_pass(const Memory& memory, const Blocks& received) = 0;
+    virtual CollectiveArguments size_collective() = 0;
+    virtual CollectiveArguments data_collective(const Memory& memory, const Blocks& received) = 0;
 
     SizeVector checked_list(std::span<const std::size_t> list, std::string_view role) const {
         if (std::ssize(list) != membership_.size()) {
@@ -94,13 +94,13 @@ public:
     }
 
 private:
-    Pass size_pass() override {
-        return block_pass(Collective::allgather, {&rows_.count, counts_.data(), sizeof(std::size_t)}, {.each = 1},
-                          membership_);
+    CollectiveArguments size_collective() override {
+        return block_arguments(Collective::allgather, {&rows_.count, counts_.data(), sizeof(std::size_t)}, {.each = 1},
+                               membership_);
     }
 
-    Pass data_pass(const Memory& memory, const Blocks& received) override {
-        return block_pass(Collective::allgather, memory, received, membership_);
+    CollectiveArguments data_collective(const Memory& memory, const Blocks& received) override {
+        return block_arguments(Collective::allgather, memory, received, membership_);
     }
 };
 
@@ -127,13 +127,13 @@ public:
     }
 
 private:
-    Pass size_pass() override {
-        return block_pass(Collective::alltoall, {splits_.data(), counts_.data(), sizeof(std::size_t)}, {.each = 1},
-                          membership_);
+    CollectiveArguments size_collective() override {
+        return block_arguments(Collective::alltoall, {splits_.data(), counts_.data(), sizeof(std::size_t)}, {.each = 1},
+                               membership_);
     }
 
-    Pass data_pass(const Memory& memory, const Blocks& received) override {
-        return ragged_alltoall_pass(memory, {.offsets = sent_offsets_.data()}, received, membership_.size());
+    CollectiveArguments data_collective(const Memory& memory, const Blocks& received) override {
+        return ragged_alltoall_arguments(memory, {.offsets = sent_offsets_.data()}, received, membership_.size());
     }
 
     SizeVector splits_;
@@ -147,15 +147,16 @@ public:
     }
 
 private:
-    Pass size_pass() override {
-        return whole_pass(Collective::broadcast, {nullptr, counts_.data(), sizeof(std::size_t)}, 1, root_);
+    CollectiveArguments size_collective() override {
+        return whole_arguments(Collective::broadcast, {nullptr, counts_.data(), sizeof(std::size_t)}, 1, root_);
     }
 
-    Pass data_pass(const Memory& memory, const Blocks& received) override {
-        const Pass pass =
-            whole_pass(Collective::broadcast, {nullptr, memory.output, memory.element_size}, received.count(0), root_);
-        if (membership_.rank == root_ && pass.count > 0) std::memcpy(pass.output.data, memory.input, bytes_in(input_));
-        return pass;
+    CollectiveArguments data_collective(const Memory& memory, const Blocks& received) override {
+        const CollectiveArguments arguments = whole_arguments(
+            Collective::broadcast, {nullptr, memory.output, memory.element_size}, received.count(0), root_);
+        if (membership_.rank == root_ && arguments.count > 0)
+            std::memcpy(arguments.output.data, memory.input, bytes_in(input_));
+        return arguments;
     }
 
     int root_;

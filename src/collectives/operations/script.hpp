@@ -9,8 +9,8 @@
 
 namespace tutti::detail {
 
-/// A procedure that is written as a coroutine. `co_yield pass` returns when the pass is done, and `co_yield Pause{}`
-/// when the rank's other operations have had a turn. It begins after its call has returned, so it must own its
+/// A procedure that is written as a coroutine. `co_yield arguments` returns when the pass is done, and `co_yield
+/// Pause{}` when the rank's other operations have had a turn. It begins after its call has returned, so it must own its
 /// arguments, or they must outlive the operation.
 class Script final : public Procedure {
 public:
@@ -24,12 +24,12 @@ public:
         void unhandled_exception() noexcept { error = std::current_exception(); }
 
         std::suspend_always yield_value(Pause /*pause*/) noexcept { return {}; }
-        std::suspend_always yield_value(const Pass& yielded) noexcept {
-            pass = yielded;
+        std::suspend_always yield_value(const CollectiveArguments& yielded) noexcept {
+            arguments = yielded;
             return {};
         }
 
-        std::optional<Pass> pass;
+        std::optional<CollectiveArguments> arguments;
         std::exception_ptr error;
     };
 
@@ -42,10 +42,12 @@ public:
     bool work() override {
         handle_.resume();
         if (handle_.promise().error) std::rethrow_exception(handle_.promise().error);
-        return !handle_.done() && !handle_.promise().pass;
+        return !handle_.done() && !handle_.promise().arguments;
     }
 
-    std::optional<Pass> next() override { return std::exchange(handle_.promise().pass, std::nullopt); }
+    std::optional<CollectiveArguments> next() override {
+        return std::exchange(handle_.promise().arguments, std::nullopt);
+    }
 
 private:
     using Handle = std::coroutine_handle<promise_type>;

@@ -73,7 +73,7 @@ std::optional<CoordinatorTime> Coordinator::tick_interval() const {
 std::optional<ClientId> Coordinator::client_of(int rank) const {
     if (!ranks_.at(rank).generation) return std::nullopt;
     const auto entry = generations_.find(*ranks_[rank].generation);
-    return entry == generations_.end() ? std::nullopt : entry->second.roster().client(rank);
+    return entry == generations_.end() ? std::nullopt : entry->second.membership().client(rank);
 }
 
 bool Coordinator::has_admitted(int rank) const {
@@ -145,7 +145,7 @@ void Coordinator::admit(ClientId client, Join join) {
 void Coordinator::admit_replacement(ClientId client, Join join) {
     if (ranks_[join.rank].generation) return refuse(client, {Errc::closed, "a replacement can join the job only once"});
     const auto running = std::ranges::find_if(generations_, [&](const auto& entry) {
-        return entry.second.has_started() && !entry.second.roster().is_gone(join.rank);
+        return entry.second.has_started() && !entry.second.membership().is_gone(join.rank);
     });
     if (running == generations_.end())
         return refuse(client, {Errc::closed, "the job has ended before it admitted this replacement"});
@@ -166,7 +166,7 @@ void Coordinator::settle() {
     }
     settle_claims();
     std::erase_if(generations_, [&](const auto& entry) {
-        if (!entry.second.roster().all_gone()) return false;
+        if (!entry.second.membership().all_gone()) return false;
         for (int rank = 0; rank < std::ssize(ranks_); ++rank)
             ranks_[rank].was_admitted |= entry.second.has_admitted(rank);
         return true;

@@ -29,14 +29,14 @@ bool Failures::has_failed(SetId set, std::uint64_t sequence) const {
 
 void Failures::suspect_those_present(std::span<const int> ranks) {
     for (const int rank : ranks) {
-        if (roster_.is_present(rank)) blame_.suspect(rank);
+        if (membership_.is_present(rank)) blame_.suspect(rank);
     }
 }
 
 void Failures::tell(std::span<const int> ranks, const Failed& failed) {
     horizons_[failed.set] = failed.horizon;
     blame_.record(failed.fault);
-    roster_.send(ranks, failed);
+    membership_.send(ranks, failed);
 }
 
 }  // namespace tutti::detail

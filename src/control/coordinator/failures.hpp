@@ -11,7 +11,7 @@ namespace tutti::detail {
 /// The sets of one generation that have failed. Members hear of each once, and again only if its horizon falls.
 class Failures {
 public:
-    Failures(Roster& roster, Blame& blame) : roster_(roster), blame_(blame) {}
+    Failures(JobMembership& membership, Blame& blame) : membership_(membership), blame_(blame) {}
 
     /// Tells the other members what `origin` has found.
     void pass_on(int origin, const Failed& failed);
@@ -28,7 +28,7 @@ private:
     void suspect_those_present(std::span<const int> ranks);
     void tell(std::span<const int> ranks, const Failed& failed);
 
-    Roster& roster_;
+    JobMembership& membership_;
     Blame& blame_;
     std::map<SetId, std::uint64_t> horizons_;
 };

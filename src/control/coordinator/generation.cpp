@@ -14,14 +14,14 @@ Generation::Generation(int size, int spare, Effects& effects, Blame& blame)
     : size_(size),
       effects_(effects),
       blame_(blame),
-      roster_(size + spare, effects.deliveries),
+      membership_(size + spare, effects.deliveries),
       members_(size + spare) {}
 
 void Generation::join(ClientId client, Join join, CoordinatorTime now) {
-    roster_.admit(join.rank, client);
+    membership_.admit(join.rank, client);
     if (refusal_) {
-        roster_.send(join.rank, Refused{*refusal_});
-        roster_.dismiss(join.rank);
+        membership_.send(join.rank, Refused{*refusal_});
+        membership_.dismiss(join.rank);
         return;
     }
     constexpr milliseconds longest = std::chrono::years(100);  // sums of times must not overflow
@@ -40,13 +40,13 @@ void Generation::receive(int rank, Message message, CoordinatorTime now) {
     }
     if (!is_allowed(rank, message) || !std::visit([&](auto& content) { return handle(rank, content, now); }, message))
         drop(rank, "broke the coordinator's protocol", now);
-    if (!std::holds_alternative<Heartbeat>(message) || roster_.is_gone(rank)) settle(now);
+    if (!std::holds_alternative<Heartbeat>(message) || membership_.is_gone(rank)) settle(now);
 }
 
 bool Generation::is_allowed(int rank, const Message& message) const {
     if (std::holds_alternative<Heartbeat>(message)) return true;
     if (std::holds_alternative<Offer>(message)) return has_started_;
-    return has_started_ && lobby_.is_admitted(rank) != std::holds_alternative<Ready>(message);
+    return has_started_ && spare_pool_.is_admitted(rank) != std::holds_alternative<Ready>(message);
 }
 
 void Generation::lose(int rank, const std::string& reason, CoordinatorTime now) {
@@ -60,26 +60,26 @@ void Generation::expel(Silence silence, CoordinatorTime now) {
 }
 
 void Generation::settle(CoordinatorTime now) {
-    while (auto eviction = regroupings_.settle()) expel(std::move(*eviction), now);
+    while (auto eviction = reconfigurations_.settle()) expel(std::move(*eviction), now);
 
-    for (int rank = 0; rank < roster_.size(); ++rank) {
-        if (lobby_.is_admitted(rank) && !roster_.is_gone(rank)) return;
+    for (int rank = 0; rank < membership_.size(); ++rank) {
+        if (spare_pool_.is_admitted(rank) && !membership_.is_gone(rank)) return;
     }
-    for (int rank = size_; rank < roster_.size(); ++rank) {
-        roster_.send(rank, Refused{{Errc::closed, "the job has ended before it admitted this replacement"}});
-        roster_.dismiss(rank);
+    for (int rank = size_; rank < membership_.size(); ++rank) {
+        membership_.send(rank, Refused{{Errc::closed, "the job has ended before it admitted this replacement"}});
+        membership_.dismiss(rank);
     }
 }
 
 void Generation::drop(int rank, const std::string& reason, CoordinatorTime now) {
-    if (roster_.is_gone(rank)) return;
+    if (membership_.is_gone(rank)) return;
     blame_.lost(rank);
-    roster_.send(rank,
-                 Refused{{Errc::peer_lost, fmt::format("rank {} {}, and is out of the job", rank, reason), {rank}}});
-    roster_.dismiss(rank, reason);
-    if (!lobby_.is_admitted(rank)) return;
+    membership_.send(
+        rank, Refused{{Errc::peer_lost, fmt::format("rank {} {}, and is out of the job", rank, reason), {rank}}});
+    membership_.dismiss(rank, reason);
+    if (!spare_pool_.is_admitted(rank)) return;
     if (has_started_) {
-        roster_.send_to_all(Gone{.rank = rank, .reason = reason});
+        membership_.send_to_all(Gone{.rank = rank, .reason = reason});
         inquiries_.gone(rank, now);
     } else {
         refuse_start({Errc::peer_lost, fmt::format("the job cannot start: rank {} {}", rank, reason), {rank}});
@@ -91,8 +91,8 @@ void Generation::refuse_start(Fault fault) {
 }
 
 void Generation::tick(CoordinatorTime now) {
-    for (int rank = 0; rank < roster_.size(); ++rank) {
-        if (!roster_.is_present(rank)) continue;
+    for (int rank = 0; rank < membership_.size(); ++rank) {
+        if (!membership_.is_present(rank)) continue;
         const Member& member = members_[rank];
         const CoordinatorTime silence = now - member.last_heard;
         if (member.offer) {
@@ -104,7 +104,7 @@ void Generation::tick(CoordinatorTime now) {
             member.is_beating ? member.liveness : std::max(member.liveness, member.startup_timeout);
         if (silence >= limit) expel({rank, fmt::format("gave no sign of life for {}", duration_text(limit))}, now);
     }
-    if (const auto overdue = lobby_.find_overdue(now))
+    if (const auto overdue = spare_pool_.find_overdue(now))
         expel({*overdue, "did not join within TUTTI_STARTUP_TIMEOUT"}, now);
     inquiries_.tick(now);
     orders_.tick(now);
@@ -116,10 +116,10 @@ CoordinatorTime Generation::tick_interval() const {
 }
 
 bool Generation::handle(int rank, Offer& offer, CoordinatorTime now) {
-    if (lobby_.is_replacement(rank)) {
+    if (spare_pool_.is_replacement(rank)) {
         members_[rank].last_heard = now;
         members_[rank].is_beating = false;
-        return lobby_.trade(rank, std::move(offer.offer));
+        return spare_pool_.trade(rank, std::move(offer.offer));
     }
     if (members_[rank].offer) return false;
     collect(rank, std::move(offer.offer), now);
@@ -166,55 +166,55 @@ bool Generation::handle(int rank, Leave& leave, CoordinatorTime now) {
     blame_.left(rank);
     if (!leave.exception.empty()) blame_.note_exception(rank, leave.exception);
 
-    const ClientId client = roster_.client(rank).value_or(0);
-    roster_.dismiss(rank, gone.reason);
+    const ClientId client = membership_.client(rank).value_or(0);
+    membership_.dismiss(rank, gone.reason);
     inquiries_.gone(rank, now);
-    roster_.send_to_all(std::move(gone));
+    membership_.send_to_all(std::move(gone));
     effects_.deliveries.push_back({{client}, departures_.trade_arrivals(rank, leave)});
     return true;
 }
 
 bool Generation::handle(int rank, Ready&, CoordinatorTime now) {
-    lobby_.make_ready(rank, now + members_[rank].startup_timeout);
+    spare_pool_.make_ready(rank, now + members_[rank].startup_timeout);
     return true;
 }
 
 bool Generation::handle(int rank, Cut& cut, CoordinatorTime) {
     if (!are_ranks({cut.peer}) || cut.peer == rank) return false;
-    regroupings_.note_cut(rank, cut.peer);
+    reconfigurations_.note_cut(rank, cut.peer);
     return true;
 }
 
-bool Generation::handle(int rank, Regroup& regroup, CoordinatorTime) {
-    if (!are_ranks(regroup.members) || !are_ranks(regroup.fault.ranks)) return false;
-    regroupings_.call(rank, std::move(regroup));
+bool Generation::handle(int rank, Reconfigure& reconfigure, CoordinatorTime) {
+    if (!are_ranks(reconfigure.members) || !are_ranks(reconfigure.fault.ranks)) return false;
+    reconfigurations_.call(rank, std::move(reconfigure));
     return true;
 }
 
 bool Generation::handle(int rank, Withdraw& withdraw, CoordinatorTime) {
     if (!are_ranks(withdraw.fault.ranks)) return false;
-    regroupings_.withdraw(rank, withdraw);
+    reconfigurations_.withdraw(rank, withdraw);
     return true;
 }
 
 bool Generation::handle(int rank, Remind& remind, CoordinatorTime) {
-    regroupings_.remind(rank, remind);
+    reconfigurations_.remind(rank, remind);
     return true;
 }
 
-bool Generation::handle(int rank, Seek& seek, CoordinatorTime) {
-    if (!are_ranks(seek.ranks)) return false;
-    doings_.seek(rank, seek);
+bool Generation::handle(int rank, StatusQuery& query, CoordinatorTime) {
+    if (!are_ranks(query.ranks)) return false;
+    statuses_.query(rank, query);
     return true;
 }
 
-bool Generation::handle(int rank, Doing& doing, CoordinatorTime) {
-    doings_.answer(rank, std::move(doing));
+bool Generation::handle(int rank, PeerStatus& status, CoordinatorTime) {
+    statuses_.answer(rank, std::move(status));
     return true;
 }
 
 bool Generation::are_ranks(const std::vector<int>& ranks) const {
-    return std::ranges::all_of(ranks, [&](int rank) { return rank >= 0 && rank < roster_.size(); });
+    return std::ranges::all_of(ranks, [&](int rank) { return rank >= 0 && rank < membership_.size(); });
 }
 
 void Generation::collect(int rank, std::string offer, CoordinatorTime now) {
@@ -222,7 +222,7 @@ void Generation::collect(int rank, std::string offer, CoordinatorTime now) {
     members_[rank].last_heard = now;
     if (++offers_ < size_) return;
 
-    Offers answer{.spare = roster_.size() - size_};
+    Offers answer{.spare = membership_.size() - size_};
     for (Member& member : std::span(members_).first(size_)) {
         answer.offers.push_back(std::exchange(member.offer, std::nullopt).value_or(""));
         member.last_heard = now;
@@ -230,8 +230,8 @@ void Generation::collect(int rank, std::string offer, CoordinatorTime now) {
     }
     offers_ = 0;
     has_started_ = true;
-    lobby_.record(answer);
-    roster_.send_to_first(size_, std::move(answer));
+    spare_pool_.record(answer);
+    membership_.send_to_first(size_, std::move(answer));
 }
 
 void Generation::time_out_start(milliseconds waited) {
@@ -239,7 +239,7 @@ void Generation::time_out_start(milliseconds waited) {
     for (int rank = 0; rank < size_; ++rank) {
         if (members_[rank].offer) continue;
         missing.push_back(rank);
-        if (!roster_.is_gone(rank)) blame_.suspect(rank);
+        if (!membership_.is_gone(rank)) blame_.suspect(rank);
     }
     refuse_all({Errc::timeout,
                 fmt::format("the job cannot start: {} did not join within {}; if starting takes that long, raise "
@@ -250,10 +250,10 @@ void Generation::time_out_start(milliseconds waited) {
 
 void Generation::refuse_all(Fault fault) {
     blame_.record(fault);
-    roster_.send_to_all(Refused{fault});
+    membership_.send_to_all(Refused{fault});
     refusal_ = std::move(fault);
-    for (int rank = 0; rank < roster_.size(); ++rank) {
-        if (roster_.is_present(rank)) roster_.dismiss(rank);
+    for (int rank = 0; rank < membership_.size(); ++rank) {
+        if (membership_.is_present(rank)) membership_.dismiss(rank);
     }
 }
 

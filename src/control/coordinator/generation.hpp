@@ -6,12 +6,12 @@
 
 #include "control/coordinator/blame.hpp"
 #include "control/coordinator/departures.hpp"
-#include "control/coordinator/status_relay.hpp"
 #include "control/coordinator/failures.hpp"
 #include "control/coordinator/inquiries.hpp"
+#include "control/coordinator/job_membership.hpp"
 #include "control/coordinator/orders.hpp"
 #include "control/coordinator/reconfigurations.hpp"
-#include "control/coordinator/job_membership.hpp"
+#include "control/coordinator/status_relay.hpp"
 
 namespace tutti::detail {
 
@@ -40,9 +40,9 @@ public:
     /// How often `tick` is due: a small part of the shortest time limit.
     CoordinatorTime tick_interval() const;
 
-    const Roster& roster() const { return roster_; }
+    const JobMembership& membership() const { return membership_; }
     bool has_started() const { return has_started_; }
-    bool has_admitted(int rank) const { return has_started_ && lobby_.is_admitted(rank); }
+    bool has_admitted(int rank) const { return has_started_ && spare_pool_.is_admitted(rank); }
 
 private:
     struct Member {
@@ -62,11 +62,11 @@ private:
     bool handle(int rank, Leave& leave, CoordinatorTime now);
     bool handle(int rank, Ready& ready, CoordinatorTime now);
     bool handle(int rank, Cut& cut, CoordinatorTime now);
-    bool handle(int rank, Regroup& regroup, CoordinatorTime now);
+    bool handle(int rank, Reconfigure& reconfigure, CoordinatorTime now);
     bool handle(int rank, Withdraw& withdraw, CoordinatorTime now);
     bool handle(int rank, Remind& remind, CoordinatorTime now);
-    bool handle(int rank, Seek& seek, CoordinatorTime now);
-    bool handle(int rank, Doing& doing, CoordinatorTime now);
+    bool handle(int rank, StatusQuery& query, CoordinatorTime now);
+    bool handle(int rank, PeerStatus& status, CoordinatorTime now);
     static bool handle(int, Heartbeat&, CoordinatorTime) { return true; }
     static bool handle(int, auto&, CoordinatorTime) { return false; }
 
@@ -87,14 +87,14 @@ private:
     int size_;
     Effects& effects_;
     Blame& blame_;
-    Roster roster_;
-    Failures failures_{roster_, blame_};
+    JobMembership membership_;
+    Failures failures_{membership_, blame_};
     Departures departures_;
-    Inquiries inquiries_{roster_, failures_, departures_};
+    Inquiries inquiries_{membership_, failures_, departures_};
     Orders orders_{failures_};
-    DoingsRelay doings_{roster_};
-    Lobby lobby_{size_, roster_};
-    Regroupings regroupings_{roster_, failures_, lobby_, blame_};
+    StatusRelay statuses_{membership_};
+    SparePool spare_pool_{size_, membership_};
+    Reconfigurations reconfigurations_{membership_, failures_, spare_pool_, blame_};
 
     std::vector<Member> members_;
     int offers_ = 0;  ///< In the current round.

@@ -74,9 +74,9 @@ void Inquiries::inquire(Entry entry, Stage stage, CoordinatorTime now) {
     inquiry.stage = stage;
     inquiry.deadline = now + patience;
     for (const int member : subject.members) {
-        if (roster_.is_present(member)) inquiry.unanswered.insert(member);
+        if (membership_.is_present(member)) inquiry.unanswered.insert(member);
     }
-    roster_.send(subject.members, Inquire{id, subject.set, subject.sequence, stage == Stage::tracing});
+    membership_.send(subject.members, Inquire{id, subject.set, subject.sequence, stage == Stage::tracing});
 }
 
 void Inquiries::advance(Entry entry, CoordinatorTime now) {
@@ -112,7 +112,7 @@ void Inquiries::report_absent(Inquiry& inquiry) {
         const bool has_arrived = record != inquiry.records.end() && record->second->begun > subject.sequence;
         if (!has_arrived || inquiry.unanswered.contains(member)) absent.ranks.push_back(member);
     }
-    roster_.send(std::vector(inquiry.askers.begin(), inquiry.askers.end()), std::move(absent));
+    membership_.send(std::vector(inquiry.askers.begin(), inquiry.askers.end()), std::move(absent));
     inquiry.askers.clear();
 }
 

@@ -20,13 +20,13 @@ namespace tutti::detail {
 /// one that is always late is still compared with the others.
 class Inquiries {
 public:
-    Inquiries(Roster& roster, Failures& failures, const Departures& departures)
-        : roster_(roster), failures_(failures), departures_(departures) {}
+    Inquiries(JobMembership& membership, Failures& failures, const Departures& departures)
+        : membership_(membership), failures_(failures), departures_(departures) {}
 
     void ask(int rank, const Waiting& waiting, CoordinatorTime now);
     void answer(int rank, Answer answer, CoordinatorTime now);
 
-    /// Call it once the roster and the departures know that `rank` is gone.
+    /// Call it once the membership and the departures know that `rank` is gone.
     void gone(int rank, CoordinatorTime now);
 
     void tick(CoordinatorTime now);
@@ -59,7 +59,7 @@ private:
 
     void report_absent(Inquiry& inquiry);
 
-    Roster& roster_;
+    JobMembership& membership_;
     Failures& failures_;
     const Departures& departures_;
     std::map<std::uint64_t, Inquiry> inquiries_;

@@ -4,14 +4,14 @@
 
 namespace tutti::detail {
 
-Roster::Roster(int size, std::vector<Delivery>& deliveries) : seats_(size), deliveries_(deliveries) {}
+JobMembership::JobMembership(int size, std::vector<Delivery>& deliveries) : seats_(size), deliveries_(deliveries) {}
 
-void Roster::dismiss(int rank, std::string fate) {
+void JobMembership::dismiss(int rank, std::string fate) {
     if (!is_gone(rank)) ++gone_;
     seats_[rank] = {.gone = true, .fate = std::move(fate)};
 }
 
-void Roster::send(std::span<const int> ranks, Message message) {
+void JobMembership::send(std::span<const int> ranks, Message message) {
     std::vector<ClientId> clients;
     for (const int rank : ranks) {
         if (const auto id = client(rank)) clients.push_back(*id);
@@ -19,7 +19,7 @@ void Roster::send(std::span<const int> ranks, Message message) {
     if (!clients.empty()) deliveries_.push_back({std::move(clients), std::move(message)});
 }
 
-void Roster::send_to_first(int count, Message message) {
+void JobMembership::send_to_first(int count, Message message) {
     std::vector<int> ranks(count);
     std::iota(ranks.begin(), ranks.end(), 0);
     send(ranks, std::move(message));

@@ -10,9 +10,9 @@ namespace tutti::detail {
 
 /// Who is in one generation, and how to reach them. A rank is expected, then present, then gone; it may skip the
 /// second.
-class Roster {
+class JobMembership {
 public:
-    Roster(int size, std::vector<Delivery>& deliveries);
+    JobMembership(int size, std::vector<Delivery>& deliveries);
 
     int size() const { return static_cast<int>(seats_.size()); }
     bool is_present(int rank) const { return seats_[rank].client.has_value(); }

@@ -6,41 +6,41 @@
 
 namespace tutti::detail {
 
-void Regroupings::call(int rank, Regroup regroup) {
-    const auto [entry, is_new] = calls_.try_emplace(regroup.successor);
+void Reconfigurations::call(int rank, Reconfigure reconfigure) {
+    const auto [entry, is_new] = calls_.try_emplace(reconfigure.successor);
     Call& call = entry->second;
-    if (!regroup.admits && !regroup.fault.message.empty() && !call.fault) call.fault = regroup.fault;
+    if (!reconfigure.admits && !reconfigure.fault.message.empty() && !call.fault) call.fault = reconfigure.fault;
     if (is_new) {
-        call.awaited.insert(regroup.members.begin(), regroup.members.end());
-        call.subject = std::move(regroup);
+        call.awaited.insert(reconfigure.members.begin(), reconfigure.members.end());
+        call.subject = std::move(reconfigure);
     } else {
-        call.differs |= regroup.digest != call.subject.digest;
-        call.subject.sequence = std::min(call.subject.sequence, regroup.sequence);
+        call.differs |= reconfigure.digest != call.subject.digest;
+        call.subject.sequence = std::min(call.subject.sequence, reconfigure.sequence);
     }
     call.awaited.erase(rank);
     call.callers.insert(rank);
 }
 
-void Regroupings::remind(int rank, const Remind& remind) {
+void Reconfigurations::remind(int rank, const Remind& remind) {
     const auto entry = calls_.find(remind.successor);
     if (entry == calls_.end()) return;
     const Call& call = entry->second;
     Absent absent{.set = remind.successor};
     std::ranges::copy_if(call.awaited, std::back_inserter(absent.ranks),
-                         [&](int one) { return !roster_.is_gone(one); });
+                         [&](int one) { return !membership_.is_gone(one); });
     const bool speaks_for_all = !call.callers.empty() && rank == *call.callers.begin();
-    if (speaks_for_all && !call.subject.admits) roster_.send(absent.ranks, remind);
-    roster_.send(rank, std::move(absent));
+    if (speaks_for_all && !call.subject.admits) membership_.send(absent.ranks, remind);
+    membership_.send(rank, std::move(absent));
 }
 
-void Regroupings::withdraw(int rank, const Withdraw& withdraw) {
+void Reconfigurations::withdraw(int rank, const Withdraw& withdraw) {
     const auto entry = calls_.find(withdraw.successor);
     if (entry == calls_.end()) return;
     entry->second.awaited.erase(rank);
     if (!entry->second.fault) entry->second.fault = withdraw.fault;
 }
 
-std::optional<Silence> Regroupings::settle() {
+std::optional<Silence> Reconfigurations::settle() {
     std::optional<Silence> eviction;
     for (auto entry = calls_.begin(); entry != calls_.end() && !eviction;) {
         Call& call = entry->second;
@@ -50,25 +50,27 @@ std::optional<Silence> Regroupings::settle() {
     return eviction;
 }
 
-bool Regroupings::settle_shrink(Call& call, std::optional<Silence>& eviction) {
-    while (!call.awaited.empty() && roster_.is_gone(*call.awaited.begin())) call.awaited.erase(call.awaited.begin());
+bool Reconfigurations::settle_shrink(Call& call, std::optional<Silence>& eviction) {
+    while (!call.awaited.empty() && membership_.is_gone(*call.awaited.begin()))
+        call.awaited.erase(call.awaited.begin());
     // A member that waits in the set for one that is shrinking it would not notice the loss by itself.
     if (!call.awaited.empty()) fail_set_if(find_loss(call.subject), call.subject);
     if (call.fault) refuse(call);
     if (!call.awaited.empty()) return false;
 
     std::vector<int> survivors;
-    std::ranges::copy_if(call.callers, std::back_inserter(survivors), [&](int one) { return roster_.is_present(one); });
+    std::ranges::copy_if(call.callers, std::back_inserter(survivors),
+                         [&](int one) { return membership_.is_present(one); });
     eviction = choose_eviction(survivors);
     if (eviction) return false;
     // A shrink that drops nobody may as well serve to spread an error that is about to end the job.
     if (!survivors.empty() && survivors != call.subject.members) blame_.recovered(call.subject.members);
-    roster_.send(survivors, Regrouped{.successor = call.subject.successor, .members = survivors});
+    membership_.send(survivors, Reconfigured{.successor = call.subject.successor, .members = survivors});
     return true;
 }
 
 /// The rank that is cut off from most others, and of those the last.
-std::optional<Silence> Regroupings::choose_eviction(const std::vector<int>& survivors) const {
+std::optional<Silence> Reconfigurations::choose_eviction(const std::vector<int>& survivors) const {
     std::map<int, std::vector<int>> unreached;
     for (const auto& [one, other] : cuts_) {
         if (!std::ranges::binary_search(survivors, one) || !std::ranges::binary_search(survivors, other)) continue;
@@ -81,8 +83,8 @@ std::optional<Silence> Regroupings::choose_eviction(const std::vector<int>& surv
     return Silence{rank, fmt::format("is cut off from {}", ranks_text(peers))};
 }
 
-bool Regroupings::settle_admission(Call& call) {
-    const Regroup& subject = call.subject;
+bool Reconfigurations::settle_admission(Call& call) {
+    const Reconfigure& subject = call.subject;
     fail_set_if(find_loss(subject), subject);
     fail_set_if(find_shortage(subject), subject);
     if (failures_.has_failed(subject.set, subject.sequence)) {
@@ -90,44 +92,45 @@ bool Regroupings::settle_admission(Call& call) {
         return true;  // a later caller finds the set failed too
     }
     if (!call.awaited.empty() || call.differs) return false;
-    const std::vector<int> newcomers = lobby_.waiting();
+    const std::vector<int> newcomers = spare_pool_.waiting();
     if (std::ssize(newcomers) < subject.at_least) return false;
 
-    Regrouped outcome{subject.successor, subject.members, static_cast<int>(newcomers.size()), subject.options};
+    Reconfigured outcome{subject.successor, subject.members, static_cast<int>(newcomers.size()), subject.options};
     for (const int rank : newcomers) {
-        lobby_.admit(rank);
+        spare_pool_.admit(rank);
         outcome.members.push_back(rank);
     }
     for (const int rank : outcome.members) {
-        if (!newcomers.empty() && lobby_.is_replacement(rank)) outcome.introductions.push_back(lobby_.introduce(rank));
+        if (!newcomers.empty() && spare_pool_.is_replacement(rank))
+            outcome.introductions.push_back(spare_pool_.introduce(rank));
     }
-    roster_.send(outcome.members, outcome);
+    membership_.send(outcome.members, outcome);
     return true;
 }
 
-std::optional<Fault> Regroupings::find_loss(const Regroup& subject) const {
+std::optional<Fault> Reconfigurations::find_loss(const Reconfigure& subject) const {
     if (failures_.has_failed(subject.set, subject.sequence)) return std::nullopt;
-    const auto gone = std::ranges::find_if(subject.members, [&](int rank) { return roster_.is_gone(rank); });
+    const auto gone = std::ranges::find_if(subject.members, [&](int rank) { return membership_.is_gone(rank); });
     if (gone == subject.members.end()) return std::nullopt;
     const std::string needer =
         subject.admits ? subject.title : fmt::format("the set {{{}}}", runs_text(subject.members));
     return Fault{
-        Errc::peer_lost, fmt::format("{} needs rank {}, which {}", needer, *gone, roster_.fate(*gone)), {*gone}};
+        Errc::peer_lost, fmt::format("{} needs rank {}, which {}", needer, *gone, membership_.fate(*gone)), {*gone}};
 }
 
-std::optional<Fault> Regroupings::find_shortage(const Regroup& subject) const {
-    if (subject.at_least <= 0 || subject.at_least <= lobby_.potential()) return std::nullopt;
+std::optional<Fault> Reconfigurations::find_shortage(const Reconfigure& subject) const {
+    if (subject.at_least <= 0 || subject.at_least <= spare_pool_.potential()) return std::nullopt;
     return Fault{Errc::invalid_argument,
-                 fmt::format("{} {}", subject.title, too_few_replacements(subject.at_least, lobby_.potential()))};
+                 fmt::format("{} {}", subject.title, too_few_replacements(subject.at_least, spare_pool_.potential()))};
 }
 
-void Regroupings::fail_set_if(const std::optional<Fault>& fault, const Regroup& subject) {
+void Reconfigurations::fail_set_if(const std::optional<Fault>& fault, const Reconfigure& subject) {
     if (fault) failures_.announce({subject.set, subject.members, subject.sequence, *fault});
 }
 
-void Regroupings::refuse(Call& call) {
-    roster_.send(std::vector(call.callers.begin(), call.callers.end()),
-                 Regrouped{.successor = call.subject.successor, .fault = call.fault.value_or(Fault{})});
+void Reconfigurations::refuse(Call& call) {
+    membership_.send(std::vector(call.callers.begin(), call.callers.end()),
+                     Reconfigured{.successor = call.subject.successor, .fault = call.fault.value_or(Fault{})});
     call.callers.clear();
 }
 

@@ -13,12 +13,12 @@ namespace tutti::detail {
 
 /// Decides the calls of `shrink` and `admit`. A call ends on a rank only by this decision, so members cannot differ on
 /// it, and of the sides of a partition only one can hear it.
-class Regroupings {
+class Reconfigurations {
 public:
-    Regroupings(Roster& roster, Failures& failures, Lobby& lobby, Blame& blame)
-        : roster_(roster), failures_(failures), lobby_(lobby), blame_(blame) {}
+    Reconfigurations(JobMembership& membership, Failures& failures, SparePool& spare_pool, Blame& blame)
+        : membership_(membership), failures_(failures), spare_pool_(spare_pool), blame_(blame) {}
 
-    void call(int rank, Regroup regroup);
+    void call(int rank, Reconfigure reconfigure);
     void remind(int rank, const Remind& remind);
     void withdraw(int rank, const Withdraw& withdraw);
     void note_cut(int rank, int peer) { cuts_.insert(std::minmax(rank, peer)); }
@@ -28,7 +28,7 @@ public:
 
 private:
     struct Call {
-        Regroup subject{};
+        Reconfigure subject{};
         std::set<int> awaited{};  ///< Members that have not called. The first is not known to be gone.
         std::set<int> callers{};  ///< Not yet answered.
         std::optional<Fault> fault{};
@@ -39,15 +39,15 @@ private:
     bool settle_shrink(Call& call, std::optional<Silence>& eviction);
     bool settle_admission(Call& call);
 
-    std::optional<Fault> find_loss(const Regroup& subject) const;
-    std::optional<Fault> find_shortage(const Regroup& subject) const;
-    void fail_set_if(const std::optional<Fault>& fault, const Regroup& subject);
+    std::optional<Fault> find_loss(const Reconfigure& subject) const;
+    std::optional<Fault> find_shortage(const Reconfigure& subject) const;
+    void fail_set_if(const std::optional<Fault>& fault, const Reconfigure& subject);
     std::optional<Silence> choose_eviction(const std::vector<int>& survivors) const;
     void refuse(Call& call);
 
-    Roster& roster_;
+    JobMembership& membership_;
     Failures& failures_;
-    Lobby& lobby_;
+    SparePool& spare_pool_;
     Blame& blame_;
     std::map<SetId, Call> calls_;
     std::set<std::pair<int, int>> cuts_;

@@ -12,10 +12,10 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "control/acceptor.hpp"
 #include "control/cipher.hpp"
 #include "control/codec.hpp"
 #include "control/coordinator/coordinator.hpp"
-#include "control/acceptor.hpp"
 #include "control/coordinator/trace_collector.hpp"
 
 namespace tutti::detail {
@@ -113,19 +113,19 @@ public:
           on_silent_(std::move(on_silent)),
           timer_(context) {}
 
-    void open(Venue venue, std::string key) {
+    void open(SocketListener listener, std::string key) {
         constexpr std::size_t most_strangers = 64;
-        address_ = venue.address;
+        address_ = listener.address;
         key_ = std::move(key);
         trace_to({});
-        reception_ = Reception::open(context_, std::move(venue),
-                                     {.key = key_,
-                                      .most_unproven = size_ + most_strangers,
-                                      .on_proven = [this](Descriptor socket) { welcome(std::move(socket)); },
-                                      .on_out_of_descriptors = [this] { report_shortage(); }});
+        acceptor_ = Acceptor::open(context_, std::move(listener),
+                                   {.key = key_,
+                                    .most_unproven = size_ + most_strangers,
+                                    .on_proven = [this](Descriptor socket) { welcome(std::move(socket)); },
+                                    .on_out_of_descriptors = [this] { report_shortage(); }});
     }
 
-    void trace_to(std::string path) { trace_desk_ = TraceDesk(std::move(path), address_.starts_with('@')); }
+    void trace_to(std::string path) { trace_collector_ = TraceCollector(std::move(path), address_.starts_with('@')); }
 
     const std::string& address() const { return address_; }
     const Blame& blame() const { return coordinator_.blame(); }
@@ -138,13 +138,13 @@ public:
     }
 
     std::vector<int> descriptors() const {
-        std::vector<int> sockets = reception_->descriptors();
+        std::vector<int> sockets = acceptor_->descriptors();
         for (const auto& [id, client] : clients_) sockets.push_back(client->socket.native_handle());
         return sockets;
     }
 
     void stop_admitting(const Fault& fault) {
-        reception_->close();
+        acceptor_->close();
         coordinator_.refuse_starts(fault);
         apply_effects();
     }
@@ -159,7 +159,7 @@ public:
 
     void close() {
         is_closed_ = true;
-        reception_->close();
+        acceptor_->close();
         for (const auto& [id, client] : std::exchange(clients_, {})) close_socket(*client);
         timer_.cancel();
     }
@@ -231,9 +231,9 @@ private:
     }
 
     void dispatch(const std::shared_ptr<Client>& client, Message message) {
-        if (const auto* events = std::get_if<TraceEvents>(&message)) return trace_desk_.take(*events);
+        if (const auto* events = std::get_if<TraceEvents>(&message)) return trace_collector_.take(*events);
         if (const auto* query = std::get_if<TraceQuery>(&message))
-            return send(client, Frame::of(trace_desk_.answer(*query)));
+            return send(client, Frame::of(trace_collector_.answer(*query)));
         if (std::holds_alternative<Heartbeat>(message)) send(client, Frame::of(message));
         coordinator_.receive(client->id, std::move(message), now());
     }
@@ -269,11 +269,11 @@ private:
     asio::io_context& context_;
     std::size_t size_;
     Coordinator coordinator_;
-    TraceDesk trace_desk_{{}, false};
+    TraceCollector trace_collector_{{}, false};
     SilenceHandler on_silent_;
     std::string address_;
     std::string key_;
-    std::shared_ptr<Reception> reception_;
+    std::shared_ptr<Acceptor> acceptor_;
     asio::steady_timer timer_;
     std::optional<CoordinatorTime> next_tick_;
     std::map<ClientId, std::shared_ptr<Client>> clients_;
@@ -282,10 +282,10 @@ private:
     bool is_closed_ = false;
 };
 
-CoordinatorServer::CoordinatorServer(boost::asio::io_context& context, int size, Venue venue, std::string key,
-                                     SilenceHandler on_silent, int spare)
+CoordinatorServer::CoordinatorServer(boost::asio::io_context& context, int size, SocketListener listener,
+                                     std::string key, SilenceHandler on_silent, int spare)
     : state_(std::make_shared<State>(context, size, spare, std::move(on_silent))) {
-    state_->open(std::move(venue), std::move(key));
+    state_->open(std::move(listener), std::move(key));
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer has no way to fail

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "control/coordinator/blame.hpp"
-#include "control/messages.hpp"
 #include "control/listener.hpp"
+#include "control/messages.hpp"
 
 namespace boost::asio {
 class io_context;  // NOLINT(readability-identifier-naming): Boost's name
@@ -24,11 +24,11 @@ public:
     /// "rank 3 ".
     using SilenceHandler = std::function<void(int rank, std::string reason)>;
 
-    /// On one host: `Venue::at(Address::random())` and `given_key()`. On several: `Venue::on_network(...)` or
-    /// `Venue::at(address)`, and a `random_key()` or the user's. Ranks need `address()` in TUTTI_COORDINATOR, the key
-    /// in TUTTI_KEY, and TUTTI_LAUNCHED=1, without which rank 0 starts a coordinator of its own. The `spare` ranks from
-    /// `size` on are for replacements, which are started in that order.
-    CoordinatorServer(boost::asio::io_context& context, int size, Venue venue, std::string key,
+    /// On one host: `SocketListener::at(Address::random())` and `given_key()`. On several:
+    /// `SocketListener::on_network(...)` or `SocketListener::at(address)`, and a `random_key()` or the user's. Ranks
+    /// need `address()` in TUTTI_COORDINATOR, the key in TUTTI_KEY, and TUTTI_LAUNCHED=1, without which rank 0 starts a
+    /// coordinator of its own. The `spare` ranks from `size` on are for replacements, which are started in that order.
+    CoordinatorServer(boost::asio::io_context& context, int size, SocketListener listener, std::string key,
                       SilenceHandler on_silent, int spare = 0);
     CoordinatorServer(const CoordinatorServer&) = delete;
     CoordinatorServer& operator=(const CoordinatorServer&) = delete;

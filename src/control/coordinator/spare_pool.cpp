@@ -11,36 +11,36 @@ std::string too_few_replacements(int wanted, int possible) {
                        possible);
 }
 
-void Lobby::record(const Offers& round) {
+void SparePool::record(const Offers& round) {
     if (!replacements_.empty()) rounds_.push_back(round);
 }
 
-bool Lobby::trade(int rank, std::string offer) {
+bool SparePool::trade(int rank, std::string offer) {
     Replacement& replacement = replacements_[rank - size_];
     if (replacement.deadline || replacement.offers.size() >= rounds_.size()) return false;
-    roster_.send(rank, rounds_[replacement.offers.size()]);
+    membership_.send(rank, rounds_[replacement.offers.size()]);
     replacement.offers.push_back(std::move(offer));
     return true;
 }
 
-std::vector<int> Lobby::candidates() const {
+std::vector<int> SparePool::candidates() const {
     std::vector<int> ranks;
-    for (int rank = size_; rank < roster_.size(); ++rank) {
-        if (!is_admitted(rank) && !roster_.is_gone(rank)) ranks.push_back(rank);
+    for (int rank = size_; rank < membership_.size(); ++rank) {
+        if (!is_admitted(rank) && !membership_.is_gone(rank)) ranks.push_back(rank);
     }
     return ranks;
 }
 
-std::vector<int> Lobby::waiting() const {
+std::vector<int> SparePool::waiting() const {
     std::vector<int> ranks = candidates();
     ranks.erase(std::ranges::find_if(ranks, [&](int rank) { return !replacements_[rank - size_].deadline; }),
                 ranks.end());
     return ranks;
 }
 
-int Lobby::potential() const { return static_cast<int>(candidates().size()); }
+int SparePool::potential() const { return static_cast<int>(candidates().size()); }
 
-std::optional<int> Lobby::find_overdue(CoordinatorTime now) const {
+std::optional<int> SparePool::find_overdue(CoordinatorTime now) const {
     std::optional<int> unready;
     for (const int rank : candidates()) {
         const auto& deadline = replacements_[rank - size_].deadline;

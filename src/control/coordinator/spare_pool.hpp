@@ -13,9 +13,10 @@ std::string too_few_replacements(int wanted, int possible);
 
 /// The replacements of one generation, from their start-up until a set admits them. Their ranks follow the `size` with
 /// which the job started. They are admitted in the order of their ranks, so a set's newcomers are its last members.
-class Lobby {
+class SparePool {
 public:
-    Lobby(int size, Roster& roster) : size_(size), roster_(roster), replacements_(roster.size() - size) {}
+    SparePool(int size, JobMembership& membership)
+        : size_(size), membership_(membership), replacements_(membership.size() - size) {}
 
     bool is_replacement(int rank) const { return rank >= size_; }
     bool is_admitted(int rank) const { return !is_replacement(rank) || replacements_[rank - size_].is_admitted; }
@@ -52,7 +53,7 @@ private:
     std::vector<int> candidates() const;
 
     int size_;
-    Roster& roster_;
+    JobMembership& membership_;
     std::vector<Replacement> replacements_;
     std::vector<Offers> rounds_;
 };

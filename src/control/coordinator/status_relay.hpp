@@ -9,27 +9,27 @@
 namespace tutti::detail {
 
 /// Passes on what ranks are doing to those that wait for them. However many ask, a rank owes one answer at a time.
-class DoingsRelay {
+class StatusRelay {
 public:
-    explicit DoingsRelay(Roster& roster) : roster_(roster) {}
+    explicit StatusRelay(JobMembership& membership) : membership_(membership) {}
 
-    void seek(int asker, const Seek& seek) {
-        for (const int rank : seek.ranks) {
-            if (!roster_.is_present(rank)) continue;
-            if (askers_[rank].empty()) roster_.send(rank, Seek{});
+    void query(int asker, const StatusQuery& query) {
+        for (const int rank : query.ranks) {
+            if (!membership_.is_present(rank)) continue;
+            if (askers_[rank].empty()) membership_.send(rank, StatusQuery{});
             askers_[rank].insert(asker);
         }
     }
 
-    void answer(int rank, Doing doing) {
-        doing.rank = rank;
+    void answer(int rank, PeerStatus status) {
+        status.rank = rank;
         const auto askers = askers_.extract(rank);
         if (!askers) return;
-        roster_.send(std::vector(askers.mapped().begin(), askers.mapped().end()), std::move(doing));
+        membership_.send(std::vector(askers.mapped().begin(), askers.mapped().end()), std::move(status));
     }
 
 private:
-    Roster& roster_;
+    JobMembership& membership_;
     std::map<int, std::set<int>> askers_;
 };
 

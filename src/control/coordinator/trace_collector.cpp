@@ -8,14 +8,14 @@
 
 namespace tutti::detail {
 
-TraceAnswer TraceDesk::answer(const TraceQuery& query) try {
+TraceAnswer TraceCollector::answer(const TraceQuery& query) try {
     const int run = query.path.empty() ? 0 : enrol(query);
     return {query.asked, trace_now(), origin_, run};
 } catch (const Error& error) {
     return {.fault = {error.code(), error.what()}};
 }
 
-int TraceDesk::enrol(const TraceQuery& query) {
+int TraceCollector::enrol(const TraceQuery& query) {
     if (own_path_.empty() && !are_local_) {
         throw Error(Errc::invalid_argument,
                     fmt::format("rank {} asks for a trace, but on several hosts the file must be given to the process "

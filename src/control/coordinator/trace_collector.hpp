@@ -11,10 +11,11 @@
 namespace tutti::detail {
 
 /// The coordinator's part in a trace: its clock is the trace's, and it writes what the ranks send.
-class TraceDesk {
+class TraceCollector {
 public:
     /// Without `own_path` the ranks name the file, but only if they `are_local`: of this user, on this host.
-    TraceDesk(std::string own_path, bool are_local) noexcept : own_path_(std::move(own_path)), are_local_(are_local) {}
+    TraceCollector(std::string own_path, bool are_local) noexcept
+        : own_path_(std::move(own_path)), are_local_(are_local) {}
 
     TraceAnswer answer(const TraceQuery& query);
 

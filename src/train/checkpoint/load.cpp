@@ -47,7 +47,7 @@ void verify(const File& file, const Manifest::File& listed, std::vector<Transfer
         const Description& tensor = *transfer.tensor;
         const auto found = placements.find(tensor.name);
         if (found == placements.end()) throw_damaged(listed.name, "it lacks " + quote(tensor.name));
-        const Placement& placement = found->second;
+        const ByteRange& placement = found->second;
         if (placement.dtype != dtype_of(tensor.type) || placement.shape != transfer.part->shape ||
             placement.bytes != byte_count(tensor.type, placement.shape)) {
             throw_damaged(listed.name, quote(tensor.name) + " is not as the manifest says");

@@ -13,14 +13,14 @@
 namespace tutti::detail::checkpoint {
 
 /// Where a tensor is in a file.
-struct Placement {
+struct ByteRange {
     std::string dtype;
     Extents shape;
     std::size_t offset = 0;  ///< From the start of the file.
     std::size_t bytes = 0;
 };
 
-using Placements = std::map<std::string, Placement>;
+using Placements = std::map<std::string, ByteRange>;
 
 bool is_tensor_name(std::string_view name);
 

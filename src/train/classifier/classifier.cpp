@@ -106,7 +106,7 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
 
     template <class T>
     Task<T> heralded(Task<T> call, bool is_backward, bool adds) {
-        if (herald) co_await herald(is_backward, adds);
+        if (hook) co_await hook(is_backward, adds);
         co_return co_await call;
     }
 
@@ -190,7 +190,7 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
 
     ProcessSet set;
     Shard shard;
-    detail::SharedClassifier::Herald herald;
+    detail::SharedClassifier::Hook hook;
 
     // Of the last forward.
     bool follows_forward = false;
@@ -229,7 +229,7 @@ Task<> Classifier::backward(std::span<float> feature_gradient, std::span<float> 
     return state_->heralded(state_->backward(feature_gradient, parameter_gradient, options), true, options.adds);
 }
 
-void detail::SharedClassifier::set_herald(Herald herald) noexcept { classifier_.state_->herald = std::move(herald); }
+void detail::SharedClassifier::set_hook(Hook hook) noexcept { classifier_.state_->hook = std::move(hook); }
 
 Task<> detail::SharedClassifier::follow_forward() { co_await classifier_.state_->forward({}, {}); }
 

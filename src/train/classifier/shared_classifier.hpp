@@ -10,15 +10,15 @@ namespace tutti::train::detail {
 class SharedClassifier {
 public:
     /// Awaited at the start of each call of the user's.
-    using Herald = std::function<Task<>(bool is_backward, bool adds)>;
+    using Hook = std::function<Task<>(bool is_backward, bool adds)>;
 
     explicit SharedClassifier(Classifier& classifier) noexcept : classifier_(classifier.state_) {}
     SharedClassifier(const SharedClassifier&) = delete;
-    ~SharedClassifier() { set_herald({}); }
+    ~SharedClassifier() { set_hook({}); }
 
     const Classifier* operator->() const noexcept { return &classifier_; }
 
-    void set_herald(Herald herald) noexcept;
+    void set_hook(Hook hook) noexcept;
 
     /// Takes part in the other members' call with no rows, and without the herald.
     Task<> follow_forward();

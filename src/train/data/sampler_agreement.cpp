@@ -23,22 +23,22 @@ namespace {
 template <class T>
 void expect_equal_option(const ProcessSet& set, const std::vector<SamplerOptions>& all, std::string_view name,
                          T SamplerOptions::* field) {
-    std::vector<int> dissenters;
-    std::size_t first_dissenter = 0;
+    std::vector<int> mismatching_ranks;
+    std::size_t first_mismatching = 0;
     for (std::size_t rank = 1; rank < all.size(); ++rank) {
         if (all[rank].*field == all[0].*field) continue;
-        if (dissenters.empty()) first_dissenter = rank;
-        dissenters.push_back(set.members()[rank]);
+        if (mismatching_ranks.empty()) first_mismatching = rank;
+        mismatching_ranks.push_back(set.members()[rank]);
     }
-    if (dissenters.empty()) return;
+    if (mismatching_ranks.empty()) return;
     const int first = set.members()[0];
     std::string message = fmt::format("the samplers' option {} is {} on rank {}, but {} on rank {}", name,
-                                      all[0].*field, first, all[first_dissenter].*field, dissenters[0]);
-    if (dissenters.size() > 1)
-        message += fmt::format(" ({} differ from rank {})", tutti::detail::ranks_text(dissenters), first);
-    dissenters.insert(dissenters.begin(), first);
+                                      all[0].*field, first, all[first_mismatching].*field, mismatching_ranks[0]);
+    if (mismatching_ranks.size() > 1)
+        message += fmt::format(" ({} differ from rank {})", tutti::detail::ranks_text(mismatching_ranks), first);
+    mismatching_ranks.insert(mismatching_ranks.begin(), first);
     throw Error(Errc::mismatch, message + "; give all members the same, since each takes its own share of one order",
-                dissenters);
+                mismatching_ranks);
 }
 
 void expect_equal_options(const ProcessSet& set, const std::vector<SamplerOptions>& all) {

@@ -18,10 +18,10 @@ constexpr std::chrono::milliseconds watch_period{250};
 
 }  // namespace
 
-Stint::Stint(ProcessSet& members, Commits& commits)
+Attempt::Attempt(ProcessSet& members, Commits& commits)
     : members_(members), commits_(commits), set_(members.duplicate()), control_(members.duplicate()) {}
 
-Task<Ending> Stint::run(const Body& body) {
+Task<Ending> Attempt::run(const Body& body) {
     Future<> ended = ended_.future();
     std::array tasks{call(body), watch()};
     for (Task<>& task : tasks) tutti::detail::Starter::start(task);
@@ -30,7 +30,7 @@ Task<Ending> Stint::run(const Body& body) {
 }
 
 /// The barrier turns a member that returns while another commits into a mismatch.
-Task<> Stint::call(const Body& body) {
+Task<> Attempt::call(const Body& body) {
     try {
         Elastic elastic(*this);
         co_await body(elastic);
@@ -45,7 +45,7 @@ Task<> Stint::call(const Body& body) {
 /// rank, say, which that survivor never came to make. Once `control_` has failed, a receive on it throws the error.
 ///
 /// An admission is left to end by itself, since it must have the same result on all members.
-Task<> Stint::watch() {
+Task<> Attempt::watch() {
     try {
         while (!ending_) {
             co_await sleep_for(watch_period);
@@ -57,7 +57,7 @@ Task<> Stint::watch() {
     }
 }
 
-void Stint::end(const Ending& ending) {
+void Attempt::end(const Ending& ending) {
     if (ending_) return;
     ending_ = ending;
     if (ending.error) {
@@ -67,32 +67,32 @@ void Stint::end(const Ending& ending) {
     ended_.fulfil();
 }
 
-Task<> Stint::restore(Run& trainer, std::filesystem::path folder) {
+Task<> Attempt::restore(Run& trainer, std::filesystem::path folder) {
     const Run::Filling fill = [&](const Checkpoint& state) { return restore(state, folder, trainer.steps()); };
     co_await trainer.restore(fill);
     trainer.set_committing([this](std::int64_t step) { return commit(step); });
     trainer_ = &trainer;
 }
 
-Task<std::int64_t> Stint::restore(const Checkpoint& state, std::filesystem::path folder, std::int64_t first_step) {
+Task<std::int64_t> Attempt::restore(const Checkpoint& state, std::filesystem::path folder, std::int64_t first_step) {
     if (is_restored_) refuse_use("restore() was called twice in one call of the body");
     const std::int64_t step = co_await commits_.restore(control_, state, folder, first_step);
     is_restored_ = true;
     co_return step;
 }
 
-Task<> Stint::commit_trainer() {
+Task<> Attempt::commit_trainer() {
     if (trainer_ == nullptr) refuse_use("commit() was called without a step, but no Trainer has been restored");
     co_await trainer_->commit();
 }
 
-Task<> Stint::commit_tensors(std::int64_t step) {
+Task<> Attempt::commit_tensors(std::int64_t step) {
     if (!is_restored_ || trainer_ != nullptr)
         refuse_use("commit() was called with a step, but no Checkpoint has been restored");
     co_await commit(step);
 }
 
-Task<> Stint::commit(std::int64_t step) {
+Task<> Attempt::commit(std::int64_t step) {
     co_await commits_.commit(control_, step);
     is_admitting_ = true;
     std::optional<ProcessSet> grown;

@@ -13,12 +13,12 @@ namespace tutti::train::detail {
 class Run;
 
 /// One call of the body, on members that do not change.
-class Stint {
+class Attempt {
 public:
     using Body = std::function<Task<>(Elastic&)>;
 
     /// Nothing but a shrink is ever called on `members`, which becomes the larger set if replacements are admitted.
-    Stint(ProcessSet& members, Commits& commits);
+    Attempt(ProcessSet& members, Commits& commits);
 
     /// The body is gone when this returns. If it has failed, the other members' bodies soon end too.
     Task<Ending> run(const Body& body);

@@ -95,7 +95,7 @@ std::string text_of(const std::exception_ptr& error) {
     }
 }
 
-Task<Sequel> agree_on_sequel(ProcessSet set, Ending ending) {
+Task<NextAction> agree_on_next_action(ProcessSet set, Ending ending) {
     const int size = set.size();
     const Report own = report_on(ending, set.members()[set.rank()]);
     std::vector<Report> reports;
@@ -110,7 +110,7 @@ Task<Sequel> agree_on_sequel(ProcessSet set, Ending ending) {
     const Report& cause = *std::ranges::max_element(reports, {}, &Report::gravity);
     const bool has_changed = set.size() < size || std::ranges::any_of(reports, &Report::has_grown);
     if (cause.gravity == Gravity::none || (has_changed && cause.gravity != Gravity::fatal))
-        co_return Sequel{set, !has_changed};
+        co_return NextAction{set, !has_changed};
     if (own.gravity == cause.gravity) std::rethrow_exception(ending.error);
     throw Error(cause.code, cause.message, cause.ranks);
 }

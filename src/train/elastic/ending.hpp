@@ -17,12 +17,12 @@ struct Ending {
 
 std::string text_of(const std::exception_ptr& error);
 
-struct Sequel {
+struct NextAction {
     ProcessSet survivors;
     bool is_over;
 };
 
 /// Called by all of `set` that are not lost, whether it has failed or not. All get the same, or all throw.
-Task<Sequel> agree_on_sequel(ProcessSet set, Ending ending);
+Task<NextAction> agree_on_next_action(ProcessSet set, Ending ending);
 
 }  // namespace tutti::train::detail

@@ -14,9 +14,9 @@ constexpr std::size_t groups_listed = 8;
 
 /// Bits that the members combine by "and". There are two for each slot: one votes for it, and the other is a digit of
 /// the number of votes in unary, so that the result has the smallest number that any member cast.
-class Ballot {
+class RoundReport {
 public:
-    explicit Ballot(std::size_t slots) : slots_(slots), words_(2 * slots / 64 + 1) {}
+    explicit RoundReport(std::size_t slots) : slots_(slots), words_(2 * slots / 64 + 1) {}
 
     void vote_for(std::size_t slot) {
         set(slot);
@@ -98,7 +98,7 @@ Verdict Agreement::hold_round(const ProcessSet& set, std::span<const Entry> entr
 /// Gives nothing, on all members, if one has something that bits cannot say.
 std::optional<Verdict> Agreement::vote(const ProcessSet& set, std::span<const Entry> entries,
                                        std::chrono::milliseconds timeout) {
-    Ballot ballot(cache_.size());
+    RoundReport ballot(cache_.size());
     std::vector<std::pair<std::size_t, Request*>> votes;
     for (const Entry& entry : entries) {
         const std::optional<std::size_t> slot = cache_.find(entry.request->claim);
@@ -169,10 +169,10 @@ Verdict Agreement::review(const ProcessSet& set, std::span<const Entry> entries,
 /// A name is stored even if some members lack it, so that they can vote for it when they come.
 void Agreement::remember(std::span<const Claim* const> claims, int rank) {
     const Claim& first = **std::ranges::find_if(claims, [](const Claim* claim) { return claim != nullptr; });
-    const auto dissents = [&](const Claim* claim) {
+    const auto mismatches = [&](const Claim* claim) {
         return claim != nullptr && (!claim->fault.empty() || claim->terms != first.terms);
     };
-    if (std::ranges::any_of(claims, dissents)) return;
+    if (std::ranges::any_of(claims, mismatches)) return;
     const bool on_device = is_any_on_device(claims);
     const Claim* const mine = claims[static_cast<std::size_t>(rank)];
     cache_.store({first.name, first.terms, on_device, mine != nullptr ? mine->on_device : on_device, round_});

@@ -32,7 +32,7 @@ struct Field {
 
 using Fields = std::array<Field, 8>;
 
-Fields fields_of(const Terms& terms) {
+Fields fields_of(const CallTerms& terms) {
     const bool is_opaque = terms.type == ElementType::opaque;
     return {{
         {"operation", std::string(kind_text(terms.kind))},

@@ -14,8 +14,8 @@
 namespace tutti::detail::named {
 
 /// What members must agree on.
-struct Terms {
-    bool operator==(const Terms&) const = default;
+struct CallTerms {
+    bool operator==(const CallTerms&) const = default;
 
     Kind kind = Kind::allreduce;
     ElementType type = ElementType::opaque;
@@ -28,7 +28,7 @@ struct Terms {
     int root = 0;
 };
 
-void tutti_serialize(auto& archive, Terms& terms) {
+void tutti_serialize(auto& archive, CallTerms& terms) {
     archive(terms.kind, terms.type, terms.element_size, terms.row_extents, terms.count, terms.op, terms.prescale,
             terms.postscale, terms.root);
 }
@@ -36,7 +36,7 @@ void tutti_serialize(auto& archive, Terms& terms) {
 /// One member's submission of a name.
 struct Claim {
     std::string name;
-    Terms terms;
+    CallTerms terms;
     bool on_device = false;
     std::string fault;  ///< What is wrong with the arguments, if anything. It follows "rank 3 ".
     std::string place;  ///< In the source.

@@ -13,7 +13,7 @@ constexpr std::size_t largest_fused_bytes = 512 << 10;
 // A name that was matched at the last moment is given time to run.
 constexpr std::chrono::milliseconds shortest_timeout{1000};
 
-bool may_fuse(const Terms& terms, bool on_device) {
+bool may_fuse(const CallTerms& terms, bool on_device) {
     const bool has_grouped_form =
         terms.kind == Kind::allreduce || terms.kind == Kind::allgather || terms.kind == Kind::reduce_scatter;
     return has_grouped_form && !on_device && terms.op != Op::adasum &&
@@ -22,31 +22,32 @@ bool may_fuse(const Terms& terms, bool on_device) {
 
 }  // namespace
 
-std::vector<Launch> Launch::start_all(std::span<const Match> matches, const PrivateSets& sets) {
-    std::vector<Launch> launches;
+std::vector<FusedCollective> FusedCollective::start_all(std::span<const Match> matches, const PrivateSets& sets) {
+    std::vector<FusedCollective> launches;
     for (const Match& match : matches) {
         if (match.objection) continue;
-        const auto open = may_fuse(match.request->claim.terms, match.on_device)
-                              ? std::ranges::find_if(launches, [&](const Launch& one) { return one.takes(match); })
-                              : launches.end();
+        const auto open =
+            may_fuse(match.request->claim.terms, match.on_device)
+                ? std::ranges::find_if(launches, [&](const FusedCollective& one) { return one.takes(match); })
+                : launches.end();
         if (open != launches.end()) {
             open->requests_.push_back(match.request);
         } else {
-            launches.push_back(Launch(match));
+            launches.push_back(FusedCollective(match));
         }
     }
-    for (Launch& launch : launches) launch.start(sets);
+    for (FusedCollective& launch : launches) launch.start(sets);
     return launches;
 }
 
-bool Launch::takes(const Match& match) const {
-    const Terms& ours = requests_.front()->claim.terms;
-    const Terms& theirs = match.request->claim.terms;
+bool FusedCollective::takes(const Match& match) const {
+    const CallTerms& ours = requests_.front()->claim.terms;
+    const CallTerms& theirs = match.request->claim.terms;
     return may_fuse(ours, on_device_) && ours.kind == theirs.kind && ours.op == theirs.op &&
            ours.prescale == theirs.prescale && ours.postscale == theirs.postscale;
 }
 
-void Launch::start(const PrivateSets& sets) {
+void FusedCollective::start(const PrivateSets& sets) {
     const Claim& claim = requests_.front()->claim;
     const Clock::time_point deadline = std::ranges::min(requests_, {}, &Request::deadline)->deadline;
     const ReductionOptions options{
@@ -59,7 +60,7 @@ void Launch::start(const PrivateSets& sets) {
     start_alone(on_device_ ? sets.devices : sets.hosts, options);
 }
 
-void Launch::start_alone(const ProcessSet& set, const ReductionOptions& options) {
+void FusedCollective::start_alone(const ProcessSet& set, const ReductionOptions& options) {
     const Request& request = *requests_.front();
     const Options common{options.name, options.timeout};
     switch (request.claim.terms.kind) {
@@ -73,7 +74,7 @@ void Launch::start_alone(const ProcessSet& set, const ReductionOptions& options)
     }
 }
 
-void Launch::start_fused(const ProcessSet& set, const ReductionOptions& options) {
+void FusedCollective::start_fused(const ProcessSet& set, const ReductionOptions& options) {
     std::vector<ConstBuffer> inputs;
     std::vector<Buffer> outputs;
     for (const Request* request : requests_) {
@@ -87,7 +88,7 @@ void Launch::start_fused(const ProcessSet& set, const ReductionOptions& options)
     }
 }
 
-void Launch::finish() {
+void FusedCollective::finish() {
     Sink* const sink = requests_.front()->sink;
     if (sink == nullptr) return plain_.get();
     const auto [bytes, counts] = ragged_.get();

@@ -13,10 +13,10 @@
 namespace tutti::detail::named {
 
 /// One collective, which carries one request or several fused ones.
-class Launch {
+class FusedCollective {
 public:
     /// Starts the matches that have no objection. What is fused, and the order, depend only on what members agree on.
-    static std::vector<Launch> start_all(std::span<const Match> matches, const PrivateSets& sets);
+    static std::vector<FusedCollective> start_all(std::span<const Match> matches, const PrivateSets& sets);
 
     const std::vector<Request*>& requests() const noexcept { return requests_; }
 
@@ -24,7 +24,7 @@ public:
     void finish();
 
 private:
-    explicit Launch(const Match& match) : requests_{match.request}, on_device_(match.on_device) {}
+    explicit FusedCollective(const Match& match) : requests_{match.request}, on_device_(match.on_device) {}
 
     bool takes(const Match& match) const;
     void start(const PrivateSets& sets);

@@ -19,7 +19,7 @@ public:
 
     struct Slot {
         std::string name;
-        Terms terms;
+        CallTerms terms;
         bool on_device = false;       ///< On some member.
         bool on_device_here = false;  ///< What this member's claim must say. It is the one field that may differ.
         std::uint64_t round = 0;      ///< The last that used it.

@@ -44,13 +44,13 @@ Error current_error() {
 
 }  // namespace
 
-Matcher::Matcher(const ProcessSet& set) : set_(set), sets_(set) {
+Negotiator::Negotiator(const ProcessSet& set) : set_(set), sets_(set) {
     if (!set.included()) return;
     watchdog_.emplace([this] { return look(); });
     worker_ = start_thread("tutti-named", [this] { work(); });
 }
 
-Matcher::~Matcher() {
+Negotiator::~Negotiator() {
     std::unique_lock hold(mutex_);
     is_closing_ = true;
     const bool is_waiting = !pending_.waiting().empty();
@@ -60,14 +60,14 @@ Matcher::~Matcher() {
     if (worker_.joinable()) worker_.join();
 }
 
-Future<> Matcher::submit(std::string_view name, const Call& call, const ConstBuffer& in, const Buffer& out) {
+Future<> Negotiator::submit(std::string_view name, const Call& call, const ConstBuffer& in, const Buffer& out) {
     if (!set_.included()) return refused(set_, "was called by a rank that is not a member; ask included() first");
     if (name.empty() || name.size() > longest_name)
         return refused(set_, fmt::format("has a name of {} bytes, but needs 1 to {}", name.size(), longest_name));
 
     tutti::Promise promise([weak = weak_from_this()] {
-        if (const auto matcher = weak.lock())
-            matcher->give_up("an exception or a destroyed task gave up a named future");
+        if (const auto negotiator = weak.lock())
+            negotiator->give_up("an exception or a destroyed task gave up a named future");
     });
     auto request = std::make_unique<Request>(name, call, in, out, set_, std::move(promise));
 
@@ -84,32 +84,32 @@ Future<> Matcher::submit(std::string_view name, const Call& call, const ConstBuf
     return added.promise.future();
 }
 
-Matcher::Statistics Matcher::statistics() const {
+Negotiator::Statistics Negotiator::statistics() const {
     const std::scoped_lock hold(mutex_);
     return statistics_;
 }
 
-void Matcher::announce_news() {
+void Negotiator::announce_news() {
     has_news_ = true;
     if (is_listening_) ring();
     changed_.notify_one();
 }
 
-void Matcher::ring() {
+void Negotiator::ring() {
     if (bell_) return;
     bell_ = sets_->rounds.send(std::span<const std::byte>(), (set_.rank() + 1) % set_.size(),
                                {.name = bell_label, .timeout = patience()});
 }
 
 /// The timeout of a step of agreement. The watchdog acts earlier, unless this rank is leaving and may start nothing.
-milliseconds Matcher::patience() const {
+milliseconds Negotiator::patience() const {
     const auto left = std::chrono::ceil<milliseconds>(pending_.earliest(&Request::deadline) - Clock::now());
     return std::max(left, milliseconds()) + 2 * review_limit;
 }
 
 // The worker.
 
-void Matcher::work() {
+void Negotiator::work() {
     const PrivateSets sets = *sets_;
     try {
         for (bool is_standoff = false; await_news(sets.rounds, is_standoff);) {
@@ -135,7 +135,7 @@ void Matcher::work() {
 }
 
 /// Returns whether to enter a round.
-bool Matcher::await_news(const ProcessSet& rounds, bool is_standoff) {
+bool Negotiator::await_news(const ProcessSet& rounds, bool is_standoff) {
     std::unique_lock hold(mutex_);
     changed_.wait(hold, [&] { return !pending_.waiting().empty() || failure_ || is_closing_; });
     if (failure_ || pending_.waiting().empty()) return false;
@@ -156,7 +156,7 @@ bool Matcher::await_news(const ProcessSet& rounds, bool is_standoff) {
     return true;
 }
 
-Verdict Matcher::agree(const ProcessSet& rounds) {
+Verdict Negotiator::agree(const ProcessSet& rounds) {
     std::unique_lock hold(mutex_);
     has_news_ = false;
     const Clock::time_point now = Clock::now();
@@ -183,8 +183,8 @@ Verdict Matcher::agree(const ProcessSet& rounds) {
     return verdict;
 }
 
-void Matcher::run(std::span<const Match> matches, const PrivateSets& sets) {
-    std::vector<Launch> launches = Launch::start_all(matches, sets);
+void Negotiator::run(std::span<const Match> matches, const PrivateSets& sets) {
+    std::vector<FusedCollective> launches = FusedCollective::start_all(matches, sets);
     {
         const std::scoped_lock hold(mutex_);
         statistics_.collectives += launches.size();
@@ -192,7 +192,7 @@ void Matcher::run(std::span<const Match> matches, const PrivateSets& sets) {
     for (const Match& match : matches) {
         if (match.objection) end({&match.request, 1}, std::make_exception_ptr(*match.objection));
     }
-    for (Launch& launch : launches) {
+    for (FusedCollective& launch : launches) {
         try {
             launch.finish();
             end(launch.requests(), nullptr);
@@ -203,7 +203,7 @@ void Matcher::run(std::span<const Match> matches, const PrivateSets& sets) {
 }
 
 /// The names are free before the futures finish, so that whoever wakes may submit them again.
-void Matcher::end(std::span<Request* const> requests, const std::exception_ptr& error) {
+void Negotiator::end(std::span<Request* const> requests, const std::exception_ptr& error) {
     std::unique_lock hold(mutex_);
     const auto ended = pending_.take(requests);
     hold.unlock();
@@ -212,7 +212,7 @@ void Matcher::end(std::span<Request* const> requests, const std::exception_ptr& 
 
 // Failures.
 
-void Matcher::break_down(const Error& error, const PrivateSets& sets) {
+void Negotiator::break_down(const Error& error, const PrivateSets& sets) {
     const std::optional<Error> cause = sets.abort(breakdown_label);
     const std::scoped_lock hold(mutex_);
     if (failure_) return;
@@ -220,7 +220,7 @@ void Matcher::break_down(const Error& error, const PrivateSets& sets) {
 }
 
 /// Puts the error of a set in terms of names.
-Error Matcher::failure_for(const Error& error) const {
+Error Negotiator::failure_for(const Error& error) const {
     const std::vector<int>& blamed = error.ranks();
     const std::vector<std::string_view> names = pending_.waiting_names();
     std::string what = fmt::format("failed: {}", error.what());
@@ -234,7 +234,7 @@ Error Matcher::failure_for(const Error& error) const {
     return {error.code(), fmt::format("named collectives on {{{}}} {}", runs_text(set_.members()), what), blamed};
 }
 
-void Matcher::give_up(std::string_view reason) {
+void Negotiator::give_up(std::string_view reason) {
     std::unique_lock hold(mutex_);
     if (failure_) return;
     const std::string message = fmt::format("named collectives on {{{}}} were aborted by rank {}, where {}",
@@ -250,7 +250,7 @@ void Matcher::give_up(std::string_view reason) {
 
 /// Late names are news, and the review that they bring says who lacks them. There is none while a member has nothing
 /// pending, and then only the set knows which member that is: it says so in its own warning, and in a time-out.
-Clock::time_point Matcher::look() {
+Clock::time_point Negotiator::look() {
     std::unique_lock hold(mutex_);
     if (failure_) return Clock::time_point::max();
     const Clock::time_point now = Clock::now();

@@ -26,12 +26,12 @@ namespace tutti::detail::named {
 
 /// One member's named collectives. Its worker thread holds the rounds, runs what they match, and alone ends requests.
 /// Any thread may call it.
-class Matcher : public std::enable_shared_from_this<Matcher> {
+class Negotiator : public std::enable_shared_from_this<Negotiator> {
 public:
     using Statistics = train::NamedCollectives::Statistics;
 
-    explicit Matcher(const ProcessSet& set);
-    ~Matcher();
+    explicit Negotiator(const ProcessSet& set);
+    ~Negotiator();
 
     Future<> submit(std::string_view name, const Call& call, const ConstBuffer& in, const Buffer& out);
     Statistics statistics() const;

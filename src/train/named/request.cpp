@@ -9,7 +9,7 @@ namespace tutti::detail::named {
 
 namespace {
 
-Terms terms_of(const Call& call, const ConstBuffer& input, bool is_ragged) {
+CallTerms terms_of(const Call& call, const ConstBuffer& input, bool is_ragged) {
     const auto extents = input.shape().extents();
     return {.kind = call.kind,
             .type = input.type(),

@@ -34,8 +34,8 @@ std::string form_of(const Entry& entry) {
     return text;
 }
 
-Terms all_terms(const Strategy& strategy, const Registry& registry) {
-    Terms terms = terms_of(strategy);
+AgreedFields all_terms(const Strategy& strategy, const Registry& registry) {
+    AgreedFields terms = terms_of(strategy);
     std::vector<std::string> states;
     for (const Entry& entry : registry.entries()) {
         terms.emplace_back(fmt::format("parameter {}", entry.index), quote(entry.name));
@@ -73,8 +73,8 @@ Holding holding_of(const Entry& entry) noexcept {
 Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const Registry& registry) {
     const std::deque<Entry>& entries = registry.entries();
     const auto world_rank = [&](int rank) { return set.members()[rank]; };
-    const Terms own = all_terms(strategy, registry);
-    const Terms first = co_await set.broadcast_value(own);
+    const AgreedFields own = all_terms(strategy, registry);
+    const AgreedFields first = co_await set.broadcast_value(own);
     std::string problem;
     if (const auto [mine, theirs] = std::ranges::mismatch(own, first); mine != own.end() && theirs != first.end()) {
         problem = fmt::format("{} is {} on rank {} but {} on rank {}", mine->first, theirs->second, world_rank(0),

@@ -78,7 +78,7 @@ Task<> Run::lay_out(Agreement agreement) {
     if (strategy_.mode == Mode::local_sgd)
         local_sgd_.emplace(control_, strategy_, entries, *layout_, agreement.has_subsets);
     if (shard_ != nullptr) {
-        shard_->shard_of->set_herald([this](bool is_backward, bool adds) {
+        shard_->shard_of->set_hook([this](bool is_backward, bool adds) {
             return vitally(announce(ballot_for(is_backward ? Intent::backward : Intent::forward, adds)));
         });
     }

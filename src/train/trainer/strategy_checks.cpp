@@ -16,7 +16,7 @@ std::string word_for(Enum value, const std::array<const char*, count>& words) {
 }
 
 /// By the names of the fields.
-Terms fields_of(const Strategy& strategy) {
+AgreedFields fields_of(const Strategy& strategy) {
     const auto text = [](const auto& chosen) { return chosen ? fmt::to_string(*chosen) : "not given"; };
     return {
         {"mode", word_for(strategy.mode, std::array{"allreduce", "local_sgd", "sharded_classifier"})},
@@ -39,16 +39,17 @@ bool is_positive(double value) noexcept { return std::isfinite(value) && value >
 
 }  // namespace
 
-Terms terms_of(const Strategy& strategy) {
-    Terms terms = fields_of(strategy);
+AgreedFields terms_of(const Strategy& strategy) {
+    AgreedFields terms = fields_of(strategy);
     for (auto& [name, value] : terms) name = fmt::format("the strategy's `{}`", name);
     return terms;
 }
 
 void check_strategy(const Strategy& strategy) {
-    const Terms fields = fields_of(strategy);
+    const AgreedFields fields = fields_of(strategy);
     const auto setting = [&](std::string_view name) {
-        return fmt::format("`{} = {}`", name, std::ranges::find(fields, name, &Terms::value_type::first)->second);
+        return fmt::format("`{} = {}`", name,
+                           std::ranges::find(fields, name, &AgreedFields::value_type::first)->second);
     };
     const auto require = [&](bool holds, std::string_view name, std::string_view wanted) {
         if (!holds) refuse_use("the strategy has {}, but it must be {}", setting(name), wanted);

@@ -11,9 +11,9 @@ namespace tutti::train::detail {
 inline constexpr int default_period = 4;
 
 /// Things that members must agree on, in words: {"the strategy's `lanes`", "4"}, ...
-using Terms = std::vector<std::pair<std::string, std::string>>;
+using AgreedFields = std::vector<std::pair<std::string, std::string>>;
 
-Terms terms_of(const Strategy& strategy);
+AgreedFields terms_of(const Strategy& strategy);
 
 /// Throws `Errc::invalid_argument` for a bad value, or for two that conflict.
 void check_strategy(const Strategy& strategy);

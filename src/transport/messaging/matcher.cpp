@@ -7,7 +7,7 @@ namespace tutti::detail {
 
 namespace {
 
-using Leave = Transfer::Leave;
+using Rendezvous = Transfer::Rendezvous;
 
 constexpr std::size_t all_budgets = 8 << 20;
 constexpr std::size_t min_budget = 64 << 10;
@@ -22,7 +22,7 @@ constexpr std::size_t discarded_sets_remembered = 1024;
 
 }  // namespace
 
-Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool, std::size_t rails)
+Matcher::Matcher(std::span<Transport* const> transport_of, BlockPool& pool, std::size_t rails)
     : pool_(pool),
       budget_(static_cast<std::uint32_t>(std::clamp(all_budgets / transport_of.size(), min_budget, max_budget))),
       least_charge_(budget_ / std::max(max_frames_ahead / static_cast<std::uint32_t>(rails), 1U)),
@@ -35,14 +35,14 @@ Exchange::Exchange(std::span<Transport* const> transport_of, BlockPool& pool, st
     }
 }
 
-void Exchange::connect(int peer, Transport& transport) {
+void Matcher::connect(int peer, Transport& transport) {
     const auto known = std::ranges::find(routes_, &transport, &Route::transport);
     peers_[peer].route = known != routes_.end() ? &*known : &routes_.emplace_back(Route{&transport});
     peers_[peer].max_payload = transport.max_payload();
-    peers_[peer].windows = transport.windows();
+    peers_[peer].zero_copy = transport.zero_copy();
 }
 
-Exchange::~Exchange() {
+Matcher::~Matcher() {
     for (int peer = 0; peer < std::ssize(peers_); ++peer) {
         peers_[peer].early.for_each([&](Early& early) { release(peer, early); });
     }
@@ -50,11 +50,11 @@ Exchange::~Exchange() {
 
 // Sending.
 
-bool Exchange::send(Transfer& transfer) {
+bool Matcher::send(Transfer& transfer) {
     Peer& peer = peers_[transfer.peer];
-    transfer.leave = Leave::unneeded;
+    transfer.rendezvous = Rendezvous::unneeded;
     if (peer.gone) [[unlikely]] {
-        snag(transfer, Snag::Cause::gone);
+        error(transfer, TransferError::Cause::gone);
         return false;
     }
     if (peer.sends.empty() && push(transfer) == Push::finished) return true;
@@ -63,14 +63,14 @@ bool Exchange::send(Transfer& transfer) {
     return false;
 }
 
-Exchange::Push Exchange::push(Transfer& send) {
+Matcher::Push Matcher::push(Transfer& send) {
     Peer& peer = peers_[send.peer];
-    if (send.conveyance != Conveyance::frames) {
+    if (send.protocol != Protocol::frames) {
         if (const std::optional<Push> outcome = offer(send)) return *outcome;
     }
     do {
         const std::size_t size = std::min(send.remaining, peer.max_payload);
-        const bool granted = send.leave == Leave::granted;
+        const bool granted = send.rendezvous == Rendezvous::granted;
         if (!granted && charge(size) > peer.budget) [[unlikely]]
             return request(send);
         const Purpose purpose = granted ? Purpose::granted : Purpose::charged;
@@ -82,11 +82,11 @@ Exchange::Push Exchange::push(Transfer& send) {
         send.from += size;
         send.remaining -= size;
     } while (send.remaining > 0);
-    if (send.leave != Leave::unneeded) set_leave(send, Leave::unneeded);
+    if (send.rendezvous != Rendezvous::unneeded) set_rendezvous(send, Rendezvous::unneeded);
     return Push::finished;
 }
 
-bool Exchange::write(int peer, Purpose purpose, const Envelope& envelope, std::span<const std::byte> payload) {
+bool Matcher::write(int peer, Purpose purpose, const Envelope& envelope, std::span<const std::byte> payload) {
     Peer& to = peers_[peer];
     const FrameHeader frame =
         Header{{envelope.set, envelope.digest, envelope.sequence, envelope.step}, to.credit, purpose}.words();
@@ -98,7 +98,7 @@ bool Exchange::write(int peer, Purpose purpose, const Envelope& envelope, std::s
 }
 
 /// Returns true once nothing more is owed to `peer`.
-bool Exchange::write_owed(int peer) {
+bool Matcher::write_owed(int peer) {
     Peer& to = peers_[peer];
     if (to.answers_due > 0) to.receives.for_each([&](Transfer& receive) { answer(receive); });
     to.sends.find([&](Transfer& send) {
@@ -114,15 +114,15 @@ bool Exchange::write_owed(int peer) {
     return to.sends.empty() && to.answers_due == 0;
 }
 
-std::uint32_t Exchange::charge(std::size_t size) const noexcept {
+std::uint32_t Matcher::charge(std::size_t size) const noexcept {
     return std::max(static_cast<std::uint32_t>(size), least_charge_);
 }
 
 // Receiving.
 
-bool Exchange::receive(Transfer& transfer) {
+bool Matcher::receive(Transfer& transfer) {
     Peer& peer = peers_[transfer.peer];
-    transfer.leave = Leave::unneeded;
+    transfer.rendezvous = Rendezvous::unneeded;
     if (!peer.early.empty()) {
         if (const Applied outcome = apply_early(transfer); outcome != Applied::unfinished)
             return outcome == Applied::finished;
@@ -130,11 +130,11 @@ bool Exchange::receive(Transfer& transfer) {
     peer.receives.push(transfer);
     watch(transfer.peer);
     if (peer.gone) [[unlikely]]
-        snag(transfer, Snag::Cause::gone);
+        error(transfer, TransferError::Cause::gone);
     return false;
 }
 
-[[gnu::noinline]] Exchange::Applied Exchange::apply_early(Transfer& receive) {
+[[gnu::noinline]] Matcher::Applied Matcher::apply_early(Transfer& receive) {
     Applied outcome = Applied::unfinished;
     peers_[receive.peer].early.find([&](Early& early) {
         if (!early.header.envelope.same_message(receive.envelope)) return false;
@@ -145,7 +145,7 @@ bool Exchange::receive(Transfer& transfer) {
     return outcome;
 }
 
-[[gnu::flatten]] void Exchange::on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
+[[gnu::flatten]] void Matcher::on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
     const Header header = Header::of(frame);
     Peer& from = peers_[peer];
     from.budget += header.credit;
@@ -161,14 +161,14 @@ bool Exchange::receive(Transfer& transfer) {
     }
 }
 
-Exchange::Applied Exchange::apply(Transfer& receive, const Header& header, std::span<const std::byte> payload) {
+Matcher::Applied Matcher::apply(Transfer& receive, const Header& header, std::span<const std::byte> payload) {
     Peer& peer = peers_[receive.peer];
     repay(receive.peer, header, payload.size());
     const bool is_note = header.purpose >= Purpose::request;
     const bool fits = is_note || payload.size() <= receive.remaining;
     if (header.envelope.digest != receive.envelope.digest || !fits) [[unlikely]] {
-        snag(receive, Snag::Cause::mismatch, header.envelope.digest);
-        return Applied::snagged;
+        error(receive, TransferError::Cause::mismatch, header.envelope.digest);
+        return Applied::failed;
     }
     if (is_note) {
         on_request(receive, header.purpose, payload);
@@ -176,11 +176,12 @@ Exchange::Applied Exchange::apply(Transfer& receive, const Header& header, std::
     }
     receive.absorb(payload);
     if (receive.remaining > 0) return Applied::unfinished;
-    if (std::exchange(receive.leave, Leave::unneeded) == Leave::requested) --peer.answers_due;  // credit came first
+    if (std::exchange(receive.rendezvous, Rendezvous::unneeded) == Rendezvous::requested)
+        --peer.answers_due;  // credit came first
     return Applied::finished;
 }
 
-[[gnu::noinline]] void Exchange::keep(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
+[[gnu::noinline]] void Matcher::keep(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
     const Header header = Header::of(frame);
     if (peers_[peer].gone) return;
     // A granted frame without a receive is for one that was cancelled.
@@ -192,18 +193,18 @@ Exchange::Applied Exchange::apply(Transfer& receive, const Header& header, std::
     peers_[peer].early.push(*new (memory) Early{header, payload.size(), std::move(block)});
 }
 
-void Exchange::drop(int peer, const Header& header, std::size_t size) {
+void Matcher::drop(int peer, const Header& header, std::size_t size) {
     if (header.envelope.is_tagged()) message_log_.note_dropped(peer, header.envelope);
     repay(peer, header, size);
 }
 
-void Exchange::release(int peer, Early& early) noexcept {
+void Matcher::release(int peer, Early& early) noexcept {
     peers_[peer].early.remove(early);
     const BlockPool::Block block = std::move(early.block);
     std::destroy_at(&early);
 }
 
-void Exchange::repay(int peer, const Header& header, std::size_t size) {
+void Matcher::repay(int peer, const Header& header, std::size_t size) {
     if (header.purpose != Purpose::charged) return;
     peers_[peer].credit += charge(size);
     if (peers_[peer].credit >= budget_ / 2) owe(peer);
@@ -211,20 +212,20 @@ void Exchange::repay(int peer, const Header& header, std::size_t size) {
 
 // Progress.
 
-void Exchange::watch(int peer) {
+void Matcher::watch(int peer) {
     if (!peers_[peer].watched) begin_watching(peer);
 }
 
-[[gnu::noinline]] void Exchange::begin_watching(int peer) {
+[[gnu::noinline]] void Matcher::begin_watching(int peer) {
     peers_[peer].route->watched.push_back(peer);
     peers_[peer].watched = true;
 }
 
-[[gnu::noinline]] void Exchange::owe(int peer) {
+[[gnu::noinline]] void Matcher::owe(int peer) {
     if (!std::exchange(peers_[peer].owed, true)) peers_[peer].route->owed.push_back(peer);
 }
 
-void Exchange::prune(Route& route) {
+void Matcher::prune(Route& route) {
     std::vector<int>& watched = route.watched;
     for (std::size_t at = watched.size(); at-- > 0;) {
         Peer& peer = peers_[watched[at]];
@@ -235,7 +236,7 @@ void Exchange::prune(Route& route) {
     }
 }
 
-bool Exchange::poll(bool all) {
+bool Matcher::poll(bool all) {
     advanced_ = false;
     for (Route& route : routes_) {
         prune(route);
@@ -246,7 +247,7 @@ bool Exchange::poll(bool all) {
     return advanced_;
 }
 
-[[gnu::noinline]] void Exchange::write_owed(Route& route) {
+[[gnu::noinline]] void Matcher::write_owed(Route& route) {
     std::erase_if(route.owed, [&](int peer) {
         advanced_ |= peers_[peer].heard;  // a request that was put off is due on the next call
         peers_[peer].owed = !write_owed(peer);
@@ -255,7 +256,7 @@ bool Exchange::poll(bool all) {
 }
 
 /// No credit goes back meanwhile, so a peer that keeps sending cannot make this last.
-void Exchange::take_in_all() {
+void Matcher::take_in_all() {
     for (const Route& route : routes_) {
         std::vector<int> reached;
         for (int peer = 0; peer < std::ssize(peers_); ++peer) {
@@ -266,25 +267,25 @@ void Exchange::take_in_all() {
     }
 }
 
-bool Exchange::busy() {
+bool Matcher::busy() {
     for (Route& route : routes_) {  // NOLINT(readability-use-anyofallof): that is unrolled, which is slow for so few
         if (route.is_busy()) return true;
     }
     return false;
 }
 
-bool Exchange::arm() {
+bool Matcher::arm() {
     return std::ranges::all_of(routes_, [&](Route& route) {
         prune(route);
         return route.transport->arm(route.watched);
     });
 }
 
-void Exchange::disarm() {
+void Matcher::disarm() {
     for (const Route& route : routes_) route.transport->disarm();
 }
 
-bool Exchange::flush() {
+bool Matcher::flush() {
     bool flushed = true;
     for (const Route& route : routes_) flushed &= route.transport->flush();
     return flushed;
@@ -292,25 +293,26 @@ bool Exchange::flush() {
 
 // Failures.
 
-void Exchange::cancel(Transfer& transfer) noexcept {
+void Matcher::cancel(Transfer& transfer) noexcept {
     Peer& peer = peers_[transfer.peer];
     if (peer.sends.find([&](Transfer& send) { return &send == &transfer; }) != nullptr) {
-        if (transfer.leave == Leave::shown) peer.windows->close(transfer.ticket, Windows::Ending::shut);
-        set_leave(transfer, Leave::unneeded);
+        if (transfer.rendezvous == Rendezvous::shown) peer.zero_copy->close(transfer.ticket, ZeroCopy::Ending::shut);
+        set_rendezvous(transfer, Rendezvous::unneeded);
         peer.sends.remove(transfer);
     } else {
         if (transfer.owes_answer()) --peer.answers_due;
-        transfer.leave = Leave::unneeded;
+        transfer.rendezvous = Rendezvous::unneeded;
         peer.receives.remove(transfer);
     }
 }
 
-[[gnu::cold, gnu::noinline]] void Exchange::snag(Transfer& transfer, Snag::Cause cause, std::uint64_t digest) noexcept {
+[[gnu::cold, gnu::noinline]] void Matcher::error(Transfer& transfer, TransferError::Cause cause,
+                                                 std::uint64_t digest) noexcept {
     cancel(transfer);
-    transfer.owner->on_snag({cause, transfer.peer, digest});
+    transfer.owner->on_transfer_error({cause, transfer.peer, digest});
 }
 
-void Exchange::ping_awaited(int most_missed) {
+void Matcher::ping_awaited(int most_missed) {
     for (int rank = 0; rank < std::ssize(peers_); ++rank) {
         Peer& peer = peers_[rank];
         if (peer.receives.empty() && peer.sends.empty()) continue;
@@ -323,7 +325,7 @@ void Exchange::ping_awaited(int most_missed) {
     }
 }
 
-void Exchange::peer_gone(int peer) {
+void Matcher::peer_gone(int peer) {
     Peer& gone = peers_[peer];
     if (gone.gone) return;
     gone.route->transport->forget(peer);
@@ -331,11 +333,11 @@ void Exchange::peer_gone(int peer) {
     }
     gone.gone = true;
     for (const Queue<Transfer>* transfers : {&gone.sends, &gone.receives})
-        transfers->for_each([&](Transfer& transfer) { snag(transfer, Snag::Cause::gone); });
+        transfers->for_each([&](Transfer& transfer) { error(transfer, TransferError::Cause::gone); });
 }
 
 template <class Test>
-void Exchange::drop_early(std::span<const int> peers, Test test) {
+void Matcher::drop_early(std::span<const int> peers, Test test) {
     for (const int peer : peers) {
         peers_[peer].early.for_each([&](Early& early) {
             if (!test(early.header.envelope)) return;
@@ -345,12 +347,12 @@ void Exchange::drop_early(std::span<const int> peers, Test test) {
     }
 }
 
-void Exchange::refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members) {
+void Matcher::refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members) {
     if (const auto [known, is_new] = horizons_.try_emplace(set, horizon); known->second) known->second = horizon;
     drop_early(members, [&](const Envelope& envelope) { return is_refused(envelope); });
 }
 
-void Exchange::discard(std::uint64_t set, std::span<const int> members) {
+void Matcher::discard(std::uint64_t set, std::span<const int> members) {
     horizons_[set].reset();
     discarded_.push_back(set);
     if (discarded_.size() > discarded_sets_remembered) {
@@ -360,13 +362,13 @@ void Exchange::discard(std::uint64_t set, std::span<const int> members) {
     drop_early(members, [&](const Envelope& envelope) { return envelope.set == set; });
 }
 
-std::optional<int> Exchange::unreceived_tag(std::uint64_t set, int peer) const noexcept {
+std::optional<int> Matcher::unreceived_tag(std::uint64_t set, int peer) const noexcept {
     const Early* const found = peers_[peer].early.find(
         [&](const Early& early) { return early.header.envelope.set == set && early.header.envelope.is_tagged(); });
     return found != nullptr ? std::optional(static_cast<int>(found->header.envelope.sequence)) : std::nullopt;
 }
 
-std::vector<MessageLog::Entry> Exchange::unreceived() const {
+std::vector<MessageLog::Entry> Matcher::unreceived() const {
     std::vector<MessageLog::Entry> entries = message_log_.dropped();
     for (int peer = 0; peer < std::ssize(peers_); ++peer) {
         peers_[peer].early.for_each([&](const Early& early) {
@@ -377,13 +379,13 @@ std::vector<MessageLog::Entry> Exchange::unreceived() const {
     return entries;
 }
 
-bool Exchange::is_refused(const Envelope& envelope) const {
+bool Matcher::is_refused(const Envelope& envelope) const {
     const auto found = horizons_.find(envelope.set);
     if (found == horizons_.end()) return false;
     if (!found->second || envelope.is_tagged()) return true;
     return static_cast<std::int32_t>(envelope.sequence - *found->second) >= 0;
 }
 
-void Exchange::on_broken(int peer, std::string_view reason) { breakages_.push_back({peer, std::string(reason)}); }
+void Matcher::on_broken(int peer, std::string_view reason) { breakages_.push_back({peer, std::string(reason)}); }
 
 }  // namespace tutti::detail

@@ -30,7 +30,7 @@
 
 namespace tutti::detail {
 
-class Exchange final : FrameSink {
+class Matcher final : FrameSink {
 public:
     struct Breakage {
         int peer;
@@ -39,8 +39,8 @@ public:
 
     /// `transport_of` is by world rank, and null for one that is not reached. The transports outlive the exchange.
     /// It is one of so many `rails`.
-    Exchange(std::span<Transport* const> transport_of, BlockPool& pool, std::size_t rails = 1);
-    ~Exchange();
+    Matcher(std::span<Transport* const> transport_of, BlockPool& pool, std::size_t rails = 1);
+    ~Matcher();
 
     /// Makes `transport` the way to a peer that had none.
     void connect(int peer, Transport& transport);
@@ -70,7 +70,8 @@ public:
     /// Pings the peers that are awaited. One that has left `most_missed` calls in a row unanswered is a breakage.
     void ping_awaited(int most_missed);
 
-    /// Takes in what `peer` has sent, and nothing after that. Transfers that need more of it hit a snag, now and later.
+    /// Takes in what `peer` has sent, and nothing after that. Transfers that need more of it hit a transfer error, now
+    /// and later.
     void peer_gone(int peer);
 
     /// Drops the tagged frames of `set`, and the others from sequence number `horizon` on, now and later.
@@ -143,7 +144,7 @@ private:
         int starving = 0;          ///< Sends that wait for credit or a grant.
         int answers_due = 0;       ///< Grants, and loans to return.
         int missed_pings = 0;
-        Windows* windows = nullptr;
+        ZeroCopy* zero_copy = nullptr;
         bool borrows = true;  ///< It has refused no loan.
         bool watched = false;
         bool owed = false;
@@ -152,7 +153,7 @@ private:
     };
 
     enum class Push : std::uint8_t { finished, starved, no_room };
-    enum class Applied : std::uint8_t { unfinished, finished, snagged };
+    enum class Applied : std::uint8_t { unfinished, finished, failed };
 
     void on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) override;
     void on_broken(int peer, std::string_view reason) override;
@@ -163,7 +164,7 @@ private:
     bool write_owed(int peer);
     Applied apply(Transfer& receive, const Header& header, std::span<const std::byte> payload);
     Applied apply_early(Transfer& receive);
-    void snag(Transfer& transfer, Snag::Cause cause, std::uint64_t digest = 0) noexcept;
+    void error(Transfer& transfer, TransferError::Cause cause, std::uint64_t digest = 0) noexcept;
     void keep(int peer, const FrameHeader& frame, std::span<const std::byte> payload);
     void drop(int peer, const Header& header, std::size_t size);
     void release(int peer, Early& early) noexcept;
@@ -183,10 +184,10 @@ private:
     Push request(Transfer& send);
     std::optional<Push> offer(Transfer& send);
     void on_request(Transfer& receive, Purpose purpose, std::span<const std::byte> note);
-    bool take_through_window(const Transfer& receive, const Window& window);
+    bool take_zero_copy(const Transfer& receive, const MappedRange& window);
     void answer(Transfer& receive);
     void on_answer(Peer& from, Purpose purpose, std::span<const std::byte> note);
-    void set_leave(Transfer& send, Transfer::Leave leave) noexcept;
+    void set_rendezvous(Transfer& send, Transfer::Rendezvous rendezvous) noexcept;
 
     BlockPool& pool_;
     std::uint32_t budget_;

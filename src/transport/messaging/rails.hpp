@@ -10,7 +10,7 @@
 namespace tutti::detail {
 
 /// A rank's exchanges. Each rail has connections of its own to the other hosts, on one network interface. The first
-/// also reaches this host's ranks. The functions that `Exchange` has too act on all of them.
+/// also reaches this host's ranks. The functions that `Matcher` has too act on all of them.
 class Rails {
 public:
     /// By rail, then by world rank. A transport is null where the rail does not reach the rank.
@@ -18,16 +18,16 @@ public:
 
     Rails(const Transports& transports, BlockPool& pool) : first_(transports.front(), pool, transports.size()) {
         for (const auto& rail : std::span(transports).subspan(1))
-            others_.push_back(std::make_unique<Exchange>(rail, pool, transports.size()));
+            others_.push_back(std::make_unique<Matcher>(rail, pool, transports.size()));
     }
 
     std::size_t count() const noexcept { return others_.size() + 1; }
 
     /// Every message begins on this one, and all that goes to a neighbour.
-    Exchange& first() noexcept { return first_; }
+    Matcher& first() noexcept { return first_; }
 
     /// The exchange that carries `rail`'s messages to and from `peer`.
-    Exchange& to(int peer, std::size_t rail) noexcept {
+    Matcher& to(int peer, std::size_t rail) noexcept {
         return rail > 0 && others_[rail - 1]->reaches(peer) ? *others_[rail - 1] : first_;
     }
 
@@ -39,37 +39,37 @@ public:
     }
 
     bool poll(bool all) {
-        return any([&](Exchange& rail) { return rail.poll(all); });
+        return any([&](Matcher& rail) { return rail.poll(all); });
     }
     bool busy() {
-        return any([](Exchange& rail) { return rail.busy(); });
+        return any([](Matcher& rail) { return rail.busy(); });
     }
     bool arm() {
-        return !any([](Exchange& rail) { return !rail.arm(); });
+        return !any([](Matcher& rail) { return !rail.arm(); });
     }
     void disarm() {
-        each([](Exchange& rail) { rail.disarm(); });
+        each([](Matcher& rail) { rail.disarm(); });
     }
     bool flush() {
-        return !any([](Exchange& rail) { return !rail.flush(); });
+        return !any([](Matcher& rail) { return !rail.flush(); });
     }
 
     void ping_awaited(int most_missed) {
-        each([&](Exchange& rail) { rail.ping_awaited(most_missed); });
+        each([&](Matcher& rail) { rail.ping_awaited(most_missed); });
     }
 
     void peer_gone(int peer) {
-        each([&](Exchange& rail) {
+        each([&](Matcher& rail) {
             if (rail.reaches(peer)) rail.peer_gone(peer);
         });
     }
 
     void refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members) {
-        each([&](Exchange& rail) { rail.refuse(set, horizon, members); });
+        each([&](Matcher& rail) { rail.refuse(set, horizon, members); });
     }
 
     void discard(std::uint64_t set, std::span<const int> members) {
-        each([&](Exchange& rail) { rail.discard(set, members); });
+        each([&](Matcher& rail) { rail.discard(set, members); });
     }
 
     /// Every message begins on the first rail.
@@ -77,9 +77,9 @@ public:
         return first_.unreceived_tag(set, peer);
     }
 
-    std::vector<Exchange::Breakage> take_breakages() {
-        std::vector<Exchange::Breakage> all;
-        each([&](Exchange& rail) { std::ranges::move(rail.take_breakages(), std::back_inserter(all)); });
+    std::vector<Matcher::Breakage> take_breakages() {
+        std::vector<Matcher::Breakage> all;
+        each([&](Matcher& rail) { std::ranges::move(rail.take_breakages(), std::back_inserter(all)); });
         return all;
     }
 
@@ -94,12 +94,12 @@ private:
     template <class Ask>
     bool any(Ask ask) {
         bool some = false;
-        each([&](Exchange& rail) { some |= ask(rail); });
+        each([&](Matcher& rail) { some |= ask(rail); });
         return some;
     }
 
-    Exchange first_;
-    std::vector<std::unique_ptr<Exchange>> others_;
+    Matcher first_;
+    std::vector<std::unique_ptr<Matcher>> others_;
 };
 
 }  // namespace tutti::detail

@@ -6,8 +6,8 @@
 #include <span>
 
 #include "base/copy.hpp"
-#include "transport/messaging/digest.hpp"
 #include "collectives/kernels/reduction.hpp"
+#include "transport/messaging/digest.hpp"
 
 namespace tutti::detail {
 
@@ -29,7 +29,7 @@ struct Envelope {
 };
 
 /// Why a transfer will never finish.
-struct Snag {
+struct TransferError {
     enum class Cause : std::uint8_t { gone, mismatch };
 
     Cause cause;
@@ -38,14 +38,14 @@ struct Snag {
 };
 
 /// How values reach their place, from a message or from this rank's own memory.
-struct Landing {
+struct ReceiveAction {
     void copy(std::byte* target, const std::byte* source, std::size_t bytes) const noexcept {
         if (streams) return stream_copy(target, source, bytes);
         copy_bytes(target, source, bytes);
     }
 
-    void fold(const Reduction& reduction, std::byte* target, const std::byte* own, const std::byte* others,
-              std::size_t count) const noexcept {
+    void reduce(const Reduction& reduction, std::byte* target, const std::byte* own, const std::byte* others,
+                std::size_t count) const noexcept {
         const Operand left{own, mine};
         const Operand right{others, theirs};
         reduction.combine({target, to, streams}, theirs_first ? right : left, theirs_first ? left : right, count);
@@ -59,7 +59,7 @@ struct Landing {
 };
 
 /// How a send's bytes may reach a neighbour. Each way falls back on the one before it.
-enum class Conveyance : std::uint8_t {
+enum class Protocol : std::uint8_t {
     frames,
     window,  ///< If they are in mapped memory, the neighbour reads them there.
     loan,    ///< If they are not, the kernel copies them for it. The receive must not fold.
@@ -71,7 +71,7 @@ struct Transfer;
 class TransferOwner {
 public:
     virtual void on_finished(Transfer& transfer) noexcept = 0;
-    virtual void on_snag(const Snag& snag) noexcept = 0;
+    virtual void on_transfer_error(const TransferError& error) noexcept = 0;
 
 protected:
     ~TransferOwner() = default;
@@ -81,19 +81,19 @@ protected:
 struct Transfer {
     /// A message's leave to go beyond the sender's budget. One that is `lent` or `shown` waits to be `taken`, or
     /// granted.
-    enum class Leave : std::uint8_t { unneeded, needed, requested, granted, lent, shown, taken };
+    enum class Rendezvous : std::uint8_t { unneeded, needed, requested, granted, lent, shown, taken };
 
     /// For a receive.
-    bool owes_answer() const noexcept { return leave == Leave::requested || leave == Leave::taken; }
+    bool owes_answer() const noexcept { return rendezvous == Rendezvous::requested || rendezvous == Rendezvous::taken; }
 
     /// Copies or folds the next bytes of an arriving message. Returns how many values that was.
     std::size_t land(std::span<const std::byte> bytes) const noexcept {
         if (reduction == nullptr) {
-            landing.copy(to, bytes.data(), bytes.size());
+            receive_action.copy(to, bytes.data(), bytes.size());
             return bytes.size();
         }
-        const std::size_t count = bytes.size() >> std::countr_zero(reduction->size_in(landing.theirs));
-        landing.fold(*reduction, to, from, bytes.data(), count);
+        const std::size_t count = bytes.size() >> std::countr_zero(reduction->size_in(receive_action.theirs));
+        receive_action.reduce(*reduction, to, from, bytes.data(), count);
         return count;
     }
 
@@ -102,8 +102,8 @@ struct Transfer {
         const std::size_t count = land(payload);
         remaining -= payload.size();
         if (remaining == 0) return;
-        if (reduction != nullptr) from += count * reduction->size_in(landing.mine);
-        to += reduction != nullptr ? count * reduction->size_in(landing.to) : count;
+        if (reduction != nullptr) from += count * reduction->size_in(receive_action.mine);
+        to += reduction != nullptr ? count * reduction->size_in(receive_action.to) : count;
     }
 
     Envelope envelope;
@@ -112,13 +112,13 @@ struct Transfer {
     std::byte* to = nullptr;
     std::size_t remaining = 0;             ///< Bytes of the message.
     const Reduction* reduction = nullptr;  ///< Folds an arriving message with `from`. Null: it is copied.
-    Landing landing;
-    Conveyance conveyance = Conveyance::frames;
+    ReceiveAction receive_action;
+    Protocol protocol = Protocol::frames;
     TransferOwner* owner = nullptr;
 
     // The exchange's own.
     Transfer* next = nullptr;
-    Leave leave = Leave::unneeded;
+    Rendezvous rendezvous = Rendezvous::unneeded;
     std::uint64_t ticket = 0;
     std::uint64_t seal = 0;
 };

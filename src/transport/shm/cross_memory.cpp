@@ -24,7 +24,7 @@ Lender& this_lender() {
 
 }  // namespace
 
-Loan::Loan(std::span<const std::byte> bytes, std::uint64_t& seal) noexcept
+CrossMemoryRange::CrossMemoryRange(std::span<const std::byte> bytes, std::uint64_t& seal) noexcept
     : bytes_(bytes.data()),
       size_(bytes.size()),
       seal_(&seal),
@@ -33,10 +33,10 @@ Loan::Loan(std::span<const std::byte> bytes, std::uint64_t& seal) noexcept
     seal = imprint_;
 }
 
-void Loan::break_seal(std::uint64_t& seal) noexcept { std::atomic_ref(seal).store(0); }
+void CrossMemoryRange::break_seal(std::uint64_t& seal) noexcept { std::atomic_ref(seal).store(0); }
 
 // The kernel reads the lender's pieces one after another, each under a lock of its own.
-bool Loan::copy_to(std::byte* to) const noexcept {
+bool CrossMemoryRange::copy_to(std::byte* to) const noexcept {
     std::uint64_t found = 0;
     const std::array<iovec, 2> mine{{{to, size_}, {&found, sizeof found}}};
     const std::array<iovec, 2> theirs{

@@ -10,12 +10,12 @@ namespace tutti::detail {
 ///
 /// The lender keeps a seal, a word that is unique to the loan, and breaks it before the bytes go back to their owner. A
 /// copy counts only if the seal is found whole after it. That also catches a process id that means another process.
-class Loan {
+class CrossMemoryRange {
 public:
-    Loan() = default;
+    CrossMemoryRange() = default;
 
     /// Sets `seal`, which stays where it is until it is broken.
-    Loan(std::span<const std::byte> bytes, std::uint64_t& seal) noexcept;
+    CrossMemoryRange(std::span<const std::byte> bytes, std::uint64_t& seal) noexcept;
 
     static void break_seal(std::uint64_t& seal) noexcept;
 

@@ -14,7 +14,7 @@ namespace {
 
 struct alignas(128) Presence {
     std::atomic<bool> asleep;
-    HeapWindows::Shutters shutters;
+    MappedZeroCopy::Shutters shutters;
 };
 
 /// The host's memory: a `Presence` for each rank, then the rings.
@@ -44,16 +44,16 @@ private:
 
 class RingTransport final : public ShmTransport {
 public:
-    RingTransport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell, const Descriptor& memory,
-                  SpareRanks spare, Habitat habitat)
+    RingTransport(int rank, const std::vector<Neighbour>& neighbours, WakeupSocket wakeup_socket,
+                  const Descriptor& memory, SpareRanks spare, Habitat habitat)
         : layout_(neighbours.size(), spare, habitat),
           is_crowded_(habitat.is_crowded),
           mapping_(memory, layout_.size()),
-          doorbell_(std::move(doorbell)),
+          wakeup_socket_(std::move(wakeup_socket)),
           spare_(spare),
           own_place_(place_of(rank, neighbours)),
           presence_(presence_of(own_place_)),
-          windows_(rank, presence_->shutters, doorbell_) {
+          zero_copy_(rank, presence_->shutters, wakeup_socket_) {
         if (spare.count > 0) {
             memory_ = duplicate(memory);
             checked(memory_.get(), "keep shared memory");
@@ -66,10 +66,12 @@ public:
     void meet(const Neighbour& newcomer) override { add_link(newcomer, spare_place(newcomer.rank)); }
 
     // A socket that has no room has been filled by the others who hand it over.
-    void share_memory(int newcomer) override { doorbell_.try_hand_over(link_of_[newcomer]->doorbell, {}, memory_); }
+    void share_memory(int newcomer) override {
+        wakeup_socket_.try_hand_over(link_of_[newcomer]->wakeup_socket, {}, memory_);
+    }
 
     std::string_view name() const override { return "shm"; }
-    Windows* windows() override { return &windows_; }
+    ZeroCopy* zero_copy() override { return &zero_copy_; }
     std::size_t max_payload() const override { return std::min<std::size_t>(layout_.capacity() / 4, 64 << 10); }
 
     // The kernel's one copy is slower than two through a cache that the cores share, and faster than two through
@@ -108,8 +110,8 @@ public:
     bool busy() const override { return !unwoken_.empty(); }
 
     bool arm(std::span<const int> peers) override {
-        doorbell_.silence();
-        windows_.map_parcels();
+        wakeup_socket_.silence();
+        zero_copy_.map_parcels();
         if (busy()) return false;
         if (peers.empty() && refused_.empty()) return true;
         armed_ = true;
@@ -128,13 +130,13 @@ public:
         if (std::exchange(armed_, false)) presence_->asleep.store(false, std::memory_order_relaxed);
     }
 
-    int descriptor() const override { return doorbell_.descriptor(); }
+    int descriptor() const override { return wakeup_socket_.descriptor(); }
     bool flush() override { return !busy(); }  // the peers' mappings keep the rings alive
 
     void forget(int peer) override {
         link_of_[peer]->forgotten = true;
         std::erase(unwoken_, link_of_[peer]);
-        windows_.forget(peer);
+        zero_copy_.forget(peer);
     }
 
 private:
@@ -145,7 +147,7 @@ private:
         bool refused = false;
         bool forgotten = false;
         unsigned loans = 0;
-        std::string doorbell;
+        std::string wakeup_socket;
     };
 
     std::size_t spare_place(int rank) const noexcept { return layout_.places() - spare_.count + (rank - spare_.first); }
@@ -161,9 +163,9 @@ private:
             .out = {mapping_.at(layout_.ring_offset(own_place_, place)), layout_.capacity(), is_crowded_},
             .in = {mapping_.at(layout_.ring_offset(place, own_place_)), layout_.capacity()},
             .presence = presence_of(place),
-            .doorbell = neighbour.doorbell,
+            .wakeup_socket = neighbour.wakeup_socket,
         });
-        windows_.meet(neighbour.rank, presence_of(place)->shutters, neighbour.doorbell);
+        zero_copy_.meet(neighbour.rank, presence_of(place)->shutters, neighbour.wakeup_socket);
     }
 
     Presence* presence_of(std::size_t index) const noexcept {
@@ -181,22 +183,22 @@ private:
     }
 
     [[gnu::cold, gnu::noinline]] void ring(Link& link) {
-        if (!doorbell_.ring(link.doorbell)) unwoken_.push_back(&link);
+        if (!wakeup_socket_.ring(link.wakeup_socket)) unwoken_.push_back(&link);
     }
 
     [[gnu::cold, gnu::noinline]] void ring_again() {
-        std::erase_if(unwoken_, [&](Link* link) { return doorbell_.ring(link->doorbell); });
+        std::erase_if(unwoken_, [&](Link* link) { return wakeup_socket_.ring(link->wakeup_socket); });
     }
 
     HostLayout layout_;
     bool is_crowded_;
     Mapping mapping_;
-    Doorbell doorbell_;
+    WakeupSocket wakeup_socket_;
     SpareRanks spare_;
     Descriptor memory_;  // only if there are spare ranks
     std::size_t own_place_;
     Presence* presence_;
-    HeapWindows windows_;
+    MappedZeroCopy zero_copy_;
     bool armed_ = false;
     std::vector<Link> links_;
     std::vector<Link*> link_of_;  // by world rank
@@ -212,9 +214,10 @@ Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare, Habit
     return memory;
 }
 
-std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell,
-                                                 const Descriptor& memory, SpareRanks spare, Habitat habitat) {
-    return std::make_unique<RingTransport>(rank, neighbours, std::move(doorbell), memory, spare, habitat);
+std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours,
+                                                 WakeupSocket wakeup_socket, const Descriptor& memory, SpareRanks spare,
+                                                 Habitat habitat) {
+    return std::make_unique<RingTransport>(rank, neighbours, std::move(wakeup_socket), memory, spare, habitat);
 }
 
 }  // namespace tutti::detail

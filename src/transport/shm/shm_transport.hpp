@@ -1,7 +1,7 @@
 // Frames between the ranks of one host, through a ring for each ordered pair.
 //
-// The host's first rank makes the memory and hands it to the others through their doorbells. It has no name, so it
-// vanishes with its last user, and the pages of rings that nobody uses are never allocated.
+// The host's first rank makes the memory and hands it to the others through their wake-up sockets. It has no name, so
+// it vanishes with its last user, and the pages of rings that nobody uses are never allocated.
 #pragma once
 
 #include <memory>
@@ -16,7 +16,7 @@ namespace tutti::detail {
 
 struct Neighbour {
     int rank = 0;
-    std::string doorbell;
+    std::string wakeup_socket;
 };
 
 /// The world ranks that are kept for replacements. Each has a place in every host's memory.
@@ -43,7 +43,8 @@ public:
 Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare = {}, Habitat habitat = {});
 
 /// `neighbours` are the ranks with which the host started, in the same order on all. `rank` is one, or a spare one.
-std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours, Doorbell doorbell,
-                                                 const Descriptor& memory, SpareRanks spare = {}, Habitat habitat = {});
+std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours,
+                                                 WakeupSocket wakeup_socket, const Descriptor& memory,
+                                                 SpareRanks spare = {}, Habitat habitat = {});
 
 }  // namespace tutti::detail

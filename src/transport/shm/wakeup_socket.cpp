@@ -53,7 +53,7 @@ struct Datagram {
     }
 
     std::array<char, secret_length> secret{};
-    Doorbell::Label label;
+    WakeupSocket::Label label;
     std::array<iovec, 2> parts{{{secret.data(), secret.size()}, {&label, sizeof label}}};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
     msghdr message{};
@@ -61,7 +61,7 @@ struct Datagram {
 
 }  // namespace
 
-Doorbell::Doorbell() : socket_(checked(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket")) {
+WakeupSocket::WakeupSocket() : socket_(checked(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket")) {
     std::array<std::uint64_t, 2> random{};
     checked(::getrandom(random.data(), sizeof random, 0), "draw a random name");
     address_ = fmt::format("tutti-{:016x}{:016x}", random[0], random[1]);
@@ -70,13 +70,13 @@ Doorbell::Doorbell() : socket_(checked(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEX
     checked(::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience), "set up a socket");
 }
 
-bool Doorbell::ring(const std::string& address) const noexcept {
+bool WakeupSocket::ring(const std::string& address) const noexcept {
     const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
     return ::sendto(socket_.get(), "!", 1, flags, SocketName(address).get(), SocketName::size) >= 0 ||
            errno == ECONNREFUSED;
 }
 
-bool Doorbell::silence() {
+bool WakeupSocket::silence() {
     for (bool has_rung = false;;) {
         Datagram datagram;
         if (::recvmsg(socket_.get(), &datagram.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0) return has_rung;
@@ -89,11 +89,11 @@ bool Doorbell::silence() {
     }
 }
 
-void Doorbell::receive_parcels() {
+void WakeupSocket::receive_parcels() {
     if (silence()) ring(address_);
 }
 
-bool Doorbell::send(const std::string& address, Label label, const Descriptor& memory, int flags) const noexcept {
+bool WakeupSocket::send(const std::string& address, Label label, const Descriptor& memory, int flags) const noexcept {
     SocketName name(address);
     Datagram datagram;
     address.copy(datagram.secret.data(), secret_length, name_length);
@@ -110,17 +110,17 @@ bool Doorbell::send(const std::string& address, Label label, const Descriptor& m
     return ::sendmsg(socket_.get(), &datagram.message, MSG_NOSIGNAL | flags) >= 0 || errno == ECONNREFUSED;
 }
 
-void Doorbell::hand_over(const std::string& address, const Descriptor& memory) const {
+void WakeupSocket::hand_over(const std::string& address, const Descriptor& memory) const {
     while (!send(address, {}, memory, 0)) {
         if (errno != EINTR) throw_errno("pass shared memory to another rank");
     }
 }
 
-bool Doorbell::try_hand_over(const std::string& address, Label label, const Descriptor& memory) const noexcept {
+bool WakeupSocket::try_hand_over(const std::string& address, Label label, const Descriptor& memory) const noexcept {
     return send(address, label, memory, MSG_DONTWAIT);
 }
 
-Descriptor Doorbell::take_host_memory() {
+Descriptor WakeupSocket::take_host_memory() {
     silence();
     const auto found = std::ranges::find_if(parcels_, &Label::is_host_memory, &Parcel::label);
     if (found == parcels_.end()) return {};

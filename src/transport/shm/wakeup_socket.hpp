@@ -11,7 +11,7 @@ namespace tutti::detail {
 
 /// A datagram socket with a random abstract name, through which the ranks of a host wake this one and hand it their
 /// shared memory. It takes one descriptor however many ranks there are, and leaves nothing in the file system.
-class Doorbell {
+class WakeupSocket {
 public:
     /// Says what memory is handed over: the host's, or a region of a rank's heap.
     struct Label {
@@ -26,7 +26,7 @@ public:
         Descriptor memory;
     };
 
-    Doorbell();
+    WakeupSocket();
 
     /// For the other ranks. Besides the name, which any user of the host can list, it holds a secret.
     const std::string& address() const noexcept { return address_; }

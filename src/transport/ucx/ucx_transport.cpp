@@ -28,12 +28,12 @@ std::size_t max_payload_for(int size) {
 
 /// Everything that UCX knows about.
 struct Session {
-    Session(int rank, int ranks, const UcxWiring& wiring, const ProofSource& proof_for)
+    Session(int rank, int ranks, const InterfaceSelection& selection, const ProofSource& proof_for)
         : size(ranks),
-          context(ucx::make_context(wiring, max_payload_for(size))),
+          context(ucx::make_context(selection, max_payload_for(size))),
           pool(context.get(), max_payload_for(size)),
-          worker(ucx::make_worker(context.get(), wiring)),
-          outbox(worker.get(), pool, rank, size, !ucx::sends_frames_at_once(wiring), proof_for),
+          worker(ucx::make_worker(context.get(), selection)),
+          outbox(worker.get(), pool, rank, size, !ucx::sends_frames_at_once(selection), proof_for),
           inbox(worker.get(), pool, outbox, rank, size, proof_for) {
         ucx::check(ucx::library().worker_get_efd(worker.get(), &descriptor), "get UCX's event descriptor");
     }
@@ -60,8 +60,8 @@ struct Session {
 
 class ActiveMessageTransport final : public UcxTransport {
 public:
-    ActiveMessageTransport(int rank, int size, const UcxWiring& wiring, const ProofSource& proof_for)
-        : session_(std::make_unique<Session>(rank, size, wiring, proof_for)) {}
+    ActiveMessageTransport(int rank, int size, const InterfaceSelection& selection, const ProofSource& proof_for)
+        : session_(std::make_unique<Session>(rank, size, selection, proof_for)) {}
 
     // In two cases the session is left for the end of the process. A forked child shares UCX's sockets and epoll sets
     // with its parent, and lacks the thread that UCX would wait for. And destroying a worker with a request in it can
@@ -123,14 +123,14 @@ private:
 
 }  // namespace
 
-std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWiring& wiring,
+std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const InterfaceSelection& selection,
                                                  const ProofSource& proof_for) {
-    if (wiring.ports.is_any()) return std::make_unique<ActiveMessageTransport>(rank, size, wiring, proof_for);
-    const int count = wiring.ports.last - wiring.ports.first + 1;
+    if (selection.ports.is_any()) return std::make_unique<ActiveMessageTransport>(rank, size, selection, proof_for);
+    const int count = selection.ports.last - selection.ports.first + 1;
     for (int tried = 0; tried < count; ++tried) {
-        UcxWiring one_port = wiring;
+        InterfaceSelection one_port = selection;
         one_port.ports.first = one_port.ports.last =
-            static_cast<std::uint16_t>(wiring.ports.first + (rank + tried) % count);
+            static_cast<std::uint16_t>(selection.ports.first + (rank + tried) % count);
         try {
             return std::make_unique<ActiveMessageTransport>(rank, size, one_port, proof_for);
         } catch (const ucx::PortTaken&) {
@@ -139,7 +139,7 @@ std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWi
     }
     throw Error(Errc::system, fmt::format("none of the ports {}-{} is free on {}: each rank of a host needs one, and "
                                           "may keep it for a minute after its end, so widen TUTTI_PORTS",
-                                          wiring.ports.first, wiring.ports.last, quote(wiring.devices)));
+                                          selection.ports.first, selection.ports.last, quote(selection.devices)));
 }
 
 bool ucx_ran_out_of_descriptors() noexcept { return ucx::take_descriptor_complaint(); }

@@ -28,7 +28,7 @@ public:
 };
 
 /// How a transport is attached to the network. The user's UCX_* variables override each field.
-struct UcxWiring {
+struct InterfaceSelection {
     std::string devices{};  ///< Written as in UCX_NET_DEVICES.
     Ports ports{};
     bool prefers_ipv6 = false;
@@ -40,7 +40,7 @@ using FrameProof = std::array<std::uint64_t, 2>;
 using ProofSource = std::function<FrameProof(int from, int to)>;
 
 /// Loads UCX at first use, and throws `Errc::system` if it is missing, too old or finds no network.
-std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const UcxWiring& wiring,
+std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const InterfaceSelection& selection,
                                                  const ProofSource& proof_for);
 
 /// Whether UCX has failed to make or take a connection for the limit on open files, since the last call.

@@ -50,15 +50,15 @@ bool may_use_rdma(std::string_view devices) {
     return !std::filesystem::is_empty("/sys/class/infiniband", missing) && !missing;
 }
 
-std::string devices_for(const UcxWiring& wiring) {
+std::string devices_for(const InterfaceSelection& selection) {
     if (const char* chosen = user_setting("NET_DEVICES")) return chosen;
-    return wiring.devices;
+    return selection.devices;
 }
 
 std::string range_text(Ports ports) { return fmt::format("{}-{}", ports.first, ports.last); }
 
-Settings settings_for(const UcxWiring& wiring, std::size_t max_payload) {
-    const std::string devices = devices_for(wiring);
+Settings settings_for(const InterfaceSelection& selection, std::size_t max_payload) {
+    const std::string devices = devices_for(selection);
     Settings settings;
     settings.prefer("NET_DEVICES", devices);
     // Shared memory cannot wake a peer in another network namespace, and frames are never in a GPU's memory.
@@ -67,8 +67,8 @@ Settings settings_for(const UcxWiring& wiring, std::size_t max_payload) {
     if (user_setting("TLS") == nullptr) settings.prefer("WARN_INVALID_CONFIG", "n");
     settings.prefer("RCACHE_ENABLE", "n");
     settings.prefer("TCP_CONN_NB", "y");
-    if (!wiring.ports.is_any()) settings.prefer("TCP_PORT_RANGE", range_text(wiring.ports));
-    if (wiring.prefers_ipv6) settings.prefer("TCP_AF_PRIO", "inet6,inet");
+    if (!selection.ports.is_any()) settings.prefer("TCP_PORT_RANGE", range_text(selection.ports));
+    if (selection.prefers_ipv6) settings.prefer("TCP_AF_PRIO", "inet6,inet");
 
     // A message that fits a segment is written to the socket straight from the caller's buffer, and is lent to the
     // receiver where it was read. The two sizes go together: UCX refuses to receive less than it sends.
@@ -89,14 +89,14 @@ Settings settings_for(const UcxWiring& wiring, std::size_t max_payload) {
 }  // namespace
 
 // From 1.16 on, UCX chooses protocols by a model of its own, whatever the thresholds.
-bool sends_frames_at_once(const UcxWiring& wiring) {
+bool sends_frames_at_once(const InterfaceSelection& selection) {
     const bool has_thresholds = user_setting("RNDV_THRESH") != nullptr || user_setting("ZCOPY_THRESH") != nullptr;
-    return library().minor_version < 16 && !has_thresholds && !may_use_rdma(devices_for(wiring));
+    return library().minor_version < 16 && !has_thresholds && !may_use_rdma(devices_for(selection));
 }
 
-Context make_context(const UcxWiring& wiring, std::size_t max_payload) {
-    const std::string devices = devices_for(wiring);
-    const Settings settings = settings_for(wiring, max_payload);
+Context make_context(const InterfaceSelection& selection, std::size_t max_payload) {
+    const std::string devices = devices_for(selection);
+    const Settings settings = settings_for(selection, max_payload);
 
     ucp_params_t parameters{};
     parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
@@ -112,14 +112,14 @@ Context make_context(const UcxWiring& wiring, std::size_t max_payload) {
     return {context, library().cleanup};
 }
 
-Worker make_worker(ucp_context_h context, const UcxWiring& wiring) {
+Worker make_worker(ucp_context_h context, const InterfaceSelection& selection) {
     ucp_worker_params_t parameters{};
     parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
     parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
     ucp_worker_h worker = nullptr;
     const SignalBlock block;
     const ucs_status_t status = library().worker_create(context, &parameters, &worker);
-    if (status == UCS_ERR_BUSY && !wiring.ports.is_any()) throw PortTaken();
+    if (status == UCS_ERR_BUSY && !selection.ports.is_any()) throw PortTaken();
     check(status, "create a UCX worker");
     return {worker, library().worker_destroy};
 }

@@ -31,7 +31,7 @@ ncclResult_t judge_cards(const std::vector<Card>& cards) {
 }
 
 void serve_communicator(Communicator& communicator, const Card& own) {
-    Meeting meeting = meet(communicator.key, own, communicator.mesh.stop_descriptor());
+    BootstrapClient meeting = meet(communicator.key, own, communicator.mesh.stop_descriptor());
     if (meeting.cards.empty()) return;
     communicator.mesh.adopt(std::move(meeting.sockets));
     {

@@ -53,8 +53,8 @@ bool receive_card(const Descriptor& socket, const Card& own, Card& card, int sto
 
 }  // namespace
 
-Meeting meet(std::uint64_t key, const Card& own, int stop) {
-    Meeting meeting{std::vector<Card>(own.size, own), std::vector<Descriptor>(own.size)};
+BootstrapClient meet(std::uint64_t key, const Card& own, int stop) {
+    BootstrapClient meeting{std::vector<Card>(own.size, own), std::vector<Descriptor>(own.size)};
     const Descriptor listener = new_socket();
     if (!at_name(bind, listener, key, own.rank)) fault("two members of a communicator have the same rank");
     listen(listener.get(), own.size);

@@ -38,12 +38,12 @@ struct Card {
 };
 
 /// By rank, and empty if the meeting was called off.
-struct Meeting {
+struct BootstrapClient {
     std::vector<Card> cards;
     std::vector<Descriptor> sockets;
 };
 
 /// Waits for all ranks that have the same `key`, or until the descriptor `stop` is readable. Needs no lock.
-Meeting meet(std::uint64_t key, const Card& own, int stop);
+BootstrapClient meet(std::uint64_t key, const Card& own, int stop);
 
 }  // namespace tutti::gpu_double
