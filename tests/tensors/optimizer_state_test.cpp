@@ -101,6 +101,44 @@ TEST_CASE_FIXTURE(Job, "a checkpoint of release 1.0 loads, and the log says what
     CHECK(net->bias.item<double>() == 1.125);
 }
 
+TEST_CASE_FIXTURE(Saving, "a run that trains more layers than the saved one keeps its own learning rates") {
+    for (const bool was_frozen : {false, true}) {
+        TwoHeads saved(0);
+        for (torch::Tensor& parameter : saved.trunk->parameters()) parameter.requires_grad_(!was_frozen);
+        const auto of_head = adamw()(*saved.heads[0]);
+        train::DataParallel first(world, saved, *of_head);
+        runtime.run(first.start());
+        backward_for(saved, 0, rank);
+        runtime.run(first.step());
+        runtime.run(first.save(folder));
+
+        TwoHeads net(1);
+        optim::AdamW optimizer({optim::OptimizerParamGroup(net.trunk->parameters()),
+                                optim::OptimizerParamGroup(net.heads[0]->parameters())},
+                               optim::AdamWOptions(0.25));
+        train::DataParallel second(world, net, optimizer);
+        runtime.run(second.start());
+        const Logged log;
+        CHECK(runtime.run(second.load(folder)));
+        CHECK(log.count("lacks") == (rank == 0 ? 1 : 0));
+        CHECK(distance(net, saved) == 0);
+        CHECK(optimizer.state().size() == 2);  // the head's weight and bias
+        for (auto& group : optimizer.param_groups()) CHECK(group.options().get_lr() == 0.25);
+        remove_folder();
+    }
+}
+
+TEST_CASE_FIXTURE(Job, "a loop that calls the optimiser before the trainer does is refused") {
+    for (const OptimizerMaker& maker : {sgd_with_momentum(), adamw()}) {
+        Learner learner(*this, maker, {});
+        backward_for(learner.net, 0, rank);
+        learner.optimizer->step();
+        world.barrier().get();  // the first to throw fails the trainer's sets
+        check_error(error_of([&] { runtime.run(learner.trainer.step()); }), Errc::invalid_argument,
+                    {"would call it again"});
+    }
+}
+
 TEST_CASE_FIXTURE(Saving, "an update that calls several optimisers has them all saved") {
     std::vector<TwoHeads> nets{TwoHeads(0), TwoHeads(1)};
     for (TwoHeads& net : nets) {

@@ -50,6 +50,7 @@ public:
 
     void end_pass(bool is_last) override {
         check_parameters();
+        check_optimizers_waited();
         gradients_.end_pass(is_last);
     }
 
@@ -130,11 +131,26 @@ private:
         }
     }
 
+    std::int64_t progress() const {
+        std::int64_t sum = 0;
+        for (const auto& state : states_) sum += state != nullptr ? state->progress() : 0;
+        return sum;
+    }
+
+    void check_optimizers_waited() {
+        const std::optional<std::int64_t> before = std::exchange(progress_at_backward_, std::nullopt);
+        if (!before || *before == progress()) return;
+        throw Error(Errc::invalid_argument,
+                    "the loop has called the optimiser's step(), and the trainer's step() would call it again; remove "
+                    "the loop's call");
+    }
+
     TrainerAccess trainer_;
     std::optional<Optimizers> optimizers_;
     std::vector<Kept> kept_;
     std::vector<NamedTensor> trained_;
-    TorchGradients gradients_{trainer_};
+    std::optional<std::int64_t> progress_at_backward_;
+    TorchGradients gradients_{trainer_, [this] { progress_at_backward_ = progress(); }};
     TorchBuffers buffers_;
     std::vector<std::unique_ptr<OptimizerState>> states_;  // null for an optimiser of an unknown kind
 };

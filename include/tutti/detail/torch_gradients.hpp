@@ -142,7 +142,8 @@ private:
 /// Reports each gradient as soon as autograd has it, and waits for the combined ones before `backward()` returns.
 class TorchGradients {
 public:
-    explicit TorchGradients(const TrainerAccess& trainer) noexcept : trainer_(trainer) {}
+    TorchGradients(const TrainerAccess& trainer, std::function<void()> on_backward) noexcept
+        : trainer_(trainer), on_backward_(std::move(on_backward)) {}
 
     void add(Parameter parameter, const torch::Tensor& value) {
         TorchGradient& gradient = gradients_.emplace_back(parameter, value);
@@ -188,6 +189,7 @@ private:
         const std::scoped_lock hold(mutex_);
         const bool reduces = trainer_.reduces_in_backward();
         if (phase_ == Phase::local || phase_ == Phase::reporting) return;
+        on_backward_();
         for (TorchGradient& gradient : gradients_) {
             if (phase_ == Phase::combined) gradient.set_aside();
             if (phase_ == Phase::before_backward) gradient.bring_back();
@@ -221,6 +223,7 @@ private:
     }
 
     const TrainerAccess& trainer_;
+    std::function<void()> on_backward_;
     std::mutex mutex_;  // autograd has a thread for each device
     Phase phase_ = Phase::before_backward;
     std::deque<TorchGradient> gradients_;

@@ -12,6 +12,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -62,6 +63,9 @@ public:
     /// Reads if the optimiser has made more state, so that none is in memory twice.
     virtual void read_if_grown() = 0;
 
+    /// Grows with each `step()` of an optimiser that counts them, and whenever one makes state.
+    virtual std::int64_t progress() const = 0;
+
     /// Whether the last `read` has found a buffer for every tensor.
     virtual bool is_whole() const noexcept = 0;
 };
@@ -72,7 +76,7 @@ public:
     /// `parameters` are all that the module trains, by name.
     StateOfOptimizer(const TrainerAccess& trainer, const std::string& name, torch::optim::Optimizer& optimizer,
                      const std::vector<NamedTensor>& parameters)
-        : optimizer_(optimizer), steps_(parameters.size(), no_state), rates_(parameters.size()) {
+        : optimizer_(optimizer), steps_(parameters.size(), no_state), rates_(optimizer.param_groups().size()) {
         tensors_.resize(parameters.size());
         for (std::size_t index = 0; index < parameters.size(); ++index)
             indices_[parameters[index].tensor.unsafeGetTensorImpl()] = index;
@@ -96,9 +100,9 @@ public:
         const torch::NoGradGuard no_gradient;
         is_whole_ = true;
         state_count_ = optimizer_.state().size();
+        for_each_rate([](torch::optim::OptimizerOptions& options, double& rate) { rate = options.get_lr(); });
         for_each_parameter([&](std::size_t index, const torch::Tensor& parameter, Options& options) {
             State* const state = find_state(parameter);
-            rates_[index] = options.lr();
             steps_[index] = state != nullptr ? 0 : no_state;
             if (state == nullptr) return;
             if constexpr (counts_steps) steps_[index] = state->step();
@@ -111,9 +115,9 @@ public:
     }
 
     void write() override {
+        for_each_rate([](torch::optim::OptimizerOptions& options, double rate) { options.set_lr(rate); });
         for_each_parameter([&](std::size_t index, const torch::Tensor& parameter, Options& options) {
             if (tensors_[index].empty()) return;  // its group was added after the start
-            options.lr(rates_[index]);
             if (steps_[index] == no_state) {
                 optimizer_.state().erase(key_of(parameter));
                 return;
@@ -129,6 +133,14 @@ public:
 
     void read_if_grown() override {
         if (optimizer_.state().size() != state_count_) read();
+    }
+
+    std::int64_t progress() const override {
+        std::int64_t sum = std::ssize(optimizer_.state());
+        if constexpr (counts_steps) {
+            for (const auto& [key, state] : optimizer_.state()) sum += static_cast<const State&>(*state).step();
+        }
+        return sum;
     }
 
     bool is_whole() const noexcept override { return is_whole_; }
@@ -166,19 +178,28 @@ private:
     }
 
     template <class Visit>
+    void for_each_rate(Visit visit) {
+        auto& groups = optimizer_.param_groups();
+        for (std::size_t group = 0; group < groups.size() && group < rates_.size(); ++group)
+            visit(groups[group].options(), rates_[group]);
+    }
+
+    template <class Visit>
     void for_each_field(std::size_t index, State& state, const Options& options, Visit visit) {
         const OptimizerFields fields = fields_of(state, options);
         for (std::size_t field = 0; field < fields.size(); ++field)
             visit(*fields[field].tensor, field < tensors_[index].size() ? tensors_[index][field] : torch::Tensor());
     }
 
+    /// Everything goes by name, since the run that loads may train other layers, in other groups.
     void add_buffers(const TrainerAccess& trainer, const std::string& name,
                      const std::vector<NamedTensor>& parameters) {
-        trainer.add_optimizer_state(name + "/steps", steps_);
-        trainer.add_optimizer_state(name + "/learning rates", rates_);
+        trainer.add_optimizer_state(name + "/" + std::to_string(rates_.size()) + " learning rates", rates_);
         State none;
         const OptimizerFields fields = fields_of(none, static_cast<const Options&>(optimizer_.defaults()));
         for (std::size_t index = 0; index < parameters.size(); ++index) {
+            if (tensors_[index].empty()) continue;  // it is not this optimiser's
+            trainer.add_optimizer_state(name + "/" + parameters[index].name + "/step", std::span(&steps_[index], 1));
             for (std::size_t field = 0; field < fields.size() && field < tensors_[index].size(); ++field) {
                 if (!tensors_[index][field].defined()) continue;
                 const NamedTensor memory =
@@ -193,9 +214,9 @@ private:
 
     // By parameter.
     std::vector<std::int64_t> steps_;
-    std::vector<double> rates_;
     std::vector<std::vector<torch::Tensor>> tensors_;  // by field; undefined where that is not used
 
+    std::vector<double> rates_;  // by group
     std::size_t state_count_ = 0;
     bool is_whole_ = true;
 };

@@ -80,9 +80,9 @@ TEST_CASE("a checkpoint whose manifest is damaged or lost is an error, and only 
         check_error(scene.error_of_save(stranger.checkpoint), Errc::invalid_argument, {reason, "overwrite"});
         CHECK(scene.files() == files);
 
-        const Warnings warnings;
+        const Logged log;
         scene.save(writer.checkpoint, 1);
-        CHECK(warnings.lines.size() == (scene.rank == 0 ? 1 : 0));
+        CHECK(log.count("checkpoint in") == (scene.rank == 0 ? 1 : 0));
         scene.check_saved(1);
     }
 }

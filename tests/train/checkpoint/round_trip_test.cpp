@@ -163,9 +163,9 @@ TEST_CASE("copies that no member takes are logged once, by name") {
     for (const auto& [loaders, names] :
          {std::pair{4, ""}, {3, R"(of "noise" than)"}, {2, R"(of "head", "noise" than)"}}) {
         if (scene.rank >= loaders) break;
-        const Warnings warnings;
+        const Logged log;
         CHECK(scene.load(checkpoint_on(scene.first_ranks(loaders))) == 1);
-        CHECK(warnings.lines.size() == (scene.rank == 0 && loaders < 4 ? 1 : 0));
-        for (const std::string& line : warnings.lines) CHECK_MESSAGE(line.find(names) != line.npos, line);
+        CHECK(log.count("checkpoint in") == (scene.rank == 0 && loaders < 4 ? 1 : 0));
+        if (loaders < 4) CHECK(log.count(names) == log.count("checkpoint in"));
     }
 }

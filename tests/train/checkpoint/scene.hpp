@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "support/job.hpp"
+#include "support/logged.hpp"
 
 namespace tutti::test {
 
@@ -49,20 +50,6 @@ struct Model {
     std::vector<std::int64_t> state;
     std::vector<double> classes;
     Checkpoint checkpoint;
-};
-
-/// Collects this rank's warnings.
-struct Warnings {
-    Warnings() {
-        set_log_sink([this](const LogRecord& record) {
-            if (record.level == LogLevel::warning && record.message.find("checkpoint in") != std::string_view::npos)
-                lines.emplace_back(record.message);
-        });
-    }
-    Warnings(const Warnings&) = delete;
-    ~Warnings() { set_log_sink({}); }
-
-    std::vector<std::string> lines;
 };
 
 /// A job with a folder that does not exist yet.
