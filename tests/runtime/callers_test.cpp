@@ -84,6 +84,10 @@ Task<> wait_until(std::function<bool()> condition) {
     while (!condition()) co_await sleep_for(1ms);
 }
 
+Task<> yield_until(std::function<bool()> condition) {
+    while (!condition()) co_await sleep_for(0ms);
+}
+
 Task<> wait_for_sum(ProcessSet /*unused*/, const Metrics& metrics) {
     while (!metrics.sums[0]) co_await sleep_for(1ms);
 }
@@ -221,6 +225,49 @@ TEST_CASE("a set may pass between threads, and each rank may call from its own l
         here();
         if (job.rank == turn) there();
         if (job.rank != turn) std::thread(elsewhere).join();
+    }
+}
+
+TEST_CASE("roots that have their own line may take turns while the set passes between threads") {
+    const Job job;
+    const auto broadcast = [&](int root) {
+        std::array value{job.rank};
+        if (job.rank == root) job.world.broadcast(value, {.root = root}).get();
+        if (job.rank != root) job.world.broadcast(value, {.root = root}).get();
+        CHECK(value[0] == root);
+    };
+    broadcast(0);
+    std::thread([&] { CHECK_NOTHROW(broadcast(1)); }).join();
+}
+
+TEST_CASE("a task that only one rank has may be listed between two that share a set") {
+    Job job;
+    Metrics metrics;
+    std::vector<Task<>> tasks;
+    tasks.push_back(reduce_metric(job.world, metrics, 0, true));
+    if (job.rank == 0) tasks.push_back(sleep_for(0ms));
+    tasks.push_back(reduce_metric(job.world, metrics, 1, true));
+    job.runtime.run(when_all(tasks));
+    metrics.check_right(job);
+}
+
+TEST_CASE("ranks that spawn different tasks in each step are never taken to have the same") {
+    Job job;
+    if (job.size > 2) return;
+    const auto run_spawned = [&](Task<> task, const std::optional<int>& sum) {
+        job.runtime.spawn(std::move(task));
+        job.runtime.run(yield_until([&] { return sum.has_value(); }));
+    };
+    int task_of_last = 0;
+    SUBCASE("their coroutines differ") { task_of_last = 1; }
+    SUBCASE("one has spawned more before") {
+        Metrics metrics;
+        if (job.rank == 0) run_spawned(reduce_loss(job.world.subset({0}), metrics), metrics.sums[0]);
+    }
+    for (int step = 0; step < 40'000; ++step) {
+        Metrics metrics;
+        const int task = job.is_last() ? task_of_last : 0;
+        run_spawned((task == 0 ? reduce_loss : reduce_accuracy)(job.world, metrics), metrics.sums[task]);
     }
 }
 

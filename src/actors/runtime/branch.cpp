@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/mix.hpp"
+#include "transport/messaging/digest.hpp"
 
 namespace tutti::detail {
 
@@ -16,6 +17,14 @@ std::atomic<std::uint64_t> siblings_made = 0;
 // Keeps the second task of one coroutine apart from the first of a coroutine a few lines on.
 constexpr std::uint64_t ordinal_stride = 317;
 
+/// Ranks whose candidates differ must not get the same digest, which is short, and a loop that spawns a task in each
+/// step would try its luck each time. So a digest is a plain sum of what the coroutines and the ordinals contribute:
+/// ranks that differ in their coroutines keep their distance, and the fifth power tells any two ordinals apart.
+std::uint64_t identity_of(std::uint64_t function, std::uint64_t ordinal) noexcept {
+    constexpr std::uint64_t modulus = CallerMark::candidate_digests;
+    return function % modulus + ordinal * ordinal * ordinal * ordinal % modulus * ordinal % modulus;
+}
+
 }  // namespace
 
 std::uint64_t digest_of(const std::source_location& where) noexcept {
@@ -25,12 +34,12 @@ std::uint64_t digest_of(const std::source_location& where) noexcept {
     return digest;
 }
 
-std::optional<std::int64_t> BranchPath::distance_to(const BranchPath& other) const noexcept {
+std::optional<bool> BranchPath::precedes(const BranchPath& other) const noexcept {
     for (std::size_t depth = 0; depth < std::min(steps.size(), other.steps.size()); ++depth) {
         const Step mine = steps[depth];
         const Step theirs = other.steps[depth];
         if (mine.siblings != theirs.siblings) break;
-        if (mine.index != theirs.index) return static_cast<std::int64_t>(theirs.index - mine.index);
+        if (mine.index != theirs.index) return mine.index < theirs.index;
     }
     return std::nullopt;
 }
@@ -77,7 +86,7 @@ std::optional<CallerLabel> Siblings::label(Branch* branch, SetId set, bool is_wh
     if (is_whole_job) include(without_sets_);
     if (branch != nullptr && std::ranges::count(branch->sets_, set) == 0) include({branch->identity_, 1});
     if (candidates.count < 2) return std::nullopt;
-    return CallerLabel{mix(candidates.sum, candidates.count), branch != nullptr ? branch->number_ : 0};
+    return CallerLabel{candidates.sum + candidates.count, branch != nullptr ? branch->number_ : 0};
 }
 
 std::atomic<std::uintptr_t> Branch::count_ = 0;
@@ -92,8 +101,8 @@ Branch::Branch(std::shared_ptr<Siblings> siblings, const TaskOrigin& origin) : s
     const std::scoped_lock hold(siblings_->mutex_);
     path.steps.push_back({siblings_->id_, siblings_->added_++});
     path_ = std::make_shared<BranchPath>(std::move(path));
-    const std::uint64_t ordinal = siblings_->added_of_function_[function]++;
-    identity_ = mix(function, ordinal);
+    const std::uint64_t ordinal = siblings_->added_of_function_[function]++ % CallerMark::candidate_digests;
+    identity_ = identity_of(function, ordinal);
     number_ = origin.where.line() + ordinal * ordinal_stride;
     siblings_->count_in(*this);
     ++count_;

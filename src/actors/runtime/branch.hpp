@@ -28,8 +28,8 @@ struct BranchPath {
         std::uint64_t index;
     };
 
-    /// By how many places `other` is listed after this one. Nothing if the two do not run side by side.
-    std::optional<std::int64_t> distance_to(const BranchPath& other) const noexcept;
+    /// Whether `other` is listed after this one. Nothing if the two do not run side by side.
+    std::optional<bool> precedes(const BranchPath& other) const noexcept;
 
     std::vector<Step> steps;
 };

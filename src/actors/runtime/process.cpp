@@ -28,7 +28,7 @@ std::atomic<Process*> current_process = nullptr;
 
 [[gnu::noinline]] void mark_caller(const SetHandle& set, const Call& call) {
     const History& history = set.actor()->history();
-    const std::source_location* const last = history.end() > 0 ? &history[history.end() - 1].where() : nullptr;
+    const Signature* const last = history.end() > 0 ? &history[history.end() - 1] : nullptr;
     set.actor()->mark_calls(set.callers().mark_call(call, last));
 }
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "actors/runtime/loop.hpp"
-#include "actors/sets/signature.hpp"
 #include "base/mix.hpp"
 
 namespace tutti::detail {
@@ -12,18 +11,12 @@ namespace tutti::detail {
 namespace {
 
 constexpr std::size_t message_callers_remembered = 4096;
+constexpr std::size_t most_recent_callers = 16;  // a mark tells so many orders apart
 
-/// How many places after the running task `last` is listed, if the two run side by side. The running one becomes
-/// `last`.
-std::optional<std::int64_t> take_over_from(std::shared_ptr<const BranchPath>& last) noexcept {
-    const Branch* const branch = Branch::running();
-    const auto before = std::exchange(last, branch != nullptr ? branch->path() : nullptr);
-    return before && last ? last->distance_to(*before) : std::nullopt;
-}
-
-/// Tasks that call in the order of their list are like one task that makes those calls in turn.
-std::uint64_t steps_back(std::optional<std::int64_t> distance) noexcept {
-    return static_cast<std::uint64_t>(std::max<std::int64_t>(distance.value_or(0), 0));
+bool resembles(const Signature& last, const Call& call) {
+    Signature next;
+    next.assign(call, 0);
+    return last.resembles(next);
 }
 
 CallerMark mark_of(const std::optional<CallerLabel>& label, std::uint64_t back) noexcept {
@@ -33,12 +26,27 @@ CallerMark mark_of(const std::optional<CallerLabel>& label, std::uint64_t back) 
 
 }  // namespace
 
+std::optional<std::uint64_t> RecentCallers::take_turn() {
+    const Branch* const branch = Branch::running();
+    if (branch == nullptr) {
+        paths_.clear();
+        return std::nullopt;
+    }
+    const std::shared_ptr<const BranchPath>& mine = branch->path();
+    const bool follows_sibling = !paths_.empty() && mine->precedes(*paths_.back()).has_value();
+    std::erase(paths_, mine);
+    if (paths_.size() == most_recent_callers) paths_.erase(paths_.begin());
+    paths_.push_back(mine);
+    if (!follows_sibling) return std::nullopt;
+    return std::ranges::count_if(paths_, [&](const auto& other) { return mine->precedes(*other).value_or(false); });
+}
+
 std::optional<CallerLabel> Callers::label_of_task() const {
     std::optional<CallerLabel> whole;
     const auto add = [&](Siblings& siblings, Branch* branch) {
         const std::optional<CallerLabel> part = siblings.label(branch, set_, is_whole_job_);
         if (!part) return;
-        whole = whole ? CallerLabel{mix(whole->candidates, part->candidates), mix(whole->caller, part->caller)} : *part;
+        whole = whole ? CallerLabel{whole->candidates + part->candidates, mix(whole->caller, part->caller)} : *part;
     };
     bool is_spawned = false;
     for (Branch* branch = Branch::running(); branch != nullptr; branch = branch->siblings().parent().get()) {
@@ -49,7 +57,7 @@ std::optional<CallerLabel> Callers::label_of_task() const {
     return whole;
 }
 
-CallerMark Callers::mark_call(const Call& call, const std::source_location* last) {
+CallerMark Callers::mark_call(const Call& call, const Signature* last) {
     const std::scoped_lock hold(mutex_);
     const CallerMark mark = is_message(call.kind) ? mark_message(call) : mark_collective(call, last);
     const bool is_plain = !mark && !inherited_ && Branch::count() == 0 && last_thread_ == this_thread();
@@ -57,16 +65,17 @@ CallerMark Callers::mark_call(const Call& call, const std::source_location* last
     return mark;
 }
 
-CallerMark Callers::mark_collective(const Call& call, const std::source_location* last) {
+CallerMark Callers::mark_collective(const Call& call, const Signature* last) {
     std::optional<CallerLabel> label = label_of_task();
-    const std::uint64_t back = steps_back(take_over_from(last_of_collectives_));
+    const std::uint64_t back = last_of_collectives_.take_turn().value_or(0);
     const bool is_other_thread = std::exchange(last_thread_, this_thread()) != this_thread();
     if (last == nullptr) return inherited_.over(mark_of(label, back));
 
-    // Threads have nothing in common with those of another rank but their source lines.
-    if (!label && is_other_thread) {
+    // Threads have nothing in common with those of another rank but their source lines. Calls that differ show a
+    // wrong order by themselves, and a right program may well make them from opposite lines, as when roots take turns.
+    if (!label && is_other_thread && resembles(*last, call)) {
         const std::uint64_t here = digest_of(call.where);
-        const std::uint64_t there = digest_of(*last);
+        const std::uint64_t there = digest_of(last->where());
         if (here != there) label = CallerLabel{mix(here + there, 0), here < there};
     }
     return mark_of(label, back);
@@ -78,15 +87,15 @@ CallerMark Callers::mark_message(const Call& call) {
     if (last_thread_ == 0) last_thread_ = this_thread();
     if (Branch::running() == nullptr) return inherited_;
     if (last_of_messages_.size() >= message_callers_remembered) last_of_messages_.clear();
-    const std::optional<std::int64_t> distance = take_over_from(last_of_messages_[{call.kind, call.root, call.tag}]);
-    return distance ? CallerMark().with_label(0, steps_back(distance)).over(inherited_) : inherited_;
+    const std::optional<std::uint64_t> back = last_of_messages_[{call.kind, call.root, call.tag}].take_turn();
+    return back ? CallerMark().with_label(0, *back).over(inherited_) : inherited_;
 }
 
 CallerMark Callers::mark_child(std::uint64_t family, bool has_all_members) {
     const std::scoped_lock hold(mutex_);
     if (Branch::count() == 0) return inherited_;
     const std::optional<CallerLabel> label = has_all_members ? label_of_task() : std::nullopt;
-    return mark_of(label, steps_back(take_over_from(last_of_children_[family]))).over(inherited_);
+    return mark_of(label, last_of_children_[family].take_turn().value_or(0)).over(inherited_);
 }
 
 }  // namespace tutti::detail

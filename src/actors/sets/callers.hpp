@@ -7,13 +7,28 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <source_location>
+#include <optional>
 #include <tuple>
+#include <vector>
 
 #include "actors/runtime/branch.hpp"
+#include "actors/sets/signature.hpp"
 #include "transport/messaging/digest.hpp"
 
 namespace tutti::detail {
+
+/// The tasks that have lately made calls of one kind. Those that make none do not count, since ranks may differ in
+/// them.
+class RecentCallers {
+public:
+    /// Notes a call by the running task, and returns how many of the others are listed after it. So tasks that call in
+    /// their list's order are like one that makes those calls in turn. Nothing if the last caller did not run beside
+    /// it.
+    std::optional<std::uint64_t> take_turn();
+
+private:
+    std::vector<std::shared_ptr<const BranchPath>> paths_;  // the latest comes last
+};
 
 /// Watches which tasks and threads use one set. Their calls look alike, so members that take them in different orders
 /// would mix their data. Each call gets a `CallerMark`, which the members compare. Any thread may call this.
@@ -30,8 +45,8 @@ public:
         return this_thread() + Branch::count() == unmarked_thread_.load(std::memory_order_relaxed);
     }
 
-    /// `last` is where the set's last collective was called, or null.
-    CallerMark mark_call(const Call& call, const std::source_location* last);
+    /// `last` is the set's last collective, or null.
+    CallerMark mark_call(const Call& call, const Signature* last);
 
     /// For a `subset` or a `duplicate`. Those of one `family` meet in the order of their making.
     CallerMark mark_child(std::uint64_t family, bool has_all_members);
@@ -42,14 +57,12 @@ public:
     bool is_whole_job() const noexcept { return is_whole_job_; }
 
 private:
-    using LastCaller = std::shared_ptr<const BranchPath>;
-
     /// A thread's block is far larger than any count of branches that could be added to its address.
     static std::uintptr_t this_thread() noexcept {
         return reinterpret_cast<std::uintptr_t>(__builtin_thread_pointer());
     }
 
-    CallerMark mark_collective(const Call& call, const std::source_location* last);
+    CallerMark mark_collective(const Call& call, const Signature* last);
     CallerMark mark_message(const Call& call);
     std::optional<CallerLabel> label_of_task() const;
 
@@ -60,9 +73,9 @@ private:
 
     std::mutex mutex_;
     std::uintptr_t last_thread_ = 0;  // to call a collective
-    LastCaller last_of_collectives_;
-    std::map<std::tuple<Kind, int, int>, LastCaller> last_of_messages_;  // by direction, peer and tag
-    std::map<std::uint64_t, LastCaller> last_of_children_;
+    RecentCallers last_of_collectives_;
+    std::map<std::tuple<Kind, int, int>, RecentCallers> last_of_messages_;  // by direction, peer and tag
+    std::map<std::uint64_t, RecentCallers> last_of_children_;
 };
 
 }  // namespace tutti::detail

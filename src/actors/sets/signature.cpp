@@ -155,10 +155,14 @@ std::string Signature::size_text() const {
                              : fmt::format("{} {}", count_, type_text(type_, element_size_));
 }
 
-bool Signature::is_repeated_by(const Signature& other) const noexcept {
+bool Signature::resembles(const Signature& other) const noexcept {
     return kind_ == other.kind_ && type_ == other.type_ && count_ == other.count_ && root_ == other.root_ &&
-           name_ == other.name_ && (!is_message(kind_) || number == other.number) &&
-           where_.line() == other.where_.line() && std::string_view(where_.file_name()) == other.where_.file_name();
+           name_ == other.name_ && (!is_message(kind_) || number == other.number);
+}
+
+bool Signature::is_repeated_by(const Signature& other) const noexcept {
+    return resembles(other) && where_.line() == other.where_.line() &&
+           std::string_view(where_.file_name()) == other.where_.file_name();
 }
 
 CallRecord Signature::record(std::uint64_t sequence) const {

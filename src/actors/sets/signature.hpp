@@ -45,6 +45,9 @@ public:
     /// "300 float32", or nothing for a call without elements.
     std::string size_text() const;
 
+    /// Whether the two have the same kind, buffer size, root and name.
+    bool resembles(const Signature& other) const noexcept;
+
     /// Whether the two differ only in their places in the set's order.
     bool is_repeated_by(const Signature& other) const noexcept;
 

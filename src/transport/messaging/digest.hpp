@@ -7,12 +7,15 @@ namespace tutti::detail {
 /// Says who makes a call, where several tasks or threads share a set. It is added to the top of the call's digest, so
 /// that other calls pay nothing for it. From the lowest bit it has:
 ///
-/// - an *order*: how far back in their list this task is from the one that called last. It must be the same on all
-/// ranks;
+/// - an *order*: how many of the tasks that called lately come after this one in their list. It must be the same on
+///   all ranks;
 /// - a *caller*, which must be the same on ranks that have the same candidates;
 /// - a digest of the *candidates*, those that may call the set. It is zero where there is only one.
 class CallerMark {
 public:
+    /// Digests of candidates are compared modulo this.
+    static constexpr std::uint64_t candidate_digests = 16383;
+
     CallerMark() noexcept = default;
 
     static CallerMark of_order(std::uint64_t steps_back) noexcept {
@@ -47,6 +50,7 @@ private:
     static constexpr int order_shift = 36;
     static constexpr int caller_shift = 40;
     static constexpr int candidates_shift = 50;
+    static_assert(candidate_digests == (std::uint64_t{1} << (64 - candidates_shift)) - 1);
 
     /// Half of what their bits hold, so that no difference of callers looks like one of candidates.
     static constexpr int callers = 1 << (candidates_shift - caller_shift - 1);
