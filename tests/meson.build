@@ -60,28 +60,14 @@ placements = {
 # The suite `slow` needs much memory, and runs only with `--suite slow`.
 add_test_setup('usual', exclude_suites: 'slow', is_default: true)
 
-subdir('kernels')
-subdir('schedules')
-subdir('transport')
-subdir('bootstrap')
-subdir('launcher')
-subdir('joining')
-subdir('runtime')
-subdir('loops')
-subdir('faults')
-subdir('simulation')
-subdir('adasum')
-subdir('properties')
-subdir('sets')
+# A test runs on the double of CUDA and NCCL with `depends: gpu_double, env: {'LD_LIBRARY_PATH': gpu_double_folder}`.
 if has_cuda
-  subdir('gpu')
+  subdir('support/gpu_double')
+  gpu_double_control = declare_dependency(include_directories: '.', dependencies: dependency('dl'))
 endif
-subdir('train')
-subdir('diagnosis')
-subdir('tensors')
+
+subdir('unit')
+subdir('job')
+subdir('system')
+subdir('simulation')
 subdir('fuzz')
-subdir('install')
-subdir('benchmarks')
-if get_option('examples')
-  subdir('examples')
-endif

@@ -1,0 +1,252 @@
+// Every collective, with the buffers in every kind of place.
+#include <functional>
+
+#include "support/gpu_job.hpp"
+
+using namespace tutti;
+using namespace tutti::test;
+
+namespace {
+
+using Numbers = std::vector<int>;
+
+/// `count` of `rank`'s elements, from `first` on. No two stretches are alike.
+Numbers numbers_of(int rank, std::size_t count, std::size_t first = 0) {
+    Numbers numbers(count);
+    std::iota(numbers.data(), numbers.data() + count, rank * 1'000'003 + static_cast<int>(first));
+    return numbers;
+}
+
+Numbers sums_of(int size, std::size_t count, std::size_t first = 0) {
+    Numbers sums(count);
+    int sum = size * (size - 1) / 2 * 1'000'003 + size * static_cast<int>(first);
+    for (int* at = sums.data(); at != sums.data() + count; ++at, sum += size) *at = sum;
+    return sums;
+}
+
+Numbers joined(int size, const std::function<Numbers(int)>& part_of) {
+    Numbers whole;
+    for (int rank = 0; rank < size; ++rank) {
+        const Numbers part = part_of(rank);
+        whole.insert(whole.end(), part.begin(), part.end());
+    }
+    return whole;
+}
+
+/// One member's calls, on `count` elements or blocks of about that many.
+struct Trial {
+    Array<int> input(const Numbers& numbers) const { return {job, numbers, input_on_device}; }
+    Array<int> output(std::size_t length) const { return {job, length, -1, output_on_device}; }
+
+    void reductions() const {
+        const auto in = input(numbers_of(rank, count));
+        const auto out = output(count);
+        set.allreduce(in.all(), out.all()).get();
+        CHECK(is_same(out.read(), sums_of(size, count)));
+
+        const auto at_root = output(rank == root ? count : 0);
+        set.reduce(in.all(), at_root.all(), {.root = root}).get();
+        CHECK(is_same(at_root.read(), sums_of(size, rank == root ? count : 0)));
+        CHECK(is_same(in.read(), numbers_of(rank, count)));
+
+        set.allreduce(in.all()).get();
+        CHECK(is_same(in.read(), sums_of(size, count)));
+    }
+
+    void reduce_scatters() const {
+        for (const std::size_t total : {count * size, count * size + size / 2}) {
+            const Share share = set.share_of(total);
+            const auto in = input(numbers_of(rank, total));
+            const auto out = output(share.count);
+            set.reduce_scatter(in.all(), out.all()).get();
+            CHECK(is_same(out.read(), sums_of(size, share.count, share.offset)));
+
+            set.reduce_scatter(in.all(), in.part(share.offset, share.count)).get();
+            const Numbers all = in.read();
+            const int* const own = all.data() + share.offset;
+            CHECK(is_same(Numbers(own, own + share.count), sums_of(size, share.count, share.offset)));
+        }
+    }
+
+    void rooted_moves() const {
+        const auto data = input(numbers_of(rank, count));
+        const auto whole = output(rank == root ? count * size : 0);
+        set.gather(data.all(), whole.all(), {.root = root}).get();
+        CHECK(is_same(whole.read(), rank == root ? everyones() : Numbers()));
+
+        const auto back = input(Numbers(count, -1));
+        set.scatter(whole.all(), back.all(), {.root = root}).get();
+        CHECK(is_same(back.read(), numbers_of(rank, count)));
+
+        set.broadcast(data.all(), {.root = root}).get();
+        CHECK(is_same(data.read(), numbers_of(root, count)));
+    }
+
+    void allgathers() const {
+        const auto in = input(numbers_of(rank, count));
+        const auto out = output(count * size);
+        set.allgather(in.all(), out.all()).get();
+        CHECK(is_same(out.read(), everyones()));
+
+        const auto whole = input(joined(size, [&](int from) { return numbers_of(from == rank ? rank : 77, count); }));
+        set.allgather(whole.part(count * rank, count), whole.all()).get();
+        CHECK(is_same(whole.read(), everyones()));
+    }
+
+    void alltoalls() const {
+        const Numbers expected = joined(size, [&](int from) { return numbers_of(from, count, count * rank); });
+        const auto in = input(numbers_of(rank, count * size));
+        const auto out = output(count * size);
+        set.alltoall(in.all(), out.all()).get();
+        CHECK(is_same(out.read(), expected));
+
+        set.alltoall(in.all(), rank == 0 ? out.all() : in.all()).get();  // members need not agree on being in place
+        CHECK(is_same(rank == 0 ? out.read() : in.read(), expected));
+    }
+
+    void ragged_allgathers() const {
+        std::vector<std::size_t> counts;
+        for (int from = 0; from < size; ++from) counts.push_back(count * ((from + 1) % 3));
+        const Numbers expected = joined(size, [&](int from) { return numbers_of(from, counts[from]); });
+        const auto in = input(numbers_of(rank, counts[rank]));
+        const auto out = output(expected.size());
+        set.allgather_ragged(in.all(), out.all(), counts).get();
+        CHECK(is_same(out.read(), expected));
+
+        const Ragged<int> result = set.allgather_ragged(in.all()).get();
+        CHECK(is_same(result.values, expected));
+        CHECK(result.counts == counts);
+    }
+
+    void ragged_alltoalls() const {
+        const auto split = [&](int from, int to) { return count * ((from * from + to + 1) % 3); };
+        const auto offset = [&](int from, int to) {
+            std::size_t sum = 0;
+            for (int before = 0; before < to; ++before) sum += split(from, before);
+            return sum;
+        };
+        std::vector<std::size_t> splits;
+        std::vector<std::size_t> counts;
+        for (int other = 0; other < size; ++other) {
+            splits.push_back(split(rank, other));
+            counts.push_back(split(other, rank));
+        }
+        const Numbers expected =
+            joined(size, [&](int from) { return numbers_of(from, counts[from], offset(from, rank)); });
+        const auto in = input(numbers_of(rank, offset(rank, size)));
+        const auto out = output(expected.size());
+        set.alltoall_ragged(in.all(), splits, out.all(), counts).get();
+        CHECK(is_same(out.read(), expected));
+        CHECK(is_same(set.alltoall_ragged(in.all(), splits).get().values, expected));
+    }
+
+    void groups() const {
+        const auto first = input(numbers_of(rank, count));
+        const Array<double> second(job, 3, rank + 1, input_on_device);
+        const auto gathered = output(count * size);
+        const Array<double> gathered_second(job, 3 * size, -1, output_on_device);
+        set.allgather_grouped(group(first.all(), second.all()), group(gathered.all(), gathered_second.all())).get();
+        CHECK(is_same(gathered.read(), everyones()));
+        CHECK(gathered_second.read().back() == size);
+
+        const Share share = set.share_of(count);
+        const auto part = output(share.count);
+        const Array<double> second_part(job, set.share_of(3).count, -1, output_on_device);
+        set.reduce_scatter_grouped(group(first.all(), second.all()), group(part.all(), second_part.all())).get();
+        CHECK(is_same(part.read(), sums_of(size, share.count, share.offset)));
+        CHECK(second_part.read() == std::vector<double>(set.share_of(3).count, job.triangle()));
+
+        set.allreduce_grouped(group(first.all(), second.all())).get();
+        CHECK(is_same(first.read(), sums_of(size, count)));
+        CHECK(second.read() == std::vector<double>(3, job.triangle()));
+    }
+
+    Numbers everyones() const {
+        return joined(size, [&](int from) { return numbers_of(from, count); });
+    }
+
+    const GpuJob& job;
+    ProcessSet set;
+    bool input_on_device;
+    bool output_on_device;
+    std::size_t count = 0;
+    int rank = set.rank();
+    int size = set.size();
+    int root = size - 1;
+};
+
+/// The longest counts make more segments than are in flight at once.
+void try_all(Trial trial, bool with_long_ones = false) {
+    for (const std::size_t count : {0, 1, 20'001}) {
+        INFO("count ", count);
+        trial.count = count;
+        trial.root = (trial.root + 1) % trial.size;
+        for (const auto call : {&Trial::reductions, &Trial::reduce_scatters, &Trial::rooted_moves, &Trial::allgathers,
+                                &Trial::alltoalls, &Trial::ragged_allgathers, &Trial::ragged_alltoalls, &Trial::groups})
+            (trial.*call)();
+    }
+    if (!with_long_ones) return;
+    trial.count = 2'700'001;
+    trial.reductions();
+    trial.count = 600'001;
+    for (const auto call :
+         {&Trial::reduce_scatters, &Trial::rooted_moves, &Trial::allgathers, &Trial::ragged_alltoalls})
+        (trial.*call)();
+}
+
+}  // namespace
+
+TEST_CASE("all members have device buffers") {
+    const GpuJob job;
+    try_all({job, job.world, true, true}, true);
+}
+
+TEST_CASE("all members have host buffers, in a job with GPUs") {
+    const GpuJob job;
+    try_all({job, job.world, false, false});
+}
+
+TEST_CASE("the members on every second host have device buffers") {
+    const GpuJob job;
+    if (job.world.host_count() == 1) return;
+    for (const int parity : {0, 1}) {
+        const bool on_device = job.world.host_index() % 2 == parity;
+        try_all({job, job.world, on_device, on_device}, parity == 0);
+    }
+}
+
+TEST_CASE("one member has host buffers") {
+    const GpuJob job;
+    if (job.size == 1) return;
+    try_all({job, job.world, job.rank != 0, job.rank != 0}, job.world.host_count() == 1);
+}
+
+TEST_CASE("members copy between the host and the device") {
+    const GpuJob job;
+    try_all({job, job.world, job.rank % 2 == 0, job.rank % 3 != 0});
+}
+
+TEST_CASE("a set that has launched NCCL still takes host buffers, from some members or from all") {
+    const GpuJob job;
+    job.warm_up(job.world);
+    try_all({job, job.world, job.rank != 0, job.rank != 0});
+    try_all({job, job.world, job.rank % 2 == 0, job.rank % 3 != 0});
+    try_all({job, job.world, false, false});
+}
+
+TEST_CASE("device buffers can have a shape, an erased type, or a type that is no number") {
+    const GpuJob job;
+    const std::size_t rows = job.size + 1;
+    const Array<int> matrix(job, numbers_of(job.rank, rows * 3));
+    const Share share = job.world.share_of(rows);
+    const Array<int> own_rows(job, share.count * 3, -1);
+    const cuda::Span<void> erased(own_rows.span().data(), share.count * 3, ElementType::int32, job.stream);
+    job.world.reduce_scatter(shaped(cuda::Span<const int>(matrix.span()), rows, 3), erased).get();
+    CHECK(is_same(own_rows.read(), sums_of(job.size, share.count * 3, share.offset * 3)));
+
+    using Triple = std::array<char, 3>;
+    const Array<Triple> mine(job, 5, {'a', 'b', static_cast<char>(job.rank)});
+    const Array<Triple> all(job, 5 * job.size, {});
+    job.world.allgather(mine.span(), all.span()).get();
+    CHECK(all.read().back() == Triple{'a', 'b', static_cast<char>(job.size - 1)});
+}

@@ -1,0 +1,104 @@
+#include <deque>
+
+#include "support/gpu_job.hpp"
+
+using namespace tutti;
+using namespace tutti::test;
+
+namespace {
+
+/// Each rank sends to both neighbours, and starts its calls in an order of its own.
+void exchange_with_neighbours(const GpuJob& job, std::size_t count, int tag, bool sent_on_device,
+                              bool received_on_device) {
+    const int next = (job.rank + 1) % job.size;
+    const int previous = (job.rank + job.size - 1) % job.size;
+    std::vector<int> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), job.rank);
+    const Array<int> sent(job, numbers, sent_on_device);
+    const Array<int> from_previous(job, count, -1, received_on_device);
+    const Array<int> from_next(job, count, -1, received_on_device);
+
+    std::vector<Future<>> calls;
+    for (const bool sends : {job.rank % 3 != 1, job.rank % 3 == 1}) {
+        calls.push_back(sends ? job.world.send(sent.all(), next, {.tag = tag})
+                              : job.world.receive(from_previous.all(), previous, {.tag = tag}));
+        calls.push_back(sends ? job.world.send(sent.all(), previous, {.tag = tag})
+                              : job.world.receive(from_next.all(), next, {.tag = tag}));
+    }
+    for (Future<>& call : calls) call.get();
+    std::iota(numbers.begin(), numbers.end(), previous);
+    CHECK(is_same(from_previous.read(), numbers));
+    std::iota(numbers.begin(), numbers.end(), next);
+    CHECK(is_same(from_next.read(), numbers));
+}
+
+}  // namespace
+
+TEST_CASE("untagged messages between devices go through NCCL, in whatever order they are started") {
+    const GpuJob job;
+    for (int round = 0; round < 20; ++round) exchange_with_neighbours(job, 1 + 100 * round, 0, true, true);
+    if (the_double() == nullptr) return;
+    CHECK(work_done()["ncclSend"] == (job.size > 1 ? 40 : 0));
+    CHECK(work_done()["ncclRecv"] == (job.size > 1 ? 40 : 0));
+}
+
+TEST_CASE("other messages go through the host") {
+    const GpuJob job;
+    for (const std::size_t count : {0, 5, 700'001}) {
+        exchange_with_neighbours(job, count, 7, true, true);
+        exchange_with_neighbours(job, count, 0, true, false);
+        exchange_with_neighbours(job, count, 0, false, true);
+        exchange_with_neighbours(job, count, 0, false, false);
+    }
+    if (the_double() != nullptr) CHECK(the_double()->counters().inits == 0);
+}
+
+TEST_CASE("a message may pass a collective, and a receive may be started long before its send") {
+    const GpuJob job;
+    if (job.size == 1) return;
+    job.warm_up(job.world);
+    const Array<int> sum(job, 10, job.rank + 1);
+    const Array<int> first(job, 10, job.rank);
+    const Array<int> second(job, 10, job.rank);
+    Future<> early;
+    if (job.rank == 1) {
+        early = job.world.receive(second.all(), 0);
+        job.world.send(first.all(), 0).get();
+    }
+    Future<> reduced = job.world.allreduce(sum.all());
+    if (job.rank == 0) job.world.receive(first.all(), 1).get();
+    reduced.get();
+    if (job.rank == 0) job.world.send(second.all(), 1).get();
+    if (job.rank == 1) early.get();
+    CHECK(sum.read().back() == job.triangle());
+    if (job.rank <= 1) CHECK(std::pair(first.read().back(), second.read().back()) == std::pair(1, 0));
+}
+
+TEST_CASE("messages and collectives may be under way together") {
+    const GpuJob job;
+    std::deque<Array<int>> arrays;
+    for (int index = 0; index < 60; ++index) arrays.emplace_back(job, 20, job.rank + 1);
+    const int previous = (job.rank + job.size - 1) % job.size;
+    std::vector<Future<>> calls;
+    for (int index = 0; index < 60; index += 3) {
+        calls.push_back(job.world.send(arrays[index].all(), (job.rank + 1) % job.size));
+        calls.push_back(job.world.receive(arrays[index + 1].all(), previous));
+        if (index % 4 == job.rank % 4) pause_for(3ms);
+        calls.push_back(job.world.allreduce(arrays[index + 2].all()));
+    }
+    for (Future<>& call : calls) call.get();
+    for (int index = 0; index < 60; index += 3) {
+        CHECK(arrays[index + 1].read().back() == previous + 1);
+        CHECK(arrays[index + 2].read().back() == job.triangle());
+    }
+}
+
+TEST_CASE("a message of another length is a mismatch, and never reaches NCCL") {
+    const GpuJob job;
+    if (job.size == 1) return;
+    const ProcessSet pair = job.world.subset({0, 1});
+    if (!pair.included()) return;
+    const Array<int> data(job, 10 + job.rank, 0);
+    check_error(error_of(job.rank == 0 ? pair.send(data.all(), 1) : pair.receive(data.all(), 0)), Errc::mismatch,
+                {"expects 11 int32 elements, but the message has 10"});
+}

@@ -1,0 +1,147 @@
+// Which way the data takes, and what that costs. Only the double can tell.
+#include <deque>
+
+#include "support/gpu_job.hpp"
+
+using namespace tutti;
+using namespace tutti::test;
+using gpu_double::Activity;
+
+namespace {
+
+constexpr std::size_t mib = 1 << 20;
+
+std::vector<Activity> activities_of(std::string_view kind) {
+    std::vector<Activity> found = the_double()->timeline();
+    std::erase_if(found, [&](const Activity& activity) { return activity.kind != kind; });
+    return found;
+}
+
+void start_afresh(const GpuJob& job) {
+    require_cuda(cudaStreamSynchronize(job.stream));
+    the_double()->clear();
+}
+
+}  // namespace
+
+TEST_CASE("a set of GPUs uses NCCL for every collective, and copies nothing") {
+    if (the_double() == nullptr) return;
+    const GpuJob job;
+    const ProcessSet& set = job.world;
+    const Array<float> one(job, 8, 1);
+    const Array<float> many(job, 8 * job.size, 1);
+    const Array<float> more(job, 8 * job.size, 1);
+    const std::vector<std::size_t> counts(job.size, 8);
+    start_afresh(job);
+    set.allreduce(one.all()).get();
+    set.reduce(one.all(), one.all()).get();
+    set.broadcast(one.all()).get();
+    set.reduce_scatter(many.all(), one.all()).get();
+    set.allgather(one.all(), many.all()).get();
+    set.allgather_ragged(one.all(), many.all(), counts).get();
+    set.gather(one.all(), many.all()).get();
+    set.scatter(many.all(), one.all()).get();
+    set.alltoall(many.all(), more.all()).get();
+    set.alltoall_ragged(many.all(), counts, more.all(), counts).get();
+    set.allreduce_grouped(group(one.all(), many.all(), more.all())).get();
+
+    CHECK(the_double()->counters().kernels == 11);
+    for (const Activity& work : the_double()->timeline()) CHECK_MESSAGE(work.communicator_size == job.size, work.kind);
+}
+
+TEST_CASE("an island uses NCCL inside and staging between hosts, also when NCCL may not cross them") {
+    if (the_double() == nullptr) return;
+    for (const bool is_all_gpus : {false, true}) {
+        const GpuJob job({.nccl_across_hosts = !is_all_gpus});
+        if (job.world.host_count() == 1) return;
+        const bool on_device = is_all_gpus || job.world.host_index() == 0;
+        const bool is_on_island = on_device && job.world.local_size() > 1;
+        const Array<float> part(job, mib / 4, 1, on_device);
+        const Array<float> whole(job, mib / 4 * job.size, 1, on_device);
+        start_afresh(job);
+        job.world.allreduce(part.all()).get();
+        job.world.broadcast(part.all(), {.root = job.size - 1}).get();
+        job.world.allgather(part.all(), whole.all()).get();
+        job.world.reduce_scatter(whole.all(), part.all()).get();
+
+        CHECK(work_done()["ncclReduce"] == (is_on_island ? 1 + job.size : 0));
+        CHECK(work_done()["ncclBroadcast"] == (is_on_island ? 2 + job.size : 0));
+        for (const Activity& work : the_double()->timeline())
+            CHECK((work.communicator == 0 || work.communicator_size == job.world.local_size()));
+        CHECK(the_double()->counters().pageable_async_copies == 0);
+        CHECK(part.read().back() == job.size * job.size);
+    }
+}
+
+TEST_CASE("the phases of a mixed allreduce overlap") {
+    if (the_double() == nullptr) return;
+    const GpuJob job;
+    if (job.world.host_count() == 1) return;
+    const bool on_device = job.world.host_index() == 0;
+    const Array<float> data(job, 24 * mib / 4, 1, on_device);
+    start_afresh(job);
+    job.world.allreduce(data.all()).get();
+    if (!on_device) return;
+
+    // The first segment has crossed the network and is back on the GPUs before the last one sets out.
+    const std::vector<Activity> inward = activities_of("ncclReduce");
+    const std::vector<Activity> outward = activities_of("ncclBroadcast");
+    REQUIRE(inward.size() == 12);
+    REQUIRE(outward.size() == 12);
+    CHECK(outward.front().end < inward.back().begin);
+    // And several segments set out before the first is back.
+    CHECK(inward[3].end <= outward.front().end);
+    // The members share the copies.
+    CHECK(activities_of("copy to host").size() < 12);
+    CHECK(!activities_of("copy to device").empty());
+}
+
+TEST_CASE("staging memory is bounded, and a warm call allocates nothing") {
+    if (the_double() == nullptr) return;
+    const GpuJob job({.lanes = 2});
+    const bool on_device = job.world.host_index() == 0 && (job.world.host_count() > 1 || job.rank > 0);
+    const Array<int> large(job, 3 * mib * job.size / 4, 1, on_device);
+    const Array<int> small(job, 64 * job.size, 1);
+    const ProcessSet mixed = job.world.duplicate();
+    const gpu_double::Counters before = the_double()->counters();
+    const auto run_all = [&] {
+        for (int lane = 0; lane < 2; ++lane) mixed.allreduce(large.all()).get();
+        mixed.alltoall(large.all(), large.all()).get();
+        mixed.allreduce(large.all(), {.op = Op::bit_xor}).get();
+        for (int lane = 0; lane < 2; ++lane) job.world.alltoall(small.all(), small.all()).get();
+    };
+    run_all();
+    CHECK(the_double()->counters().peak_pinned_bytes - before.live_pinned_bytes == 10 * mib);
+    CHECK(the_double()->counters().peak_device_bytes - before.live_device_bytes < 8 * mib + 8192);
+
+    the_double()->clear();
+    run_all();
+    const gpu_double::Counters warm = the_double()->counters();
+    CHECK(warm.device_allocations + warm.pinned_allocations + warm.inits + warm.pageable_async_copies == 0);
+}
+
+TEST_CASE("communicators are made and ended off the caller's thread, and nothing outlasts the runtime") {
+    if (the_double() == nullptr) return;
+    const gpu_double::Counters before = the_double()->counters();
+    {
+        const GpuJob job;
+        job.warm_up(job.world);
+        const std::size_t of_world = the_double()->counters().live_communicators;
+        job.warm_up(job.world.duplicate());
+        CHECK(comes_true([&] { return the_double()->counters().live_communicators == of_world; }));
+        job.world.barrier().get();  // a member that left would end the world's too
+    }
+    const gpu_double::Counters after = the_double()->counters();
+    CHECK(after.inits > 0);
+    CHECK(after.live_communicators == 0);
+    CHECK(after.live_device_bytes + after.live_pinned_bytes == before.live_device_bytes + before.live_pinned_bytes);
+    CHECK(after.live_streams + after.live_events == before.live_streams + before.live_events);
+    for (const gpu_double::BlockingCall& call : the_double()->blocking_calls())
+        CHECK((call.kind == "free" || call.thread != ::gettid()));
+}
+
+TEST_CASE("NCCL is told the job's interface, and to keep the order of launches") {
+    const GpuJob job;
+    CHECK(std::string(std::getenv("NCCL_SOCKET_IFNAME")).ends_with("lo"));
+    CHECK(std::string(std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT")) == "1");
+}

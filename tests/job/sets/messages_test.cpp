@@ -1,0 +1,266 @@
+// send and receive. It takes exactly two ranks.
+#include <array>
+#include <climits>
+#include <numeric>
+
+#include "job/sets/heap.hpp"
+#include "job/sets/numbers.hpp"
+#include "support/job.hpp"
+
+using namespace std::chrono_literals;
+using namespace tutti;
+using namespace tutti::test;
+
+namespace {
+
+int receive_one(const ProcessSet& set, int from, int tag = 0) {
+    int number = -1;
+    set.receive(std::span(&number, 1), from, {.tag = tag}).get();
+    return number;
+}
+
+void get_all(std::vector<Future<>>& futures) {
+    for (Future<>& future : futures) future.get();
+}
+
+/// The receiver fails with `parts` in the text, and the sender at the latest in the next barrier.
+template <class Sent, class Room>
+void check_mismatch(const Job& job, Sent&& sent, Room&& room, std::initializer_list<std::string_view> parts,
+                    std::string_view name = {}) {
+    const ProcessSet set = job.world.duplicate();
+    const Error error = error_of([&] {
+        if (job.rank == 1) return set.receive(room, 0).get();
+        set.send(sent, 1, {.name = name}).get();
+        set.barrier().get();
+    });
+    check_error(error, Errc::mismatch, parts);
+    check_error(error, Errc::mismatch, {"receive from rank 0", "messages_test.cpp:"});
+}
+
+}  // namespace
+
+TEST_CASE("messages of any size cross, and reach oneself") {
+    const Job job;
+    for (const int peer : {1 - job.rank, job.rank}) {
+        for (const std::size_t count : {std::size_t{0}, std::size_t{1}, std::size_t{4099}, large}) {
+            for (const bool receives_first : {false, true}) {
+                const std::vector<int> out = counting(count, job.rank);
+                std::vector in(count, -1);
+                Future<> first = receives_first ? job.world.receive(in, peer) : job.world.send(out, peer);
+                (receives_first ? job.world.send(out, peer) : job.world.receive(in, peer)).get();
+                first.get();
+                CHECK(in == counting(count, peer));
+            }
+        }
+    }
+}
+
+TEST_CASE("an empty message is still awaited") {
+    const Job job;
+    const std::span<int> nothing;
+    if (job.rank == 0) {
+        job.world.barrier().get();
+        job.await_cue();
+        return job.world.send(nothing, 1).get();
+    }
+    Future<> signal = job.world.receive(nothing, 0);
+    job.world.barrier().get();
+    CHECK_FALSE(signal.ready());
+    job.cue(0);
+    signal.get();
+}
+
+TEST_CASE("messages match by tag, and in order within a tag") {
+    const Job job;
+    const std::array tags{0, 1, -1, INT_MAX, INT_MIN};
+    const std::vector<int> numbers = counting(2 * tags.size());
+    if (job.rank == 0) {
+        std::vector<Future<>> sends;
+        for (const int& number : numbers) {
+            sends.push_back(job.world.send(std::span(&number, 1), 1, {.tag = tags.at(number % tags.size())}));
+        }
+        return get_all(sends);
+    }
+    for (int index = std::ssize(tags) - 1; index >= 0; --index) {
+        CHECK(receive_one(job.world, 0, tags.at(index)) == index);
+        CHECK(receive_one(job.world, 0, tags.at(index)) == index + std::ssize(tags));
+    }
+}
+
+TEST_CASE("a small message does not overtake a large one with its tag, but one with another tag may") {
+    const Job job;
+    std::vector<int> bulk = job.rank == 0 ? counting(large) : std::vector<int>(large);
+    if (job.rank == 0) {
+        const std::array same{1};
+        const std::array other{2};
+        std::array sends{job.world.send(bulk, 1), job.world.send(same, 1), job.world.send(other, 1, {.tag = 9})};
+        for (Future<>& send : sends) send.get();
+        return;
+    }
+    CHECK(receive_one(job.world, 0, 9) == 2);
+    job.world.receive(bulk, 0).get();
+    CHECK(bulk == counting(large));
+    CHECK(receive_one(job.world, 0) == 1);
+}
+
+TEST_CASE("messages take no place in the order of collectives") {
+    const Job job;
+    const std::array message{7};
+    std::array data{job.rank + 1};
+    Future<> sent = job.rank == 0 ? job.world.send(message, 1) : Future<>();
+    job.world.broadcast(data).get();
+    CHECK(data[0] == 1);
+    if (job.rank == 0) return sent.get();
+    CHECK(receive_one(job.world, 0) == 7);
+}
+
+TEST_CASE("thousands of messages may be outstanding, with one tag or each with its own") {
+    const Job job;
+    constexpr int count = 3000;
+    for (const bool has_own_tag : {false, true}) {
+        for (const int first_to_start : {0, 1}) {
+            std::vector<int> numbers = job.rank == 0 ? counting(count) : std::vector(count, -1);
+            std::vector<Future<>> futures;
+            if (job.rank != first_to_start) job.world.barrier().get();
+            for (int turn = 0; turn < count; ++turn) {
+                const int index = has_own_tag && job.rank == 1 ? count - 1 - turn : turn;
+                const std::span one(&numbers[index], 1);
+                const MessageOptions options{.tag = has_own_tag ? index : 0};
+                futures.push_back(job.rank == 0 ? job.world.send(one, 1, options) : job.world.receive(one, 0, options));
+            }
+            if (job.rank == first_to_start) job.world.barrier().get();
+            get_all(futures);
+            CHECK(numbers == counting(count));
+        }
+    }
+}
+
+TEST_CASE("tags that are no longer used take no memory") {
+    const Job job;
+    const auto transfer = [&](int first_tag, int last_tag) {
+        for (int tag = first_tag; tag <= last_tag; ++tag) {
+            if (job.rank == 0) job.world.send(std::span(&tag, 1), 1, {.tag = tag}).get();
+            if (job.rank == 1) REQUIRE(receive_one(job.world, 0, tag) == tag);
+        }
+    };
+    transfer(0, 999);
+    const std::ptrdiff_t bytes = live_heap_bytes();
+    transfer(1000, 20'000);
+    CHECK(live_heap_bytes() - bytes < 1 << 20);
+}
+
+TEST_CASE("a sender that runs ahead is held back, and the receiver's memory does not grow") {
+    const Job job;
+    for (const auto& [count, messages] : {std::pair<std::size_t, int>{1, 5000}, {250'000, 100}}) {
+        std::vector<int> data = counting(count);
+        job.world.barrier().get();
+        const std::ptrdiff_t bytes = live_heap_bytes();
+        std::vector<Future<>> sends;
+        for (int sent = 0; job.rank == 0 && sent < messages; ++sent) sends.push_back(job.world.send(data, 1));
+        for (int turn = 0; turn < 100; ++turn) job.world.barrier().get();  // the receiver takes in whatever comes
+        if (job.rank == 0) CHECK(std::ranges::count_if(sends, &Future<>::ready) < messages / 5);
+        if (job.rank == 1) CHECK(live_heap_bytes() - bytes < 16 << 20);
+        job.world.barrier().get();
+        for (int got = 0; job.rank == 1 && got < messages; ++got) job.world.receive(data, 0).get();
+        get_all(sends);
+        CHECK(data == counting(count));
+    }
+}
+
+TEST_CASE("a message that is not what its receiver expects fails both, and is not written") {
+    const Job job;
+    const std::vector<int> sent = counting(large);
+    std::vector room(8, -1);
+    const std::span<const int> six(sent.data(), 6);
+    const auto first = [&](std::size_t count) { return std::span(room).first(count); };
+    check_mismatch(job, six, first(4), {"expects 4 int32", "has 6 int32"});
+    check_mismatch(job, six, first(7), {"expects 7 int32", "has 6 int32"});
+    check_mismatch(job, six, first(0), {"expects 0 int32", "has 6 int32"});
+    check_mismatch(job, six.first(0), first(1), {"expects 1 int32", "has 0 int32"});
+    check_mismatch(job, sent, first(1), {"has 3000001 int32"});
+    check_mismatch(job, six, Buffer(room.data(), 6, ElementType::float32), {"expects 6 float32", "has 6 int32"});
+    check_mismatch(job, shaped(six, 2, 3), shaped(first(6), 3, 2), {"shape"});
+    check_mismatch(job, six, first(6), {"name"}, "weights");
+    CHECK(room == std::vector(8, -1));
+}
+
+TEST_CASE("a peer outside the set is refused") {
+    const Job job;
+    std::array data{0};
+    check_error(error_of(job.world.duplicate().send(data, 2)), Errc::invalid_argument, {"peer 2", "0 to 1"});
+    check_error(error_of(job.world.duplicate().receive(data, -1)), Errc::invalid_argument, {"peer -1"});
+}
+
+TEST_CASE("a message that nobody meets times out, names the peer, and fails its set alone") {
+    const Job job;
+    std::vector<int> data(large);
+    const MessageOptions brief{.tag = -5, .timeout = 50ms};
+    for (const bool sends : {false, true}) {
+        const ProcessSet set = job.world.duplicate();
+        const auto start = [&] { return sends ? set.send(data, 1, brief) : set.receive(data, 1, brief); };
+        const Error error = error_of(job.rank == 0 ? start() : set.barrier());
+        check_error(error, Errc::timeout, {sends ? "send to rank 1" : "receive from rank 1", "tag -5"});
+        CHECK(error.ranks() == std::vector{1});
+    }
+    CHECK(job.world.all(true).get());
+}
+
+TEST_CASE("what a peer sent before it left is received, and nothing more is awaited") {
+    Job job;
+    const ProcessSet other = job.world.duplicate();
+    const std::array message{7};
+    if (job.rank == 1) {
+        job.world.send(message, 0).get();
+        job.runtime.leave();
+        return job.cue(0);
+    }
+    job.await_cue();
+    std::vector<int> data(large);
+    check_error(error_of(other.send(data, 1)), Errc::peer_lost, {"send to rank 1", "left"});
+    CHECK(receive_one(job.world, 1) == 7);
+    check_error(error_of(job.world.receive(data, 1)), Errc::peer_lost, {"receive from rank 1", "left"});
+}
+
+TEST_CASE("a send that waits for its receive is not mistaken for one of the 70,000 that pass it") {
+    const Job job;
+    const ProcessSet stalled = job.world.duplicate();
+    std::vector<int> numbers(300);  // more than a sender may run ahead
+    std::iota(numbers.begin(), numbers.end(), 0);
+    std::vector<Future<>> sends;
+    for (int& number : numbers) {
+        if (job.rank == 0) sends.push_back(stalled.send(std::span(&number, 1), 1));
+    }
+    std::array data{0};
+    for (int turn = 0; turn < 70'000; ++turn) job.world.broadcast(data).get();
+    for (const int number : numbers) {
+        if (job.rank == 0) break;
+        stalled.receive(data, 0).get();
+        REQUIRE(data[0] == number);
+    }
+    for (Future<>& send : sends) send.get();
+}
+
+TEST_CASE("messages to a set that the peer has dropped do not use up the room for others") {
+    const Job job;
+    std::optional<ProcessSet> dropped = job.world.duplicate();
+    if (job.rank == 1) dropped.reset();
+    job.world.barrier().get();
+    const std::array data{1};
+    for (int turn = 0; dropped && turn < 1000; ++turn)
+        REQUIRE_NOTHROW(dropped->send(data, 1, {.timeout = std::chrono::seconds(20)}).get());
+    job.world.barrier().get();
+}
+
+TEST_CASE("a peer that leaves fails the messages that are waiting for it") {
+    const Job job;
+    if (job.rank == 1) return job.await_cue();
+    const std::vector<int> out(large);
+    std::array in{0};
+    std::array futures{job.world.duplicate().send(out, 1), job.world.duplicate().receive(in, 1)};
+    job.cue(1);
+    for (Future<>& future : futures) {
+        const Error error = error_of(std::move(future));
+        check_error(error, Errc::peer_lost, {"left"});
+        CHECK(error.ranks() == std::vector{1});
+    }
+}

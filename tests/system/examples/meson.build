@@ -1,0 +1,69 @@
+test(
+  'model',
+  executable('model_test', 'model_test.cpp', dependencies: [unit_test, trainer], kwargs: test_program),
+  suite: 'examples',
+  timeout: 120,
+)
+
+programs_test = executable(
+  'programs_test',
+  files(
+    'bad_input_test.cpp',
+    'devices_test.cpp',
+    'elastic_test.cpp',
+    'fixtures.cpp',
+    'strategies_test.cpp',
+    'trained.cpp',
+    'training_test.cpp',
+  ),
+  dependencies: [unit_test, public_headers, zlib],
+  include_directories: '../../../examples',
+  kwargs: test_program,
+)
+example_programs = [tutti_program, hello_example, train_example, two_heads_example]
+example_paths = {
+  'LAUNCHER_PROGRAM': tutti_program.full_path(),
+  'HELLO_PROGRAM': hello_example.full_path(),
+  'TRAIN_PROGRAM': train_example.full_path(),
+  'TWO_HEADS_PROGRAM': two_heads_example.full_path(),
+}
+
+test(
+  'programs',
+  programs_test,
+  args: '--test-suite-exclude=gpu',
+  env: example_paths,
+  depends: example_programs,
+  suite: 'examples',
+  timeout: 300,
+)
+
+if has_cuda
+  test(
+    'train example',
+    programs_test,
+    args: '--test-suite=gpu',
+    env: example_paths + {'LD_LIBRARY_PATH': gpu_double_folder, 'CUDA_VISIBLE_DEVICES': '0,1,2,3'},
+    depends: [example_programs, gpu_double],
+    suite: 'gpu',
+    timeout: 300,
+  )
+endif
+
+# The program compares its result with the exact one.
+foreach placement, launch : placements + {'two by three': ['-n', '6']}
+  test('grid, ' + placement, tutti_program, args: ['run', launch, grid_example], suite: 'examples', timeout: 120)
+endforeach
+
+test(
+  'asio server',
+  find_program('sh'),
+  args: [
+    '-c',
+    'output=$("$0" run -n 2 "$1") && echo "$output" && [ "$(echo "$output" | grep -cE "answered [1-9]|has the sum 2$")" = 4 ]',
+    tutti_program,
+    asio_example,
+  ],
+  suite: 'examples',
+  timeout: 120,
+)

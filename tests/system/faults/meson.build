@@ -1,0 +1,32 @@
+# Optimised, so that a rank spends its time in operations and not in checking them.
+fault_rank = executable(
+  'fault_rank',
+  files('buffers.cpp', 'endings.cpp', 'exercise.cpp', 'forks.cpp', 'rank.cpp', 'surroundings.cpp', 'survivor.cpp'),
+  files('../../../src/actors/runtime/cpu_quota.cpp'),
+  dependencies: [base, libtutti],
+  build_by_default: false,
+  override_options: ['optimization=1'],
+)
+
+foreach script : ['buffers', 'endings', 'forks', 'losses', 'surroundings']
+  test(script, find_program(script + '.sh'), args: [fault_rank, tutti_program], protocol: 'tap', suite: 'faults', timeout: 600)
+endforeach
+
+victim = executable('victim', 'victim.cpp', dependencies: test_rank, kwargs: test_program)
+test(
+  'loss',
+  executable(
+    'loss_test',
+    files('loss_test.cpp', '../../support/process.cpp'),
+    cpp_args: [
+      '-DPRETEND_SSH="@0@"'.format(meson.current_source_dir() / '../../support/pretend-ssh'),
+      '-DTUTTI_PROGRAM="@0@"'.format(tutti_program.full_path()),
+      '-DVICTIM_PROGRAM="@0@"'.format(victim.full_path()),
+    ],
+    dependencies: [base, unit_test],
+    kwargs: test_program,
+  ),
+  depends: [tutti_program, victim],
+  suite: 'faults',
+  timeout: 180,
+)

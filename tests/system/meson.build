@@ -1,0 +1,13 @@
+# Tests that start jobs and programs, and watch them from outside.
+subdir('diagnosis')
+subdir('elastic')
+subdir('faults')
+subdir('install')
+subdir('joining')
+subdir('launcher')
+if get_option('examples')
+  subdir('examples')
+endif
+if has_cuda
+  subdir('gpu')
+endif

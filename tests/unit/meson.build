@@ -1,0 +1,9 @@
+# Tests of one part of src/, which start no job.
+subdir('benchmarks')
+subdir('bootstrap')
+subdir('kernels')
+subdir('schedules')
+subdir('transport')
+if has_cuda
+  subdir('gpu_double')
+endif
