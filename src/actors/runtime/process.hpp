@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "actors/diagnostics/tracing.hpp"
 #include "actors/runtime/loop.hpp"
 #include "actors/runtime/progress_thread.hpp"
 #include "actors/sets/rank_state.hpp"
