@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "job/properties/values.hpp"
-#include "unit/kernels/reference.hpp"
+#include "support/kernel_reference.hpp"
 
 namespace tutti::test {
 

@@ -1,7 +1,7 @@
 # The reference makes and compares gigabytes, which is slow without optimisation.
 property_reference = static_library(
   'property_reference',
-  files('../../unit/kernels/reference.cpp', 'contents.cpp', 'values.cpp'),
+  files('../../support/kernel_reference.cpp', 'contents.cpp', 'values.cpp'),
   cpp_args: '-ffp-contract=off',
   include_directories: '../..',
   dependencies: public_headers,

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parent.parent
+ROOT = HERE.parents[2]
 DEFINITION = re.compile(r"(struct|namespace) |(void|\w+::\w+<\w*>) \w+\(.*\) \{")
 
 

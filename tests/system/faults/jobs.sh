@@ -3,7 +3,7 @@
 #
 # What the scripts of this folder add to the harness. All ranks of a test write to job.log.
 # shellcheck source-path=SCRIPTDIR
-source "$(dirname "${BASH_SOURCE[0]}")/../joining/harness.sh" "$1" "$2" false "${3:-}"
+source "$(dirname "${BASH_SOURCE[0]}")/../../support/harness.sh"
 
 # A rank that is found lost has been found so by its death, unless a test says otherwise.
 export TUTTI_LIVENESS=1h

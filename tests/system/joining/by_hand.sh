@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Jobs that are started with plain variables, so that rank 0 holds the coordinator.
 # shellcheck source-path=SCRIPTDIR
-source "$(dirname "$0")/harness.sh"
+source "$(dirname "$0")/../../support/harness.sh"
 
 use_job() { export TUTTI_SIZE=$1 TUTTI_COORDINATOR=$address TUTTI_KEY=secret; }
 

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Jobs under Open MPI's real mpirun, and under the imitated variables of other launchers.
 # shellcheck source-path=SCRIPTDIR
-source "$(dirname "$0")/harness.sh"
+source "$(dirname "$0")/../../support/harness.sh"
 
 mpirun=(mpirun.openmpi --allow-run-as-root --oversubscribe)
 require_mpirun() { command -v "${mpirun[0]}" >/dev/null || skip "Open MPI's mpirun is not installed"; }
+require_pmix() { "${HAS_PMIX:-true}" || skip "tutti was built without PMIx"; }
 
 test_mpirun_starts_ranks_that_share_one_core() {
     require_mpirun
@@ -15,7 +16,7 @@ test_mpirun_starts_ranks_that_share_one_core() {
 
 test_mpirun_starts_ranks_on_two_hosts_through_pmix() {
     require_mpirun
-    $has_pmix || skip "tutti was built without PMIx"
+    require_pmix
     use_hosts 2
     start_on 0 job "${mpirun[@]}" --mca plm_rsh_agent "$host_shell" --host host0:1,host1:2 -n 3 \
         --bind-to core:overload-allowed "$rank_program"
@@ -30,7 +31,7 @@ done' "$rank_program")
 
 test_a_script_under_mpirun_may_run_one_program_after_another() {
     require_mpirun
-    $has_pmix || skip "tutti was built without PMIx"
+    require_pmix
     use_hosts 2
     start_on 0 job "${mpirun[@]}" --mca plm_rsh_agent "$host_shell" --host host0:2,host1:1 -n 3 --bind-to none \
         "${three_programs[@]}"
@@ -40,7 +41,7 @@ test_a_script_under_mpirun_may_run_one_program_after_another() {
 
 test_a_launcher_that_tells_the_size_only_through_pmix_starts_a_job() {
     require_mpirun
-    $has_pmix || skip "tutti was built without PMIx"
+    require_pmix
     # These are prterun's variables, in a Slurm allocation.
     start job "${mpirun[@]}" --mca oob_tcp_if_include lo -n 3 --bind-to none \
         env -u OMPI_COMM_WORLD_RANK -u OMPI_COMM_WORLD_SIZE PRTE_LAUNCHED=1 SLURM_PROCID=0 SLURM_STEP_ID=0 \

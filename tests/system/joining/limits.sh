@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Many ranks, and the limit on open files.
 # shellcheck source-path=SCRIPTDIR
-source "$(dirname "$0")/harness.sh"
+source "$(dirname "$0")/../../support/harness.sh"
 
 singles=(run -n 24 --virtual-hosts "$(printf '1,%.0s' {1..23})1")
 

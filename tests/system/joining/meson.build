@@ -4,7 +4,8 @@ foreach script : ['by_hand', 'launchers', 'limits', 'networks', 'secrets', 'traf
   test(
     script.replace('_', ' '),
     find_program(script + '.sh'),
-    args: [joining_rank, tutti_program, pmix.found().to_string()],
+    args: [joining_rank, tutti_program],
+    env: {'HAS_PMIX': pmix.found().to_string()},
     protocol: 'tap',
     suite: 'joining',
     timeout: 300,

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Jobs across hosts that are network namespaces.
 # shellcheck source-path=SCRIPTDIR
-source "$(dirname "$0")/harness.sh"
+source "$(dirname "$0")/../../support/harness.sh"
 
 # Usage: start_job ADDRESS HOST... Starts a rank on each of the hosts, and waits until all have reduced.
 start_job() {

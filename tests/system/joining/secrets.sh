@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Jobs that take their secret from the file in the home folder.
 # shellcheck source-path=SCRIPTDIR
-source "$(dirname "$0")/harness.sh"
+source "$(dirname "$0")/../../support/harness.sh"
 
 # Usage: start_rank RANK [ASSIGNMENT...]
 start_rank() { start "$1" env TUTTI_RANK="$1" TUTTI_SIZE=2 TUTTI_COORDINATOR="$address" "${@:2}" "$rank_program"; }

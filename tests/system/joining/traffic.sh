@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # What really crosses the links between hosts that are network namespaces.
 # shellcheck source-path=SCRIPTDIR
-source "$(dirname "$0")/harness.sh"
+source "$(dirname "$0")/../../support/harness.sh"
 
 # Usage: reduce_on HOST... Runs some allreduces of 4 MiB, with a rank on each of the hosts.
 reduce_on() {

@@ -12,7 +12,7 @@
 
 #include "base/text.hpp"
 #include "collectives/kernels/reduction.hpp"
-#include "unit/kernels/reference.hpp"
+#include "support/kernel_reference.hpp"
 #include "unit/kernels/targets.hpp"
 
 namespace tutti::detail {

@@ -1,4 +1,4 @@
-#include "unit/kernels/reference.hpp"
+#include "support/kernel_reference.hpp"
 
 #include <algorithm>
 #include <bit>

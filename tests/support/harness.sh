@@ -1,15 +1,14 @@
 # shellcheck shell=bash disable=SC2034
-# Usage: SCRIPT RANK_PROGRAM TUTTI_PROGRAM HAS_PMIX [PATTERN]
+# Usage: SCRIPT RANK_PROGRAM TUTTI_PROGRAM [PATTERN]
 #
 # A script sources this, defines functions whose names start with `test_`, and calls run_tests. Each runs in a subshell
 # and a folder of its own, and fails with its first command that does. The report is in TAP.
 
 rank_program=$(realpath "$1")
 tutti=$(realpath "$2")
-has_pmix=$3
-pattern=${4:-}
+pattern=${3:-}
 # shellcheck source-path=SCRIPTDIR
-source "$(dirname "${BASH_SOURCE[0]}")/../../support/hosts"
+source "$(dirname "${BASH_SOURCE[0]}")/hosts"
 
 # Linux has all of 127.0.0.0/8 on loopback, so tests that run side by side need not share an address.
 own_loopback() { echo "127.77.$((BASHPID / 250 % 250)).$((BASHPID % 250 + 1))"; }
