@@ -49,29 +49,55 @@ configure_sanitized() {
 
 # Usage: run_tests ARGUMENT...
 #
-# Runs `meson test` and sets `passed` and `failed`. Many tests mostly wait, so two run for each core.
+# Runs `meson test`, and adds its cases to the totals. Many tests mostly wait, so two run for each core. Without
+# arguments the run is whole, and a case that every placement skips is a failure.
 run_tests() {
-    # Meson logs a line of JSON for each test, to a file whose name depends on the arguments.
+    local status=0 failed_before=$failed whole=()
+    if (($# == 0)); then whole=(--whole); fi
+    # The name of Meson's log depends on the arguments.
     rm -f "$build"/meson-logs/testlog*.json
-    meson test -C "$build" --print-errorlogs --num-processes "${MESON_TESTTHREADS:-$((2 * $(nproc)))}" "$@"
-    local status=$?
-    # shellcheck disable=SC2034
-    passed=$(count_results 'OK|EXPECTEDFAIL')
-    failed=$(count_results 'FAIL|ERROR|TIMEOUT|INTERRUPT|UNEXPECTEDPASS')
-    if ((status != 0 && failed == 0)); then failed=1; fi
+    meson test -C "$build" --print-errorlogs --num-processes "${MESON_TESTTHREADS:-$((2 * $(nproc)))}" "$@" || status=$?
+    tally "$root/scripts/count-results" "${whole[@]}" "$build"/meson-logs/testlog*.json
+    if ((status != 0 && failed == failed_before)); then ((++failed)); fi
 }
 
-count_results() { cat "$build"/meson-logs/testlog*.json 2>/dev/null | grep -cE "\"result\": \"($1)\""; }
+# The totals that `summarize` prints.
+passed=0 failed=0 skipped=0
 
-# Usage: summarize PASSED FAILED. Fails if anything did.
+# Usage: tally COMMAND...
+#
+# Runs a command, and adds the summary that it prints to the totals, in place of showing it. A command that fails
+# always counts as a failure.
+tally() {
+    local line failed_before=$failed
+    while IFS= read -r line || [[ -n $line ]]; do
+        if [[ $line =~ ^([0-9]+)\ passed,\ ([0-9]+)\ failed(,\ ([0-9]+)\ skipped)?$ ]]; then
+            ((passed += BASH_REMATCH[1], failed += BASH_REMATCH[2], skipped += BASH_REMATCH[4]))
+        else
+            printf '%s\n' "$line"
+        fi
+    done < <("$@" 2>&1)
+    wait $! && return
+    if ((failed == failed_before)); then ((++failed)); fi
+    return 1
+}
+
+# Prints the totals, and fails if anything did.
 summarize() {
-    echo "$1 passed, $2 failed"
-    (($2 == 0))
+    echo "$passed passed, $failed failed, $skipped skipped"
+    ((failed == 0))
+}
+
+# Ends a script whose preparation has failed, which counts as one failure.
+give_up() {
+    ((++failed))
+    summarize
+    exit
 }
 
 # Usage: run_checks RUNNER FUNCTION... Calls each function through RUNNER, says how it went, and summarizes.
 run_checks() {
-    local check passed=0 failed=0
+    local check
     for check in "${@:2}"; do
         if "$1" "$check"; then
             echo "$check: ok"
@@ -81,5 +107,5 @@ run_checks() {
             ((++failed))
         fi
     done
-    summarize "$passed" "$failed"
+    summarize
 }

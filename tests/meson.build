@@ -43,13 +43,31 @@ job_test = declare_dependency(
 # Declared for the linter: scripts/common.sh compiles it, for every program of a build with sanitizers.
 static_library('options', 'support/sanitizer_options.cpp', cpp_args: ['-DREPORTS=""', '-DSUPPORT=""'], kwargs: test_program)
 
+# For tests that start the `tutti` program and watch it, through support/process.hpp.
+process_paths = [
+  '-DPRETEND_SSH="@0@"'.format(meson.current_source_dir() / 'support/pretend-ssh'),
+  '-DTUTTI_PROGRAM="@0@"'.format(tutti_program.full_path()),
+]
+process_test = declare_dependency(sources: 'support/process.cpp', compile_args: process_paths, dependencies: [base, unit_test])
+
 # The launcher's arguments for each way to place ranks.
 placements = {
   'alone': ['-n', '1'],
   'pair': ['-n', '2'],
+  'pair with a replacement': ['-n', '2', '--min-ranks', '1', '--respawn', '1'],
+  'three': ['-n', '3'],
   'five': ['-n', '5'],
+  'five in groups': ['-n', '5', 'env', 'TUTTI_GROUP_SIZE=2', 'TUTTI_LANES=2'],
+  'five, reproducible': ['-n', '5', 'env', 'TUTTI_REPRODUCIBLE=1', 'TUTTI_LANES=2'],
+  'six': ['-n', '6'],
+  'seven': ['-n', '7'],
   'two hosts': ['-n', '2', '--virtual-hosts', '1,1'],
+  'three on two hosts': ['-n', '3', '--virtual-hosts', '2,1'],
+  'even hosts': ['-n', '4', '--virtual-hosts', '2,2'],
   'uneven hosts': ['-n', '4', '--virtual-hosts', '3,1'],
+  'three interfaces': ['-n', '4', '--virtual-hosts', '2,2', 'env', 'TUTTI_INTERFACE=lo,lo,lo'],
+  'five on two hosts': ['-n', '5', '--virtual-hosts', '3,2'],
+  'five on three hosts': ['-n', '5', '--virtual-hosts', '2,1,2'],
   # Ranks 0, 3 and 6 share a host, as do 1 and 4, and 2 and 5.
   'dealt hosts': [
     ['-n', '7', '--virtual-hosts', '3,2,2'],
@@ -57,13 +75,25 @@ placements = {
   ],
 }
 
-# The suite `slow` needs much memory, and runs only with `--suite slow`.
+# CONTRIBUTING.md explains these suites. `--suite NAME` runs one that the setup leaves out.
 add_test_setup('usual', exclude_suites: 'slow', is_default: true)
+add_test_setup('sanitized', exclude_suites: ['slow', 'repeat'], timeout_multiplier: 3)
 
-# A test runs on the double of CUDA and NCCL with `depends: gpu_double, env: {'LD_LIBRARY_PATH': gpu_double_folder}`.
+# The suites that this machine lacks something for, each with the reason.
+not_built = {}
+
+# A test runs on the double of CUDA and NCCL with `kwargs: on_the_double`.
 if has_cuda
   subdir('support/gpu_double')
+  on_the_double = {'depends': gpu_double, 'env': {'LD_LIBRARY_PATH': gpu_double_folder}}
   gpu_double_control = declare_dependency(include_directories: '.', dependencies: dependency('dl'))
+  gpu_job_test = [job_test, gpu_double_control, cuda_runtime]
+endif
+if not cuda_runtime.found()
+  not_built += {'gpu': 'the build has no CUDA runtime, or no nccl.h'}
+endif
+if not get_option('examples')
+  not_built += {'examples': 'the option examples is off'}
 endif
 
 subdir('unit')
@@ -71,3 +101,7 @@ subdir('job')
 subdir('system')
 subdir('simulation')
 subdir('fuzz')
+
+foreach suite, reason : not_built
+  test('not built', find_program('bash'), args: ['-c', 'source "$0" && skip "$1"', files('support/skip.sh'), reason], suite: suite)
+endforeach

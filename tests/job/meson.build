@@ -1,4 +1,11 @@
-# Tests of the public API, which run on every rank of a job.
+# Tests of the public API, which run on every rank of a job. Each folder adds to `jobs` a dictionary with:
+#
+#   program    the test program
+#   topics     for the cases of each TOPIC_test.cpp, the placements in which they run. The sanitizers take only the first.
+#   suites     the tests' suites
+#   arguments  more arguments for the program, if any
+#   options    more keyword arguments for test(), if any
+jobs = []
 subdir('adasum')
 subdir('loops')
 subdir('properties')
@@ -6,6 +13,21 @@ subdir('runtime')
 subdir('sets')
 subdir('tensors')
 subdir('train')
-if has_cuda
+if cuda_runtime.found()
   subdir('gpu')
 endif
+
+foreach job : jobs
+  foreach topic, chosen : job['topics']
+    foreach placement : chosen
+      is_repeat = placement != chosen[0] and 'repeat' not in job['suites']
+      test(
+        f'@topic@, @placement@',
+        tutti_program,
+        args: ['run', placements[placement], job['program'], f'--source-file=*/@topic@_test.cpp', job.get('arguments', [])],
+        suite: job['suites'] + (is_repeat ? ['repeat'] : []),
+        kwargs: {'timeout': 300} + job.get('options', {}),
+      )
+    endforeach
+  endforeach
+endforeach

@@ -49,11 +49,6 @@ ends() {
 # Usage: is_listening HOST:PORT
 is_listening() { (: <>"/dev/tcp/${1%:*}/${1##*:}") 2>/dev/null; }
 
-skip() {
-    echo "skipped: $*"
-    exit 77
-}
-
 end_test() {
     kill -KILL "${processes[@]}" 2>/dev/null || true
     if [[ -v hosts_folder ]]; then remove_hosts; fi

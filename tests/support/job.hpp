@@ -16,6 +16,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/skip.hpp"
+
 namespace tutti::test {
 
 inline void pause_for(std::chrono::milliseconds duration) { std::this_thread::sleep_for(duration); }

@@ -8,6 +8,6 @@ subdir('launcher')
 if get_option('examples')
   subdir('examples')
 endif
-if has_cuda
+if cuda_runtime.found()
   subdir('gpu')
 endif

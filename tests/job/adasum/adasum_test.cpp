@@ -235,7 +235,7 @@ TEST_CASE("what adasum cannot do is refused") {
 TEST_CASE("members that disagree on the count are told so") {
     for (const std::size_t odd_count : {0, 299, 100'000}) {
         const Job job;
-        if (job.size == 1) return;
+        SKIP_IF(job.size == 1);
         std::vector<float> data(job.is_last() ? odd_count : 300);
         check_error(error_of(job.world.allreduce(data, adasum)), Errc::mismatch, {"count is", "300"});
     }

@@ -21,7 +21,7 @@ int device_count() {
 }  // namespace
 
 TEST_CASE("an NCCL that is too old") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const GpuJob job;
     if (job.is_last()) configure_double([](gpu_double::Settings& settings) { settings.nccl_version = 21805; });
     const Array<int> data(job, 10, 1);
@@ -41,7 +41,7 @@ TEST_CASE("a host pointer given as device memory") {
 
 TEST_CASE("a buffer on another device") {
     const GpuJob job;
-    if (!job.world.all(device_count() > 1).get()) return;
+    SKIP_IF(!job.world.all(device_count() > 1).get());
     void* elsewhere = nullptr;
     require_cuda(cudaSetDevice((job.device + 1) % device_count()));
     require_cuda(cudaMalloc(&elsewhere, 40));
@@ -54,7 +54,7 @@ TEST_CASE("a buffer on another device") {
 }
 
 TEST_CASE("two ranks on one GPU") {
-    if (std::getenv("NCCL_HOSTID") != nullptr) return;
+    SKIP_IF(std::getenv("NCCL_HOSTID") != nullptr);
     const Job job;
     void* memory = nullptr;
     require_cuda(cudaSetDevice(0));
@@ -66,7 +66,7 @@ TEST_CASE("two ranks on one GPU") {
 }
 
 TEST_CASE("a device that is out of memory") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const GpuJob job;
     const Array<int> data(job, 10, 1);
     if (job.is_last()) configure_double([](gpu_double::Settings& settings) { settings.memory_limit = 1 << 20; });

@@ -208,7 +208,7 @@ TEST_CASE("all members have host buffers, in a job with GPUs") {
 
 TEST_CASE("the members on every second host have device buffers") {
     const GpuJob job;
-    if (job.world.host_count() == 1) return;
+    SKIP_IF(job.world.host_count() == 1);
     for (const int parity : {0, 1}) {
         const bool on_device = job.world.host_index() % 2 == parity;
         try_all({job, job.world, on_device, on_device}, parity == 0);
@@ -217,7 +217,7 @@ TEST_CASE("the members on every second host have device buffers") {
 
 TEST_CASE("one member has host buffers") {
     const GpuJob job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     try_all({job, job.world, job.rank != 0, job.rank != 0}, job.world.host_count() == 1);
 }
 

@@ -5,7 +5,7 @@ using namespace tutti;
 using namespace tutti::test;
 
 TEST_CASE("more ranks on a host than GPUs is an error on all members") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const Job job;
     const Error error = error_of([&] {
         const int device = cuda::select_device(job.world);
@@ -17,7 +17,7 @@ TEST_CASE("more ranks on a host than GPUs is an error on all members") {
 }
 
 TEST_CASE("the visible GPUs go to the ranks that may use one, and the others take part with host buffers") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const bool has_gpu = std::string_view(std::getenv("TUTTI_RANK")) != "0";
     const Job job({.gpu = has_gpu});
     std::vector<int> values(10, job.rank + 1);

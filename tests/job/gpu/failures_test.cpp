@@ -82,7 +82,7 @@ TEST_CASE("a time-out names the absent member, and ends the kernel") {
 }
 
 TEST_CASE("no member succeeds over the junk of an aborted kernel") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     for (const bool is_mixed : {false, true}) {
         const GpuJob job;
         GpuJob::tolerate_disagreement(Breakdown::junk);
@@ -96,7 +96,7 @@ TEST_CASE("no member succeeds over the junk of an aborted kernel") {
 }
 
 TEST_CASE("a failed operation keeps its buffers while its stream is held up") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const GpuJob job;
     job.warm_up(job.world);
     const Array<int> data(job, 100, 1);
@@ -195,7 +195,7 @@ TEST_CASE("a slow member is not taken for one that calls in another order") {
 }
 
 TEST_CASE("a communicator that cannot be made, and a GPU that fails, are errors on all members") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const GpuJob job;
     const Array<int> data(job, 100, 1);
     const ProcessSet set = job.world.duplicate();

@@ -68,7 +68,7 @@ void receive_from_victim(bool dies) {
 // a lost rank back, so each job runs one of the two.
 TEST_CASE("a killed rank fails the kernels that wait for it") {
     const bool is_message = std::getenv("LOSE_SENDER") != nullptr;
-    if (is_message && the_double() == nullptr) return;
+    SKIP_IF(is_message && the_double() == nullptr);
     const auto play = is_message ? receive_from_victim : reduce_on_two_sets;
     if (std::stoi(std::getenv("TUTTI_RANK")) + 1 != std::stoi(std::getenv("TUTTI_SIZE"))) return play(false);
     const pid_t victim = ::fork();

@@ -55,7 +55,7 @@ TEST_CASE("other messages go through the host") {
 
 TEST_CASE("a message may pass a collective, and a receive may be started long before its send") {
     const GpuJob job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     job.warm_up(job.world);
     const Array<int> sum(job, 10, job.rank + 1);
     const Array<int> first(job, 10, job.rank);
@@ -95,7 +95,7 @@ TEST_CASE("messages and collectives may be under way together") {
 
 TEST_CASE("a message of another length is a mismatch, and never reaches NCCL") {
     const GpuJob job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     const ProcessSet pair = job.world.subset({0, 1});
     if (!pair.included()) return;
     const Array<int> data(job, 10 + job.rank, 0);

@@ -25,7 +25,7 @@ void start_afresh(const GpuJob& job) {
 }  // namespace
 
 TEST_CASE("a set of GPUs uses NCCL for every collective, and copies nothing") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const GpuJob job;
     const ProcessSet& set = job.world;
     const Array<float> one(job, 8, 1);
@@ -50,10 +50,10 @@ TEST_CASE("a set of GPUs uses NCCL for every collective, and copies nothing") {
 }
 
 TEST_CASE("an island uses NCCL inside and staging between hosts, also when NCCL may not cross them") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     for (const bool is_all_gpus : {false, true}) {
         const GpuJob job({.nccl_across_hosts = !is_all_gpus});
-        if (job.world.host_count() == 1) return;
+        SKIP_IF(job.world.host_count() == 1);
         const bool on_device = is_all_gpus || job.world.host_index() == 0;
         const bool is_on_island = on_device && job.world.local_size() > 1;
         const Array<float> part(job, mib / 4, 1, on_device);
@@ -74,9 +74,9 @@ TEST_CASE("an island uses NCCL inside and staging between hosts, also when NCCL 
 }
 
 TEST_CASE("the phases of a mixed allreduce overlap") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const GpuJob job;
-    if (job.world.host_count() == 1) return;
+    SKIP_IF(job.world.host_count() == 1);
     const bool on_device = job.world.host_index() == 0;
     const Array<float> data(job, 24 * mib / 4, 1, on_device);
     start_afresh(job);
@@ -97,7 +97,7 @@ TEST_CASE("the phases of a mixed allreduce overlap") {
 }
 
 TEST_CASE("staging memory is bounded, and a warm call allocates nothing") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const GpuJob job({.lanes = 2});
     const bool on_device = job.world.host_index() == 0 && (job.world.host_count() > 1 || job.rank > 0);
     const Array<int> large(job, 3 * mib * job.size / 4, 1, on_device);
@@ -121,7 +121,7 @@ TEST_CASE("staging memory is bounded, and a warm call allocates nothing") {
 }
 
 TEST_CASE("communicators are made and ended off the caller's thread, and nothing outlasts the runtime") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const gpu_double::Counters before = the_double()->counters();
     {
         const GpuJob job;

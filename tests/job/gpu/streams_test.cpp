@@ -25,7 +25,7 @@ Task<> reduce_and_hand_over(const GpuJob& job, const Array<int>& data, const Red
 }  // namespace
 
 TEST_CASE("an operation waits for what its stream holds, on every route") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const GpuJob job;
     for (const Op op : {Op::sum, Op::sum, Op::bit_or, Op::adasum}) {
         const int gate = the_double()->hold(job.stream);
@@ -42,7 +42,7 @@ TEST_CASE("an operation waits for what its stream holds, on every route") {
 }
 
 TEST_CASE("an operation waits for the streams of all its buffers, and for nothing that they get later") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     GpuJob job;
     job.warm_up(job.world);
     const Array<int> in(job, 100, job.rank + 1);
@@ -189,7 +189,7 @@ TEST_CASE("a thread with no current device may call, and still has none") {
 }
 
 TEST_CASE("a rank that runs ahead launches a bounded number of kernels") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const GpuJob job;
     job.warm_up(job.world);
     const Array<int> data(job, 300, job.rank + 1);

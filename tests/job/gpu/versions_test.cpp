@@ -5,7 +5,7 @@ using namespace tutti;
 using namespace tutti::test;
 
 TEST_CASE("a driver or a runtime of the wrong version is an error on all members") {
-    if (the_double() == nullptr) return;
+    SKIP_IF(the_double() == nullptr);
     const Job job;
     const gpu_double::Settings usual = the_double()->settings();
     const auto check = [&](int gpu_double::Settings::* version, int value, std::string_view text) {

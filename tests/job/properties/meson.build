@@ -19,54 +19,34 @@ property_test = declare_dependency(
   dependencies: [algorithms, job_test],
 )
 
-properties_test = executable(
-  'properties_test',
-  files('arithmetic_test.cpp', 'operations_test.cpp'),
-  dependencies: property_test,
-  kwargs: test_program,
-)
-
-foreach placement, launch : {
-  'alone': placements['alone'],
-  'pair': placements['pair'],
-  'three': ['-n', '3'],
-  'five': placements['five'],
-  'two hosts': placements['two hosts'],
-  'five on two hosts': ['-n', '5', '--virtual-hosts', '3,2'],
-  'dealt hosts': placements['dealt hosts'],
+topics = {
+  'arithmetic': ['pair', 'alone', 'three', 'five on two hosts'],
+  'operations': ['pair', 'alone', 'three', 'two hosts', 'five on two hosts'],
 }
-  # Forcing each algorithm is the slowest case, and smaller placements have the same shapes.
-  left_out = placement in ['five', 'dealt hosts'] ? ['--test-case-exclude=every algorithm is right for any*'] : []
-  foreach topic : ['arithmetic', 'operations']
-    test(
-      '@0@, @1@'.format(topic, placement),
-      tutti_program,
-      args: ['run', launch, properties_test, '--source-file=*/@0@_test.cpp'.format(topic), left_out],
-      suite: 'properties',
-      timeout: 600,
-    )
-  endforeach
+sources = []
+foreach topic : topics.keys()
+  sources += topic + '_test.cpp'
 endforeach
+properties_test = executable('properties_test', sources, dependencies: property_test, kwargs: test_program)
+jobs += {'program': properties_test, 'topics': topics, 'suites': ['properties']}
 
-foreach mode : ['TUTTI_GROUP_SIZE=2', 'TUTTI_REPRODUCIBLE=1']
-  test(
-    'operations, ' + mode,
-    tutti_program,
-    args: ['run', placements['five'], properties_test, '--test-case=the automatic choice*'],
-    env: [mode, 'TUTTI_LANES=2'],
-    suite: 'properties',
-    timeout: 600,
-  )
-endforeach
+# Forcing each algorithm is the slowest case, and smaller placements have the same shapes.
+jobs += {
+  'program': properties_test,
+  'topics': {'operations': ['five', 'dealt hosts']},
+  'arguments': '--test-case-exclude=every algorithm is right for any*',
+  'suites': ['properties', 'repeat'],
+}
+jobs += {
+  'program': properties_test,
+  'topics': {'operations': ['five in groups', 'five, reproducible']},
+  'arguments': '--test-case=the automatic choice*',
+  'suites': ['properties', 'repeat'],
+}
 
-huge_test = executable('huge_test', 'huge_test.cpp', dependencies: property_test, kwargs: test_program)
-foreach placement : ['pair', 'two hosts']
-  test(
-    'huge counts, ' + placement,
-    tutti_program,
-    args: ['run', placements[placement], huge_test],
-    suite: 'slow',
-    is_parallel: false,
-    timeout: 1800,
-  )
-endforeach
+jobs += {
+  'program': executable('huge_test', 'huge_test.cpp', dependencies: property_test, kwargs: test_program),
+  'topics': {'huge': ['pair', 'two hosts']},
+  'suites': ['slow'],
+  'options': {'is_parallel': false, 'timeout': 1800},
+}

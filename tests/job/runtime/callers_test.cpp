@@ -253,7 +253,7 @@ TEST_CASE("a task that only one rank has may be listed between two that share a 
 
 TEST_CASE("ranks that spawn different tasks in each step are never taken to have the same") {
     Job job;
-    if (job.size > 2) return;
+    SKIP_IF(job.size > 2);
     const auto run_spawned = [&](Task<> task, const std::optional<int>& sum) {
         job.runtime.spawn(std::move(task));
         job.runtime.run(yield_until([&] { return sum.has_value(); }));

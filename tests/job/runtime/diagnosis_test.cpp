@@ -6,7 +6,7 @@ using namespace tutti::test;
 
 TEST_CASE("a time-out says what each absent rank is doing instead") {
     Job job;
-    if (job.size < 3) return;
+    SKIP_IF(job.size < 3);
     job.world.barrier({.name = "start"}).get();
     const ProcessSet pair = job.world.subset({1, 2});
     if (job.rank == 1) {
@@ -24,7 +24,7 @@ TEST_CASE("a time-out says what each absent rank is doing instead") {
 
 TEST_CASE("a receive that times out shows a sender that used another tag") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     std::array data{1};
     if (job.rank == 1) job.world.send(data, 0, {.tag = 8}).get();
     if (job.rank == 0) {

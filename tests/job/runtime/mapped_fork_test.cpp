@@ -137,8 +137,8 @@ TEST_CASE("a fork finds the heap whole while other threads allocate, and waits f
     }
 }
 
-TEST_CASE("a fork without memory for the copy warns, and its child crashes rather than share or misread anything" *
-          doctest::skip(is_sanitized())) {
+TEST_CASE("a fork without memory for the copy warns, and its child crashes rather than share or misread anything") {
+    SKIP_IF(is_sanitized());
     CHECK(status_of_child([] {
               MappedVector<int> numbers(4 << 20, 7);
               static bool has_warned = false;

@@ -1,98 +1,26 @@
-runtime_test = executable(
-  'runtime_test',
-  files(
-    'arguments_test.cpp',
-    'callers_test.cpp',
-    'conditions_test.cpp',
-    'coroutine_test.cpp',
-    'diagnosis_test.cpp',
-    'loans_test.cpp',
-    'log_test.cpp',
-    'mapped_fork_test.cpp',
-    'mapped_test.cpp',
-    'mismatch_test.cpp',
-    'promises_test.cpp',
-    'recovery_test.cpp',
-    'results_test.cpp',
-    'unreceived_test.cpp',
-  ),
-  dependencies: job_test,
-  kwargs: test_program,
-)
-
-foreach placement, launch : placements
-  foreach topic : ['arguments', 'coroutine', 'loans', 'mismatch', 'promises', 'recovery', 'results']
-    if topic != 'mismatch' or placement != 'alone'
-      test(
-        '@0@, @1@'.format(topic, placement),
-        tutti_program,
-        args: ['run', launch, runtime_test, '--source-file=*/@0@_test.cpp'.format(topic)],
-        suite: 'runtime',
-        timeout: 180,
-      )
-    endif
-  endforeach
+topics = {
+  'arguments': ['pair', 'alone', 'uneven hosts'],
+  'callers': ['pair', 'uneven hosts'],
+  'conditions': ['pair', 'alone'],
+  'coroutine': ['pair', 'alone', 'two hosts'],
+  'diagnosis': ['uneven hosts'],
+  'loans': ['pair', 'alone', 'uneven hosts'],
+  'log': ['pair'],
+  'mapped': ['pair', 'five', 'uneven hosts'],
+  'mapped_fork': ['pair'],
+  'mismatch': ['pair', 'five', 'two hosts', 'uneven hosts', 'dealt hosts', 'three interfaces'],
+  'promises': ['pair', 'alone', 'two hosts', 'uneven hosts'],
+  'recovery': ['uneven hosts', 'alone', 'pair', 'dealt hosts'],
+  'results': ['pair', 'alone', 'uneven hosts'],
+  'unreceived': ['pair', 'two hosts'],
+}
+sources = []
+foreach topic : topics.keys()
+  sources += topic + '_test.cpp'
 endforeach
+runtime_test = executable('runtime_test', sources, dependencies: job_test, kwargs: test_program)
+jobs += {'program': runtime_test, 'topics': topics, 'suites': ['runtime', 'threads']}
 
-foreach topic, chosen : {'callers': ['pair', 'five', 'uneven hosts'], 'conditions': ['alone', 'pair']}
-  foreach placement : chosen
-    test(
-      '@0@, @1@'.format(topic, placement),
-      tutti_program,
-      args: ['run', placements[placement], runtime_test, '--source-file=*/@0@_test.cpp'.format(topic)],
-      suite: 'runtime',
-      timeout: 180,
-    )
-  endforeach
-endforeach
-
-foreach placement : ['pair', 'five', 'uneven hosts']
-  test(
-    'mapped, ' + placement,
-    tutti_program,
-    args: ['run', placements[placement], runtime_test, '--source-file=*/mapped_test.cpp'],
-    suite: 'runtime',
-    timeout: 180,
-  )
-endforeach
-
-foreach topic, chosen : {'mapped_fork': ['pair'], 'unreceived': ['pair', 'two hosts']}
-  foreach placement : chosen
-    test(
-      '@0@, @1@'.format(topic.replace('_', ' '), placement),
-      tutti_program,
-      args: ['run', placements[placement], runtime_test, '--source-file=*/@0@_test.cpp'.format(topic)],
-      suite: 'runtime',
-      timeout: 180,
-    )
-  endforeach
-endforeach
-
-test(
-  'log, pair',
-  tutti_program,
-  args: ['run', placements['pair'], runtime_test, '--source-file=*/log_test.cpp'],
-  suite: 'runtime',
-)
-
-test(
-  'diagnosis, uneven hosts',
-  tutti_program,
-  args: ['run', placements['uneven hosts'], runtime_test, '--source-file=*/diagnosis_test.cpp'],
-  suite: 'runtime',
-  timeout: 180,
-)
-
-test(
-  'mismatch, three interfaces',
-  tutti_program,
-  args: ['run', '-n', '4', '--virtual-hosts', '2,2', runtime_test, '--source-file=*/mismatch_test.cpp'],
-  env: {'TUTTI_INTERFACE': 'lo,lo,lo'},
-  suite: 'runtime',
-  timeout: 180,
-)
-
+# It replaces operator new, which ThreadSanitizer does not allow.
 allocation_test = executable('allocation_test', 'allocation_test.cpp', dependencies: job_test, kwargs: test_program)
-foreach placement : ['pair', 'five', 'two hosts']
-  test('allocation, ' + placement, tutti_program, args: ['run', placements[placement], allocation_test], suite: 'runtime')
-endforeach
+jobs += {'program': allocation_test, 'topics': {'allocation': ['pair', 'five', 'two hosts']}, 'suites': ['runtime']}

@@ -81,7 +81,7 @@ TEST_CASE("destroying an unfinished future waits for it") {
 
 TEST_CASE("an exception that unwinds past an unfinished future aborts the set") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     if (job.rank != 0) return await_abort(job);
     const auto unwind = [&] {
         std::vector<int> data(300'000);
@@ -95,7 +95,7 @@ TEST_CASE("an exception that unwinds past an unfinished future aborts the set") 
 
 TEST_CASE("destroying a suspended task aborts the set") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     if (job.rank != 0) return await_abort(job);
     const auto stuck = [](ProcessSet world) -> Task<> {
         std::vector<int> data(300'000);
@@ -112,7 +112,7 @@ TEST_CASE("destroying a suspended task aborts the set") {
 
 TEST_CASE("a deadline names the absent rank, and the buffer is free afterwards") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     if (job.is_last()) {
         job.await_cue();
         return check_error(error_of(job.world.barrier()), Errc::timeout);

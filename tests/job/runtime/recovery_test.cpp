@@ -34,7 +34,8 @@ TEST_CASE("a failed set shrinks to a fresh one with its options, again and again
 
 TEST_CASE("a shrink leaves out a rank that has left") {
     Job job;
-    if (job.size == 1 || job.rank == 0) return;
+    SKIP_IF(job.size == 1);
+    if (job.rank == 0) return;
     check_error(error_of(job.world.barrier()), Errc::peer_lost, {"rank 0"});
     check_error(error_of(job.world.admit()), Errc::peer_lost, {"rank 0"});
     const ProcessSet rest = job.world.shrink().get();
@@ -45,7 +46,7 @@ TEST_CASE("a shrink leaves out a rank that has left") {
 
 TEST_CASE("a shrink does not excuse a mismatch on another set") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     const ProcessSet other = job.world.duplicate();
     std::vector<int> data(job.rank == 0 ? 1 : 2);
     Future<> broadcast = other.broadcast(data);
@@ -60,7 +61,7 @@ TEST_CASE("a shrink does not excuse a mismatch on another set") {
 
 TEST_CASE("a member that calls a collective while the others shrink is told, and can follow") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     if (job.is_last()) check_error(error_of(job.world.barrier()), Errc::mismatch, {"shrink on", "barrier on"});
     CHECK(count_members(job.world.shrink().get()) == job.size);
     job.runtime.leave();
@@ -68,7 +69,7 @@ TEST_CASE("a member that calls a collective while the others shrink is told, and
 
 TEST_CASE("a shrink that times out fails on every member, also on one that comes later") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     if (job.rank == 1) job.await_cue();
     const Error error = error_of(job.world.shrink({.timeout = job.rank == 0 ? 300ms : 0ms}));
     check_error(error, Errc::timeout, {"shrink on {0-", "timed out on rank 0"});
@@ -78,7 +79,7 @@ TEST_CASE("a shrink that times out fails on every member, also on one that comes
 
 TEST_CASE("a shrink does not wait for a member that has dropped the set") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     std::optional<ProcessSet> set = job.world.duplicate();
     if (job.is_last()) {
         set.reset();
@@ -90,7 +91,7 @@ TEST_CASE("a shrink does not wait for a member that has dropped the set") {
 
 TEST_CASE("a new set that a member never takes fails on the others") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     if (job.is_last()) {
         (void)job.world.shrink();
     } else {
@@ -111,7 +112,7 @@ TEST_CASE("admit gives all members where no replacement waits, and refuses to wa
 
 TEST_CASE("admit notices that the members disagreed before it") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     std::array data{1};
     const auto both = [&] {
         job.world.broadcast(data, {.root = job.rank}).get();  // a root needs nobody, so it may succeed
@@ -122,7 +123,7 @@ TEST_CASE("admit notices that the members disagreed before it") {
 
 TEST_CASE("an abort ends an admit that waits for a member") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     if (job.rank == 1) job.await_cue();
     Future<ProcessSet> admission = job.world.admit();
     if (job.rank == 0) {
@@ -139,7 +140,8 @@ TEST_CASE("an abort ends an admit that waits for a member") {
 
 TEST_CASE("a shrink tells of a loss those members that wait in the set for a survivor") {
     Job job;
-    if (job.size < 3 || job.is_last()) return;
+    SKIP_IF(job.size < 3);
+    if (job.is_last()) return;
     std::array data{1};
     if (job.rank == 1) check_error(error_of(job.world.receive(data, 0)), Errc::peer_lost, {"left the job"});
     CHECK(count_members(job.world.shrink().get()) == job.size - 1);

@@ -254,7 +254,7 @@ TEST_CASE("plain structs travel whatever their fields") {
 
 TEST_CASE("structs of one size with other fields are a mismatch") {
     const Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     const Error error = job.is_last() ? error_of(job.world.allgather_value(Holding<float>{}))
                                       : error_of(job.world.allgather_value(Holding<int>{}));
     check_error(error, Errc::mismatch, {"32-byte{int32,", "*12,float32,float64}", "*12,int32,float64}"});

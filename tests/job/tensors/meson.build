@@ -1,30 +1,39 @@
-has_dlpack = cpp.check_header('dlpack/dlpack.h')
-dlpack_test = executable('dlpack_test', 'dlpack_test.cpp', dependencies: [job_test, has_dlpack ? [] : disabler()], kwargs: test_program)
-test('DLPack, pair', tutti_program, args: ['run', placements['pair'], dlpack_test], suite: 'tensors')
+if cpp.check_header('dlpack/dlpack.h')
+  dlpack_test = executable('dlpack_test', 'dlpack_test.cpp', dependencies: job_test, kwargs: test_program)
+  jobs += {'program': dlpack_test, 'topics': {'dlpack': ['pair']}, 'suites': ['tensors']}
+else
+  not_built += {'tensors': 'there is no dlpack/dlpack.h'}
+endif
 
+if not libtorch.found()
+  not_built += {'libtorch': 'the option libtorch is not set'}
+  subdir_done()
+endif
+
+topics = {
+  'data_parallel': ['pair', 'two hosts'],
+  'loops': ['pair'],
+  'optimizer_state': ['pair'],
+  'torch_buffers': ['pair', 'two hosts'],
+}
+sources = []
+foreach topic : topics.keys()
+  sources += topic + '_test.cpp'
+endforeach
 torch_test = executable(
   'torch_test',
-  files('data_parallel_test.cpp', 'loops_test.cpp', 'optimizer_state_test.cpp', 'torch_buffers_test.cpp'),
+  sources,
   cpp_args: '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
   dependencies: [job_test, libtorch],
   kwargs: test_program,
 )
-foreach placement : ['pair', 'two hosts']
-  test(
-    'LibTorch, ' + placement,
-    tutti_program,
-    args: ['run', placements[placement], torch_test, '--test-suite-exclude=replaced'],
-    suite: 'libtorch',
-    timeout: 180,
-  )
-endforeach
-test(
-  'LibTorch, a rank replaced',
-  tutti_program,
-  args: ['run', placements['pair'], '--min-ranks', '1', '--respawn', '1', torch_test, '--test-suite=replaced'],
-  suite: 'libtorch',
-  timeout: 180,
-)
+jobs += {'program': torch_test, 'topics': topics, 'arguments': '--test-suite-exclude=replaced', 'suites': ['libtorch']}
+jobs += {
+  'program': torch_test,
+  'topics': {'optimizer_state': ['pair with a replacement']},
+  'arguments': '--test-suite=replaced',
+  'suites': ['libtorch'],
+}
 
 if get_option('examples')
   test(

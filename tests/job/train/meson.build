@@ -4,32 +4,17 @@ subdir('data')
 subdir('named')
 subdir('trainer')
 
-if has_cuda
-  device_placements = {
-    'checkpoint': placements['pair'],
-    'classifier': ['-n', '3', '--virtual-hosts', '2,1'],
-    'named': ['-n', '3'],
-    'trainer': ['-n', '4', '--virtual-hosts', '2,2'],
+if cuda_runtime.found()
+  topics = {
+    'checkpoint/device': ['pair'],
+    'classifier/device': ['three on two hosts'],
+    'named/device': ['three'],
+    'trainer/device': ['even hosts'],
   }
-  device_sources = []
-  foreach part, launch : device_placements
-    device_sources += part / 'device_test.cpp'
+  sources = []
+  foreach topic : topics.keys()
+    sources += topic + '_test.cpp'
   endforeach
-  device_test = executable(
-    'device_test',
-    device_sources,
-    dependencies: [job_test, gpu_double_control, cuda_runtime],
-    kwargs: test_program,
-  )
-  foreach part, launch : device_placements
-    test(
-      part + ' on the device',
-      tutti_program,
-      args: ['run', launch, device_test, '--source-file=*/@0@/device_test.cpp'.format(part)],
-      depends: gpu_double,
-      env: {'LD_LIBRARY_PATH': gpu_double_folder},
-      suite: ['train', 'gpu'],
-      timeout: 180,
-    )
-  endforeach
+  device_test = executable('device_test', sources, dependencies: gpu_job_test, kwargs: test_program)
+  jobs += {'program': device_test, 'topics': topics, 'suites': ['train', 'gpu', 'threads'], 'options': on_the_double}
 endif

@@ -1,24 +1,25 @@
 traced_rank = executable('traced_rank', 'traced_rank.cpp', dependencies: test_rank, kwargs: test_program)
 
+topics = ['doctor', 'recorder', 'summary', 'trace']
+sources = []
+foreach topic : topics
+  sources += topic + '_test.cpp'
+endforeach
 diagnosis_test = executable(
   'diagnosis_test',
-  files('doctor_test.cpp', 'recorder_test.cpp', 'summary_test.cpp', 'trace_test.cpp', '../../support/process.cpp'),
-  cpp_args: [
-    '-DPRETEND_SSH="@0@"'.format(meson.current_source_dir() / '../../support/pretend-ssh'),
-    '-DTRACED_RANK="@0@"'.format(traced_rank.full_path()),
-    '-DTUTTI_PROGRAM="@0@"'.format(tutti_program.full_path()),
-  ],
-  dependencies: [doctor, json, trace_summary, unit_test],
+  sources,
+  cpp_args: '-DTRACED_RANK="@0@"'.format(traced_rank.full_path()),
+  dependencies: [doctor, json, trace_summary, process_test],
   kwargs: test_program,
 )
 
-foreach topic : ['doctor', 'recorder', 'summary', 'trace']
+foreach topic : topics
   test(
     topic,
     diagnosis_test,
-    args: '--source-file=*/@0@_test.cpp'.format(topic),
+    args: f'--source-file=*/@topic@_test.cpp',
     depends: [traced_rank, tutti_program],
-    suite: 'diagnosis',
+    suite: ['diagnosis', 'threads'],
     timeout: 180,
   )
 endforeach

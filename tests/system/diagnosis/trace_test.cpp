@@ -3,6 +3,7 @@
 #include <set>
 
 #include "support/process.hpp"
+#include "support/skip.hpp"
 #include "system/diagnosis/events.hpp"
 
 using namespace tutti::test;
@@ -54,10 +55,8 @@ TEST_CASE_FIXTURE(ScratchTrace, "a trace has the operations, lanes, phases, wait
 }
 
 TEST_CASE_FIXTURE(ScratchTrace, "ranks whose clocks differ by days are shown on one") {
-    if (shell("unshare --time --fork --monotonic 5 true").status != 0) {
-        MESSAGE("there are no time namespaces here");
-        return;
-    }
+    const bool has_time_namespaces = shell("unshare --time --fork --monotonic 5 true").status == 0;
+    SKIP_IF(!has_time_namespaces);
     const std::string script =
         std::string("exec unshare --time --fork --monotonic $((TUTTI_RANK * 100000)) ") + TRACED_RANK + " work";
     require_success(job({"--virtual-hosts", "1,1,1", "--trace", path}, script));

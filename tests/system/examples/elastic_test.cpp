@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <utility>
+#include "support/skip.hpp"
 
 namespace example::test {
 namespace {
@@ -36,8 +37,8 @@ TEST_CASE("with --elastic, a rank is killed and the others reach the accuracy of
     CHECK(outcome.number_after("test accuracy ") == unbroken);
 }
 
-TEST_CASE("with --elastic, rank 0 is killed and replaced, and Fashion-MNIST still reaches an accuracy of 0.86" *
-          doctest::skip(!std::filesystem::exists(Flags().data))) {
+TEST_CASE("with --elastic, rank 0 is killed and replaced, and Fashion-MNIST still reaches an accuracy of 0.86") {
+    SKIP_IF(!std::filesystem::exists(Flags().data));
     const Outcome outcome = train_with_a_kill(DataFolder(), 0, {"--respawn", "1"}, {"--epochs", "3"});
     INFO(outcome.text());
     REQUIRE(outcome.status == 0);

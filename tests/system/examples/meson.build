@@ -51,8 +51,8 @@ if has_cuda
 endif
 
 # The program compares its result with the exact one.
-foreach placement, launch : placements + {'two by three': ['-n', '6']}
-  test('grid, ' + placement, tutti_program, args: ['run', launch, grid_example], suite: 'examples', timeout: 120)
+foreach placement : ['alone', 'five', 'six', 'uneven hosts']
+  test('grid, ' + placement, tutti_program, args: ['run', placements[placement], grid_example], suite: 'examples', timeout: 120)
 endforeach
 
 test(

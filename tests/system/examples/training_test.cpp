@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include "support/skip.hpp"
 
 namespace example::test {
 
@@ -49,8 +50,8 @@ TEST_CASE("another seed gives other weights") {
     CHECK(distance(train(folder, 1, 1, 32, {"--seed", "1"}), train(folder, 1, 1, 32, {"--seed", "2"})) > 1);
 }
 
-TEST_CASE("three epochs of Fashion-MNIST on two ranks reach an accuracy of 0.86" *
-          doctest::skip(!std::filesystem::exists(Flags().data))) {
+TEST_CASE("three epochs of Fashion-MNIST on two ranks reach an accuracy of 0.86") {
+    SKIP_IF(!std::filesystem::exists(Flags().data));
     const Outcome outcome = run_train(2, {"--epochs", "3"});
     INFO(outcome.text());
     REQUIRE(outcome.status == 0);

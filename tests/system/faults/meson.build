@@ -17,13 +17,9 @@ test(
   'loss',
   executable(
     'loss_test',
-    files('loss_test.cpp', '../../support/process.cpp'),
-    cpp_args: [
-      '-DPRETEND_SSH="@0@"'.format(meson.current_source_dir() / '../../support/pretend-ssh'),
-      '-DTUTTI_PROGRAM="@0@"'.format(tutti_program.full_path()),
-      '-DVICTIM_PROGRAM="@0@"'.format(victim.full_path()),
-    ],
-    dependencies: [base, unit_test],
+    'loss_test.cpp',
+    cpp_args: '-DVICTIM_PROGRAM="@0@"'.format(victim.full_path()),
+    dependencies: process_test,
     kwargs: test_program,
   ),
   depends: [tutti_program, victim],

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Shared by the tests here.
 set -euo pipefail
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "${BASH_SOURCE[0]}")/../../support/skip.sh"
 unset CUDA_VISIBLE_DEVICES NCCL_COMM_BLOCKING
 
 fail() {

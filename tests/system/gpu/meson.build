@@ -1,12 +1,11 @@
-on_the_double = {'env': {'LD_LIBRARY_PATH': gpu_double_folder}, 'depends': gpu_double, 'suite': 'gpu', 'timeout': 180}
-has_example = get_option('examples') and cuda_runtime.found()
+has_example = get_option('examples')
 
 gpu_probe = executable('gpu_probe', 'gpu_probe.cpp', dependencies: [cuda_backend, cuda_headers], kwargs: test_program)
 
-test('bench', find_program('bench'), args: tutti_program, kwargs: on_the_double)
+test('bench', find_program('bench'), args: tutti_program, suite: 'gpu', timeout: 180, kwargs: on_the_double)
 
 if has_example
-  test('example', find_program('example'), args: [tutti_program, gpu_example], kwargs: on_the_double)
+  test('example', find_program('example'), args: [tutti_program, gpu_example], suite: 'gpu', timeout: 180, kwargs: on_the_double)
   # Sanitizers' libraries, and a build with them, are not for packing.
   if get_option('b_sanitize') == 'none'
     test(
@@ -35,7 +34,7 @@ test(
 
 driver_stub = cuda_home / 'lib64/stubs/libcuda.so'
 has_nccl = cpp.find_library('nccl', dirs: cuda_home / 'lib64', required: false).found()
-if cuda_runtime.found() and has_nccl and import('fs').exists(driver_stub)
+if has_nccl and import('fs').exists(driver_stub)
   test(
     'real symbols',
     executable(
@@ -48,4 +47,6 @@ if cuda_runtime.found() and has_nccl and import('fs').exists(driver_stub)
     env: {'LD_LIBRARY_PATH': meson.current_build_dir()},
     suite: 'gpu',
   )
+else
+  not_built += {'gpu': 'the toolkit has no libnccl or no stub of the driver, whose symbols one test looks for'}
 endif

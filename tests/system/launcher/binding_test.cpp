@@ -12,6 +12,7 @@
 #include <sstream>
 
 #include "support/process.hpp"
+#include "support/skip.hpp"
 
 using namespace tutti::test;
 using tutti::detail::Binding;
@@ -87,8 +88,8 @@ TEST_CASE_FIXTURE(FourCores, "a job gets the cores that others leave, and is not
     CHECK(std::filesystem::is_empty(folder));
 }
 
-TEST_CASE("ranks get disjoint shares of the launcher's processors, unless another job has those" *
-          doctest::skip(own_processors().size() < 2 || out_of_sight("true").status != 0)) {
+TEST_CASE("ranks get disjoint shares of the launcher's processors, unless another job has those") {
+    SKIP_IF(own_processors().size() < 2 || out_of_sight("true").status != 0);
     // The first job reports, and runs until the second has ended. The third starts after both.
     const Words lists = lines(out_of_sight(R"(cue=$(mktemp); trap 'rm -f $cue' EXIT
         $TUTTI run -n 2 sh -c "$0; while [ -e $cue ]; do sleep 0.02; done" |

@@ -33,7 +33,7 @@ foreach name, program : transport_tests
       f'@name@, UCX @variant@',
       program,
       args: '--test-case-exclude=*<shm>,*by default*',
-      suite: 'transport',
+      suite: ['transport', 'repeat'],
       env: settings + {'UCX_NET_DEVICES': 'lo'},
       timeout: 120,
     )

@@ -25,7 +25,7 @@ TEST_CASE_FIXTURE(Job, "a label out of range fails the call on every member, and
 }
 
 TEST_CASE_FIXTURE(Job, "a classifier on a subset blames world ranks, and refuses non-members") {
-    if (size < 3) return;
+    SKIP_IF(size < 3);
     const ProcessSet ends = world.subset({0, size - 1});
     if (!ends.included()) return check_error(error_of([&] { Classifier(ends, {3, 5}); }), Errc::invalid_argument);
     Trial trial(*this, ends, {3, 5}, {2, 1});
@@ -73,7 +73,7 @@ TEST_CASE_FIXTURE(Job, "a change to any parameter between forward and backward f
 }
 
 TEST_CASE_FIXTURE(Job, "members whose options differ are told which") {
-    if (size == 1) return;
+    SKIP_IF(size == 1);
     const std::vector<std::pair<std::string, ClassifierOptions>> variants{
         {"features", {4, 5}},
         {"classes", {3, 6}},

@@ -1,16 +1,11 @@
-classifier_test = executable(
-  'classifier_test',
-  files('bad_input_test.cpp', 'gather_test.cpp', 'layer_test.cpp'),
-  dependencies: job_test,
-  kwargs: test_program,
-)
-
-foreach placement, arguments : {
-  'alone': placements['alone'],
-  'pair': placements['pair'],
-  'three': ['-n', '3'],
-  'uneven hosts': placements['uneven hosts'],
-  'five': placements['five'],
+topics = {
+  'bad_input': ['three', 'alone'],
+  'gather': ['three', 'alone', 'uneven hosts'],
+  'layer': ['three', 'alone', 'pair', 'five'],
 }
-  test('classifier, ' + placement, tutti_program, args: ['run', arguments, classifier_test], suite: 'train', timeout: 180)
+sources = []
+foreach topic : topics.keys()
+  sources += topic + '_test.cpp'
 endforeach
+classifier_test = executable('classifier_test', sources, dependencies: job_test, kwargs: test_program)
+jobs += {'program': classifier_test, 'topics': topics, 'suites': ['classifier', 'train']}

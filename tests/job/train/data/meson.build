@@ -1,16 +1,10 @@
-data_test = executable(
-  'data_test',
-  files('metrics_test.cpp', 'sampler_test.cpp'),
-  dependencies: job_test,
-  kwargs: test_program,
-)
-
-foreach placement : ['alone', 'uneven hosts']
-  test(
-    'sampler and metrics, ' + placement,
-    tutti_program,
-    args: ['run', placements[placement], data_test],
-    suite: 'train',
-    timeout: 120,
-  )
+topics = {
+  'metrics': ['uneven hosts', 'alone'],
+  'sampler': ['uneven hosts', 'alone'],
+}
+sources = []
+foreach topic : topics.keys()
+  sources += topic + '_test.cpp'
 endforeach
+data_test = executable('data_test', sources, dependencies: job_test, kwargs: test_program)
+jobs += {'program': data_test, 'topics': topics, 'suites': ['data', 'train']}

@@ -90,7 +90,7 @@ TEST_CASE("results of any size reach rank 0 alone") {
 
 TEST_CASE("results of different types are a mismatch") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     const Error error = error_of([&] {
         if (job.rank == 0) job.runtime.run(train::gather_results(job.world, 1));
         if (job.rank != 0) job.runtime.run(train::gather_results(job.world, 1.0F));

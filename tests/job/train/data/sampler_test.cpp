@@ -133,7 +133,7 @@ TEST_CASE("by default the members together take every sample in an epoch, even i
 
 TEST_CASE("options that differ are a mismatch on all members, at every question, and the set goes on") {
     const Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     const std::string last = " on rank " + std::to_string(job.size - 1);
     for (const auto& [odd, reason] : std::vector<std::pair<SamplerOptions, std::string>>{
              {{9, 4}, "samples is 8 on rank 0, but 9"},
@@ -171,7 +171,7 @@ TEST_CASE("a sampler may be asked by several threads, after the runtime is gone,
 
 TEST_CASE("a forked child gets batches once the members have agreed, and none before") {
     const Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     if (job.rank != 0) job.await_cue();
     const Sampler sampler(job.world, {.samples = 8, .batch = 8});
     if (job.rank == 0) {

@@ -40,7 +40,7 @@ TEST_CASE("offered gradients lie side by side, and a full bucket travels before 
     Student student(job, {.bucket_bytes = 4000});
     const std::span<float> last = student.parameters[5].gradient<float>();
     const std::span<float> before_it = student.parameters[4].gradient<float>();
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     CHECK(before_it.data() == last.data() + 48);  // 33, and padding to a cache line
 
     std::ranges::fill(last, static_cast<float>(job.rank + 1));
@@ -85,7 +85,7 @@ TEST_CASE("a set that rounds on each host does so for plain sums alone") {
     const ProcessSet set = job.world.duplicate({.lanes = 1, .rounds_on_each_host = true});
     // 1 + 256 is no bfloat16, so the first host's sum loses the 1 if it is rounded.
     const std::array terms{1.0F, 256.0F, 0.0F, -256.0F, 0.0F};
-    if (job.size < 4) return;
+    SKIP_IF(job.size < 4);
     for (int round = 0; round < 2; ++round) {
         std::vector<bfloat16> sum(5000, bfloat16(terms[job.rank]));
         std::vector<bfloat16> doubled = sum;

@@ -78,7 +78,7 @@ TEST_CASE("the adaptive period follows the mean loss and the learning rate") {
 
 TEST_CASE("an averaging leaves no parameter values in the gradients") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     Student student(job, {.mode = Mode::local_sgd, .period = 1});
     student.run(1);
     CHECK(std::ranges::count(student.parameters[4].gradient<float>(), 0.0F) == layer_sizes[4]);

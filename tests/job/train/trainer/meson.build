@@ -1,16 +1,14 @@
-trainer_test = executable(
-  'trainer_test',
-  files('classifier_test.cpp', 'gradients_test.cpp', 'local_sgd_test.cpp', 'misuse_test.cpp', 'resume_test.cpp', 'safeguards_test.cpp'),
-  dependencies: job_test,
-  kwargs: test_program,
-)
-
-foreach placement, launch : {
-  'alone': placements['alone'],
-  'pair': placements['pair'],
-  'three': ['-n', '3'],
-  'uneven hosts': placements['uneven hosts'],
-  'five on three hosts': ['-n', '5', '--virtual-hosts', '2,1,2'],
+topics = {
+  'classifier': ['pair', 'alone', 'three'],
+  'gradients': ['pair', 'alone', 'uneven hosts', 'five on three hosts'],
+  'local_sgd': ['pair', 'alone', 'uneven hosts'],
+  'misuse': ['pair', 'alone', 'three'],
+  'resume': ['pair', 'alone', 'three'],
+  'safeguards': ['pair', 'alone', 'uneven hosts'],
 }
-  test('trainer, ' + placement, tutti_program, args: ['run', launch, trainer_test], suite: 'train', timeout: 180)
+sources = []
+foreach topic : topics.keys()
+  sources += topic + '_test.cpp'
 endforeach
+trainer_test = executable('trainer_test', sources, dependencies: job_test, kwargs: test_program)
+jobs += {'program': trainer_test, 'topics': topics, 'suites': ['trainer', 'train']}

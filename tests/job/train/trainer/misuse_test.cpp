@@ -39,7 +39,7 @@ TEST_CASE("a strategy's conflicting choices are refused, naming both") {
 
 TEST_CASE("members that differ in strategy or parameters cannot start, and are told how") {
     Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     std::vector<float> weights(12, static_cast<float>(job.rank));
     const auto check = [&](const train::Strategy& odd, const std::function<void(Trainer&)>& add_oddly,
                            std::string_view text) {
@@ -113,7 +113,7 @@ TEST_CASE("a step that fails leaves the parameters as they were, and the error s
     for (const train::Strategy& strategy :
          {train::Strategy{.bucket_bytes = 0}, train::Strategy{.mode = Mode::local_sgd, .period = 1}}) {
         Job job;
-        if (job.size == 1) return;
+        SKIP_IF(job.size == 1);
         Student student(job, strategy);
         student.run(1);
         job.world.barrier().get();
