@@ -16,6 +16,7 @@ using Floats = std::vector<float>;
 
 extern ProcessSet world;
 extern Runtime runtime;
+extern train::Checkpoint checkpoint;
 extern train::Elastic elastic;
 extern train::Trainer trainer;
 extern train::Strategy strategy;
