@@ -3,6 +3,7 @@
 #include <tutti/buffer.hpp>
 #include <tutti/detail/call.hpp>
 #include <tutti/detail/results.hpp>
+#include <tutti/error.hpp>
 #include <tutti/export.hpp>
 #include <tutti/future.hpp>
 #include <tutti/options.hpp>
@@ -12,6 +13,7 @@
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <span>
 #include <string_view>
@@ -93,6 +95,15 @@ public:
 
     /// Whether this process has heard that the set has failed. Its later operations throw the error.
     bool failed() const;
+
+    /// The set's error if `failed()`, and otherwise nothing. It counts as seen, so `leave` will not report it.
+    std::optional<Error> error() const;
+
+    /// Finishes, without an error, once `failed()` is true. A lost member fails a set only when an operation needs it.
+    ///
+    /// It is no operation: it has no deadline and no stall warning, and destroying the future neither waits nor
+    /// disturbs the set. It throws `Errc::closed` if the set's last handle goes first, or this rank leaves the job.
+    Future<> when_failed(Where where = Where::current()) const;
 
     /// This process's `Config::timeout` and `Config::stall_warning`, for code that waits on the set's behalf.
     std::chrono::milliseconds timeout() const noexcept;

@@ -5,6 +5,7 @@ actors = declare_dependency(
   link_with: static_library(
     'actors',
     files(
+      'diagnostics/call_checks.cpp',
       'diagnostics/flight_record.cpp',
       'diagnostics/peer_statuses.cpp',
       'diagnostics/set_trace.cpp',
@@ -31,7 +32,6 @@ actors = declare_dependency(
       'sets/set_handle.cpp',
       'sets/set_waits.cpp',
       'sets/sets.cpp',
-      'sets/signature.cpp',
     ),
     dependencies: actors_dependencies,
     kwargs: hot,

@@ -61,7 +61,8 @@ void Future<>::drop() noexcept {
     Completion* completion = std::exchange(completion_, nullptr);
     if (!completion->is_finished()) {
         if (completion->process->is_forked()) return;
-        const bool is_given_up = std::uncaught_exceptions() > 0 || abandoning > 0 || completion->awaiter;
+        const bool is_given_up = std::uncaught_exceptions() > 0 || abandoning > 0 || completion->awaiter ||
+                                 completion->is_aborted_when_dropped();
         completion->process->wait(*completion, is_given_up);
     }
     if (Process* process = Process::current(); completion->awaiter && process != nullptr && !process->is_forked())

@@ -96,7 +96,18 @@ int ProcessSet::lanes() const noexcept { return handle_->membership().lanes; }
 
 const SetOptions& ProcessSet::options() const noexcept { return handle_->options(); }
 
-bool ProcessSet::failed() const { return handle_->process().has_failed(*handle_); }
+bool ProcessSet::failed() const { return handle_->process().failure_of(*handle_) != nullptr; }
+
+std::optional<Error> ProcessSet::error() const try {
+    if (const auto failure = handle_->process().failure_of(*handle_)) failure->raise();
+    return std::nullopt;
+} catch (const Error& error) {
+    return error;
+}
+
+Future<> ProcessSet::when_failed(Where where) const {
+    return detail::future_of(handle_->process().await_failure(*handle_, where));
+}
 
 std::chrono::milliseconds ProcessSet::timeout() const noexcept { return handle_->process().settings().timeout; }
 

@@ -16,6 +16,7 @@ collectives = declare_dependency(
       'operations/grouped.cpp',
       'operations/prepare.cpp',
       'operations/ragged.cpp',
+      'operations/signature.cpp',
     ),
     dependencies: [base, kernels, algorithms, messaging, trace],
     kwargs: hot,

@@ -8,7 +8,7 @@ namespace tutti::detail {
 namespace {
 
 std::string slice_name(const Signature& call) {
-    std::string name(name_of(call.kind()));
+    std::string name(name_of(call.kind));
     if (!call.name().empty()) name.append(" ").append(call.name());
     return name;
 }
@@ -26,8 +26,8 @@ Details set_details(SetId id, const Membership& membership) {
     if (operation.track != 0) return;
     const Signature& call = operation.sequence == never ? operation.message : history_[operation.sequence];
     Details details = set_details(id_, *membership_);
-    if (is_message(call.kind())) {
-        details.add(call.kind() == Kind::send ? "to" : "from", membership_->members[call.root()]);
+    if (is_message(call.kind)) {
+        details.add(call.kind == Kind::send ? "to" : "from", membership_->members[call.root]);
         details.add("tag", call.number);
     } else {
         details.add("members", membership_->size()).add("number", static_cast<std::int64_t>(operation.sequence));
@@ -35,13 +35,13 @@ Details set_details(SetId id, const Membership& membership) {
     details.add("bytes", static_cast<std::int64_t>(operation.bytes)).add("at", place_text(call.where()));
     if (const std::string size = call.size_text(); !size.empty()) details.add("elements", size);
 
-    const std::string group = is_message(call.kind()) ? "messages" : lane_title(*membership_, lane.index());
+    const std::string group = is_message(call.kind) ? "messages" : lane_title(*membership_, lane.index());
     operation.track = context_.engine.recorder()->begin({group, trace_category::operation, slice_name(call)}, details);
 }
 
 void SetActor::trace_refusal(const Signature& call, const Fault& fault) {
     Details details = set_details(id_, *membership_);
-    if (!is_message(call.kind()))
+    if (!is_message(call.kind))
         details.add("members", membership_->size()).add("number", static_cast<std::int64_t>(history_.end()));
     details.add("at", place_text(call.where()));
     Recorder& recorder = *context_.engine.recorder();

@@ -157,10 +157,20 @@ void Process::forgo_set(SetId id, const std::vector<int>& possible_members) noex
     if (rank_state_) rank_state_->sets().forgo(id, possible_members);
 }
 
-bool Process::has_failed(const SetHandle& set) {
-    if (forked_ || set.actor() == nullptr) return false;
+std::shared_ptr<Failure> Process::failure_of(const SetHandle& set) {
+    if (forked_ || set.actor() == nullptr) return nullptr;
     const std::scoped_lock hold(engine_lock_);
-    return state_ == State::open && set.actor()->failure() != nullptr;
+    return state_ == State::open ? set.actor()->failure() : nullptr;
+}
+
+Completion* Process::await_failure(const SetHandle& set, const std::source_location& where) {
+    if (forked_) return refused(Errc::closed, "a forked child is not a rank of its parent's job");
+    const std::scoped_lock hold(engine_lock_);
+    if (state_ != State::open || set.actor() == nullptr) return refuse(set, "when_failed", where);
+    if (set.actor()->failure()) return Completion::failed(nullptr);
+    Completion* const completion = set.actor()->failure_waits().add();
+    completion->process = this;
+    return completion;
 }
 
 void Process::abort_set(const SetHandle& set, std::string_view reason) {
@@ -183,7 +193,7 @@ void Process::abort_set(const SetHandle& set, std::string_view reason) {
         return refused(Errc::closed, "a forked child is not a rank of its parent's job");
     const std::scoped_lock hold(engine_lock_);
     if (state_ != State::open || set.actor() == nullptr) [[unlikely]]
-        return refuse(set, call);
+        return refuse(set, name_of(call.kind), call.where);
     if (!set.callers().are_as_before()) [[unlikely]]
         mark_caller(set, call);
     Operation& operation = Operation::make();
@@ -196,7 +206,7 @@ void Process::abort_set(const SetHandle& set, std::string_view reason) {
 Completion* Process::reconfigure(const SetHandle& set, const Call& call, Reconfigured& outcome) {
     if (forked_) return refused(Errc::closed, "a forked child is not a rank of its parent's job");
     const std::scoped_lock hold(engine_lock_);
-    if (state_ != State::open || set.actor() == nullptr) return refuse(set, call);
+    if (state_ != State::open || set.actor() == nullptr) return refuse(set, name_of(call.kind), call.where);
     Completion* const completion =
         rank_state_->reconfiguration_calls().start(*set.actor(), call, set.encoded_options(), outcome);
     completion->process = this;
@@ -204,9 +214,10 @@ Completion* Process::reconfigure(const SetHandle& set, const Call& call, Reconfi
     return completion;
 }
 
-[[gnu::cold, gnu::noinline]] Completion* Process::refuse(const SetHandle& set, const Call& call) const {
-    const std::string what = fmt::format("{} on {{{}}} ({})", name_of(call.kind), runs_text(set.membership().members),
-                                         place_text(call.where));
+[[gnu::cold, gnu::noinline]] Completion* Process::refuse(const SetHandle& set, std::string_view call,
+                                                         const std::source_location& where) const {
+    const std::string what =
+        fmt::format("{} on {{{}}} ({})", call, runs_text(set.membership().members), place_text(where));
     if (state_ != State::open)
         return refused(Errc::closed, fmt::format("{} was called after rank {} left the job", what, rank()));
     const std::string message =
@@ -318,6 +329,7 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     hold.lock();
     if (state_ != State::open) return nullptr;
     state_ = State::leaving;
+    rank_state_->sets().on_leaving();
     if (abort_first) rank_state_->abort_all();
     progress_->wait(hold, [&] { return is_idle() && waiters_ == 0; });
     deliver_and_sign_off(hold);

@@ -54,7 +54,10 @@ public:
     SetActor* open_set(SetId id, std::shared_ptr<const Membership> membership);
     void close_set(SetId id) noexcept;
     void forgo_set(SetId id, const std::vector<int>& possible_members) noexcept;
-    bool has_failed(const SetHandle& set);
+
+    /// Null unless the set has failed, and this process is still its member.
+    std::shared_ptr<Failure> failure_of(const SetHandle& set);
+    Completion* await_failure(const SetHandle& set, const std::source_location& where);
     void abort_set(const SetHandle& set, std::string_view reason);
 
     Completion* submit(const SetHandle& set, const Call& call);
@@ -123,7 +126,7 @@ private:
     void tell_watcher(Completion& completion) noexcept;
     void wait_outside(Outside& completion, bool abort_first);
     bool is_idle() noexcept;
-    Completion* refuse(const SetHandle& set, const Call& call) const;
+    Completion* refuse(const SetHandle& set, std::string_view call, const std::source_location& where) const;
     void deliver_and_sign_off(std::unique_lock<EngineLock>& hold);
     void shut_down() noexcept;
     static void on_fork_in_child() noexcept;

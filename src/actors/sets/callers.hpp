@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "actors/runtime/branch.hpp"
-#include "actors/sets/signature.hpp"
+#include "collectives/operations/signature.hpp"
 #include "transport/messaging/digest.hpp"
 
 namespace tutti::detail {

@@ -54,6 +54,9 @@ public:
     /// Makes it finish soon. The engine lock is held.
     virtual void abort() {}
 
+    /// Otherwise a future that is dropped waits for it.
+    virtual bool is_aborted_when_dropped() const noexcept { return false; }
+
     /// Null unless it is a call on a set.
     virtual Operation* operation() noexcept { return nullptr; }
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "actors/sets/signature.hpp"
+#include "collectives/operations/signature.hpp"
 
 namespace tutti::detail {
 

@@ -5,8 +5,8 @@
 
 #include "actors/sets/completion.hpp"
 #include "actors/sets/run_time.hpp"
-#include "actors/sets/signature.hpp"
 #include "collectives/operations/procedure.hpp"
+#include "collectives/operations/signature.hpp"
 #include "device/device_operation.hpp"
 #include "trace/recorder.hpp"
 #include "transport/messaging/transfer.hpp"

@@ -319,6 +319,7 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
     });
     drain();
     context_.engine.rails().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
+    failure_waits_.on_failed();
 }
 
 /// Ends the failed operations that nothing touches any more. A communicator is aborted once no collective that can

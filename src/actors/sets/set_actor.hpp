@@ -11,6 +11,7 @@
 #include <tuple>
 
 #include "actors/diagnostics/flight_record.hpp"
+#include "actors/sets/failure_waits.hpp"
 #include "actors/sets/lane.hpp"
 #include "actors/sets/rank_context.hpp"
 #include "device/dispatch.hpp"
@@ -63,6 +64,7 @@ public:
     bool is_idle() const noexcept { return unfinished_ == 0; }
     const std::shared_ptr<const Membership>& membership() const noexcept { return membership_; }
     const std::shared_ptr<Failure>& failure() const noexcept { return failure_; }
+    FailureWaits& failure_waits() noexcept { return failure_waits_; }
     History& history() noexcept { return history_; }
     History& messages() noexcept { return messages_; }
 
@@ -156,6 +158,7 @@ private:
 
     std::optional<Fault> abort_;
     std::shared_ptr<Failure> failure_;
+    FailureWaits failure_waits_{context_.driver};
     std::uint64_t horizon_ = never;  // collectives from here on fail
     RunTime next_deadline_ = RunTime::max();
     RunTime next_draining_warning_{};

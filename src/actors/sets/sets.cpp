@@ -24,7 +24,10 @@ SetRecord record_of(SetId id, const Membership& membership, const History& histo
     const std::uint64_t last = std::min(end, history.end());
     const std::uint64_t from = most == 1 ? end - 1 : last - std::min(last, most);
     for (std::uint64_t at = std::max(from, history.begin()); at < last; ++at) {
-        auto& fields = record.calls.emplace_back(history[at].record(at)).fields;
+        const Signature& call = history[at];
+        record.calls.push_back({at, call.digest(), std::string(name_of(call.kind)), call.name(), field_texts(call),
+                                place_text(call.where())});
+        auto& fields = record.calls.back().fields;
         fields.emplace_back("lanes", fmt::to_string(membership.lanes));
         fields.emplace_back("hierarchical", chosen.hierarchical ? fmt::to_string(*chosen.hierarchical) : "auto");
         fields.emplace_back("reproducible", fmt::to_string(chosen.reproducible));
@@ -58,6 +61,7 @@ SetActor& Sets::open(SetId id, std::shared_ptr<const Membership> membership) {
 }
 
 void Sets::close(SetId id) {
+    open_.at(id).failure_waits().give_up_all("the last handle of the set is gone");
     closing_.push_back(id);
     free_closed();
 }
@@ -185,6 +189,10 @@ void Sets::fail_all(const Fault& fault, std::optional<int> member) {
     for (auto& [id, set] : open_) {
         if (concerns(set, member)) set.fail(fault);
     }
+}
+
+void Sets::on_leaving() {
+    for (auto& [id, set] : open_) set.failure_waits().give_up_all("this rank has left the job");
 }
 
 void Sets::abort_all() {

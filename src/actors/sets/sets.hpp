@@ -27,6 +27,7 @@ public:
     void forgo(SetId id, const std::vector<int>& possible_members);
 
     void on_tick();
+    void on_leaving();
     void on_gone(const Gone& gone);
     void on_failed(const Failed& failed);
     void on_absent(const Absent& absent);

@@ -6,6 +6,7 @@
 
 #include "collectives/operations/checks.hpp"
 #include "collectives/operations/procedure.hpp"
+#include "collectives/operations/signature.hpp"
 #include "transport/messaging/block_pool.hpp"
 
 namespace tutti::detail {

@@ -1,4 +1,6 @@
 // Making, using and dropping sets. It takes at least four ranks.
+#include <tutti/detail/call_checks.hpp>
+
 #include <array>
 #include <cstdlib>
 #include <functional>
@@ -495,4 +497,55 @@ TEST_CASE("10,000 sets leave threads, descriptors and memory as they were") {
         CHECK(entries_in("/proc/self/fd") == descriptors);
     }
     job.world.barrier().get();
+}
+
+TEST_CASE("every member can await a set's failure, and then read its error") {
+    Job job;
+    const ProcessSet set = job.world.duplicate();
+    Future<> failure = set.when_failed();
+    std::thread other([&] { set.when_failed().get(); });
+    CHECK_FALSE(set.error().has_value());
+    CHECK_FALSE(failure.ready());
+    job.world.barrier().get();
+    if (job.is_last()) set.abort("enough");
+    job.runtime.run([](Future<> awaited) -> Task<> { co_await awaited; }(std::move(failure)));
+    other.join();
+    check_error(set.error().value(), Errc::aborted, {"enough"});
+    CHECK(set.when_failed().ready());
+    job.world.barrier().get();
+    CHECK_NOTHROW(job.runtime.leave());
+}
+
+TEST_CASE("a wait for a failure harms nothing, and ends with its set or its job") {
+    Job job;
+    (void)job.world.when_failed();
+    job.world.barrier().get();
+    Future<> of_dropped_set = job.world.duplicate().when_failed();
+    check_error(error_of(std::move(of_dropped_set)), Errc::closed, {"last handle"});
+    if (job.rank > 0) check_error(error_of(job.world.subset({0}).when_failed()), Errc::invalid_argument);
+    Future<> of_world = job.world.when_failed();
+    job.runtime.leave();
+    check_error(error_of(std::move(of_world)), Errc::closed, {"left the job"});
+}
+
+TEST_CASE("a call can be checked and compared without failing its set") {
+    using namespace tutti::detail;
+    Job job;
+    std::vector<float> three(3);
+    std::vector<float> four(4);
+    const auto call = [](std::vector<float>& in, std::vector<float>& out) {
+        return Call(Kind::allreduce, ReductionOptions{}, std::source_location::current(), view_of(in), view_of(out));
+    };
+    CHECK(find_bad_argument(Access::handle_of(job.world), call(three, three)).empty());
+    CHECK(find_bad_argument(Access::handle_of(job.world), call(three, four)) ==
+          "passed an output of 4 elements, but it must have 3");
+    CHECK_FALSE(job.world.failed());
+
+    const CallFields usual = fields_of(call(three, three));
+    const CallFields odd = fields_of(call(four, four));
+    const std::vector<MemberCall> calls{{2, usual, "a.cpp:1"}, {3, usual, "a.cpp:1"}, {5, odd, "b.cpp:2"}};
+    CHECK_FALSE(compare_calls("loss", std::span(calls).first(2)).has_value());
+    const Error error = compare_calls("loss", calls).value();
+    check_error(error, Errc::mismatch, {"loss: count is 3 on ranks 2-3 (a.cpp:1) but 4 on rank 5 (b.cpp:2)"});
+    CHECK(error.ranks() == std::vector{5});
 }

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+
+#include "actors/sets/rank_context.hpp"
+
+namespace tutti::detail {
+
+/// The unfinished futures of `ProcessSet::when_failed` on one set. The engine lock is held.
+class FailureWaits {
+public:
+    explicit FailureWaits(Driver& driver) noexcept : driver_(driver) {}
+
+    Completion* add() {
+        waits_.push(*new Wait(*this));
+        return waits_.back();
+    }
+
+    void on_failed() noexcept {
+        while (!waits_.empty()) driver_.finish(waits_.pop());
+    }
+
+    /// The set can no longer fail.
+    void give_up_all(const std::string& reason) {
+        while (!waits_.empty()) give_up(*waits_.front(), Error(Errc::closed, "when_failed has ended: " + reason));
+    }
+
+private:
+    struct Wait final : Completion {
+        explicit Wait(FailureWaits& list) noexcept : owner(list) {}
+
+        void abort() override { owner.give_up(*this, Error(Errc::aborted, "when_failed was given up")); }
+        bool is_aborted_when_dropped() const noexcept override { return true; }
+
+        FailureWaits& owner;
+        Wait* next = nullptr;
+    };
+
+    void give_up(Wait& wait, const Error& error) {
+        wait.failure = Failure::of(error);
+        wait.failure->seen = true;  // so that dropping the future logs nothing
+        waits_.remove(wait);
+        driver_.finish(wait);
+    }
+
+    Driver& driver_;
+    Queue<Wait> waits_;
+};
+
+}  // namespace tutti::detail

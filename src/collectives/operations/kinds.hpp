@@ -1,0 +1,65 @@
+// What the library knows about each kind of call. The compiler insists on a row for a new kind.
+#pragma once
+
+#include <tutti/detail/call.hpp>
+
+#include <cstdint>
+#include <string_view>
+
+#include "collectives/algorithms/algorithms.hpp"
+
+namespace tutti::detail {
+
+/// How a call is carried out.
+enum class Family : std::uint8_t {
+    plain,            ///< As one collective.
+    message,          ///< As a broadcast in a set of two, outside the set's order.
+    ragged,           ///< By ragged.hpp. The members' counts may differ.
+    grouped,          ///< By grouped.hpp.
+    reconfiguration,  ///< By the coordinator.
+};
+
+struct KindTraits {
+    std::string_view name;
+    Family family;
+    Collective collective;  ///< The one that moves its data.
+    bool takes_device_buffers;
+};
+
+constexpr KindTraits traits_of(Kind kind) noexcept {
+    using enum Collective;
+    using enum Family;
+    switch (kind) {
+    case Kind::barrier: return {"barrier", plain, barrier, false};
+    case Kind::broadcast: return {"broadcast", plain, broadcast, true};
+    case Kind::allreduce: return {"allreduce", plain, allreduce, true};
+    case Kind::reduce: return {"reduce", plain, reduce, true};
+    case Kind::reduce_scatter: return {"reduce_scatter", plain, reduce_scatter, true};
+    case Kind::allgather: return {"allgather", plain, allgather, true};
+    case Kind::gather: return {"gather", plain, gather, true};
+    case Kind::scatter: return {"scatter", plain, scatter, true};
+    case Kind::alltoall: return {"alltoall", plain, alltoall, true};
+    case Kind::send: return {"send", message, broadcast, true};
+    case Kind::receive: return {"receive", message, broadcast, true};
+    case Kind::allgather_ragged: return {"allgather_ragged", ragged, allgather, true};
+    case Kind::alltoall_ragged: return {"alltoall_ragged", ragged, alltoall, true};
+    case Kind::allgather_ragged_into: return {"allgather_ragged with counts", ragged, allgather, true};
+    case Kind::alltoall_ragged_into: return {"alltoall_ragged with counts", ragged, alltoall, true};
+    case Kind::allreduce_grouped: return {"allreduce_grouped", grouped, allreduce, true};
+    case Kind::allgather_grouped: return {"allgather_grouped", grouped, allgather, true};
+    case Kind::reduce_scatter_grouped: return {"reduce_scatter_grouped", grouped, reduce_scatter, true};
+    case Kind::broadcast_value: return {"broadcast_value", ragged, broadcast, false};
+    case Kind::allgather_value: return {"allgather_value", ragged, allgather, false};
+    case Kind::all: return {"all", plain, allreduce, false};
+    case Kind::any: return {"any", plain, allreduce, false};
+    case Kind::split: return {"split", plain, allgather, false};
+    case Kind::shrink: return {"shrink", reconfiguration, barrier, false};
+    case Kind::admit: return {"admit", reconfiguration, barrier, false};
+    }
+    __builtin_unreachable();
+}
+
+/// Spelled out, since every small call asks this several times.
+constexpr bool is_message(Kind kind) noexcept { return kind == Kind::send || kind == Kind::receive; }
+
+}  // namespace tutti::detail

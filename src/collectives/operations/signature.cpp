@@ -1,0 +1,154 @@
+#include "collectives/operations/signature.hpp"
+
+#include <bit>
+
+#include "base/text.hpp"
+#include "collectives/operations/checks.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+std::span<const std::size_t> row_extents_of(const View& buffer) noexcept {
+    return buffer.shape != nullptr ? buffer.shape->extents().subspan(1) : std::span<const std::size_t>();
+}
+
+template <class Words>
+std::uint64_t mix_all(std::uint64_t digest, const Words& words) noexcept {
+    for (const auto word : words) digest = mix(digest, static_cast<std::make_unsigned_t<decltype(word)>>(word));
+    return mix(digest, words.size());
+}
+
+std::string type_text(ElementType type, std::size_t element_size) {
+    return type == ElementType::opaque ? fmt::format("{}-byte", element_size) : std::string(name_of(type));
+}
+
+}  // namespace
+
+std::string_view name_of(Kind kind) { return traits_of(kind).name; }
+
+std::string place_text(const std::source_location& where) {
+    const std::string_view path = where.file_name();
+    return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), where.line());
+}
+
+void Signature::assign(const Call& call, std::uint64_t before) {
+    const View& buffer = call.kind == Kind::scatter || call.kind == Kind::receive ? call.output : call.input;
+    kind = call.kind;
+    type = buffer.type;
+    op = call.op;
+    root = call.root;
+    element_size = buffer.element_size;
+    count = buffer.count;
+    where_ = call.where;
+    const bool is_plain = call.prescale == 1 && call.postscale == 1 && call.name.empty() && buffer.shape == nullptr &&
+                          call.more == nullptr;
+    if (!is_plain || has_rare_fields_) assign_rare_fields(call, buffer);
+
+    if (is_message(kind)) {
+        number = call.tag;
+        digest_ = message_digest(type, element_size) + count;
+        return;
+    }
+    const auto bits = [](auto field) { return std::uint64_t{static_cast<std::uint32_t>(field)}; };
+    digest_ = mix(mix(before, bits(kind) | bits(type) << 8 | bits(op) << 16 | bits(root) << 32), count);
+    if (type == ElementType::opaque) digest_ = mix(digest_, element_size);
+    if (has_rare_fields_) digest_ = mix_rare_fields(digest_);
+}
+
+[[gnu::noinline]] void Signature::assign_rare_fields(const Call& call, const View& buffer) {
+    prescale = call.prescale;
+    postscale = call.postscale;
+    name_ = call.name.substr(0, max_name_bytes);
+    const auto extents = row_extents_of(buffer);
+    row_extents.assign(extents.begin(), extents.end());
+    value_type.clear();
+    lists = 0;
+    buffer_count = 0;
+    if (call.more != nullptr) {
+        value_type = call.more->value_type;
+        if (traits_of(kind).family == Family::ragged) count = 0;
+        if (kind == Kind::allgather_ragged_into) lists = mix_all(1, call.more->counts);
+        buffer_count = call.more->inputs.size();
+        for (const View& one : call.more->inputs) {
+            count += one.count;
+            lists = mix(mix(lists, one.element_size << 8 | static_cast<std::uint8_t>(one.type)), one.count);
+            if (const auto row = row_extents_of(one); !row.empty()) lists = mix_all(lists, row);
+        }
+    }
+    has_rare_fields_ = prescale != 1 || postscale != 1 || !name_.empty() || !extents.empty() || call.more != nullptr;
+}
+
+[[gnu::noinline]] std::uint64_t Signature::mix_rare_fields(std::uint64_t digest) const noexcept {
+    if (!has_rare_fields_) return digest;
+    digest = mix(mix(digest, std::bit_cast<std::uint64_t>(prescale)), std::bit_cast<std::uint64_t>(postscale));
+    return mix(mix_all(mix_all(mix_all(digest, name_), value_type), row_extents), lists);
+}
+
+/// The count is added to it, so that the receiver can work out the sender's.
+[[gnu::noinline]] std::uint64_t Signature::message_digest(ElementType element_type, std::size_t size) const noexcept {
+    return mix_rare_fields(mix(mix(1, static_cast<std::uint8_t>(element_type)), size));
+}
+
+std::string Signature::explain_message(std::uint64_t theirs) const {
+    const std::string mine = fmt::format("it expects {} {} elements", count, type_text(type, element_size));
+    for (int code = 0; code <= static_cast<int>(ElementType::opaque); ++code) {
+        const auto sent_type = static_cast<ElementType>(code);
+        const std::size_t size = sent_type == type ? element_size : size_of(sent_type);
+        if (const std::uint64_t sent = theirs - message_digest(sent_type, size); sent < plausible_count) {
+            return fmt::format("{}, but the message has {} {} elements", mine, sent, type_text(sent_type, size));
+        }
+    }
+    const std::string name = name_.empty() ? "no name" : "the name " + quote(name_);
+    const std::string rows = row_extents.empty() ? "no shape" : fmt::format("rows of {}", fmt::join(row_extents, "x"));
+    return fmt::format("{} with {} and {}, but the message has another name, shape or element size", mine, name, rows);
+}
+
+std::string Signature::title(std::int64_t shown, std::span<const int> members) const {
+    const std::string name = name_.empty() ? "" : fmt::format(" {}", quote(name_));
+    const std::string set = fmt::format("on {{{}}} ({})", runs_text(members), place_text(where_));
+    if (!is_message(kind)) return fmt::format("{} #{}{} {}", name_of(kind), shown, name, set);
+    const bool is_member = root >= 0 && root < std::ssize(members);
+    const std::string peer =
+        is_member ? fmt::format(" {} rank {}", kind == Kind::send ? "to" : "from", members[root]) : "";
+    return fmt::format("{}{}{} with tag {} {}", name_of(kind), name, peer, shown, set);
+}
+
+std::string Signature::size_text() const {
+    if (!value_type.empty() || count == 0 || kind == Kind::admit) return {};
+    return buffer_count > 0 ? fmt::format("{} elements in {} buffers", count, buffer_count)
+                            : fmt::format("{} {}", count, type_text(type, element_size));
+}
+
+bool Signature::resembles(const Signature& other) const noexcept {
+    return kind == other.kind && type == other.type && count == other.count && root == other.root &&
+           name_ == other.name_ && (!is_message(kind) || number == other.number);
+}
+
+bool Signature::is_repeated_by(const Signature& other) const noexcept {
+    return resembles(other) && where_.line() == other.where_.line() &&
+           std::string_view(where_.file_name()) == other.where_.file_name();
+}
+
+CallFields fields_of(const Call& call) {
+    Signature signature;
+    signature.assign(call, 0);
+    return static_cast<CallFields&&>(signature);
+}
+
+std::vector<std::pair<std::string, std::string>> field_texts(const CallFields& call) {
+    return {
+        {"the number of buffers", fmt::to_string(call.buffer_count)},
+        {"element type", call.value_type.empty() ? type_text(call.type, call.element_size) : call.value_type},
+        {"the shape of a row", fmt::format("[{}]", fmt::join(call.row_extents, "x"))},
+        {call.kind == Kind::admit ? "at_least" : "count", fmt::to_string(call.count)},
+        {call.buffer_count > 0 ? "the digest of the buffers' types and shapes" : "the digest of the counts",
+         fmt::format("{:x}", call.lists)},
+        {"op", std::string(name_of(call.op))},
+        {"prescale", fmt::to_string(call.prescale)},
+        {"postscale", fmt::to_string(call.postscale)},
+        {"root", fmt::to_string(call.root)},
+    };
+}
+
+}  // namespace tutti::detail
