@@ -12,6 +12,14 @@ namespace tutti::detail {
 
 using std::chrono::milliseconds;
 
+namespace {
+
+[[noreturn]] void throw_lost(const Gone& gone) {
+    throw Error(Errc::peer_lost, fmt::format("cannot join the job: rank {} {}", gone.rank, gone.reason), {gone.rank});
+}
+
+}  // namespace
+
 BootstrapClient::BootstrapClient(Joined& joined, const Settings& settings, bool is_replacement)
     : joined_(joined), settings_(settings), is_replacement_(is_replacement) {}
 
@@ -22,7 +30,7 @@ T BootstrapClient::await(int descriptor, milliseconds limit, std::string_view wh
     for (milliseconds waited{}; waited < limit + std::chrono::seconds(5);) {
         listen();
         if (std::optional<T> result = attempt()) return std::move(*result);
-        throw_if_lost();
+        throw_if_givers_lost();
         const short events = joined_.coordinator->flush() ? POLLIN : POLLIN | POLLOUT;
         std::array<pollfd, 2> watched{{{joined_.coordinator->descriptor(), events, 0}, {descriptor, POLLIN, 0}}};
         const Clock::time_point before = Clock::now();
@@ -86,6 +94,7 @@ void BootstrapClient::listen() {
         if (!message) return;
         if (const auto* refused = std::get_if<Refused>(&*message))
             throw Error(refused->fault.code, refused->fault.message, refused->fault.ranks);
+        if (const auto* gone = std::get_if<Gone>(&*message); gone != nullptr && !is_replacement_) throw_lost(*gone);
         if (auto* offers = std::get_if<Offers>(&*message)) {
             offers_ = std::move(*offers);
         } else if (auto* admission = std::get_if<Reconfigured>(&*message)) {
@@ -98,15 +107,13 @@ void BootstrapClient::listen() {
     }
 }
 
-/// A rank that is through with its start-up may have gone on, and even have left. A replacement needs only one giver.
-void BootstrapClient::throw_if_lost() const {
+/// A replacement joins a running job, in which ranks come and go. It only needs one of its givers to live.
+void BootstrapClient::throw_if_givers_lost() const {
     std::size_t givers_left = givers_.size();
     for (const Message& message : joined_.news) {
         const auto* gone = std::get_if<Gone>(&message);
-        if (gone == nullptr || gone->left) continue;
-        if (is_replacement_ && (!std::ranges::binary_search(givers_, gone->rank) || --givers_left > 0)) continue;
-        throw Error(Errc::peer_lost, fmt::format("cannot join the job: rank {} {}", gone->rank, gone->reason),
-                    {gone->rank});
+        if (gone != nullptr && !gone->left && std::ranges::binary_search(givers_, gone->rank) && --givers_left == 0)
+            throw_lost(*gone);
     }
 }
 

@@ -18,6 +18,13 @@ public:
 
     TraceSession join_trace();
 
+    /// The last round, for the ranks with which the job starts. A rank calls it once it needs nothing more from any
+    /// other, so a rank that dies after its own start-up cannot make the start-up of a slower rank fail.
+    ///
+    /// The coordinator sends its messages to all ranks in one order. A loss that it reports before this round's answer
+    /// therefore fails every rank's start-up, and a loss that it reports later fails no rank's.
+    void await_all_ready() { trade(Offer{}); }
+
     /// For a replacement that is through with its offers.
     Reconfigured await_admission();
 
@@ -30,7 +37,7 @@ private:
     T await(int descriptor, std::chrono::milliseconds limit, std::string_view what, Attempt attempt);
     void listen();
     void beat();
-    void throw_if_lost() const;
+    void throw_if_givers_lost() const;
 
     Joined& joined_;
     const Settings& settings_;

@@ -177,6 +177,7 @@ Joined join(const Settings& settings, const Placement& placement) {
     if (placement.replaces) joined.world = client.await_admission();
     connect_neighbours(joined, std::span(infos).first(placement.size), client, std::move(wakeup_socket),
                        find_givers(joined, infos.back()));
+    if (!placement.replaces) client.await_all_ready();
     joined.meet(joined.world);
     return joined;
 }

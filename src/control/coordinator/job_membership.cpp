@@ -21,7 +21,8 @@ void JobMembership::send(std::span<const int> ranks, Message message) {
 
 void JobMembership::send_to_first(int count, Message message) {
     std::vector<int> ranks(count);
-    std::iota(ranks.begin(), ranks.end(), 0);
+    // Rank 0 comes last. It may hold the coordinator, and may end as soon as it has the message.
+    std::iota(ranks.rbegin(), ranks.rend(), 0);
     send(ranks, std::move(message));
 }
 

@@ -12,10 +12,11 @@ bootstrap_tests = executable(
     'mismatch_test.cpp',
     'placement_test.cpp',
     'server_test.cpp',
+    'startup_test.cpp',
     'tuning_test.cpp',
   ),
   cpp_args: '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
-  dependencies: [algorithms, bootstrap, boost, unit_test],
+  dependencies: [boost, joining, unit_test],
   kwargs: test_program,
 )
 test('bootstrap', bootstrap_tests, suite: 'bootstrap')
