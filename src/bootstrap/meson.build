@@ -21,7 +21,7 @@ bootstrap_library = static_library(
     'tuning_file.cpp',
     'tuning_text.cpp',
   ),
-  dependencies: [base, algorithms, boost, control, fuzzed, hwloc, json, sodium, pmix_headers, trace, dependency('dl')],
+  dependencies: [base, algorithms, boost, control, fuzzed, hwloc, pmix_headers, trace, dependency('dl')],
   cpp_args: pmix_arguments,
   kwargs: cold,
 )

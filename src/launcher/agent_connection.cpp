@@ -11,6 +11,7 @@
 #include <algorithm>
 
 #include "control/key.hpp"
+#include "control/serialize.hpp"
 
 namespace tutti::detail {
 
@@ -44,7 +45,7 @@ void AgentConnection::listen(MessageHandler on_message, BreakHandler on_break) {
 }
 
 void AgentConnection::send(const LauncherMessage& message) {
-    cipher_.encrypt(frame_of(message));
+    cipher_.encrypt(frame_of(serialize(message)));
     write();
 }
 
@@ -76,14 +77,10 @@ void AgentConnection::await_bytes() {
 }
 
 void AgentConnection::take(std::string_view bytes) {
-    text_ += cipher_.decrypt(bytes);
+    decoder_.append(cipher_.decrypt(bytes));
     write();  // the cipher's answer, and the notes that have waited for the other end
-    while (socket_.is_open() && text_.size() >= message_header_size) {
-        const std::size_t size = body_size(text_);
-        if (text_.size() < message_header_size + size) return;
-        const LauncherMessage message = note_in(std::string_view(text_).substr(message_header_size, size));
-        text_.erase(0, message_header_size + size);
-        on_message_(message);
+    for (std::optional<std::string_view> body; socket_.is_open() && (body = decoder_.next_body());) {
+        on_message_(deserialize<LauncherMessage>(*body));
     }
 }
 

@@ -7,10 +7,11 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <string>
+#include <string_view>
 
 #include "base/descriptor.hpp"
 #include "control/cipher.hpp"
+#include "control/codec.hpp"
 #include "control/network.hpp"
 #include "launcher/messages.hpp"
 
@@ -51,7 +52,7 @@ private:
     boost::asio::posix::stream_descriptor socket_;
     Cipher cipher_;
     std::array<char, 4096> bytes_{};
-    std::string text_;  ///< Decrypted, and less than a note.
+    Decoder decoder_;
     MessageHandler on_message_;
     BreakHandler on_break_;
 };

@@ -11,7 +11,6 @@ launcher_library = static_library(
     'launch.cpp',
     'leader.cpp',
     'machine.cpp',
-    'messages.cpp',
     'output.cpp',
     'placement.cpp',
     'restart_policy.cpp',
@@ -22,7 +21,7 @@ launcher_library = static_library(
     'supervisor.cpp',
     'verdict.cpp',
   ),
-  dependencies: [bootstrap, boost, fuzzed, hwloc, json],
+  dependencies: [bootstrap, boost, fuzzed, hwloc],
   kwargs: cold,
 )
 launcher = declare_dependency(link_with: launcher_library, dependencies: bootstrap)

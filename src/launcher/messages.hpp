@@ -1,10 +1,9 @@
-// What a leader and its agents tell each other.
+// What a leader and its agents tell each other. These travel in the frames of control/codec.hpp.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -67,16 +66,5 @@ struct Interrupted {
 /// what is left, closes the link, and ends with that verdict.
 using LauncherMessage = std::variant<Arrival, StartRanks, SignalRanks, RankEnded, Idle, Interrupted, JobOutcome,
                                      Replacement, KillRank, Beat>;
-
-/// A frame is this many bytes that give the length of a body, then the body.
-inline constexpr std::size_t message_header_size = 8;
-
-std::string frame_of(const LauncherMessage& message);
-std::string frame_of(const AgentOrders& orders);
-
-/// These throw `Errc::system` for bytes that this version of tutti would not have sent.
-std::size_t body_size(std::string_view header);
-LauncherMessage note_in(std::string_view body);
-AgentOrders orders_in(std::string_view body);
 
 }  // namespace tutti::detail

@@ -14,6 +14,7 @@
 
 #include "base/signal_block.hpp"
 #include "base/text.hpp"
+#include "control/serialize.hpp"
 
 namespace tutti::detail {
 
@@ -94,12 +95,20 @@ pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, co
                                  .detached = true,
                                  .ignores_user_signals = true},
                                 std::move(on_end));
-    supervisor.adopt_helper(start_feeder(input.writer, frame_of(orders), has_rank_0, supervisor.reader_group()),
-                            [](int /*wait_status*/) {});
+    supervisor.adopt_helper(
+        start_feeder(input.writer, frame_of(serialize(orders)), has_rank_0, supervisor.reader_group()),
+        [](int /*wait_status*/) {});
     return process;
 }
 
-AgentOrders receive_orders() { return orders_in(read_exactly(body_size(read_exactly(message_header_size)))); }
+AgentOrders receive_orders() {
+    const std::string header = read_exactly(frame_header_size);
+    try {
+        return deserialize<AgentOrders>(read_exactly(body_size(header)));
+    } catch (const Error&) {
+        throw Error(Errc::system, "the launchers do not understand each other: use one version of tutti on all hosts");
+    }
+}
 
 std::string with_ssh_client_first(const std::string& addresses) {
     const char* const connection = std::getenv("SSH_CONNECTION");

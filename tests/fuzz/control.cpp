@@ -5,6 +5,7 @@
 #include "control/cipher.hpp"
 #include "control/codec.hpp"
 #include "control/coordinator/coordinator.hpp"
+#include "control/serialize.hpp"
 #include "fuzz/target.hpp"
 #include "launcher/messages.hpp"
 
@@ -82,7 +83,6 @@ public:
     enum Event : std::uint8_t { message, disconnection, end_of_process, time_passes, kinds_of_event };
     static constexpr int size = 3;
     static constexpr int spare = 2;
-    static constexpr std::size_t header_bytes = 8;
 
     static Join join_of(int rank) { return {rank, size, 2s, 5s, "offer"}; }
 
@@ -113,11 +113,7 @@ public:
 
 private:
     bool send(ClientId client, std::string_view body) {
-        std::string frame = encode(Heartbeat{}).substr(0, header_bytes);
-        frame[header_bytes - 4] = static_cast<char>(body.size());
-        Decoder decoder;
-        decoder.append(frame.append(body));
-        auto decoded = parsed({Errc::system}, [&] { return decoder.next().value(); });
+        auto decoded = parsed({Errc::system}, [&] { return deserialize<Message>(body); });
         if (!decoded) return false;
         known_.insert(client);
         coordinator_.receive(client, std::move(*decoded), now_);
@@ -150,7 +146,8 @@ std::string event_of(PlayedJob::Event event, int subject) {
 }
 
 std::string event_of(int client, const Message& message) {
-    const std::string body = encode(message).substr(PlayedJob::header_bytes);
+    const std::string body = serialize(message);
+    require(body.size() < 256);
     return event_of(PlayedJob::message, client) + static_cast<char>(body.size()) + body;
 }
 
@@ -186,25 +183,25 @@ Inputs coordinator_seeds() {
     return seeds;
 }
 
-template <class Parse>
-bool comes_round(std::string_view body, Parse parse) {
-    const auto content = parsed({Errc::system}, [&] { return parse(body); });
+template <class T>
+bool comes_round(std::string_view body) {
+    const auto content = parsed({Errc::system}, [&] { return deserialize<T>(body); });
     if (!content) return false;
-    const std::string frame = frame_of(*content);
-    require(body_size(frame.substr(0, message_header_size)) == frame.size() - message_header_size);
-    require(frame_of(parse(frame.substr(message_header_size))) == frame);
+    const std::string bytes = serialize(*content);
+    require(bytes.size() == body.size() && serialize(deserialize<T>(bytes)) == bytes);
     return true;
 }
 
-bool accepts_note(std::string_view input) { return comes_round(input, note_in) || comes_round(input, orders_in); }
+bool accepts_launcher_message(std::string_view input) {
+    return comes_round<LauncherMessage>(input) || comes_round<AgentOrders>(input);
+}
 
-Inputs note_seeds() {
+Inputs launcher_seeds() {
     AgentOrders orders;
     orders.share.ranks = {0, 1};
     orders.share.command = {"train", "--epochs"};
-    Inputs seeds{frame_of(orders)};
-    for (const LauncherMessage& message : one_of_each(LauncherMessage())) seeds.push_back(frame_of(message));
-    for (std::string& seed : seeds) seed.erase(0, message_header_size);
+    Inputs seeds{serialize(orders)};
+    for (const LauncherMessage& message : one_of_each(LauncherMessage())) seeds.push_back(serialize(message));
     return seeds;
 }
 
@@ -214,6 +211,6 @@ const Target frames{"frames", accepts_frames, frame_seeds};
 const Target records{"records", accepts_records, [] { return Inputs{std::string(100, '\0')}; }};
 const Target coordinator{"coordinator", [](std::string_view input) { return PlayedJob().play(input); },
                          coordinator_seeds};
-const Target notes{"notes", accepts_note, note_seeds};
+const Target launchers{"launchers", accepts_launcher_message, launcher_seeds};
 
 }  // namespace tutti::fuzz

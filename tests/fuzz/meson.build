@@ -3,7 +3,7 @@ fuzz_targets = static_library(
   'fuzz_targets',
   fuzz_sources,
   include_directories: '..',
-  dependencies: [base, fuzzed, sodium],
+  dependencies: [base, boost, fuzzed, sodium],
   kwargs: test_program,
 )
 

@@ -24,9 +24,7 @@ TEST_CASE("each target accepts its seeds, and refuses some that are cut short or
 
 TEST_CASE("only an IPv6 address has a zone") { CHECK_FALSE(addresses.accepts("[fd00%eth0]:1")); }
 
-TEST_CASE("a note that is nested a million deep is refused") {
-    CHECK_FALSE(notes.accepts(std::string(1'000'000, '\x91')));
-    std::string maps;
-    for (int depth = 0; depth < 1'000'000; ++depth) maps += "\x81\xa0";
-    CHECK_FALSE(notes.accepts(maps));
+TEST_CASE("a launcher's message that claims more bytes than it has is refused") {
+    for (const std::string& seed : launchers.seeds())
+        CHECK_FALSE(launchers.accepts(seed.substr(0, 1) + std::string(1'000'000, '\xff')));
 }

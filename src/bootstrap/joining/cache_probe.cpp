@@ -1,11 +1,11 @@
 #include "bootstrap/joining/cache_probe.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <map>
-#include <sstream>
 
-#include "base/text.hpp"
 #include "bootstrap/caches.hpp"
+#include "control/serialize.hpp"
 
 namespace tutti::detail {
 
@@ -17,18 +17,17 @@ std::string probe_machine(std::span<const PeerInfo> infos, int rank) {
     for (const PeerInfo& info : infos) {
         if (info.machine == machine) processors.push_back(info.cpus);
     }
-    std::string offer;
-    for (const Caches& caches : find_caches(processors)) offer += fmt::format("{} {} ", caches.own, caches.share);
-    return offer;
+    return serialize(find_caches(processors));
 }
 
 std::vector<Caches> probed_caches(std::span<const PeerInfo> infos, std::span<const std::string> offers) {
-    std::map<std::string, std::istringstream> probes;  // by machine
-    std::vector<Caches> caches(infos.size());
+    std::map<std::string, std::deque<Caches>> probes;  // by machine, for its ranks that are yet to come
+    std::vector<Caches> caches;
     for (std::size_t rank = 0; rank < infos.size(); ++rank) {
-        const auto [probe, is_first] = probes.try_emplace(infos[rank].machine, offers[rank]);
-        if (is_first) probe->second.imbue(std::locale::classic());
-        probe->second >> caches[rank].own >> caches[rank].share;
+        const auto [entry, is_first] = probes.try_emplace(infos[rank].machine);
+        if (is_first) entry->second = deserialize<std::deque<Caches>>(offers[rank]);
+        caches.push_back(entry->second.at(0));
+        entry->second.pop_front();
     }
     return caches;
 }

@@ -8,14 +8,12 @@
 
 #include <array>
 #include <fstream>
-#include <iomanip>
-#include <iterator>
-#include <sstream>
 
 #include "base/text.hpp"
 #include "bootstrap/tuning_file.hpp"
 #include "bootstrap/tuning_text.hpp"
 #include "control/key.hpp"
+#include "control/serialize.hpp"
 
 namespace tutti::detail {
 
@@ -81,29 +79,11 @@ TuningTable PeerInfo::read_tuning() const {
     return parse_tuning(tuning, "of rank 0");
 }
 
-std::string PeerInfo::text() const {
-    std::ostringstream out;
-    out.imbue(std::locale::classic());
-    for (const std::string* field :
-         {&machine, &network, &host, &wakeup_socket, &address, &tuning, &tuning_problem, &frame_key})
-        out << std::quoted(*field) << ' ';
-    for (const std::string& value : shared) out << std::quoted(value) << ' ';
-    out << has_gpu << ' ' << place << ' ';
-    for (const int cpu : cpus) out << cpu << ' ';
-    return out.str();
-}
+std::string PeerInfo::text() const { return serialize(*this); }
 
 PeerInfo PeerInfo::parse(const std::string& text) {
-    PeerInfo info;
-    std::istringstream in(text);
-    in.imbue(std::locale::classic());
-    for (std::string* field : {&info.machine, &info.network, &info.host, &info.wakeup_socket, &info.address,
-                               &info.tuning, &info.tuning_problem, &info.frame_key})
-        in >> std::quoted(*field);
-    info.shared.resize(shared_settings({}).size());
-    for (std::string& value : info.shared) in >> std::quoted(value);
-    in >> info.has_gpu >> info.place;
-    info.cpus.assign(std::istream_iterator<int>(in), {});
+    auto info = deserialize<PeerInfo>(text);
+    if (info.shared.size() != shared_settings({}).size()) throw_not_a_message();
     return info;
 }
 

@@ -14,10 +14,13 @@
 #include "bootstrap/environment.hpp"
 #include "bootstrap/settings.hpp"
 #include "control/network.hpp"
+#include "control/serialize.hpp"
 #include "device/device.hpp"
 #include "transport/shm/cross_memory.hpp"
 
 namespace tutti::detail::doctor {
+
+using detail::tutti_serialize;  // NOLINT(misc-unused-using-decls): `Facts` travel field by field
 
 namespace {
 

@@ -42,14 +42,6 @@ struct Facts {
     std::string only_gpu{};      ///< The identity of its GPU, if it sees just one.
     std::string nccl_version{};  ///< Only the first rank of a host asks for it.
     std::string gpu_obstacle{};
-
-    friend void tutti_serialize(auto& archive, Facts& facts) {
-        archive(facts.version, facts.is_optimised, facts.variable_warnings, facts.hostname, facts.system, facts.kernel,
-                facts.room, facts.host, facts.cpus, facts.is_crowded, facts.cpu_quota, facts.by_memory, facts.by_ucx,
-                facts.may_read_neighbour, facts.interfaces, facts.rdma_ports, facts.rails, facts.lock_limit,
-                facts.ucx_version, facts.ucx_obstacle, facts.expects_gpus, facts.are_gpus_hidden, facts.gpus,
-                facts.only_gpu, facts.nccl_version, facts.gpu_obstacle);
-    }
 };
 
 /// A collective. Returns every rank's, but the lists of whom they reach only for the first rank of each host.

@@ -1,5 +1,6 @@
 #include "control/codec.hpp"
 
+#include <cstring>
 #include <random>
 
 #include "unit/bootstrap/checks.hpp"
@@ -54,12 +55,6 @@ Message decode(std::string_view frame) {
     return *message;
 }
 
-std::string frame_of(std::string_view body) {
-    std::string frame = encode(Heartbeat{}).substr(0, 4);
-    for (const int shift : {0, 8, 16, 24}) frame += static_cast<char>(body.size() >> shift);
-    return frame.append(body);
-}
-
 }  // namespace
 
 TEST_CASE("every kind of message comes through a stream that is cut after each byte") {
@@ -94,7 +89,7 @@ TEST_CASE("strings keep any bytes, and numbers all their bits") {
 TEST_CASE("a trace's events of any length come through, and only whole") {
     for (const std::size_t length : {0, 255, 256, 65'535, 65'536, 200'000}) {
         const std::string text(length, '\xdb');
-        const std::string body = encode(TraceEvents{text}).substr(8);
+        const std::string body = encode(TraceEvents{text}).substr(frame_header_size);
         CHECK(std::get<TraceEvents>(decode(frame_of(body))).text == text);
         for (const std::size_t size : {std::size_t{3}, body.size() - 1, body.size() + 1})
             CHECK_THROWS_AS(decode(frame_of((body + 'x').substr(0, size))), Error);
@@ -103,7 +98,7 @@ TEST_CASE("a trace's events of any length come through, and only whole") {
 
 TEST_CASE("a body that is cut short or runs on is refused") {
     for (const Message& message : samples()) {
-        const std::string body = encode(message).substr(8);
+        const std::string body = encode(message).substr(frame_header_size);
         for (std::size_t size = 0; size < body.size(); ++size)
             CHECK_THROWS_AS(decode(frame_of(body.substr(0, size))), Error);
         CHECK_THROWS_AS(decode(frame_of(body + '\0')), Error);
@@ -112,11 +107,15 @@ TEST_CASE("a body that is cut short or runs on is refused") {
 
 TEST_CASE("bytes that are no message are refused") {
     CHECK_THROWS_AS(decode("G"), Error);
-    CHECK_THROWS_AS(decode(frame_of(std::string(1 << 20, '\x91'))), Error);  // arrays within arrays
-    CHECK_THROWS_AS(decode(frame_of("\xdd\xff\xff\xff\xff")), Error);        // an array that claims to be vast
-    CHECK_THROWS_AS(decode(frame_of("\x92\x7f\x90")), Error);                // an unknown kind
-    CHECK_THROWS_AS(decode(frame_of("\x92\x01\x91\x05")), Error);            // a number for a string
-    CHECK_THROWS_AS(decode(frame_of("\x92\x03\x93\xff\x90\x01")), Error);    // a negative set
+    CHECK_THROWS_AS(decode(frame_of(std::string(1, std::variant_size_v<Message>))), Error);  // an unknown kind
+    // A string, a list of numbers and a list of structs that claim to be vast.
+    for (const Message& message : {Message(Offer{}), Message(StatusQuery{}), Message(Order{})}) {
+        for (const std::uint64_t count : {largest, largest / 4 + 1, std::uint64_t{1} << 32}) {
+            std::string frame = encode(message);
+            std::memcpy(&frame[frame_header_size + 1], &count, sizeof count);
+            CHECK(error_of([&] { decode(frame); }).code() == Errc::system);
+        }
+    }
 }
 
 TEST_CASE("a damaged body gives a message or an Error, and nothing worse") {
@@ -124,7 +123,7 @@ TEST_CASE("a damaged body gives a message or an Error, and nothing worse") {
     int refused = 0;
     for (const Message& message : samples()) {
         for (int trial = 0; trial < 300; ++trial) {
-            std::string body = encode(message).substr(8);
+            std::string body = encode(message).substr(frame_header_size);
             body[random() % body.size()] = static_cast<char>(random());
             try {
                 decode(frame_of(body));
