@@ -8,7 +8,6 @@ pmix_headers = pmix.partial_dependency(compile_args: true, includes: true)
 bootstrap_library = static_library(
   'bootstrap',
   files(
-    'caches.cpp',
     'embedded_coordinator.cpp',
     'environment.cpp',
     'hardware.cpp',

@@ -1,13 +1,85 @@
 #include "bootstrap/joining/cache_probe.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <map>
 
-#include "bootstrap/caches.hpp"
+#include "bootstrap/hardware.hpp"
 #include "control/serialize.hpp"
 
 namespace tutti::detail {
+
+namespace {
+
+// Hypervisors and firmware report sizes that no processor has.
+constexpr Caches least_caches{.own = std::size_t{128} << 10, .share = std::size_t{256} << 10};
+constexpr Caches most_caches{.own = std::size_t{4} << 20, .share = std::size_t{256} << 20};
+
+/// The caches above one hardware thread. Either may be null.
+struct CachesAbove {
+    const hwloc_obj* own = nullptr;
+    const hwloc_obj* last = nullptr;
+};
+
+CachesAbove caches_above(const hwloc_obj* thread) {
+    CachesAbove found;
+    const hwloc_obj* core = thread;
+    for (const hwloc_obj* above = thread->parent; above != nullptr; above = above->parent) {
+        if (above->type == HWLOC_OBJ_CORE) core = above;
+        if (hwloc_obj_type_is_dcache(above->type) == 0 || above->attr->cache.size == 0) continue;
+        found.last = above;
+        // A virtual machine may show each core a third level of its own, which is in truth the host's.
+        if (above->attr->cache.depth <= 2 && hwloc_bitmap_isequal(above->cpuset, core->cpuset) != 0) found.own = above;
+    }
+    return found;
+}
+
+std::map<int, CachesAbove> caches_by_processor(const Hardware& hardware) {
+    std::map<int, CachesAbove> caches;
+    for (hwloc_obj_t thread = hwloc_get_obj_by_type(hardware.get(), HWLOC_OBJ_PU, 0); thread != nullptr;
+         thread = thread->next_cousin) {
+        caches[static_cast<int>(thread->os_index)] = caches_above(thread);
+    }
+    return caches;
+}
+
+std::size_t least_of(const std::vector<std::size_t>& sizes, std::size_t Caches::* which) {
+    if (sizes.empty()) return Caches{}.*which;
+    return std::clamp(std::ranges::min(sizes), least_caches.*which, most_caches.*which);
+}
+
+}  // namespace
+
+std::vector<Caches> find_caches(std::span<const std::vector<int>> processors) {
+    // The other ranks may be in other control groups, with processors that this one is not allowed.
+    const Hardware hardware = load_hardware({HWLOC_OBJ_CORE, HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L3CACHE},
+                                            HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+    if (!hardware) return std::vector<Caches>(processors.size());
+    std::map<int, CachesAbove> above = caches_by_processor(hardware);
+
+    // A rank that may run under several last-level caches counts under each in proportion.
+    std::map<const hwloc_obj*, double> sharers;
+    for (const std::vector<int>& allowed : processors) {
+        for (const int processor : allowed) sharers[above[processor].last] += 1.0 / static_cast<double>(allowed.size());
+    }
+
+    std::vector<Caches> caches;
+    for (const std::vector<int>& allowed : processors) {
+        std::vector<std::size_t> owns;
+        std::vector<std::size_t> shares;
+        for (const int processor : allowed) {
+            const auto [own, last] = above[processor];
+            if (own != nullptr) owns.push_back(own->attr->cache.size);
+            if (last == nullptr) continue;
+            constexpr double rounding_error = 1e-6;
+            const auto ranks = static_cast<std::size_t>(std::ceil(sharers[last] - rounding_error));
+            shares.push_back(last->attr->cache.size / ranks);
+        }
+        caches.push_back({least_of(owns, &Caches::own), least_of(shares, &Caches::share)});
+    }
+    return caches;
+}
 
 std::string probe_machine(std::span<const PeerInfo> infos, int rank) {
     if (rank >= std::ssize(infos)) return {};

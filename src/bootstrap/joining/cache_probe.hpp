@@ -1,4 +1,4 @@
-// The start-up's second round, in which the first rank of each machine tells what it has found out for all ranks there.
+// The start-up's second round, in which the first rank of each machine reports the caches of all ranks there.
 #pragma once
 
 #include <span>
@@ -9,6 +9,10 @@
 #include "collectives/algorithms/algorithms.hpp"
 
 namespace tutti::detail {
+
+/// The caches of each of the job's ranks on this machine, given the processors that each may run on. A rank gets the
+/// least that it may meet. This reads some 25 files for each processor of the machine, so one rank does it for all.
+std::vector<Caches> find_caches(std::span<const std::vector<int>> processors);
 
 /// What `rank` offers. `infos` are those of the ranks with which the job started. A replacement offers nothing.
 std::string probe_machine(std::span<const PeerInfo> infos, int rank);

@@ -11,7 +11,7 @@ joining = declare_dependency(
       'locality.cpp',
       'peer_info.cpp',
     ),
-    dependencies: [joining_dependencies, boost],
+    dependencies: [joining_dependencies, boost, hwloc],
     kwargs: cold,
   ),
   dependencies: joining_dependencies,

@@ -3,7 +3,7 @@ bootstrap_tests = executable(
   files(
     'admission_test.cpp',
     'blame_test.cpp',
-    'caches_test.cpp',
+    'cache_probe_test.cpp',
     'cipher_test.cpp',
     'codec_test.cpp',
     'environment_test.cpp',

@@ -1,4 +1,4 @@
-#include "bootstrap/caches.hpp"
+#include "bootstrap/joining/cache_probe.hpp"
 
 #include <sched.h>
 #include <unistd.h>
