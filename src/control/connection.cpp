@@ -201,7 +201,6 @@ std::unique_ptr<Connection> Connection::reach(const Directions& directions, mill
 }
 
 void Connection::send(const Message& message) {
-    if (std::holds_alternative<TraceEvents>(message)) state_->throw_if_exhausted();  // or they would pile up
     if (std::holds_alternative<Heartbeat>(message)) ++state_->unanswered_heartbeats;
     if (state_->is_proven) {
         state_->cipher.encrypt(encode(message));

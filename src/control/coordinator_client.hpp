@@ -24,11 +24,15 @@ public:
         quietly([&] { connection_->send(message); });
     }
 
-    /// Returns false if some of what was sent waits for room in the socket.
-    bool flush() noexcept {
-        bool is_flushed = true;
-        quietly([&] { is_flushed = connection_->flush(); });
-        return is_flushed;
+    /// Writes more of what waits for room in the socket. Like `send`, it never waits, and reports no loss.
+    void flush() noexcept {
+        quietly([&] { connection_->flush(); });
+    }
+
+    /// Flushes, and returns whether nothing waits for room any more. Throws `Error` once the coordinator is gone.
+    bool is_drained() {
+        const std::scoped_lock hold(mutex_);
+        return !exists() || connection_->flush();
     }
 
     /// The next message that has come. Throws `Error` once the coordinator is gone.

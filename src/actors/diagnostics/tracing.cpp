@@ -74,7 +74,7 @@ void Tracing::carry() {
 /// Sends only into an empty queue, so that the recorder's capacity bounds the memory, and a heartbeat never waits long.
 /// Returns false if the coordinator is behind.
 bool Tracing::deliver() {
-    if (!coordinator_.flush()) return false;
+    if (!coordinator_.is_drained()) return false;
     if (const TraceTime now = trace_now(); now >= next_query_) {
         coordinator_.send(TraceQuery{now, rank_});
         recorder_->note_alive();
@@ -85,7 +85,7 @@ bool Tracing::deliver() {
             file_->append(events);
         } else {
             coordinator_.send(TraceEvents{std::move(events)});
-            if (!coordinator_.flush()) return false;
+            if (!coordinator_.is_drained()) return false;
         }
     }
     return true;

@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "control/coordinator_client.hpp"
 #include "unit/bootstrap/served_job.hpp"
 
 using namespace tutti;
@@ -63,6 +64,15 @@ TEST_CASE_FIXTURE(ServedJob, "a rank gets the coordinator's last messages, and t
     CHECK(error_of([&] { join(0); }).code() == Errc::peer_lost);
     context.run_for(20s);
     CHECK(context.stopped());
+}
+
+TEST_CASE_FIXTURE(ServedJob, "a client whose coordinator is gone does not claim to have sent its messages") {
+    start();
+    CoordinatorClient client(std::move(zero));
+    CHECK(client.is_drained());
+    server.close();
+    client.send(TraceEvents{"lost"});
+    CHECK(error_of([&] { client.is_drained(); }).code() == Errc::peer_lost);
 }
 
 TEST_CASE_FIXTURE(ServedJob, "receive waits as long as it is told to") {
