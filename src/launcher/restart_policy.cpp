@@ -87,7 +87,9 @@ bool RestartPolicy::can_admit() const {
     return false;
 }
 
-bool RestartPolicy::has_start_failed() const { return !coordinator_.has_admitted(0) && coordinator_.first_fault(); }
+bool RestartPolicy::has_start_failed() const {
+    return !coordinator_.has_admitted(0) && coordinator_.blame().first_fault();
+}
 
 int RestartPolicy::order_replacement(int rank) {
     const auto replacement = static_cast<int>(originals_.size());

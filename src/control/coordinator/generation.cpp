@@ -1,7 +1,6 @@
 #include "control/coordinator/generation.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "base/text.hpp"
 
@@ -9,6 +8,30 @@ namespace tutti::detail {
 
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
+
+namespace {
+
+/// The ranks that a message from a rank names, all of which must exist.
+std::vector<int> ranks_named_in(const Message& message) {
+    std::vector<int> ranks;
+    const auto add = [&](const std::vector<int>& more) { ranks.insert(ranks.end(), more.begin(), more.end()); };
+    const auto add_from = [&](const auto& content) {
+        if constexpr (requires { content.members; }) add(content.members);
+        if constexpr (requires { content.ranks; }) add(content.ranks);
+        if constexpr (requires { content.fault; }) add(content.fault.ranks);
+        if constexpr (requires { content.peer; }) add({content.peer});
+        if constexpr (requires { content.sets; }) {
+            for (const auto& set : content.sets) add(set.members);
+        }
+        if constexpr (requires { content.arrivals; }) {
+            for (const auto& arrival : content.arrivals) add({arrival.first});
+        }
+    };
+    std::visit(add_from, message);
+    return ranks;
+}
+
+}  // namespace
 
 Generation::Generation(int size, int spare, Effects& effects, Blame& blame)
     : size_(size),
@@ -29,8 +52,7 @@ void Generation::join(ClientId client, Join join, CoordinatorTime now) {
     member.liveness = std::clamp(join.liveness, 0ms, longest);
     member.startup_timeout = std::clamp(join.startup_timeout, 0ms, longest);
     shortest_limit_ = std::min<CoordinatorTime>({shortest_limit_, member.liveness, member.startup_timeout});
-    Offer offer{std::move(join.offer)};
-    handle(join.rank, offer, now);
+    take_offer(join.rank, std::move(join.offer), now);
 }
 
 void Generation::receive(int rank, Message message, CoordinatorTime now) {
@@ -38,14 +60,16 @@ void Generation::receive(int rank, Message message, CoordinatorTime now) {
         member.last_heard = now;
         member.is_beating = true;
     }
-    if (!is_allowed(rank, message) || !std::visit([&](auto& content) { return handle(rank, content, now); }, message))
-        drop(rank, "broke the coordinator's protocol", now);
+    if (!is_allowed(rank, message) || !handle(rank, message, now)) drop(rank, "broke the coordinator's protocol", now);
     if (!std::holds_alternative<Heartbeat>(message) || membership_.is_gone(rank)) settle(now);
 }
 
 bool Generation::is_allowed(int rank, const Message& message) const {
     if (std::holds_alternative<Heartbeat>(message)) return true;
     if (std::holds_alternative<Offer>(message)) return has_started_;
+    if (std::ranges::any_of(ranks_named_in(message),
+                            [&](int named) { return named < 0 || named >= membership_.size(); }))
+        return false;
     return has_started_ && spare_pool_.is_admitted(rank) != std::holds_alternative<Ready>(message);
 }
 
@@ -115,45 +139,50 @@ CoordinatorTime Generation::tick_interval() const {
     return std::clamp<CoordinatorTime>(shortest_limit_ / 8, 10ms, inquiries_.is_urgent() ? 25ms : 250ms);
 }
 
-bool Generation::handle(int rank, Offer& offer, CoordinatorTime now) {
+bool Generation::handle(int rank, Message& message, CoordinatorTime now) {
+    if (auto* offer = std::get_if<Offer>(&message)) return take_offer(rank, std::move(offer->offer), now);
+    if (const auto* waiting = std::get_if<Waiting>(&message)) {
+        inquiries_.ask(rank, *waiting, now);
+    } else if (auto* answer = std::get_if<Answer>(&message)) {
+        inquiries_.answer(rank, std::move(*answer), now);
+    } else if (auto* order = std::get_if<Order>(&message)) {
+        orders_.note(rank, std::move(*order), now);
+    } else if (const auto* failed = std::get_if<Failed>(&message)) {
+        failures_.pass_on(rank, *failed);
+    } else if (auto* leave = std::get_if<Leave>(&message)) {
+        take_leave(rank, *leave, now);
+    } else if (std::holds_alternative<Ready>(message)) {
+        spare_pool_.make_ready(rank, now + members_[rank].startup_timeout);
+    } else if (const auto* cut = std::get_if<Cut>(&message); cut != nullptr && cut->peer != rank) {
+        reconfigurations_.note_cut(rank, cut->peer);
+    } else if (auto* reconfigure = std::get_if<Reconfigure>(&message)) {
+        reconfigurations_.call(rank, std::move(*reconfigure));
+    } else if (const auto* withdraw = std::get_if<Withdraw>(&message)) {
+        reconfigurations_.withdraw(rank, *withdraw);
+    } else if (const auto* remind = std::get_if<Remind>(&message)) {
+        reconfigurations_.remind(rank, *remind);
+    } else if (const auto* query = std::get_if<StatusQuery>(&message)) {
+        statuses_.query(rank, *query);
+    } else if (auto* status = std::get_if<PeerStatus>(&message)) {
+        statuses_.answer(rank, std::move(*status));
+    } else {
+        return std::holds_alternative<Heartbeat>(message);
+    }
+    return true;
+}
+
+bool Generation::take_offer(int rank, std::string offer, CoordinatorTime now) {
     if (spare_pool_.is_replacement(rank)) {
         members_[rank].last_heard = now;
         members_[rank].is_beating = false;
-        return spare_pool_.trade(rank, std::move(offer.offer));
+        return spare_pool_.trade(rank, std::move(offer));
     }
     if (members_[rank].offer) return false;
-    collect(rank, std::move(offer.offer), now);
+    collect(rank, std::move(offer), now);
     return true;
 }
 
-bool Generation::handle(int rank, Waiting& waiting, CoordinatorTime now) {
-    if (!are_ranks(waiting.members)) return false;
-    inquiries_.ask(rank, waiting, now);
-    return true;
-}
-
-bool Generation::handle(int rank, Order& order, CoordinatorTime now) {
-    if (!std::ranges::all_of(order.sets, [&](const SetOrder& set) { return are_ranks(set.members); })) return false;
-    orders_.note(rank, std::move(order), now);
-    return true;
-}
-
-bool Generation::handle(int rank, Answer& answer, CoordinatorTime now) {
-    inquiries_.answer(rank, std::move(answer), now);
-    return true;
-}
-
-bool Generation::handle(int rank, Failed& failed, CoordinatorTime) {
-    if (!are_ranks(failed.members) || !are_ranks(failed.fault.ranks)) return false;
-    failures_.pass_on(rank, failed);
-    return true;
-}
-
-bool Generation::handle(int rank, Leave& leave, CoordinatorTime now) {
-    if (!std::ranges::all_of(leave.sets, [&](const SetRecord& record) { return are_ranks(record.members); }))
-        return false;
-    if (!std::ranges::all_of(leave.arrivals, [&](const auto& count) { return are_ranks({count.first}); })) return false;
-
+void Generation::take_leave(int rank, Leave& leave, CoordinatorTime now) {
     Gone gone{.rank = rank, .left = true, .reason = "left the job"};
     if (!leave.exception.empty()) gone.reason += " after the exception " + quote(leave.exception);
     for (SetRecord& record : leave.sets) {
@@ -171,50 +200,6 @@ bool Generation::handle(int rank, Leave& leave, CoordinatorTime now) {
     inquiries_.gone(rank, now);
     membership_.send_to_all(std::move(gone));
     effects_.deliveries.push_back({{client}, departures_.trade_arrivals(rank, leave)});
-    return true;
-}
-
-bool Generation::handle(int rank, Ready&, CoordinatorTime now) {
-    spare_pool_.make_ready(rank, now + members_[rank].startup_timeout);
-    return true;
-}
-
-bool Generation::handle(int rank, Cut& cut, CoordinatorTime) {
-    if (!are_ranks({cut.peer}) || cut.peer == rank) return false;
-    reconfigurations_.note_cut(rank, cut.peer);
-    return true;
-}
-
-bool Generation::handle(int rank, Reconfigure& reconfigure, CoordinatorTime) {
-    if (!are_ranks(reconfigure.members) || !are_ranks(reconfigure.fault.ranks)) return false;
-    reconfigurations_.call(rank, std::move(reconfigure));
-    return true;
-}
-
-bool Generation::handle(int rank, Withdraw& withdraw, CoordinatorTime) {
-    if (!are_ranks(withdraw.fault.ranks)) return false;
-    reconfigurations_.withdraw(rank, withdraw);
-    return true;
-}
-
-bool Generation::handle(int rank, Remind& remind, CoordinatorTime) {
-    reconfigurations_.remind(rank, remind);
-    return true;
-}
-
-bool Generation::handle(int rank, StatusQuery& query, CoordinatorTime) {
-    if (!are_ranks(query.ranks)) return false;
-    statuses_.query(rank, query);
-    return true;
-}
-
-bool Generation::handle(int rank, PeerStatus& status, CoordinatorTime) {
-    statuses_.answer(rank, std::move(status));
-    return true;
-}
-
-bool Generation::are_ranks(const std::vector<int>& ranks) const {
-    return std::ranges::all_of(ranks, [&](int rank) { return rank >= 0 && rank < membership_.size(); });
 }
 
 void Generation::collect(int rank, std::string offer, CoordinatorTime now) {

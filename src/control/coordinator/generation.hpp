@@ -54,21 +54,10 @@ private:
     };
 
     /// Each returns false if the message has no place in the protocol.
-    bool handle(int rank, Offer& offer, CoordinatorTime now);
-    bool handle(int rank, Waiting& waiting, CoordinatorTime now);
-    bool handle(int rank, Order& order, CoordinatorTime now);
-    bool handle(int rank, Answer& answer, CoordinatorTime now);
-    bool handle(int rank, Failed& failed, CoordinatorTime now);
-    bool handle(int rank, Leave& leave, CoordinatorTime now);
-    bool handle(int rank, Ready& ready, CoordinatorTime now);
-    bool handle(int rank, Cut& cut, CoordinatorTime now);
-    bool handle(int rank, Reconfigure& reconfigure, CoordinatorTime now);
-    bool handle(int rank, Withdraw& withdraw, CoordinatorTime now);
-    bool handle(int rank, Remind& remind, CoordinatorTime now);
-    bool handle(int rank, StatusQuery& query, CoordinatorTime now);
-    bool handle(int rank, PeerStatus& status, CoordinatorTime now);
-    static bool handle(int, Heartbeat&, CoordinatorTime) { return true; }
-    static bool handle(int, auto&, CoordinatorTime) { return false; }
+    bool handle(int rank, Message& message, CoordinatorTime now);
+    bool take_offer(int rank, std::string offer, CoordinatorTime now);
+
+    void take_leave(int rank, Leave& leave, CoordinatorTime now);
 
     bool is_allowed(int rank, const Message& message) const;
     void drop(int rank, const std::string& reason, CoordinatorTime now);
@@ -77,7 +66,6 @@ private:
     /// What every event ends with.
     void settle(CoordinatorTime now);
 
-    bool are_ranks(const std::vector<int>& ranks) const;
     void collect(int rank, std::string offer, CoordinatorTime now);
     void time_out_start(std::chrono::milliseconds waited);
 

@@ -1,18 +1,18 @@
 #pragma once
 
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/steady_timer.hpp>
+
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "control/coordinator/blame.hpp"
-#include "control/listener.hpp"
-#include "control/messages.hpp"
-
-namespace boost::asio {
-class io_context;  // NOLINT(readability-identifier-naming): Boost's name
-}
+#include "control/acceptor.hpp"
+#include "control/coordinator/coordinator.hpp"
+#include "control/coordinator/trace_collector.hpp"
 
 namespace tutti::detail {
 
@@ -32,25 +32,22 @@ public:
                       SilenceHandler on_silent, int spare = 0);
     CoordinatorServer(const CoordinatorServer&) = delete;
     CoordinatorServer& operator=(const CoordinatorServer&) = delete;
-    ~CoordinatorServer();
+    ~CoordinatorServer() { close(); }  // NOLINT(bugprone-exception-escape): cancelling a timer has no way to fail
 
     /// What a `Connection` connects to.
-    std::string address() const;
+    const std::string& address() const { return address_; }
 
     /// Names the file for the ranks' trace, whatever they were given, unless `path` is empty.
-    void trace_to(std::string path);
+    void trace_to(std::string path) { trace_collector_ = TraceCollector(std::move(path), address_.starts_with('@')); }
 
     /// Call it whatever the status: ranks that wait for this one must hear that it will not come. `reason` follows
     /// "rank 3 ": "was killed by signal 9 (Killed)", "exited with status 3".
     void process_ended(int rank, const std::string& reason);
 
     /// Whether `rank` has been part of the running job: from its start, or since a set admitted it.
-    bool has_admitted(int rank) const;
+    bool has_admitted(int rank) const { return coordinator_.has_admitted(rank); }
 
-    /// The first failure that a rank reported or the coordinator found, of those that the job has not got over.
-    std::optional<Fault> first_fault() const;
-
-    const Blame& blame() const;
+    const Blame& blame() const { return coordinator_.blame(); }
 
     /// Takes no more connections, and refuses with `fault` the ranks that wait for others to join.
     void stop_admitting(const Fault& fault);
@@ -65,8 +62,39 @@ public:
     void close();
 
 private:
-    class State;
-    std::shared_ptr<State> state_;
+    struct Client;
+    struct Frame;
+
+    /// A completion handler that runs `action`, unless it was cancelled or the server has been closed.
+    std::function<void(boost::system::error_code)> while_open(std::function<void()> action) const;
+
+    void report_shortage();
+    void welcome(Descriptor socket);
+    void await_bytes(const std::shared_ptr<Client>& client);
+
+    /// Hands the coordinator what has come, in at most so many `reads`. Returns false at the end of the stream.
+    bool read(Client& client, int reads);
+
+    void decode(Client& client, std::string_view bytes);
+    void dispatch(Client& client, Message message);
+    void apply_effects();
+    void schedule_tick();
+
+    boost::asio::io_context& context_;
+    std::size_t size_;
+    Coordinator coordinator_;
+    TraceCollector trace_collector_{{}, false};
+    SilenceHandler on_silent_;
+    std::string address_;
+    std::string key_;
+    std::shared_ptr<Acceptor> acceptor_;
+    boost::asio::steady_timer timer_{context_};
+    std::optional<CoordinatorTime> next_tick_;
+    std::map<ClientId, std::shared_ptr<Client>> clients_;
+    ClientId next_id_ = 0;
+    bool has_complained_ = false;
+    std::shared_ptr<bool> is_closed_ =
+        std::make_shared<bool>();  ///< Shared with handlers, which may outlive the server.
 };
 
 }  // namespace tutti::detail

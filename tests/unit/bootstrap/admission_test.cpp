@@ -42,7 +42,7 @@ struct GuardedJob : ServedJob {
     void check_whole() {
         zero->send(Leave{});
         CHECK(take<Gone>(*one).left);
-        CHECK_FALSE(server.first_fault());
+        CHECK_FALSE(server.blame().first_fault());
     }
 
     Wire visit() {

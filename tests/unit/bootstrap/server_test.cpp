@@ -41,7 +41,7 @@ TEST_CASE_FIXTURE(ServedJob, "what a rank said before its process ended is heard
     server.process_ended(1, "was killed by signal 9 (Killed)");
     take<Failed>(*zero);
     CHECK(take<Gone>(*zero).reason == "was killed by signal 9 (Killed)");
-    CHECK(server.first_fault().value_or(Fault{}).message == "last words");
+    CHECK(server.blame().first_fault().value_or(Fault{}).message == "last words");
 }
 
 TEST_CASE_FIXTURE(ServedJob, "a silent rank is reported to the launcher, and learns why when it wakes") {
