@@ -1,8 +1,11 @@
 #include "base/control_groups.hpp"
 
+#include <algorithm>
 #include <fstream>
 #include <sstream>
 #include <string>
+
+#include "base/user_text.hpp"
 
 namespace tutti::detail {
 
@@ -11,11 +14,7 @@ namespace {
 using std::filesystem::path;
 
 bool lists(const std::string& controllers, std::string_view controller) {
-    std::istringstream list(controllers);
-    for (std::string one; std::getline(list, one, ',');) {
-        if (one == controller) return true;
-    }
-    return false;
+    return std::ranges::count(split_list(controllers), controller) > 0;
 }
 
 /// This process's group in the hierarchy of version 2, or else in that of version 1 which has the controller.

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <memory>
 #include <optional>
 #include <string_view>
 
 #include "base/log.hpp"
 #include "base/number.hpp"
 #include "base/text.hpp"
+#include "base/user_text.hpp"
+#include "bootstrap/settings.hpp"
 #include "control/address.hpp"
 #include "control/key.hpp"
-#include "bootstrap/settings.hpp"
 
 namespace tutti::detail {
 
@@ -30,7 +30,6 @@ constexpr const char* coordinator_variable = "TUTTI_COORDINATOR";
 constexpr const char* pmix_rank_variable = "PMIX_RANK";
 
 bool is_set(const char* variable) { return variable != nullptr && std::getenv(variable) != nullptr; }
-std::string value_of(const char* variable) { return is_set(variable) ? std::getenv(variable) : ""; }
 
 [[noreturn]] void reject_partial(std::string_view missing, const char* witness) {
     reject(missing, fmt::format("has no value, though the environment has {0}: set it too, or unset {0} to run the "
@@ -39,7 +38,7 @@ std::string value_of(const char* variable) { return is_set(variable) ? std::gete
 }
 
 int required_number(const char* variable, const char* witness, int lowest, int highest) {
-    const std::string text = value_of(variable);
+    const std::string text = variable_value(variable);
     if (!is_set(variable)) reject_partial(variable, witness);
     const std::optional<int> number = number_in<int>(text);
     if (number && *number >= lowest && *number <= highest) return *number;
@@ -47,16 +46,17 @@ int required_number(const char* variable, const char* witness, int lowest, int h
 }
 
 std::optional<Address> address_in(const char* host_variable, const char* port_variable) {
-    std::string host = value_of(host_variable);
+    std::string host = variable_value(host_variable);
     if (host.empty()) return std::nullopt;
     if (host.find(':') != std::string::npos && !host.starts_with('[')) host = '[' + host + ']';
     const int port = required_number(port_variable, host_variable, 1, 65535);
-    return Address::parse(fmt::format("{}:{}", host, port), assignment_text(host_variable, value_of(host_variable)));
+    return Address::parse(fmt::format("{}:{}", host, port),
+                          assignment_text(host_variable, variable_value(host_variable)));
 }
 
 std::optional<Address> paddle_address() {
     for (const char* variable : {"PADDLE_TRAINER_ENDPOINTS", "PADDLE_MASTER"}) {
-        const std::string text = value_of(variable);
+        const std::string text = variable_value(variable);
         if (!text.empty()) return Address::parse(text.substr(0, text.find(',')), assignment_text(variable, text));
     }
     return std::nullopt;
@@ -82,7 +82,7 @@ struct Convention {
     const char* launcher;
     const char* rank;
     const char* size;
-    const char* witness;  ///< Is set only where `rank` and `size` must be.
+    const char* witness = rank;  ///< Is set only where `rank` and `size` must be.
     const char* local_size = nullptr;
     const char* hosts = nullptr;
     std::array<const char*, 2> identity{};
@@ -96,7 +96,6 @@ constexpr std::array conventions{
     Convention{.launcher = "torchrun",
                .rank = "RANK",
                .size = "WORLD_SIZE",
-               .witness = "RANK",
                .local_size = "LOCAL_WORLD_SIZE",
                .identity = {"TORCHELASTIC_RUN_ID", "MASTER_PORT"},
                .address = [] { return address_in("MASTER_ADDR", "MASTER_PORT"); },
@@ -104,21 +103,18 @@ constexpr std::array conventions{
     Convention{.launcher = "Paddle's launcher",
                .rank = "PADDLE_TRAINER_ID",
                .size = "PADDLE_TRAINERS_NUM",
-               .witness = "PADDLE_TRAINER_ID",
                .local_size = "PADDLE_LOCAL_SIZE",
                .identity = {"PADDLE_TRAINER_ENDPOINTS", "PADDLE_MASTER"},
                .address = paddle_address},
     Convention{.launcher = "Paddle's launcher",
                .rank = "PADDLE_GLOBAL_RANK",
                .size = "PADDLE_GLOBAL_SIZE",
-               .witness = "PADDLE_GLOBAL_RANK",
                .local_size = "PADDLE_LOCAL_SIZE",
                .identity = {"PADDLE_TRAINER_ENDPOINTS", "PADDLE_MASTER"},
                .address = paddle_address},
     Convention{.launcher = "horovodrun",
                .rank = "HOROVOD_RANK",
                .size = "HOROVOD_SIZE",
-               .witness = "HOROVOD_RANK",
                .local_size = "HOROVOD_LOCAL_SIZE",
                .identity = {"HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"},
                .address = [] { return address_in("HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"); },
@@ -126,14 +122,12 @@ constexpr std::array conventions{
     Convention{.launcher = "mpirun",
                .rank = "OMPI_COMM_WORLD_RANK",
                .size = "OMPI_COMM_WORLD_SIZE",
-               .witness = "OMPI_COMM_WORLD_RANK",
                .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
                .identity = {"PMIX_NAMESPACE", "OMPI_MCA_orte_hnp_uri"},
                .channel = Placement::Channel::pmix},
     Convention{.launcher = "mpiexec",
                .rank = "PMI_RANK",
                .size = "PMI_SIZE",
-               .witness = "PMI_RANK",
                .local_size = "MPI_LOCALNRANKS",
                .channel = Placement::Channel::pmi},
     // A batch script has SLURM_PROCID too, but is no step.
@@ -165,7 +159,7 @@ bool follow_own_variables(Placement& placement) {
         read_rank(placement, rank_variable, size_variable, *witness);
     }
     if (is_set(local_rank_variable)) required_number(local_rank_variable, *witness, 0, placement.size - 1);
-    placement.virtual_host = value_of(virtual_host_variable);
+    placement.virtual_host = variable_value(virtual_host_variable);
     placement.is_launched = is_set(launched_variable) && required_number(launched_variable, *witness, 0, 1) == 1;
     if (placement.is_alone()) return true;
 
@@ -179,10 +173,10 @@ void follow(const Convention& convention, Ports ports, Placement& placement) {
     read_rank(placement, convention.rank, convention.size,
               is_set(convention.witness) ? convention.witness : convention.size);
     placement.launcher = convention.launcher;
-    placement.is_one_host =
-        value_of(convention.local_size) == value_of(convention.size) || value_of(convention.hosts) == "1";
+    placement.is_one_host = variable_value(convention.local_size) == variable_value(convention.size) ||
+                            variable_value(convention.hosts) == "1";
     for (const char* variable : convention.identity) {
-        if (is_set(variable)) placement.identity += assignment_text(variable, value_of(variable));
+        if (is_set(variable)) placement.identity += assignment_text(variable, variable_value(variable));
     }
     if (is_set(convention.channel == Placement::Channel::pmix ? pmix_rank_variable : "PMI_FD"))
         placement.channel = convention.channel;
@@ -199,7 +193,7 @@ void follow(const Convention& convention, Ports ports, Placement& placement) {
 /// For a launcher that tells the job's size only through PMIx.
 void follow_pmix(std::optional<JobSize> size, Placement& placement) {
     if (!size) {
-        reject(assignment_text(pmix_rank_variable, value_of(pmix_rank_variable)),
+        reject(assignment_text(pmix_rank_variable, variable_value(pmix_rank_variable)),
                "comes from a launcher that only PMIx can ask for the job's size: install PMIx (on Debian, libpmix-dev) "
                "and build tutti with it, or set TUTTI_RANK, TUTTI_SIZE and TUTTI_COORDINATOR");
     }
@@ -208,7 +202,7 @@ void follow_pmix(std::optional<JobSize> size, Placement& placement) {
     placement.launcher = "prterun";
     placement.channel = Placement::Channel::pmix;
     placement.is_one_host = size->local_ranks == size->ranks;
-    placement.identity = value_of("PMIX_NAMESPACE");
+    placement.identity = variable_value("PMIX_NAMESPACE");
 }
 
 /// Returns whether another launcher's variables place this rank.
@@ -227,7 +221,7 @@ bool follow_other_launcher(Ports ports, std::optional<JobSize> (*ask_size)(), Pl
     }
     // Job scripts often export a size alone, for a program that gets its rank from srun.
     for (const Convention& passed : std::span(conventions.begin(), found)) {
-        const bool agrees = is_placed && number_in<int>(value_of(passed.size)) == placement.size;
+        const bool agrees = is_placed && number_in<int>(variable_value(passed.size)) == placement.size;
         if (is_set(passed.size) && !agrees) reject_partial(passed.rank, passed.size);
     }
     return is_placed;
@@ -236,18 +230,18 @@ bool follow_other_launcher(Ports ports, std::optional<JobSize> (*ask_size)(), Pl
 /// One launcher may start another's job of one rank on purpose, but stale variables are likelier.
 void warn_of_hidden_job() {
     for (const Convention& convention : conventions) {
-        if (!is_set(convention.rank) || !is_set(convention.size) || value_of(convention.size) == "1") continue;
+        if (!is_set(convention.rank) || !is_set(convention.size) || variable_value(convention.size) == "1") continue;
         return log_warning(
             fmt::format("this process runs as a job of one rank, although {} has {}: unset the variables of "
                         "the launcher that comes before it",
-                        convention.launcher, assignment_text(convention.size, value_of(convention.size))));
+                        convention.launcher, assignment_text(convention.size, variable_value(convention.size))));
     }
 }
 
 }  // namespace
 
 Placement read_placement(Ports ports, std::optional<JobSize> (*ask_size)()) {
-    Placement placement{.coordinator = value_of(coordinator_variable)};
+    Placement placement{.coordinator = variable_value(coordinator_variable)};
     if (!placement.coordinator.empty()) {
         Address::parse_list(placement.coordinator, assignment_text(coordinator_variable, placement.coordinator));
     }
@@ -261,7 +255,7 @@ Placement read_placement(Ports ports, std::optional<JobSize> (*ask_size)()) {
     // These are 0 in a batch script, or where they only choose a device.
     for (const auto& [witness, size] :
          {std::pair("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"), {"LOCAL_RANK", "WORLD_SIZE"}}) {
-        if (is_set(witness) && value_of(witness) != "0") reject_partial(size, witness);
+        if (is_set(witness) && variable_value(witness) != "0") reject_partial(size, witness);
     }
     return placement;
 }
@@ -269,7 +263,7 @@ Placement read_placement(Ports ports, std::optional<JobSize> (*ask_size)()) {
 std::string batch_job() {
     constexpr std::array variables{"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
     const auto* const found = std::ranges::find_if(variables, is_set);
-    return found == variables.end() ? "" : assignment_text(*found, value_of(*found));
+    return found == variables.end() ? "" : assignment_text(*found, variable_value(*found));
 }
 
 std::vector<std::string> placement_variables() {

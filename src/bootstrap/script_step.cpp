@@ -5,36 +5,28 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <thread>
 
 #include "base/descriptor.hpp"
+#include "base/file_io.hpp"
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 #include "control/key.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
-const char* variable_or_empty(const char* name) {
-    const char* const value = std::getenv(name);
-    return value == nullptr ? "" : value;
-}
-
 /// A started step holds a shared lock on its job's byte of the folder.
 struct flock lock_for(const std::string& job, short type) noexcept {
-    struct flock lock{};
-    lock.l_type = type;
-    lock.l_start = static_cast<off_t>(std::hash<std::string>()(job) >> 2);
-    lock.l_len = 1;
-    return lock;
+    return byte_lock(static_cast<off_t>(std::hash<std::string>()(job) >> 2), type);
 }
 
 }  // namespace
 
 ScriptStep::ScriptStep()
-    : folder_(::open(variable_or_empty("PMIX_SERVER_TMPDIR"), O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
-      job_(fingerprint(variable_or_empty("PMIX_NAMESPACE"))) {}
+    : folder_(::open(variable_value("PMIX_SERVER_TMPDIR").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+      job_(fingerprint(variable_value("PMIX_NAMESPACE"))) {}
 
 long ScriptStep::begin(unsigned rank, std::chrono::milliseconds patience) const {
     const auto deadline = std::chrono::steady_clock::now() + patience;

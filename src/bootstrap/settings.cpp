@@ -2,9 +2,10 @@
 
 #include <tutti/error.hpp>
 
+#include <boost/algorithm/string/case_conv.hpp>
+
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cstdlib>
 #include <memory>
@@ -13,6 +14,7 @@
 
 #include "base/number.hpp"
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 #include "collectives/algorithms/algorithms.hpp"
 #include "control/address.hpp"
 
@@ -63,16 +65,12 @@ struct Duration {
 struct AlgorithmName {
     using Value = std::string;
 
-    static Value parse(std::string_view text, std::string_view subject) { return check(text, subject); }
-
-    static Value check(std::string_view value, std::string_view subject) {
+    static Value parse(std::string_view value, std::string_view subject) {
         std::set<std::string_view> names;
         for (const Algorithm& algorithm : algorithms()) names.insert(algorithm.name);
         if (value == "auto" || names.contains(value)) return Value(value);
         reject(subject, fmt::format("is not an algorithm: give auto, or one of {}", fmt::join(names, ", ")));
     }
-
-    static std::string text(std::string_view value) { return quote(value); }
 };
 
 struct Number {
@@ -98,8 +96,7 @@ struct Switch {
 
     static Value parse(std::string_view text, std::string_view subject) {
         constexpr std::array<std::string_view, 8> words{"0", "1", "false", "true", "no", "yes", "off", "on"};
-        std::string word(text);
-        for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+        const std::string word = boost::to_lower_copy(std::string(text), std::locale::classic());
         const auto* const found = std::ranges::find(words, word);
         if (found == words.end()) reject(subject, "is neither on nor off: give 1 or 0");
         return (found - words.begin()) % 2 == 1;
@@ -115,17 +112,10 @@ struct Interfaces {
 
     static std::vector<std::string> parse(std::string_view text, std::string_view subject) {
         std::vector<std::string> names;
-        for (std::size_t begin = 0; begin <= text.size() && names.size() <= most_lanes;) {
-            const std::size_t end = std::min(text.find(',', begin), text.size());
-            names.emplace_back(trim(text.substr(begin, end - begin)));
-            begin = end + 1;
-        }
+        for (const std::string_view item : split_list(text)) names.emplace_back(trim(item));
         if (names.size() <= most_lanes && std::ranges::none_of(names, &std::string::empty)) return names;
         reject(subject, fmt::format("is not a list of 1 to {} network interfaces, such as eth0,eth1", most_lanes));
     }
-
-    static auto check(std::string_view value, std::string_view subject) { return parse(value, subject); }
-    static std::string text(std::string_view value) { return quote(value); }
 };
 
 /// "first-last", or one port.
@@ -139,9 +129,6 @@ struct PortRange {
         if (first && last && *first <= *last) return {*first, *last};
         reject(subject, "is not a range of ports from 1 to 65535, such as 50000-50100");
     }
-
-    static Ports check(std::string_view value, std::string_view subject) { return parse(value, subject); }
-    static std::string text(std::string_view value) { return quote(value); }
 };
 
 struct Level {
@@ -166,10 +153,9 @@ struct FileName {
     using Value = std::string;
 
     static Value parse(std::string_view text, std::string_view /*subject*/) { return Value(text); }
-    static Value check(std::string_view value, std::string_view /*subject*/) { return Value(value); }
-    static std::string text(std::string_view value) { return quote(value); }
 };
 
+/// A `Kind` can `parse` text. If its field in `Config` is not text, it can also `check` a value and write it as `text`.
 template <class Kind, class Result = typename Kind::Value>
 struct Setting {
     std::string_view name;
@@ -177,15 +163,15 @@ struct Setting {
     std::optional<typename Kind::Value> Config::* given;
     Result Settings::* result;
 
-    std::string variable() const {
-        std::string text = "TUTTI_";
-        for (const char letter : name) text += static_cast<char>(std::toupper(letter));
-        return text;
-    }
+    std::string variable() const { return "TUTTI_" + boost::to_upper_copy(std::string(name), std::locale::classic()); }
 
     void read(const Config& config, Settings& settings) const {
         if (const auto& value = config.*given) {
-            settings.*result = kind.check(*value, fmt::format("Config::{} = {}", name, kind.text(*value)));
+            if constexpr (std::same_as<typename Kind::Value, std::string>) {
+                settings.*result = kind.parse(*value, fmt::format("Config::{} = {}", name, quote(*value)));
+            } else {
+                settings.*result = kind.check(*value, fmt::format("Config::{} = {}", name, kind.text(*value)));
+            }
         } else if (const char* const text = std::getenv(variable().c_str())) {
             if (trim(text) != "auto") settings.*result = kind.parse(trim(text), assignment_text(variable(), text));
         }

@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "base/descriptor.hpp"
+#include "base/file_io.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -44,11 +45,7 @@ public:
     ~TableDraft() { ::unlink(name_.c_str()); }
 
     void commit(std::string_view text) {
-        while (!text.empty()) {
-            const ssize_t written = ::write(file_.get(), text.data(), text.size());
-            if (written < 0) fail_to("write", path_);
-            text.remove_prefix(written);
-        }
+        if (write_all(file_.get(), text) != 0) fail_to("write", path_);
         if (struct stat old{}; ::stat(target_.c_str(), &old) == 0) ::fchmod(file_.get(), old.st_mode & ACCESSPERMS);
         if (::fsync(file_.get()) != 0 || std::rename(name_.c_str(), target_.c_str()) != 0) fail_to("write", path_);
     }
@@ -67,14 +64,10 @@ std::string read_tuning_file(const std::string& path) {
     struct stat status{};
     if (!file || ::fstat(file.get(), &status) != 0) fail_to("read", path);
     if (!S_ISREG(status.st_mode)) fail_to("read", path, "it is not a regular file");
-    std::string text(largest_tuning_file + 1, '\0');
-    for (std::size_t size = 0;;) {
-        const ssize_t count = ::read(file.get(), text.data() + size, text.size() - size);
-        if (count < 0) fail_to("read", path);
-        if (count == 0) return text.substr(0, size);
-        size += count;
-        check_table_size("read", path, size);
-    }
+    std::optional<std::string> text = read_up_to(file.get(), largest_tuning_file + 1);
+    if (!text) fail_to("read", path);
+    check_table_size("read", path, text->size());
+    return std::move(*text);
 }
 
 std::string read_tuning_file_if_any(const std::string& path) {

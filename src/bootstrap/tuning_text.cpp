@@ -2,13 +2,15 @@
 
 #include <tutti/error.hpp>
 
-#include <boost/algorithm/string/replace.hpp>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/tokenizer.hpp>
 
 #include <algorithm>
 #include <optional>
 
 #include "base/number.hpp"
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 
 namespace tutti::detail {
 
@@ -23,38 +25,11 @@ using LineWords = std::vector<std::string>;
 
 [[noreturn]] void bad_table(const std::string& cause) { throw Error(Errc::invalid_argument, cause); }
 
-std::string cited(std::string_view word) {
-    constexpr std::size_t longest = 64;
-    return quote(word.substr(0, longest)) + (word.size() > longest ? "..." : "");
-}
-
-std::vector<std::string_view> lines_of(std::string_view text) {
-    std::vector<std::string_view> lines;
-    while (!text.empty()) {
-        text.remove_prefix(lines.emplace_back(text.substr(0, text.find_first_of("\r\n"))).size());
-        if (text.starts_with('\r')) text.remove_prefix(1);
-        if (text.starts_with('\n')) text.remove_prefix(1);
-    }
-    return lines;
-}
-
 /// In lower case, and without the comment.
 LineWords words_of(std::string_view line) {
-    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-    if (line.find('\0') != std::string_view::npos) bad_table("this is UTF-16, or not text: save the file as UTF-8");
-    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
-    std::string text(line.substr(0, line.find('#')));
-    boost::replace_all(text, "\xC2\xA0", " ");  // the no-break spaces of text that was pasted from a web page
-    LineWords words(1);
-    for (const char letter : text) {
-        if (letter != ' ' && letter != '\t') {
-            words.back() += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-        } else if (!words.back().empty()) {
-            words.emplace_back();
-        }
-    }
-    if (words.back().empty()) words.pop_back();
-    return words;
+    const std::string text = boost::to_lower_copy(line_content(line), std::locale::classic());
+    const boost::tokenizer<boost::char_separator<char>> words(text, boost::char_separator(" \t"));
+    return {words.begin(), words.end()};
 }
 
 void check_version(const LineWords& words) {
@@ -62,7 +37,7 @@ void check_version(const LineWords& words) {
         bad_table(fmt::format("a tuning table starts with the line `{} {}`", format_name, format_version));
     if (number_in<int>(words[1]) == format_version) return;
     bad_table(fmt::format("the table is of version {}, but this tutti reads version {}: upgrade it, or tune again",
-                          cited(words[1]), format_version));
+                          excerpt(words[1]), format_version));
 }
 
 SetShape parse_shape(const LineWords& words) {
@@ -87,7 +62,7 @@ SetShape parse_shape(const LineWords& words) {
             bad_table(
                 fmt::format("{} is not part of a shape: write 2x8 for two hosts of eight ranks, and then "
                             "`crowded` or `group_size=N` if they apply",
-                            cited(word)));
+                            excerpt(word)));
         }
     }
     if (shape.hosts.empty()) bad_table("the shape has no hosts: write `shape 2x8` for two hosts of eight ranks");
@@ -100,7 +75,7 @@ std::size_t parse_size(std::string_view word) {
     const std::size_t shift = unit == std::string_view::npos ? 0 : 10 * (unit + 1);
     const auto count = number_in<std::size_t>(word.substr(0, word.size() - (shift > 0 ? 1 : 0)));
     if (count && *count <= no_size_limit >> shift) return *count << shift;
-    bad_table(fmt::format("{} is not a size: write a whole number such as 512, 12K or 3M, or max", cited(word)));
+    bad_table(fmt::format("{} is not a size: write a whole number such as 512, 12K or 3M, or max", excerpt(word)));
 }
 
 Collective parse_collective(std::string_view word) {
@@ -110,7 +85,7 @@ Collective parse_collective(std::string_view word) {
         if (name == word) return algorithm.collective;
         if (std::ranges::count(names, name) == 0) names.push_back(name);
     }
-    bad_table(fmt::format("{} is neither `shape` nor one of {}", cited(word), fmt::join(names, ", ")));
+    bad_table(fmt::format("{} is neither `shape` nor one of {}", excerpt(word), fmt::join(names, ", ")));
 }
 
 const Algorithm& parse_algorithm(Collective collective, std::string_view word) {
@@ -119,7 +94,7 @@ const Algorithm& parse_algorithm(Collective collective, std::string_view word) {
     for (const Algorithm& algorithm : algorithms()) {
         if (algorithm.collective == collective) names.push_back(algorithm.name);
     }
-    bad_table(fmt::format("{} has no algorithm {}: give one of {}", collective_name(collective), cited(word),
+    bad_table(fmt::format("{} has no algorithm {}: give one of {}", collective_name(collective), excerpt(word),
                           fmt::join(names, ", ")));
 }
 
@@ -193,7 +168,7 @@ private:
 
 TuningTable parse_tuning(std::string_view text, std::string_view source) {
     TableReader reader(source);
-    for (const std::string_view line : lines_of(text)) reader.read(line);
+    for (const std::string_view line : split_lines(text)) reader.read(line);
     if (reader.has_version()) return reader.table();
     bad_table(fmt::format("the tuning table {} is empty: `tutti bench --tune` writes one", quote(source)));
 }
@@ -236,7 +211,7 @@ std::string with_rules(std::string_view text, std::string_view source, const Set
     TableReader reader(source);
     std::vector<std::string> kept;
     std::optional<std::ptrdiff_t> entry_end;
-    for (const std::string_view line : lines_of(text)) {
+    for (const std::string_view line : split_lines(text)) {
         const bool is_of_shape = reader.read(line) && reader.table().back().shape == shape;
         const bool is_rule = is_of_shape && !reader.table().back().rules.empty();
         if (!is_rule || std::ranges::count(collectives, reader.table().back().rules.back().algorithm->collective) == 0)

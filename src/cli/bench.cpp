@@ -41,12 +41,6 @@ std::size_t parse_bytes(std::string_view flag, std::string_view text) {
     return static_cast<std::size_t>(bytes);
 }
 
-int parse_count(std::string_view flag, std::string_view text, int least) {
-    const auto count = number_in<int>(text);
-    if (!count || *count < least) refuse(fmt::format("{} takes a number from {} up, not {}", flag, least, quote(text)));
-    return *count;
-}
-
 /// Each name that a flag takes, and what it stands for.
 template <class T>
 using Choices = std::map<std::string_view, T>;
@@ -124,11 +118,8 @@ struct Request {
 /// Names with commas between them.
 std::vector<BenchCollective> parse_collectives(std::string_view text) {
     std::vector<BenchCollective> collectives;
-    for (std::size_t begin = 0; begin <= text.size();) {
-        const std::size_t end = std::min(text.find(',', begin), text.size());
-        collectives.push_back(choose("the collective", text.substr(begin, end - begin), collective_choices()));
-        begin = end + 1;
-    }
+    for (const std::string_view name : split_list(text))
+        collectives.push_back(choose("the collective", name, collective_choices()));
     return collectives;
 }
 
@@ -139,8 +130,8 @@ void add_tuning_options(CLI::App& app, TuningRequest& tuning) {
                    if (text.empty()) refuse("--tune takes the name of a file");
                    tuning.path = text;
                });
-    add_option(app, "--seconds", "N", fmt::format("How long --tune may take ({})", tuning.seconds),
-               [&](const std::string& text) { tuning.seconds = parse_count("--seconds", text, 1); });
+    add_number_option(app, "--seconds", "N", fmt::format("How long --tune may take ({})", tuning.seconds),
+                      tuning.seconds, 1);
 }
 
 void check_tuning(const CLI::App& app, const Request& request) {
@@ -178,25 +169,22 @@ Request parse_request(Words words) {
                [&](Text text) { sizes.first = parse_bytes("-b", text); });
     add_option(app, "-e,--maxbytes", "SIZE", "The largest size (32M)",
                [&](Text text) { sizes.last = parse_bytes("-e", text); });
-    add_option(app, "-f,--stepfactor", "N", "Multiply the size by this at each step (2)",
-               [&](Text text) { sizes.factor = parse_count("-f", text, 1); });
+    add_number_option(app, "-f,--stepfactor", "N", "Multiply the size by this at each step (2)", sizes.factor, 1);
     add_option(app, "-i,--stepbytes", "SIZE", "Add this instead (1M, with -f 1)",
                [&](Text text) { sizes.step = parse_bytes("-i", text); });
-    add_option(app, "-n,--iters", "N", "Timed calls at each size (20)",
-               [&](Text text) { sweep.iterations = parse_count("-n", text, 1); });
-    add_option(app, "-w,--warmup_iters", "N", "Calls before those (5)",
-               [&](Text text) { sweep.warm_ups = parse_count("-w", text, 0); });
+    add_number_option(app, "-n,--iters", "N", "Timed calls at each size (20)", sweep.iterations, 1);
+    add_number_option(app, "-w,--warmup_iters", "N", "Calls before those (5)", sweep.warm_ups, 0);
     add_option(app, "-d,--datatype", "TYPE", "The element type (float)",
                [&](Text text) { sweep.types = choose("-d", text, type_choices()); });
     add_option(app, "-o,--op", "OP", "The reduction (sum)",
                [&](Text text) { sweep.ops = choose("-o", text, op_choices()); });
-    add_option(app, "-r,--root", "RANK", "The root (0)", [&](Text text) { sweep.root = parse_count("-r", text, 0); });
+    add_number_option(app, "-r,--root", "RANK", "The root (0)", sweep.root, 0);
     add_option(app, "--device", "DEVICE", "Where the buffers are: cpu, or cuda, which times bare NCCL too (cpu)",
                [&](Text text) { sweep.on_gpu = choose<bool>("--device", text, {{"cpu", false}, {"cuda", true}}); });
     app.add_flag_callback("--csv", [&] { request.style = ReportStyle::csv; }, "Print comma-separated values");
     add_tuning_options(app, request.tuning);
 
-    if (!parse(app, words)) request.help = app.help();
+    parse(app, words);
     sweep.sizes = sizes_for(sizes);
     if (!request.tuning.path.empty()) {
         check_tuning(app, request);
@@ -221,6 +209,8 @@ int bench_command(Words words) {
     std::exception_ptr refusal;
     try {
         request = parse_request(words);
+    } catch (const HelpRequest& help) {
+        request.help = help.what();
     } catch (const Misuse&) {
         refusal = std::current_exception();
     }

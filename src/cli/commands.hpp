@@ -15,6 +15,12 @@ public:
 
 [[noreturn]] inline void refuse(const std::string& problem) { throw Misuse(problem); }
 
+/// Ends a command that was given `--help`. The program prints the text.
+class HelpRequest : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
+
 /// Ends a command that was given `--version`. The program prints it.
 struct VersionRequest : std::exception {};
 

@@ -2,11 +2,11 @@
 #include <filesystem>
 
 #include "base/text.hpp"
-#include "launcher/launch.hpp"
 #include "bootstrap/placement.hpp"
 #include "cli/commands.hpp"
 #include "cli/doctor/report.hpp"
 #include "cli/parse.hpp"
+#include "launcher/launch.hpp"
 
 namespace tutti::detail {
 
@@ -38,10 +38,7 @@ int doctor_command(Words words) {
         "  tutti run --hosts a:4,b:4 tutti doctor");
     bool is_own_job = false;
     app.add_flag(own_job_flag, is_own_job)->group("");
-    if (!parse(app, words)) {
-        fmt::print("{}", app.help());
-        return 0;
-    }
+    parse(app, words);
     if (!read_placement().is_alone()) return examine(!is_own_job);
     return launch({.size = 2, .command = {std::filesystem::read_symlink("/proc/self/exe"), "doctor", own_job_flag}});
 }

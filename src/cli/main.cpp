@@ -62,6 +62,9 @@ int dispatch(Words words) {
     }
     try {
         return command->execute(words.subspan(1));
+    } catch (const HelpRequest& help) {
+        fmt::print("{}", help.what());
+        return 0;
     } catch (const VersionRequest&) {
         return print_version();
     } catch (const Misuse& misuse) {

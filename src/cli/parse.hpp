@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <climits>
 #include <functional>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 
 #include "base/number.hpp"
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 #include "cli/commands.hpp"
 
 namespace tutti::detail {
@@ -22,6 +24,20 @@ inline CLI::Option* add_option(CLI::App& app, const std::string& names, const st
     return app.add_option_function<std::string>(names, store, help)->type_name(value_name)->take_last();
 }
 
+/// Adds an option that stores a whole number from `least` to `most` in `number`.
+template <class Number>
+void add_number_option(CLI::App& app, const std::string& names, const std::string& value_name, const std::string& help,
+                       Number& number, int least, int most = INT_MAX) {
+    add_option(app, names, value_name, help, [=, &number](const std::string& text) {
+        const std::optional<int> given = number_in<int>(text);
+        if (!given || *given < least || *given > most) {
+            refuse(fmt::format("{} takes a number from {} {}, not {}", split_list(names).front(), least,
+                               most == INT_MAX ? "up" : fmt::format("to {}", most), quote(text)));
+        }
+        number = *given;
+    });
+}
+
 /// An unknown option comes before any other complaint, which it may have caused: its value is taken for an argument.
 inline void refuse_unknown_option(const CLI::App& app) {
     const std::vector<std::string> unknown = app.remaining();
@@ -29,13 +45,13 @@ inline void refuse_unknown_option(const CLI::App& app) {
         refuse(fmt::format("there is no option {}", quote(unknown.front())));
 }
 
-/// Returns false if the words ask for help. Throws `VersionRequest`, or `Misuse` if they are unusable.
-inline bool parse(CLI::App& app, Words words) {
+/// Throws `HelpRequest` or `VersionRequest` if the words ask for those, and `Misuse` if they are unusable.
+inline void parse(CLI::App& app, Words words) {
     app.add_flag_callback("--version", [] { throw VersionRequest(); }, "Print the version and exit");
     try {
         app.parse(std::vector(words.rbegin(), words.rend()));
     } catch (const CLI::CallForHelp&) {
-        return false;
+        throw HelpRequest(app.help());
     } catch (const CLI::ParseError& error) {
         refuse_unknown_option(app);
         refuse(error.what());
@@ -44,7 +60,6 @@ inline bool parse(CLI::App& app, Words words) {
         throw;
     }
     refuse_unknown_option(app);
-    return true;
 }
 
 }  // namespace tutti::detail

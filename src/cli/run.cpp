@@ -8,10 +8,10 @@
 #include <numeric>
 
 #include "base/text.hpp"
-#include "control/key.hpp"
-#include "launcher/launch.hpp"
 #include "cli/commands.hpp"
 #include "cli/parse.hpp"
+#include "control/key.hpp"
+#include "launcher/launch.hpp"
 
 namespace tutti::detail {
 
@@ -29,21 +29,12 @@ int parse_min_ranks(std::string_view text) {
     return *count;
 }
 
-int parse_respawn(std::string_view text) {
-    const int count = number_in<int>(text).value_or(-1);
-    if (count < 0 || count > max_replacements)
-        refuse(fmt::format("--respawn takes a number from 0 to {}, not {}", max_replacements, quote(text)));
-    return count;
-}
-
 std::vector<int> parse_virtual_hosts(std::string_view text) {
     std::vector<int> sizes;
-    for (std::size_t start = 0; start <= text.size();) {
-        const std::size_t end = std::min(text.find(',', start), text.size());
-        const auto size = number_in<int>(text.substr(start, end - start));
+    for (const std::string_view item : split_list(text)) {
+        const auto size = number_in<int>(item);
         if (!size) refuse(fmt::format("--virtual-hosts takes sizes such as 3,1, not {}", quote(text)));
         sizes.push_back(*size);
-        start = end + 1;
     }
     return sizes;
 }
@@ -159,8 +150,8 @@ int run_command(Words words) {
         ->excludes(hosts, hostfile);
     add_option(app, "--min-ranks", "M", "Go on after failures while M ranks live (all of them)",
                [&](Text text) { job.tolerance.min_ranks = parse_min_ranks(text); });
-    add_option(app, "--respawn", "N", "Replace up to N ranks that fail; the program calls admit() (0)",
-               [&](Text text) { job.tolerance.replacements = parse_respawn(text); });
+    add_number_option(app, "--respawn", "N", "Replace up to N ranks that fail; the program calls admit() (0)",
+                      job.tolerance.replacements, 0, max_replacements);
     add_option(app, "--grace", "TIME", "How long ranks get to end after a failure or a signal (5s)",
                [&](Text text) { job.grace = parse_grace(text); });
     add_option(app, "--trace", "FILE", "Write a trace of all ranks, for Perfetto and `tutti trace`", set_trace_file);
@@ -168,10 +159,7 @@ int run_command(Words words) {
     app.add_flag_callback("--no-bind", [&] { job.bind = false; }, "Do not bind ranks to cores");
     app.add_flag("--dry-run", is_dry_run, "Only print each rank and its host");
 
-    if (!parse(app, words)) {
-        fmt::print("{}", app.help());
-        return 0;
-    }
+    parse(app, words);
     job.size = size ? *size : all_slots(job);
     if (job.tolerance.replacements > 0 && !job.tolerance.min_ranks) job.tolerance.min_ranks = job.size;
     if (job.rendezvous && job.hosts.empty()) refuse("--rendezvous needs --hosts or --hostfile");

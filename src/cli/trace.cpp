@@ -22,14 +22,8 @@ int trace_command(Words words) {
     std::string path;
     std::size_t rows = 20;
     app.add_option("FILE", path, "What `tutti run --trace` or TUTTI_TRACE wrote")->type_name("")->required();
-    add_option(app, "--rows", "N", "The most rows of each table (20)", [&](const std::string& text) {
-        rows = number_in<std::size_t>(text).value_or(0);
-        if (rows == 0) refuse(fmt::format("--rows takes a number from 1 up, not {}", quote(text)));
-    });
-    if (!parse(app, words)) {
-        fmt::print("{}", app.help());
-        return 0;
-    }
+    add_number_option(app, "--rows", "N", "The most rows of each table (20)", rows, 1);
+    parse(app, words);
 
     try {
         std::ifstream file(path, std::ios::binary);

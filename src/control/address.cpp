@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cctype>
-#include <memory>
 
 #include "base/number.hpp"
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 #include "control/key.hpp"
 
 namespace tutti::detail {
@@ -40,11 +40,7 @@ Address Address::parse(std::string_view text, std::string_view subject) {
 
 std::vector<Address> Address::parse_list(std::string_view text, std::string_view subject) {
     std::vector<Address> addresses;
-    for (std::size_t begin = 0; begin <= text.size();) {
-        const std::size_t end = std::min(text.find(',', begin), text.size());
-        addresses.push_back(parse(text.substr(begin, end - begin), subject));
-        begin = end + 1;
-    }
+    for (const std::string_view item : split_list(text)) addresses.push_back(parse(item, subject));
     return addresses;
 }
 

@@ -4,9 +4,9 @@
 
 #include <array>
 #include <bit>
-#include <cstdlib>
 
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 #include "control/sodium.hpp"
 
 namespace tutti::detail {
@@ -26,10 +26,7 @@ std::string random_key() {
     return digits_of(bits);
 }
 
-std::string given_key() {
-    const char* const key = std::getenv(key_variable);
-    return key == nullptr ? "" : key;
-}
+std::string given_key() { return variable_value(key_variable); }
 
 std::string fingerprint(std::string_view text) { return digits_of(digest_of<Bits>(text)); }
 

@@ -9,11 +9,12 @@
 
 #include <array>
 #include <cerrno>
-#include <cstdlib>
 #include <system_error>
 
 #include "base/descriptor.hpp"
+#include "base/file_io.hpp"
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 #include "control/key.hpp"
 
 namespace tutti::detail {
@@ -35,7 +36,7 @@ constexpr std::size_t largest_key_file = 4096;
 }
 
 std::string home_folder() {
-    if (const char* const home = std::getenv("HOME"); home != nullptr && *home != '\0') return home;
+    if (std::string home = variable_value("HOME"); !home.empty()) return home;
     passwd entry{};
     passwd* found = nullptr;
     std::array<char, 16384> strings{};
@@ -48,11 +49,8 @@ void make_key_file(const std::string& path) {
     const std::string draft = fmt::format("{}.{}", path, random_key());
     const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     if (!file) throw_inaccessible("made", path, errno);
-    const std::string text = random_key() + '\n';
-    errno = ENOSPC;  // a short write sets none
-    const bool is_made = ::write(file.get(), text.data(), text.size()) == std::ssize(text) &&
-                         ::fchmod(file.get(), 0600) == 0 && ::fsync(file.get()) == 0 &&
-                         (::link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
+    const bool is_made = write_all(file.get(), random_key() + '\n') == 0 && ::fchmod(file.get(), 0600) == 0 &&
+                         ::fsync(file.get()) == 0 && (::link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
     const int cause = errno;
     ::unlink(draft.c_str());
     if (!is_made) throw_inaccessible("made", path, cause);
@@ -87,15 +85,13 @@ std::string key_from_file() {
     require((status.st_mode & (S_IRWXG | S_IRWXO)) == 0,
             fmt::format("is open to other users (its mode is {:04o}, not 0600)", status.st_mode & ALLPERMS));
 
-    std::string text(largest_key_file + 1, '\0');
-    const ssize_t size = ::read(file.get(), text.data(), text.size());
-    if (size < 0) throw_inaccessible("read", path, errno);
-    text.resize(static_cast<std::size_t>(size));
-    require(text.size() <= largest_key_file, fmt::format("has more than {} bytes", largest_key_file));
+    std::optional<std::string> text = read_up_to(file.get(), largest_key_file + 1);
+    if (!text) throw_inaccessible("read", path, errno);
+    require(text->size() <= largest_key_file, fmt::format("has more than {} bytes", largest_key_file));
     constexpr std::string_view blanks{" \t\r\n\0", 5};  // a crash can leave a file full of zeros
-    text.erase(0, text.find_first_not_of(blanks));
-    require(!text.empty(), "is empty");
-    return text.erase(text.find_last_not_of(blanks) + 1);
+    text->erase(0, text->find_first_not_of(blanks));
+    require(!text->empty(), "is empty");
+    return text->erase(text->find_last_not_of(blanks) + 1);
 }
 
 }  // namespace tutti::detail

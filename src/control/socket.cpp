@@ -21,10 +21,6 @@ Descriptor open_socket(const Endpoint& endpoint) {
     return socket;
 }
 
-void set_option(const Descriptor& socket, int level, int option, int value) {
-    checked(::setsockopt(socket.get(), level, option, &value, sizeof value), "set up a socket");
-}
-
 /// Returns the cause of a failure, or 0.
 int establish(const Descriptor& socket, const Endpoint& endpoint, std::chrono::milliseconds patience) {
     if (endpoint.family() != AF_UNIX) {
@@ -49,6 +45,10 @@ int establish(const Descriptor& socket, const Endpoint& endpoint, std::chrono::m
 }
 
 }  // namespace
+
+void set_option(const Descriptor& socket, int level, int option, int value) {
+    checked(::setsockopt(socket.get(), level, option, &value, sizeof value), "set up a socket");
+}
 
 Descriptor listen_at(const Endpoint& endpoint) {
     Descriptor listener = open_socket(endpoint);

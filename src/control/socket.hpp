@@ -8,6 +8,8 @@
 
 namespace tutti::detail {
 
+void set_option(const Descriptor& socket, int level, int option, int value);
+
 /// An empty descriptor, with the cause in `errno`, if the address cannot be had.
 Descriptor listen_at(const Endpoint& endpoint);
 

@@ -12,31 +12,28 @@
 
 #include "control/key.hpp"
 #include "control/serialize.hpp"
+#include "control/socket.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
-void keep_alive(int socket, std::chrono::milliseconds liveness) {
-    const auto set = [&](int level, int option, int value) {
-        checked(::setsockopt(socket, level, option, &value, sizeof value), "set up a socket");
-    };
+Descriptor with_keep_alive(Descriptor socket, std::chrono::milliseconds liveness) {
     const auto limit = std::min<std::chrono::milliseconds>(liveness, std::chrono::hours(24));
     const auto interval = static_cast<int>(std::chrono::ceil<std::chrono::seconds>(limit / 8).count());
-    set(SOL_SOCKET, SO_KEEPALIVE, 1);
-    set(IPPROTO_TCP, TCP_KEEPIDLE, std::max(interval, 1));
-    set(IPPROTO_TCP, TCP_KEEPINTVL, std::max(interval, 1));
-    set(IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(limit.count()));
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, std::max(interval, 1));
+    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, std::max(interval, 1));
+    set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(limit.count()));
+    return socket;
 }
 
 }  // namespace
 
 AgentConnection::AgentConnection(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness)
     : near_end_(Endpoint::near_end(socket.get())),
-      socket_(loop, socket.release()),
-      cipher_(given_key(), Cipher::Role::launcher) {
-    keep_alive(socket_.native_handle(), liveness);
-}
+      socket_(loop, with_keep_alive(std::move(socket), liveness).release()),
+      cipher_(given_key(), Cipher::Role::launcher) {}
 
 void AgentConnection::listen(MessageHandler on_message, BreakHandler on_break) {
     on_message_ = std::move(on_message);

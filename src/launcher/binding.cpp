@@ -10,6 +10,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/file_io.hpp"
 #include "bootstrap/hardware.hpp"
 
 namespace tutti::detail {
@@ -26,21 +27,13 @@ void await_turn_to_choose(const Descriptor& folder) {
     }
 }
 
-struct flock lock_on(unsigned processor, short type) {
-    struct flock lock{};
-    lock.l_type = type;
-    lock.l_start = processor;
-    lock.l_len = 1;
-    return lock;
-}
-
 bool is_claimed(const Descriptor& folder, unsigned processor) {
-    auto lock = lock_on(processor, F_WRLCK);
+    auto lock = byte_lock(processor, F_WRLCK);
     return ::fcntl(folder.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 void claim(const Descriptor& folder, unsigned processor) {
-    auto lock = lock_on(processor, F_RDLCK);
+    auto lock = byte_lock(processor, F_RDLCK);
     ::fcntl(folder.get(), F_OFD_SETLK, &lock);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/number.hpp"
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 
 namespace tutti::detail {
 
@@ -31,16 +32,6 @@ void expand_range(std::string_view range, std::size_t most, std::vector<std::str
         numbers.push_back(fmt::format("{:0{}}", number, first_text.size()));
 }
 
-std::vector<std::string> expand_brackets(std::string_view ranges, std::size_t most) {
-    std::vector<std::string> numbers;
-    for (std::size_t start = 0; start <= ranges.size();) {
-        const std::size_t end = std::min(ranges.find(',', start), ranges.size());
-        expand_range(ranges.substr(start, end - start), most, numbers);
-        start = end + 1;
-    }
-    return numbers;
-}
-
 }  // namespace
 
 std::vector<std::string> expand_ranges(std::string_view pattern, std::size_t listed) {
@@ -50,7 +41,9 @@ std::vector<std::string> expand_ranges(std::string_view pattern, std::size_t lis
     while (open != std::string_view::npos) {
         const std::size_t close = pattern.find(']', open);
         if (close == std::string_view::npos) throw Error(Errc::invalid_argument, R"(a "[" has no "]")");
-        const auto numbers = expand_brackets(pattern.substr(open + 1, close - open - 1), room / names.size());
+        std::vector<std::string> numbers;
+        for (const std::string_view range : split_list(pattern.substr(open + 1, close - open - 1)))
+            expand_range(range, room / names.size(), numbers);
         open = pattern.find('[', close);
         const std::string_view text = pattern.substr(0, open).substr(close + 1);
         if (names.back().size() + text.size() >= longest_host_name) {

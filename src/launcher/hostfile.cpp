@@ -3,17 +3,18 @@
 #include <tutti/error.hpp>
 
 #include <boost/algorithm/string/predicate.hpp>
-#include <boost/algorithm/string/replace.hpp>
 #include <boost/asio/ip/address_v6.hpp>
 
 #include <algorithm>
 #include <cerrno>
-#include <fstream>
 #include <optional>
 #include <system_error>
 
+#include "base/descriptor.hpp"
+#include "base/file_io.hpp"
 #include "base/number.hpp"
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 #include "launcher/host_ranges.hpp"
 
 namespace tutti::detail {
@@ -22,14 +23,8 @@ namespace {
 
 constexpr std::string_view blanks = " \t";
 constexpr std::string_view digits = "0123456789";
-constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
 
 [[noreturn]] void malformed(const std::string& cause) { throw Error(Errc::invalid_argument, cause); }
-
-std::string excerpt(std::string_view text) {
-    constexpr std::size_t longest = 64;
-    return quote(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
-}
 
 /// Removes and returns what `text` has before the first of `ends`.
 std::string_view take_until(std::string_view& text, std::string_view ends) {
@@ -172,31 +167,17 @@ void add_entry(std::string_view text, std::vector<HostSlots>& hosts) {
     }
 }
 
-/// Text that was pasted from a web page has no-break spaces.
-std::string with_plain_spaces(std::string_view text) {
-    return boost::replace_all_copy(std::string(text), "\xC2\xA0", " ");
-}
-
 std::string contents_of(const std::string& path) {
-    std::ifstream file(path, std::ios::binary);
-    std::string text(largest_hostfile + 1, '\0');
-    file.read(text.data(), std::ssize(text));
-    if (!file.is_open() || file.bad()) {
+    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    std::optional<std::string> text = file ? read_up_to(file.get(), largest_hostfile + 1) : std::nullopt;
+    if (!text) {
         malformed(fmt::format("cannot read the hostfile {}: {}", quote(path), std::generic_category().message(errno)));
     }
-    text.resize(file.gcount());
-    if (text.size() > largest_hostfile) {
+    if (text->size() > largest_hostfile) {
         malformed(
             fmt::format("the hostfile {} is larger than the limit of {} MiB", quote(path), largest_hostfile >> 20));
     }
-    return text;
-}
-
-void add_line(std::string_view line, std::vector<HostSlots>& hosts) {
-    if (line.find('\0') != std::string_view::npos) malformed("this is UTF-16, or not text: save the file as UTF-8");
-    take_prefix(line, utf8_mark);  // on any line, since files get joined
-    const std::string_view entry = take_until(line, "#");
-    if (entry.find_first_not_of(blanks) != std::string_view::npos) add_entry(entry, hosts);
+    return std::move(*text);
 }
 
 }  // namespace
@@ -214,17 +195,16 @@ std::vector<HostSlots> parse_host_list(std::string_view text) try {
 }
 
 std::vector<HostSlots> read_hostfile(const std::string& path) {
-    const std::string contents = with_plain_spaces(contents_of(path));
-    std::string_view text = contents;
+    const std::string contents = contents_of(path);
     std::vector<HostSlots> hosts;
-    for (int number = 1; !text.empty(); ++number) {
+    for (int number = 0; const std::string_view line : split_lines(contents)) {
+        ++number;
         try {
-            add_line(take_until(text, "\r\n"), hosts);
+            const std::string entry = line_content(line);
+            if (entry.find_first_not_of(blanks) != std::string::npos) add_entry(entry, hosts);
         } catch (const Error& error) {
             malformed(fmt::format("{}:{}: {}", path, number, error.what()));
         }
-        take_prefix(text, "\r");
-        take_prefix(text, "\n");
     }
     if (hosts.empty()) malformed(fmt::format("the hostfile {} names no host", quote(path)));
     return hosts;

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
 #include "control/key.hpp"
@@ -29,9 +30,9 @@ bool is_tutti_variable(const std::string& assignment) { return assignment.starts
 
 /// By the shell's name for it if that is right, since a link such as /home may lead elsewhere on another host.
 std::string working_directory() {
-    const char* const named = std::getenv("PWD");
+    std::string named = variable_value("PWD");
     std::error_code ignored;
-    if (named != nullptr && *named == '/' && std::filesystem::equivalent(named, ".", ignored)) return named;
+    if (named.starts_with('/') && std::filesystem::equivalent(named, ".", ignored)) return named;
     return std::filesystem::current_path();
 }
 

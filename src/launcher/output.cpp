@@ -1,7 +1,6 @@
 #include "launcher/output.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <termios.h>
@@ -20,6 +19,7 @@
 #include <system_error>
 #include <vector>
 
+#include "base/file_io.hpp"
 #include "base/text.hpp"
 #include "launcher/spawn.hpp"
 
@@ -241,20 +241,6 @@ Audience own_audience(bool wants_tags) {
     winsize size{};
     ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     return {wants_tags, ::isatty(STDOUT_FILENO) != 0, ::isatty(STDERR_FILENO) != 0, size.ws_row, size.ws_col};
-}
-
-int write_all(int stream, std::string_view text) noexcept {
-    while (!text.empty()) {
-        if (const auto count = ::write(stream, text.data(), text.size()); count >= 0) {
-            text.remove_prefix(count);
-        } else if (errno == EAGAIN) {
-            pollfd writable{.fd = stream, .events = POLLOUT, .revents = 0};
-            ::poll(&writable, 1, -1);
-        } else if (errno != EINTR) {
-            return errno;
-        }
-    }
-    return 0;
 }
 
 struct OutputRelay::State {

@@ -26,9 +26,6 @@ struct Audience {
 /// This process's stdout and stderr.
 Audience own_audience(bool wants_tags);
 
-/// Blocks until all is written. Returns 0, or the errno that stopped it. It makes nothing but system calls.
-int write_all(int stream, std::string_view text) noexcept;
-
 /// It never blocks the loop, and its memory is bounded: a slow reader makes the ranks wait in their writes. When a
 /// stream cannot be written any more, the ranks' ends of it break as if they had written to it themselves.
 class OutputRelay {

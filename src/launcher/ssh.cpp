@@ -12,8 +12,10 @@
 #include <csignal>
 #include <filesystem>
 
+#include "base/file_io.hpp"
 #include "base/signal_block.hpp"
 #include "base/text.hpp"
+#include "base/user_text.hpp"
 #include "control/serialize.hpp"
 
 namespace tutti::detail {
@@ -72,13 +74,10 @@ pid_t start_feeder(const Descriptor& pipe, const std::string& orders, bool with_
 }
 
 std::string read_exactly(std::size_t size) {
-    std::string bytes(size, '\0');
-    for (std::size_t done = 0; done < size;) {
-        const ssize_t count = checked(::read(STDIN_FILENO, &bytes[done], size - done), "read the agent's orders");
-        if (count == 0) throw Error(Errc::system, "the agent got no orders: the --ssh command must pass its stdin on");
-        done += count;
-    }
-    return bytes;
+    std::optional<std::string> bytes = read_up_to(STDIN_FILENO, size);
+    if (!bytes) throw_errno("read the agent's orders");
+    if (bytes->size() == size) return std::move(*bytes);
+    throw Error(Errc::system, "the agent got no orders: the --ssh command must pass its stdin on");
 }
 
 }  // namespace
@@ -111,13 +110,10 @@ AgentOrders receive_orders() {
 }
 
 std::string with_ssh_client_first(const std::string& addresses) {
-    const char* const connection = std::getenv("SSH_CONNECTION");
-    const std::string_view ends = connection == nullptr ? "" : connection;
-    std::vector<Address> ordered = Address::parse_list(addresses, "the launcher's address");
-    std::ranges::stable_partition(ordered,
-                                  [&](const Address& address) { return ends.starts_with(address.host + ' '); });
-    std::vector<std::string> texts(ordered.size());
-    std::ranges::transform(ordered, texts.begin(), &Address::text);
+    const std::string ends = variable_value("SSH_CONNECTION");
+    std::vector<std::string> texts;
+    for (const Address& address : Address::parse_list(addresses, "the launcher's address"))
+        texts.insert(ends.starts_with(address.host + ' ') ? texts.begin() : texts.end(), address.text());
     return fmt::to_string(fmt::join(texts, ","));
 }
 
