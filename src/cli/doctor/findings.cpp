@@ -25,11 +25,15 @@ public:
         check_network();
         check_gpus();
         check_links();
-        std::ranges::stable_sort(findings_, {}, &Finding::weight);
         return std::move(findings_);
     }
 
 private:
+    void add(Finding finding) {
+        const auto place = std::ranges::upper_bound(findings_, finding.weight, {}, &Finding::weight);
+        findings_.insert(place, std::move(finding));
+    }
+
     const std::vector<const Facts*>& machine_of(const Facts& rank) const { return machines_.at(rank.kernel); }
 
     /// Groups the ranks by what `describe` says of them, unless that is nothing.
@@ -43,7 +47,7 @@ private:
 
     void note_each(Finding::Weight weight, const auto& describe, const std::string& remedy) {
         for (const auto& [what, ranks] : sort_out(describe))
-            findings_.push_back({weight, fmt::format("on {}, {}", ranks_text(ranks), what), remedy});
+            add({weight, fmt::format("on {}, {}", ranks_text(ranks), what), remedy});
     }
 
     void note_if(Finding::Weight weight, const auto& holds, const std::string& what, const std::string& remedy) {
@@ -55,8 +59,8 @@ private:
         for (const auto& [text, ranks] : sort_out([&](const Facts& rank) { return rank.*version; }))
             parts.push_back(fmt::format("{} on {}", text, ranks_text(ranks)));
         if (parts.size() < 2) return;
-        findings_.push_back({weight, fmt::format("{} is {}", name, fmt::join(parts, ", but ")),
-                             fmt::format("Install one version of {} on all hosts.", name)});
+        add({weight, fmt::format("{} is {}", name, fmt::join(parts, ", but ")),
+             fmt::format("Install one version of {} on all hosts.", name)});
     }
 
     void check_software() {
@@ -178,15 +182,14 @@ private:
         for (const PairLink& link : job_.links) {
             const std::string pair = fmt::format("between ranks {} and {}", link.first, link.second);
             if (!link.is_faithful) {
-                findings_.push_back({problem, pair + ", data arrived changed",
-                                     "Take these hosts out of service, and test their memory and network cards."});
+                add({problem, pair + ", data arrived changed",
+                     "Take these hosts out of service, and test their memory and network cards."});
             }
             if (job_.ranks[link.first].is_crowded || job_.ranks[link.second].is_crowded) continue;
             const double times = std::max(link.latency / usual(link, &PairLink::latency),
                                           usual(link, &PairLink::bandwidth) / link.bandwidth);
             if (times < far_off) continue;
-            findings_.push_back(
-                {advice, fmt::format("{}, messages take {:.0f} times as long as between others", pair, times),
+            add({advice, fmt::format("{}, messages take {:.0f} times as long as between others", pair, times),
                  link.is_shared_memory
                      ? "Look for other work on their cores."
                      : "Look for other traffic, and check the cables, the links' speed and TUTTI_INTERFACE."});

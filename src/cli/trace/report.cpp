@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <functional>
 #include <numeric>
 
 #include "base/text.hpp"
@@ -20,7 +19,7 @@ std::string shown(const std::string& text) {
 template <class Key, class Value>
 std::vector<std::pair<Key, Value>> heaviest(const std::map<Key, Value>& all, std::size_t rows, double Value::* weight) {
     std::vector<std::pair<Key, Value>> sorted(all.begin(), all.end());
-    std::ranges::stable_sort(sorted, std::greater{}, [&](const auto& entry) { return entry.second.*weight; });
+    std::ranges::sort(sorted, {}, [&](const auto& entry) { return std::pair(-(entry.second.*weight), entry.first); });
     sorted.resize(std::min(rows, sorted.size()));
     return sorted;
 }
@@ -128,8 +127,9 @@ std::string report(const Summary& summary, std::size_t rows) {
             tally_table("phase", summary.phases, rows) + tally_table("span", summary.spans, rows) +
             rank_table(summary, rows);
     if (!summary.mishaps.empty() || !summary.open_spans.empty()) text += "\n";
-    for (std::size_t index = 0; index < std::min(rows, summary.mishaps.size()); ++index)
-        text += mishap_text(summary.mishaps[index]);
+    for (std::size_t count = 0; const auto& [begin, mishap] : summary.mishaps) {
+        if (count++ < rows) text += mishap_text(mishap);
+    }
     return text + rest_text(summary.mishaps.size(), rows) + open_span_text(summary, rows);
 }
 

@@ -49,17 +49,15 @@ public:
         summary_.notices = notices;
         summary_.seconds = std::max(0.0, last_ - first_);
         // A rank whose slice was dropped is not absent, and messages, which pair up by their order, would mismatch.
-        if (notices.dropped == 0) {
-            for (const auto& [key, parts] : cut_short_) charge_for_mishap(key, parts);
-            delays_.take_over(std::move(by_messages_));
+        const bool has_all_slices = notices.dropped == 0;
+        for (const auto& [key, slices] : incomplete_) {
+            const std::vector<int> absent = has_all_slices ? charge_for_mishap(key, slices) : std::vector<int>();
+            list_mishap(slices, true, {});
+            list_mishap(slices, false, absent);
         }
+        if (has_all_slices) delays_.take_over(std::move(by_messages_));
         std::move(delays_).add_to(summary_.ranks);
         summary_.partial = collectives_.size();
-        for (auto& [key, mishap] : mishaps_) {
-            std::ranges::sort(mishap.ranks);
-            summary_.mishaps.push_back(std::move(mishap));
-        }
-        std::ranges::stable_sort(summary_.mishaps, {}, [](const Mishap& mishap) { return mishap.first.begin; });
         return std::move(summary_);
     }
 
@@ -89,12 +87,8 @@ private:
     }
 
     void take_operation(const Slice& slice) {
+        if (!slice.end || !slice.error.empty()) return incomplete_[key_of(slice)].push_back(slice);
         const Part part{slice.process.rank, slice.begin, slice.until};
-        if (!slice.end || !slice.error.empty()) {
-            cut_short_[key_of(slice)].push_back(part);
-            Mishap& mishap = mishaps_.try_emplace({key_of(slice), !slice.end}, Mishap{slice, {}}).first->second;
-            return mishap.ranks.push_back(slice.process.rank);
-        }
         count(slice, summary_.operations);
         if (slice.members > 0) gather(slice, part);
         if (slice.to >= 0 || slice.from >= 0) pair_up(slice, part);
@@ -117,8 +111,23 @@ private:
         if (unpaired.parts.empty()) messages_.erase(entry);
     }
 
-    /// `stuck` are the parts that failed or never ended.
-    void charge_for_mishap(const Key& key, const std::vector<Part>& stuck) {
+    /// Lists the ranks on which one operation ended with an error, or else those on which it never ended.
+    void list_mishap(const std::vector<Slice>& slices, bool has_ended, const std::vector<int>& absent) {
+        std::optional<Mishap> mishap;
+        for (const Slice& slice : slices) {
+            if (slice.end.has_value() != has_ended) continue;
+            if (!mishap) mishap = Mishap{slice, {}, absent};
+            mishap->ranks.push_back(slice.process.rank);
+        }
+        if (!mishap) return;
+        std::ranges::sort(mishap->ranks);
+        summary_.mishaps.emplace(mishap->first.begin, *mishap);
+    }
+
+    /// `slices` are those of one operation that failed or never ended. Returns the ranks that never began it.
+    std::vector<int> charge_for_mishap(const Key& key, const std::vector<Slice>& slices) {
+        std::vector<Part> stuck;
+        for (const Slice& slice : slices) stuck.push_back({slice.process.rank, slice.begin, slice.until});
         std::vector<Part> parts = stuck;
         if (const auto done = collectives_.extract(key))
             parts.insert(parts.end(), done.mapped().begin(), done.mapped().end());
@@ -127,14 +136,12 @@ private:
         for (const Part& part : parts) present.insert(part.rank);
 
         std::vector<int> absent;
-        const Slice& slice = mishaps_.lower_bound({key, false})->second.first;
         for (const auto& [rank, tally] : summary_.ranks) {
-            if (!present.contains(rank) && needs(slice, rank)) absent.push_back(rank);
+            if (!present.contains(rank) && needs(slices.front(), rank)) absent.push_back(rank);
         }
         for (const int rank : absent) delays_.charge_absent(rank, stuck);
         if (absent.empty()) delays_.charge_last(parts);
-        if (const auto unfinished = mishaps_.find({key, true}); unfinished != mishaps_.end())
-            unfinished->second.absent = std::move(absent);
+        return absent;
     }
 
     Summary summary_;
@@ -142,10 +149,9 @@ private:
     double last_ = 0;
     std::map<Key, std::vector<Part>> collectives_;
     std::map<Key, Unpaired> messages_;
-    std::map<Key, std::vector<Part>> cut_short_;
+    std::map<Key, std::vector<Slice>> incomplete_;  // those that failed or never ended
     Delays delays_;
     Delays by_messages_;
-    std::map<std::pair<Key, bool>, Mishap> mishaps_;  // with whether it never ended
 };
 
 }  // namespace

@@ -34,8 +34,8 @@ struct Summary {
     std::map<std::string, Tally> spans;
     std::map<std::string, std::set<int>> open_spans;  ///< With the ranks that never ended them.
     std::map<int, RankTally> ranks;
-    std::vector<Mishap> mishaps;  ///< In the order of their beginnings.
-    std::size_t partial = 0;      ///< Other collectives of which some member has no slice.
+    std::multimap<double, Mishap> mishaps;  ///< By their beginnings.
+    std::size_t partial = 0;                ///< Other collectives of which some member has no slice.
     Notices notices;
 };
 

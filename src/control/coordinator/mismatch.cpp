@@ -71,7 +71,7 @@ std::vector<Aspect> aspects_of(const Calls& calls) {
     return aspects;
 }
 
-/// Largest first.
+/// The largest first, and among equals the one with the lowest rank.
 std::vector<Group> groups_of(const Calls& calls, const std::function<std::string(const CallRecord&)>& value_of) {
     std::vector<Group> groups;
     std::map<std::string, std::size_t> indices;
@@ -82,7 +82,8 @@ std::vector<Group> groups_of(const Calls& calls, const std::function<std::string
         group.ranks.push_back(rank);
         if (!call->place.empty()) group.places.insert(call->place);
     }
-    std::ranges::stable_sort(groups, std::greater{}, [](const Group& group) { return group.ranks.size(); });
+    std::ranges::sort(groups, {},
+                      [](const Group& group) { return std::pair(-std::ssize(group.ranks), group.ranks[0]); });
     return groups;
 }
 
