@@ -1,4 +1,4 @@
-// How a note gets from rank 0 to the other ranks through an MPI launcher. A process can do this once.
+// How a short text gets from rank 0 to the other ranks through an MPI launcher. A process can do this once.
 #pragma once
 
 #include <chrono>
@@ -13,10 +13,10 @@ public:
     Channel(const Channel&) = delete;
     Channel& operator=(const Channel&) = delete;
 
-    /// All ranks call this, and rank 0 gives the `note`, which has no spaces. Returns it, or throws `Error`.
-    virtual std::string share(const std::optional<std::string>& note, std::chrono::milliseconds patience) = 0;
+    /// All ranks call this, and rank 0 gives the `payload`, which has no spaces. Returns it, or throws `Error`.
+    virtual std::string share(const std::optional<std::string>& payload, std::chrono::milliseconds timeout) = 0;
 
-    /// Call it when all ranks have the note, and before any can be through with its start-up.
+    /// Call it when all ranks have the payload, and before any can be through with its start-up.
     virtual void note_joined() noexcept {}
 
 protected:

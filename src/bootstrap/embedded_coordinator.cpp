@@ -33,7 +33,7 @@ public:
 
     ~EmbeddedCoordinator() {
         pause();
-        if (!rank_zero_is_in_job) report_failure([this] { see_others_out(); });
+        if (!rank_zero_is_in_job) report_failure([this] { await_other_ranks(); });
     }
 
     void pause() noexcept {
@@ -45,7 +45,7 @@ public:
     void resume() {
         const SignalBlock block;
         thread_ = std::thread([this] {
-            pthread_setname_np(pthread_self(), "tutti-meeting");
+            pthread_setname_np(pthread_self(), "tutti-coord");
             report_failure([this] { context_.run(); });
         });
     }
@@ -67,7 +67,7 @@ public:
     }
 
 private:
-    void see_others_out() {
+    void await_other_ranks() {
         const auto start = std::chrono::steady_clock::now();
         const auto serve_for = [&](std::chrono::milliseconds span) {
             while (server_.has_ranks() && context_.run_one_until(start + span) > 0) {
@@ -96,20 +96,20 @@ private:
 
 // Made when the library is loaded, and so destroyed after the program's own objects, a static Runtime included.
 std::mutex fork_mutex;
-std::unique_ptr<EmbeddedCoordinator> resident;
+std::unique_ptr<EmbeddedCoordinator> embedded;
 
 void before_fork() noexcept {
     fork_mutex.lock();
-    if (resident) resident->pause();
+    if (embedded) embedded->pause();
 }
 
 void after_fork_in_parent() noexcept {
-    if (resident) resident->report_failure([] { resident->resume(); });
+    if (embedded) embedded->report_failure([] { embedded->resume(); });
     fork_mutex.unlock();
 }
 
 void after_fork_in_child() noexcept {
-    if (resident) resident.release()->abandon();
+    if (embedded) embedded.release()->abandon();
     fork_mutex.unlock();
 }
 
@@ -118,12 +118,12 @@ void after_fork_in_child() noexcept {
 void start_embedded_coordinator(int size, SocketListener listener, std::string key, const Settings& settings) {
     [[maybe_unused]] static const int once = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     const std::scoped_lock hold(fork_mutex);
-    resident = std::make_unique<EmbeddedCoordinator>(size, std::move(listener), std::move(key), settings);
+    embedded = std::make_unique<EmbeddedCoordinator>(size, std::move(listener), std::move(key), settings);
 }
 
 void end_embedded_coordinator() noexcept {
     const std::scoped_lock hold(fork_mutex);
-    resident.reset();
+    embedded.reset();
 }
 
 void set_embedding_rank_in_job(bool is_in_job) noexcept { rank_zero_is_in_job = is_in_job; }

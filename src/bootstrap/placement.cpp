@@ -31,15 +31,15 @@ constexpr const char* pmix_rank_variable = "PMIX_RANK";
 
 bool is_set(const char* variable) { return variable != nullptr && std::getenv(variable) != nullptr; }
 
-[[noreturn]] void reject_partial(std::string_view missing, const char* witness) {
+[[noreturn]] void reject_partial(std::string_view missing, const char* marker) {
     reject(missing, fmt::format("has no value, though the environment has {0}: set it too, or unset {0} to run the "
                                 "program alone",
-                                witness));
+                                marker));
 }
 
-int required_number(const char* variable, const char* witness, int lowest, int highest) {
+int required_number(const char* variable, const char* marker, int lowest, int highest) {
     const std::string text = variable_value(variable);
-    if (!is_set(variable)) reject_partial(variable, witness);
+    if (!is_set(variable)) reject_partial(variable, marker);
     const std::optional<int> number = number_in<int>(text);
     if (number && *number >= lowest && *number <= highest) return *number;
     reject(assignment_text(variable, text), fmt::format("is not a whole number from {} to {}", lowest, highest));
@@ -82,7 +82,7 @@ struct Convention {
     const char* launcher;
     const char* rank;
     const char* size;
-    const char* witness = rank;  ///< Is set only where `rank` and `size` must be.
+    const char* marker = rank;  ///< Is set only where `rank` and `size` must be.
     const char* local_size = nullptr;
     const char* hosts = nullptr;
     std::array<const char*, 2> identity{};
@@ -134,36 +134,36 @@ constexpr std::array conventions{
     Convention{.launcher = "srun",
                .rank = "SLURM_PROCID",
                .size = "SLURM_STEP_NUM_TASKS",
-               .witness = "SLURM_STEP_ID",
+               .marker = "SLURM_STEP_ID",
                .hosts = "SLURM_STEP_NUM_NODES",
                .identity = {"SLURM_JOB_ID", "SLURM_STEP_ID"},
                .channel = Placement::Channel::pmix},
 };
 
-void read_rank(Placement& placement, const char* rank, const char* size, const char* witness) {
-    placement.size = required_number(size, witness, 1, most_ranks);
-    placement.rank = required_number(rank, witness, 0, placement.size - 1);
+void read_rank(Placement& placement, const char* rank, const char* size, const char* marker) {
+    placement.size = required_number(size, marker, 1, most_ranks);
+    placement.rank = required_number(rank, marker, 0, placement.size - 1);
 }
 
 /// Returns whether tutti's own variables place this rank.
 bool follow_own_variables(Placement& placement) {
-    constexpr std::array witnesses{rank_variable, size_variable, local_rank_variable, virtual_host_variable,
-                                   launched_variable};
-    const auto* const witness = std::ranges::find_if(witnesses, is_set);
-    if (witness == witnesses.end()) return false;
+    constexpr std::array markers{rank_variable, size_variable, local_rank_variable, virtual_host_variable,
+                                 launched_variable};
+    const auto* const marker = std::ranges::find_if(markers, is_set);
+    if (marker == markers.end()) return false;
     if (is_set(replaces_variable) && is_set(launched_variable)) {
-        placement.size = required_number(size_variable, *witness, 1, most_ranks);
-        placement.rank = required_number(rank_variable, *witness, placement.size, most_ranks);
-        placement.replaces = required_number(replaces_variable, *witness, 0, placement.size - 1);
+        placement.size = required_number(size_variable, *marker, 1, most_ranks);
+        placement.rank = required_number(rank_variable, *marker, placement.size, most_ranks);
+        placement.replaces = required_number(replaces_variable, *marker, 0, placement.size - 1);
     } else {
-        read_rank(placement, rank_variable, size_variable, *witness);
+        read_rank(placement, rank_variable, size_variable, *marker);
     }
-    if (is_set(local_rank_variable)) required_number(local_rank_variable, *witness, 0, placement.size - 1);
+    if (is_set(local_rank_variable)) required_number(local_rank_variable, *marker, 0, placement.size - 1);
     placement.virtual_host = variable_value(virtual_host_variable);
-    placement.is_launched = is_set(launched_variable) && required_number(launched_variable, *witness, 0, 1) == 1;
+    placement.is_launched = is_set(launched_variable) && required_number(launched_variable, *marker, 0, 1) == 1;
     if (placement.is_alone()) return true;
 
-    if (placement.coordinator.empty()) reject_partial(coordinator_variable, *witness);
+    if (placement.coordinator.empty()) reject_partial(coordinator_variable, *marker);
     if (placement.is_launched && !placement.coordinator.starts_with('@') && given_key().empty())
         reject(key_variable, "has no value: pass on to the program the one that `tutti run` has set");
     return true;
@@ -171,7 +171,7 @@ bool follow_own_variables(Placement& placement) {
 
 void follow(const Convention& convention, Ports ports, Placement& placement) {
     read_rank(placement, convention.rank, convention.size,
-              is_set(convention.witness) ? convention.witness : convention.size);
+              is_set(convention.marker) ? convention.marker : convention.size);
     placement.launcher = convention.launcher;
     placement.is_one_host = variable_value(convention.local_size) == variable_value(convention.size) ||
                             variable_value(convention.hosts) == "1";
@@ -208,7 +208,7 @@ void follow_pmix(std::optional<JobSize> size, Placement& placement) {
 /// Returns whether another launcher's variables place this rank.
 bool follow_other_launcher(Ports ports, std::optional<JobSize> (*ask_size)(), Placement& placement) {
     const auto* const found = std::ranges::find_if(conventions, [](const Convention& convention) {
-        return is_set(convention.witness) || (is_set(convention.rank) && is_set(convention.size));
+        return is_set(convention.marker) || (is_set(convention.rank) && is_set(convention.size));
     });
     // In a Slurm allocation prterun starts its daemons with srun, whose variables the ranks then inherit.
     const bool is_pmix = is_set(pmix_rank_variable) &&
@@ -249,13 +249,13 @@ Placement read_placement(Ports ports, std::optional<JobSize> (*ask_size)()) {
         if (placement.size == 1 && !placement.is_launched) warn_of_hidden_job();
         return placement;
     }
-    for (const char* witness : {coordinator_variable, "PMI_ID", "PMI_FD"}) {
-        if (is_set(witness)) reject_partial(rank_variable, witness);
+    for (const char* marker : {coordinator_variable, "PMI_ID", "PMI_FD"}) {
+        if (is_set(marker)) reject_partial(rank_variable, marker);
     }
     // These are 0 in a batch script, or where they only choose a device.
-    for (const auto& [witness, size] :
+    for (const auto& [marker, size] :
          {std::pair("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"), {"LOCAL_RANK", "WORLD_SIZE"}}) {
-        if (is_set(witness) && variable_value(witness) != "0") reject_partial(size, witness);
+        if (is_set(marker) && variable_value(marker) != "0") reject_partial(size, marker);
     }
     return placement;
 }

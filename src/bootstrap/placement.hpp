@@ -11,7 +11,7 @@
 namespace tutti::detail {
 
 struct Placement {
-    /// The launcher's way to pass a note from rank 0 to the others.
+    /// The launcher's way to pass a short text from rank 0 to the others.
     enum class Channel { none, pmix, pmi };
 
     bool operator==(const Placement&) const = default;

@@ -27,13 +27,13 @@ public:
         if (::getpid() == owner_ && is_idle_) ask("cmd=finalize", std::chrono::seconds(1));
     }
 
-    std::string share(const std::optional<std::string>& note, std::chrono::milliseconds patience) override {
+    std::string share(const std::optional<std::string>& payload, std::chrono::milliseconds timeout) override {
         const auto demand = [&](const std::string& request) {
-            const std::optional<std::string> answer = ask(request, patience);
+            const std::optional<std::string> answer = ask(request, timeout);
             if (!answer) {
                 throw Error(Errc::timeout, fmt::format("the job cannot start: not all ranks joined within {}, and the "
                                                        "launcher does not say which are missing",
-                                                       duration_text(patience)));
+                                                       duration_text(timeout)));
             }
             if (const std::string code = field(*answer, "rc"); answer->empty() || (!code.empty() && code != "0")) {
                 throw Error(Errc::system, fmt::format("the launcher answered {} to PMI's {}: to do without it, set "
@@ -45,9 +45,9 @@ public:
         demand("cmd=init pmi_version=1 pmi_subversion=1");
         const std::string entry =
             fmt::format("kvsname={} key=tutti-coordinator", field(demand("cmd=get_my_kvsname"), "kvsname"));
-        if (note) demand(fmt::format("cmd=put {} value={}", entry, *note));
+        if (payload) demand(fmt::format("cmd=put {} value={}", entry, *payload));
         demand("cmd=barrier_in");
-        return note ? *note : field(demand("cmd=get " + entry), "value");
+        return payload ? *payload : field(demand("cmd=get " + entry), "value");
     }
 
 private:
@@ -59,9 +59,9 @@ private:
     }
 
     /// The answer, which is empty if the launcher has gone, or nothing if none comes in time.
-    std::optional<std::string> ask(std::string request, std::chrono::milliseconds patience) {
+    std::optional<std::string> ask(std::string request, std::chrono::milliseconds timeout) {
         constexpr std::size_t longest = 4096;
-        const auto deadline = std::chrono::steady_clock::now() + patience;
+        const auto deadline = std::chrono::steady_clock::now() + timeout;
         is_idle_ = false;
         request += '\n';
         if (::send(socket_.get(), request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request)) return "";

@@ -32,14 +32,14 @@ public:
 
     // A script's programs use different names, since PMIx may answer with an old value even after a fence. And they do
     // not overlap, since a fence stops waiting for a rank of its host that disconnects.
-    std::string share(const std::optional<std::string>& note, std::chrono::milliseconds patience) override {
-        name_ = fmt::format("tutti.note.{}", step_.begin(self_.rank, patience));
-        publish(note.value_or("present"));
+    std::string share(const std::optional<std::string>& payload, std::chrono::milliseconds timeout) override {
+        name_ = fmt::format("tutti.note.{}", step_.begin(self_.rank, timeout));
+        publish(payload.value_or("present"));
         std::future<pmix_status_t> fence = start_fence();
-        if (fence.wait_for(patience) != std::future_status::ready) throw_timeout(patience);
+        if (fence.wait_for(timeout) != std::future_status::ready) throw_timeout(timeout);
         check(fence.get(), "meet the other ranks");
-        if (note) return *note;
-        const Answer answer = await(ask(0, name_), patience);
+        if (payload) return *payload;
+        const Answer answer = await(ask(0, name_), timeout);
         check(answer.status, "ask for the coordinator's address");
         return answer.text;
     }
@@ -76,14 +76,14 @@ private:
                                 action, function<decltype(PMIx_Error_string)>("PMIx_Error_string")(status)));
     }
 
-    static Answer await(std::future<Answer> answer, std::chrono::milliseconds patience) {
-        return answer.wait_for(patience) == std::future_status::ready ? answer.get() : Answer{PMIX_ERR_TIMEOUT};
+    static Answer await(std::future<Answer> answer, std::chrono::milliseconds timeout) {
+        return answer.wait_for(timeout) == std::future_status::ready ? answer.get() : Answer{PMIX_ERR_TIMEOUT};
     }
 
-    void publish(std::string note) const {
+    void publish(std::string payload) const {
         pmix_value_t value{};
         value.type = PMIX_STRING;
-        value.data.string = note.data();
+        value.data.string = payload.data();
         check(function<decltype(PMIx_Put)>("PMIx_Put")(PMIX_GLOBAL, name_.c_str(), &value),
               "publish the coordinator's address");
         check(function<decltype(PMIx_Commit)>("PMIx_Commit")(), "publish the coordinator's address");
@@ -127,7 +127,7 @@ private:
     }
 
     /// A fence does not say whom it awaits, but a rank that has never come has published nothing.
-    [[noreturn]] void throw_timeout(std::chrono::milliseconds patience) {
+    [[noreturn]] void throw_timeout(std::chrono::milliseconds timeout) {
         const int size = job_size().ranks;
         std::vector<std::future<Answer>> answers;
         answers.reserve(size);
@@ -141,7 +141,7 @@ private:
         throw Error(Errc::timeout,
                     fmt::format("the job cannot start: {} did not join within {}; if starting takes that long, raise "
                                 "TUTTI_STARTUP_TIMEOUT",
-                                missing.empty() ? "some ranks" : ranks_text(missing), duration_text(patience)),
+                                missing.empty() ? "some ranks" : ranks_text(missing), duration_text(timeout)),
                     missing);
     }
 

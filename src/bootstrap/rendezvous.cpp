@@ -32,8 +32,8 @@ Channel* channel_for(const Placement& placement) {
     return placement.channel == Placement::Channel::pmi ? pmi_channel() : nullptr;
 }
 
-/// The note is a random key, "/", and the address. A key that the user gave is added, but not passed on.
-Directions meet_through(Channel& channel, const Placement& placement, const Settings& settings) {
+/// The payload is a random key, "/", and the address. A key that the user gave is added, but not passed on.
+ContactInfo rendezvous_through(Channel& channel, const Placement& placement, const Settings& settings) {
     std::optional<std::string> offered;
     if (placement.rank == 0) {
         SocketListener listener = choose_listener(placement, settings);
@@ -41,9 +41,9 @@ Directions meet_through(Channel& channel, const Placement& placement, const Sett
         offered = key + '/' + listener.address;
         start_embedded_coordinator(placement.size, std::move(listener), key + given_key(), settings);
     }
-    const std::string note = channel.share(offered, settings.startup_timeout);
-    const std::size_t slash = note.find('/');
-    return {note.substr(slash + 1), note.substr(0, slash) + given_key(), true};
+    const std::string payload = channel.share(offered, settings.startup_timeout);
+    const std::size_t slash = payload.find('/');
+    return {payload.substr(slash + 1), payload.substr(0, slash) + given_key(), true};
 }
 
 [[noreturn]] void reject_addressless(const Placement& placement) {
@@ -60,9 +60,9 @@ Directions meet_through(Channel& channel, const Placement& placement, const Sett
 
 /// A second job with the same variables must not move on to a free port, since its ranks would find the first job. So
 /// the coordinator also holds a Unix socket that is named after those variables.
-SocketListener listener_among(const std::vector<Address>& candidates, const Directions& directions,
+SocketListener listener_among(const std::vector<Address>& candidates, const ContactInfo& contact,
                               const Settings& settings) {
-    const Address name{"@tutti-" + fingerprint(directions.job + directions.address)};
+    const Address name{"@tutti-" + fingerprint(contact.job + contact.address)};
     Descriptor claim = listen_at(Endpoint::resolve(name).front());
     if (!claim) {
         throw Error(Errc::system,
@@ -74,36 +74,36 @@ SocketListener listener_among(const std::vector<Address>& candidates, const Dire
     return listener;
 }
 
-Directions meet_by_variables(const Placement& placement, const Settings& settings) {
+ContactInfo rendezvous_by_variables(const Placement& placement, const Settings& settings) {
     const std::string& address = placement.coordinator.empty() ? placement.hint : placement.coordinator;
     if (address.empty()) reject_addressless(placement);
     const std::vector<Address> addresses = Address::parse_list(address, quote(address));
-    Directions directions{.address = address,
-                          .key = given_key(),
-                          .is_in_rank_zero = true,
-                          .has_candidates = placement.coordinator.empty() && addresses.size() > 1};
+    ContactInfo contact{.address = address,
+                        .key = given_key(),
+                        .is_in_rank_zero = true,
+                        .has_candidates = placement.coordinator.empty() && addresses.size() > 1};
     std::string identity = placement.identity;
-    if (directions.key.empty() && !std::ranges::all_of(addresses, &Address::is_unix)) {
-        directions.key = key_from_file();
+    if (contact.key.empty() && !std::ranges::all_of(addresses, &Address::is_unix)) {
+        contact.key = key_from_file();
         if (placement.launcher.empty()) identity = batch_job();
     }
-    if (!identity.empty()) directions.job = fingerprint(identity);
-    if (placement.rank != 0) return directions;
+    if (!identity.empty()) contact.job = fingerprint(identity);
+    if (placement.rank != 0) return contact;
 
     SocketListener listener =
-        directions.has_candidates ? listener_among(addresses, directions, settings) : listener_at(address, settings);
-    listener.job = directions.job;
-    start_embedded_coordinator(placement.size, std::move(listener), directions.key, settings);
-    return directions;
+        contact.has_candidates ? listener_among(addresses, contact, settings) : listener_at(address, settings);
+    listener.job = contact.job;
+    start_embedded_coordinator(placement.size, std::move(listener), contact.key, settings);
+    return contact;
 }
 
-struct Finding {
+struct Rendezvous {
     Placement placement;
-    Directions directions;
+    ContactInfo contact;
     Channel* channel = nullptr;  ///< Through which they came.
 };
 
-Finding meet(const Placement& placement, const Settings& settings) {
+Rendezvous rendezvous(const Placement& placement, const Settings& settings) {
     if (placement.is_launched) {
         return {placement,
                 {.address = placement.coordinator,
@@ -111,26 +111,26 @@ Finding meet(const Placement& placement, const Settings& settings) {
                  .has_started = placement.coordinator.starts_with('@')}};
     }
     if (Channel* const channel = channel_for(placement))
-        return {placement, meet_through(*channel, placement, settings), channel};
-    return {placement, meet_by_variables(placement, settings)};
+        return {placement, rendezvous_through(*channel, placement, settings), channel};
+    return {placement, rendezvous_by_variables(placement, settings)};
 }
 
-std::optional<Finding> last_finding;
+std::optional<Rendezvous> last_rendezvous;
 
 }  // namespace
 
-Directions find_coordinator(const Placement& placement, const Settings& settings) {
-    if (!last_finding || last_finding->placement != placement) {
-        last_finding.reset();
+ContactInfo find_coordinator(const Placement& placement, const Settings& settings) {
+    if (!last_rendezvous || last_rendezvous->placement != placement) {
+        last_rendezvous.reset();
         end_embedded_coordinator();
-        last_finding = meet(placement, settings);
+        last_rendezvous = rendezvous(placement, settings);
     }
-    return last_finding->directions;
+    return last_rendezvous->contact;
 }
 
 void note_coordinator_reached() noexcept {
-    last_finding->directions.has_started = true;
-    if (last_finding->channel != nullptr) last_finding->channel->note_joined();
+    last_rendezvous->contact.has_started = true;
+    if (last_rendezvous->channel != nullptr) last_rendezvous->channel->note_joined();
 }
 
 }  // namespace tutti::detail

@@ -28,8 +28,8 @@ ScriptStep::ScriptStep()
     : folder_(::open(variable_value("PMIX_SERVER_TMPDIR").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
       job_(fingerprint(variable_value("PMIX_NAMESPACE"))) {}
 
-long ScriptStep::begin(unsigned rank, std::chrono::milliseconds patience) const {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+long ScriptStep::begin(unsigned rank, std::chrono::milliseconds timeout) const {
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
     while (true) {
         struct flock lock = lock_for(job_, F_WRLCK);
         if (::fcntl(folder_, F_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) break;
@@ -37,7 +37,7 @@ long ScriptStep::begin(unsigned rank, std::chrono::milliseconds patience) const 
             throw Error(Errc::timeout,
                         fmt::format("the job cannot start: process {} has not ended the script's previous "
                                     "program within {}; if that takes so long, raise TUTTI_STARTUP_TIMEOUT",
-                                    lock.l_pid, duration_text(patience)));
+                                    lock.l_pid, duration_text(timeout)));
         }
         std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }

@@ -14,7 +14,7 @@ public:
 
     /// Waits until no other process of this host is in a step that has started. Returns how many steps `rank` had
     /// begun before. Throws `Errc::timeout`.
-    long begin(unsigned rank, std::chrono::milliseconds patience) const;
+    long begin(unsigned rank, std::chrono::milliseconds timeout) const;
 
     /// All ranks have begun this step. It ends with this process, whatever children that has forked.
     void note_started() const noexcept;

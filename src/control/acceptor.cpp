@@ -23,8 +23,8 @@ std::string wrong_key_advice() {
 
 }  // namespace
 
-struct Acceptor::Visitor {
-    Visitor(boost::asio::io_context& context, Descriptor connection) : socket(context), deadline(context) {
+struct Acceptor::PendingConnection {
+    PendingConnection(boost::asio::io_context& context, Descriptor connection) : socket(context), deadline(context) {
         socket.assign(connection.get());
         std::ignore = connection.release();
     }
@@ -47,7 +47,7 @@ std::shared_ptr<Acceptor> Acceptor::open(boost::asio::io_context& context, Socke
     for (Descriptor& socket : listener.sockets) {
         Stream& listener = acceptor->listeners_.emplace_back(context, socket.get());
         std::ignore = socket.release();
-        acceptor->await_visitors(listener);
+        acceptor->await_connections(listener);
     }
     return acceptor;
 }
@@ -55,17 +55,17 @@ std::shared_ptr<Acceptor> Acceptor::open(boost::asio::io_context& context, Socke
 std::vector<int> Acceptor::descriptors() {
     std::vector<int> sockets;
     for (Stream& listener : listeners_) sockets.push_back(listener.native_handle());
-    for (const auto& visitor : visitors_) sockets.push_back(visitor->socket.native_handle());
+    for (const auto& pending : unproven_) sockets.push_back(pending->socket.native_handle());
     return sockets;
 }
 
 void Acceptor::close() {
     is_closed_ = true;
     listeners_.clear();
-    while (!visitors_.empty()) dismiss(visitors_.front());
+    while (!unproven_.empty()) drop(unproven_.front());
 }
 
-void Acceptor::await_visitors(Stream& listener) {
+void Acceptor::await_connections(Stream& listener) {
     listener.async_wait(Stream::wait_read, [self = shared_from_this(), &listener](auto /*error*/) {
         if (!self->is_closed_) self->accept(listener);
     });
@@ -75,83 +75,83 @@ void Acceptor::await_visitors(Stream& listener) {
 // processes that this one starts.
 void Acceptor::accept(Stream& listener) {
     if (Descriptor socket = accept_from(listener.native_handle())) {
-        greet(std::move(socket));
+        send_challenge(std::move(socket));
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
-        if (errno == EMFILE && visitors_.empty()) setup_.on_out_of_descriptors();
+        if (errno == EMFILE && unproven_.empty()) setup_.on_out_of_descriptors();
         const auto pause = std::make_shared<boost::asio::steady_timer>(context_, std::chrono::milliseconds(100));
         pause->async_wait([self = shared_from_this(), &listener, pause](auto /*error*/) {
             if (self->is_closed_) return;
-            if (!self->visitors_.empty()) self->dismiss(self->visitors_.front());
-            self->await_visitors(listener);
+            if (!self->unproven_.empty()) self->drop(self->unproven_.front());
+            self->await_connections(listener);
         });
         return;
     }
-    await_visitors(listener);
+    await_connections(listener);
 }
 
-void Acceptor::greet(Descriptor socket) {
-    const auto visitor = std::make_shared<Visitor>(context_, std::move(socket));
-    if (is_of_another_user(visitor->socket.native_handle())) {
-        return visitor->tell(Refused{{Errc::system, "the job belongs to another user"}});
+void Acceptor::send_challenge(Descriptor socket) {
+    const auto pending = std::make_shared<PendingConnection>(context_, std::move(socket));
+    if (is_of_another_user(pending->socket.native_handle())) {
+        return pending->tell(Refused{{Errc::system, "the job belongs to another user"}});
     }
-    if (visitors_.size() >= setup_.most_unproven) dismiss(visitors_.front());
-    visitors_.push_back(visitor);
-    visitor->tell(Challenge{visitor->challenge, job_});
-    visitor->deadline.expires_after(setup_.patience);
-    visitor->deadline.async_wait([self = shared_from_this(), visitor](auto cancelled) {
-        if (!cancelled) self->dismiss(visitor);
+    if (unproven_.size() >= setup_.most_unproven) drop(unproven_.front());
+    unproven_.push_back(pending);
+    pending->tell(Challenge{pending->challenge, job_});
+    pending->deadline.expires_after(setup_.proof_timeout);
+    pending->deadline.async_wait([self = shared_from_this(), pending](auto cancelled) {
+        if (!cancelled) self->drop(pending);
     });
-    await_proof(visitor);
+    await_proof(pending);
 }
 
-void Acceptor::await_proof(const std::shared_ptr<Visitor>& visitor) {
-    visitor->socket.async_wait(Stream::wait_read, [self = shared_from_this(), visitor](auto /*error*/) {
-        if (!visitor->socket.is_open()) return;
+void Acceptor::await_proof(const std::shared_ptr<PendingConnection>& pending) {
+    pending->socket.async_wait(Stream::wait_read, [self = shared_from_this(), pending](auto /*error*/) {
+        if (!pending->socket.is_open()) return;
         try {
-            self->examine(visitor);
+            self->check_proof(pending);
         } catch (const Error& error) {
-            visitor->tell(Refused{{error.code(), std::string("at the coordinator: ") + error.what()}});
-            self->dismiss(visitor);
+            pending->tell(Refused{{error.code(), std::string("at the coordinator: ") + error.what()}});
+            self->drop(pending);
         }
     });
 }
 
-void Acceptor::examine(const std::shared_ptr<Visitor>& visitor) {
+void Acceptor::check_proof(const std::shared_ptr<PendingConnection>& pending) {
     std::array<char, 2 * largest_unproven_body> bytes;
-    const ssize_t count = ::recv(visitor->socket.native_handle(), bytes.data(), bytes.size(), 0);
-    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) return dismiss(visitor);
-    if (count > 0) visitor->decoder.append({bytes.data(), static_cast<std::size_t>(count)});
-    const std::optional<Message> message = visitor->decoder.next();
-    if (!message) return await_proof(visitor);
+    const ssize_t count = ::recv(pending->socket.native_handle(), bytes.data(), bytes.size(), 0);
+    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) return drop(pending);
+    if (count > 0) pending->decoder.append({bytes.data(), static_cast<std::size_t>(count)});
+    const std::optional<Message> message = pending->decoder.next();
+    if (!message) return await_proof(pending);
 
     const auto* const proof = std::get_if<Proof>(&*message);
-    const Handshake handshake{setup_.key, visitor->challenge, proof == nullptr ? "" : proof->challenge, job_};
+    const Handshake handshake{setup_.key, pending->challenge, proof == nullptr ? "" : proof->challenge, job_};
     if (proof == nullptr || !handshake.is_proof(Handshake::Prover::rank, proof->proof)) {
-        if (proof != nullptr) warn_of_wrong_key(*visitor);
+        if (proof != nullptr) warn_of_wrong_key(*pending);
         throw Error(Errc::invalid_argument,
                     "the key is wrong: unless this address is another job's, " + wrong_key_advice());
     }
-    visitor->tell(Proof{.proof = handshake.proof(Handshake::Prover::coordinator)});
-    Descriptor socket(visitor->socket.release());
-    dismiss(visitor);
+    pending->tell(Proof{.proof = handshake.proof(Handshake::Prover::coordinator)});
+    Descriptor socket(pending->socket.release());
+    drop(pending);
     setup_.on_proven(std::move(socket));
 }
 
-// Strangers must not be able to end the job, or to fill its log.
-void Acceptor::warn_of_wrong_key(Visitor& visitor) {
+// Processes without the key must not be able to end the job, or to fill its log.
+void Acceptor::warn_of_wrong_key(PendingConnection& pending) {
     constexpr std::size_t most_warnings = 4;
-    const std::optional<Endpoint> source = Endpoint::far_end(visitor.socket.native_handle());
+    const std::optional<Endpoint> source = Endpoint::remote_end(pending.socket.native_handle());
     const std::string host = source && !source->host().empty() ? source->host() : "this host";
     if (warned_of_.size() == most_warnings || !warned_of_.insert(host).second) return;
     log_warning(fmt::format("a process on {} was turned away because its key is wrong: if it belongs to this job, {}",
                             host, wrong_key_advice()));
 }
 
-void Acceptor::dismiss(std::shared_ptr<Visitor> visitor) {
+void Acceptor::drop(std::shared_ptr<PendingConnection> pending) {
     boost::system::error_code ignored;
-    std::ignore = visitor->socket.close(ignored);
-    visitor->deadline.cancel();
-    visitors_.remove(visitor);
+    std::ignore = pending->socket.close(ignored);
+    pending->deadline.cancel();
+    unproven_.remove(pending);
 }
 
 }  // namespace tutti::detail

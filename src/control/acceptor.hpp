@@ -23,7 +23,7 @@ public:
     struct Setup {
         std::string key{};
         std::size_t most_unproven = 0;
-        std::chrono::milliseconds patience = std::chrono::seconds(10);
+        std::chrono::milliseconds proof_timeout = std::chrono::seconds(10);
         std::function<void(Descriptor socket)> on_proven{};
         std::function<void()> on_out_of_descriptors{};  ///< And no unproven connection is left to give one up.
     };
@@ -38,24 +38,24 @@ public:
 
 private:
     using Stream = boost::asio::posix::stream_descriptor;
-    struct Visitor;
+    struct PendingConnection;
 
     Acceptor(boost::asio::io_context& context, Setup setup) : context_(context), setup_(std::move(setup)) {}
 
-    void await_visitors(Stream& listener);
+    void await_connections(Stream& listener);
     void accept(Stream& listener);
-    void greet(Descriptor socket);
-    void await_proof(const std::shared_ptr<Visitor>& visitor);
-    void examine(const std::shared_ptr<Visitor>& visitor);
-    void warn_of_wrong_key(Visitor& visitor);
-    void dismiss(std::shared_ptr<Visitor> visitor);
+    void send_challenge(Descriptor socket);
+    void await_proof(const std::shared_ptr<PendingConnection>& pending);
+    void check_proof(const std::shared_ptr<PendingConnection>& pending);
+    void warn_of_wrong_key(PendingConnection& pending);
+    void drop(std::shared_ptr<PendingConnection> pending);
 
     boost::asio::io_context& context_;
     Setup setup_;
     std::string job_;
     std::set<std::string> warned_of_;  ///< Hosts.
     std::list<Stream> listeners_;
-    std::list<std::shared_ptr<Visitor>> visitors_;  ///< The oldest first.
+    std::list<std::shared_ptr<PendingConnection>> unproven_;  ///< The oldest first.
     bool is_closed_ = false;
 };
 

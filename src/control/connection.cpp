@@ -21,17 +21,17 @@ using std::chrono::milliseconds;
 
 struct Connection::State {
     Descriptor socket{};
-    Directions directions{};
-    Handshake handshake{directions.key};
+    ContactInfo contact{};
+    Handshake handshake{contact.key};
     bool is_proven = false;
     std::string withheld{};  ///< Until then.
-    Cipher cipher{directions.key, Cipher::Role::rank};
+    Cipher cipher{contact.key, Cipher::Role::rank};
     std::string& unsent = cipher.output();
     Decoder decoder{largest_unproven_body};
     int unanswered_heartbeats = 0;
     std::deque<Message> unread{};
     bool gone = false;
-    std::string damage{};  ///< Why this end has given up on what comes, if it has.
+    std::string protocol_error{};  ///< Why this end has given up on what comes, if it has.
 
     void write() {
         while (!gone && !unsent.empty()) {
@@ -41,7 +41,7 @@ struct Connection::State {
             } else if (errno == EAGAIN) {
                 return;
             } else if (errno != EINTR) {
-                read();  // its last words may say why it went
+                read();  // its last message may say why it went
                 gone = true;
             }
         }
@@ -74,7 +74,7 @@ struct Connection::State {
                 if (!std::holds_alternative<Heartbeat>(*message)) unread.push_back(std::move(*message));
             }
         } catch (const Error& error) {
-            damage = error.what();
+            protocol_error = error.what();
             gone = true;
             ::shutdown(socket.get(), SHUT_RDWR);
         }
@@ -84,7 +84,7 @@ struct Connection::State {
 
     void shake_hands(const Message& message) {
         if (const auto* challenge = std::get_if<Challenge>(&message); challenge != nullptr && !has_answered()) {
-            if (!directions.job.empty() && !challenge->job.empty() && challenge->job != directions.job)
+            if (!contact.job.empty() && !challenge->job.empty() && challenge->job != contact.job)
                 throw Error(Errc::invalid_argument, "it is another job's: give each job an address of its own");
             handshake.job = challenge->job;
             handshake.coordinator_challenge = challenge->challenge;
@@ -104,8 +104,8 @@ struct Connection::State {
         if (!withheld.empty()) cipher.encrypt(std::exchange(withheld, {}));
     }
 
-    /// Reads and writes until `is_done()`, or returns false after `patience`.
-    bool exchange_until(const auto& is_done, milliseconds patience) {
+    /// Reads and writes until `is_done()`, or returns false after `timeout`.
+    bool exchange_until(const auto& is_done, milliseconds timeout) {
         const auto start = std::chrono::steady_clock::now();
         while (!is_done()) {
             read();
@@ -113,27 +113,28 @@ struct Connection::State {
             if (is_done()) break;
             throw_if_exhausted();
             const auto waited = std::chrono::floor<milliseconds>(std::chrono::steady_clock::now() - start);
-            if (waited >= patience) return false;
-            wait(patience - waited);
+            if (waited >= timeout) return false;
+            wait(timeout - waited);
         }
         return true;
     }
 
-    /// Returns when there may be something to do, which can be sooner than `patience`.
-    void wait(milliseconds patience) const {
+    /// Returns when there may be something to do, which can be sooner than `timeout`.
+    void wait(milliseconds timeout) const {
         constexpr milliseconds longest = std::chrono::hours(1);
         pollfd request{socket.get(), static_cast<short>(unsent.empty() ? POLLIN : POLLIN | POLLOUT), 0};
-        const int status = ::poll(&request, 1, static_cast<int>(std::min(patience, longest).count()));
+        const int status = ::poll(&request, 1, static_cast<int>(std::min(timeout, longest).count()));
         if (status < 0 && errno != EINTR) throw_errno("wait for the coordinator");
     }
 
     void throw_if_exhausted() const {
-        const bool is_silent = unanswered_heartbeats > heartbeats_per_liveness && !directions.is_in_parent();
+        const bool is_silent = unanswered_heartbeats > heartbeats_per_liveness && !contact.is_in_parent();
         if (!unread.empty() || !(gone || is_silent)) return;
         if (!is_proven) throw Error(Errc::peer_lost, "the connection was closed");
-        if (!damage.empty()) throw Error(Errc::peer_lost, "the connection to the coordinator has failed: " + damage);
+        if (!protocol_error.empty())
+            throw Error(Errc::peer_lost, "the connection to the coordinator has failed: " + protocol_error);
         const char* const silence = "gave no sign of life within TUTTI_LIVENESS";
-        if (directions.is_in_rank_zero) {
+        if (contact.is_in_rank_zero) {
             throw Error(Errc::peer_lost,
                         fmt::format("rank 0 {}, and the job cannot go on without the coordinator that it holds",
                                     gone ? "has ended" : silence),
@@ -144,19 +145,19 @@ struct Connection::State {
     }
 };
 
-Connection::Connection(Descriptor socket, Directions directions)
-    : state_(new State{std::move(socket), std::move(directions)}) {
+Connection::Connection(Descriptor socket, ContactInfo contact)
+    : state_(new State{std::move(socket), std::move(contact)}) {
     if (is_of_another_user(descriptor())) throw Error(Errc::invalid_argument, "it belongs to another user");
 }
 
 Connection::~Connection() = default;
 
-std::unique_ptr<Connection> Connection::reach(const Directions& directions, milliseconds patience) {
+std::unique_ptr<Connection> Connection::connect(const ContactInfo& contact, milliseconds timeout) {
     using namespace std::chrono_literals;
-    const std::vector<Address> addresses = Address::parse_list(directions.address, quote(directions.address));
-    const std::vector<int> blamed(directions.is_in_rank_zero ? 1 : 0, 0);
-    const char* const holder = directions.is_in_rank_zero ? "rank 0" : "its `tutti run`";
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const std::vector<Address> addresses = Address::parse_list(contact.address, quote(contact.address));
+    const std::vector<int> culprits(contact.is_in_rank_zero ? 1 : 0, 0);
+    const char* const holder = contact.is_in_rank_zero ? "rank 0" : "its `tutti run`";
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
     const auto time_left = [&] { return std::chrono::ceil<milliseconds>(deadline - std::chrono::steady_clock::now()); };
 
     for (milliseconds pause = 5ms;; pause = std::min(2 * pause, 500ms)) {
@@ -167,16 +168,16 @@ std::unique_ptr<Connection> Connection::reach(const Directions& directions, mill
             std::unique_ptr<Connection> connection;
             try {
                 Descriptor socket = connect_to(address, std::clamp<milliseconds>(time_left(), 100ms, 3s));
-                connection = std::make_unique<Connection>(std::move(socket), directions);
+                connection = std::make_unique<Connection>(std::move(socket), contact);
                 State& state = *connection->state_;
-                // A silent stranger at one address must leave time for the others.
+                // Another program that is silent at one address must leave time for the others.
                 const milliseconds limit = addresses.size() > 1 ? std::min<milliseconds>(time_left(), 5s) : time_left();
                 if (state.exchange_until([&] { return state.is_proven; }, std::max(limit, 100ms))) return connection;
                 is_listening = true;
                 cause = "what listens there is silent";
             } catch (const Error& error) {
                 if (connection || cause.empty()) cause = error.what();
-                if (directions.has_candidates && !(connection && connection->state_->has_answered())) continue;
+                if (contact.has_candidates && !(connection && connection->state_->has_answered())) continue;
                 is_listening |= connection != nullptr;
                 if (error.code() == Errc::peer_lost || refusal) continue;
                 refusal.emplace(error.code(),
@@ -184,17 +185,17 @@ std::unique_ptr<Connection> Connection::reach(const Directions& directions, mill
             }
         }
         if (refusal) throw Error(*refusal);
-        const std::string problem = fmt::format("cannot reach the coordinator at {} ({})", directions.address, cause);
-        if (directions.has_started && !is_listening) {
+        const std::string problem = fmt::format("cannot reach the coordinator at {} ({})", contact.address, cause);
+        if (contact.has_started && !is_listening) {
             throw Error(Errc::peer_lost, fmt::format("{}: {} has ended, or is in another network", problem, holder),
-                        blamed);
+                        culprits);
         }
         if (time_left() <= 0ms) {
             throw Error(
                 Errc::timeout,
                 fmt::format("{}: {} did not start within {}, or the address is wrong, or a firewall is in the way",
-                            problem, holder, duration_text(patience)),
-                blamed);
+                            problem, holder, duration_text(timeout)),
+                culprits);
         }
         std::this_thread::sleep_for(pause);
     }
@@ -217,8 +218,8 @@ bool Connection::flush() {
     return state_->unsent.empty();
 }
 
-std::optional<Message> Connection::receive(milliseconds patience) {
-    if (!state_->exchange_until([&] { return !state_->unread.empty(); }, patience)) return std::nullopt;
+std::optional<Message> Connection::receive(milliseconds timeout) {
+    if (!state_->exchange_until([&] { return !state_->unread.empty(); }, timeout)) return std::nullopt;
     Message message = std::move(state_->unread.front());
     state_->unread.pop_front();
     return message;

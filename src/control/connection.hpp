@@ -10,8 +10,8 @@
 
 namespace tutti::detail {
 
-/// How a rank gets to its coordinator.
-struct Directions {
+/// What a rank needs in order to connect to its coordinator.
+struct ContactInfo {
     std::string address{};  ///< As `Address::parse_list` takes it.
     std::string key{};
     bool is_in_rank_zero = false;  ///< Otherwise it is in `tutti run`.
@@ -34,12 +34,12 @@ struct Directions {
 /// They travel through a `Cipher`.
 class Connection {
 public:
-    Connection(Descriptor socket, Directions directions);
+    Connection(Descriptor socket, ContactInfo contact);
     ~Connection();
 
     /// Returns a connection on which the key is proved. Tries again and again, since the coordinator may start later
-    /// than this rank, and throws `Errc::timeout` after `patience`.
-    static std::unique_ptr<Connection> reach(const Directions& directions, std::chrono::milliseconds patience);
+    /// than this rank, and throws `Errc::timeout` after `timeout`.
+    static std::unique_ptr<Connection> connect(const ContactInfo& contact, std::chrono::milliseconds timeout);
 
     /// Queues `message`, and writes what the socket takes without waiting.
     void send(const Message& message);
@@ -47,9 +47,9 @@ public:
     /// Writes more of the queue without waiting. Returns true unless it waits for room in the socket.
     bool flush();
 
-    /// The next message, if a whole one comes within `patience`. It flushes while it waits. Messages that the
+    /// The next message, if a whole one comes within `timeout`. It flushes while it waits. Messages that the
     /// coordinator sent before it went are returned before its going is thrown, here or by `send` and `flush`.
-    std::optional<Message> receive(std::chrono::milliseconds patience = {});
+    std::optional<Message> receive(std::chrono::milliseconds timeout = {});
 
     /// Non-blocking and close-on-exec. `receive` reads ahead, so call it until it returns nothing before polling this.
     int descriptor() const noexcept;

@@ -15,41 +15,41 @@ namespace tutti::detail {
 namespace {
 
 /// The one address that stands for all, of IPv4 too.
-Endpoint everywhere() {
+Endpoint wildcard_endpoint() {
     const bool has_ipv6 = static_cast<bool>(Descriptor(::socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)));
     return *Endpoint::from_number(has_ipv6 ? "::" : "0.0.0.0");
 }
 
 /// The addresses of this host that `address` means here.
-std::vector<Endpoint> own_meanings(const Address& address) {
+std::vector<Endpoint> own_addresses_of(const Address& address) {
     try {
-        std::vector<Endpoint> meanings = Endpoint::resolve(address);
-        std::erase_if(meanings,
-                      [](const Endpoint& meaning) { return !meaning.is_loopback() && !interface_with(meaning); });
-        return meanings;
+        std::vector<Endpoint> addresses = Endpoint::resolve(address);
+        std::erase_if(addresses,
+                      [](const Endpoint& endpoint) { return !endpoint.is_loopback() && !interface_with(endpoint); });
+        return addresses;
     } catch (const Error&) {
         return {};  // a pod's name is not known before the pod is ready
     }
 }
 
-std::vector<Endpoint> places_for(const Address& address, const std::vector<std::string>& interfaces) {
+std::vector<Endpoint> endpoints_for(const Address& address, const std::vector<std::string>& interfaces) {
     if (const auto number = Endpoint::from_number(address.host)) return {*number};
     if (address.host == "localhost") return Endpoint::resolve(address);
     const std::optional<Interface> interface = first_ip_interface(interfaces);
-    if (!interface) return {everywhere()};
-    std::vector<Endpoint> places = own_meanings(address);
-    std::ranges::copy(interface->addresses, std::back_inserter(places));
-    return places;
+    if (!interface) return {wildcard_endpoint()};
+    std::vector<Endpoint> endpoints = own_addresses_of(address);
+    std::ranges::copy(interface->addresses, std::back_inserter(endpoints));
+    return endpoints;
 }
 
-/// Listens at one port of all the `places` that this host has. Returns the cause of a failure, or 0.
-int occupy(SocketListener& listener, std::span<const Endpoint> places, std::uint16_t port) {
+/// Listens at one port of all the `endpoints` that this host has. Returns the cause of a failure, or 0.
+int listen_at_all(SocketListener& listener, std::span<const Endpoint> endpoints, std::uint16_t port) {
     listener.port = port;
     listener.sockets.clear();
-    for (auto place = places.begin(); place != places.end(); ++place) {
-        if (std::ranges::find(places.begin(), place, place->host(), &Endpoint::host) != place) continue;
-        if (Descriptor socket = listen_at(place->with_port(listener.port))) {
-            listener.port = Endpoint::near_end(socket.get()).port();
+    for (auto endpoint = endpoints.begin(); endpoint != endpoints.end(); ++endpoint) {
+        if (std::ranges::find(endpoints.begin(), endpoint, endpoint->host(), &Endpoint::host) != endpoint) continue;
+        if (Descriptor socket = listen_at(endpoint->with_port(listener.port))) {
+            listener.port = Endpoint::local_end(socket.get()).port();
             listener.sockets.push_back(std::move(socket));
         } else if (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT) {
             return errno;
@@ -79,12 +79,12 @@ SocketListener SocketListener::at(const Address& address, const std::vector<std:
 
 SocketListener SocketListener::at_one_of(const std::vector<Address>& candidates,
                                          const std::vector<std::string>& interfaces) {
-    const std::vector<Endpoint> places = places_for(candidates.front(), interfaces);
+    const std::vector<Endpoint> endpoints = endpoints_for(candidates.front(), interfaces);
     SocketListener listener;
     int cause = 0;
     for (const Address& address : candidates) {
         listener.address = address.text();
-        cause = occupy(listener, places, address.port);
+        cause = listen_at_all(listener, endpoints, address.port);
         if (cause == 0) return listener;
     }
     throw_unavailable(candidates.back(), cause);
@@ -92,9 +92,9 @@ SocketListener SocketListener::at_one_of(const std::vector<Address>& candidates,
 
 SocketListener SocketListener::on_network(Ports ports, const std::vector<std::string>& interfaces) {
     const std::optional<Interface> interface = first_ip_interface(interfaces);
-    const std::vector<Endpoint> places = interface ? interface->addresses : std::vector{everywhere()};
+    const std::vector<Endpoint> endpoints = interface ? interface->addresses : std::vector{wildcard_endpoint()};
     SocketListener listener;
-    for (std::uint16_t port = ports.first; const int cause = occupy(listener, places, port); ++port) {
+    for (std::uint16_t port = ports.first; const int cause = listen_at_all(listener, endpoints, port); ++port) {
         if (port < ports.last) continue;
         throw Error(Errc::system, fmt::format("the coordinator cannot listen at any port from {} to {} ({}): widen "
                                               "TUTTI_PORTS",
@@ -102,9 +102,9 @@ SocketListener SocketListener::on_network(Ports ports, const std::vector<std::st
     }
     constexpr std::size_t most_alternatives = 8;  // PMI passes on 1,024 bytes
     std::vector<std::string> alternatives;
-    for (const Endpoint& place : interface ? places : outward_addresses()) {
+    for (const Endpoint& endpoint : interface ? endpoints : outward_addresses()) {
         if (alternatives.size() < most_alternatives)
-            alternatives.push_back(Address{place.host(), listener.port}.text());
+            alternatives.push_back(Address{endpoint.host(), listener.port}.text());
     }
     if (alternatives.empty()) alternatives.push_back(Address{"127.0.0.1", listener.port}.text());
     listener.address = fmt::to_string(fmt::join(alternatives, ","));

@@ -28,7 +28,7 @@ struct SocketListener {
     std::string address;
     std::uint16_t port = 0;
     std::vector<Descriptor> sockets;
-    std::string job{};  ///< What it tells those who connect, as in `Directions`.
+    std::string job{};  ///< What it tells those who connect, as in `ContactInfo`.
 };
 
 }  // namespace tutti::detail

@@ -47,7 +47,7 @@ struct SetOrder {
     std::vector<OrderedCall> calls{};  ///< The oldest few.
 };
 
-/// An `Error` on its way.
+/// An `Error` as plain data, which can be sent.
 struct Fault {
     Errc code = Errc::system;
     std::string message{};
@@ -60,12 +60,12 @@ struct Introduction {
     std::vector<std::string> offers{};
 };
 
-// Before all else.
+// The handshake, which comes first.
 
 /// The coordinator's first message. The answer is `Proof`.
 struct Challenge {
     std::string challenge{};
-    std::string job{};  ///< As in `Directions`.
+    std::string job{};  ///< As in `ContactInfo`.
 };
 
 /// A rank's is answered by the coordinator's own, which has no challenge, or by `Refused`.
@@ -75,6 +75,8 @@ struct Proof {
 };
 
 // From a rank to the coordinator.
+//
+// Start-up goes in rounds, each of which is an allgather: every rank sends some bytes, its offer, and gets all offers.
 
 /// The first message after the proofs. The answer is `Offers` of all ranks' `offer`, or `Refused`. A replacement, whose
 /// rank is `size` or more, gets the offers with which the job started.

@@ -95,13 +95,13 @@ std::optional<Endpoint> Endpoint::from_number(const std::string& host) {
     return look_up(host, AI_NUMERICHOST, found) == 0 ? std::optional(found.front()) : std::nullopt;
 }
 
-Endpoint Endpoint::near_end(int socket) {
+Endpoint Endpoint::local_end(int socket) {
     const std::optional<Endpoint> end = end_of(socket, ::getsockname);
     if (!end) throw_errno("get a socket's address");
     return *end;
 }
 
-std::optional<Endpoint> Endpoint::far_end(int socket) { return end_of(socket, ::getpeername); }
+std::optional<Endpoint> Endpoint::remote_end(int socket) { return end_of(socket, ::getpeername); }
 
 std::string Endpoint::host() const {
     std::array<char, NI_MAXHOST> text{};
@@ -195,7 +195,7 @@ std::vector<Endpoint> outward_addresses() {
 std::optional<Endpoint> source_for(const Endpoint& target) {
     const Descriptor probe(::socket(target.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
     if (!probe || ::connect(probe.get(), target.with_port(1).name(), target.size()) != 0) return std::nullopt;
-    return Endpoint::near_end(probe.get());
+    return Endpoint::local_end(probe.get());
 }
 
 }  // namespace tutti::detail

@@ -17,7 +17,7 @@ namespace tutti::detail {
 /// An address as the system calls take it.
 class Endpoint {
 public:
-    /// An IPv4 address in IPv6's clothing becomes a plain one.
+    /// An IPv4 address that is mapped into IPv6 becomes a plain one.
     Endpoint(const sockaddr* name, socklen_t size) noexcept;
 
     /// Each way to reach `address`. Throws `Errc::peer_lost` if its name is not known, which it may be later.
@@ -26,10 +26,10 @@ public:
     /// Nothing unless `host` is an IP address.
     static std::optional<Endpoint> from_number(const std::string& host);
 
-    static Endpoint near_end(int socket);
+    static Endpoint local_end(int socket);
 
     /// Nothing if `socket` is not connected.
-    static std::optional<Endpoint> far_end(int socket);
+    static std::optional<Endpoint> remote_end(int socket);
 
     int family() const noexcept { return storage_.ss_family; }
     const sockaddr* name() const noexcept { return reinterpret_cast<const sockaddr*>(&storage_); }

@@ -22,7 +22,7 @@ Descriptor open_socket(const Endpoint& endpoint) {
 }
 
 /// Returns the cause of a failure, or 0.
-int establish(const Descriptor& socket, const Endpoint& endpoint, std::chrono::milliseconds patience) {
+int establish(const Descriptor& socket, const Endpoint& endpoint, std::chrono::milliseconds timeout) {
     if (endpoint.family() != AF_UNIX) {
         set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
         set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);  // its port may be the one that the coordinator will want
@@ -31,16 +31,16 @@ int establish(const Descriptor& socket, const Endpoint& endpoint, std::chrono::m
     if (errno != EINPROGRESS) return errno;
 
     pollfd request{socket.get(), POLLOUT, 0};
-    const auto deadline = std::chrono::steady_clock::now() + patience;
-    while (::poll(&request, 1, static_cast<int>(patience.count())) <= 0) {
-        patience = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-        if (patience.count() <= 0) return ETIMEDOUT;
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
+    while (::poll(&request, 1, static_cast<int>(timeout.count())) <= 0) {
+        timeout = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+        if (timeout.count() <= 0) return ETIMEDOUT;
     }
     int cause = 0;
     socklen_t size = sizeof cause;
     checked(::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &cause, &size), "connect a socket");
     // Where nothing listens, a socket that happens to get the very port that it calls is connected to itself.
-    const Endpoint own = Endpoint::near_end(socket.get());
+    const Endpoint own = Endpoint::local_end(socket.get());
     return cause == 0 && own.port() == endpoint.port() && own.host() == endpoint.host() ? ECONNREFUSED : cause;
 }
 
@@ -67,18 +67,18 @@ Descriptor accept_from(int listener) {
     return Descriptor(::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
-Descriptor connect_to(const Address& address, std::chrono::milliseconds patience) {
+Descriptor connect_to(const Address& address, std::chrono::milliseconds timeout) {
     int cause = 0;
     for (const Endpoint& endpoint : Endpoint::resolve(address)) {
         Descriptor socket = open_socket(endpoint);
-        cause = socket ? establish(socket, endpoint, patience) : EAFNOSUPPORT;
+        cause = socket ? establish(socket, endpoint, timeout) : EAFNOSUPPORT;
         if (cause == 0) return socket;
     }
     throw Error(Errc::peer_lost, std::generic_category().message(cause));
 }
 
 bool is_of_another_user(int socket) {
-    if (Endpoint::near_end(socket).family() != AF_UNIX) return false;
+    if (Endpoint::local_end(socket).family() != AF_UNIX) return false;
     ucred peer{};
     socklen_t size = sizeof peer;
     return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != ::geteuid();

@@ -16,8 +16,8 @@ Descriptor listen_at(const Endpoint& endpoint);
 /// The next connection that waits at `listener`, or an empty descriptor, with the cause in `errno`.
 Descriptor accept_from(int listener);
 
-/// Gives each way to `address` its own `patience`. Throws `Errc::peer_lost` with the bare cause if nothing answers.
-Descriptor connect_to(const Address& address, std::chrono::milliseconds patience);
+/// Gives each way to `address` its own `timeout`. Throws `Errc::peer_lost` with the bare cause if nothing answers.
+Descriptor connect_to(const Address& address, std::chrono::milliseconds timeout);
 
 /// Whether this is a Unix socket whose other end another user has. An abstract one has no permissions of its own.
 bool is_of_another_user(int socket);

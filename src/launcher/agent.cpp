@@ -23,7 +23,7 @@ public:
     Agent(const AgentOrders& orders, SignalProxy front, Descriptor socket)
         : orders_(orders),
           supervisor_(*this, std::move(front), orders.share, 0),
-          leader_(Endpoint::far_end(socket.get())),
+          leader_(Endpoint::remote_end(socket.get())),
           link_(std::make_shared<AgentConnection>(supervisor_.loop(), std::move(socket), read_settings({}).liveness)) {}
 
     [[noreturn]] void run() {
@@ -113,15 +113,15 @@ private:
 };
 
 /// The leader admits agents as the coordinator admits ranks, and then says nothing until it is spoken to.
-Descriptor reach_leader(const AgentOrders& orders, std::chrono::milliseconds patience) {
-    const auto connection = Connection::reach({.address = orders.leader, .key = orders.key}, patience);
+Descriptor reach_leader(const AgentOrders& orders, std::chrono::milliseconds timeout) {
+    const auto connection = Connection::connect({.address = orders.leader, .key = orders.key}, timeout);
     return Descriptor(checked(::fcntl(connection->descriptor(), F_DUPFD_CLOEXEC, 0), "keep a socket"));
 }
 
 }  // namespace
 
-int follow(const AgentOrders& orders, std::chrono::milliseconds patience) {
-    Descriptor socket = reach_leader(orders, patience);
+int follow(const AgentOrders& orders, std::chrono::milliseconds timeout) {
+    Descriptor socket = reach_leader(orders, timeout);
     return be_signal_proxy([&](SignalProxy front) { Agent(orders, std::move(front), std::move(socket)).run(); });
 }
 

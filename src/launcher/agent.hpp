@@ -7,7 +7,7 @@
 
 namespace tutti::detail {
 
-/// Finds the leader within `patience`, or throws. Then it runs this host's ranks, and returns the status to exit with.
-int follow(const AgentOrders& orders, std::chrono::milliseconds patience);
+/// Finds the leader within `timeout`, or throws. Then it runs this host's ranks, and returns the status to exit with.
+int follow(const AgentOrders& orders, std::chrono::milliseconds timeout);
 
 }  // namespace tutti::detail

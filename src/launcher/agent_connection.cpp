@@ -31,7 +31,7 @@ Descriptor with_keep_alive(Descriptor socket, std::chrono::milliseconds liveness
 }  // namespace
 
 AgentConnection::AgentConnection(boost::asio::io_context& loop, Descriptor socket, std::chrono::milliseconds liveness)
-    : near_end_(Endpoint::near_end(socket.get())),
+    : local_end_(Endpoint::local_end(socket.get())),
       socket_(loop, with_keep_alive(std::move(socket), liveness).release()),
       cipher_(given_key(), Cipher::Role::launcher) {}
 

@@ -40,7 +40,7 @@ public:
     /// No handler is called after this.
     void close();
 
-    const Endpoint& near_end() const { return near_end_; }
+    const Endpoint& local_end() const { return local_end_; }
 
 private:
     void write();
@@ -48,7 +48,7 @@ private:
     void take(std::string_view bytes);
     void break_off(std::string_view cause);
 
-    Endpoint near_end_;
+    Endpoint local_end_;
     boost::asio::posix::stream_descriptor socket_;
     Cipher cipher_;
     std::array<char, 4096> bytes_{};

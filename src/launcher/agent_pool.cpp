@@ -106,7 +106,7 @@ void AgentPool::settle_gathering() {
     stage_ = Stage::working;
     beat();
     for (Member& member : members_) member.is_busy = true;
-    listener_.assembled(members_.front().link->near_end().host());
+    listener_.assembled(members_.front().link->local_end().host());
 }
 
 void AgentPool::give_up_gathering() {

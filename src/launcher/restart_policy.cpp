@@ -57,22 +57,22 @@ bool RestartPolicy::bears(std::span<const int> ranks) {
 
 JobOutcome RestartPolicy::judge() const {
     const std::span<const Fate> fates = shutdown_.fates();
-    const Blame& blame = coordinator_.blame();
+    const RootCauseTracker& root_causes = coordinator_.root_causes();
     if (const auto rank = shutdown_.last_straw())
-        return verdict_on(first_cause(fates, blame, *rank), fates, blame, is_short_ ? shortage_text() : "");
+        return verdict_on(first_cause(fates, root_causes, *rank), fates, root_causes, is_short_ ? shortage_text() : "");
     if (shutdown_.interruption() != 0) return ended_by(shutdown_.interruption());
 
-    std::vector<int> failed = blame.suspects();
+    std::vector<int> failed = root_causes.suspects();
     std::erase_if(failed, [&](int rank) { return !fates[rank].is_member || !fates[rank].failed(); });
     if (failed.empty()) return {};
     if (std::ranges::count_if(fates, &Fate::finished_well) < plan_.tolerance.min_ranks.value_or(0))
-        return verdict_on(first_cause(fates, blame, failed.back()), fates, blame, shortage_text());
+        return verdict_on(first_cause(fates, root_causes, failed.back()), fates, root_causes, shortage_text());
 
     // The others have finished as if this rank had succeeded, so its error is the job's result.
     for (const int rank : failed) {
-        const Blame::Trace& trace = blame.trace(rank);
-        if (fates[rank].erred() && coordinator_.has_admitted(rank) && !trace.was_missed && !trace.was_left_out)
-            return verdict_on(rank, fates, blame, "no other rank missed it, so none has made up for that");
+        const RootCauseTracker::RankHistory& history = root_causes.history(rank);
+        if (fates[rank].erred() && coordinator_.has_admitted(rank) && !history.was_missed && !history.was_left_out)
+            return verdict_on(rank, fates, root_causes, "no other rank missed it, so none has made up for that");
     }
     std::ranges::sort(failed);
     return {0, "the job finished without " + ranks_text(failed)};
@@ -82,13 +82,14 @@ JobOutcome RestartPolicy::judge() const {
 bool RestartPolicy::can_admit() const {
     const std::span<const Fate> fates = shutdown_.fates();
     for (int rank = 0; rank < std::ssize(fates); ++rank) {
-        if (fates[rank].is_member && fates[rank].is_running() && !coordinator_.blame().trace(rank).is_gone) return true;
+        if (fates[rank].is_member && fates[rank].is_running() && !coordinator_.root_causes().history(rank).is_gone)
+            return true;
     }
     return false;
 }
 
 bool RestartPolicy::has_start_failed() const {
-    return !coordinator_.has_admitted(0) && coordinator_.blame().first_fault();
+    return !coordinator_.has_admitted(0) && coordinator_.root_causes().first_fault();
 }
 
 int RestartPolicy::order_replacement(int rank) {

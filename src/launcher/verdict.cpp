@@ -46,22 +46,23 @@ std::string host_suffix(const std::string& host) { return host.empty() ? "" : fm
 
 JobOutcome ended_by(int signal) { return {128 + signal, "the job was ended by " + signal_text(signal)}; }
 
-int first_cause(std::span<const Fate> fates, const Blame& blame, int last_straw) {
+int first_cause(std::span<const Fate> fates, const RootCauseTracker& root_causes, int last_straw) {
     if (const Fate& fate = fates[last_straw]; fate.is_member && fate.failed() && !fate.erred()) return last_straw;
     std::optional<int> old_loss;
-    for (const int rank : blame.suspects()) {
+    for (const int rank : root_causes.suspects()) {
         const Fate& fate = fates[rank];
         if (!fate.is_member || !fate.failed()) continue;
-        if (rank == last_straw || !fate.was_borne || !blame.trace(rank).was_left_out) return rank;
+        if (rank == last_straw || !fate.was_borne || !root_causes.history(rank).was_left_out) return rank;
         old_loss = rank;
     }
     return old_loss.value_or(last_straw);
 }
 
-JobOutcome verdict_on(int cause, std::span<const Fate> fates, const Blame& blame, const std::string& remark) {
+JobOutcome verdict_on(int cause, std::span<const Fate> fates, const RootCauseTracker& root_causes,
+                      const std::string& remark) {
     const Fate& fate = fates[cause];
     std::string summary = fate.text(cause);
-    if (const auto& fault = blame.trace(cause).fault; fault && may_have_ended(*fault, cause, fate))
+    if (const auto& fault = root_causes.history(cause).fault; fault && may_have_ended(*fault, cause, fate))
         summary += ", after this error: " + fault->message;
     if (!remark.empty()) summary += "; " + remark;
     const auto ended = std::ranges::count_if(

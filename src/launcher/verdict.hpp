@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "control/coordinator/blame.hpp"
+#include "control/coordinator/root_cause_tracker.hpp"
 
 namespace tutti::detail {
 
@@ -48,9 +48,10 @@ std::string host_suffix(const std::string& host);
 JobOutcome ended_by(int signal);
 
 /// The member whose failure led to the end of `last_straw`, which may be that rank. `fates` are by rank.
-int first_cause(std::span<const Fate> fates, const Blame& blame, int last_straw);
+int first_cause(std::span<const Fate> fates, const RootCauseTracker& root_causes, int last_straw);
 
 /// Blames `cause`, with the error that made it fail if there is one. `remark` may be empty.
-JobOutcome verdict_on(int cause, std::span<const Fate> fates, const Blame& blame, const std::string& remark);
+JobOutcome verdict_on(int cause, std::span<const Fate> fates, const RootCauseTracker& root_causes,
+                      const std::string& remark);
 
 }  // namespace tutti::detail

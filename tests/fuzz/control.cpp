@@ -130,7 +130,7 @@ private:
                 if (is_last) dismissed_.insert(client);
             }
         }
-        for (const Silence& silence : effects.silences) require(!coordinator_.client_of(silence.rank));
+        for (const Eviction& eviction : effects.evictions) require(!coordinator_.client_of(eviction.rank));
         require(coordinator_.tick_interval().value_or(1ms) > 0ms);
     }
 

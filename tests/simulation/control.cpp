@@ -44,11 +44,11 @@ void Control::answer(int rank, const Message& message) {
 
 void Control::apply_effects() {
     const Effects effects = coordinator_.take_effects();
-    for (const Silence& silence : effects.silences) {
-        timeline_.note(silence.rank, "is put out of the job: it {}", silence.reason);
-        referee_.require(referee_.is_lost(silence.rank) || referee_.is_parted(silence.rank), silence.rank,
+    for (const Eviction& eviction : effects.evictions) {
+        timeline_.note(eviction.rank, "is put out of the job: it {}", eviction.reason);
+        referee_.require(referee_.is_lost(eviction.rank) || referee_.is_parted(eviction.rank), eviction.rank,
                          "was put out of the job for no reason");
-        referee_.note_loss(silence.rank, 1s);
+        referee_.note_loss(eviction.rank, 1s);
     }
     for (const Delivery& delivery : effects.deliveries) {
         for (const ClientId client : delivery.clients) answer(static_cast<int>(client), delivery.message);

@@ -25,22 +25,23 @@ BootstrapClient::BootstrapClient(Joined& joined, const Settings& settings, bool 
 
 template <class T, class Attempt>
 T BootstrapClient::await(int descriptor, milliseconds limit, std::string_view what, Attempt attempt) {
-    const milliseconds nap = std::min(settings_.liveness / heartbeats_per_liveness, milliseconds(1000));
+    const milliseconds poll_period = std::min(settings_.liveness / heartbeats_per_liveness, milliseconds(1000));
     // The coordinator keeps the start's deadline, and names who is missing. So this one is a little later.
     for (milliseconds waited{}; waited < limit + std::chrono::seconds(5);) {
-        listen();
+        read_messages();
         if (std::optional<T> result = attempt()) return std::move(*result);
-        throw_if_givers_lost();
+        throw_if_senders_lost();
         const short events = joined_.coordinator->flush() ? POLLIN : POLLIN | POLLOUT;
         std::array<pollfd, 2> watched{{{joined_.coordinator->descriptor(), events, 0}, {descriptor, POLLIN, 0}}};
         const Clock::time_point before = Clock::now();
-        ::poll(watched.data(), watched.size(), static_cast<int>(nap.count()));
-        waited += std::min(std::chrono::ceil<milliseconds>(Clock::now() - before), nap);  // a pause does not count
+        ::poll(watched.data(), watched.size(), static_cast<int>(poll_period.count()));
+        waited +=
+            std::min(std::chrono::ceil<milliseconds>(Clock::now() - before), poll_period);  // a pause does not count
     }
     throw Error(Errc::timeout, fmt::format("cannot join the job: waited {} for {}", duration_text(limit), what));
 }
 
-Offers BootstrapClient::trade(const Message& offer) {
+Offers BootstrapClient::exchange(const Message& offer) {
     joined_.coordinator->send(offer);
     return await<Offers>(-1, settings_.startup_timeout, "an answer from the coordinator",
                          [&] { return std::exchange(offers_, {}); });
@@ -55,40 +56,40 @@ TraceSession BootstrapClient::join_trace() {
         return answer;
     };
     const TraceAnswer first = ask(std::filesystem::absolute(settings_.trace).lexically_normal());
-    TraceSession terms{first.run, first.origin};
+    TraceSession session{first.run, first.origin};
     constexpr int readings = 16;
     for (int reading = 0; reading < readings; ++reading) {
         const TraceAnswer answer = ask({});
-        terms.offset.calibrate({answer.asked, answer.time, trace_now()});
+        session.offset.calibrate({answer.asked, answer.time, trace_now()});
     }
-    return terms;
+    return session;
 }
 
 Reconfigured BootstrapClient::await_admission() {
     joined_.coordinator->send(Ready{});
     return await<Reconfigured>(-1, settings_.timeout, "the running ranks to call admit()", [&] {
-        beat();
+        send_heartbeat();
         return std::exchange(admission_, {});
     });
 }
 
-Descriptor BootstrapClient::await_memory(WakeupSocket& wakeup_socket, std::vector<int> givers) {
-    givers_ = std::move(givers);
-    const std::string what = "shared memory from " + ranks_text(givers_);
+Descriptor BootstrapClient::await_memory(WakeupSocket& wakeup_socket, std::vector<int> memory_senders) {
+    memory_senders_ = std::move(memory_senders);
+    const std::string what = "shared memory from " + ranks_text(memory_senders_);
     return await<Descriptor>(wakeup_socket.descriptor(), settings_.startup_timeout, what, [&] {
-        beat();
+        send_heartbeat();
         Descriptor memory = wakeup_socket.take_host_memory();
         return memory ? std::optional(std::move(memory)) : std::nullopt;
     });
 }
 
-void BootstrapClient::beat() {
-    if (Clock::now() < next_beat_) return;
+void BootstrapClient::send_heartbeat() {
+    if (Clock::now() < next_heartbeat_) return;
     joined_.coordinator->send(Heartbeat{});
-    next_beat_ = Clock::now() + settings_.liveness / heartbeats_per_liveness;
+    next_heartbeat_ = Clock::now() + settings_.liveness / heartbeats_per_liveness;
 }
 
-void BootstrapClient::listen() {
+void BootstrapClient::read_messages() {
     while (!offers_ && !admission_ && !trace_answer_) {
         std::optional<Message> message = joined_.coordinator->receive();
         if (!message) return;
@@ -107,12 +108,13 @@ void BootstrapClient::listen() {
     }
 }
 
-/// A replacement joins a running job, in which ranks come and go. It only needs one of its givers to live.
-void BootstrapClient::throw_if_givers_lost() const {
-    std::size_t givers_left = givers_.size();
+/// A replacement joins a running job, in which ranks come and go. It only needs one of its memory senders to live.
+void BootstrapClient::throw_if_senders_lost() const {
+    std::size_t senders_left = memory_senders_.size();
     for (const Message& message : joined_.news) {
         const auto* gone = std::get_if<Gone>(&message);
-        if (gone != nullptr && !gone->left && std::ranges::binary_search(givers_, gone->rank) && --givers_left == 0)
+        if (gone != nullptr && !gone->left && std::ranges::binary_search(memory_senders_, gone->rank) &&
+            --senders_left == 0)
             throw_lost(*gone);
     }
 }

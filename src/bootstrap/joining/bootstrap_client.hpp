@@ -8,13 +8,13 @@
 
 namespace tutti::detail {
 
-/// The start-up's conversation with the coordinator. What it hears besides goes to `Joined::news`. It throws `Error`.
+/// Talks to the coordinator during start-up. Messages that are meant for later go to `Joined::news`. It throws `Error`.
 class BootstrapClient {
 public:
     BootstrapClient(Joined& joined, const Settings& settings, bool is_replacement);
 
     /// Sends this rank's offer, and returns everybody's.
-    Offers trade(const Message& offer);
+    Offers exchange(const Message& offer);
 
     TraceSession join_trace();
 
@@ -23,27 +23,27 @@ public:
     ///
     /// The coordinator sends its messages to all ranks in one order. A loss that it reports before this round's answer
     /// therefore fails every rank's start-up, and a loss that it reports later fails no rank's.
-    void await_all_ready() { trade(Offer{}); }
+    void await_all_ready() { exchange(Offer{}); }
 
     /// For a replacement that is through with its offers.
     Reconfigured await_admission();
 
-    Descriptor await_memory(WakeupSocket& wakeup_socket, std::vector<int> givers);
+    Descriptor await_memory(WakeupSocket& wakeup_socket, std::vector<int> memory_senders);
 
 private:
     using Clock = std::chrono::steady_clock;
 
     template <class T, class Attempt>
     T await(int descriptor, std::chrono::milliseconds limit, std::string_view what, Attempt attempt);
-    void listen();
-    void beat();
-    void throw_if_givers_lost() const;
+    void read_messages();
+    void send_heartbeat();
+    void throw_if_senders_lost() const;
 
     Joined& joined_;
     const Settings& settings_;
     bool is_replacement_;
-    std::vector<int> givers_;
-    Clock::time_point next_beat_;
+    std::vector<int> memory_senders_;
+    Clock::time_point next_heartbeat_;
     std::optional<Offers> offers_;
     std::optional<Reconfigured> admission_;
     std::optional<TraceAnswer> trace_answer_;

@@ -29,8 +29,8 @@ std::string routed_interface(std::span<const PeerInfo> infos, const PeerInfo& ow
 }  // namespace
 
 std::string outward_address_of(int socket) {
-    const Endpoint near = Endpoint::near_end(socket);
-    const std::optional<Endpoint> far = Endpoint::far_end(socket);
+    const Endpoint near = Endpoint::local_end(socket);
+    const std::optional<Endpoint> far = Endpoint::remote_end(socket);
     return !far || near.is_loopback() || far->host() == near.host() ? "" : near.host();
 }
 

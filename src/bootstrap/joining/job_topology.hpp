@@ -9,7 +9,7 @@
 
 namespace tutti::detail {
 
-/// Works out the ranks' locality from their cards. Whatever an algorithm's choice depends on comes out the same on
+/// Works out the ranks' locality from their peer info. Whatever an algorithm's choice depends on comes out the same on
 /// every rank, whichever replacements it has met.
 class JobTopology {
 public:

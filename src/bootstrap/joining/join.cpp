@@ -21,7 +21,7 @@ namespace tutti::detail {
 namespace {
 
 constexpr SetId world_id = 1;
-constexpr std::size_t first_rail_offer = 2;  // after the card and the survey
+constexpr std::size_t first_rail_offer = 2;  // after the peer info and the cache probe
 
 // Open files. docs/clusters.md gives the same formula.
 constexpr std::size_t rank_descriptors = 14;
@@ -38,7 +38,7 @@ void require_agreement(const PeerInfo& first, const PeerInfo& info, int rank, co
                 {rank});
 }
 
-/// A replacement's own card is the last.
+/// A replacement's own peer info is the last.
 void connect_hosts(Joined& joined, const std::vector<PeerInfo>& infos, BootstrapClient& client,
                    const Settings& settings) {
     const int own = std::min(joined.rank, static_cast<int>(infos.size()) - 1);
@@ -56,23 +56,24 @@ void connect_hosts(Joined& joined, const std::vector<PeerInfo>& infos, Bootstrap
         const auto& rail = joined.rails.emplace_back(
             make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), selection, proof_for));
         joined.rail_devices.push_back(selection.devices);
-        rail->set_addresses(client.trade(Offer{rail->address()}).offers);
+        rail->set_addresses(client.exchange(Offer{rail->address()}).offers);
     }
 }
 
-/// Who hands the host's memory to the newcomers among `members`: all the others on the host, so that a loss among them
-/// does no harm. Where there are none, the first newcomer makes it.
+/// The ranks that send the host's memory to the newcomers among `members`: all the others on the host, so that a loss
+/// among them does no harm. Where there are none, the first newcomer makes it.
 template <class IsHere>
-std::vector<int> givers_among(const std::vector<int>& members, std::size_t newcomers, IsHere is_here) {
-    std::vector<int> givers;
-    std::ranges::copy_if(std::span(members).first(members.size() - newcomers), std::back_inserter(givers), is_here);
-    if (givers.empty()) givers.push_back(*std::ranges::find_if(members, is_here));
-    return givers;
+std::vector<int> memory_senders_among(const std::vector<int>& members, std::size_t newcomers, IsHere is_here) {
+    std::vector<int> memory_senders;
+    std::ranges::copy_if(std::span(members).first(members.size() - newcomers), std::back_inserter(memory_senders),
+                         is_here);
+    if (memory_senders.empty()) memory_senders.push_back(*std::ranges::find_if(members, is_here));
+    return memory_senders;
 }
 
 /// `infos` are those of the ranks with which the job started.
 void connect_neighbours(Joined& joined, std::span<const PeerInfo> infos, BootstrapClient& client,
-                        WakeupSocket wakeup_socket, const std::vector<int>& givers) {
+                        WakeupSocket wakeup_socket, const std::vector<int>& memory_senders) {
     const SpareRanks spare{static_cast<int>(infos.size()), static_cast<int>(joined.ranks.size() - infos.size())};
     std::vector<Neighbour> neighbours;
     for (int rank = 0; rank < std::ssize(infos); ++rank) {
@@ -82,9 +83,9 @@ void connect_neighbours(Joined& joined, std::span<const PeerInfo> infos, Bootstr
     if (neighbours.size() + spare.count == 1 && joined.rank < spare.first) return;
     Habitat habitat{.is_crowded = joined.ranks[joined.rank].crowded};
     if (!neighbours.empty()) habitat.own_cache = joined.ranks[neighbours.front().rank].caches.own;
-    const bool makes_it = givers.front() == joined.rank;
-    const Descriptor memory =
-        makes_it ? make_host_memory(neighbours.size(), spare, habitat) : client.await_memory(wakeup_socket, givers);
+    const bool makes_it = memory_senders.front() == joined.rank;
+    const Descriptor memory = makes_it ? make_host_memory(neighbours.size(), spare, habitat)
+                                       : client.await_memory(wakeup_socket, memory_senders);
     for (const Neighbour& other : neighbours) {
         if (makes_it && other.rank > joined.rank) wakeup_socket.hand_over(other.wakeup_socket, memory);
     }
@@ -92,14 +93,14 @@ void connect_neighbours(Joined& joined, std::span<const PeerInfo> infos, Bootstr
 }
 
 /// When the job starts, all ranks are new. `own` matters only to a replacement.
-std::vector<int> find_givers(const Joined& joined, const PeerInfo& own) {
+std::vector<int> find_memory_senders(const Joined& joined, const PeerInfo& own) {
     const Reconfigured& world = joined.world;
     const auto is_here = [&](int rank) {
         const auto found = std::ranges::find(world.introductions, rank, &Introduction::rank);
         if (found != world.introductions.end()) return PeerInfo::parse(found->offers.front()).host == own.host;
         return joined.ranks[rank].host == joined.ranks[joined.rank].host;
     };
-    return givers_among(world.members, world.newcomers > 0 ? world.newcomers : world.members.size(), is_here);
+    return memory_senders_among(world.members, world.newcomers > 0 ? world.newcomers : world.members.size(), is_here);
 }
 
 void note_unused_tuning(const Joined& joined, const Settings& settings) {
@@ -117,23 +118,23 @@ void make_room_to_join(const Placement& placement) {
         fmt::format("rank {}{}", placement.rank, holds_coordinator ? ", which holds the coordinator," : ""), need);
 }
 
-/// Returns the cards of the ranks with which the job started, and then a replacement's own.
+/// Returns the peer info of the ranks with which the job started, and then a replacement's own.
 std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client, const Settings& settings,
                                          const Placement& placement, const WakeupSocket& wakeup_socket) {
-    const Directions directions = find_coordinator(placement, settings);
+    const ContactInfo contact = find_coordinator(placement, settings);
     while (true) {
-        joined.coordinator = Connection::reach(directions, settings.startup_timeout);
+        joined.coordinator = Connection::connect(contact, settings.startup_timeout);
         PeerInfo own = PeerInfo::of_this_rank(settings, placement, wakeup_socket.address(),
                                               outward_address_of(joined.coordinator->descriptor()));
         own.has_gpu = joined.gpu_obstacle.empty();
         try {
             const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
             std::vector<PeerInfo> infos;
-            const Offers answer = client.trade(request);
+            const Offers answer = client.exchange(request);
             note_coordinator_reached();
             if (!settings.trace.empty()) joined.trace = client.join_trace();
             std::ranges::transform(answer.offers, std::back_inserter(infos), PeerInfo::parse);
-            const Offers probes = client.trade(Offer{probe_machine(infos, placement.rank)});
+            const Offers probes = client.exchange(Offer{probe_machine(infos, placement.rank)});
             joined.topology = JobTopology(infos, probed_caches(infos, probes.offers));
             joined.ranks = joined.topology.first_ranks();
             joined.ranks.resize(infos.size() + answer.spare);
@@ -142,7 +143,7 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
             return infos;
         } catch (const Error& error) {
             // That was the coordinator of a script's previous program, and it has stopped listening.
-            if (error.code() != Errc::closed || directions.has_started) throw;
+            if (error.code() != Errc::closed || contact.has_started) throw;
         }
     }
 }
@@ -176,14 +177,14 @@ Joined join(const Settings& settings, const Placement& placement) {
     connect_hosts(joined, infos, client, settings);
     if (placement.replaces) joined.world = client.await_admission();
     connect_neighbours(joined, std::span(infos).first(placement.size), client, std::move(wakeup_socket),
-                       find_givers(joined, infos.back()));
+                       find_memory_senders(joined, infos.back()));
     if (!placement.replaces) client.await_all_ready();
     joined.meet(joined.world);
     return joined;
 }
 
 std::vector<int> Joined::meet(const Reconfigured& admission) {
-    std::vector<int> strangers;
+    std::vector<int> added;
     for (const auto& [other, offers] : admission.introductions) {
         if (ranks.at(other).host >= 0) continue;
         const PeerInfo info = PeerInfo::parse(offers.at(0));
@@ -191,15 +192,15 @@ std::vector<int> Joined::meet(const Reconfigured& admission) {
         if (ranks[other].host == ranks[rank].host) shm->meet({other, info.wakeup_socket});
         for (std::size_t rail = 0; rail < rails.size(); ++rail)
             rails[rail]->set_address(other, offers.at(first_rail_offer + rail));
-        strangers.push_back(other);
+        added.push_back(other);
     }
     const auto is_here = [&](int other) { return ranks[other].host == ranks[rank].host; };
-    if (!std::ranges::binary_search(givers_among(admission.members, admission.newcomers, is_here), rank))
-        return strangers;
+    if (!std::ranges::binary_search(memory_senders_among(admission.members, admission.newcomers, is_here), rank))
+        return added;
     for (const int newcomer : std::span(admission.members).last(admission.newcomers)) {
         if (newcomer != rank && is_here(newcomer)) shm->share_memory(newcomer);
     }
-    return strangers;
+    return added;
 }
 
 }  // namespace tutti::detail

@@ -19,7 +19,7 @@ struct PeerInfo {
     static PeerInfo parse(const std::string& text);
     std::string text() const;
 
-    /// For the card of rank 0. Throws what `load_tuning` threw there.
+    /// For the peer info of rank 0. Throws what `load_tuning` threw there.
     TuningTable read_tuning() const;
 
     std::string machine;  ///< Equal for ranks under one kernel.

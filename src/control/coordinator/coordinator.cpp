@@ -8,11 +8,11 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr std::chrono::milliseconds claim_patience{500};
+constexpr std::chrono::milliseconds duplicate_join_delay{500};
 
 }  // namespace
 
-Coordinator::Coordinator(int size, int spare) : size_(size), blame_(size + spare), ranks_(size + spare) {}
+Coordinator::Coordinator(int size, int spare) : size_(size), root_causes_(size + spare), ranks_(size + spare) {}
 
 void Coordinator::receive(ClientId client, Message message, CoordinatorTime now) {
     advance_clock(now);
@@ -32,7 +32,7 @@ void Coordinator::disconnect(ClientId client, CoordinatorTime now) {
     advance_clock(now);
     if (const auto rank = rank_of(client)) generation_of(*rank).lose(*rank, "ended without leaving the job", clock_);
     clients_.erase(client);
-    std::erase_if(claims_, [&](const Claim& claim) { return claim.client == client; });
+    std::erase_if(pending_joins_, [&](const PendingJoin& pending) { return pending.client == client; });
     settle();
 }
 
@@ -46,7 +46,7 @@ void Coordinator::end(int rank, const std::string& reason) {
     if (ranks_.at(rank).end) return;
     ranks_[rank].end = reason;
     ended_.push_back(rank);
-    blame_.lost(rank);
+    root_causes_.lost(rank);
     for (auto& [number, generation] : generations_) generation.lose(rank, reason, clock_);
 }
 
@@ -88,7 +88,7 @@ std::optional<int> Coordinator::rank_of(ClientId client) const {
 }
 
 void Coordinator::advance_clock(CoordinatorTime now) {
-    blame_.advance(now);
+    root_causes_.advance(now);
     const CoordinatorTime gap = now - std::exchange(last_event_, now);
     if (const auto interval = tick_interval()) clock_ += std::min(gap, 2 * *interval);
 }
@@ -100,30 +100,30 @@ void Coordinator::consider(ClientId client, Join join) {
                                     "same size, and ranks below it",
                                     join.rank, join.size, size_)});
     } else {
-        claims_.push_back({client, std::move(join), clock_ + claim_patience});
+        pending_joins_.push_back({client, std::move(join), clock_ + duplicate_join_delay});
     }
 }
 
-void Coordinator::settle_claims() {
-    for (Claim& claim : std::exchange(claims_, {})) {
-        const int rank = claim.join.rank;
+void Coordinator::settle_pending_joins() {
+    for (PendingJoin& pending : std::exchange(pending_joins_, {})) {
+        const int rank = pending.join.rank;
         if (refusal_) {
-            refuse(claim.client, *refusal_);
+            refuse(pending.client, *refusal_);
         } else if (const auto& end = ranks_[rank].end) {
-            refuse(claim.client,
+            refuse(pending.client,
                    {Errc::peer_lost, fmt::format("cannot join as rank {}, whose process {}", rank, *end), {rank}});
         } else if (rank >= size_) {
-            admit_replacement(claim.client, std::move(claim.join));
+            admit_replacement(pending.client, std::move(pending.join));
         } else if (!client_of(rank)) {
-            admit(claim.client, std::move(claim.join));
-        } else if (clock_ < claim.deadline) {
-            claims_.push_back(std::move(claim));
+            admit(pending.client, std::move(pending.join));
+        } else if (clock_ < pending.deadline) {
+            pending_joins_.push_back(std::move(pending));
         } else {
-            refuse(claim.client, {Errc::invalid_argument,
-                                  fmt::format("rank {} is in the job already: two processes were given that rank, or "
-                                              "one inherited the variables of the rank that started it",
-                                              rank),
-                                  {rank}});
+            refuse(pending.client, {Errc::invalid_argument,
+                                    fmt::format("rank {} is in the job already: two processes were given that rank, or "
+                                                "one inherited the variables of the rank that started it",
+                                                rank),
+                                    {rank}});
         }
     }
 }
@@ -132,13 +132,13 @@ void Coordinator::admit(ClientId client, Join join) {
     std::optional<std::uint64_t>& number = ranks_[join.rank].generation;
     number = number ? *number + 1 : 0;
     const auto spare = static_cast<int>(ranks_.size()) - size_;
-    const auto [entry, is_new] = generations_.try_emplace(*number, size_, spare, effects_, blame_);
+    const auto [entry, is_new] = generations_.try_emplace(*number, size_, spare, effects_, root_causes_);
     Generation& generation = entry->second;
     if (is_new) {
         for (const int rank : ended_) generation.lose(rank, ranks_[rank].end.value_or(""), clock_);
     }
     clients_[client] = join.rank;
-    blame_.joined(join.rank);
+    root_causes_.joined(join.rank);
     generation.join(client, std::move(join), clock_);
 }
 
@@ -160,11 +160,11 @@ void Coordinator::refuse(ClientId client, Fault fault) {
 
 void Coordinator::settle() {
     // A rank that was declared lost stays so if it wakes.
-    for (std::size_t handled = 0; handled < effects_.silences.size();) {
-        const Silence silence = effects_.silences[handled++];  // `end` may add to them
-        end(silence.rank, silence.reason);
+    for (std::size_t handled = 0; handled < effects_.evictions.size();) {
+        const Eviction eviction = effects_.evictions[handled++];  // `end` may add to them
+        end(eviction.rank, eviction.reason);
     }
-    settle_claims();
+    settle_pending_joins();
     std::erase_if(generations_, [&](const auto& entry) {
         if (!entry.second.membership().all_gone()) return false;
         for (int rank = 0; rank < std::ssize(ranks_); ++rank)

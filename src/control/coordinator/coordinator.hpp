@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "control/coordinator/blame.hpp"
 #include "control/coordinator/effects.hpp"
 #include "control/coordinator/generation.hpp"
+#include "control/coordinator/root_cause_tracker.hpp"
 
 namespace tutti::detail {
 
@@ -50,7 +50,7 @@ public:
     /// Whether `rank` has ever been part of a job that had started.
     bool has_admitted(int rank) const;
 
-    const Blame& blame() const { return blame_; }
+    const RootCauseTracker& root_causes() const { return root_causes_; }
 
 private:
     struct Rank {
@@ -61,7 +61,7 @@ private:
 
     /// A `Join` not yet decided. One for a rank that is present waits a little before it counts as a duplicate, since
     /// it may have overtaken the end of the old connection.
-    struct Claim {
+    struct PendingJoin {
         ClientId client = 0;
         Join join{};
         CoordinatorTime deadline{};
@@ -73,7 +73,7 @@ private:
     void admit_replacement(ClientId client, Join join);
     void end(int rank, const std::string& reason);
     void refuse(ClientId client, Fault fault);
-    void settle_claims();
+    void settle_pending_joins();
 
     /// What every event ends with.
     void settle();
@@ -86,11 +86,11 @@ private:
 
     int size_;
     Effects effects_;
-    Blame blame_;
+    RootCauseTracker root_causes_;
     std::vector<Rank> ranks_;
     std::vector<int> ended_;                          ///< In the order in which their processes ended.
     std::map<ClientId, std::optional<int>> clients_;  ///< With the rank that each was admitted as.
-    std::vector<Claim> claims_;
+    std::vector<PendingJoin> pending_joins_;
     std::optional<Fault> refusal_;
     std::map<std::uint64_t, Generation> generations_;
 

@@ -18,7 +18,7 @@ public:
     const Records& records(SetId set) const;
 
     /// Keeps `leave.arrivals` for the senders that leave later, and returns what has been kept for `rank`.
-    Farewell trade_arrivals(int rank, const Leave& leave);
+    Farewell exchange_arrivals(int rank, const Leave& leave);
 
 private:
     struct Archive {

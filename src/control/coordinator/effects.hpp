@@ -22,14 +22,14 @@ struct Delivery {
 };
 
 /// A rank that was declared lost while its process may live on: it is silent, or cut off from others.
-struct Silence {
+struct Eviction {
     int rank = 0;
     std::string reason{};
 };
 
 struct Effects {
     std::vector<Delivery> deliveries{};  ///< In order. `Refused` and `Farewell` are the last that a client gets.
-    std::vector<Silence> silences{};
+    std::vector<Eviction> evictions{};
 };
 
 }  // namespace tutti::detail

@@ -7,7 +7,7 @@ void Failures::pass_on(int origin, const Failed& failed) {
     if (failed.fault.code == Errc::peer_lost) {
         suspect_those_present(failed.fault.ranks);
     } else {
-        blame_.suspect(origin);
+        root_causes_.suspect(origin);
     }
     if (has_failed(failed.set, failed.horizon)) return;
 
@@ -29,13 +29,13 @@ bool Failures::has_failed(SetId set, std::uint64_t sequence) const {
 
 void Failures::suspect_those_present(std::span<const int> ranks) {
     for (const int rank : ranks) {
-        if (membership_.is_present(rank)) blame_.suspect(rank);
+        if (membership_.is_present(rank)) root_causes_.suspect(rank);
     }
 }
 
 void Failures::tell(std::span<const int> ranks, const Failed& failed) {
     horizons_[failed.set] = failed.horizon;
-    blame_.record(failed.fault);
+    root_causes_.record(failed.fault);
     membership_.send(ranks, failed);
 }
 

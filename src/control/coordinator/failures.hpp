@@ -3,15 +3,16 @@
 #include <cstdint>
 #include <map>
 
-#include "control/coordinator/blame.hpp"
 #include "control/coordinator/job_membership.hpp"
+#include "control/coordinator/root_cause_tracker.hpp"
 
 namespace tutti::detail {
 
 /// The sets of one generation that have failed. Members hear of each once, and again only if its horizon falls.
 class Failures {
 public:
-    Failures(JobMembership& membership, Blame& blame) : membership_(membership), blame_(blame) {}
+    Failures(JobMembership& membership, RootCauseTracker& root_causes)
+        : membership_(membership), root_causes_(root_causes) {}
 
     /// Tells the other members what `origin` has found.
     void pass_on(int origin, const Failed& failed);
@@ -29,7 +30,7 @@ private:
     void tell(std::span<const int> ranks, const Failed& failed);
 
     JobMembership& membership_;
-    Blame& blame_;
+    RootCauseTracker& root_causes_;
     std::map<SetId, std::uint64_t> horizons_;
 };
 

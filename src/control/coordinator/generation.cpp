@@ -33,10 +33,10 @@ std::vector<int> ranks_named_in(const Message& message) {
 
 }  // namespace
 
-Generation::Generation(int size, int spare, Effects& effects, Blame& blame)
+Generation::Generation(int size, int spare, Effects& effects, RootCauseTracker& root_causes)
     : size_(size),
       effects_(effects),
-      blame_(blame),
+      root_causes_(root_causes),
       membership_(size + spare, effects.deliveries),
       members_(size + spare) {}
 
@@ -78,13 +78,13 @@ void Generation::lose(int rank, const std::string& reason, CoordinatorTime now) 
     settle(now);
 }
 
-void Generation::expel(Silence silence, CoordinatorTime now) {
-    drop(silence.rank, silence.reason, now);
-    effects_.silences.push_back(std::move(silence));
+void Generation::evict(Eviction eviction, CoordinatorTime now) {
+    drop(eviction.rank, eviction.reason, now);
+    effects_.evictions.push_back(std::move(eviction));
 }
 
 void Generation::settle(CoordinatorTime now) {
-    while (auto eviction = reconfigurations_.settle()) expel(std::move(*eviction), now);
+    while (auto eviction = reconfigurations_.settle()) evict(std::move(*eviction), now);
 
     for (int rank = 0; rank < membership_.size(); ++rank) {
         if (spare_pool_.is_admitted(rank) && !membership_.is_gone(rank)) return;
@@ -97,7 +97,7 @@ void Generation::settle(CoordinatorTime now) {
 
 void Generation::drop(int rank, const std::string& reason, CoordinatorTime now) {
     if (membership_.is_gone(rank)) return;
-    blame_.lost(rank);
+    root_causes_.lost(rank);
     membership_.send(
         rank, Refused{{Errc::peer_lost, fmt::format("rank {} {}, and is out of the job", rank, reason), {rank}}});
     membership_.dismiss(rank, reason);
@@ -126,12 +126,12 @@ void Generation::tick(CoordinatorTime now) {
         // Before its first heartbeat a rank may still be connecting to the others.
         const milliseconds limit =
             member.is_beating ? member.liveness : std::max(member.liveness, member.startup_timeout);
-        if (silence >= limit) expel({rank, fmt::format("gave no sign of life for {}", duration_text(limit))}, now);
+        if (silence >= limit) evict({rank, fmt::format("gave no sign of life for {}", duration_text(limit))}, now);
     }
     if (const auto overdue = spare_pool_.find_overdue(now))
-        expel({*overdue, "did not join within TUTTI_STARTUP_TIMEOUT"}, now);
+        evict({*overdue, "did not join within TUTTI_STARTUP_TIMEOUT"}, now);
     inquiries_.tick(now);
-    orders_.tick(now);
+    call_orders_.tick(now);
     settle(now);
 }
 
@@ -146,7 +146,7 @@ bool Generation::handle(int rank, Message& message, CoordinatorTime now) {
     } else if (auto* answer = std::get_if<Answer>(&message)) {
         inquiries_.answer(rank, std::move(*answer), now);
     } else if (auto* order = std::get_if<Order>(&message)) {
-        orders_.note(rank, std::move(*order), now);
+        call_orders_.note(rank, std::move(*order), now);
     } else if (const auto* failed = std::get_if<Failed>(&message)) {
         failures_.pass_on(rank, *failed);
     } else if (auto* leave = std::get_if<Leave>(&message)) {
@@ -175,7 +175,7 @@ bool Generation::take_offer(int rank, std::string offer, CoordinatorTime now) {
     if (spare_pool_.is_replacement(rank)) {
         members_[rank].last_heard = now;
         members_[rank].is_beating = false;
-        return spare_pool_.trade(rank, std::move(offer));
+        return spare_pool_.exchange_offer(rank, std::move(offer));
     }
     if (members_[rank].offer) return false;
     collect(rank, std::move(offer), now);
@@ -192,14 +192,14 @@ void Generation::take_leave(int rank, Leave& leave, CoordinatorTime now) {
         if (departures_.add(rank, std::move(record)) || failures_.has_failed(set)) continue;
         if (const auto failed = find_mismatch(set, members, departures_.records(set))) failures_.announce(*failed);
     }
-    blame_.left(rank);
-    if (!leave.exception.empty()) blame_.note_exception(rank, leave.exception);
+    root_causes_.left(rank);
+    if (!leave.exception.empty()) root_causes_.note_exception(rank, leave.exception);
 
     const ClientId client = membership_.client(rank).value_or(0);
     membership_.dismiss(rank, gone.reason);
     inquiries_.gone(rank, now);
     membership_.send_to_all(std::move(gone));
-    effects_.deliveries.push_back({{client}, departures_.trade_arrivals(rank, leave)});
+    effects_.deliveries.push_back({{client}, departures_.exchange_arrivals(rank, leave)});
 }
 
 void Generation::collect(int rank, std::string offer, CoordinatorTime now) {
@@ -224,7 +224,7 @@ void Generation::time_out_start(milliseconds waited) {
     for (int rank = 0; rank < size_; ++rank) {
         if (members_[rank].offer) continue;
         missing.push_back(rank);
-        if (!membership_.is_gone(rank)) blame_.suspect(rank);
+        if (!membership_.is_gone(rank)) root_causes_.suspect(rank);
     }
     refuse_all({Errc::timeout,
                 fmt::format("the job cannot start: {} did not join within {}; if starting takes that long, raise "
@@ -234,7 +234,7 @@ void Generation::time_out_start(milliseconds waited) {
 }
 
 void Generation::refuse_all(Fault fault) {
-    blame_.record(fault);
+    root_causes_.record(fault);
     membership_.send_to_all(Refused{fault});
     refusal_ = std::move(fault);
     for (int rank = 0; rank < membership_.size(); ++rank) {

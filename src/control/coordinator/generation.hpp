@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "control/coordinator/blame.hpp"
+#include "control/coordinator/call_order_checker.hpp"
 #include "control/coordinator/departures.hpp"
 #include "control/coordinator/failures.hpp"
 #include "control/coordinator/inquiries.hpp"
 #include "control/coordinator/job_membership.hpp"
-#include "control/coordinator/orders.hpp"
 #include "control/coordinator/reconfigurations.hpp"
+#include "control/coordinator/root_cause_tracker.hpp"
 #include "control/coordinator/status_relay.hpp"
 
 namespace tutti::detail {
@@ -19,7 +19,7 @@ namespace tutti::detail {
 class Generation {
 public:
     /// `spare` more ranks are kept for replacements.
-    Generation(int size, int spare, Effects& effects, Blame& blame);
+    Generation(int size, int spare, Effects& effects, RootCauseTracker& root_causes);
     Generation(const Generation&) = delete;
     Generation& operator=(const Generation&) = delete;
 
@@ -61,7 +61,7 @@ private:
 
     bool is_allowed(int rank, const Message& message) const;
     void drop(int rank, const std::string& reason, CoordinatorTime now);
-    void expel(Silence silence, CoordinatorTime now);
+    void evict(Eviction eviction, CoordinatorTime now);
 
     /// What every event ends with.
     void settle(CoordinatorTime now);
@@ -74,15 +74,15 @@ private:
 
     int size_;
     Effects& effects_;
-    Blame& blame_;
+    RootCauseTracker& root_causes_;
     JobMembership membership_;
-    Failures failures_{membership_, blame_};
+    Failures failures_{membership_, root_causes_};
     Departures departures_;
     Inquiries inquiries_{membership_, failures_, departures_};
-    Orders orders_{failures_};
+    CallOrderChecker call_orders_{failures_};
     StatusRelay statuses_{membership_};
     SparePool spare_pool_{size_, membership_};
-    Reconfigurations reconfigurations_{membership_, failures_, spare_pool_, blame_};
+    Reconfigurations reconfigurations_{membership_, failures_, spare_pool_, root_causes_};
 
     std::vector<Member> members_;
     int offers_ = 0;  ///< In the current round.

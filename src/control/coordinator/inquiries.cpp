@@ -6,7 +6,7 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr std::chrono::milliseconds patience{300};
+constexpr std::chrono::milliseconds answer_timeout{300};
 constexpr std::chrono::seconds longest_lingering{60};
 
 }  // namespace
@@ -72,26 +72,26 @@ void Inquiries::inquire(Entry entry, Stage stage, CoordinatorTime now) {
     auto& [id, inquiry] = *entry;
     const Waiting& subject = inquiry.subject;
     inquiry.stage = stage;
-    inquiry.deadline = now + patience;
+    inquiry.deadline = now + answer_timeout;
     for (const int member : subject.members) {
         if (membership_.is_present(member)) inquiry.unanswered.insert(member);
     }
-    membership_.send(subject.members, Inquire{id, subject.set, subject.sequence, stage == Stage::tracing});
+    membership_.send(subject.members, Inquire{id, subject.set, subject.sequence, stage == Stage::collecting_histories});
 }
 
 void Inquiries::advance(Entry entry, CoordinatorTime now) {
-    if (entry->second.differs && entry->second.stage != Stage::tracing) {
+    if (entry->second.differs && entry->second.stage != Stage::collecting_histories) {
         // Under a new id, so that an answer that is on its way is not taken for a history.
         auto node = inquiries_.extract(entry);
         node.key() = next_id_++;
         entry = inquiries_.insert(std::move(node)).position;
-        inquire(entry, Stage::tracing, now);
+        inquire(entry, Stage::collecting_histories, now);
     }
 
     Inquiry& inquiry = entry->second;
     if (!inquiry.unanswered.empty() && now < inquiry.deadline) return;
 
-    if (inquiry.stage == Stage::tracing) {
+    if (inquiry.stage == Stage::collecting_histories) {
         const auto failed = find_mismatch(inquiry.subject.set, inquiry.subject.members, inquiry.records);
         if (failed) failures_.announce(*failed);
     } else if (inquiry.stage == Stage::asking) {

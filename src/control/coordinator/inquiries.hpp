@@ -35,7 +35,7 @@ public:
     bool is_urgent() const;
 
 private:
-    enum class Stage { asking, lingering, tracing };
+    enum class Stage { asking, lingering, collecting_histories };
 
     struct Inquiry {
         Waiting subject{};

@@ -4,11 +4,11 @@
 
 namespace tutti::detail {
 
-JobMembership::JobMembership(int size, std::vector<Delivery>& deliveries) : seats_(size), deliveries_(deliveries) {}
+JobMembership::JobMembership(int size, std::vector<Delivery>& deliveries) : entries_(size), deliveries_(deliveries) {}
 
-void JobMembership::dismiss(int rank, std::string fate) {
+void JobMembership::dismiss(int rank, std::string departure_reason) {
     if (!is_gone(rank)) ++gone_;
-    seats_[rank] = {.gone = true, .fate = std::move(fate)};
+    entries_[rank] = {.gone = true, .departure_reason = std::move(departure_reason)};
 }
 
 void JobMembership::send(std::span<const int> ranks, Message message) {

@@ -14,19 +14,19 @@ class JobMembership {
 public:
     JobMembership(int size, std::vector<Delivery>& deliveries);
 
-    int size() const { return static_cast<int>(seats_.size()); }
-    bool is_present(int rank) const { return seats_[rank].client.has_value(); }
-    bool is_gone(int rank) const { return seats_[rank].gone; }
+    int size() const { return static_cast<int>(entries_.size()); }
+    bool is_present(int rank) const { return entries_[rank].client.has_value(); }
+    bool is_gone(int rank) const { return entries_[rank].gone; }
     bool all_gone() const { return gone_ == size(); }
 
     /// Of a rank that is gone. It follows "rank 3 ".
-    const std::string& fate(int rank) const { return seats_[rank].fate; }
+    const std::string& departure_reason(int rank) const { return entries_[rank].departure_reason; }
 
     /// Set while `rank` is present.
-    std::optional<ClientId> client(int rank) const { return seats_[rank].client; }
+    std::optional<ClientId> client(int rank) const { return entries_[rank].client; }
 
-    void admit(int rank, ClientId client) { seats_[rank].client = client; }
-    void dismiss(int rank, std::string fate = {});
+    void admit(int rank, ClientId client) { entries_[rank].client = client; }
+    void dismiss(int rank, std::string departure_reason = {});
 
     /// These reach only ranks that are present.
     void send(int rank, Message message) { send({&rank, 1}, std::move(message)); }
@@ -35,13 +35,13 @@ public:
     void send_to_all(Message message) { send_to_first(size(), std::move(message)); }
 
 private:
-    struct Seat {
+    struct Entry {
         std::optional<ClientId> client{};
         bool gone = false;
-        std::string fate{};
+        std::string departure_reason{};
     };
 
-    std::vector<Seat> seats_;
+    std::vector<Entry> entries_;
     int gone_ = 0;
     std::vector<Delivery>& deliveries_;
 };

@@ -1,4 +1,4 @@
-// Finds where the members of a set parted ways, and says it in words.
+// Finds where the members of a set first made different calls, and says it in words.
 #pragma once
 
 #include <cstdint>

@@ -40,8 +40,8 @@ void Reconfigurations::withdraw(int rank, const Withdraw& withdraw) {
     if (!entry->second.fault) entry->second.fault = withdraw.fault;
 }
 
-std::optional<Silence> Reconfigurations::settle() {
-    std::optional<Silence> eviction;
+std::optional<Eviction> Reconfigurations::settle() {
+    std::optional<Eviction> eviction;
     for (auto entry = calls_.begin(); entry != calls_.end() && !eviction;) {
         Call& call = entry->second;
         const bool is_over = call.subject.admits ? settle_admission(call) : settle_shrink(call, eviction);
@@ -50,7 +50,7 @@ std::optional<Silence> Reconfigurations::settle() {
     return eviction;
 }
 
-bool Reconfigurations::settle_shrink(Call& call, std::optional<Silence>& eviction) {
+bool Reconfigurations::settle_shrink(Call& call, std::optional<Eviction>& eviction) {
     while (!call.awaited.empty() && membership_.is_gone(*call.awaited.begin()))
         call.awaited.erase(call.awaited.begin());
     // A member that waits in the set for one that is shrinking it would not notice the loss by itself.
@@ -64,13 +64,13 @@ bool Reconfigurations::settle_shrink(Call& call, std::optional<Silence>& evictio
     eviction = choose_eviction(survivors);
     if (eviction) return false;
     // A shrink that drops nobody may as well serve to spread an error that is about to end the job.
-    if (!survivors.empty() && survivors != call.subject.members) blame_.recovered(call.subject.members);
+    if (!survivors.empty() && survivors != call.subject.members) root_causes_.recovered(call.subject.members);
     membership_.send(survivors, Reconfigured{.successor = call.subject.successor, .members = survivors});
     return true;
 }
 
 /// The rank that is cut off from most others, and of those the last.
-std::optional<Silence> Reconfigurations::choose_eviction(const std::vector<int>& survivors) const {
+std::optional<Eviction> Reconfigurations::choose_eviction(const std::vector<int>& survivors) const {
     std::map<int, std::vector<int>> unreached;
     for (const auto& [one, other] : cuts_) {
         if (!std::ranges::binary_search(survivors, one) || !std::ranges::binary_search(survivors, other)) continue;
@@ -80,7 +80,7 @@ std::optional<Silence> Reconfigurations::choose_eviction(const std::vector<int>&
     if (unreached.empty()) return std::nullopt;
     const auto& [rank, peers] = *std::ranges::max_element(
         unreached, {}, [](const auto& entry) { return std::pair(entry.second.size(), entry.first); });
-    return Silence{rank, fmt::format("is cut off from {}", ranks_text(peers))};
+    return Eviction{rank, fmt::format("is cut off from {}", ranks_text(peers))};
 }
 
 bool Reconfigurations::settle_admission(Call& call) {
@@ -114,8 +114,9 @@ std::optional<Fault> Reconfigurations::find_loss(const Reconfigure& subject) con
     if (gone == subject.members.end()) return std::nullopt;
     const std::string needer =
         subject.admits ? subject.title : fmt::format("the set {{{}}}", runs_text(subject.members));
-    return Fault{
-        Errc::peer_lost, fmt::format("{} needs rank {}, which {}", needer, *gone, membership_.fate(*gone)), {*gone}};
+    return Fault{Errc::peer_lost,
+                 fmt::format("{} needs rank {}, which {}", needer, *gone, membership_.departure_reason(*gone)),
+                 {*gone}};
 }
 
 std::optional<Fault> Reconfigurations::find_shortage(const Reconfigure& subject) const {

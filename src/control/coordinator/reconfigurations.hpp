@@ -15,8 +15,9 @@ namespace tutti::detail {
 /// it, and of the sides of a partition only one can hear it.
 class Reconfigurations {
 public:
-    Reconfigurations(JobMembership& membership, Failures& failures, SparePool& spare_pool, Blame& blame)
-        : membership_(membership), failures_(failures), spare_pool_(spare_pool), blame_(blame) {}
+    Reconfigurations(JobMembership& membership, Failures& failures, SparePool& spare_pool,
+                     RootCauseTracker& root_causes)
+        : membership_(membership), failures_(failures), spare_pool_(spare_pool), root_causes_(root_causes) {}
 
     void call(int rank, Reconfigure reconfigure);
     void remind(int rank, const Remind& remind);
@@ -24,7 +25,7 @@ public:
     void note_cut(int rank, int peer) { cuts_.insert(std::minmax(rank, peer)); }
 
     /// Decides what can be. Stops at a rank that has to be put out of the job first, since others cannot reach it.
-    std::optional<Silence> settle();
+    std::optional<Eviction> settle();
 
 private:
     struct Call {
@@ -36,19 +37,19 @@ private:
     };
 
     /// Each returns true if nobody will ask for the call again.
-    bool settle_shrink(Call& call, std::optional<Silence>& eviction);
+    bool settle_shrink(Call& call, std::optional<Eviction>& eviction);
     bool settle_admission(Call& call);
 
     std::optional<Fault> find_loss(const Reconfigure& subject) const;
     std::optional<Fault> find_shortage(const Reconfigure& subject) const;
     void fail_set_if(const std::optional<Fault>& fault, const Reconfigure& subject);
-    std::optional<Silence> choose_eviction(const std::vector<int>& survivors) const;
+    std::optional<Eviction> choose_eviction(const std::vector<int>& survivors) const;
     void refuse(Call& call);
 
     JobMembership& membership_;
     Failures& failures_;
     SparePool& spare_pool_;
-    Blame& blame_;
+    RootCauseTracker& root_causes_;
     std::map<SetId, Call> calls_;
     std::set<std::pair<int, int>> cuts_;
 };

@@ -100,19 +100,19 @@ struct CoordinatorServer::Client : std::enable_shared_from_this<Client> {
 };
 
 CoordinatorServer::CoordinatorServer(asio::io_context& context, int size, SocketListener listener, std::string key,
-                                     SilenceHandler on_silent, int spare)
+                                     EvictionHandler on_evicted, int spare)
     : context_(context),
       size_(size),
       coordinator_(size, spare),
-      on_silent_(std::move(on_silent)),
+      on_evicted_(std::move(on_evicted)),
       address_(listener.address),
       key_(std::move(key)) {
-    constexpr std::size_t most_strangers = 64;
+    constexpr std::size_t extra_unproven = 64;
     trace_to({});
     acceptor_ = Acceptor::open(context_, std::move(listener),
                                {.key = key_,
-                                .most_unproven = size_ + most_strangers,
-                                .on_proven = [this](Descriptor socket) { welcome(std::move(socket)); },
+                                .most_unproven = size_ + extra_unproven,
+                                .on_proven = [this](Descriptor socket) { add_client(std::move(socket)); },
                                 .on_out_of_descriptors = [this] { report_shortage(); }});
 }
 
@@ -164,7 +164,7 @@ void CoordinatorServer::report_shortage() {
     apply_effects();
 }
 
-void CoordinatorServer::welcome(Descriptor socket) {
+void CoordinatorServer::add_client(Descriptor socket) {
     const auto client = std::make_shared<Client>(next_id_++, context_, key_);
     client->socket.assign({AF_UNSPEC, 0}, socket.get());
     std::ignore = socket.release();
@@ -226,8 +226,8 @@ void CoordinatorServer::apply_effects() {
     }
     schedule_tick();
     // Last, because the handler may call back into this object.
-    for (Silence& silence : effects.silences) {
-        if (on_silent_) on_silent_(silence.rank, std::move(silence.reason));
+    for (Eviction& eviction : effects.evictions) {
+        if (on_evicted_) on_evicted_(eviction.rank, std::move(eviction.reason));
     }
 }
 

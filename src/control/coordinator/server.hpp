@@ -22,14 +22,14 @@ class CoordinatorServer {
 public:
     /// Is told that `rank` was declared lost, for its silence or because others cannot reach it. `reason` follows
     /// "rank 3 ".
-    using SilenceHandler = std::function<void(int rank, std::string reason)>;
+    using EvictionHandler = std::function<void(int rank, std::string reason)>;
 
     /// On one host: `SocketListener::at(Address::random())` and `given_key()`. On several:
     /// `SocketListener::on_network(...)` or `SocketListener::at(address)`, and a `random_key()` or the user's. Ranks
     /// need `address()` in TUTTI_COORDINATOR, the key in TUTTI_KEY, and TUTTI_LAUNCHED=1, without which rank 0 starts a
     /// coordinator of its own. The `spare` ranks from `size` on are for replacements, which are started in that order.
     CoordinatorServer(boost::asio::io_context& context, int size, SocketListener listener, std::string key,
-                      SilenceHandler on_silent, int spare = 0);
+                      EvictionHandler on_evicted, int spare = 0);
     CoordinatorServer(const CoordinatorServer&) = delete;
     CoordinatorServer& operator=(const CoordinatorServer&) = delete;
     ~CoordinatorServer() { close(); }  // NOLINT(bugprone-exception-escape): cancelling a timer has no way to fail
@@ -47,7 +47,7 @@ public:
     /// Whether `rank` has been part of the running job: from its start, or since a set admitted it.
     bool has_admitted(int rank) const { return coordinator_.has_admitted(rank); }
 
-    const Blame& blame() const { return coordinator_.blame(); }
+    const RootCauseTracker& root_causes() const { return coordinator_.root_causes(); }
 
     /// Takes no more connections, and refuses with `fault` the ranks that wait for others to join.
     void stop_admitting(const Fault& fault);
@@ -69,7 +69,7 @@ private:
     std::function<void(boost::system::error_code)> while_open(std::function<void()> action) const;
 
     void report_shortage();
-    void welcome(Descriptor socket);
+    void add_client(Descriptor socket);
     void await_bytes(const std::shared_ptr<Client>& client);
 
     /// Hands the coordinator what has come, in at most so many `reads`. Returns false at the end of the stream.
@@ -84,7 +84,7 @@ private:
     std::size_t size_;
     Coordinator coordinator_;
     TraceCollector trace_collector_{{}, false};
-    SilenceHandler on_silent_;
+    EvictionHandler on_evicted_;
     std::string address_;
     std::string key_;
     std::shared_ptr<Acceptor> acceptor_;

@@ -15,7 +15,7 @@ void SparePool::record(const Offers& round) {
     if (!replacements_.empty()) rounds_.push_back(round);
 }
 
-bool SparePool::trade(int rank, std::string offer) {
+bool SparePool::exchange_offer(int rank, std::string offer) {
     Replacement& replacement = replacements_[rank - size_];
     if (replacement.deadline || replacement.offers.size() >= rounds_.size()) return false;
     membership_.send(rank, rounds_[replacement.offers.size()]);

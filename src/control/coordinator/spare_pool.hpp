@@ -25,7 +25,7 @@ public:
     void record(const Offers& round);
 
     /// Answers with the job's offers of the same round. Returns false if there was none.
-    bool trade(int rank, std::string offer);
+    bool exchange_offer(int rank, std::string offer);
 
     /// From `deadline` on it waits no longer for the replacements before it.
     void make_ready(int rank, CoordinatorTime deadline) { replacements_[rank - size_].deadline = deadline; }

@@ -123,7 +123,7 @@ test_the_coordinator_takes_no_signals() {
     start_ranks linger 0 1
     eventually has_said 0 'of 2'
     local status mask
-    status=$(grep -l '^Name:.tutti-meeting' /proc/"${processes[0]}"/task/*/status)
+    status=$(grep -l '^Name:.tutti-coord' /proc/"${processes[0]}"/task/*/status)
     mask=$(sed -n 's/^SigBlk:\t//p' "$status")
     for signal in HUP INT TERM USR1 CHLD; do ((16#$mask >> ($(kill -l $signal) - 1) & 1)); done
 }

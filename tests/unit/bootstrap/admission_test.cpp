@@ -42,7 +42,7 @@ struct GuardedJob : ServedJob {
     void check_whole() {
         zero->send(Leave{});
         CHECK(take<Gone>(*one).left);
-        CHECK_FALSE(server.blame().first_fault());
+        CHECK_FALSE(server.root_causes().first_fault());
     }
 
     Wire visit() {
@@ -174,7 +174,7 @@ TEST_CASE("a silent connection is closed after its time") {
     boost::asio::io_context context;
     SocketListener listener = SocketListener::on_network({}, {"lo"});
     Wire wire{connect_to({"127.0.0.1", listener.port}, 20s)};
-    const auto acceptor = Acceptor::open(context, std::move(listener), {.most_unproven = 1, .patience = 10ms});
+    const auto acceptor = Acceptor::open(context, std::move(listener), {.most_unproven = 1, .proof_timeout = 10ms});
     for (int turn = 0; turn < 2000 && !wire.is_closed(); ++turn) context.run_one_for(10ms);
     CHECK(wire.is_closed());
     acceptor->close();
@@ -197,7 +197,7 @@ TEST_CASE("a rank tells nothing but its proof to a coordinator that lacks the ke
 }
 
 TEST_CASE_FIXTURE(ServedJob, "a coordinator in rank 0 that answers no heartbeat counts as lost") {
-    zero = std::make_unique<Connection>(dial(), Directions{server.address(), key, true});
+    zero = std::make_unique<Connection>(dial(), ContactInfo{server.address(), key, true});
     zero->send(Join{0, 2, 1h, 1h});
     one = join(1);
     take<Offers>(*zero);

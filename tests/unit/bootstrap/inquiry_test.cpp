@@ -154,7 +154,7 @@ TEST_CASE("leavers are not told of a mismatch") {
     SUBCASE("when they agree as far as each got") {
         Calls job({{1, 2}, {1, 2}, {1}});
         for (const int rank : {0, 1, 2}) job.leave(rank);
-        CHECK_FALSE(job.coordinator().blame().first_fault());
+        CHECK_FALSE(job.coordinator().root_causes().first_fault());
     }
     SUBCASE("on a set that has failed already") {
         Calls job({{1}, {2}, {3}});

@@ -225,7 +225,7 @@ TEST_CASE("a failure reaches the other members once, and again with a lower hori
     job.send(3, failed(4));
     for (const int rank : {0, 1}) CHECK(job.take<Failed>(rank).horizon == 4);
     CHECK(job.is_quiet());
-    CHECK(job.coordinator().blame().first_fault().value_or(Fault{}).message == "first");
+    CHECK(job.coordinator().root_causes().first_fault().value_or(Fault{}).message == "first");
 }
 
 TEST_CASE("a cause is a suspect before its victims") {

@@ -2,7 +2,7 @@ bootstrap_tests = executable(
   'bootstrap_tests',
   files(
     'admission_test.cpp',
-    'blame_test.cpp',
+    'root_cause_test.cpp',
     'cache_probe_test.cpp',
     'cipher_test.cpp',
     'codec_test.cpp',

@@ -20,7 +20,7 @@ struct ServedJob {
     Descriptor dial() const { return connect_to(Address::parse_list(server.address(), "").front(), 20s); }
 
     std::unique_ptr<Connection> connect(const std::string& shown = key) const {
-        return std::make_unique<Connection>(dial(), Directions{server.address(), shown});
+        return std::make_unique<Connection>(dial(), ContactInfo{server.address(), shown});
     }
 
     std::unique_ptr<Connection> join(int rank, std::chrono::milliseconds liveness = 1h,

@@ -31,7 +31,7 @@ TEST_CASE_FIXTURE(ServedJob, "a closed connection is a lost rank") {
     start();
     one.reset();
     CHECK_FALSE(take<Gone>(*zero).left);
-    CHECK(server.blame().suspects() == Ranks{1});
+    CHECK(server.root_causes().suspects() == Ranks{1});
 }
 
 TEST_CASE_FIXTURE(ServedJob, "what a rank said before its process ended is heard first") {
@@ -41,7 +41,7 @@ TEST_CASE_FIXTURE(ServedJob, "what a rank said before its process ended is heard
     server.process_ended(1, "was killed by signal 9 (Killed)");
     take<Failed>(*zero);
     CHECK(take<Gone>(*zero).reason == "was killed by signal 9 (Killed)");
-    CHECK(server.blame().first_fault().value_or(Fault{}).message == "last words");
+    CHECK(server.root_causes().first_fault().value_or(Fault{}).message == "last words");
 }
 
 TEST_CASE_FIXTURE(ServedJob, "a silent rank is reported to the launcher, and learns why when it wakes") {

@@ -90,7 +90,7 @@ public:
     void drop_messages() { inboxes_.clear(); }
 
     const Coordinator& coordinator() const { return coordinator_; }
-    const Ranks& suspects() const { return coordinator_.blame().suspects(); }
+    const Ranks& suspects() const { return coordinator_.root_causes().suspects(); }
     const Ranks& silent() const { return silent_; }
 
 private:
@@ -101,7 +101,7 @@ private:
                 if (!disconnected_.contains(client)) inboxes_[client].push_back(delivery.message);
             }
         }
-        for (const Silence& silence : effects.silences) silent_.push_back(silence.rank);
+        for (const Eviction& eviction : effects.evictions) silent_.push_back(eviction.rank);
     }
 
     Coordinator coordinator_;

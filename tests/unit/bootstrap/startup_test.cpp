@@ -79,7 +79,7 @@ TEST_CASE_FIXTURE(SlowStartup, "once a rank has started, a slower one starts too
     StartupResult expected = saw_rank_one_lost;
     SUBCASE("the coordinator sees a connection end") {
         one.reset();
-        serve_until([&] { return !server.blame().suspects().empty(); });
+        serve_until([&] { return !server.root_causes().suspects().empty(); });
     }
     SUBCASE("the launcher sees a process end") { server.process_ended(1, "was killed"); }
     SUBCASE("the coordinator itself ends") {

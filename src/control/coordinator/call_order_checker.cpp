@@ -1,6 +1,6 @@
 // A report states facts, which no delay can make false: the rank called these operations in this order, and will call
-// after them whatever it has not begun. The ranks have an order in common unless those facts make a circle.
-#include "control/coordinator/orders.hpp"
+// after them whatever it has not begun. The ranks have an order in common unless those facts make a cycle.
+#include "control/coordinator/call_order_checker.hpp"
 
 #include <algorithm>
 #include <set>
@@ -20,7 +20,7 @@ struct DeviceCall {
     const SetOrder* set;
     const OrderedCall* call;
     std::map<CallId, int> later{};  ///< With a rank that calls it later.
-    bool is_cleared = false;        ///< It is in no circle.
+    bool is_cleared = false;        ///< It is in no cycle.
 };
 
 using DeviceCalls = std::map<CallId, DeviceCall>;
@@ -45,7 +45,7 @@ void add_facts(DeviceCalls& calls, int rank, const Order& order) {
 }
 
 /// Empty if there is none.
-std::vector<CallId> find_circle(DeviceCalls& calls) {
+std::vector<CallId> find_cycle(DeviceCalls& calls) {
     for (const auto& [start, unused] : calls) {
         for (std::vector<CallId> path{start}; !path.empty();) {
             DeviceCall& call = calls.at(path.back());
@@ -64,17 +64,17 @@ std::vector<CallId> find_circle(DeviceCalls& calls) {
     return {};
 }
 
-Fault describe_circle(const DeviceCalls& calls, const std::vector<CallId>& circle) {
+Fault describe_cycle(const DeviceCalls& calls, const std::vector<CallId>& cycle) {
     std::vector<std::string> facts;
     std::set<int> ranks;
-    for (std::size_t from = 0, to = 1; from < circle.size(); ++to) {
-        const auto witness = [&](std::size_t at) {
-            return calls.at(circle[at]).later.at(circle[(at + 1) % circle.size()]);
+    for (std::size_t from = 0, to = 1; from < cycle.size(); ++to) {
+        const auto caller = [&](std::size_t at) {
+            return calls.at(cycle[at]).later.at(cycle[(at + 1) % cycle.size()]);
         };
-        if (to < circle.size() && witness(to) == witness(from)) continue;
-        facts.push_back(fmt::format("rank {} calls {} before {}", witness(from), calls.at(circle[from]).call->title,
-                                    calls.at(circle[to % circle.size()]).call->title));
-        ranks.insert(witness(from));
+        if (to < cycle.size() && caller(to) == caller(from)) continue;
+        facts.push_back(fmt::format("rank {} calls {} before {}", caller(from), calls.at(cycle[from]).call->title,
+                                    calls.at(cycle[to % cycle.size()]).call->title));
+        ranks.insert(caller(from));
         from = to;
     }
     return {Errc::mismatch,
@@ -85,14 +85,14 @@ Fault describe_circle(const DeviceCalls& calls, const std::vector<CallId>& circl
 
 }  // namespace
 
-void Orders::note(int rank, Order order, CoordinatorTime now) {
+void CallOrderChecker::note(int rank, Order order, CoordinatorTime now) {
     reports_.insert_or_assign(rank, Report{std::move(order), now});
-    has_news_ = true;
+    has_new_report_ = true;
 }
 
-void Orders::tick(CoordinatorTime now) {
+void CallOrderChecker::tick(CoordinatorTime now) {
     std::erase_if(reports_, [&](const auto& entry) { return now - entry.second.time > report_lifetime; });
-    if (!std::exchange(has_news_, false)) return;
+    if (!std::exchange(has_new_report_, false)) return;
 
     DeviceCalls calls;
     for (const auto& [rank, report] : reports_) {
@@ -104,10 +104,10 @@ void Orders::tick(CoordinatorTime now) {
         }
     }
     for (const auto& [rank, report] : reports_) add_facts(calls, rank, report.order);
-    const std::vector<CallId> circle = find_circle(calls);
-    if (circle.empty()) return;
-    const Fault fault = describe_circle(calls, circle);
-    for (const CallId& id : circle) failures_.announce({id.first, calls.at(id).set->members, id.second, fault});
+    const std::vector<CallId> cycle = find_cycle(calls);
+    if (cycle.empty()) return;
+    const Fault fault = describe_cycle(calls, cycle);
+    for (const CallId& id : cycle) failures_.announce({id.first, calls.at(id).set->members, id.second, fault});
 }
 
 }  // namespace tutti::detail

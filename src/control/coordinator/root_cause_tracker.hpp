@@ -10,21 +10,21 @@
 
 namespace tutti::detail {
 
-/// Remembers what went wrong first, so that the launcher can tell a cause from its victims. It forgets trouble that the
-/// job has got over.
-class Blame {
+/// Remembers what went wrong first, so that the launcher can tell the rank that caused a failure from the ranks that
+/// only suffered it. It forgets the failures from which the job has recovered.
+class RootCauseTracker {
 public:
     /// A rank that stays in the job for this long after a fault is taken to have caught it.
     static constexpr std::chrono::seconds memory{5};
 
-    struct Trace {
+    struct RankHistory {
         bool is_gone = false;
         bool was_missed = false;               ///< An operation has failed for lack of it.
         bool was_left_out = false;             ///< By a shrink.
         std::shared_ptr<const Fault> fault{};  ///< What may have made it go.
     };
 
-    explicit Blame(int size) : ranks_(size) {}
+    explicit RootCauseTracker(int size) : ranks_(size) {}
 
     void advance(CoordinatorTime now);
 
@@ -52,12 +52,12 @@ public:
     /// Where the present trouble began: a failure that a rank reported or the coordinator found.
     std::optional<Fault> first_fault() const { return fault_ ? std::optional(*fault_) : std::nullopt; }
 
-    const Trace& trace(int rank) const { return ranks_[rank].trace; }
+    const RankHistory& history(int rank) const { return ranks_[rank].history; }
 
 private:
     struct Rank {
         bool is_suspect = false;
-        Trace trace{};
+        RankHistory history{};
         CoordinatorTime gone_at{};
     };
 

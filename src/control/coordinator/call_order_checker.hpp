@@ -7,13 +7,13 @@
 namespace tutti::detail {
 
 /// Finds device operations that wait for each other because ranks call their sets in different orders.
-class Orders {
+class CallOrderChecker {
 public:
-    explicit Orders(Failures& failures) : failures_(failures) {}
+    explicit CallOrderChecker(Failures& failures) : failures_(failures) {}
 
     void note(int rank, Order order, CoordinatorTime now);
 
-    /// Fails the sets of a circle, if the recent reports have one.
+    /// Fails the sets of a cycle, if the recent reports have one.
     void tick(CoordinatorTime now);
 
     struct Report {
@@ -24,7 +24,7 @@ public:
 private:
     Failures& failures_;
     std::map<int, Report> reports_;  // each rank's last
-    bool has_news_ = false;
+    bool has_new_report_ = false;
 };
 
 }  // namespace tutti::detail
