@@ -175,7 +175,7 @@ int agent_command(Words words) {
     if (!words.empty() || ::isatty(STDIN_FILENO) != 0) {
         throw Error(Errc::invalid_argument, "only `tutti run` starts an agent, over an ssh that has no terminal");
     }
-    return launch_as_ordered();
+    return launch_agent();
 }
 
 }  // namespace tutti::detail

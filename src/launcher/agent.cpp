@@ -20,77 +20,80 @@ namespace {
 
 class Agent final : Supervisor::Role {
 public:
-    Agent(const AgentOrders& orders, SignalProxy front, Descriptor socket)
-        : orders_(orders),
-          supervisor_(*this, std::move(front), orders.share, 0),
+    Agent(const AgentConfig& config, SignalProxy proxy, Descriptor socket)
+        : config_(config),
+          supervisor_(*this, std::move(proxy), config.assignment, 0),
           leader_(Endpoint::remote_end(socket.get())),
-          link_(std::make_shared<AgentConnection>(supervisor_.loop(), std::move(socket), read_settings({}).liveness)) {}
+          connection_(
+              std::make_shared<AgentConnection>(supervisor_.loop(), std::move(socket), read_settings({}).liveness)) {}
 
     [[noreturn]] void run() {
-        link_->send(orders_.arrival);
-        link_->listen(
-            [this](const LauncherMessage& message) { std::visit([this](const auto& order) { obey(order); }, message); },
+        connection_->send(config_.hello);
+        connection_->listen(
+            [this](const LauncherMessage& message) {
+                std::visit([this](const auto& request) { handle(request); }, message);
+            },
             [this](std::string_view cause) {
-                obey(JobOutcome{1, fmt::format("host {} lost the job's launcher ({}), and has killed its ranks",
-                                               orders_.host_name, cause)});
+                handle(JobOutcome{1, fmt::format("host {} lost the job's launcher ({}), and has killed its ranks",
+                                                 config_.host_name, cause)});
             });
         supervisor_.run();
     }
 
 private:
-    void obey(const StartRanks& start) {
-        if (!leader_) return;  // the link is broken
+    void handle(const StartRanks& start) {
+        if (!leader_) return;  // the connection is broken
         has_started_ = true;
         const std::string found = Address{leader_->host(), start.coordinator_port}.text();
         if (const auto failure = supervisor_.start_ranks(start.coordinator.empty() ? found : start.coordinator)) {
-            link_->send(*failure);
+            connection_->send(*failure);
         }
     }
 
-    void obey(const SignalRanks& order) {
-        if (is_user_signal(order.signal)) return supervisor_.signal_ranks(order.signal);
-        pass_on(order.signal);
+    void handle(const SignalRanks& request) {
+        if (is_user_signal(request.signal)) return supervisor_.signal_ranks(request.signal);
+        pass_on(request.signal);
     }
 
-    void obey(const Replacement& replacement) {
+    void handle(const Replacement& replacement) {
         ++replacements_;
         if (!passed_on_.empty()) return reaped();  // the job is ending
         supervisor_.start_replacement(replacement);
     }
 
-    void obey(const KillRank& order) { supervisor_.kill_rank(order.rank); }
-    void obey(const Beat& beat) { link_->send(beat); }
+    void handle(const KillRank& request) { supervisor_.kill_rank(request.rank); }
+    void handle(const AgentHeartbeat& heartbeat) { connection_->send(heartbeat); }
 
-    void obey(const JobOutcome& outcome) {
+    void handle(const JobOutcome& outcome) {
         if (::getppid() == proxy_) ::kill(proxy_, SIGCONT);  // ssh, and so the leader, would wait for a stopped one
         supervisor_.conclude(outcome);
-        link_->close();
+        connection_->close();
     }
 
-    void obey(const auto& /*note_for_a_leader*/) {}
+    void handle(const auto& /*message_for_a_leader*/) {}
 
-    // Starting many ranks takes long, and the leader's beats wait meanwhile.
-    void rank_started() override { link_->send(Beat{}); }
+    // Starting many ranks takes long, and the leader's heartbeats wait meanwhile.
+    void rank_started() override { connection_->send(AgentHeartbeat{}); }
 
-    void rank_ended(int rank, int wait_status) override { link_->send(RankEnded{rank, wait_status}); }
+    void rank_ended(int rank, int wait_status) override { connection_->send(RankEnded{rank, wait_status}); }
 
     void reaped() override {
-        if (has_started_ && !supervisor_.has_processes()) link_->send(Idle{replacements_});
+        if (has_started_ && !supervisor_.has_processes()) connection_->send(Idle{replacements_});
     }
 
-    void got_user_signal(int signal) override { link_->send(SignalRanks{signal}); }
+    void got_user_signal(int signal) override { connection_->send(SignalRanks{signal}); }
 
-    void interrupted(const Notice& notice) override {
+    void interrupted(const SignalNotice& notice) override {
         const JobOutcome outcome = ended_by(notice.signal);
-        if (!has_started_) return obey(outcome);
-        link_->send(Interrupted{notice.signal});
-        if (notice.urgent) return obey(outcome);
+        if (!has_started_) return handle(outcome);
+        connection_->send(Interrupted{notice.signal});
+        if (notice.urgent) return handle(outcome);
         pass_on(notice.signal, notice.reached_group);
 
         // A leader that works has ended the job by then.
-        deadline_.expires_after(orders_.grace + 2 * term_to_kill);
+        deadline_.expires_after(config_.grace + 2 * term_to_kill);
         deadline_.async_wait([this, outcome](auto cancelled) {
-            if (!cancelled) obey(outcome);
+            if (!cancelled) handle(outcome);
         });
     }
 
@@ -101,10 +104,10 @@ private:
         }
     }
 
-    const AgentOrders& orders_;
+    const AgentConfig& config_;
     Supervisor supervisor_;
     std::optional<Endpoint> leader_;
-    std::shared_ptr<AgentConnection> link_;
+    std::shared_ptr<AgentConnection> connection_;
     boost::asio::steady_timer deadline_{supervisor_.loop()};
     std::set<int> passed_on_;
     pid_t proxy_ = ::getppid();
@@ -113,16 +116,16 @@ private:
 };
 
 /// The leader admits agents as the coordinator admits ranks, and then says nothing until it is spoken to.
-Descriptor reach_leader(const AgentOrders& orders, std::chrono::milliseconds timeout) {
-    const auto connection = Connection::connect({.address = orders.leader, .key = orders.key}, timeout);
+Descriptor connect_to_leader(const AgentConfig& config, std::chrono::milliseconds timeout) {
+    const auto connection = Connection::connect({.address = config.leader, .key = config.key}, timeout);
     return Descriptor(checked(::fcntl(connection->descriptor(), F_DUPFD_CLOEXEC, 0), "keep a socket"));
 }
 
 }  // namespace
 
-int follow(const AgentOrders& orders, std::chrono::milliseconds timeout) {
-    Descriptor socket = reach_leader(orders, timeout);
-    return be_signal_proxy([&](SignalProxy front) { Agent(orders, std::move(front), std::move(socket)).run(); });
+int run_agent(const AgentConfig& config, std::chrono::milliseconds timeout) {
+    Descriptor socket = connect_to_leader(config, timeout);
+    return be_signal_proxy([&](SignalProxy proxy) { Agent(config, std::move(proxy), std::move(socket)).run(); });
 }
 
 }  // namespace tutti::detail

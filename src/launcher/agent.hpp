@@ -8,6 +8,6 @@
 namespace tutti::detail {
 
 /// Finds the leader within `timeout`, or throws. Then it runs this host's ranks, and returns the status to exit with.
-int follow(const AgentOrders& orders, std::chrono::milliseconds timeout);
+int run_agent(const AgentConfig& config, std::chrono::milliseconds timeout);
 
 }  // namespace tutti::detail

@@ -75,7 +75,7 @@ void AgentConnection::await_bytes() {
 
 void AgentConnection::take(std::string_view bytes) {
     decoder_.append(cipher_.decrypt(bytes));
-    write();  // the cipher's answer, and the notes that have waited for the other end
+    write();  // the cipher's answer, and the messages that have waited for the other end
     for (std::optional<std::string_view> body; socket_.is_open() && (body = decoder_.next_body());) {
         on_message_(deserialize<LauncherMessage>(*body));
     }

@@ -18,7 +18,7 @@
 namespace tutti::detail {
 
 /// A TCP connection between a leader and an agent that have proved the key to each other. It lives until it closes or
-/// breaks. It is apart from ssh so that a slow reader of the output delays no note. Notes are encrypted under the
+/// breaks. It is apart from ssh so that a slow reader of the output delays no message. Messages are encrypted under the
 /// job's key, which every launcher has in TUTTI_KEY for its ranks.
 class AgentConnection : public std::enable_shared_from_this<AgentConnection> {
 public:
@@ -33,7 +33,7 @@ public:
     /// Call it once.
     void listen(MessageHandler on_message, BreakHandler on_break);
 
-    /// The notes that an end can leave unread all fit in the socket's buffer, so it does not wait. A failure goes to
+    /// The messages that an end can leave unread all fit in the socket's buffer, so it does not wait. A failure goes to
     /// the `BreakHandler`.
     void send(const LauncherMessage& message);
 

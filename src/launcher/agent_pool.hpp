@@ -19,11 +19,11 @@ namespace tutti::detail {
 /// The leader's view of its agents. It may have none.
 class AgentPool {
 public:
-    /// Hears nothing after `dismiss`.
+    /// None of these is called after `shut_down`.
     class Listener {
     public:
-        /// Every agent has come. `own_address` is one by which they know this host.
-        virtual void assembled(const std::string& own_address) = 0;
+        /// Every agent has connected. `own_address` is one by which they know this host.
+        virtual void all_connected(const std::string& own_address) = 0;
 
         virtual void cannot_start(const JobOutcome& outcome) = 0;
         virtual void remote_rank_ended(int rank, int wait_status) = 0;
@@ -41,8 +41,8 @@ public:
 
     AgentPool(Listener& listener, Supervisor& supervisor, const Settings& settings);
 
-    /// Awaits at `listener` one agent for each of `orders`, and starts them if there is an `ssh` to do so with.
-    void gather(std::vector<AgentOrders> orders, SocketListener listener, const std::vector<std::string>& ssh);
+    /// Awaits at `listener` one agent for each of `configs`, and starts them if there is an `ssh` to do so with.
+    void await_agents(std::vector<AgentConfig> configs, SocketListener listener, const std::vector<std::string>& ssh);
 
     void tell_all(const LauncherMessage& message);
     bool has_processes() const;
@@ -54,40 +54,40 @@ public:
     void start_replacement(const std::string& host, const Replacement& replacement);
 
     /// Has each agent end, with `outcome` unless ssh started it. Calls `done` once their output is all here.
-    void dismiss(const JobOutcome& outcome, std::function<void()> done);
+    void shut_down(const JobOutcome& outcome, std::function<void()> done);
 
-    /// After dismissal: why the output of a rank that finished well may not have arrived. Otherwise empty.
+    /// After `shut_down`: why the output of a rank that finished well may not have arrived. Otherwise empty.
     const std::string& output_failure() const { return output_failure_; }
 
-    /// From now on, dismissal waits only briefly for output.
+    /// From now on, `shut_down` waits only briefly for output.
     void hurry();
 
 private:
-    struct Member {
-        AgentOrders orders;
-        pid_t ssh = 0;                            ///< While it runs.
-        std::shared_ptr<AgentConnection> link{};  ///< While it is open.
+    struct AgentState {
+        AgentConfig config;
+        pid_t ssh = 0;                                  ///< While it runs.
+        std::shared_ptr<AgentConnection> connection{};  ///< While it is open.
         bool is_busy = false;
         bool has_results = false;  ///< One of its ranks has finished well.
-        int missed_beats = 0;
+        int missed_heartbeats = 0;
         std::vector<int> replacements{};
         std::string failure{};  ///< Why it will never come.
     };
 
-    enum class Stage { gathering, working, dismissed };
+    enum class Stage { connecting, working, shutting_down };
 
-    void meet(Descriptor socket);
-    Member* admit(const Arrival& arrival, const std::shared_ptr<AgentConnection>& link);
-    void settle_gathering();
-    void give_up_gathering();
-    void beat();
-    void hear(Member& member, const LauncherMessage& message);
-    void link_broke(Member& member, std::string_view cause);
-    void ssh_ended(Member& member, int wait_status);
-    void lose(Member& member, const std::string& what);
-    void limit_dismissal();
-    static void end_ssh(const Member& member);
-    void settle_dismissal();
+    void accept_agent(Descriptor socket);
+    AgentState* admit(const AgentHello& hello, const std::shared_ptr<AgentConnection>& connection);
+    void settle_connecting();
+    void give_up_connecting();
+    void send_heartbeats();
+    void handle(AgentState& agent, const LauncherMessage& message);
+    void connection_broke(AgentState& agent, std::string_view cause);
+    void ssh_ended(AgentState& agent, int wait_status);
+    void lose(AgentState& agent, const std::string& what);
+    void limit_shutdown();
+    static void end_ssh(const AgentState& agent);
+    void settle_shutdown();
     void set_timer(std::chrono::milliseconds delay, std::function<void()> action);
 
     Listener& listener_;
@@ -95,12 +95,12 @@ private:
     const Settings& settings_;
     boost::asio::steady_timer timer_;
     std::shared_ptr<Acceptor> acceptor_;
-    std::vector<Member> members_;
-    Stage stage_ = Stage::gathering;
+    std::vector<AgentState> agents_;
+    Stage stage_ = Stage::connecting;
     bool uses_ssh_ = false;
     bool is_hurried_ = false;
     std::string output_failure_;
-    std::function<void()> on_dismissed_;
+    std::function<void()> on_shut_down_;
 };
 
 }  // namespace tutti::detail

@@ -26,7 +26,7 @@ namespace {
 /// Where orphans cannot be adopted: the name of a variable that all descendants inherit. Otherwise empty.
 std::string descendant_mark;
 
-struct Relative {
+struct ProcessInfo {
     pid_t id = 0;
     pid_t parent = 0;
     pid_t group = 0;
@@ -38,7 +38,7 @@ struct Relative {
 };
 
 /// By parent.
-using ProcessTable = std::multimap<pid_t, Relative>;
+using ProcessTable = std::multimap<pid_t, ProcessInfo>;
 
 /// Empty if the process has gone, or is another user's.
 std::string read_about(pid_t process, std::string_view file) {
@@ -48,11 +48,11 @@ std::string read_about(pid_t process, std::string_view file) {
 }
 
 /// "ID (NAME) STATE PARENT GROUP ...", where NAME can hold any character. The parent is 0 if the process has gone.
-Relative describe(pid_t id) {
+ProcessInfo describe(pid_t id) {
     constexpr int fields_from_group_to_blocked = 26;
     const std::string stat = read_about(id, "stat");
     std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-    Relative process{.id = id};
+    ProcessInfo process{.id = id};
     std::string skipped;
     fields >> skipped >> process.parent >> process.group;
     for (int field = 0; field < fields_from_group_to_blocked; ++field) fields >> skipped;
@@ -67,15 +67,15 @@ ProcessTable read_processes() {
     for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
         pid_t id = 0;
         if (!(std::istringstream(entry.path().filename()) >> id)) continue;
-        const Relative process = describe(id);
+        const ProcessInfo process = describe(id);
         processes.emplace(process.parent, process);
     }
     return processes;
 }
 
 /// Moves the descendants of `ancestor` out of `processes`, parents first.
-std::vector<Relative> take_descendants(ProcessTable& processes, pid_t ancestor) {
-    std::vector<Relative> found;
+std::vector<ProcessInfo> take_descendants(ProcessTable& processes, pid_t ancestor) {
+    std::vector<ProcessInfo> found;
     const auto add_children_of = [&](pid_t parent) {
         while (const auto child = processes.extract(parent)) found.push_back(child.mapped());
     };
@@ -84,11 +84,11 @@ std::vector<Relative> take_descendants(ProcessTable& processes, pid_t ancestor) 
     return found;
 }
 
-std::vector<Relative> descendants(pid_t ancestor, std::span<const pid_t> spared = {}) {
+std::vector<ProcessInfo> descendants(pid_t ancestor, std::span<const pid_t> spared = {}) {
     ProcessTable processes = read_processes();
     std::erase_if(processes, [&](const auto& entry) { return std::ranges::count(spared, entry.second.id) > 0; });
     for (const pid_t child : spared) take_descendants(processes, child);
-    std::vector<Relative> found = take_descendants(processes, ancestor);
+    std::vector<ProcessInfo> found = take_descendants(processes, ancestor);
     if (adopts_orphans() || ancestor != ::getpid()) return found;
 
     for (const auto& [parent, process] : processes) {
@@ -101,7 +101,7 @@ std::vector<Relative> descendants(pid_t ancestor, std::span<const pid_t> spared 
 std::vector<pid_t> nearest(const ProcessTable& processes, pid_t root, const auto& matches) {
     std::vector<pid_t> found;
     for (std::vector unseen{describe(root)}; !unseen.empty();) {
-        const Relative process = unseen.back();
+        const ProcessInfo process = unseen.back();
         unseen.pop_back();
         if (matches(process)) {
             found.push_back(process.id);
@@ -134,7 +134,7 @@ bool adopts_orphans() noexcept { return descendant_mark.empty(); }
 std::vector<pid_t> children() {
     std::vector<pid_t> ids;
     if (!has_children()) return ids;
-    for (const Relative& process : descendants(::getpid())) {
+    for (const ProcessInfo& process : descendants(::getpid())) {
         if (process.parent == ::getpid()) ids.push_back(process.id);
     }
     return ids;
@@ -145,15 +145,17 @@ bool has_descendants(std::span<const pid_t> spared_children) {
 }
 
 void signal_descendants(pid_t ancestor, int signal, pid_t spared_group, std::span<const pid_t> spared_children) {
-    for (const Relative& process : descendants(ancestor, spared_children)) {
+    for (const ProcessInfo& process : descendants(ancestor, spared_children)) {
         if (spared_group == 0 || process.group != spared_group) ::kill(process.id, signal);
     }
 }
 
 void signal_handlers(std::span<const pid_t> roots, int signal) {
-    const auto expects = [&](const Relative& process) { return process.expects(signal); };
+    const auto expects = [&](const ProcessInfo& process) { return process.expects(signal); };
     // A bash script that traps EXIT catches every deadly signal, down to the most obscure, only to clean up and die.
-    const auto singles_out = [&](const Relative& process) { return expects(process) && !process.expects(SIGVTALRM); };
+    const auto singles_out = [&](const ProcessInfo& process) {
+        return expects(process) && !process.expects(SIGVTALRM);
+    };
     const ProcessTable processes = read_processes();
     for (const pid_t root : roots) {
         std::vector<pid_t> receivers = nearest(processes, root, singles_out);
@@ -166,14 +168,14 @@ void signal_handlers(std::span<const pid_t> roots, int signal) {
 void kill_descendants(std::span<const pid_t> spared_children) {
     // Whatever is forked during one pass is found by the next. A pass that kills nothing new leaves only processes of
     // other users, which nothing here can end.
-    std::set<pid_t> doomed;
+    std::set<pid_t> killed;
     for (bool has_killed = true; has_killed && may_have_descendants();) {
         has_killed = false;
         std::vector<pid_t> to_reap;
-        for (const Relative& process : descendants(::getpid(), spared_children)) {
+        for (const ProcessInfo& process : descendants(::getpid(), spared_children)) {
             if (::kill(process.id, SIGKILL) != 0) continue;
             if (process.parent == ::getpid()) to_reap.push_back(process.id);
-            has_killed |= doomed.insert(process.id).second || process.parent == ::getpid();
+            has_killed |= killed.insert(process.id).second || process.parent == ::getpid();
         }
         for (const pid_t child : to_reap) ::waitpid(child, nullptr, 0);
     }

@@ -12,7 +12,7 @@ namespace tutti::detail {
 
 inline constexpr int max_replacements = 256;
 
-/// Which losses a job bears.
+/// Which losses a job tolerates.
 struct Tolerance {
     std::optional<int> min_ranks{};  ///< Without it, the first failure ends the job.
     int replacements = 0;

@@ -24,11 +24,11 @@ namespace tutti::detail {
 namespace {
 
 /// An agent that ssh started knows that its leader is there, so only a firewall or a wrong network makes it wait.
-constexpr std::chrono::seconds reach_patience{15};
+constexpr std::chrono::seconds connect_timeout{15};
 
 bool is_tutti_variable(const std::string& assignment) { return assignment.starts_with("TUTTI_"); }
 
-/// By the shell's name for it if that is right, since a link such as /home may lead elsewhere on another host.
+/// By the shell's name for it if that is right, since a symlink such as /home may lead elsewhere on another host.
 std::string working_directory() {
     std::string named = variable_value("PWD");
     std::error_code ignored;
@@ -36,14 +36,14 @@ std::string working_directory() {
     return std::filesystem::current_path();
 }
 
-HostShare share_of(const Job& job, std::vector<int> ranks) {
+HostAssignment assignment_for(const Job& job, std::vector<int> ranks) {
     return {job.size,
             std::move(ranks),
             job.command,
             job.variables,
             job.virtual_hosts,
             job.bind,
-            own_audience(job.tag_output)};
+            own_output_options(job.tag_output)};
 }
 
 std::vector<std::string> names_by_rank(const std::vector<Host>& hosts, int size) {
@@ -55,24 +55,24 @@ std::vector<std::string> names_by_rank(const std::vector<Host>& hosts, int size)
 }
 
 /// A plan with no ranks in it yet.
-LaunchPlan outline(const Job& job, const std::vector<Host>& hosts) {
-    return {.own = share_of(job, {}),
+LaunchPlan empty_plan(const Job& job, const std::vector<Host>& hosts) {
+    return {.own = assignment_for(job, {}),
             .hosts = names_by_rank(hosts, job.size),
             .key = given_key(),
             .grace = job.grace,
             .tolerance = job.tolerance};
 }
 
-AgentOrders orders_for(const Host& host, const Job& job, const LaunchPlan& plan) {
-    return {.arrival = {host.ranks.front(), fingerprint(fmt::to_string(fmt::join(plan.hosts, " ")))},
+AgentConfig config_for(const Host& host, const Job& job, const LaunchPlan& plan) {
+    return {.hello = {host.ranks.front(), fingerprint(fmt::to_string(fmt::join(plan.hosts, " ")))},
             .host_name = host.name,
-            .share = share_of(job, host.ranks),
+            .assignment = assignment_for(job, host.ranks),
             .key = plan.key,
             .grace = job.grace};
 }
 
 int launch_over_ssh(const Job& job, const std::vector<Host>& hosts) {
-    LaunchPlan plan = outline(job, hosts);
+    LaunchPlan plan = empty_plan(job, hosts);
     plan.ssh = job.ssh;
     for (const Host& host : hosts) {
         if (is_this_machine(host.name)) {
@@ -83,16 +83,16 @@ int launch_over_ssh(const Job& job, const std::vector<Host>& hosts) {
             plan.key = random_key();
             set_variable(fmt::format("{}={}", key_variable, plan.key));
         }
-        AgentOrders& orders = plan.agents.emplace_back(orders_for(host, job, plan));
-        orders.directory = working_directory();
-        std::ranges::copy_if(own_environment(), std::back_inserter(orders.share.variables), is_tutti_variable);
+        AgentConfig& config = plan.agents.emplace_back(config_for(host, job, plan));
+        config.directory = working_directory();
+        std::ranges::copy_if(own_environment(), std::back_inserter(config.assignment.variables), is_tutti_variable);
     }
     std::ranges::sort(plan.own.ranks);
-    return lead(plan);
+    return run_leader(plan);
 }
 
 int launch_at_rendezvous(const Job& job, const std::vector<Host>& hosts, const Settings& settings) {
-    LaunchPlan plan = outline(job, hosts);
+    LaunchPlan plan = empty_plan(job, hosts);
     if (plan.key.empty()) {
         // Programs log their environments, so the ranks get a key that opens no job at another port.
         plan.key = fingerprint(fmt::format("{} {} {}", key_from_file(), job.rendezvous->port, batch_job()));
@@ -103,10 +103,10 @@ int launch_at_rendezvous(const Job& job, const std::vector<Host>& hosts, const S
                     fmt::format("--rendezvous must lead to the first host, {}", hosts.front().name));
     }
     if (const std::size_t own = find_this_machine(hosts); own != 0) {
-        AgentOrders orders = orders_for(hosts[own], job, plan);
-        orders.leader = job.rendezvous->text();
+        AgentConfig config = config_for(hosts[own], job, plan);
+        config.leader = job.rendezvous->text();
         try {
-            return follow(orders, settings.startup_timeout);
+            return run_agent(config, settings.startup_timeout);
         } catch (const Error& error) {
             throw Error(Errc::system,
                         fmt::format("cannot meet the first host, {}: {}", hosts.front().name, error.what()));
@@ -114,8 +114,8 @@ int launch_at_rendezvous(const Job& job, const std::vector<Host>& hosts, const S
     }
     plan.own.ranks = hosts.front().ranks;
     plan.rendezvous = job.rendezvous;
-    for (const Host& host : std::span(hosts).subspan(1)) plan.agents.push_back(orders_for(host, job, plan));
-    return lead(plan);
+    for (const Host& host : std::span(hosts).subspan(1)) plan.agents.push_back(config_for(host, job, plan));
+    return run_leader(plan);
 }
 
 }  // namespace
@@ -130,17 +130,18 @@ int launch(const Job& job) {
     return job.rendezvous ? launch_at_rendezvous(job, hosts, settings) : launch_over_ssh(job, hosts);
 }
 
-int launch_as_ordered() {
+int launch_agent() {
     ignore_user_signals();
-    AgentOrders orders = receive_orders();
+    AgentConfig config = receive_config();
     try {
-        checked(::chdir(orders.directory.c_str()), "enter the working directory " + quote(orders.directory));
-        set_variable("PWD=" + orders.directory);
-        std::ranges::for_each(orders.share.variables, set_variable);
-        orders.leader = with_ssh_client_first(orders.leader);
-        return follow(orders, std::min<std::chrono::milliseconds>(reach_patience, read_settings({}).startup_timeout));
+        checked(::chdir(config.directory.c_str()), "enter the working directory " + quote(config.directory));
+        set_variable("PWD=" + config.directory);
+        std::ranges::for_each(config.assignment.variables, set_variable);
+        config.leader = with_ssh_client_first(config.leader);
+        return run_agent(config,
+                         std::min<std::chrono::milliseconds>(connect_timeout, read_settings({}).startup_timeout));
     } catch (const Error& error) {
-        throw Error(error.code(), error.what() + host_suffix(orders.host_name));
+        throw Error(error.code(), error.what() + host_suffix(config.host_name));
     }
 }
 

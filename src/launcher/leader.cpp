@@ -17,12 +17,12 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr std::size_t descriptors_per_agent = 3;  // ssh's stdout and stderr, and the link
+constexpr std::size_t descriptors_per_agent = 3;  // ssh's stdout and stderr, and the connection
 
-std::vector<Fate> open_fates(const LaunchPlan& plan) {
-    std::vector<Fate> fates;
-    for (const std::string& host : plan.hosts) fates.push_back({.host = plan.agents.empty() ? "" : host});
-    return fates;
+std::vector<RankStatus> initial_statuses(const LaunchPlan& plan) {
+    std::vector<RankStatus> statuses;
+    for (const std::string& host : plan.hosts) statuses.push_back({.host = plan.agents.empty() ? "" : host});
+    return statuses;
 }
 
 SocketListener open_rendezvous(const Address& address, const Settings& settings) {
@@ -36,13 +36,13 @@ SocketListener open_rendezvous(const Address& address, const Settings& settings)
     }
 }
 
-class Leader final : Supervisor::Role, Shutdown::Means, AgentPool::Listener {
+class Leader final : Supervisor::Role, Shutdown::Actions, AgentPool::Listener {
 public:
-    Leader(const LaunchPlan& plan, SignalProxy front)
+    Leader(const LaunchPlan& plan, SignalProxy proxy)
         : plan_(plan),
-          supervisor_(*this, std::move(front), plan.own,
+          supervisor_(*this, std::move(proxy), plan.own,
                       plan.hosts.size() + descriptors_per_agent * plan.agents.size()),
-          shutdown_(*this, open_fates(plan), plan.grace),
+          shutdown_(*this, initial_statuses(plan), plan.grace),
           agents_(*this, supervisor_, settings_) {}
 
     [[noreturn]] void run() {
@@ -51,7 +51,7 @@ public:
             serve_coordinator(SocketListener::at(Address::random()));
             start_ranks(coordinator_->address());
         } else {
-            gather_agents();
+            start_agents();
         }
         supervisor_.run();
     }
@@ -61,33 +61,32 @@ private:
         coordinator_port_ = listener.port;
         coordinator_.emplace(
             supervisor_.loop(), plan_.own.job_size, std::move(listener), plan_.key,
-            [this](int rank, std::string why) { rank_fell_silent(rank, std::move(why)); },
-            plan_.tolerance.replacements);
+            [this](int rank, std::string why) { rank_evicted(rank, std::move(why)); }, plan_.tolerance.replacements);
         coordinator_->trace_to(settings_.trace);
         restart_policy_.emplace(plan_, shutdown_, supervisor_, agents_, *coordinator_);
     }
 
     // In a job that may go on for long, it must not wake, nor hold what its replacement needs.
-    void rank_fell_silent(int rank, std::string why) {
-        if (plan_.tolerance.min_ranks && !shutdown_.fates()[rank].signalled) {
+    void rank_evicted(int rank, std::string why) {
+        if (plan_.tolerance.min_ranks && !shutdown_.statuses()[rank].signalled) {
             supervisor_.kill_rank(rank);
             agents_.tell_all(KillRank{rank});
         }
-        shutdown_.rank_fell_silent(rank, std::move(why));
+        shutdown_.rank_evicted(rank, std::move(why));
     }
 
-    void gather_agents() {
+    void start_agents() {
         SocketListener listener = plan_.rendezvous ? open_rendezvous(*plan_.rendezvous, settings_)
                                                    : SocketListener::on_network(settings_.ports, settings_.interfaces);
         serve_coordinator(SocketListener::on_network(settings_.ports, settings_.interfaces));
-        std::vector<AgentOrders> agents = plan_.agents;
-        for (AgentOrders& orders : agents) orders.leader = listener.address;
-        agents_.gather(std::move(agents), std::move(listener),
-                       plan_.rendezvous ? std::vector<std::string>{} : plan_.ssh);
+        std::vector<AgentConfig> agents = plan_.agents;
+        for (AgentConfig& config : agents) config.leader = listener.address;
+        agents_.await_agents(std::move(agents), std::move(listener),
+                             plan_.rendezvous ? std::vector<std::string>{} : plan_.ssh);
     }
 
     // Ranks take the interface that leads to the coordinator, so those of this host must not be sent to loopback.
-    void assembled(const std::string& own_address) override {
+    void all_connected(const std::string& own_address) override {
         // A rendezvous need not be on the interface to which the coordinator is confined.
         const bool is_elsewhere = plan_.rendezvous && first_ip_interface(settings_.interfaces);
         const std::string coordinator = is_elsewhere ? coordinator_->address() : "";
@@ -98,7 +97,7 @@ private:
     void start_ranks(const std::string& coordinator) {
         has_started_ = true;
         if (auto failure = supervisor_.start_ranks(coordinator)) {
-            failure->summary += host_suffix(shutdown_.fates()[plan_.own.ranks.front()].host);
+            failure->summary += host_suffix(shutdown_.statuses()[plan_.own.ranks.front()].host);
             cannot_start(*failure);
         }
     }
@@ -122,23 +121,23 @@ private:
 
     void ranks_lost(std::span<const int> ranks, const std::string& reason) override {
         std::vector<int> lost(ranks.begin(), ranks.end());
-        std::erase_if(lost, [&](int rank) { return shutdown_.fates()[rank].wait_status.has_value(); });
+        std::erase_if(lost, [&](int rank) { return shutdown_.statuses()[rank].wait_status.has_value(); });
         for (const int rank : lost) coordinator_->process_ended(rank, reason);
         shutdown_.ranks_lost(lost, reason);
     }
 
-    bool bears(std::span<const int> ranks) override { return restart_policy_->bears(ranks); }
+    bool tolerates(std::span<const int> ranks) override { return restart_policy_->tolerates(ranks); }
     bool has_admitted(int replacement) const override { return coordinator_->has_admitted(replacement); }
 
     void reaped() override {
         if (has_started_) shutdown_.reaped(agents_.has_processes() || supervisor_.has_processes());
     }
 
-    void interrupted(const Notice& notice) override {
+    void interrupted(const SignalNotice& notice) override {
         agents_.hurry();
         if (!notice.urgent && std::exchange(agents_signal_, 0) == notice.signal) return;  // one signal to all hosts
         shutdown_.interrupt(notice.signal, notice.reached_group);
-        if (verdict_ && verdict_->status == 0) verdict_->status = 128 + notice.signal;
+        if (outcome_ && outcome_->status == 0) outcome_->status = 128 + notice.signal;
         if (notice.urgent || !has_started_) shutdown_.kill();
     }
 
@@ -173,25 +172,25 @@ private:
 
     void finish() override {
         supervisor_.kill_processes();
-        for (int rank = 0; rank < std::ssize(shutdown_.fates()); ++rank) {
-            if (!shutdown_.fates()[rank].wait_status) shutdown_.rank_ended(rank, W_EXITCODE(0, SIGKILL));
+        for (int rank = 0; rank < std::ssize(shutdown_.statuses()); ++rank) {
+            if (!shutdown_.statuses()[rank].wait_status) shutdown_.rank_ended(rank, W_EXITCODE(0, SIGKILL));
         }
-        verdict_ = start_failure_ ? *start_failure_ : restart_policy_->judge();
-        if (!start_failure_) verdict_->summary += how_it_was_ended();
-        agents_.dismiss(*verdict_, [this] {
+        outcome_ = start_failure_ ? *start_failure_ : restart_policy_->outcome();
+        if (!start_failure_) outcome_->summary += how_it_was_ended();
+        agents_.shut_down(*outcome_, [this] {
             coordinator_->close();
             const bool lost_output = !agents_.output_failure().empty() && !supervisor_.output().reader_left();
-            if (verdict_->status == 0 && lost_output) verdict_ = {1, agents_.output_failure()};
-            supervisor_.conclude(*verdict_);
+            if (outcome_->status == 0 && lost_output) outcome_ = {1, agents_.output_failure()};
+            supervisor_.conclude(*outcome_);
         });
     }
 
     /// Follows the cause in the last line. After a failure, that has counted the ranks which the launcher ended.
     std::string how_it_was_ended() const {
-        std::string text = shutdown_.last_straw() ? "" : host_suffix(interrupted_host_);
+        std::string text = shutdown_.fatal_rank() ? "" : host_suffix(interrupted_host_);
         const auto& cutoff = shutdown_.cutoff();
         if (!cutoff) return text;
-        if (!shutdown_.last_straw()) {
+        if (!shutdown_.fatal_rank()) {
             text += cutoff->ranks == 0
                         ? "; the launcher ended the ranks' remaining processes"
                         : fmt::format("; the launcher ended {} rank{}", cutoff->ranks, cutoff->ranks == 1 ? "" : "s");
@@ -213,13 +212,13 @@ private:
     std::string interrupted_host_;
     DuplicateSignals duplicates_;
     std::optional<JobOutcome> start_failure_;
-    std::optional<JobOutcome> verdict_;
+    std::optional<JobOutcome> outcome_;
 };
 
 }  // namespace
 
-int lead(const LaunchPlan& plan) {
-    return be_signal_proxy([&](SignalProxy front) { Leader(plan, std::move(front)).run(); });
+int run_leader(const LaunchPlan& plan) {
+    return be_signal_proxy([&](SignalProxy proxy) { Leader(plan, std::move(proxy)).run(); });
 }
 
 }  // namespace tutti::detail

@@ -12,8 +12,8 @@
 namespace tutti::detail {
 
 struct LaunchPlan {
-    HostShare own{};                      ///< It may have no ranks.
-    std::vector<AgentOrders> agents{};    ///< `lead` fills in where the leader is.
+    HostAssignment own{};                 ///< It may have no ranks.
+    std::vector<AgentConfig> agents{};    ///< `run_leader` fills in where the leader is.
     std::vector<std::string> hosts{};     ///< By rank.
     std::optional<Address> rendezvous{};  ///< Without one, `ssh` starts the agents.
     std::vector<std::string> ssh{};
@@ -23,6 +23,6 @@ struct LaunchPlan {
 };
 
 /// Runs the job to its end, and returns the status to exit with.
-int lead(const LaunchPlan& plan);
+int run_leader(const LaunchPlan& plan);
 
 }  // namespace tutti::detail

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "launcher/placement.hpp"
+#include "launcher/rank_mapping.hpp"
 
 namespace tutti::detail {
 

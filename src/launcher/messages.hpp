@@ -7,25 +7,26 @@
 #include <variant>
 #include <vector>
 
-#include "launcher/placement.hpp"
-#include "launcher/verdict.hpp"
+#include "launcher/outcome.hpp"
+#include "launcher/rank_mapping.hpp"
 
 namespace tutti::detail {
 
-/// An agent's first note.
-struct Arrival {
+/// An agent's first message.
+struct AgentHello {
     int first_rank = 0;
     std::string placement{};  ///< A fingerprint of where it believes all ranks to be.
 
-    bool operator==(const Arrival&) const = default;
+    bool operator==(const AgentHello&) const = default;
 };
 
-/// All that an agent needs. They go over ssh, and never over a link: they hold the key, and perhaps other secrets.
-struct AgentOrders {
-    Arrival arrival{};
+/// All that an agent needs. It goes over ssh, and never over an `AgentConnection`: it holds the key, and perhaps other
+/// secrets.
+struct AgentConfig {
+    AgentHello hello{};
     std::string host_name{};
     std::string directory{};
-    HostShare share{};
+    HostAssignment assignment{};
     std::string key{};
     std::string leader{};  ///< As `Address::parse_list` takes it.
     std::chrono::milliseconds grace{};
@@ -46,7 +47,7 @@ struct KillRank {
 };
 
 /// The leader sends these while the job runs, and an agent answers each.
-struct Beat {};
+struct AgentHeartbeat {};
 
 struct RankEnded {
     int rank = 0;
@@ -62,9 +63,9 @@ struct Interrupted {
     int signal = 0;
 };
 
-/// A `JobOutcome` from an agent says why its ranks did not start. One from the leader is the last note: the agent kills
-/// what is left, closes the link, and ends with that verdict.
-using LauncherMessage = std::variant<Arrival, StartRanks, SignalRanks, RankEnded, Idle, Interrupted, JobOutcome,
-                                     Replacement, KillRank, Beat>;
+/// A `JobOutcome` from an agent says why its ranks did not start. One from the leader is the last message: the agent
+/// kills what is left, closes the connection, and ends with that outcome.
+using LauncherMessage = std::variant<AgentHello, StartRanks, SignalRanks, RankEnded, Idle, Interrupted, JobOutcome,
+                                     Replacement, KillRank, AgentHeartbeat>;
 
 }  // namespace tutti::detail

@@ -213,8 +213,8 @@ private:
     bool is_due_ = false;  // the timer runs for what is unfinished
 };
 
-/// A pseudo-terminal like the audience's, so that a rank's C library writes each line at once. A pipe if none is free.
-Conduit make_terminal(const Audience& audience) {
+/// A pseudo-terminal like the user's, so that a rank's C library writes each line at once. A pipe if none is free.
+Pipe make_terminal(const OutputOptions& output_options) {
     constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
     Descriptor reader(::posix_openpt(flags));
     if (!reader || ::unlockpt(reader.get()) != 0) return make_pipe();
@@ -223,7 +223,7 @@ Conduit make_terminal(const Audience& audience) {
     if (!writer || ::tcgetattr(writer.get(), &settings) != 0) return make_pipe();
     settings.c_oflag &= ~OPOST;  // the real terminal adds the carriage returns
     ::tcsetattr(writer.get(), TCSANOW, &settings);
-    const winsize size{.ws_row = audience.rows, .ws_col = audience.columns, .ws_xpixel = 0, .ws_ypixel = 0};
+    const winsize size{.ws_row = output_options.rows, .ws_col = output_options.columns, .ws_xpixel = 0, .ws_ypixel = 0};
     ::ioctl(writer.get(), TIOCSWINSZ, &size);
     return {std::move(reader), std::move(writer)};
 }
@@ -237,25 +237,26 @@ bool same_file(int one, int other) {
 
 }  // namespace
 
-Audience own_audience(bool wants_tags) {
+OutputOptions own_output_options(bool wants_tags) {
     winsize size{};
     ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     return {wants_tags, ::isatty(STDOUT_FILENO) != 0, ::isatty(STDERR_FILENO) != 0, size.ws_row, size.ws_col};
 }
 
 struct OutputRelay::State {
-    State(asio::io_context& context, const Audience& readers)
-        : loop(context), audience(readers), out(loop, STDOUT_FILENO), separate_error(loop, STDERR_FILENO) {}
+    State(asio::io_context& context, const OutputOptions& readers)
+        : loop(context), output_options(readers), out(loop, STDOUT_FILENO), separate_error(loop, STDERR_FILENO) {}
 
-    Streams connect(Conduit for_out, const std::string& tag, bool may_prompt) {
-        Conduit for_error = make_pipe();
-        sources.emplace_back(loop, std::move(for_out.reader), out, tag, audience.out_is_terminal, may_prompt);
-        sources.emplace_back(loop, std::move(for_error.reader), error, tag, audience.error_is_terminal, may_prompt);
+    Streams connect(Pipe for_out, const std::string& tag, bool may_prompt) {
+        Pipe for_error = make_pipe();
+        sources.emplace_back(loop, std::move(for_out.reader), out, tag, output_options.out_is_terminal, may_prompt);
+        sources.emplace_back(loop, std::move(for_error.reader), error, tag, output_options.error_is_terminal,
+                             may_prompt);
         return {std::move(for_out.writer), std::move(for_error.writer)};
     }
 
     asio::io_context& loop;
-    Audience audience;
+    OutputOptions output_options;
     Sink out;
     Sink separate_error;
     // Two threads that wrote to one file would cut each other's lines.
@@ -263,15 +264,15 @@ struct OutputRelay::State {
     std::list<Source> sources;
 };
 
-OutputRelay::OutputRelay(asio::io_context& loop, const Audience& audience)
-    : state_(std::make_unique<State>(loop, audience)) {}
+OutputRelay::OutputRelay(asio::io_context& loop, const OutputOptions& output_options)
+    : state_(std::make_unique<State>(loop, output_options)) {}
 
 OutputRelay::~OutputRelay() = default;
 
 OutputRelay::Streams OutputRelay::open(int rank) {
-    const Audience& audience = state_->audience;
-    return state_->connect(audience.out_is_terminal ? make_terminal(audience) : make_pipe(),
-                           audience.wants_tags ? fmt::format("[{}] ", rank) : "", rank == 0);
+    const OutputOptions& output_options = state_->output_options;
+    return state_->connect(output_options.out_is_terminal ? make_terminal(output_options) : make_pipe(),
+                           output_options.wants_tags ? fmt::format("[{}] ", rank) : "", rank == 0);
 }
 
 OutputRelay::Streams OutputRelay::open_for_host(bool has_rank_0) {

@@ -14,8 +14,8 @@ class io_context;  // NOLINT(readability-identifier-naming): Asio's name
 
 namespace tutti::detail {
 
-/// What ranks' output is made for. On a host that ssh reaches, that is not where the relay writes.
-struct Audience {
+/// Describes the user's stdout and stderr. On a host that ssh reaches, the relay does not write to those itself.
+struct OutputOptions {
     bool wants_tags = false;
     bool out_is_terminal = false;
     bool error_is_terminal = false;
@@ -24,7 +24,7 @@ struct Audience {
 };
 
 /// This process's stdout and stderr.
-Audience own_audience(bool wants_tags);
+OutputOptions own_output_options(bool wants_tags);
 
 /// It never blocks the loop, and its memory is bounded: a slow reader makes the ranks wait in their writes. When a
 /// stream cannot be written any more, the ranks' ends of it break as if they had written to it themselves.
@@ -35,7 +35,7 @@ public:
         Descriptor error;
     };
 
-    OutputRelay(boost::asio::io_context& loop, const Audience& audience);
+    OutputRelay(boost::asio::io_context& loop, const OutputOptions& output_options);
     ~OutputRelay();
 
     /// What `rank` is to write to.

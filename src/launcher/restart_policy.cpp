@@ -29,50 +29,54 @@ RestartPolicy::RestartPolicy(const LaunchPlan& plan, Shutdown& shutdown, Supervi
     std::iota(originals_.begin(), originals_.end(), 0);
 }
 
-bool RestartPolicy::bears(std::span<const int> ranks) {
+bool RestartPolicy::tolerates(std::span<const int> ranks) {
     const auto& [min_ranks, replacements] = plan_.tolerance;
     if (!min_ranks || has_start_failed() || supervisor_.output().reader_left()) return false;
 
     const bool is_open = can_admit();
     std::vector<int> failed;
     for (const int rank : ranks) {
-        const Fate& fate = shutdown_.fates()[rank];
-        if (fate.failed() && (fate.is_member || is_open)) failed.push_back(rank);
+        const RankStatus& status = shutdown_.statuses()[rank];
+        if (status.failed() && (status.is_member || is_open)) failed.push_back(rank);
     }
     if (failed.empty() && !is_open) return true;  // replacements that the job no longer needs
 
     const auto living = std::ranges::count_if(
-        shutdown_.fates(), [](const Fate& fate) { return fate.is_running() || fate.finished_well(); });
+        shutdown_.statuses(), [](const RankStatus& status) { return status.is_running() || status.finished_well(); });
     auto coming = is_open ? std::min(std::ssize(failed), replacements - std::ssize(delays_)) : 0;
     is_short_ = living + coming < *min_ranks;
     if (is_short_) return false;
 
     for (const int rank : failed) {
-        std::string line = fmt::format("{}; that leaves {}", shutdown_.fates()[rank].text(rank), count_text(living));
-        if (coming-- > 0) line += fmt::format(", and rank {} will replace it", order_replacement(rank));
+        std::string line = fmt::format("{}; that leaves {}", shutdown_.statuses()[rank].text(rank), count_text(living));
+        if (coming-- > 0) line += fmt::format(", and rank {} will replace it", schedule_replacement(rank));
         supervisor_.output().say(line);
     }
     return true;
 }
 
-JobOutcome RestartPolicy::judge() const {
-    const std::span<const Fate> fates = shutdown_.fates();
+JobOutcome RestartPolicy::outcome() const {
+    const std::span<const RankStatus> statuses = shutdown_.statuses();
     const RootCauseTracker& root_causes = coordinator_.root_causes();
-    if (const auto rank = shutdown_.last_straw())
-        return verdict_on(first_cause(fates, root_causes, *rank), fates, root_causes, is_short_ ? shortage_text() : "");
+    if (const auto rank = shutdown_.fatal_rank())
+        return outcome_caused_by(first_cause(statuses, root_causes, *rank), statuses, root_causes,
+                                 is_short_ ? shortage_text() : "");
     if (shutdown_.interruption() != 0) return ended_by(shutdown_.interruption());
 
     std::vector<int> failed = root_causes.suspects();
-    std::erase_if(failed, [&](int rank) { return !fates[rank].is_member || !fates[rank].failed(); });
+    std::erase_if(failed, [&](int rank) { return !statuses[rank].is_member || !statuses[rank].failed(); });
     if (failed.empty()) return {};
-    if (std::ranges::count_if(fates, &Fate::finished_well) < plan_.tolerance.min_ranks.value_or(0))
-        return verdict_on(first_cause(fates, root_causes, failed.back()), fates, root_causes, shortage_text());
+    if (std::ranges::count_if(statuses, &RankStatus::finished_well) < plan_.tolerance.min_ranks.value_or(0))
+        return outcome_caused_by(first_cause(statuses, root_causes, failed.back()), statuses, root_causes,
+                                 shortage_text());
 
     // The others have finished as if this rank had succeeded, so its error is the job's result.
     for (const int rank : failed) {
         const RootCauseTracker::RankHistory& history = root_causes.history(rank);
-        if (fates[rank].erred() && coordinator_.has_admitted(rank) && !history.was_missed && !history.was_left_out)
-            return verdict_on(rank, fates, root_causes, "no other rank missed it, so none has made up for that");
+        if (statuses[rank].has_own_error() && coordinator_.has_admitted(rank) && !history.was_missed &&
+            !history.was_left_out)
+            return outcome_caused_by(rank, statuses, root_causes,
+                                     "no other rank missed it, so none has made up for that");
     }
     std::ranges::sort(failed);
     return {0, "the job finished without " + ranks_text(failed)};
@@ -80,9 +84,10 @@ JobOutcome RestartPolicy::judge() const {
 
 /// Whether a member runs that has not left the job.
 bool RestartPolicy::can_admit() const {
-    const std::span<const Fate> fates = shutdown_.fates();
-    for (int rank = 0; rank < std::ssize(fates); ++rank) {
-        if (fates[rank].is_member && fates[rank].is_running() && !coordinator_.root_causes().history(rank).is_gone)
+    const std::span<const RankStatus> statuses = shutdown_.statuses();
+    for (int rank = 0; rank < std::ssize(statuses); ++rank) {
+        if (statuses[rank].is_member && statuses[rank].is_running() &&
+            !coordinator_.root_causes().history(rank).is_gone)
             return true;
     }
     return false;
@@ -92,7 +97,7 @@ bool RestartPolicy::has_start_failed() const {
     return !coordinator_.has_admitted(0) && coordinator_.root_causes().first_fault();
 }
 
-int RestartPolicy::order_replacement(int rank) {
+int RestartPolicy::schedule_replacement(int rank) {
     const auto replacement = static_cast<int>(originals_.size());
     originals_.push_back(originals_[rank]);
     shutdown_.add_replacement();
@@ -128,7 +133,7 @@ std::string RestartPolicy::host_for(int original) const {
 
     std::map<std::string, int> loads;
     for (int rank = 0; rank < std::ssize(hosts_); ++rank) {
-        if (lives(hosts_[rank])) loads[hosts_[rank]] += shutdown_.fates()[rank].is_running() ? 1 : 0;
+        if (lives(hosts_[rank])) loads[hosts_[rank]] += shutdown_.statuses()[rank].is_running() ? 1 : 0;
     }
     const auto lightest = std::ranges::min_element(loads, {}, [](const auto& entry) { return entry.second; });
     return lightest == loads.end() ? plan_.hosts[original] : lightest->first;
@@ -136,14 +141,14 @@ std::string RestartPolicy::host_for(int original) const {
 
 // This machine may be listed under several names.
 bool RestartPolicy::is_own_host(const std::string& host) const {
-    return std::ranges::count(plan_.agents, host, &AgentOrders::host_name) == 0;
+    return std::ranges::count(plan_.agents, host, &AgentConfig::host_name) == 0;
 }
 
 std::string RestartPolicy::shortage_text() const {
     std::string text = "the job needed " + count_text(plan_.tolerance.min_ranks.value_or(0)) + " (--min-ranks)";
     std::vector<int> unused;
     for (int rank = plan_.own.job_size; rank < std::ssize(originals_); ++rank) {
-        if (!shutdown_.fates()[rank].is_member) unused.push_back(rank);
+        if (!shutdown_.statuses()[rank].is_member) unused.push_back(rank);
     }
     if (!unused.empty() && !is_short_) text += ", and never admitted " + ranks_text(unused);
     return text;

@@ -21,16 +21,16 @@ public:
     RestartPolicy(const LaunchPlan& plan, Shutdown& shutdown, Supervisor& supervisor, AgentPool& agents,
                   const CoordinatorServer& coordinator);
 
-    /// Answers `Shutdown::Means::bears`. If the job goes on, it reports the failures and orders replacements.
-    bool bears(std::span<const int> ranks);
+    /// Answers `Shutdown::Actions::tolerates`. If the job goes on, it reports the failures and schedules replacements.
+    bool tolerates(std::span<const int> ranks);
 
     /// Once all ranks have ended.
-    JobOutcome judge() const;
+    JobOutcome outcome() const;
 
 private:
     bool can_admit() const;
     bool has_start_failed() const;
-    int order_replacement(int rank);
+    int schedule_replacement(int rank);
     void start_replacement(int rank);
     std::string host_for(int original) const;
     bool is_own_host(const std::string& host) const;

@@ -1,6 +1,7 @@
-// The launcher is two processes, so that one can clean up when the other gets SIGKILL. The front, in this file, is the
-// one that the shell knows: it takes signals and gives the exit status. Its child, the supervisor, has a process group
-// of its own and is the parent of the ranks. Both are subreapers, so no process of the job can escape by daemonising.
+// The launcher is two processes, so that one can clean up when the other gets SIGKILL. The signal proxy, in this file,
+// is the one that the shell knows: it takes signals and gives the exit status. Its child, the supervisor, has a process
+// group of its own and is the parent of the ranks. Both are subreapers, so no process of the job can escape by
+// daemonising.
 #include "launcher/signal_proxy.hpp"
 
 #include <poll.h>
@@ -18,8 +19,8 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "launcher/descendants.hpp"
+#include "launcher/outcome.hpp"
 #include "launcher/user_signals.hpp"
-#include "launcher/verdict.hpp"
 
 namespace tutti::detail {
 
@@ -36,7 +37,7 @@ sigset_t block_watched_signals() {
 }
 
 /// Lets a blocked signal do to this process what it does by default.
-void suffer(int signal) {
+void take_default_action(int signal) {
     sigset_t only;
     ::sigemptyset(&only);
     ::sigaddset(&only, signal);
@@ -46,37 +47,37 @@ void suffer(int signal) {
     ::sigprocmask(SIG_BLOCK, &only, nullptr);
 }
 
-void tell(const Descriptor& link, const Notice& notice) {
-    ::send(link.get(), &notice, sizeof notice, MSG_NOSIGNAL | MSG_DONTWAIT);
+void tell(const Descriptor& connection, const SignalNotice& notice) {
+    ::send(connection.get(), &notice, sizeof notice, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-void await_answer(const Descriptor& link) {
-    constexpr int patience_ms = 1000;
-    pollfd readable{.fd = link.get(), .events = POLLIN, .revents = 0};
-    Notice answer;
-    if (::poll(&readable, 1, patience_ms) > 0) ::recv(link.get(), &answer, sizeof answer, MSG_DONTWAIT);
+void await_answer(const Descriptor& connection) {
+    constexpr int timeout_ms = 1000;
+    pollfd readable{.fd = connection.get(), .events = POLLIN, .revents = 0};
+    SignalNotice answer;
+    if (::poll(&readable, 1, timeout_ms) > 0) ::recv(connection.get(), &answer, sizeof answer, MSG_DONTWAIT);
 }
 
 /// Returns once the shell has resumed this process. The coordinator runs only while the ranks do, or it would miss
 /// their heartbeats.
-void suspend_job(pid_t supervisor, const Descriptor& link, const Notice& notice) {
-    tell(link, {.signal = SIGSTOP});
-    await_answer(link);
+void suspend_job(pid_t supervisor, const Descriptor& connection, const SignalNotice& notice) {
+    tell(connection, {.signal = SIGSTOP});
+    await_answer(connection);
     ::kill(supervisor, SIGSTOP);
     signal_descendants(supervisor, SIGSTOP, notice.reached_group);
-    suffer(notice.signal);
+    take_default_action(notice.signal);
     signal_descendants(supervisor, SIGCONT);
     ::kill(supervisor, SIGCONT);
-    tell(link, {.signal = SIGCONT});
+    tell(connection, {.signal = SIGCONT});
 }
 
-struct Outcome {
+struct SupervisorEnd {
     int wait_status = 0;
     bool ctrl_c = false;
 };
 
-Outcome relay_signals(const sigset_t& watched, pid_t supervisor, const Descriptor& link) {
-    Outcome outcome;
+SupervisorEnd relay_signals(const sigset_t& watched, pid_t supervisor, const Descriptor& connection) {
+    SupervisorEnd outcome;
     bool interrupted = false;
     while (::waitpid(supervisor, &outcome.wait_status, WNOHANG) == 0) {
         siginfo_t info{};
@@ -85,29 +86,29 @@ Outcome relay_signals(const sigset_t& watched, pid_t supervisor, const Descripto
 
         // A terminal sends the signals of its keys to a whole process group, but a hang-up perhaps only to us.
         const bool from_terminal = info.si_code == SI_KERNEL && signal != SIGHUP;
-        Notice notice{.signal = signal, .reached_group = from_terminal ? ::getpgrp() : 0};
+        SignalNotice notice{.signal = signal, .reached_group = from_terminal ? ::getpgrp() : 0};
         if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) {
-            suspend_job(supervisor, link, notice);
+            suspend_job(supervisor, connection, notice);
             continue;
         }
         if (signal == SIGINT) {
             outcome.ctrl_c |= from_terminal;
             notice.urgent = std::exchange(interrupted, true);
         }
-        tell(link, notice);
+        tell(connection, notice);
     }
     return outcome;
 }
 
-[[noreturn]] void become_supervisor(const Supervision& supervise, Descriptor link) noexcept {
+[[noreturn]] void become_supervisor(const Supervision& supervise, Descriptor connection) noexcept {
     try {
-        SignalProxy front{.link = std::move(link), .group = ::getpgrp()};
+        SignalProxy proxy{.connection = std::move(connection), .group = ::getpgrp()};
         checked(::setpgid(0, 0), "make a process group");
         adopt_orphans();
-        ::prctl(PR_SET_PDEATHSIG, SIGCONT);  // the front may die while the job is suspended
+        ::prctl(PR_SET_PDEATHSIG, SIGCONT);  // the signal proxy may die while the job is suspended
         ::prctl(PR_SET_NAME, "supervisor");  // `killall -9 tutti` must leave one of the two to clean up
         std::signal(SIGPIPE, SIG_IGN);
-        supervise(std::move(front));
+        supervise(std::move(proxy));
     } catch (const std::exception& error) {
         kill_descendants();
         log_error(error.what());
@@ -143,7 +144,7 @@ int be_signal_proxy(const Supervision& supervise) {
     }
     supervisor_end = {};
 
-    const Outcome outcome = relay_signals(watched, supervisor, proxy_end);
+    const SupervisorEnd outcome = relay_signals(watched, supervisor, proxy_end);
     const int status = exit_status(outcome.wait_status);
     kill_descendants(inherited);
     if (WIFSIGNALED(outcome.wait_status)) {
@@ -151,7 +152,7 @@ int be_signal_proxy(const Supervision& supervise) {
             fmt::format("the job's supervisor {}, so its ranks were killed too", ending_text(outcome.wait_status)));
     }
     // A shell leaves its loop or script only if Ctrl-C was the death of its child.
-    if (outcome.ctrl_c && status == 128 + SIGINT) suffer(SIGINT);
+    if (outcome.ctrl_c && status == 128 + SIGINT) take_default_action(SIGINT);
     return status;
 }
 

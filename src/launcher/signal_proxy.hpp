@@ -10,21 +10,21 @@
 
 namespace tutti::detail {
 
-/// The front tells the supervisor of a signal. STOP, which the supervisor answers with any packet, comes before the
-/// front suspends this host's part of the job, and CONT after it has resumed it.
-struct Notice {
+/// The signal proxy tells the supervisor of a signal. STOP, which the supervisor answers with any packet, comes before
+/// the front suspends this host's part of the job, and CONT after it has resumed it.
+struct SignalNotice {
     int signal = 0;
     pid_t reached_group = 0;  ///< A process group that got the signal too, or 0.
     bool urgent = false;      ///< The user will not wait: a second Ctrl-C.
 };
 
-/// What the supervisor knows of the front.
+/// What the supervisor knows of the signal proxy.
 struct SignalProxy {
-    Descriptor link;  ///< Brings one `Notice` a packet, and closes when the front dies.
+    Descriptor connection;  ///< Brings one `SignalNotice` a packet, and closes when the signal proxy dies.
     pid_t group = 0;
 };
 
-/// Runs in a fresh child of the front, and exits with the job's status.
+/// Runs in a fresh child of the signal proxy, and exits with the job's status.
 using Supervision = std::function<void(SignalProxy)>;
 
 /// The signals that are passed on. All but the `user_signals` end the job. Under `nohup`, HUP is not one.

@@ -42,21 +42,21 @@ std::vector<cpu_set_t> mask_of(const std::vector<unsigned>& processors) {
 }
 
 /// Runs between fork and exec in the child of a process with threads, so it may only make system calls.
-void prepare_child(const Startup& startup, const std::vector<cpu_set_t>& mask, pid_t parent) noexcept {
+void prepare_child(const SpawnOptions& options, const std::vector<cpu_set_t>& mask, pid_t parent) noexcept {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) ::_exit(1);
-    if (startup.detached) {
+    if (options.detached) {
         ::setsid();
     } else {
-        ::setpgid(0, startup.group);
+        ::setpgid(0, options.group);
     }
-    for (int stream = 0; stream < std::ssize(startup.streams); ++stream) ::dup2(startup.streams[stream], stream);
+    for (int stream = 0; stream < std::ssize(options.streams); ++stream) ::dup2(options.streams[stream], stream);
     // Binding is only for speed: where it is denied, the rank runs unbound.
     if (!mask.empty()) ::sched_setaffinity(0, mask.size() * sizeof(cpu_set_t), mask.data());
-    ::setrlimit(RLIMIT_NOFILE, &startup.descriptor_limit);
+    ::setrlimit(RLIMIT_NOFILE, &options.descriptor_limit);
 
     for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
-    if (startup.ignores_user_signals) ignore_user_signals();
+    if (options.ignores_user_signals) ignore_user_signals();
     sigset_t none;
     ::sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -68,10 +68,10 @@ CannotExecute::CannotExecute(const std::string& program, int cause)
     : Error(Errc::invalid_argument, fmt::format("cannot run {}: {}", quote(program), why_not(program, cause))),
       status_(cause == ENOENT ? 127 : 126) {}
 
-pid_t spawn_process(const Startup& startup) {
-    const std::vector<char*> arguments = pointers_to(startup.command);
-    const std::vector<char*> environment = pointers_to(startup.environment);
-    const std::vector<cpu_set_t> mask = mask_of(startup.processors);
+pid_t spawn_process(const SpawnOptions& options) {
+    const std::vector<char*> arguments = pointers_to(options.command);
+    const std::vector<char*> environment = pointers_to(options.environment);
+    const std::vector<cpu_set_t> mask = mask_of(options.processors);
     const pid_t parent = ::getpid();
 
     // A successful exec closes this pipe; a failed one writes its errno.
@@ -81,18 +81,18 @@ pid_t spawn_process(const Startup& startup) {
     const pid_t child = checked(::fork(), "start a process");
     int cause = 0;
     if (child == 0) {
-        prepare_child(startup, mask, parent);
+        prepare_child(options, mask, parent);
         ::execvpe(arguments[0], arguments.data(), environment.data());
         cause = errno;
         [[maybe_unused]] const auto written = ::write(writer.get(), &cause, sizeof cause);
         ::_exit(127);
     }
     writer = {};
-    if (::read(reader.get(), &cause, sizeof cause) > 0) throw CannotExecute(startup.command.front(), cause);
+    if (::read(reader.get(), &cause, sizeof cause) > 0) throw CannotExecute(options.command.front(), cause);
     return child;
 }
 
-Conduit make_pipe() {
+Pipe make_pipe() {
     std::array<int, 2> ends{};
     checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
     return {Descriptor(ends[0]), Descriptor(ends[1])};

@@ -14,7 +14,7 @@
 
 namespace tutti::detail {
 
-struct Startup {
+struct SpawnOptions {
     std::vector<std::string> command{};
     std::vector<std::string> environment{};
     std::array<int, 3> streams{};        ///< Become its stdin, stdout and stderr.
@@ -39,15 +39,15 @@ private:
 
 /// Returns once the program is executing, with no signal blocked, and none ignored unasked. The kernel kills it
 /// when the calling thread ends. Throws `CannotExecute`, or another `Error`.
-pid_t spawn_process(const Startup& startup);
+pid_t spawn_process(const SpawnOptions& options);
 
-struct Conduit {
+struct Pipe {
     Descriptor reader;
     Descriptor writer;
 };
 
 /// Both ends are close-on-exec.
-Conduit make_pipe();
+Pipe make_pipe();
 
 /// Lets this process hold `count` descriptors, or throws. Returns the limit as it was.
 rlimit reserve_descriptors(rlim_t count);

@@ -26,8 +26,8 @@ std::string own_program() { return std::filesystem::read_symlink("/proc/self/exe
 
 std::vector<std::string> ssh_command(std::vector<std::string> words, const std::string& host) {
     if (std::filesystem::path(words.front()).filename() == "ssh") {
-        // The first value of an option wins. A terminal would alter the orders, and a master that this ssh left behind
-        // would be ended with the job, under its other users.
+        // The first value of an option wins. A terminal would alter the configuration, and a master that this ssh left
+        // behind would be ended with the job, under its other users.
         words.insert(words.begin() + 1, {"-o", "BatchMode=yes", "-o", "ControlMaster=no", "-T"});
     }
     words.push_back(host);
@@ -61,49 +61,49 @@ void copy_input_to_output() noexcept {
 }
 
 /// A process, since only one in the shell's job may read a terminal.
-pid_t start_feeder(const Descriptor& pipe, const std::string& orders, bool with_input, pid_t group) {
+pid_t start_input_forwarder(const Descriptor& pipe, const std::string& config, bool with_input, pid_t group) {
     const SignalBlock block;  // for good in the child, which Ctrl-C must not end
-    const pid_t feeder = checked(::fork(), "start a process");
-    if (feeder != 0) return feeder;
+    const pid_t forwarder = checked(::fork(), "start a process");
+    if (forwarder != 0) return forwarder;
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ::setpgid(0, group);
     ::dup2(pipe.get(), STDOUT_FILENO);
     ::closefrom(STDERR_FILENO);
-    if (write_all(STDOUT_FILENO, orders) == 0 && with_input) copy_input_to_output();
+    if (write_all(STDOUT_FILENO, config) == 0 && with_input) copy_input_to_output();
     ::_exit(0);
 }
 
 std::string read_exactly(std::size_t size) {
     std::optional<std::string> bytes = read_up_to(STDIN_FILENO, size);
-    if (!bytes) throw_errno("read the agent's orders");
+    if (!bytes) throw_errno("read the agent's configuration");
     if (bytes->size() == size) return std::move(*bytes);
-    throw Error(Errc::system, "the agent got no orders: the --ssh command must pass its stdin on");
+    throw Error(Errc::system, "the agent got no configuration: the --ssh command must pass its stdin on");
 }
 
 }  // namespace
 
-pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, const AgentOrders& orders,
-                 Supervisor::EndHandler on_end) {
-    const bool has_rank_0 = orders.share.ranks.front() == 0;
-    const Conduit input = make_pipe();
+pid_t start_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, const AgentConfig& config,
+                  Supervisor::EndHandler on_end) {
+    const bool has_rank_0 = config.assignment.ranks.front() == 0;
+    const Pipe input = make_pipe();
     const OutputRelay::Streams streams = supervisor.output().open_for_host(has_rank_0);
     const pid_t process =
-        supervisor.start_helper({.command = ssh_command(ssh, orders.host_name),
+        supervisor.start_helper({.command = ssh_command(ssh, config.host_name),
                                  .environment = environment_without_prompts(),
                                  .streams = {input.reader.get(), streams.out.get(), streams.error.get()},
                                  .detached = true,
                                  .ignores_user_signals = true},
                                 std::move(on_end));
     supervisor.adopt_helper(
-        start_feeder(input.writer, frame_of(serialize(orders)), has_rank_0, supervisor.reader_group()),
+        start_input_forwarder(input.writer, frame_of(serialize(config)), has_rank_0, supervisor.reader_group()),
         [](int /*wait_status*/) {});
     return process;
 }
 
-AgentOrders receive_orders() {
+AgentConfig receive_config() {
     const std::string header = read_exactly(frame_header_size);
     try {
-        return deserialize<AgentOrders>(read_exactly(body_size(header)));
+        return deserialize<AgentConfig>(read_exactly(body_size(header)));
     } catch (const Error&) {
         throw Error(Errc::system, "the launchers do not understand each other: use one version of tutti on all hosts");
     }

@@ -1,5 +1,5 @@
-// Starting an agent on another host. ssh's stdin carries the agent's orders and then rank 0's input; its stdout and
-// stderr carry the ranks' output.
+// Starting an agent on another host. ssh's stdin carries the agent's configuration and then rank 0's input; its stdout
+// and stderr carry the ranks' output.
 #pragma once
 
 #include <sys/types.h>
@@ -13,11 +13,11 @@
 namespace tutti::detail {
 
 /// Starts `ssh`, a program and its options, as a helper that leads a process group. Throws `Error`.
-pid_t send_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, const AgentOrders& orders,
-                 Supervisor::EndHandler on_end);
+pid_t start_agent(Supervisor& supervisor, const std::vector<std::string>& ssh, const AgentConfig& config,
+                  Supervisor::EndHandler on_end);
 
-/// Takes the orders from stdin, and not a byte more.
-AgentOrders receive_orders();
+/// Takes the configuration from stdin, and not a byte more.
+AgentConfig receive_config();
 
 /// Reorders a list of the leader's addresses: the one that ssh came from is known to work.
 std::string with_ssh_client_first(const std::string& addresses);

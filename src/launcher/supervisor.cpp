@@ -20,24 +20,24 @@ constexpr rlim_t descriptors_per_rank = 2;  // stdout and stderr
 constexpr rlim_t spare_descriptors = 32;
 
 /// How long an interrupted launcher waits for a reader to take the last output.
-constexpr std::chrono::seconds last_output_patience{1};
+constexpr std::chrono::seconds last_output_timeout{1};
 
 constexpr std::chrono::milliseconds orphan_poll_period{20};
 
 }  // namespace
 
-Supervisor::Supervisor(Role& role, SignalProxy front, HostShare share, std::size_t other_descriptors)
+Supervisor::Supervisor(Role& role, SignalProxy proxy, HostAssignment assignment, std::size_t other_descriptors)
     : role_(role),
-      share_(std::move(share)),
+      assignment_(std::move(assignment)),
       descriptor_limit_(
-          reserve_descriptors(descriptors_per_rank * share_.ranks.size() + other_descriptors + spare_descriptors)),
+          reserve_descriptors(descriptors_per_rank * assignment_.ranks.size() + other_descriptors + spare_descriptors)),
       signals_(loop_, SIGCHLD),
-      proxy_(loop_, front.link.release()),
-      proxy_group_(front.group),
-      output_(loop_, share_.audience) {
+      proxy_(loop_, proxy.connection.release()),
+      proxy_group_(proxy.group),
+      output_(loop_, assignment_.output_options) {
     // Schedulers signal every process of a job, this one included.
     for (const int signal : relayed_signals()) signals_.add(signal);
-    // The front's mask stays, but for these: with TTOU blocked, a background group may write to the terminal.
+    // The signal proxy's mask stays, but for these: with TTOU blocked, a background group may write to the terminal.
     sigset_t handled;
     ::sigemptyset(&handled);
     ::sigaddset(&handled, SIGCHLD);
@@ -50,13 +50,13 @@ pid_t Supervisor::reader_group() const { return ::isatty(STDIN_FILENO) != 0 ? pr
 
 std::optional<JobOutcome> Supervisor::start_ranks(const std::string& coordinator) try {
     // Not only for the ranks to inherit: their program is looked for in this process's PATH.
-    std::ranges::for_each(share_.variables, set_variable);
+    std::ranges::for_each(assignment_.variables, set_variable);
     coordinator_ = coordinator;
-    if (const auto count = static_cast<int>(share_.ranks.size()); share_.bind && count > 1)
+    if (const auto count = static_cast<int>(assignment_.ranks.size()); assignment_.bind && count > 1)
         binding_.emplace(usable_cores(), count);
-    seats_ = seats_for(share_, binding_ ? binding_->shares() : std::vector<Processors>{});
-    for (const Seat& seat : seats_) {
-        if (auto failure = start(seat)) return failure;
+    slots_ = slots_for(assignment_, binding_ ? binding_->shares() : std::vector<Processors>{});
+    for (const RankSlot& slot : slots_) {
+        if (auto failure = start(slot)) return failure;
     }
     return std::nullopt;
 } catch (const Error& error) {
@@ -64,8 +64,8 @@ std::optional<JobOutcome> Supervisor::start_ranks(const std::string& coordinator
 }
 
 void Supervisor::start_replacement(const Replacement& replacement) {
-    if (seats_.empty()) return;  // the start has failed, and the job is ending
-    const auto failure = start(seat_for(replacement, seats_));
+    if (slots_.empty()) return;  // the start has failed, and the job is ending
+    const auto failure = start(slot_for(replacement, slots_));
     if (!failure) return;
     output_.say(failure->summary);
     boost::asio::post(loop_, [this, rank = replacement.rank, status = failure->status] {
@@ -74,18 +74,18 @@ void Supervisor::start_replacement(const Replacement& replacement) {
     });
 }
 
-std::optional<JobOutcome> Supervisor::start(const Seat& seat) try {
+std::optional<JobOutcome> Supervisor::start(const RankSlot& slot) try {
     const Descriptor nothing(checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
-    const OutputRelay::Streams streams = output_.open(seat.rank);
+    const OutputRelay::Streams streams = output_.open(slot.rank);
     const pid_t process = spawn_process({
-        .command = share_.command,
-        .environment = environment_for(seat, share_.job_size, coordinator_),
-        .streams = {seat.rank == 0 ? STDIN_FILENO : nothing.get(), streams.out.get(), streams.error.get()},
-        .processors = seat.processors,
-        .group = seat.rank == 0 ? reader_group() : 0,  // in a group of its own, a rank gets each signal once
+        .command = assignment_.command,
+        .environment = environment_for(slot, assignment_.job_size, coordinator_),
+        .streams = {slot.rank == 0 ? STDIN_FILENO : nothing.get(), streams.out.get(), streams.error.get()},
+        .processors = slot.processors,
+        .group = slot.rank == 0 ? reader_group() : 0,  // in a group of its own, a rank gets each signal once
         .descriptor_limit = descriptor_limit_,
     });
-    ranks_.emplace(process, seat.rank);
+    ranks_.emplace(process, slot.rank);
     role_.rank_started();
     return std::nullopt;
 } catch (const CannotExecute& error) {
@@ -104,9 +104,9 @@ void Supervisor::kill_rank(int rank) const {
     }
 }
 
-pid_t Supervisor::start_helper(Startup startup, EndHandler on_end) {
-    startup.descriptor_limit = descriptor_limit_;
-    const pid_t process = spawn_process(startup);
+pid_t Supervisor::start_helper(SpawnOptions options, EndHandler on_end) {
+    options.descriptor_limit = descriptor_limit_;
+    const pid_t process = spawn_process(options);
     adopt_helper(process, std::move(on_end));
     return process;
 }
@@ -178,7 +178,7 @@ void Supervisor::await_notice() {
         if (notice_.signal == SIGSTOP || notice_.signal == SIGCONT) {
             role_.paused_or_resumed(notice_.signal);
         } else if (is_user_signal(notice_.signal)) {
-            take_user_signal(notice_.signal, "front");
+            take_user_signal(notice_.signal, "proxy");
         } else {
             interrupt(notice_);
         }
@@ -187,7 +187,7 @@ void Supervisor::await_notice() {
     });
 }
 
-void Supervisor::interrupt(const Notice& notice) {
+void Supervisor::interrupt(const SignalNotice& notice) {
     is_interrupted_ = true;
     if (!status_) return role_.interrupted(notice);
     if (status_ == 0) status_ = 128 + notice.signal;
@@ -230,7 +230,7 @@ void Supervisor::stop_after_output() {
 
 void Supervisor::stop_soon() {
     if (std::exchange(is_stopping_, true)) return;
-    timer_.expires_after(last_output_patience);
+    timer_.expires_after(last_output_timeout);
     timer_.async_wait([this](auto /*cancelled*/) { loop_.stop(); });
 }
 

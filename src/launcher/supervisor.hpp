@@ -15,12 +15,12 @@
 #include <vector>
 
 #include "launcher/binding.hpp"
+#include "launcher/outcome.hpp"
 #include "launcher/output.hpp"
-#include "launcher/placement.hpp"
+#include "launcher/rank_mapping.hpp"
 #include "launcher/signal_proxy.hpp"
 #include "launcher/spawn.hpp"
 #include "launcher/user_signals.hpp"
-#include "launcher/verdict.hpp"
 
 namespace tutti::detail {
 
@@ -36,7 +36,7 @@ public:
         virtual void reaped() = 0;
 
         /// A signal has come that ends the job.
-        virtual void interrupted(const Notice& notice) = 0;
+        virtual void interrupted(const SignalNotice& notice) = 0;
 
         /// One of the `user_signals` has come.
         virtual void got_user_signal(int signal) = 0;
@@ -51,7 +51,7 @@ public:
     using EndHandler = std::function<void(int wait_status)>;
 
     /// `other_descriptors` is how many the role needs.
-    Supervisor(Role& role, SignalProxy front, HostShare share, std::size_t other_descriptors);
+    Supervisor(Role& role, SignalProxy proxy, HostAssignment assignment, std::size_t other_descriptors);
 
     boost::asio::io_context& loop() { return loop_; }
     OutputRelay& output() { return output_; }
@@ -69,7 +69,7 @@ public:
     void kill_rank(int rank) const;
 
     /// A helper is a child that is not part of the job: it and its descendants live until `conclude`.
-    pid_t start_helper(Startup startup, EndHandler on_end);
+    pid_t start_helper(SpawnOptions options, EndHandler on_end);
     void adopt_helper(pid_t process, EndHandler on_end);
 
     /// Whether a rank, or any descendant of one, still runs.
@@ -82,17 +82,17 @@ public:
     /// The role hears nothing of these ends.
     void kill_processes();
 
-    /// Kills all that is left, prints the verdict after the rest of the output, and has `run` exit with its status.
+    /// Kills all that is left, prints the outcome after the rest of the output, and has `run` exit with its status.
     void conclude(const JobOutcome& outcome);
 
-    /// If the front dies, it kills all that is left and exits.
+    /// If the signal proxy dies, it kills all that is left and exits.
     [[noreturn]] void run();
 
 private:
-    std::optional<JobOutcome> start(const Seat& seat);
+    std::optional<JobOutcome> start(const RankSlot& slot);
     void await_signal();
     void await_notice();
-    void interrupt(const Notice& notice);
+    void interrupt(const SignalNotice& notice);
     void take_user_signal(int signal, const std::string& receiver);
     void reap();
     std::vector<pid_t> helpers() const;
@@ -100,7 +100,7 @@ private:
     void stop_soon();
 
     Role& role_;
-    HostShare share_;
+    HostAssignment assignment_;
     rlimit descriptor_limit_;  // as the launcher found it
     boost::asio::io_context loop_;
     boost::asio::signal_set signals_;
@@ -108,12 +108,12 @@ private:
     boost::asio::steady_timer orphan_timer_{loop_};
     boost::asio::posix::stream_descriptor proxy_;
     pid_t proxy_group_;
-    Notice notice_;
+    SignalNotice notice_;
     DuplicateSignals duplicates_;
     OutputRelay output_;
     std::string coordinator_;
     std::optional<Binding> binding_;
-    std::vector<Seat> seats_;
+    std::vector<RankSlot> slots_;
     std::map<pid_t, int> ranks_;  // those that run
     std::map<pid_t, EndHandler> helpers_;
     bool is_interrupted_ = false;

@@ -193,14 +193,14 @@ bool comes_round(std::string_view body) {
 }
 
 bool accepts_launcher_message(std::string_view input) {
-    return comes_round<LauncherMessage>(input) || comes_round<AgentOrders>(input);
+    return comes_round<LauncherMessage>(input) || comes_round<AgentConfig>(input);
 }
 
 Inputs launcher_seeds() {
-    AgentOrders orders;
-    orders.share.ranks = {0, 1};
-    orders.share.command = {"train", "--epochs"};
-    Inputs seeds{serialize(orders)};
+    AgentConfig config;
+    config.assignment.ranks = {0, 1};
+    config.assignment.command = {"train", "--epochs"};
+    Inputs seeds{serialize(config)};
     for (const LauncherMessage& message : one_of_each(LauncherMessage())) seeds.push_back(serialize(message));
     return seeds;
 }

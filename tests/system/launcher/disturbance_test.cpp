@@ -30,12 +30,12 @@ Worker worker(Process& process, int rank) {
     return found;
 }
 
-pid_t front_of(pid_t supervisor) {
+pid_t proxy_of(pid_t supervisor) {
     std::string skipped;
-    pid_t front = 0;
-    std::ifstream(fmt::format("/proc/{}/stat", supervisor)) >> skipped >> skipped >> skipped >> front;
-    REQUIRE(front > 1);
-    return front;
+    pid_t proxy = 0;
+    std::ifstream(fmt::format("/proc/{}/stat", supervisor)) >> skipped >> skipped >> skipped >> proxy;
+    REQUIRE(proxy > 1);
+    return proxy;
 }
 
 Outcome finish_through(Process& process, int rank) {
@@ -68,7 +68,7 @@ TEST_CASE("a pause of the whole job for longer than the liveness limit kills nob
     for (Process* process : {&frozen_here, &frozen_there}) {
         for (const int rank : {0, 1, 2}) {
             const auto [id, supervisor] = worker(*process, rank);
-            frozen.insert(frozen.end(), {id, supervisor, front_of(supervisor)});
+            frozen.insert(frozen.end(), {id, supervisor, proxy_of(supervisor)});
         }
     }
     for (const pid_t id : frozen) ::kill(id, SIGSTOP);

@@ -208,7 +208,7 @@ TEST_CASE("a host whose launcher is stopped is given up") {
     CHECK(eventually(nothing_left));
 }
 
-TEST_CASE("a stopped front of an agent does not keep the job from ending") {
+TEST_CASE("a stopped signal proxy of an agent does not keep the job from ending") {
     const Outcome outcome = run(script_on_hosts("a", "kill -STOP $(cut -d ' ' -f 4 /proc/$PPID/stat)"));
     CHECK(outcome.error == "");
     CHECK(outcome.status == 0);

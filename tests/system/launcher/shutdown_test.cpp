@@ -1,4 +1,4 @@
-// How a job ends. Ranks that sleep for ten minutes outlast the tests' patience, so only the launcher can end them.
+// How a job ends. Ranks that sleep for ten minutes outlast the tests' time-outs, so only the launcher can end them.
 #include <doctest/doctest.h>
 
 #include <algorithm>

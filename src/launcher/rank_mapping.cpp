@@ -1,4 +1,4 @@
-#include "launcher/placement.hpp"
+#include "launcher/rank_mapping.hpp"
 
 #include <tutti/error.hpp>
 
@@ -32,10 +32,10 @@ void check(const Job& job) {
                         fmt::format("--virtual-hosts has a host of {} ranks, but each needs at least 1", ranks));
         }
     }
-    const auto seats = std::accumulate(job.virtual_hosts.begin(), job.virtual_hosts.end(), std::int64_t{0});
-    if (!job.virtual_hosts.empty() && seats != job.size) {
+    const auto slots = std::accumulate(job.virtual_hosts.begin(), job.virtual_hosts.end(), std::int64_t{0});
+    if (!job.virtual_hosts.empty() && slots != job.size) {
         throw Error(Errc::invalid_argument,
-                    fmt::format("the sizes in --virtual-hosts add up to {}, but -n is {}", seats, job.size));
+                    fmt::format("the sizes in --virtual-hosts add up to {}, but -n is {}", slots, job.size));
     }
 }
 
@@ -60,28 +60,28 @@ std::vector<Host> place(const Job& job) {
     return hosts;
 }
 
-std::vector<Seat> seats_for(const HostShare& share, std::span<const Processors> processors) {
-    const auto count = static_cast<int>(share.ranks.size());
-    const std::vector<int> hosts = share.virtual_hosts.empty() ? std::vector{count} : share.virtual_hosts;
+std::vector<RankSlot> slots_for(const HostAssignment& assignment, std::span<const Processors> processors) {
+    const auto count = static_cast<int>(assignment.ranks.size());
+    const std::vector<int> hosts = assignment.virtual_hosts.empty() ? std::vector{count} : assignment.virtual_hosts;
 
-    std::vector<Seat> seats;
+    std::vector<RankSlot> slots;
     for (int host = 0; host < std::ssize(hosts); ++host) {
         for (int local_rank = 0; local_rank < hosts[host]; ++local_rank) {
-            Seat seat{.rank = share.ranks[seats.size()], .local_rank = local_rank};
-            if (!share.virtual_hosts.empty()) seat.virtual_host = host;
-            if (!processors.empty()) seat.processors = processors[seats.size()];
-            seats.push_back(std::move(seat));
+            RankSlot slot{.rank = assignment.ranks[slots.size()], .local_rank = local_rank};
+            if (!assignment.virtual_hosts.empty()) slot.virtual_host = host;
+            if (!processors.empty()) slot.processors = processors[slots.size()];
+            slots.push_back(std::move(slot));
         }
     }
-    return seats;
+    return slots;
 }
 
-Seat seat_for(const Replacement& replacement, const std::vector<Seat>& seats) {
-    Seat seat = seats[replacement.index % seats.size()];
-    if (seat.rank != replacement.replaces) seat.local_rank = replacement.index;
-    seat.rank = replacement.rank;
-    seat.replaces = replacement.replaces;
-    return seat;
+RankSlot slot_for(const Replacement& replacement, const std::vector<RankSlot>& slots) {
+    RankSlot slot = slots[replacement.index % slots.size()];
+    if (slot.rank != replacement.replaces) slot.local_rank = replacement.index;
+    slot.rank = replacement.rank;
+    slot.replaces = replacement.replaces;
+    return slot;
 }
 
 std::vector<std::string> own_environment() {
@@ -96,7 +96,7 @@ void set_variable(const std::string& assignment) {
     checked(::setenv(name.c_str(), assignment.substr(split + 1).c_str(), 1), "set the variable " + quote(name));
 }
 
-std::vector<std::string> environment_for(const Seat& seat, int size, const std::string& coordinator) {
+std::vector<std::string> environment_for(const RankSlot& slot, int size, const std::string& coordinator) {
     std::vector<std::string> entries = own_environment();
     const auto unset = [&](const std::string& name) {
         std::erase_if(entries, [prefix = name + '='](const std::string& entry) { return entry.starts_with(prefix); });
@@ -106,15 +106,15 @@ std::vector<std::string> environment_for(const Seat& seat, int size, const std::
         entries.push_back(fmt::format("{}={}", name, value));
     };
 
-    set("TUTTI_RANK", seat.rank);
+    set("TUTTI_RANK", slot.rank);
     set("TUTTI_SIZE", size);
-    set("TUTTI_LOCAL_RANK", seat.local_rank);
+    set("TUTTI_LOCAL_RANK", slot.local_rank);
     set("TUTTI_COORDINATOR", coordinator);
     set("TUTTI_LAUNCHED", 1);
     unset("TUTTI_REPLACES");
-    if (seat.replaces) set("TUTTI_REPLACES", *seat.replaces);
-    if (seat.virtual_host) {
-        set("TUTTI_VIRTUAL_HOST", *seat.virtual_host);
+    if (slot.replaces) set("TUTTI_REPLACES", *slot.replaces);
+    if (slot.virtual_host) {
+        set("TUTTI_VIRTUAL_HOST", *slot.virtual_host);
         set("UCX_NET_DEVICES", "lo");
     } else {
         unset("TUTTI_VIRTUAL_HOST");

@@ -22,17 +22,17 @@ struct Host {
 std::vector<Host> place(const Job& job);
 
 /// One machine's part of a job.
-struct HostShare {
+struct HostAssignment {
     int job_size = 0;
     std::vector<int> ranks{};
     std::vector<std::string> command{};
     std::vector<std::string> variables{};
     std::vector<int> virtual_hosts{};
     bool bind = true;
-    Audience audience{};
+    OutputOptions output_options{};
 };
 
-struct Seat {
+struct RankSlot {
     int rank = 0;
     int local_rank = 0;
     std::optional<int> virtual_host{};
@@ -44,14 +44,14 @@ struct Seat {
 struct Replacement {
     int rank = 0;
     int replaces = 0;  ///< One of the ranks that the job started with.
-    int index = 0;     ///< Of that rank in its machine's share.
+    int index = 0;     ///< Of that rank in its machine's assignment.
 };
 
-/// Seats the share's ranks on this machine. `processors` has an entry for each of them, or none.
-std::vector<Seat> seats_for(const HostShare& share, std::span<const Processors> processors);
+/// Gives each rank of the assignment a slot on this machine. `processors` has an entry for each of them, or none.
+std::vector<RankSlot> slots_for(const HostAssignment& assignment, std::span<const Processors> processors);
 
-/// The seat of the rank that it replaces. If that was on another machine, it shares the processors of one of `seats`.
-Seat seat_for(const Replacement& replacement, const std::vector<Seat>& seats);
+/// The slot of the rank that it replaces. If that was on another machine, it shares the processors of one of `slots`.
+RankSlot slot_for(const Replacement& replacement, const std::vector<RankSlot>& slots);
 
 /// This process's environment, as "NAME=value".
 std::vector<std::string> own_environment();
@@ -60,6 +60,6 @@ std::vector<std::string> own_environment();
 void set_variable(const std::string& assignment);
 
 /// This process's environment, with the variables that tell a rank its place.
-std::vector<std::string> environment_for(const Seat& seat, int size, const std::string& coordinator);
+std::vector<std::string> environment_for(const RankSlot& slot, int size, const std::string& coordinator);
 
 }  // namespace tutti::detail
