@@ -211,7 +211,7 @@ int bench_command(Words words) {
         request = parse_request(words);
     } catch (const HelpRequest& help) {
         request.help = help.what();
-    } catch (const Misuse&) {
+    } catch (const UsageError&) {
         refusal = std::current_exception();
     }
 
@@ -232,7 +232,7 @@ int bench_command(Words words) {
                 refuse("--tune needs several ranks: start it with `tutti run`, placed as your job is");
             runtime.run(tune(world, request.tuning, request.sweep));
         }
-    } catch (const Misuse&) {
+    } catch (const UsageError&) {
         if (world.rank() == 0) throw;
         return 0;  // rank 0 has the same flags, and fails for all
     } catch (const Error& error) {

@@ -8,12 +8,12 @@
 namespace tutti::detail {
 
 /// The command line is unusable. The message is completed by a pointer to the command's help.
-class Misuse : public std::runtime_error {
+class UsageError : public std::runtime_error {
 public:
     using std::runtime_error::runtime_error;
 };
 
-[[noreturn]] inline void refuse(const std::string& problem) { throw Misuse(problem); }
+[[noreturn]] inline void refuse(const std::string& problem) { throw UsageError(problem); }
 
 /// Ends a command that was given `--help`. The program prints the text.
 class HelpRequest : public std::runtime_error {

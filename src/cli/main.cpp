@@ -67,8 +67,8 @@ int dispatch(Words words) {
         return 0;
     } catch (const VersionRequest&) {
         return print_version();
-    } catch (const Misuse& misuse) {
-        throw Error(Errc::invalid_argument, fmt::format("{}; see `tutti {} --help`", misuse.what(), command->name));
+    } catch (const UsageError& error) {
+        throw Error(Errc::invalid_argument, fmt::format("{}; see `tutti {} --help`", error.what(), command->name));
     }
 }
 

@@ -45,7 +45,7 @@ inline void refuse_unknown_option(const CLI::App& app) {
         refuse(fmt::format("there is no option {}", quote(unknown.front())));
 }
 
-/// Throws `HelpRequest` or `VersionRequest` if the words ask for those, and `Misuse` if they are unusable.
+/// Throws `HelpRequest` or `VersionRequest` if the words ask for those, and `UsageError` if they are unusable.
 inline void parse(CLI::App& app, Words words) {
     app.add_flag_callback("--version", [] { throw VersionRequest(); }, "Print the version and exit");
     try {
@@ -55,7 +55,7 @@ inline void parse(CLI::App& app, Words words) {
     } catch (const CLI::ParseError& error) {
         refuse_unknown_option(app);
         refuse(error.what());
-    } catch (const Misuse&) {
+    } catch (const UsageError&) {
         refuse_unknown_option(app);
         throw;
     }

@@ -54,8 +54,8 @@ std::size_t width_of(std::span<const Column> columns) {
 
 class Report {
 public:
-    Report(const Sweep& sweep, int ranks, ReportStyle style, const GpuRig* rig)
-        : sweep_(sweep), ranks_(ranks), style_(style), nccl_(rig != nullptr ? rig->mode() : NcclMode{}) {
+    Report(const Sweep& sweep, int ranks, ReportStyle style, const GpuRunner* runner)
+        : sweep_(sweep), ranks_(ranks), style_(style), nccl_(runner != nullptr ? runner->mode() : NcclMode{}) {
         for (int half = 0; half < 2; ++half) columns_.insert(columns_.end(), measured_.begin(), measured_.end());
     }
 
@@ -81,7 +81,7 @@ public:
     }
 
     /// Empty if every element was right.
-    std::string complaint() const {
+    std::string error_text() const {
         if (wrong_ == 0) return {};
         return fmt::format("{} gave {} wrong elements{}", sweep_.collective.name, wrong_,
                            sweep_.on_gpu ? fmt::format(", {} of them through bare NCCL", bare_wrong_) : "");
@@ -167,19 +167,19 @@ private:
 }  // namespace
 
 Task<int> report_sweep(ProcessSet set, const Sweep& sweep, ReportStyle style, std::FILE* stream) {
-    const std::unique_ptr<GpuRig> rig = make_rig(set, sweep);
-    Report report(sweep, set.size(), style, rig.get());
+    const std::unique_ptr<GpuRunner> runner = make_gpu_runner(set, sweep);
+    Report report(sweep, set.size(), style, runner.get());
     const auto print = [&](const std::string& text) {
         if (set.rank() != 0) return;
         fmt::print(stream, "{}", text);
         std::fflush(stream);
     };
     const std::function<void(const Row&)> print_row = [&](const Row& row) { print(report.add(row)); };
-    co_await run_sweep(set, sweep, rig.get(), print_row);
+    co_await run_sweep(set, sweep, runner.get(), print_row);
     print(report.footer());
-    const std::string complaint = report.complaint();
-    if (complaint.empty()) co_return 0;
-    if (set.rank() == 0) log_error(complaint);
+    const std::string error_text = report.error_text();
+    if (error_text.empty()) co_return 0;
+    if (set.rank() == 0) log_error(error_text);
     co_return 1;
 }
 

@@ -24,58 +24,58 @@ void for_each_part(Buffer buffer, const Parts& parts, Visitor visit) {
 }
 
 /// One of those that make a trial's calls.
-struct Contender {
+struct Implementation {
     const Sweep& sweep;
     const Trial& trial;
-    GpuRig* rig;  ///< Null on the CPU.
+    GpuRunner* runner;  ///< Null on the CPU.
     Pace pace;
     bool is_bare = false;
 
     Task<> call(int calls) const {
-        if (rig == nullptr) {
+        if (runner == nullptr) {
             co_await make_calls(sweep.collective, trial, calls);
         } else if (is_bare) {
-            rig->call_bare(sweep.collective, trial, pace, calls);
+            runner->call_bare(sweep.collective, trial, pace, calls);
         } else {
-            co_await rig->call_tutti(sweep.collective, trial, pace, calls);
+            co_await runner->call_tutti(sweep.collective, trial, pace, calls);
         }
     }
 };
 
 /// Calls are timed on zeros, which repeated reduction in place cannot turn into slow subnormal numbers.
-void clear_input(const Contender& contender) {
-    std::memset(contender.trial.in.data(), 0, bytes_of(contender.trial.in));
-    if (contender.rig != nullptr) contender.rig->upload(contender.trial.in);
+void clear_input(const Implementation& implementation) {
+    std::memset(implementation.trial.in.data(), 0, bytes_of(implementation.trial.in));
+    if (implementation.runner != nullptr) implementation.runner->upload(implementation.trial.in);
 }
 
-Task<double> time_calls(const Contender& contender) {
-    const Sweep& sweep = contender.sweep;
-    const ProcessSet& set = contender.trial.set;
-    co_await contender.call(sweep.warm_ups);
+Task<double> time_calls(const Implementation& implementation) {
+    const Sweep& sweep = implementation.sweep;
+    const ProcessSet& set = implementation.trial.set;
+    co_await implementation.call(sweep.warm_ups);
     co_await set.barrier();
     const auto start = std::chrono::steady_clock::now();
-    co_await contender.call(sweep.iterations);
+    co_await implementation.call(sweep.iterations);
     const std::chrono::duration<double, std::micro> elapsed = std::chrono::steady_clock::now() - start;
     co_await set.barrier();  // a rank that began to check would take memory bandwidth from those still timing
     co_return elapsed.count() / sweep.iterations;
 }
 
-Task<std::size_t> check_call(const Contender& contender, std::uint64_t seed) {
-    const BenchCollective& collective = contender.sweep.collective;
-    const Trial& trial = contender.trial;
-    GpuRig* const rig = contender.rig;
+Task<std::size_t> check_call(const Implementation& implementation, std::uint64_t seed) {
+    const BenchCollective& collective = implementation.sweep.collective;
+    const Trial& trial = implementation.trial;
+    GpuRunner* const runner = implementation.runner;
     if (!collective.moves_data) co_return 0;
     const CheckData data{trial.out.type(), trial.op, trial.set.size(), seed};
     const Parts expected = collective.output(trial, data);
     for_each_part(trial.out, expected, poison);
     for_each_part(trial.in, collective.input(trial, data), fill);
-    if (rig != nullptr) {
-        rig->upload(trial.out);
-        rig->upload(trial.in);
+    if (runner != nullptr) {
+        runner->upload(trial.out);
+        runner->upload(trial.in);
     }
-    co_await contender.call(1);
-    if (rig != nullptr) rig->download(trial.out);
-    const double tolerance = rig != nullptr && collective.reduces ? data.tolerance_on_gpu() : 0;
+    co_await implementation.call(1);
+    if (runner != nullptr) runner->download(trial.out);
+    const double tolerance = runner != nullptr && collective.reduces ? data.tolerance_on_gpu() : 0;
     std::size_t wrong = 0;
     for_each_part(trial.out, expected,
                   [&](Buffer part, const Values& values) { wrong += count_wrong(part, values, tolerance); });
@@ -83,32 +83,32 @@ Task<std::size_t> check_call(const Contender& contender, std::uint64_t seed) {
 }
 
 /// Checks a call, and combines the ranks' results.
-Task<Score> conclude(const Contender& contender, double microseconds, std::uint64_t seed) {
-    const ProcessSet& set = contender.trial.set;
-    const std::size_t wrong = co_await check_call(contender, seed);
+Task<Score> conclude(const Implementation& implementation, double microseconds, std::uint64_t seed) {
+    const ProcessSet& set = implementation.trial.set;
+    const std::size_t wrong = co_await check_call(implementation, seed);
     std::array totals{microseconds, static_cast<double>(wrong)};
     co_await set.allreduce(totals);
     // This rank's own count stands even if the allreduce of the counts is what is broken.
     co_return {totals[0] / set.size(), std::max<std::uint64_t>(static_cast<std::uint64_t>(totals[1]), wrong)};
 }
 
-Task<Measurement> measure(const Sweep& sweep, const Trial& trial, GpuRig* rig, Pace pace, std::uint64_t seed) {
-    const bool has_rival = rig != nullptr && trial.out.count() > 0 && !sweep.collective.bare(trial).empty();
-    const Contender own{sweep, trial, rig, pace};
-    const Contender rival{sweep, trial, rig, pace, true};
-    const int turns = rig != nullptr ? turns_on_gpu : 1;
+Task<Measurement> measure(const Sweep& sweep, const Trial& trial, GpuRunner* runner, Pace pace, std::uint64_t seed) {
+    const bool has_bare = runner != nullptr && trial.out.count() > 0 && !sweep.collective.bare(trial).empty();
+    const Implementation own{sweep, trial, runner, pace};
+    const Implementation bare{sweep, trial, runner, pace, true};
+    const int turns = runner != nullptr ? turns_on_gpu : 1;
     double own_time = 0;
-    double rival_time = 0;
+    double bare_time = 0;
     clear_input(own);
     for (int turn = 0; turn < turns;
          ++turn) {  // each goes first as often as the other, so that a drift favours neither
-        if (has_rival && turn % 2 == 1) rival_time += co_await time_calls(rival);
+        if (has_bare && turn % 2 == 1) bare_time += co_await time_calls(bare);
         own_time += co_await time_calls(own);
-        if (has_rival && turn % 2 == 0) rival_time += co_await time_calls(rival);
+        if (has_bare && turn % 2 == 0) bare_time += co_await time_calls(bare);
     }
     Measurement measurement;
     measurement.own = co_await conclude(own, own_time / turns, seed);
-    if (has_rival) measurement.bare = co_await conclude(rival, rival_time / turns, seed);
+    if (has_bare) measurement.bare = co_await conclude(bare, bare_time / turns, seed);
     co_return measurement;
 }
 
@@ -145,23 +145,23 @@ Trial make_trial(const Sweep& sweep, const ProcessSet& set, const Row& row, std:
             buffer_in(output, sweep.collective.output_has_blocks), row.op, sweep.root};
 }
 
-std::unique_ptr<GpuRig> make_rig(const ProcessSet& set, const Sweep& sweep) {
-    return sweep.on_gpu ? std::make_unique<GpuRig>(set, pages_in(sweep) * sizeof(Page)) : nullptr;
+std::unique_ptr<GpuRunner> make_gpu_runner(const ProcessSet& set, const Sweep& sweep) {
+    return sweep.on_gpu ? std::make_unique<GpuRunner>(set, pages_in(sweep) * sizeof(Page)) : nullptr;
 }
 
-Task<> run_sweep(ProcessSet set, const Sweep& sweep, GpuRig* rig, const std::function<void(const Row&)>& report) {
-    std::vector<Page> pages(rig != nullptr ? 0 : pages_in(sweep));
-    std::byte* const input = rig != nullptr ? rig->host_memory() : reinterpret_cast<std::byte*>(pages.data());
+Task<> run_sweep(ProcessSet set, const Sweep& sweep, GpuRunner* runner, const std::function<void(const Row&)>& report) {
+    std::vector<Page> pages(runner != nullptr ? 0 : pages_in(sweep));
+    std::byte* const input = runner != nullptr ? runner->host_memory() : reinterpret_cast<std::byte*>(pages.data());
     std::byte* const output = input + pages_for(sweep.sizes.back()) * sizeof(Page);
     std::uint64_t seed = 0;
     for (Row& row : plan_rows(sweep, set)) {
         if (sweep.collective.has_out_of_place) {
             const Trial apart = make_trial(sweep, set, row, input, output);
-            row.out_of_place = co_await measure(sweep, apart, rig, row.pace, ++seed);
+            row.out_of_place = co_await measure(sweep, apart, runner, row.pace, ++seed);
         }
         if (sweep.collective.has_in_place) {
             const Trial together = make_trial(sweep, set, row, input, input);
-            row.in_place = co_await measure(sweep, together, rig, row.pace, ++seed);
+            row.in_place = co_await measure(sweep, together, runner, row.pace, ++seed);
         }
         report(row);
     }

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "cli/bench/collectives.hpp"
-#include "cli/bench/gpu_rig.hpp"
+#include "cli/bench/gpu_runner.hpp"
 
 namespace tutti::detail {
 
@@ -63,9 +63,9 @@ std::size_t blocks_in(const BenchCollective& collective, const ProcessSet& set);
 Trial make_trial(const Sweep& sweep, const ProcessSet& set, const Row& row, std::byte* input, std::byte* output);
 
 /// Null unless the sweep is on a GPU.
-std::unique_ptr<GpuRig> make_rig(const ProcessSet& set, const Sweep& sweep);
+std::unique_ptr<GpuRunner> make_gpu_runner(const ProcessSet& set, const Sweep& sweep);
 
 /// Calls `report` on every rank with each row, as it is measured.
-Task<> run_sweep(ProcessSet set, const Sweep& sweep, GpuRig* rig, const std::function<void(const Row&)>& report);
+Task<> run_sweep(ProcessSet set, const Sweep& sweep, GpuRunner* runner, const std::function<void(const Row&)>& report);
 
 }  // namespace tutti::detail

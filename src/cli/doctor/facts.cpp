@@ -31,7 +31,7 @@ void note_place(Facts& facts, const ProcessSet& world) {
     facts.hostname = names.nodename;
     facts.system = fmt::format("{} {}", names.sysname, names.release);
     facts.kernel = std::move(situation.kernel);
-    facts.room = fmt::format("{}/{}", situation.network, ::geteuid());
+    facts.sharing_scope = fmt::format("{}/{}", situation.network, ::geteuid());
     facts.host = world.host_index();
     facts.cpus = std::move(situation.cpus);
     facts.is_crowded = situation.is_crowded;
@@ -84,10 +84,10 @@ void note_gpus(Facts& facts, bool asks_nccl) try {
 /// A collective of the host's ranks.
 bool may_read_neighbour(const ProcessSet& host) {
     std::array<std::byte, 8> bytes{};
-    std::uint64_t seal = 0;
-    const std::vector<CrossMemoryRange> loans = host.allgather_value(CrossMemoryRange(bytes, seal)).get();
+    std::uint64_t generation = 0;
+    const std::vector<CrossMemoryRange> ranges = host.allgather_value(CrossMemoryRange(bytes, generation)).get();
     std::array<std::byte, bytes.size()> copy{};
-    const bool has_copied = host.size() == 1 || loans[(host.rank() + 1) % host.size()].copy_to(copy.data());
+    const bool has_copied = host.size() == 1 || ranges[(host.rank() + 1) % host.size()].copy_to(copy.data());
     host.barrier().get();
     return has_copied;
 }

@@ -16,9 +16,9 @@ struct Facts {
     std::vector<std::string> variable_warnings{};
 
     std::string hostname{};
-    std::string system{};  ///< "Linux 6.1.0"
-    std::string kernel{};  ///< Equal for the ranks of one machine.
-    std::string room{};    ///< Equal for those that also have one network namespace and one user.
+    std::string system{};         ///< "Linux 6.1.0"
+    std::string kernel{};         ///< Equal for the ranks of one machine.
+    std::string sharing_scope{};  ///< Equal for those that also have one network namespace and one user.
     int host = 0;
 
     std::vector<int> cpus{};

@@ -95,7 +95,7 @@ private:
         note_each(
             advice,
             [&](const Facts& rank) {
-                const auto ranks = std::ranges::count(machine_of(rank), rank.room, &Facts::room);
+                const auto ranks = std::ranges::count(machine_of(rank), rank.sharing_scope, &Facts::sharing_scope);
                 if (!rank.cpu_quota || *rank.cpu_quota >= static_cast<double>(ranks)) return std::string();
                 return fmt::format("a quota of {:.3g} cores is shared by {} ranks", *rank.cpu_quota, ranks);
             },
@@ -117,7 +117,7 @@ private:
 
     void check_neighbours() {
         note_if(
-            advice, [&](const Facts& rank) { return rank.room != machine_of(rank).front()->room; },
+            advice, [&](const Facts& rank) { return rank.sharing_scope != machine_of(rank).front()->sharing_scope; },
             "the network namespace or the user is not that of the machine's first rank, so no memory is shared with it",
             "Run a machine's ranks as one user, in one container or with the host's network.");
         note_if(
@@ -181,7 +181,7 @@ private:
         constexpr double far_off = 4;  // cores on two sockets differ from neighbours by less
         for (const PairLink& link : job_.links) {
             const std::string pair = fmt::format("between ranks {} and {}", link.first, link.second);
-            if (!link.is_faithful) {
+            if (!link.is_intact) {
                 add({problem, pair + ", data arrived changed",
                      "Take these hosts out of service, and test their memory and network cards."});
             }

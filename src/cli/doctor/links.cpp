@@ -43,7 +43,7 @@ double round_trip(const ProcessSet& two, std::span<const std::uint64_t> data, st
 }
 
 /// Makes as many round trips as fit a short while.
-double time_one_way(const ProcessSet& two, std::size_t words, bool& is_faithful) {
+double time_one_way(const ProcessSet& two, std::size_t words, bool& is_intact) {
     constexpr double budget = 0.03;
     std::vector<std::uint64_t> data(words);
     std::iota(data.begin(), data.end(), 1);
@@ -54,7 +54,7 @@ double time_one_way(const ProcessSet& two, std::size_t words, bool& is_faithful)
     for (double& time : times) {
         if (two.rank() == 0) std::iota(data.begin(), data.end(), data.back() + 1);
         time = round_trip(two, data, echo);
-        if (two.rank() == 0 && echo != data) is_faithful = false;
+        if (two.rank() == 0 && echo != data) is_intact = false;
     }
     std::ranges::sort(times);
     return times[times.size() / 2] / 2;
@@ -62,8 +62,8 @@ double time_one_way(const ProcessSet& two, std::size_t words, bool& is_faithful)
 
 PairLink measure(const ProcessSet& two, PairLink link) {
     constexpr std::size_t large_bytes = 4 << 20;
-    link.latency = time_one_way(two, 1, link.is_faithful);
-    link.bandwidth = large_bytes / time_one_way(two, large_bytes / sizeof(std::uint64_t), link.is_faithful);
+    link.latency = time_one_way(two, 1, link.is_intact);
+    link.bandwidth = large_bytes / time_one_way(two, large_bytes / sizeof(std::uint64_t), link.is_intact);
     return link;
 }
 

@@ -14,7 +14,7 @@ struct PairLink {
     bool is_shared_memory = false;
     double latency = 0;    ///< In seconds: half the median round trip of 8 bytes.
     double bandwidth = 0;  ///< In bytes a second, likewise, for 4 MiB.
-    bool is_faithful = true;
+    bool is_intact = true;
 };
 
 /// All pairs of a small job. Of a larger one, two inside each host, and each host with the next. They come in rounds,

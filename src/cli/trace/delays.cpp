@@ -43,18 +43,18 @@ void Delays::charge(int rank, std::span<const Part> parts, double arrival) {
         stretches_[{rank, part.rank}].emplace_back(part.begin, end);
         has_delayed = true;
     }
-    if (has_delayed) ++lapses_[rank];
+    if (has_delayed) ++late_counts_[rank];
 }
 
 void Delays::take_over(Delays other) {
-    for (const auto& [rank, count] : other.lapses_) lapses_[rank] += count;
+    for (const auto& [rank, count] : other.late_counts_) late_counts_[rank] += count;
     stretches_.merge(other.stretches_);
     for (const auto& [ranks, more] : other.stretches_)
         stretches_[ranks].insert(stretches_[ranks].end(), more.begin(), more.end());
 }
 
 void Delays::add_to(std::map<int, RankTally>& ranks) && {
-    for (const auto& [rank, count] : lapses_) ranks[rank].came_last += count;
+    for (const auto& [rank, count] : late_counts_) ranks[rank].came_last += count;
     for (auto& [rank, waits] : waits_) {
         std::ranges::sort(waits);
         for (const auto& [begin, end] : waits) ranks[rank].waited += end - begin;

@@ -42,7 +42,7 @@ private:
 
     void charge(int rank, std::span<const Part> parts, double arrival);
 
-    std::map<int, std::int64_t> lapses_;
+    std::map<int, std::int64_t> late_counts_;
     std::map<int, Stretches> waits_;
     std::map<std::pair<int, int>, Stretches> stretches_;  // by the late and the waiting
 };

@@ -46,7 +46,7 @@ std::string tally_table(std::string_view title, const std::map<std::string, Tall
 
 /// A rank that comes late may only pass on another's delay, but then it has waited itself. So those are named that have
 /// come late, and waited least.
-std::string verdict(const Summary& summary) {
+std::string straggler_text(const Summary& summary) {
     constexpr double noticeable_share = 0.02;
     const double noticeable = noticeable_share * summary.seconds;
     double least = summary.seconds;
@@ -78,19 +78,19 @@ std::string rank_table(const Summary& summary, std::size_t rows) {
         text += fmt::format("{:>10} {:>10} {:>10} {:>21}\n", rank, seconds_text(tally.waited), tally.came_last,
                             seconds_text(tally.caused));
     }
-    return text + rest_text(summary.ranks.size(), rows) + "\n" + verdict(summary);
+    return text + rest_text(summary.ranks.size(), rows) + "\n" + straggler_text(summary);
 }
 
-std::string mishap_text(const Mishap& mishap) {
-    const Slice& slice = mishap.first;
-    if (slice.end) return fmt::format("Failed on {}: {}\n", ranks_text(mishap.ranks), shown(slice.error));
+std::string incomplete_text(const IncompleteOperation& operation) {
+    const Slice& slice = operation.first;
+    if (slice.end) return fmt::format("Failed on {}: {}\n", ranks_text(operation.ranks), shown(slice.error));
     std::string which = slice.members > 0 ? fmt::format(" #{}", slice.number) : "";
     if (slice.to >= 0) which = fmt::format(" to rank {} with tag {}", slice.to, slice.number);
     if (slice.from >= 0) which = fmt::format(" from rank {} with tag {}", slice.from, slice.number);
     const std::string absent =
-        mishap.absent.empty() ? "" : fmt::format(", which {} never began", ranks_text(mishap.absent));
-    return fmt::format("Unfinished on {}: {}{} on {{{}}} ({}){}\n", ranks_text(mishap.ranks), shown(slice.name), which,
-                       shown(slice.set), shown(slice.place), absent);
+        operation.absent.empty() ? "" : fmt::format(", which {} never began", ranks_text(operation.absent));
+    return fmt::format("Unfinished on {}: {}{} on {{{}}} ({}){}\n", ranks_text(operation.ranks), shown(slice.name),
+                       which, shown(slice.set), shown(slice.place), absent);
 }
 
 std::string open_span_text(const Summary& summary, std::size_t rows) {
@@ -126,11 +126,11 @@ std::string report(const Summary& summary, std::size_t rows) {
     text += caveats(summary) + tally_table("operation", summary.operations, rows) +
             tally_table("phase", summary.phases, rows) + tally_table("span", summary.spans, rows) +
             rank_table(summary, rows);
-    if (!summary.mishaps.empty() || !summary.open_spans.empty()) text += "\n";
-    for (std::size_t count = 0; const auto& [begin, mishap] : summary.mishaps) {
-        if (count++ < rows) text += mishap_text(mishap);
+    if (!summary.incomplete.empty() || !summary.open_spans.empty()) text += "\n";
+    for (std::size_t count = 0; const auto& [begin, operation] : summary.incomplete) {
+        if (count++ < rows) text += incomplete_text(operation);
     }
-    return text + rest_text(summary.mishaps.size(), rows) + open_span_text(summary, rows);
+    return text + rest_text(summary.incomplete.size(), rows) + open_span_text(summary, rows);
 }
 
 }  // namespace tutti::detail::summary

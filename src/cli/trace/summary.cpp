@@ -51,9 +51,9 @@ public:
         // A rank whose slice was dropped is not absent, and messages, which pair up by their order, would mismatch.
         const bool has_all_slices = notices.dropped == 0;
         for (const auto& [key, slices] : incomplete_) {
-            const std::vector<int> absent = has_all_slices ? charge_for_mishap(key, slices) : std::vector<int>();
-            list_mishap(slices, true, {});
-            list_mishap(slices, false, absent);
+            const std::vector<int> absent = has_all_slices ? charge_for_incomplete(key, slices) : std::vector<int>();
+            list_incomplete(slices, true, {});
+            list_incomplete(slices, false, absent);
         }
         if (has_all_slices) delays_.take_over(std::move(by_messages_));
         std::move(delays_).add_to(summary_.ranks);
@@ -112,20 +112,20 @@ private:
     }
 
     /// Lists the ranks on which one operation ended with an error, or else those on which it never ended.
-    void list_mishap(const std::vector<Slice>& slices, bool has_ended, const std::vector<int>& absent) {
-        std::optional<Mishap> mishap;
+    void list_incomplete(const std::vector<Slice>& slices, bool has_ended, const std::vector<int>& absent) {
+        std::optional<IncompleteOperation> operation;
         for (const Slice& slice : slices) {
             if (slice.end.has_value() != has_ended) continue;
-            if (!mishap) mishap = Mishap{slice, {}, absent};
-            mishap->ranks.push_back(slice.process.rank);
+            if (!operation) operation = IncompleteOperation{slice, {}, absent};
+            operation->ranks.push_back(slice.process.rank);
         }
-        if (!mishap) return;
-        std::ranges::sort(mishap->ranks);
-        summary_.mishaps.emplace(mishap->first.begin, *mishap);
+        if (!operation) return;
+        std::ranges::sort(operation->ranks);
+        summary_.incomplete.emplace(operation->first.begin, *operation);
     }
 
     /// `slices` are those of one operation that failed or never ended. Returns the ranks that never began it.
-    std::vector<int> charge_for_mishap(const Key& key, const std::vector<Slice>& slices) {
+    std::vector<int> charge_for_incomplete(const Key& key, const std::vector<Slice>& slices) {
         std::vector<Part> stuck;
         for (const Slice& slice : slices) stuck.push_back({slice.process.rank, slice.begin, slice.until});
         std::vector<Part> parts = stuck;

@@ -21,7 +21,7 @@ struct Tally {
 };
 
 /// An operation that failed or never ended.
-struct Mishap {
+struct IncompleteOperation {
     Slice first;
     std::vector<int> ranks;
     std::vector<int> absent{};  ///< The traced ranks that it needs, and that never began it.
@@ -34,8 +34,8 @@ struct Summary {
     std::map<std::string, Tally> spans;
     std::map<std::string, std::set<int>> open_spans;  ///< With the ranks that never ended them.
     std::map<int, RankTally> ranks;
-    std::multimap<double, Mishap> mishaps;  ///< By their beginnings.
-    std::size_t partial = 0;                ///< Other collectives of which some member has no slice.
+    std::multimap<double, IncompleteOperation> incomplete;  ///< By their beginnings.
+    std::size_t partial = 0;                                ///< Other collectives of which some member has no slice.
     Notices notices;
 };
 

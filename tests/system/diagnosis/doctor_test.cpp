@@ -18,7 +18,7 @@ Examination healthy_job(int machines) {
         const std::string machine = std::to_string(rank / 2);
         examined.ranks.push_back({.version = "1.0.0",
                                   .kernel = machine,
-                                  .room = machine,
+                                  .sharing_scope = machine,
                                   .host = rank / 2,
                                   .cpus = {rank % 2},
                                   .rails = {"eth0"},
@@ -61,7 +61,7 @@ TEST_CASE("each fault gives one finding, with a remedy") {
     check_finding(advice, "more ranks than cores", [](auto& all) { all.ranks[1].is_crowded = true; });
     check_finding(advice, "on ranks 2-3, ranks have no cores", [](auto& all) { all.ranks[2].cpus = {0, 1}; });
     check_finding(advice, "quota of 1.5 cores is shared by 2", [](auto& all) { all.ranks[0].cpu_quota = 1.5; });
-    check_finding(advice, "on rank 3, the network namespace", [](auto& all) { all.ranks[3].room = "other"; });
+    check_finding(advice, "on rank 3, the network namespace", [](auto& all) { all.ranks[3].sharing_scope = "other"; });
     check_finding(advice, "neighbour's memory", [](auto& all) { all.ranks[0].may_read_neighbour = false; });
     check_finding(advice, "no libucp", [](auto& all) { all.ranks[0].ucx_obstacle = "no libucp"; });
     check_finding(problem, "may lock only 64 KiB",
@@ -83,7 +83,7 @@ TEST_CASE("each fault gives one finding, with a remedy") {
         all.ranks[0].expects_gpus = all.ranks[0].are_gpus_hidden = true;
         all.ranks[0].gpu_obstacle = "hidden";
     });
-    check_finding(problem, "data arrived changed", [](auto& all) { all.links[0].is_faithful = false; });
+    check_finding(problem, "data arrived changed", [](auto& all) { all.links[0].is_intact = false; });
     check_finding(advice, "10 times as long",
                   [](auto& all) { std::ranges::find(all.links, false, &PairLink::is_shared_memory)->bandwidth /= 10; });
 }

@@ -7,7 +7,7 @@
 
 #include "bootstrap/tuning_file.hpp"
 #include "bootstrap/tuning_text.hpp"
-#include "cli/bench/contest.hpp"
+#include "cli/bench/comparison.hpp"
 #include "support/process.hpp"
 
 using namespace tutti::test;
@@ -18,29 +18,30 @@ namespace {
 const Algorithm* allreduce_by(std::string_view name) { return find_algorithm(Collective::allreduce, name); }
 
 /// `seconds(algorithm, round)` is the time of a call, on a machine whose speed swings from round to round.
-Contest contest_at(std::size_t bytes, const std::vector<const Algorithm*>& all, const auto& seconds,
-                   int rounds = Contest::most_rounds) {
-    Contest contest(bytes, *all.front(), std::span(all).subspan(1));
-    for (int round = 0; round < rounds && !contest.runners().empty(); ++round) {
+Comparison comparison_at(std::size_t bytes, const std::vector<const Algorithm*>& all, const auto& seconds,
+                         int rounds = Comparison::most_rounds) {
+    Comparison comparison(bytes, *all.front(), std::span(all).subspan(1));
+    for (int round = 0; round < rounds && !comparison.candidates().empty(); ++round) {
         std::vector<double> times;
-        for (const Algorithm* runner : contest.runners()) times.push_back(seconds(runner, round) * (1 + round % 3));
-        contest.add_round(times);
+        for (const Algorithm* candidate : comparison.candidates())
+            times.push_back(seconds(candidate, round) * (1 + round % 3));
+        comparison.add_round(times);
     }
-    return contest;
+    return comparison;
 }
 
 /// The built-in choice is `direct`, which takes one second.
-Contest contest_at(std::size_t bytes, double ring, double star) {
-    return contest_at(bytes, {allreduce_by("direct"), allreduce_by("ring"), allreduce_by("star")},
-                      [&](const Algorithm* runner, int /*round*/) {
-                          if (runner->name == "direct") return 1.0;
-                          return runner->name == "ring" ? ring : star;
-                      });
+Comparison comparison_at(std::size_t bytes, double ring, double star) {
+    return comparison_at(bytes, {allreduce_by("direct"), allreduce_by("ring"), allreduce_by("star")},
+                         [&](const Algorithm* candidate, int /*round*/) {
+                             if (candidate->name == "direct") return 1.0;
+                             return candidate->name == "ring" ? ring : star;
+                         });
 }
 
-std::vector<TuningRule> rules_from(const std::vector<Contest>& contests, bool is_open_ended = false) {
+std::vector<TuningRule> rules_from(const std::vector<Comparison>& comparisons, bool is_open_ended = false) {
     std::vector<TuningRule> rules;
-    for (const Finding& finding : findings_of(contests, is_open_ended)) rules.push_back(finding.rule);
+    for (const TunedRule& tuned : tuned_rules_of(comparisons, is_open_ended)) rules.push_back(tuned.rule);
     return rules;
 }
 
@@ -73,49 +74,50 @@ struct Tables {
 };
 
 TEST_CASE("the built-in choice stands unless another beats it clearly and steadily") {
-    CHECK(contest_at(8, 0.8, 0.5).winner() == allreduce_by("star"));
-    CHECK(contest_at(8, 0.8, 0.5).gain_of(*allreduce_by("star")) == doctest::Approx(2));
-    CHECK(contest_at(8, 0.95, 1).winner() == nullptr);
+    CHECK(comparison_at(8, 0.8, 0.5).winner() == allreduce_by("star"));
+    CHECK(comparison_at(8, 0.8, 0.5).gain_of(*allreduce_by("star")) == doctest::Approx(2));
+    CHECK(comparison_at(8, 0.95, 1).winner() == nullptr);
 
     const std::vector pair{allreduce_by("direct"), allreduce_by("ring")};
     const auto slow_every = [](int period) {
-        return [period](const Algorithm* runner, int round) {
-            return runner->name == "ring" && round % period != 1 ? 0.5 : 1;
+        return [period](const Algorithm* candidate, int round) {
+            return candidate->name == "ring" && round % period != 1 ? 0.5 : 1;
         };
     };
-    CHECK(contest_at(8, pair, slow_every(8)).winner() == allreduce_by("ring"));
-    CHECK(contest_at(8, pair, slow_every(4)).winner() == nullptr);
-    CHECK(contest_at(8, pair, slow_every(1), 7).winner() == allreduce_by("ring"));
-    CHECK(contest_at(8, pair, slow_every(1), 6).winner() == nullptr);
-    CHECK_FALSE(contest_at(8, pair, slow_every(1), 6).is_decided());
+    CHECK(comparison_at(8, pair, slow_every(8)).winner() == allreduce_by("ring"));
+    CHECK(comparison_at(8, pair, slow_every(4)).winner() == nullptr);
+    CHECK(comparison_at(8, pair, slow_every(1), 7).winner() == allreduce_by("ring"));
+    CHECK(comparison_at(8, pair, slow_every(1), 6).winner() == nullptr);
+    CHECK_FALSE(comparison_at(8, pair, slow_every(1), 6).is_decided());
 }
 
 TEST_CASE("an algorithm that cannot win any more gets no more turns") {
     int turns = 0;
-    const auto seconds = [&](const Algorithm* runner, int /*round*/) {
-        turns += runner->name == "star" ? 1 : 0;
-        return runner->name == "ring" ? 0.5 : 1;
+    const auto seconds = [&](const Algorithm* candidate, int /*round*/) {
+        turns += candidate->name == "star" ? 1 : 0;
+        return candidate->name == "ring" ? 0.5 : 1;
     };
-    const Contest contest =
-        contest_at(8, {allreduce_by("direct"), allreduce_by("star"), allreduce_by("ring")}, seconds);
+    const Comparison comparison =
+        comparison_at(8, {allreduce_by("direct"), allreduce_by("star"), allreduce_by("ring")}, seconds);
     CHECK(turns == 3);
-    CHECK(contest.winner() == allreduce_by("ring"));
+    CHECK(comparison.winner() == allreduce_by("ring"));
 }
 
 TEST_CASE("neighbouring sizes with one winner make one rule") {
-    const std::vector contests{contest_at(8, 1, 0.5), contest_at(16, 0.49, 0.5), contest_at(32, 1, 1),
-                               contest_at(64, 0.5, 1), contest_at(128, 0.5, 1)};
-    CHECK(rules_from(contests) ==
+    const std::vector comparisons{comparison_at(8, 1, 0.5), comparison_at(16, 0.49, 0.5), comparison_at(32, 1, 1),
+                                  comparison_at(64, 0.5, 1), comparison_at(128, 0.5, 1)};
+    CHECK(rules_from(comparisons) ==
           std::vector<TuningRule>{{allreduce_by("star"), 0, 24}, {allreduce_by("ring"), 48, 192}});
-    CHECK(rules_from(contests, true).back().below == no_size_limit);
-    CHECK(rules_from({contest_at(4096, 0.5, 1)}) == std::vector<TuningRule>{{allreduce_by("ring"), 3072, 6144}});
+    CHECK(rules_from(comparisons, true).back().below == no_size_limit);
+    CHECK(rules_from({comparison_at(4096, 0.5, 1)}) == std::vector<TuningRule>{{allreduce_by("ring"), 3072, 6144}});
 }
 
 TEST_CASE("alltoall gets one rule for all sizes, and none for an algorithm that is slow at some") {
     const Algorithm* const pairwise = find_algorithm(Collective::alltoall, "pairwise");
     const auto at = [&](std::size_t bytes, double seconds) {
-        return contest_at(bytes, {find_algorithm(Collective::alltoall, "direct"), pairwise},
-                          [&](const Algorithm* runner, int /*round*/) { return runner == pairwise ? seconds : 1; });
+        return comparison_at(
+            bytes, {find_algorithm(Collective::alltoall, "direct"), pairwise},
+            [&](const Algorithm* candidate, int /*round*/) { return candidate == pairwise ? seconds : 1; });
     };
     CHECK(rules_from({at(8, 1), at(16, 0.5), at(32, 0.5)}) == std::vector<TuningRule>{{pairwise, 0, no_size_limit}});
     CHECK(rules_from({at(8, 2), at(16, 0.5), at(32, 0.5)}).empty());

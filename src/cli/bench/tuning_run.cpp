@@ -1,4 +1,4 @@
-#include "cli/bench/tournament.hpp"
+#include "cli/bench/tuning_run.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -18,36 +18,37 @@ double seconds_since(Stopwatch::time_point start) {
 }
 
 /// Whatever it decides on is agreed among the members first, so they all make the same calls.
-class Tournament {
+class TuningRun {
 public:
-    Tournament(const ProcessSet& set, const std::vector<Ladder>& ladders, double seconds) : set_(set), limit_(seconds) {
+    TuningRun(const ProcessSet& set, const std::vector<SizeSeries>& all_series, double seconds)
+        : set_(set), limit_(seconds) {
         constexpr double longest_turn = 0.004;
-        constexpr int usual_turns = 40;  // in a contest
-        std::size_t contests = 0;
-        for (const Ladder& ladder : ladders) contests += ladder.sweep.sizes.size();
-        turn_ = std::min(longest_turn, seconds / 2 / static_cast<double>(contests * usual_turns));
+        constexpr int usual_turns = 40;  // in a comparison
+        std::size_t comparisons = 0;
+        for (const SizeSeries& series : all_series) comparisons += series.sweep.sizes.size();
+        turn_ = std::min(longest_turn, seconds / 2 / static_cast<double>(comparisons * usual_turns));
         for (const Algorithm& algorithm : algorithms()) {
             if (!sets_.contains(algorithm.name))
                 sets_.emplace(algorithm.name, cli_hooks::duplicate_using(set_, algorithm.name));
         }
     }
 
-    /// Holds the contest at that size of the ladder's sweep, if there is time.
-    Task<> climb(Ladder& ladder, std::size_t size) {
-        const Sweep& sweep = ladder.sweep;
+    /// Compares the algorithms at that size of the series' sweep, if there is time.
+    Task<> compare_at(SizeSeries& series, std::size_t size) {
+        const Sweep& sweep = series.sweep;
         const ElementType type = sweep.types.front();
         const std::size_t count = size / blocks_in(sweep.collective, set_) / size_of(type);
         const std::size_t bytes = count * size_of(type);
-        const Contest* const last = ladder.contests.empty() ? nullptr : &ladder.contests.back();
+        const Comparison* const last = series.comparisons.empty() ? nullptr : &series.comparisons.back();
         if (sweep.collective.moves_data && bytes == (last != nullptr ? last->bytes() : 0)) co_return;
 
-        std::optional<Contest> contest = line_up(ladder.collective, bytes, last);
-        if (contest) {
+        std::optional<Comparison> comparison = choose_candidates(series.collective, bytes, last);
+        if (comparison) {
             const Trial trial = trial_for(sweep, {size, count, type, sweep.ops.front()});
-            co_await hold(*contest, sweep.collective, trial);
+            co_await run_rounds(*comparison, sweep.collective, trial);
         }
-        ladder.is_cut_short = !contest || !contest->is_decided();
-        if (!ladder.is_cut_short) ladder.contests.push_back(std::move(*contest));
+        series.is_cut_short = !comparison || !comparison->is_decided();
+        if (!series.is_cut_short) series.comparisons.push_back(std::move(*comparison));
     }
 
 private:
@@ -55,26 +56,27 @@ private:
 
     /// Leaves out those that were far behind at the `last` size and would cost much of the time that is left. Empty if
     /// the time is too short even for the others.
-    std::optional<Contest> line_up(Collective collective, std::size_t bytes, const Contest* last) const {
-        constexpr int turns_to_lose = Contest::most_losses + 2;  // one warms up
+    std::optional<Comparison> choose_candidates(Collective collective, std::size_t bytes,
+                                                const Comparison* last) const {
+        constexpr int turns_to_lose = Comparison::most_losses + 2;  // one warms up
         constexpr double far_behind = 0.5;
         constexpr double costly_share = 0.02;
         const Algorithm& built_in = select_algorithm(collective, cli_hooks::topology_of(set_), bytes);
         const double call =
             last != nullptr ? last->seconds() * static_cast<double>(bytes) / static_cast<double>(last->bytes()) : 0;
-        double need = call * (Contest::least_rounds + 1);
-        std::vector<const Algorithm*> challengers;
+        double need = call * (Comparison::least_rounds + 1);
+        std::vector<const Algorithm*> alternatives;
         for (const Algorithm& algorithm : algorithms()) {
             if (algorithm.collective != collective || &algorithm == &built_in) continue;
             const double gain = last != nullptr ? last->gain_of(algorithm) : 1;
             if (gain == 0) continue;
             const double cost = call / gain * turns_to_lose;
             if (gain < far_behind && cost > costly_share * time_left()) continue;
-            challengers.push_back(&algorithm);
+            alternatives.push_back(&algorithm);
             need += cost;
         }
         if (need >= time_left()) return std::nullopt;
-        return Contest(bytes, built_in, challengers);
+        return Comparison(bytes, built_in, alternatives);
     }
 
     /// An allreduce is timed in place, as training calls it. The data is zeros, which no reduction changes.
@@ -89,15 +91,15 @@ private:
         return make_trial(sweep, set_, row, input, is_in_place ? input : input + pages * sizeof(Page));
     }
 
-    Task<> hold(Contest& contest, const BenchCollective& collective, const Trial& trial) {
-        std::vector<const Algorithm*> runners = contest.runners();
-        if (runners.empty()) runners = {&contest.built_in()};  // its time is needed for the next size
-        co_await run_round(collective, trial, runners, 1, 0);  // builds the schedules, and makes the connections
-        const int calls = co_await calls_for_a_turn(collective, trial, contest.built_in());
-        for (std::size_t round = 0; !runners.empty() && time_left() > 0; ++round) {
-            const std::vector<double> seconds = co_await run_round(collective, trial, runners, calls, round);
-            contest.add_round(seconds);
-            runners = contest.runners();
+    Task<> run_rounds(Comparison& comparison, const BenchCollective& collective, const Trial& trial) {
+        std::vector<const Algorithm*> candidates = comparison.candidates();
+        if (candidates.empty()) candidates = {&comparison.built_in()};  // its time is needed for the next size
+        co_await run_round(collective, trial, candidates, 1, 0);  // builds the schedules, and makes the connections
+        const int calls = co_await calls_for_a_turn(collective, trial, comparison.built_in());
+        for (std::size_t round = 0; !candidates.empty() && time_left() > 0; ++round) {
+            const std::vector<double> seconds = co_await run_round(collective, trial, candidates, calls, round);
+            comparison.add_round(seconds);
+            candidates = comparison.candidates();
         }
     }
 
@@ -111,14 +113,14 @@ private:
         }
     }
 
-    /// The seconds that a call takes each runner, on the slowest member. Each round starts with another runner.
+    /// The seconds that a call takes each candidate, on the slowest member. Each round starts with another candidate.
     Task<std::vector<double>> run_round(const BenchCollective& collective, const Trial& model,
-                                        const std::vector<const Algorithm*>& runners, int calls, std::size_t round) {
+                                        const std::vector<const Algorithm*>& candidates, int calls, std::size_t round) {
         Trial trial = model;
-        std::vector<double> seconds(runners.size());
-        for (std::size_t turn = 0; turn < runners.size(); ++turn) {
-            const std::size_t index = (turn + round) % runners.size();
-            trial.set = sets_.at(runners[index]->name);
+        std::vector<double> seconds(candidates.size());
+        for (std::size_t turn = 0; turn < candidates.size(); ++turn) {
+            const std::size_t index = (turn + round) % candidates.size();
+            trial.set = sets_.at(candidates[index]->name);
             co_await set_.barrier();
             const Stopwatch::time_point start = Stopwatch::now();
             co_await make_calls(collective, trial, calls);
@@ -142,14 +144,14 @@ private:
 
 }  // namespace
 
-Task<> hold_tournament(ProcessSet set, std::vector<Ladder>& ladders, double seconds) {
-    Tournament tournament(set, ladders, seconds);
-    std::size_t rungs = 0;
-    for (const Ladder& ladder : ladders) rungs = std::max(rungs, ladder.sweep.sizes.size());
-    for (std::size_t rung = 0; rung < rungs; ++rung) {
-        for (Ladder& ladder : ladders) {
-            if (ladder.is_cut_short || rung >= ladder.sweep.sizes.size()) continue;
-            co_await tournament.climb(ladder, ladder.sweep.sizes[rung]);
+Task<> compare_algorithms(ProcessSet set, std::vector<SizeSeries>& all_series, double seconds) {
+    TuningRun tuning_run(set, all_series, seconds);
+    std::size_t steps = 0;
+    for (const SizeSeries& series : all_series) steps = std::max(steps, series.sweep.sizes.size());
+    for (std::size_t step = 0; step < steps; ++step) {
+        for (SizeSeries& series : all_series) {
+            if (series.is_cut_short || step >= series.sweep.sizes.size()) continue;
+            co_await tuning_run.compare_at(series, series.sweep.sizes[step]);
         }
     }
 }

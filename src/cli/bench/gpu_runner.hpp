@@ -22,12 +22,12 @@ struct NcclMode {
     bool is_blocking = false;
 };
 
-/// Has host memory, and a twin of it on this rank's GPU. Every buffer that it is given lies in the host memory, and
-/// stands for its twin. Its stream is idle whenever one of its functions has finished.
-class GpuRig {
+/// Has host memory, and a copy of it on this rank's GPU. Every buffer that it is given lies in the host memory, and
+/// stands for the same part of that copy. Its stream is idle whenever one of its functions has finished.
+class GpuRunner {
 public:
     /// A collective, which blocks.
-    GpuRig(const ProcessSet& set, std::size_t bytes);
+    GpuRunner(const ProcessSet& set, std::size_t bytes);
 
     NcclMode mode() const;
     std::byte* host_memory() const noexcept { return host_.get(); }
@@ -41,14 +41,14 @@ public:
     void call_bare(const BenchCollective& collective, const Trial& trial, Pace pace, int calls);
 
 private:
-    Buffer twin_of(Buffer buffer) const;
-    Trial twin_of(const Trial& trial) const;
+    Buffer on_device(Buffer buffer) const;
+    Trial on_device(const Trial& trial) const;
     void await_stream();
 
     gpu::Device& device_;
     gpu::Owned<gpu::Stream> stream_ = device_.make_stream();
     gpu::Owned<std::byte> host_;
-    gpu::Owned<std::byte> twin_;
+    gpu::Owned<std::byte> device_memory_;
     std::unique_ptr<gpu::Communicator> communicator_;  // goes first: freeing memory would wait for its kernels
 };
 
