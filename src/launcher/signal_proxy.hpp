@@ -11,7 +11,7 @@
 namespace tutti::detail {
 
 /// The signal proxy tells the supervisor of a signal. STOP, which the supervisor answers with any packet, comes before
-/// the front suspends this host's part of the job, and CONT after it has resumed it.
+/// the proxy suspends this host's part of the job, and CONT after it has resumed it.
 struct SignalNotice {
     int signal = 0;
     pid_t reached_group = 0;  ///< A process group that got the signal too, or 0.

@@ -14,20 +14,20 @@ TEST_CASE("an exception of the program's ends the loop on all members") {
         script = "throw-1-commit8 kill-2-commit8";
         others = 1;
     }
-    const Lesson lesson = teach("-n 3 --min-ranks 2", script);
-    lesson.check_failed(others, Errc::aborted, R"(ended by rank 1, which threw "the loss is not a number")");
-    CHECK(lesson.output.find("exception: the loss is not a number") != std::string::npos);
+    const JobResult result = run_training("-n 3 --min-ranks 2", script);
+    result.check_failed(others, Errc::aborted, R"(ended by rank 1, which threw "the loss is not a number")");
+    CHECK(result.output.find("exception: the loss is not a number") != std::string::npos);
 }
 
 TEST_CASE("an error that no loss explains is thrown on all members") {
-    teach("-n 3", "tensors abort-1-step6").check_failed(3, Errc::aborted, "aborted by rank 1");
-    teach("-n 3", "tensors commit-2-commit4")
+    run_training("-n 3", "tensors abort-1-step6").check_failed(3, Errc::aborted, "aborted by rank 1");
+    run_training("-n 3", "tensors commit-2-commit4")
         .check_failed(3, Errc::mismatch, "rank 0 commits step 4, but rank 2 step 99");
-    teach("-n 3", "tensors commit-2-last").check_failed(3, Errc::mismatch, "operation is barrier on rank");
-    teach("-n 3", "commit-0-commit4").check_failed(3, Errc::invalid_argument, "no Checkpoint has been restored");
+    run_training("-n 3", "tensors commit-2-last").check_failed(3, Errc::mismatch, "operation is barrier on rank");
+    run_training("-n 3", "commit-0-commit4").check_failed(3, Errc::invalid_argument, "no Checkpoint has been restored");
 }
 
 TEST_CASE("a body that adds other tensors than it committed gets an error") {
-    teach("-n 6 --min-ranks 5", "tensors rename kill-5-step6")  // the last of six has no row
+    run_training("-n 6 --min-ranks 5", "tensors rename kill-5-step6")  // the last of six has no row
         .check_failed(5, Errc::mismatch, R"("step" was not committed)");
 }

@@ -7,7 +7,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "system/elastic/pupil.hpp"
+#include "system/elastic/training_rank.hpp"
 
 namespace tutti::test {
 
@@ -34,22 +34,22 @@ public:
         fs::remove_all(folder_, ignored);
     }
 
-    Lesson teach(const std::string& placement, const std::string& script) const {
-        ::setenv("PUPIL_PROGRAM", fs::read_symlink("/proc/self/exe").c_str(), 1);
-        ::setenv("PUPIL_FOLDER", folder_.c_str(), 1);
+    JobResult run_training(const std::string& placement, const std::string& script) const {
+        ::setenv("RANK_PROGRAM", fs::read_symlink("/proc/self/exe").c_str(), 1);
+        ::setenv("RANK_FOLDER", folder_.c_str(), 1);
         const std::string command = R"("$LAUNCHER_PROGRAM" run )" + placement +
-                                    R"( "$PUPIL_PROGRAM" pupil "$PUPIL_FOLDER" )" + script +
-                                    R"( >"$PUPIL_FOLDER/output" 2>&1 </dev/null)";
+                                    R"( "$RANK_PROGRAM" rank "$RANK_FOLDER" )" + script +
+                                    R"( >"$RANK_FOLDER/output" 2>&1 </dev/null)";
         const int status = std::system(command.c_str());
-        Lesson lesson;
-        lesson.output = placement + " " + script + "\n" + contents_of(folder_ / "output");
-        REQUIRE_MESSAGE(status == 0, lesson.output);
+        JobResult result;
+        result.output = placement + " " + script + "\n" + contents_of(folder_ / "output");
+        REQUIRE_MESSAGE(status == 0, result.output);
         for (int rank = 0; exists(folder_ / ("state" + std::to_string(rank))); ++rank) {
-            lesson.stints.push_back(take("stints", rank));
-            lesson.states.push_back(take("state", rank));
-            lesson.seen.push_back(take("seen", rank));
+            result.attempts.push_back(take("attempts", rank));
+            result.states.push_back(take("state", rank));
+            result.seen.push_back(take("seen", rank));
         }
-        return lesson;
+        return result;
     }
 
 private:
@@ -65,14 +65,14 @@ private:
 
 }  // namespace
 
-void Lesson::check_complete(int survivors, const std::string& expected_stints) const {
+void JobResult::check_complete(int survivors, const std::string& expected_attempts) const {
     INFO(output);
-    REQUIRE(std::ssize(stints) >= survivors);
-    for (int rank = 0; rank < survivors; ++rank) CHECK(stints[rank] == expected_stints);
-    for (const std::string& counts : seen) CHECK(counts == std::string(pupil_samples, '0' + pupil_epochs));
+    REQUIRE(std::ssize(attempts) >= survivors);
+    for (int rank = 0; rank < survivors; ++rank) CHECK(attempts[rank] == expected_attempts);
+    for (const std::string& counts : seen) CHECK(counts == std::string(training_samples, '0' + training_epochs));
 }
 
-void Lesson::check_failed(int ranks, Errc code, const std::string& part) const {
+void JobResult::check_failed(int ranks, Errc code, const std::string& part) const {
     INFO(output);
     CHECK(states.empty());
     const std::string start = "error " + std::to_string(static_cast<int>(code)) + ": ";
@@ -84,19 +84,21 @@ void Lesson::check_failed(int ranks, Errc code, const std::string& part) const {
     CHECK(count == ranks);
 }
 
-Lesson teach(const std::string& placement, const std::string& script) { return Classroom().teach(placement, script); }
+JobResult run_training(const std::string& placement, const std::string& script) {
+    return Classroom().run_training(placement, script);
+}
 
-Lesson teach_in_stages(std::initializer_list<std::pair<int, int>> stages, const std::string& script) {
+JobResult run_training_in_stages(std::initializer_list<std::pair<int, int>> stages, const std::string& script) {
     const Classroom classroom;
-    Lesson lesson;
+    JobResult result;
     for (const auto& [ranks, last_step] : stages) {
         const std::string step = std::to_string(last_step);
         std::string words = script;
         words.append(" save-").append(step).append(" stop-").append(step);
-        lesson = classroom.teach("-n " + std::to_string(ranks), words);
-        REQUIRE_MESSAGE(std::ssize(lesson.states) == ranks, lesson.output);
+        result = classroom.run_training("-n " + std::to_string(ranks), words);
+        REQUIRE_MESSAGE(std::ssize(result.states) == ranks, result.output);
     }
-    return lesson;
+    return result;
 }
 
 }  // namespace tutti::test

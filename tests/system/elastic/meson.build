@@ -1,7 +1,7 @@
 # The program is both the tests and the ranks of the jobs that they start.
 elastic_test = executable(
   'elastic_test',
-  files('errors_test.cpp', 'jobs.cpp', 'losses_test.cpp', 'main.cpp', 'pupil.cpp', 'state_test.cpp'),
+  files('errors_test.cpp', 'jobs.cpp', 'losses_test.cpp', 'main.cpp', 'training_rank.cpp', 'state_test.cpp'),
   include_directories: '../..',
   dependencies: [doctest, libtutti],
   kwargs: test_program,

@@ -5,7 +5,7 @@ source "$(dirname "$0")/../../support/harness.sh"
 
 use_job() { export TUTTI_SIZE=$1 TUTTI_COORDINATOR=$address TUTTI_KEY=secret; }
 
-# Usage: start_ranks DEED RANK...
+# Usage: start_ranks ACTION RANK...
 start_ranks() {
     local rank
     for rank in "${@:2}"; do start "$rank" env TUTTI_RANK="$rank" "$rank_program" "$1"; done
@@ -93,8 +93,8 @@ test_rank_zero_does_not_wait_for_ever() {
 test_all_fail_when_rank_zero_dies_even_if_its_child_lives() {
     use_job 3
     export TUTTI_LIVENESS=1h
-    for deed in die fork-and-die; do
-        start_ranks $deed 0 1 2
+    for action in die fork-and-die; do
+        start_ranks $action 0 1 2
         ends 0 137
         ends 1 1 'rank 0 has ended, and the job cannot go on without the coordinator'
         ends 2 1 'rank 0 has ended'

@@ -77,9 +77,9 @@ void outlast_rank_zero() {
     std::cout << "left\n";
 }
 
-/// Rank 0 does not come back from `fate`, and the others wait for it.
-void befall(void (*fate)()) {
-    if (runtime->world().rank() == 0) fate();
+/// Rank 0 does not come back from `ending`, and the others wait for it.
+void lose_rank_zero(void (*ending)()) {
+    if (runtime->world().rank() == 0) ending();
     runtime->world().barrier().get();
 }
 
@@ -94,7 +94,7 @@ void exit_in_the_job() {
     std::exit(3);
 }
 
-const std::map<std::string, void (*)()> deeds{
+const std::map<std::string, void (*)()> actions{
     {"greet", [] {}},
     {"linger", [] { await_file("go"); }},
     {"exit-late", exit_late},
@@ -102,10 +102,10 @@ const std::map<std::string, void (*)()> deeds{
     {"talk-to-all", talk_to_all},
     {"crowd-out", crowd_out_connections},
     {"outlast", outlast_rank_zero},
-    {"die", [] { befall([] { std::raise(SIGKILL); }); }},
-    {"exit", [] { befall(exit_in_the_job); }},
-    {"freeze", [] { befall([] { std::raise(SIGSTOP); }); }},
-    {"fork-and-die", [] { befall(fork_and_die); }},
+    {"die", [] { lose_rank_zero([] { std::raise(SIGKILL); }); }},
+    {"exit", [] { lose_rank_zero(exit_in_the_job); }},
+    {"freeze", [] { lose_rank_zero([] { std::raise(SIGSTOP); }); }},
+    {"fork-and-die", [] { lose_rank_zero(fork_and_die); }},
 };
 
 }  // namespace
@@ -114,7 +114,7 @@ int main(int argc, char** argv) try {
     runtime.emplace();
     greet();
     runtime->world().barrier().get();
-    deeds.at(argc > 1 ? argv[1] : "greet")();
+    actions.at(argc > 1 ? argv[1] : "greet")();
 } catch (const std::exception& error) {
     std::cerr << "error: " + std::string(error.what()) + '\n';
     return 1;

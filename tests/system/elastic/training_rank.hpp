@@ -1,4 +1,4 @@
-// A rank that trains a small model in an elastic loop, and comes to harm where its script says.
+// A rank that trains a small model in an elastic loop, and fails where its script says.
 #pragma once
 
 #include <filesystem>
@@ -7,8 +7,8 @@
 
 namespace tutti::test {
 
-inline constexpr int pupil_samples = 28;
-inline constexpr int pupil_epochs = 3;
+inline constexpr int training_samples = 28;
+inline constexpr int training_epochs = 3;
 
 /// There are 12 steps, with a commit after every 4th. These words of the script change the run:
 ///
@@ -20,10 +20,10 @@ inline constexpr int pupil_epochs = 3;
 ///     join-RANK                        The world rank has no data after step 2.
 ///     rename                           With `tensors`, one has another name after the first call of the body.
 ///     await-N                          The commit of step N is repeated until it has admitted a replacement.
-///     DEED-RANK-POINT                  The world rank does that deed there, once: see `Pupil::reach`.
+///     ACTION-RANK-POINT                  The world rank takes that action there, once: see `TrainingRank::reach`.
 ///
-/// Each rank that ends well writes three files in `folder`, whose names end in its last rank: "stints" has the size of
-/// the set and the step for each `restore`, "state" its bytes, and "seen" how often each sample has counted.
-int run_pupil(const std::filesystem::path& folder, std::set<std::string> script);
+/// Each rank that ends well writes three files in `folder`, whose names end in its last rank: "attempts" has the size
+/// of the set and the step for each `restore`, "state" its bytes, and "seen" how often each sample has counted.
+int run_training_rank(const std::filesystem::path& folder, std::set<std::string> script);
 
 }  // namespace tutti::test

@@ -1,4 +1,4 @@
-#include "system/elastic/pupil.hpp"
+#include "system/elastic/training_rank.hpp"
 
 #include <tutti/cuda.hpp>
 #include <tutti/train.hpp>
@@ -21,9 +21,9 @@ constexpr std::size_t batch_size = 7;
 constexpr std::int64_t commit_period = 4;
 constexpr std::size_t class_count = 5;
 
-class Pupil {
+class TrainingRank {
 public:
-    Pupil(const ProcessSet& world, std::filesystem::path folder, std::set<std::string> script)
+    TrainingRank(const ProcessSet& world, std::filesystem::path folder, std::set<std::string> script)
         : world_rank_(world.members()[world.rank()]), folder_(std::move(folder)), script_(std::move(script)) {}
 
     Task<> run(Elastic& elastic) {
@@ -39,7 +39,7 @@ public:
 
     void write_results(const ProcessSet& survivors) const {
         const std::string rank = to_string(survivors.rank());
-        std::ofstream(folder_ / ("stints" + rank)) << stints_;
+        std::ofstream(folder_ / ("attempts" + rank)) << attempts_;
         std::ofstream(folder_ / ("state" + rank))
             << std::string_view(reinterpret_cast<const char*>(state_.data()), state_.size() * sizeof(float));
         std::ofstream seen(folder_ / ("seen" + rank));
@@ -51,8 +51,8 @@ private:
 
     Task<> reach(Elastic& elastic, std::string point) {
         const ProcessSet& set = elastic.set();
-        const auto does = [&](const std::string& deed) {
-            return script_.erase(deed + "-" + to_string(world_rank_) + "-" + point) > 0;
+        const auto does = [&](const std::string& action) {
+            return script_.erase(action + "-" + to_string(world_rank_) + "-" + point) > 0;
         };
         // Members differ in how often they have run the body.
         std::string place = point.starts_with("body") ? "body" : point.starts_with("restore") ? "restore" : point;
@@ -75,11 +75,11 @@ private:
     }
 
     void note_restored(const ProcessSet& set, std::int64_t step) {
-        stints_ += (stints_.empty() ? "" : ", ") + to_string(set.size()) + " from " + to_string(step);
+        attempts_ += (attempts_.empty() ? "" : ", ") + to_string(set.size()) + " from " + to_string(step);
     }
 
     bool is_last(std::int64_t step) const {
-        return step == pupil_epochs * pupil_samples / batch_size || has("stop-" + to_string(step));
+        return step == training_epochs * training_samples / batch_size || has("stop-" + to_string(step));
     }
 
     Task<> commit(Elastic& elastic, std::int64_t step) {
@@ -104,22 +104,22 @@ private:
 
     Task<> train(Elastic& elastic) {
         const ProcessSet& set = elastic.set();
-        const train::Sampler sampler(set, {.samples = pupil_samples, .batch = batch_size, .seed = 3});
-        std::vector<float> weights(pupil_samples, 1);
-        std::vector<float> velocity(pupil_samples);
-        std::vector<float> gradient(pupil_samples);
+        const train::Sampler sampler(set, {.samples = training_samples, .batch = batch_size, .seed = 3});
+        std::vector<float> weights(training_samples, 1);
+        std::vector<float> velocity(training_samples);
+        std::vector<float> gradient(training_samples);
         std::array own{1.0F};
         std::optional<cuda::Array> on_device;
         if (has("device")) {
             cuda::select_device(set);
-            cuda::copy(weights, on_device.emplace(cuda::Span<float>(), pupil_samples).buffer());
+            cuda::copy(weights, on_device.emplace(cuda::Span<float>(), training_samples).buffer());
         }
 
         std::optional<train::Classifier> head;
         std::vector<train::Parameter> parameters;
         train::Trainer trainer(set, strategy(), [&](std::int64_t step) {
             cuda::copy(parameters[0].gradient(), gradient);
-            for (std::size_t index = 0; index < pupil_samples; ++index) {
+            for (std::size_t index = 0; index < training_samples; ++index) {
                 velocity[index] = velocity[index] / 2 + gradient[index];
                 weights[index] -= velocity[index] / static_cast<float>(step + 3);
                 seen_[index] += parameters[1].gradient<float>()[index];
@@ -204,26 +204,26 @@ private:
     std::filesystem::path folder_;
     std::set<std::string> script_;
     int calls_ = 0;
-    std::string stints_;
+    std::string attempts_;
     std::vector<float> state_;
-    std::vector<float> seen_ = std::vector<float>(pupil_samples);  // unlike the rest, it outlives the body
+    std::vector<float> seen_ = std::vector<float>(training_samples);  // unlike the rest, it outlives the body
 };
 
 }  // namespace
 
-int run_pupil(const std::filesystem::path& folder, std::set<std::string> script) {
+int run_training_rank(const std::filesystem::path& folder, std::set<std::string> script) {
     std::optional<Runtime> runtime;
     try {
         runtime.emplace(Config{.gpu = script.contains("device")});
         ProcessSet set = runtime->world();
         const bool is_replaced_first = script.contains("replace-first") && set.newcomers() == 0;
-        Pupil pupil(set, folder, std::move(script));
+        TrainingRank program(set, folder, std::move(script));
         if (is_replaced_first) {
             if (set.rank() == 1) std::raise(SIGKILL);
             set = set.shrink().get().admit({.at_least = 1}).get();
         }
-        const auto body = [&](Elastic& elastic) { return pupil.run(elastic); };
-        pupil.write_results(runtime->run(train::run_elastic(set, body)));
+        const auto body = [&](Elastic& elastic) { return program.run(elastic); };
+        program.write_results(runtime->run(train::run_elastic(set, body)));
     } catch (const Error& error) {
         std::cout << "error " + to_string(static_cast<int>(error.code())) + ": " + error.what() + '\n';
     } catch (const std::exception& error) {
