@@ -1,6 +1,7 @@
 # Tests of one part of src/, which start no job.
 subdir('benchmarks')
 subdir('bootstrap')
+subdir('control')
 subdir('kernels')
 subdir('schedules')
 subdir('transport')

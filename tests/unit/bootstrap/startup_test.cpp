@@ -7,8 +7,8 @@
 #include <csignal>
 
 #include "bootstrap/joining/join.hpp"
-#include "unit/bootstrap/served_job.hpp"
 #include "unit/bootstrap/variables.hpp"
+#include "unit/control/served_job.hpp"
 
 namespace tutti::detail {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "bootstrap/tuning_file.hpp"
 #include "bootstrap/tuning_text.hpp"
-#include "unit/bootstrap/checks.hpp"
+#include "unit/control/checks.hpp"
 
 namespace tutti::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "unit/bootstrap/checks.hpp"
+#include "unit/control/checks.hpp"
 
 namespace tutti::detail {
 

@@ -5,7 +5,7 @@
 #include "control/cipher.hpp"
 #include "control/codec.hpp"
 #include "control/key.hpp"
-#include "unit/bootstrap/served_job.hpp"
+#include "unit/control/served_job.hpp"
 
 using namespace tutti;
 using namespace tutti::detail;

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "control/coordinator/coordinator.hpp"
-#include "unit/bootstrap/checks.hpp"
+#include "unit/control/checks.hpp"
 
 namespace tutti::detail {
 

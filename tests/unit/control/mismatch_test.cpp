@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "unit/bootstrap/checks.hpp"
+#include "unit/control/checks.hpp"
 
 using namespace tutti;
 using namespace tutti::detail;

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <random>
 
-#include "unit/bootstrap/checks.hpp"
+#include "unit/control/checks.hpp"
 
 using namespace std::literals;
 using namespace tutti;

@@ -1,5 +1,5 @@
 // Which error, if any, a rank's going is put down to.
-#include "unit/bootstrap/simulated_job.hpp"
+#include "unit/control/simulated_job.hpp"
 
 namespace tutti::detail {
 

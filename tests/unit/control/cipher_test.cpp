@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "control/key.hpp"
-#include "unit/bootstrap/checks.hpp"
+#include "unit/control/checks.hpp"
 
 using namespace tutti;
 using namespace tutti::detail;

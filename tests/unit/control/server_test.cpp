@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "control/coordinator_client.hpp"
-#include "unit/bootstrap/served_job.hpp"
+#include "unit/control/served_job.hpp"
 
 using namespace tutti;
 using namespace tutti::detail;

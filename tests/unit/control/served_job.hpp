@@ -5,7 +5,7 @@
 #include "control/connection.hpp"
 #include "control/coordinator/server.hpp"
 #include "control/socket.hpp"
-#include "unit/bootstrap/checks.hpp"
+#include "unit/control/checks.hpp"
 
 namespace tutti::detail {
 

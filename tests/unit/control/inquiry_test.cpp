@@ -1,4 +1,4 @@
-#include "unit/bootstrap/simulated_job.hpp"
+#include "unit/control/simulated_job.hpp"
 
 using namespace tutti;
 using namespace tutti::detail;
