@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <string>
 #include <variant>
-#include <vector>
 
 #include "launcher/outcome.hpp"
 #include "launcher/rank_mapping.hpp"

@@ -6,7 +6,6 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>

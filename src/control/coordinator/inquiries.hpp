@@ -5,7 +5,6 @@
 #include <memory>
 #include <optional>
 #include <set>
-#include <vector>
 
 #include "control/coordinator/departures.hpp"
 #include "control/coordinator/failures.hpp"
