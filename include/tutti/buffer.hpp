@@ -1,13 +1,13 @@
 #pragma once
 
 #include <tutti/detail/access.hpp>
+#include <tutti/detail/standard.hpp>
 #include <tutti/element.hpp>
 #include <tutti/shape.hpp>
 
 #include <array>
 #include <concepts>
 #include <cstddef>
-#include <ranges>
 #include <type_traits>
 
 namespace tutti {

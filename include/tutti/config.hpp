@@ -1,8 +1,8 @@
 #pragma once
 
+#include <tutti/detail/standard.hpp>
 #include <tutti/log.hpp>
 
-#include <chrono>
 #include <optional>
 #include <string>
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/detail/standard.hpp>
 #include <tutti/half.hpp>
 
 #include <array>
@@ -7,7 +8,6 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <ranges>
 #include <string_view>
 #include <type_traits>
 

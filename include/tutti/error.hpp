@@ -1,14 +1,13 @@
 #pragma once
 
+#include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 
 #include <array>
 #include <cstddef>
-#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 namespace tutti {
@@ -33,8 +32,7 @@ constexpr std::string_view name_of(Errc code) noexcept {
 /// What tutti throws.
 class TUTTI_API Error : public std::runtime_error {
 public:
-    Error(Errc code, const std::string& message, std::vector<int> ranks = {})
-        : std::runtime_error(message), code_(code), ranks_(std::make_shared<std::vector<int>>(std::move(ranks))) {}
+    Error(Errc code, const std::string& message, std::vector<int> ranks = {});
     Error(const Error&) noexcept = default;  // no move: an error that was moved from must still answer
     Error& operator=(const Error&) noexcept = default;
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <tutti/detail/access.hpp>
+#include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 
 #include <coroutine>
-#include <memory>
 #include <utility>
 
 namespace tutti {

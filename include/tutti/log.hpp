@@ -1,11 +1,11 @@
 #pragma once
 
+#include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <string_view>
 
 namespace tutti {

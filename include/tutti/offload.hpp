@@ -1,10 +1,9 @@
 #pragma once
 
+#include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 #include <tutti/future.hpp>
 
-#include <functional>
-#include <memory>
 #include <optional>
 #include <tuple>
 #include <type_traits>

@@ -4,10 +4,9 @@
 // all members. `timeout` counts from the call; zero means the job's `Config::timeout`.
 #pragma once
 
-#include <tutti/detail/language.hpp>
+#include <tutti/detail/standard.hpp>
 
 #include <array>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>

@@ -3,16 +3,15 @@
 #include <tutti/buffer.hpp>
 #include <tutti/detail/call.hpp>
 #include <tutti/detail/results.hpp>
+#include <tutti/detail/standard.hpp>
 #include <tutti/error.hpp>
 #include <tutti/export.hpp>
 #include <tutti/future.hpp>
 #include <tutti/options.hpp>
 #include <tutti/value.hpp>
 
-#include <chrono>
 #include <cstddef>
 #include <initializer_list>
-#include <memory>
 #include <optional>
 #include <source_location>
 #include <span>
@@ -120,7 +119,7 @@ public:
     /// lanes.
     ProcessSet subset(std::span<const int> ranks, const SetOptions& options = {}) const;
     ProcessSet subset(std::initializer_list<int> ranks, const SetOptions& options = {}) const {
-        return subset(std::span(ranks), options);
+        return subset(std::span<const int>(ranks.begin(), ranks.size()), options);
     }
 
     /// The `subset` of all members: its operations neither wait for this set's, nor share their failure.

@@ -1,11 +1,10 @@
 #pragma once
 
+#include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 #include <tutti/future.hpp>
 
 #include <exception>
-#include <functional>
-#include <memory>
 
 namespace tutti {
 

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <tutti/config.hpp>
+#include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 #include <tutti/process_set.hpp>
 #include <tutti/task.hpp>
 
-#include <chrono>
 #include <concepts>
-#include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -123,7 +121,7 @@ int run(const Config& config, Coroutine&& coroutine, Arguments&&... arguments) {
     return detail::run_main(config, [&](Runtime& runtime) {
         ProcessSet world = runtime.world();
         const auto run_task = [&] {
-            return runtime.run(std::invoke(coroutine, world, std::forward<Arguments>(arguments)...));
+            return runtime.run(std::ref(coroutine)(world, std::forward<Arguments>(arguments)...));
         };
         if constexpr (std::is_void_v<decltype(run_task())>) {
             run_task();

@@ -2,7 +2,6 @@
 
 #include <tutti/error.hpp>
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <span>
@@ -19,15 +18,15 @@ public:
 
     /// Throws `Errc::invalid_argument` unless there are 1 to `max_dimensions` extents.
     explicit Shape(std::span<const std::size_t> extents) : dimensions_(extents.size()) {
-        if (extents.empty() || extents.size() > max_dimensions) {
-            throw Error(Errc::invalid_argument, "a shape has 1 to 8 extents, not " + std::to_string(extents.size()));
-        }
-        std::ranges::copy(extents, extents_.begin());
+        if (extents.empty() || extents.size() > max_dimensions) refuse(extents.size());
+        for (std::size_t axis = 0; axis < dimensions_; ++axis) extents_[axis] = extents[axis];
     }
 
     std::span<const std::size_t> extents() const noexcept { return {extents_.data(), dimensions_}; }
 
 private:
+    [[noreturn]] TUTTI_API static void refuse(std::size_t dimensions);
+
     std::size_t dimensions_ = 0;
     std::array<std::size_t, max_dimensions> extents_{};
 };

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 
-#include <memory>
 #include <string_view>
 
 namespace tutti {

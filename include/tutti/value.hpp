@@ -8,6 +8,7 @@
 
 #include <tutti/buffer.hpp>
 #include <tutti/detail/fields.hpp>
+#include <tutti/detail/standard.hpp>
 #include <tutti/element.hpp>
 #include <tutti/error.hpp>
 
@@ -17,10 +18,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <functional>
 #include <initializer_list>
 #include <optional>
-#include <ranges>
 #include <span>
 #include <string>
 #include <tuple>
@@ -121,6 +120,8 @@ concept Flat = std::ranges::contiguous_range<T> && encoding_of<ItemOf<T>>() == E
 template <class T>
 std::string describe_bytes();
 
+TUTTI_API std::string describe_struct(std::size_t size, const std::vector<std::string>& fields);
+
 /// Initialises a field with zeros, and notes its type.
 struct DescribedField {
     template <class Field>
@@ -151,13 +152,7 @@ std::string describe_bytes() {
 #pragma GCC diagnostic pop
         }
     }(std::make_index_sequence<visible_fields<T>()>());
-    std::string text = std::to_string(sizeof(T)) + "-byte";
-    for (std::size_t first = 0, end = 0; first < types.size(); first = end) {
-        while (end < types.size() && types[end] == types[first]) ++end;
-        text.append(first == 0 ? "{" : ",").append(types[first]);
-        if (end - first > 1) text.append("*").append(std::to_string(end - first));
-    }
-    return types.empty() ? text : text + "}";
+    return describe_struct(sizeof(T), types);
 }
 
 /// What members compare, so that one does not read as a `T` what another wrote as something else.
@@ -189,6 +184,8 @@ public:
     void operator()(const Ts&... values) {
         (put(values), ...);
     }
+
+    TUTTI_API View view() const noexcept;
 
     std::vector<std::byte> bytes;
 
@@ -226,15 +223,12 @@ private:
                 } else {
                     (*this)(item.first, item.second);
                 }
-                if (bytes.size() == before) bytes.emplace_back();  // so that the bytes bound the number of items
+                if (bytes.size() == before) put(std::byte{});  // so that the bytes bound the number of items
             }
         }
     }
 
-    void append(const void* data, std::size_t size) {
-        bytes.resize(bytes.size() + size);
-        if (size > 0) std::memcpy(&bytes[bytes.size() - size], data, size);
-    }
+    TUTTI_API void append(const void* data, std::size_t size);
 };
 
 /// Reads what a `ValueEncoder` wrote, and trusts none of it.
@@ -307,17 +301,8 @@ private:
         return item;
     }
 
-    const std::byte* take(std::uint64_t count, std::size_t size) {
-        if (count > rest_.size() / size) refuse("claims more bytes than arrived");
-        return std::exchange(rest_, rest_.subspan(count * size)).data();
-    }
-
-    [[noreturn]] void refuse(const char* fault) const {
-        throw Error(Errc::invalid_argument,
-                    "the value from rank " + std::to_string(sender_) + " " + fault +
-                        ": members must pass the same type, and tutti_serialize must read what it writes",
-                    {sender_});
-    }
+    TUTTI_API const std::byte* take(std::uint64_t count, std::size_t size);
+    [[noreturn]] TUTTI_API void refuse(const char* problem) const;
 
     std::span<const std::byte> rest_;
     int sender_;

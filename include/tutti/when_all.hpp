@@ -1,12 +1,11 @@
 #pragma once
 
+#include <tutti/detail/standard.hpp>
 #include <tutti/future.hpp>
 #include <tutti/task.hpp>
 
 #include <exception>
-#include <memory>
 #include <optional>
-#include <ranges>
 #include <tuple>
 #include <type_traits>
 #include <utility>

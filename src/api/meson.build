@@ -15,6 +15,7 @@ tutti_library = shared_library(
     'promise.cpp',
     'runtime.cpp',
     'trace.cpp',
+    'value.cpp',
     'version.cpp',
     'watch.cpp',
   ),

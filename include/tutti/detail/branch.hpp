@@ -2,12 +2,12 @@
 // other members, which so find out if they take the calls of two tasks in different orders.
 #pragma once
 
+#include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <source_location>
 
 namespace tutti::detail {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <tutti/buffer.hpp>
+#include <tutti/detail/standard.hpp>
 #include <tutti/options.hpp>
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
@@ -101,9 +101,9 @@ std::vector<std::size_t> copy_sizes(R& sizes) {
 }
 
 /// The views of a group's buffers.
+template <class G>
 class GroupViews {
 public:
-    template <class G>
     explicit GroupViews(G& group) {
         if constexpr (std::ranges::sized_range<G&>) views_.reserve(std::ranges::size(group));
         for (auto&& buffer : group) {
@@ -115,7 +115,7 @@ public:
         }
     }
 
-    std::span<const View> get() const noexcept { return views_; }
+    std::span<const View> get() const noexcept { return {views_.data(), views_.size()}; }
 
 private:
     std::vector<View> views_;

@@ -33,7 +33,7 @@ template <class T>
 class RaggedResult<Ragged<T>> final : public Result<Ragged<T>>, public Sink {
 public:
     void* make_room(std::span<const std::size_t> counts, std::size_t bytes) override {
-        counts_.assign(counts.begin(), counts.end());
+        counts_.assign(counts.data(), counts.data() + counts.size());
         values_.resize(bytes / sizeof(T));
         return values_.data();
     }
@@ -59,7 +59,7 @@ public:
 
     View encode(const T& value) {
         mine_(value);
-        return view_of(mine_.bytes);
+        return mine_.view();
     }
 
     Call::More more() {
@@ -68,19 +68,18 @@ public:
     }
 
     void* make_room(std::span<const std::size_t> counts, std::size_t bytes) override {
-        return theirs_.make_room(counts, bytes);
+        sizes_.assign(counts.data(), counts.data() + counts.size());
+        theirs_.resize(bytes);
+        return theirs_.data();
     }
 
     Whole take() override {
-        const auto [bytes, sizes] = theirs_.take();
         if constexpr (std::same_as<T, Whole>) {
-            return ValueDecoder::decode<T>(bytes, senders_.front());
+            return ValueDecoder::decode<T>({theirs_.data(), theirs_.size()}, senders_.front());
         } else {
             Whole values;
-            for (std::size_t index = 0, offset = 0; index < sizes.size(); offset += sizes[index++]) {
-                values.push_back(
-                    ValueDecoder::decode<T>(std::span(bytes).subspan(offset, sizes[index]), senders_[index]));
-            }
+            for (std::size_t index = 0, offset = 0; index < sizes_.size(); offset += sizes_[index++])
+                values.push_back(ValueDecoder::decode<T>({theirs_.data() + offset, sizes_[index]}, senders_[index]));
             return values;
         }
     }
@@ -88,7 +87,8 @@ public:
 private:
     std::vector<int> senders_;
     ValueEncoder mine_;
-    RaggedResult<Ragged<std::byte>> theirs_;
+    std::vector<std::byte> theirs_;
+    std::vector<std::size_t> sizes_;
 };
 
 }  // namespace tutti::detail

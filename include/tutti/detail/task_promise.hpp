@@ -3,16 +3,15 @@
 
 #include <tutti/detail/access.hpp>
 #include <tutti/detail/branch.hpp>
+#include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 
 #include <array>
-#include <atomic>
 #include <concepts>
 #include <coroutine>
 #include <cstddef>
 #include <cstring>
 #include <exception>
-#include <memory>
 #include <optional>
 #include <source_location>
 #include <type_traits>
@@ -175,7 +174,7 @@ struct TaskPromiseBase {
         if (branch) set_running(nullptr);
     }
 
-    bool arrive() noexcept { return one_arrived.exchange(true, std::memory_order_acq_rel); }
+    bool arrive() noexcept { return one_arrived.test_and_set(std::memory_order_acq_rel); }
     Promise& self() noexcept { return static_cast<Promise&>(*this); }
 
     std::coroutine_handle<> awaiter;
@@ -183,7 +182,7 @@ struct TaskPromiseBase {
     std::shared_ptr<Branch> branch;  ///< Its own, or that of the task which awaits it. Null if it runs alone.
     TaskOrigin origin;
     ShiftedFrame<Promise> shifted_frame;
-    std::atomic<bool> one_arrived = false;
+    std::atomic_flag one_arrived;
     bool begun = false;
 };
 
