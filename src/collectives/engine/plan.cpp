@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace tutti::detail {
 
@@ -149,13 +150,14 @@ private:
 
         PlanStep& planned = plan_.steps.emplace_back();
         planned.action = step.action;
-        planned.receive_action = {.to = step.to.form,
-                                  .mine = step.from.form,
-                                  .theirs = step.other.form,
-                                  .theirs_first = step.other_first,
-                                  .streams = streams_ && step.to == output && reread_.shared_with(chunks).count == 0};
+        planned.forms = {step.to.form, step.from.form, step.other.form,
+                         streams_ && step.to == output && reread_.shared_with(chunks).count == 0};
         if (step.action != Action::receive) planned.from = locate(step.from == deferred_ ? input : step.from, chunks);
         if (step.action == Action::reduce) planned.other = locate(step.other, chunks);
+        if (step.action == Action::reduce && step.other_first) {
+            std::swap(planned.from, planned.other);
+            std::swap(planned.forms.from, planned.forms.other);
+        }
         if (!is_send) planned.to = locate(step.to, chunks);
         if (is_reduction(step.action)) planned.after = order_reduction(chunks);
 
@@ -164,6 +166,9 @@ private:
         planned.size = is_local_reduction ? count : count * value_size(form);
         if (step.peer < 0) return;
 
+        if (step.action == Action::receive && planned.forms.streams) planned.receive_action = stream_received;
+        if (step.action == Action::receive_reduce)
+            planned.receive_action = step.other_first ? reduce_received<true> : reduce_received<false>;
         planned.spills = step.from == deferred_;
         if (is_send && !planned.spills) planned.protocol = protocol_of(segmentation_, step.chunks, planned.size);
         planned.peer = segmentation_.members[step.peer];

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "collectives/engine/arguments.hpp"
-#include "transport/messaging/transfer.hpp"
+#include "collectives/engine/step_transfer.hpp"
 
 namespace tutti::detail {
 
@@ -38,7 +38,8 @@ struct PlanStep {
 
     Action action = Action::copy;
     After after = After::none;
-    ReceiveAction receive_action;
+    StepForms forms;
+    ReceiveAction receive_action = nullptr;
     Protocol protocol = Protocol::frames;
     bool spills = false;  ///< A send whose bytes are about to be overwritten. It keeps a copy of those that must wait.
     int peer = -1;        ///< A world rank.

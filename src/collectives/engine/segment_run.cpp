@@ -38,7 +38,7 @@ void SegmentRun::cancel() noexcept {
 
 void SegmentRun::list_peers(std::vector<int>& peers) const {
     if (in_flight_ == 0) return;
-    for (const Transfer& transfer : std::span<const Transfer>(transfers_.data(), unused_)) {
+    for (const Transfer& transfer : std::span<const StepTransfer>(transfers_.data(), unused_)) {
         if (transfer.owner != nullptr) peers.push_back(transfer.peer);
     }
 }
@@ -71,7 +71,7 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
 
 void SegmentRun::on_finished(Transfer& transfer) noexcept {
     transfer.owner = nullptr;
-    const bool reductions_ended = transfer.reduction != nullptr && --reductions_in_flight_ == 0;
+    const bool reductions_ended = static_cast<StepTransfer&>(transfer).reduction != nullptr && --reductions_in_flight_ == 0;
     if (--in_flight_ == 0 || reductions_ended) engine_.make_ready(*this);
 }
 
@@ -85,17 +85,21 @@ void SegmentRun::perform(const PlanStep& planned) {
     if (planned.peer >= 0) return post(planned);
     std::byte* const to = address(planned.to);
     const std::byte* const from = address(planned.from);
+    const StepForms& forms = planned.forms;
     if (planned.action == Action::copy) {
-        if (to != from) planned.receive_action.copy(to, from, planned.size);
+        if (to == from) return;
+        if (forms.streams) return stream_copy(to, from, planned.size);
+        copy_bytes(to, from, planned.size);
     } else if (planned.action == Action::convert) {
-        reduction_->convert({to, planned.receive_action.to}, {from, planned.receive_action.mine}, planned.size);
+        reduction_->convert({to, forms.to}, {from, forms.from}, planned.size);
     } else {
-        planned.receive_action.reduce(*reduction_, to, from, address(planned.other), planned.size);
+        reduction_->combine({to, forms.to, forms.streams}, {from, forms.from}, {address(planned.other), forms.other},
+                            planned.size);
     }
 }
 
 void SegmentRun::post(const PlanStep& planned) {
-    Transfer& transfer = *unused_++;
+    StepTransfer& transfer = *unused_++;
     transfer.envelope = {envelope_->set, envelope_->digest + planned.digest, envelope_->sequence,
                          envelope_->step | planned.step};
     transfer.peer = planned.peer;
@@ -111,6 +115,7 @@ void SegmentRun::post(const PlanStep& planned) {
     } else {
         transfer.to = address(planned.to);
         transfer.reduction = planned.action == Action::receive_reduce ? reduction_ : nullptr;
+        transfer.forms = planned.forms;
         transfer.receive_action = planned.receive_action;
         has_finished = matcher.receive(transfer);
     }

@@ -66,8 +66,8 @@ private:
 
     const PlanStep* next_ = nullptr;
     const PlanStep* end_ = nullptr;
-    std::vector<Transfer> transfers_;  // grows only between segments, so that none moves while it is posted
-    Transfer* unused_ = nullptr;       // the first that this round has not posted
+    std::vector<StepTransfer> transfers_;  // grows only between segments, so that none moves while it is posted
+    StepTransfer* unused_ = nullptr;       // the first that this round has not posted
     int in_flight_ = 0;
     int reductions_in_flight_ = 0;
     std::optional<TransferError> transfer_error_;

@@ -174,7 +174,8 @@ Matcher::Applied Matcher::apply(Transfer& receive, const Header& header, std::sp
         on_request(receive, header.purpose, payload);
         return Applied::unfinished;
     }
-    receive.absorb(payload);
+    receive.store(payload);
+    receive.remaining -= payload.size();
     if (receive.remaining > 0) return Applied::unfinished;
     if (std::exchange(receive.rendezvous, Rendezvous::unneeded) == Rendezvous::requested)
         --peer.answers_due;  // credit came first

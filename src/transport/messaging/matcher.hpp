@@ -184,7 +184,7 @@ private:
     Push request(Transfer& send);
     std::optional<Push> offer(Transfer& send);
     void on_request(Transfer& receive, Purpose purpose, std::span<const std::byte> note);
-    bool take_zero_copy(const Transfer& receive, const MappedRange& window);
+    bool take_zero_copy(Transfer& receive, const MappedRange& window);
     void answer(Transfer& receive);
     void on_answer(Peer& from, Purpose purpose, std::span<const std::byte> note);
     void set_rendezvous(Transfer& send, Transfer::Rendezvous rendezvous) noexcept;

@@ -118,12 +118,12 @@ bool Matcher::write_note(Purpose purpose, const Transfer& transfer, const Note& 
 
 /// Returns false if the window is out of reach, and nothing has been touched. Or if it was shut, and rubbish may have
 /// been folded: but then the sender has failed the operation, and the grant that follows brings no frames.
-bool Matcher::take_zero_copy(const Transfer& receive, const MappedRange& window) {
+bool Matcher::take_zero_copy(Transfer& receive, const MappedRange& window) {
     ZeroCopy& zero_copy = *peers_[receive.peer].zero_copy;
     const std::byte* const bytes =
         window.size == receive.remaining ? zero_copy.look_through(receive.peer, window) : nullptr;
     if (bytes == nullptr) return false;
-    receive.land({bytes, window.size});
+    receive.store({bytes, window.size});
     return zero_copy.has_stayed_open(receive.peer, window);
 }
 

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "base/copy.hpp"
-#include "collectives/kernels/reduction.hpp"
 #include "transport/messaging/digest.hpp"
 
 namespace tutti::detail {
@@ -37,27 +35,6 @@ struct TransferError {
     std::uint64_t digest = 0;  ///< The peer's, for a mismatch.
 };
 
-/// How values reach their place, from a message or from this rank's own memory.
-struct ReceiveAction {
-    void copy(std::byte* target, const std::byte* source, std::size_t bytes) const noexcept {
-        if (streams) return stream_copy(target, source, bytes);
-        copy_bytes(target, source, bytes);
-    }
-
-    void reduce(const Reduction& reduction, std::byte* target, const std::byte* own, const std::byte* others,
-                std::size_t count) const noexcept {
-        const Operand left{own, mine};
-        const Operand right{others, theirs};
-        reduction.combine({target, to, streams}, theirs_first ? right : left, theirs_first ? left : right, count);
-    }
-
-    Form to = Form::element;
-    Form mine = Form::element;
-    Form theirs = Form::element;
-    bool theirs_first = false;
-    bool streams = false;  ///< They go past the caches.
-};
-
 /// How a send's bytes may reach a neighbour. Each way falls back on the one before it.
 enum class Protocol : std::uint8_t {
     frames,
@@ -66,6 +43,10 @@ enum class Protocol : std::uint8_t {
 };
 
 struct Transfer;
+
+/// What a receive does with the next bytes of its message in place of copying them, such as reducing them. Unless they
+/// are all that is `remaining`, it also advances the transfer's pointers past them.
+using ReceiveAction = void (*)(Transfer& receive, std::span<const std::byte> bytes) noexcept;
 
 /// Hears of the end of its transfers, from within the exchange. So it only takes note, and acts later.
 class TransferOwner {
@@ -86,33 +67,19 @@ struct Transfer {
     /// For a receive.
     bool owes_answer() const noexcept { return rendezvous == Rendezvous::requested || rendezvous == Rendezvous::taken; }
 
-    /// Copies or folds the next bytes of an arriving message. Returns how many values that was.
-    std::size_t land(std::span<const std::byte> bytes) const noexcept {
-        if (reduction == nullptr) {
-            receive_action.copy(to, bytes.data(), bytes.size());
-            return bytes.size();
-        }
-        const std::size_t count = bytes.size() >> std::countr_zero(reduction->size_in(receive_action.theirs));
-        receive_action.reduce(*reduction, to, from, bytes.data(), count);
-        return count;
-    }
-
-    /// The same, and moves on past them.
-    void absorb(std::span<const std::byte> payload) noexcept {
-        const std::size_t count = land(payload);
-        remaining -= payload.size();
-        if (remaining == 0) return;
-        if (reduction != nullptr) from += count * reduction->size_in(receive_action.mine);
-        to += reduction != nullptr ? count * reduction->size_in(receive_action.to) : count;
+    /// For a receive: stores the next bytes of its message. The caller then subtracts them from `remaining`.
+    void store(std::span<const std::byte> bytes) noexcept {
+        if (receive_action != nullptr) return receive_action(*this, bytes);
+        copy_bytes(to, bytes.data(), bytes.size());
+        if (bytes.size() < remaining) to += bytes.size();
     }
 
     Envelope envelope;
     int peer = -1;  ///< A world rank.
     const std::byte* from = nullptr;
     std::byte* to = nullptr;
-    std::size_t remaining = 0;             ///< Bytes of the message.
-    const Reduction* reduction = nullptr;  ///< Folds an arriving message with `from`. Null: it is copied.
-    ReceiveAction receive_action;
+    std::size_t remaining = 0;               ///< Bytes of the message.
+    ReceiveAction receive_action = nullptr;  ///< Null means a plain copy to `to`.
     Protocol protocol = Protocol::frames;
     TransferOwner* owner = nullptr;
 

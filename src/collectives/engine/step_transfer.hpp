@@ -1,0 +1,52 @@
+// How the values of a plan's step are written to their destination, whether they come from a message or from memory.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <span>
+
+#include "base/copy.hpp"
+#include "collectives/kernels/reduction.hpp"
+#include "transport/messaging/transfer.hpp"
+
+namespace tutti::detail {
+
+/// The forms of a step's destination and operands, and the kind of store that writes the destination.
+struct StepForms {
+    Form to = Form::element;
+    Form from = Form::element;
+    Form other = Form::element;  ///< Of the second operand of a reduction, which may be a message.
+    bool streams = false;        ///< The stores go past the caches.
+};
+
+/// The transfer of one step, with what its `ReceiveAction` needs to know.
+struct StepTransfer : Transfer {
+    const Reduction* reduction = nullptr;  ///< Null unless it is a receive that reduces.
+    StepForms forms;
+};
+
+/// The `ReceiveAction` that copies a message past the caches.
+inline void stream_received(Transfer& receive, std::span<const std::byte> bytes) noexcept {
+    stream_copy(receive.to, bytes.data(), bytes.size());
+    if (bytes.size() < receive.remaining) receive.to += bytes.size();
+}
+
+/// The `ReceiveAction` that reduces a message with the values at `from`. The message is the left or the right operand.
+template <bool MessageFirst>
+[[gnu::flatten]] void reduce_received(Transfer& transfer, std::span<const std::byte> bytes) noexcept {
+    auto& receive = static_cast<StepTransfer&>(transfer);
+    const Reduction& reduction = *receive.reduction;
+    const StepForms& forms = receive.forms;
+    const std::size_t count = bytes.size() >> std::countr_zero(reduction.size_in(forms.other));
+    std::byte* const to = receive.to;
+    const std::byte* const from = receive.from;
+    if (bytes.size() < receive.remaining) [[unlikely]] {
+        receive.to += count * reduction.size_in(forms.to);
+        receive.from += count * reduction.size_in(forms.from);
+    }
+    const Operand own{from, forms.from};
+    const Operand message{bytes.data(), forms.other};
+    reduction.combine({to, forms.to, forms.streams}, MessageFirst ? message : own, MessageFirst ? own : message, count);
+}
+
+}  // namespace tutti::detail
