@@ -17,9 +17,9 @@ class BasicBuffer;
 
 namespace detail {
 
-/// What another library's tensor asks of whoever is about to write to it.
+/// Says whether another library's tensor may be written, and how to tell that library of a write.
 struct WriteGuard {
-    /// Tells the tensor, and gives the `refusal`.
+    /// Notifies the tensor, and returns the `refusal`.
     const char* begin_write() const noexcept {
         if (notify != nullptr) notify(tensor);
         return refusal;
@@ -30,7 +30,7 @@ struct WriteGuard {
     void* tensor = nullptr;
 };
 
-/// Any buffer, for the length of a call.
+/// A buffer of any kind, with its type erased. It is valid during one call.
 struct View {
     const void* data = nullptr;
     std::size_t count = 0;
@@ -154,8 +154,8 @@ public:
         requires std::convertible_to<Other*, T*>
     BasicBuffer(Other* data, std::size_t count) noexcept : BasicBuffer(std::span(data, count)) {}
 
-    /// Views any `Input` whose elements are `T`s. It may outlive the handle of another library's tensor, so making a
-    /// writable view of one counts as writing to it, and using the view does not.
+    /// Views any `Input` whose elements are `T`s. A `Buffer` may outlive the handle of another library's tensor, so
+    /// that library is told of a write when a writable view is made, and not when the view is used.
     template <Input B>
         requires std::convertible_to<detail::QualifiedElementOf<B>*, T*>
     BasicBuffer(B&& buffer) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it copies a BasicBuffer too
@@ -256,10 +256,10 @@ TensorBuffer as_tensor_buffer(B& buffer) noexcept {
 
 /// `buffer`, with a shape whose extents multiply to its count: `shaped(matrix, rows, columns)`.
 ///
-/// Operations then cut it, and count its parts, in whole rows, and the members must agree on the shape. Give the shape
-/// to the input; for `scatter` and `receive`, to the output.
+/// Operations then divide the buffer, and count its parts, in whole rows, and the members must agree on the shape. Give
+/// the shape to the input; for `scatter` and `receive`, to the output.
 ///
-/// It gives a `BasicBuffer`, or for another library's tensor what converts to one.
+/// The result is a `BasicBuffer`, or for another library's tensor an object that converts to one.
 template <Input B>
 auto shaped(B&& buffer, const Shape& shape) noexcept {
     if constexpr (detail::ForeignTensor<B>) {

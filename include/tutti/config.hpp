@@ -8,9 +8,9 @@
 
 namespace tutti {
 
-/// A rank's settings. One that is left empty comes from its variable, `TUTTI_<SETTING>`, or else has its default.
+/// A rank's settings. A field that is left empty is read from the variable `TUTTI_<FIELD>`, or else has its default.
 struct Config {
-    /// The deadline of an operation that names none. Default: 30 minutes.
+    /// The deadline of an operation whose options give none. Default: 30 minutes.
     std::optional<std::chrono::milliseconds> timeout{};
 
     /// How long an operation waits before a warning names the absent ranks. Default: 60 seconds.
@@ -22,7 +22,7 @@ struct Config {
     /// How long a rank waits for the others to join. Default: 5 minutes.
     std::optional<std::chrono::milliseconds> startup_timeout{};
 
-    /// The algorithm for every collective that has one of this name, whatever the size. It must be the same on all
+    /// Forces the algorithm of this name, at every size, for each collective that has it. It must be the same on all
     /// ranks. Default: "auto".
     std::optional<std::string> algorithm{};
 
@@ -30,11 +30,11 @@ struct Config {
     /// a set on one host, and otherwise 4, rounded up to a multiple of the number of interfaces.
     std::optional<int> lanes{};
 
-    /// Whether collectives go through each host's shared memory and cross the network once. It must be the same on all
-    /// ranks. Default: they do, unless `algorithm` names a flat one.
+    /// Whether collectives first combine data within each host, so that it crosses the network once for a host. It must
+    /// be the same on all ranks. Default: they do, unless `algorithm` names one that is not hierarchical.
     std::optional<bool> hierarchical{};
 
-    /// Makes the hierarchy of groups of this many consecutive members, not of hosts. It must be the same on all ranks.
+    /// Treats each run of this many members as one host of the hierarchy. It must be the same on all ranks.
     std::optional<int> group_size{};
 
     /// Makes the bits of a reduction depend only on its inputs and the number of members. It must be the same on all
@@ -64,7 +64,7 @@ struct Config {
     /// 0 reads it for all, and it must be set on all ranks or on none. Default: "", for no table.
     std::optional<std::string> tuning{};
 
-    /// The least grave records that are logged. Default: `LogLevel::warning`.
+    /// The least severe level that is logged. Default: `LogLevel::warning`.
     std::optional<LogLevel> log_level{};
 
     /// The path of a trace to write, for Perfetto and `tutti trace`. On several hosts, the process that holds the

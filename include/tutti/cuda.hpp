@@ -44,8 +44,8 @@ using Stream = CUstream_st*;
 /// A view of elements in device memory, which any operation takes as a buffer. With `T` void, the element type is a
 /// run-time value.
 ///
-/// The operation begins on the GPU after all that `stream` holds at the time of the call. It puts nothing on that
-/// stream: later work sees the result once the future has finished, or after `hand_over`.
+/// On the GPU, the operation begins after the work that is queued on `stream` at the time of the call. It queues
+/// nothing on that stream: later work sees the result once the future has finished, or after `hand_over`.
 template <class T>
     requires std::is_void_v<T> || Element<T>
 class Span {
@@ -111,8 +111,9 @@ namespace cuda {
 TUTTI_API int select_device(const ProcessSet& set);
 
 /// Makes `stream` wait for `operation`, so that the host need not. Once the returned future has finished, work that is
-/// put on `stream` runs after the operation. That is as soon as NCCL has launched it, which in a warm run of device
-/// calls waits neither for the GPU nor for other ranks. An operation that goes through host memory has to finish first.
+/// queued on `stream` runs after the operation. The future finishes as soon as NCCL has launched the operation, which
+/// after a few device calls waits neither for the GPU nor for other ranks. If the operation goes through host memory,
+/// the future finishes only with the operation.
 ///
 /// `operation` must still be awaited: only that tells whether the result is good, and frees the buffers.
 inline Future<> hand_over(const Future<>& operation, Stream stream) {
@@ -121,7 +122,7 @@ inline Future<> hand_over(const Future<>& operation, Stream stream) {
 
 // For code that links no CUDA of its own. Each throws `Error`.
 
-/// Owns device memory. It frees that once its stream, which must outlive it, has done what it holds.
+/// Owns device memory, which it frees after the work that is queued on its stream. The stream must outlive it.
 class TUTTI_API Array {
 public:
     /// `count` elements with the type, the GPU and the stream of `like`, which is a device buffer. They are not

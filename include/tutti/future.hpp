@@ -30,8 +30,8 @@ public:
 
 /// An operation that has started. It advances whether or not anybody waits for it.
 ///
-/// `co_await` it or `get()` it, once, from any thread. Either throws the operation's `Error` if it failed. From then on
-/// tutti never touches the operation's buffers.
+/// `co_await` it or call `get()`, once, from any thread. Both throw the operation's `Error` if it failed. Once either
+/// has returned or thrown, tutti never touches the operation's buffers again.
 ///
 /// Destroying an unfinished future waits for it. If that happens because an exception is unwinding the stack or a
 /// suspended task is being destroyed, the operation's set is aborted first, so that the wait is short.
@@ -54,14 +54,14 @@ public:
         if (completion_ != nullptr) drop();
     }
 
-    /// Whether it has an operation. It has none once it was awaited or moved from.
+    /// Whether the future refers to an operation. It no longer does once it has been awaited or moved from.
     bool valid() const noexcept { return completion_ != nullptr; }
 
     /// Whether `get()` would return or throw without waiting.
     bool ready() const noexcept;
 
-    /// Blocks this thread until the operation has ended. Inside a coroutine it works too, but the loop's other
-    /// coroutines stand still meanwhile.
+    /// Blocks this thread until the operation has ended. It may be called inside a coroutine, but the loop's other
+    /// coroutines do not run meanwhile.
     void get();
 
     auto operator co_await() noexcept { return Awaiter{*this}; }

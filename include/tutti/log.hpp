@@ -10,7 +10,7 @@
 
 namespace tutti {
 
-/// `Config::log_level` lets through what is at least as grave.
+/// How severe a record is. `Config::log_level` lets through the records that are at least as severe as it.
 enum class LogLevel : std::uint8_t {
     debug,    ///< Each set that is made, and each rank that leaves.
     info,     ///< Joining, leaving, lost ranks and failed sets.
@@ -37,8 +37,8 @@ using LogSink = std::function<void(const LogRecord&)>;
 /// running and is never called again. It needs no `Runtime`.
 ///
 /// The sink is called on any thread, one record at a time, perhaps with tutti's locks held: it must be quick, and must
-/// not call tutti. If it throws, the record goes to stderr. So does one that comes once `exit` has begun to destroy
-/// the statics that were made before the first sink was set.
+/// not call tutti. A record goes to stderr if the sink throws, and also once `exit` has begun to destroy the static
+/// objects that were made before the first sink was set.
 TUTTI_API void set_log_sink(LogSink sink);
 
 }  // namespace tutti

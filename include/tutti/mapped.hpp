@@ -19,14 +19,13 @@ TUTTI_API void deallocate_mapped(void* memory, std::size_t bytes) noexcept;
 
 }  // namespace detail
 
-/// Allocates memory that the other ranks of this host can map. An operation on it copies nothing in between: each rank
-/// reads what it needs where the others have it. No other rank ever writes to it.
+/// Allocates memory that the other ranks of this host can map. An operation on such memory needs no intermediate copy,
+/// since each rank reads the others' buffers in place. No other rank ever writes to it.
 ///
-/// It changes no result, and makes no rank wait for a call that it would not wait for otherwise. So members need not
-/// agree on using it.
+/// Using it changes no result and adds no wait for another rank's call, so members need not agree on using it.
 ///
-/// Any thread may use it, with or without a `Runtime`. Small allocations are ordinary memory, as are all where the
-/// system limits the other kind. `fork` copies what is allocated, so that the child has its own.
+/// Any thread may use it, with or without a `Runtime`. It gives ordinary memory for small allocations, and wherever the
+/// system limits shared memory. `fork` copies what is allocated, so that the child has its own.
 template <class T>
 struct MappedAllocator {
     using value_type = T;

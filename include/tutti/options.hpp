@@ -64,16 +64,16 @@ struct AdmitOptions {
     std::chrono::milliseconds timeout{};
 };
 
-/// For a new set. Its members must agree on them. One that is not given is as in the set that it is made from, and in
-/// the end as in the job's `Config`.
+/// The options of a new set, on which its members must agree. An option that is not given is inherited from the parent
+/// set, and in the end from the job's `Config`.
 struct SetOptions {
     int lanes = 0;  ///< How many of its collectives run side by side, up to 16. Zero counts as not given.
 
     std::optional<bool> hierarchical{};
     std::optional<bool> reproducible{};
 
-    /// An allreduce that sums a half type without scales rounds each host's sum, and so crosses the network in 16 bits
-    /// and not as `float`. That sum is always hierarchical. It has no effect in reproducible mode.
+    /// Lets an allreduce that sums a half type without scales round each host's sum, so that 16 bits cross the network
+    /// in place of a `float`. Such a sum is always hierarchical. The option has no effect in reproducible mode.
     std::optional<bool> rounds_on_each_host{};
 };
 

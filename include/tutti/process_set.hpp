@@ -42,8 +42,8 @@ struct Share {
 /// starts in the call. Its buffers belong to tutti until its future has finished or is destroyed. An input and an
 /// output do not overlap, except as each operation allows.
 ///
-/// Tasks or threads that run side by side take turns differently on each member, so give each a `duplicate` of its own,
-/// made before they start. Tasks that share a set and call it in different orders get `Errc::mismatch`.
+/// Concurrent tasks or threads interleave differently on each member, so give each its own `duplicate`, made before
+/// they start. Tasks that share a set and call it in different orders get `Errc::mismatch`.
 ///
 /// **Errors.** Operations never throw at the call: they fail through their future. A bad argument is
 /// `Errc::invalid_argument`, and a disagreement `Errc::mismatch`. The first error fails the set's unfinished and later
@@ -58,7 +58,7 @@ public:
     ProcessSet(const ProcessSet&) = default;  // no move: a handle is never empty
     ProcessSet& operator=(const ProcessSet&) = default;
 
-    // ---- Who is in the set. Those that speak of this process throw `Errc::invalid_argument` on a non-member.
+    // ---- Membership. On a non-member, the functions about this process throw `Errc::invalid_argument`.
 
     /// This process's rank, from 0 to `size() - 1`.
     int rank() const;
@@ -89,7 +89,7 @@ public:
     /// How many of the set's collectives run side by side. Collective i takes lane i mod `lanes()`.
     int lanes() const noexcept;
 
-    /// Those that it was given, and for the rest those of the set that it was made from.
+    /// The options that the set was given, completed by those of the set that it was made from.
     const SetOptions& options() const noexcept;
 
     /// Whether this process has heard that the set has failed. Its later operations throw the error.
@@ -108,15 +108,15 @@ public:
     std::chrono::milliseconds timeout() const noexcept;
     std::chrono::milliseconds stall_warning() const noexcept;
 
-    /// This process's part of `count` things as `reduce_scatter` deals them: the first `count % size()` get one more.
+    /// This process's part when `reduce_scatter` divides `count` rows. The first `count % size()` ranks get one more.
     Share share_of(std::size_t count) const;
 
     // ---- Other sets.
 
-    /// A new set of these `ranks`, in any order. It takes no communication, and only its members need call. They must
-    /// make equal subsets of this set in the same order: the first `subset({1, 3})` on rank 1 meets the first on
-    /// rank 3. Throws `Errc::invalid_argument` if the list is empty, a rank is repeated or out of range, or so are the
-    /// lanes.
+    /// A new set of these `ranks`, listed in any order. It takes no communication, and only its members need to call.
+    /// They must make equal subsets in the same order: the first `subset({1, 3})` on rank 1 is the same set as the
+    /// first on rank 3. Throws `Errc::invalid_argument` if the list is empty or repeats a rank, or a rank or `lanes` is
+    /// out of range.
     ProcessSet subset(std::span<const int> ranks, const SetOptions& options = {}) const;
     ProcessSet subset(std::initializer_list<int> ranks, const SetOptions& options = {}) const {
         return subset(std::span<const int>(ranks.begin(), ranks.size()), options);
@@ -142,17 +142,17 @@ public:
     // ---- Recovery. The coordinator decides these calls, so all members get the same new set, or all get an error.
     // The new set has this set's options.
 
-    /// A fresh set of the members that have neither been lost nor left the job, once all of those have called. It works
-    /// on a failed set too. If survivors cannot reach each other, some are put out of the job until the rest can. A
-    /// member that is lost at the last moment makes the new set fail: shrink that one then.
+    /// A new set of the members that have neither been lost nor left the job. It is ready once all of them have called,
+    /// and works on a failed set too. If survivors cannot reach each other, the coordinator evicts some until the rest
+    /// can. If a member is lost at the last moment, the new set fails, and must be shrunk in turn.
     ///
-    /// If a member is gone, this set fails for those that have not called yet. Other sets do not: `abort` those in
-    /// which a survivor may be waiting for this rank. `leave` will not report the failures that this recovers from. The
-    /// members' names for the call are not compared.
+    /// If a member is gone, this set fails for the members that have not called yet. Other sets do not fail, so `abort`
+    /// any in which a survivor may be waiting for this rank. `leave` will not report the failures that this call
+    /// recovers from. The members may pass different names.
     Future<ProcessSet> shrink(const Options& options = {}, Where where = Where::current()) const;
 
-    /// A collective. A fresh set of all members, followed by the replacements that `tutti run --respawn` has started
-    /// and that wait to come in. To each of those it is the `world()`.
+    /// A collective. A new set of all members, followed by the replacements that `tutti run --respawn` has started and
+    /// that wait to be admitted. In each replacement, the new set is the `world()`.
     Future<ProcessSet> admit(const AdmitOptions& options = {}, Where where = Where::current()) const;
 
     /// How many members came into the job through the `admit` that made this set. They are the last ones.
@@ -301,7 +301,7 @@ public:
         return detail::future_of(std::move(result), std::move(operation));
     }
 
-    /// The future gives every member the root's `value`. The others' only gives the type, and is not changed.
+    /// The future gives every member the root's `value`. On the other members, `value` only determines the type.
     template <Value T>
     Future<T> broadcast_value(const T& value, const RootOptions& options = {}, Where where = Where::current()) const {
         const int sender = options.root >= 0 && options.root < size() ? members()[options.root] : -1;

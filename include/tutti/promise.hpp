@@ -12,26 +12,29 @@ namespace detail {
 class Promised;
 }
 
-/// Ends a `Future<>` on behalf of work that tutti does not do itself. Any thread may use it, but only one at a time.
+/// Makes a `Future<>` that the program finishes itself, so that its own work can be awaited like an operation. Any
+/// thread may use a promise, but only one at a time.
 ///
 /// The first `fulfil` or `fail` counts, and later ones do nothing. A promise that is destroyed or assigned to before
-/// either fails its future with `Errc::aborted`. Waiting for the future sleeps, and has no deadline. `Runtime::leave`
-/// neither waits for a promise nor ends it. One that is made without a `Runtime` has failed with `Errc::closed`.
+/// either call fails its future with `Errc::aborted`. Waiting for the future sleeps, and has no deadline.
+/// `Runtime::leave` neither waits for a promise nor ends it. A promise made without a `Runtime` fails with
+/// `Errc::closed`.
 class TUTTI_API Promise {
 public:
-    /// An exception or a destroyed task that destroys the unfinished future does not wait for this promise.
+    /// If the unfinished future is destroyed by an exception or with a suspended task, it does not wait for this
+    /// promise.
     Promise();
 
-    /// For work that borrows something until it ends. An exception or a destroyed task that destroys the unfinished
-    /// future calls `abort`, on its own thread, and then waits. `abort` must not throw, and sees to it that the promise
-    /// ends soon. The promise may have ended, or be gone, by the time that it runs.
+    /// For work that uses the caller's memory until it ends. If the unfinished future is destroyed by an exception or
+    /// with a suspended task, the destroying thread calls `abort` and then waits. `abort` must not throw, and must make
+    /// the promise end soon. The promise may have ended, or be gone, by the time that `abort` runs.
     explicit Promise(std::function<void()> abort);
 
     Promise(Promise&&) noexcept = default;
     Promise& operator=(Promise&& other) noexcept;
     ~Promise();
 
-    /// Throws `Errc::invalid_argument` the second time.
+    /// The promise's future. Throws `Errc::invalid_argument` if it was taken already.
     Future<> future();
 
     void fulfil() noexcept;

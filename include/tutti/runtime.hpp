@@ -33,8 +33,8 @@ Task<> store(Task<T> task, std::optional<T>& value) {
 /// This process's part in the job. There is at most one at a time in a process.
 class TUTTI_API Runtime {
 public:
-    /// Joins the job, and returns once all ranks have. Without a launcher the job has one rank. A replacement returns
-    /// once a set has admitted it. Throws `Error`.
+    /// Joins the job, and returns once all ranks have joined. Without a launcher the job has one rank. In a process
+    /// that replaces a lost rank, it returns once a set has called `admit`. Throws `Error`.
     Runtime();
     explicit Runtime(const Config& config);
 
@@ -48,8 +48,8 @@ public:
     Runtime(const Runtime&) = delete;
     Runtime& operator=(const Runtime&) = delete;
 
-    /// Leaves, and only logs what `leave()` would throw. Other threads must be done with their futures by now.
-    /// With glibc, `exit(0)` leaves too if nothing is unfinished. After any other `exit` the rank counts as lost.
+    /// Leaves the job, and logs what `leave()` would throw. Other threads must be done with their futures by now. With
+    /// glibc, `exit(0)` also leaves if no operation is unfinished. After any other `exit` the rank counts as lost.
     ~Runtime();
 
     /// The set of all ranks with which the job started. In a replacement, the set that admitted it.
@@ -58,8 +58,8 @@ public:
     /// How this rank reaches another: "shm", "ucx", or "self".
     std::string_view transport_to(int world_rank) const;
 
-    /// This rank's last few hundred operations and what became of them, the oldest first, a line for each run of equal
-    /// ones. After `leave` it is empty, unless a set had failed.
+    /// This rank's last few hundred operations and their outcomes, the oldest first. Equal operations in a row share a
+    /// line. After `leave` it is empty, unless a set had failed.
     std::vector<std::string> flight_record() const;
 
     /// Runs the loop on this thread until `task` has ended, and returns its value or throws its exception. One thread
@@ -79,16 +79,16 @@ public:
     /// program's `uv_run`, which does not return before the task has ended. Only the loop's thread may call this.
     ///
     /// An exception that escapes is logged at once, and thrown by `leave`. Leaving destroys the tasks that have not
-    /// ended, which aborts the sets that they wait for, and logs a warning. Spawned tasks may share a set on the same
-    /// terms as those of `when_all`.
+    /// ended, which aborts the sets that they wait for, and logs a warning. Spawned tasks that share a set must call it
+    /// in the same order on all members, as with `when_all`.
     void spawn(Task<> task);
 
-    /// Waits until this rank's operations have ended and its data is delivered, but not for the others to leave. Throws
-    /// an error of its sets that no future has thrown. Later operations fail with `Errc::closed`. A coroutine must not
-    /// call it.
+    /// Leaves the job. It waits until this rank's operations have ended and its data is delivered, but not for the
+    /// other ranks. If a set has failed and no future has thrown its error, this throws it. Later operations fail with
+    /// `Errc::closed`. A coroutine must not call it.
     ///
-    /// Where rank 0 holds the coordinator, as it does unless `tutti run` started the job, it is the exit of its process
-    /// that waits for the others to leave, for at most `Config::timeout`.
+    /// Unless `tutti run` started the job, rank 0 runs the coordinator. Its process then waits at exit for the other
+    /// ranks to leave, for at most `Config::timeout`.
     void leave();
 
 private:

@@ -105,8 +105,8 @@ Task<VectorOrVoid<A>> await_range(Range awaitables) {
 
 }  // namespace detail
 
-/// Awaits tasks and futures side by side. It waits for all of them, then throws the error of the first in the list
-/// that failed. Its value is a tuple, with `std::monostate` for each that has none, or `void` if none has one.
+/// Awaits tasks and futures side by side. It waits for all of them, then throws the error of the first in the list that
+/// failed. Its value is a tuple of their values, with `std::monostate` in place of `void`, or `void` if all are void.
 ///
 /// Tasks that share a set must make their calls on it in the same order on all members, or get `Errc::mismatch`. Where
 /// timing decides that order, give each task a `duplicate()` that is made beforehand.

@@ -11,10 +11,10 @@
 
 namespace tutti::detail {
 
-/// Travels with every frame. A transport does not look inside.
+/// The matcher's part of every frame. A transport carries it without reading it.
 using FrameHeader = std::array<std::uint64_t, 4>;
 
-/// Takes what a transport receives. It is called only from `Transport::poll`, and does not call the transport back.
+/// Receives a transport's frames. It is called only from `Transport::poll`, and must not call the transport.
 class FrameSink {
 public:
     /// `payload` points into the transport's own memory, has any alignment, and is valid until this returns.
@@ -30,8 +30,9 @@ protected:
 
 /// Carries frames to other ranks, named by world rank: reliably, and in order for each pair.
 ///
-/// A frame is copied on its way in and lent on its way out, so a transport never holds a user's buffer and there is
-/// nothing to cancel. No call blocks. One thread uses a transport at a time, but not always the same thread.
+/// `try_send` copies a frame, and a sink reads an arriving one in the transport's own memory. So a transport never
+/// holds a user's buffer, and has nothing to cancel. No call blocks. One thread uses a transport at a time, but not
+/// always the same thread.
 class Transport {
 public:
     virtual ~Transport() = default;
@@ -41,11 +42,10 @@ public:
     /// The most bytes in one payload: a multiple of 64 that never changes.
     virtual std::size_t max_payload() const = 0;
 
-    /// Whether a long message that is about to go to `peer` had better be a `CrossMemoryRange`, which only a neighbour
-    /// can take.
-    virtual bool favours_loan(int /*peer*/) { return false; }
+    /// Whether the next long message to `peer` should go by cross-memory attach, which works only within a host.
+    virtual bool prefers_cross_memory(int /*peer*/) { return false; }
 
-    /// Null unless the peers can map memory of this process. A sink may use them.
+    /// Mapped zero-copy, or null if the peers cannot map this process's memory. A sink may call it.
     virtual ZeroCopy* zero_copy() { return nullptr; }
 
     /// Takes a frame, or returns false if the bounded room for frames to `peer` is used up. A peer that takes no frames
@@ -72,8 +72,8 @@ public:
     /// motion; keep polling until it holds. It may need the peers to poll, but not to ask for this rank.
     virtual bool flush() = 0;
 
-    /// Has `peer`'s transport confirm that the way there and back is open, for which it need only be polled. Returns
-    /// false, and asks no more, while the last confirmation is still missing.
+    /// Asks `peer`'s transport to confirm that frames flow both ways, which it does when it is next polled. Returns
+    /// false, and does not ask again, while the last confirmation is still missing.
     virtual bool ping(int /*peer*/) { return true; }
 
     /// `peer` is gone. Drops the frames to it, now and later, and stops waiting for it in `busy` and `flush`. Frames

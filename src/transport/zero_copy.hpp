@@ -7,36 +7,37 @@
 
 namespace tutti::detail {
 
-/// Some bytes of a rank's memory, as it describes them to a neighbour that is to read them where they are.
+/// Describes bytes of a rank's mapped memory to a neighbour, which is a rank on the same host.
 struct MappedRange {
-    std::uint64_t ticket = 0;  ///< Each of a rank's windows has a higher one than the last.
+    std::uint64_t request_id = 0;  ///< Higher for each range that a rank exposes.
     std::uint64_t offset = 0;
     std::uint32_t region = 0;
     std::uint32_t size = 0;
 };
 
-/// Lets neighbours read a part of this rank's memory in place, and this rank theirs. Nobody writes through a window.
+/// Mapped zero-copy: a sender exposes a range of its memory, and the receiver reads it in place and never writes it.
 ///
-/// An owner cannot wait for a reader, which may be frozen. So it may shut a window at any time and reuse the bytes, and
-/// what was read counts only if the window is found open afterwards.
+/// A sender that fails cannot wait for its receiver, which may be frozen, so it revokes the range and reuses the bytes.
+/// The receiver therefore checks after reading that the range is still exposed, and otherwise discards what it read.
 class ZeroCopy {
 public:
-    /// Nothing if `peer` cannot be shown these bytes, now or ever.
-    virtual std::optional<MappedRange> open(int peer, std::uint64_t ticket, std::span<const std::byte> bytes) = 0;
+    /// Returns nothing if `peer` cannot read these bytes in place, now or ever.
+    virtual std::optional<MappedRange> expose(int peer, std::uint64_t request_id, std::span<const std::byte> bytes) = 0;
 
-    enum class Ending : std::uint8_t {
-        unwatched,  ///< The peer has read it, or never heard of it.
-        refused,    ///< It was out of the peer's reach.
-        shut,       ///< The peer may still be reading.
+    enum class Outcome : std::uint8_t {
+        released,     ///< The peer has read it, or never heard of it.
+        unreachable,  ///< The peer could not map it.
+        revoked,      ///< The peer may still be reading.
     };
 
-    /// Once for each window.
-    virtual void close(std::uint64_t ticket, Ending ending) noexcept = 0;
+    /// Call it once for each range that was exposed.
+    virtual void withdraw(std::uint64_t request_id, Outcome ending) noexcept = 0;
 
-    /// Where the bytes are in this process, until the transport is next called. Null if they are out of its reach.
-    virtual const std::byte* look_through(int peer, const MappedRange& window) = 0;
+    /// The address of `peer`'s range in this process, valid until the transport is next called. Null if it is not
+    /// mapped.
+    virtual const std::byte* locate(int peer, const MappedRange& range) = 0;
 
-    virtual bool has_stayed_open(int peer, const MappedRange& window) const noexcept = 0;
+    virtual bool is_still_exposed(int peer, const MappedRange& range) const noexcept = 0;
 
 protected:
     ~ZeroCopy() = default;

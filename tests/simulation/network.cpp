@@ -23,7 +23,7 @@ public:
 
     std::string_view name() const override { return "simulated"; }
     std::size_t max_payload() const override { return network_.scenario_.max_payload; }
-    bool favours_loan(int /*peer*/) override { return is_local_ && network_.scenario_.lends; }
+    bool prefers_cross_memory(int /*peer*/) override { return is_local_ && network_.scenario_.lends; }
     ZeroCopy* zero_copy() override { return is_local_ && network_.scenario_.has_windows ? &zero_copy_ : nullptr; }
 
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {

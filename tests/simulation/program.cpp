@@ -241,7 +241,7 @@ void Program::audit_exit() {
         job_.referee.note_stray_report(rank_, error->what());
     close_sets(0);
     // One that was put out of the job may hold frames of a set that it never got.
-    job_.referee.require(rank_state_.engine().pool().lent_bytes() == 0 || job_.referee.is_lost(rank_), rank_,
+    job_.referee.require(rank_state_.engine().pool().used_bytes() == 0 || job_.referee.is_lost(rank_), rank_,
                          "has scratch memory or frames that outlive their set");
 }
 

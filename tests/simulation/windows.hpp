@@ -9,39 +9,40 @@
 
 namespace tutti::detail::simulation {
 
-/// One rank's. Most of its memory counts as mapped, a reader now and then cannot reach it, and a window that has been
-/// shut shows rubbish.
+/// One rank's mapped zero-copy. Most of its memory counts as mapped, a reader now and then cannot reach it, and a range
+/// that has been revoked shows rubbish.
 class SimulatedWindows final : public ZeroCopy {
 public:
-    /// The windows of all ranks that have not been closed, by owner and ticket. Null for one that was shut.
+    /// The ranges that all ranks have exposed, by owner and request id. Null for one that was revoked.
     using Panes = std::map<std::pair<int, std::uint64_t>, const std::byte*>;
 
     SimulatedWindows(int rank, Panes& panes, Referee& referee, Dice& dice)
         : rank_(rank), panes_(panes), referee_(referee), dice_(dice) {}
 
-    std::optional<MappedRange> open(int /*peer*/, std::uint64_t ticket, std::span<const std::byte> bytes) override {
+    std::optional<MappedRange> expose(int /*peer*/, std::uint64_t request_id,
+                                      std::span<const std::byte> bytes) override {
         if (dice_.one_in(4)) return std::nullopt;
-        panes_[{rank_, ticket}] = bytes.data();
-        return MappedRange{.ticket = ticket, .size = static_cast<std::uint32_t>(bytes.size())};
+        panes_[{rank_, request_id}] = bytes.data();
+        return MappedRange{.request_id = request_id, .size = static_cast<std::uint32_t>(bytes.size())};
     }
 
-    void close(std::uint64_t ticket, Ending ending) noexcept override {
-        const auto found = panes_.find({rank_, ticket});
+    void withdraw(std::uint64_t request_id, Outcome ending) noexcept override {
+        const auto found = panes_.find({rank_, request_id});
         found->second = nullptr;
-        if (ending != Ending::shut) panes_.erase(found);
+        if (ending != Outcome::revoked) panes_.erase(found);
     }
 
-    const std::byte* look_through(int peer, const MappedRange& window) override {
-        const auto found = panes_.find({peer, window.ticket});
-        referee_.require(found != panes_.end(), peer, "closed a window that its reader had not returned");
+    const std::byte* locate(int peer, const MappedRange& range) override {
+        const auto found = panes_.find({peer, range.request_id});
+        referee_.require(found != panes_.end(), peer, "released a range that its reader had not finished with");
         if (found == panes_.end() || dice_.one_in(50)) return nullptr;
         if (found->second != nullptr) return found->second;
-        rubbish_.assign(window.size, std::byte{0x5a});
+        rubbish_.assign(range.size, std::byte{0x5a});
         return rubbish_.data();
     }
 
-    bool has_stayed_open(int peer, const MappedRange& window) const noexcept override {
-        return panes_.find({peer, window.ticket})->second != nullptr;
+    bool is_still_exposed(int peer, const MappedRange& range) const noexcept override {
+        return panes_.find({peer, range.request_id})->second != nullptr;
     }
 
 private:

@@ -1,5 +1,5 @@
-// Tasks that run side by side. Each is a branch, which the tasks that it awaits share. A call carries its branch to the
-// other members, which so find out if they take the calls of two tasks in different orders.
+// A branch is one of several tasks that run side by side, together with the tasks that it awaits. A call on a set tells
+// the other members its branch, so that they notice if they pair the calls of two different tasks.
 #pragma once
 
 #include <tutti/detail/standard.hpp>

@@ -10,7 +10,7 @@
 
 namespace tutti::detail {
 
-/// A contiguous tensor, wherever `place` says that it is. Extents beyond a `Shape`'s are folded into its last.
+/// A contiguous tensor, wherever `place` says that it is. Extents beyond a `Shape`'s are merged into its last.
 // NOLINTNEXTLINE(bugprone-exception-escape): no shape gets too many extents
 inline Buffer tensor_buffer(View place, std::span<const std::int64_t> extents) noexcept {
     std::array<std::size_t, Shape::max_dimensions> kept{};

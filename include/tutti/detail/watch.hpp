@@ -15,10 +15,10 @@ protected:
     ~Watcher() = default;
 };
 
-/// Has `watcher`, which outlives the operation, told when that ends. Returns false instead if `get` would not wait.
+/// Arranges to notify `watcher`, which must outlive the operation. Returns false instead if `get` would not wait.
 TUTTI_API bool watch(Future<>& operation, Watcher& watcher);
 
-/// Makes the operation end soon, as unwinding does: its set is aborted. Only if `waits` does it wait for that.
+/// Aborts the operation's set, so that the operation ends soon. With `waits`, it returns only once it has ended.
 TUTTI_API void give_up(Future<>& operation, bool waits) noexcept;
 
 }  // namespace tutti::detail

@@ -51,7 +51,7 @@ struct Topology {
 
 struct TuningEntry;
 
-/// The user's say in the choice of algorithms. Of the first three, each overrules those before it.
+/// The settings that affect the choice of algorithms. Of the first three, each overrules those before it.
 struct Preferences {
     std::string_view algorithm = "auto";
     std::optional<bool> hierarchical{};
@@ -61,7 +61,7 @@ struct Preferences {
 
     const TuningEntry* tuned = nullptr;  ///< What was measured for sets of this shape. All the others overrule it.
 
-    /// Of one call, not the user's: its folds convert the elements, and are slower than its copies.
+    /// Of one call, not the user's: its reductions convert the elements, and are slower than its copies.
     bool widens = false;
 };
 
@@ -88,8 +88,8 @@ const Algorithm* find_algorithm(Collective collective, std::string_view name) no
 const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes,
                                   const Preferences& preferences = {}) noexcept;
 
-/// An allreduce in which no partial result crosses the network. It may make elements of each host's, which is right
-/// only where that does nothing but round. So it is not among `algorithms()`, which never do so.
+/// The allreduce for `rounds_on_each_host`, in which only elements cross the network. It rounds each host's sum, which
+/// the entries of `algorithms()` never do, so it is not among them.
 const Algorithm& select_rounding_allreduce(const Topology& topology) noexcept;
 
 /// The algorithm's schedule. With `in_place`, it is also right when chunk c of the input is chunk c of the output,

@@ -13,7 +13,7 @@ void exchange(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place
         builder.send(group[me + distance], parts[me + distance], from);
         builder.receive(group[me - distance], parts[me - distance], to);
     }
-    keep(builder, parts[me], from, to);
+    copy_own(builder, parts[me], from, to);
     builder.end_round();
 }
 

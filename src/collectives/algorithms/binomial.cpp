@@ -61,7 +61,7 @@ void binomial_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chu
     builder.end_round();
 }
 
-// The smallest subtree is ready soonest, and is folded first.
+// The smallest subtree is ready soonest, and is reduced first.
 void binomial_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const Node node(group, 0);
@@ -83,7 +83,7 @@ void binomial_gather(ScheduleBuilder& builder, const Group& group, int root, Chu
     const Place relay = node.own.is_leaf() ? from : builder.new_scratch(from.form);
     const Place gathered = node.is_root ? to : relay;
     for (const Subtree child : node.children) receive_parts(builder, group[child.head], parts, child, gathered);
-    keep(builder, parts[group.index()], from, gathered);
+    copy_own(builder, parts[group.index()], from, gathered);
     builder.end_round();
     if (!node.is_root) send_parts(builder, node.parent, parts, node.own, gathered);
     builder.end_round();
@@ -93,13 +93,13 @@ void binomial_scatter(ScheduleBuilder& builder, const Group& group, int root, Ch
     const Node node(group, root);
     const Partition parts(chunks, group.size());
     const Place relay = node.own.is_leaf() ? to : builder.new_scratch(to.form);
-    const Place stock = node.is_root ? from : relay;
-    if (!node.is_root) receive_parts(builder, node.parent, parts, node.own, stock);
+    const Place source = node.is_root ? from : relay;
+    if (!node.is_root) receive_parts(builder, node.parent, parts, node.own, source);
     builder.end_round();
     for (const Subtree child : std::views::reverse(node.children)) {
-        send_parts(builder, group[child.head], parts, child, stock);
+        send_parts(builder, group[child.head], parts, child, source);
     }
-    keep(builder, parts[group.index()], stock, to);
+    copy_own(builder, parts[group.index()], source, to);
     builder.end_round();
 }
 

@@ -54,9 +54,9 @@ Schedule ScheduleBuilder::finish() && {
 }
 
 void ScheduleBuilder::add(Step step) {
-    if (meanings_.empty()) return append(step);
+    if (mapping_.empty()) return append(step);
     const Chunks given = std::exchange(step.chunks, {});
-    for (const int chunk : meanings_.subspan(given.first, given.count)) {
+    for (const int chunk : mapping_.subspan(given.first, given.count)) {
         if (chunk == no_chunk) continue;
         if (chunk != step.chunks.end()) {
             append(step);

@@ -9,11 +9,11 @@
 
 namespace tutti::detail {
 
-/// Which operand of a fold is on the left. Ranks that compute the same value must agree, to get the same bits.
+/// Which operand of a reduction is on the left. Ranks that compute the same value must agree, to get the same bits.
 enum class Order : std::uint8_t { from_first, other_first };
 
-/// Collects one rank's steps, and works out their ordinals and the planes' extents. Peers are ranks in the set.
-/// A step without chunks, a round without steps and a plane that no step uses are left out.
+/// Collects one rank's steps, and works out their ordinals and the extents of the scratch buffers. Peers are ranks in
+/// the set. A step without chunks, a round without steps and a scratch buffer that no step uses are left out.
 class ScheduleBuilder {
 public:
     explicit ScheduleBuilder(int chunk_count) noexcept { schedule_.chunk_count = chunk_count; }
@@ -49,12 +49,12 @@ public:
 
     static constexpr int no_chunk = -1;
 
-    /// Calls `add({0, meanings.size()})`, during which chunk c stands for chunk `meanings[c]`, or for `no_chunk`.
+    /// Calls `add({0, mapping.size()})`, during which chunk c stands for chunk `mapping[c]`, or for `no_chunk`.
     template <class Add>
-    void renumbered(std::span<const int> meanings, Add add) {
-        meanings_ = meanings;
-        add(Chunks{0, static_cast<int>(meanings.size())});
-        meanings_ = {};
+    void renumbered(std::span<const int> mapping, Add add) {
+        mapping_ = mapping;
+        add(Chunks{0, static_cast<int>(mapping.size())});
+        mapping_ = {};
     }
 
     /// Ends the last round.
@@ -70,7 +70,7 @@ private:
     Schedule schedule_;
     std::vector<std::size_t> rounds_;  ///< By step.
     std::size_t round_ = 0;
-    std::span<const int> meanings_;
+    std::span<const int> mapping_;
 };
 
 }  // namespace tutti::detail

@@ -29,7 +29,7 @@ void direct_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunk
     const Partition parts(chunks, group.size());
     for (int peer = me + 1; peer < me + group.size(); ++peer) builder.send(group[peer], parts[me], from);
     for (int owner = me - 1; owner > me - group.size(); --owner) builder.receive(group[owner], parts[owner], to);
-    keep(builder, parts[me], from, to);
+    copy_own(builder, parts[me], from, to);
     builder.end_round();
 }
 

@@ -1,9 +1,9 @@
 // Exchanges between members whose indices differ in one bit, which take a logarithmic number of rounds.
 //
 // They need a power of two. The *core* is the largest such number of members, from the first on. Each member past it is
-// a *guest*: it hands its data to the core member `core size` places before it, and gets the result back.
+// an *extra*: it sends its data to the core member `core size` places before it, and gets the result back.
 //
-// All of these pieces reduce every element by the same tree: guests first, then at distances 1, 2, 4 and so on, with
+// All of these pieces reduce every element by the same tree: extras first, then at distances 1, 2, 4 and so on, with
 // the lower index on the left. Reproducible mode rests on that.
 #include <array>
 #include <bit>
@@ -23,31 +23,31 @@ public:
     int size() const noexcept { return size_; }
     bool includes_me() const noexcept { return group_.index() < size_; }
 
-    /// Folds each guest's `from` and its core member's into `partial`. Returns where this member's data now is.
+    /// Reduces each extra's `from` and its core member's into `partial`. Returns where this member's data now is.
     Place collect(ScheduleBuilder& builder, Chunks chunks, Place from, Place partial) const {
         const int me = group_.index();
         if (!includes_me()) builder.send(group_[me - size_], chunks, from);
-        if (has_guest(me)) builder.receive_reduce(group_[me + size_], chunks, from, from.form, partial);
+        if (has_extra(me)) builder.receive_reduce(group_[me + size_], chunks, from, from.form, partial);
         builder.end_round();
-        return has_guest(me) ? partial : from;
+        return has_extra(me) ? partial : from;
     }
 
     /// The form in which `collect` leaves the data of the member at `index`.
-    Form collected_form(int index, Place from) const noexcept { return has_guest(index) ? Form::partial : from.form; }
+    Form collected_form(int index, Place from) const noexcept { return has_extra(index) ? Form::partial : from.form; }
 
-    /// What the member at `index` is in charge of after the halving at `distance`. At each, the lower partner keeps the
-    /// first half.
-    Chunks charge(Chunks chunks, int index, int distance) const noexcept {
+    /// The chunks that the member at `index` owns after the halving at `distance`. The lower partner keeps the first
+    /// half.
+    Chunks owned(Chunks chunks, int index, int distance) const noexcept {
         int first = 0;
         for (int bit = 1; bit <= distance; bit *= 2) first += (index & bit) != 0 ? size_ / (2 * bit) : 0;
         return Partition(chunks, size_).parts(first, size_ / (2 * distance));
     }
 
-    Chunks final_charge(Chunks chunks, int index) const noexcept {
-        return index < size_ ? charge(chunks, index, size_ / 2) : Chunks{};
+    Chunks finally_owned(Chunks chunks, int index) const noexcept {
+        return index < size_ ? owned(chunks, index, size_ / 2) : Chunks{};
     }
 
-    /// Partners split what they are in charge of, until each core member has the result for its `final_charge` in `to`.
+    /// Partners split the chunks that they own, until each core member has the result for its `finally_owned` in `to`.
     /// Neighbours, which are likeliest to share a host, swap the most.
     void halve(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) const {
         const int me = group_.index();
@@ -57,23 +57,23 @@ public:
             const int partner = me ^ distance;
             const Form sent = distance == 1 ? collected_form(partner, from) : Form::partial;
             const Place target = 2 * distance == size_ ? to : partial;
-            builder.send(group_[partner], charge(chunks, partner, distance), source);
-            builder.receive_reduce(group_[partner], charge(chunks, me, distance), source, sent, target,
+            builder.send(group_[partner], owned(chunks, partner, distance), source);
+            builder.receive_reduce(group_[partner], owned(chunks, me, distance), source, sent, target,
                                    lower_first(me, partner));
             builder.end_round();
             source = target;
         }
     }
 
-    void hand_back(ScheduleBuilder& builder, Chunks chunks, Place place) const {
+    void return_to_extra(ScheduleBuilder& builder, Chunks chunks, Place place) const {
         const int me = group_.index();
         if (!includes_me()) builder.receive(group_[me - size_], chunks, place);
-        if (has_guest(me)) builder.send(group_[me + size_], chunks, place);
+        if (has_extra(me)) builder.send(group_[me + size_], chunks, place);
         builder.end_round();
     }
 
 private:
-    bool has_guest(int index) const noexcept { return index + size_ < group_.size(); }
+    bool has_extra(int index) const noexcept { return index + size_ < group_.size(); }
 
     const Group& group_;
     int size_;
@@ -81,8 +81,8 @@ private:
 
 }  // namespace
 
-// Partners swap all that they have, and both compute the same fold. Two planes take turns, since a round cannot write
-// what it is sending.
+// Partners swap all that they have, and both compute the same reduction. Two scratch buffers alternate, since a round
+// cannot write what it is sending.
 void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
@@ -98,7 +98,7 @@ void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& group, 
         builder.end_round();
         source = target;
     }
-    core.hand_back(builder, chunks, to);
+    core.return_to_extra(builder, chunks, to);
 }
 
 // The core members retrace the steps of their halving. Each sends less than twice the data, as in a ring.
@@ -109,11 +109,11 @@ void halving_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Ch
     core.halve(builder, chunks, from, to);
     for (int distance = core.size() / 2; core.includes_me() && distance > 0; distance /= 2) {
         const int partner = me ^ distance;
-        builder.send(group[partner], core.charge(chunks, me, distance), to);
-        builder.receive(group[partner], core.charge(chunks, partner, distance), to);
+        builder.send(group[partner], core.owned(chunks, me, distance), to);
+        builder.receive(group[partner], core.owned(chunks, partner, distance), to);
         builder.end_round();
     }
-    core.hand_back(builder, chunks, to);
+    core.return_to_extra(builder, chunks, to);
 }
 
 // With one chunk, the halving is a binomial tree.
@@ -123,9 +123,9 @@ void ordered_reduce(ScheduleBuilder& builder, const Group& group, int root, Chun
     const Core core(group);
     const Place result = me == root ? to : builder.new_scratch(to.form);
     core.halve(builder, chunks, from, result);
-    if (me != root) builder.send(group[root], core.final_charge(chunks, me), result);
+    if (me != root) builder.send(group[root], core.finally_owned(chunks, me), result);
     for (int other = 0; me == root && other < core.size(); ++other) {
-        if (other != me) builder.receive(group[other], core.final_charge(chunks, other), to);
+        if (other != me) builder.receive(group[other], core.finally_owned(chunks, other), to);
     }
     builder.end_round();
 }
@@ -137,13 +137,13 @@ void ordered_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks
     const Partition parts(chunks, group.size());
     const Place result = builder.new_scratch(to.form);
     core.halve(builder, chunks, from, result);
-    const Chunks mine = core.final_charge(chunks, me);
+    const Chunks mine = core.finally_owned(chunks, me);
     for (int other = 0; other < group.size(); ++other) {
         if (other == me) continue;
         builder.send(group[other], mine.shared_with(parts[other]), result);
-        builder.receive(group[other], parts[me].shared_with(core.final_charge(chunks, other)), to);
+        builder.receive(group[other], parts[me].shared_with(core.finally_owned(chunks, other)), to);
     }
-    keep(builder, mine.shared_with(parts[me]), result, to);
+    copy_own(builder, mine.shared_with(parts[me]), result, to);
     builder.end_round();
 }
 

@@ -11,15 +11,15 @@ Hosts::Hosts(const Role& role) : hosts_(role.topology.groups), crowded_(role.top
         std::iota(ranks.begin(), ranks.end(), 0);
         hosts_ = one_host_;
     }
-    me_ = seat_of(role.rank);
-    root_ = seat_of(role.root);
+    me_ = position_of(role.rank);
+    root_ = position_of(role.root);
 }
 
 int Hosts::largest() const noexcept {
     return static_cast<int>(std::ranges::max_element(hosts_, {}, &std::vector<int>::size)->size());
 }
 
-Hosts::Seat Hosts::seat_of(int rank) const noexcept {
+Hosts::Position Hosts::position_of(int rank) const noexcept {
     const auto host =
         std::ranges::find_if(hosts_, [&](const auto& ranks) { return std::ranges::binary_search(ranks, rank); });
     return {static_cast<int>(host - hosts_.begin()),

@@ -11,7 +11,7 @@
 
 namespace tutti::detail {
 
-// One member of each host speaks for it. That takes the fewest messages.
+// One member of each host communicates for it. That takes the fewest messages.
 Schedule leaders_barrier(const Role& role);
 Schedule leaders_broadcast(const Role& role);
 Schedule leaders_allreduce(const Role& role);
@@ -19,7 +19,7 @@ Schedule leaders_reduce(const Role& role);
 Schedule leaders_reduce_scatter(const Role& role);
 Schedule leaders_allgather(const Role& role);
 
-// Each member of a host speaks for a share of the data, so all of them copy, fold and drive the network.
+// Each member of a host is responsible for a share of the data, so all of them copy, reduce and drive the network.
 Schedule striped_broadcast(const Role& role);
 Schedule striped_binary_broadcast(const Role& role);
 Schedule striped_allreduce(const Role& role);
@@ -33,7 +33,7 @@ Schedule striped_allgather(const Role& role);
 /// The hosts of a set, as one member sees them.
 class Hosts {
 public:
-    struct Seat {
+    struct Position {
         int host = 0;
         int index = 0;  ///< Among the host's members.
     };
@@ -46,14 +46,14 @@ public:
     int count() const noexcept { return static_cast<int>(hosts_.size()); }
     int largest() const noexcept;
 
-    Seat me() const noexcept { return me_; }
-    Seat root() const noexcept { return root_; }
+    Position me() const noexcept { return me_; }
+    Position root() const noexcept { return root_; }
 
     const std::vector<int>& my_ranks() const noexcept { return hosts_[me_.host]; }
     Group local() const { return {my_ranks(), me_.index}; }
 
     /// Whether this host's members do best to talk to one another directly, in one round.
-    bool is_close_knit() const noexcept { return crowded_ || my_ranks().size() <= 8; }
+    bool prefers_one_round() const noexcept { return crowded_ || my_ranks().size() <= 8; }
 
     /// The member at `index_in(host)` of each host. This rank must be one of them.
     template <class IndexIn>
@@ -66,12 +66,12 @@ public:
     int size_of(int host) const noexcept { return static_cast<int>(hosts_[host].size()); }
 
 private:
-    Seat seat_of(int rank) const noexcept;
+    Position position_of(int rank) const noexcept;
 
     std::vector<std::vector<int>> one_host_;
     std::span<const std::vector<int>> hosts_;
-    Seat me_;
-    Seat root_;
+    Position me_;
+    Position root_;
     bool crowded_;
 };
 

@@ -35,8 +35,8 @@ std::vector<std::size_t> find_late_readers(const Schedule& schedule) {
             if (writes_output(step)) std::ranges::replace(writers_of(step.chunks), nullptr, &step);
         }
         for (const Step& step : round) {
-            const auto spoils = [&](const Step* writer) { return writer && !reads_first(&step, writer, round); };
-            if (reads_input(step) && std::ranges::any_of(writers_of(step.chunks), spoils)) {
+            const auto overwrites = [&](const Step* writer) { return writer && !reads_first(&step, writer, round); };
+            if (reads_input(step) && std::ranges::any_of(writers_of(step.chunks), overwrites)) {
                 late.push_back(&step - schedule.steps.data());
             }
         }

@@ -7,8 +7,8 @@
 namespace tutti::detail {
 namespace {
 
-struct Leadership {
-    explicit Leadership(const Role& role) : hosts(role), local(hosts.local().starting_at(leader_of(hosts.me().host))) {
+struct Levels {
+    explicit Levels(const Role& role) : hosts(role), local(hosts.local().starting_at(leader_of(hosts.me().host))) {
         if (local.index() != 0) return;
         leaders = hosts.across([&](int host) { return leader_of(host); }).starting_at(hosts.root().host);
     }
@@ -18,12 +18,13 @@ struct Leadership {
     /// Leaves the host's contributions on its leader, in the place that it returns.
     Place collect(ScheduleBuilder& builder) const {
         const Place partial = builder.new_scratch(Form::partial);
-        (hosts.is_close_knit() ? star_reduce : binomial_reduce)(builder, local, builder.all_chunks(), input, partial);
+        (hosts.prefers_one_round() ? star_reduce : binomial_reduce)(builder, local, builder.all_chunks(), input,
+                                                                    partial);
         return partial;
     }
 
     void spread(ScheduleBuilder& builder) const {
-        (hosts.is_close_knit() ? star_broadcast : binomial_broadcast)(builder, local, builder.all_chunks(), output);
+        (hosts.prefers_one_round() ? star_broadcast : binomial_broadcast)(builder, local, builder.all_chunks(), output);
     }
 
     /// The blocks of this host's members.
@@ -51,7 +52,7 @@ Role unrooted(const Role& role) noexcept { return {role.topology, role.rank}; }
 }  // namespace
 
 Schedule leaders_barrier(const Role& role) {
-    const Leadership levels(role);
+    const Levels levels(role);
     ScheduleBuilder builder(token.end());
     star_arrive(builder, levels.local);
     if (levels.leaders) dissemination_barrier(builder, *levels.leaders);
@@ -60,7 +61,7 @@ Schedule leaders_barrier(const Role& role) {
 }
 
 Schedule leaders_broadcast(const Role& role) {
-    const Leadership levels(role);
+    const Levels levels(role);
     ScheduleBuilder builder(1);
     if (levels.leaders) binomial_broadcast(builder, *levels.leaders, builder.all_chunks(), output);
     levels.spread(builder);
@@ -68,7 +69,7 @@ Schedule leaders_broadcast(const Role& role) {
 }
 
 Schedule leaders_allreduce(const Role& role) {
-    const Leadership levels(role);
+    const Levels levels(role);
     ScheduleBuilder builder(1);
     const Place partial = levels.collect(builder);
     if (levels.leaders) recursive_doubling_allreduce(builder, *levels.leaders, builder.all_chunks(), partial, output);
@@ -77,7 +78,7 @@ Schedule leaders_allreduce(const Role& role) {
 }
 
 Schedule leaders_reduce(const Role& role) {
-    const Leadership levels(role);
+    const Levels levels(role);
     ScheduleBuilder builder(1);
     const Place partial = levels.collect(builder);
     if (levels.leaders) binomial_reduce(builder, *levels.leaders, builder.all_chunks(), partial, output);
@@ -85,7 +86,7 @@ Schedule leaders_reduce(const Role& role) {
 }
 
 Schedule leaders_reduce_scatter(const Role& role) {
-    const Leadership levels(unrooted(role));
+    const Levels levels(unrooted(role));
     ScheduleBuilder builder(role.topology.size);
     const Place partial = levels.collect(builder);
     const Place result = builder.new_scratch(Form::element);
@@ -100,7 +101,7 @@ Schedule leaders_reduce_scatter(const Role& role) {
 }
 
 Schedule leaders_allgather(const Role& role) {
-    const Leadership levels(unrooted(role));
+    const Levels levels(unrooted(role));
     ScheduleBuilder builder(role.topology.size);
     builder.renumbered(levels.local_blocks(),
                        [&](Chunks blocks) { star_gather(builder, levels.local, 0, blocks, input, output); });

@@ -1,4 +1,5 @@
-// The pieces that schedules are made of. Every member of a group adds the same piece, which ends its own rounds.
+// A *piece* adds one pattern of communication among a group to a schedule. A flat algorithm is one piece over the whole
+// set, and a hierarchical one has several. Every member of the group adds the same piece, which ends its own rounds.
 //
 // A piece that reduces reads `from` and never writes it. `from` holds a member's untouched input as elements, or a
 // partial result, and has the same form on all members. So has `to`: as elements it gets the final result, so the group
@@ -77,17 +78,17 @@ inline void reduce_alone(ScheduleBuilder& builder, Chunks chunks, Place from, Pl
 }
 
 /// Puts a part that stays with this member in `to`. Add it after its round's transfers, so that it delays none.
-inline void keep(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) {
+inline void copy_own(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) {
     if (from != to) builder.copy(chunks, from, to);
 }
 
 /// Any piece that only moves data, in a group of one.
-inline void move_alone(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) {
-    keep(builder, chunks, from, to);
+inline void copy_alone(ScheduleBuilder& builder, Chunks chunks, Place from, Place to) {
+    copy_own(builder, chunks, from, to);
     builder.end_round();
 }
 
-/// Folds what every other member sends into `from`, nearest predecessor first. It does not end the round.
+/// Reduces what every other member sends into `from`, nearest predecessor first. It does not end the round.
 void receive_reduce_from_all(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 
 }  // namespace tutti::detail

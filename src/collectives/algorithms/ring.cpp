@@ -1,5 +1,5 @@
-// Rings: each member talks only to its two neighbours. A pass takes size - 1 rounds, in which each member sends every
-// part but one: the least that is possible, at any group size.
+// Rings: each member talks only to its two neighbours. Each piece takes size - 1 rounds, in which each member sends
+// every part but one: the least that is possible, at any group size.
 #include "collectives/algorithms/pieces.hpp"
 
 namespace tutti::detail {
@@ -20,13 +20,13 @@ void ring_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks ch
 }
 
 void ring_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
-    if (group.size() == 1) return move_alone(builder, chunks, from, to);
+    if (group.size() == 1) return copy_alone(builder, chunks, from, to);
     const int me = group.index();
     const Partition parts(chunks, group.size());
     for (int hop = 1; hop < group.size(); ++hop) {
         builder.send(group[me + 1], parts[me - hop + 1], hop == 1 ? from : to);
         builder.receive(group[me - 1], parts[me - hop], to);
-        if (hop == 1) keep(builder, parts[me], from, to);
+        if (hop == 1) copy_own(builder, parts[me], from, to);
         builder.end_round();
     }
 }
@@ -36,7 +36,7 @@ void ring_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks,
     ring_allgather(builder, group, chunks, to, to);
 }
 
-// The root deals the data out, and stays out of the ring since it lacks nothing. No member sends or receives more than
+// The root scatters the data, and stays out of the ring since it lacks nothing. No member sends or receives more than
 // the data's size.
 void scatter_allgather_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place place) {
     const int others = group.size() - 1;

@@ -42,11 +42,11 @@ struct Chunks {
 
 enum class Storage : std::uint8_t { input, output, scratch };
 
-/// Somewhere that has room for any chunk of a segment.
+/// A buffer that a step reads or writes. It has room for any chunk of a segment.
 struct Place {
     Storage storage = Storage::input;
     Form form = Form::element;
-    std::uint16_t buffer = 0;  ///< Which of the schedule's planes, for scratch.
+    std::uint16_t buffer = 0;  ///< Which of the schedule's scratch buffers, for scratch.
 
     friend constexpr bool operator==(Place, Place) = default;
 };
@@ -63,7 +63,7 @@ enum class Action : std::uint8_t {
     convert,         ///< `to` = the reduction of `from` alone.
 };
 
-/// Folds are the steps that do arithmetic. A fold that writes elements makes the final result.
+/// Reductions are the steps that do arithmetic. A reduction that writes elements makes the final result.
 constexpr bool is_reduction(Action action) noexcept { return action >= Action::receive_reduce; }
 
 struct Step {
@@ -86,18 +86,18 @@ struct ScratchBuffer {
     Chunks chunks{};
 };
 
-/// A round begins when the one before it has ended on this rank. Within a round, folds happen one after another in the
-/// order listed, so timing never changes the order of a reduction. All its other steps happen side by side, with each
-/// other and with the folds, and so may not write what another step of the round reads or writes. A send may wait until
-/// its receive has begun.
+/// A round begins when the one before it has ended on this rank. Within a round, reductions happen one after another in
+/// the order listed, so timing never changes a result. All other steps happen side by side, with each other and with
+/// the reductions, and so may not write what another step of the round reads or writes. A send may wait until its
+/// receive has begun.
 struct Schedule {
     int chunk_count = 1;  ///< The same on all ranks.
     std::vector<ScratchBuffer> scratch_buffers;
     std::vector<Step> steps;
     std::vector<std::size_t> round_ends;  ///< Indices into `steps`. No round is empty.
 
-    /// The last plane, if the first round only copies the input there, and only sends of the second round read it. As
-    /// long as those begin before the rest of their round, only what they cannot send at once needs copying.
+    /// The last scratch buffer, if the first round only copies the input there, and only sends of the second round read
+    /// it. If those sends begin before the rest of their round, only what they cannot send at once needs copying.
     std::optional<Place> deferrable_copy;
 
     std::size_t round_count() const noexcept { return round_ends.size(); }

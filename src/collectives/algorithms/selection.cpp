@@ -18,12 +18,12 @@ consteval const Algorithm& named(Collective collective, std::string_view name) {
 
 constexpr std::size_t kib = 1024;
 
-/// Where ranks take turns on the cores, each round that depends on another rank costs a context switch. Few rounds then
+/// Where ranks share cores, each round that depends on another rank costs a context switch. Few rounds then
 /// matter more than an even load.
-bool takes_turns(const Topology& topology) noexcept { return topology.crowded && topology.one_host; }
+bool is_oversubscribed(const Topology& topology) noexcept { return topology.crowded && topology.one_host; }
 
 const Algorithm& select_barrier(const Topology& topology) noexcept {
-    if (topology.size > 2 && takes_turns(topology)) return named(barrier, "star");
+    if (topology.size > 2 && is_oversubscribed(topology)) return named(barrier, "star");
     return named(barrier, "dissemination");
 }
 
@@ -35,7 +35,7 @@ bool is_thin(std::size_t bytes, std::size_t size) noexcept {
 /// For a broadcast or a reduce, whose algorithms mirror each other.
 std::string_view rooted_name(const Topology& topology, std::size_t bytes, std::string_view shared_out) noexcept {
     const auto size = static_cast<std::size_t>(topology.size);
-    if (takes_turns(topology)) return "star";
+    if (is_oversubscribed(topology)) return "star";
     if (size <= 2 || bytes <= 32 * kib) return "binomial";
     // A chain is idle while it fills and drains, so it needs many more segments than links.
     if (bytes / size >= 2048 * kib) return "chain";
@@ -59,11 +59,11 @@ bool are_few_neighbours(const Topology& topology) noexcept { return topology.one
 const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes, bool widens) noexcept {
     const auto size = static_cast<std::size_t>(topology.size);
     const std::size_t cache = topology.caches.own;
-    // The root of a star folds alone, which is quick while everybody's data fits in its cache.
-    if (size > 2 && takes_turns(topology))
+    // The root of a star reduces alone, which is quick while everybody's data fits in its cache.
+    if (size > 2 && is_oversubscribed(topology))
         return bytes <= cache / size ? named(allreduce, "star") : named(allreduce, "direct");
-    // Two members move the same bytes either way, and one exchange spares them a round. But each folds all of the data,
-    // which shows once that has outgrown the cache or must be converted, unless a network is slower still.
+    // Two members move the same bytes either way, and one exchange spares them a round. But each reduces all of the
+    // data, which shows once that has outgrown the cache or must be converted, unless a network is slower still.
     const bool is_one_exchange = size == 2 && (!topology.one_host || (bytes <= cache / 2 && !widens));
     if (is_one_exchange || bytes <= most_for_doubling(topology)) return named(allreduce, "recursive_doubling");
     if (are_few_neighbours(topology)) return named(allreduce, "direct");
@@ -72,7 +72,7 @@ const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes, b
 }
 
 /// With so few members, passing data on would save each at most one message, and cost a round.
-bool favours_one_round(const Topology& topology) noexcept { return topology.size <= 4 || takes_turns(topology); }
+bool favours_one_round(const Topology& topology) noexcept { return topology.size <= 4 || is_oversubscribed(topology); }
 
 const Algorithm& select_reduce_scatter(const Topology& topology, std::size_t block_bytes) noexcept {
     if (favours_one_round(topology)) return named(reduce_scatter, "direct");
@@ -103,7 +103,7 @@ const Algorithm& select_scatter(const Topology& topology, std::size_t block_byte
 }
 
 const Algorithm& select_alltoall(const Topology& topology) noexcept {
-    if (topology.size <= 32 || takes_turns(topology)) return named(alltoall, "direct");
+    if (topology.size <= 32 || is_oversubscribed(topology)) return named(alltoall, "direct");
     return named(alltoall, "pairwise");
 }
 

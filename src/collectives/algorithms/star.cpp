@@ -34,7 +34,7 @@ void star_gather(ScheduleBuilder& builder, const Group& group, int root, Chunks 
     const Partition parts(chunks, group.size());
     if (me == root) {
         for (int owner = me + 1; owner < me + group.size(); ++owner) builder.receive(group[owner], parts[owner], to);
-        keep(builder, parts[me], from, to);
+        copy_own(builder, parts[me], from, to);
     } else {
         builder.send(group[root], parts[me], from);
     }
@@ -46,7 +46,7 @@ void star_scatter(ScheduleBuilder& builder, const Group& group, int root, Chunks
     const Partition parts(chunks, group.size());
     if (me == root) {
         for (int owner = me + 1; owner < me + group.size(); ++owner) builder.send(group[owner], parts[owner], from);
-        keep(builder, parts[me], from, to);
+        copy_own(builder, parts[me], from, to);
     } else {
         builder.receive(group[root], parts[me], to);
     }
@@ -54,7 +54,7 @@ void star_scatter(ScheduleBuilder& builder, const Group& group, int root, Chunks
 }
 
 void star_arrive(ScheduleBuilder& builder, const Group& group) {
-    // Each receive of a round needs a plane of its own, and planes have 16-bit indices.
+    // Each receive of a round needs a scratch buffer of its own, and scratch buffers have 16-bit indices.
     constexpr int arrivals_per_round = 256;
     if (group.index() == 0) {
         std::vector<Place> inboxes(std::min(group.size(), arrivals_per_round));

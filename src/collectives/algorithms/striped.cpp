@@ -78,13 +78,13 @@ std::vector<int> blocks_by_owner(const Hosts& hosts) {
 /// Leaves each member with the host's contributions to its part, in the place that it returns.
 Place collect_parts(ScheduleBuilder& builder, const Hosts& hosts, Chunks chunks, Form form = Form::partial) {
     const Place partial = builder.new_scratch(form);
-    (hosts.is_close_knit() ? direct_reduce_scatter : ring_reduce_scatter)(builder, hosts.local(), chunks, input,
-                                                                          partial);
+    (hosts.prefers_one_round() ? direct_reduce_scatter : ring_reduce_scatter)(builder, hosts.local(), chunks, input,
+                                                                              partial);
     return partial;
 }
 
 void spread_parts(ScheduleBuilder& builder, const Hosts& hosts, Chunks chunks) {
-    (hosts.is_close_knit() ? direct_allgather : ring_allgather)(builder, hosts.local(), chunks, output, output);
+    (hosts.prefers_one_round() ? direct_allgather : ring_allgather)(builder, hosts.local(), chunks, output, output);
 }
 
 template <class Allreduce>

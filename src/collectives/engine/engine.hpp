@@ -22,7 +22,7 @@ protected:
     ~Resumable() = default;
 };
 
-/// Work that waits for something which only asking reveals, such as an event on a GPU.
+/// Work that waits for something that has to be polled, such as an event on a GPU.
 class Watch : public Resumable {
 public:
     virtual bool has_come() noexcept = 0;

@@ -16,14 +16,14 @@ std::size_t Executor::segments_in_flight(std::size_t scratch_bytes) const noexce
     constexpr std::size_t on_each_rail = 4;
     constexpr std::size_t scratch_budget = 24 << 20;  // for all lanes and sets
     if (membership_.topology.one_host) return 1;
-    const std::size_t room = scratch_budget - std::min(engine_.pool().lent_bytes(), scratch_budget);
+    const std::size_t room = scratch_budget - std::min(engine_.pool().used_bytes(), scratch_budget);
     const std::size_t wanted = std::bit_ceil(on_each_rail * engine_.rails().count());
     return std::bit_floor(std::clamp<std::size_t>(room / std::bit_ceil(scratch_bytes), 1, wanted));
 }
 
 void Executor::start(const CollectiveArguments& arguments, const Envelope& envelope) {
     envelope_ = &envelope;
-    if (const Plan* known = planner_.recall(arguments)) [[likely]]
+    if (const Plan* known = planner_.find_plan(arguments)) [[likely]]
         return start_whole(arguments, *known);
     start_planned(arguments);
 }
@@ -32,7 +32,7 @@ void Executor::start(const CollectiveArguments& arguments, const Envelope& envel
     segmentation_ = planner_.segmentation(arguments);
     segmentation_.eager_bytes = engine_.rails().first().budget();
     if (slots_.empty()) slots_.push_back(std::make_unique<Slot>(*this));
-    if (const Plan* learned = planner_.learn(segmentation_)) return start_whole(arguments, *learned);
+    if (const Plan* cached = planner_.cache_plan(segmentation_)) return start_whole(arguments, *cached);
     start_segment(*slots_.front(), 0);
     running_ = width_ = std::min(segmentation_.segment_count, segments_in_flight(slots_.front()->plan.scratch_bytes));
     while (slots_.size() < width_) slots_.push_back(std::make_unique<Slot>(*this));

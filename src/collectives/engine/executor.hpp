@@ -8,8 +8,8 @@
 
 namespace tutti::detail {
 
-/// Runs one lane's passes, one at a time, with a few segments in flight. Those are dealt over the rails of all the
-/// set's lanes, beginning with its own.
+/// Runs one lane's collectives, one at a time, with a few segments in flight. The segments are spread over the rails of
+/// all the set's lanes, beginning with this lane's.
 class Executor {
 public:
     /// It is called only when the engine resumes what is ready, and may call the executor.
@@ -17,7 +17,7 @@ public:
     public:
         virtual void on_collective_done() = 0;
 
-        /// The pass will never be done. It keeps its buffers until `cancel`.
+        /// The collective will never finish. It keeps its buffers until `cancel`.
         virtual void on_collective_error(const TransferError& error) = 0;
 
     protected:
@@ -33,7 +33,7 @@ public:
           own_rail_(rail_of(0)) {}
     Executor(const Executor&) = delete;
 
-    /// The arguments stay where they are until the pass is done or cancelled.
+    /// `arguments` and `envelope` must not move until the collective is done or cancelled.
     void start(const CollectiveArguments& arguments, const Envelope& envelope);
 
     void cancel() noexcept;
@@ -74,7 +74,7 @@ private:
     std::size_t own_rail_;
     Segmentation segmentation_;
     const Envelope* envelope_ = nullptr;
-    std::size_t width_ = 0;  // slots that the pass uses
+    std::size_t width_ = 0;  // slots that the collective uses
     std::size_t running_ = 0;
     std::vector<std::unique_ptr<Slot>> slots_;
 };

@@ -14,7 +14,7 @@ namespace tutti::detail {
 /// What a trace calls the tracks of a set's lane.
 std::string lane_title(const Membership& set, std::size_t lane);
 
-/// Records when a segment moves inside this rank's host, and when between hosts.
+/// Records in the trace when a segment's data travels inside this rank's host, and when between hosts.
 class PhaseTrace {
 public:
     /// Null unless the rank traces and the set has both levels.

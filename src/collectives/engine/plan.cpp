@@ -8,18 +8,19 @@ namespace tutti::detail {
 
 namespace {
 
-// Each of these costs a round trip, and a loan a system call too. Where ranks take turns, a round trip is two switches.
+// Mapped zero-copy and cross-memory attach cost a round trip, and the latter a system call too. Where ranks share
+// cores, a round trip is two context switches.
 constexpr std::size_t least_zero_copy_bytes = 2 << 10;
 constexpr std::size_t least_crowded_zero_copy_bytes = 32 << 10;
-constexpr std::size_t least_lent_bytes = 128 << 10;
-constexpr std::size_t lent_chunk_bytes = 1 << 20;
+constexpr std::size_t least_cross_memory_bytes = 128 << 10;
+constexpr std::size_t cross_memory_chunk_bytes = 1 << 20;
 
-/// Where a rank has as much to take as to give, one copy by the receiver beats one by each side.
-bool lends_blocks(const CollectiveArguments& arguments) noexcept {
+/// Where a rank receives as much as it sends, one copy by the receiver beats one by each side.
+bool uses_cross_memory(const CollectiveArguments& arguments) noexcept {
     return arguments.collective == Collective::allgather || arguments.collective == Collective::alltoall;
 }
 
-/// Whether a rank may be through with the pass before those that it sends to have called.
+/// Whether a rank may finish the collective before the ranks that it sends to have called it.
 bool is_one_way(const CollectiveArguments& arguments) noexcept {
     using enum Collective;
     const Collective kind = arguments.collective;
@@ -37,19 +38,19 @@ std::size_t bytes_in_all_segments(const Segmentation& segmentation, Chunks chunk
     return in_chunk * static_cast<std::size_t>(chunks.count) * arguments.element_size;
 }
 
-/// A window makes its sender wait for the reader's call. So there is none where frames might spare it that wait, or a
-/// program that works on ordinary memory would deadlock on mapped memory.
+/// Mapped zero-copy makes the sender wait for the receiver's call. So it is not used where eager frames might spare the
+/// sender that wait, or a program that works on ordinary memory would deadlock on mapped memory.
 Protocol protocol_of(const Segmentation& segmentation, Chunks chunks, std::size_t bytes) noexcept {
-    if (lends_blocks(*segmentation.arguments) && bytes >= least_lent_bytes) return Protocol::loan;
+    if (uses_cross_memory(*segmentation.arguments) && bytes >= least_cross_memory_bytes) return Protocol::cross_memory;
     if (bytes < (segmentation.topology->crowded ? least_crowded_zero_copy_bytes : least_zero_copy_bytes))
         return Protocol::frames;
     const bool may_run_ahead =
         is_one_way(*segmentation.arguments) && bytes_in_all_segments(segmentation, chunks) <= segmentation.eager_bytes;
-    return may_run_ahead ? Protocol::frames : Protocol::window;
+    return may_run_ahead ? Protocol::frames : Protocol::mapped;
 }
 
-/// A chunk stays in the core's own cache between two rounds, beside the one that it is folded with. Ranks that take
-/// turns share that cache. Between hosts it is the link that counts, and a chunk is to be worth its messages.
+/// A chunk should stay in the core's own cache between two rounds, beside the chunk that it is reduced with. Ranks that
+/// share a core share that cache. Between hosts, a chunk must be large enough to be worth its messages.
 std::size_t chunk_bytes_of(const Topology& topology, std::size_t chunks) noexcept {
     constexpr std::size_t across_hosts = 256 << 10;
     constexpr std::size_t least = 32 << 10;
@@ -60,9 +61,11 @@ std::size_t chunk_bytes_of(const Topology& topology, std::size_t chunks) noexcep
 
 std::size_t segment_bytes_of(const CollectiveArguments& arguments, const Topology& topology, std::size_t chunks,
                              std::size_t most_bytes) noexcept {
-    if (arguments.collective == Collective::allgather) return chunks * lent_chunk_bytes;  // it needs no scratch memory
-    return std::min(chunks * (lends_blocks(arguments) ? lent_chunk_bytes : chunk_bytes_of(topology, chunks)),
-                    most_bytes);
+    if (arguments.collective == Collective::allgather)
+        return chunks * cross_memory_chunk_bytes;  // it needs no scratch memory
+    return std::min(
+        chunks * (uses_cross_memory(arguments) ? cross_memory_chunk_bytes : chunk_bytes_of(topology, chunks)),
+        most_bytes);
 }
 
 std::size_t segment_length_of(const CollectiveArguments& arguments, const Topology& topology, int chunk_count,
@@ -117,7 +120,7 @@ public:
         plan_.scratch_bytes += (count * value_size(buffer.form) + 63) & ~std::size_t{63};
     }
 
-    /// Sends come first, since others wait for them, and folds last, since they wait for one another.
+    /// Sends come first, since others wait for them, and reductions last, since they wait for one another.
     void add_round(std::span<const Step> round) {
         const std::size_t first = plan_.steps.size();
         for (const Action action : {Action::send, Action::receive, Action::copy}) {
@@ -169,8 +172,8 @@ private:
         if (step.action == Action::receive && planned.forms.streams) planned.receive_action = stream_received;
         if (step.action == Action::receive_reduce)
             planned.receive_action = step.other_first ? reduce_received<true> : reduce_received<false>;
-        planned.spills = step.from == deferred_;
-        if (is_send && !planned.spills) planned.protocol = protocol_of(segmentation_, step.chunks, planned.size);
+        planned.saves_unsent = step.from == deferred_;
+        if (is_send && !planned.saves_unsent) planned.protocol = protocol_of(segmentation_, step.chunks, planned.size);
         planned.peer = segmentation_.members[step.peer];
         // Eight bits tell the segments in flight apart. Those that are further apart match in order.
         const auto ordinal = step.ordinal + static_cast<std::uint32_t>(chunks.first - step.chunks.first);
@@ -180,7 +183,7 @@ private:
             planned.digest = (is_send ? in_ : out_).blocks.count(chunks.first);
     }
 
-    /// Folds of different chunks need not wait for one another.
+    /// Reductions of different chunks need not wait for one another.
     PlanStep::After order_reduction(Chunks chunks) noexcept {
         const bool waits = reducing_.shared_with(chunks).count > 0;
         reducing_ = waits ? chunks : reducing_.with(chunks);
@@ -212,7 +215,7 @@ private:
     Plan& plan_;
     Layout in_;
     Layout out_;       // differs only in an alltoall
-    Chunks reducing_;  // covers the folds of this round that may still be under way
+    Chunks reducing_;  // covers the reductions of this round that may still be under way
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// A schedule worked out for one segment of one pass: offsets and sizes in place of chunks, in the order of doing. It
-// has no addresses, so it serves every pass of the same dimensions.
+// A plan is a schedule worked out for one segment of one collective: its steps have offsets and sizes in place of
+// chunks, and are in the order of execution. It has no addresses, so it serves every collective of the same dimensions.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@
 
 namespace tutti::detail {
 
-/// A pass, its schedule, and how it is cut into segments. The cut depends only on what all members share.
+/// A collective, its schedule, and how it is cut into segments. The cut depends only on what all members share.
 struct Segmentation {
     Segmentation() = default;
     Segmentation(const CollectiveArguments& planned, const Schedule& followed, const Topology& shared,
@@ -28,7 +28,7 @@ struct Segmentation {
 };
 
 struct PlanStep {
-    /// Which of the earlier moves must have ended before this one begins.
+    /// Which of the earlier steps must have ended before this one begins.
     enum class After : std::uint8_t { none, reductions, all };
 
     struct Location {
@@ -41,11 +41,11 @@ struct PlanStep {
     StepForms forms;
     ReceiveAction receive_action = nullptr;
     Protocol protocol = Protocol::frames;
-    bool spills = false;  ///< A send whose bytes are about to be overwritten. It keeps a copy of those that must wait.
-    int peer = -1;        ///< A world rank.
-    std::uint32_t step = 0;    ///< For the envelope.
-    std::uint64_t digest = 0;  ///< Added to the envelope's.
-    std::size_t size = 0;      ///< Bytes of a message or a copy; values of a local fold.
+    bool saves_unsent = false;  ///< A send whose source is about to be overwritten copies the bytes that must wait.
+    int peer = -1;              ///< A world rank.
+    std::uint32_t step = 0;     ///< For the envelope.
+    std::uint64_t digest = 0;   ///< Added to the envelope's.
+    std::size_t size = 0;       ///< Bytes of a message or a copy; values of a local reduction.
     Location from;
     Location other;
     Location to;

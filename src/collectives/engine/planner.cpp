@@ -14,18 +14,18 @@ Segmentation Planner::segmentation(const CollectiveArguments& arguments) {
             membership_.for_one_lane(max_segment_bytes)};
 }
 
-const Plan* Planner::learn(const Segmentation& segmentation) {
+const Plan* Planner::cache_plan(const Segmentation& segmentation) {
     const CollectiveArguments& arguments = *segmentation.arguments;
     if (segmentation.segment_count > 1 || arguments.input.blocks.offsets != nullptr) return nullptr;
     // The dimensions do not tell a sum that may be rounded from an average that may not.
     if (membership_.preferences.rounds_on_each_host && arguments.partial_size != arguments.element_size) return nullptr;
-    if (learned_.size() < plans_kept) learned_.emplace_back();
-    Learned& learned = learned_[lessons_++ % learned_.size()];
-    learned.dimensions = {};
-    learned.plan.assign(segmentation, 0);
-    learned.dimensions = {arguments.count,    arguments.element_size, arguments.partial_size, arguments.collective,
-                          arguments.in_place, arguments.root,         arguments.input.blocks};
-    return &learned.plan;
+    if (plans_.size() < plans_kept) plans_.emplace_back();
+    CachedPlan& cached = plans_[plans_made_++ % plans_.size()];
+    cached.dimensions = {};
+    cached.plan.assign(segmentation, 0);
+    cached.dimensions = {arguments.count,    arguments.element_size, arguments.partial_size, arguments.collective,
+                         arguments.in_place, arguments.root,         arguments.input.blocks};
+    return &cached.plan;
 }
 
 const Schedule& Planner::schedule_for(const CollectiveArguments& arguments) {
@@ -37,16 +37,16 @@ const Schedule& Planner::schedule_for(const CollectiveArguments& arguments) {
     const Algorithm* algorithm = rounds ? &select_rounding_allreduce(topology)
                                         : &select_algorithm(arguments.collective, topology,
                                                             arguments.count * arguments.element_size, preferences);
-    for (const Built& built : built_) {
-        if (built.algorithm == algorithm && built.root == arguments.root && built.in_place == arguments.in_place) {
-            return built.schedule;
+    for (const CachedSchedule& cached : schedules_) {
+        if (cached.algorithm == algorithm && cached.root == arguments.root && cached.in_place == arguments.in_place) {
+            return cached.schedule;
         }
     }
-    if (built_.size() == schedules_kept) built_.erase(built_.begin());
+    if (schedules_.size() == schedules_kept) schedules_.erase(schedules_.begin());
     const Role role{membership_.topology, membership_.rank, arguments.root};
-    built_.push_back(
+    schedules_.push_back(
         {algorithm, arguments.root, arguments.in_place, build_schedule(*algorithm, role, arguments.in_place)});
-    return built_.back().schedule;
+    return schedules_.back().schedule;
 }
 
 }  // namespace tutti::detail

@@ -8,27 +8,28 @@
 
 namespace tutti::detail {
 
-/// Chooses the schedules for a set's passes. It remembers them, and the plans of the last few small passes, which
-/// cost as much to work out as to follow. What it returns is valid until the next call of `segmentation` or `learn`.
+/// Chooses the schedules for a set's collectives. It caches them, and the plans of the last few small collectives,
+/// which cost as much to plan as to run. What it returns is valid until the next call of `segmentation` or
+/// `cache_plan`.
 class Planner {
 public:
     explicit Planner(const Membership& membership) noexcept : membership_(membership) {}
 
     Segmentation segmentation(const CollectiveArguments& arguments);
 
-    /// The plan that was learned for a pass of the same dimensions, or null.
-    const Plan* recall(const CollectiveArguments& arguments) const noexcept {
-        for (const Learned& learned : learned_) {
-            if (learned.dimensions.describe(arguments)) return &learned.plan;
+    /// The cached plan of a collective with the same dimensions, or null.
+    const Plan* find_plan(const CollectiveArguments& arguments) const noexcept {
+        for (const CachedPlan& cached : plans_) {
+            if (cached.dimensions.describe(arguments)) return &cached.plan;
         }
         return nullptr;
     }
 
-    /// Null if the pass has several segments, or ragged blocks.
-    const Plan* learn(const Segmentation& segmentation);
+    /// Makes the plan and caches it. Returns null if the collective has several segments, or ragged blocks.
+    const Plan* cache_plan(const Segmentation& segmentation);
 
 private:
-    struct Built {
+    struct CachedSchedule {
         const Algorithm* algorithm;
         int root;
         bool in_place;
@@ -44,7 +45,7 @@ private:
         }
 
         std::size_t count = 0;
-        std::size_t element_size = 0;  ///< Zero describes no pass.
+        std::size_t element_size = 0;  ///< Zero describes no collective.
         std::size_t partial_size = 0;
         Collective collective = Collective::barrier;
         bool in_place = false;
@@ -52,7 +53,7 @@ private:
         Blocks blocks;
     };
 
-    struct Learned {
+    struct CachedPlan {
         Dimensions dimensions;
         Plan plan;
     };
@@ -60,9 +61,9 @@ private:
     const Schedule& schedule_for(const CollectiveArguments& arguments);
 
     const Membership& membership_;
-    std::vector<Built> built_;
-    std::vector<Learned> learned_;
-    std::size_t lessons_ = 0;
+    std::vector<CachedSchedule> schedules_;
+    std::vector<CachedPlan> plans_;
+    std::size_t plans_made_ = 0;
 };
 
 }  // namespace tutti::detail

@@ -33,7 +33,7 @@ void SegmentRun::cancel() noexcept {
     next_ = end_;
     transfer_error_.reset();
     scratch_ = {};
-    spills_.clear();
+    saved_sends_.clear();
 }
 
 void SegmentRun::list_peers(std::vector<int>& peers) const {
@@ -63,7 +63,7 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
     }
     if (in_flight_ > 0) return;
     if (scratch_.data() != nullptr) scratch_ = {};
-    spills_.clear();
+    saved_sends_.clear();
     if (phases_) [[unlikely]]
         phases_->end();
     listener_.on_segment_done();
@@ -71,7 +71,8 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
 
 void SegmentRun::on_finished(Transfer& transfer) noexcept {
     transfer.owner = nullptr;
-    const bool reductions_ended = static_cast<StepTransfer&>(transfer).reduction != nullptr && --reductions_in_flight_ == 0;
+    const bool reductions_ended =
+        static_cast<StepTransfer&>(transfer).reduction != nullptr && --reductions_in_flight_ == 0;
     if (--in_flight_ == 0 || reductions_ended) engine_.make_ready(*this);
 }
 
@@ -125,11 +126,11 @@ void SegmentRun::post(const PlanStep& planned) {
     }
     ++in_flight_;
     if (transfer.reduction != nullptr) ++reductions_in_flight_;
-    if (planned.spills) spill(transfer);
+    if (planned.saves_unsent) save_unsent(transfer);
 }
 
-[[gnu::noinline]] void SegmentRun::spill(Transfer& send) {
-    const BlockPool::Block& copy = spills_.emplace_back(engine_.pool().take(send.remaining));
+[[gnu::noinline]] void SegmentRun::save_unsent(Transfer& send) {
+    const BlockPool::Block& copy = saved_sends_.emplace_back(engine_.pool().take(send.remaining));
     copy_bytes(copy.data(), send.from, send.remaining);
     send.from = copy.data();
 }

@@ -12,7 +12,7 @@
 
 namespace tutti::detail {
 
-/// Takes one segment through the moves of its plan.
+/// Takes one segment through the steps of its plan.
 class SegmentRun final : Resumable, TransferOwner {
 public:
     class Listener {
@@ -47,7 +47,7 @@ private:
     void make_room(const Plan& plan);
     void perform(const PlanStep& planned);
     void post(const PlanStep& planned);
-    void spill(Transfer& send);
+    void save_unsent(Transfer& send);
 
     std::byte* address(PlanStep::Location location) const noexcept {
         return bases_[static_cast<std::size_t>(location.storage)] + location.offset;
@@ -62,7 +62,7 @@ private:
     std::size_t rail_ = 0;
     std::array<std::byte*, 3> bases_{};  // by `Storage`
     BlockPool::Block scratch_;
-    std::vector<BlockPool::Block> spills_;
+    std::vector<BlockPool::Block> saved_sends_;
 
     const PlanStep* next_ = nullptr;
     const PlanStep* end_ = nullptr;

@@ -12,7 +12,7 @@ namespace tutti::detail {
 /// Recycles scratch memory, so that a warm operation allocates nothing. It keeps a bounded amount idle.
 class BlockPool {
 public:
-    /// Memory on loan, aligned to a cache line.
+    /// Memory that returns to the pool when this is destroyed. It is aligned to a cache line.
     class Block {
     public:
         Block() = default;
@@ -60,11 +60,11 @@ public:
         } else {
             idle_bytes_ -= size;
         }
-        lent_bytes_ += size;
+        used_bytes_ += size;
         return {*this, std::exchange(idle, idle->next), size};
     }
 
-    std::size_t lent_bytes() const noexcept { return lent_bytes_; }
+    std::size_t used_bytes() const noexcept { return used_bytes_; }
 
 private:
     struct Idle {
@@ -75,7 +75,7 @@ private:
     static constexpr std::size_t max_idle_bytes = 16 << 20;
 
     [[gnu::noinline]] void give_back(void* data, std::size_t size) noexcept {
-        lent_bytes_ -= size;
+        used_bytes_ -= size;
         if (idle_bytes_ + size > max_idle_bytes) return ::operator delete(data, alignment);
         Idle*& idle = idle_[std::countr_zero(size)];
         idle = new (data) Idle{idle};
@@ -84,7 +84,7 @@ private:
 
     std::array<Idle*, 64> idle_{};  // by the logarithm of their size
     std::size_t idle_bytes_ = 0;
-    std::size_t lent_bytes_ = 0;
+    std::size_t used_bytes_ = 0;
 };
 
 }  // namespace tutti::detail

@@ -4,8 +4,8 @@
 
 namespace tutti::detail {
 
-/// Says who makes a call, where several tasks or threads share a set. It is added to the top of the call's digest, so
-/// that other calls pay nothing for it. From the lowest bit it has:
+/// Identifies the task or thread that makes a call on a shared set, so that ranks notice if they pair the calls of
+/// different tasks. It is added to the top bits of the call's digest, and is zero for other calls. From the lowest bit:
 ///
 /// - an *order*: how many of the tasks that called lately come after this one in their list. It must be the same on
 ///   all ranks;

@@ -17,7 +17,7 @@ constexpr std::size_t max_budget = 4 << 20;
 // when the receiver finds a mismatch, the sender still remembers the call.
 constexpr std::uint32_t max_frames_ahead = 128;
 
-// Frames for a set that is forgotten are kept like early ones, and use up budget for good.
+// Frames for a set that is no longer remembered are kept as unexpected, and use up budget for good.
 constexpr std::size_t discarded_sets_remembered = 1024;
 
 }  // namespace
@@ -44,7 +44,7 @@ void Matcher::connect(int peer, Transport& transport) {
 
 Matcher::~Matcher() {
     for (int peer = 0; peer < std::ssize(peers_); ++peer) {
-        peers_[peer].early.for_each([&](Early& early) { release(peer, early); });
+        peers_[peer].unexpected.for_each([&](Unexpected& unexpected) { release(peer, unexpected); });
     }
 }
 
@@ -52,14 +52,14 @@ Matcher::~Matcher() {
 
 bool Matcher::send(Transfer& transfer) {
     Peer& peer = peers_[transfer.peer];
-    transfer.rendezvous = Rendezvous::unneeded;
+    transfer.rendezvous = Rendezvous::none;
     if (peer.gone) [[unlikely]] {
-        error(transfer, TransferError::Cause::gone);
+        fail(transfer, TransferError::Cause::gone);
         return false;
     }
     if (peer.sends.empty() && push(transfer) == Push::finished) return true;
     peer.sends.push(transfer);
-    owe(transfer.peer);
+    mark_pending(transfer.peer);
     return false;
 }
 
@@ -73,8 +73,8 @@ Matcher::Push Matcher::push(Transfer& send) {
         const bool granted = send.rendezvous == Rendezvous::granted;
         if (!granted && charge(size) > peer.budget) [[unlikely]]
             return request(send);
-        const Purpose purpose = granted ? Purpose::granted : Purpose::charged;
-        if (!write(send.peer, purpose, send.envelope, {send.from, size})) return Push::no_room;
+        const FrameType type = granted ? FrameType::granted : FrameType::eager;
+        if (!write(send.peer, type, send.envelope, {send.from, size})) return Push::no_room;
         if (!granted) {
             peer.budget -= charge(size);
             if (send.envelope.is_tagged()) message_log_.note_sent(send.peer, send.envelope);
@@ -82,14 +82,14 @@ Matcher::Push Matcher::push(Transfer& send) {
         send.from += size;
         send.remaining -= size;
     } while (send.remaining > 0);
-    if (send.rendezvous != Rendezvous::unneeded) set_rendezvous(send, Rendezvous::unneeded);
+    if (send.rendezvous != Rendezvous::none) set_rendezvous(send, Rendezvous::none);
     return Push::finished;
 }
 
-bool Matcher::write(int peer, Purpose purpose, const Envelope& envelope, std::span<const std::byte> payload) {
+bool Matcher::write(int peer, FrameType type, const Envelope& envelope, std::span<const std::byte> payload) {
     Peer& to = peers_[peer];
     const FrameHeader frame =
-        Header{{envelope.set, envelope.digest, envelope.sequence, envelope.step}, to.credit, purpose}.words();
+        Header{{envelope.set, envelope.digest, envelope.sequence, envelope.step}, to.credit, type}.words();
     if (!to.route->transport->try_send(peer, frame, payload)) return false;
     to.credit = 0;
     to.route->may_be_busy = true;
@@ -97,8 +97,8 @@ bool Matcher::write(int peer, Purpose purpose, const Envelope& envelope, std::sp
     return true;
 }
 
-/// Returns true once nothing more is owed to `peer`.
-bool Matcher::write_owed(int peer) {
+/// Returns true once nothing is left to write to `peer`.
+bool Matcher::write_pending(int peer) {
     Peer& to = peers_[peer];
     if (to.answers_due > 0) to.receives.for_each([&](Transfer& receive) { answer(receive); });
     to.sends.find([&](Transfer& send) {
@@ -110,7 +110,7 @@ bool Matcher::write_owed(int peer) {
         return outcome == Push::no_room;
     });
     to.heard = false;
-    if (to.credit >= budget_ / 2) write(peer, Purpose::credit, {});  // if refused, it rides on a later frame
+    if (to.credit >= budget_ / 2) write(peer, FrameType::credit, {});  // if refused, a later frame carries it
     return to.sends.empty() && to.answers_due == 0;
 }
 
@@ -122,24 +122,24 @@ std::uint32_t Matcher::charge(std::size_t size) const noexcept {
 
 bool Matcher::receive(Transfer& transfer) {
     Peer& peer = peers_[transfer.peer];
-    transfer.rendezvous = Rendezvous::unneeded;
-    if (!peer.early.empty()) {
-        if (const Applied outcome = apply_early(transfer); outcome != Applied::unfinished)
+    transfer.rendezvous = Rendezvous::none;
+    if (!peer.unexpected.empty()) {
+        if (const Applied outcome = apply_unexpected(transfer); outcome != Applied::unfinished)
             return outcome == Applied::finished;
     }
     peer.receives.push(transfer);
     watch(transfer.peer);
     if (peer.gone) [[unlikely]]
-        error(transfer, TransferError::Cause::gone);
+        fail(transfer, TransferError::Cause::gone);
     return false;
 }
 
-[[gnu::noinline]] Matcher::Applied Matcher::apply_early(Transfer& receive) {
+[[gnu::noinline]] Matcher::Applied Matcher::apply_unexpected(Transfer& receive) {
     Applied outcome = Applied::unfinished;
-    peers_[receive.peer].early.find([&](Early& early) {
-        if (!early.header.envelope.same_message(receive.envelope)) return false;
-        outcome = apply(receive, early.header, {early.block.data() + sizeof(Early), early.size});
-        release(receive.peer, early);
+    peers_[receive.peer].unexpected.find([&](Unexpected& unexpected) {
+        if (!unexpected.header.envelope.same_message(receive.envelope)) return false;
+        outcome = apply(receive, unexpected.header, {unexpected.block.data() + sizeof(Unexpected), unexpected.size});
+        release(receive.peer, unexpected);
         return outcome != Applied::unfinished;
     });
     return outcome;
@@ -150,11 +150,11 @@ bool Matcher::receive(Transfer& transfer) {
     Peer& from = peers_[peer];
     from.budget += header.credit;
     from.heard = true;
-    if (header.purpose == Purpose::credit) return;
-    if (header.purpose >= Purpose::grant) return on_answer(from, header.purpose, payload);
-    if (header.envelope.is_tagged() && header.purpose == Purpose::charged) message_log_.note_arrival(peer);
+    if (header.type == FrameType::credit) return;
+    if (header.type >= FrameType::grant) return on_answer(from, header.type, payload);
+    if (header.envelope.is_tagged() && header.type == FrameType::eager) message_log_.note_arrival(peer);
     Transfer* receive = from.receives.find([&](Transfer& one) { return one.envelope.same_message(header.envelope); });
-    if (receive == nullptr) return keep(peer, frame, payload);
+    if (receive == nullptr) return keep_unexpected(peer, frame, payload);
     if (apply(*receive, header, payload) == Applied::finished) {
         from.receives.remove(*receive);
         receive->owner->on_finished(*receive);
@@ -163,52 +163,53 @@ bool Matcher::receive(Transfer& transfer) {
 
 Matcher::Applied Matcher::apply(Transfer& receive, const Header& header, std::span<const std::byte> payload) {
     Peer& peer = peers_[receive.peer];
-    repay(receive.peer, header, payload.size());
-    const bool is_note = header.purpose >= Purpose::request;
-    const bool fits = is_note || payload.size() <= receive.remaining;
+    return_credit(receive.peer, header, payload.size());
+    const bool is_control = header.type >= FrameType::request;
+    const bool fits = is_control || payload.size() <= receive.remaining;
     if (header.envelope.digest != receive.envelope.digest || !fits) [[unlikely]] {
-        error(receive, TransferError::Cause::mismatch, header.envelope.digest);
+        fail(receive, TransferError::Cause::mismatch, header.envelope.digest);
         return Applied::failed;
     }
-    if (is_note) {
-        on_request(receive, header.purpose, payload);
+    if (is_control) {
+        on_request(receive, header.type, payload);
         return Applied::unfinished;
     }
     receive.store(payload);
     receive.remaining -= payload.size();
     if (receive.remaining > 0) return Applied::unfinished;
-    if (std::exchange(receive.rendezvous, Rendezvous::unneeded) == Rendezvous::requested)
+    if (std::exchange(receive.rendezvous, Rendezvous::none) == Rendezvous::requested)
         --peer.answers_due;  // credit came first
     return Applied::finished;
 }
 
-[[gnu::noinline]] void Matcher::keep(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
+[[gnu::noinline]] void Matcher::keep_unexpected(int peer, const FrameHeader& frame,
+                                                std::span<const std::byte> payload) {
     const Header header = Header::of(frame);
     if (peers_[peer].gone) return;
     // A granted frame without a receive is for one that was cancelled.
-    if (header.purpose == Purpose::granted) return;
+    if (header.type == FrameType::granted) return;
     if (is_refused(header.envelope)) return drop(peer, header, payload.size());
-    BlockPool::Block block = pool_.take(sizeof(Early) + payload.size());
+    BlockPool::Block block = pool_.take(sizeof(Unexpected) + payload.size());
     std::byte* memory = block.data();
-    copy_bytes(memory + sizeof(Early), payload.data(), payload.size());
-    peers_[peer].early.push(*new (memory) Early{header, payload.size(), std::move(block)});
+    copy_bytes(memory + sizeof(Unexpected), payload.data(), payload.size());
+    peers_[peer].unexpected.push(*new (memory) Unexpected{header, payload.size(), std::move(block)});
 }
 
 void Matcher::drop(int peer, const Header& header, std::size_t size) {
     if (header.envelope.is_tagged()) message_log_.note_dropped(peer, header.envelope);
-    repay(peer, header, size);
+    return_credit(peer, header, size);
 }
 
-void Matcher::release(int peer, Early& early) noexcept {
-    peers_[peer].early.remove(early);
-    const BlockPool::Block block = std::move(early.block);
-    std::destroy_at(&early);
+void Matcher::release(int peer, Unexpected& unexpected) noexcept {
+    peers_[peer].unexpected.remove(unexpected);
+    const BlockPool::Block block = std::move(unexpected.block);
+    std::destroy_at(&unexpected);
 }
 
-void Matcher::repay(int peer, const Header& header, std::size_t size) {
-    if (header.purpose != Purpose::charged) return;
+void Matcher::return_credit(int peer, const Header& header, std::size_t size) {
+    if (header.type != FrameType::eager) return;
     peers_[peer].credit += charge(size);
-    if (peers_[peer].credit >= budget_ / 2) owe(peer);
+    if (peers_[peer].credit >= budget_ / 2) mark_pending(peer);
 }
 
 // Progress.
@@ -222,15 +223,15 @@ void Matcher::watch(int peer) {
     peers_[peer].watched = true;
 }
 
-[[gnu::noinline]] void Matcher::owe(int peer) {
-    if (!std::exchange(peers_[peer].owed, true)) peers_[peer].route->owed.push_back(peer);
+[[gnu::noinline]] void Matcher::mark_pending(int peer) {
+    if (!std::exchange(peers_[peer].pending, true)) peers_[peer].route->pending.push_back(peer);
 }
 
 void Matcher::prune(Route& route) {
     std::vector<int>& watched = route.watched;
     for (std::size_t at = watched.size(); at-- > 0;) {
         Peer& peer = peers_[watched[at]];
-        if (!peer.receives.empty() || peer.starving > 0) continue;
+        if (!peer.receives.empty() || peer.blocked_sends > 0) continue;
         peer.watched = false;
         watched[at] = watched.back();
         watched.pop_back();
@@ -241,18 +242,18 @@ bool Matcher::poll(bool all) {
     advanced_ = false;
     for (Route& route : routes_) {
         prune(route);
-        if (!all && route.watched.empty() && route.owed.empty() && !route.is_busy()) continue;
+        if (!all && route.watched.empty() && route.pending.empty() && !route.is_busy()) continue;
         if (route.transport->poll(route.watched, *this)) advanced_ = route.may_be_busy = true;
-        if (!route.owed.empty()) write_owed(route);
+        if (!route.pending.empty()) write_pending(route);
     }
     return advanced_;
 }
 
-[[gnu::noinline]] void Matcher::write_owed(Route& route) {
-    std::erase_if(route.owed, [&](int peer) {
+[[gnu::noinline]] void Matcher::write_pending(Route& route) {
+    std::erase_if(route.pending, [&](int peer) {
         advanced_ |= peers_[peer].heard;  // a request that was put off is due on the next call
-        peers_[peer].owed = !write_owed(peer);
-        return !peers_[peer].owed;
+        peers_[peer].pending = !write_pending(peer);
+        return !peers_[peer].pending;
     });
 }
 
@@ -297,18 +298,19 @@ bool Matcher::flush() {
 void Matcher::cancel(Transfer& transfer) noexcept {
     Peer& peer = peers_[transfer.peer];
     if (peer.sends.find([&](Transfer& send) { return &send == &transfer; }) != nullptr) {
-        if (transfer.rendezvous == Rendezvous::shown) peer.zero_copy->close(transfer.ticket, ZeroCopy::Ending::shut);
-        set_rendezvous(transfer, Rendezvous::unneeded);
+        if (transfer.rendezvous == Rendezvous::offered_mapped)
+            peer.zero_copy->withdraw(transfer.request_id, ZeroCopy::Outcome::revoked);
+        set_rendezvous(transfer, Rendezvous::none);
         peer.sends.remove(transfer);
     } else {
         if (transfer.owes_answer()) --peer.answers_due;
-        transfer.rendezvous = Rendezvous::unneeded;
+        transfer.rendezvous = Rendezvous::none;
         peer.receives.remove(transfer);
     }
 }
 
-[[gnu::cold, gnu::noinline]] void Matcher::error(Transfer& transfer, TransferError::Cause cause,
-                                                 std::uint64_t digest) noexcept {
+[[gnu::cold, gnu::noinline]] void Matcher::fail(Transfer& transfer, TransferError::Cause cause,
+                                                std::uint64_t digest) noexcept {
     cancel(transfer);
     transfer.owner->on_transfer_error({cause, transfer.peer, digest});
 }
@@ -334,23 +336,23 @@ void Matcher::peer_gone(int peer) {
     }
     gone.gone = true;
     for (const Queue<Transfer>* transfers : {&gone.sends, &gone.receives})
-        transfers->for_each([&](Transfer& transfer) { error(transfer, TransferError::Cause::gone); });
+        transfers->for_each([&](Transfer& transfer) { fail(transfer, TransferError::Cause::gone); });
 }
 
 template <class Test>
-void Matcher::drop_early(std::span<const int> peers, Test test) {
+void Matcher::drop_unexpected(std::span<const int> peers, Test test) {
     for (const int peer : peers) {
-        peers_[peer].early.for_each([&](Early& early) {
-            if (!test(early.header.envelope)) return;
-            drop(peer, early.header, early.size);
-            release(peer, early);
+        peers_[peer].unexpected.for_each([&](Unexpected& unexpected) {
+            if (!test(unexpected.header.envelope)) return;
+            drop(peer, unexpected.header, unexpected.size);
+            release(peer, unexpected);
         });
     }
 }
 
 void Matcher::refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members) {
     if (const auto [known, is_new] = horizons_.try_emplace(set, horizon); known->second) known->second = horizon;
-    drop_early(members, [&](const Envelope& envelope) { return is_refused(envelope); });
+    drop_unexpected(members, [&](const Envelope& envelope) { return is_refused(envelope); });
 }
 
 void Matcher::discard(std::uint64_t set, std::span<const int> members) {
@@ -360,20 +362,21 @@ void Matcher::discard(std::uint64_t set, std::span<const int> members) {
         horizons_.erase(discarded_.front());
         discarded_.pop_front();
     }
-    drop_early(members, [&](const Envelope& envelope) { return envelope.set == set; });
+    drop_unexpected(members, [&](const Envelope& envelope) { return envelope.set == set; });
 }
 
 std::optional<int> Matcher::unreceived_tag(std::uint64_t set, int peer) const noexcept {
-    const Early* const found = peers_[peer].early.find(
-        [&](const Early& early) { return early.header.envelope.set == set && early.header.envelope.is_tagged(); });
+    const Unexpected* const found = peers_[peer].unexpected.find([&](const Unexpected& unexpected) {
+        return unexpected.header.envelope.set == set && unexpected.header.envelope.is_tagged();
+    });
     return found != nullptr ? std::optional(static_cast<int>(found->header.envelope.sequence)) : std::nullopt;
 }
 
 std::vector<MessageLog::Entry> Matcher::unreceived() const {
     std::vector<MessageLog::Entry> entries = message_log_.dropped();
     for (int peer = 0; peer < std::ssize(peers_); ++peer) {
-        peers_[peer].early.for_each([&](const Early& early) {
-            const Envelope& envelope = early.header.envelope;
+        peers_[peer].unexpected.for_each([&](const Unexpected& unexpected) {
+            const Envelope& envelope = unexpected.header.envelope;
             if (envelope.is_tagged()) entries.push_back(MessageLog::Entry::of(peer, envelope));
         });
     }

@@ -1,16 +1,16 @@
 // Turns the transports' frames into messages: it cuts sends into frames, matches frames to receives, and holds back a
 // sender that runs ahead.
 //
-// All sets share one queue of frames to each peer, so a frame that nobody expects yet must be taken out and kept, or it
-// would hold up the other sets. Two rules bound what is kept:
+// All sets share one queue of frames to each peer, so an unexpected frame, whose receive is not yet posted, must be
+// taken out and kept, or it would hold up the other sets. Two rules bound what is kept:
 //
-//  - A sender has a budget for each peer. Each frame is charged to it, and the peer returns the charge as credit once
-//    the frame has reached its receive.
-//  - A message that finds the budget spent sends a request. The peer grants it once the receive is posted, and the rest
-//    of the message goes free of charge. So a set that has used up the budget slows no other set by more than that.
+//  - A sender has a budget of bytes for each peer, within which it sends eagerly. The peer returns each frame's charge
+//    as credit once the frame has reached its receive.
+//  - A message that finds the budget spent goes by rendezvous: it sends a request, which the peer grants once the
+//    receive is posted. The rest of the message is free of charge, so a set that runs ahead cannot stall another.
 //
-// A request to a neighbour can offer the message itself, as a window or as a loan. The neighbour then takes it straight
-// from the sender's memory and returns the offer, or, where the system forbids that, grants the request as usual.
+// Within a host, a request can offer the message itself, by mapped zero-copy or cross-memory attach. The receiver then
+// reads it from the sender's memory and answers `done`. Where the system forbids that, it grants the request as usual.
 #pragma once
 
 #include <cstdint>
@@ -37,8 +37,8 @@ public:
         std::string reason;
     };
 
-    /// `transport_of` is by world rank, and null for one that is not reached. The transports outlive the exchange.
-    /// It is one of so many `rails`.
+    /// `transport_of` is by world rank, and null for a rank that this rail does not reach. The transports outlive the
+    /// matcher. `rails` is the number of matchers that the rank has.
     Matcher(std::span<Transport* const> transport_of, BlockPool& pool, std::size_t rails = 1);
     ~Matcher();
 
@@ -50,8 +50,8 @@ public:
     /// How many bytes may go to a peer before their receives are posted.
     std::size_t budget() const noexcept { return budget_; }
 
-    /// Each returns true if the transfer has finished at once. Otherwise its owner hears of it, and it stays where it
-    /// is until then or until `cancel`. Messages with the same envelope match in order.
+    /// Each returns true if the transfer has finished at once. Otherwise its owner is told later, and the transfer must
+    /// not move until then or until `cancel`. Messages with the same envelope match in order.
     bool send(Transfer& transfer);
     bool receive(Transfer& transfer);
 
@@ -67,11 +67,10 @@ public:
     void disarm();
     bool flush();
 
-    /// Pings the peers that are awaited. One that has left `most_missed` calls in a row unanswered is a breakage.
+    /// Pings the peers that have transfers. A connection is broken after `most_missed` unanswered calls in a row.
     void ping_awaited(int most_missed);
 
-    /// Takes in what `peer` has sent, and nothing after that. Transfers that need more of it hit a transfer error, now
-    /// and later.
+    /// Takes in what `peer` has sent, and nothing after that. Transfers that need more of it fail, now and later.
     void peer_gone(int peer);
 
     /// Drops the tagged frames of `set`, and the others from sequence number `horizon` on, now and later.
@@ -94,40 +93,41 @@ public:
     std::vector<Breakage> take_breakages() { return std::exchange(breakages_, {}); }
 
 private:
-    /// The first two carry a message's bytes, and `credit` nothing. The payloads of the others begin with a ticket,
-    /// which ties an answer to its request.
-    enum class Purpose : std::uint32_t { charged, granted, credit, request, loan, window, grant, returned };
+    /// The first two carry a message's bytes, and `credit` has no payload. The others are control frames, whose payload
+    /// begins with the request's id.
+    enum class FrameType : std::uint32_t { eager, granted, credit, request, cross_memory, mapped, grant, done };
 
     struct Header {
         // Word by word, since a wider load would have to wait for the stores that have just made these.
         static Header of(const FrameHeader& words) noexcept {
             const auto low = [](std::uint64_t word) { return static_cast<std::uint32_t>(word); };
-            return {
-                {words[0], words[1], low(words[2]), low(words[2] >> 32)}, low(words[3]), Purpose{low(words[3] >> 32)}};
+            return {{words[0], words[1], low(words[2]), low(words[2] >> 32)},
+                    low(words[3]),
+                    FrameType{low(words[3] >> 32)}};
         }
 
         FrameHeader words() const noexcept {
             return {envelope.set, envelope.digest, envelope.sequence | std::uint64_t{envelope.step} << 32,
-                    credit | static_cast<std::uint64_t>(purpose) << 32};
+                    credit | static_cast<std::uint64_t>(type) << 32};
         }
 
         Envelope envelope;
         std::uint32_t credit;
-        Purpose purpose;
+        FrameType type;
     };
 
     /// A frame that came before its receive. It sits at the start of `block`, with the payload behind it.
-    struct alignas(64) Early {
+    struct alignas(64) Unexpected {
         Header header;
         std::size_t size;
         BlockPool::Block block;
-        Early* next = nullptr;
+        Unexpected* next = nullptr;
     };
 
     struct Route {
         Transport* transport;
         std::vector<int> watched{};  ///< Peers from which a frame is awaited.
-        std::vector<int> owed{};     ///< Peers to which a frame is yet to be written.
+        std::vector<int> pending{};  ///< Peers to which a frame is yet to be written.
         bool may_be_busy = false;    ///< The transport has been used since it was last found idle.
 
         bool is_busy() { return may_be_busy = may_be_busy && transport->busy(); }
@@ -138,55 +138,55 @@ private:
         std::size_t max_payload = 0;
         Queue<Transfer> sends;
         Queue<Transfer> receives;
-        Queue<Early> early;
+        Queue<Unexpected> unexpected;
         std::uint32_t budget = 0;
         std::uint32_t credit = 0;  ///< Due to the peer.
-        int starving = 0;          ///< Sends that wait for credit or a grant.
-        int answers_due = 0;       ///< Grants, and loans to return.
+        int blocked_sends = 0;     ///< Sends that wait for credit or a grant.
+        int answers_due = 0;       ///< Answers to requests that are yet to be sent.
         int missed_pings = 0;
         ZeroCopy* zero_copy = nullptr;
-        bool borrows = true;  ///< It has refused no loan.
+        bool allows_cross_memory = true;  ///< The peer has not yet failed to read this rank's memory.
         bool watched = false;
-        bool owed = false;
+        bool pending = false;
         bool heard = false;  ///< More credit may be waiting in the transport.
         bool gone = false;
     };
 
-    enum class Push : std::uint8_t { finished, starved, no_room };
+    enum class Push : std::uint8_t { finished, blocked, no_room };
     enum class Applied : std::uint8_t { unfinished, finished, failed };
 
     void on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) override;
     void on_broken(int peer, std::string_view reason) override;
 
-    bool write(int peer, Purpose purpose, const Envelope& envelope, std::span<const std::byte> payload = {});
+    bool write(int peer, FrameType type, const Envelope& envelope, std::span<const std::byte> payload = {});
     Push push(Transfer& send);
-    void write_owed(Route& route);
-    bool write_owed(int peer);
+    void write_pending(Route& route);
+    bool write_pending(int peer);
     Applied apply(Transfer& receive, const Header& header, std::span<const std::byte> payload);
-    Applied apply_early(Transfer& receive);
-    void error(Transfer& transfer, TransferError::Cause cause, std::uint64_t digest = 0) noexcept;
-    void keep(int peer, const FrameHeader& frame, std::span<const std::byte> payload);
+    Applied apply_unexpected(Transfer& receive);
+    void fail(Transfer& transfer, TransferError::Cause cause, std::uint64_t digest = 0) noexcept;
+    void keep_unexpected(int peer, const FrameHeader& frame, std::span<const std::byte> payload);
     void drop(int peer, const Header& header, std::size_t size);
-    void release(int peer, Early& early) noexcept;
-    void repay(int peer, const Header& header, std::size_t size);
+    void release(int peer, Unexpected& unexpected) noexcept;
+    void return_credit(int peer, const Header& header, std::size_t size);
     void watch(int peer);
     void begin_watching(int peer);
-    void owe(int peer);
+    void mark_pending(int peer);
     void prune(Route& route);
     template <class Test>
-    void drop_early(std::span<const int> peers, Test test);
+    void drop_unexpected(std::span<const int> peers, Test test);
     bool is_refused(const Envelope& envelope) const;
     std::uint32_t charge(std::size_t size) const noexcept;
 
-    // In requests.cpp.
-    template <class Note>
-    bool write_note(Purpose purpose, const Transfer& transfer, const Note& note);
+    // In rendezvous.cpp.
+    template <class Control>
+    bool write_control(FrameType type, const Transfer& transfer, const Control& control);
     Push request(Transfer& send);
     std::optional<Push> offer(Transfer& send);
-    void on_request(Transfer& receive, Purpose purpose, std::span<const std::byte> note);
-    bool take_zero_copy(Transfer& receive, const MappedRange& window);
+    void on_request(Transfer& receive, FrameType type, std::span<const std::byte> control);
+    bool read_mapped(Transfer& receive, const MappedRange& range);
     void answer(Transfer& receive);
-    void on_answer(Peer& from, Purpose purpose, std::span<const std::byte> note);
+    void on_answer(Peer& from, FrameType type, std::span<const std::byte> control);
     void set_rendezvous(Transfer& send, Transfer::Rendezvous rendezvous) noexcept;
 
     BlockPool& pool_;
@@ -198,7 +198,7 @@ private:
     std::unordered_map<std::uint64_t, std::optional<std::uint32_t>> horizons_;  // of failed sets; none if discarded
     std::deque<std::uint64_t> discarded_;
     std::vector<Breakage> breakages_;
-    std::uint64_t last_ticket_ = 0;
+    std::uint64_t last_request_id_ = 0;
     bool advanced_ = false;  // in this call of `poll`
 };
 

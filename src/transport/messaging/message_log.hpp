@@ -10,10 +10,10 @@
 
 namespace tutti::detail {
 
-/// What an exchange remembers of sends and receives, so that a message which nobody received can be found and named.
+/// What a matcher remembers of sends and receives, so that a message which nobody received can be found and named.
 ///
-/// Only a message in charged frames can finish without its receive, so both ends count those. Frames arrive in order:
-/// the difference of the two counts is the number of the latest frames that have not arrived.
+/// Only an eager send can finish without its receive, so both ends count eager frames. Frames arrive in order, so the
+/// difference of the two counts says how many of the latest frames have not arrived.
 class MessageLog {
 public:
     struct Entry {
@@ -26,7 +26,7 @@ public:
         int peer = -1;
     };
 
-    /// No more than `most_ahead` charged frames are ever on their way to one peer.
+    /// No more than `most_ahead` eager frames are ever on their way to one peer.
     MessageLog(std::size_t peers, std::size_t most_ahead) : peers_(peers), most_ahead_(most_ahead) {}
 
     void note_sent(int peer, const Envelope& envelope);

@@ -9,8 +9,8 @@
 
 namespace tutti::detail {
 
-/// A rank's exchanges. Each rail has connections of its own to the other hosts, on one network interface. The first
-/// also reaches this host's ranks. The functions that `Matcher` has too act on all of them.
+/// A rank's matchers, one for each rail. A rail has its own connections to the other hosts, on one network interface.
+/// The first also reaches this host's ranks. Functions that are named like `Matcher`'s act on every rail.
 class Rails {
 public:
     /// By rail, then by world rank. A transport is null where the rail does not reach the rank.
@@ -23,10 +23,10 @@ public:
 
     std::size_t count() const noexcept { return others_.size() + 1; }
 
-    /// Every message begins on this one, and all that goes to a neighbour.
+    /// The rail on which every message begins, and which carries all traffic within the host.
     Matcher& first() noexcept { return first_; }
 
-    /// The exchange that carries `rail`'s messages to and from `peer`.
+    /// The matcher that carries `rail`'s messages to and from `peer`.
     Matcher& to(int peer, std::size_t rail) noexcept {
         return rail > 0 && others_[rail - 1]->reaches(peer) ? *others_[rail - 1] : first_;
     }

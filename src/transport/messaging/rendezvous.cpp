@@ -1,4 +1,4 @@
-// The part of `Matcher` in which a sender asks and its receiver answers.
+// The part of `Matcher` that handles requests and their answers.
 #include <algorithm>
 #include <cstring>
 
@@ -10,131 +10,133 @@ namespace tutti::detail {
 namespace {
 
 struct CrossMemoryOffer {
-    std::uint64_t ticket = 0;
-    CrossMemoryRange loan{};
+    std::uint64_t request_id = 0;
+    CrossMemoryRange range{};
 };
 
-template <class Note>
-Note read_note(std::span<const std::byte> payload) noexcept {
-    Note note{};
-    if (payload.size() >= sizeof note) std::memcpy(&note, payload.data(), sizeof note);
-    return note;
+template <class Control>
+Control read_control(std::span<const std::byte> payload) noexcept {
+    Control control{};
+    if (payload.size() >= sizeof control) std::memcpy(&control, payload.data(), sizeof control);
+    return control;
 }
 
 }  // namespace
 
-template <class Note>
-bool Matcher::write_note(Purpose purpose, const Transfer& transfer, const Note& note) {
-    return write(transfer.peer, purpose, transfer.envelope, std::as_bytes(std::span(&note, 1)));
+template <class Control>
+bool Matcher::write_control(FrameType type, const Transfer& transfer, const Control& control) {
+    return write(transfer.peer, type, transfer.envelope, std::as_bytes(std::span(&control, 1)));
 }
 
-// Asking.
+// The sender.
 
-/// The budget is spent.
+/// For a send that finds the budget spent. The request waits until the credit that has arrived is counted.
 [[gnu::noinline]] Matcher::Push Matcher::request(Transfer& send) {
     using enum Transfer::Rendezvous;
     Peer& peer = peers_[send.peer];
-    if (send.rendezvous == unneeded) {
+    if (send.rendezvous == none) {
         set_rendezvous(send, needed);
         peer.heard = advanced_ = true;
     }
     if (send.rendezvous == needed && !peer.heard) {
-        send.ticket = ++last_ticket_;
-        if (!write_note(Purpose::request, send, send.ticket)) return Push::no_room;
+        send.request_id = ++last_request_id_;
+        if (!write_control(FrameType::request, send, send.request_id)) return Push::no_room;
         set_rendezvous(send, requested);
     }
-    return Push::starved;
+    return Push::blocked;
 }
 
 /// Returns nothing if the message is to go in frames.
 [[gnu::noinline]] std::optional<Matcher::Push> Matcher::offer(Transfer& send) {
     using enum Transfer::Rendezvous;
-    if (send.rendezvous == shown || send.rendezvous == lent) return Push::starved;
+    if (send.rendezvous == offered_mapped || send.rendezvous == offered_cross_memory) return Push::blocked;
     const Peer& peer = peers_[send.peer];
     const std::span bytes(send.from, send.remaining);
-    send.ticket = ++last_ticket_;
-    if (const auto window =
-            peer.zero_copy != nullptr ? peer.zero_copy->open(send.peer, send.ticket, bytes) : std::nullopt) {
-        if (!write_note(Purpose::window, send, *window)) {
-            peer.zero_copy->close(send.ticket, ZeroCopy::Ending::unwatched);
+    send.request_id = ++last_request_id_;
+    if (const auto range =
+            peer.zero_copy != nullptr ? peer.zero_copy->expose(send.peer, send.request_id, bytes) : std::nullopt) {
+        if (!write_control(FrameType::mapped, send, *range)) {
+            peer.zero_copy->withdraw(send.request_id, ZeroCopy::Outcome::released);
             return Push::no_room;
         }
-        set_rendezvous(send, shown);
-    } else if (send.protocol == Protocol::loan && peer.borrows && peer.route->transport->favours_loan(send.peer)) {
-        if (!write_note(Purpose::loan, send, CrossMemoryOffer{send.ticket, {bytes, send.seal}})) return Push::no_room;
-        set_rendezvous(send, lent);
+        set_rendezvous(send, offered_mapped);
+    } else if (send.protocol == Protocol::cross_memory && peer.allows_cross_memory &&
+               peer.route->transport->prefers_cross_memory(send.peer)) {
+        if (!write_control(FrameType::cross_memory, send, CrossMemoryOffer{send.request_id, {bytes, send.cookie}}))
+            return Push::no_room;
+        set_rendezvous(send, offered_cross_memory);
     } else {
         send.protocol = Protocol::frames;
         return std::nullopt;
     }
-    return Push::starved;
+    return Push::blocked;
 }
 
-[[gnu::noinline]] void Matcher::on_answer(Peer& from, Purpose purpose, std::span<const std::byte> note) {
+[[gnu::noinline]] void Matcher::on_answer(Peer& from, FrameType type, std::span<const std::byte> control) {
     using enum Transfer::Rendezvous;
-    const auto ticket = read_note<std::uint64_t>(note);
+    const auto request_id = read_control<std::uint64_t>(control);
     Transfer* send = from.sends.find([&](Transfer& one) {
-        return one.ticket == ticket &&
-               (one.rendezvous == requested || one.rendezvous == lent || one.rendezvous == shown);
+        return one.request_id == request_id && (one.rendezvous == requested || one.rendezvous == offered_cross_memory ||
+                                                one.rendezvous == offered_mapped);
     });
     if (send == nullptr) return;
-    const bool is_granted = purpose == Purpose::grant;
-    if (send->rendezvous == shown)
-        from.zero_copy->close(ticket, is_granted ? ZeroCopy::Ending::refused : ZeroCopy::Ending::unwatched);
+    const bool is_granted = type == FrameType::grant;
+    if (send->rendezvous == offered_mapped)
+        from.zero_copy->withdraw(request_id, is_granted ? ZeroCopy::Outcome::unreachable : ZeroCopy::Outcome::released);
     if (is_granted) {
-        if (send->rendezvous == lent) from.borrows = false;
+        if (send->rendezvous == offered_cross_memory) from.allows_cross_memory = false;
         send->protocol = Protocol::frames;
         return set_rendezvous(*send, granted);
     }
-    set_rendezvous(*send, unneeded);
+    set_rendezvous(*send, none);
     from.sends.remove(*send);
     send->owner->on_finished(*send);
 }
 
 [[gnu::noinline]] void Matcher::set_rendezvous(Transfer& send, Transfer::Rendezvous rendezvous) noexcept {
     using enum Transfer::Rendezvous;
-    const auto starves = [](Transfer::Rendezvous one) { return static_cast<int>(one != unneeded && one != granted); };
+    const auto is_blocked = [](Transfer::Rendezvous one) { return static_cast<int>(one != none && one != granted); };
     Peer& peer = peers_[send.peer];
-    if (send.rendezvous == lent) CrossMemoryRange::break_seal(send.seal);
-    peer.starving += starves(rendezvous) - starves(send.rendezvous);
+    if (send.rendezvous == offered_cross_memory) CrossMemoryRange::invalidate(send.cookie);
+    peer.blocked_sends += is_blocked(rendezvous) - is_blocked(send.rendezvous);
     send.rendezvous = rendezvous;
-    if (peer.starving > 0) watch(send.peer);
+    if (peer.blocked_sends > 0) watch(send.peer);
 }
 
-// Answering.
+// The receiver.
 
-[[gnu::noinline]] void Matcher::on_request(Transfer& receive, Purpose purpose, std::span<const std::byte> note) {
-    bool is_taken = false;
-    if (purpose == Purpose::window) is_taken = take_zero_copy(receive, read_note<MappedRange>(note));
-    if (purpose == Purpose::loan) {
-        const CrossMemoryRange loan = read_note<CrossMemoryOffer>(note).loan;
-        is_taken = loan.size() == receive.remaining && loan.copy_to(receive.to);
+[[gnu::noinline]] void Matcher::on_request(Transfer& receive, FrameType type, std::span<const std::byte> control) {
+    bool has_read = false;
+    if (type == FrameType::mapped) has_read = read_mapped(receive, read_control<MappedRange>(control));
+    if (type == FrameType::cross_memory) {
+        const CrossMemoryRange range = read_control<CrossMemoryOffer>(control).range;
+        has_read = range.size() == receive.remaining && range.copy_to(receive.to);
     }
-    receive.rendezvous = is_taken ? Transfer::Rendezvous::taken : Transfer::Rendezvous::requested;
-    receive.ticket = read_note<std::uint64_t>(note);
+    receive.rendezvous = has_read ? Transfer::Rendezvous::read : Transfer::Rendezvous::requested;
+    receive.request_id = read_control<std::uint64_t>(control);
     ++peers_[receive.peer].answers_due;
-    owe(receive.peer);
+    mark_pending(receive.peer);
 }
 
-/// Returns false if the window is out of reach, and nothing has been touched. Or if it was shut, and rubbish may have
-/// been folded: but then the sender has failed the operation, and the grant that follows brings no frames.
-bool Matcher::take_zero_copy(Transfer& receive, const MappedRange& window) {
+/// Returns false if the range cannot be mapped, in which case nothing was written. It also does if the sender has
+/// revoked the range meanwhile: the output may then be wrong, but the operation has failed, and no frames follow the
+/// grant.
+bool Matcher::read_mapped(Transfer& receive, const MappedRange& range) {
     ZeroCopy& zero_copy = *peers_[receive.peer].zero_copy;
-    const std::byte* const bytes =
-        window.size == receive.remaining ? zero_copy.look_through(receive.peer, window) : nullptr;
+    const std::byte* const bytes = range.size == receive.remaining ? zero_copy.locate(receive.peer, range) : nullptr;
     if (bytes == nullptr) return false;
-    receive.store({bytes, window.size});
-    return zero_copy.has_stayed_open(receive.peer, window);
+    receive.store({bytes, range.size});
+    return zero_copy.is_still_exposed(receive.peer, range);
 }
 
-/// A receive that has taken an offer ends only when it has returned it, so that nothing is owed after an operation.
+/// A receive that has read an offer ends only once it has said so, so that a finished operation leaves nothing to send.
 void Matcher::answer(Transfer& receive) {
     if (!receive.owes_answer()) return;
-    const bool returns = receive.rendezvous == Transfer::Rendezvous::taken;
-    if (!write_note(returns ? Purpose::returned : Purpose::grant, receive, receive.ticket)) return;
+    const bool has_read = receive.rendezvous == Transfer::Rendezvous::read;
+    if (!write_control(has_read ? FrameType::done : FrameType::grant, receive, receive.request_id)) return;
     receive.rendezvous = Transfer::Rendezvous::granted;
     --peers_[receive.peer].answers_due;
-    if (!returns) return;
+    if (!has_read) return;
     peers_[receive.peer].receives.remove(receive);
     receive.owner->on_finished(receive);
 }

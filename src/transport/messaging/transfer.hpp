@@ -35,11 +35,11 @@ struct TransferError {
     std::uint64_t digest = 0;  ///< The peer's, for a mismatch.
 };
 
-/// How a send's bytes may reach a neighbour. Each way falls back on the one before it.
+/// How a send's bytes may reach a rank on the same host. Each protocol falls back on the one before it.
 enum class Protocol : std::uint8_t {
     frames,
-    window,  ///< If they are in mapped memory, the neighbour reads them there.
-    loan,    ///< If they are not, the kernel copies them for it. The receive must not fold.
+    mapped,        ///< The receiver reads them in place, if they are in mapped memory.
+    cross_memory,  ///< Or else the kernel copies them. That bypasses the receive's action, which must not reduce.
 };
 
 struct Transfer;
@@ -48,7 +48,7 @@ struct Transfer;
 /// are all that is `remaining`, it also advances the transfer's pointers past them.
 using ReceiveAction = void (*)(Transfer& receive, std::span<const std::byte> bytes) noexcept;
 
-/// Hears of the end of its transfers, from within the exchange. So it only takes note, and acts later.
+/// Is told when its transfers end. The calls come from inside the matcher, so they must only take note.
 class TransferOwner {
 public:
     virtual void on_finished(Transfer& transfer) noexcept = 0;
@@ -60,12 +60,20 @@ protected:
 
 /// One message on its way out or in. Its pointers advance as frames go by.
 struct Transfer {
-    /// A message's leave to go beyond the sender's budget. One that is `lent` or `shown` waits to be `taken`, or
-    /// granted.
-    enum class Rendezvous : std::uint8_t { unneeded, needed, requested, granted, lent, shown, taken };
+    /// How far a message has got that does not go eagerly. An offer ends when the receiver has read the bytes, or has
+    /// granted frames instead.
+    enum class Rendezvous : std::uint8_t {
+        none,
+        needed,
+        requested,
+        granted,
+        offered_cross_memory,
+        offered_mapped,
+        read
+    };
 
     /// For a receive.
-    bool owes_answer() const noexcept { return rendezvous == Rendezvous::requested || rendezvous == Rendezvous::taken; }
+    bool owes_answer() const noexcept { return rendezvous == Rendezvous::requested || rendezvous == Rendezvous::read; }
 
     /// For a receive: stores the next bytes of its message. The caller then subtracts them from `remaining`.
     void store(std::span<const std::byte> bytes) noexcept {
@@ -83,11 +91,11 @@ struct Transfer {
     Protocol protocol = Protocol::frames;
     TransferOwner* owner = nullptr;
 
-    // The exchange's own.
+    // For the matcher alone.
     Transfer* next = nullptr;
-    Rendezvous rendezvous = Rendezvous::unneeded;
-    std::uint64_t ticket = 0;
-    std::uint64_t seal = 0;
+    Rendezvous rendezvous = Rendezvous::none;
+    std::uint64_t request_id = 0;
+    std::uint64_t cookie = 0;
 };
 
 }  // namespace tutti::detail

@@ -12,37 +12,37 @@ namespace tutti::detail {
 
 namespace {
 
-struct Lender {
-    pid_t id = ::getpid();  // a forked child is no rank, and lends nothing
-    std::atomic<std::uint64_t> next_imprint = std::uint64_t{std::random_device()()} << 32 | 1;
+struct Exporter {
+    pid_t id = ::getpid();  // a forked child is no rank, and exports nothing
+    std::atomic<std::uint64_t> next_cookie = std::uint64_t{std::random_device()()} << 32 | 1;
 };
 
-Lender& this_lender() {
-    static Lender lender;
-    return lender;
+Exporter& this_exporter() {
+    static Exporter exporter;
+    return exporter;
 }
 
 }  // namespace
 
-CrossMemoryRange::CrossMemoryRange(std::span<const std::byte> bytes, std::uint64_t& seal) noexcept
+CrossMemoryRange::CrossMemoryRange(std::span<const std::byte> bytes, std::uint64_t& cookie) noexcept
     : bytes_(bytes.data()),
       size_(bytes.size()),
-      seal_(&seal),
-      imprint_(this_lender().next_imprint.fetch_add(2, std::memory_order_relaxed)),
-      lender_(this_lender().id) {
-    seal = imprint_;
+      cookie_(&cookie),
+      expected_(this_exporter().next_cookie.fetch_add(2, std::memory_order_relaxed)),
+      process_(this_exporter().id) {
+    cookie = expected_;
 }
 
-void CrossMemoryRange::break_seal(std::uint64_t& seal) noexcept { std::atomic_ref(seal).store(0); }
+void CrossMemoryRange::invalidate(std::uint64_t& cookie) noexcept { std::atomic_ref(cookie).store(0); }
 
-// The kernel reads the lender's pieces one after another, each under a lock of its own.
+// The kernel reads the two pieces one after the other, each under a lock of its own.
 bool CrossMemoryRange::copy_to(std::byte* to) const noexcept {
     std::uint64_t found = 0;
     const std::array<iovec, 2> mine{{{to, size_}, {&found, sizeof found}}};
     const std::array<iovec, 2> theirs{
-        {{const_cast<std::byte*>(bytes_), size_}, {const_cast<std::uint64_t*>(seal_), sizeof found}}};
-    const ssize_t copied = ::process_vm_readv(static_cast<pid_t>(lender_), mine.data(), 2, theirs.data(), 2, 0);
-    return std::cmp_equal(copied, size_ + sizeof found) && found == imprint_;
+        {{const_cast<std::byte*>(bytes_), size_}, {const_cast<std::uint64_t*>(cookie_), sizeof found}}};
+    const ssize_t copied = ::process_vm_readv(static_cast<pid_t>(process_), mine.data(), 2, theirs.data(), 2, 0);
+    return std::cmp_equal(copied, size_ + sizeof found) && found == expected_;
 }
 
 }  // namespace tutti::detail

@@ -6,30 +6,31 @@
 
 namespace tutti::detail {
 
-/// Lets a process on the same host copy some bytes straight out of this one's memory.
+/// Cross-memory attach: lets a process on the same host copy some bytes straight out of this one's memory.
 ///
-/// The lender keeps a seal, a word that is unique to the loan, and breaks it before the bytes go back to their owner. A
-/// copy counts only if the seal is found whole after it. That also catches a process id that means another process.
+/// The sender keeps a cookie, a word with a value that is unique to the range, and clears it before it releases the
+/// bytes. The receiver reads the cookie after the bytes, and discards them if it has changed. That also catches a
+/// process id that means another process.
 class CrossMemoryRange {
 public:
     CrossMemoryRange() = default;
 
-    /// Sets `seal`, which stays where it is until it is broken.
-    CrossMemoryRange(std::span<const std::byte> bytes, std::uint64_t& seal) noexcept;
+    /// Sets `cookie`, which must not move until it is invalidated.
+    CrossMemoryRange(std::span<const std::byte> bytes, std::uint64_t& cookie) noexcept;
 
-    static void break_seal(std::uint64_t& seal) noexcept;
+    static void invalidate(std::uint64_t& cookie) noexcept;
 
     std::size_t size() const noexcept { return size_; }
 
-    /// Returns false if the system forbids it or the loan has ended. What is at `to` is then unspecified.
+    /// Returns false if the system forbids it or the range is invalidated. What is at `to` is then unspecified.
     bool copy_to(std::byte* to) const noexcept;
 
 private:
     const std::byte* bytes_ = nullptr;
     std::size_t size_ = 0;
-    const std::uint64_t* seal_ = nullptr;
-    std::uint64_t imprint_ = 0;
-    std::int64_t lender_ = 0;
+    const std::uint64_t* cookie_ = nullptr;
+    std::uint64_t expected_ = 0;
+    std::int64_t process_ = 0;
 };
 
 }  // namespace tutti::detail

@@ -33,9 +33,9 @@ public:
 private:
     static constexpr std::size_t capacity = 256 << 10;
 
-    Mapping memory_{Descriptor(), Ring::footprint(capacity)};
-    RingWriter out_{memory_.at(0), capacity};
-    RingReader in_{memory_.at(0), capacity};
+    Mapping memory_{Descriptor(), RingBuffer::footprint(capacity)};
+    RingBufferWriter out_{memory_.at(0), capacity};
+    RingBufferReader in_{memory_.at(0), capacity};
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 namespace tutti::detail {
 
-/// Frames from a rank to itself, through a ring in its own memory. It has no descriptor, and needs none.
+/// Frames from a rank to itself, through a ring buffer in its own memory. It has no descriptor, and needs none.
 std::unique_ptr<Transport> make_loopback_transport();
 
 }  // namespace tutti::detail

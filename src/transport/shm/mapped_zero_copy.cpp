@@ -14,8 +14,8 @@ MappedZeroCopy::Peer& MappedZeroCopy::peer_at(int rank) {
     return *peers_[rank];
 }
 
-void MappedZeroCopy::meet(int peer, const Shutters& theirs, const std::string& wakeup_socket) {
-    peer_at(peer).shutters = &theirs;
+void MappedZeroCopy::add_peer(int peer, const Revocations& theirs, const std::string& wakeup_socket) {
+    peer_at(peer).revocations = &theirs;
     peer_at(peer).wakeup_socket = wakeup_socket;
 }
 
@@ -24,8 +24,8 @@ void MappedZeroCopy::forget(int peer) {
     peer_at(peer).is_gone = true;
 }
 
-void MappedZeroCopy::map_parcels() {
-    for (const auto& [label, memory] : wakeup_socket_.take_parcels()) {
+void MappedZeroCopy::map_received_regions() {
+    for (const auto& [label, memory] : wakeup_socket_.take_attachments()) {
         const std::size_t size = size_of_memory_file(memory);
         if (label.is_host_memory() || size == 0 || peer_at(label.rank).is_gone || !may_map_sparsely()) continue;
         try {
@@ -35,44 +35,45 @@ void MappedZeroCopy::map_parcels() {
     }
 }
 
-std::optional<MappedRange> MappedZeroCopy::open(int peer, std::uint64_t ticket, std::span<const std::byte> bytes) {
+std::optional<MappedRange> MappedZeroCopy::expose(int peer, std::uint64_t request_id,
+                                                  std::span<const std::byte> bytes) {
     const MappedHeap::Region* const region = heap_.region_of(bytes.data());
-    Gift*& slot = open_[ticket % open_.size()];
+    SharedRegion*& slot = exposed_[request_id % exposed_.size()];
     if (region == nullptr || slot != nullptr || !region->holds(&bytes.back()) ||
         !std::in_range<std::uint32_t>(bytes.size()))
         return std::nullopt;
     const auto index = static_cast<std::uint32_t>(region - heap_.regions().data());
-    Gift& gift = peers_[peer]->gifts[index];
-    if (!gift.is_given) [[unlikely]] {
-        gift.is_given = std::has_single_bit(++gift.misses) &&
-                        wakeup_socket_.try_hand_over(peers_[peer]->wakeup_socket, {rank_, index}, region->memory);
-        if (!gift.is_given) return std::nullopt;
+    SharedRegion& shared = peers_[peer]->shared[index];
+    if (!shared.is_shared) [[unlikely]] {
+        shared.is_shared = std::has_single_bit(++shared.misses) &&
+                           wakeup_socket_.try_pass_memory(peers_[peer]->wakeup_socket, {rank_, index}, region->memory);
+        if (!shared.is_shared) return std::nullopt;
     }
-    slot = &gift;
-    return MappedRange{ticket, region->offset_of(bytes.data()), index, static_cast<std::uint32_t>(bytes.size())};
+    slot = &shared;
+    return MappedRange{request_id, region->offset_of(bytes.data()), index, static_cast<std::uint32_t>(bytes.size())};
 }
 
-void MappedZeroCopy::close(std::uint64_t ticket, Ending ending) noexcept {
-    Gift& gift = *std::exchange(open_[ticket % open_.size()], nullptr);
-    if (ending == Ending::refused) gift.is_given = false;
-    if (ending != Ending::shut) return;
-    own_[ticket % own_.size()].store(ticket, std::memory_order_relaxed);
+void MappedZeroCopy::withdraw(std::uint64_t request_id, Outcome ending) noexcept {
+    SharedRegion& shared = *std::exchange(exposed_[request_id % exposed_.size()], nullptr);
+    if (ending == Outcome::unreachable) shared.is_shared = false;
+    if (ending != Outcome::revoked) return;
+    own_[request_id % own_.size()].store(request_id, std::memory_order_relaxed);
     std::atomic_thread_fence(std::memory_order_seq_cst);  // before whatever the owner writes to the bytes
 }
 
-const std::byte* MappedZeroCopy::look_through(int peer, const MappedRange& window) {
-    const std::unique_ptr<Mapping>& region = peers_[peer]->regions.at(window.region);
+const std::byte* MappedZeroCopy::locate(int peer, const MappedRange& range) {
+    const std::unique_ptr<Mapping>& region = peers_[peer]->regions.at(range.region);
     if (!region) [[unlikely]] {
-        wakeup_socket_.receive_parcels();
-        map_parcels();
+        wakeup_socket_.receive_attachments();
+        map_received_regions();
     }
-    return region && window.offset + window.size <= region->size() ? region->at(window.offset) : nullptr;
+    return region && range.offset + range.size <= region->size() ? region->at(range.offset) : nullptr;
 }
 
-bool MappedZeroCopy::has_stayed_open(int peer, const MappedRange& window) const noexcept {
+bool MappedZeroCopy::is_still_exposed(int peer, const MappedRange& range) const noexcept {
     std::atomic_thread_fence(std::memory_order_acquire);
-    const Shutters& shutters = *peers_[peer]->shutters;
-    return shutters[window.ticket % shutters.size()].load(std::memory_order_relaxed) < window.ticket;
+    const Revocations& revocations = *peers_[peer]->revocations;
+    return revocations[range.request_id % revocations.size()].load(std::memory_order_relaxed) < range.request_id;
 }
 
 }  // namespace tutti::detail

@@ -4,11 +4,11 @@
 //
 // A frame takes one cell. A small payload sits in the cell, in the cache line of its stamp and header, and a larger one
 // in the payload area. The reader polls the stamp of the next cell, and the writer looks at the progress only when the
-// ring seems full, so a small frame moves one cache line between the cores.
+// ring buffer seems full, so a small frame moves one cache line between the cores.
 //
 // Between two cores, a line is cheapest to overwrite once it has left the reader's own cache, so the writer goes round
-// the whole area. Where ranks take turns on the cores it is the sum of their memory that counts. There a writer
-// *rewinds*: when it finds the ring empty, it goes back to the start.
+// the whole area. Where ranks share cores, it is the sum of their memory that counts. There a writer *rewinds*: when it
+// finds the ring buffer empty, it goes back to the start.
 #pragma once
 
 #include <array>
@@ -23,7 +23,7 @@
 
 namespace tutti::detail {
 
-class Ring {
+class RingBuffer {
 public:
     /// Frames and payload bytes since the start. Both wrap round.
     struct alignas(8) Position {
@@ -38,7 +38,7 @@ public:
     /// `capacity` is the size of the payload area, a power of two. A payload may take up to a quarter of it.
     static constexpr std::size_t footprint(std::size_t capacity) noexcept { return sizeof(Head) + capacity; }
 
-    Ring(std::byte* memory, std::size_t capacity) noexcept
+    RingBuffer(std::byte* memory, std::size_t capacity) noexcept
         : head_(reinterpret_cast<Head*>(memory)),
           area_(memory + sizeof(Head)),
           capacity_(static_cast<std::uint32_t>(capacity)) {}
@@ -85,10 +85,10 @@ protected:
     Position progress_;  ///< What the writer knows of `Head::progress`; what it was when `release` last returned true.
 };
 
-class RingWriter : Ring {
+class RingBufferWriter : RingBuffer {
 public:
-    RingWriter(std::byte* memory, std::size_t capacity, bool rewinds = false) noexcept
-        : Ring(memory, capacity), rewinds_(rewinds) {}
+    RingBufferWriter(std::byte* memory, std::size_t capacity, bool rewinds = false) noexcept
+        : RingBuffer(memory, capacity), rewinds_(rewinds) {}
 
     bool try_write(const FrameHeader& header, std::span<const std::byte> payload) noexcept {
         if (payload.size() > sizeof(Cell::payload)) return try_write_long(header, payload);
@@ -157,9 +157,9 @@ private:
     Copier copier_;
 };
 
-class RingReader : Ring {
+class RingBufferReader : RingBuffer {
 public:
-    using Ring::Ring;
+    using RingBuffer::RingBuffer;
 
     void prefetch() const noexcept { __builtin_prefetch(&next_cell()); }
 
@@ -167,7 +167,7 @@ public:
         return next_cell().stamp.load(std::memory_order_acquire) == position_.frames + 1;
     }
 
-    /// Lends the next frame to `take(header, payload)`. There must be one.
+    /// Calls `take(header, payload)` for the next frame, which must exist. The payload is valid until `release`.
     template <class Take>
     void read(Take take) {
         const std::size_t size = next_cell().size;
@@ -176,7 +176,7 @@ public:
         take(from.cell.header, std::span<const std::byte>(from.payload, size));
     }
 
-    /// Gives the room of the frames read back to the writer. Returns true once that adds up to an eighth of the ring.
+    /// Gives the room of the frames read back to the writer. Returns true once that adds up to an eighth of the whole.
     /// A writer is refused only when over half is taken, so it need not be woken for the remainder.
     bool release() noexcept {
         head_->progress.store(position_, std::memory_order_release);

@@ -12,12 +12,12 @@ namespace tutti::detail {
 
 namespace {
 
-struct alignas(128) Presence {
+struct alignas(128) RankFlags {
     std::atomic<bool> asleep;
-    MappedZeroCopy::Shutters shutters;
+    MappedZeroCopy::Revocations revocations;
 };
 
-/// The host's memory: a `Presence` for each rank, then the rings.
+/// The host's memory: a `RankFlags` for each rank, then the ring buffers.
 class HostLayout {
 public:
     HostLayout(std::size_t ranks, SpareRanks spare, Habitat habitat) noexcept
@@ -30,30 +30,30 @@ public:
     std::size_t size() const noexcept { return ring_offset(0, ranks_); }
 
     std::size_t ring_offset(std::size_t from, std::size_t to) const noexcept {
-        const std::size_t presences = (ranks_ * sizeof(Presence) + 4095) & ~std::size_t{4095};
-        return presences + (to * ranks_ + from) * Ring::footprint(capacity_);
+        const std::size_t all_flags = (ranks_ * sizeof(RankFlags) + 4095) & ~std::size_t{4095};
+        return all_flags + (to * ranks_ + from) * RingBuffer::footprint(capacity_);
     }
 
 private:
-    static constexpr std::size_t inbox_bytes = 8 << 20;  // shared out between all the rings to one rank
+    static constexpr std::size_t inbox_bytes = 8 << 20;  // shared out between all the ring buffers to one rank
     static constexpr std::size_t min_capacity = 16 << 10;
 
     std::size_t ranks_;
     std::size_t capacity_;
 };
 
-class RingTransport final : public ShmTransport {
+class RingBufferTransport final : public ShmTransport {
 public:
-    RingTransport(int rank, const std::vector<Neighbour>& neighbours, WakeupSocket wakeup_socket,
-                  const Descriptor& memory, SpareRanks spare, Habitat habitat)
+    RingBufferTransport(int rank, const std::vector<Neighbour>& neighbours, WakeupSocket wakeup_socket,
+                        const Descriptor& memory, SpareRanks spare, Habitat habitat)
         : layout_(neighbours.size(), spare, habitat),
           is_crowded_(habitat.is_crowded),
           mapping_(memory, layout_.size()),
           wakeup_socket_(std::move(wakeup_socket)),
           spare_(spare),
           own_place_(place_of(rank, neighbours)),
-          presence_(presence_of(own_place_)),
-          zero_copy_(rank, presence_->shutters, wakeup_socket_) {
+          flags_(flags_of(own_place_)),
+          zero_copy_(rank, flags_->revocations, wakeup_socket_) {
         if (spare.count > 0) {
             memory_ = duplicate(memory);
             checked(memory_.get(), "keep shared memory");
@@ -65,9 +65,9 @@ public:
 
     void meet(const Neighbour& newcomer) override { add_link(newcomer, spare_place(newcomer.rank)); }
 
-    // A socket that has no room has been filled by the others who hand it over.
+    // If the newcomer's socket is full, other neighbours have passed it the memory already.
     void share_memory(int newcomer) override {
-        wakeup_socket_.try_hand_over(link_of_[newcomer]->wakeup_socket, {}, memory_);
+        wakeup_socket_.try_pass_memory(link_of_[newcomer]->wakeup_socket, {}, memory_);
     }
 
     std::string_view name() const override { return "shm"; }
@@ -75,11 +75,11 @@ public:
     std::size_t max_payload() const override { return std::min<std::size_t>(layout_.capacity() / 4, 64 << 10); }
 
     // The kernel's one copy is slower than two through a cache that the cores share, and faster than two through
-    // memory. A few messages take the ring in any case, or it would never find out that the cores have moved.
-    bool favours_loan(int peer) override {
-        constexpr unsigned loans_between_trials = 64;
+    // memory. A few messages take the ring buffer anyway, so that its copier notices when the ranks change cores.
+    bool prefers_cross_memory(int peer) override {
+        constexpr unsigned sends_between_trials = 64;
         Link& link = *link_of_[peer];
-        return !link.out.shares_cache_with_reader() && ++link.loans % loans_between_trials != 0;
+        return !link.out.shares_cache_with_reader() && ++link.cross_memory_sends % sends_between_trials != 0;
     }
 
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {
@@ -89,13 +89,13 @@ public:
             note_refusal(link);
             return false;
         }
-        link.in.prefetch();  // in an exchange the peer's frame is there by now, and is wanted next
+        link.in.prefetch();  // the peer is likely to have sent a frame too, which is wanted next
         wake(link);
         return true;
     }
 
     bool poll(std::span<const int> peers, FrameSink& sink) override {
-        if (!unwoken_.empty()) ring_again();
+        if (!unwoken_.empty()) retry_wakeups();
         bool any = false;
         for (const int peer : peers) {
             Link& link = *link_of_[peer];
@@ -110,12 +110,12 @@ public:
     bool busy() const override { return !unwoken_.empty(); }
 
     bool arm(std::span<const int> peers) override {
-        wakeup_socket_.silence();
-        zero_copy_.map_parcels();
+        wakeup_socket_.drain();
+        zero_copy_.map_received_regions();
         if (busy()) return false;
         if (peers.empty() && refused_.empty()) return true;
         armed_ = true;
-        presence_->asleep.store(true, std::memory_order_relaxed);
+        flags_->asleep.store(true, std::memory_order_relaxed);
         std::atomic_thread_fence(std::memory_order_seq_cst);  // pairs with the fence in `wake`
         const bool room = std::erase_if(refused_, [](Link* link) {
                               link->refused = !link->out.look_for_room();
@@ -127,11 +127,11 @@ public:
     }
 
     void disarm() override {
-        if (std::exchange(armed_, false)) presence_->asleep.store(false, std::memory_order_relaxed);
+        if (std::exchange(armed_, false)) flags_->asleep.store(false, std::memory_order_relaxed);
     }
 
     int descriptor() const override { return wakeup_socket_.descriptor(); }
-    bool flush() override { return !busy(); }  // the peers' mappings keep the rings alive
+    bool flush() override { return !busy(); }  // the peers' mappings keep the ring buffers alive
 
     void forget(int peer) override {
         link_of_[peer]->forgotten = true;
@@ -141,12 +141,12 @@ public:
 
 private:
     struct Link {
-        RingWriter out;
-        RingReader in;
-        Presence* presence;
+        RingBufferWriter out;
+        RingBufferReader in;
+        RankFlags* flags;
         bool refused = false;
         bool forgotten = false;
-        unsigned loans = 0;
+        unsigned cross_memory_sends = 0;
         std::string wakeup_socket;
     };
 
@@ -162,32 +162,33 @@ private:
         link_of_[neighbour.rank] = &links_.emplace_back(Link{
             .out = {mapping_.at(layout_.ring_offset(own_place_, place)), layout_.capacity(), is_crowded_},
             .in = {mapping_.at(layout_.ring_offset(place, own_place_)), layout_.capacity()},
-            .presence = presence_of(place),
+            .flags = flags_of(place),
             .wakeup_socket = neighbour.wakeup_socket,
         });
-        zero_copy_.meet(neighbour.rank, presence_of(place)->shutters, neighbour.wakeup_socket);
+        zero_copy_.add_peer(neighbour.rank, flags_of(place)->revocations, neighbour.wakeup_socket);
     }
 
-    Presence* presence_of(std::size_t index) const noexcept {
-        return reinterpret_cast<Presence*>(mapping_.at(0)) + index;
+    RankFlags* flags_of(std::size_t index) const noexcept {
+        return reinterpret_cast<RankFlags*>(mapping_.at(0)) + index;
     }
 
     void wake(Link& link) {
         std::atomic_thread_fence(std::memory_order_seq_cst);
-        std::atomic<bool>& asleep = link.presence->asleep;
-        if (asleep.load(std::memory_order_relaxed) && asleep.exchange(false, std::memory_order_relaxed)) ring(link);
+        std::atomic<bool>& asleep = link.flags->asleep;
+        if (asleep.load(std::memory_order_relaxed) && asleep.exchange(false, std::memory_order_relaxed))
+            send_wakeup(link);
     }
 
     [[gnu::noinline]] void note_refusal(Link& link) {
         if (!std::exchange(link.refused, true)) refused_.push_back(&link);
     }
 
-    [[gnu::cold, gnu::noinline]] void ring(Link& link) {
-        if (!wakeup_socket_.ring(link.wakeup_socket)) unwoken_.push_back(&link);
+    [[gnu::cold, gnu::noinline]] void send_wakeup(Link& link) {
+        if (!wakeup_socket_.wake(link.wakeup_socket)) unwoken_.push_back(&link);
     }
 
-    [[gnu::cold, gnu::noinline]] void ring_again() {
-        std::erase_if(unwoken_, [&](Link* link) { return wakeup_socket_.ring(link->wakeup_socket); });
+    [[gnu::cold, gnu::noinline]] void retry_wakeups() {
+        std::erase_if(unwoken_, [&](Link* link) { return wakeup_socket_.wake(link->wakeup_socket); });
     }
 
     HostLayout layout_;
@@ -197,7 +198,7 @@ private:
     SpareRanks spare_;
     Descriptor memory_;  // only if there are spare ranks
     std::size_t own_place_;
-    Presence* presence_;
+    RankFlags* flags_;
     MappedZeroCopy zero_copy_;
     bool armed_ = false;
     std::vector<Link> links_;
@@ -217,7 +218,7 @@ Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare, Habit
 std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours,
                                                  WakeupSocket wakeup_socket, const Descriptor& memory, SpareRanks spare,
                                                  Habitat habitat) {
-    return std::make_unique<RingTransport>(rank, neighbours, std::move(wakeup_socket), memory, spare, habitat);
+    return std::make_unique<RingBufferTransport>(rank, neighbours, std::move(wakeup_socket), memory, spare, habitat);
 }
 
 }  // namespace tutti::detail

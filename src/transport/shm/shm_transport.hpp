@@ -1,7 +1,7 @@
-// Frames between the ranks of one host, through a ring for each ordered pair.
+// Frames between the ranks of one host, through a ring buffer for each ordered pair.
 //
-// The host's first rank makes the memory and hands it to the others through their wake-up sockets. It has no name, so
-// it vanishes with its last user, and the pages of rings that nobody uses are never allocated.
+// The host's first rank makes the memory and passes it to the others through their wake-up sockets. It has no name, so
+// it vanishes with its last user, and the pages of ring buffers that nobody uses are never allocated.
 #pragma once
 
 #include <memory>
@@ -25,7 +25,7 @@ struct SpareRanks {
     int count = 0;
 };
 
-/// What the rings are fitted to. All ranks of a host give the same `own_cache`.
+/// What the ring buffers are fitted to. All ranks of a host give the same `own_cache`.
 struct Habitat {
     std::size_t own_cache = std::size_t{512} << 10;  ///< The bytes that a core has to itself.
     bool is_crowded = false;
@@ -36,7 +36,7 @@ public:
     /// Adds a replacement that has come to this host.
     virtual void meet(const Neighbour& newcomer) = 0;
 
-    /// Hands the host's memory to one that was met, as other neighbours may do too.
+    /// Passes the host's memory to a replacement that was added. Other neighbours may do so too.
     virtual void share_memory(int newcomer) = 0;
 };
 

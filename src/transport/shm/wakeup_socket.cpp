@@ -30,7 +30,7 @@ struct SocketName {
     sockaddr_un name{AF_UNIX, {}};
 };
 
-/// A parcel on its way.
+/// A message that passes memory.
 struct Datagram {
     Datagram() noexcept {
         message.msg_iov = parts.data();
@@ -41,7 +41,7 @@ struct Datagram {
     Datagram(const Datagram&) = delete;
 
     /// The first of the descriptors that came with it. The others are closed.
-    Descriptor take_enclosure() const noexcept {
+    Descriptor take_descriptor() const noexcept {
         Descriptor first;
         const cmsghdr* const rights = CMSG_FIRSTHDR(&message);
         for (std::size_t at = 0; rights != nullptr && CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
@@ -66,31 +66,31 @@ WakeupSocket::WakeupSocket() : socket_(checked(::socket(AF_UNIX, SOCK_DGRAM | SO
     checked(::getrandom(random.data(), sizeof random, 0), "draw a random name");
     address_ = fmt::format("tutti-{:016x}{:016x}", random[0], random[1]);
     checked(::bind(socket_.get(), SocketName(address_).get(), SocketName::size), "name a socket");
-    const timeval patience{.tv_sec = 30, .tv_usec = 0};  // of `hand_over`, the one call that may block
-    checked(::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience), "set up a socket");
+    const timeval limit{.tv_sec = 30, .tv_usec = 0};  // of `hand_over`, the one call that may block
+    checked(::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit), "set up a socket");
 }
 
-bool WakeupSocket::ring(const std::string& address) const noexcept {
+bool WakeupSocket::wake(const std::string& address) const noexcept {
     const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
     return ::sendto(socket_.get(), "!", 1, flags, SocketName(address).get(), SocketName::size) >= 0 ||
            errno == ECONNREFUSED;
 }
 
-bool WakeupSocket::silence() {
-    for (bool has_rung = false;;) {
+bool WakeupSocket::drain() {
+    for (bool was_woken = false;;) {
         Datagram datagram;
-        if (::recvmsg(socket_.get(), &datagram.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0) return has_rung;
-        Descriptor memory = datagram.take_enclosure();
+        if (::recvmsg(socket_.get(), &datagram.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0) return was_woken;
+        Descriptor memory = datagram.take_descriptor();
         if (address_.ends_with(std::string_view(datagram.secret.data(), secret_length))) {
-            parcels_.push_back({datagram.label, std::move(memory)});
+            attachments_.push_back({datagram.label, std::move(memory)});
         } else {
-            has_rung = true;
+            was_woken = true;
         }
     }
 }
 
-void WakeupSocket::receive_parcels() {
-    if (silence()) ring(address_);
+void WakeupSocket::receive_attachments() {
+    if (drain()) wake(address_);
 }
 
 bool WakeupSocket::send(const std::string& address, Label label, const Descriptor& memory, int flags) const noexcept {
@@ -116,14 +116,14 @@ void WakeupSocket::hand_over(const std::string& address, const Descriptor& memor
     }
 }
 
-bool WakeupSocket::try_hand_over(const std::string& address, Label label, const Descriptor& memory) const noexcept {
+bool WakeupSocket::try_pass_memory(const std::string& address, Label label, const Descriptor& memory) const noexcept {
     return send(address, label, memory, MSG_DONTWAIT);
 }
 
 Descriptor WakeupSocket::take_host_memory() {
-    silence();
-    const auto found = std::ranges::find_if(parcels_, &Label::is_host_memory, &Parcel::label);
-    if (found == parcels_.end()) return {};
+    drain();
+    const auto found = std::ranges::find_if(attachments_, &Label::is_host_memory, &Attachment::label);
+    if (found == attachments_.end()) return {};
     if (found->memory) return std::move(found->memory);
     errno = EMFILE;  // the kernel drops a descriptor that does not fit
     throw_errno("receive shared memory from another rank");

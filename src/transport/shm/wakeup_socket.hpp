@@ -21,7 +21,7 @@ public:
         std::uint32_t region = 0;
     };
 
-    struct Parcel {
+    struct Attachment {
         Label label;
         Descriptor memory;
     };
@@ -31,25 +31,25 @@ public:
     /// For the other ranks. Besides the name, which any user of the host can list, it holds a secret.
     const std::string& address() const noexcept { return address_; }
 
-    /// Readable once somebody has rung.
+    /// Readable once another rank has woken this one or passed it memory.
     int descriptor() const noexcept { return socket_.get(); }
 
-    /// Returns false if the kernel has no room for now. Ringing a rank that has gone does nothing.
-    bool ring(const std::string& address) const noexcept;
+    /// Returns false if the kernel has no room for now. Waking a rank that has gone does nothing.
+    bool wake(const std::string& address) const noexcept;
 
-    /// Forgets the rings so far, and keeps the parcels of those that know the secret. Returns whether anybody had rung.
-    bool silence();
+    /// Empties the socket, and keeps the memory from senders that know the secret. Returns whether there was a wake-up.
+    bool drain();
 
-    /// The same, but for the sake of a thread that waits for the descriptor, a ring is not forgotten.
-    void receive_parcels();
+    /// Like `drain`, but repeats any wake-up, which another thread may be waiting for.
+    void receive_attachments();
 
-    std::vector<Parcel> take_parcels() noexcept { return std::exchange(parcels_, {}); }
+    std::vector<Attachment> take_attachments() noexcept { return std::exchange(attachments_, {}); }
 
-    /// Rings, and passes the host's `memory` along. It waits for room.
+    /// Passes the host's `memory` to a rank, which wakes it too. It waits for room in that rank's socket.
     void hand_over(const std::string& address, const Descriptor& memory) const;
 
     /// Returns false if the kernel has no room for now.
-    bool try_hand_over(const std::string& address, Label label, const Descriptor& memory) const noexcept;
+    bool try_pass_memory(const std::string& address, Label label, const Descriptor& memory) const noexcept;
 
     /// The host's memory, or nothing if that has not come yet.
     Descriptor take_host_memory();
@@ -59,7 +59,7 @@ private:
 
     Descriptor socket_;
     std::string address_;
-    std::vector<Parcel> parcels_;
+    std::vector<Attachment> attachments_;
 };
 
 }  // namespace tutti::detail

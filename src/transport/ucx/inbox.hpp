@@ -14,7 +14,7 @@
 
 namespace tutti::detail::ucx {
 
-/// The receiving half of the transport. A message that is whole and next in order is lent to the sink from UCX's own
+/// The receiving half of the transport. A message that is whole and next in order reaches the sink in UCX's own
 /// buffer; any other is held until it is both. It must outlive the worker.
 class Inbox {
 public:

@@ -97,7 +97,7 @@ void* open_without_memory_hooks() {
     return handle;
 }
 
-void* open_as_guest() {
+void* open_without_side_effects() {
     const SignalBlock block;
     stack_t signal_stack{};
     sigaltstack(nullptr, &signal_stack);
@@ -120,7 +120,7 @@ void* open_as_guest() {
 
 Library load() {
     const bool program_loaded_it = dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD) != nullptr;
-    void* handle = program_loaded_it ? open_library("libucp.so.0") : open_as_guest();
+    void* handle = program_loaded_it ? open_library("libucp.so.0") : open_without_side_effects();
 
     Library loaded{};
     decltype(&ucp_get_version) get_version = nullptr;

@@ -51,21 +51,21 @@ bool Outbox::try_send(int peer, const FrameHeader& header, std::span<const std::
 // A send that a socket took only in part counts as complete: UCX keeps the rest, and needs progress to write it.
 // Flushing the worker is the one way to find out, and ends at once, with no system call, if nothing is left.
 bool Outbox::busy() {
-    if (awaited_ > 0 || settling_) return true;
-    if (!std::exchange(unsettled_, false)) return false;
-    const auto on_settled = [](void* request, ucs_status_t, void* outbox) {
-        static_cast<Outbox*>(outbox)->settling_ = false;
+    if (awaited_ > 0 || is_flushing_) return true;
+    if (!std::exchange(may_hold_bytes_, false)) return false;
+    const auto on_flushed = [](void* request, ucs_status_t, void* outbox) {
+        static_cast<Outbox*>(outbox)->is_flushing_ = false;
         static_cast<Outbox*>(outbox)->finish_request(request);
     };
-    const ucp_request_param_t parameters = completed_by(on_settled, this);
-    settling_ = true;
+    const ucp_request_param_t parameters = completed_by(on_flushed, this);
+    is_flushing_ = true;
     if (UCS_PTR_IS_PTR(library_.worker_flush_nbx(worker_, &parameters))) {
         ++requests_;
-        owed_turns_ = links_.size() + 1;  // a flush visits one endpoint a turn
+        pending_turns_ = links_.size() + 1;  // a flush visits one endpoint a turn
     } else {
-        settling_ = false;
+        is_flushing_ = false;
     }
-    return settling_;
+    return is_flushing_;
 }
 
 // Only the peer can confirm delivery: a process that ends with unread input resets its TCP connections, which discards
@@ -140,7 +140,7 @@ void Outbox::advance(FrameSink& sink) {
             sink.on_broken(link.peer, fmt::format("UCX reports: {}", library_.status_string(link.failure)));
         }
     }
-    if (owed_turns_ > 0) --owed_turns_;
+    if (pending_turns_ > 0) --pending_turns_;
 }
 
 /// Returns whether `link` is open, making its endpoint first if it has none.
@@ -211,7 +211,7 @@ bool Outbox::send_at_once(Link& link, const Envelope& envelope, std::span<const 
         if (status != UCS_OK && status != UCS_ERR_NO_RESOURCE) fail(link.peer, status);
         return status != UCS_ERR_NO_RESOURCE;
     };
-    unsettled_ = true;
+    may_hold_bytes_ = true;
     if (offer(envelope, payload)) return true;
     // If a receipt for nothing gets through, it was the size that UCX refused, and waiting would not help.
     if (!uses_queue_ && !payload.empty()) uses_queue_ = offer({{}, 0, rank_, Kind::receipt, link.proof}, {});
@@ -233,7 +233,7 @@ Outbox::Staged& Outbox::stage(Link& link, const Envelope& envelope, std::span<co
 }
 
 void Outbox::queue(Staged& staged) {
-    staged.queued = unsettled_ = true;
+    staged.queued = may_hold_bytes_ = true;
     const auto on_sent = [](void* request, ucs_status_t status, void* argument) {
         Staged& sent = *static_cast<Staged*>(argument);
         sent.link->outbox->finish_request(request);

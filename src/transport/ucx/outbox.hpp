@@ -42,7 +42,7 @@ public:
     void fail(int peer, ucs_status_t status) noexcept;
 
     /// Whether something has finished or failed since the last `advance`, or UCX has work that no event will announce.
-    bool has_news() const { return has_news_ || owed_turns_ > 0; }
+    bool has_news() const { return has_news_ || pending_turns_ > 0; }
 
     /// Offers UCX the messages that it has refused. Returns whether it took any.
     bool offer_again();
@@ -105,11 +105,11 @@ private:
     std::list<Staged> staged_;
     std::list<Staged> spare_;
     std::size_t staged_bytes_ = 0;
-    int awaited_ = 0;             // staged messages to peers that are not closed
-    int requests_ = 0;            // of any kind, that UCX has yet to complete
-    std::size_t owed_turns_ = 0;  // of the worker, before sleeping
-    bool unsettled_ = false;      // UCX may hold bytes of messages that it calls sent
-    bool settling_ = false;       // a request will complete once it holds none
+    int awaited_ = 0;                // staged messages to peers that are not closed
+    int requests_ = 0;               // of any kind, that UCX has yet to complete
+    std::size_t pending_turns_ = 0;  // of the worker, before sleeping
+    bool may_hold_bytes_ = false;    // UCX may hold bytes of messages that it calls sent
+    bool is_flushing_ = false;       // a request will complete once it holds none
     bool has_news_ = false;
     bool has_failure_ = false;
 };

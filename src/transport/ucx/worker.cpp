@@ -70,7 +70,7 @@ Settings settings_for(const InterfaceSelection& selection, std::size_t max_paylo
     if (!selection.ports.is_any()) settings.prefer("TCP_PORT_RANGE", range_text(selection.ports));
     if (selection.prefers_ipv6) settings.prefer("TCP_AF_PRIO", "inet6,inet");
 
-    // A message that fits a segment is written to the socket straight from the caller's buffer, and is lent to the
+    // A message that fits a segment is written to the socket straight from the caller's buffer, and reaches the
     // receiver where it was read. The two sizes go together: UCX refuses to receive less than it sends.
     if (user_setting("TCP_TX_SEG_SIZE") == nullptr && user_setting("TCP_RX_SEG_SIZE") == nullptr) {
         const std::string segment = std::to_string(max_payload + header_room);

@@ -29,7 +29,7 @@ TEST_CASE("ordinals count chunks for each peer and direction") {
     CHECK(ordinals == std::vector<std::uint32_t>{0, 0, 0, 3, 2});
 }
 
-TEST_CASE("empty steps, empty rounds and unused planes are left out") {
+TEST_CASE("empty steps, empty rounds and unused scratch buffers are left out") {
     ScheduleBuilder builder(8);
     const Place unused = builder.new_scratch(Form::element);
     const Place used = builder.new_scratch(Form::partial);
@@ -91,7 +91,7 @@ TEST_CASE("in place, a copy of the input to the output spoils it for nobody") {
     CHECK(in_place(std::move(builder)).scratch_buffers.empty());
 }
 
-TEST_CASE("in place, a fold reads the input itself if only a later fold writes the output") {
+TEST_CASE("in place, a reduction reads the input itself if only a later reduction writes the output") {
     ScheduleBuilder builder(1);
     const Place partial = builder.new_scratch(Form::partial);
     builder.convert({0, 1}, input, partial);
@@ -99,7 +99,7 @@ TEST_CASE("in place, a fold reads the input itself if only a later fold writes t
     CHECK(in_place(std::move(builder)).round_count() == 1);
 }
 
-TEST_CASE("in place, a fold reads a copy of the input if an earlier fold writes the output") {
+TEST_CASE("in place, a reduction reads a copy of the input if an earlier reduction writes the output") {
     ScheduleBuilder builder(1);
     const Place partial = builder.new_scratch(Form::partial);
     builder.convert({0, 1}, input, output);

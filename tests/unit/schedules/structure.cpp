@@ -22,7 +22,7 @@ void check_places(const Schedule& schedule, int rank, std::size_t index) {
     for_each_place(step, [&](Place place, bool writes) {
         const bool is_scratch = place.storage == Storage::scratch;
         if (is_scratch && place.buffer >= schedule.scratch_buffers.size()) {
-            reject(Defect::out_of_bounds, rank, "has no plane {} for step {}", place.buffer, index);
+            reject(Defect::out_of_bounds, rank, "has no scratch buffer {} for step {}", place.buffer, index);
         }
         const ScratchBuffer& room = is_scratch ? schedule.scratch_buffers[place.buffer] : segment;
         if (!lies_within(step.chunks, room.chunks) || !lies_within(room.chunks, segment.chunks)) {
@@ -51,11 +51,11 @@ void check_peers(const Schedule& schedule, int rank, int size) {
     }
 }
 
-// The folds of a round take turns, so together they count as one user of a chunk. A copy onto itself is no user.
+// The reductions of a round take turns, so together they count as one user of a chunk. A copy onto itself is no user.
 void check_overlaps(const Schedule& schedule, int rank, bool in_place) {
     struct Use {
         std::size_t round = SIZE_MAX;
-        const Step* first_user = nullptr;  ///< Null for the folds.
+        const Step* first_user = nullptr;  ///< Null for the reductions.
         bool shared = false;
         bool written = false;
     };

@@ -87,8 +87,8 @@ struct Member {
     Ranks hearing;  ///< The same, with this round's receives.
 };
 
-/// Runs all ranks in the least forgiving way: a send ends only with its receive, and a fold begins only after the folds
-/// before it. No steps of a round overlap, so any other timing gives the same values.
+/// Runs all ranks in the least forgiving way: a send ends only with its receive, and a reduction begins only after the
+/// reductions before it. No steps of a round overlap, so any other timing gives the same values.
 class Simulation {
 public:
     Simulation(std::span<const Schedule> schedules, Pairing sends, const Problem& problem)

@@ -13,7 +13,7 @@ namespace tutti::detail {
 enum class Defect : std::uint8_t {
     none,
     malformed,              ///< A round, a peer or the chunk count breaks the rules of schedule.hpp.
-    out_of_bounds,          ///< Chunks lie outside the segment or their plane.
+    out_of_bounds,          ///< Chunks lie outside the segment or their scratch buffer.
     wrong_form,             ///< Elements would be taken for a partial result, or the other way round.
     wrong_ordinal,          ///< An ordinal does not count the chunks that went before.
     unpaired,               ///< A send has no receive of as many chunks, or a receive no send.

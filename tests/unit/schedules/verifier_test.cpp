@@ -50,14 +50,14 @@ TEST_CASE("the verifier rejects malformed schedules") {
 TEST_CASE("the verifier rejects chunks that have no room") {
     auto schedules = sound("direct", 3);
     SUBCASE("past the segment") { schedules[0].steps[0].chunks.first = 3; }
-    SUBCASE("outside their plane") { schedules[0].scratch_buffers[0].chunks.first = 1; }
-    SUBCASE("in a plane that does not exist") { schedules[0].scratch_buffers.clear(); }
+    SUBCASE("outside their scratch buffer") { schedules[0].scratch_buffers[0].chunks.first = 1; }
+    SUBCASE("in a scratch buffer that does not exist") { schedules[0].scratch_buffers.clear(); }
     CHECK(defect_of(schedules) == Defect::out_of_bounds);
 }
 
 TEST_CASE("the verifier rejects a mistaken form") {
     auto schedules = sound("ring", 3);
-    SUBCASE("of a plane") { schedules[0].scratch_buffers[0].form = Form::element; }
+    SUBCASE("of a scratch buffer") { schedules[0].scratch_buffers[0].form = Form::element; }
     SUBCASE("of a message") { schedules[0].steps[1].other.form = Form::partial; }
     SUBCASE("in a copy") {
         schedules =
@@ -182,7 +182,7 @@ TEST_CASE("the verifier rejects sends that need a buffer") {
     CHECK(defect_of(schedules) == Defect::deadlock);
 }
 
-TEST_CASE("the verifier rejects a deadlock that comes from the order of folds") {
+TEST_CASE("the verifier rejects a deadlock that comes from the order of reductions") {
     const auto star_with_relay = [](int first_folded) {
         return written(3, [=](auto& builder, int rank) {
             const Place partial = builder.new_scratch(Form::partial);
@@ -226,7 +226,7 @@ TEST_CASE("the verifier rejects a contribution that counts twice") {
 
 TEST_CASE("the verifier rejects a result that becomes final too soon") {
     auto schedules = sound("star", 3);
-    SUBCASE("a fold forgets the one before it") { schedules[0].steps[1].from = input; }
+    SUBCASE("a reduction forgets the one before it") { schedules[0].steps[1].from = input; }
     SUBCASE("an intermediate result is stored as elements") {
         schedules[0].steps[0].to = schedules[0].steps[1].from = output;
     }

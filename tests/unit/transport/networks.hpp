@@ -27,20 +27,20 @@ class Shm final : public Network {
 public:
     explicit Shm(int size) : memory_(detail::make_host_memory(size)) {}
 
-    std::string open(int rank) override { return doorbells_[rank].address(); }
+    std::string open(int rank) override { return wakeup_sockets_[rank].address(); }
 
     std::unique_ptr<detail::Transport> connect(int rank, const std::vector<std::string>& addresses) override {
         std::vector<detail::Neighbour> neighbours;
         neighbours.reserve(addresses.size());
         for (const std::string& address : addresses)
             neighbours.push_back({static_cast<int>(neighbours.size()), address});
-        return detail::make_shm_transport(rank, neighbours, std::move(doorbells_.at(rank)), memory_, {},
+        return detail::make_shm_transport(rank, neighbours, std::move(wakeup_sockets_.at(rank)), memory_, {},
                                           {.is_crowded = rank % 2 == 0});
     }
 
 private:
     detail::Descriptor memory_;
-    std::map<int, detail::WakeupSocket> doorbells_;
+    std::map<int, detail::WakeupSocket> wakeup_sockets_;
 };
 
 inline detail::ProofSource proofs_of_job(std::uint64_t job) {

@@ -257,57 +257,57 @@ TEST_CASE_TEMPLATE("closing does not wait for a stalled peer", Kind, Shm, Ucx) {
     CHECK(std::chrono::steady_clock::now() - start < std::chrono::seconds(10));
 }
 
-TEST_CASE("a loan can be copied until its seal is broken, and not after <shm>") {
-    const std::array lent{std::byte{1}, std::byte{2}, std::byte{3}};
+TEST_CASE("cross-memory attach copies a range until it is invalidated, and not after <shm>") {
+    const std::array bytes{std::byte{1}, std::byte{2}, std::byte{3}};
     std::array<std::byte, 3> copy{};
-    std::uint64_t seal = 0;
-    const detail::CrossMemoryRange loan(lent, seal);
-    if (loan.copy_to(copy.data())) CHECK(copy == lent);  // the system may forbid it
-    detail::CrossMemoryRange::break_seal(seal);
-    CHECK_FALSE(loan.copy_to(copy.data()));
-    const detail::CrossMemoryRange next(lent, seal);
-    CHECK_FALSE(loan.copy_to(copy.data()));
+    std::uint64_t cookie = 0;
+    const detail::CrossMemoryRange range(bytes, cookie);
+    if (range.copy_to(copy.data())) CHECK(copy == bytes);  // the system may forbid it
+    detail::CrossMemoryRange::invalidate(cookie);
+    CHECK_FALSE(range.copy_to(copy.data()));
+    const detail::CrossMemoryRange next(bytes, cookie);
+    CHECK_FALSE(range.copy_to(copy.data()));
 }
 
-TEST_CASE("a window shows mapped bytes as they are, and tells when it was shut <shm>") {
+TEST_CASE("an exposed range shows mapped bytes as they are, and its reader notices when it is revoked <shm>") {
     auto peers = make_peers<Shm>(2);
     detail::ZeroCopy& owner = *peers[0].transport().zero_copy();
     detail::ZeroCopy& reader = *peers[1].transport().zero_copy();
     constexpr std::size_t size = 5000;
     const std::vector<std::byte> ordinary(size);
-    CHECK_FALSE(owner.open(1, 1, ordinary).has_value());
+    CHECK_FALSE(owner.expose(1, 1, ordinary).has_value());
 
     const std::span bytes(static_cast<std::byte*>(detail::MappedHeap::instance().allocate(size)), size);
-    const detail::MappedRange first = owner.open(1, 2, bytes).value_or(detail::MappedRange{});
-    const detail::MappedRange second = owner.open(1, 3, bytes.subspan(7)).value_or(detail::MappedRange{});
+    const detail::MappedRange first = owner.expose(1, 2, bytes).value_or(detail::MappedRange{});
+    const detail::MappedRange second = owner.expose(1, 3, bytes.subspan(7)).value_or(detail::MappedRange{});
     REQUIRE(second.size == size - 7);
     bytes[7] = std::byte{42};
-    CHECK(reader.look_through(0, first)[7] == std::byte{42});
-    CHECK(reader.look_through(0, second)[0] == std::byte{42});
-    CHECK(reader.look_through(0, first) != bytes.data());
+    CHECK(reader.locate(0, first)[7] == std::byte{42});
+    CHECK(reader.locate(0, second)[0] == std::byte{42});
+    CHECK(reader.locate(0, first) != bytes.data());
 
-    // However many come and go meanwhile, each window's fate is its own.
-    using enum detail::ZeroCopy::Ending;
-    owner.close(first.ticket, shut);
-    for (std::uint64_t ticket = 4; ticket < 1000; ++ticket) {
-        const auto window = owner.open(1, ticket, bytes);
-        if (!window) continue;
-        REQUIRE(reader.has_stayed_open(0, *window));
-        owner.close(ticket, ticket % 3 == 0 ? shut : unwatched);
+    // However many come and go meanwhile, revoking one range affects no other.
+    using enum detail::ZeroCopy::Outcome;
+    owner.withdraw(first.request_id, revoked);
+    for (std::uint64_t request_id = 4; request_id < 1000; ++request_id) {
+        const auto range = owner.expose(1, request_id, bytes);
+        if (!range) continue;
+        REQUIRE(reader.is_still_exposed(0, *range));
+        owner.withdraw(request_id, request_id % 3 == 0 ? revoked : released);
     }
-    CHECK_FALSE(reader.has_stayed_open(0, first));
-    CHECK(reader.has_stayed_open(0, second));
+    CHECK_FALSE(reader.is_still_exposed(0, first));
+    CHECK(reader.is_still_exposed(0, second));
 
     peers[1].transport().forget(0);
-    CHECK(reader.look_through(0, second) == nullptr);
+    CHECK(reader.locate(0, second) == nullptr);
     detail::MappedHeap::instance().deallocate(bytes.data(), size);
 }
 
-TEST_CASE("a ring that rewinds uses little of its memory, yet has room for as much as any other <shm>") {
+TEST_CASE("a ring buffer that rewinds uses little of its memory, yet has room for as much as any other <shm>") {
     constexpr std::size_t capacity = 1 << 20;
-    const detail::Mapping memory(detail::Descriptor(), detail::Ring::footprint(capacity));
-    detail::RingWriter writer(memory.at(0), capacity, true);
-    detail::RingReader reader(memory.at(0), capacity);
+    const detail::Mapping memory(detail::Descriptor(), detail::RingBuffer::footprint(capacity));
+    detail::RingBufferWriter writer(memory.at(0), capacity, true);
+    detail::RingBufferReader reader(memory.at(0), capacity);
     std::vector<std::byte> payload(20'000);
     const std::byte* furthest = nullptr;
     const auto read = [&](std::uint64_t number) {

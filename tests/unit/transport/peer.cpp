@@ -38,7 +38,7 @@ void require(bool condition, std::string_view expectation) {
 }
 
 void eventually(std::string_view expectation, const std::function<bool()>& step) {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + wait_limit;
     for (int turn = 1; !step(); ++turn) {
         require(std::chrono::steady_clock::now() < deadline, expectation);
         if (turn % 256 == 0) std::this_thread::yield();
@@ -84,7 +84,7 @@ void Peer::sleep_until(const std::function<bool()>& step) {
     eventually("the wait ends", [&] {
         if (step()) return true;
         if (poll() || !arm()) return false;
-        require(is_woken(patience), "a sleeping rank is woken");
+        require(is_woken(wait_limit), "a sleeping rank is woken");
         transport_->disarm();
         return false;
     });

@@ -14,12 +14,12 @@
 namespace tutti::test {
 
 /// Only a broken transport takes this long.
-inline constexpr std::chrono::seconds patience{30};
+inline constexpr std::chrono::seconds wait_limit{30};
 
 /// Throws unless `condition` holds. Unlike doctest's checks, it also fails a test from a forked rank.
 void require(bool condition, std::string_view expectation);
 
-/// Calls `step` until it returns true, or throws once out of patience.
+/// Calls `step` until it returns true, or throws once `wait_limit` has passed.
 void eventually(std::string_view expectation, const std::function<bool()>& step);
 
 class Peer final : detail::FrameSink {

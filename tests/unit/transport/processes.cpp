@@ -59,7 +59,7 @@ private:
 
 /// Ends through `exit`, so that what libraries do then is tested too.
 [[noreturn]] void run_rank(Process process, const std::function<void(Process&)>& body) {
-    ::alarm(2 * patience.count());
+    ::alarm(2 * wait_limit.count());
     try {
         body(process);
     } catch (const std::exception& error) {

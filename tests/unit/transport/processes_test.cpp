@@ -166,7 +166,7 @@ TEST_CASE_TEMPLATE("a forked child that destroys the transport and exits does it
         exchange(self, 1 - self.rank());
         const pid_t child = ::fork();
         if (child == 0) {
-            ::alarm(patience.count());
+            ::alarm(wait_limit.count());
             self.close();
             std::exit(0);
         }
