@@ -95,6 +95,12 @@ Chunks reread_chunks(const Schedule& schedule) noexcept {
     return reread;
 }
 
+ReceiveAction receive_action_of(const Step& step, bool streams) noexcept {
+    if (step.action != Action::receive_reduce) return streams ? stream_received : nullptr;
+    if (streams) return step.other_first ? reduce_received<true> : reduce_received<false>;
+    return step.other_first ? reduce_received_cached<true> : reduce_received_cached<false>;
+}
+
 class PlanWriter {
 public:
     PlanWriter(const Segmentation& segmentation, std::size_t segment, Plan& plan) noexcept
@@ -169,9 +175,7 @@ private:
         planned.size = is_local_reduction ? count : count * value_size(form);
         if (step.peer < 0) return;
 
-        if (step.action == Action::receive && planned.forms.streams) planned.receive_action = stream_received;
-        if (step.action == Action::receive_reduce)
-            planned.receive_action = step.other_first ? reduce_received<true> : reduce_received<false>;
+        planned.receive_action = receive_action_of(step, planned.forms.streams);
         planned.saves_unsent = step.from == deferred_;
         if (is_send && !planned.saves_unsent) planned.protocol = protocol_of(segmentation_, step.chunks, planned.size);
         planned.peer = segmentation_.members[step.peer];

@@ -33,20 +33,29 @@ inline void stream_received(Transfer& receive, std::span<const std::byte> bytes)
 
 /// The `ReceiveAction` that reduces a message with the values at `from`. The message is the left or the right operand.
 template <bool MessageFirst>
-[[gnu::flatten]] void reduce_received(Transfer& transfer, std::span<const std::byte> bytes) noexcept {
+[[gnu::noinline]] void reduce_received(Transfer& transfer, std::span<const std::byte> bytes) noexcept {
     auto& receive = static_cast<StepTransfer&>(transfer);
     const Reduction& reduction = *receive.reduction;
     const StepForms& forms = receive.forms;
     const std::size_t count = bytes.size() >> std::countr_zero(reduction.size_in(forms.other));
     std::byte* const to = receive.to;
     const std::byte* const from = receive.from;
-    if (bytes.size() < receive.remaining) [[unlikely]] {
+    if (bytes.size() < receive.remaining) {
         receive.to += count * reduction.size_in(forms.to);
         receive.from += count * reduction.size_in(forms.from);
     }
     const Operand own{from, forms.from};
     const Operand message{bytes.data(), forms.other};
     reduction.combine({to, forms.to, forms.streams}, MessageFirst ? message : own, MessageFirst ? own : message, count);
+}
+
+/// The same for a step that does not stream, and quicker for the common message: one frame that needs no conversion.
+template <bool MessageFirst>
+void reduce_received_cached(Transfer& receive, std::span<const std::byte> bytes) noexcept {
+    const Reduction& reduction = *static_cast<StepTransfer&>(receive).reduction;
+    if (reduction.converts() || bytes.size() < receive.remaining) return reduce_received<MessageFirst>(receive, bytes);
+    reduction.combine_bytes(receive.to, MessageFirst ? bytes.data() : receive.from,
+                            MessageFirst ? receive.from : bytes.data(), bytes.size());
 }
 
 }  // namespace tutti::detail

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
-#include <cstring>
 #include <limits>
 
 #include "base/copy.hpp"
@@ -66,6 +66,11 @@ void Reduction::combine(Target to, Operand left, Operand right, std::size_t coun
     } else {
         kernels_->combine(to.data, left.data, right.data, count);
     }
+}
+
+void Reduction::combine_bytes(std::byte* to, const std::byte* left, const std::byte* right,
+                              std::size_t size) const noexcept {
+    kernels_->combine(to, left, right, size >> std::countr_zero(kernels_->element_size));
 }
 
 [[gnu::noinline]] void Reduction::convert(Target to, Operand from, std::size_t count) const noexcept {

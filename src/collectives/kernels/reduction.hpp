@@ -58,6 +58,12 @@ public:
     /// `to` = `left` op `right`, for `count` values.
     void combine(Target to, Operand left, Operand right, std::size_t count) const noexcept;
 
+    /// Whether an input or the final result differs from a partial result.
+    bool converts() const noexcept { return widens_ || finishes_; }
+
+    /// `combine` for a reduction that `converts` nothing, on `size` bytes of each operand.
+    void combine_bytes(std::byte* to, const std::byte* left, const std::byte* right, std::size_t size) const noexcept;
+
     /// `to` = `from`, for `count` values: the reduction of a single operand.
     void convert(Target to, Operand from, std::size_t count) const noexcept;
 
