@@ -114,8 +114,14 @@ const Algorithm* select_reproducible(Collective collective, const Topology& topo
     case allreduce: return is_small ? &named(allreduce, "recursive_doubling") : &named(allreduce, "halving_doubling");
     case reduce: return is_small ? &named(reduce, "ordered_binomial") : &named(reduce, "ordered_halving");
     case reduce_scatter: return &named(reduce_scatter, "ordered_halving");
-    default: return nullptr;
+    case barrier:
+    case broadcast:
+    case allgather:
+    case gather:
+    case scatter:
+    case alltoall: break;
     }
+    return nullptr;
 }
 
 /// Null if there is nothing to gain: the collective moves each byte once anyway, or there is only one level.

@@ -169,42 +169,67 @@ constexpr Combine integer_product() {
 
 // Sums and products wrap, so signed types can share the loops of unsigned ones.
 template <class T, class Unsigned = std::make_unsigned_t<T>>
-constexpr KernelRow integer_row() {
-    return {integer_kernels<T>(combine<Unsigned, Op::sum>),    integer_average<T>(),
-            integer_kernels<T>(integer_product<Unsigned>()),   integer_kernels<T>(combine<T, Op::min>),
-            integer_kernels<T>(combine<T, Op::max>),           integer_kernels<T>(combine<Unsigned, Op::bit_and>),
-            integer_kernels<T>(combine<Unsigned, Op::bit_or>), integer_kernels<T>(combine<Unsigned, Op::bit_xor>)};
+constexpr Kernels for_integers(Op op) {
+    switch (op) {
+    case Op::sum: return integer_kernels<T>(combine<Unsigned, Op::sum>);
+    case Op::average: return integer_average<T>();
+    case Op::product: return integer_kernels<T>(integer_product<Unsigned>());
+    case Op::min: return integer_kernels<T>(combine<T, Op::min>);
+    case Op::max: return integer_kernels<T>(combine<T, Op::max>);
+    case Op::bit_and: return integer_kernels<T>(combine<Unsigned, Op::bit_and>);
+    case Op::bit_or: return integer_kernels<T>(combine<Unsigned, Op::bit_or>);
+    case Op::bit_xor: return integer_kernels<T>(combine<Unsigned, Op::bit_xor>);
+    case Op::adasum: break;
+    }
+    return {};
 }
 
-constexpr KernelRow boolean_row() {
-    constexpr Kernels all = integer_kernels<std::uint8_t>(combine<std::uint8_t, Op::bit_and>);
-    constexpr Kernels any = integer_kernels<std::uint8_t>(combine<std::uint8_t, Op::bit_or>);
-    constexpr Kernels odd = integer_kernels<std::uint8_t>(combine<std::uint8_t, Op::bit_xor>);
-    return {any, Kernels{}, all, all, any, all, any, odd};
-}
-
-template <class T, class Partial, Op Operation>
-constexpr Kernels float_kernels() {
-    return {widen_floats<T, Partial>, combine<Partial, Operation>, finish_floats<T, Partial>, sizeof(T),
-            sizeof(Partial)};
+constexpr Kernels for_booleans(Op op) {
+    if (op == Op::sum || op == Op::max) return for_integers<std::uint8_t>(Op::bit_or);
+    if (op == Op::product || op == Op::min) return for_integers<std::uint8_t>(Op::bit_and);
+    return for_integers<std::uint8_t>(op);
 }
 
 template <class T, class Partial>
-constexpr KernelRow float_row() {
-    constexpr Kernels sum = float_kernels<T, Partial, Op::sum>();
-    return {sum, sum, float_kernels<T, Partial, Op::product>(), float_kernels<T, Partial, Op::min>(),
-            float_kernels<T, Partial, Op::max>()};
+constexpr Kernels for_floats(Op op) {
+    Combine loop = nullptr;
+    if (op == Op::sum || op == Op::average) loop = combine<Partial, Op::sum>;
+    if (op == Op::product) loop = combine<Partial, Op::product>;
+    if (op == Op::min) loop = combine<Partial, Op::min>;
+    if (op == Op::max) loop = combine<Partial, Op::max>;
+    return {widen_floats<T, Partial>, loop, finish_floats<T, Partial>, sizeof(T), sizeof(Partial)};
 }
 
-/// In the order of `ElementType`.
-constexpr std::array table{
-    integer_row<std::int8_t>(),   integer_row<std::uint8_t>(),  integer_row<std::int16_t>(),
-    integer_row<std::uint16_t>(), integer_row<std::int32_t>(),  integer_row<std::uint32_t>(),
-    integer_row<std::int64_t>(),  integer_row<std::uint64_t>(), boolean_row(),
-    float_row<float16, float>(),  float_row<bfloat16, float>(), float_row<float, float>(),
-    float_row<double, double>(),
-};
-static_assert(table.size() == static_cast<std::size_t>(ElementType::opaque));
+constexpr Kernels kernels_for(ElementType type, Op op) {
+    switch (type) {
+    case ElementType::int8: return for_integers<std::int8_t>(op);
+    case ElementType::uint8: return for_integers<std::uint8_t>(op);
+    case ElementType::int16: return for_integers<std::int16_t>(op);
+    case ElementType::uint16: return for_integers<std::uint16_t>(op);
+    case ElementType::int32: return for_integers<std::int32_t>(op);
+    case ElementType::uint32: return for_integers<std::uint32_t>(op);
+    case ElementType::int64: return for_integers<std::int64_t>(op);
+    case ElementType::uint64: return for_integers<std::uint64_t>(op);
+    case ElementType::boolean: return for_booleans(op);
+    case ElementType::float16: return for_floats<float16, float>(op);
+    case ElementType::bfloat16: return for_floats<bfloat16, float>(op);
+    case ElementType::float32: return for_floats<float, float>(op);
+    case ElementType::float64: return for_floats<double, double>(op);
+    case ElementType::opaque: break;
+    }
+    return {};
+}
+
+constexpr auto make_table() {
+    std::array<KernelRow, static_cast<std::size_t>(ElementType::opaque)> rows{};
+    for (std::size_t type = 0; type < rows.size(); ++type) {
+        for (std::size_t op = 0; op < rows[type].size(); ++op)
+            rows[type][op] = kernels_for(static_cast<ElementType>(type), static_cast<Op>(op));
+    }
+    return rows;
+}
+
+constexpr auto table = make_table();
 
 const KernelRow* look_up() { return table.data(); }
 

@@ -27,8 +27,8 @@ struct Kernels {
     std::uint8_t partial_size;
 };
 
-/// One element type's kernels, in the order of `Op`.
-using KernelRow = std::array<Kernels, static_cast<std::size_t>(Op::bit_xor) + 1>;
+/// One element type's kernels, in the order of `Op`. Adasum, which comes last, has none.
+using KernelRow = std::array<Kernels, static_cast<std::size_t>(Op::adasum)>;
 
 /// The best loops for this CPU, in the order of `ElementType`.
 const KernelRow* choose_kernels() noexcept;

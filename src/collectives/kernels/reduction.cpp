@@ -16,7 +16,7 @@ namespace {
 /// Room for partial results between two loops. It stays in the first-level cache.
 struct alignas(64) Block : std::array<std::byte, 2048> {};
 
-constexpr bool is_bitwise(Op op) noexcept { return op >= Op::bit_and && op <= Op::bit_xor; }
+constexpr bool is_bitwise(Op op) noexcept { return op == Op::bit_and || op == Op::bit_or || op == Op::bit_xor; }
 
 const char* scale_refusal(ElementType type, Op op, double scale) noexcept {
     if (scale == 1) return nullptr;
