@@ -94,6 +94,10 @@ const Algorithm& select_rounding_allreduce(const Topology& topology) noexcept;
 
 /// The algorithm's schedule. With `in_place`, it is also right when chunk c of the input is chunk c of the output,
 /// wherever both exist. Ranks need not agree on `in_place`.
-Schedule build_schedule(const Algorithm& algorithm, const Role& role, bool in_place);
+inline Schedule build_schedule(const Algorithm& algorithm, const Role& role, bool in_place) {
+    Schedule schedule = algorithm.build(role);
+    if (in_place) protect_input(schedule);
+    return schedule;
+}
 
 }  // namespace tutti::detail

@@ -1,7 +1,6 @@
 #include "collectives/algorithms/builder.hpp"
 
 #include <cstdint>
-#include <numeric>
 #include <utility>
 
 namespace tutti::detail {
@@ -47,7 +46,10 @@ void ScheduleBuilder::convert(Chunks chunks, Place from, Place to) {
 }
 
 Schedule ScheduleBuilder::finish() && {
-    sort_into_rounds();
+    for (const auto& [number, steps] : rounds_) {
+        schedule_.steps.insert(schedule_.steps.end(), steps.begin(), steps.end());
+        schedule_.round_ends.push_back(schedule_.steps.size());
+    }
     number_transfers();
     drop_unused_scratch();
     return std::move(schedule_);
@@ -74,22 +76,7 @@ void ScheduleBuilder::append(const Step& step) {
         Chunks& extent = schedule_.scratch_buffers[place.buffer].chunks;
         extent = extent.with(step.chunks);
     }
-    schedule_.steps.push_back(step);
-    rounds_.push_back(round_);
-}
-
-void ScheduleBuilder::sort_into_rounds() {
-    if (!std::ranges::is_sorted(rounds_)) {
-        std::vector<std::size_t> order(rounds_.size());
-        std::iota(order.begin(), order.end(), std::size_t{0});
-        std::ranges::stable_sort(order, {}, [&](std::size_t index) { return rounds_[index]; });
-        const std::vector<Step> added = schedule_.steps;
-        std::ranges::transform(order, schedule_.steps.begin(), [&](std::size_t index) { return added[index]; });
-        std::ranges::sort(rounds_);
-    }
-    for (std::size_t end = 1; end <= rounds_.size(); ++end) {
-        if (end == rounds_.size() || rounds_[end] != rounds_[end - 1]) schedule_.round_ends.push_back(end);
-    }
+    rounds_[round_].push_back(step);
 }
 
 void ScheduleBuilder::number_transfers() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -63,12 +64,11 @@ public:
 private:
     void add(Step step);
     void append(const Step& step);
-    void sort_into_rounds();
     void number_transfers();
     void drop_unused_scratch();
 
     Schedule schedule_;
-    std::vector<std::size_t> rounds_;  ///< By step.
+    std::map<std::size_t, std::vector<Step>> rounds_;
     std::size_t round_ = 0;
     std::span<const int> mapping_;
 };

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -20,7 +21,11 @@ public:
     Group(std::vector<int> ranks, int index) noexcept : ranks_(std::move(ranks)), index_(index) {}
 
     /// All members of a set of `size`, as `rank` sees them.
-    static Group whole_set(int size, int rank);
+    static Group whole_set(int size, int rank) {
+        std::vector<int> ranks(size);
+        std::iota(ranks.begin(), ranks.end(), 0);
+        return {std::move(ranks), rank};
+    }
 
     int size() const noexcept { return static_cast<int>(ranks_.size()); }
     int index() const noexcept { return index_; }
@@ -29,10 +34,16 @@ public:
     int operator[](int index) const noexcept { return ranks_[wrap(index, size())]; }
 
     /// The same circle of members, with the one at `index` first.
-    Group starting_at(int index) const;
+    Group starting_at(int index) const {
+        std::vector<int> ranks(ranks_.size());
+        std::ranges::rotate_copy(ranks_, ranks_.begin() + index, ranks.begin());
+        return {std::move(ranks), wrap(index_ - index, size())};
+    }
 
     /// `count` adjacent members. This rank must be one of them.
-    Group slice(int first, int count) const;
+    Group slice(int first, int count) const {
+        return {std::vector(ranks_.begin() + first, ranks_.begin() + first + count), index_ - first};
+    }
 
 private:
     std::vector<int> ranks_;

@@ -1,9 +1,10 @@
-#include "collectives/algorithms/in_place.hpp"
-
+// Adapts a schedule to an input that is also the output.
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
+
+#include "collectives/algorithms/schedule.hpp"
 
 namespace tutti::detail {
 namespace {

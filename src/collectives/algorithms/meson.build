@@ -1,7 +1,6 @@
 algorithms_library = static_library(
   'algorithms',
   files(
-    'algorithms.cpp',
     'alltoall.cpp',
     'binary.cpp',
     'binomial.cpp',
@@ -11,7 +10,6 @@ algorithms_library = static_library(
     'direct.cpp',
     'dissemination.cpp',
     'doubling.cpp',
-    'group.cpp',
     'hierarchy.cpp',
     'in_place.cpp',
     'leaders.cpp',

@@ -88,18 +88,8 @@ const Algorithm& select_allgather(const Topology& topology, std::size_t block_by
 
 /// The root of a gather or a scatter moves every block in any case. A tree spares it only messages, and moves blocks
 /// several times for that.
-bool favours_tree(const Topology& topology, std::size_t block_bytes) noexcept {
-    return !favours_one_round(topology) && block_bytes <= 2 * kib;
-}
-
-const Algorithm& select_gather(const Topology& topology, std::size_t block_bytes) noexcept {
-    if (favours_tree(topology, block_bytes)) return named(gather, "binomial");
-    return named(gather, "star");
-}
-
-const Algorithm& select_scatter(const Topology& topology, std::size_t block_bytes) noexcept {
-    if (favours_tree(topology, block_bytes)) return named(scatter, "binomial");
-    return named(scatter, "star");
+std::string_view gather_name(const Topology& topology, std::size_t block_bytes) noexcept {
+    return !favours_one_round(topology) && block_bytes <= 2 * kib ? "binomial" : "star";
 }
 
 const Algorithm& select_alltoall(const Topology& topology) noexcept {
@@ -145,14 +135,21 @@ const Algorithm& select_flat(Collective collective, const Topology& topology, st
     case reduce: return *find_algorithm(reduce, rooted_name(topology, bytes, "scatter_gather"));
     case reduce_scatter: return select_reduce_scatter(topology, bytes);
     case allgather: return select_allgather(topology, bytes);
-    case gather: return select_gather(topology, bytes);
-    case scatter: return select_scatter(topology, bytes);
+    case gather: return *find_algorithm(gather, gather_name(topology, bytes));
+    case scatter: return *find_algorithm(scatter, gather_name(topology, bytes));
     case alltoall: break;
     }
     return select_alltoall(topology);
 }
 
 }  // namespace
+
+std::span<const Algorithm> algorithms() noexcept { return table::entries; }
+
+const Algorithm* find_algorithm(Collective collective, std::string_view name) noexcept {
+    const std::size_t position = table::position_of(collective, name);
+    return position < table::entries.size() ? &table::entries[position] : nullptr;
+}
 
 const Algorithm& select_rounding_allreduce(const Topology& topology) noexcept {
     static constexpr Algorithm striped{allreduce, "striped_rounding", striped_rounding_allreduce};

@@ -41,30 +41,17 @@ Schedule build_reduce(const Role& role) {
     return std::move(builder).finish();
 }
 
-template <auto ChunkCount>
-Schedule build_ordered_reduce(const Role& role) {
+template <auto ChunkCount, auto Piece>
+Schedule build_unrooted(const Role& role) {
     ScheduleBuilder builder(ChunkCount(role.topology.size));
-    ordered_reduce(builder, everyone(role), role.root, builder.all_chunks(), input, output);
-    return std::move(builder).finish();
-}
-
-template <auto ChunkCount, auto Allreduce>
-Schedule build_allreduce(const Role& role) {
-    ScheduleBuilder builder(ChunkCount(role.topology.size));
-    Allreduce(builder, everyone(role), builder.all_chunks(), input, output);
-    return std::move(builder).finish();
-}
-
-template <auto Piece>
-Schedule build_in_blocks(const Role& role) {
-    ScheduleBuilder builder(role.topology.size);
     Piece(builder, everyone(role), builder.all_chunks(), input, output);
     return std::move(builder).finish();
 }
 
-template <auto Piece>
-Schedule build_rooted_in_blocks(const Role& role) {
-    ScheduleBuilder builder(role.topology.size);
+/// For a piece that takes the root's index.
+template <auto ChunkCount, auto Piece>
+Schedule build_with_root(const Role& role) {
+    ScheduleBuilder builder(ChunkCount(role.topology.size));
     Piece(builder, everyone(role), role.root, builder.all_chunks(), input, output);
     return std::move(builder).finish();
 }
@@ -83,11 +70,11 @@ inline constexpr auto entries = std::to_array<Algorithm>({
     {broadcast, "leaders", leaders_broadcast},
     {broadcast, "striped", striped_broadcast},
     {broadcast, "striped_binary", striped_binary_broadcast},
-    {allreduce, "recursive_doubling", build_allreduce<one_chunk, recursive_doubling_allreduce>},
-    {allreduce, "halving_doubling", build_allreduce<power_of_two_chunks, halving_doubling_allreduce>},
-    {allreduce, "ring", build_allreduce<chunk_per_member, ring_allreduce>},
-    {allreduce, "direct", build_allreduce<chunk_per_member, direct_allreduce>},
-    {allreduce, "star", build_allreduce<one_chunk, star_allreduce>},
+    {allreduce, "recursive_doubling", build_unrooted<one_chunk, recursive_doubling_allreduce>},
+    {allreduce, "halving_doubling", build_unrooted<power_of_two_chunks, halving_doubling_allreduce>},
+    {allreduce, "ring", build_unrooted<chunk_per_member, ring_allreduce>},
+    {allreduce, "direct", build_unrooted<chunk_per_member, direct_allreduce>},
+    {allreduce, "star", build_unrooted<one_chunk, star_allreduce>},
     {allreduce, "leaders", leaders_allreduce},
     {allreduce, "striped", striped_allreduce},
     {allreduce, "striped_halving", striped_halving_allreduce},
@@ -96,28 +83,28 @@ inline constexpr auto entries = std::to_array<Algorithm>({
     {reduce, "chain", build_reduce<one_chunk, chain_reduce>},
     {reduce, "scatter_gather", build_reduce<chunk_per_member, scatter_gather_reduce>},
     {reduce, "star", build_reduce<one_chunk, star_reduce>},
-    {reduce, "ordered_binomial", build_ordered_reduce<one_chunk>},
-    {reduce, "ordered_halving", build_ordered_reduce<power_of_two_chunks>},
+    {reduce, "ordered_binomial", build_with_root<one_chunk, ordered_reduce>},
+    {reduce, "ordered_halving", build_with_root<power_of_two_chunks, ordered_reduce>},
     {reduce, "leaders", leaders_reduce},
     {reduce, "striped", striped_reduce},
     {reduce, "striped_binary", striped_binary_reduce},
-    {reduce_scatter, "recursive_halving", build_in_blocks<halving_reduce_scatter>},
-    {reduce_scatter, "ring", build_in_blocks<ring_reduce_scatter>},
-    {reduce_scatter, "direct", build_in_blocks<direct_reduce_scatter>},
-    {reduce_scatter, "ordered_halving", build_in_blocks<ordered_reduce_scatter>},
+    {reduce_scatter, "recursive_halving", build_unrooted<chunk_per_member, halving_reduce_scatter>},
+    {reduce_scatter, "ring", build_unrooted<chunk_per_member, ring_reduce_scatter>},
+    {reduce_scatter, "direct", build_unrooted<chunk_per_member, direct_reduce_scatter>},
+    {reduce_scatter, "ordered_halving", build_unrooted<chunk_per_member, ordered_reduce_scatter>},
     {reduce_scatter, "leaders", leaders_reduce_scatter},
     {reduce_scatter, "striped", striped_reduce_scatter},
-    {allgather, "bruck", build_in_blocks<bruck_allgather>},
-    {allgather, "ring", build_in_blocks<ring_allgather>},
-    {allgather, "direct", build_in_blocks<direct_allgather>},
+    {allgather, "bruck", build_unrooted<chunk_per_member, bruck_allgather>},
+    {allgather, "ring", build_unrooted<chunk_per_member, ring_allgather>},
+    {allgather, "direct", build_unrooted<chunk_per_member, direct_allgather>},
     {allgather, "leaders", leaders_allgather},
     {allgather, "striped", striped_allgather},
-    {gather, "binomial", build_rooted_in_blocks<binomial_gather>},
-    {gather, "star", build_rooted_in_blocks<star_gather>},
-    {scatter, "binomial", build_rooted_in_blocks<binomial_scatter>},
-    {scatter, "star", build_rooted_in_blocks<star_scatter>},
-    {alltoall, "direct", build_in_blocks<direct_alltoall>},
-    {alltoall, "pairwise", build_in_blocks<pairwise_alltoall>},
+    {gather, "binomial", build_with_root<chunk_per_member, binomial_gather>},
+    {gather, "star", build_with_root<chunk_per_member, star_gather>},
+    {scatter, "binomial", build_with_root<chunk_per_member, binomial_scatter>},
+    {scatter, "star", build_with_root<chunk_per_member, star_scatter>},
+    {alltoall, "direct", build_unrooted<chunk_per_member, direct_alltoall>},
+    {alltoall, "pairwise", build_unrooted<chunk_per_member, pairwise_alltoall>},
 });
 
 /// The number of entries, if there is no such algorithm.

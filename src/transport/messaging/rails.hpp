@@ -72,7 +72,6 @@ public:
         each([&](Matcher& rail) { rail.discard(set, members); });
     }
 
-    /// Every message begins on the first rail.
     std::optional<int> unreceived_tag(std::uint64_t set, int peer) const noexcept {
         return first_.unreceived_tag(set, peer);
     }

@@ -1,6 +1,6 @@
 #include "transport/shm/loopback_transport.hpp"
 
-#include "transport/shm/mapping.hpp"
+#include "transport/shm/memory_file.hpp"
 #include "transport/shm/ring_buffer.hpp"
 
 namespace tutti::detail {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "transport/shm/heap.hpp"
-#include "transport/shm/mapping.hpp"
+#include "transport/shm/memory_file.hpp"
 #include "transport/shm/wakeup_socket.hpp"
 #include "transport/zero_copy.hpp"
 

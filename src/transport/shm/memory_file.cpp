@@ -43,7 +43,6 @@ Descriptor make_memory_file(const char* name, std::size_t size) noexcept {
         return {};
     }
     Descriptor memory(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
-    if (memory && memory.get() <= STDERR_FILENO) memory = duplicate(memory);
     const bool is_made = memory && ::ftruncate(memory.get(), static_cast<off_t>(size)) == 0 &&
                          ::fcntl(memory.get(), F_ADD_SEALS, fixed_size) == 0;
     return is_made ? std::move(memory) : Descriptor();

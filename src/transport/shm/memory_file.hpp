@@ -1,6 +1,8 @@
 // Memory that has a descriptor, so that other processes can map it.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstddef>
 #include <span>
 
@@ -14,14 +16,12 @@ constexpr std::size_t round_up(std::size_t value, std::size_t unit) noexcept {
     return (value + unit - 1) / unit * unit;
 }
 
-/// Zeros of a fixed size. The descriptor is never that of a standard stream, through which the program could write to
-/// it or replace it. Returns none and sets `errno` if it fails.
+/// Zeros of a fixed size. Returns no descriptor and sets `errno` if it fails.
 Descriptor make_memory_file(const char* name, std::size_t size) noexcept;
 
 /// Zero unless `make_memory_file` made it.
 std::size_t size_of_memory_file(const Descriptor& memory) noexcept;
 
-/// Likewise not that of a standard stream.
 Descriptor duplicate(const Descriptor& memory) noexcept;
 
 /// Whether the process may map much more than it uses. If not, that would take the room of the program's own memory, or
@@ -35,5 +35,24 @@ std::byte* map_aligned(const Descriptor& memory, std::size_t size, int protectio
 /// Tries to allocate the huge pages that lie wholly within `bytes`, which `map_aligned` has mapped. Their contents
 /// stay.
 void back_with_huge_pages(std::span<std::byte> bytes) noexcept;
+
+/// Owns what `map_aligned` has mapped. A forked child does not inherit it.
+class Mapping {
+public:
+    Mapping(const Descriptor& memory, std::size_t size, int protection = PROT_READ | PROT_WRITE)
+        : base_(map_aligned(memory, size, protection)), size_(size) {
+        if (base_ == nullptr) throw_errno("map memory");
+        ::madvise(base_, size_, MADV_DONTFORK);
+    }
+    Mapping(const Mapping&) = delete;
+    ~Mapping() { ::munmap(base_, size_); }
+
+    std::size_t size() const noexcept { return size_; }
+    std::byte* at(std::size_t offset) const noexcept { return base_ + offset; }
+
+private:
+    std::byte* base_;
+    std::size_t size_;
+};
 
 }  // namespace tutti::detail

@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "transport/shm/mapped_zero_copy.hpp"
-#include "transport/shm/mapping.hpp"
+#include "transport/shm/memory_file.hpp"
 #include "transport/shm/ring_buffer.hpp"
 
 namespace tutti::detail {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "transport/ucx/buffer_pool.hpp"
-#include "transport/ucx/envelope.hpp"
 #include "transport/ucx/outbox.hpp"
 
 #include <cstddef>

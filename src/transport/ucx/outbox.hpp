@@ -1,7 +1,7 @@
 #pragma once
 
 #include "transport/ucx/buffer_pool.hpp"
-#include "transport/ucx/envelope.hpp"
+#include "transport/ucx/ucx_transport.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -11,6 +11,23 @@
 #include <vector>
 
 namespace tutti::detail::ucx {
+
+inline constexpr unsigned active_message_id = 0;
+
+enum class Kind : std::uint32_t {
+    frame,
+    flush,    ///< Asks for a receipt. It is numbered with the frames, and so comes after them.
+    receipt,  ///< Has no number of its own: `sequence` is how many numbered messages the peer has taken.
+};
+
+/// The header of every active message.
+struct Envelope {
+    FrameHeader header;
+    std::uint64_t sequence;  ///< Counts from 0 for each pair of ranks, since UCX's protocols may overtake one another.
+    std::int32_t source;
+    Kind kind;
+    FrameProof proof;
+};
 
 /// The sending half of the transport: endpoints, messages under way and the room for them. It must outlive the worker,
 /// whose callbacks only take notes here for `advance` to act on.

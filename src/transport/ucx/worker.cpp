@@ -55,8 +55,6 @@ std::string devices_for(const InterfaceSelection& selection) {
     return selection.devices;
 }
 
-std::string range_text(Ports ports) { return fmt::format("{}-{}", ports.first, ports.last); }
-
 Settings settings_for(const InterfaceSelection& selection, std::size_t max_payload) {
     const std::string devices = devices_for(selection);
     Settings settings;
@@ -67,7 +65,8 @@ Settings settings_for(const InterfaceSelection& selection, std::size_t max_paylo
     if (user_setting("TLS") == nullptr) settings.prefer("WARN_INVALID_CONFIG", "n");
     settings.prefer("RCACHE_ENABLE", "n");
     settings.prefer("TCP_CONN_NB", "y");
-    if (!selection.ports.is_any()) settings.prefer("TCP_PORT_RANGE", range_text(selection.ports));
+    if (const Ports ports = selection.ports; !ports.is_any())
+        settings.prefer("TCP_PORT_RANGE", fmt::format("{}-{}", ports.first, ports.last));
     if (selection.prefers_ipv6) settings.prefer("TCP_AF_PRIO", "inet6,inet");
 
     // A message that fits a segment is written to the socket straight from the caller's buffer, and reaches the

@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "collectives/algorithms/in_place.hpp"
-
 namespace tutti::detail {
 namespace {
 

@@ -3,7 +3,7 @@
 #include "peer.hpp"
 #include "transport/shm/cross_memory.hpp"
 #include "transport/shm/heap.hpp"
-#include "transport/shm/mapping.hpp"
+#include "transport/shm/memory_file.hpp"
 #include "transport/shm/ring_buffer.hpp"
 
 #include <doctest/doctest.h>
