@@ -1,6 +1,7 @@
 // What `Transport` promises, checked with every rank's end in this process, so that the test decides who polls when.
 #include "networks.hpp"
 #include "peer.hpp"
+#include "support/skip.hpp"
 #include "transport/shm/cross_memory.hpp"
 #include "transport/shm/heap.hpp"
 #include "transport/shm/memory_file.hpp"
@@ -10,6 +11,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <cstdlib>
 #include <deque>
 #include <future>
@@ -262,7 +264,9 @@ TEST_CASE("cross-memory attach copies a range until it is invalidated, and not a
     std::array<std::byte, 3> copy{};
     std::uint64_t cookie = 0;
     const detail::CrossMemoryRange range(bytes, cookie);
-    if (range.copy_to(copy.data())) CHECK(copy == bytes);  // the system may forbid it
+    const bool is_allowed = range.copy_to(copy.data()) || (errno != EPERM && errno != ENOSYS);
+    SKIP_IF(!is_allowed);
+    CHECK(copy == bytes);
     detail::CrossMemoryRange::invalidate(cookie);
     CHECK_FALSE(range.copy_to(copy.data()));
     const detail::CrossMemoryRange next(bytes, cookie);
