@@ -11,7 +11,7 @@ std::size_t Executor::rail_of(std::size_t segment) const noexcept {
 
 /// Shared memory buffers a whole chunk, which keeps every rank busy. A network needs segments side by side, to hide its
 /// round trips and a hierarchy's local phases. Members need not agree on the number. It divides 256, so that segments
-/// whose messages have equal envelopes go through one slot in turn.
+/// whose messages have equal envelopes go through one run in turn.
 std::size_t Executor::segments_in_flight(std::size_t scratch_bytes) const noexcept {
     constexpr std::size_t on_each_rail = 4;
     constexpr std::size_t scratch_budget = 24 << 20;  // for all lanes and sets
@@ -19,6 +19,11 @@ std::size_t Executor::segments_in_flight(std::size_t scratch_bytes) const noexce
     const std::size_t room = scratch_budget - std::min(engine_.pool().used_bytes(), scratch_budget);
     const std::size_t wanted = std::bit_ceil(on_each_rail * engine_.rails().count());
     return std::bit_floor(std::clamp<std::size_t>(room / std::bit_ceil(scratch_bytes), 1, wanted));
+}
+
+void Executor::add_run() {
+    runs_.push_back(
+        std::make_unique<SegmentRun>(engine_, *this, PhaseTrace::make(engine_.recorder(), membership_, lane_)));
 }
 
 void Executor::start(const CollectiveArguments& arguments, const Envelope& envelope) {
@@ -31,38 +36,39 @@ void Executor::start(const CollectiveArguments& arguments, const Envelope& envel
 [[gnu::noinline]] void Executor::start_planned(const CollectiveArguments& arguments) {
     segmentation_ = planner_.segmentation(arguments);
     segmentation_.eager_bytes = engine_.rails().first().budget();
-    if (slots_.empty()) slots_.push_back(std::make_unique<Slot>(*this));
+    if (runs_.empty()) add_run();
     if (const Plan* cached = planner_.cache_plan(segmentation_)) return start_whole(arguments, *cached);
-    start_segment(*slots_.front(), 0);
-    running_ = width_ = std::min(segmentation_.segment_count, segments_in_flight(slots_.front()->plan.scratch_bytes));
-    while (slots_.size() < width_) slots_.push_back(std::make_unique<Slot>(*this));
-    for (std::size_t segment = 1; segment < width_; ++segment) start_segment(*slots_[segment], segment);
+    start_segment(*runs_.front(), 0);
+    running_ = width_ =
+        std::min(segmentation_.segment_count, segments_in_flight(runs_.front()->segment_plan.scratch_bytes));
+    while (runs_.size() < width_) add_run();
+    for (std::size_t segment = 1; segment < width_; ++segment) start_segment(*runs_[segment], segment);
 }
 
 void Executor::start_whole(const CollectiveArguments& arguments, const Plan& plan) {
     segmentation_.segment_count = running_ = width_ = 1;
-    slots_.front()->run.start(arguments, *envelope_, plan, own_rail_);
+    runs_.front()->start(arguments, *envelope_, plan, own_rail_);
 }
 
-[[gnu::noinline]] void Executor::start_segment(Slot& slot, std::size_t segment) {
-    slot.segment = segment;
-    slot.plan.assign(segmentation_, segment);
-    slot.run.start(*segmentation_.arguments, *envelope_, slot.plan, rail_of(segment));
+[[gnu::noinline]] void Executor::start_segment(SegmentRun& run, std::size_t segment) {
+    run.segment = segment;
+    run.segment_plan.assign(segmentation_, segment);
+    run.start(*segmentation_.arguments, *envelope_, run.segment_plan, rail_of(segment));
 }
 
-void Executor::on_segment_done(Slot& slot) {
-    const std::size_t next = slot.segment + width_;
-    if (next < segmentation_.segment_count) return start_segment(slot, next);
+void Executor::on_segment_done(SegmentRun& run) {
+    const std::size_t next = run.segment + width_;
+    if (next < segmentation_.segment_count) return start_segment(run, next);
     if (--running_ == 0) listener_.on_collective_done();
 }
 
 void Executor::cancel() noexcept {
-    for (const auto& slot : slots_) slot->run.cancel();
+    for (const auto& run : runs_) run->cancel();
 }
 
 std::vector<int> Executor::awaited_peers() const {
     std::vector<int> peers;
-    for (const auto& slot : slots_) slot->run.list_peers(peers);
+    for (const auto& run : runs_) run->list_peers(peers);
     std::ranges::sort(peers);
     peers.erase(std::ranges::unique(peers).begin(), peers.end());
     return peers;

@@ -44,27 +44,15 @@ public:
     std::vector<int> awaited_peers() const;
 
 private:
-    /// Where segments run, one after another.
-    struct Slot final : SegmentRun::Listener {
-        explicit Slot(Executor& owner)
-            : executor(owner),
-              run(owner.engine_, *this, PhaseTrace::make(owner.engine_.recorder(), owner.membership_, owner.lane_)) {}
-
-        void on_segment_done() override { executor.on_segment_done(*this); }
-        void on_segment_error(const TransferError& error) override { executor.listener_.on_collective_error(error); }
-
-        Executor& executor;
-        std::size_t segment = 0;
-        Plan plan;
-        SegmentRun run;
-    };
+    friend SegmentRun;
 
     std::size_t rail_of(std::size_t segment) const noexcept;
     std::size_t segments_in_flight(std::size_t scratch_bytes) const noexcept;
+    void add_run();
     void start_planned(const CollectiveArguments& arguments);
     void start_whole(const CollectiveArguments& arguments, const Plan& plan);
-    void start_segment(Slot& slot, std::size_t segment);
-    void on_segment_done(Slot& slot);
+    void start_segment(SegmentRun& run, std::size_t segment);
+    void on_segment_done(SegmentRun& run);
 
     Engine& engine_;
     const Membership& membership_;
@@ -74,9 +62,9 @@ private:
     std::size_t own_rail_;
     Segmentation segmentation_;
     const Envelope* envelope_ = nullptr;
-    std::size_t width_ = 0;  // slots that the collective uses
+    std::size_t width_ = 0;  // runs that the collective uses
     std::size_t running_ = 0;
-    std::vector<std::unique_ptr<Slot>> slots_;
+    std::vector<std::unique_ptr<SegmentRun>> runs_;  // each takes one segment after another
 };
 
 }  // namespace tutti::detail

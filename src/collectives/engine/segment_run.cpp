@@ -1,5 +1,7 @@
 #include "collectives/engine/segment_run.hpp"
 
+#include "collectives/engine/executor.hpp"
+
 namespace tutti::detail {
 
 void SegmentRun::start(const CollectiveArguments& arguments, const Envelope& envelope, const Plan& plan,
@@ -59,14 +61,14 @@ void SegmentRun::list_peers(std::vector<int>& peers) const {
     }
     if (transfer_error_) [[unlikely]] {
         const TransferError error = *std::exchange(transfer_error_, std::nullopt);
-        return listener_.on_segment_error(error);
+        return executor_.listener_.on_collective_error(error);
     }
     if (in_flight_ > 0) return;
     if (scratch_.data() != nullptr) scratch_ = {};
     saved_sends_.clear();
     if (phases_) [[unlikely]]
         phases_->end();
-    listener_.on_segment_done();
+    executor_.on_segment_done(*this);
 }
 
 void SegmentRun::on_finished(Transfer& transfer) noexcept {

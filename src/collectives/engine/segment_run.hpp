@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -12,21 +13,13 @@
 
 namespace tutti::detail {
 
-/// Takes one segment through the steps of its plan.
+class Executor;
+
+/// Takes one segment through the steps of its plan, and then tells its executor, which may start or cancel it again.
 class SegmentRun final : Resumable, TransferOwner {
 public:
-    class Listener {
-    public:
-        /// Either may start the run again or cancel it.
-        virtual void on_segment_done() = 0;
-        virtual void on_segment_error(const TransferError& error) = 0;
-
-    protected:
-        ~Listener() = default;
-    };
-
-    SegmentRun(Engine& engine, Listener& listener, std::unique_ptr<PhaseTrace> phases) noexcept
-        : engine_(engine), listener_(listener), phases_(std::move(phases)) {}
+    SegmentRun(Engine& engine, Executor& executor, std::unique_ptr<PhaseTrace> phases) noexcept
+        : engine_(engine), executor_(executor), phases_(std::move(phases)) {}
     SegmentRun(const SegmentRun&) = delete;
     ~SegmentRun() { cancel(); }
 
@@ -38,6 +31,10 @@ public:
 
     /// Adds the world ranks with which a transfer is under way.
     void list_peers(std::vector<int>& peers) const;
+
+    // The executor's notes on a collective that has no cached plan.
+    std::size_t segment = 0;
+    Plan segment_plan;
 
 private:
     void resume() override;
@@ -54,7 +51,7 @@ private:
     }
 
     Engine& engine_;
-    Listener& listener_;
+    Executor& executor_;
     std::unique_ptr<PhaseTrace> phases_;  // or null
 
     const Reduction* reduction_ = nullptr;
