@@ -42,6 +42,8 @@ TUTTI_API void free_frame(void* frame) noexcept;
 /// `mend` makes the latter work, and no awaiter is given any other.
 template <class Promise>
 class ShiftedFrame {
+    using Functions = std::array<void (*)(void*), 2>;
+
 public:
 #if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
     void mend(Promise& promise, void* frame) noexcept {
@@ -54,8 +56,6 @@ public:
     }
 
 private:
-    using Functions = std::array<void (*)(void*), 2>;
-
     template <std::size_t which>
     static void forward(void* handle) {
         const ShiftedFrame& self = std::coroutine_handle<Promise>::from_address(handle).promise().shifted_frame;
@@ -65,7 +65,6 @@ private:
     void mend(Promise& /*promise*/, void* /*frame*/) noexcept {}
 
 private:
-    using Functions = std::array<void (*)(void*), 2>;
 #endif
 
     // With every compiler, so that a program and the library agree on a promise's layout.

@@ -3,6 +3,8 @@
 // "host" is one of `Topology::groups`.
 #pragma once
 
+#include <algorithm>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -38,13 +40,23 @@ public:
         int index = 0;  ///< Among the host's members.
     };
 
-    explicit Hosts(const Role& role);
+    explicit Hosts(const Role& role) : hosts_(role.topology.groups), crowded_(role.topology.crowded) {
+        if (hosts_.empty()) {
+            std::vector<int>& ranks = one_host_.emplace_back(role.topology.size);
+            std::iota(ranks.begin(), ranks.end(), 0);
+            hosts_ = one_host_;
+        }
+        me_ = position_of(role.rank);
+        root_ = position_of(role.root);
+    }
     Hosts(const Hosts&) = delete;
 
     /// Each host's ranks.
     std::span<const std::vector<int>> all() const noexcept { return hosts_; }
     int count() const noexcept { return static_cast<int>(hosts_.size()); }
-    int largest() const noexcept;
+    int largest() const noexcept {
+        return static_cast<int>(std::ranges::max_element(hosts_, {}, &std::vector<int>::size)->size());
+    }
 
     Position me() const noexcept { return me_; }
     Position root() const noexcept { return root_; }
@@ -66,7 +78,12 @@ public:
     int size_of(int host) const noexcept { return static_cast<int>(hosts_[host].size()); }
 
 private:
-    Position position_of(int rank) const noexcept;
+    Position position_of(int rank) const noexcept {
+        const auto host =
+            std::ranges::find_if(hosts_, [&](const auto& ranks) { return std::ranges::binary_search(ranks, rank); });
+        return {static_cast<int>(host - hosts_.begin()),
+                static_cast<int>(std::ranges::lower_bound(*host, rank) - host->begin())};
+    }
 
     std::vector<std::vector<int>> one_host_;
     std::span<const std::vector<int>> hosts_;

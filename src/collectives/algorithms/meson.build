@@ -10,7 +10,6 @@ algorithms_library = static_library(
     'direct.cpp',
     'dissemination.cpp',
     'doubling.cpp',
-    'hierarchy.cpp',
     'in_place.cpp',
     'leaders.cpp',
     'ring.cpp',

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <memory>
 #include <new>
 #include <utility>
 
@@ -11,35 +12,27 @@ namespace tutti::detail {
 
 /// Recycles scratch memory, so that a warm operation allocates nothing. It keeps a bounded amount idle.
 class BlockPool {
+    struct GiveBack {
+        void operator()(std::byte* data) const noexcept { pool->give_back(data, size); }
+
+        BlockPool* pool;
+        std::size_t size;
+    };
+
 public:
     /// Memory that returns to the pool when this is destroyed. It is aligned to a cache line.
     class Block {
     public:
         Block() = default;
-        Block(Block&& other) noexcept
-            : pool_(other.pool_), data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
 
-        Block& operator=(Block other) noexcept {
-            std::swap(pool_, other.pool_);
-            std::swap(data_, other.data_);
-            std::swap(size_, other.size_);
-            return *this;
-        }
-
-        ~Block() {
-            if (data_ != nullptr) pool_->give_back(data_, size_);
-        }
-
-        std::byte* data() const noexcept { return static_cast<std::byte*>(data_); }
-        std::size_t size() const noexcept { return size_; }
+        std::byte* data() const noexcept { return memory_.get(); }
+        std::size_t size() const noexcept { return memory_ ? memory_.get_deleter().size : 0; }
 
     private:
         friend BlockPool;
-        Block(BlockPool& pool, void* data, std::size_t size) noexcept : pool_(&pool), data_(data), size_(size) {}
+        Block(void* data, GiveBack deleter) noexcept : memory_(static_cast<std::byte*>(data), deleter) {}
 
-        BlockPool* pool_ = nullptr;
-        void* data_ = nullptr;
-        std::size_t size_ = 0;
+        std::unique_ptr<std::byte, GiveBack> memory_;
     };
 
     BlockPool() = default;
@@ -61,7 +54,7 @@ public:
             idle_bytes_ -= size;
         }
         used_bytes_ += size;
-        return {*this, std::exchange(idle, idle->next), size};
+        return {std::exchange(idle, idle->next), {this, size}};
     }
 
     std::size_t used_bytes() const noexcept { return used_bytes_; }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <cstddef>
+#include <memory>
 #include <span>
 
 #include "base/descriptor.hpp"
@@ -36,23 +37,27 @@ std::byte* map_aligned(const Descriptor& memory, std::size_t size, int protectio
 /// stay.
 void back_with_huge_pages(std::span<std::byte> bytes) noexcept;
 
-/// Owns what `map_aligned` has mapped. A forked child does not inherit it.
+/// Lets a `std::unique_ptr` own what `map_aligned` has mapped.
+struct Unmap {
+    void operator()(std::byte* base) const noexcept { ::munmap(base, size); }
+
+    std::size_t size = 0;
+};
+
+/// Maps memory as `map_aligned` does, or throws `Errc::system`. A forked child does not inherit the mapping.
 class Mapping {
 public:
     Mapping(const Descriptor& memory, std::size_t size, int protection = PROT_READ | PROT_WRITE)
-        : base_(map_aligned(memory, size, protection)), size_(size) {
-        if (base_ == nullptr) throw_errno("map memory");
-        ::madvise(base_, size_, MADV_DONTFORK);
+        : base_(map_aligned(memory, size, protection), {size}) {
+        if (!base_) throw_errno("map memory");
+        ::madvise(base_.get(), size, MADV_DONTFORK);
     }
-    Mapping(const Mapping&) = delete;
-    ~Mapping() { ::munmap(base_, size_); }
 
-    std::size_t size() const noexcept { return size_; }
-    std::byte* at(std::size_t offset) const noexcept { return base_ + offset; }
+    std::size_t size() const noexcept { return base_.get_deleter().size; }
+    std::byte* at(std::size_t offset) const noexcept { return base_.get() + offset; }
 
 private:
-    std::byte* base_;
-    std::size_t size_;
+    std::unique_ptr<std::byte, Unmap> base_;
 };
 
 }  // namespace tutti::detail

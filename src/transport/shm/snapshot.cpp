@@ -12,7 +12,6 @@
 #include <utility>
 
 #include "transport/shm/available_memory.hpp"
-#include "transport/shm/memory_file.hpp"
 
 namespace tutti::detail {
 
@@ -74,31 +73,20 @@ Snapshot::Snapshot(const Descriptor& memory, const std::byte* base, const Parts&
     if (need >= least_checked_bytes && need > available_memory()) throw std::bad_alloc();
     std::byte* const copy = map_aligned(Descriptor(), size, PROT_READ | PROT_WRITE);
     if (copy == nullptr) throw std::bad_alloc();
-    copy_ = {copy, size};
+    copy_ = {copy, Unmap{size}};
     ::madvise(copy, size, is_dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     ::madvise(copy, size, MADV_DODUMP);
     for (const std::span<const std::byte> part : written)
         std::memcpy(copy + (part.data() - base), part.data(), part.size());
 }
 
-Snapshot::Snapshot(Snapshot&& other) noexcept : copy_(std::exchange(other.copy_, {})) {}
-
-Snapshot& Snapshot::operator=(Snapshot other) noexcept {
-    std::swap(copy_, other.copy_);
-    return *this;
-}
-
-Snapshot::~Snapshot() {
-    if (!copy_.empty()) ::munmap(copy_.data(), copy_.size());
-}
-
 void Snapshot::replace(std::span<std::byte> mapping) noexcept {
     ::mprotect(mapping.data(), mapping.size(), PROT_NONE);  // unlike the calls below, it needs no address space
     [[maybe_unused]] const void* const same =
         ::mmap(mapping.data(), mapping.size(), PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (copy_.empty()) return;
-    if (::mremap(copy_.data(), copy_.size(), copy_.size(), MREMAP_MAYMOVE | MREMAP_FIXED, mapping.data()) != MAP_FAILED)
-        copy_ = {};
+    const std::size_t size = copy_.get_deleter().size;
+    if (copy_ && ::mremap(copy_.get(), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, mapping.data()) != MAP_FAILED)
+        std::ignore = copy_.release();
 }
 
 }  // namespace tutti::detail

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "base/descriptor.hpp"
+#include "transport/shm/memory_file.hpp"
 
 namespace tutti::detail {
 
@@ -20,15 +20,11 @@ public:
     /// memory. Throws `std::bad_alloc` if the others do not fit.
     Snapshot(const Descriptor& memory, const std::byte* base, const Parts& parts);
 
-    Snapshot(Snapshot&& other) noexcept;
-    Snapshot& operator=(Snapshot other) noexcept;
-    ~Snapshot();
-
     /// Makes `mapping` this copy. What lies beyond the copy keeps its addresses, but cannot be touched.
     void replace(std::span<std::byte> mapping) noexcept;
 
 private:
-    std::span<std::byte> copy_;
+    std::unique_ptr<std::byte, Unmap> copy_;
 };
 
 }  // namespace tutti::detail

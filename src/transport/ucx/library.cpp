@@ -3,6 +3,7 @@
 #include "base/log.hpp"
 #include "base/signal_block.hpp"
 #include "base/text.hpp"
+#include "transport/ucx/ucx_transport.hpp"
 
 #include <tutti/error.hpp>
 
@@ -33,12 +34,6 @@ void* open_library(const char* name) {
     void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (handle == nullptr) throw_unusable(dlerror());
     return handle;
-}
-
-template <class Symbol>
-void resolve(void* handle, const char* name, Symbol*& symbol) {
-    symbol = reinterpret_cast<Symbol*>(dlsym(handle, name));
-    if (symbol == nullptr) throw_unusable(fmt::format("the installed one has no {}", name));
 }
 
 /// Whether a message tells the user nothing to act on. UCX has no codes for its messages, so this goes by their text.
@@ -83,10 +78,8 @@ void* open_without_memory_hooks() {
     // stay.
     void* hooks = dlopen("libucm.so.0", RTLD_LAZY | RTLD_LOCAL);
     if (hooks == nullptr) return open_library("libucp.so.0");
-    ucm_global_config_t* options = nullptr;
-    void (*initialize)(const ucm_global_config_t*) = nullptr;
-    resolve(hooks, "ucm_global_opts", options);
-    resolve(hooks, "ucm_set_global_opts", initialize);
+    ucm_global_config_t* const options = Symbol{hooks, "ucm_global_opts"};
+    void (*const initialize)(const ucm_global_config_t*) = Symbol{hooks, "ucm_set_global_opts"};
 
     // libucm is initialized only once, so the call that libucs makes while loading installs nothing. That call does
     // reset the options.
@@ -105,14 +98,12 @@ void* open_without_side_effects() {
     void* handle = std::getenv("UCX_MEM_EVENTS") != nullptr ? open_library("libucp.so.0") : open_without_memory_hooks();
 
     // UCX must put the handlers back itself, or it would do so at exit, over any that the program installs later.
-    void (*restore_signal_handlers)() = nullptr;
-    resolve(handle, "ucs_debug_disable_signals", restore_signal_handlers);
+    void (*const restore_signal_handlers)() = Symbol{handle, "ucs_debug_disable_signals"};
     restore_signal_handlers();
     sigaltstack(&signal_stack, nullptr);
 
     if (std::getenv("UCX_LOG_FILE") == nullptr) {
-        void (*push_log_handler)(ucs_log_func_t) = nullptr;
-        resolve(handle, "ucs_log_push_handler", push_log_handler);
+        void (*const push_log_handler)(ucs_log_func_t) = Symbol{handle, "ucs_log_push_handler"};
         push_log_handler(forward_message);
     }
     return handle;
@@ -122,42 +113,23 @@ Library load() {
     const bool program_loaded_it = dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD) != nullptr;
     void* handle = program_loaded_it ? open_library("libucp.so.0") : open_without_side_effects();
 
-    Library loaded{};
-    decltype(&ucp_get_version) get_version = nullptr;
-    resolve(handle, "ucp_get_version", get_version);
+    const decltype(&ucp_get_version) get_version = Symbol{handle, "ucp_get_version"};
     unsigned major_version = 0;
+    unsigned minor_version = 0;
     unsigned release = 0;
-    get_version(&major_version, &loaded.minor_version, &release);
-    if (major_version != 1 || loaded.minor_version < oldest_minor_version) {
-        throw_unusable(fmt::format("the installed one is {}.{}.{}", major_version, loaded.minor_version, release));
-    }
-
-    resolve(handle, "ucs_status_string", loaded.status_string);
-    resolve(handle, "ucp_config_read", loaded.config_read);
-    resolve(handle, "ucp_config_modify", loaded.config_modify);
-    resolve(handle, "ucp_config_release", loaded.config_release);
-    resolve(handle, "ucp_init_version", loaded.init_version);
-    resolve(handle, "ucp_cleanup", loaded.cleanup);
-    resolve(handle, "ucp_mem_map", loaded.mem_map);
-    resolve(handle, "ucp_mem_unmap", loaded.mem_unmap);
-    resolve(handle, "ucp_worker_create", loaded.worker_create);
-    resolve(handle, "ucp_worker_destroy", loaded.worker_destroy);
-    resolve(handle, "ucp_worker_query", loaded.worker_query);
-    resolve(handle, "ucp_worker_release_address", loaded.worker_release_address);
-    resolve(handle, "ucp_worker_get_efd", loaded.worker_get_efd);
-    resolve(handle, "ucp_worker_set_am_recv_handler", loaded.worker_set_am_recv_handler);
-    resolve(handle, "ucp_worker_progress", loaded.worker_progress);
-    resolve(handle, "ucp_worker_arm", loaded.worker_arm);
-    resolve(handle, "ucp_worker_flush_nbx", loaded.worker_flush_nbx);
-    resolve(handle, "ucp_ep_create", loaded.ep_create);
-    resolve(handle, "ucp_ep_close_nbx", loaded.ep_close_nbx);
-    resolve(handle, "ucp_am_send_nbx", loaded.am_send_nbx);
-    resolve(handle, "ucp_am_recv_data_nbx", loaded.am_recv_data_nbx);
-    resolve(handle, "ucp_request_free", loaded.request_free);
-    return loaded;
+    get_version(&major_version, &minor_version, &release);
+    if (major_version != 1 || minor_version < oldest_minor_version)
+        throw_unusable(fmt::format("the installed one is {}.{}.{}", major_version, minor_version, release));
+    return {handle, minor_version};
 }
 
 }  // namespace
+
+void* Symbol::address() const {
+    void* const found = dlsym(handle, name);
+    if (found == nullptr) throw_unusable(fmt::format("the installed one has no {}", name));
+    return found;
+}
 
 const Library& library() {
     static const Library loaded = load();
@@ -171,6 +143,6 @@ void check(ucs_status_t status, std::string_view action) {
 
 void set_muted(bool muted) noexcept { thread_is_muted = muted; }
 
-bool take_descriptor_complaint() noexcept { return lacks_descriptors.exchange(false); }
-
 }  // namespace tutti::detail::ucx
+
+bool tutti::detail::ucx_ran_out_of_descriptors() noexcept { return ucx::lacks_descriptors.exchange(false); }

@@ -9,31 +9,45 @@ namespace tutti::detail::ucx {
 
 inline constexpr unsigned oldest_minor_version = 13;
 
+/// Converts to the address of `name` in a loaded library, or throws `Errc::system` if that has no such symbol.
+struct Symbol {
+    template <class T>
+    operator T*() const {
+        return reinterpret_cast<T*>(address());
+    }  // NOLINT(google-explicit-constructor)
+    void* address() const;
+
+    void* handle;
+    const char* name;
+};
+
 /// The functions of UCX that tutti calls.
 struct Library {
+    void* handle;
     unsigned minor_version;
-    decltype(&ucs_status_string) status_string;
-    decltype(&ucp_config_read) config_read;
-    decltype(&ucp_config_modify) config_modify;
-    decltype(&ucp_config_release) config_release;
-    decltype(&ucp_init_version) init_version;
-    decltype(&ucp_cleanup) cleanup;
-    decltype(&ucp_mem_map) mem_map;
-    decltype(&ucp_mem_unmap) mem_unmap;
-    decltype(&ucp_worker_create) worker_create;
-    decltype(&ucp_worker_destroy) worker_destroy;
-    decltype(&ucp_worker_query) worker_query;
-    decltype(&ucp_worker_release_address) worker_release_address;
-    decltype(&ucp_worker_get_efd) worker_get_efd;
-    decltype(&ucp_worker_set_am_recv_handler) worker_set_am_recv_handler;
-    decltype(&ucp_worker_progress) worker_progress;
-    decltype(&ucp_worker_arm) worker_arm;
-    decltype(&ucp_worker_flush_nbx) worker_flush_nbx;
-    decltype(&ucp_ep_create) ep_create;
-    decltype(&ucp_ep_close_nbx) ep_close_nbx;
-    decltype(&ucp_am_send_nbx) am_send_nbx;
-    decltype(&ucp_am_recv_data_nbx) am_recv_data_nbx;
-    decltype(&ucp_request_free) request_free;
+    decltype(&ucs_status_string) status_string = Symbol{handle, "ucs_status_string"};
+    decltype(&ucp_config_read) config_read = Symbol{handle, "ucp_config_read"};
+    decltype(&ucp_config_modify) config_modify = Symbol{handle, "ucp_config_modify"};
+    decltype(&ucp_config_release) config_release = Symbol{handle, "ucp_config_release"};
+    decltype(&ucp_init_version) init_version = Symbol{handle, "ucp_init_version"};
+    decltype(&ucp_cleanup) cleanup = Symbol{handle, "ucp_cleanup"};
+    decltype(&ucp_mem_map) mem_map = Symbol{handle, "ucp_mem_map"};
+    decltype(&ucp_mem_unmap) mem_unmap = Symbol{handle, "ucp_mem_unmap"};
+    decltype(&ucp_worker_create) worker_create = Symbol{handle, "ucp_worker_create"};
+    decltype(&ucp_worker_destroy) worker_destroy = Symbol{handle, "ucp_worker_destroy"};
+    decltype(&ucp_worker_query) worker_query = Symbol{handle, "ucp_worker_query"};
+    decltype(&ucp_worker_release_address) worker_release_address = Symbol{handle, "ucp_worker_release_address"};
+    decltype(&ucp_worker_get_efd) worker_get_efd = Symbol{handle, "ucp_worker_get_efd"};
+    decltype(&ucp_worker_set_am_recv_handler) worker_set_am_recv_handler =
+        Symbol{handle, "ucp_worker_set_am_recv_handler"};
+    decltype(&ucp_worker_progress) worker_progress = Symbol{handle, "ucp_worker_progress"};
+    decltype(&ucp_worker_arm) worker_arm = Symbol{handle, "ucp_worker_arm"};
+    decltype(&ucp_worker_flush_nbx) worker_flush_nbx = Symbol{handle, "ucp_worker_flush_nbx"};
+    decltype(&ucp_ep_create) ep_create = Symbol{handle, "ucp_ep_create"};
+    decltype(&ucp_ep_close_nbx) ep_close_nbx = Symbol{handle, "ucp_ep_close_nbx"};
+    decltype(&ucp_am_send_nbx) am_send_nbx = Symbol{handle, "ucp_am_send_nbx"};
+    decltype(&ucp_am_recv_data_nbx) am_recv_data_nbx = Symbol{handle, "ucp_am_recv_data_nbx"};
+    decltype(&ucp_request_free) request_free = Symbol{handle, "ucp_request_free"};
 };
 
 /// Loads UCX for the rest of the process's life, or throws `Errc::system`. Unless the program had loaded UCX itself,
@@ -45,8 +59,5 @@ void check(ucs_status_t status, std::string_view action);
 
 /// Drops this thread's UCX messages from now on, or stops doing so. A user who sets UCX_LOG_LEVEL gets them anyway.
 void set_muted(bool muted) noexcept;
-
-/// Whether UCX has complained of the limit on open files since the last call.
-bool take_descriptor_complaint() noexcept;
 
 }  // namespace tutti::detail::ucx

@@ -142,6 +142,4 @@ std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const Inter
                                           selection.ports.first, selection.ports.last, quote(selection.devices)));
 }
 
-bool ucx_ran_out_of_descriptors() noexcept { return ucx::take_descriptor_complaint(); }
-
 }  // namespace tutti::detail
