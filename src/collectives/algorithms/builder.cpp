@@ -28,16 +28,7 @@ void ScheduleBuilder::receive_reduce(int peer, Chunks chunks, Place from, Form s
          .peer = peer,
          .chunks = chunks,
          .from = from,
-         .other = {.form = sent},
-         .to = to});
-}
-
-void ScheduleBuilder::reduce(Chunks chunks, Place from, Place other, Place to, Order order) {
-    add({.action = Action::reduce,
-         .other_first = order == Order::other_first,
-         .chunks = chunks,
-         .from = from,
-         .other = other,
+         .sent = sent,
          .to = to});
 }
 
@@ -71,7 +62,7 @@ void ScheduleBuilder::add(Step step) {
 
 void ScheduleBuilder::append(const Step& step) {
     if (step.chunks.count == 0) return;
-    for (const Place place : {step.from, step.other, step.to}) {
+    for (const Place place : {step.from, step.to}) {
         if (place.storage != Storage::scratch) continue;
         Chunks& extent = schedule_.scratch_buffers[place.buffer].chunks;
         extent = extent.with(step.chunks);
@@ -99,7 +90,7 @@ void ScheduleBuilder::drop_unused_scratch() {
     }
     schedule_.scratch_buffers = std::move(used);
     for (Step& step : schedule_.steps) {
-        for (Place* place : {&step.from, &step.other, &step.to}) {
+        for (Place* place : {&step.from, &step.to}) {
             if (place->storage == Storage::scratch) place->buffer = new_index[place->buffer];
         }
     }

@@ -29,7 +29,6 @@ public:
 
     /// `sent` is the form of the place that `peer` sends from.
     void receive_reduce(int peer, Chunks chunks, Place from, Form sent, Place to, Order order = Order::from_first);
-    void reduce(Chunks chunks, Place from, Place other, Place to, Order order = Order::from_first);
     void convert(Chunks chunks, Place from, Place to);
 
     void end_round() noexcept { ++round_; }

@@ -9,10 +9,7 @@
 namespace tutti::detail {
 namespace {
 
-bool reads_input(const Step& step) noexcept {
-    if (step.action == Action::receive) return false;
-    return step.from == input || (step.action == Action::reduce && step.other == input);
-}
+bool reads_input(const Step& step) noexcept { return step.action != Action::receive && step.from == input; }
 
 bool writes_output(const Step& step) noexcept {
     const bool copies_onto_itself = step.action == Action::copy && step.from == input;
@@ -67,8 +64,7 @@ void protect_input(Schedule& schedule) {
     for (const std::size_t index : find_late_readers(schedule)) {
         Step& step = schedule.steps[index];
         is_deferrable &= step.action == Action::send && index < schedule.round_ends.front();
-        if (step.from == input) step.from = saved;
-        if (step.action == Action::reduce && step.other == input) step.other = saved;
+        step.from = saved;
         std::fill_n(wanted.begin() + step.chunks.first, step.chunks.count, true);
     }
     const std::vector<Step> copies = copy_input(wanted, saved);

@@ -59,7 +59,6 @@ enum class Action : std::uint8_t {
     receive,         ///< `to` = what `peer` sends, unchanged.
     copy,            ///< `to` = `from`, unchanged. Where they are the same memory, it touches nothing.
     receive_reduce,  ///< `to` = `from` op what `peer` sends; the other way round if `other_first`.
-    reduce,          ///< `to` = `from` op `other`; the other way round if `other_first`.
     convert,         ///< `to` = the reduction of `from` alone.
 };
 
@@ -72,7 +71,7 @@ struct Step {
     int peer = -1;  ///< A rank in the set.
     Chunks chunks{};
     Place from{};
-    Place other{};  ///< For `receive_reduce`, only its form counts: that of what the peer sends.
+    Form sent = Form::element;  ///< For `receive_reduce`: the form of what the peer sends.
     Place to{};
 
     /// How many chunks this rank has sent to `peer`, or received from it, in earlier steps. It pairs a send with its

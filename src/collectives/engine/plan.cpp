@@ -90,7 +90,7 @@ bool streams_output(const Segmentation& segmentation) noexcept {
 Chunks reread_chunks(const Schedule& schedule) noexcept {
     Chunks reread;
     for (const Step& step : schedule.steps) {
-        if (step.from == output || step.other == output) reread = reread.with(step.chunks);
+        if (step.from == output) reread = reread.with(step.chunks);
     }
     return reread;
 }
@@ -159,20 +159,14 @@ private:
 
         PlanStep& planned = plan_.steps.emplace_back();
         planned.action = step.action;
-        planned.forms = {step.to.form, step.from.form, step.other.form,
+        planned.forms = {step.to.form, step.from.form, step.sent,
                          streams_ && step.to == output && reread_.shared_with(chunks).count == 0};
         if (step.action != Action::receive) planned.from = locate(step.from == deferred_ ? input : step.from, chunks);
-        if (step.action == Action::reduce) planned.other = locate(step.other, chunks);
-        if (step.action == Action::reduce && step.other_first) {
-            std::swap(planned.from, planned.other);
-            std::swap(planned.forms.from, planned.forms.other);
-        }
         if (!is_send) planned.to = locate(step.to, chunks);
         if (is_reduction(step.action)) planned.after = order_reduction(chunks);
 
-        const bool is_local_reduction = is_reduction(step.action) && step.peer < 0;
-        const Form form = step.action == Action::receive_reduce ? step.other.form : measured.form;
-        planned.size = is_local_reduction ? count : count * value_size(form);
+        const Form form = step.action == Action::receive_reduce ? step.sent : measured.form;
+        planned.size = step.action == Action::convert ? count : count * value_size(form);
         if (step.peer < 0) return;
 
         planned.receive_action = receive_action_of(step, planned.forms.streams);

@@ -45,9 +45,8 @@ struct PlanStep {
     int peer = -1;              ///< A world rank.
     std::uint32_t step = 0;     ///< For the envelope.
     std::uint64_t digest = 0;   ///< Added to the envelope's.
-    std::size_t size = 0;       ///< Bytes of a message or a copy; values of a local reduction.
+    std::size_t size = 0;       ///< Bytes of a message or a copy; values of a conversion.
     Location from;
-    Location other;
     Location to;
 };
 

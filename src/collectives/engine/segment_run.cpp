@@ -89,16 +89,10 @@ void SegmentRun::perform(const PlanStep& planned) {
     std::byte* const to = address(planned.to);
     const std::byte* const from = address(planned.from);
     const StepForms& forms = planned.forms;
-    if (planned.action == Action::copy) {
-        if (to == from) return;
-        if (forms.streams) return stream_copy(to, from, planned.size);
-        copy_bytes(to, from, planned.size);
-    } else if (planned.action == Action::convert) {
-        reduction_->convert({to, forms.to}, {from, forms.from}, planned.size);
-    } else {
-        reduction_->combine({to, forms.to, forms.streams}, {from, forms.from}, {address(planned.other), forms.other},
-                            planned.size);
-    }
+    if (planned.action == Action::convert) return reduction_->convert({to, forms.to}, {from, forms.from}, planned.size);
+    if (to == from) return;
+    if (forms.streams) return stream_copy(to, from, planned.size);
+    copy_bytes(to, from, planned.size);
 }
 
 void SegmentRun::post(const PlanStep& planned) {

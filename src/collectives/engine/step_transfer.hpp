@@ -15,8 +15,8 @@ namespace tutti::detail {
 struct StepForms {
     Form to = Form::element;
     Form from = Form::element;
-    Form other = Form::element;  ///< Of the second operand of a reduction, which may be a message.
-    bool streams = false;        ///< The stores go past the caches.
+    Form sent = Form::element;  ///< Of a message that is reduced.
+    bool streams = false;       ///< The stores go past the caches.
 };
 
 /// The transfer of one step, with what its `ReceiveAction` needs to know.
@@ -37,7 +37,7 @@ template <bool MessageFirst>
     auto& receive = static_cast<StepTransfer&>(transfer);
     const Reduction& reduction = *receive.reduction;
     const StepForms& forms = receive.forms;
-    const std::size_t count = bytes.size() >> std::countr_zero(reduction.size_in(forms.other));
+    const std::size_t count = bytes.size() >> std::countr_zero(reduction.size_in(forms.sent));
     std::byte* const to = receive.to;
     const std::byte* const from = receive.from;
     if (bytes.size() < receive.remaining) {
@@ -45,7 +45,7 @@ template <bool MessageFirst>
         receive.from += count * reduction.size_in(forms.from);
     }
     const Operand own{from, forms.from};
-    const Operand message{bytes.data(), forms.other};
+    const Operand message{bytes.data(), forms.sent};
     reduction.combine({to, forms.to, forms.streams}, MessageFirst ? message : own, MessageFirst ? own : message, count);
 }
 

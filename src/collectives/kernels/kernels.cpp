@@ -159,13 +159,9 @@ constexpr Kernels integer_average() {
 
 /// Highway does not multiply bytes.
 template <class Unsigned>
-constexpr Combine integer_product() {
-    if constexpr (sizeof(Unsigned) == 1) {
-        return combine_integers<Unsigned, std::multiplies<>>;
-    } else {
-        return combine<Unsigned, Op::product>;
-    }
-}
+constexpr Combine integer_product = combine<Unsigned, Op::product>;
+template <>
+constexpr Combine integer_product<std::uint8_t> = combine_integers<std::uint8_t, std::multiplies<>>;
 
 // Sums and products wrap, so signed types can share the loops of unsigned ones.
 template <class T, class Unsigned = std::make_unsigned_t<T>>
@@ -173,7 +169,7 @@ constexpr Kernels for_integers(Op op) {
     switch (op) {
     case Op::sum: return integer_kernels<T>(combine<Unsigned, Op::sum>);
     case Op::average: return integer_average<T>();
-    case Op::product: return integer_kernels<T>(integer_product<Unsigned>());
+    case Op::product: return integer_kernels<T>(integer_product<Unsigned>);
     case Op::min: return integer_kernels<T>(combine<T, Op::min>);
     case Op::max: return integer_kernels<T>(combine<T, Op::max>);
     case Op::bit_and: return integer_kernels<T>(combine<Unsigned, Op::bit_and>);

@@ -101,12 +101,12 @@ TEST_CASE("in place, a reduction reads a copy of the input if an earlier reducti
     ScheduleBuilder builder(1);
     const Place partial = builder.new_scratch(Form::partial);
     builder.convert({0, 1}, input, output);
-    builder.reduce({0, 1}, partial, input, partial);
+    builder.receive_reduce(1, {0, 1}, input, Form::partial, partial);
 
     const Schedule schedule = in_place(std::move(builder));
     REQUIRE(schedule.round_count() == 2);
     CHECK(schedule.steps[1].from == input);
-    CHECK(schedule.steps[2].other == schedule.steps[0].to);
+    CHECK(schedule.steps[2].from == schedule.steps[0].to);
 }
 
 }  // namespace

@@ -129,7 +129,7 @@ Pairing pair_transfers(std::span<const Schedule> schedules) {
             if (send.chunks.count != step.chunks.count) {
                 reject(Defect::unpaired, rank, "is sent {} chunks in step {}", send.chunks.count, index);
             }
-            if (send.from.form != (step.action == Action::receive ? step.to : step.other).form) {
+            if (send.from.form != (step.action == Action::receive ? step.to.form : step.sent)) {
                 reject(Defect::wrong_form, rank, "is sent another form than it expects in step {}", index);
             }
         }

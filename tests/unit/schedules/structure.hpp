@@ -29,7 +29,6 @@ constexpr bool receives(const Step& step) noexcept {
 template <class Use>
 void for_each_place(const Step& step, Use use) {
     if (step.action != Action::receive) use(step.from, false);
-    if (step.action == Action::reduce) use(step.other, false);
     if (step.action != Action::send) use(step.to, true);
 }
 

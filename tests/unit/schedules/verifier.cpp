@@ -163,7 +163,7 @@ private:
             sender.done[send_index] = true;
         } else {
             for (int chunk = step.chunks.first; chunk < step.chunks.end(); ++chunk) {
-                apply(member, step, chunk, member.read(step.action == Action::reduce ? step.other : step.from, chunk));
+                apply(member, step, chunk, member.read(step.from, chunk));
             }
         }
         member.done[index] = true;

@@ -58,7 +58,7 @@ TEST_CASE("the verifier rejects chunks that have no room") {
 TEST_CASE("the verifier rejects a mistaken form") {
     auto schedules = sound("ring", 3);
     SUBCASE("of a scratch buffer") { schedules[0].scratch_buffers[0].form = Form::element; }
-    SUBCASE("of a message") { schedules[0].steps[1].other.form = Form::partial; }
+    SUBCASE("of a message") { schedules[0].steps[1].sent = Form::partial; }
     SUBCASE("in a copy") {
         schedules =
             written(1, [](auto& builder, int) { builder.copy(chunk, input, builder.new_scratch(Form::partial)); });
