@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <deque>
 #include <map>
+#include <ranges>
 #include <string>
 #include <vector>
 

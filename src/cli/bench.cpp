@@ -8,6 +8,7 @@
 #include <cmath>
 #include <exception>
 #include <map>
+#include <ranges>
 
 #include "base/log.hpp"
 #include "base/text.hpp"

@@ -2,6 +2,7 @@
 
 #include <tutti/process_set.hpp>
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>

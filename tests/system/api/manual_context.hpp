@@ -5,6 +5,7 @@
 #include <tutti/train.hpp>
 #include <tutti/tutti.hpp>
 
+#include <algorithm>
 #include <iostream>
 #include <string>
 #include <vector>

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 
 #include "bootstrap/tuning_file.hpp"
 #include "bootstrap/tuning_text.hpp"

@@ -1,6 +1,8 @@
 // Who gets into a job, and that the others do it no harm. All of it is on a port of loopback that the test opens.
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include "control/acceptor.hpp"
 #include "control/cipher.hpp"
 #include "control/codec.hpp"
