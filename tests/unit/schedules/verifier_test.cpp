@@ -220,7 +220,13 @@ TEST_CASE("the verifier rejects a final result as an operand") {
 }
 
 TEST_CASE("the verifier rejects a contribution that counts twice") {
-    const auto schedules = written(1, [](auto& builder, int) { builder.reduce(chunk, input, input, output); });
+    const auto schedules = written(2, [](ScheduleBuilder& builder, int rank) {
+        const Place partial = builder.new_scratch(Form::partial);
+        builder.send(1 - rank, chunk, input);
+        builder.send(1 - rank, chunk, input);
+        builder.receive_reduce(1 - rank, chunk, input, Form::element, partial);
+        builder.receive_reduce(1 - rank, chunk, partial, Form::element, output);
+    });
     CHECK(defect_of(schedules) == Defect::repeated_contribution);
 }
 
