@@ -15,7 +15,6 @@ tutti_library = shared_library(
     'promise.cpp',
     'runtime.cpp',
     'trace.cpp',
-    'value.cpp',
     'version.cpp',
     'watch.cpp',
   ),
