@@ -1,25 +1,88 @@
 #include <tutti/cuda.hpp>
 
-#include "bootstrap/joining/gpu_use.hpp"
 #include "actors/runtime/process.hpp"
+#include "bootstrap/joining/gpu_use.hpp"
+#include "device/device_operation.hpp"
 
-namespace tutti {
+namespace tutti::detail {
 
-bool detail::announce_gpu_use() noexcept { return program_may_use_gpus = true; }
+namespace {
 
-Future<> detail::hand_over(const Future<>& operation, void* stream) {
-    Completion* const completion = Access::completion_of(operation);
-    if (completion == nullptr) {
-        const Error error(Errc::invalid_argument, "hand_over was given an empty future: it was awaited or moved from");
-        return future_of(Completion::failed(Failure::of(error)));
+/// Finishes once a stream is sure to wait for an operation, and no later than that operation.
+struct StreamWait final : Operation::Follower {
+    StreamWait(Operation& operation, gpu::Stream* waiting) noexcept : Follower(operation), stream(waiting) {}
+
+    void on_launched(gpu::DeviceOperation& launched) noexcept {
+        try {
+            launched.precede(stream);
+        } catch (const Error& error) {
+            failure =
+                Failure::of(Error(error.code(), fmt::format("hand_over: rank {} {}", process->rank(), error.what())));
+        }
+        leader.followers.remove(*this);
+        process->finish(*this);
     }
+
+    gpu::Stream* stream;
+};
+
+/// The engine lock is held, and `operation` is unfinished.
+Completion* make_stream_wait(Operation& operation, gpu::Stream* stream) {
+    auto* const wait = new StreamWait(operation, stream);
+    operation.followers.push(*wait);
+    auto* const on_device = dynamic_cast<gpu::DeviceOperation*>(operation.steps.get());
+    if (on_device == nullptr) return wait;
+    if (on_device->is_launched() && !operation.failure) wait->on_launched(*on_device);
+    on_device->on_launched = [&operation, on_device] {
+        operation.followers.for_each([&](Operation::Follower& follower) {
+            auto& waiting = static_cast<StreamWait&>(follower);  // this may be another thread than its caller's
+            if (!on_device->device().is_per_thread(waiting.stream)) waiting.on_launched(*on_device);
+        });
+    };
+    return wait;
+}
+
+}  // namespace
+
+bool announce_gpu_use() noexcept { return program_may_use_gpus = true; }
+
+Future<> hand_over(const Future<>& operation, void* stream) {
+    const auto refused = [](Errc code, const char* message) {
+        return future_of(Completion::failed(Failure::of(Error(code, message))));
+    };
+    Completion* const completion = Access::completion_of(operation);
+    if (completion == nullptr)
+        return refused(Errc::invalid_argument, "hand_over was given an empty future: it was awaited or moved from");
     if (completion->is_finished()) return future_of(Completion::failed(completion->failure));
-    return future_of(completion->process->hand_over(*completion, static_cast<gpu::Stream*>(stream)));
+    if (completion->process->is_forked())
+        return refused(Errc::closed, "a forked child cannot wait for its parent's operation");
+    const auto hold = completion->process->lock();
+    if (completion->is_finished()) return future_of(Completion::failed(completion->failure));
+    if (completion->operation() == nullptr)
+        return refused(Errc::invalid_argument, "hand_over needs the future of a call on a set");
+    return future_of(make_stream_wait(*completion->operation(), static_cast<gpu::Stream*>(stream)));
 }
 
-int cuda::select_device(const ProcessSet& set) {
-    const detail::SetHandle& handle = detail::Access::handle_of(set);
-    return handle.process().select_device(handle);
-}
+}  // namespace tutti::detail
 
-}  // namespace tutti
+int tutti::cuda::select_device(const ProcessSet& set) {
+    using namespace tutti::detail;
+    const SetHandle& handle = Access::handle_of(set);
+    Process& process = handle.process();
+    const Joined& joined = process.joined();
+    if (process.is_forked()) throw Error(Errc::closed, "a forked child is not a rank of its parent's job");
+    try {
+        if (!joined.gpu_obstacle.empty()) throw Error(Errc::system, "has no GPU: " + joined.gpu_obstacle);
+        gpu::Device& device = gpu::device_for_seat(joined.ranks[joined.rank].seat);  // slow, so without the lock
+        device.make_current();
+        const auto hold = process.lock();
+        if (RankState* state = process.open_state()) static_cast<gpu::DeviceContext&>(state->devices()).adopt(device);
+        return device.index();
+    } catch (const Error& error) {
+        const Fault fault{
+            error.code(), fmt::format("select_device: rank {} {}", joined.rank, error.what()), {joined.rank}};
+        const auto hold = process.lock();
+        if (process.open_state() != nullptr && handle.actor() != nullptr) handle.actor()->fail_knowingly(fault);
+        throw Error(fault.code, fault.message, fault.ranks);
+    }
+}

@@ -68,7 +68,7 @@ void place_proxies(std::span<const Proxy> proxies, Clique& clique, Device& devic
     for (const Proxy& proxy : proxies) proxy.side->data = std::exchange(at, at + padded(proxy));
 }
 
-Routine launch_through_nccl(DeviceOperation& operation, Work& work, Clique& clique, const Membership& membership) {
+Coroutine launch_through_nccl(DeviceOperation& operation, Work& work, Clique& clique, const Membership& membership) {
     co_await operation.ticket->await_turn();
     if (!clique.is_formed()) co_await form(operation, clique, membership, forming_strand);
     operation.follow_callers(clique);
@@ -95,7 +95,7 @@ Routine launch_through_nccl(DeviceOperation& operation, Work& work, Clique& cliq
 }
 
 /// Each member learns what the others mean to send it, and the longest block of all.
-Routine compare_splits(DeviceOperation& operation, CollectiveArguments& arguments, const Membership& membership) {
+Coroutine compare_splits(DeviceOperation& operation, CollectiveArguments& arguments, const Membership& membership) {
     struct Sizes {
         std::size_t block;
         std::size_t longest;
@@ -105,7 +105,7 @@ Routine compare_splits(DeviceOperation& operation, CollectiveArguments& argument
         sizes.push_back({arguments.input.blocks.count(rank), arguments.count});
     const CollectiveArguments trade =
         block_arguments(Collective::alltoall, {sizes.data(), sizes.data(), sizeof(Sizes)}, {.each = 1}, membership);
-    co_await operation.run(trade);
+    co_await operation.run_on_lane(trade);
     for (int rank = 0; rank < membership.size(); ++rank) {
         arguments.count = std::max(arguments.count, sizes[rank].longest);
         if (sizes[rank].block == arguments.output.blocks.count(rank)) continue;
@@ -118,26 +118,26 @@ Routine compare_splits(DeviceOperation& operation, CollectiveArguments& argument
 
 }  // namespace
 
-Routine carry_collective(DeviceOperation& operation, Work work, const Membership& membership) {
+Coroutine carry_collective(DeviceOperation& operation, Work work, const Membership& membership) {
     Clique& clique = operation.cliques().of_set(operation.lane());
     const Residence own = residence_of(operation, work);
     const bool knows_route = work.suits_nccl && clique.is_formed() && own == Residence::device;
 
     // Beside the placement exchange, since a launch that makes new connections waits for the members that wait for the
     // roll.
-    const Routine launching = operation.guarded(launch_through_nccl(operation, work, clique, membership));
+    const Coroutine launching = operation.guarded(launch_through_nccl(operation, work, clique, membership));
     if (knows_route) launching.start();
 
     std::vector<Residence> roll(membership.members.size(), own);
     const CollectiveArguments roll_call =
         block_arguments(Collective::allgather, {&own, roll.data()}, {.each = 1}, membership);
-    co_await operation.run(roll_call);
+    co_await operation.run_on_lane(roll_call);
     const auto all_are = [&](Residence residence) { return std::ranges::count(roll, residence) == membership.size(); };
 
     if (all_are(Residence::host)) {
         operation.ticket->pass_on();
-        if (work.is_group) co_await operation.follow(*work.procedure);
-        if (!work.is_group) co_await operation.run(work.parts.front().arguments);
+        if (work.is_group) co_await operation.run_on_lane(*work.steps);
+        if (!work.is_group) co_await operation.run_on_lane(work.parts.front().arguments);
         co_return;
     }
     if (work.has_splits) co_await compare_splits(operation, work.parts.front().arguments, membership);
@@ -153,8 +153,7 @@ Routine carry_collective(DeviceOperation& operation, Work work, const Membership
     }
 
     // An aborted kernel passes on junk, over which its peers' kernels may end as if all were well.
-    const CollectiveArguments all_is_well = whole_arguments(Collective::barrier, {}, 0);
-    co_await operation.run(all_is_well);
+    co_await operation.run_on_lane(barrier_arguments());
 }
 
 }  // namespace tutti::detail::gpu

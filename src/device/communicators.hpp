@@ -32,7 +32,7 @@ public:
     Clique& of_host(int lane) { return all_[{Reach::host, lane}]; }
     Clique& of_pair(int world_rank) { return all_[{Reach::pair, world_rank}]; }
 
-    /// Begins to abort the communicators of collectives, of messages, or both. That ends their kernels.
+    /// See `SetBackend::abort`.
     void abort(bool of_collectives, bool of_messages) noexcept;
 
     /// Whether NCCL is through with what was `clique`'s communicator.

@@ -113,6 +113,9 @@ protected:
     ~Device() = default;
 };
 
+/// Whether the collective library can compute with `type`. Other types are only moved, as bytes.
+bool has_library_type(ElementType type) noexcept;
+
 /// Why this process has no device, as far as that shows without starting the driver. Empty if it may have one.
 std::string find_obstacle();
 

@@ -44,7 +44,7 @@ void DeviceContext::adopt(Device& device) {
     device_ = &device;
 }
 
-void DeviceContext::admit(const void* memory) {
+void DeviceContext::check_memory(const void* memory) {
     require_no_obstacle();
     const std::optional<int> own = device_ != nullptr ? std::optional(device_->index()) : std::nullopt;
     const std::optional<int> found = find_device_of(memory, own);
@@ -89,7 +89,7 @@ bool DeviceContext::is_equipped() {
     return true;
 }
 
-Routine DeviceContext::board(const void* passenger) {
+Coroutine DeviceContext::board(const void* passenger) {
     while (passenger_ != nullptr) co_await ferry_bell_;
     passenger_ = passenger;
 }

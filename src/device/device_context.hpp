@@ -1,9 +1,7 @@
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "device/background_task.hpp"
@@ -38,20 +36,15 @@ struct Equipment {
 /// The device of the rank that is at `seat` among those of its machine. It may block.
 Device& device_for_seat(int seat);
 
-/// What a rank's operations share of its GPU. Every rank has one, and it touches no GPU before a device buffer comes.
-class DeviceContext {
+/// What a rank's operations share of its GPU.
+class DeviceContext final : public Backend {
 public:
-    struct Setup {
-        std::string obstacle;  ///< Why this rank may not pass device buffers. Empty if it may.
-        int machine = 0;       ///< Equal for ranks that are known to see the same devices.
-        bool nccl_across_hosts = true;
-        std::chrono::milliseconds closing_limit{};  ///< How long the end may wait for the chores.
-    };
-
     DeviceContext(Engine& engine, Setup setup) noexcept
         : engine_(engine), setup_(std::move(setup)), ferry_bell_(engine) {}
     DeviceContext(const DeviceContext&) = delete;
-    ~DeviceContext();
+    ~DeviceContext() override;
+
+    std::unique_ptr<SetBackend> open_set(const Membership& membership) override;
 
     Engine& engine() const noexcept { return engine_; }
     const Setup& setup() const noexcept { return setup_; }
@@ -62,7 +55,7 @@ public:
     void adopt(Device& device);
 
     /// Throws `BadArgument` unless `memory` is on this rank's device, which the first call may decide.
-    void admit(const void* memory);
+    void check_memory(const void* memory);
 
     /// Throws unless this rank has a device. One that has only passed empty buffers takes the thread's current one.
     Device& device();
@@ -75,7 +68,7 @@ public:
     Equipment& equipment() noexcept { return *equipment_; }
 
     /// `board` returns when `passenger` has the ferry to itself.
-    Routine board(const void* passenger);
+    Coroutine board(const void* passenger);
     void alight(const void* passenger) noexcept;
 
 private:

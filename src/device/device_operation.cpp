@@ -38,10 +38,7 @@ private:
         operation_.bell_.ring();
     }
 
-    void on_collective_error(const TransferError& error) override {
-        operation_.transfer_error_ = error;
-        operation_.report();
-    }
+    void on_collective_error(const TransferError& error) override { operation_.fail(std::make_exception_ptr(error)); }
 
     DeviceOperation& operation_;
     Envelope envelope_;
@@ -65,26 +62,25 @@ void DeviceOperation::come_after(Stream* stream) {
     device().record(readiness_.back().event.get(), stream);
 }
 
-void DeviceOperation::begin(const Envelope& envelope, Owner& owner) {
+void DeviceOperation::begin(const Envelope& envelope) {
     envelope_ = &envelope;
-    owner_ = &owner;
     set_urgent(has_device_buffers());
-    routine_ = guarded(supervise(std::move(routine_)));
-    routine_.start();
+    coroutine_ = guarded(supervise(std::move(coroutine_)));
+    coroutine_.start();
 }
 
-Routine DeviceOperation::supervise(Routine routine) {
-    co_await routine;
+Coroutine DeviceOperation::supervise(Coroutine coroutine) {
+    co_await coroutine;
     is_done_ = true;
-    report();
+    bell_.ring();
 }
 
-Routine DeviceOperation::guarded(Routine routine) {
+Coroutine DeviceOperation::guarded(Coroutine coroutine) {
     using Clock = std::chrono::steady_clock;
     std::exception_ptr error;
     Clock::time_point due;
     try {
-        co_await routine;
+        co_await coroutine;
         co_return;
     } catch (const Breakdown&) {
         error = std::current_exception();
@@ -93,81 +89,55 @@ Routine DeviceOperation::guarded(Routine routine) {
         error = std::current_exception();
     }
     co_await until([&] { return Clock::now() > due; });
-    if (!error_) error_ = error;
-    report();
+    fail(error);
     co_await std::suspend_always();
 }
 
-void DeviceOperation::enter(Track& track) noexcept {
-    track_ = &track;
+void DeviceOperation::fail(std::exception_ptr error) noexcept {
+    if (!error_) error_ = std::move(error);
     bell_.ring();
-    if (error_) report();
 }
 
-/// Not at once, since the lane may destroy the routine that is running.
-void DeviceOperation::report() noexcept {
-    if (track_ != nullptr) context_.engine().make_ready(*this);
-}
-
-void DeviceOperation::resume() {
-    if (is_done_) return track_->on_device_done();
-    if (!error_) return track_->on_device_transfer_error(TransferError(*transfer_error_));
-    try {
-        std::rethrow_exception(error_);
-    } catch (const std::exception& error) {
-        track_->on_device_error(error);
-    }
+Coroutine DeviceOperation::run(StepRunner& lane) {
+    runner_ = &lane;
+    bell_.ring();
+    while (!is_done_ && !error_) co_await bell_;
+    if (!is_done_) std::rethrow_exception(error_);
 }
 
 void DeviceOperation::stop() noexcept {
-    routine_ = {};
-    context_.engine().withdraw(*this);
+    coroutine_ = {};
     set_urgent(false);
     if (ticket && !ticket->has_turn()) ticket->pass_on();  // a holder keeps the bays until it is quiet
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the device is open if a stream was touched
-bool DeviceOperation::is_quiet() noexcept {
-    if (clique_ != nullptr && clique_->is_launching && !cliques_.is_aborted(*clique_)) return false;
-    return std::ranges::all_of(touched_, [&](Stream* stream) { return device().is_idle(stream); });
+bool DeviceOperation::holds_buffers() noexcept {
+    if (clique_ != nullptr && clique_->is_launching && !cliques_.is_aborted(*clique_)) return true;
+    return !std::ranges::all_of(touched_, [&](Stream* stream) { return device().is_idle(stream); });
 }
 
 void DeviceOperation::set_urgent(bool is_urgent) noexcept {
     if (std::exchange(is_urgent_, is_urgent) != is_urgent) context_.engine().add_urgency(is_urgent ? 1 : -1);
 }
 
-// Passes.
+// Collectives.
 
-Routine DeviceOperation::reach_lane() {
-    while (track_ == nullptr) co_await bell_;
+Coroutine DeviceOperation::reach_lane() {
+    while (runner_ == nullptr) co_await bell_;
 }
 
-Routine DeviceOperation::run(CollectiveArguments arguments) {
-    while (track_ == nullptr) co_await bell_;
-    is_collective_running_ = true;
-    track_->run(arguments);
-    while (is_collective_running_) co_await bell_;
+Coroutine DeviceOperation::run_on_lane(CollectiveArguments arguments) {
+    while (runner_ == nullptr) co_await bell_;
+    co_await runner_->run(arguments);
 }
 
-void DeviceOperation::on_collective_done() noexcept {
-    is_collective_running_ = false;
-    bell_.ring();
-}
-
-Routine DeviceOperation::follow(Procedure& procedure) {
+Coroutine DeviceOperation::run_on_lane(MultiStepOperation& steps) {
     co_await reach_lane();
-    while (true) {
-        while (procedure.work()) {
-            bool has_paused = false;
-            co_await until([&] { return std::exchange(has_paused, true); });
-        }
-        const std::optional<CollectiveArguments> arguments = procedure.next();
-        if (!arguments) co_return;
-        co_await run(*arguments);
-    }
+    co_await steps.run(*runner_);
 }
 
-Routine DeviceOperation::run_beside(const Membership& among, CollectiveArguments arguments, unsigned strand) {
+Coroutine DeviceOperation::run_beside(const Membership& among, CollectiveArguments arguments, unsigned strand) {
     Beside beside(*this, among, strand);
     beside.start(arguments);
     while (!beside.is_done()) co_await bell_;
@@ -179,7 +149,7 @@ void DeviceOperation::list_peers(std::vector<int>& peers) const {
 
 // Copies.
 
-Routine DeviceOperation::await_buffers() {
+Coroutine DeviceOperation::await_buffers() {
     const auto has_happened = [&](const Readiness& readiness) { return device().has_happened(readiness.event.get()); };
     co_await until([&] { return context_.is_equipped() && std::ranges::all_of(readiness_, has_happened); });
 }
@@ -199,7 +169,7 @@ bool DeviceOperation::has_ended(Event* event, Clique* clique) const {
     return has_happened;
 }
 
-Routine DeviceOperation::await_stream(Stream* stream, Clique* clique) {
+Coroutine DeviceOperation::await_stream(Stream* stream, Clique* clique) {
     Owned<Event> event = context_.take_event();
     device().record(event.get(), stream);
     co_await until([&] { return has_ended(event.get(), clique); });
@@ -207,7 +177,7 @@ Routine DeviceOperation::await_stream(Stream* stream, Clique* clique) {
     std::erase(touched_, stream);
 }
 
-Routine DeviceOperation::download(std::byte* to, const std::byte* from, std::size_t bytes) {
+Coroutine DeviceOperation::download(std::byte* to, const std::byte* from, std::size_t bytes) {
     Bay& ferry = context_.equipment().ferry;
     for (std::size_t done = 0; done < bytes; done += segment_bytes) {
         const std::size_t size = std::min(segment_bytes, bytes - done);
@@ -219,7 +189,7 @@ Routine DeviceOperation::download(std::byte* to, const std::byte* from, std::siz
     }
 }
 
-Routine DeviceOperation::upload(std::byte* to, const std::byte* from, std::size_t bytes) {
+Coroutine DeviceOperation::upload(std::byte* to, const std::byte* from, std::size_t bytes) {
     Bay& ferry = context_.equipment().ferry;
     for (std::size_t done = 0; done < bytes; done += segment_bytes) {
         const std::size_t size = std::min(segment_bytes, bytes - done);
@@ -233,7 +203,7 @@ Routine DeviceOperation::upload(std::byte* to, const std::byte* from, std::size_
 
 // Kernels.
 
-Routine DeviceOperation::launch(Clique& clique, std::span<const Launch> launches, Stream* stream) {
+Coroutine DeviceOperation::launch(Clique& clique, std::span<const Launch> launches, Stream* stream) {
     if (launches.empty()) co_return;
     touch(stream);
     clique_ = &clique;
@@ -247,7 +217,7 @@ void DeviceOperation::follow_callers(Clique& clique) {
     for (const Readiness& readiness : readiness_) device().wait(clique.stream.get(), readiness.event.get());
 }
 
-Routine DeviceOperation::launch_whole(Clique& clique, std::span<const Launch> launches) {
+Coroutine DeviceOperation::launch_whole(Clique& clique, std::span<const Launch> launches) {
     set_urgent(false);  // the GPU needs nothing more of the host
     return launch(clique, launches, clique.stream.get());
 }
@@ -257,10 +227,10 @@ void DeviceOperation::announce(Clique& clique) {
     device().record(event.get(), clique.stream.get());
     done_ = std::move(event);
     ticket->pass_on();
-    owner_->on_launched();
+    if (on_launched) on_launched();
 }
 
-Routine DeviceOperation::await_kernel(Clique& clique) {
+Coroutine DeviceOperation::await_kernel(Clique& clique) {
     co_await until([&] { return has_ended(done_.get(), &clique); });
     touched_.clear();
 }

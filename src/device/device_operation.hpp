@@ -1,79 +1,54 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "collectives/engine/executor.hpp"
-#include "collectives/operations/procedure.hpp"
+#include "collectives/operations/multi_step.hpp"
 #include "device/communicators.hpp"
 #include "device/device_context.hpp"
-#include "device/routine.hpp"
 
 namespace tutti::detail::gpu {
 
-/// An operation in which device buffers may take part. Its `Routine` begins in the call, so that it can launch before
+/// An operation in which device buffers may take part. Its `Coroutine` begins in the call, so that it can launch before
 /// its lane is free, and does all its waiting through the functions here.
-class DeviceOperation final : Resumable {
+class DeviceOperation final : public MultiStepOperation {
 public:
-    /// The lane, once the device operation is its first operation. The last three may destroy the device operation.
-    class Track {
-    public:
-        virtual const Membership& membership() const noexcept = 0;
-
-        /// Answered by `on_collective_done`.
-        virtual void run(const CollectiveArguments& arguments) = 0;
-
-        virtual void on_device_done() = 0;
-        virtual void on_device_transfer_error(const TransferError& error) = 0;
-        virtual void on_device_error(const std::exception& error) = 0;
-
-    protected:
-        ~Track() = default;
-    };
-
-    class Owner {
-    public:
-        /// From now on `precede` works.
-        virtual void on_launched() noexcept = 0;
-
-    protected:
-        ~Owner() = default;
-    };
-
     DeviceOperation(DeviceContext& context, Cliques& cliques, int lane) noexcept
         : context_(context), cliques_(cliques), lane_(lane), bell_(context.engine()) {}
     DeviceOperation(const DeviceOperation&) = delete;
-    ~DeviceOperation();
+    ~DeviceOperation() override;
 
     // ---- For its making.
 
     /// Its work on the GPU will come after what `stream` holds now.
     void come_after(Stream* stream);
-    void assign(Routine routine) noexcept { routine_ = std::move(routine); }
+    void assign(Coroutine coroutine) noexcept { coroutine_ = std::move(coroutine); }
 
     // ---- For the set.
 
-    /// `envelope` stays where it is.
-    void begin(const Envelope& envelope, Owner& owner);
-    void enter(Track& track) noexcept;
-    void on_collective_done() noexcept;
+    Coroutine run(StepRunner& lane) override;
+    void begin(const Envelope& envelope) override;
+    void stop() noexcept override;
+    bool holds_buffers() noexcept override;
+    void list_peers(std::vector<int>& peers) const override;
+    std::string_view other_wait() const noexcept override { return "work on a GPU, its own or a member's"; }
 
-    /// Gives it up. Its buffers are in use, and it must be kept, until it `is_quiet`.
-    void stop() noexcept;
-    bool is_quiet() noexcept;
+    // ---- For `cuda::hand_over`.
 
     bool is_launched() const noexcept { return done_ != nullptr; }
 
-    /// Makes later work on `stream` wait for this device operation's.
+    /// Makes later work on `stream` wait for this operation's, once it `is_launched`.
     void precede(Stream* stream) { device().wait(stream, done_.get()); }
 
-    /// Adds the world ranks with which a transfer beside the lane is under way.
-    void list_peers(std::vector<int>& peers) const;
+    /// Is called, if it is set, when `is_launched` becomes true. It does not throw.
+    std::function<void()> on_launched;
 
-    // ---- For its routine.
+    // ---- For its coroutine.
 
     DeviceContext& context() const noexcept { return context_; }
     Device& device() const { return context_.device(); }
@@ -82,45 +57,44 @@ public:
     bool has_device_buffers() const noexcept { return !readiness_.empty(); }
 
     /// The lane's. It must have been reached.
-    const Membership& membership() const noexcept { return track_->membership(); }
+    const Membership& membership() const noexcept { return runner_->membership(); }
 
     template <class Condition>
     Until<Condition> until(Condition condition) const noexcept {
         return {context_.engine(), condition};
     }
 
-    Routine reach_lane();
+    Coroutine reach_lane();
 
-    /// Each runs on the lane.
-    Routine run(CollectiveArguments arguments);
-    Routine follow(Procedure& procedure);
+    Coroutine run_on_lane(CollectiveArguments arguments);
+    Coroutine run_on_lane(MultiStepOperation& steps);
 
     /// Runs `arguments` beside the lane. Passes that run at once, or that its members take in different orders, are on
     /// different strands, from 1 to 15.
-    Routine run_beside(const Membership& among, CollectiveArguments arguments, unsigned strand);
+    Coroutine run_beside(const Membership& among, CollectiveArguments arguments, unsigned strand);
 
-    /// Reports an error of `routine` at once, and then never returns.
-    Routine guarded(Routine routine);
+    /// Reports an error of `coroutine` at once, and then never returns.
+    Coroutine guarded(Coroutine coroutine);
 
     /// Returns when the callers' streams are through with the buffers, and the station is equipped.
-    Routine await_buffers();
+    Coroutine await_buffers();
 
     /// Returns when `stream`, which this device operation has to itself, is idle. `clique` has kernels there, or is
     /// null.
-    Routine await_stream(Stream* stream, Clique* clique);
+    Coroutine await_stream(Stream* stream, Clique* clique);
 
     /// One end is pageable memory, and the other the device's.
-    Routine download(std::byte* to, const std::byte* from, std::size_t bytes);
-    Routine upload(std::byte* to, const std::byte* from, std::size_t bytes);
+    Coroutine download(std::byte* to, const std::byte* from, std::size_t bytes);
+    Coroutine upload(std::byte* to, const std::byte* from, std::size_t bytes);
 
     /// These need the turn. `launch` returns when the kernel is on `stream`.
     void copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream);
-    Routine launch(Clique& clique, std::span<const Launch> launches, Stream* stream);
+    Coroutine launch(Clique& clique, std::span<const Launch> launches, Stream* stream);
 
     /// For an operation that is one kernel on the clique's own stream. `await_kernel` comes after `launch_whole`.
     void follow_callers(Clique& clique);
-    Routine launch_whole(Clique& clique, std::span<const Launch> launches);
-    Routine await_kernel(Clique& clique);
+    Coroutine launch_whole(Clique& clique, std::span<const Launch> launches);
+    Coroutine await_kernel(Clique& clique);
 
     /// Tells the streams that wait for this device operation that all its work is on `clique`'s, and passes the turn
     /// on.
@@ -136,9 +110,8 @@ private:
         Owned<Event> event;
     };
 
-    void resume() override;
-    void report() noexcept;
-    Routine supervise(Routine routine);
+    void fail(std::exception_ptr error) noexcept;
+    Coroutine supervise(Coroutine coroutine);
     bool has_ended(Event* event, Clique* clique) const;
     void touch(Stream* stream);
     void set_urgent(bool is_urgent) noexcept;
@@ -147,10 +120,8 @@ private:
     Cliques& cliques_;
     int lane_;
     const Envelope* envelope_ = nullptr;
-    Owner* owner_ = nullptr;
-    Track* track_ = nullptr;
+    StepRunner* runner_ = nullptr;  // once the lane is reached
     Bell bell_;
-    bool is_collective_running_ = false;
     bool is_urgent_ = false;
 
     std::vector<Readiness> readiness_;
@@ -161,10 +132,9 @@ private:
 
     // What the lane is to hear.
     bool is_done_ = false;
-    std::optional<TransferError> transfer_error_;
     std::exception_ptr error_;
 
-    Routine routine_;
+    Coroutine coroutine_;
 };
 
 /// Some members of `whole`, by their ranks in it, as one of them sees them. They keep the order of `ranks`.

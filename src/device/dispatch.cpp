@@ -1,5 +1,4 @@
-#include "device/dispatch.hpp"
-
+// Decides which of a set's calls become device operations, and of which sort.
 #include "collectives/operations/checks.hpp"
 #include "device/collective.hpp"
 #include "device/host_copies.hpp"
@@ -7,43 +6,72 @@
 
 namespace tutti::detail::gpu {
 
-void Dispatch::admit(DeviceOperation& operation, const View& buffer, bool is_used) {
+namespace {
+
+void add_buffer(DeviceOperation& operation, const View& buffer, bool is_used) {
     if (!buffer.on_device) return;
-    if (is_used && buffer.count > 0) context_.admit(buffer.data);
+    if (is_used && buffer.count > 0) operation.context().check_memory(buffer.data);
     operation.come_after(static_cast<Stream*>(buffer.stream));
 }
 
-std::unique_ptr<DeviceOperation> Dispatch::device_operation_for(const Call& call, const CollectiveArguments& arguments,
-                                                                std::unique_ptr<Procedure>& procedure, int lane) {
-    if (call.kind == Kind::barrier || call.kind >= Kind::broadcast_value) return nullptr;
-    const bool needs_host_copies = call.op == Op::adasum || (call.more != nullptr && call.more->sink != nullptr);
-    if (needs_host_copies && !has_device_buffers(call)) return nullptr;
-
-    auto operation = std::make_unique<DeviceOperation>(context_, cliques_, lane);
-    const bool is_root = call.root == membership_.rank;
-    admit(*operation, call.input, is_root || call.kind != Kind::scatter);
+void add_buffers(DeviceOperation& operation, const Call& call, bool is_root) {
+    add_buffer(operation, call.input, is_root || call.kind != Kind::scatter);
     if (call.output.data != call.input.data || call.output.stream != call.input.stream || !call.input.on_device)
-        admit(*operation, call.output, is_root || (call.kind != Kind::reduce && call.kind != Kind::gather));
-    if (call.more != nullptr) {
-        for (const View& buffer : call.more->inputs) admit(*operation, buffer, true);
-        if (call.more->outputs.data() != call.more->inputs.data()) {
-            for (const View& buffer : call.more->outputs) admit(*operation, buffer, true);
+        add_buffer(operation, call.output, is_root || (call.kind != Kind::reduce && call.kind != Kind::gather));
+    if (call.more == nullptr) return;
+    for (const View& buffer : call.more->inputs) add_buffer(operation, buffer, true);
+    if (call.more->outputs.data() == call.more->inputs.data()) return;
+    for (const View& buffer : call.more->outputs) add_buffer(operation, buffer, true);
+}
+
+class Dispatch final : public SetBackend {
+public:
+    Dispatch(DeviceContext& context, const Membership& membership) noexcept
+        : context_(context), membership_(membership), cliques_(context) {}
+
+    void take_over(const Call& call, const CollectiveArguments& arguments, std::unique_ptr<MultiStepOperation>& steps,
+                   int lane) override {
+        const bool needs_host_copies = call.op == Op::adasum || (call.more != nullptr && call.more->sink != nullptr);
+        if (!traits_of(call.kind).takes_device_buffers || (needs_host_copies && !has_device_buffers(call))) return;
+
+        auto operation = std::make_unique<DeviceOperation>(context_, cliques_, lane);
+        add_buffers(*operation, call, call.root == membership_.rank);
+        if (is_message(call.kind)) {
+            operation->assign(
+                carry_message(*operation, {arguments.output.data, arguments.count * arguments.element_size, call.tag}));
+        } else if (needs_host_copies) {
+            operation->assign(carry_on_host_copies(*operation, call, membership_));
+        } else {
+            operation->ticket.emplace(context_.turns(), context_.engine(), this);
+            if (operation->has_device_buffers()) operation->ticket->claim();
+            operation->assign(
+                carry_collective(*operation, Work(call, membership_, arguments, std::move(steps)), membership_));
         }
+        steps = std::move(operation);
     }
 
-    if (call.kind == Kind::send || call.kind == Kind::receive) {
-        operation->assign(
-            carry_message(*operation, {arguments.output.data, arguments.count * arguments.element_size, call.tag}));
-    } else if (needs_host_copies) {
-        procedure.reset();
-        operation->assign(carry_on_host_copies(*operation, call, membership_));
-    } else {
-        operation->ticket.emplace(context_.turns(), context_.engine(), this);
-        if (operation->has_device_buffers()) operation->ticket->claim();
-        operation->assign(
-            carry_collective(*operation, Work(call, membership_, arguments, std::move(procedure)), membership_));
+    void abort(bool of_collectives, bool of_messages) noexcept override { cliques_.abort(of_collectives, of_messages); }
+
+    std::optional<LaunchPosition> position_of(const MultiStepOperation* steps) const noexcept override {
+        const auto* const operation = dynamic_cast<const DeviceOperation*>(steps);
+        if (operation == nullptr || !operation->ticket) return std::nullopt;
+        return operation->ticket->position();
     }
-    return operation;
+
+private:
+    DeviceContext& context_;
+    const Membership& membership_;
+    Cliques cliques_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> Backend::make(Engine& engine, Setup setup) {
+    return std::make_unique<DeviceContext>(engine, std::move(setup));
+}
+
+std::unique_ptr<SetBackend> DeviceContext::open_set(const Membership& membership) {
+    return std::make_unique<Dispatch>(*this, membership);
 }
 
 }  // namespace tutti::detail::gpu

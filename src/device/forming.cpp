@@ -49,7 +49,7 @@ void check_introductions(std::span<const Introduction> all, std::span<const int>
 
 }  // namespace
 
-Routine form(DeviceOperation& operation, Clique& clique, const Membership& among, unsigned strand) {
+Coroutine form(DeviceOperation& operation, Clique& clique, const Membership& among, unsigned strand) {
     if (clique.is_formed()) co_return;
     DeviceContext& context = operation.context();
     Device& device = operation.device();

@@ -34,13 +34,14 @@ void substitute(std::vector<HostCopy>& copies, View& in, View& out) {
     }
 }
 
-Routine run_on_copies(DeviceOperation& operation, std::vector<HostCopy> copies, std::unique_ptr<Procedure> procedure) {
+Coroutine run_on_copies(DeviceOperation& operation, std::vector<HostCopy> copies,
+                        std::unique_ptr<MultiStepOperation> steps) {
     co_await operation.reach_lane();
     co_await operation.await_buffers();
     for (const HostCopy& copy : copies) {
         if (copy.source != nullptr) co_await operation.download(copy.memory.get(), copy.source, copy.bytes);
     }
-    co_await operation.follow(*procedure);
+    co_await operation.run_on_lane(*steps);
     for (const HostCopy& copy : copies) {
         if (copy.target != nullptr) co_await operation.upload(copy.target, copy.memory.get(), copy.bytes);
     }
@@ -48,7 +49,7 @@ Routine run_on_copies(DeviceOperation& operation, std::vector<HostCopy> copies, 
 
 }  // namespace
 
-Routine carry_on_host_copies(DeviceOperation& operation, const Call& call, const Membership& membership) {
+Coroutine carry_on_host_copies(DeviceOperation& operation, const Call& call, const Membership& membership) {
     Call hosted = call;
     Call::More more = call.more != nullptr ? *call.more : Call::More{};
     std::vector<View> inputs(more.inputs.begin(), more.inputs.end());
@@ -61,8 +62,9 @@ Routine carry_on_host_copies(DeviceOperation& operation, const Call& call, const
     substitute(copies, hosted.input, hosted.output);
     for (std::size_t index = 0; index < inputs.size(); ++index) substitute(copies, inputs[index], outputs[index]);
     CollectiveArguments unused;
-    std::unique_ptr<Procedure> procedure = prepare(hosted, membership, operation.context().engine().pool(), unused);
-    return run_on_copies(operation, std::move(copies), std::move(procedure));
+    std::unique_ptr<MultiStepOperation> steps =
+        prepare(hosted, membership, operation.context().engine().pool(), unused);
+    return run_on_copies(operation, std::move(copies), std::move(steps));
 }
 
 }  // namespace tutti::detail::gpu

@@ -45,7 +45,7 @@ void Ticket::claim() noexcept {
     turns_.advance();
 }
 
-Routine Ticket::await_turn() {
+Coroutine Ticket::await_turn() {
     if (!is_claimed_ && turns_.last_served_ > number_) {
         throw Error(Errc::mismatch,
                     "passed host buffers beside other members' device buffers, so it must launch too, but it has "

@@ -5,7 +5,8 @@
 #include <cstdint>
 
 #include "base/queue.hpp"
-#include "device/routine.hpp"
+#include "device/backend.hpp"
+#include "device/waits.hpp"
 
 namespace tutti::detail::gpu {
 
@@ -40,15 +41,14 @@ public:
     ~Ticket();
 
     /// Tickets are numbered from 1, in the order of their making.
-    std::uint64_t number() const noexcept { return number_; }
+    LaunchPosition position() const noexcept { return {number_, is_claimed_}; }
 
-    bool is_claimed() const noexcept { return is_claimed_; }
     bool has_turn() const noexcept { return turns_.holder_ == this; }
 
     void claim() noexcept;
 
     /// Claims it, if need be. Throws `Error` if it is too late for that.
-    Routine await_turn();
+    Coroutine await_turn();
 
     /// Leaves the line, with or without having had the turn.
     void pass_on() noexcept;

@@ -14,7 +14,6 @@ gpu = declare_dependency(
       'launch_order.cpp',
       'message.cpp',
       'pipeline.cpp',
-      'routine.cpp',
       'segments.cpp',
       'work.cpp',
     ),

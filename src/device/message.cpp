@@ -25,14 +25,14 @@ CollectiveArguments telling(void* data, std::size_t bytes, int teller) noexcept 
 unsigned strand_of(const Membership& pair) noexcept { return pair.members[sender] < pair.members[receiver] ? 1 : 2; }
 
 /// Sets `agreed` if both ends have their turns.
-Routine negotiate(DeviceOperation& operation, const MessageEnd& end, bool& agreed) {
+Coroutine negotiate(DeviceOperation& operation, const MessageEnd& end, bool& agreed) {
     const Membership& pair = operation.membership();
     DeviceContext& context = operation.context();
     const bool is_in_reach = pair.topology.one_host || context.setup().nccl_across_hosts;
     const bool is_able = operation.has_device_buffers() && end.tag == 0 && end.bytes > 0 && is_in_reach &&
                          pair.members[sender] != pair.members[receiver];
     agreed = is_able;
-    co_await operation.run(telling(&agreed, sizeof agreed, sender));
+    co_await operation.run_on_lane(telling(&agreed, sizeof agreed, sender));
     if (!agreed) co_return;
     agreed = is_able;
     co_await operation.run_beside(pair, telling(&agreed, sizeof agreed, receiver), strand_of(pair));
@@ -50,7 +50,7 @@ Routine negotiate(DeviceOperation& operation, const MessageEnd& end, bool& agree
     if (!agreed) operation.ticket.reset();
 }
 
-Routine carry_through_nccl(DeviceOperation& operation, const MessageEnd& end) {
+Coroutine carry_through_nccl(DeviceOperation& operation, const MessageEnd& end) {
     const Membership& pair = operation.membership();
     const int peer = pair.members[1 - pair.rank];
     Membership ascending = pair;
@@ -66,11 +66,10 @@ Routine carry_through_nccl(DeviceOperation& operation, const MessageEnd& end) {
     operation.announce(clique);
     co_await operation.await_kernel(clique);
 
-    const CollectiveArguments all_is_well = whole_arguments(Collective::barrier, {}, 0);  // as after a collective
-    co_await operation.run_beside(pair, all_is_well, strand_of(pair));
+    co_await operation.run_beside(pair, barrier_arguments(), strand_of(pair));  // as after a collective
 }
 
-Routine carry_through_host(DeviceOperation& operation, const MessageEnd& end) {
+Coroutine carry_through_host(DeviceOperation& operation, const MessageEnd& end) {
     const bool is_staged = operation.has_device_buffers();
     const bool sends = operation.membership().rank == sender;
     BlockPool::Block staging;
@@ -82,14 +81,14 @@ Routine carry_through_host(DeviceOperation& operation, const MessageEnd& end) {
         const std::size_t bytes = std::min(piece_bytes, end.bytes - done);
         std::byte* const piece = is_staged ? staging.data() : end.data + done;
         if (is_staged && sends) co_await operation.download(piece, end.data + done, bytes);
-        co_await operation.run(telling(piece, bytes, sender));
+        co_await operation.run_on_lane(telling(piece, bytes, sender));
         if (is_staged && !sends) co_await operation.upload(end.data + done, piece, bytes);
     }
 }
 
 }  // namespace
 
-Routine carry_message(DeviceOperation& operation, MessageEnd end) {
+Coroutine carry_message(DeviceOperation& operation, MessageEnd end) {
     co_await operation.reach_lane();
     bool uses_nccl = false;
     co_await negotiate(operation, end, uses_nccl);

@@ -11,6 +11,6 @@ struct MessageEnd {
     int tag;
 };
 
-Routine carry_message(DeviceOperation& operation, MessageEnd end);
+Coroutine carry_message(DeviceOperation& operation, MessageEnd end);
 
 }  // namespace tutti::detail::gpu

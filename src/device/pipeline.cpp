@@ -50,7 +50,7 @@ public:
           local_(subgroup(membership, hosts_[membership.hosts[membership.rank]])),
           launched_(operation.context().engine()) {}
 
-    Routine run() {
+    Coroutine run() {
         if (operation_.has_device_buffers()) {
             co_await operation_.ticket->await_turn();
             co_await operation_.await_buffers();
@@ -61,10 +61,10 @@ public:
             island_ = &operation_.cliques().of_host(operation_.lane());
             co_await form(operation_, *island_, local_, 1);
         }
-        std::vector<Routine> slots;
+        std::vector<Coroutine> slots;
         for (unsigned index = 0; index < std::min(segments_in_flight, segments_.size()); ++index)
             slots.emplace_back(operation_.guarded(run_slot(index))).start();
-        for (const Routine& slot : slots) co_await slot;
+        for (const Coroutine& slot : slots) co_await slot;
         operation_.ticket->pass_on();
     }
 
@@ -85,7 +85,7 @@ private:
         int root = 0;   ///< As an index of `ranks`.
     };
 
-    Routine run_slot(unsigned index) {
+    Coroutine run_slot(unsigned index) {
         Slot slot{index};
         BlockPool::Block pageable;
         if (operation_.has_device_buffers()) {
@@ -107,7 +107,7 @@ private:
         }
     }
 
-    Routine carry_slice(Slot slot, const Segment& segment) {
+    Coroutine carry_slice(Slot slot, const Segment& segment) {
         const Slice slice(segment, slot.staging, membership_);
         const bool reads_device = segment.part->input.on_device;
         for (const Slice::Copy& copy : slice.inward) move(slot, copy.staged, copy.buffer, copy.bytes, reads_device);
@@ -121,7 +121,7 @@ private:
     }
 
     /// Host buffers are used where they are.
-    Routine carry_stretch(Slot slot, const Part& part, const Launch& stretch) {
+    Coroutine carry_stretch(Slot slot, const Part& part, const Launch& stretch) {
         const std::size_t bytes = stretch.count * size_of(stretch.type);
         const bool is_root = stretch.peer == membership_.rank;
         const bool reads = stretch.verb != broadcast || is_root;
@@ -151,7 +151,7 @@ private:
         }
     }
 
-    Routine pass_through_leaders(Slot slot, const Launch& stretch, const std::byte* from, std::byte* to) {
+    Coroutine pass_through_leaders(Slot slot, const Launch& stretch, const std::byte* from, std::byte* to) {
         const Leaders leaders = choose_leaders(slot, stretch);
         if (stretch.verb != broadcast) {
             const CollectiveArguments inward = reducing(arguments_for(reduce, stretch, from, to, leaders.local),
@@ -165,7 +165,7 @@ private:
         }
     }
 
-    Routine carry_on_island(Slot slot, std::size_t number) {
+    Coroutine carry_on_island(Slot slot, std::size_t number) {
         if (!segments_[number].stretch) {
             co_await launch_inward(slot, number, nullptr);
             co_await carry_slice(slot, segments_[number]);
@@ -198,7 +198,7 @@ private:
         co_await operation_.await_stream(slot.stream, island_);
     }
 
-    Routine cross(Slot slot, const Launch& stretch, const Leaders& leaders, std::byte* data) {
+    Coroutine cross(Slot slot, const Launch& stretch, const Leaders& leaders, std::byte* data) {
         const Membership among = subgroup(membership_, leaders.ranks);
         CollectiveArguments arguments = arguments_for(stretch.verb, stretch, data, data, leaders.root);
         if (stretch.verb != broadcast) arguments.use({stretch.type, stretch.op, 1, 1, among.size()});
@@ -208,14 +208,14 @@ private:
     // An island's members launch in one order, however their slots are timed: with four slots, inward 0 to 3, then
     // outward 0, inward 4, outward 1, inward 5 and so on.
 
-    Routine launch_inward(Slot slot, std::size_t number, const Launch* launch) {
+    Coroutine launch_inward(Slot slot, std::size_t number, const Launch* launch) {
         while (inward_ != number) co_await launched_;
         if (launch != nullptr) co_await operation_.launch(*island_, std::span(launch, 1), slot.stream);
         ++inward_;
         launched_.ring();
     }
 
-    Routine launch_outward(Slot slot, std::size_t number, const Launch* launch) {
+    Coroutine launch_outward(Slot slot, std::size_t number, const Launch* launch) {
         while (outward_ != number || inward_ < std::min(number + segments_in_flight, segments_.size()))
             co_await launched_;
         if (launch != nullptr) co_await operation_.launch(*island_, std::span(launch, 1), slot.stream);
@@ -266,7 +266,8 @@ Islands find_islands(const Work& work, std::span<const Residence> roll, const Me
     return islands;
 }
 
-Routine carry_in_segments(DeviceOperation& operation, const Work& work, Islands islands, const Membership& membership) {
+Coroutine carry_in_segments(DeviceOperation& operation, const Work& work, Islands islands,
+                            const Membership& membership) {
     Pipeline pipeline(operation, work, islands, membership);
     co_await pipeline.run();
 }

@@ -20,6 +20,7 @@ struct Islands {
 Islands find_islands(const Work& work, std::span<const Residence> roll, const Membership& membership);
 
 /// Carries a collective through the hosts' memory, a few segments at a time.
-Routine carry_in_segments(DeviceOperation& operation, const Work& work, Islands islands, const Membership& membership);
+Coroutine carry_in_segments(DeviceOperation& operation, const Work& work, Islands islands,
+                            const Membership& membership);
 
 }  // namespace tutti::detail::gpu

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/floating.hpp"
 #include "collectives/operations/checks.hpp"
 
 namespace tutti::detail::gpu {
@@ -12,7 +13,8 @@ namespace {
 
 using Verb = Launch::Verb;
 
-CollectiveArguments pass_in_group(const Call& call, const View& in, const View& out, const Membership& membership) {
+CollectiveArguments arguments_in_group(const Call& call, const View& in, const View& out,
+                                       const Membership& membership) {
     if (call.kind == Kind::allgather_grouped) return checked_allgather(in, out, membership);
     const Reduction reduction = checked_reduction(call, in.type, membership.size());
     if (call.kind == Kind::reduce_scatter_grouped)
@@ -30,11 +32,10 @@ bool is_normal_in(ElementType type, double factor) noexcept {
 
 /// NCCL's integer average can overflow, its minimum and maximum can lose a NaN, and it scales only sums.
 bool nccl_reduces(ElementType type, const Call& call, double factor) noexcept {
-    using enum ElementType;
-    if (type == int16 || type == uint16 || type == boolean || call.op > Op::max) return false;
-    if (type >= float16 && (call.op == Op::min || call.op == Op::max)) return false;
+    if (!has_library_type(type) || call.op > Op::max) return false;
+    if (is_floating(type) && (call.op == Op::min || call.op == Op::max)) return false;
     const bool is_plain = call.op != Op::average && call.prescale == 1 && call.postscale == 1;
-    return is_plain || (type >= float16 && call.op <= Op::average && is_normal_in(type, factor));
+    return is_plain || (is_floating(type) && call.op <= Op::average && is_normal_in(type, factor));
 }
 
 class LaunchWriter {
@@ -96,9 +97,9 @@ Part::Part(const CollectiveArguments& planned, const View& in, const View& out) 
       output{planned.output.data != nullptr ? bytes_in(out) : 0, out.on_device} {}
 
 Work::Work(const Call& call, const Membership& membership, const CollectiveArguments& arguments,
-           std::unique_ptr<Procedure> prepared)
-    : procedure(std::move(prepared)),
-      is_group(call.kind >= Kind::allreduce_grouped && call.kind <= Kind::reduce_scatter_grouped),
+           std::unique_ptr<MultiStepOperation> prepared)
+    : steps(std::move(prepared)),
+      is_group(traits_of(call.kind).family == Family::grouped),
       has_splits(call.kind == Kind::alltoall_ragged_into),
       op(call.op == Op::average ? Op::sum : call.op),
       factor(call.prescale * call.postscale / (call.op == Op::average ? membership.size() : 1)) {
@@ -106,11 +107,10 @@ Work::Work(const Call& call, const Membership& membership, const CollectiveArgum
         for (std::size_t index = 0; index < call.more->inputs.size(); ++index) {
             const View& in = call.more->inputs[index];
             const View& out = call.more->outputs[index];
-            parts.emplace_back(pass_in_group(call, in, out, membership), in, out);
+            parts.emplace_back(arguments_in_group(call, in, out, membership), in, out);
         }
     } else {
-        // A ragged call whose counts are known has just one pass.
-        parts.emplace_back(procedure ? *procedure->next() : arguments, call.input, call.output);
+        parts.emplace_back(arguments, call.input, call.output);
     }
     suits_nccl = std::ranges::all_of(parts, [&](const Part& part) {
         return !part.reduces() || (!membership.preferences.reproducible && nccl_reduces(part.type, call, factor));
@@ -129,8 +129,14 @@ void add_divisible_launches(std::vector<Launch>& launches, const Work& work, con
     case Collective::broadcast:
         return writer.add(Verb::broadcast, arguments.output.data, arguments.output.data, arguments.count,
                           arguments.root);
-    default:
+    case Collective::reduce_scatter:
+    case Collective::allgather:
         for (int root = 0; root < membership.size(); ++root) writer.add_rooted(root);
+        return;
+    case Collective::barrier:
+    case Collective::gather:
+    case Collective::scatter:
+    case Collective::alltoall: throw Error(Errc::system, "cannot cut this collective into launches");
     }
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "collectives/engine/membership.hpp"
-#include "collectives/operations/procedure.hpp"
+#include "collectives/operations/multi_step.hpp"
 #include "device/device.hpp"
 
 namespace tutti::detail::gpu {
@@ -34,10 +34,11 @@ struct Part {
 struct Work {
     /// Takes what `prepare` made of `call`.
     Work(const Call& call, const Membership& membership, const CollectiveArguments& arguments,
-         std::unique_ptr<Procedure> prepared);
+         std::unique_ptr<MultiStepOperation> prepared);
 
     std::vector<Part> parts;
-    std::unique_ptr<Procedure> procedure;  ///< For a group, it does all parts on the host. Else it owns their offsets.
+    std::unique_ptr<MultiStepOperation>
+        steps;  ///< For a group, it does all parts on the host. Else it owns their offsets.
     bool is_group = false;
     bool has_splits = false;  ///< It is a ragged alltoall, whose blocks only their two ends know.
     bool suits_nccl = true;   ///< The same on all members.

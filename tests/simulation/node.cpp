@@ -55,7 +55,7 @@ void Node::finish(Completion& completion) noexcept {
 
 void Node::locate(int other) { ranks_[other] = {job_.scenario.hosts[other], job_.scenario.is_crowded}; }
 
-void Node::meet(const Reconfigured& admission) {
+void Node::connect_newcomers(const Reconfigured& admission) {
     for (const Introduction& introduction : admission.introductions) {
         if (ranks_[introduction.rank].host >= 0) continue;
         locate(introduction.rank);

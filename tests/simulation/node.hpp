@@ -30,7 +30,7 @@ private:
     void on_begun(Operation& /*operation*/) noexcept override {}
     void on_ended(Operation& operation) noexcept override { finish(operation); }
     void finish(Completion& completion) noexcept override;
-    void meet(const Reconfigured& admission) override;
+    void connect_newcomers(const Reconfigured& admission) override;
 
     void take_turn();
     void hear(const Message& message);

@@ -4,6 +4,7 @@
 
 #include "actors/sets/set_handle.hpp"
 #include "collectives/operations/prepare.hpp"
+#include "collectives/operations/signature.hpp"
 #include "control/coordinator/mismatch.hpp"
 
 namespace tutti::detail {

@@ -13,18 +13,14 @@ void FlightRecord::add(const History& collectives, const History& messages, std:
         entries_.push_back({&messages[at], messages[at].number, members});
 }
 
-void FlightRecord::sort() {
-    std::ranges::sort(entries_, {}, [](const Entry& entry) { return entry.signature->ordinal; });
-}
-
 std::string_view FlightRecord::state_of(const Entry& entry) const {
-    if (unfinished_.contains(entry.signature->ordinal)) return "unfinished";
+    if (unfinished_.contains(entry.ordinal())) return "unfinished";
     return entry.signature->has_failed ? "failed" : "finished";
 }
 
 std::vector<std::string> FlightRecord::lines() {
     constexpr std::size_t most_entries = 256;
-    sort();
+    std::ranges::sort(entries_, {}, &Entry::ordinal);
     std::vector<std::string> lines;
     for (std::span rest = std::span(entries_).last(std::min(entries_.size(), most_entries)); !rest.empty();) {
         const Entry& first = rest.front();
@@ -44,12 +40,16 @@ std::vector<std::string> FlightRecord::lines() {
     return lines;
 }
 
-std::string FlightRecord::activity() {
+std::string FlightRecord::activity() const {
     if (entries_.empty()) return "in the program's own code, before any operation";
-    sort();
-    const auto running = std::ranges::find(entries_, "unfinished", [&](const Entry& entry) { return state_of(entry); });
-    if (running != entries_.end()) return "in " + running->title();
-    return "in the program's own code, after " + entries_.back().title();
+    if (!unfinished_.empty()) {  // a message that has waited long may have dropped out of its log
+        const auto age = [&](const Entry& entry) {
+            return std::pair(!unfinished_.contains(entry.ordinal()), entry.ordinal());
+        };
+        const Entry& oldest = *std::ranges::min_element(entries_, {}, age);
+        if (unfinished_.contains(oldest.ordinal())) return "in " + oldest.title();
+    }
+    return "in the program's own code, after " + std::ranges::max_element(entries_, {}, &Entry::ordinal)->title();
 }
 
 }  // namespace tutti::detail

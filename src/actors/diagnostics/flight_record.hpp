@@ -22,7 +22,7 @@ public:
     std::vector<std::string> lines();
 
     /// Follows "rank 3 is ".
-    std::string activity();
+    std::string activity() const;
 
 private:
     struct Entry {
@@ -30,10 +30,10 @@ private:
         std::int64_t number;
         std::span<const int> members;
 
+        std::uint64_t ordinal() const noexcept { return signature->ordinal; }
         std::string title() const { return signature->title(number, members); }
     };
 
-    void sort();
     std::string_view state_of(const Entry& entry) const;
 
     std::vector<Entry> entries_;

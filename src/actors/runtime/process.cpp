@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "actors/runtime/cpu_quota.hpp"
-#include "actors/sets/handover.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "bootstrap/embedded_coordinator.hpp"
@@ -27,7 +26,7 @@ std::atomic<Process*> current_process = nullptr;
 }
 
 [[gnu::noinline]] void mark_caller(const SetHandle& set, const Call& call) {
-    const History& history = set.actor()->history();
+    const History& history = set.actor()->collectives().history();
     const Signature* const last = history.end() > 0 ? &history[history.end() - 1] : nullptr;
     set.actor()->mark_calls(set.callers().mark_call(call, last));
 }
@@ -236,33 +235,6 @@ Completion* Process::offload(std::unique_ptr<Work> work) {
     return job;
 }
 
-Completion* Process::hand_over(Completion& completion, gpu::Stream* stream) {
-    if (forked_) return refused(Errc::closed, "a forked child cannot wait for its parent's operation");
-    const std::scoped_lock hold(engine_lock_);
-    if (completion.is_finished()) return Completion::failed(completion.failure);
-    if (completion.operation() == nullptr)
-        return refused(Errc::invalid_argument, "hand_over needs the future of a call on a set");
-    return new Handover(*completion.operation(), stream);
-}
-
-int Process::select_device(const SetHandle& set) {
-    if (forked_) throw Error(Errc::closed, "a forked child is not a rank of its parent's job");
-    try {
-        if (!joined_.gpu_obstacle.empty()) throw Error(Errc::system, "has no GPU: " + joined_.gpu_obstacle);
-        gpu::Device& device =
-            gpu::device_for_seat(joined_.ranks[joined_.rank].seat);  // slow, so without the engine lock
-        device.make_current();
-        const std::scoped_lock hold(engine_lock_);
-        if (rank_state_) rank_state_->device_context().adopt(device);
-        return device.index();
-    } catch (const Error& error) {
-        const Fault fault{error.code(), fmt::format("select_device: rank {} {}", rank(), error.what()), {rank()}};
-        const std::scoped_lock hold(engine_lock_);
-        if (state_ == State::open && set.actor() != nullptr) set.actor()->fail_knowingly(fault);
-        throw Error(fault.code, fault.message, fault.ranks);
-    }
-}
-
 std::vector<std::string> Process::flight_record() {
     if (forked_) return {};
     const std::scoped_lock hold(engine_lock_);
@@ -306,7 +278,7 @@ void Process::on_coordinator_lost(const Error& error) {
     progress_->notify();
 }
 
-void Process::meet(const Reconfigured& admission) try {
+void Process::connect_newcomers(const Reconfigured& admission) try {
     for (const int stranger : joined_.meet(admission)) {
         std::vector<Transport*> transports;
         Rails& rails = rank_state_->engine().rails();

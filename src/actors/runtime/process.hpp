@@ -63,10 +63,10 @@ public:
     Completion* submit(const SetHandle& set, const Call& call);
     Completion* reconfigure(const SetHandle& set, const Call& call, Reconfigured& outcome);
     Completion* offload(std::unique_ptr<Work> work);
-    Completion* hand_over(Completion& completion, gpu::Stream* stream);
 
-    /// See `cuda::select_device`.
-    int select_device(const SetHandle& set);
+    /// For an entry point that has more to do under the engine lock. `open_state` is null once this rank is leaving.
+    [[nodiscard]] std::unique_lock<EngineLock> lock() { return std::unique_lock(engine_lock_); }
+    RankState* open_state() noexcept { return state_ == State::open ? &*rank_state_ : nullptr; }
 
     /// Tells the future, or whoever waits for it. The engine lock is held.
     void finish(Completion& completion) noexcept override;
@@ -110,7 +110,7 @@ private:
     void tell_coordinator(const Message& message) noexcept override { coordinator_->send(message); }
     void on_begun(Operation& operation) noexcept override { progress_->on_begun(operation.bytes); }
     void on_ended(Operation& operation) noexcept override;
-    void meet(const Reconfigured& admission) override;
+    void connect_newcomers(const Reconfigured& admission) override;
 
     void on_tick() override;
     [[gnu::cold, gnu::noinline]] void on_engine_error(const std::exception& error) override {
@@ -123,6 +123,7 @@ private:
 
     void start(uv_loop_t* host);
     Loop& loop_for(std::string_view call) const;
+    void finish_followers(Operation& operation) noexcept;
     void tell_watcher(Completion& completion) noexcept;
     void wait_outside(Outside& completion, bool abort_first);
     bool is_idle() noexcept;

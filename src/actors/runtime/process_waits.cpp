@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "actors/runtime/process.hpp"
-#include "actors/sets/handover.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -87,9 +86,17 @@ void Process::withdraw(std::coroutine_handle<> coroutine) {
 
 void Process::on_ended(Operation& operation) noexcept {
     progress_->on_ended(operation.bytes);
-    if (operation.handovers != nullptr) [[unlikely]]
-        Handover::end(operation);
+    if (!operation.followers.empty()) [[unlikely]]
+        finish_followers(operation);
     finish(operation);
+}
+
+[[gnu::noinline]] void Process::finish_followers(Operation& operation) noexcept {
+    while (!operation.followers.empty()) {
+        Completion& follower = operation.followers.pop();
+        follower.failure = operation.failure;
+        finish(follower);
+    }
 }
 
 void Process::finish(Completion& completion) noexcept {

@@ -11,8 +11,8 @@ void Lane::push(Operation& operation) {
 
 std::vector<int> Lane::awaited_peers() const {
     std::vector<int> peers = executor_.awaited_peers();
-    if (!first().device_operation) return peers;
-    first().device_operation->list_peers(peers);
+    if (!first().steps) return peers;
+    first().steps->list_peers(peers);
     std::ranges::sort(peers);
     peers.erase(std::ranges::unique(peers).begin(), peers.end());
     return peers;
@@ -20,41 +20,54 @@ std::vector<int> Lane::awaited_peers() const {
 
 void Lane::start_first() {
     if (engine_.recorder() != nullptr) [[unlikely]]
-        listener_.on_turn(*this);
-    if (first().device_operation) [[unlikely]]
-        return first().device_operation->enter(*this);
-    if (first().procedure) return engine_.make_ready(*this);
-    holds_barrier_ = first().arguments.collective == Collective::barrier && !listener_.is_oldest(first());
+        listener_.on_started(*this);
     try {
+        if (first().steps) return start_steps();
+        holds_barrier_ = first().arguments.collective == Collective::barrier && !listener_.is_oldest(first());
         if (!holds_barrier_) executor_.start(first().arguments, first().envelope);
     } catch (const std::bad_alloc& error) {
         listener_.on_error(*this, error);
     }
 }
 
-/// Goes on to the next pass of a procedure. Its passes can share an envelope, since such messages match in order.
-[[gnu::noinline]] void Lane::resume() {
-    Operation& operation = first();
-    std::optional<CollectiveArguments> arguments;
-    try {
-        if (operation.procedure->work()) return engine_.make_ready(*this);
-        arguments = operation.procedure->next();
-    } catch (const std::exception& error) {
-        return listener_.on_error(*this, error);
-    }
-    if (!arguments) return end_first();
-    run(*arguments);
+[[gnu::noinline]] void Lane::start_steps() {
+    steps_ = run_steps();
+    steps_.start();
 }
 
-void Lane::run(const CollectiveArguments& arguments) {
-    first().arguments = arguments;
+Coroutine Lane::run_steps() {
+    try {
+        co_await first().steps->run(*this);
+    } catch (...) {
+        error_ = std::current_exception();
+    }
+    engine_.make_ready(*this);  // ending the operation here would destroy the coroutine that is running
+}
+
+/// The steps of an operation can share its envelope, since such messages match in order.
+void Lane::begin_step(const CollectiveArguments* arguments, std::coroutine_handle<> awaiter) {
+    awaiter_ = awaiter;
+    if (arguments == nullptr) return engine_.make_ready(*this);
+    first().arguments = *arguments;
     executor_.start(first().arguments, first().envelope);
 }
 
+/// Ends a pause, or a multi-step operation.
+[[gnu::noinline]] void Lane::resume() {
+    if (!steps_.is_done()) return awaiter_.resume();
+    steps_ = {};
+    if (!error_) return end_first();
+    try {
+        std::rethrow_exception(std::exchange(error_, nullptr));
+    } catch (const TransferError& error) {
+        listener_.on_transfer_error(*this, error);
+    } catch (const std::exception& error) {
+        listener_.on_error(*this, error);
+    }
+}
+
 void Lane::on_collective_done() {
-    if (first().device_operation) [[unlikely]]
-        return first().device_operation->on_collective_done();
-    if (first().procedure) return resume();
+    if (first().steps) return awaiter_.resume();
     end_first();
 }
 
@@ -70,6 +83,8 @@ Queue<Operation> Lane::cut(std::uint64_t horizon) noexcept {
     if (!is_idle() && first().sequence >= horizon) {
         executor_.cancel();
         engine_.withdraw(*this);
+        steps_ = {};
+        error_ = nullptr;
         holds_barrier_ = false;
         stall.reset();
     }

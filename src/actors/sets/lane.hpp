@@ -5,14 +5,14 @@
 #include <optional>
 #include <vector>
 
-#include "actors/sets/operation.hpp"
+#include "actors/sets/wait_watcher.hpp"
 #include "base/queue.hpp"
 #include "collectives/engine/executor.hpp"
 
 namespace tutti::detail {
 
 /// Runs operations one after another. A set has some for its collectives, and one for each stream of messages.
-class Lane final : Executor::Listener, Resumable, gpu::DeviceOperation::Track {
+class Lane final : Executor::Listener, Resumable, StepRunner {
 public:
     /// It is called when the engine resumes what is ready, or an operation cannot be started.
     class Listener {
@@ -20,8 +20,8 @@ public:
         /// Whether all collectives before `operation` have ended, on whatever lane. It may be asked at any time.
         virtual bool is_oldest(const Operation& operation) const noexcept = 0;
 
-        /// The first operation's turn has come. Only a rank that traces is told, and perhaps twice.
-        virtual void on_turn(Lane& lane) = 0;
+        /// The first operation starts. Only a rank that traces is told, and perhaps twice.
+        virtual void on_started(Lane& lane) = 0;
 
         /// `operation` has left the lane.
         virtual void on_done(Operation& operation) = 0;
@@ -36,13 +36,10 @@ public:
 
     /// What is known about the wait of the first operation.
     struct Stall {
-        RunTime since{};
-        RunTime next_inquiry{};
-        RunTime next_warning{};
-        std::vector<int> absent{};
+        WaitWatcher watcher;
         std::optional<int> mismatching_peer{};  ///< Disagrees on the call; the coordinator is finding out how.
-        RunTime mismatch_since{};
-        std::optional<RunTime> forsaken_since{};  ///< The peer of a message has dropped the set.
+        std::optional<RunTime>
+            doomed_since{};  ///< Of the mismatch, or of the news that a message's peer has dropped the set.
     };
 
     Lane(Engine& engine, const Membership& membership, int index, Listener& listener) noexcept
@@ -63,8 +60,7 @@ public:
         if (holds_barrier_) start_first();
     }
 
-    /// Takes out the operations from sequence number `horizon` on. Only their device operations still touch their
-    /// buffers.
+    /// Takes out the operations from sequence number `horizon` on. The lane touches their buffers no more.
     Queue<Operation> cut(std::uint64_t horizon) noexcept;
 
     std::optional<Stall> stall;
@@ -74,11 +70,10 @@ private:
     void on_collective_error(const TransferError& error) override { listener_.on_transfer_error(*this, error); }
     void resume() override;
 
-    void run(const CollectiveArguments& arguments) override;
-    void on_device_done() override { end_first(); }
-    void on_device_transfer_error(const TransferError& error) override { listener_.on_transfer_error(*this, error); }
-    void on_device_error(const std::exception& error) override { listener_.on_error(*this, error); }
+    void begin_step(const CollectiveArguments* arguments, std::coroutine_handle<> awaiter) override;
 
+    Coroutine run_steps();
+    void start_steps();
     void start_first();
     void start_next();
     void end_first();
@@ -87,6 +82,9 @@ private:
     const Membership& membership_;
     Listener& listener_;
     Queue<Operation> operations_;
+    Coroutine steps_;                  // of the first operation; the executor may use memory in its frame
+    std::coroutine_handle<> awaiter_;  // of the current step
+    std::exception_ptr error_;         // with which the steps have ended
     Executor executor_;
     bool holds_barrier_ = false;
 };

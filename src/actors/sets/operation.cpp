@@ -1,6 +1,5 @@
 #include "actors/sets/operation.hpp"
 
-#include "actors/sets/handover.hpp"
 #include "actors/sets/set_actor.hpp"
 
 namespace tutti::detail {
@@ -25,10 +24,6 @@ Operation& Operation::make() {
 }
 
 void Operation::abort() { set->abort(*this); }
-
-void Operation::on_launched() noexcept {
-    if (handovers != nullptr) Handover::serve(*this);
-}
 
 void Operation::release() noexcept {
     Spares& mine = spares;

@@ -2,36 +2,47 @@
 
 #include <chrono>
 #include <cstdint>
+#include <limits>
 
 #include "actors/sets/completion.hpp"
 #include "actors/sets/run_time.hpp"
-#include "collectives/operations/procedure.hpp"
+#include "base/queue.hpp"
+#include "collectives/operations/multi_step.hpp"
 #include "collectives/operations/signature.hpp"
-#include "device/device_operation.hpp"
 #include "trace/recorder.hpp"
 #include "transport/messaging/transfer.hpp"
 
 namespace tutti::detail {
 
-class Handover;
 class SetActor;
 
+/// Beyond every horizon. It is also the sequence number of a send or a receive.
+inline constexpr std::uint64_t no_sequence = std::numeric_limits<std::uint64_t>::max();
+
 /// A call on a set, from its submission until its future lets go of it.
-class Operation final : public Completion, public gpu::DeviceOperation::Owner {
+class Operation final : public Completion {
 public:
+    /// Finishes with the operation, and with its failure, unless it is taken out of `followers` before.
+    struct Follower : Completion {
+        explicit Follower(Operation& followed) noexcept : leader(followed) { process = followed.process; }
+        void abort() override { leader.abort(); }
+
+        Operation& leader;
+        Follower* next = nullptr;
+    };
+
     /// Recycles one that this thread has released, so that a warm call allocates nothing.
     static Operation& make();
 
     void abort() override;
     void release() noexcept override;
     Operation* operation() noexcept override { return this; }
-    void on_launched() noexcept override;
 
-    CollectiveArguments arguments;         ///< The only one, or the procedure's current one.
-    std::unique_ptr<Procedure> procedure;  ///< Null if there is one pass.
-    std::unique_ptr<gpu::DeviceOperation>
-        device_operation;           ///< Takes the procedure's place where device buffers may take part.
-    Handover* handovers = nullptr;  ///< Those that wait for it, as a list.
+    bool is_message() const noexcept { return sequence == no_sequence; }
+
+    CollectiveArguments arguments;              ///< Of the plain collective, or of the current step.
+    std::unique_ptr<MultiStepOperation> steps;  ///< Null for a plain collective.
+    Queue<Follower> followers;
     Envelope envelope;
     std::size_t bytes = 0;
     SetActor* set = nullptr;  ///< Valid until it has finished.

@@ -11,7 +11,7 @@
 #include "bootstrap/joining/locality.hpp"
 #include "bootstrap/settings.hpp"
 #include "control/messages.hpp"
-#include "device/device_context.hpp"
+#include "device/backend.hpp"
 
 namespace tutti::detail {
 
@@ -28,7 +28,7 @@ public:
     virtual void finish(Completion& completion) noexcept = 0;
 
     /// Fills in the locality of the set's replacements, and connects the engine to them.
-    virtual void meet(const Reconfigured& admission) = 0;
+    virtual void connect_newcomers(const Reconfigured& admission) = 0;
 
 protected:
     ~Driver() = default;
@@ -45,15 +45,10 @@ struct RankContext {
         return call.timeout.count() > 0 ? std::min(call.timeout, longest_timeout) : settings.timeout;
     }
 
-    /// How often to look into a wait that ends after `timeout`.
-    RunTime inquiry_period_for(RunTime timeout) const noexcept {
-        return std::min({inquiry_period, timeout / 4, settings.stall_warning / 4});
-    }
-
     Driver& driver;
     const Settings& settings;
     Engine& engine;
-    gpu::DeviceContext& device_context;
+    gpu::Backend& devices;
     int rank;
     std::span<const Locality> ranks;
 

@@ -20,9 +20,9 @@ constexpr RunTime least_ping_limit{2000};
 
 RankState::RankState(Driver& driver, const Rails::Transports& transports, Setup setup)
     : engine_(transports),
-      device_context_(engine_, {std::move(setup.gpu_obstacle), setup.ranks[setup.rank].machine,
-                                setup.settings.nccl_across_hosts, setup.settings.liveness}),
-      context_{driver, setup.settings, engine_, device_context_, setup.rank, setup.ranks},
+      devices_(gpu::Backend::make(engine_, {std::move(setup.gpu_obstacle), setup.ranks[setup.rank].machine,
+                                            setup.settings.nccl_across_hosts, setup.settings.liveness})),
+      context_{driver, setup.settings, engine_, *devices_, setup.rank, setup.ranks},
       reconfiguration_calls_(context_, sets_, setup.has_coordinator),
       has_coordinator_(setup.has_coordinator) {}
 

@@ -27,7 +27,7 @@ public:
     RankState(Driver& driver, const Rails::Transports& transports, Setup setup);
 
     Engine& engine() noexcept { return engine_; }
-    gpu::DeviceContext& device_context() noexcept { return device_context_; }
+    gpu::Backend& devices() noexcept { return *devices_; }
     Sets& sets() noexcept { return sets_; }
     ReconfigurationCalls& reconfiguration_calls() noexcept { return reconfiguration_calls_; }
 
@@ -61,7 +61,7 @@ private:
     void tell_status();
 
     Engine engine_;
-    gpu::DeviceContext device_context_;
+    std::unique_ptr<gpu::Backend> devices_;
     RankContext context_;
     Sets sets_{context_};
     ReconfigurationCalls reconfiguration_calls_;

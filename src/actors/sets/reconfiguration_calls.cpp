@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/log.hpp"
 #include "base/text.hpp"
 #include "collectives/operations/checks.hpp"
 #include "control/coordinator/spare_pool.hpp"
@@ -15,7 +14,7 @@ constexpr std::uint64_t reconfiguration_salt = 1U << 16;  // beyond those of sub
 
 }  // namespace
 
-class ReconfigurationCalls::Pending final : public Completion {
+class ReconfigurationCalls::Pending final : public Completion, public WaitWatcher::Subject {
 public:
     Pending(ReconfigurationCalls& owner, SetActor& parent, Reconfigured& result) noexcept
         : calls(owner), set(parent), outcome(result) {}
@@ -30,15 +29,26 @@ public:
                               {rank}});
     }
 
+    std::string title() const override { return request.title; }
+    std::vector<int> peers() const override { return {}; }
+
+    std::string awaited_text(std::string ranks) const override {
+        if (!ranks.empty()) return ranks;
+        return request.at_least > 0 ? "replacements, which are started only for ranks that fail" : "the coordinator";
+    }
+
+    void inquire() const override {
+        calls.context_.driver.tell_coordinator(Remind{request.set, request.successor});
+        if (!set.failure())
+            calls.context_.driver.tell_coordinator(Waiting{request.set, request.members, request.sequence});
+    }
+
     ReconfigurationCalls& calls;
     SetActor& set;
     Reconfigured& outcome;
     Reconfigure request;
     RunTime timeout{};
-    std::optional<RunTime> since;  ///< The first tick after the call.
-    RunTime next_inquiry{};
-    RunTime next_warning{};
-    std::vector<int> absent;
+    std::optional<WaitWatcher> wait;  ///< From the first tick after the call.
     Recorder::Track track = 0;
     bool is_given_up = false;
     bool is_abandoned = false;  ///< Its error is no news to the program.
@@ -49,8 +59,8 @@ Completion* ReconfigurationCalls::start(SetActor& set, const Call& call, std::ve
     const bool admits = call.kind == Kind::admit;
     if (admits && set.refuses_collectives()) return Completion::failed(set.failure());
 
-    const std::uint64_t sequence = set.begin_reconfiguration(call);
-    const std::uint64_t number = admits ? sequence : set.count_shrink();
+    const std::uint64_t sequence = set.collectives().begin_reconfiguration(call);
+    const std::uint64_t number = admits ? sequence : set.collectives().count_shrink();
     auto* const pending = new Pending(*this, set, outcome);
     pending->timeout = context_.timeout_of(call);
     const std::vector<int>& members = set.membership()->members;
@@ -64,7 +74,7 @@ Completion* ReconfigurationCalls::start(SetActor& set, const Call& call, std::ve
             fmt::format("{}{} on {{{}}} ({})", name_of(call.kind), name, runs_text(members), place_text(call.where)),
         .admits = admits,
         .at_least = static_cast<int>(call.input.count),
-        .digest = admits ? set.history()[sequence].digest() : 0,
+        .digest = admits ? set.collectives().history()[sequence].digest() : 0,
         .options = std::move(options),
     };
     pending_.emplace(pending->request.successor, pending);
@@ -97,46 +107,19 @@ void ReconfigurationCalls::decide_alone(Pending& call) {
 }
 
 void ReconfigurationCalls::on_tick() {
-    for (const auto& [successor, call] : pending_) watch(*call);  // none ends here, since only a coordinator leaves any
-}
-
-void ReconfigurationCalls::watch(Pending& call) {
-    const RunTime now = context_.now;
-    const RunTime period = context_.inquiry_period_for(call.timeout);
-    if (!call.since) {
-        call.since = now;
-        call.next_inquiry = now + std::min(first_inquiry, period);
-        call.next_warning = now + context_.settings.stall_warning;
+    for (const auto& [successor, call] : pending_) {  // none ends here, since only a coordinator leaves any pending
+        if (!call->wait) call->wait.emplace(context_, call->timeout);
+        if (call->wait->elapsed() > call->timeout) {
+            give_up(*call, call->wait->time_out(*call, call->request.title, call->timeout));
+        } else {
+            call->wait->on_tick(*call);
+        }
     }
-    if (now > *call.since + call.timeout) {
-        return give_up(call, {Errc::timeout,
-                              fmt::format("{} timed out on rank {} after {}, waiting for {}", call.request.title,
-                                          context_.rank, duration_text(call.timeout), awaited_text(call)),
-                              call.absent});
-    }
-    if (now >= call.next_warning) {
-        call.next_warning = now + context_.settings.stall_warning;
-        log_warning(fmt::format("{} has waited {} for {}", call.request.title, duration_text(now - *call.since),
-                                awaited_text(call)));
-    }
-    if (now < call.next_inquiry) return;
-    call.next_inquiry = now + period;
-    context_.driver.tell_coordinator(Remind{call.request.set, call.request.successor});
-    if (!call.set.failure())
-        context_.driver.tell_coordinator(Waiting{call.request.set, call.request.members, call.request.sequence});
-    context_.statuses.want(call.absent, now, period);
-}
-
-std::string ReconfigurationCalls::awaited_text(const Pending& call) const {
-    if (!call.absent.empty()) return context_.statuses.describe(call.absent, context_.now);
-    return call.request.at_least > 0 ? "replacements, which are started only for ranks that fail" : "the coordinator";
 }
 
 void ReconfigurationCalls::on_absent(const Absent& absent) {
     const auto found = pending_.find(absent.set);
-    if (found == pending_.end()) return;
-    found->second->absent = absent.ranks;
-    context_.statuses.want(absent.ranks, context_.now, inquiry_period);
+    if (found != pending_.end() && found->second->wait) found->second->wait->on_absent(absent.ranks);
 }
 
 /// Another member waits for this one to shrink the set.
@@ -168,7 +151,7 @@ void ReconfigurationCalls::on_reconfigured(const Reconfigured& outcome) {
         if (call.set.failure()) call.set.failure()->seen = true;  // this error takes its place
         return end(call, Failure::of(Error(outcome.fault.code, outcome.fault.message, outcome.fault.ranks)));
     }
-    if (outcome.newcomers > 0) context_.driver.meet(outcome);
+    if (outcome.newcomers > 0) context_.driver.connect_newcomers(outcome);
     if (!call.request.admits) sets_.recover(call.request.set, call.request.members, outcome.members);
     call.outcome = outcome;
     end(call, nullptr);
@@ -181,7 +164,7 @@ void ReconfigurationCalls::on_coordinator_lost(const Fault& fault) {
 
 void ReconfigurationCalls::end(Pending& call, std::shared_ptr<Failure> failure) {
     if (failure && call.is_abandoned) failure->seen = true;
-    call.set.end_reconfiguration(call.request.sequence, failure != nullptr);
+    call.set.collectives().end_reconfiguration(call.request.sequence, failure != nullptr);
     if (call.track != 0)
         context_.engine.recorder()->end(call.track, failure ? Details().add("error", failure->text()) : Details());
     call.failure = std::move(failure);

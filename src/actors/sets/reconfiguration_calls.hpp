@@ -33,10 +33,8 @@ private:
     class Pending;
 
     void decide_alone(Pending& call);
-    void watch(Pending& call);
     void give_up(Pending& call, const Fault& fault);
     void end(Pending& call, std::shared_ptr<Failure> failure);
-    std::string awaited_text(const Pending& call) const;
 
     RankContext& context_;
     Sets& sets_;

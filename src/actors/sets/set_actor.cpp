@@ -2,29 +2,15 @@
 
 #include <algorithm>
 
+#include "actors/diagnostics/shared_buffers.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "collectives/operations/prepare.hpp"
 
 namespace tutti::detail {
 
-namespace {
-
-constexpr std::size_t idle_channels_kept = 64;
-
-/// Members that made the set with different options disagree on its first call.
-std::uint64_t seed_of(SetId id, const Membership& membership) noexcept {
-    const Preferences& chosen = membership.preferences;
-    for (const int choice : std::initializer_list<int>{membership.lanes, chosen.hierarchical ? *chosen.hierarchical : 2,
-                                                       chosen.reproducible, chosen.rounds_on_each_host})
-        id = mix(id, static_cast<std::uint64_t>(choice));
-    return id;
-}
-
-}  // namespace
-
 SetActor::SetActor(RankContext& context, SetId id, std::shared_ptr<const Membership> membership)
-    : context_(context), id_(id), membership_(std::move(membership)), history_(seed_of(id, *membership_)) {
+    : context_(context), id_(id), membership_(std::move(membership)) {
     for (const auto& [rank, gone] : context.departures) on_gone(gone);
 }
 
@@ -32,127 +18,88 @@ SetActor::SetActor(RankContext& context, SetId id, std::shared_ptr<const Members
 
 void SetActor::submit(const Call& call, Operation& operation) {
     try {
-        operation.procedure = prepare(call, *membership_, context_.engine.pool(), operation.arguments);
+        operation.steps = prepare(call, *membership_, context_.engine.pool(), operation.arguments);
         if (membership_->has_gpus || gpu::has_device_buffers(call)) [[unlikely]]
-            operation.device_operation = device_operation_for(call, operation);
+            offer_to_devices(call, operation);
     } catch (const std::exception& error) {
         refuse_call(call, error);
     }
     if (failure_ && (is_message(call.kind) || refuses_collectives())) [[unlikely]]
         return fail_at_once(call, operation);
-    Lane& lane = is_message(call.kind) ? message_lane(call, operation) : collective_lane(call, operation);
+    Lane& lane = is_message(call.kind) ? messages_.assign(call, operation, mark_)
+                                       : collectives_.assign(call, operation, mark_, is_idle());
     operation.set = this;
     operation.bytes = std::max(bytes_in(call.input), bytes_in(call.output));
     if (call.more != nullptr) {
         for (const View& input : call.more->inputs) operation.bytes += bytes_in(input);
     }
     operation.timeout = context_.timeout_of(call);
-    next_deadline_ = {};
-    if (unfinished_++ > 0) warn_of_shared_buffer(operation);
+    waits_.on_submitted();
+    if (unfinished_++ > 0) warn_of_shared_buffer(context_, *this, operation);
     context_.driver.on_begun(operation);
     lane.push(operation);
-    if (operation.device_operation) [[unlikely]]
-        operation.device_operation->begin(operation.envelope, operation);
+    if (operation.steps) [[unlikely]]
+        operation.steps->begin(operation.envelope);
 }
 
-[[gnu::noinline]] std::unique_ptr<gpu::DeviceOperation> SetActor::device_operation_for(const Call& call,
-                                                                                       Operation& operation) {
-    if (!dispatch_) dispatch_.emplace(context_.device_context, *membership_);
-    return dispatch_->device_operation_for(call, operation.arguments, operation.procedure,
-                                           is_message(call.kind) ? 0 : next_lane_);
-}
-
-[[gnu::noinline]] void SetActor::add_lane() {
-    lanes_.push_back(
-        std::make_unique<Lane>(context_.engine, *membership_, next_lane_, static_cast<Lane::Listener&>(*this)));
-}
-
-Lane& SetActor::next_lane() {
-    if (next_lane_ == std::ssize(lanes_)) [[unlikely]]
-        add_lane();
-    return *lanes_[std::exchange(next_lane_, next_lane_ + 1 == membership_->lanes ? 0 : next_lane_ + 1)];
-}
-
-Lane& SetActor::collective_lane(const Call& call, Operation& operation) {
-    operation.sequence = history_.end();
-    const std::uint64_t digest = history_.append(call, first_unfinished(), ++context_.calls).digest();
-    operation.envelope = {id_, digest + mark_.word(), static_cast<std::uint32_t>(operation.sequence)};
-    return next_lane();
-}
-
-std::uint64_t SetActor::begin_reconfiguration(const Call& call) {
-    const std::uint64_t sequence = history_.end();
-    reconfigurations_.emplace(sequence, history_.append(call, first_unfinished(), ++context_.calls).ordinal);
-    next_lane();
-    return sequence;
-}
-
-void SetActor::end_reconfiguration(std::uint64_t sequence, bool has_failed) {
-    reconfigurations_.erase(sequence);
-    history_.mark_failed(sequence, has_failed);
-}
-
-[[gnu::noinline]] Lane& SetActor::message_lane(const Call& call, Operation& operation) {
-    operation.sequence = never;  // beyond every horizon
-    operation.message.assign(call, 0);
-    operation.entry = messages_.end();
-    operation.message.ordinal = messages_.append(call, never, ++context_.calls).ordinal;
-    operation.envelope = {id_, operation.message.digest() + mark_.word(), static_cast<std::uint32_t>(call.tag),
-                          Envelope::tagged};
-
-    const std::tuple key{call.kind, call.root, call.tag};
-    if (const auto found = channels_.find(key); found != channels_.end()) return found->second.lane;
-    if (channels_.size() >= channel_limit_) {
-        std::erase_if(channels_, [](const auto& entry) { return entry.second.lane.is_idle(); });
-        channel_limit_ = 2 * channels_.size() + idle_channels_kept;
-    }
-    Membership pair = context_.membership_of({world_rank(), membership_->members[call.root]});
-    if (call.kind == Kind::receive) std::ranges::reverse(pair.members);
-    pair.rank = call.kind == Kind::send ? 0 : 1;
-    pair.preferences = {.algorithm = "binomial"};
-    return channels_.try_emplace(key, context_.engine, std::move(pair), static_cast<Lane::Listener&>(*this))
-        .first->second.lane;
+[[gnu::noinline]] void SetActor::offer_to_devices(const Call& call, Operation& operation) {
+    if (!devices_) devices_ = context_.devices.open_set(*membership_);
+    devices_->take_over(call, operation.arguments, operation.steps,
+                        is_message(call.kind) ? 0 : collectives_.next_lane());
 }
 
 void SetActor::on_done(Operation& operation) {
     --unfinished_;
     if (operation.track != 0) [[unlikely]]
-        trace_end(operation);
-    operation.procedure.reset();
-    operation.device_operation.reset();
+        trace_.on_ended(operation);
+    operation.steps.reset();
     context_.driver.on_ended(operation);
-    if (lanes_.size() > 1) release_barrier();
+    if (collectives_.lanes().size() > 1) collectives_.release_barrier();
 }
 
-[[gnu::noinline]] void SetActor::release_barrier() {
-    for (const auto& lane : lanes_) lane->release_barrier();
+void SetActor::on_tick() {
+    if (devices_) drain();
+    if (!is_idle()) waits_.on_tick();
 }
 
-std::uint64_t SetActor::first_unfinished() const noexcept {
-    std::uint64_t first = history_.end();
-    if (unfinished_ == 0) return first;
-    for (const auto& lane : lanes_) {
-        if (!lane->is_idle()) first = std::min(first, lane->first().sequence);
-    }
-    return first;
-}
+// Reports.
 
 void SetActor::add_to(FlightRecord& record) {
-    record.add(history_, messages_, membership_->members);
-    for (const auto& [sequence, ordinal] : reconfigurations_) record.mark_unfinished(ordinal);
+    record.add(collectives_.history(), messages_.log(), membership_->members);
+    for (const auto& [sequence, ordinal] : collectives_.reconfigurations()) record.mark_unfinished(ordinal);
     for_each_lane([&](Lane& lane) {
-        lane.operations().for_each([&](const Operation& operation) {
-            record.mark_unfinished(
-                (operation.sequence == never ? operation.message : history_[operation.sequence]).ordinal);
-        });
+        lane.operations().for_each(
+            [&](const Operation& operation) { record.mark_unfinished(signature_of(operation).ordinal); });
     });
+}
+
+SetOrder SetActor::order() const {
+    constexpr std::size_t most_of_each_lane = 4;
+    SetOrder order{.set = id_, .begun = collectives_.history().end()};
+    if (!devices_) return order;
+    for (const auto& lane : collectives_.lanes()) {
+        const std::size_t limit = order.calls.size() + most_of_each_lane;
+        lane->operations().find([&](const Operation& operation) {
+            if (const auto position = devices_->position_of(operation.steps.get()))
+                order.calls.push_back({position->number, operation.sequence, position->is_claimed, title(operation)});
+            return order.calls.size() == limit;
+        });
+    }
+    if (!order.calls.empty()) order.members = membership_->members;
+    return order;
+}
+
+std::string SetActor::title(const Operation& operation) const {
+    const Signature& call = signature_of(operation);
+    return call.title(operation.is_message() ? call.number : static_cast<std::int64_t>(operation.sequence),
+                      membership_->members);
 }
 
 // Failures.
 
 /// The text of `error` follows "rank 3 ", unless it is the standard library's.
 Fault SetActor::fault_for(const std::exception& error, std::string_view title) const {
-    Fault fault{Errc::system, {}, {world_rank()}};
+    Fault fault{Errc::system, {}, {context_.rank}};
     std::string_view lead = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "is out of memory: " : "failed: ";
     if (dynamic_cast<const BadArgument*>(&error) != nullptr) {
         fault.code = Errc::invalid_argument;
@@ -162,27 +109,28 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
         if (!own->ranks().empty()) fault.ranks = own->ranks();
         lead = {};
     }
-    fault.message = fmt::format("{}: rank {} {}{}", title, world_rank(), lead, error.what());
+    fault.message = fmt::format("{}: rank {} {}{}", title, context_.rank, lead, error.what());
     return fault;
 }
 
 [[gnu::cold, gnu::noinline]] void SetActor::refuse_call(const Call& call, const std::exception& error) {
     Signature signature;
     signature.assign(call, 0);
-    const std::int64_t number = is_message(call.kind) ? call.tag : static_cast<std::int64_t>(history_.end());
+    const std::int64_t number =
+        is_message(call.kind) ? call.tag : static_cast<std::int64_t>(collectives_.history().end());
     const Fault fault = fault_for(error, signature.title(number, membership_->members));
-    if (context_.engine.recorder() != nullptr) trace_refusal(signature, fault);
+    if (context_.engine.recorder() != nullptr)
+        trace_.on_refused(signature, collectives_.history().end(), fault.message);
     fail(fault);
 }
 
 [[gnu::cold, gnu::noinline]] void SetActor::fail_at_once(const Call& call, Operation& operation) {
-    operation.procedure.reset();
-    operation.device_operation.reset();
+    operation.steps.reset();
     operation.failure = failure_;
     operation.finished = true;
-    Signature& noted = messages_.append(call, never, ++context_.calls);
+    Signature& noted = messages_.log().append(call, no_sequence, ++context_.calls);
     noted.has_failed = true;
-    if (!is_message(call.kind)) noted.number = static_cast<std::int64_t>(history_.end());
+    if (!is_message(call.kind)) noted.number = static_cast<std::int64_t>(collectives_.history().end());
 }
 
 [[gnu::cold, gnu::noinline]] void SetActor::on_error(Lane& lane, const std::exception& error) {
@@ -199,22 +147,22 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
     const std::uint64_t difference = error.digest - operation.envelope.digest;
     if (error.cause == TransferError::Cause::mismatch && difference != 0 && CallerMark::explains(difference))
         return on_other_caller(operation, error.peer);
-    if (operation.sequence != never) return on_mismatch(lane, error);
+    if (!operation.is_message()) return on_mismatch(lane, error);
     fail({Errc::mismatch,
-          fmt::format("{}: on rank {} {}", title(operation), world_rank(),
+          fmt::format("{}: on rank {} {}", title(operation), context_.rank,
                       operation.message.explain_message(operation.message.digest() + difference)),
           {error.peer}});
 }
 
 void SetActor::on_other_caller(const Operation& operation, int peer) {
-    const std::string_view remedy = operation.sequence == never ? "a tag" : "a duplicate() of the set";
+    const std::string_view remedy = operation.is_message() ? "a tag" : "a duplicate() of the set";
     fail_at(
         operation,
         {Errc::mismatch,
          fmt::format("{}: tasks or threads that run side by side called this set, or made it, in one order on rank {} "
                      "and in another on rank {}; give each {} of its own, and make their sets before they start",
-                     title(operation), std::min(world_rank(), peer), std::max(world_rank(), peer), remedy),
-         {std::min(world_rank(), peer), std::max(world_rank(), peer)}});
+                     title(operation), std::min(context_.rank, peer), std::max(context_.rank, peer), remedy),
+         {std::min(context_.rank, peer), std::max(context_.rank, peer)}});
 }
 
 void SetActor::on_mismatch(Lane& lane, const TransferError& error) {
@@ -226,15 +174,10 @@ void SetActor::on_mismatch(Lane& lane, const TransferError& error) {
         return fail_at(operation,
                        {Errc::mismatch,
                         fmt::format("{}: the splits of rank {} send {} elements to rank {}, whose counts expect {}",
-                                    title(operation), error.peer, sent, world_rank(), expected),
+                                    title(operation), error.peer, sent, context_.rank, expected),
                         {error.peer}});
     }
-    Lane::Stall& stall = stall_of(lane);
-    if (stall.mismatching_peer) return;
-    stall.mismatching_peer = error.peer;
-    stall.mismatch_since = context_.now;
-    stall.next_inquiry = {};
-    watch_members(lane);
+    waits_.on_mismatch(lane, error.peer);
 }
 
 void SetActor::on_gone(const Gone& gone) {
@@ -261,8 +204,8 @@ void SetActor::abort(const Operation& operation) {
     fail_knowingly(
         {Errc::aborted,
          fmt::format("{} was aborted by rank {}, where an exception, a cancellation or a destroyed task gave it up",
-                     title(operation), world_rank()),
-         {world_rank()}});
+                     title(operation), context_.rank),
+         {context_.rank}});
 }
 
 void SetActor::abort() {
@@ -272,7 +215,10 @@ void SetActor::abort() {
 }
 
 void SetActor::fail(const Fault& fault) {
-    announce(std::min(first_unfinished(), reconfigurations_.empty() ? never : reconfigurations_.begin()->first), fault);
+    const auto& reconfigurations = collectives_.reconfigurations();
+    const std::uint64_t first_reconfiguration =
+        reconfigurations.empty() ? no_sequence : reconfigurations.begin()->first;
+    announce(std::min(collectives_.first_unfinished(), first_reconfiguration), fault);
 }
 
 void SetActor::fail_knowingly(const Fault& fault) {
@@ -281,9 +227,8 @@ void SetActor::fail_knowingly(const Fault& fault) {
     if (is_first_failure) failure_->seen = true;
 }
 
-/// The collectives before `operation` go on, as they would have ended before it began if there were one lane.
 void SetActor::fail_at(const Operation& operation, const Fault& fault) {
-    if (operation.sequence == never) return fail(fault);
+    if (operation.is_message()) return fail(fault);
     announce(operation.sequence, fault);
 }
 
@@ -304,17 +249,17 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
         failure_ = Failure::of(Error(fault.code, fault.message, fault.ranks));
         if (is_logged(LogLevel::info)) log(LogLevel::info, "a set has failed: " + fault.message);
     }
-    if (fault.code == Errc::aborted) abort_ = fault;
+    if (fault.code == Errc::aborted) waits_.on_aborted(fault);
     horizon_ = horizon;
-    for (std::uint64_t at = std::max(horizon, first_unfinished()); at < history_.end(); ++at) history_.mark_failed(at);
-    next_draining_warning_ = context_.now + context_.settings.stall_warning;
+    History& history = collectives_.history();
+    for (std::uint64_t at = std::max(horizon, collectives_.first_unfinished()); at < history.end(); ++at)
+        history.mark_failed(at);
     for_each_lane([&](Lane& lane) {
         for (Queue<Operation> failed = lane.cut(horizon); !failed.empty();) {
             Operation& operation = failed.pop();
             operation.failure = failure_;
-            if (operation.sequence == never) messages_.mark_failed(operation.entry);
-            if (operation.device_operation) operation.device_operation->stop();
-            draining_.push(operation);
+            if (operation.is_message()) messages_.log().mark_failed(operation.entry);
+            draining_.add(operation);
         }
     });
     drain();
@@ -325,32 +270,14 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
 /// Ends the failed operations that nothing touches any more. A communicator is aborted once no collective that can
 /// still succeed needs it.
 void SetActor::drain() {
-    if (dispatch_) {
+    if (devices_) {
+        const std::uint64_t end = collectives_.history().end();
         const bool are_collectives_over =
-            first_unfinished() == history_.end() && history_.end() >= std::min(horizon_, first_doomed_.sequence);
-        dispatch_->cliques().abort(are_collectives_over, failure_ != nullptr);
+            collectives_.first_unfinished() == end && end >= std::min(horizon_, first_doomed_.sequence);
+        devices_->abort(are_collectives_over, failure_ != nullptr);
     }
-    for (Queue<Operation> all(std::move(draining_)); !all.empty();) {
-        Operation& operation = all.pop();
-        if (operation.device_operation && !operation.device_operation->is_quiet()) {
-            draining_.push(operation);
-        } else {
-            on_done(operation);
-        }
-    }
-    if (draining_.empty() || context_.now < next_draining_warning_) return;
-    next_draining_warning_ = context_.now + context_.settings.stall_warning;
-    log_warning(
-        fmt::format("an operation on {{{}}} has failed, but keeps its buffers until the GPU is through with the work "
-                    "that came before it",
-                    runs_text(membership_->members)));
-}
-
-std::string SetActor::title(const Operation& operation) const {
-    const std::vector<int>& members = membership_->members;
-    if (operation.sequence == never)
-        return operation.message.title(static_cast<std::int32_t>(operation.envelope.sequence), members);
-    return history_[operation.sequence].title(static_cast<std::int64_t>(operation.sequence), members);
+    for (Queue<Operation> drained = draining_.take_drained(membership_->members); !drained.empty();)
+        on_done(drained.pop());
 }
 
 }  // namespace tutti::detail

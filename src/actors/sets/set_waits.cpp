@@ -1,8 +1,8 @@
-// How a set's actor looks into long waits: deadlines, warnings, and questions to the coordinator.
+#include "actors/sets/set_waits.hpp"
+
 #include <algorithm>
 
 #include "actors/sets/set_actor.hpp"
-#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -10,7 +10,7 @@ namespace tutti::detail {
 namespace {
 
 // How long the coordinator gets to find the details of a mismatch.
-constexpr RunTime verdict_limit{3000};
+constexpr RunTime mismatch_limit{3000};
 
 // A collective may still finish on what a departed member has sent. It does so at once, or not at all.
 constexpr RunTime doomed_limit{50};
@@ -19,51 +19,79 @@ constexpr RunTime doomed_limit{50};
 constexpr RunTime aborted_limit{1000};
 
 // A message may still finish on frames that wait in the transport. No one tick is this long, so the engine gets a turn.
-constexpr RunTime forsaken_limit{1100};
-
-constexpr std::size_t calls_ordered_in_lane = 4;
+constexpr RunTime dropped_limit{1100};
 
 }  // namespace
 
-void SetActor::on_tick() {
-    if (dispatch_) drain();
-    if (is_idle()) return;
+/// The first operation of a lane.
+class SetWaits::Subject final : public WaitWatcher::Subject {
+public:
+    Subject(const SetWaits& waits, const Lane& lane) noexcept
+        : context_(waits.context_), set_(waits.set_), lane_(lane) {}
+
+    std::string title() const override { return set_.title(lane_.first()); }
+    std::vector<int> peers() const override { return lane_.awaited_peers(); }
+
+    std::string awaited_text(std::string ranks) const override {
+        if (ranks.empty()) return std::string(other_wait());
+        const Membership& pair = lane_.membership();
+        if (!lane_.first().is_message() || pair.rank == 0) return ranks;
+        const std::optional<int> tag = context_.engine.rails().unreceived_tag(set_.id(), pair.members[0]);
+        return tag ? fmt::format("{}; its message with tag {} has come, and no receive takes that", ranks, *tag)
+                   : ranks;
+    }
+
+    /// The members may disagree so badly that none of their messages meet, which only the coordinator can find out.
+    void inquire() const override {
+        if (lane_.first().is_message()) return;
+        context_.driver.tell_coordinator(Waiting{set_.id(), set_.membership()->members, lane_.first().sequence});
+        if (!other_wait().empty()) context_.is_order_due = true;
+    }
+
+private:
+    std::string_view other_wait() const noexcept {
+        return lane_.first().steps ? lane_.first().steps->other_wait() : "";
+    }
+
+    RankContext& context_;
+    const SetActor& set_;
+    const Lane& lane_;
+};
+
+void SetWaits::on_tick() {
     if (context_.now >= next_deadline_) {
         next_deadline_ = RunTime::max();
-        for_each_lane([&](Lane& lane) { watch_deadlines(lane); });
+        set_.for_each_lane([&](Lane& lane) { watch_deadlines(lane); });
     }
-    // The oldest collective speaks for those that wait beside it.
-    for (const auto& lane : lanes_) {
-        if (lane->is_idle() || !(is_oldest(lane->first()) || stall_of(*lane).mismatching_peer)) continue;
-        watch_members(*lane);
-        watch_stall(*lane);
-    }
-    for (auto& [key, channel] : channels_) {
-        watch_peer(channel);
-        inquire(channel.lane);
-        watch_stall(channel.lane);
+    set_.for_each_lane([&](Lane& lane) {
+        if (lane.is_idle()) return;
+        if (lane.first().is_message()) return watch_message(lane);
+        // The oldest collective is watched on behalf of those that wait beside it.
+        if (set_.is_oldest(lane.first()) || stall_of(lane).mismatching_peer) watch_collective(lane);
+    });
+}
+
+void SetWaits::on_absent(const Absent& absent) {
+    for (const auto& lane : set_.collectives().lanes()) {
+        if (!lane->is_idle() && lane->first().sequence == absent.sequence)
+            stall_of(*lane).watcher.on_absent(absent.ranks);
     }
 }
 
-/// Notices the losses that no transfer would.
-void SetActor::watch_peer(Channel& channel) {
-    if (channel.lane.is_idle()) return;
-    const Operation& operation = channel.lane.first();
-    const int peer = channel.pair.members[1 - channel.pair.rank];
-    if (operation.device_operation) {  // it may be waiting for its GPU
-        const auto gone = context_.departures.find(peer);
-        if (gone != context_.departures.end() && !gone->second.left) fail_for_lack_of(operation, peer);
-    } else if (context_.statuses.has_dropped(peer, id_)) {
-        std::optional<RunTime>& since = stall_of(channel.lane).forsaken_since;
-        since = since.value_or(context_.now);
-        if (context_.now - *since <= forsaken_limit) return;
-        fail({Errc::peer_lost,
-              fmt::format("{} needs rank {}, which has dropped its last handle of that set", title(operation), peer),
-              {peer}});
-    }
+void SetWaits::on_mismatch(Lane& lane, int peer) {
+    Lane::Stall& stall = stall_of(lane);
+    if (stall.mismatching_peer) return;
+    stall.mismatching_peer = peer;
+    stall.doomed_since = context_.now;
+    stall.watcher.hurry();
+    watch_collective(lane);
 }
 
-void SetActor::watch_deadlines(Lane& lane) {
+Lane::Stall& SetWaits::stall_of(Lane& lane) const {
+    return lane.stall ? *lane.stall : lane.stall.emplace(Lane::Stall{{context_, lane.first().timeout}});
+}
+
+void SetWaits::watch_deadlines(Lane& lane) {
     const RunTime now = context_.now;
     const Operation* late = lane.operations().find([&](Operation& operation) {
         operation.since = std::min(operation.since, now);
@@ -71,114 +99,50 @@ void SetActor::watch_deadlines(Lane& lane) {
         return now > operation.since + operation.timeout;
     });
     if (late == nullptr) return;
-    std::string message =
-        fmt::format("{} timed out on rank {} after {}", title(*late), world_rank(), duration_text(late->timeout));
-    if (const std::string awaited = awaited_text(lane); !awaited.empty()) message += ", waiting for " + awaited;
-    fail({Errc::timeout, message, awaited_ranks(lane)});
+    set_.fail(stall_of(lane).watcher.time_out(Subject(*this, lane), set_.title(*late), late->timeout));
     next_deadline_ = {};
 }
 
-/// Finds out why the lane's first collective waits.
-void SetActor::watch_members(Lane& lane) {
-    const RunTime now = context_.now;
+void SetWaits::watch_collective(Lane& lane) {
     const Operation& operation = lane.first();
     Lane::Stall& stall = stall_of(lane);
-    if (stall.mismatching_peer && now - stall.mismatch_since > verdict_limit) {
-        return fail_at(operation, {Errc::mismatch,
-                                   fmt::format("{}: ranks {} and {} disagree on this call or an earlier one",
-                                               title(operation), world_rank(), *stall.mismatching_peer),
-                                   {*stall.mismatching_peer}});
-    }
-    if (!stall.mismatching_peer && operation.sequence >= first_doomed_.sequence && now - stall.since >= doomed_limit) {
-        return fail_for_lack_of(operation, first_doomed_.rank);
+    if (stall.mismatching_peer) {
+        if (context_.now - stall.doomed_since.value() > mismatch_limit) {
+            const std::string message = fmt::format("{}: ranks {} and {} disagree on this call or an earlier one",
+                                                    set_.title(operation), context_.rank, *stall.mismatching_peer);
+            return set_.fail_at(operation, {Errc::mismatch, message, {*stall.mismatching_peer}});
+        }
+    } else if (operation.sequence >= set_.first_doomed().sequence && stall.watcher.elapsed() >= doomed_limit) {
+        return set_.fail_for_lack_of(operation, set_.first_doomed().rank);
     }
     // A member that never opened the set knows too little of it to fail it.
-    const auto forgoer =
-        std::ranges::find_if(stall.absent, [&](int rank) { return context_.statuses.has_dropped(rank, id_); });
-    if (forgoer != stall.absent.end()) {
+    for (const int rank : stall.watcher.absent()) {
+        if (!context_.statuses.has_dropped(rank, set_.id())) continue;
         const std::string message = fmt::format(
-            "{} needs rank {}, which has dropped its last handle of that set, or the "
-            "future that would have given it",
-            title(operation), *forgoer);
-        return fail_at(operation, {Errc::peer_lost, message, {*forgoer}});
+            "{} needs rank {}, which has dropped its last handle of that set, or the future that would have given it",
+            set_.title(operation), rank);
+        return set_.fail_at(operation, {Errc::peer_lost, message, {rank}});
     }
-    if (abort_ && now - stall.since >= aborted_limit) return fail_at(operation, Fault(*abort_));
-    inquire(lane);
+    if (abort_ && stall.watcher.elapsed() >= aborted_limit) return set_.fail_at(operation, Fault(*abort_));
+    stall.watcher.on_tick(Subject(*this, lane));
 }
 
-/// The members may disagree so badly that none of their messages meet, which only the coordinator can find out.
-void SetActor::inquire(Lane& lane) {
-    if (lane.is_idle() || context_.now < stall_of(lane).next_inquiry) return;
+void SetWaits::watch_message(Lane& lane) {
     const Operation& operation = lane.first();
+    const int peer = lane.membership().members[1 - lane.membership().rank];
     Lane::Stall& stall = stall_of(lane);
-    const RunTime period = context_.inquiry_period_for(operation.timeout);
-    stall.next_inquiry = context_.now + (stall.mismatching_peer ? first_inquiry : period);
-    context_.statuses.want(awaited_ranks(lane), context_.now, period);
-    if (operation.sequence == never) return;
-    context_.driver.tell_coordinator(Waiting{id_, membership_->members, operation.sequence});
-    if (operation.device_operation) context_.is_order_due = true;
-}
-
-void SetActor::watch_stall(Lane& lane) {
-    const RunTime now = context_.now;
-    if (lane.is_idle() || now < stall_of(lane).next_warning) return;
-    Lane::Stall& stall = stall_of(lane);
-    stall.next_warning = now + context_.settings.stall_warning;
-    if (const std::string awaited = awaited_text(lane); !awaited.empty()) {
-        log_warning(
-            fmt::format("{} has waited {} for {}", title(lane.first()), duration_text(now - stall.since), awaited));
+    if (operation.steps) {  // it may have no transfer under way
+        const auto gone = context_.departures.find(peer);
+        if (gone != context_.departures.end() && !gone->second.left) return set_.fail_for_lack_of(operation, peer);
+    } else if (context_.statuses.has_dropped(peer, set_.id())) {
+        if (!stall.doomed_since) stall.doomed_since = context_.now;
+        if (context_.now - *stall.doomed_since > dropped_limit) {
+            const std::string message = fmt::format("{} needs rank {}, which has dropped its last handle of that set",
+                                                    set_.title(operation), peer);
+            return set_.fail({Errc::peer_lost, message, {peer}});
+        }
     }
-}
-
-Lane::Stall& SetActor::stall_of(Lane& lane) const {
-    if (lane.stall) return *lane.stall;
-    const RunTime now = context_.now;
-    return lane.stall.emplace(
-        Lane::Stall{.since = now,
-                    .next_inquiry = now + std::min(first_inquiry, context_.inquiry_period_for(lane.first().timeout)),
-                    .next_warning = now + context_.settings.stall_warning});
-}
-
-void SetActor::on_absent(const Absent& absent) {
-    for (const auto& lane : lanes_) {
-        if (lane->is_idle() || lane->first().sequence != absent.sequence) continue;
-        stall_of(*lane).absent = absent.ranks;
-        context_.statuses.want(absent.ranks, context_.now, inquiry_period);
-    }
-}
-
-/// Those that the coordinator has found absent, or else those that this rank's own transfers wait for.
-std::vector<int> SetActor::awaited_ranks(Lane& lane) const {
-    return stall_of(lane).absent.empty() ? lane.awaited_peers() : stall_of(lane).absent;
-}
-
-std::string SetActor::awaited_text(Lane& lane) const {
-    if (const std::vector<int> ranks = awaited_ranks(lane); !ranks.empty())
-        return context_.statuses.describe(ranks, context_.now) + other_tag_text(lane);
-    return lane.first().device_operation ? "work on a GPU, its own or a member's" : "";
-}
-
-std::string SetActor::other_tag_text(Lane& lane) const {
-    const Membership& pair = lane.membership();
-    if (lane.first().sequence != never || pair.rank == 0) return {};
-    const std::optional<int> tag = context_.engine.rails().unreceived_tag(id_, pair.members[0]);
-    return tag ? fmt::format("; its message with tag {} has come, and no receive takes that", *tag) : "";
-}
-
-SetOrder SetActor::order() const {
-    SetOrder order{.set = id_, .begun = history_.end()};
-    for (const auto& lane : lanes_) {
-        const std::size_t limit = order.calls.size() + calls_ordered_in_lane;
-        lane->operations().find([&](const Operation& operation) {
-            if (operation.device_operation && operation.device_operation->ticket) {
-                const gpu::Ticket& ticket = *operation.device_operation->ticket;
-                order.calls.push_back({ticket.number(), operation.sequence, ticket.is_claimed(), title(operation)});
-            }
-            return order.calls.size() == limit;
-        });
-    }
-    if (!order.calls.empty()) order.members = membership_->members;
-    return order;
+    stall.watcher.on_tick(Subject(*this, lane));
 }
 
 }  // namespace tutti::detail

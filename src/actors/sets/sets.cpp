@@ -84,7 +84,8 @@ void Sets::free_closed() {
         context_.engine.rails().discard(id, set.membership()->members);
         unreceived_.on_closed(id);
         if (remains_.size() == closed_sets_remembered) remains_.pop_front();
-        remains_.push_back({id, set.membership(), std::move(set.history()), std::move(set.messages())});
+        remains_.push_back(
+            {id, set.membership(), std::move(set.collectives().history()), std::move(set.messages().log())});
         open_.erase(id);
         return true;
     });
@@ -118,7 +119,7 @@ void Sets::on_inquire(const Inquire& inquiry) {
             Answer{inquiry.inquiry, record_of(inquiry.set, membership, history, inquiry.sequence + 1, most)});
     };
     if (const auto found = open_.find(inquiry.set); found != open_.end()) {
-        return answer(*found->second.membership(), found->second.history());
+        return answer(*found->second.membership(), found->second.collectives().history());
     }
     const auto closed = std::ranges::find(remains_, inquiry.set, &Remains::id);
     if (closed == remains_.end())
@@ -205,7 +206,7 @@ std::vector<SetRecord> Sets::final_records() {
         const std::uint64_t most = records.size() < sets_reported_fully ? calls_reported : calls_reported_of_many;
         records.push_back(record_of(id, membership, history, history.end(), most));
     };
-    for (auto& [id, set] : open_) add(id, *set.membership(), set.history());
+    for (auto& [id, set] : open_) add(id, *set.membership(), set.collectives().history());
     for (const Remains& closed : std::views::reverse(remains_)) add(closed.id, *closed.membership, closed.history);
     return records;
 }

@@ -11,18 +11,18 @@
 #include <cmath>
 #include <vector>
 
+#include "base/floating.hpp"
 #include "collectives/kernels/adasum_tree.hpp"
 #include "collectives/operations/group_checks.hpp"
-#include "collectives/operations/script.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
-/// Up to this size, copying a buffer costs less than two passes of its own.
+/// Up to this size, copying a buffer costs less than two collectives of its own.
 constexpr std::size_t small_bytes = 64 << 10;
 
-/// Bounds the scratch memory, and what is read between two turns of the rank's other operations.
+/// Bounds the scratch memory, and what is read between two pauses.
 constexpr std::size_t batch_bytes = 2 << 20;
 
 /// One buffer of the call. Sizes are in bytes.
@@ -106,8 +106,8 @@ private:
     BlockPool::Block memory_;
 };
 
-CollectiveArguments deal_slices(const std::byte* from, std::byte* to, std::size_t slice_size,
-                                const Membership& membership) noexcept {
+CollectiveArguments transpose_slices(const std::byte* from, std::byte* to, std::size_t slice_size,
+                                     const Membership& membership) noexcept {
     return block_arguments(Collective::alltoall, {from, to}, {.each = slice_size}, membership);
 }
 
@@ -123,40 +123,55 @@ CollectiveArguments add_up(std::span<double> values, const Membership& membershi
 }
 
 /// How many elements of each slice to work on before a pause.
-std::size_t turn_length(const Slices& slices, std::size_t ranks) noexcept {
+std::size_t piece_length(const Slices& slices, std::size_t ranks) noexcept {
     return std::max<std::size_t>(batch_bytes / ranks / size_of(slices.type), 1);
 }
 
-Script run(std::vector<Vector> items, double prescale, double postscale, const Membership& membership,
-           BlockPool& pool) {
+class Adasum final : public MultiStepOperation {
+public:
+    Adasum(std::vector<Vector> items, const Call& call, BlockPool& pool) noexcept
+        : items_(std::move(items)), prescale_(call.prescale), postscale_(call.postscale), pool_(pool) {}
+
+    Coroutine run(StepRunner& lane) override;
+
+private:
+    std::vector<Vector> items_;
+    double prescale_;
+    double postscale_;
+    BlockPool& pool_;
+};
+
+Coroutine Adasum::run(StepRunner& lane) {
+    const Membership& membership = lane.membership();
     const std::size_t ranks = membership.members.size();
     const auto rank = static_cast<std::size_t>(membership.rank);
-    if (items.empty()) co_yield whole_arguments(Collective::barrier, {}, 0);
+    if (items_.empty()) co_await lane.run(barrier_arguments());
 
-    for (std::span<const Vector> rest = items; !rest.empty();) {
+    for (std::span<const Vector> rest = items_; !rest.empty();) {
         const std::span<const Vector> batch = take_batch(rest, ranks);
-        const Staging staging(batch, ranks, pool);
+        const Staging staging(batch, ranks, pool_);
         if (staging.block_size() > 0) {
-            co_yield deal_slices(staging.data(), staging.data(), staging.block_size(), membership);
+            co_await lane.run(transpose_slices(staging.data(), staging.data(), staging.block_size(), membership));
         }
         for (const Vector& item : batch) {
-            if (item.body_slice > 0) co_yield deal_slices(item.input, item.output, item.body_slice, membership);
+            if (item.body_slice > 0)
+                co_await lane.run(transpose_slices(item.input, item.output, item.body_slice, membership));
         }
 
-        std::vector<AdasumTree> trees(batch.size(), AdasumTree(ranks, prescale));
+        std::vector<AdasumTree> trees(batch.size(), AdasumTree(ranks, prescale_));
         while (trees.front().product_count() > 0) {
             const std::size_t each = trees.front().product_count();
             std::vector<double> products(batch.size() * each);
             for (std::size_t index = 0; index < batch.size(); ++index) {
                 const std::span<double> own = std::span(products).subspan(index * each, each);
                 const Slices body = batch[index].body();
-                for (std::size_t first = 0; first < body.count; first += turn_length(body, ranks)) {
-                    if (first > 0) co_yield Script::Pause{};
-                    trees[index].add_products(body.part(first, turn_length(body, ranks)), own);
+                for (std::size_t first = 0; first < body.count; first += piece_length(body, ranks)) {
+                    if (first > 0) co_await lane.pause();
+                    trees[index].add_products(body.part(first, piece_length(body, ranks)), own);
                 }
                 trees[index].add_products(staging.tail(index), own);
             }
-            co_yield add_up(products, membership);
+            co_await lane.run(add_up(products, membership));
             for (std::size_t index = 0; index < batch.size(); ++index) {
                 trees[index].ascend(std::span(products).subspan(index * each, each));
             }
@@ -164,22 +179,24 @@ Script run(std::vector<Vector> items, double prescale, double postscale, const M
 
         for (std::size_t index = 0; index < batch.size(); ++index) {
             const Slices body = batch[index].body();
-            for (std::size_t first = 0; first < body.count; first += turn_length(body, ranks)) {
-                if (first > 0) co_yield Script::Pause{};
-                trees[index].write_root(body.part(first, turn_length(body, ranks)), rank, postscale);
+            for (std::size_t first = 0; first < body.count; first += piece_length(body, ranks)) {
+                if (first > 0) co_await lane.pause();
+                trees[index].write_root(body.part(first, piece_length(body, ranks)), rank, postscale_);
             }
-            if (body.count > 0) co_yield gather_slices(body.data, body.stride, membership);
-            trees[index].write_root(staging.tail(index), rank, postscale);
+            if (body.count > 0) co_await lane.run(gather_slices(body.data, body.stride, membership));
+            trees[index].write_root(staging.tail(index), rank, postscale_);
         }
-        if (staging.block_size() > 0) co_yield gather_slices(staging.data(), staging.block_size(), membership);
+        if (staging.block_size() > 0)
+            co_await lane.run(gather_slices(staging.data(), staging.block_size(), membership));
         staging.copy_to_outputs();
     }
 }
 
 }  // namespace
 
-std::unique_ptr<Procedure> adasum(const Call& call, std::span<const View> inputs, std::span<const View> outputs,
-                                  const Membership& membership, BlockPool& pool) {
+std::unique_ptr<MultiStepOperation> adasum(const Call& call, std::span<const View> inputs,
+                                           std::span<const View> outputs, const Membership& membership,
+                                           BlockPool& pool) {
     if (!std::isfinite(call.prescale) || !std::isfinite(call.postscale)) {
         refuse("passed op adasum with prescale {} and postscale {}, but both must be finite", call.prescale,
                call.postscale);
@@ -188,13 +205,13 @@ std::unique_ptr<Procedure> adasum(const Call& call, std::span<const View> inputs
     items.reserve(inputs.size());
     check_group(inputs, outputs, [&](const View& in, const View& out) {
         check_allreduce(in, out);
-        if (in.type < ElementType::float16 || in.type > ElementType::float64) {
+        if (!is_floating(in.type)) {
             refuse("passed op adasum for {} elements: it needs float16, bfloat16, float32 or float64",
                    name_of(in.type));
         }
         if (in.count > 0) items.emplace_back(in, out, membership.members.size());
     });
-    return std::make_unique<Script>(run(std::move(items), call.prescale, call.postscale, membership, pool));
+    return std::make_unique<Adasum>(std::move(items), call, pool);
 }
 
 }  // namespace tutti::detail

@@ -52,7 +52,7 @@ Rows rows_of(const View& buffer) noexcept {
 
 void check_options(const Call& call, int size) {
     if (call.root < 0 || call.root >= size) {
-        const char* role = call.kind == Kind::send || call.kind == Kind::receive ? "peer" : "root";
+        const char* role = is_message(call.kind) ? "peer" : "root";
         refuse("passed {} {}, but the set's ranks are 0 to {}", role, call.root, size - 1);
     }
     if (call.timeout.count() < 0) refuse("passed a negative timeout");

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "collectives/operations/kinds.hpp"
 #include "collectives/operations/plain_arguments.hpp"
 
 namespace tutti::detail {
@@ -56,7 +57,7 @@ void check_apart(const View& one, const View& other);
 
 void check_allreduce(const View& in, const View& out);
 
-/// Each checks a pair of buffers for the collective of that name, and returns the pass, without its arithmetic.
+/// Each checks a pair of buffers for the collective of that name, and returns its arguments, without the arithmetic.
 CollectiveArguments checked_reduce_scatter(const View& in, const View& out, const Membership& membership);
 CollectiveArguments checked_allgather(const View& in, const View& out, const Membership& membership);
 

@@ -8,7 +8,7 @@
 
 namespace tutti::detail {
 
-/// A pass's memory. A buffer that this rank has no use for may be null.
+/// A collective's memory. A buffer that this rank has no use for may be null.
 struct Memory {
     const void* input = nullptr;
     const void* output = nullptr;  ///< Writable.
@@ -29,6 +29,8 @@ inline CollectiveArguments whole_arguments(Collective collective, const Memory& 
     arguments.output.data = bytes(memory.output);
     return arguments;
 }
+
+inline CollectiveArguments barrier_arguments() noexcept { return whole_arguments(Collective::barrier, {}, 0); }
 
 /// For allgather and gather, whose input is this rank's block; reduce_scatter and scatter, whose output is; and an
 /// alltoall with equal blocks.

@@ -8,9 +8,13 @@ namespace tutti::detail {
 
 namespace {
 
-CollectiveArguments broadcast_arguments(const View& data, std::string_view role, int root) {
-    check_buffer(data, role);
-    return whole_arguments(Collective::broadcast, {nullptr, data.data, data.element_size}, data.count, root);
+/// A message is a broadcast from rank 0 of a pair.
+CollectiveArguments broadcast_arguments(const Call& call) {
+    const bool receives = call.kind == Kind::receive;
+    const View& data = receives ? call.output : call.input;
+    check_buffer(data, receives ? "output" : "input");
+    return whole_arguments(Collective::broadcast, {nullptr, data.data, data.element_size}, data.count,
+                           is_message(call.kind) ? 0 : call.root);
 }
 
 CollectiveArguments allreduce_arguments(const View& in, const View& out) {
@@ -62,22 +66,18 @@ CollectiveArguments alltoall_arguments(const Call& call, const Membership& membe
 
 /// Without its arithmetic.
 CollectiveArguments plain_arguments(const Call& call, const Membership& membership) {
-    switch (call.kind) {
-    case Kind::allreduce:
-    case Kind::all:
-    case Kind::any: return allreduce_arguments(call.input, call.output);
-    case Kind::reduce: return reduce_arguments(call, membership);
-    case Kind::reduce_scatter: return checked_reduce_scatter(call.input, call.output, membership);
-    case Kind::broadcast: return broadcast_arguments(call.input, "input", call.root);
-    case Kind::allgather:
-    case Kind::split: return checked_allgather(call.input, call.output, membership);
-    case Kind::gather: return rooted_arguments(Collective::gather, call, membership);
-    case Kind::scatter: return rooted_arguments(Collective::scatter, call, membership);
-    case Kind::alltoall: return alltoall_arguments(call, membership);
-    case Kind::send: return broadcast_arguments(call.input, "input", 0);
-    case Kind::receive: return broadcast_arguments(call.output, "output", 0);
-    default: return whole_arguments(Collective::barrier, {}, 0);
+    switch (traits_of(call.kind).collective) {
+    case Collective::barrier: return barrier_arguments();
+    case Collective::broadcast: return broadcast_arguments(call);
+    case Collective::allreduce: return allreduce_arguments(call.input, call.output);
+    case Collective::reduce: return reduce_arguments(call, membership);
+    case Collective::reduce_scatter: return checked_reduce_scatter(call.input, call.output, membership);
+    case Collective::allgather: return checked_allgather(call.input, call.output, membership);
+    case Collective::gather: return rooted_arguments(Collective::gather, call, membership);
+    case Collective::scatter: return rooted_arguments(Collective::scatter, call, membership);
+    case Collective::alltoall: return alltoall_arguments(call, membership);
     }
+    __builtin_unreachable();
 }
 
 void begin_write(const View& output) {
@@ -95,34 +95,33 @@ void begin_write(const View& output) {
     for (const View& output : call.more->outputs) begin_write(output);
 }
 
-bool needs_procedure(const Call& call) noexcept {
-    return call.more != nullptr || (call.op == Op::adasum && call.kind == Kind::allreduce);
-}
-
-[[gnu::noinline]] std::unique_ptr<Procedure> procedure_for(const Call& call, const Membership& membership,
-                                                           BlockPool& pool) {
-    switch (call.kind) {
-    case Kind::allgather_ragged:
-    case Kind::allgather_ragged_into:
-    case Kind::allgather_value: return ragged_allgather(call, membership);
-    case Kind::alltoall_ragged:
-    case Kind::alltoall_ragged_into: return ragged_alltoall(call, membership);
-    case Kind::broadcast_value: return ragged_broadcast(call, membership);
-    case Kind::allreduce: return adasum(call, {&call.input, 1}, {&call.output, 1}, membership, pool);
-    case Kind::allreduce_grouped:
-        if (call.op == Op::adasum) return adasum(call, call.more->inputs, call.more->outputs, membership, pool);
-        [[fallthrough]];
-    default: return grouped(call, membership, pool);
+/// Null for a call that is one plain collective.
+[[gnu::noinline]] std::unique_ptr<MultiStepOperation> steps_for(const Call& call, const Membership& membership,
+                                                                BlockPool& pool, CollectiveArguments& arguments) {
+    const KindTraits traits = traits_of(call.kind);
+    const bool is_adasum = call.op == Op::adasum && traits.collective == Collective::allreduce;
+    switch (traits.family) {
+    case Family::plain:
+        return is_adasum ? adasum(call, {&call.input, 1}, {&call.output, 1}, membership, pool) : nullptr;
+    case Family::ragged: return ragged(call, membership, arguments);
+    case Family::grouped:
+        if (is_adasum) return adasum(call, call.more->inputs, call.more->outputs, membership, pool);
+        return grouped(call, membership, pool);
+    case Family::message:
+    case Family::reconfiguration: break;
     }
+    return nullptr;
 }
 
 }  // namespace
 
-std::unique_ptr<Procedure> prepare(const Call& call, const Membership& membership, BlockPool& pool,
-                                   CollectiveArguments& arguments) {
+std::unique_ptr<MultiStepOperation> prepare(const Call& call, const Membership& membership, BlockPool& pool,
+                                            CollectiveArguments& arguments) {
     check_options(call, membership.size());
     if (call.output.guard != nullptr || call.more != nullptr) begin_writes(call, membership);
-    if (needs_procedure(call)) return procedure_for(call, membership, pool);
+    if (call.more != nullptr || call.op == Op::adasum) {
+        if (auto steps = steps_for(call, membership, pool, arguments)) return steps;
+    }
     // Both are built where they stay: a copy would stall on the fresh stores.
     new (&arguments) CollectiveArguments(plain_arguments(call, membership));
     if (is_reduction(arguments.collective)) {

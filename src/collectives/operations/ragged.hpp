@@ -1,18 +1,18 @@
-// Operations whose parts differ in size. Where the receivers do not know the sizes, a first pass tells them, and the
-// output is the call's sink. Each function checks its call, and throws `BadArgument`.
+// Operations whose parts differ in size. Where the receivers do not know the sizes, a first collective tells them, and
+// the output is the call's sink.
 #pragma once
 
 #include <tutti/detail/call.hpp>
 
 #include <memory>
 
-#include "collectives/operations/procedure.hpp"
-#include "collectives/engine/membership.hpp"
+#include "collectives/operations/multi_step.hpp"
 
 namespace tutti::detail {
 
-std::unique_ptr<Procedure> ragged_allgather(const Call& call, const Membership& membership);
-std::unique_ptr<Procedure> ragged_alltoall(const Call& call, const Membership& membership);
-std::unique_ptr<Procedure> ragged_broadcast(const Call& call, const Membership& membership);
+/// A ragged allgather, alltoall or broadcast. Checks its call, and throws `BadArgument`. A call that gives its counts
+/// is just one collective, so `arguments` is set as well. They are valid for as long as the operation lives.
+std::unique_ptr<MultiStepOperation> ragged(const Call& call, const Membership& membership,
+                                           CollectiveArguments& arguments);
 
 }  // namespace tutti::detail

@@ -8,6 +8,7 @@ namespace {
 }  // namespace
 
 std::string find_obstacle() { return "tutti was built without CUDA; build it with -Dcuda=enabled"; }
+bool has_library_type(ElementType /*type*/) noexcept { return false; }
 bool are_devices_hidden() { return false; }
 int count_devices() { throw_absent(); }
 int current_device() { throw_absent(); }

@@ -24,9 +24,11 @@ void check_nccl(ncclResult_t result, std::string_view phrase) {
     throw Thrown(Errc::system, text);
 }
 
+/// `ncclNumTypes` for a type that NCCL lacks.
 ncclDataType_t nccl_type(ElementType type) noexcept {
     switch (type) {
     case ElementType::int8: return ncclInt8;
+    case ElementType::uint8: return ncclUint8;
     case ElementType::int32: return ncclInt32;
     case ElementType::uint32: return ncclUint32;
     case ElementType::int64: return ncclInt64;
@@ -35,11 +37,17 @@ ncclDataType_t nccl_type(ElementType type) noexcept {
     case ElementType::bfloat16: return ncclBfloat16;
     case ElementType::float32: return ncclFloat32;
     case ElementType::float64: return ncclFloat64;
-    default: return ncclUint8;
+    case ElementType::int16:
+    case ElementType::uint16:
+    case ElementType::boolean:
+    case ElementType::opaque: break;
     }
+    return ncclNumTypes;
 }
 
 }  // namespace
+
+bool has_library_type(ElementType type) noexcept { return nccl_type(type) != ncclNumTypes; }
 
 NcclCommunicator::~NcclCommunicator() {
     const ContextGuard guard(cuda_, context_);
@@ -97,7 +105,8 @@ void NcclCommunicator::prepare_scaled_sums(std::span<const Launch> launches) {
         case ElementType::float16: create(float16(static_cast<float>(launch.factor))); break;
         case ElementType::bfloat16: create(bfloat16(static_cast<float>(launch.factor))); break;
         case ElementType::float32: create(static_cast<float>(launch.factor)); break;
-        default: create(launch.factor);
+        case ElementType::float64: create(launch.factor); break;
+        default: throw Error(Errc::system, fmt::format("cannot scale {} elements with NCCL", name_of(launch.type)));
         }
         scaled_sums_.push_back({launch.type, launch.factor, op});
     }
@@ -114,13 +123,20 @@ ncclRedOp_t NcclCommunicator::op_of(const Launch& launch) const noexcept {
     case Op::product: return ncclProd;
     case Op::min: return ncclMin;
     case Op::max: return ncclMax;
-    default: return launch.factor == 1 ? ncclSum : find_scaled_sum(launch)->op;
+    case Op::sum: return launch.factor == 1 ? ncclSum : find_scaled_sum(launch)->op;
+    case Op::average:  // a sum with a factor
+    case Op::bit_and:
+    case Op::bit_or:
+    case Op::bit_xor:
+    case Op::adasum: break;
     }
+    return ncclMaxRedOp;  // which NCCL refuses
 }
 
 ncclResult_t NcclCommunicator::enqueue(const Launch& launch, cudaStream_t stream) const noexcept {
     using enum Launch::Verb;
     const ncclDataType_t type = nccl_type(launch.type);
+    if (type == ncclNumTypes) return ncclInvalidArgument;
     const std::byte* const from = launch.from;
     std::byte* const to = launch.to;
     const std::size_t count = launch.count;

@@ -1,8 +1,8 @@
-#include "device/routine.hpp"
+#include "collectives/operations/coroutine.hpp"
 
 #include <array>
 
-namespace tutti::detail::gpu {
+namespace tutti::detail {
 
 namespace {
 
@@ -30,4 +30,4 @@ void give_back_frame(void* frame, std::size_t size) noexcept {
     spare_frames[index].frames[spare_frames[index].count++] = frame;
 }
 
-}  // namespace tutti::detail::gpu
+}  // namespace tutti::detail

@@ -1,5 +1,5 @@
-// Mistakes that a set's actor notices only when timing lets it. So it warns of them, and fails nothing.
-#include "actors/sets/set_actor.hpp"
+#include "actors/diagnostics/shared_buffers.hpp"
+
 #include "base/log.hpp"
 #include "base/text.hpp"
 
@@ -13,29 +13,27 @@ const std::byte* written_by(const Operation& operation, int rank) noexcept {
     return arguments.collective == Collective::broadcast && arguments.root == rank ? nullptr : arguments.output.data;
 }
 
-bool is_plain(const Operation& operation) noexcept {
-    return !operation.procedure && !operation.device_operation && operation.arguments.count > 0;
-}
+bool is_plain(const Operation& operation) noexcept { return !operation.steps && operation.arguments.count > 0; }
 
 }  // namespace
 
 /// It looks only at the last collective of each lane, and at where buffers begin, which is cheap and finds the usual
 /// slip.
-[[gnu::noinline]] void SetActor::warn_of_shared_buffer(const Operation& operation) {
-    if (context_.has_warned_of_buffers || operation.sequence == never || !is_plain(operation)) return;
+[[gnu::noinline]] void warn_of_shared_buffer(RankContext& context, SetActor& set, const Operation& operation) {
+    if (context.has_warned_of_buffers || operation.is_message() || !is_plain(operation)) return;
     const auto writes_into = [&](const Operation& writer, const Operation& other) {
-        const std::byte* const written = written_by(writer, membership_->rank);
+        const std::byte* const written = written_by(writer, set.membership()->rank);
         return written != nullptr && (written == other.arguments.input.data || written == other.arguments.output.data);
     };
-    for (const auto& lane : lanes_) {
+    for (const auto& lane : set.collectives().lanes()) {
         const Operation* const last = lane->operations().back();
         if (last == nullptr || !is_plain(*last)) continue;
         if (!writes_into(operation, *last) && !writes_into(*last, operation)) continue;
-        context_.has_warned_of_buffers = true;
+        context.has_warned_of_buffers = true;
         return log_warning(
             fmt::format("{} was given a buffer that still belongs to {}, so both results may be wrong: "
                         "await the first before calling the second",
-                        title(operation), title(*last)));
+                        set.title(operation), set.title(*last)));
     }
 }
 

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "actors/sets/lane.hpp"
+
+namespace tutti::detail {
+
+class SetActor;
+
+/// Keeps the deadlines of a set's operations, and a `WaitWatcher` on each lane that waits. It fails the set when a wait
+/// can no longer end, for the reasons that no transfer would notice.
+class SetWaits {
+public:
+    SetWaits(RankContext& context, SetActor& set) noexcept : context_(context), set_(set) {}
+
+    void on_submitted() noexcept { next_deadline_ = {}; }
+    void on_tick();
+    void on_absent(const Absent& absent);
+    void on_aborted(const Fault& fault) { abort_ = fault; }
+
+    /// `peer` has made another call than the first of `lane`. The coordinator is to find out how they differ.
+    void on_mismatch(Lane& lane, int peer);
+
+private:
+    class Subject;
+
+    Lane::Stall& stall_of(Lane& lane) const;
+    void watch_deadlines(Lane& lane);
+    void watch_collective(Lane& lane);
+    void watch_message(Lane& lane);
+
+    RankContext& context_;
+    SetActor& set_;
+    RunTime next_deadline_ = RunTime::max();
+    std::optional<Fault> abort_;
+};
+
+}  // namespace tutti::detail
