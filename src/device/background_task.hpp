@@ -17,8 +17,8 @@
 
 namespace tutti::detail::gpu {
 
-/// Knows whether a rank's chores have ended.
-class Chores {
+/// Knows whether a rank's background tasks have ended.
+class BackgroundTasks {
 public:
     /// Returns false if some are still running after `limit`.
     bool await_all(std::chrono::milliseconds limit) const noexcept {
@@ -28,30 +28,30 @@ public:
 
 private:
     template <class>
-    friend class Chore;
+    friend class BackgroundTask;
 
     std::shared_ptr<std::atomic<int>> running_ = std::make_shared<std::atomic<int>>(0);
 };
 
 /// A running call that returns a `T`. Dropping it never waits: a result that nobody took is destroyed on its thread.
 template <class T>
-class Chore {
+class BackgroundTask {
 public:
-    /// `work` is given a flag that says whether the chore has been dropped. It must own what it uses.
+    /// `work` is given a flag that says whether the task has been dropped. It must own what it uses.
     template <class Work>
-    Chore(Chores& chores, Work work) {
+    BackgroundTask(BackgroundTasks& tasks, Work work) {
         const SignalBlock block;
-        std::thread thread([state = state_, running = chores.running_, work = std::move(work)]() mutable {
-            pthread_setname_np(pthread_self(), "tutti-chore");
+        std::thread thread([state = state_, running = tasks.running_, work = std::move(work)]() mutable {
+            pthread_setname_np(pthread_self(), "tutti-gpu-task");
             state->run(std::move(work));
             --*running;
         });
-        ++*chores.running_;
+        ++*tasks.running_;
         thread.detach();
     }
-    Chore(const Chore&) = delete;
+    BackgroundTask(const BackgroundTask&) = delete;
 
-    ~Chore() {
+    ~BackgroundTask() {
         state_->is_dropped = true;
         state_->is_dropped.notify_one();
     }

@@ -1,4 +1,4 @@
-// Every member answers a placement exchange, which says where its buffers are and carries the call's signature. All
+// The members first run a placement exchange, which says where their buffers are and carries the call's signature. All
 // then choose alike:
 //
 //   all buffers on hosts                         the host's algorithms
@@ -20,15 +20,16 @@ namespace tutti::detail::gpu {
 
 namespace {
 
-constexpr unsigned forming_strand = 15;
+constexpr unsigned forming_subtag = 15;
 
-Residence residence_of(const DeviceOperation& operation, const Work& work) noexcept {
-    if (!operation.has_device_buffers()) return Residence::host;
+BufferPlacement placement_of(const DeviceOperation& operation, const Work& work) noexcept {
+    if (!operation.has_device_buffers()) return BufferPlacement::host;
     const auto uses_host = [](const Part& part) { return part.input.is_on_host() || part.output.is_on_host(); };
-    return std::ranges::any_of(work.parts, uses_host) ? Residence::both : Residence::device;
+    return std::ranges::any_of(work.parts, uses_host) ? BufferPlacement::both : BufferPlacement::device;
 }
 
-/// A copy of a buffer in the clique's room: of one on the host, or of an input that NCCL cannot overwrite as it goes.
+/// A copy of a buffer in the communicator's proxy memory: of one on the host, or of an input that NCCL cannot overwrite
+/// as it goes.
 struct Proxy {
     CollectiveArguments::Side* side;
     std::size_t bytes;
@@ -53,45 +54,48 @@ std::vector<Proxy> proxies_for(Work& work, int rank) {
     return proxies;
 }
 
-/// Points the passes at the room, which grows if it must.
-void place_proxies(std::span<const Proxy> proxies, Clique& clique, Device& device) {
+/// Points the collectives at the proxy memory, which grows if it must.
+void place_proxies(std::span<const Proxy> proxies, LazyCommunicator& communicator, Device& device) {
     const auto padded = [](const Proxy& proxy) { return (proxy.bytes + 255) / 256 * 256; };
     std::size_t total = 0;
     for (const Proxy& proxy : proxies) total += padded(proxy);
-    if (total > clique.room_bytes) {
-        clique.room_bytes = 0;
-        clique.room.reset();
-        clique.room = device.allocate_on(clique.stream.get(), total);
-        clique.room_bytes = total;
+    if (total > communicator.proxy_bytes) {
+        communicator.proxy_bytes = 0;
+        communicator.proxy_memory.reset();
+        communicator.proxy_memory = device.allocate_on(communicator.stream.get(), total);
+        communicator.proxy_bytes = total;
     }
-    std::byte* at = clique.room.get();
+    std::byte* at = communicator.proxy_memory.get();
     for (const Proxy& proxy : proxies) proxy.side->data = std::exchange(at, at + padded(proxy));
 }
 
-Coroutine launch_through_nccl(DeviceOperation& operation, Work& work, Clique& clique, const Membership& membership) {
-    co_await operation.ticket->await_turn();
-    if (!clique.is_formed()) co_await form(operation, clique, membership, forming_strand);
-    operation.follow_callers(clique);
+Coroutine launch_through_nccl(DeviceOperation& operation, Work& work, LazyCommunicator& communicator,
+                              const Membership& membership) {
+    co_await operation.launch_request->acquire();
+    if (!communicator.is_formed()) co_await form(operation, communicator, membership, forming_subtag);
+    operation.follow_callers(communicator);
 
     const std::vector<Proxy> proxies = proxies_for(work, membership.rank);
     const bool uses_host = std::ranges::any_of(proxies, &Proxy::is_on_host);
-    if (!proxies.empty()) place_proxies(proxies, clique, operation.device());
-    if (uses_host) co_await operation.await_stream(clique.stream.get(), &clique);  // the ferry is another stream
+    if (!proxies.empty()) place_proxies(proxies, communicator, operation.device());
+    if (uses_host)
+        co_await operation.await_stream(communicator.stream.get(),
+                                        &communicator);  // the bounce buffer has another stream
     for (const Proxy& proxy : proxies) {
         if (!proxy.is_read) continue;
         if (proxy.is_on_host) co_await operation.upload(proxy.side->data, proxy.original, proxy.bytes);
-        if (!proxy.is_on_host) operation.copy(proxy.side->data, proxy.original, proxy.bytes, clique.stream.get());
+        if (!proxy.is_on_host) operation.copy(proxy.side->data, proxy.original, proxy.bytes, communicator.stream.get());
     }
 
     std::vector<Launch> launches;
     for (const Part& part : work.parts) add_launches(launches, work, part, membership);
-    co_await operation.launch_whole(clique, launches);
+    co_await operation.launch_whole(communicator, launches);
 
-    if (uses_host) co_await operation.await_stream(clique.stream.get(), &clique);
+    if (uses_host) co_await operation.await_stream(communicator.stream.get(), &communicator);
     for (const Proxy& proxy : proxies) {
         if (proxy.is_written) co_await operation.download(proxy.original, proxy.side->data, proxy.bytes);
     }
-    operation.announce(clique);
+    operation.publish_launch(communicator);
 }
 
 /// Each member learns what the others mean to send it, and the longest block of all.
@@ -103,9 +107,9 @@ Coroutine compare_splits(DeviceOperation& operation, CollectiveArguments& argume
     std::vector<Sizes> sizes;
     for (int rank = 0; rank < membership.size(); ++rank)
         sizes.push_back({arguments.input.blocks.count(rank), arguments.count});
-    const CollectiveArguments trade =
+    const CollectiveArguments exchange =
         block_arguments(Collective::alltoall, {sizes.data(), sizes.data(), sizeof(Sizes)}, {.each = 1}, membership);
-    co_await operation.run_on_lane(trade);
+    co_await operation.run_on_lane(exchange);
     for (int rank = 0; rank < membership.size(); ++rank) {
         arguments.count = std::max(arguments.count, sizes[rank].longest);
         if (sizes[rank].block == arguments.output.blocks.count(rank)) continue;
@@ -118,24 +122,26 @@ Coroutine compare_splits(DeviceOperation& operation, CollectiveArguments& argume
 
 }  // namespace
 
-Coroutine carry_collective(DeviceOperation& operation, Work work, const Membership& membership) {
-    Clique& clique = operation.cliques().of_set(operation.lane());
-    const Residence own = residence_of(operation, work);
-    const bool knows_route = work.suits_nccl && clique.is_formed() && own == Residence::device;
+Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership) {
+    LazyCommunicator& communicator = operation.communicators().of_set(operation.lane());
+    const BufferPlacement own = placement_of(operation, work);
+    const bool knows_route = work.suits_nccl && communicator.is_formed() && own == BufferPlacement::device;
 
     // Beside the placement exchange, since a launch that makes new connections waits for the members that wait for the
-    // roll.
-    const Coroutine launching = operation.guarded(launch_through_nccl(operation, work, clique, membership));
+    // placements.
+    const Coroutine launching = operation.guarded(launch_through_nccl(operation, work, communicator, membership));
     if (knows_route) launching.start();
 
-    std::vector<Residence> roll(membership.members.size(), own);
-    const CollectiveArguments roll_call =
-        block_arguments(Collective::allgather, {&own, roll.data()}, {.each = 1}, membership);
-    co_await operation.run_on_lane(roll_call);
-    const auto all_are = [&](Residence residence) { return std::ranges::count(roll, residence) == membership.size(); };
+    std::vector<BufferPlacement> placements(membership.members.size(), own);
+    const CollectiveArguments placement_exchange =
+        block_arguments(Collective::allgather, {&own, placements.data()}, {.each = 1}, membership);
+    co_await operation.run_on_lane(placement_exchange);
+    const auto all_are = [&](BufferPlacement placement) {
+        return std::ranges::count(placements, placement) == membership.size();
+    };
 
-    if (all_are(Residence::host)) {
-        operation.ticket->pass_on();
+    if (all_are(BufferPlacement::host)) {
+        operation.launch_request->release();
         if (work.is_group) co_await operation.run_on_lane(*work.steps);
         if (!work.is_group) co_await operation.run_on_lane(work.parts.front().arguments);
         co_return;
@@ -143,16 +149,16 @@ Coroutine carry_collective(DeviceOperation& operation, Work work, const Membersh
     if (work.has_splits) co_await compare_splits(operation, work.parts.front().arguments, membership);
 
     const bool may_span = membership.topology.one_host || operation.context().setup().nccl_across_hosts;
-    if (work.suits_nccl && (clique.is_formed() || (may_span && all_are(Residence::device)))) {
+    if (work.suits_nccl && (communicator.is_formed() || (may_span && all_are(BufferPlacement::device)))) {
         co_await launching;
-        co_await operation.await_kernel(clique);
+        co_await operation.await_kernel(communicator);
     } else {
-        const Islands islands = find_islands(work, roll, membership);
-        co_await carry_in_segments(operation, work, islands, membership);
-        if (!islands.exist) co_return;
+        const GpuHosts gpu_hosts = find_gpu_hosts(work, placements, membership);
+        co_await run_in_segments(operation, work, gpu_hosts, membership);
+        if (!gpu_hosts.exist) co_return;
     }
 
-    // An aborted kernel passes on junk, over which its peers' kernels may end as if all were well.
+    // An aborted kernel sends junk, over which its peers' kernels may end as if all were well.
     co_await operation.run_on_lane(barrier_arguments());
 }
 

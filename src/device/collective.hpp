@@ -6,6 +6,6 @@
 namespace tutti::detail::gpu {
 
 /// Finds out where the members' buffers are, and takes the route that follows from that.
-Coroutine carry_collective(DeviceOperation& operation, Work work, const Membership& membership);
+Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership);
 
 }  // namespace tutti::detail::gpu

@@ -7,17 +7,17 @@
 
 namespace tutti::detail::gpu {
 
-void Cliques::abort(bool of_collectives, bool of_messages) noexcept {
+void Communicators::abort(bool of_collectives, bool of_messages) noexcept {
     try {
-        std::vector<std::unique_ptr<Communicator>> doomed;
-        for (auto& [key, clique] : all_) {
-            if (clique.is_formed() && (key.first == Reach::pair ? of_messages : of_collectives))
-                doomed.push_back(std::move(clique.communicator));
+        std::vector<std::unique_ptr<Communicator>> aborted;
+        for (auto& [key, communicator] : all_) {
+            if (communicator.is_formed() && (key.first == Reach::pair ? of_messages : of_collectives))
+                aborted.push_back(std::move(communicator.handle));
         }
-        if (doomed.empty()) return;
-        aborts_.emplace_back(context_.chores(), [&device = context_.device(),
-                                                 doomed = std::move(doomed)](const auto& /*dropped*/) mutable {
-            device.abort(std::move(doomed));
+        if (aborted.empty()) return;
+        aborts_.emplace_back(context_.tasks(), [&device = context_.device(),
+                                                aborted = std::move(aborted)](const auto& /*dropped*/) mutable {
+            device.abort(std::move(aborted));
             return true;
         });
     } catch (const std::exception& error) {  // they have been aborted on this thread instead
@@ -25,8 +25,8 @@ void Cliques::abort(bool of_collectives, bool of_messages) noexcept {
     }
 }
 
-bool Cliques::is_aborted(const Clique& clique) const noexcept {
-    return !clique.is_formed() && std::ranges::all_of(aborts_, &Chore<bool>::is_done);
+bool Communicators::is_aborted(const LazyCommunicator& communicator) const noexcept {
+    return !communicator.is_formed() && std::ranges::all_of(aborts_, &BackgroundTask<bool>::is_done);
 }
 
 }  // namespace tutti::detail::gpu

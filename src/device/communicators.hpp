@@ -10,40 +10,40 @@
 
 namespace tutti::detail::gpu {
 
-/// Some members of a set that NCCL joins. It is formed by the first operation that needs it.
-struct Clique {
-    bool is_formed() const noexcept { return communicator != nullptr; }
+/// A communicator of some members of a set, with its stream. It is formed by the first operation that needs it.
+struct LazyCommunicator {
+    bool is_formed() const noexcept { return handle != nullptr; }
 
-    std::unique_ptr<Communicator> communicator;
+    std::unique_ptr<Communicator> handle;
     bool is_launching = false;  ///< A kernel may yet reach a stream, which nobody may touch meanwhile.
     Owned<Stream> stream;
-    Owned<std::byte> room;  ///< On the device, for copies of buffers that NCCL cannot take where they are.
-    std::size_t room_bytes = 0;
+    Owned<std::byte> proxy_memory;  ///< On the device, for copies of buffers that NCCL cannot take where they are.
+    std::size_t proxy_bytes = 0;
 };
 
-/// This member's cliques in one set.
-class Cliques {
+/// This member's communicators in one set.
+class Communicators {
 public:
-    explicit Cliques(DeviceContext& context) noexcept : context_(context) {}
-    Cliques(const Cliques&) = delete;
-    ~Cliques() { abort(true, true); }
+    explicit Communicators(DeviceContext& context) noexcept : context_(context) {}
+    Communicators(const Communicators&) = delete;
+    ~Communicators() { abort(true, true); }
 
-    Clique& of_set(int lane) { return all_[{Reach::set, lane}]; }
-    Clique& of_host(int lane) { return all_[{Reach::host, lane}]; }
-    Clique& of_pair(int world_rank) { return all_[{Reach::pair, world_rank}]; }
+    LazyCommunicator& of_set(int lane) { return all_[{Reach::set, lane}]; }
+    LazyCommunicator& of_host(int lane) { return all_[{Reach::host, lane}]; }
+    LazyCommunicator& of_pair(int world_rank) { return all_[{Reach::pair, world_rank}]; }
 
     /// See `SetBackend::abort`.
     void abort(bool of_collectives, bool of_messages) noexcept;
 
-    /// Whether NCCL is through with what was `clique`'s communicator.
-    bool is_aborted(const Clique& clique) const noexcept;
+    /// Whether NCCL is through with what was `communicator`'s handle.
+    bool is_aborted(const LazyCommunicator& communicator) const noexcept;
 
 private:
     enum class Reach : std::uint8_t { set, host, pair };
 
     DeviceContext& context_;
-    std::map<std::pair<Reach, int>, Clique> all_;
-    std::list<Chore<bool>> aborts_;
+    std::map<std::pair<Reach, int>, LazyCommunicator> all_;
+    std::list<BackgroundTask<bool>> aborts_;
 };
 
 }  // namespace tutti::detail::gpu

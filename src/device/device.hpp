@@ -1,7 +1,7 @@
 // All that tutti needs of an accelerator. `cuda/` implements it.
 //
 // Any thread may call these functions, and none changes the thread's current device. They throw `Error`, with a text
-// that follows "rank 3 ". Those that are said to block are for a `Chore`.
+// that follows "rank 3 ". Those that are said to block are for a `BackgroundTask`.
 #pragma once
 
 #include <tutti/element.hpp>
@@ -41,8 +41,8 @@ struct Launch {
     double factor = 1;  ///< Multiplies each input of a sum.
 };
 
-/// An error that a communicator met on its own. Its cause often lies with another rank.
-struct Breakdown : Error {
+/// An error that a communicator has met on its own. Its cause often lies with another rank.
+struct CommunicatorError : Error {
     using Error::Error;
 };
 
@@ -56,7 +56,7 @@ public:
     /// Starts to put `launches` on `stream`, as one kernel. Until `is_settled`, neither may be used again.
     virtual void launch(std::span<const Launch> launches, Stream* stream) = 0;
 
-    /// Whether the last launch is on its stream. Throws `Breakdown`.
+    /// Whether the last launch is on its stream. Throws `CommunicatorError`.
     virtual bool is_settled() = 0;
 };
 

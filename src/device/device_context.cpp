@@ -5,31 +5,31 @@
 
 namespace tutti::detail::gpu {
 
-Equipment::Equipment(Device& device)
+StagingMemory::StagingMemory(Device& device)
     : pinned(device.allocate_pinned((segments_in_flight + 1) * segment_bytes)),
       scratch(device.allocate(segments_in_flight * segment_bytes)),
-      ferry{device.make_stream(), pinned.get() + segments_in_flight * segment_bytes} {
-    for (std::size_t offset = 0; Bay & bay : bays) {
-        bay = {device.make_stream(), pinned.get() + offset, scratch.get() + offset};
+      bounce{device.make_stream(), pinned.get() + segments_in_flight * segment_bytes} {
+    for (std::size_t offset = 0; StagingArea & area : areas) {
+        area = {device.make_stream(), pinned.get() + offset, scratch.get() + offset};
         offset += segment_bytes;
     }
 }
 
-Device& device_for_seat(int seat) {
+Device& device_for_rank(int number) {
     const int count = count_devices();
     if (count == 1) return open_device(0);  // a launcher may show each rank its own
-    if (seat < count) return open_device(seat);
+    if (number < count) return open_device(number);
     throw Error(Errc::invalid_argument,
                 fmt::format("would need GPU {0}, but sees only {1} GPUs; start at most {1} ranks on a host, or set "
                             "TUTTI_GPU=0 for the others",
-                            seat, count));
+                            number, count));
 }
 
 DeviceContext::~DeviceContext() {
-    equipping_.reset();
-    if (chores_.await_all(setup_.closing_limit)) return;
+    allocation_.reset();
+    if (tasks_.await_all(setup_.closing_limit)) return;
     log_warning("NCCL has not let go of its communicators; leaving without them");
-    [[maybe_unused]] static const auto* const kept = equipment_.release();  // freeing it would wait for them too
+    [[maybe_unused]] static const auto* const kept = staging_memory_.release();  // freeing it would wait for them too
 }
 
 void DeviceContext::require_no_obstacle() const {
@@ -72,32 +72,32 @@ void DeviceContext::give_back(Owned<Event> event) {
     if (event && spare_events_.size() < most_kept) spare_events_.push_back(std::move(event));
 }
 
-bool DeviceContext::is_equipped() {
-    if (equipment_) [[likely]]
+bool DeviceContext::has_staging_memory() {
+    if (staging_memory_) [[likely]]
         return true;
-    if (!equipping_)
-        equipping_.emplace(chores_,
-                           [&own = device()](const auto& /*dropped*/) { return std::make_unique<Equipment>(own); });
-    if (!equipping_->is_done()) return false;
+    if (!allocation_)
+        allocation_.emplace(
+            tasks_, [&own = device()](const auto& /*dropped*/) { return std::make_unique<StagingMemory>(own); });
+    if (!allocation_->is_done()) return false;
     try {
-        equipment_ = equipping_->take();
+        staging_memory_ = allocation_->take();
     } catch (...) {
-        equipping_.reset();  // a later operation may find more memory
+        allocation_.reset();  // a later operation may find more memory
         throw;
     }
-    equipping_.reset();
+    allocation_.reset();
     return true;
 }
 
-Coroutine DeviceContext::board(const void* passenger) {
-    while (passenger_ != nullptr) co_await ferry_bell_;
-    passenger_ = passenger;
+Coroutine DeviceContext::lock_bounce_buffer(const void* user) {
+    while (bounce_user_ != nullptr) co_await bounce_unlocked_;
+    bounce_user_ = user;
 }
 
-void DeviceContext::alight(const void* passenger) noexcept {
-    if (passenger_ != passenger) return;
-    passenger_ = nullptr;
-    ferry_bell_.ring();
+void DeviceContext::unlock_bounce_buffer(const void* user) noexcept {
+    if (bounce_user_ != user) return;
+    bounce_user_ = nullptr;
+    bounce_unlocked_.notify();
 }
 
 }  // namespace tutti::detail::gpu

@@ -14,8 +14,8 @@ namespace tutti::detail::gpu {
 inline constexpr std::size_t segment_bytes = 2 << 20;
 inline constexpr std::size_t segments_in_flight = 4;
 
-/// Where one segment at a time passes.
-struct Bay {
+/// The memory and the stream for one segment at a time.
+struct StagingArea {
     Owned<Stream> stream;
     std::byte* pinned = nullptr;
     std::byte* scratch = nullptr;  ///< On the device.
@@ -23,24 +23,24 @@ struct Bay {
 
 /// All the memory that staging ever takes. It is allocated before the first launch, since an allocation can wait for
 /// a kernel that waits for another rank.
-struct Equipment {
-    explicit Equipment(Device& device);
+struct StagingMemory {
+    explicit StagingMemory(Device& device);
 
     Owned<std::byte> pinned;
     Owned<std::byte> scratch;
-    std::array<Bay, segments_in_flight> bays;  ///< For the holder of the turn.
-    Bay ferry;  ///< For copies from and to pageable memory. It has no scratch, and is never kept while a peer is
-                ///< awaited.
+    std::array<StagingArea, segments_in_flight> areas;  ///< For the operation whose launch request is granted.
+    StagingArea bounce;  ///< For copies from and to pageable memory. It has no scratch, and is never kept while a peer
+                         ///< is awaited.
 };
 
-/// The device of the rank that is at `seat` among those of its machine. It may block.
-Device& device_for_seat(int seat);
+/// The device of the rank that has `number` among those of its machine. It may block.
+Device& device_for_rank(int number);
 
 /// What a rank's operations share of its GPU.
 class DeviceContext final : public Backend {
 public:
     DeviceContext(Engine& engine, Setup setup) noexcept
-        : engine_(engine), setup_(std::move(setup)), ferry_bell_(engine) {}
+        : engine_(engine), setup_(std::move(setup)), bounce_unlocked_(engine) {}
     DeviceContext(const DeviceContext&) = delete;
     ~DeviceContext() override;
 
@@ -48,8 +48,8 @@ public:
 
     Engine& engine() const noexcept { return engine_; }
     const Setup& setup() const noexcept { return setup_; }
-    Turns& turns() noexcept { return turns_; }
-    Chores& chores() noexcept { return chores_; }
+    LaunchOrder& launch_order() noexcept { return launch_order_; }
+    BackgroundTasks& tasks() noexcept { return tasks_; }
 
     /// Makes `device` this rank's. Throws `Error` if it has another.
     void adopt(Device& device);
@@ -63,27 +63,27 @@ public:
     Owned<Event> take_event();
     void give_back(Owned<Event> event);
 
-    /// Begins to make the equipment, if need be.
-    bool is_equipped();
-    Equipment& equipment() noexcept { return *equipment_; }
+    /// Begins to allocate the staging memory, if need be.
+    bool has_staging_memory();
+    StagingMemory& staging_memory() noexcept { return *staging_memory_; }
 
-    /// `board` returns when `passenger` has the ferry to itself.
-    Coroutine board(const void* passenger);
-    void alight(const void* passenger) noexcept;
+    /// `lock_bounce_buffer` returns when `user` has the bounce buffer to itself.
+    Coroutine lock_bounce_buffer(const void* user);
+    void unlock_bounce_buffer(const void* user) noexcept;
 
 private:
     void require_no_obstacle() const;
 
     Engine& engine_;
     Setup setup_;
-    Turns turns_;
-    Chores chores_;
+    LaunchOrder launch_order_;
+    BackgroundTasks tasks_;
     Device* device_ = nullptr;
     std::vector<Owned<Event>> spare_events_;
-    std::optional<Chore<std::unique_ptr<Equipment>>> equipping_;
-    std::unique_ptr<Equipment> equipment_;
-    const void* passenger_ = nullptr;
-    Bell ferry_bell_;
+    std::optional<BackgroundTask<std::unique_ptr<StagingMemory>>> allocation_;
+    std::unique_ptr<StagingMemory> staging_memory_;
+    const void* bounce_user_ = nullptr;
+    Notifier bounce_unlocked_;
 };
 
 }  // namespace tutti::detail::gpu

@@ -13,17 +13,17 @@ namespace {
 // NCCL may notice that a peer has died or given up before the coordinator says which one, and why.
 constexpr std::chrono::milliseconds wait_for_cause{500};
 
-constexpr int strand_shift = 27;  // in an envelope's step, above any schedule's ordinals
+constexpr int subtag_shift = 27;  // in an envelope's step, above any schedule's ordinals
 
 }  // namespace
 
 class DeviceOperation::Beside final : Executor::Listener {
 public:
-    Beside(DeviceOperation& operation, const Membership& among, unsigned strand)
+    Beside(DeviceOperation& operation, const Membership& among, unsigned subtag)
         : operation_(operation),
           envelope_(*operation.envelope_),
-          executor_(operation.context_.engine(), among, operation.lane_ + static_cast<int>(strand), *this) {
-        envelope_.step |= strand << strand_shift;
+          executor_(operation.context_.engine(), among, operation.lane_ + static_cast<int>(subtag), *this) {
+        envelope_.step |= subtag << subtag_shift;
         operation.beside_.push_back(&executor_);
     }
     Beside(const Beside&) = delete;
@@ -35,7 +35,7 @@ public:
 private:
     void on_collective_done() override {
         is_done_ = true;
-        operation_.bell_.ring();
+        operation_.notifier_.notify();
     }
 
     void on_collective_error(const TransferError& error) override { operation_.fail(std::make_exception_ptr(error)); }
@@ -50,7 +50,7 @@ private:
 
 DeviceOperation::~DeviceOperation() {
     stop();
-    context_.alight(this);
+    context_.unlock_bounce_buffer(this);
     for (Readiness& readiness : readiness_) context_.give_back(std::move(readiness.event));
     context_.give_back(std::move(done_));
 }
@@ -72,7 +72,7 @@ void DeviceOperation::begin(const Envelope& envelope) {
 Coroutine DeviceOperation::supervise(Coroutine coroutine) {
     co_await coroutine;
     is_done_ = true;
-    bell_.ring();
+    notifier_.notify();
 }
 
 Coroutine DeviceOperation::guarded(Coroutine coroutine) {
@@ -82,7 +82,7 @@ Coroutine DeviceOperation::guarded(Coroutine coroutine) {
     try {
         co_await coroutine;
         co_return;
-    } catch (const Breakdown&) {
+    } catch (const CommunicatorError&) {
         error = std::current_exception();
         due = Clock::now() + wait_for_cause;
     } catch (...) {
@@ -95,25 +95,27 @@ Coroutine DeviceOperation::guarded(Coroutine coroutine) {
 
 void DeviceOperation::fail(std::exception_ptr error) noexcept {
     if (!error_) error_ = std::move(error);
-    bell_.ring();
+    notifier_.notify();
 }
 
 Coroutine DeviceOperation::run(StepRunner& lane) {
     runner_ = &lane;
-    bell_.ring();
-    while (!is_done_ && !error_) co_await bell_;
+    notifier_.notify();
+    while (!is_done_ && !error_) co_await notifier_;
     if (!is_done_) std::rethrow_exception(error_);
 }
 
 void DeviceOperation::stop() noexcept {
     coroutine_ = {};
     set_urgent(false);
-    if (ticket && !ticket->has_turn()) ticket->pass_on();  // a holder keeps the bays until it is quiet
+    if (launch_request && !launch_request->is_granted())
+        launch_request->release();  // otherwise the GPU may still use the staging areas
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the device is open if a stream was touched
 bool DeviceOperation::holds_buffers() noexcept {
-    if (clique_ != nullptr && clique_->is_launching && !cliques_.is_aborted(*clique_)) return true;
+    if (communicator_ != nullptr && communicator_->is_launching && !communicators_.is_aborted(*communicator_))
+        return true;
     return !std::ranges::all_of(touched_, [&](Stream* stream) { return device().is_idle(stream); });
 }
 
@@ -124,11 +126,11 @@ void DeviceOperation::set_urgent(bool is_urgent) noexcept {
 // Collectives.
 
 Coroutine DeviceOperation::reach_lane() {
-    while (runner_ == nullptr) co_await bell_;
+    while (runner_ == nullptr) co_await notifier_;
 }
 
 Coroutine DeviceOperation::run_on_lane(CollectiveArguments arguments) {
-    while (runner_ == nullptr) co_await bell_;
+    while (runner_ == nullptr) co_await notifier_;
     co_await runner_->run(arguments);
 }
 
@@ -137,10 +139,10 @@ Coroutine DeviceOperation::run_on_lane(MultiStepOperation& steps) {
     co_await steps.run(*runner_);
 }
 
-Coroutine DeviceOperation::run_beside(const Membership& among, CollectiveArguments arguments, unsigned strand) {
-    Beside beside(*this, among, strand);
+Coroutine DeviceOperation::run_beside(const Membership& among, CollectiveArguments arguments, unsigned subtag) {
+    Beside beside(*this, among, subtag);
     beside.start(arguments);
-    while (!beside.is_done()) co_await bell_;
+    while (!beside.is_done()) co_await notifier_;
 }
 
 void DeviceOperation::list_peers(std::vector<int>& peers) const {
@@ -151,7 +153,7 @@ void DeviceOperation::list_peers(std::vector<int>& peers) const {
 
 Coroutine DeviceOperation::await_buffers() {
     const auto has_happened = [&](const Readiness& readiness) { return device().has_happened(readiness.event.get()); };
-    co_await until([&] { return context_.is_equipped() && std::ranges::all_of(readiness_, has_happened); });
+    co_await until([&] { return context_.has_staging_memory() && std::ranges::all_of(readiness_, has_happened); });
 }
 
 void DeviceOperation::touch(Stream* stream) {
@@ -163,75 +165,76 @@ void DeviceOperation::copy(std::byte* to, const std::byte* from, std::size_t byt
     device().copy(to, from, bytes, stream);
 }
 
-bool DeviceOperation::has_ended(Event* event, Clique* clique) const {
+bool DeviceOperation::has_ended(Event* event, LazyCommunicator* communicator) const {
     const bool has_happened = device().has_happened(event);
-    if (clique != nullptr) clique->communicator->is_settled();  // afterwards, since a kernel also ends when it fails
+    if (communicator != nullptr)
+        communicator->handle->is_settled();  // afterwards, since a kernel also ends when it fails
     return has_happened;
 }
 
-Coroutine DeviceOperation::await_stream(Stream* stream, Clique* clique) {
+Coroutine DeviceOperation::await_stream(Stream* stream, LazyCommunicator* communicator) {
     Owned<Event> event = context_.take_event();
     device().record(event.get(), stream);
-    co_await until([&] { return has_ended(event.get(), clique); });
+    co_await until([&] { return has_ended(event.get(), communicator); });
     context_.give_back(std::move(event));
     std::erase(touched_, stream);
 }
 
 Coroutine DeviceOperation::download(std::byte* to, const std::byte* from, std::size_t bytes) {
-    Bay& ferry = context_.equipment().ferry;
+    StagingArea& bounce = context_.staging_memory().bounce;
     for (std::size_t done = 0; done < bytes; done += segment_bytes) {
         const std::size_t size = std::min(segment_bytes, bytes - done);
-        co_await context_.board(this);
-        copy(ferry.pinned, from + done, size, ferry.stream.get());
-        co_await await_stream(ferry.stream.get(), nullptr);
-        copy_bytes(to + done, ferry.pinned, size);
-        context_.alight(this);
+        co_await context_.lock_bounce_buffer(this);
+        copy(bounce.pinned, from + done, size, bounce.stream.get());
+        co_await await_stream(bounce.stream.get(), nullptr);
+        copy_bytes(to + done, bounce.pinned, size);
+        context_.unlock_bounce_buffer(this);
     }
 }
 
 Coroutine DeviceOperation::upload(std::byte* to, const std::byte* from, std::size_t bytes) {
-    Bay& ferry = context_.equipment().ferry;
+    StagingArea& bounce = context_.staging_memory().bounce;
     for (std::size_t done = 0; done < bytes; done += segment_bytes) {
         const std::size_t size = std::min(segment_bytes, bytes - done);
-        co_await context_.board(this);
-        copy_bytes(ferry.pinned, from + done, size);
-        copy(to + done, ferry.pinned, size, ferry.stream.get());
-        co_await await_stream(ferry.stream.get(), nullptr);
-        context_.alight(this);
+        co_await context_.lock_bounce_buffer(this);
+        copy_bytes(bounce.pinned, from + done, size);
+        copy(to + done, bounce.pinned, size, bounce.stream.get());
+        co_await await_stream(bounce.stream.get(), nullptr);
+        context_.unlock_bounce_buffer(this);
     }
 }
 
 // Kernels.
 
-Coroutine DeviceOperation::launch(Clique& clique, std::span<const Launch> launches, Stream* stream) {
+Coroutine DeviceOperation::launch(LazyCommunicator& communicator, std::span<const Launch> launches, Stream* stream) {
     if (launches.empty()) co_return;
     touch(stream);
-    clique_ = &clique;
-    clique.is_launching = true;
-    clique.communicator->launch(launches, stream);
-    co_await until([&] { return clique.communicator->is_settled(); });
-    clique.is_launching = false;
+    communicator_ = &communicator;
+    communicator.is_launching = true;
+    communicator.handle->launch(launches, stream);
+    co_await until([&] { return communicator.handle->is_settled(); });
+    communicator.is_launching = false;
 }
 
-void DeviceOperation::follow_callers(Clique& clique) {
-    for (const Readiness& readiness : readiness_) device().wait(clique.stream.get(), readiness.event.get());
+void DeviceOperation::follow_callers(LazyCommunicator& communicator) {
+    for (const Readiness& readiness : readiness_) device().wait(communicator.stream.get(), readiness.event.get());
 }
 
-Coroutine DeviceOperation::launch_whole(Clique& clique, std::span<const Launch> launches) {
+Coroutine DeviceOperation::launch_whole(LazyCommunicator& communicator, std::span<const Launch> launches) {
     set_urgent(false);  // the GPU needs nothing more of the host
-    return launch(clique, launches, clique.stream.get());
+    return launch(communicator, launches, communicator.stream.get());
 }
 
-void DeviceOperation::announce(Clique& clique) {
+void DeviceOperation::publish_launch(LazyCommunicator& communicator) {
     Owned<Event> event = context_.take_event();
-    device().record(event.get(), clique.stream.get());
+    device().record(event.get(), communicator.stream.get());
     done_ = std::move(event);
-    ticket->pass_on();
+    launch_request->release();
     if (on_launched) on_launched();
 }
 
-Coroutine DeviceOperation::await_kernel(Clique& clique) {
-    co_await until([&] { return has_ended(done_.get(), &clique); });
+Coroutine DeviceOperation::await_kernel(LazyCommunicator& communicator) {
+    co_await until([&] { return has_ended(done_.get(), &communicator); });
     touched_.clear();
 }
 

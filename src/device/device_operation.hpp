@@ -18,8 +18,8 @@ namespace tutti::detail::gpu {
 /// its lane is free, and does all its waiting through the functions here.
 class DeviceOperation final : public MultiStepOperation {
 public:
-    DeviceOperation(DeviceContext& context, Cliques& cliques, int lane) noexcept
-        : context_(context), cliques_(cliques), lane_(lane), bell_(context.engine()) {}
+    DeviceOperation(DeviceContext& context, Communicators& communicators, int lane) noexcept
+        : context_(context), communicators_(communicators), lane_(lane), notifier_(context.engine()) {}
     DeviceOperation(const DeviceOperation&) = delete;
     ~DeviceOperation() override;
 
@@ -52,7 +52,7 @@ public:
 
     DeviceContext& context() const noexcept { return context_; }
     Device& device() const { return context_.device(); }
-    Cliques& cliques() const noexcept { return cliques_; }
+    Communicators& communicators() const noexcept { return communicators_; }
     int lane() const noexcept { return lane_; }
     bool has_device_buffers() const noexcept { return !readiness_.empty(); }
 
@@ -69,38 +69,38 @@ public:
     Coroutine run_on_lane(CollectiveArguments arguments);
     Coroutine run_on_lane(MultiStepOperation& steps);
 
-    /// Runs `arguments` beside the lane. Passes that run at once, or that its members take in different orders, are on
-    /// different strands, from 1 to 15.
-    Coroutine run_beside(const Membership& among, CollectiveArguments arguments, unsigned strand);
+    /// Runs `arguments` beside the lane. Collectives that run at once, or that its members take in different orders,
+    /// have different subtags, from 1 to 15.
+    Coroutine run_beside(const Membership& among, CollectiveArguments arguments, unsigned subtag);
 
     /// Reports an error of `coroutine` at once, and then never returns.
     Coroutine guarded(Coroutine coroutine);
 
-    /// Returns when the callers' streams are through with the buffers, and the station is equipped.
+    /// Returns when the callers' streams are through with the buffers, and the staging memory is allocated.
     Coroutine await_buffers();
 
-    /// Returns when `stream`, which this device operation has to itself, is idle. `clique` has kernels there, or is
-    /// null.
-    Coroutine await_stream(Stream* stream, Clique* clique);
+    /// Returns when `stream`, which this device operation has to itself, is idle. `communicator` has kernels there, or
+    /// is null.
+    Coroutine await_stream(Stream* stream, LazyCommunicator* communicator);
 
     /// One end is pageable memory, and the other the device's.
     Coroutine download(std::byte* to, const std::byte* from, std::size_t bytes);
     Coroutine upload(std::byte* to, const std::byte* from, std::size_t bytes);
 
-    /// These need the turn. `launch` returns when the kernel is on `stream`.
+    /// These need a granted launch request. `launch` returns when the kernel is on `stream`.
     void copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream);
-    Coroutine launch(Clique& clique, std::span<const Launch> launches, Stream* stream);
+    Coroutine launch(LazyCommunicator& communicator, std::span<const Launch> launches, Stream* stream);
 
-    /// For an operation that is one kernel on the clique's own stream. `await_kernel` comes after `launch_whole`.
-    void follow_callers(Clique& clique);
-    Coroutine launch_whole(Clique& clique, std::span<const Launch> launches);
-    Coroutine await_kernel(Clique& clique);
+    /// For an operation that is one kernel on the communicator's own stream. `await_kernel` comes after `launch_whole`.
+    void follow_callers(LazyCommunicator& communicator);
+    Coroutine launch_whole(LazyCommunicator& communicator, std::span<const Launch> launches);
+    Coroutine await_kernel(LazyCommunicator& communicator);
 
-    /// Tells the streams that wait for this device operation that all its work is on `clique`'s, and passes the turn
-    /// on.
-    void announce(Clique& clique);
+    /// Tells the streams that wait for this device operation that all its work is on `communicator`'s, and releases
+    /// its launch request.
+    void publish_launch(LazyCommunicator& communicator);
 
-    std::optional<Ticket> ticket;
+    std::optional<LaunchRequest> launch_request;
 
 private:
     class Beside;
@@ -112,22 +112,22 @@ private:
 
     void fail(std::exception_ptr error) noexcept;
     Coroutine supervise(Coroutine coroutine);
-    bool has_ended(Event* event, Clique* clique) const;
+    bool has_ended(Event* event, LazyCommunicator* communicator) const;
     void touch(Stream* stream);
     void set_urgent(bool is_urgent) noexcept;
 
     DeviceContext& context_;
-    Cliques& cliques_;
+    Communicators& communicators_;
     int lane_;
     const Envelope* envelope_ = nullptr;
     StepRunner* runner_ = nullptr;  // once the lane is reached
-    Bell bell_;
+    Notifier notifier_;
     bool is_urgent_ = false;
 
     std::vector<Readiness> readiness_;
     Owned<Event> done_;
-    std::vector<Stream*> touched_;  // those that may still hold work on the buffers
-    Clique* clique_ = nullptr;      // on which it has launched
+    std::vector<Stream*> touched_;              // those that may still hold work on the buffers
+    LazyCommunicator* communicator_ = nullptr;  // on which it has launched
     std::vector<const Executor*> beside_;
 
     // What the lane is to hear.

@@ -27,41 +27,43 @@ void add_buffers(DeviceOperation& operation, const Call& call, bool is_root) {
 class Dispatch final : public SetBackend {
 public:
     Dispatch(DeviceContext& context, const Membership& membership) noexcept
-        : context_(context), membership_(membership), cliques_(context) {}
+        : context_(context), membership_(membership), communicators_(context) {}
 
     void take_over(const Call& call, const CollectiveArguments& arguments, std::unique_ptr<MultiStepOperation>& steps,
                    int lane) override {
         const bool needs_host_copies = call.op == Op::adasum || (call.more != nullptr && call.more->sink != nullptr);
         if (!traits_of(call.kind).takes_device_buffers || (needs_host_copies && !has_device_buffers(call))) return;
 
-        auto operation = std::make_unique<DeviceOperation>(context_, cliques_, lane);
+        auto operation = std::make_unique<DeviceOperation>(context_, communicators_, lane);
         add_buffers(*operation, call, call.root == membership_.rank);
         if (is_message(call.kind)) {
             operation->assign(
-                carry_message(*operation, {arguments.output.data, arguments.count * arguments.element_size, call.tag}));
+                run_message(*operation, {arguments.output.data, arguments.count * arguments.element_size, call.tag}));
         } else if (needs_host_copies) {
-            operation->assign(carry_on_host_copies(*operation, call, membership_));
+            operation->assign(run_on_host_copies(*operation, call, membership_));
         } else {
-            operation->ticket.emplace(context_.turns(), context_.engine(), this);
-            if (operation->has_device_buffers()) operation->ticket->claim();
+            operation->launch_request.emplace(context_.launch_order(), context_.engine(), this);
+            if (operation->has_device_buffers()) operation->launch_request->claim();
             operation->assign(
-                carry_collective(*operation, Work(call, membership_, arguments, std::move(steps)), membership_));
+                run_collective(*operation, Work(call, membership_, arguments, std::move(steps)), membership_));
         }
         steps = std::move(operation);
     }
 
-    void abort(bool of_collectives, bool of_messages) noexcept override { cliques_.abort(of_collectives, of_messages); }
+    void abort(bool of_collectives, bool of_messages) noexcept override {
+        communicators_.abort(of_collectives, of_messages);
+    }
 
     std::optional<LaunchPosition> position_of(const MultiStepOperation* steps) const noexcept override {
         const auto* const operation = dynamic_cast<const DeviceOperation*>(steps);
-        if (operation == nullptr || !operation->ticket) return std::nullopt;
-        return operation->ticket->position();
+        if (operation == nullptr || !operation->launch_request) return std::nullopt;
+        return operation->launch_request->position();
     }
 
 private:
     DeviceContext& context_;
     const Membership& membership_;
-    Cliques cliques_;
+    Communicators communicators_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace tutti::detail::gpu {
 namespace {
 
 /// What each member tells the others before NCCL is asked, whose own complaints are terse or never come.
-struct Introduction {
+struct MemberInfo {
     Communicator::Id id{};  ///< The first member's counts.
     std::array<char, 16> version{};
     std::size_t device = 0;  ///< A hash. Zero if it may be shared.
@@ -18,19 +18,19 @@ struct Introduction {
     int index = 0;
 };
 
-Introduction introduce(Device& device, int machine, bool is_first) {
-    Introduction introduction{.machine = machine, .index = device.index()};
-    device.library_version().copy(introduction.version.data(), introduction.version.size() - 1);
+MemberInfo describe_member(Device& device, int machine, bool is_first) {
+    MemberInfo info{.machine = machine, .index = device.index()};
+    device.library_version().copy(info.version.data(), info.version.size() - 1);
     if (const std::string identity = device.identity(); !identity.empty())
-        introduction.device = std::hash<std::string>()(identity) | 1;
-    if (is_first) introduction.id = device.make_id();
-    return introduction;
+        info.device = std::hash<std::string>()(identity) | 1;
+    if (is_first) info.id = device.make_id();
+    return info;
 }
 
-void check_introductions(std::span<const Introduction> all, std::span<const int> members) {
+void check_members(std::span<const MemberInfo> all, std::span<const int> members) {
     std::map<std::pair<int, std::size_t>, int> users;
     for (std::size_t rank = 0; rank < all.size(); ++rank) {
-        const Introduction& one = all[rank];
+        const MemberInfo& one = all[rank];
         if (one.version != all[0].version) {
             throw Error(Errc::mismatch,
                         fmt::format("finds NCCL {} on rank {} but {} on rank {}; all must load the same",
@@ -49,30 +49,31 @@ void check_introductions(std::span<const Introduction> all, std::span<const int>
 
 }  // namespace
 
-Coroutine form(DeviceOperation& operation, Clique& clique, const Membership& among, unsigned strand) {
-    if (clique.is_formed()) co_return;
+Coroutine form(DeviceOperation& operation, LazyCommunicator& communicator, const Membership& among, unsigned subtag) {
+    if (communicator.is_formed()) co_return;
     DeviceContext& context = operation.context();
     Device& device = operation.device();
     const int rank = among.rank;
 
-    Chore<Introduction> introducing(context.chores(), [&device, machine = context.setup().machine, rank](const auto&) {
-        return introduce(device, machine, rank == 0);
-    });
-    co_await operation.until([&] { return context.is_equipped() && introducing.is_done(); });
-    std::vector<Introduction> all(among.members.size());
-    all[rank] = introducing.take();
-    const CollectiveArguments meeting =
-        block_arguments(Collective::allgather, {&all[rank], all.data(), sizeof(Introduction)}, {.each = 1}, among);
-    co_await operation.run_beside(among, meeting, strand);
-    check_introductions(all, among.members);
+    BackgroundTask<MemberInfo> describing(context.tasks(),
+                                          [&device, machine = context.setup().machine, rank](const auto&) {
+                                              return describe_member(device, machine, rank == 0);
+                                          });
+    co_await operation.until([&] { return context.has_staging_memory() && describing.is_done(); });
+    std::vector<MemberInfo> all(among.members.size());
+    all[rank] = describing.take();
+    const CollectiveArguments gathering =
+        block_arguments(Collective::allgather, {&all[rank], all.data(), sizeof(MemberInfo)}, {.each = 1}, among);
+    co_await operation.run_beside(among, gathering, subtag);
+    check_members(all, among.members);
 
-    Chore<std::unique_ptr<Communicator>> connecting(
-        context.chores(), [&device, id = all[0].id, size = among.size(), rank](const std::atomic<bool>& is_dropped) {
+    BackgroundTask<std::unique_ptr<Communicator>> connecting(
+        context.tasks(), [&device, id = all[0].id, size = among.size(), rank](const std::atomic<bool>& is_dropped) {
             return device.connect(id, size, rank, is_dropped);
         });
     co_await operation.until([&] { return connecting.is_done(); });
-    clique.stream = device.make_stream();
-    clique.communicator = connecting.take();
+    communicator.stream = device.make_stream();
+    communicator.handle = connecting.take();
 }
 
 }  // namespace tutti::detail::gpu

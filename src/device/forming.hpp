@@ -4,8 +4,8 @@
 
 namespace tutti::detail::gpu {
 
-/// Makes `clique`'s communicator, unless it has one. All of `among` do so in the same device operation, and each has
-/// the turn.
-Coroutine form(DeviceOperation& operation, Clique& clique, const Membership& among, unsigned strand);
+/// Forms `communicator`, unless it is formed. All of `among` do so in the same device operation, and each has
+/// a granted launch request.
+Coroutine form(DeviceOperation& operation, LazyCommunicator& communicator, const Membership& among, unsigned subtag);
 
 }  // namespace tutti::detail::gpu

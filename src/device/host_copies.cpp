@@ -49,7 +49,7 @@ Coroutine run_on_copies(DeviceOperation& operation, std::vector<HostCopy> copies
 
 }  // namespace
 
-Coroutine carry_on_host_copies(DeviceOperation& operation, const Call& call, const Membership& membership) {
+Coroutine run_on_host_copies(DeviceOperation& operation, const Call& call, const Membership& membership) {
     Call hosted = call;
     Call::More more = call.more != nullptr ? *call.more : Call::More{};
     std::vector<View> inputs(more.inputs.begin(), more.inputs.end());

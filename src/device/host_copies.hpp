@@ -8,6 +8,6 @@ namespace tutti::detail::gpu {
 
 /// Does `call` as if it had been made with host copies of its device buffers, so the other members see no difference.
 /// That is for Adasum, which needs whole vectors, and for the calls whose results are host vectors anyway.
-Coroutine carry_on_host_copies(DeviceOperation& operation, const Call& call, const Membership& membership);
+Coroutine run_on_host_copies(DeviceOperation& operation, const Call& call, const Membership& membership);
 
 }  // namespace tutti::detail::gpu

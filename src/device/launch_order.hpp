@@ -10,60 +10,60 @@
 
 namespace tutti::detail::gpu {
 
-class Ticket;
+class LaunchRequest;
 
-/// Gives one ticket at a time the turn: the right to launch, and to use the staging memory.
-class Turns {
+/// Grants one request at a time. Its holder may launch, and use the staging memory.
+class LaunchOrder {
 public:
     /// Whether a collective is unfinished that uses the GPU, or may yet.
     bool has_collectives() const noexcept;
 
 private:
-    friend Ticket;
+    friend LaunchRequest;
 
     void advance() noexcept;
 
-    Queue<Ticket> line_;
-    Ticket* holder_ = nullptr;
+    Queue<LaunchRequest> queue_;
+    LaunchRequest* holder_ = nullptr;
     std::uint64_t issued_ = 0;
     std::uint64_t last_served_ = 0;
     std::size_t collectives_ = 0;  // claimed
-    std::size_t served_ = 0;       // tickets that have had the turn, and still exist
+    std::size_t served_ = 0;       // requests that have been granted, and still exist
 };
 
-/// A place in the line. Until it is claimed it holds up only the later collectives of its own set: a call with host
-/// buffers does not know yet whether it needs the GPU.
-class Ticket {
+/// An operation's place in the queue. Until it is claimed it holds up only the later collectives of its own set: a call
+/// with host buffers does not know yet whether it needs the GPU.
+class LaunchRequest {
 public:
     /// `set` is null for a message.
-    Ticket(Turns& turns, Engine& engine, const void* set) noexcept;
-    Ticket(const Ticket&) = delete;
-    ~Ticket();
+    LaunchRequest(LaunchOrder& launch_order, Engine& engine, const void* set) noexcept;
+    LaunchRequest(const LaunchRequest&) = delete;
+    ~LaunchRequest();
 
-    /// Tickets are numbered from 1, in the order of their making.
+    /// Requests are numbered from 1, in the order of their making.
     LaunchPosition position() const noexcept { return {number_, is_claimed_}; }
 
-    bool has_turn() const noexcept { return turns_.holder_ == this; }
+    bool is_granted() const noexcept { return launch_order_.holder_ == this; }
 
     void claim() noexcept;
 
-    /// Claims it, if need be. Throws `Error` if it is too late for that.
-    Coroutine await_turn();
+    /// Claims it, if need be, and returns when it is granted. Throws `Error` if it is too late for that.
+    Coroutine acquire();
 
-    /// Leaves the line, with or without having had the turn.
-    void pass_on() noexcept;
+    /// Leaves the queue, whether or not it was granted.
+    void release() noexcept;
 
-    Ticket* next = nullptr;
+    LaunchRequest* next = nullptr;
 
 private:
-    friend Turns;
+    friend LaunchOrder;
 
-    Turns& turns_;
-    Bell bell_;
+    LaunchOrder& launch_order_;
+    Notifier notifier_;
     const void* set_;
     std::uint64_t number_;
     bool is_claimed_ = false;
-    bool is_in_line_ = true;
+    bool is_queued_ = true;
     bool is_served_ = false;
 };
 

@@ -11,6 +11,6 @@ struct MessageEnd {
     int tag;
 };
 
-Coroutine carry_message(DeviceOperation& operation, MessageEnd end);
+Coroutine run_message(DeviceOperation& operation, MessageEnd end);
 
 }  // namespace tutti::detail::gpu

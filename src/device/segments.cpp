@@ -10,10 +10,10 @@ namespace tutti::detail::gpu {
 namespace {
 
 // Shorter blocks are not worth a trip through the hierarchy each.
-constexpr std::size_t least_stretch_bytes = 64 << 10;
+constexpr std::size_t least_range_bytes = 64 << 10;
 
-/// The launches take turns, so that the segments in flight have different roots.
-void add_stretches(std::vector<Segment>& segments, const Part& part, std::span<const Launch> launches) {
+/// The launches alternate, so that the segments in flight have different roots.
+void add_ranges(std::vector<Segment>& segments, const Part& part, std::span<const Launch> launches) {
     for (std::size_t begin = 0; begin < part.arguments.count * part.arguments.element_size; begin += segment_bytes) {
         for (Launch launch : launches) {
             const std::size_t unit = size_of(launch.type);
@@ -34,18 +34,18 @@ void add_slices(std::vector<Segment>& segments, const Part& part, std::size_t me
 
 }  // namespace
 
-bool goes_in_stretches(const CollectiveArguments& arguments, bool favours_stretches) noexcept {
-    return !arguments.in_blocks || (favours_stretches && arguments.collective <= Collective::allgather &&
-                                    arguments.count * arguments.element_size >= least_stretch_bytes);
+bool goes_in_ranges(const CollectiveArguments& arguments, bool favours_ranges) noexcept {
+    return !arguments.in_blocks || (favours_ranges && arguments.collective <= Collective::allgather &&
+                                    arguments.count * arguments.element_size >= least_range_bytes);
 }
 
-std::vector<Segment> cut_into_segments(const Work& work, const Membership& membership, bool favours_stretches) {
+std::vector<Segment> cut_into_segments(const Work& work, const Membership& membership, bool favours_ranges) {
     std::vector<Segment> segments;
     for (const Part& part : work.parts) {
-        if (goes_in_stretches(part.arguments, favours_stretches)) {
+        if (goes_in_ranges(part.arguments, favours_ranges)) {
             std::vector<Launch> launches;
             add_divisible_launches(launches, work, part, membership);
-            add_stretches(segments, part, launches);
+            add_ranges(segments, part, launches);
         } else {
             add_slices(segments, part, membership.members.size());
         }

@@ -12,20 +12,20 @@ namespace tutti::detail::gpu {
 struct Segment {
     const Part* part;
 
-    /// A stretch of one buffer, as an allreduce, a reduce or a broadcast. Without one it is a slice of every block.
-    std::optional<Launch> stretch{};
+    /// A range of one buffer, as an allreduce, a reduce or a broadcast. Without one it is a slice of every block.
+    std::optional<Launch> range{};
 
     // Of a slice, in bytes.
     std::size_t begin = 0;
     std::size_t length = 0;
 };
 
-/// With `favours_stretches`, an allgather of long blocks becomes broadcasts, and such a reduce_scatter reduces.
-bool goes_in_stretches(const CollectiveArguments& arguments, bool favours_stretches) noexcept;
+/// With `favours_ranges`, an allgather of long blocks becomes broadcasts, and such a reduce_scatter reduces.
+bool goes_in_ranges(const CollectiveArguments& arguments, bool favours_ranges) noexcept;
 
-std::vector<Segment> cut_into_segments(const Work& work, const Membership& membership, bool favours_stretches);
+std::vector<Segment> cut_into_segments(const Work& work, const Membership& membership, bool favours_ranges);
 
-/// A slice as a pass of its own. It reads the first half of a segment's staging memory, and writes the second.
+/// A slice as a collective of its own. It reads the first half of a segment's staging memory, and writes the second.
 class Slice {
 public:
     struct Copy {

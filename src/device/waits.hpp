@@ -6,48 +6,50 @@
 
 namespace tutti::detail::gpu {
 
-/// `while (!condition) co_await bell;`, where whatever changes the condition rings. It outlives those that wait.
-class Bell {
+/// `while (!condition) co_await notifier;`, where whatever changes the condition calls `notify`. It outlives those that
+/// wait.
+class Notifier {
 public:
-    explicit Bell(Engine& engine) noexcept : engine_(engine) {}
-    Bell(const Bell&) = delete;
+    explicit Notifier(Engine& engine) noexcept : engine_(engine) {}
+    Notifier(const Notifier&) = delete;
 
-    void ring() noexcept {
-        while (!sleepers_.empty()) engine_.make_ready(sleepers_.pop());
+    void notify() noexcept {
+        while (!waiters_.empty()) engine_.make_ready(waiters_.pop());
     }
 
-    class Sleeper final : Resumable {
+    class Waiter final : Resumable {
     public:
-        explicit Sleeper(Bell& bell) noexcept : bell_(bell) {}
-        Sleeper(const Sleeper&) = delete;
+        explicit Waiter(Notifier& notifier) noexcept : notifier_(notifier) {}
+        Waiter(const Waiter&) = delete;
 
-        ~Sleeper() {
-            bell_.sleepers_.remove(*this);
-            bell_.engine_.withdraw(*this);
+        ~Waiter() {
+            notifier_.waiters_.remove(*this);
+            notifier_.engine_.withdraw(*this);
         }
 
         bool await_ready() const noexcept { return false; }
         void await_suspend(std::coroutine_handle<> awaiter) noexcept {
             awaiter_ = awaiter;
-            bell_.sleepers_.push(*this);
+            notifier_.waiters_.push(*this);
         }
         void await_resume() const noexcept {}
 
     private:
         void resume() override { awaiter_.resume(); }
 
-        Bell& bell_;
+        Notifier& notifier_;
         std::coroutine_handle<> awaiter_;
     };
 
-    Sleeper operator co_await() noexcept { return Sleeper(*this); }
+    Waiter operator co_await() noexcept { return Waiter(*this); }
 
 private:
     Engine& engine_;
-    Queue<Resumable> sleepers_;
+    Queue<Resumable> waiters_;
 };
 
-/// `co_await Until(engine, condition)`, for what rings no bell: the engine polls it. `condition` may throw.
+/// `co_await Until(engine, condition)`, for a change that nobody is told of: the engine polls it. `condition` may
+/// throw.
 template <class Condition>
 class Until final : Watch {
 public:

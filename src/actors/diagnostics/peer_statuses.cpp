@@ -9,7 +9,7 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr RunTime answer_patience{500};
+constexpr RunTime answer_limit{500};
 
 std::span<const int> first_few(std::span<const int> ranks) {
     return ranks.first(std::min<std::size_t>(ranks.size(), 8));
@@ -47,7 +47,7 @@ std::string PeerStatuses::text_of(int rank, RunTime now) const {
     const auto found = entries_.find(rank);
     if (found == entries_.end()) return {};
     const Entry& entry = found->second;
-    if (entry.unanswered_since && now - *entry.unanswered_since >= answer_patience) return "not answering";
+    if (entry.unanswered_since && now - *entry.unanswered_since >= answer_limit) return "not answering";
     return now - entry.heard <= 3 * inquiry_period ? entry.text : "";
 }
 

@@ -30,7 +30,7 @@ Tracing::Tracing(int rank, const TraceSession& terms, CoordinatorClient& coordin
     thread_ = std::thread([this] {
         pthread_setname_np(pthread_self(), "tutti-trace");
         try {
-            carry();
+            deliver_until_closed();
         } catch (const std::exception& error) {
             log_warning(std::string("its trace ends here: ") + error.what());
         }
@@ -61,7 +61,7 @@ void Tracing::enter(Stage stage) {
     changed_.notify_one();
 }
 
-void Tracing::carry() {
+void Tracing::deliver_until_closed() {
     for (Stage stage = Stage::recording; stage != Stage::stopping;) {
         const bool is_through = deliver();
         if (is_through && stage == Stage::closing) return;

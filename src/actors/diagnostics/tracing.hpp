@@ -33,7 +33,7 @@ private:
     enum class Stage : std::uint8_t { recording, closing, stopping };
 
     void enter(Stage stage);
-    void carry();
+    void deliver_until_closed();
     bool deliver();
 
     int rank_;

@@ -13,6 +13,6 @@ namespace tutti::detail {
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
 
 /// Whether the quota is less than a core for each rank on the machine of `rank`, which are taken to share it.
-bool is_rationed(std::span<const Locality> world, int rank);
+bool is_throttled(std::span<const Locality> world, int rank);
 
 }  // namespace tutti::detail

@@ -32,7 +32,7 @@ void GuestLoop::drive() {
 
 std::size_t GuestLoop::awaiters() const noexcept { return suspended_ - the_host; }
 
-void GuestLoop::on_bell() noexcept {
+void GuestLoop::on_wakeup() noexcept {
     if (std::exchange(in_turn_, true)) return;  // a coroutine is running the host
     const auto end = Backoff::Clock::now() + guest_turn;
     std::unique_lock hold(engine_lock_);
@@ -62,11 +62,11 @@ void GuestLoop::on_bell() noexcept {
 void GuestLoop::ask_for_turn() noexcept {
     if (in_turn_) return;
     keep_host_alive(true);
-    uv_async_send(bell_.get());
+    uv_async_send(wakeup_.get());
 }
 
 void GuestLoop::keep_host_alive(bool keep) noexcept {
-    (keep ? uv_ref : uv_unref)(reinterpret_cast<uv_handle_t*>(bell_.get()));
+    (keep ? uv_ref : uv_unref)(reinterpret_cast<uv_handle_t*>(wakeup_.get()));
 }
 
 }  // namespace tutti::detail

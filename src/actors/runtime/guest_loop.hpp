@@ -4,8 +4,8 @@
 
 namespace tutti::detail {
 
-/// A loop that is one handle on a libuv loop of the program's. Each ring of that bell is a turn of bounded length,
-/// after which the progress thread drives the engine and the program's other handles have their say.
+/// A loop that is one handle on a libuv loop of the program's. Each wake-up of that handle is a turn of bounded length,
+/// after which the progress thread drives the engine and the program's other handles run.
 class GuestLoop final : public Loop {
 public:
     GuestLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* host);
@@ -18,7 +18,7 @@ private:
     std::size_t awaiters() const noexcept override;
     void on_suspended() noexcept override { ask_for_turn(); }
     void on_timer() noexcept override { ask_for_turn(); }
-    void on_bell() noexcept override;
+    void on_wakeup() noexcept override;
 
     void ask_for_turn() noexcept;
     void keep_host_alive(bool keep) noexcept;

@@ -49,7 +49,7 @@ Loop::Loop(EngineLock& engine_lock, Progress& progress, uv_loop_t* uv)
     : engine_lock_(engine_lock),
       progress_(progress),
       uv_(uv),
-      bell_(open_handle(uv_async_init, uv, this, calls<Loop, &Loop::on_bell>)) {}
+      wakeup_(open_handle(uv_async_init, uv, this, calls<Loop, &Loop::on_wakeup>)) {}
 
 Loop* Loop::current() noexcept { return current_loop; }
 
@@ -164,7 +164,7 @@ bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
 }
 
 void Loop::wake() noexcept {
-    if (std::exchange(asleep_, false)) uv_async_send(bell_.get());
+    if (std::exchange(asleep_, false)) uv_async_send(wakeup_.get());
 }
 
 void Loop::withdraw(std::coroutine_handle<> coroutine) noexcept {

@@ -96,7 +96,7 @@ protected:
     virtual void on_suspended() noexcept {}
 
     virtual void on_timer() noexcept = 0;
-    virtual void on_bell() noexcept {}
+    virtual void on_wakeup() noexcept {}
 
     /// The engine lock is held.
     void empty_mailbox();
@@ -106,7 +106,7 @@ protected:
     EngineLock& engine_lock_;
     Progress& progress_;
     uv_loop_t* uv_;
-    UvHandle<uv_async_t> bell_;
+    UvHandle<uv_async_t> wakeup_;
     std::atomic<bool> running_ = false;
     std::vector<std::coroutine_handle<>> ready_;
     std::size_t suspended_ = 0;  // what this loop is to resume, now or later

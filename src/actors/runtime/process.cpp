@@ -94,7 +94,7 @@ void Process::start(uv_loop_t* host) {
         rank_state_->engine().trace_to(
             tracing_.emplace(joined_.rank, joined_.trace, *coordinator_, settings_.trace).recorder());
     progress_.emplace(engine_lock_, rank_state_->engine(), static_cast<Progress::Owner&>(*this),
-                      joined_.ranks[joined_.rank].crowded, is_rationed(joined_.ranks, joined_.rank));
+                      joined_.ranks[joined_.rank].crowded, is_throttled(joined_.ranks, joined_.rank));
     loop_ = Loop::make(engine_lock_, *progress_, host);
     progress_thread_.emplace(engine_lock_, *progress_, *coordinator_, static_cast<ProgressThread::Listener&>(*this),
                              descriptors, settings_.liveness, joined_.gpu_obstacle.empty());

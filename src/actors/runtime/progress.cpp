@@ -10,9 +10,9 @@ namespace {
 constexpr std::size_t large_bytes = 4 << 20;
 
 // The progress thread shares its core with a caller that computes, so it hardly spins unless the caller sleeps.
-constexpr std::chrono::microseconds patience_beside_caller{5};
-constexpr std::chrono::microseconds patience_alone{100};
-constexpr std::chrono::microseconds service_turn{1000};
+constexpr std::chrono::microseconds backoff_beside_caller{5};
+constexpr std::chrono::microseconds backoff_alone{100};
+constexpr std::chrono::microseconds longest_serve{1000};
 
 }  // namespace
 
@@ -35,7 +35,7 @@ void Progress::launch() {
     }
     if (has_operations()) step();  // the last rank to call finds the others' data waiting
     if (std::exchange(parked_, false)) return owner_.wake_progress_thread();
-    hand_over_if_urgent();
+    wake_thread_if_urgent();
 }
 
 [[gnu::flatten, gnu::noinline]] bool Progress::step(bool all_transports) {
@@ -67,7 +67,7 @@ void Progress::begin_sleep() noexcept {
     if (has_operations() || engine_.rails().busy()) owner_.wake_progress_thread();
 }
 
-void Progress::hand_over_if_urgent() noexcept {
+void Progress::wake_thread_if_urgent() noexcept {
     if (spinners_ > 0) return;
     const bool urgent =
         has_operations() ? large_operations_ > 0 || sleepers_ > 0 || engine_.is_urgent() : engine_.rails().busy();
@@ -79,22 +79,22 @@ Progress::Next Progress::serve(bool may_park) {
     if (spinners_ > 0) return Next::stand_by;
     if (std::exchange(armed_, false)) engine_.rails().disarm();
 
-    const auto end = Backoff::Clock::now() + service_turn;
+    const auto end = Backoff::Clock::now() + longest_serve;
     bool moved = false;
-    for (Backoff backoff(crowded_, sleepers_ > 0 ? std::min(patience_alone, backoff_) : patience_beside_caller);;) {
+    for (Backoff backoff(crowded_, sleepers_ > 0 ? std::min(backoff_alone, backoff_) : backoff_beside_caller);;) {
         if (step(!moved)) {
             moved = true;
             backoff.renew();
         } else if (!moved || !has_operations() || !backoff.pause()) {
             break;
         }
-        if (moved) quiet_since_ = end - service_turn;
+        if (moved) quiet_since_ = end - longest_serve;
         if (engine_lock_.is_wanted() || Backoff::Clock::now() > end) return Next::continue_now;
     }
     armed_ = true;
     if (!engine_.rails().arm()) return Next::continue_now;
     if (engine_.has_watches()) return Next::poll;
-    quiet_since_ = end - service_turn;
+    quiet_since_ = end - longest_serve;
     if (may_park) parked_ = !std::exchange(begun_lately_, false) && !has_operations();
     return parked_ ? Next::park : Next::watch;
 }

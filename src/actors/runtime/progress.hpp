@@ -1,6 +1,6 @@
 // Who drives the engine, and when.
 //
-// A thread that waits for an operation drives the engine itself while anything moves. When its patience ends it goes to
+// A thread that waits for an operation drives the engine itself while anything moves. When its back-off ends it goes to
 // sleep, and the progress thread takes over. The progress thread also takes over work whose caller has gone to compute.
 // It alone sleeps on the transports, so no wake-up can go to the wrong thread.
 #pragma once
@@ -41,17 +41,17 @@ public:
         continue_now,  ///< There is more to do.
         watch,         ///< The transports are armed.
         poll,          ///< They are armed, and something must be asked again after `poll_interval`.
-        park,          ///< They are armed, nothing has gone on lately, and the next operation will wake the service.
+        park,          ///< They are armed, nothing has gone on lately, and the next operation will wake the thread.
         stand_by,      ///< Another thread is driving.
     };
 
-    /// A rank is `rationed` if the time that it spins away comes out of a quota that the awaited rank needs.
-    Progress(EngineLock& engine_lock, Engine& engine, Owner& owner, bool crowded, bool rationed = false) noexcept
+    /// A rank is `throttled` if the time that it spins away comes out of a quota that the awaited rank needs.
+    Progress(EngineLock& engine_lock, Engine& engine, Owner& owner, bool crowded, bool throttled = false) noexcept
         : engine_lock_(engine_lock),
           engine_(engine),
           owner_(owner),
           crowded_(crowded),
-          backoff_(rationed ? rationed_patience : waiters_patience) {}
+          backoff_(throttled ? throttled_backoff : waiter_backoff) {}
 
     /// An operation of `bytes` has been given to the engine, or has ended.
     void on_begun(std::size_t bytes) noexcept;
@@ -81,14 +81,14 @@ public:
         }
         --spinners_;
         const bool reached = done();
-        if (reached) hand_over_if_urgent();
+        if (reached) wake_thread_if_urgent();
         return reached;
     }
 
     /// The same for a thread that has other duties, and leaves the rest to the progress thread.
     template <class Done>
     void spin_briefly(Done done) {
-        const auto end = Backoff::Clock::now() + visitors_patience;
+        const auto end = Backoff::Clock::now() + brief_backoff;
         spin([&] { return done() || Backoff::Clock::now() > end; });
     }
 
@@ -138,11 +138,11 @@ public:
 
 private:
     // Waking costs a thread some tens of microseconds, so a wait that ends in sleep is at most a few percent longer.
-    static constexpr std::chrono::microseconds waiters_patience{2000};
-    static constexpr std::chrono::microseconds rationed_patience{30};  // about what sleeping takes of the quota
-    static constexpr std::chrono::microseconds visitors_patience{20};
+    static constexpr std::chrono::microseconds waiter_backoff{2000};
+    static constexpr std::chrono::microseconds throttled_backoff{30};  // about what sleeping takes of the quota
+    static constexpr std::chrono::microseconds brief_backoff{20};
 
-    void hand_over_if_urgent() noexcept;
+    void wake_thread_if_urgent() noexcept;
     bool step_traced(bool all_transports);
 
     EngineLock& engine_lock_;

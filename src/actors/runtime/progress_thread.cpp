@@ -35,7 +35,7 @@ ProgressThread::ProgressThread(EngineLock& engine_lock, Progress& progress, Coor
       progress_(progress),
       coordinator_(coordinator),
       listener_(listener),
-      bell_(open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_bell>)),
+      wakeup_(open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_wakeup>)),
       tick_(open_handle(uv_timer_init, uv_.get(), this)) {
     for (const int descriptor : descriptors)
         transport_polls_.push_back(open_handle(uv_poll_init, uv_.get(), this, descriptor));
@@ -55,7 +55,7 @@ ProgressThread::ProgressThread(EngineLock& engine_lock, Progress& progress, Coor
 void ProgressThread::start() {
     const SignalBlock block;  // the new thread, and the workers that it starts, inherit the mask
     thread_ = std::thread([this] {
-        pthread_setname_np(pthread_self(), "tutti-service");
+        pthread_setname_np(pthread_self(), "tutti-progress");
         if (coordinator_.exists()) on_coordinator();  // start-up may have read past its own messages
         wake();
         uv_run(uv_.get(), UV_RUN_DEFAULT);
@@ -87,13 +87,14 @@ void ProgressThread::queue(Job& job) {
         });
 }
 
-void ProgressThread::on_bell() noexcept {
+void ProgressThread::on_wakeup() noexcept {
     if (stopping_) return uv_stop(uv_.get());
     {
         const std::scoped_lock hold(jobs_mutex_);
         for (Job* job : std::exchange(jobs_, {})) queue(*job);
     }
-    // Whoever rang may not have let go of the engine lock yet, and a thread that wanted it in the last turn goes first.
+    // The thread that woke this one may not have let go of the engine lock yet, and a thread that wanted it in the last
+    // turn goes first.
     while (engine_lock_.is_wanted() && !stopping_) std::this_thread::yield();
     std::unique_lock hold(engine_lock_);
     const Progress::Next next = serve(false);
@@ -116,7 +117,7 @@ void ProgressThread::on_tick() noexcept {
 void ProgressThread::on_alarm() noexcept {
     const itimerspec never{};
     ::timerfd_settime(alarm_.get(), 0, &never, nullptr);
-    on_bell();
+    on_wakeup();
 }
 
 Progress::Next ProgressThread::serve(bool may_park) noexcept {
@@ -144,7 +145,7 @@ void ProgressThread::watch_transports(bool watch) noexcept {
     if (std::exchange(watching_, watch) == watch) return;
     for (const auto& poll : transport_polls_) {
         if (watch) {
-            uv_poll_start(poll.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_bell>);
+            uv_poll_start(poll.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_wakeup>);
         } else {
             uv_poll_stop(poll.get());
         }

@@ -52,13 +52,13 @@ public:
     ~ProgressThread();
 
     /// Makes it look at the engine now. Any thread may call these.
-    void wake() noexcept { uv_async_send(bell_.get()); }
+    void wake() noexcept { uv_async_send(wakeup_.get()); }
     void offload(Job& job);
 
 private:
     struct Request;
 
-    void on_bell() noexcept;
+    void on_wakeup() noexcept;
     void on_tick() noexcept;
     void on_alarm() noexcept;
     void on_heartbeat() noexcept;
@@ -75,7 +75,7 @@ private:
 
     Descriptor alarm_;  // a timer that is finer than libuv's
     UvLoop uv_;
-    UvHandle<uv_async_t> bell_;
+    UvHandle<uv_async_t> wakeup_;
     UvHandle<uv_timer_t> tick_;
     UvHandle<uv_timer_t> heartbeat_;
     UvHandle<uv_poll_t> alarm_poll_;

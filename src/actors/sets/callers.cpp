@@ -26,7 +26,7 @@ CallerMark mark_of(const std::optional<CallerLabel>& label, std::uint64_t back) 
 
 }  // namespace
 
-std::optional<std::uint64_t> RecentCallers::take_turn() {
+std::optional<std::uint64_t> RecentCallers::note_call() {
     const Branch* const branch = Branch::running();
     if (branch == nullptr) {
         paths_.clear();
@@ -67,7 +67,7 @@ CallerMark Callers::mark_call(const Call& call, const Signature* last) {
 
 CallerMark Callers::mark_collective(const Call& call, const Signature* last) {
     std::optional<CallerLabel> label = label_of_task();
-    const std::uint64_t back = last_of_collectives_.take_turn().value_or(0);
+    const std::uint64_t back = last_of_collectives_.note_call().value_or(0);
     const bool is_other_thread = std::exchange(last_thread_, this_thread()) != this_thread();
     if (last == nullptr) return inherited_.over(mark_of(label, back));
 
@@ -87,7 +87,7 @@ CallerMark Callers::mark_message(const Call& call) {
     if (last_thread_ == 0) last_thread_ = this_thread();
     if (Branch::running() == nullptr) return inherited_;
     if (last_of_messages_.size() >= message_callers_remembered) last_of_messages_.clear();
-    const std::optional<std::uint64_t> back = last_of_messages_[{call.kind, call.root, call.tag}].take_turn();
+    const std::optional<std::uint64_t> back = last_of_messages_[{call.kind, call.root, call.tag}].note_call();
     return back ? CallerMark().with_label(0, *back).over(inherited_) : inherited_;
 }
 
@@ -95,7 +95,7 @@ CallerMark Callers::mark_child(std::uint64_t family, bool has_all_members) {
     const std::scoped_lock hold(mutex_);
     if (Branch::count() == 0) return inherited_;
     const std::optional<CallerLabel> label = has_all_members ? label_of_task() : std::nullopt;
-    return mark_of(label, last_of_children_[family].take_turn().value_or(0)).over(inherited_);
+    return mark_of(label, last_of_children_[family].note_call().value_or(0)).over(inherited_);
 }
 
 }  // namespace tutti::detail

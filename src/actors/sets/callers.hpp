@@ -24,7 +24,7 @@ public:
     /// Notes a call by the running task, and returns how many of the others are listed after it. So tasks that call in
     /// their list's order are like one that makes those calls in turn. Nothing if the last caller did not run beside
     /// it.
-    std::optional<std::uint64_t> take_turn();
+    std::optional<std::uint64_t> note_call();
 
 private:
     std::vector<std::shared_ptr<const BranchPath>> paths_;  // the latest comes last

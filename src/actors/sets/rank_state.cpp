@@ -11,7 +11,7 @@ namespace tutti::detail {
 namespace {
 
 // A connection breaks when its peer goes, and then the coordinator soon says why. Only otherwise is the network blamed.
-constexpr RunTime breakage_limit{1000};
+constexpr RunTime broken_connection_limit{1000};
 
 // A peer answers a ping only when its engine is stepped, which a busy machine can put off for longer than a heartbeat.
 constexpr RunTime least_ping_limit{2000};
@@ -38,7 +38,7 @@ void RankState::on_tick(RunTime now) {
         if (next_ping_ != RunTime{}) engine_.rails().ping_awaited(heartbeats_per_liveness);
         next_ping_ = now + std::max(context_.settings.liveness, least_ping_limit) / heartbeats_per_liveness;
     }
-    watch_breakages();
+    watch_broken_connections();
 }
 
 void RankState::ask_for_statuses() {
@@ -51,13 +51,13 @@ void RankState::tell_status() {
     context_.driver.tell_coordinator(status);
 }
 
-void RankState::watch_breakages() {
+void RankState::watch_broken_connections() {
     for (Matcher::Breakage& breakage : engine_.rails().take_breakages())
-        breakages_.push_back({std::move(breakage), context_.now});
-    std::erase_if(breakages_, [&](const Breakage& breakage) {
+        broken_connections_.push_back({std::move(breakage), context_.now});
+    std::erase_if(broken_connections_, [&](const Breakage& breakage) {
         const int peer = breakage.what.peer;
         if (context_.departures.contains(peer)) return true;
-        if (context_.now - breakage.since < breakage_limit) return false;
+        if (context_.now - breakage.since < broken_connection_limit) return false;
         const std::string reason =
             fmt::format("cannot be reached from rank {}: {}", context_.rank, breakage.what.reason);
         context_.driver.tell_coordinator(Cut{peer});
@@ -121,11 +121,11 @@ void RankState::abort_all() {
 
 bool RankState::is_delivered() {
     const bool flushed = engine_.rails().flush();
-    watch_breakages();
-    return signed_off_ || (flushed && breakages_.empty());
+    watch_broken_connections();
+    return signed_off_ || (flushed && broken_connections_.empty());
 }
 
-RunTime RankState::delivery_limit() const noexcept { return context_.settings.liveness + 2 * breakage_limit; }
+RunTime RankState::delivery_limit() const noexcept { return context_.settings.liveness + 2 * broken_connection_limit; }
 
 void RankState::sign_off(std::string_view exception) {
     constexpr std::size_t longest_exception = 256;

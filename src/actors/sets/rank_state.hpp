@@ -56,7 +56,7 @@ private:
     };
 
     void on_gone(const Gone& gone);
-    void watch_breakages();
+    void watch_broken_connections();
     void ask_for_statuses();
     void tell_status();
 
@@ -65,7 +65,7 @@ private:
     RankContext context_;
     Sets sets_{context_};
     ReconfigurationCalls reconfiguration_calls_;
-    std::vector<Breakage> breakages_;
+    std::vector<Breakage> broken_connections_;
     RunTime next_ping_{};
     bool has_coordinator_;
     bool signed_off_ = false;  // the coordinator has nothing more to say

@@ -54,7 +54,7 @@ SetActor& Sets::open(SetId id, std::shared_ptr<const Membership> membership) {
     SetActor& set = open_.try_emplace(id, context_, id, std::move(membership)).first->second;
     unreceived_.on_opened(id, set.membership()->members);
     if (const auto failed = unclaimed_.extract(id)) set.on_failed(failed.mapped());
-    for (const auto& [fault, member] : standing_faults_) {
+    for (const auto& [fault, member] : lasting_faults_) {
         if (concerns(set, member)) set.fail(fault);
     }
     return set;
@@ -83,8 +83,8 @@ void Sets::free_closed() {
         }
         context_.engine.rails().discard(id, set.membership()->members);
         unreceived_.on_closed(id);
-        if (remains_.size() == closed_sets_remembered) remains_.pop_front();
-        remains_.push_back(
+        if (closed_.size() == closed_sets_remembered) closed_.pop_front();
+        closed_.push_back(
             {id, set.membership(), std::move(set.collectives().history()), std::move(set.messages().log())});
         open_.erase(id);
         return true;
@@ -121,9 +121,8 @@ void Sets::on_inquire(const Inquire& inquiry) {
     if (const auto found = open_.find(inquiry.set); found != open_.end()) {
         return answer(*found->second.membership(), found->second.collectives().history());
     }
-    const auto closed = std::ranges::find(remains_, inquiry.set, &Remains::id);
-    if (closed == remains_.end())
-        return context_.driver.tell_coordinator(Answer{inquiry.inquiry, {.set = inquiry.set}});
+    const auto closed = std::ranges::find(closed_, inquiry.set, &ClosedSet::id);
+    if (closed == closed_.end()) return context_.driver.tell_coordinator(Answer{inquiry.inquiry, {.set = inquiry.set}});
 
     const Membership& membership = *closed->membership;
     if (closed->history.end() <= inquiry.sequence) {  // the asker would wait until its deadline
@@ -143,7 +142,7 @@ void Sets::on_inquire(const Inquire& inquiry) {
 
 std::vector<SetId> Sets::closed() const {
     std::vector<SetId> ids(forgone_.begin(), forgone_.end());
-    std::ranges::transform(remains_, std::back_inserter(ids), &Remains::id);
+    std::ranges::transform(closed_, std::back_inserter(ids), &ClosedSet::id);
     return ids;
 }
 
@@ -176,7 +175,7 @@ bool Sets::is_excused(SetId id, const std::vector<int>& members) const {
 FlightRecord Sets::flight_record() {
     FlightRecord record;
     for (auto& [id, set] : open_) set.add_to(record);
-    for (const Remains& closed : remains_) record.add(closed.history, closed.messages, closed.membership->members);
+    for (const ClosedSet& closed : closed_) record.add(closed.history, closed.messages, closed.membership->members);
     return record;
 }
 
@@ -186,7 +185,7 @@ bool Sets::has_failures() const {
 }
 
 void Sets::fail_all(const Fault& fault, std::optional<int> member) {
-    standing_faults_.emplace_back(fault, member);
+    lasting_faults_.emplace_back(fault, member);
     for (auto& [id, set] : open_) {
         if (concerns(set, member)) set.fail(fault);
     }
@@ -207,7 +206,7 @@ std::vector<SetRecord> Sets::final_records() {
         records.push_back(record_of(id, membership, history, history.end(), most));
     };
     for (auto& [id, set] : open_) add(id, *set.membership(), set.collectives().history());
-    for (const Remains& closed : std::views::reverse(remains_)) add(closed.id, *closed.membership, closed.history);
+    for (const ClosedSet& closed : std::views::reverse(closed_)) add(closed.id, *closed.membership, closed.history);
     return records;
 }
 

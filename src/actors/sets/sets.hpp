@@ -61,7 +61,7 @@ public:
 
 private:
     /// What is left of a closed set, since other members may still be in it.
-    struct Remains {
+    struct ClosedSet {
         SetId id;
         std::shared_ptr<const Membership> membership;
         History history;
@@ -82,14 +82,14 @@ private:
     UnreceivedMessages unreceived_{context_};
     std::map<SetId, SetActor> open_;
     std::vector<SetId> closing_;
-    std::deque<Remains> remains_;
+    std::deque<ClosedSet> closed_;
     std::deque<SetId> forgone_;
     std::map<SetId, Failed> unclaimed_;  // failures of sets that are not open yet, or not any more
     std::set<SetId> closed_after_failure_;
     std::vector<Unseen> unseen_;  // of closed sets
     std::set<SetId> recovered_;
     std::set<int> left_out_;
-    std::vector<std::pair<Fault, std::optional<int>>> standing_faults_;
+    std::vector<std::pair<Fault, std::optional<int>>> lasting_faults_;
 };
 
 }  // namespace tutti::detail

@@ -64,8 +64,8 @@ void NcclCommunicator::connect(const Id& id, int size, int rank, const std::atom
     const ContextGuard guard(cuda_, context_);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
-    check_nccl<Breakdown>(nccl_.init_rank(&handle_, size, std::bit_cast<ncclUniqueId>(id), rank, &config),
-                          "cannot make an NCCL communicator");
+    check_nccl<CommunicatorError>(nccl_.init_rank(&handle_, size, std::bit_cast<ncclUniqueId>(id), rank, &config),
+                                  "cannot make an NCCL communicator");
     while (!is_given_up && !is_settled()) std::this_thread::sleep_for(std::chrono::microseconds(500));
 }
 
@@ -73,7 +73,7 @@ bool NcclCommunicator::is_settled() {
     const ContextGuard guard(cuda_, context_);
     ncclResult_t state = ncclSuccess;
     check_nccl(nccl_.async_error(handle_, &state), "cannot ask NCCL for its state");
-    check_nccl<Breakdown>(state, "has an error from NCCL");
+    check_nccl<CommunicatorError>(state, "has an error from NCCL");
     return state == ncclSuccess;
 }
 
@@ -86,7 +86,7 @@ void NcclCommunicator::launch(std::span<const Launch> launches, Stream* stream) 
         if (!has_failed(result)) result = enqueue(launch, reinterpret_cast<cudaStream_t>(stream));
     }
     const ncclResult_t ending = nccl_.group_end();  // a group must be ended after an error too
-    check_nccl<Breakdown>(has_failed(result) ? result : ending, "cannot launch NCCL");
+    check_nccl<CommunicatorError>(has_failed(result) ? result : ending, "cannot launch NCCL");
 }
 
 void NcclCommunicator::prepare_scaled_sums(std::span<const Launch> launches) {
@@ -97,7 +97,7 @@ void NcclCommunicator::prepare_scaled_sums(std::span<const Launch> launches) {
         if (launch.factor == 1 || find_scaled_sum(launch) != nullptr) continue;
         ncclRedOp_t op{};
         const auto create = [&](auto scalar) {
-            check_nccl<Breakdown>(
+            check_nccl<CommunicatorError>(
                 nccl_.create_scaled_sum(&op, &scalar, nccl_type(launch.type), ncclScalarHostImmediate, handle_),
                 "cannot make NCCL's scaled sum");
         };

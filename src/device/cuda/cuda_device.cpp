@@ -196,7 +196,7 @@ std::optional<int> find_device_of(const void* memory, std::optional<int> preferr
 
 Device& open_device(int index) {
     static std::mutex mutex;
-    static auto& devices = *new std::map<int, CudaDevice>;  // a chore may outlast the program's statics
+    static auto& devices = *new std::map<int, CudaDevice>;  // a background task may outlast the program's statics
     const std::scoped_lock hold(mutex);
     return devices.try_emplace(index, index).first->second;
 }
