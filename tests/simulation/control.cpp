@@ -2,18 +2,18 @@
 
 namespace tutti::detail::simulation {
 
-Control::Control(const Scenario& scenario, Timeline& timeline, Referee& referee,
+Control::Control(const Scenario& scenario, Timeline& timeline, Checker& checker,
                  std::function<void(int, const Message&)> deliver)
     : scenario_(scenario),
       timeline_(timeline),
-      referee_(referee),
+      checker_(checker),
       deliver_(std::move(deliver)),
-      dice_(mix(scenario.seed, 'c')),
+      random_(mix(scenario.seed, 'c')),
       coordinator_(scenario.size, scenario.spare),
       links_(scenario.size + scenario.spare) {}
 
 Time Control::next_arrival(Time& last) {
-    return last = std::max(last, timeline_.now() + dice_.up_to(scenario_.message_delay));
+    return last = std::max(last, timeline_.now() + random_.up_to(scenario_.message_delay));
 }
 
 void Control::send(int rank, const Message& message) {
@@ -29,7 +29,7 @@ void Control::send(int rank, const Message& message) {
 void Control::end_process(int rank) {
     if (links_[rank].is_cut) return;
     timeline_.at(next_arrival(links_[rank].last_up), [this, rank] {
-        if (dice_.one_in(2)) coordinator_.process_ended(rank, "has ended", timeline_.now());
+        if (random_.one_in(2)) coordinator_.process_ended(rank, "has ended", timeline_.now());
         coordinator_.disconnect(rank, timeline_.now());
         apply_effects();
     });
@@ -46,9 +46,9 @@ void Control::apply_effects() {
     const Effects effects = coordinator_.take_effects();
     for (const Eviction& eviction : effects.evictions) {
         timeline_.note(eviction.rank, "is put out of the job: it {}", eviction.reason);
-        referee_.require(referee_.is_lost(eviction.rank) || referee_.is_parted(eviction.rank), eviction.rank,
+        checker_.require(checker_.is_lost(eviction.rank) || checker_.is_partitioned(eviction.rank), eviction.rank,
                          "was put out of the job for no reason");
-        referee_.note_loss(eviction.rank, 1s);
+        checker_.note_loss(eviction.rank, 1s);
     }
     for (const Delivery& delivery : effects.deliveries) {
         for (const ClientId client : delivery.clients) answer(static_cast<int>(client), delivery.message);

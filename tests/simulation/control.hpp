@@ -3,15 +3,15 @@
 #include <functional>
 #include <vector>
 
+#include "checker.hpp"
 #include "control/coordinator/coordinator.hpp"
-#include "referee.hpp"
 
 namespace tutti::detail::simulation {
 
 /// The real coordinator, with the part of its server and a slow link to each rank. A rank is its own client number.
 class Control {
 public:
-    Control(const Scenario& scenario, Timeline& timeline, Referee& referee,
+    Control(const Scenario& scenario, Timeline& timeline, Checker& checker,
             std::function<void(int, const Message&)> deliver);
 
     void send(int rank, const Message& message);
@@ -34,9 +34,9 @@ private:
 
     const Scenario& scenario_;
     Timeline& timeline_;
-    Referee& referee_;
+    Checker& checker_;
     std::function<void(int, const Message&)> deliver_;
-    Dice dice_;
+    Random random_;
     Coordinator coordinator_;
     std::vector<Line> links_;
     Time next_tick_ = never;

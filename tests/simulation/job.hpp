@@ -10,7 +10,7 @@ namespace tutti::detail::simulation {
 
 class Node;
 
-/// One run of a scenario. It plays the launcher, and brings about the mishaps that come from outside a program.
+/// One run of a scenario. It plays the launcher, and brings about the disruptions that come from outside a program.
 class Job {
 public:
     Job(const Scenario& chosen, bool logs);
@@ -20,7 +20,7 @@ public:
     std::string run();
 
     /// The victim has reached the trigger.
-    void strike();
+    void inject();
 
     /// `rank` is calling `shrink`.
     void on_shrink(int rank);
@@ -30,19 +30,19 @@ public:
 
     const Scenario& scenario;
     Timeline timeline;
-    Referee referee;
+    Checker checker;
     Network network;
     Control control;
 
 private:
     void freeze(int rank);
-    void part_hosts();
+    void partition_hosts();
     void cut_from_coordinator();
 
-    Dice dice_;
+    Random random_;
     std::vector<std::unique_ptr<Node>> nodes_;
     int deaths_ = 0;
-    bool has_struck_twice_ = false;
+    bool has_second_disruption_ = false;
 };
 
 }  // namespace tutti::detail::simulation

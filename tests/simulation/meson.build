@@ -1,13 +1,13 @@
 simulation = executable(
   'simulation',
   files(
+    'checker.cpp',
     'control.cpp',
     'job.cpp',
     'main.cpp',
     'network.cpp',
     'node.cpp',
     'program.cpp',
-    'referee.cpp',
     'scenario.cpp',
     'work.cpp',
     '../../src/api/future.cpp',  # the actors' loop refers to it

@@ -15,7 +15,7 @@ public:
           rank_(rank),
           rail_(rail),
           is_local_(is_local),
-          zero_copy_(rank, network.panes_, network.referee_, network.dice_) {
+          zero_copy_(rank, network.exposed_, network.checker_, network.random_) {
         for (int peer = 0; peer < network.ranks_; ++peer) {
             if (network.are_neighbours(rank, peer) == is_local) peers_.push_back(peer);
         }
@@ -28,8 +28,8 @@ public:
 
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {
         constexpr std::array poisoned{poison, poison};
-        network_.referee_.require(payload.size() <= max_payload(), rank_, "sent too large a frame");
-        network_.referee_.require(
+        network_.checker_.require(payload.size() <= max_payload(), rank_, "sent too large a frame");
+        network_.checker_.require(
             payload.size() < sizeof poisoned || std::memcmp(payload.data(), poisoned.data(), sizeof poisoned) != 0,
             rank_, "sent from a buffer whose operation had ended");
         Wire& wire = to(peer);
@@ -37,8 +37,8 @@ public:
         wire.has_refused = wire.frames.size() >= network_.scenario_.room;
         if (wire.has_refused) return false;
 
-        Dice& dice = network_.dice_;
-        Time arrival = wire.is_parted ? never : now() + dice.up_to(dice.one_in(300) ? 10ms : frame_delay());
+        Random& random = network_.random_;
+        Time arrival = wire.is_partitioned ? never : now() + random.up_to(random.one_in(300) ? 10ms : frame_delay());
         if (!wire.frames.empty()) arrival = std::max(arrival, wire.frames.back().arrival);
         wire.frames.push_back({arrival, header, {payload.begin(), payload.end()}});
         if (arrival != never) network_.wake_(peer, arrival);
@@ -80,7 +80,7 @@ public:
     bool ping(int peer) override {
         ++network_.pings_;
         Wire& wire = to(peer);
-        const bool is_open = is_local_ || (!wire.is_parted && !network_.is_halted_[peer]);
+        const bool is_open = is_local_ || (!wire.is_partitioned && !network_.is_halted_[peer]);
         return !std::exchange(wire.awaits_echo, !is_open) || is_open;
     }
 
@@ -99,12 +99,12 @@ private:
     std::vector<int> peers_;
 };
 
-Network::Network(const Scenario& scenario, Timeline& timeline, Referee& referee, std::function<void(int, Time)> wake)
+Network::Network(const Scenario& scenario, Timeline& timeline, Checker& checker, std::function<void(int, Time)> wake)
     : scenario_(scenario),
       timeline_(timeline),
-      referee_(referee),
+      checker_(checker),
       wake_(std::move(wake)),
-      dice_(mix(scenario.seed, 'n')),
+      random_(mix(scenario.seed, 'n')),
       ranks_(scenario.size + scenario.spare),
       wires_(scenario.rails * ranks_ * ranks_),
       is_halted_(ranks_) {
@@ -132,19 +132,19 @@ void Network::end_process(int rank) {
     is_halted_[rank] = true;
     for (int peer = 0; peer < ranks_; ++peer) {
         for (int rail = 0; rail < scenario_.rails && !are_neighbours(rank, peer); ++rail) {
-            sever(rail, rank, peer, dice_.among({0, 1, 3, 1000}));
+            sever(rail, rank, peer, random_.among({0, 1, 3, 1000}));
             report_breakage(rail, peer, rank);
         }
     }
 }
 
-void Network::part(int one, int other) {
+void Network::partition(int one, int other) {
     for (const auto& [from, to] : {std::pair(one, other), std::pair(other, one)}) {
-        referee_.note_parting(from);
+        checker_.note_partition(from);
         for (int rail = 0; rail < scenario_.rails; ++rail) {
-            wire(rail, from, to).is_parted = true;
+            wire(rail, from, to).is_partitioned = true;
             sever(rail, from, to, 0);
-            if (dice_.one_in(4)) report_breakage(rail, from, to);
+            if (random_.one_in(4)) report_breakage(rail, from, to);
         }
     }
 }
@@ -158,9 +158,9 @@ void Network::sever(int rail, int from, int to, std::size_t frames_spared) {
 
 /// Early, late or never.
 void Network::report_breakage(int rail, int from, int to) {
-    if (dice_.one_in(3)) return;
+    if (random_.one_in(3)) return;
     Time& breaks = wire(rail, from, to).breaks;
-    breaks = std::min(breaks, timeline_.now() + dice_.up_to(dice_.among<Time>({50us, 2s})));
+    breaks = std::min(breaks, timeline_.now() + random_.up_to(random_.among<Time>({50us, 2s})));
     wake_(from, breaks);
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "referee.hpp"
+#include "checker.hpp"
 #include "transport/transport.hpp"
 #include "windows.hpp"
 
@@ -14,7 +14,7 @@ namespace tutti::detail::simulation {
 /// alone, and arrive whatever has become of their operation or their sender.
 class Network {
 public:
-    Network(const Scenario& scenario, Timeline& timeline, Referee& referee, std::function<void(int, Time)> wake);
+    Network(const Scenario& scenario, Timeline& timeline, Checker& checker, std::function<void(int, Time)> wake);
     ~Network();
 
     /// By rail.
@@ -26,7 +26,7 @@ public:
     void set_frozen(int rank, bool is_frozen) { is_halted_[rank] = is_frozen; }
 
     /// Nothing passes between the two any more. They are on different hosts.
-    void part(int one, int other);
+    void partition(int one, int other);
 
     /// Counts the calls of `Transport::ping`.
     int pings() const { return pings_; }
@@ -44,7 +44,7 @@ private:
     struct Wire {
         std::vector<Frame> frames;
         Time breaks = never;  ///< When the sender is told.
-        bool is_parted = false;
+        bool is_partitioned = false;
         bool is_dropped = false;
         bool awaits_echo = false;
         bool has_refused = false;
@@ -57,12 +57,12 @@ private:
 
     const Scenario& scenario_;
     Timeline& timeline_;
-    Referee& referee_;
+    Checker& checker_;
     std::function<void(int, Time)> wake_;
-    Dice dice_;
+    Random random_;
     int ranks_;
     std::vector<Wire> wires_;
-    SimulatedWindows::Panes panes_;
+    SimulatedWindows::Ranges exposed_;
     std::vector<std::unique_ptr<Port>> ports_;  // for each rank: its host's, then one for each rail
     std::vector<bool> is_halted_;
     int pings_ = 0;

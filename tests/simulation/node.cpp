@@ -7,7 +7,7 @@
 namespace tutti::detail::simulation {
 
 Node::Node(Job& job, int rank)
-    : job_(job), rank_(rank), dice_(mix(mix(job.scenario.seed, 'r'), rank)), ranks_(job.scenario.hosts.size()) {}
+    : job_(job), rank_(rank), random_(mix(mix(job.scenario.seed, 'r'), rank)), ranks_(job.scenario.hosts.size()) {}
 
 /// One that was killed has unfinished calls.
 Node::~Node() {
@@ -71,7 +71,7 @@ void Node::take_turn() {
     // The progress thread may come to the coordinator's news before or after the program's next move.
     const Time now = job_.timeline.now();
     bool has_moved = !inbox_.empty();
-    if (!rank_state_ || dice_.one_in(2)) {
+    if (!rank_state_ || random_.one_in(2)) {
         for (const Message& message : std::exchange(inbox_, {})) hear(message);
     }
     if (!is_running()) return;
@@ -84,8 +84,8 @@ void Node::take_turn() {
     if (program_->is_over()) leave();
 
     const Time period = program_->is_idle() && stage_ == Stage::working ? 250ms : 16ms;
-    if (next_tick_ > now + period) wake(next_tick_ = now + period - dice_.up_to(15ms));
-    if (has_moved) wake(now + dice_.up_to(10us));
+    if (next_tick_ > now + period) wake(next_tick_ = now + period - random_.up_to(15ms));
+    if (has_moved) wake(now + random_.up_to(10us));
 }
 
 void Node::hear(const Message& message) {
@@ -106,7 +106,7 @@ void Node::hear(const Message& message) {
     } else if (const auto* admission = std::get_if<Reconfigured>(&message)) {
         come_in(*admission);
     } else if (const auto* refused = std::get_if<Refused>(&message)) {
-        job_.referee.require(refused->fault.code == Errc::closed, rank_, refused->fault.message);
+        job_.checker.require(refused->fault.code == Errc::closed, rank_, refused->fault.message);
         end();
     } else {
         news_.push_back(message);
@@ -154,14 +154,14 @@ void Node::leave() {
     if (stage_ == Stage::working) {
         job_.timeline.note(rank_, "begins to leave");
         stage_ = Stage::delivering;
-        patience_ends_ = run_time_ + rank_state_->delivery_limit();
+        leave_deadline_ = run_time_ + rank_state_->delivery_limit();
     }
-    if (stage_ == Stage::delivering && (rank_state_->is_delivered() || run_time_ >= patience_ends_)) {
+    if (stage_ == Stage::delivering && (rank_state_->is_delivered() || run_time_ >= leave_deadline_)) {
         rank_state_->sign_off();
         stage_ = Stage::signing_off;
-        patience_ends_ = run_time_ + job_.scenario.settings.liveness;
+        leave_deadline_ = run_time_ + job_.scenario.settings.liveness;
     }
-    if (stage_ == Stage::signing_off && (rank_state_->has_signed_off() || run_time_ >= patience_ends_)) {
+    if (stage_ == Stage::signing_off && (rank_state_->has_signed_off() || run_time_ >= leave_deadline_)) {
         job_.timeline.note(rank_, "exits");
         program_->audit_exit();
         end();

@@ -42,7 +42,7 @@ private:
 
     Job& job_;
     int rank_;
-    Dice dice_;
+    Random random_;
     Stage stage_ = Stage::unborn;
     bool is_frozen_ = false;
     int turns_ = 0;
@@ -57,7 +57,7 @@ private:
     Time next_tick_ = never;
     Time last_tick_{};
     Time run_time_{};
-    Time patience_ends_{};  // while it leaves
+    Time leave_deadline_{};  // while it leaves
 };
 
 }  // namespace tutti::detail::simulation

@@ -2,15 +2,15 @@
 
 namespace tutti::detail::simulation {
 
-Program::Program(Job& job, RankState& participant, int rank, std::span<const Locality> ranks,
+Program::Program(Job& job, RankState& rank_state, int rank, std::span<const Locality> ranks,
                  std::function<void(Time)> wake)
     : job_(job),
       scenario_(job.scenario),
-      rank_state_(participant),
+      rank_state_(rank_state),
       rank_(rank),
       ranks_(ranks),
       wake_(std::move(wake)),
-      dice_(mix(mix(job.scenario.seed, 'p'), rank)) {}
+      random_(mix(mix(job.scenario.seed, 'p'), rank)) {}
 
 SetActor* Program::open(SetId id, const std::vector<int>& members) {
     auto view = std::make_shared<Membership>(view_of_set(members, rank_, ranks_, scenario_.settings));
@@ -26,10 +26,10 @@ void Program::close_sets(std::size_t kept) {
 void Program::begin(const Reconfigured& whole) {
     job_.timeline.note(rank_, "begins on {{{}}}", runs_text(whole.members));
     whole_ = whole.successor;
-    score_ = scenario_.score_for(whole_, whole.members);
-    for (const std::vector<int>& members : score_.sets)
+    workload_ = scenario_.workload_for(whole_, whole.members);
+    for (const std::vector<int>& members : workload_.sets)
         sets_.push_back(open(sets_.empty() ? whole_ : mix(whole_, sets_.size() + 1), members));
-    stage_ = Stage::playing;
+    stage_ = Stage::running;
     next_ = 0;
     has_error_ = has_unwound_ = false;
 }
@@ -37,52 +37,54 @@ void Program::begin(const Reconfigured& whole) {
 bool Program::advance() {
     std::erase_if(running_, [](const Running& one) { return one.completion->is_finished(); });
     if (job_.timeline.now() < resumes_ || is_over()) return false;
-    if (stage_ == Stage::playing) return play();
+    if (stage_ == Stage::running) return run_next_action();
     if (stage_ == Stage::sending_stray) return send_stray();
-    if (!regrouping_->is_finished()) return false;
+    if (!reconfiguration_->is_finished()) return false;
     end_reconfiguration();
     return true;
 }
 
-std::chrono::milliseconds Program::timeout() const { return scenario_.hurries(whole_) ? Scenario::short_timeout : 0ms; }
+std::chrono::milliseconds Program::timeout() const {
+    return scenario_.has_short_timeout(whole_) ? Scenario::short_timeout : 0ms;
+}
 
-void Program::think(Time span) { wake_(resumes_ = job_.timeline.now() + span); }
+void Program::compute(Time span) { wake_(resumes_ = job_.timeline.now() + span); }
 
 void Program::abort(SetActor& set) {
-    job_.referee.note_abort(rank_);
+    job_.checker.note_abort(rank_);
     set.fail({Errc::aborted, fmt::format("rank {} has aborted the set", rank_), {rank_}});
 }
 
 // Operations.
 
-/// All ranks keep the score's order, so the oldest unfinished action can always be called by all its members.
-bool Program::play() {
+/// All ranks keep the workload's order, so the oldest unfinished action can always be called by all its members.
+bool Program::run_next_action() {
     if (has_error_ && scenario_.unwinds && !std::exchange(has_unwound_, true)) {
         for (SetActor* set : sets_) {
             if (set != nullptr) abort(*set);
         }
-        next_ = score_.actions.size();
+        next_ = workload_.actions.size();
         return true;
     }
-    if (next_ == score_.actions.size()) {
+    if (next_ == workload_.actions.size()) {
         if (!running_.empty()) return false;
-        end_score();
+        end_workload();
         return true;
     }
     // The last barrier tells a rank that all have done well, so one that has not must break it.
-    const bool is_last = next_ + 1 == score_.actions.size();
+    const bool is_last = next_ + 1 == workload_.actions.size();
     if (running_.size() >= (is_last ? 1 : scenario_.window)) return false;
     if (is_last && has_error_) abort(*sets_.front());
 
-    if (is_at_trigger() && !std::exchange(has_met_mishap_, true)) {
-        meet_mishap();
+    if (is_at_trigger() && !std::exchange(is_disrupted_, true)) {
+        disrupt();
         return true;
     }
-    const bool is_distorted =
-        is_at_trigger() && (scenario_.mishap == Mishap::mismatch || scenario_.mishap == Mishap::bad_argument);
-    perform(next_, is_distorted ? scenario_.distort(score_.actions[next_]) : score_.actions[next_]);
+    const bool is_distorted = is_at_trigger() && (scenario_.disruption == Disruption::mismatch ||
+                                                  scenario_.disruption == Disruption::bad_argument);
+    perform(next_, is_distorted ? scenario_.distort(workload_.actions[next_]) : workload_.actions[next_]);
     ++next_;
-    if (dice_.one_in(4)) think(dice_.up_to(dice_.one_in(20) ? 20ms : 10 * scenario_.frame_delay));
+    if (random_.one_in(4)) compute(random_.up_to(random_.one_in(20) ? 20ms : 10 * scenario_.frame_delay));
     return true;
 }
 
@@ -90,25 +92,25 @@ bool Program::is_at_trigger() const {
     return whole_ == first_set && rank_ == scenario_.victim && next_ == scenario_.trigger && !scenario_.timed_death;
 }
 
-void Program::meet_mishap() {
-    switch (scenario_.mishap) {
-    case Mishap::none:
-    case Mishap::mismatch:
-    case Mishap::bad_argument: break;
-    case Mishap::slow_rank:
-    case Mishap::timeout: think(scenario_.pause); break;
-    case Mishap::abort: abort(*sets_[score_.actions[next_].set]); break;
-    case Mishap::early_leave:
+void Program::disrupt() {
+    switch (scenario_.disruption) {
+    case Disruption::none:
+    case Disruption::mismatch:
+    case Disruption::bad_argument: break;
+    case Disruption::slow_rank:
+    case Disruption::timeout: compute(scenario_.pause); break;
+    case Disruption::abort: abort(*sets_[workload_.actions[next_].set]); break;
+    case Disruption::early_leave:
         leaves_early_ = true;
-        next_ = score_.actions.size();
+        next_ = workload_.actions.size();
         break;
-    default: job_.strike();
+    default: job_.inject();
     }
 }
 
 void Program::perform(std::size_t index, const Action& action) {
     if (sets_[action.set] == nullptr) return;
-    job_.referee.note_call(whole_, index, rank_);
+    job_.checker.note_call(whole_, index, rank_);
     if (action.kind != Kind::send) return submit(index, action, action.kind);
     const int me = sets_[action.set]->membership()->rank;
     if (me == action.root) submit(index, action, Kind::send);
@@ -125,53 +127,53 @@ void Program::submit(std::size_t index, const Action& action, Kind kind) {
     running_.push_back({Handle(&operation), work, index, job_.timeline.now()});
     set.submit(work.call(), operation);
     if (operation.is_finished()) on_finished(operation);
-    if (dice_.one_in(2)) rank_state_.engine().resume_ready();
+    if (random_.one_in(2)) rank_state_.engine().resume_ready();
 }
 
 /// The buffers are the user's again from this very moment.
 void Program::on_finished(Completion& completion) {
     const auto found =
         std::ranges::find(running_, &completion, [](const Running& one) { return one.completion.get(); });
-    if (is_abandoned_ || found == running_.end() || std::exchange(found->is_judged, true)) return;
-    Referee& referee = job_.referee;
-    const Action& action = score_.actions[found->action];
-    const std::vector<int>& members = score_.sets[action.set];
+    if (is_abandoned_ || found == running_.end() || std::exchange(found->is_checked, true)) return;
+    Checker& checker = job_.checker;
+    const Action& action = workload_.actions[found->action];
+    const std::vector<int>& members = workload_.sets[action.set];
     Work& work = found->work;
     job_.timeline.note(rank_, "ends action {}", found->action);
 
     std::vector<int> needed = members;
     if (action.kind == Kind::send) needed = {members[action.root], members[action.receiver]};
-    referee.judge_operation({rank_, whole_, members, std::move(needed), found->start, completion.failure.get()});
+    checker.check_operation({rank_, whole_, members, std::move(needed), found->start, completion.failure.get()});
     if (completion.failure) {
         has_error_ = true;
     } else {
-        referee.require(work.is_right(), rank_, "got a wrong result");
-        referee.require(work.call().kind != Kind::barrier || referee.have_called(whole_, found->action, members), rank_,
+        checker.require(work.is_right(), rank_, "got a wrong result");
+        checker.require(work.call().kind != Kind::barrier || checker.have_called(whole_, found->action, members), rank_,
                         "passed a barrier before all had come");
     }
-    referee.require(work.has_kept_its_input(), rank_, "had its input changed");
+    checker.require(work.has_kept_its_input(), rank_, "had its input changed");
     work.retire();
     wake_(job_.timeline.now());
 }
 
 // Recovery.
 
-void Program::end_score() {
+void Program::end_workload() {
     audit_transfers();
     close_sets(1);
     if (leaves_early_) {
-        job_.referee.note_loss(rank_, 1s);
+        job_.checker.note_loss(rank_, 1s);
     } else if (has_error_) {
         return reconfigure(Kind::shrink);
-    } else if (scenario_.encore && whole_ == first_set) {
-        return reconfigure(*scenario_.encore);
+    } else if (scenario_.final_reconfiguration && whole_ == first_set) {
+        return reconfigure(*scenario_.final_reconfiguration);
     } else {
-        job_.referee.note_success(rank_);
+        job_.checker.note_success(rank_);
     }
     stage_ = Stage::over;
     if (rank_ != 0 || !scenario_.has_stray_message()) return;
     stage_ = Stage::sending_stray;
-    think(dice_.up_to(2 * scenario_.message_delay));
+    compute(random_.up_to(2 * scenario_.message_delay));
 }
 
 /// Its receiver has left by now, is leaving, or is yet to leave.
@@ -187,7 +189,7 @@ bool Program::send_stray() {
     }
     if (!stray_->is_finished()) return false;
     works_.back().retire();
-    if (stray_->failure) job_.referee.note_stray_report(rank_, stray_->failure->text());
+    if (stray_->failure) job_.checker.note_stray_report(rank_, stray_->failure->text());
     stage_ = Stage::over;
     return true;
 }
@@ -195,24 +197,24 @@ bool Program::send_stray() {
 void Program::reconfigure(Kind kind, int at_least) {
     job_.timeline.note(rank_, "calls {}", name_of(kind));
     if (kind == Kind::shrink) {
-        job_.referee.note_call(whole_, Referee::shrink_action, rank_);
+        job_.checker.note_call(whole_, Checker::shrink_action, rank_);
         job_.on_shrink(rank_);
     }
     Call call(kind, Options{.timeout = timeout()}, std::source_location::current());
     call.input.count = at_least;
     stage_ = Stage::reconfiguration;
-    regrouping_kind_ = kind;
+    reconfiguration_kind_ = kind;
     outcome_ = {};
-    regrouping_.reset(rank_state_.reconfiguration_calls().start(*sets_.front(), call, {}, outcome_));
+    reconfiguration_.reset(rank_state_.reconfiguration_calls().start(*sets_.front(), call, {}, outcome_));
 }
 
 void Program::end_reconfiguration() {
-    const Handle ended = std::move(regrouping_);
-    const Kind kind = regrouping_kind_;
+    const Handle ended = std::move(reconfiguration_);
+    const Kind kind = reconfiguration_kind_;
     const std::vector<int> members = sets_.front()->membership()->members;
-    job_.referee.judge_regrouping({rank_, whole_, members, {}, {}, ended->failure.get()}, kind, outcome_);
+    job_.checker.check_reconfiguration({rank_, whole_, members, {}, {}, ended->failure.get()}, kind, outcome_);
     if (ended->failure) {
-        if (kind == Kind::admit || scenario_.hurries(whole_)) return reconfigure(Kind::shrink);
+        if (kind == Kind::admit || scenario_.has_short_timeout(whole_)) return reconfigure(Kind::shrink);
         stage_ = Stage::over;
         return;
     }
@@ -226,22 +228,22 @@ void Program::end_reconfiguration() {
 
 // What is left behind.
 
-/// An exchange pings just the peers for which it has a transfer.
+/// A matcher pings just the peers for which it has a transfer.
 void Program::audit_transfers() {
     const int pings = job_.network.pings();
     rank_state_.engine().rails().ping_awaited(std::numeric_limits<int>::max());
-    job_.referee.require(job_.network.pings() == pings, rank_, "has a transfer that outlives its operation");
+    job_.checker.require(job_.network.pings() == pings, rank_, "has a transfer that outlives its operation");
 }
 
 void Program::audit_exit() {
     audit_transfers();
-    job_.referee.require(std::ranges::all_of(works_, &Work::is_untouched), rank_,
+    job_.checker.require(std::ranges::all_of(works_, &Work::is_untouched), rank_,
                          "had a buffer written after its operation had ended");
     if (const auto error = rank_state_.sets().unreceived_message())
-        job_.referee.note_stray_report(rank_, error->what());
+        job_.checker.note_stray_report(rank_, error->what());
     close_sets(0);
     // One that was put out of the job may hold frames of a set that it never got.
-    job_.referee.require(rank_state_.engine().pool().used_bytes() == 0 || job_.referee.is_lost(rank_), rank_,
+    job_.checker.require(rank_state_.engine().pool().used_bytes() == 0 || job_.checker.is_lost(rank_), rank_,
                          "has scratch memory or frames that outlive their set");
 }
 

@@ -11,12 +11,11 @@
 
 namespace tutti::detail::simulation {
 
-/// What a rank's user does: play a score on a set. After an error it shrinks the set, admits replacements if the job
-/// has any, and plays the new set's score, until one has gone well.
+/// What a rank's user does: run a workload on a set. After an error it shrinks the set, admits replacements if the job
+/// has any, and runs the new set's workload, until one has gone well.
 class Program {
 public:
-    Program(Job& job, RankState& participant, int rank, std::span<const Locality> ranks,
-            std::function<void(Time)> wake);
+    Program(Job& job, RankState& rank_state, int rank, std::span<const Locality> ranks, std::function<void(Time)> wake);
 
     void begin(const Reconfigured& whole);
 
@@ -25,17 +24,17 @@ public:
 
     void on_finished(Completion& completion);
 
-    bool is_idle() const { return running_.empty() && !regrouping_; }
+    bool is_idle() const { return running_.empty() && !reconfiguration_; }
     bool is_over() const { return stage_ == Stage::over; }
 
     /// Checks that nothing is left of its operations.
     void audit_exit();
 
-    /// What finishes from now on is not judged.
+    /// What finishes from now on is not checked.
     void abandon() { is_abandoned_ = true; }
 
 private:
-    enum class Stage : std::uint8_t { playing, reconfiguration, sending_stray, over };
+    enum class Stage : std::uint8_t { running, reconfiguration, sending_stray, over };
 
     struct Release {
         void operator()(Completion* completion) const { completion->release(); }
@@ -47,22 +46,22 @@ private:
         Work& work;
         std::size_t action;
         Time start;
-        bool is_judged = false;
+        bool is_checked = false;
     };
 
     SetActor* open(SetId id, const std::vector<int>& members);
     void close_sets(std::size_t kept);
     void abort(SetActor& set);
-    bool play();
-    void meet_mishap();
+    bool run_next_action();
+    void disrupt();
     void perform(std::size_t index, const Action& action);
     void submit(std::size_t index, const Action& action, Kind kind);
-    void end_score();
+    void end_workload();
     bool send_stray();
     void reconfigure(Kind kind, int at_least = 0);
     void end_reconfiguration();
     void audit_transfers();
-    void think(Time span);
+    void compute(Time span);
     bool is_at_trigger() const;
     std::chrono::milliseconds timeout() const;
 
@@ -72,17 +71,17 @@ private:
     int rank_;
     std::span<const Locality> ranks_;
     std::function<void(Time)> wake_;
-    Dice dice_;
+    Random random_;
 
-    Stage stage_ = Stage::playing;
+    Stage stage_ = Stage::running;
     SetId whole_ = 0;
-    Score score_;
-    std::vector<SetActor*> sets_;  // as in the score; null where this rank is no member
+    Workload workload_;
+    std::vector<SetActor*> sets_;  // as in the workload; null where this rank is no member
     std::size_t next_ = 0;
     Time resumes_{};
     bool has_error_ = false;
     bool has_unwound_ = false;
-    bool has_met_mishap_ = false;
+    bool is_disrupted_ = false;
     bool leaves_early_ = false;
     bool is_abandoned_ = false;
 
@@ -90,8 +89,8 @@ private:
     std::list<Running> running_;
 
     Handle stray_;
-    Handle regrouping_;
-    Kind regrouping_kind_ = Kind::shrink;
+    Handle reconfiguration_;
+    Kind reconfiguration_kind_ = Kind::shrink;
     Reconfigured outcome_;
 };
 

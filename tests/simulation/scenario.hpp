@@ -7,15 +7,15 @@
 #include <string>
 #include <vector>
 
-#include "control/messages.hpp"
 #include "bootstrap/settings.hpp"
+#include "control/messages.hpp"
 #include "timeline.hpp"
 
 namespace tutti::detail::simulation {
 
 inline constexpr SetId first_set = 1;
 
-enum class Mishap : std::uint8_t {
+enum class Disruption : std::uint8_t {
     // Nobody may see an error in these.
     none,
     slow_rank,
@@ -34,14 +34,14 @@ enum class Mishap : std::uint8_t {
     freeze_in_shrink,  ///< After a death.
     host_cut_off,
     coordinator_cut_off,
-    hosts_parted,
-    pair_parted,
+    hosts_partitioned,
+    pair_partitioned,
 };
 
 /// One operation of all members of a set. A `Kind::send` is a message from `root` to `receiver`.
 struct Action {
     Kind kind = Kind::barrier;
-    int set = 0;  ///< Indexes `Score::sets`.
+    int set = 0;  ///< Indexes `Workload::sets`.
     std::size_t count = 0;
     int root = 0;
     int receiver = 0;
@@ -54,12 +54,12 @@ struct Action {
 };
 
 /// What the members do on one set and its subsets. Each set ends with a barrier, the whole one last.
-struct Score {
+struct Workload {
     std::vector<std::vector<int>> sets;  ///< World ranks. The first is the whole.
     std::vector<Action> actions;
 };
 
-/// A death in the `turn`-th step of a rank, in place of the seed's own mishap.
+/// A death in the `turn`-th step of a rank, in place of the seed's own disruption.
 struct TimedDeath {
     int rank = 0;
     int turn = 0;
@@ -69,18 +69,22 @@ struct Scenario {
     Scenario(std::uint64_t number, std::optional<TimedDeath> death);
 
     /// The same on all members.
-    Score score_for(SetId set, const std::vector<int>& members) const;
+    Workload workload_for(SetId set, const std::vector<int>& members) const;
 
     /// What the victim of a mismatch or a bad argument calls instead.
     Action distort(Action action) const;
 
-    bool strikes_in_shrink() const { return mishap == Mishap::death_in_shrink || mishap == Mishap::freeze_in_shrink; }
+    bool disrupts_shrink() const {
+        return disruption == Disruption::death_in_shrink || disruption == Disruption::freeze_in_shrink;
+    }
 
     /// Whether rank 0 ends with a message that nobody receives.
-    bool has_stray_message() const { return mishap == Mishap::none && !timed_death && !encore && seed % 2 == 0; }
+    bool has_stray_message() const {
+        return disruption == Disruption::none && !timed_death && !final_reconfiguration && seed % 2 == 0;
+    }
 
     /// Whether the calls on this set and its subsets have `short_timeout`.
-    bool hurries(SetId whole) const { return mishap == Mishap::timeout && whole == first_set; }
+    bool has_short_timeout(SetId whole) const { return disruption == Disruption::timeout && whole == first_set; }
 
     std::string text() const;
 
@@ -107,18 +111,19 @@ struct Scenario {
     std::size_t window = 1;  ///< A rank's unfinished operations.
     bool unwinds = false;    ///< At its first error a rank aborts its sets, and does not make its remaining calls.
     bool awaits_newcomer = false;
-    std::optional<Kind> encore;  ///< A rank shrinks or admits after the first score even if that went well.
+    std::optional<Kind>
+        final_reconfiguration;  ///< A rank shrinks or admits after the first workload even if that went well.
 
-    Mishap mishap = Mishap::none;
+    Disruption disruption = Disruption::none;
     int victim = 0;
     int second_victim = -1;
-    std::size_t trigger = 0;  ///< The action of the first score at which the victim meets its mishap.
+    std::size_t trigger = 0;  ///< The action of the first workload at which the victim is disrupted.
     Time pause{};             ///< Of a victim that is slow or frozen.
 
 private:
-    void draw_job(Dice& dice);
-    void draw_mishap(Dice& dice);
-    Action draw_action(Dice& dice, const Score& score) const;
+    void draw_job(Random& random);
+    void draw_disruption(Random& random);
+    Action draw_action(Random& random, const Workload& workload) const;
 };
 
 }  // namespace tutti::detail::simulation

@@ -20,11 +20,11 @@ using Time = std::chrono::microseconds;
 inline constexpr Time never = 1000h;
 
 /// The standard's distributions differ between libraries, and a seed must not.
-class Dice {
+class Random {
 public:
-    explicit Dice(std::uint64_t seed) : seed_(mix(mix(seed, 1), 2)) {}
+    explicit Random(std::uint64_t seed) : seed_(mix(mix(seed, 1), 2)) {}
 
-    std::uint64_t word() { return mix(mix(seed_, ++throws_), seed_); }
+    std::uint64_t word() { return mix(mix(seed_, ++draws_), seed_); }
     int below(int end) { return static_cast<int>((word() >> 16) % static_cast<std::uint64_t>(end)); }
     int between(int least, int most) { return least + below(most - least + 1); }
     bool one_in(int many) { return below(many) == 0; }
@@ -37,7 +37,7 @@ public:
 
 private:
     std::uint64_t seed_;
-    std::uint64_t throws_ = 0;
+    std::uint64_t draws_ = 0;
 };
 
 class Timeline {

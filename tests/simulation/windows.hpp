@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "referee.hpp"
+#include "checker.hpp"
 #include "transport/zero_copy.hpp"
 
 namespace tutti::detail::simulation {
@@ -14,42 +14,42 @@ namespace tutti::detail::simulation {
 class SimulatedWindows final : public ZeroCopy {
 public:
     /// The ranges that all ranks have exposed, by owner and request id. Null for one that was revoked.
-    using Panes = std::map<std::pair<int, std::uint64_t>, const std::byte*>;
+    using Ranges = std::map<std::pair<int, std::uint64_t>, const std::byte*>;
 
-    SimulatedWindows(int rank, Panes& panes, Referee& referee, Dice& dice)
-        : rank_(rank), panes_(panes), referee_(referee), dice_(dice) {}
+    SimulatedWindows(int rank, Ranges& ranges, Checker& checker, Random& random)
+        : rank_(rank), ranges_(ranges), checker_(checker), random_(random) {}
 
     std::optional<MappedRange> expose(int /*peer*/, std::uint64_t request_id,
                                       std::span<const std::byte> bytes) override {
-        if (dice_.one_in(4)) return std::nullopt;
-        panes_[{rank_, request_id}] = bytes.data();
+        if (random_.one_in(4)) return std::nullopt;
+        ranges_[{rank_, request_id}] = bytes.data();
         return MappedRange{.request_id = request_id, .size = static_cast<std::uint32_t>(bytes.size())};
     }
 
     void withdraw(std::uint64_t request_id, Outcome ending) noexcept override {
-        const auto found = panes_.find({rank_, request_id});
+        const auto found = ranges_.find({rank_, request_id});
         found->second = nullptr;
-        if (ending != Outcome::revoked) panes_.erase(found);
+        if (ending != Outcome::revoked) ranges_.erase(found);
     }
 
     const std::byte* locate(int peer, const MappedRange& range) override {
-        const auto found = panes_.find({peer, range.request_id});
-        referee_.require(found != panes_.end(), peer, "released a range that its reader had not finished with");
-        if (found == panes_.end() || dice_.one_in(50)) return nullptr;
+        const auto found = ranges_.find({peer, range.request_id});
+        checker_.require(found != ranges_.end(), peer, "released a range that its reader had not finished with");
+        if (found == ranges_.end() || random_.one_in(50)) return nullptr;
         if (found->second != nullptr) return found->second;
         rubbish_.assign(range.size, std::byte{0x5a});
         return rubbish_.data();
     }
 
     bool is_still_exposed(int peer, const MappedRange& range) const noexcept override {
-        return panes_.find({peer, range.request_id})->second != nullptr;
+        return ranges_.find({peer, range.request_id})->second != nullptr;
     }
 
 private:
     int rank_;
-    Panes& panes_;
-    Referee& referee_;
-    Dice& dice_;
+    Ranges& ranges_;
+    Checker& checker_;
+    Random& random_;
     std::vector<std::byte> rubbish_;
 };
 

@@ -91,10 +91,10 @@ Work::Work(const Action& action, Kind kind, int rank, int size, std::chrono::mil
     const Kind plain = plain_kind(kind);
     if (plain == Kind::allreduce || plain == Kind::reduce || plain == Kind::reduce_scatter) call_.op = action.op;
     if (plain != kind) {
-        Dice dice(action.shape);
-        for (int buffers = dice.between(1, 4); buffers > 0; --buffers) {
+        Random random(action.shape);
+        for (int buffers = random.between(1, 4); buffers > 0; --buffers) {
             Action part = action;
-            part.count = dice.below(static_cast<int>(action.count) + 1);
+            part.count = random.below(static_cast<int>(action.count) + 1);
             part.salt += buffers;
             add_buffers(part, plain, rank, size);
         }

@@ -11,20 +11,20 @@
 
 namespace tutti::detail::simulation {
 
-/// Knows what was done to the job, and judges by that what the ranks see. It keeps the first broken promise.
-class Referee {
+/// Knows what was done to the job, and checks against that what the ranks see. It keeps the first broken promise.
+class Checker {
 public:
     /// A rank's call that has ended.
     struct Ending {
         int rank;
-        SetId whole;                      ///< The set of its score.
+        SetId whole;                      ///< The set of its workload.
         const std::vector<int>& members;  ///< Of the set that it was called on.
         std::vector<int> needed;          ///< The ranks whose loss it must notice.
         Time start;
         const Failure* failure;
     };
 
-    Referee(const Scenario& scenario, const Timeline& timeline)
+    Checker(const Scenario& scenario, const Timeline& timeline)
         : scenario_(scenario), timeline_(timeline), ranks_(scenario.size + scenario.spare) {}
 
     void require(bool holds, int rank, std::string_view otherwise);
@@ -33,7 +33,7 @@ public:
     /// It is out of the job, or soon will be, and the others must know `within` so long.
     void note_loss(int rank, Time within);
     void note_freeze(int rank) { ranks_[rank].was_frozen = true; }
-    void note_parting(int rank) { ranks_[rank].is_parted = true; }
+    void note_partition(int rank) { ranks_[rank].is_partitioned = true; }
     void note_abort(int rank) { ranks_[rank].has_aborted = true; }
     void note_success(int rank) { ranks_[rank].has_succeeded = true; }
 
@@ -45,32 +45,32 @@ public:
     bool have_called(SetId whole, std::size_t action, const std::vector<int>& ranks);
     static constexpr std::size_t shrink_action = -1;
 
-    void judge_operation(const Ending& ending);
-    void judge_regrouping(const Ending& ending, Kind kind, const Reconfigured& outcome);
+    void check_operation(const Ending& ending);
+    void check_reconfiguration(const Ending& ending, Kind kind, const Reconfigured& outcome);
 
     /// Once all have ended.
-    void judge_run();
+    void check_run();
 
     bool is_lost(int rank) const { return ranks_[rank].known_by != never; }
-    bool is_parted(int rank) const { return ranks_[rank].is_parted; }
+    bool is_partitioned(int rank) const { return ranks_[rank].is_partitioned; }
 
 private:
-    struct Fate {
+    struct RankFacts {
         Time known_by = never;
         bool was_frozen = false;
-        bool is_parted = false;
+        bool is_partitioned = false;
         bool has_aborted = false;
         bool has_succeeded = false;
         std::map<std::pair<SetId, Kind>, int> attempts{};  ///< At reconfiguration.
     };
 
-    void judge_error(const Ending& ending);
+    void check_error(const Ending& ending);
     bool fits(const Error& error, const Ending& ending) const;
     Time longest_wait(const Ending& ending) const;
 
     const Scenario& scenario_;
     const Timeline& timeline_;
-    std::vector<Fate> ranks_;
+    std::vector<RankFacts> ranks_;
     std::map<std::pair<SetId, std::size_t>, std::set<int>> callers_;
     std::map<std::tuple<SetId, Kind, int>, std::vector<int>> decisions_;  // no members for an error
     std::set<Errc> codes_;

@@ -1,28 +1,28 @@
-#include "referee.hpp"
+#include "checker.hpp"
 
 namespace tutti::detail::simulation {
 
-void Referee::require(bool holds, int rank, std::string_view otherwise) {
+void Checker::require(bool holds, int rank, std::string_view otherwise) {
     if (holds || !violation_.empty()) return;
     violation_ = fmt::format("at {} us, rank {} {}", timeline_.now().count(), rank, otherwise);
 }
 
-void Referee::note_loss(int rank, Time within) {
+void Checker::note_loss(int rank, Time within) {
     ranks_[rank].known_by = std::min(ranks_[rank].known_by, timeline_.now() + within);
 }
 
-void Referee::note_stray_report(int rank, std::string_view text) {
+void Checker::note_stray_report(int rank, std::string_view text) {
     timeline_.note(rank, "reports: {}", text);
     is_stray_reported_ = true;
     require(scenario_.has_stray_message() || is_lost(rank), rank, fmt::format("complains without cause: {}", text));
 }
 
-bool Referee::have_called(SetId whole, std::size_t action, const std::vector<int>& ranks) {
+bool Checker::have_called(SetId whole, std::size_t action, const std::vector<int>& ranks) {
     return std::ranges::includes(callers_[{whole, action}], ranks);
 }
 
-void Referee::judge_operation(const Ending& ending) {
-    judge_error(ending);
+void Checker::check_operation(const Ending& ending) {
+    check_error(ending);
     if (ranks_[ending.rank].was_frozen) return;
     const Time now = timeline_.now();
     require(now - ending.start <= longest_wait(ending), ending.rank, "has waited too long for an operation");
@@ -32,14 +32,15 @@ void Referee::judge_operation(const Ending& ending) {
     }
 }
 
-Time Referee::longest_wait(const Ending& ending) const {
-    if (scenario_.hurries(ending.whole)) return Scenario::short_timeout + 100ms;
-    // A rank finds a parting only when it waits for the other side, so several may be found one after another.
-    if (scenario_.mishap >= Mishap::hosts_parted) return scenario_.size * (scenario_.settings.liveness + 2s);
-    return 2s + (scenario_.mishap >= Mishap::long_freeze ? scenario_.settings.liveness : scenario_.pause);
+Time Checker::longest_wait(const Ending& ending) const {
+    if (scenario_.has_short_timeout(ending.whole)) return Scenario::short_timeout + 100ms;
+    // A rank finds a partition only when it waits for the other side, so several may be found one after another.
+    if (scenario_.disruption >= Disruption::hosts_partitioned)
+        return scenario_.size * (scenario_.settings.liveness + 2s);
+    return 2s + (scenario_.disruption >= Disruption::long_freeze ? scenario_.settings.liveness : scenario_.pause);
 }
 
-void Referee::judge_error(const Ending& ending) {
+void Checker::check_error(const Ending& ending) {
     if (ending.failure == nullptr) return;
     try {
         std::rethrow_exception(ending.failure->exception);
@@ -53,9 +54,9 @@ void Referee::judge_error(const Ending& ending) {
     }
 }
 
-bool Referee::fits(const Error& error, const Ending& ending) const {
-    const Mishap mishap = scenario_.mishap;
-    if (mishap <= Mishap::short_freeze) return false;
+bool Checker::fits(const Error& error, const Ending& ending) const {
+    const Disruption disruption = scenario_.disruption;
+    if (disruption <= Disruption::short_freeze) return false;
     // To a rank that is out of the job, it may be anyone who is missing, or the coordinator.
     if (error.code() == Errc::peer_lost && is_lost(ending.rank)) return true;
     const std::vector<int>& blamed = error.ranks();
@@ -63,29 +64,30 @@ bool Referee::fits(const Error& error, const Ending& ending) const {
     const auto blames = [&](auto is_guilty) { return !blamed.empty() && std::ranges::all_of(blamed, is_guilty); };
     const bool is_first = ending.whole == first_set;
     switch (error.code()) {
-    case Errc::peer_lost: return blames([&](int rank) { return is_lost(rank) || ranks_[rank].is_parted; });
+    case Errc::peer_lost: return blames([&](int rank) { return is_lost(rank) || ranks_[rank].is_partitioned; });
     case Errc::aborted: return blames([&](int rank) { return ranks_[rank].has_aborted; });
     case Errc::invalid_argument:
-        return mishap == Mishap::bad_argument && is_first && blamed == std::vector{scenario_.victim};
+        return disruption == Disruption::bad_argument && is_first && blamed == std::vector{scenario_.victim};
     // Who is the odd one out depends on who has called so far.
     case Errc::mismatch:
-        return mishap == Mishap::mismatch && is_first && !blamed.empty() &&
+        return disruption == Disruption::mismatch && is_first && !blamed.empty() &&
                std::ranges::binary_search(ending.members, scenario_.victim);
     case Errc::timeout:
-        return scenario_.hurries(ending.whole) || blames([&](int rank) { return ranks_[rank].is_parted; });
+        return scenario_.has_short_timeout(ending.whole) ||
+               blames([&](int rank) { return ranks_[rank].is_partitioned; });
     default: return false;
     }
 }
 
-void Referee::judge_regrouping(const Ending& ending, Kind kind, const Reconfigured& outcome) {
-    judge_error(ending);
+void Checker::check_reconfiguration(const Ending& ending, Kind kind, const Reconfigured& outcome) {
+    check_error(ending);
     const int rank = ending.rank;
     if (ending.failure != nullptr && is_lost(rank)) return;
     const int attempt = ranks_[rank].attempts[{ending.whole, kind}]++;
     const auto decision = decisions_.try_emplace({ending.whole, kind, attempt}, outcome.members).first;
-    require(decision->second == outcome.members, rank, "has regrouped differently from another member");
+    require(decision->second == outcome.members, rank, "has reconfigured differently from another member");
     if (ending.failure != nullptr)
-        return require(kind == Kind::admit || scenario_.hurries(ending.whole), rank, "could not shrink");
+        return require(kind == Kind::admit || scenario_.has_short_timeout(ending.whole), rank, "could not shrink");
 
     require(std::ranges::binary_search(outcome.members, rank), rank, "goes on in a set that it is not in");
     if (kind == Kind::admit) {
@@ -99,17 +101,17 @@ void Referee::judge_regrouping(const Ending& ending, Kind kind, const Reconfigur
     }
 }
 
-void Referee::judge_run() {
+void Checker::check_run() {
     for (int rank = 0; rank < scenario_.size; ++rank)
         require(ranks_[rank].has_succeeded || is_lost(rank), rank, "has not got through its program");
     require(is_stray_reported_ || !scenario_.has_stray_message(), 0, "sent a message whose loss no rank was told of");
-    const std::map<Mishap, Errc> due{{Mishap::mismatch, Errc::mismatch},
-                                     {Mishap::bad_argument, Errc::invalid_argument},
-                                     {Mishap::abort, Errc::aborted},
-                                     {Mishap::timeout, Errc::timeout},
-                                     {Mishap::early_leave, Errc::peer_lost}};
-    if (const auto code = due.find(scenario_.mishap); code != due.end())
-        require(codes_.contains(code->second), scenario_.victim, "had a mishap that no rank was told of");
+    const std::map<Disruption, Errc> due{{Disruption::mismatch, Errc::mismatch},
+                                         {Disruption::bad_argument, Errc::invalid_argument},
+                                         {Disruption::abort, Errc::aborted},
+                                         {Disruption::timeout, Errc::timeout},
+                                         {Disruption::early_leave, Errc::peer_lost}};
+    if (const auto code = due.find(scenario_.disruption); code != due.end())
+        require(codes_.contains(code->second), scenario_.victim, "had a disruption that no rank was told of");
 }
 
 }  // namespace tutti::detail::simulation
