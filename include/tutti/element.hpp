@@ -50,6 +50,33 @@ consteval ElementType classify() {
     return ElementType::opaque;
 }
 
+struct ElementTraits {
+    std::string_view name;
+    std::size_t size;
+    bool is_floating;
+};
+
+/// The compiler insists on a row for a new type.
+constexpr ElementTraits traits_of(ElementType type) noexcept {
+    switch (type) {
+    case ElementType::int8: return {"int8", 1, false};
+    case ElementType::uint8: return {"uint8", 1, false};
+    case ElementType::int16: return {"int16", 2, false};
+    case ElementType::uint16: return {"uint16", 2, false};
+    case ElementType::int32: return {"int32", 4, false};
+    case ElementType::uint32: return {"uint32", 4, false};
+    case ElementType::int64: return {"int64", 8, false};
+    case ElementType::uint64: return {"uint64", 8, false};
+    case ElementType::boolean: return {"bool", 1, false};
+    case ElementType::float16: return {"float16", 2, true};
+    case ElementType::bfloat16: return {"bfloat16", 2, true};
+    case ElementType::float32: return {"float32", 4, true};
+    case ElementType::float64: return {"float64", 8, true};
+    case ElementType::opaque: return {"opaque", 1, false};
+    }
+    return {"unknown", 1, false};
+}
+
 }  // namespace detail
 
 template <Element T>
@@ -60,19 +87,9 @@ template <class T>
 concept Number = Element<T> && element_type_of<T> != ElementType::opaque;
 
 /// "int8", "bool", "float32" and so on.
-constexpr std::string_view name_of(ElementType type) noexcept {
-    constexpr std::array names{"int8",   "uint8", "int16",   "uint16",   "int32",   "uint32",  "int64",
-                               "uint64", "bool",  "float16", "bfloat16", "float32", "float64", "opaque"};
-    return type <= ElementType::opaque ? names[static_cast<std::size_t>(type)] : "unknown";
-}
+constexpr std::string_view name_of(ElementType type) noexcept { return detail::traits_of(type).name; }
 
 /// The bytes in one element. An opaque element of unknown type is one byte.
-constexpr std::size_t size_of(ElementType type) noexcept {
-    using enum ElementType;
-    if (type <= uint64) return std::size_t{1} << (static_cast<int>(type) / 2);
-    if (type == float16 || type == bfloat16) return 2;
-    if (type == float32) return 4;
-    return type == float64 ? 8 : 1;
-}
+constexpr std::size_t size_of(ElementType type) noexcept { return detail::traits_of(type).size; }
 
 }  // namespace tutti

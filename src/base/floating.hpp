@@ -4,8 +4,6 @@
 
 namespace tutti::detail {
 
-constexpr bool is_floating(ElementType type) noexcept {
-    return type >= ElementType::float16 && type <= ElementType::float64;
-}
+constexpr bool is_floating(ElementType type) noexcept { return traits_of(type).is_floating; }
 
 }  // namespace tutti::detail

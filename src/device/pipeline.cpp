@@ -19,15 +19,6 @@ namespace tutti::detail::gpu {
 
 namespace {
 
-std::vector<std::vector<int>> ranks_by_host(const Membership& membership) {
-    std::vector<std::vector<int>> hosts;
-    for (int rank = 0; rank < membership.size(); ++rank) {
-        if (membership.hosts[rank] == std::ssize(hosts)) hosts.emplace_back();
-        hosts[membership.hosts[rank]].push_back(rank);
-    }
-    return hosts;
-}
-
 CollectiveArguments arguments_for(Launch::Verb verb, const Launch& range, const std::byte* from, std::byte* to,
                                   int root) noexcept {
     const Memory memory{from, to, size_of(range.type)};
@@ -46,7 +37,7 @@ public:
           membership_(membership),
           gpu_hosts_(gpu_hosts),
           segments_(cut_into_segments(work, membership, gpu_hosts.exist)),
-          hosts_(ranks_by_host(membership)),
+          hosts_(membership.groups()),
           local_(subgroup(membership, hosts_[membership.hosts[membership.rank]])),
           launched_(operation.context().engine()) {}
 
@@ -257,7 +248,7 @@ GpuHosts find_gpu_hosts(const Work& work, std::span<const BufferPlacement> place
     GpuHosts gpu_hosts;
     const auto has_segments_for_them = [](const Part& part) { return goes_in_ranges(part.arguments, true); };
     if (!work.suits_nccl || std::ranges::none_of(work.parts, has_segments_for_them)) return gpu_hosts;
-    for (const std::vector<int>& host : ranks_by_host(membership)) {
+    for (const std::vector<int>& host : membership.groups()) {
         if (host.size() < 2 ||
             !std::ranges::all_of(host, [&](int rank) { return placements[rank] == BufferPlacement::device; }))
             continue;

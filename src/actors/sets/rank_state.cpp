@@ -54,12 +54,11 @@ void RankState::tell_status() {
 void RankState::watch_broken_connections() {
     for (Matcher::Breakage& breakage : engine_.rails().take_breakages())
         broken_connections_.push_back({std::move(breakage), context_.now});
-    std::erase_if(broken_connections_, [&](const Breakage& breakage) {
-        const int peer = breakage.what.peer;
+    std::erase_if(broken_connections_, [&](const BrokenConnection& broken) {
+        const int peer = broken.what.peer;
         if (context_.departures.contains(peer)) return true;
-        if (context_.now - breakage.since < broken_connection_limit) return false;
-        const std::string reason =
-            fmt::format("cannot be reached from rank {}: {}", context_.rank, breakage.what.reason);
+        if (context_.now - broken.since < broken_connection_limit) return false;
+        const std::string reason = fmt::format("cannot be reached from rank {}: {}", context_.rank, broken.what.reason);
         context_.driver.tell_coordinator(Cut{peer});
         // Frames have been dropped, perhaps of operations that this rank thinks done.
         sets_.fail_all({Errc::peer_lost, fmt::format("rank {} {}", peer, reason), {peer}}, peer);

@@ -50,7 +50,7 @@ public:
     bool has_signed_off() const noexcept { return signed_off_; }
 
 private:
-    struct Breakage {
+    struct BrokenConnection {
         Matcher::Breakage what;
         RunTime since;
     };
@@ -65,7 +65,7 @@ private:
     RankContext context_;
     Sets sets_{context_};
     ReconfigurationCalls reconfiguration_calls_;
-    std::vector<Breakage> broken_connections_;
+    std::vector<BrokenConnection> broken_connections_;
     RunTime next_ping_{};
     bool has_coordinator_;
     bool signed_off_ = false;  // the coordinator has nothing more to say

@@ -15,16 +15,6 @@ int default_lanes(const Topology& topology, const Settings& settings) noexcept {
     return (least_across_hosts + rails - 1) / rails * rails;
 }
 
-std::vector<std::vector<int>> groups_of(const Membership& view, const Settings& settings) {
-    std::vector<std::vector<int>> groups;
-    for (int rank = 0; rank < view.size(); ++rank) {
-        const int group = settings.group_size ? rank / *settings.group_size : view.hosts[rank];
-        if (group == std::ssize(groups)) groups.emplace_back();
-        groups[group].push_back(rank);
-    }
-    return groups;
-}
-
 }  // namespace
 
 Membership view_of_set(std::vector<int> members, int rank, std::span<const Locality> world, const Settings& settings,
@@ -46,7 +36,7 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Local
     }
     view.members = std::move(members);
     view.topology.one_host = hosts.size() == 1;
-    view.topology.groups = groups_of(view, settings);
+    view.topology.groups = view.groups(settings.group_size);
     view.lanes = settings.lanes.value_or(default_lanes(view.topology, settings));
     view.preferences = {
         .algorithm = settings.algorithm, .hierarchical = settings.hierarchical, .reproducible = settings.reproducible};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "collectives/algorithms/algorithms.hpp"
@@ -23,6 +24,17 @@ struct Membership {
     int rank_of(int world_rank) const noexcept {
         const auto found = std::ranges::lower_bound(members, world_rank);
         return found != members.end() && *found == world_rank ? static_cast<int>(found - members.begin()) : -1;
+    }
+
+    /// The ranks of each host, or with a `group_size` those of each run of so many ranks.
+    std::vector<std::vector<int>> groups(std::optional<int> group_size = std::nullopt) const {
+        std::vector<std::vector<int>> all;
+        for (int member = 0; member < size(); ++member) {
+            const int group = group_size ? member / *group_size : hosts[member];
+            if (group == std::ssize(all)) all.emplace_back();
+            all[group].push_back(member);
+        }
+        return all;
     }
 
     std::vector<int> members;      ///< World ranks, by rank in the set.

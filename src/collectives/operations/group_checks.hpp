@@ -6,13 +6,10 @@
 
 namespace tutti::detail {
 
-/// Calls `check(input, output)` for each pair of a group, and says which pair it was if that throws `BadArgument`.
-template <class Check>
-void check_group(std::span<const View> inputs, std::span<const View> outputs, Check check);
-
 /// No output may overlap a buffer of another pair.
 void check_pairs_apart(std::span<const View> inputs, std::span<const View> outputs);
 
+/// Calls `check(input, output)` for each pair of a group, and says which pair it was if that throws `BadArgument`.
 template <class Check>
 void check_group(std::span<const View> inputs, std::span<const View> outputs, Check check) {
     if (inputs.size() != outputs.size()) refuse("passed {} inputs but {} outputs", inputs.size(), outputs.size());
