@@ -45,9 +45,9 @@ std::shared_ptr<Acceptor> Acceptor::open(boost::asio::io_context& context, Socke
     std::shared_ptr<Acceptor> acceptor(new Acceptor(context, std::move(setup)));
     acceptor->job_ = std::move(listener.job);
     for (Descriptor& socket : listener.sockets) {
-        Stream& listener = acceptor->listeners_.emplace_back(context, socket.get());
+        Stream& stream = acceptor->listeners_.emplace_back(context, socket.get());
         std::ignore = socket.release();
-        acceptor->await_connections(listener);
+        acceptor->await_connections(stream);
     }
     return acceptor;
 }
