@@ -20,7 +20,7 @@ private:
     const char* name_;
 };
 
-const Placement two_hosts{4, "2,2"};
+const JobLayout two_hosts{4, "2,2"};
 
 }  // namespace
 

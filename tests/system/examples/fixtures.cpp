@@ -73,7 +73,7 @@ Outcome run_launcher(const std::vector<std::string>& launch, const std::string& 
     return {.status = WEXITSTATUS(status), .lines = lines};
 }
 
-Outcome run_job(const Placement& placement, const std::string& variable, const std::vector<std::string>& flags) {
+Outcome run_job(const JobLayout& placement, const std::string& variable, const std::vector<std::string>& flags) {
     std::vector<std::string> launch{"-n", std::to_string(placement.ranks)};
     if (placement.virtual_hosts != nullptr) launch.insert(launch.end(), {"--virtual-hosts", placement.virtual_hosts});
     return run_launcher(launch, variable, flags);
@@ -151,7 +151,7 @@ double Outcome::number_before(std::string_view part) const {
 
 Outcome run_hello(int ranks) { return run_job(ranks, "HELLO_PROGRAM", {}); }
 
-Outcome run_train(const Placement& placement, const std::vector<std::string>& flags) {
+Outcome run_train(const JobLayout& placement, const std::vector<std::string>& flags) {
     return run_job(placement, "TRAIN_PROGRAM", flags);
 }
 

@@ -51,15 +51,15 @@ struct Outcome {
     double number_before(std::string_view part) const;
 };
 
-struct Placement {
-    Placement(int count, const char* hosts = nullptr) : ranks(count), virtual_hosts(hosts) {}
+struct JobLayout {
+    JobLayout(int count, const char* hosts = nullptr) : ranks(count), virtual_hosts(hosts) {}
 
     int ranks;
     const char* virtual_hosts;  ///< The ranks on each, such as "2,1". Null for one host.
 };
 
 Outcome run_hello(int ranks);
-Outcome run_train(const Placement& placement, const std::vector<std::string>& flags);
+Outcome run_train(const JobLayout& placement, const std::vector<std::string>& flags);
 Outcome run_two_heads(int ranks, const std::vector<std::string>& flags);
 
 using LineWatcher = std::function<void(const std::string& line)>;

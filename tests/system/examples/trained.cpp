@@ -8,7 +8,7 @@
 
 namespace example::test {
 
-Trained train(const DataFolder& folder, const Placement& placement, int steps, int batch, const Words& more) {
+Trained train(const DataFolder& folder, const JobLayout& placement, int steps, int batch, const Words& more) {
     const Words model{"--data", folder.path(), "--hidden", "16,12", "--save", folder / "weights"};
     const Words plan{"--learning-rate", "0.02", "--steps", std::to_string(steps), "--batch", std::to_string(batch)};
     const std::size_t head_biases = std::ranges::count(more, "--arcface") > 0 ? 0 : 10;

@@ -18,7 +18,7 @@ struct Trained {
 };
 
 /// The run must succeed. The model is small, so that rounding is unlikely to move any ReLU's input across zero.
-Trained train(const DataFolder& folder, const Placement& placement, int steps, int batch, const Words& more = {});
+Trained train(const DataFolder& folder, const JobLayout& placement, int steps, int batch, const Words& more = {});
 
 /// Euclidean, so a NaN anywhere shows.
 double distance(const Trained& a, const Trained& b);

@@ -7,24 +7,24 @@
 namespace tutti::detail {
 namespace {
 
-enum class Share : std::uint8_t { none, own, all, all_at_root };
+enum class Portion : std::uint8_t { none, own, all, all_at_root };
 
-struct Shares {
+struct Portions {
     Collective collective;
-    Share input;
-    Share output;
+    Portion input;
+    Portion output;
 };
 
-constexpr auto all_shares = std::to_array<Shares>({
-    {Collective::barrier, Share::all, Share::all},
-    {Collective::broadcast, Share::none, Share::all},
-    {Collective::allreduce, Share::all, Share::all},
-    {Collective::reduce, Share::all, Share::all_at_root},
-    {Collective::reduce_scatter, Share::all, Share::own},
-    {Collective::allgather, Share::own, Share::all},
-    {Collective::gather, Share::own, Share::all_at_root},
-    {Collective::scatter, Share::all_at_root, Share::own},
-    {Collective::alltoall, Share::all, Share::all},
+constexpr auto all_portions = std::to_array<Portions>({
+    {Collective::barrier, Portion::all, Portion::all},
+    {Collective::broadcast, Portion::none, Portion::all},
+    {Collective::allreduce, Portion::all, Portion::all},
+    {Collective::reduce, Portion::all, Portion::all_at_root},
+    {Collective::reduce_scatter, Portion::all, Portion::own},
+    {Collective::allgather, Portion::own, Portion::all},
+    {Collective::gather, Portion::own, Portion::all_at_root},
+    {Collective::scatter, Portion::all_at_root, Portion::own},
+    {Collective::alltoall, Portion::all, Portion::all},
 });
 
 void check_held(const Schedule& schedule, int rank, const Problem& problem) {
@@ -68,11 +68,12 @@ void check_chunks_cross(const Schedule& schedule, int rank) {
 }  // namespace
 
 Chunks held_chunks(Place buffer, const Problem& problem, int rank, int chunk_count) {
-    const auto* shares = std::ranges::find(all_shares, problem.collective, &Shares::collective);
-    if (shares == all_shares.end()) throw std::invalid_argument("the verifier does not know this collective's buffers");
-    const Share share = buffer == input ? shares->input : shares->output;
-    if (share == Share::own) return {rank, 1};
-    if (share == Share::all || (share == Share::all_at_root && rank == problem.root)) return {0, chunk_count};
+    const auto* portions = std::ranges::find(all_portions, problem.collective, &Portions::collective);
+    if (portions == all_portions.end())
+        throw std::invalid_argument("the verifier does not know this collective's buffers");
+    const Portion portion = buffer == input ? portions->input : portions->output;
+    if (portion == Portion::own) return {rank, 1};
+    if (portion == Portion::all || (portion == Portion::all_at_root && rank == problem.root)) return {0, chunk_count};
     return {};
 }
 
