@@ -8,10 +8,20 @@ build=$(realpath --canonicalize-missing "${BUILD_DIR:-$root/build}")
 python_linters=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-lint
 
 # Installs what the build needs, and sets up the build folder unless that is done.
-configure() {
+configure() { configure_with; }
+
+# Usage: configure_with OPTION... The same, and it gives the build folder these options of Meson.
+configure_with() {
     "$root/scripts/install-packages" || return
-    [[ -f $build/build.ninja ]] || meson setup "$build" "$root"
+    if [[ ! -f $build/build.ninja ]]; then
+        meson setup "$build" "$root" "$@"
+    elif (($# > 0)); then
+        meson configure "$build" "$@" && ninja -C "$build" build.ninja
+    fi
 }
+
+# The build of .ci/run.
+configure_strictly() { configure_with -Dwerror=true -Dcuda=enabled -Dlibtorch=/usr; }
 
 # Usage: clang_tool NAME. Prints the name of the best version of an LLVM program that scripts/install-packages installs.
 clang_tool() {
@@ -31,18 +41,18 @@ precompile() {
 
 # Usage: configure_sanitized address|thread
 #
-# Sets up the build folder for Clang with that sanitizer, unless that is done.
+# Sets up the build folder for Clang with that sanitizer and with warnings as errors, unless that is done.
 configure_sanitized() {
-    "$root/scripts/install-packages" && "$root/scripts/install-packages" sanitize || return
+    "$root/scripts/install-packages" build sanitize || return
     [[ -f $build/build.ninja ]] && return
     local compiler sanitizers=${1/address/address,undefined}
     compiler=$(clang_tool clang++)
     # The check of virtual calls opens a pipe, and takes a process that is out of descriptors for a faulty one.
-    local flags=("-fsanitize=$sanitizers" -fno-sanitize=vptr -fno-sanitize-recover=all -g1 -D_GLIBCXX_ASSERTIONS -w)
+    local flags=("-fsanitize=$sanitizers" -fno-sanitize=vptr -fno-sanitize-recover=all -g1 -D_GLIBCXX_ASSERTIONS)
     precompile "$build/standard.pch" "${flags[@]}" &&
         "$compiler" -fPIC -DREPORTS="\"$build/reports\"" -DSUPPORT="\"$root/tests/support\"" \
             -c "$root/tests/support/sanitizer_options.cpp" -o "$build/options.o" &&
-        CXX=$compiler meson setup "$build" "$root" -Dbuildtype=custom -Ddebug=false -Doptimization=0 \
+        CXX=$compiler meson setup "$build" "$root" -Dbuildtype=custom -Ddebug=false -Doptimization=0 -Dwerror=true \
             -Db_sanitize="$sanitizers" -Db_lundef=false -Dcpp_link_args="['-fuse-ld=lld','$build/options.o']" \
             -Dcpp_args="[$(printf "'%s'," "${flags[@]}" "${precompiled[@]}")]"
 }
@@ -52,12 +62,14 @@ configure_sanitized() {
 # Runs `meson test`, and adds its cases to the totals. Many tests mostly wait, so two run for each core. Without
 # arguments the run is whole, and a case that every placement skips is a failure.
 run_tests() {
-    local status=0 failed_before=$failed whole=()
+    local log status=0 failed_before=$failed whole=()
     if (($# == 0)); then whole=(--whole); fi
-    # The name of Meson's log depends on the arguments.
+    # The name of Meson's log depends on the arguments, and there is none if the build fails.
     rm -f "$build"/meson-logs/testlog*.json
     meson test -C "$build" --print-errorlogs --num-processes "${MESON_TESTTHREADS:-$((2 * $(nproc)))}" "$@" || status=$?
-    tally "$root/scripts/count-results" "${whole[@]}" "$build"/meson-logs/testlog*.json
+    for log in "$build"/meson-logs/testlog*.json; do
+        if [[ -f $log ]]; then tally "$root/scripts/count-results" "${whole[@]}" "$log"; fi
+    done
     if ((status != 0 && failed == failed_before)); then ((++failed)); fi
 }
 
@@ -80,6 +92,12 @@ tally() {
     wait $! && return
     if ((failed == failed_before)); then ((++failed)); fi
     return 1
+}
+
+# Usage: stage COMMAND... As `tally`, under a heading with the time so far.
+stage() {
+    echo "== After $SECONDS s: $*"
+    tally "$@"
 }
 
 # Prints the totals, and fails if anything did.

@@ -1,7 +1,12 @@
-doctest = dependency('doctest', include_type: 'system')
+# A check compiles to one call, with no `try` around it, so an exception in a check ends its case.
+doctest = declare_dependency(
+  compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+  dependencies: dependency('doctest', include_type: 'system'),
+)
 
 # Test programs are built by `meson test` alone, and lightly optimised: the code under test is in the libraries.
 test_program = {'build_by_default': false, 'override_options': ['optimization=0']}
+test_library = test_program + {'pic': false}  # as the precompiled header is
 
 # Half of a test program's compile time goes to the standard headers, so GCC reads them once. It falls back on their text
 # for a target with other flags. ccache saves more, and would not keep what is built from a precompiled header.
@@ -28,14 +33,14 @@ test_rank = declare_dependency(dependencies: [libtutti, standard_headers])
 
 # For tests that run in one process.
 unit_test = declare_dependency(
-  link_with: static_library('unit_main', 'support/unit_main.cpp', dependencies: doctest, kwargs: test_program),
+  link_with: static_library('unit_main', 'support/unit_main.cpp', dependencies: [doctest, standard_headers], kwargs: test_library),
   include_directories: '.',
   dependencies: [doctest, standard_headers],
 )
 
 # For tests that run on every rank, under `tutti run`.
 job_test = declare_dependency(
-  link_with: static_library('job_main', 'support/job_main.cpp', dependencies: doctest, kwargs: test_program),
+  link_with: static_library('job_main', 'support/job_main.cpp', dependencies: [doctest, standard_headers], kwargs: test_library),
   include_directories: '.',
   dependencies: [doctest, test_rank],
 )
@@ -75,9 +80,8 @@ placements = {
   ],
 }
 
-# CONTRIBUTING.md explains these suites. `--suite NAME` runs one that the setup leaves out.
+# The suite `slow` needs much memory, and runs only with `--suite slow`. CONTRIBUTING.md explains the other suites.
 add_test_setup('usual', exclude_suites: 'slow', is_default: true)
-add_test_setup('sanitized', exclude_suites: ['slow', 'repeat'], timeout_multiplier: 3)
 
 # The suites that this machine lacks something for, each with the reason.
 not_built = {}

@@ -3,8 +3,8 @@ fuzz_targets = static_library(
   'fuzz_targets',
   fuzz_sources,
   include_directories: '..',
-  dependencies: [base, boost, fuzzed, sodium],
-  kwargs: test_program,
+  dependencies: [base, boost, fuzzed, sodium, standard_headers],
+  kwargs: test_library,
 )
 
 test(

@@ -16,7 +16,7 @@ bool has_lost_threads = false;
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the sanitizers' names
+// NOLINTBEGIN(readability-identifier-naming): the sanitizers' names
 extern "C" {
 
 const char* __lsan_default_options() { return LOGGING "suppressions='" SUPPORT "/leaks.suppressions'"; }
@@ -26,4 +26,4 @@ const char* __tsan_default_options() { return LOGGING "suppressions='" SUPPORT "
 /// A forked child must abandon whatever its parent's other threads were using.
 int __lsan_is_turned_off() { return has_lost_threads ? 1 : 0; }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)

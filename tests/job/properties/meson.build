@@ -14,7 +14,7 @@ property_test = declare_dependency(
     files('cases.cpp', 'expectation.cpp', 'trial.cpp'),
     link_with: property_reference,
     dependencies: [algorithms, job_test],
-    kwargs: test_program,
+    kwargs: test_library,
   ),
   dependencies: [algorithms, job_test],
 )

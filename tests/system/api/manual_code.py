@@ -1,7 +1,7 @@
 """Compiles the C++ blocks of the README and of docs/. Usage: manual_code.py COMPILER FLAG...
 
 A block with a `main` must compile as it stands. Any other may rely on manual_context.hpp, and its statements are put in
-a coroutine.
+a coroutine. Those fragments are compiled together, since the headers take most of the time.
 """
 
 import os
@@ -26,21 +26,23 @@ def wrapped(page: Path, first_line: int, block: str) -> str:
             is_in_definition = line.endswith("{") if not is_in_definition else not line.startswith("}")
         elif not line.startswith("#include"):
             statements += placed
-    return f"namespace given::line_{first_line} {{\n{definitions}Task<> block() {{\n{statements}co_return;\n}}\n}}\n"
+    name = re.sub(r"\W", "_", f"{page.stem}_line_{first_line}")
+    return f"namespace given::{name} {{\n{definitions}Task<> block() {{\n{statements}co_return;\n}}\n}}\n"
 
 
-def sources_of(page: Path) -> list[str]:
-    text = page.read_text()
+def sources_of(pages: list[Path]) -> list[str]:
     programs, includes, fragments = [], "", ""
-    for block in re.finditer(r"^```cpp\n(.*?)^```$", text, re.DOTALL | re.MULTILINE):
-        first_line = text.count("\n", 0, block.start(1)) + 1
-        if "int main(" in block[1]:
-            programs.append(f'#line {first_line} "{page}"\n{block[1]}')
-        else:
-            includes += "".join(re.findall(r"^#include.*\n", block[1], re.MULTILINE))
-            fragments += wrapped(page, first_line, block[1])
+    for page in pages:
+        text = page.read_text()
+        for block in re.finditer(r"^```cpp\n(.*?)^```$", text, re.DOTALL | re.MULTILINE):
+            first_line = text.count("\n", 0, block.start(1)) + 1
+            if "int main(" in block[1]:
+                programs.append(f'#line {first_line} "{page}"\n{block[1]}')
+            else:
+                includes += "".join(re.findall(r"^#include.*\n", block[1], re.MULTILINE))
+                fragments += wrapped(page, first_line, block[1])
     if fragments:
-        programs.append(f'{includes}#include "{HERE}/manual_context.hpp"\n{fragments}')
+        programs.insert(0, f'{includes}#include "{HERE}/manual_context.hpp"\n{fragments}')
     return programs
 
 
@@ -49,7 +51,7 @@ def compiles(source: str) -> bool:
 
 
 def main() -> int:
-    sources = [source for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] for source in sources_of(page)]
+    sources = sources_of([ROOT / "README.md", *ROOT.glob("docs/*.md")])
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(compiles, sources))
     return 0 if results and all(results) else 1

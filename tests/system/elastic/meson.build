@@ -3,7 +3,7 @@ elastic_test = executable(
   'elastic_test',
   files('errors_test.cpp', 'jobs.cpp', 'losses_test.cpp', 'main.cpp', 'training_rank.cpp', 'state_test.cpp'),
   include_directories: '../..',
-  dependencies: [doctest, libtutti],
+  dependencies: [doctest, test_rank],
   kwargs: test_program,
 )
 elastic_paths = {'LAUNCHER_PROGRAM': tutti_program.full_path()}

@@ -2,8 +2,8 @@ transport_fixture = declare_dependency(
   link_with: static_library(
     'transport_fixture',
     files('peer.cpp', 'processes.cpp'),
-    dependencies: [doctest, shm_transport, ucx_transport],
-    kwargs: test_program,
+    dependencies: [doctest, shm_transport, standard_headers, ucx_transport],
+    kwargs: test_library,
   ),
   dependencies: [unit_test, shm_transport, ucx_transport],
 )
