@@ -80,8 +80,8 @@ placements = {
   ],
 }
 
-# The suite `slow` needs much memory, and runs only with `--suite slow`. CONTRIBUTING.md explains the other suites.
-add_test_setup('usual', exclude_suites: 'slow', is_default: true)
+# These suites run only with `--suite NAME`. CONTRIBUTING.md explains them, and `long`, `repeat` and `threads`.
+add_test_setup('usual', exclude_suites: ['slow', 'thorough'], is_default: true)
 
 # The suites that this machine lacks something for, each with the reason.
 not_built = {}

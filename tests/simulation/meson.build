@@ -18,5 +18,5 @@ simulation = executable(
 )
 
 seeds = get_option('b_sanitize') == 'none' ? '3000' : '300'
-test('simulation', simulation, args: ['run', seeds, '0'], suite: 'simulation', timeout: 180)
-test('simulated death at every step', simulation, args: ['sweep', '1', '0'], suite: 'simulation', timeout: 180)
+test('simulation', simulation, args: ['run', seeds, '0'], suite: ['simulation', 'long'], timeout: 180)
+test('simulated death at every step', simulation, args: ['sweep', '1', '0'], suite: ['simulation', 'long'], timeout: 180)

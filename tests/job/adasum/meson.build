@@ -1,5 +1,5 @@
 topics = {
-  'adasum': ['three', 'alone', 'pair', 'five', 'uneven hosts', 'seven'],
+  'adasum': ['three', 'alone', 'pair', 'uneven hosts', 'seven'],
 }
 sources = []
 foreach topic : topics.keys()

@@ -20,28 +20,29 @@ property_test = declare_dependency(
 )
 
 topics = {
-  'arithmetic': ['pair', 'alone', 'three', 'five on two hosts'],
-  'operations': ['pair', 'alone', 'three', 'two hosts', 'five on two hosts'],
+  'arithmetic': ['pair', 'alone', 'three on two hosts'],
+  'operations': ['pair', 'alone', 'three on two hosts'],
 }
 sources = []
 foreach topic : topics.keys()
   sources += topic + '_test.cpp'
 endforeach
 properties_test = executable('properties_test', sources, dependencies: property_test, kwargs: test_program)
-jobs += {'program': properties_test, 'topics': topics, 'suites': ['properties']}
+jobs += {'program': properties_test, 'topics': topics, 'suites': ['properties', 'long']}
 
-# Forcing each algorithm is the slowest case, and smaller placements have the same shapes.
+# Forcing each algorithm takes most of the time, so the larger placements do it only in the suite `thorough`.
 jobs += {
   'program': properties_test,
-  'topics': {'operations': ['five', 'dealt hosts']},
-  'arguments': '--test-case-exclude=every algorithm is right for any*',
-  'suites': ['properties', 'repeat'],
-}
-jobs += {
-  'program': properties_test,
-  'topics': {'operations': ['five in groups', 'five, reproducible']},
+  'topics': {'operations': ['even hosts', 'five in groups', 'five, reproducible']},
   'arguments': '--test-case=the automatic choice*',
   'suites': ['properties', 'repeat'],
+}
+larger = ['three', 'five', 'two hosts', 'five on two hosts', 'dealt hosts']
+jobs += {
+  'program': properties_test,
+  'topics': {'arithmetic': larger, 'operations': larger},
+  'suites': ['thorough', 'repeat'],
+  'options': {'timeout': 900},
 }
 
 jobs += {

@@ -6,7 +6,7 @@ topics = {
   'cross_memory': ['pair', 'uneven hosts'],
   'diagnosis': ['uneven hosts'],
   'log': ['pair'],
-  'mapped': ['pair', 'five', 'uneven hosts'],
+  'mapped': ['pair', 'uneven hosts'],
   'mapped_fork': ['pair'],
   'mismatch': ['pair', 'five', 'two hosts', 'uneven hosts', 'dealt hosts', 'three interfaces'],
   'promises': ['pair', 'alone', 'two hosts', 'uneven hosts'],

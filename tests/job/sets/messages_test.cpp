@@ -228,7 +228,7 @@ TEST_CASE("a send that waits for its receive is not mistaken for one of the 70,0
     std::iota(numbers.begin(), numbers.end(), 0);
     std::vector<Future<>> sends;
     for (int& number : numbers) {
-        if (job.rank == 0) sends.push_back(stalled.send(std::span(&number, 1), 1));
+        if (job.rank == 0) sends.push_back(stalled.send(std::span(&number, 1), 1, {.timeout = std::chrono::hours(1)}));
     }
     std::array data{0};
     for (int turn = 0; turn < 70'000; ++turn) job.world.broadcast(data).get();

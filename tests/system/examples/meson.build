@@ -1,7 +1,7 @@
 test(
   'model',
   executable('model_test', 'model_test.cpp', dependencies: [unit_test, trainer], kwargs: test_program),
-  suite: 'examples',
+  suite: ['examples', 'long'],
   timeout: 120,
 )
 
@@ -34,7 +34,7 @@ test(
   args: '--test-suite-exclude=gpu',
   env: example_paths,
   depends: example_programs,
-  suite: 'examples',
+  suite: ['examples', 'long'],
   timeout: 300,
 )
 
@@ -45,14 +45,14 @@ if has_cuda
     args: '--test-suite=gpu',
     env: example_paths + {'LD_LIBRARY_PATH': gpu_double_folder, 'CUDA_VISIBLE_DEVICES': '0,1,2,3'},
     depends: [example_programs, gpu_double],
-    suite: 'gpu',
+    suite: ['gpu', 'long'],
     timeout: 300,
   )
 endif
 
 # The program compares its result with the exact one.
 foreach placement : ['alone', 'five', 'six', 'uneven hosts']
-  test('grid, ' + placement, tutti_program, args: ['run', placements[placement], grid_example], suite: 'examples', timeout: 120)
+  test('grid, ' + placement, tutti_program, args: ['run', placements[placement], grid_example], suite: ['examples', 'long'], timeout: 120)
 endforeach
 
 test(
@@ -64,6 +64,6 @@ test(
     tutti_program,
     asio_example,
   ],
-  suite: 'examples',
+  suite: ['examples', 'long'],
   timeout: 120,
 )

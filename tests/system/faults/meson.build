@@ -9,7 +9,14 @@ fault_rank = executable(
 )
 
 foreach script : ['buffers', 'endings', 'forks', 'losses', 'surroundings']
-  test(script, find_program(script + '.sh'), args: [fault_rank, tutti_program], protocol: 'tap', suite: 'faults', timeout: 600)
+  test(
+    script,
+    find_program(script + '.sh'),
+    args: [fault_rank, tutti_program],
+    protocol: 'tap',
+    suite: script in ['endings', 'surroundings'] ? ['faults', 'long'] : 'faults',
+    timeout: 600,
+  )
 endforeach
 
 victim = executable('victim', 'victim.cpp', dependencies: test_rank, kwargs: test_program)

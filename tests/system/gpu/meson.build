@@ -2,7 +2,7 @@ has_example = get_option('examples')
 
 gpu_probe = executable('gpu_probe', 'gpu_probe.cpp', dependencies: [cuda_backend, cuda_headers], kwargs: test_program)
 
-test('bench', find_program('bench'), args: tutti_program, suite: 'gpu', timeout: 180, kwargs: on_the_double)
+test('bench', find_program('bench'), args: tutti_program, suite: ['gpu', 'long'], timeout: 180, kwargs: on_the_double)
 
 if has_example
   test('example', find_program('example'), args: [tutti_program, gpu_example], suite: 'gpu', timeout: 180, kwargs: on_the_double)
@@ -14,7 +14,7 @@ if has_example
       args: [meson.project_source_root() / 'scripts/test-gpus', gpu_double_folder],
       env: {'BUILD_DIR': meson.project_build_root()},
       depends: [gpu_double, gpu_example, gpu_probe, gpu_test, tutti_program],
-      suite: 'gpu',
+      suite: 'thorough',
       timeout: 300,
     )
   endif

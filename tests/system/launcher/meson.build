@@ -32,13 +32,13 @@ foreach topic : topics
     launcher_test,
     args: f'--source-file=*/@topic@_test.cpp',
     depends: [troubled_rank, tutti_program],
-    suite: 'launcher',
+    suite: topic in ['bench', 'disturbance', 'tuning'] ? ['launcher', 'long'] : 'launcher',
     timeout: 180,
   )
 endforeach
 
 foreach script : ['over-sshd', 'rendezvous']
-  test(script, find_program(script), args: [tutti_program, troubled_rank], suite: 'launcher', timeout: 180)
+  test(script, find_program(script), args: [tutti_program, troubled_rank], suite: ['launcher', 'long'], timeout: 180)
 endforeach
 
 test('help', find_program('help'), args: [tutti_program, meson.project_version()], suite: 'launcher')

@@ -14,7 +14,7 @@ test(
     dependencies: [unit_test, gpu_double_control, cuda_headers, threads],
     kwargs: test_program,
   ),
-  suite: 'gpu',
+  suite: ['gpu', 'long'],
   timeout: 120,
 )
 

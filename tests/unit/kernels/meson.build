@@ -8,6 +8,6 @@ test(
     dependencies: [unit_test, kernels, base, highway],
     kwargs: test_program + {'override_options': ['optimization=1']},
   ),
-  suite: 'kernels',
+  suite: ['kernels', 'long'],
   timeout: 120,
 )

@@ -15,6 +15,6 @@ test(
     dependencies: [unit_test, algorithms, base],
     kwargs: test_program + {'override_options': ['optimization=1']},
   ),
-  suite: 'schedules',
+  suite: ['schedules', 'long'],
   timeout: 120,
 )

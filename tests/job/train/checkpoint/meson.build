@@ -23,6 +23,6 @@ test(
   'killed',
   find_program('killed'),
   args: [tutti_program, executable('checkpoint_saver', 'saver.cpp', dependencies: test_rank, kwargs: test_program)],
-  suite: ['checkpoint', 'train'],
+  suite: ['checkpoint', 'train', 'long'],
   timeout: 180,
 )
