@@ -73,7 +73,7 @@ int tutti::cuda::select_device(const ProcessSet& set) {
     if (process.is_forked()) throw Error(Errc::closed, "a forked child is not a rank of its parent's job");
     try {
         if (!joined.gpu_obstacle.empty()) throw Error(Errc::system, "has no GPU: " + joined.gpu_obstacle);
-        gpu::Device& device = gpu::device_for_rank(joined.ranks[joined.rank].seat);  // slow, so without the lock
+        gpu::Device& device = gpu::device_for_rank(joined.ranks[joined.rank].gpu_rank);  // slow, so without the lock
         device.make_current();
         const auto hold = process.lock();
         if (RankState* state = process.open_state()) static_cast<gpu::DeviceContext&>(state->devices()).adopt(device);

@@ -99,7 +99,7 @@ void Process::start(uv_loop_t* host) {
     progress_thread_.emplace(engine_lock_, *progress_, *coordinator_, static_cast<ProgressThread::Listener&>(*this),
                              descriptors, settings_.liveness, joined_.gpu_obstacle.empty());
 
-    for (const Message& message : std::exchange(joined_.news, {})) on_message(message);
+    for (const Message& message : std::exchange(joined_.early_messages, {})) on_message(message);
 
     [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, on_fork_in_child);
     progress_thread_->start();

@@ -103,7 +103,7 @@ void BootstrapClient::read_messages() {
         } else if (auto* answer = std::get_if<TraceAnswer>(&*message)) {
             trace_answer_ = std::move(*answer);
         } else {
-            joined_.news.push_back(std::move(*message));
+            joined_.early_messages.push_back(std::move(*message));
         }
     }
 }
@@ -111,7 +111,7 @@ void BootstrapClient::read_messages() {
 /// A replacement joins a running job, in which ranks come and go. It only needs one of its memory senders to live.
 void BootstrapClient::throw_if_senders_lost() const {
     std::size_t senders_left = memory_senders_.size();
-    for (const Message& message : joined_.news) {
+    for (const Message& message : joined_.early_messages) {
         const auto* gone = std::get_if<Gone>(&message);
         if (gone != nullptr && !gone->left && std::ranges::binary_search(memory_senders_, gone->rank) &&
             --senders_left == 0)

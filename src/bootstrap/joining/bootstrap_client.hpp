@@ -8,7 +8,8 @@
 
 namespace tutti::detail {
 
-/// Talks to the coordinator during start-up. Messages that are meant for later go to `Joined::news`. It throws `Error`.
+/// Talks to the coordinator during start-up. Messages that are meant for later go to `Joined::early_messages`. It
+/// throws `Error`.
 class BootstrapClient {
 public:
     BootstrapClient(Joined& joined, const Settings& settings, bool is_replacement);

@@ -13,18 +13,18 @@ JobTopology::JobTopology(const std::vector<PeerInfo>& infos, const std::vector<C
     }
     for (const auto& [name, machine] : machines) crowded_[name] = machine.first > machine.second.size();
 
-    std::map<int, int> seats_given;
+    std::map<int, int> gpu_ranks_given;
     for (const PeerInfo& info : infos) {
         Locality& rank = first_ranks_.emplace_back(locate(info));
         rank.caches = caches.at(first_ranks_.size() - 1);
-        if (info.has_gpu) rank.seat = seats_given[rank.machine]++;
+        if (info.has_gpu) rank.gpu_rank = gpu_ranks_given[rank.machine]++;
     }
 }
 
 Locality JobTopology::locate_replacement(const PeerInfo& info) {
     Locality rank = locate(info);
     rank.caches = first_ranks_.at(info.place).caches;
-    if (info.has_gpu) rank.seat = std::max(first_ranks_.at(info.place).seat, 0);
+    if (info.has_gpu) rank.gpu_rank = std::max(first_ranks_.at(info.place).gpu_rank, 0);
     return rank;
 }
 

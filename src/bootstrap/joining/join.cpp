@@ -160,7 +160,7 @@ Joined join(const Settings& settings, const Placement& placement) {
     if (placement.is_alone()) {
         require_interfaces(settings);
         joined.tuning = load_tuning(settings);
-        joined.ranks = {{.host = 0, .seat = joined.gpu_obstacle.empty() ? 0 : -1}};
+        joined.ranks = {{.host = 0, .gpu_rank = joined.gpu_obstacle.empty() ? 0 : -1}};
         if (joined.gpu_obstacle.empty()) gpu::prepare_environment(settings.interfaces);
         return joined;
     }

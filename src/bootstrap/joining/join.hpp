@@ -27,7 +27,7 @@ struct Joined {
     std::unique_ptr<ShmTransport> shm;                 ///< Null if this rank stays alone on its host.
     std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.
     std::vector<std::string> rail_devices;             ///< The interfaces that each may use, with commas between them.
-    std::vector<Message> news;                         ///< What the coordinator said meanwhile.
+    std::vector<Message> early_messages;               ///< What the coordinator said meanwhile.
     std::string gpu_obstacle;                          ///< Why this rank may not pass device buffers, or empty.
     std::size_t connection_descriptors = 0;            ///< The most that connections to other hosts take.
 
