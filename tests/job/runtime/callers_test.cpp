@@ -84,9 +84,15 @@ Task<> wait_until(std::function<bool()> condition) {
     while (!condition()) co_await sleep_for(1ms);
 }
 
-Task<> yield_until(std::function<bool()> condition) {
-    while (!condition()) co_await sleep_for(0ms);
+/// Each `Term` gives another coroutine.
+template <int Term>
+Task<> reduce_and_fulfil(ProcessSet set, Promise done) {
+    const int sum = co_await set.allreduce_value(Term);
+    CHECK(sum >= Term);
+    done.fulfil();
 }
+
+Task<> await_future(Future<> future) { co_await future; }
 
 Task<> wait_for_sum(ProcessSet /*unused*/, const Metrics& metrics) {
     while (!metrics.sums[0]) co_await sleep_for(1ms);
@@ -254,21 +260,20 @@ TEST_CASE("a task that only one rank has may be listed between two that share a 
 TEST_CASE("ranks that spawn different tasks in each step are never taken to have the same") {
     Job job;
     SKIP_IF(job.size > 2);
-    const auto run_spawned = [&](Task<> task, const std::optional<int>& sum) {
-        job.runtime.spawn(std::move(task));
-        job.runtime.run(yield_until([&] { return sum.has_value(); }));
+    const auto run_spawned = [&](Task<> (*coroutine)(ProcessSet, Promise), const ProcessSet& set) {
+        Promise done;
+        Future<> finished = done.future();
+        job.runtime.spawn(coroutine(set, std::move(done)));
+        job.runtime.run(await_future(std::move(finished)));
     };
-    int task_of_last = 0;
-    SUBCASE("their coroutines differ") { task_of_last = 1; }
+    auto coroutine = reduce_and_fulfil<1>;
+    SUBCASE("their coroutines differ") {
+        if (job.is_last()) coroutine = reduce_and_fulfil<100>;
+    }
     SUBCASE("one has spawned more before") {
-        Metrics metrics;
-        if (job.rank == 0) run_spawned(reduce_loss(job.world.subset({0}), metrics), metrics.sums[0]);
+        if (job.rank == 0) run_spawned(coroutine, job.world.subset({0}));
     }
-    for (int step = 0; step < 40'000; ++step) {
-        Metrics metrics;
-        const int task = job.is_last() ? task_of_last : 0;
-        run_spawned((task == 0 ? reduce_loss : reduce_accuracy)(job.world, metrics), metrics.sums[task]);
-    }
+    for (int step = 0; step < 40'000; ++step) run_spawned(coroutine, job.world);
 }
 
 TEST_CASE("tasks may share a set if they call it in the same order on all ranks") {
