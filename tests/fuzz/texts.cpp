@@ -2,13 +2,13 @@
 // connected to.
 #include <cstdlib>
 
-#include "control/address.hpp"
 #include "bootstrap/environment.hpp"
-#include "launcher/hostfile.hpp"
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
 #include "bootstrap/tuning_text.hpp"
+#include "control/address.hpp"
 #include "fuzz/target.hpp"
+#include "launcher/hostfile.hpp"
 
 namespace tutti::fuzz {
 
