@@ -68,7 +68,7 @@ tutti::Task<> divide_cores(tutti::ProcessSet world) {
 /// Refuses choices that conflict, before the data is read.
 void check_strategy(const Job& job) {
     try {
-        const tutti::train::Trainer trial(job.world, job.flags.strategy, [](std::int64_t) {});
+        const tutti::train::Trainer unused(job.world, job.flags.strategy, [](std::int64_t) {});
     } catch (const tutti::Error& error) {
         throw UsageError(error.what());
     }

@@ -57,7 +57,7 @@ public:
     static std::shared_ptr<void> gradient_memory(Parameter parameter) noexcept;
 
 private:
-    Run& run_;
+    TrainerImpl& impl_;
 };
 
 }  // namespace tutti::train::detail

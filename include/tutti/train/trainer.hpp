@@ -24,8 +24,8 @@ class Classifier;
 class Elastic;
 
 namespace detail {
-struct Entry;
-class Run;
+struct ParameterEntry;
+class TrainerImpl;
 class TrainerAccess;
 }  // namespace detail
 
@@ -83,14 +83,14 @@ public:
 
 private:
     friend class Trainer;
-    friend detail::Run;
+    friend detail::TrainerImpl;
     friend detail::TrainerAccess;
 
-    explicit Parameter(detail::Entry& entry) noexcept : entry_(&entry) {}
+    explicit Parameter(detail::ParameterEntry& entry) noexcept : entry_(&entry) {}
 
     void* host_gradient(ElementType type) const;
 
-    detail::Entry* entry_;
+    detail::ParameterEntry* entry_;
 };
 
 /// What the adaptive period of local SGD needs to know.
@@ -210,7 +210,7 @@ private:
     friend Elastic;
     friend detail::TrainerAccess;
 
-    std::unique_ptr<detail::Run> run_;
+    std::unique_ptr<detail::TrainerImpl> impl_;
 };
 
 }  // namespace tutti::train

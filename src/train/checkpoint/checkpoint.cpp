@@ -35,8 +35,8 @@ parts::Sharers Checkpoint::State::summarize(const ProcessSet& sharers) const {
     return {set.rank_of(sharers.members().front()), sharers.size(), fingerprint};
 }
 
-parts::Request Checkpoint::State::request(std::filesystem::path folder, std::optional<std::int64_t> step) const {
-    parts::Request made{set, {}, fault, std::move(folder), step, provenance};
+parts::CheckpointCall Checkpoint::State::call(std::filesystem::path folder, std::optional<std::int64_t> step) const {
+    parts::CheckpointCall made{set, {}, fault, std::move(folder), step, known};
     for (const auto& [name, tensor] : tensors) made.tensors.push_back(tensor);
     return made;
 }
@@ -51,7 +51,7 @@ void Checkpoint::add(std::string_view name, Buffer tensor) { add(name, tensor, s
 void Checkpoint::add(std::string_view name, Buffer tensor, const ProcessSet& sharers) {
     state_->add(name, tensor, [&](parts::Description& description) {
         if (!sharers.included()) return;
-        description.holding = parts::Holding::shared;
+        description.distribution = parts::Distribution::shared;
         description.sharers = state_->summarize(sharers);
     });
 }
@@ -66,20 +66,20 @@ void Checkpoint::add_shard(std::string_view name, Buffer rows, std::size_t first
             throw Error(Errc::invalid_argument, fmt::format("its {} rows from row {} on do not lie within {}",
                                                             description.shape[0], first_row, total_rows));
         }
-        description.holding = parts::Holding::shard;
+        description.distribution = parts::Distribution::shard;
         description.first_row = first_row;
         description.total_rows = total_rows;
     });
 }
 
 Task<> Checkpoint::save(std::filesystem::path folder, std::int64_t step, SaveOptions options) const {
-    parts::Request request = state_->request(std::move(folder), step);
-    request.overwrites = options.overwrite;
-    return parts::save(std::move(request));
+    parts::CheckpointCall call = state_->call(std::move(folder), step);
+    call.overwrites = options.overwrite;
+    return parts::save(std::move(call));
 }
 
 Task<std::optional<std::int64_t>> Checkpoint::load(std::filesystem::path folder) const {
-    return parts::load(state_->request(std::move(folder), std::nullopt));
+    return parts::load(state_->call(std::move(folder), std::nullopt));
 }
 
 }  // namespace tutti::train

@@ -118,14 +118,14 @@ Draft::Draft(const fs::path& folder, std::int64_t step) : folder_(make_durable_f
     if (::flock(lock_.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
         throw Error(Errc::invalid_argument, "another save is using the folder; give each checkpoint its own");
     }
-    inspect_and_clear_debris();
+    inspect_and_clear_leftovers();
     manifest_file_ = File::create(folder_ / draft_name(stem_));
     flush_folder(folder_);
 }
 
 Draft::~Draft() { ::flock(lock_.get(), LOCK_UN); }  // closing is not enough once a child has been forked
 
-void Draft::inspect_and_clear_debris() {
+void Draft::inspect_and_clear_leftovers() {
     std::set<std::string> live;
     try {
         if (const std::optional<std::string> text = read_manifest_text(folder_)) {

@@ -61,7 +61,7 @@ public:
     void discard() const;
 
 private:
-    void inspect_and_clear_debris();
+    void inspect_and_clear_leftovers();
 
     std::filesystem::path folder_;
     std::string stem_;

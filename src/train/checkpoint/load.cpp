@@ -37,43 +37,43 @@ File open_listed(const std::filesystem::path& folder, const Manifest::File& list
     return std::move(*file);
 }
 
-void verify(const File& file, const Manifest::File& listed, std::vector<Transfer>& transfers) {
+void verify(const File& file, const Manifest::File& listed, std::vector<FileRead>& reads) {
     const std::string header = read_header(file, listed.name);
     if (checksum_of(header) != listed.header_checksum) throw_damaged(listed.name, "its header's checksum is wrong");
-    const Placements placements = decode_header(header, file.size(), listed.name);
+    const ByteRanges ranges = decode_header(header, file.size(), listed.name);
 
     std::vector<std::byte> piece;
-    for (Transfer& transfer : transfers) {
-        const Description& tensor = *transfer.tensor;
-        const auto found = placements.find(tensor.name);
-        if (found == placements.end()) throw_damaged(listed.name, "it lacks " + quote(tensor.name));
-        const ByteRange& placement = found->second;
-        if (placement.dtype != dtype_of(tensor.type) || placement.shape != transfer.part->shape ||
-            placement.bytes != byte_count(tensor.type, placement.shape)) {
+    for (FileRead& read : reads) {
+        const Description& tensor = *read.tensor;
+        const auto found = ranges.find(tensor.name);
+        if (found == ranges.end()) throw_damaged(listed.name, "it lacks " + quote(tensor.name));
+        const ByteRange& range = found->second;
+        if (range.dtype != dtype_of(tensor.type) || range.shape != read.part->shape ||
+            range.bytes != byte_count(tensor.type, range.shape)) {
             throw_damaged(listed.name, quote(tensor.name) + " is not as the manifest says");
         }
         Checksum checksum;
-        for (std::size_t done = 0; done < placement.bytes; done += piece_bytes) {
-            piece.resize(std::min(piece_bytes, placement.bytes - done));
-            file.read(placement.offset + done, piece);
+        for (std::size_t done = 0; done < range.bytes; done += piece_bytes) {
+            piece.resize(std::min(piece_bytes, range.bytes - done));
+            file.read(range.offset + done, piece);
             checksum.add(piece);
         }
-        if (checksum.finish() != transfer.part->checksum) {
+        if (checksum.finish() != read.part->checksum) {
             throw_damaged(listed.name, fmt::format("the checksum of {} is wrong", quote(tensor.name)));
         }
-        transfer.part_offset = placement.offset;
+        read.part_offset = range.offset;
     }
 }
 
-void fill(const File& file, const std::vector<Transfer>& transfers) {
+void fill(const File& file, const std::vector<FileRead>& reads) {
     std::vector<std::byte> piece;
-    for (const Transfer& transfer : transfers) {
-        const Buffer& target = transfer.target;
+    for (const FileRead& read : reads) {
+        const Buffer& target = read.target;
         const std::size_t stride = std::max<std::size_t>(piece_bytes / target.element_size(), 1);
         for (std::size_t done = 0; done < target.count(); done += stride) {
             const std::size_t count = std::min(stride, target.count() - done);
             piece.resize(count * target.element_size());
-            file.read(transfer.part_offset + transfer.skipped_bytes + done * target.element_size(), piece);
+            file.read(read.part_offset + read.skipped_bytes + done * target.element_size(), piece);
             cuda::copy(piece, target.slice(done, count));
         }
     }
@@ -85,27 +85,27 @@ std::string manifest_checksum(const std::optional<FoundManifest>& found) {
 }
 
 /// One try at loading whatever checkpoint the folder has when the try begins.
-class Reading {
+class LoadAttempt {
 public:
-    Reading(const Request& request, const Census& census) : request_(request), census_(census) {}
+    LoadAttempt(const CheckpointCall& call, const TensorTable& table) : call_(call), table_(table) {}
 
     /// A collective.
     Task<std::optional<std::int64_t>> run() {
-        co_await attempt(request_, [this] { open(); });
-        const auto checksums = co_await request_.set.allgather_value(checksum_, {.name = "checkpoint"});
+        co_await offload_together(call_, [this] { open(); });
+        const auto checksums = co_await call_.set.allgather_value(checksum_, {.name = "checkpoint"});
         expect_one_manifest(checksums);
         if (folder_.empty()) co_return std::nullopt;
 
-        co_await attempt(request_, [this] {
-            for (auto& entry : transfers_) {
+        co_await offload_together(call_, [this] {
+            for (auto& entry : reads_) {
                 with_file(entry.first,
                           [&](const File& file) { verify(file, manifest_.files[entry.first], entry.second); });
             }
         });
         has_filled_ = true;
-        co_await attempt(request_, [this] { fill_all(); });
-        request_.provenance->identities.insert(identity_of(manifest_));
-        if (request_.set.rank() == 0) {
+        co_await offload_together(call_, [this] { fill_all(); });
+        call_.known->identities.insert(identity_of(manifest_));
+        if (call_.set.rank() == 0) {
             log_dropped_copies();
             log_missing_state();
         }
@@ -115,15 +115,15 @@ public:
     /// A collective. Whether some member finds another manifest than `run` did, or finds it in another place.
     Task<bool> is_outdated() const {
         bool has_changed = false;
-        co_await attempt(request_, [&] {
+        co_await offload_together(call_, [&] {
             try {
-                const std::optional<FoundManifest> found = find_manifest(request_.folder);
+                const std::optional<FoundManifest> found = find_manifest(call_.folder);
                 has_changed = manifest_checksum(found) != checksum_ || (found && found->folder != folder_);
             } catch (const std::exception&) {
                 has_changed = checksum_.has_value();
             }
         });
-        co_return co_await request_.set.any(has_changed, {.name = "checkpoint"});
+        co_return co_await call_.set.any(has_changed, {.name = "checkpoint"});
     }
 
     bool members_disagree() const noexcept { return members_disagree_; }
@@ -131,13 +131,13 @@ public:
 
 private:
     void open() {
-        const std::optional<FoundManifest> found = find_manifest(request_.folder);
+        const std::optional<FoundManifest> found = find_manifest(call_.folder);
         checksum_ = manifest_checksum(found);
         if (!found) return;
         folder_ = found->folder;
         manifest_ = decode_manifest(found->text);
-        transfers_ = plan(request_, census_, manifest_);
-        for (const auto& [index, list] : transfers_) {
+        reads_ = plan(call_, table_, manifest_);
+        for (const auto& [index, list] : reads_) {
             if (open_files_.size() == max_open_files) break;
             open_files_.emplace(index, open_listed(folder_, manifest_.files[index]));
         }
@@ -150,52 +150,51 @@ private:
     }
 
     void fill_all() const try {
-        for (const auto& entry : transfers_)
-            with_file(entry.first, [&](const File& file) { fill(file, entry.second); });
+        for (const auto& entry : reads_) with_file(entry.first, [&](const File& file) { fill(file, entry.second); });
     } catch (const Error& error) {
         throw Error(error.code(), fmt::format("{} (the tensors are partly loaded)", error.what()));
     }
 
     void expect_one_manifest(const std::vector<std::optional<std::string>>& checksums) {
-        for (int rank = 1; rank < request_.set.size(); ++rank) {
+        for (int rank = 1; rank < call_.set.size(); ++rank) {
             if (checksums[rank] == checksums[0]) continue;
             members_disagree_ = true;
-            request_.fail(Errc::invalid_argument,
-                          fmt::format("ranks {} and {} do not find the same checkpoint; {}", request_.set.members()[0],
-                                      request_.set.members()[rank], shared_folder_advice),
-                          {0, rank});
+            call_.fail(Errc::invalid_argument,
+                       fmt::format("ranks {} and {} do not find the same checkpoint; {}", call_.set.members()[0],
+                                   call_.set.members()[rank], shared_folder_advice),
+                       {0, rank});
         }
     }
 
     void log_dropped_copies() const {
-        std::vector<std::string> names = tensors_with_dropped_copies(census_, manifest_);
+        std::vector<std::string> names = tensors_with_dropped_copies(table_, manifest_);
         if (names.empty()) return;
         for (std::string& name : names) name = quote(name);
         log_warning(
             fmt::format("the checkpoint in {}, which {} ranks saved and {} load, has more copies of {} than "
                         "there are members or sets to take them; the last copies are dropped",
-                        quote(request_.folder.native()), manifest_.ranks, census_.size(), fmt::join(names, ", ")));
+                        quote(call_.folder.native()), manifest_.ranks, table_.size(), fmt::join(names, ", ")));
     }
 
     /// After its prefix, the name of a trainer's tensor says in words what it is part of, up to the next slash.
     void log_missing_state() const {
         std::set<std::string_view> parts;
-        for (const Tensor& tensor : request_.tensors) {
+        for (const Tensor& tensor : call_.tensors) {
             if (manifest_.tensors.contains(tensor.description.name)) continue;
             const std::string_view name = std::string_view(tensor.description.name).substr(trainer_prefix.size());
             parts.insert(name.substr(0, name.find('/')));
         }
         if (parts.empty()) return;
         log_warning(fmt::format("the checkpoint in {} lacks {}, for which this run keeps what it has",
-                                quote(request_.folder.native()), fmt::join(parts, " and ")));
+                                quote(call_.folder.native()), fmt::join(parts, " and ")));
     }
 
-    const Request& request_;
-    const Census& census_;
+    const CheckpointCall& call_;
+    const TensorTable& table_;
     std::optional<std::string> checksum_;  // nothing if looking for the manifest failed
     std::filesystem::path folder_;         // empty if there is no checkpoint
     Manifest manifest_;
-    Transfers transfers_;
+    FileReads reads_;
     std::map<std::size_t, File> open_files_;
     bool members_disagree_ = false;
     bool has_filled_ = false;
@@ -205,30 +204,30 @@ private:
 
 /// Another job's save makes a reading fail, if it comes between two members' looks or removes a file too soon. So an
 /// error counts only if the folder is still as the reading found it.
-Task<std::optional<std::int64_t>> load(Request request) {
-    const Census census = co_await take_census(request);
+Task<std::optional<std::int64_t>> load(CheckpointCall call) {
+    const TensorTable table = co_await gather_tensor_table(call);
     const auto start = std::chrono::steady_clock::now();
     std::exception_ptr error;
     bool is_partly_loaded = false;
     for (int disagreements = 0; disagreements < max_disagreements;) {
-        Reading reading(request, census);
+        LoadAttempt attempt(call, table);
         try {
-            const std::optional<std::int64_t> step = co_await reading.run();
+            const std::optional<std::int64_t> step = co_await attempt.run();
             if (!step && error) break;  // a checkpoint that has vanished is no fresh start
             co_return step;
         } catch (const Error&) {
-            if (request.set.failed()) throw;
+            if (call.set.failed()) throw;
             if (!is_partly_loaded) error = std::current_exception();
-            is_partly_loaded |= reading.has_filled();
+            is_partly_loaded |= attempt.has_filled();
         }
-        const bool is_outdated = co_await reading.is_outdated();
-        if (!is_outdated && !reading.members_disagree()) break;
+        const bool is_outdated = co_await attempt.is_outdated();
+        if (!is_outdated && !attempt.members_disagree()) break;
         disagreements = is_outdated ? 0 : disagreements + 1;
 
         const auto spent = std::chrono::floor<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
-        const bool is_late = co_await request.set.any(spent > request.set.timeout(), {.name = "checkpoint"});
+        const bool is_late = co_await call.set.any(spent > call.set.timeout(), {.name = "checkpoint"});
         if (is_late && is_outdated && !is_partly_loaded)
-            request.fail(Errc::timeout, "another job keeps replacing it before it can be read; load a copy of it", {});
+            call.fail(Errc::timeout, "another job keeps replacing it before it can be read; load a copy of it", {});
         if (is_late) break;
     }
     std::rethrow_exception(error);

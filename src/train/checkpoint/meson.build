@@ -1,7 +1,7 @@
 train_libraries += static_library(
   'train_checkpoint',
   files(
-    'agreement.cpp',
+    'call.cpp',
     'checkpoint.cpp',
     'checksum.cpp',
     'file.cpp',

@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <optional>
 
-#include "train/checkpoint/agreement.hpp"
+#include "train/checkpoint/call.hpp"
 
 namespace tutti::detail::checkpoint {
 
-Task<> save(Request request);
-Task<std::optional<std::int64_t>> load(Request request);
+Task<> save(CheckpointCall call);
+Task<std::optional<std::int64_t>> load(CheckpointCall call);
 
 }  // namespace tutti::detail::checkpoint

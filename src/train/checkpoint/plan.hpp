@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "train/checkpoint/agreement.hpp"
+#include "train/checkpoint/call.hpp"
 #include "train/checkpoint/manifest.hpp"
 
 namespace tutti::detail::checkpoint {
 
 /// Some bytes of a saved part, and where they go.
-struct Transfer {
+struct FileRead {
     const Description* tensor;
     const Manifest::Part* part;
     std::size_t skipped_bytes;
@@ -20,13 +20,13 @@ struct Transfer {
 };
 
 /// By the index of the file.
-using Transfers = std::map<std::size_t, std::vector<Transfer>>;
+using FileReads = std::map<std::size_t, std::vector<FileRead>>;
 
-/// This member's transfers, which point into `request` and `manifest`. Throws `Errc::mismatch` if the checkpoint has
+/// This member's transfers, which point into `call` and `manifest`. Throws `Errc::mismatch` if the checkpoint has
 /// other tensors.
-Transfers plan(const Request& request, const Census& census, const Manifest& manifest);
+FileReads plan(const CheckpointCall& call, const TensorTable& table, const Manifest& manifest);
 
 /// The names of the added tensors of which some saved copy goes to no member.
-std::vector<std::string> tensors_with_dropped_copies(const Census& census, const Manifest& manifest);
+std::vector<std::string> tensors_with_dropped_copies(const TensorTable& table, const Manifest& manifest);
 
 }  // namespace tutti::detail::checkpoint

@@ -6,7 +6,7 @@
 namespace tutti::detail::checkpoint {
 
 /// The checkpoints that a run has loaded or begun to write, as far as one member knows. The run may replace those.
-struct Provenance {
+struct KnownCheckpoints {
     std::set<std::string> identities;  ///< See `identity_of`.
 };
 

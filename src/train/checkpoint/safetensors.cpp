@@ -71,19 +71,19 @@ std::string read_header(const File& file, std::string_view name) {
     return file.read_text(0, length_bytes + length);
 }
 
-Placements decode_header(std::string_view header, std::size_t file_bytes, std::string_view name) try {
+ByteRanges decode_header(std::string_view header, std::size_t file_bytes, std::string_view name) try {
     const auto entries = nlohmann::json::parse(header.substr(length_bytes));
-    Placements placements;
+    ByteRanges ranges;
     for (const auto& [key, entry] : entries.get_ref<const nlohmann::json::object_t&>()) {
         if (key == metadata_key) continue;
         const auto offsets = entry.at("data_offsets").get<Extents>();
         if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > file_bytes - header.size()) {
             throw_damaged(name, quote(key) + " does not lie within it");
         }
-        placements[key] = {entry.at("dtype").get<std::string>(), entry.at("shape").get<Extents>(),
-                           header.size() + offsets[0], offsets[1] - offsets[0]};
+        ranges[key] = {entry.at("dtype").get<std::string>(), entry.at("shape").get<Extents>(),
+                       header.size() + offsets[0], offsets[1] - offsets[0]};
     }
-    return placements;
+    return ranges;
 } catch (const nlohmann::json::exception&) {
     throw_damaged(name, "it has no safetensors header");
 }

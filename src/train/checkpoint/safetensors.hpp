@@ -20,7 +20,7 @@ struct ByteRange {
     std::size_t bytes = 0;
 };
 
-using Placements = std::map<std::string, ByteRange>;
+using ByteRanges = std::map<std::string, ByteRange>;
 
 bool is_tensor_name(std::string_view name);
 
@@ -35,6 +35,6 @@ std::string encode_header(std::span<const Tensor* const> tensors);
 
 /// These two throw `Errc::invalid_argument` if the file called `name` is damaged.
 std::string read_header(const File& file, std::string_view name);
-Placements decode_header(std::string_view header, std::size_t file_bytes, std::string_view name);
+ByteRanges decode_header(std::string_view header, std::size_t file_bytes, std::string_view name);
 
 }  // namespace tutti::detail::checkpoint

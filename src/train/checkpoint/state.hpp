@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "train/checkpoint/agreement.hpp"
+#include "train/checkpoint/call.hpp"
 
 namespace tutti::train {
 
@@ -19,14 +19,14 @@ struct Checkpoint::State {
     void add(std::string_view name, const Buffer& buffer, const std::function<void(parts::Description&)>& refine);
 
     parts::Sharers summarize(const ProcessSet& sharers) const;
-    parts::Request request(std::filesystem::path folder, std::optional<std::int64_t> step) const;
+    parts::CheckpointCall call(std::filesystem::path folder, std::optional<std::int64_t> step) const;
 
     ProcessSet set;
     std::map<std::string, parts::Tensor> tensors;
     std::string fault;
 
     /// Never null. Checkpoints that belong to one run may share it.
-    std::shared_ptr<parts::Provenance> provenance = std::make_shared<parts::Provenance>();
+    std::shared_ptr<parts::KnownCheckpoints> known = std::make_shared<parts::KnownCheckpoints>();
 };
 
 }  // namespace tutti::train

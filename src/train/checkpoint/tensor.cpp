@@ -57,7 +57,7 @@ std::size_t byte_count(ElementType type, const Extents& shape) {
     return static_cast<std::size_t>(bytes);
 }
 
-std::string form_text(ElementType type, const Extents& shape) {
+std::string type_and_shape_text(ElementType type, const Extents& shape) {
     return fmt::format("{} [{}]", name_of(type), fmt::join(shape, ", "));
 }
 

@@ -20,7 +20,7 @@ inline constexpr std::string_view trainer_prefix = "__trainer__/";
 
 using Extents = std::vector<std::size_t>;
 
-enum class Holding : std::uint8_t { shared, own, shard };
+enum class Distribution : std::uint8_t { shared, own, shard };
 
 /// Stands for a list of members, which would be too long to send with each tensor.
 struct Sharers {
@@ -35,14 +35,14 @@ struct Description {
     std::string name;
     ElementType type = ElementType::uint8;  ///< Never opaque: such elements are described as their bytes.
     Extents shape;                          ///< Never empty.
-    Holding holding = Holding::own;
+    Distribution distribution = Distribution::own;
     Sharers sharers;
     std::size_t first_row = 0;
     std::size_t total_rows = 0;
 };
 
 void tutti_serialize(auto& archive, Description& value) {
-    archive(value.name, value.type, value.shape, value.holding, value.sharers, value.first_row, value.total_rows);
+    archive(value.name, value.type, value.shape, value.distribution, value.sharers, value.first_row, value.total_rows);
 }
 
 struct Tensor {
@@ -60,6 +60,6 @@ void await_thread_streams(const std::vector<Tensor>& tensors);
 std::size_t byte_count(ElementType type, const Extents& shape);
 
 /// "float32 [3, 4]".
-std::string form_text(ElementType type, const Extents& shape);
+std::string type_and_shape_text(ElementType type, const Extents& shape);
 
 }  // namespace tutti::detail::checkpoint

@@ -105,7 +105,7 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
     }
 
     template <class T>
-    Task<T> heralded(Task<T> call, bool is_backward, bool adds) {
+    Task<T> after_hook(Task<T> call, bool is_backward, bool adds) {
         if (hook) co_await hook(is_backward, adds);
         co_return co_await call;
     }
@@ -195,7 +195,7 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
     // Of the last forward.
     bool follows_forward = false;
     std::uint64_t fingerprint = 0;
-    Batch batch;
+    GatheredBatch batch;
     std::vector<std::size_t> row_counts;
     Share own_rows;
 
@@ -221,19 +221,19 @@ std::span<const float> Classifier::parameters() const noexcept { return state_->
 std::span<const std::int64_t> Classifier::predictions() const noexcept { return state_->predictions; }
 
 Task<Score> Classifier::forward(std::span<const float> features, std::span<const std::int64_t> labels) {
-    return state_->heralded(state_->forward(features, labels), false, false);
+    return state_->after_hook(state_->forward(features, labels), false, false);
 }
 
 Task<> Classifier::backward(std::span<float> feature_gradient, std::span<float> parameter_gradient,
                             BackwardOptions options) {
-    return state_->heralded(state_->backward(feature_gradient, parameter_gradient, options), true, options.adds);
+    return state_->after_hook(state_->backward(feature_gradient, parameter_gradient, options), true, options.adds);
 }
 
 void detail::SharedClassifier::set_hook(Hook hook) noexcept { classifier_.state_->hook = std::move(hook); }
 
-Task<> detail::SharedClassifier::follow_forward() { co_await classifier_.state_->forward({}, {}); }
+Task<> detail::SharedClassifier::shadow_forward() { co_await classifier_.state_->forward({}, {}); }
 
-Task<> detail::SharedClassifier::follow_backward(std::span<float> parameter_gradient, bool adds) {
+Task<> detail::SharedClassifier::shadow_backward(std::span<float> parameter_gradient, bool adds) {
     return classifier_.state_->backward({}, parameter_gradient, {.adds = adds});
 }
 

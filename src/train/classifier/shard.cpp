@@ -87,7 +87,7 @@ std::uint64_t Shard::fingerprint() const noexcept {
     return hash;
 }
 
-std::vector<RowSummary> Shard::summarize(const Batch& batch) {
+std::vector<RowSummary> Shard::summarize(const GatheredBatch& batch) {
     std::vector<RowSummary> summaries(batch.labels.size());
     for (std::size_t offset = 0; offset < classes_.count; offset += tile_classes) {
         const MatrixView weights = weights_of(part_from(offset, tile_classes, classes_.count));
@@ -105,7 +105,7 @@ std::vector<RowSummary> Shard::summarize(const Batch& batch) {
     return summaries;
 }
 
-std::vector<float> Shard::differentiate(const Batch& batch, std::span<const RowScale> scales,
+std::vector<float> Shard::differentiate(const GatheredBatch& batch, std::span<const RowScale> scales,
                                         std::span<float> parameter_gradient, bool adds) {
     std::vector<float> input_gradient(batch.inputs.size());
     std::vector<float> tile_gradient;

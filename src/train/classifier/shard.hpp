@@ -31,7 +31,7 @@ struct RowScale {
 };
 
 /// All members' rows, each of `row_length` inputs: the features and a one for the bias, or for ArcFace unit vectors.
-struct Batch {
+struct GatheredBatch {
     std::vector<float> inputs;
     std::vector<std::int64_t> labels;
 };
@@ -50,10 +50,10 @@ public:
     std::uint64_t fingerprint() const noexcept;
 
     /// One for each row.
-    std::vector<RowSummary> summarize(const Batch& batch);
+    std::vector<RowSummary> summarize(const GatheredBatch& batch);
 
     /// Returns these classes' term of the gradient with respect to the batch's inputs.
-    std::vector<float> differentiate(const Batch& batch, std::span<const RowScale> scales,
+    std::vector<float> differentiate(const GatheredBatch& batch, std::span<const RowScale> scales,
                                      std::span<float> parameter_gradient, bool adds);
 
 private:

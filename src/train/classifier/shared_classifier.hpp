@@ -21,8 +21,8 @@ public:
     void set_hook(Hook hook) noexcept;
 
     /// Takes part in the other members' call with no rows, and without the herald.
-    Task<> follow_forward();
-    Task<> follow_backward(std::span<float> parameter_gradient, bool adds);
+    Task<> shadow_forward();
+    Task<> shadow_backward(std::span<float> parameter_gradient, bool adds);
 
 private:
     Classifier classifier_;

@@ -20,34 +20,34 @@ const char* kind_text(MetricKind kind) {
     return texts.at(static_cast<std::size_t>(kind));
 }
 
-struct Tally {
+struct MetricTotal {
     double value = 0;  ///< Of a mean, the weighted sum.
     double weight = 0;
 };
 
 using MetricKey = std::pair<std::string, MetricKind>;
-using Tallies = std::map<MetricKey, Tally>;
+using MetricTotals = std::map<MetricKey, MetricTotal>;
 
-void merge_tally(Tallies& tallies, const MetricKey& key, const Tally& more) {
-    const auto [place, is_new] = tallies.try_emplace(key, more);
+void merge_total(MetricTotals& totals, const MetricKey& key, const MetricTotal& more) {
+    const auto [place, is_new] = totals.try_emplace(key, more);
     if (is_new) return;
-    Tally& tally = place->second;
-    tally.weight += more.weight;
+    MetricTotal& total = place->second;
+    total.weight += more.weight;
     if (key.second == MetricKind::mean || key.second == MetricKind::sum) {
-        tally.value += more.value;
+        total.value += more.value;
     } else if (std::isnan(more.value) ||
-               (key.second == MetricKind::min ? more.value < tally.value : more.value > tally.value)) {
-        tally.value = more.value;
+               (key.second == MetricKind::min ? more.value < total.value : more.value > total.value)) {
+        total.value = more.value;
     }
 }
 
-Task<std::map<std::string, double>> reduce_tallies(ProcessSet set, Tallies own) {
-    const std::vector<Tallies> gathered = co_await set.allgather_value(own, {.name = "metrics"});
-    Tallies total;
+Task<std::map<std::string, double>> reduce_totals(ProcessSet set, MetricTotals own) {
+    const std::vector<MetricTotals> gathered = co_await set.allgather_value(own, {.name = "metrics"});
+    MetricTotals combined;
     std::map<std::string, std::pair<MetricKind, int>> first_uses;
     for (int rank = 0; rank < set.size(); ++rank) {
         const int user = set.members()[rank];
-        for (const auto& [key, tally] : gathered[rank]) {
+        for (const auto& [key, total] : gathered[rank]) {
             const auto [kind, first_user] = first_uses.try_emplace(key.first, key.second, user).first->second;
             if (kind != key.second) {
                 std::vector blamed{first_user};
@@ -58,14 +58,14 @@ Task<std::map<std::string, double>> reduce_tallies(ProcessSet set, Tallies own) 
                                         kind_text(key.second), user),
                             blamed);
             }
-            merge_tally(total, key, tally);
+            merge_total(combined, key, total);
         }
     }
     std::map<std::string, double> results;
-    for (const auto& [key, tally] : total) {
-        double result = tally.value;
+    for (const auto& [key, total] : combined) {
+        double result = total.value;
         if (key.second == MetricKind::mean) {
-            result = tally.weight > 0 ? result / tally.weight : std::numeric_limits<double>::quiet_NaN();
+            result = total.weight > 0 ? result / total.weight : std::numeric_limits<double>::quiet_NaN();
         }
         results.emplace(key.first, result);
     }
@@ -77,14 +77,14 @@ Task<std::map<std::string, double>> reduce_tallies(ProcessSet set, Tallies own) 
 struct Metrics::State {
     explicit State(const ProcessSet& members) : set(members) {}
 
-    void add(std::string_view name, MetricKind kind, const Tally& tally) {
+    void add(std::string_view name, MetricKind kind, const MetricTotal& total) {
         const std::scoped_lock hold(mutex);
-        merge_tally(tallies, MetricKey(name, kind), tally);
+        merge_total(totals, MetricKey(name, kind), total);
     }
 
     ProcessSet set;
     std::mutex mutex;
-    Tallies tallies;
+    MetricTotals totals;
 };
 
 Metrics::Metrics(ProcessSet set) : state_(std::make_unique<State>(set)) {}
@@ -107,7 +107,7 @@ void Metrics::add_max(std::string_view name, double value) { state_->add(name, M
 
 Task<std::map<std::string, double>> Metrics::reduce() {
     const std::scoped_lock hold(state_->mutex);
-    return reduce_tallies(state_->set, std::exchange(state_->tallies, {}));
+    return reduce_totals(state_->set, std::exchange(state_->totals, {}));
 }
 
 }  // namespace tutti::train

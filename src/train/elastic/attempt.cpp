@@ -8,7 +8,7 @@
 #include <coroutine>
 
 #include "train/trainer/refusal.hpp"
-#include "train/trainer/run.hpp"
+#include "train/trainer/trainer_impl.hpp"
 
 namespace tutti::train::detail {
 
@@ -21,12 +21,12 @@ constexpr std::chrono::milliseconds watch_period{250};
 Attempt::Attempt(ProcessSet& members, Commits& commits)
     : members_(members), commits_(commits), set_(members.duplicate()), control_(members.duplicate()) {}
 
-Task<Ending> Attempt::run(const Body& body) {
+Task<AttemptResult> Attempt::run(const Body& body) {
     Future<> ended = ended_.future();
     std::array tasks{call(body), watch()};
     for (Task<>& task : tasks) tutti::detail::Starter::start(task);
     co_await ended;
-    co_return *ending_;
+    co_return *result_;
 }
 
 /// The barrier turns a member that returns while another commits into a mismatch.
@@ -47,7 +47,7 @@ Task<> Attempt::call(const Body& body) {
 /// An admission is left to end by itself, since it must have the same result on all members.
 Task<> Attempt::watch() {
     try {
-        while (!ending_) {
+        while (!result_) {
             co_await sleep_for(watch_period);
             std::array<char, 1> nothing{};
             if (!is_admitting_ && control_.failed()) control_.receive(nothing, control_.rank()).get();
@@ -57,18 +57,20 @@ Task<> Attempt::watch() {
     }
 }
 
-void Attempt::end(const Ending& ending) {
-    if (ending_) return;
-    ending_ = ending;
-    if (ending.error) {
-        const std::string reason = text_of(ending.error);
+void Attempt::end(const AttemptResult& result) {
+    if (result_) return;
+    result_ = result;
+    if (result.error) {
+        const std::string reason = text_of(result.error);
         for (const ProcessSet& set : {set_, control_}) set.abort(reason);
     }
     ended_.fulfil();
 }
 
-Task<> Attempt::restore(Run& trainer, std::filesystem::path folder) {
-    const Run::Filling fill = [&](const Checkpoint& state) { return restore(state, folder, trainer.steps()); };
+Task<> Attempt::restore(TrainerImpl& trainer, std::filesystem::path folder) {
+    const TrainerImpl::Filling fill = [&](const Checkpoint& state) {
+        return restore(state, folder, trainer.steps());
+    };
     co_await trainer.restore(fill);
     trainer.set_committing([this](std::int64_t step) { return commit(step); });
     trainer_ = &trainer;

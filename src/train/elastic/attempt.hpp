@@ -6,11 +6,11 @@
 #include <optional>
 
 #include "train/elastic/commits.hpp"
-#include "train/elastic/ending.hpp"
+#include "train/elastic/next_action.hpp"
 
 namespace tutti::train::detail {
 
-class Run;
+class TrainerImpl;
 
 /// One call of the body, on members that do not change.
 class Attempt {
@@ -21,11 +21,11 @@ public:
     Attempt(ProcessSet& members, Commits& commits);
 
     /// The body is gone when this returns. If it has failed, the other members' bodies soon end too.
-    Task<Ending> run(const Body& body);
+    Task<AttemptResult> run(const Body& body);
 
     const ProcessSet& set() const noexcept { return set_; }
 
-    Task<> restore(Run& trainer, std::filesystem::path folder);
+    Task<> restore(TrainerImpl& trainer, std::filesystem::path folder);
     Task<std::int64_t> restore(const Checkpoint& state, std::filesystem::path folder, std::int64_t first_step);
     Task<> commit_trainer();
     Task<> commit_tensors(std::int64_t step);
@@ -34,16 +34,16 @@ private:
     Task<> call(const Body& body);
     Task<> watch();
     Task<> commit(std::int64_t step);
-    void end(const Ending& ending);
+    void end(const AttemptResult& result);
 
     ProcessSet& members_;
     Commits& commits_;
     ProcessSet set_;      // the body's
     ProcessSet control_;  // for commits, and to tell the others of a failure
-    Run* trainer_ = nullptr;
+    TrainerImpl* trainer_ = nullptr;
     bool is_restored_ = false;
     bool is_admitting_ = false;
-    std::optional<Ending> ending_;
+    std::optional<AttemptResult> result_;
     Promise ended_;
 };
 

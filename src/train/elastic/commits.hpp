@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "train/elastic/digests.hpp"
-#include "train/elastic/routes.hpp"
+#include "train/elastic/redistribution.hpp"
 
 namespace tutti::train::detail {
 
@@ -37,32 +37,32 @@ private:
     struct Commit {
         std::uint64_t number = 0;  ///< Zero unless it is whole. Later commits have higher ones.
         std::int64_t step = 0;
-        std::shared_ptr<const Roll> roll;
+        std::shared_ptr<const CommitLayout> layout;
         std::vector<std::vector<std::byte>> parts;  ///< By tensor.
     };
 
-    /// The commit to go back to, if `roll` is there.
-    struct Choice {
+    /// The commit to go back to, if `layout` is there.
+    struct RestorePoint {
         std::uint64_t number = 0;
         std::int64_t step = 0;
-        std::optional<Roll> roll;
-        std::string obstacle;  ///< Why there is none. Empty if training has not begun.
+        std::optional<CommitLayout> layout;
+        std::string problem;  ///< Why there is none. Empty if training has not begun.
     };
 
-    Task<Choice> choose(ProcessSet set);
-    Task<> fill_from(ProcessSet set, const Choice& choice);
-    void clear_spare();
-    void fill_spare();
-    Task<> confirm_spare(ProcessSet set, std::int64_t step, const Digests& digests);
+    Task<RestorePoint> choose(ProcessSet set);
+    Task<> fill_from(ProcessSet set, const RestorePoint& point);
+    void clear_unconfirmed();
+    void copy_state();
+    Task<> confirm(ProcessSet set, std::int64_t step, const Digests& digests);
 
     bool is_newcomer_;        // so it cannot know whether training had begun
     bool has_begun_ = false;  // this member has made a commit
     std::uint64_t last_number_ = 0;
     std::vector<Tensor> tensors_;
-    std::shared_ptr<const Roll> roll_;
-    std::shared_ptr<tutti::detail::checkpoint::Provenance> provenance_;
-    Commit kept_;
-    Commit spare_;
+    std::shared_ptr<const CommitLayout> layout_;
+    std::shared_ptr<tutti::detail::checkpoint::KnownCheckpoints> known_;
+    Commit confirmed_;
+    Commit unconfirmed_;
 };
 
 }  // namespace tutti::train::detail

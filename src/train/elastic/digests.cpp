@@ -14,7 +14,7 @@ namespace {
 
 /// The padding of a struct may differ between equal values.
 bool is_compared(const Digests::Tensor& tensor) noexcept {
-    return tensor.description.holding == tutti::detail::checkpoint::Holding::shared &&
+    return tensor.description.distribution == tutti::detail::checkpoint::Distribution::shared &&
            tensor.buffer.type() != ElementType::opaque;
 }
 

@@ -9,7 +9,7 @@ namespace tutti::train {
 const ProcessSet& Elastic::set() const noexcept { return attempt_->set(); }
 
 Task<> Elastic::restore(Trainer& trainer, std::filesystem::path folder) {
-    return attempt_->restore(*trainer.run_, std::move(folder));
+    return attempt_->restore(*trainer.impl_, std::move(folder));
 }
 
 Task<std::int64_t> Elastic::restore(const Checkpoint& state, std::filesystem::path folder) {
@@ -23,10 +23,11 @@ Task<ProcessSet> run_elastic(ProcessSet set, std::function<Task<>(Elastic&)> bod
     if (!body) detail::refuse_use("run_elastic() needs a body");
     detail::Commits commits(set.rank() >= set.size() - set.newcomers());
     for (bool is_arriving = set.newcomers() > 0;; is_arriving = false) {
-        detail::Ending ending{.has_grown = true};  // as on members whose commit has just admitted these newcomers
+        detail::AttemptResult result{.has_grown =
+                                         true};  // as on members whose commit has just admitted these newcomers
         std::optional<detail::Attempt> attempt;
-        if (!is_arriving) ending = co_await attempt.emplace(set, commits).run(body);
-        const detail::NextAction next_action = co_await detail::agree_on_next_action(set, ending);
+        if (!is_arriving) result = co_await attempt.emplace(set, commits).run(body);
+        const detail::NextAction next_action = co_await detail::agree_on_next_action(set, result);
         set = next_action.survivors;
         if (next_action.is_over) co_return set;
     }

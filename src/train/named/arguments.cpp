@@ -64,8 +64,8 @@ void check_output(const ConstBuffer& in, const ConstBuffer& out, std::size_t cou
 
 /// They overlap only if `part` begins `offset` elements into `whole`.
 void check_in_place(const ConstBuffer& whole, const ConstBuffer& part, std::size_t offset) {
-    const Stretch outer(whole);
-    const Stretch inner(part);
+    const AddressRange outer(whole);
+    const AddressRange inner(part);
     require(!outer.overlaps(inner) || inner.begin == outer.begin + offset * whole.element_size(),
             "passed an input and an output that partly overlap; keep them apart, or exactly in place");
 }

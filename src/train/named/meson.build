@@ -1,10 +1,10 @@
 train_libraries += static_library(
   'train_named',
   files(
-    'agreement.cpp',
+    'rounds.cpp',
     'arguments.cpp',
-    'claim.cpp',
-    'launch.cpp',
+    'submission.cpp',
+    'fused_collective.cpp',
     'name_cache.cpp',
     'named.cpp',
     'negotiator.cpp',

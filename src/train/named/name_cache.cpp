@@ -5,11 +5,11 @@
 
 namespace tutti::detail::named {
 
-std::optional<std::size_t> NameCache::find(const Claim& claim) const {
-    const auto found = by_name_.find(claim.name);
-    if (found == by_name_.end() || !claim.fault.empty()) return std::nullopt;
+std::optional<std::size_t> NameCache::find(const Submission& submission) const {
+    const auto found = by_name_.find(submission.name);
+    if (found == by_name_.end() || !submission.bad_argument.empty()) return std::nullopt;
     const Slot& slot = slots_[found->second];
-    if (slot.terms != claim.terms || slot.on_device_here != claim.on_device) return std::nullopt;
+    if (slot.terms != submission.terms || slot.on_device_here != submission.on_device) return std::nullopt;
     return found->second;
 }
 

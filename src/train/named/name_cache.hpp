@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "train/named/claim.hpp"
+#include "train/named/submission.hpp"
 
 namespace tutti::detail::named {
 
@@ -28,7 +28,7 @@ public:
     std::size_t size() const noexcept { return slots_.size(); }
 
     /// The slot that stands for exactly this claim.
-    std::optional<std::size_t> find(const Claim& claim) const;
+    std::optional<std::size_t> find(const Submission& submission) const;
 
     const Slot& use(std::size_t slot, std::uint64_t round);
 

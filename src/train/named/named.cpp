@@ -11,7 +11,7 @@ namespace {
 using tutti::detail::named::Negotiator;
 
 /// A forked child leaves a matcher alone: its threads are missing, and one of them may have held its mutex.
-struct MatcherOwner {
+struct NegotiatorDeleter {
     bool is_forked() const noexcept { return ::getpid() != process; }
 
     void operator()(Negotiator* negotiator) const noexcept {
@@ -22,12 +22,12 @@ struct MatcherOwner {
 };
 
 Negotiator* unless_forked(const std::shared_ptr<Negotiator>& negotiator) noexcept {
-    return std::get_deleter<MatcherOwner>(negotiator)->is_forked() ? nullptr : negotiator.get();
+    return std::get_deleter<NegotiatorDeleter>(negotiator)->is_forked() ? nullptr : negotiator.get();
 }
 
 }  // namespace
 
-NamedCollectives::NamedCollectives(const ProcessSet& set) : negotiator_(new Negotiator(set), MatcherOwner{}) {}
+NamedCollectives::NamedCollectives(const ProcessSet& set) : negotiator_(new Negotiator(set), NegotiatorDeleter{}) {}
 
 Future<> NamedCollectives::submit(std::string_view name, const Call& call, const ConstBuffer& in,
                                   const Buffer& out) const {

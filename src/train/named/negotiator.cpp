@@ -5,7 +5,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "train/named/launch.hpp"
+#include "train/named/fused_collective.hpp"
 
 namespace tutti::detail::named {
 
@@ -14,8 +14,8 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr std::size_t longest_name = 1024;
-constexpr std::string_view breakdown_label = "named collectives have failed";
-constexpr std::string_view bell_label = "news of names";
+constexpr std::string_view failure_reason = "named collectives have failed";
+constexpr std::string_view wake_up_label = "news of names";
 
 // How long a late name waits for a review, before it is taken that some member is not in the rounds.
 constexpr milliseconds review_limit{500};
@@ -46,7 +46,7 @@ Error current_error() {
 
 Negotiator::Negotiator(const ProcessSet& set) : set_(set), sets_(set) {
     if (!set.included()) return;
-    watchdog_.emplace([this] { return look(); });
+    watchdog_.emplace([this] { return check_deadlines(); });
     worker_ = start_thread("tutti-named", [this] { work(); });
 }
 
@@ -56,7 +56,7 @@ Negotiator::~Negotiator() {
     const bool is_waiting = !pending_.waiting().empty();
     hold.unlock();
     changed_.notify_one();
-    if (is_waiting) give_up("the last NamedCollectives was destroyed while a name waited");
+    if (is_waiting) abort_all("the last NamedCollectives was destroyed while a name waited");
     if (worker_.joinable()) worker_.join();
 }
 
@@ -67,20 +67,20 @@ Future<> Negotiator::submit(std::string_view name, const Call& call, const Const
 
     tutti::Promise promise([weak = weak_from_this()] {
         if (const auto negotiator = weak.lock())
-            negotiator->give_up("an exception or a destroyed task gave up a named future");
+            negotiator->abort_all("an exception or a destroyed task gave up a named future");
     });
-    auto request = std::make_unique<Request>(name, call, in, out, set_, std::move(promise));
+    auto request = std::make_unique<NamedRequest>(name, call, in, out, set_, std::move(promise));
 
     const std::scoped_lock hold(mutex_);
     if (failure_) return failed(failure_);
     if (pending_.contains(name)) {
         return refused(set_, fmt::format("({}) has the name {}, which is still pending on this rank; await that first",
-                                         request->claim.place, quote(name)));
+                                         request->submission.place, quote(name)));
     }
-    Request& added = *request;
+    NamedRequest& added = *request;
     pending_.add(std::move(request));
-    watchdog_->look_by(std::min(added.next_warning, added.deadline));
-    announce_news();
+    watchdog_->wake_by(std::min(added.next_warning, added.deadline));
+    note_change();
     return added.promise.future();
 }
 
@@ -89,21 +89,21 @@ Negotiator::Statistics Negotiator::statistics() const {
     return statistics_;
 }
 
-void Negotiator::announce_news() {
-    has_news_ = true;
-    if (is_listening_) ring();
+void Negotiator::note_change() {
+    has_changes_ = true;
+    if (is_listening_) wake_next();
     changed_.notify_one();
 }
 
-void Negotiator::ring() {
-    if (bell_) return;
-    bell_ = sets_->rounds.send(std::span<const std::byte>(), (set_.rank() + 1) % set_.size(),
-                               {.name = bell_label, .timeout = patience()});
+void Negotiator::wake_next() {
+    if (wake_up_) return;
+    wake_up_ = sets_->rounds.send(std::span<const std::byte>(), (set_.rank() + 1) % set_.size(),
+                                  {.name = wake_up_label, .timeout = round_timeout()});
 }
 
 /// The timeout of a step of agreement. The watchdog acts earlier, unless this rank is leaving and may start nothing.
-milliseconds Negotiator::patience() const {
-    const auto left = std::chrono::ceil<milliseconds>(pending_.earliest(&Request::deadline) - Clock::now());
+milliseconds Negotiator::round_timeout() const {
+    const auto left = std::chrono::ceil<milliseconds>(pending_.earliest(&NamedRequest::deadline) - Clock::now());
     return std::max(left, milliseconds()) + 2 * review_limit;
 }
 
@@ -112,98 +112,98 @@ milliseconds Negotiator::patience() const {
 void Negotiator::work() {
     const PrivateSets sets = *sets_;
     try {
-        for (bool is_standoff = false; await_news(sets.rounds, is_standoff);) {
-            const Verdict verdict = agree(sets.rounds);
-            if (!verdict.warning.empty()) log_warning(verdict.warning);
-            run(verdict.matches, sets);
-            is_standoff = verdict.is_standoff;
+        for (bool all_have_unmatched = false; await_change(sets.rounds, all_have_unmatched);) {
+            const RoundResult result = run_round(sets.rounds);
+            if (!result.warning.empty()) log_warning(result.warning);
+            run(result.matches, sets);
+            all_have_unmatched = result.all_have_unmatched;
         }
     } catch (const std::exception&) {
-        break_down(current_error(), sets);
+        fail_all(current_error(), sets);
     }
     std::unique_lock hold(mutex_);
     if (!failure_) return;
     const auto requests = pending_.take_all();
-    std::optional<Future<>> bell = std::exchange(bell_, std::nullopt);
+    std::optional<Future<>> wake_up = std::exchange(wake_up_, std::nullopt);
     is_listening_ = false;
     hold.unlock();
-    (void)sets.abort(breakdown_label);
-    bell.reset();
+    (void)sets.abort(failure_reason);
+    wake_up.reset();
     for (const auto& request : requests) request->promise.fail(failure_);
     hold.lock();
     sets_.reset();
 }
 
 /// Returns whether to enter a round.
-bool Negotiator::await_news(const ProcessSet& rounds, bool is_standoff) {
+bool Negotiator::await_change(const ProcessSet& rounds, bool all_have_unmatched) {
     std::unique_lock hold(mutex_);
     changed_.wait(hold, [&] { return !pending_.waiting().empty() || failure_ || is_closing_; });
     if (failure_ || pending_.waiting().empty()) return false;
-    asking_since_ = Clock::now();
-    if (!is_standoff) return true;
+    in_round_since_ = Clock::now();
+    if (!all_have_unmatched) return true;
 
     is_listening_ = true;
-    if (has_news_) ring();
-    const MessageOptions options{.name = bell_label, .timeout = patience()};
+    if (has_changes_) wake_next();
+    const MessageOptions options{.name = wake_up_label, .timeout = round_timeout()};
     hold.unlock();
     rounds.receive(std::span<std::byte>(), (set_.rank() + set_.size() - 1) % set_.size(), options).get();
     hold.lock();
-    ring();
+    wake_next();
     is_listening_ = false;
-    Future<> bell = *std::exchange(bell_, std::nullopt);
+    Future<> wake_up = *std::exchange(wake_up_, std::nullopt);
     hold.unlock();
-    bell.get();
+    wake_up.get();
     return true;
 }
 
-Verdict Negotiator::agree(const ProcessSet& rounds) {
+RoundResult Negotiator::run_round(const ProcessSet& rounds) {
     std::unique_lock hold(mutex_);
-    has_news_ = false;
+    has_changes_ = false;
     const Clock::time_point now = Clock::now();
-    std::vector<Entry> entries;
-    for (Request* request : pending_.waiting()) {
-        Entry& entry = entries.emplace_back(Entry{request});
+    std::vector<RoundEntry> entries;
+    for (NamedRequest* request : pending_.waiting()) {
+        RoundEntry& entry = entries.emplace_back(RoundEntry{request});
         if (now >= request->next_warning) entry.lateness = Lateness::stalled;
         if (now >= request->deadline) entry.lateness = Lateness::expired;
     }
-    const milliseconds timeout = patience();
+    const milliseconds timeout = round_timeout();
     hold.unlock();
-    Verdict verdict = agreement_.hold_round(rounds, entries, timeout);
+    RoundResult result = rounds_.hold_round(rounds, entries, timeout);
     hold.lock();
-    asking_since_.reset();
-    for (const Entry& entry : entries) {
+    in_round_since_.reset();
+    for (const RoundEntry& entry : entries) {
         if (entry.lateness != Lateness::stalled) continue;
         entry.request->next_warning = after(Clock::now(), set_.stall_warning());
-        watchdog_->look_by(entry.request->next_warning);
+        watchdog_->wake_by(entry.request->next_warning);
     }
-    if (verdict.expiry && !failure_) failure_ = std::make_exception_ptr(*verdict.expiry);
-    pending_.mark_matched(verdict.matches);
+    if (result.expiry && !failure_) failure_ = std::make_exception_ptr(*result.expiry);
+    pending_.mark_matched(result.matches);
     ++statistics_.rounds;
-    if (verdict.was_reviewed) ++statistics_.reviews;
-    return verdict;
+    if (result.was_reviewed) ++statistics_.reviews;
+    return result;
 }
 
 void Negotiator::run(std::span<const Match> matches, const PrivateSets& sets) {
-    std::vector<FusedCollective> launches = FusedCollective::start_all(matches, sets);
+    std::vector<FusedCollective> collectives = FusedCollective::start_all(matches, sets);
     {
         const std::scoped_lock hold(mutex_);
-        statistics_.collectives += launches.size();
+        statistics_.collectives += collectives.size();
     }
     for (const Match& match : matches) {
-        if (match.objection) end({&match.request, 1}, std::make_exception_ptr(*match.objection));
+        if (match.error) end({&match.request, 1}, std::make_exception_ptr(*match.error));
     }
-    for (FusedCollective& launch : launches) {
+    for (FusedCollective& collective : collectives) {
         try {
-            launch.finish();
-            end(launch.requests(), nullptr);
+            collective.finish();
+            end(collective.requests(), nullptr);
         } catch (const std::exception&) {
-            break_down(current_error(), sets);
+            fail_all(current_error(), sets);
         }
     }
 }
 
 /// The names are free before the futures finish, so that whoever wakes may submit them again.
-void Negotiator::end(std::span<Request* const> requests, const std::exception_ptr& error) {
+void Negotiator::end(std::span<NamedRequest* const> requests, const std::exception_ptr& error) {
     std::unique_lock hold(mutex_);
     const auto ended = pending_.take(requests);
     hold.unlock();
@@ -212,8 +212,8 @@ void Negotiator::end(std::span<Request* const> requests, const std::exception_pt
 
 // Failures.
 
-void Negotiator::break_down(const Error& error, const PrivateSets& sets) {
-    const std::optional<Error> cause = sets.abort(breakdown_label);
+void Negotiator::fail_all(const Error& error, const PrivateSets& sets) {
+    const std::optional<Error> cause = sets.abort(failure_reason);
     const std::scoped_lock hold(mutex_);
     if (failure_) return;
     failure_ = std::make_exception_ptr(failure_for(error.code() == Errc::aborted && cause ? *cause : error));
@@ -224,7 +224,7 @@ Error Negotiator::failure_for(const Error& error) const {
     const std::vector<int>& blamed = error.ranks();
     const std::vector<std::string_view> names = pending_.waiting_names();
     std::string what = fmt::format("failed: {}", error.what());
-    if (error.code() == Errc::timeout && asking_since_ && !blamed.empty()) {
+    if (error.code() == Errc::timeout && in_round_since_ && !blamed.empty()) {
         what = std::ranges::binary_search(blamed, world_rank())
                    ? fmt::format("timed out on another member, which waited for {}", ranks_text(blamed))
                    : "timed out: " + absence_text(blamed, names);
@@ -234,7 +234,7 @@ Error Negotiator::failure_for(const Error& error) const {
     return {error.code(), fmt::format("named collectives on {{{}}} {}", runs_text(set_.members()), what), blamed};
 }
 
-void Negotiator::give_up(std::string_view reason) {
+void Negotiator::abort_all(std::string_view reason) {
     std::unique_lock hold(mutex_);
     if (failure_) return;
     const std::string message = fmt::format("named collectives on {{{}}} were aborted by rank {}, where {}",
@@ -250,24 +250,24 @@ void Negotiator::give_up(std::string_view reason) {
 
 /// Late names are news, and the review that they bring says who lacks them. There is none while a member has nothing
 /// pending, and then only the set knows which member that is: it says so in its own warning, and in a time-out.
-Clock::time_point Negotiator::look() {
+Clock::time_point Negotiator::check_deadlines() {
     std::unique_lock hold(mutex_);
     if (failure_) return Clock::time_point::max();
     const Clock::time_point now = Clock::now();
-    const Clock::time_point deadline = pending_.earliest(&Request::deadline);
-    const Clock::time_point due = std::min(deadline, pending_.earliest(&Request::next_warning));
+    const Clock::time_point deadline = pending_.earliest(&NamedRequest::deadline);
+    const Clock::time_point due = std::min(deadline, pending_.earliest(&NamedRequest::next_warning));
     if (now < due) return due;
-    announce_news();
+    note_change();
     const Clock::time_point next = now + review_limit / 4;
-    if (!asking_since_) return next;
+    if (!in_round_since_) return next;
 
-    if (now >= after(std::max(*asking_since_ + review_limit, warned_), set_.stall_warning())) {
+    if (now >= after(std::max(*in_round_since_ + review_limit, warned_), set_.stall_warning())) {
         warned_ = now;
         log_warning(fmt::format("{}: the ranks that {} waits for have not submitted {}",
-                                stall_text(set_, pending_.earliest(&Request::since)), quote(round_label),
+                                stall_text(set_, pending_.earliest(&NamedRequest::since)), quote(round_label),
                                 names_text(pending_.waiting_names())));
     }
-    if (now - review_limit < std::max(deadline, *asking_since_)) return next;
+    if (now - review_limit < std::max(deadline, *in_round_since_)) return next;
 
     // A call behind the round fails the set at once, with a time-out that blames the members that are not in the round.
     Future<> alarm = sets_->rounds.barrier({.name = round_label, .timeout = milliseconds(1)});

@@ -17,9 +17,9 @@
 #include <string_view>
 #include <thread>
 
-#include "train/named/agreement.hpp"
 #include "train/named/pending.hpp"
 #include "train/named/private_sets.hpp"
+#include "train/named/rounds.hpp"
 #include "train/named/watchdog.hpp"
 
 namespace tutti::detail::named {
@@ -39,24 +39,24 @@ public:
 private:
     // The worker's.
     void work();
-    bool await_news(const ProcessSet& rounds, bool is_standoff);
-    Verdict agree(const ProcessSet& rounds);
+    bool await_change(const ProcessSet& rounds, bool all_have_unmatched);
+    RoundResult run_round(const ProcessSet& rounds);
     void run(std::span<const Match> matches, const PrivateSets& sets);
-    void end(std::span<Request* const> requests, const std::exception_ptr& error);
-    void break_down(const Error& error, const PrivateSets& sets);
+    void end(std::span<NamedRequest* const> requests, const std::exception_ptr& error);
+    void fail_all(const Error& error, const PrivateSets& sets);
 
     // The watchdog's.
-    Clock::time_point look();
+    Clock::time_point check_deadlines();
 
     /// Fails everything soon, unless it has failed.
-    void give_up(std::string_view reason);
+    void abort_all(std::string_view reason);
 
     int world_rank() const { return set_.members()[static_cast<std::size_t>(set_.rank())]; }
 
     // The mutex is held for these.
-    void announce_news();
-    void ring();
-    std::chrono::milliseconds patience() const;
+    void note_change();
+    void wake_next();
+    std::chrono::milliseconds round_timeout() const;
     Error failure_for(const Error& error) const;
 
     const ProcessSet set_;  // the user's, which is only asked about itself
@@ -64,17 +64,17 @@ private:
     mutable std::mutex mutex_;
     std::condition_variable changed_;
     std::optional<PrivateSets> sets_;  // dropped after a failure, which frees a member that still waits for this one
-    Pending pending_;
+    PendingRequests pending_;
     std::exception_ptr failure_;
     Statistics statistics_;
     bool is_closing_ = false;
-    bool has_news_ = false;
+    bool has_changes_ = false;
     bool is_listening_ = false;
-    std::optional<Future<>> bell_;                   // this member's, in this standoff
-    std::optional<Clock::time_point> asking_since_;  // while the worker listens, or is in a round
-    Clock::time_point warned_;                       // of a round that does not end
+    std::optional<Future<>> wake_up_;                  // this member's, in this standoff
+    std::optional<Clock::time_point> in_round_since_;  // while the worker listens, or is in a round
+    Clock::time_point warned_;                         // of a round that does not end
 
-    Agreement agreement_;
+    Rounds rounds_;
     std::optional<Watchdog> watchdog_;
     std::thread worker_;
 };

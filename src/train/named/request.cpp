@@ -24,8 +24,8 @@ CallTerms terms_of(const Call& call, const ConstBuffer& input, bool is_ragged) {
 
 }  // namespace
 
-Request::Request(std::string_view name, const Call& call, const ConstBuffer& in, const Buffer& out,
-                 const ProcessSet& set, tutti::Promise made)
+NamedRequest::NamedRequest(std::string_view name, const Call& call, const ConstBuffer& in, const Buffer& out,
+                           const ProcessSet& set, tutti::Promise made)
     : input(in),
       output(out),
       promise(std::move(made)),
@@ -36,14 +36,14 @@ Request::Request(std::string_view name, const Call& call, const ConstBuffer& in,
         sink = call.more->sink;
     }
     const std::string_view path = call.where.file_name();
-    claim = {.name = std::string(name),
-             .terms = terms_of(call, in, sink != nullptr),
-             .on_device = in.on_device() || out.on_device(),
-             .fault = fault_in(call, in, out, set),
-             .place = fmt::format("{}:{}", path.substr(path.rfind('/') + 1), call.where.line())};
+    submission = {.name = std::string(name),
+                  .terms = terms_of(call, in, sink != nullptr),
+                  .on_device = in.on_device() || out.on_device(),
+                  .bad_argument = fault_in(call, in, out, set),
+                  .place = fmt::format("{}:{}", path.substr(path.rfind('/') + 1), call.where.line())};
     // Shapes that the terms leave out may differ between members.
     output = out.slice(0, out.count());
-    if (claim.terms.row_extents.empty()) input = in.slice(0, in.count());
+    if (submission.terms.row_extents.empty()) input = in.slice(0, in.count());
 }
 
 }  // namespace tutti::detail::named

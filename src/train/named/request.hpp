@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "train/named/claim.hpp"
+#include "train/named/submission.hpp"
 
 namespace tutti::detail::named {
 
@@ -22,12 +22,12 @@ inline Clock::time_point after(Clock::time_point start, std::chrono::millisecond
 }
 
 /// A range of addresses.
-struct Stretch {
-    Stretch() = default;
-    explicit Stretch(const ConstBuffer& buffer) noexcept
+struct AddressRange {
+    AddressRange() = default;
+    explicit AddressRange(const ConstBuffer& buffer) noexcept
         : begin(reinterpret_cast<std::uintptr_t>(buffer.data())), end(begin + buffer.count() * buffer.element_size()) {}
 
-    bool overlaps(const Stretch& other) const noexcept {
+    bool overlaps(const AddressRange& other) const noexcept {
         return std::max(begin, other.begin) < std::min(end, other.end);
     }
 
@@ -36,14 +36,14 @@ struct Stretch {
 };
 
 /// An operation that this member has submitted.
-struct Request {
+struct NamedRequest {
     enum class Stage : std::uint8_t { waiting, matched, ended };
 
     /// `set` gives the default deadlines. A bad argument becomes the claim's fault.
-    Request(std::string_view name, const Call& call, const ConstBuffer& in, const Buffer& out, const ProcessSet& set,
-            tutti::Promise made);
+    NamedRequest(std::string_view name, const Call& call, const ConstBuffer& in, const Buffer& out,
+                 const ProcessSet& set, tutti::Promise made);
 
-    Claim claim;
+    Submission submission;
     ConstBuffer input;
     Buffer output;
     std::vector<std::size_t> splits;

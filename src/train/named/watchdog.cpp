@@ -21,8 +21,8 @@ std::thread start_thread(const char* name, std::function<void()> body) {
     }
 }
 
-Watchdog::Watchdog(std::function<Clock::time_point()> look)
-    : look_(std::move(look)), thread_(start_thread("tutti-watchdog", [this] { run(); })) {}
+Watchdog::Watchdog(std::function<Clock::time_point()> check_deadlines)
+    : check_(std::move(check_deadlines)), thread_(start_thread("tutti-watchdog", [this] { run(); })) {}
 
 Watchdog::~Watchdog() {
     {
@@ -33,7 +33,7 @@ Watchdog::~Watchdog() {
     thread_.join();
 }
 
-void Watchdog::look_by(Clock::time_point time) {
+void Watchdog::wake_by(Clock::time_point time) {
     const std::scoped_lock hold(mutex_);
     if (time >= next_) return;
     next_ = time;
@@ -49,7 +49,7 @@ void Watchdog::run() {
         } else {
             next_ = Clock::time_point::max();
             hold.unlock();
-            const Clock::time_point again = look_();
+            const Clock::time_point again = check_();
             hold.lock();
             next_ = std::min(next_, again);
         }

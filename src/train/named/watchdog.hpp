@@ -16,17 +16,17 @@ std::thread start_thread(const char* name, std::function<void()> body);
 /// of requests that end in time hardly ever wakes it.
 class Watchdog {
 public:
-    /// `look` runs on the thread, and returns when to run it again. It must not throw.
-    explicit Watchdog(std::function<Clock::time_point()> look);
+    /// `check_deadlines` runs on the thread, and returns when to run it again. It must not throw.
+    explicit Watchdog(std::function<Clock::time_point()> check_deadlines);
     ~Watchdog();
 
     /// Has it look at `time`, or earlier.
-    void look_by(Clock::time_point time);
+    void wake_by(Clock::time_point time);
 
 private:
     void run();
 
-    std::function<Clock::time_point()> look_;
+    std::function<Clock::time_point()> check_;
     std::mutex mutex_;
     std::condition_variable changed_;
     Clock::time_point next_ = Clock::time_point::max();

@@ -1,28 +1,28 @@
 #include <tutti/detail/adapter.hpp>
 
-#include "train/trainer/run.hpp"
+#include "train/trainer/trainer_impl.hpp"
 
 namespace tutti::train::detail {
 
-TrainerAccess::TrainerAccess(Trainer& trainer, Adapter& adapter) noexcept : run_(*trainer.run_) {
-    run_.set_adapter(adapter);
+TrainerAccess::TrainerAccess(Trainer& trainer, Adapter& adapter) noexcept : impl_(*trainer.impl_) {
+    impl_.set_adapter(adapter);
 }
 
 Parameter TrainerAccess::add_parameter(std::string_view name, Buffer value) const {
-    return Parameter(run_.registry().add_adapted(name, value));
+    return Parameter(impl_.registry().add_adapted(name, value));
 }
 
 void TrainerAccess::add_module_state(std::string_view name, Buffer state) const {
-    run_.registry().add_module_state(name, state);
+    impl_.registry().add_module_state(name, state);
 }
 
 void TrainerAccess::add_optimizer_state(std::string_view name, Buffer state) const {
-    run_.registry().add_trainer_state(name, state);
+    impl_.registry().add_trainer_state(name, state);
 }
 
-bool TrainerAccess::reduces_in_backward() const { return run_.reduces_in_backward(); }
-void TrainerAccess::ready(Parameter parameter) const { run_.ready(*parameter.entry_); }
-void TrainerAccess::reduce() const { run_.reduce_in_backward(); }
+bool TrainerAccess::reduces_in_backward() const { return impl_.reduces_in_backward(); }
+void TrainerAccess::ready(Parameter parameter) const { impl_.ready(*parameter.entry_); }
+void TrainerAccess::reduce() const { impl_.reduce_in_backward(); }
 
 void TrainerAccess::set_holds_gradient(Parameter parameter, bool holds) noexcept {
     parameter.entry_->holds_gradient = holds;

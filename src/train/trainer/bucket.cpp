@@ -14,56 +14,59 @@ namespace {
 /// The gradients are reduced where they are.
 class PlainBucket final : public Bucket {
 public:
-    PlainBucket(const Strategy& strategy, std::vector<Entry*> entries, std::vector<Buffer> stretches)
-        : Bucket(strategy, std::move(entries)), stretches_(std::move(stretches)) {}
+    PlainBucket(const Strategy& strategy, std::vector<ParameterEntry*> entries, std::vector<Buffer> buffers)
+        : Bucket(strategy, std::move(entries)), buffers_(std::move(buffers)) {}
 
     void launch() override {
         const ReductionOptions options{
             .op = strategy_.op, .prescale = 1 / strategy_.predivide, .postscale = strategy_.predivide, .name = name()};
-        const ProcessSet& set = team().set;
-        reduced_ = stretches_.size() == 1 ? set.allreduce(stretches_.front(), options)
-                                          : set.allreduce_grouped(stretches_, options);
+        const ProcessSet& set = sharer_set().set;
+        reduced_ =
+            buffers_.size() == 1 ? set.allreduce(buffers_.front(), options) : set.allreduce_grouped(buffers_, options);
     }
 
 private:
-    Task<> collect(double factor, Waiting waiting) override {
-        co_await wait_for(reduced_, waiting);
-        for (const Buffer& stretch : stretches_) scale(stretch, factor);
+    Task<> collect(double factor, WaitMode mode) override {
+        co_await wait_for(reduced_, mode);
+        for (const Buffer& buffer : buffers_) scale(buffer, factor);
     }
 
-    std::vector<Buffer> stretches_;
+    std::vector<Buffer> buffers_;
     Future<> reduced_;
 };
 
 /// The operation is a sum without scales, which alone may be rounded on each host.
 class CompressedBucket final : public Bucket {
 public:
-    CompressedBucket(const Strategy& strategy, std::vector<Entry*> entries) : Bucket(strategy, std::move(entries)) {
+    CompressedBucket(const Strategy& strategy, std::vector<ParameterEntry*> entries)
+        : Bucket(strategy, std::move(entries)) {
         std::size_t count = 0;
-        for (const Entry* entry : entries_) offsets_[entry] = std::exchange(count, count + entry->value.count());
+        for (const ParameterEntry* entry : entries_)
+            offsets_[entry] = std::exchange(count, count + entry->value.count());
         halves_.resize(count);
     }
 
-    void launch() override { reduced_ = team().set.allreduce(all(), {.name = name()}); }
+    void launch() override { reduced_ = sharer_set().set.allreduce(all(), {.name = name()}); }
 
 private:
-    void prepare(Entry& entry) override { convert(part_for(entry), *entry.gradient, 1 / strategy_.predivide); }
+    void prepare(ParameterEntry& entry) override { convert(part_for(entry), *entry.gradient, 1 / strategy_.predivide); }
 
-    Task<> collect(double factor, Waiting waiting) override {
-        co_await wait_for(reduced_, waiting);
-        if (!is_finite(all())) co_return co_await reduce_uncompressed(factor, waiting);
-        for (const Entry* entry : entries_)
+    Task<> collect(double factor, WaitMode mode) override {
+        co_await wait_for(reduced_, mode);
+        if (!is_finite(all())) co_return co_await reduce_uncompressed(factor, mode);
+        for (const ParameterEntry* entry : entries_)
             convert(*entry->gradient, part_for(*entry), factor * strategy_.predivide * averaging());
     }
 
     /// For a sum beyond the half type's range, which all members see alike. To divide before rounding instead would
     /// cost every small gradient its last bits.
-    Task<> reduce_uncompressed(double factor, Waiting waiting) {
+    Task<> reduce_uncompressed(double factor, WaitMode mode) {
         std::vector<Buffer> gradients;
         gradients.reserve(entries_.size());
-        for (const Entry* entry : entries_) gradients.push_back(entry->gradient->slice(0, entry->value.count()));
-        reduced_ = team().set.allreduce_grouped(gradients, {.op = strategy_.op, .name = name()});
-        co_await wait_for(reduced_, waiting);
+        for (const ParameterEntry* entry : entries_)
+            gradients.push_back(entry->gradient->slice(0, entry->value.count()));
+        reduced_ = sharer_set().set.allreduce_grouped(gradients, {.op = strategy_.op, .name = name()});
+        co_await wait_for(reduced_, mode);
         for (const Buffer& gradient : gradients) scale(gradient, factor);
     }
 
@@ -72,9 +75,9 @@ private:
         return {halves_.data(), halves_.size(), is_float16 ? ElementType::float16 : ElementType::bfloat16};
     }
 
-    Buffer part_for(const Entry& entry) { return all().slice(offsets_.at(&entry), entry.value.count()); }
+    Buffer part_for(const ParameterEntry& entry) { return all().slice(offsets_.at(&entry), entry.value.count()); }
 
-    std::map<const Entry*, std::size_t> offsets_;
+    std::map<const ParameterEntry*, std::size_t> offsets_;
     MappedVector<std::uint16_t> halves_;
     Future<> reduced_;
 };
@@ -82,15 +85,16 @@ private:
 /// Every member gathers all rows, and adds them up in the order of the ranks.
 class SparseBucket final : public Bucket {
 public:
-    SparseBucket(const Strategy& strategy, std::vector<Entry*> entries) : Bucket(strategy, std::move(entries)) {}
+    SparseBucket(const Strategy& strategy, std::vector<ParameterEntry*> entries)
+        : Bucket(strategy, std::move(entries)) {}
 
     void launch() override {
-        indices_ = team().set.allgather_ragged(rows().indices, {.name = name()});
-        bytes_ = team().set.allgather_ragged(rows().bytes, {.name = name()});
+        indices_ = sharer_set().set.allgather_ragged(rows().indices, {.name = name()});
+        bytes_ = sharer_set().set.allgather_ragged(rows().bytes, {.name = name()});
     }
 
 private:
-    Task<> collect(double factor, Waiting /*an adapter has no sparse parameters*/) override {
+    Task<> collect(double factor, WaitMode /*an adapter has no sparse parameters*/) override {
         auto gathered = co_await when_all(indices_, bytes_);
         rows().indices = std::move(std::get<0>(gathered).values);
         rows().bytes = std::move(std::get<1>(gathered).values);
@@ -105,12 +109,12 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Bucket> Bucket::make(const Strategy& strategy, std::vector<Entry*> entries,
-                                     std::vector<Buffer> stretches) {
+std::unique_ptr<Bucket> Bucket::make(const Strategy& strategy, std::vector<ParameterEntry*> entries,
+                                     std::vector<Buffer> buffers) {
     if (entries.front()->sparse) return std::make_unique<SparseBucket>(strategy, std::move(entries));
     if (strategy.compression != Compression::none)
         return std::make_unique<CompressedBucket>(strategy, std::move(entries));
-    return std::make_unique<PlainBucket>(strategy, std::move(entries), std::move(stretches));
+    return std::make_unique<PlainBucket>(strategy, std::move(entries), std::move(buffers));
 }
 
 }  // namespace tutti::train::detail

@@ -13,17 +13,18 @@ namespace tutti::train::detail {
 
 namespace {
 
-Buffer gradient_values(Entry& entry) { return entry.sparse ? entry.sparse->values() : *entry.gradient; }
+Buffer gradient_values(ParameterEntry& entry) { return entry.sparse ? entry.sparse->values() : *entry.gradient; }
 
-bool has_finite_gradient(Entry& entry) { return !entry.holds_gradient || is_finite(gradient_values(entry)); }
+bool has_finite_gradient(ParameterEntry& entry) { return !entry.holds_gradient || is_finite(gradient_values(entry)); }
 
 }  // namespace
 
 /// Every copy of a parameter that differs from the others counts once, so all members scale, or skip, alike.
 Task<bool> GradientCheck::run(std::int64_t step, bool gradients_differ) {
     double squares = 0;  // without clipping, only whether it is finite
-    for (Entry& entry : entries_) {
-        const bool is_counted_elsewhere = gradients_differ && entry.team != nullptr && entry.team->set.rank() != 0;
+    for (ParameterEntry& entry : entries_) {
+        const bool is_counted_elsewhere =
+            gradients_differ && entry.sharer_set != nullptr && entry.sharer_set->set.rank() != 0;
         if (is_counted_elsewhere || !entry.holds_gradient) continue;
         if (strategy_.clip_norm) {
             squares += sum_of_squares(gradient_values(entry));
@@ -39,17 +40,16 @@ Task<bool> GradientCheck::run(std::int64_t step, bool gradients_differ) {
     }
     skips_[in_a_row] = 0;
     if (norm_ > strategy_.clip_norm.value_or(INFINITY)) {
-        for (Entry& entry : entries_) scale(gradient_values(entry), *strategy_.clip_norm / norm_);
+        for (ParameterEntry& entry : entries_) scale(gradient_values(entry), *strategy_.clip_norm / norm_);
     }
     co_return true;
 }
 
 void GradientCheck::skip(std::int64_t step) {
-    const auto culprit = std::ranges::find_if_not(entries_, has_finite_gradient);
-    const std::string cause = culprit != entries_.end()
-                                  ? fmt::format("the gradient of {} is not finite", quote(culprit->name))
-                                  : "the gradient's norm is not finite";
-    for (const Entry& entry : entries_) {
+    const auto bad = std::ranges::find_if_not(entries_, has_finite_gradient);
+    const std::string cause = bad != entries_.end() ? fmt::format("the gradient of {} is not finite", quote(bad->name))
+                                                    : "the gradient's norm is not finite";
+    for (const ParameterEntry& entry : entries_) {
         if (entry.gradient) cuda::clear(*entry.gradient);  // the update may be what clears it for the next pass
     }
     ++skips_[in_all];

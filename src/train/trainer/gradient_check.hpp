@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "train/trainer/entry.hpp"
+#include "train/trainer/parameter_entry.hpp"
 
 namespace tutti::train::detail {
 
@@ -17,7 +17,7 @@ public:
     /// So many skipped steps in a row are an error. A loss scale that halves at each comes down in far fewer.
     static constexpr std::int64_t skip_limit = 50;
 
-    GradientCheck(const ProcessSet& set, const Strategy& strategy, std::deque<Entry>& entries)
+    GradientCheck(const ProcessSet& set, const Strategy& strategy, std::deque<ParameterEntry>& entries)
         : set_(set), strategy_(strategy), entries_(entries) {}
 
     /// Other strategies hand the update whatever gradient there is, as one process would.
@@ -39,7 +39,7 @@ private:
 
     ProcessSet set_;
     const Strategy& strategy_;
-    std::deque<Entry>& entries_;
+    std::deque<ParameterEntry>& entries_;
     double norm_ = 0;
     std::array<std::int64_t, 2> skips_{};
 };

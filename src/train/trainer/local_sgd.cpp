@@ -8,8 +8,8 @@
 
 namespace tutti::train::detail {
 
-LocalSgd::LocalSgd(const ProcessSet& set, const Strategy& strategy, std::deque<Entry>& entries, const Layout& layout,
-                   bool has_subsets)
+LocalSgd::LocalSgd(const ProcessSet& set, const Strategy& strategy, std::deque<ParameterEntry>& entries,
+                   const GradientLayout& layout, bool has_subsets)
     : rank_(set.rank()),
       strategy_(strategy),
       entries_(entries),
@@ -23,50 +23,50 @@ bool LocalSgd::is_due(std::int64_t steps) const noexcept {
     return steps == 1 || steps - schedule_[last_averaging] >= schedule_[period];  // the first sets the baseline
 }
 
-Task<std::int64_t> LocalSgd::average(std::span<const Ballot> ballots) {
-    co_await average_parameters(ballots);
-    if (strategy_.adaptive) adapt(ballots);
-    schedule_[last_averaging] = std::ranges::max(ballots, {}, &Ballot::steps).steps;
+Task<std::int64_t> LocalSgd::average(std::span<const Announcement> announcements) {
+    co_await average_parameters(announcements);
+    if (strategy_.adaptive) adapt(announcements);
+    schedule_[last_averaging] = std::ranges::max(announcements, {}, &Announcement::steps).steps;
     co_return schedule_[last_averaging];
 }
 
 /// The averages go to the gradients' storage first, so that a failure leaves the parameters as they were.
-Task<> LocalSgd::average_parameters(std::span<const Ballot> ballots) {
-    const bool adds = ballots[rank_].has_data;
+Task<> LocalSgd::average_parameters(std::span<const Announcement> announcements) {
+    const bool adds = announcements[rank_].has_data;
     std::vector<Future<>> averages;
-    std::vector<const Entry*> averaged;
-    for (const Team& team : layout_.teams()) {
-        const int workers = team.count([&](int rank) { return ballots[rank].has_data; });
+    std::vector<const ParameterEntry*> averaged;
+    for (const SharerSet& sharer_set : layout_.sharer_sets()) {
+        const int workers = sharer_set.count([&](int rank) { return announcements[rank].has_data; });
         if (workers == 0) continue;
         std::vector<Buffer> ins;
         std::vector<Buffer> outs;
-        for (const Entry& entry : entries_) {
-            if (entry.team != &team) continue;
+        for (const ParameterEntry& entry : entries_) {
+            if (entry.sharer_set != &sharer_set) continue;
             averaged.push_back(&entry);
             outs.push_back(entry.gradient->slice(0, entry.value.count()));
             ins.push_back(adds ? entry.value.slice(0, entry.value.count()) : outs.back());
             if (!adds) cuda::clear(outs.back());
         }
-        const double postscale = static_cast<double>(team.set.size()) / workers;
-        averages.push_back(
-            team.set.allreduce_grouped(ins, outs, {.op = Op::average, .postscale = postscale, .name = "parameters"}));
+        const double postscale = static_cast<double>(sharer_set.set.size()) / workers;
+        averages.push_back(sharer_set.set.allreduce_grouped(
+            ins, outs, {.op = Op::average, .postscale = postscale, .name = "parameters"}));
     }
     co_await when_all(averages);
-    for (const Entry* entry : averaged) {
+    for (const ParameterEntry* entry : averaged) {
         cuda::copy(*entry->gradient, entry->value);
         cuda::clear(*entry->gradient);  // the update may have done so, for the next pass to add to
     }
 }
 
-void LocalSgd::adapt(std::span<const Ballot> ballots) noexcept {
+void LocalSgd::adapt(std::span<const Announcement> announcements) noexcept {
     constexpr double longest_period = 16;
     double loss = 0;
     double rate = 0;
     double count = 0;
-    for (const Ballot& ballot : ballots) {
-        if (ballot.intent == Intent::follow) continue;
-        loss += ballot.report.loss;
-        rate += ballot.report.learning_rate;
+    for (const Announcement& announcement : announcements) {
+        if (announcement.intent == Intent::follow) continue;
+        loss += announcement.report.loss;
+        rate += announcement.report.learning_rate;
         ++count;
     }
     if (count == 0) return;

@@ -77,7 +77,7 @@ void convert_on_host(Buffer to, ConstBuffer from, double factor) noexcept {
 }
 
 /// Room on the host for a piece of a device buffer.
-class Stopover {
+class HostStaging {
 public:
     Buffer room_for(ConstBuffer piece) {
         memory_.resize(std::max(memory_.size(), piece.count()));
@@ -128,9 +128,9 @@ bool are_finite(const T* values, std::size_t count) noexcept {
 /// Calls `visit(values, count)` for each piece, on the host.
 template <class Visit>
 void visit_pieces(ConstBuffer buffer, Visit visit) {
-    Stopover stopover;
+    HostStaging staging;
     for (std::size_t done = 0; done < buffer.count(); done += piece_length) {
-        const ConstBuffer piece = stopover.readable(buffer.slice(done, std::min(piece_length, buffer.count() - done)));
+        const ConstBuffer piece = staging.readable(buffer.slice(done, std::min(piece_length, buffer.count() - done)));
         visit_type(piece.type(), [&]<class T>(T) { visit(static_cast<const T*>(piece.data()), piece.count()); });
     }
 }
@@ -138,8 +138,8 @@ void visit_pieces(ConstBuffer buffer, Visit visit) {
 }  // namespace
 
 void convert(Buffer to, ConstBuffer from, double factor) {
-    Stopover inward;
-    Stopover outward;
+    HostStaging inward;
+    HostStaging outward;
     for (std::size_t done = 0; done < to.count(); done += piece_length) {
         const std::size_t count = std::min(piece_length, to.count() - done);
         const Buffer target = to.slice(done, count);

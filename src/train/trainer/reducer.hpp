@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "train/trainer/announcements.hpp"
 #include "train/trainer/bucket.hpp"
-#include "train/trainer/vote.hpp"
 
 namespace tutti::train::detail {
 
@@ -18,10 +18,10 @@ public:
 
     /// Buckets come in the order in which they start, and entries in an order that all members have in common.
     void add(std::unique_ptr<Bucket> bucket) { buckets_.push_back(std::move(bucket)); }
-    void add(Entry& entry);
+    void add(ParameterEntry& entry);
 
     /// `entry`'s gradient is complete. If it holds none, it counts as zeros.
-    static void seal(Entry& entry);
+    static void complete(ParameterEntry& entry);
 
     /// Buckets start in one order on all members, whatever the order in which they fill.
     bool is_next_bucket_full() const noexcept { return launched_ < buckets_.size() && buckets_[launched_]->is_full(); }
@@ -30,7 +30,7 @@ public:
 
     /// After `launch_all`. Returns when each entry has the combined gradient, and holds one if any of its sharers did.
     /// It awaits every bucket even after a failure, so that the gradients are the caller's again.
-    Task<> finish(std::span<const Ballot> ballots, Waiting waiting);
+    Task<> finish(std::span<const Announcement> announcements, WaitMode mode);
 
     /// Gives all members the gradients that `root` holds. All members must share all of the entries.
     Task<> broadcast(ProcessSet set, int root);
@@ -40,13 +40,13 @@ public:
 private:
     /// Finds out for which of a team's parameters any member has a gradient.
     struct Usage {
-        std::vector<Entry*> entries;
+        std::vector<ParameterEntry*> entries;
         std::vector<std::uint8_t> is_used;
         Future<> reduced;
     };
 
     const Strategy& strategy_;
-    std::vector<Entry*> entries_;
+    std::vector<ParameterEntry*> entries_;
     std::vector<std::unique_ptr<Bucket>> buckets_;
     std::vector<Usage> usages_;  // one for each team
     std::size_t launched_ = 0;

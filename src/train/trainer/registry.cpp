@@ -86,32 +86,32 @@ std::vector<int> Registry::sharers_for(std::string_view name, const ParameterOpt
     return ranks;
 }
 
-Entry& Registry::add(std::string_view name, Buffer value, const ParameterOptions& options) {
+ParameterEntry& Registry::add(std::string_view name, Buffer value, const ParameterOptions& options) {
     check_name(name);
     check_value(name, value);
     if (options.gradient) check_tensor("the gradient of", name, *options.gradient);
-    Entry entry{.owner = &owner_,
-                .index = entries_.size(),
-                .name = std::string(name),
-                .value = value,
-                .group = std::string(options.group),
-                .sharers = sharers_for(name, options),
-                .given_set = options.set,
-                .is_local = options.local,
-                .gradient = options.gradient};
+    ParameterEntry entry{.owner = &owner_,
+                         .index = entries_.size(),
+                         .name = std::string(name),
+                         .value = value,
+                         .group = std::string(options.group),
+                         .sharers = sharers_for(name, options),
+                         .given_set = options.set,
+                         .is_local = options.local,
+                         .gradient = options.gradient};
     if (options.sparse) entry.sparse = sparse_rows_for(name, value, options, strategy_.op);
     if (const auto& own = options.gradient; own && (own->type() != value.type() || own->count() != value.count())) {
         refuse_use("parameter {} has {} {} elements, but its gradient {} {}", quote(name), value.count(),
                    name_of(value.type()), own->count(), name_of(own->type()));
     }
-    const auto fellow = std::ranges::find(entries_, options.group, &Entry::group);
-    if (!options.group.empty() && fellow != entries_.end() && fellow->sharers != entry.sharers)
-        refuse_use("parameters {} and {} are in one group, but have different sets", quote(fellow->name), quote(name));
+    const auto grouped = std::ranges::find(entries_, options.group, &ParameterEntry::group);
+    if (!options.group.empty() && grouped != entries_.end() && grouped->sharers != entry.sharers)
+        refuse_use("parameters {} and {} are in one group, but have different sets", quote(grouped->name), quote(name));
     reserve("parameter", name, value, options.gradient);
     return entries_.emplace_back(std::move(entry));
 }
 
-Entry& Registry::add(std::string_view name, Classifier& classifier) {
+ParameterEntry& Registry::add(std::string_view name, Classifier& classifier) {
     const bool shards = strategy_.mode == Mode::sharded_classifier;
     if (shards ? classifier.set().members() != set_.members() : classifier.set().size() > 1) {
         refuse_use(
@@ -121,13 +121,13 @@ Entry& Registry::add(std::string_view name, Classifier& classifier) {
     }
     if (shards && shard() != nullptr)
         refuse_use("a trainer shards one classifier, and has {} already", quote(shard()->name));
-    Entry& entry = add(name, shaped(classifier.parameters(), classifier.classes().count, classifier.row_length()),
-                       {.local = shards});
+    ParameterEntry& entry = add(
+        name, shaped(classifier.parameters(), classifier.classes().count, classifier.row_length()), {.local = shards});
     if (shards) entry.shard_of = std::make_unique<SharedClassifier>(classifier);
     return entry;
 }
 
-void Registry::add_state(Entry& entry, std::string_view name, Buffer state) {
+void Registry::add_state(ParameterEntry& entry, std::string_view name, Buffer state) {
     const std::string whole = fmt::format("{}/{}", entry.name, name);
     check_name(whole);
     check_tensor("state", whole, state);
@@ -145,8 +145,8 @@ void Registry::add_state(std::string_view name, Buffer state, bool is_own) {
     has_floating_state_ |= is_floating(state.type());
 }
 
-Entry& Registry::add_adapted(std::string_view name, Buffer value) {
-    Entry& entry = add(name, value, {});
+ParameterEntry& Registry::add_adapted(std::string_view name, Buffer value) {
+    ParameterEntry& entry = add(name, value, {});
     entry.is_reduced_in_backward = strategy_.mode != Mode::local_sgd;
     return entry;
 }
@@ -167,12 +167,13 @@ void Registry::add_trainer_state(std::string_view name, Buffer state) {
 
 Task<> Registry::copy_shared(Source source, bool with_parameters) const {
     std::vector<Future<>> copies;
-    for (const Entry& entry : entries_) {
-        const std::optional<int> root = with_parameters && entry.team != nullptr ? source(entry.sharers) : std::nullopt;
+    for (const ParameterEntry& entry : entries_) {
+        const std::optional<int> root =
+            with_parameters && entry.sharer_set != nullptr ? source(entry.sharers) : std::nullopt;
         if (!root) continue;
-        copies.push_back(entry.team->set.broadcast(entry.value, {.root = *root, .name = entry.name}));
+        copies.push_back(entry.sharer_set->set.broadcast(entry.value, {.root = *root, .name = entry.name}));
         for (const auto& [name, state] : entry.states)
-            copies.push_back(entry.team->set.broadcast(state, {.root = *root, .name = name}));
+            copies.push_back(entry.sharer_set->set.broadcast(state, {.root = *root, .name = name}));
     }
     const std::optional<int> root = source(all_ranks());
     for (const State& state : states_) {
@@ -182,7 +183,7 @@ Task<> Registry::copy_shared(Source source, bool with_parameters) const {
 }
 
 void Registry::add_to(Checkpoint& checkpoint) const {
-    for (const Entry& entry : entries_) {
+    for (const ParameterEntry& entry : entries_) {
         const auto add_alike = [&](std::string_view name, const Buffer& tensor) {
             if (const auto& whole = entry.shard_of)
                 return checkpoint.add_shard(name, tensor, (*whole)->classes().offset, (*whole)->options().classes);
@@ -199,8 +200,9 @@ void Registry::add_to(Checkpoint& checkpoint) const {
     }
 }
 
-Entry* Registry::shard() noexcept {
-    const auto found = std::ranges::find_if(entries_, [](const Entry& entry) { return entry.shard_of != nullptr; });
+ParameterEntry* Registry::shard() noexcept {
+    const auto found =
+        std::ranges::find_if(entries_, [](const ParameterEntry& entry) { return entry.shard_of != nullptr; });
     return found != entries_.end() ? &*found : nullptr;
 }
 

@@ -9,7 +9,7 @@
 #include <set>
 #include <string>
 
-#include "train/trainer/entry.hpp"
+#include "train/trainer/parameter_entry.hpp"
 
 namespace tutti::train::detail {
 
@@ -23,16 +23,16 @@ public:
         bool is_own;
     };
 
-    Registry(const Run& owner, const ProcessSet& set, const Strategy& strategy)
+    Registry(const TrainerImpl& owner, const ProcessSet& set, const Strategy& strategy)
         : owner_(owner), set_(set), strategy_(strategy) {}
 
-    Entry& add(std::string_view name, Buffer value, const ParameterOptions& options);
-    Entry& add(std::string_view name, Classifier& classifier);
-    void add_state(Entry& entry, std::string_view name, Buffer state);
+    ParameterEntry& add(std::string_view name, Buffer value, const ParameterOptions& options);
+    ParameterEntry& add(std::string_view name, Classifier& classifier);
+    void add_state(ParameterEntry& entry, std::string_view name, Buffer state);
     void add_state(std::string_view name, Buffer state, bool is_own);
 
     /// For an adapter.
-    Entry& add_adapted(std::string_view name, Buffer value);
+    ParameterEntry& add_adapted(std::string_view name, Buffer value);
     void add_module_state(std::string_view name, Buffer state);
 
     /// State that goes with the parameters, and that a checkpoint may lack. The program may have added its memory too.
@@ -50,14 +50,14 @@ public:
     /// Says how each tensor is shared.
     void add_to(Checkpoint& checkpoint) const;
 
-    std::deque<Entry>& entries() noexcept { return entries_; }
-    const std::deque<Entry>& entries() const noexcept { return entries_; }
+    std::deque<ParameterEntry>& entries() noexcept { return entries_; }
+    const std::deque<ParameterEntry>& entries() const noexcept { return entries_; }
     const std::vector<State>& states() const noexcept { return states_; }
 
     std::vector<int> all_ranks() const { return sharers_for({}, {}); }
 
     /// Null if there is none.
-    Entry* shard() noexcept;
+    ParameterEntry* shard() noexcept;
 
 private:
     /// The memory of a buffer that was added.
@@ -73,10 +73,10 @@ private:
                  const std::optional<Buffer>& gradient = {});
     std::vector<int> sharers_for(std::string_view name, const ParameterOptions& options) const;
 
-    const Run& owner_;
+    const TrainerImpl& owner_;
     ProcessSet set_;
     const Strategy& strategy_;
-    std::deque<Entry> entries_;
+    std::deque<ParameterEntry> entries_;
     std::vector<State> states_;
     std::set<std::string, std::less<>> names_;
     std::map<std::uintptr_t, Extent> extents_;  // by their first addresses

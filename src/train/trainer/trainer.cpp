@@ -1,7 +1,7 @@
 #include <tutti/train/trainer.hpp>
 
 #include "train/trainer/refusal.hpp"
-#include "train/trainer/run.hpp"
+#include "train/trainer/trainer_impl.hpp"
 
 namespace tutti::train {
 
@@ -37,49 +37,49 @@ SparseGradient Parameter::sparse_gradient() const {
 }
 
 Trainer::Trainer(const ProcessSet& set, const Strategy& strategy, Update update)
-    : run_(std::make_unique<detail::Run>(set, strategy, std::move(update))) {}
+    : impl_(std::make_unique<detail::TrainerImpl>(set, strategy, std::move(update))) {}
 
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
 Parameter Trainer::add(std::string_view name, Buffer value, const ParameterOptions& options) {
-    return Parameter(run_->registry().add(name, value, options));
+    return Parameter(impl_->registry().add(name, value, options));
 }
 
-ProcessSet Trainer::classifier_set() const { return run_->classifier_set(); }
+ProcessSet Trainer::classifier_set() const { return impl_->classifier_set(); }
 
 Parameter Trainer::add(std::string_view name, Classifier& classifier) {
-    return Parameter(run_->registry().add(name, classifier));
+    return Parameter(impl_->registry().add(name, classifier));
 }
 
 void Trainer::add_state(Parameter parameter, std::string_view name, Buffer state) {
-    if (parameter.entry_->owner != run_.get())
+    if (parameter.entry_->owner != impl_.get())
         refuse_use("parameter {} belongs to another trainer", quote(parameter.name()));
-    run_->registry().add_state(*parameter.entry_, name, state);
+    impl_->registry().add_state(*parameter.entry_, name, state);
 }
 
-void Trainer::add_state(std::string_view name, Buffer state) { run_->registry().add_state(name, state, false); }
+void Trainer::add_state(std::string_view name, Buffer state) { impl_->registry().add_state(name, state, false); }
 
-void Trainer::add_own_state(std::string_view name, Buffer state) { run_->registry().add_state(name, state, true); }
+void Trainer::add_own_state(std::string_view name, Buffer state) { impl_->registry().add_state(name, state, true); }
 
-Task<> Trainer::start() { return run_->start(); }
+Task<> Trainer::start() { return impl_->start(); }
 
-void Trainer::ready(Parameter parameter) { run_->ready(*parameter.entry_); }
+void Trainer::ready(Parameter parameter) { impl_->ready(*parameter.entry_); }
 
 void Trainer::ready(Parameter parameter, std::span<const std::int64_t> indices, ConstBuffer rows) {
-    run_->ready(*parameter.entry_, indices, rows);
+    impl_->ready(*parameter.entry_, indices, rows);
 }
 
-Task<> Trainer::step(StepReport report) { return run_->step(report); }
-Task<> Trainer::join() { return run_->join(); }
-std::int64_t Trainer::steps() const noexcept { return run_->steps(); }
-std::int64_t Trainer::skipped_steps() const noexcept { return run_->skipped_steps(); }
-std::int64_t Trainer::batches() const noexcept { return run_->batches(); }
-double Trainer::gradient_norm() const noexcept { return run_->gradient_norm(); }
+Task<> Trainer::step(StepReport report) { return impl_->step(report); }
+Task<> Trainer::join() { return impl_->join(); }
+std::int64_t Trainer::steps() const noexcept { return impl_->steps(); }
+std::int64_t Trainer::skipped_steps() const noexcept { return impl_->skipped_steps(); }
+std::int64_t Trainer::batches() const noexcept { return impl_->batches(); }
+double Trainer::gradient_norm() const noexcept { return impl_->gradient_norm(); }
 Task<> Trainer::save(std::filesystem::path folder, SaveOptions options) {
-    return run_->save(std::move(folder), options);
+    return impl_->save(std::move(folder), options);
 }
-Task<bool> Trainer::load(std::filesystem::path folder) { return run_->load(std::move(folder)); }
+Task<bool> Trainer::load(std::filesystem::path folder) { return impl_->load(std::move(folder)); }
 
 }  // namespace tutti::train

@@ -21,7 +21,7 @@ Eager start_eagerly(Task<> task) { co_await task; }
 
 void run_blocking(Task<> task) {
     std::exception_ptr error;
-    start_eagerly(noting_error(std::move(task), error));
+    start_eagerly(keeping_first_error(std::move(task), error));
     if (error) std::rethrow_exception(error);
 }
 

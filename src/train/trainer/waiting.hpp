@@ -10,15 +10,15 @@
 
 namespace tutti::train::detail {
 
-enum class Waiting : std::uint8_t { suspends, blocks };
+enum class WaitMode : std::uint8_t { suspends, blocks };
 
-inline Task<> wait_for(Future<>& future, Waiting waiting) {
-    if (waiting == Waiting::blocks) co_return future.get();
+inline Task<> wait_for(Future<>& future, WaitMode mode) {
+    if (mode == WaitMode::blocks) co_return future.get();
     co_await future;
 }
 
 /// Keeps the error of `task` in `first`, unless that has an earlier one.
-inline Task<> noting_error(Task<> task, std::exception_ptr& first) {
+inline Task<> keeping_first_error(Task<> task, std::exception_ptr& first) {
     try {
         co_await task;
     } catch (...) {

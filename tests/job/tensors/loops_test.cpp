@@ -10,7 +10,7 @@ using namespace tutti::test;
 namespace {
 
 /// What the body of a loop works with.
-struct Turn {
+struct Iteration {
     using Loss = std::function<torch::Tensor(int half)>;
 
     /// A rank takes its half, and one process the mean of both. An undefined loss stands for no backward pass.
@@ -33,11 +33,11 @@ struct Turn {
     int number;
 };
 
-constexpr int turns = 6;
+constexpr int iterations = 6;
 
-/// The last rank runs out of data after `last_ranks_turns`, for which `body` must allow.
-void check_loop(Job& job, const std::function<void(const Turn&)>& body, const train::Strategy& strategy = {},
-                int last_ranks_turns = turns) {
+/// The last rank runs out of data after `last_ranks_iterations`, for which `body` must allow.
+void check_loop(Job& job, const std::function<void(const Iteration&)>& body, const train::Strategy& strategy = {},
+                int last_ranks_iterations = iterations) {
     for (const OptimizerMaker& make_optimizer : {sgd_with_momentum(), adamw()}) {
         TwoHeads alone(0);
         const auto plain = make_optimizer(alone);
@@ -46,13 +46,13 @@ void check_loop(Job& job, const std::function<void(const Turn&)>& body, const tr
         train::DataParallel trainer(job.world, net, *optimizer, strategy);
         job.runtime.run(trainer.start());
         for (int epoch = 0; epoch < 2; ++epoch) {
-            for (int number = 0; number < turns; ++number) {
+            for (int number = 0; number < iterations; ++number) {
                 body({alone, *plain, std::nullopt, number});
                 if ((number + 1) % strategy.accumulation != 0) continue;
                 plain->step();
                 drop_gradients(alone);
             }
-            for (int number = 0; number < (job.is_last() ? last_ranks_turns : turns); ++number) {
+            for (int number = 0; number < (job.is_last() ? last_ranks_iterations : iterations); ++number) {
                 body({net, *optimizer, job.rank, number});
                 job.runtime.run(trainer.step());
             }
@@ -82,101 +82,102 @@ struct Nested : torch::autograd::Function<Nested> {
 }  // namespace
 
 TEST_CASE_FIXTURE(Job, "a loop need not zero its gradients, and may") {
-    check_loop(*this, [](const Turn& turn) { turn.backward(turn.number); });
-    check_loop(*this, [](const Turn& turn) {
-        turn.optimizer.zero_grad();
-        turn.backward(turn.number);
+    check_loop(*this, [](const Iteration& iteration) { iteration.backward(iteration.number); });
+    check_loop(*this, [](const Iteration& iteration) {
+        iteration.optimizer.zero_grad();
+        iteration.backward(iteration.number);
     });
 }
 
 TEST_CASE_FIXTURE(Job, "clipping after backward acts on the combined gradient") {
     for (const train::Strategy& strategy : {train::Strategy{}, {.bucket_bytes = 0}}) {
-        const auto body = [](const Turn& turn) {
-            turn.backward(turn.number);
-            turn.clip();
+        const auto body = [](const Iteration& iteration) {
+            iteration.backward(iteration.number);
+            iteration.clip();
         };
         check_loop(*this, body, strategy);
     }
 }
 
 TEST_CASE_FIXTURE(Job, "a gradient that the program replaces, zeroes or drops is what the optimiser gets") {
-    check_loop(*this, [](const Turn& turn) {
-        turn.backward(100);
-        if (turn.number % 2 == 0) turn.optimizer.zero_grad();
-        if (turn.number % 3 == 0) drop_gradients(turn.net);
-        if (turn.number != 2) turn.backward(turn.number);
-        if (turn.number == 1) turn.net.trunk->weight.mutable_grad() = turn.net.trunk->weight.grad() * 3;
-        if (turn.number == 4) turn.net.trunk->bias.mutable_grad().reset();
+    check_loop(*this, [](const Iteration& iteration) {
+        iteration.backward(100);
+        if (iteration.number % 2 == 0) iteration.optimizer.zero_grad();
+        if (iteration.number % 3 == 0) drop_gradients(iteration.net);
+        if (iteration.number != 2) iteration.backward(iteration.number);
+        if (iteration.number == 1) iteration.net.trunk->weight.mutable_grad() = iteration.net.trunk->weight.grad() * 3;
+        if (iteration.number == 4) iteration.net.trunk->bias.mutable_grad().reset();
     });
 }
 
 TEST_CASE_FIXTURE(Job, "several backward passes before a step add up") {
-    check_loop(*this, [](const Turn& turn) {
-        turn.backward(turn.number, 0);
-        turn.clip();
-        turn.backward(turn.number, 1);
-        turn.backward(turn.number + 100, 1);
+    check_loop(*this, [](const Iteration& iteration) {
+        iteration.backward(iteration.number, 0);
+        iteration.clip();
+        iteration.backward(iteration.number, 1);
+        iteration.backward(iteration.number + 100, 1);
     });
 }
 
 TEST_CASE_FIXTURE(Job, "ranks may differ in their numbers of backward passes") {
-    check_loop(*this, [](const Turn& turn) {
+    check_loop(*this, [](const Iteration& iteration) {
         for (int pass = 0; pass < 2; ++pass) {
-            turn.backward([&](int half) {
-                const bool rests = half == turn.number % 2 && pass >= turn.number % 3;
-                return rests ? torch::Tensor() : turn.net.loss(turn.number + 10 * pass, half);
+            iteration.backward([&](int half) {
+                const bool rests = half == iteration.number % 2 && pass >= iteration.number % 3;
+                return rests ? torch::Tensor() : iteration.net.loss(iteration.number + 10 * pass, half);
             });
         }
-        turn.clip();
+        iteration.clip();
     });
 }
 
 TEST_CASE_FIXTURE(Job, "a parameter that no rank used is skipped, and one that some rank used is not") {
-    check_loop(*this, [](const Turn& turn) {
-        turn.backward([&](int half) { return turn.net.loss(turn.number, half, (turn.number / (half + 1)) % 2); });
+    check_loop(*this, [](const Iteration& iteration) {
+        iteration.backward(
+            [&](int half) { return iteration.net.loss(iteration.number, half, (iteration.number / (half + 1)) % 2); });
     });
 }
 
 TEST_CASE_FIXTURE(Job, "the last pass of an accumulation shows the whole gradient") {
-    const auto body = [](const Turn& turn) {
-        if (turn.rank) turn.optimizer.zero_grad();
-        if (turn.number != 2) turn.backward(turn.number, turn.number % 2);
-        if (turn.number == 5) turn.clip();
+    const auto body = [](const Iteration& iteration) {
+        if (iteration.rank) iteration.optimizer.zero_grad();
+        if (iteration.number != 2) iteration.backward(iteration.number, iteration.number % 2);
+        if (iteration.number == 5) iteration.clip();
     };
     check_loop(*this, body, {.accumulation = 3});
 }
 
 TEST_CASE_FIXTURE(Job, "a rank that has joined follows the others' clipping and learning rate") {
-    const auto body = [](const Turn& turn) {
-        turn.backward([&](int half) {
-            return half == 1 && turn.number >= 2 ? torch::Tensor() : turn.net.loss(turn.number, half);
+    const auto body = [](const Iteration& iteration) {
+        iteration.backward([&](int half) {
+            return half == 1 && iteration.number >= 2 ? torch::Tensor() : iteration.net.loss(iteration.number, half);
         });
-        turn.clip();
-        scale_rate(turn.optimizer, 0.9);
+        iteration.clip();
+        scale_rate(iteration.optimizer, 0.9);
     };
     check_loop(*this, body, {}, 2);
 }
 
 TEST_CASE_FIXTURE(Job, "gradients that the program assigns without a backward pass are combined") {
-    check_loop(*this, [](const Turn& turn) {
-        if (!turn.rank) return turn.backward(turn.number);
-        std::vector<torch::Tensor> used{turn.net.trunk->weight, turn.net.trunk->bias, turn.net.heads[0]->weight,
-                                        turn.net.heads[0]->bias};
-        const auto gradients = torch::autograd::grad({turn.net.loss(turn.number, *turn.rank)}, used);
+    check_loop(*this, [](const Iteration& iteration) {
+        if (!iteration.rank) return iteration.backward(iteration.number);
+        std::vector<torch::Tensor> used{iteration.net.trunk->weight, iteration.net.trunk->bias,
+                                        iteration.net.heads[0]->weight, iteration.net.heads[0]->bias};
+        const auto gradients = torch::autograd::grad({iteration.net.loss(iteration.number, *iteration.rank)}, used);
         for (std::size_t index = 0; index < used.size(); ++index) used[index].mutable_grad() = gradients[index];
     });
 }
 
 TEST_CASE_FIXTURE(Job, "a backward pass within a backward pass may reach the same parameters") {
-    check_loop(*this, [](const Turn& turn) {
-        turn.backward([&](int half) {
-            Nested::inner = [&turn, half](const torch::Tensor& gradient) {
-                (turn.net.loss(turn.number + 50, half) * gradient).backward();
+    check_loop(*this, [](const Iteration& iteration) {
+        iteration.backward([&](int half) {
+            Nested::inner = [&iteration, half](const torch::Tensor& gradient) {
+                (iteration.net.loss(iteration.number + 50, half) * gradient).backward();
             };
-            const torch::Tensor early = Nested::apply(turn.net.trunk->bias.sum());
-            return early + turn.net.loss(turn.number, half);
+            const torch::Tensor early = Nested::apply(iteration.net.trunk->bias.sum());
+            return early + iteration.net.loss(iteration.number, half);
         });
-        turn.clip();
+        iteration.clip();
     });
 }
 

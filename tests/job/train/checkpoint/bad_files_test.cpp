@@ -1,6 +1,6 @@
 #include <sodium.h>
 
-#include "job/train/checkpoint/scene.hpp"
+#include "job/train/checkpoint/checkpoint_job.hpp"
 
 using namespace tutti;
 using namespace tutti::test;
@@ -22,7 +22,7 @@ std::string resealed(const std::string& manifest) {
     return R"({"checksum": ")" + std::string(digits.data()) + "\",\n" + rest;
 }
 
-struct SavedScene : Scene {
+struct SavedScene : CheckpointJob {
     SavedScene() { save(Model(world, 1).checkpoint, 1); }
 
     /// The error of loading while `file` has this `content`. No member's tensors may change.
@@ -41,11 +41,11 @@ struct SavedScene : Scene {
 }  // namespace
 
 TEST_CASE("a truncated, altered or missing file is named, and no member loads anything") {
-    SavedScene scene;
-    const fs::path file = scene.file_of(2);
+    SavedScene job;
+    const fs::path file = job.file_of(2);
     const std::string good = text_of(file);
     const auto check = [&](const std::string& content, std::string_view reason) {
-        check_error(scene.error_with(file, content), Errc::invalid_argument, {file.filename().native(), reason});
+        check_error(job.error_with(file, content), Errc::invalid_argument, {file.filename().native(), reason});
     };
     check("", "0 bytes instead of");
     check(good.substr(0, good.size() - 1), "bytes instead of");
@@ -58,16 +58,16 @@ TEST_CASE("a truncated, altered or missing file is named, and no member loads an
         altered[index] ^= 1;
         check(altered, "damaged");
     }
-    scene.check_saved(1);
-    scene.once([&] { fs::remove(file); });
-    check_error(scene.error_of_load(scene.model.checkpoint), Errc::invalid_argument, {"is missing"});
+    job.check_saved(1);
+    job.once([&] { fs::remove(file); });
+    check_error(job.error_of_load(job.model.checkpoint), Errc::invalid_argument, {"is missing"});
 }
 
 TEST_CASE("a truncated, altered or senseless manifest is refused") {
-    SavedScene scene;
-    const std::string good = text_of(scene.manifest());
+    SavedScene job;
+    const std::string good = text_of(job.manifest());
     const auto check = [&](const std::string& content, std::string_view reason) {
-        check_error(scene.error_with(scene.manifest(), content), Errc::invalid_argument, {"damaged", reason});
+        check_error(job.error_with(job.manifest(), content), Errc::invalid_argument, {"damaged", reason});
     };
     check("", "JSON");
     check(good.substr(0, good.size() / 2), "JSON");
@@ -87,19 +87,19 @@ TEST_CASE("a truncated, altered or senseless manifest is refused") {
 }
 
 TEST_CASE("overwrite replaces a damaged checkpoint, but not one of a newer format") {
-    SavedScene scene;
+    SavedScene job;
     const std::string newer = R"({"format": "tutti-checkpoint", "version": 2})";
-    scene.once([&] { std::ofstream(scene.manifest()) << newer; });
-    const auto files = scene.files();
-    check_error(scene.error_of_load(scene.model.checkpoint), Errc::mismatch, {"version 2", "newer tutti"});
-    check_error(scene.error_of_save(scene.model.checkpoint), Errc::mismatch, {"version 2"});
-    check_error(error_of([&] { scene.save(scene.model.checkpoint, 50, {.overwrite = true}); }), Errc::mismatch);
-    CHECK(scene.files() == files);
-    CHECK(text_of(scene.manifest()) == newer);
+    job.once([&] { std::ofstream(job.manifest()) << newer; });
+    const auto files = job.files();
+    check_error(job.error_of_load(job.model.checkpoint), Errc::mismatch, {"version 2", "newer tutti"});
+    check_error(job.error_of_save(job.model.checkpoint), Errc::mismatch, {"version 2"});
+    check_error(error_of([&] { job.save(job.model.checkpoint, 50, {.overwrite = true}); }), Errc::mismatch);
+    CHECK(job.files() == files);
+    CHECK(text_of(job.manifest()) == newer);
 
-    scene.once([&] { fs::resize_file(scene.manifest(), std::uintmax_t{1} << 30); });
-    check_error(scene.error_of_load(scene.model.checkpoint), Errc::invalid_argument, {"far too large"});
-    scene.save(scene.model.checkpoint, 50, {.overwrite = true});
-    CHECK(scene.files().size() == files.size());
-    scene.check_saved(50);
+    job.once([&] { fs::resize_file(job.manifest(), std::uintmax_t{1} << 30); });
+    check_error(job.error_of_load(job.model.checkpoint), Errc::invalid_argument, {"far too large"});
+    job.save(job.model.checkpoint, 50, {.overwrite = true});
+    CHECK(job.files().size() == files.size());
+    job.check_saved(50);
 }

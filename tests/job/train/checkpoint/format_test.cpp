@@ -1,5 +1,5 @@
 // The fixtures stand for checkpoints that users have. They must never be written anew.
-#include "job/train/checkpoint/scene.hpp"
+#include "job/train/checkpoint/checkpoint_job.hpp"
 
 using namespace tutti;
 using namespace tutti::test;

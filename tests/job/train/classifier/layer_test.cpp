@@ -1,4 +1,4 @@
-#include "job/train/classifier/trial.hpp"
+#include "job/train/classifier/layer_case.hpp"
 
 #include <atomic>
 #include <limits>
@@ -52,7 +52,7 @@ TEST_CASE_FIXTURE(Job, "losses and gradients are those of the unsharded layer, f
         for (const ClassifierOptions& options : every_layer(7, classes)) {
             for (const auto& pattern : patterns) {
                 INFO(classes, " classes, loss ", int(options.loss), ", first batch ", pattern[0]);
-                Trial(*this, options, pattern).run_and_check();
+                LayerCase(*this, options, pattern).run_and_check();
             }
         }
     }
@@ -60,41 +60,41 @@ TEST_CASE_FIXTURE(Job, "losses and gradients are those of the unsharded layer, f
 
 TEST_CASE_FIXTURE(Job, "many classes, rows or features take several tiles") {
     for (const Loss loss : {Loss::softmax, Loss::arcface}) {
-        Trial(*this, {5, 1301, loss}).run_and_check();
-        Trial(*this, {5, 11, loss}, {245, 3}).run_and_check();
-        Trial(*this, {275, 11, loss}).run_and_check();
+        LayerCase(*this, {5, 1301, loss}).run_and_check();
+        LayerCase(*this, {5, 11, loss}, {245, 3}).run_and_check();
+        LayerCase(*this, {275, 11, loss}).run_and_check();
     }
 }
 
 TEST_CASE_FIXTURE(Job, "gradients are the objective's finite differences") {
     for (const ClassifierOptions& options : every_layer(4, 5)) {
-        Trial trial(*this, options);
-        trial.run();
-        Reference& whole = trial.whole;
-        trial.check_gradients({finite_differences(whole, whole.features), finite_differences(whole, whole.parameters)});
+        LayerCase layer(*this, options);
+        layer.run();
+        Reference& whole = layer.whole;
+        layer.check_gradients({finite_differences(whole, whole.features), finite_differences(whole, whole.parameters)});
     }
 }
 
 TEST_CASE_FIXTURE(Job, "each member weighs its own rows, and may add to the parameters' gradient") {
     for (const ClassifierOptions& options : every_layer(4, 6)) {
-        Trial trial(*this, options, {2});
+        LayerCase layer(*this, options, {2});
         const auto weight_of = [](std::size_t member) { return 1 - 0.5 * static_cast<double>(member); };
-        for (std::size_t row = 0; row < trial.whole.labels.size(); ++row) {
-            trial.whole.row_weights[row] = weight_of(row / 2);
+        for (std::size_t row = 0; row < layer.whole.labels.size(); ++row) {
+            layer.whole.row_weights[row] = weight_of(row / 2);
         }
-        trial.run({.weight = weight_of(rank)});
-        Reference::Gradients expected = trial.whole.gradients();
-        trial.check_gradients(expected);
+        layer.run({.weight = weight_of(rank)});
+        Reference::Gradients expected = layer.whole.gradients();
+        layer.check_gradients(expected);
 
-        trial.backward({.weight = weight_of(rank), .adds = true});
+        layer.backward({.weight = weight_of(rank), .adds = true});
         for (double& value : expected.parameters) value *= 2;
-        trial.check_gradients(expected);
+        layer.check_gradients(expected);
     }
 }
 
 TEST_CASE_FIXTURE(Job, "a large layer gives the same bits again, and the rows of a layer on one rank") {
     const ClassifierOptions options{.features = 64, .classes = 1500, .seed = 3};
-    Trial sharded(*this, options, {70});
+    LayerCase sharded(*this, options, {70});
     sharded.run();
     const std::vector<float> by_features = sharded.feature_gradient;
     const std::vector<float> by_parameters = sharded.parameter_gradient;
@@ -102,7 +102,7 @@ TEST_CASE_FIXTURE(Job, "a large layer gives the same bits again, and the rows of
     CHECK(sharded.feature_gradient == by_features);
     CHECK(sharded.parameter_gradient == by_parameters);
 
-    Trial alone(*this, world.subset({rank}), options, {sharded.whole.labels.size()});
+    LayerCase alone(*this, world.subset({rank}), options, {sharded.whole.labels.size()});
     alone.whole = sharded.whole;
     alone.run({.weight = 1.0 / 70});
     sharded.check_gradients({{alone.feature_gradient.begin(), alone.feature_gradient.end()},
@@ -127,87 +127,87 @@ TEST_CASE_FIXTURE(Job, "initial parameters depend on the seed and the class, and
 
 TEST_CASE_FIXTURE(Job, "logits of ten thousand lose nothing") {
     for (const double offset : {1e4, -1e4}) {
-        Trial trial(*this, {3, 6});
+        LayerCase layer(*this, {3, 6});
         // Eighths keep the logits exact in a float.
-        for (double& value : trial.whole.features) value = std::round(value * 8) / 8;
-        for (double& value : trial.whole.parameters) value = std::round(value * 8) / 8;
+        for (double& value : layer.whole.features) value = std::round(value * 8) / 8;
+        for (double& value : layer.whole.parameters) value = std::round(value * 8) / 8;
         for (std::size_t column = 0; column < 6; ++column) {
-            trial.whole.parameters[column * 4 + 3] += column % 3 == 0 ? -1e4 : offset;
+            layer.whole.parameters[column * 4 + 3] += column % 3 == 0 ? -1e4 : offset;
         }
-        trial.run_and_check();
+        layer.run_and_check();
     }
 }
 
 TEST_CASE_FIXTURE(Job, "a bias of minus infinity rules a class out") {
-    Trial trial(*this, {3, 5});
-    trial.whole.parameters[3] = -std::numeric_limits<double>::infinity();
-    std::ranges::replace(trial.whole.labels, 0, 1);
-    trial.run_and_check();
+    LayerCase layer(*this, {3, 5});
+    layer.whole.parameters[3] = -std::numeric_limits<double>::infinity();
+    std::ranges::replace(layer.whole.labels, 0, 1);
+    layer.run_and_check();
 }
 
 TEST_CASE_FIXTURE(Job, "of equally likely classes the lowest is predicted") {
-    Trial trial(*this, {3, 600}, {1});
-    std::ranges::fill(trial.whole.parameters, 0);
-    trial.run();
-    CHECK(trial.classifier.predictions()[0] == 0);
-    CHECK(trial.score.loss == doctest::Approx(std::log(600)));
+    LayerCase layer(*this, {3, 600}, {1});
+    std::ranges::fill(layer.whole.parameters, 0);
+    layer.run();
+    CHECK(layer.classifier.predictions()[0] == 0);
+    CHECK(layer.score.loss == doctest::Approx(std::log(600)));
 }
 
 TEST_CASE_FIXTURE(Job, "NaN spoils what depends on it, and nothing else") {
     for (const ClassifierOptions& options : every_layer(3, 6)) {
-        Trial trial(*this, options, {2});
-        trial.whole.features[1] = std::nan("");
-        trial.run();
-        CHECK(std::isnan(trial.score.loss) == (rank == 0));
-        CHECK((trial.classifier.predictions()[0] == -1) == (rank == 0));
-        CHECK(std::isnan(trial.feature_gradient.front()) == (rank == 0));
-        CHECK(std::isfinite(trial.feature_gradient.back()));
-        CHECK(std::isnan(trial.parameter_gradient.front()));
+        LayerCase layer(*this, options, {2});
+        layer.whole.features[1] = std::nan("");
+        layer.run();
+        CHECK(std::isnan(layer.score.loss) == (rank == 0));
+        CHECK((layer.classifier.predictions()[0] == -1) == (rank == 0));
+        CHECK(std::isnan(layer.feature_gradient.front()) == (rank == 0));
+        CHECK(std::isfinite(layer.feature_gradient.back()));
+        CHECK(std::isnan(layer.parameter_gradient.front()));
 
-        trial.whole.features[1] = 1;
-        trial.whole.parameters.back() = std::nan("");
-        trial.run();
-        CHECK(std::isnan(trial.score.loss));
+        layer.whole.features[1] = 1;
+        layer.whole.parameters.back() = std::nan("");
+        layer.run();
+        CHECK(std::isnan(layer.score.loss));
 
-        trial.whole.parameters.back() = 1;
-        trial.run_and_check();
+        layer.whole.parameters.back() = 1;
+        layer.run_and_check();
     }
 }
 
 TEST_CASE_FIXTURE(Job, "ArcFace's loss rises with the label's angle all the way to pi, with bounded gradients") {
-    Trial trial(*this, {.features = 3, .classes = 2, .loss = Loss::arcface, .scale = 4}, {1});
-    trial.whole.parameters = {2, 0, 0, 0, 0, 1};
-    std::ranges::fill(trial.whole.labels, 0);
+    LayerCase layer(*this, {.features = 3, .classes = 2, .loss = Loss::arcface, .scale = 4}, {1});
+    layer.whole.parameters = {2, 0, 0, 0, 0, 1};
+    std::ranges::fill(layer.whole.labels, 0);
     double previous = 0;
     for (int step = 0; step <= 20; ++step) {
         const double angle = std::numbers::pi * step / 20;
         for (int row = 0; row < size; ++row) {
-            std::ranges::copy(Numbers{std::cos(angle), std::sin(angle), 0}, &trial.whole.features[row * 3]);
+            std::ranges::copy(Numbers{std::cos(angle), std::sin(angle), 0}, &layer.whole.features[row * 3]);
         }
-        trial.run();
-        CHECK(trial.score.loss == doctest::Approx(trial.whole.loss(rank)).epsilon(1e-5));
-        CHECK(trial.score.loss > previous);
-        CHECK(std::ranges::all_of(trial.feature_gradient, [](float value) { return std::abs(value) <= 4; }));
-        CHECK(all_finite(trial.parameter_gradient));
-        previous = trial.score.loss;
+        layer.run();
+        CHECK(layer.score.loss == doctest::Approx(layer.whole.loss(rank)).epsilon(1e-5));
+        CHECK(layer.score.loss > previous);
+        CHECK(std::ranges::all_of(layer.feature_gradient, [](float value) { return std::abs(value) <= 4; }));
+        CHECK(all_finite(layer.parameter_gradient));
+        previous = layer.score.loss;
     }
 }
 
 TEST_CASE_FIXTURE(Job, "for ArcFace a zero vector is at right angles to all, and has no gradient") {
-    Trial trial(*this, {.features = 3, .classes = 5, .loss = Loss::arcface, .margin = 0}, {1});
-    std::fill_n(trial.whole.features.begin(), 3, 0);
-    std::fill_n(trial.whole.parameters.begin(), 3, 0);
-    trial.run();
-    CHECK(all_finite(trial.feature_gradient));
-    CHECK(all_finite(trial.parameter_gradient));
+    LayerCase layer(*this, {.features = 3, .classes = 5, .loss = Loss::arcface, .margin = 0}, {1});
+    std::fill_n(layer.whole.features.begin(), 3, 0);
+    std::fill_n(layer.whole.parameters.begin(), 3, 0);
+    layer.run();
+    CHECK(all_finite(layer.feature_gradient));
+    CHECK(all_finite(layer.parameter_gradient));
     if (rank != 0) return;
-    CHECK(trial.score.loss == doctest::Approx(std::log(5)));
-    check_close(trial.feature_gradient, Numbers(3), 0);
-    check_close(std::span(trial.parameter_gradient).first(3), Numbers(3), 0);
+    CHECK(layer.score.loss == doctest::Approx(std::log(5)));
+    check_close(layer.feature_gradient, Numbers(3), 0);
+    check_close(std::span(layer.parameter_gradient).first(3), Numbers(3), 0);
 }
 
 TEST_CASE_FIXTURE(Job, "a member may bring its own matrix product") {
-    Trial(*this, {.features = 7, .classes = 9, .product = rank == 0 ? add_plainly : nullptr}).run_and_check();
+    LayerCase(*this, {.features = 7, .classes = 9, .product = rank == 0 ? add_plainly : nullptr}).run_and_check();
     CHECK((own_products > 0) == (rank == 0));
 }
 

@@ -102,7 +102,7 @@ TEST_CASE("every operation gives what the set gives") {
     };
     auto found = outputs();
     Future<Ragged<int>> gathered = job.named.allgather_ragged("ragged allgather", rows);
-    Future<Ragged<int>> dealt = job.named.alltoall_ragged("ragged alltoall", in, splits);
+    Future<Ragged<int>> exchanged = job.named.alltoall_ragged("ragged alltoall", in, splits);
     std::array futures{job.named.allreduce("allreduce", in, found[0], {.op = Op::max}),
                        job.named.reduce_scatter("reduce_scatter", in, found[1]),
                        job.named.reduce_scatter("shaped", shaped(in, size, 4), found[2]),
@@ -126,7 +126,7 @@ TEST_CASE("every operation gives what the set gives") {
         CHECK(one.counts == other.counts);
     };
     check_same(gathered.get(), job.world.allgather_ragged(rows).get());
-    check_same(dealt.get(), job.world.alltoall_ragged(in, splits).get());
+    check_same(exchanged.get(), job.world.alltoall_ragged(in, splits).get());
 }
 
 TEST_CASE("a reduction has the same bits fused and alone") {

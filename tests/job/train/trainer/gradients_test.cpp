@@ -15,7 +15,7 @@ TEST_CASE("synchronous training matches one process, however the gradients are b
     Job job;
     std::array<std::vector<float>, 6> own;
     for (std::size_t layer = 0; layer < own.size(); ++layer) own[layer].resize(layer_sizes[layer]);
-    const std::vector<Student::Configure> storages{
+    const std::vector<TrainedModel::Configure> storages{
         {},
         [&](std::size_t layer, auto& options) { options.gradient = own[layer]; },
         [&](std::size_t layer, auto& options) {
@@ -24,31 +24,31 @@ TEST_CASE("synchronous training matches one process, however the gradients are b
         }};
     for (const Strategy& strategy : {Strategy{}, Strategy{.bucket_bytes = 0, .lanes = 3},
                                      Strategy{.bucket_bytes = 1000, .hierarchical = false, .predivide = 8}}) {
-        for (const Student::Configure& storage : storages) {
-            Student student(job, strategy, storage);
-            CHECK(student.weights() == first_weights(0));
-            student.run(8);
-            CHECK(student.trainer.steps() == 8);
-            CHECK(distance(student.weights(), Reference{job.size}.after(8)) < rounding);
-            CHECK(student.is_alike_everywhere());
+        for (const TrainedModel::Configure& storage : storages) {
+            TrainedModel model(job, strategy, storage);
+            CHECK(model.weights() == first_weights(0));
+            model.run(8);
+            CHECK(model.trainer.steps() == 8);
+            CHECK(distance(model.weights(), Reference{job.size}.after(8)) < rounding);
+            CHECK(model.is_alike_everywhere());
         }
     }
 }
 
 TEST_CASE("offered gradients lie side by side, and a full bucket travels before the step") {
     Job job;
-    Student student(job, {.bucket_bytes = 4000});
-    const std::span<float> last = student.parameters[5].gradient<float>();
-    const std::span<float> before_it = student.parameters[4].gradient<float>();
+    TrainedModel model(job, {.bucket_bytes = 4000});
+    const std::span<float> last = model.parameters[5].gradient<float>();
+    const std::span<float> before_it = model.parameters[4].gradient<float>();
     SKIP_IF(job.size == 1);
     CHECK(before_it.data() == last.data() + 48);  // 33, and padding to a cache line
 
     std::ranges::fill(last, static_cast<float>(job.rank + 1));
-    student.trainer.ready(student.parameters[5]);
-    student.trainer.ready(student.parameters[4]);
+    model.trainer.ready(model.parameters[5]);
+    model.trainer.ready(model.parameters[4]);
     const auto average = static_cast<float>(job.triangle()) / static_cast<float>(job.size);
     CHECK(comes_true([&] { return std::atomic_ref(last[0]).load() == average; }));
-    job.runtime.run(student.trainer.step());
+    job.runtime.run(model.trainer.step());
 }
 
 TEST_CASE("missing gradients count as zeros, also within an accumulation") {
@@ -57,11 +57,11 @@ TEST_CASE("missing gradients count as zeros, also within an accumulation") {
         return (rank + layer * 2 + pass) % 5 > 1;
     };
     for (const int passes : {1, 3}) {
-        Student student(job, {.op = Op::sum, .bucket_bytes = 1000, .accumulation = passes});
-        student.run(4 * passes, patchy);
-        CHECK(student.trainer.steps() == 4);
+        TrainedModel model(job, {.op = Op::sum, .bucket_bytes = 1000, .accumulation = passes});
+        model.run(4 * passes, patchy);
+        CHECK(model.trainer.steps() == 4);
         const Reference reference{job.size, passes, patchy, [](std::int64_t) { return 1.0; }};
-        CHECK(distance(student.weights(), reference.after(4)) < 10 * rounding);
+        CHECK(distance(model.weights(), reference.after(4)) < 10 * rounding);
     }
 }
 
@@ -70,12 +70,12 @@ TEST_CASE("compressed gradients are as close as their type allows, and alike eve
     for (const auto& [compression, unit] :
          {std::pair(Compression::float16, 0x1p-11), std::pair(Compression::bfloat16, 0x1p-8)}) {
         for (const int lanes : {1, 3}) {
-            Student student(job, {.bucket_bytes = 1000, .lanes = lanes, .compression = compression, .predivide = 2});
-            student.run(4);
-            const double error = distance(student.weights(), Reference{job.size}.after(4));
+            TrainedModel model(job, {.bucket_bytes = 1000, .lanes = lanes, .compression = compression, .predivide = 2});
+            model.run(4);
+            const double error = distance(model.weights(), Reference{job.size}.after(4));
             CHECK(error < unit);
             CHECK((job.size == 1 || error > unit / 1000));
-            CHECK(student.is_alike_everywhere());
+            CHECK(model.is_alike_everywhere());
         }
     }
 }
@@ -98,25 +98,25 @@ TEST_CASE("a set that rounds on each host does so for plain sums alone") {
 
 TEST_CASE("Adasum combines each parameter apart") {
     Job job;
-    Student student(job, {.op = Op::adasum});
-    Weights expected = student.weights();
+    TrainedModel model(job, {.op = Op::adasum});
+    Weights expected = model.weights();
     Weights gradient = gradient_of(expected, job.rank, 0);
     for (auto& layer : gradient) job.world.allreduce(layer, {.op = Op::adasum}).get();
     add_scaled(expected, gradient, -rate);
-    student.run(1);
-    CHECK(distance(student.weights(), expected) < rounding);
+    model.run(1);
+    CHECK(distance(model.weights(), expected) < rounding);
 }
 
 TEST_CASE("clipping bounds the norm of the combined gradient") {
     Job job;
     const Reference reference{.ranks = job.size, .clip_norm = 20};
-    Student student(job, {.bucket_bytes = 1000, .clip_norm = 20});
-    student.run(1);
-    CHECK(student.trainer.gradient_norm() == doctest::Approx(norm_of(reference.gradient(first_weights(0), 0))));
-    CHECK(student.trainer.gradient_norm() > 20);
-    student.run(19);
-    CHECK(student.trainer.gradient_norm() < 20 * 1.6);
-    CHECK(distance(student.weights(), reference.after(20)) < 10 * rounding);
+    TrainedModel model(job, {.bucket_bytes = 1000, .clip_norm = 20});
+    model.run(1);
+    CHECK(model.trainer.gradient_norm() == doctest::Approx(norm_of(reference.gradient(first_weights(0), 0))));
+    CHECK(model.trainer.gradient_norm() > 20);
+    model.run(19);
+    CHECK(model.trainer.gradient_norm() < 20 * 1.6);
+    CHECK(distance(model.weights(), reference.after(20)) < 10 * rounding);
 }
 
 TEST_CASE("each parameter may have its own set, and clipping counts each copy once") {
@@ -130,12 +130,12 @@ TEST_CASE("each parameter may have its own set, and clipping counts each copy on
         if (layer == 4) return one == other || (one > 0 && other > 0);
         return layer != 5 || one == other;
     };
-    Student student(job, {.bucket_bytes = 0, .clip_norm = 5}, [&](std::size_t layer, auto& options) {
+    TrainedModel model(job, {.bucket_bytes = 0, .clip_norm = 5}, [&](std::size_t layer, auto& options) {
         if (layer == 1) options.set = half;
         if (layer == 4) options.set = rest;
         options.local = layer == 5;
     });
-    student.run(1);
+    model.run(1);
 
     std::vector<Weights> weights(job.size, first_weights(0));
     std::vector<Weights> gradients(job.size, scaled(weights[0], 0));
@@ -156,9 +156,9 @@ TEST_CASE("each parameter may have its own set, and clipping counts each copy on
             }
         }
     }
-    CHECK(student.trainer.gradient_norm() == doctest::Approx(std::sqrt(squares)));
+    CHECK(model.trainer.gradient_norm() == doctest::Approx(std::sqrt(squares)));
     add_scaled(weights[job.rank], gradients[job.rank], -rate * 5 / std::sqrt(squares));
-    CHECK(distance(student.weights(), weights[job.rank]) < rounding);
+    CHECK(distance(model.weights(), weights[job.rank]) < rounding);
 }
 
 TEST_CASE("sparse gradients are averaged row by row, over passes and members") {
@@ -208,13 +208,13 @@ TEST_CASE("members that run out of data join, with either divisor, and all go on
         return pass < passes_of(rank) || pass >= 2 * steps;
     };
     for (const train::Divisor divisor : {train::Divisor::members, train::Divisor::active}) {
-        Student student(job, {.bucket_bytes = 1000, .accumulation = 2, .divisor = divisor});
-        student.run(passes_of(job.rank));
-        student.join();
-        CHECK(student.trainer.steps() == steps);
-        student.pass = 2 * steps;
-        student.run(2);
-        student.join();
+        TrainedModel model(job, {.bucket_bytes = 1000, .accumulation = 2, .divisor = divisor});
+        model.run(passes_of(job.rank));
+        model.join();
+        CHECK(model.trainer.steps() == steps);
+        model.pass = 2 * steps;
+        model.run(2);
+        model.join();
 
         const Reference reference{job.size, 2, has_data, [&](std::int64_t step) {
                                       double count = 0;
@@ -223,24 +223,24 @@ TEST_CASE("members that run out of data join, with either divisor, and all go on
                                               divisor == train::Divisor::members || has_data(rank, 0, 2 * step) ? 1 : 0;
                                       return count;
                                   }};
-        CHECK(distance(student.weights(), reference.after(steps + 1)) < 10 * rounding);
-        CHECK(student.is_alike_everywhere());
+        CHECK(distance(model.weights(), reference.after(steps + 1)) < 10 * rounding);
+        CHECK(model.is_alike_everywhere());
     }
 }
 
 TEST_CASE("several threads may report") {
     Job job;
-    Student student(job, {.bucket_bytes = 0});
+    TrainedModel model(job, {.bucket_bytes = 0});
     std::vector<std::jthread> threads;
-    for (const train::Parameter& parameter : student.parameters) {
+    for (const train::Parameter& parameter : model.parameters) {
         threads.emplace_back([&] {
             std::ranges::fill(parameter.gradient<float>(), 8);
-            student.trainer.ready(parameter);
+            model.trainer.ready(parameter);
         });
     }
     threads.clear();
-    job.runtime.run(student.trainer.step());
-    CHECK(student.weights()[4][0] == doctest::Approx(first_weights(0)[4][0] - 1));
+    job.runtime.run(model.trainer.step());
+    CHECK(model.weights()[4][0] == doctest::Approx(first_weights(0)[4][0] - 1));
 }
 
 TEST_CASE("a half-precision sparse average does not overflow on its way") {

@@ -83,18 +83,18 @@ TEST_CASE("a bad parameter is refused") {
 
 TEST_CASE("a misuse in the loop changes nothing") {
     Job job;
-    Student student(job, {.bucket_bytes = 0});
-    Student other(job, {});
+    TrainedModel model(job, {.bucket_bytes = 0});
+    TrainedModel other(job, {});
     std::vector<float> more(3);
-    student.backward();
-    check_refused([&] { student.trainer.ready(student.parameters[1]); }, {R"("layer 1" was reported twice)"});
-    check_refused([&] { student.trainer.ready(other.parameters[1]); }, {"another trainer"});
-    check_refused([&] { student.trainer.ready(student.parameters[1], {}, more); }, {"is not sparse"});
-    check_refused([&] { student.trainer.add("late", more); }, {"before start()"});
-    check_refused([&] { (void)student.parameters[0].gradient<double>(); }, {"is float32 on the host"});
-    check_refused([&] { job.runtime.run(student.trainer.save("nowhere")); }, {"middle of a step"});
-    job.runtime.run(student.trainer.step());
-    CHECK(distance(student.weights(), Reference{job.size}.after(1)) < 1e-6);
+    model.backward();
+    check_refused([&] { model.trainer.ready(model.parameters[1]); }, {R"("layer 1" was reported twice)"});
+    check_refused([&] { model.trainer.ready(other.parameters[1]); }, {"another trainer"});
+    check_refused([&] { model.trainer.ready(model.parameters[1], {}, more); }, {"is not sparse"});
+    check_refused([&] { model.trainer.add("late", more); }, {"before start()"});
+    check_refused([&] { (void)model.parameters[0].gradient<double>(); }, {"is float32 on the host"});
+    check_refused([&] { job.runtime.run(model.trainer.save("nowhere")); }, {"middle of a step"});
+    job.runtime.run(model.trainer.step());
+    CHECK(distance(model.weights(), Reference{job.size}.after(1)) < 1e-6);
 }
 
 TEST_CASE("a sparse index out of range is refused") {
@@ -114,15 +114,15 @@ TEST_CASE("a step that fails leaves the parameters as they were, and the error s
          {train::Strategy{.bucket_bytes = 0}, train::Strategy{.mode = Mode::local_sgd, .period = 1}}) {
         Job job;
         SKIP_IF(job.size == 1);
-        Student student(job, strategy);
-        student.run(1);
+        TrainedModel model(job, strategy);
+        model.run(1);
         job.world.barrier().get();
         if (job.is_last()) continue;
-        Weights expected = student.weights();
+        Weights expected = model.weights();
         if (strategy.mode == Mode::local_sgd) add_scaled(expected, gradient_of(expected, job.rank, 1), -rate);
-        check_error(error_of([&] { student.run(1); }), Errc::peer_lost);
-        CHECK(distance(student.weights(), expected) < 1e-6);
-        check_error(error_of([&] { student.join(); }), Errc::peer_lost);
+        check_error(error_of([&] { model.run(1); }), Errc::peer_lost);
+        CHECK(distance(model.weights(), expected) < 1e-6);
+        check_error(error_of([&] { model.join(); }), Errc::peer_lost);
     }
 }
 

@@ -81,10 +81,10 @@ inline double distance(Weights one, const Weights& other) {
 }
 
 /// The model in `float`, with plain SGD, or with momentum if that is given.
-struct Student {
+struct TrainedModel {
     using Configure = std::function<void(std::size_t layer, train::ParameterOptions&)>;
 
-    Student(Job& owner, const train::Strategy& strategy, const Configure& configure = {}, float inertia = 0)
+    TrainedModel(Job& owner, const train::Strategy& strategy, const Configure& configure = {}, float inertia = 0)
         : job(owner), momentum(inertia), trainer(owner.world, strategy, [this](std::int64_t) { update(); }) {
         for (const auto& layer : first_weights(job.rank)) {
             layers.emplace_back(layer.begin(), layer.end());

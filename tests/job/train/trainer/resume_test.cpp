@@ -7,23 +7,23 @@ TEST_CASE("a resumed run equals an unbroken one, bit for bit") {
     Job job;
     const auto folder = std::filesystem::temp_directory_path() / ("tutti-resume-" + std::to_string(::getppid()));
     const ProcessSet half = job.world.split(job.rank % 2).get();
-    const Student::Configure with_sets = [&](std::size_t layer, auto& options) {
+    const TrainedModel::Configure with_sets = [&](std::size_t layer, auto& options) {
         if (layer == 1) options.set = half;
         options.local = layer == 5;
     };
     for (const train::Strategy& strategy :
          {train::Strategy{.compression = train::Compression::bfloat16, .accumulation = 2},
           train::Strategy{.mode = train::Mode::local_sgd, .period = 4, .adaptive = true}}) {
-        const auto run = [&](Student& student, std::int64_t until) {
-            while (student.pass < until) student.run(1, always, {8.0 / static_cast<double>(student.pass + 1), 0.1});
+        const auto run = [&](TrainedModel& model, std::int64_t until) {
+            while (model.pass < until) model.run(1, always, {8.0 / static_cast<double>(model.pass + 1), 0.1});
         };
-        Student unbroken(job, strategy, with_sets, 0.5F);
+        TrainedModel unbroken(job, strategy, with_sets, 0.5F);
         CHECK_FALSE(job.runtime.run(unbroken.trainer.load(folder)));
         run(unbroken, 4);  // under local SGD, in the middle of a period
         job.runtime.run(unbroken.trainer.save(folder));
         run(unbroken, 12);
 
-        Student resumed(job, strategy, with_sets, 0.5F);
+        TrainedModel resumed(job, strategy, with_sets, 0.5F);
         CHECK(job.runtime.run(resumed.trainer.load(folder)));
         resumed.pass = resumed.trainer.steps() * strategy.accumulation;
         CHECK(resumed.pass == 4);
@@ -41,13 +41,13 @@ TEST_CASE("members that have joined take part in a save") {
     Job job;
     const auto folder = std::filesystem::temp_directory_path() / ("tutti-joined-" + std::to_string(::getppid()));
     for (const train::Mode mode : {train::Mode::allreduce, train::Mode::local_sgd}) {
-        Student student(job, {.mode = mode});
-        student.run(job.is_last() ? 3 : 1);
-        const Weights saved = student.weights();
-        if (job.is_last()) job.runtime.run(student.trainer.save(folder));
-        student.join();
+        TrainedModel model(job, {.mode = mode});
+        model.run(job.is_last() ? 3 : 1);
+        const Weights saved = model.weights();
+        if (job.is_last()) job.runtime.run(model.trainer.save(folder));
+        model.join();
 
-        Student resumed(job, {.mode = mode});
+        TrainedModel resumed(job, {.mode = mode});
         CHECK(job.runtime.run(resumed.trainer.load(folder)));
         CHECK(resumed.trainer.steps() == 3);
         if (job.is_last()) CHECK(resumed.weights() == saved);

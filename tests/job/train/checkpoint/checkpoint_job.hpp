@@ -54,15 +54,15 @@ struct Model {
 
 /// A job with a folder that does not exist yet.
 template <class AnyJob = Job>
-struct BasicScene : AnyJob {
-    BasicScene() {
+struct BasicCheckpointJob : AnyJob {
+    BasicCheckpointJob() {
         std::string pattern = fs::temp_directory_path() / "tutti-checkpoint-XXXXXX";
         if (this->rank == 0) REQUIRE(::mkdtemp(pattern.data()) != nullptr);
         root = this->world.broadcast_value(pattern).get();
         folder = root / "run" / "latest";
     }
 
-    ~BasicScene() {
+    ~BasicCheckpointJob() {
         this->world.barrier().get();
         if (this->rank == 0) fs::remove_all(root);
     }
@@ -117,6 +117,6 @@ struct BasicScene : AnyJob {
     fs::path folder;
 };
 
-using Scene = BasicScene<>;
+using CheckpointJob = BasicCheckpointJob<>;
 
 }  // namespace tutti::test

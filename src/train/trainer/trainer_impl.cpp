@@ -1,4 +1,4 @@
-#include "train/trainer/run.hpp"
+#include "train/trainer/trainer_impl.hpp"
 
 #include <algorithm>
 
@@ -17,9 +17,9 @@ Strategy checked_strategy(const Strategy& strategy) {
 }  // namespace
 
 /// Keeps reports and other tasks out while one task runs.
-class Run::Occupation {
+class TrainerImpl::Occupation {
 public:
-    Occupation(Run& run, std::string_view function) : run_(run) {
+    Occupation(TrainerImpl& run, std::string_view function) : impl_(run) {
         const std::scoped_lock hold(run.mutex_);
         run.require_free(function);
         run.occupation_ = function;
@@ -27,17 +27,17 @@ public:
     Occupation(const Occupation&) = delete;
 
     ~Occupation() {
-        const std::scoped_lock hold(run_.mutex_);
-        run_.occupation_ = {};
+        const std::scoped_lock hold(impl_.mutex_);
+        impl_.occupation_ = {};
     }
 
 private:
-    Run& run_;
+    TrainerImpl& impl_;
 };
 
 // Its life.
 
-Run::Run(const ProcessSet& set, const Strategy& strategy, Trainer::Update update)
+TrainerImpl::TrainerImpl(const ProcessSet& set, const Strategy& strategy, Trainer::Update update)
     : strategy_(checked_strategy(strategy)),
       update_(std::move(update)),
       lanes_(set.lanes()),
@@ -45,45 +45,45 @@ Run::Run(const ProcessSet& set, const Strategy& strategy, Trainer::Update update
       classifier_set_(strategy.mode == Mode::sharded_classifier ? set.duplicate() : control_.subset({set.rank()})),
       registry_(*this, control_, strategy_),
       check_(control_, strategy_, registry_.entries()),
-      vote_(control_) {
+      announcements_(control_) {
     if (!update_) refuse_use("a Trainer needs an update");
 }
 
-Run::~Run() {
+TrainerImpl::~TrainerImpl() {
     if (std::uncaught_exceptions() > 0 && layout_) abort_sets("an exception destroyed its trainer");
 }
 
-Registry& Run::registry() {
+Registry& TrainerImpl::registry() {
     if (layout_) refuse_use("parameters and state are added before start()");
     return registry_;
 }
 
-Task<> Run::start() {
+Task<> TrainerImpl::start() {
     if (failure_) std::rethrow_exception(failure_);
     if (layout_) refuse_use("start() was called twice");
     if (check_.is_needed()) registry_.add_trainer_state("the count of skipped steps", check_.counters());
     if (adapter_ != nullptr) adapter_->before_start();
-    Agreement agreement = co_await agree(control_, strategy_, registry_);
+    ModelFacts facts = co_await check_models(control_, strategy_, registry_);
     shard_ = registry_.shard();
     if (strategy_.mode == Mode::sharded_classifier && shard_ == nullptr)
         refuse_use("the strategy has `mode = sharded_classifier`, but no Classifier was added");
-    Task<> laying_out = lay_out(std::move(agreement));
-    co_await vitally(std::move(laying_out));
+    Task<> laying_out = lay_out(std::move(facts));
+    co_await fail_together(std::move(laying_out));
 }
 
-Task<> Run::lay_out(Agreement agreement) {
-    std::deque<Entry>& entries = registry_.entries();
-    is_uniform_ = agreement.is_uniform;
-    layout_.emplace(control_.duplicate({.lanes = lanes_}), strategy_, entries, agreement);
+Task<> TrainerImpl::lay_out(ModelFacts facts) {
+    std::deque<ParameterEntry>& entries = registry_.entries();
+    is_uniform_ = facts.is_uniform;
+    layout_.emplace(control_.duplicate({.lanes = lanes_}), strategy_, entries, facts);
     if (strategy_.mode == Mode::local_sgd)
-        local_sgd_.emplace(control_, strategy_, entries, *layout_, agreement.has_subsets);
+        local_sgd_.emplace(control_, strategy_, entries, *layout_, facts.has_subsets);
     if (shard_ != nullptr) {
         shard_->shard_of->set_hook([this](bool is_backward, bool adds) {
-            return vitally(announce(ballot_for(is_backward ? Intent::backward : Intent::forward, adds)));
+            return fail_together(announce(announcement_for(is_backward ? Intent::backward : Intent::forward, adds)));
         });
     }
 
-    for (Entry& entry : entries) entry.is_started = true;
+    for (ParameterEntry& entry : entries) entry.is_started = true;
     registry_.add_to(checkpoint_.emplace(control_));
     if (local_sgd_) local_sgd_->add_to(*checkpoint_);
 
@@ -92,17 +92,17 @@ Task<> Run::lay_out(Agreement agreement) {
     if (adapter_ != nullptr) adapter_->write_state();
 }
 
-void Run::require_free(std::string_view function) const {
+void TrainerImpl::require_free(std::string_view function) const {
     if (failure_) std::rethrow_exception(failure_);
     if (!layout_) refuse_use("{}() was called before start() had been awaited", function);
     if (!occupation_.empty()) refuse_use("{}() was called before {}() had returned", function, occupation_);
 }
 
-void Run::require_between_steps(std::string_view function) const {
+void TrainerImpl::require_between_steps(std::string_view function) const {
     if (passes_ > 0 || has_reports()) refuse_use("{}() was called in the middle of a step", function);
 }
 
-Task<> Run::vitally(Task<> task) {
+Task<> TrainerImpl::fail_together(Task<> task) {
     if (failure_) std::rethrow_exception(failure_);
     try {
         co_await task;
@@ -115,16 +115,16 @@ Task<> Run::vitally(Task<> task) {
 
 /// Members of other teams would otherwise wait for this one, and an error on a set that the user cannot see would be
 /// reported when the rank leaves.
-void Run::abort_sets(std::string_view reason) const {
+void TrainerImpl::abort_sets(std::string_view reason) const {
     control_.abort(reason);
     if (shard_ != nullptr) classifier_set_.abort(reason);
     if (!layout_) return;
-    for (const Team& team : layout_->teams()) team.set.abort(reason);
+    for (const SharerSet& sharer_set : layout_->sharer_sets()) sharer_set.set.abort(reason);
 }
 
 // A pass.
 
-void Run::check_report(const Entry& entry, bool is_sparse) const {
+void TrainerImpl::check_report(const ParameterEntry& entry, bool is_sparse) const {
     require_free("ready");
     if (entry.owner != this) refuse_use("parameter {} belongs to another trainer", quote(entry.name));
     if (entry.sparse.has_value() != is_sparse) {
@@ -135,13 +135,13 @@ void Run::check_report(const Entry& entry, bool is_sparse) const {
         refuse_use("the gradient of {} was reported twice in one pass; await step() after each", quote(entry.name));
 }
 
-void Run::ready(Entry& entry) {
+void TrainerImpl::ready(ParameterEntry& entry) {
     const std::scoped_lock hold(mutex_);
     check_report(entry, false);
     take_report(entry);
 }
 
-void Run::ready(Entry& entry, std::span<const std::int64_t> indices, ConstBuffer rows) {
+void TrainerImpl::ready(ParameterEntry& entry, std::span<const std::int64_t> indices, ConstBuffer rows) {
     const std::scoped_lock hold(mutex_);
     check_report(entry, true);
     SparseRows& held = *entry.sparse;
@@ -160,107 +160,111 @@ void Run::ready(Entry& entry, std::span<const std::int64_t> indices, ConstBuffer
 }
 
 /// Beside an adapter, whose backward passes may be several, the program's own buckets wait for the step.
-void Run::take_report(Entry& entry) {
+void TrainerImpl::take_report(ParameterEntry& entry) {
     entry.is_reported = entry.holds_gradient = true;
     if (!is_last_pass()) return;
-    Reducer::seal(entry);
+    Reducer::complete(entry);
     Reducer& reducer = layout_->reducer_of(entry);
     if (!reducer.is_next_bucket_full() || (adapter_ != nullptr && !entry.is_reduced_in_backward)) return;
     // Joined members start their buckets once they have the vote. With a classifier, other votes may come first.
     if (adapter_ != nullptr || shard_ == nullptr)
-        vote_.open(ballot_for(adapter_ != nullptr ? Intent::reduce : Intent::step));
+        announcements_.open(announcement_for(adapter_ != nullptr ? Intent::reduce : Intent::step));
     reducer.launch_full_buckets();
 }
 
-bool Run::reduces_in_backward() {
+bool TrainerImpl::reduces_in_backward() {
     const std::scoped_lock hold(mutex_);
     require_free("backward");
     return is_last_pass() && !local_sgd_;
 }
 
-void Run::reduce_in_backward() {
+void TrainerImpl::reduce_in_backward() {
     const Occupation occupation(*this, "backward");
-    run_blocking(vitally(reduce(layout_->backward_reducer(), Intent::reduce, Waiting::blocks)));
+    run_blocking(fail_together(reduce(layout_->backward_reducer(), Intent::reduce, WaitMode::blocks)));
     is_reduced_ = has_reduced_ = true;
 }
 
-bool Run::has_reports() const noexcept { return std::ranges::any_of(registry_.entries(), &Entry::is_reported); }
+bool TrainerImpl::has_reports() const noexcept {
+    return std::ranges::any_of(registry_.entries(), &ParameterEntry::is_reported);
+}
 
 // A step.
 
-Ballot Run::ballot_for(Intent intent, bool flag) const noexcept {
+Announcement TrainerImpl::announcement_for(Intent intent, bool flag) const noexcept {
     const bool has_pass = has_data_ || intent == Intent::step || intent == Intent::reduce;
     return {.steps = steps_,
             .intent = intent,
-            .has_data = local_sgd_ ? local_sgd_->has_news(steps_) : has_pass,
+            .has_data = local_sgd_ ? local_sgd_->has_unaveraged_steps(steps_) : has_pass,
             .has_reduced = has_reduced_,
             .flag = flag};
 }
 
-Task<> Run::announce(Ballot ballot, Waiting waiting) { co_await vote_.hold(ballot, waiting); }
+Task<> TrainerImpl::announce(Announcement announcement, WaitMode mode) {
+    co_await announcements_.hold(announcement, mode);
+}
 
 /// Takes part in the other members' further backward passes, with zeros once its own gradients have counted.
-Task<Ballot> Run::vote_after_reductions(Ballot ballot) {
+Task<Announcement> TrainerImpl::announce_after_reductions(Announcement announcement) {
     while (true) {
-        const Ballot others = co_await vote_.hold(ballot, Waiting::suspends);
+        const Announcement others = co_await announcements_.hold(announcement, WaitMode::suspends);
         if (others.intent != Intent::reduce) co_return others;
         if (is_reduced_) layout_->backward_reducer().discard_gradients();
-        co_await reduce(layout_->backward_reducer(), std::nullopt, Waiting::suspends);
+        co_await reduce(layout_->backward_reducer(), std::nullopt, WaitMode::suspends);
         is_reduced_ = true;
-        has_reduced_ = ballot.has_reduced = false;
+        has_reduced_ = announcement.has_reduced = false;
     }
 }
 
 /// With an `intent`, the vote is still to be held, and travels beside the buckets.
-Task<> Run::reduce(Reducer& reducer, std::optional<Intent> intent, Waiting waiting) {
-    if (intent) vote_.open(ballot_for(*intent));
+Task<> TrainerImpl::reduce(Reducer& reducer, std::optional<Intent> intent, WaitMode mode) {
+    if (intent) announcements_.open(announcement_for(*intent));
     reducer.launch_all();
     std::exception_ptr error;
-    if (intent) co_await noting_error(vitally(announce(ballot_for(*intent), waiting)), error);
-    co_await noting_error(reducer.finish(vote_.ballots(), waiting), error);
+    if (intent) co_await keeping_first_error(fail_together(announce(announcement_for(*intent), mode)), error);
+    co_await keeping_first_error(reducer.finish(announcements_.announcements(), mode), error);
     if (error) std::rethrow_exception(error);
 }
 
-Task<> Run::step(StepReport report) {
+Task<> TrainerImpl::step(StepReport report) {
     const Occupation occupation(*this, "step");
     if (strategy_.adaptive && !(report.learning_rate > 0))
         refuse_use("the strategy is adaptive, so step() needs the loss and a positive learning rate");
-    co_await vitally(end_pass(report));
+    co_await fail_together(end_pass(report));
 }
 
 /// Only a sharded classifier needs the joined members in every pass.
-Task<> Run::end_pass(StepReport report) {
+Task<> TrainerImpl::end_pass(StepReport report) {
     const bool is_last = is_last_pass();
     has_data_ = true;
     if (adapter_ != nullptr) adapter_->end_pass(is_last);
-    const bool votes = shard_ != nullptr || (adapter_ != nullptr && is_last && !local_sgd_);
-    if (votes) {
-        const Ballot own =
-            ballot_for(is_last ? Intent::step : Intent::end_pass, shard_ != nullptr && shard_->is_reported);
-        co_await vote_after_reductions(own);
+    const bool announces = shard_ != nullptr || (adapter_ != nullptr && is_last && !local_sgd_);
+    if (announces) {
+        const Announcement own =
+            announcement_for(is_last ? Intent::step : Intent::end_pass, shard_ != nullptr && shard_->is_reported);
+        co_await announce_after_reductions(own);
     }
     forget_reports();
     if (!is_last) co_return;
-    co_await finish_step(votes);
+    co_await finish_step(announces);
     if (!local_sgd_ || !local_sgd_->is_due(steps_)) co_return;
-    Ballot ballot = ballot_for(Intent::step);
-    ballot.report = report;
-    co_await announce(ballot);
+    Announcement announcement = announcement_for(Intent::step);
+    announcement.report = report;
+    co_await announce(announcement);
     co_await average_parameters();
 }
 
-void Run::forget_reports() noexcept {
-    for (Entry& entry : registry_.entries()) entry.is_reported = false;
+void TrainerImpl::forget_reports() noexcept {
+    for (ParameterEntry& entry : registry_.entries()) entry.is_reported = false;
     ++passes_;
 }
 
-Task<> Run::finish_step(bool has_voted) {
+Task<> TrainerImpl::finish_step(bool has_announced) {
     if (adapter_ != nullptr && !local_sgd_) co_await finish_backward();
     std::optional<Intent> intent;
-    if (!has_voted && !local_sgd_) intent = Intent::step;
-    co_await reduce(layout_->step_reducer(), intent, Waiting::suspends);
+    if (!has_announced && !local_sgd_) intent = Intent::step;
+    co_await reduce(layout_->step_reducer(), intent, WaitMode::suspends);
     if (shard_ != nullptr && strategy_.op == Op::average) {
-        const std::ptrdiff_t active = std::ranges::count_if(vote_.ballots(), &Ballot::has_data);
+        const std::ptrdiff_t active = std::ranges::count_if(announcements_.announcements(), &Announcement::has_data);
         scale(*shard_->gradient, 1 / divisor_for(strategy_, active, control_.size()));
     }
 
@@ -273,37 +277,39 @@ Task<> Run::finish_step(bool has_voted) {
 
 /// The program may have changed the combined gradients, by clipping them say. Members that had no part in that get the
 /// result from one that did.
-Task<> Run::finish_backward() {
-    const auto has_result = [](const Ballot& ballot) { return ballot.has_data && ballot.has_reduced; };
-    const std::span<const Ballot> ballots = vote_.ballots();
-    const auto source = static_cast<int>(std::ranges::find_if(ballots, has_result) - ballots.begin());
+Task<> TrainerImpl::finish_backward() {
+    const auto has_result = [](const Announcement& announcement) {
+        return announcement.has_data && announcement.has_reduced;
+    };
+    const std::span<const Announcement> announcements = announcements_.announcements();
+    const auto source = static_cast<int>(std::ranges::find_if(announcements, has_result) - announcements.begin());
     const bool has_source = source < control_.size();
-    if (!is_reduced_) co_await reduce(layout_->backward_reducer(), std::nullopt, Waiting::suspends);
-    if (has_source && !std::ranges::all_of(ballots, has_result))
+    if (!is_reduced_) co_await reduce(layout_->backward_reducer(), std::nullopt, WaitMode::suspends);
+    if (has_source && !std::ranges::all_of(announcements, has_result))
         co_await layout_->backward_reducer().broadcast(control_, source);
     const int root = has_source ? source : last_active_member();
     co_await adapter_->broadcast_buffers(control_, root);
 }
 
-void Run::forget_step() noexcept {
-    for (Entry& entry : registry_.entries()) entry.holds_gradient = false;
+void TrainerImpl::forget_step() noexcept {
+    for (ParameterEntry& entry : registry_.entries()) entry.holds_gradient = false;
     passes_ = 0;
     has_data_ = is_reduced_ = has_reduced_ = false;
 }
 
-Task<> Run::average_parameters() {
-    steps_ = co_await local_sgd_->average(vote_.ballots());
+Task<> TrainerImpl::average_parameters() {
+    steps_ = co_await local_sgd_->average(announcements_.announcements());
     if (adapter_ != nullptr) co_await adapter_->broadcast_buffers(control_, last_active_member());
 }
 
 // Uneven data.
 
-Task<> Run::join() {
+Task<> TrainerImpl::join() {
     const Occupation occupation(*this, "join");
-    co_await vitally(follow_others());
+    co_await fail_together(follow_others());
 }
 
-Task<> Run::follow_others() {
+Task<> TrainerImpl::follow_others() {
     if (!local_sgd_ && has_reports()) co_await end_pass({});
     if (adapter_ != nullptr && passes_ > 0) {
         adapter_->end_pass(true);
@@ -315,17 +321,19 @@ Task<> Run::follow_others() {
         co_await finish_step(false);
     }
     while (true) {
-        const Ballot others = co_await vote_after_reductions(ballot_for(Intent::follow));
-        if (others.intent == Intent::follow && std::ranges::none_of(vote_.ballots(), &Ballot::has_data)) break;
+        const Announcement others = co_await announce_after_reductions(announcement_for(Intent::follow));
+        if (others.intent == Intent::follow &&
+            std::ranges::none_of(announcements_.announcements(), &Announcement::has_data))
+            break;
         co_await follow(others);
     }
     forget_step();
     co_await update_followers();
-    vote_.forget_activity();
+    announcements_.forget_activity();
 }
 
 /// Where all follow, some have data left over, which makes a last step.
-Task<> Run::follow(Ballot others) {
+Task<> TrainerImpl::follow(Announcement others) {
     const bool ends_pass = others.intent == Intent::step || others.intent == Intent::end_pass;
     if (shard_ != nullptr && ends_pass && others.flag) shard_->holds_gradient = true;
     if (others.intent == Intent::end_pass) co_return forget_reports();
@@ -341,9 +349,9 @@ Task<> Run::follow(Ballot others) {
     }
     try {
         if (others.intent == Intent::save) co_await save_together({});
-        if (others.intent == Intent::forward) co_await shard_->shard_of->follow_forward();
+        if (others.intent == Intent::forward) co_await shard_->shard_of->shadow_forward();
         if (others.intent == Intent::backward)
-            co_await shard_->shard_of->follow_backward(Parameter(*shard_).gradient<float>(), others.flag);
+            co_await shard_->shard_of->shadow_backward(Parameter(*shard_).gradient<float>(), others.flag);
     } catch (const Error& error) {
         // The others have it too, and decide whether to go on. The next vote fails if they cannot.
         if (error.code() == Errc::peer_lost || error.code() == Errc::timeout) throw;
@@ -351,47 +359,48 @@ Task<> Run::follow(Ballot others) {
 }
 
 /// A joined member runs the updates, but not the rest of the loop, which may change a learning rate or a counter.
-Task<> Run::update_followers() {
+Task<> TrainerImpl::update_followers() {
     if (adapter_ != nullptr) adapter_->read_state();
-    co_await registry_.copy_shared([this](std::span<const int> ranks) { return vote_.last_active(ranks); },
+    co_await registry_.copy_shared([this](std::span<const int> ranks) { return announcements_.last_active(ranks); },
                                    !local_sgd_);
     if (adapter_ == nullptr) co_return;
     adapter_->write_state();
     co_await adapter_->broadcast_buffers(control_, last_active_member());
 }
 
-int Run::last_active_member() const { return vote_.last_active(registry_.all_ranks()).value_or(0); }
+int TrainerImpl::last_active_member() const { return announcements_.last_active(registry_.all_ranks()).value_or(0); }
 
 // Checkpoints.
 
 /// A program that has added state of a floating type looks after its optimiser itself.
-std::string Run::missing_state() const {
+std::string TrainerImpl::missing_state() const {
     return adapter_ != nullptr && !registry_.has_floating_state() ? adapter_->missing_state() : "";
 }
 
 /// An incomplete checkpoint is written before it is reported, since the weights are worth more than nothing.
-Task<> Run::save(std::filesystem::path folder, SaveOptions options) {
+Task<> TrainerImpl::save(std::filesystem::path folder, SaveOptions options) {
     const Occupation occupation(*this, "save");
     require_between_steps("save");
-    co_await vitally(announce(ballot_for(Intent::save, options.overwrite)));
-    co_await vitally(update_followers());
+    co_await fail_together(announce(announcement_for(Intent::save, options.overwrite)));
+    co_await fail_together(update_followers());
     co_await save_together(folder);
     if (const std::string missing = missing_state(); steps_ > 0 && !missing.empty())
         refuse_use("the checkpoint in {} has the module, but not {}", quote(folder.native()), missing);
 }
 
 /// Members that have joined are told the folder, the step and the options.
-Task<> Run::save_together(std::filesystem::path folder) {
-    const std::span<const Ballot> ballots = vote_.ballots();
-    const auto teller = static_cast<int>(std::ranges::find(ballots, Intent::save, &Ballot::intent) - ballots.begin());
+Task<> TrainerImpl::save_together(std::filesystem::path folder) {
+    const std::span<const Announcement> announcements = announcements_.announcements();
+    const auto teller =
+        static_cast<int>(std::ranges::find(announcements, Intent::save, &Announcement::intent) - announcements.begin());
     const std::string told = co_await control_.broadcast_value(folder.native(), {.root = teller});
-    const bool follows = ballots[control_.rank()].intent == Intent::follow;
+    const bool follows = announcements[control_.rank()].intent == Intent::follow;
     if (follows) folder = told;
-    const Ballot call = ballots[follows ? teller : control_.rank()];
+    const Announcement call = announcements[follows ? teller : control_.rank()];
     co_await checkpoint_->save(folder, call.steps, {.overwrite = call.flag});
 }
 
-Task<bool> Run::load(std::filesystem::path folder) {
+Task<bool> TrainerImpl::load(std::filesystem::path folder) {
     const Occupation occupation(*this, "load");
     require_between_steps("load");
     if (adapter_ != nullptr) adapter_->read_state();
@@ -401,7 +410,7 @@ Task<bool> Run::load(std::filesystem::path folder) {
     co_return step.has_value();
 }
 
-Task<> Run::restore(const Filling& fill) {
+Task<> TrainerImpl::restore(const Filling& fill) {
     const Occupation occupation(*this, "restore");
     require_between_steps("restore");
     require_whole_commit();
@@ -409,16 +418,16 @@ Task<> Run::restore(const Filling& fill) {
     if (adapter_ != nullptr) adapter_->write_state();
 }
 
-Task<> Run::commit() {
+Task<> TrainerImpl::commit() {
     const Occupation occupation(*this, "commit");
     require_between_steps("commit");
     require_whole_commit();
-    co_await vitally(announce(ballot_for(Intent::commit)));
-    co_await vitally(update_followers());
+    co_await fail_together(announce(announcement_for(Intent::commit)));
+    co_await fail_together(update_followers());
     co_await committing_(steps_);
 }
 
-void Run::require_whole_commit() {
+void TrainerImpl::require_whole_commit() {
     if (adapter_ != nullptr) adapter_->read_state();
     if (const std::string missing = missing_state(); !missing.empty()) refuse_use("a commit would lack {}", missing);
 }

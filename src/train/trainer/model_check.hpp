@@ -11,19 +11,19 @@
 namespace tutti::train::detail {
 
 /// What the sharers of a parameter have agreed about its gradient's storage.
-struct Storage {
-    bool is_offered = true;  ///< On all of them.
+struct GradientStorage {
+    bool is_allocated = true;  ///< On all of them.
     std::uint64_t places =
         0;  ///< Equal for two parameters if each of them has both on the host, or both on the device.
 };
 
-struct Agreement {
-    std::vector<Storage> storage;  ///< By parameter.
-    bool is_uniform = true;        ///< All members share all parameters.
-    bool has_subsets = false;      ///< Some parameter that is not local is not shared by all.
+struct ModelFacts {
+    std::vector<GradientStorage> storage;  ///< By parameter.
+    bool is_uniform = true;                ///< All members share all parameters.
+    bool has_subsets = false;              ///< Some parameter that is not local is not shared by all.
 };
 
 /// Throws `Errc::mismatch` on all members of `set` if they differ in their strategies or parameters.
-Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const Registry& registry);
+Task<ModelFacts> check_models(ProcessSet set, const Strategy& strategy, const Registry& registry);
 
 }  // namespace tutti::train::detail

@@ -1,4 +1,4 @@
-#include "train/elastic/ending.hpp"
+#include "train/elastic/next_action.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -13,46 +13,46 @@ namespace tutti::train::detail {
 namespace {
 
 /// Ascending by how likely it is that this, and no other member's ending, is the first cause.
-enum class Gravity : std::uint8_t {
+enum class Severity : std::uint8_t {
     none,
-    aborted,  ///< Another member failed first.
-    missed,   ///< A member is lost, or has dropped a set because it failed first.
-    stuck,    ///< A deadline passed or a library gave up, as may happen because of a loss.
-    fatal,    ///< No loss causes this.
+    aborted,         ///< Another member failed first.
+    missing_member,  ///< A member is lost, or has dropped a set because it failed first.
+    timed_out,       ///< A deadline passed or a library gave up, as may happen because of a loss.
+    fatal,           ///< No loss causes this.
 };
 
-struct Report {
-    Gravity gravity = Gravity::none;
+struct AttemptReport {
+    Severity severity = Severity::none;
     bool has_grown = false;
     Errc code = Errc::aborted;
     std::string message{};
     std::vector<int> ranks{};
 };
 
-void tutti_serialize(auto& archive, Report& report) {
-    archive(report.gravity, report.has_grown, report.code, report.message, report.ranks);
+void tutti_serialize(auto& archive, AttemptReport& report) {
+    archive(report.severity, report.has_grown, report.code, report.message, report.ranks);
 }
 
-Gravity gravity_of(Errc code) noexcept {
+Severity severity_of(Errc code) noexcept {
     switch (code) {
-    case Errc::aborted: return Gravity::aborted;
-    case Errc::peer_lost: return Gravity::missed;
+    case Errc::aborted: return Severity::aborted;
+    case Errc::peer_lost: return Severity::missing_member;
     case Errc::timeout:
-    case Errc::system: return Gravity::stuck;
-    default: return Gravity::fatal;
+    case Errc::system: return Severity::timed_out;
+    default: return Severity::fatal;
     }
 }
 
-Report report_on(const Ending& ending, int world_rank) {
-    if (!ending.error) return {.has_grown = ending.has_grown};
+AttemptReport report_on(const AttemptResult& result, int world_rank) {
+    if (!result.error) return {.has_grown = result.has_grown};
     try {
-        std::rethrow_exception(ending.error);
+        std::rethrow_exception(result.error);
     } catch (const Error& error) {
-        return {gravity_of(error.code()), ending.has_grown, error.code(), error.what(), error.ranks()};
+        return {severity_of(error.code()), result.has_grown, error.code(), error.what(), error.ranks()};
     } catch (...) {
         const std::string message = fmt::format("training was ended by rank {}, which threw {}", world_rank,
-                                                tutti::detail::quote(text_of(ending.error)));
-        return {Gravity::fatal, ending.has_grown, Errc::aborted, message, {world_rank}};
+                                                tutti::detail::quote(text_of(result.error)));
+        return {Severity::fatal, result.has_grown, Errc::aborted, message, {world_rank}};
     }
 }
 
@@ -65,10 +65,10 @@ Future<ProcessSet> survivors_of(const ProcessSet& set) {
 ///
 /// A loss may fail a collective on some members and not on others, while a shrink ends alike on all. So the exchange
 /// counts only if the shrink after it finds nobody missing.
-Task<std::vector<Report>> exchange_reports(ProcessSet& set, const Report& own) {
+Task<std::vector<AttemptReport>> exchange_reports(ProcessSet& set, const AttemptReport& own) {
     set = co_await survivors_of(set);
     while (true) {
-        std::vector<Report> reports;
+        std::vector<AttemptReport> reports;
         std::exception_ptr failure;
         try {
             reports = co_await set.allgather_value(own, {.name = "what follows the elastic body"});
@@ -95,23 +95,23 @@ std::string text_of(const std::exception_ptr& error) {
     }
 }
 
-Task<NextAction> agree_on_next_action(ProcessSet set, Ending ending) {
+Task<NextAction> agree_on_next_action(ProcessSet set, AttemptResult result) {
     const int size = set.size();
-    const Report own = report_on(ending, set.members()[set.rank()]);
-    std::vector<Report> reports;
+    const AttemptReport own = report_on(result, set.members()[set.rank()]);
+    std::vector<AttemptReport> reports;
     try {
         reports = co_await exchange_reports(set, own);
     } catch (const Error&) {
-        if (own.gravity == Gravity::fatal) std::rethrow_exception(ending.error);
+        if (own.severity == Severity::fatal) std::rethrow_exception(result.error);
         throw;
     }
 
     // A loss may only seem to explain an error. That then comes again without one, so this cannot loop.
-    const Report& cause = *std::ranges::max_element(reports, {}, &Report::gravity);
-    const bool has_changed = set.size() < size || std::ranges::any_of(reports, &Report::has_grown);
-    if (cause.gravity == Gravity::none || (has_changed && cause.gravity != Gravity::fatal))
+    const AttemptReport& cause = *std::ranges::max_element(reports, {}, &AttemptReport::severity);
+    const bool has_changed = set.size() < size || std::ranges::any_of(reports, &AttemptReport::has_grown);
+    if (cause.severity == Severity::none || (has_changed && cause.severity != Severity::fatal))
         co_return NextAction{set, !has_changed};
-    if (own.gravity == cause.gravity) std::rethrow_exception(ending.error);
+    if (own.severity == cause.severity) std::rethrow_exception(result.error);
     throw Error(cause.code, cause.message, cause.ranks);
 }
 

@@ -1,4 +1,4 @@
-#include "train/named/launch.hpp"
+#include "train/named/fused_collective.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -23,65 +23,65 @@ bool may_fuse(const CallTerms& terms, bool on_device) {
 }  // namespace
 
 std::vector<FusedCollective> FusedCollective::start_all(std::span<const Match> matches, const PrivateSets& sets) {
-    std::vector<FusedCollective> launches;
+    std::vector<FusedCollective> collectives;
     for (const Match& match : matches) {
-        if (match.objection) continue;
+        if (match.error) continue;
         const auto open =
-            may_fuse(match.request->claim.terms, match.on_device)
-                ? std::ranges::find_if(launches, [&](const FusedCollective& one) { return one.takes(match); })
-                : launches.end();
-        if (open != launches.end()) {
+            may_fuse(match.request->submission.terms, match.on_device)
+                ? std::ranges::find_if(collectives, [&](const FusedCollective& one) { return one.takes(match); })
+                : collectives.end();
+        if (open != collectives.end()) {
             open->requests_.push_back(match.request);
         } else {
-            launches.push_back(FusedCollective(match));
+            collectives.push_back(FusedCollective(match));
         }
     }
-    for (FusedCollective& launch : launches) launch.start(sets);
-    return launches;
+    for (FusedCollective& collective : collectives) collective.start(sets);
+    return collectives;
 }
 
 bool FusedCollective::takes(const Match& match) const {
-    const CallTerms& ours = requests_.front()->claim.terms;
-    const CallTerms& theirs = match.request->claim.terms;
+    const CallTerms& ours = requests_.front()->submission.terms;
+    const CallTerms& theirs = match.request->submission.terms;
     return may_fuse(ours, on_device_) && ours.kind == theirs.kind && ours.op == theirs.op &&
            ours.prescale == theirs.prescale && ours.postscale == theirs.postscale;
 }
 
 void FusedCollective::start(const PrivateSets& sets) {
-    const Claim& claim = requests_.front()->claim;
-    const Clock::time_point deadline = std::ranges::min(requests_, {}, &Request::deadline)->deadline;
+    const Submission& submission = requests_.front()->submission;
+    const Clock::time_point deadline = std::ranges::min(requests_, {}, &NamedRequest::deadline)->deadline;
     const ReductionOptions options{
-        .op = claim.terms.op,
-        .prescale = claim.terms.prescale + 0.0,  // the terms take -0 for +0, so the set must not see either
-        .postscale = claim.terms.postscale + 0.0,
-        .name = claim.name,
+        .op = submission.terms.op,
+        .prescale = submission.terms.prescale + 0.0,  // the terms take -0 for +0, so the set must not see either
+        .postscale = submission.terms.postscale + 0.0,
+        .name = submission.name,
         .timeout = std::max(shortest_timeout, std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()))};
     if (requests_.size() > 1) return start_fused(sets.hosts, options);
     start_alone(on_device_ ? sets.devices : sets.hosts, options);
 }
 
 void FusedCollective::start_alone(const ProcessSet& set, const ReductionOptions& options) {
-    const Request& request = *requests_.front();
+    const NamedRequest& request = *requests_.front();
     const Options common{options.name, options.timeout};
-    switch (request.claim.terms.kind) {
+    switch (request.submission.terms.kind) {
     case Kind::allreduce: plain_ = set.allreduce(request.input, request.output, options); break;
     case Kind::reduce_scatter: plain_ = set.reduce_scatter(request.input, request.output, options); break;
     case Kind::allgather: plain_ = set.allgather(request.input, request.output, common); break;
     case Kind::alltoall: plain_ = set.alltoall(request.input, request.output, common); break;
     case Kind::allgather_ragged: ragged_ = set.allgather_ragged(request.input, common); break;
     case Kind::alltoall_ragged: ragged_ = set.alltoall_ragged(request.input, request.splits, common); break;
-    default: plain_ = set.broadcast(request.output, {request.claim.terms.root, options.name, options.timeout});
+    default: plain_ = set.broadcast(request.output, {request.submission.terms.root, options.name, options.timeout});
     }
 }
 
 void FusedCollective::start_fused(const ProcessSet& set, const ReductionOptions& options) {
     std::vector<ConstBuffer> inputs;
     std::vector<Buffer> outputs;
-    for (const Request* request : requests_) {
+    for (const NamedRequest* request : requests_) {
         inputs.push_back(request->input);
         outputs.push_back(request->output);
     }
-    switch (requests_.front()->claim.terms.kind) {
+    switch (requests_.front()->submission.terms.kind) {
     case Kind::allreduce: plain_ = set.allreduce_grouped(inputs, outputs, options); break;
     case Kind::reduce_scatter: plain_ = set.reduce_scatter_grouped(inputs, outputs, options); break;
     default: plain_ = set.allgather_grouped(inputs, outputs, {options.name, options.timeout});

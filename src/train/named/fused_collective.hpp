@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "train/named/agreement.hpp"
 #include "train/named/private_sets.hpp"
+#include "train/named/rounds.hpp"
 
 namespace tutti::detail::named {
 
@@ -18,7 +18,7 @@ public:
     /// Starts the matches that have no objection. What is fused, and the order, depend only on what members agree on.
     static std::vector<FusedCollective> start_all(std::span<const Match> matches, const PrivateSets& sets);
 
-    const std::vector<Request*>& requests() const noexcept { return requests_; }
+    const std::vector<NamedRequest*>& requests() const noexcept { return requests_; }
 
     /// Blocks until the results are in place, or throws. Either way the buffers are free afterwards.
     void finish();
@@ -31,7 +31,7 @@ private:
     void start_alone(const ProcessSet& set, const ReductionOptions& options);
     void start_fused(const ProcessSet& set, const ReductionOptions& options);
 
-    std::vector<Request*> requests_;
+    std::vector<NamedRequest*> requests_;
     bool on_device_;
     Future<> plain_;
     Future<Ragged<std::byte>> ragged_;

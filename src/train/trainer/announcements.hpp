@@ -16,7 +16,7 @@ namespace tutti::train::detail {
 /// What a member is about to do that needs the others. With `reduce`, an adapter combines gradients before the step.
 enum class Intent : std::uint8_t { follow, step, end_pass, forward, backward, save, commit, reduce };
 
-struct Ballot {
+struct Announcement {
     std::int64_t steps = 0;
     StepReport report{};
     Intent intent = Intent::follow;
@@ -27,20 +27,21 @@ struct Ballot {
 };
 
 /// Tells the members that have joined what the others do. It can travel beside the buckets.
-class Vote {
+class Announcements {
 public:
-    explicit Vote(const ProcessSet& set) : set_(set), ballots_(set.members().size()), last_active_(ballots_.size()) {}
+    explicit Announcements(const ProcessSet& set)
+        : set_(set), announcements_(set.members().size()), last_active_(announcements_.size()) {}
 
     /// Does nothing if it is open.
-    void open(const Ballot& own);
+    void open(const Announcement& own);
 
     /// Ends the vote, which it opens if need be. Returns the ballot of a member that does not follow, or else `own`.
     /// Throws `Errc::mismatch` if those members differ in their intents. But `reduce` comes before `step`, so members
     /// may differ in their numbers of backward passes.
-    Task<Ballot> hold(Ballot own, Waiting waiting);
+    Task<Announcement> hold(Announcement own, WaitMode mode);
 
     /// By rank, after `hold`.
-    std::span<const Ballot> ballots() const noexcept { return ballots_; }
+    std::span<const Announcement> announcements() const noexcept { return announcements_; }
 
     /// The position in `ranks` of the first member that did not follow for longest, or nothing if all are alike in
     /// that.
@@ -49,8 +50,8 @@ public:
 
 private:
     ProcessSet set_;
-    Ballot own_;
-    std::vector<Ballot> ballots_;
+    Announcement own_;
+    std::vector<Announcement> announcements_;
     std::vector<std::int64_t> last_active_;  // by rank, the number of the last vote in which it did not follow
     std::int64_t count_ = 0;
     bool is_open_ = false;

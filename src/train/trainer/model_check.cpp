@@ -1,4 +1,4 @@
-#include "train/trainer/agreement.hpp"
+#include "train/trainer/model_check.hpp"
 
 #include <algorithm>
 
@@ -10,16 +10,16 @@ namespace tutti::train::detail {
 namespace {
 
 /// What may differ between members.
-struct Holding {
+struct MemberStorage {
     std::uint64_t sharers = 0;  ///< A digest.
-    bool is_offered = false;
+    bool is_allocated = false;
     bool on_device = false;
     std::array<char, 6> padding{};
 };
 
 using tutti::detail::mix;
 
-std::string form_of(const Entry& entry) {
+std::string describe_parameter(const ParameterEntry& entry) {
     if (entry.shard_of != nullptr) {
         return fmt::format("a shard of float32[{}x{}]", (*entry.shard_of)->options().classes,
                            (*entry.shard_of)->row_length());
@@ -37,9 +37,9 @@ std::string form_of(const Entry& entry) {
 AgreedFields all_terms(const Strategy& strategy, const Registry& registry) {
     AgreedFields terms = terms_of(strategy);
     std::vector<std::string> states;
-    for (const Entry& entry : registry.entries()) {
+    for (const ParameterEntry& entry : registry.entries()) {
         terms.emplace_back(fmt::format("parameter {}", entry.index), quote(entry.name));
-        terms.emplace_back("parameter " + quote(entry.name), form_of(entry));
+        terms.emplace_back("parameter " + quote(entry.name), describe_parameter(entry));
         for (const auto& [name, buffer] : entry.states) states.push_back(quote(name));
     }
     terms.emplace_back(fmt::format("parameter {}", registry.entries().size()), "missing");
@@ -62,16 +62,17 @@ Task<> raise_any(ProcessSet set, std::string problem) {
         throw Error(Errc::mismatch, "training cannot start: " + problems[set.rank_of(blamed.front())], blamed);
 }
 
-Holding holding_of(const Entry& entry) noexcept {
-    Holding holding{.is_offered = !entry.gradient, .on_device = entry.gradient.value_or(entry.value).on_device()};
+MemberStorage storage_of(const ParameterEntry& entry) noexcept {
+    MemberStorage holding{.is_allocated = !entry.gradient,
+                          .on_device = entry.gradient.value_or(entry.value).on_device()};
     for (const int rank : entry.sharers) holding.sharers = mix(holding.sharers, rank + 1);
     return holding;
 }
 
 }  // namespace
 
-Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const Registry& registry) {
-    const std::deque<Entry>& entries = registry.entries();
+Task<ModelFacts> check_models(ProcessSet set, const Strategy& strategy, const Registry& registry) {
+    const std::deque<ParameterEntry>& entries = registry.entries();
     const auto world_rank = [&](int rank) { return set.members()[rank]; };
     const AgreedFields own = all_terms(strategy, registry);
     const AgreedFields first = co_await set.broadcast_value(own);
@@ -82,19 +83,19 @@ Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const Registry& 
     }
     co_await raise_any(set, problem);
 
-    std::vector<Holding> mine;
-    std::ranges::transform(entries, std::back_inserter(mine), holding_of);
-    std::vector<Holding> all(mine.size() * set.members().size());
+    std::vector<MemberStorage> mine;
+    std::ranges::transform(entries, std::back_inserter(mine), storage_of);
+    std::vector<MemberStorage> all(mine.size() * set.members().size());
     co_await set.allgather(mine, all);
 
-    Agreement agreement;
-    for (const Entry& entry : entries) {
-        Storage& storage = agreement.storage.emplace_back();
-        agreement.is_uniform &= std::ssize(entry.sharers) == set.size();
-        agreement.has_subsets |= std::ssize(entry.sharers) != set.size() && !entry.is_local;
+    ModelFacts facts;
+    for (const ParameterEntry& entry : entries) {
+        GradientStorage& storage = facts.storage.emplace_back();
+        facts.is_uniform &= std::ssize(entry.sharers) == set.size();
+        facts.has_subsets |= std::ssize(entry.sharers) != set.size() && !entry.is_local;
         for (const int rank : entry.sharers) {
-            const Holding& theirs = all[rank * mine.size() + entry.index];
-            storage.is_offered &= theirs.is_offered;
+            const MemberStorage& theirs = all[rank * mine.size() + entry.index];
+            storage.is_allocated &= theirs.is_allocated;
             storage.places = mix(storage.places, theirs.on_device ? 2 : 1);
             if (theirs.sharers == mine[entry.index].sharers || !problem.empty()) continue;
             problem = fmt::format("rank {} shares parameter {} with rank {}, which gives it another set",
@@ -102,7 +103,7 @@ Task<Agreement> agree(ProcessSet set, const Strategy& strategy, const Registry& 
         }
     }
     co_await raise_any(set, problem);
-    co_return agreement;
+    co_return facts;
 }
 
 }  // namespace tutti::train::detail

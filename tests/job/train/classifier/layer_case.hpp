@@ -27,9 +27,10 @@ inline void check_close(std::span<const float> found, std::span<const double> ex
 }
 
 /// A random problem that is the same on all members, and this member's part of it. Change `whole`, then `run`.
-struct Trial {
+struct LayerCase {
     /// Rank r has as many rows as `pattern` says, which repeats.
-    Trial(Job& joined, const ProcessSet& set, const ClassifierOptions& options, const std::vector<std::size_t>& pattern)
+    LayerCase(Job& joined, const ProcessSet& set, const ClassifierOptions& options,
+              const std::vector<std::size_t>& pattern)
         : job(joined), classifier(set, options), whole{options} {
         std::mt19937 random(1);
         const auto draw = [&] { return static_cast<double>(random() % 65536) / 32768 - 1; };
@@ -48,8 +49,8 @@ struct Trial {
         load();
     }
 
-    Trial(Job& joined, const ClassifierOptions& options, const std::vector<std::size_t>& pattern = {3, 1, 0, 4, 2})
-        : Trial(joined, joined.world, options, pattern) {}
+    LayerCase(Job& joined, const ClassifierOptions& options, const std::vector<std::size_t>& pattern = {3, 1, 0, 4, 2})
+        : LayerCase(joined, joined.world, options, pattern) {}
 
     auto own_features(const Numbers& all) const { return rows_of(all, rows, whole.options.features); }
     auto own_parameters(const Numbers& all) const { return rows_of(all, classifier.classes(), whole.row_length()); }

@@ -34,20 +34,20 @@ void tutti_serialize(auto& archive, CallTerms& terms) {
 }
 
 /// One member's submission of a name.
-struct Claim {
+struct Submission {
     std::string name;
     CallTerms terms;
     bool on_device = false;
-    std::string fault;  ///< What is wrong with the arguments, if anything. It follows "rank 3 ".
-    std::string place;  ///< In the source.
+    std::string bad_argument;  ///< What is wrong with the arguments, if anything. It follows "rank 3 ".
+    std::string place;         ///< In the source.
 };
 
-void tutti_serialize(auto& archive, Claim& claim) {
-    archive(claim.name, claim.terms, claim.on_device, claim.fault, claim.place);
+void tutti_serialize(auto& archive, Submission& submission) {
+    archive(submission.name, submission.terms, submission.on_device, submission.bad_argument, submission.place);
 }
 
 /// `allreduce "loss" on {0-3}`. `members` are world ranks, here and below.
-std::string title_of(const Claim& claim, std::span<const int> members);
+std::string title_of(const Submission& submission, std::span<const int> members);
 
 /// The first few in quotes, and how many more there are.
 std::string names_text(std::span<const std::string_view> names);
@@ -56,6 +56,6 @@ std::string names_text(std::span<const std::string_view> names);
 std::string absence_text(std::span<const int> ranks, std::span<const std::string_view> names);
 
 /// Why the operation cannot run, given each member's claim.
-std::optional<Error> objection_to(std::span<const Claim* const> claims, std::span<const int> members);
+std::optional<Error> find_error(std::span<const Submission* const> submissions, std::span<const int> members);
 
 }  // namespace tutti::detail::named

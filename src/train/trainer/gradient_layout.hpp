@@ -4,34 +4,35 @@
 #include <memory>
 #include <vector>
 
-#include "train/trainer/agreement.hpp"
+#include "train/trainer/model_check.hpp"
 #include "train/trainer/reducer.hpp"
 
 namespace tutti::train::detail {
 
 /// Gives the entries their teams, their gradients' storage and their buckets.
-class Layout {
+class GradientLayout {
 public:
-    Layout(const ProcessSet& set, const Strategy& strategy, std::deque<Entry>& entries, const Agreement& agreement);
+    GradientLayout(const ProcessSet& set, const Strategy& strategy, std::deque<ParameterEntry>& entries,
+                   const ModelFacts& facts);
 
     /// In an order that all members have in common, as device operations need.
-    const std::deque<Team>& teams() const noexcept { return teams_; }
+    const std::deque<SharerSet>& sharer_sets() const noexcept { return sharer_sets_; }
 
     /// For the gradients that a step combines, and for those that an adapter's backward pass does.
     Reducer& step_reducer() noexcept { return step_reducer_; }
     Reducer& backward_reducer() noexcept { return backward_reducer_; }
-    Reducer& reducer_of(const Entry& entry) noexcept {
+    Reducer& reducer_of(const ParameterEntry& entry) noexcept {
         return entry.is_reduced_in_backward ? backward_reducer_ : step_reducer_;
     }
 
 private:
-    void form_teams(const ProcessSet& set, const Strategy& strategy, std::deque<Entry>& entries);
-    void add_bucket(const Strategy& strategy, std::vector<Entry*> entries, const Agreement& agreement);
+    void make_sharer_sets(const ProcessSet& set, const Strategy& strategy, std::deque<ParameterEntry>& entries);
+    void add_bucket(const Strategy& strategy, std::vector<ParameterEntry*> entries, const ModelFacts& facts);
 
     /// Lays the entries' gradients side by side, and returns them as one buffer.
-    static Buffer offer_storage(std::span<Entry* const> entries);
+    static Buffer allocate_storage(std::span<ParameterEntry* const> entries);
 
-    std::deque<Team> teams_;
+    std::deque<SharerSet> sharer_sets_;
     Reducer step_reducer_;
     Reducer backward_reducer_;
 };

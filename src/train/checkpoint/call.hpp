@@ -18,13 +18,13 @@
 namespace tutti::detail::checkpoint {
 
 /// One member's call of `save`, `load` or `restore`.
-struct Request {
+struct CheckpointCall {
     ProcessSet set;
     std::vector<Tensor> tensors;  ///< In the order of their names.
     std::string fault;            ///< What was wrong with a tensor that was added, if anything.
     std::filesystem::path folder;
     std::optional<std::int64_t> step;  ///< Of a save.
-    std::shared_ptr<Provenance> provenance;
+    std::shared_ptr<KnownCheckpoints> known;
     bool overwrites = false;
     bool is_in_memory = false;  ///< It is an elastic loop's `restore`, which has no folder.
 
@@ -33,15 +33,15 @@ struct Request {
 };
 
 /// Each member's descriptions. Index i is the same tensor in all of them.
-using Census = std::vector<std::vector<Description>>;
+using TensorTable = std::vector<std::vector<Description>>;
 
 /// A collective. Throws on all members unless their requests fit together.
-Task<Census> take_census(const Request& request);
+Task<TensorTable> gather_tensor_table(const CheckpointCall& call);
 
 /// A collective. Runs `work` on a worker thread, and throws on all members if it threw on any.
-Task<> attempt(const Request& request, std::function<void()> work);
+Task<> offload_together(const CheckpointCall& call, std::function<void()> work);
 
 /// The ranks in the order of their rows of the sharded tensor `index`.
-std::vector<int> ranks_by_row(const Census& census, std::size_t index);
+std::vector<int> ranks_by_row(const TensorTable& table, std::size_t index);
 
 }  // namespace tutti::detail::checkpoint

@@ -6,24 +6,24 @@
 #include <mutex>
 #include <optional>
 
+#include "train/trainer/announcements.hpp"
 #include "train/trainer/gradient_check.hpp"
-#include "train/trainer/layout.hpp"
+#include "train/trainer/gradient_layout.hpp"
 #include "train/trainer/local_sgd.hpp"
 #include "train/trainer/registry.hpp"
-#include "train/trainer/vote.hpp"
 
 namespace tutti::train::detail {
 
 /// A trainer's passes and steps.
-class Run {
+class TrainerImpl {
 public:
     /// An elastic loop's collectives. One fills the tensors of `state` and gives their step, and one commits them.
     using Filling = std::function<Task<std::int64_t>(const Checkpoint& state)>;
     using Committing = std::function<Task<>(std::int64_t step)>;
 
-    Run(const ProcessSet& set, const Strategy& strategy, Trainer::Update update);
-    Run(const Run&) = delete;
-    ~Run();
+    TrainerImpl(const ProcessSet& set, const Strategy& strategy, Trainer::Update update);
+    TrainerImpl(const TrainerImpl&) = delete;
+    ~TrainerImpl();
 
     /// Throws once the run has started.
     Registry& registry();
@@ -34,8 +34,8 @@ public:
     void reduce_in_backward();
 
     Task<> start();
-    void ready(Entry& entry);
-    void ready(Entry& entry, std::span<const std::int64_t> indices, ConstBuffer rows);
+    void ready(ParameterEntry& entry);
+    void ready(ParameterEntry& entry, std::span<const std::int64_t> indices, ConstBuffer rows);
     Task<> step(StepReport report);
     Task<> join();
     Task<> save(std::filesystem::path folder, SaveOptions options);
@@ -53,32 +53,32 @@ public:
 private:
     class Occupation;
 
-    Task<> lay_out(Agreement agreement);
+    Task<> lay_out(ModelFacts facts);
     void require_free(std::string_view function) const;
     void require_between_steps(std::string_view function) const;
 
     /// A failure in `task` ends the run, on all members.
-    Task<> vitally(Task<> task);
+    Task<> fail_together(Task<> task);
     void abort_sets(std::string_view reason) const;
 
-    void check_report(const Entry& entry, bool is_sparse) const;
-    void take_report(Entry& entry);
+    void check_report(const ParameterEntry& entry, bool is_sparse) const;
+    void take_report(ParameterEntry& entry);
     bool is_last_pass() const noexcept { return passes_ + 1 >= strategy_.accumulation; }
     bool has_reports() const noexcept;
 
-    Ballot ballot_for(Intent intent, bool flag = false) const noexcept;
-    Task<> announce(Ballot ballot, Waiting waiting = Waiting::suspends);
-    Task<Ballot> vote_after_reductions(Ballot ballot);
-    Task<> reduce(Reducer& reducer, std::optional<Intent> intent, Waiting waiting);
+    Announcement announcement_for(Intent intent, bool flag = false) const noexcept;
+    Task<> announce(Announcement announcement, WaitMode mode = WaitMode::suspends);
+    Task<Announcement> announce_after_reductions(Announcement announcement);
+    Task<> reduce(Reducer& reducer, std::optional<Intent> intent, WaitMode mode);
     Task<> end_pass(StepReport report);
     void forget_reports() noexcept;
-    Task<> finish_step(bool has_voted);
+    Task<> finish_step(bool has_announced);
     Task<> finish_backward();
     void forget_step() noexcept;
     Task<> average_parameters();
 
     Task<> follow_others();
-    Task<> follow(Ballot others);
+    Task<> follow(Announcement others);
     Task<> update_followers();
     int last_active_member() const;
 
@@ -95,11 +95,11 @@ private:
     Registry registry_;
     GradientCheck check_;
     Adapter* adapter_ = nullptr;
-    Entry* shard_ = nullptr;
-    std::optional<Layout> layout_;
+    ParameterEntry* shard_ = nullptr;
+    std::optional<GradientLayout> layout_;
     std::optional<LocalSgd> local_sgd_;
     std::optional<Checkpoint> checkpoint_;
-    Vote vote_;
+    Announcements announcements_;
     bool is_uniform_ = true;
     std::exception_ptr failure_;
 

@@ -1,4 +1,4 @@
-#include "train/named/claim.hpp"
+#include "train/named/submission.hpp"
 
 #include <algorithm>
 #include <array>
@@ -70,27 +70,28 @@ Error mismatch_between(std::vector<Camp> camps, std::string_view title, std::str
             blamed};
 }
 
-std::optional<Error> mismatch_in(std::span<const Claim* const> claims, std::span<const int> members) {
+std::optional<Error> mismatch_in(std::span<const Submission* const> submissions, std::span<const int> members) {
     std::vector<Fields> fields;
-    for (const Claim* claim : claims) fields.push_back(fields_of(claim->terms));
+    for (const Submission* submission : submissions) fields.push_back(fields_of(submission->terms));
     for (std::size_t index = 0; index < fields.front().size(); ++index) {
         std::vector<Camp> camps;
-        for (std::size_t rank = 0; rank < claims.size(); ++rank) {
+        for (std::size_t rank = 0; rank < submissions.size(); ++rank) {
             const std::string_view value = fields[rank][index].value;
             auto camp = std::ranges::find(camps, value, &Camp::value);
-            if (camp == camps.end()) camp = camps.insert(camp, {value, claims[rank]->place, {}});
+            if (camp == camps.end()) camp = camps.insert(camp, {value, submissions[rank]->place, {}});
             camp->ranks.push_back(members[rank]);
         }
         if (camps.size() > 1)
-            return mismatch_between(std::move(camps), title_of(*claims.front(), members), fields.front()[index].name);
+            return mismatch_between(std::move(camps), title_of(*submissions.front(), members),
+                                    fields.front()[index].name);
     }
     return std::nullopt;
 }
 
 }  // namespace
 
-std::string title_of(const Claim& claim, std::span<const int> members) {
-    return fmt::format("{} {} on {{{}}}", kind_text(claim.terms.kind), quote(claim.name), runs_text(members));
+std::string title_of(const Submission& submission, std::span<const int> members) {
+    return fmt::format("{} {} on {{{}}}", kind_text(submission.terms.kind), quote(submission.name), runs_text(members));
 }
 
 std::string names_text(std::span<const std::string_view> names) {
@@ -106,21 +107,22 @@ std::string absence_text(std::span<const int> ranks, std::span<const std::string
                        names_text(names));
 }
 
-std::optional<Error> objection_to(std::span<const Claim* const> claims, std::span<const int> members) {
+std::optional<Error> find_error(std::span<const Submission* const> submissions, std::span<const int> members) {
     std::string message;
     std::vector<int> faulty;
-    for (std::size_t rank = 0; rank < claims.size(); ++rank) {
-        const Claim& claim = *claims[rank];
-        if (claim.fault.empty()) continue;
+    for (std::size_t rank = 0; rank < submissions.size(); ++rank) {
+        const Submission& submission = *submissions[rank];
+        if (submission.bad_argument.empty()) continue;
         if (faulty.empty())
-            message =
-                fmt::format("{} ({}): rank {} {}", title_of(claim, members), claim.place, members[rank], claim.fault);
+            message = fmt::format("{} ({}): rank {} {}", title_of(submission, members), submission.place, members[rank],
+                                  submission.bad_argument);
         faulty.push_back(members[rank]);
     }
     if (!faulty.empty()) return Error(Errc::invalid_argument, message, faulty);
-    if (std::ranges::all_of(claims, [&](const Claim* claim) { return claim->terms == claims.front()->terms; }))
+    if (std::ranges::all_of(
+            submissions, [&](const Submission* submission) { return submission->terms == submissions.front()->terms; }))
         return std::nullopt;
-    return mismatch_in(claims, members);
+    return mismatch_in(submissions, members);
 }
 
 }  // namespace tutti::detail::named

@@ -6,22 +6,22 @@
 #include <string>
 #include <vector>
 
-#include "train/checkpoint/agreement.hpp"
+#include "train/checkpoint/call.hpp"
 
 namespace tutti::train::detail {
 
-using tutti::detail::checkpoint::Census;
+using tutti::detail::checkpoint::TensorTable;
 
 /// Who took part in a commit, and with which tensors.
-struct Roll {
+struct CommitLayout {
     std::vector<int> members;  ///< World ranks.
-    Census census;
+    TensorTable table;
 };
 
-void tutti_serialize(auto& archive, Roll& roll) { archive(roll.members, roll.census); }
+void tutti_serialize(auto& archive, CommitLayout& layout) { archive(layout.members, layout.table); }
 
 /// Some bytes of a tensor, from one member's commit to another's, or its own, state. Both are ranks in the present set.
-struct Route {
+struct StateTransfer {
     std::size_t tensor;
     int from;
     int to;
@@ -31,10 +31,10 @@ struct Route {
 };
 
 /// Says which part of `past` none of the `present` world ranks holds. Empty if they have all of it.
-std::string lost_part(const Roll& past, std::span<const int> present);
+std::string lost_part(const CommitLayout& past, std::span<const int> present);
 
 /// The routes that begin or end at `rank`, in an order that all members have in common. No part of `past` is lost.
 /// Throws `Errc::mismatch` on all members if their tensors do not fit it.
-std::vector<Route> plan_routes(const Roll& past, const Roll& present, int rank);
+std::vector<StateTransfer> plan_transfers(const CommitLayout& past, const CommitLayout& present, int rank);
 
 }  // namespace tutti::train::detail

@@ -15,10 +15,10 @@
 namespace tutti::train::detail {
 
 class Bucket;
-class Run;
+class TrainerImpl;
 
 /// Members that share parameters.
-struct Team {
+struct SharerSet {
     /// How many of its members pass `test`, which is given their ranks in the trainer's set.
     template <class Test>
     int count(Test test) const {
@@ -30,8 +30,8 @@ struct Team {
 };
 
 /// A registered parameter.
-struct Entry {
-    const Run* owner;
+struct ParameterEntry {
+    const TrainerImpl* owner;
     std::size_t index;
     std::string name;
     Buffer value;
@@ -47,14 +47,14 @@ struct Entry {
 
     // From the start on.
     bool is_started = false;
-    const Team* team = nullptr;
+    const SharerSet* sharer_set = nullptr;
     Bucket* bucket = nullptr;        ///< Null if its gradient stays here.
     std::shared_ptr<void> memory{};  ///< Of the gradient, if the trainer offers that.
 
     // In a step.
     bool is_reported = false;  ///< In this pass.
     bool holds_gradient = false;
-    bool is_sealed = false;  ///< Its gradient is complete.
+    bool is_complete = false;  ///< Its gradient is complete.
 };
 
 }  // namespace tutti::train::detail

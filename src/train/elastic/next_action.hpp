@@ -10,7 +10,7 @@
 namespace tutti::train::detail {
 
 /// How a call of the body has ended on one member.
-struct Ending {
+struct AttemptResult {
     std::exception_ptr error{};
     bool has_grown = false;  ///< Replacements were admitted.
 };
@@ -23,6 +23,6 @@ struct NextAction {
 };
 
 /// Called by all of `set` that are not lost, whether it has failed or not. All get the same, or all throw.
-Task<NextAction> agree_on_next_action(ProcessSet set, Ending ending);
+Task<NextAction> agree_on_next_action(ProcessSet set, AttemptResult result);
 
 }  // namespace tutti::train::detail

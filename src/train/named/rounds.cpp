@@ -1,0 +1,189 @@
+#include "train/named/rounds.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace tutti::detail::named {
+
+namespace {
+
+constexpr std::size_t groups_listed = 8;
+
+/// Bits that the members combine by "and". There are two for each slot: one votes for it, and the other is a digit of
+/// the number of votes in unary, so that the result has the smallest number that any member cast.
+class RoundBits {
+public:
+    explicit RoundBits(std::size_t slots) : slots_(slots), words_(2 * slots / 64 + 1) {}
+
+    void add_submitted(std::size_t slot) {
+        set(slot);
+        set(slots_ + submitted_++);
+    }
+    void set_needs_no_review() { set(2 * slots_); }
+
+    void combine(const ProcessSet& members, std::chrono::milliseconds timeout) {
+        members.allreduce(words_, {.op = Op::bit_and, .name = round_label, .timeout = timeout}).get();
+    }
+
+    bool have_all_submitted(std::size_t slot) const { return has(slot); }
+    bool have_all_more_than(std::size_t known) const { return known < slots_ && has(slots_ + known); }
+    bool needs_review() const { return !has(2 * slots_); }
+
+private:
+    void set(std::size_t bit) { words_[bit / 64] |= std::uint64_t{1} << (bit % 64); }
+    bool has(std::size_t bit) const { return (words_[bit / 64] >> (bit % 64) & 1) != 0; }
+
+    std::size_t slots_;
+    std::size_t submitted_ = 0;
+    std::vector<std::uint64_t> words_;
+};
+
+/// What a review finds out about a name.
+struct ReviewedName {
+    std::vector<const Submission*> submissions;  ///< By rank. Null for a member that has not submitted it.
+    bool is_expired = false;
+    RoundEntry mine;
+};
+
+bool is_any_on_device(std::span<const Submission* const> submissions) {
+    return std::ranges::any_of(
+        submissions, [](const Submission* submission) { return submission != nullptr && submission->on_device; });
+}
+
+/// Who has not submitted what.
+class Absences {
+public:
+    void add(std::string_view name, const ReviewedName& reviewed, std::span<const int> members) {
+        std::vector<int> absent;
+        for (std::size_t rank = 0; rank < members.size(); ++rank) {
+            if (reviewed.submissions[rank] == nullptr) absent.push_back(members[rank]);
+        }
+        names_[absent].push_back(name);
+    }
+
+    bool empty() const noexcept { return names_.empty(); }
+
+    std::string text() const {
+        std::vector<std::string> parts;
+        for (const auto& [absent, names] : names_) {
+            if (parts.size() == groups_listed) return fmt::format("{}; and more", fmt::join(parts, "; "));
+            parts.push_back(absence_text(absent, names));
+        }
+        return fmt::to_string(fmt::join(parts, "; "));
+    }
+
+    std::vector<int> ranks() const {
+        std::vector<int> all;
+        for (const auto& [absent, names] : names_) all.insert(all.end(), absent.begin(), absent.end());
+        std::ranges::sort(all);
+        all.erase(std::ranges::unique(all).begin(), all.end());
+        return all;
+    }
+
+private:
+    std::map<std::vector<int>, std::vector<std::string_view>> names_;
+};
+
+}  // namespace
+
+RoundResult Rounds::hold_round(const ProcessSet& set, std::span<const RoundEntry> entries,
+                               std::chrono::milliseconds timeout) {
+    ++round_;
+    if (std::optional<RoundResult> result = match_known_names(set, entries, timeout)) return std::move(*result);
+    return review(set, entries, timeout);
+}
+
+/// Gives nothing, on all members, if one has something that bits cannot say.
+std::optional<RoundResult> Rounds::match_known_names(const ProcessSet& set, std::span<const RoundEntry> entries,
+                                                     std::chrono::milliseconds timeout) {
+    RoundBits bits(cache_.size());
+    std::vector<std::pair<std::size_t, NamedRequest*>> known;
+    for (const RoundEntry& entry : entries) {
+        const std::optional<std::size_t> slot = cache_.find(entry.request->submission);
+        if (!slot || entry.lateness != Lateness::none) break;
+        bits.add_submitted(*slot);
+        known.emplace_back(*slot, entry.request);
+    }
+    if (known.size() == entries.size()) bits.set_needs_no_review();
+    bits.combine(set, timeout);
+    if (bits.needs_review()) return std::nullopt;
+
+    RoundResult result;
+    std::ranges::sort(known);
+    for (const auto& [slot, request] : known) {
+        if (bits.have_all_submitted(slot)) result.matches.push_back({request, cache_.use(slot, round_).on_device});
+    }
+    result.all_have_unmatched = bits.have_all_more_than(result.matches.size());
+    return result;
+}
+
+RoundResult Rounds::review(const ProcessSet& set, std::span<const RoundEntry> entries,
+                           std::chrono::milliseconds timeout) {
+    std::vector<std::pair<Submission, Lateness>> mine;
+    for (const RoundEntry& entry : entries) mine.emplace_back(entry.request->submission, entry.lateness);
+    const auto reports = set.allgather_value(mine, {.name = "review of names", .timeout = timeout}).get();
+
+    std::map<std::string_view, ReviewedName> by_name;
+    for (std::size_t rank = 0; rank < reports.size(); ++rank) {
+        for (const auto& [submission, lateness] : reports[rank]) {
+            ReviewedName& reviewed = by_name[submission.name];
+            if (reviewed.submissions.empty()) cache_.keep(submission.name, round_);
+            reviewed.submissions.resize(reports.size());
+            reviewed.submissions[rank] = &submission;
+            reviewed.is_expired |= lateness == Lateness::expired;
+        }
+    }
+    for (const RoundEntry& entry : entries) by_name.at(entry.request->submission.name).mine = entry;
+
+    RoundResult result;
+    Absences stalled;
+    Absences expired;
+    Clock::time_point since = Clock::time_point::max();
+    for (const auto& [name, reviewed] : by_name) {
+        remember(reviewed.submissions, set.rank());
+        if (std::ranges::find(reviewed.submissions, nullptr) == reviewed.submissions.end()) {
+            result.matches.push_back({reviewed.mine.request, is_any_on_device(reviewed.submissions),
+                                      find_error(reviewed.submissions, set.members())});
+        } else if (reviewed.is_expired) {
+            expired.add(name, reviewed, set.members());
+        } else if (reviewed.mine.lateness == Lateness::stalled) {
+            stalled.add(name, reviewed, set.members());
+            since = std::min(since, reviewed.mine.request->since);
+        }
+    }
+    if (!expired.empty()) {
+        result.matches.clear();
+        result.expiry =
+            Error(Errc::timeout,
+                  fmt::format("named collectives on {{{}}} timed out: {}", runs_text(set.members()), expired.text()),
+                  expired.ranks());
+    }
+    if (!stalled.empty()) result.warning = fmt::format("{}: {}", stall_text(set, since), stalled.text());
+    result.all_have_unmatched =
+        std::ranges::all_of(reports, [&](const auto& report) { return report.size() > result.matches.size(); });
+    result.was_reviewed = true;
+    return result;
+}
+
+/// A name is stored even if some members lack it, so that they can vote for it when they come.
+void Rounds::remember(std::span<const Submission* const> submissions, int rank) {
+    const Submission& first =
+        **std::ranges::find_if(submissions, [](const Submission* submission) { return submission != nullptr; });
+    const auto mismatches = [&](const Submission* submission) {
+        return submission != nullptr && (!submission->bad_argument.empty() || submission->terms != first.terms);
+    };
+    if (std::ranges::any_of(submissions, mismatches)) return;
+    const bool on_device = is_any_on_device(submissions);
+    const Submission* const mine = submissions[static_cast<std::size_t>(rank)];
+    cache_.store({first.name, first.terms, on_device, mine != nullptr ? mine->on_device : on_device, round_});
+}
+
+std::string stall_text(const ProcessSet& set, Clock::time_point since) {
+    const auto waited = std::chrono::floor<std::chrono::milliseconds>(Clock::now() - since);
+    return fmt::format("named collectives on {{{}}} have waited {}", runs_text(set.members()), duration_text(waited));
+}
+
+}  // namespace tutti::detail::named
