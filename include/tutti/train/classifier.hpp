@@ -60,8 +60,8 @@ struct BackwardOptions {
 // GCC 12 destroys a temporary aggregate twice when it is inside an awaited expression.
 static_assert(std::is_trivially_copyable_v<ClassifierOptions> && std::is_trivially_copyable_v<BackwardOptions>);
 
-/// A model's last layer and its loss, with the classes dealt over the members of a set. On a set of one it is the plain
-/// layer, and does not communicate. All buffers are in host memory, and row-major.
+/// A model's last layer and its loss, with the classes divided among the members of a set. On a set of one it is the
+/// plain layer, and does not communicate. All buffers are in host memory, and row-major.
 ///
 /// **Calls.** `forward` and `backward` are collectives of several steps: from the start of one to its end, call no
 /// other collective on the set and leave the classifier and the buffers alone.

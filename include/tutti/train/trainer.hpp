@@ -25,13 +25,13 @@ class Elastic;
 
 namespace detail {
 struct ParameterEntry;
-class TrainerImpl;
+struct TrainerImpl;
 class TrainerAccess;
 }  // namespace detail
 
 struct ParameterOptions {
     /// Your own storage for the gradient, with the parameter's type and count, on the host or the device. Without it
-    /// the trainer offers storage in the parameter's place, in which a bucket's gradients lie side by side.
+    /// the trainer allocates storage where the parameter is, in which a bucket's gradients lie side by side.
     std::optional<Buffer> gradient{};
 
     /// The members that share the parameter. It may differ from rank to rank, as after `split`. A rank that is not
@@ -83,7 +83,6 @@ public:
 
 private:
     friend class Trainer;
-    friend detail::TrainerImpl;
     friend detail::TrainerAccess;
 
     explicit Parameter(detail::ParameterEntry& entry) noexcept : entry_(&entry) {}

@@ -12,44 +12,26 @@ namespace tutti::detail::checkpoint {
 
 namespace {
 
-using Fault = std::optional<std::pair<Errc, std::string>>;
+using train::detail::MemberReport;
 
-/// A request's `step` and `overwrites`.
-using CallArguments = std::pair<std::optional<std::int64_t>, bool>;
-
-Fault fault_of(const std::function<void()>& work) {
-    try {
-        work();
-        return std::nullopt;
-    } catch (const Error& error) {
-        return std::pair{error.code(), error.what()};
-    } catch (const std::exception& error) {
-        return std::pair{Errc::system, error.what()};
-    }
+MemberReport report_on(const std::function<void()>& work) try {
+    work();
+    return {};
+} catch (const std::exception&) {
+    const Error error = train::detail::as_error(std::current_exception());
+    return {fmt::format("reports: {}", error.what()), error.code()};
 }
 
-Task<> vote(const CheckpointCall& call, Fault fault) {
-    const std::vector<Fault> faults = co_await call.set.allgather_value(fault, {.name = "checkpoint"});
-    std::vector<int> ranks;
-    for (int rank = 0; rank < call.set.size(); ++rank) {
-        if (faults[rank]) ranks.push_back(rank);
-    }
-    if (ranks.empty()) co_return;
-    const auto& [code, reason] = *faults[ranks[0]];
-    call.fail(code, fmt::format("on rank {}, {}", call.set.members()[ranks[0]], reason), ranks);
-}
-
-/// Finds what does not fit in a census. All members find the same.
+/// Finds what does not fit in a table. All members find the same.
 struct TableCheck {
     const CheckpointCall& call;
     const TensorTable& table;
 
-    int world_rank(int rank) const { return call.set.members()[rank]; }
-
     [[noreturn]] void differ(int one, std::string_view did, int other, std::string_view did_instead) const {
-        call.fail(Errc::mismatch,
-                  fmt::format("rank {} {}, but rank {} {}", world_rank(one), did, world_rank(other), did_instead),
-                  {std::min(one, other), std::max(one, other)});
+        call.fail(
+            Errc::mismatch,
+            fmt::format("rank {} {}, but rank {} {}", call.world_rank(one), did, call.world_rank(other), did_instead),
+            {one, other});
     }
 
     static std::string added(const Description& tensor) {
@@ -66,7 +48,7 @@ struct TableCheck {
         }
     }
 
-    void check_forms(std::size_t index) const {
+    void check_types(std::size_t index) const {
         const Description& first = table[0][index];
         for (int rank = 1; rank < call.set.size(); ++rank) {
             const Description& tensor = table[rank][index];
@@ -91,7 +73,7 @@ struct TableCheck {
             if (std::ssize(ranks) != sharers.count) {
                 call.fail(Errc::mismatch,
                           fmt::format("rank {} shares {} within a set of {}, but only {} of them added it so",
-                                      world_rank(ranks[0]), quote(first.name), sharers.count, ranks.size()),
+                                      call.world_rank(ranks[0]), quote(first.name), sharers.count, ranks.size()),
                           ranks);
             }
             for (const int rank : ranks) {
@@ -120,24 +102,13 @@ struct TableCheck {
         call.fail(Errc::mismatch, fmt::format("no member has row {} of {}", next_row, quote(first.name)), {});
     }
 
-    static std::string called(const CallArguments& arguments) {
-        const auto& [step, overwrites] = arguments;
-        return step ? fmt::format("saves step {}{}", *step, overwrites ? " with overwrite" : "") : "loads";
-    }
-
-    void check_calls(const std::vector<CallArguments>& calls) const {
-        for (int rank = 1; rank < call.set.size(); ++rank) {
-            if (calls[rank] != calls[0]) differ(0, called(calls[0]), rank, called(calls[rank]));
-        }
-    }
-
     void check_tensors() const {
         for (int rank = 1; rank < call.set.size(); ++rank) {
             check_names(0, rank);
             check_names(rank, 0);
         }
         for (std::size_t index = 0; index < table[0].size(); ++index) {
-            check_forms(index);
+            check_types(index);
             check_sharers(index);
             if (table[0][index].distribution == Distribution::shard) check_rows(index);
         }
@@ -146,35 +117,24 @@ struct TableCheck {
 
 }  // namespace
 
-void CheckpointCall::fail(Errc code, const std::string& reason, std::vector<int> ranks) const {
-    for (int& rank : ranks) rank = set.members()[rank];
-    if (is_in_memory) throw Error(code, "cannot restore the state: " + reason, std::move(ranks));
-    throw Error(code,
-                fmt::format("cannot {} {}: {}", step ? "save a checkpoint in" : "load the checkpoint in",
-                            quote(folder.native()), reason),
-                std::move(ranks));
-}
-
 Task<TensorTable> gather_tensor_table(const CheckpointCall& call) {
-    Fault fault = fault_of([&] { await_thread_streams(call.tensors); });
-    if (call.folder.empty() && !call.is_in_memory) fault.emplace(Errc::invalid_argument, "the folder's name is empty");
-    if (!call.fault.empty()) fault.emplace(Errc::invalid_argument, call.fault);
-    co_await vote(call, fault);
-
+    MemberReport report = report_on([&] {
+        if (!call.problem.empty()) throw_invalid("{}", call.problem);
+        await_thread_streams(call.tensors);
+    });
+    const std::string_view option = call.overwrites ? " with overwrite" : "";
+    report.values.emplace_back("the call",
+                               call.step ? fmt::format("a save of step {}{}", *call.step, option) : "a load");
     std::vector<Description> descriptions;
     for (const Tensor& tensor : call.tensors) descriptions.push_back(tensor.description);
-    const CallArguments arguments(call.step, call.overwrites);
-    const auto calls = co_await call.set.allgather_value(arguments, {.name = "checkpoint"});
-    TensorTable table = co_await call.set.allgather_value(descriptions, {.name = "checkpoint"});
-    const TableCheck comparison{call, table};
-    comparison.check_calls(calls);
-    comparison.check_tensors();
+    TensorTable table = co_await call.gather(report, descriptions);
+    TableCheck{call, table}.check_tensors();
     co_return table;
 }
 
 Task<> offload_together(const CheckpointCall& call, std::function<void()> work) {
-    const Fault fault = co_await offload(fault_of, std::cref(work));
-    co_await vote(call, fault);
+    const MemberReport report = co_await offload(report_on, std::cref(work));
+    co_await call.require(report);
 }
 
 std::vector<int> ranks_by_row(const TensorTable& table, std::size_t index) {

@@ -1,4 +1,4 @@
-// How members come to one verdict without failing their set.
+// The steps that `save`, `load` and an elastic `restore` have in common.
 #pragma once
 
 #include <tutti/process_set.hpp>
@@ -9,33 +9,36 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "train/checkpoint/provenance.hpp"
+#include "train/checkpoint/file.hpp"
 #include "train/checkpoint/tensor.hpp"
+#include "train/common/agreement.hpp"
 
 namespace tutti::detail::checkpoint {
 
-/// One member's call of `save`, `load` or `restore`.
-struct CheckpointCall {
-    ProcessSet set;
-    std::vector<Tensor> tensors;  ///< In the order of their names.
-    std::string fault;            ///< What was wrong with a tensor that was added, if anything.
-    std::filesystem::path folder;
-    std::optional<std::int64_t> step;  ///< Of a save.
-    std::shared_ptr<KnownCheckpoints> known;
-    bool overwrites = false;
-    bool is_in_memory = false;  ///< It is an elastic loop's `restore`, which has no folder.
+/// The checkpoints that a run has loaded or begun to write, and so may replace. See `identity_of`.
+using KnownCheckpoints = std::set<std::string>;
 
-    /// Throws an `Error` that names the call. `ranks` are ranks in the set, ascending.
-    [[noreturn]] void fail(Errc code, const std::string& reason, std::vector<int> ranks) const;
+/// One member's call of `save`, `load` or `restore`.
+struct CheckpointCall : train::detail::Agreement {
+    std::vector<Tensor> tensors;  ///< In the order of their names.
+    std::string problem;          ///< What is wrong with the folder's name or a tensor, if anything.
+    std::shared_ptr<KnownCheckpoints> known;
+    std::filesystem::path folder{};
+    std::optional<std::int64_t> step{};  ///< Of a save.
+    bool overwrites = false;
 };
+
+Task<> save(CheckpointCall call);
+Task<std::optional<std::int64_t>> load(CheckpointCall call);
 
 /// Each member's descriptions. Index i is the same tensor in all of them.
 using TensorTable = std::vector<std::vector<Description>>;
 
-/// A collective. Throws on all members unless their requests fit together.
+/// A collective. Throws on all members unless their calls fit together.
 Task<TensorTable> gather_tensor_table(const CheckpointCall& call);
 
 /// A collective. Runs `work` on a worker thread, and throws on all members if it threw on any.

@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "base/text.hpp"
-#include "train/checkpoint/operations.hpp"
 #include "train/checkpoint/state.hpp"
 
 namespace tutti::train {
@@ -14,30 +13,36 @@ void Checkpoint::State::add(std::string_view name, const Buffer& buffer,
     try {
         parts::Description description = parts::describe_tensor(name, buffer);
         refine(description);
-        if (!tensors.emplace(name, parts::Tensor{std::move(description), buffer}).second) {
-            throw Error(Errc::invalid_argument, "it was added twice");
-        }
+        if (!tensors.emplace(name, parts::Tensor{std::move(description), buffer}).second)
+            detail::throw_invalid("it was added twice");
     } catch (const Error& error) {
-        if (!fault.empty()) return;
-        fault = fmt::format("{} cannot be used: {}", tutti::detail::quote(name.substr(0, 100)), error.what());
+        if (!problem.empty()) return;
+        problem = fmt::format("{} cannot be used: {}", detail::quote(name.substr(0, 100)), error.what());
     }
 }
 
 parts::Sharers Checkpoint::State::summarize(const ProcessSet& sharers) const {
     std::uint64_t fingerprint = 0xcbf29ce484222325;  // FNV-1a
     for (const int member : sharers.members()) {
-        if (!std::ranges::binary_search(set.members(), member)) {
-            throw Error(Errc::invalid_argument,
-                        fmt::format("its sharers include rank {}, which is not in the checkpoint's set", member));
-        }
+        if (!std::ranges::binary_search(set.members(), member))
+            detail::throw_invalid("its sharers include rank {}, which is not in the checkpoint's set", member);
         fingerprint = (fingerprint ^ static_cast<std::uint64_t>(member)) * 0x100000001b3;
     }
     return {set.rank_of(sharers.members().front()), sharers.size(), fingerprint};
 }
 
-parts::CheckpointCall Checkpoint::State::call(std::filesystem::path folder, std::optional<std::int64_t> step) const {
-    parts::CheckpointCall made{set, {}, fault, std::move(folder), step, known};
+parts::CheckpointCall Checkpoint::State::call(std::string title) const {
+    parts::CheckpointCall made{{set, "checkpoint", std::move(title)}, {}, problem, known};
     for (const auto& [name, tensor] : tensors) made.tensors.push_back(tensor);
+    return made;
+}
+
+parts::CheckpointCall Checkpoint::State::call_on_folder(std::string_view action,
+                                                        const std::filesystem::path& folder) const {
+    parts::CheckpointCall made =
+        call(fmt::format("cannot {} checkpoint in {}", action, detail::quote(folder.native())));
+    made.folder = folder;
+    if (folder.empty() && problem.empty()) made.problem = "the folder's name is empty";
     return made;
 }
 
@@ -63,8 +68,8 @@ void Checkpoint::add_own(std::string_view name, Buffer tensor) {
 void Checkpoint::add_shard(std::string_view name, Buffer rows, std::size_t first_row, std::size_t total_rows) {
     state_->add(name, rows, [&](parts::Description& description) {
         if (first_row > total_rows || description.shape[0] > total_rows - first_row) {
-            throw Error(Errc::invalid_argument, fmt::format("its {} rows from row {} on do not lie within {}",
-                                                            description.shape[0], first_row, total_rows));
+            detail::throw_invalid("its {} rows from row {} on do not lie within {}", description.shape[0], first_row,
+                                  total_rows);
         }
         description.distribution = parts::Distribution::shard;
         description.first_row = first_row;
@@ -73,13 +78,14 @@ void Checkpoint::add_shard(std::string_view name, Buffer rows, std::size_t first
 }
 
 Task<> Checkpoint::save(std::filesystem::path folder, std::int64_t step, SaveOptions options) const {
-    parts::CheckpointCall call = state_->call(std::move(folder), step);
+    parts::CheckpointCall call = state_->call_on_folder("save a", folder);
+    call.step = step;
     call.overwrites = options.overwrite;
     return parts::save(std::move(call));
 }
 
 Task<std::optional<std::int64_t>> Checkpoint::load(std::filesystem::path folder) const {
-    return parts::load(state_->call(std::move(folder), std::nullopt));
+    return parts::load(state_->call_on_folder("load the", folder));
 }
 
 }  // namespace tutti::train

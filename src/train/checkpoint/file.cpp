@@ -1,7 +1,5 @@
 #include "train/checkpoint/file.hpp"
 
-#include <tutti/error.hpp>
-
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,7 +7,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "base/text.hpp"
+#include "base/file_io.hpp"
 
 namespace tutti::detail::checkpoint {
 
@@ -20,9 +18,8 @@ void refuse_if_link(const std::filesystem::path& path, std::error_code error) {
     std::error_code is_no_link;
     const std::filesystem::path target = std::filesystem::read_symlink(path, is_no_link);
     if (is_no_link) return;
-    throw Error(Errc::invalid_argument,
-                fmt::format("{} is a broken link to {} ({}); point it at a checkpoint, or remove it to start afresh",
-                            quote(path.native()), quote(target.native()), error.message()));
+    throw_invalid("{} is a broken link to {} ({}); point it at a checkpoint, or remove it to start afresh",
+                  quote(path.native()), quote(target.native()), error.message());
 }
 
 }  // namespace
@@ -68,10 +65,8 @@ std::string File::read_text(std::size_t offset, std::size_t size) const {
 
 void File::append(std::span<const std::byte> bytes) {
     const std::string action = "write " + quote(name_);
-    while (!bytes.empty()) {
-        const ssize_t count = checked(::write(descriptor_.get(), bytes.data(), bytes.size()), action);
-        bytes = bytes.subspan(static_cast<std::size_t>(count));
-    }
+    errno = write_all(descriptor_.get(), {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    if (errno != 0) throw_errno(action);
 }
 
 void File::flush() {
@@ -85,9 +80,7 @@ std::optional<std::filesystem::path> find_folder(const std::filesystem::path& fo
     for (const std::filesystem::path& part : folder) {
         const std::filesystem::file_status status = std::filesystem::status(walked /= part, error);
         if (is_directory(status)) continue;
-        if (exists(status)) {
-            throw Error(Errc::invalid_argument, fmt::format("{} is a file, not a folder", quote(walked.native())));
-        }
+        if (exists(status)) throw_invalid("{} is a file, not a folder", quote(walked.native()));
         if (error != std::errc::permission_denied) refuse_if_link(walked, error);
         if (status.type() == std::filesystem::file_type::not_found) return std::nullopt;
         break;
@@ -103,9 +96,8 @@ void flush_folder(const std::filesystem::path& folder) {
     if (::fsync(descriptor.get()) < 0 && errno != EINVAL) throw_errno("flush the folder");
 }
 
-void throw_damaged(std::string_view file, std::string_view fault) {
-    throw Error(Errc::invalid_argument,
-                fmt::format("{} is damaged: {}; restore the folder from a copy", quote(file), fault));
+void throw_damaged(std::string_view file, std::string_view damage) {
+    throw_invalid("{} is damaged: {}; restore the folder from a copy", quote(file), damage);
 }
 
 }  // namespace tutti::detail::checkpoint

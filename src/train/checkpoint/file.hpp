@@ -8,8 +8,11 @@
 #include <string_view>
 
 #include "base/descriptor.hpp"
+#include "train/common/errors.hpp"
 
 namespace tutti::detail::checkpoint {
+
+using train::detail::throw_invalid;
 
 /// A regular file, for use through `offload`: its threads take no signals, so a limit on file sizes is an error and not
 /// a SIGXFSZ. Each function throws an `Error` that names the file.
@@ -49,6 +52,6 @@ std::optional<std::filesystem::path> find_folder(const std::filesystem::path& fo
 void flush_folder(const std::filesystem::path& folder);
 
 /// Throws `Errc::invalid_argument`.
-[[noreturn]] void throw_damaged(std::string_view file, std::string_view fault);
+[[noreturn]] void throw_damaged(std::string_view file, std::string_view damage);
 
 }  // namespace tutti::detail::checkpoint

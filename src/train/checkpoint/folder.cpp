@@ -72,10 +72,10 @@ std::optional<std::string> read_manifest_text(const fs::path& folder) {
         if (stems.empty()) return std::nullopt;
         file = File::open(folder / manifest_name);  // the folder's first save may have finished just now
         if (!file) {
-            throw Error(Errc::invalid_argument,
-                        fmt::format("{} is missing, although {} is from a save that finished; restore the folder from "
-                                    "a copy, or remove it to start afresh",
-                                    quote(manifest_name), quote(data_file_name(stems[0], 0))));
+            throw_invalid(
+                "{} is missing, although {} is from a save that finished; restore the folder from "
+                "a copy, or remove it to start afresh",
+                quote(manifest_name), quote(data_file_name(stems[0], 0)));
         }
     }
     if (file->size() > max_manifest_bytes) throw_damaged(manifest_name, "it is far too large");
@@ -109,15 +109,13 @@ std::optional<FoundManifest> find_manifest(const fs::path& folder) {
 
 void expect_draft(const fs::path& folder, std::string_view stem) {
     if (File::open(folder / draft_name(stem))) return;
-    throw Error(Errc::invalid_argument,
-                fmt::format("the first member's files are not there; {}", shared_folder_advice));
+    throw_invalid("the first member's files are not there; {}", shared_folder_advice);
 }
 
 Draft::Draft(const fs::path& folder, std::int64_t step) : folder_(make_durable_folder(folder)), stem_(new_stem(step)) {
     lock_ = Descriptor(checked(::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open the folder"));
-    if (::flock(lock_.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
-        throw Error(Errc::invalid_argument, "another save is using the folder; give each checkpoint its own");
-    }
+    if (::flock(lock_.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        throw_invalid("another save is using the folder; give each checkpoint its own");
     inspect_and_clear_leftovers();
     manifest_file_ = File::create(folder_ / draft_name(stem_));
     flush_folder(folder_);
@@ -146,8 +144,7 @@ void Draft::commit(const Manifest& manifest) {
     for (const Manifest::File& file : manifest.files) {
         const std::optional<File> found = File::open(folder_ / file.name);
         if (found && found->size() == file.bytes) continue;
-        throw Error(Errc::invalid_argument,
-                    fmt::format("{} has not arrived; {}", quote(file.name), shared_folder_advice));
+        throw_invalid("{} has not arrived; {}", quote(file.name), shared_folder_advice);
     }
     manifest_file_->append(encode_manifest(manifest));
     manifest_file_->flush();

@@ -11,7 +11,6 @@
 #include "train/checkpoint/checksum.hpp"
 #include "train/checkpoint/folder.hpp"
 #include "train/checkpoint/names.hpp"
-#include "train/checkpoint/operations.hpp"
 #include "train/checkpoint/plan.hpp"
 #include "train/checkpoint/safetensors.hpp"
 
@@ -28,12 +27,9 @@ constexpr int max_disagreements = 10;
 
 File open_listed(const std::filesystem::path& folder, const Manifest::File& listed) {
     std::optional<File> file = File::open(folder / listed.name);
-    if (!file) {
-        throw Error(Errc::invalid_argument, fmt::format("{} is missing; {}", quote(listed.name), shared_folder_advice));
-    }
-    if (file->size() != listed.bytes) {
+    if (!file) throw_invalid("{} is missing; {}", quote(listed.name), shared_folder_advice);
+    if (file->size() != listed.bytes)
         throw_damaged(listed.name, fmt::format("it has {} bytes instead of {}", file->size(), listed.bytes));
-    }
     return std::move(*file);
 }
 
@@ -58,9 +54,8 @@ void verify(const File& file, const Manifest::File& listed, std::vector<FileRead
             file.read(range.offset + done, piece);
             checksum.add(piece);
         }
-        if (checksum.finish() != read.part->checksum) {
+        if (checksum.finish() != read.part->checksum)
             throw_damaged(listed.name, fmt::format("the checksum of {} is wrong", quote(tensor.name)));
-        }
         read.part_offset = range.offset;
     }
 }
@@ -104,7 +99,7 @@ public:
         });
         has_filled_ = true;
         co_await offload_together(call_, [this] { fill_all(); });
-        call_.known->identities.insert(identity_of(manifest_));
+        call_.known->insert(identity_of(manifest_));
         if (call_.set.rank() == 0) {
             log_dropped_copies();
             log_missing_state();
@@ -202,8 +197,8 @@ private:
 
 }  // namespace
 
-/// Another job's save makes a reading fail, if it comes between two members' looks or removes a file too soon. So an
-/// error counts only if the folder is still as the reading found it.
+/// Another job's save makes an attempt fail, if it comes between two members' reads of the manifest or removes a file
+/// too soon. So an error counts only if the folder is still as the attempt found it.
 Task<std::optional<std::int64_t>> load(CheckpointCall call) {
     const TensorTable table = co_await gather_tensor_table(call);
     const auto start = std::chrono::steady_clock::now();

@@ -28,8 +28,8 @@ std::string first_line_for(std::string_view rest) {
     return fmt::format("{{\"checksum\": \"{}\",\n", checksum_of(rest));
 }
 
-void expect(bool holds, const char* fault) {
-    if (!holds) throw Error(Errc::invalid_argument, fault);
+void expect(bool holds, const char* damage) {
+    if (!holds) throw Error(Errc::invalid_argument, damage);
 }
 
 std::size_t natural(const Json& number) {

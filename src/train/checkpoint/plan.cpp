@@ -12,7 +12,8 @@ namespace {
     throw Error(Errc::mismatch, difference + "; is it the checkpoint of another model?");
 }
 
-void expect_form(const Description& tensor, const Extents& shape, ElementType saved_type, const Extents& saved_shape) {
+void expect_type_and_shape(const Description& tensor, const Extents& shape, ElementType saved_type,
+                           const Extents& saved_shape) {
     if (tensor.type == saved_type && shape == saved_shape) return;
     throw_other_model(fmt::format("{} is {}, but was saved as {}", quote(tensor.name),
                                   type_and_shape_text(tensor.type, shape),
@@ -39,7 +40,7 @@ void plan_copy(const Tensor& tensor, const Manifest::Tensor& saved, std::size_t 
                                       saved.shards.empty() ? "as each member's own" : "in shards"));
     }
     const Manifest::Part& part = copies[position % copies.size()];
-    expect_form(wanted, wanted.shape, saved.type, part.shape);
+    expect_type_and_shape(wanted, wanted.shape, saved.type, part.shape);
     reads[part.file].push_back({&wanted, &part, 0, tensor.buffer});
 }
 
@@ -51,7 +52,7 @@ void plan_shard(const Tensor& tensor, const Manifest::Tensor& saved, FileReads& 
     Extents saved_whole = saved.shards[0].shape;
     saved_whole[0] = 0;
     for (const Manifest::Part& part : saved.shards) saved_whole[0] += part.shape[0];
-    expect_form(wanted, whole, saved.type, saved_whole);
+    expect_type_and_shape(wanted, whole, saved.type, saved_whole);
 
     std::size_t part_row = 0;
     for (const Manifest::Part& part : saved.shards) {

@@ -57,7 +57,7 @@ std::string encode_header(std::span<const Tensor* const> tensors) {
     }
     std::string text = entries.dump();
     text.resize((text.size() + 7) / 8 * 8, ' ');
-    if (text.size() > max_header_bytes) throw Error(Errc::invalid_argument, "there are too many tensors for one file");
+    if (text.size() > max_header_bytes) throw_invalid("there are too many tensors for one file");
     const auto length = std::bit_cast<std::array<char, length_bytes>>(std::uint64_t{text.size()});
     return text.insert(0, length.data(), length.size());
 }
@@ -65,9 +65,8 @@ std::string encode_header(std::span<const Tensor* const> tensors) {
 std::string read_header(const File& file, std::string_view name) {
     std::uint64_t length = 0;
     file.read(0, std::as_writable_bytes(std::span(&length, 1)));
-    if (length > max_header_bytes || length + length_bytes > file.size()) {
+    if (length > max_header_bytes || length + length_bytes > file.size())
         throw_damaged(name, fmt::format("it claims a header of {} bytes", length));
-    }
     return file.read_text(0, length_bytes + length);
 }
 
@@ -77,9 +76,8 @@ ByteRanges decode_header(std::string_view header, std::size_t file_bytes, std::s
     for (const auto& [key, entry] : entries.get_ref<const nlohmann::json::object_t&>()) {
         if (key == metadata_key) continue;
         const auto offsets = entry.at("data_offsets").get<Extents>();
-        if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > file_bytes - header.size()) {
+        if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > file_bytes - header.size())
             throw_damaged(name, quote(key) + " does not lie within it");
-        }
         ranges[key] = {entry.at("dtype").get<std::string>(), entry.at("shape").get<Extents>(),
                        header.size() + offsets[0], offsets[1] - offsets[0]};
     }

@@ -8,7 +8,6 @@
 #include "train/checkpoint/checksum.hpp"
 #include "train/checkpoint/folder.hpp"
 #include "train/checkpoint/names.hpp"
-#include "train/checkpoint/operations.hpp"
 #include "train/checkpoint/plan.hpp"
 #include "train/checkpoint/safetensors.hpp"
 
@@ -123,7 +122,7 @@ Task<> protect_old_checkpoint(const CheckpointCall& call, const TensorTable& tab
     old = co_await call.set.broadcast_value(old, {.name = "checkpoint"});
     if (!old) co_return;
 
-    const auto is_known = [&](const std::string& identity) { return call.known->identities.contains(identity); };
+    const auto is_known = [&](const std::string& identity) { return call.known->contains(identity); };
     const bool knows = !old->identities.empty() && std::ranges::all_of(old->identities, is_known);
     const bool is_ours = co_await call.set.any(knows, {.name = "checkpoint"});
     if (!is_ours) co_await offload_together(call, [&] { expect_predecessor(call, table, *call.step, *old); });
@@ -140,7 +139,7 @@ Task<> write_and_commit(const CheckpointCall& call, const TensorTable& table, st
     if (draft) stem = draft->stem();
     stem = co_await call.set.broadcast_value(stem, {.name = "checkpoint"});
     // Already here, since the first member may put the checkpoint in place and be lost before it can say so.
-    call.known->identities.insert(call.tensors.empty() ? identity_of_step(*call.step) : stem);
+    call.known->insert(call.tensors.empty() ? identity_of_step(*call.step) : stem);
     WrittenFile written_file;
     co_await offload_together(call, [&] { written_file = write_own_file(call, stem); });
     const std::vector<WrittenFile> written_files =

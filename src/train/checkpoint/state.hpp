@@ -19,11 +19,14 @@ struct Checkpoint::State {
     void add(std::string_view name, const Buffer& buffer, const std::function<void(parts::Description&)>& refine);
 
     parts::Sharers summarize(const ProcessSet& sharers) const;
-    parts::CheckpointCall call(std::filesystem::path folder, std::optional<std::int64_t> step) const;
+
+    /// `title` begins the text of the call's errors.
+    parts::CheckpointCall call(std::string title) const;
+    parts::CheckpointCall call_on_folder(std::string_view action, const std::filesystem::path& folder) const;
 
     ProcessSet set;
     std::map<std::string, parts::Tensor> tensors;
-    std::string fault;
+    std::string problem;  ///< With the first bad tensor.
 
     /// Never null. Checkpoints that belong to one run may share it.
     std::shared_ptr<parts::KnownCheckpoints> known = std::make_shared<parts::KnownCheckpoints>();

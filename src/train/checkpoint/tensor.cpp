@@ -12,21 +12,17 @@
 namespace tutti::detail::checkpoint {
 
 Description describe_tensor(std::string_view name, const Buffer& buffer) {
-    if (!is_tensor_name(name)) {
-        throw Error(Errc::invalid_argument, "a name is 1 to 1,024 bytes of UTF-8, and not \"__metadata__\"");
-    }
-    if (const char* problem = view_of(buffer).problem)
-        throw Error(Errc::invalid_argument, fmt::format("it {}", problem));
-    if (buffer.type() > ElementType::opaque) throw Error(Errc::invalid_argument, "its element type is unknown");
-    if (buffer.data() == nullptr && buffer.count() > 0) throw Error(Errc::invalid_argument, "its data is null");
+    if (!is_tensor_name(name)) throw_invalid("a name is 1 to 1,024 bytes of UTF-8, and not \"__metadata__\"");
+    if (const char* problem = view_of(buffer).problem) throw_invalid("it {}", problem);
+    if (buffer.type() > ElementType::opaque) throw_invalid("its element type is unknown");
+    if (buffer.data() == nullptr && buffer.count() > 0) throw_invalid("its data is null");
 
     Description description;
     description.name = name;
     description.shape.assign(buffer.shape().extents().begin(), buffer.shape().extents().end());
     if (description.shape.empty()) description.shape.push_back(buffer.count());
     if (byte_count(ElementType::uint8, description.shape) != buffer.count()) {
-        throw Error(Errc::invalid_argument, fmt::format("its {} elements do not have the shape [{}]", buffer.count(),
-                                                        fmt::join(description.shape, ", ")));
+        throw_invalid("its {} elements do not have the shape [{}]", buffer.count(), fmt::join(description.shape, ", "));
     }
     if (buffer.type() != ElementType::opaque) {
         description.type = buffer.type();
@@ -53,7 +49,7 @@ std::size_t byte_count(ElementType type, const Extents& shape) {
     bool overflows = false;
     // From the inside, so that the size of a row is known to fit even if there are no rows.
     for (std::size_t axis = shape.size(); axis-- > 0;) overflows |= __builtin_mul_overflow(bytes, shape[axis], &bytes);
-    if (overflows) throw Error(Errc::invalid_argument, fmt::format("[{}] is too large", fmt::join(shape, ", ")));
+    if (overflows) throw_invalid("[{}] is too large", fmt::join(shape, ", "));
     return static_cast<std::size_t>(bytes);
 }
 

@@ -1,102 +1,53 @@
 #include "train/classifier/checks.hpp"
 
-#include <tutti/error.hpp>
-
-#include <fmt/format.h>
-
 #include <limits>
 #include <numbers>
-#include <string>
-#include <string_view>
 #include <utility>
 
+#include "train/common/errors.hpp"
+
 namespace tutti::train::classification {
-namespace {
-
-[[noreturn]] void refuse_options(const std::string& reason) {
-    throw Error(Errc::invalid_argument, "a classifier " + reason);
-}
-
-[[noreturn]] void refuse_call(std::string_view call, int world_rank, const std::string& reason) {
-    throw Error(Errc::invalid_argument, fmt::format("classifier {}: rank {} {}", call, world_rank, reason),
-                {world_rank});
-}
-
-std::string_view loss_text(Loss loss) { return loss == Loss::softmax ? "softmax" : "arcface"; }
-
-void compare(const ClassifierOptions& first, int first_rank, const ClassifierOptions& other, int other_rank) {
-    const auto require_equal = [&](std::string_view name, auto expected, auto found) {
-        if (expected == found) return;
-        throw Error(Errc::mismatch,
-                    fmt::format("classifier forward: members disagree on the option {}: rank {} has {}, and rank {} "
-                                "has {}",
-                                name, first_rank, expected, other_rank, found),
-                    {first_rank, other_rank});
-    };
-    require_equal("features", first.features, other.features);
-    require_equal("classes", first.classes, other.classes);
-    require_equal("loss", loss_text(first.loss), loss_text(other.loss));
-    require_equal("bias", first.bias, other.bias);
-    require_equal("margin", first.margin, other.margin);
-    require_equal("scale", first.scale, other.scale);
-    require_equal("seed", first.seed, other.seed);
-}
-
-void check_batch(const ForwardCall& call, int world_rank) {
-    const std::size_t rows = call.labels.size();
-    if (call.features_size != rows * call.options.features) {
-        refuse_call("forward", world_rank,
-                    fmt::format("passed {} features, but its {} labels need {} each", call.features_size, rows,
-                                call.options.features));
-    }
-    for (std::size_t row = 0; row < rows; ++row) {
-        const std::int64_t label = call.labels[row];
-        if (label >= 0 && std::cmp_less(label, call.options.classes)) continue;
-        refuse_call(
-            "forward", world_rank,
-            fmt::format("has label {} in row {}, but the classes are 0 to {}", label, row, call.options.classes - 1));
-    }
-}
-
-void check_gradient(std::string_view name, BufferSize size, int world_rank) {
-    if (size.given == size.needed) return;
-    refuse_call("backward", world_rank,
-                fmt::format("passed a {} gradient of {} elements, but needs {}", name, size.given, size.needed));
-}
-
-}  // namespace
 
 ClassifierOptions checked(const ClassifierOptions& options) {
-    if (options.features == 0 || options.classes == 0) refuse_options("needs at least one feature and one class");
-    if (options.features >= std::vector<float>().max_size() / options.classes) {
-        refuse_options(fmt::format("of {} features and {} classes is too large", options.features, options.classes));
-    }
-    if (options.loss != Loss::softmax && options.loss != Loss::arcface) refuse_options("needs a loss that exists");
+    using detail::throw_invalid;
+    if (options.features == 0 || options.classes == 0)
+        throw_invalid("a classifier needs at least one feature and one class");
+    if (options.features >= std::vector<float>().max_size() / options.classes)
+        throw_invalid("a classifier of {} features and {} classes is too large", options.features, options.classes);
+    if (options.loss != Loss::softmax && options.loss != Loss::arcface)
+        throw_invalid("a classifier needs a loss that exists");
     const bool margin_fits = options.margin >= 0 && options.margin <= std::numbers::pi / 2;
-    if (!margin_fits) refuse_options(fmt::format("needs a margin from 0 to pi/2, not {}", options.margin));
+    if (!margin_fits) throw_invalid("a classifier needs a margin from 0 to pi/2, not {}", options.margin);
     const bool scale_fits = options.scale > 0 && options.scale <= std::numeric_limits<float>::max();
-    if (!scale_fits) refuse_options(fmt::format("needs a positive, finite scale, not {}", options.scale));
+    if (!scale_fits) throw_invalid("a classifier needs a positive, finite scale, not {}", options.scale);
     return options;
 }
 
-void check(const ProcessSet& set, std::span<const ForwardCall> calls) {
-    const std::vector<int>& members = set.members();
-    for (std::size_t rank = 1; rank < calls.size(); ++rank) {
-        compare(calls[0].options, members[0], calls[rank].options, members[rank]);
-    }
-    for (std::size_t rank = 0; rank < calls.size(); ++rank) check_batch(calls[rank], members[rank]);
+detail::NamedValues named_values_of(const ClassifierOptions& options) {
+    return {{"the option features", fmt::to_string(options.features)},
+            {"the option classes", fmt::to_string(options.classes)},
+            {"the option loss", options.loss == Loss::softmax ? "softmax" : "arcface"},
+            {"the option bias", fmt::to_string(options.bias)},
+            {"the option margin", fmt::to_string(options.margin)},
+            {"the option scale", fmt::to_string(options.scale)},
+            {"the option seed", fmt::to_string(options.seed)}};
 }
 
-void check(const ProcessSet& set, std::span<const BackwardCall> calls) {
-    for (std::size_t rank = 0; rank < calls.size(); ++rank) {
-        const int world_rank = set.members()[rank];
-        if (!calls[rank].follows_forward) refuse_call("backward", world_rank, "needs a forward that succeeded first");
-        if (calls[rank].has_changed_parameters) {
-            refuse_call("backward", world_rank, "has changed its parameters since forward; update them after backward");
-        }
-        check_gradient("feature", calls[rank].feature_gradient, world_rank);
-        check_gradient("parameter", calls[rank].parameter_gradient, world_rank);
+std::string find_bad_batch(const ClassifierOptions& options, std::size_t features,
+                           std::span<const std::int64_t> labels) {
+    if (features != labels.size() * options.features)
+        return fmt::format("passed {} features, but its {} labels need {} each", features, labels.size(),
+                           options.features);
+    for (std::size_t row = 0; row < labels.size(); ++row) {
+        if (labels[row] >= 0 && std::cmp_less(labels[row], options.classes)) continue;
+        return fmt::format("has label {} in row {}, but the classes are 0 to {}", labels[row], row,
+                           options.classes - 1);
     }
+    return {};
+}
+
+std::string find_bad_gradient(std::string_view name, std::size_t given, std::size_t needed) {
+    return given == needed ? "" : fmt::format("passed a {} gradient of {} elements, but needs {}", name, given, needed);
 }
 
 }  // namespace tutti::train::classification

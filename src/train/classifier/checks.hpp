@@ -1,52 +1,19 @@
-// Each member announces its arguments and checks everybody's, so all throw the same error and the set stays healthy.
 #pragma once
-
-#include "train/classifier/shard.hpp"
 
 #include <tutti/train/classifier.hpp>
 
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <vector>
+#include "train/common/agreement.hpp"
 
 namespace tutti::train::classification {
 
-struct ForwardCall {
-    ClassifierOptions options;
-    std::size_t features_size = 0;
-    std::vector<std::int64_t> labels;
-};
-
-void tutti_serialize(auto& archive, ForwardCall& call) {
-    ClassifierOptions& options = call.options;
-    archive(options.features, options.classes, options.loss, options.bias, options.margin, options.scale, options.seed,
-            call.features_size, call.labels);
-}
-
-struct BufferSize {
-    std::size_t given = 0;
-    std::size_t needed = 0;
-};
-
-struct BackwardCall {
-    bool follows_forward = false;
-    bool has_changed_parameters = false;
-    BufferSize feature_gradient;
-    BufferSize parameter_gradient;
-    std::vector<RowScale> scales;
-};
-
-void tutti_serialize(auto& archive, BackwardCall& call) {
-    archive(call.follows_forward, call.has_changed_parameters, call.feature_gradient, call.parameter_gradient,
-            call.scales);
-}
-
-/// Returns them if each is in range.
+/// Returns the options if each is in range.
 ClassifierOptions checked(const ClassifierOptions& options);
 
-/// `calls` has one for each member of `set`.
-void check(const ProcessSet& set, std::span<const ForwardCall> calls);
-void check(const ProcessSet& set, std::span<const BackwardCall> calls);
+detail::NamedValues named_values_of(const ClassifierOptions& options);
+
+/// What is wrong with a member's arguments, in words that follow "rank 3 ", or nothing.
+std::string find_bad_batch(const ClassifierOptions& options, std::size_t features,
+                           std::span<const std::int64_t> labels);
+std::string find_bad_gradient(std::string_view name, std::size_t given, std::size_t needed);
 
 }  // namespace tutti::train::classification

@@ -28,19 +28,6 @@ constexpr Options backward_label{.name = "classifier backward"};
 /// Fewer multiplications than this are done sooner than a worker thread wakes.
 constexpr std::size_t least_offloaded = 1 << 20;
 
-/// All members' calls, once they have passed the checks.
-template <class Call>
-Task<std::vector<Call>> announce(const ProcessSet& set, const Call& own, Options label) {
-    std::vector<Call> calls;
-    if (set.size() == 1) {
-        calls.push_back(own);
-    } else {
-        calls = co_await set.allgather_value(own, label);
-    }
-    check(set, calls);
-    co_return calls;
-}
-
 }  // namespace
 
 struct [[gnu::visibility("hidden")]] Classifier::State {
@@ -48,11 +35,14 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
         : set(members), shard(checked(options), set.share_of(options.classes)) {}
 
     Task<Score> forward(std::span<const float> features, std::span<const std::int64_t> labels) {
-        follows_forward = false;
+        has_forward = false;
         predictions.clear();
-        const ForwardCall own{shard.options(), features.size(), {labels.begin(), labels.end()}};
-        const std::vector<ForwardCall> calls = co_await announce(set, own, forward_label);
-        lay_out(calls);
+        const detail::Agreement agreement{set, forward_label.name};
+        const detail::MemberReport report{.problem = find_bad_batch(shard.options(), features.size(), labels),
+                                          .values = named_options};
+        const std::vector own_labels(labels.begin(), labels.end());
+        const auto all_labels = co_await agreement.gather(report, own_labels);
+        lay_out(all_labels);
         store_inputs(features);
         if (set.size() > 1) {
             co_await set.allgather_ragged(shaped(own_inputs(), own_rows.count, shard.row_length()), batch.inputs,
@@ -72,7 +62,7 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
             summaries = std::move(received);
         }
         merge(summaries);
-        follows_forward = true;
+        has_forward = true;
         co_return score(labels);
     }
 
@@ -80,14 +70,13 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
         bool has_changed = false;
         const auto compare = [&] { has_changed = shard.fingerprint() != fingerprint; };
         co_await compute(compare, 1);
-        const BackwardCall own{follows_forward,
-                               has_changed,
-                               {feature_gradient.size(), own_rows.count * shard.options().features},
-                               {parameter_gradient.size(), shard.parameters().size()},
-                               own_scales(options.weight)};
-        const std::vector<BackwardCall> calls = co_await announce(set, own, backward_label);
+        const detail::Agreement agreement{set, backward_label.name};
+        const detail::MemberReport report{find_bad_backward(has_changed, feature_gradient, parameter_gradient)};
+        const std::vector<RowScale> own = own_scales(options.weight);
+        const auto all_scales = co_await agreement.gather(report, own);
         std::vector<RowScale> scales;
-        for (const BackwardCall& call : calls) scales.insert(scales.end(), call.scales.begin(), call.scales.end());
+        for (const std::vector<RowScale>& theirs : all_scales)
+            scales.insert(scales.end(), theirs.begin(), theirs.end());
 
         std::vector<float> gradient;
         const auto differentiate = [&] {
@@ -102,6 +91,16 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
             gradient = std::move(summed);
         }
         store_inputs_backward(gradient, feature_gradient);
+    }
+
+    std::string find_bad_backward(bool has_changed, std::span<float> feature_gradient,
+                                  std::span<float> parameter_gradient) {
+        if (!has_forward) return "needs a forward that succeeded first";
+        if (has_changed) return "has changed its parameters since forward; update them after backward";
+        std::string problem =
+            find_bad_gradient("feature", feature_gradient.size(), own_rows.count * shard.options().features);
+        if (!problem.empty()) return problem;
+        return find_bad_gradient("parameter", parameter_gradient.size(), shard.parameters().size());
     }
 
     template <class T>
@@ -120,13 +119,13 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
         }
     }
 
-    void lay_out(const std::vector<ForwardCall>& calls) {
+    void lay_out(const std::vector<std::vector<std::int64_t>>& all_labels) {
         row_counts.clear();
         batch.labels.clear();
-        for (const ForwardCall& call : calls) {
-            if (std::cmp_equal(row_counts.size(), set.rank())) own_rows = {batch.labels.size(), call.labels.size()};
-            row_counts.push_back(call.labels.size());
-            batch.labels.insert(batch.labels.end(), call.labels.begin(), call.labels.end());
+        for (const std::vector<std::int64_t>& labels : all_labels) {
+            if (std::cmp_equal(row_counts.size(), set.rank())) own_rows = {batch.labels.size(), labels.size()};
+            row_counts.push_back(labels.size());
+            batch.labels.insert(batch.labels.end(), labels.begin(), labels.end());
         }
         batch.inputs.resize(batch.labels.size() * shard.row_length());
     }
@@ -190,10 +189,11 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
 
     ProcessSet set;
     Shard shard;
+    const detail::NamedValues named_options = named_values_of(shard.options());
     detail::SharedClassifier::Hook hook;
 
     // Of the last forward.
-    bool follows_forward = false;
+    bool has_forward = false;
     std::uint64_t fingerprint = 0;
     GatheredBatch batch;
     std::vector<std::size_t> row_counts;
@@ -233,8 +233,8 @@ void detail::SharedClassifier::set_hook(Hook hook) noexcept { classifier_.state_
 
 Task<> detail::SharedClassifier::shadow_forward() { co_await classifier_.state_->forward({}, {}); }
 
-Task<> detail::SharedClassifier::shadow_backward(std::span<float> parameter_gradient, bool adds) {
-    return classifier_.state_->backward({}, parameter_gradient, {.adds = adds});
+Task<> detail::SharedClassifier::shadow_backward(Buffer gradient, bool adds) {
+    return classifier_.state_->backward({}, {static_cast<float*>(gradient.data()), gradient.count()}, {.adds = adds});
 }
 
 }  // namespace tutti::train

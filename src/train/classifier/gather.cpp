@@ -1,6 +1,5 @@
 #include "train/classifier/gather.hpp"
 
-#include <tutti/error.hpp>
 #include <tutti/when_all.hpp>
 
 #include <fmt/format.h>
@@ -13,6 +12,7 @@
 #include <utility>
 
 #include "base/floating.hpp"
+#include "train/common/agreement.hpp"
 
 namespace tutti::train {
 namespace {
@@ -47,7 +47,7 @@ GatherCall gather_call(const ConstBuffer& out, const ConstBuffer& in) {
 using tutti::detail::is_floating;
 
 /// What is wrong with a member's call, if anything. Its part begins at `offset` of `total` elements.
-std::string fault_of(const GatherCall& call, ElementType first_type, std::size_t offset, std::size_t total) {
+std::string find_bad_gather(const GatherCall& call, ElementType first_type, std::size_t offset, std::size_t total) {
     if (!call.problem.empty()) return "passed a tensor that " + call.problem;
     if (!is_floating(call.out_type) || call.in_type != call.out_type) {
         return fmt::format("passed {} and {}, but needs one floating type", name_of(call.out_type),
@@ -68,13 +68,10 @@ std::vector<std::size_t> checked_counts(const ProcessSet& set, const std::vector
     std::vector<std::size_t> counts;
     for (const GatherCall& call : calls) counts.push_back(call.in_count);
     const std::size_t total = std::reduce(counts.begin(), counts.end());
-    for (std::size_t rank = 0, offset = 0; rank < calls.size(); offset += counts[rank++]) {
-        const std::string fault = fault_of(calls[rank], calls[0].out_type, offset, total);
-        if (fault.empty()) continue;
-        const int world_rank = set.members()[rank];
-        throw Error(Errc::invalid_argument, fmt::format("{}: rank {} {}", gather_name, world_rank, fault),
-                    {world_rank});
-    }
+    std::vector<detail::MemberReport> reports;
+    for (std::size_t rank = 0, offset = 0; rank < calls.size(); offset += counts[rank++])
+        reports.push_back({find_bad_gather(calls[rank], calls[0].out_type, offset, total)});
+    detail::Agreement{set, gather_name}.check(reports);
     return counts;
 }
 

@@ -20,9 +20,9 @@ public:
 
     void set_hook(Hook hook) noexcept;
 
-    /// Takes part in the other members' call with no rows, and without the herald.
+    /// Takes part in the other members' call with no rows, and without the hook.
     Task<> shadow_forward();
-    Task<> shadow_backward(std::span<float> parameter_gradient, bool adds);
+    Task<> shadow_backward(Buffer gradient, bool adds);
 
 private:
     Classifier classifier_;

@@ -7,7 +7,8 @@
 #include <mutex>
 #include <utility>
 
-#include "base/text.hpp"
+#include "train/common/agreement.hpp"
+#include "train/common/errors.hpp"
 
 namespace tutti::train {
 
@@ -42,24 +43,13 @@ void merge_total(MetricTotals& totals, const MetricKey& key, const MetricTotal& 
 }
 
 Task<std::map<std::string, double>> reduce_totals(ProcessSet set, MetricTotals own) {
-    const std::vector<MetricTotals> gathered = co_await set.allgather_value(own, {.name = "metrics"});
+    const detail::Agreement agreement{set, "metrics", "the metrics cannot be combined", "give each its own name"};
+    detail::MemberReport kinds;
+    for (const auto& [key, total] : own) kinds.values.emplace_back(detail::quote(key.first), kind_text(key.second));
+    const std::vector<MetricTotals> gathered = co_await agreement.gather(kinds, own);
     MetricTotals combined;
-    std::map<std::string, std::pair<MetricKind, int>> first_uses;
-    for (int rank = 0; rank < set.size(); ++rank) {
-        const int user = set.members()[rank];
-        for (const auto& [key, total] : gathered[rank]) {
-            const auto [kind, first_user] = first_uses.try_emplace(key.first, key.second, user).first->second;
-            if (kind != key.second) {
-                std::vector blamed{first_user};
-                if (user != first_user) blamed.push_back(user);
-                throw Error(Errc::mismatch,
-                            fmt::format("the metric {} is {} on rank {}, but {} on rank {}; give each its own name",
-                                        tutti::detail::quote(key.first), kind_text(kind), first_user,
-                                        kind_text(key.second), user),
-                            blamed);
-            }
-            merge_total(combined, key, total);
-        }
+    for (const MetricTotals& totals : gathered) {
+        for (const auto& [key, total] : totals) merge_total(combined, key, total);
     }
     std::map<std::string, double> results;
     for (const auto& [key, total] : combined) {
@@ -94,9 +84,8 @@ Metrics::~Metrics() = default;
 
 void Metrics::add_mean(std::string_view name, double value, double weight) {
     if (!std::isfinite(weight) || weight < 0) {
-        throw Error(Errc::invalid_argument,
-                    fmt::format("the metric {} was given the weight {}; a weight is finite and not negative",
-                                tutti::detail::quote(name), weight));
+        detail::throw_invalid("the metric {} was given the weight {}; a weight is finite and not negative",
+                              detail::quote(name), weight);
     }
     state_->add(name, MetricKind::mean, {weight > 0 ? value * weight : 0, weight});
 }

@@ -1,12 +1,11 @@
 #include <tutti/train/sampler.hpp>
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <utility>
 
+#include "train/common/errors.hpp"
 #include "train/data/sampler_agreement.hpp"
 
 namespace tutti::train {
@@ -66,9 +65,7 @@ struct [[gnu::visibility("hidden")]] Sampler::State {
 
     /// Where the batch begins in its epoch.
     std::size_t start_of(std::int64_t batch_number) const {
-        if (batch_number < 0) {
-            throw Error(Errc::invalid_argument, fmt::format("batches count from 0, so {} is none", batch_number));
-        }
+        if (batch_number < 0) detail::throw_invalid("batches count from 0, so {} is none", batch_number);
         return static_cast<std::size_t>(batch_number % batches) * options.batch;
     }
 
@@ -79,14 +76,14 @@ struct [[gnu::visibility("hidden")]] Sampler::State {
 };
 
 Sampler::Sampler(const ProcessSet& set, const SamplerOptions& options) {
-    if (!set.included()) throw Error(Errc::invalid_argument, "only a member of a set can make a sampler for it");
+    if (!set.included()) detail::throw_invalid("only a member of a set can make a sampler for it");
     state_ = std::make_shared<State>(set, options);
     if (state_->batches > 0) return;
     state_->agreement.expect();  // the other members may have sound options, and must hear of these
-    throw Error(Errc::invalid_argument,
-                fmt::format("a sampler cannot make an epoch of {} samples in batches of {}; it needs at least one "
-                            "sample, and with drop_last a whole batch",
-                            options.samples, options.batch));
+    detail::throw_invalid(
+        "a sampler cannot make an epoch of {} samples in batches of {}; it needs at least one "
+        "sample, and with drop_last a whole batch",
+        options.samples, options.batch);
 }
 
 std::int64_t Sampler::batches_per_epoch() const noexcept { return state_->batches; }

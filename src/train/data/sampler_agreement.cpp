@@ -3,51 +3,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
-#include <string>
 #include <thread>
 
 #include "base/text.hpp"
 
-namespace tutti::train {
-
-void tutti_serialize(auto& archive, SamplerOptions& options) {
-    archive(options.samples, options.batch, options.seed, options.shuffle, options.drop_last);
-}
-
-namespace detail {
+namespace tutti::train::detail {
 
 namespace {
-
-template <class T>
-void expect_equal_option(const ProcessSet& set, const std::vector<SamplerOptions>& all, std::string_view name,
-                         T SamplerOptions::* field) {
-    std::vector<int> mismatching_ranks;
-    std::size_t first_mismatching = 0;
-    for (std::size_t rank = 1; rank < all.size(); ++rank) {
-        if (all[rank].*field == all[0].*field) continue;
-        if (mismatching_ranks.empty()) first_mismatching = rank;
-        mismatching_ranks.push_back(set.members()[rank]);
-    }
-    if (mismatching_ranks.empty()) return;
-    const int first = set.members()[0];
-    std::string message = fmt::format("the samplers' option {} is {} on rank {}, but {} on rank {}", name,
-                                      all[0].*field, first, all[first_mismatching].*field, mismatching_ranks[0]);
-    if (mismatching_ranks.size() > 1)
-        message += fmt::format(" ({} differ from rank {})", tutti::detail::ranks_text(mismatching_ranks), first);
-    mismatching_ranks.insert(mismatching_ranks.begin(), first);
-    throw Error(Errc::mismatch, message + "; give all members the same, since each takes its own share of one order",
-                mismatching_ranks);
-}
-
-void expect_equal_options(const ProcessSet& set, const std::vector<SamplerOptions>& all) {
-    expect_equal_option(set, all, "samples", &SamplerOptions::samples);
-    expect_equal_option(set, all, "batch", &SamplerOptions::batch);
-    expect_equal_option(set, all, "seed", &SamplerOptions::seed);
-    expect_equal_option(set, all, "shuffle", &SamplerOptions::shuffle);
-    expect_equal_option(set, all, "drop_last", &SamplerOptions::drop_last);
-}
 
 [[noreturn]] void refuse_forked_child() {
     throw Error(Errc::closed,
@@ -58,10 +21,17 @@ void expect_equal_options(const ProcessSet& set, const std::vector<SamplerOption
 }  // namespace
 
 SamplerAgreement::SamplerAgreement(const ProcessSet& set, const SamplerOptions& options)
-    : set_(set), process_(::getpid()), is_agreed_(set.size() == 1) {
+    : agreement_{set, "Sampler, which all members make", "the samplers differ",
+                 "give all members the same options, since each takes its own share of one order"},
+      process_(::getpid()),
+      is_agreed_(set.size() == 1) {
     if (is_agreed_) return;
-    all_options_ =
-        duplicate_.emplace(set.duplicate()).allgather_value(options, {.name = "Sampler, which all members make"});
+    const MemberReport own{.values = {{"the option samples", fmt::to_string(options.samples)},
+                                      {"the option batch", fmt::to_string(options.batch)},
+                                      {"the option seed", fmt::to_string(options.seed)},
+                                      {"the option shuffle", fmt::to_string(options.shuffle)},
+                                      {"the option drop_last", fmt::to_string(options.drop_last)}}};
+    reports_ = duplicate_.emplace(set.duplicate()).allgather_value(own, {.name = agreement_.label});
 }
 
 void SamplerAgreement::expect() {
@@ -75,7 +45,7 @@ void SamplerAgreement::expect() {
     if (duplicate_) {
         try {
             wait_for_members(*duplicate_);
-            expect_equal_options(set_, all_options_.get());
+            agreement_.check(reports_.get());
             is_agreed_ = true;
         } catch (const Error& error) {
             if (is_child && error.code() == Errc::closed) refuse_forked_child();
@@ -86,19 +56,17 @@ void SamplerAgreement::expect() {
     if (error_) std::rethrow_exception(error_);
 }
 
-/// A member that has failed the set, as a body of an elastic loop does when it throws, may never make its sampler.
+/// A member that has failed the set, as a body of an elastic loop does when it throws, may never make its sampler. This
+/// polls because a blocked thread can wait for only one future.
 void SamplerAgreement::wait_for_members(const ProcessSet& duplicate) {
     constexpr std::chrono::microseconds longest_pause{2000};
-    for (std::chrono::microseconds pause{20}; !all_options_.ready(); pause = std::min(2 * pause, longest_pause)) {
-        if (set_.failed()) {
+    for (std::chrono::microseconds pause{20}; !reports_.ready(); pause = std::min(2 * pause, longest_pause)) {
+        if (const std::optional<Error> error = agreement_.set.error()) {
             duplicate.abort("the sampler's set has failed");
-            std::array<char, 1> nothing{};
-            set_.receive(nothing, set_.rank()).get();  // throws the set's error
+            throw Error(*error);
         }
         std::this_thread::sleep_for(pause);
     }
 }
 
-}  // namespace detail
-
-}  // namespace tutti::train
+}  // namespace tutti::train::detail

@@ -10,6 +10,8 @@
 #include <optional>
 #include <vector>
 
+#include "train/common/agreement.hpp"
+
 namespace tutti::train::detail {
 
 /// Compares the members' options while the program goes on, so that making a sampler seldom blocks the loop's thread.
@@ -24,13 +26,13 @@ public:
 private:
     void wait_for_members(const ProcessSet& duplicate);
 
-    ProcessSet set_;
+    Agreement agreement_;
     pid_t process_;
     std::atomic<bool> is_agreed_ = false;
 
     std::mutex mutex_;
     std::optional<ProcessSet> duplicate_;  // until the result is known
-    Future<std::vector<SamplerOptions>> all_options_;
+    Future<std::vector<MemberReport>> reports_;
     std::exception_ptr error_;
 };
 

@@ -10,7 +10,7 @@
 
 namespace tutti::train::detail {
 
-class TrainerImpl;
+class StateKeeper;
 
 /// One call of the body, on members that do not change.
 class Attempt {
@@ -25,7 +25,7 @@ public:
 
     const ProcessSet& set() const noexcept { return set_; }
 
-    Task<> restore(TrainerImpl& trainer, std::filesystem::path folder);
+    Task<> restore(StateKeeper& trainer, std::filesystem::path folder);
     Task<std::int64_t> restore(const Checkpoint& state, std::filesystem::path folder, std::int64_t first_step);
     Task<> commit_trainer();
     Task<> commit_tensors(std::int64_t step);
@@ -33,6 +33,7 @@ public:
 private:
     Task<> call(const Body& body);
     Task<> watch();
+    void end_if_failed();
     Task<> commit(std::int64_t step);
     void end(const AttemptResult& result);
 
@@ -40,7 +41,7 @@ private:
     Commits& commits_;
     ProcessSet set_;      // the body's
     ProcessSet control_;  // for commits, and to tell the others of a failure
-    TrainerImpl* trainer_ = nullptr;
+    StateKeeper* trainer_ = nullptr;
     bool is_restored_ = false;
     bool is_admitting_ = false;
     std::optional<AttemptResult> result_;

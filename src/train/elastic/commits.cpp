@@ -35,25 +35,23 @@ void log_resumption(const ProcessSet& set, std::string_view origin, std::int64_t
 Task<std::int64_t> Commits::restore(ProcessSet set, const Checkpoint& state, std::filesystem::path folder,
                                     std::int64_t first_step) {
     if (state.state_->set.members() != set.members()) {
-        throw Error(Errc::invalid_argument,
-                    "restore() was given a Trainer or Checkpoint of other members; make it on the Elastic's set()");
+        throw_invalid("restore() was given a Trainer or Checkpoint of other members; make it on the Elastic's set()");
     }
     // Each call of the body has another `Checkpoint`, which may have to replace a later step that the last one wrote.
-    if (known_) state.state_->known->identities.merge(known_->identities);
+    if (known_) state.state_->known->merge(*known_);
     known_ = state.state_->known;
 
-    tutti::detail::checkpoint::CheckpointCall request = state.state_->call({}, {});
-    request.set = set;
-    request.is_in_memory = true;
-    TensorTable table = co_await gather_tensor_table(request);
+    tutti::detail::checkpoint::CheckpointCall call = state.state_->call("cannot restore the state");
+    call.set = set;
+    TensorTable table = co_await gather_tensor_table(call);
     layout_ = std::make_shared<CommitLayout>(CommitLayout{set.members(), std::move(table)});
-    tensors_ = std::move(request.tensors);
+    tensors_ = std::move(call.tensors);
 
-    const Digests unchecked;  // a program may give its state the first values only after `restore`
+    // The tensors are not compared here, since a program may give them their first values only after `restore`.
     const RestorePoint point = co_await choose(set);
     if (point.layout) {
         co_await fill_from(set, point);
-        co_await confirm(set, point.step, unchecked);
+        co_await confirm(set, point.step, false);
         log_resumption(set, "commit", point.step);
         co_return point.step;
     }
@@ -62,12 +60,12 @@ Task<std::int64_t> Commits::restore(ProcessSet set, const Checkpoint& state, std
     if (!folder.empty()) saved = co_await state.load(folder);
     if (!saved && !point.problem.empty()) {
         const std::string lack = folder.empty() ? "restore() was given no folder of checkpoints"
-                                                : tutti::detail::quote(folder.native()) + " has no checkpoint";
+                                                : quote(folder.native()) + " has no checkpoint";
         throw Error(Errc::peer_lost, fmt::format("training cannot go on: {}, and {}", point.problem, lack));
     }
     const std::int64_t step = saved.value_or(first_step);
     copy_state();
-    co_await confirm(set, step, unchecked);
+    co_await confirm(set, step, false);
     if (!point.problem.empty()) log_resumption(set, "checkpoint", step, point.problem);
     co_return step;
 }
@@ -106,7 +104,7 @@ Task<Commits::RestorePoint> Commits::choose(ProcessSet set) {
     co_return point;
 }
 
-/// The state is put together in the spare commit, which it is about to become.
+/// The state is put together in the unconfirmed commit, which it is about to become.
 Task<> Commits::fill_from(ProcessSet set, const RestorePoint& point) {
     const std::vector<StateTransfer> planned = plan_transfers(*point.layout, *layout_, set.rank());
     if (unconfirmed_.number == point.number) std::swap(confirmed_, unconfirmed_);
@@ -136,8 +134,7 @@ Task<> Commits::fill_from(ProcessSet set, const RestorePoint& point) {
 
 Task<> Commits::commit(ProcessSet set, std::int64_t step) {
     copy_state();
-    const Digests digests(tensors_, unconfirmed_.parts);
-    co_await confirm(set, step, digests);
+    co_await confirm(set, step, true);
 }
 
 void Commits::copy_state() {
@@ -153,25 +150,33 @@ void Commits::clear_unconfirmed() {
         unconfirmed_.parts[index].resize(tensors_[index].buffer.count() * tensors_[index].buffer.element_size());
 }
 
-Task<> Commits::confirm(ProcessSet set, std::int64_t step, const Digests& digests) {
+/// By their sets of sharers. Structs are left out, since their padding may differ between equal values.
+KeyedValues Commits::hash_shared_tensors() const {
+    KeyedValues hashes;
+    for (std::size_t index = 0; index < tensors_.size(); ++index) {
+        const auto& [tensor, buffer] = tensors_[index];
+        if (tensor.distribution != Distribution::shared || buffer.type() == ElementType::opaque) continue;
+        const std::vector<std::byte>& bytes = unconfirmed_.parts[index];
+        const auto hash = std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+        hashes[tensor.sharers.fingerprint].emplace_back(
+            fmt::format("the hash of {}, which rank {} shares,", quote(tensor.name),
+                        layout_->members[tensor.sharers.first]),
+            fmt::format("{:x}", hash));
+    }
+    return hashes;
+}
+
+Task<> Commits::confirm(ProcessSet set, std::int64_t step, bool compares_tensors) {
+    const Agreement agreement{set, "commit", "the state cannot be committed",
+                              "commit at the same steps, add all state that the update keeps, and add as a member's "
+                              "own whatever differs on purpose"};
+    KeyedValues values;
+    if (compares_tensors) values = hash_shared_tensors();
+    values[0].emplace_back("the step", fmt::to_string(step));
     unconfirmed_.number = ++last_number_;
     unconfirmed_.step = step;
     unconfirmed_.layout = layout_;
-    const std::pair own(step, digests.summary());
-    const auto all = co_await set.allgather_value(own, {.name = "commit"});
-    const std::uint64_t number = std::exchange(unconfirmed_.number, 0);
-    std::vector<Digests::Summary> summaries;
-    for (int rank = 0; rank < set.size(); ++rank) {
-        summaries.push_back(all[rank].second);
-        if (all[rank].first == all[0].first) continue;
-        const std::vector blamed{set.members()[0], set.members()[rank]};
-        throw Error(Errc::mismatch,
-                    fmt::format("rank {} commits step {}, but rank {} step {}", blamed[0], all[0].first, blamed[1],
-                                all[rank].first),
-                    blamed);
-    }
-    co_await digests.compare(set, summaries, step);
-    unconfirmed_.number = number;
+    co_await agreement.require_equal(values, [this] { unconfirmed_.number = 0; });
     std::swap(confirmed_, unconfirmed_);
     unconfirmed_.number = 0;
     has_begun_ = true;

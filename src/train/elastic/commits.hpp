@@ -10,15 +10,13 @@
 #include <string>
 #include <vector>
 
-#include "train/elastic/digests.hpp"
 #include "train/elastic/redistribution.hpp"
 
 namespace tutti::train::detail {
 
 /// This member's copies of its state. They outlast every change of members.
-///
-/// There are two. A new commit takes the place of the spare one, and the kept one is given up only once all members are
-/// known to have the new one. So whenever a member is lost, the survivors have a commit in common.
+/// There are two. A new commit overwrites the unconfirmed one, and the confirmed one is given up only once all members
+/// are known to have the new one. So whenever a member is lost, the survivors have a commit in common.
 class Commits {
 public:
     explicit Commits(bool is_newcomer) noexcept : is_newcomer_(is_newcomer) {}
@@ -53,7 +51,8 @@ private:
     Task<> fill_from(ProcessSet set, const RestorePoint& point);
     void clear_unconfirmed();
     void copy_state();
-    Task<> confirm(ProcessSet set, std::int64_t step, const Digests& digests);
+    KeyedValues hash_shared_tensors() const;
+    Task<> confirm(ProcessSet set, std::int64_t step, bool compares_tensors);
 
     bool is_newcomer_;        // so it cannot know whether training had begun
     bool has_begun_ = false;  // this member has made a commit

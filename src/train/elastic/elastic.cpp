@@ -2,14 +2,14 @@
 #include <tutti/train/trainer.hpp>
 
 #include "train/elastic/attempt.hpp"
-#include "train/trainer/refusal.hpp"
+#include "train/trainer/trainer_impl.hpp"
 
 namespace tutti::train {
 
 const ProcessSet& Elastic::set() const noexcept { return attempt_->set(); }
 
 Task<> Elastic::restore(Trainer& trainer, std::filesystem::path folder) {
-    return attempt_->restore(*trainer.impl_, std::move(folder));
+    return attempt_->restore(trainer.impl_->keeper, std::move(folder));
 }
 
 Task<std::int64_t> Elastic::restore(const Checkpoint& state, std::filesystem::path folder) {
@@ -20,7 +20,7 @@ Task<> Elastic::commit() { return attempt_->commit_trainer(); }
 Task<> Elastic::commit(std::int64_t step) { return attempt_->commit_tensors(step); }
 
 Task<ProcessSet> run_elastic(ProcessSet set, std::function<Task<>(Elastic&)> body) {
-    if (!body) detail::refuse_use("run_elastic() needs a body");
+    if (!body) detail::throw_invalid("run_elastic() needs a body");
     detail::Commits commits(set.rank() >= set.size() - set.newcomers());
     for (bool is_arriving = set.newcomers() > 0;; is_arriving = false) {
         detail::AttemptResult result{.has_grown =

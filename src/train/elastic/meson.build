@@ -1,6 +1,6 @@
 train_libraries += static_library(
   'train_elastic',
-  files('commits.cpp', 'digests.cpp', 'elastic.cpp', 'next_action.cpp', 'redistribution.cpp', 'attempt.cpp'),
+  files('attempt.cpp', 'commits.cpp', 'elastic.cpp', 'next_action.cpp', 'redistribution.cpp'),
   dependencies: base,
   kwargs: cold + train_arguments,
 )

@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "base/text.hpp"
+#include "train/common/errors.hpp"
 
 namespace tutti::train::detail {
 
 namespace {
 
-/// Ascending by how likely it is that this, and no other member's ending, is the first cause.
+/// Ascending by how likely it is that this, and no other member's error, is the first cause.
 enum class Severity : std::uint8_t {
     none,
     aborted,         ///< Another member failed first.
@@ -51,7 +51,7 @@ AttemptReport report_on(const AttemptResult& result, int world_rank) {
         return {severity_of(error.code()), result.has_grown, error.code(), error.what(), error.ranks()};
     } catch (...) {
         const std::string message = fmt::format("training was ended by rank {}, which threw {}", world_rank,
-                                                tutti::detail::quote(text_of(result.error)));
+                                                quote(as_error(result.error).what()));
         return {Severity::fatal, result.has_grown, Errc::aborted, message, {world_rank}};
     }
 }
@@ -84,16 +84,6 @@ Task<std::vector<AttemptReport>> exchange_reports(ProcessSet& set, const Attempt
 }
 
 }  // namespace
-
-std::string text_of(const std::exception_ptr& error) {
-    try {
-        std::rethrow_exception(error);
-    } catch (const std::exception& exception) {
-        return exception.what();
-    } catch (...) {
-        return "an exception of unknown type";
-    }
-}
 
 Task<NextAction> agree_on_next_action(ProcessSet set, AttemptResult result) {
     const int size = set.size();

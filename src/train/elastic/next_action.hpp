@@ -5,7 +5,6 @@
 #include <tutti/task.hpp>
 
 #include <exception>
-#include <string>
 
 namespace tutti::train::detail {
 
@@ -14,8 +13,6 @@ struct AttemptResult {
     std::exception_ptr error{};
     bool has_grown = false;  ///< Replacements were admitted.
 };
-
-std::string text_of(const std::exception_ptr& error);
 
 struct NextAction {
     ProcessSet survivors;

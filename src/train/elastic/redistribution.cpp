@@ -9,14 +9,12 @@ namespace tutti::train::detail {
 
 namespace {
 
-using tutti::detail::quote;
 using tutti::detail::checkpoint::byte_count;
 using tutti::detail::checkpoint::Description;
-using tutti::detail::checkpoint::Distribution;
 using tutti::detail::checkpoint::Extents;
 using tutti::detail::checkpoint::type_and_shape_text;
 
-/// The members of a roll that have the same values, as indices into it.
+/// The members of a commit that have the same values, as indices into its layout.
 using Copy = std::vector<int>;
 
 /// In the order of their first members.
@@ -33,7 +31,7 @@ std::vector<Copy> copies_of(const TensorTable& table, std::size_t tensor, Distri
 }
 
 /// Of the whole tensor, if it is a shard.
-std::string whole_form(const Description& tensor) {
+std::string whole_tensor_text(const Description& tensor) {
     if (tensor.distribution != Distribution::shard) return type_and_shape_text(tensor.type, tensor.shape);
     Extents whole = tensor.shape;
     whole[0] = tensor.total_rows;
@@ -44,10 +42,10 @@ std::string whole_form(const Description& tensor) {
     throw Error(Errc::mismatch, "cannot restore the last commit: " + difference);
 }
 
-void expect_committed_form(const Description& wanted, const Description& held) {
-    if (whole_form(wanted) == whole_form(held)) return;
-    throw_unlike_commit(
-        fmt::format("{} is {}, but was committed as {}", quote(wanted.name), whole_form(wanted), whole_form(held)));
+void expect_as_committed(const Description& wanted, const Description& held) {
+    if (whole_tensor_text(wanted) == whole_tensor_text(held)) return;
+    throw_unlike_commit(fmt::format("{} is {}, but was committed as {}", quote(wanted.name), whole_tensor_text(wanted),
+                                    whole_tensor_text(held)));
 }
 
 void expect_names(const TensorTable& having, const TensorTable& lacking, std::string_view complaint) {
@@ -68,11 +66,11 @@ public:
         }
     }
 
-    /// The rows are cut anew.
+    /// The rows are divided again.
     void plan_rows(std::size_t tensor) {
         for (int to = 0; to < std::ssize(present_.members); ++to) {
             const Description& wanted = present_.table[to][tensor];
-            expect_committed_form(wanted, past_.table[0][tensor]);
+            expect_as_committed(wanted, past_.table[0][tensor]);
             const std::size_t row = byte_count(wanted.type, Extents(wanted.shape.begin() + 1, wanted.shape.end()));
             for (std::size_t member = 0; member < ranks_.size(); ++member) {
                 const Description& held = past_.table[member][tensor];
@@ -111,7 +109,7 @@ private:
     void plan_copy(std::size_t tensor, const Copy& copy, int to) {
         const Description& wanted = present_.table[to][tensor];
         const Description& held = past_.table[copy.front()][tensor];
-        if (wanted.type != held.type || wanted.shape != held.shape) expect_committed_form(wanted, held);
+        if (wanted.type != held.type || wanted.shape != held.shape) expect_as_committed(wanted, held);
         std::vector<int> holders;
         for (const int member : copy) {
             if (ranks_[member] >= 0) holders.push_back(ranks_[member]);

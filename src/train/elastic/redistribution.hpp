@@ -1,4 +1,4 @@
-// How the state of a commit is dealt to the members that there are now.
+// How the state of a commit is divided among the present members.
 #pragma once
 
 #include <cstddef>
@@ -10,6 +10,7 @@
 
 namespace tutti::train::detail {
 
+using tutti::detail::checkpoint::Distribution;
 using tutti::detail::checkpoint::TensorTable;
 
 /// Who took part in a commit, and with which tensors.
@@ -33,7 +34,7 @@ struct StateTransfer {
 /// Says which part of `past` none of the `present` world ranks holds. Empty if they have all of it.
 std::string lost_part(const CommitLayout& past, std::span<const int> present);
 
-/// The routes that begin or end at `rank`, in an order that all members have in common. No part of `past` is lost.
+/// The transfers that begin or end at `rank`, in an order that all members have in common. No part of `past` is lost.
 /// Throws `Errc::mismatch` on all members if their tensors do not fit it.
 std::vector<StateTransfer> plan_transfers(const CommitLayout& past, const CommitLayout& present, int rank);
 

@@ -13,11 +13,11 @@ constexpr std::size_t largest_fused_bytes = 512 << 10;
 // A name that was matched at the last moment is given time to run.
 constexpr std::chrono::milliseconds shortest_timeout{1000};
 
-bool may_fuse(const CallTerms& terms, bool on_device) {
+bool may_fuse(const CallFields& fields, bool on_device) {
     const bool has_grouped_form =
-        terms.kind == Kind::allreduce || terms.kind == Kind::allgather || terms.kind == Kind::reduce_scatter;
-    return has_grouped_form && !on_device && terms.op != Op::adasum &&
-           terms.count * terms.element_size <= largest_fused_bytes;
+        fields.kind == Kind::allreduce || fields.kind == Kind::allgather || fields.kind == Kind::reduce_scatter;
+    return has_grouped_form && !on_device && fields.op != Op::adasum &&
+           fields.count * fields.element_size <= largest_fused_bytes;
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ std::vector<FusedCollective> FusedCollective::start_all(std::span<const Match> m
     for (const Match& match : matches) {
         if (match.error) continue;
         const auto open =
-            may_fuse(match.request->submission.terms, match.on_device)
+            may_fuse(match.request->submission.fields, match.on_device)
                 ? std::ranges::find_if(collectives, [&](const FusedCollective& one) { return one.takes(match); })
                 : collectives.end();
         if (open != collectives.end()) {
@@ -41,8 +41,8 @@ std::vector<FusedCollective> FusedCollective::start_all(std::span<const Match> m
 }
 
 bool FusedCollective::takes(const Match& match) const {
-    const CallTerms& ours = requests_.front()->submission.terms;
-    const CallTerms& theirs = match.request->submission.terms;
+    const CallFields& ours = requests_.front()->submission.fields;
+    const CallFields& theirs = match.request->submission.fields;
     return may_fuse(ours, on_device_) && ours.kind == theirs.kind && ours.op == theirs.op &&
            ours.prescale == theirs.prescale && ours.postscale == theirs.postscale;
 }
@@ -51,9 +51,9 @@ void FusedCollective::start(const PrivateSets& sets) {
     const Submission& submission = requests_.front()->submission;
     const Clock::time_point deadline = std::ranges::min(requests_, {}, &NamedRequest::deadline)->deadline;
     const ReductionOptions options{
-        .op = submission.terms.op,
-        .prescale = submission.terms.prescale + 0.0,  // the terms take -0 for +0, so the set must not see either
-        .postscale = submission.terms.postscale + 0.0,
+        .op = submission.fields.op,
+        .prescale = submission.fields.prescale + 0.0,  // the fields take -0 for +0, so the set must not see either
+        .postscale = submission.fields.postscale + 0.0,
         .name = submission.name,
         .timeout = std::max(shortest_timeout, std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()))};
     if (requests_.size() > 1) return start_fused(sets.hosts, options);
@@ -63,14 +63,16 @@ void FusedCollective::start(const PrivateSets& sets) {
 void FusedCollective::start_alone(const ProcessSet& set, const ReductionOptions& options) {
     const NamedRequest& request = *requests_.front();
     const Options common{options.name, options.timeout};
-    switch (request.submission.terms.kind) {
-    case Kind::allreduce: plain_ = set.allreduce(request.input, request.output, options); break;
-    case Kind::reduce_scatter: plain_ = set.reduce_scatter(request.input, request.output, options); break;
-    case Kind::allgather: plain_ = set.allgather(request.input, request.output, common); break;
-    case Kind::alltoall: plain_ = set.alltoall(request.input, request.output, common); break;
-    case Kind::allgather_ragged: ragged_ = set.allgather_ragged(request.input, common); break;
-    case Kind::alltoall_ragged: ragged_ = set.alltoall_ragged(request.input, request.splits, common); break;
-    default: plain_ = set.broadcast(request.output, {request.submission.terms.root, options.name, options.timeout});
+    const RootOptions rooted{request.submission.fields.root, options.name, options.timeout};
+    const std::source_location& where = request.where;
+    switch (request.submission.fields.kind) {
+    case Kind::allreduce: plain_ = set.allreduce(request.input, request.output, options, where); break;
+    case Kind::reduce_scatter: plain_ = set.reduce_scatter(request.input, request.output, options, where); break;
+    case Kind::allgather: plain_ = set.allgather(request.input, request.output, common, where); break;
+    case Kind::alltoall: plain_ = set.alltoall(request.input, request.output, common, where); break;
+    case Kind::allgather_ragged: ragged_ = set.allgather_ragged(request.input, common, where); break;
+    case Kind::alltoall_ragged: ragged_ = set.alltoall_ragged(request.input, request.splits, common, where); break;
+    default: plain_ = set.broadcast(request.output, rooted, where);
     }
 }
 
@@ -81,10 +83,11 @@ void FusedCollective::start_fused(const ProcessSet& set, const ReductionOptions&
         inputs.push_back(request->input);
         outputs.push_back(request->output);
     }
-    switch (requests_.front()->submission.terms.kind) {
-    case Kind::allreduce: plain_ = set.allreduce_grouped(inputs, outputs, options); break;
-    case Kind::reduce_scatter: plain_ = set.reduce_scatter_grouped(inputs, outputs, options); break;
-    default: plain_ = set.allgather_grouped(inputs, outputs, {options.name, options.timeout});
+    const std::source_location& where = requests_.front()->where;
+    switch (requests_.front()->submission.fields.kind) {
+    case Kind::allreduce: plain_ = set.allreduce_grouped(inputs, outputs, options, where); break;
+    case Kind::reduce_scatter: plain_ = set.reduce_scatter_grouped(inputs, outputs, options, where); break;
+    default: plain_ = set.allgather_grouped(inputs, outputs, {options.name, options.timeout}, where);
     }
 }
 

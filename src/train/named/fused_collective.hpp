@@ -15,7 +15,7 @@ namespace tutti::detail::named {
 /// One collective, which carries one request or several fused ones.
 class FusedCollective {
 public:
-    /// Starts the matches that have no objection. What is fused, and the order, depend only on what members agree on.
+    /// Starts the matches that have no error. What is fused, and the order, depend only on what members agree on.
     static std::vector<FusedCollective> start_all(std::span<const Match> matches, const PrivateSets& sets);
 
     const std::vector<NamedRequest*>& requests() const noexcept { return requests_; }

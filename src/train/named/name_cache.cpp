@@ -9,7 +9,7 @@ std::optional<std::size_t> NameCache::find(const Submission& submission) const {
     const auto found = by_name_.find(submission.name);
     if (found == by_name_.end() || !submission.bad_argument.empty()) return std::nullopt;
     const Slot& slot = slots_[found->second];
-    if (slot.terms != submission.terms || slot.on_device_here != submission.on_device) return std::nullopt;
+    if (slot.fields != submission.fields || slot.on_device_here != submission.on_device) return std::nullopt;
     return found->second;
 }
 

@@ -19,15 +19,15 @@ public:
 
     struct Slot {
         std::string name;
-        CallTerms terms;
+        CallFields fields;
         bool on_device = false;       ///< On some member.
-        bool on_device_here = false;  ///< What this member's claim must say. It is the one field that may differ.
+        bool on_device_here = false;  ///< What this member's submission must say. It is the one field that may differ.
         std::uint64_t round = 0;      ///< The last that used it.
     };
 
     std::size_t size() const noexcept { return slots_.size(); }
 
-    /// The slot that stands for exactly this claim.
+    /// The slot that stands for exactly this submission.
     std::optional<std::size_t> find(const Submission& submission) const;
 
     const Slot& use(std::size_t slot, std::uint64_t round);

@@ -10,7 +10,7 @@ namespace {
 
 using tutti::detail::named::Negotiator;
 
-/// A forked child leaves a matcher alone: its threads are missing, and one of them may have held its mutex.
+/// A forked child leaves a negotiator alone: its threads are missing, and one of them may have held its mutex.
 struct NegotiatorDeleter {
     bool is_forked() const noexcept { return ::getpid() != process; }
 

@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "train/common/errors.hpp"
 #include "train/named/fused_collective.hpp"
 
 namespace tutti::detail::named {
@@ -15,7 +16,7 @@ using std::chrono::milliseconds;
 
 constexpr std::size_t longest_name = 1024;
 constexpr std::string_view failure_reason = "named collectives have failed";
-constexpr std::string_view wake_up_label = "news of names";
+constexpr std::string_view wake_up_label = "wake-up for new names";
 
 // How long a late name waits for a review, before it is taken that some member is not in the rounds.
 constexpr milliseconds review_limit{500};
@@ -29,17 +30,6 @@ Future<> failed(std::exception_ptr error) {
 Future<> refused(const ProcessSet& set, std::string_view reason) {
     const std::string message = fmt::format("a named collective on {{{}}} {}", runs_text(set.members()), reason);
     return failed(std::make_exception_ptr(Error(Errc::invalid_argument, message)));
-}
-
-/// Call it in a handler.
-Error current_error() {
-    try {
-        throw;
-    } catch (const Error& error) {
-        return error;
-    } catch (const std::exception& error) {
-        return {Errc::system, error.what()};
-    }
 }
 
 }  // namespace
@@ -98,7 +88,7 @@ void Negotiator::note_change() {
 void Negotiator::wake_next() {
     if (wake_up_) return;
     wake_up_ = sets_->rounds.send(std::span<const std::byte>(), (set_.rank() + 1) % set_.size(),
-                                  {.name = wake_up_label, .timeout = round_timeout()});
+                                  {.name = wake_up_label, .timeout = round_timeout()}, where_);
 }
 
 /// The timeout of a step of agreement. The watchdog acts earlier, unless this rank is leaving and may start nothing.
@@ -119,7 +109,7 @@ void Negotiator::work() {
             all_have_unmatched = result.all_have_unmatched;
         }
     } catch (const std::exception&) {
-        fail_all(current_error(), sets);
+        fail_all(train::detail::as_error(std::current_exception()), sets);
     }
     std::unique_lock hold(mutex_);
     if (!failure_) return;
@@ -140,13 +130,14 @@ bool Negotiator::await_change(const ProcessSet& rounds, bool all_have_unmatched)
     changed_.wait(hold, [&] { return !pending_.waiting().empty() || failure_ || is_closing_; });
     if (failure_ || pending_.waiting().empty()) return false;
     in_round_since_ = Clock::now();
+    where_ = pending_.waiting().front()->where;
     if (!all_have_unmatched) return true;
 
     is_listening_ = true;
     if (has_changes_) wake_next();
     const MessageOptions options{.name = wake_up_label, .timeout = round_timeout()};
     hold.unlock();
-    rounds.receive(std::span<std::byte>(), (set_.rank() + set_.size() - 1) % set_.size(), options).get();
+    rounds.receive(std::span<std::byte>(), (set_.rank() + set_.size() - 1) % set_.size(), options, where_).get();
     hold.lock();
     wake_next();
     is_listening_ = false;
@@ -197,7 +188,7 @@ void Negotiator::run(std::span<const Match> matches, const PrivateSets& sets) {
             collective.finish();
             end(collective.requests(), nullptr);
         } catch (const std::exception&) {
-            fail_all(current_error(), sets);
+            fail_all(train::detail::as_error(std::current_exception()), sets);
         }
     }
 }
@@ -219,7 +210,7 @@ void Negotiator::fail_all(const Error& error, const PrivateSets& sets) {
     failure_ = std::make_exception_ptr(failure_for(error.code() == Errc::aborted && cause ? *cause : error));
 }
 
-/// Puts the error of a set in terms of names.
+/// Puts the error of a set in fields of names.
 Error Negotiator::failure_for(const Error& error) const {
     const std::vector<int>& blamed = error.ranks();
     const std::vector<std::string_view> names = pending_.waiting_names();
@@ -248,8 +239,8 @@ void Negotiator::abort_all(std::string_view reason) {
 
 // The watchdog.
 
-/// Late names are news, and the review that they bring says who lacks them. There is none while a member has nothing
-/// pending, and then only the set knows which member that is: it says so in its own warning, and in a time-out.
+/// A late name counts as a change, and the review that follows says who lacks it. No round ends while a member has
+/// nothing pending, and then only the set knows which member that is: it says so in its own warning, and in a time-out.
 Clock::time_point Negotiator::check_deadlines() {
     std::unique_lock hold(mutex_);
     if (failure_) return Clock::time_point::max();
@@ -270,7 +261,7 @@ Clock::time_point Negotiator::check_deadlines() {
     if (now - review_limit < std::max(deadline, *in_round_since_)) return next;
 
     // A call behind the round fails the set at once, with a time-out that blames the members that are not in the round.
-    Future<> alarm = sets_->rounds.barrier({.name = round_label, .timeout = milliseconds(1)});
+    Future<> alarm = sets_->rounds.barrier({.name = round_label, .timeout = milliseconds(1)}, where_);
     hold.unlock();
     try {
         alarm.get();

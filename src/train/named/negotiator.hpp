@@ -2,9 +2,9 @@
 //
 // A round ends once every member has entered it, and only a member with waiting names does. If a round leaves some
 // member with none, nothing can match until that member submits again, so the others enter the next round at once and
-// sleep in it. Otherwise it is a standoff, in which any member's news may complete a name. Then each listens for a bell
-// from the rank before it, and rings the rank after it when it hears that or has news. So rounds never repeat without
-// news, news always brings one, and a member with no waiting name has nothing in flight.
+// sleep in it. If all members have unmatched names, a change on any member may complete a name. Each then waits for a
+// wake-up message from the rank before it, and wakes the rank after it when it gets that message or has a change. So
+// rounds never repeat without a change, a change always brings a round, and a member with no waiting name is idle.
 #pragma once
 
 #include <tutti/train/named.hpp>
@@ -70,8 +70,9 @@ private:
     bool is_closing_ = false;
     bool has_changes_ = false;
     bool is_listening_ = false;
-    std::optional<Future<>> wake_up_;                  // this member's, in this standoff
+    std::optional<Future<>> wake_up_;                  // sent to the next rank since the last round
     std::optional<Clock::time_point> in_round_since_;  // while the worker listens, or is in a round
+    std::source_location where_;                       // of the oldest waiting name, at that time
     Clock::time_point warned_;                         // of a round that does not end
 
     Rounds rounds_;

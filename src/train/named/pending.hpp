@@ -16,7 +16,7 @@ class PendingRequests {
 public:
     bool contains(std::string_view name) const { return requests_.contains(name); }
 
-    /// Gives the request a fault if it writes what another uses, or reads what another writes.
+    /// Notes a bad argument in the request if it writes what another uses, or reads what another writes.
     void add(std::unique_ptr<NamedRequest> request);
 
     /// Those that are not matched yet, in the order of submission.

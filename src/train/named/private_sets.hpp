@@ -17,7 +17,15 @@ struct PrivateSets {
 
     /// Fails all three on all members. Returns an error that one of them had already, unless that was an abort, which
     /// may be only another member's answer to the true cause.
-    std::optional<Error> abort(std::string_view reason) const;
+    std::optional<Error> abort(std::string_view reason) const {
+        std::optional<Error> cause;
+        for (const ProcessSet* set : {&rounds, &hosts, &devices}) {
+            set->abort(reason);
+            const std::optional<Error> error = set->error();
+            if (!cause && error && error->code() != Errc::aborted) cause = error;
+        }
+        return cause;
+    }
 
     ProcessSet rounds;
     ProcessSet hosts;    ///< Its bits do not depend on fusion.

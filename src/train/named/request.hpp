@@ -39,9 +39,9 @@ struct AddressRange {
 struct NamedRequest {
     enum class Stage : std::uint8_t { waiting, matched, ended };
 
-    /// `set` gives the default deadlines. A bad argument becomes the claim's fault.
-    NamedRequest(std::string_view name, const Call& call, const ConstBuffer& in, const Buffer& out,
-                 const ProcessSet& set, tutti::Promise made);
+    /// `set` gives the default deadlines. A bad argument is noted in the submission.
+    NamedRequest(std::string_view name, Call call, const ConstBuffer& in, const Buffer& out, const ProcessSet& set,
+                 tutti::Promise made);
 
     Submission submission;
     ConstBuffer input;
@@ -49,6 +49,7 @@ struct NamedRequest {
     std::vector<std::size_t> splits;
     Sink* sink = nullptr;  ///< Takes the place of `output` in a ragged operation.
     tutti::Promise promise;
+    std::source_location where;  ///< The program's call, which the sets' messages name in place of tutti's own.
 
     Stage stage = Stage::waiting;
     Clock::time_point since = Clock::now();

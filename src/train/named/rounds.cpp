@@ -12,8 +12,9 @@ namespace {
 
 constexpr std::size_t groups_listed = 8;
 
-/// Bits that the members combine by "and". There are two for each slot: one votes for it, and the other is a digit of
-/// the number of votes in unary, so that the result has the smallest number that any member cast.
+/// Bits that the members combine by "and". There are two for each slot. One says that the member has submitted the
+/// name. The other is a digit of the number of such names in unary, so that the result has the smallest member's
+/// number.
 class RoundBits {
 public:
     explicit RoundBits(std::size_t slots) : slots_(slots), words_(2 * slots / 64 + 1) {}
@@ -24,12 +25,12 @@ public:
     }
     void set_needs_no_review() { set(2 * slots_); }
 
-    void combine(const ProcessSet& members, std::chrono::milliseconds timeout) {
-        members.allreduce(words_, {.op = Op::bit_and, .name = round_label, .timeout = timeout}).get();
+    void combine(const ProcessSet& members, std::chrono::milliseconds timeout, std::source_location where) {
+        members.allreduce(words_, {.op = Op::bit_and, .name = round_label, .timeout = timeout}, where).get();
     }
 
     bool have_all_submitted(std::size_t slot) const { return has(slot); }
-    bool have_all_more_than(std::size_t known) const { return known < slots_ && has(slots_ + known); }
+    bool have_all_more_than(std::size_t count) const { return count < slots_ && has(slots_ + count); }
     bool needs_review() const { return !has(2 * slots_); }
 
 private:
@@ -108,7 +109,7 @@ std::optional<RoundResult> Rounds::match_known_names(const ProcessSet& set, std:
         known.emplace_back(*slot, entry.request);
     }
     if (known.size() == entries.size()) bits.set_needs_no_review();
-    bits.combine(set, timeout);
+    bits.combine(set, timeout, entries.front().request->where);
     if (bits.needs_review()) return std::nullopt;
 
     RoundResult result;
@@ -124,7 +125,8 @@ RoundResult Rounds::review(const ProcessSet& set, std::span<const RoundEntry> en
                            std::chrono::milliseconds timeout) {
     std::vector<std::pair<Submission, Lateness>> mine;
     for (const RoundEntry& entry : entries) mine.emplace_back(entry.request->submission, entry.lateness);
-    const auto reports = set.allgather_value(mine, {.name = "review of names", .timeout = timeout}).get();
+    const Options options{.name = "review of names", .timeout = timeout};
+    const auto reports = set.allgather_value(mine, options, entries.front().request->where).get();
 
     std::map<std::string_view, ReviewedName> by_name;
     for (std::size_t rank = 0; rank < reports.size(); ++rank) {
@@ -168,17 +170,17 @@ RoundResult Rounds::review(const ProcessSet& set, std::span<const RoundEntry> en
     return result;
 }
 
-/// A name is stored even if some members lack it, so that they can vote for it when they come.
+/// A name is stored even if some members lack it, so that a bit is enough when they submit it.
 void Rounds::remember(std::span<const Submission* const> submissions, int rank) {
     const Submission& first =
         **std::ranges::find_if(submissions, [](const Submission* submission) { return submission != nullptr; });
     const auto mismatches = [&](const Submission* submission) {
-        return submission != nullptr && (!submission->bad_argument.empty() || submission->terms != first.terms);
+        return submission != nullptr && (!submission->bad_argument.empty() || submission->fields != first.fields);
     };
     if (std::ranges::any_of(submissions, mismatches)) return;
     const bool on_device = is_any_on_device(submissions);
     const Submission* const mine = submissions[static_cast<std::size_t>(rank)];
-    cache_.store({first.name, first.terms, on_device, mine != nullptr ? mine->on_device : on_device, round_});
+    cache_.store({first.name, first.fields, on_device, mine != nullptr ? mine->on_device : on_device, round_});
 }
 
 std::string stall_text(const ProcessSet& set, Clock::time_point since) {

@@ -46,7 +46,7 @@ std::string stall_text(const ProcessSet& set, Clock::time_point since);
 /// One member's side of the rounds in which a set finds the names that all have submitted.
 class Rounds {
 public:
-    /// Blocks until every member has entered the round. Throws `Error` if `set` fails.
+    /// Blocks until every member has entered the round. Throws `Error` if `set` fails. `entries` is not empty.
     RoundResult hold_round(const ProcessSet& set, std::span<const RoundEntry> entries,
                            std::chrono::milliseconds timeout);
 

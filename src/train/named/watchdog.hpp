@@ -20,7 +20,7 @@ public:
     explicit Watchdog(std::function<Clock::time_point()> check_deadlines);
     ~Watchdog();
 
-    /// Has it look at `time`, or earlier.
+    /// Runs the check at `time`, or earlier.
     void wake_by(Clock::time_point time);
 
 private:

@@ -1,6 +1,5 @@
 #include "train/trainer/announcements.hpp"
 
-#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
@@ -18,21 +17,21 @@ std::string_view call_for(Intent intent) {
 
 }  // namespace
 
-void Announcements::open(const Announcement& own) {
-    if (std::exchange(is_open_, true)) return;
+void Announcements::start(const Announcement& own) {
+    if (std::exchange(has_started_, true)) return;
     own_ = own;
     gathered_ = set_.allgather(std::span(&own_, 1), announcements_, {.name = "the trainer's next step() or join()"});
 }
 
-Task<Announcement> Announcements::hold(Announcement own, WaitMode mode) {
-    open(own);
-    is_open_ = false;
+Task<> Announcements::exchange(Announcement own, WaitMode mode) {
+    start(own);
+    has_started_ = false;
     co_await wait_for(gathered_, mode);
     ++count_;
     const bool reduces = std::ranges::count(announcements_, Intent::reduce, &Announcement::intent) > 0;
     int first = -1;
     for (int rank = 0; rank < set_.size(); ++rank) {
-        if (announcements_[rank].intent == Intent::follow) continue;
+        if (announcements_[rank].intent == Intent::join) continue;
         last_active_[rank] = count_;
         if (reduces && announcements_[rank].intent == Intent::step) continue;
         if (first < 0) first = rank;
@@ -43,7 +42,7 @@ Task<Announcement> Announcements::hold(Announcement own, WaitMode mode) {
                                 call_for(announcements_[first].intent), other, call_for(announcements_[rank].intent)),
                     {other});
     }
-    co_return first < 0 ? own : announcements_[first];
+    outcome_ = first < 0 ? own : announcements_[first];
 }
 
 std::optional<int> Announcements::last_active(std::span<const int> ranks) const {
@@ -52,7 +51,5 @@ std::optional<int> Announcements::last_active(std::span<const int> ranks) const 
     if (last_round(*latest) == last_round(std::ranges::min(ranks, {}, last_round))) return std::nullopt;
     return static_cast<int>(latest - ranks.begin());
 }
-
-void Announcements::forget_activity() noexcept { std::ranges::fill(last_active_, 0); }
 
 }  // namespace tutti::train::detail

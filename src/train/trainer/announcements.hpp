@@ -4,6 +4,7 @@
 #include <tutti/task.hpp>
 #include <tutti/train/trainer.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -14,47 +15,49 @@
 namespace tutti::train::detail {
 
 /// What a member is about to do that needs the others. With `reduce`, an adapter combines gradients before the step.
-enum class Intent : std::uint8_t { follow, step, end_pass, forward, backward, save, commit, reduce };
+enum class Intent : std::uint8_t { join, step, end_pass, forward, backward, save, commit, reduce };
 
 struct Announcement {
     std::int64_t steps = 0;
     StepReport report{};
-    Intent intent = Intent::follow;
+    Intent intent = Intent::join;
     bool has_data = false;     ///< In this step.
     bool has_reduced = false;  ///< The last `reduce` of this step came from its own backward pass.
-    bool flag =
-        false;  ///< The backward call adds; the pass has reported the classifier's gradient; the save overwrites.
+
+    /// For `backward`, whether it adds. For `save`, whether it overwrites. At the end of a pass, whether the sharded
+    /// classifier's gradient was reported.
+    bool flag = false;
 };
 
-/// Tells the members that have joined what the others do. It can travel beside the buckets.
+/// Before each call that needs all members, every member announces it. That tells joined members what to shadow.
 class Announcements {
 public:
     explicit Announcements(const ProcessSet& set)
         : set_(set), announcements_(set.members().size()), last_active_(announcements_.size()) {}
 
-    /// Does nothing if it is open.
-    void open(const Announcement& own);
+    /// Starts the exchange early, so that it travels beside the buckets. Does nothing if it has started.
+    void start(const Announcement& own);
 
-    /// Ends the vote, which it opens if need be. Returns the ballot of a member that does not follow, or else `own`.
-    /// Throws `Errc::mismatch` if those members differ in their intents. But `reduce` comes before `step`, so members
-    /// may differ in their numbers of backward passes.
-    Task<Announcement> hold(Announcement own, WaitMode mode);
+    /// Finishes the exchange, and starts it if need be. Throws `Errc::mismatch` if members that have not joined differ
+    /// in their intents. But `reduce` comes before `step`, so members may differ in their numbers of backward passes.
+    Task<> exchange(Announcement own, WaitMode mode);
 
-    /// By rank, after `hold`.
-    std::span<const Announcement> announcements() const noexcept { return announcements_; }
+    /// The announcement of a member that has not joined, or else this member's own.
+    const Announcement& outcome() const noexcept { return outcome_; }
+    std::span<const Announcement> by_rank() const noexcept { return announcements_; }
 
-    /// The position in `ranks` of the first member that did not follow for longest, or nothing if all are alike in
-    /// that.
+    /// The position in `ranks` of the first member that had data longest, or nothing if all had data equally long.
     std::optional<int> last_active(std::span<const int> ranks) const;
-    void forget_activity() noexcept;
+    void forget_activity() noexcept { std::ranges::fill(last_active_, 0); }
 
 private:
     ProcessSet set_;
     Announcement own_;
+    Announcement outcome_;
     std::vector<Announcement> announcements_;
-    std::vector<std::int64_t> last_active_;  // by rank, the number of the last vote in which it did not follow
+    std::vector<std::int64_t> last_active_;  // by rank, the number of the last exchange before it joined
     std::int64_t count_ = 0;
-    bool is_open_ = false;
+    bool has_started_ = false;
     Future<> gathered_;
 };
 

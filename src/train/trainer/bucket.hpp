@@ -11,10 +11,10 @@
 
 namespace tutti::train::detail {
 
-/// Gradients of one team that travel as one operation.
+/// Gradients with the same sharers that travel as one operation.
 class Bucket {
 public:
-    /// `buffers` cover the entries' gradients, and are alike on all of the team. A sparse entry comes alone.
+    /// `buffers` cover the entries' gradients, and are alike on all sharers. A sparse entry comes alone.
     static std::unique_ptr<Bucket> make(const Strategy& strategy, std::vector<ParameterEntry*> entries,
                                         std::vector<Buffer> buffers);
 

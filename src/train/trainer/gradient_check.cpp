@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "base/log.hpp"
+#include "train/common/errors.hpp"
 #include "train/trainer/numbers.hpp"
-#include "train/trainer/refusal.hpp"
 
 namespace tutti::train::detail {
 
@@ -54,7 +54,7 @@ void GradientCheck::skip(std::int64_t step) {
     }
     ++skips_[in_all];
     if (++skips_[in_a_row] >= skip_limit) {
-        refuse_use(
+        throw_invalid(
             "{} steps in a row were skipped, the last since {}; lower the learning rate or the loss scale, and choose "
             "each batch by batches(), which unlike steps() moves on after a skipped step",
             skips_[in_a_row], cause);

@@ -9,7 +9,7 @@
 
 namespace tutti::train::detail {
 
-/// Gives the entries their teams, their gradients' storage and their buckets.
+/// Gives the entries their sets of sharers, their gradients' storage and their buckets.
 class GradientLayout {
 public:
     GradientLayout(const ProcessSet& set, const Strategy& strategy, std::deque<ParameterEntry>& entries,

@@ -64,7 +64,7 @@ void LocalSgd::adapt(std::span<const Announcement> announcements) noexcept {
     double rate = 0;
     double count = 0;
     for (const Announcement& announcement : announcements) {
-        if (announcement.intent == Intent::follow) continue;
+        if (announcement.intent == Intent::join) continue;
         loss += announcement.report.loss;
         rate += announcement.report.learning_rate;
         ++count;

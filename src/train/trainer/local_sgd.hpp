@@ -21,8 +21,8 @@ public:
     /// Whether a member that is at `steps` has any that the others' parameters lack.
     bool has_unaveraged_steps(std::int64_t steps) const noexcept { return steps > schedule_[last_averaging]; }
 
-    /// A collective, after a vote. Members without data get the average and add nothing to it. Returns the most steps
-    /// that any has taken.
+    /// A collective, after the announcements. Members without data get the average and add nothing to it. Returns the
+    /// most steps that any has taken.
     Task<std::int64_t> average(std::span<const Announcement> announcements);
 
     void add_to(Checkpoint& checkpoint);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/mix.hpp"
-#include "train/trainer/refusal.hpp"
+#include "train/common/errors.hpp"
 
 namespace tutti::train::detail {
 
@@ -34,54 +34,37 @@ std::string describe_parameter(const ParameterEntry& entry) {
     return text;
 }
 
-AgreedFields all_terms(const Strategy& strategy, const Registry& registry) {
-    AgreedFields terms = terms_of(strategy);
+NamedValues describe_model(const Strategy& strategy, const Registry& registry) {
+    NamedValues values = named_values_of(strategy);
     std::vector<std::string> states;
     for (const ParameterEntry& entry : registry.entries()) {
-        terms.emplace_back(fmt::format("parameter {}", entry.index), quote(entry.name));
-        terms.emplace_back("parameter " + quote(entry.name), describe_parameter(entry));
+        values.emplace_back(fmt::format("parameter {}", entry.index), quote(entry.name));
+        values.emplace_back("parameter " + quote(entry.name), describe_parameter(entry));
         for (const auto& [name, buffer] : entry.states) states.push_back(quote(name));
     }
-    terms.emplace_back(fmt::format("parameter {}", registry.entries().size()), "missing");
+    values.emplace_back(fmt::format("parameter {}", registry.entries().size()), "missing");
     for (const Registry::State& state : registry.states())
         states.push_back(quote(state.name) + (state.is_own ? ", each member's own" : ""));
     states.emplace_back("missing");
     for (std::size_t index = 0; index < states.size(); ++index)
-        terms.emplace_back(fmt::format("state {}", index), states[index]);
-    return terms;
-}
-
-/// Throws the first member's `problem` that is not empty, on all.
-Task<> raise_any(ProcessSet set, std::string problem) {
-    const std::vector<std::string> problems = co_await set.allgather_value(problem);
-    std::vector<int> blamed;
-    for (int rank = 0; rank < set.size(); ++rank) {
-        if (!problems[rank].empty()) blamed.push_back(set.members()[rank]);
-    }
-    if (!blamed.empty())
-        throw Error(Errc::mismatch, "training cannot start: " + problems[set.rank_of(blamed.front())], blamed);
+        values.emplace_back(fmt::format("state {}", index), states[index]);
+    return values;
 }
 
 MemberStorage storage_of(const ParameterEntry& entry) noexcept {
-    MemberStorage holding{.is_allocated = !entry.gradient,
+    MemberStorage storage{.is_allocated = !entry.gradient,
                           .on_device = entry.gradient.value_or(entry.value).on_device()};
-    for (const int rank : entry.sharers) holding.sharers = mix(holding.sharers, rank + 1);
-    return holding;
+    for (const int rank : entry.sharers) storage.sharers = mix(storage.sharers, rank + 1);
+    return storage;
 }
 
 }  // namespace
 
 Task<ModelFacts> check_models(ProcessSet set, const Strategy& strategy, const Registry& registry) {
     const std::deque<ParameterEntry>& entries = registry.entries();
-    const auto world_rank = [&](int rank) { return set.members()[rank]; };
-    const AgreedFields own = all_terms(strategy, registry);
-    const AgreedFields first = co_await set.broadcast_value(own);
-    std::string problem;
-    if (const auto [mine, theirs] = std::ranges::mismatch(own, first); mine != own.end() && theirs != first.end()) {
-        problem = fmt::format("{} is {} on rank {} but {} on rank {}", mine->first, theirs->second, world_rank(0),
-                              mine->second, world_rank(set.rank()));
-    }
-    co_await raise_any(set, problem);
+    const Agreement agreement{set, "the trainer's start()", "training cannot start"};
+    const KeyedValues model{{0, describe_model(strategy, registry)}};
+    co_await agreement.require_equal(model);
 
     std::vector<MemberStorage> mine;
     std::ranges::transform(entries, std::back_inserter(mine), storage_of);
@@ -89,6 +72,7 @@ Task<ModelFacts> check_models(ProcessSet set, const Strategy& strategy, const Re
     co_await set.allgather(mine, all);
 
     ModelFacts facts;
+    MemberReport report{.code = Errc::mismatch};
     for (const ParameterEntry& entry : entries) {
         GradientStorage& storage = facts.storage.emplace_back();
         facts.is_uniform &= std::ssize(entry.sharers) == set.size();
@@ -97,12 +81,12 @@ Task<ModelFacts> check_models(ProcessSet set, const Strategy& strategy, const Re
             const MemberStorage& theirs = all[rank * mine.size() + entry.index];
             storage.is_allocated &= theirs.is_allocated;
             storage.places = mix(storage.places, theirs.on_device ? 2 : 1);
-            if (theirs.sharers == mine[entry.index].sharers || !problem.empty()) continue;
-            problem = fmt::format("rank {} shares parameter {} with rank {}, which gives it another set",
-                                  world_rank(set.rank()), quote(entry.name), world_rank(rank));
+            if (theirs.sharers == mine[entry.index].sharers || !report.problem.empty()) continue;
+            report.problem = fmt::format("shares parameter {} with rank {}, which gives it another set",
+                                         quote(entry.name), agreement.world_rank(rank));
         }
     }
-    co_await raise_any(set, problem);
+    co_await agreement.require(report);
     co_return facts;
 }
 

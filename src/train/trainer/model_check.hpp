@@ -12,11 +12,11 @@ namespace tutti::train::detail {
 
 /// What the sharers of a parameter have agreed about its gradient's storage.
 struct GradientStorage {
-    bool is_allocated = true;  ///< On all of them.
-    std::uint64_t places =
-        0;  ///< Equal for two parameters if each of them has both on the host, or both on the device.
+    bool is_allocated = true;  ///< By the trainer, on all of them.
+    std::uint64_t places = 0;  ///< A digest of which of them have it on the host, and which on a device.
 };
 
+/// What `check_models` finds out about all members' parameters.
 struct ModelFacts {
     std::vector<GradientStorage> storage;  ///< By parameter.
     bool is_uniform = true;                ///< All members share all parameters.

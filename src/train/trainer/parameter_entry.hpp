@@ -15,7 +15,7 @@
 namespace tutti::train::detail {
 
 class Bucket;
-class TrainerImpl;
+class Registry;
 
 /// Members that share parameters.
 struct SharerSet {
@@ -31,7 +31,7 @@ struct SharerSet {
 
 /// A registered parameter.
 struct ParameterEntry {
-    const TrainerImpl* owner;
+    const Registry* owner;
     std::size_t index;
     std::string name;
     Buffer value;
@@ -49,7 +49,7 @@ struct ParameterEntry {
     bool is_started = false;
     const SharerSet* sharer_set = nullptr;
     Bucket* bucket = nullptr;        ///< Null if its gradient stays here.
-    std::shared_ptr<void> memory{};  ///< Of the gradient, if the trainer offers that.
+    std::shared_ptr<void> memory{};  ///< Of the gradient, if the trainer has allocated it.
 
     // In a step.
     bool is_reported = false;  ///< In this pass.

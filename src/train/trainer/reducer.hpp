@@ -38,7 +38,7 @@ public:
     void discard_gradients() noexcept;
 
 private:
-    /// Finds out for which of a team's parameters any member has a gradient.
+    /// Finds out for which parameters of one set of sharers any member has a gradient.
     struct Usage {
         std::vector<ParameterEntry*> entries;
         std::vector<std::uint8_t> is_used;
@@ -48,7 +48,7 @@ private:
     const Strategy& strategy_;
     std::vector<ParameterEntry*> entries_;
     std::vector<std::unique_ptr<Bucket>> buckets_;
-    std::vector<Usage> usages_;  // one for each team
+    std::vector<Usage> usages_;  // one for each set of sharers
     std::size_t launched_ = 0;
 };
 

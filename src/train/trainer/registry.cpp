@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "train/checkpoint/tensor.hpp"
+#include "train/common/errors.hpp"
 #include "train/trainer/numbers.hpp"
-#include "train/trainer/refusal.hpp"
 
 namespace tutti::train::detail {
 
@@ -17,28 +17,28 @@ constexpr std::size_t longest_name = 256;
 
 void check_tensor(std::string_view role, std::string_view name, const Buffer& buffer) {
     if (const char* problem = tutti::detail::view_of(buffer).problem)
-        refuse_use("{} {} is a tensor that {}", role, quote(name), problem);
+        throw_invalid("{} {} is a tensor that {}", role, quote(name), problem);
 }
 
 void check_value(std::string_view name, const Buffer& value) {
     check_tensor("parameter", name, value);
     if (!is_floating(value.type()))
-        refuse_use("parameter {} has {} elements, but it needs a floating type", quote(name), name_of(value.type()));
-    if (value.data() == nullptr && value.count() > 0) refuse_use("parameter {} is null", quote(name));
+        throw_invalid("parameter {} has {} elements, but it needs a floating type", quote(name), name_of(value.type()));
+    if (value.data() == nullptr && value.count() > 0) throw_invalid("parameter {} is null", quote(name));
     const auto extents = value.shape().extents();
     if (!extents.empty() &&
         std::reduce(extents.begin(), extents.end(), std::size_t{1}, std::multiplies()) != value.count())
-        refuse_use("parameter {} has {} elements but the shape {}", quote(name), value.count(),
-                   fmt::join(extents, "x"));
+        throw_invalid("parameter {} has {} elements but the shape {}", quote(name), value.count(),
+                      fmt::join(extents, "x"));
 }
 
 SparseRows sparse_rows_for(std::string_view name, const Buffer& value, const ParameterOptions& options, Op op) {
     const auto extents = value.shape().extents();
-    if (extents.empty()) refuse_use("parameter {} is sparse, so it needs a shape: use shaped()", quote(name));
+    if (extents.empty()) throw_invalid("parameter {} is sparse, so it needs a shape: use shaped()", quote(name));
     if (options.gradient || !options.group.empty())
-        refuse_use("parameter {} is sparse, so it can have neither a gradient's storage nor a group", quote(name));
+        throw_invalid("parameter {} is sparse, so it can have neither a gradient's storage nor a group", quote(name));
     if (op == Op::adasum)
-        refuse_use("parameter {} is sparse, which conflicts with the strategy's `op = adasum`", quote(name));
+        throw_invalid("parameter {} is sparse, which conflicts with the strategy's `op = adasum`", quote(name));
     return {value.type(), std::reduce(extents.begin() + 1, extents.end(), std::size_t{1}, std::multiplies())};
 }
 
@@ -46,8 +46,8 @@ SparseRows sparse_rows_for(std::string_view name, const Buffer& value, const Par
 
 void Registry::check_name(std::string_view name) const {
     if (name.empty() || name.size() > longest_name)
-        refuse_use("a name has 1 to {} bytes, not {}", longest_name, name.size());
-    if (names_.contains(name)) refuse_use("the name {} was given twice", quote(name));
+        throw_invalid("a name has 1 to {} bytes, not {}", longest_name, name.size());
+    if (names_.contains(name)) throw_invalid("the name {} was given twice", quote(name));
 }
 
 void Registry::reserve(std::string_view role, std::string_view name, const Buffer& buffer,
@@ -58,8 +58,8 @@ void Registry::reserve(std::string_view role, std::string_view name, const Buffe
         if (begin == end) return;
         const auto after = extents_.lower_bound(end);
         if (after != extents_.begin() && std::prev(after)->second.end > begin) {
-            refuse_use("{} overlaps {}; add each weight once, and report the sum of the gradients of its uses", owner,
-                       std::prev(after)->second.owner);
+            throw_invalid("{} overlaps {}; add each weight once, and report the sum of the gradients of its uses",
+                          owner, std::prev(after)->second.owner);
         }
         extents_.emplace_hint(after, begin, Extent{end, owner});
     };
@@ -74,12 +74,12 @@ void Registry::reserve(std::string_view role, std::string_view name, const Buffe
 }
 
 std::vector<int> Registry::sharers_for(std::string_view name, const ParameterOptions& options) const {
-    if (options.local && options.set) refuse_use("parameter {} is local, so it cannot have a set", quote(name));
+    if (options.local && options.set) throw_invalid("parameter {} is local, so it cannot have a set", quote(name));
     const ProcessSet& chosen = options.set ? *options.set : set_;
     std::vector<int> ranks;
     for (const int member : chosen.members()) {
         if (!std::ranges::binary_search(set_.members(), member))
-            refuse_use("the set of parameter {} has rank {}, which the trainer's lacks", quote(name), member);
+            throw_invalid("the set of parameter {} has rank {}, which the trainer's lacks", quote(name), member);
         ranks.push_back(set_.rank_of(member));
     }
     if (options.local || !chosen.included()) ranks.clear();
@@ -90,7 +90,7 @@ ParameterEntry& Registry::add(std::string_view name, Buffer value, const Paramet
     check_name(name);
     check_value(name, value);
     if (options.gradient) check_tensor("the gradient of", name, *options.gradient);
-    ParameterEntry entry{.owner = &owner_,
+    ParameterEntry entry{.owner = this,
                          .index = entries_.size(),
                          .name = std::string(name),
                          .value = value,
@@ -101,12 +101,13 @@ ParameterEntry& Registry::add(std::string_view name, Buffer value, const Paramet
                          .gradient = options.gradient};
     if (options.sparse) entry.sparse = sparse_rows_for(name, value, options, strategy_.op);
     if (const auto& own = options.gradient; own && (own->type() != value.type() || own->count() != value.count())) {
-        refuse_use("parameter {} has {} {} elements, but its gradient {} {}", quote(name), value.count(),
-                   name_of(value.type()), own->count(), name_of(own->type()));
+        throw_invalid("parameter {} has {} {} elements, but its gradient {} {}", quote(name), value.count(),
+                      name_of(value.type()), own->count(), name_of(own->type()));
     }
     const auto grouped = std::ranges::find(entries_, options.group, &ParameterEntry::group);
     if (!options.group.empty() && grouped != entries_.end() && grouped->sharers != entry.sharers)
-        refuse_use("parameters {} and {} are in one group, but have different sets", quote(grouped->name), quote(name));
+        throw_invalid("parameters {} and {} are in one group, but have different sets", quote(grouped->name),
+                      quote(name));
     reserve("parameter", name, value, options.gradient);
     return entries_.emplace_back(std::move(entry));
 }
@@ -114,13 +115,13 @@ ParameterEntry& Registry::add(std::string_view name, Buffer value, const Paramet
 ParameterEntry& Registry::add(std::string_view name, Classifier& classifier) {
     const bool shards = strategy_.mode == Mode::sharded_classifier;
     if (shards ? classifier.set().members() != set_.members() : classifier.set().size() > 1) {
-        refuse_use(
+        throw_invalid(
             "classifier {} is sharded over {} ranks, which conflicts with the strategy's `mode`; make it on "
             "classifier_set()",
             quote(name), classifier.set().size());
     }
     if (shards && shard() != nullptr)
-        refuse_use("a trainer shards one classifier, and has {} already", quote(shard()->name));
+        throw_invalid("a trainer shards one classifier, and has {} already", quote(shard()->name));
     ParameterEntry& entry = add(
         name, shaped(classifier.parameters(), classifier.classes().count, classifier.row_length()), {.local = shards});
     if (shards) entry.shard_of = std::make_unique<SharedClassifier>(classifier);
@@ -132,7 +133,7 @@ void Registry::add_state(ParameterEntry& entry, std::string_view name, Buffer st
     check_name(whole);
     check_tensor("state", whole, state);
     if (entry.shard_of != nullptr && state.count() != entry.value.count())
-        refuse_use("state {} has {} elements, but its shard {}", quote(whole), state.count(), entry.value.count());
+        throw_invalid("state {} has {} elements, but its shard {}", quote(whole), state.count(), entry.value.count());
     const bool takes_shape =
         state.count() == entry.value.count() && (entry.shard_of != nullptr || state.shape().extents().empty());
     reserve("state", whole, state);
@@ -140,9 +141,10 @@ void Registry::add_state(ParameterEntry& entry, std::string_view name, Buffer st
 }
 
 void Registry::add_state(std::string_view name, Buffer state, bool is_own) {
-    add_module_state(name, state);
-    states_.back().is_own = is_own;
-    has_floating_state_ |= is_floating(state.type());
+    check_name(name);
+    check_tensor("state", name, state);
+    reserve("state", name, state);
+    states_.push_back({std::string(name), state, is_own});
 }
 
 ParameterEntry& Registry::add_adapted(std::string_view name, Buffer value) {
@@ -151,11 +153,8 @@ ParameterEntry& Registry::add_adapted(std::string_view name, Buffer value) {
     return entry;
 }
 
-void Registry::add_module_state(std::string_view name, Buffer state) {
-    check_name(name);
-    check_tensor("state", name, state);
-    reserve("state", name, state);
-    states_.push_back({std::string(name), state, false});
+void Registry::check_owns(const ParameterEntry& entry) const {
+    if (entry.owner != this) throw_invalid("parameter {} belongs to another trainer", quote(entry.name));
 }
 
 void Registry::add_trainer_state(std::string_view name, Buffer state) {

@@ -23,8 +23,7 @@ public:
         bool is_own;
     };
 
-    Registry(const TrainerImpl& owner, const ProcessSet& set, const Strategy& strategy)
-        : owner_(owner), set_(set), strategy_(strategy) {}
+    Registry(const ProcessSet& set, const Strategy& strategy) : set_(set), strategy_(strategy) {}
 
     ParameterEntry& add(std::string_view name, Buffer value, const ParameterOptions& options);
     ParameterEntry& add(std::string_view name, Classifier& classifier);
@@ -33,13 +32,12 @@ public:
 
     /// For an adapter.
     ParameterEntry& add_adapted(std::string_view name, Buffer value);
-    void add_module_state(std::string_view name, Buffer state);
 
     /// State that goes with the parameters, and that a checkpoint may lack. The program may have added its memory too.
     void add_trainer_state(std::string_view name, Buffer state);
 
-    /// Whether the program has added state that may be an optimiser's.
-    bool has_floating_state() const noexcept { return has_floating_state_; }
+    /// Throws if `entry` is another trainer's.
+    void check_owns(const ParameterEntry& entry) const;
 
     /// Is given a set's members as ranks in the trainer's set, and chooses one by its position, or none.
     using Source = std::function<std::optional<int>(std::span<const int> ranks)>;
@@ -73,14 +71,12 @@ private:
                  const std::optional<Buffer>& gradient = {});
     std::vector<int> sharers_for(std::string_view name, const ParameterOptions& options) const;
 
-    const TrainerImpl& owner_;
     ProcessSet set_;
     const Strategy& strategy_;
     std::deque<ParameterEntry> entries_;
     std::vector<State> states_;
     std::set<std::string, std::less<>> names_;
     std::map<std::uintptr_t, Extent> extents_;  // by their first addresses
-    bool has_floating_state_ = false;
 };
 
 }  // namespace tutti::train::detail

@@ -20,7 +20,7 @@ void SparseRows::append(std::span<const std::int64_t> more, ConstBuffer rows) {
 void SparseRows::coalesce(double factor) {
     std::vector<std::size_t> order(indices.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](std::size_t row) { return indices[row]; });
+    std::ranges::sort(order, {}, [&](std::size_t row) { return std::pair(indices[row], row); });
 
     SparseRows result{type, row_length, {}, std::vector<std::byte>(bytes.size())};
     std::vector<double> sum(row_length);

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "train/trainer/refusal.hpp"
+#include "train/common/errors.hpp"
 
 namespace tutti::train::detail {
 
@@ -16,7 +16,7 @@ std::string word_for(Enum value, const std::array<const char*, count>& words) {
 }
 
 /// By the names of the fields.
-AgreedFields fields_of(const Strategy& strategy) {
+NamedValues fields_of(const Strategy& strategy) {
     const auto text = [](const auto& chosen) { return chosen ? fmt::to_string(*chosen) : "not given"; };
     return {
         {"mode", word_for(strategy.mode, std::array{"allreduce", "local_sgd", "sharded_classifier"})},
@@ -39,23 +39,22 @@ bool is_positive(double value) noexcept { return std::isfinite(value) && value >
 
 }  // namespace
 
-AgreedFields terms_of(const Strategy& strategy) {
-    AgreedFields terms = fields_of(strategy);
-    for (auto& [name, value] : terms) name = fmt::format("the strategy's `{}`", name);
-    return terms;
+NamedValues named_values_of(const Strategy& strategy) {
+    NamedValues values = fields_of(strategy);
+    for (auto& [name, value] : values) name = fmt::format("the strategy's `{}`", name);
+    return values;
 }
 
-void check_strategy(const Strategy& strategy) {
-    const AgreedFields fields = fields_of(strategy);
+Strategy checked_strategy(const Strategy& strategy) {
+    const NamedValues fields = fields_of(strategy);
     const auto setting = [&](std::string_view name) {
-        return fmt::format("`{} = {}`", name,
-                           std::ranges::find(fields, name, &AgreedFields::value_type::first)->second);
+        return fmt::format("`{} = {}`", name, std::ranges::find(fields, name, &NamedValues::value_type::first)->second);
     };
     const auto require = [&](bool holds, std::string_view name, std::string_view wanted) {
-        if (!holds) refuse_use("the strategy has {}, but it must be {}", setting(name), wanted);
+        if (!holds) throw_invalid("the strategy has {}, but it must be {}", setting(name), wanted);
     };
     const auto forbid = [&](bool holds, std::string_view one, std::string_view other, std::string_view reason) {
-        if (holds) refuse_use("the strategy's {} conflicts with {}: {}", setting(one), setting(other), reason);
+        if (holds) throw_invalid("the strategy's {} conflicts with {}: {}", setting(one), setting(other), reason);
     };
 
     const bool averages = strategy.op == Op::average;
@@ -91,6 +90,7 @@ void check_strategy(const Strategy& strategy) {
     forbid(is_adasum && compresses, "compression", "op", "only sums and averages are compressed");
     forbid(is_adasum && strategy.mode == Mode::sharded_classifier, "op", "mode",
            "a shard's gradient is the sum over all members");
+    return strategy;
 }
 
 }  // namespace tutti::train::detail

@@ -22,7 +22,7 @@ TEST_CASE("an exception of the program's ends the loop on all members") {
 TEST_CASE("an error that no loss explains is thrown on all members") {
     run_training("-n 3", "tensors abort-1-step6").check_failed(3, Errc::aborted, "aborted by rank 1");
     run_training("-n 3", "tensors commit-2-commit4")
-        .check_failed(3, Errc::mismatch, "rank 0 commits step 4, but rank 2 step 99");
+        .check_failed(3, Errc::mismatch, "the step is 4 on rank 0 but 99 on rank 2");
     run_training("-n 3", "tensors commit-2-last").check_failed(3, Errc::mismatch, "operation is barrier on rank");
     run_training("-n 3", "commit-0-commit4").check_failed(3, Errc::invalid_argument, "no Checkpoint has been restored");
 }

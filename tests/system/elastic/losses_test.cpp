@@ -16,7 +16,7 @@ TEST_CASE("the survivors go on from their last commit") {
     SUBCASE("when rank 0 is lost") { script = "kill-0-step6"; }
     SUBCASE("when the last rank is lost") { script = "kill-2-step8"; }
     SUBCASE("when a rank is lost as they commit") { script = "kill-1-commit8"; }
-    SUBCASE("when one of them waits on a set without the lost rank") { script = "kill-2-step6 strand-1-step6"; }
+    SUBCASE("when one of them waits on a set without the lost rank") { script = "kill-2-step6 wait_in_pair-1-step6"; }
     const JobResult result = run_training("-n 3 --min-ranks 2", script);
     result.check_complete(2, "3 from 0, 2 from 4");
     CHECK(result.states == reference.states);

@@ -25,7 +25,8 @@ TEST_CASE("state that a survivor has too comes from the commit, even if there is
     CHECK(result.states == run_training_in_stages({{4, 4}, {3, 12}}, kind).states);
 }
 
-TEST_CASE("if only the lost rank held some state, all comes from the checkpoint, and is dealt anew for a replacement") {
+TEST_CASE(
+    "if only the lost rank held some state, all comes from the checkpoint, and is divided again for a replacement") {
     for (const auto& [kind, part] : {std::pair<std::string, std::string>{"sharded", R"(a shard of "head")"},
                                      {"local-sgd", R"(a copy of "head")"},
                                      {"own", R"(a copy of "generator")"},

@@ -68,7 +68,7 @@ private:
         if (does("abort")) set.abort("the data is bad");
         if (does("commit")) co_await elastic.commit(99);
         if (does("barrier")) co_await set.barrier();
-        if (does("strand")) {  // on a set that the other member never makes
+        if (does("wait_in_pair")) {  // on a set that the other member never makes
             const ProcessSet pair = set.subset({0, 1}).duplicate();
             co_await pair.barrier();
         }

@@ -56,11 +56,12 @@ TEST_CASE("members that disagree are told how") {
     check("has it too", [&](Checkpoint& it) { it.add_shard("a", two, job.rank, 5); });
 
     const Model model(job.world, 1);
-    check_error(error_of([&] { job.save(model.checkpoint, odd ? 2 : 1); }), Errc::mismatch, {"rank 3 saves step 2"});
+    check_error(error_of([&] { job.save(model.checkpoint, odd ? 2 : 1); }), Errc::mismatch,
+                {"a save of step 2 on rank 3"});
     check_error(odd ? job.error_of_load(model.checkpoint) : job.error_of_save(model.checkpoint), Errc::mismatch,
-                {"rank 3 loads"});
+                {"a load on rank 3"});
     check_error(error_of([&] { job.save(model.checkpoint, 1, {.overwrite = odd}); }), Errc::mismatch,
-                {"rank 3 saves step 1 with overwrite"});
+                {"a save of step 1 with overwrite on rank 3"});
     job.save(model.checkpoint, 1);
     job.check_saved(1);
 }

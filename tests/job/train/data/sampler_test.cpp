@@ -136,11 +136,11 @@ TEST_CASE("options that differ are a mismatch on all members, at every question,
     SKIP_IF(job.size == 1);
     const std::string last = " on rank " + std::to_string(job.size - 1);
     for (const auto& [odd, reason] : std::vector<std::pair<SamplerOptions, std::string>>{
-             {{9, 4}, "samples is 8 on rank 0, but 9"},
-             {{8, 2}, "batch is 4 on rank 0, but 2"},
-             {{8, 4, 43}, "seed is 0 on rank 0, but 43"},
-             {{8, 4, 0, false}, "shuffle is true on rank 0, but false"},
-             {{8, 4, 0, true, true}, "drop_last is false on rank 0, but true"}}) {
+             {{9, 4}, "samples is 8 on rank 0 but 9"},
+             {{8, 2}, "batch is 4 on rank 0 but 2"},
+             {{8, 4, 43}, "seed is 0 on rank 0 but 43"},
+             {{8, 4, 0, false}, "shuffle is true on rank 0 but false"},
+             {{8, 4, 0, true, true}, "drop_last is false on rank 0 but true"}}) {
         const Sampler sampler(job.world, job.is_last() ? odd : SamplerOptions{8, 4});
         const Error error = error_of([&] { sampler.indices(0); });
         check_error(error, Errc::mismatch, {reason + last});

@@ -66,6 +66,7 @@ TEST_CASE("a member that has submitted nothing is named too") {
         CHECK(log.comes_to_have("the ranks that \"agreement on names\" waits for have not submitted \"a\""));
         CHECK(log.comes_to_have("#0 \"agreement on names\""));
         CHECK(log.comes_to_have("for " + job.last_text()));
+        CHECK(log.comes_to_have("(waiting_test.cpp:"));
         job.cue(job.size - 1);
     }
     future.get();

@@ -185,7 +185,7 @@ TEST_CASE("a commit finds members that differ in what they share") {
         }
     };
     const auto run = [&] { job.runtime.run(train::run_elastic(job.world, body)); };
-    if (job.size > 1) check_error(error_of(run), Errc::mismatch, {R"(share "of all", but have different values)"});
+    if (job.size > 1) check_error(error_of(run), Errc::mismatch, {R"(the hash of "of all", which rank 0 shares, is)"});
     if (job.size == 1) run();
     CHECK(commits == (job.size > 1 ? 1 : 2));
 }

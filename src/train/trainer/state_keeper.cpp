@@ -1,0 +1,90 @@
+#include "train/trainer/state_keeper.hpp"
+
+#include <algorithm>
+
+namespace tutti::train::detail {
+
+Task<> StateKeeper::start() {
+    context_.registry.add_to(checkpoint_.emplace(context_.control));
+    if (context_.local_sgd) context_.local_sgd->add_to(*checkpoint_);
+    if (context_.adapter != nullptr) context_.adapter->read_state();
+    co_await context_.registry.copy_shared([](std::span<const int> /*ranks*/) { return 0; }, true);
+    if (context_.adapter != nullptr) context_.adapter->write_state();
+}
+
+Task<> StateKeeper::update_joined_members() {
+    const auto source = [this](std::span<const int> ranks) { return context_.announcements.last_active(ranks); };
+    if (context_.adapter != nullptr) context_.adapter->read_state();
+    co_await context_.registry.copy_shared(source, !context_.local_sgd);
+    if (context_.adapter == nullptr) co_return;
+    context_.adapter->write_state();
+    co_await context_.adapter->broadcast_buffers(context_.control, context_.last_active_member());
+}
+
+void StateKeeper::require_between_steps(std::string_view function) const {
+    if (stepper_.has_passes() || stepper_.has_reports())
+        throw_invalid("{}() was called in the middle of a step", function);
+}
+
+/// An incomplete checkpoint is written before it is reported, since the weights are worth more than nothing.
+Task<> StateKeeper::save(std::filesystem::path folder, SaveOptions options) {
+    const CallGate::Scope scope(context_.gate, "save");
+    require_between_steps("save");
+    co_await stepper_.announce(Intent::save, options.overwrite);
+    co_await context_.gate.fail_together(update_joined_members());
+    co_await save_together(folder);
+    if (const std::string missing = missing_state(); context_.steps > 0 && !missing.empty())
+        throw_invalid("the checkpoint in {} has the module, but not {}", quote(folder.native()), missing);
+}
+
+/// Joined members get the folder, the step and the options from the first member that saves.
+Task<> StateKeeper::save_together(std::filesystem::path folder) {
+    const std::span<const Announcement> members = context_.announcements.by_rank();
+    const auto root =
+        static_cast<int>(std::ranges::find(members, Intent::save, &Announcement::intent) - members.begin());
+    const std::string roots_folder = co_await context_.control.broadcast_value(folder.native(), {.root = root});
+    const bool has_joined = members[context_.control.rank()].intent == Intent::join;
+    if (has_joined) folder = roots_folder;
+    const Announcement call = members[has_joined ? root : context_.control.rank()];
+    co_await checkpoint_->save(folder, call.steps, {.overwrite = call.flag});
+}
+
+Task<bool> StateKeeper::load(std::filesystem::path folder) {
+    const CallGate::Scope scope(context_.gate, "load");
+    require_between_steps("load");
+    if (context_.adapter != nullptr) context_.adapter->read_state();
+    const std::optional<std::int64_t> step = co_await checkpoint_->load(folder);
+    if (context_.adapter != nullptr) context_.adapter->write_state();
+    context_.steps = step.value_or(context_.steps);
+    co_return step.has_value();
+}
+
+void StateKeeper::require_whole_commit() const {
+    if (context_.adapter != nullptr) context_.adapter->read_state();
+    if (const std::string missing = missing_state(); !missing.empty()) throw_invalid("a commit would lack {}", missing);
+}
+
+Task<> StateKeeper::restore(const Restore& fill, const Commit& commit) {
+    const CallGate::Scope scope(context_.gate, "restore");
+    require_between_steps("restore");
+    require_whole_commit();
+    context_.steps = co_await fill(*checkpoint_);
+    if (context_.adapter != nullptr) context_.adapter->write_state();
+    commit_ = commit;
+}
+
+Task<> StateKeeper::commit() {
+    const CallGate::Scope scope(context_.gate, "commit");
+    require_between_steps("commit");
+    require_whole_commit();
+    co_await stepper_.announce(Intent::commit);
+    co_await context_.gate.fail_together(update_joined_members());
+    co_await commit_together(context_.steps);
+}
+
+Task<> StateKeeper::commit_together(std::int64_t step) {
+    if (!commit_) throw_invalid("the other members commit, but this one's trainer has not been restored");
+    return commit_(step);
+}
+
+}  // namespace tutti::train::detail
