@@ -71,7 +71,8 @@ tutti::Task<> train(tutti::ProcessSet world, int epochs, const char* folder) {
         const double rate = first_rate * static_cast<double>(steps - step) / static_cast<double>(steps);
         optimizer.param_groups().front().options().set_lr(rate);
         const Batch batch = batch_of(data.training, sampler.indices(step));
-        nn::functional::cross_entropy(net->forward(batch.images), batch.labels).backward();
+        const torch::Tensor loss = nn::functional::cross_entropy(net->forward(batch.images), batch.labels);
+        (loss * sampler.weight(step)).backward();  // the ranks' shares may differ in size
         co_await trainer.step();
 
         if ((step + 1) % sampler.batches_per_epoch() != 0) continue;

@@ -45,7 +45,8 @@ tutti::Task<> train(const Job& job) {
     }
     if (prints && trainer.batches() > 0) std::printf("resuming after step %" PRId64 "\n", trainer.batches());
 
-    // With this weight for each row, the ranks' gradients combine to that of the whole batch's mean loss.
+    // With this weight for each row, the ranks' gradients combine to that of a full batch's mean loss. The rows of an
+    // epoch's short last batch weigh as much as all others.
     const double row_weight = (strategy.op == tutti::Op::sum ? 1 : world.size()) / static_cast<double>(plan.batch);
     const std::int64_t last_step = std::min(plan.steps, flags.stop_after.value_or(plan.steps));
     Metrics metrics(world);

@@ -43,13 +43,13 @@ public:
         : DataParallel(
               set, module, {&optimizer}, [&optimizer](std::int64_t /*step*/) { optimizer.step(); }, strategy) {}
 
-    /// For several optimisers, or a schedule of learning rates. `update` calls the optimisers' `step()`.
+    /// For several optimisers, or a schedule of learning rates. `update` calls the optimisers' `step()`. An empty list
+    /// says that it keeps no state but what is given to `add_state`.
     DataParallel(const ProcessSet& set, const torch::nn::Module& module,
                  std::vector<torch::optim::Optimizer*> optimizers, const Update& update, const Strategy& strategy = {})
         : DataParallel(std::optional(std::move(optimizers)), set, module, update, strategy) {}
 
-    /// For an update whose state the program gives to `add_state`. Until it does, the trainer cannot know that it has
-    /// all that a run needs to resume: `save` throws once it has written the module, and so does an elastic `restore`.
+    /// For an update whose state the program gives to `add_state`. See `declare_state_complete`.
     DataParallel(const ProcessSet& set, const torch::nn::Module& module, const Update& update,
                  const Strategy& strategy = {})
         : DataParallel(std::nullopt, set, module, update, strategy) {}
@@ -65,6 +65,12 @@ public:
 
     DataParallel(const DataParallel&) = delete;
     DataParallel& operator=(const DataParallel&) = delete;
+
+    /// Says that `add_state` has been given all state that the trainer cannot reach by itself. Without this call, the
+    /// trainer takes its checkpoints for incomplete if it has no list of optimisers, if one of them is not LibTorch's,
+    /// or if a step changes a parameter that none of them has. `save` then throws once it has written the module, and
+    /// an elastic `restore` or `commit` throws at once.
+    void declare_state_complete() noexcept { adapter_.declare_state_complete(); }
 
     /// Gives all members the first's buffers, after forward passes that no `step` has followed, such as those that
     /// estimate a batch norm's statistics anew. All members call it, so where some may have joined, after `join`.

@@ -4,9 +4,12 @@
 #include <tutti/detail/torch_buffers.hpp>
 #include <tutti/detail/torch_gradients.hpp>
 #include <tutti/detail/torch_optimizer.hpp>
+#include <tutti/detail/torch_parameter_watch.hpp>
 
 #include <torch/nn/module.h>
 
+#include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -37,29 +40,49 @@ public:
     }
 
     void apply(const Trainer::Update& update, std::int64_t step) {
+        watch_unlisted();
         gradients_.while_shown([&] { update(step); });
+        note_unlisted_changes();
         for (const auto& state : states_) {
             if (state != nullptr) state->read_if_grown();
         }
     }
 
+    void declare_state_complete() noexcept { is_declared_complete_ = true; }
+
     void before_start() override {
         while (optimizers_ && states_.size() < optimizers_->size())
             states_.push_back(add_state_of(trainer_, states_.size(), *(*optimizers_)[states_.size()], trained_));
+        unlisted_ = of_unknown_optimizers_ = {};
+        const Owners owners = find_owners();
+        for (const NamedTensor& parameter : trained_) {
+            const auto owner = owners.find(parameter.tensor.unsafeGetTensorImpl());
+            const bool is_listed = owner != owners.end();
+            if (!optimizers_ || (is_listed && states_[owner->second] == nullptr)) of_unknown_optimizers_.add(parameter);
+            if (!is_listed && !states_.empty()) unlisted_.add(parameter);
+        }
     }
 
     void end_pass(bool is_last) override {
         check_parameters();
-        check_optimizers_waited();
+        end_optimizer_watch();
+        if (!early_update_.empty()) throw Error(Errc::invalid_argument, std::exchange(early_update_, {}));
         gradients_.end_pass(is_last);
     }
 
-    void discard_gradients() override { gradients_.discard(); }
+    void discard_gradients() override {
+        gradients_.discard();
+        note_unlisted_changes();
+        end_optimizer_watch();
+        early_update_.clear();
+    }
 
     Task<> broadcast_buffers(ProcessSet set, int root) override { return buffers_.broadcast(std::move(set), root); }
 
     void read_state() override {
         check_memory();
+        note_unlisted_changes();
+        end_optimizer_watch();
         buffers_.read();
         for (const auto& state : states_) {
             if (state != nullptr) state->read();
@@ -73,23 +96,33 @@ public:
     }
 
     std::string missing_state() const override {
+        const auto subject = [](std::size_t number) { return "the state of optimiser " + std::to_string(number); };
+        for (std::size_t number = 0; number < states_.size(); ++number) {
+            if (states_[number] != nullptr && !states_[number]->is_whole())
+                return subject(number) + ", which got a group or a momentum after start(); give it those before";
+        }
+        if (is_declared_complete_) return {};
+        const std::string declare = "give any other state to add_state and call declare_state_complete()";
         if (!optimizers_) {
-            return "the state of the optimisers that the update uses; name them, as in DataParallel(set, module, "
-                   "{&optimizer}, update), or pass {} if there are none";
+            return "the state of the optimisers that the update uses; list them, as in DataParallel(set, module, "
+                   "{&optimizer}, update), or " +
+                   declare;
         }
         for (std::size_t number = 0; number < states_.size(); ++number) {
-            const std::string subject = "the state of optimiser " + std::to_string(number);
-            if (states_[number] == nullptr) {
-                return subject + ", which is not one of LibTorch's; give its tensors to add_state, or if it has none " +
-                       "use DataParallel(set, module, {}, update)";
-            }
-            if (!states_[number]->is_whole())
-                return subject + ", which got a group or a momentum after start(); give it those before";
+            if (states_[number] == nullptr) return subject(number) + ", which is not one of LibTorch's; " + declare;
         }
-        return {};
+        const Owners owners = find_owners();
+        const auto unowned =
+            std::ranges::find_if(changed_unlisted_, [&](const auto& item) { return !owners.contains(item.second); });
+        if (unowned == changed_unlisted_.end()) return {};
+        return "the state of whatever updates \"" + unowned->first +
+               "\", which no listed optimiser has; list every optimiser, or " + declare;
     }
 
 private:
+    /// The number of each parameter's optimiser.
+    using Owners = std::map<const void*, std::size_t>;
+
     struct Kept {
         std::string name;
         torch::Tensor parameter;
@@ -131,26 +164,62 @@ private:
         }
     }
 
-    std::int64_t progress() const {
-        std::int64_t sum = 0;
-        for (const auto& state : states_) sum += state != nullptr ? state->progress() : 0;
-        return sum;
+    Owners find_owners() const {
+        Owners owners;
+        for (std::size_t number = 0; number < states_.size(); ++number) {
+            for (const auto& group : (*optimizers_)[number]->param_groups()) {
+                for (const torch::Tensor& parameter : group.params()) owners[parameter.unsafeGetTensorImpl()] = number;
+            }
+        }
+        return owners;
     }
 
-    void check_optimizers_waited() {
-        const std::optional<std::int64_t> before = std::exchange(progress_at_backward_, std::nullopt);
-        if (!before || *before == progress()) return;
-        throw Error(Errc::invalid_argument,
-                    "the loop has called the optimiser's step(), and the trainer's step() would call it again; remove "
-                    "the loop's call");
+    /// A parameter that changes in a step, although no listed optimiser has it, has an optimiser that is not listed.
+    void watch_unlisted() {
+        if (!is_declared_complete_) unlisted_.begin();
+    }
+
+    void note_unlisted_changes() {
+        for (const NamedTensor& parameter : unlisted_.end())
+            changed_unlisted_[parameter.name] = parameter.tensor.unsafeGetTensorImpl();
+    }
+
+    /// An optimiser's step before a backward pass was for an earlier gradient, so only the time after the last counts.
+    void begin_backward() {
+        end_optimizer_watch();
+        early_update_.clear();
+        for (const auto& state : states_) {
+            if (state != nullptr) state->begin_watch();
+        }
+        of_unknown_optimizers_.begin();
+        watch_unlisted();
+    }
+
+    void end_optimizer_watch() {
+        if (const std::vector<NamedTensor> changed = of_unknown_optimizers_.end(); !changed.empty()) {
+            early_update_ =
+                "the loop has changed \"" + changed.front().name +
+                "\" between backward() and the trainer's step(). If it has called the optimiser's step(), remove that "
+                "call, since the trainer would call it again; make any other change in the update";
+        }
+        for (const auto& state : states_) {
+            if (state == nullptr || !state->end_watch()) continue;
+            early_update_ =
+                "the loop has called the optimiser's step(), and the trainer's step() would call it again; remove the "
+                "loop's call";
+        }
     }
 
     TrainerAccess trainer_;
     std::optional<Optimizers> optimizers_;
     std::vector<Kept> kept_;
     std::vector<NamedTensor> trained_;
-    std::optional<std::int64_t> progress_at_backward_;
-    TorchGradients gradients_{trainer_, [this] { progress_at_backward_ = progress(); }};
+    ParameterWatch unlisted_;
+    std::map<std::string, const void*> changed_unlisted_;
+    bool is_declared_complete_ = false;
+    ParameterWatch of_unknown_optimizers_;  // whose steps cannot be told from other changes
+    std::string early_update_;  // the error for the trainer's next step, if the loop has updated the parameters already
+    TorchGradients gradients_{trainer_, [this] { begin_backward(); }};
     TorchBuffers buffers_;
     std::vector<std::unique_ptr<OptimizerState>> states_;  // null for an optimiser of an unknown kind
 };

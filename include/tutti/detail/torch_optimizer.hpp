@@ -11,7 +11,9 @@
 #include <torch/optim/sgd.h>
 
 #include <cstdint>
+#include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -63,8 +65,9 @@ public:
     /// Reads if the optimiser has made more state, so that none is in memory twice.
     virtual void read_if_grown() = 0;
 
-    /// Grows with each `step()` of an optimiser that counts them, and whenever one makes state.
-    virtual std::int64_t progress() const = 0;
+    /// Between these two calls the optimiser is watched. The second returns whether its `step()` was called.
+    virtual void begin_watch() = 0;
+    virtual bool end_watch() = 0;
 
     /// Whether the last `read` has found a buffer for every tensor.
     virtual bool is_whole() const noexcept = 0;
@@ -96,6 +99,12 @@ public:
         add_buffers(trainer, name, parameters);
     }
 
+    StateOfOptimizer(const StateOfOptimizer&) = delete;
+
+    ~StateOfOptimizer() override {  // NOLINT(bugprone-exception-escape): it throws only without memory
+        if (has_markers_) end_watch();
+    }
+
     void read() override {
         const torch::NoGradGuard no_gradient;
         is_whole_ = true;
@@ -105,7 +114,7 @@ public:
             State* const state = find_state(parameter);
             steps_[index] = state != nullptr ? 0 : no_state;
             if (state == nullptr) return;
-            if constexpr (counts_steps) steps_[index] = state->step();
+            if constexpr (!is_sgd) steps_[index] = state->step();
             for_each_field(index, *state, options, [&](torch::Tensor& theirs, const torch::Tensor& ours) {
                 if (!theirs.defined() || theirs.is_same(ours)) return;
                 is_whole_ = is_whole_ && ours.defined();
@@ -124,7 +133,7 @@ public:
             }
             if (find_state(parameter) == nullptr) optimizer_.state()[key_of(parameter)] = std::make_unique<State>();
             State& state = *find_state(parameter);
-            if constexpr (counts_steps) state.step(steps_[index]);
+            if constexpr (!is_sgd) state.step(steps_[index]);
             for_each_field(index, state, options, [](torch::Tensor& theirs, const torch::Tensor& ours) {
                 if (ours.defined()) theirs = ours;
             });
@@ -135,12 +144,32 @@ public:
         if (optimizer_.state().size() != state_count_) read();
     }
 
-    std::int64_t progress() const override {
-        std::int64_t sum = std::ssize(optimizer_.state());
-        if constexpr (counts_steps) {
-            for (const auto& [key, state] : optimizer_.state()) sum += static_cast<const State&>(*state).step();
+    void begin_watch() override {
+        if constexpr (is_sgd) {
+            for (torch::optim::OptimizerParamGroup& group : optimizer_.param_groups()) {
+                auto& options = static_cast<Options&>(group.options());
+                if (options.momentum() != 0) continue;
+                options.momentum(marker_momentum);
+                has_markers_ = true;
+            }
         }
-        return sum;
+        progress_before_ = progress();
+    }
+
+    bool end_watch() override {
+        const std::optional<std::int64_t> before = std::exchange(progress_before_, std::nullopt);
+        const bool has_stepped = before && *before != progress();
+        if constexpr (is_sgd) {
+            has_markers_ = false;
+            for (torch::optim::OptimizerParamGroup& group : optimizer_.param_groups()) {
+                auto& options = static_cast<Options&>(group.options());
+                if (options.momentum() != marker_momentum) continue;
+                options.momentum(0);
+                if (!has_stepped) continue;
+                for (const torch::Tensor& parameter : group.params()) optimizer_.state().erase(key_of(parameter));
+            }
+        }
+        return has_stepped;
     }
 
     bool is_whole() const noexcept override { return is_whole_; }
@@ -149,7 +178,25 @@ private:
     using Key = typename std::remove_cvref_t<decltype(std::declval<torch::optim::Optimizer&>().state())>::key_type;
 
     static constexpr std::int64_t no_state = -1;
-    static constexpr bool counts_steps = requires(State state) { state.step(); };
+    static constexpr bool is_sgd = std::is_same_v<Options, torch::optim::SGDOptions>;  // which alone counts no steps
+
+    /// Without momentum, a step of SGD leaves no trace but in the weights, and does not move their version counters. So
+    /// it gets this momentum while it is watched: a step then has the same result, but makes state.
+    static constexpr double marker_momentum = std::numeric_limits<double>::min();
+
+    /// Grows with each `step()` of an optimiser that has state.
+    std::int64_t progress() const {
+        std::int64_t sum = std::ssize(optimizer_.state());
+        for (const auto& [key, any_state] : optimizer_.state()) {
+            const auto& state = static_cast<const State&>(*any_state);
+            if constexpr (is_sgd) {
+                if (state.momentum_buffer().defined()) sum += state.momentum_buffer()._version();
+            } else {
+                sum += state.step();
+            }
+        }
+        return sum;
+    }
 
     /// Before release 2.1 of LibTorch, a key is the address as text.
     template <class K = Key>
@@ -219,6 +266,8 @@ private:
     std::vector<double> rates_;  // by group
     std::size_t state_count_ = 0;
     bool is_whole_ = true;
+    std::optional<std::int64_t> progress_before_;  // while it is watched
+    bool has_markers_ = false;
 };
 
 /// Adds the optimiser's state to the trainer. Gives null for an optimiser that is not one of LibTorch's.

@@ -26,7 +26,7 @@ struct SamplerOptions {
 /// short. Batch numbers count from 0 and run on through the epochs, so a resumed run needs only its step. A negative
 /// one throws `Errc::invalid_argument`.
 ///
-/// **Agreement.** The constructor starts to compare the members' options. The first call of `indices` or `global_size`
+/// **Agreement.** The constructor starts to compare the members' options. The first question about a batch
 /// blocks until all members have made their samplers, and so does the destructor of one that was never asked. If the
 /// options differ, every such call throws `Errc::mismatch`, which does not fail the set. Later calls do not
 /// communicate, and work in a forked child or without a `Runtime` too.
@@ -45,6 +45,10 @@ public:
 
     /// How many samples the batch has on all members together.
     std::size_t global_size(std::int64_t batch_number) const;
+
+    /// What to multiply this member's mean loss by, so that the average over the members is the mean over the whole
+    /// batch. It is 1 if the members' shares are equal, and 0 if this member's is empty.
+    double weight(std::int64_t batch_number) const;
 
 private:
     struct State;

@@ -101,6 +101,11 @@ std::vector<std::size_t> Sampler::indices(std::int64_t batch_number) const {
     return chosen;
 }
 
+double Sampler::weight(std::int64_t batch_number) const {
+    const std::size_t size = global_size(batch_number);
+    return static_cast<double>(state_->set.share_of(size).count) * state_->set.size() / static_cast<double>(size);
+}
+
 std::size_t Sampler::global_size(std::int64_t batch_number) const {
     state_->agreement.expect();
     return std::min(state_->options.batch, state_->options.samples - state_->start_of(batch_number));

@@ -85,7 +85,7 @@ TEST_CASE_FIXTURE(Job, "two ranks match one") {
     }
 }
 
-TEST_CASE_FIXTURE(Job, "a rank that runs out of data follows, and all end with the same buffers") {
+TEST_CASE_FIXTURE(Job, "a rank that runs out of data shadows the others, and all end with the same buffers") {
     torch::manual_seed(rank);
     nn::Sequential net(nn::Linear(3, 3), nn::BatchNorm1d(3));
     torch::optim::SGD optimizer(net->parameters(), 0.1);

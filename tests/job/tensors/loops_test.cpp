@@ -1,4 +1,6 @@
 // Each loop runs twice: under `DataParallel` on two ranks, and in plain LibTorch on whole batches.
+#include <tutti/train/sampler.hpp>
+
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
@@ -38,7 +40,7 @@ constexpr int iterations = 6;
 /// The last rank runs out of data after `last_ranks_iterations`, for which `body` must allow.
 void check_loop(Job& job, const std::function<void(const Iteration&)>& body, const train::Strategy& strategy = {},
                 int last_ranks_iterations = iterations) {
-    for (const OptimizerMaker& make_optimizer : {sgd_with_momentum(), adamw()}) {
+    for (const OptimizerMaker& make_optimizer : {plain_sgd(), sgd_with_momentum(), adamw()}) {
         TwoHeads alone(0);
         const auto plain = make_optimizer(alone);
         TwoHeads net(job.rank);
@@ -110,6 +112,34 @@ TEST_CASE_FIXTURE(Job, "a gradient that the program replaces, zeroes or drops is
     });
 }
 
+TEST_CASE_FIXTURE(Job, "a loop may clamp its weights between backward and the step") {
+    check_loop(*this, [](const Iteration& iteration) {
+        iteration.backward(iteration.number);
+        const torch::NoGradGuard no_gradient;
+        iteration.net.trunk->weight.clamp_(-0.2, 0.2);
+        iteration.net.trunk->bias.data().clamp_(-0.2, 0.2);
+    });
+}
+
+TEST_CASE_FIXTURE(Job, "a sampler's weight makes unequal and empty shares count as the whole batch does") {
+    const train::SamplerOptions options{.samples = 7, .batch = 3};  // shares of 2 and 1, and last of 1 and 0
+    const train::Sampler shared(world, options);
+    const train::Sampler whole(world.subset({rank}), options);
+    torch::manual_seed(1);
+    const torch::Tensor data = torch::randn({7, 3}, torch::kFloat64);
+    check_loop(*this, [&](const Iteration& iteration) {
+        const train::Sampler& sampler = iteration.rank ? shared : whole;
+        const std::vector<std::size_t> samples = sampler.indices(iteration.number);
+        const torch::Tensor rows =
+            data.index_select(0, torch::tensor(std::vector<std::int64_t>(samples.begin(), samples.end())));
+        const torch::Tensor outputs = iteration.net.heads[0](iteration.net.trunk(rows).tanh());
+        const torch::Tensor scores = iteration.net.trunk(rows);
+        const torch::Tensor loss =
+            torch::mse_loss(outputs, rows.sum(1, true)) + torch::nn::functional::cross_entropy(scores, rows.argmax(1));
+        (loss * sampler.weight(iteration.number)).backward();
+    });
+}
+
 TEST_CASE_FIXTURE(Job, "several backward passes before a step add up") {
     check_loop(*this, [](const Iteration& iteration) {
         iteration.backward(iteration.number, 0);
@@ -147,7 +177,7 @@ TEST_CASE_FIXTURE(Job, "the last pass of an accumulation shows the whole gradien
     check_loop(*this, body, {.accumulation = 3});
 }
 
-TEST_CASE_FIXTURE(Job, "a rank that has joined follows the others' clipping and learning rate") {
+TEST_CASE_FIXTURE(Job, "a rank that has joined gets the others' clipping and learning rate") {
     const auto body = [](const Iteration& iteration) {
         iteration.backward([&](int half) {
             return half == 1 && iteration.number >= 2 ? torch::Tensor() : iteration.net.loss(iteration.number, half);

@@ -55,8 +55,17 @@ struct OwnOptimizer : optim::Optimizer {
     explicit OwnOptimizer(const std::vector<torch::Tensor>& parameters)
         : Optimizer(parameters, std::make_unique<optim::SGDOptions>(1)) {}
 
-    torch::Tensor step(LossClosure /*closure*/) override { return {}; }
+    torch::Tensor step(LossClosure /*closure*/) override {
+        for (const torch::Tensor& parameter : param_groups().front().params()) {
+            if (parameter.grad().defined()) parameter.data().sub_(parameter.grad(), 0.05);
+        }
+        return {};
+    }
 };
+
+OptimizerMaker own_optimizer() {
+    return [](const torch::nn::Module& net) { return std::make_unique<OwnOptimizer>(net.parameters()); };
+}
 
 }  // namespace
 
@@ -128,15 +137,49 @@ TEST_CASE_FIXTURE(Saving, "a run that trains more layers than the saved one keep
     }
 }
 
-TEST_CASE_FIXTURE(Job, "a loop that calls the optimiser before the trainer does is refused") {
-    for (const OptimizerMaker& maker : {sgd_with_momentum(), adamw()}) {
-        Learner learner(*this, maker, {});
-        backward_for(learner.net, 0, rank);
-        learner.optimizer->step();
-        world.barrier().get();  // the first to throw fails the trainer's sets
-        check_error(error_of([&] { runtime.run(learner.trainer.step()); }), Errc::invalid_argument,
-                    {"would call it again"});
+TEST_CASE_FIXTURE(Job, "a loop that calls the optimiser before the trainer does is refused, in any step") {
+    for (const OptimizerMaker& maker : {plain_sgd(), sgd_with_momentum(), adamw(), own_optimizer()}) {
+        for (const int earlier_steps : {0, 2}) {
+            Learner learner(*this, maker, {});
+            learner.run_until(earlier_steps);
+            backward_for(learner.net, 0, rank);
+            learner.optimizer->step();
+            learner.optimizer->zero_grad();
+            world.barrier().get();  // the first to throw fails the trainer's sets
+            check_error(error_of([&] { runtime.run(learner.trainer.step()); }), Errc::invalid_argument,
+                        {"would call it again"});
+        }
     }
+}
+
+TEST_CASE_FIXTURE(Saving, "a loop that calls the optimiser in place of the trainer trains as one process does") {
+    for (const OptimizerMaker& maker : {plain_sgd(), sgd_with_momentum(), adamw()}) {
+        Learner learner(*this, maker, {});
+        TwoHeads alone(0);
+        const auto plain = maker(alone);
+        for (int step = 0; step < 3; ++step) {
+            drop_gradients(learner.net);
+            backward_for(learner.net, step, rank);
+            learner.optimizer->step();
+            drop_gradients(alone);
+            for (const int half : {0, 1}) backward_for(alone, step, half, 0.5);
+            plain->step();
+        }
+        CHECK(distance(learner.net, alone) < 1e-12);
+        runtime.run(learner.trainer.save(folder, {.overwrite = true}));
+        CHECK(learner.optimizer->state().size() == plain->state().size());
+    }
+}
+
+TEST_CASE_FIXTURE(Job, "a trainer that ends in the middle of a step leaves the optimiser's options as they were") {
+    TwoHeads net(0);
+    const auto optimizer = plain_sgd()(net);
+    {
+        train::DataParallel trainer(world, net, *optimizer);
+        runtime.run(trainer.start());
+        backward_for(net, 0, rank);
+    }
+    CHECK(static_cast<optim::SGDOptions&>(optimizer->param_groups().front().options()).momentum() == 0);
 }
 
 TEST_CASE_FIXTURE(Saving, "an update that calls several optimisers has them all saved") {
@@ -177,10 +220,38 @@ TEST_CASE_FIXTURE(Saving, "state that the trainer cannot reach is an error, once
                 {"not one of LibTorch's"});
 
     CHECK_NOTHROW(save_after_a_step({world, net, {}, no_update}));
-    const torch::Tensor momentum = torch::zeros({3});
-    train::DataParallel with_state(world, net, own);
-    with_state.add_state("momentum", momentum);
-    CHECK_NOTHROW(save_after_a_step(std::move(with_state)));
+
+    const torch::Tensor best_loss = torch::zeros({1});
+    const auto save_with_state = [&](bool is_declared) {
+        train::DataParallel trainer(world, net, own);
+        trainer.add_state("best loss", best_loss);
+        if (is_declared) trainer.declare_state_complete();
+        save_after_a_step(std::move(trainer));
+    };
+    check_error(error_of([&] { save_with_state(false); }), Errc::invalid_argument, {"declare_state_complete"});
+    CHECK_NOTHROW(save_with_state(true));
+}
+
+TEST_CASE_FIXTURE(Saving, "an optimiser that is missing from the list is an error, whoever calls it") {
+    for (const OptimizerMaker& maker : {sgd_with_momentum(), adamw()}) {
+        for (const bool is_called_by_loop : {false, true}) {
+            TwoHeads net(0);
+            const auto listed = adamw()(*net.trunk);
+            const auto forgotten = maker(*net.heads[0]);
+            train::DataParallel trainer(world, net, {listed.get()}, [&](std::int64_t /*step*/) {
+                listed->step();
+                if (!is_called_by_loop) forgotten->step();
+            });
+            runtime.run(trainer.start());
+            backward_for(net, 0, rank);
+            if (is_called_by_loop) forgotten->step();
+            runtime.run(trainer.step());
+            const auto save = [&] { runtime.run(trainer.save(folder, {.overwrite = true})); };
+            check_error(error_of(save), Errc::invalid_argument, {"whatever updates \"left.", "no listed optimiser"});
+            trainer.declare_state_complete();
+            CHECK_NOTHROW(save());
+        }
+    }
 }
 
 TEST_CASE_FIXTURE(Job, "a replacement gets the optimiser's state" * doctest::test_suite("replaced")) {

@@ -35,6 +35,11 @@ OptimizerMaker maker_of(const Options& options) {
     return [options](const torch::nn::Module& net) { return std::make_unique<Optimizer>(net.parameters(), options); };
 }
 
+/// Without momentum, the dampening must have no effect.
+inline OptimizerMaker plain_sgd() {
+    return maker_of<torch::optim::SGD>(torch::optim::SGDOptions(0.05).dampening(0.5).weight_decay(0.1));
+}
+
 /// With dampening, a momentum of zeros is not the same as none.
 inline OptimizerMaker sgd_with_momentum() {
     return maker_of<torch::optim::SGD>(torch::optim::SGDOptions(0.05).momentum(0.9).dampening(0.1).weight_decay(0.1));

@@ -67,6 +67,20 @@ TEST_CASE("the members' indices together are the batch that one rank alone would
     }
 }
 
+TEST_CASE("the average of the members' weighted means is the mean of the whole batch, also where shares are empty") {
+    const Job job;
+    const Sampler sampler(job.world, {.samples = 15, .batch = 7, .shuffle = false});
+    for (const auto& [batch, mean] : {std::pair{0, 3}, {1, 10}, {2, 14}}) {
+        const Indices own = sampler.indices(batch);
+        double weighted = 0;
+        for (const std::size_t sample : own) weighted += static_cast<double>(sample) / static_cast<double>(own.size());
+        weighted *= sampler.weight(batch);
+        CHECK(job.world.allreduce_value(weighted, {.op = Op::average}).get() == doctest::Approx(mean));
+    }
+    const std::size_t even = 3UL * job.size;
+    CHECK(Sampler(job.world, {.samples = even, .batch = even}).weight(0) == 1);
+}
+
 TEST_CASE("an epoch has each sample once, and only a shuffled one is out of order") {
     const Job job;
     for (const std::size_t samples : {1, 2, 255, 256, 257, 1025}) {

@@ -1,5 +1,7 @@
 #include <tutti/train/elastic.hpp>
 
+#include <sys/wait.h>
+
 #include "job/train/trainer/model.hpp"
 #include "support/logged.hpp"
 
@@ -144,6 +146,31 @@ TEST_CASE("a trainer keeps its set's reproducible mode") {
     trainer.ready(parameter);
     job.runtime.run(trainer.step());
     CHECK((gradient == expected));
+}
+
+TEST_CASE("a forked child reads a trainer's gradient, and its writes stay its own") {
+    Job job;
+    std::vector<float> weights(1 << 18);
+    train::Trainer trainer(job.world, {.op = Op::sum}, [](std::int64_t) {});
+    const train::Parameter parameter = trainer.add("weights", weights);
+    job.runtime.run(trainer.start());
+    const std::span<float> gradient = parameter.gradient<float>();
+    const auto is_combined = [&] { return std::ranges::count(gradient, job.triangle()) == std::ssize(gradient); };
+    for (int step = 0; step < 2; ++step) {
+        std::ranges::fill(gradient, job.rank + 1);
+        trainer.ready(parameter);
+        job.runtime.run(trainer.step());
+        const pid_t child = ::fork();
+        if (child == 0) {
+            const bool has_read = is_combined();
+            std::ranges::fill(gradient, -1);
+            ::_exit(has_read ? 0 : 1);
+        }
+        int status = -1;
+        ::waitpid(child, &status, 0);
+        CHECK(status == 0);
+        CHECK(is_combined());
+    }
 }
 
 TEST_CASE("members that have joined end with what the others' loop has changed") {
