@@ -51,10 +51,15 @@ inline std::vector<Shown> slices_in(const std::string& text) {
     return slices;
 }
 
-inline std::vector<Shown> named(std::vector<Shown> slices, const std::string& name) {
-    std::erase_if(slices, [&](const Shown& slice) { return slice.name != name; });
-    std::ranges::stable_sort(slices, {}, &Shown::pid);
-    return slices;
+/// The slices with that name, ordered by process and then as they came.
+inline std::vector<Shown> named(const std::vector<Shown>& slices, const std::string& name) {
+    std::multimap<int, const Shown*> by_process;
+    for (const Shown& slice : slices) {
+        if (slice.name == name) by_process.emplace(slice.pid, &slice);
+    }
+    std::vector<Shown> chosen;
+    for (const auto& [process, slice] : by_process) chosen.push_back(*slice);
+    return chosen;
 }
 
 struct ScratchTrace {
