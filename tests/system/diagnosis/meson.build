@@ -19,7 +19,7 @@ foreach topic : topics
     diagnosis_test,
     args: f'--source-file=*/@topic@_test.cpp',
     depends: [traced_rank, tutti_program],
-    suite: ['diagnosis', 'threads'],
+    suite: ['diagnosis', 'long', 'threads'],
     timeout: 180,
   )
 endforeach

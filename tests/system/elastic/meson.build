@@ -14,7 +14,7 @@ test(
   args: '--test-suite-exclude=gpu',
   env: elastic_paths,
   depends: tutti_program,
-  suite: 'train',
+  suite: ['train', 'long'],
   timeout: 300,
 )
 
@@ -25,7 +25,7 @@ if has_cuda
     args: '--test-suite=gpu',
     env: elastic_paths + {'LD_LIBRARY_PATH': gpu_double_folder, 'CUDA_VISIBLE_DEVICES': '0,1,2,3'},
     depends: [tutti_program, gpu_double],
-    suite: ['train', 'gpu'],
+    suite: ['train', 'gpu', 'long'],
     timeout: 300,
   )
 endif

@@ -14,7 +14,7 @@ foreach script : ['buffers', 'endings', 'forks', 'losses', 'surroundings']
     find_program(script + '.sh'),
     args: [fault_rank, tutti_program],
     protocol: 'tap',
-    suite: script in ['endings', 'surroundings'] ? ['faults', 'long'] : 'faults',
+    suite: script in ['endings', 'forks', 'surroundings'] ? ['faults', 'long'] : 'faults',
     timeout: 600,
   )
 endforeach

@@ -7,7 +7,7 @@ foreach script : ['by_hand', 'launchers', 'limits', 'networks', 'secrets', 'traf
     args: [joining_rank, tutti_program],
     env: {'HAS_PMIX': pmix.found().to_string()},
     protocol: 'tap',
-    suite: script == 'limits' ? ['joining', 'long'] : 'joining',
+    suite: script in ['launchers', 'limits', 'networks'] ? ['joining', 'long'] : 'joining',
     timeout: 300,
   )
 endforeach

@@ -32,7 +32,7 @@ foreach topic : topics
     launcher_test,
     args: f'--source-file=*/@topic@_test.cpp',
     depends: [troubled_rank, tutti_program],
-    suite: topic in ['bench', 'disturbance', 'tuning'] ? ['launcher', 'long'] : 'launcher',
+    suite: ['launcher', 'long'],
     timeout: 180,
   )
 endforeach

@@ -17,7 +17,7 @@ checkpoint_test = executable(
   dependencies: [job_test, sodium],
   kwargs: test_program,
 )
-jobs += {'program': checkpoint_test, 'topics': topics, 'suites': ['checkpoint', 'train']}
+jobs += {'program': checkpoint_test, 'topics': topics, 'suites': ['checkpoint', 'train', 'long']}
 
 test(
   'killed',

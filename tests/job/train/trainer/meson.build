@@ -1,6 +1,6 @@
 topics = {
   'classifier': ['pair', 'alone', 'three'],
-  'gradients': ['pair', 'alone', 'uneven hosts', 'five on three hosts'],
+  'gradients': ['uneven hosts', 'alone', 'pair', 'five on three hosts'],
   'local_sgd': ['pair', 'alone', 'uneven hosts'],
   'misuse': ['pair', 'alone', 'three'],
   'resume': ['pair', 'alone', 'three'],
@@ -11,4 +11,4 @@ foreach topic : topics.keys()
   sources += topic + '_test.cpp'
 endforeach
 trainer_test = executable('trainer_test', sources, dependencies: job_test, kwargs: test_program)
-jobs += {'program': trainer_test, 'topics': topics, 'suites': ['trainer', 'train']}
+jobs += {'program': trainer_test, 'topics': topics, 'suites': ['trainer', 'train', 'long']}
