@@ -59,8 +59,9 @@ void unlock_after_fork() {
     if (!is_in_sink) sink_mutex.unlock();
 }
 
-// A forked child must not find it locked. The earliest handler locks last, after those that wait for threads which log.
-[[maybe_unused]] const int fork_guard = ::pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
+// A forked child must not find the mutex locked. The earliest handler locks last and unlocks first, so others may log.
+// The priority makes it the earliest whatever the order of linking.
+[[gnu::constructor(101)]] void guard_forks() { ::pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork); }
 
 bool is_stderr_on_network() noexcept {
     int family = AF_UNSPEC;
