@@ -9,6 +9,16 @@ using namespace tutti::test;
 
 namespace {
 
+/// The victim dies as soon as it has the word, so its death may be heard before the send has finished.
+void release_victim(const ProcessSet& set) {
+    const std::array word{0};
+    try {
+        set.send(word, set.size() - 1).get();
+    } catch (const Error& error) {
+        check_error(error, Errc::peer_lost);
+    }
+}
+
 void reduce_on_two_sets(bool dies) {
     const GpuJob job;
     const ProcessSet busy = job.world.duplicate({.lanes = 2});
@@ -18,15 +28,15 @@ void reduce_on_two_sets(bool dies) {
     const Array<int> first(job, 100, 1);
     const Array<int> second(job, 100, 1);
     const Array<int> third(job, 100, 1);
-    const ProcessSet farewell = job.world.duplicate();
+    const ProcessSet signals = job.world.duplicate();
     int word = 0;
     if (dies) {
-        for (int rank = 0; rank + 1 < job.size; ++rank) farewell.receive(std::span(&word, 1), rank).get();
+        for (int rank = 0; rank + 1 < job.size; ++rank) signals.receive(std::span(&word, 1), rank).get();
         std::raise(SIGKILL);
     }
     std::array calls{busy.allreduce(first.all()), job.world.allreduce(second.all()), busy.allreduce(third.all())};
     cuda::hand_over(calls.back(), job.stream).get();
-    farewell.send(std::span(&word, 1), job.size - 1).get();
+    release_victim(signals);
     for (Future<>& call : calls) {
         const Error error = error_of(std::move(call));
         check_error(error, Errc::peer_lost);
@@ -47,18 +57,18 @@ void reduce_on_two_sets(bool dies) {
 void receive_from_victim(bool dies) {
     const GpuJob job;
     const Array<int> data(job, 100, 1);
-    const ProcessSet farewell = job.world.duplicate();
+    const ProcessSet signals = job.world.duplicate();
     int word = 0;
     if (dies) {
         the_double()->hold(job.stream);
         const Future<> sent = job.world.send(data.all(), 0);
-        farewell.receive(std::span(&word, 1), 0).get();
+        signals.receive(std::span(&word, 1), 0).get();
         std::raise(SIGKILL);
     }
     if (job.rank != 0) return;
     Future<> received = job.world.receive(data.all(), job.size - 1);
     cuda::hand_over(received, job.stream).get();
-    farewell.send(std::span(&word, 1), job.size - 1).get();
+    release_victim(signals);
     check_error(error_of(std::move(received)), Errc::peer_lost);
 }
 
