@@ -91,6 +91,7 @@ struct Join {
 /// Another round of start-up, if the ranks need one. It is answered like `Join`.
 struct Offer {
     std::string offer{};
+    bool is_last = false;  ///< With the answer this rank has started, and owes heartbeats.
 };
 
 /// A replacement is through with its start-up. The answer is `Reconfigured`, once a set admits it.

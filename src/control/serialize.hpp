@@ -19,7 +19,8 @@
 
 namespace tutti::detail {
 
-/// A struct of this namespace is its fields, in the order of their declarations.
+/// A struct is its fields, in the order of their declarations. This applies to every aggregate that is encoded where
+/// this header is included, so encode a type only in files that include it, or only in files that do not.
 template <class Struct>
     requires std::is_aggregate_v<Struct>
 void tutti_serialize(auto& archive, Struct& value) {

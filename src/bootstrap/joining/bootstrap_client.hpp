@@ -24,7 +24,7 @@ public:
     ///
     /// The coordinator sends its messages to all ranks in one order. A loss that it reports before this round's answer
     /// therefore fails every rank's start-up, and a loss that it reports later fails no rank's.
-    void await_all_ready() { exchange(Offer{}); }
+    void await_all_ready() { exchange(Offer{.is_last = true}); }
 
     /// For a replacement that is through with its offers.
     Reconfigured await_admission();

@@ -52,13 +52,13 @@ void Generation::join(ClientId client, Join join, CoordinatorTime now) {
     member.liveness = std::clamp(join.liveness, 0ms, longest);
     member.startup_timeout = std::clamp(join.startup_timeout, 0ms, longest);
     shortest_limit_ = std::min<CoordinatorTime>({shortest_limit_, member.liveness, member.startup_timeout});
-    take_offer(join.rank, std::move(join.offer), now);
+    take_offer(join.rank, {std::move(join.offer)}, now);
 }
 
 void Generation::receive(int rank, Message message, CoordinatorTime now) {
     if (Member& member = members_[rank]; !member.offer) {
         member.last_heard = now;
-        member.is_beating = true;
+        member.owes_heartbeats = true;
     }
     if (!is_allowed(rank, message) || !handle(rank, message, now)) drop(rank, "broke the coordinator's protocol", now);
     if (!std::holds_alternative<Heartbeat>(message) || membership_.is_gone(rank)) settle(now);
@@ -125,7 +125,7 @@ void Generation::tick(CoordinatorTime now) {
         }
         // Before its first heartbeat a rank may still be connecting to the others.
         const milliseconds limit =
-            member.is_beating ? member.liveness : std::max(member.liveness, member.startup_timeout);
+            member.owes_heartbeats ? member.liveness : std::max(member.liveness, member.startup_timeout);
         if (silence >= limit) evict({rank, fmt::format("gave no sign of life for {}", duration_text(limit))}, now);
     }
     if (const auto overdue = spare_pool_.find_overdue(now))
@@ -140,7 +140,7 @@ CoordinatorTime Generation::tick_interval() const {
 }
 
 bool Generation::handle(int rank, Message& message, CoordinatorTime now) {
-    if (auto* offer = std::get_if<Offer>(&message)) return take_offer(rank, std::move(offer->offer), now);
+    if (auto* offer = std::get_if<Offer>(&message)) return take_offer(rank, std::move(*offer), now);
     if (const auto* waiting = std::get_if<Waiting>(&message)) {
         inquiries_.ask(rank, *waiting, now);
     } else if (auto* answer = std::get_if<Answer>(&message)) {
@@ -171,11 +171,11 @@ bool Generation::handle(int rank, Message& message, CoordinatorTime now) {
     return true;
 }
 
-bool Generation::take_offer(int rank, std::string offer, CoordinatorTime now) {
+bool Generation::take_offer(int rank, Offer offer, CoordinatorTime now) {
     if (spare_pool_.is_replacement(rank)) {
         members_[rank].last_heard = now;
-        members_[rank].is_beating = false;
-        return spare_pool_.exchange_offer(rank, std::move(offer));
+        members_[rank].owes_heartbeats = false;
+        return spare_pool_.exchange_offer(rank, std::move(offer.offer));
     }
     if (members_[rank].offer) return false;
     collect(rank, std::move(offer), now);
@@ -202,8 +202,8 @@ void Generation::take_leave(int rank, Leave& leave, CoordinatorTime now) {
     effects_.deliveries.push_back({{client}, departures_.exchange_arrivals(rank, leave)});
 }
 
-void Generation::collect(int rank, std::string offer, CoordinatorTime now) {
-    members_[rank].offer = std::move(offer);
+void Generation::collect(int rank, Offer offer, CoordinatorTime now) {
+    members_[rank].offer = std::move(offer.offer);
     members_[rank].last_heard = now;
     if (++offers_ < size_) return;
 
@@ -211,7 +211,7 @@ void Generation::collect(int rank, std::string offer, CoordinatorTime now) {
     for (Member& member : std::span(members_).first(size_)) {
         answer.offers.push_back(std::exchange(member.offer, std::nullopt).value_or(""));
         member.last_heard = now;
-        member.is_beating = false;
+        member.owes_heartbeats = offer.is_last;
     }
     offers_ = 0;
     has_started_ = true;

@@ -50,12 +50,12 @@ private:
         std::chrono::milliseconds startup_timeout{};
         std::optional<std::string> offer{};  ///< Set while it waits for `Offers`.
         CoordinatorTime last_heard{};
-        bool is_beating = false;  ///< It has been heard since the last `Offers`.
+        bool owes_heartbeats = false;  ///< It has started, or has been heard since the latest `Offers`.
     };
 
     /// Each returns false if the message has no place in the protocol.
     bool handle(int rank, Message& message, CoordinatorTime now);
-    bool take_offer(int rank, std::string offer, CoordinatorTime now);
+    bool take_offer(int rank, Offer offer, CoordinatorTime now);
 
     void take_leave(int rank, Leave& leave, CoordinatorTime now);
 
@@ -66,7 +66,7 @@ private:
     /// What every event ends with.
     void settle(CoordinatorTime now);
 
-    void collect(int rank, std::string offer, CoordinatorTime now);
+    void collect(int rank, Offer offer, CoordinatorTime now);
     void time_out_start(std::chrono::milliseconds waited);
 
     /// Ends the generation for the ranks that are present, and for those that come later.

@@ -93,6 +93,14 @@ TEST_CASE("a rank needs no heartbeat while it waits for offers, or soon after th
     CHECK(job.silent() == Ranks{1});
 }
 
+TEST_CASE("a rank that freezes after the last round of start-up is lost as soon as any other") {
+    SimulatedJob job(2);
+    job.start();
+    for (const int rank : {0, 1}) job.send(rank, Offer{.is_last = true});
+    job.run_for(2 * SimulatedJob::liveness, {0});
+    CHECK(job.silent() == Ranks{1});
+}
+
 TEST_CASE("a later round of start-up times out too") {
     SimulatedJob job(2);
     job.start();
