@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/signal_block.hpp"
+#include "base/symbol.hpp"
 #include "base/text.hpp"
 #include "bootstrap/channel.hpp"
 #include "bootstrap/script_step.hpp"
@@ -23,7 +24,7 @@ class PmixChannel final : public Channel {
 public:
     explicit PmixChannel(void* library) : library_(library) {
         const SignalBlock block;
-        check(function<decltype(PMIx_Init)>("PMIx_Init")(&self_, nullptr, 0), "reach the launcher");
+        check(init_(&self_, nullptr, 0), "reach the launcher");
     }
 
     ~PmixChannel() {
@@ -33,7 +34,7 @@ public:
     // A script's programs use different names, since PMIx may answer with an old value even after a fence. And they do
     // not overlap, since a fence stops waiting for a rank of its host that disconnects.
     std::string share(const std::optional<std::string>& payload, std::chrono::milliseconds timeout) override {
-        name_ = fmt::format("tutti.note.{}", step_.begin(self_.rank, timeout));
+        name_ = fmt::format("tutti.contact.{}", step_.begin(self_.rank, timeout));
         publish(payload.value_or("present"));
         std::future<pmix_status_t> fence = start_fence();
         if (fence.wait_for(timeout) != std::future_status::ready) throw_timeout(timeout);
@@ -62,18 +63,11 @@ private:
         int number = 0;
     };
 
-    template <class Function>
-    Function* function(const char* symbol) const {
-        void* const address = ::dlsym(library_, symbol);
-        if (address == nullptr) throw Error(Errc::system, fmt::format("the installed PMIx has no {}", symbol));
-        return reinterpret_cast<Function*>(address);
-    }
-
     void check(pmix_status_t status, std::string_view action) const {
         if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED) return;
         throw Error(Errc::system,
                     fmt::format("cannot {} through PMIx ({}): to do without it, set TUTTI_COORDINATOR and TUTTI_KEY",
-                                action, function<decltype(PMIx_Error_string)>("PMIx_Error_string")(status)));
+                                action, error_string_(status)));
     }
 
     static Answer await(std::future<Answer> answer, std::chrono::milliseconds timeout) {
@@ -84,9 +78,8 @@ private:
         pmix_value_t value{};
         value.type = PMIX_STRING;
         value.data.string = payload.data();
-        check(function<decltype(PMIx_Put)>("PMIx_Put")(PMIX_GLOBAL, name_.c_str(), &value),
-              "publish the coordinator's address");
-        check(function<decltype(PMIx_Commit)>("PMIx_Commit")(), "publish the coordinator's address");
+        check(put_(PMIX_GLOBAL, name_.c_str(), &value), "publish the coordinator's address");
+        check(commit_(), "publish the coordinator's address");
     }
 
     /// It collects all ranks' data, which a host that has fetched some for an earlier use would not fetch again.
@@ -98,10 +91,9 @@ private:
         std::string_view(PMIX_COLLECT_DATA).copy(collect_.key, PMIX_MAX_KEYLEN);
         collect_.value.type = PMIX_BOOL;
         collect_.value.data.flag = true;
-        const auto fence = function<decltype(PMIx_Fence_nb)>("PMIx_Fence_nb");
         auto* const promise = new Promise;
         std::future<pmix_status_t> end = promise->get_future();
-        const pmix_status_t status = fence(nullptr, 0, &collect_, 1, on_end, promise);
+        const pmix_status_t status = fence_nb_(nullptr, 0, &collect_, 1, on_end, promise);
         if (status != PMIX_SUCCESS) on_end(status, promise);
         return end;
     }
@@ -118,10 +110,9 @@ private:
         };
         auto& [process, stored_key] = asked_.emplace_back(self_, key);
         process.rank = rank;
-        const auto get = function<decltype(PMIx_Get_nb)>("PMIx_Get_nb");
         auto* const promise = new Promise;
         std::future<Answer> answer = promise->get_future();
-        const pmix_status_t status = get(&process, stored_key.c_str(), nullptr, 0, on_answer, promise);
+        const pmix_status_t status = get_nb_(&process, stored_key.c_str(), nullptr, 0, on_answer, promise);
         if (status != PMIX_SUCCESS) on_answer(status, nullptr, promise);
         return answer;
     }
@@ -146,7 +137,13 @@ private:
     }
 
     void* library_;
-    decltype(PMIx_Finalize)* finalize_ = function<decltype(PMIx_Finalize)>("PMIx_Finalize");
+    decltype(&PMIx_Init) init_ = Symbol{library_, "PMIx_Init"};
+    decltype(&PMIx_Error_string) error_string_ = Symbol{library_, "PMIx_Error_string"};
+    decltype(&PMIx_Put) put_ = Symbol{library_, "PMIx_Put"};
+    decltype(&PMIx_Commit) commit_ = Symbol{library_, "PMIx_Commit"};
+    decltype(&PMIx_Fence_nb) fence_nb_ = Symbol{library_, "PMIx_Fence_nb"};
+    decltype(&PMIx_Get_nb) get_nb_ = Symbol{library_, "PMIx_Get_nb"};
+    decltype(&PMIx_Finalize) finalize_ = Symbol{library_, "PMIx_Finalize"};
     pid_t owner_ = ::getpid();
     ScriptStep step_;
     std::string name_;  ///< Under which each rank publishes.

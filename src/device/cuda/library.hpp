@@ -9,62 +9,69 @@
 #include <string>
 #include <string_view>
 
+#include "base/symbol.hpp"
+
 namespace tutti::detail::gpu {
 
 struct Cuda {
-    decltype(&cuCtxGetCurrent) get_context;
-    decltype(&cuCtxSetCurrent) set_context;
+    void* driver;
+    void* runtime;
 
-    decltype(&cudaRuntimeGetVersion) runtime_version;
-    decltype(&cudaDriverGetVersion) driver_version;
-    decltype(&cudaGetErrorString) error_string;
-    decltype(&cudaGetLastError) take_last_error;
-    decltype(&cudaPeekAtLastError) last_error;
-    decltype(&cudaGetDeviceCount) device_count;
-    decltype(&cudaGetDevice) get_device;
-    decltype(&cudaSetDevice) set_device;
-    decltype(&cudaDeviceGetPCIBusId) bus_id;
-    decltype(&cudaPointerGetAttributes) pointer_attributes;
-    decltype(&cudaStreamCreateWithFlags) stream_create;
-    decltype(&cudaStreamDestroy) stream_destroy;
-    decltype(&cudaStreamQuery) stream_query;
-    decltype(&cudaStreamSynchronize) stream_synchronize;
-    decltype(&cudaStreamWaitEvent) stream_wait_event;
-    decltype(&cudaThreadExchangeStreamCaptureMode) exchange_capture_mode;
-    decltype(&cudaStreamIsCapturing) stream_is_capturing;
-    decltype(&cudaEventCreateWithFlags) event_create;
-    decltype(&cudaEventDestroy) event_destroy;
-    decltype(&cudaEventRecord) event_record;
-    decltype(&cudaEventQuery) event_query;
-    cudaError_t (*malloc)(void**, std::size_t);  // the names are overloaded
-    decltype(&cudaFree) free;
-    cudaError_t (*malloc_async)(void**, std::size_t, cudaStream_t);
-    decltype(&cudaFreeAsync) free_async;
-    cudaError_t (*host_alloc)(void**, std::size_t, unsigned);
-    decltype(&cudaFreeHost) free_host;
-    decltype(&cudaMemcpyAsync) memcpy_async;
-    decltype(&cudaMemsetAsync) memset_async;
+    decltype(&cuCtxGetCurrent) get_context = Symbol{driver, "cuCtxGetCurrent"};
+    decltype(&cuCtxSetCurrent) set_context = Symbol{driver, "cuCtxSetCurrent"};
+
+    decltype(&cudaRuntimeGetVersion) runtime_version = Symbol{runtime, "cudaRuntimeGetVersion"};
+    decltype(&cudaDriverGetVersion) driver_version = Symbol{runtime, "cudaDriverGetVersion"};
+    decltype(&cudaGetErrorString) error_string = Symbol{runtime, "cudaGetErrorString"};
+    decltype(&cudaGetLastError) take_last_error = Symbol{runtime, "cudaGetLastError"};
+    decltype(&cudaPeekAtLastError) last_error = Symbol{runtime, "cudaPeekAtLastError"};
+    decltype(&cudaGetDeviceCount) device_count = Symbol{runtime, "cudaGetDeviceCount"};
+    decltype(&cudaGetDevice) get_device = Symbol{runtime, "cudaGetDevice"};
+    decltype(&cudaSetDevice) set_device = Symbol{runtime, "cudaSetDevice"};
+    decltype(&cudaDeviceGetPCIBusId) bus_id = Symbol{runtime, "cudaDeviceGetPCIBusId"};
+    decltype(&cudaPointerGetAttributes) pointer_attributes = Symbol{runtime, "cudaPointerGetAttributes"};
+    decltype(&cudaStreamCreateWithFlags) stream_create = Symbol{runtime, "cudaStreamCreateWithFlags"};
+    decltype(&cudaStreamDestroy) stream_destroy = Symbol{runtime, "cudaStreamDestroy"};
+    decltype(&cudaStreamQuery) stream_query = Symbol{runtime, "cudaStreamQuery"};
+    decltype(&cudaStreamSynchronize) stream_synchronize = Symbol{runtime, "cudaStreamSynchronize"};
+    decltype(&cudaStreamWaitEvent) stream_wait_event = Symbol{runtime, "cudaStreamWaitEvent"};
+    decltype(&cudaThreadExchangeStreamCaptureMode) exchange_capture_mode =
+        Symbol{runtime, "cudaThreadExchangeStreamCaptureMode"};
+    decltype(&cudaStreamIsCapturing) stream_is_capturing = Symbol{runtime, "cudaStreamIsCapturing"};
+    decltype(&cudaEventCreateWithFlags) event_create = Symbol{runtime, "cudaEventCreateWithFlags"};
+    decltype(&cudaEventDestroy) event_destroy = Symbol{runtime, "cudaEventDestroy"};
+    decltype(&cudaEventRecord) event_record = Symbol{runtime, "cudaEventRecord"};
+    decltype(&cudaEventQuery) event_query = Symbol{runtime, "cudaEventQuery"};
+    cudaError_t (*malloc)(void**, std::size_t) = Symbol{runtime, "cudaMalloc"};  // overloaded names
+    decltype(&cudaFree) free = Symbol{runtime, "cudaFree"};
+    cudaError_t (*malloc_async)(void**, std::size_t, cudaStream_t) = Symbol{runtime, "cudaMallocAsync"};
+    decltype(&cudaFreeAsync) free_async = Symbol{runtime, "cudaFreeAsync"};
+    cudaError_t (*host_alloc)(void**, std::size_t, unsigned) = Symbol{runtime, "cudaHostAlloc"};
+    decltype(&cudaFreeHost) free_host = Symbol{runtime, "cudaFreeHost"};
+    decltype(&cudaMemcpyAsync) memcpy_async = Symbol{runtime, "cudaMemcpyAsync"};
+    decltype(&cudaMemsetAsync) memset_async = Symbol{runtime, "cudaMemsetAsync"};
 };
 
 struct Nccl {
+    void* library;
     std::string version;  ///< "2.28.9"
-    decltype(&ncclGetErrorString) error_string;
-    decltype(&ncclGetLastError) last_error;
-    decltype(&ncclGetUniqueId) get_unique_id;
-    decltype(&ncclCommInitRankConfig) init_rank;
-    decltype(&ncclCommGetAsyncError) async_error;
-    decltype(&ncclCommAbort) abort;
-    decltype(&ncclRedOpCreatePreMulSum) create_scaled_sum;
-    decltype(&ncclRedOpDestroy) destroy_op;
-    decltype(&ncclGroupStart) group_start;
-    decltype(&ncclGroupEnd) group_end;
-    decltype(&ncclAllReduce) allreduce;
-    decltype(&ncclReduce) reduce;
-    decltype(&ncclReduceScatter) reduce_scatter;
-    decltype(&ncclBroadcast) broadcast;
-    decltype(&ncclAllGather) allgather;
-    decltype(&ncclSend) send;
-    decltype(&ncclRecv) receive;
+    decltype(&ncclGetErrorString) error_string = Symbol{library, "ncclGetErrorString"};
+    decltype(&ncclGetLastError) last_error = Symbol{library, "ncclGetLastError"};
+    decltype(&ncclGetUniqueId) get_unique_id = Symbol{library, "ncclGetUniqueId"};
+    decltype(&ncclCommInitRankConfig) init_rank = Symbol{library, "ncclCommInitRankConfig"};
+    decltype(&ncclCommGetAsyncError) async_error = Symbol{library, "ncclCommGetAsyncError"};
+    decltype(&ncclCommAbort) abort = Symbol{library, "ncclCommAbort"};
+    decltype(&ncclRedOpCreatePreMulSum) create_scaled_sum = Symbol{library, "ncclRedOpCreatePreMulSum"};
+    decltype(&ncclRedOpDestroy) destroy_op = Symbol{library, "ncclRedOpDestroy"};
+    decltype(&ncclGroupStart) group_start = Symbol{library, "ncclGroupStart"};
+    decltype(&ncclGroupEnd) group_end = Symbol{library, "ncclGroupEnd"};
+    decltype(&ncclAllReduce) allreduce = Symbol{library, "ncclAllReduce"};
+    decltype(&ncclReduce) reduce = Symbol{library, "ncclReduce"};
+    decltype(&ncclReduceScatter) reduce_scatter = Symbol{library, "ncclReduceScatter"};
+    decltype(&ncclBroadcast) broadcast = Symbol{library, "ncclBroadcast"};
+    decltype(&ncclAllGather) allgather = Symbol{library, "ncclAllGather"};
+    decltype(&ncclSend) send = Symbol{library, "ncclSend"};
+    decltype(&ncclRecv) receive = Symbol{library, "ncclRecv"};
 };
 
 /// Loads the driver's library without starting it. Returns why it cannot, or nothing.

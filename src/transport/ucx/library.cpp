@@ -125,12 +125,6 @@ Library load() {
 
 }  // namespace
 
-void* Symbol::address() const {
-    void* const found = dlsym(handle, name);
-    if (found == nullptr) throw_unusable(fmt::format("the installed one has no {}", name));
-    return found;
-}
-
 const Library& library() {
     static const Library loaded = load();
     return loaded;

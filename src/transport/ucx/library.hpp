@@ -5,21 +5,11 @@
 
 #include <string_view>
 
+#include "base/symbol.hpp"
+
 namespace tutti::detail::ucx {
 
 inline constexpr unsigned oldest_minor_version = 13;
-
-/// Converts to the address of `name` in a loaded library, or throws `Errc::system` if that has no such symbol.
-struct Symbol {
-    template <class T>
-    operator T*() const {
-        return reinterpret_cast<T*>(address());
-    }  // NOLINT(google-explicit-constructor)
-    void* address() const;
-
-    void* handle;
-    const char* name;
-};
 
 /// The functions of UCX that tutti calls.
 struct Library {
