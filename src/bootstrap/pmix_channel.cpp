@@ -6,7 +6,7 @@
 
 #include <deque>
 #include <future>
-#include <memory>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -84,36 +84,33 @@ private:
 
     /// It collects all ranks' data, which a host that has fetched some for an earlier use would not fetch again.
     std::future<pmix_status_t> start_fence() {
-        using Promise = std::promise<pmix_status_t>;
         const auto on_end = [](pmix_status_t status, void* promise) noexcept {
-            std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(status);
+            static_cast<std::promise<pmix_status_t>*>(promise)->set_value(status);
         };
         std::string_view(PMIX_COLLECT_DATA).copy(collect_.key, PMIX_MAX_KEYLEN);
         collect_.value.type = PMIX_BOOL;
         collect_.value.data.flag = true;
-        auto* const promise = new Promise;
-        std::future<pmix_status_t> end = promise->get_future();
-        const pmix_status_t status = fence_nb_(nullptr, 0, &collect_, 1, on_end, promise);
-        if (status != PMIX_SUCCESS) on_end(status, promise);
+        std::promise<pmix_status_t>& promise = fences_.emplace_back();
+        std::future<pmix_status_t> end = promise.get_future();
+        const pmix_status_t status = fence_nb_(nullptr, 0, &collect_, 1, on_end, &promise);
+        if (status != PMIX_SUCCESS) on_end(status, &promise);
         return end;
     }
 
-    /// The answer may not come before `rank` has published something.
+    /// The answer may not come before `rank` has published something, or at all.
     std::future<Answer> ask(pmix_rank_t rank, const std::string& key) {
-        using Promise = std::promise<Answer>;
         const auto on_answer = [](pmix_status_t status, pmix_value_t* value, void* promise) noexcept {
             Answer answer{status};
             const bool has_value = status == PMIX_SUCCESS && value != nullptr;
             if (has_value && value->type == PMIX_STRING) answer.text = value->data.string;
             if (has_value && value->type == PMIX_UINT32) answer.number = static_cast<int>(value->data.uint32);
-            std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(std::move(answer));
+            static_cast<std::promise<Answer>*>(promise)->set_value(std::move(answer));
         };
-        auto& [process, stored_key] = asked_.emplace_back(self_, key);
+        auto& [process, stored_key, promise] = asked_.emplace_back(self_, key, std::promise<Answer>());
         process.rank = rank;
-        auto* const promise = new Promise;
-        std::future<Answer> answer = promise->get_future();
-        const pmix_status_t status = get_nb_(&process, stored_key.c_str(), nullptr, 0, on_answer, promise);
-        if (status != PMIX_SUCCESS) on_answer(status, nullptr, promise);
+        std::future<Answer> answer = promise.get_future();
+        const pmix_status_t status = get_nb_(&process, stored_key.c_str(), nullptr, 0, on_answer, &promise);
+        if (status != PMIX_SUCCESS) on_answer(status, nullptr, &promise);
         return answer;
     }
 
@@ -149,8 +146,9 @@ private:
     std::string name_;  ///< Under which each rank publishes.
     pmix_proc_t self_{};
 
-    // PMIx reads these after its calls have returned.
-    std::deque<std::pair<pmix_proc_t, std::string>> asked_;
+    // PMIx uses these after its calls have returned.
+    std::deque<std::tuple<pmix_proc_t, std::string, std::promise<Answer>>> asked_;
+    std::deque<std::promise<pmix_status_t>> fences_;
     pmix_info_t collect_{};
 };
 
