@@ -1,4 +1,4 @@
-// A tuning table as text. docs/clusters.md gives the format, and whatever a release has written stays readable.
+// A tuning table as text. docs/benchmarking.md gives the format, and whatever a release has written stays readable.
 #pragma once
 
 #include <cstddef>
