@@ -34,12 +34,12 @@ struct Rank {
     /// One segment after another.
     struct Slot {
         std::size_t segment = 0;
-        Itinerary itinerary;
-        std::size_t next_move = 0;
+        Plan plan;
+        std::size_t next_step = 0;
         int unfinished = 0;
     };
 
-    using Envelope = std::pair<int, std::uint32_t>;  // the sender, and `Move::step`
+    using Envelope = std::pair<int, std::uint32_t>;  // the sender, and `PlanStep::step`
 
     Schedule schedule;
     int host = 0;
@@ -68,7 +68,7 @@ public:
 
     double run() {
         for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
-            ranks_[rank].slots.resize(std::min(plan_of(rank).segment_count, segments_in_flight));
+            ranks_[rank].slots.resize(std::min(segmentation_of(rank).segment_count, segments_in_flight));
             for (std::size_t segment = 0; Rank::Slot & slot : ranks_[rank].slots) begin_segment(rank, slot, segment++);
         }
         while (!events_.empty()) {
@@ -86,7 +86,7 @@ public:
     }
 
 private:
-    /// The end of one of `slot`'s moves, or without one, the arrival of a message.
+    /// The end of one of `slot`'s steps, or without one, the arrival of a message.
     struct Event {
         double time;
         int rank;
@@ -97,51 +97,51 @@ private:
         bool operator<(const Event& other) const { return time > other.time; }
     };
 
-    Plan plan_of(int rank) const { return {arguments_, ranks_[rank].schedule, topology_, members_}; }
+    Segmentation segmentation_of(int rank) const { return {arguments_, ranks_[rank].schedule, topology_, members_}; }
     bool crosses(int rank, int peer) const { return peer >= 0 && ranks_[rank].host != ranks_[peer].host; }
 
     void begin_segment(int rank, Rank::Slot& slot, std::size_t segment) {
-        if (segment >= plan_of(rank).segment_count) return;
+        if (segment >= segmentation_of(rank).segment_count) return;
         slot.segment = segment;
-        slot.itinerary.assign(plan_of(rank), segment);
-        slot.next_move = 0;
+        slot.plan.assign(segmentation_of(rank), segment);
+        slot.next_step = 0;
         ++running_;
         begin_round(rank, slot);
     }
 
     void begin_round(int rank, Rank::Slot& slot) {
-        const std::vector<Move>& moves = slot.itinerary.moves;
-        if (slot.next_move == moves.size()) {
+        const std::vector<PlanStep>& steps = slot.plan.steps;
+        if (slot.next_step == steps.size()) {
             --running_;
             return begin_segment(rank, slot, slot.segment + segments_in_flight);
         }
         do {
             ++slot.unfinished;
-            begin_move(rank, slot, moves[slot.next_move++]);
-        } while (slot.next_move < moves.size() && moves[slot.next_move].after != Move::After::all);
+            begin_step(rank, slot, steps[slot.next_step++]);
+        } while (slot.next_step < steps.size() && steps[slot.next_step].after != PlanStep::After::all);
     }
 
-    void begin_move(int rank, Rank::Slot& slot, const Move& move) {
-        if (move.peer < 0) {
+    void begin_step(int rank, Rank::Slot& slot, const PlanStep& step) {
+        if (step.peer < 0) {
             events_.push(
-                {work(rank, move.peer, move.size * (is_reduction(move.action) ? sizeof(float) : 1)), rank, &slot});
+                {work(rank, step.peer, step.size * (is_reduction(step.action) ? sizeof(float) : 1)), rank, &slot});
             return;
         }
-        if (move.action != Action::send) return match(rank, {move.peer, move.step}, move.size, &slot);
+        if (step.action != Action::send) return match(rank, {step.peer, step.step}, step.size, &slot);
 
-        double sent = work(rank, move.peer, move.size);
+        double sent = work(rank, step.peer, step.size);
         double arrives = sent + cluster_.memory_latency;
-        if (crosses(rank, move.peer)) {
-            const double on_the_wire = static_cast<double>(move.size) / cluster_.link_bytes_a_second;
+        if (crosses(rank, step.peer)) {
+            const double on_the_wire = static_cast<double>(step.size) / cluster_.link_bytes_a_second;
             sent = hosts_[ranks_[rank].host].outbound.take_turn(sent, on_the_wire);
-            arrives = hosts_[ranks_[move.peer].host].inbound.take_turn(sent - on_the_wire + cluster_.link_latency,
+            arrives = hosts_[ranks_[step.peer].host].inbound.take_turn(sent - on_the_wire + cluster_.link_latency,
                                                                        on_the_wire);
         }
         events_.push({sent, rank, &slot});
-        events_.push({arrives, move.peer, nullptr, {rank, move.step}, move.size});
+        events_.push({arrives, step.peer, nullptr, {rank, step.step}, step.size});
     }
 
-    /// Takes a posted receive, or without `slot`, an arrival. The second of the two ends the move.
+    /// Takes a posted receive, or without `slot`, an arrival. The second of the two ends the step.
     void match(int rank, Rank::Envelope envelope, std::size_t bytes, Rank::Slot* slot) {
         const auto [entry, is_first] = ranks_[rank].unmatched.try_emplace(envelope, slot);
         if (is_first) return;

@@ -13,7 +13,7 @@
 #include <map>
 #include <vector>
 
-#include "gpu/double/control.hpp"
+#include "support/gpu_double/control.hpp"
 
 namespace {
 

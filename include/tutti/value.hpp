@@ -90,7 +90,7 @@ using ItemOf = typename Writable<std::ranges::range_value_t<T>>::type;
 template <class T>
 consteval Encoding encoding_of() {
     using enum Encoding;
-    if constexpr (std::is_reference_v<T> || std::is_array_v<T>) {
+    if constexpr (std::is_reference_v<T> || std::is_array_v<T>) {  // NOLINT(bugprone-branch-clone)
         return none;
     } else if constexpr (Customised<T>) {
         return std::default_initializable<T> ? custom : none;

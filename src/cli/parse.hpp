@@ -33,7 +33,7 @@ void add_number_option(CLI::App& app, const std::string& names, const std::strin
             refuse(fmt::format("{} takes a number from {} {}, not {}", split_list(names).front(), least,
                                most == INT_MAX ? "up" : fmt::format("to {}", most), quote(text)));
         }
-        number = *given;
+        number = *given;  // NOLINT(bugprone-optional-value-conversion): `number` may be a plain int
     });
 }
 

@@ -35,13 +35,10 @@ concept FieldTakes = takes_after<T, Probe>(std::make_index_sequence<index>());
 
 template <class T, std::size_t known = 0>
 consteval std::size_t visible_fields() {
-    if constexpr (!std::is_aggregate_v<T> || std::is_union_v<T> || known == most_fields_seen) {
-        return known;
-    } else if constexpr (FieldTakes<T, known, AnyField>) {
-        return visible_fields<T, known + 1>();
-    } else {
-        return known;
+    if constexpr (std::is_aggregate_v<T> && !std::is_union_v<T> && known < most_fields_seen) {
+        if constexpr (FieldTakes<T, known, AnyField>) return visible_fields<T, known + 1>();
     }
+    return known;
 }
 
 /// Whether some visible field is of a type to which a `Probe` converts.

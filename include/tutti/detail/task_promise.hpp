@@ -105,7 +105,7 @@ struct TaskAwaiter<Promise, Awaiter, true> : TaskAwaiter<Promise, Awaiter, false
 /// The task and its awaiter each arrive once, and the second to arrive continues the awaiter. A task that ends
 /// without suspending thus returns to its awaiter, and a long run of such tasks takes no stack at any optimisation.
 template <class Promise>
-struct TaskPromiseBase {
+struct TaskPromiseBase {  // NOLINT(bugprone-crtp-constructor-accessibility)
     struct Start : std::suspend_always {
         void await_suspend(std::coroutine_handle<> frame) const noexcept {
             promise.shifted_frame.mend(promise, frame.address());

@@ -77,7 +77,7 @@ public:
         early_update_.clear();
     }
 
-    Task<> broadcast_buffers(ProcessSet set, int root) override { return buffers_.broadcast(std::move(set), root); }
+    Task<> broadcast_buffers(ProcessSet set, int root) override { return buffers_.broadcast(set, root); }
 
     void read_state() override {
         check_memory();

@@ -132,6 +132,7 @@ TEST_CASE("tasks that capture their set, or are nested, get an error for opposit
     Job job;
     const ProcessSet set = job.world.duplicate();
     Metrics metrics;
+    // NOLINTNEXTLINE(*-capturing-lambda-coroutines): the closure outlives its tasks
     const auto task = [&](int index) -> Task<> { co_await reduce_metric(set, metrics, index, job.is_last()); };
     check_out_of_order(job, when_all(when_all(task(0), sleep_for(0ms)), when_all(task(1), sleep_for(0ms))));
     metrics.check_refused();
@@ -322,6 +323,7 @@ TEST_CASE("tasks with a set each may come in any order, and at any place in thei
 TEST_CASE("the task for one neighbour meets that neighbour's task for the other side") {
     Job job;
     Turns turns;
+    // NOLINTNEXTLINE(*-capturing-lambda-coroutines): the closure outlives its tasks
     const auto meet = [&](int side) -> Task<> {
         co_await turns.await(turn_of(side, job.rank % 2 == 0));
         const int neighbour = job.rank - 1 + 2 * side;
@@ -352,11 +354,13 @@ TEST_CASE("several tasks may send with one tag to one that collects their messag
 TEST_CASE("a task that another resumes is not taken for that other") {
     Job job;
     Event event;
+    // NOLINTNEXTLINE(*-capturing-lambda-coroutines): the closure outlives its tasks
     const auto consume = [&]() -> Task<int> {
         if (job.is_last()) co_await sleep_for(1ms);  // so that the event is set before it waits
         co_await event;
         co_return co_await job.world.allreduce_value(1);
     };
+    // NOLINTNEXTLINE(*-capturing-lambda-coroutines): the closure outlives its tasks
     const auto produce = [&]() -> Task<> {
         event.set();
         co_return;

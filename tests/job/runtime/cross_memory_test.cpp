@@ -70,6 +70,7 @@ void check_large_blocks(const Job& job) {
 }  // namespace
 
 // It takes the place of the C library's function in the whole process, and counts what the kernel does for tutti.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" [[gnu::visibility("default")]] ssize_t process_vm_readv(pid_t process, const iovec* to,
                                                                    unsigned long to_count, const iovec* from,
                                                                    unsigned long from_count,

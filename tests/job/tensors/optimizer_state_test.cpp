@@ -258,6 +258,7 @@ TEST_CASE_FIXTURE(Job, "a replacement gets the optimiser's state" * doctest::tes
     constexpr std::int64_t last_step = 8;
     TwoHeads net(0);
     const auto optimizer = adamw()(net);
+    // NOLINTNEXTLINE(*-capturing-lambda-coroutines): the closure outlives its tasks
     const auto body = [&](train::Elastic& elastic) -> Task<> {
         const ProcessSet& set = elastic.set();
         train::DataParallel trainer(set, net, *optimizer);

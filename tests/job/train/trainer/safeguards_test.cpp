@@ -193,6 +193,7 @@ TEST_CASE("members that have joined end with what the others' loop has changed")
 TEST_CASE("a commit finds members that differ in what they share") {
     Job job;
     int commits = 0;
+    // NOLINTNEXTLINE(*-capturing-lambda-coroutines): the closure outlives its tasks
     const auto body = [&](train::Elastic& elastic) -> Task<> {
         const ProcessSet half = co_await elastic.set().split(job.rank % 2);
         std::array<std::array<float, 1>, 3> weights{};
