@@ -60,8 +60,8 @@ private:
         template <class Promise>
         bool await_suspend(std::coroutine_handle<Promise> awaiter) const {
             promise_type& promise = task.coroutine_.promise();
-            if constexpr (requires { promise.branch = awaiter.promise().branch; }) {
-                if (!promise.begun) promise.branch = awaiter.promise().branch;
+            if constexpr (requires { promise.fiber = awaiter.promise().fiber; }) {
+                if (!promise.begun) promise.fiber = awaiter.promise().fiber;
             }
             promise.awaiter = awaiter;
             if (!std::exchange(promise.begun, true)) task.coroutine_.resume();

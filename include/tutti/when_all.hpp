@@ -48,18 +48,18 @@ struct Starter {
     }
 
     template <class T>
-    static void start_among(std::shared_ptr<Siblings>& siblings, Task<T>& task) {
-        if (TaskPromise<T>* const promise = unbegun(task)) promise->branch = add_branch(siblings, promise->origin);
+    static void start_among(std::shared_ptr<FiberGroup>& group, Task<T>& task) {
+        if (TaskPromise<T>* const promise = unbegun(task)) promise->fiber = add_fiber(group, promise->origin);
         start(task);
     }
 
     template <class T>
-    static void start_among(std::shared_ptr<Siblings>& /*siblings*/, Future<T>& /*started*/) noexcept {}
+    static void start_among(std::shared_ptr<FiberGroup>& /*siblings*/, Future<T>& /*started*/) noexcept {}
 };
 
 /// Awaits `awaitable` into `value`. An exception goes to `error`, unless that holds an earlier one.
 template <class A>
-Task<> settle(A& awaitable, std::optional<ValueOrMonostate<A>>& value, std::exception_ptr& error) {
+Task<> await_into(A& awaitable, std::optional<ValueOrMonostate<A>>& value, std::exception_ptr& error) {
     try {
         if constexpr (std::is_void_v<ValueOf<A>>) {
             co_await awaitable;
@@ -79,10 +79,10 @@ template <class... As, std::size_t... index>
 Task<TupleOrVoid<As...>> await_each(std::index_sequence<index...> /*indices*/, As... awaitables) {
     std::tuple<std::optional<ValueOrMonostate<As>>...> values;
     std::exception_ptr error;
-    std::shared_ptr<Siblings> siblings;
-    (Starter::start_among(siblings, awaitables), ...);
+    std::shared_ptr<FiberGroup> group;
+    (Starter::start_among(group, awaitables), ...);
     std::vector<Task<>> waits;
-    (waits.push_back(settle(awaitables, std::get<index>(values), error)), ...);
+    (waits.push_back(await_into(awaitables, std::get<index>(values), error)), ...);
     for (Task<>& wait : waits) co_await wait;
     if (error) std::rethrow_exception(error);
     if constexpr (!std::is_void_v<TupleOrVoid<As...>>) co_return {std::move(*std::get<index>(values))...};
@@ -92,11 +92,11 @@ template <class Range, class A = std::ranges::range_value_t<Range>>
 Task<VectorOrVoid<A>> await_range(Range awaitables) {
     std::vector<ValueOrMonostate<A>> values;
     std::exception_ptr error;
-    std::shared_ptr<Siblings> siblings;
-    for (A& awaitable : awaitables) Starter::start_among(siblings, awaitable);
+    std::shared_ptr<FiberGroup> group;
+    for (A& awaitable : awaitables) Starter::start_among(group, awaitable);
     for (A& awaitable : awaitables) {
         std::optional<ValueOrMonostate<A>> value;
-        co_await settle(awaitable, value, error);
+        co_await await_into(awaitable, value, error);
         if (value) values.push_back(std::move(*value));
     }
     if (error) std::rethrow_exception(error);

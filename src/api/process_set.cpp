@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "actors/runtime/process.hpp"
-#include "actors/sets/set_handle.hpp"
+#include "actors/runtime/set_handle.hpp"
 #include "base/text.hpp"
 
 namespace tutti {

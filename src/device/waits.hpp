@@ -51,23 +51,23 @@ private:
 /// `co_await Until(engine, condition)`, for a change that nobody is told of: the engine polls it. `condition` may
 /// throw.
 template <class Condition>
-class Until final : Watch {
+class Until final : Poller {
 public:
     Until(Engine& engine, Condition condition) noexcept : engine_(engine), condition_(condition) {}
     Until(const Until&) = delete;
-    ~Until() { engine_.unwatch(*this); }
+    ~Until() { engine_.remove_poller(*this); }
 
     bool await_ready() { return condition_(); }
     void await_suspend(std::coroutine_handle<> awaiter) noexcept {
         awaiter_ = awaiter;
-        engine_.watch(*this);
+        engine_.add_poller(*this);
     }
     void await_resume() const {
         if (error_) std::rethrow_exception(error_);
     }
 
 private:
-    bool has_come() noexcept override {
+    bool poll() noexcept override {
         try {
             return condition_();
         } catch (...) {

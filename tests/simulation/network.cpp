@@ -23,8 +23,8 @@ public:
 
     std::string_view name() const override { return "simulated"; }
     std::size_t max_payload() const override { return network_.scenario_.max_payload; }
-    bool prefers_cross_memory(int /*peer*/) override { return is_local_ && network_.scenario_.lends; }
-    ZeroCopy* zero_copy() override { return is_local_ && network_.scenario_.has_windows ? &zero_copy_ : nullptr; }
+    bool prefers_cross_memory(int /*peer*/) override { return is_local_ && network_.scenario_.has_cross_memory_attach; }
+    ZeroCopy* zero_copy() override { return is_local_ && network_.scenario_.has_mapped_ranges ? &zero_copy_ : nullptr; }
 
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {
         constexpr std::array poisoned{poison, poison};
@@ -95,7 +95,7 @@ private:
     int rank_;
     int rail_;
     bool is_local_;
-    SimulatedWindows zero_copy_;
+    SimulatedZeroCopy zero_copy_;
     std::vector<int> peers_;
 };
 
@@ -133,7 +133,7 @@ void Network::end_process(int rank) {
     for (int peer = 0; peer < ranks_; ++peer) {
         for (int rail = 0; rail < scenario_.rails && !are_neighbours(rank, peer); ++rail) {
             sever(rail, rank, peer, random_.among({0, 1, 3, 1000}));
-            report_breakage(rail, peer, rank);
+            report_broken_connection(rail, peer, rank);
         }
     }
 }
@@ -144,7 +144,7 @@ void Network::partition(int one, int other) {
         for (int rail = 0; rail < scenario_.rails; ++rail) {
             wire(rail, from, to).is_partitioned = true;
             sever(rail, from, to, 0);
-            if (random_.one_in(4)) report_breakage(rail, from, to);
+            if (random_.one_in(4)) report_broken_connection(rail, from, to);
         }
     }
 }
@@ -157,7 +157,7 @@ void Network::sever(int rail, int from, int to, std::size_t frames_spared) {
 }
 
 /// Early, late or never.
-void Network::report_breakage(int rail, int from, int to) {
+void Network::report_broken_connection(int rail, int from, int to) {
     if (random_.one_in(3)) return;
     Time& breaks = wire(rail, from, to).breaks;
     breaks = std::min(breaks, timeline_.now() + random_.up_to(random_.among<Time>({50us, 2s})));

@@ -6,7 +6,7 @@
 
 #include "checker.hpp"
 #include "transport/transport.hpp"
-#include "windows.hpp"
+#include "zero_copy.hpp"
 
 namespace tutti::detail::simulation {
 
@@ -53,7 +53,7 @@ private:
     Wire& wire(int rail, int from, int to) { return wires_[(rail * ranks_ + from) * ranks_ + to]; }
     bool are_neighbours(int one, int other) const { return scenario_.hosts[one] == scenario_.hosts[other]; }
     void sever(int rail, int from, int to, std::size_t frames_spared);
-    void report_breakage(int rail, int from, int to);
+    void report_broken_connection(int rail, int from, int to);
 
     const Scenario& scenario_;
     Timeline& timeline_;
@@ -62,7 +62,7 @@ private:
     Random random_;
     int ranks_;
     std::vector<Wire> wires_;
-    SimulatedWindows::Ranges exposed_;
+    SimulatedZeroCopy::Ranges exposed_;
     std::vector<std::unique_ptr<Port>> ports_;  // for each rank: its host's, then one for each rail
     std::vector<bool> is_halted_;
     int pings_ = 0;

@@ -66,8 +66,8 @@ void Scenario::draw_job(Random& random) {
     room = random.among({1, 1, 2, 8, 1000});
     frame_delay = random.among({2us, 30us, 200us});
     message_delay = random.among<Time>({20us, 500us, 30ms});
-    lends = random.one_in(2);
-    has_windows = random.one_in(2);
+    has_cross_memory_attach = random.one_in(2);
+    has_mapped_ranges = random.one_in(2);
     window = random.among({1, 2, 4, 16});
     unwinds = random.one_in(2);
     if (random.one_in(3)) final_reconfiguration = random.among({Kind::shrink, Kind::admit});

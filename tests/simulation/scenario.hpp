@@ -104,8 +104,8 @@ struct Scenario {
     std::size_t room = 0;  ///< In frames, from one rank to another.
     Time frame_delay{};
     Time message_delay{};  ///< To or from the coordinator.
-    bool lends = false;
-    bool has_windows = false;
+    bool has_cross_memory_attach = false;
+    bool has_mapped_ranges = false;
     bool has_large_buffers = false;
 
     std::size_t window = 1;  ///< A rank's unfinished operations.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tutti/detail/access.hpp>
-#include <tutti/detail/branch.hpp>
+#include <tutti/detail/fiber.hpp>
 #include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 
@@ -78,7 +78,7 @@ inline constexpr bool is_future_with_value = false;
 template <class T>
 inline constexpr bool is_future_with_value<Future<T>> = !std::is_void_v<T>;
 
-/// Stands around each awaiter in a task, so that the thread knows the task's branch whoever resumes it.
+/// Stands around each awaiter in a task, so that the thread knows the task's fiber whoever resumes it.
 template <class Promise, class Awaiter, bool must_use_value>
 struct TaskAwaiter {
     bool await_ready() { return static_cast<bool>(awaiter.await_ready()); }
@@ -166,11 +166,11 @@ struct TaskPromiseBase {  // NOLINT(bugprone-crtp-constructor-accessibility)
     }
 
     void enter() const noexcept {
-        if (branch) set_running(branch.get());
+        if (fiber) set_running(fiber.get());
     }
 
     void leave() const noexcept {
-        if (branch) set_running(nullptr);
+        if (fiber) set_running(nullptr);
     }
 
     bool arrive() noexcept { return one_arrived.test_and_set(std::memory_order_acq_rel); }
@@ -178,7 +178,7 @@ struct TaskPromiseBase {  // NOLINT(bugprone-crtp-constructor-accessibility)
 
     std::coroutine_handle<> awaiter;
     std::exception_ptr error;
-    std::shared_ptr<Branch> branch;  ///< Its own, or that of the task which awaits it. Null if it runs alone.
+    std::shared_ptr<Fiber> fiber;  ///< Its own, or that of the task which awaits it. Null if it runs alone.
     TaskOrigin origin;
     ShiftedFrame<Promise> shifted_frame;
     std::atomic_flag one_arrived;

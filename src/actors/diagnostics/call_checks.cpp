@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/sets/set_handle.hpp"
+#include "actors/runtime/set_handle.hpp"
 #include "collectives/operations/prepare.hpp"
 #include "collectives/operations/signature.hpp"
 #include "control/coordinator/mismatch.hpp"

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/sets/history.hpp"
+#include "collectives/operations/history.hpp"
 
 namespace tutti::detail {
 

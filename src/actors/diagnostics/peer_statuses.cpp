@@ -17,24 +17,24 @@ std::span<const int> first_few(std::span<const int> ranks) {
 
 }  // namespace
 
-void PeerStatuses::want(std::span<const int> ranks, RunTime now, RunTime period) {
+void PeerStatuses::request(std::span<const int> ranks, RunTime now, RunTime period) {
     for (const int rank : first_few(ranks)) {
         const auto [position, is_new] = entries_.try_emplace(rank);
         Entry& entry = position->second;
         if (!is_new && (entry.unanswered_since || now - entry.asked < period)) continue;
         entry.unanswered_since = entry.asked = now;
-        wanted_.push_back(rank);
+        requested_.push_back(rank);
     }
 }
 
-std::optional<StatusQuery> PeerStatuses::take_question() {
-    if (wanted_.empty()) return std::nullopt;
-    return StatusQuery{std::exchange(wanted_, {})};
+std::optional<StatusQuery> PeerStatuses::take_query() {
+    if (requested_.empty()) return std::nullopt;
+    return StatusQuery{std::exchange(requested_, {})};
 }
 
-void PeerStatuses::hear(const PeerStatus& status, RunTime now) {
+void PeerStatuses::on_status(const PeerStatus& status, RunTime now) {
     Entry& entry = entries_[status.rank];
-    entry = {.asked = entry.asked, .heard = now, .text = status.text, .dropped = status.dropped};
+    entry = {.asked = entry.asked, .answered = now, .text = status.text, .dropped = status.dropped};
 }
 
 bool PeerStatuses::has_dropped(int rank, SetId set) const {
@@ -48,7 +48,7 @@ std::string PeerStatuses::text_of(int rank, RunTime now) const {
     if (found == entries_.end()) return {};
     const Entry& entry = found->second;
     if (entry.unanswered_since && now - *entry.unanswered_since >= answer_limit) return "not answering";
-    return now - entry.heard <= 3 * inquiry_period ? entry.text : "";
+    return now - entry.answered <= 3 * inquiry_period ? entry.text : "";
 }
 
 std::string PeerStatuses::describe(std::span<const int> ranks, RunTime now) const {

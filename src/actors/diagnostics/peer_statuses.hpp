@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/sets/run_time.hpp"
+#include "actors/diagnostics/run_time.hpp"
 #include "control/messages.hpp"
 
 namespace tutti::detail {
@@ -15,12 +15,12 @@ namespace tutti::detail {
 class PeerStatuses {
 public:
     /// Asks about the first few of `ranks`, unless that was done within `period`.
-    void want(std::span<const int> ranks, RunTime now, RunTime period);
+    void request(std::span<const int> ranks, RunTime now, RunTime period);
 
     /// The question for the coordinator, if there is one.
-    std::optional<StatusQuery> take_question();
+    std::optional<StatusQuery> take_query();
 
-    void hear(const PeerStatus& status, RunTime now);
+    void on_status(const PeerStatus& status, RunTime now);
 
     /// Whether `rank` has said that it is through with `set`.
     bool has_dropped(int rank, SetId set) const;
@@ -32,7 +32,7 @@ private:
     struct Entry {
         RunTime asked{};
         std::optional<RunTime> unanswered_since{};
-        RunTime heard{};
+        RunTime answered{};
         std::string text{};
         std::vector<SetId> dropped{};
     };
@@ -40,7 +40,7 @@ private:
     std::string text_of(int rank, RunTime now) const;
 
     std::map<int, Entry> entries_;
-    std::vector<int> wanted_;
+    std::vector<int> requested_;
 };
 
 }  // namespace tutti::detail

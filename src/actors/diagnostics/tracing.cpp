@@ -16,16 +16,16 @@ constexpr TraceTime query_period = 1'000'000'000;
 
 }  // namespace
 
-Tracing::Tracing(int rank, const TraceSession& terms, CoordinatorClient& coordinator, const std::string& path)
-    : rank_(rank), terms_(terms), coordinator_(coordinator) {
+Tracing::Tracing(int rank, const TraceSession& session, CoordinatorClient& coordinator, const std::string& path)
+    : rank_(rank), session_(session), coordinator_(coordinator) {
     if (!coordinator.exists()) {
         file_.emplace(path);
-        terms_.origin = trace_now();
+        session_.origin = trace_now();
     }
     utsname host{};
     ::uname(&host);
-    recorder_ =
-        std::make_shared<Recorder>(TracedRank{rank, terms_.run}, host.nodename, terms_.offset.value() - terms_.origin);
+    recorder_ = std::make_shared<Recorder>(TracedRank{rank, session_.run}, host.nodename,
+                                           session_.offset.value() - session_.origin);
     const SignalBlock block;
     thread_ = std::thread([this] {
         pthread_setname_np(pthread_self(), "tutti-trace");
@@ -46,8 +46,8 @@ Tracing::~Tracing() {
 }
 
 void Tracing::on_answer(const TraceAnswer& answer) {
-    terms_.offset.follow({answer.asked, answer.time, trace_now()});
-    recorder_->set_offset(terms_.offset.value() - terms_.origin);
+    session_.offset.follow({answer.asked, answer.time, trace_now()});
+    recorder_->set_offset(session_.offset.value() - session_.origin);
 }
 
 void Tracing::close() {
@@ -63,10 +63,10 @@ void Tracing::enter(Stage stage) {
 
 void Tracing::deliver_until_closed() {
     for (Stage stage = Stage::recording; stage != Stage::stopping;) {
-        const bool is_through = deliver();
-        if (is_through && stage == Stage::closing) return;
+        const bool has_sent_all = deliver();
+        if (has_sent_all && stage == Stage::closing) return;
         std::unique_lock hold(mutex_);
-        changed_.wait_for(hold, is_through ? delivery_period : backlog_period, [&] { return stage_ != stage; });
+        changed_.wait_for(hold, has_sent_all ? delivery_period : backlog_period, [&] { return stage_ != stage; });
         stage = stage_;
     }
 }

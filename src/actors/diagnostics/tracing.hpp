@@ -18,7 +18,7 @@ namespace tutti::detail {
 class Tracing {
 public:
     /// Without a coordinator, it writes to `path` itself. Throws `Error`.
-    Tracing(int rank, const TraceSession& terms, CoordinatorClient& coordinator, const std::string& path);
+    Tracing(int rank, const TraceSession& session, CoordinatorClient& coordinator, const std::string& path);
     ~Tracing();
 
     Recorder& recorder() const noexcept { return *recorder_; }
@@ -37,7 +37,7 @@ private:
     bool deliver();
 
     int rank_;
-    TraceSession terms_;
+    TraceSession session_;
     CoordinatorClient& coordinator_;
     std::optional<TraceFile> file_;
     std::shared_ptr<Recorder> recorder_;

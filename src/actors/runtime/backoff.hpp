@@ -12,17 +12,17 @@ public:
     using Clock = std::chrono::steady_clock;
 
     /// When `crowded`, the awaited rank may need this very core, so there is no spinning.
-    Backoff(bool crowded, Clock::duration limit) noexcept : limit_(limit), crowded_(crowded) {}
+    Backoff(bool crowded, Clock::duration limit) noexcept : limit_(limit), oversubscribed_(crowded) {}
 
-    void renew() noexcept { polls_ = 0; }
+    void reset() noexcept { polls_ = 0; }
 
     /// Call it after each poll that found nothing. Returns false when it is time to sleep.
     bool pause() noexcept {
-        const int unclocked = crowded_ ? 1 : 64;  // a healthy small operation ends before the clock is read
-        if (++polls_ <= unclocked) return rest(crowded_);
+        const int unclocked = oversubscribed_ ? 1 : 64;  // a healthy small operation ends before the clock is read
+        if (++polls_ <= unclocked) return rest(oversubscribed_);
         const Clock::time_point now = Clock::now();
         if (polls_ == unclocked + 1) since_ = now;
-        return now - since_ < limit_ && rest(crowded_ || now - since_ > spin_limit);
+        return now - since_ < limit_ && rest(oversubscribed_ || now - since_ > spin_limit);
     }
 
 private:
@@ -44,7 +44,7 @@ private:
     Clock::duration limit_;
     Clock::time_point since_;
     int polls_ = 0;
-    bool crowded_;
+    bool oversubscribed_;
 };
 
 }  // namespace tutti::detail

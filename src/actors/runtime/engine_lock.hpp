@@ -25,7 +25,7 @@ public:
     bool is_wanted() const noexcept { return contenders_.load(std::memory_order_relaxed) > 0; }
 
     /// Lets a thread that wants the engine lock have it, and takes it back.
-    [[gnu::cold, gnu::noinline]] void lend() noexcept {
+    [[gnu::cold, gnu::noinline]] void yield() noexcept {
         const int before = contenders_.load();
         unlock();
         for (int turn = 0; turn < 100 && contenders_.load() >= before; ++turn) std::this_thread::yield();

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "actors/runtime/guest_loop.hpp"
+#include "actors/runtime/embedded_loop.hpp"
 #include "actors/runtime/own_loop.hpp"
 #include "base/log.hpp"
 
@@ -41,7 +41,7 @@ struct Loop::Root {
 };
 
 std::unique_ptr<Loop> Loop::make(EngineLock& engine_lock, Progress& progress, uv_loop_t* host) {
-    if (host != nullptr) return std::make_unique<GuestLoop>(engine_lock, progress, host);
+    if (host != nullptr) return std::make_unique<EmbeddedLoop>(engine_lock, progress, host);
     return std::make_unique<OwnLoop>(engine_lock, progress);
 }
 
@@ -96,7 +96,7 @@ void Loop::run(Task<> task) {
 
 void Loop::detach(Task<> task) {
     require_thread("Runtime::spawn");
-    if (TaskPromise<void>* const promise = Starter::unbegun(task)) promise->branch = spawned_->add(promise->origin);
+    if (TaskPromise<void>* const promise = Starter::unbegun(task)) promise->fiber = spawned_->add(promise->origin);
     const Root root = run_detached(*this, std::move(task));
     spawn(root.handle);
     const std::scoped_lock hold(engine_lock_);

@@ -9,14 +9,14 @@
 #include <set>
 #include <vector>
 
-#include "actors/runtime/branch.hpp"
+#include "actors/runtime/fiber.hpp"
 #include "actors/runtime/progress.hpp"
 #include "actors/runtime/uv.hpp"
 #include "actors/sets/completion.hpp"
 
 namespace tutti::detail {
 
-/// Runs the program's coroutines on a libuv loop, and drives the engine between them. `OwnLoop` and `GuestLoop` say
+/// Runs the program's coroutines on a libuv loop, and drives the engine between them. `OwnLoop` and `EmbeddedLoop` say
 /// when. Unless a function says otherwise, only the loop's thread calls it, without the engine lock.
 class Loop {
 public:
@@ -55,7 +55,7 @@ public:
     /// See `Runtime::spawn`.
     void detach(Task<> task);
 
-    Siblings& spawned() const noexcept { return *spawned_; }
+    FiberGroup& spawned() const noexcept { return *spawned_; }
 
     /// Destroys the detached tasks that have not ended, and lets go of other coroutines. Throws if the caller may not
     /// end this loop now.
@@ -129,7 +129,7 @@ private:
 
     std::vector<std::coroutine_handle<>> resuming_;
     std::shared_ptr<Failure> escaped_;
-    std::shared_ptr<Siblings> spawned_ = Siblings::of_spawned_tasks();
+    std::shared_ptr<FiberGroup> spawned_ = FiberGroup::of_spawned_tasks();
 };
 
 }  // namespace tutti::detail

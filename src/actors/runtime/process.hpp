@@ -13,8 +13,8 @@
 #include "actors/diagnostics/tracing.hpp"
 #include "actors/runtime/loop.hpp"
 #include "actors/runtime/progress_thread.hpp"
+#include "actors/runtime/set_handle.hpp"
 #include "actors/sets/rank_state.hpp"
-#include "actors/sets/set_handle.hpp"
 #include "bootstrap/joining/join.hpp"
 
 namespace tutti::detail {

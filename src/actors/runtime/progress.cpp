@@ -12,7 +12,7 @@ constexpr std::size_t large_bytes = 4 << 20;
 // The progress thread shares its core with a caller that computes, so it hardly spins unless the caller sleeps.
 constexpr std::chrono::microseconds backoff_beside_caller{5};
 constexpr std::chrono::microseconds backoff_alone{100};
-constexpr std::chrono::microseconds longest_serve{1000};
+constexpr std::chrono::microseconds longest_turn{1000};
 
 }  // namespace
 
@@ -63,7 +63,7 @@ void Progress::launch() {
 
 void Progress::begin_sleep() noexcept {
     ++sleepers_;
-    if (engine_.has_watches()) quiet_since_ = Backoff::Clock::now() - backoff_;
+    if (engine_.has_pollers()) quiet_since_ = Backoff::Clock::now() - backoff_;
     if (has_operations() || engine_.rails().busy()) owner_.wake_progress_thread();
 }
 
@@ -74,27 +74,28 @@ void Progress::wake_thread_if_urgent() noexcept {
     if (urgent) owner_.wake_progress_thread();
 }
 
-Progress::Next Progress::serve(bool may_park) {
+Progress::Next Progress::background_turn(bool may_park) {
     parked_ = false;
     if (spinners_ > 0) return Next::stand_by;
     if (std::exchange(armed_, false)) engine_.rails().disarm();
 
-    const auto end = Backoff::Clock::now() + longest_serve;
+    const auto end = Backoff::Clock::now() + longest_turn;
     bool moved = false;
-    for (Backoff backoff(crowded_, sleepers_ > 0 ? std::min(backoff_alone, backoff_) : backoff_beside_caller);;) {
+    for (Backoff backoff(oversubscribed_, sleepers_ > 0 ? std::min(backoff_alone, backoff_) : backoff_beside_caller);
+         ;) {
         if (step(!moved)) {
             moved = true;
-            backoff.renew();
+            backoff.reset();
         } else if (!moved || !has_operations() || !backoff.pause()) {
             break;
         }
-        if (moved) quiet_since_ = end - longest_serve;
+        if (moved) quiet_since_ = end - longest_turn;
         if (engine_lock_.is_wanted() || Backoff::Clock::now() > end) return Next::continue_now;
     }
     armed_ = true;
     if (!engine_.rails().arm()) return Next::continue_now;
-    if (engine_.has_watches()) return Next::poll;
-    quiet_since_ = end - longest_serve;
+    if (engine_.has_pollers()) return Next::poll;
+    quiet_since_ = end - longest_turn;
     if (may_park) parked_ = !std::exchange(begun_lately_, false) && !has_operations();
     return parked_ ? Next::park : Next::watch;
 }

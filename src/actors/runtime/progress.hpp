@@ -50,7 +50,7 @@ public:
         : engine_lock_(engine_lock),
           engine_(engine),
           owner_(owner),
-          crowded_(crowded),
+          oversubscribed_(crowded),
           backoff_(throttled ? throttled_backoff : waiter_backoff) {}
 
     /// An operation of `bytes` has been given to the engine, or has ended.
@@ -71,13 +71,13 @@ public:
         if (done()) return true;
         if (std::exchange(armed_, false)) engine_.rails().disarm();
         ++spinners_;
-        for (Backoff backoff(crowded_, backoff_); !done() && has_operations();) {
+        for (Backoff backoff(oversubscribed_, backoff_); !done() && has_operations();) {
             if (step()) {
-                backoff.renew();
+                backoff.reset();
             } else if (!backoff.pause()) {
                 break;
             }
-            if (engine_lock_.is_wanted()) engine_lock_.lend();
+            if (engine_lock_.is_wanted()) engine_lock_.yield();
         }
         --spinners_;
         const bool reached = done();
@@ -111,7 +111,7 @@ public:
                 changed_.wait_for(hold, std::chrono::milliseconds(1));
                 --sleepers_;
             }
-            if (engine_lock_.is_wanted()) engine_lock_.lend();
+            if (engine_lock_.is_wanted()) engine_lock_.yield();
         }
         return true;
     }
@@ -131,7 +131,7 @@ public:
     void ask_for_tick() noexcept { tick_due_.store(true, std::memory_order_relaxed); }
 
     /// The progress thread's turn at the engine, bounded in time.
-    Next serve(bool may_park);
+    Next background_turn(bool may_park);
 
     /// A small part of the time for which nothing has moved, so that polling neither delays a result nor fills a core.
     std::chrono::nanoseconds poll_interval() const noexcept;
@@ -148,7 +148,7 @@ private:
     EngineLock& engine_lock_;
     Engine& engine_;
     Owner& owner_;
-    bool crowded_;
+    bool oversubscribed_;
     std::chrono::microseconds backoff_;
 
     std::size_t operations_ = 0;

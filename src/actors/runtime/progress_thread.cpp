@@ -40,9 +40,10 @@ ProgressThread::ProgressThread(EngineLock& engine_lock, Progress& progress, Coor
     for (const int descriptor : descriptors)
         transport_polls_.push_back(open_handle(uv_poll_init, uv_.get(), this, descriptor));
     if (polls) {
-        alarm_ = Descriptor(checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer"));
-        alarm_poll_ = open_handle(uv_poll_init, uv_.get(), this, alarm_.get());
-        uv_poll_start(alarm_poll_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_alarm>);
+        poll_timer_ =
+            Descriptor(checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer"));
+        poll_timer_poll_ = open_handle(uv_poll_init, uv_.get(), this, poll_timer_.get());
+        uv_poll_start(poll_timer_poll_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_poll_timer>);
     }
     if (!coordinator.exists()) return;
     coordinator_poll_ = open_handle(uv_poll_init, uv_.get(), this, coordinator.descriptor());
@@ -97,9 +98,9 @@ void ProgressThread::on_wakeup() noexcept {
     // turn goes first.
     while (engine_lock_.is_wanted() && !stopping_) std::this_thread::yield();
     std::unique_lock hold(engine_lock_);
-    const Progress::Next next = serve(false);
+    const Progress::Next next = background_turn(false);
     hold.unlock();
-    follow(next);
+    apply(next);
 }
 
 void ProgressThread::on_tick() noexcept {
@@ -109,27 +110,27 @@ void ProgressThread::on_tick() noexcept {
     Progress::Next next = Progress::Next::stand_by;
     if (const std::unique_lock hold(engine_lock_, std::try_to_lock); hold) {
         if (progress_.is_left_with_work()) period_ = shortest_period;
-        next = serve(period_ == longest_period);
+        next = background_turn(period_ == longest_period);
     }
-    follow(next);
+    apply(next);
 }
 
-void ProgressThread::on_alarm() noexcept {
+void ProgressThread::on_poll_timer() noexcept {
     const itimerspec never{};
-    ::timerfd_settime(alarm_.get(), 0, &never, nullptr);
+    ::timerfd_settime(poll_timer_.get(), 0, &never, nullptr);
     on_wakeup();
 }
 
-Progress::Next ProgressThread::serve(bool may_park) noexcept {
-    const Progress::Next next = progress_.serve(may_park);
-    if (next == Progress::Next::poll && alarm_) {
+Progress::Next ProgressThread::background_turn(bool may_park) noexcept {
+    const Progress::Next next = progress_.background_turn(may_park);
+    if (next == Progress::Next::poll && poll_timer_) {
         const itimerspec soon{{}, {0, progress_.poll_interval().count()}};
-        ::timerfd_settime(alarm_.get(), 0, &soon, nullptr);
+        ::timerfd_settime(poll_timer_.get(), 0, &soon, nullptr);
     }
     return next;
 }
 
-void ProgressThread::follow(Progress::Next next) noexcept {
+void ProgressThread::apply(Progress::Next next) noexcept {
     using enum Progress::Next;
     if (next == continue_now) wake();
     if (next != continue_now) watch_transports(next != stand_by);

@@ -60,11 +60,11 @@ private:
 
     void on_wakeup() noexcept;
     void on_tick() noexcept;
-    void on_alarm() noexcept;
+    void on_poll_timer() noexcept;
     void on_heartbeat() noexcept;
     void on_coordinator() noexcept;
-    Progress::Next serve(bool may_park) noexcept;
-    void follow(Progress::Next next) noexcept;
+    Progress::Next background_turn(bool may_park) noexcept;
+    void apply(Progress::Next next) noexcept;
     void watch_transports(bool watch) noexcept;
     void queue(Job& job);
 
@@ -73,12 +73,12 @@ private:
     CoordinatorClient& coordinator_;
     Listener& listener_;
 
-    Descriptor alarm_;  // a timer that is finer than libuv's
+    Descriptor poll_timer_;  // a timer that is finer than libuv's
     UvLoop uv_;
     UvHandle<uv_async_t> wakeup_;
     UvHandle<uv_timer_t> tick_;
     UvHandle<uv_timer_t> heartbeat_;
-    UvHandle<uv_poll_t> alarm_poll_;
+    UvHandle<uv_poll_t> poll_timer_poll_;
     UvHandle<uv_poll_t> coordinator_poll_;
     std::vector<UvHandle<uv_poll_t>> transport_polls_;
     bool watching_ = false;

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "actors/sets/history.hpp"
 #include "actors/sets/lane.hpp"
+#include "collectives/operations/history.hpp"
 
 namespace tutti::detail {
 

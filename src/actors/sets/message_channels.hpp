@@ -3,8 +3,8 @@
 #include <map>
 #include <tuple>
 
-#include "actors/sets/history.hpp"
 #include "actors/sets/lane.hpp"
+#include "collectives/operations/history.hpp"
 
 namespace tutti::detail {
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "actors/diagnostics/run_time.hpp"
 #include "actors/sets/completion.hpp"
-#include "actors/sets/run_time.hpp"
 #include "base/queue.hpp"
 #include "collectives/operations/multi_step.hpp"
 #include "collectives/operations/signature.hpp"

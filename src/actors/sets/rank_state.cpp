@@ -42,7 +42,7 @@ void RankState::on_tick(RunTime now) {
 }
 
 void RankState::ask_for_statuses() {
-    if (const auto question = context_.statuses.take_question()) context_.driver.tell_coordinator(*question);
+    if (const auto question = context_.statuses.take_query()) context_.driver.tell_coordinator(*question);
 }
 
 void RankState::tell_status() {
@@ -52,13 +52,14 @@ void RankState::tell_status() {
 }
 
 void RankState::watch_broken_connections() {
-    for (Matcher::Breakage& breakage : engine_.rails().take_breakages())
-        broken_connections_.push_back({std::move(breakage), context_.now});
-    std::erase_if(broken_connections_, [&](const BrokenConnection& broken) {
-        const int peer = broken.what.peer;
+    for (Matcher::BrokenConnection& broken : engine_.rails().take_broken_connections())
+        broken_connections_.emplace_back(std::move(broken), context_.now);
+    std::erase_if(broken_connections_, [&](const auto& entry) {
+        const auto& [broken, since] = entry;
+        const int peer = broken.peer;
         if (context_.departures.contains(peer)) return true;
-        if (context_.now - broken.since < broken_connection_limit) return false;
-        const std::string reason = fmt::format("cannot be reached from rank {}: {}", context_.rank, broken.what.reason);
+        if (context_.now - since < broken_connection_limit) return false;
+        const std::string reason = fmt::format("cannot be reached from rank {}: {}", context_.rank, broken.reason);
         context_.driver.tell_coordinator(Cut{peer});
         // Frames have been dropped, perhaps of operations that this rank thinks done.
         sets_.fail_all({Errc::peer_lost, fmt::format("rank {} {}", peer, reason), {peer}}, peer);
@@ -81,7 +82,7 @@ void RankState::on_message(const Message& message) {
     } else if (std::holds_alternative<StatusQuery>(message)) {
         tell_status();
     } else if (const auto* status = std::get_if<PeerStatus>(&message)) {
-        context_.statuses.hear(*status, context_.now);
+        context_.statuses.on_status(*status, context_.now);
     } else if (const auto* outcome = std::get_if<Reconfigured>(&message)) {
         reconfiguration_calls_.on_reconfigured(*outcome);
     } else if (const auto* remind = std::get_if<Remind>(&message)) {

@@ -50,11 +50,6 @@ public:
     bool has_signed_off() const noexcept { return signed_off_; }
 
 private:
-    struct BrokenConnection {
-        Matcher::Breakage what;
-        RunTime since;
-    };
-
     void on_gone(const Gone& gone);
     void watch_broken_connections();
     void ask_for_statuses();
@@ -65,7 +60,7 @@ private:
     RankContext context_;
     Sets sets_{context_};
     ReconfigurationCalls reconfiguration_calls_;
-    std::vector<BrokenConnection> broken_connections_;
+    std::vector<std::pair<Matcher::BrokenConnection, RunTime>> broken_connections_;  // and when each was noticed
     RunTime next_ping_{};
     bool has_coordinator_;
     bool signed_off_ = false;  // the coordinator has nothing more to say

@@ -16,7 +16,7 @@ void WaitWatcher::on_tick(const Subject& subject) {
     const RunTime now = context_.now;
     if (now >= next_inquiry_) {
         next_inquiry_ = now + (is_hurried_ ? first_inquiry : period_);
-        context_.statuses.want(awaited_ranks(subject), now, period_);
+        context_.statuses.request(awaited_ranks(subject), now, period_);
         subject.inquire();
     }
     if (now < next_warning_) return;
@@ -27,7 +27,7 @@ void WaitWatcher::on_tick(const Subject& subject) {
 
 void WaitWatcher::on_absent(const std::vector<int>& ranks) {
     absent_ = ranks;
-    context_.statuses.want(ranks, context_.now, inquiry_period);
+    context_.statuses.request(ranks, context_.now, inquiry_period);
 }
 
 Fault WaitWatcher::time_out(const Subject& subject, std::string_view title, RunTime timeout) const {

@@ -23,12 +23,12 @@ protected:
 };
 
 /// Work that waits for something that has to be polled, such as an event on a GPU.
-class Watch : public Resumable {
+class Poller : public Resumable {
 public:
-    virtual bool has_come() noexcept = 0;
+    virtual bool poll() noexcept = 0;
 
 protected:
-    ~Watch() = default;
+    ~Poller() = default;
 };
 
 /// What all of a rank's operations share. It knows no loop, thread or clock, and has one user at a time.
@@ -51,15 +51,15 @@ public:
         if (std::exchange(work.is_ready, false)) ready_.remove(work);
     }
 
-    /// `watch` becomes ready in the first step in which it `has_come`.
-    void watch(Watch& watch) noexcept { watches_.push(watch); }
+    /// `poller` becomes ready in the first step in which its `poll` returns true.
+    void add_poller(Poller& poller) noexcept { pollers_.push(poller); }
 
-    void unwatch(Watch& watch) noexcept {
-        watches_.remove(watch);
-        withdraw(watch);
+    void remove_poller(Poller& poller) noexcept {
+        pollers_.remove(poller);
+        withdraw(poller);
     }
 
-    bool has_watches() const noexcept { return !watches_.empty(); }
+    bool has_pollers() const noexcept { return !pollers_.empty(); }
 
     /// Counts work that should go on at once if its caller goes away, however small it is.
     void add_urgency(int change) noexcept { urgency_ += change; }
@@ -81,24 +81,24 @@ public:
     /// Does a bounded amount of work. Returns false if there was none.
     bool step(bool all_transports = false) {
         const bool moved = rails_.poll(all_transports);
-        if (has_watches()) [[unlikely]]
-            poll_watches();
+        if (has_pollers()) [[unlikely]]
+            run_pollers();
         return resume_ready() || moved;
     }
 
 private:
-    [[gnu::noinline]] void poll_watches() noexcept {
-        watches_.for_each([&](Resumable& watch) {
-            if (!static_cast<Watch&>(watch).has_come()) return;
-            watches_.remove(watch);
-            make_ready(watch);
+    [[gnu::noinline]] void run_pollers() noexcept {
+        pollers_.for_each([&](Resumable& poller) {
+            if (!static_cast<Poller&>(poller).poll()) return;
+            pollers_.remove(poller);
+            make_ready(poller);
         });
     }
 
     BlockPool pool_;
     Rails rails_;
     Queue<Resumable> ready_;
-    Queue<Resumable> watches_;
+    Queue<Resumable> pollers_;
     Recorder* recorder_ = nullptr;
     int urgency_ = 0;
 };

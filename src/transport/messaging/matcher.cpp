@@ -390,6 +390,8 @@ bool Matcher::is_refused(const Envelope& envelope) const {
     return static_cast<std::int32_t>(envelope.sequence - *found->second) >= 0;
 }
 
-void Matcher::on_broken(int peer, std::string_view reason) { breakages_.push_back({peer, std::string(reason)}); }
+void Matcher::on_broken(int peer, std::string_view reason) {
+    broken_connections_.push_back({peer, std::string(reason)});
+}
 
 }  // namespace tutti::detail

@@ -32,7 +32,7 @@ namespace tutti::detail {
 
 class Matcher final : FrameSink {
 public:
-    struct Breakage {
+    struct BrokenConnection {
         int peer;
         std::string reason;
     };
@@ -90,7 +90,7 @@ public:
     /// Takes in what has come from any peer, awaited or not.
     void take_in_all();
 
-    std::vector<Breakage> take_breakages() { return std::exchange(breakages_, {}); }
+    std::vector<BrokenConnection> take_broken_connections() { return std::exchange(broken_connections_, {}); }
 
 private:
     /// The first two carry a message's bytes, and `credit` has no payload. The others are control frames, whose payload
@@ -197,7 +197,7 @@ private:
     MessageLog message_log_;
     std::unordered_map<std::uint64_t, std::optional<std::uint32_t>> horizons_;  // of failed sets; none if discarded
     std::deque<std::uint64_t> discarded_;
-    std::vector<Breakage> breakages_;
+    std::vector<BrokenConnection> broken_connections_;
     std::uint64_t last_request_id_ = 0;
     bool advanced_ = false;  // in this call of `poll`
 };

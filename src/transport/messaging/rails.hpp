@@ -76,9 +76,9 @@ public:
         return first_.unreceived_tag(set, peer);
     }
 
-    std::vector<Matcher::Breakage> take_breakages() {
-        std::vector<Matcher::Breakage> all;
-        each([&](Matcher& rail) { std::ranges::move(rail.take_breakages(), std::back_inserter(all)); });
+    std::vector<Matcher::BrokenConnection> take_broken_connections() {
+        std::vector<Matcher::BrokenConnection> all;
+        each([&](Matcher& rail) { std::ranges::move(rail.take_broken_connections(), std::back_inserter(all)); });
         return all;
     }
 

@@ -1,4 +1,4 @@
-#include "actors/sets/callers.hpp"
+#include "actors/runtime/callers.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -27,12 +27,12 @@ CallerMark mark_of(const std::optional<CallerLabel>& label, std::uint64_t back) 
 }  // namespace
 
 std::optional<std::uint64_t> RecentCallers::note_call() {
-    const Branch* const branch = Branch::running();
-    if (branch == nullptr) {
+    const Fiber* const fiber = Fiber::running();
+    if (fiber == nullptr) {
         paths_.clear();
         return std::nullopt;
     }
-    const std::shared_ptr<const BranchPath>& mine = branch->path();
+    const std::shared_ptr<const FiberPath>& mine = fiber->path();
     const bool follows_sibling = !paths_.empty() && mine->precedes(*paths_.back()).has_value();
     std::erase(paths_, mine);
     if (paths_.size() == most_recent_callers) paths_.erase(paths_.begin());
@@ -43,15 +43,15 @@ std::optional<std::uint64_t> RecentCallers::note_call() {
 
 std::optional<CallerLabel> Callers::label_of_task() const {
     std::optional<CallerLabel> whole;
-    const auto add = [&](Siblings& siblings, Branch* branch) {
-        const std::optional<CallerLabel> part = siblings.label(branch, set_, is_whole_job_);
+    const auto add = [&](FiberGroup& group, Fiber* fiber) {
+        const std::optional<CallerLabel> part = group.label(fiber, set_, is_whole_job_);
         if (!part) return;
         whole = whole ? CallerLabel{whole->candidates + part->candidates, mix(whole->caller, part->caller)} : *part;
     };
     bool is_spawned = false;
-    for (Branch* branch = Branch::running(); branch != nullptr; branch = branch->siblings().parent().get()) {
-        add(branch->siblings(), branch);
-        is_spawned = branch->siblings().are_spawned();
+    for (Fiber* fiber = Fiber::running(); fiber != nullptr; fiber = fiber->group().parent().get()) {
+        add(fiber->group(), fiber);
+        is_spawned = fiber->group().are_spawned();
     }
     if (const Loop* const loop = Loop::current(); loop != nullptr && !is_spawned) add(loop->spawned(), nullptr);
     return whole;
@@ -60,7 +60,7 @@ std::optional<CallerLabel> Callers::label_of_task() const {
 CallerMark Callers::mark_call(const Call& call, const Signature* last) {
     const std::scoped_lock hold(mutex_);
     const CallerMark mark = is_message(call.kind) ? mark_message(call) : mark_collective(call, last);
-    const bool is_plain = !mark && !inherited_ && Branch::count() == 0 && last_thread_ == this_thread();
+    const bool is_plain = !mark && !inherited_ && Fiber::count() == 0 && last_thread_ == this_thread();
     unmarked_thread_.store(is_plain ? this_thread() : 0, std::memory_order_relaxed);
     return mark;
 }
@@ -85,7 +85,7 @@ CallerMark Callers::mark_collective(const Call& call, const Signature* last) {
 /// peer and a tag among tasks compare their orders.
 CallerMark Callers::mark_message(const Call& call) {
     if (last_thread_ == 0) last_thread_ = this_thread();
-    if (Branch::running() == nullptr) return inherited_;
+    if (Fiber::running() == nullptr) return inherited_;
     if (last_of_messages_.size() >= message_callers_remembered) last_of_messages_.clear();
     const std::optional<std::uint64_t> back = last_of_messages_[{call.kind, call.root, call.tag}].note_call();
     return back ? CallerMark().with_label(0, *back).over(inherited_) : inherited_;
@@ -93,7 +93,7 @@ CallerMark Callers::mark_message(const Call& call) {
 
 CallerMark Callers::mark_child(std::uint64_t family, bool has_all_members) {
     const std::scoped_lock hold(mutex_);
-    if (Branch::count() == 0) return inherited_;
+    if (Fiber::count() == 0) return inherited_;
     const std::optional<CallerLabel> label = has_all_members ? label_of_task() : std::nullopt;
     return mark_of(label, last_of_children_[family].note_call().value_or(0)).over(inherited_);
 }

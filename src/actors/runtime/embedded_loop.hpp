@@ -6,10 +6,10 @@ namespace tutti::detail {
 
 /// A loop that is one handle on a libuv loop of the program's. Each wake-up of that handle is a turn of bounded length,
 /// after which the progress thread drives the engine and the program's other handles run.
-class GuestLoop final : public Loop {
+class EmbeddedLoop final : public Loop {
 public:
-    GuestLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* host);
-    ~GuestLoop() override { set_current(nullptr); }
+    EmbeddedLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* host);
+    ~EmbeddedLoop() override { set_current(nullptr); }
 
 private:
     void drive() override;
@@ -21,7 +21,7 @@ private:
     void on_wakeup() noexcept override;
 
     void ask_for_turn() noexcept;
-    void keep_host_alive(bool keep) noexcept;
+    void keep_loop_alive(bool keep) noexcept;
 
     bool in_turn_ = false;
     bool is_sleeper_ = false;  // between `Progress::begin_sleep` and `end_sleep`

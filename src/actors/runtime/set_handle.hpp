@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "actors/sets/callers.hpp"
+#include "actors/runtime/callers.hpp"
 #include "collectives/engine/membership.hpp"
 #include "control/messages.hpp"
 

@@ -1,4 +1,4 @@
-#include "actors/sets/set_handle.hpp"
+#include "actors/runtime/set_handle.hpp"
 
 #include "actors/runtime/process.hpp"
 

@@ -11,7 +11,7 @@
 #include <tuple>
 #include <vector>
 
-#include "actors/runtime/branch.hpp"
+#include "actors/runtime/fiber.hpp"
 #include "collectives/operations/signature.hpp"
 #include "transport/messaging/digest.hpp"
 
@@ -27,7 +27,7 @@ public:
     std::optional<std::uint64_t> note_call();
 
 private:
-    std::vector<std::shared_ptr<const BranchPath>> paths_;  // the latest comes last
+    std::vector<std::shared_ptr<const FiberPath>> paths_;  // the latest comes last
 };
 
 /// Watches which tasks and threads use one set. Their calls look alike, so members that take them in different orders
@@ -42,7 +42,7 @@ public:
     /// Whether this thread made the last call too, which had no mark, and no tasks run side by side. This call then has
     /// none either.
     bool are_as_before() const noexcept {
-        return this_thread() + Branch::count() == unmarked_thread_.load(std::memory_order_relaxed);
+        return this_thread() + Fiber::count() == unmarked_thread_.load(std::memory_order_relaxed);
     }
 
     /// `last` is the set's last collective, or null.
@@ -57,7 +57,7 @@ public:
     bool is_whole_job() const noexcept { return is_whole_job_; }
 
 private:
-    /// A thread's block is far larger than any count of branches that could be added to its address.
+    /// A thread's block is far larger than any count of fibers that could be added to its address.
     static std::uintptr_t this_thread() noexcept {
         return reinterpret_cast<std::uintptr_t>(__builtin_thread_pointer());
     }

@@ -1,5 +1,5 @@
-// A branch is one of several tasks that run side by side, together with the tasks that it awaits. A call on a set tells
-// the other members its branch, so that they notice if they pair the calls of two different tasks.
+// A fiber is one of several tasks that run side by side, together with the tasks that it awaits. A call on a set tells
+// the other members its fiber, so that they notice if they pair the calls of two different tasks.
 #pragma once
 
 #include <tutti/detail/standard.hpp>
@@ -12,9 +12,9 @@
 
 namespace tutti::detail {
 
-class Branch;
+class Fiber;
 class SetHandle;
-class Siblings;
+class FiberGroup;
 
 TUTTI_API std::uint64_t id_of(const SetHandle& set) noexcept;
 
@@ -29,10 +29,10 @@ struct TaskOrigin {
     std::size_t set_count = 0;
 };
 
-/// Says which branch this thread runs. Null is none.
-TUTTI_API void set_running(Branch* branch) noexcept;
+/// Says which fiber this thread runs. Null is none.
+TUTTI_API void set_running(Fiber* fiber) noexcept;
 
-/// Adds a task to those of one `when_all`. The first makes `siblings`, within the branch that this thread runs.
-TUTTI_API std::shared_ptr<Branch> add_branch(std::shared_ptr<Siblings>& siblings, const TaskOrigin& origin);
+/// Adds a task to those of one `when_all`. The first makes `group`, within the fiber that this thread runs.
+TUTTI_API std::shared_ptr<Fiber> add_fiber(std::shared_ptr<FiberGroup>& group, const TaskOrigin& origin);
 
 }  // namespace tutti::detail

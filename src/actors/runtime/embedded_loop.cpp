@@ -1,4 +1,4 @@
-#include "actors/runtime/guest_loop.hpp"
+#include "actors/runtime/embedded_loop.hpp"
 
 #include <mutex>
 #include <utility>
@@ -8,40 +8,41 @@ namespace tutti::detail {
 namespace {
 
 // A turn costs the host about a microsecond.
-constexpr std::chrono::microseconds guest_turn{200};
+constexpr std::chrono::microseconds embedded_turn{200};
 
 // The host's handles count as one suspended coroutine, so no awaiter ever spins or skips the queue.
-constexpr std::size_t the_host = 1;
+constexpr std::size_t other_handles = 1;
 
 }  // namespace
 
-GuestLoop::GuestLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* host) : Loop(engine_lock, progress, host) {
-    suspended_ = the_host;
+EmbeddedLoop::EmbeddedLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* host)
+    : Loop(engine_lock, progress, host) {
+    suspended_ = other_handles;
     asleep_ = true;
-    keep_host_alive(false);
+    keep_loop_alive(false);
     set_current(this);
 }
 
-void GuestLoop::drive() {
+void EmbeddedLoop::drive() {
     for (std::unique_lock hold(engine_lock_); !std::exchange(root_ended_, false); hold.lock()) {
         hold.unlock();
-        keep_host_alive(true);
+        keep_loop_alive(true);
         uv_run(uv_, UV_RUN_ONCE);
     }
 }
 
-std::size_t GuestLoop::awaiters() const noexcept { return suspended_ - the_host; }
+std::size_t EmbeddedLoop::awaiters() const noexcept { return suspended_ - other_handles; }
 
-void GuestLoop::on_wakeup() noexcept {
+void EmbeddedLoop::on_wakeup() noexcept {
     if (std::exchange(in_turn_, true)) return;  // a coroutine is running the host
-    const auto end = Backoff::Clock::now() + guest_turn;
+    const auto end = Backoff::Clock::now() + embedded_turn;
     std::unique_lock hold(engine_lock_);
     asleep_ = false;
     if (std::exchange(is_sleeper_, false)) progress_.end_sleep();
     while (true) {
         if (!ready_.empty()) {
             progress_.step();
-        } else if (suspended_ > the_host) {
+        } else if (suspended_ > other_handles) {
             progress_.spin_briefly([&] { return !mailbox_.empty(); });
         }
         empty_mailbox();
@@ -53,19 +54,19 @@ void GuestLoop::on_wakeup() noexcept {
     }
     in_turn_ = false;
     asleep_ = true;
-    keep_host_alive(suspended_ > the_host || !detached_.empty());
+    keep_loop_alive(suspended_ > other_handles || !detached_.empty());
     if (!ready_.empty() || !mailbox_.empty()) return ask_for_turn();
-    is_sleeper_ = suspended_ > the_host;
+    is_sleeper_ = suspended_ > other_handles;
     if (is_sleeper_) progress_.begin_sleep();
 }
 
-void GuestLoop::ask_for_turn() noexcept {
+void EmbeddedLoop::ask_for_turn() noexcept {
     if (in_turn_) return;
-    keep_host_alive(true);
+    keep_loop_alive(true);
     uv_async_send(wakeup_.get());
 }
 
-void GuestLoop::keep_host_alive(bool keep) noexcept {
+void EmbeddedLoop::keep_loop_alive(bool keep) noexcept {
     (keep ? uv_ref : uv_unref)(reinterpret_cast<uv_handle_t*>(wakeup_.get()));
 }
 

@@ -11,12 +11,12 @@ namespace tutti::detail::simulation {
 
 /// One rank's mapped zero-copy. Most of its memory counts as mapped, a reader now and then cannot reach it, and a range
 /// that has been revoked shows rubbish.
-class SimulatedWindows final : public ZeroCopy {
+class SimulatedZeroCopy final : public ZeroCopy {
 public:
     /// The ranges that all ranks have exposed, by owner and request id. Null for one that was revoked.
     using Ranges = std::map<std::pair<int, std::uint64_t>, const std::byte*>;
 
-    SimulatedWindows(int rank, Ranges& ranges, Checker& checker, Random& random)
+    SimulatedZeroCopy(int rank, Ranges& ranges, Checker& checker, Random& random)
         : rank_(rank), ranges_(ranges), checker_(checker), random_(random) {}
 
     std::optional<MappedRange> expose(int /*peer*/, std::uint64_t request_id,
@@ -26,10 +26,10 @@ public:
         return MappedRange{.request_id = request_id, .size = static_cast<std::uint32_t>(bytes.size())};
     }
 
-    void withdraw(std::uint64_t request_id, Outcome ending) noexcept override {
+    void withdraw(std::uint64_t request_id, Outcome outcome) noexcept override {
         const auto found = ranges_.find({rank_, request_id});
         found->second = nullptr;
-        if (ending != Outcome::revoked) ranges_.erase(found);
+        if (outcome != Outcome::revoked) ranges_.erase(found);
     }
 
     const std::byte* locate(int peer, const MappedRange& range) override {

@@ -1,7 +1,7 @@
 // A rank's tasks that run side by side, and what they say of themselves in a call.
 #pragma once
 
-#include <tutti/detail/branch.hpp>
+#include <tutti/detail/fiber.hpp>
 
 #include <atomic>
 #include <cstdint>
@@ -21,15 +21,15 @@ struct CallerLabel {
     std::uint64_t caller = 0;
 };
 
-/// Where a branch is among the rank's tasks: its index among each `Siblings` from the outermost to its own.
-struct BranchPath {
+/// Where a fiber is among the rank's tasks: its index among each `FiberGroup` from the outermost to its own.
+struct FiberPath {
     struct Step {
-        std::uint64_t siblings;
+        std::uint64_t group;
         std::uint64_t index;
     };
 
     /// Whether `other` is listed after this one. Nothing if the two do not run side by side.
-    std::optional<bool> precedes(const BranchPath& other) const noexcept;
+    std::optional<bool> precedes(const FiberPath& other) const noexcept;
 
     std::vector<Step> steps;
 };
@@ -39,36 +39,36 @@ struct BranchPath {
 /// The *candidates* for a set are those that may call it: the tasks that have it among their arguments, and for a set
 /// of the whole job those with no set among them. The first set that such a task uses counts as its argument. A smaller
 /// set may well be one task's on this rank and another's on the next, as the two ends of an edge in a grid are.
-class Siblings : public std::enable_shared_from_this<Siblings> {
+class FiberGroup : public std::enable_shared_from_this<FiberGroup> {
 public:
     /// Of a `when_all` in `parent`, which may be null.
-    explicit Siblings(std::shared_ptr<Branch> parent) noexcept;
+    explicit FiberGroup(std::shared_ptr<Fiber> parent) noexcept;
 
     /// Of a loop. The code that spawns them goes on beside them, and they are forgotten as they end.
-    static std::shared_ptr<Siblings> of_spawned_tasks();
+    static std::shared_ptr<FiberGroup> of_spawned_tasks();
 
-    std::shared_ptr<Branch> add(const TaskOrigin& origin);
+    std::shared_ptr<Fiber> add(const TaskOrigin& origin);
 
-    /// For a call by `branch`, or if that is null by the code beside spawned tasks. Nothing if it is the only
+    /// For a call by `fiber`, or if that is null by the code beside spawned tasks. Nothing if it is the only
     /// candidate.
-    std::optional<CallerLabel> label(Branch* branch, SetId set, bool is_whole_job);
+    std::optional<CallerLabel> label(Fiber* fiber, SetId set, bool is_whole_job);
 
-    const std::shared_ptr<Branch>& parent() const noexcept { return parent_; }
+    const std::shared_ptr<Fiber>& parent() const noexcept { return parent_; }
     bool are_spawned() const noexcept { return are_spawned_; }
 
 private:
-    friend Branch;
+    friend Fiber;
 
-    /// Some branches, as the sum of their identities.
+    /// Some fibers, as the sum of their identities.
     struct Tally {
         std::uint64_t sum = 0;
         std::size_t count = 0;
     };
 
-    void count_in(const Branch& branch);
-    void count_out(const Branch& branch) noexcept;
+    void count_in(const Fiber& fiber);
+    void count_out(const Fiber& fiber) noexcept;
 
-    const std::shared_ptr<Branch> parent_;
+    const std::shared_ptr<Fiber> parent_;
     const std::uint64_t id_;
     bool are_spawned_ = false;
 
@@ -79,29 +79,29 @@ private:
     Tally without_sets_;
 };
 
-/// One of the `Siblings`. The ranks know it by its coroutine, and by how many of the same came before it.
-class Branch : public std::enable_shared_from_this<Branch> {
+/// One of the `FiberGroup`. The ranks know it by its coroutine, and by how many of the same came before it.
+class Fiber : public std::enable_shared_from_this<Fiber> {
 public:
-    Branch(std::shared_ptr<Siblings> siblings, const TaskOrigin& origin);
-    Branch(const Branch&) = delete;
-    ~Branch();
+    Fiber(std::shared_ptr<FiberGroup> group, const TaskOrigin& origin);
+    Fiber(const Fiber&) = delete;
+    ~Fiber();
 
     /// The one that this thread runs, or null.
-    static Branch* running() noexcept;
+    static Fiber* running() noexcept;
 
     /// How many the process has.
-    static std::uintptr_t count() noexcept { return count_.load(std::memory_order_relaxed); }
+    static std::uintptr_t count() noexcept { return live_count.load(std::memory_order_relaxed); }
 
-    Siblings& siblings() const noexcept { return *siblings_; }
-    const std::shared_ptr<const BranchPath>& path() const noexcept { return path_; }
+    FiberGroup& group() const noexcept { return *group_; }
+    const std::shared_ptr<const FiberPath>& path() const noexcept { return path_; }
 
 private:
-    friend Siblings;
+    friend FiberGroup;
 
-    static std::atomic<std::uintptr_t> count_;
+    static std::atomic<std::uintptr_t> live_count;
 
-    std::shared_ptr<Siblings> siblings_;
-    std::shared_ptr<const BranchPath> path_;
+    std::shared_ptr<FiberGroup> group_;
+    std::shared_ptr<const FiberPath> path_;
     std::vector<SetId> sets_;  // under the siblings' mutex
     std::uint64_t identity_ = 0;
     std::uint64_t number_ = 0;  // small, and for all but very many siblings their own
