@@ -2,6 +2,7 @@
 
 #include "actors/runtime/cpu_quota.hpp"
 #include "actors/runtime/process.hpp"
+#include "actors/runtime/set_handle.hpp"
 #include "bootstrap/joining/peer_info.hpp"
 #include "transport/ucx/library.hpp"
 

@@ -16,7 +16,7 @@ namespace tutti::cli_hooks {
 TUTTI_API const detail::Topology& topology_of(const ProcessSet& set) noexcept;
 TUTTI_API detail::SetShape shape_of(const ProcessSet& set);
 
-/// What the library has found out about this rank's place.
+/// What the library has found out about this rank's machine and network.
 struct Situation {
     std::string kernel;   ///< Equal for the ranks of one machine.
     std::string network;  ///< Equal for those that also share a network namespace.

@@ -1,6 +1,7 @@
 #include <tutti/cuda.hpp>
 
 #include "actors/runtime/process.hpp"
+#include "actors/runtime/set_handle.hpp"
 #include "bootstrap/joining/gpu_use.hpp"
 #include "device/device_operation.hpp"
 
@@ -16,11 +17,11 @@ struct StreamWait final : Operation::Follower {
         try {
             launched.precede(stream);
         } catch (const Error& error) {
-            failure =
-                Failure::of(Error(error.code(), fmt::format("hand_over: rank {} {}", process->rank(), error.what())));
+            failure = Failure::of(
+                {error.code(), fmt::format("hand_over: rank {} {}", Process::current()->rank(), error.what())});
         }
         leader.followers.remove(*this);
-        process->finish(*this);
+        scheduler->finish(*this);
     }
 
     gpu::Stream* stream;
@@ -47,17 +48,15 @@ Completion* make_stream_wait(Operation& operation, gpu::Stream* stream) {
 bool announce_gpu_use() noexcept { return program_may_use_gpus = true; }
 
 Future<> hand_over(const Future<>& operation, void* stream) {
-    const auto refused = [](Errc code, const char* message) {
-        return future_of(Completion::failed(Failure::of(Error(code, message))));
-    };
+    const auto refused = [](Errc code, const char* message) { return future_of(Completion::refused({code, message})); };
     Completion* const completion = Access::completion_of(operation);
     if (completion == nullptr)
         return refused(Errc::invalid_argument, "hand_over was given an empty future: it was awaited or moved from");
-    if (completion->is_finished()) return future_of(Completion::failed(completion->failure));
-    if (completion->process->is_forked())
+    if (completion->is_finished()) return future_of(Completion::ready(completion->failure));
+    if (completion->scheduler->is_forked)
         return refused(Errc::closed, "a forked child cannot wait for its parent's operation");
-    const auto hold = completion->process->lock();
-    if (completion->is_finished()) return future_of(Completion::failed(completion->failure));
+    const std::scoped_lock hold(completion->scheduler->engine_lock());
+    if (completion->is_finished()) return future_of(Completion::ready(completion->failure));
     if (completion->operation() == nullptr)
         return refused(Errc::invalid_argument, "hand_over needs the future of a call on a set");
     return future_of(make_stream_wait(*completion->operation(), static_cast<gpu::Stream*>(stream)));
@@ -70,19 +69,19 @@ int tutti::cuda::select_device(const ProcessSet& set) {
     const SetHandle& handle = Access::handle_of(set);
     Process& process = handle.process();
     const Joined& joined = process.joined();
-    if (process.is_forked()) throw Error(Errc::closed, "a forked child is not a rank of its parent's job");
+    if (process.scheduler().is_forked) throw Error(Errc::closed, "a forked child is not a rank of its parent's job");
     try {
         if (!joined.gpu_obstacle.empty()) throw Error(Errc::system, "has no GPU: " + joined.gpu_obstacle);
         gpu::Device& device = gpu::device_for_rank(joined.ranks[joined.rank].gpu_rank);  // slow, so without the lock
         device.make_current();
-        const auto hold = process.lock();
-        if (RankState* state = process.open_state()) static_cast<gpu::DeviceContext&>(state->devices()).adopt(device);
+        process.with_open_state(
+            [&](RankState& state) { static_cast<gpu::DeviceContext&>(*state.context().devices).adopt(device); });
         return device.index();
     } catch (const Error& error) {
         const Fault fault{
             error.code(), fmt::format("select_device: rank {} {}", joined.rank, error.what()), {joined.rank}};
-        const auto hold = process.lock();
-        if (process.open_state() != nullptr && handle.actor() != nullptr) handle.actor()->fail_knowingly(fault);
+        if (SetActor* const actor = handle.actor())
+            process.with_open_state([&](RankState& /*state*/) { actor->fail_knowingly(fault); });
         throw Error(fault.code, fault.message, fault.ranks);
     }
 }

@@ -1,4 +1,5 @@
-// Futures, and the other ways in which coroutines meet the loop.
+// Futures, and the other functions through which the program's coroutines use the loop.
+#include <tutti/detail/watch.hpp>
 #include <tutti/future.hpp>
 #include <tutti/offload.hpp>
 #include <tutti/runtime.hpp>
@@ -25,11 +26,16 @@ constinit thread_local int abandoning = 0;
 
 [[noreturn, gnu::cold, gnu::noinline]] void misuse(Errc code, const char* message) { throw Error(code, message); }
 
+/// Whether this process has yet to finish `completion`, which may be null.
+bool is_pending(const Completion* completion) noexcept {
+    return completion != nullptr && !completion->is_finished() && !completion->scheduler->is_forked;
+}
+
 }  // namespace
 
 bool Future<>::ready() const noexcept {
-    if (completion_ == nullptr || completion_->is_finished() || completion_->process->is_forked()) return true;
-    completion_->process->nudge();
+    if (!is_pending(completion_)) return true;
+    completion_->scheduler->poll();
     return completion_->is_finished();
 }
 
@@ -38,9 +44,9 @@ void Future<>::get() {
         misuse(Errc::invalid_argument,
                "this future is empty: it was never assigned, or was awaited or moved from already");
     if (!completion_->is_finished()) {
-        if (completion_->process->is_forked())
+        if (completion_->scheduler->is_forked)
             misuse(Errc::closed, "a forked child cannot wait for its parent's operation");
-        completion_->process->wait(*completion_, false);
+        completion_->scheduler->wait(*completion_, false);
     }
     Completion* completion = std::exchange(completion_, nullptr);
     const std::shared_ptr<detail::Failure> failure = std::move(completion->failure);
@@ -51,8 +57,7 @@ void Future<>::get() {
 bool Future<>::suspend(std::coroutine_handle<> awaiter) {
     Loop* loop = Loop::current();
     if (loop == nullptr || completion_ == nullptr) return false;  // `get` blocks or throws instead
-    if (!completion_->is_finished() && completion_->process != nullptr && completion_->process->is_forked())
-        return false;
+    if (!completion_->is_finished() && completion_->scheduler->is_forked) return false;
     if (completion_->awaiter) misuse(Errc::invalid_argument, "another coroutine is awaiting this future already");
     return loop->suspend(*completion_, awaiter);
 }
@@ -60,13 +65,13 @@ bool Future<>::suspend(std::coroutine_handle<> awaiter) {
 void Future<>::drop() noexcept {
     Completion* completion = std::exchange(completion_, nullptr);
     if (!completion->is_finished()) {
-        if (completion->process->is_forked()) return;
+        if (completion->scheduler->is_forked) return;
         const bool is_given_up = std::uncaught_exceptions() > 0 || abandoning > 0 || completion->awaiter ||
                                  completion->is_aborted_when_dropped();
-        completion->process->wait(*completion, is_given_up);
+        completion->scheduler->wait(*completion, is_given_up);
     }
-    if (Process* process = Process::current(); completion->awaiter && process != nullptr && !process->is_forked())
-        process->withdraw(completion->awaiter);
+    if (Process* process = Process::current(); completion->awaiter && process != nullptr)
+        process->scheduler().withdraw(completion->awaiter);
     if (completion->failure) completion->failure->log_if_unseen();
     completion->release();
 }
@@ -90,16 +95,28 @@ void detail::spawn(std::coroutine_handle<> coroutine) {
 }
 
 void detail::abandon(std::coroutine_handle<> coroutine) noexcept {
-    if (Process* process = Process::current(); process != nullptr && !process->is_forked())
-        process->withdraw(coroutine);
+    if (Process* process = Process::current(); process != nullptr) process->scheduler().withdraw(coroutine);
     ++abandoning;
     coroutine.destroy();
     --abandoning;
 }
 
 Future<> detail::start_work(std::unique_ptr<Work> work) {
-    if (Process* process = Process::current()) return future_of(process->offload(std::move(work)));
-    return future_of(Completion::failed(Failure::of(Error(Errc::closed, "offload needs a Runtime"))));
+    Process* const process = Process::current();
+    if (Completion* const job = process != nullptr ? process->offload(std::move(work)) : nullptr) return future_of(job);
+    return future_of(Completion::refused({Errc::closed, "offload was called in a process that is not in a job"}));
+}
+
+bool detail::watch(Future<>& operation, Watcher& watcher) {
+    Completion* const completion = Access::completion_of(operation);
+    return is_pending(completion) && completion->scheduler->watch(*completion, watcher);
+}
+
+void detail::give_up(Future<>& operation, bool waits) noexcept {
+    Completion* const completion = Access::completion_of(operation);
+    if (!is_pending(completion)) return;
+    if (waits) return completion->scheduler->wait(*completion, true);
+    completion->scheduler->give_up(*completion);
 }
 
 Task<> sleep_for(std::chrono::duration<double> duration) {

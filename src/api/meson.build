@@ -16,7 +16,6 @@ tutti_library = shared_library(
     'runtime.cpp',
     'trace.cpp',
     'version.cpp',
-    'watch.cpp',
   ),
   dependencies: actors,
   link_whole: train_libraries,

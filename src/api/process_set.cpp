@@ -1,3 +1,4 @@
+#include <tutti/detail/call_checks.hpp>
 #include <tutti/process_set.hpp>
 
 #include <algorithm>
@@ -5,6 +6,7 @@
 #include "actors/runtime/process.hpp"
 #include "actors/runtime/set_handle.hpp"
 #include "base/text.hpp"
+#include "collectives/operations/prepare.hpp"
 
 namespace tutti {
 
@@ -65,6 +67,16 @@ struct ReconfigurationResult final : detail::Result<ProcessSet> {
 
 }  // namespace
 
+std::string detail::find_bad_argument(const SetHandle& set, const Call& call) try {
+    if (set.membership().rank < 0) return "is not a member of the set";
+    BlockPool pool;
+    CollectiveArguments unused;
+    prepare(call, set.membership(), pool, unused);
+    return {};
+} catch (const BadArgument& error) {
+    return error.what();
+}
+
 int ProcessSet::rank() const { return own_rank(*handle_, "rank"); }
 
 int ProcessSet::size() const noexcept { return handle_->membership().size(); }
@@ -96,18 +108,16 @@ int ProcessSet::lanes() const noexcept { return handle_->membership().lanes; }
 
 const SetOptions& ProcessSet::options() const noexcept { return handle_->options(); }
 
-bool ProcessSet::failed() const { return handle_->process().failure_of(*handle_) != nullptr; }
+bool ProcessSet::failed() const { return handle_->failure() != nullptr; }
 
 std::optional<Error> ProcessSet::error() const try {
-    if (const auto failure = handle_->process().failure_of(*handle_)) failure->raise();
+    if (const auto failure = handle_->failure()) failure->raise();
     return std::nullopt;
 } catch (const Error& error) {
     return error;
 }
 
-Future<> ProcessSet::when_failed(Where where) const {
-    return detail::future_of(handle_->process().await_failure(*handle_, where));
-}
+Future<> ProcessSet::when_failed(Where where) const { return detail::future_of(handle_->await_failure(where)); }
 
 std::chrono::milliseconds ProcessSet::timeout() const noexcept { return handle_->process().settings().timeout; }
 
@@ -161,7 +171,7 @@ ProcessSet ProcessSet::cross_host_set() const {
     return ProcessSet(handle_->relative(SetHandle::Relative::cross_host));
 }
 
-void ProcessSet::abort(std::string_view reason) const { handle_->process().abort_set(*handle_, reason); }
+void ProcessSet::abort(std::string_view reason) const { handle_->abort(reason); }
 
 Future<ProcessSet> ProcessSet::shrink(const Options& options, Where where) const {
     return start_reconfiguration(Call(Kind::shrink, options, where));
@@ -178,7 +188,7 @@ int ProcessSet::newcomers() const noexcept { return handle_->newcomers(); }
 Future<ProcessSet> ProcessSet::start_reconfiguration(const Call& call) const {
     auto result = std::make_unique<ReconfigurationResult>();
     result->parent = handle_;
-    Future<> decision = detail::future_of(handle_->process().reconfigure(*handle_, call, result->outcome));
+    Future<> decision = detail::future_of(handle_->reconfigure(call, result->outcome));
     return detail::future_of(std::move(result), std::move(decision));
 }
 
@@ -198,8 +208,6 @@ Future<bool> ProcessSet::start_vote(Call call, bool vote) const {
     return detail::future_of(std::move(result), std::move(operation));
 }
 
-Future<> ProcessSet::start(const Call& call) const {
-    return detail::future_of(handle_->process().submit(*handle_, call));
-}
+Future<> ProcessSet::start(const Call& call) const { return detail::future_of(handle_->submit(call)); }
 
 }  // namespace tutti

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "actors/runtime/process.hpp"
+#include "actors/runtime/set_handle.hpp"
 #include "base/descriptor.hpp"
 #include "base/log.hpp"
 
@@ -15,7 +16,7 @@ namespace tutti {
 
 namespace {
 
-/// A program makes its own libuv loop before it makes the runtime.
+/// A program may make its libuv loop before the runtime, and that loop must not take the descriptors 0 to 2.
 [[gnu::constructor]] void open_streams_at_load() { detail::open_standard_streams(); }
 
 /// Lets `exit(0)`, which destroys no local, leave the job. A static runtime is left to its destructor, since the
@@ -48,13 +49,14 @@ Runtime::Runtime(uv_loop_s& loop, const Config& config) : Runtime(config, &loop)
 Runtime::Runtime(const Config& config, uv_loop_s* loop) {
     detail::open_standard_streams();
     process_ = std::make_shared<detail::Process>(config, loop);
-    world_ = std::make_shared<detail::SetHandle>(process_, process_->world());
+    world_ = std::make_shared<detail::SetHandle>(process_, process_->joined().world);
     watch_for_exit(this);
 }
 
 Runtime::~Runtime() {
-    if (process_->is_forked()) {
-        // It stays as it is: its destructors would join a thread that is not there, and close what is the parent's.
+    if (process_->scheduler().is_forked) {
+        // The process is leaked, since its destructors would join a thread that is not there, and close what is the
+        // parent's.
         [[maybe_unused]] static const auto* const kept = new (std::nothrow) std::shared_ptr(process_);
         return;
     }
@@ -64,7 +66,7 @@ Runtime::~Runtime() {
         if (failure) failure->log_if_unseen();
         if (failure || is_unwinding) process_->log_flight_record();
     } catch (const std::exception& error) {
-        // A runtime that is destroyed under its own loop, as `exit` does to a static one, has to stay as well.
+        // A runtime that is destroyed under its own loop, as `exit` does to a static one, is leaked as well.
         [[maybe_unused]] static const auto* const kept = new std::shared_ptr(process_);
         detail::log_error(error.what());
     }
@@ -72,7 +74,13 @@ Runtime::~Runtime() {
 
 ProcessSet Runtime::world() const { return detail::Access::make<ProcessSet>(world_); }
 
-std::string_view Runtime::transport_to(int world_rank) const { return process_->transport_to(world_rank); }
+std::string_view Runtime::transport_to(int world_rank) const {
+    const detail::Joined& joined = process_->joined();
+    if (world_rank < 0 || world_rank >= std::ssize(joined.ranks) || joined.ranks[world_rank].host < 0)
+        throw Error(Errc::invalid_argument, fmt::format("the job has no rank {}", world_rank));
+    if (const detail::Transport* transport = joined.transport_to(world_rank)) return transport->name();
+    throw Error(Errc::closed, "this rank has left the job");
+}
 
 std::vector<std::string> Runtime::flight_record() const { return process_->flight_record(); }
 
@@ -80,9 +88,9 @@ void Runtime::leave() {
     if (const auto failure = process_->leave(false)) failure->raise();
 }
 
-void Runtime::run_to_end(Task<> task) { process_->run(std::move(task)); }
+void Runtime::run_to_end(Task<> task) { process_->scheduler().loop_for("Runtime::run").run(std::move(task)); }
 
-void Runtime::spawn(Task<> task) { process_->spawn(std::move(task)); }
+void Runtime::spawn(Task<> task) { process_->scheduler().loop_for("Runtime::spawn").detach(std::move(task)); }
 
 int detail::run_main(const Config& config, const std::function<int(Runtime&)>& body) noexcept {
     std::optional<Runtime> runtime;  // outlives the handlers, so a cause is printed before the others hear of it
@@ -93,14 +101,11 @@ int detail::run_main(const Config& config, const std::function<int(Runtime&)>& b
         const int status = body(*runtime);
         runtime->leave();
         return status;
-    } catch (const Error& error) {
-        log_error(error.what());
-        const bool is_own =
-            error.code() == Errc::invalid_argument || error.code() == Errc::mismatch || error.code() == Errc::system;
-        if (process && is_own) process->note_exception(error.what());
     } catch (const std::exception& error) {
         log_error(error.what());
-        if (process) process->note_exception(error.what());
+        const auto* const own = dynamic_cast<const Error*>(&error);
+        if (process && (own == nullptr || !is_secondary(own->code())))
+            process->with_state([&](RankState& state) { state.note_exception(error.what()); });
     } catch (...) {
         log_error("an exception of unknown type escaped");
     }

@@ -12,7 +12,6 @@ collectives = declare_dependency(
       'engine/segment_run.cpp',
       'operations/adasum.cpp',
       'operations/checks.cpp',
-      'operations/coroutine.cpp',
       'operations/group_checks.cpp',
       'operations/grouped.cpp',
       'operations/prepare.cpp',

@@ -14,7 +14,7 @@ Node::~Node() {
     stage_ = Stage::ended;
     if (!rank_state_) return;
     program_->abandon();
-    rank_state_->on_coordinator_lost(Error(Errc::closed, "the simulation is over"));
+    rank_state_->on_coordinator_lost({Errc::closed, "the simulation is over"});
 }
 
 void Node::start() {
@@ -123,8 +123,7 @@ void Node::come_in(const Reconfigured& world) {
         const std::vector<Transport*> ways = job_.network.transports(rank_, peer);
         for (int rail = 0; rail < scenario.rails; ++rail) transports[rail][peer] = ways[rail];
     }
-    rank_state_.emplace(static_cast<Driver&>(*this), transports,
-                        RankState::Setup{rank_, ranks_, scenario.settings, true, "it is simulated"});
+    rank_state_.emplace(static_cast<Driver&>(*this), transports, RankState::Setup{rank_, ranks_, scenario.settings});
     program_.emplace(job_, *rank_state_, rank_, ranks_, [this](Time time) { wake(time); });
     for (const Message& message : std::exchange(news_, {})) rank_state_->on_message(message);
     stage_ = Stage::working;
@@ -135,7 +134,7 @@ void Node::come_in(const Reconfigured& world) {
 void Node::beat() {
     if (++unanswered_beats_ > heartbeats_per_liveness && rank_state_) {
         next_beat_ = never;
-        return rank_state_->on_coordinator_lost(Error(Errc::peer_lost, "the coordinator is gone"));
+        return rank_state_->on_coordinator_lost({Errc::peer_lost, "the coordinator is gone"});
     }
     tell_coordinator(Heartbeat{});
     wake(next_beat_ = job_.timeline.now() + job_.scenario.settings.liveness / heartbeats_per_liveness);

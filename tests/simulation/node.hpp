@@ -27,8 +27,6 @@ private:
     enum class Stage : std::uint8_t { unborn, joining, working, delivering, signing_off, ended };
 
     void tell_coordinator(const Message& message) noexcept override;
-    void on_begun(Operation& /*operation*/) noexcept override {}
-    void on_ended(Operation& operation) noexcept override { finish(operation); }
     void finish(Completion& completion) noexcept override;
     void connect_newcomers(const Reconfigured& admission) override;
 

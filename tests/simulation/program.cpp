@@ -240,7 +240,7 @@ void Program::audit_exit() {
     job_.checker.require(std::ranges::all_of(works_, &Work::is_untouched), rank_,
                          "had a buffer written after its operation had ended");
     if (const auto error = rank_state_.sets().unreceived_message())
-        job_.checker.note_stray_report(rank_, error->what());
+        job_.checker.note_stray_report(rank_, error->message);
     close_sets(0);
     // One that was put out of the job may hold frames of a set that it never got.
     job_.checker.require(rank_state_.engine().pool().used_bytes() == 0 || job_.checker.is_lost(rank_), rank_,

@@ -1,4 +1,5 @@
 # Tests of one part of src/, which start no job.
+subdir('actors')
 subdir('benchmarks')
 subdir('bootstrap')
 subdir('control')

@@ -2,22 +2,10 @@
 
 #include <algorithm>
 
-#include "actors/runtime/set_handle.hpp"
-#include "collectives/operations/prepare.hpp"
 #include "collectives/operations/signature.hpp"
 #include "control/coordinator/mismatch.hpp"
 
 namespace tutti::detail {
-
-std::string find_bad_argument(const SetHandle& set, const Call& call) try {
-    if (set.membership().rank < 0) return "is not a member of the set";
-    BlockPool pool;
-    CollectiveArguments unused;
-    prepare(call, set.membership(), pool, unused);
-    return {};
-} catch (const BadArgument& error) {
-    return error.what();
-}
 
 std::optional<Error> compare_calls(std::string_view title, std::span<const MemberCall> calls) {
     const auto is_like_first = [&](const MemberCall& call) { return call.fields == calls.front().fields; };

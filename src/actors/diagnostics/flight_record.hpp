@@ -18,10 +18,10 @@ public:
     void add(const History& collectives, const History& messages, std::span<const int> members);
     void mark_unfinished(std::uint64_t ordinal) { unfinished_.insert(ordinal); }
 
-    /// The oldest first.
+    /// One line for each run of like operations, the oldest first.
     std::vector<std::string> lines();
 
-    /// Follows "rank 3 is ".
+    /// What the rank is doing now, in words that follow "rank 3 is ".
     std::string activity() const;
 
 private:

@@ -17,12 +17,12 @@ public:
     /// Asks about the first few of `ranks`, unless that was done within `period`.
     void request(std::span<const int> ranks, RunTime now, RunTime period);
 
-    /// The question for the coordinator, if there is one.
+    /// The query for the coordinator, if there is one.
     std::optional<StatusQuery> take_query();
 
     void on_status(const PeerStatus& status, RunTime now);
 
-    /// Whether `rank` has said that it is through with `set`.
+    /// Whether `rank` has said that its program has dropped `set`.
     bool has_dropped(int rank, SetId set) const;
 
     /// "ranks 2-3; rank 2 is in barrier #7 on {2,4} (a.cpp:9); rank 3 is not answering"

@@ -7,7 +7,7 @@ namespace tutti::detail {
 /// Time in which this process was running. Operations read it from the tick, never from the clock.
 using RunTime = std::chrono::milliseconds;
 
-/// A wait is first looked into after this long, and then once a period, but at least four times before its deadline.
+/// When a rank first asks the coordinator about a long wait, and how often after that if the deadline is far off.
 inline constexpr RunTime first_inquiry{100};
 inline constexpr RunTime inquiry_period{1000};
 

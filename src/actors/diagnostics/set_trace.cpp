@@ -15,21 +15,15 @@ Recorder::Track SetTrace::begin(std::string_view group, const Signature& call, s
     return engine_.recorder()->begin({group, trace_category::operation, name}, details);
 }
 
-[[gnu::cold, gnu::noinline]] void SetTrace::on_started(const Lane& lane, const Signature& call) const {
-    Operation& operation = lane.first();
-    if (operation.track != 0) return;
+Recorder::Track SetTrace::on_started(const Signature& call, std::uint64_t sequence, std::size_t lane,
+                                     std::size_t bytes) const {
     Details details;
-    if (operation.is_message())
+    if (is_message(call.kind))
         details.add(call.kind == Kind::send ? "to" : "from", membership_.members[call.root]).add("tag", call.number);
-    details.add("bytes", static_cast<std::int64_t>(operation.bytes));
+    details.add("bytes", static_cast<std::int64_t>(bytes));
     if (const std::string size = call.size_text(); !size.empty()) details.add("elements", size);
-    const std::string group = operation.is_message() ? "messages" : lane_title(membership_, lane.index());
-    operation.track = begin(group, call, operation.sequence, std::move(details));
-}
-
-[[gnu::cold, gnu::noinline]] void SetTrace::on_ended(Operation& operation) const {
-    const Details details = operation.failure ? Details().add("error", operation.failure->text()) : Details();
-    engine_.recorder()->end(std::exchange(operation.track, 0), details);
+    const std::string group = is_message(call.kind) ? "messages" : lane_title(membership_, lane);
+    return begin(group, call, sequence, std::move(details));
 }
 
 void SetTrace::on_refused(const Signature& call, std::uint64_t sequence, std::string_view error) const {

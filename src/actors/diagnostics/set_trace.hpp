@@ -1,6 +1,10 @@
 #pragma once
 
-#include "actors/sets/lane.hpp"
+#include "collectives/engine/engine.hpp"
+#include "collectives/engine/membership.hpp"
+#include "collectives/operations/signature.hpp"
+#include "control/messages.hpp"
+#include "trace/recorder.hpp"
 
 namespace tutti::detail {
 
@@ -10,9 +14,9 @@ public:
     SetTrace(const Engine& engine, SetId id, const Membership& membership) noexcept
         : engine_(engine), id_(id), membership_(membership) {}
 
-    /// `call` is the first operation of `lane`.
-    void on_started(const Lane& lane, const Signature& call) const;
-    void on_ended(Operation& operation) const;
+    /// Begins the slice of an operation that starts on `lane`.
+    Recorder::Track on_started(const Signature& call, std::uint64_t sequence, std::size_t lane,
+                               std::size_t bytes) const;
     void on_refused(const Signature& call, std::uint64_t sequence, std::string_view error) const;
 
 private:

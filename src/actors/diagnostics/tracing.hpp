@@ -25,7 +25,7 @@ public:
 
     void on_answer(const TraceAnswer& answer);
 
-    /// Ends the recording. What is left follows until `is_delivered`.
+    /// Ends the recording. The thread sends the remaining events, and then `is_delivered` is true.
     void close();
     bool is_delivered() const noexcept { return is_delivered_; }
 

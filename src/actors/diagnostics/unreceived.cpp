@@ -22,9 +22,9 @@ void UnreceivedMessages::on_closed(SetId id) {
 
 void UnreceivedMessages::forget_old_sets() {
     std::set<SetId> needed;
-    for (const MessageLog::Entry& message : matcher().unreceived()) needed.insert(message.set);
-    for (int peer = 0; peer < std::ssize(context_.ranks); ++peer) {
-        for (const MessageLog::Entry& message : matcher().message_log().sent_after(peer, 0)) needed.insert(message.set);
+    for (const MessageLog::Entry& message : matcher_.unreceived()) needed.insert(message.set);
+    for (int peer = 0; peer < ranks_; ++peer) {
+        for (const MessageLog::Entry& message : matcher_.message_log().sent_after(peer, 0)) needed.insert(message.set);
     }
     std::erase_if(sets_, [&](const auto& known) {
         const std::optional<std::uint64_t>& closed_as = known.second.closed_as;
@@ -39,39 +39,39 @@ void UnreceivedMessages::on_shrunk(const std::vector<int>& members) {
 
 void UnreceivedMessages::on_farewell(const Farewell& farewell) {
     std::map<int, std::uint64_t> arrived(farewell.arrivals.begin(), farewell.arrivals.end());
-    for (const auto& [rank, gone] : context_.departures)
-        std::ranges::copy(matcher().message_log().sent_after(rank, arrived[rank]), std::back_inserter(too_late_));
+    for (const auto& [rank, gone] : departures_)
+        std::ranges::copy(matcher_.message_log().sent_after(rank, arrived[rank]), std::back_inserter(too_late_));
 }
 
-std::optional<Error> UnreceivedMessages::find(const std::function<bool(SetId)>& has_failed) const {
+std::optional<Fault> UnreceivedMessages::find(const std::function<bool(SetId)>& has_failed) const {
     if (has_exception_) return std::nullopt;
     const auto counts = [&](const MessageLog::Entry& message) {
         return !has_failed(message.set) && !is_excused(message);
     };
-    for (const MessageLog::Entry& message : matcher().unreceived()) {
-        if (counts(message)) return error_for(message, message.peer, context_.rank);
+    for (const MessageLog::Entry& message : matcher_.unreceived()) {
+        if (counts(message)) return fault_for(message, message.peer, rank_);
     }
     for (const MessageLog::Entry& message : too_late_) {
-        if (counts(message)) return error_for(message, context_.rank, message.peer);
+        if (counts(message)) return fault_for(message, rank_, message.peer);
     }
     return std::nullopt;
 }
 
 bool UnreceivedMessages::is_excused(const MessageLog::Entry& message) const {
     const auto is_lost = [&](int rank) {
-        const auto gone = context_.departures.find(rank);
-        return gone != context_.departures.end() && !gone->second.left;
+        const auto gone = departures_.find(rank);
+        return gone != departures_.end() && !gone->second.left;
     };
     const auto known = sets_.find(message.set);
     if (known == sets_.end()) return is_lost(message.peer) || shrunk_with_.contains(message.peer);
     return known->second.is_given_up || std::ranges::any_of(known->second.members, is_lost);
 }
 
-Error UnreceivedMessages::error_for(const MessageLog::Entry& message, int sender, int receiver) const {
+Fault UnreceivedMessages::fault_for(const MessageLog::Entry& message, int sender, int receiver) const {
     const auto known = sets_.find(message.set);
-    const std::string set =
-        known != sets_.end() ? fmt::format("{{{}}}", runs_text(known->second.members))
-                             : fmt::format("a set that rank {} has not made, or has dropped long ago,", context_.rank);
+    const std::string set = known != sets_.end()
+                                ? fmt::format("{{{}}}", runs_text(known->second.members))
+                                : fmt::format("a set that rank {} has not made, or has dropped long ago,", rank_);
     return {Errc::mismatch,
             fmt::format("a message from rank {} to rank {} with tag {} on {} was never received: rank {} must receive "
                         "it, with that tag and on that set, before it leaves",

@@ -1,11 +1,10 @@
 // Finds a message that nobody received, when a rank leaves.
 //
-// A rank reports the messages that have reached it in vain, and tells the coordinator how much has reached it. A sender
-// that leaves later gets that count with its `Farewell`, and reports what it sent beyond it. So one of the two finds
-// the message in either order of leaving, and neither waits for the other.
+// A leaving rank reports the messages that have arrived and that no receive took, and tells the coordinator how many
+// frames have arrived from each sender. A sender that leaves later gets that count with its `Farewell`, and reports
+// what it sent beyond it. So one of the two finds the message in either order of leaving, and neither waits for the
+// other.
 #pragma once
-
-#include <tutti/error.hpp>
 
 #include <cstdint>
 #include <functional>
@@ -14,13 +13,16 @@
 #include <set>
 #include <vector>
 
-#include "actors/sets/rank_context.hpp"
+#include "control/messages.hpp"
+#include "transport/messaging/matcher.hpp"
 
 namespace tutti::detail {
 
 class UnreceivedMessages {
 public:
-    explicit UnreceivedMessages(const RankContext& context) noexcept : context_(context) {}
+    /// `ranks` is the size of the job, with its spare ranks.
+    UnreceivedMessages(const Matcher& matcher, int rank, int ranks, const std::map<int, Gone>& departures) noexcept
+        : matcher_(matcher), rank_(rank), ranks_(ranks), departures_(departures) {}
 
     void on_opened(SetId id, const std::vector<int>& members);
     void on_closed(SetId id);
@@ -33,8 +35,8 @@ public:
 
     void on_farewell(const Farewell& farewell);
 
-    /// Passes over the sets that have failed or have lost a member.
-    std::optional<Error> find(const std::function<bool(SetId)>& has_failed) const;
+    /// Ignores the sets that have failed or have lost a member.
+    std::optional<Fault> find(const std::function<bool(SetId)>& has_failed) const;
 
 private:
     struct KnownSet {
@@ -43,17 +45,19 @@ private:
         bool is_given_up = false;
     };
 
-    const Matcher& matcher() const noexcept { return context_.engine.rails().first(); }
     void forget_old_sets();
     bool is_excused(const MessageLog::Entry& message) const;
-    Error error_for(const MessageLog::Entry& message, int sender, int receiver) const;
+    Fault fault_for(const MessageLog::Entry& message, int sender, int receiver) const;
 
-    const RankContext& context_;
+    const Matcher& matcher_;
+    int rank_;
+    int ranks_;
+    const std::map<int, Gone>& departures_;
     std::map<SetId, KnownSet> sets_;
     std::uint64_t closed_ = 0;
     bool has_exception_ = false;
     std::set<int> shrunk_with_;                // the members of all sets that this rank has shrunk
-    std::vector<MessageLog::Entry> too_late_;  // sent by this rank, to ranks that left before they came
+    std::vector<MessageLog::Entry> too_late_;  // sent by this rank, to ranks that left before the messages arrived
 };
 
 }  // namespace tutti::detail

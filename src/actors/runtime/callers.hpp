@@ -17,13 +17,13 @@
 
 namespace tutti::detail {
 
-/// The tasks that have lately made calls of one kind. Those that make none do not count, since ranks may differ in
-/// them.
+/// The tasks that have lately made calls of one kind. Tasks that make no call do not count, since one rank may have
+/// such tasks and another not.
 class RecentCallers {
 public:
-    /// Notes a call by the running task, and returns how many of the others are listed after it. So tasks that call in
-    /// their list's order are like one that makes those calls in turn. Nothing if the last caller did not run beside
-    /// it.
+    /// Notes a call by the running task, and returns how many recent callers are listed after it in their `when_all`.
+    /// That is zero for tasks that call in the order of the list, just as for one task that makes all those calls.
+    /// Empty if the previous caller did not run beside this one.
     std::optional<std::uint64_t> note_call();
 
 private:
@@ -48,7 +48,7 @@ public:
     /// `last` is the set's last collective, or null.
     CallerMark mark_call(const Call& call, const Signature* last);
 
-    /// For a `subset` or a `duplicate`. Those of one `family` meet in the order of their making.
+    /// For a `subset` or a `duplicate`. Ranks pair the children of one `family` in the order of creation.
     CallerMark mark_child(std::uint64_t family, bool has_all_members);
 
     /// For a child that does not depend on any order.
@@ -57,7 +57,7 @@ public:
     bool is_whole_job() const noexcept { return is_whole_job_; }
 
 private:
-    /// A thread's block is far larger than any count of fibers that could be added to its address.
+    /// Two threads' pointers are far apart, so adding a count of fibers to one never gives the other.
     static std::uintptr_t this_thread() noexcept {
         return reinterpret_cast<std::uintptr_t>(__builtin_thread_pointer());
     }
@@ -72,7 +72,7 @@ private:
     std::atomic<std::uintptr_t> unmarked_thread_ = 0;
 
     std::mutex mutex_;
-    std::uintptr_t last_thread_ = 0;  // to call a collective
+    std::uintptr_t last_thread_ = 0;  // the last to call a collective
     RecentCallers last_of_collectives_;
     std::map<std::tuple<Kind, int, int>, RecentCallers> last_of_messages_;  // by direction, peer and tag
     std::map<std::uint64_t, RecentCallers> last_of_children_;

@@ -7,16 +7,16 @@ namespace tutti::detail {
 
 namespace {
 
-// A turn costs the host about a microsecond.
+// A turn costs the program's loop about a microsecond.
 constexpr std::chrono::microseconds embedded_turn{200};
 
-// The host's handles count as one suspended coroutine, so no awaiter ever spins or skips the queue.
+// The program's handles count as one suspended coroutine, so no awaiter ever spins or skips the queue.
 constexpr std::size_t other_handles = 1;
 
 }  // namespace
 
-EmbeddedLoop::EmbeddedLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* host)
-    : Loop(engine_lock, progress, host) {
+EmbeddedLoop::EmbeddedLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* program_loop)
+    : Loop(engine_lock, progress, program_loop) {
     suspended_ = other_handles;
     asleep_ = true;
     keep_loop_alive(false);
@@ -34,7 +34,7 @@ void EmbeddedLoop::drive() {
 std::size_t EmbeddedLoop::awaiters() const noexcept { return suspended_ - other_handles; }
 
 void EmbeddedLoop::on_wakeup() noexcept {
-    if (std::exchange(in_turn_, true)) return;  // a coroutine is running the host
+    if (std::exchange(in_turn_, true)) return;  // a coroutine has called `uv_run` on the program's loop
     const auto end = Backoff::Clock::now() + embedded_turn;
     std::unique_lock hold(engine_lock_);
     asleep_ = false;

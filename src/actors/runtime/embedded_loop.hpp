@@ -4,11 +4,11 @@
 
 namespace tutti::detail {
 
-/// A loop that is one handle on a libuv loop of the program's. Each wake-up of that handle is a turn of bounded length,
+/// A loop that is one handle on the program's libuv loop. Each wake-up of that handle is a turn of bounded length,
 /// after which the progress thread drives the engine and the program's other handles run.
 class EmbeddedLoop final : public Loop {
 public:
-    EmbeddedLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* host);
+    EmbeddedLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* program_loop);
     ~EmbeddedLoop() override { set_current(nullptr); }
 
 private:

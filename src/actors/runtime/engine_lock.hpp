@@ -5,8 +5,8 @@
 
 namespace tutti::detail {
 
-/// The right to run a rank's engine and actors. It is a mutex whose holder can tell that another thread wants it, so a
-/// thread may keep it while it spins.
+/// The one mutex that guards a rank's engine and actors. Its holder can tell that another thread wants it, so a thread
+/// may keep it while it spins.
 class EngineLock {
 public:
     void lock() noexcept {

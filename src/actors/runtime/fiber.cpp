@@ -17,9 +17,9 @@ std::atomic<std::uint64_t> groups_made = 0;
 // Keeps the second task of one coroutine apart from the first of a coroutine a few lines on.
 constexpr std::uint64_t ordinal_stride = 317;
 
-/// Ranks whose candidates differ must not get the same digest, which is short, and a loop that spawns a task in each
-/// step would try its luck each time. So a digest is a plain sum of what the coroutines and the ordinals contribute:
-/// ranks that differ in their coroutines keep their distance, and the fifth power tells any two ordinals apart.
+/// Ranks whose candidates differ must get different digests. A digest is short, so with a hash, a program that spawns a
+/// task in each step would sooner or later meet a collision. Hence it is a plain sum of two terms. Different functions
+/// keep their distance at every ordinal, and the fifth power is a permutation of the ordinals modulo 16,383.
 std::uint64_t identity_of(std::uint64_t function, std::uint64_t ordinal) noexcept {
     constexpr std::uint64_t modulus = CallerMark::candidate_digests;
     return function % modulus + ordinal * ordinal * ordinal * ordinal % modulus * ordinal % modulus;
@@ -88,8 +88,6 @@ std::optional<CallerLabel> FiberGroup::label(Fiber* fiber, SetId set, bool is_wh
     if (candidates.count < 2) return std::nullopt;
     return CallerLabel{candidates.sum + candidates.count, fiber != nullptr ? fiber->number_ : 0};
 }
-
-std::atomic<std::uintptr_t> Fiber::live_count = 0;
 
 Fiber::Fiber(std::shared_ptr<FiberGroup> group, const TaskOrigin& origin) : group_(std::move(group)) {
     for (std::size_t index = 0; index < origin.set_count; ++index) {

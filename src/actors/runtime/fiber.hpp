@@ -1,4 +1,4 @@
-// A rank's tasks that run side by side, and what they say of themselves in a call.
+// Labels for a rank's concurrent tasks, by which ranks notice that they have paired the calls of different tasks.
 #pragma once
 
 #include <tutti/detail/fiber.hpp>
@@ -28,7 +28,7 @@ struct FiberPath {
         std::uint64_t index;
     };
 
-    /// Whether `other` is listed after this one. Nothing if the two do not run side by side.
+    /// Whether `other` is listed after this fiber. Empty if the two do not run side by side.
     std::optional<bool> precedes(const FiberPath& other) const noexcept;
 
     std::vector<Step> steps;
@@ -41,16 +41,15 @@ struct FiberPath {
 /// set may well be one task's on this rank and another's on the next, as the two ends of an edge in a grid are.
 class FiberGroup : public std::enable_shared_from_this<FiberGroup> {
 public:
-    /// Of a `when_all` in `parent`, which may be null.
+    /// The group of a `when_all` in `parent`, which may be null.
     explicit FiberGroup(std::shared_ptr<Fiber> parent) noexcept;
 
-    /// Of a loop. The code that spawns them goes on beside them, and they are forgotten as they end.
+    /// The group of a loop. The code that spawns its tasks is a candidate too, and a task leaves the group as it ends.
     static std::shared_ptr<FiberGroup> of_spawned_tasks();
 
     std::shared_ptr<Fiber> add(const TaskOrigin& origin);
 
-    /// For a call by `fiber`, or if that is null by the code beside spawned tasks. Nothing if it is the only
-    /// candidate.
+    /// Labels a call by `fiber`, or by the spawning code if that is null. Empty if the caller is the only candidate.
     std::optional<CallerLabel> label(Fiber* fiber, SetId set, bool is_whole_job);
 
     const std::shared_ptr<Fiber>& parent() const noexcept { return parent_; }
@@ -59,7 +58,7 @@ public:
 private:
     friend Fiber;
 
-    /// Some fibers, as the sum of their identities.
+    /// A number of fibers, and the sum of their identities.
     struct Tally {
         std::uint64_t sum = 0;
         std::size_t count = 0;
@@ -79,17 +78,18 @@ private:
     Tally without_sets_;
 };
 
-/// One of the `FiberGroup`. The ranks know it by its coroutine, and by how many of the same came before it.
+/// One task of a `FiberGroup`. Ranks identify it by its coroutine function, and by how many tasks of that function the
+/// group had before it.
 class Fiber : public std::enable_shared_from_this<Fiber> {
 public:
     Fiber(std::shared_ptr<FiberGroup> group, const TaskOrigin& origin);
     Fiber(const Fiber&) = delete;
     ~Fiber();
 
-    /// The one that this thread runs, or null.
+    /// The fiber that this thread runs, or null.
     static Fiber* running() noexcept;
 
-    /// How many the process has.
+    /// How many fibers the process has.
     static std::uintptr_t count() noexcept { return live_count.load(std::memory_order_relaxed); }
 
     FiberGroup& group() const noexcept { return *group_; }
@@ -98,13 +98,13 @@ public:
 private:
     friend FiberGroup;
 
-    static std::atomic<std::uintptr_t> live_count;
+    static inline std::atomic<std::uintptr_t> live_count = 0;
 
     std::shared_ptr<FiberGroup> group_;
     std::shared_ptr<const FiberPath> path_;
-    std::vector<SetId> sets_;  // under the siblings' mutex
+    std::vector<SetId> sets_;  // under the group's mutex
     std::uint64_t identity_ = 0;
-    std::uint64_t number_ = 0;  // small, and for all but very many siblings their own
+    std::uint64_t number_ = 0;  // the caller in its labels: small, and unique unless the group is very large
 };
 
 /// The same on every rank that runs this source line, wherever it was built.

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "actors/runtime/embedded_loop.hpp"
-#include "actors/runtime/own_loop.hpp"
 #include "base/log.hpp"
 
 namespace tutti::detail {
@@ -21,7 +19,7 @@ struct Loop::Root {
         template <class... Arguments>
         explicit promise_type(Loop& owner, Arguments&... /*arguments*/) noexcept : loop(owner) {}
 
-        /// An awaitable of the program's may have moved it to another thread.
+        /// It takes the lock because one of the program's awaitables may have moved it to another thread.
         ~promise_type() {
             const std::scoped_lock hold(loop.engine_lock_);
             if (loop.detached_.erase(get_return_object().handle) == 0) loop.root_ended_ = true;
@@ -39,11 +37,6 @@ struct Loop::Root {
 
     std::coroutine_handle<> handle;
 };
-
-std::unique_ptr<Loop> Loop::make(EngineLock& engine_lock, Progress& progress, uv_loop_t* host) {
-    if (host != nullptr) return std::make_unique<EmbeddedLoop>(engine_lock, progress, host);
-    return std::make_unique<OwnLoop>(engine_lock, progress);
-}
 
 Loop::Loop(EngineLock& engine_lock, Progress& progress, uv_loop_t* uv)
     : engine_lock_(engine_lock),
@@ -174,7 +167,7 @@ void Loop::withdraw(std::coroutine_handle<> coroutine) noexcept {
         *found = nullptr;
         --suspended_;
     }
-    wake();  // a guest may have nothing left to keep its host alive for
+    wake();  // an embedded loop may no longer need to keep the program's loop alive
 }
 
 Loop::Timer::Timer(Loop& loop, std::chrono::milliseconds duration)

@@ -11,8 +11,6 @@
 
 #include "actors/runtime/fiber.hpp"
 #include "actors/runtime/progress.hpp"
-#include "actors/runtime/uv.hpp"
-#include "actors/sets/completion.hpp"
 
 namespace tutti::detail {
 
@@ -42,9 +40,6 @@ public:
         std::coroutine_handle<> awaiter_;
     };
 
-    /// On the program's `host`, or on a loop of its own if that is null.
-    static std::unique_ptr<Loop> make(EngineLock& engine_lock, Progress& progress, uv_loop_t* host);
-
     virtual ~Loop() = default;
 
     /// The loop of this thread, or null.
@@ -67,10 +62,10 @@ public:
     /// Resumes `coroutine` on the next turn.
     void spawn(std::coroutine_handle<> coroutine);
 
-    /// Returns false if `completion` has finished and nothing else needs a turn first.
+    /// Resumes `awaiter` once `completion` has finished. Returns false instead if the caller should go on at once.
     bool suspend(Completion& completion, std::coroutine_handle<> awaiter);
 
-    /// For any thread that holds the engine lock: what `suspend` left waiting has finished.
+    /// Resumes an awaiter of `suspend` on the next turn. Any thread that holds the engine lock may call this.
     void post(std::coroutine_handle<> awaiter);
 
     /// `coroutine` is being destroyed, and is not to be resumed. The engine lock is held.
@@ -81,7 +76,7 @@ protected:
 
     static void set_current(Loop* loop) noexcept;
 
-    /// Takes turns until `root_ended_`, which it clears.
+    /// Runs the loop until the task of `run` has ended, and clears `root_ended_`.
     virtual void drive() = 0;
 
     /// Whether this thread may use the loop now.
@@ -89,16 +84,16 @@ protected:
 
     virtual bool is_running() const noexcept { return running_; }
 
-    /// The coroutines that this loop is to resume.
+    /// How many coroutines this loop has yet to resume.
     virtual std::size_t awaiters() const noexcept { return suspended_; }
 
-    /// A coroutine has been left to the loop by its own thread.
+    /// The loop's own thread has suspended or spawned a coroutine.
     virtual void on_suspended() noexcept {}
 
     virtual void on_timer() noexcept = 0;
     virtual void on_wakeup() noexcept {}
 
-    /// The engine lock is held.
+    /// Moves what other threads have posted to `ready_`. The engine lock is held.
     void empty_mailbox();
 
     void resume_ready();
@@ -109,7 +104,7 @@ protected:
     UvHandle<uv_async_t> wakeup_;
     std::atomic<bool> running_ = false;
     std::vector<std::coroutine_handle<>> ready_;
-    std::size_t suspended_ = 0;  // what this loop is to resume, now or later
+    std::size_t suspended_ = 0;  // coroutines that this loop is to resume, now or later
     std::set<Timer*> timers_;    // that are running
 
     // Under the engine lock.

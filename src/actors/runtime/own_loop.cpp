@@ -16,10 +16,10 @@ void OwnLoop::drive() {
 
 /// Advances the engine. Waits, if no coroutine is ready, until one is or a timer is due.
 void OwnLoop::collect() {
-    const auto has_news = [&] { return !mailbox_.empty() || root_ended_ || is_timer_due(); };
+    const auto has_work = [&] { return !mailbox_.empty() || root_ended_ || is_timer_due(); };
     if (!ready_.empty()) {
         progress_.step();
-    } else if (!progress_.spin(has_news)) {
+    } else if (!progress_.spin(has_work)) {
         asleep_ = true;
         progress_.begin_sleep();
         engine_lock_.unlock();

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "actors/runtime/cpu_quota.hpp"
+#include "base/descriptor.hpp"
+
 namespace tutti::detail {
 
 namespace {
 
-// From this size on, waking the progress thread costs little beside the operation. It finds smaller ones by its timer.
-constexpr std::size_t large_bytes = 4 << 20;
+// A longer gap between two ticks means that the process was paused.
+constexpr std::chrono::seconds longest_tick{1};
 
 // The progress thread shares its core with a caller that computes, so it hardly spins unless the caller sleeps.
 constexpr std::chrono::microseconds backoff_beside_caller{5};
@@ -16,25 +19,24 @@ constexpr std::chrono::microseconds longest_turn{1000};
 
 }  // namespace
 
-void Progress::on_begun(std::size_t bytes) noexcept {
-    ++operations_;
-    if (bytes >= large_bytes) ++large_operations_;
-    begun_lately_ = true;
-}
-
-void Progress::on_ended(std::size_t bytes) noexcept {
-    --operations_;
-    if (bytes >= large_bytes) --large_operations_;
-}
+Progress::Progress(EngineLock& engine_lock, RankState& rank_state, const Joined& joined)
+    : engine_lock_(engine_lock),
+      rank_state_(rank_state),
+      engine_(rank_state.engine()),
+      connection_descriptors_(joined.connection_descriptors),
+      oversubscribed_(joined.ranks[joined.rank].crowded),
+      // Under a small CPU quota, spinning uses up time that the awaited rank needs.
+      backoff_(is_throttled(joined.ranks, joined.rank) ? throttled_backoff : waiter_backoff) {}
 
 void Progress::launch() {
+    launched_lately_ = true;
     try {
         engine_.resume_ready();
     } catch (const std::exception& error) {
-        owner_.on_engine_error(error);
+        rank_state_.on_engine_error(error);
     }
-    if (has_operations()) step();  // the last rank to call finds the others' data waiting
-    if (std::exchange(parked_, false)) return owner_.wake_progress_thread();
+    if (engine_.has_operations()) step();  // the last rank to call finds the others' data waiting
+    if (std::exchange(parked_, false)) return wake_thread();
     wake_thread_if_urgent();
 }
 
@@ -42,36 +44,46 @@ void Progress::launch() {
     try {
         if (tick_due_.load(std::memory_order_relaxed)) [[unlikely]] {
             tick_due_.store(false, std::memory_order_relaxed);
-            owner_.on_tick();
+            tick();
             all_transports = true;  // a transport answers its peers only when it is polled
         }
         if (engine_.recorder() != nullptr) [[unlikely]]
             return step_traced(all_transports);
         return engine_.step(all_transports);
     } catch (const std::exception& error) {
-        owner_.on_engine_error(error);
+        rank_state_.on_engine_error(error);
         return false;
     }
+}
+
+[[gnu::cold, gnu::noinline]] void Progress::tick() {
+    const auto now = Backoff::Clock::now();
+    run_time_ += std::min<Backoff::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
+    if (ucx_ran_out_of_descriptors()) {
+        const int rank = rank_state_.context().rank;
+        const std::size_t need = descriptor_limit() + connection_descriptors_;
+        rank_state_.sets().fail_all({Errc::system, descriptor_shortage(fmt::format("rank {}", rank), need), {rank}});
+    }
+    rank_state_.on_tick(std::chrono::floor<RunTime>(run_time_));
 }
 
 [[gnu::cold, gnu::noinline]] bool Progress::step_traced(bool all_transports) {
     const TraceTime time = trace_now();
     const bool moved = engine_.step(all_transports);
-    waits_.note(*engine_.recorder(), time, !moved && has_operations() && spinners_ + sleepers_ > 0);
+    waits_.note(*engine_.recorder(), time, !moved && engine_.has_operations() && spinners_ + sleepers_ > 0);
     return moved;
 }
 
 void Progress::begin_sleep() noexcept {
     ++sleepers_;
     if (engine_.has_pollers()) quiet_since_ = Backoff::Clock::now() - backoff_;
-    if (has_operations() || engine_.rails().busy()) owner_.wake_progress_thread();
+    if (engine_.has_operations() || engine_.rails().busy()) wake_thread();
 }
 
 void Progress::wake_thread_if_urgent() noexcept {
     if (spinners_ > 0) return;
-    const bool urgent =
-        has_operations() ? large_operations_ > 0 || sleepers_ > 0 || engine_.is_urgent() : engine_.rails().busy();
-    if (urgent) owner_.wake_progress_thread();
+    const bool urgent = engine_.has_operations() ? sleepers_ > 0 || engine_.is_urgent() : engine_.rails().busy();
+    if (urgent) wake_thread();
 }
 
 Progress::Next Progress::background_turn(bool may_park) {
@@ -86,7 +98,7 @@ Progress::Next Progress::background_turn(bool may_park) {
         if (step(!moved)) {
             moved = true;
             backoff.reset();
-        } else if (!moved || !has_operations() || !backoff.pause()) {
+        } else if (!moved || !engine_.has_operations() || !backoff.pause()) {
             break;
         }
         if (moved) quiet_since_ = end - longest_turn;
@@ -96,8 +108,8 @@ Progress::Next Progress::background_turn(bool may_park) {
     if (!engine_.rails().arm()) return Next::continue_now;
     if (engine_.has_pollers()) return Next::poll;
     quiet_since_ = end - longest_turn;
-    if (may_park) parked_ = !std::exchange(begun_lately_, false) && !has_operations();
-    return parked_ ? Next::park : Next::watch;
+    if (may_park) parked_ = !std::exchange(launched_lately_, false) && !engine_.has_operations();
+    return parked_ ? Next::park : Next::sleep;
 }
 
 std::chrono::nanoseconds Progress::poll_interval() const noexcept {

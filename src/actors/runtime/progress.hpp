@@ -9,12 +9,13 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
-#include <exception>
 #include <mutex>
 
 #include "actors/runtime/backoff.hpp"
 #include "actors/runtime/engine_lock.hpp"
-#include "collectives/engine/engine.hpp"
+#include "actors/runtime/uv.hpp"
+#include "actors/sets/rank_state.hpp"
+#include "bootstrap/joining/join.hpp"
 #include "trace/wait_trace.hpp"
 
 namespace tutti::detail {
@@ -22,56 +23,34 @@ namespace tutti::detail {
 /// Unless a function says otherwise, its caller holds the engine lock.
 class Progress {
 public:
-    class Owner {
-    public:
-        /// Looks at the clock and the deadlines.
-        virtual void on_tick() = 0;
-
-        /// The engine has thrown, so nothing that it was doing can be trusted.
-        virtual void on_engine_error(const std::exception& error) = 0;
-
-        virtual void wake_progress_thread() noexcept = 0;
-
-    protected:
-        ~Owner() = default;
-    };
-
     /// What the progress thread does next.
     enum class Next : std::uint8_t {
         continue_now,  ///< There is more to do.
-        watch,         ///< The transports are armed.
-        poll,          ///< They are armed, and something must be asked again after `poll_interval`.
-        park,          ///< They are armed, nothing has gone on lately, and the next operation will wake the thread.
-        stand_by,      ///< Another thread is driving.
+        sleep,         ///< Sleep on the transports, which are armed.
+        poll,          ///< The same, but a `Poller` must be asked again after `poll_interval`.
+        park,          ///< The same, with a slow tick: the rank is idle, and its next operation will wake the thread.
+        stand_by,      ///< Another thread is driving the engine.
     };
 
-    /// A rank is `throttled` if the time that it spins away comes out of a quota that the awaited rank needs.
-    Progress(EngineLock& engine_lock, Engine& engine, Owner& owner, bool crowded, bool throttled = false) noexcept
-        : engine_lock_(engine_lock),
-          engine_(engine),
-          owner_(owner),
-          oversubscribed_(crowded),
-          backoff_(throttled ? throttled_backoff : waiter_backoff) {}
+    Progress(EngineLock& engine_lock, RankState& rank_state, const Joined& joined);
 
-    /// An operation of `bytes` has been given to the engine, or has ended.
-    void on_begun(std::size_t bytes) noexcept;
-    void on_ended(std::size_t bytes) noexcept;
+    /// The progress thread gives its handle before any call needs `wake_thread`.
+    void set_thread_wakeup(uv_async_t* wakeup) noexcept { thread_wakeup_ = wakeup; }
+    void wake_thread() noexcept { uv_async_send(thread_wakeup_); }
 
-    bool has_operations() const noexcept { return operations_ > 0; }
-
-    /// Starts what was just submitted, and sees to it that it goes on if the caller does not wait.
+    /// Starts what was just submitted, and makes sure that it advances even if the caller does not wait.
     void launch();
 
     /// Does a bounded amount of work. Returns false if there was none.
     bool step(bool all_transports = false);
 
-    /// Drives the engine until `done()`. Returns false if that stopped being worth a core.
+    /// Drives the engine until `done()`. Returns false if the back-off, or the operations, ended first.
     template <class Done>
     bool spin(Done done) {
         if (done()) return true;
         if (std::exchange(armed_, false)) engine_.rails().disarm();
         ++spinners_;
-        for (Backoff backoff(oversubscribed_, backoff_); !done() && has_operations();) {
+        for (Backoff backoff(oversubscribed_, backoff_); !done() && engine_.has_operations();) {
             if (step()) {
                 backoff.reset();
             } else if (!backoff.pause()) {
@@ -85,7 +64,7 @@ public:
         return reached;
     }
 
-    /// The same for a thread that has other duties, and leaves the rest to the progress thread.
+    /// Spins for a few microseconds at most, for a thread that has other handles to serve.
     template <class Done>
     void spin_briefly(Done done) {
         const auto end = Backoff::Clock::now() + brief_backoff;
@@ -101,11 +80,10 @@ public:
         end_sleep();
     }
 
-    /// Waits until `done()`, for at most `limit`, where nothing need call `notify`. Returns `done()`.
+    /// Steps the engine until `done()`, for at most `limit`. Nothing need call `notify`.
     template <class Done>
-    bool poll_until(std::unique_lock<EngineLock>& hold, Backoff::Clock::duration limit, Done done) {
-        for (const auto end = Backoff::Clock::now() + limit; !done();) {
-            if (Backoff::Clock::now() > end) return false;
+    void poll_until(std::unique_lock<EngineLock>& hold, Backoff::Clock::duration limit, Done done) {
+        for (const auto end = Backoff::Clock::now() + limit; !done() && Backoff::Clock::now() <= end;) {
             if (!step(true)) {
                 ++sleepers_;
                 changed_.wait_for(hold, std::chrono::milliseconds(1));
@@ -113,52 +91,54 @@ public:
             }
             if (engine_lock_.is_wanted()) engine_lock_.yield();
         }
-        return true;
     }
 
     void notify() noexcept {
         if (sleepers_ > 0) changed_.notify_all();
     }
 
-    /// Whether a caller has gone away from operations of which the progress thread knows nothing yet.
-    bool is_left_with_work() const noexcept { return has_operations() && spinners_ == 0 && !armed_; }
+    /// Whether there are operations that no thread drives, and for which the transports are not armed yet.
+    bool has_unattended_work() const noexcept { return engine_.has_operations() && spinners_ == 0 && !armed_; }
 
     /// Brackets the sleep of a thread that waits for an operation.
     void begin_sleep() noexcept;
     void end_sleep() noexcept { --sleepers_; }
 
-    /// Makes the next `step` call `Owner::on_tick`. Needs no engine lock.
+    /// Makes the next `step` read the clock and check the deadlines. It needs no engine lock.
     void ask_for_tick() noexcept { tick_due_.store(true, std::memory_order_relaxed); }
 
     /// The progress thread's turn at the engine, bounded in time.
     Next background_turn(bool may_park);
 
-    /// A small part of the time for which nothing has moved, so that polling neither delays a result nor fills a core.
+    /// A small fraction of the time since the last progress, so that polling neither delays a result nor fills a core.
     std::chrono::nanoseconds poll_interval() const noexcept;
 
 private:
     // Waking costs a thread some tens of microseconds, so a wait that ends in sleep is at most a few percent longer.
     static constexpr std::chrono::microseconds waiter_backoff{2000};
-    static constexpr std::chrono::microseconds throttled_backoff{30};  // about what sleeping takes of the quota
+    static constexpr std::chrono::microseconds throttled_backoff{30};  // about the CPU time that a sleep costs
     static constexpr std::chrono::microseconds brief_backoff{20};
 
     void wake_thread_if_urgent() noexcept;
     bool step_traced(bool all_transports);
+    void tick();
 
     EngineLock& engine_lock_;
+    RankState& rank_state_;
     Engine& engine_;
-    Owner& owner_;
+    std::size_t connection_descriptors_;
     bool oversubscribed_;
     std::chrono::microseconds backoff_;
 
-    std::size_t operations_ = 0;
-    std::size_t large_operations_ = 0;
+    uv_async_t* thread_wakeup_ = nullptr;
     int spinners_ = 0;
     int sleepers_ = 0;
     bool armed_ = false;
     bool parked_ = false;
-    bool begun_lately_ = false;
+    bool launched_lately_ = false;
     Backoff::Clock::time_point quiet_since_;
+    Backoff::Clock::time_point last_tick_ = Backoff::Clock::now();
+    Backoff::Clock::duration run_time_{};
     std::atomic<bool> tick_due_ = false;
     std::condition_variable_any changed_;
     WaitTrace waits_;

@@ -13,7 +13,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// The tick finds the small operations that their callers have left, and drives the deadlines. Its period doubles
+// The tick checks the deadlines, and finds small operations whose callers have gone to compute. Its period doubles
 // whenever it finds none, so that it seldom disturbs a caller that waits for its own operations.
 constexpr milliseconds shortest_period{1};
 constexpr milliseconds longest_period{16};
@@ -23,79 +23,53 @@ std::uint64_t in_uv_units(milliseconds duration) noexcept { return static_cast<s
 
 }  // namespace
 
-struct ProgressThread::Request {
-    uv_work_t work{};
-    ProgressThread& progress_thread;
-    Job& job;
-};
-
-ProgressThread::ProgressThread(EngineLock& engine_lock, Progress& progress, CoordinatorClient& coordinator,
-                               Listener& listener, std::span<const int> descriptors, milliseconds liveness, bool polls)
-    : engine_lock_(engine_lock),
-      progress_(progress),
+ProgressThread::ProgressThread(Scheduler& scheduler, RankState& rank_state, CoordinatorClient& coordinator,
+                               Tracing* tracing, const Joined& joined, bool has_pollers)
+    : engine_lock_(scheduler.engine_lock()),
+      progress_(scheduler.progress()),
       coordinator_(coordinator),
-      listener_(listener),
+      rank_state_(rank_state),
+      tracing_(tracing),
+      workers_(scheduler, uv_.get()),
       wakeup_(open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_wakeup>)),
       tick_(open_handle(uv_timer_init, uv_.get(), this)) {
-    for (const int descriptor : descriptors)
-        transport_polls_.push_back(open_handle(uv_poll_init, uv_.get(), this, descriptor));
-    if (polls) {
+    progress_.set_thread_wakeup(wakeup_.get());
+    if (joined.shm) transport_polls_.push_back(open_handle(uv_poll_init, uv_.get(), this, joined.shm->descriptor()));
+    for (const auto& rail : joined.rails)
+        transport_polls_.push_back(open_handle(uv_poll_init, uv_.get(), this, rail->descriptor()));
+    if (has_pollers) {
         poll_timer_ =
             Descriptor(checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer"));
-        poll_timer_poll_ = open_handle(uv_poll_init, uv_.get(), this, poll_timer_.get());
-        uv_poll_start(poll_timer_poll_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_poll_timer>);
+        poll_timer_handle_ = open_handle(uv_poll_init, uv_.get(), this, poll_timer_.get());
+        uv_poll_start(poll_timer_handle_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_poll_timer>);
     }
-    if (!coordinator.exists()) return;
-    coordinator_poll_ = open_handle(uv_poll_init, uv_.get(), this, coordinator.descriptor());
-    uv_poll_start(coordinator_poll_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_coordinator>);
-    heartbeat_ = open_handle(uv_timer_init, uv_.get(), this);
-    uv_timer_start(heartbeat_.get(), calls<ProgressThread, &ProgressThread::on_heartbeat>, 0,
-                   in_uv_units(liveness / heartbeats_per_liveness));
-}
+    if (coordinator.exists()) {
+        coordinator_poll_ = open_handle(uv_poll_init, uv_.get(), this, coordinator.descriptor());
+        uv_poll_start(coordinator_poll_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_coordinator>);
+        heartbeat_ = open_handle(uv_timer_init, uv_.get(), this);
+        uv_timer_start(heartbeat_.get(), calls<ProgressThread, &ProgressThread::on_heartbeat>, 0,
+                       in_uv_units(rank_state.context().settings.liveness / heartbeats_per_liveness));
+    }
+    for (const Message& message : joined.early_messages) deliver(message);
 
-void ProgressThread::start() {
     const SignalBlock block;  // the new thread, and the workers that it starts, inherit the mask
     thread_ = std::thread([this] {
         pthread_setname_np(pthread_self(), "tutti-progress");
-        if (coordinator_.exists()) on_coordinator();  // start-up may have read past its own messages
-        wake();
+        if (coordinator_.exists()) on_coordinator();  // start-up may have left messages in the buffer
+        progress_.wake_thread();
         uv_run(uv_.get(), UV_RUN_DEFAULT);
     });
 }
 
 ProgressThread::~ProgressThread() {
-    if (!thread_.joinable()) return;
     stopping_ = true;
-    wake();
+    progress_.wake_thread();
     thread_.join();
-}
-
-void ProgressThread::offload(Job& job) {
-    const std::scoped_lock hold(jobs_mutex_);
-    jobs_.push_back(&job);
-    wake();
-}
-
-void ProgressThread::queue(Job& job) {
-    auto* request = new Request{.progress_thread = *this, .job = job};
-    request->work.data = request;
-    uv_queue_work(
-        uv_.get(), &request->work, [](uv_work_t* work) { static_cast<Request*>(work->data)->job.run(); },
-        [](uv_work_t* work, int /*status*/) {
-            const std::unique_ptr<Request> done(static_cast<Request*>(work->data));
-            const std::scoped_lock hold(done->progress_thread.engine_lock_);
-            done->job.on_run();
-        });
 }
 
 void ProgressThread::on_wakeup() noexcept {
     if (stopping_) return uv_stop(uv_.get());
-    {
-        const std::scoped_lock hold(jobs_mutex_);
-        for (Job* job : std::exchange(jobs_, {})) queue(*job);
-    }
-    // The thread that woke this one may not have let go of the engine lock yet, and a thread that wanted it in the last
-    // turn goes first.
+    // If another thread is waiting for the engine lock, it goes first.
     while (engine_lock_.is_wanted() && !stopping_) std::this_thread::yield();
     std::unique_lock hold(engine_lock_);
     const Progress::Next next = background_turn(false);
@@ -109,7 +83,7 @@ void ProgressThread::on_tick() noexcept {
     period_ = std::min(2 * period_, longest_period);
     Progress::Next next = Progress::Next::stand_by;
     if (const std::unique_lock hold(engine_lock_, std::try_to_lock); hold) {
-        if (progress_.is_left_with_work()) period_ = shortest_period;
+        if (progress_.has_unattended_work()) period_ = shortest_period;
         next = background_turn(period_ == longest_period);
     }
     apply(next);
@@ -132,7 +106,7 @@ Progress::Next ProgressThread::background_turn(bool may_park) noexcept {
 
 void ProgressThread::apply(Progress::Next next) noexcept {
     using enum Progress::Next;
-    if (next == continue_now) wake();
+    if (next == continue_now) progress_.wake_thread();
     if (next != continue_now) watch_transports(next != stand_by);
     // A running timer is left alone unless it is too slow, so that a stream of wake-ups cannot put off the tick.
     uv_update_time(uv_.get());
@@ -155,7 +129,7 @@ void ProgressThread::watch_transports(bool watch) noexcept {
 
 void ProgressThread::on_heartbeat() noexcept {
     coordinator_.send(Heartbeat{});
-    on_coordinator();  // a coordinator that is silent wakes nobody
+    on_coordinator();  // notices a coordinator that has fallen silent
 }
 
 void ProgressThread::on_coordinator() noexcept {
@@ -164,15 +138,24 @@ void ProgressThread::on_coordinator() noexcept {
         if (!message) return;
         for (; message; message = coordinator_.receive()) {
             const std::scoped_lock hold(engine_lock_);
-            listener_.on_message(*message);
+            deliver(*message);
         }
     } catch (const Error& error) {
         uv_poll_stop(coordinator_poll_.get());
         uv_timer_stop(heartbeat_.get());
         const std::scoped_lock hold(engine_lock_);
-        listener_.on_coordinator_lost(error);
+        rank_state_.on_coordinator_lost({error.code(), error.what(), error.ranks()});
+        progress_.notify();
     }
-    wake();  // the news may have made work for the engine
+    progress_.wake_thread();  // the messages may have made work for the engine
+}
+
+/// The engine lock is held.
+void ProgressThread::deliver(const Message& message) {
+    if (const auto* answer = std::get_if<TraceAnswer>(&message); answer != nullptr && tracing_ != nullptr)
+        return tracing_->on_answer(*answer);
+    rank_state_.on_message(message);
+    if (rank_state_.has_signed_off()) progress_.notify();
 }
 
 }  // namespace tutti::detail

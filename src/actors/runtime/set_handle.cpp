@@ -1,6 +1,7 @@
 #include "actors/runtime/set_handle.hpp"
 
 #include "actors/runtime/process.hpp"
+#include "base/log.hpp"
 
 namespace tutti::detail {
 
@@ -32,6 +33,12 @@ SetOptions inheriting(SetOptions given, const SetOptions& parents) noexcept {
     return given;
 }
 
+/// As a `Reconfigure` carries them.
+std::vector<int> encoded_options(const SetOptions& options) {
+    const auto code = [](std::optional<bool> choice) { return choice ? static_cast<int>(*choice) : -1; };
+    return {options.lanes, code(options.hierarchical), code(options.reproducible), code(options.rounds_on_each_host)};
+}
+
 SetOptions decoded_options(const std::vector<int>& codes, const SetOptions& otherwise) {
     if (codes.empty()) return otherwise;
     const auto choice = [](int code) { return code < 0 ? std::nullopt : std::optional(code != 0); };
@@ -44,21 +51,22 @@ SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int
                      const Inheritance& inheritance, std::string_view algorithm)
     : process_(std::move(process)),
       id_(id),
-      membership_(std::make_shared<Membership>(
-          with_options(process_->membership_of(std::move(members)), inheritance.options, algorithm))),
-      actor_(membership_->rank >= 0 ? process_->open_set(id_, membership_) : nullptr),
       options_(inheritance.options),
-      callers_(id, inheritance.is_whole_job, inheritance.mark) {}
+      callers_(id, inheritance.is_whole_job, inheritance.mark) {
+    const Joined& joined = process_->joined();
+    Membership view = view_of_set(std::move(members), joined.rank, joined.ranks, process_->settings(), &joined.tuning);
+    membership_ = std::make_shared<Membership>(with_options(std::move(view), options_, algorithm));
+    if (membership_->rank < 0) return;
+    process_->with_open_state([&](RankState& state) {
+        if (is_logged(LogLevel::debug))
+            log(LogLevel::debug, fmt::format("has made a set of {}", ranks_text(membership_->members)));
+        actor_ = &state.sets().open(id_, membership_);
+    });
+}
 
 SetHandle::SetHandle(std::shared_ptr<Process> process, const Reconfigured& outcome, const SetOptions& inherited)
     : SetHandle(std::move(process), outcome.successor, outcome.members, {decoded_options(outcome.options, inherited)}) {
     newcomers_ = outcome.newcomers;
-}
-
-std::vector<int> SetHandle::encoded_options() const {
-    const auto code = [](std::optional<bool> choice) { return choice ? static_cast<int>(*choice) : -1; };
-    return {options_.lanes, code(options_.hierarchical), code(options_.reproducible),
-            code(options_.rounds_on_each_host)};
 }
 
 std::shared_ptr<SetHandle> SetHandle::successor(const Reconfigured& outcome) const {
@@ -68,7 +76,86 @@ std::shared_ptr<SetHandle> SetHandle::successor(const Reconfigured& outcome) con
 std::uint64_t id_of(const SetHandle& set) noexcept { return set.id(); }
 
 SetHandle::~SetHandle() {
-    if (actor_ != nullptr) process_->close_set(id_);
+    if (actor_ != nullptr) process_->with_state([&](RankState& state) { state.sets().close(id_); });
+}
+
+// This function and the others that are flattened are the whole of a small call. Whatever such a call does not need is
+// marked `noinline`.
+[[gnu::flatten]] Completion* SetHandle::submit(const Call& call) {
+    Process& process = *process_;
+    Scheduler& scheduler = process.scheduler();
+    if (scheduler.is_forked) [[unlikely]]
+        return refuse(name_of(call.kind), call.where, false);
+    const std::scoped_lock hold(scheduler.engine_lock());
+    if (!process.is_open() || actor_ == nullptr) [[unlikely]]
+        return refuse(name_of(call.kind), call.where, process.is_open());
+    if (!callers_.are_as_before()) [[unlikely]]
+        mark_caller(call);
+    Operation& operation = Operation::make();
+    operation.scheduler = &scheduler;
+    actor_->submit(call, operation);
+    scheduler.progress().launch();
+    return &operation;
+}
+
+[[gnu::noinline]] void SetHandle::mark_caller(const Call& call) {
+    const History& history = actor_->collectives().history();
+    actor_->mark_calls(callers_.mark_call(call, history.end() > 0 ? &history[history.end() - 1] : nullptr));
+}
+
+Completion* SetHandle::reconfigure(const Call& call, Reconfigured& outcome) {
+    return start(name_of(call.kind), call.where, [&](RankState& state) {
+        process_->scheduler().progress().wake_thread();  // a parked thread would be late for the call's deadlines
+        return state.reconfiguration_calls().start(*actor_, call, encoded_options(options_), outcome);
+    });
+}
+
+Completion* SetHandle::await_failure(const std::source_location& where) const {
+    return start("when_failed", where, [&](RankState& /*state*/) {
+        return actor_->failure() ? Completion::ready(nullptr) : actor_->failure_waits().add();
+    });
+}
+
+/// Returns what `begin(RankState&)` makes under the engine lock, unless the set must refuse `call`.
+template <class Begin>
+Completion* SetHandle::start(std::string_view call, const std::source_location& where, Begin begin) const {
+    Completion* completion = nullptr;
+    process_->with_open_state([&](RankState& state) {
+        completion = actor_ != nullptr ? begin(state) : refuse(call, where, true);
+        completion->scheduler = &process_->scheduler();
+    });
+    return completion != nullptr ? completion : refuse(call, where, false);
+}
+
+[[gnu::cold, gnu::noinline]] Completion* SetHandle::refuse(std::string_view call, const std::source_location& where,
+                                                           bool is_open) const {
+    if (process_->scheduler().is_forked)
+        return Completion::refused({Errc::closed, "a forked child is not a rank of its parent's job"});
+    const int rank = process_->rank();
+    const std::string what = fmt::format("{} on {{{}}} ({})", call, runs_text(membership_->members), place_text(where));
+    if (!is_open)
+        return Completion::refused({Errc::closed, fmt::format("{} was called after rank {} left the job", what, rank)});
+    const std::string message =
+        fmt::format("{} was called by rank {}, which is not a member; ask included() first", what, rank);
+    return Completion::refused({Errc::invalid_argument, message, {rank}});
+}
+
+std::shared_ptr<Failure> SetHandle::failure() const {
+    std::shared_ptr<Failure> found;
+    if (actor_ != nullptr) process_->with_open_state([&](RankState& /*state*/) { found = actor_->failure(); });
+    return found;
+}
+
+void SetHandle::abort(std::string_view reason) const {
+    if (actor_ == nullptr) return;
+    constexpr std::size_t longest_reason = 1024;
+    const std::string message =
+        fmt::format("the set {{{}}} was aborted by rank {}: {}", runs_text(membership_->members), process_->rank(),
+                    quote(reason.substr(0, longest_reason)));
+    process_->with_open_state([&](RankState& /*state*/) {
+        actor_->fail({Errc::aborted, message, {process_->rank()}});
+        actor_->failure()->seen = true;
+    });
 }
 
 SetHandle::Inheritance SetHandle::inheritance_for(const std::vector<int>& members, const SetOptions& given,
@@ -97,7 +184,8 @@ std::shared_ptr<SetHandle> SetHandle::split(SetId id, std::vector<int> members) 
 }
 
 void SetHandle::forgo_split(SetId id) const noexcept {
-    if (actor_ != nullptr) process_->forgo_set(id, membership_->members);
+    if (actor_ != nullptr)
+        process_->with_state([&](RankState& state) { state.sets().forgo(id, membership_->members); });
 }
 
 std::shared_ptr<SetHandle> SetHandle::relative(Relative which) {

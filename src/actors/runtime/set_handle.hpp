@@ -15,14 +15,17 @@
 
 namespace tutti::detail {
 
+class Completion;
 class Process;
 class SetActor;
+struct Failure;
 
-/// What the copies of a `ProcessSet` share. It names the sets made from it, so that their members meet without a word:
-/// a child's identity comes from this set's, the child's members or color, and which of those children it is.
+/// What the copies of a `ProcessSet` share. Any thread may call it: it takes the engine lock, and passes the program's
+/// calls to the set's actor. It also derives the identities of the sets made from it, from its own identity, the
+/// child's members or color, and the number of such children so far. So their members agree without communicating.
 class SetHandle {
 public:
-    /// The ready-made children.
+    /// The children that `host_set` and `cross_host_set` return.
     enum class Relative : std::uint8_t { host, cross_host };
 
     /// What a set gets from the one that it is made from, or from the job.
@@ -46,16 +49,22 @@ public:
     const Membership& membership() const noexcept { return *membership_; }
 
     const SetOptions& options() const noexcept { return options_; }
-    Callers& callers() const noexcept { return callers_; }
     int newcomers() const noexcept { return newcomers_; }
 
-    /// As a `Reconfigure` carries them.
-    std::vector<int> encoded_options() const;
+    Completion* submit(const Call& call);
+
+    /// Starts a `shrink` or an `admit`. `outcome` stays where it is until the call has finished.
+    Completion* reconfigure(const Call& call, Reconfigured& outcome);
+
+    /// Null unless the set has failed, and this process is still its member.
+    std::shared_ptr<Failure> failure() const;
+    Completion* await_failure(const std::source_location& where) const;
+    void abort(std::string_view reason) const;
 
     /// The set that a `shrink` or an `admit` of this one has made.
     std::shared_ptr<SetHandle> successor(const Reconfigured& outcome) const;
 
-    /// Null on a non-member. Valid until the process leaves.
+    /// Null on a non-member. It may be used under the engine lock, until the rank leaves.
     SetActor* actor() const noexcept { return actor_; }
 
     /// `members` are world ranks, ascending.
@@ -73,14 +82,18 @@ public:
     std::shared_ptr<SetHandle> relative(Relative which);
 
 private:
+    void mark_caller(const Call& call);
+    template <class Begin>
+    Completion* start(std::string_view call, const std::source_location& where, Begin begin) const;
+    Completion* refuse(std::string_view call, const std::source_location& where, bool is_open) const;
     Inheritance inheritance_for(const std::vector<int>& members, const SetOptions& given, CallerMark mark) const;
 
     std::shared_ptr<Process> process_;
     SetId id_;
     std::shared_ptr<const Membership> membership_;
-    SetActor* actor_;
+    SetActor* actor_ = nullptr;
     SetOptions options_;
-    mutable Callers callers_;
+    Callers callers_;
     int newcomers_ = 0;
 
     std::mutex mutex_;

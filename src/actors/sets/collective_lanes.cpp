@@ -15,9 +15,8 @@ std::uint64_t seed_of(SetId id, const Membership& membership) noexcept {
 
 }  // namespace
 
-CollectiveLanes::CollectiveLanes(RankContext& context, SetId id, const Membership& membership,
-                                 Lane::Listener& listener) noexcept
-    : context_(context), id_(id), membership_(membership), listener_(listener), history_(seed_of(id, membership)) {}
+CollectiveLanes::CollectiveLanes(RankContext& context, SetId id, const Membership& membership, SetActor& set) noexcept
+    : context_(context), id_(id), membership_(membership), set_(set), history_(seed_of(id, membership)) {}
 
 Lane& CollectiveLanes::assign(const Call& call, Operation& operation, CallerMark mark, bool is_alone) {
     operation.sequence = history_.end();
@@ -28,7 +27,7 @@ Lane& CollectiveLanes::assign(const Call& call, Operation& operation, CallerMark
 }
 
 [[gnu::noinline]] void CollectiveLanes::add_lane() {
-    lanes_.push_back(std::make_unique<Lane>(context_.engine, membership_, next_lane_, listener_));
+    lanes_.push_back(std::make_unique<Lane>(context_.engine, membership_, next_lane_, set_));
 }
 
 Lane& CollectiveLanes::take_lane() {
@@ -59,6 +58,23 @@ std::uint64_t CollectiveLanes::first_unfinished() const noexcept {
 
 [[gnu::noinline]] void CollectiveLanes::release_barrier() {
     for (const auto& lane : lanes_) lane->release_barrier();
+}
+
+const Operation* CollectiveLanes::find_buffer_conflict(const Operation& operation) const noexcept {
+    const auto is_plain = [](const Operation& one) { return !one.steps && one.arguments.count > 0; };
+    const auto writes_into = [&](const CollectiveArguments& writer, const CollectiveArguments& other) {
+        if (writer.collective == Collective::broadcast && writer.root == membership_.rank) return false;
+        const std::byte* const written = writer.output.data;
+        return written != nullptr && (written == other.input.data || written == other.output.data);
+    };
+    if (operation.is_message() || !is_plain(operation)) return nullptr;
+    for (const auto& lane : lanes_) {
+        const Operation* const last = lane->operations().back();
+        if (last == nullptr || !is_plain(*last)) continue;
+        if (writes_into(operation.arguments, last->arguments) || writes_into(last->arguments, operation.arguments))
+            return last;
+    }
+    return nullptr;
 }
 
 }  // namespace tutti::detail

@@ -12,7 +12,7 @@ namespace tutti::detail {
 /// Orders a set's collectives: it numbers them, records their signatures, and gives them to the lanes in rotation.
 class CollectiveLanes {
 public:
-    CollectiveLanes(RankContext& context, SetId id, const Membership& membership, Lane::Listener& listener) noexcept;
+    CollectiveLanes(RankContext& context, SetId id, const Membership& membership, SetActor& set) noexcept;
 
     /// Gives `operation` its sequence number and envelope, and returns the lane that is to run it. `is_alone` says that
     /// the set has no unfinished operation, which saves a search.
@@ -34,6 +34,11 @@ public:
 
     void release_barrier();
 
+    /// An unfinished collective that shares a buffer with `operation`, where one of the two writes to it. Null if there
+    /// is none. It compares only the last collective of each lane, by where the buffers begin, which finds the usual
+    /// slip.
+    const Operation* find_buffer_conflict(const Operation& operation) const noexcept;
+
     const std::vector<std::unique_ptr<Lane>>& lanes() const noexcept { return lanes_; }
     int next_lane() const noexcept { return next_lane_; }
     History& history() noexcept { return history_; }
@@ -46,7 +51,7 @@ private:
     RankContext& context_;
     SetId id_;
     const Membership& membership_;
-    Lane::Listener& listener_;
+    SetActor& set_;
     History history_;
     std::vector<std::unique_ptr<Lane>> lanes_;  // each is made when it is first needed
     int next_lane_ = 0;

@@ -19,7 +19,7 @@ std::string Failure::text() const {
     }
 }
 
-Completion* Completion::failed(std::shared_ptr<Failure> failure) {
+Completion* Completion::ready(std::shared_ptr<Failure> failure) {
     auto* completion = new Completion;
     completion->failure = std::move(failure);
     completion->finished = true;

@@ -10,18 +10,20 @@
 #include <string_view>
 #include <utility>
 
+#include "control/messages.hpp"
+
 namespace tutti::detail {
 
 class Operation;
-class Process;
+class Scheduler;
 class Watcher;
 
 /// An error, shared by all the futures that it fails.
 struct Failure {
     explicit Failure(std::exception_ptr thrown) noexcept : exception(std::move(thrown)) {}
 
-    static std::shared_ptr<Failure> of(const Error& error) {
-        return std::make_shared<Failure>(std::make_exception_ptr(error));
+    static std::shared_ptr<Failure> of(const Fault& fault) {
+        return std::make_shared<Failure>(std::make_exception_ptr(Error(fault.code, fault.message, fault.ranks)));
     }
 
     [[noreturn]] void raise() {
@@ -46,8 +48,9 @@ struct Failure {
 /// What a future points to. The future owns it, but must leave it alone until it has finished.
 class Completion {
 public:
-    /// What a future that never started anything points to. A null `failure` makes it a success.
-    static Completion* failed(std::shared_ptr<Failure> failure);
+    /// Each makes a completion that has finished already. A null `failure` makes it a success.
+    static Completion* ready(std::shared_ptr<Failure> failure);
+    static Completion* refused(const Fault& fault) { return ready(Failure::of(fault)); }
 
     bool is_finished() const noexcept { return finished.load(std::memory_order_acquire); }
 
@@ -63,7 +66,7 @@ public:
     /// Ends its life.
     virtual void release() noexcept { delete this; }
 
-    Process* process = nullptr;
+    Scheduler* scheduler = nullptr;  ///< Through which its future waits. The rank's logic never uses it.
     std::shared_ptr<Failure> failure;
     std::coroutine_handle<> awaiter;  ///< Suspended on the process's loop. Set under the engine lock.
     Watcher* watcher = nullptr;       ///< In place of an awaiter, for another loop. Set under the engine lock.
@@ -72,5 +75,10 @@ public:
 protected:
     virtual ~Completion() = default;
 };
+
+/// Whether an error of this kind may be a mere consequence of another rank's failure.
+constexpr bool is_secondary(Errc code) noexcept {
+    return code == Errc::peer_lost || code == Errc::aborted || code == Errc::timeout;
+}
 
 }  // namespace tutti::detail

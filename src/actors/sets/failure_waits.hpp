@@ -22,22 +22,22 @@ public:
 
     /// The set can no longer fail.
     void give_up_all(const std::string& reason) {
-        while (!waits_.empty()) give_up(*waits_.front(), Error(Errc::closed, "when_failed has ended: " + reason));
+        while (!waits_.empty()) give_up(*waits_.front(), {Errc::closed, "when_failed has ended: " + reason});
     }
 
 private:
     struct Wait final : Completion {
         explicit Wait(FailureWaits& list) noexcept : owner(list) {}
 
-        void abort() override { owner.give_up(*this, Error(Errc::aborted, "when_failed was given up")); }
+        void abort() override { owner.give_up(*this, {Errc::aborted, "when_failed was given up"}); }
         bool is_aborted_when_dropped() const noexcept override { return true; }
 
         FailureWaits& owner;
         Wait* next = nullptr;
     };
 
-    void give_up(Wait& wait, const Error& error) {
-        wait.failure = Failure::of(error);
+    void give_up(Wait& wait, const Fault& fault) {
+        wait.failure = Failure::of(fault);
         wait.failure->seen = true;  // so that dropping the future logs nothing
         waits_.remove(wait);
         driver_.finish(wait);

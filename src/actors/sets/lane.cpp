@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "actors/sets/set_actor.hpp"
+
 namespace tutti::detail {
 
 void Lane::push(Operation& operation) {
@@ -20,13 +22,13 @@ std::vector<int> Lane::awaited_peers() const {
 
 void Lane::start_first() {
     if (engine_.recorder() != nullptr) [[unlikely]]
-        listener_.on_started(*this);
+        set_.on_started(*this);
     try {
         if (first().steps) return start_steps();
-        holds_barrier_ = first().arguments.collective == Collective::barrier && !listener_.is_oldest(first());
+        holds_barrier_ = first().arguments.collective == Collective::barrier && !set_.is_oldest(first());
         if (!holds_barrier_) executor_.start(first().arguments, first().envelope);
     } catch (const std::bad_alloc& error) {
-        listener_.on_error(*this, error);
+        set_.on_error(*this, error);
     }
 }
 
@@ -60,9 +62,9 @@ void Lane::begin_step(const CollectiveArguments* arguments, std::coroutine_handl
     try {
         std::rethrow_exception(std::exchange(error_, nullptr));
     } catch (const TransferError& error) {
-        listener_.on_transfer_error(*this, error);
+        set_.on_transfer_error(*this, error);
     } catch (const std::exception& error) {
-        listener_.on_error(*this, error);
+        set_.on_error(*this, error);
     }
 }
 
@@ -71,9 +73,11 @@ void Lane::on_collective_done() {
     end_first();
 }
 
+void Lane::on_collective_error(const TransferError& error) { set_.on_transfer_error(*this, error); }
+
 void Lane::end_first() {
     stall.reset();
-    listener_.on_done(operations_.pop());
+    set_.on_done(operations_.pop());
     if (!is_idle()) start_next();
 }
 

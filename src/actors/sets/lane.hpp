@@ -11,29 +11,11 @@
 
 namespace tutti::detail {
 
+class SetActor;
+
 /// Runs operations one after another. A set has some for its collectives, and one for each stream of messages.
 class Lane final : Executor::Listener, Resumable, StepRunner {
 public:
-    /// It is called when the engine resumes what is ready, or an operation cannot be started.
-    class Listener {
-    public:
-        /// Whether all collectives before `operation` have ended, on whatever lane. It may be asked at any time.
-        virtual bool is_oldest(const Operation& operation) const noexcept = 0;
-
-        /// The first operation starts. Only a rank that traces is told, and perhaps twice.
-        virtual void on_started(Lane& lane) = 0;
-
-        /// `operation` has left the lane.
-        virtual void on_done(Operation& operation) = 0;
-
-        /// The first operation will never be done.
-        virtual void on_transfer_error(Lane& lane, const TransferError& error) = 0;
-        virtual void on_error(Lane& lane, const std::exception& error) = 0;
-
-    protected:
-        ~Listener() = default;
-    };
-
     /// What is known about the wait of the first operation.
     struct Stall {
         WaitWatcher watcher;
@@ -42,8 +24,8 @@ public:
             doomed_since{};  ///< Of the mismatch, or of the news that a message's peer has dropped the set.
     };
 
-    Lane(Engine& engine, const Membership& membership, int index, Listener& listener) noexcept
-        : engine_(engine), membership_(membership), listener_(listener), executor_(engine, membership, index, *this) {}
+    Lane(Engine& engine, const Membership& membership, int index, SetActor& set) noexcept
+        : engine_(engine), membership_(membership), set_(set), executor_(engine, membership, index, *this) {}
     ~Lane() { engine_.withdraw(*this); }
 
     const Membership& membership() const noexcept override { return membership_; }
@@ -67,7 +49,7 @@ public:
 
 private:
     void on_collective_done() override;
-    void on_collective_error(const TransferError& error) override { listener_.on_transfer_error(*this, error); }
+    void on_collective_error(const TransferError& error) override;
     void resume() override;
 
     void begin_step(const CollectiveArguments* arguments, std::coroutine_handle<> awaiter) override;
@@ -80,7 +62,7 @@ private:
 
     Engine& engine_;
     const Membership& membership_;
-    Listener& listener_;
+    SetActor& set_;
     Queue<Operation> operations_;
     Coroutine steps_;                  // of the first operation; the executor may use memory in its frame
     std::coroutine_handle<> awaiter_;  // of the current step

@@ -20,7 +20,7 @@ namespace tutti::detail {
     if (call.kind == Kind::receive) std::ranges::reverse(pair.members);
     pair.rank = call.kind == Kind::send ? 0 : 1;
     pair.preferences = {.algorithm = "binomial"};
-    return channels_.try_emplace(key, context_.engine, std::move(pair), listener_).first->second.lane;
+    return channels_.try_emplace(key, context_.engine, std::move(pair), set_).first->second.lane;
 }
 
 }  // namespace tutti::detail

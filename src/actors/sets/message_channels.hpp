@@ -12,8 +12,8 @@ namespace tutti::detail {
 /// broadcast in a set of two.
 class MessageChannels {
 public:
-    MessageChannels(RankContext& context, SetId id, const Membership& membership, Lane::Listener& listener) noexcept
-        : context_(context), id_(id), membership_(membership), listener_(listener) {}
+    MessageChannels(RankContext& context, SetId id, const Membership& membership, SetActor& set) noexcept
+        : context_(context), id_(id), membership_(membership), set_(set) {}
 
     /// Gives `operation` its signature and envelope, and returns the lane that is to run it.
     Lane& assign(const Call& call, Operation& operation, CallerMark mark);
@@ -28,8 +28,8 @@ public:
 
 private:
     struct Channel {
-        Channel(Engine& engine, Membership two, Lane::Listener& listener) noexcept
-            : pair(std::move(two)), lane(engine, pair, 0, listener) {}
+        Channel(Engine& engine, Membership two, SetActor& set) noexcept
+            : pair(std::move(two)), lane(engine, pair, 0, set) {}
 
         Membership pair;
         Lane lane;
@@ -38,7 +38,7 @@ private:
     RankContext& context_;
     SetId id_;
     const Membership& membership_;
-    Lane::Listener& listener_;
+    SetActor& set_;
     History log_{0};
     std::map<std::tuple<Kind, int, int>, Channel> channels_;  // by direction, peer and tag
     std::size_t limit_ = 0;                                   // at which the idle channels are cleared away

@@ -24,7 +24,7 @@ class Operation final : public Completion {
 public:
     /// Finishes with the operation, and with its failure, unless it is taken out of `followers` before.
     struct Follower : Completion {
-        explicit Follower(Operation& followed) noexcept : leader(followed) { process = followed.process; }
+        explicit Follower(Operation& followed) noexcept : leader(followed) { scheduler = followed.scheduler; }
         void abort() override { leader.abort(); }
 
         Operation& leader;

@@ -19,10 +19,6 @@ namespace tutti::detail {
 class Driver {
 public:
     virtual void tell_coordinator(const Message& message) noexcept = 0;
-    virtual void on_begun(Operation& operation) noexcept = 0;
-
-    /// The last that its set has to do with `operation`. It is to be finished.
-    virtual void on_ended(Operation& operation) noexcept = 0;
 
     /// Tells the future, or whoever waits for it.
     virtual void finish(Completion& completion) noexcept = 0;
@@ -45,19 +41,25 @@ struct RankContext {
         return call.timeout.count() > 0 ? std::min(call.timeout, longest_timeout) : settings.timeout;
     }
 
+    /// Ends a call's slice in the trace. `failure` may be null.
+    [[gnu::cold, gnu::noinline]] void end_track(Recorder::Track& track, const Failure* failure) const {
+        engine.recorder()->end(std::exchange(track, 0),
+                               failure != nullptr ? Details().add("error", failure->text()) : Details());
+    }
+
     Driver& driver;
     const Settings& settings;
     Engine& engine;
-    gpu::Backend& devices;
     int rank;
     std::span<const Locality> ranks;
 
-    RunTime now{};                     ///< As of the last tick.
-    std::uint64_t calls = 0;           ///< On all sets.
-    std::map<int, Gone> departures{};  ///< The ranks that are no longer in the job.
+    std::unique_ptr<gpu::Backend> devices{};  ///< Null in a simulation, which has no device buffers.
+    RunTime now{};                            ///< As of the last tick.
+    std::uint64_t calls = 0;                  ///< On all sets.
+    std::map<int, Gone> departures{};         ///< The ranks that are no longer in the job.
     PeerStatuses statuses{};
     bool has_warned_of_buffers = false;
-    bool is_order_due = false;  ///< The coordinator is to compare the order of the ranks' device operations.
+    bool is_order_due = false;  ///< The coordinator is to compare the ranks' launch orders.
 };
 
 }  // namespace tutti::detail

@@ -18,11 +18,9 @@ constexpr RunTime least_ping_limit{2000};
 
 }  // namespace
 
-RankState::RankState(Driver& driver, const Rails::Transports& transports, Setup setup)
+RankState::RankState(Driver& driver, const Rails::Transports& transports, const Setup& setup)
     : engine_(transports),
-      devices_(gpu::Backend::make(engine_, {std::move(setup.gpu_obstacle), setup.ranks[setup.rank].machine,
-                                            setup.settings.nccl_across_hosts, setup.settings.liveness})),
-      context_{driver, setup.settings, engine_, *devices_, setup.rank, setup.ranks},
+      context_{driver, setup.settings, engine_, setup.rank, setup.ranks},
       reconfiguration_calls_(context_, sets_, setup.has_coordinator),
       has_coordinator_(setup.has_coordinator) {}
 
@@ -88,7 +86,7 @@ void RankState::on_message(const Message& message) {
     } else if (const auto* remind = std::get_if<Remind>(&message)) {
         reconfiguration_calls_.on_remind(*remind);
     } else if (const auto* refusal = std::get_if<Refused>(&message)) {
-        on_coordinator_lost(Error(refusal->fault.code, refusal->fault.message, refusal->fault.ranks));
+        on_coordinator_lost(refusal->fault);
     } else if (const auto* farewell = std::get_if<Farewell>(&message)) {
         sets_.unreceived().on_farewell(*farewell);
         signed_off_ = true;
@@ -102,14 +100,13 @@ void RankState::on_gone(const Gone& gone) {
     sets_.on_gone(gone);
 }
 
-void RankState::on_coordinator_lost(const Error& error) {
+void RankState::on_coordinator_lost(const Fault& fault) {
     if (std::exchange(signed_off_, true)) return;
-    const Fault fault{error.code(), error.what(), error.ranks()};
     sets_.fail_all(fault);
     reconfiguration_calls_.on_coordinator_lost(fault);
 }
 
-void RankState::on_engine_error(const std::exception& error) {
+[[gnu::cold, gnu::noinline]] void RankState::on_engine_error(const std::exception& error) {
     sets_.fail_all(
         {Errc::system, fmt::format("rank {} cannot go on: {}", context_.rank, error.what()), {context_.rank}});
 }
@@ -127,20 +124,25 @@ bool RankState::is_delivered() {
 
 RunTime RankState::delivery_limit() const noexcept { return context_.settings.liveness + 2 * broken_connection_limit; }
 
-void RankState::sign_off(std::string_view exception) {
+void RankState::note_exception(std::string_view text) noexcept try {
     constexpr std::size_t longest_exception = 256;
+    exception_ = text.substr(0, longest_exception);
+} catch (const std::bad_alloc& error) {
+    log_error(error.what());
+}
+
+void RankState::sign_off() {
     if (!is_delivered()) {
         sets_.fail_all({Errc::timeout,
                         fmt::format("rank {} could not deliver its data before it left", context_.rank),
                         {context_.rank}});
     }
-    if (!exception.empty()) sets_.unreceived().on_exception();
+    if (!exception_.empty()) sets_.unreceived().on_exception();
     Matcher& matcher = engine_.rails().first();
     matcher.take_in_all();
     if (!has_coordinator_) signed_off_ = true;
     if (signed_off_) return;
-    context_.driver.tell_coordinator(Leave{sets_.final_records(), std::string(exception.substr(0, longest_exception)),
-                                           matcher.message_log().arrivals()});
+    context_.driver.tell_coordinator(Leave{sets_.final_records(), exception_, matcher.message_log().arrivals()});
 }
 
 }  // namespace tutti::detail

@@ -11,7 +11,7 @@
 namespace tutti::detail {
 
 /// All the logic of one rank, with no thread, socket or clock: it owns the engine and the sets, routes the
-/// coordinator's news to them, and judges broken connections. One thread uses it at a time. Its driver steps the
+/// coordinator's messages to them, and judges broken connections. One thread uses it at a time. Its driver steps the
 /// engine.
 class RankState {
 public:
@@ -21,13 +21,12 @@ public:
         std::span<const Locality> ranks;
         const Settings& settings;
         bool has_coordinator = true;
-        std::string gpu_obstacle{};  ///< Why this rank may not pass device buffers. Empty if it may.
     };
 
-    RankState(Driver& driver, const Rails::Transports& transports, Setup setup);
+    RankState(Driver& driver, const Rails::Transports& transports, const Setup& setup);
 
     Engine& engine() noexcept { return engine_; }
-    gpu::Backend& devices() noexcept { return *devices_; }
+    RankContext& context() noexcept { return context_; }
     Sets& sets() noexcept { return sets_; }
     ReconfigurationCalls& reconfiguration_calls() noexcept { return reconfiguration_calls_; }
 
@@ -35,18 +34,21 @@ public:
     void on_tick(RunTime now);
 
     void on_message(const Message& message);
-    void on_coordinator_lost(const Error& error);
+    void on_coordinator_lost(const Fault& fault);
 
     /// Something has thrown, so nothing that the engine was doing can be trusted.
     void on_engine_error(const std::exception& error);
 
     void abort_all();
 
+    /// The program is ending with this exception. The ranks that miss this one will be told of it.
+    void note_exception(std::string_view text) noexcept;
+
     // Leaving, once the operations have ended: step the engine until `is_delivered()` or for `delivery_limit()`, call
     // `sign_off`, and wait for `has_signed_off()`.
     bool is_delivered();
     RunTime delivery_limit() const noexcept;
-    void sign_off(std::string_view exception = {});
+    void sign_off();
     bool has_signed_off() const noexcept { return signed_off_; }
 
 private:
@@ -56,12 +58,12 @@ private:
     void tell_status();
 
     Engine engine_;
-    std::unique_ptr<gpu::Backend> devices_;
     RankContext context_;
     Sets sets_{context_};
     ReconfigurationCalls reconfiguration_calls_;
     std::vector<std::pair<Matcher::BrokenConnection, RunTime>> broken_connections_;  // and when each was noticed
     RunTime next_ping_{};
+    std::string exception_;
     bool has_coordinator_;
     bool signed_off_ = false;  // the coordinator has nothing more to say
 };

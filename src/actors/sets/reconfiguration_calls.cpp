@@ -57,7 +57,7 @@ public:
 Completion* ReconfigurationCalls::start(SetActor& set, const Call& call, std::vector<int> options,
                                         Reconfigured& outcome) {
     const bool admits = call.kind == Kind::admit;
-    if (admits && set.refuses_collectives()) return Completion::failed(set.failure());
+    if (admits && set.refuses_collectives()) return Completion::ready(set.failure());
 
     const std::uint64_t sequence = set.collectives().begin_reconfiguration(call);
     const std::uint64_t number = admits ? sequence : set.collectives().count_shrink();
@@ -149,7 +149,7 @@ void ReconfigurationCalls::on_reconfigured(const Reconfigured& outcome) {
     if (outcome.members.empty()) {
         if (call.request.admits && call.set.failure()) return end(call, call.set.failure());
         if (call.set.failure()) call.set.failure()->seen = true;  // this error takes its place
-        return end(call, Failure::of(Error(outcome.fault.code, outcome.fault.message, outcome.fault.ranks)));
+        return end(call, Failure::of(outcome.fault));
     }
     if (outcome.newcomers > 0) context_.driver.connect_newcomers(outcome);
     if (!call.request.admits) sets_.recover(call.request.set, call.request.members, outcome.members);
@@ -165,8 +165,7 @@ void ReconfigurationCalls::on_coordinator_lost(const Fault& fault) {
 void ReconfigurationCalls::end(Pending& call, std::shared_ptr<Failure> failure) {
     if (failure && call.is_abandoned) failure->seen = true;
     call.set.collectives().end_reconfiguration(call.request.sequence, failure != nullptr);
-    if (call.track != 0)
-        context_.engine.recorder()->end(call.track, failure ? Details().add("error", failure->text()) : Details());
+    if (call.track != 0) context_.end_track(call.track, failure.get());
     call.failure = std::move(failure);
     pending_.erase(call.request.successor);
     context_.driver.finish(call);

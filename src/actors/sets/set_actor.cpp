@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/diagnostics/shared_buffers.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "collectives/operations/prepare.hpp"
@@ -35,26 +34,55 @@ void SetActor::submit(const Call& call, Operation& operation) {
     }
     operation.timeout = context_.timeout_of(call);
     waits_.on_submitted();
-    if (unfinished_++ > 0) warn_of_shared_buffer(context_, *this, operation);
-    context_.driver.on_begun(operation);
+    if (unfinished_++ > 0) warn_of_shared_buffer(operation);
+    context_.engine.on_begun(operation.bytes);
     lane.push(operation);
     if (operation.steps) [[unlikely]]
         operation.steps->begin(operation.envelope);
 }
 
 [[gnu::noinline]] void SetActor::offer_to_devices(const Call& call, Operation& operation) {
-    if (!devices_) devices_ = context_.devices.open_set(*membership_);
+    if (!devices_) devices_ = context_.devices->open_set(*membership_);
     devices_->take_over(call, operation.arguments, operation.steps,
                         is_message(call.kind) ? 0 : collectives_.next_lane());
+}
+
+/// Whether a shared buffer does harm depends on timing, so this fails nothing. A rank warns once.
+[[gnu::noinline]] void SetActor::warn_of_shared_buffer(const Operation& operation) {
+    const Operation* const other =
+        context_.has_warned_of_buffers ? nullptr : collectives_.find_buffer_conflict(operation);
+    if (other == nullptr) return;
+    context_.has_warned_of_buffers = true;
+    log_warning(
+        fmt::format("{} was given a buffer that still belongs to {}, so both results may be wrong: "
+                    "await the first before calling the second",
+                    title(operation), title(*other)));
+}
+
+[[gnu::cold, gnu::noinline]] void SetActor::on_started(Lane& lane) {
+    Operation& operation = lane.first();
+    if (operation.track == 0)
+        operation.track = trace_.on_started(signature_of(operation), operation.sequence, lane.index(), operation.bytes);
 }
 
 void SetActor::on_done(Operation& operation) {
     --unfinished_;
     if (operation.track != 0) [[unlikely]]
-        trace_.on_ended(operation);
+        context_.end_track(operation.track, operation.failure.get());
     operation.steps.reset();
-    context_.driver.on_ended(operation);
+    context_.engine.on_ended(operation.bytes);
+    if (!operation.followers.empty()) [[unlikely]]
+        finish_followers(operation);
+    context_.driver.finish(operation);
     if (collectives_.lanes().size() > 1) collectives_.release_barrier();
+}
+
+[[gnu::noinline]] void SetActor::finish_followers(Operation& operation) noexcept {
+    while (!operation.followers.empty()) {
+        Completion& follower = operation.followers.pop();
+        follower.failure = operation.failure;
+        context_.driver.finish(follower);
+    }
 }
 
 void SetActor::on_tick() {
@@ -73,20 +101,20 @@ void SetActor::add_to(FlightRecord& record) {
     });
 }
 
-SetOrder SetActor::order() const {
+void SetActor::add_to(Order& order) const {
     constexpr std::size_t most_of_each_lane = 4;
-    SetOrder order{.set = id_, .begun = collectives_.history().end()};
-    if (!devices_) return order;
+    if (!membership_->has_gpus) return;
+    SetOrder& own = order.sets.emplace_back(SetOrder{.set = id_, .begun = collectives_.history().end()});
+    if (!devices_) return;
     for (const auto& lane : collectives_.lanes()) {
-        const std::size_t limit = order.calls.size() + most_of_each_lane;
+        const std::size_t limit = own.calls.size() + most_of_each_lane;
         lane->operations().find([&](const Operation& operation) {
             if (const auto position = devices_->position_of(operation.steps.get()))
-                order.calls.push_back({position->number, operation.sequence, position->is_claimed, title(operation)});
-            return order.calls.size() == limit;
+                own.calls.push_back({position->number, operation.sequence, position->is_claimed, title(operation)});
+            return own.calls.size() == limit;
         });
     }
-    if (!order.calls.empty()) order.members = membership_->members;
-    return order;
+    if (!own.calls.empty()) own.members = membership_->members;
 }
 
 std::string SetActor::title(const Operation& operation) const {
@@ -246,7 +274,7 @@ void SetActor::on_failed(const Failed& failed) {
 /// overtakes a collective that has succeeded elsewhere.
 void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
     if (!failure_) {
-        failure_ = Failure::of(Error(fault.code, fault.message, fault.ranks));
+        failure_ = Failure::of(fault);
         if (is_logged(LogLevel::info)) log(LogLevel::info, "a set has failed: " + fault.message);
     }
     if (fault.code == Errc::aborted) waits_.on_aborted(fault);

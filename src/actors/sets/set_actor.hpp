@@ -12,7 +12,7 @@ namespace tutti::detail {
 
 /// One member's side of a process set. It takes the set's calls, and decides when and from where on the set fails.
 /// Its members order the collectives, run the messages and watch the waits. The engine lock is held.
-class SetActor final : Lane::Listener {
+class SetActor {
 public:
     /// The first collective that a departed member has no part in.
     struct FirstDoomed {
@@ -32,6 +32,12 @@ public:
     void on_failed(const Failed& failed);
     void on_absent(const Absent& absent) { waits_.on_absent(absent); }
 
+    // A lane reports on its first operation. Only a rank that traces hears of the start, and perhaps twice.
+    void on_started(Lane& lane);
+    void on_done(Operation& operation);
+    void on_transfer_error(Lane& lane, const TransferError& error);
+    void on_error(Lane& lane, const std::exception& error);
+
     /// Fails the unfinished and later operations of all members.
     void fail(const Fault& fault);
 
@@ -46,8 +52,8 @@ public:
     void abort(const Operation& operation);
     void abort();
 
-    /// What the coordinator needs to know of this set to compare the ranks' orders of launches.
-    SetOrder order() const;
+    /// Adds what the coordinator needs to know of this set to compare the ranks' launch orders.
+    void add_to(Order& order) const;
 
     void add_to(FlightRecord& record);
     std::string title(const Operation& operation) const;
@@ -55,7 +61,8 @@ public:
     /// Whether the next collective would fail at once.
     bool refuses_collectives() const noexcept { return collectives_.history().end() >= horizon_; }
 
-    bool is_oldest(const Operation& operation) const noexcept override {
+    /// Whether all collectives before `operation` have ended, on whatever lane.
+    bool is_oldest(const Operation& operation) const noexcept {
         return operation.sequence == collectives_.first_unfinished();
     }
 
@@ -75,12 +82,9 @@ public:
     FailureWaits& failure_waits() noexcept { return failure_waits_; }
 
 private:
-    void on_started(Lane& lane) override { trace_.on_started(lane, signature_of(lane.first())); }
-    void on_done(Operation& operation) override;
-    void on_transfer_error(Lane& lane, const TransferError& error) override;
-    void on_error(Lane& lane, const std::exception& error) override;
-
+    void warn_of_shared_buffer(const Operation& operation);
     void offer_to_devices(const Call& call, Operation& operation);
+    void finish_followers(Operation& operation) noexcept;
     void refuse_call(const Call& call, const std::exception& error);
     void fail_at_once(const Call& call, Operation& operation);
     void on_other_caller(const Operation& operation, int peer);

@@ -153,8 +153,7 @@ void Sets::recover(SetId set, const std::vector<int>& members, const std::vector
 
     // Survivors that unwind abort the sets that they are in, and others may time out on them meanwhile.
     const auto follows_from_it = [&](const std::vector<int>& others, Errc code) {
-        const bool is_secondary = code == Errc::peer_lost || code == Errc::aborted || code == Errc::timeout;
-        return is_secondary && std::ranges::includes(members, others);
+        return is_secondary(code) && std::ranges::includes(members, others);
     };
     for (const auto& [id, actor] : open_) {
         if (actor.failure() && follows_from_it(actor.membership()->members, code_of(*actor.failure())))
@@ -212,9 +211,7 @@ std::vector<SetRecord> Sets::final_records() {
 
 Order Sets::order() const {
     Order order;
-    for (const auto& [id, set] : open_) {
-        if (set.membership()->has_gpus) order.sets.push_back(set.order());
-    }
+    for (const auto& [id, set] : open_) set.add_to(order);
     return order;
 }
 
@@ -226,14 +223,13 @@ std::shared_ptr<Failure> Sets::unseen_failure() const {
         if (set.failure() && !set.failure()->seen && !is_excused(id, set.membership()->members)) return set.failure();
     }
     for (const auto& [id, failed] : unclaimed_) {
-        const Fault& fault = failed.fault;
-        if (!is_excused(id, failed.members)) return Failure::of(Error(fault.code, fault.message, fault.ranks));
+        if (!is_excused(id, failed.members)) return Failure::of(failed.fault);
     }
-    const std::optional<Error> unreceived = unreceived_message();
+    const std::optional<Fault> unreceived = unreceived_message();
     return unreceived ? Failure::of(*unreceived) : nullptr;
 }
 
-std::optional<Error> Sets::unreceived_message() const {
+std::optional<Fault> Sets::unreceived_message() const {
     return unreceived_.find([&](SetId id) {
         const auto found = open_.find(id);
         if (found != open_.end()) return found->second.failure() != nullptr;

@@ -13,7 +13,7 @@
 namespace tutti::detail {
 
 /// The sets that this rank is a member of, from their making until a while after their end. It routes the
-/// coordinator's news to them. The engine lock is held.
+/// coordinator's messages to them. The engine lock is held.
 class Sets {
 public:
     explicit Sets(RankContext& context) noexcept : context_(context) {}
@@ -45,7 +45,7 @@ public:
 
     std::vector<SetRecord> final_records();
 
-    /// Of the open sets in which device buffers may take part.
+    /// This rank's launch order, for the coordinator to compare with the others'.
     Order order() const;
 
     /// It refers to the sets, so it is to be used at once.
@@ -56,7 +56,7 @@ public:
     /// A failure of some set that no future has thrown, or else a message that nobody received. Null if there is none.
     std::shared_ptr<Failure> unseen_failure() const;
 
-    std::optional<Error> unreceived_message() const;
+    std::optional<Fault> unreceived_message() const;
     UnreceivedMessages& unreceived() noexcept { return unreceived_; }
 
 private:
@@ -79,7 +79,8 @@ private:
     void free_closed();
 
     RankContext& context_;
-    UnreceivedMessages unreceived_{context_};
+    UnreceivedMessages unreceived_{context_.engine.rails().first(), context_.rank,
+                                   static_cast<int>(context_.ranks.size()), context_.departures};
     std::map<SetId, SetActor> open_;
     std::vector<SetId> closing_;
     std::deque<ClosedSet> closed_;

@@ -61,7 +61,20 @@ public:
 
     bool has_pollers() const noexcept { return !pollers_.empty(); }
 
-    /// Counts work that should go on at once if its caller goes away, however small it is.
+    /// These two count the operations that have been submitted and have not ended.
+    void on_begun(std::size_t bytes) noexcept {
+        ++operations_;
+        if (bytes >= urgent_bytes) ++urgency_;
+    }
+
+    void on_ended(std::size_t bytes) noexcept {
+        --operations_;
+        if (bytes >= urgent_bytes) --urgency_;
+    }
+
+    bool has_operations() const noexcept { return operations_ > 0; }
+
+    /// Counts work that the progress thread should take over at once if its caller does not wait for it.
     void add_urgency(int change) noexcept { urgency_ += change; }
     bool is_urgent() const noexcept { return urgency_ > 0; }
 
@@ -87,6 +100,9 @@ public:
     }
 
 private:
+    // From this size on, waking the progress thread costs little beside the operation. Its tick finds smaller ones.
+    static constexpr std::size_t urgent_bytes = 4 << 20;
+
     [[gnu::noinline]] void run_pollers() noexcept {
         pollers_.for_each([&](Resumable& poller) {
             if (!static_cast<Poller&>(poller).poll()) return;
@@ -100,6 +116,7 @@ private:
     Queue<Resumable> ready_;
     Queue<Resumable> pollers_;
     Recorder* recorder_ = nullptr;
+    std::size_t operations_ = 0;
     int urgency_ = 0;
 };
 
