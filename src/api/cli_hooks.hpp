@@ -21,7 +21,7 @@ struct Situation {
     std::string kernel;   ///< Equal for the ranks of one machine.
     std::string network;  ///< Equal for those that also share a network namespace.
     std::vector<int> cpus;
-    bool is_crowded = false;
+    bool is_oversubscribed = false;
     std::optional<double> cpu_quota;
     std::vector<std::string> rails;  ///< The interfaces of each.
     bool is_optimised = false;

@@ -71,7 +71,8 @@ int tutti::cuda::select_device(const ProcessSet& set) {
     const Joined& joined = process.joined();
     if (process.scheduler().is_forked) throw Error(Errc::closed, "a forked child is not a rank of its parent's job");
     try {
-        if (!joined.gpu_obstacle.empty()) throw Error(Errc::system, "has no GPU: " + joined.gpu_obstacle);
+        if (!joined.gpu_unavailable_reason.empty())
+            throw Error(Errc::system, "has no GPU: " + joined.gpu_unavailable_reason);
         gpu::Device& device = gpu::device_for_rank(joined.ranks[joined.rank].gpu_rank);  // slow, so without the lock
         device.make_current();
         process.with_open_state(
@@ -81,7 +82,7 @@ int tutti::cuda::select_device(const ProcessSet& set) {
         const Fault fault{
             error.code(), fmt::format("select_device: rank {} {}", joined.rank, error.what()), {joined.rank}};
         if (SetActor* const actor = handle.actor())
-            process.with_open_state([&](RankState& /*state*/) { actor->fail_knowingly(fault); });
+            process.with_open_state([&](RankState& /*state*/) { actor->fail_as_seen(fault); });
         throw Error(fault.code, fault.message, fault.ranks);
     }
 }

@@ -51,7 +51,7 @@ SetShape parse_shape(const LineWords& words) {
         const int group_size =
             word.starts_with(group_key) ? number_in<int>(word.substr(group_key.size())).value_or(0) : 0;
         if (word == "crowded") {
-            shape.crowded = true;
+            shape.oversubscribed = true;
         } else if (group_size > 0 && shape.group_size == 0) {
             shape.group_size = group_size;
         } else if (count > 0 && members > 0) {
@@ -187,7 +187,7 @@ std::string size_text(std::size_t bytes) {
 std::string shape_text(const SetShape& shape) {
     std::string text = "shape";
     for (const auto& [count, members] : shape.hosts) text += fmt::format(" {}x{}", count, members);
-    if (shape.crowded) text += " crowded";
+    if (shape.oversubscribed) text += " crowded";
     if (shape.group_size > 0) text += fmt::format(" group_size={}", shape.group_size);
     return text;
 }

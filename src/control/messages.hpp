@@ -55,7 +55,7 @@ struct Fault {
 };
 
 /// All that a replacement offered during its start-up, in order.
-struct Introduction {
+struct ReplacementInfo {
     int rank = 0;
     std::vector<std::string> offers{};
 };
@@ -94,21 +94,22 @@ struct Offer {
     bool is_last = false;  ///< With the answer this rank has started, and owes heartbeats.
 };
 
-/// A replacement is through with its start-up. The answer is `Reconfigured`, once a set admits it.
+/// A replacement has finished its start-up. The answer is `Reconfigured`, once a set admits it.
 struct Ready {};
 
 /// Sent several times within each `Join::liveness`, from the last `Offers` on. The coordinator echoes it.
 struct Heartbeat {};
 
-/// A collective has waited long. The answer is `Absent`, or `Failed` if the members disagree.
+/// A collective has waited long. The answer is `Absent`, or `SetFailed` if the members disagree.
 struct Waiting {
     SetId set = 0;
     std::vector<int> members{};
     std::uint64_t sequence = 0;
 };
 
-/// An operation that may need the GPU has waited long. The answer, if ranks call sets in different orders, is `Failed`.
-struct Order {
+/// An operation that may need the GPU has waited long. The answer, if ranks call sets in different orders, is
+/// `SetFailed`.
+struct CallOrder {
     std::vector<SetOrder> sets{};
 };
 
@@ -119,7 +120,7 @@ struct Answer {
 };
 
 /// The network does not carry this rank's frames to `peer`, or back.
-struct Cut {
+struct LinkDown {
     int peer = 0;
 };
 
@@ -145,8 +146,8 @@ struct Withdraw {
     Fault fault{};
 };
 
-/// This rank's operations have ended and its data is delivered. The answer is `Farewell`, after a `Failed` for each set
-/// on which it disagrees with a rank that left earlier.
+/// This rank's operations have ended and its data is delivered. The answer is `LeaveAck`, after a `SetFailed` for each
+/// set on which it disagrees with a rank that left earlier.
 struct Leave {
     std::vector<SetRecord> sets{};
     std::string exception{};  ///< The text of the program's own that has ended it, if one has.
@@ -167,7 +168,7 @@ struct TraceEvents {
 // In both directions.
 
 /// A set has failed. The coordinator passes this on to the other members.
-struct Failed {
+struct SetFailed {
     SetId set = 0;
     std::vector<int> members{};
     std::uint64_t horizon = 0;  ///< Collectives before this sequence number can still finish.
@@ -176,7 +177,7 @@ struct Failed {
 
 /// A `Reconfigure` has waited long. The answer is `Absent` for `successor`, and the absent members are reminded in
 /// turn.
-struct Remind {
+struct ReconfigureWaiting {
     SetId set = 0;
     SetId successor = 0;
 };
@@ -205,8 +206,8 @@ struct Reconfigured {
     std::vector<int> members{};  ///< Empty if the call has failed.
     int newcomers = 0;           ///< The last of `members`.
     std::vector<int> options{};
-    std::vector<Introduction> introductions{};  ///< Of all members that are replacements, if there are newcomers.
-    Fault fault{};                              ///< Of a `shrink`. An `admit` fails with its set.
+    std::vector<ReplacementInfo> replacements{};  ///< Of all members that are replacements, if there are newcomers.
+    Fault fault{};                                ///< Of a `shrink`. An `admit` fails with its set.
 };
 
 /// The rank cannot join, or has been declared lost. Nothing follows.
@@ -237,7 +238,7 @@ struct Gone {
     std::vector<std::pair<SetId, std::uint64_t>> begun{};  ///< From its `Leave`.
 };
 
-struct Farewell {
+struct LeaveAck {
     /// How many frames of this rank's messages had reached each rank that left earlier, if any had.
     std::vector<std::pair<int, std::uint64_t>> arrivals{};
 };
@@ -250,8 +251,9 @@ struct TraceAnswer {
     Fault fault{};            ///< Has a message if there can be no trace.
 };
 
-using Message = std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, Failed, Offers, Refused, Inquire, Absent,
-                             Gone, Farewell, Challenge, Proof, Order, Ready, Cut, Reconfigure, Withdraw, Remind,
-                             StatusQuery, PeerStatus, Reconfigured, TraceQuery, TraceEvents, TraceAnswer>;
+using Message =
+    std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, SetFailed, Offers, Refused, Inquire, Absent, Gone,
+                 LeaveAck, Challenge, Proof, CallOrder, Ready, LinkDown, Reconfigure, Withdraw, ReconfigureWaiting,
+                 StatusQuery, PeerStatus, Reconfigured, TraceQuery, TraceEvents, TraceAnswer>;
 
 }  // namespace tutti::detail

@@ -11,7 +11,7 @@ void Communicators::abort(bool of_collectives, bool of_messages) noexcept {
     try {
         std::vector<std::unique_ptr<Communicator>> aborted;
         for (auto& [key, communicator] : all_) {
-            if (communicator.is_formed() && (key.first == Reach::pair ? of_messages : of_collectives))
+            if (communicator.is_formed() && (key.first == CommunicatorScope::pair ? of_messages : of_collectives))
                 aborted.push_back(std::move(communicator.handle));
         }
         if (aborted.empty()) return;

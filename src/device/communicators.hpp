@@ -28,21 +28,21 @@ public:
     Communicators(const Communicators&) = delete;
     ~Communicators() { abort(true, true); }
 
-    LazyCommunicator& of_set(int lane) { return all_[{Reach::set, lane}]; }
-    LazyCommunicator& of_host(int lane) { return all_[{Reach::host, lane}]; }
-    LazyCommunicator& of_pair(int world_rank) { return all_[{Reach::pair, world_rank}]; }
+    LazyCommunicator& of_set(int lane) { return all_[{CommunicatorScope::set, lane}]; }
+    LazyCommunicator& of_host(int lane) { return all_[{CommunicatorScope::host, lane}]; }
+    LazyCommunicator& of_pair(int world_rank) { return all_[{CommunicatorScope::pair, world_rank}]; }
 
     /// See `SetBackend::abort`.
     void abort(bool of_collectives, bool of_messages) noexcept;
 
-    /// Whether NCCL is through with what was `communicator`'s handle.
+    /// Whether NCCL has finished with what was `communicator`'s handle.
     bool is_aborted(const LazyCommunicator& communicator) const noexcept;
 
 private:
-    enum class Reach : std::uint8_t { set, host, pair };
+    enum class CommunicatorScope : std::uint8_t { set, host, pair };
 
     DeviceContext& context_;
-    std::map<std::pair<Reach, int>, LazyCommunicator> all_;
+    std::map<std::pair<CommunicatorScope, int>, LazyCommunicator> all_;
     std::list<BackgroundTask<bool>> aborts_;
 };
 

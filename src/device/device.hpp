@@ -117,7 +117,7 @@ protected:
 bool has_library_type(ElementType type) noexcept;
 
 /// Why this process has no device, as far as that shows without starting the driver. Empty if it may have one.
-std::string find_obstacle();
+std::string why_unavailable();
 
 /// Whether that is because the environment hides them all.
 bool are_devices_hidden();

@@ -17,17 +17,17 @@ constexpr int subtag_shift = 27;  // in an envelope's step, above any schedule's
 
 }  // namespace
 
-class DeviceOperation::Beside final : Executor::Listener {
+class DeviceOperation::OffLaneCollective final : Executor::Listener {
 public:
-    Beside(DeviceOperation& operation, const Membership& among, unsigned subtag)
+    OffLaneCollective(DeviceOperation& operation, const Membership& among, unsigned subtag)
         : operation_(operation),
           envelope_(*operation.envelope_),
           executor_(operation.context_.engine(), among, operation.lane_ + static_cast<int>(subtag), *this) {
         envelope_.step |= subtag << subtag_shift;
         operation.beside_.push_back(&executor_);
     }
-    Beside(const Beside&) = delete;
-    ~Beside() { std::erase(operation_.beside_, &executor_); }
+    OffLaneCollective(const OffLaneCollective&) = delete;
+    ~OffLaneCollective() { std::erase(operation_.beside_, &executor_); }
 
     void start(const CollectiveArguments& arguments) { executor_.start(arguments, envelope_); }
     bool is_done() const noexcept { return is_done_; }
@@ -139,8 +139,8 @@ Coroutine DeviceOperation::run_on_lane(MultiStepOperation& steps) {
     co_await steps.run(*runner_);
 }
 
-Coroutine DeviceOperation::run_beside(const Membership& among, CollectiveArguments arguments, unsigned subtag) {
-    Beside beside(*this, among, subtag);
+Coroutine DeviceOperation::run_off_lane(const Membership& among, CollectiveArguments arguments, unsigned subtag) {
+    OffLaneCollective beside(*this, among, subtag);
     beside.start(arguments);
     while (!beside.is_done()) co_await notifier_;
 }
@@ -247,7 +247,7 @@ Membership subgroup(const Membership& whole, std::span<const int> ranks) {
     part.topology.size = static_cast<int>(ranks.size());
     part.topology.one_host =
         std::ranges::all_of(ranks, [&](int rank) { return whole.hosts[rank] == whole.hosts[ranks[0]]; });
-    part.topology.crowded = whole.topology.crowded;
+    part.topology.oversubscribed = whole.topology.oversubscribed;
     part.topology.caches = whole.topology.caches;
     part.lanes = whole.lanes;
     return part;

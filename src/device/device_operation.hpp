@@ -71,7 +71,7 @@ public:
 
     /// Runs `arguments` beside the lane. Collectives that run at once, or that its members take in different orders,
     /// have different subtags, from 1 to 15.
-    Coroutine run_beside(const Membership& among, CollectiveArguments arguments, unsigned subtag);
+    Coroutine run_off_lane(const Membership& among, CollectiveArguments arguments, unsigned subtag);
 
     /// Reports an error of `coroutine` at once, and then never returns.
     Coroutine guarded(Coroutine coroutine);
@@ -103,7 +103,7 @@ public:
     std::optional<LaunchRequest> launch_request;
 
 private:
-    class Beside;
+    class OffLaneCollective;
 
     struct Readiness {
         Stream* stream;

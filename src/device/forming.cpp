@@ -64,7 +64,7 @@ Coroutine form(DeviceOperation& operation, LazyCommunicator& communicator, const
     all[rank] = describing.take();
     const CollectiveArguments gathering =
         block_arguments(Collective::allgather, {&all[rank], all.data(), sizeof(MemberInfo)}, {.each = 1}, among);
-    co_await operation.run_beside(among, gathering, subtag);
+    co_await operation.run_off_lane(among, gathering, subtag);
     check_members(all, among.members);
 
     BackgroundTask<std::unique_ptr<Communicator>> connecting(

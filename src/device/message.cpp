@@ -35,7 +35,7 @@ Coroutine negotiate(DeviceOperation& operation, const MessageEnd& end, bool& agr
     co_await operation.run_on_lane(broadcast_of(&agreed, sizeof agreed, sender));
     if (!agreed) co_return;
     agreed = is_able;
-    co_await operation.run_beside(pair, broadcast_of(&agreed, sizeof agreed, receiver), subtag_of(pair));
+    co_await operation.run_off_lane(pair, broadcast_of(&agreed, sizeof agreed, receiver), subtag_of(pair));
 
     const int lower = pair.members[sender] < pair.members[receiver] ? sender : receiver;
     for (int step = 0; step < 2 && agreed; ++step) {
@@ -45,7 +45,7 @@ Coroutine negotiate(DeviceOperation& operation, const MessageEnd& end, bool& agr
             operation.launch_request.emplace(context.launch_order(), context.engine(), nullptr);
             co_await operation.launch_request->acquire();
         }
-        co_await operation.run_beside(pair, broadcast_of(&agreed, sizeof agreed, root), subtag_of(pair));
+        co_await operation.run_off_lane(pair, broadcast_of(&agreed, sizeof agreed, root), subtag_of(pair));
     }
     if (!agreed) operation.launch_request.reset();
 }
@@ -66,7 +66,7 @@ Coroutine run_through_nccl(DeviceOperation& operation, const MessageEnd& end) {
     operation.publish_launch(communicator);
     co_await operation.await_kernel(communicator);
 
-    co_await operation.run_beside(pair, barrier_arguments(), subtag_of(pair));  // as after a collective
+    co_await operation.run_off_lane(pair, barrier_arguments(), subtag_of(pair));  // as after a collective
 }
 
 Coroutine run_through_host(DeviceOperation& operation, const MessageEnd& end) {

@@ -104,7 +104,7 @@ private:
         for (const Slice::Copy& copy : slice.inward) move(slot, copy.staged, copy.buffer, copy.bytes, reads_device);
         if (reads_device) co_await operation_.await_stream(slot.stream, nullptr);
 
-        co_await operation_.run_beside(membership_, slice.arguments, slot.subtag());
+        co_await operation_.run_off_lane(membership_, slice.arguments, slot.subtag());
 
         const bool writes_device = segment.part->output.on_device;
         for (const Slice::Copy& copy : slice.outward) move(slot, copy.buffer, copy.staged, copy.bytes, writes_device);
@@ -132,7 +132,7 @@ private:
         } else {
             CollectiveArguments arguments = arguments_for(range.verb, range, from, to, range.peer);
             if (part.reduces()) arguments.use(part.arguments.reduction);
-            co_await operation_.run_beside(membership_, arguments, slot.subtag());
+            co_await operation_.run_off_lane(membership_, arguments, slot.subtag());
         }
 
         const bool is_unchanged = range.verb == broadcast && is_root && range.from == range.to;
@@ -147,12 +147,12 @@ private:
         if (range.verb != broadcast) {
             const CollectiveArguments inward = reducing(arguments_for(reduce, range, from, to, leaders.local),
                                                         {range.type, range.op, range.factor, 1, local_.size()});
-            co_await operation_.run_beside(local_, inward, slot.subtag());
+            co_await operation_.run_off_lane(local_, inward, slot.subtag());
         }
         if (leaders.local == local_.rank) co_await cross(slot, range, leaders, to);
         if (range.verb != reduce) {
             const CollectiveArguments outward = arguments_for(broadcast, range, to, to, leaders.local);
-            co_await operation_.run_beside(local_, outward, slot.subtag());
+            co_await operation_.run_off_lane(local_, outward, slot.subtag());
         }
     }
 
@@ -193,7 +193,7 @@ private:
         const Membership among = subgroup(membership_, leaders.ranks);
         CollectiveArguments arguments = arguments_for(range.verb, range, data, data, leaders.root);
         if (range.verb != broadcast) arguments.use({range.type, range.op, 1, 1, among.size()});
-        co_await operation_.run_beside(among, arguments, slot.subtag());
+        co_await operation_.run_off_lane(among, arguments, slot.subtag());
     }
 
     // A GPU host's members launch in one order, however their slots are timed: with four slots, inward 0 to 3, then

@@ -124,7 +124,7 @@ private:
         const Effects effects = coordinator_.take_effects();
         for (const Delivery& delivery : effects.deliveries) {
             const bool is_last =
-                std::holds_alternative<Refused>(delivery.message) || std::holds_alternative<Farewell>(delivery.message);
+                std::holds_alternative<Refused>(delivery.message) || std::holds_alternative<LeaveAck>(delivery.message);
             for (const ClientId client : delivery.clients) {
                 require(known_.contains(client) && !dismissed_.contains(client));
                 if (is_last) dismissed_.insert(client);
@@ -157,7 +157,7 @@ Inputs coordinator_seeds() {
     const std::string pause = event_of(PlayedJob::time_passes, 2);
     const std::vector all{0, 1, 2};
     const auto order_of = [&](std::uint64_t first, std::uint64_t second) {
-        return Order{{{first, 1, all, {{0, 0, true, "a"}}}, {second, 1, all, {{1, 0, true, "b"}}}}};
+        return CallOrder{{{first, 1, all, {{0, 0, true, "a"}}}, {second, 1, all, {{1, 0, true, "b"}}}}};
     };
     const auto by_each = [](const std::vector<int>& ranks, const Message& message) {
         std::string events;
@@ -165,7 +165,7 @@ Inputs coordinator_seeds() {
         return events;
     };
     Inputs seeds{
-        start + event_of(1, Cut{2}) + event_of(0, Reconfigure{1, 2, all}) + event_of(0, Remind{1, 2}) +
+        start + event_of(1, LinkDown{2}) + event_of(0, Reconfigure{1, 2, all}) + event_of(0, ReconfigureWaiting{1, 2}) +
             by_each({1, 2}, Reconfigure{1, 2, all}) + pause,
         start + event_of(3, PlayedJob::join_of(3)) + event_of(3, Ready{}) +
             by_each(all, Reconfigure{.set = 1, .successor = 2, .members = all, .admits = true, .at_least = 1}) +
@@ -175,8 +175,9 @@ Inputs coordinator_seeds() {
         start + event_of(0, Leave{{record_with(1)}}) + event_of(1, Leave{{record_with(2)}}) +
             event_of(3, PlayedJob::join_of(0)) + pause,
         start + event_of(0, order_of(1, 2)) + event_of(1, order_of(2, 1)) + pause,
-        start + event_of(1, Failed{1, all, 0, {Errc::peer_lost, "lost", {2}}}) + event_of(PlayedJob::disconnection, 2) +
-            event_of(PlayedJob::end_of_process, 2) + event_of(PlayedJob::time_passes, 31),
+        start + event_of(1, SetFailed{1, all, 0, {Errc::peer_lost, "lost", {2}}}) +
+            event_of(PlayedJob::disconnection, 2) + event_of(PlayedJob::end_of_process, 2) +
+            event_of(PlayedJob::time_passes, 31),
     };
     for (const Message& message : one_of_each(Message()))
         seeds.emplace_back(start).append(event_of(1, message)).append(pause);

@@ -38,7 +38,7 @@ void Control::end_process(int rank) {
 void Control::answer(int rank, const Message& message) {
     Line& link = links_[rank];
     if (link.is_cut || link.is_dismissed) return;
-    link.is_dismissed = std::holds_alternative<Refused>(message) || std::holds_alternative<Farewell>(message);
+    link.is_dismissed = std::holds_alternative<Refused>(message) || std::holds_alternative<LeaveAck>(message);
     timeline_.at(next_arrival(link.last_down), [this, rank, message] { deliver_(rank, message); });
 }
 

@@ -53,10 +53,10 @@ void Node::finish(Completion& completion) noexcept {
     program_->on_finished(completion);
 }
 
-void Node::locate(int other) { ranks_[other] = {job_.scenario.hosts[other], job_.scenario.is_crowded}; }
+void Node::locate(int other) { ranks_[other] = {job_.scenario.hosts[other], job_.scenario.is_oversubscribed}; }
 
 void Node::connect_newcomers(const Reconfigured& admission) {
-    for (const Introduction& introduction : admission.introductions) {
+    for (const ReplacementInfo& introduction : admission.replacements) {
         if (ranks_[introduction.rank].host >= 0) continue;
         locate(introduction.rank);
         rank_state_->engine().rails().connect(introduction.rank, job_.network.transports(rank_, introduction.rank));
@@ -93,7 +93,7 @@ void Node::hear(const Message& message) {
     if (std::holds_alternative<Heartbeat>(message) || !is_running()) return;
     if (const auto* gone = std::get_if<Gone>(&message))
         job_.timeline.note(rank_, "hears: {} {}", gone->rank, gone->reason);
-    if (const auto* failed = std::get_if<Failed>(&message))
+    if (const auto* failed = std::get_if<SetFailed>(&message))
         job_.timeline.note(rank_, "hears: from #{} on, {}", failed->horizon, failed->fault.message);
     if (rank_state_) return rank_state_->on_message(message);
 
@@ -116,7 +116,7 @@ void Node::hear(const Message& message) {
 void Node::come_in(const Reconfigured& world) {
     const Scenario& scenario = job_.scenario;
     for (int other = 0; other < scenario.size; ++other) locate(other);
-    for (const Introduction& introduction : world.introductions) locate(introduction.rank);
+    for (const ReplacementInfo& introduction : world.replacements) locate(introduction.rank);
     Rails::Transports transports(scenario.rails, std::vector<Transport*>(ranks_.size()));
     for (int peer = 0; peer < std::ssize(ranks_); ++peer) {
         if (ranks_[peer].host < 0) continue;

@@ -49,7 +49,7 @@ void Scenario::draw_job(Random& random) {
     const int host_count = random.between(disruption >= Disruption::host_cut_off ? 2 : 1, std::min(size, 3));
     for (int rank = 0; rank < size; ++rank) hosts.push_back(rank < host_count ? rank : random.below(host_count));
     if (random.one_in(2)) std::ranges::sort(hosts);
-    is_crowded = random.one_in(4);
+    is_oversubscribed = random.one_in(4);
 
     rails = host_count > 1 ? random.between(1, 2) : 1;
     settings.interfaces.resize(rails, "simulated");

@@ -96,7 +96,7 @@ struct Scenario {
     int size = 0;
     int spare = 0;
     std::vector<int> hosts;  ///< By world rank. A replacement's is that of the first victim.
-    bool is_crowded = false;
+    bool is_oversubscribed = false;
     Settings settings;
 
     int rails = 1;

@@ -37,7 +37,7 @@ void UnreceivedMessages::on_shrunk(const std::vector<int>& members) {
     for (auto& [id, set] : sets_) set.is_given_up |= std::ranges::includes(members, set.members);
 }
 
-void UnreceivedMessages::on_farewell(const Farewell& farewell) {
+void UnreceivedMessages::on_farewell(const LeaveAck& farewell) {
     std::map<int, std::uint64_t> arrived(farewell.arrivals.begin(), farewell.arrivals.end());
     for (const auto& [rank, gone] : departures_)
         std::ranges::copy(matcher_.message_log().sent_after(rank, arrived[rank]), std::back_inserter(too_late_));
@@ -46,7 +46,7 @@ void UnreceivedMessages::on_farewell(const Farewell& farewell) {
 std::optional<Fault> UnreceivedMessages::find(const std::function<bool(SetId)>& has_failed) const {
     if (has_exception_) return std::nullopt;
     const auto counts = [&](const MessageLog::Entry& message) {
-        return !has_failed(message.set) && !is_excused(message);
+        return !has_failed(message.set) && !is_recovered(message);
     };
     for (const MessageLog::Entry& message : matcher_.unreceived()) {
         if (counts(message)) return fault_for(message, message.peer, rank_);
@@ -57,7 +57,7 @@ std::optional<Fault> UnreceivedMessages::find(const std::function<bool(SetId)>& 
     return std::nullopt;
 }
 
-bool UnreceivedMessages::is_excused(const MessageLog::Entry& message) const {
+bool UnreceivedMessages::is_recovered(const MessageLog::Entry& message) const {
     const auto is_lost = [&](int rank) {
         const auto gone = departures_.find(rank);
         return gone != departures_.end() && !gone->second.left;

@@ -1,7 +1,7 @@
 // Finds a message that nobody received, when a rank leaves.
 //
 // A leaving rank reports the messages that have arrived and that no receive took, and tells the coordinator how many
-// frames have arrived from each sender. A sender that leaves later gets that count with its `Farewell`, and reports
+// frames have arrived from each sender. A sender that leaves later gets that count with its `LeaveAck`, and reports
 // what it sent beyond it. So one of the two finds the message in either order of leaving, and neither waits for the
 // other.
 #pragma once
@@ -33,7 +33,7 @@ public:
     /// The program ends with an exception, which says more than the messages that it leaves behind.
     void on_exception() noexcept { has_exception_ = true; }
 
-    void on_farewell(const Farewell& farewell);
+    void on_farewell(const LeaveAck& farewell);
 
     /// Ignores the sets that have failed or have lost a member.
     std::optional<Fault> find(const std::function<bool(SetId)>& has_failed) const;
@@ -46,7 +46,7 @@ private:
     };
 
     void forget_old_sets();
-    bool is_excused(const MessageLog::Entry& message) const;
+    bool is_recovered(const MessageLog::Entry& message) const;
     Fault fault_for(const MessageLog::Entry& message, int sender, int receiver) const;
 
     const Matcher& matcher_;

@@ -48,15 +48,15 @@ void Process::start(uv_loop_t* program_loop) {
     coordinator_.emplace(std::move(joined_.coordinator));
     rank_state_.emplace(static_cast<Driver&>(*this), transports,
                         RankState::Setup{joined_.rank, joined_.ranks, settings_, coordinator_->exists()});
-    rank_state_->context().devices = gpu::Backend::make(
-        rank_state_->engine(),
-        {joined_.gpu_obstacle, joined_.ranks[rank()].machine, settings_.nccl_across_hosts, settings_.liveness});
+    rank_state_->context().devices =
+        gpu::Backend::make(rank_state_->engine(), {joined_.gpu_unavailable_reason, joined_.ranks[rank()].machine,
+                                                   settings_.nccl_across_hosts, settings_.liveness});
     if (!settings_.trace.empty())
         rank_state_->engine().trace_to(
             tracing_.emplace(joined_.rank, joined_.trace, *coordinator_, settings_.trace).recorder());
     scheduler_.start(*rank_state_, joined_, program_loop);
     progress_thread_.emplace(scheduler_, *rank_state_, *coordinator_, tracing_ ? &*tracing_ : nullptr, joined_,
-                             joined_.gpu_obstacle.empty());
+                             joined_.gpu_unavailable_reason.empty());
 
     [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, on_fork_in_child);
     current_process = this;
@@ -100,7 +100,7 @@ void Process::log_flight_record() noexcept try {
 }
 
 void Process::connect_newcomers(const Reconfigured& admission) try {
-    for (const int newcomer : joined_.meet(admission)) {
+    for (const int newcomer : joined_.add_replacements(admission)) {
         std::vector<Transport*> transports;
         Rails& rails = rank_state_->engine().rails();
         for (std::size_t rail = 0; rail < rails.count(); ++rail)

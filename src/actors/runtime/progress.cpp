@@ -24,7 +24,7 @@ Progress::Progress(EngineLock& engine_lock, RankState& rank_state, const Joined&
       rank_state_(rank_state),
       engine_(rank_state.engine()),
       connection_descriptors_(joined.connection_descriptors),
-      oversubscribed_(joined.ranks[joined.rank].crowded),
+      oversubscribed_(joined.ranks[joined.rank].oversubscribed),
       // Under a small CPU quota, spinning uses up time that the awaited rank needs.
       backoff_(is_throttled(joined.ranks, joined.rank) ? throttled_backoff : waiter_backoff) {}
 

@@ -185,15 +185,15 @@ std::shared_ptr<SetHandle> SetHandle::split(SetId id, std::vector<int> members) 
 
 void SetHandle::forgo_split(SetId id) const noexcept {
     if (actor_ != nullptr)
-        process_->with_state([&](RankState& state) { state.sets().forgo(id, membership_->members); });
+        process_->with_state([&](RankState& state) { state.sets().discard_unopened(id, membership_->members); });
 }
 
-std::shared_ptr<SetHandle> SetHandle::relative(Relative which) {
+std::shared_ptr<SetHandle> SetHandle::relative(BuiltInSubset which) {
     const std::scoped_lock hold(mutex_);
     std::shared_ptr<SetHandle>& child = relatives_[which];
     if (child) return child;
     const Membership& view = *membership_;
-    const std::vector<int>& shared = which == Relative::host ? view.hosts : view.local_ranks;
+    const std::vector<int>& shared = which == BuiltInSubset::host ? view.hosts : view.local_ranks;
     std::vector<int> members;
     for (int rank = 0; rank < view.size(); ++rank) {
         if (shared[rank] == shared[view.rank]) members.push_back(view.members[rank]);

@@ -26,7 +26,7 @@ struct Failure;
 class SetHandle {
 public:
     /// The children that `host_set` and `cross_host_set` return.
-    enum class Relative : std::uint8_t { host, cross_host };
+    enum class BuiltInSubset : std::uint8_t { host, cross_host };
 
     /// What a set gets from the one that it is made from, or from the job.
     struct Inheritance {
@@ -79,7 +79,7 @@ public:
     void forgo_split(SetId id) const noexcept;
 
     /// This process must be a member.
-    std::shared_ptr<SetHandle> relative(Relative which);
+    std::shared_ptr<SetHandle> relative(BuiltInSubset which);
 
 private:
     void mark_caller(const Call& call);
@@ -99,7 +99,7 @@ private:
     std::mutex mutex_;
     std::map<SetId, std::uint64_t> subsets_made_;  // by the digest of their members
     std::uint64_t splits_made_ = 0;
-    std::map<Relative, std::shared_ptr<SetHandle>> relatives_;
+    std::map<BuiltInSubset, std::shared_ptr<SetHandle>> relatives_;
 };
 
 }  // namespace tutti::detail

@@ -26,10 +26,10 @@ public:
         }
         if (operations_.empty() || context_.now < next_warning_) return drained;
         next_warning_ = context_.now + context_.settings.stall_warning;
-        log_warning(fmt::format(
-            "an operation on {{{}}} has failed, but keeps its buffers until the GPU is through with the work "
-            "that came before it",
-            runs_text(members)));
+        log_warning(
+            fmt::format("an operation on {{{}}} has failed, but keeps its buffers until the GPU has finished the work "
+                        "that came before it",
+                        runs_text(members)));
         return drained;
     }
 

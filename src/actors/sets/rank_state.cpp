@@ -30,7 +30,7 @@ void RankState::on_tick(RunTime now) {
     reconfiguration_calls_.on_tick();
     ask_for_statuses();
     if (std::exchange(context_.is_order_due, false)) {
-        if (Order order = sets_.order(); order.sets.size() > 1) context_.driver.tell_coordinator(order);
+        if (CallOrder order = sets_.order(); order.sets.size() > 1) context_.driver.tell_coordinator(order);
     }
     if (now >= next_ping_) {
         if (next_ping_ != RunTime{}) engine_.rails().ping_awaited(heartbeats_per_liveness);
@@ -58,7 +58,7 @@ void RankState::watch_broken_connections() {
         if (context_.departures.contains(peer)) return true;
         if (context_.now - since < broken_connection_limit) return false;
         const std::string reason = fmt::format("cannot be reached from rank {}: {}", context_.rank, broken.reason);
-        context_.driver.tell_coordinator(Cut{peer});
+        context_.driver.tell_coordinator(LinkDown{peer});
         // Frames have been dropped, perhaps of operations that this rank thinks done.
         sets_.fail_all({Errc::peer_lost, fmt::format("rank {} {}", peer, reason), {peer}}, peer);
         on_gone({.rank = peer, .reason = reason});
@@ -69,7 +69,7 @@ void RankState::watch_broken_connections() {
 void RankState::on_message(const Message& message) {
     if (const auto* gone = std::get_if<Gone>(&message)) {
         on_gone(*gone);
-    } else if (const auto* failed = std::get_if<Failed>(&message)) {
+    } else if (const auto* failed = std::get_if<SetFailed>(&message)) {
         sets_.on_failed(*failed);
     } else if (const auto* absent = std::get_if<Absent>(&message)) {
         sets_.on_absent(*absent);
@@ -83,11 +83,11 @@ void RankState::on_message(const Message& message) {
         context_.statuses.on_status(*status, context_.now);
     } else if (const auto* outcome = std::get_if<Reconfigured>(&message)) {
         reconfiguration_calls_.on_reconfigured(*outcome);
-    } else if (const auto* remind = std::get_if<Remind>(&message)) {
+    } else if (const auto* remind = std::get_if<ReconfigureWaiting>(&message)) {
         reconfiguration_calls_.on_remind(*remind);
     } else if (const auto* refusal = std::get_if<Refused>(&message)) {
         on_coordinator_lost(refusal->fault);
-    } else if (const auto* farewell = std::get_if<Farewell>(&message)) {
+    } else if (const auto* farewell = std::get_if<LeaveAck>(&message)) {
         sets_.unreceived().on_farewell(*farewell);
         signed_off_ = true;
     }

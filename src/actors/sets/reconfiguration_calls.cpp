@@ -38,7 +38,7 @@ public:
     }
 
     void inquire() const override {
-        calls.context_.driver.tell_coordinator(Remind{request.set, request.successor});
+        calls.context_.driver.tell_coordinator(ReconfigureWaiting{request.set, request.successor});
         if (!set.failure())
             calls.context_.driver.tell_coordinator(Waiting{request.set, request.members, request.sequence});
     }
@@ -123,7 +123,7 @@ void ReconfigurationCalls::on_absent(const Absent& absent) {
 }
 
 /// Another member waits for this one to shrink the set.
-void ReconfigurationCalls::on_remind(const Remind& remind) {
+void ReconfigurationCalls::on_remind(const ReconfigureWaiting& remind) {
     if (std::ranges::count(sets_.closed(), remind.set) == 0) return;
     const std::string message =
         fmt::format("shrink needs rank {}, which has dropped its last handle of that set", context_.rank);

@@ -101,7 +101,7 @@ void SetActor::add_to(FlightRecord& record) {
     });
 }
 
-void SetActor::add_to(Order& order) const {
+void SetActor::add_to(CallOrder& order) const {
     constexpr std::size_t most_of_each_lane = 4;
     if (!membership_->has_gpus) return;
     SetOrder& own = order.sets.emplace_back(SetOrder{.set = id_, .begun = collectives_.history().end()});
@@ -229,7 +229,7 @@ void SetActor::fail_for_lack_of(const Operation& operation, int rank) {
 }
 
 void SetActor::abort(const Operation& operation) {
-    fail_knowingly(
+    fail_as_seen(
         {Errc::aborted,
          fmt::format("{} was aborted by rank {}, where an exception, a cancellation or a destroyed task gave it up",
                      title(operation), context_.rank),
@@ -249,7 +249,7 @@ void SetActor::fail(const Fault& fault) {
     announce(std::min(collectives_.first_unfinished(), first_reconfiguration), fault);
 }
 
-void SetActor::fail_knowingly(const Fault& fault) {
+void SetActor::fail_as_seen(const Fault& fault) {
     const bool is_first_failure = failure_ == nullptr;
     fail(fault);
     if (is_first_failure) failure_->seen = true;
@@ -262,11 +262,11 @@ void SetActor::fail_at(const Operation& operation, const Fault& fault) {
 
 void SetActor::announce(std::uint64_t horizon, const Fault& fault) {
     if (horizon >= horizon_) return;
-    context_.driver.tell_coordinator(Failed{id_, membership_->members, horizon, fault});
+    context_.driver.tell_coordinator(SetFailed{id_, membership_->members, horizon, fault});
     fail_from(horizon, fault);
 }
 
-void SetActor::on_failed(const Failed& failed) {
+void SetActor::on_failed(const SetFailed& failed) {
     if (failed.horizon < horizon_) fail_from(failed.horizon, failed.fault);
 }
 

@@ -29,7 +29,7 @@ public:
 
     void on_tick();
     void on_gone(const Gone& gone);
-    void on_failed(const Failed& failed);
+    void on_failed(const SetFailed& failed);
     void on_absent(const Absent& absent) { waits_.on_absent(absent); }
 
     // A lane reports on its first operation. Only a rank that traces hears of the start, and perhaps twice.
@@ -42,7 +42,7 @@ public:
     void fail(const Fault& fault);
 
     /// The same for a reason that this rank's program is told of in another way.
-    void fail_knowingly(const Fault& fault);
+    void fail_as_seen(const Fault& fault);
 
     /// The collectives before `operation` go on, as they would have ended before it began if there were one lane.
     void fail_at(const Operation& operation, const Fault& fault);
@@ -53,7 +53,7 @@ public:
     void abort();
 
     /// Adds what the coordinator needs to know of this set to compare the ranks' launch orders.
-    void add_to(Order& order) const;
+    void add_to(CallOrder& order) const;
 
     void add_to(FlightRecord& record);
     std::string title(const Operation& operation) const;

@@ -83,7 +83,7 @@ void SetWaits::on_mismatch(Lane& lane, int peer) {
     if (stall.mismatching_peer) return;
     stall.mismatching_peer = peer;
     stall.doomed_since = context_.now;
-    stall.watcher.hurry();
+    stall.watcher.inquire_often();
     watch_collective(lane);
 }
 

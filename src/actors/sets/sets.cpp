@@ -53,8 +53,8 @@ Errc code_of(const Failure& failure) {
 SetActor& Sets::open(SetId id, std::shared_ptr<const Membership> membership) {
     SetActor& set = open_.try_emplace(id, context_, id, std::move(membership)).first->second;
     unreceived_.on_opened(id, set.membership()->members);
-    if (const auto failed = unclaimed_.extract(id)) set.on_failed(failed.mapped());
-    for (const auto& [fault, member] : lasting_faults_) {
+    if (const auto failed = unopened_failures_.extract(id)) set.on_failed(failed.mapped());
+    for (const auto& [fault, member] : permanent_faults_) {
         if (concerns(set, member)) set.fail(fault);
     }
     return set;
@@ -66,7 +66,7 @@ void Sets::close(SetId id) {
     free_closed();
 }
 
-void Sets::forgo(SetId id, const std::vector<int>& possible_members) {
+void Sets::discard_unopened(SetId id, const std::vector<int>& possible_members) {
     context_.engine.rails().discard(id, possible_members);
     if (forgone_.size() == closed_sets_remembered) forgone_.pop_front();
     forgone_.push_back(id);
@@ -100,10 +100,10 @@ void Sets::on_gone(const Gone& gone) {
     for (auto& [id, set] : open_) set.on_gone(gone);
 }
 
-void Sets::on_failed(const Failed& failed) {
+void Sets::on_failed(const SetFailed& failed) {
     if (const auto found = open_.find(failed.set); found != open_.end()) return found->second.on_failed(failed);
     if (closed_after_failure_.contains(failed.set)) return;
-    std::uint64_t& horizon = unclaimed_.try_emplace(failed.set, failed).first->second.horizon;
+    std::uint64_t& horizon = unopened_failures_.try_emplace(failed.set, failed).first->second.horizon;
     horizon = std::min(horizon, failed.horizon);
     context_.engine.rails().refuse(failed.set, static_cast<std::uint32_t>(horizon), failed.members);
 }
@@ -127,7 +127,7 @@ void Sets::on_inquire(const Inquire& inquiry) {
     const Membership& membership = *closed->membership;
     if (closed->history.end() <= inquiry.sequence) {  // the asker would wait until its deadline
         const int me = membership.members[membership.rank];
-        const Failed failed{
+        const SetFailed failed{
             inquiry.set,
             membership.members,
             closed->history.end(),
@@ -162,12 +162,12 @@ void Sets::recover(SetId set, const std::vector<int>& members, const std::vector
     for (const Unseen& one : unseen_) {
         if (follows_from_it(one.membership->members, code_of(*one.failure))) one.failure->seen = true;
     }
-    for (const auto& [id, failed] : unclaimed_) {
+    for (const auto& [id, failed] : unopened_failures_) {
         if (follows_from_it(failed.members, failed.fault.code)) recovered_.insert(id);
     }
 }
 
-bool Sets::is_excused(SetId id, const std::vector<int>& members) const {
+bool Sets::is_recovered(SetId id, const std::vector<int>& members) const {
     return recovered_.contains(id) || std::ranges::any_of(members, [&](int rank) { return left_out_.contains(rank); });
 }
 
@@ -179,12 +179,12 @@ FlightRecord Sets::flight_record() {
 }
 
 bool Sets::has_failures() const {
-    return !closed_after_failure_.empty() || !unclaimed_.empty() ||
+    return !closed_after_failure_.empty() || !unopened_failures_.empty() ||
            std::ranges::any_of(open_, [](const auto& entry) { return entry.second.failure() != nullptr; });
 }
 
 void Sets::fail_all(const Fault& fault, std::optional<int> member) {
-    lasting_faults_.emplace_back(fault, member);
+    permanent_faults_.emplace_back(fault, member);
     for (auto& [id, set] : open_) {
         if (concerns(set, member)) set.fail(fault);
     }
@@ -209,21 +209,21 @@ std::vector<SetRecord> Sets::final_records() {
     return records;
 }
 
-Order Sets::order() const {
-    Order order;
+CallOrder Sets::order() const {
+    CallOrder order;
     for (const auto& [id, set] : open_) set.add_to(order);
     return order;
 }
 
 std::shared_ptr<Failure> Sets::unseen_failure() const {
     for (const auto& [id, membership, failure] : unseen_) {
-        if (!failure->seen && !is_excused(id, membership->members)) return failure;
+        if (!failure->seen && !is_recovered(id, membership->members)) return failure;
     }
     for (const auto& [id, set] : open_) {
-        if (set.failure() && !set.failure()->seen && !is_excused(id, set.membership()->members)) return set.failure();
+        if (set.failure() && !set.failure()->seen && !is_recovered(id, set.membership()->members)) return set.failure();
     }
-    for (const auto& [id, failed] : unclaimed_) {
-        if (!is_excused(id, failed.members)) return Failure::of(failed.fault);
+    for (const auto& [id, failed] : unopened_failures_) {
+        if (!is_recovered(id, failed.members)) return Failure::of(failed.fault);
     }
     const std::optional<Fault> unreceived = unreceived_message();
     return unreceived ? Failure::of(*unreceived) : nullptr;
@@ -233,7 +233,7 @@ std::optional<Fault> Sets::unreceived_message() const {
     return unreceived_.find([&](SetId id) {
         const auto found = open_.find(id);
         if (found != open_.end()) return found->second.failure() != nullptr;
-        return closed_after_failure_.contains(id) || unclaimed_.contains(id);
+        return closed_after_failure_.contains(id) || unopened_failures_.contains(id);
     });
 }
 

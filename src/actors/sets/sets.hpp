@@ -24,12 +24,12 @@ public:
     void close(SetId id);
 
     /// The program will never open this set, though the other members may have.
-    void forgo(SetId id, const std::vector<int>& possible_members);
+    void discard_unopened(SetId id, const std::vector<int>& possible_members);
 
     void on_tick();
     void on_leaving();
     void on_gone(const Gone& gone);
-    void on_failed(const Failed& failed);
+    void on_failed(const SetFailed& failed);
     void on_absent(const Absent& absent);
     void on_inquire(const Inquire& inquiry);
 
@@ -46,7 +46,7 @@ public:
     std::vector<SetRecord> final_records();
 
     /// This rank's launch order, for the coordinator to compare with the others'.
-    Order order() const;
+    CallOrder order() const;
 
     /// It refers to the sets, so it is to be used at once.
     FlightRecord flight_record();
@@ -74,7 +74,7 @@ private:
         std::shared_ptr<Failure> failure;
     };
 
-    bool is_excused(SetId id, const std::vector<int>& members) const;
+    bool is_recovered(SetId id, const std::vector<int>& members) const;
 
     void free_closed();
 
@@ -85,12 +85,12 @@ private:
     std::vector<SetId> closing_;
     std::deque<ClosedSet> closed_;
     std::deque<SetId> forgone_;
-    std::map<SetId, Failed> unclaimed_;  // failures of sets that are not open yet, or not any more
+    std::map<SetId, SetFailed> unopened_failures_;  // failures of sets that are not open yet, or not any more
     std::set<SetId> closed_after_failure_;
     std::vector<Unseen> unseen_;  // of closed sets
     std::set<SetId> recovered_;
     std::set<int> left_out_;
-    std::vector<std::pair<Fault, std::optional<int>>> lasting_faults_;
+    std::vector<std::pair<Fault, std::optional<int>>> permanent_faults_;
 };
 
 }  // namespace tutti::detail

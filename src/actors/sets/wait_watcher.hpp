@@ -41,7 +41,7 @@ public:
     void on_absent(const std::vector<int>& ranks);
 
     /// Inquires at the next `on_tick`, and more often from then on.
-    void hurry() noexcept {
+    void inquire_often() noexcept {
         next_inquiry_ = {};
         is_hurried_ = true;
     }

@@ -26,7 +26,7 @@ public:
     /// therefore fails every rank's start-up, and a loss that it reports later fails no rank's.
     void await_all_ready() { exchange(Offer{.is_last = true}); }
 
-    /// For a replacement that is through with its offers.
+    /// For a replacement that has finished its offers.
     Reconfigured await_admission();
 
     Descriptor await_memory(WakeupSocket& wakeup_socket, std::vector<int> memory_senders);

@@ -30,7 +30,7 @@ Locality JobTopology::locate_replacement(const PeerInfo& info) {
 
 Locality JobTopology::locate(const PeerInfo& info) {
     return {.host = hosts_.try_emplace(info.host, static_cast<int>(hosts_.size())).first->second,
-            .crowded = crowded_[info.machine],
+            .oversubscribed = crowded_[info.machine],
             .machine = networks_.try_emplace(info.network, static_cast<int>(networks_.size())).first->second};
 }
 

@@ -81,23 +81,23 @@ void connect_neighbours(Joined& joined, std::span<const PeerInfo> infos, Bootstr
             neighbours.push_back({rank, infos[rank].wakeup_socket});
     }
     if (neighbours.size() + spare.count == 1 && joined.rank < spare.first) return;
-    Habitat habitat{.is_crowded = joined.ranks[joined.rank].crowded};
-    if (!neighbours.empty()) habitat.own_cache = joined.ranks[neighbours.front().rank].caches.own;
+    RingSizing sizing{.is_oversubscribed = joined.ranks[joined.rank].oversubscribed};
+    if (!neighbours.empty()) sizing.own_cache = joined.ranks[neighbours.front().rank].caches.own;
     const bool makes_it = memory_senders.front() == joined.rank;
-    const Descriptor memory = makes_it ? make_host_memory(neighbours.size(), spare, habitat)
+    const Descriptor memory = makes_it ? make_host_memory(neighbours.size(), spare, sizing)
                                        : client.await_memory(wakeup_socket, memory_senders);
     for (const Neighbour& other : neighbours) {
-        if (makes_it && other.rank > joined.rank) wakeup_socket.hand_over(other.wakeup_socket, memory);
+        if (makes_it && other.rank > joined.rank) wakeup_socket.pass_memory(other.wakeup_socket, memory);
     }
-    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(wakeup_socket), memory, spare, habitat);
+    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(wakeup_socket), memory, spare, sizing);
 }
 
 /// When the job starts, all ranks are new. `own` matters only to a replacement.
 std::vector<int> find_memory_senders(const Joined& joined, const PeerInfo& own) {
     const Reconfigured& world = joined.world;
     const auto is_here = [&](int rank) {
-        const auto found = std::ranges::find(world.introductions, rank, &Introduction::rank);
-        if (found != world.introductions.end()) return PeerInfo::parse(found->offers.front()).host == own.host;
+        const auto found = std::ranges::find(world.replacements, rank, &ReplacementInfo::rank);
+        if (found != world.replacements.end()) return PeerInfo::parse(found->offers.front()).host == own.host;
         return joined.ranks[rank].host == joined.ranks[joined.rank].host;
     };
     return memory_senders_among(world.members, world.newcomers > 0 ? world.newcomers : world.members.size(), is_here);
@@ -126,7 +126,7 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
         joined.coordinator = Connection::connect(contact, settings.startup_timeout);
         PeerInfo own = PeerInfo::of_this_rank(settings, placement, wakeup_socket.address(),
                                               outward_address_of(joined.coordinator->descriptor()));
-        own.has_gpu = joined.gpu_obstacle.empty();
+        own.has_gpu = joined.gpu_unavailable_reason.empty();
         try {
             const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
             std::vector<PeerInfo> infos;
@@ -155,13 +155,13 @@ Joined join(const Settings& settings, const Placement& placement) {
     joined.rank = placement.rank;
     joined.world = {.successor = world_id, .members = std::vector<int>(placement.size)};
     std::iota(joined.world.members.begin(), joined.world.members.end(), 0);
-    joined.gpu_obstacle = find_gpu_obstacle(settings);
+    joined.gpu_unavailable_reason = why_gpu_unavailable(settings);
     joined.loopback = make_loopback_transport();
     if (placement.is_alone()) {
         require_interfaces(settings);
         joined.tuning = load_tuning(settings);
-        joined.ranks = {{.host = 0, .gpu_rank = joined.gpu_obstacle.empty() ? 0 : -1}};
-        if (joined.gpu_obstacle.empty()) gpu::prepare_environment(settings.interfaces);
+        joined.ranks = {{.host = 0, .gpu_rank = joined.gpu_unavailable_reason.empty() ? 0 : -1}};
+        if (joined.gpu_unavailable_reason.empty()) gpu::prepare_environment(settings.interfaces);
         return joined;
     }
     make_room_to_join(placement);
@@ -172,24 +172,24 @@ Joined join(const Settings& settings, const Placement& placement) {
     for (int index = 1; index < std::ssize(infos); ++index)
         require_agreement(infos.front(), infos[index], index < placement.size ? index : joined.rank, settings);
     joined.tuning = infos.front().read_tuning();
-    if (joined.gpu_obstacle.empty()) gpu::prepare_environment(nccl_interfaces(settings, infos));
+    if (joined.gpu_unavailable_reason.empty()) gpu::prepare_environment(nccl_interfaces(settings, infos));
     note_unused_tuning(joined, settings);
     connect_hosts(joined, infos, client, settings);
     if (placement.replaces) joined.world = client.await_admission();
     connect_neighbours(joined, std::span(infos).first(placement.size), client, std::move(wakeup_socket),
                        find_memory_senders(joined, infos.back()));
     if (!placement.replaces) client.await_all_ready();
-    joined.meet(joined.world);
+    joined.add_replacements(joined.world);
     return joined;
 }
 
-std::vector<int> Joined::meet(const Reconfigured& admission) {
+std::vector<int> Joined::add_replacements(const Reconfigured& admission) {
     std::vector<int> added;
-    for (const auto& [other, offers] : admission.introductions) {
+    for (const auto& [other, offers] : admission.replacements) {
         if (ranks.at(other).host >= 0) continue;
         const PeerInfo info = PeerInfo::parse(offers.at(0));
         ranks[other] = topology.locate_replacement(info);
-        if (ranks[other].host == ranks[rank].host) shm->meet({other, info.wakeup_socket});
+        if (ranks[other].host == ranks[rank].host) shm->add_peer({other, info.wakeup_socket});
         for (std::size_t rail = 0; rail < rails.size(); ++rail)
             rails[rail]->set_address(other, offers.at(first_rail_offer + rail));
         added.push_back(other);

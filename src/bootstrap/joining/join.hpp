@@ -28,7 +28,7 @@ struct Joined {
     std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.
     std::vector<std::string> rail_devices;             ///< The interfaces that each may use, with commas between them.
     std::vector<Message> early_messages;               ///< What the coordinator said meanwhile.
-    std::string gpu_obstacle;                          ///< Why this rank may not pass device buffers, or empty.
+    std::string gpu_unavailable_reason;                ///< Why this rank may not pass device buffers, or empty.
     std::size_t connection_descriptors = 0;            ///< The most that connections to other hosts take.
 
     /// Null once the transports are closed. Only rail 0 reaches the ranks of this host.
@@ -40,7 +40,7 @@ struct Joined {
     }
 
     /// Makes the transports reach the replacements among the members of a new set. Returns those that they did not yet.
-    std::vector<int> meet(const Reconfigured& admission);
+    std::vector<int> add_replacements(const Reconfigured& admission);
 };
 
 /// Meets the other ranks, and sets up the transports. Throws `Error`.

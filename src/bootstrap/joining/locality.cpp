@@ -28,7 +28,7 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Local
         auto& [number, count] = hosts.try_emplace(member.host, static_cast<int>(hosts.size()), 0).first->second;
         view.hosts.push_back(number);
         view.local_ranks.push_back(count++);
-        if (member.crowded) view.topology.crowded = true;
+        if (member.oversubscribed) view.topology.oversubscribed = true;
         Caches& least = view.topology.caches;
         if (index == 0) least = member.caches;
         least = {std::min(least.own, member.caches.own), std::min(least.share, member.caches.share)};
@@ -47,7 +47,7 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Local
 SetShape shape_of(const Membership& view, const Settings& settings) {
     std::map<int, int> members;  // by host
     for (const int host : view.hosts) ++members[host];
-    SetShape shape{.crowded = view.topology.crowded, .group_size = settings.group_size.value_or(0)};
+    SetShape shape{.oversubscribed = view.topology.oversubscribed, .group_size = settings.group_size.value_or(0)};
     for (const auto& [host, count] : members) shape.add({.members = count});
     return shape;
 }

@@ -11,11 +11,11 @@ namespace tutti::detail {
 
 /// What every rank knows about every rank.
 struct Locality {
-    int host = -1;         ///< Equal for the ranks of one host. -1 for a replacement that this rank has not met.
-    bool crowded = false;  ///< Its machine has more of the job's ranks than cores for them.
-    int machine = 0;       ///< Equal for ranks with one loopback interface, as those of virtual hosts have.
-    int gpu_rank = -1;     ///< Its number among that machine's ranks that may pass device buffers, or -1.
-    Caches caches{};       ///< A replacement counts as having those of the rank in whose place it comes.
+    int host = -1;                ///< Equal for the ranks of one host. -1 for a replacement that this rank has not met.
+    bool oversubscribed = false;  ///< Its machine has more of the job's ranks than cores for them.
+    int machine = 0;              ///< Equal for ranks with one loopback interface, as those of virtual hosts have.
+    int gpu_rank = -1;            ///< Its number among that machine's ranks that may pass device buffers, or -1.
+    Caches caches{};              ///< A replacement counts as having those of the rank in whose place it comes.
 };
 
 /// How `rank` sees the set of `members`. All are world ranks, which index `world`. The view refers to

@@ -34,7 +34,7 @@ void note_place(Facts& facts, const ProcessSet& world) {
     facts.sharing_scope = fmt::format("{}/{}", situation.network, ::geteuid());
     facts.host = world.host_index();
     facts.cpus = std::move(situation.cpus);
-    facts.is_crowded = situation.is_crowded;
+    facts.is_oversubscribed = situation.is_oversubscribed;
     facts.cpu_quota = situation.cpu_quota;
     facts.rails = std::move(situation.rails);
     facts.is_optimised = situation.is_optimised;
@@ -67,18 +67,18 @@ void note_network(Facts& facts) {
 void note_gpus(Facts& facts, bool asks_nccl) try {
     const std::optional<bool> wish = read_settings({}).gpu;
     if (!wish.value_or(true)) {
-        facts.gpu_obstacle = "TUTTI_GPU is off";
+        facts.gpu_unavailable_reason = "TUTTI_GPU is off";
         return;
     }
     facts.expects_gpus = wish || ::access("/dev/nvidiactl", F_OK) == 0;
     facts.are_gpus_hidden = !wish && gpu::are_devices_hidden();
-    facts.gpu_obstacle = gpu::find_obstacle();
-    if (!facts.gpu_obstacle.empty()) return;
+    facts.gpu_unavailable_reason = gpu::why_unavailable();
+    if (!facts.gpu_unavailable_reason.empty()) return;
     facts.gpus = gpu::count_devices();
     if (facts.gpus == 1) facts.only_gpu = gpu::open_device(0).identity();
     if (facts.gpus > 0 && asks_nccl) facts.nccl_version = gpu::open_device(0).library_version();
 } catch (const Error& error) {
-    facts.gpu_obstacle = error.what();
+    facts.gpu_unavailable_reason = error.what();
 }
 
 /// A collective of the host's ranks.

@@ -22,7 +22,7 @@ struct Facts {
     int host = 0;
 
     std::vector<int> cpus{};
-    bool is_crowded = false;
+    bool is_oversubscribed = false;
     std::optional<double> cpu_quota{};
 
     std::vector<int> by_memory{};  ///< The ranks that it reaches through shared memory.
@@ -41,7 +41,7 @@ struct Facts {
     int gpus = 0;
     std::string only_gpu{};      ///< The identity of its GPU, if it sees just one.
     std::string nccl_version{};  ///< Only the first rank of a host asks for it.
-    std::string gpu_obstacle{};
+    std::string gpu_unavailable_reason{};
 };
 
 /// A collective. Returns every rank's, but the lists of whom they reach only for the first rank of each host.

@@ -37,7 +37,7 @@ private:
     const std::vector<const Facts*>& machine_of(const Facts& rank) const { return machines_.at(rank.kernel); }
 
     /// Groups the ranks by what `describe` says of them, unless that is nothing.
-    std::map<std::string, std::vector<int>> sort_out(const auto& describe) const {
+    std::map<std::string, std::vector<int>> group_ranks_by(const auto& describe) const {
         std::map<std::string, std::vector<int>> groups;
         for (int rank = 0; rank < std::ssize(job_.ranks); ++rank) {
             if (const std::string text = describe(job_.ranks[rank]); !text.empty()) groups[text].push_back(rank);
@@ -46,7 +46,7 @@ private:
     }
 
     void note_each(Finding::Weight weight, const auto& describe, const std::string& remedy) {
-        for (const auto& [what, ranks] : sort_out(describe))
+        for (const auto& [what, ranks] : group_ranks_by(describe))
             add({weight, fmt::format("on {}, {}", ranks_text(ranks), what), remedy});
     }
 
@@ -56,7 +56,7 @@ private:
 
     void require_one_version(Finding::Weight weight, std::string_view name, std::string Facts::* version) {
         std::vector<std::string> parts;
-        for (const auto& [text, ranks] : sort_out([&](const Facts& rank) { return rank.*version; }))
+        for (const auto& [text, ranks] : group_ranks_by([&](const Facts& rank) { return rank.*version; }))
             parts.push_back(fmt::format("{} on {}", text, ranks_text(ranks)));
         if (parts.size() < 2) return;
         add({weight, fmt::format("{} is {}", name, fmt::join(parts, ", but ")),
@@ -65,7 +65,7 @@ private:
 
     void check_software() {
         const auto series_of = [](const Facts& rank) { return rank.version.substr(0, rank.version.rfind('.')); };
-        require_one_version(sort_out(series_of).size() > 1 ? problem : advice, "tutti", &Facts::version);
+        require_one_version(group_ranks_by(series_of).size() > 1 ? problem : advice, "tutti", &Facts::version);
         require_one_version(advice, "UCX", &Facts::ucx_version);
         require_one_version(problem, "NCCL", &Facts::nccl_version);
         note_if(
@@ -84,11 +84,11 @@ private:
 
     void check_placement() {
         note_if(
-            advice, [](const Facts& rank) { return rank.is_crowded; },
+            advice, [](const Facts& rank) { return rank.is_oversubscribed; },
             "there are more ranks than cores, so each operation waits for the system to switch between them",
             "Start fewer ranks on the machine, or widen the launcher's binding.");
         note_if(
-            advice, [&](const Facts& rank) { return !rank.is_crowded && shares_cores(rank); },
+            advice, [&](const Facts& rank) { return !rank.is_oversubscribed && shares_cores(rank); },
             "ranks have no cores of their own, so the system may move them, or put two on one",
             "Bind them: `tutti run` without --no-bind and on cores that no other job has, `mpirun --bind-to core`, or "
             "`srun --cpu-bind=cores`.");
@@ -158,7 +158,9 @@ private:
             problem,
             [&](const Facts& rank) {
                 const bool is_expected = (rank.expects_gpus && !rank.are_gpus_hidden) || rank.gpus > 0;
-                return is_expected && !rank.gpu_obstacle.empty() ? "the GPUs cannot be used: " + rank.gpu_obstacle : "";
+                return is_expected && !rank.gpu_unavailable_reason.empty()
+                           ? "the GPUs cannot be used: " + rank.gpu_unavailable_reason
+                           : "";
             },
             "Build tutti with -Dcuda=enabled, check the driver with nvidia-smi and CUDA_VISIBLE_DEVICES, and have "
             "libnccl.so.2 in LD_LIBRARY_PATH.");
@@ -178,17 +180,17 @@ private:
     }
 
     void check_links() {
-        constexpr double far_off = 4;  // cores on two sockets differ from neighbours by less
+        constexpr double outlier_ratio = 4;  // cores on two sockets differ from neighbours by less
         for (const PairLink& link : job_.links) {
             const std::string pair = fmt::format("between ranks {} and {}", link.first, link.second);
             if (!link.is_intact) {
                 add({problem, pair + ", data arrived changed",
                      "Take these hosts out of service, and test their memory and network cards."});
             }
-            if (job_.ranks[link.first].is_crowded || job_.ranks[link.second].is_crowded) continue;
+            if (job_.ranks[link.first].is_oversubscribed || job_.ranks[link.second].is_oversubscribed) continue;
             const double times = std::max(link.latency / usual(link, &PairLink::latency),
                                           usual(link, &PairLink::bandwidth) / link.bandwidth);
-            if (times < far_off) continue;
+            if (times < outlier_ratio) continue;
             add({advice, fmt::format("{}, messages take {:.0f} times as long as between others", pair, times),
                  link.is_shared_memory
                      ? "Look for other work on their cores."

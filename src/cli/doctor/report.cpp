@@ -16,8 +16,8 @@ std::string row(std::string_view label, std::string_view text) {
 std::string list_text(const std::vector<std::string>& items) { return fmt::to_string(fmt::join(items, "; ")); }
 
 std::string gpu_text(const Facts& facts) {
-    if (facts.gpus == 0) return facts.gpu_obstacle.empty() ? "none" : "none: " + facts.gpu_obstacle;
-    return facts.nccl_version.empty() ? fmt::format("{}, but {}", facts.gpus, facts.gpu_obstacle)
+    if (facts.gpus == 0) return facts.gpu_unavailable_reason.empty() ? "none" : "none: " + facts.gpu_unavailable_reason;
+    return facts.nccl_version.empty() ? fmt::format("{}, but {}", facts.gpus, facts.gpu_unavailable_reason)
                                       : fmt::format("{}, with NCCL {}", facts.gpus, facts.nccl_version);
 }
 

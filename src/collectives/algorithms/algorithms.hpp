@@ -43,7 +43,7 @@ struct Caches {
 struct Topology {
     int size = 1;
     bool one_host = true;
-    bool crowded = false;  ///< Some member shares its cores with more ranks than there are cores.
+    bool oversubscribed = false;  ///< Some member shares its cores with more ranks than there are cores.
     /// The ranks on each host, or in each group that stands for one, ascending. Empty means one group of all.
     std::vector<std::vector<int>> groups{};
     Caches caches{};  ///< The least of any member.

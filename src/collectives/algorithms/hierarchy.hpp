@@ -40,7 +40,7 @@ public:
         int index = 0;  ///< Among the host's members.
     };
 
-    explicit Hosts(const Role& role) : hosts_(role.topology.groups), crowded_(role.topology.crowded) {
+    explicit Hosts(const Role& role) : hosts_(role.topology.groups), crowded_(role.topology.oversubscribed) {
         if (hosts_.empty()) {
             std::vector<int>& ranks = one_host_.emplace_back(role.topology.size);
             std::iota(ranks.begin(), ranks.end(), 0);

@@ -20,7 +20,7 @@ constexpr std::size_t kib = 1024;
 
 /// Where ranks share cores, each round that depends on another rank costs a context switch. Few rounds then
 /// matter more than an even load.
-bool is_oversubscribed(const Topology& topology) noexcept { return topology.crowded && topology.one_host; }
+bool is_oversubscribed(const Topology& topology) noexcept { return topology.oversubscribed && topology.one_host; }
 
 const Algorithm& select_barrier(const Topology& topology) noexcept {
     if (topology.size > 2 && is_oversubscribed(topology)) return named(barrier, "star");

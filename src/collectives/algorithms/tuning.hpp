@@ -25,7 +25,7 @@ struct SetShape {
     void add(Hosts more);
 
     std::vector<Hosts> hosts{};
-    bool crowded = false;
+    bool oversubscribed = false;
     int group_size = 0;  ///< Zero if the hierarchy is one of hosts.
 };
 

@@ -42,7 +42,7 @@ std::size_t bytes_in_all_segments(const Segmentation& segmentation, Chunks chunk
 /// sender that wait, or a program that works on ordinary memory would deadlock on mapped memory.
 Protocol protocol_of(const Segmentation& segmentation, Chunks chunks, std::size_t bytes) noexcept {
     if (uses_cross_memory(*segmentation.arguments) && bytes >= least_cross_memory_bytes) return Protocol::cross_memory;
-    if (bytes < (segmentation.topology->crowded ? least_crowded_zero_copy_bytes : least_zero_copy_bytes))
+    if (bytes < (segmentation.topology->oversubscribed ? least_crowded_zero_copy_bytes : least_zero_copy_bytes))
         return Protocol::frames;
     const bool may_run_ahead =
         is_one_way(*segmentation.arguments) && bytes_in_all_segments(segmentation, chunks) <= segmentation.eager_bytes;
@@ -55,7 +55,7 @@ std::size_t chunk_bytes_of(const Topology& topology, std::size_t chunks) noexcep
     constexpr std::size_t across_hosts = 256 << 10;
     constexpr std::size_t least = 32 << 10;
     if (!topology.one_host) return across_hosts;
-    const std::size_t sharers = topology.crowded ? std::max<std::size_t>(chunks, 2) : 2;
+    const std::size_t sharers = topology.oversubscribed ? std::max<std::size_t>(chunks, 2) : 2;
     return std::max(std::bit_floor(topology.caches.own / sharers), least);
 }
 

@@ -25,7 +25,7 @@ struct DeviceCall {
 
 using DeviceCalls = std::map<CallId, DeviceCall>;
 
-void add_facts(DeviceCalls& calls, int rank, const Order& order) {
+void add_facts(DeviceCalls& calls, int rank, const CallOrder& order) {
     std::map<std::uint64_t, CallId> made;
     for (const SetOrder& set : order.sets) {
         for (const OrderedCall& call : set.calls) {
@@ -85,7 +85,7 @@ Fault describe_cycle(const DeviceCalls& calls, const std::vector<CallId>& cycle)
 
 }  // namespace
 
-void CallOrderChecker::note(int rank, Order order, CoordinatorTime now) {
+void CallOrderChecker::note(int rank, CallOrder order, CoordinatorTime now) {
     reports_.insert_or_assign(rank, Report{std::move(order), now});
     has_new_report_ = true;
 }

@@ -11,13 +11,13 @@ class CallOrderChecker {
 public:
     explicit CallOrderChecker(Failures& failures) : failures_(failures) {}
 
-    void note(int rank, Order order, CoordinatorTime now);
+    void note(int rank, CallOrder order, CoordinatorTime now);
 
     /// Fails the sets of a cycle, if the recent reports have one.
     void tick(CoordinatorTime now);
 
     struct Report {
-        Order order;
+        CallOrder order;
         CoordinatorTime time;
     };
 

@@ -25,7 +25,7 @@ void Coordinator::receive(ClientId client, Message message, CoordinatorTime now)
             refuse(client, {Errc::invalid_argument, "the first message to the coordinator must ask to join"});
         }
     }
-    settle();
+    resolve_pending();
 }
 
 void Coordinator::disconnect(ClientId client, CoordinatorTime now) {
@@ -33,13 +33,13 @@ void Coordinator::disconnect(ClientId client, CoordinatorTime now) {
     if (const auto rank = rank_of(client)) generation_of(*rank).lose(*rank, "ended without leaving the job", clock_);
     clients_.erase(client);
     std::erase_if(pending_joins_, [&](const PendingJoin& pending) { return pending.client == client; });
-    settle();
+    resolve_pending();
 }
 
 void Coordinator::process_ended(int rank, const std::string& reason, CoordinatorTime now) {
     advance_clock(now);
     end(rank, reason);
-    settle();
+    resolve_pending();
 }
 
 void Coordinator::end(int rank, const std::string& reason) {
@@ -53,13 +53,13 @@ void Coordinator::end(int rank, const std::string& reason) {
 void Coordinator::refuse_starts(const Fault& fault) {
     refusal_ = fault;
     for (auto& [number, generation] : generations_) generation.refuse_start(fault);
-    settle();
+    resolve_pending();
 }
 
 void Coordinator::tick(CoordinatorTime now) {
     advance_clock(now);
     for (auto& [number, generation] : generations_) generation.tick(clock_);
-    settle();
+    resolve_pending();
 }
 
 std::optional<CoordinatorTime> Coordinator::tick_interval() const {
@@ -158,7 +158,7 @@ void Coordinator::refuse(ClientId client, Fault fault) {
     effects_.deliveries.push_back({{client}, Refused{std::move(fault)}});
 }
 
-void Coordinator::settle() {
+void Coordinator::resolve_pending() {
     // A rank that was declared lost stays so if it wakes.
     for (std::size_t handled = 0; handled < effects_.evictions.size();) {
         const Eviction eviction = effects_.evictions[handled++];  // `end` may add to them

@@ -76,7 +76,7 @@ private:
     void settle_pending_joins();
 
     /// What every event ends with.
-    void settle();
+    void resolve_pending();
 
     /// The rank that `client` is at present.
     std::optional<int> rank_of(ClientId client) const;

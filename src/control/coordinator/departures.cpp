@@ -35,7 +35,7 @@ bool Departures::add(int rank, SetRecord record) {
     return agrees;
 }
 
-Farewell Departures::exchange_arrivals(int rank, const Leave& leave) {
+LeaveAck Departures::exchange_arrivals(int rank, const Leave& leave) {
     for (const auto& [sender, frames] : leave.arrivals) farewells_[sender].arrivals.emplace_back(rank, frames);
     return std::exchange(farewells_[rank], {});
 }

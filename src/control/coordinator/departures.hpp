@@ -18,7 +18,7 @@ public:
     const Records& records(SetId set) const;
 
     /// Keeps `leave.arrivals` for the senders that leave later, and returns what has been kept for `rank`.
-    Farewell exchange_arrivals(int rank, const Leave& leave);
+    LeaveAck exchange_arrivals(int rank, const Leave& leave);
 
 private:
     struct Archive {
@@ -28,7 +28,7 @@ private:
     };
 
     std::map<SetId, Archive> archives_;
-    std::map<int, Farewell> farewells_;
+    std::map<int, LeaveAck> farewells_;
 };
 
 }  // namespace tutti::detail

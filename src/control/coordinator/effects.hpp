@@ -28,7 +28,7 @@ struct Eviction {
 };
 
 struct Effects {
-    std::vector<Delivery> deliveries{};  ///< In order. `Refused` and `Farewell` are the last that a client gets.
+    std::vector<Delivery> deliveries{};  ///< In order. `Refused` and `LeaveAck` are the last that a client gets.
     std::vector<Eviction> evictions{};
 };
 

@@ -2,7 +2,7 @@
 
 namespace tutti::detail {
 
-void Failures::pass_on(int origin, const Failed& failed) {
+void Failures::pass_on(int origin, const SetFailed& failed) {
     // A transport may notice a death before the coordinator does, and its victim must not become a suspect first.
     if (failed.fault.code == Errc::peer_lost) {
         suspect_those_present(failed.fault.ranks);
@@ -16,7 +16,7 @@ void Failures::pass_on(int origin, const Failed& failed) {
     tell(others, failed);
 }
 
-void Failures::announce(const Failed& failed) {
+void Failures::announce(const SetFailed& failed) {
     if (has_failed(failed.set, failed.horizon)) return;
     suspect_those_present(failed.fault.ranks);
     tell(failed.members, failed);
@@ -33,7 +33,7 @@ void Failures::suspect_those_present(std::span<const int> ranks) {
     }
 }
 
-void Failures::tell(std::span<const int> ranks, const Failed& failed) {
+void Failures::tell(std::span<const int> ranks, const SetFailed& failed) {
     horizons_[failed.set] = failed.horizon;
     root_causes_.record(failed.fault);
     membership_.send(ranks, failed);

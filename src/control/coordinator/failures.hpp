@@ -15,10 +15,10 @@ public:
         : membership_(membership), root_causes_(root_causes) {}
 
     /// Tells the other members what `origin` has found.
-    void pass_on(int origin, const Failed& failed);
+    void pass_on(int origin, const SetFailed& failed);
 
     /// Tells all members what the coordinator has found.
-    void announce(const Failed& failed);
+    void announce(const SetFailed& failed);
 
     bool has_failed(SetId set) const { return horizons_.contains(set); }
 
@@ -27,7 +27,7 @@ public:
 
 private:
     void suspect_those_present(std::span<const int> ranks);
-    void tell(std::span<const int> ranks, const Failed& failed);
+    void tell(std::span<const int> ranks, const SetFailed& failed);
 
     JobMembership& membership_;
     RootCauseTracker& root_causes_;

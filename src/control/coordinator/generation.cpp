@@ -44,7 +44,7 @@ void Generation::join(ClientId client, Join join, CoordinatorTime now) {
     membership_.admit(join.rank, client);
     if (refusal_) {
         membership_.send(join.rank, Refused{*refusal_});
-        membership_.dismiss(join.rank);
+        membership_.remove(join.rank);
         return;
     }
     constexpr milliseconds longest = std::chrono::years(100);  // sums of times must not overflow
@@ -61,7 +61,7 @@ void Generation::receive(int rank, Message message, CoordinatorTime now) {
         member.owes_heartbeats = true;
     }
     if (!is_allowed(rank, message) || !handle(rank, message, now)) drop(rank, "broke the coordinator's protocol", now);
-    if (!std::holds_alternative<Heartbeat>(message) || membership_.is_gone(rank)) settle(now);
+    if (!std::holds_alternative<Heartbeat>(message) || membership_.is_gone(rank)) resolve_pending(now);
 }
 
 bool Generation::is_allowed(int rank, const Message& message) const {
@@ -75,7 +75,7 @@ bool Generation::is_allowed(int rank, const Message& message) const {
 
 void Generation::lose(int rank, const std::string& reason, CoordinatorTime now) {
     drop(rank, reason, now);
-    settle(now);
+    resolve_pending(now);
 }
 
 void Generation::evict(Eviction eviction, CoordinatorTime now) {
@@ -83,15 +83,15 @@ void Generation::evict(Eviction eviction, CoordinatorTime now) {
     effects_.evictions.push_back(std::move(eviction));
 }
 
-void Generation::settle(CoordinatorTime now) {
-    while (auto eviction = reconfigurations_.settle()) evict(std::move(*eviction), now);
+void Generation::resolve_pending(CoordinatorTime now) {
+    while (auto eviction = reconfigurations_.resolve_pending()) evict(std::move(*eviction), now);
 
     for (int rank = 0; rank < membership_.size(); ++rank) {
         if (spare_pool_.is_admitted(rank) && !membership_.is_gone(rank)) return;
     }
     for (int rank = size_; rank < membership_.size(); ++rank) {
         membership_.send(rank, Refused{{Errc::closed, "the job has ended before it admitted this replacement"}});
-        membership_.dismiss(rank);
+        membership_.remove(rank);
     }
 }
 
@@ -100,7 +100,7 @@ void Generation::drop(int rank, const std::string& reason, CoordinatorTime now) 
     root_causes_.lost(rank);
     membership_.send(
         rank, Refused{{Errc::peer_lost, fmt::format("rank {} {}, and is out of the job", rank, reason), {rank}}});
-    membership_.dismiss(rank, reason);
+    membership_.remove(rank, reason);
     if (!spare_pool_.is_admitted(rank)) return;
     if (has_started_) {
         membership_.send_to_all(Gone{.rank = rank, .reason = reason});
@@ -132,7 +132,7 @@ void Generation::tick(CoordinatorTime now) {
         evict({*overdue, "did not join within TUTTI_STARTUP_TIMEOUT"}, now);
     inquiries_.tick(now);
     call_orders_.tick(now);
-    settle(now);
+    resolve_pending(now);
 }
 
 CoordinatorTime Generation::tick_interval() const {
@@ -145,21 +145,21 @@ bool Generation::handle(int rank, Message& message, CoordinatorTime now) {
         inquiries_.ask(rank, *waiting, now);
     } else if (auto* answer = std::get_if<Answer>(&message)) {
         inquiries_.answer(rank, std::move(*answer), now);
-    } else if (auto* order = std::get_if<Order>(&message)) {
+    } else if (auto* order = std::get_if<CallOrder>(&message)) {
         call_orders_.note(rank, std::move(*order), now);
-    } else if (const auto* failed = std::get_if<Failed>(&message)) {
+    } else if (const auto* failed = std::get_if<SetFailed>(&message)) {
         failures_.pass_on(rank, *failed);
     } else if (auto* leave = std::get_if<Leave>(&message)) {
         take_leave(rank, *leave, now);
     } else if (std::holds_alternative<Ready>(message)) {
         spare_pool_.make_ready(rank, now + members_[rank].startup_timeout);
-    } else if (const auto* cut = std::get_if<Cut>(&message); cut != nullptr && cut->peer != rank) {
-        reconfigurations_.note_cut(rank, cut->peer);
+    } else if (const auto* cut = std::get_if<LinkDown>(&message); cut != nullptr && cut->peer != rank) {
+        reconfigurations_.note_link_down(rank, cut->peer);
     } else if (auto* reconfigure = std::get_if<Reconfigure>(&message)) {
         reconfigurations_.call(rank, std::move(*reconfigure));
     } else if (const auto* withdraw = std::get_if<Withdraw>(&message)) {
         reconfigurations_.withdraw(rank, *withdraw);
-    } else if (const auto* remind = std::get_if<Remind>(&message)) {
+    } else if (const auto* remind = std::get_if<ReconfigureWaiting>(&message)) {
         reconfigurations_.remind(rank, *remind);
     } else if (const auto* query = std::get_if<StatusQuery>(&message)) {
         statuses_.query(rank, *query);
@@ -196,7 +196,7 @@ void Generation::take_leave(int rank, Leave& leave, CoordinatorTime now) {
     if (!leave.exception.empty()) root_causes_.note_exception(rank, leave.exception);
 
     const ClientId client = membership_.client(rank).value_or(0);
-    membership_.dismiss(rank, gone.reason);
+    membership_.remove(rank, gone.reason);
     inquiries_.gone(rank, now);
     membership_.send_to_all(std::move(gone));
     effects_.deliveries.push_back({{client}, departures_.exchange_arrivals(rank, leave)});
@@ -238,7 +238,7 @@ void Generation::refuse_all(Fault fault) {
     membership_.send_to_all(Refused{fault});
     refusal_ = std::move(fault);
     for (int rank = 0; rank < membership_.size(); ++rank) {
-        if (membership_.is_present(rank)) membership_.dismiss(rank);
+        if (membership_.is_present(rank)) membership_.remove(rank);
     }
 }
 

@@ -64,7 +64,7 @@ private:
     void evict(Eviction eviction, CoordinatorTime now);
 
     /// What every event ends with.
-    void settle(CoordinatorTime now);
+    void resolve_pending(CoordinatorTime now);
 
     void collect(int rank, Offer offer, CoordinatorTime now);
     void time_out_start(std::chrono::milliseconds waited);

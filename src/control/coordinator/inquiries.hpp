@@ -15,8 +15,8 @@ namespace tutti::detail {
 /// Finds out why a collective waits: members are absent, or they disagree.
 ///
 /// An inquiry asks each member for one call. As soon as two digests differ, it asks again for the members' histories,
-/// and ends in `Failed`. Otherwise it ends in `Absent`; but while a member owes an answer the inquiry lingers, so that
-/// one that is always late is still compared with the others.
+/// and ends in `SetFailed`. Otherwise it ends in `Absent`; but while a member owes an answer the inquiry lingers, so
+/// that one that is always late is still compared with the others.
 class Inquiries {
 public:
     Inquiries(JobMembership& membership, Failures& failures, const Departures& departures)

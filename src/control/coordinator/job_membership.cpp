@@ -6,7 +6,7 @@ namespace tutti::detail {
 
 JobMembership::JobMembership(int size, std::vector<Delivery>& deliveries) : entries_(size), deliveries_(deliveries) {}
 
-void JobMembership::dismiss(int rank, std::string departure_reason) {
+void JobMembership::remove(int rank, std::string departure_reason) {
     if (!is_gone(rank)) ++gone_;
     entries_[rank] = {.gone = true, .departure_reason = std::move(departure_reason)};
 }

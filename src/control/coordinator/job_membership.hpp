@@ -26,7 +26,7 @@ public:
     std::optional<ClientId> client(int rank) const { return entries_[rank].client; }
 
     void admit(int rank, ClientId client) { entries_[rank].client = client; }
-    void dismiss(int rank, std::string departure_reason = {});
+    void remove(int rank, std::string departure_reason = {});
 
     /// These reach only ranks that are present.
     void send(int rank, Message message) { send({&rank, 1}, std::move(message)); }

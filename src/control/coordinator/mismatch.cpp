@@ -145,7 +145,7 @@ const CallRecord* find_call(const SetRecord& record, std::uint64_t sequence) {
     return call == record.calls.end() ? nullptr : &*call;
 }
 
-std::optional<Failed> find_mismatch(SetId set, std::span<const int> members, const Records& records) {
+std::optional<SetFailed> find_mismatch(SetId set, std::span<const int> members, const Records& records) {
     const auto sequence = earliest_difference(records);
     if (!sequence) return std::nullopt;
 
@@ -165,7 +165,7 @@ std::optional<Failed> find_mismatch(SetId set, std::span<const int> members, con
         fault.message +=
             fmt::format("; the members disagree at or before #{}, and earlier calls are not known", *sequence);
     }
-    return Failed{set, {members.begin(), members.end()}, *sequence, std::move(fault)};
+    return SetFailed{set, {members.begin(), members.end()}, *sequence, std::move(fault)};
 }
 
 }  // namespace tutti::detail

@@ -19,6 +19,6 @@ const CallRecord* find_call(const SetRecord& record, std::uint64_t sequence);
 
 /// The failure to announce, if two records differ. Its horizon is the earliest call known to differ. It blames all but
 /// the largest group that agrees; of groups of equal size, the one with the lowest rank counts as the larger.
-std::optional<Failed> find_mismatch(SetId set, std::span<const int> members, const Records& records);
+std::optional<SetFailed> find_mismatch(SetId set, std::span<const int> members, const Records& records);
 
 }  // namespace tutti::detail

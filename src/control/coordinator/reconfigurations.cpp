@@ -21,7 +21,7 @@ void Reconfigurations::call(int rank, Reconfigure reconfigure) {
     call.callers.insert(rank);
 }
 
-void Reconfigurations::remind(int rank, const Remind& remind) {
+void Reconfigurations::remind(int rank, const ReconfigureWaiting& remind) {
     const auto entry = calls_.find(remind.successor);
     if (entry == calls_.end()) return;
     const Call& call = entry->second;
@@ -40,7 +40,7 @@ void Reconfigurations::withdraw(int rank, const Withdraw& withdraw) {
     if (!entry->second.fault) entry->second.fault = withdraw.fault;
 }
 
-std::optional<Eviction> Reconfigurations::settle() {
+std::optional<Eviction> Reconfigurations::resolve_pending() {
     std::optional<Eviction> eviction;
     for (auto entry = calls_.begin(); entry != calls_.end() && !eviction;) {
         Call& call = entry->second;
@@ -102,7 +102,7 @@ bool Reconfigurations::settle_admission(Call& call) {
     }
     for (const int rank : outcome.members) {
         if (!newcomers.empty() && spare_pool_.is_replacement(rank))
-            outcome.introductions.push_back(spare_pool_.introduce(rank));
+            outcome.replacements.push_back(spare_pool_.introduce(rank));
     }
     membership_.send(outcome.members, outcome);
     return true;

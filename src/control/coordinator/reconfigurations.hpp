@@ -20,12 +20,12 @@ public:
         : membership_(membership), failures_(failures), spare_pool_(spare_pool), root_causes_(root_causes) {}
 
     void call(int rank, Reconfigure reconfigure);
-    void remind(int rank, const Remind& remind);
+    void remind(int rank, const ReconfigureWaiting& remind);
     void withdraw(int rank, const Withdraw& withdraw);
-    void note_cut(int rank, int peer) { cuts_.insert(std::minmax(rank, peer)); }
+    void note_link_down(int rank, int peer) { cuts_.insert(std::minmax(rank, peer)); }
 
     /// Decides what can be. Stops at a rank that has to be put out of the job first, since others cannot reach it.
-    std::optional<Eviction> settle();
+    std::optional<Eviction> resolve_pending();
 
 private:
     struct Call {

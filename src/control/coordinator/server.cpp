@@ -30,7 +30,7 @@ struct CoordinatorServer::Frame {
     bool is_last;
 
     static std::shared_ptr<const Frame> of(const Message& message) try {
-        const bool ends = std::holds_alternative<Refused>(message) || std::holds_alternative<Farewell>(message);
+        const bool ends = std::holds_alternative<Refused>(message) || std::holds_alternative<LeaveAck>(message);
         return std::make_shared<Frame>(Frame{encode(message), ends});
     } catch (const Error& error) {
         return std::make_shared<Frame>(Frame{encode(Refused{{error.code(), error.what()}}), true});

@@ -40,7 +40,7 @@ public:
     std::optional<int> find_overdue(CoordinatorTime now) const;
 
     void admit(int rank) { replacements_[rank - size_].is_admitted = true; }
-    Introduction introduce(int rank) const { return {rank, replacements_[rank - size_].offers}; }
+    ReplacementInfo introduce(int rank) const { return {rank, replacements_[rank - size_].offers}; }
 
 private:
     struct Replacement {

@@ -4,10 +4,10 @@
 namespace tutti::detail::gpu {
 
 namespace {
-[[noreturn]] void throw_absent() { throw Error(Errc::system, "cannot use a GPU: " + find_obstacle()); }
+[[noreturn]] void throw_absent() { throw Error(Errc::system, "cannot use a GPU: " + why_unavailable()); }
 }  // namespace
 
-std::string find_obstacle() { return "tutti was built without CUDA; build it with -Dcuda=enabled"; }
+std::string why_unavailable() { return "tutti was built without CUDA; build it with -Dcuda=enabled"; }
 bool has_library_type(ElementType /*type*/) noexcept { return false; }
 bool are_devices_hidden() { return false; }
 int count_devices() { throw_absent(); }

@@ -168,7 +168,7 @@ bool are_devices_hidden() {
     return visible.empty() || visible == "-1";
 }
 
-std::string find_obstacle() {
+std::string why_unavailable() {
     if (are_devices_hidden()) return "CUDA_VISIBLE_DEVICES hides all GPUs";
     const std::string reason = try_driver();
     return reason.empty() ? reason : fmt::format("NVIDIA's driver is not installed ({})", reason);

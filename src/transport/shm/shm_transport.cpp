@@ -20,10 +20,10 @@ struct alignas(128) RankFlags {
 /// The host's memory: a `RankFlags` for each rank, then the ring buffers.
 class HostLayout {
 public:
-    HostLayout(std::size_t ranks, SpareRanks spare, Habitat habitat) noexcept
+    HostLayout(std::size_t ranks, SpareRanks spare, RingSizing sizing) noexcept
         : ranks_(ranks + spare.count),
           capacity_(std::clamp(std::bit_floor(inbox_bytes / std::max<std::size_t>(ranks, 1)), min_capacity,
-                               std::bit_ceil(2 * std::max(habitat.own_cache, min_capacity)))) {}
+                               std::bit_ceil(2 * std::max(sizing.own_cache, min_capacity)))) {}
 
     std::size_t places() const noexcept { return ranks_; }
     std::size_t capacity() const noexcept { return capacity_; }
@@ -45,9 +45,9 @@ private:
 class RingBufferTransport final : public ShmTransport {
 public:
     RingBufferTransport(int rank, const std::vector<Neighbour>& neighbours, WakeupSocket wakeup_socket,
-                        const Descriptor& memory, SpareRanks spare, Habitat habitat)
-        : layout_(neighbours.size(), spare, habitat),
-          is_crowded_(habitat.is_crowded),
+                        const Descriptor& memory, SpareRanks spare, RingSizing sizing)
+        : layout_(neighbours.size(), spare, sizing),
+          is_crowded_(sizing.is_oversubscribed),
           mapping_(memory, layout_.size()),
           wakeup_socket_(std::move(wakeup_socket)),
           spare_(spare),
@@ -63,7 +63,7 @@ public:
         for (std::size_t place = 0; place < neighbours.size(); ++place) add_link(neighbours[place], place);
     }
 
-    void meet(const Neighbour& newcomer) override { add_link(newcomer, spare_place(newcomer.rank)); }
+    void add_peer(const Neighbour& newcomer) override { add_link(newcomer, spare_place(newcomer.rank)); }
 
     // If the newcomer's socket is full, other neighbours have passed it the memory already.
     void share_memory(int newcomer) override {
@@ -209,16 +209,16 @@ private:
 
 }  // namespace
 
-Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare, Habitat habitat) {
-    Descriptor memory = make_memory_file("tutti", HostLayout(neighbour_count, spare, habitat).size());
+Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare, RingSizing sizing) {
+    Descriptor memory = make_memory_file("tutti", HostLayout(neighbour_count, spare, sizing).size());
     checked(memory.get(), "create shared memory");
     return memory;
 }
 
 std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours,
                                                  WakeupSocket wakeup_socket, const Descriptor& memory, SpareRanks spare,
-                                                 Habitat habitat) {
-    return std::make_unique<RingBufferTransport>(rank, neighbours, std::move(wakeup_socket), memory, spare, habitat);
+                                                 RingSizing sizing) {
+    return std::make_unique<RingBufferTransport>(rank, neighbours, std::move(wakeup_socket), memory, spare, sizing);
 }
 
 }  // namespace tutti::detail

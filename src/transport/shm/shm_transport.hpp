@@ -26,25 +26,25 @@ struct SpareRanks {
 };
 
 /// What the ring buffers are fitted to. All ranks of a host give the same `own_cache`.
-struct Habitat {
+struct RingSizing {
     std::size_t own_cache = std::size_t{512} << 10;  ///< The bytes that a core has to itself.
-    bool is_crowded = false;
+    bool is_oversubscribed = false;
 };
 
 class ShmTransport : public Transport {
 public:
     /// Adds a replacement that has come to this host.
-    virtual void meet(const Neighbour& newcomer) = 0;
+    virtual void add_peer(const Neighbour& newcomer) = 0;
 
     /// Passes the host's memory to a replacement that was added. Other neighbours may do so too.
     virtual void share_memory(int newcomer) = 0;
 };
 
-Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare = {}, Habitat habitat = {});
+Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare = {}, RingSizing sizing = {});
 
 /// `neighbours` are the ranks with which the host started, in the same order on all. `rank` is one, or a spare one.
 std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours,
                                                  WakeupSocket wakeup_socket, const Descriptor& memory,
-                                                 SpareRanks spare = {}, Habitat habitat = {});
+                                                 SpareRanks spare = {}, RingSizing sizing = {});
 
 }  // namespace tutti::detail

@@ -66,7 +66,7 @@ WakeupSocket::WakeupSocket() : socket_(checked(::socket(AF_UNIX, SOCK_DGRAM | SO
     checked(::getrandom(random.data(), sizeof random, 0), "draw a random name");
     address_ = fmt::format("tutti-{:016x}{:016x}", random[0], random[1]);
     checked(::bind(socket_.get(), SocketName(address_).get(), SocketName::size), "name a socket");
-    const timeval limit{.tv_sec = 30, .tv_usec = 0};  // of `hand_over`, the one call that may block
+    const timeval limit{.tv_sec = 30, .tv_usec = 0};  // of `pass_memory`, the one call that may block
     checked(::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit), "set up a socket");
 }
 
@@ -110,7 +110,7 @@ bool WakeupSocket::send(const std::string& address, Label label, const Descripto
     return ::sendmsg(socket_.get(), &datagram.message, MSG_NOSIGNAL | flags) >= 0 || errno == ECONNREFUSED;
 }
 
-void WakeupSocket::hand_over(const std::string& address, const Descriptor& memory) const {
+void WakeupSocket::pass_memory(const std::string& address, const Descriptor& memory) const {
     while (!send(address, {}, memory, 0)) {
         if (errno != EINTR) throw_errno("pass shared memory to another rank");
     }

@@ -46,7 +46,7 @@ public:
     std::vector<Attachment> take_attachments() noexcept { return std::exchange(attachments_, {}); }
 
     /// Passes the host's `memory` to a rank, which wakes it too. It waits for room in that rank's socket.
-    void hand_over(const std::string& address, const Descriptor& memory) const;
+    void pass_memory(const std::string& address, const Descriptor& memory) const;
 
     /// Returns false if the kernel has no room for now.
     bool try_pass_memory(const std::string& address, Label label, const Descriptor& memory) const noexcept;

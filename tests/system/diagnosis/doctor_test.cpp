@@ -58,7 +58,7 @@ TEST_CASE("each fault gives one finding, with a remedy") {
     check_finding(problem, "NCCL is",
                   [](auto& all) { all.ranks[0].nccl_version = "2.20", all.ranks[2].nccl_version = "2.28"; });
     check_finding(advice, "on rank 1, tutti was built without", [](auto& all) { all.ranks[1].is_optimised = false; });
-    check_finding(advice, "more ranks than cores", [](auto& all) { all.ranks[1].is_crowded = true; });
+    check_finding(advice, "more ranks than cores", [](auto& all) { all.ranks[1].is_oversubscribed = true; });
     check_finding(advice, "on ranks 2-3, ranks have no cores", [](auto& all) { all.ranks[2].cpus = {0, 1}; });
     check_finding(advice, "quota of 1.5 cores is shared by 2", [](auto& all) { all.ranks[0].cpu_quota = 1.5; });
     check_finding(advice, "on rank 3, the network namespace", [](auto& all) { all.ranks[3].sharing_scope = "other"; });
@@ -69,7 +69,7 @@ TEST_CASE("each fault gives one finding, with a remedy") {
     check_finding(advice, "the job uses TCP",
                   [](auto& all) { all.ranks[0].rdma_ports = {"mlx5_0:1"}, all.ranks[0].lock_limit = {}; });
     check_finding(problem, "cannot be used: no NCCL",
-                  [](auto& all) { all.ranks[0].gpus = 2, all.ranks[0].gpu_obstacle = "no NCCL"; });
+                  [](auto& all) { all.ranks[0].gpus = 2, all.ranks[0].gpu_unavailable_reason = "no NCCL"; });
     check_finding(advice, "3 ranks see 2 GPUs", [](auto& all) {
         all.ranks[2].gpus = all.ranks[3].gpus = 2;
         all.ranks.push_back(all.ranks[3]);
@@ -81,7 +81,7 @@ TEST_CASE("each fault gives one finding, with a remedy") {
     });
     check_finding(advice, "GPUs are hidden", [](auto& all) {
         all.ranks[0].expects_gpus = all.ranks[0].are_gpus_hidden = true;
-        all.ranks[0].gpu_obstacle = "hidden";
+        all.ranks[0].gpu_unavailable_reason = "hidden";
     });
     check_finding(problem, "data arrived changed", [](auto& all) { all.links[0].is_intact = false; });
     check_finding(advice, "10 times as long",

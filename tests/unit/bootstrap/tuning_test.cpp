@@ -41,7 +41,7 @@ struct TuningFolder {
 TEST_CASE("a stored table of version 1 is read") {
     const TuningTable table = table_of(read_tuning_file(FIXTURES "/version-1.tuning"));
     REQUIRE(table.size() == 3);
-    CHECK(table[0].shape == SetShape{.hosts = {{2, 8}, {1, 4}}, .crowded = true});
+    CHECK(table[0].shape == SetShape{.hosts = {{2, 8}, {1, 4}}, .oversubscribed = true});
     CHECK(table[0].rules.size() == 43);
     CHECK(table[1].shape == SetShape{.hosts = {{1, 8}}, .group_size = 4});
     CHECK(table[2].rules.at(0) == TuningRule{find_algorithm(Collective::barrier, "star"), 0, no_size_limit});
@@ -91,7 +91,7 @@ TEST_CASE("a rule holds for its collective and sizes, unless a setting overrules
     const TuningTable table = table_of("tutti-tuning 1\nshape 2x2\nallreduce 12K 3M star");
     const TuningEntry* const entry = find_entry(table, {.hosts = {{2, 2}}});
     REQUIRE(entry != nullptr);
-    CHECK(find_entry(table, {.hosts = {{2, 2}}, .crowded = true}) == nullptr);
+    CHECK(find_entry(table, {.hosts = {{2, 2}}, .oversubscribed = true}) == nullptr);
     CHECK(find_entry(table, {.hosts = {{1, 4}}}) == nullptr);
 
     const Topology topology{.size = 4, .one_host = false, .groups = {{0, 1}, {2, 3}}};

@@ -146,7 +146,7 @@ TEST_CASE("a rank hides its messages, and believes none that are not encrypted")
     };
 
     SUBCASE("along with the proof") {
-        wire.say(proof + encode(Farewell{}));
+        wire.say(proof + encode(LeaveAck{}));
         CHECK_FALSE(rank.receive());
     }
     SUBCASE("later") {

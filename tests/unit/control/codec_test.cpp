@@ -24,21 +24,21 @@ std::vector<Message> samples() {
             Waiting{1, {2}, 3},
             Answer{1, record},
             Leave{{record}, odd, {{2, largest}}},
-            Failed{1, {2, 3}, 4, fault},
+            SetFailed{1, {2, 3}, 4, fault},
             Offers{{odd, ""}, 2},
             Refused{fault},
             Inquire{1, 2, 3, true},
             Absent{1, 2, {3}},
             Gone{1, true, odd, {{largest, 2}}},
-            Farewell{{{2, largest}}},
+            LeaveAck{{{2, largest}}},
             Challenge{odd, odd},
             Proof{odd, odd},
-            Order{{{7, 42, {0, 2}, {{3, 41, true, "allreduce #41"}}}}},
+            CallOrder{{{7, 42, {0, 2}, {{3, 41, true, "allreduce #41"}}}}},
             Ready{},
-            Cut{3},
+            LinkDown{3},
             Reconfigure{1, largest, {0, 2}, 41, odd, fault, true, 1, largest - 1, {4, -1}},
             Withdraw{largest, fault},
-            Remind{1, largest},
+            ReconfigureWaiting{1, largest},
             StatusQuery{{1, 2}},
             PeerStatus{2, odd, {largest}},
             Reconfigured{largest, {0, 4}, 1, {4, -1}, {{4, {odd, ""}}}, fault},
@@ -109,7 +109,7 @@ TEST_CASE("bytes that are no message are refused") {
     CHECK_THROWS_AS(decode("G"), Error);
     CHECK_THROWS_AS(decode(frame_of(std::string(1, std::variant_size_v<Message>))), Error);  // an unknown kind
     // A string, a list of numbers and a list of structs that claim to be vast.
-    for (const Message& message : {Message(Offer{}), Message(StatusQuery{}), Message(Order{})}) {
+    for (const Message& message : {Message(Offer{}), Message(StatusQuery{}), Message(CallOrder{})}) {
         for (const std::uint64_t count : {largest, largest / 4 + 1, std::uint64_t{1} << 32}) {
             std::string frame = encode(message);
             std::memcpy(&frame[frame_header_size + 1], &count, sizeof count);

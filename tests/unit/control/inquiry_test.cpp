@@ -81,7 +81,7 @@ TEST_CASE("differing digests are traced to the earliest call that differs") {
     job.answer({0, 1, 2});
     job.answer({0, 1, 2});
     for (const int rank : job.everyone()) {
-        const auto failed = job.take<Failed>(rank);
+        const auto failed = job.take<SetFailed>(rank);
         CHECK(failed.horizon == 1);
         CHECK(failed.fault.code == Errc::mismatch);
         CHECK(failed.fault.message == "allreduce #1 on {0-2}: count is 2 on ranks 0,2 but 9 on rank 1");
@@ -97,7 +97,7 @@ TEST_CASE("a silent member does not hold up the report of a mismatch") {
     job.answer({0, 1});
     job.answer({0, 1});
     job.run_for(350ms);
-    CHECK(job.take<Failed>(0).fault.ranks == Ranks{1});
+    CHECK(job.take<SetFailed>(0).fault.ranks == Ranks{1});
 }
 
 TEST_CASE("a member that always answers late is still caught") {
@@ -116,7 +116,7 @@ TEST_CASE("a member that always answers late is still caught") {
     job.answer({2});
     job.answer({0, 1});
     job.run_for(350ms);
-    CHECK(job.take<Failed>(0).fault.ranks == Ranks{2});
+    CHECK(job.take<SetFailed>(0).fault.ranks == Ranks{2});
 }
 
 TEST_CASE("a member that has left answers through its last record") {
@@ -135,7 +135,7 @@ TEST_CASE("a member that has left answers through its last record") {
         job.answer({0, 1});
         job.take<Gone>(0);
     }
-    CHECK(job.take<Failed>(0).fault.ranks == Ranks{2});
+    CHECK(job.take<SetFailed>(0).fault.ranks == Ranks{2});
 }
 
 TEST_CASE("a leaver that disagrees with an earlier one hears so before its farewell") {
@@ -143,9 +143,9 @@ TEST_CASE("a leaver that disagrees with an earlier one hears so before its farew
     job.leave(0);
     job.drop_messages();
     job.leave(1);
-    CHECK(job.take<Failed>(1).horizon == 1);
-    job.take<Farewell>(1);
-    CHECK(job.take<Failed>(2).horizon == 1);
+    CHECK(job.take<SetFailed>(1).horizon == 1);
+    job.take<LeaveAck>(1);
+    CHECK(job.take<SetFailed>(2).horizon == 1);
     job.take<Gone>(2);
     CHECK(job.is_quiet());
 }
@@ -158,10 +158,10 @@ TEST_CASE("leavers are not told of a mismatch") {
     }
     SUBCASE("on a set that has failed already") {
         Calls job({{1}, {2}, {3}});
-        job.send(0, Failed{set, job.everyone(), 1, {Errc::aborted}});
+        job.send(0, SetFailed{set, job.everyone(), 1, {Errc::aborted}});
         job.leave(0);
         job.drop_messages();
         job.leave(1);
-        job.take<Farewell>(1);
+        job.take<LeaveAck>(1);
     }
 }

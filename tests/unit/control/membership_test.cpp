@@ -122,7 +122,7 @@ TEST_CASE("the others hear once, and at once, of a lost rank") {
         job.take<Refused>(1);
     }
     SUBCASE("it sends what only the coordinator may") {
-        job.send(1, Farewell{});
+        job.send(1, LeaveAck{});
         job.take<Refused>(1);
     }
     for (const int rank : {0, 2}) {
@@ -142,7 +142,7 @@ TEST_CASE("the others hear how far a leaver got") {
     const auto gone = job.take<Gone>(0);
     CHECK(gone.left);
     CHECK(gone.begun == decltype(gone.begun){{7, 5}});
-    job.take<Farewell>(1);
+    job.take<LeaveAck>(1);
     job.disconnect(1);
     job.end_process(1, "exited with status 0");
     CHECK(job.is_quiet());
@@ -190,7 +190,7 @@ TEST_CASE("a rank joins the next generation while the others are still in the la
     job.drop_messages();
     job.disconnect(0);
     job.send(1, Leave{});
-    job.take<Farewell>(1);
+    job.take<LeaveAck>(1);
     CHECK(job.is_quiet());
 
     job.join(11, 1);
@@ -223,15 +223,15 @@ TEST_CASE("a failure reaches the other members once, and again with a lower hori
     SimulatedJob job(4);
     job.start();
     const auto failed = [](std::uint64_t horizon) {
-        return Failed{7, {0, 1, 3}, horizon, {Errc::aborted, "first", {1}}};
+        return SetFailed{7, {0, 1, 3}, horizon, {Errc::aborted, "first", {1}}};
     };
     job.send(1, failed(5));
-    for (const int rank : {0, 3}) CHECK(job.take<Failed>(rank).horizon == 5);
+    for (const int rank : {0, 3}) CHECK(job.take<SetFailed>(rank).horizon == 5);
     job.send(0, failed(5));
     job.send(0, failed(6));
     CHECK(job.is_quiet());
     job.send(3, failed(4));
-    for (const int rank : {0, 1}) CHECK(job.take<Failed>(rank).horizon == 4);
+    for (const int rank : {0, 1}) CHECK(job.take<SetFailed>(rank).horizon == 4);
     CHECK(job.is_quiet());
     CHECK(job.coordinator().root_causes().first_fault().value_or(Fault{}).message == "first");
 }
@@ -239,11 +239,11 @@ TEST_CASE("a failure reaches the other members once, and again with a lower hori
 TEST_CASE("a cause is a suspect before its victims") {
     SimulatedJob job(3);
     job.start();
-    SUBCASE("it reported a failure") { job.send(2, Failed{7, {0, 1, 2}, 0, {Errc::invalid_argument}}); }
+    SUBCASE("it reported a failure") { job.send(2, SetFailed{7, {0, 1, 2}, 0, {Errc::invalid_argument}}); }
     SUBCASE("it left") { job.send(2, Leave{}); }
     SUBCASE("it was lost") { job.disconnect(2); }
     SUBCASE("it died, and a victim knew first") {}
-    job.send(0, Failed{7, {0, 1, 2}, 0, {Errc::peer_lost, "", {2}}});
+    job.send(0, SetFailed{7, {0, 1, 2}, 0, {Errc::peer_lost, "", {2}}});
     job.send(1, Leave{});
     job.send(0, Leave{});
     for (const int rank : {0, 1, 2}) job.end_process(rank, "exited with status 1");

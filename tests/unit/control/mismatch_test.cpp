@@ -29,7 +29,7 @@ public:
     Fault fault() const {
         Records records;
         for (const int rank : members_) records[rank] = std::make_shared<SetRecord>(records_[rank]);
-        return find_mismatch(7, members_, records).value_or(Failed{.fault = {.message = "none"}}).fault;
+        return find_mismatch(7, members_, records).value_or(SetFailed{.fault = {.message = "none"}}).fault;
     }
 
 private:

@@ -6,7 +6,7 @@ namespace tutti::detail {
 namespace {
 
 void report(SimulatedJob& job, int rank, SetId set, Errc code, const std::string& message) {
-    job.send(rank, Failed{set, job.everyone(), 0, {code, message, {rank}}});
+    job.send(rank, SetFailed{set, job.everyone(), 0, {code, message, {rank}}});
 }
 
 std::string error_behind(const SimulatedJob& job, int rank) {

@@ -21,7 +21,7 @@ TEST_CASE_FIXTURE(ServedJob, "ranks join again and again, whether they left or d
     for (int generation = 0; generation < 100; ++generation) {
         start();
         one->send(Leave{});
-        take<Farewell>(*one);
+        take<LeaveAck>(*one);
         CHECK(take<Gone>(*zero).left);
         zero.reset();
     }
@@ -36,10 +36,10 @@ TEST_CASE_FIXTURE(ServedJob, "a closed connection is a lost rank") {
 
 TEST_CASE_FIXTURE(ServedJob, "what a rank said before its process ended is heard first") {
     start();
-    one->send(Failed{7, {0, 1}, 0, {Errc::aborted, "last words"}});
+    one->send(SetFailed{7, {0, 1}, 0, {Errc::aborted, "last words"}});
     one.reset();
     server.process_ended(1, "was killed by signal 9 (Killed)");
-    take<Failed>(*zero);
+    take<SetFailed>(*zero);
     CHECK(take<Gone>(*zero).reason == "was killed by signal 9 (Killed)");
     CHECK(server.root_causes().first_fault().value_or(Fault{}).message == "last words");
 }

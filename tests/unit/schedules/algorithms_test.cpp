@@ -249,12 +249,12 @@ TEST_CASE("selection for alltoall ignores the bytes, in which ranks may differ")
 
 TEST_CASE("selection goes for latency on small data and for bandwidth on large") {
     const Topology spread{.size = 8, .one_host = false};
-    const Topology crowded{.size = 8, .crowded = true};
+    const Topology oversubscribed{.size = 8, .oversubscribed = true};
     constexpr std::size_t large = std::size_t{1} << 30;
     CHECK(&select_algorithm(Collective::allreduce, spread, 8) == &allreduce_by("recursive_doubling"));
     CHECK(&select_algorithm(Collective::allreduce, spread, large) == &allreduce_by("ring"));
-    CHECK(&select_algorithm(Collective::allreduce, crowded, 8) == &allreduce_by("star"));
-    CHECK(&select_algorithm(Collective::allreduce, crowded, large) == &allreduce_by("direct"));
+    CHECK(&select_algorithm(Collective::allreduce, oversubscribed, 8) == &allreduce_by("star"));
+    CHECK(&select_algorithm(Collective::allreduce, oversubscribed, large) == &allreduce_by("direct"));
 }
 
 TEST_CASE("inside a host, the thresholds of an allreduce follow the caches") {
@@ -263,9 +263,9 @@ TEST_CASE("inside a host, the thresholds of an allreduce follow the caches") {
         CHECK(&select_algorithm(Collective::allreduce, pair, cache / 2) == &allreduce_by("recursive_doubling"));
         CHECK(&select_algorithm(Collective::allreduce, pair, cache) == &allreduce_by("direct"));
         CHECK(&select_algorithm(Collective::allreduce, pair, cache / 2, {.widens = true}) == &allreduce_by("direct"));
-        const Topology crowded{.size = 8, .crowded = true, .caches = {.own = cache}};
-        CHECK(&select_algorithm(Collective::allreduce, crowded, cache / 8) == &allreduce_by("star"));
-        CHECK(&select_algorithm(Collective::allreduce, crowded, cache / 4) == &allreduce_by("direct"));
+        const Topology oversubscribed{.size = 8, .oversubscribed = true, .caches = {.own = cache}};
+        CHECK(&select_algorithm(Collective::allreduce, oversubscribed, cache / 8) == &allreduce_by("star"));
+        CHECK(&select_algorithm(Collective::allreduce, oversubscribed, cache / 4) == &allreduce_by("direct"));
     }
 }
 

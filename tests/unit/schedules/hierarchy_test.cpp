@@ -93,7 +93,7 @@ TEST_CASE("every hierarchy is sound for many hosts of awkward sizes") {
         std::vector<int> sizes(2 + random() % 10);
         for (int& size : sizes) size = 1 + static_cast<int>(random() % 13);
         Topology topology = hosts_of(sizes, trial % 2 * trial);
-        topology.crowded = trial % 5 == 0;
+        topology.oversubscribed = trial % 5 == 0;
         REQUIRE(verify_levels(topology, 17) > 0);
     }
 }

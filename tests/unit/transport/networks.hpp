@@ -35,7 +35,7 @@ public:
         for (const std::string& address : addresses)
             neighbours.push_back({static_cast<int>(neighbours.size()), address});
         return detail::make_shm_transport(rank, neighbours, std::move(wakeup_sockets_.at(rank)), memory_, {},
-                                          {.is_crowded = rank % 2 == 0});
+                                          {.is_oversubscribed = rank % 2 == 0});
     }
 
 private:
