@@ -17,7 +17,7 @@ void OwnLoop::drive() {
 /// Advances the engine. Waits, if no coroutine is ready, until one is or a timer is due.
 void OwnLoop::collect() {
     const auto has_work = [&] { return !mailbox_.empty() || root_ended_ || is_timer_due(); };
-    if (!ready_.empty()) {
+    if (!ready_.empty() || is_timer_due()) {
         progress_.step();
     } else if (!progress_.spin(has_work)) {
         asleep_ = true;
