@@ -51,7 +51,12 @@ void Lane::begin_step(const CollectiveArguments* arguments, std::coroutine_handl
     awaiter_ = awaiter;
     if (arguments == nullptr) return engine_.make_ready(*this);
     first().arguments = *arguments;
-    executor_.start(first().arguments, first().envelope);
+    try {
+        executor_.start(first().arguments, first().envelope);
+    } catch (const std::bad_alloc&) {
+        executor_.cancel();  // some segments may have started, on memory that the coroutine is about to free
+        throw;
+    }
 }
 
 /// Ends a pause, or a multi-step operation.
