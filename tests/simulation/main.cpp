@@ -1,4 +1,4 @@
-// Runs seeded simulations of whole jobs. docs/architecture.md describes them.
+// Runs seeded simulations of whole jobs. CONTRIBUTING.md describes them.
 #include <unistd.h>
 
 #include <array>
