@@ -17,12 +17,21 @@
 
 #include "control/codec.hpp"
 
+namespace tutti {
+
+/// Outside `detail`, only the namespace of the argument can supply `mark_internal`.
+template <class T>
+concept InternalStruct =
+    std::is_aggregate_v<T> && !std::ranges::range<T> && requires(T& value) { mark_internal(value); };
+
+}  // namespace tutti
+
 namespace tutti::detail {
 
-/// A struct is its fields, in the order of their declarations. This applies to every aggregate that is encoded where
-/// this header is included, so encode a type only in files that include it, or only in files that do not.
-template <class Struct>
-    requires std::is_aggregate_v<Struct>
+void mark_internal(const auto& value);
+
+/// A struct of this namespace is its fields, in the order of their declarations.
+template <InternalStruct Struct>
 void tutti_serialize(auto& archive, Struct& value) {
     std::apply(archive, boost::pfr::structure_tie(value));
 }

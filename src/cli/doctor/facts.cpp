@@ -20,6 +20,8 @@
 
 namespace tutti::detail::doctor {
 
+using detail::mark_internal;  // NOLINT(misc-unused-using-decls): it lets `Facts` be sent as a value
+
 using detail::tutti_serialize;  // NOLINT(misc-unused-using-decls): `Facts` travel field by field
 
 namespace {
