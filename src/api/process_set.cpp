@@ -163,12 +163,12 @@ Future<ProcessSet> ProcessSet::split(int color, const Options& options, Where wh
 
 ProcessSet ProcessSet::host_set() const {
     own_rank(*handle_, "host_set");
-    return ProcessSet(handle_->relative(SetHandle::BuiltInSubset::host));
+    return ProcessSet(handle_->built_in_subset(SetHandle::BuiltInSubset::host));
 }
 
 ProcessSet ProcessSet::cross_host_set() const {
     own_rank(*handle_, "cross_host_set");
-    return ProcessSet(handle_->relative(SetHandle::BuiltInSubset::cross_host));
+    return ProcessSet(handle_->built_in_subset(SetHandle::BuiltInSubset::cross_host));
 }
 
 void ProcessSet::abort(std::string_view reason) const { handle_->abort(reason); }

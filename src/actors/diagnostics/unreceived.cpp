@@ -37,8 +37,8 @@ void UnreceivedMessages::on_shrunk(const std::vector<int>& members) {
     for (auto& [id, set] : sets_) set.is_given_up |= std::ranges::includes(members, set.members);
 }
 
-void UnreceivedMessages::on_farewell(const LeaveAck& farewell) {
-    std::map<int, std::uint64_t> arrived(farewell.arrivals.begin(), farewell.arrivals.end());
+void UnreceivedMessages::on_leave_ack(const LeaveAck& ack) {
+    std::map<int, std::uint64_t> arrived(ack.arrivals.begin(), ack.arrivals.end());
     for (const auto& [rank, gone] : departures_)
         std::ranges::copy(matcher_.message_log().sent_after(rank, arrived[rank]), std::back_inserter(too_late_));
 }

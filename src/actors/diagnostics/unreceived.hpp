@@ -33,7 +33,7 @@ public:
     /// The program ends with an exception, which says more than the messages that it leaves behind.
     void on_exception() noexcept { has_exception_ = true; }
 
-    void on_farewell(const LeaveAck& farewell);
+    void on_leave_ack(const LeaveAck& ack);
 
     /// Ignores the sets that have failed or have lost a member.
     std::optional<Fault> find(const std::function<bool(SetId)>& has_failed) const;

@@ -43,9 +43,9 @@ void EmbeddedLoop::on_wakeup() noexcept {
         if (!ready_.empty()) {
             progress_.step();
         } else if (suspended_ > other_handles) {
-            progress_.spin_briefly([&] { return !mailbox_.empty(); });
+            progress_.spin_briefly([&] { return !posted_.empty(); });
         }
-        empty_mailbox();
+        take_posted();
         if (ready_.empty()) break;
         hold.unlock();
         resume_ready();
@@ -55,7 +55,7 @@ void EmbeddedLoop::on_wakeup() noexcept {
     in_turn_ = false;
     asleep_ = true;
     keep_loop_alive(suspended_ > other_handles || !detached_.empty());
-    if (!ready_.empty() || !mailbox_.empty()) return ask_for_turn();
+    if (!ready_.empty() || !posted_.empty()) return ask_for_turn();
     is_sleeper_ = suspended_ > other_handles;
     if (is_sleeper_) progress_.begin_sleep();
 }

@@ -116,9 +116,9 @@ void Loop::prepare_to_leave() {
     for (Timer* const timer : std::exchange(timers_, {})) timer->timer_.reset();
 }
 
-void Loop::empty_mailbox() {
-    ready_.insert(ready_.end(), mailbox_.begin(), mailbox_.end());
-    mailbox_.clear();
+void Loop::take_posted() {
+    ready_.insert(ready_.end(), posted_.begin(), posted_.end());
+    posted_.clear();
 }
 
 void Loop::resume_ready() {
@@ -152,7 +152,7 @@ bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
 }
 
 [[gnu::noinline]] void Loop::post(std::coroutine_handle<> awaiter) {
-    mailbox_.push_back(awaiter);
+    posted_.push_back(awaiter);
     wake();
 }
 
@@ -161,7 +161,7 @@ void Loop::wake() noexcept {
 }
 
 void Loop::withdraw(std::coroutine_handle<> coroutine) noexcept {
-    for (auto* queue : {&ready_, &resuming_, &mailbox_}) {
+    for (auto* queue : {&ready_, &resuming_, &posted_}) {
         const auto found = std::ranges::find(*queue, coroutine);
         if (found == queue->end()) continue;
         *found = nullptr;

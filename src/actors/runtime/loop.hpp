@@ -94,7 +94,7 @@ protected:
     virtual void on_wakeup() noexcept {}
 
     /// Moves what other threads have posted to `ready_`. The engine lock is held.
-    void empty_mailbox();
+    void take_posted();
 
     void resume_ready();
 
@@ -108,7 +108,7 @@ protected:
     std::set<Timer*> timers_;    // that are running
 
     // Under the engine lock.
-    std::vector<std::coroutine_handle<>> mailbox_;
+    std::vector<std::coroutine_handle<>> posted_;
     std::set<std::coroutine_handle<>> detached_;
     bool asleep_ = false;
     bool root_ended_ = false;

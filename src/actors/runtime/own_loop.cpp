@@ -16,7 +16,7 @@ void OwnLoop::drive() {
 
 /// Advances the engine. Waits, if no coroutine is ready, until one is or a timer is due.
 void OwnLoop::collect() {
-    const auto has_work = [&] { return !mailbox_.empty() || root_ended_ || is_timer_due(); };
+    const auto has_work = [&] { return !posted_.empty() || root_ended_ || is_timer_due(); };
     if (!ready_.empty() || is_timer_due()) {
         progress_.step();
     } else if (!progress_.spin(has_work)) {
@@ -28,7 +28,7 @@ void OwnLoop::collect() {
         progress_.end_sleep();
         asleep_ = false;
     }
-    empty_mailbox();
+    take_posted();
 }
 
 bool OwnLoop::is_timer_due() noexcept {

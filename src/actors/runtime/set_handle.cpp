@@ -7,7 +7,7 @@ namespace tutti::detail {
 
 namespace {
 
-enum class Origin : std::uint8_t { subset, split, relative };
+enum class Origin : std::uint8_t { subset, split, built_in_subset };
 
 SetId family_of(SetId parent, Origin origin, const std::vector<int>& members) noexcept {
     SetId id = mix(parent, static_cast<std::uint64_t>(origin));
@@ -188,7 +188,7 @@ void SetHandle::forgo_split(SetId id) const noexcept {
         process_->with_state([&](RankState& state) { state.sets().discard_unopened(id, membership_->members); });
 }
 
-std::shared_ptr<SetHandle> SetHandle::relative(BuiltInSubset which) {
+std::shared_ptr<SetHandle> SetHandle::built_in_subset(BuiltInSubset which) {
     const std::scoped_lock hold(mutex_);
     std::shared_ptr<SetHandle>& child = relatives_[which];
     if (child) return child;
@@ -198,7 +198,7 @@ std::shared_ptr<SetHandle> SetHandle::relative(BuiltInSubset which) {
     for (int rank = 0; rank < view.size(); ++rank) {
         if (shared[rank] == shared[view.rank]) members.push_back(view.members[rank]);
     }
-    const SetId id = mix(family_of(id_, Origin::relative, members), static_cast<std::uint64_t>(which));
+    const SetId id = mix(family_of(id_, Origin::built_in_subset, members), static_cast<std::uint64_t>(which));
     const Inheritance inheritance = inheritance_for(members, {}, callers_.inherited());
     return child = std::make_shared<SetHandle>(process_, id, std::move(members), inheritance);
 }

@@ -79,7 +79,7 @@ public:
     void forgo_split(SetId id) const noexcept;
 
     /// This process must be a member.
-    std::shared_ptr<SetHandle> relative(BuiltInSubset which);
+    std::shared_ptr<SetHandle> built_in_subset(BuiltInSubset which);
 
 private:
     void mark_caller(const Call& call);

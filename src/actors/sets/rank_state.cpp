@@ -83,12 +83,12 @@ void RankState::on_message(const Message& message) {
         context_.statuses.on_status(*status, context_.now);
     } else if (const auto* outcome = std::get_if<Reconfigured>(&message)) {
         reconfiguration_calls_.on_reconfigured(*outcome);
-    } else if (const auto* remind = std::get_if<ReconfigureWaiting>(&message)) {
-        reconfiguration_calls_.on_remind(*remind);
+    } else if (const auto* waiting = std::get_if<ReconfigureWaiting>(&message)) {
+        reconfiguration_calls_.on_waiting(*waiting);
     } else if (const auto* refusal = std::get_if<Refused>(&message)) {
         on_coordinator_lost(refusal->fault);
-    } else if (const auto* farewell = std::get_if<LeaveAck>(&message)) {
-        sets_.unreceived().on_farewell(*farewell);
+    } else if (const auto* ack = std::get_if<LeaveAck>(&message)) {
+        sets_.unreceived().on_leave_ack(*ack);
         signed_off_ = true;
     }
 }

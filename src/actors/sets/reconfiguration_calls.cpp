@@ -123,11 +123,11 @@ void ReconfigurationCalls::on_absent(const Absent& absent) {
 }
 
 /// Another member waits for this one to shrink the set.
-void ReconfigurationCalls::on_remind(const ReconfigureWaiting& remind) {
-    if (std::ranges::count(sets_.closed(), remind.set) == 0) return;
+void ReconfigurationCalls::on_waiting(const ReconfigureWaiting& waiting) {
+    if (std::ranges::count(sets_.closed(), waiting.set) == 0) return;
     const std::string message =
         fmt::format("shrink needs rank {}, which has dropped its last handle of that set", context_.rank);
-    context_.driver.tell_coordinator(Withdraw{remind.successor, {Errc::peer_lost, message, {context_.rank}}});
+    context_.driver.tell_coordinator(Withdraw{waiting.successor, {Errc::peer_lost, message, {context_.rank}}});
 }
 
 void ReconfigurationCalls::give_up(Pending& call, const Fault& fault) {

@@ -25,7 +25,7 @@ public:
     void on_tick();
     void on_reconfigured(const Reconfigured& outcome);
     void on_absent(const Absent& absent);
-    void on_remind(const ReconfigureWaiting& remind);
+    void on_waiting(const ReconfigureWaiting& waiting);
     void on_coordinator_lost(const Fault& fault);
     void abort_all();
 

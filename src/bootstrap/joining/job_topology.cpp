@@ -11,7 +11,7 @@ JobTopology::JobTopology(const std::vector<PeerInfo>& infos, const std::vector<C
         ++machines[info.machine].first;
         machines[info.machine].second.insert(info.cpus.begin(), info.cpus.end());
     }
-    for (const auto& [name, machine] : machines) crowded_[name] = machine.first > machine.second.size();
+    for (const auto& [name, machine] : machines) oversubscribed_[name] = machine.first > machine.second.size();
 
     std::map<int, int> gpu_ranks_given;
     for (const PeerInfo& info : infos) {
@@ -30,7 +30,7 @@ Locality JobTopology::locate_replacement(const PeerInfo& info) {
 
 Locality JobTopology::locate(const PeerInfo& info) {
     return {.host = hosts_.try_emplace(info.host, static_cast<int>(hosts_.size())).first->second,
-            .oversubscribed = crowded_[info.machine],
+            .oversubscribed = oversubscribed_[info.machine],
             .machine = networks_.try_emplace(info.network, static_cast<int>(networks_.size())).first->second};
 }
 

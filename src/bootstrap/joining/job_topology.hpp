@@ -24,7 +24,7 @@ public:
 private:
     Locality locate(const PeerInfo& info);
 
-    std::map<std::string, bool> crowded_;  // by machine
+    std::map<std::string, bool> oversubscribed_;  // by machine
     std::map<std::string, int> hosts_;
     std::map<std::string, int> networks_;
     std::vector<Locality> first_ranks_;

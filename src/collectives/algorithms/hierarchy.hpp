@@ -40,7 +40,7 @@ public:
         int index = 0;  ///< Among the host's members.
     };
 
-    explicit Hosts(const Role& role) : hosts_(role.topology.groups), crowded_(role.topology.oversubscribed) {
+    explicit Hosts(const Role& role) : hosts_(role.topology.groups), oversubscribed_(role.topology.oversubscribed) {
         if (hosts_.empty()) {
             std::vector<int>& ranks = one_host_.emplace_back(role.topology.size);
             std::iota(ranks.begin(), ranks.end(), 0);
@@ -65,7 +65,7 @@ public:
     Group local() const { return {my_ranks(), me_.index}; }
 
     /// Whether this host's members do best to talk to one another directly, in one round.
-    bool prefers_one_round() const noexcept { return crowded_ || my_ranks().size() <= 8; }
+    bool prefers_one_round() const noexcept { return oversubscribed_ || my_ranks().size() <= 8; }
 
     /// The member at `index_in(host)` of each host. This rank must be one of them.
     template <class IndexIn>
@@ -89,7 +89,7 @@ private:
     std::span<const std::vector<int>> hosts_;
     Position me_;
     Position root_;
-    bool crowded_;
+    bool oversubscribed_;
 };
 
 }  // namespace tutti::detail

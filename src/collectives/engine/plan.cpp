@@ -11,7 +11,7 @@ namespace {
 // Mapped zero-copy and cross-memory attach cost a round trip, and the latter a system call too. Where ranks share
 // cores, a round trip is two context switches.
 constexpr std::size_t least_zero_copy_bytes = 2 << 10;
-constexpr std::size_t least_crowded_zero_copy_bytes = 32 << 10;
+constexpr std::size_t least_oversubscribed_zero_copy_bytes = 32 << 10;
 constexpr std::size_t least_cross_memory_bytes = 128 << 10;
 constexpr std::size_t cross_memory_chunk_bytes = 1 << 20;
 
@@ -42,7 +42,7 @@ std::size_t bytes_in_all_segments(const Segmentation& segmentation, Chunks chunk
 /// sender that wait, or a program that works on ordinary memory would deadlock on mapped memory.
 Protocol protocol_of(const Segmentation& segmentation, Chunks chunks, std::size_t bytes) noexcept {
     if (uses_cross_memory(*segmentation.arguments) && bytes >= least_cross_memory_bytes) return Protocol::cross_memory;
-    if (bytes < (segmentation.topology->oversubscribed ? least_crowded_zero_copy_bytes : least_zero_copy_bytes))
+    if (bytes < (segmentation.topology->oversubscribed ? least_oversubscribed_zero_copy_bytes : least_zero_copy_bytes))
         return Protocol::frames;
     const bool may_run_ahead =
         is_one_way(*segmentation.arguments) && bytes_in_all_segments(segmentation, chunks) <= segmentation.eager_bytes;

@@ -159,8 +159,8 @@ bool Generation::handle(int rank, Message& message, CoordinatorTime now) {
         reconfigurations_.call(rank, std::move(*reconfigure));
     } else if (const auto* withdraw = std::get_if<Withdraw>(&message)) {
         reconfigurations_.withdraw(rank, *withdraw);
-    } else if (const auto* remind = std::get_if<ReconfigureWaiting>(&message)) {
-        reconfigurations_.remind(rank, *remind);
+    } else if (const auto* late = std::get_if<ReconfigureWaiting>(&message)) {
+        reconfigurations_.note_waiting(rank, *late);
     } else if (const auto* query = std::get_if<StatusQuery>(&message)) {
         statuses_.query(rank, *query);
     } else if (auto* status = std::get_if<PeerStatus>(&message)) {

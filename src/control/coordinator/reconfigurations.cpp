@@ -21,15 +21,15 @@ void Reconfigurations::call(int rank, Reconfigure reconfigure) {
     call.callers.insert(rank);
 }
 
-void Reconfigurations::remind(int rank, const ReconfigureWaiting& remind) {
-    const auto entry = calls_.find(remind.successor);
+void Reconfigurations::note_waiting(int rank, const ReconfigureWaiting& waiting) {
+    const auto entry = calls_.find(waiting.successor);
     if (entry == calls_.end()) return;
     const Call& call = entry->second;
-    Absent absent{.set = remind.successor};
+    Absent absent{.set = waiting.successor};
     std::ranges::copy_if(call.awaited, std::back_inserter(absent.ranks),
                          [&](int one) { return !membership_.is_gone(one); });
     const bool speaks_for_all = !call.callers.empty() && rank == *call.callers.begin();
-    if (speaks_for_all && !call.subject.admits) membership_.send(absent.ranks, remind);
+    if (speaks_for_all && !call.subject.admits) membership_.send(absent.ranks, waiting);
     membership_.send(rank, std::move(absent));
 }
 

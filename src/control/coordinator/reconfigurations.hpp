@@ -20,7 +20,7 @@ public:
         : membership_(membership), failures_(failures), spare_pool_(spare_pool), root_causes_(root_causes) {}
 
     void call(int rank, Reconfigure reconfigure);
-    void remind(int rank, const ReconfigureWaiting& remind);
+    void note_waiting(int rank, const ReconfigureWaiting& waiting);
     void withdraw(int rank, const Withdraw& withdraw);
     void note_link_down(int rank, int peer) { cuts_.insert(std::minmax(rank, peer)); }
 

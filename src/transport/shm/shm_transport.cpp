@@ -47,7 +47,7 @@ public:
     RingBufferTransport(int rank, const std::vector<Neighbour>& neighbours, WakeupSocket wakeup_socket,
                         const Descriptor& memory, SpareRanks spare, RingSizing sizing)
         : layout_(neighbours.size(), spare, sizing),
-          is_crowded_(sizing.is_oversubscribed),
+          is_oversubscribed_(sizing.is_oversubscribed),
           mapping_(memory, layout_.size()),
           wakeup_socket_(std::move(wakeup_socket)),
           spare_(spare),
@@ -160,7 +160,7 @@ private:
     void add_link(const Neighbour& neighbour, std::size_t place) {
         link_of_.resize(std::max<std::size_t>(link_of_.size(), neighbour.rank + 1));
         link_of_[neighbour.rank] = &links_.emplace_back(Link{
-            .out = {mapping_.at(layout_.ring_offset(own_place_, place)), layout_.capacity(), is_crowded_},
+            .out = {mapping_.at(layout_.ring_offset(own_place_, place)), layout_.capacity(), is_oversubscribed_},
             .in = {mapping_.at(layout_.ring_offset(place, own_place_)), layout_.capacity()},
             .flags = flags_of(place),
             .wakeup_socket = neighbour.wakeup_socket,
@@ -192,7 +192,7 @@ private:
     }
 
     HostLayout layout_;
-    bool is_crowded_;
+    bool is_oversubscribed_;
     Mapping mapping_;
     WakeupSocket wakeup_socket_;
     SpareRanks spare_;
