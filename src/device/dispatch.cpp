@@ -31,8 +31,11 @@ public:
 
     void take_over(const Call& call, const CollectiveArguments& arguments, std::unique_ptr<MultiStepOperation>& steps,
                    int lane) override {
+        const KindTraits kind = traits_of(call.kind);
+        if (!kind.takes_device_buffers && has_device_buffers(call))
+            refuse("passed a device buffer, but {} takes only host buffers", kind.name);
         const bool needs_host_copies = call.op == Op::adasum || (call.more != nullptr && call.more->sink != nullptr);
-        if (!traits_of(call.kind).takes_device_buffers || (needs_host_copies && !has_device_buffers(call))) return;
+        if (!kind.takes_device_buffers || (needs_host_copies && !has_device_buffers(call))) return;
 
         auto operation = std::make_unique<DeviceOperation>(context_, communicators_, lane);
         add_buffers(*operation, call, call.root == membership_.rank);

@@ -119,7 +119,8 @@ std::unique_ptr<MultiStepOperation> prepare(const Call& call, const Membership& 
                                             CollectiveArguments& arguments) {
     check_options(call, membership.size());
     if (call.output.guard != nullptr || call.more != nullptr) begin_writes(call, membership);
-    if (call.more != nullptr || call.op == Op::adasum) {
+    const Family family = traits_of(call.kind).family;
+    if ((family != Family::plain && family != Family::message) || call.op == Op::adasum) {
         if (auto steps = steps_for(call, membership, pool, arguments)) return steps;
     }
     // Both are built where they stay: a copy would stall on the fresh stores.
