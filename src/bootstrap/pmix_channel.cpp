@@ -4,6 +4,7 @@
 #include <pmix.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <deque>
 #include <future>
 #include <tuple>
@@ -34,11 +35,10 @@ public:
     // A script's programs use different names, since PMIx may answer with an old value even after a fence. And they do
     // not overlap, since a fence stops waiting for a rank of its host that disconnects.
     std::string share(const std::optional<std::string>& payload, std::chrono::milliseconds timeout) override {
-        name_ = fmt::format("tutti.contact.{}", step_.begin(self_.rank, timeout));
+        const long step = step_.begin(self_.rank, timeout);
+        name_ = fmt::format("tutti.contact.{}", step);
         publish(payload.value_or("present"));
-        std::future<pmix_status_t> fence = start_fence();
-        if (fence.wait_for(timeout) != std::future_status::ready) throw_timeout(timeout);
-        check(fence.get(), "meet the other ranks");
+        await_all_ranks(timeout, step > 0 ? std::chrono::seconds(2) : timeout);
         if (payload) return *payload;
         const Answer answer = await(ask(0, name_), timeout);
         check(answer.status, "ask for the coordinator's address");
@@ -114,8 +114,28 @@ private:
         return answer;
     }
 
+    /// After a script's first program, the end of a fence may not reach a rank although the data does. So this looks at
+    /// the data after `pause`, and then less and less often.
+    void await_all_ranks(std::chrono::milliseconds timeout, std::chrono::milliseconds pause) {
+        std::future<pmix_status_t> fence = start_fence();
+        const auto deadline = std::chrono::steady_clock::now() + timeout;
+        while (fence.wait_until(std::min(std::chrono::steady_clock::now() + pause, deadline)) !=
+               std::future_status::ready) {
+            pause += pause / 2;
+            const std::vector<int> missing = missing_ranks();
+            if (missing.empty()) return;
+            if (std::chrono::steady_clock::now() < deadline) continue;
+            throw Error(Errc::timeout,
+                        fmt::format("the job cannot start: {} did not join within {}; if starting takes that long, "
+                                    "raise TUTTI_STARTUP_TIMEOUT",
+                                    ranks_text(missing), duration_text(timeout)),
+                        missing);
+        }
+        check(fence.get(), "meet the other ranks");
+    }
+
     /// A fence does not say whom it awaits, but a rank that has never come has published nothing.
-    [[noreturn]] void throw_timeout(std::chrono::milliseconds timeout) {
+    std::vector<int> missing_ranks() {
         const int size = job_size().ranks;
         std::vector<std::future<Answer>> answers;
         answers.reserve(size);
@@ -126,11 +146,7 @@ private:
             const bool has_answer = answers[rank].wait_until(deadline) == std::future_status::ready;
             if (!has_answer || answers[rank].get().text.empty()) missing.push_back(rank);
         }
-        throw Error(Errc::timeout,
-                    fmt::format("the job cannot start: {} did not join within {}; if starting takes that long, raise "
-                                "TUTTI_STARTUP_TIMEOUT",
-                                missing.empty() ? "some ranks" : ranks_text(missing), duration_text(timeout)),
-                    missing);
+        return missing;
     }
 
     void* library_;
