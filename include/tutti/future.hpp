@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tutti/detail/access.hpp>
+#include <tutti/detail/own_address.hpp>
 #include <tutti/detail/standard.hpp>
 #include <tutti/export.hpp>
 
@@ -64,7 +65,10 @@ public:
     /// coroutines do not run meanwhile.
     void get();
 
-    auto operator co_await() noexcept { return Awaiter{*this}; }
+    auto operator co_await() noexcept {
+        address_.check();
+        return Awaiter{*this};
+    }
 
 private:
     template <class>
@@ -86,6 +90,7 @@ private:
     void drop() noexcept;
 
     detail::Completion* completion_ = nullptr;
+    detail::OwnAddress address_;
 };
 
 /// A `Future<>` that also has a value.
@@ -111,7 +116,10 @@ public:
         return std::exchange(result_, nullptr)->take();
     }
 
-    auto operator co_await() noexcept { return Awaiter{*this}; }
+    auto operator co_await() noexcept {
+        operation_.address_.check();
+        return Awaiter{*this};
+    }
 
 private:
     friend detail::Access;

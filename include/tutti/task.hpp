@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/detail/own_address.hpp>
 #include <tutti/detail/task_promise.hpp>
 #include <tutti/error.hpp>
 #include <tutti/export.hpp>
@@ -46,6 +47,7 @@ public:
     }
 
     auto operator co_await() {
+        address_.check();
         if (!coroutine_) throw Error(Errc::invalid_argument, "this task was awaited or moved from already");
         return Awaiter{*this};
     }
@@ -80,6 +82,7 @@ private:
         : coroutine_(std::coroutine_handle<promise_type>::from_promise(promise)) {}
 
     std::coroutine_handle<promise_type> coroutine_;
+    detail::OwnAddress address_;
 };
 
 inline Task<> detail::TaskPromise<void>::get_return_object() noexcept { return Task<>(*this); }

@@ -7,9 +7,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <exception>
 
 #include "actors/runtime/process.hpp"
+#include "base/log.hpp"
 
 namespace tutti {
 
@@ -74,6 +76,13 @@ void Future<>::drop() noexcept {
         process->scheduler().withdraw(completion->awaiter);
     if (completion->failure) completion->failure->log_if_unseen();
     completion->release();
+}
+
+void detail::abort_for_bytewise_copy() noexcept {
+    log(LogLevel::error,
+        "the compiler has miscompiled a co_await: GCC 12 runs both arms of `?:` inside an awaited expression, so write "
+        "it with `if`");
+    std::abort();
 }
 
 // `operator new` with an alignment would take several times as long.

@@ -1,6 +1,10 @@
 // Forms of coroutine that compilers get wrong. GCC 12.2 breaks those with conditions only if they have no locals.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <coroutine>
 #include <cstdint>
+#include <cstdlib>
 #include <stdexcept>
 
 #include "support/job.hpp"
@@ -13,6 +17,23 @@ namespace {
 
 Task<> count_if_any(ProcessSet world, bool vote, int& count) {
     if (co_await world.any(vote)) ++count;
+}
+
+Future<> future_of_arm(int& arms) {
+    ++arms;
+    return {};
+}
+
+Task<> end_at_once() { co_return; }
+
+Task<> task_of_arm(int& arms) {
+    ++arms;
+    return end_at_once();
+}
+
+template <auto arm>
+Task<> await_either(bool is_first, int& first, int& second) {
+    co_await (is_first ? arm(first) : arm(second));
 }
 
 Task<> count_while_any(ProcessSet world, int& count) {
@@ -103,4 +124,24 @@ TEST_CASE("a task's local is aligned to a cache line if its type is") {
     job.runtime.run(when_all(tasks));
     REQUIRE(addresses.size() == 8);
     for (const std::uintptr_t address : addresses) CHECK(address % 64 == 0);
+}
+
+TEST_CASE("a conditional in an awaited expression runs one arm, or ends the program and names the cause") {
+    constexpr int named_the_cause = 7;
+    for (const auto await : {await_either<future_of_arm>, await_either<task_of_arm>}) {
+        const pid_t child = ::fork();
+        if (child == 0) {
+            set_log_sink([](const LogRecord& record) {
+                if (record.message.find("both arms of `?:`") != std::string_view::npos) std::_Exit(named_the_cause);
+            });
+            int first = 0;
+            int second = 0;
+            Task<> task = await(true, first, second);
+            tutti::detail::Starter::start(task);
+            std::_Exit(first == 1 && second == 0 ? 0 : 1);
+        }
+        int status = 0;
+        ::waitpid(child, &status, 0);
+        CHECK((WIFEXITED(status) && (WEXITSTATUS(status) == 0 || WEXITSTATUS(status) == named_the_cause)));
+    }
 }
