@@ -26,8 +26,8 @@ struct SaveOptions {
 ///
 /// **Tensors.** All members add the same names with the same element types, in any order. A name is 1 to 1,024 bytes of
 /// UTF-8, but not `__metadata__`; those that begin with `__trainer__/` are for a `Trainer`'s own state. A buffer may be
-/// on the host or the device and must outlive the `Checkpoint`. It belongs to tutti while a `save` or `load` runs. One
-/// of those runs at a time.
+/// on the host or the device and must outlive the `Checkpoint`. It must not overlap another, and belongs to tutti
+/// while a `save` or `load` runs. One of those runs at a time.
 ///
 /// **The folder** holds one checkpoint, and must be on a file system that all members see.
 ///

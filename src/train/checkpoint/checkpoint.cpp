@@ -15,6 +15,8 @@ void Checkpoint::State::add(std::string_view name, const Buffer& buffer,
         refine(description);
         if (!tensors.emplace(name, parts::Tensor{std::move(description), buffer}).second)
             detail::throw_invalid("it was added twice");
+        // The program may have added the memory of a trainer's own state, such as an optimiser's, as well.
+        if (!name.starts_with(parts::trainer_prefix)) ranges.add(buffer, detail::quote(name), "add each buffer once");
     } catch (const Error& error) {
         if (!problem.empty()) return;
         problem = fmt::format("{} cannot be used: {}", detail::quote(name.substr(0, 100)), error.what());

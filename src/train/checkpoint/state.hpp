@@ -8,6 +8,7 @@
 #include <string>
 
 #include "train/checkpoint/call.hpp"
+#include "train/common/buffer_ranges.hpp"
 
 namespace tutti::train {
 
@@ -27,6 +28,7 @@ struct Checkpoint::State {
     ProcessSet set;
     std::map<std::string, parts::Tensor> tensors;
     std::string problem;  ///< With the first bad tensor.
+    detail::BufferRanges ranges{};
 
     /// Never null. Checkpoints that belong to one run may share it.
     std::shared_ptr<parts::KnownCheckpoints> known = std::make_shared<parts::KnownCheckpoints>();

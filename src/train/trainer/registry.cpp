@@ -52,22 +52,12 @@ void Registry::check_name(std::string_view name) const {
 
 void Registry::reserve(std::string_view role, std::string_view name, const Buffer& buffer,
                        const std::optional<Buffer>& gradient) {
-    const auto take = [&](const Buffer& memory, const std::string& owner) {
-        const auto begin = reinterpret_cast<std::uintptr_t>(memory.data());
-        const std::uintptr_t end = begin + memory.count() * memory.element_size();
-        if (begin == end) return;
-        const auto after = extents_.lower_bound(end);
-        if (after != extents_.begin() && std::prev(after)->second.end > begin) {
-            throw_invalid("{} overlaps {}; add each weight once, and report the sum of the gradients of its uses",
-                          owner, std::prev(after)->second.owner);
-        }
-        extents_.emplace_hint(after, begin, Extent{end, owner});
-    };
-    take(buffer, fmt::format("{} {}", role, quote(name)));
+    constexpr std::string_view advice = "add each weight once, and report the sum of the gradients of its uses";
+    ranges_.add(buffer, fmt::format("{} {}", role, quote(name)), advice);
     try {
-        if (gradient) take(*gradient, "the gradient of " + quote(name));
+        if (gradient) ranges_.add(*gradient, "the gradient of " + quote(name), advice);
     } catch (const Error&) {
-        extents_.erase(reinterpret_cast<std::uintptr_t>(buffer.data()));
+        ranges_.remove(buffer);
         throw;
     }
     names_.emplace(name);

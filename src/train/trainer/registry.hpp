@@ -5,10 +5,10 @@
 
 #include <deque>
 #include <functional>
-#include <map>
 #include <set>
 #include <string>
 
+#include "train/common/buffer_ranges.hpp"
 #include "train/trainer/parameter_entry.hpp"
 
 namespace tutti::train::detail {
@@ -58,12 +58,6 @@ public:
     ParameterEntry* shard() noexcept;
 
 private:
-    /// The memory of a buffer that was added.
-    struct Extent {
-        std::uintptr_t end;
-        std::string owner;
-    };
-
     void check_name(std::string_view name) const;
 
     /// Takes a name and the memory of its buffers, unless some of that is taken already.
@@ -76,7 +70,7 @@ private:
     std::deque<ParameterEntry> entries_;
     std::vector<State> states_;
     std::set<std::string, std::less<>> names_;
-    std::map<std::uintptr_t, Extent> extents_;  // by their first addresses
+    BufferRanges ranges_;
 };
 
 }  // namespace tutti::train::detail

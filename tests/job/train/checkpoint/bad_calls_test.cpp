@@ -25,6 +25,10 @@ TEST_CASE("a bad tensor on one member fails the calls of all, and nothing else")
     for (const std::string& name : std::vector<std::string>{"", "\xff", "__metadata__", std::string(1025, 'x')}) {
         check("UTF-8", [&](Checkpoint& checkpoint) { checkpoint.add(name, values); });
     }
+    check(R"("y" overlaps "x")", [&](Checkpoint& checkpoint) {
+        checkpoint.add("x", values);
+        checkpoint.add_own("y", std::span(values).last(1));
+    });
     check("shape [3, 2]", [&](Checkpoint& checkpoint) { checkpoint.add("x", shaped(values, 3, 2)); });
     check("too large", [&](Checkpoint& checkpoint) { checkpoint.add("x", shaped(values, SIZE_MAX, 2)); });
     check("null", [&](Checkpoint& checkpoint) { checkpoint.add("x", Buffer(nullptr, 1, ElementType::int8)); });
@@ -73,6 +77,7 @@ TEST_CASE("the checkpoint of another model is refused before anything is loaded"
          {"\"bias\" was not saved", "\"weights\" was saved, but", "float32 [3, 2], but was saved as float32 [2, 3]",
           "int32 [2, 3]", "float64 [6, 2], but was saved as float64 [5, 2]", "each member's own", "int64 [1]"}) {
         std::array<std::int64_t, 6> weights{};
+        std::array<float, 6> bias{};
         std::array<std::int64_t, 2> state{};
         const std::size_t rows = reason.starts_with("float64") ? 6 : 5;
         const Share share = job.world.share_of(rows);
@@ -83,7 +88,7 @@ TEST_CASE("the checkpoint of another model is refused before anything is loaded"
         const Buffer flat(weights.data(), 6, reason.starts_with("int32") ? ElementType::int32 : ElementType::float32);
         const std::size_t height = reason.starts_with("float32") ? 3 : 2;
         if (!reason.starts_with("\"weights")) checkpoint.add("weights", shaped(flat, height, 6 / height));
-        if (reason.starts_with("\"bias")) checkpoint.add("bias", flat);
+        if (reason.starts_with("\"bias")) checkpoint.add("bias", bias);
         if (reason.starts_with("each")) {
             checkpoint.add("state", state);
         } else {

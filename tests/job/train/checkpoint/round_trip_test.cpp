@@ -151,12 +151,14 @@ TEST_CASE("a trainer's own state is loaded where it was both saved and added, an
 
 TEST_CASE("copies that no member takes are logged once, by name") {
     CheckpointJob job;
-    std::array value{1};
+    std::array weights{1};
+    std::array head{1};
+    std::array noise{1};
     const auto checkpoint_on = [&](const ProcessSet& set) {
         Checkpoint checkpoint(set);
-        checkpoint.add("weights", value);
-        checkpoint.add("head", value, set.split(set.rank() / 2).get());
-        checkpoint.add_own("noise", value);
+        checkpoint.add("weights", weights);
+        checkpoint.add("head", head, set.split(set.rank() / 2).get());
+        checkpoint.add_own("noise", noise);
         return checkpoint;
     };
     job.save(checkpoint_on(job.world), 1);
