@@ -3,6 +3,7 @@
 
 #include <tutti/train/trainer.hpp>
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -21,6 +22,9 @@ public:
 
     /// Forgets the gradients that the program has, for which no step will come.
     virtual void discard_gradients() = 0;
+
+    /// Differs between members whose optimisers have different learning rates.
+    virtual std::uint64_t digest_of_rates() const = 0;
 
     /// A collective. Gives all members those buffers of `root`'s module that a forward pass may change.
     virtual Task<> broadcast_buffers(ProcessSet set, int root) = 0;

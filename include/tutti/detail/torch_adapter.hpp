@@ -9,6 +9,8 @@
 #include <torch/nn/module.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -66,7 +68,6 @@ public:
     void end_pass(bool is_last) override {
         check_parameters();
         end_optimizer_watch();
-        if (!early_update_.empty()) throw Error(Errc::invalid_argument, std::exchange(early_update_, {}));
         gradients_.end_pass(is_last);
     }
 
@@ -74,7 +75,19 @@ public:
         gradients_.discard();
         note_unlisted_changes();
         end_optimizer_watch();
-        early_update_.clear();
+    }
+
+    /// A rate counts as a float, since the hosts' mathematical libraries may differ in the last bit of a double.
+    std::uint64_t digest_of_rates() const override {
+        std::uint64_t digest = 0;
+        for (std::size_t number = 0; number < states_.size(); ++number) {
+            if (states_[number] == nullptr) continue;
+            for (const auto& group : (*optimizers_)[number]->param_groups()) {
+                const auto rate = static_cast<float>(group.options().get_lr());
+                digest = (digest ^ std::bit_cast<std::uint32_t>(rate)) * 0x100000001b3;  // FNV-1a
+            }
+        }
+        return digest;
     }
 
     Task<> broadcast_buffers(ProcessSet set, int root) override { return buffers_.broadcast(set, root); }
@@ -184,10 +197,8 @@ private:
             changed_unlisted_[parameter.name] = parameter.tensor.unsafeGetTensorImpl();
     }
 
-    /// An optimiser's step before a backward pass was for an earlier gradient, so only the time after the last counts.
     void begin_backward() {
         end_optimizer_watch();
-        early_update_.clear();
         for (const auto& state : states_) {
             if (state != nullptr) state->begin_watch();
         }
@@ -195,19 +206,21 @@ private:
         watch_unlisted();
     }
 
+    /// Throws if the loop has updated the parameters since its last backward pass. The trainer would not count that
+    /// step or copy the module's buffers in it, and members that have joined would miss it.
     void end_optimizer_watch() {
-        if (const std::vector<NamedTensor> changed = of_unknown_optimizers_.end(); !changed.empty()) {
-            early_update_ =
-                "the loop has changed \"" + changed.front().name +
-                "\" between backward() and the trainer's step(). If it has called the optimiser's step(), remove that "
-                "call, since the trainer would call it again; make any other change in the update";
-        }
+        const std::vector<NamedTensor> changed = of_unknown_optimizers_.end();
+        bool has_stepped = false;
         for (const auto& state : states_) {
-            if (state == nullptr || !state->end_watch()) continue;
-            early_update_ =
-                "the loop has called the optimiser's step(), and the trainer's step() would call it again; remove the "
-                "loop's call";
+            if (state != nullptr && state->end_watch()) has_stepped = true;
         }
+        const std::string advice = "await the trainer's step() in place of that call, since it would call it again";
+        if (has_stepped) throw Error(Errc::invalid_argument, "the loop has called the optimiser's step(); " + advice);
+        if (changed.empty()) return;
+        throw Error(Errc::invalid_argument,
+                    "the loop has changed \"" + changed.front().name +
+                        "\" between backward() and the trainer's step(). If it has called the optimiser's step(), " +
+                        advice + "; make any other change in the update");
     }
 
     TrainerAccess trainer_;
@@ -218,7 +231,6 @@ private:
     std::map<std::string, const void*> changed_unlisted_;
     bool is_declared_complete_ = false;
     ParameterWatch of_unknown_optimizers_;  // whose steps cannot be told from other changes
-    std::string early_update_;  // the error for the trainer's next step, if the loop has updated the parameters already
     TorchGradients gradients_{trainer_, [this] { begin_backward(); }};
     TorchBuffers buffers_;
     std::vector<std::unique_ptr<OptimizerState>> states_;  // null for an optimiser of an unknown kind

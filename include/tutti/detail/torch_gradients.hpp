@@ -83,6 +83,16 @@ public:
     void show() { value_.mutable_grad() = parameter_.holds_gradient() ? storage() : torch::Tensor(); }
     void hide() { value_.mutable_grad().reset(); }
 
+    /// Shows the result of all passes so far, at the end of one that has combined its gradients.
+    void show_combined() {
+        show();
+        bring_back();
+        is_combined_ = is_visible();
+    }
+
+    /// Whether the program has given it a gradient since `show_combined` found none.
+    bool is_assigned() const { return !is_combined_ && is_visible(); }
+
     void discard() {
         hide();
         earlier_.reset();
@@ -137,6 +147,7 @@ private:
     Parameter parameter_;
     torch::Tensor value_;
     torch::Tensor earlier_;
+    bool is_combined_ = false;
 };
 
 /// Reports each gradient as soon as autograd has it, and waits for the combined ones before `backward()` returns.
@@ -157,6 +168,7 @@ public:
             throw Error(Errc::invalid_argument,
                         "a backward() has thrown after some of its gradients were sent, so training cannot go on");
         }
+        refuse_late_gradients();
         for (TorchGradient& gradient : gradients_) {
             gradient.bring_back();
             if (is_last) gradient.store();
@@ -185,17 +197,28 @@ public:
 private:
     enum class Phase : std::uint8_t { before_backward, local, reporting, combined };
 
+    /// Combining such a gradient now would not do: each member may have clipped the others by a norm that includes it.
+    void refuse_late_gradients() const {
+        if (phase_ != Phase::combined) return;
+        const auto late = std::ranges::find_if(gradients_, &TorchGradient::is_assigned);
+        if (late == gradients_.end()) return;
+        throw Error(Errc::invalid_argument,
+                    "the loop has assigned the gradient of \"" + late->parameter().name() +
+                        "\" after backward() had combined the others; assign it before backward()");
+    }
+
     void begin_backward() {
         const std::scoped_lock hold(mutex_);
         const bool reduces = trainer_.reduces_in_backward();
         if (phase_ == Phase::local || phase_ == Phase::reporting) return;
+        refuse_late_gradients();
         on_backward_();
         for (TorchGradient& gradient : gradients_) {
             if (phase_ == Phase::combined) gradient.set_aside();
             if (phase_ == Phase::before_backward) gradient.bring_back();
         }
         phase_ = reduces ? Phase::reporting : Phase::local;
-        if (reduces) torch::autograd::Engine::get_default_engine().queue_callback([this] { end_backward(); });
+        torch::autograd::Engine::get_default_engine().queue_callback([this] { end_backward(); });
     }
 
     /// A backward pass within the backward pass may reach a parameter again. That gradient waits in `grad()`.
@@ -207,6 +230,10 @@ private:
 
     void end_backward() {
         const std::scoped_lock hold(mutex_);
+        if (phase_ != Phase::reporting) {
+            phase_ = Phase::before_backward;
+            return;
+        }
         while (true) {
             for (TorchGradient& gradient : gradients_) {
                 if (!gradient.parameter().is_reported()) gradient.store();
@@ -215,10 +242,7 @@ private:
             if (std::ranges::none_of(gradients_, &TorchGradient::is_visible)) break;
             for (TorchGradient& gradient : gradients_) gradient.set_aside_combined();
         }
-        for (TorchGradient& gradient : gradients_) {
-            gradient.show();
-            gradient.bring_back();
-        }
+        for (TorchGradient& gradient : gradients_) gradient.show_combined();
         phase_ = Phase::combined;
     }
 

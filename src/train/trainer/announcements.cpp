@@ -15,6 +15,21 @@ std::string_view call_for(Intent intent) {
     return calls.at(static_cast<std::size_t>(intent));
 }
 
+void require_same_call(int rank, const Announcement& call, int other, const Announcement& others_call) {
+    if (call.intent != others_call.intent) {
+        throw Error(Errc::mismatch,
+                    fmt::format("rank {} calls {} where rank {} calls {}", rank, call_for(call.intent), other,
+                                call_for(others_call.intent)),
+                    {other});
+    }
+    if (call.rates == others_call.rates) return;
+    throw Error(Errc::mismatch,
+                fmt::format("ranks {} and {} have different learning rates; change the rates in the trainer's update, "
+                            "which also runs on ranks that have joined",
+                            rank, other),
+                {other});
+}
+
 }  // namespace
 
 void Announcements::start(const Announcement& own) {
@@ -35,12 +50,7 @@ Task<> Announcements::exchange(Announcement own, WaitMode mode) {
         last_active_[rank] = count_;
         if (reduces && announcements_[rank].intent == Intent::step) continue;
         if (first < 0) first = rank;
-        if (announcements_[rank].intent == announcements_[first].intent) continue;
-        const int other = set_.members()[rank];
-        throw Error(Errc::mismatch,
-                    fmt::format("rank {} calls {} where rank {} calls {}", set_.members()[first],
-                                call_for(announcements_[first].intent), other, call_for(announcements_[rank].intent)),
-                    {other});
+        require_same_call(set_.members()[first], announcements_[first], set_.members()[rank], announcements_[rank]);
     }
     outcome_ = first < 0 ? own : announcements_[first];
 }

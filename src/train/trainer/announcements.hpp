@@ -20,6 +20,7 @@ enum class Intent : std::uint8_t { join, step, end_pass, forward, backward, save
 struct Announcement {
     std::int64_t steps = 0;
     StepReport report{};
+    std::uint64_t rates = 0;  ///< For `step`, a digest of the learning rates that the members must share.
     Intent intent = Intent::join;
     bool has_data = false;     ///< In this step.
     bool has_reduced = false;  ///< The last `reduce` of this step came from its own backward pass.
@@ -39,7 +40,7 @@ public:
     void start(const Announcement& own);
 
     /// Finishes the exchange, and starts it if need be. Throws `Errc::mismatch` if members that have not joined differ
-    /// in their intents. But `reduce` comes before `step`, so members may differ in their numbers of backward passes.
+    /// in their intents or rates. But `reduce` comes before `step`, so they may differ in their numbers of passes.
     Task<> exchange(Announcement own, WaitMode mode);
 
     /// The announcement of a member that has not joined, or else this member's own.

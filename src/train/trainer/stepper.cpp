@@ -72,7 +72,9 @@ bool Stepper::has_reports() const noexcept {
 
 Announcement Stepper::announcement_for(Intent intent, bool flag) const noexcept {
     const bool has_pass = has_data_ || intent == Intent::step || intent == Intent::reduce;
+    const bool shares_rates = intent == Intent::step && context_.adapter != nullptr && !context_.local_sgd;
     return {.steps = context_.steps,
+            .rates = shares_rates ? context_.adapter->digest_of_rates() : 0,
             .intent = intent,
             .has_data = context_.local_sgd ? context_.local_sgd->has_unaveraged_steps(context_.steps) : has_pass,
             .has_reduced = has_reduced_,

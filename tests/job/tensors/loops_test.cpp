@@ -198,6 +198,28 @@ TEST_CASE_FIXTURE(Job, "gradients that the program assigns without a backward pa
     });
 }
 
+TEST_CASE_FIXTURE(Job, "a gradient that the program assigns before backward is combined, and one after it is refused") {
+    const auto assign = [](TwoHeads& model, double value) {
+        model.heads[1]->bias.mutable_grad() = torch::full_like(model.heads[1]->bias, value);
+    };
+    check_loop(*this, [&](const Iteration& iteration) {
+        assign(iteration.net, iteration.rank ? *iteration.rank : 0.5);
+        iteration.backward(iteration.number);
+        iteration.clip();
+    });
+
+    TwoHeads net(0);
+    const auto optimizer = adamw()(net);
+    train::DataParallel trainer(world, net, *optimizer);
+    runtime.run(trainer.start());
+    net.loss(0, rank).backward();
+    assign(net, rank);
+    check_error(error_of([&] { net.loss(1, rank).backward(); }), Errc::invalid_argument, {"right.bias"});
+    world.barrier().get();  // the first to throw fails the trainer's sets
+    check_error(error_of([&] { runtime.run(trainer.step()); }), Errc::invalid_argument,
+                {"right.bias", "assign it before backward()"});
+}
+
 TEST_CASE_FIXTURE(Job, "a backward pass within a backward pass may reach the same parameters") {
     check_loop(*this, [](const Iteration& iteration) {
         iteration.backward([&](int half) {

@@ -1,5 +1,7 @@
 #include <tutti/train/elastic.hpp>
 
+#include <torch/optim/schedulers/step_lr.h>
+
 #include <csignal>
 
 #include "job/tensors/two_heads.hpp"
@@ -152,23 +154,48 @@ TEST_CASE_FIXTURE(Job, "a loop that calls the optimiser before the trainer does 
     }
 }
 
-TEST_CASE_FIXTURE(Saving, "a loop that calls the optimiser in place of the trainer trains as one process does") {
-    for (const OptimizerMaker& maker : {plain_sgd(), sgd_with_momentum(), adamw()}) {
-        Learner learner(*this, maker, {});
-        TwoHeads alone(0);
-        const auto plain = maker(alone);
-        for (int step = 0; step < 3; ++step) {
-            drop_gradients(learner.net);
-            backward_for(learner.net, step, rank);
-            learner.optimizer->step();
-            drop_gradients(alone);
-            for (const int half : {0, 1}) backward_for(alone, step, half, 0.5);
-            plain->step();
+TEST_CASE_FIXTURE(Saving, "a loop that calls the optimiser in place of the trainer is refused by backward and save") {
+    for (const OptimizerMaker& maker : {plain_sgd(), sgd_with_momentum(), adamw(), own_optimizer()}) {
+        for (const train::Strategy& strategy : {train::Strategy{}, {.accumulation = 2}}) {
+            Learner learner(*this, maker, strategy);
+            const auto iterate = [&] {
+                backward_for(learner.net, 0, rank);
+                learner.optimizer->step();
+            };
+            iterate();
+            check_error(error_of(iterate), Errc::invalid_argument, {"await the trainer's step()"});
+            iterate();
+            CHECK_THROWS_WITH(runtime.run(learner.trainer.save(folder)),
+                              doctest::Contains("await the trainer's step()"));
+            CHECK(!std::filesystem::exists(folder));
         }
-        CHECK(distance(learner.net, alone) < 1e-12);
-        runtime.run(learner.trainer.save(folder, {.overwrite = true}));
-        CHECK(learner.optimizer->state().size() == plain->state().size());
     }
+}
+
+TEST_CASE_FIXTURE(Job, "learning rates that differ after uneven epochs are a mismatch, which the update avoids") {
+    const auto spread_after_epochs = [&](bool schedules_in_update) {
+        TwoHeads net(0);
+        const auto optimizer = sgd_with_momentum()(net);
+        optim::StepLR scheduler(*optimizer, 4, 0.5);
+        train::DataParallel trainer(world, net, {optimizer.get()}, [&](std::int64_t /*step*/) {
+            optimizer->step();
+            if (schedules_in_update) scheduler.step();
+        });
+        runtime.run(trainer.start());
+        for (const int steps : {rank == 0 ? 6 : 3, 8}) {
+            for (int step = 0; step < steps; ++step) {
+                backward_for(net, step, rank);
+                runtime.run(trainer.step());
+                if (!schedules_in_update) scheduler.step();
+            }
+            runtime.run(trainer.join());
+        }
+        const torch::Tensor first = net.trunk->weight.detach().clone();
+        world.broadcast(first).get();
+        return (first - net.trunk->weight).abs().max().item<double>();
+    };
+    CHECK(spread_after_epochs(true) == 0);
+    CHECK_THROWS_WITH(spread_after_epochs(false), doctest::Contains("ranks 0 and 1 have different learning rates"));
 }
 
 TEST_CASE_FIXTURE(Job, "a trainer that ends in the middle of a step leaves the optimiser's options as they were") {
