@@ -77,6 +77,8 @@ constexpr ElementTraits traits_of(ElementType type) noexcept {
     return {"unknown", 1, false};
 }
 
+constexpr bool is_floating(ElementType type) noexcept { return traits_of(type).is_floating; }
+
 }  // namespace detail
 
 template <Element T>

@@ -6,7 +6,6 @@
 #include "bootstrap/channel.hpp"
 #include "bootstrap/embedded_coordinator.hpp"
 #include "control/key.hpp"
-#include "control/key_file.hpp"
 #include "control/socket.hpp"
 
 namespace tutti::detail {

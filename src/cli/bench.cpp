@@ -12,7 +12,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "cli/bench/report.hpp"
+#include "cli/bench/sweep.hpp"
 #include "cli/bench/tuner.hpp"
 #include "cli/commands.hpp"
 #include "cli/parse.hpp"

@@ -4,7 +4,7 @@
 #include "base/text.hpp"
 #include "bootstrap/placement.hpp"
 #include "cli/commands.hpp"
-#include "cli/doctor/report.hpp"
+#include "cli/doctor/findings.hpp"
 #include "cli/parse.hpp"
 #include "launcher/launch.hpp"
 

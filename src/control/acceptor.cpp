@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "control/codec.hpp"
 #include "control/key.hpp"
-#include "control/key_file.hpp"
 #include "control/socket.hpp"
 
 namespace tutti::detail {

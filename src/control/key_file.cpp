@@ -1,4 +1,3 @@
-#include "control/key_file.hpp"
 
 #include <tutti/error.hpp>
 

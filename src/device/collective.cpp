@@ -8,12 +8,11 @@
 // Once a lane has a communicator of the whole set, NCCL also does the calls in which some members have host buffers,
 // which they copy to their devices. So a member with device buffers knows its route without asking, and launches in
 // the call.
-#include "device/collective.hpp"
+#include "device/routes.hpp"
 
 #include <algorithm>
 
 #include "collectives/operations/checks.hpp"
-#include "device/forming.hpp"
 #include "device/pipeline.hpp"
 
 namespace tutti::detail::gpu {

@@ -1,8 +1,6 @@
 // Decides which of a set's calls become device operations, and of which sort.
 #include "collectives/operations/checks.hpp"
-#include "device/collective.hpp"
-#include "device/host_copies.hpp"
-#include "device/message.hpp"
+#include "device/routes.hpp"
 
 namespace tutti::detail::gpu {
 

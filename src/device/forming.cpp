@@ -1,4 +1,4 @@
-#include "device/forming.hpp"
+#include "device/routes.hpp"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "device/host_copies.hpp"
+#include "device/routes.hpp"
 
 #include <memory>
 #include <vector>

@@ -2,12 +2,11 @@
 // wait until both have called, and then acquire their launch requests, the lower world rank first. Two-phase locking in
 // a fixed order gives all messages one sequence, without deadlock. An end that has a collective on its GPU cannot tell
 // how that is placed at the other end, and then the message goes through the host.
-#include "device/message.hpp"
+#include "device/routes.hpp"
 
 #include <algorithm>
 
 #include "collectives/operations/plain_arguments.hpp"
-#include "device/forming.hpp"
 
 namespace tutti::detail::gpu {
 

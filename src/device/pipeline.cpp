@@ -12,7 +12,7 @@
 
 #include "base/copy.hpp"
 #include "collectives/operations/plain_arguments.hpp"
-#include "device/forming.hpp"
+#include "device/routes.hpp"
 #include "device/segments.hpp"
 
 namespace tutti::detail::gpu {

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "base/floating.hpp"
 #include "collectives/operations/checks.hpp"
 
 namespace tutti::detail::gpu {

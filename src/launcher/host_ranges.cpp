@@ -1,4 +1,4 @@
-#include "launcher/host_ranges.hpp"
+#include "launcher/hostfile.hpp"
 
 #include <tutti/error.hpp>
 

@@ -15,7 +15,6 @@
 #include "base/number.hpp"
 #include "base/text.hpp"
 #include "base/user_text.hpp"
-#include "launcher/host_ranges.hpp"
 
 namespace tutti::detail {
 

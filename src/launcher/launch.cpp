@@ -12,7 +12,6 @@
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
 #include "control/key.hpp"
-#include "control/key_file.hpp"
 #include "launcher/agent.hpp"
 #include "launcher/leader.hpp"
 #include "launcher/machine.hpp"

@@ -13,7 +13,6 @@
 #include "bootstrap/rendezvous.hpp"
 #include "bootstrap/tuning_text.hpp"
 #include "control/key.hpp"
-#include "transport/shm/loopback_transport.hpp"
 #include "transport/shm/shm_transport.hpp"
 
 namespace tutti::detail {

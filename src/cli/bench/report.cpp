@@ -1,4 +1,4 @@
-#include "cli/bench/report.hpp"
+#include "cli/bench/sweep.hpp"
 
 #include <array>
 #include <string>

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstdio>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -67,5 +68,10 @@ std::unique_ptr<GpuRunner> make_gpu_runner(const ProcessSet& set, const Sweep& s
 
 /// Calls `report` on every rank with each row, as it is measured.
 Task<> run_sweep(ProcessSet set, const Sweep& sweep, GpuRunner* runner, const std::function<void(const Row&)>& report);
+
+enum class ReportStyle { table, csv };
+
+/// Runs `sweep` and has rank 0 print it to `stream`. Its value is the exit status: 1 if any element was wrong.
+Task<int> report_sweep(ProcessSet set, const Sweep& sweep, ReportStyle style, std::FILE* stream);
 
 }  // namespace tutti::detail

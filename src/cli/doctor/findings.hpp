@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,5 +24,7 @@ struct Examination {
 
 /// Problems come first.
 std::vector<Finding> diagnose(const Examination& job);
+
+std::string report(const Examination& job, std::span<const Finding> findings);
 
 }  // namespace tutti::detail::doctor

@@ -1,4 +1,4 @@
-#include "cli/doctor/report.hpp"
+#include "cli/doctor/findings.hpp"
 
 #include <algorithm>
 #include <map>

@@ -7,7 +7,6 @@
 #include <limits>
 
 #include "base/copy.hpp"
-#include "base/floating.hpp"
 #include "collectives/kernels/kernels.hpp"
 
 namespace tutti::detail {

@@ -5,13 +5,12 @@
 // A large buffer's `body` divides evenly among the ranks, and is worked on in the output. Its last few elements, and
 // all of a small buffer, are its `tail`. The tails of a batch of buffers travel together in a staging block, padded
 // with zeros, and the batch shares each level's allreduce. The batches depend only on what the members agree on.
-#include "collectives/operations/adasum.hpp"
+#include "collectives/operations/families.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
-#include "base/floating.hpp"
 #include "collectives/kernels/adasum_tree.hpp"
 #include "collectives/operations/group_checks.hpp"
 

@@ -1,6 +1,6 @@
 // A group goes in batches. A large buffer is a batch of its own, and is not copied. Small ones of one type are packed
 // into a staging block, and unpacked after one collective. The batches depend only on what the members agree on.
-#include "collectives/operations/grouped.hpp"
+#include "collectives/operations/families.hpp"
 
 #include <algorithm>
 #include <tuple>

@@ -14,8 +14,8 @@ namespace tutti::detail {
 enum class Family : std::uint8_t {
     plain,            ///< As one collective.
     message,          ///< As a broadcast in a set of two, outside the set's order.
-    ragged,           ///< By ragged.hpp. The members' counts may differ.
-    grouped,          ///< By grouped.hpp.
+    ragged,           ///< By ragged.cpp. The members' counts may differ.
+    grouped,          ///< By grouped.cpp.
     reconfiguration,  ///< By the coordinator.
 };
 

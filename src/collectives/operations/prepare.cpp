@@ -1,8 +1,6 @@
 #include "collectives/operations/prepare.hpp"
 
-#include "collectives/operations/adasum.hpp"
-#include "collectives/operations/grouped.hpp"
-#include "collectives/operations/ragged.hpp"
+#include "collectives/operations/families.hpp"
 
 namespace tutti::detail {
 

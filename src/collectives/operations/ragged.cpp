@@ -1,4 +1,4 @@
-#include "collectives/operations/ragged.hpp"
+#include "collectives/operations/families.hpp"
 
 #include <cstring>
 #include <vector>

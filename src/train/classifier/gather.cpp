@@ -11,7 +11,6 @@
 #include <string>
 #include <utility>
 
-#include "base/floating.hpp"
 #include "train/common/agreement.hpp"
 
 namespace tutti::train {

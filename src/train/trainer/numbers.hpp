@@ -6,8 +6,6 @@
 #include <cstddef>
 #include <span>
 
-#include "base/floating.hpp"
-
 namespace tutti::train::detail {
 
 using tutti::detail::is_floating;

@@ -1,4 +1,4 @@
-#include "transport/shm/loopback_transport.hpp"
+#include "transport/shm/shm_transport.hpp"
 
 #include "transport/shm/memory_file.hpp"
 #include "transport/shm/ring_buffer.hpp"

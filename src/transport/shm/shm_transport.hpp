@@ -47,4 +47,7 @@ std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Nei
                                                  WakeupSocket wakeup_socket, const Descriptor& memory,
                                                  SpareRanks spare = {}, RingSizing sizing = {});
 
+/// Frames from a rank to itself, through a ring buffer in its own memory. It has no descriptor, and needs none.
+std::unique_ptr<Transport> make_loopback_transport();
+
 }  // namespace tutti::detail

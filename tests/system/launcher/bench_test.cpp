@@ -7,7 +7,7 @@
 #include <memory>
 #include <sstream>
 
-#include "cli/bench/report.hpp"
+#include "cli/bench/sweep.hpp"
 #include "support/process.hpp"
 
 using namespace tutti;

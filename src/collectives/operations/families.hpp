@@ -1,0 +1,28 @@
+// The functions that make multi-step operations. Each checks its call, and throws `BadArgument`.
+#pragma once
+
+#include <tutti/detail/call.hpp>
+
+#include <memory>
+#include <span>
+
+#include "collectives/operations/multi_step.hpp"
+#include "transport/messaging/block_pool.hpp"
+
+namespace tutti::detail {
+
+/// A grouped allreduce, reduce_scatter or allgather.
+std::unique_ptr<MultiStepOperation> grouped(const Call& call, const Membership& membership, BlockPool& pool);
+
+/// A ragged allgather, alltoall or broadcast. Where the receivers do not know the sizes, a first collective tells
+/// them, and the output is the call's sink. A call that gives its counts is just one collective, so `arguments` is set
+/// as well. They are valid for as long as the operation lives.
+std::unique_ptr<MultiStepOperation> ragged(const Call& call, const Membership& membership,
+                                           CollectiveArguments& arguments);
+
+/// An allreduce of each input by Adasum, with `call`'s scales.
+std::unique_ptr<MultiStepOperation> adasum(const Call& call, std::span<const View> inputs,
+                                           std::span<const View> outputs, const Membership& membership,
+                                           BlockPool& pool);
+
+}  // namespace tutti::detail

@@ -1,0 +1,31 @@
+// The coroutines that a device operation can run.
+#pragma once
+
+#include "device/device_operation.hpp"
+#include "device/work.hpp"
+
+#include <tutti/detail/call.hpp>
+
+namespace tutti::detail::gpu {
+
+/// Finds out where the members' buffers are, and takes the route that follows from that.
+Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership);
+
+/// One end of a send and its receive.
+struct MessageEnd {
+    std::byte* data;
+    std::size_t bytes;
+    int tag;
+};
+
+Coroutine run_message(DeviceOperation& operation, MessageEnd end);
+
+/// Does `call` as if it had been made with host copies of its device buffers, so the other members see no difference.
+/// That is for Adasum, which needs whole vectors, and for the calls whose results are host vectors anyway.
+Coroutine run_on_host_copies(DeviceOperation& operation, const Call& call, const Membership& membership);
+
+/// Forms `communicator`, unless it is formed. All of `among` do so in the same device operation, and each has
+/// a granted launch request.
+Coroutine form(DeviceOperation& operation, LazyCommunicator& communicator, const Membership& among, unsigned subtag);
+
+}  // namespace tutti::detail::gpu
