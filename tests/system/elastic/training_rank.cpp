@@ -60,11 +60,13 @@ private:
         place += "-reached-by-";
         const auto mark = [&](int member) { return folder_ / (place + to_string(member)); };
         std::ofstream(mark(world_rank_)).close();
-        if (does("kill") || does("throw")) {  // once all have come so far, so that what they have done is known
+        const bool dies = does("kill");
+        const bool throws = does("throw");
+        if (dies || throws) {  // once all have come so far, so that what they have done is known
             for (const int member : set.members()) comes_true([&] { return exists(mark(member)); });
         }
-        if (does("kill")) std::raise(SIGKILL);
-        if (does("throw")) throw std::runtime_error("the loss is not a number");
+        if (dies) std::raise(SIGKILL);
+        if (throws) throw std::runtime_error("the loss is not a number");
         if (does("abort")) set.abort("the data is bad");
         if (does("commit")) co_await elastic.commit(99);
         if (does("barrier")) co_await set.barrier();
