@@ -16,6 +16,19 @@ void reuse(const Array<int>& data) {
     require_cuda(cudaMemsetAsync(span.data(), 0, span.size() * sizeof(int), span.stream()));
 }
 
+/// The sets of a cycle fail one by one. An operation that only waited behind one of them may finish meanwhile, with the
+/// right sum, and then its set fails after it.
+Error error_in_cycle(Future<> operation, const ProcessSet& set, const Array<int>& data) {
+    try {
+        operation.get();
+    } catch (const Error& error) {
+        return error;
+    }
+    if (the_double() != nullptr) CHECK(data.read().back() == set.size());  // on hardware the op may be no sum
+    set.when_failed().get();
+    return set.error().value();
+}
+
 void expect_all_aborted() {
     if (the_double() == nullptr) return;
     CHECK(comes_true([] { return the_double()->counters().live_communicators == 0; }));
@@ -160,10 +173,10 @@ TEST_CASE("sets that are called in different orders are reported") {
             Future<> first = sets[0].allreduce(one.all(), {.op = op, .name = names[0]});
             Future<> second;
             if (!(awaits_first && job.is_last())) second = sets[1].allreduce(other.all(), {.op = op, .name = names[1]});
-            check_error(error_of(std::move(first)), Errc::mismatch,
+            check_error(error_in_cycle(std::move(first), sets[0], one), Errc::mismatch,
                         {"need one order", "\"gradients\"", "\"activations\""});
             if (awaits_first && job.is_last()) second = sets[1].allreduce(other.all(), {.op = op, .name = names[1]});
-            check_error(error_of(std::move(second)), Errc::mismatch, {"need one order"});
+            check_error(error_in_cycle(std::move(second), sets[1], other), Errc::mismatch, {"need one order"});
         }
     }
 }
@@ -177,8 +190,9 @@ TEST_CASE("a circle of three sets is reported, though no two ranks differ in the
     const Array<int> other(job, 10, 1);
     Future<> first = with_next.allreduce(one.all());
     Future<> second = with_previous.allreduce(other.all());
-    check_error(error_of(std::move(first)), Errc::mismatch, {"rank 0 calls", "rank 1 calls", "rank 2 calls"});
-    check_error(error_of(std::move(second)), Errc::mismatch, {"need one order"});
+    check_error(error_in_cycle(std::move(first), with_next, one), Errc::mismatch,
+                {"rank 0 calls", "rank 1 calls", "rank 2 calls"});
+    check_error(error_in_cycle(std::move(second), with_previous, other), Errc::mismatch, {"need one order"});
 }
 
 TEST_CASE("a slow member is not taken for one that calls in another order") {
