@@ -45,7 +45,7 @@ if get_option('examples')
       tutti_program,
       torch_example,
     ],
-    suite: 'libtorch',
+    suite: ['libtorch', 'thorough'],
     timeout: 300,
   )
 endif
