@@ -39,6 +39,12 @@ std::string amount_text(double bytes) {
     return fmt::format("{:.3g} TiB", bytes);
 }
 
+std::string late_start_text(std::span<const int> missing, std::chrono::milliseconds waited) {
+    return fmt::format(
+        "the job cannot start: {} did not join within {}; if starting takes that long, raise TUTTI_STARTUP_TIMEOUT",
+        ranks_text(missing), duration_text(waited));
+}
+
 std::string quote(std::string_view text) {
     std::string quoted = "\"";
     for (const char letter : text) {

@@ -29,6 +29,9 @@ std::string seconds_text(double seconds);
 /// Bytes, to three digits: "4 B", "1.5 MiB".
 std::string amount_text(double bytes);
 
+/// Why a job cannot start whose `missing` ranks have not come.
+std::string late_start_text(std::span<const int> missing, std::chrono::milliseconds waited);
+
 /// Users' text in double quotes, with control characters escaped, so that it stays on one line and steers no terminal.
 std::string quote(std::string_view text);
 

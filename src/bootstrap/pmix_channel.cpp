@@ -125,11 +125,7 @@ private:
             const std::vector<int> missing = missing_ranks();
             if (missing.empty()) return;
             if (std::chrono::steady_clock::now() < deadline) continue;
-            throw Error(Errc::timeout,
-                        fmt::format("the job cannot start: {} did not join within {}; if starting takes that long, "
-                                    "raise TUTTI_STARTUP_TIMEOUT",
-                                    ranks_text(missing), duration_text(timeout)),
-                        missing);
+            throw Error(Errc::timeout, late_start_text(missing, timeout), missing);
         }
         check(fence.get(), "meet the other ranks");
     }

@@ -11,6 +11,4 @@ using RunTime = std::chrono::milliseconds;
 inline constexpr RunTime first_inquiry{100};
 inline constexpr RunTime inquiry_period{1000};
 
-inline constexpr RunTime longest_timeout = std::chrono::years(100);
-
 }  // namespace tutti::detail

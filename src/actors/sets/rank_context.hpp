@@ -8,6 +8,7 @@
 
 #include "actors/diagnostics/peer_statuses.hpp"
 #include "actors/sets/operation.hpp"
+#include "base/deadline.hpp"
 #include "bootstrap/joining/locality.hpp"
 #include "bootstrap/settings.hpp"
 #include "control/messages.hpp"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/deadline.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -47,10 +48,9 @@ void Generation::join(ClientId client, Join join, CoordinatorTime now) {
         membership_.remove(join.rank);
         return;
     }
-    constexpr milliseconds longest = std::chrono::years(100);  // sums of times must not overflow
     Member& member = members_[join.rank];
-    member.liveness = std::clamp(join.liveness, 0ms, longest);
-    member.startup_timeout = std::clamp(join.startup_timeout, 0ms, longest);
+    member.liveness = std::clamp(join.liveness, 0ms, longest_timeout);
+    member.startup_timeout = std::clamp(join.startup_timeout, 0ms, longest_timeout);
     shortest_limit_ = std::min<CoordinatorTime>({shortest_limit_, member.liveness, member.startup_timeout});
     take_offer(join.rank, {std::move(join.offer)}, now);
 }
@@ -226,11 +226,7 @@ void Generation::time_out_start(milliseconds waited) {
         missing.push_back(rank);
         if (!membership_.is_gone(rank)) root_causes_.suspect(rank);
     }
-    refuse_all({Errc::timeout,
-                fmt::format("the job cannot start: {} did not join within {}; if starting takes that long, raise "
-                            "TUTTI_STARTUP_TIMEOUT",
-                            ranks_text(missing), duration_text(waited)),
-                missing});
+    refuse_all({Errc::timeout, late_start_text(missing, waited), missing});
 }
 
 void Generation::refuse_all(Fault fault) {

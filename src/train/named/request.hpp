@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/deadline.hpp"
 #include "train/named/submission.hpp"
 
 namespace tutti::detail::named {
@@ -18,7 +19,7 @@ using Clock = std::chrono::steady_clock;
 
 /// It does not overflow.
 inline Clock::time_point after(Clock::time_point start, std::chrono::milliseconds duration) noexcept {
-    return start + std::min<std::chrono::milliseconds>(duration, std::chrono::years(100));
+    return start + std::min(duration, longest_timeout);
 }
 
 /// A range of addresses.
