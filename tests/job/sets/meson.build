@@ -4,6 +4,7 @@ topics = {
   'lanes': ['pair', 'uneven hosts'],
   'messages': ['pair', 'two hosts'],
   'reproducible': ['pair', 'five', 'uneven hosts', 'dealt hosts'],
+  'set_failures': ['uneven hosts', 'five'],
   'sets': ['uneven hosts', 'five'],
   'values': ['uneven hosts', 'alone'],
 }
