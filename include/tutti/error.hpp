@@ -20,11 +20,13 @@ enum class Errc {
     aborted,               ///< A member gave up an unfinished operation.
     closed,                ///< This process is not in the job: it has left, or is a forked child.
     system,                ///< The operating system or a library refused something.
+    cancelled,             ///< The program has withdrawn a receive.
 };
 
 /// "mismatch", "peer_lost" and so on.
 constexpr std::string_view name_of(Errc code) noexcept {
-    constexpr std::array names{"invalid_argument", "mismatch", "timeout", "peer_lost", "aborted", "closed", "system"};
+    constexpr std::array names{"invalid_argument", "mismatch", "timeout", "peer_lost",
+                               "aborted",          "closed",   "system",  "cancelled"};
     const std::size_t index = static_cast<std::size_t>(code) - 1;
     return index < names.size() ? names[index] : "unknown";
 }

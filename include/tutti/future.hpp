@@ -34,7 +34,8 @@ public:
 /// `co_await` it or call `get()`, once, from any thread. Both throw the operation's `Error` if it failed. Once either
 /// has returned or thrown, tutti never touches the operation's buffers again.
 ///
-/// Destroying an unfinished future waits for it. If that happens because an exception is unwinding the stack or a
+/// Destroying the future of a receive that nothing has matched cancels the receive. Destroying any other unfinished
+/// future waits for it. If that happens because an exception is unwinding the stack or a
 /// suspended task is being destroyed, the operation's set is aborted first, so that the wait is short.
 template <>
 class [[nodiscard]] TUTTI_API Future<void> {
@@ -64,6 +65,10 @@ public:
     /// Blocks this thread until the operation has ended. It may be called inside a coroutine, but the loop's other
     /// coroutines do not run meanwhile.
     void get();
+
+    /// Withdraws a receive that no message has matched, and says whether it did. The future then ends with
+    /// `Errc::cancelled`, and the set stays healthy. Any other operation goes on.
+    bool cancel();
 
     auto operator co_await() noexcept {
         address_.check();
@@ -110,6 +115,7 @@ public:
 
     bool valid() const noexcept { return operation_.valid(); }
     bool ready() const noexcept { return operation_.ready(); }
+    bool cancel() { return operation_.cancel(); }
 
     T get() {
         operation_.get();

@@ -1,7 +1,7 @@
 // The options of operations, written as designated initializers: `{.op = Op::max, .name = "loss"}`.
 //
 // `name` labels an operation in messages. It is copied in the call, may have up to 1,024 bytes, and must be the same on
-// all members. `timeout` counts from the call; zero means the job's `Config::timeout`.
+// all members. `timeout` counts from the call; zero means the job's `Config::timeout`, and `forever` means none.
 #pragma once
 
 #include <tutti/detail/standard.hpp>
@@ -22,6 +22,9 @@ constexpr std::string_view name_of(Op op) noexcept {
     constexpr std::array names{"sum", "average", "product", "min", "max", "bit_and", "bit_or", "bit_xor", "adasum"};
     return op <= Op::adasum ? names[static_cast<std::size_t>(op)] : "unknown";
 }
+
+/// As a `timeout`, gives an operation no deadline and no stall warning. A lost peer still ends it.
+inline constexpr std::chrono::milliseconds forever = std::chrono::milliseconds::max();
 
 struct Options {
     std::string_view name{};

@@ -7,10 +7,14 @@
 #include <tutti/error.hpp>
 #include <tutti/export.hpp>
 #include <tutti/future.hpp>
+#include <tutti/message.hpp>
 #include <tutti/options.hpp>
 #include <tutti/value.hpp>
+#include <tutti/where.hpp>
 
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <source_location>
@@ -35,7 +39,8 @@ struct Share {
 /// operations finish and then it is freed.
 ///
 /// **Ranks.** Every rank that is passed to a set, or returned by it, is a rank in that set, unless it is called a world
-/// rank. Members are numbered in the order of their world ranks.
+/// rank. Members keep the order that they have in the parent set, except in
+/// an `ordered_subset` or a `split` with keys.
 ///
 /// **Calls.** Every member calls a set's collectives in the same order, with the same element type, count, shape and
 /// options (but for `timeout`), and may await them in any order. Sets are independent of each other. An operation
@@ -51,7 +56,7 @@ struct Share {
 class TUTTI_API ProcessSet {
     using Call = detail::Call;
     using Kind = detail::Kind;
-    using Where = std::source_location;
+    using Here = std::source_location;
     using SizeList = std::initializer_list<std::size_t>;
 
 public:
@@ -68,7 +73,7 @@ public:
     /// Whether this process is a member.
     bool included() const noexcept;
 
-    /// The members' world ranks, ascending.
+    /// The members' world ranks, by their rank in the set.
     const std::vector<int>& members() const noexcept;
 
     /// The rank of a member, given its world rank. Throws `Errc::invalid_argument` if that is no member.
@@ -102,7 +107,7 @@ public:
     ///
     /// It is no operation: it has no deadline and no stall warning, and destroying the future neither waits nor
     /// disturbs the set. It throws `Errc::closed` if the set's last handle goes first, or this rank leaves the job.
-    Future<> when_failed(Where where = Where::current()) const;
+    Future<> when_failed(Where where = Here::current()) const;
 
     /// This process's `Config::timeout` and `Config::stall_warning`, for code that waits on the set's behalf.
     std::chrono::milliseconds timeout() const noexcept;
@@ -122,11 +127,26 @@ public:
         return subset(std::span<const int>(ranks.begin(), ranks.size()), options);
     }
 
+    /// A `subset` whose rank i is `ranks[i]`. Its members must all pass the same list, or the new set fails with
+    /// `Errc::mismatch`.
+    ProcessSet ordered_subset(std::span<const int> ranks, const SetOptions& options = {}) const;
+    ProcessSet ordered_subset(std::initializer_list<int> ranks, const SetOptions& options = {}) const {
+        return ordered_subset(std::span<const int>(ranks.begin(), ranks.size()), options);
+    }
+
     /// The `subset` of all members: its operations neither wait for this set's, nor share their failure.
     ProcessSet duplicate(const SetOptions& options = {}) const;
 
     /// A collective. Each member gets a new set of those that passed the same `color`, which is any `int`.
-    Future<ProcessSet> split(int color, const Options& options = {}, Where where = Where::current()) const;
+    Future<ProcessSet> split(int color, const Options& options = {}, Where where = Here::current()) const {
+        return start_split(Call(Kind::split, options, where), color, 0);
+    }
+
+    /// The same, with the new set's ranks in the order of their `key`s. Members with equal keys keep their order.
+    template <std::integral Key>  // a template, so that `{}` still means the options
+    Future<ProcessSet> split(int color, Key key, const Options& options = {}, Where where = Here::current()) const {
+        return start_split(Call(Kind::split, options, where), color, static_cast<std::int64_t>(key));
+    }
 
     /// The members on this process's host. Every call gives the same set. Throws on a non-member.
     ProcessSet host_set() const;
@@ -149,11 +169,11 @@ public:
     /// If a member is gone, this set fails for the members that have not called yet. Other sets do not fail, so `abort`
     /// any in which a survivor may be waiting for this rank. `leave` will not report the failures that this call
     /// recovers from. The members may pass different names.
-    Future<ProcessSet> shrink(const Options& options = {}, Where where = Where::current()) const;
+    Future<ProcessSet> shrink(const Options& options = {}, Where where = Here::current()) const;
 
     /// A collective. A new set of all members, followed by the replacements that `tutti run --respawn` has started and
     /// that wait to be admitted. In each replacement, the new set is the `world()`.
-    Future<ProcessSet> admit(const AdmitOptions& options = {}, Where where = Where::current()) const;
+    Future<ProcessSet> admit(const AdmitOptions& options = {}, Where where = Here::current()) const;
 
     /// How many members came into the job through the `admit` that made this set. They are the last ones.
     int newcomers() const noexcept;
@@ -162,20 +182,19 @@ public:
 
     /// Replaces `data` on every member by the element-wise reduction of all members' `data`.
     template <NumberOutput Data>
-    Future<> allreduce(Data&& data, const ReductionOptions& options = {}, Where where = Where::current()) const {
+    Future<> allreduce(Data&& data, const ReductionOptions& options = {}, Where where = Here::current()) const {
         return start(Kind::allreduce, options, where, data, data);
     }
 
     /// Writes the reduction of all members' `in` to `out`, which has as many elements and may be `in`.
     template <NumberInput In, OutputFor<In> Out>
-    Future<> allreduce(In&& in, Out&& out, const ReductionOptions& options = {}, Where where = Where::current()) const {
+    Future<> allreduce(In&& in, Out&& out, const ReductionOptions& options = {}, Where where = Here::current()) const {
         return start(Kind::allreduce, options, where, in, out);
     }
 
     /// As `allreduce`, but only the root gets the result. The others' `out` is ignored, and may be empty.
     template <NumberInput In, OutputFor<In> Out>
-    Future<> reduce(In&& in, Out&& out, const RootReductionOptions& options = {},
-                    Where where = Where::current()) const {
+    Future<> reduce(In&& in, Out&& out, const RootReductionOptions& options = {}, Where where = Here::current()) const {
         return start(Kind::reduce, options, where, in, out);
     }
 
@@ -183,7 +202,7 @@ public:
     /// part of `in`.
     template <NumberInput In, OutputFor<In> Out>
     Future<> reduce_scatter(In&& in, Out&& out, const ReductionOptions& options = {},
-                            Where where = Where::current()) const {
+                            Where where = Here::current()) const {
         return start(Kind::reduce_scatter, options, where, in, out);
     }
 
@@ -191,39 +210,39 @@ public:
 
     /// Copies the root's `data` to every other member's `data`.
     template <Output Data>
-    Future<> broadcast(Data&& data, const RootOptions& options = {}, Where where = Where::current()) const {
+    Future<> broadcast(Data&& data, const RootOptions& options = {}, Where where = Here::current()) const {
         return start(Kind::broadcast, options, where, data, data);
     }
 
     /// Writes all members' `in`, in rank order, to `out`, which is `size()` times as long. `in` may be this rank's
     /// part of `out`.
     template <Input In, OutputFor<In> Out>
-    Future<> allgather(In&& in, Out&& out, const Options& options = {}, Where where = Where::current()) const {
+    Future<> allgather(In&& in, Out&& out, const Options& options = {}, Where where = Here::current()) const {
         return start(Kind::allgather, options, where, in, out);
     }
 
     /// As `allgather`, but only the root gets the result. The others' `out` is ignored, and may be empty.
     template <Input In, OutputFor<In> Out>
-    Future<> gather(In&& in, Out&& out, const RootOptions& options = {}, Where where = Where::current()) const {
+    Future<> gather(In&& in, Out&& out, const RootOptions& options = {}, Where where = Here::current()) const {
         return start(Kind::gather, options, where, in, out);
     }
 
     /// Writes part r of the root's `in`, which is `size()` times as long as `out`, to rank r's `out`. The others' `in`
     /// is ignored, and may be empty. The root's `out` may be its part of `in`.
     template <Input In, OutputFor<In> Out>
-    Future<> scatter(In&& in, Out&& out, const RootOptions& options = {}, Where where = Where::current()) const {
+    Future<> scatter(In&& in, Out&& out, const RootOptions& options = {}, Where where = Here::current()) const {
         return start(Kind::scatter, options, where, in, out);
     }
 
     /// Part j of rank i's `in` becomes part i of rank j's `out`. The rows of `in` must divide into `size()` equal
     /// parts. `out` has as many elements, and may be `in`.
     template <Input In, OutputFor<In> Out>
-    Future<> alltoall(In&& in, Out&& out, const Options& options = {}, Where where = Where::current()) const {
+    Future<> alltoall(In&& in, Out&& out, const Options& options = {}, Where where = Here::current()) const {
         return start(Kind::alltoall, options, where, in, out);
     }
 
     /// Finishes once every member has called it and finished its earlier collectives on this set.
-    Future<> barrier(const Options& options = {}, Where where = Where::current()) const {
+    Future<> barrier(const Options& options = {}, Where where = Here::current()) const {
         return start(Call(Kind::barrier, options, where));
     }
 
@@ -232,7 +251,7 @@ public:
     /// Every member gets all members' `in`, and their sizes, as a `Ragged`.
     template <Input In>
     Future<detail::RaggedOf<In>> allgather_ragged(In&& in, const Options& options = {},
-                                                  Where where = Where::current()) const {
+                                                  Where where = Here::current()) const {
         return start_ragged<In>(Call(Kind::allgather_ragged, options, where, detail::view_of(in)), {});
     }
 
@@ -240,7 +259,7 @@ public:
     /// this rank's part of it.
     template <Input In, OutputFor<In> Out, detail::Sizes Counts = SizeList>
     Future<> allgather_ragged(In&& in, Out&& out, Counts&& counts, const Options& options = {},
-                              Where where = Where::current()) const {
+                              Where where = Here::current()) const {
         return start(Call(Kind::allgather_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
                      {.counts = detail::copy_sizes(counts)});
     }
@@ -249,7 +268,7 @@ public:
     /// of `in`. Each member gets what was sent to it, and the sizes, as a `Ragged`.
     template <Input In, detail::Sizes Splits = SizeList>
     Future<detail::RaggedOf<In>> alltoall_ragged(In&& in, Splits&& splits, const Options& options = {},
-                                                 Where where = Where::current()) const {
+                                                 Where where = Here::current()) const {
         return start_ragged<In>(Call(Kind::alltoall_ragged, options, where, detail::view_of(in)),
                                 detail::copy_sizes(splits));
     }
@@ -257,7 +276,7 @@ public:
     /// The same where this member knows that `counts[r]` rows come from rank r. `out` has room for exactly their sum.
     template <Input In, detail::Sizes Splits = SizeList, OutputFor<In> Out, detail::Sizes Counts = SizeList>
     Future<> alltoall_ragged(In&& in, Splits&& splits, Out&& out, Counts&& counts, const Options& options = {},
-                             Where where = Where::current()) const {
+                             Where where = Here::current()) const {
         return start(Call(Kind::alltoall_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
                      {.splits = detail::copy_sizes(splits), .counts = detail::copy_sizes(counts)});
     }
@@ -267,27 +286,26 @@ public:
     // of another pair. The lists are copied in the call.
 
     template <OutputGroup Data>
-    Future<> allreduce_grouped(Data&& data, const ReductionOptions& options = {},
-                               Where where = Where::current()) const {
+    Future<> allreduce_grouped(Data&& data, const ReductionOptions& options = {}, Where where = Here::current()) const {
         const detail::GroupViews views(data);
         return start(Call(Kind::allreduce_grouped, options, where), {.inputs = views.get(), .outputs = views.get()});
     }
 
     template <InputGroup Ins, OutputGroup Outs>
     Future<> allreduce_grouped(Ins&& ins, Outs&& outs, const ReductionOptions& options = {},
-                               Where where = Where::current()) const {
+                               Where where = Here::current()) const {
         return start_grouped(Call(Kind::allreduce_grouped, options, where), ins, outs);
     }
 
     template <InputGroup Ins, OutputGroup Outs>
     Future<> reduce_scatter_grouped(Ins&& ins, Outs&& outs, const ReductionOptions& options = {},
-                                    Where where = Where::current()) const {
+                                    Where where = Here::current()) const {
         return start_grouped(Call(Kind::reduce_scatter_grouped, options, where), ins, outs);
     }
 
     template <InputGroup Ins, OutputGroup Outs>
     Future<> allgather_grouped(Ins&& ins, Outs&& outs, const Options& options = {},
-                               Where where = Where::current()) const {
+                               Where where = Here::current()) const {
         return start_grouped(Call(Kind::allgather_grouped, options, where), ins, outs);
     }
 
@@ -295,7 +313,7 @@ public:
 
     /// The reduction of all members' `value`s: an `allreduce` of one element.
     template <Number T>
-    Future<T> allreduce_value(T value, const ReductionOptions& options = {}, Where where = Where::current()) const {
+    Future<T> allreduce_value(T value, const ReductionOptions& options = {}, Where where = Here::current()) const {
         auto result = std::make_unique<detail::NumberResult<T>>(value);
         Future<> operation = allreduce(std::span(&result->value, 1), options, where);
         return detail::future_of(std::move(result), std::move(operation));
@@ -303,7 +321,7 @@ public:
 
     /// The future gives every member the root's `value`. On the other members, `value` only determines the type.
     template <Value T>
-    Future<T> broadcast_value(const T& value, const RootOptions& options = {}, Where where = Where::current()) const {
+    Future<T> broadcast_value(const T& value, const RootOptions& options = {}, Where where = Here::current()) const {
         const int sender = options.root >= 0 && options.root < size() ? members()[options.root] : -1;
         auto result = std::make_unique<detail::ValueResult<T, T>>(std::vector{sender});
         const detail::View bytes = included() && rank() == options.root ? result->encode(value) : detail::View{};
@@ -314,31 +332,60 @@ public:
     /// Every member gets all members' `value`s, in rank order.
     template <Value T>
     Future<std::vector<T>> allgather_value(const T& value, const Options& options = {},
-                                           Where where = Where::current()) const {
+                                           Where where = Here::current()) const {
         auto result = std::make_unique<detail::ValueResult<T, std::vector<T>>>(members());
         Future<> operation = start(Call(Kind::allgather_value, options, where, result->encode(value)), result->more());
         return detail::future_of(std::move(result), std::move(operation));
     }
 
     /// Whether every member passed true.
-    Future<bool> all(bool vote, const Options& options = {}, Where where = Where::current()) const;
+    Future<bool> all(bool vote, const Options& options = {}, Where where = Here::current()) const;
 
     /// Whether some member passed true.
-    Future<bool> any(bool vote, const Options& options = {}, Where where = Where::current()) const;
+    Future<bool> any(bool vote, const Options& options = {}, Where where = Here::current()) const;
 
     // ---- Between two members, who may be the same. These are not collectives: they take no place in the set's order.
+    // A receive's `from` may be `any_rank`. Until a message has matched a receive, its future can `cancel` it, and
+    // destroying the future does so.
 
     /// Finishes once `data` may be reused, which may be only after the `receive` has been called. So start an
     /// exchange's sends and receives before awaiting any of them.
     template <Input Data>
-    Future<> send(Data&& data, int to, const MessageOptions& options = {}, Where where = Where::current()) const {
+    Future<> send(Data&& data, int to, const MessageOptions& options = {}, Where where = Here::current()) const {
         return start_message(Call(Kind::send, options, where, detail::view_of(data)), to);
     }
 
     /// Takes the next message that `from` sends with this tag. Its type, count, shape and name must be the same.
     template <Output Data>
-    Future<> receive(Data&& data, int from, const MessageOptions& options = {}, Where where = Where::current()) const {
+    Future<> receive(Data&& data, int from, const MessageOptions& options = {}, Where where = Here::current()) const {
         return start_message(Call(Kind::receive, options, where, {}, detail::view_of(data)), from);
+    }
+
+    /// As `receive`, but the message may be shorter than `data`, whose rest is not touched.
+    template <Output Data>
+    Future<Received> receive_up_to(Data&& data, int from, const MessageOptions& options = {},
+                                   Where where = Here::current()) const {
+        auto result = std::make_unique<detail::ReceivedResult>();
+        Future<> operation = start_message(Call(Kind::receive_up_to, options, where, {}, detail::view_of(data)), from,
+                                           {.receipt = result.get()});
+        return detail::future_of(std::move(result), std::move(operation));
+    }
+
+    /// Sends `value`, which is copied in the call, to a `receive_value` of the same type.
+    template <Value T>
+    Future<> send_value(const T& value, int to, const MessageOptions& options = {},
+                        Where where = Here::current()) const {
+        detail::ValueEncoder bytes;
+        bytes(value);
+        return start_message(Call(Kind::send_value, options, where, bytes.view()), to,
+                             {.value_type = detail::description_of<T>()});
+    }
+
+    template <Value T>
+    Future<T> receive_value(int from, const MessageOptions& options = {}, Where where = Here::current()) const {
+        auto result = std::make_unique<detail::ReceivedValue<T>>();
+        Future<> operation = start_message(Call(Kind::receive_value, options, where), from, result->more());
+        return detail::future_of(std::move(result), std::move(operation));
     }
 
 private:
@@ -363,6 +410,11 @@ private:
         return start(call);
     }
 
+    Future<> start_message(Call call, int peer, const Call::More& more) const {
+        call.root = peer;
+        return start(call, more);
+    }
+
     template <class In>
     Future<detail::RaggedOf<In>> start_ragged(const Call& call, std::span<const std::size_t> splits) const {
         auto result = std::make_unique<detail::RaggedResult<detail::RaggedOf<In>>>();
@@ -375,6 +427,7 @@ private:
         return start(call, {.inputs = detail::GroupViews(ins).get(), .outputs = detail::GroupViews(outs).get()});
     }
 
+    Future<ProcessSet> start_split(Call call, int color, std::int64_t key) const;
     Future<ProcessSet> start_reconfiguration(const Call& call) const;
     Future<bool> start_vote(Call call, bool vote) const;
 

@@ -9,6 +9,7 @@
 #include <tutti/half.hpp>
 #include <tutti/log.hpp>
 #include <tutti/mapped.hpp>
+#include <tutti/message.hpp>
 #include <tutti/offload.hpp>
 #include <tutti/options.hpp>
 #include <tutti/process_set.hpp>
@@ -21,3 +22,4 @@
 #include <tutti/value.hpp>
 #include <tutti/version.hpp>
 #include <tutti/when_all.hpp>
+#include <tutti/where.hpp>

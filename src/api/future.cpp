@@ -56,6 +56,8 @@ void Future<>::get() {
     if (failure) failure->raise();
 }
 
+bool Future<>::cancel() { return is_pending(completion_) && completion_->scheduler->cancel(*completion_); }
+
 bool Future<>::suspend(std::coroutine_handle<> awaiter) {
     Loop* loop = Loop::current();
     if (loop == nullptr || completion_ == nullptr) return false;  // `get` blocks or throws instead
@@ -70,7 +72,7 @@ void Future<>::drop() noexcept {
         if (completion->scheduler->is_forked) return;
         const bool is_given_up = std::uncaught_exceptions() > 0 || abandoning > 0 || completion->awaiter ||
                                  completion->is_aborted_when_dropped();
-        completion->scheduler->wait(*completion, is_given_up);
+        if (!completion->scheduler->cancel(*completion)) completion->scheduler->wait(*completion, is_given_up);
     }
     if (Process* process = Process::current(); completion->awaiter && process != nullptr)
         process->scheduler().withdraw(completion->awaiter);

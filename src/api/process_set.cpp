@@ -5,6 +5,7 @@
 
 #include "actors/runtime/process.hpp"
 #include "actors/runtime/set_handle.hpp"
+#include "base/ranks.hpp"
 #include "base/text.hpp"
 #include "collectives/operations/prepare.hpp"
 
@@ -31,7 +32,26 @@ SetOptions checked_options(const SetOptions& options) {
                        detail::most_lanes));
 }
 
+/// Checks the `ranks` that were passed to `call`.
+std::vector<int> world_ranks_of(std::vector<int> ranks, const ProcessSet& set, std::string_view call) {
+    if (ranks.empty()) reject(fmt::format("{}: the list of ranks is empty", call));
+    const std::vector<int> sorted = detail::ascending(ranks);
+    for (const int end : {sorted.front(), sorted.back()}) {
+        if (end < 0 || end >= set.size())
+            reject(fmt::format("{}: rank {} is out of range; the set's ranks are 0 to {}", call, end, set.size() - 1));
+    }
+    if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end())
+        reject(fmt::format("{}: rank {} is listed twice", call, *twice));
+    for (int& rank : ranks) rank = set.members()[rank];
+    return ranks;
+}
+
 struct SplitResult final : detail::Result<ProcessSet> {
+    struct Choice {
+        std::int64_t color;
+        std::int64_t key;
+    };
+
     /// The split may have succeeded on the other members, even if it has failed here.
     ~SplitResult() override {
         if (parent) parent->forgo_split(id);
@@ -39,16 +59,18 @@ struct SplitResult final : detail::Result<ProcessSet> {
 
     ProcessSet take() override {
         std::vector<int> members;
-        for (std::size_t rank = 0; rank < colors.size(); ++rank) {
-            if (colors[rank] == color) members.push_back(parent->membership().members[rank]);
+        for (int rank = 0; rank < std::ssize(choices); ++rank) {
+            if (choices[rank].color == mine.color) members.push_back(rank);
         }
+        std::ranges::stable_sort(members, {}, [&](int rank) { return choices[rank].key; });
+        for (int& member : members) member = parent->membership().members[member];
         return detail::Access::make<ProcessSet>(std::exchange(parent, nullptr)->split(id, std::move(members)));
     }
 
     std::shared_ptr<SetHandle> parent;  // until the set is taken
     detail::SetId id = 0;
-    int color = 0;
-    std::vector<int> colors;
+    Choice mine{};
+    std::vector<Choice> choices;
 };
 
 struct ReconfigurationResult final : detail::Result<ProcessSet> {
@@ -132,32 +154,29 @@ Share ProcessSet::share_of(std::size_t count) const {
 }
 
 ProcessSet ProcessSet::subset(std::span<const int> ranks, const SetOptions& options) const {
-    if (ranks.empty()) reject("subset: the list of ranks is empty");
-    std::vector<int> chosen(ranks.begin(), ranks.end());
-    std::ranges::sort(chosen);
-    for (const int end : {chosen.front(), chosen.back()}) {
-        if (end < 0 || end >= size())
-            reject(fmt::format("subset: rank {} is out of range; the set's ranks are 0 to {}", end, size() - 1));
-    }
-    if (const auto twice = std::ranges::adjacent_find(chosen); twice != chosen.end()) {
-        reject(fmt::format("subset: rank {} is listed twice", *twice));
-    }
-    for (int& member : chosen) member = members()[member];
+    std::vector<int> chosen = world_ranks_of(detail::ascending({ranks.begin(), ranks.end()}), *this, "subset");
     return ProcessSet(handle_->subset(std::move(chosen), checked_options(options)));
+}
+
+ProcessSet ProcessSet::ordered_subset(std::span<const int> ranks, const SetOptions& options) const {
+    std::vector<int> chosen = world_ranks_of({ranks.begin(), ranks.end()}, *this, "ordered_subset");
+    return ProcessSet(handle_->ordered_subset(std::move(chosen), checked_options(options)));
 }
 
 ProcessSet ProcessSet::duplicate(const SetOptions& options) const {
     return ProcessSet(handle_->subset(members(), checked_options(options)));
 }
 
-Future<ProcessSet> ProcessSet::split(int color, const Options& options, Where where) const {
+Future<ProcessSet> ProcessSet::start_split(Call call, int color, std::int64_t key) const {
     auto result = std::make_unique<SplitResult>();
     result->parent = handle_;
     result->id = handle_->begin_split(color);
-    result->color = color;
-    result->colors.resize(members().size());
-    const std::span mine(&result->color, 1);
-    Future<> operation = start(Kind::split, options, where, mine, result->colors);
+    result->mine = {color, key};
+    result->choices.resize(members().size());
+    const std::span mine(&result->mine, 1);
+    call.input = detail::view_of(mine);
+    call.output = detail::view_of(result->choices);
+    Future<> operation = start(call);
     return detail::future_of(std::move(result), std::move(operation));
 }
 

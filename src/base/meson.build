@@ -1,5 +1,13 @@
 fmt = dependency('fmt', include_type: 'system')
 
+# Only Boost's headers are needed. Meson misses those that lie in the compiler's own path, as conda's do.
+boost = dependency('boost', version: '>=1.81', include_type: 'system', required: false)
+if not boost.found()
+  recent_boost = '#include <boost/version.hpp>\nstatic_assert(BOOST_VERSION >= 108100);'
+  assert(cpp.compiles(recent_boost, name: 'Boost'), 'tutti needs the headers of Boost 1.81 or later')
+  boost = declare_dependency()
+endif
+
 base_library = static_library(
   'base',
   files('control_groups.cpp', 'copy.cpp', 'descriptor.cpp', 'error.cpp', 'log.cpp', 'text.cpp', 'user_text.cpp', 'value.cpp'),
@@ -10,5 +18,5 @@ base_library = static_library(
 base = declare_dependency(
   link_with: base_library,
   include_directories: source_root,
-  dependencies: [public_headers, fmt],
+  dependencies: [public_headers, boost, fmt],
 )

@@ -45,21 +45,29 @@ std::string late_start_text(std::span<const int> missing, std::chrono::milliseco
         ranks_text(missing), duration_text(waited));
 }
 
-std::string quote(std::string_view text) {
-    std::string quoted = "\"";
+std::string escape(std::string_view text) {
+    std::string escaped;
     for (const char letter : text) {
         const auto code = static_cast<unsigned char>(letter);
         if (code < 0x20 || code == 0x7f) {
-            quoted += fmt::format("\\x{:02x}", code);
-        } else if (code >= 0x80 && code < 0xa0 && quoted.back() == '\xc2') {  // the controls beyond ASCII, in UTF-8
-            quoted.pop_back();
-            quoted += fmt::format("\\u{:04x}", code);
+            escaped += fmt::format("\\x{:02x}", code);
+        } else if (code >= 0x80 && code < 0xa0 && escaped.ends_with('\xc2')) {  // the controls beyond ASCII, in UTF-8
+            escaped.pop_back();
+            escaped += fmt::format("\\u{:04x}", code);
         } else {
-            if (letter == '"' || letter == '\\') quoted += '\\';
-            quoted += letter;
+            escaped += letter;
         }
     }
-    return quoted + '"';
+    return escaped;
+}
+
+std::string quote(std::string_view text) {
+    std::string plain;
+    for (const char letter : text) {
+        if (letter == '"' || letter == '\\') plain += '\\';
+        plain += letter;
+    }
+    return '"' + escape(plain) + '"';
 }
 
 void reject(std::string_view subject, std::string_view problem) {

@@ -14,7 +14,7 @@
 
 namespace tutti::detail {
 
-/// Ascending numbers as runs: "0-2,5".
+/// Numbers, with consecutive ones as runs: "0-2,5".
 std::string runs_text(std::span<const int> ranks);
 
 /// "rank 3" or "ranks 0-2,5".
@@ -32,7 +32,10 @@ std::string amount_text(double bytes);
 /// Why a job cannot start whose `missing` ranks have not come.
 std::string late_start_text(std::span<const int> missing, std::chrono::milliseconds waited);
 
-/// Users' text in double quotes, with control characters escaped, so that it stays on one line and steers no terminal.
+/// Users' text with its control characters escaped, so that it stays on one line and steers no terminal.
+std::string escape(std::string_view text);
+
+/// The same in double quotes.
 std::string quote(std::string_view text);
 
 /// Throws `Errc::invalid_argument`. `subject` is where a value came from, and the value: `TUTTI_TIMEOUT="soon"`.

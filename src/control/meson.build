@@ -1,11 +1,3 @@
-# Only Boost's headers are needed. Meson misses those that lie in the compiler's own path, as conda's do.
-boost = dependency('boost', version: '>=1.81', include_type: 'system', required: false)
-if not boost.found()
-  recent_boost = '#include <boost/version.hpp>\nstatic_assert(BOOST_VERSION >= 108100);'
-  assert(cpp.compiles(recent_boost, name: 'Boost'), 'tutti needs the headers of Boost 1.81 or later')
-  boost = declare_dependency()
-endif
-
 sodium = dependency('libsodium', include_type: 'system')
 
 control = declare_dependency(
@@ -36,7 +28,7 @@ control = declare_dependency(
       'network.cpp',
       'socket.cpp',
     ),
-    dependencies: [base, boost, fuzzed, sodium, trace],
+    dependencies: [base, fuzzed, sodium, trace],
     kwargs: cold,
   ),
   dependencies: [base, trace],

@@ -113,6 +113,13 @@ struct CallOrder {
     std::vector<SetOrder> sets{};
 };
 
+/// The order in which this rank has the members of a set that the program has ordered. The answer, if another member
+/// has another order, is `SetFailed`.
+struct MemberOrder {
+    SetId set = 0;
+    std::vector<int> members{};
+};
+
 /// The answer to `Inquire`. A rank that does not know the set has begun nothing.
 struct Answer {
     std::uint64_t inquiry = 0;
@@ -151,7 +158,7 @@ struct Withdraw {
 struct Leave {
     std::vector<SetRecord> sets{};
     std::string exception{};  ///< The text of the program's own that has ended it, if one has.
-    std::vector<std::pair<int, std::uint64_t>> arrivals{};  ///< How many frames of each rank's messages have come.
+    std::vector<std::pair<int, std::uint64_t>> arrivals{};  ///< How many of each rank's messages have come.
 };
 
 /// Asks for the time. The answer is `TraceAnswer`.
@@ -236,10 +243,11 @@ struct Gone {
     bool left = false;     ///< In good order, as opposed to lost.
     std::string reason{};  ///< Follows "rank 3 ": "left the job", "was killed by signal 9 (Killed)".
     std::vector<std::pair<SetId, std::uint64_t>> begun{};  ///< From its `Leave`.
+    bool had_exception = false;                            ///< It left because of one.
 };
 
 struct LeaveAck {
-    /// How many frames of this rank's messages had reached each rank that left earlier, if any had.
+    /// How many of this rank's messages had reached each rank that left earlier, if any had.
     std::vector<std::pair<int, std::uint64_t>> arrivals{};
 };
 
@@ -254,6 +262,6 @@ struct TraceAnswer {
 using Message =
     std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, SetFailed, Offers, Refused, Inquire, Absent, Gone,
                  LeaveAck, Challenge, Proof, CallOrder, Ready, LinkDown, Reconfigure, Withdraw, ReconfigureWaiting,
-                 StatusQuery, PeerStatus, Reconfigured, TraceQuery, TraceEvents, TraceAnswer>;
+                 StatusQuery, PeerStatus, Reconfigured, TraceQuery, TraceEvents, TraceAnswer, MemberOrder>;
 
 }  // namespace tutti::detail

@@ -31,10 +31,14 @@ class SetBackend {
 public:
     virtual ~SetBackend() = default;
 
-    /// Is given what `prepare` made of `call`. If some member's GPU may play a part, it replaces `steps` by an
-    /// operation of its own. Throws `BadArgument` or `Error`.
+    /// Is given what `prepare` made of a collective's `call`. If some member's GPU may play a part, it replaces `steps`
+    /// by an operation of its own. Throws `BadArgument` or `Error`.
     virtual void take_over(const Call& call, const CollectiveArguments& arguments,
                            std::unique_ptr<MultiStepOperation>& steps, int lane) = 0;
+
+    /// Moves the bytes of a message that is on a device at either end. `buffer` is this end's, if it is on a device.
+    /// `end` stays where it is, and has its outcome by the time that the operation is on a lane.
+    virtual std::unique_ptr<MultiStepOperation> move_message(const MessageEnd& end, const View& buffer) = 0;
 
     /// Begins to abort the communicators of collectives, of messages, or both. That ends their kernels.
     virtual void abort(bool of_collectives, bool of_messages) noexcept = 0;

@@ -37,10 +37,7 @@ public:
 
         auto operation = std::make_unique<DeviceOperation>(context_, communicators_, lane);
         add_buffers(*operation, call, call.root == membership_.rank);
-        if (is_message(call.kind)) {
-            operation->assign(
-                run_message(*operation, {arguments.output.data, arguments.count * arguments.element_size, call.tag}));
-        } else if (needs_host_copies) {
+        if (needs_host_copies) {
             operation->assign(run_on_host_copies(*operation, call, membership_));
         } else {
             operation->launch_request.emplace(context_.launch_order(), context_.engine(), this);
@@ -49,6 +46,13 @@ public:
                 run_collective(*operation, Work(call, membership_, arguments, std::move(steps)), membership_));
         }
         steps = std::move(operation);
+    }
+
+    std::unique_ptr<MultiStepOperation> move_message(const MessageEnd& end, const View& buffer) override {
+        auto operation = std::make_unique<DeviceOperation>(context_, communicators_, 0);
+        add_buffer(*operation, buffer, true);
+        operation->assign(run_message(*operation, end));
+        return operation;
     }
 
     void abort(bool of_collectives, bool of_messages) noexcept override {

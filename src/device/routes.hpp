@@ -11,14 +11,8 @@ namespace tutti::detail::gpu {
 /// Finds out where the members' buffers are, and takes the route that follows from that.
 Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership);
 
-/// One end of a send and its receive.
-struct MessageEnd {
-    std::byte* data;
-    std::size_t bytes;
-    int tag;
-};
-
-Coroutine run_message(DeviceOperation& operation, MessageEnd end);
+/// Moves the bytes of one end of a message. `end` is read only once the operation has reached its lane.
+Coroutine run_message(DeviceOperation& operation, const MessageEnd& end);
 
 /// Does `call` as if it had been made with host copies of its device buffers, so the other members see no difference.
 /// That is for Adasum, which needs whole vectors, and for the calls whose results are host vectors anyway.

@@ -21,7 +21,7 @@ launcher_library = static_library(
     'ssh.cpp',
     'supervisor.cpp',
   ),
-  dependencies: [bootstrap, boost, fuzzed, hwloc],
+  dependencies: [bootstrap, fuzzed, hwloc],
   kwargs: cold,
 )
 launcher = declare_dependency(link_with: launcher_library, dependencies: bootstrap)

@@ -56,6 +56,10 @@ public:
     /// too. Returns false if nothing happened.
     virtual bool poll(std::span<const int> peers, FrameSink& sink) = 0;
 
+    /// Makes `peer` take in this rank's frames soon, even if it awaits none. Only a transport whose `poll` keeps to the
+    /// given peers has to do something. A sink must not call it.
+    virtual void ask_to_poll(int /*peer*/) {}
+
     /// Whether frames that `try_send` took need more calls of `poll` to get on their way.
     virtual bool busy() const = 0;
 

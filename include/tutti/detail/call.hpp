@@ -2,12 +2,13 @@
 
 #include <tutti/buffer.hpp>
 #include <tutti/detail/standard.hpp>
+#include <tutti/message.hpp>
 #include <tutti/options.hpp>
+#include <tutti/where.hpp>
 
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
-#include <source_location>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -25,7 +26,10 @@ enum class Kind : std::uint8_t {
     scatter,
     alltoall,
     send,
+    send_value,
     receive,
+    receive_up_to,
+    receive_value,
     allgather_ragged,
     alltoall_ragged,
     allgather_ragged_into,
@@ -52,10 +56,16 @@ protected:
     ~Sink() = default;
 };
 
+/// Where a receive reports what it has got. It outlives the operation.
+struct Receipt {
+    Received received{};
+    int sender = -1;  ///< The world rank of `received.from`.
+};
+
 /// The arguments of any operation, with their types erased. It lives only as long as the call.
 struct Call {
     template <class AnyOptions>
-    Call(Kind what, const AnyOptions& options, std::source_location place, View in = {}, View out = {}) noexcept
+    Call(Kind what, const AnyOptions& options, const Where& place, View in = {}, View out = {}) noexcept
         : kind(what), name(options.name), timeout(options.timeout), where(place), input(in), output(out) {
         if constexpr (requires { options.root; }) root = options.root;
         if constexpr (requires { options.tag; }) tag = options.tag;
@@ -74,6 +84,7 @@ struct Call {
         std::span<const View> outputs{};
         Sink* sink = nullptr;
         std::string_view value_type{};
+        Receipt* receipt = nullptr;
     };
 
     Kind kind;
@@ -84,7 +95,7 @@ struct Call {
     double postscale = 1;
     std::string_view name;
     std::chrono::milliseconds timeout;
-    std::source_location where;
+    Where where;
     View input;
     View output;  ///< Came from an `Output`, so it is writable.
     const More* more = nullptr;

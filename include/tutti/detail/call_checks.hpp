@@ -9,7 +9,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <source_location>
 #include <span>
 #include <string>
 #include <string_view>
@@ -52,7 +51,7 @@ struct MemberCall {
 TUTTI_API std::string_view name_of(Kind kind);
 
 /// "train.cpp:88"
-TUTTI_API std::string place_text(const std::source_location& where);
+TUTTI_API std::string place_text(const Where& where);
 
 TUTTI_API CallFields fields_of(const Call& call);
 

@@ -51,6 +51,12 @@ private:
     std::vector<std::size_t> counts_;
 };
 
+template <class T>
+std::string_view description_of() {
+    static const std::string description = describe<T>();
+    return description;
+}
+
 /// Holds this rank's value as bytes, and then those of `senders`, which are world ranks.
 template <class T, class Whole>
 class ValueResult final : public Result<Whole>, public Sink {
@@ -62,10 +68,7 @@ public:
         return mine_.view();
     }
 
-    Call::More more() {
-        static const std::string type = describe<T>();
-        return {.sink = this, .value_type = type};
-    }
+    Call::More more() { return {.sink = this, .value_type = description_of<T>()}; }
 
     void* make_room(std::span<const std::size_t> counts, std::size_t bytes) override {
         sizes_.assign(counts.data(), counts.data() + counts.size());
@@ -89,6 +92,26 @@ private:
     ValueEncoder mine_;
     std::vector<std::byte> theirs_;
     std::vector<std::size_t> sizes_;
+};
+
+struct ReceivedResult final : Result<Received>, Receipt {
+    Received take() override { return received; }
+};
+
+template <class T>
+class ReceivedValue final : public Result<T>, Sink {
+public:
+    Call::More more() { return {.sink = this, .value_type = description_of<T>(), .receipt = &receipt_}; }
+    T take() override { return ValueDecoder::decode<T>({bytes_.data(), bytes_.size()}, receipt_.sender); }
+
+private:
+    void* make_room(std::span<const std::size_t> /*counts*/, std::size_t bytes) override {
+        bytes_.resize(bytes);
+        return bytes_.data();
+    }
+
+    Receipt receipt_;
+    std::vector<std::byte> bytes_;
 };
 
 }  // namespace tutti::detail

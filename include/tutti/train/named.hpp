@@ -41,7 +41,7 @@ namespace tutti::train {
 class TUTTI_API NamedCollectives {
     using Call = tutti::detail::Call;
     using Kind = tutti::detail::Kind;
-    using Where = std::source_location;
+    using Here = std::source_location;
 
 public:
     /// What this member has done so far.
@@ -58,50 +58,50 @@ public:
 
     template <NumberOutput Data>
     Future<> allreduce(std::string_view name, Data&& data, const ReductionOptions& options = {},
-                       Where where = Where::current()) const {
+                       Where where = Here::current()) const {
         return submit(name, Call(Kind::allreduce, options, where), data, data);
     }
 
     template <NumberInput In, OutputFor<In> Out>
     Future<> allreduce(std::string_view name, In&& in, Out&& out, const ReductionOptions& options = {},
-                       Where where = Where::current()) const {
+                       Where where = Here::current()) const {
         return submit(name, Call(Kind::allreduce, options, where), in, out);
     }
 
     template <NumberInput In, OutputFor<In> Out>
     Future<> reduce_scatter(std::string_view name, In&& in, Out&& out, const ReductionOptions& options = {},
-                            Where where = Where::current()) const {
+                            Where where = Here::current()) const {
         return submit(name, Call(Kind::reduce_scatter, options, where), in, out);
     }
 
     template <Output Data>
     Future<> broadcast(std::string_view name, Data&& data, const RootOptions& options = {},
-                       Where where = Where::current()) const {
+                       Where where = Here::current()) const {
         return submit(name, Call(Kind::broadcast, options, where), data, data);
     }
 
     template <Input In, OutputFor<In> Out>
     Future<> allgather(std::string_view name, In&& in, Out&& out, const Options& options = {},
-                       Where where = Where::current()) const {
+                       Where where = Here::current()) const {
         return submit(name, Call(Kind::allgather, options, where), in, out);
     }
 
     template <Input In, OutputFor<In> Out>
     Future<> alltoall(std::string_view name, In&& in, Out&& out, const Options& options = {},
-                      Where where = Where::current()) const {
+                      Where where = Here::current()) const {
         return submit(name, Call(Kind::alltoall, options, where), in, out);
     }
 
     template <Input In>
     Future<tutti::detail::RaggedOf<In>> allgather_ragged(std::string_view name, In&& in, const Options& options = {},
-                                                         Where where = Where::current()) const {
+                                                         Where where = Here::current()) const {
         return submit_ragged(name, Call(Kind::allgather_ragged, options, where), in, {});
     }
 
     template <Input In, tutti::detail::Sizes Splits = std::initializer_list<std::size_t>>
     Future<tutti::detail::RaggedOf<In>> alltoall_ragged(std::string_view name, In&& in, Splits&& splits,
                                                         const Options& options = {},
-                                                        Where where = Where::current()) const {
+                                                        Where where = Here::current()) const {
         return submit_ragged(name, Call(Kind::alltoall_ragged, options, where), in, tutti::detail::copy_sizes(splits));
     }
 

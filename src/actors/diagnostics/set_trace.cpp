@@ -18,12 +18,17 @@ Recorder::Track SetTrace::begin(std::string_view group, const Signature& call, s
 Recorder::Track SetTrace::on_started(const Signature& call, std::uint64_t sequence, std::size_t lane,
                                      std::size_t bytes) const {
     Details details;
-    if (is_message(call.kind))
-        details.add(call.kind == Kind::send ? "to" : "from", membership_.members[call.root]).add("tag", call.number);
+    if (is_message(call.kind) && call.root != any_rank)
+        details.add(is_receive(call.kind) ? "from" : "to", membership_.members[call.root]);
+    if (is_message(call.kind)) details.add("tag", call.number);
     details.add("bytes", static_cast<std::int64_t>(bytes));
     if (const std::string size = call.size_text(); !size.empty()) details.add("elements", size);
     const std::string group = is_message(call.kind) ? "messages" : lane_title(membership_, lane);
     return begin(group, call, sequence, std::move(details));
+}
+
+void SetTrace::on_received(Recorder::Track track, int sender, std::size_t bytes) const {
+    engine_.recorder()->end(track, Details().add("from", sender).add("bytes", static_cast<std::int64_t>(bytes)));
 }
 
 void SetTrace::on_refused(const Signature& call, std::uint64_t sequence, std::string_view error) const {

@@ -17,6 +17,9 @@ public:
     /// Begins the slice of an operation that starts on `lane`.
     Recorder::Track on_started(const Signature& call, std::uint64_t sequence, std::size_t lane,
                                std::size_t bytes) const;
+
+    /// Ends the slice of a receive, whose start may not have known the two.
+    void on_received(Recorder::Track track, int sender, std::size_t bytes) const;
     void on_refused(const Signature& call, std::uint64_t sequence, std::string_view error) const;
 
 private:

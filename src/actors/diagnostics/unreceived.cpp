@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ranks.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -22,9 +23,9 @@ void UnreceivedMessages::on_closed(SetId id) {
 
 void UnreceivedMessages::forget_old_sets() {
     std::set<SetId> needed;
-    for (const MessageLog::Entry& message : matcher_.unreceived()) needed.insert(message.set);
+    for (const MessageLog::Entry& message : messenger_.unreceived()) needed.insert(message.set);
     for (int peer = 0; peer < ranks_; ++peer) {
-        for (const MessageLog::Entry& message : matcher_.message_log().sent_after(peer, 0)) needed.insert(message.set);
+        for (const MessageLog::Entry& message : messenger_.log().sent_after(peer, 0)) needed.insert(message.set);
     }
     std::erase_if(sets_, [&](const auto& known) {
         const std::optional<std::uint64_t>& closed_as = known.second.closed_as;
@@ -34,13 +35,13 @@ void UnreceivedMessages::forget_old_sets() {
 
 void UnreceivedMessages::on_shrunk(const std::vector<int>& members) {
     shrunk_with_.insert(members.begin(), members.end());
-    for (auto& [id, set] : sets_) set.is_given_up |= std::ranges::includes(members, set.members);
+    for (auto& [id, set] : sets_) set.is_given_up |= has_all_ranks(members, set.members);
 }
 
 void UnreceivedMessages::on_leave_ack(const LeaveAck& ack) {
     std::map<int, std::uint64_t> arrived(ack.arrivals.begin(), ack.arrivals.end());
     for (const auto& [rank, gone] : departures_)
-        std::ranges::copy(matcher_.message_log().sent_after(rank, arrived[rank]), std::back_inserter(too_late_));
+        std::ranges::copy(messenger_.log().sent_after(rank, arrived[rank]), std::back_inserter(too_late_));
 }
 
 std::optional<Fault> UnreceivedMessages::find(const std::function<bool(SetId)>& has_failed) const {
@@ -48,7 +49,7 @@ std::optional<Fault> UnreceivedMessages::find(const std::function<bool(SetId)>& 
     const auto counts = [&](const MessageLog::Entry& message) {
         return !has_failed(message.set) && !is_recovered(message);
     };
-    for (const MessageLog::Entry& message : matcher_.unreceived()) {
+    for (const MessageLog::Entry& message : messenger_.unreceived()) {
         if (counts(message)) return fault_for(message, message.peer, rank_);
     }
     for (const MessageLog::Entry& message : too_late_) {

@@ -1,7 +1,7 @@
 // Finds a message that nobody received, when a rank leaves.
 //
 // A leaving rank reports the messages that have arrived and that no receive took, and tells the coordinator how many
-// frames have arrived from each sender. A sender that leaves later gets that count with its `LeaveAck`, and reports
+// messages have arrived from each sender. A sender that leaves later gets that count with its `LeaveAck`, and reports
 // what it sent beyond it. So one of the two finds the message in either order of leaving, and neither waits for the
 // other.
 #pragma once
@@ -14,15 +14,15 @@
 #include <vector>
 
 #include "control/messages.hpp"
-#include "transport/messaging/matcher.hpp"
+#include "transport/messaging/messenger.hpp"
 
 namespace tutti::detail {
 
 class UnreceivedMessages {
 public:
     /// `ranks` is the size of the job, with its spare ranks.
-    UnreceivedMessages(const Matcher& matcher, int rank, int ranks, const std::map<int, Gone>& departures) noexcept
-        : matcher_(matcher), rank_(rank), ranks_(ranks), departures_(departures) {}
+    UnreceivedMessages(const Messenger& messenger, int rank, int ranks, const std::map<int, Gone>& departures) noexcept
+        : messenger_(messenger), rank_(rank), ranks_(ranks), departures_(departures) {}
 
     void on_opened(SetId id, const std::vector<int>& members);
     void on_closed(SetId id);
@@ -49,7 +49,7 @@ private:
     bool is_recovered(const MessageLog::Entry& message) const;
     Fault fault_for(const MessageLog::Entry& message, int sender, int receiver) const;
 
-    const Matcher& matcher_;
+    const Messenger& messenger_;
     int rank_;
     int ranks_;
     const std::map<int, Gone>& departures_;

@@ -87,7 +87,8 @@ CallerMark Callers::mark_message(const Call& call) {
     if (last_thread_ == 0) last_thread_ = this_thread();
     if (Fiber::running() == nullptr) return inherited_;
     if (last_of_messages_.size() >= message_callers_remembered) last_of_messages_.clear();
-    const std::optional<std::uint64_t> back = last_of_messages_[{call.kind, call.root, call.tag}].note_call();
+    const std::optional<std::uint64_t> back =
+        last_of_messages_[{is_receive(call.kind), call.root, call.tag}].note_call();
     return back ? CallerMark().with_label(0, *back).over(inherited_) : inherited_;
 }
 

@@ -74,7 +74,7 @@ private:
     std::mutex mutex_;
     std::uintptr_t last_thread_ = 0;  // the last to call a collective
     RecentCallers last_of_collectives_;
-    std::map<std::tuple<Kind, int, int>, RecentCallers> last_of_messages_;  // by direction, peer and tag
+    std::map<std::tuple<bool, int, int>, RecentCallers> last_of_messages_;  // by direction, peer and tag
     std::map<std::uint64_t, RecentCallers> last_of_children_;
 };
 

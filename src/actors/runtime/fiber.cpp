@@ -27,10 +27,11 @@ std::uint64_t identity_of(std::uint64_t function, std::uint64_t ordinal) noexcep
 
 }  // namespace
 
-std::uint64_t digest_of(const std::source_location& where) noexcept {
-    const std::string_view path = where.file_name();
-    std::uint64_t digest = mix(1, where.line());
-    for (const char letter : path.substr(path.rfind('/') + 1)) digest = mix(digest, static_cast<unsigned char>(letter));
+std::uint64_t digest_of(const Where& where) noexcept {
+    const std::string_view path = where.location().file_name();
+    const std::string_view text = where.text().empty() ? path.substr(path.rfind('/') + 1) : where.text();
+    std::uint64_t digest = mix(1, where.location().line());
+    for (const char letter : text) digest = mix(digest, static_cast<unsigned char>(letter));
     return digest;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/detail/fiber.hpp>
+#include <tutti/where.hpp>
 
 #include <atomic>
 #include <cstdint>
@@ -108,6 +109,6 @@ private:
 };
 
 /// The same on every rank that runs this source line, wherever it was built.
-std::uint64_t digest_of(const std::source_location& where) noexcept;
+std::uint64_t digest_of(const Where& where) noexcept;
 
 }  // namespace tutti::detail

@@ -141,7 +141,9 @@ void Process::leave_at_exit() {
     for (int turn = 0; !hold.try_lock(); ++turn, std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
         if (turn == 500) return;
     }
-    if (!is_open_ || !is_idle()) return;
+    if (!is_open_) return;
+    rank_state_->sets().on_leaving();
+    if (!is_idle()) return;
     is_open_ = false;
     deliver_and_sign_off(hold);
     if (const auto failure = rank_state_->sets().unseen_failure()) failure->log_if_unseen();

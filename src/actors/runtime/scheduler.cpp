@@ -73,6 +73,11 @@ void Scheduler::wait(Completion& completion, bool abort_first) {
         progress_->notify();
 }
 
+bool Scheduler::cancel(Completion& completion) {
+    const std::scoped_lock hold(engine_lock_);
+    return !completion.is_finished() && completion.cancel();
+}
+
 /// Such a wait neither drives the engine nor keeps the rank from leaving.
 void Scheduler::wait_external(ExternalCompletion& completion, bool abort_first) {
     if (abort_first) completion.give_up();

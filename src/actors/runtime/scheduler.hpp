@@ -47,6 +47,9 @@ public:
     /// Blocks until `completion` has finished. No coroutine will be resumed for it.
     void wait(Completion& completion, bool abort_first);
 
+    /// See `Future::cancel`.
+    bool cancel(Completion& completion);
+
     /// For a rank that leaves: blocks until `is_idle()`, and until no other thread is inside `wait`.
     template <class IsIdle>
     void drain(std::unique_lock<EngineLock>& hold, IsIdle is_idle) {

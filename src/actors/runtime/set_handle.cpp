@@ -2,16 +2,18 @@
 
 #include "actors/runtime/process.hpp"
 #include "base/log.hpp"
+#include "base/ranks.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
-enum class Origin : std::uint8_t { subset, split, built_in_subset };
+enum class Origin : std::uint8_t { subset, split, built_in_subset, ordered_subset };
 
-SetId family_of(SetId parent, Origin origin, const std::vector<int>& members) noexcept {
+/// Members that disagree on their order still meet, so that they can find out.
+SetId family_of(SetId parent, Origin origin, const std::vector<int>& members) {
     SetId id = mix(parent, static_cast<std::uint64_t>(origin));
-    for (const int member : members) id = mix(id, static_cast<std::uint64_t>(member));
+    for (const int member : ascending(members)) id = mix(id, static_cast<std::uint64_t>(member));
     return mix(id, members.size());
 }
 
@@ -52,7 +54,8 @@ SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int
     : process_(std::move(process)),
       id_(id),
       options_(inheritance.options),
-      callers_(id, inheritance.is_whole_job, inheritance.mark) {
+      callers_(id, inheritance.is_whole_job, inheritance.mark),
+      is_ordered_(inheritance.is_ordered) {
     const Joined& joined = process_->joined();
     Membership view = view_of_set(std::move(members), joined.rank, joined.ranks, process_->settings(), &joined.tuning);
     membership_ = std::make_shared<Membership>(with_options(std::move(view), options_, algorithm));
@@ -60,6 +63,7 @@ SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int
     process_->with_open_state([&](RankState& state) {
         if (is_logged(LogLevel::debug))
             log(LogLevel::debug, fmt::format("has made a set of {}", ranks_text(membership_->members)));
+        if (is_ordered_) state.context().driver.tell_coordinator(MemberOrder{id_, membership_->members});
         actor_ = &state.sets().open(id_, membership_);
     });
 }
@@ -110,7 +114,7 @@ Completion* SetHandle::reconfigure(const Call& call, Reconfigured& outcome) {
     });
 }
 
-Completion* SetHandle::await_failure(const std::source_location& where) const {
+Completion* SetHandle::await_failure(const Where& where) const {
     return start("when_failed", where, [&](RankState& /*state*/) {
         return actor_->failure() ? Completion::ready(nullptr) : actor_->failure_waits().add();
     });
@@ -118,7 +122,7 @@ Completion* SetHandle::await_failure(const std::source_location& where) const {
 
 /// Returns what `begin(RankState&)` makes under the engine lock, unless the set must refuse `call`.
 template <class Begin>
-Completion* SetHandle::start(std::string_view call, const std::source_location& where, Begin begin) const {
+Completion* SetHandle::start(std::string_view call, const Where& where, Begin begin) const {
     Completion* completion = nullptr;
     process_->with_open_state([&](RankState& state) {
         completion = actor_ != nullptr ? begin(state) : refuse(call, where, true);
@@ -127,7 +131,7 @@ Completion* SetHandle::start(std::string_view call, const std::source_location& 
     return completion != nullptr ? completion : refuse(call, where, false);
 }
 
-[[gnu::cold, gnu::noinline]] Completion* SetHandle::refuse(std::string_view call, const std::source_location& where,
+[[gnu::cold, gnu::noinline]] Completion* SetHandle::refuse(std::string_view call, const Where& where,
                                                            bool is_open) const {
     if (process_->scheduler().is_forked)
         return Completion::refused({Errc::closed, "a forked child is not a rank of its parent's job"});
@@ -160,15 +164,26 @@ void SetHandle::abort(std::string_view reason) const {
 
 SetHandle::Inheritance SetHandle::inheritance_for(const std::vector<int>& members, const SetOptions& given,
                                                   CallerMark mark) const {
-    return {inheriting(given, options_), callers_.is_whole_job() && members == membership_->members, mark};
+    return {inheriting(given, options_), callers_.is_whole_job() && members.size() == membership_->members.size(), mark,
+            is_ordered_};
 }
 
 std::shared_ptr<SetHandle> SetHandle::subset(std::vector<int> members, const SetOptions& options,
                                              std::string_view algorithm) {
-    const SetId family = family_of(id_, Origin::subset, members);
+    return make_subset(std::move(members), false, options, algorithm);
+}
+
+std::shared_ptr<SetHandle> SetHandle::ordered_subset(std::vector<int> members, const SetOptions& options) {
+    return make_subset(std::move(members), true, options, {});
+}
+
+std::shared_ptr<SetHandle> SetHandle::make_subset(std::vector<int> members, bool is_ordered, const SetOptions& options,
+                                                  std::string_view algorithm) {
+    const SetId family = family_of(id_, is_ordered ? Origin::ordered_subset : Origin::subset, members);
     const std::scoped_lock hold(mutex_);
-    const Inheritance inheritance =
-        inheritance_for(members, options, callers_.mark_child(family, members == membership_->members));
+    Inheritance inheritance =
+        inheritance_for(members, options, callers_.mark_child(family, members.size() == membership_->members.size()));
+    inheritance.is_ordered |= is_ordered;
     return std::make_shared<SetHandle>(process_, mix(family, subsets_made_[family]++), std::move(members), inheritance,
                                        algorithm);
 }

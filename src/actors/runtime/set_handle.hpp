@@ -33,6 +33,7 @@ public:
         SetOptions options;
         bool is_whole_job = true;
         CallerMark mark{};
+        bool is_ordered = false;  ///< It, or a set that it comes from, is an `ordered_subset`.
     };
 
     /// An `algorithm` takes the place of all the preferences that the job's settings give. It outlives the set.
@@ -58,7 +59,7 @@ public:
 
     /// Null unless the set has failed, and this process is still its member.
     std::shared_ptr<Failure> failure() const;
-    Completion* await_failure(const std::source_location& where) const;
+    Completion* await_failure(const Where& where) const;
     void abort(std::string_view reason) const;
 
     /// The set that a `shrink` or an `admit` of this one has made.
@@ -67,9 +68,10 @@ public:
     /// Null on a non-member. It may be used under the engine lock, until the rank leaves.
     SetActor* actor() const noexcept { return actor_; }
 
-    /// `members` are world ranks, ascending.
+    /// `members` are world ranks, in the new set's order.
     std::shared_ptr<SetHandle> subset(std::vector<int> members, const SetOptions& options,
                                       std::string_view algorithm = {});
+    std::shared_ptr<SetHandle> ordered_subset(std::vector<int> members, const SetOptions& options);
 
     /// Counts a call of `split`, and returns its set's identity. Its future's value may be taken at any later time.
     SetId begin_split(int color);
@@ -82,10 +84,12 @@ public:
     std::shared_ptr<SetHandle> built_in_subset(BuiltInSubset which);
 
 private:
+    std::shared_ptr<SetHandle> make_subset(std::vector<int> members, bool is_ordered, const SetOptions& options,
+                                           std::string_view algorithm);
     void mark_caller(const Call& call);
     template <class Begin>
-    Completion* start(std::string_view call, const std::source_location& where, Begin begin) const;
-    Completion* refuse(std::string_view call, const std::source_location& where, bool is_open) const;
+    Completion* start(std::string_view call, const Where& where, Begin begin) const;
+    Completion* refuse(std::string_view call, const Where& where, bool is_open) const;
     Inheritance inheritance_for(const std::vector<int>& members, const SetOptions& given, CallerMark mark) const;
 
     std::shared_ptr<Process> process_;
@@ -94,6 +98,7 @@ private:
     SetActor* actor_ = nullptr;
     SetOptions options_;
     Callers callers_;
+    bool is_ordered_;
     int newcomers_ = 0;
 
     std::mutex mutex_;

@@ -4,13 +4,13 @@ namespace tutti::detail {
 
 namespace {
 
-/// Members that made the set with different options disagree on its first call.
+/// Members that made the set with different options, or in different orders, disagree on its first call.
 std::uint64_t seed_of(SetId id, const Membership& membership) noexcept {
     const Preferences& chosen = membership.preferences;
     for (const int choice : std::initializer_list<int>{membership.lanes, chosen.hierarchical ? *chosen.hierarchical : 2,
                                                        chosen.reproducible, chosen.rounds_on_each_host})
         id = mix(id, static_cast<std::uint64_t>(choice));
-    return id;
+    return mix(id, order_digest(membership));
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ const Operation* CollectiveLanes::find_buffer_conflict(const Operation& operatio
         const std::byte* const written = writer.output.data;
         return written != nullptr && (written == other.input.data || written == other.output.data);
     };
-    if (operation.is_message() || !is_plain(operation)) return nullptr;
+    if (!is_plain(operation)) return nullptr;
     for (const auto& lane : lanes_) {
         const Operation* const last = lane->operations().back();
         if (last == nullptr || !is_plain(*last)) continue;

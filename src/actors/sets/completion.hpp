@@ -57,6 +57,10 @@ public:
     /// Makes it finish soon. The engine lock is held.
     virtual void abort() {}
 
+    /// Finishes it at once if it is a receive that nothing has matched, and says whether it did. The engine lock is
+    /// held.
+    virtual bool cancel() { return false; }
+
     /// Otherwise a future that is dropped waits for it.
     virtual bool is_aborted_when_dropped() const noexcept { return false; }
 

@@ -22,13 +22,13 @@ std::vector<int> Lane::awaited_peers() const {
 
 void Lane::start_first() {
     if (engine_.recorder() != nullptr) [[unlikely]]
-        set_.on_started(*this);
+        set_.on_started(first(), index());
     try {
         if (first().steps) return start_steps();
         holds_barrier_ = first().arguments.collective == Collective::barrier && !set_.is_oldest(first());
         if (!holds_barrier_) executor_.start(first().arguments, first().envelope);
     } catch (const std::bad_alloc& error) {
-        set_.on_error(*this, error);
+        set_.on_error(first(), error);
     }
 }
 
@@ -69,7 +69,7 @@ void Lane::begin_step(const CollectiveArguments* arguments, std::coroutine_handl
     } catch (const TransferError& error) {
         set_.on_transfer_error(*this, error);
     } catch (const std::exception& error) {
-        set_.on_error(*this, error);
+        set_.on_error(first(), error);
     }
 }
 

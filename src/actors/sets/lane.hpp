@@ -13,15 +13,14 @@ namespace tutti::detail {
 
 class SetActor;
 
-/// Runs operations one after another. A set has some for its collectives, and one for each stream of messages.
+/// Runs operations one after another. A set has some for its collectives, and one for each large message under way.
 class Lane final : Executor::Listener, Resumable, StepRunner {
 public:
     /// What is known about the wait of the first operation.
     struct Stall {
         WaitWatcher watcher;
         std::optional<int> mismatching_peer{};  ///< Disagrees on the call; the coordinator is finding out how.
-        std::optional<RunTime>
-            doomed_since{};  ///< Of the mismatch, or of the news that a message's peer has dropped the set.
+        std::optional<RunTime> mismatch_since{};
     };
 
     Lane(Engine& engine, const Membership& membership, int index, SetActor& set) noexcept

@@ -23,7 +23,11 @@ Operation& Operation::make() {
     return *std::exchange(mine.first, mine.first->next);
 }
 
-void Operation::abort() { set->abort(*this); }
+void Operation::abort() {
+    if (!cancel()) set->abort(*this);
+}
+
+bool Operation::cancel() { return is_message() && set->messages().cancel(*this); }
 
 void Operation::release() noexcept {
     Spares& mine = spares;

@@ -6,14 +6,17 @@
 
 #include "actors/diagnostics/run_time.hpp"
 #include "actors/sets/completion.hpp"
+#include "base/deadline.hpp"
 #include "base/queue.hpp"
 #include "collectives/operations/multi_step.hpp"
 #include "collectives/operations/signature.hpp"
 #include "trace/recorder.hpp"
+#include "transport/messaging/message_end.hpp"
 #include "transport/messaging/transfer.hpp"
 
 namespace tutti::detail {
 
+class Lane;
 class SetActor;
 
 /// Beyond every horizon. It is also the sequence number of a send or a receive.
@@ -31,14 +34,31 @@ public:
         Follower* next = nullptr;
     };
 
+    /// What only a send or a receive has.
+    struct MessagePart : MessageEnd {
+        explicit MessagePart(Operation& whole) noexcept : operation(whole) {}
+
+        Operation& operation;
+        Signature signature;      ///< A collective's is in its set's history.
+        std::uint64_t entry = 0;  ///< In its set's log of messages.
+        std::size_t row_bytes = 0;
+        Receipt* receipt = nullptr;
+        Sink* sink = nullptr;
+        Lane* lane = nullptr;  ///< On which its bytes move, once it is paired.
+        ListHook in_set;
+        ListHook in_waits;
+    };
+
     /// Recycles one that this thread has released, so that a warm call allocates nothing.
     static Operation& make();
 
     void abort() override;
+    bool cancel() override;
     void release() noexcept override;
     Operation* operation() noexcept override { return this; }
 
     bool is_message() const noexcept { return sequence == no_sequence; }
+    bool waits_forever() const noexcept { return timeout == longest_timeout; }
 
     CollectiveArguments arguments;              ///< Of the plain collective, or of the current step.
     std::unique_ptr<MultiStepOperation> steps;  ///< Null for a plain collective.
@@ -51,8 +71,7 @@ public:
     RunTime since = unstamped;  ///< The first tick after the call.
     Operation* next = nullptr;
     Recorder::Track track = 0;
-    std::uint64_t entry = 0;  ///< Of a send or a receive, in its set's log of messages.
-    Signature message;        ///< Of a send or a receive. A collective's is in its set's history.
+    MessagePart message{*this};
 
     static constexpr RunTime unstamped = RunTime::max();
 

@@ -138,11 +138,11 @@ void RankState::sign_off() {
                         {context_.rank}});
     }
     if (!exception_.empty()) sets_.unreceived().on_exception();
-    Matcher& matcher = engine_.rails().first();
-    matcher.take_in_all();
+    engine_.rails().first().take_in_all();
     if (!has_coordinator_) signed_off_ = true;
     if (signed_off_) return;
-    context_.driver.tell_coordinator(Leave{sets_.final_records(), exception_, matcher.message_log().arrivals()});
+    context_.driver.tell_coordinator(
+        Leave{sets_.final_records(), exception_, engine_.rails().messenger().log().arrivals()});
 }
 
 }  // namespace tutti::detail

@@ -23,28 +23,47 @@ void SetActor::submit(const Call& call, Operation& operation) {
     } catch (const std::exception& error) {
         refuse_call(call, error);
     }
-    if (failure_ && (is_message(call.kind) || refuses_collectives())) [[unlikely]]
+    if (is_message(call.kind)) [[unlikely]]
+        return submit_message(call, operation);
+    if (failure_ && refuses_collectives()) [[unlikely]]
         return fail_at_once(call, operation);
-    Lane& lane = is_message(call.kind) ? messages_.assign(call, operation, mark_)
-                                       : collectives_.assign(call, operation, mark_, is_idle());
+    Lane& lane = collectives_.assign(call, operation, mark_, is_idle());
+    count_in(call, operation);
+    waits_.on_submitted();
+    if (unfinished_ > 1) warn_of_shared_buffer(operation);
+    lane.push(operation);
+    if (operation.steps) [[unlikely]]
+        operation.steps->begin(operation.envelope);
+}
+
+[[gnu::noinline]] void SetActor::submit_message(const Call& call, Operation& operation) {
+    if (failure_) return fail_at_once(call, operation);
+    messages_.assign(call, operation, mark_);
+    count_in(call, operation);
+    messages_.start(operation);
+}
+
+void SetActor::count_in(const Call& call, Operation& operation) {
     operation.set = this;
     operation.bytes = std::max(bytes_in(call.input), bytes_in(call.output));
     if (call.more != nullptr) {
         for (const View& input : call.more->inputs) operation.bytes += bytes_in(input);
     }
     operation.timeout = context_.timeout_of(call);
-    waits_.on_submitted();
-    if (unfinished_++ > 0) warn_of_shared_buffer(operation);
+    ++unfinished_;
     context_.engine.on_begun(operation.bytes);
-    lane.push(operation);
-    if (operation.steps) [[unlikely]]
-        operation.steps->begin(operation.envelope);
+}
+
+gpu::SetBackend& SetActor::devices() {
+    if (!devices_) devices_ = context_.devices->open_set(*membership_);
+    return *devices_;
 }
 
 [[gnu::noinline]] void SetActor::offer_to_devices(const Call& call, Operation& operation) {
-    if (!devices_) devices_ = context_.devices->open_set(*membership_);
-    devices_->take_over(call, operation.arguments, operation.steps,
-                        is_message(call.kind) ? 0 : collectives_.next_lane());
+    if (!is_message(call.kind))
+        return devices().take_over(call, operation.arguments, operation.steps, collectives_.next_lane());
+    const View& buffer = is_receive(call.kind) ? call.output : call.input;
+    if (buffer.on_device) operation.steps = devices().move_message(operation.message, buffer);
 }
 
 /// Whether a shared buffer does harm depends on timing, so this fails nothing. A rank warns once.
@@ -59,14 +78,15 @@ void SetActor::submit(const Call& call, Operation& operation) {
                     title(operation), title(*other)));
 }
 
-[[gnu::cold, gnu::noinline]] void SetActor::on_started(Lane& lane) {
-    Operation& operation = lane.first();
+[[gnu::cold, gnu::noinline]] void SetActor::on_started(Operation& operation, std::size_t lane) {
     if (operation.track == 0)
-        operation.track = trace_.on_started(signature_of(operation), operation.sequence, lane.index(), operation.bytes);
+        operation.track = trace_.on_started(signature_of(operation), operation.sequence, lane, operation.bytes);
 }
 
 void SetActor::on_done(Operation& operation) {
     --unfinished_;
+    if (operation.is_message()) [[unlikely]]
+        on_message_done(operation);
     if (operation.track != 0) [[unlikely]]
         context_.end_track(operation.track, operation.failure.get());
     operation.steps.reset();
@@ -75,6 +95,12 @@ void SetActor::on_done(Operation& operation) {
         finish_followers(operation);
     context_.driver.finish(operation);
     if (collectives_.lanes().size() > 1) collectives_.release_barrier();
+}
+
+[[gnu::noinline]] void SetActor::on_message_done(Operation& operation) noexcept {
+    messages_.on_done(operation);
+    if (operation.track != 0 && !operation.failure && is_receive(operation.message.signature.kind))
+        trace_.on_received(std::exchange(operation.track, 0), operation.message.peer, operation.message.size);
 }
 
 [[gnu::noinline]] void SetActor::finish_followers(Operation& operation) noexcept {
@@ -88,6 +114,7 @@ void SetActor::on_done(Operation& operation) {
 void SetActor::on_tick() {
     if (devices_) drain();
     if (!is_idle()) waits_.on_tick();
+    messages_.on_tick();
 }
 
 // Reports.
@@ -95,10 +122,9 @@ void SetActor::on_tick() {
 void SetActor::add_to(FlightRecord& record) {
     record.add(collectives_.history(), messages_.log(), membership_->members);
     for (const auto& [sequence, ordinal] : collectives_.reconfigurations()) record.mark_unfinished(ordinal);
-    for_each_lane([&](Lane& lane) {
-        lane.operations().for_each(
-            [&](const Operation& operation) { record.mark_unfinished(signature_of(operation).ordinal); });
-    });
+    const auto mark = [&](const Operation& operation) { record.mark_unfinished(signature_of(operation).ordinal); };
+    for (const auto& lane : collectives_.lanes()) lane->operations().for_each(mark);
+    messages_.for_each(mark);
 }
 
 void SetActor::add_to(CallOrder& order) const {
@@ -161,12 +187,15 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
     if (!is_message(call.kind)) noted.number = static_cast<std::int64_t>(collectives_.history().end());
 }
 
-[[gnu::cold, gnu::noinline]] void SetActor::on_error(Lane& lane, const std::exception& error) {
-    fail_at(lane.first(), fault_for(error, title(lane.first())));
+[[gnu::cold, gnu::noinline]] void SetActor::on_error(const Operation& operation, const std::exception& error) {
+    fail_at(operation, fault_for(error, title(operation)));
 }
 
 [[gnu::cold, gnu::noinline]] void SetActor::on_transfer_error(Lane& lane, const TransferError& error) {
     const Operation& operation = lane.first();
+    if (operation.is_message() && error.cause == TransferError::Cause::gone)
+        return fail_for_lack_of(operation, error.peer);
+    if (operation.is_message()) return on_error(operation, Error(Errc::system, "got more bytes than were announced"));
     // A member that finished this call and left, without sending what this rank expects, made a different call.
     if (error.cause == TransferError::Cause::gone &&
         begun_by(context_.departures.at(error.peer)).value_or(0) <= operation.sequence) {
@@ -175,11 +204,19 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
     const std::uint64_t difference = error.digest - operation.envelope.digest;
     if (error.cause == TransferError::Cause::mismatch && difference != 0 && CallerMark::explains(difference))
         return on_other_caller(operation, error.peer);
-    if (!operation.is_message()) return on_mismatch(lane, error);
+    on_mismatch(lane, error);
+}
+
+[[gnu::cold, gnu::noinline]] void SetActor::on_wrong_message(const Operation& receive) {
+    const Operation::MessagePart& message = receive.message;
+    std::uint64_t difference = message.senders_digest - message.label.digest;
+    if (CallerMark::allows(difference)) difference = 0;
+    if (difference != 0 && CallerMark::explains(difference)) return on_other_caller(receive, message.peer);
+    const std::string sender = message.signature.root == any_rank ? fmt::format(", from rank {}", message.peer) : "";
     fail({Errc::mismatch,
-          fmt::format("{}: on rank {} {}", title(operation), context_.rank,
-                      operation.message.explain_message(operation.message.digest() + difference)),
-          {error.peer}});
+          fmt::format("{}: on rank {} {}{}", title(receive), context_.rank,
+                      message.signature.explain_message(message.signature.digest() + difference, message.size), sender),
+          {message.peer}});
 }
 
 void SetActor::on_other_caller(const Operation& operation, int peer) {
@@ -212,6 +249,7 @@ void SetActor::on_gone(const Gone& gone) {
     if (membership_->rank_of(gone.rank) < 0) return;
     if (const auto begun = begun_by(gone); begun && *begun < first_doomed_.sequence)
         first_doomed_ = {*begun, gone.rank};
+    messages_.on_gone();
     drain();
 }
 
@@ -222,10 +260,9 @@ std::optional<std::uint64_t> SetActor::begun_by(const Gone& gone) const noexcept
     return found != gone.begun.end() ? std::optional(found->second) : std::nullopt;
 }
 
-void SetActor::fail_for_lack_of(const Operation& operation, int rank) {
+Fault SetActor::lack_of(const Operation& operation, int rank) const {
     const std::string& reason = context_.departures.at(rank).reason;
-    fail_at(operation,
-            {Errc::peer_lost, fmt::format("{} needs rank {}, which {}", title(operation), rank, reason), {rank}});
+    return {Errc::peer_lost, fmt::format("{} needs rank {}, which {}", title(operation), rank, reason), {rank}};
 }
 
 void SetActor::abort(const Operation& operation) {
@@ -237,9 +274,10 @@ void SetActor::abort(const Operation& operation) {
 }
 
 void SetActor::abort() {
-    for_each_lane([&](Lane& lane) {
-        if (!lane.is_idle()) abort(lane.first());
-    });
+    for (const auto& lane : collectives_.lanes()) {
+        if (!lane->is_idle()) abort(lane->first());
+    }
+    if (const Operation* const message = messages_.oldest()) abort(*message);
 }
 
 void SetActor::fail(const Fault& fault) {
@@ -282,14 +320,15 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
     History& history = collectives_.history();
     for (std::uint64_t at = std::max(horizon, collectives_.first_unfinished()); at < history.end(); ++at)
         history.mark_failed(at);
-    for_each_lane([&](Lane& lane) {
-        for (Queue<Operation> failed = lane.cut(horizon); !failed.empty();) {
+    const auto let_drain = [&](Queue<Operation> failed) {
+        while (!failed.empty()) {
             Operation& operation = failed.pop();
             operation.failure = failure_;
-            if (operation.is_message()) messages_.log().mark_failed(operation.entry);
             draining_.add(operation);
         }
-    });
+    };
+    for (const auto& lane : collectives_.lanes()) let_drain(lane->cut(horizon));
+    let_drain(messages_.cut());
     drain();
     context_.engine.rails().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
     failure_waits_.on_failed();

@@ -5,7 +5,7 @@
 #include "actors/sets/collective_lanes.hpp"
 #include "actors/sets/draining_operations.hpp"
 #include "actors/sets/failure_waits.hpp"
-#include "actors/sets/message_channels.hpp"
+#include "actors/sets/set_messages.hpp"
 #include "actors/sets/set_waits.hpp"
 
 namespace tutti::detail {
@@ -32,11 +32,12 @@ public:
     void on_failed(const SetFailed& failed);
     void on_absent(const Absent& absent) { waits_.on_absent(absent); }
 
-    // A lane reports on its first operation. Only a rank that traces hears of the start, and perhaps twice.
-    void on_started(Lane& lane);
+    // The lanes and the messages report on their operations. Only a rank that traces hears of a start, perhaps twice.
+    void on_started(Operation& operation, std::size_t lane);
     void on_done(Operation& operation);
     void on_transfer_error(Lane& lane, const TransferError& error);
-    void on_error(Lane& lane, const std::exception& error);
+    void on_wrong_message(const Operation& receive);
+    void on_error(const Operation& operation, const std::exception& error);
 
     /// Fails the unfinished and later operations of all members.
     void fail(const Fault& fault);
@@ -46,7 +47,8 @@ public:
 
     /// The collectives before `operation` go on, as they would have ended before it began if there were one lane.
     void fail_at(const Operation& operation, const Fault& fault);
-    void fail_for_lack_of(const Operation& operation, int rank);
+    void fail_for_lack_of(const Operation& operation, int rank) { fail_at(operation, lack_of(operation, rank)); }
+    Fault lack_of(const Operation& operation, int rank) const;
 
     /// Fails the set because this member gives up `operation`, or whatever it has begun.
     void abort(const Operation& operation);
@@ -66,22 +68,20 @@ public:
         return operation.sequence == collectives_.first_unfinished();
     }
 
-    template <class Visit>
-    void for_each_lane(Visit visit) {
-        for (const auto& lane : collectives_.lanes()) visit(*lane);
-        messages_.for_each_lane(visit);
-    }
-
     SetId id() const noexcept { return id_; }
     bool is_idle() const noexcept { return unfinished_ == 0; }
     const std::shared_ptr<const Membership>& membership() const noexcept { return membership_; }
     const std::shared_ptr<Failure>& failure() const noexcept { return failure_; }
     FirstDoomed first_doomed() const noexcept { return first_doomed_; }
     CollectiveLanes& collectives() noexcept { return collectives_; }
-    MessageChannels& messages() noexcept { return messages_; }
+    SetMessages& messages() noexcept { return messages_; }
+    gpu::SetBackend& devices();
     FailureWaits& failure_waits() noexcept { return failure_waits_; }
 
 private:
+    void submit_message(const Call& call, Operation& operation);
+    void count_in(const Call& call, Operation& operation);
+    void on_message_done(Operation& operation) noexcept;
     void warn_of_shared_buffer(const Operation& operation);
     void offer_to_devices(const Call& call, Operation& operation);
     void finish_followers(Operation& operation) noexcept;
@@ -96,7 +96,7 @@ private:
     Fault fault_for(const std::exception& error, std::string_view title) const;
     std::optional<std::uint64_t> begun_by(const Gone& gone) const noexcept;
     const Signature& signature_of(const Operation& operation) const noexcept {
-        return operation.is_message() ? operation.message : collectives_.history()[operation.sequence];
+        return operation.is_message() ? operation.message.signature : collectives_.history()[operation.sequence];
     }
 
     RankContext& context_;
@@ -104,7 +104,7 @@ private:
     std::shared_ptr<const Membership> membership_;
     std::unique_ptr<gpu::SetBackend> devices_;  // made by the first call that may have device buffers
     CollectiveLanes collectives_{context_, id_, *membership_, *this};
-    MessageChannels messages_{context_, id_, *membership_, *this};
+    SetMessages messages_{context_, id_, *membership_, order_digest(*membership_), *this};
     SetWaits waits_{context_, *this};
     DrainingOperations draining_{context_};
     FailureWaits failure_waits_{context_.driver};

@@ -18,9 +18,6 @@ constexpr RunTime doomed_limit{50};
 // The collectives that an aborting member had finished may finish on the others too, but nobody waits long for them.
 constexpr RunTime aborted_limit{1000};
 
-// A message may still finish on frames that wait in the transport. No one tick is this long, so the engine gets a turn.
-constexpr RunTime dropped_limit{1100};
-
 }  // namespace
 
 /// The first operation of a lane.
@@ -33,17 +30,11 @@ public:
     std::vector<int> peers() const override { return lane_.awaited_peers(); }
 
     std::string awaited_text(std::string ranks) const override {
-        if (ranks.empty()) return std::string(other_wait());
-        const Membership& pair = lane_.membership();
-        if (!lane_.first().is_message() || pair.rank == 0) return ranks;
-        const std::optional<int> tag = context_.engine.rails().unreceived_tag(set_.id(), pair.members[0]);
-        return tag ? fmt::format("{}; its message with tag {} has come, and no receive takes that", ranks, *tag)
-                   : ranks;
+        return ranks.empty() ? std::string(other_wait()) : ranks;
     }
 
     /// The members may disagree so badly that none of their messages meet, which only the coordinator can find out.
     void inquire() const override {
-        if (lane_.first().is_message()) return;
         context_.driver.tell_coordinator(Waiting{set_.id(), set_.membership()->members, lane_.first().sequence});
         if (!other_wait().empty()) context_.is_order_due = true;
     }
@@ -61,14 +52,13 @@ private:
 void SetWaits::on_tick() {
     if (context_.now >= next_deadline_) {
         next_deadline_ = RunTime::max();
-        set_.for_each_lane([&](Lane& lane) { watch_deadlines(lane); });
+        for (const auto& lane : set_.collectives().lanes()) watch_deadlines(*lane);
     }
-    set_.for_each_lane([&](Lane& lane) {
-        if (lane.is_idle()) return;
-        if (lane.first().is_message()) return watch_message(lane);
+    for (const auto& lane : set_.collectives().lanes()) {
+        if (lane->is_idle()) continue;
         // The oldest collective is watched on behalf of those that wait beside it.
-        if (set_.is_oldest(lane.first()) || stall_of(lane).mismatching_peer) watch_collective(lane);
-    });
+        if (set_.is_oldest(lane->first()) || stall_of(*lane).mismatching_peer) watch_collective(*lane);
+    }
 }
 
 void SetWaits::on_absent(const Absent& absent) {
@@ -82,7 +72,7 @@ void SetWaits::on_mismatch(Lane& lane, int peer) {
     Lane::Stall& stall = stall_of(lane);
     if (stall.mismatching_peer) return;
     stall.mismatching_peer = peer;
-    stall.doomed_since = context_.now;
+    stall.mismatch_since = context_.now;
     stall.watcher.inquire_often();
     watch_collective(lane);
 }
@@ -107,7 +97,7 @@ void SetWaits::watch_collective(Lane& lane) {
     const Operation& operation = lane.first();
     Lane::Stall& stall = stall_of(lane);
     if (stall.mismatching_peer) {
-        if (context_.now - stall.doomed_since.value() > mismatch_limit) {
+        if (context_.now - stall.mismatch_since.value() > mismatch_limit) {
             const std::string message = fmt::format("{}: ranks {} and {} disagree on this call or an earlier one",
                                                     set_.title(operation), context_.rank, *stall.mismatching_peer);
             return set_.fail_at(operation, {Errc::mismatch, message, {*stall.mismatching_peer}});
@@ -124,24 +114,6 @@ void SetWaits::watch_collective(Lane& lane) {
         return set_.fail_at(operation, {Errc::peer_lost, message, {rank}});
     }
     if (abort_ && stall.watcher.elapsed() >= aborted_limit) return set_.fail_at(operation, Fault(*abort_));
-    stall.watcher.on_tick(Subject(*this, lane));
-}
-
-void SetWaits::watch_message(Lane& lane) {
-    const Operation& operation = lane.first();
-    const int peer = lane.membership().members[1 - lane.membership().rank];
-    Lane::Stall& stall = stall_of(lane);
-    if (operation.steps) {  // it may have no transfer under way
-        const auto gone = context_.departures.find(peer);
-        if (gone != context_.departures.end() && !gone->second.left) return set_.fail_for_lack_of(operation, peer);
-    } else if (context_.statuses.has_dropped(peer, set_.id())) {
-        if (!stall.doomed_since) stall.doomed_since = context_.now;
-        if (context_.now - *stall.doomed_since > dropped_limit) {
-            const std::string message = fmt::format("{} needs rank {}, which has dropped its last handle of that set",
-                                                    set_.title(operation), peer);
-            return set_.fail({Errc::peer_lost, message, {peer}});
-        }
-    }
     stall.watcher.on_tick(Subject(*this, lane));
 }
 

@@ -6,8 +6,8 @@ namespace tutti::detail {
 
 class SetActor;
 
-/// Keeps the deadlines of a set's operations, and a `WaitWatcher` on each lane that waits. It fails the set when a wait
-/// can no longer end, for the reasons that no transfer would notice.
+/// Keeps the deadlines of a set's collectives, and a `WaitWatcher` on each lane that waits. It fails the set when a
+/// wait can no longer end, for the reasons that no transfer would notice.
 class SetWaits {
 public:
     SetWaits(RankContext& context, SetActor& set) noexcept : context_(context), set_(set) {}
@@ -26,7 +26,6 @@ private:
     Lane::Stall& stall_of(Lane& lane) const;
     void watch_deadlines(Lane& lane);
     void watch_collective(Lane& lane);
-    void watch_message(Lane& lane);
 
     RankContext& context_;
     SetActor& set_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/ranks.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -149,11 +150,11 @@ std::vector<SetId> Sets::closed() const {
 void Sets::recover(SetId set, const std::vector<int>& members, const std::vector<int>& survivors) {
     recovered_.insert(set);
     unreceived_.on_shrunk(members);
-    std::ranges::set_difference(members, survivors, std::inserter(left_out_, left_out_.end()));
+    std::ranges::set_difference(ascending(members), ascending(survivors), std::inserter(left_out_, left_out_.end()));
 
     // Survivors that unwind abort the sets that they are in, and others may time out on them meanwhile.
     const auto follows_from_it = [&](const std::vector<int>& others, Errc code) {
-        return is_secondary(code) && std::ranges::includes(members, others);
+        return is_secondary(code) && has_all_ranks(members, others);
     };
     for (const auto& [id, actor] : open_) {
         if (actor.failure() && follows_from_it(actor.membership()->members, code_of(*actor.failure())))
@@ -191,7 +192,10 @@ void Sets::fail_all(const Fault& fault, std::optional<int> member) {
 }
 
 void Sets::on_leaving() {
-    for (auto& [id, set] : open_) set.failure_waits().give_up_all("this rank has left the job");
+    for (auto& [id, set] : open_) {
+        set.failure_waits().give_up_all("this rank has left the job");
+        set.messages().on_leaving();
+    }
 }
 
 void Sets::abort_all() {

@@ -79,7 +79,7 @@ private:
     void free_closed();
 
     RankContext& context_;
-    UnreceivedMessages unreceived_{context_.engine.rails().first(), context_.rank,
+    UnreceivedMessages unreceived_{context_.engine.rails().messenger(), context_.rank,
                                    static_cast<int>(context_.ranks.size()), context_.departures};
     std::map<SetId, SetActor> open_;
     std::vector<SetId> closing_;

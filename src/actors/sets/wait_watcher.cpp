@@ -10,7 +10,7 @@ WaitWatcher::WaitWatcher(RankContext& context, RunTime timeout) noexcept
       since_(context.now),
       period_(std::min({inquiry_period, timeout / 4, context.settings.stall_warning / 4})),
       next_inquiry_(since_ + std::min(first_inquiry, period_)),
-      next_warning_(since_ + context.settings.stall_warning) {}
+      next_warning_(timeout == longest_timeout ? RunTime::max() : since_ + context.settings.stall_warning) {}
 
 void WaitWatcher::on_tick(const Subject& subject) {
     const RunTime now = context_.now;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/log.hpp"
+#include "base/ranks.hpp"
 #include "base/text.hpp"
 #include "bootstrap/joining/bootstrap_client.hpp"
 #include "bootstrap/joining/cache_probe.hpp"
@@ -67,7 +68,7 @@ std::vector<int> memory_senders_among(const std::vector<int>& members, std::size
     std::ranges::copy_if(std::span(members).first(members.size() - newcomers), std::back_inserter(memory_senders),
                          is_here);
     if (memory_senders.empty()) memory_senders.push_back(*std::ranges::find_if(members, is_here));
-    return memory_senders;
+    return ascending(std::move(memory_senders));
 }
 
 /// `infos` are those of the ranks with which the job started.

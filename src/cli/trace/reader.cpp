@@ -113,10 +113,14 @@ private:
     using OpenSlices = std::map<std::pair<std::int64_t, std::int64_t>, Slice>;
 
     void end(const Json& event, OpenSlices::node_type open) {
-        if (open.empty()) return;
-        open.mapped().end = open.mapped().until = time_of(event);
-        open.mapped().error = text_at(member(event, "args"), "error");
-        sink_.on_slice(open.mapped());
+        const Json& details = member(event, "args");
+        if (open.empty() || integer_at<int>(details, "withdrawn") != 0) return;
+        Slice& slice = open.mapped();
+        slice.end = slice.until = time_of(event);
+        slice.error = text_at(details, "error");
+        slice.from = integer_at(details, "from", slice.from);
+        slice.bytes = static_cast<double>(integer_at(details, "bytes", static_cast<std::int64_t>(slice.bytes)));
+        sink_.on_slice(slice);
     }
 
     SliceSink& sink_;

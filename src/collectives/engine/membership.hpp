@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/mix.hpp"
 #include "collectives/algorithms/algorithms.hpp"
 
 namespace tutti::detail {
@@ -22,8 +23,9 @@ struct Membership {
 
     /// -1 if it is no member.
     int rank_of(int world_rank) const noexcept {
-        const auto found = std::ranges::lower_bound(members, world_rank);
-        return found != members.end() && *found == world_rank ? static_cast<int>(found - members.begin()) : -1;
+        if (world_rank >= 0 && world_rank < std::ssize(members) && members[world_rank] == world_rank) return world_rank;
+        const auto found = std::ranges::find(members, world_rank);
+        return found != members.end() ? static_cast<int>(found - members.begin()) : -1;
     }
 
     /// The ranks of each host, or with a `group_size` those of each run of so many ranks.
@@ -46,5 +48,12 @@ struct Membership {
     int lanes = 1;
     bool has_gpus = false;  ///< Some member may pass device buffers.
 };
+
+/// A set's identity does not depend on the order of its members, so its calls' digests include this.
+inline std::uint64_t order_digest(const Membership& membership) noexcept {
+    std::uint64_t digest = 1;
+    for (const int member : membership.members) digest = mix(digest, static_cast<std::uint64_t>(member));
+    return digest;
+}
 
 }  // namespace tutti::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/ranks.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -20,7 +21,7 @@ std::string lane_title(const Membership& set, std::size_t lane) {
         if (!std::ranges::binary_search(group, set.rank)) continue;
         for (const int rank : group) neighbours.push_back(set.members[rank]);
     }
-    return std::make_unique<PhaseTrace>(*recorder, lane_title(set, lane) + " phases", std::move(neighbours));
+    return std::make_unique<PhaseTrace>(*recorder, lane_title(set, lane) + " phases", ascending(std::move(neighbours)));
 }
 
 [[gnu::cold, gnu::noinline]] void PhaseTrace::begin_round(std::span<const PlanStep> steps) {

@@ -25,6 +25,7 @@ template <class... Arguments>
 }
 
 inline constexpr std::size_t max_name_bytes = 1024;
+inline constexpr std::size_t max_place_bytes = 256;
 inline constexpr std::size_t max_buffer_bytes = std::size_t{1} << 56;
 
 inline std::size_t bytes_in(const View& buffer) noexcept { return buffer.count * buffer.element_size; }

@@ -13,7 +13,7 @@ namespace tutti::detail {
 /// How a call is carried out.
 enum class Family : std::uint8_t {
     plain,            ///< As one collective.
-    message,          ///< As a broadcast in a set of two, outside the set's order.
+    message,          ///< By the messenger, outside the set's order.
     ragged,           ///< By ragged.cpp. The members' counts may differ.
     grouped,          ///< By grouped.cpp.
     reconfiguration,  ///< By the coordinator.
@@ -40,7 +40,10 @@ constexpr KindTraits traits_of(Kind kind) noexcept {
     case Kind::scatter: return {"scatter", plain, scatter, true};
     case Kind::alltoall: return {"alltoall", plain, alltoall, true};
     case Kind::send: return {"send", message, broadcast, true};
+    case Kind::send_value: return {"send_value", message, broadcast, false};
     case Kind::receive: return {"receive", message, broadcast, true};
+    case Kind::receive_up_to: return {"receive_up_to", message, broadcast, true};
+    case Kind::receive_value: return {"receive_value", message, broadcast, false};
     case Kind::allgather_ragged: return {"allgather_ragged", ragged, allgather, true};
     case Kind::alltoall_ragged: return {"alltoall_ragged", ragged, alltoall, true};
     case Kind::allgather_ragged_into: return {"allgather_ragged with counts", ragged, allgather, true};
@@ -60,6 +63,7 @@ constexpr KindTraits traits_of(Kind kind) noexcept {
 }
 
 /// Spelled out, since every small call asks this several times.
-constexpr bool is_message(Kind kind) noexcept { return kind == Kind::send || kind == Kind::receive; }
+constexpr bool is_message(Kind kind) noexcept { return kind >= Kind::send && kind <= Kind::receive_value; }
+constexpr bool is_receive(Kind kind) noexcept { return kind >= Kind::receive && kind <= Kind::receive_value; }
 
 }  // namespace tutti::detail

@@ -6,13 +6,10 @@ namespace tutti::detail {
 
 namespace {
 
-/// A message is a broadcast from rank 0 of a pair.
 CollectiveArguments broadcast_arguments(const Call& call) {
-    const bool receives = call.kind == Kind::receive;
-    const View& data = receives ? call.output : call.input;
-    check_buffer(data, receives ? "output" : "input");
-    return whole_arguments(Collective::broadcast, {nullptr, data.data, data.element_size}, data.count,
-                           is_message(call.kind) ? 0 : call.root);
+    check_buffer(call.input, "input");
+    return whole_arguments(Collective::broadcast, {nullptr, call.input.data, call.input.element_size}, call.input.count,
+                           call.root);
 }
 
 CollectiveArguments allreduce_arguments(const View& in, const View& out) {
@@ -118,7 +115,11 @@ std::unique_ptr<MultiStepOperation> prepare(const Call& call, const Membership& 
     check_options(call, membership.size());
     if (call.output.guard != nullptr || call.more != nullptr) begin_writes(call, membership);
     const Family family = traits_of(call.kind).family;
-    if ((family != Family::plain && family != Family::message) || call.op == Op::adasum) {
+    if (family != Family::plain || call.op == Op::adasum) {
+        if (family == Family::message) {
+            check_buffer(is_receive(call.kind) ? call.output : call.input, is_receive(call.kind) ? "output" : "input");
+            return nullptr;
+        }
         if (auto steps = steps_for(call, membership, pool, arguments)) return steps;
     }
     // Both are built where they stay: a copy would stall on the fresh stores.

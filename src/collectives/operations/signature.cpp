@@ -27,27 +27,29 @@ std::string type_text(ElementType type, std::size_t element_size) {
 
 std::string_view name_of(Kind kind) { return traits_of(kind).name; }
 
-std::string place_text(const std::source_location& where) {
-    const std::string_view path = where.file_name();
-    return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), where.line());
+std::string place_text(const Where& where) {
+    if (!where.text().empty()) return escape(where.text().substr(0, max_place_bytes));
+    const std::string_view path = where.location().file_name();
+    return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), where.location().line());
 }
 
 void Signature::assign(const Call& call, std::uint64_t before) {
-    const View& buffer = call.kind == Kind::scatter || call.kind == Kind::receive ? call.output : call.input;
+    const View& buffer = call.kind == Kind::scatter || is_receive(call.kind) ? call.output : call.input;
     kind = call.kind;
     type = buffer.type;
     op = call.op;
     root = call.root;
     element_size = buffer.element_size;
     count = buffer.count;
-    where_ = call.where;
+    location_ = call.where.location();
+    if ((call.where.text().size() | place_.size()) != 0) assign_place(call.where.text());
     const bool is_plain = call.prescale == 1 && call.postscale == 1 && call.name.empty() && buffer.shape == nullptr &&
                           call.more == nullptr;
     if (!is_plain || has_rare_fields_) assign_rare_fields(call, buffer);
 
     if (is_message(kind)) {
         number = call.tag;
-        digest_ = message_digest(type, element_size) + count;
+        digest_ = message_digest(type, element_size);
         return;
     }
     const auto bits = [](auto field) { return std::uint64_t{static_cast<std::uint32_t>(field)}; };
@@ -55,6 +57,8 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     if (type == ElementType::opaque) digest_ = mix(digest_, element_size);
     if (has_rare_fields_) digest_ = mix_rare_fields(digest_);
 }
+
+[[gnu::noinline]] void Signature::assign_place(std::string_view text) { place_ = text.substr(0, max_place_bytes); }
 
 [[gnu::noinline]] void Signature::assign_rare_fields(const Call& call, const View& buffer) {
     prescale = call.prescale;
@@ -76,7 +80,8 @@ void Signature::assign(const Call& call, std::uint64_t before) {
             if (const auto row = row_extents_of(one); !row.empty()) lists = mix_all(lists, row);
         }
     }
-    has_rare_fields_ = prescale != 1 || postscale != 1 || !name_.empty() || !extents.empty() || call.more != nullptr;
+    has_rare_fields_ = prescale != 1 || postscale != 1 || !name_.empty() || !extents.empty() || !value_type.empty() ||
+                       lists != 0 || buffer_count > 0;
 }
 
 [[gnu::noinline]] std::uint64_t Signature::mix_rare_fields(std::uint64_t digest) const noexcept {
@@ -85,32 +90,40 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     return mix(mix_all(mix_all(mix_all(digest, name_), value_type), row_extents), lists);
 }
 
-/// The count is added to it, so that the receiver can work out the sender's.
+/// It leaves out the count, which the message carries by itself.
 [[gnu::noinline]] std::uint64_t Signature::message_digest(ElementType element_type, std::size_t size) const noexcept {
     return mix_rare_fields(mix(mix(1, static_cast<std::uint8_t>(element_type)), size));
 }
 
-std::string Signature::explain_message(std::uint64_t theirs) const {
-    const std::string mine = fmt::format("it expects {} {} elements", count, type_text(type, element_size));
+std::string Signature::explain_message(std::uint64_t theirs, std::size_t bytes) const {
+    const std::string name = name_.empty() ? "no name" : "the name " + quote(name_);
+    if (kind == Kind::receive_value) {
+        return fmt::format(
+            "it expects a value of type {} with {}, but the message is no such value, or has another name", value_type,
+            name);
+    }
+    const std::string mine = fmt::format("it expects {}{} {} elements", kind == Kind::receive_up_to ? "at most " : "",
+                                         count, type_text(type, element_size));
     for (int code = 0; code <= static_cast<int>(ElementType::opaque); ++code) {
         const auto sent_type = static_cast<ElementType>(code);
         const std::size_t size = sent_type == type ? element_size : size_of(sent_type);
-        if (const std::uint64_t sent = theirs - message_digest(sent_type, size); sent < plausible_count) {
-            return fmt::format("{}, but the message has {} {} elements", mine, sent, type_text(sent_type, size));
-        }
+        if (theirs != message_digest(sent_type, size)) continue;
+        return fmt::format("{}, but the message has {} {} elements", mine, bytes / size, type_text(sent_type, size));
     }
-    const std::string name = name_.empty() ? "no name" : "the name " + quote(name_);
     const std::string rows = row_extents.empty() ? "no shape" : fmt::format("rows of {}", fmt::join(row_extents, "x"));
-    return fmt::format("{} with {} and {}, but the message has another name, shape or element size", mine, name, rows);
+    return fmt::format(
+        "{} with {} and {}, but the message has another name, shape or element size, is a value, or comes from a "
+        "member that has the set in another order",
+        mine, name, rows);
 }
 
 std::string Signature::title(std::int64_t shown, std::span<const int> members) const {
     const std::string name = name_.empty() ? "" : fmt::format(" {}", quote(name_));
-    const std::string set = fmt::format("on {{{}}} ({})", runs_text(members), place_text(where_));
+    const std::string set = fmt::format("on {{{}}} ({})", runs_text(members), place_text(where()));
     if (!is_message(kind)) return fmt::format("{} #{}{} {}", name_of(kind), shown, name, set);
-    const bool is_member = root >= 0 && root < std::ssize(members);
-    const std::string peer =
-        is_member ? fmt::format(" {} rank {}", kind == Kind::send ? "to" : "from", members[root]) : "";
+    std::string peer = root == any_rank ? " from any rank" : "";
+    if (root >= 0 && root < std::ssize(members))
+        peer = fmt::format(" {} rank {}", is_receive(kind) ? "from" : "to", members[root]);
     return fmt::format("{}{}{} with tag {} {}", name_of(kind), name, peer, shown, set);
 }
 
@@ -126,8 +139,8 @@ bool Signature::resembles(const Signature& other) const noexcept {
 }
 
 bool Signature::is_repeated_by(const Signature& other) const noexcept {
-    return resembles(other) && where_.line() == other.where_.line() &&
-           std::string_view(where_.file_name()) == other.where_.file_name();
+    return resembles(other) && location_.line() == other.location_.line() && place_ == other.place_ &&
+           std::string_view(location_.file_name()) == other.location_.file_name();
 }
 
 CallFields fields_of(const Call& call) {

@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <source_location>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,7 +32,7 @@ public:
 
     std::uint64_t digest() const noexcept { return digest_; }
     const std::string& name() const noexcept { return name_; }
-    const std::source_location& where() const noexcept { return where_; }
+    Where where() const noexcept { return place_.empty() ? Where(location_) : Where(place_); }
 
     /// `allreduce #41 "bias" on {0-3} (train.cpp:88)`. `shown` is the sequence number, or a message's tag.
     std::string title(std::int64_t shown, std::span<const int> members) const;
@@ -47,18 +46,20 @@ public:
     /// Whether the two differ only in their places in the set's order.
     bool is_repeated_by(const Signature& other) const noexcept;
 
-    /// For a receive whose sender's digest is `theirs`: what each expected, as far as the digest tells.
-    std::string explain_message(std::uint64_t theirs) const;
+    /// For a receive whose message has `bytes` and the digest `theirs`: how the two differ, as far as that tells.
+    std::string explain_message(std::uint64_t theirs, std::size_t bytes) const;
 
 private:
+    void assign_place(std::string_view text);
     void assign_rare_fields(const Call& call, const View& buffer);
     std::uint64_t message_digest(ElementType element_type, std::size_t size) const noexcept;
     std::uint64_t mix_rare_fields(std::uint64_t digest) const noexcept;
 
     bool has_rare_fields_ = false;  // those from `prescale` on and the name, which a plain call does not touch
-    std::source_location where_;
+    std::source_location location_;
     std::uint64_t digest_ = 0;
     std::string name_;
+    std::string place_;  // if it was given as text
 };
 
 }  // namespace tutti::detail

@@ -147,6 +147,8 @@ bool Generation::handle(int rank, Message& message, CoordinatorTime now) {
         inquiries_.answer(rank, std::move(*answer), now);
     } else if (auto* order = std::get_if<CallOrder>(&message)) {
         call_orders_.note(rank, std::move(*order), now);
+    } else if (const auto* members = std::get_if<MemberOrder>(&message)) {
+        member_orders_.note(rank, *members);
     } else if (const auto* failed = std::get_if<SetFailed>(&message)) {
         failures_.pass_on(rank, *failed);
     } else if (auto* leave = std::get_if<Leave>(&message)) {
@@ -183,7 +185,7 @@ bool Generation::take_offer(int rank, Offer offer, CoordinatorTime now) {
 }
 
 void Generation::take_leave(int rank, Leave& leave, CoordinatorTime now) {
-    Gone gone{.rank = rank, .left = true, .reason = "left the job"};
+    Gone gone{.rank = rank, .left = true, .reason = "left the job", .had_exception = !leave.exception.empty()};
     if (!leave.exception.empty()) gone.reason += " after the exception " + quote(leave.exception);
     for (SetRecord& record : leave.sets) {
         const SetId set = record.set;

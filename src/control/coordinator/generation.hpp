@@ -9,6 +9,7 @@
 #include "control/coordinator/failures.hpp"
 #include "control/coordinator/inquiries.hpp"
 #include "control/coordinator/job_membership.hpp"
+#include "control/coordinator/member_orders.hpp"
 #include "control/coordinator/reconfigurations.hpp"
 #include "control/coordinator/root_cause_tracker.hpp"
 #include "control/coordinator/status_relay.hpp"
@@ -80,6 +81,7 @@ private:
     Departures departures_;
     Inquiries inquiries_{membership_, failures_, departures_};
     CallOrderChecker call_orders_{failures_};
+    MemberOrders member_orders_{failures_};
     StatusRelay statuses_{membership_};
     SparePool spare_pool_{size_, membership_};
     Reconfigurations reconfigurations_{membership_, failures_, spare_pool_, root_causes_};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ranks.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -59,9 +60,9 @@ bool Reconfigurations::settle_shrink(Call& call, std::optional<Eviction>& evicti
     if (!call.awaited.empty()) return false;
 
     std::vector<int> survivors;
-    std::ranges::copy_if(call.callers, std::back_inserter(survivors),
-                         [&](int one) { return membership_.is_present(one); });
-    eviction = choose_eviction(survivors);
+    std::ranges::copy_if(call.subject.members, std::back_inserter(survivors),
+                         [&](int one) { return call.callers.contains(one) && membership_.is_present(one); });
+    eviction = choose_eviction(ascending(survivors));
     if (eviction) return false;
     // A shrink that drops nobody may as well serve to spread an error that is about to end the job.
     if (!survivors.empty() && survivors != call.subject.members) root_causes_.recovered(call.subject.members);

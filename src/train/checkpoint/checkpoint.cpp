@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/ranks.hpp"
 #include "base/text.hpp"
 #include "train/checkpoint/state.hpp"
 
@@ -25,12 +26,14 @@ void Checkpoint::State::add(std::string_view name, const Buffer& buffer,
 
 parts::Sharers Checkpoint::State::summarize(const ProcessSet& sharers) const {
     std::uint64_t fingerprint = 0xcbf29ce484222325;  // FNV-1a
-    for (const int member : sharers.members()) {
-        if (!std::ranges::binary_search(set.members(), member))
+    int first = set.size();
+    for (const int member : tutti::detail::ascending(sharers.members())) {
+        if (!tutti::detail::has_rank(set.members(), member))
             detail::throw_invalid("its sharers include rank {}, which is not in the checkpoint's set", member);
         fingerprint = (fingerprint ^ static_cast<std::uint64_t>(member)) * 0x100000001b3;
+        first = std::min(first, set.rank_of(member));
     }
-    return {set.rank_of(sharers.members().front()), sharers.size(), fingerprint};
+    return {first, sharers.size(), fingerprint};
 }
 
 parts::CheckpointCall Checkpoint::State::call(std::string title) const {

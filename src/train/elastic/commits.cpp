@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/log.hpp"
+#include "base/ranks.hpp"
 #include "base/text.hpp"
 #include "train/checkpoint/state.hpp"
 
@@ -89,7 +90,7 @@ Task<Commits::RestorePoint> Commits::choose(ProcessSet set) {
         if (set.rank() == ranks.front())
             layout = *(confirmed_.number == commit.first ? confirmed_ : unconfirmed_).layout;
         layout = co_await set.broadcast_value(layout, {.root = ranks.front(), .name = "restore"});
-        const auto is_present = [&](int member) { return std::ranges::binary_search(set.members(), member); };
+        const auto is_present = [&](int member) { return tutti::detail::has_rank(set.members(), member); };
         if (std::ranges::count_if(layout.members, is_present) != std::ssize(ranks)) continue;
         point.problem = lost_part(layout, set.members());
         if (!point.problem.empty()) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/ranks.hpp"
 #include "base/text.hpp"
 
 namespace tutti::train::detail {
@@ -60,8 +61,8 @@ public:
     TransferPlanner(const CommitLayout& past, const CommitLayout& present, int rank)
         : past_(past), present_(present), rank_(rank) {
         for (const int member : past.members) {
-            const auto found = std::ranges::lower_bound(present.members, member);
-            const bool is_present = found != present.members.end() && *found == member;
+            const auto found = std::ranges::find(present.members, member);
+            const bool is_present = found != present.members.end();
             ranks_.push_back(is_present ? static_cast<int>(found - present.members.begin()) : -1);
         }
     }
@@ -115,7 +116,7 @@ private:
             if (ranks_[member] >= 0) holders.push_back(ranks_[member]);
         }
         if (holders.empty()) return;  // then the copy has no elements
-        const int from = std::ranges::binary_search(holders, to) ? to : holders[to % holders.size()];
+        const int from = tutti::detail::has_rank(holders, to) ? to : holders[to % holders.size()];
         add({tensor, from, to, 0, 0, byte_count(wanted.type, wanted.shape)});
     }
 
@@ -138,7 +139,7 @@ std::string lost_part(const CommitLayout& past, std::span<const int> present) {
             for (Copy& copy : copies_of(past.table, tensor, distribution)) {
                 const Description& held = past.table[copy.front()][tensor];
                 for (int& member : copy) member = past.members[member];
-                const auto is_present = [&](int member) { return std::ranges::binary_search(present, member); };
+                const auto is_present = [&](int member) { return tutti::detail::has_rank(present, member); };
                 if (byte_count(held.type, held.shape) == 0 || std::ranges::any_of(copy, is_present)) continue;
                 return fmt::format("{} of {} was held only by {}",
                                    distribution == Distribution::shard ? "a shard" : "a copy", quote(held.name),

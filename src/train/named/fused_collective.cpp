@@ -64,7 +64,7 @@ void FusedCollective::start_alone(const ProcessSet& set, const ReductionOptions&
     const NamedRequest& request = *requests_.front();
     const Options common{options.name, options.timeout};
     const RootOptions rooted{request.submission.fields.root, options.name, options.timeout};
-    const std::source_location& where = request.where;
+    const Where where = request.where();
     switch (request.submission.fields.kind) {
     case Kind::allreduce: plain_ = set.allreduce(request.input, request.output, options, where); break;
     case Kind::reduce_scatter: plain_ = set.reduce_scatter(request.input, request.output, options, where); break;
@@ -83,7 +83,7 @@ void FusedCollective::start_fused(const ProcessSet& set, const ReductionOptions&
         inputs.push_back(request->input);
         outputs.push_back(request->output);
     }
-    const std::source_location& where = requests_.front()->where;
+    const Where where = requests_.front()->where();
     switch (requests_.front()->submission.fields.kind) {
     case Kind::allreduce: plain_ = set.allreduce_grouped(inputs, outputs, options, where); break;
     case Kind::reduce_scatter: plain_ = set.reduce_scatter_grouped(inputs, outputs, options, where); break;

@@ -88,7 +88,7 @@ void Negotiator::note_change() {
 void Negotiator::wake_next() {
     if (wake_up_) return;
     wake_up_ = sets_->rounds.send(std::span<const std::byte>(), (set_.rank() + 1) % set_.size(),
-                                  {.name = wake_up_label, .timeout = round_timeout()}, where_);
+                                  {.name = wake_up_label, .timeout = round_timeout()}, Where(place_));
 }
 
 /// The timeout of a step of agreement. The watchdog acts earlier, unless this rank is leaving and may start nothing.
@@ -130,14 +130,14 @@ bool Negotiator::await_change(const ProcessSet& rounds, bool all_have_unmatched)
     changed_.wait(hold, [&] { return !pending_.waiting().empty() || failure_ || is_closing_; });
     if (failure_ || pending_.waiting().empty()) return false;
     in_round_since_ = Clock::now();
-    where_ = pending_.waiting().front()->where;
+    place_ = pending_.waiting().front()->submission.place;
     if (!all_have_unmatched) return true;
 
     is_listening_ = true;
     if (has_changes_) wake_next();
     const MessageOptions options{.name = wake_up_label, .timeout = round_timeout()};
     hold.unlock();
-    rounds.receive(std::span<std::byte>(), (set_.rank() + set_.size() - 1) % set_.size(), options, where_).get();
+    rounds.receive(std::span<std::byte>(), (set_.rank() + set_.size() - 1) % set_.size(), options, Where(place_)).get();
     hold.lock();
     wake_next();
     is_listening_ = false;
@@ -261,7 +261,7 @@ Clock::time_point Negotiator::check_deadlines() {
     if (now - review_limit < std::max(deadline, *in_round_since_)) return next;
 
     // A call behind the round fails the set at once, with a time-out that blames the members that are not in the round.
-    Future<> alarm = sets_->rounds.barrier({.name = round_label, .timeout = milliseconds(1)}, where_);
+    Future<> alarm = sets_->rounds.barrier({.name = round_label, .timeout = milliseconds(1)}, Where(place_));
     hold.unlock();
     try {
         alarm.get();

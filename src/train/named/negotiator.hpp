@@ -72,7 +72,7 @@ private:
     bool is_listening_ = false;
     std::optional<Future<>> wake_up_;                  // sent to the next rank since the last round
     std::optional<Clock::time_point> in_round_since_;  // while the worker listens, or is in a round
-    std::source_location where_;                       // of the oldest waiting name, at that time
+    std::string place_;                                // of the oldest waiting name, at that time
     Clock::time_point warned_;                         // of a round that does not end
 
     Rounds rounds_;

@@ -24,9 +24,8 @@ NamedRequest::NamedRequest(std::string_view name, Call call, const ConstBuffer& 
     : input(in),
       output(out),
       promise(std::move(made)),
-      where(call.where),
       deadline(after(since, call.timeout.count() > 0 ? call.timeout : set.timeout())),
-      next_warning(after(since, set.stall_warning())) {
+      next_warning(after(since, call.timeout == forever ? forever : set.stall_warning())) {
     if (call.more != nullptr) {
         splits.assign(call.more->splits.begin(), call.more->splits.end());
         sink = call.more->sink;
@@ -37,7 +36,7 @@ NamedRequest::NamedRequest(std::string_view name, Call call, const ConstBuffer& 
                   .fields = fields_of(call),
                   .on_device = in.on_device() || out.on_device(),
                   .bad_argument = find_bad_named_argument(set, call),
-                  .place = place_text(where)};
+                  .place = place_text(call.where)};
     // Shapes that the fields leave out may differ between members.
     output = out.slice(0, out.count());
     if (submission.fields.row_extents.empty()) input = in.slice(0, in.count());

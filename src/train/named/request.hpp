@@ -44,13 +44,15 @@ struct NamedRequest {
     NamedRequest(std::string_view name, Call call, const ConstBuffer& in, const Buffer& out, const ProcessSet& set,
                  tutti::Promise made);
 
+    /// The program's call, which the sets' messages name in place of tutti's own.
+    Where where() const noexcept { return Where(submission.place); }
+
     Submission submission;
     ConstBuffer input;
     Buffer output;
     std::vector<std::size_t> splits;
     Sink* sink = nullptr;  ///< Takes the place of `output` in a ragged operation.
     tutti::Promise promise;
-    std::source_location where;  ///< The program's call, which the sets' messages name in place of tutti's own.
 
     Stage stage = Stage::waiting;
     Clock::time_point since = Clock::now();

@@ -25,7 +25,7 @@ public:
     }
     void set_needs_no_review() { set(2 * slots_); }
 
-    void combine(const ProcessSet& members, std::chrono::milliseconds timeout, std::source_location where) {
+    void combine(const ProcessSet& members, std::chrono::milliseconds timeout, const Where& where) {
         members.allreduce(words_, {.op = Op::bit_and, .name = round_label, .timeout = timeout}, where).get();
     }
 
@@ -109,7 +109,7 @@ std::optional<RoundResult> Rounds::match_known_names(const ProcessSet& set, std:
         known.emplace_back(*slot, entry.request);
     }
     if (known.size() == entries.size()) bits.set_needs_no_review();
-    bits.combine(set, timeout, entries.front().request->where);
+    bits.combine(set, timeout, entries.front().request->where());
     if (bits.needs_review()) return std::nullopt;
 
     RoundResult result;
@@ -126,7 +126,7 @@ RoundResult Rounds::review(const ProcessSet& set, std::span<const RoundEntry> en
     std::vector<std::pair<Submission, Lateness>> mine;
     for (const RoundEntry& entry : entries) mine.emplace_back(entry.request->submission, entry.lateness);
     const Options options{.name = "review of names", .timeout = timeout};
-    const auto reports = set.allgather_value(mine, options, entries.front().request->where).get();
+    const auto reports = set.allgather_value(mine, options, entries.front().request->where()).get();
 
     std::map<std::string_view, ReviewedName> by_name;
     for (std::size_t rank = 0; rank < reports.size(); ++rank) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/ranks.hpp"
 #include "train/checkpoint/tensor.hpp"
 #include "train/common/errors.hpp"
 #include "train/trainer/numbers.hpp"
@@ -68,12 +69,12 @@ std::vector<int> Registry::sharers_for(std::string_view name, const ParameterOpt
     const ProcessSet& chosen = options.set ? *options.set : set_;
     std::vector<int> ranks;
     for (const int member : chosen.members()) {
-        if (!std::ranges::binary_search(set_.members(), member))
+        if (!tutti::detail::has_rank(set_.members(), member))
             throw_invalid("the set of parameter {} has rank {}, which the trainer's lacks", quote(name), member);
         ranks.push_back(set_.rank_of(member));
     }
     if (options.local || !chosen.included()) ranks.clear();
-    return ranks;
+    return tutti::detail::ascending(std::move(ranks));
 }
 
 ParameterEntry& Registry::add(std::string_view name, Buffer value, const ParameterOptions& options) {

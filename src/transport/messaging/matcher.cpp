@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "transport/messaging/messenger.hpp"
+
 namespace tutti::detail {
 
 namespace {
@@ -13,7 +15,7 @@ constexpr std::size_t all_budgets = 8 << 20;
 constexpr std::size_t min_budget = 64 << 10;
 constexpr std::size_t max_budget = 4 << 20;
 
-// However small its messages, a sender is at most this many ahead on all rails together. A set's history is longer, so
+// However small its transfers, a sender is at most this many ahead on all rails together. A set's history is longer, so
 // when the receiver finds a mismatch, the sender still remembers the call.
 constexpr std::uint32_t max_frames_ahead = 128;
 
@@ -26,8 +28,7 @@ Matcher::Matcher(std::span<Transport* const> transport_of, BlockPool& pool, std:
     : pool_(pool),
       budget_(static_cast<std::uint32_t>(std::clamp(all_budgets / transport_of.size(), min_budget, max_budget))),
       least_charge_(budget_ / std::max(max_frames_ahead / static_cast<std::uint32_t>(rails), 1U)),
-      peers_(transport_of.size()),
-      message_log_(peers_.size(), max_frames_ahead) {
+      peers_(transport_of.size()) {
     routes_.reserve(peers_.size());
     for (int peer = 0; peer < std::ssize(peers_); ++peer) {
         peers_[peer].budget = budget_;
@@ -38,6 +39,10 @@ Matcher::Matcher(std::span<Transport* const> transport_of, BlockPool& pool, std:
 void Matcher::connect(int peer, Transport& transport) {
     const auto known = std::ranges::find(routes_, &transport, &Route::transport);
     peers_[peer].route = known != routes_.end() ? &*known : &routes_.emplace_back(Route{&transport});
+    peers_[peer].route->peers.push_back(peer);
+    // Marking a peer then never allocates.
+    peers_[peer].route->watched.reserve(peers_[peer].route->peers.capacity());
+    peers_[peer].route->pending.reserve(peers_[peer].route->peers.capacity());
     peers_[peer].max_payload = transport.max_payload();
     peers_[peer].zero_copy = transport.zero_copy();
 }
@@ -75,10 +80,7 @@ Matcher::Push Matcher::push(Transfer& send) {
             return request(send);
         const FrameType type = granted ? FrameType::granted : FrameType::eager;
         if (!write(send.peer, type, send.envelope, {send.from, size})) return Push::no_room;
-        if (!granted) {
-            peer.budget -= charge(size);
-            if (send.envelope.is_tagged()) message_log_.note_sent(send.peer, send.envelope);
-        }
+        if (!granted) peer.budget -= charge(size);
         send.from += size;
         send.remaining -= size;
     } while (send.remaining > 0);
@@ -89,7 +91,7 @@ Matcher::Push Matcher::push(Transfer& send) {
 bool Matcher::write(int peer, FrameType type, const Envelope& envelope, std::span<const std::byte> payload) {
     Peer& to = peers_[peer];
     const FrameHeader frame =
-        Header{{envelope.set, envelope.digest, envelope.sequence, envelope.step}, to.credit, type}.words();
+        FrameLabel{{envelope.set, envelope.digest, envelope.sequence, envelope.step}, to.credit, type}.words();
     if (!to.route->transport->try_send(peer, frame, payload)) return false;
     to.credit = 0;
     to.route->may_be_busy = true;
@@ -111,7 +113,8 @@ bool Matcher::write_pending(int peer) {
     });
     to.heard = false;
     if (to.credit >= budget_ / 2) write(peer, FrameType::credit, {});  // if refused, a later frame carries it
-    return to.sends.empty() && to.answers_due == 0;
+    return (messenger_ == nullptr || to.gone || messenger_->write_pending(peer)) && to.sends.empty() &&
+           to.answers_due == 0;
 }
 
 std::uint32_t Matcher::charge(std::size_t size) const noexcept {
@@ -146,13 +149,12 @@ bool Matcher::receive(Transfer& transfer) {
 }
 
 [[gnu::flatten]] void Matcher::on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
-    const Header header = Header::of(frame);
+    const FrameLabel header = FrameLabel::of(frame);
     Peer& from = peers_[peer];
     from.budget += header.credit;
     from.heard = true;
     if (header.type == FrameType::credit) return;
-    if (header.type >= FrameType::grant) return on_answer(from, header.type, payload);
-    if (header.envelope.is_tagged() && header.type == FrameType::eager) message_log_.note_arrival(peer);
+    if (header.type >= FrameType::grant) return on_other_frame(peer, frame, payload);
     Transfer* receive = from.receives.find([&](Transfer& one) { return one.envelope.same_message(header.envelope); });
     if (receive == nullptr) return keep_unexpected(peer, frame, payload);
     if (apply(*receive, header, payload) == Applied::finished) {
@@ -161,7 +163,13 @@ bool Matcher::receive(Transfer& transfer) {
     }
 }
 
-Matcher::Applied Matcher::apply(Transfer& receive, const Header& header, std::span<const std::byte> payload) {
+[[gnu::noinline]] void Matcher::on_other_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
+    const FrameLabel header = FrameLabel::of(frame);
+    if (header.type <= FrameType::done) return on_answer(peers_[peer], header.type, payload);
+    if (!peers_[peer].gone) messenger_->on_frame(peer, header, payload);
+}
+
+Matcher::Applied Matcher::apply(Transfer& receive, const FrameLabel& header, std::span<const std::byte> payload) {
     Peer& peer = peers_[receive.peer];
     return_credit(receive.peer, header, payload.size());
     const bool is_control = header.type >= FrameType::request;
@@ -184,20 +192,15 @@ Matcher::Applied Matcher::apply(Transfer& receive, const Header& header, std::sp
 
 [[gnu::noinline]] void Matcher::keep_unexpected(int peer, const FrameHeader& frame,
                                                 std::span<const std::byte> payload) {
-    const Header header = Header::of(frame);
+    const FrameLabel header = FrameLabel::of(frame);
     if (peers_[peer].gone) return;
     // A granted frame without a receive is for one that was cancelled.
     if (header.type == FrameType::granted) return;
-    if (is_refused(header.envelope)) return drop(peer, header, payload.size());
+    if (is_refused(header.envelope)) return return_credit(peer, header, payload.size());
     BlockPool::Block block = pool_.take(sizeof(Unexpected) + payload.size());
     std::byte* memory = block.data();
     copy_bytes(memory + sizeof(Unexpected), payload.data(), payload.size());
     peers_[peer].unexpected.push(*new (memory) Unexpected{header, payload.size(), std::move(block)});
-}
-
-void Matcher::drop(int peer, const Header& header, std::size_t size) {
-    if (header.envelope.is_tagged()) message_log_.note_dropped(peer, header.envelope);
-    return_credit(peer, header, size);
 }
 
 void Matcher::release(int peer, Unexpected& unexpected) noexcept {
@@ -206,7 +209,7 @@ void Matcher::release(int peer, Unexpected& unexpected) noexcept {
     std::destroy_at(&unexpected);
 }
 
-void Matcher::return_credit(int peer, const Header& header, std::size_t size) {
+void Matcher::return_credit(int peer, const FrameLabel& header, std::size_t size) {
     if (header.type != FrameType::eager) return;
     peers_[peer].credit += charge(size);
     if (peers_[peer].credit >= budget_ / 2) mark_pending(peer);
@@ -227,23 +230,34 @@ void Matcher::watch(int peer) {
     if (!std::exchange(peers_[peer].pending, true)) peers_[peer].route->pending.push_back(peer);
 }
 
-void Matcher::prune(Route& route) {
+void Matcher::add_waits(int peer, int change) {
+    if (peer == any_peer) {
+        waits_for_any_ += change;
+    } else if ((peers_[peer].waits += change) > 0) {
+        watch(peer);
+    }
+}
+
+std::span<const int> Matcher::awaited_peers(Route& route) {
+    if (waits_for_any_ > 0) [[unlikely]]
+        return route.peers;
     std::vector<int>& watched = route.watched;
     for (std::size_t at = watched.size(); at-- > 0;) {
         Peer& peer = peers_[watched[at]];
-        if (!peer.receives.empty() || peer.blocked_sends > 0) continue;
+        if (!peer.receives.empty() || peer.waits > 0) continue;
         peer.watched = false;
         watched[at] = watched.back();
         watched.pop_back();
     }
+    return watched;
 }
 
 bool Matcher::poll(bool all) {
     advanced_ = false;
     for (Route& route : routes_) {
-        prune(route);
-        if (!all && route.watched.empty() && route.pending.empty() && !route.is_busy()) continue;
-        if (route.transport->poll(route.watched, *this)) advanced_ = route.may_be_busy = true;
+        const std::span<const int> awaited = awaited_peers(route);
+        if (!all && awaited.empty() && route.pending.empty() && !route.is_busy()) continue;
+        if (route.transport->poll(awaited, *this)) advanced_ = route.may_be_busy = true;
         if (!route.pending.empty()) write_pending(route);
     }
     return advanced_;
@@ -257,14 +271,14 @@ bool Matcher::poll(bool all) {
     });
 }
 
+void Matcher::poll_every_peer() {
+    for (Route& route : routes_) route.may_be_busy |= route.transport->poll(route.peers, *this);
+}
+
 /// No credit goes back meanwhile, so a peer that keeps sending cannot make this last.
 void Matcher::take_in_all() {
     for (const Route& route : routes_) {
-        std::vector<int> reached;
-        for (int peer = 0; peer < std::ssize(peers_); ++peer) {
-            if (peers_[peer].route == &route && !peers_[peer].gone) reached.push_back(peer);
-        }
-        while (route.transport->poll(reached, *this)) {
+        while (route.transport->poll(route.peers, *this)) {
         }
     }
 }
@@ -277,10 +291,7 @@ bool Matcher::busy() {
 }
 
 bool Matcher::arm() {
-    return std::ranges::all_of(routes_, [&](Route& route) {
-        prune(route);
-        return route.transport->arm(route.watched);
-    });
+    return std::ranges::all_of(routes_, [&](Route& route) { return route.transport->arm(awaited_peers(route)); });
 }
 
 void Matcher::disarm() {
@@ -318,7 +329,7 @@ void Matcher::cancel(Transfer& transfer) noexcept {
 void Matcher::ping_awaited(int most_missed) {
     for (int rank = 0; rank < std::ssize(peers_); ++rank) {
         Peer& peer = peers_[rank];
-        if (peer.receives.empty() && peer.sends.empty()) continue;
+        if (peer.receives.empty() && peer.sends.empty() && peer.waits == 0) continue;
         peer.route->may_be_busy = true;
         if (peer.route->transport->ping(rank)) {
             peer.missed_pings = 0;
@@ -344,7 +355,7 @@ void Matcher::drop_unexpected(std::span<const int> peers, Test test) {
     for (const int peer : peers) {
         peers_[peer].unexpected.for_each([&](Unexpected& unexpected) {
             if (!test(unexpected.header.envelope)) return;
-            drop(peer, unexpected.header, unexpected.size);
+            return_credit(peer, unexpected.header, unexpected.size);
             release(peer, unexpected);
         });
     }
@@ -353,6 +364,7 @@ void Matcher::drop_unexpected(std::span<const int> peers, Test test) {
 void Matcher::refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members) {
     if (const auto [known, is_new] = horizons_.try_emplace(set, horizon); known->second) known->second = horizon;
     drop_unexpected(members, [&](const Envelope& envelope) { return is_refused(envelope); });
+    if (messenger_ != nullptr) messenger_->drop_messages(set);
 }
 
 void Matcher::discard(std::uint64_t set, std::span<const int> members) {
@@ -363,30 +375,13 @@ void Matcher::discard(std::uint64_t set, std::span<const int> members) {
         discarded_.pop_front();
     }
     drop_unexpected(members, [&](const Envelope& envelope) { return envelope.set == set; });
-}
-
-std::optional<int> Matcher::unreceived_tag(std::uint64_t set, int peer) const noexcept {
-    const Unexpected* const found = peers_[peer].unexpected.find([&](const Unexpected& unexpected) {
-        return unexpected.header.envelope.set == set && unexpected.header.envelope.is_tagged();
-    });
-    return found != nullptr ? std::optional(static_cast<int>(found->header.envelope.sequence)) : std::nullopt;
-}
-
-std::vector<MessageLog::Entry> Matcher::unreceived() const {
-    std::vector<MessageLog::Entry> entries = message_log_.dropped();
-    for (int peer = 0; peer < std::ssize(peers_); ++peer) {
-        peers_[peer].unexpected.for_each([&](const Unexpected& unexpected) {
-            const Envelope& envelope = unexpected.header.envelope;
-            if (envelope.is_tagged()) entries.push_back(MessageLog::Entry::of(peer, envelope));
-        });
-    }
-    return entries;
+    if (messenger_ != nullptr) messenger_->drop_messages(set);
 }
 
 bool Matcher::is_refused(const Envelope& envelope) const {
     const auto found = horizons_.find(envelope.set);
     if (found == horizons_.end()) return false;
-    if (!found->second || envelope.is_tagged()) return true;
+    if (!found->second || envelope.is_paired()) return true;
     return static_cast<std::int32_t>(envelope.sequence - *found->second) >= 0;
 }
 

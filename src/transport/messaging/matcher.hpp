@@ -1,5 +1,5 @@
-// Turns the transports' frames into messages: it cuts sends into frames, matches frames to receives, and holds back a
-// sender that runs ahead.
+// Turns the transports' frames into transfers: it cuts sends into frames, matches frames to receives, and holds back a
+// sender that runs ahead. The program's own messages are matched by the `Messenger`, whose frames pass through here.
 //
 // All sets share one queue of frames to each peer, so an unexpected frame, whose receive is not yet posted, must be
 // taken out and kept, or it would hold up the other sets. Two rules bound what is kept:
@@ -24,11 +24,13 @@
 
 #include "base/queue.hpp"
 #include "transport/messaging/block_pool.hpp"
-#include "transport/messaging/message_log.hpp"
+#include "transport/messaging/frame.hpp"
 #include "transport/messaging/transfer.hpp"
 #include "transport/transport.hpp"
 
 namespace tutti::detail {
+
+class Messenger;
 
 class Matcher final : FrameSink {
 public:
@@ -73,52 +75,40 @@ public:
     /// Takes in what `peer` has sent, and nothing after that. Transfers that need more of it fail, now and later.
     void peer_gone(int peer);
 
-    /// Drops the tagged frames of `set`, and the others from sequence number `horizon` on, now and later.
+    /// Drops the messages of `set`, and its other frames from sequence number `horizon` on, now and later.
     void refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members);
 
     /// Drops the frames of `set`, now and until many more sets have been discarded.
     void discard(std::uint64_t set, std::span<const int> members);
-
-    /// The tag of a message of `set` that has come from `peer`, and that no receive has taken.
-    std::optional<int> unreceived_tag(std::uint64_t set, int peer) const noexcept;
-
-    /// The messages that have come and that no receive has taken, whether they are kept or were dropped.
-    std::vector<MessageLog::Entry> unreceived() const;
-
-    const MessageLog& message_log() const noexcept { return message_log_; }
 
     /// Takes in what has come from any peer, awaited or not.
     void take_in_all();
 
     std::vector<BrokenConnection> take_broken_connections() { return std::exchange(broken_connections_, {}); }
 
+    // For the messenger.
+
+    void attach(Messenger& messenger) noexcept { messenger_ = &messenger; }
+    std::size_t max_payload(int peer) const noexcept { return peers_[peer].max_payload; }
+    bool refuses_messages(std::uint64_t set) const { return horizons_.contains(set); }
+    void ask_to_poll(int peer) { peers_[peer].route->transport->ask_to_poll(peer); }
+
+    /// Returns false if the transport has no room.
+    bool write(int peer, FrameType type, const Envelope& envelope, std::span<const std::byte> payload = {});
+
+    /// Makes each `poll` try to write what is due to `peer`, until that has succeeded.
+    void mark_pending(int peer);
+
+    /// Counts the waits for frames from `peer`, or from `any_peer`, that have no transfer.
+    void add_waits(int peer, int change);
+
+    /// Takes in some frames from each peer, awaited or not.
+    void poll_every_peer();
+
 private:
-    /// The first two carry a message's bytes, and `credit` has no payload. The others are control frames, whose payload
-    /// begins with the request's id.
-    enum class FrameType : std::uint32_t { eager, granted, credit, request, cross_memory, mapped, grant, done };
-
-    struct Header {
-        // Word by word, since a wider load would have to wait for the stores that have just made these.
-        static Header of(const FrameHeader& words) noexcept {
-            const auto low = [](std::uint64_t word) { return static_cast<std::uint32_t>(word); };
-            return {{words[0], words[1], low(words[2]), low(words[2] >> 32)},
-                    low(words[3]),
-                    FrameType{low(words[3] >> 32)}};
-        }
-
-        FrameHeader words() const noexcept {
-            return {envelope.set, envelope.digest, envelope.sequence | std::uint64_t{envelope.step} << 32,
-                    credit | static_cast<std::uint64_t>(type) << 32};
-        }
-
-        Envelope envelope;
-        std::uint32_t credit;
-        FrameType type;
-    };
-
     /// A frame that came before its receive. It sits at the start of `block`, with the payload behind it.
     struct alignas(64) Unexpected {
-        Header header;
+        FrameLabel header;
         std::size_t size;
         BlockPool::Block block;
         Unexpected* next = nullptr;
@@ -126,6 +116,7 @@ private:
 
     struct Route {
         Transport* transport;
+        std::vector<int> peers{};
         std::vector<int> watched{};  ///< Peers from which a frame is awaited.
         std::vector<int> pending{};  ///< Peers to which a frame is yet to be written.
         bool may_be_busy = false;    ///< The transport has been used since it was last found idle.
@@ -141,7 +132,7 @@ private:
         Queue<Unexpected> unexpected;
         std::uint32_t budget = 0;
         std::uint32_t credit = 0;  ///< Due to the peer.
-        int blocked_sends = 0;     ///< Sends that wait for credit or a grant.
+        int waits = 0;             ///< Sends that wait for credit or a grant, and the messenger's waits.
         int answers_due = 0;       ///< Answers to requests that are yet to be sent.
         int missed_pings = 0;
         ZeroCopy* zero_copy = nullptr;
@@ -158,21 +149,19 @@ private:
     void on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) override;
     void on_broken(int peer, std::string_view reason) override;
 
-    bool write(int peer, FrameType type, const Envelope& envelope, std::span<const std::byte> payload = {});
+    void on_other_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload);
     Push push(Transfer& send);
     void write_pending(Route& route);
     bool write_pending(int peer);
-    Applied apply(Transfer& receive, const Header& header, std::span<const std::byte> payload);
+    Applied apply(Transfer& receive, const FrameLabel& header, std::span<const std::byte> payload);
     Applied apply_unexpected(Transfer& receive);
     void fail(Transfer& transfer, TransferError::Cause cause, std::uint64_t digest = 0) noexcept;
     void keep_unexpected(int peer, const FrameHeader& frame, std::span<const std::byte> payload);
-    void drop(int peer, const Header& header, std::size_t size);
     void release(int peer, Unexpected& unexpected) noexcept;
-    void return_credit(int peer, const Header& header, std::size_t size);
+    void return_credit(int peer, const FrameLabel& header, std::size_t size);
     void watch(int peer);
     void begin_watching(int peer);
-    void mark_pending(int peer);
-    void prune(Route& route);
+    std::span<const int> awaited_peers(Route& route);
     template <class Test>
     void drop_unexpected(std::span<const int> peers, Test test);
     bool is_refused(const Envelope& envelope) const;
@@ -194,7 +183,8 @@ private:
     std::uint32_t least_charge_;
     std::vector<Route> routes_;  // has room for all, so that none moves
     std::vector<Peer> peers_;
-    MessageLog message_log_;
+    Messenger* messenger_ = nullptr;  // only the first rail has one
+    int waits_for_any_ = 0;
     std::unordered_map<std::uint64_t, std::optional<std::uint32_t>> horizons_;  // of failed sets; none if discarded
     std::deque<std::uint64_t> discarded_;
     std::vector<BrokenConnection> broken_connections_;

@@ -4,14 +4,15 @@
 
 namespace tutti::detail {
 
-[[gnu::noinline]] void MessageLog::note_sent(int peer, const Envelope& envelope) {
+std::uint32_t MessageLog::note_sent(int peer, const MessageLabel& label) {
     Peer& to = peers_[peer];
-    if (to.latest.empty()) to.latest.resize(most_ahead_);
-    to.latest[to.sent++ % most_ahead_] = Entry::of(peer, envelope);
+    if (to.latest.empty()) to.latest.resize(remembered);
+    to.latest[to.sent % remembered] = Entry::of(peer, label);
+    return static_cast<std::uint32_t>(to.sent++);
 }
 
-void MessageLog::note_dropped(int peer, const Envelope& envelope) {
-    dropped_.try_emplace({envelope.set, peer}, Entry::of(peer, envelope));
+void MessageLog::note_dropped(int peer, const MessageLabel& label) {
+    dropped_.try_emplace({label.set, peer}, Entry::of(peer, label));
 }
 
 std::vector<std::pair<int, std::uint64_t>> MessageLog::arrivals() const {
@@ -24,10 +25,10 @@ std::vector<std::pair<int, std::uint64_t>> MessageLog::arrivals() const {
 
 std::vector<MessageLog::Entry> MessageLog::sent_after(int peer, std::uint64_t arrived) const {
     const Peer& to = peers_[peer];
-    const std::uint64_t forgotten = to.sent - std::min<std::uint64_t>(to.sent, most_ahead_);
+    const std::uint64_t forgotten = to.sent - std::min<std::uint64_t>(to.sent, remembered);
     std::vector<Entry> entries;
-    for (std::uint64_t frame = std::max(arrived, forgotten); frame < to.sent; ++frame)
-        entries.push_back(to.latest[frame % most_ahead_]);
+    for (std::uint64_t number = std::max(arrived, forgotten); number < to.sent; ++number)
+        entries.push_back(to.latest[number % remembered]);
     return entries;
 }
 

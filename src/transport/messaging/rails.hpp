@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "transport/messaging/matcher.hpp"
+#include "transport/messaging/messenger.hpp"
 
 namespace tutti::detail {
 
@@ -16,7 +17,8 @@ public:
     /// By rail, then by world rank. A transport is null where the rail does not reach the rank.
     using Transports = std::vector<std::vector<Transport*>>;
 
-    Rails(const Transports& transports, BlockPool& pool) : first_(transports.front(), pool, transports.size()) {
+    Rails(const Transports& transports, BlockPool& pool)
+        : first_(transports.front(), pool, transports.size()), messenger_(first_, pool, transports.front().size()) {
         for (const auto& rail : std::span(transports).subspan(1))
             others_.push_back(std::make_unique<Matcher>(rail, pool, transports.size()));
     }
@@ -25,6 +27,7 @@ public:
 
     /// The rail on which every message begins, and which carries all traffic within the host.
     Matcher& first() noexcept { return first_; }
+    Messenger& messenger() noexcept { return messenger_; }
 
     /// The matcher that carries `rail`'s messages to and from `peer`.
     Matcher& to(int peer, std::size_t rail) noexcept {
@@ -72,10 +75,6 @@ public:
         each([&](Matcher& rail) { rail.discard(set, members); });
     }
 
-    std::optional<int> unreceived_tag(std::uint64_t set, int peer) const noexcept {
-        return first_.unreceived_tag(set, peer);
-    }
-
     std::vector<Matcher::BrokenConnection> take_broken_connections() {
         std::vector<Matcher::BrokenConnection> all;
         each([&](Matcher& rail) { std::ranges::move(rail.take_broken_connections(), std::back_inserter(all)); });
@@ -98,6 +97,7 @@ private:
     }
 
     Matcher first_;
+    Messenger messenger_;
     std::vector<std::unique_ptr<Matcher>> others_;
 };
 

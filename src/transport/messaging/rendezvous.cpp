@@ -96,11 +96,9 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
 [[gnu::noinline]] void Matcher::set_rendezvous(Transfer& send, Transfer::Rendezvous rendezvous) noexcept {
     using enum Transfer::Rendezvous;
     const auto is_blocked = [](Transfer::Rendezvous one) { return static_cast<int>(one != none && one != granted); };
-    Peer& peer = peers_[send.peer];
     if (send.rendezvous == offered_cross_memory) CrossMemoryRange::invalidate(send.cookie);
-    peer.blocked_sends += is_blocked(rendezvous) - is_blocked(send.rendezvous);
+    add_waits(send.peer, is_blocked(rendezvous) - is_blocked(send.rendezvous));
     send.rendezvous = rendezvous;
-    if (peer.blocked_sends > 0) watch(send.peer);
 }
 
 // The receiver.

@@ -16,10 +16,10 @@ struct Envelope {
     std::uint32_t sequence = 0;  ///< The low bits of the operation's sequence number.
     std::uint32_t step = 0;      ///< Which of the operation's messages between these two ranks.
 
-    /// Set in `step` for a send and its receive, which have their tag in `sequence`.
-    static constexpr std::uint32_t tagged = 1U << 31;
+    /// Set in `step` for the bytes of a paired send and receive, which have their message's number in `sequence`.
+    static constexpr std::uint32_t paired = 1U << 31;
 
-    bool is_tagged() const noexcept { return (step & tagged) != 0; }
+    bool is_paired() const noexcept { return (step & paired) != 0; }
 
     bool same_message(const Envelope& other) const noexcept {
         return set == other.set && sequence == other.sequence && step == other.step;

@@ -13,7 +13,9 @@ namespace tutti::detail {
 namespace {
 
 struct alignas(128) RankFlags {
-    std::atomic<bool> asleep;
+    std::atomic<bool> asleep;    ///< It wants to be woken by any frame, and by new room.
+    std::atomic<bool> armed;     ///< It wants to be woken if it is asked to poll.
+    std::atomic<bool> is_asked;  ///< It is to poll all its ring buffers.
     MappedZeroCopy::Revocations revocations;
 };
 
@@ -97,14 +99,16 @@ public:
     bool poll(std::span<const int> peers, FrameSink& sink) override {
         if (!unwoken_.empty()) retry_wakeups();
         bool any = false;
-        for (const int peer : peers) {
-            Link& link = *link_of_[peer];
-            if (!link.in.has_frame()) continue;
-            link.in.read([&](const FrameHeader& header, auto payload) { sink.on_frame(peer, header, payload); });
-            if (link.in.release()) wake(link);
-            any = true;
-        }
+        if (flags_->is_asked.load(std::memory_order_relaxed)) [[unlikely]]
+            any = poll_all(sink);
+        for (const int peer : peers) any |= read_frame(peer, sink);
         return any;
+    }
+
+    void ask_to_poll(int peer) override {
+        Link& link = *link_of_[peer];
+        if (link.forgotten || link.flags->is_asked.exchange(true)) return;
+        if (link.flags->armed.exchange(false)) send_wakeup(link);
     }
 
     bool busy() const override { return !unwoken_.empty(); }
@@ -113,21 +117,25 @@ public:
         wakeup_socket_.drain();
         zero_copy_.map_received_regions();
         if (busy()) return false;
-        if (peers.empty() && refused_.empty()) return true;
         armed_ = true;
-        flags_->asleep.store(true, std::memory_order_relaxed);
+        flags_->armed.store(true, std::memory_order_relaxed);
+        if (!peers.empty() || !refused_.empty()) flags_->asleep.store(true, std::memory_order_relaxed);
         std::atomic_thread_fence(std::memory_order_seq_cst);  // pairs with the fence in `wake`
         const bool room = std::erase_if(refused_, [](Link* link) {
                               link->refused = !link->out.look_for_room();
                               return !link->refused;
                           }) > 0;
-        if (!room && std::ranges::none_of(peers, [&](int peer) { return link_of_[peer]->in.has_frame(); })) return true;
+        const auto has_frame = [&](int peer) { return link_of_[peer]->in.has_frame(); };
+        if (!room && !flags_->is_asked.load(std::memory_order_relaxed) && std::ranges::none_of(peers, has_frame))
+            return true;
         disarm();
         return false;
     }
 
     void disarm() override {
-        if (std::exchange(armed_, false)) flags_->asleep.store(false, std::memory_order_relaxed);
+        if (!std::exchange(armed_, false)) return;
+        flags_->asleep.store(false, std::memory_order_relaxed);
+        flags_->armed.store(false, std::memory_order_relaxed);
     }
 
     int descriptor() const override { return wakeup_socket_.descriptor(); }
@@ -170,6 +178,29 @@ private:
 
     RankFlags* flags_of(std::size_t index) const noexcept {
         return reinterpret_cast<RankFlags*>(mapping_.at(0)) + index;
+    }
+
+    bool read_frame(int peer, FrameSink& sink) {
+        Link& link = *link_of_[peer];
+        if (!link.in.has_frame()) return false;
+        link.in.read([&](const FrameHeader& header, auto payload) { sink.on_frame(peer, header, payload); });
+        if (link.in.release()) wake(link);
+        return true;
+    }
+
+    /// The request stands until a call finds no frame, so that each call does a bounded amount of work.
+    [[gnu::noinline]] bool poll_all(FrameSink& sink) {
+        const auto read_all = [&] {
+            bool any = false;
+            for (int peer = 0; peer < std::ssize(link_of_); ++peer)
+                any |= link_of_[peer] != nullptr && read_frame(peer, sink);
+            return any;
+        };
+        if (read_all()) return true;
+        flags_->is_asked.exchange(false);
+        if (!read_all()) return false;
+        flags_->is_asked.store(true, std::memory_order_relaxed);
+        return true;
     }
 
     void wake(Link& link) {

@@ -44,7 +44,8 @@ std::vector<Message> samples() {
             Reconfigured{largest, {0, 4}, 1, {4, -1}, {{4, {odd, ""}}}, fault},
             TraceQuery{-5, 3, odd},
             TraceEvents{odd},
-            TraceAnswer{-5, 7, 6, 1, fault}};
+            TraceAnswer{-5, 7, 6, 1, fault},
+            MemberOrder{largest, {2, 0}}};
 }
 
 Message decode(std::string_view frame) {

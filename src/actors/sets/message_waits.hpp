@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "actors/sets/wait_watcher.hpp"
+
+namespace tutti::detail {
+
+class SetActor;
+
+/// Keeps the deadlines of a set's sends and receives, and watches the oldest in each direction and with each peer. A
+/// tick takes no time for the others, however many there are.
+class MessageWaits {
+public:
+    MessageWaits(RankContext& context, SetActor& set) noexcept : context_(context), set_(set) {}
+
+    /// The operation leaves again when its `in_waits` is unlinked.
+    void add(Operation& operation) noexcept {
+        if (!operation.waits_forever()) unstamped_.push_back(operation.message);
+    }
+
+    void on_tick();
+
+private:
+    class Subject;
+    using Messages = List<Operation::MessagePart, &Operation::MessagePart::in_waits>;
+
+    struct PeerWait {
+        Messages messages;
+        std::optional<WaitWatcher> watcher;
+        std::uint64_t watched = 0;              ///< The ordinal of the watcher's operation.
+        std::optional<RunTime> doomed_since{};  ///< Of the news that the peer has dropped the set.
+    };
+
+    void stamp();
+    void watch(PeerWait& wait);
+    void watch_deadlines(PeerWait& wait);
+
+    RankContext& context_;
+    SetActor& set_;
+    Messages unstamped_;                                // those that have seen no tick
+    std::map<std::pair<bool, int>, PeerWait> by_peer_;  // and by whether they receive
+    RunTime next_deadline_ = RunTime::max();
+};
+
+}  // namespace tutti::detail

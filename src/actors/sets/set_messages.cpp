@@ -1,0 +1,197 @@
+#include "actors/sets/set_messages.hpp"
+
+#include "actors/sets/set_actor.hpp"
+#include "collectives/operations/checks.hpp"
+
+namespace tutti::detail {
+
+[[gnu::noinline]] void SetMessages::assign(const Call& call, Operation& operation, CallerMark mark) {
+    Operation::MessagePart& message = operation.message;
+    operation.sequence = no_sequence;
+    message.entry = log_.end();
+    message.signature = log_.append(call, no_sequence, ++context_.calls);
+    message.receipt = call.more != nullptr ? call.more->receipt : nullptr;
+    message.sink = call.more != nullptr ? call.more->sink : nullptr;
+    message.lane = nullptr;
+
+    const View& buffer = is_receive(call.kind) ? call.output : call.input;
+    message.row_bytes = rows_of(buffer).length * buffer.element_size;
+    message.label = {id_, seed_ + message.signature.digest() + mark.word(), call.tag};
+    message.peer = call.root == any_rank ? any_peer : membership_.members[call.root];
+    message.data = static_cast<std::byte*>(const_cast<void*>(buffer.data));
+    message.size = message.sink != nullptr ? max_buffer_bytes : bytes_in(buffer);
+    message.takes_less = call.kind != Kind::receive;
+    message.is_on_device = buffer.on_device;
+    message.keeps = buffer.on_device || message.sink != nullptr;
+    message.owner = this;
+    message.outcome = MessageEnd::Outcome::pending;
+    message.is_peer_on_device = false;
+    if (call.kind != Kind::send_value) return;
+    message.kept = context_.engine.pool().take(message.size);  // the caller's bytes live only as long as the call
+    copy_bytes(message.kept.data(), message.data, message.size);
+    message.data = message.kept.data();
+}
+
+[[gnu::noinline]] void SetMessages::start(Operation& operation) try {
+    Operation::MessagePart& message = operation.message;
+    unfinished_.push_back(message);
+    waits_.add(operation);
+    if (context_.engine.recorder() != nullptr) set_.on_started(operation, 0);
+    if (operation.steps) operation.steps->begin(operation.envelope);
+    Messenger& messenger = context_.engine.rails().messenger();
+    if (is_receive(message.signature.kind)) {
+        messenger.receive(message);
+    } else if (!context_.departures.contains(message.peer)) {
+        messenger.send(message);
+    }
+    if (!context_.departures.empty()) check_peers(operation);
+} catch (const std::exception& error) {
+    set_.on_error(operation, error);
+}
+
+void SetMessages::on_outcome(MessageEnd& end) noexcept {
+    with_outcome_.push(static_cast<Operation::MessagePart&>(end).operation);
+    context_.engine.make_ready(*this);
+}
+
+[[gnu::noinline]] void SetMessages::resume() {
+    while (!with_outcome_.empty()) {
+        Operation& operation = with_outcome_.pop();
+        try {
+            conclude(operation);
+        } catch (const std::exception& error) {
+            set_.on_error(operation, error);
+        }
+    }
+    if (!std::exchange(has_new_departure_, false)) return;
+    for (auto next = unfinished_.begin(); !set_.failure() && next != unfinished_.end();) check_peers(next++->operation);
+}
+
+void SetMessages::conclude(Operation& operation) {
+    Operation::MessagePart& message = operation.message;
+    if (message.outcome == MessageEnd::Outcome::mismatch) return set_.on_wrong_message(operation);
+    if (message.receipt != nullptr) {
+        const std::size_t rows = message.row_bytes > 0 ? message.size / message.row_bytes : 0;
+        *message.receipt = {{membership_.rank_of(message.peer), rows}, message.peer};
+    }
+    if (message.sink != nullptr)
+        message.data = static_cast<std::byte*>(message.sink->make_room({&message.size, 1}, message.size));
+    if (message.outcome == MessageEnd::Outcome::paired || message.is_on_device) return move_on_lane(operation);
+    if (message.sink != nullptr) copy_bytes(message.data, message.kept.data(), message.size);
+    set_.on_done(operation);
+}
+
+/// To the lane, the bytes are a broadcast from the sender.
+void SetMessages::move_on_lane(Operation& operation) {
+    Operation::MessagePart& message = operation.message;
+    operation.envelope = {.set = id_, .sequence = message.number, .step = Envelope::paired};
+    operation.arguments = whole_arguments(Collective::broadcast, {nullptr, message.data}, message.size);
+    if (message.is_peer_on_device && !operation.steps) {
+        operation.steps = set_.devices().move_message(message, {});
+        operation.steps->begin(operation.envelope);
+    }
+    message.lane = &idle_lane(is_receive(message.signature.kind), message.peer);
+    message.lane->push(operation);
+}
+
+Lane& SetMessages::idle_lane(bool receives, int peer) {
+    const int rank = receives ? 1 : 0;
+    for (Pair& pair : pairs_) {
+        if (pair.lane.is_idle() && pair.membership.rank == rank && pair.membership.members[1 - rank] == peer)
+            return pair.lane;
+    }
+    Membership two =
+        context_.membership_of(receives ? std::vector{peer, context_.rank} : std::vector{context_.rank, peer});
+    two.rank = rank;
+    two.preferences = {.algorithm = "binomial"};
+    return pairs_.emplace_back(context_.engine, std::move(two), set_).lane;
+}
+
+void SetMessages::on_done(Operation& operation) noexcept {
+    operation.message.in_set.unlink();
+    operation.message.in_waits.unlink();
+    operation.message.kept = {};
+}
+
+void SetMessages::on_tick() {
+    pairs_.remove_if([](const Pair& pair) { return pair.lane.is_idle(); });
+    waits_.on_tick();
+}
+
+// Ending early.
+
+bool SetMessages::cancel(Operation& operation) {
+    if (operation.message.stage != MessageEnd::Stage::posted) return false;
+    end_alone(operation, {Errc::cancelled, set_.title(operation) + " was cancelled"});
+    return true;
+}
+
+/// Ends a receive that is posted, and leaves the set healthy. Nobody has to look at its error.
+void SetMessages::end_alone(Operation& operation, const Fault& fault) {
+    operation.failure = Failure::of(fault);
+    operation.failure->seen = true;
+    context_.engine.rails().messenger().cancel(operation.message);
+    log_.mark_failed(operation.message.entry);
+    if (operation.track != 0)
+        context_.engine.recorder()->end(std::exchange(operation.track, 0), Details().add("withdrawn", 1));
+    set_.on_done(operation);
+}
+
+void SetMessages::on_leaving() {
+    for (auto next = unfinished_.begin(); next != unfinished_.end();) {
+        Operation& operation = next++->operation;
+        if (operation.waits_forever() && operation.message.stage == MessageEnd::Stage::posted)
+            end_alone(operation,
+                      {Errc::closed, set_.title(operation) + " was still waiting when this rank left the job"});
+    }
+}
+
+Queue<Operation> SetMessages::cut() noexcept {
+    for (Pair& pair : pairs_) pair.lane.cut(0);
+    while (!with_outcome_.empty()) with_outcome_.pop();
+    Queue<Operation> cut_off;
+    while (!unfinished_.empty()) {
+        Operation::MessagePart& message = unfinished_.front();
+        unfinished_.pop_front();
+        message.in_waits.unlink();
+        context_.engine.rails().messenger().cancel(message);
+        log_.mark_failed(message.entry);
+        cut_off.push(message.operation);
+    }
+    return cut_off;
+}
+
+/// Operations that the rank's last frames have completed get their turn first.
+void SetMessages::on_gone() noexcept {
+    if (unfinished_.empty()) return;
+    has_new_departure_ = true;
+    context_.engine.make_ready(*this);
+}
+
+void SetMessages::check_peers(Operation& operation) {
+    const Gone* const gone = missing_peer(operation);
+    if (gone == nullptr) return;
+    // A receive that only listens must not spoil the end of a job in which its peers happen to leave first.
+    if (gone->left && operation.waits_forever() && operation.message.stage == MessageEnd::Stage::posted)
+        return end_alone(operation, set_.lack_of(operation, gone->rank));
+    set_.fail_for_lack_of(operation, gone->rank);
+}
+
+/// A receive from any rank needs no member in particular, but one that has ended badly may have owed it a message.
+const Gone* SetMessages::missing_peer(const Operation& operation) const {
+    const Operation::MessagePart& message = operation.message;
+    if (message.peer != any_peer) {
+        const auto found = context_.departures.find(message.peer);
+        if (found == context_.departures.end()) return nullptr;
+        const bool needs_peer = message.outcome == MessageEnd::Outcome::pending ||
+                                (message.outcome == MessageEnd::Outcome::paired && !found->second.left);
+        return needs_peer ? &found->second : nullptr;
+    }
+    int others = membership_.size() - 1;
+    for (const auto& [rank, gone] : context_.departures) {
+        if (membership_.rank_of(rank) >= 0 && (!gone.left || gone.had_exception || --others == 0)) return &gone;
+    }
+    return nullptr;
+}
+
+}  // namespace tutti::detail

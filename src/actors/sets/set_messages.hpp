@@ -1,0 +1,83 @@
+#pragma once
+
+#include <list>
+#include <optional>
+
+#include "actors/sets/lane.hpp"
+#include "actors/sets/message_waits.hpp"
+#include "collectives/operations/history.hpp"
+
+namespace tutti::detail {
+
+/// A set's sends and receives. The rank's `Messenger` matches them, and delivers most. The bytes of a pair that it
+/// leaves to its owners, because they are many or on a device, move on a lane that the pair has to itself.
+class SetMessages final : MessageOwner, Resumable {
+public:
+    /// `seed` is a digest of what the members must agree on about the set itself.
+    SetMessages(RankContext& context, SetId id, const Membership& membership, std::uint64_t seed,
+                SetActor& set) noexcept
+        : context_(context), id_(id), membership_(membership), seed_(seed), set_(set) {}
+    SetMessages(const SetMessages&) = delete;
+    ~SetMessages() { context_.engine.withdraw(*this); }
+
+    /// Gives `operation` its signature and its label. `start` follows.
+    void assign(const Call& call, Operation& operation, CallerMark mark);
+    void start(Operation& operation);
+
+    /// Ends a receive that no message has matched, and says whether it did.
+    bool cancel(Operation& operation);
+
+    /// Takes out all operations. Nothing here touches their buffers any more.
+    Queue<Operation> cut() noexcept;
+
+    void on_done(Operation& operation) noexcept;
+    void on_tick();
+    void on_gone() noexcept;
+
+    /// Ends the receives that would otherwise keep the rank from leaving for ever.
+    void on_leaving();
+
+    template <class Visit>
+    void for_each(Visit visit) const {
+        for (const Operation::MessagePart& message : unfinished_) visit(message.operation);
+    }
+
+    /// Null if none is unfinished.
+    const Operation* oldest() const noexcept { return unfinished_.empty() ? nullptr : &unfinished_.front().operation; }
+
+    /// For the flight record. It also takes the calls that failed at once, which have no place in the set's order.
+    History& log() noexcept { return log_; }
+
+private:
+    /// The two ends of a message as a set, with the sender first.
+    struct Pair {
+        Pair(Engine& engine, Membership two, SetActor& set) noexcept
+            : membership(std::move(two)), lane(engine, membership, 0, set) {}
+
+        Membership membership;
+        Lane lane;
+    };
+
+    void on_outcome(MessageEnd& end) noexcept override;
+    void resume() override;
+    void conclude(Operation& operation);
+    void move_on_lane(Operation& operation);
+    Lane& idle_lane(bool receives, int peer);
+    void end_alone(Operation& operation, const Fault& fault);
+    void check_peers(Operation& operation);
+    const Gone* missing_peer(const Operation& operation) const;
+
+    RankContext& context_;
+    SetId id_;
+    const Membership& membership_;
+    std::uint64_t seed_;
+    SetActor& set_;
+    History log_{0};
+    List<Operation::MessagePart, &Operation::MessagePart::in_set> unfinished_;
+    Queue<Operation> with_outcome_;
+    std::list<Pair> pairs_;
+    MessageWaits waits_{context_, set_};
+    bool has_new_departure_ = false;
+};
+
+}  // namespace tutti::detail

@@ -1,0 +1,106 @@
+#include "transport/messaging/messenger.hpp"
+
+#include <algorithm>
+
+#include "transport/messaging/matcher.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::size_t all_message_budgets = 8 << 20;
+constexpr std::size_t least_message_budget = 256 << 10;
+constexpr std::size_t most_message_budget = 4 << 20;
+
+}  // namespace
+
+Messenger::Messenger(Matcher& matcher, BlockPool& pool, std::size_t peers)
+    : matcher_(matcher),
+      pool_(pool),
+      budget_(static_cast<std::uint32_t>(
+          std::clamp(all_message_budgets / peers, least_message_budget, most_message_budget))),
+      peers_(peers),
+      log_(peers) {
+    for (Peer& peer : peers_) peer.budget = budget_;
+    matcher.attach(*this);
+}
+
+Messenger::~Messenger() {
+    table_.for_each_message([](IncomingMessage& message) { message.buffer = {}; });
+}
+
+void Messenger::on_frame(int peer, const FrameLabel& frame, std::span<const std::byte> payload) {
+    const Envelope& envelope = frame.envelope;
+    switch (frame.type) {
+    case FrameType::message: return on_message(peer, envelope, payload);
+    case FrameType::announcement: return on_announcement(peer, envelope, payload);
+    case FrameType::acceptance: return on_acceptance(peer, envelope.sequence, envelope.step != 0);
+    case FrameType::announced_data: on_announced_data(peer, envelope.sequence, envelope.step); [[fallthrough]];
+    case FrameType::more_data: return store(peer, payload);
+    case FrameType::message_credit: return on_credit(peer, envelope.step);
+    default: return;
+    }
+}
+
+[[gnu::noinline]] bool Messenger::write_pending(int peer) { return write_answers(peer) && write_sends(peer); }
+
+/// The matcher polls and pings a peer for as long as an end is not idle.
+void Messenger::set_stage(MessageEnd& end, MessageEnd::Stage stage) noexcept {
+    const int change =
+        static_cast<int>(stage != MessageEnd::Stage::idle) - static_cast<int>(end.stage != MessageEnd::Stage::idle);
+    end.stage = stage;
+    if (change != 0) matcher_.add_waits(end.peer, change);
+}
+
+void Messenger::conclude(MessageEnd& end, MessageEnd::Outcome outcome) noexcept {
+    end.hook.unlink();
+    set_stage(end, MessageEnd::Stage::idle);
+    end.outcome = outcome;
+    end.owner->on_outcome(end);
+}
+
+void Messenger::cancel(MessageEnd& end) noexcept {
+    switch (end.stage) {
+    case MessageEnd::Stage::idle:
+    case MessageEnd::Stage::queued:
+    case MessageEnd::Stage::writing: break;
+    case MessageEnd::Stage::announced: announced_sends_.erase(key_of(end.peer, end.number)); break;
+    case MessageEnd::Stage::released: peers_[end.peer].budget += end.charge; break;
+    case MessageEnd::Stage::posted: table_.remove(end); break;
+    case MessageEnd::Stage::matched: destroy(*end.incoming); break;
+    }
+    end.hook.unlink();
+    set_stage(end, MessageEnd::Stage::idle);
+}
+
+void Messenger::drop_messages(std::uint64_t set) {
+    std::vector<IncomingMessage*> dropped;
+    table_.for_each_message([&](IncomingMessage& message) {
+        if (message.label.set == set) dropped.push_back(&message);
+    });
+    for (IncomingMessage* const message : dropped) {
+        log_.note_dropped(message->peer, message->label);
+        table_.remove(*message);
+        destroy(*message);
+    }
+}
+
+std::optional<int> Messenger::unreceived_tag(std::uint64_t set, int peer) const noexcept {
+    const IncomingMessage* first = nullptr;
+    table_.for_each_message([&](const IncomingMessage& message) {
+        if (message.label.set != set || (peer != any_peer && peer != message.peer)) return;
+        if (first == nullptr || message.number < first->number) first = &message;
+    });
+    return first != nullptr ? std::optional(first->label.tag) : std::nullopt;
+}
+
+std::vector<MessageLog::Entry> Messenger::unreceived() const {
+    std::vector<const IncomingMessage*> kept;
+    table_.for_each_message([&](const IncomingMessage& message) { kept.push_back(&message); });
+    std::ranges::sort(kept, {}, [](const IncomingMessage* message) { return key_of(message->peer, message->number); });
+    std::vector<MessageLog::Entry> entries = log_.dropped();
+    for (const IncomingMessage* message : kept) entries.push_back(MessageLog::Entry::of(message->peer, message->label));
+    return entries;
+}
+
+}  // namespace tutti::detail

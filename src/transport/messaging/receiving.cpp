@@ -1,0 +1,178 @@
+// The receiver's part of `Messenger`.
+#include <algorithm>
+#include <cstring>
+
+#include "transport/messaging/matcher.hpp"
+#include "transport/messaging/messenger.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+MessageLabel label_in(const Envelope& envelope) noexcept {
+    return {envelope.set, envelope.digest, static_cast<int>(envelope.sequence)};
+}
+
+}  // namespace
+
+void Messenger::receive(MessageEnd& end) {
+    // One sender's backlog must not hide the messages that others have in the transports.
+    if (end.peer == any_peer && table_.has_messages()) matcher_.poll_every_peer();
+    IncomingMessage* const message = table_.take_message(end.label, end.peer);
+    if (message == nullptr) {
+        table_.add(end);
+        return set_stage(end, MessageEnd::Stage::posted);
+    }
+    const int peer = message->peer;
+    match(*message, end);
+    // A program that only takes messages from the table may not poll for a long time.
+    if (!peers_[peer].accepting.empty() || peers_[peer].credit >= budget_ / 2) write_answers(peer);
+}
+
+void Messenger::on_message(int peer, const Envelope& envelope, std::span<const std::byte> payload) {
+    const MessageLabel label = label_in(envelope);
+    const std::size_t size = envelope.step;
+    const std::uint32_t number = log_.note_arrival(peer);
+    MessageEnd* const receive = table_.take_receive(label, peer);
+    if (receive != nullptr && !receive->keeps && payload.size() == size) {  // the common case needs no record
+        add_credit(peer, charge_for(size));
+        if (!admit(*receive, peer, label.digest, size)) return;
+        copy_bytes(receive->data, payload.data(), size);
+        return conclude(*receive, MessageEnd::Outcome::delivered);
+    }
+    auto* const message = allocator_.new_object<IncomingMessage>(label, peer, number, size, charge_for(size));
+    peers_[peer].arriving = message;
+    dispatch(*message, receive);
+    store(peer, payload);
+}
+
+void Messenger::on_announcement(int peer, const Envelope& envelope, std::span<const std::byte> payload) {
+    Announcement announcement;
+    std::memcpy(&announcement, payload.data(), std::min(payload.size(), sizeof announcement));
+    auto* const message =
+        allocator_.new_object<IncomingMessage>(label_in(envelope), peer, log_.note_arrival(peer), announcement.size);
+    message->needs_pairing = announcement.needs_pairing != 0;
+    message->is_on_device = announcement.is_on_device != 0;
+    if (!message->needs_pairing) {
+        announced_messages_.emplace(key_of(peer, message->number), message);
+        message->is_announced = true;
+        ++peers_[peer].announced;
+        if (peers_[peer].credit > 0) matcher_.mark_pending(peer);
+    }
+    dispatch(*message, table_.take_receive(message->label, peer));
+}
+
+void Messenger::on_announced_data(int peer, std::uint32_t number, std::uint32_t charge) {
+    const auto found = announced_messages_.find(key_of(peer, number));
+    IncomingMessage* const message = found != announced_messages_.end() ? found->second : nullptr;
+    peers_[peer].arriving = message;
+    if (message == nullptr) return add_credit(peer, charge);
+    end_announcement(*message);
+    if (message->receive == nullptr) {
+        message->charge = charge;
+    } else {
+        message->receive->hook.unlink();  // it need not accept any more
+        add_credit(peer, charge);
+    }
+}
+
+void Messenger::dispatch(IncomingMessage& message, MessageEnd* receive) {
+    if (receive != nullptr) return match(message, *receive);
+    if (!matcher_.refuses_messages(message.label.set)) return table_.add(message);
+    log_.note_dropped(message.peer, message.label);
+    destroy(message);
+}
+
+/// Gives `receive` its message's sender and size. If the message does not fit, that concludes the receive.
+bool Messenger::admit(MessageEnd& receive, int peer, std::uint64_t digest, std::size_t size) noexcept {
+    const bool fits = receive.takes_less ? size <= receive.size : size == receive.size;
+    set_stage(receive, MessageEnd::Stage::idle);
+    receive.peer = peer;
+    receive.size = size;
+    receive.senders_digest = digest;
+    if (fits && Digest(digest) == Digest(receive.label.digest)) return true;
+    conclude(receive, MessageEnd::Outcome::mismatch);
+    return false;
+}
+
+void Messenger::match(IncomingMessage& message, MessageEnd& receive) {
+    if (!admit(receive, message.peer, message.label.digest, message.size)) return destroy(message);
+    add_credit(message.peer, std::exchange(message.charge, 0));
+    message.receive = &receive;
+    receive.incoming = &message;
+    receive.number = message.number;
+    receive.is_peer_on_device = message.is_on_device;
+    if (!receive.keeps && message.filled > 0) {
+        copy_bytes(receive.data, message.buffer.data(), message.filled);
+        message.buffer = {};
+    }
+    if (message.is_complete) return deliver(message);
+    set_stage(receive, MessageEnd::Stage::matched);
+    if (!message.is_announced && !message.needs_pairing) return;
+    peers_[message.peer].accepting.push_back(receive);
+    matcher_.mark_pending(message.peer);
+}
+
+void Messenger::store(int peer, std::span<const std::byte> bytes) {
+    IncomingMessage* const message = peers_[peer].arriving;
+    if (message == nullptr || bytes.size() > message->size - message->filled) return;
+    if (!bytes.empty()) {
+        const bool is_kept = message->receive == nullptr || message->receive->keeps;
+        if (is_kept && message->filled == 0) message->buffer = pool_.take(message->size);
+        copy_bytes((is_kept ? message->buffer.data() : message->receive->data) + message->filled, bytes.data(),
+                   bytes.size());
+        message->filled += bytes.size();
+    }
+    if (message->filled < message->size) return;
+    message->is_complete = true;
+    peers_[peer].arriving = nullptr;
+    if (message->receive != nullptr) deliver(*message);
+}
+
+void Messenger::deliver(IncomingMessage& message) {
+    MessageEnd& receive = *message.receive;
+    receive.kept = std::move(message.buffer);
+    destroy(message);
+    conclude(receive, MessageEnd::Outcome::delivered);
+}
+
+void Messenger::end_announcement(IncomingMessage& message) noexcept {
+    if (!std::exchange(message.is_announced, false)) return;
+    announced_messages_.erase(key_of(message.peer, message.number));
+    --peers_[message.peer].announced;
+}
+
+void Messenger::destroy(IncomingMessage& message) {
+    if (peers_[message.peer].arriving == &message) peers_[message.peer].arriving = nullptr;
+    add_credit(message.peer, message.charge);
+    end_announcement(message);
+    allocator_.delete_object(&message);
+}
+
+/// Credit goes back in large amounts, unless the peer is waiting for it.
+void Messenger::add_credit(int peer, std::uint32_t amount) {
+    Peer& from = peers_[peer];
+    from.credit += amount;
+    if (amount > 0 && (from.credit >= budget_ / 2 || from.announced > 0)) matcher_.mark_pending(peer);
+}
+
+/// A receive is paired only once it has said so, so that a finished operation leaves nothing to write.
+bool Messenger::write_answers(int peer) {
+    Peer& from = peers_[peer];
+    while (!from.accepting.empty()) {
+        MessageEnd& receive = from.accepting.front();
+        if (!matcher_.write(peer, FrameType::acceptance,
+                            {.sequence = receive.number, .step = receive.is_on_device ? 1U : 0U}))
+            return false;
+        from.accepting.pop_front();
+        if (!receive.incoming->needs_pairing) continue;
+        destroy(*receive.incoming);
+        conclude(receive, MessageEnd::Outcome::paired);
+    }
+    if (from.credit == 0 || (from.credit < budget_ / 2 && from.announced == 0)) return true;
+    if (!matcher_.write(peer, FrameType::message_credit, {.step = from.credit})) return false;
+    from.credit = 0;
+    return true;
+}
+
+}  // namespace tutti::detail

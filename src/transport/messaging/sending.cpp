@@ -1,0 +1,105 @@
+// The sender's part of `Messenger`.
+#include <algorithm>
+
+#include "transport/messaging/matcher.hpp"
+#include "transport/messaging/messenger.hpp"
+
+namespace tutti::detail {
+
+void Messenger::send(MessageEnd& end) {
+    end.written = 0;
+    List<MessageEnd>& sends = peers_[end.peer].sends;
+    if (sends.empty() && write(end)) return;
+    if (end.stage == MessageEnd::Stage::idle) set_stage(end, MessageEnd::Stage::queued);
+    sends.push_back(end);
+    matcher_.mark_pending(end.peer);
+}
+
+bool Messenger::write_sends(int peer) {
+    Peer& to = peers_[peer];
+    while (!to.sends.empty()) {
+        if (write(to.sends.front())) continue;
+        // The peer may be waiting for others, or computing, and then nobody would make room.
+        if (!std::exchange(to.is_asked_to_poll, true)) matcher_.ask_to_poll(peer);
+        return false;
+    }
+    return true;
+}
+
+/// Returns false if the transport has no room. Otherwise `send` has left the peer's `sends`.
+bool Messenger::write(MessageEnd& send) {
+    if (send.stage == MessageEnd::Stage::released) {
+        if (!write_bytes(send, FrameType::announced_data, {.sequence = send.number, .step = send.charge})) return false;
+    } else if (send.stage != MessageEnd::Stage::writing) {
+        Peer& to = peers_[send.peer];
+        if (needs_pairing(send) || charge_for(send.size) > to.budget) return announce(send);
+        const MessageLabel& label = send.label;
+        const Envelope envelope{label.set, label.digest, static_cast<std::uint32_t>(label.tag),
+                                static_cast<std::uint32_t>(send.size)};
+        if (!write_bytes(send, FrameType::message, envelope)) return false;
+        to.budget -= charge_for(send.size);
+        log_.note_sent(send.peer, label);
+    }
+    while (send.written < send.size) {
+        set_stage(send, MessageEnd::Stage::writing);
+        if (!write_bytes(send, FrameType::more_data, {})) return false;
+    }
+    conclude(send, MessageEnd::Outcome::delivered);
+    return true;
+}
+
+bool Messenger::write_bytes(MessageEnd& send, FrameType type, const Envelope& envelope) {
+    const std::size_t size = std::min(send.size - send.written, matcher_.max_payload(send.peer));
+    if (!matcher_.write(send.peer, type, envelope, {send.data + send.written, size})) return false;
+    send.written += size;
+    peers_[send.peer].is_asked_to_poll = false;
+    return true;
+}
+
+[[gnu::noinline]] bool Messenger::announce(MessageEnd& send) {
+    const MessageLabel& label = send.label;
+    const Announcement announcement{send.size, needs_pairing(send) ? 1U : 0U, send.is_on_device ? 1U : 0U};
+    if (!matcher_.write(send.peer, FrameType::announcement,
+                        {label.set, label.digest, static_cast<std::uint32_t>(label.tag)},
+                        std::as_bytes(std::span(&announcement, 1))))
+        return false;
+    peers_[send.peer].is_asked_to_poll = false;
+    send.number = log_.note_sent(send.peer, label);
+    send.hook.unlink();
+    set_stage(send, MessageEnd::Stage::announced);
+    announced_sends_.emplace(key_of(send.peer, send.number), &send);
+    if (needs_pairing(send)) return true;
+    peers_[send.peer].held_back.push_back(send);
+    matcher_.ask_to_poll(send.peer);  // it may have credit that it would not return otherwise
+    return true;
+}
+
+void Messenger::release(MessageEnd& send, std::uint32_t charge) {
+    Peer& to = peers_[send.peer];
+    announced_sends_.erase(key_of(send.peer, send.number));
+    to.budget -= charge;
+    send.charge = charge;
+    send.hook.unlink();
+    set_stage(send, MessageEnd::Stage::released);
+    to.sends.push_back(send);
+    matcher_.mark_pending(send.peer);
+}
+
+void Messenger::on_acceptance(int peer, std::uint32_t number, bool is_on_device) {
+    const auto found = announced_sends_.find(key_of(peer, number));
+    if (found == announced_sends_.end()) return;  // credit came first, or the set has failed
+    MessageEnd& send = *found->second;
+    if (!needs_pairing(send)) return release(send, 0);
+    announced_sends_.erase(found);
+    send.is_peer_on_device = is_on_device;
+    conclude(send, MessageEnd::Outcome::paired);
+}
+
+void Messenger::on_credit(int peer, std::uint32_t amount) {
+    Peer& to = peers_[peer];
+    to.budget += amount;
+    while (!to.held_back.empty() && charge_for(to.held_back.front().size) <= to.budget)
+        release(to.held_back.front(), charge_for(to.held_back.front().size));
+}
+
+}  // namespace tutti::detail
