@@ -60,7 +60,7 @@ public:
 
     /// Once it is done: its result, or its exception.
     T take() {
-        if (state_->error) std::rethrow_exception(state_->error);
+        if (state_->error) std::rethrow_exception(std::exchange(state_->error, nullptr));
         return std::move(*state_->result);
     }
 
