@@ -329,10 +329,12 @@ void Matcher::cancel(Transfer& transfer) noexcept {
 void Matcher::ping_awaited(int most_missed) {
     for (int rank = 0; rank < std::ssize(peers_); ++rank) {
         Peer& peer = peers_[rank];
-        if (peer.receives.empty() && peer.sends.empty() && peer.waits == 0) continue;
+        const std::uint64_t messages = messenger_ != nullptr ? messenger_->log().sent(rank) : 0;
+        if (peer.gone || (!peer.is_awaited() && messages == peer.messages_confirmed)) continue;
         peer.route->may_be_busy = true;
         if (peer.route->transport->ping(rank)) {
             peer.missed_pings = 0;
+            peer.messages_confirmed = std::exchange(peer.messages_pinged, messages);
         } else if (++peer.missed_pings == most_missed) {
             on_broken(rank, "nothing has come back over the network within TUTTI_LIVENESS");
         }

@@ -13,6 +13,7 @@
 // reads it from the sender's memory and answers `done`. Where the system forbids that, it grants the request as usual.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -69,7 +70,11 @@ public:
     void disarm();
     bool flush();
 
-    /// Pings the peers that have transfers. A connection is broken after `most_missed` unanswered calls in a row.
+    /// Whether no transfer and no end of a message is unfinished.
+    bool is_idle() const noexcept { return waits_for_any_ == 0 && std::ranges::none_of(peers_, &Peer::is_awaited); }
+
+    /// Pings the peers that are awaited, and those that have been sent messages, since a receive from any peer pings
+    /// nobody. A connection is broken after `most_missed` unanswered calls in a row.
     void ping_awaited(int most_missed);
 
     /// Takes in what `peer` has sent, and nothing after that. Transfers that need more of it fail, now and later.
@@ -125,6 +130,8 @@ private:
     };
 
     struct Peer {
+        bool is_awaited() const noexcept { return !receives.empty() || !sends.empty() || waits > 0; }
+
         Route* route = nullptr;
         std::size_t max_payload = 0;
         Queue<Transfer> sends;
@@ -135,6 +142,8 @@ private:
         int waits = 0;             ///< Sends that wait for credit or a grant, and the messenger's waits.
         int answers_due = 0;       ///< Answers to requests that are yet to be sent.
         int missed_pings = 0;
+        std::uint64_t messages_pinged = 0;     ///< How many had been sent before the last ping,
+        std::uint64_t messages_confirmed = 0;  ///< and before the last ping that was answered.
         ZeroCopy* zero_copy = nullptr;
         bool allows_cross_memory = true;  ///< The peer has not yet failed to read this rank's memory.
         bool watched = false;

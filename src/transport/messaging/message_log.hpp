@@ -29,6 +29,7 @@ public:
     /// Each returns the message's number, which is the same at both ends.
     std::uint32_t note_sent(int peer, const MessageLabel& label);
     std::uint32_t note_arrival(int peer) noexcept { return static_cast<std::uint32_t>(peers_[peer].arrived++); }
+    std::uint64_t sent(int peer) const noexcept { return peers_[peer].sent; }
 
     /// It has arrived, but its set has been dropped or has failed.
     void note_dropped(int peer, const MessageLabel& label);

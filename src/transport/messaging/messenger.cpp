@@ -15,14 +15,14 @@ constexpr std::size_t most_message_budget = 4 << 20;
 }  // namespace
 
 Messenger::Messenger(Matcher& matcher, BlockPool& pool, std::size_t peers)
-    : matcher_(matcher),
-      pool_(pool),
-      budget_(static_cast<std::uint32_t>(
-          std::clamp(all_message_budgets / peers, least_message_budget, most_message_budget))),
-      peers_(peers),
-      log_(peers) {
-    for (Peer& peer : peers_) peer.budget = budget_;
+    : matcher_(matcher), pool_(pool), peers_(peers), log_(peers) {
+    set_budget(std::clamp(all_message_budgets / peers, least_message_budget, most_message_budget));
     matcher.attach(*this);
+}
+
+void Messenger::set_budget(std::size_t bytes) noexcept {
+    budget_ = static_cast<std::uint32_t>(bytes);
+    for (Peer& peer : peers_) peer.budget = budget_;
 }
 
 Messenger::~Messenger() {

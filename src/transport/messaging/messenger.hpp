@@ -35,6 +35,9 @@ public:
     std::size_t budget() const noexcept { return budget_; }
     static constexpr std::uint32_t least_charge = 128;
 
+    /// Replaces the default, which depends on the number of ranks. All ranks do so alike, before their first message.
+    void set_budget(std::size_t bytes) noexcept;
+
     /// The end's owner is told its outcome, perhaps from inside the call. The end must not move until then, or until
     /// `cancel`. An end whose peer is gone stays pending.
     void send(MessageEnd& end);
@@ -124,7 +127,7 @@ private:
 
     Matcher& matcher_;
     BlockPool& pool_;
-    std::uint32_t budget_;
+    std::uint32_t budget_ = 0;
     std::vector<Peer> peers_;
     MessageLog log_;
     std::pmr::unsynchronized_pool_resource memory_;

@@ -44,6 +44,9 @@ public:
     bool poll(bool all) {
         return any([&](Matcher& rail) { return rail.poll(all); });
     }
+    bool is_idle() {
+        return !any([](Matcher& rail) { return !rail.is_idle(); });
+    }
     bool busy() {
         return any([](Matcher& rail) { return rail.busy(); });
     }
