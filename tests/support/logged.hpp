@@ -3,6 +3,7 @@
 #include <tutti/log.hpp>
 
 #include <algorithm>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,7 @@ namespace tutti::test {
 struct Logged {
     Logged() {
         set_log_sink([this](const LogRecord& record) {
+            const std::scoped_lock hold(mutex);
             if (record.level == LogLevel::warning) lines.emplace_back(record.message);
         });
     }
@@ -20,9 +22,11 @@ struct Logged {
     ~Logged() { set_log_sink({}); }
 
     std::ptrdiff_t count(std::string_view part) const {
+        const std::scoped_lock hold(mutex);
         return std::ranges::count_if(lines, [&](const std::string& line) { return line.find(part) != line.npos; });
     }
 
+    mutable std::mutex mutex;
     mutable std::vector<std::string> lines;
 };
 

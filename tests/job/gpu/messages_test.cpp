@@ -102,3 +102,22 @@ TEST_CASE("a message of another length is a mismatch, and never reaches NCCL") {
     check_error(error_of(job.rank == 0 ? pair.send(data.all(), 1) : pair.receive(data.all(), 0)), Errc::mismatch,
                 {"expects 11 int32 elements, but the message has 10"});
 }
+
+TEST_CASE("a receive on a device may take less, from any rank, and may be withdrawn") {
+    const GpuJob job;
+    const int previous = (job.rank + job.size - 1) % job.size;
+    for (const std::size_t count : {0, 5, 1'100'000}) {
+        for (const bool sent_on_device : {false, true}) {
+            const Array<int> sent(job, count, job.rank, sent_on_device);
+            const Array<int> room(job, count + 1, -1);
+            CHECK(job.world.receive(room.all(), previous, {.tag = 1}).cancel());
+            Future<> send = job.world.send(sent.all(), (job.rank + 1) % job.size);
+            const Received got = job.world.receive_up_to(room.all(), any_rank).get();
+            send.get();
+            CHECK(std::pair(got.from, got.count) == std::pair(previous, count));
+            std::vector expected(count, previous);
+            expected.push_back(-1);
+            CHECK(is_same(room.read(), expected));
+        }
+    }
+}

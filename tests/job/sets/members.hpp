@@ -16,7 +16,7 @@ inline int sum_over(const ProcessSet& set, int mine) {
 inline void check_members(const Job& job, const ProcessSet& set, const std::vector<int>& expected) {
     CHECK(set.members() == expected);
     CHECK(set.size() == std::ssize(expected));
-    REQUIRE(set.included() == std::ranges::binary_search(expected, job.rank));
+    REQUIRE(set.included() == (std::ranges::count(expected, job.rank) == 1));
     if (!set.included()) return;
     CHECK(expected.at(set.rank()) == job.rank);
     CHECK(set.rank_of(job.rank) == set.rank());

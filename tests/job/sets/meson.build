@@ -1,8 +1,10 @@
-# The tests of messages take exactly two ranks, and those of calls and sets at least four.
+# The tests of messages take exactly two ranks, and those of calls, sets and their orders at least four.
 topics = {
   'calls': ['uneven hosts', 'five'],
   'lanes': ['pair', 'uneven hosts'],
   'messages': ['pair', 'two hosts'],
+  'ordered': ['uneven hosts', 'dealt hosts'],
+  'receives': ['uneven hosts', 'three'],
   'reproducible': ['pair', 'five', 'uneven hosts', 'dealt hosts'],
   'set_failures': ['uneven hosts', 'five'],
   'sets': ['uneven hosts', 'five'],

@@ -6,6 +6,7 @@
 #include "job/sets/heap.hpp"
 #include "job/sets/numbers.hpp"
 #include "support/job.hpp"
+#include "support/logged.hpp"
 
 using namespace std::chrono_literals;
 using namespace tutti;
@@ -141,6 +142,7 @@ TEST_CASE("tags that are no longer used take no memory") {
         for (int tag = first_tag; tag <= last_tag; ++tag) {
             if (job.rank == 0) job.world.send(std::span(&tag, 1), 1, {.tag = tag}).get();
             if (job.rank == 1) REQUIRE(receive_one(job.world, 0, tag) == tag);
+            if (tag % 500 == 0) job.world.barrier().get();  // so that few are pending at once
         }
     };
     transfer(0, 999);
@@ -151,14 +153,14 @@ TEST_CASE("tags that are no longer used take no memory") {
 
 TEST_CASE("a sender that runs ahead is held back, and the receiver's memory does not grow") {
     const Job job;
-    for (const auto& [count, messages] : {std::pair<std::size_t, int>{1, 5000}, {250'000, 100}}) {
+    for (const auto& [count, messages] : {std::pair<std::size_t, int>{1, 40'000}, {250'000, 100}}) {
         std::vector<int> data = counting(count);
         job.world.barrier().get();
         const std::ptrdiff_t bytes = live_heap_bytes();
         std::vector<Future<>> sends;
         for (int sent = 0; job.rank == 0 && sent < messages; ++sent) sends.push_back(job.world.send(data, 1));
         for (int turn = 0; turn < 100; ++turn) job.world.barrier().get();  // the receiver takes in whatever comes
-        if (job.rank == 0) CHECK(std::ranges::count_if(sends, &Future<>::ready) < messages / 5);
+        if (job.rank == 0) CHECK(std::ranges::count_if(sends, &Future<>::ready) <= (count == 1 ? 32'768 : 4));
         if (job.rank == 1) CHECK(live_heap_bytes() - bytes < 16 << 20);
         job.world.barrier().get();
         for (int got = 0; job.rank == 1 && got < messages; ++got) job.world.receive(data, 0).get();
@@ -189,6 +191,7 @@ TEST_CASE("a peer outside the set is refused") {
     std::array data{0};
     check_error(error_of(job.world.duplicate().send(data, 2)), Errc::invalid_argument, {"peer 2", "0 to 1"});
     check_error(error_of(job.world.duplicate().receive(data, -1)), Errc::invalid_argument, {"peer -1"});
+    check_error(error_of(job.world.duplicate().send(data, any_rank)), Errc::invalid_argument, {"any_rank"});
 }
 
 TEST_CASE("a message that nobody meets times out, names the peer, and fails its set alone") {
@@ -221,23 +224,32 @@ TEST_CASE("what a peer sent before it left is received, and nothing more is awai
     check_error(error_of(job.world.receive(data, 1)), Errc::peer_lost, {"receive from rank 1", "left"});
 }
 
-TEST_CASE("a send that waits for its receive is not mistaken for one of the 70,000 that pass it") {
+TEST_CASE("a send that is held back goes once earlier messages are received, without a receive of its own") {
     const Job job;
-    SKIP_IF(job.world.host_count() > 1);  // the matcher is the same, and the network slow
-    const ProcessSet stalled = job.world.duplicate();
-    std::vector<int> numbers(300);  // more than a sender may run ahead
-    std::iota(numbers.begin(), numbers.end(), 0);
-    std::vector<Future<>> sends;
-    for (int& number : numbers) {
-        if (job.rank == 0) sends.push_back(stalled.send(std::span(&number, 1), 1, {.timeout = std::chrono::hours(1)}));
+    std::vector<int> data = counting(300'000);  // three fit into the budget
+    for (int turn = 0; turn < 5; ++turn) {
+        if (job.rank == 0) job.world.send(data, 1).get();
+        if (job.rank == 1 && turn < 2) job.world.receive(data, 0).get();
     }
-    std::array data{0};
-    for (int turn = 0; turn < 70'000; ++turn) job.world.broadcast(data).get();
-    for (const int number : numbers) {
-        if (job.rank == 0) break;
-        stalled.receive(data, 0).get();
-        REQUIRE(data[0] == number);
+    job.world.barrier().get();
+    for (int turn = 0; job.rank == 1 && turn < 3; ++turn) job.world.receive(data, 0).get();
+    CHECK(data == counting(300'000));
+}
+
+TEST_CASE("the stall warning says why a send is held back") {
+    const Logged logged;
+    const Job job(Config{.stall_warning = 50ms});
+    std::vector<int> data(large);
+    const std::span<int> most = std::span(data).first(1'000'000);
+    if (job.rank == 1) {
+        job.await_cue();
+        for (const std::span<int> part : {most, most, std::span(data)}) job.world.receive(part, 0).get();
+        return;
     }
+    std::array sends{job.world.send(most, 1), job.world.send(most, 1), job.world.send(data, 1)};
+    CHECK(comes_true(
+        [&] { return logged.count("held back, because that rank has yet to receive earlier messages") > 0; }));
+    job.cue(1);
     for (Future<>& send : sends) send.get();
 }
 
@@ -246,8 +258,8 @@ TEST_CASE("messages to a set that the peer has dropped do not use up the room fo
     std::optional<ProcessSet> dropped = job.world.duplicate();
     if (job.rank == 1) dropped.reset();
     job.world.barrier().get();
-    const std::array data{1};
-    for (int turn = 0; dropped && turn < 1000; ++turn)
+    const std::vector<int> data(10'000);
+    for (int turn = 0; dropped && turn < 300; ++turn)
         REQUIRE_NOTHROW(dropped->send(data, 1, {.timeout = std::chrono::seconds(20)}).get());
     job.world.barrier().get();
 }

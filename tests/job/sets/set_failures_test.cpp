@@ -190,3 +190,17 @@ TEST_CASE("a call can be checked and compared without failing its set") {
     check_error(error, Errc::mismatch, {"loss: count is 3 on ranks 2-3 (a.cpp:1) but 4 on rank 5 (b.cpp:2)"});
     CHECK(error.ranks() == std::vector{5});
 }
+
+TEST_CASE("an error cites a place that was given as text, and the text stays on its line") {
+    const Job job;
+    const ProcessSet set = job.world.duplicate();
+    std::vector<float> data(job.is_last() ? 4 : 3);
+    std::string place = job.is_last() ? "model.py:88\n\x1b[2J" + std::string(5000, 'x') : "";
+    Future<> first = place.empty() ? set.barrier() : set.barrier({}, Where(place));
+    Future<> second = place.empty() ? set.allreduce(data) : set.allreduce(data, {}, Where(place));
+    place.assign(place.size(), '?');
+    first.get();
+    const Error error = error_of(std::move(second));
+    check_error(error, Errc::mismatch, {R"((model.py:88\x0a\x1b[2Jxxx)", "(set_failures_test.cpp:"});
+    CHECK(std::string_view(error.what()).size() < 600);
+}

@@ -1,0 +1,68 @@
+// What tags and pending receives cost. Run it on two ranks: tutti run -n 2 build/benchmarks/messages
+#include <array>
+#include <cstdio>
+
+#include "timing.hpp"
+
+namespace {
+
+void ping_pong(const tutti::ProcessSet& set, int tag) {
+    std::array data{0.0};
+    if (set.rank() == 0) set.send(data, 1, {.tag = tag}).get();
+    set.receive(data, 1 - set.rank(), {.tag = tag}).get();
+    if (set.rank() == 1) set.send(data, 0, {.tag = tag}).get();
+}
+
+/// Each message has a tag of its own, and they are received in the opposite order, after all have been sent.
+void pile_up(const tutti::ProcessSet& set, int messages) {
+    std::vector<int> data(messages);
+    std::vector<tutti::Future<>> calls;
+    for (int tag = 0; set.rank() == 0 && tag < messages; ++tag)
+        calls.push_back(set.send(std::span(&data[tag], 1), 1, {.tag = tag}));
+    set.barrier().get();
+    for (int tag = messages - 1; set.rank() == 1 && tag >= 0; --tag)
+        calls.push_back(set.receive(std::span(&data[tag], 1), 0, {.tag = tag}));
+    for (tutti::Future<>& call : calls) call.get();
+    set.barrier().get();
+}
+
+/// How many times as long a small allreduce takes while `receives` are pending on another set.
+double slowdown_by_receives(const tutti::ProcessSet& world, int receives) {
+    const tutti::ProcessSet other = world.duplicate();
+    std::array data{0.0};
+    const auto time_allreduce = [&] {
+        return benchmark::time_calls(world, 20'000, [&] { world.allreduce(data).get(); });
+    };
+    std::vector<double> ratios(31);
+    for (double& ratio : ratios) {
+        const double alone = time_allreduce();
+        std::vector<tutti::Future<int>> pending(receives);
+        for (int tag = 0; tag < receives; ++tag)
+            pending[tag] = other.receive_value<int>(1 - world.rank(), {.tag = tag});
+        ratio = time_allreduce() / alone;
+    }
+    return benchmark::median(ratios);
+}
+
+}  // namespace
+
+int main() {
+    return tutti::run([](tutti::ProcessSet world) -> tutti::Task<> {
+        if (world.size() != 2) throw std::invalid_argument("this benchmark takes two ranks");
+        const auto report = [&](const char* what, double figure) {
+            if (world.rank() == 0) std::printf("%-64s %.2f\n", what, figure);
+        };
+        int tag = 0;
+        const auto same_tag = [&] { ping_pong(world, 0); };
+        report("a message of 8 bytes, one way, in us", benchmark::time_calls(world, 50'000, same_tag) * 1e6 / 2);
+        report("with a fresh tag, against the same tag",
+               benchmark::time_ratio(world, 5000, [&] { ping_pong(world, ++tag); }, same_tag));
+        for (const int messages : {1000, 10'000}) {
+            report(messages == 1000 ? "10,000 pending tags, against 1,000" : "100,000 pending tags, against 10,000",
+                   benchmark::time_ratio(
+                       world, 1, [&] { pile_up(world, 10 * messages); }, [&] { pile_up(world, messages); }));
+        }
+        report("an allreduce beside 10,000 pending receives, against none", slowdown_by_receives(world, 10'000));
+        co_return;
+    });
+}
