@@ -18,7 +18,7 @@ void Checker::note_stray_report(int rank, std::string_view text) {
 }
 
 bool Checker::have_called(SetId whole, std::size_t action, const std::vector<int>& ranks) {
-    return std::ranges::includes(callers_[{whole, action}], ranks);
+    return std::ranges::includes(callers_[{whole, action}], ascending(ranks));
 }
 
 void Checker::check_operation(const Ending& ending) {
@@ -60,7 +60,7 @@ bool Checker::fits(const Error& error, const Ending& ending) const {
     // To a rank that is out of the job, it may be anyone who is missing, or the coordinator.
     if (error.code() == Errc::peer_lost && is_lost(ending.rank)) return true;
     const std::vector<int>& blamed = error.ranks();
-    if (!std::ranges::includes(ending.members, blamed)) return false;
+    if (!has_all_ranks(ending.members, blamed)) return false;
     const auto blames = [&](auto is_guilty) { return !blamed.empty() && std::ranges::all_of(blamed, is_guilty); };
     const bool is_first = ending.whole == first_set;
     switch (error.code()) {
@@ -71,7 +71,7 @@ bool Checker::fits(const Error& error, const Ending& ending) const {
     // Who is the odd one out depends on who has called so far.
     case Errc::mismatch:
         return disruption == Disruption::mismatch && is_first && !blamed.empty() &&
-               std::ranges::binary_search(ending.members, scenario_.victim);
+               has_rank(ending.members, scenario_.victim);
     case Errc::timeout:
         return scenario_.has_short_timeout(ending.whole) ||
                blames([&](int rank) { return ranks_[rank].is_partitioned; });
@@ -89,15 +89,18 @@ void Checker::check_reconfiguration(const Ending& ending, Kind kind, const Recon
     if (ending.failure != nullptr)
         return require(kind == Kind::admit || scenario_.has_short_timeout(ending.whole), rank, "could not shrink");
 
-    require(std::ranges::binary_search(outcome.members, rank), rank, "goes on in a set that it is not in");
+    require(has_rank(outcome.members, rank), rank, "goes on in a set that it is not in");
     if (kind == Kind::admit) {
         const auto old = std::span(outcome.members).first(outcome.members.size() - outcome.newcomers);
         return require(std::ranges::equal(old, ending.members), rank, "has lost members in an admit");
     }
     require(have_called(ending.whole, shrink_action, outcome.members), rank, "kept a member that did not shrink");
+    std::vector<int> kept = ending.members;
+    std::erase_if(kept, [&](int member) { return !has_rank(outcome.members, member); });
+    require(kept == outcome.members, rank, "has changed the members' order in a shrink");
     for (const int member : ending.members) {
-        require(std::ranges::binary_search(outcome.members, member) || is_lost(member) || ranks_[member].has_succeeded,
-                rank, "has lost a healthy member in a shrink");
+        require(has_rank(outcome.members, member) || is_lost(member) || ranks_[member].has_succeeded, rank,
+                "has lost a healthy member in a shrink");
     }
 }
 

@@ -47,8 +47,10 @@ public:
 
     bool poll(std::span<const int> peers, FrameSink& sink) override {
         bool has_moved = false;
-        for (const int peer : is_local_ ? peers : peers_) {
+        for (const int peer : peers_) {
             Wire& wire = network_.wire(rail_, peer, rank_);
+            wire.is_asked &= !wire.frames.empty();
+            if (is_local_ && !wire.is_asked && !has_rank(peers, peer)) continue;
             if (!wire.frames.empty() && wire.frames.front().arrival <= now()) {
                 const Frame frame = std::move(wire.frames.front());
                 wire.frames.erase(wire.frames.begin());
@@ -65,6 +67,7 @@ public:
         return has_moved;
     }
 
+    void ask_to_poll(int peer) override { to(peer).is_asked = true; }
     bool busy() const override { return false; }
     bool arm(std::span<const int> /*peers*/) override { return false; }
     void disarm() override {}
@@ -78,7 +81,6 @@ public:
     }
 
     bool ping(int peer) override {
-        ++network_.pings_;
         Wire& wire = to(peer);
         const bool is_open = is_local_ || (!wire.is_partitioned && !network_.is_halted_[peer]);
         return !std::exchange(wire.awaits_echo, !is_open) || is_open;

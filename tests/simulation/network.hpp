@@ -28,9 +28,6 @@ public:
     /// Nothing passes between the two any more. They are on different hosts.
     void partition(int one, int other);
 
-    /// Counts the calls of `Transport::ping`.
-    int pings() const { return pings_; }
-
 private:
     class Port;
 
@@ -48,6 +45,7 @@ private:
         bool is_dropped = false;
         bool awaits_echo = false;
         bool has_refused = false;
+        bool is_asked = false;  ///< The receiver is to poll it until it is empty.
     };
 
     Wire& wire(int rail, int from, int to) { return wires_[(rail * ranks_ + from) * ranks_ + to]; }
@@ -65,7 +63,6 @@ private:
     SimulatedZeroCopy::Ranges exposed_;
     std::vector<std::unique_ptr<Port>> ports_;  // for each rank: its host's, then one for each rail
     std::vector<bool> is_halted_;
-    int pings_ = 0;
 };
 
 }  // namespace tutti::detail::simulation

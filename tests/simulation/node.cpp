@@ -1,7 +1,5 @@
 #include "node.hpp"
 
-#include <numeric>
-
 #include "control/connection.hpp"
 
 namespace tutti::detail::simulation {
@@ -100,9 +98,7 @@ void Node::hear(const Message& message) {
     if (std::holds_alternative<Offers>(message)) {
         next_beat_ = job_.timeline.now();
         if (rank_ >= job_.scenario.size) return tell_coordinator(Ready{});
-        Reconfigured world{first_set, std::vector<int>(job_.scenario.size)};
-        std::iota(world.members.begin(), world.members.end(), 0);
-        come_in(world);
+        come_in({first_set, job_.scenario.world});
     } else if (const auto* admission = std::get_if<Reconfigured>(&message)) {
         come_in(*admission);
     } else if (const auto* refused = std::get_if<Refused>(&message)) {
@@ -124,6 +120,7 @@ void Node::come_in(const Reconfigured& world) {
         for (int rail = 0; rail < scenario.rails; ++rail) transports[rail][peer] = ways[rail];
     }
     rank_state_.emplace(static_cast<Driver&>(*this), transports, RankState::Setup{rank_, ranks_, scenario.settings});
+    rank_state_->engine().rails().messenger().set_budget(scenario.message_budget);
     program_.emplace(job_, *rank_state_, rank_, ranks_, [this](Time time) { wake(time); });
     for (const Message& message : std::exchange(news_, {})) rank_state_->on_message(message);
     stage_ = Stage::working;

@@ -113,8 +113,20 @@ void Program::perform(std::size_t index, const Action& action) {
     job_.checker.note_call(whole_, index, rank_);
     if (action.kind != Kind::send) return submit(index, action, action.kind);
     const int me = sets_[action.set]->membership()->rank;
-    if (me == action.root) submit(index, action, Kind::send);
-    if (me == action.receiver) submit(index, action, Kind::receive);
+    if (me == action.root) submit(index, action, action.receive == Kind::receive_value ? Kind::send_value : Kind::send);
+    if (me != action.receiver) return;
+    submit(index, action, action.receive);
+    if (action.cancels_first && cancel(running_.back())) submit(index, action, action.receive);
+}
+
+bool Program::cancel(Running& receive) {
+    if (receive.completion->is_finished()) return false;
+    receive.is_checked = true;  // its error is none that the checker has to explain
+    receive.is_checked = receive.completion->cancel();
+    if (!receive.is_checked) return false;
+    job_.checker.require(receive.completion->is_finished(), rank_, "has cancelled a receive that did not end");
+    receive.work.retire();
+    return true;
 }
 
 void Program::submit(std::size_t index, const Action& action, Kind kind) {
@@ -228,11 +240,8 @@ void Program::end_reconfiguration() {
 
 // What is left behind.
 
-/// A matcher pings just the peers for which it has a transfer.
 void Program::audit_transfers() {
-    const int pings = job_.network.pings();
-    rank_state_.engine().rails().ping_awaited(std::numeric_limits<int>::max());
-    job_.checker.require(job_.network.pings() == pings, rank_, "has a transfer that outlives its operation");
+    job_.checker.require(rank_state_.engine().rails().is_idle(), rank_, "has a transfer that outlives its operation");
 }
 
 void Program::audit_exit() {

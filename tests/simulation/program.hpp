@@ -56,6 +56,7 @@ private:
     void disrupt();
     void perform(std::size_t index, const Action& action);
     void submit(std::size_t index, const Action& action, Kind kind);
+    bool cancel(Running& receive);
     void end_workload();
     bool send_stray();
     void reconfigure(Kind kind, int at_least = 0);

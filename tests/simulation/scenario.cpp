@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "collectives/algorithms/algorithms.hpp"
+#include "collectives/operations/kinds.hpp"
 
 namespace tutti::detail::simulation {
 
@@ -29,6 +30,12 @@ constexpr std::array disruption_names{"none",
                                       "pair partitioned"};
 static_assert(disruption_names.size() == static_cast<std::size_t>(Disruption::pair_partitioned) + 1);
 
+void reorder_sometimes(std::vector<int>& members, Random& random) {
+    if (!random.one_in(3)) return;
+    for (int last = static_cast<int>(members.size()) - 1; last > 0; --last)
+        std::swap(members[last], members[random.below(last + 1)]);
+}
+
 }  // namespace
 
 Scenario::Scenario(std::uint64_t number, std::optional<TimedDeath> death) : seed(number), timed_death(death) {
@@ -49,6 +56,9 @@ void Scenario::draw_job(Random& random) {
     const int host_count = random.between(disruption >= Disruption::host_cut_off ? 2 : 1, std::min(size, 3));
     for (int rank = 0; rank < size; ++rank) hosts.push_back(rank < host_count ? rank : random.below(host_count));
     if (random.one_in(2)) std::ranges::sort(hosts);
+    world.resize(size);
+    std::iota(world.begin(), world.end(), 0);
+    reorder_sometimes(world, random);
     is_oversubscribed = random.one_in(4);
 
     rails = host_count > 1 ? random.between(1, 2) : 1;
@@ -63,6 +73,7 @@ void Scenario::draw_job(Random& random) {
 
     has_large_buffers = random.one_in(200);
     max_payload = has_large_buffers ? 32 << 10 : random.among({64, 64, 256});
+    message_budget = random.among({128, 300, 8000, 1 << 20});
     room = random.among({1, 1, 2, 8, 1000});
     frame_delay = random.among({2us, 30us, 200us});
     message_delay = random.among<Time>({20us, 500us, 30ms});
@@ -74,9 +85,7 @@ void Scenario::draw_job(Random& random) {
 }
 
 void Scenario::draw_disruption(Random& random) {
-    std::vector<int> everyone(size);
-    std::iota(everyone.begin(), everyone.end(), 0);
-    const Workload workload = workload_for(first_set, everyone);
+    const Workload workload = workload_for(first_set, world);
     for (bool has_partner = false; !has_partner;) {
         trigger = random.below(static_cast<int>(workload.actions.size()));
         if (random.one_in(6)) trigger = workload.actions.size() - 1;  // where some may succeed and others not
@@ -113,6 +122,7 @@ Workload Scenario::workload_for(SetId set, const std::vector<int>& members) cons
     for (int subsets = random.below(3); subsets > 0; --subsets) {
         std::vector<int> chosen;
         std::ranges::copy_if(members, std::back_inserter(chosen), [&](int) { return !random.one_in(3); });
+        reorder_sometimes(chosen, random);
         if (!chosen.empty()) workload.sets.push_back(std::move(chosen));
     }
     for (int actions = set == first_set ? random.between(3, 10) : random.between(1, 4); actions > 0; --actions)
@@ -126,7 +136,7 @@ Workload Scenario::workload_for(SetId set, const std::vector<int>& members) cons
 Action Scenario::draw_action(Random& random, const Workload& workload) const {
     Action action;
     action.kind = static_cast<Kind>(random.below(static_cast<int>(Kind::broadcast_value) + 1));
-    if (action.kind == Kind::receive) action.kind = Kind::send;
+    if (is_message(action.kind)) action.kind = Kind::send;
     action.set = random.one_in(2) ? 0 : random.below(static_cast<int>(workload.sets.size()));
     const auto members = static_cast<int>(workload.sets[action.set].size());
     action.count = random.below(random.among({4, 40, 40}));
@@ -137,6 +147,11 @@ Action Scenario::draw_action(Random& random, const Workload& workload) const {
     action.root = random.below(members);
     action.receiver = random.below(members);
     action.tag = random.below(2);
+    action.receive = random.among({Kind::receive, Kind::receive_up_to, Kind::receive_value});
+    action.cancels_first = random.one_in(4);
+    // Such a receive cannot tell that it needs a rank which has left. A tag of its own says which message is right.
+    action.from_any = disruption != Disruption::early_leave && random.one_in(3);
+    if (action.from_any) action.tag = 2 + static_cast<int>(workload.actions.size());
     action.op = random.among({Op::sum, Op::sum, Op::max});
     action.in_place = random.one_in(2);
     action.shape = random.word();
@@ -147,6 +162,7 @@ Action Scenario::draw_action(Random& random, const Workload& workload) const {
 Action Scenario::distort(Action action) const {
     Random random(action.salt + seed);
     action.salt = random.word();  // so a result to which both sides of the disagreement contribute is a wrong one
+    action.receive = Kind::receive;
     if (disruption == Disruption::bad_argument) {
         action.kind = Kind::broadcast;
         action.root = size;

@@ -46,6 +46,9 @@ struct Action {
     int root = 0;
     int receiver = 0;
     int tag = 0;
+    Kind receive = Kind::receive;  ///< The call that takes a message.
+    bool from_any = false;
+    bool cancels_first = false;  ///< The receive is cancelled at once, if it can be, and called again.
     Op op = Op::sum;
     bool in_place = false;
     std::string_view name{};
@@ -95,12 +98,14 @@ struct Scenario {
 
     int size = 0;
     int spare = 0;
+    std::vector<int> world;  ///< The members of the first set, in its order.
     std::vector<int> hosts;  ///< By world rank. A replacement's is that of the first victim.
     bool is_oversubscribed = false;
     Settings settings;
 
     int rails = 1;
     std::size_t max_payload = 0;
+    std::size_t message_budget = 0;
     std::size_t room = 0;  ///< In frames, from one rank to another.
     Time frame_delay{};
     Time message_delay{};  ///< To or from the coordinator.

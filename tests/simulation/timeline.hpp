@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/mix.hpp"
+#include "base/ranks.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail::simulation {

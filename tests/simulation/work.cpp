@@ -1,5 +1,7 @@
 #include "work.hpp"
 
+#include "collectives/operations/kinds.hpp"
+
 namespace tutti::detail::simulation {
 
 namespace {
@@ -36,7 +38,7 @@ std::size_t part_offset(const Action& action, int from, int to) {
 
 Words input_of(const Action& action, Kind kind, int rank, int size) {
     const bool is_rooted = kind == Kind::broadcast || kind == Kind::broadcast_value || kind == Kind::scatter;
-    if (kind == Kind::barrier || kind == Kind::receive || (is_rooted && rank != action.root)) return {};
+    if (kind == Kind::barrier || is_receive(kind) || (is_rooted && rank != action.root)) return {};
     const bool is_dealt = kind == Kind::scatter || kind == Kind::alltoall || is_ragged_alltoall(kind);
     Words input;
     append_data(input, action, rank, 0, part_offset(action, rank, is_dealt ? size : 1));
@@ -59,7 +61,8 @@ Words result_of(const Action& action, Kind kind, int rank, int size) {
     if ((kind == Kind::reduce || kind == Kind::gather) && rank != action.root) return result;
     switch (kind) {
     case Kind::barrier:
-    case Kind::send: break;
+    case Kind::send:
+    case Kind::send_value: break;
     case Kind::allreduce:
     case Kind::reduce: return reduction_of(action, size, 0, action.count);
     case Kind::reduce_scatter: {
@@ -70,7 +73,9 @@ Words result_of(const Action& action, Kind kind, int rank, int size) {
     }
     case Kind::broadcast:
     case Kind::broadcast_value:
-    case Kind::receive: append_data(result, action, action.root, 0, action.count); break;
+    case Kind::receive:
+    case Kind::receive_up_to:
+    case Kind::receive_value: append_data(result, action, action.root, 0, action.count); break;
     case Kind::scatter: append_data(result, action, action.root, rank * action.count, action.count); break;
     default:
         for (int from = 0; from < size; ++from) {
@@ -104,15 +109,17 @@ Work::Work(const Action& action, Kind kind, int rank, int size, std::chrono::mil
     }
 
     add_buffers(action, kind, rank, size);
-    if (kind != Kind::barrier && kind != Kind::receive) call_.input = inputs_.front();
-    if (kind != Kind::barrier && kind != Kind::send) call_.output = outputs_.front();
+    if (is_message(kind)) {
+        describe_message(action);
+        return;
+    }
+    if (kind != Kind::barrier) {
+        call_.input = inputs_.front();
+        call_.output = outputs_.front();
+    }
     if (kind == Kind::broadcast || kind == Kind::reduce || kind == Kind::gather || kind == Kind::scatter)
         call_.root = action.root;
-    if (kind == Kind::send || kind == Kind::receive) {
-        call_.root = kind == Kind::send ? action.receiver : action.root;
-        call_.tag = action.tag;
-    }
-    if (kind <= Kind::receive) return;
+    if (kind < Kind::send) return;
 
     call_.more = &more_;
     if (kind == Kind::broadcast_value) {
@@ -132,6 +139,30 @@ Work::Work(const Action& action, Kind kind, int rank, int size, std::chrono::mil
     } else {
         call_.output = {};
         buffers_.front().output.clear();
+        more_.sink = this;
+    }
+}
+
+void Work::describe_message(const Action& action) {
+    const Kind kind = call_.kind;
+    Buffers& buffers = buffers_.front();
+    call_.tag = action.tag;
+    call_.root = action.receiver;
+    if (is_receive(kind)) call_.root = action.from_any ? any_rank : action.root;
+    if (kind != Kind::send && kind != Kind::receive) call_.more = &more_;
+    if (kind == Kind::send_value || kind == Kind::receive_value) more_.value_type = "words";
+    if (kind == Kind::send) call_.input = inputs_.front();
+    if (kind == Kind::send_value) call_.input = {buffers.input.data(), action.count * sizeof poison};
+    if (kind == Kind::receive_up_to) {
+        buffers.expected.resize(action.count + action.shape % 3);
+        buffers.output.resize(buffers.expected.size());
+        more_.receipt = &receipt_;
+        expected_receipt_ = {action.root, action.count};
+    }
+    if (kind == Kind::receive || kind == Kind::receive_up_to) call_.output = view_of_words(buffers.output);
+    if (kind == Kind::receive_value) {
+        counts_ = {action.count * sizeof poison};
+        buffers.output.clear();
         more_.sink = this;
     }
 }
@@ -156,7 +187,8 @@ void* Work::make_room(std::span<const std::size_t> counts, std::size_t bytes) {
 }
 
 bool Work::is_right() const {
-    return has_right_counts_ &&
+    return has_right_counts_ && receipt_.received.from == expected_receipt_.from &&
+           receipt_.received.count == expected_receipt_.count &&
            std::ranges::all_of(buffers_, [](const Buffers& one) { return one.output == one.expected; });
 }
 

@@ -14,7 +14,7 @@ inline constexpr std::uint32_t poison = 0xdead'f00d;
 /// One member's call for an action: its buffers, and the result by a plain reference.
 class Work final : Sink {
 public:
-    /// `kind` is the action's, or `Kind::receive`. `rank` is in the set.
+    /// `kind` is the action's, or that of one end of its message. `rank` is in the set.
     Work(const Action& action, Kind kind, int rank, int size, std::chrono::milliseconds timeout);
     Work(const Work&) = delete;
 
@@ -36,6 +36,7 @@ private:
     };
 
     void* make_room(std::span<const std::size_t> counts, std::size_t bytes) override;
+    void describe_message(const Action& action);
     void add_buffers(const Action& action, Kind kind, int rank, int size);
 
     std::vector<Buffers> buffers_;
@@ -43,6 +44,8 @@ private:
     std::vector<std::size_t> counts_;
     std::vector<View> inputs_;
     std::vector<View> outputs_;
+    Receipt receipt_;
+    Received expected_receipt_{};
     Call::More more_;
     Call call_;
     bool has_right_counts_ = true;
