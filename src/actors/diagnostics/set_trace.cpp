@@ -27,7 +27,7 @@ Recorder::Track SetTrace::on_started(const Signature& call, std::uint64_t sequen
     return begin(group, call, sequence, std::move(details));
 }
 
-void SetTrace::on_received(Recorder::Track track, int sender, std::size_t bytes) const {
+[[gnu::cold, gnu::noinline]] void SetTrace::on_received(Recorder::Track track, int sender, std::size_t bytes) const {
     engine_.recorder()->end(track, Details().add("from", sender).add("bytes", static_cast<std::int64_t>(bytes)));
 }
 

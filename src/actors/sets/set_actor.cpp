@@ -36,7 +36,7 @@ void SetActor::submit(const Call& call, Operation& operation) {
         operation.steps->begin(operation.envelope);
 }
 
-[[gnu::noinline]] void SetActor::submit_message(const Call& call, Operation& operation) {
+[[gnu::flatten, gnu::noinline]] void SetActor::submit_message(const Call& call, Operation& operation) {
     if (failure_) return fail_at_once(call, operation);
     messages_.assign(call, operation, mark_);
     count_in(call, operation);

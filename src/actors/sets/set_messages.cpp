@@ -5,11 +5,12 @@
 
 namespace tutti::detail {
 
-[[gnu::noinline]] void SetMessages::assign(const Call& call, Operation& operation, CallerMark mark) {
+void SetMessages::assign(const Call& call, Operation& operation, CallerMark mark) {
     Operation::MessagePart& message = operation.message;
     operation.sequence = no_sequence;
     message.entry = log_.end();
-    message.signature = log_.append(call, no_sequence, ++context_.calls);
+    message.signature.assign(call, 0);  // which is quicker than copying the log's
+    message.signature.ordinal = log_.append(call, no_sequence, ++context_.calls).ordinal;
     message.receipt = call.more != nullptr ? call.more->receipt : nullptr;
     message.sink = call.more != nullptr ? call.more->sink : nullptr;
     message.lane = nullptr;
@@ -32,7 +33,7 @@ namespace tutti::detail {
     message.data = message.kept.data();
 }
 
-[[gnu::noinline]] void SetMessages::start(Operation& operation) try {
+void SetMessages::start(Operation& operation) try {
     Operation::MessagePart& message = operation.message;
     unfinished_.push_back(message);
     waits_.add(operation);
@@ -54,7 +55,7 @@ void SetMessages::on_outcome(MessageEnd& end) noexcept {
     context_.engine.make_ready(*this);
 }
 
-[[gnu::noinline]] void SetMessages::resume() {
+[[gnu::flatten, gnu::noinline]] void SetMessages::resume() {
     while (!with_outcome_.empty()) {
         Operation& operation = with_outcome_.pop();
         try {
@@ -82,7 +83,7 @@ void SetMessages::conclude(Operation& operation) {
 }
 
 /// To the lane, the bytes are a broadcast from the sender.
-void SetMessages::move_on_lane(Operation& operation) {
+[[gnu::noinline]] void SetMessages::move_on_lane(Operation& operation) {
     Operation::MessagePart& message = operation.message;
     operation.envelope = {.set = id_, .sequence = message.number, .step = Envelope::paired};
     operation.arguments = whole_arguments(Collective::broadcast, {nullptr, message.data}, message.size);
@@ -168,7 +169,7 @@ void SetMessages::on_gone() noexcept {
     context_.engine.make_ready(*this);
 }
 
-void SetMessages::check_peers(Operation& operation) {
+[[gnu::cold, gnu::noinline]] void SetMessages::check_peers(Operation& operation) {
     const Gone* const gone = missing_peer(operation);
     if (gone == nullptr) return;
     // A receive that only listens must not spoil the end of a job in which its peers happen to leave first.

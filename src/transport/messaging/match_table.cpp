@@ -2,72 +2,80 @@
 
 namespace tutti::detail {
 
+MatchTable::Channel* MatchTable::find(const MessageLabel& label, int peer) noexcept {
+    const auto found = channels_.find({label.set, label.tag, peer});
+    return found != channels_.end() ? &found->second : nullptr;
+}
+
+MatchTable::Channel& MatchTable::open(const MessageLabel& label, int peer) {
+    return channels_[{label.set, label.tag, peer}];
+}
+
+/// An empty channel stays, since its tag is likely to come again, until most channels are empty.
+[[gnu::noinline]] void MatchTable::erase_empty_channels() noexcept {
+    constexpr std::size_t always_kept = 256;
+    if (channels_.size() <= 2 * (receives_ + 2 * messages_) + always_kept) return;
+    std::erase_if(channels_, [](const auto& entry) {
+        const Channel& channel = entry.second;
+        return channel.receives.empty() && channel.messages.empty() && channel.senders.empty();
+    });
+}
+
 void MatchTable::add(MessageEnd& receive) {
-    channels_[{receive.label.set, receive.label.tag, receive.peer}].receives.push_back(receive);
+    erase_empty_channels();
+    open(receive.label, receive.peer).receives.push_back(receive);
     receive.order = posted_++;
+    ++receives_;
     if (receive.peer == any_peer) ++receives_from_any_;
 }
 
 void MatchTable::add(IncomingMessage& message) {
-    Channel& channel = channels_[{message.label.set, message.label.tag, message.peer}];
+    erase_empty_channels();
+    Channel& channel = open(message.label, message.peer);
     if (channel.messages.empty()) {
         channel.turn.peer = message.peer;
-        channels_[{message.label.set, message.label.tag, any_peer}].senders.push_back(channel.turn);
+        open(message.label, any_peer).senders.push_back(channel.turn);
     }
     channel.messages.push_back(message);
     ++messages_;
 }
 
-void MatchTable::remove(MessageEnd& receive) noexcept { remove(receive, find(receive.label, receive.peer)); }
-
-void MatchTable::remove(IncomingMessage& message) noexcept { remove(message, find(message.label, message.peer)); }
-
-// A channel never has both receives and messages, since those would have matched.
-
-void MatchTable::remove(MessageEnd& receive, Channels::iterator channel) noexcept {
+void MatchTable::remove(MessageEnd& receive) noexcept {
     receive.hook.unlink();
+    --receives_;
     if (receive.peer == any_peer) --receives_from_any_;
-    if (channel->second.receives.empty()) channels_.erase(channel);
 }
 
-void MatchTable::remove(IncomingMessage& message, Channels::iterator channel) noexcept {
+void MatchTable::remove(IncomingMessage& message) noexcept { remove(message, *find(message.label, message.peer)); }
+
+void MatchTable::remove(IncomingMessage& message, Channel& channel) noexcept {
     message.hook.unlink();
     --messages_;
-    if (!channel->second.messages.empty()) return;
-    channels_.erase(channel);  // which unlinks its turn
-    if (const auto any = find(message.label, any_peer); any->second.senders.empty()) channels_.erase(any);
+    if (channel.messages.empty()) channel.turn.hook.unlink();
 }
 
 MessageEnd* MatchTable::take_receive(const MessageLabel& label, int sender) noexcept {
-    const auto first_in = [&](Channels::iterator channel) {
-        return channel == channels_.end() || channel->second.receives.empty() ? nullptr
-                                                                              : &channel->second.receives.front();
+    const auto first_from = [&](int peer) {
+        Channel* const channel = find(label, peer);
+        return channel == nullptr || channel->receives.empty() ? nullptr : &channel->receives.front();
     };
-    auto channel = find(label, sender);
-    MessageEnd* receive = first_in(channel);
-    if (receives_from_any_ > 0) {
-        const auto any = find(label, any_peer);
-        if (MessageEnd* const other = first_in(any);
-            other != nullptr && (receive == nullptr || other->order < receive->order)) {
-            receive = other;
-            channel = any;
-        }
-    }
-    if (receive != nullptr) remove(*receive, channel);
+    MessageEnd* receive = receives_ > receives_from_any_ ? first_from(sender) : nullptr;
+    MessageEnd* const other = receives_from_any_ > 0 ? first_from(any_peer) : nullptr;
+    if (other != nullptr && (receive == nullptr || other->order < receive->order)) receive = other;
+    if (receive != nullptr) remove(*receive);
     return receive;
 }
 
 IncomingMessage* MatchTable::take_message(const MessageLabel& label, int peer) noexcept {
-    if (messages_ == 0) return nullptr;
-    auto channel = find(label, peer);
-    if (channel == channels_.end() || !channel->second.receives.empty()) return nullptr;
-    if (peer == any_peer) {
-        List<Turn>& senders = channel->second.senders;
-        channel = find(label, senders.front().peer);
-        senders.shift_forward();
+    Channel* channel = messages_ > 0 ? find(label, peer) : nullptr;
+    if (channel != nullptr && !channel->senders.empty()) {
+        const int sender = channel->senders.front().peer;
+        channel->senders.splice(channel->senders.end(), channel->senders, channel->senders.begin());
+        channel = find(label, sender);
     }
-    IncomingMessage& message = channel->second.messages.front();
-    remove(message, channel);
+    if (channel == nullptr || channel->messages.empty()) return nullptr;
+    IncomingMessage& message = channel->messages.front();
+    remove(message, *channel);
     return &message;
 }
 

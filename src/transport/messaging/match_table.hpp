@@ -9,7 +9,8 @@
 
 namespace tutti::detail {
 
-/// The receives that wait for a message, and the messages that wait for a receive. Each call takes constant time.
+/// The receives that wait for a message, and the messages that wait for a receive. Each call takes constant time, on
+/// average.
 ///
 /// A message goes to the first receive that was posted for it, and a receive gets a sender's messages in order. A
 /// receive from any peer takes turns among the senders whose messages wait.
@@ -60,7 +61,7 @@ private:
         ListHook hook;
     };
 
-    /// What waits under one key. It exists only while something does.
+    /// What waits under one key. It never has both receives and messages, since those would have matched.
     struct Channel {
         List<MessageEnd> receives;
         mutable List<IncomingMessage> messages;
@@ -68,16 +69,13 @@ private:
         List<Turn> senders;  ///< Only for `any_peer`.
     };
 
-    using Channels = std::pmr::unordered_map<Key, Channel, KeyHash>;
+    Channel* find(const MessageLabel& label, int peer) noexcept;
+    Channel& open(const MessageLabel& label, int peer);
+    void remove(IncomingMessage& message, Channel& channel) noexcept;
+    void erase_empty_channels() noexcept;
 
-    Channels::iterator find(const MessageLabel& label, int peer) noexcept {
-        return channels_.find({label.set, label.tag, peer});
-    }
-
-    void remove(MessageEnd& receive, Channels::iterator channel) noexcept;
-    void remove(IncomingMessage& message, Channels::iterator channel) noexcept;
-
-    Channels channels_;
+    std::pmr::unordered_map<Key, Channel, KeyHash> channels_;
+    std::size_t receives_ = 0;
     std::size_t messages_ = 0;
     std::size_t receives_from_any_ = 0;
     std::uint64_t posted_ = 0;

@@ -163,7 +163,8 @@ bool Matcher::receive(Transfer& transfer) {
     }
 }
 
-[[gnu::noinline]] void Matcher::on_other_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
+[[gnu::flatten, gnu::noinline]] void Matcher::on_other_frame(int peer, const FrameHeader& frame,
+                                                             std::span<const std::byte> payload) {
     const FrameLabel header = FrameLabel::of(frame);
     if (header.type <= FrameType::done) return on_answer(peers_[peer], header.type, payload);
     if (!peers_[peer].gone) messenger_->on_frame(peer, header, payload);
@@ -271,7 +272,7 @@ bool Matcher::poll(bool all) {
     });
 }
 
-void Matcher::poll_every_peer() {
+[[gnu::noinline]] void Matcher::poll_every_peer() {
     for (Route& route : routes_) route.may_be_busy |= route.transport->poll(route.peers, *this);
 }
 

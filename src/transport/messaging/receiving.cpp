@@ -46,7 +46,8 @@ void Messenger::on_message(int peer, const Envelope& envelope, std::span<const s
     store(peer, payload);
 }
 
-void Messenger::on_announcement(int peer, const Envelope& envelope, std::span<const std::byte> payload) {
+[[gnu::noinline]] void Messenger::on_announcement(int peer, const Envelope& envelope,
+                                                  std::span<const std::byte> payload) {
     Announcement announcement;
     std::memcpy(&announcement, payload.data(), std::min(payload.size(), sizeof announcement));
     auto* const message =
@@ -62,7 +63,7 @@ void Messenger::on_announcement(int peer, const Envelope& envelope, std::span<co
     dispatch(*message, table_.take_receive(message->label, peer));
 }
 
-void Messenger::on_announced_data(int peer, std::uint32_t number, std::uint32_t charge) {
+[[gnu::noinline]] void Messenger::on_announced_data(int peer, std::uint32_t number, std::uint32_t charge) {
     const auto found = announced_messages_.find(key_of(peer, number));
     IncomingMessage* const message = found != announced_messages_.end() ? found->second : nullptr;
     peers_[peer].arriving = message;
@@ -76,7 +77,7 @@ void Messenger::on_announced_data(int peer, std::uint32_t number, std::uint32_t 
     }
 }
 
-void Messenger::dispatch(IncomingMessage& message, MessageEnd* receive) {
+[[gnu::noinline]] void Messenger::dispatch(IncomingMessage& message, MessageEnd* receive) {
     if (receive != nullptr) return match(message, *receive);
     if (!matcher_.refuses_messages(message.label.set)) return table_.add(message);
     log_.note_dropped(message.peer, message.label);
@@ -95,7 +96,7 @@ bool Messenger::admit(MessageEnd& receive, int peer, std::uint64_t digest, std::
     return false;
 }
 
-void Messenger::match(IncomingMessage& message, MessageEnd& receive) {
+[[gnu::noinline]] void Messenger::match(IncomingMessage& message, MessageEnd& receive) {
     if (!admit(receive, message.peer, message.label.digest, message.size)) return destroy(message);
     add_credit(message.peer, std::exchange(message.charge, 0));
     message.receive = &receive;
@@ -113,7 +114,7 @@ void Messenger::match(IncomingMessage& message, MessageEnd& receive) {
     matcher_.mark_pending(message.peer);
 }
 
-void Messenger::store(int peer, std::span<const std::byte> bytes) {
+[[gnu::noinline]] void Messenger::store(int peer, std::span<const std::byte> bytes) {
     IncomingMessage* const message = peers_[peer].arriving;
     if (message == nullptr || bytes.size() > message->size - message->filled) return;
     if (!bytes.empty()) {
@@ -142,7 +143,7 @@ void Messenger::end_announcement(IncomingMessage& message) noexcept {
     --peers_[message.peer].announced;
 }
 
-void Messenger::destroy(IncomingMessage& message) {
+[[gnu::noinline]] void Messenger::destroy(IncomingMessage& message) {
     if (peers_[message.peer].arriving == &message) peers_[message.peer].arriving = nullptr;
     add_credit(message.peer, message.charge);
     end_announcement(message);
@@ -157,7 +158,7 @@ void Messenger::add_credit(int peer, std::uint32_t amount) {
 }
 
 /// A receive is paired only once it has said so, so that a finished operation leaves nothing to write.
-bool Messenger::write_answers(int peer) {
+[[gnu::noinline]] bool Messenger::write_answers(int peer) {
     Peer& from = peers_[peer];
     while (!from.accepting.empty()) {
         MessageEnd& receive = from.accepting.front();

@@ -85,7 +85,7 @@ void Messenger::release(MessageEnd& send, std::uint32_t charge) {
     matcher_.mark_pending(send.peer);
 }
 
-void Messenger::on_acceptance(int peer, std::uint32_t number, bool is_on_device) {
+[[gnu::noinline]] void Messenger::on_acceptance(int peer, std::uint32_t number, bool is_on_device) {
     const auto found = announced_sends_.find(key_of(peer, number));
     if (found == announced_sends_.end()) return;  // credit came first, or the set has failed
     MessageEnd& send = *found->second;
@@ -95,7 +95,7 @@ void Messenger::on_acceptance(int peer, std::uint32_t number, bool is_on_device)
     conclude(send, MessageEnd::Outcome::paired);
 }
 
-void Messenger::on_credit(int peer, std::uint32_t amount) {
+[[gnu::noinline]] void Messenger::on_credit(int peer, std::uint32_t amount) {
     Peer& to = peers_[peer];
     to.budget += amount;
     while (!to.held_back.empty() && charge_for(to.held_back.front().size) <= to.budget)
