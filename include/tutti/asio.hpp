@@ -23,10 +23,11 @@ namespace tutti {
 /// The handler runs on its associated executor, or on `executor` if it has none, and never inside this call. Until
 /// then that executor's context does not run out of work. From then on tutti never touches the buffers.
 ///
-/// **Cancellation.** The other members have begun the operation too, so it cannot be taken back. Partial and total
-/// cancellation are ignored. Terminal cancellation aborts the operation's set, which fails it with `Errc::aborted` on
-/// all members, unless it finishes first. Destroying the context does the same, waits, and destroys the handler. Work
-/// from `offload` always runs to its end.
+/// **Cancellation.** Any cancellation withdraws a receive that no message has matched, which ends with
+/// `Errc::cancelled`. Other operations cannot be taken back, so they ignore partial and total cancellation. Terminal
+/// cancellation aborts the operation's set, which fails it with `Errc::aborted` on all members, unless it finishes
+/// first. Destroying the context does the same, waits, and destroys the handler. Work from `offload` always runs to
+/// its end.
 template <boost::asio::execution::executor Executor, class T,
           boost::asio::completion_token_for<detail::AsioSignature<T>> Token>
 auto async_wait(const Executor& executor, Future<T> future, Token&& token) {

@@ -2,6 +2,7 @@
 
 #include <tutti/detail/standard.hpp>
 #include <tutti/log.hpp>
+#include <tutti/store.hpp>
 
 #include <optional>
 #include <string>
@@ -70,6 +71,22 @@ struct Config {
     /// The path of a trace to write, for Perfetto and `tutti trace`. On several hosts, the process that holds the
     /// coordinator must have been given it: `tutti run --trace`, or else rank 0. Default: "", for no trace.
     std::optional<std::string> trace{};
+
+    /// This rank's number in the job, from 0. Default: what the launcher says.
+    std::optional<int> rank{};
+
+    /// The number of ranks in the job. Default: what the launcher says, or 1 without a launcher.
+    std::optional<int> size{};
+
+    /// Where rank 0 listens for the others: "node0:29400", or "@name" within one host. Default: the launcher's choice.
+    std::optional<std::string> coordinator{};
+
+    /// The secret that all ranks must know. Default: the launcher's, or the text of `~/.tutti-key`.
+    std::optional<std::string> key{};
+
+    /// Takes the place of `coordinator`: rank 0 listens at a free port, and publishes that here with a fresh secret, to
+    /// which `key` is added. `rank` and `size` must be given too. It has no variable.
+    std::shared_ptr<Store> store{};
 };
 
 }  // namespace tutti

@@ -3,9 +3,12 @@
 #include <tutti/detail/access.hpp>
 #include <tutti/detail/own_address.hpp>
 #include <tutti/detail/standard.hpp>
+#include <tutti/detail/work.hpp>
 #include <tutti/export.hpp>
 
+#include <concepts>
 #include <coroutine>
+#include <type_traits>
 #include <utility>
 
 namespace tutti {
@@ -27,6 +30,24 @@ public:
     virtual T take() = 0;
 };
 
+/// Runs `work`, which owns `operation`, once that has finished.
+TUTTI_API void run_when_finished(const Future<>& operation, std::unique_ptr<Work> work);
+
+template <class T, class Callback>
+void call_when_finished(Future<T>& future, Callback&& callback) {
+    struct Holder final : Work {
+        Holder(Callback&& given, Future<T>& taken)
+            : callback(std::forward<Callback>(given)), future(std::move(taken)) {}
+        void run() override { (void)std::move(callback)(std::move(future)); }
+
+        std::decay_t<Callback> callback;
+        Future<T> future;  // goes first, since the callback may own its buffers
+    };
+    auto holder = std::make_unique<Holder>(std::forward<Callback>(callback), future);
+    const auto& operation = Access::operation_of(holder->future);
+    run_when_finished(operation, std::move(holder));
+}
+
 }  // namespace detail
 
 /// An operation that has started. It advances whether or not anybody waits for it.
@@ -35,8 +56,8 @@ public:
 /// has returned or thrown, tutti never touches the operation's buffers again.
 ///
 /// Destroying the future of a receive that nothing has matched cancels the receive. Destroying any other unfinished
-/// future waits for it. If that happens because an exception is unwinding the stack or a
-/// suspended task is being destroyed, the operation's set is aborted first, so that the wait is short.
+/// future waits for it. If that happens because an exception is unwinding the stack or a suspended task
+/// is being destroyed, the operation's set is aborted first, so that the wait is short.
 template <>
 class [[nodiscard]] TUTTI_API Future<void> {
 public:
@@ -66,9 +87,29 @@ public:
     /// coroutines do not run meanwhile.
     void get();
 
+    /// Blocks this thread until the operation has ended, but for at most `duration`, and says whether it has. The
+    /// future stays valid, and the operation goes on.
+    bool wait_for(std::chrono::duration<double> duration) const;
+
+    /// Calls `callback(future)` once the operation has ended, and leaves this future empty. The callback runs on a
+    /// thread of tutti's, never inside this call, and with no lock held. It may call tutti, and wait.
+    ///
+    /// Callbacks start in the order in which their futures finish. Each waits for the one before it to return, but
+    /// for a few milliseconds at most, so they may run side by side. An exception that escapes is logged at once, and
+    /// thrown by `Runtime::leave`.
+    template <class Callback>
+        requires std::invocable<std::decay_t<Callback>, Future>
+    void then(Callback&& callback) && {
+        detail::call_when_finished(*this, std::forward<Callback>(callback));
+    }
+
     /// Withdraws a receive that no message has matched, and says whether it did. The future then ends with
     /// `Errc::cancelled`, and the set stays healthy. Any other operation goes on.
     bool cancel();
+
+    /// Makes the operation end soon, and returns at once. A receive that no message has matched is withdrawn. Any other
+    /// unfinished call aborts its set, on all members. Work from `offload` runs to its end.
+    void abort() noexcept;
 
     auto operator co_await() noexcept {
         address_.check();
@@ -91,6 +132,7 @@ private:
     explicit Future(detail::Completion* completion) noexcept : completion_(completion) {}
 
     Future& operation() noexcept { return *this; }
+    const Future& operation() const noexcept { return *this; }
     bool suspend(std::coroutine_handle<> awaiter);
     void drop() noexcept;
 
@@ -115,7 +157,15 @@ public:
 
     bool valid() const noexcept { return operation_.valid(); }
     bool ready() const noexcept { return operation_.ready(); }
+    bool wait_for(std::chrono::duration<double> duration) const { return operation_.wait_for(duration); }
     bool cancel() { return operation_.cancel(); }
+    void abort() noexcept { operation_.abort(); }
+
+    template <class Callback>
+        requires std::invocable<std::decay_t<Callback>, Future>
+    void then(Callback&& callback) && {
+        detail::call_when_finished(*this, std::forward<Callback>(callback));
+    }
 
     T get() {
         operation_.get();
@@ -142,6 +192,7 @@ private:
         : result_(std::move(result)), operation_(std::move(operation)) {}
 
     Future<>& operation() noexcept { return operation_; }
+    const Future<>& operation() const noexcept { return operation_; }
 
     std::unique_ptr<detail::Result<T>> result_;  // outlives the operation that writes to it
     Future<> operation_;

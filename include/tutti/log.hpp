@@ -27,7 +27,7 @@ constexpr std::string_view name_of(LogLevel level) noexcept {
 
 struct LogRecord {
     LogLevel level = LogLevel::info;
-    int rank = -1;               ///< This process's world rank, or -1 if it is alone or does not know that yet.
+    int rank = -1;               ///< The world rank that it is about, or -1 if that is alone or not known.
     std::string_view message{};  ///< Without a final newline. It is valid until the sink returns.
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tutti/detail/standard.hpp>
+#include <tutti/detail/work.hpp>
 #include <tutti/export.hpp>
 #include <tutti/future.hpp>
 
@@ -12,12 +13,6 @@
 namespace tutti {
 
 namespace detail {
-
-class Work {
-public:
-    virtual ~Work() = default;
-    virtual void run() = 0;
-};
 
 TUTTI_API Future<> start_work(std::unique_ptr<Work> work);
 
@@ -41,7 +36,7 @@ struct StoredResult final : Result<T> {
 
 /// Starts `function(arguments...)` on a worker thread, so that the loop goes on meanwhile. The future gives its value
 /// or throws its exception. The function and the arguments are copied or moved, as by `std::thread`. A `Runtime` must
-/// exist.
+/// exist, and its `leave` waits for the function.
 ///
 /// With GCC 12, pass objects that own something as `arguments`, or name the lambda first: that compiler destroys the
 /// captures of a lambda twice when the lambda is written inside a `co_await` expression.

@@ -30,11 +30,13 @@ Task<> store(Task<T> task, std::optional<T>& value) {
 
 }  // namespace detail
 
-/// This process's part in the job. There is at most one at a time in a process.
+/// One rank's part in a job. A process may have several, which join and leave in any order: of different jobs, or
+/// several ranks of one job on threads. At most one of them at a time is the rank that the launcher has started.
 class TUTTI_API Runtime {
 public:
-    /// Joins the job, and returns once all ranks have joined. Without a launcher the job has one rank. In a process
-    /// that replaces a lost rank, it returns once a set has called `admit`. Throws `Error`.
+    /// Joins the job, and returns once all ranks have joined. Without a launcher, or a `Config` that names a job,
+    /// the job has one rank. In a process that replaces a lost rank, it returns once a set has called `admit`. Throws
+    /// `Error`.
     Runtime();
     explicit Runtime(const Config& config);
 
@@ -83,9 +85,9 @@ public:
     /// in the same order on all members, as with `when_all`.
     void spawn(Task<> task);
 
-    /// Leaves the job. It waits until this rank's operations have ended and its data is delivered, but not for the
-    /// other ranks. If a set has failed and no future has thrown its error, this throws it. Later operations fail with
-    /// `Errc::closed`. A coroutine must not call it.
+    /// Leaves the job. It waits until this rank's operations and their callbacks have ended and its data is delivered,
+    /// but not for the other ranks. If a set has failed and no future has thrown its error, this throws it. Later
+    /// operations fail with `Errc::closed`. A callback may call it, but a coroutine must not.
     ///
     /// Unless `tutti run` started the job, rank 0 runs the coordinator. Its process then waits at exit for the other
     /// ranks to leave, for at most `Config::timeout`.

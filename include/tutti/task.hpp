@@ -12,11 +12,12 @@ namespace tutti {
 
 namespace detail {
 
-/// Starts `coroutine` on a later turn of this thread's loop, or at once if the thread runs none.
-TUTTI_API void spawn(std::coroutine_handle<> coroutine);
+/// Starts `coroutine` on a later turn of this thread's loop, and returns that loop's scheduler. If the thread runs no
+/// loop, it starts at once.
+TUTTI_API std::weak_ptr<Scheduler> spawn(std::coroutine_handle<> coroutine);
 
 /// Destroys a coroutine that has begun but not ended. The unfinished futures in it abort their sets.
-TUTTI_API void abandon(std::coroutine_handle<> coroutine) noexcept;
+TUTTI_API void abandon(std::coroutine_handle<> coroutine, const std::weak_ptr<Scheduler>& spawned_on) noexcept;
 
 struct Starter;
 
@@ -40,7 +41,7 @@ public:
     ~Task() {
         if (!coroutine_) return;
         if (coroutine_.promise().begun && !coroutine_.done()) {
-            detail::abandon(coroutine_);
+            detail::abandon(coroutine_, coroutine_.promise().spawned_on);
         } else {
             coroutine_.destroy();
         }

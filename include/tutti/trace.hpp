@@ -16,7 +16,8 @@ struct SpanState;
 ///     const TraceSpan span("backward");
 ///
 /// Spans may nest and overlap, last across `co_await`, and end on another thread. Without a `Runtime` that traces, it
-/// does nothing. `name` is copied, up to 1,024 bytes.
+/// does nothing. Of several, it prefers the one whose task or callback this is, and then one that this thread has
+/// made. `name` is copied, up to 1,024 bytes.
 class TUTTI_API TraceSpan {
 public:
     [[nodiscard]] explicit TraceSpan(std::string_view name);

@@ -17,9 +17,11 @@
 #include <tutti/ragged.hpp>
 #include <tutti/runtime.hpp>
 #include <tutti/shape.hpp>
+#include <tutti/store.hpp>
 #include <tutti/task.hpp>
 #include <tutti/trace.hpp>
 #include <tutti/value.hpp>
 #include <tutti/version.hpp>
 #include <tutti/when_all.hpp>
+#include <tutti/when_any.hpp>
 #include <tutti/where.hpp>

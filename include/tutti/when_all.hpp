@@ -44,7 +44,10 @@ struct Starter {
 
     template <class T>
     static void start(Task<T>& task) {
-        if (task.coroutine_ && !std::exchange(task.coroutine_.promise().begun, true)) spawn(task.coroutine_);
+        TaskPromise<T>* const promise = unbegun(task);
+        if (promise == nullptr) return;
+        promise->begun = true;
+        promise->spawned_on = spawn(task.coroutine_);
     }
 
     template <class T>

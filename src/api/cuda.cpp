@@ -17,8 +17,9 @@ struct StreamWait final : Operation::Follower {
         try {
             launched.precede(stream);
         } catch (const Error& error) {
+            const Membership& view = *leader.set->membership();
             failure = Failure::of(
-                {error.code(), fmt::format("hand_over: rank {} {}", Process::current()->rank(), error.what())});
+                {error.code(), fmt::format("hand_over: rank {} {}", view.members[view.rank], error.what())});
         }
         leader.followers.remove(*this);
         scheduler->finish(*this);

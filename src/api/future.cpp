@@ -1,15 +1,18 @@
 // Futures, and the other functions through which the program's coroutines use the loop.
-#include <tutti/detail/watch.hpp>
+#include <tutti/detail/results.hpp>
 #include <tutti/future.hpp>
 #include <tutti/offload.hpp>
 #include <tutti/runtime.hpp>
 #include <tutti/task.hpp>
+#include <tutti/when_any.hpp>
 
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <exception>
 
+#include "actors/runtime/callback.hpp"
+#include "actors/runtime/first_finished.hpp"
 #include "actors/runtime/process.hpp"
 #include "base/log.hpp"
 
@@ -17,7 +20,6 @@ namespace tutti {
 
 using detail::Completion;
 using detail::Loop;
-using detail::Process;
 
 namespace {
 
@@ -33,6 +35,31 @@ bool is_pending(const Completion* completion) noexcept {
     return completion != nullptr && !completion->is_finished() && !completion->scheduler->is_forked;
 }
 
+void require_valid(const Completion* completion) {
+    if (completion == nullptr)
+        misuse(Errc::invalid_argument,
+               "this future is empty: it was never assigned, or was awaited or moved from already");
+}
+
+[[noreturn]] void refuse_parents_operation() {
+    misuse(Errc::closed, "a forked child cannot wait for its parent's operation");
+}
+
+using Clock = std::chrono::steady_clock;
+
+/// A duration that is negative or not a number counts as zero, and one of over thirty years as that.
+Clock::time_point deadline_after(std::chrono::duration<double> duration) noexcept {
+    const std::chrono::duration<double> bounded(duration.count() > 0 ? std::min(duration.count(), 1e9) : 0);
+    return Clock::now() + std::chrono::ceil<Clock::duration>(bounded);
+}
+
+/// `future` is unfinished, and of another rank than `loop`.
+[[gnu::noinline]] void move_to_loop(Future<>& future, const Loop& loop) {
+    Completion& completion = *detail::Access::completion_of(future);
+    if (loop.has_no_other_work()) completion.scheduler->spin(completion);
+    if (!completion.is_finished()) future = detail::relay(future, loop.scheduler());
+}
+
 }  // namespace
 
 bool Future<>::ready() const noexcept {
@@ -41,13 +68,17 @@ bool Future<>::ready() const noexcept {
     return completion_->is_finished();
 }
 
+bool Future<>::wait_for(std::chrono::duration<double> duration) const {
+    require_valid(completion_);
+    if (!is_pending(completion_)) return true;
+    completion_->scheduler->wait_until(*completion_, deadline_after(duration));
+    return completion_->is_finished();
+}
+
 void Future<>::get() {
-    if (completion_ == nullptr)
-        misuse(Errc::invalid_argument,
-               "this future is empty: it was never assigned, or was awaited or moved from already");
+    require_valid(completion_);
     if (!completion_->is_finished()) {
-        if (completion_->scheduler->is_forked)
-            misuse(Errc::closed, "a forked child cannot wait for its parent's operation");
+        if (completion_->scheduler->is_forked) refuse_parents_operation();
         completion_->scheduler->wait(*completion_, false);
     }
     Completion* completion = std::exchange(completion_, nullptr);
@@ -58,11 +89,17 @@ void Future<>::get() {
 
 bool Future<>::cancel() { return is_pending(completion_) && completion_->scheduler->cancel(*completion_); }
 
+void Future<>::abort() noexcept {
+    if (is_pending(completion_)) completion_->scheduler->abort(*completion_);
+}
+
 bool Future<>::suspend(std::coroutine_handle<> awaiter) {
-    Loop* loop = Loop::current();
-    if (loop == nullptr || completion_ == nullptr) return false;  // `get` blocks or throws instead
-    if (!completion_->is_finished() && completion_->scheduler->is_forked) return false;
+    if (completion_ == nullptr) return false;  // `get` throws instead
+    Loop* const loop = Loop::current(completion_->scheduler);
+    if (loop == nullptr || loop->scheduler().is_forked) return false;  // `get` blocks or throws instead
     if (completion_->awaiter) misuse(Errc::invalid_argument, "another coroutine is awaiting this future already");
+    if (completion_->scheduler != &loop->scheduler() && !completion_->is_finished()) [[unlikely]]
+        move_to_loop(*this, *loop);
     return loop->suspend(*completion_, awaiter);
 }
 
@@ -74,8 +111,9 @@ void Future<>::drop() noexcept {
                                  completion->is_aborted_when_dropped();
         if (!completion->scheduler->cancel(*completion)) completion->scheduler->wait(*completion, is_given_up);
     }
-    if (Process* process = Process::current(); completion->awaiter && process != nullptr)
-        process->scheduler().withdraw(completion->awaiter);
+    if (completion->awaiter) {
+        if (const auto resumer = completion->resumer.lock()) resumer->withdraw(completion->awaiter);
+    }
     if (completion->failure) completion->failure->log_if_unseen();
     completion->release();
 }
@@ -100,43 +138,73 @@ void detail::free_frame(void* frame) noexcept {
     ::operator delete(start - start[-1]);
 }
 
-void detail::spawn(std::coroutine_handle<> coroutine) {
-    if (Loop* loop = Loop::current()) return loop->spawn(coroutine);
-    coroutine.resume();
+std::weak_ptr<detail::Scheduler> detail::spawn(std::coroutine_handle<> coroutine) {
+    Loop* const loop = Loop::current();
+    if (loop == nullptr) {
+        coroutine.resume();
+        return {};
+    }
+    loop->spawn(coroutine);
+    return loop->scheduler().self();
 }
 
-void detail::abandon(std::coroutine_handle<> coroutine) noexcept {
-    if (Process* process = Process::current(); process != nullptr) process->scheduler().withdraw(coroutine);
+void detail::abandon(std::coroutine_handle<> coroutine, const std::weak_ptr<Scheduler>& spawned_on) noexcept {
+    const std::shared_ptr<Scheduler> spawner = spawned_on.lock();
+    if (spawner) spawner->withdraw(coroutine);
+    if (const Loop* const loop = Loop::current(); loop != nullptr && &loop->scheduler() != spawner.get())
+        loop->scheduler().withdraw(coroutine);
     ++abandoning;
     coroutine.destroy();
     --abandoning;
 }
 
 Future<> detail::start_work(std::unique_ptr<Work> work) {
-    Process* const process = Process::current();
-    if (Completion* const job = process != nullptr ? process->offload(std::move(work)) : nullptr) return future_of(job);
+    if (const auto process = current_process()) {
+        if (Completion* const job = process->offload(work)) return future_of(job);
+    }
+    for (const auto& other : all_processes()) {  // that one is leaving
+        if (Completion* const job = other->offload(work)) return future_of(job);
+    }
     return future_of(Completion::refused({Errc::closed, "offload was called in a process that is not in a job"}));
 }
 
-bool detail::watch(Future<>& operation, Watcher& watcher) {
+void detail::run_when_finished(const Future<>& operation, std::unique_ptr<Work> work) {
     Completion* const completion = Access::completion_of(operation);
-    return is_pending(completion) && completion->scheduler->watch(*completion, watcher);
+    require_valid(completion);
+    std::shared_ptr<Scheduler> scheduler;
+    if (!completion->is_finished()) {
+        if (completion->scheduler->is_forked) refuse_parents_operation();
+        scheduler = completion->scheduler->self().lock();
+    } else if (const auto process = current_process(completion->scheduler)) {  // which may be gone
+        scheduler = process->scheduler().self().lock();
+    }
+    Callback::start(*completion, std::move(scheduler), std::move(work));
 }
 
-void detail::give_up(Future<>& operation, bool waits) noexcept {
-    Completion* const completion = Access::completion_of(operation);
-    if (!is_pending(completion)) return;
-    if (waits) return completion->scheduler->wait(*completion, true);
-    completion->scheduler->give_up(*completion);
+Future<std::size_t> detail::first_finished(std::span<const Future<>* const> operations) {
+    auto result = std::make_unique<NumberResult<std::size_t>>(0);
+    std::vector<Completion*> members;
+    for (const Future<>* const operation : operations) {
+        Completion* const member = Access::completion_of(*operation);
+        if (member != nullptr && !is_pending(member)) {
+            result->value = members.size();
+            return future_of(std::move(result), future_of(Completion::ready(nullptr)));
+        }
+        members.push_back(member);
+    }
+    Future<> first =
+        std::ranges::count(members, nullptr) < std::ssize(members)
+            ? follow_first(members, result->value)
+            : future_of(Completion::refused(
+                  {Errc::invalid_argument, "when_any has nothing to wait for: none of its futures is valid"}));
+    return future_of(std::move(result), std::move(first));
 }
 
 Task<> sleep_for(std::chrono::duration<double> duration) {
-    using Clock = std::chrono::steady_clock;
     Loop* loop = Loop::current();
     if (loop == nullptr)
         throw Error(Errc::invalid_argument, "sleep_for needs a coroutine on the runtime's loop, as in Runtime::run");
-    const std::chrono::duration<double> bounded(duration.count() > 0 ? std::min(duration.count(), 1e9) : 0);
-    const Clock::time_point end = Clock::now() + std::chrono::ceil<Clock::duration>(bounded);
+    const Clock::time_point end = deadline_after(duration);
     do {  // libuv's clock is coarse, so a timer may be early
         Loop::Timer timer(
             *loop, std::chrono::ceil<std::chrono::milliseconds>(std::max(end - Clock::now(), Clock::duration())));

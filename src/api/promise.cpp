@@ -6,48 +6,40 @@
 
 namespace tutti {
 
-/// Shared by a promise and its future, either of which may go first. It keeps the process, whose engine lock guards it.
 class detail::Promised final : public ExternalCompletion {
 public:
-    explicit Promised(std::function<void()> abort) : abort_(std::move(abort)) {
-        if (Process* const process = Process::current()) {
-            owner_ = process->shared_from_this();
-            scheduler = &process->scheduler();
-            return;
-        }
+    Promised(std::shared_ptr<Scheduler> owner, std::function<void()> abort)
+        : ExternalCompletion(std::move(owner)), abort_(std::move(abort)) {
+        if (scheduler != nullptr) return;
         failure = Failure::of({Errc::closed, "a future was asked for in a process that is not in a job"});
         finished = true;
     }
 
-    static Future<> future_of(const std::shared_ptr<Promised>& state) {
-        if (!state || std::exchange(state->has_future_, true))
-            throw Error(Errc::invalid_argument, "this promise has given its future already, or was moved from");
-        state->self_ = state;
-        return detail::future_of(state.get());
-    }
-
     /// A null `outcome` is a success.
     void end(std::shared_ptr<Failure> outcome) noexcept {
-        if (!is_finished()) scheduler->finish_external(*this, std::move(outcome));
+        if (!is_finished()) scheduler->end_external(*this, std::move(outcome));
     }
+
+    bool has_future = false;
 
 private:
     void give_up() noexcept override {
         if (abort_) return abort_();
-        end(Failure::of({Errc::aborted, "the future of a promise was given up"}));
+        const auto outcome = Failure::of({Errc::aborted, "the future of a promise was given up"});
+        outcome->seen = true;
+        end(outcome);
     }
 
-    void release() noexcept override { self_.reset(); }
-
     std::function<void()> abort_;
-    std::shared_ptr<Process> owner_;
-    std::shared_ptr<Promised> self_;  // the reference that the future holds
-    bool has_future_ = false;
 };
 
 Promise::Promise() : Promise(nullptr) {}
 
-Promise::Promise(std::function<void()> abort) : state_(std::make_shared<detail::Promised>(std::move(abort))) {}
+Promise::Promise(std::function<void()> abort) {
+    const auto process = detail::current_process();
+    state_ =
+        std::make_shared<detail::Promised>(process ? process->scheduler().self().lock() : nullptr, std::move(abort));
+}
 
 Promise& Promise::operator=(Promise&& other) noexcept {
     Promise old(std::move(other));
@@ -60,7 +52,11 @@ Promise::~Promise() {
     fail(std::make_exception_ptr(Error(Errc::aborted, "a promise was destroyed before it was fulfilled")));
 }
 
-Future<> Promise::future() { return detail::Promised::future_of(state_); }
+Future<> Promise::future() {
+    if (!state_ || std::exchange(state_->has_future, true))
+        throw Error(Errc::invalid_argument, "this promise has given its future already, or was moved from");
+    return state_->future();
+}
 
 void Promise::fulfil() noexcept {
     if (state_) state_->end(nullptr);

@@ -19,23 +19,33 @@ namespace {
 /// A program may make its libuv loop before the runtime, and that loop must not take the descriptors 0 to 2.
 [[gnu::constructor]] void open_streams_at_load() { detail::open_standard_streams(); }
 
-/// Lets `exit(0)`, which destroys no local, leave the job. A static runtime is left to its destructor, since the
-/// destructors of other statics may still use it.
-void watch_for_exit([[maybe_unused]] const Runtime* runtime) {
+/// Lets `exit(0)`, which destroys no local, leave the jobs.
+void watch_for_exit([[maybe_unused]] const Runtime* runtime, [[maybe_unused]] detail::Process& made) {
 #ifdef __GLIBC__  // `atexit` is not told the status
-    static std::atomic<bool> is_static = false;
     Dl_info unused{};
-    is_static = ::dladdr(runtime, &unused) != 0;
+    made.is_static = ::dladdr(runtime, &unused) != 0;
     const auto leave = [](int status, void* /*argument*/) {
-        detail::Process* const process = detail::Process::current();
-        try {
-            if (status == 0 && !is_static && process != nullptr) process->leave_at_exit();
-        } catch (const std::exception& error) {
-            detail::log_error(error.what());
+        if (status != 0) return;
+        for (const auto& process : detail::all_processes()) {
+            try {
+                if (!process->is_static) process->leave_at_exit();
+            } catch (const std::exception& error) {
+                detail::log_error(error.what());
+            }
         }
     };
     [[maybe_unused]] static const int once = ::on_exit(leave, nullptr);
 #endif
+}
+
+/// Leaks `process`, but keeps it within a leak checker's reach. It takes no lock, for the sake of a forked child.
+void keep_for_ever(std::shared_ptr<detail::Process> process) noexcept {
+    struct Kept {
+        std::shared_ptr<detail::Process> process;
+        const Kept* earlier = nullptr;
+    };
+    static std::atomic<const Kept*> latest = nullptr;
+    if (auto* const kept = new (std::nothrow) Kept{std::move(process)}) kept->earlier = latest.exchange(kept);
 }
 
 }  // namespace
@@ -48,18 +58,19 @@ Runtime::Runtime(uv_loop_s& loop, const Config& config) : Runtime(config, &loop)
 
 Runtime::Runtime(const Config& config, uv_loop_s* loop) {
     detail::open_standard_streams();
-    process_ = std::make_shared<detail::Process>(config, loop);
+    process_ = detail::Process::join(config, loop);
     world_ = std::make_shared<detail::SetHandle>(process_, process_->joined().world);
-    watch_for_exit(this);
+    watch_for_exit(this, *process_);
 }
 
 Runtime::~Runtime() {
     if (process_->scheduler().is_forked) {
         // The process is leaked, since its destructors would join a thread that is not there, and close what is the
         // parent's.
-        [[maybe_unused]] static const auto* const kept = new (std::nothrow) std::shared_ptr(process_);
+        keep_for_ever(process_);
         return;
     }
+    const detail::LogScope scope(process_->scheduler().log_identity());
     try {
         const bool is_unwinding = std::uncaught_exceptions() > 0;
         const auto failure = process_->leave(is_unwinding);
@@ -67,7 +78,7 @@ Runtime::~Runtime() {
         if (failure || is_unwinding) process_->log_flight_record();
     } catch (const std::exception& error) {
         // A runtime that is destroyed under its own loop, as `exit` does to a static one, is leaked as well.
-        [[maybe_unused]] static const auto* const kept = new std::shared_ptr(process_);
+        keep_for_ever(process_);
         detail::log_error(error.what());
     }
 }
@@ -95,9 +106,11 @@ void Runtime::spawn(Task<> task) { process_->scheduler().loop_for("Runtime::spaw
 int detail::run_main(const Config& config, const std::function<int(Runtime&)>& body) noexcept {
     std::optional<Runtime> runtime;  // outlives the handlers, so a cause is printed before the others hear of it
     std::shared_ptr<Process> process;
+    std::optional<LogScope> scope;
     try {
         runtime.emplace(config);
-        process = Process::current()->shared_from_this();
+        process = Access::handle_of(runtime->world()).process().shared_from_this();
+        scope.emplace(process->scheduler().log_identity());
         const int status = body(*runtime);
         runtime->leave();
         return status;

@@ -17,6 +17,7 @@ namespace {
 
 std::atomic<int> log_rank = -1;
 std::atomic<LogLevel> least_level = LogLevel::warning;
+constinit thread_local const LogScope* innermost_log_scope = nullptr;
 
 // Neither is ever destroyed, since tutti's threads may log while the process exits.
 constinit std::mutex sink_mutex;
@@ -75,10 +76,10 @@ const bool was_stderr_on_network = is_stderr_on_network();
 
 }  // namespace
 
-bool is_logged(LogLevel level) noexcept { return level >= least_level.load(std::memory_order_relaxed); }
+bool is_logged(LogLevel level) noexcept { return level >= LogScope::current().least; }
 
 void log(LogLevel level, std::string_view message) noexcept {
-    const int rank = log_rank;
+    const int rank = LogScope::current().rank;
     if (!is_logged(level) || give_to_sink({level, rank, message})) return;
     if (!was_stderr_on_network && is_stderr_on_network()) return;
     const auto length = static_cast<int>(message.size());
@@ -89,9 +90,19 @@ void log(LogLevel level, std::string_view message) noexcept {
     }
 }
 
-void set_log_rank(int rank) noexcept { log_rank = rank; }
+void set_default_log_identity(LogIdentity identity) noexcept {
+    log_rank = identity.rank;
+    least_level = identity.least;
+}
 
-void set_log_level(LogLevel least) noexcept { least_level = least; }
+LogScope::LogScope(LogIdentity identity) noexcept
+    : identity_(identity), outer_(std::exchange(innermost_log_scope, this)) {}
+
+LogScope::~LogScope() { innermost_log_scope = outer_; }
+
+LogIdentity LogScope::current() noexcept {
+    return innermost_log_scope != nullptr ? innermost_log_scope->identity_ : LogIdentity{log_rank, least_level};
+}
 
 void redirect_log(LogSink sink) {
     [[maybe_unused]] static const int once = std::atexit(retire_sink);

@@ -15,10 +15,29 @@ void log(LogLevel level, std::string_view message) noexcept;
 inline void log_warning(std::string_view message) noexcept { log(LogLevel::warning, message); }
 inline void log_error(std::string_view message) noexcept { log(LogLevel::error, message); }
 
-/// Sets the R of later lines. Until then they name no rank.
-void set_log_rank(int rank) noexcept;
+/// On whose behalf records are written.
+struct LogIdentity {
+    int rank = -1;  ///< The R of a line. A negative one is left out.
+    LogLevel least = LogLevel::warning;
+};
 
-void set_log_level(LogLevel least) noexcept;
+/// For the records of threads that are in no `LogScope`.
+void set_default_log_identity(LogIdentity identity) noexcept;
+
+/// Tells the log which of the process's ranks this thread works for, while it lives.
+class LogScope {
+public:
+    explicit LogScope(LogIdentity identity) noexcept;
+    LogScope(const LogScope&) = delete;
+    ~LogScope();
+
+    /// That of the innermost scope, or the default.
+    static LogIdentity current() noexcept;
+
+private:
+    LogIdentity identity_;
+    const LogScope* outer_;
+};
 
 /// See `set_log_sink`.
 void redirect_log(LogSink sink);

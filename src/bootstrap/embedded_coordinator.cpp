@@ -7,6 +7,8 @@
 
 #include <atomic>
 #include <cstdio>
+#include <map>
+#include <memory>
 #include <mutex>
 #include <thread>
 
@@ -19,12 +21,25 @@ namespace tutti::detail {
 
 namespace {
 
-std::atomic<bool> rank_zero_is_in_job = false;
+std::atomic<int> ranks_in_jobs = 0;
+
+class EmbeddedCoordinator;
+
+/// Made when the library is loaded, and so destroyed after the program's own objects, a static Runtime included.
+struct EmbeddedCoordinators {
+    ~EmbeddedCoordinators();
+
+    std::mutex mutex;  // its holder may pause them
+    std::map<std::uint64_t, std::unique_ptr<EmbeddedCoordinator>> by_number;
+    std::uint64_t made = 0;
+} embedded;
 
 class EmbeddedCoordinator {
 public:
-    EmbeddedCoordinator(int size, SocketListener listener, std::string key, const Settings& settings)
-        : server_(context_, size, std::move(listener), std::move(key), {}),
+    EmbeddedCoordinator(std::uint64_t number, int size, SocketListener listener, std::string key,
+                        const Settings& settings)
+        : number_(number),
+          server_(context_, size, std::move(listener), std::move(key), {}),
           stall_warning_(settings.stall_warning),
           timeout_(settings.timeout) {
         server_.trace_to(settings.trace);
@@ -33,21 +48,38 @@ public:
 
     ~EmbeddedCoordinator() {
         pause();
-        if (!rank_zero_is_in_job) report_failure([this] { await_other_ranks(); });
+        if (ranks_in_jobs == 0) report_failure([this] { await_other_ranks(); });
     }
 
     void pause() noexcept {
+        is_pausing_ = true;
         context_.stop();
         if (thread_.joinable()) thread_.join();
         context_.restart();
+        is_pausing_ = false;
     }
 
     void resume() {
         const SignalBlock block;
         thread_ = std::thread([this] {
             pthread_setname_np(pthread_self(), "tutti-coord");
-            report_failure([this] { context_.run(); });
+            report_failure([this] {
+                while (!is_done() && context_.run_one() > 0) {
+                }
+            });
+            if (is_done()) remove_self();
         });
+    }
+
+    /// Admits no more ranks. Returns whether it has none either.
+    bool retire() noexcept {
+        pause();
+        is_retired_ = true;
+        report_failure([this] {
+            server_.stop_admitting({Errc::closed, "the job cannot start: rank 0 has left", {0}});
+            if (!is_done()) resume();
+        });
+        return !thread_.joinable();
     }
 
     /// A child that kept the sockets open would hide its parent's death. Asio must not close them, since it would also
@@ -58,6 +90,7 @@ public:
 
     // NOLINTNEXTLINE(bugprone-exception-escape): cancelling a timer does not fail
     void report_failure(const auto& action) noexcept {
+        const LogScope scope(log_identity_);
         try {
             action();
         } catch (const std::exception& error) {
@@ -67,7 +100,21 @@ public:
     }
 
 private:
+    bool is_done() const { return is_retired_ && !server_.has_ranks(); }
+
+    /// The holder of the mutex may be waiting for this thread to end, so this must not wait for the mutex.
+    void remove_self() noexcept {
+        for (; !is_pausing_; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+            const std::unique_lock hold(embedded.mutex, std::try_to_lock);
+            if (!hold) continue;
+            thread_.detach();
+            embedded.by_number.erase(std::uint64_t{number_});
+            return;
+        }
+    }
+
     void await_other_ranks() {
+        if (is_done()) return;
         const auto start = std::chrono::steady_clock::now();
         const auto serve_for = [&](std::chrono::milliseconds span) {
             while (server_.has_ranks() && context_.run_one_until(start + span) > 0) {
@@ -87,45 +134,57 @@ private:
         }
     }
 
+    std::uint64_t number_;
+    LogIdentity log_identity_ = LogScope::current();
     boost::asio::io_context context_;
     CoordinatorServer server_;
     std::chrono::milliseconds stall_warning_;
     std::chrono::milliseconds timeout_;
+    bool is_retired_ = false;
+    std::atomic<bool> is_pausing_ = false;
     std::thread thread_;
 };
 
-// Made when the library is loaded, and so destroyed after the program's own objects, a static Runtime included.
-std::mutex fork_mutex;
-std::unique_ptr<EmbeddedCoordinator> embedded;
+EmbeddedCoordinators::~EmbeddedCoordinators() {
+    const std::scoped_lock hold(mutex);
+    by_number.clear();
+}
 
 void before_fork() noexcept {
-    fork_mutex.lock();
-    if (embedded) embedded->pause();
+    embedded.mutex.lock();
+    for (const auto& [number, coordinator] : embedded.by_number) coordinator->pause();
 }
 
 void after_fork_in_parent() noexcept {
-    if (embedded) embedded->report_failure([] { embedded->resume(); });
-    fork_mutex.unlock();
+    for (const auto& entry : embedded.by_number) entry.second->report_failure([&] { entry.second->resume(); });
+    embedded.mutex.unlock();
 }
 
 void after_fork_in_child() noexcept {
-    if (embedded) embedded.release()->abandon();
-    fork_mutex.unlock();
+    for (auto& [number, coordinator] : embedded.by_number) coordinator.release()->abandon();
+    embedded.by_number.clear();
+    embedded.mutex.unlock();
 }
 
 }  // namespace
 
-void start_embedded_coordinator(int size, SocketListener listener, std::string key, const Settings& settings) {
+CoordinatorLease::CoordinatorLease(int size, SocketListener listener, std::string key, const Settings& settings) {
     [[maybe_unused]] static const int once = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-    const std::scoped_lock hold(fork_mutex);
-    embedded = std::make_unique<EmbeddedCoordinator>(size, std::move(listener), std::move(key), settings);
+    const std::scoped_lock hold(embedded.mutex);
+    number_ = ++embedded.made;
+    embedded.by_number.emplace(
+        number_, std::make_unique<EmbeddedCoordinator>(number_, size, std::move(listener), std::move(key), settings));
 }
 
-void end_embedded_coordinator() noexcept {
-    const std::scoped_lock hold(fork_mutex);
-    embedded.reset();
+CoordinatorLease::~CoordinatorLease() {
+    if (number_ == 0) return;
+    const std::scoped_lock hold(embedded.mutex);
+    const auto found = embedded.by_number.find(number_);
+    if (found != embedded.by_number.end() && found->second->retire()) embedded.by_number.erase(found);
 }
 
-void set_embedding_rank_in_job(bool is_in_job) noexcept { rank_zero_is_in_job = is_in_job; }
+RankInJob::RankInJob() noexcept { ++ranks_in_jobs; }
+
+RankInJob::~RankInJob() { --ranks_in_jobs; }
 
 }  // namespace tutti::detail

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,8 +33,9 @@ private:
 
 }  // namespace
 
-Hardware load_hardware(std::initializer_list<hwloc_obj_type_t> types, unsigned long flags) {
-    const QuietEnvironment quiet;
+Hardware load_hardware(std::initializer_list<hwloc_obj_type_t> types, unsigned long flags, EnvironmentUse use) {
+    std::optional<QuietEnvironment> quiet;
+    if (use == EnvironmentUse::may_change) quiet.emplace();
     hwloc_topology_t topology = nullptr;
     Hardware hardware(hwloc_topology_init(&topology) == 0 ? topology : nullptr, hwloc_topology_destroy);
     if (!hardware) return hardware;

@@ -17,6 +17,7 @@ bootstrap_library = static_library(
     'rendezvous.cpp',
     'script_step.cpp',
     'settings.cpp',
+    'store_entry.cpp',
     'tuning_file.cpp',
     'tuning_text.cpp',
   ),

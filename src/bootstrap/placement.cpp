@@ -164,7 +164,8 @@ bool follow_own_variables(Placement& placement) {
     if (placement.is_alone()) return true;
 
     if (placement.coordinator.empty()) reject_partial(coordinator_variable, *marker);
-    if (placement.is_launched && !placement.coordinator.starts_with('@') && given_key().empty())
+    if (placement.is_launched && !placement.coordinator.starts_with('@') && placement.key.empty() &&
+        given_key().empty())
         reject(key_variable, "has no value: pass on to the program the one that `tutti run` has set");
     return true;
 }
@@ -238,13 +239,18 @@ void warn_of_hidden_job() {
     }
 }
 
-}  // namespace
+std::string checked_address(std::string address, std::string_view subject) {
+    Address::parse_list(address, subject);
+    return address;
+}
 
-Placement read_placement(Ports ports, std::optional<JobSize> (*ask_size)()) {
-    Placement placement{.coordinator = variable_value(coordinator_variable)};
-    if (!placement.coordinator.empty()) {
-        Address::parse_list(placement.coordinator, assignment_text(coordinator_variable, placement.coordinator));
-    }
+std::string coordinator_from_variable() {
+    const std::string address = variable_value(coordinator_variable);
+    return address.empty() ? "" : checked_address(address, assignment_text(coordinator_variable, address));
+}
+
+/// `placement` has the coordinator and the key, if any were given.
+Placement follow_variables(Placement placement, Ports ports, std::optional<JobSize> (*ask_size)()) {
     if (follow_own_variables(placement) || follow_other_launcher(ports, ask_size, placement)) {
         if (placement.size == 1 && !placement.is_launched) warn_of_hidden_job();
         return placement;
@@ -257,6 +263,76 @@ Placement read_placement(Ports ports, std::optional<JobSize> (*ask_size)()) {
          {std::pair("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"), {"LOCAL_RANK", "WORLD_SIZE"}}) {
         if (is_set(marker) && variable_value(marker) != "0") reject_partial(size, marker);
     }
+    return placement;
+}
+
+/// The value of a field, or else of its variable unless that is null.
+int number_from_code(std::string_view name, std::optional<int> field, const char* variable, int lowest, int highest) {
+    if (field && *field >= lowest && *field <= highest) return *field;
+    if (field) {
+        reject(fmt::format("Config::{} = {}", name, *field),
+               fmt::format("is not a whole number from {} to {}", lowest, highest));
+    }
+    if (is_set(variable)) return required_number(variable, variable, lowest, highest);
+    reject(fmt::format("Config::{}", name), "has no value: joining from code needs both the rank and the size");
+}
+
+/// For a `config` with a rank, a size or a store.
+Placement follow_config(const Config& config, Placement placement) {
+    if (config.store && config.coordinator)
+        reject("Config::coordinator", "cannot be given with a store, through which rank 0 tells its own address");
+    placement.size = number_from_code("size", config.size, config.store ? nullptr : size_variable, 1, most_ranks);
+    placement.rank =
+        number_from_code("rank", config.rank, config.store ? nullptr : rank_variable, 0, placement.size - 1);
+    placement.virtual_host = variable_value(virtual_host_variable);
+    placement.store = config.store;
+    placement.is_from_code = true;
+    if (config.store) return placement;
+
+    const std::string inherited = coordinator_from_variable();
+    if (variable_value(launched_variable) == "1" && placement.coordinator.empty()) {
+        // The launcher's coordinator serves its own job, and no other.
+        placement.is_launched = number_in<int>(variable_value(size_variable)) == placement.size;
+        placement.is_from_code = !placement.is_launched;
+        if (placement.is_launched) placement.coordinator = inherited;
+    } else if (placement.coordinator.empty()) {
+        placement.coordinator = inherited;
+    }
+    if (placement.coordinator.empty() && !placement.is_alone()) {
+        reject("Config::coordinator",
+               fmt::format("has no value: a job of {} ranks needs the address of rank 0, such as "
+                           "node0:29400, or a Config::store",
+                           placement.size));
+    }
+    return placement;
+}
+
+}  // namespace
+
+Placement read_placement(Ports ports, std::optional<JobSize> (*ask_size)()) {
+    return follow_variables({.coordinator = coordinator_from_variable()}, ports, ask_size);
+}
+
+Placement read_placement(const Config& config, Ports ports) {
+    if (config.key && config.key->empty()) reject("Config::key", "is empty: give all ranks the same secret text");
+    Placement given{.key = config.key.value_or("")};
+    if (config.coordinator)
+        given.coordinator = checked_address(*config.coordinator, "Config::coordinator = " + quote(*config.coordinator));
+    // The launcher's own address means the launcher's job, as if it had not been given.
+    if (!config.store && variable_value(launched_variable) == "1" &&
+        given.coordinator == variable_value(coordinator_variable))
+        given.coordinator.clear();
+    if (config.rank || config.size || config.store) return follow_config(config, std::move(given));
+
+    const bool has_own_address = !given.coordinator.empty();
+    if (!has_own_address) given.coordinator = coordinator_from_variable();
+    Placement placement = follow_variables(std::move(given), ports, pmix_job_size);
+    if (!has_own_address) return placement;
+    if (placement.replaces || (placement.size == 1 && placement.launcher.empty() && !is_set(rank_variable)))
+        reject("Config::rank", "has no value: joining from code needs both the rank and the size");
+    placement.is_from_code = true;
+    placement.is_launched = false;
+    placement.channel = Placement::Channel::none;
     return placement;
 }
 

@@ -4,13 +4,14 @@
 
 #include "base/text.hpp"
 #include "bootstrap/channel.hpp"
-#include "bootstrap/embedded_coordinator.hpp"
 #include "control/key.hpp"
 #include "control/socket.hpp"
 
 namespace tutti::detail {
 
 namespace {
+
+std::string chosen_key(const Placement& placement) { return placement.key.empty() ? given_key() : placement.key; }
 
 SocketListener listener_at(const std::string& address, const Settings& settings) {
     SocketListener listener =
@@ -26,23 +27,38 @@ SocketListener choose_listener(const Placement& placement, const Settings& setti
 }
 
 Channel* channel_for(const Placement& placement) {
-    if (!placement.coordinator.empty() && !given_key().empty()) return nullptr;
+    if (!placement.coordinator.empty() && !chosen_key(placement).empty()) return nullptr;
     if (placement.channel == Placement::Channel::pmix) return pmix_channel();
     return placement.channel == Placement::Channel::pmi ? pmi_channel() : nullptr;
 }
 
-/// The payload is a random key, "/", and the address. A key that the user gave is added, but not passed on.
-ContactInfo rendezvous_through(Channel& channel, const Placement& placement, const Settings& settings) {
+/// Starts the coordinator, and returns what tells the others of it: a random key, "/", and the address. A key that the
+/// user gave is added, but not passed on.
+std::string start_and_invite(const Placement& placement, const Settings& settings, CoordinatorLease& lease) {
+    SocketListener listener = choose_listener(placement, settings);
+    const std::string key = random_key();
+    std::string invitation = key + '/' + listener.address;
+    if (placement.store) listener.job = fingerprint(key);
+    lease = CoordinatorLease(placement.size, std::move(listener), key + chosen_key(placement), settings);
+    return invitation;
+}
+
+ContactInfo contact_in(const std::string& invitation, const Placement& placement) {
+    const std::size_t slash = invitation.find('/');
+    const std::string key = invitation.substr(0, slash);
+    ContactInfo contact{invitation.substr(slash + 1), key + chosen_key(placement), true};
+    if (!placement.store) return contact;
+    // The entry may be that of an earlier job, whose port anything may have by now.
+    contact.has_started = contact.has_candidates = true;
+    contact.job = fingerprint(key);
+    return contact;
+}
+
+ContactInfo rendezvous_through(Channel& channel, const Placement& placement, const Settings& settings,
+                               CoordinatorLease& lease) {
     std::optional<std::string> offered;
-    if (placement.rank == 0) {
-        SocketListener listener = choose_listener(placement, settings);
-        const std::string key = random_key();
-        offered = key + '/' + listener.address;
-        start_embedded_coordinator(placement.size, std::move(listener), key + given_key(), settings);
-    }
-    const std::string payload = channel.share(offered, settings.startup_timeout);
-    const std::size_t slash = payload.find('/');
-    return {payload.substr(slash + 1), payload.substr(0, slash) + given_key(), true};
+    if (placement.rank == 0) offered = start_and_invite(placement, settings, lease);
+    return contact_in(channel.share(offered, settings.startup_timeout), placement);
 }
 
 [[noreturn]] void reject_addressless(const Placement& placement) {
@@ -73,12 +89,12 @@ SocketListener listener_among(const std::vector<Address>& candidates, const Cont
     return listener;
 }
 
-ContactInfo rendezvous_by_variables(const Placement& placement, const Settings& settings) {
+ContactInfo rendezvous_at_address(const Placement& placement, const Settings& settings, CoordinatorLease& lease) {
     const std::string& address = placement.coordinator.empty() ? placement.hint : placement.coordinator;
     if (address.empty()) reject_addressless(placement);
     const std::vector<Address> addresses = Address::parse_list(address, quote(address));
     ContactInfo contact{.address = address,
-                        .key = given_key(),
+                        .key = chosen_key(placement),
                         .is_in_rank_zero = true,
                         .has_candidates = placement.coordinator.empty() && addresses.size() > 1};
     std::string identity = placement.identity;
@@ -92,44 +108,73 @@ ContactInfo rendezvous_by_variables(const Placement& placement, const Settings& 
     SocketListener listener =
         contact.has_candidates ? listener_among(addresses, contact, settings) : listener_at(address, settings);
     listener.job = contact.job;
-    start_embedded_coordinator(placement.size, std::move(listener), contact.key, settings);
+    lease = CoordinatorLease(placement.size, std::move(listener), contact.key, settings);
     return contact;
 }
 
-struct Rendezvous {
+/// What a process keeps of its launcher's job, so that it can join again.
+struct LaunchersJob {
+    LaunchersJob(const Placement& given, const Settings& settings) : placement(given) {
+        if (placement.is_launched) {
+            contact = {.address = placement.coordinator,
+                       .key = chosen_key(placement),
+                       .has_started = placement.coordinator.starts_with('@')};
+            return;
+        }
+        channel = channel_for(placement);
+        contact = channel != nullptr ? rendezvous_through(*channel, placement, settings, lease)
+                                     : rendezvous_at_address(placement, settings, lease);
+    }
+
     Placement placement;
     ContactInfo contact;
-    Channel* channel = nullptr;  ///< Through which they came.
+    Channel* channel = nullptr;  ///< Through which that came.
+    CoordinatorLease lease;
 };
 
-Rendezvous rendezvous(const Placement& placement, const Settings& settings) {
-    if (placement.is_launched) {
-        return {placement,
-                {.address = placement.coordinator,
-                 .key = given_key(),
-                 .has_started = placement.coordinator.starts_with('@')}};
-    }
-    if (Channel* const channel = channel_for(placement))
-        return {placement, rendezvous_through(*channel, placement, settings), channel};
-    return {placement, rendezvous_by_variables(placement, settings)};
-}
-
-std::optional<Rendezvous> last_rendezvous;
+// Only one rank at a time uses it. It is not destroyed at exit, where the coordinator ends in its own way.
+LaunchersJob* launchers_job = nullptr;
 
 }  // namespace
 
-ContactInfo find_coordinator(const Placement& placement, const Settings& settings) {
-    if (!last_rendezvous || last_rendezvous->placement != placement) {
-        last_rendezvous.reset();
-        end_embedded_coordinator();
-        last_rendezvous = rendezvous(placement, settings);
+Rendezvous::Rendezvous(const Placement& placement, const Settings& settings)
+    : placement_(placement), settings_(settings) {
+    if (placement.store) {
+        entry_.emplace(*placement.store, placement.rank, settings.startup_timeout);
+        if (placement.rank != 0) return;
+        const std::string invitation = start_and_invite(placement, settings, lease_);
+        entry_->publish(invitation);
+        contact_ = contact_in(invitation, placement);
+    } else if (placement.is_from_code) {
+        contact_ = rendezvous_at_address(placement, settings, lease_);
+    } else {
+        if (launchers_job != nullptr && launchers_job->placement != placement)
+            delete std::exchange(launchers_job, nullptr);
+        if (launchers_job == nullptr) launchers_job = new LaunchersJob(placement, settings);
+        contact_ = launchers_job->contact;
     }
-    return last_rendezvous->contact;
 }
 
-void note_coordinator_reached() noexcept {
-    last_rendezvous->contact.has_started = true;
-    if (last_rendezvous->channel != nullptr) last_rendezvous->channel->note_joined();
+std::unique_ptr<Connection> Rendezvous::connect() {
+    if (!entry_ || placement_.rank == 0) return Connection::connect(contact_, settings_.startup_timeout);
+    while (true) {
+        contact_ = contact_in(entry_->await_invitation(), placement_);
+        try {
+            return Connection::connect(contact_, settings_.startup_timeout);
+        } catch (const Error& error) {
+            if (error.code() != Errc::peer_lost) throw;
+            entry_->note_unreachable(error.what());
+        }
+    }
+}
+
+bool Rendezvous::may_retry() const noexcept { return placement_.store ? placement_.rank != 0 : !contact_.has_started; }
+
+void Rendezvous::note_reached() {
+    if (entry_) entry_->note_used();
+    if (placement_.is_from_code) return;
+    launchers_job->contact.has_started = true;
+    if (launchers_job->channel != nullptr) launchers_job->channel->note_joined();
 }
 
 }  // namespace tutti::detail

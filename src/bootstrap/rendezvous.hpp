@@ -1,16 +1,40 @@
 #pragma once
 
+#include <memory>
+#include <optional>
+
+#include "bootstrap/embedded_coordinator.hpp"
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
+#include "bootstrap/store_entry.hpp"
 #include "control/connection.hpp"
 
 namespace tutti::detail {
 
-/// Where the job's coordinator is, and its key. Unless `tutti run` holds it, this starts it in rank 0, where it stays
-/// for as long as later calls have the same placement. Throws `Error`.
-ContactInfo find_coordinator(const Placement& placement, const Settings& settings);
+/// How one rank finds its job's coordinator. Unless `tutti run` holds that, rank 0 starts it. The coordinator of a
+/// launcher's job stays for as long as the process joins with the same placement. All calls throw `Error`.
+class Rendezvous {
+public:
+    Rendezvous(const Placement& placement, const Settings& settings);
 
-/// Tells later calls that the last one's coordinator has let all ranks in. Call it before the start-up's last round.
-void note_coordinator_reached() noexcept;
+    /// A connection on which the key is proved.
+    std::unique_ptr<Connection> connect();
+
+    /// Whether to `connect` again if the coordinator says that it has closed. It was then that of an earlier job.
+    bool may_retry() const noexcept;
+
+    /// The coordinator has let all ranks in. Call it before the start-up's last round.
+    void note_reached();
+
+    /// In rank 0 of a job from code, its coordinator.
+    CoordinatorLease take_lease() noexcept { return std::move(lease_); }
+
+private:
+    const Placement& placement_;
+    const Settings& settings_;
+    std::optional<StoreEntry> entry_;
+    ContactInfo contact_;
+    CoordinatorLease lease_;
+};
 
 }  // namespace tutti::detail

@@ -2,7 +2,6 @@
 
 #include <fmt/compile.h>
 
-#include <atomic>
 #include <iterator>
 #include <utility>
 
@@ -14,11 +13,6 @@ constexpr std::size_t piece_bytes = 128 << 10;
 constexpr std::size_t most_groups = 1024;
 constexpr std::int64_t tracks_per_rank = 10'000;  // some viewers want no two processes to share a thread's number
 
-std::atomic<bool> has_current_recorder = false;
-std::atomic<bool> recorders_are_parents = false;
-std::mutex current_recorder_mutex;
-std::shared_ptr<Recorder> current_recorder;
-
 }  // namespace
 
 Recorder::Recorder(TracedRank rank, std::string_view host, TraceTime offset, std::size_t capacity)
@@ -28,22 +22,6 @@ Recorder::Recorder(TracedRank rank, std::string_view host, TraceTime offset, std
                  Details().add("name", fmt::format("rank {} ({}{})", rank.rank, host, run)));
     finish_event(start_event('M', 0, 0) + R"(,"name":"process_sort_index")", Details().add("sort_index", rank.pid()));
 }
-
-std::shared_ptr<Recorder> Recorder::current() {
-    if (!has_current_recorder.load(std::memory_order_relaxed) || is_in_child()) return nullptr;
-    const std::scoped_lock hold(current_recorder_mutex);
-    return current_recorder;
-}
-
-void Recorder::make_current(std::shared_ptr<Recorder> recorder) {
-    const std::scoped_lock hold(current_recorder_mutex);
-    has_current_recorder = recorder != nullptr;
-    current_recorder = std::move(recorder);
-}
-
-void Recorder::forget_in_child() noexcept { recorders_are_parents = true; }
-
-bool Recorder::is_in_child() noexcept { return recorders_are_parents; }
 
 Recorder::Track Recorder::begin(const Slice& slice, const Details& details, TraceTime time) {
     const std::scoped_lock hold(mutex_);

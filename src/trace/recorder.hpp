@@ -37,14 +37,6 @@ public:
     /// The trace's time is this host's plus `offset`. While `capacity` bytes wait, new slices are only counted.
     Recorder(TracedRank rank, std::string_view host, TraceTime offset, std::size_t capacity = usual_capacity);
 
-    /// The one for users' spans, or null. After `forget_in_child` it is null for good.
-    static std::shared_ptr<Recorder> current();
-    static void make_current(std::shared_ptr<Recorder> recorder);
-
-    /// For a forked child, where a thread that is gone may hold a lock.
-    static void forget_in_child() noexcept;
-    static bool is_in_child() noexcept;
-
     Track begin(const Slice& slice, const Details& details = {}, TraceTime time = trace_now());
     void end(Track track, const Details& details = {}, TraceTime time = trace_now());
 

@@ -1,8 +1,9 @@
 // The operation behind `async_wait`.
 #pragma once
 
-#include <tutti/detail/watch.hpp>
 #include <tutti/future.hpp>
+#include <tutti/options.hpp>
+#include <tutti/when_any.hpp>
 
 #include <utility>  // first, since Boost 1.81 and earlier use it without including it
 
@@ -15,6 +16,7 @@
 #include <boost/asio/query.hpp>
 #include <boost/asio/system_executor.hpp>
 
+#include <chrono>
 #include <concepts>
 #include <exception>
 #include <memory>
@@ -41,10 +43,12 @@ struct AsioSignatureOf<void> {
 template <class T>
 using AsioSignature = typename AsioSignatureOf<T>::Type;
 
-class AsioWait : public Watcher {
+class AsioWait {
 public:
     virtual ~AsioWait() = default;
-    virtual Future<>& operation() noexcept = 0;
+
+    /// Aborts the operation, and returns once it has ended. The handler is not posted any more.
+    virtual void give_up() noexcept = 0;
 };
 
 /// Owns a context's unfinished waits, so that none outlives the context.
@@ -83,7 +87,7 @@ public:
 private:
     /// All end before any handler is destroyed, since one handler may own the buffers of another.
     void shutdown() override {
-        for (const auto& wait : waits_) give_up(wait->operation(), true);
+        for (const auto& wait : waits_) wait->give_up();
         waits_.clear();
     }
 
@@ -98,27 +102,65 @@ public:
         : handler_(std::move(handler)), work_(executor), waits_(AsioWaits::of(executor)), future_(std::move(future)) {}
 
     void start() {
-        waits_.add(this->shared_from_this());
-        if (auto slot = boost::asio::get_associated_cancellation_slot(handler_); slot.is_connected()) {
-            slot.assign([weak = this->weak_from_this()](boost::asio::cancellation_type type) {
-                const auto wait = weak.lock();
-                if (wait && !!(type & boost::asio::cancellation_type::terminal)) give_up(wait->operation(), false);
-            });
+        constexpr std::chrono::microseconds brief_wait{20};  // a small operation ends sooner than a thread wakes
+        if (!future_.valid() || future_.wait_for(brief_wait)) {
+            enlist();
+            return post();
         }
-        if (!watch(operation(), *this)) on_finished();
+        // `when_any` leaves the future here, where a cancellation can reach it.
+        Future<std::size_t> finished = when_any(future_);
+        const std::scoped_lock hold(link_->mutex);
+        std::move(finished).then([link = link_](Future<std::size_t> /*finished*/) {
+            const std::scoped_lock held(link->mutex);
+            if (link->wait != nullptr) std::exchange(link->wait, nullptr)->post();
+        });
+        enlist();
+        link_->wait = this;
     }
 
 private:
-    Future<>& operation() noexcept override { return Access::operation_of(future_); }
+    /// How tutti's callback reaches a wait, which its context may destroy at any time.
+    struct Link {
+        std::mutex mutex;
+        AsioWaitFor* wait = nullptr;
+    };
+
+    void enlist() {
+        waits_.add(this->shared_from_this());
+        if (auto slot = boost::asio::get_associated_cancellation_slot(handler_); slot.is_connected()) {
+            slot.assign([weak = this->weak_from_this()](boost::asio::cancellation_type type) {
+                if (const auto wait = weak.lock()) wait->cancel(type);
+            });
+        }
+    }
+
+    void cancel(boost::asio::cancellation_type type) {
+        if (!!(type & boost::asio::cancellation_type::terminal)) return future_.abort();
+        if (!!type) future_.cancel();
+    }
+
+    /// Also waits for a callback that is in the middle of posting.
+    void unlink() noexcept {
+        const std::scoped_lock hold(link_->mutex);
+        link_->wait = nullptr;
+    }
+
+    // NOLINTNEXTLINE(bugprone-exception-escape): `wait_for` throws only for an empty future
+    void give_up() noexcept override {
+        unlink();
+        future_.abort();
+        if (future_.valid()) future_.wait_for(forever);
+    }
 
     // NOLINTNEXTLINE(bugprone-exception-escape): a handler that cannot be posted would be a silent hang
-    void on_finished() noexcept override {
+    void post() noexcept {
         boost::asio::post(work_.get_executor(), [weak = this->weak_from_this()] {
             if (const auto wait = weak.lock()) wait->complete();
         });
     }
 
     void complete() {
+        unlink();
         boost::asio::get_associated_cancellation_slot(handler_).clear();
         waits_.remove(this->shared_from_this());
         std::exception_ptr error;
@@ -142,6 +184,7 @@ private:
     Handler handler_;
     boost::asio::executor_work_guard<Executor> work_;
     AsioWaits& waits_;
+    std::shared_ptr<Link> link_ = std::make_shared<Link>();
     Future<T> future_;  // goes first, since the handler may own its buffers
 };
 

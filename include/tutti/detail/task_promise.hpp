@@ -31,6 +31,8 @@ class Future;
 
 namespace tutti::detail {
 
+class Scheduler;
+
 /// Memory for a coroutine's frame. It is aligned to a cache line, since compilers do not ask for the alignment of its
 /// locals.
 TUTTI_API void* allocate_frame(std::size_t size);
@@ -178,7 +180,8 @@ struct TaskPromiseBase {  // NOLINT(bugprone-crtp-constructor-accessibility)
 
     std::coroutine_handle<> awaiter;
     std::exception_ptr error;
-    std::shared_ptr<Fiber> fiber;  ///< Its own, or that of the task which awaits it. Null if it runs alone.
+    std::shared_ptr<Fiber> fiber;         ///< Its own, or that of the task which awaits it. Null if it runs alone.
+    std::weak_ptr<Scheduler> spawned_on;  ///< Whose loop was told to start it, if any was.
     TaskOrigin origin;
     ShiftedFrame<Promise> shifted_frame;
     std::atomic_flag one_arrived;

@@ -27,7 +27,8 @@ Tracing::Tracing(int rank, const TraceSession& session, CoordinatorClient& coord
     recorder_ = std::make_shared<Recorder>(TracedRank{rank, session_.run}, host.nodename,
                                            session_.offset.value() - session_.origin);
     const SignalBlock block;
-    thread_ = std::thread([this] {
+    thread_ = std::thread([this, identity = LogScope::current()] {
+        const LogScope scope(identity);
         pthread_setname_np(pthread_self(), "tutti-trace");
         try {
             deliver_until_closed();
@@ -36,11 +37,9 @@ Tracing::Tracing(int rank, const TraceSession& session, CoordinatorClient& coord
         }
         is_delivered_ = true;
     });
-    Recorder::make_current(recorder_);
 }
 
 Tracing::~Tracing() {
-    Recorder::make_current(nullptr);
     enter(Stage::stopping);
     thread_.join();
 }

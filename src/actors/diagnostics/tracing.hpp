@@ -21,7 +21,7 @@ public:
     Tracing(int rank, const TraceSession& session, CoordinatorClient& coordinator, const std::string& path);
     ~Tracing();
 
-    Recorder& recorder() const noexcept { return *recorder_; }
+    const std::shared_ptr<Recorder>& recorder() const noexcept { return recorder_; }
 
     void on_answer(const TraceAnswer& answer);
 

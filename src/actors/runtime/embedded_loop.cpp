@@ -15,12 +15,11 @@ constexpr std::size_t other_handles = 1;
 
 }  // namespace
 
-EmbeddedLoop::EmbeddedLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* program_loop)
-    : Loop(engine_lock, progress, program_loop) {
+EmbeddedLoop::EmbeddedLoop(Scheduler& scheduler, uv_loop_t* program_loop) : Loop(scheduler, program_loop) {
     suspended_ = other_handles;
     asleep_ = true;
     keep_loop_alive(false);
-    set_current(this);
+    bind_to_thread();
 }
 
 void EmbeddedLoop::drive() {
@@ -35,6 +34,7 @@ std::size_t EmbeddedLoop::awaiters() const noexcept { return suspended_ - other_
 
 void EmbeddedLoop::on_wakeup() noexcept {
     if (std::exchange(in_turn_, true)) return;  // a coroutine has called `uv_run` on the program's loop
+    const Running running(*this);
     const auto end = Backoff::Clock::now() + embedded_turn;
     std::unique_lock hold(engine_lock_);
     asleep_ = false;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <thread>
+
 #include "actors/runtime/loop.hpp"
 
 namespace tutti::detail {
@@ -8,12 +10,12 @@ namespace tutti::detail {
 /// after which the progress thread drives the engine and the program's other handles run.
 class EmbeddedLoop final : public Loop {
 public:
-    EmbeddedLoop(EngineLock& engine_lock, Progress& progress, uv_loop_t* program_loop);
-    ~EmbeddedLoop() override { set_current(nullptr); }
+    EmbeddedLoop(Scheduler& scheduler, uv_loop_t* program_loop);
+    ~EmbeddedLoop() override { unbind_from_thread(); }
 
 private:
     void drive() override;
-    bool is_mine() const noexcept override { return current() == this; }
+    bool is_mine() const noexcept override { return std::this_thread::get_id() == thread_; }
     bool is_running() const noexcept override { return running_ || in_turn_; }
     std::size_t awaiters() const noexcept override;
     void on_suspended() noexcept override { ask_for_turn(); }
@@ -23,6 +25,7 @@ private:
     void ask_for_turn() noexcept;
     void keep_loop_alive(bool keep) noexcept;
 
+    const std::thread::id thread_ = std::this_thread::get_id();
     bool in_turn_ = false;
     bool is_sleeper_ = false;  // between `Progress::begin_sleep` and `end_sleep`
 };

@@ -5,13 +5,17 @@
 #include <algorithm>
 #include <mutex>
 
+#include "actors/runtime/scheduler.hpp"
 #include "base/log.hpp"
 
 namespace tutti::detail {
 
 namespace {
-constinit thread_local Loop* current_loop = nullptr;
-}
+
+constinit thread_local Loop* running_loop = nullptr;
+constinit thread_local Loop* first_bound_loop = nullptr;
+
+}  // namespace
 
 /// A coroutine that nobody awaits. It frees itself.
 struct Loop::Root {
@@ -38,15 +42,39 @@ struct Loop::Root {
     std::coroutine_handle<> handle;
 };
 
-Loop::Loop(EngineLock& engine_lock, Progress& progress, uv_loop_t* uv)
-    : engine_lock_(engine_lock),
-      progress_(progress),
+Loop::Loop(Scheduler& scheduler, uv_loop_t* uv)
+    : scheduler_(scheduler),
+      engine_lock_(scheduler.engine_lock()),
+      progress_(scheduler.progress()),
       uv_(uv),
       wakeup_(open_handle(uv_async_init, uv, this, calls<Loop, &Loop::on_wakeup>)) {}
 
-Loop* Loop::current() noexcept { return current_loop; }
+Loop::Running::Running(Loop& loop) noexcept
+    : outer_(std::exchange(running_loop, &loop)), log_scope_(loop.scheduler_.log_identity()) {}
 
-void Loop::set_current(Loop* loop) noexcept { current_loop = loop; }
+Loop::Running::~Running() { running_loop = outer_; }
+
+Loop* Loop::running() noexcept { return running_loop; }
+
+Loop* Loop::current(const Scheduler* preferred) noexcept {
+    if (running_loop != nullptr) return running_loop;
+    for (Loop* loop = first_bound_loop; loop != nullptr; loop = loop->next_bound_) {
+        if (&loop->scheduler_ == preferred) return loop;
+    }
+    return first_bound_loop;
+}
+
+void Loop::bind_to_thread() noexcept {
+    Loop** link = &first_bound_loop;
+    while (*link != nullptr) link = &(*link)->next_bound_;
+    *link = this;
+}
+
+void Loop::unbind_from_thread() noexcept {
+    Loop** link = &first_bound_loop;
+    while (*link != this) link = &(*link)->next_bound_;
+    *link = next_bound_;
+}
 
 void Loop::require_thread(std::string_view call) const {
     if (!is_mine())
@@ -67,8 +95,7 @@ Loop::Root Loop::run_detached(Loop& loop, Task<> task) {
     } catch (...) {
         auto failure = std::make_shared<Failure>(std::current_exception());
         failure->log_once("a spawned task has failed");
-        const std::scoped_lock hold(loop.engine_lock_);
-        if (!loop.escaped_) loop.escaped_ = std::move(failure);
+        loop.scheduler_.note_escaped(std::move(failure));
     }
 }
 
@@ -78,11 +105,10 @@ void Loop::run(Task<> task) {
         throw Error(Errc::invalid_argument,
                     "Runtime::run was called while the loop is running; co_await the task instead");
     }
-    Loop* const outer = std::exchange(current_loop, this);
+    const Running running(*this);
     std::exception_ptr error;
     run_root(*this, std::move(task), error).handle.resume();
     drive();
-    current_loop = outer;
     running_ = false;
     if (error) std::rethrow_exception(error);
 }
@@ -96,11 +122,16 @@ void Loop::detach(Task<> task) {
     detached_.insert(root.handle);
 }
 
-void Loop::prepare_to_leave() {
+void Loop::require_may_leave() const {
     require_thread("Runtime::leave");
     if (is_running())
         throw Error(Errc::invalid_argument,
                     "a rank cannot leave the job from a coroutine, or while Runtime::run is running");
+}
+
+void Loop::prepare_to_leave() {
+    require_may_leave();
+    const Running running(*this);  // so that the tasks' destructors find it
     std::unique_lock hold(engine_lock_);
     if (const std::size_t count = detached_.size(); count > 0 && std::uncaught_exceptions() == 0)
         log_warning(fmt::format("leaving destroys {} spawned task{} that had not ended", count, count > 1 ? "s" : ""));
@@ -145,6 +176,7 @@ bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
     const std::scoped_lock hold(engine_lock_);
     if (suspended_ == 0 && progress_.spin([&] { return completion.is_finished(); })) return false;
     completion.awaiter = awaiter;
+    completion.resumer = scheduler_.self();
     if (completion.is_finished()) ready_.push_back(awaiter);
     ++suspended_;
     on_suspended();

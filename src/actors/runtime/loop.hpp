@@ -42,8 +42,17 @@ public:
 
     virtual ~Loop() = default;
 
-    /// The loop of this thread, or null.
-    static Loop* current() noexcept;
+    /// The loop that this thread is running, or null.
+    static Loop* running() noexcept;
+
+    /// The loop on which this thread's coroutines suspend, or null. That is the running one, or else one on a libuv
+    /// loop of this thread's: that of `preferred` if there is a choice, and otherwise the oldest.
+    static Loop* current(const Scheduler* preferred = nullptr) noexcept;
+
+    Scheduler& scheduler() const noexcept { return scheduler_; }
+
+    /// Whether no coroutine is suspended on it, so that the running one delays nobody if it spins.
+    bool has_no_other_work() const noexcept { return suspended_ == 0; }
 
     void run(Task<> task);
 
@@ -52,17 +61,19 @@ public:
 
     FiberGroup& spawned() const noexcept { return *spawned_; }
 
-    /// Destroys the detached tasks that have not ended, and lets go of other coroutines. Throws if the caller may not
-    /// end this loop now.
-    void prepare_to_leave();
+    /// Throws if the caller may not end this loop now.
+    void require_may_leave() const;
 
-    /// The first exception that escaped from a detached task, or null. The engine lock is held.
-    const std::shared_ptr<Failure>& escaped() const noexcept { return escaped_; }
+    bool is_run_by_another_thread() const noexcept { return running_ && !is_mine(); }
+
+    /// Destroys the detached tasks that have not ended, and lets go of other coroutines. Throws as `require_may_leave`.
+    void prepare_to_leave();
 
     /// Resumes `coroutine` on the next turn.
     void spawn(std::coroutine_handle<> coroutine);
 
     /// Resumes `awaiter` once `completion` has finished. Returns false instead if the caller should go on at once.
+    /// An unfinished `completion` is of this loop's scheduler.
     bool suspend(Completion& completion, std::coroutine_handle<> awaiter);
 
     /// Resumes an awaiter of `suspend` on the next turn. Any thread that holds the engine lock may call this.
@@ -72,9 +83,23 @@ public:
     void withdraw(std::coroutine_handle<> coroutine) noexcept;
 
 protected:
-    Loop(EngineLock& engine_lock, Progress& progress, uv_loop_t* uv);
+    /// Makes a loop the one that this thread is running, while it lives.
+    class Running {
+    public:
+        explicit Running(Loop& loop) noexcept;
+        Running(const Running&) = delete;
+        ~Running();
 
-    static void set_current(Loop* loop) noexcept;
+    private:
+        Loop* outer_;
+        LogScope log_scope_;
+    };
+
+    Loop(Scheduler& scheduler, uv_loop_t* uv);
+
+    /// Adds it to the loops that `current` may choose on this thread, and takes it out again.
+    void bind_to_thread() noexcept;
+    void unbind_from_thread() noexcept;
 
     /// Runs the loop until the task of `run` has ended, and clears `root_ended_`.
     virtual void drive() = 0;
@@ -98,6 +123,7 @@ protected:
 
     void resume_ready();
 
+    Scheduler& scheduler_;
     EngineLock& engine_lock_;
     Progress& progress_;
     uv_loop_t* uv_;
@@ -123,7 +149,7 @@ private:
     void wake() noexcept;
 
     std::vector<std::coroutine_handle<>> resuming_;
-    std::shared_ptr<Failure> escaped_;
+    Loop* next_bound_ = nullptr;
     std::shared_ptr<FiberGroup> spawned_ = FiberGroup::of_spawned_tasks();
 };
 

@@ -8,11 +8,11 @@ namespace tutti::detail {
 /// libuv only to sleep or when a timer is due.
 class OwnLoop final : UvLoop, public Loop {
 public:
-    OwnLoop(EngineLock& engine_lock, Progress& progress) : Loop(engine_lock, progress, UvLoop::get()) {}
+    explicit OwnLoop(Scheduler& scheduler) : Loop(scheduler, UvLoop::get()) {}
 
 private:
     void drive() override;
-    bool is_mine() const noexcept override { return !running_ || current() == this; }
+    bool is_mine() const noexcept override { return !running_ || running() == this; }
     void on_timer() noexcept override { uv_stop(uv_); }  // or libuv 1.44 would go on to block
 
     void collect();

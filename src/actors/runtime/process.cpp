@@ -1,43 +1,35 @@
 #include "actors/runtime/process.hpp"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "actors/runtime/callback.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "bootstrap/embedded_coordinator.hpp"
 #include "bootstrap/environment.hpp"
 
 namespace tutti::detail {
 
-namespace {
-
-std::atomic<bool> process_exists = false;
-std::atomic<Process*> current_process = nullptr;
-
-}  // namespace
-
-Process::Process(const Config& config, uv_loop_t* program_loop) : settings_(read_settings(config)) {
-    if (process_exists.exchange(true)) {
-        throw Error(Errc::invalid_argument,
-                    "this process has a Runtime already, or is the forked child of one that has");
-    }
+std::shared_ptr<Process> Process::join(const Config& config, uv_loop_t* program_loop) {
+    auto process = std::make_shared<Process>(read_settings(config));
+    const LogLevel level = process->settings_.log_level;
+    const LogScope unplaced({.least = level});
+    const Placement placement = read_placement(config, process->settings_.ports);
+    const LogScope placed({placement.is_alone() ? -1 : placement.rank, level});
+    process->listing_.emplace(!placement.is_from_code && !placement.is_alone());
     try {
-        start(program_loop);
+        process->start(placement, program_loop);
     } catch (...) {
-        shut_down();
+        process->shut_down();
         throw;
     }
+    return process;
 }
 
-void Process::start(uv_loop_t* program_loop) {
-    set_log_level(settings_.log_level);
-    const Placement placement = read_placement(settings_.ports);
-    if (!placement.is_alone()) set_log_rank(placement.rank);
+void Process::start(const Placement& placement, uv_loop_t* program_loop) {
     if (placement.rank == 0) std::ranges::for_each(unknown_variable_warnings(), log_warning);
-    joined_ = join(settings_, placement);
+    joined_ = detail::join(settings_, placement);
 
     Rails::Transports transports(std::max<std::size_t>(joined_.rails.size(), 1));
     for (std::size_t rail = 0; rail < transports.size(); ++rail) {
@@ -51,32 +43,27 @@ void Process::start(uv_loop_t* program_loop) {
     rank_state_->context().devices =
         gpu::Backend::make(rank_state_->engine(), {joined_.gpu_unavailable_reason, joined_.ranks[rank()].machine,
                                                    settings_.nccl_across_hosts, settings_.liveness});
-    if (!settings_.trace.empty())
-        rank_state_->engine().trace_to(
-            tracing_.emplace(joined_.rank, joined_.trace, *coordinator_, settings_.trace).recorder());
-    scheduler_.start(*rank_state_, joined_, program_loop);
+    if (!settings_.trace.empty()) {
+        recorder_ = tracing_.emplace(joined_.rank, joined_.trace, *coordinator_, settings_.trace).recorder();
+        rank_state_->engine().trace_to(*recorder_);
+    }
+    scheduler_.start(std::shared_ptr<Scheduler>(shared_from_this(), &scheduler_), *rank_state_, joined_, program_loop);
     progress_thread_.emplace(scheduler_, *rank_state_, *coordinator_, tracing_ ? &*tracing_ : nullptr, joined_,
                              joined_.gpu_unavailable_reason.empty());
 
-    [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, on_fork_in_child);
-    current_process = this;
-    set_embedding_rank_in_job(true);
+    listing_->publish(*this);
+    if (coordinator_->exists()) in_job_.emplace();
     log(LogLevel::info, fmt::format("has joined a job of {}, as process {} on its host {}",
                                     ranks_text(joined_.world.members), ::getpid(), joined_.ranks[rank()].host));
 }
 
-Process* Process::current() noexcept { return current_process; }
-
 void Process::on_fork_in_child() noexcept {
-    Process* const process = current_process.exchange(nullptr);
-    if (process == nullptr) return;
-    process->scheduler_.is_forked = true;
-    Recorder::forget_in_child();
+    scheduler_.is_forked = true;
     // A child that kept this open would hide its parent's death.
-    if (process->coordinator_->exists()) ::close(process->coordinator_->descriptor());
+    if (coordinator_->exists()) ::close(coordinator_->descriptor());
 }
 
-Completion* Process::offload(std::unique_ptr<Work> work) {
+Completion* Process::offload(std::unique_ptr<Work>& work) {
     const std::scoped_lock hold(scheduler_.engine_lock());
     return is_open_ ? progress_thread_->workers().submit(std::move(work)) : nullptr;
 }
@@ -89,6 +76,7 @@ std::vector<std::string> Process::flight_record() {
 
 void Process::log_flight_record() noexcept try {
     if (settings_.flight_recorder == 0 || has_logged_flight_record_.exchange(true)) return;
+    const LogScope scope(scheduler_.log_identity());
     bool is_healthy = false;
     with_state([&](RankState& state) { is_healthy = !state.sets().has_failures(); });
     if (is_healthy) return;
@@ -113,9 +101,15 @@ void Process::connect_newcomers(const Reconfigured& admission) try {
 
 std::shared_ptr<Failure> Process::leave(bool abort_first) {
     if (scheduler_.is_forked) return nullptr;
+    const std::shared_ptr<Process> kept = shared_from_this();  // another thread's `leave` may return from now on
+    Callback::stop_counting_this_thread();
+    const std::scoped_lock one_at_a_time(leaving_);
+    const LogScope scope(scheduler_.log_identity());
     std::unique_lock hold(scheduler_.engine_lock());
     if (!is_open_) return nullptr;
     Loop& loop = scheduler_.loop_for("Runtime::leave");
+    if (!loop.is_run_by_another_thread()) loop.require_may_leave();  // that thread may be a callback's
+    if (!abort_first) await_callbacks(hold);                         // while they can still call the sets
     hold.unlock();
     loop.prepare_to_leave();
     hold.lock();
@@ -124,9 +118,11 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     rank_state_->sets().on_leaving();
     if (abort_first) rank_state_->abort_all();
     scheduler_.drain(hold, [&] { return is_idle(); });
+    await_callbacks(hold);
     deliver_and_sign_off(hold);
 
-    std::shared_ptr<Failure> unseen = loop.escaped() ? loop.escaped() : rank_state_->sets().unseen_failure();
+    std::shared_ptr<Failure> unseen =
+        scheduler_.escaped() ? scheduler_.escaped() : rank_state_->sets().unseen_failure();
     if (rank_state_->sets().has_failures()) last_flight_record_ = rank_state_->sets().flight_record().lines();
     hold.unlock();
     shut_down();
@@ -134,8 +130,34 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     return unseen;
 }
 
+void Process::await_callbacks(std::unique_lock<EngineLock>& hold) {
+    using std::chrono::milliseconds;
+    const auto have_ended = [&] {
+        if (scheduler_.callbacks == 0) return true;
+        rank_state_->sets().on_leaving();  // ends the waits that have no deadline, even those that callbacks begin
+        return false;
+    };
+    for (milliseconds waited{}; !has_given_up_callbacks_;) {
+        const milliseconds period = std::min(settings_.stall_warning, settings_.timeout - waited);
+        scheduler_.progress().poll_until(hold, period, have_ended);
+        if (have_ended()) return;
+        waited += period;
+        const std::string wait =
+            fmt::format("leaving has waited {} for the program's callbacks", duration_text(waited));
+        if (waited < settings_.timeout) {
+            log_warning(wait);
+            continue;
+        }
+        has_given_up_callbacks_ = true;
+        hold.unlock();
+        scheduler_.note_escaped(Failure::of({Errc::timeout, wait + ", and has gone on without them", {rank()}}));
+        hold.lock();
+    }
+}
+
 void Process::leave_at_exit() {
     if (scheduler_.is_forked) return;
+    const LogScope scope(scheduler_.log_identity());
     // A signal handler may have called `exit` on the very thread that has the engine lock.
     std::unique_lock hold(scheduler_.engine_lock(), std::defer_lock);
     for (int turn = 0; !hold.try_lock(); ++turn, std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
@@ -147,7 +169,7 @@ void Process::leave_at_exit() {
     is_open_ = false;
     deliver_and_sign_off(hold);
     if (const auto failure = rank_state_->sets().unseen_failure()) failure->log_if_unseen();
-    set_embedding_rank_in_job(false);
+    in_job_.reset();
 }
 
 bool Process::is_idle() noexcept {
@@ -167,10 +189,10 @@ void Process::deliver_and_sign_off(std::unique_lock<EngineLock>& hold) {
 }
 
 void Process::shut_down() noexcept {
-    current_process = nullptr;
-    set_embedding_rank_in_job(false);
+    listing_.reset();
+    in_job_.reset();
     progress_thread_.reset();
-    const std::scoped_lock hold(scheduler_.engine_lock());
+    std::unique_lock hold(scheduler_.engine_lock());
     scheduler_.stop();
     rank_state_.reset();
     tracing_.reset();
@@ -179,7 +201,8 @@ void Process::shut_down() noexcept {
     joined_.loopback.reset();
     joined_.shm.reset();
     joined_.rails.clear();
-    process_exists = false;
+    hold.unlock();
+    joined_.own_coordinator = {};
 }
 
 }  // namespace tutti::detail

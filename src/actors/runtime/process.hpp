@@ -3,28 +3,37 @@
 #include <tutti/config.hpp>
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string_view>
 #include <vector>
 
+#include "actors/runtime/process_list.hpp"
 #include "actors/runtime/progress_thread.hpp"
+#include "bootstrap/embedded_coordinator.hpp"
 
 namespace tutti::detail {
 
-/// This process's time as a rank, from joining the job to leaving it. It owns the transports, the rank's logic and the
-/// threads that drive it. Unless a function says otherwise, any thread may call it, without the engine lock.
+/// This process's time as one rank, from joining the job to leaving it. It owns the transports, the rank's logic and
+/// the threads that drive it. Unless a function says otherwise, any thread may call it, without the engine lock.
 class Process final : public std::enable_shared_from_this<Process>, Driver {
 public:
     /// Joins the job. `program_loop` may be null. Throws `Error`.
-    Process(const Config& config, uv_loop_t* program_loop);
+    static std::shared_ptr<Process> join(const Config& config, uv_loop_t* program_loop);
 
-    /// Null unless this process is in a job, which a forked child is not.
-    static Process* current() noexcept;
+    /// For `join` alone.
+    explicit Process(Settings settings) : settings_(std::move(settings)) {}
+
+    /// Differs among all the ranks that this process has ever held.
+    std::uint64_t number() const noexcept { return number_; }
 
     int rank() const noexcept { return joined_.rank; }
     const Joined& joined() const noexcept { return joined_; }
     const Settings& settings() const noexcept { return settings_; }
     Scheduler& scheduler() noexcept { return scheduler_; }
+
+    /// Null unless the rank traces. It stays once the rank has left, but records nothing more.
+    Recorder* recorder() const noexcept { return recorder_.get(); }
 
     /// Whether the rank takes new calls, which it does until it begins to leave. The engine lock is held.
     bool is_open() const noexcept { return is_open_; }
@@ -45,8 +54,8 @@ public:
         });
     }
 
-    /// Null unless the rank `is_open`.
-    Completion* offload(std::unique_ptr<Work> work);
+    /// Takes `work`, or returns null unless the rank `is_open`.
+    Completion* offload(std::unique_ptr<Work>& work);
 
     /// See `Runtime::flight_record`.
     std::vector<std::string> flight_record();
@@ -60,25 +69,39 @@ public:
     /// Leaves from inside `exit`, unless something is unfinished. It frees nothing, since the loop may be running.
     void leave_at_exit();
 
+    void on_fork_in_child() noexcept;
+
+    /// Set if its `Runtime` is a static object. The destructors of other statics may use that, so `exit` leaves it
+    /// alone.
+    std::atomic<bool> is_static = false;
+
 private:
     void tell_coordinator(const Message& message) noexcept override { coordinator_->send(message); }
     void finish(Completion& completion) noexcept override { scheduler_.finish(completion); }
     void connect_newcomers(const Reconfigured& admission) override;
 
-    void start(uv_loop_t* program_loop);
+    void start(const Placement& placement, uv_loop_t* program_loop);
+    void await_callbacks(std::unique_lock<EngineLock>& hold);
     bool is_idle() noexcept;
     void deliver_and_sign_off(std::unique_lock<EngineLock>& hold);
     void shut_down() noexcept;
-    static void on_fork_in_child() noexcept;
 
+    static inline std::atomic<std::uint64_t> made = 0;
+
+    const std::uint64_t number_ = made++;
     Settings settings_;
     Joined joined_;
     bool is_open_ = true;
+    bool has_given_up_callbacks_ = false;
     std::optional<CoordinatorClient> coordinator_;
     std::optional<Tracing> tracing_;
     std::optional<RankState> rank_state_;
     Scheduler scheduler_;
     std::optional<ProgressThread> progress_thread_;
+    std::shared_ptr<Recorder> recorder_;
+    std::optional<ProcessListing> listing_;
+    std::optional<RankInJob> in_job_;
+    std::recursive_mutex leaving_;  // a callback and the program may both call `leave`
 
     std::vector<std::string> last_flight_record_;  // kept on leaving, if a set has failed
     std::atomic<bool> has_logged_flight_record_ = false;

@@ -57,9 +57,11 @@ void Progress::launch() {
 }
 
 [[gnu::cold, gnu::noinline]] void Progress::tick() {
+    const LogScope scope(log_identity_);
     const auto now = Backoff::Clock::now();
     run_time_ += std::min<Backoff::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
-    if (ucx_ran_out_of_descriptors()) {
+    const unsigned shortages = ucx_descriptor_shortages();
+    if (std::exchange(descriptor_shortages_, shortages) != shortages && connection_descriptors_ > 0) {
         const int rank = rank_state_.context().rank;
         const std::size_t need = descriptor_limit() + connection_descriptors_;
         rank_state_.sets().fail_all({Errc::system, descriptor_shortage(fmt::format("rank {}", rank), need), {rank}});
@@ -70,7 +72,7 @@ void Progress::launch() {
 [[gnu::cold, gnu::noinline]] bool Progress::step_traced(bool all_transports) {
     const TraceTime time = trace_now();
     const bool moved = engine_.step(all_transports);
-    waits_.note(*engine_.recorder(), time, !moved && engine_.has_operations() && spinners_ + sleepers_ > 0);
+    waits_.note(*engine_.recorder(), time, !moved && engine_.has_operations() && (spinners_ > 0 || has_sleepers()));
     return moved;
 }
 
@@ -80,9 +82,15 @@ void Progress::begin_sleep() noexcept {
     if (engine_.has_operations() || engine_.rails().busy()) wake_thread();
 }
 
+Progress::Sleeper Progress::add_sleeper() noexcept {
+    begin_sleep();
+    end_sleep();
+    return added_sleepers_;
+}
+
 void Progress::wake_thread_if_urgent() noexcept {
     if (spinners_ > 0) return;
-    const bool urgent = engine_.has_operations() ? sleepers_ > 0 || engine_.is_urgent() : engine_.rails().busy();
+    const bool urgent = engine_.has_operations() ? has_sleepers() || engine_.is_urgent() : engine_.rails().busy();
     if (urgent) wake_thread();
 }
 
@@ -93,7 +101,7 @@ Progress::Next Progress::background_turn(bool may_park) {
 
     const auto end = Backoff::Clock::now() + longest_turn;
     bool moved = false;
-    for (Backoff backoff(oversubscribed_, sleepers_ > 0 ? std::min(backoff_alone, backoff_) : backoff_beside_caller);
+    for (Backoff backoff(oversubscribed_, has_sleepers() ? std::min(backoff_alone, backoff_) : backoff_beside_caller);
          ;) {
         if (step(!moved)) {
             moved = true;

@@ -9,12 +9,14 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
+#include <memory>
 #include <mutex>
 
 #include "actors/runtime/backoff.hpp"
 #include "actors/runtime/engine_lock.hpp"
 #include "actors/runtime/uv.hpp"
 #include "actors/sets/rank_state.hpp"
+#include "base/log.hpp"
 #include "bootstrap/joining/join.hpp"
 #include "trace/wait_trace.hpp"
 
@@ -31,6 +33,9 @@ public:
         park,          ///< The same, with a slow tick: the rank is idle, and its next operation will wake the thread.
         stand_by,      ///< Another thread is driving the engine.
     };
+
+    /// Counts as a thread that sleeps in a wait, for as long as it is held. Any thread may drop it, without the lock.
+    using Sleeper = std::shared_ptr<const void>;
 
     Progress(EngineLock& engine_lock, RankState& rank_state, const Joined& joined);
 
@@ -80,6 +85,16 @@ public:
         end_sleep();
     }
 
+    /// The same, but it gives up at `deadline`.
+    template <class Done>
+    void wait_until(std::unique_lock<EngineLock>& hold, Backoff::Clock::time_point deadline, Done done) {
+        step();
+        if (spin([&] { return done() || Backoff::Clock::now() >= deadline; })) return;
+        begin_sleep();
+        changed_.wait_until(hold, deadline, done);
+        end_sleep();
+    }
+
     /// Steps the engine until `done()`, for at most `limit`. Nothing need call `notify`.
     template <class Done>
     void poll_until(std::unique_lock<EngineLock>& hold, Backoff::Clock::duration limit, Done done) {
@@ -104,6 +119,9 @@ public:
     void begin_sleep() noexcept;
     void end_sleep() noexcept { --sleepers_; }
 
+    /// For a wait that no thread of this rank is in, such as a callback's. The progress thread takes over.
+    Sleeper add_sleeper() noexcept;
+
     /// Makes the next `step` read the clock and check the deadlines. It needs no engine lock.
     void ask_for_tick() noexcept { tick_due_.store(true, std::memory_order_relaxed); }
 
@@ -119,6 +137,7 @@ private:
     static constexpr std::chrono::microseconds throttled_backoff{30};  // about the CPU time that a sleep costs
     static constexpr std::chrono::microseconds brief_backoff{20};
 
+    bool has_sleepers() const noexcept { return sleepers_ > 0 || added_sleepers_.use_count() > 1; }
     void wake_thread_if_urgent() noexcept;
     bool step_traced(bool all_transports);
     void tick();
@@ -127,12 +146,15 @@ private:
     RankState& rank_state_;
     Engine& engine_;
     std::size_t connection_descriptors_;
+    unsigned descriptor_shortages_ = ucx_descriptor_shortages();
+    LogIdentity log_identity_ = LogScope::current();
     bool oversubscribed_;
     std::chrono::microseconds backoff_;
 
     uv_async_t* thread_wakeup_ = nullptr;
     int spinners_ = 0;
     int sleepers_ = 0;
+    Sleeper added_sleepers_ = std::make_shared<char>();
     bool armed_ = false;
     bool parked_ = false;
     bool launched_lately_ = false;

@@ -53,7 +53,8 @@ ProgressThread::ProgressThread(Scheduler& scheduler, RankState& rank_state, Coor
     for (const Message& message : joined.early_messages) deliver(message);
 
     const SignalBlock block;  // the new thread, and the workers that it starts, inherit the mask
-    thread_ = std::thread([this] {
+    thread_ = std::thread([this, identity = LogScope::current()] {
+        const LogScope scope(identity);
         pthread_setname_np(pthread_self(), "tutti-progress");
         if (coordinator_.exists()) on_coordinator();  // start-up may have left messages in the buffer
         progress_.wake_thread();

@@ -1,18 +1,19 @@
 #include "actors/runtime/scheduler.hpp"
 
-#include <tutti/detail/watch.hpp>
-
 #include "actors/runtime/embedded_loop.hpp"
 #include "actors/runtime/own_loop.hpp"
 
 namespace tutti::detail {
 
-void Scheduler::start(RankState& rank_state, const Joined& joined, uv_loop_t* program_loop) {
+void Scheduler::start(std::weak_ptr<Scheduler> self, RankState& rank_state, const Joined& joined,
+                      uv_loop_t* program_loop) {
+    self_ = std::move(self);
+    log_identity_ = LogScope::current();
     progress_.emplace(engine_lock_, rank_state, joined);
     if (program_loop != nullptr) {
-        loop_ = std::make_unique<EmbeddedLoop>(engine_lock_, *progress_, program_loop);
+        loop_ = std::make_unique<EmbeddedLoop>(*this, program_loop);
     } else {
-        loop_ = std::make_unique<OwnLoop>(engine_lock_, *progress_);
+        loop_ = std::make_unique<OwnLoop>(*this);
     }
 }
 
@@ -28,86 +29,130 @@ Loop& Scheduler::loop_for(std::string_view call) const {
 
 void Scheduler::finish(Completion& completion) noexcept {
     if (completion.awaiter) loop_->post(completion.awaiter);
-    if (completion.watcher != nullptr) [[unlikely]]
-        notify_watcher(completion);
-    completion.finished.store(true, std::memory_order_release);  // from here on its future may free it
+    if (completion.continuations.empty()) [[likely]] {
+        completion.finished.store(true, std::memory_order_release);  // from here on its future may free it
+    } else {
+        finish_and_continue(completion);
+    }
     progress_->notify();
 }
 
-void Scheduler::finish_external(ExternalCompletion& completion, std::shared_ptr<Failure> failure) noexcept {
-    if (is_forked) return;
-    std::unique_lock hold(engine_lock_);
-    if (completion.is_finished()) return;
-    completion.failure = std::move(failure);
+[[gnu::noinline]] void Scheduler::finish_and_continue(Completion& completion) noexcept {
+    const auto continuations = std::exchange(completion.continuations, {});
+    completion.finished.store(true, std::memory_order_release);
+    for (const auto& continuation : continuations) continuation->on_finished();
+}
+
+void Scheduler::finish_external(ExternalCompletion& completion) noexcept {
     if (progress_) {
         finish(completion);
     } else {
-        if (completion.watcher != nullptr) notify_watcher(completion);
-        completion.finished = true;
+        finish_and_continue(completion);
     }
-    if (!completion.has_sleeper) return;
-    hold.unlock();
-    external_finished_.notify_all();
+    if (completion.has_sleeper) external_finished_.notify_all();
 }
 
-[[gnu::noinline]] void Scheduler::notify_watcher(Completion& completion) noexcept {
-    if (completion.operation() != nullptr) progress_->end_sleep();
-    std::exchange(completion.watcher, nullptr)->on_finished();
+void Scheduler::end_external(ExternalCompletion& completion, std::shared_ptr<Failure> failure) noexcept {
+    if (is_forked) return;
+    const std::scoped_lock hold(engine_lock_);
+    if (completion.is_finished()) return;
+    completion.failure = std::move(failure);
+    finish_external(completion);
 }
 
 void Scheduler::poll() {
     if (const std::unique_lock hold(engine_lock_, std::try_to_lock); hold && progress_) progress_->step();
 }
 
+void Scheduler::spin(Completion& completion) {
+    const std::scoped_lock hold(engine_lock_);
+    if (completion.is_finished() || dependence_of(completion) < Dependence::listening) return;
+    ++waiters_;
+    progress_->spin([&] { return completion.is_finished(); });
+    end_wait();
+}
+
 void Scheduler::wait(Completion& completion, bool abort_first) {
-    if (completion.operation() == nullptr) [[unlikely]] {
-        if (auto* external = dynamic_cast<ExternalCompletion*>(&completion))
-            return wait_external(*external, abort_first);
-    }
+    const auto is_finished = [&] { return completion.is_finished(); };
+    ExternalCompletion* const external = completion.external();
+    if (abort_first && external != nullptr) [[unlikely]]
+        abort(completion);
     std::unique_lock hold(engine_lock_);
-    if (completion.is_finished()) return;
+    if (external != nullptr && external->dependence == Dependence::outside) [[unlikely]] {
+        // Such a wait neither drives the engine nor keeps the rank from leaving.
+        external->has_sleeper = true;
+        external_finished_.wait(hold, is_finished);
+        if (abort_first && completion.failure) completion.failure->seen = true;
+        return;
+    }
+    if (is_finished()) return;
     if (abort_first) completion.abort();
     ++waiters_;
-    progress_->wait(hold, [&] { return completion.is_finished(); });
+    progress_->wait(hold, is_finished);
+    end_wait();
+}
+
+void Scheduler::wait_until(Completion& completion, Backoff::Clock::time_point deadline) {
+    const auto is_finished = [&] { return completion.is_finished(); };
+    std::unique_lock hold(engine_lock_);
+    if (is_finished()) return;
+    if (dependence_of(completion) == Dependence::outside) {
+        completion.external()->has_sleeper = true;
+        external_finished_.wait_until(hold, deadline, is_finished);
+        return;
+    }
+    ++waiters_;
+    progress_->wait_until(hold, deadline, is_finished);
+    end_wait();
+}
+
+void Scheduler::end_wait() noexcept {
     if (--waiters_ == 0 && is_draining_) [[unlikely]]
         progress_->notify();
 }
 
 bool Scheduler::cancel(Completion& completion) {
+    if (completion.external() != nullptr) return completion.cancel();
     const std::scoped_lock hold(engine_lock_);
     return !completion.is_finished() && completion.cancel();
 }
 
-/// Such a wait neither drives the engine nor keeps the rank from leaving.
-void Scheduler::wait_external(ExternalCompletion& completion, bool abort_first) {
-    if (abort_first) completion.give_up();
-    std::unique_lock hold(engine_lock_);
-    completion.has_sleeper = true;
-    external_finished_.wait(hold, [&] { return completion.is_finished(); });
-    if (abort_first && completion.failure) completion.failure->seen = true;
-}
-
-bool Scheduler::watch(Completion& completion, Watcher& watcher) {
-    const std::scoped_lock hold(engine_lock_);
-    const bool needs_engine = completion.operation() != nullptr;
-    if (needs_engine && !completion.is_finished()) progress_->spin_briefly([&] { return completion.is_finished(); });
-    if (completion.is_finished()) return false;
-    completion.watcher = &watcher;
-    if (needs_engine) progress_->begin_sleep();
-    return true;
-}
-
-void Scheduler::give_up(Completion& completion) noexcept {
-    if (auto* external = dynamic_cast<ExternalCompletion*>(&completion)) return external->give_up();
+void Scheduler::abort(Completion& completion) noexcept {
+    if (ExternalCompletion* const external = completion.external()) return external->give_up();
     const std::scoped_lock hold(engine_lock_);
     if (completion.is_finished()) return;
     completion.abort();
     progress_->wake_thread();
 }
 
+bool Scheduler::continue_with(Completion& completion, std::shared_ptr<Continuation> continuation) {
+    const std::scoped_lock hold(engine_lock_);
+    if (completion.is_finished()) return false;
+    std::erase_if(completion.continuations, [](const auto& earlier) { return earlier->is_obsolete(); });
+    completion.continuations.push_back(std::move(continuation));
+    return true;
+}
+
+Progress::Sleeper Scheduler::attend(Completion& completion) {
+    const std::scoped_lock hold(engine_lock_);
+    if (completion.is_finished()) return nullptr;
+    const Dependence dependence = dependence_of(completion);
+    if (dependence < Dependence::listening) return nullptr;
+    Progress::Sleeper sleeper = progress_->add_sleeper();
+    // While there is a sleeper, each call wakes the progress thread. That is too dear for a wait that may never end.
+    return dependence == Dependence::operation ? sleeper : nullptr;
+}
+
 void Scheduler::withdraw(std::coroutine_handle<> coroutine) {
+    if (is_forked) return;
     const std::scoped_lock hold(engine_lock_);
     if (loop_) loop_->withdraw(coroutine);
+}
+
+void Scheduler::note_escaped(std::shared_ptr<Failure> failure) noexcept {
+    if (is_forked) return;
+    const std::scoped_lock hold(engine_lock_);
+    if (!escaped_) escaped_ = std::move(failure);
 }
 
 }  // namespace tutti::detail

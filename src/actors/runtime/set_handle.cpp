@@ -54,13 +54,14 @@ SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int
     : process_(std::move(process)),
       id_(id),
       options_(inheritance.options),
-      callers_(id, inheritance.is_whole_job, inheritance.mark),
+      callers_(id_of(*this), inheritance.is_whole_job, inheritance.mark),
       is_ordered_(inheritance.is_ordered) {
     const Joined& joined = process_->joined();
     Membership view = view_of_set(std::move(members), joined.rank, joined.ranks, process_->settings(), &joined.tuning);
     membership_ = std::make_shared<Membership>(with_options(std::move(view), options_, algorithm));
     if (membership_->rank < 0) return;
     process_->with_open_state([&](RankState& state) {
+        const LogScope scope(process_->scheduler().log_identity());
         if (is_logged(LogLevel::debug))
             log(LogLevel::debug, fmt::format("has made a set of {}", ranks_text(membership_->members)));
         if (is_ordered_) state.context().driver.tell_coordinator(MemberOrder{id_, membership_->members});
@@ -77,7 +78,8 @@ std::shared_ptr<SetHandle> SetHandle::successor(const Reconfigured& outcome) con
     return std::make_shared<SetHandle>(process_, outcome, options_);
 }
 
-std::uint64_t id_of(const SetHandle& set) noexcept { return set.id(); }
+/// The sets of different jobs have the same identities, but their tasks must not be taken for each other's.
+std::uint64_t id_of(const SetHandle& set) noexcept { return mix(set.id(), set.process().number()); }
 
 SetHandle::~SetHandle() {
     if (actor_ != nullptr) process_->with_state([&](RankState& state) { state.sets().close(id_); });

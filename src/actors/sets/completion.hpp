@@ -9,14 +9,16 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "control/messages.hpp"
 
 namespace tutti::detail {
 
+class Continuation;
+class ExternalCompletion;
 class Operation;
 class Scheduler;
-class Watcher;
 
 /// An error, shared by all the futures that it fails.
 struct Failure {
@@ -58,7 +60,7 @@ public:
     virtual void abort() {}
 
     /// Finishes it at once if it is a receive that nothing has matched, and says whether it did. The engine lock is
-    /// held.
+    /// held, unless it is `external`.
     virtual bool cancel() { return false; }
 
     /// Otherwise a future that is dropped waits for it.
@@ -67,14 +69,20 @@ public:
     /// Null unless it is a call on a set.
     virtual Operation* operation() noexcept { return nullptr; }
 
+    /// Null if the rank's logic or its workers finish it.
+    virtual ExternalCompletion* external() noexcept { return nullptr; }
+
     /// Ends its life.
     virtual void release() noexcept { delete this; }
 
     Scheduler* scheduler = nullptr;  ///< Through which its future waits. The rank's logic never uses it.
     std::shared_ptr<Failure> failure;
-    std::coroutine_handle<> awaiter;  ///< Suspended on the process's loop. Set under the engine lock.
-    Watcher* watcher = nullptr;       ///< In place of an awaiter, for another loop. Set under the engine lock.
     std::atomic<bool> finished = false;
+
+    // What waits for it. These are set under the engine lock.
+    std::coroutine_handle<> awaiter;
+    std::weak_ptr<Scheduler> resumer;  ///< On whose loop the awaiter is suspended.
+    std::vector<std::shared_ptr<Continuation>> continuations;
 
 protected:
     virtual ~Completion() = default;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "bootstrap/environment.hpp"
 #include "bootstrap/joining/peer_info.hpp"
 #include "collectives/algorithms/algorithms.hpp"
 
@@ -14,8 +15,9 @@ namespace tutti::detail {
 /// least that it may meet. This reads some 25 files for each processor of the machine, so one rank does it for all.
 std::vector<Caches> find_caches(std::span<const std::vector<int>> processors);
 
-/// What `rank` offers. `infos` are those of the ranks with which the job started. A replacement offers nothing.
-std::string probe_machine(std::span<const PeerInfo> infos, int rank);
+/// What `rank` offers. `infos` are those of the ranks with which the job started. A replacement offers nothing. A
+/// process looks at the machine only once.
+std::string probe_machine(std::span<const PeerInfo> infos, int rank, EnvironmentUse use);
 
 /// Each rank's caches, from the offers of all.
 std::vector<Caches> probed_caches(std::span<const PeerInfo> infos, std::span<const std::string> offers);

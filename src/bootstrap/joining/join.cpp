@@ -111,6 +111,17 @@ void note_unused_tuning(const Joined& joined, const Settings& settings) {
                                 shape_text(shape)));
 }
 
+/// A program that joins from code may be using the environment on other threads.
+EnvironmentUse environment_use(const Placement& placement) noexcept {
+    return placement.is_from_code ? EnvironmentUse::read_only : EnvironmentUse::may_change;
+}
+
+void prepare_gpu_environment(const Joined& joined, const Placement& placement,
+                             std::span<const std::string> interfaces) {
+    if (joined.gpu_unavailable_reason.empty() && environment_use(placement) == EnvironmentUse::may_change)
+        gpu::prepare_environment(interfaces);
+}
+
 void make_room_to_join(const Placement& placement) {
     const bool holds_coordinator = placement.rank == 0 && !placement.is_launched;
     const std::size_t need = rank_descriptors + (holds_coordinator ? coordinator_descriptors + placement.size : 0);
@@ -121,9 +132,10 @@ void make_room_to_join(const Placement& placement) {
 /// Returns the peer info of the ranks with which the job started, and then a replacement's own.
 std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client, const Settings& settings,
                                          const Placement& placement, const WakeupSocket& wakeup_socket) {
-    const ContactInfo contact = find_coordinator(placement, settings);
+    Rendezvous rendezvous(placement, settings);
+    joined.own_coordinator = rendezvous.take_lease();
     while (true) {
-        joined.coordinator = Connection::connect(contact, settings.startup_timeout);
+        joined.coordinator = rendezvous.connect();
         PeerInfo own = PeerInfo::of_this_rank(settings, placement, wakeup_socket.address(),
                                               outward_address_of(joined.coordinator->descriptor()));
         own.has_gpu = joined.gpu_unavailable_reason.empty();
@@ -131,10 +143,11 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
             const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
             std::vector<PeerInfo> infos;
             const Offers answer = client.exchange(request);
-            note_coordinator_reached();
+            rendezvous.note_reached();
             if (!settings.trace.empty()) joined.trace = client.join_trace();
             std::ranges::transform(answer.offers, std::back_inserter(infos), PeerInfo::parse);
-            const Offers probes = client.exchange(Offer{probe_machine(infos, placement.rank)});
+            const Offers probes =
+                client.exchange(Offer{probe_machine(infos, placement.rank, environment_use(placement))});
             joined.topology = JobTopology(infos, probed_caches(infos, probes.offers));
             joined.ranks = joined.topology.first_ranks();
             joined.ranks.resize(infos.size() + answer.spare);
@@ -142,8 +155,9 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
                 joined.ranks.at(joined.rank) = joined.topology.locate_replacement(infos.emplace_back(own));
             return infos;
         } catch (const Error& error) {
-            // That was the coordinator of a script's previous program, and it has stopped listening.
-            if (error.code() != Errc::closed || contact.has_started) throw;
+            // That was the coordinator of an earlier job, such as a script's previous program, and it has stopped
+            // listening.
+            if (error.code() != Errc::closed || !rendezvous.may_retry()) throw;
         }
     }
 }
@@ -161,7 +175,7 @@ Joined join(const Settings& settings, const Placement& placement) {
         require_interfaces(settings);
         joined.tuning = load_tuning(settings);
         joined.ranks = {{.host = 0, .gpu_rank = joined.gpu_unavailable_reason.empty() ? 0 : -1}};
-        if (joined.gpu_unavailable_reason.empty()) gpu::prepare_environment(settings.interfaces);
+        prepare_gpu_environment(joined, placement, settings.interfaces);
         return joined;
     }
     make_room_to_join(placement);
@@ -172,7 +186,7 @@ Joined join(const Settings& settings, const Placement& placement) {
     for (int index = 1; index < std::ssize(infos); ++index)
         require_agreement(infos.front(), infos[index], index < placement.size ? index : joined.rank, settings);
     joined.tuning = infos.front().read_tuning();
-    if (joined.gpu_unavailable_reason.empty()) gpu::prepare_environment(nccl_interfaces(settings, infos));
+    prepare_gpu_environment(joined, placement, nccl_interfaces(settings, infos));
     note_unused_tuning(joined, settings);
     connect_hosts(joined, infos, client, settings);
     if (placement.replaces) joined.world = client.await_admission();

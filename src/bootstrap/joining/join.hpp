@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "bootstrap/embedded_coordinator.hpp"
 #include "bootstrap/joining/job_topology.hpp"
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
@@ -22,6 +23,7 @@ struct Joined {
     JobTopology topology;
     TuningTable tuning;  ///< Rank 0's.
     TraceSession trace;
+    CoordinatorLease own_coordinator;         ///< In rank 0 of a job from code.
     std::unique_ptr<Connection> coordinator;  ///< Null in a job of one that `tutti run` did not start.
     std::unique_ptr<Transport> loopback;
     std::unique_ptr<ShmTransport> shm;                 ///< Null if this rank stays alone on its host.

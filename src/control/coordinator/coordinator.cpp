@@ -119,11 +119,12 @@ void Coordinator::settle_pending_joins() {
         } else if (clock_ < pending.deadline) {
             pending_joins_.push_back(std::move(pending));
         } else {
-            refuse(pending.client, {Errc::invalid_argument,
-                                    fmt::format("rank {} is in the job already: two processes were given that rank, or "
-                                                "one inherited the variables of the rank that started it",
-                                                rank),
-                                    {rank}});
+            refuse(pending.client,
+                   {Errc::invalid_argument,
+                    fmt::format("rank {} is in the job already: two processes or threads were given that rank, or "
+                                "one inherited the variables of the rank that started it",
+                                rank),
+                    {rank}});
         }
     }
 }

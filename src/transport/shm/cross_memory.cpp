@@ -12,14 +12,9 @@ namespace tutti::detail {
 
 namespace {
 
-struct Exporter {
-    pid_t id = ::getpid();  // a forked child is no rank, and exports nothing
-    std::atomic<std::uint64_t> next_cookie = std::uint64_t{std::random_device()()} << 32 | 1;
-};
-
-Exporter& this_exporter() {
-    static Exporter exporter;
-    return exporter;
+std::uint64_t next_cookie() noexcept {
+    static std::atomic<std::uint64_t> next = std::uint64_t{std::random_device()()} << 32 | 1;
+    return next.fetch_add(2, std::memory_order_relaxed);
 }
 
 }  // namespace
@@ -28,8 +23,8 @@ CrossMemoryRange::CrossMemoryRange(std::span<const std::byte> bytes, std::uint64
     : bytes_(bytes.data()),
       size_(bytes.size()),
       cookie_(&cookie),
-      expected_(this_exporter().next_cookie.fetch_add(2, std::memory_order_relaxed)),
-      process_(this_exporter().id) {
+      expected_(next_cookie()),
+      process_(::getpid()) {  // asked each time, since a forked child may join a job of its own
     cookie = expected_;
 }
 

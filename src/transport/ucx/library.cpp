@@ -22,7 +22,7 @@ namespace tutti::detail::ucx {
 namespace {
 
 thread_local bool thread_is_muted = false;
-std::atomic<bool> lacks_descriptors = false;
+std::atomic<unsigned> descriptor_shortages = 0;
 
 [[noreturn]] void throw_unusable(std::string_view reason) {
     throw Error(Errc::system, fmt::format("a job on several hosts needs UCX 1.{} or later: {}. Install it (on Debian, "
@@ -65,7 +65,7 @@ ucs_log_func_rc_t forward_message(const char* /*file*/, unsigned /*line*/, const
     std::array<char, 1024> text{};
     std::vsnprintf(std::ranges::copy(prefix, text.data()).out, text.size() - prefix.size(), format, arguments);
     const std::string_view message = text.data();
-    const bool is_repeated = message.find("open files") != std::string_view::npos && lacks_descriptors.exchange(true);
+    const bool is_repeated = message.find("open files") != std::string_view::npos && descriptor_shortages++ > 0;
     if (everything || !(thread_is_muted || is_repeated || is_noise(message)))
         log(level <= UCS_LOG_LEVEL_ERROR ? LogLevel::error : LogLevel::warning, message);
     return UCS_LOG_FUNC_RC_STOP;
@@ -139,4 +139,4 @@ void set_muted(bool muted) noexcept { thread_is_muted = muted; }
 
 }  // namespace tutti::detail::ucx
 
-bool tutti::detail::ucx_ran_out_of_descriptors() noexcept { return ucx::lacks_descriptors.exchange(false); }
+unsigned tutti::detail::ucx_descriptor_shortages() noexcept { return ucx::descriptor_shortages; }

@@ -43,7 +43,7 @@ using ProofSource = std::function<FrameProof(int from, int to)>;
 std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const InterfaceSelection& selection,
                                                  const ProofSource& proof_for);
 
-/// Whether UCX has failed to make or take a connection for the limit on open files, since the last call.
-bool ucx_ran_out_of_descriptors() noexcept;
+/// How often, in this process, UCX has failed to make or take a connection for the limit on open files.
+unsigned ucx_descriptor_shortages() noexcept;
 
 }  // namespace tutti::detail
