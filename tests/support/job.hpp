@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -29,6 +30,14 @@ bool comes_true(Condition condition) {
         if (condition()) return true;
     }
     return false;
+}
+
+/// A placement can give the tests a set whose ranks are not their world ranks.
+inline ProcessSet placed_world(const Runtime& runtime) {
+    const ProcessSet world = runtime.world();
+    if (std::getenv("REVERSED_WORLD") == nullptr) return world;
+    const std::vector<int> ranks(world.members().rbegin(), world.members().rend());
+    return world.ordered_subset(ranks);
 }
 
 struct Job {
@@ -58,7 +67,7 @@ struct Job {
     }
 
     Runtime runtime;
-    ProcessSet world = runtime.world();
+    ProcessSet world = placed_world(runtime);
     int rank = world.rank();
     int size = world.size();
 };

@@ -1,3 +1,5 @@
+placements += {'reversed': placements['uneven hosts'] + ['env', 'REVERSED_WORLD=1']}
+
 subdir('checkpoint')
 subdir('classifier')
 subdir('data')

@@ -4,7 +4,7 @@ topics = {
   'format': ['uneven hosts'],
   'links': ['uneven hosts'],
   'replacing': ['uneven hosts'],
-  'round_trip': ['uneven hosts'],
+  'round_trip': ['uneven hosts', 'reversed'],
 }
 sources = []
 foreach topic : topics.keys()

@@ -1,7 +1,7 @@
 topics = {
   'bad_input': ['three', 'alone'],
   'gather': ['three', 'alone', 'uneven hosts'],
-  'layer': ['three', 'alone', 'pair', 'five'],
+  'layer': ['three', 'alone', 'pair', 'five', 'reversed'],
 }
 sources = []
 foreach topic : topics.keys()

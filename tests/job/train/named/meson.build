@@ -1,6 +1,6 @@
 topics = {
   'errors': ['pair', 'five'],
-  'matching': ['pair', 'alone', 'uneven hosts'],
+  'matching': ['pair', 'alone', 'reversed'],
   'promise': ['alone'],
   'waiting': ['pair', 'uneven hosts'],
 }

@@ -3,7 +3,7 @@ topics = {
   'gradients': ['uneven hosts', 'alone', 'pair', 'five on three hosts'],
   'local_sgd': ['pair', 'alone', 'uneven hosts'],
   'misuse': ['pair', 'alone', 'three'],
-  'resume': ['pair', 'alone', 'three'],
+  'resume': ['pair', 'alone', 'reversed'],
   'safeguards': ['pair', 'alone', 'uneven hosts'],
 }
 sources = []
