@@ -51,9 +51,14 @@ inline View refused_view(const char* problem) noexcept { return {.type = Element
 template <class B, class Plain = std::remove_cvref_t<B>>
 struct BufferTraits {};
 
+/// A `Buffer` or its like, which points to its elements although it is no view. A range of them is a list of buffers.
+template <class T>
+concept BufferHandle = !std::ranges::range<T> && requires { typename BufferTraits<T&>::Element; };
+
 /// A borrowed range is an lvalue or a view, so it outlives the call. An owning temporary is not one.
 template <std::ranges::contiguous_range B, class Plain>
-    requires std::ranges::sized_range<B> && std::ranges::borrowed_range<B> && Element<std::ranges::range_value_t<B>>
+    requires std::ranges::sized_range<B> && std::ranges::borrowed_range<B> && Element<std::ranges::range_value_t<B>> &&
+             (!BufferHandle<std::ranges::range_value_t<B>>)
 struct BufferTraits<B, Plain> {
     using Element = std::remove_reference_t<std::ranges::range_reference_t<B>>;
 
@@ -166,6 +171,14 @@ public:
     BasicBuffer(B&& buffer, const Shape& shape) noexcept
         : BasicBuffer(static_cast<detail::View>(detail::view_of(buffer))) {
         shape_ = shape;
+    }
+
+    /// `count` elements of a type that tutti does not know, each of `element_size` bytes.
+    static BasicBuffer opaque(T* data, std::size_t count, std::size_t element_size) noexcept
+        requires std::is_void_v<T>
+    {
+        if (element_size == 0) return BasicBuffer(detail::refused_view("has elements of no bytes"));
+        return BasicBuffer(detail::View{data, count, element_size});
     }
 
     T* data() const noexcept { return data_; }
@@ -284,6 +297,24 @@ concept InputGroup = std::ranges::input_range<G> && Input<std::ranges::range_ref
 
 template <class G>
 concept OutputGroup = InputGroup<G> && Output<std::ranges::range_reference_t<G>>;
+
+namespace detail {
+
+template <class In, class Out>
+concept BufferPair = Input<In> && OutputFor<Out, In>;
+
+}  // namespace detail
+
+/// A group that has one buffer for each rank, in place of one long output for the input `In`. A range that can be that
+/// long output counts as such.
+template <class G, class In>
+concept OutputPartsFor =
+    OutputGroup<G> && OutputFor<std::ranges::range_reference_t<G>, In> && !detail::BufferPair<In, G>;
+
+/// The same in place of one long input, for the output `Out`.
+template <class G, class Out>
+concept InputPartsFor =
+    InputGroup<G> && OutputFor<Out, std::ranges::range_reference_t<G>> && !detail::BufferPair<G, Out>;
 
 /// Buffers of any element types, as a group: `group(weights, biases, counters)`.
 template <Input... Bs>

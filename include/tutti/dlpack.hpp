@@ -25,6 +25,8 @@ namespace detail {
 
 inline std::optional<ElementType> element_type_for(DLDataType type) noexcept {
     constexpr int boolean_code = 6;  // from DLPack 0.8 on
+    constexpr int e4m3fn_code = 10;  // from DLPack 1.1 on
+    constexpr int e5m2_code = 12;
     if (type.lanes != 1) return std::nullopt;
     if ((type.code == kDLInt || type.code == kDLUInt) && std::has_single_bit(type.bits) && type.bits >= 8 &&
         type.bits <= 64) {
@@ -36,6 +38,10 @@ inline std::optional<ElementType> element_type_for(DLDataType type) noexcept {
     if (type.code == kDLFloat && type.bits == 32) return ElementType::float32;
     if (type.code == kDLFloat && type.bits == 64) return ElementType::float64;
     if (type.code == kDLBfloat && type.bits == 16) return ElementType::bfloat16;
+    if (type.code == e4m3fn_code && type.bits == 8) return ElementType::float8_e4m3fn;
+    if (type.code == e5m2_code && type.bits == 8) return ElementType::float8_e5m2;
+    if (type.code == kDLComplex && type.bits == 64) return ElementType::complex64;
+    if (type.code == kDLComplex && type.bits == 128) return ElementType::complex128;
     if (type.code == boolean_code && type.bits == 8) return ElementType::boolean;
     return std::nullopt;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tutti/detail/standard.hpp>
+#include <tutti/float8.hpp>
 #include <tutti/half.hpp>
 
 #include <array>
@@ -10,6 +11,18 @@
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
+
+// <complex> brings the string streams with it, which a program without complex numbers should not have to compile.
+#ifdef __GLIBCXX__
+namespace std _GLIBCXX_VISIBILITY(default) {  // NOLINT(bugprone-std-namespace-modification): as libstdc++ declares it
+_GLIBCXX_BEGIN_NAMESPACE_VERSION
+template <typename>
+class complex;  // NOLINT(readability-identifier-naming,bugprone-std-namespace-modification)
+_GLIBCXX_END_NAMESPACE_VERSION
+}  // namespace std _GLIBCXX_VISIBILITY(default)
+#else
+#include <complex>
+#endif
 
 namespace tutti {
 
@@ -27,7 +40,11 @@ enum class ElementType : std::uint8_t {
     bfloat16,
     float32,
     float64,
-    opaque,  ///< Any other trivially copyable type. It can be moved between ranks, but not reduced.
+    float8_e4m3fn,
+    float8_e5m2,
+    complex64,   ///< `std::complex<float>`
+    complex128,  ///< `std::complex<double>`
+    opaque,      ///< Any other trivially copyable type. Only the program's own `combine` can reduce it.
 };
 
 /// A type whose bytes mean the same in another process. Pointers and views do not.
@@ -44,6 +61,10 @@ consteval ElementType classify() {
     if constexpr (std::same_as<T, bfloat16>) return ElementType::bfloat16;
     if constexpr (std::same_as<T, float>) return ElementType::float32;
     if constexpr (std::same_as<T, double>) return ElementType::float64;
+    if constexpr (std::same_as<T, float8_e4m3fn>) return ElementType::float8_e4m3fn;
+    if constexpr (std::same_as<T, float8_e5m2>) return ElementType::float8_e5m2;
+    if constexpr (std::same_as<T, std::complex<float>>) return ElementType::complex64;
+    if constexpr (std::same_as<T, std::complex<double>>) return ElementType::complex128;
     if constexpr (std::integral<T> && sizeof(T) <= 8) {
         return static_cast<ElementType>(2 * std::countr_zero(sizeof(T)) + (std::is_signed_v<T> ? 0 : 1));
     }
@@ -72,19 +93,32 @@ constexpr ElementTraits traits_of(ElementType type) noexcept {
     case ElementType::bfloat16: return {"bfloat16", 2, true};
     case ElementType::float32: return {"float32", 4, true};
     case ElementType::float64: return {"float64", 8, true};
+    case ElementType::float8_e4m3fn: return {"float8_e4m3fn", 1, false};
+    case ElementType::float8_e5m2: return {"float8_e5m2", 1, false};
+    case ElementType::complex64: return {"complex64", 8, false};
+    case ElementType::complex128: return {"complex128", 16, false};
     case ElementType::opaque: return {"opaque", 1, false};
     }
     return {"unknown", 1, false};
 }
 
+/// Whether it is a real floating type of 16 bits or more, which are the types that training and Adasum compute with.
 constexpr bool is_floating(ElementType type) noexcept { return traits_of(type).is_floating; }
+
+constexpr bool is_float8(ElementType type) noexcept {
+    return type == ElementType::float8_e4m3fn || type == ElementType::float8_e5m2;
+}
+
+constexpr bool is_complex(ElementType type) noexcept {
+    return type == ElementType::complex64 || type == ElementType::complex128;
+}
 
 }  // namespace detail
 
 template <Element T>
 inline constexpr ElementType element_type_of = detail::classify<std::remove_cv_t<T>>();
 
-/// An element type that can be reduced.
+/// An element type that an `Op` can reduce.
 template <class T>
 concept Number = Element<T> && element_type_of<T> != ElementType::opaque;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tutti/buffer.hpp>
+#include <tutti/combine.hpp>
 #include <tutti/detail/call.hpp>
 #include <tutti/detail/results.hpp>
 #include <tutti/detail/standard.hpp>
@@ -206,6 +207,56 @@ public:
         return start(Kind::reduce_scatter, options, where, in, out);
     }
 
+    /// Writes the reduction of the `in` of ranks 0 to r to rank r's `out`, which has as many elements and may be `in`.
+    template <NumberInput In, OutputFor<In> Out>
+    Future<> scan(In&& in, Out&& out, const ReductionOptions& options = {}, Where where = Here::current()) const {
+        return start(Kind::scan, options, where, in, out);
+    }
+
+    /// The same for ranks 0 to r - 1. Rank 0 gets the op's identity, such as 0 for a sum.
+    template <NumberInput In, OutputFor<In> Out>
+    Future<> exclusive_scan(In&& in, Out&& out, const ReductionOptions& options = {},
+                            Where where = Here::current()) const {
+        return start(Kind::exclusive_scan, options, where, in, out);
+    }
+
+    // ---- The same reductions by the program's own `combine`, in rank order. See tutti/combine.hpp.
+
+    template <Output Data, CombineFor<Data> C>
+    Future<> allreduce(Data&& data, C combine, const Options& options = {}, Where where = Here::current()) const {
+        return start_combined(Kind::allreduce, options, where, data, data, std::move(combine));
+    }
+
+    template <Input In, OutputFor<In> Out, CombineFor<In> C>
+    Future<> allreduce(In&& in, Out&& out, C combine, const Options& options = {},
+                       Where where = Here::current()) const {
+        return start_combined(Kind::allreduce, options, where, in, out, std::move(combine));
+    }
+
+    template <Input In, OutputFor<In> Out, CombineFor<In> C>
+    Future<> reduce(In&& in, Out&& out, C combine, const RootOptions& options = {},
+                    Where where = Here::current()) const {
+        return start_combined(Kind::reduce, options, where, in, out, std::move(combine));
+    }
+
+    template <Input In, OutputFor<In> Out, CombineFor<In> C>
+    Future<> reduce_scatter(In&& in, Out&& out, C combine, const Options& options = {},
+                            Where where = Here::current()) const {
+        return start_combined(Kind::reduce_scatter, options, where, in, out, std::move(combine));
+    }
+
+    template <Input In, OutputFor<In> Out, CombineFor<In> C>
+    Future<> scan(In&& in, Out&& out, C combine, const Options& options = {}, Where where = Here::current()) const {
+        return start_combined(Kind::scan, options, where, in, out, std::move(combine));
+    }
+
+    /// tutti does not know the identity of `combine`, so rank 0's `out` stays as it is.
+    template <Input In, OutputFor<In> Out, CombineFor<In> C>
+    Future<> exclusive_scan(In&& in, Out&& out, C combine, const Options& options = {},
+                            Where where = Here::current()) const {
+        return start_combined(Kind::exclusive_scan, options, where, in, out, std::move(combine));
+    }
+
     // ---- Moving data.
 
     /// Copies the root's `data` to every other member's `data`.
@@ -246,6 +297,46 @@ public:
         return start(Call(Kind::barrier, options, where));
     }
 
+    // ---- The same collectives with a buffer for each rank in place of the long one. Each buffer has the size of that
+    // rank's part. The lists are copied in the call. Members may differ in which form they use.
+
+    template <Input In, OutputPartsFor<In> Outs>
+    Future<> allgather(In&& in, Outs&& outs, const Options& options = {}, Where where = Here::current()) const {
+        return start_into_parts(Call(Kind::allgather, options, where, detail::view_of(in)), outs);
+    }
+
+    template <Input In, OutputPartsFor<In> Outs>
+    Future<> gather(In&& in, Outs&& outs, const RootOptions& options = {}, Where where = Here::current()) const {
+        return start_into_parts(Call(Kind::gather, options, where, detail::view_of(in)), outs);
+    }
+
+    template <Output Out, InputPartsFor<Out> Ins>
+    Future<> scatter(Ins&& ins, Out&& out, const RootOptions& options = {}, Where where = Here::current()) const {
+        return start_from_parts(Call(Kind::scatter, options, where, {}, detail::view_of(out)), ins);
+    }
+
+    template <InputGroup Ins, OutputPartsFor<std::ranges::range_reference_t<Ins>> Outs>
+        requires(!detail::BufferPair<Ins, Outs>)
+    Future<> alltoall(Ins&& ins, Outs&& outs, const Options& options = {}, Where where = Here::current()) const {
+        const detail::GroupViews parts(outs);
+        return start_from_parts(Call(Kind::alltoall, options, where, {}, parts.first()), ins,
+                                {.output_parts = parts.get()});
+    }
+
+    template <NumberOutput Out, InputPartsFor<Out> Ins>
+    Future<> reduce_scatter(Ins&& ins, Out&& out, const ReductionOptions& options = {},
+                            Where where = Here::current()) const {
+        return start_from_parts(Call(Kind::reduce_scatter, options, where, {}, detail::view_of(out)), ins);
+    }
+
+    template <Output Out, InputPartsFor<Out> Ins, CombineFor<Out> C>
+    Future<> reduce_scatter(Ins&& ins, Out&& out, C combine, const Options& options = {},
+                            Where where = Here::current()) const {
+        const auto held = detail::hold_combine<detail::ElementOf<Out>>(std::move(combine));
+        return start_from_parts(Call(Kind::reduce_scatter, options, where, {}, detail::view_of(out)), ins,
+                                {.combine = &held});
+    }
+
     // ---- Parts of unequal size. Members may differ in their number of rows, but in no other extent.
 
     /// Every member gets all members' `in`, and their sizes, as a `Ragged`.
@@ -270,7 +361,7 @@ public:
     Future<detail::RaggedOf<In>> alltoall_ragged(In&& in, Splits&& splits, const Options& options = {},
                                                  Where where = Here::current()) const {
         return start_ragged<In>(Call(Kind::alltoall_ragged, options, where, detail::view_of(in)),
-                                detail::copy_sizes(splits));
+                                {.splits = detail::copy_sizes(splits)});
     }
 
     /// The same where this member knows that `counts[r]` rows come from rank r. `out` has room for exactly their sum.
@@ -279,6 +370,55 @@ public:
                              Where where = Here::current()) const {
         return start(Call(Kind::alltoall_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
                      {.splits = detail::copy_sizes(splits), .counts = detail::copy_sizes(counts)});
+    }
+
+    /// The root gets all members' `in`, and their sizes, as a `Ragged`. The others get an empty one.
+    template <Input In>
+    Future<detail::RaggedOf<In>> gather_ragged(In&& in, const RootOptions& options = {},
+                                               Where where = Here::current()) const {
+        return start_ragged<In>(Call(Kind::gather_ragged, options, where, detail::view_of(in)), {});
+    }
+
+    /// The same where the root knows that rank r has `counts[r]` rows. Its `out` has room for exactly their sum, and
+    /// its `in` may be its part of that. The others' `out` and `counts` are ignored, and may be empty.
+    template <Input In, OutputFor<In> Out, detail::Sizes Counts = SizeList>
+    Future<> gather_ragged(In&& in, Out&& out, Counts&& counts, const RootOptions& options = {},
+                           Where where = Here::current()) const {
+        return start(Call(Kind::gather_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
+                     {.counts = detail::copy_sizes(counts)});
+    }
+
+    /// Sends the next `counts[r]` rows of the root's `in` to each rank r, which gets them as a `Ragged`. The others'
+    /// `counts` are ignored, and their `in` only gives the element type and the shape of a row.
+    template <Input In, detail::Sizes Counts = SizeList>
+    Future<detail::RaggedOf<In>> scatter_ragged(In&& in, Counts&& counts, const RootOptions& options = {},
+                                                Where where = Here::current()) const {
+        return start_ragged<In>(Call(Kind::scatter_ragged, options, where, detail::view_of(in)),
+                                {.counts = detail::copy_sizes(counts)});
+    }
+
+    /// The same where each member's `out` has exactly the size of its part. The root's may be its part of `in`. The
+    /// others' `in` and `counts` are ignored, and may be empty.
+    template <Input In, OutputFor<In> Out, detail::Sizes Counts = SizeList>
+    Future<> scatter_ragged(In&& in, Out&& out, Counts&& counts, const RootOptions& options = {},
+                            Where where = Here::current()) const {
+        return start(Call(Kind::scatter_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
+                     {.counts = detail::copy_sizes(counts)});
+    }
+
+    /// A `reduce_scatter` in which rank r gets the next `counts[r]` rows. All members pass the same `counts`.
+    template <NumberInput In, OutputFor<In> Out, detail::Sizes Counts = SizeList>
+    Future<> reduce_scatter_ragged(In&& in, Out&& out, Counts&& counts, const ReductionOptions& options = {},
+                                   Where where = Here::current()) const {
+        return start(Call(Kind::reduce_scatter_ragged, options, where, detail::view_of(in), detail::view_of(out)),
+                     {.counts = detail::copy_sizes(counts)});
+    }
+
+    template <Input In, OutputFor<In> Out, detail::Sizes Counts = SizeList, CombineFor<In> C>
+    Future<> reduce_scatter_ragged(In&& in, Out&& out, Counts&& counts, C combine, const Options& options = {},
+                                   Where where = Here::current()) const {
+        return start_combined(Kind::reduce_scatter_ragged, options, where, in, out, std::move(combine),
+                              {.counts = detail::copy_sizes(counts)});
     }
 
     // ---- Groups: one operation on many buffers, of any mix of element types. Small buffers travel together.
@@ -317,6 +457,25 @@ public:
         auto result = std::make_unique<detail::NumberResult<T>>(value);
         Future<> operation = allreduce(std::span(&result->value, 1), options, where);
         return detail::future_of(std::move(result), std::move(operation));
+    }
+
+    /// The reduction of all members' `value`s by `combine`, in rank order. See tutti/combine.hpp.
+    template <Value T, Combine<T> C>
+    Future<T> allreduce_value(const T& value, C combine, const Options& options = {},
+                              Where where = Here::current()) const {
+        if constexpr (detail::encoding_of<T>() == detail::Encoding::bytes) {
+            auto result = std::make_unique<detail::NumberResult<T>>(value);
+            const std::span one(&result->value, 1);
+            Future<> operation = start_combined(Kind::allreduce, options, where, one, one, std::move(combine),
+                                                {.value_type = detail::description_of<T>()});
+            return detail::future_of(std::move(result), std::move(operation));
+        } else {
+            auto result = std::make_unique<detail::ValueResult<T, T>>(std::vector{members().front()});
+            const auto held = detail::hold_value_combine<T>(std::move(combine));
+            Future<> operation =
+                start(Call(Kind::allreduce_value, options, where, result->encode(value)), result->more(&held));
+            return detail::future_of(std::move(result), std::move(operation));
+        }
     }
 
     /// The future gives every member the root's `value`. On the other members, `value` only determines the type.
@@ -405,6 +564,29 @@ private:
         return start(Call(kind, options, where, detail::view_of(in), detail::view_of(out)));
     }
 
+    template <class AnyOptions, class In, class Out, class C>
+    Future<> start_combined(Kind kind, const AnyOptions& options, Where where, In& in, Out& out, C combine,
+                            Call::More more = {}) const {
+        const auto held = detail::hold_combine<detail::ElementOf<In&>>(std::move(combine));
+        more.combine = &held;
+        return start(Call(kind, options, where, detail::view_of(in), detail::view_of(out)), more);
+    }
+
+    template <class Ins>
+    Future<> start_from_parts(Call call, Ins& ins, Call::More more = {}) const {
+        const detail::GroupViews parts(ins);
+        call.input = parts.first();
+        more.input_parts = parts.get();
+        return start(call, more);
+    }
+
+    template <class Outs>
+    Future<> start_into_parts(Call call, Outs& outs) const {
+        const detail::GroupViews parts(outs);
+        call.output = parts.first();
+        return start(call, {.output_parts = parts.get()});
+    }
+
     Future<> start_message(Call call, int peer) const {
         call.root = peer;
         return start(call);
@@ -416,9 +598,10 @@ private:
     }
 
     template <class In>
-    Future<detail::RaggedOf<In>> start_ragged(const Call& call, std::span<const std::size_t> splits) const {
+    Future<detail::RaggedOf<In>> start_ragged(const Call& call, Call::More more) const {
         auto result = std::make_unique<detail::RaggedResult<detail::RaggedOf<In>>>();
-        Future<> operation = start(call, {.splits = splits, .sink = result.get()});
+        more.sink = result.get();
+        Future<> operation = start(call, more);
         return detail::future_of(std::move(result), std::move(operation));
     }
 

@@ -27,27 +27,55 @@ BufferPlacement placement_of(const DeviceOperation& operation, const Work& work)
     return std::ranges::any_of(work.parts, uses_host) ? BufferPlacement::both : BufferPlacement::device;
 }
 
-/// A copy of a buffer in the communicator's proxy memory: of one on the host, or of an input that NCCL cannot overwrite
-/// as it goes.
+/// A copy of a buffer in the communicator's proxy memory: of one on the host, of an input that NCCL cannot overwrite as
+/// it goes, or of separate blocks that NCCL needs side by side.
 struct Proxy {
+    /// A stretch of the program's memory, and where it lies in the proxy.
+    struct Piece {
+        std::byte* original;
+        std::size_t offset;
+        std::size_t bytes;
+    };
+
     CollectiveArguments::Side* side;
     std::size_t bytes;
     bool is_on_host;
     bool is_read;
     bool is_written;
-    std::byte* original = side->data;
+    std::vector<Piece> pieces{};
 };
 
-std::vector<Proxy> proxies_for(Work& work, int rank) {
+std::vector<Proxy::Piece> pieces_of(const Proxy& proxy, std::size_t element_size, int members) {
+    const CollectiveArguments::Side& side = *proxy.side;
+    if (side.places == nullptr) return {{side.data, 0, proxy.bytes}};
+    std::vector<Proxy::Piece> pieces;
+    for (int rank = 0; rank < members; ++rank) {
+        if (const std::size_t count = side.blocks.count(rank); count > 0)
+            pieces.push_back(
+                {side.data + side.places[rank], side.blocks.offset(rank) * element_size, count * element_size});
+    }
+    return pieces;
+}
+
+std::vector<Proxy> proxies_for(Work& work, const Membership& membership) {
     std::vector<Proxy> proxies;
     for (Part& part : work.parts) {
         CollectiveArguments& arguments = part.arguments;
+        const auto add = [&](Proxy proxy) {
+            proxy.pieces = pieces_of(proxy, arguments.element_size, membership.size());
+            proxies.push_back(std::move(proxy));
+        };
+        // The collectives after allgather are sends and receives, which take each block where it is.
+        const auto must_join = [&](const CollectiveArguments::Side& side) {
+            return side.places != nullptr && side.data != nullptr && arguments.collective <= Collective::allgather;
+        };
         const std::size_t before = proxies.size();
-        if (part.input.is_on_host() || (arguments.collective == Collective::alltoall && arguments.in_place))
-            proxies.push_back({&arguments.input, part.input.bytes, !part.input.on_device, true, false});
-        const bool is_source = arguments.collective == Collective::broadcast && arguments.root == rank;
-        if (part.output.is_on_host())
-            proxies.push_back({&arguments.output, part.output.bytes, true, is_source, !is_source});
+        if (part.input.is_on_host() || must_join(arguments.input) ||
+            (arguments.collective == Collective::alltoall && arguments.in_place))
+            add({&arguments.input, part.input.bytes, !part.input.on_device, true, false});
+        const bool is_source = arguments.collective == Collective::broadcast && arguments.root == membership.rank;
+        if (part.output.is_on_host() || must_join(arguments.output))
+            add({&arguments.output, part.output.bytes, !part.output.on_device, is_source, !is_source});
         if (proxies.size() > before) arguments.in_place = false;
     }
     return proxies;
@@ -65,7 +93,10 @@ void place_proxies(std::span<const Proxy> proxies, LazyCommunicator& communicato
         communicator.proxy_bytes = total;
     }
     std::byte* at = communicator.proxy_memory.get();
-    for (const Proxy& proxy : proxies) proxy.side->data = std::exchange(at, at + padded(proxy));
+    for (const Proxy& proxy : proxies) {
+        proxy.side->data = std::exchange(at, at + padded(proxy));
+        proxy.side->places = nullptr;
+    }
 }
 
 Coroutine launch_through_nccl(DeviceOperation& operation, Work& work, LazyCommunicator& communicator,
@@ -74,7 +105,7 @@ Coroutine launch_through_nccl(DeviceOperation& operation, Work& work, LazyCommun
     if (!communicator.is_formed()) co_await form(operation, communicator, membership, forming_subtag);
     operation.follow_callers(communicator);
 
-    const std::vector<Proxy> proxies = proxies_for(work, membership.rank);
+    const std::vector<Proxy> proxies = proxies_for(work, membership);
     const bool uses_host = std::ranges::any_of(proxies, &Proxy::is_on_host);
     if (!proxies.empty()) place_proxies(proxies, communicator, operation.device());
     if (uses_host)
@@ -82,8 +113,11 @@ Coroutine launch_through_nccl(DeviceOperation& operation, Work& work, LazyCommun
                                         &communicator);  // the bounce buffer has another stream
     for (const Proxy& proxy : proxies) {
         if (!proxy.is_read) continue;
-        if (proxy.is_on_host) co_await operation.upload(proxy.side->data, proxy.original, proxy.bytes);
-        if (!proxy.is_on_host) operation.copy(proxy.side->data, proxy.original, proxy.bytes, communicator.stream.get());
+        for (const Proxy::Piece& piece : proxy.pieces) {
+            std::byte* const copy = proxy.side->data + piece.offset;
+            if (proxy.is_on_host) co_await operation.upload(copy, piece.original, piece.bytes);
+            if (!proxy.is_on_host) operation.copy(copy, piece.original, piece.bytes, communicator.stream.get());
+        }
     }
 
     std::vector<Launch> launches;
@@ -92,7 +126,12 @@ Coroutine launch_through_nccl(DeviceOperation& operation, Work& work, LazyCommun
 
     if (uses_host) co_await operation.await_stream(communicator.stream.get(), &communicator);
     for (const Proxy& proxy : proxies) {
-        if (proxy.is_written) co_await operation.download(proxy.original, proxy.side->data, proxy.bytes);
+        if (!proxy.is_written) continue;
+        for (const Proxy::Piece& piece : proxy.pieces) {
+            const std::byte* const copy = proxy.side->data + piece.offset;
+            if (proxy.is_on_host) co_await operation.download(piece.original, copy, piece.bytes);
+            if (!proxy.is_on_host) operation.copy(piece.original, copy, piece.bytes, communicator.stream.get());
+        }
     }
     operation.publish_launch(communicator);
 }

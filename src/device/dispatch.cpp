@@ -12,14 +12,27 @@ void add_buffer(DeviceOperation& operation, const View& buffer, bool is_used) {
     operation.come_after(static_cast<Stream*>(buffer.stream));
 }
 
-void add_buffers(DeviceOperation& operation, const Call& call, bool is_root) {
-    add_buffer(operation, call.input, is_root || call.kind != Kind::scatter);
+void add_buffers(DeviceOperation& operation, const Call& call, int rank) {
+    const bool reads = reads_input(call, rank);
+    const bool writes = writes_output(call, rank);
+    add_buffer(operation, call.input, reads);
     if (call.output.data != call.input.data || call.output.stream != call.input.stream || !call.input.on_device)
-        add_buffer(operation, call.output, is_root || (call.kind != Kind::reduce && call.kind != Kind::gather));
+        add_buffer(operation, call.output, writes);
     if (call.more == nullptr) return;
+    for (const View& buffer : call.more->input_parts.value_or(std::span<const View>()))
+        add_buffer(operation, buffer, reads);
+    for (const View& buffer : call.more->output_parts.value_or(std::span<const View>()))
+        add_buffer(operation, buffer, writes);
     for (const View& buffer : call.more->inputs) add_buffer(operation, buffer, true);
     if (call.more->outputs.data() == call.more->inputs.data()) return;
     for (const View& buffer : call.more->outputs) add_buffer(operation, buffer, true);
+}
+
+/// Whether the call is one that neither NCCL nor the pipeline can do. All members agree on that.
+bool needs_host_copies(const Call& call) noexcept {
+    const Family family = traits_of(call.kind).family;
+    if (call.op == Op::adasum || family == Family::prefix || family == Family::rooted_ragged) return true;
+    return call.more != nullptr && (call.more->sink != nullptr || call.more->combine != nullptr);
 }
 
 class Dispatch final : public SetBackend {
@@ -32,12 +45,11 @@ public:
         const KindTraits kind = traits_of(call.kind);
         if (!kind.takes_device_buffers && has_device_buffers(call))
             refuse("passed a device buffer, but {} takes only host buffers", kind.name);
-        const bool needs_host_copies = call.op == Op::adasum || (call.more != nullptr && call.more->sink != nullptr);
-        if (!kind.takes_device_buffers || (needs_host_copies && !has_device_buffers(call))) return;
+        if (!kind.takes_device_buffers || (needs_host_copies(call) && !has_device_buffers(call))) return;
 
         auto operation = std::make_unique<DeviceOperation>(context_, communicators_, lane);
-        add_buffers(*operation, call, call.root == membership_.rank);
-        if (needs_host_copies) {
+        add_buffers(*operation, call, membership_.rank);
+        if (needs_host_copies(call)) {
             operation->assign(run_on_host_copies(*operation, call, membership_));
         } else {
             operation->launch_request.emplace(context_.launch_order(), context_.engine(), this);

@@ -16,22 +16,26 @@ struct HostCopy {
     std::byte* target = nullptr;
 };
 
-/// Points the views at host memory. A pair that is all on the device shares one copy.
-void substitute(std::vector<HostCopy>& copies, View& in, View& out) {
-    const auto move_to_copy = [&](View& view, bool is_new) {
-        if (is_new) copies.push_back({decltype(HostCopy::memory)(new std::byte[bytes_in(view)]), bytes_in(view)});
-        view.on_device = false;
-        return static_cast<std::byte*>(const_cast<void*>(std::exchange(view.data, copies.back().memory.get())));
-    };
-    const bool has_source = in.on_device;
-    if (has_source) {
-        const std::byte* const source = move_to_copy(in, true);
-        copies.back().source = source;
+/// Points a view that is on the device at a new copy on the host.
+void substitute(std::vector<HostCopy>& copies, View& view, bool is_written) {
+    if (!std::exchange(view.on_device, false)) return;
+    HostCopy& copy =
+        copies.emplace_back(HostCopy{decltype(HostCopy::memory)(new std::byte[bytes_in(view)]), bytes_in(view)});
+    auto* const original = static_cast<std::byte*>(const_cast<void*>(std::exchange(view.data, copy.memory.get())));
+    if (is_written) {
+        copy.target = original;
+    } else {
+        copy.source = original;
     }
-    if (out.on_device) {
-        std::byte* const target = move_to_copy(out, !has_source);
-        copies.back().target = target;
-    }
+}
+
+/// The same for an input and an output of one size, which share a copy if both are on the device.
+void substitute_pair(std::vector<HostCopy>& copies, View& in, View& out) {
+    const bool shares = in.on_device && out.on_device;
+    substitute(copies, in, false);
+    if (!shares) return substitute(copies, out, true);
+    out.on_device = false;
+    copies.back().target = static_cast<std::byte*>(const_cast<void*>(std::exchange(out.data, in.data)));
 }
 
 Coroutine run_on_copies(DeviceOperation& operation, std::vector<HostCopy> copies,
@@ -56,11 +60,21 @@ Coroutine run_on_host_copies(DeviceOperation& operation, const Call& call, const
     std::vector<View> outputs(more.outputs.begin(), more.outputs.end());
     more.inputs = inputs;
     more.outputs = outputs;
+    const std::span<const View> given_parts = more.input_parts.value_or(std::span<const View>());
+    std::vector<View> parts(given_parts.begin(), given_parts.end());
+    if (more.input_parts) more.input_parts = parts;
     hosted.more = &more;
 
     std::vector<HostCopy> copies;
-    substitute(copies, hosted.input, hosted.output);
-    for (std::size_t index = 0; index < inputs.size(); ++index) substitute(copies, inputs[index], outputs[index]);
+    const bool writes = writes_output(call, membership.rank);
+    if (writes && !is_in_blocks(traits_of(call.kind).collective)) {
+        substitute_pair(copies, hosted.input, hosted.output);
+    } else {
+        if (reads_input(call, membership.rank) && !more.input_parts) substitute(copies, hosted.input, false);
+        if (writes) substitute(copies, hosted.output, true);
+    }
+    for (View& part : parts) substitute(copies, part, false);
+    for (std::size_t index = 0; index < inputs.size(); ++index) substitute_pair(copies, inputs[index], outputs[index]);
     CollectiveArguments unused;
     std::unique_ptr<MultiStepOperation> steps =
         prepare(hosted, membership, operation.context().engine().pool(), unused);

@@ -15,7 +15,8 @@ Coroutine run_collective(DeviceOperation& operation, Work work, const Membership
 Coroutine run_message(DeviceOperation& operation, const MessageEnd& end);
 
 /// Does `call` as if it had been made with host copies of its device buffers, so the other members see no difference.
-/// That is for Adasum, which needs whole vectors, and for the calls whose results are host vectors anyway.
+/// That is for Adasum, which needs whole vectors, for the calls whose results are host vectors anyway, and for those
+/// that NCCL lacks: the scans, the program's own combine, and a ragged gather or scatter.
 Coroutine run_on_host_copies(DeviceOperation& operation, const Call& call, const Membership& membership);
 
 /// Forms `communicator`, unless it is formed. All of `among` do so in the same device operation, and each has

@@ -27,7 +27,8 @@ void add_ranges(std::vector<Segment>& segments, const Part& part, std::span<cons
 }
 
 void add_slices(std::vector<Segment>& segments, const Part& part, std::size_t members) {
-    const std::size_t length = segment_bytes / 2 / members / sizeof(double) * sizeof(double);
+    constexpr std::size_t widest = size_of(ElementType::complex128);
+    const std::size_t length = segment_bytes / 2 / members / widest * widest;
     for (std::size_t begin = 0; begin < part.arguments.count * part.arguments.element_size; begin += length)
         segments.push_back({.part = &part, .begin = begin, .length = length});
 }
@@ -67,8 +68,7 @@ Slice::Slice(const Segment& segment, std::byte* staging, const Membership& membe
             const std::size_t bytes = std::min(block - std::min(block, segment.begin), segment.length);
             offsets.push_back(offsets.back() + bytes / unit);
             if (bytes == 0 || side.data == nullptr || (has_own_block_only && rank != membership.rank)) continue;
-            std::byte* const buffer =
-                side.data + (side.blocks.offset(rank) - side.origin) * whole.element_size + segment.begin;
+            std::byte* const buffer = side.data + side.place_of(rank, whole.element_size) + segment.begin;
             if (copies.empty() || copies.back().buffer + copies.back().bytes != buffer)
                 copies.push_back({buffer, at, 0});
             copies.back().bytes += bytes;

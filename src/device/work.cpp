@@ -77,7 +77,7 @@ public:
 
 private:
     std::byte* block(const CollectiveArguments::Side& side, int rank) const noexcept {
-        return side.data + (side.blocks.offset(rank) - side.origin) * arguments_.element_size;
+        return side.data + side.place_of(rank, arguments_.element_size);
     }
 
     std::vector<Launch>& launches_;
@@ -109,7 +109,13 @@ Work::Work(const Call& call, const Membership& membership, const CollectiveArgum
             parts.emplace_back(arguments_in_group(call, in, out, membership), in, out);
         }
     } else {
-        parts.emplace_back(arguments, call.input, call.output);
+        Part& part = parts.emplace_back(arguments, call.input, call.output);
+        const auto count_all_blocks = [&](Part::Side& side, const CollectiveArguments::Side& planned) {
+            if (planned.places != nullptr)
+                side.bytes = planned.blocks.offset(membership.size()) * arguments.element_size;
+        };
+        count_all_blocks(part.input, arguments.input);
+        count_all_blocks(part.output, arguments.output);
     }
     suits_nccl = std::ranges::all_of(parts, [&](const Part& part) {
         return !part.reduces() || (!membership.preferences.reproducible && nccl_reduces(part.type, call, factor));
@@ -133,6 +139,8 @@ void add_divisible_launches(std::vector<Launch>& launches, const Work& work, con
         for (int root = 0; root < membership.size(); ++root) writer.add_rooted(root);
         return;
     case Collective::barrier:
+    case Collective::scan:
+    case Collective::exclusive_scan:
     case Collective::gather:
     case Collective::scatter:
     case Collective::alltoall: throw Error(Errc::system, "cannot cut this collective into launches");

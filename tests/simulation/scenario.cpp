@@ -141,7 +141,7 @@ Action Scenario::draw_action(Random& random, const Workload& workload) const {
     const auto members = static_cast<int>(workload.sets[action.set].size());
     action.count = random.below(random.among({4, 40, 40}));
     // These use up a sender's budget of frames, or make several segments.
-    const bool is_whole = action.kind <= Kind::reduce_scatter || action.kind == Kind::send;
+    const bool is_whole = action.kind <= Kind::reduce_scatter || action.kind == Kind::send || action.kind == Kind::scan;
     if (is_whole && random.one_in(12)) action.count = random.between(1000, 3000);
     if (has_large_buffers && random.one_in(4)) action.count = random.between(30'000, is_whole ? 300'000 : 50'000);
     action.root = random.below(members);
@@ -153,6 +153,7 @@ Action Scenario::draw_action(Random& random, const Workload& workload) const {
     action.from_any = disruption != Disruption::early_leave && random.one_in(3);
     if (action.from_any) action.tag = 2 + static_cast<int>(workload.actions.size());
     action.op = random.among({Op::sum, Op::sum, Op::max});
+    action.combines = random.one_in(3);
     action.in_place = random.one_in(2);
     action.shape = random.word();
     action.salt = random.word();

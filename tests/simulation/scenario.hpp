@@ -50,6 +50,7 @@ struct Action {
     bool from_any = false;
     bool cancels_first = false;  ///< The receive is cancelled at once, if it can be, and called again.
     Op op = Op::sum;
+    bool combines = false;  ///< A combine takes the place of the op, if the kind allows that.
     bool in_place = false;
     std::string_view name{};
     std::uint64_t shape = 0;  ///< Decides the sizes of ragged parts and of a group's buffers.

@@ -1,5 +1,8 @@
 #include "work.hpp"
 
+#include <array>
+
+#include "collectives/engine/layout.hpp"
 #include "collectives/operations/kinds.hpp"
 
 namespace tutti::detail::simulation {
@@ -13,21 +16,51 @@ Kind plain_kind(Kind kind) {
     return kind == Kind::reduce_scatter_grouped ? Kind::reduce_scatter : kind;
 }
 
-bool is_ragged_alltoall(Kind kind) { return kind == Kind::alltoall_ragged || kind == Kind::alltoall_ragged_into; }
-bool is_ragged_allgather(Kind kind) { return kind == Kind::allgather_ragged || kind == Kind::allgather_ragged_into; }
+bool is_ragged(Kind kind) { return kind >= Kind::allgather_ragged && kind <= Kind::scatter_ragged_into; }
+
+bool has_root(Kind kind) {
+    using enum Collective;
+    const Collective collective = traits_of(kind).collective;
+    return collective == broadcast || collective == reduce || collective == gather || collective == scatter;
+}
+
+/// Whether a member's input has a part for each member.
+bool is_dealt(Kind kind) {
+    const Collective collective = traits_of(kind).collective;
+    return collective == Collective::scatter || collective == Collective::alltoall ||
+           kind == Kind::reduce_scatter_ragged;
+}
+
+bool has_combine(const Action& action) {
+    const KindTraits traits = traits_of(action.kind);
+    return action.combines && is_reduction(traits.collective) && traits.family != Family::grouped &&
+           action.kind != Kind::allreduce_value;
+}
+
+/// The element of a combine: the function a x + b, and a sum. It straddles frames.
+using Triple = std::array<std::uint32_t, 3>;
+
+Triple compose(const Triple& first, const Triple& second) {
+    return {first[0] * second[0], first[1] * second[0] + second[1], first[2] + second[2]};
+}
+
+std::size_t words_in_element(const Action& action) { return has_combine(action) ? 3 : 1; }
 
 std::uint32_t datum(const Action& action, int rank, std::size_t index) {
     return static_cast<std::uint32_t>(mix(mix(action.salt, rank), index));
 }
 
 void append_data(Words& words, const Action& action, int rank, std::size_t first, std::size_t count) {
-    for (std::size_t index = first; index < first + count; ++index) words.push_back(datum(action, rank, index));
+    const std::size_t unit = words_in_element(action);
+    for (std::size_t index = first * unit; index < (first + count) * unit; ++index)
+        words.push_back(datum(action, rank, index));
 }
 
 /// How many elements go from one member to another.
 std::size_t part_size(const Action& action, int from, int to) {
-    if (is_ragged_alltoall(action.kind)) return mix(mix(action.shape, from), to) % (action.count + 1);
-    return is_ragged_allgather(action.kind) ? mix(action.shape, from) % (action.count + 1) : action.count;
+    if (!is_ragged(action.kind) && action.kind != Kind::allreduce_value) return action.count;
+    if (action.kind == Kind::reduce_scatter_ragged) from = 0;
+    return mix(mix(action.shape, from), is_dealt(action.kind) ? to : 0) % (action.count + 1);
 }
 
 std::size_t part_offset(const Action& action, int from, int to) {
@@ -36,65 +69,93 @@ std::size_t part_offset(const Action& action, int from, int to) {
     return offset;
 }
 
+/// A member's part of a `reduce_scatter`.
+Extent share_of(const Action& action, int rank, int size) {
+    if (is_ragged(action.kind)) return {part_offset(action, 0, rank), part_size(action, 0, rank)};
+    const std::size_t each = action.count / size;
+    const std::size_t extra = action.count % size;
+    const std::size_t me = rank;
+    return {me * each + std::min(me, extra), each + (me < extra ? 1 : 0)};
+}
+
 Words input_of(const Action& action, Kind kind, int rank, int size) {
-    const bool is_rooted = kind == Kind::broadcast || kind == Kind::broadcast_value || kind == Kind::scatter;
+    const bool is_rooted =
+        kind == Kind::broadcast || kind == Kind::broadcast_value || traits_of(kind).collective == Collective::scatter;
     if (kind == Kind::barrier || is_receive(kind) || (is_rooted && rank != action.root)) return {};
-    const bool is_dealt = kind == Kind::scatter || kind == Kind::alltoall || is_ragged_alltoall(kind);
     Words input;
-    append_data(input, action, rank, 0, part_offset(action, rank, is_dealt ? size : 1));
+    append_data(input, action, rank, 0, part_offset(action, rank, is_dealt(kind) ? size : 1));
     return input;
 }
 
-Words reduction_of(const Action& action, int size, std::size_t first, std::size_t count) {
-    Words result(count);
-    for (int rank = 0; rank < size; ++rank) {
-        for (std::size_t index = 0; index < count; ++index) {
-            const std::uint32_t value = datum(action, rank, first + index);
-            result[index] = action.op == Op::sum ? result[index] + value : std::max(result[index], value);
+/// Of the ranks below `end`. Of none it is zeros, which are the identity of both ops, and what an output begins with.
+Words reduction_of(const Action& action, int end, Extent extent) {
+    Words result(extent.count * words_in_element(action));
+    for (int rank = 0; rank < end; ++rank) {
+        Words next;
+        append_data(next, action, rank, extent.offset, extent.count);
+        for (std::size_t at = 0; rank > 0 && at < next.size(); at += words_in_element(action)) {
+            if (has_combine(action)) {
+                const auto triple = [&](const Words& words) { return Triple{words[at], words[at + 1], words[at + 2]}; };
+                std::ranges::copy(compose(triple(result), triple(next)), &next[at]);
+            } else {
+                next[at] = action.op == Op::sum ? result[at] + next[at] : std::max(result[at], next[at]);
+            }
         }
+        result = std::move(next);
     }
     return result;
 }
 
 Words result_of(const Action& action, Kind kind, int rank, int size) {
     Words result;
-    if ((kind == Kind::reduce || kind == Kind::gather) && rank != action.root) return result;
+    if ((kind == Kind::reduce || traits_of(kind).collective == Collective::gather) && rank != action.root)
+        return result;
     switch (kind) {
     case Kind::barrier:
     case Kind::send:
     case Kind::send_value: break;
     case Kind::allreduce:
-    case Kind::reduce: return reduction_of(action, size, 0, action.count);
-    case Kind::reduce_scatter: {
-        const std::size_t each = action.count / size;
-        const std::size_t extra = action.count % size;
-        const std::size_t me = rank;
-        return reduction_of(action, size, me * each + std::min(me, extra), each + (me < extra ? 1 : 0));
-    }
+    case Kind::reduce: return reduction_of(action, size, {0, action.count});
+    case Kind::scan: return reduction_of(action, rank + 1, {0, action.count});
+    case Kind::exclusive_scan: return reduction_of(action, rank, {0, action.count});
+    case Kind::reduce_scatter:
+    case Kind::reduce_scatter_ragged: return reduction_of(action, size, share_of(action, rank, size));
     case Kind::broadcast:
     case Kind::broadcast_value:
     case Kind::receive:
     case Kind::receive_up_to:
     case Kind::receive_value: append_data(result, action, action.root, 0, action.count); break;
-    case Kind::scatter: append_data(result, action, action.root, rank * action.count, action.count); break;
-    default:
-        for (int from = 0; from < size; ++from) {
-            const bool is_dealt = kind == Kind::alltoall || is_ragged_alltoall(kind);
-            append_data(result, action, from, is_dealt ? part_offset(action, from, rank) : 0,
+    case Kind::scatter:
+    case Kind::scatter_ragged:
+    case Kind::scatter_ragged_into:
+        append_data(result, action, action.root, part_offset(action, action.root, rank),
+                    part_size(action, action.root, rank));
+        break;
+    default:  // the combine of an `allreduce_value` joins the values, so it too gathers
+        for (int from = 0; from < size; ++from)
+            append_data(result, action, from, is_dealt(kind) ? part_offset(action, from, rank) : 0,
                         part_size(action, from, rank));
-        }
     }
     return result;
 }
 
-View view_of_words(const Words& words) { return {words.data(), words.size(), sizeof poison, ElementType::uint32}; }
+View view_of_words(const Words& words, std::size_t unit = 1) {
+    return {words.data(), words.size() / unit, unit * sizeof poison,
+            unit == 1 ? ElementType::uint32 : ElementType::opaque};
+}
 
 }  // namespace
 
 Work::Work(const Action& action, Kind kind, int rank, int size, std::chrono::milliseconds timeout)
     : call_(kind, Options{action.name, timeout}, std::source_location::current()) {
     const Kind plain = plain_kind(kind);
-    if (plain == Kind::allreduce || plain == Kind::reduce || plain == Kind::reduce_scatter) call_.op = action.op;
+    if (has_combine(action)) {
+        combine_ = hold_combine<Triple>(compose);
+        more_.combine = &combine_;
+        call_.more = &more_;
+    } else if (is_reduction(traits_of(kind).collective) && kind != Kind::allreduce_value) {
+        call_.op = action.op;
+    }
     if (plain != kind) {
         Random random(action.shape);
         for (int buffers = random.between(1, 4); buffers > 0; --buffers) {
@@ -117,30 +178,67 @@ Work::Work(const Action& action, Kind kind, int rank, int size, std::chrono::mil
         call_.input = inputs_.front();
         call_.output = outputs_.front();
     }
-    if (kind == Kind::broadcast || kind == Kind::reduce || kind == Kind::gather || kind == Kind::scatter)
-        call_.root = action.root;
-    if (kind < Kind::send) return;
+    if (has_root(kind)) call_.root = action.root;
+    if (kind >= Kind::reduce_scatter && kind <= Kind::alltoall && mix(action.shape, rank) % 3 == 0)
+        divide_into_parts(action, size);
+    if (kind < Kind::send || kind == Kind::scan || kind == Kind::exclusive_scan) return;
 
     call_.more = &more_;
-    if (kind == Kind::broadcast_value) {
-        call_.root = action.root;
+    if (is_ragged(kind)) {
+        describe_ragged(action, rank, size);
+    } else {
         call_.input = {call_.input.data, call_.input.count * sizeof poison};
-        counts_ = {action.count * sizeof poison};
+        counts_ = {buffers_.front().expected.size() * sizeof poison};
         more_.value_type = "words";
-    } else {
-        for (int other = 0; other < size; ++other) {
-            counts_.push_back(part_size(action, other, rank));
-            if (is_ragged_alltoall(kind)) splits_.push_back(part_size(action, rank, other));
-        }
-        more_.splits = splits_;
-    }
-    if (kind == Kind::allgather_ragged_into || kind == Kind::alltoall_ragged_into) {
-        more_.counts = counts_;
-    } else {
-        call_.output = {};
-        buffers_.front().output.clear();
         more_.sink = this;
+        if (kind == Kind::allreduce_value) describe_value_reduction();
     }
+    if (more_.sink == nullptr) return;
+    call_.output = {};
+    buffers_.front().output.clear();
+}
+
+void Work::describe_ragged(const Action& action, int rank, int size) {
+    const Kind kind = call_.kind;
+    const Collective collective = traits_of(kind).collective;
+    for (int other = 0; other < size; ++other) {
+        counts_.push_back(collective != Collective::scatter || other == action.root ? part_size(action, other, rank)
+                                                                                    : 0);
+        splits_.push_back(part_size(action, rank, other));
+    }
+    if (collective == Collective::alltoall) more_.splits = splits_;
+    if (!has_root(kind) || rank == action.root)
+        more_.counts =
+            collective == Collective::scatter || collective == Collective::reduce_scatter ? splits_ : counts_;
+    if (kind == Kind::allgather_ragged || kind == Kind::alltoall_ragged || kind == Kind::gather_ragged ||
+        kind == Kind::scatter_ragged)
+        more_.sink = this;
+}
+
+void Work::describe_value_reduction() {
+    combine_ = hold_combine<EncodedValue>([](const EncodedValue& first, const EncodedValue& second) {
+        EncodedValue joined = first;
+        joined.bytes.insert(joined.bytes.end(), second.bytes.begin(), second.bytes.end());
+        return joined;
+    });
+    more_.combine = &combine_;
+}
+
+void Work::divide_into_parts(const Action& action, int size) {
+    const Kind kind = call_.kind;
+    const auto divide = [&](View& whole, std::vector<View>& parts) {
+        for (int rank = 0; rank < size; ++rank) {
+            const Extent part = kind == Kind::reduce_scatter ? share_of(action, rank, size)
+                                                             : Extent{rank * (whole.count / size), whole.count / size};
+            parts.push_back({static_cast<const std::byte*>(whole.data) + part.offset * whole.element_size, part.count,
+                             whole.element_size, whole.type});
+        }
+        whole = parts.front();
+        return std::span<const View>(parts);
+    };
+    if (kind != Kind::allgather && kind != Kind::gather) more_.input_parts = divide(call_.input, input_parts_);
+    if (kind != Kind::reduce_scatter && kind != Kind::scatter) more_.output_parts = divide(call_.output, output_parts_);
+    call_.more = &more_;
 }
 
 void Work::describe_message(const Action& action) {
@@ -172,12 +270,13 @@ void Work::add_buffers(const Action& action, Kind kind, int rank, int size) {
     buffers.input = input_of(action, kind, rank, size);
     buffers.expected = result_of(action, kind, rank, size);
     const bool in_place =
-        kind == Kind::broadcast || (action.in_place && (kind == Kind::allreduce || kind == Kind::alltoall));
+        kind == Kind::broadcast ||
+        (action.in_place && (kind == Kind::allreduce || kind == Kind::alltoall || kind == Kind::scan));
     if (in_place) buffers.output = std::exchange(buffers.input, {});
     buffers.output.resize(buffers.expected.size());
     buffers.original = buffers.input;
-    inputs_.push_back(view_of_words(in_place ? buffers.output : buffers.input));
-    outputs_.push_back(view_of_words(buffers.output));
+    inputs_.push_back(view_of_words(in_place ? buffers.output : buffers.input, words_in_element(action)));
+    outputs_.push_back(view_of_words(buffers.output, words_in_element(action)));
 }
 
 void* Work::make_room(std::span<const std::size_t> counts, std::size_t bytes) {

@@ -37,6 +37,9 @@ private:
 
     void* make_room(std::span<const std::size_t> counts, std::size_t bytes) override;
     void describe_message(const Action& action);
+    void describe_ragged(const Action& action, int rank, int size);
+    void describe_value_reduction();
+    void divide_into_parts(const Action& action, int size);
     void add_buffers(const Action& action, Kind kind, int rank, int size);
 
     std::vector<Buffers> buffers_;
@@ -44,6 +47,9 @@ private:
     std::vector<std::size_t> counts_;
     std::vector<View> inputs_;
     std::vector<View> outputs_;
+    std::vector<View> input_parts_;
+    std::vector<View> output_parts_;
+    HeldCombine combine_;
     Receipt receipt_;
     Received expected_receipt_{};
     Call::More more_;

@@ -1,8 +1,10 @@
 #include "support/kernel_reference.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <complex>
 #include <concepts>
 #include <cstdint>
 #include <cstring>
@@ -33,6 +35,10 @@ auto with_type(ElementType type, Use use) {
     case ElementType::bfloat16: return use(bfloat16{});
     case ElementType::float32: return use(float{});
     case ElementType::float64: return use(double{});
+    case ElementType::float8_e4m3fn: return use(float8_e4m3fn{});
+    case ElementType::float8_e5m2: return use(float8_e5m2{});
+    case ElementType::complex64: return use(std::complex<float>{});
+    case ElementType::complex128: return use(std::complex<double>{});
     case ElementType::opaque: break;
     }
     throw std::invalid_argument("not a number type");
@@ -41,7 +47,7 @@ auto with_type(ElementType type, Use use) {
 template <class T>
 T element(const Bytes& bytes, std::size_t index) {
     T value;
-    std::memcpy(&value, &bytes[index * sizeof(T)], sizeof(T));
+    std::memcpy(static_cast<void*>(&value), &bytes[index * sizeof(T)], sizeof(T));
     return value;
 }
 
@@ -50,6 +56,9 @@ void append(Bytes& bytes, T value) {
     bytes.resize(bytes.size() + sizeof(T));
     std::memcpy(&bytes[bytes.size() - sizeof(T)], &value, sizeof(T));
 }
+
+template <class T>
+concept Complex = std::same_as<T, std::complex<typename T::value_type>>;
 
 /// The type that a floating type is computed in.
 template <class T>
@@ -61,6 +70,11 @@ std::vector<T> special_values() {
         using Limits = std::numeric_limits<T>;
         return {
             T(0), T(1), T(2), T(-1), T(-7), Limits::min(), Limits::max(), T(Limits::min() + 1), T(Limits::max() - 1)};
+    } else if constexpr (Complex<T>) {
+        std::vector<T> values;
+        for (const auto part : special_values<typename T::value_type>())
+            values.push_back(values.size() % 2 == 0 ? T(part, 3) : T(0, part));
+        return values;
     } else {
         using Limits = std::numeric_limits<Real<T>>;
         const auto marked_nan = static_cast<Real<T>>(std::bit_cast<float>(0xffd5'0000U));
@@ -81,6 +95,8 @@ T random_value(std::mt19937_64& random) {
     const std::uint64_t bits = random();
     if constexpr (std::same_as<T, bool>) {
         return bits % 2 == 1;
+    } else if constexpr (Complex<T>) {
+        return {random_value<typename T::value_type>(random), random_value<typename T::value_type>(random)};
     } else {
         const int small = static_cast<int>(bits % 2001) - 1000;
         if (random() % 2 == 0) return std::integral<T> ? T(small) : T(Real<T>(small) / 7);
@@ -122,6 +138,20 @@ T reduce(const Arithmetic& arithmetic, const std::vector<T>& values) {
     }
     if (arithmetic.op == Op::average) result /= arithmetic.members;
     return scaled(static_cast<T>(result), arithmetic.postscale);
+}
+
+template <Complex T>
+T reduce(const Arithmetic& arithmetic, const std::vector<T>& values) {
+    using Part = typename T::value_type;
+    T result = values[0] * static_cast<Part>(arithmetic.prescale);
+    for (std::size_t member = 1; member < values.size(); ++member) {
+        const T value = values[member] * static_cast<Part>(arithmetic.prescale);
+        const T product(result.real() * value.real() - result.imag() * value.imag(),
+                        result.real() * value.imag() + result.imag() * value.real());
+        result = arithmetic.op == Op::product ? product : result + value;
+    }
+    if (arithmetic.op == Op::average) result /= static_cast<Part>(arithmetic.members);
+    return result * static_cast<Part>(arithmetic.postscale);
 }
 
 template <class T>
@@ -173,9 +203,29 @@ Bytes reference_result(const Arithmetic& arithmetic, std::span<const Bytes> inpu
     });
 }
 
+Bytes reference_identity(ElementType type, Op op) {
+    return with_type(type, [&]<class T>(T) {
+        Bytes identity;
+        if constexpr (std::integral<T>) {
+            using Limits = std::numeric_limits<T>;
+            const std::array by_op{T(0), T(0), T(1), Limits::max(), Limits::min(), T(-1), T(0), T(0)};
+            append(identity, by_op.at(static_cast<std::size_t>(op)));
+        } else {
+            const float most = std::same_as<T, float8_e4m3fn> ? 448 : std::numeric_limits<float>::infinity();
+            append(identity, T(std::array{0.0F, 0.0F, 1.0F, most, -most}.at(static_cast<std::size_t>(op))));
+        }
+        return identity;
+    });
+}
+
 std::ptrdiff_t first_difference(ElementType type, const Bytes& left, const Bytes& right) {
+    if (is_complex(type)) {
+        const auto part =
+            first_difference(size_of(type) == 8 ? ElementType::float32 : ElementType::float64, left, right);
+        return part < 0 ? part : part / 2;
+    }
     return with_type(type, [&]<class T>(T) -> std::ptrdiff_t {
-        const auto is_nan = [](T value) { return std::isnan(static_cast<double>(value)); };
+        const auto is_nan = [](T value) { return value != value; };
         for (std::size_t index = 0; index < left.size() / sizeof(T); ++index) {
             if (std::memcmp(&left[index * sizeof(T)], &right[index * sizeof(T)], sizeof(T)) == 0) continue;
             if (!is_nan(element<T>(left, index)) || !is_nan(element<T>(right, index)))

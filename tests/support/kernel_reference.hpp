@@ -31,6 +31,9 @@ Samples make_samples(ElementType type, std::size_t count);
 /// The final result of reducing `inputs`, from left to right.
 Bytes reference_result(const Arithmetic& arithmetic, std::span<const Bytes> inputs);
 
+/// One element.
+Bytes reference_identity(ElementType type, Op op);
+
 /// The index of the first element that differs in its bits, or -1. Any two NaNs count as equal.
 std::ptrdiff_t first_difference(ElementType type, const Bytes& left, const Bytes& right);
 

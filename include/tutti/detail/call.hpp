@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tutti/buffer.hpp>
+#include <tutti/detail/held_combine.hpp>
 #include <tutti/detail/standard.hpp>
 #include <tutti/message.hpp>
 #include <tutti/options.hpp>
@@ -9,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -34,9 +36,17 @@ enum class Kind : std::uint8_t {
     alltoall_ragged,
     allgather_ragged_into,
     alltoall_ragged_into,
+    reduce_scatter_ragged,
+    gather_ragged,
+    gather_ragged_into,
+    scatter_ragged,
+    scatter_ragged_into,
+    scan,
+    exclusive_scan,
     allreduce_grouped,
     allgather_grouped,
     reduce_scatter_grouped,
+    allreduce_value,
     broadcast_value,
     allgather_value,
     all,
@@ -62,6 +72,12 @@ struct Receipt {
     int sender = -1;  ///< The world rank of `received.from`.
 };
 
+/// An element of the combine of `Kind::allreduce_value`.
+struct EncodedValue {
+    std::vector<std::byte> bytes{};
+    int sender = -1;  ///< The world rank that encoded it.
+};
+
 /// The arguments of any operation, with their types erased. It lives only as long as the call.
 struct Call {
     template <class AnyOptions>
@@ -85,6 +101,11 @@ struct Call {
         Sink* sink = nullptr;
         std::string_view value_type{};
         Receipt* receipt = nullptr;
+        const HeldCombine* combine = nullptr;  ///< Takes the place of the op.
+
+        /// A buffer for each rank. The call's `input` or `output` is then the first of them, if there is one.
+        std::optional<std::span<const View>> input_parts{};
+        std::optional<std::span<const View>> output_parts{};
     };
 
     Kind kind;
@@ -127,6 +148,7 @@ public:
     }
 
     std::span<const View> get() const noexcept { return {views_.data(), views_.size()}; }
+    View first() const noexcept { return views_.empty() ? View{} : views_.front(); }
 
 private:
     std::vector<View> views_;

@@ -17,7 +17,7 @@ namespace tutti::detail {
 
 template <class T>
 struct NumberResult final : Result<T> {
-    explicit NumberResult(T own) noexcept : value(own) {}
+    explicit NumberResult(const T& own) noexcept : value(own) {}
     T take() override { return value; }
 
     T value;
@@ -68,7 +68,9 @@ public:
         return mine_.view();
     }
 
-    Call::More more() { return {.sink = this, .value_type = description_of<T>()}; }
+    Call::More more(const HeldCombine* combine = nullptr) {
+        return {.sink = this, .value_type = description_of<T>(), .combine = combine};
+    }
 
     void* make_room(std::span<const std::size_t> counts, std::size_t bytes) override {
         sizes_.assign(counts.data(), counts.data() + counts.size());
@@ -93,6 +95,31 @@ private:
     std::vector<std::byte> theirs_;
     std::vector<std::size_t> sizes_;
 };
+
+/// Makes a combine of `EncodedValue`s out of one of `T`s.
+template <class T, class C>
+struct DecodingCombine {
+    EncodedValue operator()(const EncodedValue& left, const EncodedValue& right) {
+        const auto decode = [](const EncodedValue& value) {
+            return ValueDecoder::decode<T>({value.bytes.data(), value.bytes.size()}, value.sender);
+        };
+        const T first = decode(left);
+        const T second = decode(right);
+        ValueEncoder encoder;
+        encoder(static_cast<T>(combine(first, second)));
+        return {std::move(encoder.bytes)};
+    }
+
+    C combine;
+};
+
+template <class T, class C>
+HeldCombine hold_value_combine(C combine) {
+    if constexpr (std::is_pointer_v<C>) {
+        if (combine == nullptr) return {};
+    }
+    return hold_combine<EncodedValue>(DecodingCombine<T, C>{std::move(combine)});
+}
 
 struct ReceivedResult final : Result<Received>, Receipt {
     Received take() override { return received; }

@@ -35,6 +35,12 @@ inline std::optional<ElementType> element_type_for(at::ScalarType type) noexcept
     case at::kBFloat16: return ElementType::bfloat16;
     case at::kFloat: return ElementType::float32;
     case at::kDouble: return ElementType::float64;
+#if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 201
+    case at::kFloat8_e4m3fn: return ElementType::float8_e4m3fn;
+    case at::kFloat8_e5m2: return ElementType::float8_e5m2;
+#endif
+    case at::kComplexFloat: return ElementType::complex64;
+    case at::kComplexDouble: return ElementType::complex128;
     default: return std::nullopt;
     }
 }
@@ -44,12 +50,13 @@ inline Buffer buffer_of(const at::Tensor& tensor) {
     if (tensor.layout() != at::kStrided)
         return refused_buffer("is not dense; keep the result of to_dense() and pass that");
     if (!tensor.is_cpu() && !tensor.is_cuda()) return refused_buffer("is neither on the host nor on an NVIDIA GPU");
-    if (tensor.is_complex()) return refused_buffer("is complex; keep the result of view_as_real() and pass that");
     const std::optional<ElementType> type = element_type_for(tensor.scalar_type());
     if (!type) return refused_buffer("has an element type that tutti lacks");
     if (!tensor.is_contiguous())
         return refused_buffer("is not contiguous; keep the result of contiguous() and pass that");
     if (tensor.is_neg()) return refused_buffer("is negated lazily; keep the result of resolve_neg() and pass that");
+    if (tensor.is_conj())
+        return refused_buffer("is conjugated lazily; keep the result of resolve_conj() and pass that");
     View place{.data = tensor.data_ptr(), .type = *type, .on_device = tensor.is_cuda()};
     if (place.on_device) {
 #ifdef TUTTI_TORCH_HAS_CUDA

@@ -3,13 +3,16 @@
 #include <atomic>
 #include <thread>
 
+#include "collectives/kernels/combiner.hpp"
+
 namespace tutti::detail {
 
 /// The one mutex that guards a rank's engine and actors. Its holder can tell that another thread wants it, so a thread
 /// may keep it while it spins.
 class EngineLock {
 public:
-    void lock() noexcept {
+    /// Throws `Error` in the program's combine, whose thread holds the lock already.
+    void lock() {
         if (!try_lock()) [[unlikely]]
             contend();
     }
@@ -33,7 +36,8 @@ public:
     }
 
 private:
-    [[gnu::cold, gnu::noinline]] void contend() noexcept {
+    [[gnu::cold, gnu::noinline]] void contend() {
+        refuse_inside_combine();
         ++contenders_;
         while (!try_lock()) held_.wait(1);
         --contenders_;

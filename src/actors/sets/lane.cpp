@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/sets/set_actor.hpp"
+#include "collectives/kernels/combiner.hpp"
 
 namespace tutti::detail {
 
@@ -78,7 +79,10 @@ void Lane::on_collective_done() {
     end_first();
 }
 
-void Lane::on_collective_error(const TransferError& error) { set_.on_transfer_error(*this, error); }
+void Lane::on_collective_error(const TransferError& error) {
+    if (error.cause != TransferError::Cause::action) return set_.on_transfer_error(*this, error);
+    set_.on_error(first(), Error(Errc::invalid_argument, first().arguments.reduction.combiner()->failure()));
+}
 
 void Lane::end_first() {
     stall.reset();

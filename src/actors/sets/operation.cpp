@@ -1,6 +1,7 @@
 #include "actors/sets/operation.hpp"
 
 #include "actors/sets/set_actor.hpp"
+#include "collectives/operations/checks.hpp"
 
 namespace tutti::detail {
 
@@ -29,7 +30,14 @@ void Operation::abort() {
 
 bool Operation::cancel() { return is_message() && set->messages().cancel(*this); }
 
+[[gnu::noinline]] void Operation::take_note_of(const Call::More& more) noexcept {
+    for (const View& input : more.inputs) bytes += bytes_in(input);
+    if (const auto& parts = more.input_parts ? more.input_parts : more.output_parts) bytes *= parts->size();
+    if (more.combine != nullptr) combine = more.combine->owner;
+}
+
 void Operation::release() noexcept {
+    combine.reset();
     Spares& mine = spares;
     if (mine.room == 0) return delete this;
     failure.reset();

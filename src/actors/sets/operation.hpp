@@ -57,11 +57,15 @@ public:
     void release() noexcept override;
     Operation* operation() noexcept override { return this; }
 
+    /// Counts the bytes of the call's lists, and keeps its combine.
+    void take_note_of(const Call::More& more) noexcept;
+
     bool is_message() const noexcept { return sequence == no_sequence; }
     bool waits_forever() const noexcept { return timeout == longest_timeout; }
 
     CollectiveArguments arguments;              ///< Of the plain collective, or of the current step.
     std::unique_ptr<MultiStepOperation> steps;  ///< Null for a plain collective.
+    std::shared_ptr<void> combine;  ///< Goes with the future, since its destructor must not run under the engine lock.
     Queue<Follower> followers;
     Envelope envelope;
     std::size_t bytes = 0;

@@ -46,9 +46,7 @@ void SetActor::submit(const Call& call, Operation& operation) {
 void SetActor::count_in(const Call& call, Operation& operation) {
     operation.set = this;
     operation.bytes = std::max(bytes_in(call.input), bytes_in(call.output));
-    if (call.more != nullptr) {
-        for (const View& input : call.more->inputs) operation.bytes += bytes_in(input);
-    }
+    if (call.more != nullptr) operation.take_note_of(*call.more);
     operation.timeout = context_.timeout_of(call);
     ++unfinished_;
     context_.engine.on_begun(operation.bytes);
@@ -233,14 +231,10 @@ void SetActor::on_other_caller(const Operation& operation, int peer) {
 void SetActor::on_mismatch(Lane& lane, const TransferError& error) {
     const Operation& operation = lane.first();
     const std::uint64_t sent = error.digest - operation.envelope.digest;
-    if (error.cause == TransferError::Cause::mismatch && operation.arguments.collective == Collective::alltoall &&
+    if (error.cause == TransferError::Cause::mismatch && operation.arguments.compares_lengths() &&
         sent < plausible_count) {
-        const std::size_t expected = operation.arguments.output.blocks.count(membership_->rank_of(error.peer));
-        return fail_at(operation,
-                       {Errc::mismatch,
-                        fmt::format("{}: the splits of rank {} send {} elements to rank {}, whose counts expect {}",
-                                    title(operation), error.peer, sent, context_.rank, expected),
-                        {error.peer}});
+        const std::string difference = explain_length(operation.arguments, *membership_, error.peer, sent);
+        return fail_at(operation, {Errc::mismatch, fmt::format("{}: {}", title(operation), difference), {error.peer}});
     }
     waits_.on_mismatch(lane, error.peer);
 }

@@ -20,6 +20,8 @@ enum class Collective : std::uint8_t {
     broadcast,       ///< The data is in `output` on every rank, the root too.
     allreduce,       ///< Every rank has all chunks in `input` and in `output`.
     reduce,          ///< Only the root has an `output`.
+    scan,            ///< As `allreduce`, but rank r's result comes from ranks 0 to r.
+    exclusive_scan,  ///< Rank r's result comes from ranks 0 to r - 1. Rank 0 has no `output`.
     reduce_scatter,  ///< `input` has all chunks, and `output` the own one.
     allgather,       ///< `input` has the own chunk, and `output` all.
     gather,          ///< `input` has the own chunk. Only the root has an `output`, with all.
@@ -32,6 +34,9 @@ enum class Collective : std::uint8_t {
 constexpr bool is_reduction(Collective collective) noexcept {
     return collective >= Collective::allreduce && collective <= Collective::reduce_scatter;
 }
+
+/// Whether there is a chunk for each rank.
+constexpr bool is_in_blocks(Collective collective) noexcept { return collective >= Collective::reduce_scatter; }
 
 /// The bytes of cache that a rank can count on. The defaults serve where the system does not tell.
 struct Caches {
@@ -63,6 +68,8 @@ struct Preferences {
 
     /// Of one call, not the user's: its reductions convert the elements, and are slower than its copies.
     bool widens = false;
+
+    bool in_rank_order = false;  ///< Also of one call: see `Role`.
 };
 
 /// All that an algorithm's schedule depends on.
@@ -70,6 +77,10 @@ struct Role {
     const Topology& topology;
     int rank = 0;
     int root = 0;
+
+    /// The reduction is not commutative, so each of its steps joins two adjacent runs of ranks, with the lower on the
+    /// left. Every algorithm can do that.
+    bool in_rank_order = false;
 };
 
 struct Algorithm {
@@ -91,6 +102,10 @@ const Algorithm& select_algorithm(Collective collective, const Topology& topolog
 /// The allreduce for `rounds_on_each_host`, in which only elements cross the network. It rounds each host's sum, which
 /// the entries of `algorithms()` never do, so it is not among them.
 const Algorithm& select_rounding_allreduce(const Topology& topology) noexcept;
+
+/// For values whose sizes only their senders know. It has one chunk, and each of its rounds only sends, only receives,
+/// or has one peer. So no rank is held up if a round passes all the sizes before any of the values.
+const Algorithm& select_value_allreduce(const Topology& topology, const Preferences& preferences) noexcept;
 
 /// The algorithm's schedule. With `in_place`, it is also right when chunk c of the input is chunk c of the output,
 /// wherever both exist. Ranks need not agree on `in_place`.

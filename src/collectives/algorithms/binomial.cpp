@@ -63,6 +63,7 @@ void binomial_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chu
 
 // The smallest subtree is ready soonest, and is reduced first.
 void binomial_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    if (group.reduces_in_rank_order()) return rank_order_tree_reduce(builder, group, chunks, from, to);
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const Node node(group, 0);
     const Place partial = builder.new_scratch(Form::partial);

@@ -25,6 +25,7 @@ void bruck_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks
 // The allgather backwards: after the round at distance d, a member owns the d parts from its own on.
 // Unless the size is a power of two, the first round reduces only some of them, and the others are still in `from`.
 void halving_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    if (group.reduces_in_rank_order()) return ordered_reduce_scatter(builder, group, chunks, from, to);
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Partition parts(chunks, group.size());

@@ -13,6 +13,7 @@ void chain_broadcast(ScheduleBuilder& builder, const Group& group, Chunks chunks
 }
 
 void chain_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    if (group.reduces_in_rank_order()) return rank_order_chain_reduce(builder, group, chunks, from, to);
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Place partial = builder.new_scratch(Form::partial);

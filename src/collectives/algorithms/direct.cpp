@@ -6,12 +6,19 @@
 
 namespace tutti::detail {
 
+// The predecessors come first, as they are the first to send here. In rank order they end at the lowest rank, and the
+// successors follow.
 void receive_reduce_from_all(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    const bool in_rank_order = group.reduces_in_rank_order();
+    const Group line = in_rank_order ? group.ascending() : group;
+    const int me = line.index();
     const Place partial = builder.new_scratch(Form::partial);
-    for (int distance = 1; distance < group.size(); ++distance) {
-        const Place source = distance == 1 ? from : partial;
-        const Place target = distance == group.size() - 1 ? to : partial;
-        builder.receive_reduce(group[group.index() - distance], chunks, source, from.form, target);
+    for (int turn = 1; turn < line.size(); ++turn) {
+        const Place source = turn == 1 ? from : partial;
+        const Place target = turn == line.size() - 1 ? to : partial;
+        const int peer = in_rank_order && turn > me ? turn : me - turn;
+        const Order order = in_rank_order && turn <= me ? Order::other_first : Order::from_first;
+        builder.receive_reduce(line[peer], chunks, source, from.form, target, order);
     }
 }
 

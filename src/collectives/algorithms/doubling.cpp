@@ -7,6 +7,7 @@
 // the lower index on the left. Reproducible mode rests on that.
 #include <array>
 #include <bit>
+#include <vector>
 
 #include "collectives/algorithms/pieces.hpp"
 
@@ -14,6 +15,18 @@ namespace tutti::detail {
 namespace {
 
 Order lower_first(int me, int partner) noexcept { return me < partner ? Order::from_first : Order::other_first; }
+
+/// The group in the order in which the core and the extras are taken from it. For a reduction in rank order, each extra
+/// is the rank after its core member.
+Group core_first(const Group& group) {
+    if (!group.reduces_in_rank_order()) return group;
+    const Group line = group.ascending();
+    const int paired = 2 * (line.size() - static_cast<int>(std::bit_floor<unsigned>(line.size())));
+    std::vector<int> ranks;
+    for (int index = 0; index < line.size(); index += index < paired ? 2 : 1) ranks.push_back(line[index]);
+    for (int index = 1; index < paired; index += 2) ranks.push_back(line[index]);
+    return line.reordered(std::move(ranks));
+}
 
 class Core {
 public:
@@ -83,7 +96,8 @@ private:
 
 // Partners swap all that they have, and both compute the same reduction. Two scratch buffers alternate, since a round
 // cannot write what it is sending.
-void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& given, Chunks chunks, Place from, Place to) {
+    const Group group = core_first(given);
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Core core(group);
@@ -102,7 +116,8 @@ void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& group, 
 }
 
 // The core members retrace the steps of their halving. Each sends less than twice the data, as in a ring.
-void halving_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+void halving_doubling_allreduce(ScheduleBuilder& builder, const Group& given, Chunks chunks, Place from, Place to) {
+    const Group group = core_first(given);
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Core core(group);
@@ -117,7 +132,9 @@ void halving_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Ch
 }
 
 // With one chunk, the halving is a binomial tree.
-void ordered_reduce(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to) {
+void ordered_reduce(ScheduleBuilder& builder, const Group& given, int root, Chunks chunks, Place from, Place to) {
+    const Group group = core_first(given);
+    root = group.index_of(given[root]);
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Core core(group);
@@ -130,7 +147,8 @@ void ordered_reduce(ScheduleBuilder& builder, const Group& group, int root, Chun
     builder.end_round();
 }
 
-void ordered_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+void ordered_reduce_scatter(ScheduleBuilder& builder, const Group& given, Chunks chunks, Place from, Place to) {
+    const Group group = core_first(given);
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Core core(group);
@@ -138,12 +156,12 @@ void ordered_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks
     const Place result = builder.new_scratch(to.form);
     core.halve(builder, chunks, from, result);
     const Chunks mine = core.finally_owned(chunks, me);
+    const Chunks own_part = parts[given.index()];
     for (int other = 0; other < group.size(); ++other) {
-        if (other == me) continue;
-        builder.send(group[other], mine.shared_with(parts[other]), result);
-        builder.receive(group[other], parts[me].shared_with(core.finally_owned(chunks, other)), to);
+        if (other != given.index()) builder.send(given[other], mine.shared_with(parts[other]), result);
+        if (other != me) builder.receive(group[other], own_part.shared_with(core.finally_owned(chunks, other)), to);
     }
-    copy_own(builder, mine.shared_with(parts[me]), result, to);
+    copy_own(builder, mine.shared_with(own_part), result, to);
     builder.end_round();
 }
 

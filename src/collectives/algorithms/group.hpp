@@ -18,13 +18,14 @@ constexpr int wrap(int index, int size) noexcept { return (index % size + size) 
 class Group {
 public:
     /// `ranks` are ranks in the set, and `ranks[index]` is this rank.
-    Group(std::vector<int> ranks, int index) noexcept : ranks_(std::move(ranks)), index_(index) {}
+    Group(std::vector<int> ranks, int index, bool in_rank_order = false) noexcept
+        : ranks_(std::move(ranks)), index_(index), in_rank_order_(in_rank_order) {}
 
     /// All members of a set of `size`, as `rank` sees them.
-    static Group whole_set(int size, int rank) {
+    static Group whole_set(int size, int rank, bool in_rank_order = false) {
         std::vector<int> ranks(size);
         std::iota(ranks.begin(), ranks.end(), 0);
-        return {std::move(ranks), rank};
+        return {std::move(ranks), rank, in_rank_order};
     }
 
     int size() const noexcept { return static_cast<int>(ranks_.size()); }
@@ -37,17 +38,37 @@ public:
     Group starting_at(int index) const {
         std::vector<int> ranks(ranks_.size());
         std::ranges::rotate_copy(ranks_, ranks_.begin() + index, ranks.begin());
-        return {std::move(ranks), wrap(index_ - index, size())};
+        return {std::move(ranks), wrap(index_ - index, size()), in_rank_order_};
     }
 
     /// `count` adjacent members. This rank must be one of them.
     Group slice(int first, int count) const {
-        return {std::vector(ranks_.begin() + first, ranks_.begin() + first + count), index_ - first};
+        return {std::vector(ranks_.begin() + first, ranks_.begin() + first + count), index_ - first, in_rank_order_};
+    }
+
+    /// Whether a reduction must have lower set ranks to the left of higher ones, whatever the order of the group.
+    bool reduces_in_rank_order() const noexcept { return in_rank_order_; }
+
+    /// The index of the member with that set rank.
+    int index_of(int rank) const noexcept { return static_cast<int>(std::ranges::find(ranks_, rank) - ranks_.begin()); }
+
+    /// The same members, in the order of `ranks`.
+    Group reordered(std::vector<int> ranks) const {
+        Group other(std::move(ranks), 0, in_rank_order_);
+        other.index_ = other.index_of(ranks_[index_]);
+        return other;
+    }
+
+    Group ascending() const {
+        std::vector<int> ranks = ranks_;
+        std::ranges::sort(ranks);
+        return reordered(std::move(ranks));
     }
 
 private:
     std::vector<int> ranks_;
     int index_;
+    bool in_rank_order_;
 };
 
 /// A run of chunks, cut into adjacent parts. Where it does not divide, the first parts get one more; some may be empty.

@@ -32,7 +32,21 @@ Schedule striped_binary_reduce(const Role& role);
 Schedule striped_reduce_scatter(const Role& role);
 Schedule striped_allgather(const Role& role);
 
-/// The hosts of a set, as one member sees them.
+/// The longest runs of adjacent ranks that share a group, in rank order.
+inline std::vector<std::vector<int>> runs_in(std::span<const std::vector<int>> groups) {
+    std::vector<std::vector<int>> runs;
+    for (const std::vector<int>& group : groups) {
+        for (std::size_t index = 0; index < group.size(); ++index) {
+            if (index == 0 || group[index] != group[index - 1] + 1) runs.emplace_back();
+            runs.back().push_back(group[index]);
+        }
+    }
+    std::ranges::sort(runs);
+    return runs;
+}
+
+/// The hosts of a set, as one member sees them. A reduction in rank order can join only adjacent ranks, so for
+/// that, each run of adjacent ranks on a host counts as a host.
 class Hosts {
 public:
     struct Position {
@@ -40,11 +54,16 @@ public:
         int index = 0;  ///< Among the host's members.
     };
 
-    explicit Hosts(const Role& role) : hosts_(role.topology.groups), oversubscribed_(role.topology.oversubscribed) {
+    explicit Hosts(const Role& role)
+        : hosts_(role.topology.groups),
+          oversubscribed_(role.topology.oversubscribed),
+          in_rank_order_(role.in_rank_order) {
         if (hosts_.empty()) {
-            std::vector<int>& ranks = one_host_.emplace_back(role.topology.size);
+            std::vector<int>& ranks = own_hosts_.emplace_back(role.topology.size);
             std::iota(ranks.begin(), ranks.end(), 0);
-            hosts_ = one_host_;
+            hosts_ = own_hosts_;
+        } else if (in_rank_order_) {
+            hosts_ = own_hosts_ = runs_in(hosts_);
         }
         me_ = position_of(role.rank);
         root_ = position_of(role.root);
@@ -62,7 +81,7 @@ public:
     Position root() const noexcept { return root_; }
 
     const std::vector<int>& my_ranks() const noexcept { return hosts_[me_.host]; }
-    Group local() const { return {my_ranks(), me_.index}; }
+    Group local() const { return {my_ranks(), me_.index, in_rank_order_}; }
 
     /// Whether this host's members do best to talk to one another directly, in one round.
     bool prefers_one_round() const noexcept { return oversubscribed_ || my_ranks().size() <= 8; }
@@ -72,7 +91,7 @@ public:
     Group across(IndexIn index_in) const {
         std::vector<int> ranks(hosts_.size());
         for (int host = 0; host < count(); ++host) ranks[host] = hosts_[host][index_in(host)];
-        return {std::move(ranks), me_.host};
+        return {std::move(ranks), me_.host, in_rank_order_};
     }
 
     int size_of(int host) const noexcept { return static_cast<int>(hosts_[host].size()); }
@@ -85,11 +104,12 @@ private:
                 static_cast<int>(std::ranges::lower_bound(*host, rank) - host->begin())};
     }
 
-    std::vector<std::vector<int>> one_host_;
+    std::vector<std::vector<int>> own_hosts_;  // if they are not the topology's
     std::span<const std::vector<int>> hosts_;
     Position me_;
     Position root_;
     bool oversubscribed_;
+    bool in_rank_order_;
 };
 
 }  // namespace tutti::detail

@@ -47,7 +47,7 @@ struct Levels {
 };
 
 /// For a collective that has no root.
-Role unrooted(const Role& role) noexcept { return {role.topology, role.rank}; }
+Role unrooted(const Role& role) noexcept { return {role.topology, role.rank, 0, role.in_rank_order}; }
 
 }  // namespace
 

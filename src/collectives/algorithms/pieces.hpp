@@ -7,6 +7,9 @@
 //
 // Member i owns part i of `chunks` under `Partition(chunks, group.size())`. The root of a rooted piece is the group's
 // first member, except where the members' order matters: those pieces take the root's index.
+//
+// Every piece that reduces honours `Group::reduces_in_rank_order`. One whose pattern cannot, such as a ring, then gives
+// way to a piece of about the same cost.
 #pragma once
 
 #include "collectives/algorithms/builder.hpp"
@@ -15,8 +18,8 @@
 namespace tutti::detail {
 
 // Everyone ends with the reduction of all chunks in `to`.
-void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
-void halving_doubling_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void recursive_doubling_allreduce(ScheduleBuilder& builder, const Group& given, Chunks chunks, Place from, Place to);
+void halving_doubling_allreduce(ScheduleBuilder& builder, const Group& given, Chunks chunks, Place from, Place to);
 void ring_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void direct_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void star_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
@@ -25,7 +28,7 @@ void star_allreduce(ScheduleBuilder& builder, const Group& group, Chunks chunks,
 void ring_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void direct_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void halving_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
-void ordered_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void ordered_reduce_scatter(ScheduleBuilder& builder, const Group& given, Chunks chunks, Place from, Place to);
 
 // The root ends with the reduction of all chunks in `to`, which the others do not touch.
 void binary_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
@@ -33,7 +36,26 @@ void binomial_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks
 void chain_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void scatter_gather_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 void star_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
-void ordered_reduce(ScheduleBuilder& builder, const Group& group, int root, Chunks chunks, Place from, Place to);
+void ordered_reduce(ScheduleBuilder& builder, const Group& given, int root, Chunks chunks, Place from, Place to);
+
+// What the trees and the chain become in a group that reduces in rank order.
+void rank_order_tree_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void rank_order_chain_reduce(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+
+// Each member ends with the reduction of the members up to itself in `to`, always in their order.
+void doubling_scan(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+void chain_scan(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
+
+/// An exclusive scan: each member passes its data to the next, and all but the first member scan what they got.
+template <auto Scan>
+void shifted_scan(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    const int me = group.index();
+    const Place shifted = builder.new_scratch(from.form);
+    if (me + 1 < group.size()) builder.send(group[me + 1], chunks, from);
+    if (me > 0) builder.receive(group[me - 1], chunks, shifted);
+    builder.end_round();
+    if (me > 0) Scan(builder, group.slice(1, group.size() - 1), chunks, shifted, to);
+}
 
 // Each member begins with its own part in `from`, and ends with all parts in `to`, which may be the same place.
 void ring_allgather(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
@@ -88,7 +110,7 @@ inline void copy_alone(ScheduleBuilder& builder, Chunks chunks, Place from, Plac
     builder.end_round();
 }
 
-/// Reduces what every other member sends into `from`, nearest predecessor first. It does not end the round.
+/// Reduces what every other member sends into `from`, the nearest first. It does not end the round.
 void receive_reduce_from_all(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to);
 
 }  // namespace tutti::detail

@@ -6,6 +6,7 @@ namespace tutti::detail {
 
 // A part sets out from its owner's successor, and picks up one contribution a hop until it reaches its owner.
 void ring_reduce_scatter(ScheduleBuilder& builder, const Group& group, Chunks chunks, Place from, Place to) {
+    if (group.reduces_in_rank_order()) return direct_reduce_scatter(builder, group, chunks, from, to);
     if (group.size() == 1) return reduce_alone(builder, chunks, from, to);
     const int me = group.index();
     const Partition parts(chunks, group.size());

@@ -71,6 +71,16 @@ const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes, b
     return named(allreduce, "halving_doubling");
 }
 
+/// Doubling moves the data once in each round. A chain moves it once in all, but its last member waits for a chunk to
+/// pass every link.
+std::string_view scan_name(const Topology& topology, std::size_t bytes) noexcept {
+    if (bytes <= most_for_doubling(topology)) return "recursive_doubling";
+    const auto links = static_cast<std::size_t>(topology.size - 1);
+    const std::size_t chunks = bytes / (256 * kib) + 1;
+    const auto rounds = static_cast<std::size_t>(std::bit_width(links));
+    return is_oversubscribed(topology) || links + chunks <= chunks * rounds ? "chain" : "recursive_doubling";
+}
+
 /// With so few members, passing data on would save each at most one message, and cost a round.
 bool favours_one_round(const Topology& topology) noexcept { return topology.size <= 4 || is_oversubscribed(topology); }
 
@@ -97,13 +107,15 @@ const Algorithm& select_alltoall(const Topology& topology) noexcept {
     return named(alltoall, "pairwise");
 }
 
-/// Null if the collective reduces nothing. All of these use one tree.
+/// Null if the collective reduces nothing. All of these but the scans use one tree.
 const Algorithm* select_reproducible(Collective collective, const Topology& topology, std::size_t bytes) noexcept {
     const bool is_small = topology.size <= 2 || bytes <= most_for_doubling(topology);
     switch (collective) {
     case allreduce: return is_small ? &named(allreduce, "recursive_doubling") : &named(allreduce, "halving_doubling");
     case reduce: return is_small ? &named(reduce, "ordered_binomial") : &named(reduce, "ordered_halving");
     case reduce_scatter: return &named(reduce_scatter, "ordered_halving");
+    case scan:
+    case exclusive_scan: return find_algorithm(collective, "recursive_doubling");
     case barrier:
     case broadcast:
     case allgather:
@@ -119,12 +131,18 @@ const Algorithm* select_hierarchical(Collective collective, const Topology& topo
     const std::size_t hosts = topology.groups.size();
     const auto size = static_cast<std::size_t>(topology.size);
     if (hosts <= 1 || hosts == size) return nullptr;
-    const bool in_blocks = collective >= reduce_scatter;
-    if (collective == barrier || bytes <= (in_blocks ? 4 : 32) * kib) return find_algorithm(collective, "leaders");
+    if (collective == barrier || bytes <= (is_in_blocks(collective) ? 4 : 32) * kib)
+        return find_algorithm(collective, "leaders");
     if (collective == allreduce && !favours_ring(hosts, bytes, size / hosts))
         return &named(allreduce, "striped_halving");
     const bool is_rooted = collective == broadcast || collective == reduce;
     return find_algorithm(collective, is_rooted && is_thin(bytes, size) ? "striped_binary" : "striped");
+}
+
+bool has_interleaved_groups(const Topology& topology) noexcept {
+    return std::ranges::any_of(topology.groups, [](const std::vector<int>& ranks) {
+        return !ranks.empty() && ranks.back() - ranks.front() >= std::ssize(ranks);
+    });
 }
 
 const Algorithm& select_flat(Collective collective, const Topology& topology, std::size_t bytes, bool widens) noexcept {
@@ -133,6 +151,8 @@ const Algorithm& select_flat(Collective collective, const Topology& topology, st
     case broadcast: return *find_algorithm(broadcast, rooted_name(topology, bytes, "scatter_allgather"));
     case allreduce: return select_allreduce(topology, bytes, widens);
     case reduce: return *find_algorithm(reduce, rooted_name(topology, bytes, "scatter_gather"));
+    case scan:
+    case exclusive_scan: return *find_algorithm(collective, scan_name(topology, bytes));
     case reduce_scatter: return select_reduce_scatter(topology, bytes);
     case allgather: return select_allgather(topology, bytes);
     case gather: return *find_algorithm(gather, gather_name(topology, bytes));
@@ -159,7 +179,9 @@ const Algorithm& select_rounding_allreduce(const Topology& topology) noexcept {
 
 const Algorithm& select_algorithm(Collective collective, const Topology& topology, std::size_t bytes,
                                   const Preferences& preferences) noexcept {
-    const Algorithm* const hierarchical = select_hierarchical(collective, topology, bytes);
+    // In rank order, the members of a host can reduce among themselves only if their ranks are adjacent.
+    const bool is_flat = preferences.in_rank_order && has_interleaved_groups(topology);
+    const Algorithm* const hierarchical = is_flat ? nullptr : select_hierarchical(collective, topology, bytes);
     for (const Algorithm* choice :
          {preferences.reproducible ? select_reproducible(collective, topology, bytes) : nullptr,
           preferences.hierarchical.value_or(false) ? hierarchical : nullptr,
@@ -169,6 +191,12 @@ const Algorithm& select_algorithm(Collective collective, const Topology& topolog
         if (choice != nullptr) return *choice;
     }
     return select_flat(collective, topology, bytes, preferences.widens);
+}
+
+const Algorithm& select_value_allreduce(const Topology& topology, const Preferences& preferences) noexcept {
+    return select_algorithm(
+        allreduce, topology, 0,
+        {.hierarchical = preferences.hierarchical, .reproducible = preferences.reproducible, .in_rank_order = true});
 }
 
 }  // namespace tutti::detail

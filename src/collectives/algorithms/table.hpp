@@ -18,7 +18,7 @@ constexpr int chunk_per_member(int size) { return size; }
 constexpr int chunk_per_receiver(int size) { return std::max(size - 1, 1); }
 constexpr int power_of_two_chunks(int size) { return static_cast<int>(std::bit_floor<unsigned>(size)); }
 
-inline Group everyone(const Role& role) { return Group::whole_set(role.topology.size, role.rank); }
+inline Group everyone(const Role& role) { return Group::whole_set(role.topology.size, role.rank, role.in_rank_order); }
 
 template <auto Barrier>
 Schedule build_barrier(const Role& role) {
@@ -88,6 +88,10 @@ inline constexpr auto entries = std::to_array<Algorithm>({
     {reduce, "leaders", leaders_reduce},
     {reduce, "striped", striped_reduce},
     {reduce, "striped_binary", striped_binary_reduce},
+    {scan, "recursive_doubling", build_unrooted<one_chunk, doubling_scan>},
+    {scan, "chain", build_unrooted<one_chunk, chain_scan>},
+    {exclusive_scan, "recursive_doubling", build_unrooted<one_chunk, shifted_scan<doubling_scan>>},
+    {exclusive_scan, "chain", build_unrooted<one_chunk, shifted_scan<chain_scan>>},
     {reduce_scatter, "recursive_halving", build_unrooted<chunk_per_member, halving_reduce_scatter>},
     {reduce_scatter, "ring", build_unrooted<chunk_per_member, ring_reduce_scatter>},
     {reduce_scatter, "direct", build_unrooted<chunk_per_member, direct_reduce_scatter>},

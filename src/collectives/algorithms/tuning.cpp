@@ -19,6 +19,8 @@ std::string_view collective_name(Collective collective) noexcept {
     case Collective::broadcast: return "broadcast";
     case Collective::allreduce: return "allreduce";
     case Collective::reduce: return "reduce";
+    case Collective::scan: return "scan";
+    case Collective::exclusive_scan: return "exclusive_scan";
     case Collective::reduce_scatter: return "reduce_scatter";
     case Collective::allgather: return "allgather";
     case Collective::gather: return "gather";

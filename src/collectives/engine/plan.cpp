@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <utility>
+#include <vector>
 
 namespace tutti::detail {
 
@@ -15,6 +17,9 @@ constexpr std::size_t least_oversubscribed_zero_copy_bytes = 32 << 10;
 constexpr std::size_t least_cross_memory_bytes = 128 << 10;
 constexpr std::size_t cross_memory_chunk_bytes = 1 << 20;
 
+// Longer blocks have a message each, so a rank whose blocks are separate buffers never has to copy them together.
+constexpr std::size_t most_joined_block_bytes = 32 << 10;
+
 /// Where a rank receives as much as it sends, one copy by the receiver beats one by each side.
 bool uses_cross_memory(const CollectiveArguments& arguments) noexcept {
     return arguments.collective == Collective::allgather || arguments.collective == Collective::alltoall;
@@ -24,7 +29,8 @@ bool uses_cross_memory(const CollectiveArguments& arguments) noexcept {
 bool is_one_way(const CollectiveArguments& arguments) noexcept {
     using enum Collective;
     const Collective kind = arguments.collective;
-    return kind == broadcast || kind == reduce || kind == gather || kind == scatter;
+    return kind == broadcast || kind == reduce || kind == gather || kind == scatter || kind == scan ||
+           kind == exclusive_scan;
 }
 
 /// A lower bound on the bytes of `chunks` in all segments together.
@@ -95,8 +101,9 @@ Chunks reread_chunks(const Schedule& schedule) noexcept {
     return reread;
 }
 
-ReceiveAction receive_action_of(const Step& step, bool streams) noexcept {
+ReceiveAction receive_action_of(const Step& step, bool streams, const Reduction& reduction) noexcept {
     if (step.action != Action::receive_reduce) return streams ? stream_received : nullptr;
+    if (reduction.combiner() != nullptr) return combine_received;
     if (streams) return step.other_first ? reduce_received<true> : reduce_received<false>;
     return step.other_first ? reduce_received_cached<true> : reduce_received_cached<false>;
 }
@@ -114,6 +121,7 @@ public:
             const std::size_t slice = segmentation.segment_count > 1 ? segmentation.segment_length : 0;
             in_ = {arguments_.input.blocks, begin, slice};
             out_ = {arguments_.output.blocks, begin, slice};
+            joins_blocks_ = slice == 0 && arguments_.count * arguments_.element_size <= most_joined_block_bytes;
         } else {
             const std::size_t count = std::min(segmentation.segment_length, arguments_.count - begin);
             in_ = out_ = {Blocks::even(count, segmentation.schedule->chunk_count), begin};
@@ -138,16 +146,65 @@ public:
         for (const Step& step : round) {
             if (is_reduction(step.action)) add_step(step);
         }
+        close_round(first);
+
+        const std::size_t first_unpacking = plan_.steps.size();
+        for (const Chunks chunks : std::exchange(packed_receives_, {})) add_copies(chunks, packed_place(), output);
+        close_round(first_unpacking);
+    }
+
+private:
+    void close_round(std::size_t first) noexcept {
         const std::span added = std::span(plan_.steps).subspan(first);
         if (added.empty()) return;
         added.front().after = PlanStep::After::all;
         plan_.most_transfers = std::max(plan_.most_transfers, added.size());
     }
 
-private:
     void add_step(const Step& step) {
-        if (in_.slice == 0) return add_plan_step(step, step.chunks);
-        for (int chunk = step.chunks.first; chunk < step.chunks.end(); ++chunk) add_plan_step(step, {chunk, 1});
+        const bool reads_parts = step.action != Action::receive && is_in_parts(step.from);
+        const bool writes_parts = step.action != Action::send && is_in_parts(step.to);
+        const bool uses_parts = (reads_parts || writes_parts) && step.chunks.count > 1;
+        if (!joins_blocks_ || (uses_parts && step.peer < 0)) {
+            for (int chunk = step.chunks.first; chunk < step.chunks.end(); ++chunk) add_plan_step(step, {chunk, 1});
+            return;
+        }
+        if (!uses_parts) return add_plan_step(step, step.chunks);
+
+        // The peer need not have separate buffers, so the blocks are still one message.
+        Step packed = step;
+        if (reads_parts) {
+            packed.from = packed_place();
+            add_copies(step.chunks, step.from, packed.from);
+        }
+        if (writes_parts) {
+            packed.to = packed_place();
+            packed_receives_.push_back(step.chunks);
+        }
+        add_plan_step(packed, step.chunks);
+    }
+
+    void add_copies(Chunks chunks, Place from, Place to) {
+        add_step({.action = Action::copy, .chunks = chunks, .from = from, .to = to});
+    }
+
+    /// Whether each block of `place` is a buffer of its own.
+    bool is_in_parts(Place place) const noexcept {
+        return place.storage != Storage::scratch && side_of(place).places != nullptr;
+    }
+
+    const CollectiveArguments::Side& side_of(Place place) const noexcept {
+        return place.storage == Storage::input ? arguments_.input : arguments_.output;
+    }
+
+    /// A scratch buffer after the schedule's own, with room for all blocks. Only an alltoall has parts on both sides,
+    /// and it does not need this.
+    Place packed_place() {
+        if (!packed_) {
+            packed_ = {Storage::scratch, Form::element, static_cast<std::uint16_t>(plan_.scratch_offsets.size())};
+            add_scratch({Form::element, {0, segmentation_.schedule->chunk_count}});
+        }
+        return *packed_;
     }
 
     void add_plan_step(const Step& step, Chunks chunks) {
@@ -158,27 +215,26 @@ private:
         if (count == 0 && (segment_ > 0 || step.peer < 0)) return;
 
         PlanStep& planned = plan_.steps.emplace_back();
-        planned.action = step.action;
+        const bool is_plain_copy = step.action == Action::convert && arguments_.reduction.combiner() != nullptr;
+        planned.action = is_plain_copy ? Action::copy : step.action;
         planned.forms = {step.to.form, step.from.form, step.sent,
-                         streams_ && step.to == output && reread_.shared_with(chunks).count == 0};
+                         streams_ && step.to == output && reread_.shared_with(chunks).count == 0, step.other_first};
         if (step.action != Action::receive) planned.from = locate(step.from == deferred_ ? input : step.from, chunks);
         if (!is_send) planned.to = locate(step.to, chunks);
         if (is_reduction(step.action)) planned.after = order_reduction(chunks);
 
         const Form form = step.action == Action::receive_reduce ? step.sent : measured.form;
-        planned.size = step.action == Action::convert ? count : count * value_size(form);
+        planned.size = planned.action == Action::convert ? count : count * value_size(form);
         if (step.peer < 0) return;
 
-        planned.receive_action = receive_action_of(step, planned.forms.streams);
+        planned.receive_action = receive_action_of(step, planned.forms.streams, arguments_.reduction);
         planned.saves_unsent = step.from == deferred_;
         if (is_send && !planned.saves_unsent) planned.protocol = protocol_of(segmentation_, step.chunks, planned.size);
         planned.peer = segmentation_.members[step.peer];
         // Eight bits tell the segments in flight apart. Those that are further apart match in order.
         const auto ordinal = step.ordinal + static_cast<std::uint32_t>(chunks.first - step.chunks.first);
         planned.step = ordinal << 8 | static_cast<std::uint8_t>(segment_);
-        // Only the two ends know the size of an alltoall's block, so it is compared here.
-        if (arguments_.collective == Collective::alltoall)
-            planned.digest = (is_send ? in_ : out_).blocks.count(chunks.first);
+        if (arguments_.compares_lengths()) planned.digest = (is_send ? in_ : out_).blocks.count(chunks.first);
     }
 
     /// Reductions of different chunks need not wait for one another.
@@ -190,14 +246,16 @@ private:
 
     PlanStep::Location locate(Place place, Chunks chunks) const noexcept {
         if (place.storage == Storage::scratch) {
-            const int first = segmentation_.schedule->scratch_buffers[place.buffer].chunks.first;
+            const int first = place == packed_ ? 0 : segmentation_.schedule->scratch_buffers[place.buffer].chunks.first;
             const std::size_t offset = in_.packed_offset(chunks.first) - in_.packed_offset(first);
             return {place.storage, plan_.scratch_offsets[place.buffer] + offset * value_size(place.form)};
         }
-        const bool is_input = place.storage == Storage::input;
-        const std::size_t offset = (is_input ? in_ : out_).extent(chunks).offset;
-        return {place.storage,
-                (offset - (is_input ? arguments_.input : arguments_.output).origin) * arguments_.element_size};
+        const Layout& layout = place.storage == Storage::input ? in_ : out_;
+        const CollectiveArguments::Side& side = side_of(place);
+        const std::size_t offset = layout.extent(chunks).offset;
+        if (side.places == nullptr) return {place.storage, (offset - side.origin) * arguments_.element_size};
+        const std::size_t within = offset - layout.blocks.offset(chunks.first);
+        return {place.storage, side.places[chunks.first] + within * arguments_.element_size};
     }
 
     std::size_t value_size(Form form) const noexcept {
@@ -212,8 +270,11 @@ private:
     std::optional<Place> deferred_ = segmentation_.schedule->deferrable_copy;
     Plan& plan_;
     Layout in_;
-    Layout out_;       // differs only in an alltoall
-    Chunks reducing_;  // covers the reductions of this round that may still be under way
+    Layout out_;                // differs only in an alltoall
+    Chunks reducing_;           // covers the reductions of this round that may still be under way
+    bool joins_blocks_ = true;  // a step's chunks are one message
+    std::optional<Place> packed_;
+    std::vector<Chunks> packed_receives_;  // of this round, which are then copied to the output's parts
 };
 
 }  // namespace

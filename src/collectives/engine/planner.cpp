@@ -23,29 +23,33 @@ const Plan* Planner::cache_plan(const Segmentation& segmentation) {
     CachedPlan& cached = plans_[plans_made_++ % plans_.size()];
     cached.dimensions = {};
     cached.plan.assign(segmentation, 0);
-    cached.dimensions = {arguments.count,    arguments.element_size, arguments.partial_size, arguments.collective,
-                         arguments.in_place, arguments.root,         arguments.input.blocks};
+    cached.dimensions = {arguments.count,      arguments.element_size, arguments.partial_size,
+                         arguments.collective, arguments.in_place,     arguments.reduction.combiner() != nullptr,
+                         arguments.root,       arguments.input.blocks};
     return &cached.plan;
 }
 
 const Schedule& Planner::schedule_for(const CollectiveArguments& arguments) {
+    if (arguments.schedule != nullptr) return *arguments.schedule;
     const Topology& topology = membership_.topology;
     Preferences preferences = membership_.preferences;
     preferences.widens = arguments.partial_size != arguments.element_size;
+    preferences.in_rank_order = arguments.reduction.combiner() != nullptr;
     const bool rounds = preferences.rounds_on_each_host && !preferences.reproducible && !topology.one_host &&
                         arguments.collective == Collective::allreduce && arguments.reduction.is_plain_half_sum();
     const Algorithm* algorithm = rounds ? &select_rounding_allreduce(topology)
                                         : &select_algorithm(arguments.collective, topology,
                                                             arguments.count * arguments.element_size, preferences);
     for (const CachedSchedule& cached : schedules_) {
-        if (cached.algorithm == algorithm && cached.root == arguments.root && cached.in_place == arguments.in_place) {
+        if (cached.algorithm == algorithm && cached.root == arguments.root && cached.in_place == arguments.in_place &&
+            cached.in_rank_order == preferences.in_rank_order) {
             return cached.schedule;
         }
     }
     if (schedules_.size() == schedules_kept) schedules_.erase(schedules_.begin());
-    const Role role{membership_.topology, membership_.rank, arguments.root};
-    schedules_.push_back(
-        {algorithm, arguments.root, arguments.in_place, build_schedule(*algorithm, role, arguments.in_place)});
+    const Role role{membership_.topology, membership_.rank, arguments.root, preferences.in_rank_order};
+    schedules_.push_back({algorithm, arguments.root, arguments.in_place, role.in_rank_order,
+                          build_schedule(*algorithm, role, arguments.in_place)});
     return schedules_.back().schedule;
 }
 

@@ -33,6 +33,7 @@ private:
         const Algorithm* algorithm;
         int root;
         bool in_place;
+        bool in_rank_order;
         Schedule schedule;
     };
 
@@ -41,7 +42,9 @@ private:
         bool describe(const CollectiveArguments& arguments) const noexcept {
             return count == arguments.count && collective == arguments.collective && in_place == arguments.in_place &&
                    root == arguments.root && element_size == arguments.element_size &&
-                   partial_size == arguments.partial_size && (!arguments.in_blocks || blocks == arguments.input.blocks);
+                   partial_size == arguments.partial_size &&
+                   has_combine == (arguments.reduction.combiner() != nullptr) &&
+                   (!arguments.in_blocks || blocks == arguments.input.blocks);
         }
 
         std::size_t count = 0;
@@ -49,6 +52,7 @@ private:
         std::size_t partial_size = 0;
         Collective collective = Collective::barrier;
         bool in_place = false;
+        bool has_combine = false;
         int root = 0;
         Blocks blocks;
     };

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "base/copy.hpp"
 #include "collectives/kernels/reduction.hpp"
@@ -15,14 +16,16 @@ namespace tutti::detail {
 struct StepForms {
     Form to = Form::element;
     Form from = Form::element;
-    Form sent = Form::element;  ///< Of a message that is reduced.
-    bool streams = false;       ///< The stores go past the caches.
+    Form sent = Form::element;   ///< Of a message that is reduced.
+    bool streams = false;        ///< The stores go past the caches.
+    bool message_first = false;  ///< The message is the left operand.
 };
 
 /// The transfer of one step, with what its `ReceiveAction` needs to know.
 struct StepTransfer : Transfer {
     const Reduction* reduction = nullptr;  ///< Null unless it is a receive that reduces.
     StepForms forms;
+    std::vector<std::byte> split_element;  ///< The first bytes of an element whose rest comes in a later frame.
 };
 
 /// The `ReceiveAction` that copies a message past the caches.
@@ -57,5 +60,9 @@ void reduce_received_cached(Transfer& receive, std::span<const std::byte> bytes)
     reduction.combine_bytes(receive.to, MessageFirst ? bytes.data() : receive.from,
                             MessageFirst ? receive.from : bytes.data(), bytes.size());
 }
+
+/// The `ReceiveAction` for the program's own combine, whose elements may straddle frames. If the combine throws, the
+/// transfer's owner gets a `TransferError`.
+void combine_received(Transfer& transfer, std::span<const std::byte> bytes) noexcept;
 
 }  // namespace tutti::detail

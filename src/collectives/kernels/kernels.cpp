@@ -6,6 +6,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "collectives/kernels/float_loops.hpp"
 #include "collectives/kernels/integer_loops.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -143,10 +144,10 @@ void finish_floats(std::byte* to, const std::byte* from, std::size_t count, int 
     });
 }
 
-using Combine = decltype(Kernels::combine);
+using CombineLoop = decltype(Kernels::combine);
 
 template <class T, class Partial = T>
-constexpr Kernels integer_kernels(Combine loop) {
+constexpr Kernels integer_kernels(CombineLoop loop) {
     return {widen_integers<T, Partial>, loop, finish_integers<T, Partial>, sizeof(T), sizeof(Partial)};
 }
 
@@ -159,9 +160,9 @@ constexpr Kernels integer_average() {
 
 /// Highway does not multiply bytes.
 template <class Unsigned>
-constexpr Combine integer_product = combine<Unsigned, Op::product>;
+constexpr CombineLoop integer_product = combine<Unsigned, Op::product>;
 template <>
-constexpr Combine integer_product<std::uint8_t> = combine_integers<std::uint8_t, std::multiplies<>>;
+constexpr CombineLoop integer_product<std::uint8_t> = combine_integers<std::uint8_t, std::multiplies<>>;
 
 // Sums and products wrap, so signed types can share the loops of unsigned ones.
 template <class T, class Unsigned = std::make_unsigned_t<T>>
@@ -188,12 +189,41 @@ constexpr Kernels for_booleans(Op op) {
 
 template <class T, class Partial>
 constexpr Kernels for_floats(Op op) {
-    Combine loop = nullptr;
+    CombineLoop loop = nullptr;
     if (op == Op::sum || op == Op::average) loop = combine<Partial, Op::sum>;
     if (op == Op::product) loop = combine<Partial, Op::product>;
     if (op == Op::min) loop = combine<Partial, Op::min>;
     if (op == Op::max) loop = combine<Partial, Op::max>;
     return {widen_floats<T, Partial>, loop, finish_floats<T, Partial>, sizeof(T), sizeof(Partial)};
+}
+
+template <class Float8>
+constexpr Kernels for_float8(Op op) {
+    return {widen_float8<Float8>, for_floats<float, float>(op).combine, finish_float8<Float8>, 1, sizeof(float)};
+}
+
+// To all but a product, a complex number is two real ones.
+
+template <class Real>
+void widen_complex(std::byte* to, const std::byte* from, std::size_t count, double prescale) noexcept {
+    widen_floats<Real, Real>(to, from, 2 * count, prescale);
+}
+
+template <class Real>
+void add_complex(std::byte* to, const std::byte* left, const std::byte* right, std::size_t count) noexcept {
+    combine<Real, Op::sum>(to, left, right, 2 * count);
+}
+
+template <class Real>
+void finish_complex(std::byte* to, const std::byte* from, std::size_t count, int divisor, double postscale) noexcept {
+    finish_floats<Real, Real>(to, from, 2 * count, divisor, postscale);
+}
+
+template <class Real>
+constexpr Kernels for_complex(Op op) {
+    if (op > Op::product) return {};
+    const CombineLoop loop = op == Op::product ? multiply_complex<Real> : add_complex<Real>;
+    return {widen_complex<Real>, loop, finish_complex<Real>, 2 * sizeof(Real), 2 * sizeof(Real)};
 }
 
 constexpr Kernels kernels_for(ElementType type, Op op) {
@@ -211,6 +241,10 @@ constexpr Kernels kernels_for(ElementType type, Op op) {
     case ElementType::bfloat16: return for_floats<bfloat16, float>(op);
     case ElementType::float32: return for_floats<float, float>(op);
     case ElementType::float64: return for_floats<double, double>(op);
+    case ElementType::float8_e4m3fn: return for_float8<float8_e4m3fn>(op);
+    case ElementType::float8_e5m2: return for_float8<float8_e5m2>(op);
+    case ElementType::complex64: return for_complex<float>(op);
+    case ElementType::complex128: return for_complex<double>(op);
     case ElementType::opaque: break;
     }
     return {};

@@ -14,6 +14,9 @@ kernels_library = static_library(
   kwargs: internal + {'override_options': busy_options + ['unity=off']},  # kernels.cpp includes itself, once for each target
 )
 kernels = declare_dependency(
-  link_with: [static_library('reduction', 'reduction.cpp', dependencies: base, kwargs: hot), kernels_library],
+  link_with: [
+    static_library('reduction', 'identity.cpp', 'reduction.cpp', dependencies: base, kwargs: hot),
+    kernels_library,
+  ],
   dependencies: base,
 )

@@ -17,12 +17,15 @@ struct alignas(64) Block : std::array<std::byte, 2048> {};
 
 constexpr bool is_bitwise(Op op) noexcept { return op == Op::bit_and || op == Op::bit_or || op == Op::bit_xor; }
 
+constexpr bool is_integral(ElementType type) noexcept { return type <= ElementType::boolean; }
+
 const char* scale_refusal(ElementType type, Op op, double scale) noexcept {
     if (scale == 1) return nullptr;
     if (!std::isfinite(scale)) return "prescale and postscale must be finite";
     if (type == ElementType::boolean) return "bool values cannot be scaled";
     if (is_bitwise(op)) return "a bitwise op cannot be scaled";
-    if (is_floating(type) && type != ElementType::float64 && std::abs(scale) > std::numeric_limits<float>::max()) {
+    const bool is_double = type == ElementType::float64 || type == ElementType::complex128;
+    if (!is_integral(type) && !is_double && std::abs(scale) > std::numeric_limits<float>::max()) {
         return "prescale and postscale must fit in a float for this element type";
     }
     return nullptr;
@@ -31,12 +34,13 @@ const char* scale_refusal(ElementType type, Op op, double scale) noexcept {
 }  // namespace
 
 const char* Reduction::refusal(ElementType type, Op op, double prescale, double postscale) noexcept {
-    if (type >= ElementType::opaque) return "only numbers and bool values can be reduced";
+    if (type >= ElementType::opaque) return "only numbers and bool values can be reduced, unless you pass a combine";
     if (op == Op::sum && prescale == 1 && postscale == 1) return nullptr;
     if (op == Op::adasum) return "adasum is for allreduce alone";
     if (op > Op::adasum) return "the op is not one of tutti::Op";
     if (type == ElementType::boolean && op == Op::average) return "bool values have no average";
-    if (is_floating(type) && is_bitwise(op)) return "a bitwise op needs integers or bool values";
+    if (!is_integral(type) && is_bitwise(op)) return "a bitwise op needs integers or bool values";
+    if (is_complex(type) && op > Op::product) return "complex numbers have no order";
     if (const char* reason = scale_refusal(type, op, prescale)) return reason;
     return scale_refusal(type, op, postscale);
 }

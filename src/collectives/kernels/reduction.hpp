@@ -8,8 +8,8 @@
 
 namespace tutti::detail {
 
-/// How values are stored. A partial result can be wider than an element: `float` for the half types, so that they are
-/// rounded once, and a wider integer for an integer average, so that it cannot overflow.
+/// How values are stored. A partial result can be wider than an element: `float` for the half and 8-bit types, so that
+/// they are rounded once, and a wider integer for an integer average, so that it cannot overflow.
 enum class Form : std::uint8_t { element, partial };
 
 /// As elements, one member's untouched input, which is prescaled as it is read. Or a partial result.
@@ -25,6 +25,7 @@ struct Target {
     bool streams = false;  ///< `combine` writes it past the caches.
 };
 
+class Combiner;
 struct Kernels;
 
 /// The arithmetic of one operation. It is cheap to make and to copy, and never allocates.
@@ -45,6 +46,12 @@ public:
 
     /// There must be no `refusal`. An average divides by `members`.
     Reduction(ElementType type, Op op, double prescale, double postscale, int members) noexcept;
+
+    /// The program's own, whose partial results are elements. Of the functions below, only `combiner` serves it.
+    explicit Reduction(Combiner& own) noexcept : combiner_(&own) {}
+
+    /// Null unless the reduction is the program's own.
+    Combiner* combiner() const noexcept { return combiner_; }
 
     /// The bytes in one value of a partial result: a power of two, at most 16. It is 1 if nothing is reduced.
     std::size_t partial_size() const noexcept;
@@ -77,6 +84,7 @@ private:
     void combine_in_blocks(Target to, Operand left, Operand right, std::size_t count) const noexcept;
 
     const Kernels* kernels_ = nullptr;
+    Combiner* combiner_ = nullptr;
     double prescale_ = 1;
     double postscale_ = 1;
     int divisor_ = 1;

@@ -1,6 +1,7 @@
 #include "collectives/operations/checks.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 namespace tutti::detail {
@@ -76,6 +77,49 @@ Reduction checked_reduction(const Call& call, ElementType type, int size) {
     if (const char* reason = Reduction::refusal(type, call.op, call.prescale, call.postscale))
         refuse_op(call.op, type, reason);
     return {type, call.op, call.prescale, call.postscale, size};
+}
+
+const ArrayCombine& checked_combine(const Call& call) {
+    const ArrayCombine& combine = call.more->combine->erased;
+    if (combine.function == nullptr) refuse("passed a combine whose function is null");
+    if (!std::has_single_bit(combine.alignment))
+        refuse("passed a combine with the alignment {}, which is no power of two", combine.alignment);
+    return combine;
+}
+
+std::vector<std::size_t> checked_list(std::span<const std::size_t> list, std::string_view role, int size) {
+    if (std::ssize(list) != size)
+        refuse("passed {} with {} entries, but the set has {} members", role, list.size(), size);
+    for (const std::size_t entry : list) {
+        if (const auto value = static_cast<std::ptrdiff_t>(entry); value < 0)
+            refuse("passed {} with the negative entry {}", role, value);
+    }
+    return {list.begin(), list.end()};
+}
+
+std::vector<std::size_t> checked_offsets(std::span<const std::size_t> rows, std::size_t row_length,
+                                         std::size_t element_size, std::string_view role) {
+    std::vector<std::size_t> offsets{0};
+    for (const std::size_t count : rows) {
+        std::size_t elements = 0;
+        if (__builtin_mul_overflow(count, row_length, &elements) ||
+            elements > max_buffer_bytes / element_size - offsets.back()) {
+            refuse("passed {} that add up to more than any memory can hold", role);
+        }
+        offsets.push_back(offsets.back() + elements);
+    }
+    return offsets;
+}
+
+void check_sum(std::span<const std::size_t> list, std::string_view role, const View& input) {
+    std::size_t total = 0;
+    for (const std::size_t entry : list) {
+        if (__builtin_add_overflow(total, entry, &total)) refuse("passed {} whose sum overflows", role);
+    }
+    if (const std::size_t rows = rows_of(input).count; total != rows) {
+        refuse("passed {} that add up to {}, but an input of {} {}", role, total, rows,
+               input.shape != nullptr ? "rows" : "elements");
+    }
 }
 
 std::size_t checked_total(const View& part, int size) {

@@ -4,9 +4,11 @@
 #include <tutti/detail/call.hpp>
 
 #include <cstddef>
+#include <span>
 #include <stdexcept>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/text.hpp"
 #include "collectives/operations/kinds.hpp"
@@ -45,6 +47,18 @@ void check_buffer(const View& buffer, std::string_view role);
 
 /// The arithmetic of `call` on `type`. Not for adasum.
 Reduction checked_reduction(const Call& call, ElementType type, int size);
+
+const ArrayCombine& checked_combine(const Call& call);
+
+/// A ragged call's `list` of rows, which must have an entry for each of `size` members. `role` is its name.
+std::vector<std::size_t> checked_list(std::span<const std::size_t> list, std::string_view role, int size);
+
+/// Where blocks of so many `rows` begin, in elements, and then their total.
+std::vector<std::size_t> checked_offsets(std::span<const std::size_t> rows, std::size_t row_length,
+                                         std::size_t element_size, std::string_view role);
+
+/// The entries of `list` must add up to the rows of `input`.
+void check_sum(std::span<const std::size_t> list, std::string_view role, const View& input);
 
 /// The elements in one `part` from each of `size` members.
 std::size_t checked_total(const View& part, int size);

@@ -15,6 +15,9 @@ enum class Family : std::uint8_t {
     plain,            ///< As one collective.
     message,          ///< By the messenger, outside the set's order.
     ragged,           ///< By ragged.cpp. The members' counts may differ.
+    rooted_ragged,    ///< By rooted_ragged.cpp. Only the root knows all the counts.
+    prefix,           ///< As one collective, whose arithmetic differs between the members.
+    value_reduction,  ///< By value_reduction.cpp. The members' values may differ in size.
     grouped,          ///< By grouped.cpp.
     reconfiguration,  ///< By the coordinator.
 };
@@ -48,9 +51,17 @@ constexpr KindTraits traits_of(Kind kind) noexcept {
     case Kind::alltoall_ragged: return {"alltoall_ragged", ragged, alltoall, true};
     case Kind::allgather_ragged_into: return {"allgather_ragged with counts", ragged, allgather, true};
     case Kind::alltoall_ragged_into: return {"alltoall_ragged with counts", ragged, alltoall, true};
+    case Kind::reduce_scatter_ragged: return {"reduce_scatter_ragged", ragged, reduce_scatter, true};
+    case Kind::gather_ragged: return {"gather_ragged", rooted_ragged, gather, true};
+    case Kind::gather_ragged_into: return {"gather_ragged with counts", rooted_ragged, gather, true};
+    case Kind::scatter_ragged: return {"scatter_ragged", rooted_ragged, scatter, true};
+    case Kind::scatter_ragged_into: return {"scatter_ragged with an output", rooted_ragged, scatter, true};
+    case Kind::scan: return {"scan", prefix, scan, true};
+    case Kind::exclusive_scan: return {"exclusive_scan", prefix, exclusive_scan, true};
     case Kind::allreduce_grouped: return {"allreduce_grouped", grouped, allreduce, true};
     case Kind::allgather_grouped: return {"allgather_grouped", grouped, allgather, true};
     case Kind::reduce_scatter_grouped: return {"reduce_scatter_grouped", grouped, reduce_scatter, true};
+    case Kind::allreduce_value: return {"allreduce_value", value_reduction, allreduce, false};
     case Kind::broadcast_value: return {"broadcast_value", ragged, broadcast, false};
     case Kind::allgather_value: return {"allgather_value", ragged, allgather, false};
     case Kind::all: return {"all", plain, allreduce, false};
@@ -60,6 +71,20 @@ constexpr KindTraits traits_of(Kind kind) noexcept {
     case Kind::admit: return {"admit", reconfiguration, barrier, false};
     }
     __builtin_unreachable();
+}
+
+/// Whether the member `rank` reads the call's input. If not, the buffer is ignored.
+constexpr bool reads_input(const Call& call, int rank) noexcept {
+    return traits_of(call.kind).collective != Collective::scatter || rank == call.root;
+}
+
+/// Whether it writes the call's output.
+constexpr bool writes_output(const Call& call, int rank) noexcept {
+    const Collective collective = traits_of(call.kind).collective;
+    if (call.kind == Kind::broadcast) return rank != call.root;
+    if (collective == Collective::reduce || collective == Collective::gather) return rank == call.root;
+    return collective != Collective::exclusive_scan || rank > 0 || call.more == nullptr ||
+           call.more->combine == nullptr;
 }
 
 /// Spelled out, since every small call asks this several times.

@@ -26,6 +26,12 @@ CollectiveArguments allreduce_arguments(const View& in, const View& out) {
                            in.count, call.root);
 }
 
+[[gnu::noinline]] CollectiveArguments scan_arguments(Collective collective, const Call& call) {
+    CollectiveArguments arguments = allreduce_arguments(call.input, call.output);
+    arguments.collective = collective;
+    return arguments;
+}
+
 /// A gather, or a scatter, which has the same buffers the other way round.
 [[gnu::noinline]] CollectiveArguments rooted_arguments(Collective collective, const Call& call,
                                                        const Membership& membership) {
@@ -66,6 +72,8 @@ CollectiveArguments plain_arguments(const Call& call, const Membership& membersh
     case Collective::broadcast: return broadcast_arguments(call);
     case Collective::allreduce: return allreduce_arguments(call.input, call.output);
     case Collective::reduce: return reduce_arguments(call, membership);
+    case Collective::scan: return scan_arguments(Collective::scan, call);
+    case Collective::exclusive_scan: return scan_arguments(Collective::exclusive_scan, call);
     case Collective::reduce_scatter: return checked_reduce_scatter(call.input, call.output, membership);
     case Collective::allgather: return checked_allgather(call.input, call.output, membership);
     case Collective::gather: return rooted_arguments(Collective::gather, call, membership);
@@ -82,12 +90,17 @@ void begin_write(const View& output) {
 
 /// Asks the other libraries' tensors that this member's part of the call writes to.
 [[gnu::noinline]] void begin_writes(const Call& call, const Membership& membership) {
-    const bool is_root = membership.rank == call.root;
-    if (call.kind == Kind::broadcast && is_root) return;
-    if ((call.kind == Kind::reduce || call.kind == Kind::gather) && !is_root) return;
-    begin_write(call.output);
-    if (call.more == nullptr) return;
+    if (!writes_output(call, membership.rank)) return;
+    if (call.more == nullptr) return begin_write(call.output);
+    for (const View& output : call.more->output_parts.value_or(std::span(&call.output, 1))) begin_write(output);
     for (const View& output : call.more->outputs) begin_write(output);
+}
+
+/// Whether this member has passed a buffer for each rank, which is not ignored.
+bool uses_parts(const Call& call, int rank) noexcept {
+    if (call.more == nullptr) return false;
+    return (call.more->input_parts && reads_input(call, rank)) ||
+           (call.more->output_parts && writes_output(call, rank));
 }
 
 /// Null for a call that is one plain collective.
@@ -95,17 +108,28 @@ void begin_write(const View& output) {
                                                                 BlockPool& pool, CollectiveArguments& arguments) {
     const KindTraits traits = traits_of(call.kind);
     const bool is_adasum = call.op == Op::adasum && traits.collective == Collective::allreduce;
+    std::unique_ptr<MultiStepOperation> steps;
     switch (traits.family) {
     case Family::plain:
-        return is_adasum ? adasum(call, {&call.input, 1}, {&call.output, 1}, membership, pool) : nullptr;
-    case Family::ragged: return ragged(call, membership, arguments);
+    case Family::prefix:
+        if (is_adasum) return adasum(call, {&call.input, 1}, {&call.output, 1}, membership, pool);
+        if (uses_parts(call, membership.rank)) {
+            steps = in_parts(call, membership, arguments);
+        } else {
+            arguments = plain_arguments(call, membership);
+        }
+        break;
+    case Family::ragged: steps = ragged(call, membership, arguments); break;
+    case Family::rooted_ragged: return rooted_ragged(call, membership);
+    case Family::value_reduction: return value_reduction(call, membership);
     case Family::grouped:
         if (is_adasum) return adasum(call, call.more->inputs, call.more->outputs, membership, pool);
         return grouped(call, membership, pool);
     case Family::message:
-    case Family::reconfiguration: break;
+    case Family::reconfiguration: return nullptr;
     }
-    return nullptr;
+    if (!is_reduction(traits.collective)) return steps;
+    return with_arithmetic(call, membership, arguments, std::move(steps));
 }
 
 }  // namespace
@@ -115,7 +139,7 @@ std::unique_ptr<MultiStepOperation> prepare(const Call& call, const Membership& 
     check_options(call, membership.size());
     if (call.output.guard != nullptr || call.more != nullptr) begin_writes(call, membership);
     const Family family = traits_of(call.kind).family;
-    if (family != Family::plain || call.op == Op::adasum) {
+    if (family != Family::plain || call.op == Op::adasum || call.more != nullptr) {
         if (family == Family::message) {
             check_buffer(is_receive(call.kind) ? call.output : call.input, is_receive(call.kind) ? "output" : "input");
             return nullptr;

@@ -11,7 +11,7 @@ namespace {
 
 using SizeVector = std::vector<std::size_t>;
 
-/// This rank's rows go out, and `counts_` rows come from the senders.
+/// This rank's rows go out, and `counts_` rows come from the senders. In a reduce_scatter they go to the receivers.
 class RaggedOperation final : public MultiStepOperation {
 public:
     RaggedOperation(const Call& call, const Membership& membership)
@@ -26,9 +26,13 @@ public:
         if (sink_ != nullptr) {
             counts_.assign(collective_ == Collective::broadcast ? 1 : membership.members.size(), rows_.count);
         } else {
-            counts_ = checked_list(call.more->counts, "counts");
+            counts_ = checked_list(call.more->counts, "counts", membership.size());
             offsets_ = offsets_of(counts_, "counts");
-            check_counterpart(call.input, call.output, "output", offsets_.back());
+            const Blocks blocks{.offsets = offsets_.data()};
+            const bool scatters = collective_ == Collective::reduce_scatter;
+            if (scatters) check_sum(counts_, "counts", call.input);
+            check_counterpart(call.input, call.output, "output",
+                              scatters ? blocks.count(membership.rank) : offsets_.back());
             output_ = const_cast<void*>(call.output.data);
         }
         if (collective_ == Collective::alltoall) take_splits(call);
@@ -66,20 +70,14 @@ private:
     }
 
     void take_splits(const Call& call) {
-        splits_ = checked_list(call.more->splits, "splits");
+        splits_ = checked_list(call.more->splits, "splits", membership_.size());
         sent_offsets_ = offsets_of(splits_, "splits");
-        std::size_t total = 0;
-        for (const std::size_t split : splits_) {
-            if (__builtin_add_overflow(total, split, &total)) refuse("passed splits whose sum overflows");
-        }
-        if (total != rows_.count) {
-            refuse("passed splits that add up to {}, but an input of {} {}", total, rows_.count,
-                   call.input.shape != nullptr ? "rows" : "elements");
-        }
+        check_sum(splits_, "splits", call.input);
     }
 
     void check_own_part(const Call& call) const {
         const int me = membership_.rank;
+        if (collective_ == Collective::reduce_scatter) return check_apart(call.input, call.output, offsets_[me]);
         if (collective_ == Collective::alltoall) {
             if (splits_[me] == counts_[me]) return check_apart(call.input, call.output);
             refuse("passed splits that send it {} rows of its own, but counts that expect {}", splits_[me],
@@ -89,29 +87,8 @@ private:
         refuse("passed counts that give it {} rows, but an input of {}", counts_[me], rows_.count);
     }
 
-    SizeVector checked_list(std::span<const std::size_t> list, std::string_view role) const {
-        if (std::ssize(list) != membership_.size()) {
-            refuse("passed {} with {} entries, but the set has {} members", role, list.size(), membership_.size());
-        }
-        for (const std::size_t entry : list) {
-            if (const auto value = static_cast<std::ptrdiff_t>(entry); value < 0)
-                refuse("passed {} with the negative entry {}", role, value);
-        }
-        return {list.begin(), list.end()};
-    }
-
-    /// In elements, with the total last.
     SizeVector offsets_of(const SizeVector& rows, std::string_view role) const {
-        SizeVector offsets{0};
-        for (const std::size_t count : rows) {
-            std::size_t elements = 0;
-            if (__builtin_mul_overflow(count, rows_.length, &elements) ||
-                elements > max_buffer_bytes / input_.element_size - offsets.back()) {
-                refuse("passed {} that add up to more than any memory can hold", role);
-            }
-            offsets.push_back(offsets.back() + elements);
-        }
-        return offsets;
+        return checked_offsets(rows, rows_.length, input_.element_size, role);
     }
 
     Collective collective_;

@@ -19,6 +19,9 @@ std::uint64_t mix_all(std::uint64_t digest, const Words& words) noexcept {
     return mix(digest, words.size());
 }
 
+/// Stands for the program's own combine, which members can compare no further.
+constexpr Op combine_op{0xff};
+
 std::string type_text(ElementType type, std::size_t element_size) {
     return type == ElementType::opaque ? fmt::format("{}-byte", element_size) : std::string(name_of(type));
 }
@@ -60,7 +63,10 @@ void Signature::assign(const Call& call, std::uint64_t before) {
 
 [[gnu::noinline]] void Signature::assign_place(std::string_view text) { place_ = text.substr(0, max_place_bytes); }
 
-[[gnu::noinline]] void Signature::assign_rare_fields(const Call& call, const View& buffer) {
+[[gnu::noinline]] void Signature::assign_rare_fields(const Call& call, const View& usual) {
+    const View& buffer = kind == Kind::scatter_ragged_into ? call.output : usual;
+    type = buffer.type;
+    element_size = buffer.element_size;
     prescale = call.prescale;
     postscale = call.postscale;
     name_ = call.name.substr(0, max_name_bytes);
@@ -71,8 +77,15 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     buffer_count = 0;
     if (call.more != nullptr) {
         value_type = call.more->value_type;
-        if (traits_of(kind).family == Family::ragged) count = 0;
-        if (kind == Kind::allgather_ragged_into) lists = mix_all(1, call.more->counts);
+        if (call.more->combine != nullptr) op = combine_op;
+        if (call.more->input_parts && kind != Kind::scatter) {  // the same as for one long buffer
+            count = 0;
+            for (const View& part : *call.more->input_parts) count += part.count;
+        }
+        const Family family = traits_of(kind).family;
+        if (family == Family::ragged || family == Family::rooted_ragged || family == Family::value_reduction) count = 0;
+        if (kind == Kind::allgather_ragged_into || kind == Kind::reduce_scatter_ragged)
+            lists = mix_all(1, call.more->counts);
         buffer_count = call.more->inputs.size();
         for (const View& one : call.more->inputs) {
             count += one.count;
@@ -149,6 +162,21 @@ CallFields fields_of(const Call& call) {
     return static_cast<CallFields&&>(signature);
 }
 
+std::string explain_length(const CollectiveArguments& arguments, const Membership& membership, int sender,
+                           std::size_t sent) {
+    const int receiver = membership.members[membership.rank];
+    if (arguments.collective == Collective::scatter) {
+        return fmt::format("the counts of rank {} send {} elements to rank {}, whose output has {}", sender, sent,
+                           receiver, arguments.output.blocks.count(membership.rank));
+    }
+    const std::size_t expected = arguments.output.blocks.count(membership.rank_of(sender));
+    if (arguments.collective == Collective::gather)
+        return fmt::format("rank {} sends {} elements to rank {}, whose counts expect {}", sender, sent, receiver,
+                           expected);
+    return fmt::format("the splits of rank {} send {} elements to rank {}, whose counts expect {}", sender, sent,
+                       receiver, expected);
+}
+
 std::vector<std::pair<std::string, std::string>> field_texts(const CallFields& call) {
     return {
         {"the number of buffers", fmt::to_string(call.buffer_count)},
@@ -157,7 +185,7 @@ std::vector<std::pair<std::string, std::string>> field_texts(const CallFields& c
         {call.kind == Kind::admit ? "at_least" : "count", fmt::to_string(call.count)},
         {call.buffer_count > 0 ? "the digest of the buffers' types and shapes" : "the digest of the counts",
          fmt::format("{:x}", call.lists)},
-        {"op", std::string(name_of(call.op))},
+        {"op", std::string(call.op == combine_op ? "a combine" : name_of(call.op))},
         {"prescale", fmt::to_string(call.prescale)},
         {"postscale", fmt::to_string(call.postscale)},
         {"root", fmt::to_string(call.root)},

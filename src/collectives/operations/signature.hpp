@@ -9,12 +9,19 @@
 #include <vector>
 
 #include "base/mix.hpp"
+#include "collectives/engine/arguments.hpp"
+#include "collectives/engine/membership.hpp"
 #include "collectives/operations/kinds.hpp"
 
 namespace tutti::detail {
 
 /// Where a count is added to a digest, two that differ in nothing else are closer than this. Others hardly ever are.
 inline constexpr std::uint64_t plausible_count = std::uint64_t{1} << 44;
+
+/// For a collective that `compares_lengths`: says that the world rank `sender` has `sent` more or fewer elements than
+/// this rank expects.
+std::string explain_length(const CollectiveArguments& arguments, const Membership& membership, int sender,
+                           std::size_t sent);
 
 /// Labels and values, in the order in which a mismatch looks for a difference: {"count", "300"}, ...
 std::vector<std::pair<std::string, std::string>> field_texts(const CallFields& call);
@@ -51,7 +58,7 @@ public:
 
 private:
     void assign_place(std::string_view text);
-    void assign_rare_fields(const Call& call, const View& buffer);
+    void assign_rare_fields(const Call& call, const View& usual);
     std::uint64_t message_digest(ElementType element_type, std::size_t size) const noexcept;
     std::uint64_t mix_rare_fields(std::uint64_t digest) const noexcept;
 

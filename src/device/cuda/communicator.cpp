@@ -40,6 +40,10 @@ ncclDataType_t nccl_type(ElementType type) noexcept {
     case ElementType::int16:
     case ElementType::uint16:
     case ElementType::boolean:
+    case ElementType::float8_e4m3fn:  // NCCL would round these at every step, and has them only on some GPUs
+    case ElementType::float8_e5m2:
+    case ElementType::complex64:
+    case ElementType::complex128:
     case ElementType::opaque: break;
     }
     return ncclNumTypes;

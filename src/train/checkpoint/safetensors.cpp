@@ -19,10 +19,10 @@ constexpr std::size_t max_header_bytes = 100'000'000;  // the format's own limit
 constexpr std::size_t max_name_bytes = 1024;
 constexpr std::string_view metadata_key = "__metadata__";
 
-/// In the order of `ElementType`.
-constexpr std::array<std::string_view, 13> dtypes{"I8",  "U8",   "I16", "U16",  "I32", "U32", "I64",
-                                                  "U64", "BOOL", "F16", "BF16", "F32", "F64"};
-static_assert(dtypes.size() == static_cast<std::size_t>(ElementType::opaque));
+/// In the order of `ElementType`. The types that follow these are stored as bytes.
+constexpr std::array<std::string_view, 15> dtypes{"I8",   "U8",  "I16",  "U16", "I32", "U32",     "I64",    "U64",
+                                                  "BOOL", "F16", "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2"};
+static_assert(dtypes.size() == static_cast<std::size_t>(ElementType::complex64));
 
 }  // namespace
 

@@ -24,7 +24,7 @@ using ByteRanges = std::map<std::string, ByteRange>;
 
 bool is_tensor_name(std::string_view name);
 
-/// "F32" and so on. `type` is not opaque.
+/// "F32" and so on. `type` is neither opaque nor complex.
 std::string_view dtype_of(ElementType type);
 
 /// Throws `Errc::invalid_argument` if there is no such type.

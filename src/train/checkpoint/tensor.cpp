@@ -24,7 +24,7 @@ Description describe_tensor(std::string_view name, const Buffer& buffer) {
     if (byte_count(ElementType::uint8, description.shape) != buffer.count()) {
         throw_invalid("its {} elements do not have the shape [{}]", buffer.count(), fmt::join(description.shape, ", "));
     }
-    if (buffer.type() != ElementType::opaque) {
+    if (buffer.type() != ElementType::opaque && !is_complex(buffer.type())) {
         description.type = buffer.type();
     } else if (buffer.element_size() > 1) {
         description.shape.push_back(buffer.element_size());

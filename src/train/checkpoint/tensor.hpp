@@ -33,7 +33,7 @@ struct Sharers {
 
 struct Description {
     std::string name;
-    ElementType type = ElementType::uint8;  ///< Never opaque: such elements are described as their bytes.
+    ElementType type = ElementType::uint8;  ///< Opaque and complex elements are described as their bytes.
     Extents shape;                          ///< Never empty.
     Distribution distribution = Distribution::own;
     Sharers sharers;

@@ -49,8 +49,8 @@ using tutti::detail::is_floating;
 std::string find_bad_gather(const GatherCall& call, ElementType first_type, std::size_t offset, std::size_t total) {
     if (!call.problem.empty()) return "passed a tensor that " + call.problem;
     if (!is_floating(call.out_type) || call.in_type != call.out_type) {
-        return fmt::format("passed {} and {}, but needs one floating type", name_of(call.out_type),
-                           name_of(call.in_type));
+        return fmt::format("passed {} and {}, but needs one floating type that is real and has 16 bits or more",
+                           name_of(call.out_type), name_of(call.in_type));
     }
     if (call.out_type != first_type) {
         return fmt::format("passed {}, but the first member {}", name_of(call.out_type), name_of(first_type));

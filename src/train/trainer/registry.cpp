@@ -24,7 +24,8 @@ void check_tensor(std::string_view role, std::string_view name, const Buffer& bu
 void check_value(std::string_view name, const Buffer& value) {
     check_tensor("parameter", name, value);
     if (!is_floating(value.type()))
-        throw_invalid("parameter {} has {} elements, but it needs a floating type", quote(name), name_of(value.type()));
+        throw_invalid("parameter {} has {} elements, but it needs a floating type that is real and has 16 bits or more",
+                      quote(name), name_of(value.type()));
     if (value.data() == nullptr && value.count() > 0) throw_invalid("parameter {} is null", quote(name));
     const auto extents = value.shape().extents();
     if (!extents.empty() &&

@@ -28,7 +28,7 @@ struct Envelope {
 
 /// Why a transfer will never finish.
 struct TransferError {
-    enum class Cause : std::uint8_t { gone, mismatch };
+    enum class Cause : std::uint8_t { gone, mismatch, action };  ///< A `ReceiveAction` reports the last itself.
 
     Cause cause;
     int peer;

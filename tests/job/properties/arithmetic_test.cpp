@@ -142,12 +142,14 @@ TEST_CASE("every member gets the same bits, and again in a run with other timing
     }
 }
 
-TEST_CASE("half types are rounded once, an integer average does not overflow, and NaN wins min and max") {
+TEST_CASE("half and 8-bit types are rounded once, an integer average does not overflow, and NaN wins min and max") {
     for (const std::string& algorithm : reducing_algorithms()) {
         INFO("algorithm ", algorithm);
         const Job job({.algorithm = algorithm});
         check_rounded_once<float16>(job, 2048, 65'504);
         check_rounded_once<bfloat16>(job, 256, 0x1.fep100F);
+        check_rounded_once<float8_e4m3fn>(job, 16, 448);
+        check_rounded_once<float8_e5m2>(job, 8, 57'344);
         check_average<std::int8_t>(job, INT8_MIN);
         check_average<std::int64_t>(job, INT64_MAX);
         check_average<std::int64_t>(job, INT64_MIN);

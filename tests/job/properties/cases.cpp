@@ -19,6 +19,7 @@ RootReductionOptions draw_options(Random& random, const Operation& operation, in
     RootReductionOptions options{.root = random.below(members)};
     if (!operation.reduces()) return options;
     if (!random.one_in(4)) options.op = static_cast<Op>(random.below(static_cast<int>(Op::bit_xor) + 1));
+    if (options.op == Op::average && operation.collective == exclusive_scan) options.op = Op::sum;
     if (options.op >= Op::bit_and) return options;
     if (random.one_in(4)) options.prescale = random.pick({0.5, -2.0, 0.25});  // others would make the order matter
     if (random.one_in(4)) options.postscale = random.pick({0.5, -3.0, 0.1, 0.0});
@@ -27,9 +28,11 @@ RootReductionOptions draw_options(Random& random, const Operation& operation, in
 
 bool suits(ElementType type, const Case& call, Size size) {
     if (!call.operation.reduces()) return true;
+    if (call.combines) return type == ElementType::opaque;
     const RootReductionOptions& options = call.options;
     const bool is_scaled = options.prescale != 1 || options.postscale != 1;
     if (is_real(type)) return options.op < Op::bit_and;
+    if (detail::is_complex(type)) return options.op <= Op::product;
     if (type == ElementType::boolean) return options.op != Op::average && !is_scaled;
     if (is_scaled && size.bytes > 32 << 10) return false;  // scaling integers is slow
     return type != ElementType::opaque;
@@ -93,16 +96,20 @@ std::vector<std::vector<std::size_t>> draw_splits(Random& random, const Case& ca
         if (random.below(4) < empty_of_four) return 0;
         return random.pick({std::min<std::size_t>(rows, 1), random.below(rows + 1), rows, rows});
     };
+    const bool gathers = call.operation.collective == allgather || call.operation.collective == gather;
     std::vector<std::vector<std::size_t>> splits;
     for (int from = 0; from < call.size(); ++from) {
         splits.emplace_back(call.members.size(), draw_part());
-        if (call.operation.collective == alltoall) std::ranges::generate(splits.back(), draw_part);
+        if (!gathers) std::ranges::generate(splits.back(), draw_part);
+        if (call.operation.collective == reduce_scatter) splits.back() = splits.front();
     }
     return splits;
 }
 
 std::vector<int> draw_members(Random& random, int world_size) {
     std::vector<int> members = ranks_below(world_size);
+    for (int last = random.one_in(3) ? world_size - 1 : 0; last > 0; --last)
+        std::swap(members[last], members[random.below(last + 1)]);
     if (random.one_in(3)) return members;
     for (int dropped = random.below(world_size); dropped > 0; --dropped) {
         members.erase(members.begin() + random.below(std::ssize(members)));
@@ -119,9 +126,7 @@ std::string listed(const Range& values) {
 
 }  // namespace
 
-bool Operation::reduces() const {
-    return collective == allreduce || collective == reduce || collective == reduce_scatter;
-}
+bool Operation::reduces() const { return is_reduction(collective); }
 
 std::vector<std::string> algorithm_names() {
     std::vector<std::string> names{"auto"};
@@ -138,6 +143,8 @@ std::vector<Operation> operations_under(std::string_view algorithm) {
         {"allreduce", allreduce},
         {"reduce", reduce},
         {"reduce_scatter", reduce_scatter},
+        {"scan", scan},
+        {"exclusive_scan", exclusive_scan},
         {"allgather", allgather},
         {"gather", gather},
         {"scatter", scatter},
@@ -146,6 +153,11 @@ std::vector<Operation> operations_under(std::string_view algorithm) {
         {"allgather_ragged into a buffer", allgather, Variant::ragged_into},
         {"alltoall_ragged", alltoall, Variant::ragged},
         {"alltoall_ragged into a buffer", alltoall, Variant::ragged_into},
+        {"gather_ragged", gather, Variant::ragged},
+        {"gather_ragged into a buffer", gather, Variant::ragged_into},
+        {"scatter_ragged", scatter, Variant::ragged},
+        {"scatter_ragged into a buffer", scatter, Variant::ragged_into},
+        {"reduce_scatter_ragged", reduce_scatter, Variant::ragged_into},
         {"allreduce_grouped", allreduce, Variant::grouped},
         {"reduce_scatter_grouped", reduce_scatter, Variant::grouped},
         {"allgather_grouped", allgather, Variant::grouped},
@@ -173,6 +185,9 @@ std::vector<Size> edge_sizes() {
 Case draw_case(Random& random, const Operation& operation, std::vector<int> members, Size size) {
     Case call{operation, std::move(members)};
     call.options = draw_options(random, operation, call.size());
+    call.combines = operation.reduces() && operation.variant != Variant::grouped && random.one_in(3);
+    const bool takes_parts = operation.variant == Variant::plain && is_in_blocks(operation.collective);
+    for (int rank = 0; rank < call.size(); ++rank) call.in_parts[rank] = takes_parts && random.one_in(3);
     if (operation.variant == Variant::grouped) {
         call.items = draw_group(random, call, size);
     } else if (operation.collective != barrier) {
@@ -203,7 +218,10 @@ std::string describe(const Case& call) {
     const RootReductionOptions& options = call.options;
     std::string text = std::string(call.operation.name) + " on " + listed(call.members);
     text += ", root " + to_string(options.root);
-    if (call.operation.reduces()) {
+    text += ", in parts " + listed(call.in_parts);
+    if (call.combines) {
+        text += ", by a combine";
+    } else if (call.operation.reduces()) {
         text += ", op " + std::string(name_of(options.op)) + ", prescale " + to_string(options.prescale) +
                 ", postscale " + to_string(options.postscale);
     }

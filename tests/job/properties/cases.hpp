@@ -46,10 +46,13 @@ struct Item {
 
 struct Case {
     Operation operation;
-    std::vector<int> members;
+    std::vector<int> members;  ///< World ranks, in the set's order.
     RootReductionOptions options{};
     std::vector<Item> items{};                       ///< One, unless the operation is grouped.
     std::vector<std::vector<std::size_t>> splits{};  ///< If ragged, the rows that go `[from][to]`.
+    bool combines = false;                           ///< `compose_triples` takes the place of the op.
+    std::vector<bool> in_parts =
+        std::vector<bool>(members.size());  ///< For each member, whether it passes a buffer for each rank.
 
     int size() const { return static_cast<int>(members.size()); }
 };
@@ -68,7 +71,7 @@ std::vector<Size> edge_sizes();
 /// A case of this size, without a shape. The rest is random.
 Case draw_case(Random& random, const Operation& operation, std::vector<int> members, Size size);
 
-/// A case on any subset of the world, mostly small, and often with a shape.
+/// A case on any subset of the world in any order, mostly small, and often with a shape.
 Case draw_case(Random& random, const Operation& operation, int world_size);
 
 std::vector<int> ranks_below(int size);

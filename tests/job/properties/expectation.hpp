@@ -12,6 +12,7 @@ struct Expectation {
     Contents input{};
     Contents output{};
     std::size_t own_offset = 0;  ///< In place, where the smaller of the two lies in the larger.
+    bool keeps_output = false;   ///< The call does not write it.
 };
 
 Expectation expectation_of(const Case& call, const Item& item, int rank);

@@ -14,6 +14,11 @@ using namespace tutti::test;
 
 namespace {
 
+ProcessSet set_of(const Job& job, const std::vector<int>& members) {
+    if (!std::ranges::is_sorted(members)) return job.world.ordered_subset(members);
+    return std::ssize(members) == job.size ? job.world : job.world.subset(members);
+}
+
 /// Runs `cases` with up to `window` of them in flight. Each rank awaits those in an order of its own.
 void run_cases(const Job& job, std::span<const Case> cases, std::size_t window) {
     while (!cases.empty()) {
@@ -21,7 +26,7 @@ void run_cases(const Job& job, std::span<const Case> cases, std::size_t window) 
         cases = cases.subspan(together.size());
         std::deque<Trial> trials;
         for (const Case& call : together) {
-            const ProcessSet set = call.size() == job.size ? job.world : job.world.subset(call.members);
+            const ProcessSet set = set_of(job, call.members);
             if (set.included()) trials.emplace_back(set, call);
         }
         for (std::size_t turn = 0; turn < trials.size(); ++turn) {

@@ -1,6 +1,7 @@
 #include "job/properties/trial.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <random>
 
 #include "job/properties/expectation.hpp"
@@ -63,7 +64,7 @@ std::byte* Trial::add_region(std::string_view role, const Item& item, Contents c
 }
 
 void Trial::lay_out(const Item& item) {
-    auto [rows, input, output, own_offset] = expectation_of(call_, item, rank_);
+    auto [rows, input, output, own_offset, keeps_output] = expectation_of(call_, item, rank_);
     if (call_.operation.variant == Variant::ragged) ragged_values_ = std::exchange(output, {});
 
     const bool in_place = is_in_place(call_, item, rank_);
@@ -79,7 +80,7 @@ void Trial::lay_out(const Item& item) {
         to = add_region("buffer", item, output);
         from = to + (input.size() < output.size() ? own_offset : 0);
     }
-    output.inverted().write(to);
+    (keeps_output ? output : output.inverted()).write(to);
     input.write(from);
 
     Buffer in = buffer_at(from, input.size(), item.type);
@@ -90,24 +91,60 @@ void Trial::lay_out(const Item& item) {
         if (collective == reduce || collective == gather) out = in;
         if (collective == scatter) in = out;
     }
-    Buffer& with_rows = collective == scatter || collective == broadcast ? out : in;
+    const bool is_output_shaped =
+        collective == broadcast || (collective == scatter && call_.operation.variant != Variant::ragged);
+    Buffer& with_rows = is_output_shaped ? out : in;
     with_rows = with_shape(with_rows, item, rows);
     inputs_.emplace_back(in);
     outputs_.push_back(out);
+    if (call_.in_parts[rank_]) lay_out_parts(item, in_place);
+}
+
+/// In place, the parts are those of the long buffer. Otherwise each moves to memory of its own.
+void Trial::lay_out_parts(const Item& item, bool in_place) {
+    const auto collective = call_.operation.collective;
+    if ((collective == gather || collective == scatter) && rank_ != call_.options.root) return;
+    Region* const input = in_place ? nullptr : &regions_[regions_.size() - 2];
+    Region* const output = in_place ? nullptr : &regions_.back();
+    if (collective != allgather && collective != gather) input_parts_ = parts_of(item, inputs_[0], input);
+    if (collective == reduce_scatter || collective == scatter) return;
+    output_parts_ = parts_of(item, outputs_[0], output);
+    if (output != nullptr) output->contents = output->contents.inverted();
+}
+
+/// `moved` is the region of `whole`, or null if the parts stay there.
+std::vector<Buffer> Trial::parts_of(const Item& item, Buffer whole, Region* moved) {
+    const std::size_t members = call_.members.size();
+    std::vector<Buffer> parts;
+    for (std::size_t rank = 0, offset = 0; rank < members; ++rank) {
+        std::size_t rows = item.rows;
+        if (call_.operation.reduces()) rows = rows / members + (rank < rows % members ? 1 : 0);
+        const std::size_t bytes = rows * item.row_bytes();
+        std::byte* data = static_cast<std::byte*>(whole.data()) + offset;
+        if (moved != nullptr) {
+            std::byte* const own =
+                add_region("a part of " + moved->role + ",", item, moved->contents.slice(offset, bytes));
+            data = static_cast<std::byte*>(std::memcpy(own, data, bytes));
+        }
+        const Buffer part = buffer_at(data, bytes, item.type);
+        parts.push_back(whole.shape().extents().empty() ? part : with_shape(part, item, rows));
+        offset += bytes;
+    }
+    return parts;
 }
 
 void Trial::start(const ProcessSet& set) {
-    const bool gathers = call_.operation.collective == allgather;
     switch (call_.operation.variant) {
-    case Variant::plain: future_ = start_plain(set); break;
-    case Variant::grouped: future_ = start_grouped(set); break;
-    case Variant::ragged:
-        ragged_future_ =
-            gathers ? set.allgather_ragged(inputs_[0]) : set.alltoall_ragged(inputs_[0], call_.splits[rank_]);
+    case Variant::plain:
+        if (call_.in_parts[rank_]) {
+            future_ = start_in_parts(set);
+        } else {
+            future_ = call_.combines ? start_combined(set) : start_plain(set);
+        }
         break;
-    case Variant::ragged_into:
-        future_ = gathers ? set.allgather_ragged(inputs_[0], outputs_[0], received_rows())
-                          : set.alltoall_ragged(inputs_[0], call_.splits[rank_], outputs_[0], received_rows());
+    case Variant::grouped: future_ = start_grouped(set); break;
+    case Variant::ragged: ragged_future_ = start_ragged(set); break;
+    case Variant::ragged_into: future_ = start_ragged_into(set);
     }
 }
 
@@ -119,6 +156,8 @@ Future<> Trial::start_plain(const ProcessSet& set) const {
     case allreduce: return set.allreduce(inputs_[0], outputs_[0], reduction);
     case reduce: return set.reduce(inputs_[0], outputs_[0], options);
     case reduce_scatter: return set.reduce_scatter(inputs_[0], outputs_[0], reduction);
+    case scan: return set.scan(inputs_[0], outputs_[0], reduction);
+    case exclusive_scan: return set.exclusive_scan(inputs_[0], outputs_[0], reduction);
     case allgather: return set.allgather(inputs_[0], outputs_[0]);
     case gather: return set.gather(inputs_[0], outputs_[0], {.root = options.root});
     case scatter: return set.scatter(inputs_[0], outputs_[0], {.root = options.root});
@@ -126,6 +165,48 @@ Future<> Trial::start_plain(const ProcessSet& set) const {
     case barrier: break;
     }
     return set.barrier();
+}
+
+Future<> Trial::start_combined(const ProcessSet& set) const {
+    const auto collective = call_.operation.collective;
+    if (collective == allreduce) return set.allreduce(inputs_[0], outputs_[0], compose_triples);
+    if (collective == reduce) return set.reduce(inputs_[0], outputs_[0], compose_triples, {.root = call_.options.root});
+    if (collective == scan) return set.scan(inputs_[0], outputs_[0], compose_triples);
+    if (collective == exclusive_scan) return set.exclusive_scan(inputs_[0], outputs_[0], compose_triples);
+    return set.reduce_scatter(inputs_[0], outputs_[0], compose_triples);
+}
+
+Future<> Trial::start_in_parts(const ProcessSet& set) const {
+    const auto collective = call_.operation.collective;
+    const RootReductionOptions& options = call_.options;
+    if (collective == allgather) return set.allgather(inputs_[0], output_parts_);
+    if (collective == gather) return set.gather(inputs_[0], output_parts_, {.root = options.root});
+    if (collective == scatter) return set.scatter(input_parts_, outputs_[0], {.root = options.root});
+    if (collective == alltoall) return set.alltoall(input_parts_, output_parts_);
+    if (call_.combines) return set.reduce_scatter(input_parts_, outputs_[0], compose_triples);
+    return set.reduce_scatter(input_parts_, outputs_[0], {options.op, options.prescale, options.postscale});
+}
+
+Future<Ragged<std::byte>> Trial::start_ragged(const ProcessSet& set) const {
+    const auto collective = call_.operation.collective;
+    if (collective == allgather) return set.allgather_ragged(inputs_[0]);
+    if (collective == gather) return set.gather_ragged(inputs_[0], {.root = call_.options.root});
+    if (collective == scatter) return set.scatter_ragged(inputs_[0], call_.splits[rank_], {.root = call_.options.root});
+    return set.alltoall_ragged(inputs_[0], call_.splits[rank_]);
+}
+
+Future<> Trial::start_ragged_into(const ProcessSet& set) const {
+    const auto collective = call_.operation.collective;
+    const RootReductionOptions& options = call_.options;
+    const Buffer& in = inputs_[0];
+    const Buffer& out = outputs_[0];
+    const std::vector<std::size_t>& splits = call_.splits[rank_];
+    if (collective == allgather) return set.allgather_ragged(in, out, received_rows());
+    if (collective == gather) return set.gather_ragged(in, out, received_rows(), {.root = options.root});
+    if (collective == scatter) return set.scatter_ragged(in, out, splits, {.root = options.root});
+    if (collective == alltoall) return set.alltoall_ragged(in, splits, out, received_rows());
+    if (call_.combines) return set.reduce_scatter_ragged(in, out, splits, compose_triples);
+    return set.reduce_scatter_ragged(in, out, splits, {options.op, options.prescale, options.postscale});
 }
 
 Future<> Trial::start_grouped(const ProcessSet& set) const {
@@ -136,8 +217,12 @@ Future<> Trial::start_grouped(const ProcessSet& set) const {
 }
 
 std::vector<std::size_t> Trial::received_rows() const {
+    const int root = call_.options.root;
+    if (call_.operation.collective == gather && rank_ != root) return {};
     std::vector<std::size_t> rows(call_.splits.size());
-    std::ranges::transform(call_.splits, rows.begin(), [&](const auto& sent) { return sent[rank_]; });
+    for (int from = 0; from < call_.size(); ++from) {
+        if (call_.operation.collective != scatter || from == root) rows[from] = call_.splits[from][rank_];
+    }
     return rows;
 }
 

@@ -2,6 +2,7 @@
 
 #include <tutti/process_set.hpp>
 
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,17 +32,25 @@ private:
 
     void lay_out(const Item& item);
     std::byte* add_region(std::string_view role, const Item& item, Contents contents);
+    void lay_out_parts(const Item& item, bool in_place);
+    std::vector<Buffer> parts_of(const Item& item, Buffer whole, Region* moved);
     void start(const ProcessSet& set);
     Future<> start_plain(const ProcessSet& set) const;
+    Future<> start_combined(const ProcessSet& set) const;
+    Future<> start_in_parts(const ProcessSet& set) const;
+    Future<Ragged<std::byte>> start_ragged(const ProcessSet& set) const;
+    Future<> start_ragged_into(const ProcessSet& set) const;
     Future<> start_grouped(const ProcessSet& set) const;
     std::vector<std::size_t> received_rows() const;
     std::string check_ragged(const Ragged<std::byte>& result) const;
 
     Case call_;
     int rank_;
-    std::vector<Region> regions_;
-    std::vector<ConstBuffer> inputs_;
+    std::deque<Region> regions_;
+    std::vector<Buffer> inputs_;
     std::vector<Buffer> outputs_;
+    std::vector<Buffer> input_parts_;
+    std::vector<Buffer> output_parts_;
     Contents ragged_values_;
     std::optional<Future<>> future_;
     std::optional<Future<Ragged<std::byte>>> ragged_future_;

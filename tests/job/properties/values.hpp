@@ -1,6 +1,7 @@
 // Random elements of any type.
 #pragma once
 
+#include <tutti/combine.hpp>
 #include <tutti/element.hpp>
 #include <tutti/options.hpp>
 
@@ -16,7 +17,10 @@ constexpr std::size_t element_size(ElementType type) {
     return type == ElementType::opaque ? sizeof(Triple) : size_of(type);
 }
 
-constexpr bool is_real(ElementType type) { return type >= ElementType::float16 && type <= ElementType::float64; }
+constexpr bool is_real(ElementType type) { return type >= ElementType::float16 && type <= ElementType::float8_e5m2; }
+
+/// Takes the first two words of a `Triple` for a function a x + b, and composes them. That is not commutative.
+extern const ArrayCombine compose_triples;
 
 /// Elements that `op` reduces to the same bits in any order, on up to 8 ranks. Integers take their whole range, and
 /// sums of half types are exact in `float` but not in their own type.

@@ -71,6 +71,10 @@ TEST_CASE("a DLTensor's type, place and shape are those of its buffer") {
     CHECK(type_for(kDLFloat, 16) == ElementType::float16);
     CHECK(type_for(kDLBfloat, 16) == ElementType::bfloat16);
     CHECK(type_for(kDLFloat, 64) == ElementType::float64);
+    CHECK(type_for(10, 8) == ElementType::float8_e4m3fn);
+    CHECK(type_for(12, 8) == ElementType::float8_e5m2);
+    CHECK(type_for(kDLComplex, 64) == ElementType::complex64);
+    CHECK(type_for(kDLComplex, 128) == ElementType::complex128);
 
     CHECK(!Buffer(matrix.tensor).on_device());
     matrix.tensor.device.device_type = kDLCUDA;

@@ -32,6 +32,24 @@ TEST_CASE_FIXTURE(Job, "a tensor is cut in rows, and a view touches only its par
     CHECK(world.allgather_ragged(rank == 0 ? whole : nothing).get().counts == std::vector<std::size_t>{3, 0});
 }
 
+TEST_CASE_FIXTURE(Job, "complex tensors are multiplied as complex numbers") {
+    for (const auto type : {torch::kComplexFloat, torch::kComplexDouble}) {
+        const torch::Tensor tensor = torch::full({2, 3}, c10::complex<double>(rank, 1), type);
+        world.allreduce(tensor, {.op = Op::product}).get();
+        CHECK(tensor.equal(torch::full({2, 3}, c10::complex<double>(-1, 1), type)));
+    }
+}
+
+TEST_CASE_FIXTURE(Job, "a list of tensors stands for one tensor with all their rows") {
+    const torch::Tensor mine = torch::full({2, 3}, rank, torch::kInt64);
+    const std::vector<torch::Tensor> parts{torch::empty_like(mine), torch::empty_like(mine)};
+    const torch::Tensor whole = torch::empty({4, 3}, torch::kInt64);
+    (rank == 0 ? world.allgather(mine, parts) : world.allgather(mine, whole)).get();
+    CHECK((rank == 0 ? torch::cat(parts) : whole).equal(torch::cat({torch::zeros_like(mine), torch::ones_like(mine)})));
+    (rank == 0 ? world.reduce_scatter(parts, mine) : world.reduce_scatter(whole, mine)).get();
+    CHECK(mine.eq(2 * rank).all().item<bool>());
+}
+
 TEST_CASE_FIXTURE(Job, "tensors make a group") {
     const std::vector<torch::Tensor> tensors{torch::ones({2, 3}), torch::ones({7}, torch::kInt64),
                                              torch::ones({4, 1, 2})};
@@ -48,7 +66,7 @@ TEST_CASE_FIXTURE(Job, "a tensor that is no buffer fails the operation on all, w
     refused(torch::ones({3, 3}).t(), "is not contiguous");
     refused(torch::ones({1}).expand({3, 3}), "is not contiguous");
     refused(torch::ones({3, 3}).to_sparse(), "is not dense");
-    refused(torch::ones({3, 3}, torch::kComplexFloat), "is complex");
+    refused(torch::ones({3, 3}, torch::kComplexFloat).conj(), "is conjugated lazily");
     refused(torch::empty({3, 3}, torch::kMeta), "neither on the host nor");
     refused({}, "is undefined");
 }

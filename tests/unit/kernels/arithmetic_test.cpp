@@ -87,14 +87,15 @@ TEST_CASE("what makes no sense is refused") {
     CHECK_FALSE(Reduction::refusal(ElementType::float64, Op::sum, 1e300, 0));
 }
 
-TEST_CASE("integers have eight ops, bool has seven and floating types have five") {
+TEST_CASE("integers have eight ops, bool has seven, floating types have five and complex types three") {
     for (int type = 0; type < static_cast<int>(ElementType::opaque); ++type) {
         const auto element_type = static_cast<ElementType>(type);
         int accepted = 0;
         for (int op = 0; op <= static_cast<int>(Op::adasum); ++op) {
             if (!Reduction::refusal(element_type, static_cast<Op>(op), 1, 1)) ++accepted;
         }
-        const int expected = element_type <= ElementType::uint64 ? 8 : 5;
+        const int expected =
+            element_type <= ElementType::uint64 ? 8 : 5 - 2 * static_cast<int>(is_complex(element_type));
         CHECK(accepted == (element_type == ElementType::boolean ? 7 : expected));
     }
 }

@@ -17,11 +17,12 @@ namespace {
 constexpr int most_ranks = 33;
 
 std::vector<Schedule> schedules_of(const Algorithm& algorithm, int size, int root = 0,
-                                   InPlace in_place = InPlace::nowhere) {
+                                   InPlace in_place = InPlace::nowhere, bool in_rank_order = false) {
     const Topology topology{.size = size};
     const Problem problem{algorithm.collective, root, in_place};
-    return for_each_rank(
-        size, [&](int rank) { return build_schedule(algorithm, {topology, rank, root}, problem.is_in_place(rank)); });
+    return for_each_rank(size, [&](int rank) {
+        return build_schedule(algorithm, {topology, rank, root, in_rank_order}, problem.is_in_place(rank));
+    });
 }
 
 bool has_root(Collective collective) {
@@ -73,6 +74,38 @@ TEST_CASE("every algorithm is sound when only some ranks are in place") {
 
 TEST_CASE("every algorithm is sound for some hundreds of ranks") {
     for (const Algorithm& algorithm : algorithms()) require_sound(algorithm, 259, 100, InPlace::on_even_ranks);
+}
+
+TEST_CASE("every algorithm that reduces can keep rank order, for any number of ranks and every root") {
+    const auto require_ordered = [](const Algorithm& algorithm, int size, int root, InPlace in_place) {
+        require_sound(schedules_of(algorithm, size, root, in_place, true),
+                      {algorithm.collective, root, in_place, false, true}, algorithm.name);
+    };
+    for (const Algorithm& algorithm : algorithms()) {
+        if (!is_reduction(algorithm.collective)) continue;
+        for (int size = 1; size <= most_ranks; ++size) {
+            for (int root = 0; root < (has_root(algorithm.collective) ? size : 1); ++root)
+                require_ordered(algorithm, size, root, InPlace::on_even_ranks);
+            require_ordered(algorithm, size, 0, InPlace::nowhere);
+            require_ordered(algorithm, size, 0, InPlace::everywhere);
+        }
+        require_ordered(algorithm, 259, has_root(algorithm.collective) ? 100 : 0, InPlace::on_even_ranks);
+    }
+}
+
+TEST_CASE("in rank order, an allreduce sends as much as it does otherwise, in no more rounds") {
+    const auto cost = [](const Algorithm& algorithm, int size, bool in_rank_order) {
+        std::pair<int, std::size_t> total;
+        for (const Schedule& schedule : schedules_of(algorithm, size, 0, InPlace::nowhere, in_rank_order))
+            total = {total.first + chunks_sent(schedule), std::max(total.second, schedule.round_count())};
+        return total;
+    };
+    for (const Algorithm& algorithm : algorithms()) {
+        for (int size = 1; algorithm.collective == Collective::allreduce && size <= most_ranks; ++size) {
+            REQUIRE(cost(algorithm, size, true).first == cost(algorithm, size, false).first);
+            REQUIRE(cost(algorithm, size, true).second <= cost(algorithm, size, false).second);
+        }
+    }
 }
 
 TEST_CASE("pieces compose over subgroups, with partial results between them") {
@@ -180,7 +213,8 @@ TEST_CASE("an allgather sends the own block from the input, without waiting for 
 
 TEST_CASE("of reduce and the collectives on blocks, only alltoall has more to do in place") {
     for (const Algorithm& algorithm : algorithms()) {
-        if (algorithm.collective < Collective::reduce || algorithm.collective == Collective::alltoall) continue;
+        if (algorithm.collective != Collective::reduce && !is_in_blocks(algorithm.collective)) continue;
+        if (algorithm.collective == Collective::alltoall) continue;
         for (int size = 1; size <= most_ranks; ++size) {
             const auto step_count = [](const Schedule& schedule) { return schedule.steps.size(); };
             REQUIRE(std::ranges::equal(schedules_of(algorithm, size, size / 2),

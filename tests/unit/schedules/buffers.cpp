@@ -7,7 +7,7 @@
 namespace tutti::detail {
 namespace {
 
-enum class Portion : std::uint8_t { none, own, all, all_at_root };
+enum class Portion : std::uint8_t { none, own, all, all_at_root, all_after_first };
 
 struct Portions {
     Collective collective;
@@ -20,6 +20,8 @@ constexpr auto all_portions = std::to_array<Portions>({
     {Collective::broadcast, Portion::none, Portion::all},
     {Collective::allreduce, Portion::all, Portion::all},
     {Collective::reduce, Portion::all, Portion::all_at_root},
+    {Collective::scan, Portion::all, Portion::all},
+    {Collective::exclusive_scan, Portion::all, Portion::all_after_first},
     {Collective::reduce_scatter, Portion::all, Portion::own},
     {Collective::allgather, Portion::own, Portion::all},
     {Collective::gather, Portion::own, Portion::all_at_root},
@@ -73,6 +75,7 @@ Chunks held_chunks(Place buffer, const Problem& problem, int rank, int chunk_cou
         throw std::invalid_argument("the verifier does not know this collective's buffers");
     const Portion portion = buffer == input ? portions->input : portions->output;
     if (portion == Portion::own) return {rank, 1};
+    if (portion == Portion::all_after_first && rank > 0) return {0, chunk_count};
     if (portion == Portion::all || (portion == Portion::all_at_root && rank == problem.root)) return {0, chunk_count};
     return {};
 }

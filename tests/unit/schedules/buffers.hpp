@@ -7,9 +7,6 @@
 
 namespace tutti::detail {
 
-/// Whether there is a chunk for each rank.
-constexpr bool is_in_blocks(Collective collective) noexcept { return collective >= Collective::reduce_scatter; }
-
 /// The chunks that `rank` has in `buffer`, the input or the output.
 Chunks held_chunks(Place buffer, const Problem& problem, int rank, int chunk_count);
 

@@ -31,7 +31,8 @@ Topology hosts_of(const std::vector<int>& sizes, unsigned seed = 0) {
 
 std::vector<Schedule> build_all(const Algorithm& algorithm, const Topology& topology, const Problem& problem) {
     return for_each_rank(topology.size, [&](int rank) {
-        return build_schedule(algorithm, {topology, rank, problem.root}, problem.is_in_place(rank));
+        return build_schedule(algorithm, {topology, rank, problem.root, problem.in_rank_order},
+                              problem.is_in_place(rank));
     });
 }
 
@@ -55,6 +56,9 @@ int verify_levels(const Topology& topology, int root_stride) {
                 require_verified(algorithm, topology, {algorithm.collective, root, in_place});
                 ++cases;
             }
+            if (is_reduction(algorithm.collective))
+                require_verified(algorithm, topology,
+                                 {algorithm.collective, root, InPlace::on_even_ranks, false, true});
         }
     }
     return cases;
@@ -147,7 +151,9 @@ TEST_CASE("reproducible mode uses one tree, whatever the collective, size, root,
             for (const Collective collective : {allreduce, reduce, reduce_scatter}) {
                 for (const std::size_t bytes : small_to_huge) {
                     const Algorithm& algorithm = select_algorithm(collective, topology, bytes, {"ring", true, true});
-                    require_verified(algorithm, topology, {collective, size / 2, InPlace::on_even_ranks, true});
+                    for (const bool in_rank_order : {false, true})
+                        require_verified(algorithm, topology,
+                                         {collective, size / 2, InPlace::on_even_ranks, true, in_rank_order});
                 }
             }
         }
@@ -155,6 +161,42 @@ TEST_CASE("reproducible mode uses one tree, whatever the collective, size, root,
     const Problem problem{.collective = allreduce, .reproducible = true};
     CHECK(verify(build_all(*find_algorithm(allreduce, "ring"), {5}, problem), problem).defect ==
           Defect::different_trees);
+}
+
+TEST_CASE("in rank order, hierarchy is chosen unless the hosts' ranks are interleaved") {
+    const Preferences ordered{.in_rank_order = true};
+    const Topology interleaved{.size = 4, .one_host = false, .groups = {{0, 2}, {1, 3}}};
+    for (const Collective collective : {allreduce, reduce, reduce_scatter}) {
+        for (const std::size_t bytes : small_to_huge) {
+            CHECK(&select_algorithm(collective, hosts_of({2, 2}), bytes, ordered) ==
+                  &select_algorithm(collective, hosts_of({2, 2}), bytes));
+            CHECK(&select_algorithm(collective, interleaved, bytes, ordered) ==
+                  &select_algorithm(collective, interleaved, bytes, {.hierarchical = false}));
+        }
+    }
+}
+
+TEST_CASE("a reduction of values has one chunk, and a round that both sends and receives has one peer") {
+    for (const std::vector<int>& sizes : {std::vector{1}, {5}, {1, 1, 1}, {3, 2}, {12, 1, 9}}) {
+        for (unsigned variant = 0; variant < 8; ++variant) {
+            Topology topology = hosts_of(sizes, variant & 1);
+            topology.one_host = sizes.size() == 1;
+            topology.oversubscribed = (variant & 2) != 0;
+            const Algorithm& algorithm =
+                select_value_allreduce(topology, {.algorithm = "ring", .reproducible = variant >= 4});
+            const Problem problem{.collective = allreduce, .in_rank_order = true};
+            require_verified(algorithm, topology, problem);
+            for (const Schedule& schedule : build_all(algorithm, topology, problem)) {
+                REQUIRE(schedule.chunk_count == 1);
+                for (std::size_t index = 0; index < schedule.round_count(); ++index) {
+                    const auto round = schedule.round(index);
+                    const auto sends = std::ranges::count(round, Action::send, &Step::action);
+                    if (sends > 0 && sends < std::ssize(round))
+                        REQUIRE((round.size() == 2 && round.front().peer == round.back().peer));
+                }
+            }
+        }
+    }
 }
 
 TEST_CASE("a rounding allreduce sends no partial result to another host") {

@@ -3,7 +3,6 @@
 #include <bit>
 #include <bitset>
 #include <map>
-#include <numeric>
 #include <stdexcept>
 #include <utility>
 
@@ -20,8 +19,9 @@ enum class Stage : std::uint8_t { unwritten, untouched, partial, final };
 /// What a chunk of memory holds.
 struct Value {
     Stage stage = Stage::unwritten;
-    int chunk = 0;  ///< The chunk of the members' data that it was made from.
-    int tree = 0;   ///< An index into `Trees`.
+    int chunk = 0;      ///< The chunk of the members' data that it was made from.
+    int tree = 0;       ///< An index into `Trees`.
+    int finisher = -1;  ///< The rank that made a scan's result final.
 
     friend bool operator==(Value, Value) = default;
 };
@@ -34,6 +34,12 @@ public:
     }
 
     const Ranks& leaves(int tree) const { return leaves_[tree]; }
+
+    /// For two runs of ranks: whether `right` begins where `left` ends.
+    bool are_adjacent(int left, int right) const {
+        const Ranks after_left = (leaves_[left] << 1) & ~leaves_[left];
+        return (after_left & leaves_[right]).any();
+    }
 
     int join(int left, int right) {
         const auto [entry, is_new] = joins_.try_emplace({left, right}, static_cast<int>(leaves_.size()));
@@ -92,7 +98,7 @@ struct Member {
 class Simulation {
 public:
     Simulation(std::span<const Schedule> schedules, Pairing sends, const Problem& problem)
-        : sends_(std::move(sends)), trees_(static_cast<int>(schedules.size())) {
+        : problem_(problem), sends_(std::move(sends)), trees_(static_cast<int>(schedules.size())) {
         members_.reserve(schedules.size());
         for (int rank = 0; rank < std::ssize(schedules); ++rank) {
             members_.emplace_back(schedules[rank], rank, problem.is_in_place(rank));
@@ -101,13 +107,18 @@ public:
 
     std::span<Member> members() { return members_; }
 
-    /// Ranks past the largest power of two join the first ones; then neighbours pair up, level by level.
+    /// Ranks past the largest power of two join the first ones, or in rank order as many of the first ones join their
+    /// neighbours. Then neighbours pair up, level by level.
     int reproducible_tree() {
         std::vector<int> level(std::bit_floor(members_.size()));
-        std::iota(level.begin(), level.end(), 0);
-        for (std::size_t extra = level.size(); extra < members_.size(); ++extra) {
-            int& host = level[extra - level.size()];
-            host = trees_.join(host, static_cast<int>(extra));
+        const auto core = static_cast<int>(level.size());
+        const int extras = static_cast<int>(members_.size()) - core;
+        for (int at = 0; at < core; ++at) {
+            if (problem_.in_rank_order) {
+                level[at] = at < extras ? trees_.join(2 * at, 2 * at + 1) : at + extras;
+            } else {
+                level[at] = at < extras ? trees_.join(at, core + at) : at;
+            }
         }
         for (std::size_t size = level.size() / 2; size > 0; size /= 2) {
             for (std::size_t at = 0; at < size; ++at) level[at] = trees_.join(level[2 * at], level[2 * at + 1]);
@@ -176,7 +187,8 @@ private:
             check_operand(member, value, chunk);
             if (step.action != Action::convert) value.tree = join(member, step, chunk, value.tree);
             value.stage = step.to.form == Form::element ? Stage::final : Stage::partial;
-            if (value.stage == Stage::final && trees_.leaves(value.tree).count() != members_.size()) {
+            if (value.stage == Stage::final && is_scan()) value.finisher = member.rank;
+            if (value.stage == Stage::final && trees_.leaves(value.tree) != contributors_to(member)) {
                 reject(Defect::missing_contribution, member.rank, "ends chunk {} early, in round {}", chunk,
                        member.round);
             }
@@ -190,7 +202,23 @@ private:
         if ((trees_.leaves(from.tree) & trees_.leaves(other)).any()) {
             reject(Defect::repeated_contribution, member.rank, "counts a member twice in chunk {}", chunk);
         }
-        return step.other_first ? trees_.join(other, from.tree) : trees_.join(from.tree, other);
+        const int left = step.other_first ? other : from.tree;
+        const int right = step.other_first ? from.tree : other;
+        if ((problem_.in_rank_order || is_scan()) && !trees_.are_adjacent(left, right))
+            reject(Defect::out_of_order, member.rank, "leaves rank order in chunk {}, in round {}", chunk,
+                   member.round);
+        return trees_.join(left, right);
+    }
+
+    bool is_scan() const {
+        return problem_.collective == Collective::scan || problem_.collective == Collective::exclusive_scan;
+    }
+
+    /// To a final result that the member computes.
+    Ranks contributors_to(const Member& member) const {
+        std::size_t count = members_.size();
+        if (is_scan()) count = member.rank + (problem_.collective == Collective::scan ? 1 : 0);
+        return ~Ranks() >> (most_verified_ranks - count);
     }
 
     static void check_operand(const Member& member, Value operand, int chunk) {
@@ -202,6 +230,7 @@ private:
         }
     }
 
+    Problem problem_;
     Pairing sends_;
     Trees trees_;
     std::vector<Member> members_;
@@ -233,6 +262,13 @@ void check_reduced(const Member& member, int chunk) {
     }
 }
 
+/// A final result has the prefix of the member that computed it.
+void check_own_prefix(const Member& member, int chunk) {
+    check_reduced(member, chunk);
+    if (member.at(output, chunk).finisher != member.rank)
+        reject(Defect::wrong_result, member.rank, "has another member's prefix in chunk {}", chunk);
+}
+
 void check_reduced_alike(const Member& member, int chunk, const Member& other) {
     check_reduced(member, chunk);
     if (member.at(output, chunk) != other.at(output, chunk)) {
@@ -249,6 +285,8 @@ void check_goal(const Member& member, int chunk, std::span<const Member> all, co
     case allreduce: return check_reduced_alike(member, chunk, all[0]);
     case reduce:
     case reduce_scatter: return check_reduced(member, chunk);
+    case scan:
+    case exclusive_scan: return check_own_prefix(member, chunk);
     case broadcast:
     case scatter: return check_moved(member, chunk, all[problem.root], chunk);
     case allgather:

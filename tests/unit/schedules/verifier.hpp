@@ -27,6 +27,7 @@ enum class Defect : std::uint8_t {
     repeated_contribution,  ///< A member's input counts twice.
     missing_contribution,   ///< A result becomes final without some member's input.
     different_trees,        ///< Ranks reduce in different orders, and so may get different bits.
+    out_of_order,           ///< A reduction that must keep rank order joins ranks that are not adjacent, or swaps them.
     wrong_result,           ///< The output is not what the collective promises.
     early_exit,             ///< A rank can leave a barrier before another has entered.
 };
@@ -43,7 +44,8 @@ struct Problem {
     Collective collective;
     int root = 0;
     InPlace in_place = InPlace::nowhere;
-    bool reproducible = false;  ///< Every result must come from the one tree that reproducible mode uses.
+    bool reproducible = false;   ///< Every result must come from the one tree that reproducible mode uses.
+    bool in_rank_order = false;  ///< A scan must be so in any case.
 
     constexpr bool is_in_place(int rank) const noexcept {
         return in_place == InPlace::everywhere || (in_place == InPlace::on_even_ranks && rank % 2 == 0);

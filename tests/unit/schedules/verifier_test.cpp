@@ -55,6 +55,28 @@ TEST_CASE("the verifier rejects chunks that have no room") {
     CHECK(defect_of(schedules) == Defect::out_of_bounds);
 }
 
+TEST_CASE("the verifier rejects a reduction that leaves rank order, where that matters") {
+    constexpr Problem ordered{.collective = Collective::allreduce, .in_rank_order = true};
+    CHECK(defect_of(sound("recursive_doubling", 4), ordered) == Defect::none);
+    CHECK(defect_of(sound("recursive_doubling", 3), ordered) == Defect::out_of_order);
+    CHECK(defect_of(sound("ring", 3), ordered) == Defect::out_of_order);
+
+    auto scan = sound("chain", 2, Collective::scan);
+    scan[1].steps[0].other_first = false;
+    CHECK(defect_of(scan, {Collective::scan}) == Defect::out_of_order);
+}
+
+TEST_CASE("the verifier rejects a scan that gives a member another prefix than its own") {
+    CHECK(defect_of(sound("recursive_doubling", 2), {Collective::scan}) == Defect::missing_contribution);
+    const auto passed_on = written(2, [](ScheduleBuilder& builder, int rank) {
+        if (rank == 1) return builder.receive(0, chunk, output);
+        builder.convert(chunk, input, output);
+        builder.end_round();
+        builder.send(1, chunk, output);
+    });
+    CHECK(defect_of(passed_on, {Collective::scan}) == Defect::wrong_result);
+}
+
 TEST_CASE("the verifier rejects a mistaken form") {
     auto schedules = sound("ring", 3);
     SUBCASE("of a scratch buffer") { schedules[0].scratch_buffers[0].form = Form::element; }
