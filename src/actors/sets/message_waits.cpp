@@ -72,7 +72,9 @@ void MessageWaits::on_tick() {
 void MessageWaits::stamp() {
     while (!unstamped_.empty()) {
         Operation::MessagePart& message = unstamped_.front();
-        Messages& messages = by_peer_[{is_receive(message.signature.kind), message.signature.root}].messages;
+        Messages& messages =
+            by_peer_[{message.signature.root, is_receive(message.signature.kind), message.operation.waits_forever()}]
+                .messages;
         unstamped_.pop_front();
         messages.push_back(message);
         message.operation.since = context_.now;

@@ -2,7 +2,7 @@
 
 #include <map>
 #include <optional>
-#include <utility>
+#include <tuple>
 
 #include "actors/sets/wait_watcher.hpp"
 
@@ -11,14 +11,15 @@ namespace tutti::detail {
 class SetActor;
 
 /// Keeps the deadlines of a set's sends and receives, and watches the oldest in each direction and with each peer. A
-/// tick takes no time for the others, however many there are.
+/// tick looks at the others only when they are new, or when the earliest deadline that it has seen is past.
 class MessageWaits {
 public:
     MessageWaits(RankContext& context, SetActor& set) noexcept : context_(context), set_(set) {}
 
-    /// The operation leaves again when its `in_waits` is unlinked.
+    /// The operation leaves again when its `in_waits` is unlinked. A receive that only listens needs no watching.
     void add(Operation& operation) noexcept {
-        if (!operation.waits_forever()) unstamped_.push_back(operation.message);
+        if (!operation.waits_forever() || !is_receive(operation.message.signature.kind))
+            unstamped_.push_back(operation.message);
     }
 
     void on_tick();
@@ -40,8 +41,8 @@ private:
 
     RankContext& context_;
     SetActor& set_;
-    Messages unstamped_;                                // those that have seen no tick
-    std::map<std::pair<bool, int>, PeerWait> by_peer_;  // and by whether they receive
+    Messages unstamped_;                                       // those that have seen no tick
+    std::map<std::tuple<int, bool, bool>, PeerWait> by_peer_;  // and by whether they receive, and wait for ever
     RunTime next_deadline_ = RunTime::max();
 };
 

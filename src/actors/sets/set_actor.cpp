@@ -243,7 +243,7 @@ void SetActor::on_gone(const Gone& gone) {
     if (membership_->rank_of(gone.rank) < 0) return;
     if (const auto begun = begun_by(gone); begun && *begun < first_doomed_.sequence)
         first_doomed_ = {*begun, gone.rank};
-    messages_.on_gone();
+    messages_.on_gone(gone);
     drain();
 }
 

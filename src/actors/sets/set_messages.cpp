@@ -96,14 +96,10 @@ void SetMessages::conclude(Operation& operation) {
 }
 
 Lane& SetMessages::idle_lane(bool receives, int peer) {
-    const int rank = receives ? 1 : 0;
-    for (Pair& pair : pairs_) {
-        if (pair.lane.is_idle() && pair.membership.rank == rank && pair.membership.members[1 - rank] == peer)
-            return pair.lane;
-    }
+    if (const auto idle = idle_lanes_.extract({receives, peer})) return *idle.mapped();
     Membership two =
         context_.membership_of(receives ? std::vector{peer, context_.rank} : std::vector{context_.rank, peer});
-    two.rank = rank;
+    two.rank = receives ? 1 : 0;
     two.preferences = {.algorithm = "binomial"};
     return pairs_.emplace_back(context_.engine, std::move(two), set_).lane;
 }
@@ -112,9 +108,13 @@ void SetMessages::on_done(Operation& operation) noexcept {
     operation.message.in_set.unlink();
     operation.message.in_waits.unlink();
     operation.message.kept = {};
+    if (operation.message.lane != nullptr && !operation.failure)
+        idle_lanes_.emplace(std::pair(is_receive(operation.message.signature.kind), operation.message.peer),
+                            operation.message.lane);
 }
 
 void SetMessages::on_tick() {
+    idle_lanes_.clear();
     pairs_.remove_if([](const Pair& pair) { return pair.lane.is_idle(); });
     waits_.on_tick();
 }
@@ -162,10 +162,12 @@ Queue<Operation> SetMessages::cut() noexcept {
     return cut_off;
 }
 
-/// Operations that the rank's last frames have completed get their turn first.
-void SetMessages::on_gone() noexcept {
+/// A receive from any rank needs no member in particular, but one that has ended badly may have owed it a message.
+void SetMessages::on_gone(const Gone& gone) noexcept {
+    const bool was_last = ++departed_ == membership_.size() - 1;
+    if (!missed_by_any_ && (was_last || !gone.left || gone.had_exception)) missed_by_any_ = gone.rank;
     if (unfinished_.empty()) return;
-    has_new_departure_ = true;
+    has_new_departure_ = true;  // operations that the rank's last frames have completed get their turn first
     context_.engine.make_ready(*this);
 }
 
@@ -173,26 +175,20 @@ void SetMessages::on_gone() noexcept {
     const Gone* const gone = missing_peer(operation);
     if (gone == nullptr) return;
     // A receive that only listens must not spoil the end of a job in which its peers happen to leave first.
-    if (gone->left && operation.waits_forever() && operation.message.stage == MessageEnd::Stage::posted)
+    const bool left_in_order = gone->left && !gone->had_exception;
+    if (left_in_order && operation.waits_forever() && operation.message.stage == MessageEnd::Stage::posted)
         return end_alone(operation, set_.lack_of(operation, gone->rank));
     set_.fail_for_lack_of(operation, gone->rank);
 }
 
-/// A receive from any rank needs no member in particular, but one that has ended badly may have owed it a message.
 const Gone* SetMessages::missing_peer(const Operation& operation) const {
     const Operation::MessagePart& message = operation.message;
-    if (message.peer != any_peer) {
-        const auto found = context_.departures.find(message.peer);
-        if (found == context_.departures.end()) return nullptr;
-        const bool needs_peer = message.outcome == MessageEnd::Outcome::pending ||
-                                (message.outcome == MessageEnd::Outcome::paired && !found->second.left);
-        return needs_peer ? &found->second : nullptr;
-    }
-    int others = membership_.size() - 1;
-    for (const auto& [rank, gone] : context_.departures) {
-        if (membership_.rank_of(rank) >= 0 && (!gone.left || gone.had_exception || --others == 0)) return &gone;
-    }
-    return nullptr;
+    const auto found =
+        context_.departures.find(message.peer == any_peer ? missed_by_any_.value_or(any_peer) : message.peer);
+    if (found == context_.departures.end()) return nullptr;
+    const bool needs_peer = message.outcome == MessageEnd::Outcome::pending ||
+                            (message.outcome == MessageEnd::Outcome::paired && !found->second.left);
+    return needs_peer ? &found->second : nullptr;
 }
 
 }  // namespace tutti::detail

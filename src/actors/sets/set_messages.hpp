@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <optional>
 
 #include "actors/sets/lane.hpp"
@@ -32,7 +33,9 @@ public:
 
     void on_done(Operation& operation) noexcept;
     void on_tick();
-    void on_gone() noexcept;
+
+    /// A member is no longer in the job.
+    void on_gone(const Gone& gone) noexcept;
 
     /// Ends the receives that would otherwise keep the rank from leaving for ever.
     void on_leaving();
@@ -76,7 +79,10 @@ private:
     List<Operation::MessagePart, &Operation::MessagePart::in_set> unfinished_;
     Queue<Operation> with_outcome_;
     std::list<Pair> pairs_;
+    std::multimap<std::pair<bool, int>, Lane*> idle_lanes_;  // by whether they receive, and by peer
     MessageWaits waits_{context_, set_};
+    int departed_ = 0;
+    std::optional<int> missed_by_any_;  // the member whose departure ends the receives from any rank
     bool has_new_departure_ = false;
 };
 

@@ -31,6 +31,7 @@ void MatchTable::add(MessageEnd& receive) {
 
 void MatchTable::add(IncomingMessage& message) {
     erase_empty_channels();
+    by_set_[message.label.set].push_back(message);
     Channel& channel = open(message.label, message.peer);
     if (channel.messages.empty()) {
         channel.turn.peer = message.peer;
@@ -46,10 +47,9 @@ void MatchTable::remove(MessageEnd& receive) noexcept {
     if (receive.peer == any_peer) --receives_from_any_;
 }
 
-void MatchTable::remove(IncomingMessage& message) noexcept { remove(message, *find(message.label, message.peer)); }
-
 void MatchTable::remove(IncomingMessage& message, Channel& channel) noexcept {
     message.hook.unlink();
+    message.in_set.unlink();
     --messages_;
     if (channel.messages.empty()) channel.turn.hook.unlink();
 }
@@ -67,16 +67,26 @@ MessageEnd* MatchTable::take_receive(const MessageLabel& label, int sender) noex
 }
 
 IncomingMessage* MatchTable::take_message(const MessageLabel& label, int peer) noexcept {
-    Channel* channel = messages_ > 0 ? find(label, peer) : nullptr;
-    if (channel != nullptr && !channel->senders.empty()) {
-        const int sender = channel->senders.front().peer;
-        channel->senders.splice(channel->senders.end(), channel->senders, channel->senders.begin());
-        channel = find(label, sender);
+    if (messages_ == 0) return nullptr;
+    if (Channel* const any = peer == any_peer ? find(label, any_peer) : nullptr;
+        any != nullptr && !any->senders.empty()) {
+        peer = any->senders.front().peer;  // whose turn it is, and who then goes to the back
+        any->senders.splice(any->senders.end(), any->senders, any->senders.begin());
     }
+    Channel* const channel = find(label, peer);
     if (channel == nullptr || channel->messages.empty()) return nullptr;
     IncomingMessage& message = channel->messages.front();
     remove(message, *channel);
     return &message;
+}
+
+const IncomingMessage* MatchTable::first_message(std::uint64_t set, int peer) const noexcept {
+    const auto messages = by_set_.find(set);
+    if (messages == by_set_.end()) return nullptr;
+    for (const IncomingMessage& message : messages->second) {
+        if (peer == any_peer || peer == message.peer) return &message;
+    }
+    return nullptr;
 }
 
 }  // namespace tutti::detail

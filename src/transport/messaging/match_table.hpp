@@ -16,24 +16,36 @@ namespace tutti::detail {
 /// receive from any peer takes turns among the senders whose messages wait.
 class MatchTable {
 public:
-    explicit MatchTable(std::pmr::memory_resource& memory) : channels_(&memory) {}
+    explicit MatchTable(std::pmr::memory_resource& memory) : channels_(&memory), by_set_(&memory) {}
 
     void add(MessageEnd& receive);
     void add(IncomingMessage& message);
 
     void remove(MessageEnd& receive) noexcept;
-    void remove(IncomingMessage& message) noexcept;
 
     /// Each takes its result out of the table, or returns null.
     MessageEnd* take_receive(const MessageLabel& label, int sender) noexcept;
     IncomingMessage* take_message(const MessageLabel& label, int peer) noexcept;
 
-    /// Visits the waiting messages, each sender's with one tag in order. `visit` must not change the table.
+    /// Takes out the messages of `set`, and passes each to `take`.
+    template <class Take>
+    void clear(std::uint64_t set, Take take) {
+        const auto messages = by_set_.extract(set);
+        while (messages && !messages.mapped().empty()) {
+            IncomingMessage& message = messages.mapped().front();
+            remove(message, *find(message.label, message.peer));
+            take(message);
+        }
+    }
+
+    /// The first waiting message of `set` from `peer`, with any tag, or null. This searches the set's messages.
+    const IncomingMessage* first_message(std::uint64_t set, int peer) const noexcept;
+
+    /// Visits each set's messages in the order of their arrival.
     template <class Visit>
     void for_each_message(Visit visit) const {
-        if (messages_ == 0) return;
-        for (auto& [key, channel] : channels_) {
-            for (IncomingMessage& message : channel.messages) visit(message);
+        for (const auto& [set, messages] : by_set_) {
+            for (const IncomingMessage& message : messages) visit(message);
         }
     }
 
@@ -64,7 +76,7 @@ private:
     /// What waits under one key. It never has both receives and messages, since those would have matched.
     struct Channel {
         List<MessageEnd> receives;
-        mutable List<IncomingMessage> messages;
+        List<IncomingMessage> messages;
         Turn turn;           ///< Is in the `senders` of `any_peer` while there are `messages`.
         List<Turn> senders;  ///< Only for `any_peer`.
     };
@@ -75,6 +87,7 @@ private:
     void erase_empty_channels() noexcept;
 
     std::pmr::unordered_map<Key, Channel, KeyHash> channels_;
+    std::pmr::unordered_map<std::uint64_t, List<IncomingMessage, &IncomingMessage::in_set>> by_set_;
     std::size_t receives_ = 0;
     std::size_t messages_ = 0;
     std::size_t receives_from_any_ = 0;

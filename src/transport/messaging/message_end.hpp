@@ -90,6 +90,7 @@ struct IncomingMessage {
     BlockPool::Block buffer{};  ///< Has the bytes, unless they go straight to the receive.
     MessageEnd* receive = nullptr;
     ListHook hook{};
+    ListHook in_set{};
 };
 
 }  // namespace tutti::detail

@@ -26,7 +26,7 @@ void Messenger::set_budget(std::size_t bytes) noexcept {
 }
 
 Messenger::~Messenger() {
-    table_.for_each_message([](IncomingMessage& message) { message.buffer = {}; });
+    table_.for_each_message([](const IncomingMessage& message) { std::destroy_at(&message.buffer); });
 }
 
 void Messenger::on_frame(int peer, const FrameLabel& frame, std::span<const std::byte> payload) {
@@ -42,7 +42,11 @@ void Messenger::on_frame(int peer, const FrameLabel& frame, std::span<const std:
     }
 }
 
-[[gnu::noinline]] bool Messenger::write_pending(int peer) { return write_answers(peer) && write_sends(peer); }
+[[gnu::noinline]] bool Messenger::write_pending(int peer) {
+    if (write_answers(peer) && write_sends(peer)) return true;
+    matcher_.ask_to_poll(peer);  // it may be waiting for others, or computing, and then nobody would make room
+    return false;
+}
 
 /// The matcher polls and pings a peer for as long as an end is not idle.
 void Messenger::set_stage(MessageEnd& end, MessageEnd::Stage stage) noexcept {
@@ -71,35 +75,25 @@ void Messenger::cancel(MessageEnd& end) noexcept {
     }
     end.hook.unlink();
     set_stage(end, MessageEnd::Stage::idle);
+    if (end.peer != any_peer) release_what_fits(end.peer);
 }
 
 void Messenger::drop_messages(std::uint64_t set) {
-    std::vector<IncomingMessage*> dropped;
-    table_.for_each_message([&](IncomingMessage& message) {
-        if (message.label.set == set) dropped.push_back(&message);
+    table_.clear(set, [&](IncomingMessage& message) {
+        log_.note_dropped(message.peer, message.label);
+        destroy(message);
     });
-    for (IncomingMessage* const message : dropped) {
-        log_.note_dropped(message->peer, message->label);
-        table_.remove(*message);
-        destroy(*message);
-    }
 }
 
 std::optional<int> Messenger::unreceived_tag(std::uint64_t set, int peer) const noexcept {
-    const IncomingMessage* first = nullptr;
-    table_.for_each_message([&](const IncomingMessage& message) {
-        if (message.label.set != set || (peer != any_peer && peer != message.peer)) return;
-        if (first == nullptr || message.number < first->number) first = &message;
-    });
+    const IncomingMessage* const first = table_.first_message(set, peer);
     return first != nullptr ? std::optional(first->label.tag) : std::nullopt;
 }
 
 std::vector<MessageLog::Entry> Messenger::unreceived() const {
-    std::vector<const IncomingMessage*> kept;
-    table_.for_each_message([&](const IncomingMessage& message) { kept.push_back(&message); });
-    std::ranges::sort(kept, {}, [](const IncomingMessage* message) { return key_of(message->peer, message->number); });
     std::vector<MessageLog::Entry> entries = log_.dropped();
-    for (const IncomingMessage* message : kept) entries.push_back(MessageLog::Entry::of(message->peer, message->label));
+    table_.for_each_message(
+        [&](const IncomingMessage& message) { entries.push_back(MessageLog::Entry::of(message.peer, message.label)); });
     return entries;
 }
 

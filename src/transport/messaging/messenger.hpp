@@ -81,7 +81,6 @@ private:
         List<MessageEnd> sends;      ///< Those that can be written, in order.
         List<MessageEnd> held_back;  ///< Announced ones that credit would release.
         std::uint32_t budget = 0;
-        bool is_asked_to_poll = false;  ///< Since the last frame that the transport took.
 
         // From the peer.
         List<MessageEnd> accepting;           ///< Receives whose acceptance is yet to be written.
@@ -108,6 +107,7 @@ private:
     bool write_bytes(MessageEnd& send, FrameType type, const Envelope& envelope);
     bool announce(MessageEnd& send);
     void release(MessageEnd& send, std::uint32_t charge);
+    void release_what_fits(int peer);
     void on_acceptance(int peer, std::uint32_t number, bool is_on_device);
     void on_credit(int peer, std::uint32_t amount);
 

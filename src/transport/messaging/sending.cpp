@@ -16,14 +16,10 @@ void Messenger::send(MessageEnd& end) {
 }
 
 bool Messenger::write_sends(int peer) {
-    Peer& to = peers_[peer];
-    while (!to.sends.empty()) {
-        if (write(to.sends.front())) continue;
-        // The peer may be waiting for others, or computing, and then nobody would make room.
-        if (!std::exchange(to.is_asked_to_poll, true)) matcher_.ask_to_poll(peer);
-        return false;
+    List<MessageEnd>& sends = peers_[peer].sends;
+    while (!sends.empty() && write(sends.front())) {
     }
-    return true;
+    return sends.empty();
 }
 
 /// Returns false if the transport has no room. Otherwise `send` has left the peer's `sends`.
@@ -52,7 +48,6 @@ bool Messenger::write_bytes(MessageEnd& send, FrameType type, const Envelope& en
     const std::size_t size = std::min(send.size - send.written, matcher_.max_payload(send.peer));
     if (!matcher_.write(send.peer, type, envelope, {send.data + send.written, size})) return false;
     send.written += size;
-    peers_[send.peer].is_asked_to_poll = false;
     return true;
 }
 
@@ -63,7 +58,6 @@ bool Messenger::write_bytes(MessageEnd& send, FrameType type, const Envelope& en
                         {label.set, label.digest, static_cast<std::uint32_t>(label.tag)},
                         std::as_bytes(std::span(&announcement, 1))))
         return false;
-    peers_[send.peer].is_asked_to_poll = false;
     send.number = log_.note_sent(send.peer, label);
     send.hook.unlink();
     set_stage(send, MessageEnd::Stage::announced);
@@ -89,15 +83,22 @@ void Messenger::release(MessageEnd& send, std::uint32_t charge) {
     const auto found = announced_sends_.find(key_of(peer, number));
     if (found == announced_sends_.end()) return;  // credit came first, or the set has failed
     MessageEnd& send = *found->second;
-    if (!needs_pairing(send)) return release(send, 0);
+    if (!needs_pairing(send)) {
+        release(send, 0);
+        return release_what_fits(peer);
+    }
     announced_sends_.erase(found);
     send.is_peer_on_device = is_on_device;
     conclude(send, MessageEnd::Outcome::paired);
 }
 
 [[gnu::noinline]] void Messenger::on_credit(int peer, std::uint32_t amount) {
+    peers_[peer].budget += amount;
+    release_what_fits(peer);
+}
+
+void Messenger::release_what_fits(int peer) {
     Peer& to = peers_[peer];
-    to.budget += amount;
     while (!to.held_back.empty() && charge_for(to.held_back.front().size) <= to.budget)
         release(to.held_back.front(), charge_for(to.held_back.front().size));
 }

@@ -107,7 +107,7 @@ public:
 
     void ask_to_poll(int peer) override {
         Link& link = *link_of_[peer];
-        if (link.forgotten || link.flags->is_asked.exchange(true)) return;
+        if (link.forgotten || link.flags->is_asked.load() || link.flags->is_asked.exchange(true)) return;
         if (link.flags->armed.exchange(false)) send_wakeup(link);
     }
 

@@ -277,3 +277,25 @@ TEST_CASE("a peer that leaves fails the messages that are waiting for it") {
         CHECK(error.ranks() == std::vector{1});
     }
 }
+
+TEST_CASE("a small send that is held back behind a large one goes once that one is received") {
+    const Job job;
+    std::vector<std::vector<int>> messages;
+    for (const std::size_t count : {3 << 18, 1 << 18, 2 << 18, 2}) messages.emplace_back(count);
+    std::vector<Future<>> sends;
+    for (int tag = 0; job.rank == 0 && tag < 4; ++tag) sends.push_back(job.world.send(messages[tag], 1, {.tag = tag}));
+    job.world.barrier().get();
+    for (int tag = 1; job.rank == 1 && tag <= 2; ++tag) job.world.receive(messages[tag], 0, {.tag = tag}).get();
+    get_all(sends);
+    CHECK(job.world.all(true).get());
+    for (int tag = 0; job.rank == 1 && tag <= 3; tag += 3) job.world.receive(messages[tag], 0, {.tag = tag}).get();
+}
+
+TEST_CASE("a send without a deadline still ends when its peer has dropped the set") {
+    const Job job;
+    std::optional<ProcessSet> set = job.world.duplicate();
+    if (job.rank == 1) set.reset();
+    const std::vector<int> data(large);
+    if (set) check_error(error_of(set->send(data, 1, {.timeout = forever})), Errc::peer_lost, {"dropped"});
+    job.world.barrier().get();
+}

@@ -144,6 +144,25 @@ TEST_CASE("sends finish while their receiver does not call tutti at all") {
     if (job.rank == 0) CHECK(data[0] == 999);
 }
 
+TEST_CASE("sends finish although collectives that the receiver has yet to call fill the way to it") {
+    const Job job;
+    std::vector<ProcessSet> pairs;
+    while (job.rank <= 1 && pairs.size() < 100) pairs.push_back(job.world.subset({0, 1}));
+    std::vector<int> data(256);
+    std::array word{0};
+    std::vector<Future<>> calls;
+    if (job.rank == 0) {
+        while (calls.size() < 200) calls.push_back(job.world.send(data, 1));
+        for (const ProcessSet& pair : pairs) calls.push_back(pair.broadcast(word));
+        calls[199].get();
+        job.cue(1);
+    } else if (job.rank == 1) {
+        job.await_cue();
+        for (const ProcessSet& pair : pairs) pair.broadcast(word).get();
+        for (int got = 0; got < 200; ++got) job.world.receive(data, 0).get();
+    }
+}
+
 TEST_CASE("the receive that was called first gets a message, whether or not it names the sender") {
     const Job job;
     const ProcessSet own = job.world.subset({job.rank});
