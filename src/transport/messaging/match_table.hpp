@@ -38,6 +38,12 @@ public:
         }
     }
 
+    /// The same for all sets.
+    template <class Take>
+    void clear(Take take) {
+        while (!by_set_.empty()) clear(by_set_.begin()->first, take);
+    }
+
     /// The first waiting message of `set` from `peer`, with any tag, or null. This searches the set's messages.
     const IncomingMessage* first_message(std::uint64_t set, int peer) const noexcept;
 

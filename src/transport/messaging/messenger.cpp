@@ -26,7 +26,7 @@ void Messenger::set_budget(std::size_t bytes) noexcept {
 }
 
 Messenger::~Messenger() {
-    table_.for_each_message([](const IncomingMessage& message) { std::destroy_at(&message.buffer); });
+    table_.clear([&](IncomingMessage& message) { allocator_.delete_object(&message); });
 }
 
 void Messenger::on_frame(int peer, const FrameLabel& frame, std::span<const std::byte> payload) {
