@@ -21,6 +21,7 @@ dependencies:
   - nlohmann_json
   - libsodium
   # For the examples and the tests.
+  - c-compiler
   - openblas
   - zlib
   - doctest

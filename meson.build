@@ -56,10 +56,20 @@ if torch_home != ''
   libtorch = declare_dependency(compile_args: torch_flags, link_args: torch_links)
 endif
 
+# For the example that trains with LightGBM.
+lightgbm = disabler()
+lightgbm_home = get_option('lightgbm')
+if lightgbm_home != ''
+  lightgbm = declare_dependency(link_args: [lightgbm_home / 'lib_lightgbm.so', '-Wl,-rpath,' + lightgbm_home])
+endif
+
 subdir('src')
 subdir('packaging')
 if meson.is_subproject()
   subdir_done()
+endif
+if get_option('examples') or get_option('tests')
+  add_languages('c', native: false)  # the library itself has none
 endif
 if get_option('examples')
   subdir('examples')

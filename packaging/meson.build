@@ -5,7 +5,7 @@ meson.override_find_program('tutti', tutti_program)
 # The run path lets a program find the library in any prefix.
 import('pkgconfig').generate(
   name: 'tutti',
-  description: 'Collective communication for C++20 coroutines',
+  description: 'Collective communication for C++20 coroutines, and for C',
   libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-ltutti', '-pthread'],
 )
 

@@ -2,6 +2,8 @@
 version_parts = meson.project_version().split('.')
 soversion = version_parts[0] + '.' + version_parts[1]
 
+subdir('c')
+
 tutti_library = shared_library(
   'tutti',
   files(
@@ -18,7 +20,7 @@ tutti_library = shared_library(
     'version.cpp',
   ),
   dependencies: actors,
-  link_whole: train_libraries,
+  link_whole: [c_api_library, train_libraries],
   cpp_args: [hot_arguments, '-DTUTTI_BUILDS_LIBRARY'],
   link_args: [hot_link_arguments, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',

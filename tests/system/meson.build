@@ -1,4 +1,5 @@
 # Tests that start jobs and programs, and watch them from outside.
+subdir('c')
 subdir('diagnosis')
 subdir('elastic')
 subdir('faults')

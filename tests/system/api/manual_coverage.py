@@ -67,6 +67,16 @@ def name_faults() -> Iterator[str]:
             yield f"docs/api.md lacks {name}, of {header.name}"
 
 
+def c_faults() -> Iterator[str]:
+    header = re.sub(r"//.*", "", read("include/tutti/tutti.h"))
+    words = found(r"\w+", read("docs/c.md"))
+    for name in found(r"\b(?:tutti_|TUTTI_(?!DETAIL_|TUTTI_H))\w+", header) - words:
+        yield f"docs/c.md lacks {name}"
+    fields = found(r"(\w+?)(?:_ms)?;", found(r"(?s)struct tutti_config \{(.*?)\}", header).pop())
+    for name in found(r"^    std::\w+<.*> (\w+)\{\};", read("include/tutti/config.hpp")) ^ fields:
+        yield f"the setting {name} must be in both Config and tutti_config"
+
+
 def anchors_of(text: str) -> set[str]:
     return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in found(r"^#+ (.*)", text)}
 
@@ -85,4 +95,5 @@ def link_faults() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(sorted([*setting_faults(), *option_faults(), *name_faults(), *link_faults()])) or 0)
+    faults = [*setting_faults(), *option_faults(), *name_faults(), *c_faults(), *link_faults()]
+    sys.exit("\n".join(sorted(faults)) or 0)

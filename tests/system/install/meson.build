@@ -22,5 +22,6 @@ if get_option('b_sanitize') == 'none'
   )
 endif
 
-# Declared for the linter: the scripts here build it.
+# Declared for the linter: the scripts here build them.
+executable('c_consumer', 'consumer/c/hello.c', dependencies: libtutti, kwargs: test_program)
 executable('consumer', 'consumer/hello.cpp', dependencies: libtutti, kwargs: test_program)
