@@ -6,6 +6,12 @@ build=$(realpath --canonicalize-missing "${BUILD_DIR:-$root/build}")
 # The Python environment in which scripts/install-packages puts ruff and mypy.
 # shellcheck disable=SC2034
 python_linters=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-lint
+# The folder in which it puts LightGBM's wheel, whose version is fixed so that every machine tests the same.
+lightgbm_version=4.7.0
+lightgbm_wheel=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-lightgbm-$lightgbm_version
+
+# The options that switch on the examples and tests of other libraries.
+other_libraries=(-Dlibtorch=/usr -Dlightgbm="$lightgbm_wheel/lightgbm/lib")
 
 # Installs what the build needs, and sets up the build folder unless that is done.
 configure() { configure_with; }
@@ -21,7 +27,7 @@ configure_with() {
 }
 
 # The build of .ci/run.
-configure_strictly() { configure_with -Dwerror=true -Dcuda=enabled -Dlibtorch=/usr; }
+configure_strictly() { configure_with -Dwerror=true -Dcuda=enabled "${other_libraries[@]}"; }
 
 # Usage: clang_tool NAME. Prints the name of the best version of an LLVM program that scripts/install-packages installs.
 clang_tool() {
@@ -52,8 +58,9 @@ configure_sanitized() {
     precompile "$build/standard.pch" "${flags[@]}" &&
         "$compiler" -fPIC -DREPORTS="\"$build/reports\"" -DSUPPORT="\"$root/tests/support\"" \
             -c "$root/tests/support/sanitizer_options.cpp" -o "$build/options.o" &&
-        CXX=$compiler meson setup "$build" "$root" -Dbuildtype=custom -Ddebug=false -Doptimization=0 -Dwerror=true \
-            -Db_sanitize="$sanitizers" -Db_lundef=false -Dcpp_link_args="['-fuse-ld=lld','$build/options.o']" \
+        CXX=$compiler CC=$(clang_tool clang) meson setup "$build" "$root" -Dbuildtype=custom -Ddebug=false \
+            -Doptimization=0 -Dwerror=true -Db_sanitize="$sanitizers" -Db_lundef=false \
+            -Dcpp_link_args="['-fuse-ld=lld','$build/options.o']" -Dc_args="['-fno-sanitize-recover=all','-g1']" \
             -Dcpp_args="[$(printf "'%s'," "${flags[@]}" "${precompiled[@]}")]"
 }
 

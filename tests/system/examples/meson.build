@@ -67,3 +67,12 @@ test(
   suite: ['examples', 'long'],
   timeout: 120,
 )
+
+example_test = {'protocol': 'tap', 'suite': 'examples', 'timeout': 120}
+test('farm', find_program('farm.sh'), args: [farm_example, tutti_program], kwargs: example_test)
+test('heat', find_program('heat.sh'), args: [heat_example, tutti_program], kwargs: example_test)
+if lightgbm.found()
+  test('lightgbm', find_program('lightgbm.sh'), args: [lightgbm_example, tutti_program], kwargs: example_test)
+else
+  not_built += {'lightgbm': 'the option lightgbm is not set'}
+endif
