@@ -1,7 +1,5 @@
 #include "train/checkpoint/call.hpp"
 
-#include <tutti/offload.hpp>
-
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -117,7 +115,23 @@ struct TableCheck {
 
 }  // namespace
 
-Task<TensorTable> gather_tensor_table(const CheckpointCall& call) {
+void KnownCheckpoints::insert(std::string identity) {
+    const std::scoped_lock hold(mutex_);
+    identities_.insert(std::move(identity));
+}
+
+bool KnownCheckpoints::contains(const std::string& identity) const {
+    const std::scoped_lock hold(mutex_);
+    return identities_.contains(identity);
+}
+
+void KnownCheckpoints::merge(const KnownCheckpoints& other) {
+    if (&other == this) return;
+    const std::scoped_lock hold(mutex_, other.mutex_);
+    identities_.insert(other.identities_.begin(), other.identities_.end());
+}
+
+MemberReport report_on_call(const CheckpointCall& call) {
     MemberReport report = report_on([&] {
         if (!call.problem.empty()) throw_invalid("{}", call.problem);
         await_thread_streams(call.tensors);
@@ -125,6 +139,10 @@ Task<TensorTable> gather_tensor_table(const CheckpointCall& call) {
     const std::string_view option = call.overwrites ? " with overwrite" : "";
     report.values.emplace_back("the call",
                                call.step ? fmt::format("a save of step {}{}", *call.step, option) : "a load");
+    return report;
+}
+
+Task<TensorTable> gather_tensor_table(const CheckpointCall& call, MemberReport report) {
     std::vector<Description> descriptions;
     for (const Tensor& tensor : call.tensors) descriptions.push_back(tensor.description);
     TensorTable table = co_await call.gather(report, descriptions);
@@ -132,8 +150,8 @@ Task<TensorTable> gather_tensor_table(const CheckpointCall& call) {
     co_return table;
 }
 
-Task<> offload_together(const CheckpointCall& call, std::function<void()> work) {
-    const MemberReport report = co_await offload(report_on, std::cref(work));
+Task<> run_together(const CheckpointCall& call, std::function<void()> work) {
+    const MemberReport report = report_on(work);
     co_await call.require(report);
 }
 

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -20,7 +21,19 @@
 namespace tutti::detail::checkpoint {
 
 /// The checkpoints that a run has loaded or begun to write, and so may replace. See `identity_of`.
-using KnownCheckpoints = std::set<std::string>;
+/// Any thread may use it.
+class KnownCheckpoints {
+public:
+    void insert(std::string identity);
+    bool contains(const std::string& identity) const;
+
+    /// Adds those that `other` knows.
+    void merge(const KnownCheckpoints& other);
+
+private:
+    mutable std::mutex mutex_;
+    std::set<std::string> identities_;
+};
 
 /// One member's call of `save`, `load` or `restore`.
 struct CheckpointCall : train::detail::Agreement {
@@ -38,11 +51,14 @@ Task<std::optional<std::int64_t>> load(CheckpointCall call);
 /// Each member's descriptions. Index i is the same tensor in all of them.
 using TensorTable = std::vector<std::vector<Description>>;
 
-/// A collective. Throws on all members unless their calls fit together.
-Task<TensorTable> gather_tensor_table(const CheckpointCall& call);
+/// What this member tells the others of its call. It must be made on the caller's thread, whose streams it waits for.
+train::detail::MemberReport report_on_call(const CheckpointCall& call);
 
-/// A collective. Runs `work` on a worker thread, and throws on all members if it threw on any.
-Task<> offload_together(const CheckpointCall& call, std::function<void()> work);
+/// A collective. Throws on all members unless their calls fit together.
+Task<TensorTable> gather_tensor_table(const CheckpointCall& call, train::detail::MemberReport report);
+
+/// A collective. Runs `work`, and throws on all members if it threw on any.
+Task<> run_together(const CheckpointCall& call, std::function<void()> work);
 
 /// The ranks in the order of their rows of the sharded tensor `index`.
 std::vector<int> ranks_by_row(const TensorTable& table, std::size_t index);

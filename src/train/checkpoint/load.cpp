@@ -13,6 +13,7 @@
 #include "train/checkpoint/names.hpp"
 #include "train/checkpoint/plan.hpp"
 #include "train/checkpoint/safetensors.hpp"
+#include "train/common/waiting.hpp"
 
 namespace tutti::detail::checkpoint {
 
@@ -86,19 +87,19 @@ public:
 
     /// A collective.
     Task<std::optional<std::int64_t>> run() {
-        co_await offload_together(call_, [this] { open(); });
+        co_await run_together(call_, [this] { open(); });
         const auto checksums = co_await call_.set.allgather_value(checksum_, {.name = "checkpoint"});
         expect_one_manifest(checksums);
         if (folder_.empty()) co_return std::nullopt;
 
-        co_await offload_together(call_, [this] {
+        co_await run_together(call_, [this] {
             for (auto& entry : reads_) {
                 with_file(entry.first,
                           [&](const File& file) { verify(file, manifest_.files[entry.first], entry.second); });
             }
         });
         has_filled_ = true;
-        co_await offload_together(call_, [this] { fill_all(); });
+        co_await run_together(call_, [this] { fill_all(); });
         call_.known->insert(identity_of(manifest_));
         if (call_.set.rank() == 0) {
             log_dropped_copies();
@@ -110,7 +111,7 @@ public:
     /// A collective. Whether some member finds another manifest than `run` did, or finds it in another place.
     Task<bool> is_outdated() const {
         bool has_changed = false;
-        co_await offload_together(call_, [&] {
+        co_await run_together(call_, [&] {
             try {
                 const std::optional<FoundManifest> found = find_manifest(call_.folder);
                 has_changed = manifest_checksum(found) != checksum_ || (found && found->folder != folder_);
@@ -195,21 +196,20 @@ private:
     bool has_filled_ = false;
 };
 
-}  // namespace
-
 /// Another job's save makes an attempt fail, if it comes between two members' reads of the manifest or removes a file
 /// too soon. So an error counts only if the folder is still as the attempt found it.
-Task<std::optional<std::int64_t>> load(CheckpointCall call) {
-    const TensorTable table = co_await gather_tensor_table(call);
+Task<> load_blocking(const CheckpointCall& call, const train::detail::MemberReport& report,
+                     std::optional<std::int64_t>& step) {
+    const TensorTable table = co_await gather_tensor_table(call, report);
     const auto start = std::chrono::steady_clock::now();
     std::exception_ptr error;
     bool is_partly_loaded = false;
     for (int disagreements = 0; disagreements < max_disagreements;) {
         LoadAttempt attempt(call, table);
         try {
-            const std::optional<std::int64_t> step = co_await attempt.run();
+            step = co_await attempt.run();
             if (!step && error) break;  // a checkpoint that has vanished is no fresh start
-            co_return step;
+            co_return;
         } catch (const Error&) {
             if (call.set.failed()) throw;
             if (!is_partly_loaded) error = std::current_exception();
@@ -226,6 +226,15 @@ Task<std::optional<std::int64_t>> load(CheckpointCall call) {
         if (is_late) break;
     }
     std::rethrow_exception(error);
+}
+
+}  // namespace
+
+Task<std::optional<std::int64_t>> load(CheckpointCall call) {
+    const train::detail::MemberReport report = report_on_call(call);
+    std::optional<std::int64_t> step;
+    co_await train::detail::run_on_own_thread(call.set, load_blocking(call, report, step));
+    co_return step;
 }
 
 }  // namespace tutti::detail::checkpoint

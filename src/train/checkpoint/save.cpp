@@ -10,6 +10,7 @@
 #include "train/checkpoint/names.hpp"
 #include "train/checkpoint/plan.hpp"
 #include "train/checkpoint/safetensors.hpp"
+#include "train/common/waiting.hpp"
 
 namespace tutti::detail::checkpoint {
 
@@ -125,7 +126,7 @@ Task<> protect_old_checkpoint(const CheckpointCall& call, const TensorTable& tab
     const auto is_known = [&](const std::string& identity) { return call.known->contains(identity); };
     const bool knows = !old->identities.empty() && std::ranges::all_of(old->identities, is_known);
     const bool is_ours = co_await call.set.any(knows, {.name = "checkpoint"});
-    if (!is_ours) co_await offload_together(call, [&] { expect_predecessor(call, table, *call.step, *old); });
+    if (!is_ours) co_await run_together(call, [&] { expect_predecessor(call, table, *call.step, *old); });
     if (draft && !old->damage.empty()) {
         log_warning(fmt::format("this run's last checkpoint in {} has become unreadable, and is being replaced ({})",
                                 quote(call.folder.native()), old->damage));
@@ -141,21 +142,19 @@ Task<> write_and_commit(const CheckpointCall& call, const TensorTable& table, st
     // Already here, since the first member may put the checkpoint in place and be lost before it can say so.
     call.known->insert(call.tensors.empty() ? identity_of_step(*call.step) : stem);
     WrittenFile written_file;
-    co_await offload_together(call, [&] { written_file = write_own_file(call, stem); });
+    co_await run_together(call, [&] { written_file = write_own_file(call, stem); });
     const std::vector<WrittenFile> written_files =
         co_await call.set.allgather_value(written_file, {.name = "checkpoint"});
-    co_await offload_together(call, [&] {
+    co_await run_together(call, [&] {
         if (draft) draft->commit(make_manifest(*call.step, stem, table, written_files));
         draft.reset();
     });
 }
 
-}  // namespace
-
-Task<> save(CheckpointCall call) {
-    const TensorTable table = co_await gather_tensor_table(call);
+Task<> save_blocking(const CheckpointCall& call, const train::detail::MemberReport& report) {
+    const TensorTable table = co_await gather_tensor_table(call, report);
     std::optional<Draft> draft;
-    co_await offload_together(call, [&] {
+    co_await run_together(call, [&] {
         if (call.set.rank() == 0) draft.emplace(call.folder, *call.step);
     });
 
@@ -168,13 +167,20 @@ Task<> save(CheckpointCall call) {
     }
     try {
         // Together, so that no member goes on before the folder is as it was.
-        co_await offload_together(call, [&] {
+        co_await run_together(call, [&] {
             if (draft) draft->discard();
             draft.reset();
         });
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error says more
     }
     std::rethrow_exception(error);
+}
+
+}  // namespace
+
+Task<> save(CheckpointCall call) {
+    const train::detail::MemberReport report = report_on_call(call);
+    co_await train::detail::run_on_own_thread(call.set, save_blocking(call, report));
 }
 
 }  // namespace tutti::detail::checkpoint

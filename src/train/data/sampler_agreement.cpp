@@ -1,10 +1,8 @@
 #include "train/data/sampler_agreement.hpp"
 
-#include <unistd.h>
+#include <tutti/when_any.hpp>
 
-#include <algorithm>
-#include <chrono>
-#include <thread>
+#include <unistd.h>
 
 #include "base/text.hpp"
 
@@ -56,17 +54,15 @@ void SamplerAgreement::expect() {
     if (error_) std::rethrow_exception(error_);
 }
 
-/// A member that has failed the set, as a body of an elastic loop does when it throws, may never make its sampler. This
-/// polls because a blocked thread can wait for only one future.
+/// A member that has failed the set, as a body of an elastic loop does when it throws, may never make its sampler.
 void SamplerAgreement::wait_for_members(const ProcessSet& duplicate) {
-    constexpr std::chrono::microseconds longest_pause{2000};
-    for (std::chrono::microseconds pause{20}; !reports_.ready(); pause = std::min(2 * pause, longest_pause)) {
-        if (const std::optional<Error> error = agreement_.set.error()) {
-            duplicate.abort("the sampler's set has failed");
-            throw Error(*error);
-        }
-        std::this_thread::sleep_for(pause);
-    }
+    if (reports_.ready()) return;
+    Future<> failed = agreement_.set.when_failed();
+    if (when_any(reports_, failed).get() == 0) return;
+    const std::optional<Error> error = agreement_.set.error();
+    if (!error) return;  // the rank is leaving, which ends the other wait too
+    duplicate.abort("the sampler's set has failed");
+    throw Error(*error);
 }
 
 }  // namespace tutti::train::detail

@@ -44,7 +44,8 @@ Task<std::int64_t> Commits::restore(ProcessSet set, const Checkpoint& state, std
 
     tutti::detail::checkpoint::CheckpointCall call = state.state_->call("cannot restore the state");
     call.set = set;
-    TensorTable table = co_await gather_tensor_table(call);
+    const MemberReport report = report_on_call(call);
+    TensorTable table = co_await gather_tensor_table(call, report);
     layout_ = std::make_shared<CommitLayout>(CommitLayout{set.members(), std::move(table)});
     tensors_ = std::move(call.tensors);
 

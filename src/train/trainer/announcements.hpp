@@ -10,7 +10,7 @@
 #include <span>
 #include <vector>
 
-#include "train/trainer/waiting.hpp"
+#include "train/common/waiting.hpp"
 
 namespace tutti::train::detail {
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "train/common/waiting.hpp"
 #include "train/trainer/parameter_entry.hpp"
-#include "train/trainer/waiting.hpp"
 
 namespace tutti::train::detail {
 

@@ -17,7 +17,6 @@ train_libraries += static_library(
     'strategy_checks.cpp',
     'trainer.cpp',
     'trainer_impl.cpp',
-    'waiting.cpp',
   ),
   dependencies: base,
   kwargs: train_part,

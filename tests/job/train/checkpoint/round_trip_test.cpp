@@ -171,3 +171,27 @@ TEST_CASE("copies that no member takes are logged once, by name") {
         if (loaders < 4) CHECK(log.count(names) == log.count("checkpoint in"));
     }
 }
+
+TEST_CASE("a save goes on while another task keeps the loop busy") {
+    CheckpointJob job;
+    const Model model(job.world, 1);
+    const auto hold_loop = [](std::function<bool()> until) -> Task<> {
+        CHECK(comes_true(std::move(until)));
+        co_return;
+    };
+    const auto is_saved = [&] { return fs::exists(job.manifest()); };
+    job.runtime.run(when_all(model.checkpoint.save(job.folder, 1), hold_loop(is_saved)));
+    job.check_saved(1);
+}
+
+TEST_CASE("destroying a save that waits for the other members fails their saves") {
+    CheckpointJob job;
+    const Model model(job.world, 1);
+    if (job.rank == 0) {
+        Runtime leaving({.rank = 0, .size = 1});
+        leaving.spawn(model.checkpoint.save(job.folder, 1));
+        leaving.run(sleep_for(std::chrono::milliseconds(1)));
+    }
+    job.world.barrier().get();
+    check_error(job.error_of_save(model.checkpoint), Errc::aborted, {"a task was destroyed"});
+}
