@@ -116,7 +116,10 @@ Progress::Next Progress::background_turn(bool may_park) {
     if (!engine_.rails().arm()) return Next::continue_now;
     if (engine_.has_pollers()) return Next::poll;
     quiet_since_ = end - longest_turn;
-    if (may_park) parked_ = !std::exchange(launched_lately_, false) && !engine_.has_operations();
+    if (may_park) {
+        parked_ = !std::exchange(launched_lately_, false) && !engine_.has_operations() &&
+                  rank_state_.reconfiguration_calls().is_idle();
+    }
     return parked_ ? Next::park : Next::sleep;
 }
 

@@ -17,7 +17,7 @@ using std::chrono::milliseconds;
 // whenever it finds none, so that it seldom disturbs a caller that waits for its own operations.
 constexpr milliseconds shortest_period{1};
 constexpr milliseconds longest_period{16};
-constexpr milliseconds parked_period{250};
+constexpr milliseconds parked_period{1000};
 
 std::uint64_t in_uv_units(milliseconds duration) noexcept { return static_cast<std::uint64_t>(duration.count()); }
 

@@ -16,6 +16,8 @@ public:
     /// Fails the sets of a cycle, if the recent reports have one.
     void tick(CoordinatorTime now);
 
+    bool empty() const { return reports_.empty(); }
+
     struct Report {
         CallOrder order;
         CoordinatorTime time;

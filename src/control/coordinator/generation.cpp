@@ -136,7 +136,11 @@ void Generation::tick(CoordinatorTime now) {
 }
 
 CoordinatorTime Generation::tick_interval() const {
-    return std::clamp<CoordinatorTime>(shortest_limit_ / 8, 10ms, inquiries_.is_urgent() ? 25ms : 250ms);
+    const bool only_awaits_heartbeats = has_started_ && offers_ == 0 && inquiries_.empty() && call_orders_.empty();
+    // An idle job should cost nothing, so it is looked at seldom, if that makes a frozen rank's loss little later.
+    const CoordinatorTime longest =
+        only_awaits_heartbeats ? std::clamp<CoordinatorTime>(shortest_limit_ / 30, 250ms, 1s) : 250ms;
+    return std::clamp<CoordinatorTime>(shortest_limit_ / 8, 10ms, inquiries_.is_urgent() ? 25ms : longest);
 }
 
 bool Generation::handle(int rank, Message& message, CoordinatorTime now) {

@@ -33,6 +33,8 @@ public:
     /// Whether a rank waits for an outcome.
     bool is_urgent() const;
 
+    bool empty() const { return inquiries_.empty(); }
+
 private:
     enum class Stage { asking, lingering, collecting_histories };
 

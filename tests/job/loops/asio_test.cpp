@@ -125,6 +125,22 @@ TEST_CASE("only terminal cancellation counts, and it aborts the set on all membe
     CHECK_FALSE(signal.slot().has_handler());
 }
 
+TEST_CASE("any cancellation withdraws a receive that nothing has matched, and the set stays healthy") {
+    Job job;
+    std::array<int, 1> data{};
+    for (const auto type : {asio::cancellation_type::total, asio::cancellation_type::terminal}) {
+        asio::io_context context;
+        asio::cancellation_signal signal;
+        async_wait(context.get_executor(), job.world.receive(data, 1 - job.rank),
+                   asio::bind_cancellation_slot(signal.slot(), rethrow_any));
+        signal.emit(type);
+        check_error(error_of([&] { context.run(); }), Errc::cancelled);
+        async_wait(context.get_executor(), job.world.receive(data, 1 - job.rank),
+                   rethrow_any);  // ends with the context
+    }
+    CHECK_NOTHROW(job.world.barrier().get());
+}
+
 TEST_CASE("destroying a context aborts what it waits for") {
     Job job;
     if (job.rank == 0) {

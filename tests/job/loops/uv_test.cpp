@@ -210,3 +210,20 @@ TEST_CASE("without a loop of the program's, spawned tasks advance inside run") {
     job.runtime.run(until(has_met));
     CHECK(has_met);
 }
+
+TEST_CASE("two runtimes share the program's loop, and leave in either order") {
+    for (const bool is_first_to_leave : {true, false}) {
+        HostLoop host;
+        Job job(host.loop);
+        Runtime other(host.loop, {.rank = 0, .size = 1});
+        std::array<bool, 3> has_met{};
+        other.spawn(meet(job.world, has_met[0]));
+        job.runtime.spawn(meet(other.world(), has_met[1]));
+        host.run();
+
+        (is_first_to_leave ? job.runtime : other).leave();
+        Runtime& remaining = is_first_to_leave ? other : job.runtime;
+        remaining.run(meet(remaining.world(), has_met[2]));
+        CHECK(has_met == std::array{true, true, true});
+    }
+}

@@ -1,10 +1,12 @@
 topics = {
   'arguments': ['pair', 'alone', 'uneven hosts'],
+  'callbacks': ['pair', 'two hosts'],
   'callers': ['pair', 'uneven hosts'],
   'conditions': ['pair', 'alone'],
   'coroutine': ['pair', 'alone', 'two hosts'],
   'cross_memory': ['pair', 'uneven hosts'],
   'diagnosis': ['uneven hosts'],
+  'joining': ['pair', 'two hosts'],
   'log': ['pair'],
   'mapped': ['pair', 'uneven hosts'],
   'mapped_fork': ['pair'],
@@ -12,7 +14,9 @@ topics = {
   'promises': ['pair', 'alone', 'two hosts', 'uneven hosts'],
   'recovery': ['uneven hosts', 'alone', 'pair', 'dealt hosts'],
   'results': ['pair', 'alone', 'uneven hosts'],
+  'several_runtimes': ['three', 'three on two hosts'],
   'unreceived': ['pair', 'two hosts'],
+  'waiting': ['pair', 'two hosts'],
 }
 sources = []
 foreach topic : topics.keys()

@@ -11,3 +11,15 @@ foreach script : ['by_hand', 'launchers', 'limits', 'networks', 'secrets', 'traf
     timeout: 300,
   )
 endforeach
+
+test(
+  'from code',
+  find_program('from_code.sh'),
+  args: [
+    executable('from_code', 'from_code.cpp', include_directories: '../..', dependencies: test_rank, kwargs: test_program),
+    tutti_program,
+  ],
+  protocol: 'tap',
+  suite: 'joining',
+  timeout: 300,
+)

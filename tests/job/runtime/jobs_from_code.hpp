@@ -1,0 +1,49 @@
+// What the tests of jobs from code share.
+#pragma once
+
+#include <cstdlib>
+#include <functional>
+
+#include "support/job.hpp"
+#include "support/stores.hpp"
+
+namespace tutti::test {
+
+inline Config config_with(std::shared_ptr<Store> store, int rank, int size) {
+    return {.interface = "lo", .rank = rank, .size = size, .store = std::move(store)};
+}
+
+/// Checks that the ranks of `runtime` can reach each other.
+inline void check_sum(const Runtime& runtime) {
+    const ProcessSet world = runtime.world();
+    std::vector<int> data(20'000, world.rank() + 1);
+    world.allreduce(data).get();
+    CHECK(data.back() == world.size() * (world.size() + 1) / 2);
+}
+
+inline void on_threads(int count, const std::function<void(int)>& body) {
+    std::vector<std::jthread> threads;
+    for (int index = 0; index < count; ++index) threads.emplace_back([&, index] { CHECK_NOTHROW(body(index)); });
+}
+
+/// The launcher's job, and a folder for the stores of further jobs.
+struct JobWithStores : Job {
+    JobWithStores() {
+        if (rank == 0) REQUIRE(::mkdtemp(folder.data()) != nullptr);
+        folder = world.broadcast_value(folder).get();
+    }
+    JobWithStores(const JobWithStores&) = delete;
+
+    ~JobWithStores() {
+        world.barrier().get();
+        if (rank == 0) std::filesystem::remove_all(folder);
+    }
+
+    Config config(const std::string& name, int own_rank, int ranks) const {
+        return config_with(std::make_shared<FileStore>(folder + "/" + name), own_rank, ranks);
+    }
+
+    std::string folder = std::filesystem::temp_directory_path() / "tutti-stores-XXXXXX";
+};
+
+}  // namespace tutti::test

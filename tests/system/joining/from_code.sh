@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Processes that no launcher has started, each in two jobs, and rank 0 of one of them.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/../../support/harness.sh"
+
+# Usage: start_pair ACTION_OF_0 ACTION_OF_1
+start_pair() {
+    start 0 "$rank_program" "$1" 0
+    start 1 "$rank_program" "$2" 1
+}
+
+test_a_store_makes_the_launchers_variables_irrelevant() {
+    export TUTTI_RANK=7 TUTTI_SIZE=junk TUTTI_COORDINATOR=junk TUTTI_LAUNCHED=1 WORLD_SIZE=9 PMIX_RANK=3
+    start_pair leave leave
+    ends 0 0 'has left'
+    ends 1 0 'has left'
+    [[ ! -e .tutti-key ]]
+}
+
+test_the_key_variable_is_added_to_the_secret_and_stays_out_of_the_store() {
+    TUTTI_KEY=hidden start 0 "$rank_program" leave 0
+    start stranger "$rank_program" leave 1
+    ends stranger 1 'the key is wrong'
+    TUTTI_KEY=hidden start 1 "$rank_program" leave 1
+    ends 0 0 'has left'
+    ends 1 0 'has left'
+    if grep hidden first-* second-*; then false; fi
+}
+
+test_a_process_that_has_left_serves_its_coordinator_until_the_others_have() {
+    local action
+    for action in leave exit; do
+        rm -f go first-* second-*
+        start_pair "$action" linger
+        eventually has_said 0 'has joined'
+        sleep 0.2
+        if has_ended 0; then false; fi
+        touch go
+        ends 0 0
+        ends 1 0 'is healthy' 'has left'
+        if has_said 1 'has failed'; then false; fi
+    done
+}
+
+test_a_death_is_reported_in_each_job_under_the_rank_that_it_had_there() {
+    start_pair die survive
+    ends 1 0 'peer_lost of rank 0' 'peer_lost of rank 1'
+}
+
+test_each_job_has_its_own_trace_and_spans() {
+    export TUTTI_TRACE=run.json
+    start_pair leave leave
+    ends 0 0
+    ends 1 0
+    (($(grep -c 'in the first job' run.json) == 2 && $(grep -c 'in the second job' run.2.json) == 2))
+    if grep 'in the second job' run.json; then false; fi
+}
+
+run_tests
