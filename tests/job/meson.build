@@ -7,6 +7,7 @@
 #   options    more keyword arguments for test(), if any
 jobs = []
 subdir('adasum')
+subdir('collectives')
 subdir('loops')
 subdir('properties')
 subdir('runtime')

@@ -37,7 +37,8 @@ bool Operation::cancel() { return is_message() && set->messages().cancel(*this);
 }
 
 void Operation::release() noexcept {
-    combine.reset();
+    if (combine) [[unlikely]]
+        combine.reset();
     Spares& mine = spares;
     if (mine.room == 0) return delete this;
     failure.reset();

@@ -1,5 +1,6 @@
 // Types, ops and scales, against the same calls on host buffers.
 #include <cmath>
+#include <complex>
 #include <limits>
 #include <random>
 
@@ -59,6 +60,20 @@ TEST_CASE("NCCL reduces the types that it has") {
                                                                                                          {.op = op});
     }
     for (const Op op : {Op::sum, Op::product}) expect_nccl<float16, bfloat16, float, double>(job, {.op = op});
+}
+
+TEST_CASE("8-bit floats and complex numbers never reach NCCL's reductions") {
+    const GpuJob job;
+    job.warm_up(job.world);
+    for (const Op op : {Op::sum, Op::average, Op::product})
+        expect_host_path<float8_e4m3fn, float8_e5m2, std::complex<float>, std::complex<double>>(job, {.op = op});
+
+    constexpr std::size_t block = 70'001;  // in several slices, which must not cut an element
+    using Complex = std::complex<double>;
+    const Array<Complex> in(job, block * job.size, {0, 1});
+    const Array<Complex> out(job, block, {});
+    job.world.reduce_scatter(in.all(), out.all()).get();
+    CHECK(is_same(out.read(), std::vector(block, Complex(0, job.size))));
 }
 
 TEST_CASE("a NaN on any rank wins the minimum and the maximum of device buffers") {

@@ -1,4 +1,5 @@
 // Every collective, with the buffers in every kind of place.
+#include <deque>
 #include <functional>
 
 #include "support/gpu_job.hpp"
@@ -140,6 +141,71 @@ struct Trial {
         CHECK(is_same(set.alltoall_ragged(in.all(), splits).get().values, expected));
     }
 
+    void rooted_ragged_moves() const {
+        std::vector<std::size_t> counts;
+        for (int other = 0; other < size; ++other) counts.push_back(count * ((other + 1) % 3));
+        const Numbers all = joined(size, [&](int from) { return numbers_of(from, counts[from]); });
+        const auto mine = input(numbers_of(rank, counts[rank]));
+        const auto whole = output(all.size());
+        set.gather_ragged(mine.all(), whole.all(), counts, {.root = root}).get();
+        CHECK(is_same(whole.read(), rank == root ? all : Numbers(all.size(), -1)));
+
+        const auto back = output(counts[rank]);
+        set.scatter_ragged(whole.all(), back.all(), counts, {.root = root}).get();
+        CHECK(is_same(back.read(), mine.read()));
+
+        const auto terms = input(numbers_of(rank, all.size()));
+        set.reduce_scatter_ragged(terms.all(), back.all(), counts).get();
+        CHECK(is_same(back.read(), sums_of(size, counts[rank], std::reduce(counts.data(), &counts[rank]))));
+    }
+
+    void scans_and_combines() const {
+        const auto in = input(numbers_of(rank, count));
+        const auto out = output(count);
+        set.exclusive_scan(in.all(), out.all(), std::plus<>()).get();
+        CHECK(is_same(out.read(), rank == 0 ? Numbers(count, -1) : sums_of(rank, count)));
+        set.exclusive_scan(in.all(), out.all()).get();
+        CHECK(is_same(out.read(), sums_of(rank, count)));
+
+        const Share share = set.share_of(count);
+        const auto part = output(share.count);
+        set.reduce_scatter(in.all(), part.all(), std::plus<>()).get();
+        CHECK(is_same(part.read(), sums_of(size, share.count, share.offset)));
+        set.scan(in.all(), in.all()).get();
+        CHECK(is_same(in.read(), sums_of(rank + 1, count)));
+    }
+
+    /// Rank 1 passes long buffers, and the others lists.
+    void lists() const {
+        std::deque<Array<int>> arrays;
+        std::vector<Buffer> parts;
+        for (int other = 0; other < size; ++other)
+            parts.emplace_back(arrays.emplace_back(job, count, -1, output_on_device).all());
+        const auto whole = output(count * size);
+        const auto either = [&](auto call) { (rank == 1 ? call(whole.all()) : call(parts)).get(); };
+        const auto read = [&] {
+            return rank == 1 ? whole.read() : joined(size, [&](int at) { return arrays[at].read(); });
+        };
+        const auto mine = input(numbers_of(rank, count));
+        either([&](const auto& all) { return set.allgather(mine.all(), all); });
+        CHECK(is_same(read(), everyones()));
+
+        Numbers multiples = numbers_of(rank, count);
+        for (int& number : multiples) number *= size;
+        either([&](const auto& all) { return set.reduce_scatter(all, mine.all()); });
+        CHECK(is_same(mine.read(), multiples));
+        either([&](const auto& all) { return set.scatter(all, mine.all(), {.root = root}); });
+        CHECK(is_same(mine.read(), numbers_of(rank, count)));
+        either(
+            [&](const auto& all) { return set.reduce_scatter(all, mine.all(), [](int left, int) { return left; }); });
+        CHECK(is_same(mine.read(), numbers_of(rank, count)));
+
+        either([&](const auto& all) { return set.alltoall(all, all); });
+        CHECK(is_same(read(), joined(size, [&](int) { return numbers_of(rank, count); })));
+        either([&](const auto& all) { return set.gather(mine.all(), all, {.root = root}); });
+        if (rank == root) CHECK(is_same(read(), everyones()));
+    }
+
     void groups() const {
         const auto first = input(numbers_of(rank, count));
         const Array<double> second(job, 3, rank + 1, input_on_device);
@@ -182,7 +248,8 @@ void try_all(Trial trial, bool with_long_ones = false) {
         trial.count = count;
         trial.root = (trial.root + 1) % trial.size;
         for (const auto call : {&Trial::reductions, &Trial::reduce_scatters, &Trial::rooted_moves, &Trial::allgathers,
-                                &Trial::alltoalls, &Trial::ragged_allgathers, &Trial::ragged_alltoalls, &Trial::groups})
+                                &Trial::alltoalls, &Trial::ragged_allgathers, &Trial::ragged_alltoalls, &Trial::groups,
+                                &Trial::rooted_ragged_moves, &Trial::scans_and_combines, &Trial::lists})
             (trial.*call)();
     }
     if (!with_long_ones) return;

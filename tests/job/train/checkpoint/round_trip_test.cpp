@@ -1,3 +1,5 @@
+#include <complex>
+
 #include "job/train/checkpoint/checkpoint_job.hpp"
 
 using namespace tutti;
@@ -104,6 +106,31 @@ TEST_CASE("any text is a name, and any trivially copyable type an element") {
     CHECK(job.load(checkpoint) == 1);
     for (std::size_t index = 0; index < names.size(); ++index) CHECK(points[index].z == index);
     CHECK(std::distance(fs::recursive_directory_iterator(job.root), {}) == 3 + job.size);
+}
+
+TEST_CASE("8-bit floats have their own dtypes, and complex numbers are stored as any other struct is") {
+    CheckpointJob job;
+    std::array narrow{float8_e4m3fn(448)};
+    std::array wide{float8_e5m2(-3)};
+    std::array<std::array<float, 2>, 1> pairs{{{1, 2}}};
+    Checkpoint writer(job.world);
+    writer.add("narrow", narrow);
+    writer.add("wide", wide);
+    writer.add("complex", pairs);  // as version 1.0 stored a std::complex<float>
+    job.save(writer, 1);
+    for (const char* dtype : {"F8_E4M3", "F8_E5M2"}) CHECK(text_of(job.manifest()).find(dtype) != std::string::npos);
+
+    narrow = {};
+    wide = {};
+    std::array<std::complex<float>, 1> numbers{};
+    Checkpoint reader(job.world);
+    reader.add("narrow", narrow);
+    reader.add("wide", wide);
+    reader.add("complex", numbers);
+    CHECK(job.load(reader) == 1);
+    CHECK(static_cast<float>(narrow[0]) == 448);
+    CHECK(static_cast<float>(wide[0]) == -3);
+    CHECK(numbers[0] == std::complex<float>(1, 2));
 }
 
 TEST_CASE("a checkpoint of no tensors keeps the step") {
