@@ -5,7 +5,9 @@
 #include <tutti/detail/standard.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <new>
+#include <type_traits>
 #include <utility>
 
 namespace tutti::detail {
@@ -13,20 +15,37 @@ namespace tutti::detail {
 struct HeldCombine {
     ArrayCombine erased;
     std::shared_ptr<void> owner{};  ///< Of the context, or null.
+    bool works_in_place = false;    ///< The function's `to` may be exactly one of its operands.
 };
 
-template <class T, class C>
-void combine_arrays(void* context, void* __restrict to, const void* left, const void* right, std::size_t count) {
-    C& combine = *static_cast<C*>(context);
-    auto* const results = static_cast<T*>(to);
-    const auto* const lefts = static_cast<const T*>(left);
-    const auto* const rights = static_cast<const T*>(right);
+/// Which operand the result replaces.
+enum class Replaces : std::uint8_t { neither, left, right };
+
+/// An element need not have an assignment.
+template <class T>
+void store_result(T* to, std::type_identity_t<T>&& result) noexcept {
+    ::new (static_cast<void*>(to)) T(std::move(result));
+}
+
+/// A replaced operand is read through `to`, so that the compiler need not allow for any other overlap.
+template <Replaces Replaced, class T, class C>
+void combine_each(C& combine, T* __restrict to, const T* left, const T* right, std::size_t count) {
+    if constexpr (Replaced == Replaces::left) left = to;
+    if constexpr (Replaced == Replaces::right) right = to;
     // At -O2, GCC vectorises only a loop whose length it knows to be a multiple of the vector's.
     const std::size_t bulk = count & ~std::size_t{63};
-    for (std::size_t index = 0; index < bulk; ++index)
-        ::new (static_cast<void*>(results + index)) T(static_cast<T>(combine(lefts[index], rights[index])));
-    for (std::size_t index = bulk; index < count; ++index)
-        ::new (static_cast<void*>(results + index)) T(static_cast<T>(combine(lefts[index], rights[index])));
+    std::size_t index = 0;
+    for (; index < bulk; ++index) store_result(to + index, static_cast<T>(combine(left[index], right[index])));
+    for (; index < count; ++index) store_result(to + index, static_cast<T>(combine(left[index], right[index])));
+}
+
+template <class T, class C>
+void combine_arrays(void* context, void* to, const void* left, const void* right, std::size_t count) {
+    auto* each = combine_each<Replaces::neither, T, C>;
+    if (to == left) each = combine_each<Replaces::left, T, C>;
+    if (to == right) each = combine_each<Replaces::right, T, C>;
+    each(*static_cast<C*>(context), static_cast<T*>(to), static_cast<const T*>(left), static_cast<const T*>(right),
+         count);
 }
 
 /// For elements of type `T`.
@@ -39,7 +58,7 @@ HeldCombine hold_combine(C combine) {
             if (combine == nullptr) return {};
         }
         auto owner = std::make_shared<C>(std::move(combine));
-        return {{combine_arrays<T, C>, owner.get(), alignof(T)}, std::move(owner)};
+        return {{combine_arrays<T, C>, owner.get(), alignof(T)}, std::move(owner), true};
     }
 }
 

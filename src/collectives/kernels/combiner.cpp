@@ -28,9 +28,9 @@ void refuse_inside_combine() {
         throw Error(Errc::invalid_argument, "a combine must not call tutti, since it runs inside tutti");
 }
 
-Combiner::Combiner(const ArrayCombine& combine, std::size_t element_size) noexcept
-    : combine_(combine), element_size_(element_size) {
-    combine_.alignment = std::min(combine.alignment, std::size_t{1} << std::countr_zero(element_size));
+Combiner::Combiner(const HeldCombine& combine, std::size_t element_size) noexcept
+    : combine_(combine.erased), works_in_place_(combine.works_in_place), element_size_(element_size) {
+    combine_.alignment = std::min(combine_.alignment, std::size_t{1} << std::countr_zero(element_size));
 }
 
 template <class Work>
@@ -55,7 +55,8 @@ void Combiner::apply(std::byte* to, const std::byte* left, const std::byte* righ
                      bool streams) noexcept {
     if (count == 0) return;
     attempt([&] {
-        if (streams || to == left || to == right || !is_aligned(to) || !is_aligned(left) || !is_aligned(right))
+        const bool overlaps = !works_in_place_ && (to == left || to == right);
+        if (streams || overlaps || !is_aligned(to) || !is_aligned(left) || !is_aligned(right))
             return apply_in_blocks(to, left, right, count, streams);
         combine_.function(combine_.context, to, left, right, count);
     });

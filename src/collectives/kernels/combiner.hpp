@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tutti/combine.hpp>
+#include <tutti/detail/held_combine.hpp>
 
 #include <cstddef>
 #include <span>
@@ -17,7 +17,7 @@ void refuse_inside_combine();
 class Combiner {
 public:
     /// The function is not null, and the alignment is a power of two.
-    Combiner(const ArrayCombine& combine, std::size_t element_size) noexcept;
+    Combiner(const HeldCombine& combine, std::size_t element_size) noexcept;
 
     std::size_t element_size() const noexcept { return element_size_; }
 
@@ -44,6 +44,7 @@ private:
     void apply_in_blocks(std::byte* to, const std::byte* left, const std::byte* right, std::size_t count, bool streams);
 
     ArrayCombine combine_;
+    bool works_in_place_;
     std::size_t element_size_;
     std::vector<std::byte> blocks_;
     std::string failure_;

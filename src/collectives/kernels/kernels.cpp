@@ -6,7 +6,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "collectives/kernels/float_loops.hpp"
+#include "collectives/kernels/complex_product.hpp"
 #include "collectives/kernels/integer_loops.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -44,13 +44,56 @@ HWY_INLINE void for_each_vector(std::size_t count, Body body) {
     for (; index < count; ++index) body(hn::CappedTag<Lane, 1>(), index);
 }
 
-/// Reads values of type `Stored` into lanes, which are `float` for the half types.
+/// The conversions of float8.hpp, on vectors of `float` and on as many codes.
+template <class Float8, class Tag>
+struct Float8Lanes {
+    static constexpr bool has_infinity = std::is_same_v<Float8, float8_e5m2>;
+    static constexpr int overflow = has_infinity ? 0x7c : 0x7f;  ///< The first code that is no finite number.
+    static constexpr int infinity = 0x7f80'0000;
+
+    using Format = Float8Format<has_infinity ? 2 : 3>;
+    using Words = hn::RebindToSigned<Tag>;
+    using Codes = hn::Rebind<std::uint8_t, Tag>;
+
+    static HWY_INLINE auto word(std::uint32_t value) { return hn::Set(Words(), static_cast<std::int32_t>(value)); }
+    static HWY_INLINE auto real(hn::Vec<Words> bits) { return hn::BitCast(Tag(), bits); }
+
+    static HWY_INLINE hn::Vec<Tag> widen(hn::Vec<Codes> codes) {
+        const auto all = hn::PromoteTo(Words(), codes);
+        const auto code = hn::And(all, word(0x7f));
+        const auto base = word(Format::subnormal_base);
+        const auto subnormal = hn::BitCast(Words(), hn::Sub(real(hn::Add(base, code)), real(base)));
+        const auto normal = hn::Add(hn::ShiftLeft<Format::dropped_bits>(code), word(Format::rebias));
+        auto bits = hn::IfThenElse(hn::Lt(code, word(1U << (23 - Format::dropped_bits))), subnormal, normal);
+        bits = hn::IfThenElse(hn::Lt(code, word(overflow)), bits, word(0x7fc0'0000));
+        if constexpr (has_infinity) bits = hn::IfThenElse(hn::Eq(code, word(overflow)), word(infinity), bits);
+        return real(hn::Or(bits, hn::ShiftLeft<24>(hn::Xor(all, code))));
+    }
+
+    static HWY_INLINE hn::Vec<Codes> round(hn::Vec<Tag> value) {
+        const auto all = hn::BitCast(Words(), value);
+        const auto magnitude = hn::And(all, word(0x7fff'ffff));
+        const auto base = word(Format::subnormal_base);
+        const auto subnormal = hn::Sub(hn::BitCast(Words(), hn::Add(real(magnitude), real(base))), base);
+        const auto odd = hn::And(hn::ShiftRight<Format::dropped_bits>(magnitude), word(1));
+        const auto shift = word(Format::rebias + 1 - (1U << (Format::dropped_bits - 1)));
+        const auto normal = hn::ShiftRight<Format::dropped_bits>(hn::Add(hn::Sub(magnitude, shift), odd));
+        auto code = hn::IfThenElse(hn::Lt(magnitude, word(Format::rebias + (1U << 23))), subnormal, normal);
+        code = hn::IfThenElse(hn::Gt(magnitude, word(infinity)), word(0x7f), hn::Min(code, word(overflow)));
+        return hn::DemoteTo(Codes(), hn::Or(code, hn::And(hn::ShiftRight<24>(all), word(0x80))));
+    }
+};
+
+/// Reads values of type `Stored` into lanes, which are `float` for the half and 8-bit types.
 template <class Stored, class Tag>
 HWY_INLINE hn::Vec<Tag> load(Tag tag, const std::byte* values, std::size_t index) {
     if constexpr (hn::MaxLanes(Tag()) == 1) {
         return hn::Set(tag, load_value<Stored>(values, index));
     } else if constexpr (std::is_same_v<Stored, hn::TFromD<Tag>>) {
         return hn::LoadU(tag, reinterpret_cast<const Stored*>(values) + index);
+    } else if constexpr (sizeof(Stored) == 1) {
+        const auto* const codes = reinterpret_cast<const std::uint8_t*>(values) + index;
+        return Float8Lanes<Stored, Tag>::widen(hn::LoadU(hn::Rebind<std::uint8_t, Tag>(), codes));
     } else {
         using Half = std::conditional_t<std::is_same_v<Stored, float16>, hwy::float16_t, hwy::bfloat16_t>;
         return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<Half, Tag>(), reinterpret_cast<const Half*>(values) + index));
@@ -79,6 +122,9 @@ HWY_INLINE void store(hn::Vec<Tag> value, Tag tag, std::byte* values, std::size_
     } else if constexpr (std::is_same_v<Stored, bfloat16>) {
         const hn::Rebind<std::uint16_t, Tag> halves;
         hn::StoreU(round_to_bfloat16(tag, value), halves, reinterpret_cast<std::uint16_t*>(values) + index);
+    } else if constexpr (is_float8(element_type_of<Stored>)) {
+        auto* const codes = reinterpret_cast<std::uint8_t*>(values) + index;
+        hn::StoreU(Float8Lanes<Stored, Tag>::round(value), hn::Rebind<std::uint8_t, Tag>(), codes);
     } else {
         hn::StoreU(value, tag, reinterpret_cast<Stored*>(values) + index);
     }
@@ -197,11 +243,6 @@ constexpr Kernels for_floats(Op op) {
     return {widen_floats<T, Partial>, loop, finish_floats<T, Partial>, sizeof(T), sizeof(Partial)};
 }
 
-template <class Float8>
-constexpr Kernels for_float8(Op op) {
-    return {widen_float8<Float8>, for_floats<float, float>(op).combine, finish_float8<Float8>, 1, sizeof(float)};
-}
-
 // To all but a product, a complex number is two real ones.
 
 template <class Real>
@@ -241,8 +282,8 @@ constexpr Kernels kernels_for(ElementType type, Op op) {
     case ElementType::bfloat16: return for_floats<bfloat16, float>(op);
     case ElementType::float32: return for_floats<float, float>(op);
     case ElementType::float64: return for_floats<double, double>(op);
-    case ElementType::float8_e4m3fn: return for_float8<float8_e4m3fn>(op);
-    case ElementType::float8_e5m2: return for_float8<float8_e5m2>(op);
+    case ElementType::float8_e4m3fn: return for_floats<float8_e4m3fn, float>(op);
+    case ElementType::float8_e5m2: return for_floats<float8_e5m2, float>(op);
     case ElementType::complex64: return for_complex<float>(op);
     case ElementType::complex128: return for_complex<double>(op);
     case ElementType::opaque: break;

@@ -79,12 +79,12 @@ Reduction checked_reduction(const Call& call, ElementType type, int size) {
     return {type, call.op, call.prescale, call.postscale, size};
 }
 
-const ArrayCombine& checked_combine(const Call& call) {
+const HeldCombine& checked_combine(const Call& call) {
     const ArrayCombine& combine = call.more->combine->erased;
     if (combine.function == nullptr) refuse("passed a combine whose function is null");
     if (!std::has_single_bit(combine.alignment))
         refuse("passed a combine with the alignment {}, which is no power of two", combine.alignment);
-    return combine;
+    return *call.more->combine;
 }
 
 std::vector<std::size_t> checked_list(std::span<const std::size_t> list, std::string_view role, int size) {

@@ -48,7 +48,7 @@ void check_buffer(const View& buffer, std::string_view role);
 /// The arithmetic of `call` on `type`. Not for adasum.
 Reduction checked_reduction(const Call& call, ElementType type, int size);
 
-const ArrayCombine& checked_combine(const Call& call);
+const HeldCombine& checked_combine(const Call& call);
 
 /// A ragged call's `list` of rows, which must have an entry for each of `size` members. `role` is its name.
 std::vector<std::size_t> checked_list(std::span<const std::size_t> list, std::string_view role, int size);

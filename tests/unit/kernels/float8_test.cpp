@@ -2,11 +2,16 @@
 
 #include <doctest/doctest.h>
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <type_traits>
+
+#include "collectives/kernels/reduction.hpp"
+#include "unit/kernels/targets.hpp"
 
 namespace tutti::detail::float8_test {
 namespace {
@@ -57,6 +62,19 @@ TEST_CASE_TEMPLATE("a float rounds to the nearest 8-bit value, and a tie to the 
     CHECK(L::rounded(Limits::max()) == L::overflow);
     CHECK(L::rounded(-Limits::infinity()) == (L::overflow | 0x80));
     CHECK(std::isnan(L::widened(L::rounded(Limits::quiet_NaN()))));
+}
+
+TEST_CASE_TEMPLATE("the kernels widen every 8-bit value as its conversion does", Float8, float8_e4m3fn, float8_e5m2) {
+    std::array<std::uint8_t, 256> codes{};
+    std::iota(codes.begin(), codes.end(), 0);
+    on_each_target([&] {
+        std::array<std::uint32_t, 256> floats{};
+        Reduction(element_type_of<Float8>, Op::sum, 1, 1, 1)
+            .convert({reinterpret_cast<std::byte*>(floats.data()), Form::partial},
+                     {reinterpret_cast<const std::byte*>(codes.data()), Form::element}, codes.size());
+        for (const std::uint8_t code : codes)
+            REQUIRE(floats[code] == std::bit_cast<std::uint32_t>(Layout<Float8>::widened(code)));
+    });
 }
 
 TEST_CASE("e4m3fn ends at 448 and overflows to NaN, and e5m2 ends at 57,344 and overflows to infinity") {

@@ -82,7 +82,8 @@ TEST_CASE_TEMPLATE("NaN stays NaN as a half, wherever its payload is", Half, flo
     }
 }
 
-TEST_CASE_TEMPLATE("the kernels round to a half exactly as its constructor does", Half, float16, bfloat16) {
+TEST_CASE_TEMPLATE("the kernels round to a half exactly as its constructor does", Half, float16, bfloat16,
+                   float8_e4m3fn, float8_e5m2) {
     // Every float whose last twelve bits are at or next to zero: that holds every tie and its neighbours.
     std::vector<float> floats;
     std::vector<Half> expected;
