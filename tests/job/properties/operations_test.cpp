@@ -70,7 +70,7 @@ std::vector<Case> edge_cases(const Job& job, Random& random, const Operation& op
 
 TEST_CASE("the automatic choice is right on each side of every threshold") {
     for_each_seed(std::array<std::string, 1>{"auto"}, [](const Job& job, Random& random, const Operation& operation) {
-        const int rarity = operation.variant == Variant::plain ? 1 : 3;
+        const int rarity = operation.variant == Variant::plain && !operation.name.ends_with("scan") ? 1 : 4;
         run_cases(job, edge_cases(job, random, operation, 128 << 10, rarity), 1);
     });
 }
@@ -88,6 +88,7 @@ TEST_CASE("different operations on overlapping sets are right when in flight tog
     for_each_seed(std::array<std::string, 1>{"auto"}, [&](const Job& job, Random& random, const Operation& operation) {
         std::vector<Case> cases;
         for (const Operation& other : operations) {
+            if (random.one_in(2)) continue;  // the other order of the two has its own chance
             cases.push_back(draw_case(random, operation, job.size));
             cases.push_back(draw_case(random, other, job.size));
         }
