@@ -46,6 +46,8 @@ private:
         }
 
         Workers& owner;
+        // The program does not name the rank that runs its job, so another thread may destroy that rank at any time.
+        std::shared_ptr<Scheduler> kept = owner.scheduler_.self().lock();
         std::unique_ptr<Work> work;
         uv_work_t request{};
         Job* next = nullptr;
