@@ -14,7 +14,7 @@ namespace {
 /// Passes the entry through the launcher's job, so that the store adds almost nothing to the time.
 class BroadcastStore final : public tutti::Store {
 public:
-    explicit BroadcastStore(tutti::ProcessSet set) noexcept : set_(std::move(set)) {}
+    explicit BroadcastStore(const tutti::ProcessSet& set) noexcept : set_(set) {}
 
     void set(std::string_view /*key*/, std::string_view value) override {
         (void)set_.broadcast_value(std::string(value)).get();

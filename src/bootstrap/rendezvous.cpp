@@ -114,7 +114,7 @@ ContactInfo rendezvous_at_address(const Placement& placement, const Settings& se
 
 /// What a process keeps of its launcher's job, so that it can join again.
 struct LaunchersJob {
-    LaunchersJob(const Placement& given, const Settings& settings) : placement(given) {
+    LaunchersJob(Placement given, const Settings& settings) : placement(std::move(given)) {
         if (placement.is_launched) {
             contact = {.address = placement.coordinator,
                        .key = chosen_key(placement),

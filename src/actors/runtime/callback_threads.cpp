@@ -138,6 +138,7 @@ CallbackJob::CallbackJob() : threads_(CallbackThreads::instance()) { threads_.ex
 
 CallbackJob::~CallbackJob() { threads_.forget_job(); }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the caller holds the job through a `shared_ptr`
 void CallbackJob::post() noexcept { threads_.post(shared_from_this()); }
 
 }  // namespace tutti::detail
