@@ -14,12 +14,14 @@
 
 // <complex> brings the string streams with it, which a program without complex numbers should not have to compile.
 #ifdef __GLIBCXX__
-namespace std _GLIBCXX_VISIBILITY(default) {  // NOLINT(bugprone-std-namespace-modification): as libstdc++ declares it
+// NOLINTBEGIN(bugprone-std-namespace-modification,readability-identifier-naming): as libstdc++ declares it
+namespace std _GLIBCXX_VISIBILITY(default) {
 _GLIBCXX_BEGIN_NAMESPACE_VERSION
 template <typename>
-class complex;  // NOLINT(readability-identifier-naming,bugprone-std-namespace-modification)
+class complex;
 _GLIBCXX_END_NAMESPACE_VERSION
 }  // namespace std _GLIBCXX_VISIBILITY(default)
+// NOLINTEND(bugprone-std-namespace-modification,readability-identifier-naming)
 #else
 #include <complex>
 #endif

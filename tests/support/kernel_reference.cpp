@@ -225,7 +225,7 @@ std::ptrdiff_t first_difference(ElementType type, const Bytes& left, const Bytes
         return part < 0 ? part : part / 2;
     }
     return with_type(type, [&]<class T>(T) -> std::ptrdiff_t {
-        const auto is_nan = [](T value) { return value != value; };
+        const auto is_nan = [](T value) { return std::isnan(std::complex<double>(value).real()); };
         for (std::size_t index = 0; index < left.size() / sizeof(T); ++index) {
             if (std::memcmp(&left[index * sizeof(T)], &right[index * sizeof(T)], sizeof(T)) == 0) continue;
             if (!is_nan(element<T>(left, index)) || !is_nan(element<T>(right, index)))

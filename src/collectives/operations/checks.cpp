@@ -52,7 +52,7 @@ Rows rows_of(const View& buffer) noexcept {
 }
 
 void check_options(const Call& call, int size) {
-    if ((call.root < 0 || call.root >= size) && !(call.root == any_rank && is_receive(call.kind))) {
+    if ((call.root < 0 || call.root >= size) && (call.root != any_rank || !is_receive(call.kind))) {
         if (call.root == any_rank) refuse("passed any_rank, which only a receive may");
         const char* role = is_message(call.kind) ? "peer" : "root";
         refuse("passed {} {}, but the set's ranks are 0 to {}", role, call.root, size - 1);
