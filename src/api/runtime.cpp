@@ -107,6 +107,7 @@ int detail::run_main(const Config& config, const std::function<int(Runtime&)>& b
     std::optional<Runtime> runtime;  // outlives the handlers, so a cause is printed before the others hear of it
     std::shared_ptr<Process> process;
     std::optional<LogScope> scope;
+    std::string cause;
     try {
         runtime.emplace(config);
         process = Access::handle_of(runtime->world()).process().shared_from_this();
@@ -117,11 +118,11 @@ int detail::run_main(const Config& config, const std::function<int(Runtime&)>& b
     } catch (const std::exception& error) {
         log_error(error.what());
         const auto* const own = dynamic_cast<const Error*>(&error);
-        if (process && (own == nullptr || !is_secondary(own->code())))
-            process->with_state([&](RankState& state) { state.note_exception(error.what()); });
+        if (own == nullptr || !is_secondary(own->code())) cause = error.what();
     } catch (...) {
         log_error("an exception of unknown type escaped");
     }
+    if (process) process->with_state([&](RankState& state) { state.note_exception(cause); });
     if (process) process->log_flight_record();
     return 1;
 }

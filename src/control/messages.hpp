@@ -159,6 +159,7 @@ struct Leave {
     std::vector<SetRecord> sets{};
     std::string exception{};  ///< The text of the program's own that has ended it, if one has.
     std::vector<std::pair<int, std::uint64_t>> arrivals{};  ///< How many of each rank's messages have come.
+    bool had_exception = false;  ///< Its text may be unknown, or only repeat another rank's failure.
 };
 
 /// Asks for the time. The answer is `TraceAnswer`.

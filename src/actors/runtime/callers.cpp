@@ -82,10 +82,10 @@ CallerMark Callers::mark_collective(const Call& call, const Signature* last) {
 }
 
 /// A message's two ends are often different tasks, and one task may well serve several. So only ends that both share a
-/// peer and a tag among tasks compare their orders.
+/// peer and a tag among tasks compare their orders, and a receive from any rank has no order to compare.
 CallerMark Callers::mark_message(const Call& call) {
     if (last_thread_ == 0) last_thread_ = this_thread();
-    if (Fiber::running() == nullptr) return inherited_;
+    if (Fiber::running() == nullptr || call.root == any_rank) return inherited_;
     if (last_of_messages_.size() >= message_callers_remembered) last_of_messages_.clear();
     const std::optional<std::uint64_t> back =
         last_of_messages_[{is_receive(call.kind), call.root, call.tag}].note_call();

@@ -112,6 +112,7 @@ void RankState::on_coordinator_lost(const Fault& fault) {
 }
 
 void RankState::abort_all() {
+    has_exception_ = true;
     sets_.abort_all();
     reconfiguration_calls_.abort_all();
 }
@@ -126,6 +127,7 @@ RunTime RankState::delivery_limit() const noexcept { return context_.settings.li
 
 void RankState::note_exception(std::string_view text) noexcept try {
     constexpr std::size_t longest_exception = 256;
+    has_exception_ = true;
     exception_ = text.substr(0, longest_exception);
 } catch (const std::bad_alloc& error) {
     log_error(error.what());
@@ -142,7 +144,7 @@ void RankState::sign_off() {
     if (!has_coordinator_) signed_off_ = true;
     if (signed_off_) return;
     context_.driver.tell_coordinator(
-        Leave{sets_.final_records(), exception_, engine_.rails().messenger().log().arrivals()});
+        Leave{sets_.final_records(), exception_, engine_.rails().messenger().log().arrivals(), has_exception_});
 }
 
 }  // namespace tutti::detail

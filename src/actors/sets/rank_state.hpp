@@ -39,9 +39,11 @@ public:
     /// Something has thrown, so nothing that the engine was doing can be trusted.
     void on_engine_error(const std::exception& error);
 
+    /// For a rank that an exception is unwinding.
     void abort_all();
 
-    /// The program is ending with this exception. The ranks that miss this one will be told of it.
+    /// The program is ending with an exception. The ranks that miss this one will be told of `text`, unless it is
+    /// empty.
     void note_exception(std::string_view text) noexcept;
 
     // Leaving, once the operations have ended: step the engine until `is_delivered()` or for `delivery_limit()`, call
@@ -64,6 +66,7 @@ private:
     std::vector<std::pair<Matcher::BrokenConnection, RunTime>> broken_connections_;  // and when each was noticed
     RunTime next_ping_{};
     std::string exception_;
+    bool has_exception_ = false;
     bool has_coordinator_;
     bool signed_off_ = false;  // the coordinator has nothing more to say
 };

@@ -189,8 +189,9 @@ bool Generation::take_offer(int rank, Offer offer, CoordinatorTime now) {
 }
 
 void Generation::take_leave(int rank, Leave& leave, CoordinatorTime now) {
-    Gone gone{.rank = rank, .left = true, .reason = "left the job", .had_exception = !leave.exception.empty()};
+    Gone gone{.rank = rank, .left = true, .reason = "left the job", .had_exception = leave.had_exception};
     if (!leave.exception.empty()) gone.reason += " after the exception " + quote(leave.exception);
+    if (leave.exception.empty() && leave.had_exception) gone.reason += " after an exception";
     for (SetRecord& record : leave.sets) {
         const SetId set = record.set;
         const std::vector<int> members = record.members;

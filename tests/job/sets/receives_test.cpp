@@ -246,6 +246,36 @@ TEST_CASE("a receive from any rank outlasts members that leave, until none is le
     check_error(error_of(job.world.receive_value<int>(any_rank)), Errc::peer_lost, {"left the job"});
 }
 
+TEST_CASE("a receive from any rank fails once a member has left after an exception, while others stay") {
+    try {
+        const Job job;
+        if (job.is_last()) throw std::logic_error("the program's own");
+        const Error error = error_of(job.world.receive_value<int>(any_rank, listening));
+        check_error(error, Errc::peer_lost, {"after an exception"});
+        CHECK(error.ranks() == std::vector{job.size - 1});
+    } catch (const std::logic_error& error) {
+        CHECK(std::string_view(error.what()) == "the program's own");
+    }
+}
+
+TEST_CASE("tasks may share a tag on both sides where they receive from any rank") {
+    Job job;
+    const auto serve = [](ProcessSet set) -> Task<int> {
+        int sum = 0;
+        for (int turn = 0; turn < 3 * (set.size() - 1); ++turn) sum += co_await set.receive_value<int>(any_rank);
+        co_return sum;
+    };
+    const auto ask = [](ProcessSet set) -> Task<> {
+        for (int turn = 0; turn < 2; ++turn) {
+            co_await set.send_value(1, 0);
+            co_await sleep_for(1ms);
+        }
+    };
+    if (job.rank > 0) return job.runtime.run(when_all(ask(job.world), ask(job.world), ask(job.world)));
+    const auto [first, second] = job.runtime.run(when_all(serve(job.world), serve(job.world)));
+    CHECK(first + second == 6 * (job.size - 1));
+}
+
 TEST_CASE("a receive from any rank times out, and names those that could have sent") {
     const Job job;
     const Error error = error_of([&] {

@@ -25,6 +25,10 @@ def read(*patterns: str) -> str:
 def setting_faults() -> Iterator[str]:
     parsed = found(r'Setting<.*>\{"(\w+)"', read("src/bootstrap/settings.cpp"))
     fields = found(r"^    std::optional<.*> (\w+)\{\};", read("include/tutti/config.hpp"))
+    placing = {"rank", "size", "coordinator", "key"}  # they name the job, and are no settings
+    fields -= placing
+    for name in placing - found(r"^\| `(\w+)` \|", read("docs/joining.md")):
+        yield f"the field {name} is not in docs/joining.md"
     table = found(r"(?s)^\| Setting \|.*?\n\n", read("docs/settings.md")).pop()
     listed = found(r"^\| `(\w+)` \|", table)
     for name in (parsed | fields | listed) - (parsed & fields & listed):
