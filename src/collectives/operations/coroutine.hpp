@@ -2,19 +2,10 @@
 #pragma once
 
 #include <coroutine>
-#include <cstddef>
 #include <exception>
-#include <memory_resource>
 #include <utility>
 
 namespace tutti::detail {
-
-/// A call takes a dozen frames, so they are pooled. The engine lock guards the pool. It is never destroyed, since a
-/// static runtime may use it while the process exits.
-inline std::pmr::memory_resource& frame_pool() {
-    static auto* const pool = new std::pmr::unsynchronized_pool_resource(std::pmr::new_delete_resource());
-    return *pool;
-}
 
 /// A lazy coroutine. It runs once it is awaited, or beside its caller after `start`.
 class [[nodiscard]] Coroutine {
@@ -25,9 +16,6 @@ public:
                 return self.promise().awaiter;
             }
         };
-
-        static void* operator new(std::size_t size) { return frame_pool().allocate(size); }
-        static void operator delete(void* frame, std::size_t size) noexcept { frame_pool().deallocate(frame, size); }
 
         Coroutine get_return_object() noexcept { return Coroutine(Handle::from_promise(*this)); }
         std::suspend_always initial_suspend() const noexcept { return {}; }
