@@ -140,13 +140,14 @@ public:
 
     /// A collective. Each member gets a new set of those that passed the same `color`, which is any `int`.
     Future<ProcessSet> split(int color, const Options& options = {}, Where where = Here::current()) const {
-        return start_split(Call(Kind::split, options, where), color, 0);
+        return start_split(Call(Kind::split, options, where), color, false, 0);
     }
 
     /// The same, with the new set's ranks in the order of their `key`s. Members with equal keys keep their order.
     template <std::integral Key>  // a template, so that `{}` still means the options
     Future<ProcessSet> split(int color, Key key, const Options& options = {}, Where where = Here::current()) const {
-        return start_split(Call(Kind::split, options, where), color, static_cast<std::int64_t>(key));
+        return start_split(Call(Kind::split, options, where), color, std::cmp_less(+key, 0),
+                           static_cast<std::uint64_t>(key));
     }
 
     /// The members on this process's host. Every call gives the same set. Throws on a non-member.
@@ -610,7 +611,7 @@ private:
         return start(call, {.inputs = detail::GroupViews(ins).get(), .outputs = detail::GroupViews(outs).get()});
     }
 
-    Future<ProcessSet> start_split(Call call, int color, std::int64_t key) const;
+    Future<ProcessSet> start_split(Call call, int color, bool is_key_negative, std::uint64_t key) const;
     Future<ProcessSet> start_reconfiguration(const Call& call) const;
     Future<bool> start_vote(Call call, bool vote) const;
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <tutti/buffer.hpp>
+#include <tutti/combine.hpp>
 #include <tutti/config.hpp>
 #include <tutti/element.hpp>
 #include <tutti/error.hpp>
+#include <tutti/float8.hpp>
 #include <tutti/future.hpp>
 #include <tutti/half.hpp>
 #include <tutti/log.hpp>

@@ -2,6 +2,7 @@
 #include <tutti/process_set.hpp>
 
 #include <algorithm>
+#include <tuple>
 
 #include "actors/runtime/process.hpp"
 #include "actors/runtime/set_handle.hpp"
@@ -48,8 +49,9 @@ std::vector<int> world_ranks_of(std::vector<int> ranks, const ProcessSet& set, s
 
 struct SplitResult final : detail::Result<ProcessSet> {
     struct Choice {
-        std::int64_t color;
-        std::int64_t key;
+        int color;
+        int sign;  // of the key, so that signed and unsigned keys compare as numbers
+        std::uint64_t bits;
     };
 
     /// The split may have succeeded on the other members, even if it has failed here.
@@ -62,7 +64,8 @@ struct SplitResult final : detail::Result<ProcessSet> {
         for (int rank = 0; rank < std::ssize(choices); ++rank) {
             if (choices[rank].color == mine.color) members.push_back(rank);
         }
-        std::ranges::stable_sort(members, {}, [&](int rank) { return choices[rank].key; });
+        std::ranges::sort(members, {},
+                          [&](int rank) { return std::tuple(choices[rank].sign, choices[rank].bits, rank); });
         for (int& member : members) member = parent->membership().members[member];
         return detail::Access::make<ProcessSet>(std::exchange(parent, nullptr)->split(id, std::move(members)));
     }
@@ -167,11 +170,11 @@ ProcessSet ProcessSet::duplicate(const SetOptions& options) const {
     return ProcessSet(handle_->subset(members(), checked_options(options)));
 }
 
-Future<ProcessSet> ProcessSet::start_split(Call call, int color, std::int64_t key) const {
+Future<ProcessSet> ProcessSet::start_split(Call call, int color, bool is_key_negative, std::uint64_t key) const {
     auto result = std::make_unique<SplitResult>();
     result->parent = handle_;
     result->id = handle_->begin_split(color);
-    result->mine = {color, key};
+    result->mine = {color, is_key_negative ? -1 : 1, key};
     result->choices.resize(members().size());
     const std::span mine(&result->mine, 1);
     call.input = detail::view_of(mine);

@@ -134,7 +134,7 @@ void Program::submit(std::size_t index, const Action& action, Kind kind) {
     const Membership& view = *set.membership();
     job_.timeline.note(rank_, "calls action {}: {} of {} on {{{}}}", index, name_of(kind), action.count,
                        runs_text(view.members));
-    Work& work = works_.emplace_back(action, kind, view.rank, view.size(), timeout());
+    Work& work = works_.emplace_back(action, kind, view.rank, view.size(), action.waits_forever ? forever : timeout());
     Operation& operation = Operation::make();
     running_.push_back({Handle(&operation), work, index, job_.timeline.now()});
     set.submit(work.call(), operation);

@@ -148,6 +148,7 @@ Action Scenario::draw_action(Random& random, const Workload& workload) const {
     action.receiver = random.below(members);
     action.tag = random.below(2);
     action.receive = random.among({Kind::receive, Kind::receive_up_to, Kind::receive_value});
+    action.waits_forever = disruption != Disruption::timeout && random.one_in(4);
     action.cancels_first = random.one_in(4);
     // Such a receive cannot tell that it needs a rank which has left. A tag of its own says which message is right.
     action.from_any = disruption != Disruption::early_leave && random.one_in(3);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "collectives/operations/block_table.hpp"
@@ -58,7 +59,8 @@ bool check_overlaps(Views inputs, Views outputs, int own) {
             if (side[index].count > 0) ranges.push_back({begin, begin + bytes_in(side[index]), block, is_written});
         }
     }
-    std::ranges::stable_sort(ranges, {}, &Range::begin);
+    std::ranges::sort(ranges, {},
+                      [](const Range& range) { return std::tuple(range.begin, range.is_written, range.block); });
 
     bool is_in_place = false;
     std::vector<Range> open;  // those that reach beyond the start of the present one

@@ -37,8 +37,10 @@ TEST_CASE("split orders the members by key, and equal keys keep their order") {
     const Job job;
     check_members(job, job.world.split(0, -job.rank).get(), descending(job.size));
     std::vector<int> odd_last = counting(job.size);
-    std::ranges::stable_partition(odd_last, [](int rank) { return rank % 2 == 0; });
+    std::ranges::sort(odd_last, {}, [](int rank) { return std::pair(rank % 2, rank); });
     check_members(job, job.world.split(7, job.rank % 2, {.name = "keys"}).get(), odd_last);
+    const std::uint64_t wrapped = job.rank == 0 ? UINT64_MAX : job.size - job.rank;
+    check_members(job, job.world.split(0, wrapped).get(), descending(job.size));
     check_members(job, job.world.split(0, {}).get(), counting(job.size));
 }
 
