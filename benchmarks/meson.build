@@ -10,6 +10,7 @@ alias_target(
   executable('overheads', 'overheads.cpp', dependencies: libtutti, kwargs: on_request),
   executable('runtimes', 'runtimes.cpp', dependencies: libtutti, kwargs: on_request),
   executable('messages', 'messages.cpp', dependencies: libtutti, kwargs: on_request),
+  executable('combine', 'combine.cpp', dependencies: libtutti, kwargs: on_request),
   executable('buckets', 'buckets.cpp', dependencies: libtutti, kwargs: on_request),
   executable('million_classes', 'million_classes.cpp', dependencies: libtutti, kwargs: on_request),
   executable('replay', 'replay.cpp', dependencies: libtutti, kwargs: on_request),
