@@ -96,7 +96,9 @@ public:
     ///
     /// Callbacks start in the order in which their futures finish. Each waits for the one before it to return, but
     /// for a few milliseconds at most, so they may run side by side. An exception that escapes is logged at once, and
-    /// thrown by `Runtime::leave`.
+    /// thrown by `Runtime::leave`, unless it is the orderly end of the callback's own receive or `when_failed`. A
+    /// callback whose wait without a deadline has failed cannot listen again once its rank leaves: this call then
+    /// throws `Errc::closed`, which may escape too.
     template <class Callback>
         requires std::invocable<std::decay_t<Callback>, Future>
     void then(Callback&& callback) && {

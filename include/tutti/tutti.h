@@ -128,7 +128,7 @@ tutti_status tutti_join(const tutti_config* config, tutti_runtime** runtime);
 
 /// Waits for this rank's operations and callbacks, leaves the job, and returns any error that the program has not seen
 /// yet. In either case it frees the runtime, and sets the handle to null. The runtime's sets and futures must still be
-/// destroyed, before or after this call.
+/// destroyed, before or after this call. A handler of `atexit` may call it.
 tutti_status tutti_leave(tutti_runtime** runtime);
 
 /// Makes a new handle to the set of all ranks.
@@ -228,7 +228,9 @@ tutti_status tutti_wait_for(tutti_future* future, int64_t wait_ms, bool* is_read
 /// Is given what `tutti_wait` would return. `tutti_error_message` then describes an error. It may call tutti, and wait.
 typedef void (*tutti_callback)(tutti_status status, void* context);
 
-/// Once the operation has finished, writes any result and calls `callback`, on a thread of tutti's.
+/// Once the operation has finished, writes any result and calls `callback`, on a thread of tutti's. A callback that has
+/// got the error of a receive with `TUTTI_FOREVER` cannot listen again once its rank leaves: this function then returns
+/// `TUTTI_ERROR_CLOSED`, and does not call `callback`.
 tutti_status tutti_then(tutti_future** future, tutti_callback callback, void* context);
 
 /// Withdraws a receive that nothing has matched, and says whether it did. The future stays, and then ends with
@@ -297,7 +299,8 @@ tutti_status tutti_failed(const tutti_set* set, bool* has_failed);
 /// Returns the set's error, or `TUTTI_OK` if this process has heard of none. The error then counts as seen.
 tutti_status tutti_check(const tutti_set* set);
 
-/// Finishes, without an error, once the set has failed. Of the options it reads only `where`.
+/// Finishes, without an error, once the set has failed. It has no deadline, and refuses a `timeout_ms` other than 0
+/// or `TUTTI_FOREVER`. To wait for a while, use `tutti_wait_for`.
 tutti_status tutti_when_failed(const tutti_set* set, const tutti_options* options, tutti_future** future);
 
 tutti_status tutti_shrink(const tutti_set* set, tutti_set** survivors, const tutti_options* options,

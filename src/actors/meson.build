@@ -18,6 +18,7 @@ actors = declare_dependency(
       'runtime/embedded_loop.cpp',
       'runtime/fiber.cpp',
       'runtime/first_finished.cpp',
+      'runtime/inside_combine.cpp',
       'runtime/loop.cpp',
       'runtime/own_loop.cpp',
       'runtime/process.cpp',

@@ -49,15 +49,18 @@ Completion* make_stream_wait(Operation& operation, gpu::Stream* stream) {
 bool announce_gpu_use() noexcept { return program_may_use_gpus = true; }
 
 Future<> hand_over(const Future<>& operation, void* stream) {
-    const auto refused = [](Errc code, const char* message) { return future_of(Completion::refused({code, message})); };
     Completion* const completion = Access::completion_of(operation);
+    Scheduler* const owner = completion != nullptr ? completion->scheduler : nullptr;
+    const auto refused = [&](Errc code, const char* message) {
+        return future_of(Completion::refused({code, message}, owner));
+    };
     if (completion == nullptr)
         return refused(Errc::invalid_argument, "hand_over was given an empty future: it was awaited or moved from");
-    if (completion->is_finished()) return future_of(Completion::ready(completion->failure));
+    if (completion->is_finished()) return future_of(Completion::ready(completion->failure, owner));
     if (completion->scheduler->is_forked)
         return refused(Errc::closed, "a forked child cannot wait for its parent's operation");
     const std::scoped_lock hold(completion->scheduler->engine_lock());
-    if (completion->is_finished()) return future_of(Completion::ready(completion->failure));
+    if (completion->is_finished()) return future_of(Completion::ready(completion->failure, owner));
     if (completion->operation() == nullptr)
         return refused(Errc::invalid_argument, "hand_over needs the future of a call on a set");
     return future_of(make_stream_wait(*completion->operation(), static_cast<gpu::Stream*>(stream)));

@@ -13,6 +13,7 @@
 
 #include "actors/runtime/callback.hpp"
 #include "actors/runtime/first_finished.hpp"
+#include "actors/runtime/inside_combine.hpp"
 #include "actors/runtime/process.hpp"
 #include "base/log.hpp"
 
@@ -107,6 +108,7 @@ void Future<>::drop() noexcept {
     Completion* completion = std::exchange(completion_, nullptr);
     if (!completion->is_finished()) {
         if (completion->scheduler->is_forked) return;
+        detail::abort_if_inside_combine("destroyed an unfinished future");
         const bool is_given_up = std::uncaught_exceptions() > 0 || abandoning > 0 || completion->awaiter ||
                                  completion->is_aborted_when_dropped();
         if (!completion->scheduler->cancel(*completion)) completion->scheduler->wait(*completion, is_given_up);
@@ -175,8 +177,10 @@ void detail::run_when_finished(const Future<>& operation, std::unique_ptr<Work> 
     if (!completion->is_finished()) {
         if (completion->scheduler->is_forked) refuse_parents_operation();
         scheduler = completion->scheduler->self().lock();
-    } else if (const auto process = current_process(completion->scheduler)) {  // which may be gone
-        scheduler = process->scheduler().self().lock();
+    } else if (const auto process = current_process(completion->scheduler)) {
+        // The completion's scheduler may be gone. No other rank answers for its callbacks then.
+        if (completion->scheduler == nullptr || completion->scheduler == &process->scheduler())
+            scheduler = process->scheduler().self().lock();
     }
     Callback::start(*completion, std::move(scheduler), std::move(work));
 }
@@ -188,7 +192,7 @@ Future<std::size_t> detail::first_finished(std::span<const Future<>* const> oper
         Completion* const member = Access::completion_of(*operation);
         if (member != nullptr && !is_pending(member)) {
             result->value = members.size();
-            return future_of(std::move(result), future_of(Completion::ready(nullptr)));
+            return future_of(std::move(result), future_of(Completion::ready(nullptr, member->scheduler)));
         }
         members.push_back(member);
     }

@@ -10,6 +10,7 @@ tutti_library = shared_library(
     'cli_hooks.cpp',
     'cuda.cpp',
     'device_memory.cpp',
+    'exit.cpp',
     'future.cpp',
     'log.cpp',
     'mapped.cpp',
@@ -22,7 +23,8 @@ tutti_library = shared_library(
   dependencies: actors,
   link_whole: [c_api_library, train_libraries],
   cpp_args: [hot_arguments, '-DTUTTI_BUILDS_LIBRARY'],
-  link_args: [hot_link_arguments, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  # Its threads and its exit handlers outlive a dlclose, so it is never unloaded.
+  link_args: [hot_link_arguments, '-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
   gnu_symbol_visibility: 'inlineshidden',
   override_options: unity_options,

@@ -1,5 +1,6 @@
 #include <tutti/promise.hpp>
 
+#include <atomic>
 #include <utility>
 
 #include "actors/runtime/process.hpp"
@@ -17,7 +18,7 @@ public:
 
     /// A null `outcome` is a success.
     void end(std::shared_ptr<Failure> outcome) noexcept {
-        if (!is_finished()) scheduler->end_external(*this, std::move(outcome));
+        if (!is_finished() && !has_outcome_.exchange(true)) scheduler->end_external(*this, std::move(outcome));
     }
 
     bool has_future = false;
@@ -31,6 +32,7 @@ private:
     }
 
     std::function<void()> abort_;
+    std::atomic<bool> has_outcome_ = false;  // sooner than it has finished, if a combine has ended it
 };
 
 Promise::Promise() : Promise(nullptr) {}

@@ -1,7 +1,5 @@
 #include <tutti/runtime.hpp>
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cstdlib>
 #include <exception>
@@ -9,6 +7,7 @@
 
 #include "actors/runtime/process.hpp"
 #include "actors/runtime/set_handle.hpp"
+#include "api/exit.hpp"
 #include "base/descriptor.hpp"
 #include "base/log.hpp"
 
@@ -18,25 +17,6 @@ namespace {
 
 /// A program may make its libuv loop before the runtime, and that loop must not take the descriptors 0 to 2.
 [[gnu::constructor]] void open_streams_at_load() { detail::open_standard_streams(); }
-
-/// Lets `exit(0)`, which destroys no local, leave the jobs.
-void watch_for_exit([[maybe_unused]] const Runtime* runtime, [[maybe_unused]] detail::Process& made) {
-#ifdef __GLIBC__  // `atexit` is not told the status
-    Dl_info unused{};
-    made.is_static = ::dladdr(runtime, &unused) != 0;
-    const auto leave = [](int status, void* /*argument*/) {
-        if (status != 0) return;
-        for (const auto& process : detail::all_processes()) {
-            try {
-                if (!process->is_static) process->leave_at_exit();
-            } catch (const std::exception& error) {
-                detail::log_error(error.what());
-            }
-        }
-    };
-    [[maybe_unused]] static const int once = ::on_exit(leave, nullptr);
-#endif
-}
 
 /// Leaks `process`, but keeps it within a leak checker's reach. It takes no lock, for the sake of a forked child.
 void keep_for_ever(std::shared_ptr<detail::Process> process) noexcept {
@@ -60,7 +40,7 @@ Runtime::Runtime(const Config& config, uv_loop_s* loop) {
     detail::open_standard_streams();
     process_ = detail::Process::join(config, loop);
     world_ = std::make_shared<detail::SetHandle>(process_, process_->joined().world);
-    watch_for_exit(this, *process_);
+    detail::watch_for_exit(this, *process_);
 }
 
 Runtime::~Runtime() {

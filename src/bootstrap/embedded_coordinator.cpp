@@ -25,14 +25,17 @@ std::atomic<int> ranks_in_jobs = 0;
 
 class EmbeddedCoordinator;
 
-/// Made when the library is loaded, and so destroyed after the program's own objects, a static Runtime included.
 struct EmbeddedCoordinators {
     ~EmbeddedCoordinators();
 
     std::mutex mutex;  // its holder may pause them
     std::map<std::uint64_t, std::unique_ptr<EmbeddedCoordinator>> by_number;
     std::uint64_t made = 0;
-} embedded;
+};
+
+// It is made early as the library is loaded, and so destroyed after a static Runtime, and after `exit` has left the
+// jobs.
+[[gnu::init_priority(200)]] EmbeddedCoordinators embedded;
 
 class EmbeddedCoordinator {
 public:

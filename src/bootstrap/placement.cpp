@@ -291,8 +291,8 @@ Placement follow_config(const Config& config, Placement placement) {
 
     const std::string inherited = coordinator_from_variable();
     if (variable_value(launched_variable) == "1" && placement.coordinator.empty()) {
-        // The launcher's coordinator serves its own job, and no other.
-        placement.is_launched = number_in<int>(variable_value(size_variable)) == placement.size;
+        // The launcher's coordinator serves its own job, and no other. A job of one needs none.
+        placement.is_launched = config.size != 1 && number_in<int>(variable_value(size_variable)) == placement.size;
         placement.is_from_code = !placement.is_launched;
         if (placement.is_launched) placement.coordinator = inherited;
     } else if (placement.coordinator.empty()) {

@@ -157,12 +157,17 @@ Rendezvous::Rendezvous(const Placement& placement, const Settings& settings)
 
 std::unique_ptr<Connection> Rendezvous::connect() {
     if (!entry_ || placement_.rank == 0) return Connection::connect(contact_, settings_.startup_timeout);
+    // Another program may have the port of an earlier job's entry, and stay silent. So each attempt is short, and the
+    // store is read again after it. The attempts get longer, for the sake of a coordinator that is merely slow.
+    using namespace std::chrono_literals;
+    auto limit = std::min(1000ms, settings_.startup_timeout / 4);
     while (true) {
         contact_ = contact_in(entry_->await_invitation(), placement_);
         try {
-            return Connection::connect(contact_, settings_.startup_timeout);
+            return Connection::connect(contact_, std::min(limit, entry_->time_left()));
         } catch (const Error& error) {
-            if (error.code() != Errc::peer_lost) throw;
+            if (error.code() != Errc::peer_lost && error.code() != Errc::timeout) throw;
+            if (error.code() == Errc::timeout) limit = std::min(2 * limit, 16000ms);
             entry_->note_unreachable(error.what());
         }
     }

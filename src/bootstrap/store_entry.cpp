@@ -74,7 +74,7 @@ const std::string& StoreEntry::await_invitation() {
     while (true) {
         std::this_thread::sleep_for(pause_);
         pause_ = std::min(pause_ + pause_ / 4 + milliseconds(1), longest_pause);
-        const auto left = std::chrono::ceil<milliseconds>(deadline_ - std::chrono::steady_clock::now());
+        const milliseconds left = time_left();
         if (left.count() <= 0) break;
         std::optional<std::string> found = call_store("get", rank_, [&] { return store_.get(entry_name, left); });
         if (!found) continue;
@@ -89,6 +89,10 @@ const std::string& StoreEntry::await_invitation() {
                 fmt::format("cannot join the job: rank 0 has not put its address in the store within {}; {}",
                             duration_text(timeout_), late),
                 {0});
+}
+
+std::chrono::milliseconds StoreEntry::time_left() const noexcept {
+    return std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());
 }
 
 void StoreEntry::note_used() const {

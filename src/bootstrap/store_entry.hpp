@@ -20,6 +20,9 @@ public:
     /// last comes again only after a pause.
     const std::string& await_invitation();
 
+    /// Until the start-up's deadline.
+    std::chrono::milliseconds time_left() const noexcept;
+
     /// Says why the last invitation was of no use, for the error if no other comes.
     void note_unreachable(std::string reason) { problem_ = std::move(reason); }
 

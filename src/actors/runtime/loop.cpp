@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "actors/runtime/callback.hpp"
 #include "actors/runtime/scheduler.hpp"
 #include "base/log.hpp"
 
@@ -99,12 +100,22 @@ Loop::Root Loop::run_detached(Loop& loop, Task<> task) {
     }
 }
 
-void Loop::run(Task<> task) {
+/// It takes the lock so that a `leave` either finds the loop running or is sure that only its callbacks will run it.
+void Loop::begin_run() {
+    const std::scoped_lock hold(engine_lock_);
     if (!running_) require_thread("Runtime::run");
-    if (is_running() || running_.exchange(true)) {
+    if (is_running()) {
         throw Error(Errc::invalid_argument,
                     "Runtime::run was called while the loop is running; co_await the task instead");
     }
+    is_callbacks_run_ = Callback::running_for() == &scheduler_;
+    if (scheduler_.is_leaving && !is_callbacks_run_)
+        throw Error(Errc::closed, "Runtime::run was called while this rank is leaving the job");
+    running_ = true;
+}
+
+void Loop::run(Task<> task) {
+    begin_run();
     const Running running(*this);
     std::exception_ptr error;
     run_root(*this, std::move(task), error).handle.resume();
@@ -123,7 +134,7 @@ void Loop::detach(Task<> task) {
 }
 
 void Loop::require_may_leave() const {
-    require_thread("Runtime::leave");
+    if (!running_) require_thread("Runtime::leave");
     if (is_running())
         throw Error(Errc::invalid_argument,
                     "a rank cannot leave the job from a coroutine, or while Runtime::run is running");

@@ -64,7 +64,8 @@ public:
     /// Throws if the caller may not end this loop now.
     void require_may_leave() const;
 
-    bool is_run_by_another_thread() const noexcept { return running_ && !is_mine(); }
+    /// Whether a callback of this rank is in `run`, on another thread. The engine lock is held.
+    bool is_run_by_other_callback() const noexcept { return running_ && is_callbacks_run_ && !is_mine(); }
 
     /// Destroys the detached tasks that have not ended, and lets go of other coroutines. Throws as `require_may_leave`.
     void prepare_to_leave();
@@ -144,10 +145,12 @@ private:
     static Root run_root(Loop& loop, Task<> task, std::exception_ptr& error);
     static Root run_detached(Loop& loop, Task<> task);
 
+    void begin_run();
     void require_thread(std::string_view call) const;
     bool wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter);
     void wake() noexcept;
 
+    bool is_callbacks_run_ = false;  // under the engine lock
     std::vector<std::coroutine_handle<>> resuming_;
     Loop* next_bound_ = nullptr;
     std::shared_ptr<FiberGroup> spawned_ = FiberGroup::of_spawned_tasks();

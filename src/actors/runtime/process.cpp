@@ -99,17 +99,27 @@ void Process::connect_newcomers(const Reconfigured& admission) try {
     rank_state_->on_engine_error(error);
 }
 
+/// Throws if this thread may not leave now, and has then changed nothing.
+void Process::begin_leaving(bool awaits_callbacks) {
+    const std::scoped_lock hold(scheduler_.engine_lock());
+    if (!is_open_) return;
+    const Loop& loop = scheduler_.loop_for("Runtime::leave");
+    const bool follows_another_thread = scheduler_.is_leaving && Loop::running() != &loop;
+    if (!follows_another_thread && !(awaits_callbacks && loop.is_run_by_other_callback())) loop.require_may_leave();
+    scheduler_.is_leaving = true;
+}
+
 std::shared_ptr<Failure> Process::leave(bool abort_first) {
     if (scheduler_.is_forked) return nullptr;
     const std::shared_ptr<Process> kept = shared_from_this();  // another thread's `leave` may return from now on
-    Callback::stop_counting_this_thread();
+    begin_leaving(!abort_first);
+    Callback::stop_counting_this_thread(scheduler_);
     const std::scoped_lock one_at_a_time(leaving_);
     const LogScope scope(scheduler_.log_identity());
     std::unique_lock hold(scheduler_.engine_lock());
     if (!is_open_) return nullptr;
     Loop& loop = scheduler_.loop_for("Runtime::leave");
-    if (!loop.is_run_by_another_thread()) loop.require_may_leave();  // that thread may be a callback's
-    if (!abort_first) await_callbacks(hold);                         // while they can still call the sets
+    if (!abort_first) await_callbacks(hold);  // while they can still call the sets
     hold.unlock();
     loop.prepare_to_leave();
     hold.lock();
@@ -132,9 +142,20 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
 
 void Process::await_callbacks(std::unique_lock<EngineLock>& hold) {
     using std::chrono::milliseconds;
+    // A callback that blocks in a receive without a deadline may be owed a reply, or may be listening for what never
+    // comes. So while callbacks run, each such receive gets this long. When only listeners remain, all end at once.
+    const milliseconds grace = std::min(milliseconds(2000), settings_.timeout / 4);
+    auto grace_end = Backoff::Clock::now();
+    bool has_grace = is_open_;
     const auto have_ended = [&] {
-        if (scheduler_.callbacks == 0) return true;
-        rank_state_->sets().on_leaving();  // ends the waits that have no deadline, even those that callbacks begin
+        if (scheduler_.callbacks == 0) {
+            if (scheduler_.listeners == 0) return true;
+            has_grace = false;
+        }
+        if (const auto now = Backoff::Clock::now(); !has_grace || now >= grace_end) {
+            rank_state_->sets().on_leaving(has_grace);
+            grace_end = now + grace;
+        }
         return false;
     };
     for (milliseconds waited{}; !has_given_up_callbacks_;) {
@@ -155,15 +176,27 @@ void Process::await_callbacks(std::unique_lock<EngineLock>& hold) {
     }
 }
 
-void Process::leave_at_exit() {
-    if (scheduler_.is_forked) return;
-    const LogScope scope(scheduler_.log_identity());
+/// The result does not own the lock if the rank is not open, or the lock is not to be had.
+std::unique_lock<EngineLock> Process::lock_at_exit() {
+    if (scheduler_.is_forked) return {};
     // A signal handler may have called `exit` on the very thread that has the engine lock.
     std::unique_lock hold(scheduler_.engine_lock(), std::defer_lock);
     for (int turn = 0; !hold.try_lock(); ++turn, std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-        if (turn == 500) return;
+        if (turn == 500) return {};
     }
-    if (!is_open_) return;
+    if (!is_open_) return {};
+    return hold;
+}
+
+void Process::stop_listening_at_exit() {
+    const LogScope scope(scheduler_.log_identity());
+    if (const std::unique_lock hold = lock_at_exit()) rank_state_->sets().on_leaving();
+}
+
+void Process::leave_at_exit() {
+    const LogScope scope(scheduler_.log_identity());
+    std::unique_lock hold = lock_at_exit();
+    if (!hold) return;
     rank_state_->sets().on_leaving();
     if (!is_idle()) return;
     is_open_ = false;

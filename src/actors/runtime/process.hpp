@@ -66,6 +66,9 @@ public:
     /// Returns an error that the program has not seen, or null. Does nothing the second time.
     std::shared_ptr<Failure> leave(bool abort_first);
 
+    /// Ends the waits that have no deadline, before `exit` destroys their buffers.
+    void stop_listening_at_exit();
+
     /// Leaves from inside `exit`, unless something is unfinished. It frees nothing, since the loop may be running.
     void leave_at_exit();
 
@@ -81,6 +84,8 @@ private:
     void connect_newcomers(const Reconfigured& admission) override;
 
     void start(const Placement& placement, uv_loop_t* program_loop);
+    void begin_leaving(bool awaits_callbacks);
+    std::unique_lock<EngineLock> lock_at_exit();
     void await_callbacks(std::unique_lock<EngineLock>& hold);
     bool is_idle() noexcept;
     void deliver_and_sign_off(std::unique_lock<EngineLock>& hold);

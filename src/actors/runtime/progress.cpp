@@ -76,16 +76,14 @@ void Progress::launch() {
     return moved;
 }
 
-void Progress::begin_sleep() noexcept {
-    ++sleepers_;
+void Progress::hand_to_thread() noexcept {
     if (engine_.has_pollers()) quiet_since_ = Backoff::Clock::now() - backoff_;
     if (engine_.has_operations() || engine_.rails().busy()) wake_thread();
 }
 
-Progress::Sleeper Progress::add_sleeper() noexcept {
-    begin_sleep();
-    end_sleep();
-    return added_sleepers_;
+void Progress::begin_sleep() noexcept {
+    ++sleepers_;
+    hand_to_thread();
 }
 
 void Progress::wake_thread_if_urgent() noexcept {

@@ -115,12 +115,15 @@ public:
     /// Whether there are operations that no thread drives, and for which the transports are not armed yet.
     bool has_unattended_work() const noexcept { return engine_.has_operations() && spinners_ == 0 && !armed_; }
 
+    /// Makes the progress thread take over the engine's work, if there is any.
+    void hand_to_thread() noexcept;
+
     /// Brackets the sleep of a thread that waits for an operation.
     void begin_sleep() noexcept;
     void end_sleep() noexcept { --sleepers_; }
 
-    /// For a wait that no thread of this rank is in, such as a callback's. The progress thread takes over.
-    Sleeper add_sleeper() noexcept;
+    /// For a wait that no thread of this rank is in, such as a callback's.
+    Sleeper add_sleeper() const noexcept { return added_sleepers_; }
 
     /// Makes the next `step` read the clock and check the deadlines. It needs no engine lock.
     void ask_for_tick() noexcept { tick_due_.store(true, std::memory_order_relaxed); }

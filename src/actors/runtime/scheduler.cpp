@@ -1,6 +1,7 @@
 #include "actors/runtime/scheduler.hpp"
 
 #include "actors/runtime/embedded_loop.hpp"
+#include "actors/runtime/inside_combine.hpp"
 #include "actors/runtime/own_loop.hpp"
 
 namespace tutti::detail {
@@ -54,10 +55,13 @@ void Scheduler::finish_external(ExternalCompletion& completion) noexcept {
 
 void Scheduler::end_external(ExternalCompletion& completion, std::shared_ptr<Failure> failure) noexcept {
     if (is_forked) return;
-    const std::scoped_lock hold(engine_lock_);
-    if (completion.is_finished()) return;
-    completion.failure = std::move(failure);
-    finish_external(completion);
+    // Once it has finished, its waiter may free both the promise and the future, and with them this scheduler.
+    now_or_after_combine([this, kept = completion.shared_from_this(), failure = std::move(failure)] {
+        const std::scoped_lock hold(engine_lock_);
+        if (kept->is_finished()) return;
+        kept->failure = failure;
+        finish_external(*kept);
+    });
 }
 
 void Scheduler::poll() {
@@ -118,6 +122,7 @@ bool Scheduler::cancel(Completion& completion) {
 }
 
 void Scheduler::abort(Completion& completion) noexcept {
+    abort_if_inside_combine("aborted a future");
     if (ExternalCompletion* const external = completion.external()) return external->give_up();
     const std::scoped_lock hold(engine_lock_);
     if (completion.is_finished()) return;
@@ -138,9 +143,9 @@ Progress::Sleeper Scheduler::attend(Completion& completion) {
     if (completion.is_finished()) return nullptr;
     const Dependence dependence = dependence_of(completion);
     if (dependence < Dependence::listening) return nullptr;
-    Progress::Sleeper sleeper = progress_->add_sleeper();
+    progress_->hand_to_thread();
     // While there is a sleeper, each call wakes the progress thread. That is too dear for a wait that may never end.
-    return dependence == Dependence::operation ? sleeper : nullptr;
+    return dependence == Dependence::operation ? progress_->add_sleeper() : nullptr;
 }
 
 void Scheduler::withdraw(std::coroutine_handle<> coroutine) {

@@ -90,8 +90,13 @@ public:
     /// The engine lock is held.
     const std::shared_ptr<Failure>& escaped() const noexcept { return escaped_; }
 
-    /// The program's callbacks for which leaving waits.
+    /// The program's callbacks for which leaving waits. Those of the unfinished waits that only leaving may end are
+    /// counted apart.
     std::atomic<std::size_t> callbacks = 0;
+    std::atomic<std::size_t> listeners = 0;
+
+    /// Set under the engine lock once a `leave` is sure to go ahead, and never cleared.
+    std::atomic<bool> is_leaving = false;
 
     /// Set in a forked child. It lacks the threads, one of which may have held the engine lock, and its connections
     /// are the parent's. So its calls must fail or do nothing, without taking the lock.

@@ -1,5 +1,6 @@
 #include "actors/runtime/set_handle.hpp"
 
+#include "actors/runtime/inside_combine.hpp"
 #include "actors/runtime/process.hpp"
 #include "base/log.hpp"
 #include "base/ranks.hpp"
@@ -82,7 +83,9 @@ std::shared_ptr<SetHandle> SetHandle::successor(const Reconfigured& outcome) con
 std::uint64_t id_of(const SetHandle& set) noexcept { return mix(set.id(), set.process().number()); }
 
 SetHandle::~SetHandle() {
-    if (actor_ != nullptr) process_->with_state([&](RankState& state) { state.sets().close(id_); });
+    if (actor_ == nullptr) return;
+    now_or_after_combine(
+        [process = process_, id = id_] { process->with_state([&](RankState& state) { state.sets().close(id); }); });
 }
 
 // This function and the others that are flattened are the whole of a small call. Whatever such a call does not need is
@@ -135,15 +138,15 @@ Completion* SetHandle::start(std::string_view call, const Where& where, Begin be
 
 [[gnu::cold, gnu::noinline]] Completion* SetHandle::refuse(std::string_view call, const Where& where,
                                                            bool is_open) const {
+    const auto refused = [&](const Fault& fault) { return Completion::refused(fault, &process_->scheduler()); };
     if (process_->scheduler().is_forked)
-        return Completion::refused({Errc::closed, "a forked child is not a rank of its parent's job"});
+        return refused({Errc::closed, "a forked child is not a rank of its parent's job"});
     const int rank = process_->rank();
     const std::string what = fmt::format("{} on {{{}}} ({})", call, runs_text(membership_->members), place_text(where));
-    if (!is_open)
-        return Completion::refused({Errc::closed, fmt::format("{} was called after rank {} left the job", what, rank)});
+    if (!is_open) return refused({Errc::closed, fmt::format("{} was called after rank {} left the job", what, rank)});
     const std::string message =
         fmt::format("{} was called by rank {}, which is not a member; ask included() first", what, rank);
-    return Completion::refused({Errc::invalid_argument, message, {rank}});
+    return refused({Errc::invalid_argument, message, {rank}});
 }
 
 std::shared_ptr<Failure> SetHandle::failure() const {
@@ -201,8 +204,10 @@ std::shared_ptr<SetHandle> SetHandle::split(SetId id, std::vector<int> members) 
 }
 
 void SetHandle::forgo_split(SetId id) const noexcept {
-    if (actor_ != nullptr)
-        process_->with_state([&](RankState& state) { state.sets().discard_unopened(id, membership_->members); });
+    if (actor_ == nullptr) return;
+    now_or_after_combine([process = process_, id, membership = membership_] {
+        process->with_state([&](RankState& state) { state.sets().discard_unopened(id, membership->members); });
+    });
 }
 
 std::shared_ptr<SetHandle> SetHandle::built_in_subset(BuiltInSubset which) {

@@ -19,8 +19,19 @@ std::string Failure::text() const {
     }
 }
 
-Completion* Completion::ready(std::shared_ptr<Failure> failure) {
+bool Failure::has_code(Errc code) const noexcept {
+    try {
+        std::rethrow_exception(exception);
+    } catch (const Error& error) {
+        return error.code() == code;
+    } catch (...) {
+        return false;
+    }
+}
+
+Completion* Completion::ready(std::shared_ptr<Failure> failure, Scheduler* owner) {
     auto* completion = new Completion;
+    completion->scheduler = owner;
     completion->failure = std::move(failure);
     completion->finished = true;
     return completion;

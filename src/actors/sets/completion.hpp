@@ -41,18 +41,23 @@ struct Failure {
     void log_once(std::string_view preface) noexcept;
 
     std::string text() const;
+    bool has_code(Errc code) const noexcept;
 
     std::exception_ptr exception;
     std::atomic<bool> seen = false;
     std::atomic<bool> logged = false;
+    bool is_orderly = false;  ///< It has ended a receive that nothing had matched, and has left the set healthy.
 };
 
 /// What a future points to. The future owns it, but must leave it alone until it has finished.
 class Completion {
 public:
-    /// Each makes a completion that has finished already. A null `failure` makes it a success.
-    static Completion* ready(std::shared_ptr<Failure> failure);
-    static Completion* refused(const Fault& fault) { return ready(Failure::of(fault)); }
+    /// Each makes a completion that has finished already. A null `failure` makes it a success. `owner` is null only if
+    /// the call named no rank.
+    static Completion* ready(std::shared_ptr<Failure> failure, Scheduler* owner = nullptr);
+    static Completion* refused(const Fault& fault, Scheduler* owner = nullptr) {
+        return ready(Failure::of(fault), owner);
+    }
 
     bool is_finished() const noexcept { return finished.load(std::memory_order_acquire); }
 

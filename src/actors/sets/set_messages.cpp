@@ -131,6 +131,7 @@ bool SetMessages::cancel(Operation& operation) {
 void SetMessages::end_alone(Operation& operation, const Fault& fault) {
     operation.failure = Failure::of(fault);
     operation.failure->seen = true;
+    operation.failure->is_orderly = true;
     context_.engine.rails().messenger().cancel(operation.message);
     log_.mark_failed(operation.message.entry);
     if (operation.track != 0)
@@ -138,9 +139,11 @@ void SetMessages::end_alone(Operation& operation, const Fault& fault) {
     set_.on_done(operation);
 }
 
-void SetMessages::on_leaving() {
+void SetMessages::on_leaving(bool spares_recent) {
+    const std::uint64_t earlier_end = std::exchange(end_at_leaving_, log_.end());
     for (auto next = unfinished_.begin(); next != unfinished_.end();) {
         Operation& operation = next++->operation;
+        if (spares_recent && operation.message.entry >= earlier_end) continue;
         if (operation.waits_forever() && operation.message.stage == MessageEnd::Stage::posted)
             end_alone(operation,
                       {Errc::closed, set_.title(operation) + " was still waiting when this rank left the job"});

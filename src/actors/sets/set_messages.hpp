@@ -37,8 +37,9 @@ public:
     /// A member is no longer in the job.
     void on_gone(const Gone& gone) noexcept;
 
-    /// Ends the receives that would otherwise keep the rank from leaving for ever.
-    void on_leaving();
+    /// Ends the receives that would otherwise keep the rank from leaving for ever. With `spares_recent`, those that
+    /// have started since the last call go on.
+    void on_leaving(bool spares_recent);
 
     template <class Visit>
     void for_each(Visit visit) const {
@@ -81,6 +82,7 @@ private:
     std::list<Pair> pairs_;
     std::multimap<std::pair<bool, int>, Lane*> idle_lanes_;  // by whether they receive, and by peer
     MessageWaits waits_{context_, set_};
+    std::uint64_t end_at_leaving_ = 0;  // of the log, at the last `on_leaving`
     int departed_ = 0;
     std::optional<int> missed_by_any_;  // the member whose departure ends the receives from any rank
     bool has_new_departure_ = false;

@@ -191,10 +191,10 @@ void Sets::fail_all(const Fault& fault, std::optional<int> member) {
     }
 }
 
-void Sets::on_leaving() {
+void Sets::on_leaving(bool spares_recent) {
     for (auto& [id, set] : open_) {
         set.failure_waits().give_up_all("this rank has left the job");
-        set.messages().on_leaving();
+        set.messages().on_leaving(spares_recent);
     }
 }
 

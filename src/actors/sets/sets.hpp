@@ -27,7 +27,7 @@ public:
     void discard_unopened(SetId id, const std::vector<int>& possible_members);
 
     void on_tick();
-    void on_leaving();
+    void on_leaving(bool spares_recent = false);  ///< See `SetMessages::on_leaving`.
     void on_gone(const Gone& gone);
     void on_failed(const SetFailed& failed);
     void on_absent(const Absent& absent);

@@ -150,8 +150,14 @@ tutti_status tutti_check(const tutti_set* set) {
 }
 
 tutti_status tutti_when_failed(const tutti_set* set, const tutti_options* options, tutti_future** future) {
-    return start(__func__, set, options, future,
-                 [](const ProcessSet& on, const Arguments& call) { return on.when_failed(call.where()); });
+    return start(__func__, set, options, future, [](const ProcessSet& on, const Arguments& call) {
+        // This is no `Refusal`, since no other member waits for the call.
+        if (const auto timeout = call.options().timeout; timeout.count() != 0 && timeout != tutti::forever) {
+            throw tutti::Error(tutti::Errc::invalid_argument,
+                               "tutti_when_failed was given a `timeout_ms`, but has no deadline: use tutti_wait_for");
+        }
+        return on.when_failed(call.where());
+    });
 }
 
 tutti_status tutti_shrink(const tutti_set* set, tutti_set** survivors, const tutti_options* options,

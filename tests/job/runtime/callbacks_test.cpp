@@ -4,7 +4,7 @@
 #include <memory>
 #include <stdexcept>
 
-#include "support/job.hpp"
+#include "job/runtime/jobs_from_code.hpp"
 #include "support/logged.hpp"
 
 using namespace std::chrono_literals;
@@ -26,6 +26,17 @@ void count_down(int left, const std::function<Future<>()>& start, std::atomic<in
         future.get();
         ++calls;
         count_down(left - 1, start, calls);
+    });
+}
+
+Future<int> listen_to(const ProcessSet& set, int peer) { return set.receive_value<int>(peer, {.timeout = forever}); }
+
+/// Listens again whatever the outcome.
+void keep_listening(const std::function<Future<>()>& listen, std::atomic<int>& calls) {
+    listen().then([&](Future<> future) {
+        (void)error_of(std::move(future));
+        ++calls;
+        keep_listening(listen, calls);
     });
 }
 
@@ -156,4 +167,117 @@ TEST_CASE("leaving warns of a callback that does not return, and gives it up at 
     check_error(error_of([&] { job.runtime.leave(); }), Errc::timeout, {"callbacks"});
     has_left->count_down();
     CHECK(logged.count("for the program's callbacks") == 2);
+}
+
+TEST_CASE("leaving waits for a callback that has made and left another runtime") {
+    Job job;
+    std::atomic<bool> has_ended = false;
+    std::latch has_left_other(1);
+    job.world.barrier().then([&](Future<> /*future*/) {
+        Runtime({.rank = 0, .size = 1}).leave();
+        has_left_other.count_down();
+        pause_for(30ms);
+        has_ended = true;
+    });
+    has_left_other.wait();
+    job.runtime.leave();
+    CHECK(has_ended);
+}
+
+TEST_CASE("the callback of a future that has finished at once belongs to that future's runtime") {
+    const JobWithStores job;
+    const auto fail = [](auto /*future*/) { throw std::range_error("expected by the test"); };
+    Runtime any({.rank = 0, .size = 1});
+    Runtime refusing(job.config("job", job.rank, job.size));
+    Future<> finished = any.world().barrier();
+    CHECK(finished.wait_for(forever));
+    when_any(finished).then(fail);
+    refusing.world().subset({(job.rank + 1) % job.size}).barrier().then(fail);
+    CHECK_THROWS_AS(any.leave(), std::range_error);
+    CHECK_THROWS_AS(refusing.leave(), std::range_error);
+}
+
+TEST_CASE("leaving lets a callback have the reply for which it waits without a deadline") {
+    Job job;
+    std::atomic<int> reply = 0;
+    if (job.rank == 0) {
+        finished_future().then([&](Future<> /*future*/) {
+            Future<int> answer = listen_to(job.world, 1);
+            job.world.barrier().get();
+            reply = answer.get();
+        });
+    } else {
+        job.world.barrier().get();
+        pause_for(30ms);
+        if (job.rank == 1) job.world.send_value(7, 0).get();
+    }
+    job.runtime.leave();
+    CHECK(reply == (job.rank == 0 ? 7 : 0));
+}
+
+TEST_CASE("leaving ends a callback's wait for a message that never comes") {
+    Job job({.timeout = 2s});
+    std::atomic<bool> is_closed = false;
+    finished_future().then(
+        [&](Future<> /*future*/) { is_closed = error_of(listen_to(job.world, job.rank)).code() == Errc::closed; });
+    job.runtime.leave();
+    CHECK(is_closed);
+}
+
+TEST_CASE("the orderly end of a listener may escape from it") {
+    Job job;
+    std::atomic<int> calls = 0;
+    const auto take = [&](auto future) {
+        ++calls;
+        (void)future.get();
+        ++calls;
+    };
+    if (job.rank > 0) return;
+    Future<int> cancelled = listen_to(job.world, 0);
+    CHECK(cancelled.cancel());
+    std::move(cancelled).then(take);
+    listen_to(job.world, 1).then(take);
+    CHECK(comes_true([&] { return calls == 2; }));
+    listen_to(job.world, 0).then(take);
+    job.world.when_failed().then(take);
+    CHECK_NOTHROW(job.runtime.leave());
+    CHECK(calls == 4);
+}
+
+TEST_CASE("a listener that listens again after every error stops when its rank leaves") {
+    Job job({.timeout = 20s});
+    if (job.rank > 0) return;
+    std::array<int, 1> data{};
+    std::array<std::atomic<int>, 3> calls{};
+    const std::array<std::function<Future<>()>, 3> listens{
+        [&] { return job.world.receive(data, 0, {.timeout = forever}); },
+        [&] { return job.world.when_failed(); },
+        [&] { return job.world.receive(data, 1, {.timeout = forever}); },
+    };
+    for (std::size_t index = 0; index < listens.size(); ++index) keep_listening(listens[index], calls[index]);
+    CHECK(comes_true([&] { return calls[2] > 1; }));
+    CHECK_NOTHROW(job.runtime.leave());
+    CHECK(calls[0] == 1);
+    CHECK(calls[1] == 1);
+}
+
+TEST_CASE("a leave that is refused ends no listener") {
+    Job job;
+    Future<int> listening = listen_to(job.world, job.rank);
+    Promise was_refused;
+    const auto try_to_leave = [&]() -> Task<> {
+        finished_future().then([&](Future<> /*future*/) {
+            check_error(error_of([&] { job.runtime.leave(); }), Errc::invalid_argument, {"cannot leave"});
+            was_refused.fulfil();
+        });
+        co_await was_refused.future();
+    };
+    std::atomic<bool> has_listener_run = false;
+    job.world.when_failed().then([&](Future<> /*future*/) { has_listener_run = true; });
+    job.runtime.run(try_to_leave());
+    CHECK_FALSE(has_listener_run);
+    job.world.send_value(7, job.rank).get();
+    CHECK(listening.get() == 7);
+    job.runtime.run(sleep_for(1ms));
+    job.runtime.leave();
 }

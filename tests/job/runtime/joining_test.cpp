@@ -1,3 +1,7 @@
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/socket.h>
+
 #include <array>
 #include <atomic>
 #include <stdexcept>
@@ -80,6 +84,28 @@ TEST_CASE("one store serves one job after another, even while the earlier job ru
         check_sum(first);
         check_sum(second);
     }
+}
+
+TEST_CASE("an old entry whose port a silent program has does not keep a rank from joining") {
+    const int silent = ::socket(AF_INET, SOCK_STREAM, 0);
+    sockaddr_in address{};
+    address.sin_family = AF_INET;
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    socklen_t size = sizeof address;
+    REQUIRE(::bind(silent, reinterpret_cast<sockaddr*>(&address), size) == 0);
+    REQUIRE(::listen(silent, 16) == 0);
+    REQUIRE(::getsockname(silent, reinterpret_cast<sockaddr*>(&address), &size) == 0);
+
+    const auto store = std::make_shared<MemoryStore>();
+    store->set("tutti/coordinator", "old/127.0.0.1:" + std::to_string(ntohs(address.sin_port)));
+    on_threads(2, [&](int rank) {
+        pollfd called{silent, POLLIN, 0};
+        if (rank == 0) CHECK(::poll(&called, 1, 20'000) == 1);
+        Config config = config_with(store, rank, 2);
+        config.startup_timeout = 20s;
+        check_sum(Runtime(config));
+    });
+    ::close(silent);
 }
 
 TEST_CASE("ranks on threads of several processes form one job") {

@@ -205,3 +205,38 @@ TEST_CASE("abort fails a set on all members with its reason, and no other set") 
     job.world.barrier().get();
     CHECK_NOTHROW(job.runtime.leave());
 }
+
+TEST_CASE("a waiter may free the promise and its future while another thread is still inside fulfil") {
+    const Job job;
+    for (int turn = 0; turn < 200; ++turn) {
+        auto promise = std::make_unique<Promise>();
+        Future<> future = promise->future();
+        const std::jthread fulfiller([pointer = promise.get()] { pointer->fulfil(); });
+        while (!future.ready()) std::this_thread::yield();
+        CHECK_NOTHROW(future.get());
+        promise.reset();
+    }
+}
+
+TEST_CASE("a combine may fulfil a promise, and destroy it and a set") {
+    const Job job;
+    std::optional<Promise> promise(std::in_place);
+    Future<> fulfilled = promise->future();
+    std::optional<ProcessSet> spare = job.world.duplicate();
+    Future<> closed = spare->when_failed();
+    const auto let_go = [&] {
+        if (promise) promise->fulfil();
+        promise.reset();
+        spare.reset();
+    };
+    const auto combine = [&](int left, int right) {
+        let_go();
+        return left + right;
+    };
+    std::array data{1};
+    job.world.allreduce(data, combine).get();
+    CHECK(data[0] == job.size);
+    let_go();  // on a rank that had nothing to combine
+    CHECK_NOTHROW(fulfilled.get());
+    CHECK(error_of(std::move(closed)).code() == Errc::closed);
+}

@@ -75,6 +75,11 @@ static void aborting_a_future_ends_a_collective_that_another_member_never_calls(
     CHECK(tutti_check(world) == TUTTI_ERROR_ABORTED && blames(0));
 }
 
+static void waiting_for_a_failure_refuses_a_deadline_and_leaves_the_set_healthy(void) {
+    REFUSED(tutti_when_failed(world, &(tutti_options){.timeout_ms = 5}, NULL), "tutti_wait_for");
+    OK(tutti_barrier(world, NULL, NULL));
+}
+
 struct Sequel {
     sem_t done;
     tutti_set* part;
@@ -132,6 +137,7 @@ void test_futures(void) {
     RUN_IN_JOB(waiting_for_any_takes_the_finished_future_and_skips_null_ones);
     RUN_IN_JOB(waiting_for_all_goes_on_after_an_error_and_returns_the_first);
     RUN_IN_JOB(destroying_a_future_waits_for_its_collective);
+    RUN_IN_JOB(waiting_for_a_failure_refuses_a_deadline_and_leaves_the_set_healthy);
     RUN_IN_JOB(aborting_a_future_ends_a_collective_that_another_member_never_calls);
     RUN_IN_JOB(a_callback_finds_the_result_and_may_wait_for_a_collective);
     RUN_IN_JOB(a_callback_gets_the_error);

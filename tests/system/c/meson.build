@@ -40,3 +40,6 @@ endforeach
 if has_devices
   test('C devices', tutti_program, args: ['run', '-n', '2', c_test, 'devices'], suite: 'gpu', timeout: 120, kwargs: on_the_double)
 endif
+
+c_unloading = executable('c_unloading', 'unloading.c', dependencies: [public_headers, dependency('dl')], build_by_default: false)
+test('C unloading', c_unloading, args: tutti_library, suite: 'c')

@@ -42,6 +42,32 @@ test_a_process_that_has_left_serves_its_coordinator_until_the_others_have() {
     done
 }
 
+test_no_callback_starts_once_exit_has_begun() {
+    start_pair listen leave
+    ends 0 0
+    ends 1 0 'has left'
+    if has_said 0 'a callback has run'; then false; fi
+}
+
+test_an_exit_handler_from_before_the_join_can_use_the_job() {
+    start_pair atexit atexit
+    ends 0 0 'has met at exit'
+    ends 1 0 'has met at exit'
+}
+
+test_a_combine_that_aborts_a_future_ends_the_process_with_the_cause() {
+    ulimit -c 0
+    start_pair combine combine
+    eventually has_ended 0
+    eventually has_ended 1
+    has_said 0 'a combine has aborted a future' || has_said 1 'a combine has aborted a future'
+}
+
+test_a_job_of_one_can_be_beside_a_launched_job_of_one() {
+    start launcher "$tutti" run -n 1 "$rank_program" beside
+    ends launcher 0 'has both'
+}
+
 test_a_death_is_reported_in_each_job_under_the_rank_that_it_had_there() {
     start_pair die survive
     ends 1 0 'peer_lost of rank 0' 'peer_lost of rank 1'

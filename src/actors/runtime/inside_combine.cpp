@@ -1,0 +1,47 @@
+#include "actors/runtime/inside_combine.hpp"
+
+#include <tutti/error.hpp>
+
+#include <cstdlib>
+#include <utility>
+
+#include "actors/runtime/callback_threads.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "collectives/kernels/combiner.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+struct PutOff final : CallbackJob {
+    explicit PutOff(std::function<void()> later) : action(std::move(later)) {}
+
+    void run() noexcept override { action(); }
+
+    std::function<void()> action;
+};
+
+bool is_in_combine() noexcept try {
+    refuse_inside_combine();
+    return false;
+} catch (const Error&) {
+    return true;
+}
+
+}  // namespace
+
+void now_or_after_combine(std::function<void()> action) noexcept try {
+    if (!is_in_combine()) return action();
+    std::make_shared<PutOff>(std::move(action))->post();
+} catch (const std::exception& error) {
+    log_error(error.what());
+}
+
+void abort_if_inside_combine(std::string_view deed) noexcept {
+    if (!is_in_combine()) return;
+    log_error(fmt::format("a combine has {}, which ends the process: a combine must not call tutti", deed));
+    std::abort();
+}
+
+}  // namespace tutti::detail
