@@ -8,18 +8,39 @@
 #pragma once
 
 #include <tutti/buffer.hpp>
+#include <tutti/detail/standard.hpp>
 
 #include <concepts>
 #include <cstddef>
+#include <type_traits>
 #include <utility>
 
 namespace tutti {
 
-/// A function or function object that can be called as `T(const T&, const T&)`. An operation keeps a copy of it.
+namespace detail {
+
+/// Whether passing a `T` as a `Parameter` could change its value.
+template <class Parameter, class T>
+concept Narrows =
+    std::is_arithmetic_v<Parameter> && std::is_arithmetic_v<T> && !requires(T value) { Parameter{value}; };
+
+template <class T, class Result, class Left, class Right>
+    requires Narrows<std::remove_cvref_t<Left>, T> || Narrows<std::remove_cvref_t<Right>, T>
+void takes_narrower(const std::function<Result(Left, Right)>&);
+
+/// It can be told only of a function that is neither a template nor overloaded.
 template <class C, class T>
-concept Combine = std::move_constructible<C> && requires(C& combine, const T& value) {
-    { combine(value, value) } -> std::convertible_to<T>;
-};
+concept TakesNarrowerType = requires(C& combine) { takes_narrower<T>(std::function{combine}); };
+
+}  // namespace detail
+
+/// A function or function object that can be called as `T(const T&, const T&)`, without narrowing a number. An
+/// operation keeps a copy of it.
+template <class C, class T>
+concept Combine =
+    std::move_constructible<C> && !detail::TakesNarrowerType<C, T> && requires(C& combine, const T& value) {
+        { combine(value, value) } -> std::convertible_to<T>;
+    };
 
 /// A combine for buffers whose element type is known only at run time.
 struct ArrayCombine {

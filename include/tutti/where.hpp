@@ -2,6 +2,7 @@
 
 #include <tutti/detail/language.hpp>
 
+#include <concepts>
 #include <source_location>
 #include <string_view>
 
@@ -15,8 +16,9 @@ public:
     constexpr Where(std::source_location location) noexcept
         : location_(location) {}  // NOLINT(google-explicit-constructor)
 
-    /// For a caller in another language: `Where("train.py:88")`. The operation copies the first 256 bytes of `text`.
-    constexpr explicit Where(std::string_view text) noexcept : text_(text) {}
+    /// For a caller in another language: `"train.py:88"`. The operation copies the first 256 bytes of `text`.
+    template <std::convertible_to<std::string_view> Text>
+    constexpr Where(const Text& text) noexcept : text_(text) {}  // NOLINT(google-explicit-constructor)
 
     /// Empty unless the place was given as text.
     constexpr std::string_view text() const noexcept { return text_; }

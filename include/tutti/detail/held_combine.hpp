@@ -3,10 +3,13 @@
 
 #include <tutti/combine.hpp>
 #include <tutti/detail/standard.hpp>
+#include <tutti/value.hpp>
 
 #include <cstddef>
 #include <cstdint>
 #include <new>
+#include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -14,8 +17,9 @@ namespace tutti::detail {
 
 struct HeldCombine {
     ArrayCombine erased;
-    std::shared_ptr<void> owner{};  ///< Of the context, or null.
-    bool works_in_place = false;    ///< The function's `to` may be exactly one of its operands.
+    std::shared_ptr<void> owner{};    ///< Of the context, or null.
+    bool works_in_place = false;      ///< The function's `to` may be exactly one of its operands.
+    std::string_view element_type{};  ///< The fields of a struct, which the members compare.
 };
 
 /// Which operand the result replaces.
@@ -58,7 +62,12 @@ HeldCombine hold_combine(C combine) {
             if (combine == nullptr) return {};
         }
         auto owner = std::make_shared<C>(std::move(combine));
-        return {{combine_arrays<T, C>, owner.get(), alignof(T)}, std::move(owner), true};
+        HeldCombine held{{combine_arrays<T, C>, owner.get(), alignof(T)}, std::move(owner), true};
+        if constexpr (Element<T> && !Number<T>) {
+            static const std::string fields = describe_bytes<T>();
+            held.element_type = fields;
+        }
+        return held;
     }
 }
 

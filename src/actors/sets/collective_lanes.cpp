@@ -61,7 +61,9 @@ std::uint64_t CollectiveLanes::first_unfinished() const noexcept {
 }
 
 const Operation* CollectiveLanes::find_buffer_conflict(const Operation& operation) const noexcept {
-    const auto is_plain = [](const Operation& one) { return !one.steps && one.arguments.count > 0; };
+    const auto is_plain = [](const Operation& one) {
+        return (!one.steps || one.steps->is_one_collective()) && one.arguments.count > 0;
+    };
     const auto writes_into = [&](const CollectiveArguments& writer, const CollectiveArguments& other) {
         if (writer.collective == Collective::broadcast && writer.root == membership_.rank) return false;
         const std::byte* const written = writer.output.data;

@@ -35,8 +35,10 @@ void SetMessages::assign(const Call& call, Operation& operation, CallerMark mark
 
 void SetMessages::start(Operation& operation) try {
     Operation::MessagePart& message = operation.message;
+    const bool is_alone = unfinished_.empty();
     unfinished_.push_back(message);
     waits_.add(operation);
+    if (!is_alone) check_buffer_use(operation);
     if (context_.engine.recorder() != nullptr) set_.on_started(operation, 0);
     if (operation.steps) operation.steps->begin(operation.envelope);
     Messenger& messenger = context_.engine.rails().messenger();
@@ -48,6 +50,24 @@ void SetMessages::start(Operation& operation) try {
     if (!context_.departures.empty()) check_peers(operation);
 } catch (const std::exception& error) {
     set_.on_error(operation, error);
+}
+
+/// Refuses a send from memory that a receive may be writing, and the reverse. Only the latest operations are looked at,
+/// which is where an exchange has its other half.
+[[gnu::noinline]] void SetMessages::check_buffer_use(const Operation& operation) const {
+    constexpr int most_compared = 16;
+    const auto begin = [](const MessageEnd& end) { return reinterpret_cast<std::uintptr_t>(end.data); };
+    const Operation::MessagePart& message = operation.message;
+    auto other = std::next(unfinished_.rbegin());
+    for (int compared = 0; compared < most_compared && other != unfinished_.rend(); ++compared, ++other) {
+        if (is_receive(other->signature.kind) == is_receive(message.signature.kind) || other->sink != nullptr ||
+            message.sink != nullptr ||
+            std::max(begin(message), begin(*other)) >=
+                std::min(begin(message) + message.size, begin(*other) + other->size))
+            continue;
+        refuse("passed a buffer that still belongs to {}; send from one buffer, and receive into another",
+               set_.title(other->operation));
+    }
 }
 
 void SetMessages::on_outcome(MessageEnd& end) noexcept {

@@ -64,6 +64,7 @@ private:
 
     void on_outcome(MessageEnd& end) noexcept override;
     void resume() override;
+    void check_buffer_use(const Operation& operation) const;
     void conclude(Operation& operation);
     void move_on_lane(Operation& operation);
     Lane& idle_lane(bool receives, int peer);

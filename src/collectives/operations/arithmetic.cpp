@@ -40,6 +40,8 @@ public:
         }
     }
 
+    bool is_one_collective() const noexcept override { return !layout_; }
+
     CollectiveArguments arguments;
 
 private:

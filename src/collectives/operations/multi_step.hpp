@@ -36,7 +36,7 @@ protected:
 };
 
 /// An operation of several collectives, with local work between them. Its constructor checks the call, and copies what
-/// it needs. Only an operation that also works outside its lane overrides more than `run`.
+/// it needs. Most operations override only `run`.
 class MultiStepOperation {
 public:
     virtual ~MultiStepOperation() = default;
@@ -45,6 +45,9 @@ public:
     /// one, which carries the signature. An exception or a `TransferError` that escapes fails the set. If the set
     /// fails, the coroutine is destroyed where it waits.
     virtual Coroutine run(StepRunner& lane) = 0;
+
+    /// Whether the arguments that `prepare` has given with it describe its buffers.
+    virtual bool is_one_collective() const noexcept { return false; }
 
     /// Is called before the program's call returns. `envelope` stays where it is.
     virtual void begin(const Envelope& /*envelope*/) {}

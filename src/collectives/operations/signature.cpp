@@ -78,6 +78,7 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     if (call.more != nullptr) {
         value_type = call.more->value_type;
         if (call.more->combine != nullptr) op = combine_op;
+        if (call.more->combine != nullptr && value_type.empty()) value_type = call.more->combine->element_type;
         if (call.more->input_parts && kind != Kind::scatter) {  // the same as for one long buffer
             count = 0;
             for (const View& part : *call.more->input_parts) count += part.count;
@@ -141,7 +142,7 @@ std::string Signature::title(std::int64_t shown, std::span<const int> members) c
 }
 
 std::string Signature::size_text() const {
-    if (!value_type.empty() || count == 0 || kind == Kind::admit) return {};
+    if ((!value_type.empty() && op != combine_op) || count == 0 || kind == Kind::admit) return {};
     return buffer_count > 0 ? fmt::format("{} elements in {} buffers", count, buffer_count)
                             : fmt::format("{} {}", count, type_text(type, element_size));
 }

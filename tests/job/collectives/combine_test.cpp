@@ -221,3 +221,26 @@ TEST_CASE("a combine or an element size that cannot be used is refused") {
     int (*const null)(const int&, const int&) = nullptr;
     check_error(error_of(job.world.duplicate().allreduce(data, null)), Errc::invalid_argument, {"is null"});
 }
+
+TEST_CASE("members that combine different structs of one size get a mismatch") {
+    const Job job;
+    SKIP_IF(job.size == 1);
+    const auto keep_first = [&](auto element) {
+        std::array data{element};
+        job.world.allreduce(data, [](const auto& left, const auto& /*right*/) { return left; }).get();
+    };
+    struct ValueFirst {
+        float value;
+        int index;
+    };
+    struct IndexFirst {
+        int index;
+        float value;
+    };
+    const Error error = error_of([&] { job.is_last() ? keep_first(IndexFirst{}) : keep_first(ValueFirst{}); });
+    check_error(error, Errc::mismatch, {"{float32,int32}", "{int32,float32}"});
+}
+
+static_assert(!Combine<int (*)(int, int), double> && !Combine<std::plus<float>, double> &&
+              !Combine<std::plus<int>, std::int64_t>);
+static_assert(Combine<std::plus<double>, float> && Combine<std::plus<>, std::int8_t>);

@@ -186,6 +186,19 @@ TEST_CASE("a message that is not what its receiver expects fails both, and is no
     CHECK(room == std::vector(8, -1));
 }
 
+TEST_CASE("a send and a receive that share a buffer are refused, if both are unfinished") {
+    const Job job;
+    std::vector<int> data(large);
+    for (const bool receives_first : {false, true}) {
+        const ProcessSet own = job.world.subset({job.rank});
+        const std::span last = std::span(data).last(1);
+        Future<> first = receives_first ? own.receive(last, 0) : own.send(data, 0);
+        Future<> second = receives_first ? own.send(data, 0) : own.receive(last, 0);
+        check_error(error_of(std::move(second)), Errc::invalid_argument, {"still belongs to", "receive into another"});
+        check_error(error_of(std::move(first)), Errc::invalid_argument);
+    }
+}
+
 TEST_CASE("a peer outside the set is refused") {
     const Job job;
     std::array data{0};

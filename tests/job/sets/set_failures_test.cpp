@@ -196,7 +196,7 @@ TEST_CASE("an error cites a place that was given as text, and the text stays on 
     const ProcessSet set = job.world.duplicate();
     std::vector<float> data(job.is_last() ? 4 : 3);
     std::string place = job.is_last() ? "model.py:88\n\x1b[2J" + std::string(5000, 'x') : "";
-    Future<> first = place.empty() ? set.barrier() : set.barrier({}, Where(place));
+    Future<> first = place.empty() ? set.barrier() : set.barrier({}, place);
     Future<> second = place.empty() ? set.allreduce(data) : set.allreduce(data, {}, Where(place));
     place.assign(place.size(), '?');
     first.get();
