@@ -37,6 +37,11 @@ void PeerStatuses::on_status(const PeerStatus& status, RunTime now) {
     entry = {.asked = entry.asked, .answered = now, .text = status.text, .dropped = status.dropped};
 }
 
+bool PeerStatuses::is_silent(int rank, RunTime now) const {
+    const auto found = entries_.find(rank);
+    return found != entries_.end() && now - found->second.unanswered_since.value_or(now) >= answer_limit;
+}
+
 bool PeerStatuses::has_dropped(int rank, SetId set) const {
     const auto found = entries_.find(rank);
     return found != entries_.end() && std::ranges::count(found->second.dropped, set) > 0;
@@ -47,7 +52,7 @@ std::string PeerStatuses::text_of(int rank, RunTime now) const {
     const auto found = entries_.find(rank);
     if (found == entries_.end()) return {};
     const Entry& entry = found->second;
-    if (entry.unanswered_since && now - *entry.unanswered_since >= answer_limit) return "not answering";
+    if (is_silent(rank, now)) return "not answering";
     return now - entry.answered <= 3 * inquiry_period ? entry.text : "";
 }
 

@@ -22,6 +22,9 @@ public:
 
     void on_status(const PeerStatus& status, RunTime now);
 
+    /// Whether `rank` has left a query unanswered for some time.
+    bool is_silent(int rank, RunTime now) const;
+
     /// Whether `rank` has said that its program has dropped `set`.
     bool has_dropped(int rank, SetId set) const;
 

@@ -46,13 +46,18 @@ ProgressThread::ProgressThread(Scheduler& scheduler, RankState& rank_state, Coor
     if (coordinator.exists()) {
         coordinator_poll_ = open_handle(uv_poll_init, uv_.get(), this, coordinator.descriptor());
         uv_poll_start(coordinator_poll_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_coordinator>);
-        heartbeat_ = open_handle(uv_timer_init, uv_.get(), this);
-        uv_timer_start(heartbeat_.get(), calls<ProgressThread, &ProgressThread::on_heartbeat>, 0,
-                       in_uv_units(rank_state.context().settings.liveness / heartbeats_per_liveness));
+        // That is when a coordinator that has fallen silent is noticed.
+        after_heartbeat_ =
+            open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_coordinator>);
     }
     for (const Message& message : joined.early_messages) deliver(message);
 
-    const SignalBlock block;  // the new thread, and the workers that it starts, inherit the mask
+    const SignalBlock block;  // the new threads, and the workers that they start, inherit the mask
+    if (coordinator.exists()) {
+        const milliseconds liveness = std::min(rank_state.context().settings.liveness, longest_timeout);
+        heartbeats_.emplace(coordinator, liveness / heartbeats_per_liveness,
+                            [this] { uv_async_send(after_heartbeat_.get()); });
+    }
     thread_ = std::thread([this, identity = LogScope::current()] {
         const LogScope scope(identity);
         pthread_setname_np(pthread_self(), "tutti-progress");
@@ -128,12 +133,8 @@ void ProgressThread::watch_transports(bool watch) noexcept {
     }
 }
 
-void ProgressThread::on_heartbeat() noexcept {
-    coordinator_.send(Heartbeat{});
-    on_coordinator();  // notices a coordinator that has fallen silent
-}
-
 void ProgressThread::on_coordinator() noexcept {
+    if (is_coordinator_gone_) return;
     try {
         std::optional<Message> message = coordinator_.receive();
         if (!message) return;
@@ -143,7 +144,8 @@ void ProgressThread::on_coordinator() noexcept {
         }
     } catch (const Error& error) {
         uv_poll_stop(coordinator_poll_.get());
-        uv_timer_stop(heartbeat_.get());
+        is_coordinator_gone_ = true;
+        heartbeats_.reset();
         const std::scoped_lock hold(engine_lock_);
         rank_state_.on_coordinator_lost({error.code(), error.what(), error.ranks()});
         progress_.notify();

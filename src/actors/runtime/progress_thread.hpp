@@ -3,17 +3,19 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <thread>
 #include <vector>
 
 #include "actors/diagnostics/tracing.hpp"
+#include "actors/runtime/heartbeats.hpp"
 #include "actors/runtime/workers.hpp"
 #include "base/descriptor.hpp"
 #include "control/coordinator_client.hpp"
 
 namespace tutti::detail {
 
-/// The thread that keeps a rank alive while its program computes. It sends heartbeats, receives the coordinator's
+/// The thread that keeps a rank alive while its program computes. It receives the coordinator's
 /// messages, asks for ticks, and drives the engine when no other thread does. It blocks all signals.
 class ProgressThread {
 public:
@@ -30,7 +32,6 @@ private:
     void on_wakeup() noexcept;
     void on_tick() noexcept;
     void on_poll_timer() noexcept;
-    void on_heartbeat() noexcept;
     void on_coordinator() noexcept;
     Progress::Next background_turn(bool may_park) noexcept;
     void apply(Progress::Next next) noexcept;
@@ -48,10 +49,12 @@ private:
     Workers workers_;
     UvHandle<uv_async_t> wakeup_;
     UvHandle<uv_timer_t> tick_;
-    UvHandle<uv_timer_t> heartbeat_;
+    UvHandle<uv_async_t> after_heartbeat_;
     UvHandle<uv_poll_t> poll_timer_handle_;
     UvHandle<uv_poll_t> coordinator_poll_;
     std::vector<UvHandle<uv_poll_t>> transport_polls_;
+    std::optional<Heartbeats> heartbeats_;
+    bool is_coordinator_gone_ = false;
     bool watching_ = false;
     std::chrono::milliseconds period_{1};
 

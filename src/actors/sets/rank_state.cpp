@@ -28,15 +28,23 @@ void RankState::on_tick(RunTime now) {
     context_.now = now;
     sets_.on_tick();
     reconfiguration_calls_.on_tick();
+    if (now >= next_ping_) ping();
     ask_for_statuses();
     if (std::exchange(context_.is_order_due, false)) {
         if (CallOrder order = sets_.order(); order.sets.size() > 1) context_.driver.tell_coordinator(order);
     }
-    if (now >= next_ping_) {
-        if (next_ping_ != RunTime{}) engine_.rails().ping_awaited(heartbeats_per_liveness);
-        next_ping_ = now + std::max(context_.settings.liveness, least_ping_limit) / heartbeats_per_liveness;
-    }
     watch_broken_connections();
+}
+
+/// A peer that does not answer through the coordinator either is busy in a long combine, or else will be declared lost.
+/// Its silence says nothing about the network between the two.
+void RankState::ping() {
+    const RunTime period = std::max(context_.settings.liveness, least_ping_limit) / heartbeats_per_liveness;
+    if (std::exchange(next_ping_, context_.now + period) == RunTime{}) return;
+    engine_.rails().ping_awaited(heartbeats_per_liveness, [&](int peer) {
+        context_.statuses.request({&peer, 1}, context_.now, period);
+        return context_.statuses.is_silent(peer, context_.now);
+    });
 }
 
 void RankState::ask_for_statuses() {

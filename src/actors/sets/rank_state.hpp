@@ -56,6 +56,7 @@ public:
 private:
     void on_gone(const Gone& gone);
     void watch_broken_connections();
+    void ping();
     void ask_for_statuses();
     void tell_status();
 

@@ -327,7 +327,7 @@ void Matcher::cancel(Transfer& transfer) noexcept {
     transfer.owner->on_transfer_error({cause, transfer.peer, digest});
 }
 
-void Matcher::ping_awaited(int most_missed) {
+void Matcher::ping_awaited(int most_missed, const std::function<bool(int)>& is_excused) {
     for (int rank = 0; rank < std::ssize(peers_); ++rank) {
         Peer& peer = peers_[rank];
         const std::uint64_t messages = messenger_ != nullptr ? messenger_->log().sent(rank) : 0;
@@ -336,7 +336,7 @@ void Matcher::ping_awaited(int most_missed) {
         if (peer.route->transport->ping(rank)) {
             peer.missed_pings = 0;
             peer.messages_confirmed = std::exchange(peer.messages_pinged, messages);
-        } else if (++peer.missed_pings == most_missed) {
+        } else if (!is_excused(rank) && ++peer.missed_pings == most_missed) {
             on_broken(rank, "nothing has come back over the network within TUTTI_LIVENESS");
         }
     }

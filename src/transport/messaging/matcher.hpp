@@ -16,6 +16,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -75,7 +76,8 @@ public:
 
     /// Pings the peers that are awaited, and those that have been sent messages, since a receive from any peer pings
     /// nobody. A connection is broken after `most_missed` unanswered calls in a row.
-    void ping_awaited(int most_missed);
+    /// A miss does not count if `is_excused` says so of the peer.
+    void ping_awaited(int most_missed, const std::function<bool(int)>& is_excused);
 
     /// Takes in what `peer` has sent, and nothing after that. Transfers that need more of it fail, now and later.
     void peer_gone(int peer);

@@ -60,8 +60,8 @@ public:
         return !any([](Matcher& rail) { return !rail.flush(); });
     }
 
-    void ping_awaited(int most_missed) {
-        each([&](Matcher& rail) { rail.ping_awaited(most_missed); });
+    void ping_awaited(int most_missed, const std::function<bool(int)>& is_excused) {
+        each([&](Matcher& rail) { rail.ping_awaited(most_missed, is_excused); });
     }
 
     void peer_gone(int peer) {

@@ -224,7 +224,6 @@ TEST_CASE("a combine or an element size that cannot be used is refused") {
 
 TEST_CASE("members that combine different structs of one size get a mismatch") {
     const Job job;
-    SKIP_IF(job.size == 1);
     const auto keep_first = [&](auto element) {
         std::array data{element};
         job.world.allreduce(data, [](const auto& left, const auto& /*right*/) { return left; }).get();
@@ -244,3 +243,15 @@ TEST_CASE("members that combine different structs of one size get a mismatch") {
 static_assert(!Combine<int (*)(int, int), double> && !Combine<std::plus<float>, double> &&
               !Combine<std::plus<int>, std::int64_t>);
 static_assert(Combine<std::plus<double>, float> && Combine<std::plus<>, std::int8_t>);
+
+TEST_CASE("a rank whose combine takes longer than the liveness limit is not lost") {
+    const Job job(Config{.liveness = std::chrono::seconds(2)});
+    SKIP_IF(job.size != 3);
+    bool is_slow = job.rank == 0;
+    const auto add = [&](int left, int right) {
+        if (std::exchange(is_slow, false)) pause_for(std::chrono::seconds(4));
+        return left + right;
+    };
+    CHECK(job.world.allreduce_value(job.rank + 1, add).get() == job.triangle());
+    CHECK(job.world.all(!is_slow).get());
+}
