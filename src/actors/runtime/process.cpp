@@ -212,7 +212,11 @@ bool Process::is_idle() noexcept {
 
 void Process::deliver_and_sign_off(std::unique_lock<EngineLock>& hold) {
     Progress& progress = scheduler_.progress();
-    progress.poll_until(hold, rank_state_->delivery_limit(), [&] { return rank_state_->is_delivered(); });
+    const auto is_delivered = [&] { return rank_state_->is_delivered(); };
+    const RunTime deadline = rank_state_->context().now + std::min(settings_.timeout, longest_timeout);
+    do {
+        progress.poll_until(hold, rank_state_->delivery_limit(), is_delivered);
+    } while (!is_delivered() && rank_state_->has_seen_busy_peer() && rank_state_->context().now < deadline);
     if (tracing_) {
         tracing_->close();
         progress.poll_until(hold, settings_.liveness, [&] { return tracing_->is_delivered(); });

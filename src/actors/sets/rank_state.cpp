@@ -41,10 +41,17 @@ void RankState::on_tick(RunTime now) {
 void RankState::ping() {
     const RunTime period = std::max(context_.settings.liveness, least_ping_limit) / heartbeats_per_liveness;
     if (std::exchange(next_ping_, context_.now + period) == RunTime{}) return;
-    engine_.rails().ping_awaited(heartbeats_per_liveness, [&](int peer) {
+    const auto is_busy = [&](int peer) {
         context_.statuses.request({&peer, 1}, context_.now, period);
         return context_.statuses.is_silent(peer, context_.now);
-    });
+    };
+    engine_.rails().ping_awaited(heartbeats_per_liveness, is_busy);
+    if (!delivering_since_ || context_.now - *delivering_since_ < period) return;
+    for (int peer = 0; peer < std::ssize(context_.ranks); ++peer) {  // the transports do not say whom they wait for
+        const int host = context_.ranks[peer].host;
+        if (host >= 0 && host != context_.ranks[context_.rank].host && !context_.departures.contains(peer))
+            has_seen_busy_peer_ |= is_busy(peer);
+    }
 }
 
 void RankState::ask_for_statuses() {
@@ -126,6 +133,7 @@ void RankState::abort_all() {
 }
 
 bool RankState::is_delivered() {
+    if (!delivering_since_) delivering_since_ = context_.now;
     const bool flushed = engine_.rails().flush();
     watch_broken_connections();
     return signed_off_ || (flushed && broken_connections_.empty());

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "actors/sets/reconfiguration_calls.hpp"
@@ -50,6 +52,10 @@ public:
     // `sign_off`, and wait for `has_signed_off()`.
     bool is_delivered();
     RunTime delivery_limit() const noexcept;
+
+    /// Whether some rank has been too busy to take data since the last call. The limit then begins anew.
+    bool has_seen_busy_peer() noexcept { return std::exchange(has_seen_busy_peer_, false); }
+
     void sign_off();
     bool has_signed_off() const noexcept { return signed_off_; }
 
@@ -67,6 +73,8 @@ private:
     std::vector<std::pair<Matcher::BrokenConnection, RunTime>> broken_connections_;  // and when each was noticed
     RunTime next_ping_{};
     std::string exception_;
+    std::optional<RunTime> delivering_since_;
+    bool has_seen_busy_peer_ = false;
     bool has_exception_ = false;
     bool has_coordinator_;
     bool signed_off_ = false;  // the coordinator has nothing more to say

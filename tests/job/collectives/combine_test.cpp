@@ -244,14 +244,17 @@ static_assert(!Combine<int (*)(int, int), double> && !Combine<std::plus<float>, 
               !Combine<std::plus<int>, std::int64_t>);
 static_assert(Combine<std::plus<double>, float> && Combine<std::plus<>, std::int8_t>);
 
-TEST_CASE("a rank whose combine takes longer than the liveness limit is not lost") {
-    const Job job(Config{.liveness = std::chrono::seconds(2)});
+TEST_CASE("a rank whose combine takes longer than the liveness limit is not lost, to those that wait or leave") {
+    Job job(Config{.liveness = std::chrono::seconds(2)});
     SKIP_IF(job.size != 3);
-    bool is_slow = job.rank == 0;
+    bool is_slow = job.is_last();
     const auto add = [&](int left, int right) {
-        if (std::exchange(is_slow, false)) pause_for(std::chrono::seconds(4));
+        if (std::exchange(is_slow, false)) pause_for(std::chrono::seconds(5));
         return left + right;
     };
-    CHECK(job.world.allreduce_value(job.rank + 1, add).get() == job.triangle());
-    CHECK(job.world.all(!is_slow).get());
+    const ProcessSet waiting = job.world.subset({0, 2});
+    const ProcessSet leaving = job.world.subset({1, 2});
+    if (leaving.included()) CHECK(leaving.allreduce_value(job.rank, add).get() == 3);
+    if (waiting.included()) CHECK(waiting.all(!is_slow).get());
+    CHECK_NOTHROW(job.runtime.leave());
 }
