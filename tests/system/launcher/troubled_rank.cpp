@@ -104,7 +104,8 @@ int play(std::string_view trouble, std::string_view manner) {
         if (trouble == "argument") world.broadcast(one, {.root = 99}).get();
         if (trouble == "stall") world.receive(one, 0).get();
         if (trouble == "abort") {
-            const auto unfinished = world.receive(one, 0);
+            const std::vector<char> too_large_to_go_ahead(5 << 20);
+            const auto unfinished = world.send(too_large_to_go_ahead, 0);
             throw std::runtime_error("it gives up");
         }
     }
