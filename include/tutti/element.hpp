@@ -15,12 +15,12 @@
 // <complex> brings the string streams with it, which a program without complex numbers should not have to compile.
 #ifdef __GLIBCXX__
 // NOLINTBEGIN(bugprone-std-namespace-modification,readability-identifier-naming): as libstdc++ declares it
-namespace std _GLIBCXX_VISIBILITY(default) {
+namespace std {
 _GLIBCXX_BEGIN_NAMESPACE_VERSION
 template <typename>
 class complex;
 _GLIBCXX_END_NAMESPACE_VERSION
-}  // namespace std _GLIBCXX_VISIBILITY(default)
+}  // namespace std
 // NOLINTEND(bugprone-std-namespace-modification,readability-identifier-naming)
 #else
 #include <complex>

@@ -232,11 +232,8 @@ void Matcher::watch(int peer) {
 }
 
 void Matcher::add_waits(int peer, int change) {
-    if (peer == any_peer) {
-        waits_for_any_ += change;
-    } else if ((peers_[peer].waits += change) > 0) {
-        watch(peer);
-    }
+    (peer == any_peer ? waits_for_any_ : peers_[peer].waits) += change;
+    if (peer != any_peer && change > 0) watch(peer);
 }
 
 std::span<const int> Matcher::awaited_peers(Route& route) {
