@@ -41,7 +41,8 @@ std::string amount_text(double bytes) {
 
 std::string late_start_text(std::span<const int> missing, std::chrono::milliseconds waited) {
     return fmt::format(
-        "the job cannot start: {} did not join within {}; if starting takes that long, raise TUTTI_STARTUP_TIMEOUT",
+        "the job cannot start: {} did not join within {}; a rank that was turned away says why in its own error, and "
+        "if starting takes that long, raise TUTTI_STARTUP_TIMEOUT",
         ranks_text(missing), duration_text(waited));
 }
 

@@ -175,6 +175,10 @@ std::unique_ptr<Connection> Rendezvous::connect() {
 
 bool Rendezvous::may_retry() const noexcept { return placement_.store ? placement_.rank != 0 : !contact_.has_started; }
 
+void Rendezvous::explain_time_out() {
+    if (entry_ && placement_.rank == 0) entry_->require_own_invitation();
+}
+
 void Rendezvous::note_reached() {
     if (entry_) entry_->note_used();
     if (placement_.is_from_code) return;

@@ -66,6 +66,16 @@ StoreEntry::StoreEntry(Store& store, int rank, std::chrono::milliseconds timeout
 
 void StoreEntry::publish(const std::string& invitation) {
     call_store("set", rank_, [&] { store_.set(entry_name, invitation); });
+    published_ = invitation;
+}
+
+void StoreEntry::require_own_invitation() {
+    const auto found = call_store("get", rank_, [&] { return store_.get(entry_name, std::chrono::milliseconds(100)); });
+    if (found.value_or(published_) == published_) return;
+    throw Error(Errc::invalid_argument,
+                "the job cannot start: another rank 0 has put its address in the store; give that rank to one process "
+                "only, and give each job a store of its own",
+                {0});
 }
 
 const std::string& StoreEntry::await_invitation() {

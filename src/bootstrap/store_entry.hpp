@@ -16,6 +16,9 @@ public:
 
     void publish(const std::string& invitation);
 
+    /// Throws if another invitation has taken the place of the one that this rank has published.
+    void require_own_invitation();
+
     /// Waits for an invitation with which this process has not joined as this rank before. The one that it returned
     /// last comes again only after a pause.
     const std::string& await_invitation();
@@ -37,6 +40,7 @@ private:
     std::chrono::milliseconds timeout_;
     std::chrono::steady_clock::time_point deadline_;
     std::chrono::milliseconds pause_{};
+    std::string published_;
     std::string invitation_;
     std::string problem_;
 };

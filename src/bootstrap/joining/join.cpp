@@ -155,6 +155,7 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
                 joined.ranks.at(joined.rank) = joined.topology.locate_replacement(infos.emplace_back(own));
             return infos;
         } catch (const Error& error) {
+            if (error.code() == Errc::timeout) rendezvous.explain_time_out();
             // That was the coordinator of an earlier job, such as a script's previous program, and it has stopped
             // listening.
             if (error.code() != Errc::closed || !rendezvous.may_retry()) throw;

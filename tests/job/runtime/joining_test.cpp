@@ -194,6 +194,18 @@ TEST_CASE("a missing rank is named, and one that comes after the job has given u
     check_error(error_of_joining(config), Errc::timeout, {"rank 0 has ended"});
 }
 
+TEST_CASE("a rank 0 whose entry another rank 0 has replaced is told so") {
+    const auto store = std::make_shared<MemoryStore>();
+    Config config = config_with(store, 0, 2);
+    config.startup_timeout = 1s;
+    std::atomic<int> told = 0;
+    on_threads(2, [&](int /*thread*/) {
+        told += static_cast<int>(std::string_view(error_of_joining(config).what()).find("another rank 0") !=
+                                 std::string::npos);
+    });
+    CHECK(told == 1);
+}
+
 TEST_CASE("a repeated rank and a wrong key are turned away, and the job starts without them") {
     const auto store = std::make_shared<MemoryStore>();
     const auto config_of = [&](int rank, const char* key = "secret") {
