@@ -111,6 +111,16 @@ TEST_CASE_FIXTURE(ScratchTrace, "a forked child records nothing") {
     CHECK(named(slices(), "child").empty());
 }
 
+TEST_CASE_FIXTURE(ScratchTrace, "the summary counts a receive from any rank, and passes over one that was withdrawn") {
+    require_success(command({"run", "-n", "2", "--trace", path, TRACED_RANK, "any"}));
+    CHECK(named(slices(), "receive_value").size() == 4);
+    CHECK(contains(text(), R"("from":1,"bytes":4)"));
+    const std::string summary = run(command({"trace", path})).out;
+    INFO(summary);
+    CHECK(contains(summary, "receive_value"));
+    CHECK_FALSE(contains(summary, "cancelled"));
+}
+
 TEST_CASE_FIXTURE(ScratchTrace, "a call with a bad argument is in the trace") {
     CHECK(run(command({"run", "-n", "1", "--trace", path, TRACED_RANK, "err"})).status == 1);
     CHECK(contains(run(command({"trace", path})).out, "Failed on rank 0: send"));

@@ -35,6 +35,12 @@ void work(const tutti::ProcessSet& world) {
     (void)world.shrink().get();
 }
 
+void receive_from_any(const tutti::ProcessSet& world) {
+    (void)world.receive_value<int>(tutti::any_rank, {.tag = 1}).cancel();
+    world.send_value(7, 1 - world.rank()).get();
+    (void)world.receive_value<int>(tutti::any_rank).get();
+}
+
 /// Rank 1 names its process, and waits for its end.
 void hang(const tutti::ProcessSet& world) {
     world.barrier().get();
@@ -75,6 +81,7 @@ int main(int count, char** arguments) try {
         tutti::Runtime runtime(config);
         too_long = std::make_unique<tutti::TraceSpan>(std::string(5000, 'x'));
         if (task == "work") work(runtime.world());
+        if (task == "any") receive_from_any(runtime.world());
         if (task == "hang") hang(runtime.world());
         if (task == "err") runtime.world().send(task, 1'000'000).get();
         if (task == "exit") exit_from_sink();

@@ -6,6 +6,7 @@ source "$(dirname "$0")/../../support/harness.sh"
 singles=(run -n 24 --virtual-hosts "$(printf '1,%.0s' {1..23})1")
 
 test_128_ranks_start_on_four_hosts() {
+    if grep -q __asan_init "$rank_program"; then skip 'so many ranks take too long under AddressSanitizer'; fi
     start job "$tutti" run -n 128 --virtual-hosts 32,32,32,32 "$rank_program"
     ends job 0
     (($(grep -c ' of 128: ' job.log) == 128))
