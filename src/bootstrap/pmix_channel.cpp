@@ -38,7 +38,7 @@ public:
         const long step = step_.begin(self_.rank, timeout);
         name_ = fmt::format("tutti.contact.{}", step);
         publish(payload.value_or("present"));
-        await_all_ranks(timeout, step > 0 ? std::chrono::seconds(2) : timeout);
+        await_all_ranks(timeout, step == 0);
         if (payload) return *payload;
         const Answer answer = await(ask(0, name_), timeout);
         check(answer.status, "ask for the coordinator's address");
@@ -114,20 +114,23 @@ private:
         return answer;
     }
 
-    /// After a script's first program, the end of a fence may not reach a rank although the data does. So this looks at
-    /// the data after `pause`, and then less and less often.
-    void await_all_ranks(std::chrono::milliseconds timeout, std::chrono::milliseconds pause) {
+    /// After a script's first program, only the ranks' data shows who has come. The end of a fence may not reach a rank
+    /// although the data does, so this looks at the data now and then. And a fence may end without a rank whose
+    /// previous program has just disconnected. That rank's own fence is then yet to come, so the others make another.
+    void await_all_ranks(std::chrono::milliseconds timeout, bool is_first_program) {
         std::future<pmix_status_t> fence = start_fence();
         const auto deadline = std::chrono::steady_clock::now() + timeout;
-        while (fence.wait_until(std::min(std::chrono::steady_clock::now() + pause, deadline)) !=
-               std::future_status::ready) {
-            pause += pause / 2;
+        for (auto pause = is_first_program ? timeout : std::chrono::seconds(2);; pause += pause / 2) {
+            const auto next_look = std::min(std::chrono::steady_clock::now() + pause, deadline);
+            const bool has_ended = fence.wait_until(next_look) == std::future_status::ready;
+            if (has_ended) check(fence.get(), "meet the other ranks");
+            if (has_ended && is_first_program) return;
             const std::vector<int> missing = missing_ranks();
             if (missing.empty()) return;
-            if (std::chrono::steady_clock::now() < deadline) continue;
-            throw Error(Errc::timeout, late_start_text(missing, timeout), missing);
+            if (std::chrono::steady_clock::now() >= deadline)
+                throw Error(Errc::timeout, late_start_text(missing, timeout), missing);
+            if (has_ended) fence = start_fence();
         }
-        check(fence.get(), "meet the other ranks");
     }
 
     /// A fence does not say whom it awaits, but a rank that has never come has published nothing.
