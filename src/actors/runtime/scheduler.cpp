@@ -56,7 +56,7 @@ void Scheduler::finish_external(ExternalCompletion& completion) noexcept {
 void Scheduler::end_external(ExternalCompletion& completion, std::shared_ptr<Failure> failure) noexcept {
     if (is_forked) return;
     // Once it has finished, its waiter may free both the promise and the future, and with them this scheduler.
-    now_or_after_combine([this, kept = completion.shared_from_this(), failure = std::move(failure)] {
+    now_or_after_combine([this, kept = completion.weak_from_this().lock(), failure = std::move(failure)] {
         const std::scoped_lock hold(engine_lock_);
         if (kept->is_finished()) return;
         kept->failure = failure;

@@ -265,16 +265,16 @@ TEST_CASE("a leave that is refused ends no listener") {
     Job job;
     Future<int> listening = listen_to(job.world, job.rank);
     Promise was_refused;
-    const auto try_to_leave = [&]() -> Task<> {
+    const auto try_to_leave = [](Runtime& runtime, Promise& refused) -> Task<> {
         finished_future().then([&](Future<> /*future*/) {
-            check_error(error_of([&] { job.runtime.leave(); }), Errc::invalid_argument, {"cannot leave"});
-            was_refused.fulfil();
+            check_error(error_of([&] { runtime.leave(); }), Errc::invalid_argument, {"cannot leave"});
+            refused.fulfil();
         });
-        co_await was_refused.future();
+        co_await refused.future();
     };
     std::atomic<bool> has_listener_run = false;
     job.world.when_failed().then([&](Future<> /*future*/) { has_listener_run = true; });
-    job.runtime.run(try_to_leave());
+    job.runtime.run(try_to_leave(job.runtime, was_refused));
     CHECK_FALSE(has_listener_run);
     job.world.send_value(7, job.rank).get();
     CHECK(listening.get() == 7);
