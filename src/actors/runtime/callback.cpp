@@ -21,7 +21,7 @@ bool is_listening(Completion& completion) noexcept {
 
 /// Once the rank has left, a call that would listen is refused like any other.
 bool has_listened_in_vain(Completion& finished) noexcept {
-    return finished.failure && (is_listening(finished) || finished.failure->has_code(Errc::closed));
+    return finished.failure && (is_listening(finished) || finished.failure->code() == Errc::closed);
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ void Callback::refuse_to_listen_again(Completion& next) {
         scheduler_->cancel(next);
     }
     if (!next.is_finished() || !has_listened_in_vain(next)) return;
-    if (next.failure->has_code(Errc::closed)) next.failure->seen = true;
+    if (next.failure->code() == Errc::closed) next.failure->seen = true;
     refusal_ = std::make_exception_ptr(
         Error(Errc::closed, "a callback whose wait has ended with an error cannot listen again once its rank leaves"));
     std::rethrow_exception(refusal_);

@@ -1,8 +1,7 @@
 #include "actors/runtime/inside_combine.hpp"
 
-#include <tutti/error.hpp>
-
 #include <cstdlib>
+#include <exception>
 #include <utility>
 
 #include "actors/runtime/callback_threads.hpp"
@@ -21,13 +20,6 @@ struct PutOff final : CallbackJob {
 
     std::function<void()> action;
 };
-
-bool is_in_combine() noexcept try {
-    refuse_inside_combine();
-    return false;
-} catch (const Error&) {
-    return true;
-}
 
 }  // namespace
 

@@ -19,13 +19,13 @@ std::string Failure::text() const {
     }
 }
 
-bool Failure::has_code(Errc code) const noexcept {
+std::optional<Errc> Failure::code() const noexcept {
     try {
         std::rethrow_exception(exception);
     } catch (const Error& error) {
-        return error.code() == code;
+        return error.code();
     } catch (...) {
-        return false;
+        return std::nullopt;
     }
 }
 

@@ -6,6 +6,7 @@
 #include <coroutine>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -41,7 +42,8 @@ struct Failure {
     void log_once(std::string_view preface) noexcept;
 
     std::string text() const;
-    bool has_code(Errc code) const noexcept;
+    /// Empty if the exception is no `Error`.
+    std::optional<Errc> code() const noexcept;
 
     std::exception_ptr exception;
     std::atomic<bool> seen = false;

@@ -41,14 +41,6 @@ bool concerns(const SetActor& set, std::optional<int> member) noexcept {
     return !member || set.membership()->rank_of(*member) >= 0;
 }
 
-Errc code_of(const Failure& failure) {
-    try {
-        std::rethrow_exception(failure.exception);
-    } catch (const Error& error) {
-        return error.code();
-    }
-}
-
 }  // namespace
 
 SetActor& Sets::open(SetId id, std::shared_ptr<const Membership> membership) {
@@ -153,15 +145,15 @@ void Sets::recover(SetId set, const std::vector<int>& members, const std::vector
     std::ranges::set_difference(ascending(members), ascending(survivors), std::inserter(left_out_, left_out_.end()));
 
     // Survivors that unwind abort the sets that they are in, and others may time out on them meanwhile.
-    const auto follows_from_it = [&](const std::vector<int>& others, Errc code) {
-        return is_secondary(code) && has_all_ranks(members, others);
+    const auto follows_from_it = [&](const std::vector<int>& others, std::optional<Errc> code) {
+        return code && is_secondary(*code) && has_all_ranks(members, others);
     };
     for (const auto& [id, actor] : open_) {
-        if (actor.failure() && follows_from_it(actor.membership()->members, code_of(*actor.failure())))
+        if (actor.failure() && follows_from_it(actor.membership()->members, actor.failure()->code()))
             actor.failure()->seen = true;
     }
     for (const Unseen& one : unseen_) {
-        if (follows_from_it(one.membership->members, code_of(*one.failure))) one.failure->seen = true;
+        if (follows_from_it(one.membership->members, one.failure->code())) one.failure->seen = true;
     }
     for (const auto& [id, failed] : unopened_failures_) {
         if (follows_from_it(failed.members, failed.fault.code)) recovered_.insert(id);

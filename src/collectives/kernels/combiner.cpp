@@ -23,6 +23,8 @@ constinit thread_local bool is_inside_combine = false;
 
 }  // namespace
 
+bool is_in_combine() noexcept { return is_inside_combine; }
+
 void refuse_inside_combine() {
     if (is_inside_combine)
         throw Error(Errc::invalid_argument, "a combine must not call tutti, since it runs inside tutti");

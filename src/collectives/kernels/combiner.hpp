@@ -9,7 +9,10 @@
 
 namespace tutti::detail {
 
-/// Throws `Error` if this thread is inside the program's combine, where a wait for the engine lock would never end.
+/// Whether this thread is inside the program's combine, where a wait for the engine lock would never end.
+bool is_in_combine() noexcept;
+
+/// Throws `Error` if it is.
 void refuse_inside_combine();
 
 /// Runs the program's combine for one operation. It gives the function what `ArrayCombine` promises, whatever the
