@@ -56,8 +56,8 @@ void call_when_finished(Future<T>& future, Callback&& callback) {
 /// has returned or thrown, tutti never touches the operation's buffers again.
 ///
 /// Destroying the future of a receive that nothing has matched cancels the receive. Destroying any other unfinished
-/// future waits for it. If that happens because an exception is unwinding the stack or a suspended task
-/// is being destroyed, the operation's set is aborted first, so that the wait is short.
+/// future waits for it. If that happens because an exception is unwinding the stack or a suspended task is being
+/// destroyed, the operation's set is aborted first, so that the wait is short.
 template <>
 class [[nodiscard]] TUTTI_API Future<void> {
 public:

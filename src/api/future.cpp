@@ -72,7 +72,8 @@ bool Future<>::ready() const noexcept {
 bool Future<>::wait_for(std::chrono::duration<double> duration) const {
     require_valid(completion_);
     if (!is_pending(completion_)) return true;
-    completion_->scheduler->wait_until(*completion_, deadline_after(duration));
+    const Clock::time_point deadline = deadline_after(duration);
+    completion_->scheduler->wait(*completion_, &deadline);
     return completion_->is_finished();
 }
 
@@ -80,7 +81,7 @@ void Future<>::get() {
     require_valid(completion_);
     if (!completion_->is_finished()) {
         if (completion_->scheduler->is_forked) refuse_parents_operation();
-        completion_->scheduler->wait(*completion_, false);
+        completion_->scheduler->wait(*completion_);
     }
     Completion* completion = std::exchange(completion_, nullptr);
     const std::shared_ptr<detail::Failure> failure = std::move(completion->failure);
@@ -111,7 +112,12 @@ void Future<>::drop() noexcept {
         detail::abort_if_inside_combine("destroyed an unfinished future");
         const bool is_given_up = std::uncaught_exceptions() > 0 || abandoning > 0 || completion->awaiter ||
                                  completion->is_aborted_when_dropped();
-        if (!completion->scheduler->cancel(*completion)) completion->scheduler->wait(*completion, is_given_up);
+        if (!completion->scheduler->cancel(*completion)) {
+            if (is_given_up) completion->scheduler->abort(*completion);
+            completion->scheduler->wait(*completion);
+            if (is_given_up && completion->failure && dependence_of(*completion) == detail::Dependence::outside)
+                completion->failure->seen = true;
+        }
     }
     if (completion->awaiter) {
         if (const auto resumer = completion->resumer.lock()) resumer->withdraw(completion->awaiter);
@@ -192,7 +198,7 @@ Future<std::size_t> detail::first_finished(std::span<const Future<>* const> oper
         Completion* const member = Access::completion_of(*operation);
         if (member != nullptr && !is_pending(member)) {
             result->value = members.size();
-            return future_of(std::move(result), future_of(Completion::ready(nullptr, member->scheduler)));
+            return future_of(std::move(result), follow_finished(*member));
         }
         members.push_back(member);
     }

@@ -1,6 +1,5 @@
 #include <tutti/runtime.hpp>
 
-#include <atomic>
 #include <cstdlib>
 #include <exception>
 #include <optional>
@@ -9,6 +8,7 @@
 #include "actors/runtime/set_handle.hpp"
 #include "api/exit.hpp"
 #include "base/descriptor.hpp"
+#include "base/keep_for_ever.hpp"
 #include "base/log.hpp"
 
 namespace tutti {
@@ -17,16 +17,6 @@ namespace {
 
 /// A program may make its libuv loop before the runtime, and that loop must not take the descriptors 0 to 2.
 [[gnu::constructor]] void open_streams_at_load() { detail::open_standard_streams(); }
-
-/// Leaks `process`, but keeps it within a leak checker's reach. It takes no lock, for the sake of a forked child.
-void keep_for_ever(std::shared_ptr<detail::Process> process) noexcept {
-    struct Kept {
-        std::shared_ptr<detail::Process> process;
-        const Kept* earlier = nullptr;
-    };
-    static std::atomic<const Kept*> latest = nullptr;
-    if (auto* const kept = new (std::nothrow) Kept{std::move(process)}) kept->earlier = latest.exchange(kept);
-}
 
 }  // namespace
 
@@ -47,7 +37,7 @@ Runtime::~Runtime() {
     if (process_->scheduler().is_forked) {
         // The process is leaked, since its destructors would join a thread that is not there, and close what is the
         // parent's.
-        keep_for_ever(process_);
+        detail::keep_for_ever(process_);
         return;
     }
     const detail::LogScope scope(process_->scheduler().log_identity());
@@ -58,7 +48,7 @@ Runtime::~Runtime() {
         if (failure || is_unwinding) process_->log_flight_record();
     } catch (const std::exception& error) {
         // A runtime that is destroyed under its own loop, as `exit` does to a static one, is leaked as well.
-        keep_for_ever(process_);
+        detail::keep_for_ever(process_);
         detail::log_error(error.what());
     }
 }

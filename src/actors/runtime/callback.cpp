@@ -1,7 +1,9 @@
 #include "actors/runtime/callback.hpp"
 
-#include <new>
 #include <utility>
+
+#include "actors/runtime/listening.hpp"
+#include "base/keep_for_ever.hpp"
 
 namespace tutti::detail {
 
@@ -9,20 +11,6 @@ namespace {
 
 constinit thread_local Callback* running_callback = nullptr;
 constinit std::atomic<bool> has_exit_begun = false;
-
-/// Whether it is the completion of a `when_failed`.
-bool awaits_failure(Completion& completion) noexcept {
-    return completion.external() == nullptr && completion.is_aborted_when_dropped();
-}
-
-bool is_listening(Completion& completion) noexcept {
-    return dependence_of(completion) == Dependence::listening || awaits_failure(completion);
-}
-
-/// Once the rank has left, a call that would listen is refused like any other.
-bool has_listened_in_vain(Completion& finished) noexcept {
-    return finished.failure && (is_listening(finished) || finished.failure->code() == Errc::closed);
-}
 
 }  // namespace
 
@@ -53,8 +41,9 @@ void Callback::refuse_to_listen_again(Completion& next) {
         if (awaits_failure(next)) scheduler_->abort(next);
         scheduler_->cancel(next);
     }
-    if (!next.is_finished() || !has_listened_in_vain(next)) return;
-    if (next.failure->code() == Errc::closed) next.failure->seen = true;
+    // A `when_any` cannot withdraw its members, which are the program's. Leaving ends them.
+    if (next.is_finished() ? !listening_of(next).was_in_vain : next.listening_of_members() == nullptr) return;
+    if (next.is_finished() && next.failure && next.failure->code() == Errc::closed) next.failure->seen = true;
     refusal_ = std::make_exception_ptr(
         Error(Errc::closed, "a callback whose wait has ended with an error cannot listen again once its rank leaves"));
     std::rethrow_exception(refusal_);
@@ -87,14 +76,13 @@ void Callback::run() noexcept {
 }
 
 void Callback::call() noexcept {
-    is_ended_listener_ = has_listened_in_vain(completion_);
-    if (completion_.failure && (completion_.failure->is_orderly || awaits_failure(completion_)))
-        orderly_end_ = completion_.failure->exception;
+    const Listening listening = listening_of(completion_);
+    is_ended_listener_ = listening.was_in_vain;
     running_callback = this;
     try {
         work_->run();
     } catch (...) {
-        if (const std::exception_ptr thrown = std::current_exception(); thrown != orderly_end_ && thrown != refusal_) {
+        if (const auto thrown = std::current_exception(); thrown != listening.orderly_end && thrown != refusal_) {
             auto failure = std::make_shared<Failure>(thrown);
             failure->log_once("a callback has failed");
             if (scheduler_) scheduler_->note_escaped(std::move(failure));
@@ -104,18 +92,12 @@ void Callback::call() noexcept {
     running_callback = nullptr;
 }
 
-/// Destroying the work would run the program's code too. So it is leaked, within a leak checker's reach.
+/// Destroying the work would run the program's code too. So it is leaked.
 void Callback::forgo() noexcept {
-    struct Kept {
-        Work* work;
-        const Kept* earlier = nullptr;
-    };
-    static std::atomic<const Kept*> latest = nullptr;
     static std::atomic<bool> has_warned = false;
-    if (!has_listened_in_vain(completion_) && !has_warned.exchange(true))
+    if (!listening_of(completion_).was_in_vain && !has_warned.exchange(true))
         log_warning("the process is exiting, so its remaining callbacks do not run: call leave before that");
-    Work* const work = work_.release();
-    if (auto* const kept = new (std::nothrow) Kept{work}) kept->earlier = latest.exchange(kept);
+    keep_for_ever(work_.release());
 }
 
 /// It is never out of both counts on its way from one to the other.

@@ -49,8 +49,7 @@ private:
     Count count_ = nullptr;
     bool is_from_before_exit_;
     bool is_ended_listener_ = false;
-    std::exception_ptr orderly_end_;  // either may escape without counting as a failure
-    std::exception_ptr refusal_;
+    std::exception_ptr refusal_;  // may escape without counting as a failure
 };
 
 }  // namespace tutti::detail

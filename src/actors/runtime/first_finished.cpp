@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "actors/runtime/callback_threads.hpp"
+#include "actors/runtime/listening.hpp"
 
 namespace tutti::detail {
 
@@ -15,10 +16,10 @@ namespace {
 class Follower : public ExternalCompletion {
 public:
     /// Each member's continuation calls this, under this object's engine lock.
-    void on_member_finished(std::size_t member) noexcept {
+    void on_member_finished(std::size_t member, const Listening& listening) noexcept {
         if (is_finished()) return;
         sleepers_.clear();
-        take_outcome(member);
+        take_outcome(member, listening);
         scheduler->finish_external(*this);
     }
 
@@ -27,11 +28,11 @@ public:
 protected:
     using ExternalCompletion::ExternalCompletion;
 
-    virtual void take_outcome(std::size_t member) noexcept = 0;
+    virtual void take_outcome(std::size_t member, const Listening& listening) noexcept = 0;
 
-    void lock_and_finish(std::size_t member) noexcept {
+    void lock_and_finish(std::size_t member, const Listening& listening = {}) noexcept {
         const std::scoped_lock hold(scheduler->engine_lock());
-        on_member_finished(member);
+        on_member_finished(member, listening);
     }
 
 private:
@@ -45,22 +46,24 @@ struct Follower::SameRank : Continuation {
     SameRank(std::shared_ptr<Follower> waiting, std::size_t position) noexcept
         : follower(std::move(waiting)), member(position) {}
 
-    void on_finished() noexcept override { follower->on_member_finished(member); }
+    void on_outcome(Completion& completion) noexcept final { listening = listening_of(completion); }
+    void on_finished() noexcept override { follower->on_member_finished(member, listening); }
     bool is_obsolete() const noexcept final { return follower->is_finished(); }
 
     std::shared_ptr<Follower> follower;
     std::size_t member;
+    Listening listening;
 };
 
 struct Follower::OtherRank final : SameRank, CallbackJob {
     using SameRank::SameRank;
 
     void on_finished() noexcept override { post(); }
-    void run() noexcept override { follower->lock_and_finish(member); }
+    void run() noexcept override { follower->lock_and_finish(member, listening); }
 };
 
 void Follower::follow(Completion& completion, std::size_t member) {
-    if (completion.is_finished()) return lock_and_finish(member);
+    if (completion.is_finished()) return lock_and_finish(member, listening_of(completion));
     const auto self = std::static_pointer_cast<Follower>(shared_from_this());
     std::shared_ptr<Continuation> continuation;
     if (completion.scheduler == scheduler) {
@@ -71,7 +74,8 @@ void Follower::follow(Completion& completion, std::size_t member) {
         const std::scoped_lock hold(scheduler->engine_lock());
         if (sleeper && !is_finished()) sleepers_.push_back(std::move(sleeper));
     }
-    if (!completion.scheduler->continue_with(completion, std::move(continuation))) lock_and_finish(member);
+    if (!completion.scheduler->continue_with(completion, std::move(continuation)))
+        lock_and_finish(member, listening_of(completion));
 }
 
 class AnyMember final : public Follower {
@@ -79,11 +83,20 @@ public:
     AnyMember(std::shared_ptr<Scheduler> owner, std::size_t& index) noexcept
         : Follower(std::move(owner)), index_(index) {}
 
+    /// Call it for each member, before following any.
+    void depend_on(Completion& member) noexcept {
+        if (member.scheduler != scheduler) return;
+        dependence = std::max(dependence, dependence_of(member));
+        listening_.is_listening |= is_listening(member);
+    }
+
 private:
     static constexpr std::size_t none = -1;
 
-    void take_outcome(std::size_t member) noexcept override {
+    void take_outcome(std::size_t member, const Listening& listening) noexcept override {
         index_ = member;
+        listening_.was_in_vain = listening.was_in_vain;
+        listening_.orderly_end = listening.orderly_end;
         if (member != none) return;
         failure = Failure::of({Errc::aborted, "when_any was given up"});
         failure->seen = true;  // so that dropping the future logs nothing
@@ -91,8 +104,23 @@ private:
 
     void give_up() noexcept override { lock_and_finish(none); }
     bool is_aborted_when_dropped() const noexcept override { return true; }
+    const Listening* listening_of_members() const noexcept override { return &listening_; }
 
     std::size_t& index_;
+    Listening listening_;
+};
+
+class FinishedMember final : public Completion {
+public:
+    explicit FinishedMember(Completion& member) noexcept : listening_(listening_of(member)) {
+        scheduler = member.scheduler;
+        finished = true;
+    }
+
+private:
+    const Listening* listening_of_members() const noexcept override { return &listening_; }
+
+    Listening listening_;
 };
 
 class Relay final : public Follower {
@@ -103,7 +131,9 @@ public:
     Future<> original;
 
 private:
-    void take_outcome(std::size_t /*member*/) noexcept override { failure = std::move(completion_.failure); }
+    void take_outcome(std::size_t /*member*/, const Listening& /*listening*/) noexcept override {
+        failure = std::move(completion_.failure);
+    }
     void give_up() noexcept override { original.abort(); }
 
     bool cancel() override {
@@ -137,14 +167,18 @@ Future<> follow_first(std::span<Completion* const> members, std::size_t& index) 
     Scheduler& home = home_among(members);
     const auto any = std::make_shared<AnyMember>(home.self().lock(), index);
     for (Completion* const member : members) {
-        if (member != nullptr && member->scheduler == &home)
-            any->dependence = std::max(any->dependence, dependence_of(*member));
+        if (member != nullptr) any->depend_on(*member);
     }
     Future<> future = any->future();
     for (std::size_t member = 0; member < members.size() && !any->is_finished(); ++member) {
         if (members[member] != nullptr) any->follow(*members[member], member);
     }
     return future;
+}
+
+Future<> follow_finished(Completion& member) {
+    // In a forked child a member may never finish.
+    return future_of(member.is_finished() ? new FinishedMember(member) : Completion::ready(nullptr, member.scheduler));
 }
 
 Future<> relay(Future<>& original, Scheduler& scheduler) {

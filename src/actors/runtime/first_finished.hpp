@@ -15,6 +15,9 @@ namespace tutti::detail {
 /// least one is not null, and those have not finished, or only just. The result refers to none of them.
 Future<> follow_first(std::span<Completion* const> members, std::size_t& index);
 
+/// The same for a member that needs no waiting. Its scheduler may be gone.
+Future<> follow_finished(Completion& member);
+
 /// Stands in for `original` on `scheduler`, so that a coroutine on that scheduler's loop can await it. `original` has
 /// not finished, or only just. It is left as it was if this throws.
 Future<> relay(Future<>& original, Scheduler& scheduler);

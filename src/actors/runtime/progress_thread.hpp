@@ -15,8 +15,8 @@
 
 namespace tutti::detail {
 
-/// The thread that keeps a rank alive while its program computes. It receives the coordinator's
-/// messages, asks for ticks, and drives the engine when no other thread does. It blocks all signals.
+/// The thread that keeps a rank alive while its program computes. It receives the coordinator's messages, asks for
+/// ticks, and drives the engine when no other thread does. It blocks all signals.
 class ProgressThread {
 public:
     /// Starts the thread. `tracing` may be null. Only a rank that `has_pollers` gets a timer for them.

@@ -6,6 +6,12 @@
 
 namespace tutti::detail {
 
+std::shared_ptr<Scheduler> Scheduler::make_stopped() {
+    auto scheduler = std::make_shared<Scheduler>();
+    scheduler->self_ = scheduler;
+    return scheduler;
+}
+
 void Scheduler::start(std::weak_ptr<Scheduler> self, RankState& rank_state, const Joined& joined,
                       uv_loop_t* program_loop) {
     self_ = std::move(self);
@@ -40,6 +46,7 @@ void Scheduler::finish(Completion& completion) noexcept {
 
 [[gnu::noinline]] void Scheduler::finish_and_continue(Completion& completion) noexcept {
     const auto continuations = std::exchange(completion.continuations, {});
+    for (const auto& continuation : continuations) continuation->on_outcome(completion);
     completion.finished.store(true, std::memory_order_release);
     for (const auto& continuation : continuations) continuation->on_finished();
 }
@@ -76,37 +83,24 @@ void Scheduler::spin(Completion& completion) {
     end_wait();
 }
 
-void Scheduler::wait(Completion& completion, bool abort_first) {
+void Scheduler::wait(Completion& completion, const Backoff::Clock::time_point* deadline) {
     const auto is_finished = [&] { return completion.is_finished(); };
     ExternalCompletion* const external = completion.external();
-    if (abort_first && external != nullptr) [[unlikely]]
-        abort(completion);
     std::unique_lock hold(engine_lock_);
+    if (is_finished()) return;
     if (external != nullptr && external->dependence == Dependence::outside) [[unlikely]] {
         // Such a wait neither drives the engine nor keeps the rank from leaving.
         external->has_sleeper = true;
-        external_finished_.wait(hold, is_finished);
-        if (abort_first && completion.failure) completion.failure->seen = true;
-        return;
-    }
-    if (is_finished()) return;
-    if (abort_first) completion.abort();
-    ++waiters_;
-    progress_->wait(hold, is_finished);
-    end_wait();
-}
-
-void Scheduler::wait_until(Completion& completion, Backoff::Clock::time_point deadline) {
-    const auto is_finished = [&] { return completion.is_finished(); };
-    std::unique_lock hold(engine_lock_);
-    if (is_finished()) return;
-    if (dependence_of(completion) == Dependence::outside) {
-        completion.external()->has_sleeper = true;
-        external_finished_.wait_until(hold, deadline, is_finished);
+        if (deadline == nullptr) return external_finished_.wait(hold, is_finished);
+        external_finished_.wait_until(hold, *deadline, is_finished);
         return;
     }
     ++waiters_;
-    progress_->wait_until(hold, deadline, is_finished);
+    if (deadline == nullptr) [[likely]] {
+        progress_->wait(hold, is_finished);
+    } else {
+        progress_->wait_until(hold, *deadline, is_finished);
+    }
     end_wait();
 }
 

@@ -16,6 +16,9 @@ class Continuation {
 public:
     virtual ~Continuation() = default;
 
+    /// Called before `on_finished`, under the same lock, while `completion` has its outcome and is sure to exist.
+    virtual void on_outcome(Completion& /*completion*/) noexcept {}
+
     /// Called once, on any thread, under the completion's engine lock. The completion may be gone by then.
     virtual void on_finished() noexcept = 0;
 
@@ -28,6 +31,9 @@ public:
 /// may call it, without the engine lock.
 class Scheduler {
 public:
+    /// A scheduler as it is after `stop`, for a driver that has no threads. It serves continuations, but cannot wait.
+    static std::shared_ptr<Scheduler> make_stopped();
+
     /// Makes `progress` and the loop, which runs on `program_loop` unless that is null. `self` points to this object.
     void start(std::weak_ptr<Scheduler> self, RankState& rank_state, const Joined& joined, uv_loop_t* program_loop);
 
@@ -45,6 +51,9 @@ public:
     /// The engine lock is held.
     void finish(Completion& completion) noexcept;
 
+    /// The part of `finish` that wakes no thread and no coroutine.
+    static void finish_and_continue(Completion& completion) noexcept;
+
     /// The engine lock is held, and `completion` has not finished. The caller keeps it alive.
     void finish_external(ExternalCompletion& completion) noexcept;
 
@@ -57,11 +66,8 @@ public:
     /// Drives the engine until `completion` has finished, or the back-off has ended.
     void spin(Completion& completion);
 
-    /// Blocks until `completion` has finished. No coroutine will be resumed for it.
-    void wait(Completion& completion, bool abort_first);
-
-    /// Returns at `deadline` at the latest.
-    void wait_until(Completion& completion, Backoff::Clock::time_point deadline);
+    /// Blocks until `completion` has finished, or until `deadline` unless that is null.
+    void wait(Completion& completion, const Backoff::Clock::time_point* deadline = nullptr);
 
     /// See `Future::cancel` and `Future::abort`.
     bool cancel(Completion& completion);
@@ -103,7 +109,6 @@ public:
     bool is_forked = false;
 
 private:
-    void finish_and_continue(Completion& completion) noexcept;
     void end_wait() noexcept;
 
     EngineLock engine_lock_;

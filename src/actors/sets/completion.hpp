@@ -51,6 +51,13 @@ struct Failure {
     bool is_orderly = false;  ///< It has ended a receive that nothing had matched, and has left the set healthy.
 };
 
+/// What a callback must know of its wait in order to end in good order when its rank leaves.
+struct Listening {
+    bool is_listening = false;         ///< The wait may last until the rank leaves.
+    bool was_in_vain = false;          ///< Such a wait has ended with an error.
+    std::exception_ptr orderly_end{};  ///< Its error, if that may escape from a callback without being a failure.
+};
+
 /// What a future points to. The future owns it, but must leave it alone until it has finished.
 class Completion {
 public:
@@ -78,6 +85,9 @@ public:
 
     /// Null if the rank's logic or its workers finish it.
     virtual ExternalCompletion* external() noexcept { return nullptr; }
+
+    /// Null unless it is a `when_any`.
+    virtual const Listening* listening_of_members() const noexcept { return nullptr; }
 
     /// Ends its life.
     virtual void release() noexcept { delete this; }

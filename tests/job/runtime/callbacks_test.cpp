@@ -40,6 +40,30 @@ void keep_listening(const std::function<Future<>()>& listen, std::atomic<int>& c
     });
 }
 
+/// Listens through `when_any`, and replaces each wait that ends.
+struct AnyListener {
+    AnyListener(std::function<Future<>()> start, bool survives) : listen(std::move(start)), survives_errors(survives) {
+        for (Future<>& wait : waits) wait = listen();
+        go_on();
+    }
+
+    void go_on() {
+        when_any(waits).then([this](Future<std::size_t> first) {
+            ++calls;
+            Future<>& wait = waits.at(first.get());
+            if (!survives_errors) wait.get();
+            if (survives_errors) (void)error_of(std::move(wait));
+            wait = listen();
+            go_on();
+        });
+    }
+
+    std::function<Future<>()> listen;
+    bool survives_errors;
+    std::array<Future<>, 2> waits;
+    std::atomic<int> calls = 0;
+};
+
 }  // namespace
 
 TEST_CASE("a callback gets the finished future once, on another thread, with its value or its error") {
@@ -259,6 +283,22 @@ TEST_CASE("a listener that listens again after every error stops when its rank l
     CHECK_NOTHROW(job.runtime.leave());
     CHECK(calls[0] == 1);
     CHECK(calls[1] == 1);
+}
+
+TEST_CASE("a listener on when_any stops when its rank leaves, and its orderly end may escape") {
+    Job job({.timeout = 20s});
+    if (job.rank > 0) return;
+    std::array<int, 1> data{};
+    const auto receive_from = [&](int peer) {
+        return [&, peer] { return job.world.receive(data, peer, {.timeout = forever}); };
+    };
+    const auto when_failed = [&] { return job.world.when_failed(); };
+    std::array<AnyListener, 4> waiting{
+        {{receive_from(0), true}, {receive_from(0), false}, {when_failed, true}, {when_failed, false}}};
+    AnyListener failing(receive_from(1), true);
+    CHECK(comes_true([&] { return failing.calls > 2; }));
+    CHECK_NOTHROW(job.runtime.leave());
+    for (const AnyListener& listener : waiting) CHECK(listener.calls == 1);
 }
 
 TEST_CASE("a leave that is refused ends no listener") {
