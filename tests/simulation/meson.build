@@ -9,6 +9,7 @@ simulation = executable(
     'node.cpp',
     'program.cpp',
     'scenario.cpp',
+    'waits.cpp',
     'work.cpp',
     '../../src/api/future.cpp',  # the actors' loop refers to it
   ),

@@ -47,7 +47,7 @@ void Node::tell_coordinator(const Message& message) noexcept {
 }
 
 void Node::finish(Completion& completion) noexcept {
-    completion.finished = true;
+    Scheduler::finish_and_continue(completion);
     program_->on_finished(completion);
 }
 

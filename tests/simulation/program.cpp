@@ -10,7 +10,8 @@ Program::Program(Job& job, RankState& rank_state, int rank, std::span<const Loca
       rank_(rank),
       ranks_(ranks),
       wake_(std::move(wake)),
-      random_(mix(mix(job.scenario.seed, 'p'), rank)) {}
+      random_(mix(mix(job.scenario.seed, 'p'), rank)),
+      waits_(job, rank, wake_) {}
 
 SetActor* Program::open(SetId id, const std::vector<int>& members) {
     auto view = std::make_shared<Membership>(view_of_set(members, rank_, ranks_, scenario_.settings));
@@ -37,6 +38,7 @@ void Program::begin(const Reconfigured& whole) {
 bool Program::advance() {
     std::erase_if(running_, [](const Running& one) { return one.completion->is_finished(); });
     if (job_.timeline.now() < resumes_ || is_over()) return false;
+    if (waits_.is_waiting()) return waits_.advance();
     if (stage_ == Stage::running) return run_next_action();
     if (stage_ == Stage::sending_stray) return send_stray();
     if (!reconfiguration_->is_finished()) return false;
@@ -84,8 +86,18 @@ bool Program::run_next_action() {
                                                   scenario_.disruption == Disruption::bad_argument);
     perform(next_, is_distorted ? scenario_.distort(workload_.actions[next_]) : workload_.actions[next_]);
     ++next_;
+    if (!waits_.is_waiting() && !running_.empty() && random_.one_in(3)) begin_wait();
     if (random_.one_in(4)) compute(random_.up_to(random_.one_in(20) ? 20ms : 10 * scenario_.frame_delay));
     return true;
+}
+
+/// The next action then starts from a callback, after the first of several operations, or after a wait is given up.
+void Program::begin_wait() {
+    if (random_.one_in(3)) return waits_.call_back(*running_.back().completion, [this] { run_next_action(); });
+    std::vector<Completion*> members;
+    for (const Running& one : running_) members.push_back(random_.one_in(4) ? nullptr : one.completion.get());
+    members.back() = running_.back().completion.get();
+    waits_.await_first(members, random_.one_in(2) ? never : random_.up_to(10 * scenario_.frame_delay));
 }
 
 bool Program::is_at_trigger() const {
@@ -116,13 +128,21 @@ void Program::perform(std::size_t index, const Action& action) {
     if (me == action.root) submit(index, action, action.receive == Kind::receive_value ? Kind::send_value : Kind::send);
     if (me != action.receiver) return;
     submit(index, action, action.receive);
-    if (action.cancels_first && cancel(running_.back())) submit(index, action, action.receive);
+    if (!action.cancels_first) return;
+    if (random_.one_in(2)) return withdraw_and_repeat(index, action);
+    waits_.await_first({running_.back().completion.get()}, random_.up_to(10 * scenario_.frame_delay),
+                       [this, index, action] { withdraw_and_repeat(index, action); });
+}
+
+/// The receive is the latest call.
+void Program::withdraw_and_repeat(std::size_t index, const Action& action) {
+    if (cancel(running_.back())) submit(index, action, action.receive);
 }
 
 bool Program::cancel(Running& receive) {
     if (receive.completion->is_finished()) return false;
     receive.is_checked = true;  // its error is none that the checker has to explain
-    receive.is_checked = receive.completion->cancel();
+    receive.is_checked = receive.completion->scheduler->cancel(*receive.completion);
     if (!receive.is_checked) return false;
     job_.checker.require(receive.completion->is_finished(), rank_, "has cancelled a receive that did not end");
     receive.work.retire();
@@ -138,6 +158,7 @@ void Program::submit(std::size_t index, const Action& action, Kind kind) {
     Operation& operation = Operation::make();
     running_.push_back({Handle(&operation), work, index, job_.timeline.now()});
     set.submit(work.call(), operation);
+    waits_.watch(operation);
     if (operation.is_finished()) on_finished(operation);
     if (random_.one_in(2)) rank_state_.engine().resume_ready();
 }
@@ -218,6 +239,7 @@ void Program::reconfigure(Kind kind, int at_least) {
     reconfiguration_kind_ = kind;
     outcome_ = {};
     reconfiguration_.reset(rank_state_.reconfiguration_calls().start(*sets_.front(), call, {}, outcome_));
+    waits_.watch(*reconfiguration_);
 }
 
 void Program::end_reconfiguration() {
@@ -241,6 +263,7 @@ void Program::end_reconfiguration() {
 // What is left behind.
 
 void Program::audit_transfers() {
+    waits_.audit();
     job_.checker.require(rank_state_.engine().rails().is_idle(), rank_, "has a transfer that outlives its operation");
 }
 

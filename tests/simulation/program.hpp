@@ -7,6 +7,7 @@
 
 #include "actors/sets/rank_state.hpp"
 #include "job.hpp"
+#include "waits.hpp"
 #include "work.hpp"
 
 namespace tutti::detail::simulation {
@@ -56,6 +57,8 @@ private:
     void disrupt();
     void perform(std::size_t index, const Action& action);
     void submit(std::size_t index, const Action& action, Kind kind);
+    void begin_wait();
+    void withdraw_and_repeat(std::size_t index, const Action& action);
     bool cancel(Running& receive);
     void end_workload();
     bool send_stray();
@@ -73,6 +76,7 @@ private:
     std::span<const Locality> ranks_;
     std::function<void(Time)> wake_;
     Random random_;
+    Waits waits_;
 
     Stage stage_ = Stage::running;
     SetId whole_ = 0;

@@ -49,7 +49,7 @@ struct Action {
     Kind receive = Kind::receive;  ///< The call that takes a message.
     bool from_any = false;
     bool waits_forever = false;
-    bool cancels_first = false;  ///< The receive is cancelled at once, if it can be, and called again.
+    bool cancels_first = false;  ///< The receive is soon cancelled, if it can be, and called again.
     Op op = Op::sum;
     bool combines = false;  ///< A combine takes the place of the op, if the kind allows that.
     bool in_place = false;
