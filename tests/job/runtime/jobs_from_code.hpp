@@ -13,6 +13,12 @@ inline Config config_with(std::shared_ptr<Store> store, int rank, int size) {
     return {.interface = "lo", .rank = rank, .size = size, .store = std::move(store)};
 }
 
+/// Linux has all of 127.0.0.0/8 on loopback, so tests that run side by side need not share an address.
+inline std::string own_address(int port) {
+    const int id = ::getpid();
+    return "127.78." + std::to_string(id / 250 % 250) + "." + std::to_string(id % 250 + 1) + ":" + std::to_string(port);
+}
+
 /// Checks that the ranks of `runtime` can reach each other.
 inline void check_sum(const Runtime& runtime) {
     const ProcessSet world = runtime.world();

@@ -24,12 +24,6 @@ std::vector<std::string> all_variables() {
     return variables;
 }
 
-/// Linux has all of 127.0.0.0/8 on loopback, so tests that run side by side need not share an address.
-std::string own_address() {
-    const int id = ::getpid();
-    return "127.78." + std::to_string(id / 250 % 250) + "." + std::to_string(id % 250 + 1) + ":29400";
-}
-
 std::ptrdiff_t open_files() {
     return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), std::filesystem::directory_iterator());
 }
@@ -63,7 +57,7 @@ TEST_CASE("a store makes a job beside the launcher's, with ranks of its own, and
 
 TEST_CASE("an address and a key make a job, again and again") {
     const Job job;
-    const std::string address = job.world.broadcast_value(own_address()).get();
+    const std::string address = job.world.broadcast_value(own_address(29400)).get();
     for (int turn = 0; turn < 4; ++turn) {
         Runtime runtime({.rank = job.rank, .size = 2, .coordinator = address, .key = "secret"});
         check_sum(runtime);

@@ -12,6 +12,8 @@ topics = {
   'mapped_fork': ['pair'],
   'mismatch': ['pair', 'five', 'two hosts', 'uneven hosts', 'dealt hosts', 'three interfaces'],
   'promises': ['pair', 'alone', 'two hosts', 'uneven hosts'],
+  'random_futures': ['pair', 'alone', 'two hosts'],
+  'random_jobs': ['alone'],
   'recovery': ['uneven hosts', 'alone', 'pair', 'dealt hosts'],
   'results': ['pair', 'alone', 'uneven hosts'],
   'several_runtimes': ['three', 'three on two hosts'],
