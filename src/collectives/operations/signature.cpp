@@ -1,5 +1,6 @@
 #include "collectives/operations/signature.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/text.hpp"
@@ -21,6 +22,11 @@ std::uint64_t mix_all(std::uint64_t digest, const Words& words) noexcept {
 
 /// Stands for the program's own combine, which members can compare no further.
 constexpr Op combine_op{0xff};
+
+/// Every call in a set's history keeps so many, and an inquiry sends them all to the coordinator. A digest stands for
+/// the rest.
+constexpr std::size_t most_shown_counts = 64;
+constexpr const char* counts_label = "the digest of the counts";
 
 std::string type_text(ElementType type, std::size_t element_size) {
     return type == ElementType::opaque ? fmt::format("{}-byte", element_size) : std::string(name_of(type));
@@ -74,6 +80,7 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     row_extents.assign(extents.begin(), extents.end());
     value_type.clear();
     lists = 0;
+    shown_counts_.clear();
     buffer_count = 0;
     if (call.more != nullptr) {
         value_type = call.more->value_type;
@@ -85,8 +92,12 @@ void Signature::assign(const Call& call, std::uint64_t before) {
         }
         const Family family = traits_of(kind).family;
         if (family == Family::ragged || family == Family::rooted_ragged || family == Family::value_reduction) count = 0;
-        if (kind == Kind::allgather_ragged_into || kind == Kind::reduce_scatter_ragged)
-            lists = mix_all(1, call.more->counts);
+        if (kind == Kind::allgather_ragged_into || kind == Kind::reduce_scatter_ragged) {
+            const std::span<const std::size_t> counts = call.more->counts;
+            lists = mix_all(1, counts);
+            has_more_counts_ = counts.size() > most_shown_counts;
+            shown_counts_.assign(counts.begin(), has_more_counts_ ? counts.begin() + most_shown_counts : counts.end());
+        }
         buffer_count = call.more->inputs.size();
         for (const View& one : call.more->inputs) {
             count += one.count;
@@ -184,13 +195,22 @@ std::vector<std::pair<std::string, std::string>> field_texts(const CallFields& c
         {"element type", call.value_type.empty() ? type_text(call.type, call.element_size) : call.value_type},
         {"the shape of a row", fmt::format("[{}]", fmt::join(call.row_extents, "x"))},
         {call.kind == Kind::admit ? "at_least" : "count", fmt::to_string(call.count)},
-        {call.buffer_count > 0 ? "the digest of the buffers' types and shapes" : "the digest of the counts",
+        {call.buffer_count > 0 ? "the digest of the buffers' types and shapes" : counts_label,
          fmt::format("{:x}", call.lists)},
         {"op", std::string(call.op == combine_op ? "a combine" : name_of(call.op))},
         {"prescale", fmt::to_string(call.prescale)},
         {"postscale", fmt::to_string(call.postscale)},
         {"root", fmt::to_string(call.root)},
     };
+}
+
+std::vector<std::pair<std::string, std::string>> field_texts(const Signature& call) {
+    auto fields = field_texts(static_cast<const CallFields&>(call));
+    if (call.shown_counts().empty()) return fields;
+    fields.emplace(std::ranges::find(fields, counts_label, [](const auto& field) { return field.first; }),
+                   "the list of counts",
+                   fmt::format("[{}{}]", fmt::join(call.shown_counts(), ", "), call.has_more_counts() ? ", ..." : ""));
+    return fields;
 }
 
 }  // namespace tutti::detail

@@ -39,6 +39,11 @@ public:
 
     std::uint64_t digest() const noexcept { return digest_; }
     const std::string& name() const noexcept { return name_; }
+
+    /// The first of a ragged call's counts, where members must agree on them.
+    std::span<const std::size_t> shown_counts() const noexcept { return shown_counts_; }
+    bool has_more_counts() const noexcept { return has_more_counts_; }
+
     Where where() const noexcept { return place_.empty() ? Where(location_) : Where(place_); }
 
     /// `allreduce #41 "bias" on {0-3} (train.cpp:88)`. `shown` is the sequence number, or a message's tag.
@@ -63,10 +68,15 @@ private:
     std::uint64_t mix_rare_fields(std::uint64_t digest) const noexcept;
 
     bool has_rare_fields_ = false;  // those from `prescale` on and the name, which a plain call does not touch
+    bool has_more_counts_ = false;
     std::source_location location_;
     std::uint64_t digest_ = 0;
     std::string name_;
     std::string place_;  // if it was given as text
+    std::vector<std::size_t> shown_counts_;
 };
+
+/// The same, with the values of a ragged call's counts.
+std::vector<std::pair<std::string, std::string>> field_texts(const Signature& call);
 
 }  // namespace tutti::detail
