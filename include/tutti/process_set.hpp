@@ -40,8 +40,7 @@ struct Share {
 /// operations finish and then it is freed.
 ///
 /// **Ranks.** Every rank that is passed to a set, or returned by it, is a rank in that set, unless it is called a world
-/// rank. Members keep the order that they have in the parent set, except in
-/// an `ordered_subset` or a `split` with keys.
+/// rank. Members keep the order that they have in the parent set, except in an `ordered_subset` or a `split` with keys.
 ///
 /// **Calls.** Every member calls a set's collectives in the same order, with the same element type, count, shape and
 /// options (but for `timeout`), and may await them in any order. Sets are independent of each other. An operation
@@ -59,6 +58,12 @@ class TUTTI_API ProcessSet {
     using Kind = detail::Kind;
     using Here = std::source_location;
     using SizeList = std::initializer_list<std::size_t>;
+
+    struct NoEntry {
+        NoEntry() = delete;
+        NoEntry(const NoEntry&) = delete;
+    };
+    using EmptyBraces = std::initializer_list<NoEntry>;
 
 public:
     ProcessSet(const ProcessSet&) = default;  // no move: a handle is never empty
@@ -396,6 +401,13 @@ public:
                                                 Where where = Here::current()) const {
         return start_ragged<In>(Call(Kind::scatter_ragged, options, where, detail::view_of(in)),
                                 {.counts = detail::copy_sizes(counts)});
+    }
+
+    /// After a range of integers, `{}` means the default options, though the next form could take it for its counts.
+    template <Input In, detail::Sizes Counts>
+    Future<detail::RaggedOf<In>> scatter_ragged(In&& in, Counts&& counts, EmptyBraces /*options*/,
+                                                Where where = Here::current()) const {
+        return scatter_ragged(in, counts, RootOptions{}, where);
     }
 
     /// The same where each member's `out` has exactly the size of its part. The root's may be its part of `in`. The

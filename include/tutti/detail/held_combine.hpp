@@ -52,15 +52,23 @@ void combine_arrays(void* context, void* to, const void* left, const void* right
          count);
 }
 
+/// Only a pointer to a function can be null.
+template <class C>
+bool is_null_combine(const C& combine) noexcept {
+    if constexpr (std::is_pointer_v<C>) {
+        return combine == nullptr;
+    } else {
+        return false;
+    }
+}
+
 /// For elements of type `T`.
 template <class T, class C>
 HeldCombine hold_combine(C combine) {
     if constexpr (std::same_as<C, ArrayCombine>) {
         return {combine};
     } else {
-        if constexpr (std::is_pointer_v<C>) {
-            if (combine == nullptr) return {};
-        }
+        if (is_null_combine(combine)) return {};
         auto owner = std::make_shared<C>(std::move(combine));
         HeldCombine held{{combine_arrays<T, C>, owner.get(), alignof(T)}, std::move(owner), true};
         if constexpr (Element<T> && !Number<T>) {

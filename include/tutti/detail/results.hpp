@@ -115,9 +115,7 @@ struct DecodingCombine {
 
 template <class T, class C>
 HeldCombine hold_value_combine(C combine) {
-    if constexpr (std::is_pointer_v<C>) {
-        if (combine == nullptr) return {};
-    }
+    if (is_null_combine(combine)) return {};
     return hold_combine<EncodedValue>(DecodingCombine<T, C>{std::move(combine)});
 }
 

@@ -55,6 +55,19 @@ TEST_CASE("the counts of a ragged call may be written in braces") {
     CHECK(sums == out);
 }
 
+TEST_CASE("empty braces after the counts of a scatter are its options") {
+    const Job job;
+    const std::vector<int> in{1, 2, 2};
+    std::vector<int> counts{0, 1, 2};  // which could be an output
+    const std::vector<int> mine(job.rank, job.rank);
+    CHECK(job.world.scatter_ragged(in, counts, {}).get().values == mine);
+
+    std::vector<int> out(job.rank);
+    (job.rank == 0 ? job.world.scatter_ragged(in, out, counts) : job.world.scatter_ragged(in, out, {}, {.root = 0}))
+        .get();
+    CHECK(out == mine);
+}
+
 TEST_CASE("a part of another size than the root's counts say is a mismatch that gives both sizes") {
     const Job job;
     std::vector<int> part(job.is_last() ? 5 : 2);
@@ -71,7 +84,8 @@ TEST_CASE("the members of a ragged reduce_scatter must agree on the counts") {
     const std::vector<int> in(6);
     const Sizes counts = job.is_last() ? Sizes{1, 3, 2} : Sizes{2, 2, 2};
     std::vector<int> out(2);
-    check_error(error_of(job.world.reduce_scatter_ragged(in, out, counts)), Errc::mismatch, {"the counts"});
+    check_error(error_of(job.world.reduce_scatter_ragged(in, out, counts)), Errc::mismatch,
+                {"the list of counts is [2, 2, 2] on ranks 0", "[1, 3, 2] on rank 2"});
 }
 
 TEST_CASE("counts that do not fit the buffers are refused") {
