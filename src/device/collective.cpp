@@ -7,7 +7,8 @@
 //
 // Once a lane has a communicator of the whole set, NCCL also does the calls in which some members have host buffers,
 // which they copy to their devices. So a member with device buffers knows its route without asking, and launches in
-// the call.
+// the call. The exception is a member with a list for an allgather or a reduce_scatter: it must first learn whether
+// another member has a long buffer, and may thus have launched NCCL's own collective.
 #include "device/routes.hpp"
 
 #include <algorithm>
@@ -21,6 +22,12 @@ namespace {
 
 constexpr unsigned forming_subtag = 15;
 
+/// What a member says in the placement exchange.
+struct Buffers {
+    BufferPlacement placement;
+    bool is_list;  ///< In place of the long buffer of NCCL's allgather or reduce_scatter.
+};
+
 BufferPlacement placement_of(const DeviceOperation& operation, const Work& work) noexcept {
     if (!operation.has_device_buffers()) return BufferPlacement::host;
     const auto uses_host = [](const Part& part) { return part.input.is_on_host() || part.output.is_on_host(); };
@@ -28,7 +35,7 @@ BufferPlacement placement_of(const DeviceOperation& operation, const Work& work)
 }
 
 /// A copy of a buffer in the communicator's proxy memory: of one on the host, of an input that NCCL cannot overwrite as
-/// it goes, or of separate blocks that NCCL needs side by side.
+/// it goes, or of a list where another member has a long buffer.
 struct Proxy {
     /// A stretch of the program's memory, and where it lies in the proxy.
     struct Piece {
@@ -65,9 +72,8 @@ std::vector<Proxy> proxies_for(Work& work, const Membership& membership) {
             proxy.pieces = pieces_of(proxy, arguments.element_size, membership.size());
             proxies.push_back(std::move(proxy));
         };
-        // The collectives after allgather are sends and receives, which take each block where it is.
         const auto must_join = [&](const CollectiveArguments::Side& side) {
-            return side.places != nullptr && side.data != nullptr && arguments.collective <= Collective::allgather;
+            return side.places != nullptr && side.data != nullptr && needs_long_buffer(work, part, membership);
         };
         const std::size_t before = proxies.size();
         if (part.input.is_on_host() || must_join(arguments.input) ||
@@ -163,17 +169,23 @@ Coroutine compare_splits(DeviceOperation& operation, CollectiveArguments& argume
 Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership) {
     LazyCommunicator& communicator = operation.communicators().of_set(operation.lane());
     const BufferPlacement own = placement_of(operation, work);
-    const bool knows_route = work.suits_nccl && communicator.is_formed() && own == BufferPlacement::device;
+    const bool has_list = std::ranges::any_of(
+        work.parts, [&](const Part& part) { return part.has_list() && needs_long_buffer(work, part, membership); });
+    const bool knows_route = work.suits_nccl && communicator.is_formed() && own == BufferPlacement::device && !has_list;
 
     // Beside the placement exchange, since a launch that makes new connections waits for the members that wait for the
     // placements.
     const Coroutine launching = operation.guarded(launch_through_nccl(operation, work, communicator, membership));
     if (knows_route) launching.start();
 
-    std::vector<BufferPlacement> placements(membership.members.size(), own);
-    const CollectiveArguments placement_exchange =
-        block_arguments(Collective::allgather, {&own, placements.data()}, {.each = 1}, membership);
+    const Buffers own_buffers{own, has_list};
+    std::vector<Buffers> buffers(membership.members.size(), own_buffers);
+    const CollectiveArguments placement_exchange = block_arguments(
+        Collective::allgather, {&own_buffers, buffers.data(), sizeof(Buffers)}, {.each = 1}, membership);
     co_await operation.run_on_lane(placement_exchange);
+    work.is_in_lists = std::ranges::all_of(buffers, &Buffers::is_list);
+    std::vector<BufferPlacement> placements(buffers.size());
+    std::ranges::transform(buffers, placements.begin(), &Buffers::placement);
     const auto all_are = [&](BufferPlacement placement) {
         return std::ranges::count(placements, placement) == membership.size();
     };

@@ -240,10 +240,12 @@ Coroutine DeviceOperation::await_kernel(LazyCommunicator& communicator) {
 
 Membership subgroup(const Membership& whole, std::span<const int> ranks) {
     Membership part;
+    std::vector<int> members;
     for (const int rank : ranks) {
-        if (rank == whole.rank) part.rank = static_cast<int>(part.members.size());
-        part.members.push_back(whole.members[rank]);
+        if (rank == whole.rank) part.rank = static_cast<int>(members.size());
+        members.push_back(whole.members[rank]);
     }
+    part.assign_members(std::move(members));
     part.topology.size = static_cast<int>(ranks.size());
     part.topology.one_host =
         std::ranges::all_of(ranks, [&](int rank) { return whole.hosts[rank] == whole.hosts[ranks[0]]; });

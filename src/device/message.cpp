@@ -48,7 +48,7 @@ Coroutine run_through_nccl(DeviceOperation& operation, const MessageEnd& end) {
     const Membership& pair = operation.membership();
     const int peer = pair.members[1 - pair.rank];
     Membership ascending = pair;
-    std::ranges::sort(ascending.members);
+    ascending.assign_members({std::ranges::min(pair.members), std::ranges::max(pair.members)});
     ascending.rank = 1 - ascending.rank_of(peer);
 
     LazyCommunicator& communicator = operation.communicators().of_pair(peer);

@@ -147,14 +147,20 @@ void add_divisible_launches(std::vector<Launch>& launches, const Work& work, con
     }
 }
 
+bool needs_long_buffer(const Work& work, const Part& part, const Membership& membership) noexcept {
+    const CollectiveArguments& arguments = part.arguments;
+    if (work.is_in_lists || !arguments.in_blocks || arguments.collective > Collective::allgather) return false;
+    // NCCL's own need equal blocks.
+    return arguments.input.blocks.offset(membership.size()) == arguments.count * membership.members.size();
+}
+
 void add_launches(std::vector<Launch>& launches, const Work& work, const Part& part, const Membership& membership) {
     const LaunchWriter writer(launches, work, part, membership.rank);
     const CollectiveArguments& arguments = part.arguments;
     if (arguments.collective > Collective::allgather) {
         for (int peer = 0; peer < membership.size(); ++peer) writer.add_messages(peer);
-    } else if (arguments.in_blocks &&
-               arguments.input.blocks.offset(membership.size()) == arguments.count * membership.members.size()) {
-        const Verb verb = part.reduces() ? Verb::reduce_scatter : Verb::allgather;  // NCCL's need equal blocks
+    } else if (needs_long_buffer(work, part, membership)) {
+        const Verb verb = part.reduces() ? Verb::reduce_scatter : Verb::allgather;
         writer.add(verb, arguments.input.data, arguments.output.data, arguments.count);
     } else {
         add_divisible_launches(launches, work, part, membership);

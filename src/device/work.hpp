@@ -24,6 +24,7 @@ struct Part {
     Part(const CollectiveArguments& planned, const View& in, const View& out) noexcept;
 
     bool reduces() const noexcept { return is_reduction(arguments.collective); }
+    bool has_list() const noexcept { return arguments.input.places != nullptr || arguments.output.places != nullptr; }
 
     CollectiveArguments arguments;
     ElementType type;
@@ -43,10 +44,16 @@ struct Work {
     bool has_splits = false;  ///< It is a ragged alltoall, whose blocks only their two ends know.
     bool suits_nccl = true;   ///< The same on all members.
 
+    /// All members have a list, so an allgather or a reduce_scatter is a launch for each block.
+    bool is_in_lists = false;
+
     // The arithmetic as NCCL does it: a sum's average and scales are one factor on its inputs.
     Op op = Op::sum;
     double factor = 1;
 };
+
+/// Whether `part` is NCCL's own allgather or reduce_scatter, which need all blocks in one buffer.
+bool needs_long_buffer(const Work& work, const Part& part, const Membership& membership) noexcept;
 
 /// Adds the launches that do `part` among all members. None is empty. An alltoall must not be in place.
 void add_launches(std::vector<Launch>& launches, const Work& work, const Part& part, const Membership& membership);

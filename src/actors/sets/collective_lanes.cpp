@@ -10,7 +10,7 @@ std::uint64_t seed_of(SetId id, const Membership& membership) noexcept {
     for (const int choice : std::initializer_list<int>{membership.lanes, chosen.hierarchical ? *chosen.hierarchical : 2,
                                                        chosen.reproducible, chosen.rounds_on_each_host})
         id = mix(id, static_cast<std::uint64_t>(choice));
-    return mix(id, order_digest(membership));
+    return mix(id, membership.order_digest);
 }
 
 }  // namespace

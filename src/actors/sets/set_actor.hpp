@@ -104,7 +104,7 @@ private:
     std::shared_ptr<const Membership> membership_;
     std::unique_ptr<gpu::SetBackend> devices_;  // made by the first call that may have device buffers
     CollectiveLanes collectives_{context_, id_, *membership_, *this};
-    SetMessages messages_{context_, id_, *membership_, order_digest(*membership_), *this};
+    SetMessages messages_{context_, id_, *membership_, membership_->order_digest, *this};
     SetWaits waits_{context_, *this};
     DrainingOperations draining_{context_};
     FailureWaits failure_waits_{context_.driver};

@@ -34,7 +34,7 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Local
         least = {std::min(least.own, member.caches.own), std::min(least.share, member.caches.share)};
         if (member.gpu_rank >= 0) view.has_gpus = true;
     }
-    view.members = std::move(members);
+    view.assign_members(std::move(members));
     view.topology.one_host = hosts.size() == 1;
     view.topology.groups = view.groups(settings.group_size);
     view.lanes = settings.lanes.value_or(default_lanes(view.topology, settings));

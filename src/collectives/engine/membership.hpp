@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
+#include <numeric>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "base/mix.hpp"
@@ -21,11 +24,22 @@ struct Membership {
         return std::bit_floor(bytes * few / static_cast<std::size_t>(std::max(lanes, few)));
     }
 
+    /// Sets `members` and what is derived from it alone.
+    void assign_members(std::vector<int> world_ranks) {
+        members = std::move(world_ranks);
+        order_digest = 1;
+        for (const int member : members) order_digest = mix(order_digest, static_cast<std::uint64_t>(member));
+        by_world_rank.resize(members.size());
+        std::iota(by_world_rank.begin(), by_world_rank.end(), 0);
+        std::ranges::sort(by_world_rank, {}, [&](int member) { return members[member]; });
+    }
+
     /// -1 if it is no member.
     int rank_of(int world_rank) const noexcept {
         if (world_rank >= 0 && world_rank < std::ssize(members) && members[world_rank] == world_rank) return world_rank;
-        const auto found = std::ranges::find(members, world_rank);
-        return found != members.end() ? static_cast<int>(found - members.begin()) : -1;
+        const auto found =
+            std::ranges::lower_bound(by_world_rank, world_rank, {}, [&](int member) { return members[member]; });
+        return found != by_world_rank.end() && members[*found] == world_rank ? *found : -1;
     }
 
     /// The ranks of each host, or with a `group_size` those of each run of so many ranks.
@@ -47,13 +61,11 @@ struct Membership {
     Preferences preferences;
     int lanes = 1;
     bool has_gpus = false;  ///< Some member may pass device buffers.
-};
 
-/// A set's identity does not depend on the order of its members, so its calls' digests include this.
-inline std::uint64_t order_digest(const Membership& membership) noexcept {
-    std::uint64_t digest = 1;
-    for (const int member : membership.members) digest = mix(digest, static_cast<std::uint64_t>(member));
-    return digest;
-}
+    std::vector<int> by_world_rank;  ///< The ranks in the set, in the order of their world ranks.
+
+    /// A set's identity does not depend on the order of its members, so its calls' digests include this.
+    std::uint64_t order_digest = 0;
+};
 
 }  // namespace tutti::detail

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
-#include <utility>
-#include <vector>
 
 namespace tutti::detail {
 
@@ -17,7 +15,7 @@ constexpr std::size_t least_oversubscribed_zero_copy_bytes = 32 << 10;
 constexpr std::size_t least_cross_memory_bytes = 128 << 10;
 constexpr std::size_t cross_memory_chunk_bytes = 1 << 20;
 
-// Longer blocks have a message each, so a rank whose blocks are separate buffers never has to copy them together.
+// Longer blocks have a message each, since a receiver can read only one buffer of the sender's in place.
 constexpr std::size_t most_joined_block_bytes = 32 << 10;
 
 /// Where a rank receives as much as it sends, one copy by the receiver beats one by each side.
@@ -101,6 +99,14 @@ Chunks reread_chunks(const Schedule& schedule) noexcept {
     return reread;
 }
 
+std::size_t chunks_in_messages(const Schedule& schedule) noexcept {
+    std::size_t count = 0;
+    for (const Step& step : schedule.steps) {
+        if (step.peer >= 0) count += static_cast<std::size_t>(step.chunks.count);
+    }
+    return count;
+}
+
 ReceiveAction receive_action_of(const Step& step, bool streams, const Reduction& reduction) noexcept {
     if (step.action != Action::receive_reduce) return streams ? stream_received : nullptr;
     if (reduction.combiner() != nullptr) return combine_received;
@@ -146,46 +152,18 @@ public:
         for (const Step& step : round) {
             if (is_reduction(step.action)) add_step(step);
         }
-        close_round(first);
-
-        const std::size_t first_unpacking = plan_.steps.size();
-        for (const Chunks chunks : std::exchange(packed_receives_, {})) add_copies(chunks, packed_place(), output);
-        close_round(first_unpacking);
-    }
-
-private:
-    void close_round(std::size_t first) noexcept {
         const std::span added = std::span(plan_.steps).subspan(first);
         if (added.empty()) return;
         added.front().after = PlanStep::After::all;
         plan_.most_transfers = std::max(plan_.most_transfers, added.size());
     }
 
+private:
+    /// The peer need not have a list, so the messages do not depend on whether this rank has one.
     void add_step(const Step& step) {
-        const bool reads_parts = step.action != Action::receive && is_in_parts(step.from);
-        const bool writes_parts = step.action != Action::send && is_in_parts(step.to);
-        const bool uses_parts = (reads_parts || writes_parts) && step.chunks.count > 1;
-        if (!joins_blocks_ || (uses_parts && step.peer < 0)) {
-            for (int chunk = step.chunks.first; chunk < step.chunks.end(); ++chunk) add_plan_step(step, {chunk, 1});
-            return;
-        }
-        if (!uses_parts) return add_plan_step(step, step.chunks);
-
-        // The peer need not have separate buffers, so the blocks are still one message.
-        Step packed = step;
-        if (reads_parts) {
-            packed.from = packed_place();
-            add_copies(step.chunks, step.from, packed.from);
-        }
-        if (writes_parts) {
-            packed.to = packed_place();
-            packed_receives_.push_back(step.chunks);
-        }
-        add_plan_step(packed, step.chunks);
-    }
-
-    void add_copies(Chunks chunks, Place from, Place to) {
-        add_step({.action = Action::copy, .chunks = chunks, .from = from, .to = to});
+        const bool is_local_on_parts = step.peer < 0 && (is_in_parts(step.from) || is_in_parts(step.to));
+        if (joins_blocks_ && !is_local_on_parts) return add_plan_step(step, step.chunks);
+        for (int chunk = step.chunks.first; chunk < step.chunks.end(); ++chunk) add_plan_step(step, {chunk, 1});
     }
 
     /// Whether each block of `place` is a buffer of its own.
@@ -195,16 +173,6 @@ private:
 
     const CollectiveArguments::Side& side_of(Place place) const noexcept {
         return place.storage == Storage::input ? arguments_.input : arguments_.output;
-    }
-
-    /// A scratch buffer after the schedule's own, with room for all blocks. Only an alltoall has parts on both sides,
-    /// and it does not need this.
-    Place packed_place() {
-        if (!packed_) {
-            packed_ = {Storage::scratch, Form::element, static_cast<std::uint16_t>(plan_.scratch_offsets.size())};
-            add_scratch({Form::element, {0, segmentation_.schedule->chunk_count}});
-        }
-        return *packed_;
     }
 
     void add_plan_step(const Step& step, Chunks chunks) {
@@ -230,11 +198,31 @@ private:
         planned.receive_action = receive_action_of(step, planned.forms.streams, arguments_.reduction);
         planned.saves_unsent = step.from == deferred_;
         if (is_send && !planned.saves_unsent) planned.protocol = protocol_of(segmentation_, step.chunks, planned.size);
+        planned.route = PlanStep::Route::message;
+        if (chunks.count > 1 && count > 0) scatter(planned, step, chunks, form);
         planned.peer = segmentation_.members[step.peer];
         // Eight bits tell the segments in flight apart. Those that are further apart match in order.
         const auto ordinal = step.ordinal + static_cast<std::uint32_t>(chunks.first - step.chunks.first);
         planned.step = ordinal << 8 | static_cast<std::uint8_t>(segment_);
         if (arguments_.compares_lengths()) planned.digest = (is_send ? in_ : out_).blocks.count(chunks.first);
+    }
+
+    /// Makes a message of several blocks go straight to or from them, if they are separate buffers. A list is the input
+    /// of a reduction and never its output, and only an alltoall, whose messages have one block, has two lists.
+    void scatter(PlanStep& planned, const Step& step, Chunks chunks, Form form) {
+        const Place place = step.action == Action::receive ? step.to : step.from;
+        if (!is_in_parts(place)) return;
+        const CollectiveArguments::Side& side = side_of(place);
+        planned.route = PlanStep::Route::scattered_message;
+        planned.protocol = Protocol::gathered;
+        if (plan_.entries.empty()) plan_.entries.reserve(chunks_in_messages(*segmentation_.schedule));  // none may move
+        const std::size_t first = plan_.entries.size();
+        for (int chunk = chunks.first; chunk < chunks.end(); ++chunk) {
+            const std::size_t count = side.blocks.count(chunk);
+            if (count == 0) continue;
+            plan_.entries.push_back({side.places[chunk], count * value_size(form)});
+        }
+        planned.entries = std::span(plan_.entries).subspan(first);
     }
 
     /// Reductions of different chunks need not wait for one another.
@@ -246,7 +234,7 @@ private:
 
     PlanStep::Location locate(Place place, Chunks chunks) const noexcept {
         if (place.storage == Storage::scratch) {
-            const int first = place == packed_ ? 0 : segmentation_.schedule->scratch_buffers[place.buffer].chunks.first;
+            const int first = segmentation_.schedule->scratch_buffers[place.buffer].chunks.first;
             const std::size_t offset = in_.packed_offset(chunks.first) - in_.packed_offset(first);
             return {place.storage, plan_.scratch_offsets[place.buffer] + offset * value_size(place.form)};
         }
@@ -273,8 +261,6 @@ private:
     Layout out_;                // differs only in an alltoall
     Chunks reducing_;           // covers the reductions of this round that may still be under way
     bool joins_blocks_ = true;  // a step's chunks are one message
-    std::optional<Place> packed_;
-    std::vector<Chunks> packed_receives_;  // of this round, which are then copied to the output's parts
 };
 
 }  // namespace
@@ -291,6 +277,7 @@ Segmentation::Segmentation(const CollectiveArguments& planned, const Schedule& f
 
 void Plan::assign(const Segmentation& segmentation, std::size_t segment) {
     steps.clear();
+    entries.clear();
     scratch_offsets.clear();
     scratch_bytes = most_transfers = 0;
     PlanWriter writer(segmentation, segment, *this);

@@ -31,6 +31,9 @@ struct PlanStep {
     /// Which of the earlier steps must have ended before this one begins.
     enum class After : std::uint8_t { none, reductions, all };
 
+    /// A scattered message lies in several buffers of a list.
+    enum class Route : std::uint8_t { local, message, scattered_message };
+
     struct Location {
         Storage storage = Storage::input;
         std::size_t offset = 0;  ///< In bytes.
@@ -38,6 +41,7 @@ struct PlanStep {
 
     Action action = Action::copy;
     After after = After::none;
+    Route route = Route::local;
     StepForms forms;
     ReceiveAction receive_action = nullptr;
     Protocol protocol = Protocol::frames;
@@ -48,6 +52,9 @@ struct PlanStep {
     std::size_t size = 0;       ///< Bytes of a message or a copy; values of a conversion.
     Location from;
     Location to;
+
+    /// Of a scattered message: in the storage of `to` for a plain receive, and else in that of `from`.
+    std::span<const ScatterList::Entry> entries;
 };
 
 struct Plan {
@@ -55,6 +62,7 @@ struct Plan {
     void assign(const Segmentation& segmentation, std::size_t segment);
 
     std::vector<PlanStep> steps;
+    std::vector<ScatterList::Entry> entries;  ///< The steps point into it.
     std::vector<std::size_t> scratch_offsets;
     std::size_t scratch_bytes = 0;
     std::size_t most_transfers = 0;  ///< In one round.

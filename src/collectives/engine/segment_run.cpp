@@ -26,8 +26,10 @@ void SegmentRun::start(const CollectiveArguments& arguments, const Envelope& env
 
 void SegmentRun::cancel() noexcept {
     if (in_flight_ > 0) {
-        for (Transfer& transfer : std::span(transfers_.data(), unused_))
+        for (Transfer& transfer : std::span(transfers_.data(), unused_)) {
             engine_.rails().to(transfer.peer, rail_).cancel(transfer);
+            transfer.scattered = {};
+        }
     }
     engine_.withdraw(*this);
     if (phases_) phases_->end();
@@ -85,7 +87,8 @@ void SegmentRun::on_transfer_error(const TransferError& error) noexcept {
 }
 
 void SegmentRun::perform(const PlanStep& planned) {
-    if (planned.peer >= 0) return post(planned);
+    if (planned.route == PlanStep::Route::message) return post(planned);
+    if (planned.route == PlanStep::Route::scattered_message) return post_scattered(planned);
     std::byte* const to = address(planned.to);
     const std::byte* const from = address(planned.from);
     const StepForms& forms = planned.forms;
@@ -123,6 +126,15 @@ void SegmentRun::post(const PlanStep& planned) {
     ++in_flight_;
     if (transfer.reduction != nullptr) ++reductions_in_flight_;
     if (planned.saves_unsent) save_unsent(transfer);
+}
+
+[[gnu::noinline]] void SegmentRun::post_scattered(const PlanStep& planned) {
+    const Storage storage = planned.action == Action::receive ? planned.to.storage : planned.from.storage;
+    unused_->scattered = {address({storage, 0}), planned.entries};
+    unused_->buffer_action = planned.receive_action;
+    PlanStep whole = planned;
+    whole.receive_action = scatter_received;
+    post(whole);
 }
 
 [[gnu::noinline]] void SegmentRun::save_unsent(Transfer& send) {

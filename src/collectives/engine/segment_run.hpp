@@ -44,6 +44,7 @@ private:
     void make_room(const Plan& plan);
     void perform(const PlanStep& planned);
     void post(const PlanStep& planned);
+    void post_scattered(const PlanStep& planned);
     void save_unsent(Transfer& send);
 
     std::byte* address(PlanStep::Location location) const noexcept {

@@ -29,4 +29,23 @@ void combine_received(Transfer& transfer, std::span<const std::byte> bytes) noex
     if (combiner.has_failed()) receive.owner->on_transfer_error({TransferError::Cause::action, receive.peer});
 }
 
+void scatter_received(Transfer& transfer, std::span<const std::byte> bytes) noexcept {
+    auto& receive = static_cast<StepTransfer&>(transfer);
+    const std::size_t remaining = receive.remaining;
+    receive.receive_action = receive.buffer_action;
+    while (!bytes.empty()) {
+        const std::span<std::byte> buffer = receive.scattered.front(bytes.size());
+        if (receive.scattered.is_at_start_of_buffer()) {  // within a buffer, the action advances the pointers
+            if (receive.reduction != nullptr) receive.from = buffer.data();
+            if (receive.reduction == nullptr) receive.to = buffer.data();
+        }
+        receive.store(bytes.first(buffer.size()));
+        receive.scattered.advance(buffer.size());
+        receive.remaining -= buffer.size();
+        bytes = bytes.subspan(buffer.size());
+    }
+    receive.receive_action = scatter_received;
+    receive.remaining = remaining;
+}
+
 }  // namespace tutti::detail

@@ -25,7 +25,8 @@ struct StepForms {
 struct StepTransfer : Transfer {
     const Reduction* reduction = nullptr;  ///< Null unless it is a receive that reduces.
     StepForms forms;
-    std::vector<std::byte> split_element;  ///< The first bytes of an element whose rest comes in a later frame.
+    std::vector<std::byte> split_element;   ///< The first bytes of an element whose rest comes in a later frame.
+    ReceiveAction buffer_action = nullptr;  ///< What `scatter_received` does within each buffer.
 };
 
 /// The `ReceiveAction` that copies a message past the caches.
@@ -64,5 +65,9 @@ void reduce_received_cached(Transfer& receive, std::span<const std::byte> bytes)
 /// The `ReceiveAction` for the program's own combine, whose elements may straddle frames. If the combine throws, the
 /// transfer's owner gets a `TransferError`.
 void combine_received(Transfer& transfer, std::span<const std::byte> bytes) noexcept;
+
+/// The `ReceiveAction` for a message of several blocks of a list: the destination of a copy, or the own operand of a
+/// reduction. The sizes in `scattered` count the message's bytes.
+void scatter_received(Transfer& transfer, std::span<const std::byte> bytes) noexcept;
 
 }  // namespace tutti::detail

@@ -37,10 +37,7 @@ namespace {
     refuse("passed an {} of {} beside a buffer of {}", role, name_of(type), name_of(expected));
 }
 
-bool overlap(const View& one, const View& other) noexcept {
-    const auto begin = [](const View& buffer) { return reinterpret_cast<std::uintptr_t>(buffer.data); };
-    return std::max(begin(one), begin(other)) < std::min(begin(one) + bytes_in(one), begin(other) + bytes_in(other));
-}
+bool overlap(const View& one, const View& other) noexcept { return addresses_of(one).overlaps(addresses_of(other)); }
 
 }  // namespace
 

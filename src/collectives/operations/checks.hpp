@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/address_range.hpp"
 #include "base/text.hpp"
 #include "collectives/operations/kinds.hpp"
 #include "collectives/operations/plain_arguments.hpp"
@@ -31,6 +32,16 @@ inline constexpr std::size_t max_place_bytes = 256;
 inline constexpr std::size_t max_buffer_bytes = std::size_t{1} << 56;
 
 inline std::size_t bytes_in(const View& buffer) noexcept { return buffer.count * buffer.element_size; }
+
+inline AddressRange addresses_of(const View& buffer) noexcept {
+    return AddressRange::of(buffer.data, bytes_in(buffer));
+}
+
+/// A buffer among many that must be kept apart. `index` says which pair of a group or block of a list it belongs to.
+struct UsedRange : AddressRange {
+    std::size_t index = 0;
+    bool is_written = false;
+};
 
 struct Rows {
     std::size_t count;

@@ -2,7 +2,6 @@
 #include "collectives/operations/families.hpp"
 
 #include <algorithm>
-#include <cstdint>
 #include <tuple>
 #include <vector>
 
@@ -44,33 +43,26 @@ void check_parts(const View& known, Views parts, std::string_view role, const Bl
 /// No output may overlap another buffer, unless that is the input for the same block and the very same memory. Returns
 /// whether there is such a pair. A side that has a single buffer has the block `own`.
 bool check_overlaps(Views inputs, Views outputs, int own) {
-    struct Range {
-        std::uintptr_t begin = 0;
-        std::uintptr_t end = 0;
-        std::size_t block = 0;
-        bool is_written = false;
-    };
-    std::vector<Range> ranges;
+    std::vector<UsedRange> ranges;
     for (const bool is_written : {false, true}) {
         const Views side = is_written ? outputs : inputs;
         for (std::size_t index = 0; index < side.size(); ++index) {
-            const auto begin = reinterpret_cast<std::uintptr_t>(side[index].data);
             const std::size_t block = side.size() == 1 ? static_cast<std::size_t>(own) : index;
-            if (side[index].count > 0) ranges.push_back({begin, begin + bytes_in(side[index]), block, is_written});
+            if (side[index].count > 0) ranges.push_back({addresses_of(side[index]), block, is_written});
         }
     }
     std::ranges::sort(ranges, {},
-                      [](const Range& range) { return std::tuple(range.begin, range.is_written, range.block); });
+                      [](const UsedRange& range) { return std::tuple(range.begin, range.is_written, range.index); });
 
     bool is_in_place = false;
-    std::vector<Range> open;  // those that reach beyond the start of the present one
-    for (const Range& range : ranges) {
-        std::erase_if(open, [&](const Range& earlier) { return earlier.end <= range.begin; });
-        for (const Range& earlier : open) {
+    std::vector<UsedRange> open;  // those that reach beyond the start of the present one
+    for (const UsedRange& range : ranges) {
+        std::erase_if(open, [&](const UsedRange& earlier) { return !earlier.overlaps(range); });
+        for (const UsedRange& earlier : open) {
             if (!earlier.is_written && !range.is_written) continue;
-            if (earlier.block != range.block || earlier.begin != range.begin) {
+            if (earlier.index != range.index || earlier.begin != range.begin) {
                 refuse("passed buffers for ranks {} and {} that overlap; keep them apart, or exactly in place",
-                       std::min(earlier.block, range.block), std::max(earlier.block, range.block));
+                       std::min(earlier.index, range.index), std::max(earlier.index, range.index));
             }
             is_in_place = true;
         }

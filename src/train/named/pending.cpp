@@ -7,10 +7,18 @@
 
 namespace tutti::detail::named {
 
+namespace {
+
+AddressRange range_of(const ConstBuffer& buffer) noexcept {
+    return AddressRange::of(buffer.data(), buffer.count() * buffer.element_size());
+}
+
+}  // namespace
+
 void PendingRequests::add(std::unique_ptr<NamedRequest> request) {
     Submission& submission = request->submission;
     if (submission.bad_argument.empty()) {
-        const BuffersInUse buffers{AddressRange(request->input), AddressRange(request->output), request.get()};
+        const BuffersInUse buffers{range_of(request->input), range_of(request->output), request.get()};
         const auto conflict = std::ranges::find_if(buffers_in_use_, [&](const BuffersInUse& other) {
             return buffers.written.overlaps(other.written) || buffers.written.overlaps(other.read) ||
                    buffers.read.overlaps(other.written);

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/address_range.hpp"
 #include "base/deadline.hpp"
 #include "train/named/submission.hpp"
 
@@ -21,20 +22,6 @@ using Clock = std::chrono::steady_clock;
 inline Clock::time_point after(Clock::time_point start, std::chrono::milliseconds duration) noexcept {
     return start + std::min(duration, longest_timeout);
 }
-
-/// A range of addresses.
-struct AddressRange {
-    AddressRange() = default;
-    explicit AddressRange(const ConstBuffer& buffer) noexcept
-        : begin(reinterpret_cast<std::uintptr_t>(buffer.data())), end(begin + buffer.count() * buffer.element_size()) {}
-
-    bool overlaps(const AddressRange& other) const noexcept {
-        return std::max(begin, other.begin) < std::min(end, other.end);
-    }
-
-    std::uintptr_t begin = 0;
-    std::uintptr_t end = 0;
-};
 
 /// An operation that this member has submitted.
 struct NamedRequest {

@@ -68,25 +68,39 @@ bool Matcher::send(Transfer& transfer) {
     return false;
 }
 
-Matcher::Push Matcher::push(Transfer& send) {
+template <bool Gathers>
+[[gnu::always_inline]] inline Matcher::Push Matcher::push_frames(Transfer& send) {
     Peer& peer = peers_[send.peer];
-    if (send.protocol != Protocol::frames) {
-        if (const std::optional<Push> outcome = offer(send)) return *outcome;
-    }
     do {
-        const std::size_t size = std::min(send.remaining, peer.max_payload);
+        std::size_t size = std::min(send.remaining, peer.max_payload);
+        if constexpr (Gathers) {
+            const std::span<const std::byte> adjacent = send.scattered.front(size);
+            send.from = adjacent.data();
+            size = adjacent.size();
+        }
         const bool granted = send.rendezvous == Rendezvous::granted;
         if (!granted && charge(size) > peer.budget) [[unlikely]]
             return request(send);
         const FrameType type = granted ? FrameType::granted : FrameType::eager;
         if (!write(send.peer, type, send.envelope, {send.from, size})) return Push::no_room;
         if (!granted) peer.budget -= charge(size);
+        if constexpr (Gathers) send.scattered.advance(size);
         send.from += size;
         send.remaining -= size;
     } while (send.remaining > 0);
     if (send.rendezvous != Rendezvous::none) set_rendezvous(send, Rendezvous::none);
     return Push::finished;
 }
+
+Matcher::Push Matcher::push(Transfer& send) {
+    if (send.protocol != Protocol::frames) {
+        if (send.protocol == Protocol::gathered) return push_gathered(send);
+        if (const std::optional<Push> outcome = offer(send)) return *outcome;
+    }
+    return push_frames<false>(send);
+}
+
+[[gnu::noinline]] Matcher::Push Matcher::push_gathered(Transfer& send) { return push_frames<true>(send); }
 
 bool Matcher::write(int peer, FrameType type, const Envelope& envelope, std::span<const std::byte> payload) {
     Peer& to = peers_[peer];

@@ -162,6 +162,9 @@ private:
 
     void on_other_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload);
     Push push(Transfer& send);
+    Push push_gathered(Transfer& send);
+    template <bool Gathers>
+    Push push_frames(Transfer& send);
     void write_pending(Route& route);
     bool write_pending(int peer);
     Applied apply(Transfer& receive, const FrameLabel& header, std::span<const std::byte> payload);

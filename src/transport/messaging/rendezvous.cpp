@@ -85,7 +85,7 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
         from.zero_copy->withdraw(request_id, is_granted ? ZeroCopy::Outcome::unreachable : ZeroCopy::Outcome::released);
     if (is_granted) {
         if (send->rendezvous == offered_cross_memory) from.allows_cross_memory = false;
-        send->protocol = Protocol::frames;
+        if (send->protocol != Protocol::gathered) send->protocol = Protocol::frames;
         return set_rendezvous(*send, granted);
     }
     set_rendezvous(*send, none);
@@ -108,7 +108,9 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
     if (type == FrameType::mapped) has_read = read_mapped(receive, read_control<MappedRange>(control));
     if (type == FrameType::cross_memory) {
         const CrossMemoryRange range = read_control<CrossMemoryOffer>(control).range;
-        has_read = range.size() == receive.remaining && range.copy_to(receive.to);
+        has_read = range.size() == receive.remaining &&
+                   (receive.scattered.empty() ? range.copy_to(receive.to) : range.copy_to(receive.scattered));
+        if (has_read) receive.scattered = {};
     }
     receive.rendezvous = has_read ? Transfer::Rendezvous::read : Transfer::Rendezvous::requested;
     receive.request_id = read_control<std::uint64_t>(control);

@@ -6,6 +6,7 @@
 
 #include "base/copy.hpp"
 #include "transport/messaging/digest.hpp"
+#include "transport/scatter_list.hpp"
 
 namespace tutti::detail {
 
@@ -35,11 +36,12 @@ struct TransferError {
     std::uint64_t digest = 0;  ///< The peer's, for a mismatch.
 };
 
-/// How a send's bytes may reach a rank on the same host. Each protocol falls back on the one before it.
+/// How a send's bytes may reach a rank on the same host. Each of the first three falls back on the one before it.
 enum class Protocol : std::uint8_t {
     frames,
     mapped,        ///< The receiver reads them in place, if they are in mapped memory.
     cross_memory,  ///< Or else the kernel copies them. That bypasses the receive's action, which must not reduce.
+    gathered,      ///< In frames, from the transfer's `scattered`.
 };
 
 struct Transfer;
@@ -96,6 +98,10 @@ struct Transfer {
     Rendezvous rendezvous = Rendezvous::none;
     std::uint64_t request_id = 0;
     std::uint64_t cookie = 0;
+
+    /// Empty unless the message lies in several buffers. Such a send is `gathered`, and such a receive has an action
+    /// that follows the list. The other end need not know.
+    ScatterList scattered;
 };
 
 }  // namespace tutti::detail

@@ -30,14 +30,34 @@ CrossMemoryRange::CrossMemoryRange(std::span<const std::byte> bytes, std::uint64
 
 void CrossMemoryRange::invalidate(std::uint64_t& cookie) noexcept { std::atomic_ref(cookie).store(0); }
 
-// The kernel reads the two pieces one after the other, each under a lock of its own.
 bool CrossMemoryRange::copy_to(std::byte* to) const noexcept {
-    std::uint64_t found = 0;
-    const std::array<iovec, 2> mine{{{to, size_}, {&found, sizeof found}}};
-    const std::array<iovec, 2> theirs{
-        {{const_cast<std::byte*>(bytes_), size_}, {const_cast<std::uint64_t*>(cookie_), sizeof found}}};
-    const ssize_t copied = ::process_vm_readv(static_cast<pid_t>(process_), mine.data(), 2, theirs.data(), 2, 0);
-    return std::cmp_equal(copied, size_ + sizeof found) && found == expected_;
+    const ScatterList::Entry whole{0, size_};
+    return copy_to(ScatterList(to, {&whole, size_ > 0 ? 1U : 0U}));
+}
+
+// The kernel reads the bytes and the cookie one after the other, each under a lock of its own.
+bool CrossMemoryRange::copy_to(ScatterList to) const noexcept {
+    constexpr std::size_t buffers_per_call = 64;
+    auto* from = const_cast<std::byte*>(bytes_);
+    do {
+        std::array<iovec, buffers_per_call + 1> mine{};
+        std::size_t count = 0;
+        std::size_t size = 0;
+        for (; count < buffers_per_call && !to.empty(); ++count) {
+            const std::span<std::byte> buffer = to.front(size_);
+            to.advance(buffer.size());
+            mine[count] = {buffer.data(), buffer.size()};
+            size += buffer.size();
+        }
+        std::uint64_t found = 0;
+        mine[count] = {&found, sizeof found};
+        const std::array<iovec, 2> theirs{{{from, size}, {const_cast<std::uint64_t*>(cookie_), sizeof found}}};
+        const ssize_t copied =
+            ::process_vm_readv(static_cast<pid_t>(process_), mine.data(), count + 1, theirs.data(), 2, 0);
+        if (std::cmp_not_equal(copied, size + sizeof found) || found != expected_) return false;
+        from += size;
+    } while (!to.empty());
+    return true;
 }
 
 }  // namespace tutti::detail

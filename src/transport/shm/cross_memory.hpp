@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "transport/scatter_list.hpp"
+
 namespace tutti::detail {
 
 /// Cross-memory attach: lets a process on the same host copy some bytes straight out of this one's memory.
@@ -24,6 +26,9 @@ public:
 
     /// Returns false if the system forbids it or the range is invalidated. What is at `to` is then unspecified.
     bool copy_to(std::byte* to) const noexcept;
+
+    /// The same into several buffers, which have `size()` bytes in all.
+    bool copy_to(ScatterList to) const noexcept;
 
 private:
     const std::byte* bytes_ = nullptr;

@@ -1,6 +1,7 @@
 # What the property tests do not reach: typed arguments, and mistakes. Every topic needs at least three ranks.
 topics = {
   'combine': ['three on two hosts', 'five', 'dealt hosts'],
+  'long_parts': ['five on two hosts'],
   'parts': ['three on two hosts'],
   'ragged': ['three on two hosts'],
   'scan': ['three on two hosts'],

@@ -175,16 +175,21 @@ struct Trial {
         CHECK(is_same(in.read(), sums_of(rank + 1, count)));
     }
 
-    /// Rank 1 passes long buffers, and the others lists.
     void lists() const {
+        lists_but_on(1);
+        lists_but_on(-1);
+    }
+
+    /// The rank `exception` passes long buffers, and the others lists.
+    void lists_but_on(int exception) const {
         std::deque<Array<int>> arrays;
         std::vector<Buffer> parts;
         for (int other = 0; other < size; ++other)
             parts.emplace_back(arrays.emplace_back(job, count, -1, output_on_device).all());
         const auto whole = output(count * size);
-        const auto either = [&](auto call) { (rank == 1 ? call(whole.all()) : call(parts)).get(); };
+        const auto either = [&](auto call) { (rank == exception ? call(whole.all()) : call(parts)).get(); };
         const auto read = [&] {
-            return rank == 1 ? whole.read() : joined(size, [&](int at) { return arrays[at].read(); });
+            return rank == exception ? whole.read() : joined(size, [&](int at) { return arrays[at].read(); });
         };
         const auto mine = input(numbers_of(rank, count));
         either([&](const auto& all) { return set.allgather(mine.all(), all); });

@@ -49,6 +49,26 @@ TEST_CASE("a set of GPUs uses NCCL for every collective, and copies nothing") {
     for (const Activity& work : the_double()->timeline()) CHECK_MESSAGE(work.communicator_size == job.size, work.kind);
 }
 
+TEST_CASE("NCCL uses the buffers of the members' lists where they are") {
+    SKIP_IF(the_double() == nullptr);
+    const GpuJob job;
+    const Array<float> mine(job, 8, static_cast<float>(job.rank));
+    std::deque<Array<float>> arrays;
+    std::vector<Buffer> parts;
+    for (int rank = 0; rank < job.size; ++rank) parts.emplace_back(arrays.emplace_back(job, 8, -1).all());
+    job.world.broadcast(arrays[0].all()).get();  // makes the communicator
+    start_afresh(job);
+    job.world.allgather(mine.all(), parts).get();
+    job.world.reduce_scatter(parts, mine.all()).get();
+    job.world.gather(mine.all(), parts).get();
+    job.world.scatter(parts, mine.all()).get();
+
+    CHECK(the_double()->counters().kernels == 4);
+    CHECK(the_double()->counters().device_allocations == 0);
+    for (const Activity& work : the_double()->timeline()) CHECK_MESSAGE(work.communicator_size == job.size, work.kind);
+    CHECK(mine.read() == std::vector(8, static_cast<float>(job.rank * job.size)));
+}
+
 TEST_CASE("an island uses NCCL inside and staging between hosts, also when NCCL may not cross them") {
     SKIP_IF(the_double() == nullptr);
     for (const bool is_all_gpus : {false, true}) {

@@ -18,3 +18,9 @@ test(
   suite: ['schedules', 'long'],
   timeout: 120,
 )
+
+test(
+  'plans',
+  executable('plan_test', 'plan_test.cpp', dependencies: [unit_test, collectives], kwargs: test_program),
+  suite: 'schedules',
+)

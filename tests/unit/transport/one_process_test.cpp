@@ -273,6 +273,23 @@ TEST_CASE("cross-memory attach copies a range until it is invalidated, and not a
     CHECK_FALSE(range.copy_to(copy.data()));
 }
 
+TEST_CASE("cross-memory attach copies a range into any number of buffers <shm>") {
+    constexpr std::size_t buffers = 150;
+    std::vector<std::byte> bytes;
+    std::vector<std::byte> expected(2 * buffers);
+    std::vector<detail::ScatterList::Entry> entries;
+    for (std::size_t index = 0; index < buffers; ++index) {
+        entries.push_back({2 * (buffers - 1 - index), 1});
+        expected[entries.back().offset] = bytes.emplace_back(static_cast<std::byte>(index + 1));
+    }
+    std::vector<std::byte> copy(expected.size());
+    std::uint64_t cookie = 0;
+    const bool has_copied = detail::CrossMemoryRange(bytes, cookie).copy_to(detail::ScatterList(copy.data(), entries));
+    SKIP_IF(!has_copied && (errno == EPERM || errno == ENOSYS));
+    CHECK(has_copied);
+    CHECK(copy == expected);
+}
+
 TEST_CASE("an exposed range shows mapped bytes as they are, and its reader notices when it is revoked <shm>") {
     auto peers = make_peers<Shm>(2);
     detail::ZeroCopy& owner = *peers[0].transport().zero_copy();
