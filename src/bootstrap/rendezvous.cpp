@@ -175,7 +175,7 @@ std::unique_ptr<Connection> Rendezvous::connect() {
 
 bool Rendezvous::may_retry() const noexcept { return placement_.store ? placement_.rank != 0 : !contact_.has_started; }
 
-void Rendezvous::explain_time_out() {
+void Rendezvous::require_findable() {
     if (entry_ && placement_.rank == 0) entry_->require_own_invitation();
 }
 

@@ -23,8 +23,8 @@ public:
     /// Whether to `connect` again if the coordinator says that it has closed. It was then that of an earlier job.
     bool may_retry() const noexcept;
 
-    /// The other ranks have not come. Throws a better error if it can tell why.
-    void explain_time_out();
+    /// Throws if this is a rank 0 that the ranks which have yet to come cannot find.
+    void require_findable();
 
     /// The coordinator has let all ranks in. Call it before the start-up's last round.
     void note_reached();

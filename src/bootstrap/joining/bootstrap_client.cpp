@@ -41,10 +41,17 @@ T BootstrapClient::await(int descriptor, milliseconds limit, std::string_view wh
     throw Error(Errc::timeout, fmt::format("cannot join the job: waited {} for {}", duration_text(limit), what));
 }
 
-Offers BootstrapClient::exchange(const Message& offer) {
+Offers BootstrapClient::exchange(const Message& offer, const std::function<void()>& check) {
+    constexpr milliseconds check_period{500};
     joined_.coordinator->send(offer);
-    return await<Offers>(-1, settings_.startup_timeout, "an answer from the coordinator",
-                         [&] { return std::exchange(offers_, {}); });
+    Clock::time_point next_check = Clock::now() + check_period;
+    return await<Offers>(-1, settings_.startup_timeout, "an answer from the coordinator", [&] {
+        if (check && !offers_ && Clock::now() >= next_check) {
+            check();
+            next_check = Clock::now() + check_period;
+        }
+        return std::exchange(offers_, {});
+    });
 }
 
 TraceSession BootstrapClient::join_trace() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -14,8 +15,8 @@ class BootstrapClient {
 public:
     BootstrapClient(Joined& joined, const Settings& settings, bool is_replacement);
 
-    /// Sends this rank's offer, and returns everybody's.
-    Offers exchange(const Message& offer);
+    /// Sends this rank's offer, and returns everybody's. While that takes long, it calls `check` about once a second.
+    Offers exchange(const Message& offer, const std::function<void()>& check = {});
 
     TraceSession join_trace();
 

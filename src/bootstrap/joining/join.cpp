@@ -142,7 +142,7 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
         try {
             const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
             std::vector<PeerInfo> infos;
-            const Offers answer = client.exchange(request);
+            const Offers answer = client.exchange(request, [&] { rendezvous.require_findable(); });
             rendezvous.note_reached();
             if (!settings.trace.empty()) joined.trace = client.join_trace();
             std::ranges::transform(answer.offers, std::back_inserter(infos), PeerInfo::parse);
@@ -155,7 +155,7 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
                 joined.ranks.at(joined.rank) = joined.topology.locate_replacement(infos.emplace_back(own));
             return infos;
         } catch (const Error& error) {
-            if (error.code() == Errc::timeout) rendezvous.explain_time_out();
+            if (error.code() == Errc::timeout) rendezvous.require_findable();
             // That was the coordinator of an earlier job, such as a script's previous program, and it has stopped
             // listening.
             if (error.code() != Errc::closed || !rendezvous.may_retry()) throw;

@@ -188,14 +188,19 @@ TEST_CASE("a missing rank is named, and one that comes after the job has given u
     check_error(error_of_joining(config), Errc::timeout, {"rank 0 has ended"});
 }
 
-TEST_CASE("a rank 0 whose entry another rank 0 has replaced is told so") {
+TEST_CASE("a rank 0 whose entry another rank 0 has replaced is told so, and the other's job starts") {
     const auto store = std::make_shared<MemoryStore>();
-    Config config = config_with(store, 0, 2);
-    config.startup_timeout = 1s;
     std::atomic<int> told = 0;
-    on_threads(2, [&](int /*thread*/) {
-        told += static_cast<int>(std::string_view(error_of_joining(config).what()).find("another rank 0") !=
-                                 std::string::npos);
+    on_threads(3, [&](int thread) {
+        Config config = config_with(store, thread / 2, 2);
+        config.startup_timeout = 10min;  // longer than `comes_true` waits
+        if (config.rank == 1) CHECK(comes_true([&] { return told > 0; }));
+        try {
+            check_sum(Runtime(config));
+        } catch (const Error& error) {
+            check_error(error, Errc::invalid_argument, {"another rank 0"});
+            ++told;
+        }
     });
     CHECK(told == 1);
 }
