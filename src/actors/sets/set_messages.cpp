@@ -1,5 +1,8 @@
 #include "actors/sets/set_messages.hpp"
 
+#include <algorithm>
+#include <bit>
+
 #include "actors/sets/set_actor.hpp"
 #include "collectives/operations/checks.hpp"
 
@@ -21,6 +24,7 @@ void SetMessages::assign(const Call& call, Operation& operation, CallerMark mark
     message.peer = call.root == any_rank ? any_peer : membership_.members[call.root];
     message.data = static_cast<std::byte*>(const_cast<void*>(buffer.data));
     message.size = message.sink != nullptr ? max_buffer_bytes : bytes_in(buffer);
+    message.memory.range = AddressRange::of(buffer.data, call.kind == Kind::send_value ? 0 : bytes_in(buffer));
     message.takes_less = call.kind != Kind::receive;
     message.is_on_device = buffer.on_device;
     message.keeps = buffer.on_device || message.sink != nullptr;
@@ -52,22 +56,26 @@ void SetMessages::start(Operation& operation) try {
     set_.on_error(operation, error);
 }
 
-/// Refuses a send from memory that a receive may be writing, and the reverse. Only the latest operations are looked at,
-/// which is where an exchange has its other half.
-[[gnu::noinline]] void SetMessages::check_buffer_use(const Operation& operation) const {
-    constexpr int most_compared = 16;
-    const auto begin = [](const MessageEnd& end) { return reinterpret_cast<std::uintptr_t>(end.data); };
+/// Refuses a buffer that an unfinished receive may write, or a receive into one that is being sent. The latest few
+/// messages are compared directly, so that an exchange does not pay for the indexes. All before them are in those.
+[[gnu::noinline]] void SetMessages::check_buffer_use(const Operation& operation) {
+    constexpr int most_outside_indexes = 8;
     const Operation::MessagePart& message = operation.message;
+    const AddressRange& range = message.memory.range;
+    const bool minds_sends = is_receive(message.signature.kind);
+    const bool minds_receives = !minds_sends || !message.is_on_device;  // a stream can put two receives in order
+    const auto conflicts = [&](const Operation::MessagePart& other) {
+        return other.memory.range.overlaps(range) && (is_receive(other.signature.kind) ? minds_receives : minds_sends);
+    };
+    bool is_shared = false;
     auto other = std::next(unfinished_.rbegin());
-    for (int compared = 0; compared < most_compared && other != unfinished_.rend(); ++compared, ++other) {
-        if (is_receive(other->signature.kind) == is_receive(message.signature.kind) || other->sink != nullptr ||
-            message.sink != nullptr ||
-            std::max(begin(message), begin(*other)) >=
-                std::min(begin(message) + message.size, begin(*other) + other->size))
-            continue;
-        refuse("passed a buffer that still belongs to {}; send from one buffer, and receive into another",
-               set_.title(other->operation));
+    for (int compared = 1; other != unfinished_.rend() && !other->memory.is_linked(); ++compared, ++other) {
+        is_shared = is_shared || conflicts(*other);
+        if (compared == most_outside_indexes) (is_receive(other->signature.kind) ? written_ : read_).add(other->memory);
     }
+    if (!is_shared && !(minds_receives && written_.overlaps(range)) && !(minds_sends && read_.overlaps(range))) return;
+    refuse("passed a buffer that still belongs to {}; wait for that first, or receive into another buffer",
+           set_.title(std::ranges::find_if(unfinished_, conflicts)->operation));
 }
 
 void SetMessages::on_outcome(MessageEnd& end) noexcept {
@@ -116,26 +124,36 @@ void SetMessages::conclude(Operation& operation) {
 }
 
 Lane& SetMessages::idle_lane(bool receives, int peer) {
-    if (const auto idle = idle_lanes_.extract({receives, peer})) return *idle.mapped();
+    PeerLanes& lanes = lanes_[{receives, peer}];
+    if (!lanes.idle.empty()) {
+        Lane& lane = *lanes.idle.back();
+        lanes.idle.pop_back();
+        return lane;
+    }
+    lanes.idle.reserve(std::bit_ceil(lanes.pairs.size() + 1));
     Membership two =
         context_.membership_of(receives ? std::vector{peer, context_.rank} : std::vector{context_.rank, peer});
     two.rank = receives ? 1 : 0;
-    two.preferences = {.algorithm = "binomial"};
-    return pairs_.emplace_back(context_.engine, std::move(two), set_).lane;
+    two.preferences = {.algorithm = paired_algorithm};
+    return lanes.pairs.emplace_back(context_.engine, std::move(two), set_).lane;
 }
 
 void SetMessages::on_done(Operation& operation) noexcept {
-    operation.message.in_set.unlink();
-    operation.message.in_waits.unlink();
-    operation.message.kept = {};
-    if (operation.message.lane != nullptr && !operation.failure)
-        idle_lanes_.emplace(std::pair(is_receive(operation.message.signature.kind), operation.message.peer),
-                            operation.message.lane);
+    Operation::MessagePart& message = operation.message;
+    message.in_set.unlink();
+    message.in_waits.unlink();
+    message.memory.unlink();
+    message.kept = {};
+    if (message.lane != nullptr && !operation.failure)
+        lanes_.find({is_receive(message.signature.kind), message.peer})->second.idle.push_back(message.lane);
 }
 
 void SetMessages::on_tick() {
-    idle_lanes_.clear();
-    pairs_.remove_if([](const Pair& pair) { return pair.lane.is_idle(); });
+    for (auto& [key, lanes] : lanes_) {
+        lanes.idle.clear();
+        lanes.pairs.remove_if([](const Pair& pair) { return pair.lane.is_idle(); });
+    }
+    std::erase_if(lanes_, [](const auto& entry) { return entry.second.pairs.empty(); });
     waits_.on_tick();
 }
 
@@ -171,13 +189,16 @@ void SetMessages::on_leaving(bool spares_recent) {
 }
 
 Queue<Operation> SetMessages::cut() noexcept {
-    for (Pair& pair : pairs_) pair.lane.cut(0);
+    for (auto& [key, lanes] : lanes_) {
+        for (Pair& pair : lanes.pairs) pair.lane.cut(0);
+    }
     while (!with_outcome_.empty()) with_outcome_.pop();
     Queue<Operation> cut_off;
     while (!unfinished_.empty()) {
         Operation::MessagePart& message = unfinished_.front();
         unfinished_.pop_front();
         message.in_waits.unlink();
+        message.memory.unlink();
         context_.engine.rails().messenger().cancel(message);
         log_.mark_failed(message.entry);
         cut_off.push(message.operation);

@@ -3,9 +3,11 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "actors/sets/lane.hpp"
 #include "actors/sets/message_waits.hpp"
+#include "base/range_index.hpp"
 #include "collectives/operations/history.hpp"
 
 namespace tutti::detail {
@@ -14,6 +16,9 @@ namespace tutti::detail {
 /// leaves to its owners, because they are many or on a device, move on a lane that the pair has to itself.
 class SetMessages final : MessageOwner, Resumable {
 public:
+    /// The broadcast that moves the bytes of a pair.
+    static constexpr const char* paired_algorithm = "binomial";
+
     /// `seed` is a digest of what the members must agree on about the set itself.
     SetMessages(RankContext& context, SetId id, const Membership& membership, std::uint64_t seed,
                 SetActor& set) noexcept
@@ -62,9 +67,14 @@ private:
         Lane lane;
     };
 
+    struct PeerLanes {
+        std::list<Pair> pairs;
+        std::vector<Lane*> idle;  ///< Has room for all, so that ending an operation allocates nothing.
+    };
+
     void on_outcome(MessageEnd& end) noexcept override;
     void resume() override;
-    void check_buffer_use(const Operation& operation) const;
+    void check_buffer_use(const Operation& operation);
     void conclude(Operation& operation);
     void move_on_lane(Operation& operation);
     Lane& idle_lane(bool receives, int peer);
@@ -79,9 +89,10 @@ private:
     SetActor& set_;
     History log_{0};
     List<Operation::MessagePart, &Operation::MessagePart::in_set> unfinished_;
+    RangeIndex read_;  // the buffers of the sends and of the receives in `unfinished_`, but for the latest few
+    RangeIndex written_;
     Queue<Operation> with_outcome_;
-    std::list<Pair> pairs_;
-    std::multimap<std::pair<bool, int>, Lane*> idle_lanes_;  // by whether they receive, and by peer
+    std::map<std::pair<bool, int>, PeerLanes> lanes_;  // by whether they receive, and by peer
     MessageWaits waits_{context_, set_};
     std::uint64_t end_at_leaving_ = 0;  // of the log, at the last `on_leaving`
     int departed_ = 0;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/list.hpp"
+#include "base/range_index.hpp"
 #include "transport/messaging/block_pool.hpp"
 
 namespace tutti::detail {
@@ -54,9 +55,9 @@ struct MessageEnd {
     int peer = any_peer;        ///< A world rank.
     std::byte* data = nullptr;  ///< Never written through, for a send.
     std::size_t size = 0;
-    bool takes_less = false;    ///< The receive allows a message of fewer bytes.
-    bool keeps = false;         ///< The receive wants a delivered message in `kept`, and has no use for `data`.
-    bool is_on_device = false;  ///< Only the owner can read a send's `data`.
+    bool takes_less = false;      ///< The receive allows a message of fewer bytes.
+    bool keeps = false;           ///< The receive wants a delivered message in `kept`, and has no use for `data`.
+    bool is_on_device = false;    ///< Only the owner can read a send's `data`.
     MessageOwner* owner = nullptr;
 
     // For the owner, with the outcome.
@@ -65,6 +66,9 @@ struct MessageEnd {
     std::uint32_t number = 0;  ///< Counts the sender's messages to the receiver.
     std::uint64_t senders_digest = 0;
     BlockPool::Block kept;
+
+    // For the owner alone.
+    RangeIndex::Entry memory;  ///< The program's buffer. It is empty for a value.
 
     // For the messenger alone.
     Stage stage = Stage::idle;

@@ -199,6 +199,51 @@ TEST_CASE("a send and a receive that share a buffer are refused, if both are unf
     }
 }
 
+TEST_CASE("a receive that shares memory is refused, however many messages are unfinished") {
+    const Job job;
+    std::vector<int> data(large);
+    std::vector<int> others(200);
+    for (const int between : {0, 7, 8, 9, 200}) {
+        for (const auto& [first_receives, second_receives] : {std::pair{false, true}, {true, false}, {true, true}}) {
+            const ProcessSet own = job.world.subset({job.rank});
+            const auto start = [&](bool receives, std::span<int> buffer, int tag) {
+                return receives ? own.receive(buffer, 0, {.tag = tag}) : own.send(buffer, 0, {.tag = tag});
+            };
+            std::vector<Future<>> futures;
+            futures.push_back(start(first_receives, data, -7));
+            for (int tag = 0; tag < between; ++tag) futures.push_back(start(true, {&others[tag], 1}, tag));
+            REQUIRE_FALSE(futures[0].ready());
+            futures.push_back(start(second_receives, {&data[large / 2], 1}, -1));
+            for (Future<>& future : futures)
+                check_error(error_of(std::move(future)), Errc::invalid_argument, {"still belongs to", "tag -7"});
+        }
+    }
+}
+
+TEST_CASE("sends may share memory, and a buffer is free again once its receive has ended") {
+    const Job job;
+    const ProcessSet own = job.world.subset({job.rank});
+    const std::vector<int> sent = counting(large);
+    std::vector<int> room(large);
+    std::vector<int> numbers(20);
+    std::vector<Future<>> sends;
+    std::vector<Future<>> receives;
+    for (int& number : numbers) {
+        receives.push_back(own.receive(std::span(&number, 1), 0, {.tag = 1}));
+        sends.push_back(own.send(sent, 0));
+    }
+    CHECK(receives[0].cancel());
+    receives[0] = own.receive(std::span(numbers).first(1), 0, {.tag = 1});
+    for (int turn = 0; turn < 20; ++turn) {
+        own.send(std::span(sent).subspan(7, 1), 0, {.tag = 1}).get();
+        own.receive(room, 0).get();
+    }
+    get_all(sends);
+    get_all(receives);
+    CHECK(numbers == std::vector(20, 7));
+    CHECK(room == sent);
+}
+
 TEST_CASE("a peer outside the set is refused") {
     const Job job;
     std::array data{0};
