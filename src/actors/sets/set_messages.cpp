@@ -31,7 +31,9 @@ void SetMessages::assign(const Call& call, Operation& operation, CallerMark mark
     message.owner = this;
     message.outcome = MessageEnd::Outcome::pending;
     message.is_peer_on_device = false;
+    message.value_type = {};
     if (call.kind != Kind::send_value) return;
+    message.value_type = message.signature.value_type;
     message.kept = context_.engine.pool().take(message.size);  // the caller's bytes live only as long as the call
     copy_bytes(message.kept.data(), message.data, message.size);
     message.data = message.kept.data();

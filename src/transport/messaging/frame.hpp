@@ -27,6 +27,7 @@ enum class FrameType : std::uint32_t {
     announced_data,  ///< The message's number, and its charge. The first bytes.
     more_data,       ///< The next bytes of the message whose first bytes came last.
     message_credit,  ///< `step` is the amount.
+    value_type,      ///< The description of a type, before the first value of that type.
 };
 
 struct FrameLabel {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "base/list.hpp"
 #include "base/range_index.hpp"
@@ -58,6 +59,7 @@ struct MessageEnd {
     bool takes_less = false;      ///< The receive allows a message of fewer bytes.
     bool keeps = false;           ///< The receive wants a delivered message in `kept`, and has no use for `data`.
     bool is_on_device = false;    ///< Only the owner can read a send's `data`.
+    std::string_view value_type;  ///< Of a send of a value. The peer learns it, so that a mismatch can name it.
     MessageOwner* owner = nullptr;
 
     // For the owner, with the outcome.

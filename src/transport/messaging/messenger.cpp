@@ -38,6 +38,7 @@ void Messenger::on_frame(int peer, const FrameLabel& frame, std::span<const std:
     case FrameType::announced_data: on_announced_data(peer, envelope.sequence, envelope.step); [[fallthrough]];
     case FrameType::more_data: return store(peer, payload);
     case FrameType::message_credit: return on_credit(peer, envelope.step);
+    case FrameType::value_type: return on_value_type(peer, payload);
     default: return;
     }
 }

@@ -13,7 +13,9 @@
 
 #include <memory_resource>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -27,6 +29,8 @@ class Matcher;
 
 class Messenger {
 public:
+    using ValueTypes = std::set<std::string, std::less<>>;
+
     Messenger(Matcher& matcher, BlockPool& pool, std::size_t peers);
     Messenger(const Messenger&) = delete;
     ~Messenger();
@@ -57,6 +61,9 @@ public:
     /// The messages that have come and that no receive has taken, whether they are kept or were dropped.
     std::vector<MessageLog::Entry> unreceived() const;
 
+    /// The types of all values that have come from `peer`.
+    const ValueTypes& value_types_from(int peer) const noexcept { return peers_[peer].types_received; }
+
     const MessageLog& log() const noexcept { return log_; }
 
     // For the matcher.
@@ -81,12 +88,14 @@ private:
         List<MessageEnd> sends;      ///< Those that can be written, in order.
         List<MessageEnd> held_back;  ///< Announced ones that credit would release.
         std::uint32_t budget = 0;
+        ValueTypes types_sent;
 
         // From the peer.
         List<MessageEnd> accepting;           ///< Receives whose acceptance is yet to be written.
         IncomingMessage* arriving = nullptr;  ///< To which `more_data` belongs.
         std::uint32_t credit = 0;
         std::size_t announced = 0;  ///< Messages that the peer holds back.
+        ValueTypes types_received;
     };
 
     static std::uint64_t key_of(int peer, std::uint32_t number) noexcept {
@@ -105,6 +114,7 @@ private:
     bool write_sends(int peer);
     bool write(MessageEnd& send);
     bool write_bytes(MessageEnd& send, FrameType type, const Envelope& envelope);
+    bool write_value_type(const MessageEnd& send);
     bool announce(MessageEnd& send);
     void release(MessageEnd& send, std::uint32_t charge);
     void release_what_fits(int peer);
@@ -114,6 +124,7 @@ private:
     // In receiving.cpp.
     void on_message(int peer, const Envelope& envelope, std::span<const std::byte> payload);
     void on_announcement(int peer, const Envelope& envelope, std::span<const std::byte> payload);
+    void on_value_type(int peer, std::span<const std::byte> payload);
     void on_announced_data(int peer, std::uint32_t number, std::uint32_t charge);
     void dispatch(IncomingMessage& message, MessageEnd* receive);
     bool admit(MessageEnd& receive, int peer, std::uint64_t digest, std::size_t size) noexcept;

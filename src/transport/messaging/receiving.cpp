@@ -63,6 +63,10 @@ void Messenger::on_message(int peer, const Envelope& envelope, std::span<const s
     dispatch(*message, table_.take_receive(message->label, peer));
 }
 
+[[gnu::noinline]] void Messenger::on_value_type(int peer, std::span<const std::byte> payload) {
+    peers_[peer].types_received.emplace(reinterpret_cast<const char*>(payload.data()), payload.size());
+}
+
 [[gnu::noinline]] void Messenger::on_announced_data(int peer, std::uint32_t number, std::uint32_t charge) {
     const auto found = announced_messages_.find(key_of(peer, number));
     IncomingMessage* const message = found != announced_messages_.end() ? found->second : nullptr;

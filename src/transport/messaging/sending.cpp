@@ -28,6 +28,7 @@ bool Messenger::write(MessageEnd& send) {
         if (!write_bytes(send, FrameType::announced_data, {.sequence = send.number, .step = send.charge})) return false;
     } else if (send.stage != MessageEnd::Stage::writing) {
         Peer& to = peers_[send.peer];
+        if (!send.value_type.empty() && !write_value_type(send)) return false;
         if (needs_pairing(send) || charge_for(send.size) > to.budget) return announce(send);
         const MessageLabel& label = send.label;
         const Envelope envelope{label.set, label.digest, static_cast<std::uint32_t>(label.tag),
@@ -48,6 +49,16 @@ bool Messenger::write_bytes(MessageEnd& send, FrameType type, const Envelope& en
     const std::size_t size = std::min(send.size - send.written, matcher_.max_payload(send.peer));
     if (!matcher_.write(send.peer, type, envelope, {send.data + send.written, size})) return false;
     send.written += size;
+    return true;
+}
+
+/// Once for each peer and type. Returns false if the transport has no room.
+[[gnu::noinline]] bool Messenger::write_value_type(const MessageEnd& send) {
+    ValueTypes& known = peers_[send.peer].types_sent;
+    if (known.contains(send.value_type)) return true;
+    const std::string_view text = send.value_type.substr(0, matcher_.max_payload(send.peer));
+    if (!matcher_.write(send.peer, FrameType::value_type, {}, std::as_bytes(std::span(text)))) return false;
+    known.emplace(send.value_type);
     return true;
 }
 
