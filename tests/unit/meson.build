@@ -4,6 +4,7 @@ subdir('benchmarks')
 subdir('bootstrap')
 subdir('control')
 subdir('kernels')
+subdir('messaging')
 subdir('schedules')
 subdir('transport')
 if has_cuda

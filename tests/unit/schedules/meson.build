@@ -8,6 +8,7 @@ test(
       'buffers.cpp',
       'builder_test.cpp',
       'hierarchy_test.cpp',
+      'messages_test.cpp',
       'structure.cpp',
       'verifier.cpp',
       'verifier_test.cpp',
