@@ -13,17 +13,26 @@ void ping_pong(const tutti::ProcessSet& set, int tag) {
     if (set.rank() == 1) set.send(data, 0, {.tag = tag}).get();
 }
 
-/// Each message has a tag of its own, and they are received in the opposite order, after all have been sent.
-void pile_up(const tutti::ProcessSet& set, int messages) {
+/// All messages are sent before any is received. With `own_tags`, they are received in the opposite order.
+void pile_up(const tutti::ProcessSet& set, int messages, bool own_tags = true) {
     std::vector<int> data(messages);
     std::vector<tutti::Future<>> calls;
-    for (int tag = 0; set.rank() == 0 && tag < messages; ++tag)
-        calls.push_back(set.send(std::span(&data[tag], 1), 1, {.tag = tag}));
+    for (int index = 0; set.rank() == 0 && index < messages; ++index)
+        calls.push_back(set.send(std::span(&data[index], 1), 1, {.tag = own_tags ? index : 0}));
     set.barrier().get();
-    for (int tag = messages - 1; set.rank() == 1 && tag >= 0; --tag)
-        calls.push_back(set.receive(std::span(&data[tag], 1), 0, {.tag = tag}));
+    for (int index = messages - 1; set.rank() == 1 && index >= 0; --index)
+        calls.push_back(set.receive(std::span(&data[index], 1), 0, {.tag = own_tags ? index : 0}));
     for (tutti::Future<>& call : calls) call.get();
     set.barrier().get();
+}
+
+/// How many times as long a pile of ten times `messages` takes. TCP may join the messages of a short burst into a few
+/// packets, or may not, so each turn times ten of the smaller piles in a row.
+double growth_from(const tutti::ProcessSet& world, int messages) {
+    const auto ten_piles = [&] {
+        for (int pile = 0; pile < 10; ++pile) pile_up(world, messages);
+    };
+    return 10 * benchmark::time_ratio(world, 1, [&] { pile_up(world, 10 * messages); }, ten_piles);
 }
 
 /// How many times as long a small allreduce takes while `receives` are pending on another set.
@@ -57,11 +66,11 @@ int main() {
         report("a message of 8 bytes, one way, in us", benchmark::time_calls(world, 50'000, same_tag) * 1e6 / 2);
         report("with a fresh tag, against the same tag",
                benchmark::time_ratio(world, 5000, [&] { ping_pong(world, ++tag); }, same_tag));
-        for (const int messages : {1000, 10'000}) {
-            report(messages == 1000 ? "10,000 pending tags, against 1,000" : "100,000 pending tags, against 10,000",
-                   benchmark::time_ratio(
-                       world, 1, [&] { pile_up(world, 10 * messages); }, [&] { pile_up(world, messages); }));
-        }
+        report("10,000 pending tags, against 1,000", growth_from(world, 1000));
+        report("100,000 pending tags, against 10,000", growth_from(world, 10'000));
+        report(
+            "10,000 pending tags, against as many messages with one tag",
+            benchmark::time_ratio(world, 1, [&] { pile_up(world, 10'000); }, [&] { pile_up(world, 10'000, false); }));
         report("an allreduce beside 10,000 pending receives, against none", slowdown_by_receives(world, 10'000));
         co_return;
     });
