@@ -211,9 +211,11 @@ Fault SetActor::fault_for(const std::exception& error, std::string_view title) c
     if (CallerMark::allows(difference)) difference = 0;
     if (difference != 0 && CallerMark::explains(difference)) return on_other_caller(receive, message.peer);
     const std::string sender = message.signature.root == any_rank ? fmt::format(", from rank {}", message.peer) : "";
+    const std::string explanation =
+        message.signature.explain_message(message.signature.digest() + difference, message.size,
+                                          context_.engine.rails().messenger().value_types_from(message.peer));
     fail({Errc::mismatch,
-          fmt::format("{}: on rank {} {}{}", title(receive), context_.rank,
-                      message.signature.explain_message(message.signature.digest() + difference, message.size), sender),
+          fmt::format("{}: on rank {} {}{}", title(receive), context_.rank, explanation, sender),
           {message.peer}});
 }
 

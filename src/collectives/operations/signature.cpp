@@ -120,24 +120,35 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     return mix_rare_fields(mix(mix(1, static_cast<std::uint8_t>(element_type)), size));
 }
 
-std::string Signature::explain_message(std::uint64_t theirs, std::size_t bytes) const {
-    const std::string name = name_.empty() ? "no name" : "the name " + quote(name_);
-    if (kind == Kind::receive_value) {
-        return fmt::format(
-            "it expects a value of type {} with {}, but the message is no such value, or has another name", value_type,
-            name);
-    }
-    const std::string mine = fmt::format("it expects {}{} {} elements", kind == Kind::receive_up_to ? "at most " : "",
-                                         count, type_text(type, element_size));
+/// A digest cannot be read, so this tries what the sender may have passed.
+std::string Signature::explain_message(std::uint64_t theirs, std::size_t bytes,
+                                       const std::set<std::string, std::less<>>& value_types) const {
+    const std::string mine = kind == Kind::receive_value ? "it expects a value of type " + value_type
+                                                         : fmt::format("it expects {}{} {} elements",
+                                                                       kind == Kind::receive_up_to ? "at most " : "",
+                                                                       count, type_text(type, element_size));
+    Signature sent = *this;
+    sent.value_type.clear();
+    sent.has_rare_fields_ = !name_.empty() || !row_extents.empty();
     for (int code = 0; code <= static_cast<int>(ElementType::opaque); ++code) {
         const auto sent_type = static_cast<ElementType>(code);
         const std::size_t size = sent_type == type ? element_size : size_of(sent_type);
-        if (theirs != message_digest(sent_type, size)) continue;
+        if (theirs != sent.message_digest(sent_type, size)) continue;
         return fmt::format("{}, but the message has {} {} elements", mine, bytes / size, type_text(sent_type, size));
     }
+    sent.row_extents.clear();
+    sent.has_rare_fields_ = true;
+    for (const std::string& sent_type : value_types) {
+        sent.value_type = sent_type;
+        if (theirs == sent.message_digest(ElementType::opaque, 1))
+            return fmt::format("{}, but the message is a value of type {}", mine, sent_type);
+    }
+    const std::string name = name_.empty() ? "no name" : "the name " + quote(name_);
+    if (kind == Kind::receive_value)
+        return fmt::format("{} with {}, but the message is no such value, or has another name", mine, name);
     const std::string rows = row_extents.empty() ? "no shape" : fmt::format("rows of {}", fmt::join(row_extents, "x"));
     return fmt::format(
-        "{} with {} and {}, but the message has another name, shape or element size, is a value, or comes from a "
+        "{} with {} and {}, but the message has another name, shape or element size, or comes from a "
         "member that has the set in another order",
         mine, name, rows);
 }

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -59,7 +60,9 @@ public:
     bool is_repeated_by(const Signature& other) const noexcept;
 
     /// For a receive whose message has `bytes` and the digest `theirs`: how the two differ, as far as that tells.
-    std::string explain_message(std::uint64_t theirs, std::size_t bytes) const;
+    /// `value_types` are those that the sender has used.
+    std::string explain_message(std::uint64_t theirs, std::size_t bytes,
+                                const std::set<std::string, std::less<>>& value_types) const;
 
 private:
     void assign_place(std::string_view text);

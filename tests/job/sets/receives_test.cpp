@@ -96,11 +96,31 @@ TEST_CASE("a value of another type, or a buffer in its place, is a mismatch") {
     const Job job;
     const ProcessSet first = job.world.subset({job.rank});
     first.send_value(1.0F, 0).get();
-    check_error(error_of(first.receive_value<int>(0)), Errc::mismatch, {"receive_value", "int32"});
+    check_error(error_of(first.receive_value<int>(0)), Errc::mismatch,
+                {"expects a value of type int32", "is a value of type float32"});
     const ProcessSet second = job.world.subset({job.rank});
     std::array<std::byte, 4> room{};
     second.send_value(1, 0).get();
-    check_error(error_of(second.receive(room, 0)), Errc::mismatch, {"is a value"});
+    check_error(error_of(second.receive(room, 0)), Errc::mismatch, {"is a value of type int32"});
+    const ProcessSet third = job.world.subset({job.rank});
+    const std::array numbers{1.0, 2.0};
+    third.send(numbers, 0).get();
+    check_error(error_of(third.receive_value<int>(0)), Errc::mismatch, {"of type int32", "has 2 float64 elements"});
+}
+
+TEST_CASE("a mismatch names the type of a value that comes from another rank, and has a name") {
+    const Job job;
+    const ProcessSet set = job.world.duplicate();
+    const MessageOptions named{.name = "loss"};
+    const Error error = error_of([&] {
+        if (job.is_last()) {
+            set.send_value(1, 0, named).get();
+            set.send_value(1.0, 0, named).get();
+        }
+        for (int turn = 0; job.rank == 0 && turn < 2; ++turn) set.receive_value<int>(any_rank, named).get();
+        set.barrier().get();
+    });
+    check_error(error, Errc::mismatch, {"of type int32", "is a value of type float64"});
 }
 
 TEST_CASE("senders whose messages wait take turns, and each keeps its order") {
