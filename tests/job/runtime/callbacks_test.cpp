@@ -271,7 +271,7 @@ TEST_CASE("the orderly end of a listener may escape from it") {
 TEST_CASE("a listener that listens again after every error stops when its rank leaves") {
     Job job({.timeout = 20s});
     if (job.rank > 0) return;
-    std::array<int, 1> data{};
+    const std::span<int> data;
     std::array<std::atomic<int>, 3> calls{};
     const std::array<std::function<Future<>()>, 3> listens{
         [&] { return job.world.receive(data, 0, {.timeout = forever}); },
@@ -288,7 +288,7 @@ TEST_CASE("a listener that listens again after every error stops when its rank l
 TEST_CASE("a listener on when_any stops when its rank leaves, and its orderly end may escape") {
     Job job({.timeout = 20s});
     if (job.rank > 0) return;
-    std::array<int, 1> data{};
+    const std::span<int> data;
     const auto receive_from = [&](int peer) {
         return [&, peer] { return job.world.receive(data, peer, {.timeout = forever}); };
     };
