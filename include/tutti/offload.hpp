@@ -36,7 +36,8 @@ struct StoredResult final : Result<T> {
 
 /// Starts `function(arguments...)` on a worker thread, so that the loop goes on meanwhile. The future gives its value
 /// or throws its exception. The function and the arguments are copied or moved, as by `std::thread`. A `Runtime` must
-/// exist, and its `leave` waits for the function.
+/// exist, and its `leave` waits for the function, but `exit` does not. The function may block for any time. If no
+/// thread can be started, the future fails with `Errc::system`.
 ///
 /// With GCC 12, pass objects that own something as `arguments`, or name the lambda first: that compiler destroys the
 /// captures of a lambda twice when the lambda is written inside a `co_await` expression.

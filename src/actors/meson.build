@@ -27,6 +27,7 @@ actors = declare_dependency(
       'runtime/progress_thread.cpp',
       'runtime/scheduler.cpp',
       'runtime/set_handle.cpp',
+      'runtime/workers.cpp',
       'sets/collective_lanes.cpp',
       'sets/completion.cpp',
       'sets/lane.cpp',

@@ -4,6 +4,7 @@
 #include <exception>
 #include <optional>
 
+#include "actors/runtime/callback.hpp"
 #include "actors/runtime/process.hpp"
 #include "actors/runtime/set_handle.hpp"
 #include "api/exit.hpp"
@@ -42,6 +43,12 @@ Runtime::~Runtime() {
     }
     const detail::LogScope scope(process_->scheduler().log_identity());
     try {
+        // `exit` is destroying a static runtime, and waits for no offloaded function.
+        if (detail::Callback::is_exiting() && process_->has_offloaded_work()) {
+            detail::keep_for_ever(process_);
+            process_->leave_at_exit();
+            return;
+        }
         const bool is_unwinding = std::uncaught_exceptions() > 0;
         const auto failure = process_->leave(is_unwinding);
         if (failure) failure->log_if_unseen();

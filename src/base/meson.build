@@ -10,7 +10,18 @@ endif
 
 base_library = static_library(
   'base',
-  files('control_groups.cpp', 'copy.cpp', 'descriptor.cpp', 'error.cpp', 'log.cpp', 'text.cpp', 'user_text.cpp', 'value.cpp'),
+  files(
+    'control_groups.cpp',
+    'copy.cpp',
+    'descriptor.cpp',
+    'error.cpp',
+    'log.cpp',
+    'out_of_memory.cpp',
+    'text.cpp',
+    'thread_pool.cpp',
+    'user_text.cpp',
+    'value.cpp',
+  ),
   include_directories: source_root,
   dependencies: [public_headers, fmt],
   kwargs: busy,

@@ -1,8 +1,5 @@
-// Calls that block, each on a thread of its own. They are rare, and a pool could hold up an abort behind the very call
-// that waits for it.
+// Calls that block, each on a thread of the pool.
 #pragma once
-
-#include <pthread.h>
 
 #include <atomic>
 #include <chrono>
@@ -13,7 +10,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "base/signal_block.hpp"
+#include "base/thread_pool.hpp"
 
 namespace tutti::detail::gpu {
 
@@ -40,14 +37,11 @@ public:
     /// `work` is given a flag that says whether the task has been dropped. It must own what it uses.
     template <class Work>
     BackgroundTask(BackgroundTasks& tasks, Work work) {
-        const SignalBlock block;
-        std::thread thread([state = state_, running = tasks.running_, work = std::move(work)]() mutable {
-            pthread_setname_np(pthread_self(), "tutti-gpu-task");
+        call_in_pool("tutti-gpu-task", [state = state_, running = tasks.running_, work = std::move(work)]() mutable {
             state->run(std::move(work));
             --*running;
         });
         ++*tasks.running_;
-        thread.detach();
     }
     BackgroundTask(const BackgroundTask&) = delete;
 

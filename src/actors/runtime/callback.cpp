@@ -59,6 +59,8 @@ void Callback::stop_counting_this_thread(const Scheduler& scheduler) noexcept {
 
 void Callback::on_exit() noexcept { has_exit_begun = true; }
 
+bool Callback::is_exiting() noexcept { return has_exit_begun; }
+
 void Callback::on_finished() noexcept {
     sleeper_.reset();
     count_in(&Scheduler::callbacks);
@@ -83,7 +85,7 @@ void Callback::call() noexcept {
         work_->run();
     } catch (...) {
         if (const auto thrown = std::current_exception(); thrown != listening.orderly_end && thrown != refusal_) {
-            auto failure = std::make_shared<Failure>(thrown);
+            auto failure = Failure::of_thrown(thrown);
             failure->log_once("a callback has failed");
             if (scheduler_) scheduler_->note_escaped(std::move(failure));
         }

@@ -28,6 +28,7 @@ public:
 
     /// The process has begun to exit. No callback that exists by now will start, since what it uses may be destroyed.
     static void on_exit() noexcept;
+    static bool is_exiting() noexcept;
 
     Callback(Completion& completion, std::shared_ptr<Scheduler> scheduler, std::unique_ptr<Work> work);
     ~Callback() override { count_in(nullptr); }

@@ -1,21 +1,17 @@
 #include "actors/runtime/callback_threads.hpp"
 
-#include <tutti/error.hpp>
-
 #include <pthread.h>
 
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <deque>
 #include <mutex>
 #include <optional>
-#include <system_error>
-#include <thread>
 #include <utility>
 
 #include "base/log.hpp"
-#include "base/signal_block.hpp"
+#include "base/queue.hpp"
+#include "base/thread_pool.hpp"
 
 namespace tutti::detail {
 
@@ -24,19 +20,16 @@ public:
     /// It is never destroyed, since its threads may run while the process exits. A forked child gets a new one.
     static CallbackThreads& instance() {
         static CallbackThreads* threads = [] {
+            auto* const first = new CallbackThreads(nullptr);
             ::pthread_atfork(nullptr, nullptr, [] { threads = new CallbackThreads(threads); });
-            return new CallbackThreads(nullptr);
+            return first;
         }();
         return *threads;
     }
 
     void expect_job() {
         const std::scoped_lock hold(mutex_);
-        try {
-            if (threads_ == 0) start_thread();
-        } catch (const std::system_error& error) {
-            throw Error(Errc::system, std::string("cannot start a thread for callbacks: ") + error.what());
-        }
+        if (threads_ == 0) start_thread();
         ++jobs_;
     }
 
@@ -46,9 +39,9 @@ public:
         if (--jobs_ == 0 && is_waiting_untimed_) changed_.notify_all();
     }
 
-    void post(std::shared_ptr<CallbackJob> job) noexcept {
+    void post(CallbackJob& job) noexcept {
         const std::scoped_lock hold(mutex_);
-        queue_.push_back(std::move(job));
+        queue_.push(job);
         summon();
     }
 
@@ -63,8 +56,7 @@ private:
     }
 
     void start_thread() {
-        const SignalBlock block;
-        std::thread([this] { serve(); }).detach();
+        call_in_pool("tutti-callback", [this] { serve(); });
         ++threads_;
         ++free_threads_;
     }
@@ -73,12 +65,12 @@ private:
     void summon() noexcept try {
         if (free_threads_ == 0) return start_thread();
         if (!turn_end_ || standing_by_ == 0) changed_.notify_one();
-    } catch (const std::system_error& error) {
-        log_error(std::string("callbacks wait for a slow one, since no thread can be started: ") + error.what());
+    } catch (const std::exception&) {
+        if (!std::exchange(has_warned_, true))
+            log_error("callbacks wait for a slow one, since no thread can be started; see `ulimit -u` and `ulimit -v`");
     }
 
     void serve() noexcept {
-        pthread_setname_np(pthread_self(), "tutti-callback");
         std::unique_lock hold(mutex_);
         while (await_job(hold)) {
             if (turn_end_ && Clock::now() < *turn_end_) {
@@ -105,8 +97,7 @@ private:
     }
 
     void run_first(std::unique_lock<std::mutex>& hold) {
-        std::shared_ptr<CallbackJob> job = std::move(queue_.front());
-        queue_.pop_front();
+        std::shared_ptr<CallbackJob> job = std::move(queue_.pop().queued_);
         const std::uint64_t turn = ++turns_;
         turn_end_ = Clock::now() + longest_turn;
         --free_threads_;
@@ -121,12 +112,13 @@ private:
 
     std::mutex mutex_;
     std::condition_variable changed_;
-    std::deque<std::shared_ptr<CallbackJob>> queue_;
+    Queue<CallbackJob> queue_;
     std::size_t jobs_ = 0;  // that exist, posted or not
     int threads_ = 0;
     int free_threads_ = 0;  // that run no job
     int standing_by_ = 0;   // free threads that wait for `turn_end_`
     bool is_waiting_untimed_ = false;
+    bool has_warned_ = false;
     std::uint64_t turns_ = 0;
     std::optional<Clock::time_point> turn_end_;  // of the job that started last, while it runs
 
@@ -138,7 +130,9 @@ CallbackJob::CallbackJob() : threads_(CallbackThreads::instance()) { threads_.ex
 
 CallbackJob::~CallbackJob() { threads_.forget_job(); }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): the caller holds the job through a `shared_ptr`
-void CallbackJob::post() noexcept { threads_.post(shared_from_this()); }
+void CallbackJob::post() noexcept {
+    queued_ = weak_from_this().lock();
+    threads_.post(*this);
+}
 
 }  // namespace tutti::detail

@@ -1,8 +1,8 @@
 // The threads that run callbacks, for all ranks of the process.
 //
 // One thread runs the jobs in order. If a job takes longer than a few milliseconds, it may be waiting for a later one,
-// so another thread goes on with the queue. Threads start as they are needed, block all signals, and end when no job is
-// expected.
+// so another thread goes on with the queue. Threads are taken from the pool as they are needed, and go back when no job
+// is expected.
 #pragma once
 
 #include <memory>
@@ -24,8 +24,13 @@ public:
     /// No lock is held.
     virtual void run() noexcept = 0;
 
+    CallbackJob* next = nullptr;
+
 private:
+    friend CallbackThreads;
+
     CallbackThreads& threads_;
+    std::shared_ptr<CallbackJob> queued_;  // the queue's reference
 };
 
 }  // namespace tutti::detail

@@ -65,8 +65,10 @@ void Process::on_fork_in_child() noexcept {
 
 Completion* Process::offload(std::unique_ptr<Work>& work) {
     const std::scoped_lock hold(scheduler_.engine_lock());
-    return is_open_ ? progress_thread_->workers().submit(std::move(work)) : nullptr;
+    return is_open_ ? workers_.submit(work) : nullptr;
 }
+
+bool Process::has_offloaded_work() { return lock_at_exit() && !workers_.is_idle(); }
 
 std::vector<std::string> Process::flight_record() {
     if (scheduler_.is_forked) return {};
@@ -127,7 +129,7 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     is_open_ = false;
     rank_state_->sets().on_leaving();
     if (abort_first) rank_state_->abort_all();
-    scheduler_.drain(hold, [&] { return is_idle(); });
+    scheduler_.drain(hold, [&] { return is_idle() && workers_.is_idle(); });
     await_callbacks(hold);
     deliver_and_sign_off(hold);
 
@@ -206,8 +208,7 @@ void Process::leave_at_exit() {
 }
 
 bool Process::is_idle() noexcept {
-    return !rank_state_->engine().has_operations() && progress_thread_->workers().is_idle() &&
-           rank_state_->reconfiguration_calls().is_idle();
+    return !rank_state_->engine().has_operations() && rank_state_->reconfiguration_calls().is_idle();
 }
 
 void Process::deliver_and_sign_off(std::unique_lock<EngineLock>& hold) {

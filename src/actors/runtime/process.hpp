@@ -10,6 +10,7 @@
 
 #include "actors/runtime/process_list.hpp"
 #include "actors/runtime/progress_thread.hpp"
+#include "actors/runtime/workers.hpp"
 #include "bootstrap/embedded_coordinator.hpp"
 
 namespace tutti::detail {
@@ -54,8 +55,11 @@ public:
         });
     }
 
-    /// Takes `work`, or returns null unless the rank `is_open`.
+    /// See `Workers::submit`. Returns null unless the rank `is_open`.
     Completion* offload(std::unique_ptr<Work>& work);
+
+    /// For a process that is exiting.
+    bool has_offloaded_work();
 
     /// See `Runtime::flight_record`.
     std::vector<std::string> flight_record();
@@ -69,7 +73,8 @@ public:
     /// Ends the waits that have no deadline, before `exit` destroys their buffers.
     void stop_listening_at_exit();
 
-    /// Leaves from inside `exit`, unless something is unfinished. It frees nothing, since the loop may be running.
+    /// Leaves from inside `exit`, unless an operation is unfinished. It frees nothing, since the loop or an offloaded
+    /// function may be running.
     void leave_at_exit();
 
     void on_fork_in_child() noexcept;
@@ -102,6 +107,7 @@ private:
     std::optional<Tracing> tracing_;
     std::optional<RankState> rank_state_;
     Scheduler scheduler_;
+    Workers workers_{scheduler_};
     std::optional<ProgressThread> progress_thread_;
     std::shared_ptr<Recorder> recorder_;
     std::optional<ProcessListing> listing_;

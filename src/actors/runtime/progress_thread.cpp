@@ -30,7 +30,6 @@ ProgressThread::ProgressThread(Scheduler& scheduler, RankState& rank_state, Coor
       coordinator_(coordinator),
       rank_state_(rank_state),
       tracing_(tracing),
-      workers_(scheduler, uv_.get()),
       wakeup_(open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_wakeup>)),
       tick_(open_handle(uv_timer_init, uv_.get(), this)) {
     progress_.set_thread_wakeup(wakeup_.get());

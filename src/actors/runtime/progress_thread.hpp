@@ -9,7 +9,7 @@
 
 #include "actors/diagnostics/tracing.hpp"
 #include "actors/runtime/heartbeats.hpp"
-#include "actors/runtime/workers.hpp"
+#include "actors/runtime/scheduler.hpp"
 #include "base/descriptor.hpp"
 #include "control/coordinator_client.hpp"
 
@@ -23,10 +23,8 @@ public:
     ProgressThread(Scheduler& scheduler, RankState& rank_state, CoordinatorClient& coordinator, Tracing* tracing,
                    const Joined& joined, bool has_pollers);
 
-    /// Ends the thread. The workers are idle, and the caller does not hold the engine lock.
+    /// Ends the thread. The caller does not hold the engine lock.
     ~ProgressThread();
-
-    Workers& workers() noexcept { return workers_; }
 
 private:
     void on_wakeup() noexcept;
@@ -46,7 +44,6 @@ private:
 
     Descriptor poll_timer_;  // for pollers, since libuv's timers count whole milliseconds
     UvLoop uv_;
-    Workers workers_;
     UvHandle<uv_async_t> wakeup_;
     UvHandle<uv_timer_t> tick_;
     UvHandle<uv_async_t> after_heartbeat_;

@@ -29,6 +29,10 @@ struct Failure {
         return std::make_shared<Failure>(std::make_exception_ptr(Error(fault.code, fault.message, fault.ranks)));
     }
 
+    /// These two cannot throw. Where memory is lacking, the result says that instead.
+    static std::shared_ptr<Failure> of_thrown(std::exception_ptr thrown) noexcept;
+    static std::shared_ptr<Failure> saying(Errc code, const char* message) noexcept;
+
     [[noreturn]] void raise() {
         seen = true;
         std::rethrow_exception(exception);
@@ -41,7 +45,9 @@ struct Failure {
 
     void log_once(std::string_view preface) noexcept;
 
-    std::string text() const;
+    /// It lasts as long as this object.
+    const char* text() const noexcept;
+
     /// Empty if the exception is no `Error`.
     std::optional<Errc> code() const noexcept;
 

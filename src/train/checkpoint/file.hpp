@@ -14,8 +14,8 @@ namespace tutti::detail::checkpoint {
 
 using train::detail::throw_invalid;
 
-/// A regular file, for use through `offload`: its threads take no signals, so a limit on file sizes is an error and not
-/// a SIGXFSZ. Each function throws an `Error` that names the file.
+/// A regular file, for use on the thread pool: its threads take no signals, so a limit on file sizes is an error and
+/// not a SIGXFSZ. Each function throws an `Error` that names the file.
 class File {
 public:
     /// For writing. It must not exist.

@@ -2,12 +2,9 @@
 
 #include <tutti/promise.hpp>
 
-#include <pthread.h>
-
-#include <thread>
-
 #include "base/log.hpp"
-#include "base/signal_block.hpp"
+#include "base/out_of_memory.hpp"
+#include "base/thread_pool.hpp"
 
 namespace tutti::train::detail {
 
@@ -37,20 +34,30 @@ struct FiberQuery : std::suspend_always {
 };
 
 /// The thread's calls count as those of `fiber`, so that members notice if they mix them up with another task's.
-std::jthread start_thread(Task<>& task, tutti::detail::Fiber* fiber, Promise ended) {
-    using tutti::detail::LogScope;
-    const tutti::detail::SignalBlock block;
-    return std::jthread([&task, fiber, ended = std::move(ended), identity = LogScope::current()]() mutable {
-        pthread_setname_np(pthread_self(), "tutti-io");
-        const LogScope scope(identity);
-        tutti::detail::set_running(fiber);
-        try {
-            run_blocking(std::move(task));
-            ended.fulfil();
-        } catch (...) {
-            ended.fail(std::current_exception());
-        }
-    });
+Future<> start_on_own_thread(const ProcessSet& set, Task<>& task, tutti::detail::Fiber* fiber) try {
+    using namespace tutti::detail;
+    const auto ended =
+        std::make_shared<Promise>([&set] { set.abort("a task was destroyed while it saved or loaded a checkpoint"); });
+    Future<> future = ended->future();
+    try {
+        call_in_pool("tutti-io", [&task, fiber, ended, identity = LogScope::current()] {
+            const LogScope scope(identity);
+            set_running(fiber);
+            try {
+                run_blocking(std::move(task));
+                ended->fulfil();
+            } catch (...) {
+                ended->fail(current_own_exception());
+            }
+            set_running(nullptr);
+        });
+    } catch (const std::exception& error) {
+        ended->fail(current_own_exception());
+        set.abort(error.what());  // the other members would wait for this one
+    }
+    return future;
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
 }  // namespace
@@ -64,10 +71,7 @@ void run_blocking(Task<> task) {
 Task<> run_on_own_thread(ProcessSet set, Task<> task) {
     FiberQuery query;
     co_await query;
-    std::jthread thread;  // outlives the future, whose end makes it stop
-    Promise ended([&set] { set.abort("a task was destroyed while it saved or loaded a checkpoint"); });
-    Future<> future = ended.future();
-    thread = start_thread(task, query.fiber, std::move(ended));
+    Future<> future = start_on_own_thread(set, task, query.fiber);
     co_await future;
 }
 

@@ -30,9 +30,9 @@ inline Task<> keeping_first_error(Task<> task, std::exception_ptr& first) {
 /// Runs a task whose every wait blocks, and throws its error.
 void run_blocking(Task<> task);
 
-/// Runs `task` on a thread of its own, where its waits block, so that it needs only one turn of the caller's loop. The
-/// threads of `offload` are too few for tasks that wait for other ranks. If the result is destroyed before it has
-/// ended, it aborts `set`, on which `task` makes its calls.
+/// Runs `task` on a thread of its own, where its waits block, so that it needs only one turn of the caller's loop. If
+/// the result is destroyed before it has ended, or no thread can be started, it aborts `set`, on which `task` makes its
+/// calls.
 Task<> run_on_own_thread(ProcessSet set, Task<> task);
 
 }  // namespace tutti::train::detail

@@ -11,6 +11,7 @@ topics = {
   'mapped': ['pair', 'uneven hosts'],
   'mapped_fork': ['pair'],
   'mismatch': ['pair', 'five', 'two hosts', 'uneven hosts', 'dealt hosts', 'three interfaces'],
+  'offload': ['alone', 'pair'],
   'promises': ['pair', 'alone', 'two hosts', 'uneven hosts'],
   'random_futures': ['pair', 'alone', 'two hosts'],
   'random_jobs': ['alone'],

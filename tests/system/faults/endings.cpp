@@ -1,6 +1,8 @@
 // Ways in which a set or a rank ends, or only seems to.
 #include <tutti/train/named.hpp>
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
@@ -94,6 +96,19 @@ void end_at_once(const Arguments& arguments) {
     };
     const auto kind = static_cast<Exercise::Kind>(std::stoi(arguments.at(0)));
     runtime.run(last_step(runtime.world(), kind, arguments.at(1) == "exit"));
+}
+
+/// Calls `exit` while an offloaded function runs for ever. The runtime is "static" or "local".
+void exit_beside_offload(const Arguments& arguments) {
+    static std::optional<tutti::Runtime> lasting;
+    std::optional<tutti::Runtime> local;
+    const tutti::ProcessSet world = (arguments.at(0) == "static" ? lasting : local).emplace().world();
+    const tutti::Future<> endless = tutti::offload([] {
+        while (true) ::pause();
+    });
+    exercise_all(world);
+    say("is done");
+    std::exit(0);
 }
 
 /// The rank that the first argument names computes on the loop's thread for so many seconds, with an operation pending.

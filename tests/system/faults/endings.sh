@@ -47,6 +47,15 @@ end_at_once() {
 test_returning_straight_after_the_last_operation_is_no_failure() { end_at_once return; }
 test_calling_exit_straight_after_the_last_operation_is_no_failure() { end_at_once exit; }
 
+test_exit_leaves_the_job_without_waiting_for_an_offloaded_function() {
+    for storage in static local; do
+        for begin in launch by_hand; do
+            $begin 2 "$rank_program" exit-beside-offload $storage
+            succeeds_quietly
+        done
+    done
+}
+
 test_a_rank_that_computes_for_three_liveness_limits_is_alive_and_so_is_its_coordinator() {
     TUTTI_LIVENESS=1s by_hand 2,1 "$rank_program" compute-for-long 0 3
     succeeds_quietly

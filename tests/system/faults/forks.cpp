@@ -55,6 +55,7 @@ void leave_orphan() {
 void fork_children(const Arguments& arguments) {
     const tutti::ProcessSet world = lasting_runtime.emplace().world();
     for (const bool calls : {false, true}) {
+        tutti::offload([] {}).get();  // leaves an idle thread, which the child lacks
         Exercise pending(world, {.kind = Exercise::Kind::alltoall, .block = 200'000});
         std::jthread forker;
         if (arguments.at(0) == "thread") {

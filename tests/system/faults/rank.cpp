@@ -46,6 +46,7 @@ int main(int argc, char** argv) try {
         {"throw-on-one", throw_on_one},
         {"drop-sets", drop_sets},
         {"end-at-once", end_at_once},
+        {"exit-beside-offload", exit_beside_offload},
         {"compute-for-long", compute_for_long},
         {"lose-among-names", lose_among_names},
         {"fork-children", fork_children},

@@ -45,6 +45,7 @@ void abort_beside_stopped(const Arguments& arguments);
 void throw_on_one(const Arguments& arguments);
 void drop_sets(const Arguments& arguments);
 void end_at_once(const Arguments& arguments);
+void exit_beside_offload(const Arguments& arguments);
 void compute_for_long(const Arguments& arguments);
 void lose_among_names(const Arguments& arguments);
 
