@@ -26,6 +26,7 @@ constexpr const char* local_rank_variable = "TUTTI_LOCAL_RANK";
 constexpr const char* virtual_host_variable = "TUTTI_VIRTUAL_HOST";
 constexpr const char* launched_variable = "TUTTI_LAUNCHED";
 constexpr const char* replaces_variable = "TUTTI_REPLACES";
+constexpr const char* min_ranks_variable = "TUTTI_MIN_RANKS";
 constexpr const char* coordinator_variable = "TUTTI_COORDINATOR";
 constexpr const char* pmix_rank_variable = "PMIX_RANK";
 
@@ -322,6 +323,8 @@ Placement read_placement(const Config& config, Ports ports) {
     if (!config.store && variable_value(launched_variable) == "1" &&
         given.coordinator == variable_value(coordinator_variable))
         given.coordinator.clear();
+    if (variable_value(launched_variable) == "1" && is_set(min_ranks_variable))
+        given.min_ranks = required_number(min_ranks_variable, launched_variable, 1, most_ranks);
     if (config.rank || config.size || config.store) return follow_config(config, std::move(given));
 
     const bool has_own_address = !given.coordinator.empty();
@@ -343,8 +346,8 @@ std::string batch_job() {
 }
 
 std::vector<std::string> placement_variables() {
-    return {rank_variable,     size_variable,     local_rank_variable,  virtual_host_variable,
-            launched_variable, replaces_variable, coordinator_variable, key_variable};
+    return {rank_variable,     size_variable,        local_rank_variable, virtual_host_variable, launched_variable,
+            replaces_variable, coordinator_variable, key_variable,        min_ranks_variable};
 }
 
 }  // namespace tutti::detail

@@ -20,6 +20,7 @@ struct Placement {
 
     bool operator==(const Placement&) const = default;
     bool is_alone() const noexcept { return size == 1 && !is_launched; }
+    bool outlives_coordinator() const noexcept { return !is_launched || min_ranks > 0; }
 
     int rank = 0;
     int size = 1;                   ///< With which the job started. A replacement's rank is not below it.
@@ -27,6 +28,7 @@ struct Placement {
     std::string virtual_host{};     ///< Ranks for which this differs act as if they were on different hosts.
     std::string coordinator{};      ///< From the `Config` or TUTTI_COORDINATOR.
     bool is_launched = false;       ///< By `tutti run`, which holds the coordinator. Otherwise rank 0 does.
+    int min_ranks = 0;              ///< Set by a `tutti run` that the job may outlive.
 
     // From the `Config`.
     bool is_from_code = false;  ///< The job is the program's own, and no launcher knows of it.

@@ -132,8 +132,18 @@ struct LaunchersJob {
     CoordinatorLease lease;
 };
 
-// Only one rank at a time uses it. It is not destroyed at exit, where the coordinator ends in its own way.
+// Only one rank at a time uses it. It is not destroyed at exit, since a thread may still be joining.
 LaunchersJob* launchers_job = nullptr;
+
+struct CoordinatorAtExit {
+    ~CoordinatorAtExit() {
+        if (launchers_job != nullptr) launchers_job->lease = {};
+    }
+};
+
+// It is made early as the library is loaded, and so destroyed after a static Runtime, and after `exit` has left the
+// jobs.
+[[gnu::init_priority(200)]] const CoordinatorAtExit coordinator_at_exit;
 
 }  // namespace
 

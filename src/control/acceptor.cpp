@@ -51,13 +51,6 @@ std::shared_ptr<Acceptor> Acceptor::open(boost::asio::io_context& context, Socke
     return acceptor;
 }
 
-std::vector<int> Acceptor::descriptors() {
-    std::vector<int> sockets;
-    for (Stream& listener : listeners_) sockets.push_back(listener.native_handle());
-    for (const auto& pending : unproven_) sockets.push_back(pending->socket.native_handle());
-    return sockets;
-}
-
 void Acceptor::close() {
     is_closed_ = true;
     listeners_.clear();

@@ -10,7 +10,6 @@
 #include <memory>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "control/listener.hpp"
 
@@ -30,8 +29,6 @@ public:
 
     /// Use it from the thread that runs `context`, which has work until `close()`.
     static std::shared_ptr<Acceptor> open(boost::asio::io_context& context, SocketListener listener, Setup setup);
-
-    std::vector<int> descriptors();
 
     /// No handler is called after this.
     void close();

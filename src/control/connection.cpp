@@ -28,9 +28,9 @@ struct Connection::State {
     Cipher cipher{contact.key, Cipher::Role::rank};
     std::string& unsent = cipher.output();
     Decoder decoder{largest_unproven_body};
-    int unanswered_heartbeats = 0;
     std::deque<Message> unread{};
     bool gone = false;
+    bool was_refused = false;
     std::string protocol_error{};  ///< Why this end has given up on what comes, if it has.
 
     void write() {
@@ -52,11 +52,11 @@ struct Connection::State {
         while (!gone) {
             const ssize_t count = ::recv(socket.get(), bytes.data(), bytes.size(), 0);
             if (count > 0) {
-                unanswered_heartbeats = 0;
                 take({bytes.data(), static_cast<std::size_t>(count)});
             } else if (count < 0 && errno == EAGAIN) {
                 break;
             } else if (count == 0 || errno != EINTR) {
+                was_refused = count < 0 && errno == ECONNREFUSED;
                 gone = true;
             }
         }
@@ -70,9 +70,7 @@ struct Connection::State {
         }
         try {
             decoder.append(cipher.decrypt(bytes));
-            while (auto message = decoder.next()) {
-                if (!std::holds_alternative<Heartbeat>(*message)) unread.push_back(std::move(*message));
-            }
+            while (auto message = decoder.next()) unread.push_back(std::move(*message));
         } catch (const Error& error) {
             protocol_error = error.what();
             gone = true;
@@ -128,20 +126,12 @@ struct Connection::State {
     }
 
     void throw_if_exhausted() const {
-        const bool is_silent = unanswered_heartbeats > heartbeats_per_liveness && !contact.is_in_parent();
-        if (!unread.empty() || !(gone || is_silent)) return;
+        if (!unread.empty() || !gone) return;
         if (!is_proven) throw Error(Errc::peer_lost, "the connection was closed");
         if (!protocol_error.empty())
             throw Error(Errc::peer_lost, "the connection to the coordinator has failed: " + protocol_error);
-        const char* const silence = "gave no sign of life within TUTTI_LIVENESS";
-        if (contact.is_in_rank_zero) {
-            throw Error(Errc::peer_lost,
-                        fmt::format("rank 0 {}, and the job cannot go on without the coordinator that it holds",
-                                    gone ? "has ended" : silence),
-                        {0});
-        }
-        throw Error(Errc::peer_lost, fmt::format("the coordinator is gone: `tutti run` {}",
-                                                 gone ? "has ended, or has dropped this rank" : silence));
+        if (contact.is_in_rank_zero) throw Error(Errc::peer_lost, "the job cannot start: rank 0 has ended", {0});
+        throw Error(Errc::peer_lost, "the coordinator is gone: `tutti run` has ended, or has dropped this rank");
     }
 };
 
@@ -202,7 +192,6 @@ std::unique_ptr<Connection> Connection::connect(const ContactInfo& contact, mill
 }
 
 void Connection::send(const Message& message) {
-    if (std::holds_alternative<Heartbeat>(message)) ++state_->unanswered_heartbeats;
     if (state_->is_proven) {
         state_->cipher.encrypt(encode(message));
     } else {
@@ -226,5 +215,11 @@ std::optional<Message> Connection::receive(milliseconds timeout) {
 }
 
 int Connection::descriptor() const noexcept { return state_->socket.get(); }
+
+const ContactInfo& Connection::contact() const noexcept { return state_->contact; }
+
+bool Connection::is_idle() const noexcept { return state_->unsent.empty() && state_->unread.empty(); }
+
+bool Connection::was_refused() const noexcept { return state_->was_refused; }
 
 }  // namespace tutti::detail

@@ -54,13 +54,17 @@ public:
     /// Non-blocking and close-on-exec. `receive` reads ahead, so call it until it returns nothing before polling this.
     int descriptor() const noexcept;
 
+    const ContactInfo& contact() const noexcept;
+
+    /// Whether nothing waits for room in the socket, and no message that was read waits for `receive`.
+    bool is_idle() const noexcept;
+
+    /// Whether the connection was never made, because nothing listens at its address.
+    bool was_refused() const noexcept;
+
 private:
     struct State;
     std::unique_ptr<State> state_;
 };
-
-/// So many heartbeats are sent within the liveness limit. The coordinator answers each, and counts as gone when it has
-/// missed them all. Counting them, and not time, holds no pause of this process against it.
-inline constexpr int heartbeats_per_liveness = 8;
 
 }  // namespace tutti::detail

@@ -1,59 +1,59 @@
 #pragma once
 
-#include <tutti/error.hpp>
-
+#include <chrono>
+#include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <utility>
+#include <string>
+#include <vector>
 
 #include "control/connection.hpp"
+#include "control/listener.hpp"
 
 namespace tutti::detail {
 
-/// The connection to the coordinator, for any thread. A job without a launcher has none, and its messages go nowhere.
+/// What start-up leaves for a rank's `CoordinatorClient`.
+struct ControlSetup {
+    std::unique_ptr<Connection> connection{};  ///< Null in a job of one that `tutti run` did not start.
+    std::vector<Message> early_messages{};     ///< What the coordinator said meanwhile.
+    std::optional<SocketListener> standby{};   ///< Empty in a job that ends with its coordinator.
+    int size = 0;                              ///< With which the job started.
+    int spare = 0;
+    int min_ranks = 0;
+};
+
+/// A rank's way to whichever process is the coordinator, for any thread. A thread of its own runs the rank's `Follower`
+/// and its standby. That thread waits for nothing that the program can hold, so the heartbeats always go on.
+///
+/// Without a connection there is no thread, and messages go nowhere.
 class CoordinatorClient {
 public:
-    explicit CoordinatorClient(std::unique_ptr<Connection> connection) noexcept : connection_(std::move(connection)) {}
+    CoordinatorClient(ControlSetup setup, int rank, std::chrono::milliseconds liveness);
+    CoordinatorClient(const CoordinatorClient&) = delete;
+    CoordinatorClient& operator=(const CoordinatorClient&) = delete;
+    ~CoordinatorClient();
 
-    bool exists() const noexcept { return connection_ != nullptr; }
-    int descriptor() const noexcept { return connection_->descriptor(); }
+    bool exists() const noexcept { return state_ != nullptr; }
 
-    /// Never waits. The coordinator's loss is left to `receive` to report.
-    void send(const Message& message) noexcept {
-        quietly([&] { connection_->send(message); });
-    }
+    /// Whether another rank takes over if the coordinator is lost.
+    bool has_standby() const noexcept;
 
-    /// Writes more of what waits for room in the socket. Like `send`, it never waits, and reports no loss.
-    void flush() noexcept {
-        quietly([&] { connection_->flush(); });
-    }
+    /// From now on `notify` is called when there is something to `receive`. It must not wait. An empty one ends that.
+    void watch(std::function<void()> notify);
 
-    /// Flushes, and returns whether nothing waits for room any more. Throws `Error` once the coordinator is gone.
-    bool is_drained() {
-        const std::scoped_lock hold(mutex_);
-        return !exists() || connection_->flush();
-    }
+    /// Never waits.
+    void send(const Message& message) noexcept;
 
-    /// The next message that has come. Throws `Error` once the coordinator is gone.
-    std::optional<Message> receive() {
-        const std::scoped_lock hold(mutex_);
-        return connection_->receive();
-    }
+    /// Whether there is a coordinator in office, and nothing waits for room in its socket. Throws `Error` once the rank
+    /// is out of the job.
+    bool is_drained();
+
+    /// The messages that have come. A rank that is out of the job, for whatever cause, gets `Refused`.
+    std::vector<Message> receive();
 
 private:
-    template <class Use>
-    void quietly(Use use) noexcept {
-        if (!exists()) return;
-        const std::scoped_lock hold(mutex_);
-        try {
-            use();
-        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): `receive` throws it again
-        }
-    }
-
-    std::mutex mutex_;
-    std::unique_ptr<Connection> connection_;
+    class State;
+    std::unique_ptr<State> state_;
 };
 
 }  // namespace tutti::detail

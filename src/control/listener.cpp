@@ -58,6 +58,17 @@ int listen_at_all(SocketListener& listener, std::span<const Endpoint> endpoints,
     return listener.sockets.empty() ? EADDRNOTAVAIL : 0;
 }
 
+SocketListener listen_at_first_free(std::span<const Endpoint> endpoints, Ports ports) {
+    SocketListener listener;
+    for (std::uint16_t port = ports.first; const int cause = listen_at_all(listener, endpoints, port); ++port) {
+        if (port < ports.last) continue;
+        throw Error(Errc::system, fmt::format("the coordinator, or its standby, cannot listen at any port from {} to "
+                                              "{} ({}): widen TUTTI_PORTS",
+                                              ports.first, ports.last, std::generic_category().message(cause)));
+    }
+    return listener;
+}
+
 [[noreturn]] void throw_unavailable(const Address& address, int cause) {
     const char* const advice = cause == EADDRNOTAVAIL
                                    ? "rank 0 must run on the host that has this address; behind NAT, give that host "
@@ -90,16 +101,16 @@ SocketListener SocketListener::at_one_of(const std::vector<Address>& candidates,
     throw_unavailable(candidates.back(), cause);
 }
 
+SocketListener SocketListener::at_any_port(const Endpoint& host, Ports ports) {
+    SocketListener listener = listen_at_first_free({&host, 1}, ports);
+    listener.address = Address{host.host(), listener.port}.text();
+    return listener;
+}
+
 SocketListener SocketListener::on_network(Ports ports, const std::vector<std::string>& interfaces) {
     const std::optional<Interface> interface = first_ip_interface(interfaces);
     const std::vector<Endpoint> endpoints = interface ? interface->addresses : std::vector{wildcard_endpoint()};
-    SocketListener listener;
-    for (std::uint16_t port = ports.first; const int cause = listen_at_all(listener, endpoints, port); ++port) {
-        if (port < ports.last) continue;
-        throw Error(Errc::system, fmt::format("the coordinator cannot listen at any port from {} to {} ({}): widen "
-                                              "TUTTI_PORTS",
-                                              ports.first, ports.last, std::generic_category().message(cause)));
-    }
+    SocketListener listener = listen_at_first_free(endpoints, ports);
     constexpr std::size_t most_alternatives = 8;  // PMI passes on 1,024 bytes
     std::vector<std::string> alternatives;
     for (const Endpoint& endpoint : interface ? endpoints : outward_addresses()) {

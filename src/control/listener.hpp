@@ -5,7 +5,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/ports.hpp"
-#include "control/address.hpp"
+#include "control/network.hpp"
 
 namespace tutti::detail {
 
@@ -20,6 +20,9 @@ struct SocketListener {
     /// Listens at the first of `candidates` that is free. They differ only in their ports, and ranks try them all.
     static SocketListener at_one_of(const std::vector<Address>& candidates,
                                     const std::vector<std::string>& interfaces = {});
+
+    /// Listens at the first free one of `ports`, at one IP address.
+    static SocketListener at_any_port(const Endpoint& host, Ports ports);
 
     /// Listens at the first free one of `ports`, on the setting `interface` or else everywhere.
     static SocketListener on_network(Ports ports, const std::vector<std::string>& interfaces = {});

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -13,6 +14,13 @@
 namespace tutti::detail {
 
 using SetId = std::uint64_t;
+
+/// A reading of one process's steady clock, which means nothing to another.
+using ControlTime = std::chrono::nanoseconds;
+
+/// So many heartbeats are sent within the liveness limit. The other end answers each, and counts as lost when it has
+/// missed them all. Counting them, and not time, holds no pause of this process against it.
+inline constexpr int heartbeats_per_liveness = 8;
 
 /// One member's call of a collective, in words.
 struct CallRecord {
@@ -86,6 +94,7 @@ struct Join {
     std::chrono::milliseconds liveness{};
     std::chrono::milliseconds startup_timeout{};
     std::string offer{};
+    std::string standby{};  ///< As in `Standby`. Empty in a job that ends with its coordinator.
 };
 
 /// Another round of start-up, if the ranks need one. It is answered like `Join`.
@@ -97,8 +106,12 @@ struct Offer {
 /// A replacement has finished its start-up. The answer is `Reconfigured`, once a set admits it.
 struct Ready {};
 
-/// Sent several times within each `Join::liveness`, from the last `Offers` on. The coordinator echoes it.
-struct Heartbeat {};
+/// Sent several times within each `Join::liveness`, from the last `Offers` on. The coordinator answers with its own.
+struct Heartbeat {
+    ControlTime sent{};
+    ControlTime heard{};   ///< The `sent` of the other end's latest. Its sender waits a liveness limit from then on.
+    ControlTime stable{};  ///< From the coordinator: every member has received all that it sent before this time.
+};
 
 /// A collective has waited long. The answer is `Absent`, or `SetFailed` if the members disagree.
 struct Waiting {
@@ -147,7 +160,7 @@ struct Reconfigure {
     std::vector<int> options{};  ///< Of the set, for its newcomers.
 };
 
-/// Fails a `shrink` on all members, unless it is decided already.
+/// The rank has given up this call. A `shrink` then fails on all members, unless it is decided already.
 struct Withdraw {
     SetId successor = 0;
     Fault fault{};
@@ -245,12 +258,10 @@ struct Gone {
     std::string reason{};  ///< Follows "rank 3 ": "left the job", "was killed by signal 9 (Killed)".
     std::vector<std::pair<SetId, std::uint64_t>> begun{};  ///< From its `Leave`.
     bool had_exception = false;                            ///< It left because of one.
+    std::optional<std::uint64_t> arrived{};  ///< How many of the receiver's messages had reached it, if that is known.
 };
 
-struct LeaveAck {
-    /// How many of this rank's messages had reached each rank that left earlier, if any had.
-    std::vector<std::pair<int, std::uint64_t>> arrivals{};
-};
+struct LeaveAck {};
 
 struct TraceAnswer {
     std::int64_t asked = 0;   ///< From the query.
@@ -260,9 +271,70 @@ struct TraceAnswer {
     Fault fault{};            ///< Has a message if there can be no trace.
 };
 
+// Succession, in a job that outlives its coordinator. docs/architecture.md describes the protocol.
+
+/// Where a rank listens, in case it has to take over.
+struct Standby {
+    int rank = 0;
+    std::string address{};
+};
+
+/// From the coordinator: these ranks are members, unless they are gone.
+struct Standbys {
+    std::vector<Standby> members{};
+};
+
+/// The ranks that vote on who is in the job. Each has a higher epoch than all that its coordinator knows of.
+struct JobView {
+    std::uint64_t epoch = 0;
+    std::vector<int> members{};  ///< Ascending.
+};
+
+/// From the coordinator. The answer is `AcceptView`.
+struct ProposeView {
+    JobView view{};
+};
+
+struct AcceptView {
+    std::uint64_t epoch = 0;
+};
+
+/// From the coordinator: a quorum has accepted this view. A successor's first one ends its take-over.
+struct CommitView {
+    std::uint64_t epoch = 0;
+};
+
+/// From the coordinator: the last calls of a rank that has left, for a successor to compare with those of the others.
+struct FinalRecord {
+    int rank = 0;
+    SetRecord record{};
+};
+
+/// A rank's first message to a standby, which answers only heartbeats, and turns away a rank that it knows to be gone.
+struct Greeting {
+    int rank = 0;
+};
+
+/// Makes a standby this rank's coordinator. It follows the messages that the old one may not have acted on.
+struct StateReport {
+    std::chrono::milliseconds liveness{};
+    JobView committed{};
+    std::vector<JobView> accepted{};      ///< Later ones, which may have been committed too.
+    std::vector<Standby> replacements{};  ///< Those that were admitted.
+    std::vector<Gone> gone{};
+    std::vector<Reconfigured> outcomes{};  ///< Those that some member may not have received.
+    std::vector<FinalRecord> final_records{};
+};
+
 using Message =
     std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, SetFailed, Offers, Refused, Inquire, Absent, Gone,
                  LeaveAck, Challenge, Proof, CallOrder, Ready, LinkDown, Reconfigure, Withdraw, ReconfigureWaiting,
-                 StatusQuery, PeerStatus, Reconfigured, TraceQuery, TraceEvents, TraceAnswer, MemberOrder>;
+                 StatusQuery, PeerStatus, Reconfigured, TraceQuery, TraceEvents, TraceAnswer, MemberOrder, Standbys,
+                 ProposeView, AcceptView, CommitView, FinalRecord, Greeting, StateReport>;
+
+/// Whether nothing follows this message from a coordinator.
+inline bool is_last_message(const Message& message) noexcept {
+    return std::holds_alternative<Refused>(message) || std::holds_alternative<LeaveAck>(message);
+}
 
 }  // namespace tutti::detail

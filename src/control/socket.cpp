@@ -5,30 +5,84 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <map>
+#include <mutex>
 #include <system_error>
 
 namespace tutti::detail {
 
 namespace {
 
+/// A forked child that kept the control plane's sockets open would hide its parent's end.
+class ClosedOnFork {
+public:
+    /// It is never destroyed, since threads may open sockets during `exit`.
+    static ClosedOnFork& instance() {
+        static ClosedOnFork& sockets = *new ClosedOnFork;
+        return sockets;
+    }
+
+    /// Keeps `errno` if `open` fails.
+    Descriptor add(const auto& open) {
+        const std::scoped_lock hold(mutex_);
+        Descriptor socket(open());
+        if (socket) inodes_[socket.get()] = inode_of(socket.get());
+        return socket;
+    }
+
+private:
+    ClosedOnFork() {
+        ::pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                         [] { instance().close_all(); });
+    }
+
+    static ino_t inode_of(int socket) noexcept {
+        struct stat status{};
+        return ::fstat(socket, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+    }
+
+    void close_all() noexcept {
+        for (const auto& [socket, inode] : inodes_) {
+            if (inode_of(socket) == inode) ::close(socket);
+        }
+        mutex_.unlock();
+    }
+
+    std::mutex mutex_;
+    std::map<int, ino_t> inodes_;  // tell a socket from whatever has had its number since
+};
+
 /// Empty if the system lacks the endpoint's family.
 Descriptor open_socket(const Endpoint& endpoint) {
-    Descriptor socket(::socket(endpoint.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    Descriptor socket = ClosedOnFork::instance().add(
+        [&] { return ::socket(endpoint.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
     if (!socket && errno != EAFNOSUPPORT) throw_errno("open a socket");
     return socket;
 }
 
-/// Returns the cause of a failure, or 0.
-int establish(const Descriptor& socket, const Endpoint& endpoint, std::chrono::milliseconds timeout) {
+/// That happens where nothing listens, to a socket that gets the very port that it calls.
+bool is_connected_to_itself(const Descriptor& socket, const Endpoint& endpoint) {
+    const Endpoint own = Endpoint::local_end(socket.get());
+    return own.family() != AF_UNIX && own.port() == endpoint.port() && own.host() == endpoint.host();
+}
+
+/// Returns the cause of a failure, `EINPROGRESS`, or 0.
+int begin_connecting(const Descriptor& socket, const Endpoint& endpoint) {
     if (endpoint.family() != AF_UNIX) {
         set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
         set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);  // its port may be the one that the coordinator will want
     }
-    if (::connect(socket.get(), endpoint.name(), endpoint.size()) == 0) return 0;
-    if (errno != EINPROGRESS) return errno;
+    return ::connect(socket.get(), endpoint.name(), endpoint.size()) == 0 ? 0 : errno;
+}
+
+/// Returns the cause of a failure, or 0.
+int establish(const Descriptor& socket, const Endpoint& endpoint, std::chrono::milliseconds timeout) {
+    if (const int status = begin_connecting(socket, endpoint); status != EINPROGRESS) return status;
 
     pollfd request{socket.get(), POLLOUT, 0};
     const auto deadline = std::chrono::steady_clock::now() + timeout;
@@ -39,9 +93,7 @@ int establish(const Descriptor& socket, const Endpoint& endpoint, std::chrono::m
     int cause = 0;
     socklen_t size = sizeof cause;
     checked(::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &cause, &size), "connect a socket");
-    // Where nothing listens, a socket that happens to get the very port that it calls is connected to itself.
-    const Endpoint own = Endpoint::local_end(socket.get());
-    return cause == 0 && own.port() == endpoint.port() && own.host() == endpoint.host() ? ECONNREFUSED : cause;
+    return cause == 0 && is_connected_to_itself(socket, endpoint) ? ECONNREFUSED : cause;
 }
 
 }  // namespace
@@ -64,7 +116,8 @@ Descriptor listen_at(const Endpoint& endpoint) {
 }
 
 Descriptor accept_from(int listener) {
-    return Descriptor(::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    return ClosedOnFork::instance().add(
+        [&] { return ::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
 }
 
 Descriptor connect_to(const Address& address, std::chrono::milliseconds timeout) {
@@ -75,6 +128,14 @@ Descriptor connect_to(const Address& address, std::chrono::milliseconds timeout)
         if (cause == 0) return socket;
     }
     throw Error(Errc::peer_lost, std::generic_category().message(cause));
+}
+
+std::pair<Descriptor, int> start_connection(const Endpoint& endpoint) {
+    Descriptor socket = open_socket(endpoint);
+    const int status = socket ? begin_connecting(socket, endpoint) : EAFNOSUPPORT;
+    if (status != 0 && status != EINPROGRESS) return {Descriptor(), status};
+    if (is_connected_to_itself(socket, endpoint)) return {Descriptor(), ECONNREFUSED};
+    return {std::move(socket), 0};
 }
 
 bool is_of_another_user(int socket) {

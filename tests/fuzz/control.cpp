@@ -102,7 +102,7 @@ public:
                 coordinator_.disconnect(client, now_);
                 client += clients_.size();
             } else if (event == end_of_process) {
-                coordinator_.process_ended(static_cast<int>(subject % (size + spare)), "was killed", now_);
+                coordinator_.lose({static_cast<int>(subject % (size + spare)), "was killed"}, now_);
             } else {
                 for (unsigned tick = 0; tick <= subject % 32; ++tick) coordinator_.tick(now_ += 250ms);
             }
@@ -123,19 +123,17 @@ private:
     void check_effects() {
         const Effects effects = coordinator_.take_effects();
         for (const Delivery& delivery : effects.deliveries) {
-            const bool is_last =
-                std::holds_alternative<Refused>(delivery.message) || std::holds_alternative<LeaveAck>(delivery.message);
             for (const ClientId client : delivery.clients) {
                 require(known_.contains(client) && !dismissed_.contains(client));
-                if (is_last) dismissed_.insert(client);
+                if (is_last_message(delivery.message)) dismissed_.insert(client);
             }
         }
-        for (const Eviction& eviction : effects.evictions) require(!coordinator_.client_of(eviction.rank));
+        for (const RankLoss& eviction : effects.evictions) require(!coordinator_.client_of(eviction.rank));
         require(coordinator_.tick_interval().value_or(1ms) > 0ms);
     }
 
     Coordinator coordinator_{size, spare};
-    CoordinatorTime now_{};
+    ControlTime now_{};
     std::array<ClientId, size + 2> clients_{0, 1, 2, 3, 4};
     std::set<ClientId> known_;
     std::set<ClientId> dismissed_;

@@ -11,6 +11,62 @@ void Checker::note_loss(int rank, Time within) {
     ranks_[rank].known_by = std::min(ranks_[rank].known_by, timeline_.now() + within);
 }
 
+void Checker::note_death(int rank) {
+    ranks_[rank].is_dead = true;
+    // A take-over has to wait for a rank that is frozen.
+    const bool may_be_late = scenario_.has_standbys() && scenario_.disruption == Disruption::freeze_in_shrink;
+    note_loss(rank, may_be_late ? 2 * scenario_.settings.liveness + 1s : Time(1s));
+}
+
+void Checker::note_silence(const std::vector<int>& ranks) {
+    if (scenario_.disruption == Disruption::several_faults) return;
+    const Time liveness = scenario_.settings.liveness;
+    if (!scenario_.has_standbys()) return note_loss(ranks.front(), liveness + 1s);
+
+    std::vector<int> others;
+    for (int rank = 0; rank < scenario_.size; ++rank) {
+        if (!has_rank(ranks, rank) && !ranks_[rank].is_dead) others.push_back(rank);
+    }
+    const auto living = std::ranges::count_if(ranks, [&](int rank) { return !ranks_[rank].is_dead; });
+    const bool others_go_on =
+        std::pair(std::ssize(others), others.empty() ? 0 : -others.front()) > std::pair(living, -ranks.front());
+    // A frozen rank that the others cannot do without finds them gone when it wakes, or still waiting.
+    const bool is_freeze = scenario_.disruption != Disruption::host_cut_off;
+    if (is_freeze && !others_go_on) note_doubt(ranks.front());
+    for (const int rank : others_go_on ? ranks : others) {
+        if (is_freeze && !others_go_on) {
+            note_doubt(rank);
+        } else {
+            note_loss(rank, 3 * liveness / 2 + 1s);
+        }
+    }
+}
+
+void Checker::note_eviction(int rank) {
+    require(is_lost(rank) || is_partitioned(rank), rank, "was put out of the job for no reason");
+    note_loss(rank, 1s);
+}
+
+void Checker::note_refusal(int rank, const Fault& fault) {
+    timeline_.note(rank, "is refused: {}", fault.message);
+    ranks_[rank].is_refused = true;
+    const bool was_not_needed = rank >= scenario_.size && fault.code == Errc::closed;
+    if (is_lost(rank) || was_not_needed) return;
+    require(is_outvoted_by(fault.ranks), rank, "was refused for no reason: " + fault.message);
+    for (int other = 0; other < std::ssize(ranks_); ++other) note_doubt(other);
+}
+
+/// The side that was to go on may have lost its majority, since ranks that leave or die cannot vote.
+bool Checker::is_outvoted_by(const std::vector<int>& unreachable) const {
+    int voters = 0;
+    for (int rank = 0; rank < scenario_.size; ++rank) {
+        const RankFacts& facts = ranks_[rank];
+        if (!has_rank(unreachable, rank) && !facts.is_dead && !facts.has_succeeded) ++voters;
+    }
+    return scenario_.has_standbys() && voters <= std::ssize(unreachable) &&
+           std::ranges::all_of(unreachable, [&](int rank) { return ranks_[rank].was_frozen || is_partitioned(rank); });
+}
+
 void Checker::note_stray_report(int rank, std::string_view text) {
     timeline_.note(rank, "reports: {}", text);
     is_stray_reported_ = true;
@@ -34,10 +90,12 @@ void Checker::check_operation(const Ending& ending) {
 
 Time Checker::longest_wait(const Ending& ending) const {
     if (scenario_.has_short_timeout(ending.whole)) return Scenario::short_timeout + 100ms;
+    if (scenario_.disruption == Disruption::several_faults) return never;
     // A rank finds a partition only when it waits for the other side, so several may be found one after another.
-    if (scenario_.disruption >= Disruption::hosts_partitioned)
+    if (scenario_.disruption == Disruption::hosts_partitioned || scenario_.disruption == Disruption::pair_partitioned)
         return scenario_.size * (scenario_.settings.liveness + 2s);
-    return 2s + (scenario_.disruption >= Disruption::long_freeze ? scenario_.settings.liveness : scenario_.pause);
+    if (scenario_.disruption < Disruption::long_freeze) return 2s + scenario_.pause;
+    return 2s + Time(scenario_.settings.liveness) * (scenario_.has_standbys() ? 3 : 2) / 2;
 }
 
 void Checker::check_error(const Ending& ending) {
@@ -84,8 +142,7 @@ void Checker::check_reconfiguration(const Ending& ending, Kind kind, const Recon
     const int rank = ending.rank;
     if (ending.failure != nullptr && is_lost(rank)) return;
     const int attempt = ranks_[rank].attempts[{ending.whole, kind}]++;
-    const auto decision = decisions_.try_emplace({ending.whole, kind, attempt}, outcome.members).first;
-    require(decision->second == outcome.members, rank, "has reconfigured differently from another member");
+    decisions_[{ending.whole, kind, attempt}][outcome.members].push_back(rank);
     if (ending.failure != nullptr)
         return require(kind == Kind::admit || scenario_.has_short_timeout(ending.whole), rank, "could not shrink");
 
@@ -99,12 +156,35 @@ void Checker::check_reconfiguration(const Ending& ending, Kind kind, const Recon
     std::erase_if(kept, [&](int member) { return !has_rank(outcome.members, member); });
     require(kept == outcome.members, rank, "has changed the members' order in a shrink");
     for (const int member : ending.members) {
+        if (!has_rank(outcome.members, member)) ranks_[rank].left_out.insert(member);
         require(has_rank(outcome.members, member) || is_lost(member) || ranks_[member].has_succeeded, rank,
                 "has lost a healthy member in a shrink");
     }
 }
 
+/// A coordinator that is lost may have told an outcome only to ranks that are lost with it. Otherwise all get the same.
+void Checker::check_agreement() {
+    const auto stayed = [&](int rank) {
+        return !scenario_.has_standbys() || !(ranks_[rank].is_dead || ranks_[rank].is_refused);
+    };
+    for (const auto& [call, outcomes] : decisions_) {
+        int kept = 0;
+        for (const auto& [members, ranks] : outcomes) {
+            if (std::ranges::any_of(ranks, stayed)) ++kept;
+            require(kept <= 1, ranks.front(), "has reconfigured differently from another member");
+        }
+    }
+    for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
+        for (const int other : ranks_[rank].left_out) {
+            require(
+                !ranks_[rank].has_succeeded || !ranks_[other].has_succeeded || !ranks_[other].left_out.contains(rank),
+                rank, fmt::format("and rank {} have each finished the job without the other", other));
+        }
+    }
+}
+
 void Checker::check_run() {
+    check_agreement();
     for (int rank = 0; rank < scenario_.size; ++rank)
         require(ranks_[rank].has_succeeded || is_lost(rank), rank, "has not got through its program");
     require(is_stray_reported_ || !scenario_.has_stray_message(), 0, "sent a message whose loss no rank was told of");

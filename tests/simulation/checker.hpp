@@ -32,6 +32,16 @@ public:
 
     /// It is out of the job, or soon will be, and the others must know `within` so long.
     void note_loss(int rank, Time within);
+    void note_death(int rank);
+
+    /// These ranks, and the others, hear nothing more of each other. The checker works out which side has to stop.
+    void note_silence(const std::vector<int>& ranks);
+
+    /// It may be lost or not, and nothing is promised about the time.
+    void note_doubt(int rank) { note_loss(rank, never / 2); }
+
+    void note_eviction(int rank);
+    void note_refusal(int rank, const Fault& fault);
     void note_freeze(int rank) { ranks_[rank].was_frozen = true; }
     void note_partition(int rank) { ranks_[rank].is_partitioned = true; }
     void note_abort(int rank) { ranks_[rank].has_aborted = true; }
@@ -61,9 +71,14 @@ private:
         bool is_partitioned = false;
         bool has_aborted = false;
         bool has_succeeded = false;
+        bool is_dead = false;
+        bool is_refused = false;
+        std::set<int> left_out{};                          ///< By its shrinks.
         std::map<std::pair<SetId, Kind>, int> attempts{};  ///< At reconfiguration.
     };
 
+    bool is_outvoted_by(const std::vector<int>& unreachable) const;
+    void check_agreement();
     void check_error(const Ending& ending);
     bool fits(const Error& error, const Ending& ending) const;
     Time longest_wait(const Ending& ending) const;
@@ -72,7 +87,8 @@ private:
     const Timeline& timeline_;
     std::vector<RankFacts> ranks_;
     std::map<std::pair<SetId, std::size_t>, std::set<int>> callers_;
-    std::map<std::tuple<SetId, Kind, int>, std::vector<int>> decisions_;  // no members for an error
+    /// For each call: the members of each outcome, with none for an error, and the ranks that got that outcome.
+    std::map<std::tuple<SetId, Kind, int>, std::map<std::vector<int>, std::vector<int>>> decisions_;
     std::set<Errc> codes_;
     bool is_stray_reported_ = false;
     std::string violation_;

@@ -1,68 +1,120 @@
 #include "control.hpp"
 
+#include "job.hpp"
+
 namespace tutti::detail::simulation {
 
-Control::Control(const Scenario& scenario, Timeline& timeline, Checker& checker,
-                 std::function<void(int, const Message&)> deliver)
-    : scenario_(scenario),
-      timeline_(timeline),
-      checker_(checker),
+namespace {
+
+constexpr int first = Follower::first_coordinator;
+
+}  // namespace
+
+Control::Control(Job& job, int rank, std::function<void(Message)> deliver)
+    : job_(job),
+      rank_(rank),
       deliver_(std::move(deliver)),
-      random_(mix(scenario.seed, 'c')),
-      coordinator_(scenario.size, scenario.spare),
-      links_(scenario.size + scenario.spare) {}
+      standby_(job, rank, StandbyRole{rank, job.scenario.settings.liveness}) {}
 
-Time Control::next_arrival(Time& last) {
-    return last = std::max(last, timeline_.now() + random_.up_to(scenario_.message_delay));
+void Control::start() {
+    const Scenario& scenario = job_.scenario;
+    open_link(first, {});
+    send(first, Join{rank_, scenario.size, scenario.settings.liveness, scenario.settings.startup_timeout, "",
+                     scenario.has_standbys() ? "simulated" : ""});
+    if (rank_ >= scenario.size) tick();
 }
 
-void Control::send(int rank, const Message& message) {
-    if (links_[rank].is_cut) return;
-    timeline_.at(next_arrival(links_[rank].last_up), [this, rank, message] {
-        if (links_[rank].is_dismissed) return;
-        if (std::holds_alternative<Heartbeat>(message)) answer(rank, message);
-        coordinator_.receive(rank, message, timeline_.now());
-        apply_effects();
-    });
+void Control::tell_coordinator(const Message& message) {
+    if (follower_) follower_->send(message);
 }
 
-void Control::end_process(int rank) {
-    if (links_[rank].is_cut) return;
-    timeline_.at(next_arrival(links_[rank].last_up), [this, rank] {
-        if (random_.one_in(2)) coordinator_.process_ended(rank, "has ended", timeline_.now());
-        coordinator_.disconnect(rank, timeline_.now());
-        apply_effects();
-    });
+void Control::end() {
+    standby_.close();
+    for (const auto& [number, link] : links_) link.server->hang_up(link.line);
 }
 
-void Control::answer(int rank, const Message& message) {
-    Line& link = links_[rank];
-    if (link.is_cut || link.is_dismissed) return;
-    link.is_dismissed = std::holds_alternative<Refused>(message) || std::holds_alternative<LeaveAck>(message);
-    timeline_.at(next_arrival(link.last_down), [this, rank, message] { deliver_(rank, message); });
+void Control::open_link(int rank, const std::string& /*address*/) {
+    const int number = ++links_made_;
+    const auto is_current = [this, rank, number] { return links_.contains(rank) && links_[rank].number == number; };
+    Server& server = rank == first ? job_.first_coordinator : job_.standby_of(rank);
+    const auto line = server.connect(
+        rank_,
+        [=, this](Message message) {
+            if (is_current()) on_message(rank, std::move(message));
+        },
+        [=, this](bool is_refused) {
+            if (is_current()) on_closed(rank, is_refused);
+        });
+    links_[rank] = {&server, line, number};
+    if (job_.sockets.has_ended(rank_)) server.hang_up(line);
 }
 
-void Control::apply_effects() {
-    const Effects effects = coordinator_.take_effects();
-    for (const Eviction& eviction : effects.evictions) {
-        timeline_.note(eviction.rank, "is put out of the job: it {}", eviction.reason);
-        checker_.require(checker_.is_lost(eviction.rank) || checker_.is_partitioned(eviction.rank), eviction.rank,
-                         "was put out of the job for no reason");
-        checker_.note_loss(eviction.rank, 1s);
+void Control::close_link(int link) {
+    if (const auto closed = links_.extract(link)) closed.mapped().server->hang_up(closed.mapped().line);
+}
+
+void Control::send(int link, const Message& message) {
+    if (std::holds_alternative<StateReport>(message)) job_.timeline.note(rank_, "follows rank {}", link);
+    links_.at(link).server->send(links_.at(link).line, message);
+}
+
+void Control::deliver(Message message) {
+    if (const auto* refused = std::get_if<Refused>(&message)) job_.checker.note_refusal(rank_, refused->fault);
+    if (is_last_message(message)) standby_.close();
+    deliver_(std::move(message));
+}
+
+void Control::on_message(int link, Message message) {
+    if (!follower_) return hear_at_start(std::move(message));
+    if (const auto* commit = std::get_if<CommitView>(&message))
+        job_.timeline.note(rank_, "is in epoch {}", commit->epoch);
+    if (job_.survives_step(rank_)) follower_->on_message(link, std::move(message), job_.timeline.now());
+}
+
+void Control::on_closed(int link, bool is_refused) {
+    const Fault cause{Errc::peer_lost, "the coordinator is gone"};
+    if (!follower_) return deliver(Refused{cause});
+    if (job_.survives_step(rank_)) follower_->on_closed(link, cause, is_refused, job_.timeline.now());
+}
+
+void Control::hear_at_start(Message message) {
+    unanswered_beats_ = 0;
+    if (std::holds_alternative<Offers>(message)) {
+        if (++rounds_ == 2) return come_in({first_set, job_.scenario.world});
+        if (rank_ < job_.scenario.size) return send(first, Offer{.is_last = true});
+        send(first, Ready{});
+    } else if (std::holds_alternative<Refused>(message)) {
+        deliver(std::move(message));
+    } else if (!std::holds_alternative<Heartbeat>(message)) {
+        early_messages_.push_back(message);
+        if (const auto* admission = std::get_if<Reconfigured>(&message)) come_in(*admission);
     }
-    for (const Delivery& delivery : effects.deliveries) {
-        for (const ClientId client : delivery.clients) answer(static_cast<int>(client), delivery.message);
-    }
+}
 
-    const auto interval = coordinator_.tick_interval();
-    if (!interval || timeline_.now() + *interval >= next_tick_) return;
-    next_tick_ = timeline_.now() + std::chrono::floor<Time>(*interval);
-    timeline_.at(next_tick_, [this] {
-        if (timeline_.now() < next_tick_) return;
-        next_tick_ = never;
-        coordinator_.tick(timeline_.now());
-        apply_effects();
-    });
+void Control::come_in(const Reconfigured& world) {
+    const Scenario& scenario = job_.scenario;
+    deliver_(world);
+    Follower& follower = follower_.emplace(
+        static_cast<Driver&>(*this),
+        Follower::Setup{rank_, scenario.size, scenario.settings.liveness,
+                        scenario.coordinator == CoordinatorIn::rank_zero ? Follower::FirstCoordinator::in_rank_zero
+                                                                         : Follower::FirstCoordinator::in_launcher},
+        job_.timeline.now());
+    for (Message& message : std::exchange(early_messages_, {}))
+        follower.on_message(first, std::move(message), job_.timeline.now());
+    if (rank_ < scenario.size) tick();
+}
+
+void Control::tick() {
+    if (follower_) {
+        follower_->on_tick(job_.timeline.now());
+    } else if (++unanswered_beats_ > heartbeats_per_liveness) {
+        return deliver(Refused{silent_coordinator(false)});
+    } else {
+        send(first, Heartbeat{});
+    }
+    job_.timeline.after(Time(job_.scenario.settings.liveness) / heartbeats_per_liveness,
+                        [this] { job_.sockets.run_in(rank_, [this] { tick(); }); });
 }
 
 }  // namespace tutti::detail::simulation

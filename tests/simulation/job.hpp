@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "control.hpp"
 #include "network.hpp"
+#include "server.hpp"
 
 namespace tutti::detail::simulation {
 
@@ -25,23 +25,34 @@ public:
     /// `rank` is calling `shrink`.
     void on_shrink(int rank);
 
-    void kill(int rank);
-    int deaths() const { return deaths_; }
+    /// Counts a step of a process, and kills it if its death is timed for that one.
+    bool survives_step(int process);
+    bool has_reached_timed_death() const { return scenario.timed_death && steps_ > scenario.timed_death->turn; }
+
+    void on_ended(int rank);
+    Server& standby_of(int rank);
 
     const Scenario& scenario;
     Timeline timeline;
     Checker checker;
     Network network;
-    Control control;
+    Sockets sockets;
+    Server first_coordinator;
 
 private:
-    void freeze(int rank);
+    bool has_started() const;
+    void kill(int rank);
+    void kill_first_host();
+    void freeze(int rank, Time span);
+    void cut_off_host();
+    void add_fault(int more);
     void partition_hosts();
     void cut_from_coordinator();
 
     Random random_;
     std::vector<std::unique_ptr<Node>> nodes_;
     int deaths_ = 0;
+    int steps_ = 0;
     bool has_second_disruption_ = false;
 };
 

@@ -39,7 +39,7 @@ public:
             ::sigaction(signal, &action, &earlier_actions[signal]);
     }
 
-    /// Returns whether a rank died.
+    /// Returns whether the run came to the timed death.
     bool run(std::uint64_t seed, std::optional<TimedDeath> death = {}, bool logs = false) {
         replay_hint = fmt::format("    to replay it: {} replay {}{}\n", program_, seed,
                                   death ? fmt::format(" {} {}", death->rank, death->turn) : "");
@@ -50,7 +50,7 @@ public:
         ++(violation.empty() ? passed_ : failed_);
         if (!violation.empty())
             fmt::print("seed {} FAILED: {}\n    {}\n{}", seed, violation, scenario.text(), replay_hint);
-        return job.deaths() > 0;
+        return job.has_reached_timed_death();
     }
 
     void sweep(std::uint64_t seed) {

@@ -9,6 +9,8 @@ simulation = executable(
     'node.cpp',
     'program.cpp',
     'scenario.cpp',
+    'server.cpp',
+    'sockets.cpp',
     'waits.cpp',
     'work.cpp',
     '../../src/api/future.cpp',  # the actors' loop refers to it
@@ -20,4 +22,4 @@ simulation = executable(
 
 seeds = get_option('b_sanitize') == 'none' ? '3000' : '300'
 test('simulation', simulation, args: ['run', seeds, '0'], suite: ['simulation', 'long'], timeout: 180)
-test('simulated death at every step', simulation, args: ['sweep', '1', '0'], suite: ['simulation', 'long'], timeout: 180)
+test('simulated death at every step', simulation, args: ['sweep', '2', '0'], suite: ['simulation', 'long'], timeout: 180)

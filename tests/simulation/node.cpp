@@ -1,11 +1,17 @@
 #include "node.hpp"
 
-#include "control/connection.hpp"
-
 namespace tutti::detail::simulation {
 
 Node::Node(Job& job, int rank)
-    : job_(job), rank_(rank), random_(mix(mix(job.scenario.seed, 'r'), rank)), ranks_(job.scenario.hosts.size()) {}
+    : job_(job),
+      rank_(rank),
+      random_(mix(mix(job.scenario.seed, 'r'), rank)),
+      control_(job, rank,
+               [this](Message message) {
+                   inbox_.push_back(std::move(message));
+                   wake(job_.timeline.now());
+               }),
+      ranks_(job.scenario.hosts.size()) {}
 
 /// One that was killed has unfinished calls.
 Node::~Node() {
@@ -16,20 +22,22 @@ Node::~Node() {
 }
 
 void Node::start() {
-    const Scenario& scenario = job_.scenario;
     stage_ = Stage::joining;
-    tell_coordinator(Join{rank_, scenario.size, scenario.settings.liveness, scenario.settings.startup_timeout, ""});
+    control_.start();
 }
 
 void Node::end() {
     stage_ = Stage::ended;
     job_.network.end_process(rank_);
-    job_.control.end_process(rank_);
+    job_.sockets.end(rank_);
+    control_.end();
+    job_.on_ended(rank_);
 }
 
 void Node::set_frozen(bool is_frozen) {
     is_frozen_ = is_frozen;
     job_.network.set_frozen(rank_, is_frozen);
+    job_.sockets.set_frozen(rank_, is_frozen);
     wake(job_.timeline.now());
 }
 
@@ -37,13 +45,8 @@ void Node::wake(Time time) {
     job_.timeline.at(time, [this] { take_turn(); });
 }
 
-void Node::post(const Message& message) {
-    inbox_.push_back(message);
-    wake(job_.timeline.now());
-}
-
 void Node::tell_coordinator(const Message& message) noexcept {
-    if (is_running()) job_.control.send(rank_, message);
+    if (is_running()) control_.tell_coordinator(message);
 }
 
 void Node::finish(Completion& completion) noexcept {
@@ -62,9 +65,7 @@ void Node::connect_newcomers(const Reconfigured& admission) {
 }
 
 void Node::take_turn() {
-    if (!is_running() || is_frozen_) return;
-    const std::optional<TimedDeath>& death = job_.scenario.timed_death;
-    if (rank_state_ && death && death->rank == rank_ && turns_++ == death->turn) return job_.kill(rank_);
+    if (!is_running() || is_frozen_ || !job_.survives_step(rank_)) return;
 
     // The progress thread may come to the coordinator's news before or after the program's next move.
     const Time now = job_.timeline.now();
@@ -72,9 +73,7 @@ void Node::take_turn() {
     if (!rank_state_ || random_.one_in(2)) {
         for (const Message& message : std::exchange(inbox_, {})) hear(message);
     }
-    if (!is_running()) return;
-    if (now >= next_beat_ && inbox_.empty()) beat();
-    if (!rank_state_) return;
+    if (!is_running() || !rank_state_) return;
 
     const bool has_ticked = tick();
     has_moved |= rank_state_->engine().step(has_ticked);
@@ -87,26 +86,14 @@ void Node::take_turn() {
 }
 
 void Node::hear(const Message& message) {
-    unanswered_beats_ = 0;
-    if (std::holds_alternative<Heartbeat>(message) || !is_running()) return;
+    if (!is_running()) return;
     if (const auto* gone = std::get_if<Gone>(&message))
         job_.timeline.note(rank_, "hears: {} {}", gone->rank, gone->reason);
     if (const auto* failed = std::get_if<SetFailed>(&message))
         job_.timeline.note(rank_, "hears: from #{} on, {}", failed->horizon, failed->fault.message);
     if (rank_state_) return rank_state_->on_message(message);
-
-    if (std::holds_alternative<Offers>(message)) {
-        next_beat_ = job_.timeline.now();
-        if (rank_ >= job_.scenario.size) return tell_coordinator(Ready{});
-        come_in({first_set, job_.scenario.world});
-    } else if (const auto* admission = std::get_if<Reconfigured>(&message)) {
-        come_in(*admission);
-    } else if (const auto* refused = std::get_if<Refused>(&message)) {
-        job_.checker.require(refused->fault.code == Errc::closed, rank_, refused->fault.message);
-        end();
-    } else {
-        news_.push_back(message);
-    }
+    if (const auto* world = std::get_if<Reconfigured>(&message)) return come_in(*world);
+    end();
 }
 
 void Node::come_in(const Reconfigured& world) {
@@ -122,19 +109,9 @@ void Node::come_in(const Reconfigured& world) {
     rank_state_.emplace(static_cast<Driver&>(*this), transports, RankState::Setup{rank_, ranks_, scenario.settings});
     rank_state_->engine().rails().messenger().set_budget(scenario.message_budget);
     program_.emplace(job_, *rank_state_, rank_, ranks_, [this](Time time) { wake(time); });
-    for (const Message& message : std::exchange(news_, {})) rank_state_->on_message(message);
     stage_ = Stage::working;
     last_tick_ = job_.timeline.now();
     program_->begin(world);
-}
-
-void Node::beat() {
-    if (++unanswered_beats_ > heartbeats_per_liveness && rank_state_) {
-        next_beat_ = never;
-        return rank_state_->on_coordinator_lost({Errc::peer_lost, "the coordinator is gone"});
-    }
-    tell_coordinator(Heartbeat{});
-    wake(next_beat_ = job_.timeline.now() + job_.scenario.settings.liveness / heartbeats_per_liveness);
 }
 
 bool Node::tick() {
@@ -155,7 +132,7 @@ void Node::leave() {
     if (stage_ == Stage::delivering && (rank_state_->is_delivered() || run_time_ >= leave_deadline_)) {
         rank_state_->sign_off();
         stage_ = Stage::signing_off;
-        leave_deadline_ = run_time_ + job_.scenario.settings.liveness;
+        leave_deadline_ = run_time_ + rank_state_->sign_off_limit(job_.scenario.has_standbys());
     }
     if (stage_ == Stage::signing_off && (rank_state_->has_signed_off() || run_time_ >= leave_deadline_)) {
         job_.timeline.note(rank_, "exits");

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "actors/sets/rank_state.hpp"
+#include "control.hpp"
 #include "program.hpp"
 
 namespace tutti::detail::simulation {
@@ -21,7 +22,9 @@ public:
 
     /// Gives it a turn.
     void wake(Time time);
-    void post(const Message& message);
+
+    Server& standby() { return control_.standby(); }
+    bool has_started() const { return rank_state_.has_value(); }
 
 private:
     enum class Stage : std::uint8_t { unborn, joining, working, delivering, signing_off, ended };
@@ -33,7 +36,6 @@ private:
     void take_turn();
     void hear(const Message& message);
     void come_in(const Reconfigured& world);
-    void beat();
     bool tick();
     void leave();
     void locate(int other);
@@ -43,15 +45,12 @@ private:
     Random random_;
     Stage stage_ = Stage::unborn;
     bool is_frozen_ = false;
-    int turns_ = 0;
+    Control control_;
     std::vector<Message> inbox_;
-    std::vector<Message> news_;  // from before it is in the job
     std::vector<Locality> ranks_;
     std::optional<RankState> rank_state_;
     std::optional<Program> program_;
 
-    Time next_beat_ = never;
-    int unanswered_beats_ = 0;
     Time next_tick_ = never;
     Time last_tick_{};
     Time run_time_{};

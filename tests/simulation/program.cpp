@@ -101,7 +101,7 @@ void Program::begin_wait() {
 }
 
 bool Program::is_at_trigger() const {
-    return whole_ == first_set && rank_ == scenario_.victim && next_ == scenario_.trigger && !scenario_.timed_death;
+    return whole_ == first_set && rank_ == scenario_.victim && next_ == scenario_.trigger;
 }
 
 void Program::disrupt() {

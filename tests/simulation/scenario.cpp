@@ -27,8 +27,12 @@ constexpr std::array disruption_names{"none",
                                       "host cut off",
                                       "coordinator cut off",
                                       "hosts partitioned",
-                                      "pair partitioned"};
-static_assert(disruption_names.size() == static_cast<std::size_t>(Disruption::pair_partitioned) + 1);
+                                      "pair partitioned",
+                                      "first host's death",
+                                      "several faults"};
+static_assert(disruption_names.size() == static_cast<std::size_t>(Disruption::several_faults) + 1);
+
+constexpr std::array coordinator_names{"a launcher", "rank 0", "the first host's launcher"};
 
 void reorder_sometimes(std::vector<int>& members, Random& random) {
     if (!random.one_in(3)) return;
@@ -41,19 +45,37 @@ void reorder_sometimes(std::vector<int>& members, Random& random) {
 Scenario::Scenario(std::uint64_t number, std::optional<TimedDeath> death) : seed(number), timed_death(death) {
     Random random(seed);
     disruption = static_cast<Disruption>(random.below(disruption_names.size()));
+    if (random.one_in(6)) disruption = Disruption::several_faults;
     draw_job(random);
     if (death) {
         disruption = Disruption::death;
-        victim = death->rank;
+        coordinator = CoordinatorIn::rank_zero;
         has_large_buffers = false;
+        if (seed % 2 == 0) return;
+        victim = 0;
+        trigger = random.below(static_cast<int>(workload_for(first_set, world).actions.size()));
     } else {
+        draw_coordinator(random);
         draw_disruption(random);
+    }
+}
+
+void Scenario::draw_coordinator(Random& random) {
+    using enum CoordinatorIn;
+    coordinator = random.among({launcher, rank_zero, rank_zero, first_hosts_launcher});
+    switch (disruption) {
+    case Disruption::coordinator_cut_off: coordinator = launcher; break;
+    case Disruption::replacement: coordinator = random.among({launcher, first_hosts_launcher}); break;
+    case Disruption::first_host_death: coordinator = first_hosts_launcher; break;
+    case Disruption::several_faults: coordinator = random.among({rank_zero, rank_zero, first_hosts_launcher}); break;
+    default: break;
     }
 }
 
 void Scenario::draw_job(Random& random) {
     size = random.between(2, 8);
-    const int host_count = random.between(disruption >= Disruption::host_cut_off ? 2 : 1, std::min(size, 3));
+    const int host_count = random.between(disruption >= Disruption::host_cut_off ? 2 : 1,
+                                          std::min(size, disruption == Disruption::several_faults ? 5 : 3));
     for (int rank = 0; rank < size; ++rank) hosts.push_back(rank < host_count ? rank : random.below(host_count));
     if (random.one_in(2)) std::ranges::sort(hosts);
     world.resize(size);
@@ -94,7 +116,12 @@ void Scenario::draw_disruption(Random& random) {
         victim = members[action.receiver];
         has_partner = members.size() > 1 && (action.kind != Kind::send || action.root != action.receiver);
     }
-    const auto other_than_victim = [&](int ranks) { return (victim + random.between(1, ranks - 1)) % ranks; };
+    // The coordinator and its first successor are hit more often than their share.
+    if (has_standbys() && disruption >= Disruption::death && random.one_in(2)) victim = 0;
+    const auto other_than_victim = [&](int ranks) {
+        if (has_standbys() && random.one_in(2)) return victim == 0 ? 1 : 0;
+        return (victim + random.between(1, ranks - 1)) % ranks;
+    };
     switch (disruption) {
     case Disruption::freeze_in_shrink: second_victim = other_than_victim(size); [[fallthrough]];
     case Disruption::slow_rank:
@@ -108,6 +135,12 @@ void Scenario::draw_disruption(Random& random) {
         hosts.resize(size + spare, int{hosts[victim]});
         awaits_newcomer = !random.one_in(4);
         if (random.one_in(2)) second_victim = other_than_victim(size + 1);
+        break;
+    case Disruption::first_host_death:
+    case Disruption::several_faults:
+        if (coordinator == CoordinatorIn::rank_zero || random.one_in(2)) break;
+        spare = 2;
+        hosts.resize(size + spare, int{hosts[victim]});
         break;
     case Disruption::pair_partitioned:
         for (second_victim = victim; hosts[second_victim] == hosts[victim];) second_victim = random.below(size);
@@ -181,11 +214,12 @@ Action Scenario::distort(Action action) const {
 
 std::string Scenario::text() const {
     return fmt::format(
-        "{} of rank {} (then {}) at action {}; {} ranks on hosts {}, {} rails, lanes {}, algorithm {}, "
+        "{} of rank {} (then {}) at action {}; {} ranks on hosts {}, coordinator in {}, {} rails, lanes {}, algorithm "
+        "{}, "
         "room for {} frames of {} bytes, window {}{}",
         disruption_names.at(static_cast<std::size_t>(disruption)), victim, second_victim, trigger, size,
-        fmt::join(hosts, ","), rails, settings.lanes.value_or(0), settings.algorithm, room, max_payload, window,
-        unwinds ? ", unwinding" : "");
+        fmt::join(hosts, ","), coordinator_names.at(static_cast<std::size_t>(coordinator)), rails,
+        settings.lanes.value_or(0), settings.algorithm, room, max_payload, window, unwinds ? ", unwinding" : "");
 }
 
 }  // namespace tutti::detail::simulation

@@ -36,6 +36,14 @@ enum class Disruption : std::uint8_t {
     coordinator_cut_off,
     hosts_partitioned,
     pair_partitioned,
+    first_host_death,  ///< With its launcher.
+    several_faults,    ///< Deaths, freezes and partitions, which may heal. Any rank may be lost, or all.
+};
+
+enum class CoordinatorIn : std::uint8_t {
+    launcher,  ///< On a host of its own. The job ends with it.
+    rank_zero,
+    first_hosts_launcher,
 };
 
 /// One operation of all members of a set. A `Kind::send` is a message from `root` to `receiver`.
@@ -64,7 +72,8 @@ struct Workload {
     std::vector<Action> actions;
 };
 
-/// A death in the `turn`-th step of a rank, in place of the seed's own disruption.
+/// A death in the `turn`-th step of a rank, in place of the seed's own disruption. With an odd seed, a coordinator in
+/// rank 0 dies as well.
 struct TimedDeath {
     int rank = 0;
     int turn = 0;
@@ -82,6 +91,9 @@ struct Scenario {
     bool disrupts_shrink() const {
         return disruption == Disruption::death_in_shrink || disruption == Disruption::freeze_in_shrink;
     }
+
+    bool has_standbys() const { return coordinator != CoordinatorIn::launcher; }
+    int launchers_host() const { return has_standbys() ? hosts[0] : -1; }
 
     /// Whether rank 0 ends with a message that nobody receives.
     bool has_stray_message() const {
@@ -103,6 +115,7 @@ struct Scenario {
     std::vector<int> world;  ///< The members of the first set, in its order.
     std::vector<int> hosts;  ///< By world rank. A replacement's is that of the first victim.
     bool is_oversubscribed = false;
+    CoordinatorIn coordinator = CoordinatorIn::launcher;
     Settings settings;
 
     int rails = 1;
@@ -122,13 +135,14 @@ struct Scenario {
         final_reconfiguration;  ///< A rank shrinks or admits after the first workload even if that went well.
 
     Disruption disruption = Disruption::none;
-    int victim = 0;
+    int victim = -1;
     int second_victim = -1;
     std::size_t trigger = 0;  ///< The action of the first workload at which the victim is disrupted.
     Time pause{};             ///< Of a victim that is slow or frozen.
 
 private:
     void draw_job(Random& random);
+    void draw_coordinator(Random& random);
     void draw_disruption(Random& random);
     Action draw_action(Random& random, const Workload& workload) const;
 };

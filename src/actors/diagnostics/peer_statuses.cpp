@@ -21,8 +21,10 @@ void PeerStatuses::request(std::span<const int> ranks, RunTime now, RunTime peri
     for (const int rank : first_few(ranks)) {
         const auto [position, is_new] = entries_.try_emplace(rank);
         Entry& entry = position->second;
-        if (!is_new && (entry.unanswered_since || now - entry.asked < period)) continue;
-        entry.unanswered_since = entry.asked = now;
+        // An unanswered question is repeated too, since it may have been lost with a coordinator.
+        if (!is_new && now - entry.asked < (entry.unanswered_since ? inquiry_period : period)) continue;
+        entry.asked = now;
+        if (!entry.unanswered_since) entry.unanswered_since = now;
         requested_.push_back(rank);
     }
 }

@@ -38,10 +38,11 @@ void UnreceivedMessages::on_shrunk(const std::vector<int>& members) {
     for (auto& [id, set] : sets_) set.is_given_up |= has_all_ranks(members, set.members);
 }
 
-void UnreceivedMessages::on_leave_ack(const LeaveAck& ack) {
-    std::map<int, std::uint64_t> arrived(ack.arrivals.begin(), ack.arrivals.end());
-    for (const auto& [rank, gone] : departures_)
-        std::ranges::copy(messenger_.log().sent_after(rank, arrived[rank]), std::back_inserter(too_late_));
+void UnreceivedMessages::on_leave_ack() {
+    for (const auto& [rank, gone] : departures_) {
+        if (gone.arrived)
+            std::ranges::copy(messenger_.log().sent_after(rank, *gone.arrived), std::back_inserter(too_late_));
+    }
 }
 
 std::optional<Fault> UnreceivedMessages::find(const std::function<bool(SetId)>& has_failed) const {

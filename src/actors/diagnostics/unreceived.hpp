@@ -1,7 +1,7 @@
 // Finds a message that nobody received, when a rank leaves.
 //
 // A leaving rank reports the messages that have arrived and that no receive took, and tells the coordinator how many
-// messages have arrived from each sender. A sender that leaves later gets that count with its `LeaveAck`, and reports
+// messages have arrived from each sender. A sender that leaves later has got that count with its `Gone`, and reports
 // what it sent beyond it. So one of the two finds the message in either order of leaving, and neither waits for the
 // other.
 #pragma once
@@ -33,7 +33,7 @@ public:
     /// The program ends with an exception, which says more than the messages that it leaves behind.
     void on_exception() noexcept { has_exception_ = true; }
 
-    void on_leave_ack(const LeaveAck& ack);
+    void on_leave_ack();
 
     /// Ignores the sets that have failed or have lost a member.
     std::optional<Fault> find(const std::function<bool(SetId)>& has_failed) const;

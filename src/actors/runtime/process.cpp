@@ -30,6 +30,7 @@ std::shared_ptr<Process> Process::join(const Config& config, uv_loop_t* program_
 void Process::start(const Placement& placement, uv_loop_t* program_loop) {
     if (placement.rank == 0) std::ranges::for_each(unknown_variable_warnings(), log_warning);
     joined_ = detail::join(settings_, placement);
+    coordinator_.emplace(std::move(joined_.control), joined_.rank, settings_.liveness);
 
     Rails::Transports transports(std::max<std::size_t>(joined_.rails.size(), 1));
     for (std::size_t rail = 0; rail < transports.size(); ++rail) {
@@ -37,7 +38,6 @@ void Process::start(const Placement& placement, uv_loop_t* program_loop) {
             transports[rail].push_back(joined_.transport_to(peer, rail));
     }
 
-    coordinator_.emplace(std::move(joined_.coordinator));
     rank_state_.emplace(static_cast<Driver&>(*this), transports,
                         RankState::Setup{joined_.rank, joined_.ranks, settings_, coordinator_->exists()});
     rank_state_->context().devices =
@@ -52,15 +52,8 @@ void Process::start(const Placement& placement, uv_loop_t* program_loop) {
                              joined_.gpu_unavailable_reason.empty());
 
     listing_->publish(*this);
-    if (coordinator_->exists()) in_job_.emplace();
     log(LogLevel::info, fmt::format("has joined a job of {}, as process {} on its host {}",
                                     ranks_text(joined_.world.members), ::getpid(), joined_.ranks[rank()].host));
-}
-
-void Process::on_fork_in_child() noexcept {
-    scheduler_.is_forked = true;
-    // A child that kept this open would hide its parent's death.
-    if (coordinator_->exists()) ::close(coordinator_->descriptor());
 }
 
 Completion* Process::offload(std::unique_ptr<Work>& work) {
@@ -204,7 +197,6 @@ void Process::leave_at_exit() {
     is_open_ = false;
     deliver_and_sign_off(hold);
     if (const auto failure = rank_state_->sets().unseen_failure()) failure->log_if_unseen();
-    in_job_.reset();
 }
 
 bool Process::is_idle() noexcept {
@@ -218,24 +210,24 @@ void Process::deliver_and_sign_off(std::unique_lock<EngineLock>& hold) {
     do {
         progress.poll_until(hold, rank_state_->delivery_limit(), is_delivered);
     } while (!is_delivered() && rank_state_->has_seen_busy_peer() && rank_state_->context().now < deadline);
+    const RunTime limit = rank_state_->sign_off_limit(coordinator_->has_standby());
     if (tracing_) {
         tracing_->close();
-        progress.poll_until(hold, settings_.liveness, [&] { return tracing_->is_delivered(); });
+        progress.poll_until(hold, limit, [&] { return tracing_->is_delivered(); });
     }
     rank_state_->sign_off();
-    progress.poll_until(hold, settings_.liveness, [&] { return rank_state_->has_signed_off(); });
+    progress.poll_until(hold, limit, [&] { return rank_state_->has_signed_off(); });
 }
 
 void Process::shut_down() noexcept {
     listing_.reset();
-    in_job_.reset();
     progress_thread_.reset();
     std::unique_lock hold(scheduler_.engine_lock());
     scheduler_.stop();
     rank_state_.reset();
     tracing_.reset();
     coordinator_.reset();
-    joined_.coordinator.reset();
+    joined_.control = {};
     joined_.loopback.reset();
     joined_.shm.reset();
     joined_.rails.clear();

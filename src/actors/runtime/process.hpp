@@ -11,7 +11,6 @@
 #include "actors/runtime/process_list.hpp"
 #include "actors/runtime/progress_thread.hpp"
 #include "actors/runtime/workers.hpp"
-#include "bootstrap/embedded_coordinator.hpp"
 
 namespace tutti::detail {
 
@@ -77,7 +76,7 @@ public:
     /// function may be running.
     void leave_at_exit();
 
-    void on_fork_in_child() noexcept;
+    void on_fork_in_child() noexcept { scheduler_.is_forked = true; }
 
     /// Set if its `Runtime` is a static object. The destructors of other statics may use that, so `exit` leaves it
     /// alone.
@@ -111,7 +110,6 @@ private:
     std::optional<ProgressThread> progress_thread_;
     std::shared_ptr<Recorder> recorder_;
     std::optional<ProcessListing> listing_;
-    std::optional<RankInJob> in_job_;
     std::recursive_mutex leaving_;  // a callback and the program may both call `leave`
 
     std::vector<std::string> last_flight_record_;  // kept on leaving, if a set has failed

@@ -42,27 +42,18 @@ ProgressThread::ProgressThread(Scheduler& scheduler, RankState& rank_state, Coor
         poll_timer_handle_ = open_handle(uv_poll_init, uv_.get(), this, poll_timer_.get());
         uv_poll_start(poll_timer_handle_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_poll_timer>);
     }
-    if (coordinator.exists()) {
-        coordinator_poll_ = open_handle(uv_poll_init, uv_.get(), this, coordinator.descriptor());
-        uv_poll_start(coordinator_poll_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_coordinator>);
-        // That is when a coordinator that has fallen silent is noticed.
-        after_heartbeat_ =
-            open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_coordinator>);
-    }
-    for (const Message& message : joined.early_messages) deliver(message);
+    messages_come_ =
+        open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_coordinator>);
+    for (const Message& message : coordinator.receive()) deliver(message);
 
-    const SignalBlock block;  // the new threads, and the workers that they start, inherit the mask
-    if (coordinator.exists()) {
-        const milliseconds liveness = std::min(rank_state.context().settings.liveness, longest_timeout);
-        heartbeats_.emplace(coordinator, liveness / heartbeats_per_liveness,
-                            [this] { uv_async_send(after_heartbeat_.get()); });
-    }
+    const SignalBlock block;  // the new thread, and the workers that it starts, inherit the mask
     thread_ = std::thread([this, identity = LogScope::current()] {
         const LogScope scope(identity);
         pthread_setname_np(pthread_self(), "tutti-progress");
-        if (coordinator_.exists()) on_coordinator();  // start-up may have left messages in the buffer
-        progress_.wake_thread();
+        coordinator_.watch([this] { uv_async_send(messages_come_.get()); });
+        on_coordinator();
         uv_run(uv_.get(), UV_RUN_DEFAULT);
+        coordinator_.watch({});
     });
 }
 
@@ -83,7 +74,6 @@ void ProgressThread::on_wakeup() noexcept {
 }
 
 void ProgressThread::on_tick() noexcept {
-    coordinator_.flush();
     progress_.ask_for_tick();
     period_ = std::min(2 * period_, longest_period);
     Progress::Next next = Progress::Next::stand_by;
@@ -133,21 +123,9 @@ void ProgressThread::watch_transports(bool watch) noexcept {
 }
 
 void ProgressThread::on_coordinator() noexcept {
-    if (is_coordinator_gone_) return;
-    try {
-        std::optional<Message> message = coordinator_.receive();
-        if (!message) return;
-        for (; message; message = coordinator_.receive()) {
-            const std::scoped_lock hold(engine_lock_);
-            deliver(*message);
-        }
-    } catch (const Error& error) {
-        uv_poll_stop(coordinator_poll_.get());
-        is_coordinator_gone_ = true;
-        heartbeats_.reset();
+    for (const Message& message : coordinator_.receive()) {
         const std::scoped_lock hold(engine_lock_);
-        rank_state_.on_coordinator_lost({error.code(), error.what(), error.ranks()});
-        progress_.notify();
+        deliver(message);
     }
     progress_.wake_thread();  // the messages may have made work for the engine
 }

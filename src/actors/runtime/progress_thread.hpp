@@ -3,12 +3,10 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
-#include <optional>
 #include <thread>
 #include <vector>
 
 #include "actors/diagnostics/tracing.hpp"
-#include "actors/runtime/heartbeats.hpp"
 #include "actors/runtime/scheduler.hpp"
 #include "base/descriptor.hpp"
 #include "control/coordinator_client.hpp"
@@ -46,12 +44,9 @@ private:
     UvLoop uv_;
     UvHandle<uv_async_t> wakeup_;
     UvHandle<uv_timer_t> tick_;
-    UvHandle<uv_async_t> after_heartbeat_;
+    UvHandle<uv_async_t> messages_come_;
     UvHandle<uv_poll_t> poll_timer_handle_;
-    UvHandle<uv_poll_t> coordinator_poll_;
     std::vector<UvHandle<uv_poll_t>> transport_polls_;
-    std::optional<Heartbeats> heartbeats_;
-    bool is_coordinator_gone_ = false;
     bool watching_ = false;
     std::chrono::milliseconds period_{1};
 

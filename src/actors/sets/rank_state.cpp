@@ -4,7 +4,6 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "control/connection.hpp"
 
 namespace tutti::detail {
 
@@ -102,8 +101,8 @@ void RankState::on_message(const Message& message) {
         reconfiguration_calls_.on_waiting(*waiting);
     } else if (const auto* refusal = std::get_if<Refused>(&message)) {
         on_coordinator_lost(refusal->fault);
-    } else if (const auto* ack = std::get_if<LeaveAck>(&message)) {
-        sets_.unreceived().on_leave_ack(*ack);
+    } else if (std::holds_alternative<LeaveAck>(message)) {
+        sets_.unreceived().on_leave_ack();
         signed_off_ = true;
     }
 }
@@ -140,6 +139,11 @@ bool RankState::is_delivered() {
 }
 
 RunTime RankState::delivery_limit() const noexcept { return context_.settings.liveness + 2 * broken_connection_limit; }
+
+RunTime RankState::sign_off_limit(bool has_standbys) const noexcept {
+    constexpr int liveness_limits_of_takeover = 5;
+    return std::min(context_.settings.liveness, longest_timeout) * (has_standbys ? liveness_limits_of_takeover : 1);
+}
 
 void RankState::note_exception(std::string_view text) noexcept try {
     constexpr std::size_t longest_exception = 256;

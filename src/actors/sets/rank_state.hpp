@@ -57,6 +57,10 @@ public:
     bool has_seen_busy_peer() noexcept { return std::exchange(has_seen_busy_peer_, false); }
 
     void sign_off();
+
+    /// How long to wait for the coordinator's answer. A take-over may come first, if the job has standbys.
+    RunTime sign_off_limit(bool has_standbys) const noexcept;
+
     bool has_signed_off() const noexcept { return signed_off_; }
 
 private:

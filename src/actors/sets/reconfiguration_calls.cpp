@@ -133,7 +133,7 @@ void ReconfigurationCalls::on_waiting(const ReconfigureWaiting& waiting) {
 void ReconfigurationCalls::give_up(Pending& call, const Fault& fault) {
     if (std::exchange(call.is_given_up, true)) return;
     call.set.fail(fault);
-    if (!call.request.admits) context_.driver.tell_coordinator(Withdraw{call.request.successor, fault});
+    context_.driver.tell_coordinator(Withdraw{call.request.successor, fault});
     call.request.fault = fault;  // for a request that is yet to be sent
     if (!has_coordinator_) on_reconfigured({.successor = call.request.successor, .fault = fault});
 }

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/text.hpp"
+#include "control/succession/follower.hpp"
 
 namespace tutti::detail {
 
@@ -31,8 +32,8 @@ T BootstrapClient::await(int descriptor, milliseconds limit, std::string_view wh
         read_messages();
         if (std::optional<T> result = attempt()) return std::move(*result);
         throw_if_senders_lost();
-        const short events = joined_.coordinator->flush() ? POLLIN : POLLIN | POLLOUT;
-        std::array<pollfd, 2> watched{{{joined_.coordinator->descriptor(), events, 0}, {descriptor, POLLIN, 0}}};
+        const short events = joined_.control.connection->flush() ? POLLIN : POLLIN | POLLOUT;
+        std::array<pollfd, 2> watched{{{joined_.control.connection->descriptor(), events, 0}, {descriptor, POLLIN, 0}}};
         const Clock::time_point before = Clock::now();
         ::poll(watched.data(), watched.size(), static_cast<int>(poll_period.count()));
         waited +=
@@ -43,7 +44,7 @@ T BootstrapClient::await(int descriptor, milliseconds limit, std::string_view wh
 
 Offers BootstrapClient::exchange(const Message& offer, const std::function<void()>& check) {
     constexpr milliseconds check_period{500};
-    joined_.coordinator->send(offer);
+    joined_.control.connection->send(offer);
     Clock::time_point next_check = Clock::now() + check_period;
     return await<Offers>(-1, settings_.startup_timeout, "an answer from the coordinator", [&] {
         if (check && !offers_ && Clock::now() >= next_check) {
@@ -56,7 +57,7 @@ Offers BootstrapClient::exchange(const Message& offer, const std::function<void(
 
 TraceSession BootstrapClient::join_trace() {
     const auto ask = [&](std::string path) {
-        joined_.coordinator->send(TraceQuery{trace_now(), joined_.rank, std::move(path)});
+        joined_.control.connection->send(TraceQuery{trace_now(), joined_.rank, std::move(path)});
         auto answer = await<TraceAnswer>(-1, settings_.startup_timeout, "the coordinator's time",
                                          [&] { return std::exchange(trace_answer_, {}); });
         if (!answer.fault.message.empty()) throw Error(answer.fault.code, answer.fault.message);
@@ -73,7 +74,7 @@ TraceSession BootstrapClient::join_trace() {
 }
 
 Reconfigured BootstrapClient::await_admission() {
-    joined_.coordinator->send(Ready{});
+    joined_.control.connection->send(Ready{});
     return await<Reconfigured>(-1, settings_.timeout, "the running ranks to call admit()", [&] {
         send_heartbeat();
         return std::exchange(admission_, {});
@@ -92,25 +93,33 @@ Descriptor BootstrapClient::await_memory(WakeupSocket& wakeup_socket, std::vecto
 
 void BootstrapClient::send_heartbeat() {
     if (Clock::now() < next_heartbeat_) return;
-    joined_.coordinator->send(Heartbeat{});
+    const ContactInfo& contact = joined_.control.connection->contact();
+    if (++unanswered_heartbeats_ > heartbeats_per_liveness && !contact.is_in_parent()) {
+        const Fault fault = silent_coordinator(contact.is_in_rank_zero);
+        throw Error(fault.code, fault.message, fault.ranks);
+    }
+    joined_.control.connection->send(Heartbeat{});
     next_heartbeat_ = Clock::now() + settings_.liveness / heartbeats_per_liveness;
 }
 
 void BootstrapClient::read_messages() {
     while (!offers_ && !admission_ && !trace_answer_) {
-        std::optional<Message> message = joined_.coordinator->receive();
+        std::optional<Message> message = joined_.control.connection->receive();
         if (!message) return;
+        unanswered_heartbeats_ = 0;
+        if (std::holds_alternative<Heartbeat>(*message)) continue;
         if (const auto* refused = std::get_if<Refused>(&*message))
             throw Error(refused->fault.code, refused->fault.message, refused->fault.ranks);
         if (const auto* gone = std::get_if<Gone>(&*message); gone != nullptr && !is_replacement_) throw_lost(*gone);
         if (auto* offers = std::get_if<Offers>(&*message)) {
             offers_ = std::move(*offers);
         } else if (auto* admission = std::get_if<Reconfigured>(&*message)) {
-            admission_ = std::move(*admission);
+            admission_ = *admission;
+            joined_.control.early_messages.push_back(std::move(*message));  // a successor may need it
         } else if (auto* answer = std::get_if<TraceAnswer>(&*message)) {
             trace_answer_ = std::move(*answer);
         } else {
-            joined_.early_messages.push_back(std::move(*message));
+            joined_.control.early_messages.push_back(std::move(*message));
         }
     }
 }
@@ -118,7 +127,7 @@ void BootstrapClient::read_messages() {
 /// A replacement joins a running job, in which ranks come and go. It only needs one of its memory senders to live.
 void BootstrapClient::throw_if_senders_lost() const {
     std::size_t senders_left = memory_senders_.size();
-    for (const Message& message : joined_.early_messages) {
+    for (const Message& message : joined_.control.early_messages) {
         const auto* gone = std::get_if<Gone>(&message);
         if (gone != nullptr && !gone->left && std::ranges::binary_search(memory_senders_, gone->rank) &&
             --senders_left == 0)

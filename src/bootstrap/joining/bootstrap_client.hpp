@@ -9,7 +9,7 @@
 
 namespace tutti::detail {
 
-/// Talks to the coordinator during start-up. Messages that are meant for later go to `Joined::early_messages`. It
+/// Talks to the coordinator during start-up. Messages that are meant for later go to `ControlSetup`. It
 /// throws `Error`.
 class BootstrapClient {
 public:
@@ -46,6 +46,7 @@ private:
     bool is_replacement_;
     std::vector<int> memory_senders_;
     Clock::time_point next_heartbeat_;
+    int unanswered_heartbeats_ = 0;
     std::optional<Offers> offers_;
     std::optional<Reconfigured> admission_;
     std::optional<TraceAnswer> trace_answer_;

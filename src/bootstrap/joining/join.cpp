@@ -14,6 +14,7 @@
 #include "bootstrap/rendezvous.hpp"
 #include "bootstrap/tuning_text.hpp"
 #include "control/key.hpp"
+#include "control/succession/standby_address.hpp"
 #include "transport/shm/shm_transport.hpp"
 
 namespace tutti::detail {
@@ -24,7 +25,7 @@ constexpr SetId world_id = 1;
 constexpr std::size_t first_rail_offer = 2;  // after the peer info and the cache probe
 
 // Open files. docs/clusters.md gives the same formula.
-constexpr std::size_t rank_descriptors = 14;
+constexpr std::size_t rank_descriptors = 18;
 constexpr std::size_t coordinator_descriptors = 6;  // and one for each rank
 constexpr std::size_t rail_descriptors = 10;
 constexpr std::size_t descriptors_per_connection = 2;  // for a moment, if both ends call at once
@@ -135,17 +136,24 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
     Rendezvous rendezvous(placement, settings);
     joined.own_coordinator = rendezvous.take_lease();
     while (true) {
-        joined.coordinator = rendezvous.connect();
+        ControlSetup& control = joined.control = {.connection = rendezvous.connect(), .size = placement.size};
+        if (placement.is_launched) control.min_ranks = placement.min_ranks;
         PeerInfo own = PeerInfo::of_this_rank(settings, placement, wakeup_socket.address(),
-                                              outward_address_of(joined.coordinator->descriptor()));
+                                              outward_address_of(control.connection->descriptor()));
         own.has_gpu = joined.gpu_unavailable_reason.empty();
         try {
-            const Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
+            Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
+            if (placement.outlives_coordinator()) {
+                control.standby = open_standby(*control.connection, settings.ports, settings.interfaces);
+                request.standby = control.standby->address;
+            }
             std::vector<PeerInfo> infos;
             const Offers answer = client.exchange(request, [&] { rendezvous.require_findable(); });
             rendezvous.note_reached();
             if (!settings.trace.empty()) joined.trace = client.join_trace();
             std::ranges::transform(answer.offers, std::back_inserter(infos), PeerInfo::parse);
+            control.spare = answer.spare;
+            if (control.standby) control.standby->job = fingerprint("standby " + infos.front().frame_key);
             const Offers probes =
                 client.exchange(Offer{probe_machine(infos, placement.rank, environment_use(placement))});
             joined.topology = JobTopology(infos, probed_caches(infos, probes.offers));

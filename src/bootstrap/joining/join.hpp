@@ -8,7 +8,7 @@
 #include "bootstrap/joining/job_topology.hpp"
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
-#include "control/connection.hpp"
+#include "control/coordinator_client.hpp"
 #include "trace/clock.hpp"
 #include "transport/shm/shm_transport.hpp"
 #include "transport/ucx/ucx_transport.hpp"
@@ -23,13 +23,12 @@ struct Joined {
     JobTopology topology;
     TuningTable tuning;  ///< Rank 0's.
     TraceSession trace;
-    CoordinatorLease own_coordinator;         ///< In rank 0 of a job from code.
-    std::unique_ptr<Connection> coordinator;  ///< Null in a job of one that `tutti run` did not start.
+    CoordinatorLease own_coordinator;  ///< In rank 0 of a job from code.
+    ControlSetup control;
     std::unique_ptr<Transport> loopback;
     std::unique_ptr<ShmTransport> shm;                 ///< Null if this rank stays alone on its host.
     std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.
     std::vector<std::string> rail_devices;             ///< The interfaces that each may use, with commas between them.
-    std::vector<Message> early_messages;               ///< What the coordinator said meanwhile.
     std::string gpu_unavailable_reason;                ///< Why this rank may not pass device buffers, or empty.
     std::size_t connection_descriptors = 0;            ///< The most that connections to other hosts take.
 

@@ -85,12 +85,12 @@ Fault describe_cycle(const DeviceCalls& calls, const std::vector<CallId>& cycle)
 
 }  // namespace
 
-void CallOrderChecker::note(int rank, CallOrder order, CoordinatorTime now) {
-    reports_.insert_or_assign(rank, Report{std::move(order), now});
+void CallOrderChecker::note(int rank, CallOrder order, ControlTime now) {
+    reports_.insert_or_assign(rank, StateReport{std::move(order), now});
     has_new_report_ = true;
 }
 
-void CallOrderChecker::tick(CoordinatorTime now) {
+void CallOrderChecker::tick(ControlTime now) {
     std::erase_if(reports_, [&](const auto& entry) { return now - entry.second.time > report_lifetime; });
     if (!std::exchange(has_new_report_, false)) return;
 

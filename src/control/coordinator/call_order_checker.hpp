@@ -11,21 +11,21 @@ class CallOrderChecker {
 public:
     explicit CallOrderChecker(Failures& failures) : failures_(failures) {}
 
-    void note(int rank, CallOrder order, CoordinatorTime now);
+    void note(int rank, CallOrder order, ControlTime now);
 
     /// Fails the sets of a cycle, if the recent reports have one.
-    void tick(CoordinatorTime now);
+    void tick(ControlTime now);
 
     bool empty() const { return reports_.empty(); }
 
-    struct Report {
+    struct StateReport {
         CallOrder order;
-        CoordinatorTime time;
+        ControlTime time;
     };
 
 private:
     Failures& failures_;
-    std::map<int, Report> reports_;  // each rank's last
+    std::map<int, StateReport> reports_;  // each rank's last
     bool has_new_report_ = false;
 };
 

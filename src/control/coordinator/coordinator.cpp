@@ -12,13 +12,22 @@ constexpr std::chrono::milliseconds duplicate_join_delay{500};
 
 }  // namespace
 
-Coordinator::Coordinator(int size, int spare) : size_(size), root_causes_(size + spare), ranks_(size + spare) {}
+Coordinator::Coordinator(int size, int spare, std::optional<StandbyRole> standby)
+    : size_(size), root_causes_(size + spare), ranks_(size + spare) {
+    if (standby) takeover_.emplace(*standby, size, spare, effects_.deliveries);
+}
 
-void Coordinator::receive(ClientId client, Message message, CoordinatorTime now) {
+void Coordinator::receive(ClientId client, Message message, ControlTime now) {
     advance_clock(now);
+    const auto* const heartbeat = std::get_if<Heartbeat>(&message);
+    Client& sender = clients_[client];
+    if (heartbeat != nullptr) answer_heartbeat(client, *heartbeat);
     if (const auto rank = rank_of(client)) {
         generation_of(*rank).receive(*rank, std::move(message), clock_);
-    } else if (clients_.try_emplace(client).second) {
+    } else if (takeover_) {
+        if (heartbeat == nullptr && !sender.rank) takeover_->receive(client, std::move(message), clock_);
+    } else if (!std::exchange(sender.has_asked, true)) {
+        sender.confirmed = now;
         if (Join* const join = std::get_if<Join>(&message)) {
             consider(client, std::move(*join));
         } else {
@@ -28,26 +37,62 @@ void Coordinator::receive(ClientId client, Message message, CoordinatorTime now)
     resolve_pending();
 }
 
-void Coordinator::disconnect(ClientId client, CoordinatorTime now) {
+void Coordinator::answer_heartbeat(ClientId client, const Heartbeat& heartbeat) {
+    Client& sender = clients_[client];
+    sender.confirmed = std::clamp(heartbeat.heard, sender.confirmed, last_event_);
+    if (rank_of(client) || (takeover_ && takeover_->has_client(client)))
+        effects_.deliveries.push_back({{client}, Heartbeat{last_event_, heartbeat.sent, stable_}});
+}
+
+/// A rank closes its connection when it ends, or when it has heard nothing for its liveness limit. So the end is
+/// certain if it cannot have waited that long yet.
+void Coordinator::disconnect(ClientId client, ControlTime now) {
     advance_clock(now);
-    if (const auto rank = rank_of(client)) generation_of(*rank).lose(*rank, "ended without leaving the job", clock_);
+    const ControlTime silence = now - clients_[client].confirmed;
+    if (const auto rank = rank_of(client)) {
+        Generation& generation = generation_of(*rank);
+        generation.lose(RankLoss::of_connection(*rank, silence < generation.liveness_of(*rank)), clock_);
+    } else if (takeover_) {
+        takeover_->disconnect(client, silence);
+    }
     clients_.erase(client);
     std::erase_if(pending_joins_, [&](const PendingJoin& pending) { return pending.client == client; });
     resolve_pending();
 }
 
-void Coordinator::process_ended(int rank, const std::string& reason, CoordinatorTime now) {
+void Coordinator::lose(RankLoss loss, ControlTime now) {
     advance_clock(now);
-    end(rank, reason);
+    if (takeover_) {
+        takeover_->note(std::move(loss));
+    } else {
+        end(loss);
+    }
     resolve_pending();
 }
 
-void Coordinator::end(int rank, const std::string& reason) {
-    if (ranks_.at(rank).end) return;
-    ranks_[rank].end = reason;
-    ended_.push_back(rank);
-    root_causes_.lost(rank);
-    for (auto& [number, generation] : generations_) generation.lose(rank, reason, clock_);
+void Coordinator::note_gone(const Gone& gone) {
+    if (takeover_) takeover_->note(gone);
+}
+
+void Coordinator::end(const RankLoss& loss) {
+    if (!ranks_.at(loss.rank).end) {
+        ranks_[loss.rank].end = loss.reason;
+        ended_.push_back(loss.rank);
+        root_causes_.lost(loss.rank);
+    }
+    for (auto& [number, generation] : generations_) generation.lose(loss, clock_);
+}
+
+void Coordinator::complete_takeover() {
+    std::optional<InheritedState> state = takeover_ ? takeover_->complete(clock_) : std::nullopt;
+    if (!state) return;
+    for (const InheritedState::Member& member : state->members) {
+        clients_[member.client].rank = member.rank;
+        ranks_[member.rank].generation = 0;
+    }
+    const auto spare = static_cast<int>(ranks_.size()) - size_;
+    Generation& generation = generations_.try_emplace(0, size_, spare, effects_, root_causes_).first->second;
+    generation.inherit(std::move(*state), takeover_->role().min_ranks, clock_);
 }
 
 void Coordinator::refuse_starts(const Fault& fault) {
@@ -56,16 +101,23 @@ void Coordinator::refuse_starts(const Fault& fault) {
     resolve_pending();
 }
 
-void Coordinator::tick(CoordinatorTime now) {
+void Coordinator::tick(ControlTime now) {
     advance_clock(now);
     for (auto& [number, generation] : generations_) generation.tick(clock_);
+    stable_ = now;
+    for (const auto& [id, client] : clients_) {
+        const auto rank = rank_of(id);
+        if (rank && generation_of(*rank).has_admitted(*rank)) stable_ = std::min(stable_, client.confirmed);
+    }
     resolve_pending();
 }
 
-std::optional<CoordinatorTime> Coordinator::tick_interval() const {
-    std::optional<CoordinatorTime> shortest;
+std::optional<ControlTime> Coordinator::tick_interval() const {
+    std::optional<ControlTime> shortest;
+    if (takeover_ && takeover_->is_under_way())
+        shortest = ControlTime(takeover_->role().liveness) / heartbeats_per_liveness;
     for (const auto& [number, generation] : generations_) {
-        shortest = std::min(generation.tick_interval(), shortest.value_or(CoordinatorTime::max()));
+        shortest = std::min(generation.tick_interval(), shortest.value_or(ControlTime::max()));
     }
     return shortest;
 }
@@ -83,13 +135,13 @@ bool Coordinator::has_admitted(int rank) const {
 
 std::optional<int> Coordinator::rank_of(ClientId client) const {
     const auto entry = clients_.find(client);
-    const std::optional<int> rank = entry == clients_.end() ? std::nullopt : entry->second;
+    const std::optional<int> rank = entry == clients_.end() ? std::nullopt : entry->second.rank;
     return rank && client_of(*rank) == client ? rank : std::nullopt;
 }
 
-void Coordinator::advance_clock(CoordinatorTime now) {
+void Coordinator::advance_clock(ControlTime now) {
     root_causes_.advance(now);
-    const CoordinatorTime gap = now - std::exchange(last_event_, now);
+    const ControlTime gap = now - std::exchange(last_event_, now);
     if (const auto interval = tick_interval()) clock_ += std::min(gap, 2 * *interval);
 }
 
@@ -136,9 +188,9 @@ void Coordinator::admit(ClientId client, Join join) {
     const auto [entry, is_new] = generations_.try_emplace(*number, size_, spare, effects_, root_causes_);
     Generation& generation = entry->second;
     if (is_new) {
-        for (const int rank : ended_) generation.lose(rank, ranks_[rank].end.value_or(""), clock_);
+        for (const int rank : ended_) generation.lose({rank, ranks_[rank].end.value_or("")}, clock_);
     }
-    clients_[client] = join.rank;
+    clients_[client].rank = join.rank;
     root_causes_.joined(join.rank);
     generation.join(client, std::move(join), clock_);
 }
@@ -151,7 +203,7 @@ void Coordinator::admit_replacement(ClientId client, Join join) {
     if (running == generations_.end())
         return refuse(client, {Errc::closed, "the job has ended before it admitted this replacement"});
     ranks_[join.rank].generation = running->first;
-    clients_[client] = join.rank;
+    clients_[client].rank = join.rank;
     running->second.join(client, std::move(join), clock_);
 }
 
@@ -160,10 +212,11 @@ void Coordinator::refuse(ClientId client, Fault fault) {
 }
 
 void Coordinator::resolve_pending() {
+    complete_takeover();
     // A rank that was declared lost stays so if it wakes.
     for (std::size_t handled = 0; handled < effects_.evictions.size();) {
-        const Eviction eviction = effects_.evictions[handled++];  // `end` may add to them
-        end(eviction.rank, eviction.reason);
+        const RankLoss eviction = effects_.evictions[handled++];  // `end` may add to them
+        end({eviction.rank, eviction.reason});
     }
     settle_pending_joins();
     std::erase_if(generations_, [&](const auto& entry) {

@@ -21,26 +21,30 @@ namespace tutti::detail {
 /// was paused, and is held against no rank.
 class Coordinator {
 public:
-    /// `spare` more ranks are kept for replacements, each of which joins the running generation, once.
-    explicit Coordinator(int size, int spare = 0);
+    /// `spare` more ranks are kept for replacements, each of which joins the running generation, once. A `standby`
+    /// admits nobody. It waits until the ranks of a running job turn to it, and then serves that one generation.
+    explicit Coordinator(int size, int spare = 0, std::optional<StandbyRole> standby = {});
     Coordinator(const Coordinator&) = delete;
     Coordinator& operator=(const Coordinator&) = delete;
 
-    void receive(ClientId client, Message message, CoordinatorTime now);
+    void receive(ClientId client, Message message, ControlTime now);
 
     /// The last event of every client that has sent a message.
-    void disconnect(ClientId client, CoordinatorTime now);
+    void disconnect(ClientId client, ControlTime now);
 
-    /// `reason` follows "rank 3 ".
-    void process_ended(int rank, const std::string& reason, CoordinatorTime now);
+    /// From the launcher, or from the rank of a standby.
+    void lose(RankLoss loss, ControlTime now);
+
+    /// From the rank of a standby, which has heard it from its coordinator.
+    void note_gone(const Gone& gone);
 
     /// Turns away the ranks that wait for others to join, and all that come later.
     void refuse_starts(const Fault& fault);
 
-    void tick(CoordinatorTime now);
+    void tick(ControlTime now);
 
     /// It may change with each event. Empty while nothing depends on time.
-    std::optional<CoordinatorTime> tick_interval() const;
+    std::optional<ControlTime> tick_interval() const;
 
     Effects take_effects() { return std::exchange(effects_, {}); }
 
@@ -64,14 +68,22 @@ private:
     struct PendingJoin {
         ClientId client = 0;
         Join join{};
-        CoordinatorTime deadline{};
+        ControlTime deadline{};
     };
 
-    void advance_clock(CoordinatorTime now);
+    struct Client {
+        std::optional<int> rank{};  ///< As which it was admitted.
+        bool has_asked = false;
+        ControlTime confirmed{};  ///< It has received all that was sent before. This is real time.
+    };
+
+    void advance_clock(ControlTime now);
+    void answer_heartbeat(ClientId client, const Heartbeat& heartbeat);
+    void complete_takeover();
     void consider(ClientId client, Join join);
     void admit(ClientId client, Join join);
     void admit_replacement(ClientId client, Join join);
-    void end(int rank, const std::string& reason);
+    void end(const RankLoss& loss);
     void refuse(ClientId client, Fault fault);
     void settle_pending_joins();
 
@@ -88,14 +100,16 @@ private:
     Effects effects_;
     RootCauseTracker root_causes_;
     std::vector<Rank> ranks_;
-    std::vector<int> ended_;                          ///< In the order in which their processes ended.
-    std::map<ClientId, std::optional<int>> clients_;  ///< With the rank that each was admitted as.
+    std::vector<int> ended_;  ///< In the order in which their processes ended.
+    std::map<ClientId, Client> clients_;
+    std::optional<Takeover> takeover_;  ///< In a standby.
     std::vector<PendingJoin> pending_joins_;
     std::optional<Fault> refusal_;
     std::map<std::uint64_t, Generation> generations_;
 
-    CoordinatorTime last_event_{};
-    CoordinatorTime clock_{};  ///< Stands still during pauses. All deadlines refer to it.
+    ControlTime last_event_{};
+    ControlTime clock_{};   ///< Stands still during pauses. All deadlines refer to it.
+    ControlTime stable_{};  ///< As in `Heartbeat`.
 };
 
 }  // namespace tutti::detail

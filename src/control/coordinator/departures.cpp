@@ -16,13 +16,13 @@ bool is_same_history(const SetRecord& one, const SetRecord& other) {
 
 }  // namespace
 
-bool Departures::add(int rank, SetRecord record) {
+Departures::Novelty Departures::add(int rank, SetRecord record) {
     constexpr std::size_t most_recent = 8;
     Archive& archive = archives_[record.set];
     for (const auto& known : archive.recent) {
         if (!is_same_history(*known, record)) continue;
         archive.records[rank] = known;
-        return true;
+        return Novelty::repeats;
     }
 
     bool agrees = true;
@@ -32,12 +32,7 @@ bool Departures::add(int rank, SetRecord record) {
     record.members = std::vector<int>();  // a copy for each member would take quadratic memory
     if (archive.recent.size() == most_recent) archive.recent.pop_front();
     archive.records[rank] = archive.recent.emplace_back(std::make_shared<SetRecord>(std::move(record)));
-    return agrees;
-}
-
-LeaveAck Departures::exchange_arrivals(int rank, const Leave& leave) {
-    for (const auto& [sender, frames] : leave.arrivals) farewells_[sender].arrivals.emplace_back(rank, frames);
-    return std::exchange(farewells_[rank], {});
+    return agrees ? Novelty::adds : Novelty::contradicts;
 }
 
 const Records& Departures::records(SetId set) const {

@@ -12,13 +12,12 @@ namespace tutti::detail {
 /// The last records of the ranks that have left one generation. Adding one takes the same time however many there are.
 class Departures {
 public:
-    /// Returns false if `record` contradicts that of a rank that left earlier.
-    bool add(int rank, SetRecord record);
+    /// How a record compares with those of the ranks that left earlier.
+    enum class Novelty : std::uint8_t { repeats, adds, contradicts };
+
+    Novelty add(int rank, SetRecord record);
 
     const Records& records(SetId set) const;
-
-    /// Keeps `leave.arrivals` for the senders that leave later, and returns what has been kept for `rank`.
-    LeaveAck exchange_arrivals(int rank, const Leave& leave);
 
 private:
     struct Archive {
@@ -28,7 +27,6 @@ private:
     };
 
     std::map<SetId, Archive> archives_;
-    std::map<int, LeaveAck> farewells_;
 };
 
 }  // namespace tutti::detail

@@ -1,9 +1,12 @@
 #include "control/coordinator/generation.hpp"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 #include "base/deadline.hpp"
 #include "base/text.hpp"
+#include "control/coordinator/named_ranks.hpp"
 
 namespace tutti::detail {
 
@@ -12,25 +15,8 @@ using std::chrono::milliseconds;
 
 namespace {
 
-/// The ranks that a message from a rank names, all of which must exist.
-std::vector<int> ranks_named_in(const Message& message) {
-    std::vector<int> ranks;
-    const auto add = [&](const std::vector<int>& more) { ranks.insert(ranks.end(), more.begin(), more.end()); };
-    const auto add_from = [&](const auto& content) {
-        if constexpr (requires { content.members; }) add(content.members);
-        if constexpr (requires { content.ranks; }) add(content.ranks);
-        if constexpr (requires { content.fault; }) add(content.fault.ranks);
-        if constexpr (requires { content.peer; }) add({content.peer});
-        if constexpr (requires { content.sets; }) {
-            for (const auto& set : content.sets) add(set.members);
-        }
-        if constexpr (requires { content.arrivals; }) {
-            for (const auto& arrival : content.arrivals) add({arrival.first});
-        }
-    };
-    std::visit(add_from, message);
-    return ranks;
-}
+// A successor compares these with the calls of the ranks that leave later.
+constexpr std::ptrdiff_t calls_passed_on = 8;
 
 }  // namespace
 
@@ -38,11 +24,12 @@ Generation::Generation(int size, int spare, Effects& effects, RootCauseTracker& 
     : size_(size),
       effects_(effects),
       root_causes_(root_causes),
-      membership_(size + spare, effects.deliveries),
+      membership_(size, spare, effects.deliveries),
       members_(size + spare) {}
 
-void Generation::join(ClientId client, Join join, CoordinatorTime now) {
-    membership_.admit(join.rank, client);
+void Generation::join(ClientId client, Join join, ControlTime now) {
+    membership_.connect(join.rank, client);
+    membership_.set_standby(join.rank, std::move(join.standby));
     if (refusal_) {
         membership_.send(join.rank, Refused{*refusal_});
         membership_.remove(join.rank);
@@ -51,58 +38,69 @@ void Generation::join(ClientId client, Join join, CoordinatorTime now) {
     Member& member = members_[join.rank];
     member.liveness = std::clamp(join.liveness, 0ms, longest_timeout);
     member.startup_timeout = std::clamp(join.startup_timeout, 0ms, longest_timeout);
-    shortest_limit_ = std::min<CoordinatorTime>({shortest_limit_, member.liveness, member.startup_timeout});
+    shortest_limit_ = std::min<ControlTime>({shortest_limit_, member.liveness, member.startup_timeout});
     take_offer(join.rank, {std::move(join.offer)}, now);
 }
 
-void Generation::receive(int rank, Message message, CoordinatorTime now) {
+void Generation::receive(int rank, Message message, ControlTime now) {
     if (Member& member = members_[rank]; !member.offer) {
         member.last_heard = now;
         member.owes_heartbeats = true;
     }
-    if (!is_allowed(rank, message) || !handle(rank, message, now)) drop(rank, "broke the coordinator's protocol", now);
-    if (!std::holds_alternative<Heartbeat>(message) || membership_.is_gone(rank)) resolve_pending(now);
+    const bool is_heartbeat = std::holds_alternative<Heartbeat>(message);
+    if (inherited_ && !is_heartbeat && !std::holds_alternative<AcceptView>(message)) {
+        return std::ranges::find(inherited_->members, rank, &InheritedState::Member::rank)
+            ->unhandled.push_back(std::move(message));
+    }
+    if (!is_allowed(rank, message) || !handle(rank, message, now))
+        exclude({rank, "broke the coordinator's protocol"}, now);
+    if (!is_heartbeat) resolve_pending(now);
 }
 
 bool Generation::is_allowed(int rank, const Message& message) const {
     if (std::holds_alternative<Heartbeat>(message)) return true;
     if (std::holds_alternative<Offer>(message)) return has_started_;
-    if (std::ranges::any_of(ranks_named_in(message),
-                            [&](int named) { return named < 0 || named >= membership_.size(); }))
-        return false;
-    return has_started_ && spare_pool_.is_admitted(rank) != std::holds_alternative<Ready>(message);
+    return has_started_ && names_only_ranks_below(membership_.size(), message) &&
+           membership_.is_admitted(rank) != std::holds_alternative<Ready>(message);
 }
 
-void Generation::lose(int rank, const std::string& reason, CoordinatorTime now) {
-    drop(rank, reason, now);
+void Generation::lose(RankLoss loss, ControlTime now) {
+    exclude(std::move(loss), now);
     resolve_pending(now);
 }
 
-void Generation::evict(Eviction eviction, CoordinatorTime now) {
-    drop(eviction.rank, eviction.reason, now);
-    effects_.evictions.push_back(std::move(eviction));
+void Generation::exclude(RankLoss loss, ControlTime now) {
+    if (membership_.is_gone(loss.rank)) return;
+    if (quorum_ && membership_.is_admitted(loss.rank) && (inherited_ || loss.kind != RankLoss::Kind::ended))
+        return quorum_->exclude(std::move(loss));
+    drop(std::move(loss), now);
 }
 
-void Generation::resolve_pending(CoordinatorTime now) {
-    while (auto eviction = reconfigurations_.resolve_pending()) evict(std::move(*eviction), now);
-
-    for (int rank = 0; rank < membership_.size(); ++rank) {
-        if (spare_pool_.is_admitted(rank) && !membership_.is_gone(rank)) return;
+void Generation::resolve_pending(ControlTime now) {
+    if (quorum_) count_votes(now);
+    while (auto loss = reconfigurations_.resolve_pending()) {
+        exclude(*loss, now);
+        if (!membership_.is_gone(loss->rank)) break;  // until the vote
     }
+    if (quorum_) quorum_->propose();
+
+    if (!std::ranges::all_of(membership_.admitted(), [&](int rank) { return membership_.is_gone(rank); })) return;
     for (int rank = size_; rank < membership_.size(); ++rank) {
         membership_.send(rank, Refused{{Errc::closed, "the job has ended before it admitted this replacement"}});
         membership_.remove(rank);
     }
 }
 
-void Generation::drop(int rank, const std::string& reason, CoordinatorTime now) {
+void Generation::drop(RankLoss loss, ControlTime now) {
+    const auto& [rank, reason, kind] = loss;
     if (membership_.is_gone(rank)) return;
+    if (kind == RankLoss::Kind::silent || kind == RankLoss::Kind::cut_off) effects_.evictions.push_back(loss);
     root_causes_.lost(rank);
-    membership_.send(
-        rank, Refused{{Errc::peer_lost, fmt::format("rank {} {}, and is out of the job", rank, reason), {rank}}});
+    membership_.send(rank, expulsion(rank, reason));
     membership_.remove(rank, reason);
-    if (!spare_pool_.is_admitted(rank)) return;
+    if (!membership_.is_admitted(rank)) return;
     if (has_started_) {
+        lost_.push_back(rank);
         membership_.send_to_all(Gone{.rank = rank, .reason = reason});
         inquiries_.gone(rank, now);
     } else {
@@ -114,11 +112,11 @@ void Generation::refuse_start(Fault fault) {
     if (!has_started_ && !refusal_) refuse_all(std::move(fault));
 }
 
-void Generation::tick(CoordinatorTime now) {
+void Generation::tick(ControlTime now) {
     for (int rank = 0; rank < membership_.size(); ++rank) {
         if (!membership_.is_present(rank)) continue;
         const Member& member = members_[rank];
-        const CoordinatorTime silence = now - member.last_heard;
+        const ControlTime silence = now - member.last_heard;
         if (member.offer) {
             if (silence >= member.startup_timeout) time_out_start(member.startup_timeout);
             continue;
@@ -126,24 +124,24 @@ void Generation::tick(CoordinatorTime now) {
         // Before its first heartbeat a rank may still be connecting to the others.
         const milliseconds limit =
             member.owes_heartbeats ? member.liveness : std::max(member.liveness, member.startup_timeout);
-        if (silence >= limit) evict({rank, fmt::format("gave no sign of life for {}", duration_text(limit))}, now);
+        if (silence >= limit) exclude(RankLoss::of_silence(rank, limit), now);
     }
     if (const auto overdue = spare_pool_.find_overdue(now))
-        evict({*overdue, "did not join within TUTTI_STARTUP_TIMEOUT"}, now);
+        exclude({*overdue, "did not join within TUTTI_STARTUP_TIMEOUT", RankLoss::Kind::silent}, now);
     inquiries_.tick(now);
     call_orders_.tick(now);
     resolve_pending(now);
 }
 
-CoordinatorTime Generation::tick_interval() const {
+ControlTime Generation::tick_interval() const {
     const bool only_awaits_heartbeats = has_started_ && offers_ == 0 && inquiries_.empty() && call_orders_.empty();
     // An idle job should cost nothing, so it is looked at seldom, if that makes a frozen rank's loss little later.
-    const CoordinatorTime longest =
-        only_awaits_heartbeats ? std::clamp<CoordinatorTime>(shortest_limit_ / 30, 250ms, 1s) : 250ms;
-    return std::clamp<CoordinatorTime>(shortest_limit_ / 8, 10ms, inquiries_.is_urgent() ? 25ms : longest);
+    const ControlTime longest =
+        only_awaits_heartbeats ? std::clamp<ControlTime>(shortest_limit_ / 30, 250ms, 1s) : 250ms;
+    return std::clamp<ControlTime>(shortest_limit_ / 8, 10ms, inquiries_.is_urgent() ? 25ms : longest);
 }
 
-bool Generation::handle(int rank, Message& message, CoordinatorTime now) {
+bool Generation::handle(int rank, Message& message, ControlTime now) {
     if (auto* offer = std::get_if<Offer>(&message)) return take_offer(rank, std::move(*offer), now);
     if (const auto* waiting = std::get_if<Waiting>(&message)) {
         inquiries_.ask(rank, *waiting, now);
@@ -171,13 +169,15 @@ bool Generation::handle(int rank, Message& message, CoordinatorTime now) {
         statuses_.query(rank, *query);
     } else if (auto* status = std::get_if<PeerStatus>(&message)) {
         statuses_.answer(rank, std::move(*status));
+    } else if (const auto* vote = std::get_if<AcceptView>(&message); vote != nullptr && quorum_) {
+        quorum_->accept(rank, vote->epoch);
     } else {
         return std::holds_alternative<Heartbeat>(message);
     }
     return true;
 }
 
-bool Generation::take_offer(int rank, Offer offer, CoordinatorTime now) {
+bool Generation::take_offer(int rank, Offer offer, ControlTime now) {
     if (spare_pool_.is_replacement(rank)) {
         members_[rank].last_heard = now;
         members_[rank].owes_heartbeats = false;
@@ -188,16 +188,13 @@ bool Generation::take_offer(int rank, Offer offer, CoordinatorTime now) {
     return true;
 }
 
-void Generation::take_leave(int rank, Leave& leave, CoordinatorTime now) {
+void Generation::take_leave(int rank, Leave& leave, ControlTime now) {
     Gone gone{.rank = rank, .left = true, .reason = "left the job", .had_exception = leave.had_exception};
     if (!leave.exception.empty()) gone.reason += " after the exception " + quote(leave.exception);
     if (leave.exception.empty() && leave.had_exception) gone.reason += " after an exception";
     for (SetRecord& record : leave.sets) {
-        const SetId set = record.set;
-        const std::vector<int> members = record.members;
-        gone.begun.emplace_back(set, record.begun);
-        if (departures_.add(rank, std::move(record)) || failures_.has_failed(set)) continue;
-        if (const auto failed = find_mismatch(set, members, departures_.records(set))) failures_.announce(*failed);
+        gone.begun.emplace_back(record.set, record.begun);
+        take_final_record(rank, std::move(record));
     }
     root_causes_.left(rank);
     if (!leave.exception.empty()) root_causes_.note_exception(rank, leave.exception);
@@ -205,11 +202,33 @@ void Generation::take_leave(int rank, Leave& leave, CoordinatorTime now) {
     const ClientId client = membership_.client(rank).value_or(0);
     membership_.remove(rank, gone.reason);
     inquiries_.gone(rank, now);
-    membership_.send_to_all(std::move(gone));
-    effects_.deliveries.push_back({{client}, departures_.exchange_arrivals(rank, leave)});
+    std::vector<int> others(membership_.size());
+    std::iota(others.begin(), others.end(), 0);
+    const std::map<int, std::uint64_t> arrivals(leave.arrivals.begin(), leave.arrivals.end());
+    for (const auto& [sender, count] : arrivals) {
+        gone.arrived = count;
+        membership_.send(sender, gone);
+    }
+    std::erase_if(others, [&](int other) { return arrivals.contains(other); });
+    gone.arrived = 0;
+    membership_.send(others, std::move(gone));
+    effects_.deliveries.push_back({{client}, LeaveAck{}});  // last, since its process may then end with the coordinator
 }
 
-void Generation::collect(int rank, Offer offer, CoordinatorTime now) {
+void Generation::take_final_record(int rank, SetRecord record) {
+    const SetId set = record.set;
+    const std::vector<int> members = record.members;
+    const std::vector<CallRecord> last_calls(record.calls.end() - std::min(std::ssize(record.calls), calls_passed_on),
+                                             record.calls.end());
+    const FinalRecord brief{rank, {.set = set, .begun = record.begun, .calls = last_calls}};
+    const Departures::Novelty novelty = departures_.add(rank, std::move(record));
+    if (novelty == Departures::Novelty::repeats || failures_.has_failed(set)) return;
+    if (quorum_) membership_.send(members, brief);
+    if (novelty == Departures::Novelty::adds) return;
+    if (const auto failed = find_mismatch(set, members, departures_.records(set))) failures_.announce(*failed);
+}
+
+void Generation::collect(int rank, Offer offer, ControlTime now) {
     members_[rank].offer = std::move(offer.offer);
     members_[rank].last_heard = now;
     if (++offers_ < size_) return;
@@ -223,6 +242,10 @@ void Generation::collect(int rank, Offer offer, CoordinatorTime now) {
     offers_ = 0;
     has_started_ = true;
     spare_pool_.record(answer);
+    if (offer.is_last && membership_.has_standby(rank)) {
+        membership_.announce_standbys();
+        quorum_.emplace(membership_, JobView{0, membership_.admitted()});
+    }
     membership_.send_to_first(size_, std::move(answer));
 }
 

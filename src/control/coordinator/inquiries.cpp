@@ -22,7 +22,7 @@ void Inquiries::Inquiry::note(int rank, std::shared_ptr<const SetRecord> record)
     if (call != nullptr || !known || find_call(*known, subject.sequence) == nullptr) known = std::move(record);
 }
 
-void Inquiries::ask(int rank, const Waiting& waiting, CoordinatorTime now) {
+void Inquiries::ask(int rank, const Waiting& waiting, ControlTime now) {
     if (failures_.has_failed(waiting.set, waiting.sequence)) return;
 
     auto entry = std::ranges::find_if(inquiries_, [&](const auto& known) {
@@ -40,9 +40,10 @@ void Inquiries::ask(int rank, const Waiting& waiting, CoordinatorTime now) {
     advance(entry, now);
 }
 
-void Inquiries::answer(int rank, Answer answer, CoordinatorTime now) {
+void Inquiries::answer(int rank, Answer answer, ControlTime now) {
     const auto entry = inquiries_.find(answer.inquiry);
-    if (entry == inquiries_.end()) return;
+    // An answer to an earlier coordinator may have any number.
+    if (entry == inquiries_.end() || entry->second.subject.set != answer.record.set) return;
 
     answer.record.members = std::vector<int>();  // a copy for each member would take quadratic memory
     entry->second.unanswered.erase(rank);
@@ -50,7 +51,7 @@ void Inquiries::answer(int rank, Answer answer, CoordinatorTime now) {
     advance(entry, now);
 }
 
-void Inquiries::gone(int rank, CoordinatorTime now) {
+void Inquiries::gone(int rank, ControlTime now) {
     for (auto entry = inquiries_.begin(); entry != inquiries_.end();) {
         Inquiry& inquiry = entry->second;
         inquiry.unanswered.erase(rank);
@@ -60,7 +61,7 @@ void Inquiries::gone(int rank, CoordinatorTime now) {
     }
 }
 
-void Inquiries::tick(CoordinatorTime now) {
+void Inquiries::tick(ControlTime now) {
     for (auto entry = inquiries_.begin(); entry != inquiries_.end();) advance(entry++, now);
 }
 
@@ -68,7 +69,7 @@ bool Inquiries::is_urgent() const {
     return std::ranges::any_of(inquiries_, [](const auto& entry) { return entry.second.stage != Stage::lingering; });
 }
 
-void Inquiries::inquire(Entry entry, Stage stage, CoordinatorTime now) {
+void Inquiries::inquire(Entry entry, Stage stage, ControlTime now) {
     auto& [id, inquiry] = *entry;
     const Waiting& subject = inquiry.subject;
     inquiry.stage = stage;
@@ -79,7 +80,7 @@ void Inquiries::inquire(Entry entry, Stage stage, CoordinatorTime now) {
     membership_.send(subject.members, Inquire{id, subject.set, subject.sequence, stage == Stage::collecting_histories});
 }
 
-void Inquiries::advance(Entry entry, CoordinatorTime now) {
+void Inquiries::advance(Entry entry, ControlTime now) {
     if (entry->second.differs && entry->second.stage != Stage::collecting_histories) {
         // Under a new id, so that an answer that is on its way is not taken for a history.
         auto node = inquiries_.extract(entry);

@@ -22,13 +22,13 @@ public:
     Inquiries(JobMembership& membership, Failures& failures, const Departures& departures)
         : membership_(membership), failures_(failures), departures_(departures) {}
 
-    void ask(int rank, const Waiting& waiting, CoordinatorTime now);
-    void answer(int rank, Answer answer, CoordinatorTime now);
+    void ask(int rank, const Waiting& waiting, ControlTime now);
+    void answer(int rank, Answer answer, ControlTime now);
 
     /// Call it once the membership and the departures know that `rank` is gone.
-    void gone(int rank, CoordinatorTime now);
+    void gone(int rank, ControlTime now);
 
-    void tick(CoordinatorTime now);
+    void tick(ControlTime now);
 
     /// Whether a rank waits for an outcome.
     bool is_urgent() const;
@@ -41,7 +41,7 @@ private:
     struct Inquiry {
         Waiting subject{};
         Stage stage = Stage::asking;
-        CoordinatorTime deadline{};
+        ControlTime deadline{};
         std::set<int> askers{};
         std::set<int> unanswered{};
         Records records{};
@@ -53,10 +53,10 @@ private:
 
     using Entry = std::map<std::uint64_t, Inquiry>::iterator;
 
-    void inquire(Entry entry, Stage stage, CoordinatorTime now);
+    void inquire(Entry entry, Stage stage, ControlTime now);
 
     /// Does what the answers so far and the time call for. It may erase `entry`, and no other.
-    void advance(Entry entry, CoordinatorTime now);
+    void advance(Entry entry, ControlTime now);
 
     void report_absent(Inquiry& inquiry);
 

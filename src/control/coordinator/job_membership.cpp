@@ -4,7 +4,22 @@
 
 namespace tutti::detail {
 
-JobMembership::JobMembership(int size, std::vector<Delivery>& deliveries) : entries_(size), deliveries_(deliveries) {}
+JobMembership::JobMembership(int size, int spare, std::vector<Delivery>& deliveries)
+    : entries_(size + spare), admitted_(size), deliveries_(deliveries) {
+    std::iota(admitted_.begin(), admitted_.end(), 0);
+}
+
+void JobMembership::admit(int rank) {
+    if (!is_admitted(rank)) admitted_.insert(std::ranges::lower_bound(admitted_, rank), rank);
+}
+
+void JobMembership::announce_standbys() {
+    Standbys standbys;
+    for (const int rank : admitted_) {
+        if (has_standby(rank)) standbys.members.push_back({rank, entries_[rank].standby});
+    }
+    if (!standbys.members.empty()) send_to_admitted(std::move(standbys));
+}
 
 void JobMembership::remove(int rank, std::string departure_reason) {
     if (!is_gone(rank)) ++gone_;

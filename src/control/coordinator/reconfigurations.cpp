@@ -8,6 +8,8 @@
 namespace tutti::detail {
 
 void Reconfigurations::call(int rank, Reconfigure reconfigure) {
+    if (const auto outcome = inherited_.find(reconfigure.successor); outcome != inherited_.end())
+        return membership_.send(rank, outcome->second);
     const auto [entry, is_new] = calls_.try_emplace(reconfigure.successor);
     Call& call = entry->second;
     if (!reconfigure.admits && !reconfigure.fault.message.empty() && !call.fault) call.fault = reconfigure.fault;
@@ -36,13 +38,13 @@ void Reconfigurations::note_waiting(int rank, const ReconfigureWaiting& waiting)
 
 void Reconfigurations::withdraw(int rank, const Withdraw& withdraw) {
     const auto entry = calls_.find(withdraw.successor);
-    if (entry == calls_.end()) return;
+    if (entry == calls_.end() || entry->second.subject.admits) return;  // that fails with its set
     entry->second.awaited.erase(rank);
     if (!entry->second.fault) entry->second.fault = withdraw.fault;
 }
 
-std::optional<Eviction> Reconfigurations::resolve_pending() {
-    std::optional<Eviction> eviction;
+std::optional<RankLoss> Reconfigurations::resolve_pending() {
+    std::optional<RankLoss> eviction;
     for (auto entry = calls_.begin(); entry != calls_.end() && !eviction;) {
         Call& call = entry->second;
         const bool is_over = call.subject.admits ? settle_admission(call) : settle_shrink(call, eviction);
@@ -51,7 +53,7 @@ std::optional<Eviction> Reconfigurations::resolve_pending() {
     return eviction;
 }
 
-bool Reconfigurations::settle_shrink(Call& call, std::optional<Eviction>& eviction) {
+bool Reconfigurations::settle_shrink(Call& call, std::optional<RankLoss>& eviction) {
     while (!call.awaited.empty() && membership_.is_gone(*call.awaited.begin()))
         call.awaited.erase(call.awaited.begin());
     // A member that waits in the set for one that is shrinking it would not notice the loss by itself.
@@ -71,7 +73,7 @@ bool Reconfigurations::settle_shrink(Call& call, std::optional<Eviction>& evicti
 }
 
 /// The rank that is cut off from most others, and of those the last.
-std::optional<Eviction> Reconfigurations::choose_eviction(const std::vector<int>& survivors) const {
+std::optional<RankLoss> Reconfigurations::choose_eviction(const std::vector<int>& survivors) const {
     std::map<int, std::vector<int>> unreached;
     for (const auto& [one, other] : cuts_) {
         if (!std::ranges::binary_search(survivors, one) || !std::ranges::binary_search(survivors, other)) continue;
@@ -81,7 +83,7 @@ std::optional<Eviction> Reconfigurations::choose_eviction(const std::vector<int>
     if (unreached.empty()) return std::nullopt;
     const auto& [rank, peers] = *std::ranges::max_element(
         unreached, {}, [](const auto& entry) { return std::pair(entry.second.size(), entry.first); });
-    return Eviction{rank, fmt::format("is cut off from {}", ranks_text(peers))};
+    return RankLoss{rank, fmt::format("is cut off from {}", ranks_text(peers)), RankLoss::Kind::cut_off};
 }
 
 bool Reconfigurations::settle_admission(Call& call) {
@@ -98,13 +100,14 @@ bool Reconfigurations::settle_admission(Call& call) {
 
     Reconfigured outcome{subject.successor, subject.members, static_cast<int>(newcomers.size()), subject.options};
     for (const int rank : newcomers) {
-        spare_pool_.admit(rank);
+        membership_.admit(rank);
         outcome.members.push_back(rank);
     }
     for (const int rank : outcome.members) {
         if (!newcomers.empty() && spare_pool_.is_replacement(rank))
             outcome.replacements.push_back(spare_pool_.introduce(rank));
     }
+    if (!newcomers.empty()) membership_.announce_standbys();  // first, so that no member of the new set is unknown
     membership_.send(outcome.members, outcome);
     return true;
 }

@@ -19,13 +19,16 @@ public:
                      RootCauseTracker& root_causes)
         : membership_(membership), failures_(failures), spare_pool_(spare_pool), root_causes_(root_causes) {}
 
+    /// An earlier coordinator has decided this call, so whoever makes it gets the same answer.
+    void inherit(const Reconfigured& outcome) { inherited_.try_emplace(outcome.successor, outcome); }
+
     void call(int rank, Reconfigure reconfigure);
     void note_waiting(int rank, const ReconfigureWaiting& waiting);
     void withdraw(int rank, const Withdraw& withdraw);
     void note_link_down(int rank, int peer) { cuts_.insert(std::minmax(rank, peer)); }
 
     /// Decides what can be. Stops at a rank that has to be put out of the job first, since others cannot reach it.
-    std::optional<Eviction> resolve_pending();
+    std::optional<RankLoss> resolve_pending();
 
 private:
     struct Call {
@@ -37,13 +40,13 @@ private:
     };
 
     /// Each returns true if nobody will ask for the call again.
-    bool settle_shrink(Call& call, std::optional<Eviction>& eviction);
+    bool settle_shrink(Call& call, std::optional<RankLoss>& eviction);
     bool settle_admission(Call& call);
 
     std::optional<Fault> find_loss(const Reconfigure& subject) const;
     std::optional<Fault> find_shortage(const Reconfigure& subject) const;
     void fail_set_if(const std::optional<Fault>& fault, const Reconfigure& subject);
-    std::optional<Eviction> choose_eviction(const std::vector<int>& survivors) const;
+    std::optional<RankLoss> choose_eviction(const std::vector<int>& survivors) const;
     void refuse(Call& call);
 
     JobMembership& membership_;
@@ -51,6 +54,7 @@ private:
     SparePool& spare_pool_;
     RootCauseTracker& root_causes_;
     std::map<SetId, Call> calls_;
+    std::map<SetId, Reconfigured> inherited_;
     std::set<std::pair<int, int>> cuts_;
 };
 

@@ -4,7 +4,7 @@
 
 namespace tutti::detail {
 
-void RootCauseTracker::advance(CoordinatorTime now) {
+void RootCauseTracker::advance(ControlTime now) {
     now_ = now;
     if (fault_ && now - fault_at_ > memory) forget();
 }

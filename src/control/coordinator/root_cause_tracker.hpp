@@ -26,7 +26,7 @@ public:
 
     explicit RootCauseTracker(int size) : ranks_(size) {}
 
-    void advance(CoordinatorTime now);
+    void advance(ControlTime now);
 
     /// `rank` caused trouble. A rank that is a suspect already keeps its place.
     void suspect(int rank);
@@ -58,7 +58,7 @@ private:
     struct Rank {
         bool is_suspect = false;
         RankHistory history{};
-        CoordinatorTime gone_at{};
+        ControlTime gone_at{};
     };
 
     void forget();
@@ -66,9 +66,9 @@ private:
     std::vector<Rank> ranks_;
     std::vector<int> suspects_;
     std::shared_ptr<const Fault> fault_;
-    CoordinatorTime fault_at_{};
+    ControlTime fault_at_{};
     bool has_one_gone_since_ = false;
-    CoordinatorTime now_{};
+    ControlTime now_{};
 };
 
 }  // namespace tutti::detail

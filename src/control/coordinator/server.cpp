@@ -20,7 +20,7 @@ namespace asio = boost::asio;
 using boost::system::error_code;
 using Socket = asio::generic::stream_protocol::socket;
 
-CoordinatorTime now() { return std::chrono::steady_clock::now().time_since_epoch(); }
+ControlTime now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 }  // namespace
 
@@ -30,8 +30,7 @@ struct CoordinatorServer::Frame {
     bool is_last;
 
     static std::shared_ptr<const Frame> of(const Message& message) try {
-        const bool ends = std::holds_alternative<Refused>(message) || std::holds_alternative<LeaveAck>(message);
-        return std::make_shared<Frame>(Frame{encode(message), ends});
+        return std::make_shared<Frame>(Frame{encode(message), is_last_message(message)});
     } catch (const Error& error) {
         return std::make_shared<Frame>(Frame{encode(Refused{{error.code(), error.what()}}), true});
     }
@@ -96,14 +95,15 @@ struct CoordinatorServer::Client : std::enable_shared_from_this<Client> {
     std::deque<std::shared_ptr<const Frame>> unsent;
     std::size_t encrypted = 0;  ///< Of the first unsent frame.
     bool awaits_room = false;
+    bool has_spoken = false;
     bool is_dismissed = false;  ///< Its last frame is queued, and what it sends is dropped.
 };
 
 CoordinatorServer::CoordinatorServer(asio::io_context& context, int size, SocketListener listener, std::string key,
-                                     EvictionHandler on_evicted, int spare)
+                                     EvictionHandler on_evicted, int spare, std::optional<StandbyRole> standby)
     : context_(context),
       size_(size),
-      coordinator_(size, spare),
+      coordinator_(size, spare, standby),
       on_evicted_(std::move(on_evicted)),
       address_(listener.address),
       key_(std::move(key)) {
@@ -116,11 +116,16 @@ CoordinatorServer::CoordinatorServer(asio::io_context& context, int size, Socket
                                 .on_out_of_descriptors = [this] { report_shortage(); }});
 }
 
-void CoordinatorServer::process_ended(int rank, const std::string& reason) {
+void CoordinatorServer::lose(RankLoss loss) {
     // What it said before it ended comes first. The end of its stream can wait: `reason` says more.
-    if (const auto id = coordinator_.client_of(rank); id && clients_.contains(*id))
+    if (const auto id = coordinator_.client_of(loss.rank); id && clients_.contains(*id))
         read(*clients_.at(*id), std::numeric_limits<int>::max());
-    coordinator_.process_ended(rank, reason, now());
+    coordinator_.lose(std::move(loss), now());
+    apply_effects();
+}
+
+void CoordinatorServer::note_gone(const Gone& gone) {
+    coordinator_.note_gone(gone);
     apply_effects();
 }
 
@@ -130,15 +135,8 @@ void CoordinatorServer::stop_admitting(const Fault& fault) {
     apply_effects();
 }
 
-bool CoordinatorServer::has_ranks() const {
-    return std::ranges::any_of(
-        clients_, [](const auto& entry) { return !entry.second->is_dismissed || entry.second->has_output(); });
-}
-
-std::vector<int> CoordinatorServer::descriptors() const {
-    std::vector<int> sockets = acceptor_->descriptors();
-    for (const auto& [id, client] : clients_) sockets.push_back(client->socket.native_handle());
-    return sockets;
+bool CoordinatorServer::expects_joins() const {
+    return std::ranges::any_of(clients_, [](const auto& entry) { return !entry.second->has_spoken; });
 }
 
 void CoordinatorServer::close() {
@@ -208,10 +206,10 @@ void CoordinatorServer::decode(Client& client, std::string_view bytes) try {
 }
 
 void CoordinatorServer::dispatch(Client& client, Message message) {
+    client.has_spoken = true;
     if (const auto* events = std::get_if<TraceEvents>(&message)) return trace_collector_.take(*events);
     if (const auto* query = std::get_if<TraceQuery>(&message))
         return client.send(Frame::of(trace_collector_.answer(*query)));
-    if (std::holds_alternative<Heartbeat>(message)) client.send(Frame::of(message));
     coordinator_.receive(client.id, std::move(message), now());
 }
 
@@ -226,7 +224,7 @@ void CoordinatorServer::apply_effects() {
     }
     schedule_tick();
     // Last, because the handler may call back into this object.
-    for (Eviction& eviction : effects.evictions) {
+    for (RankLoss& eviction : effects.evictions) {
         if (on_evicted_) on_evicted_(eviction.rank, std::move(eviction.reason));
     }
 }

@@ -29,7 +29,7 @@ public:
     /// need `address()` in TUTTI_COORDINATOR, the key in TUTTI_KEY, and TUTTI_LAUNCHED=1, without which rank 0 starts a
     /// coordinator of its own. The `spare` ranks from `size` on are for replacements, which are started in that order.
     CoordinatorServer(boost::asio::io_context& context, int size, SocketListener listener, std::string key,
-                      EvictionHandler on_evicted, int spare = 0);
+                      EvictionHandler on_evicted, int spare = 0, std::optional<StandbyRole> standby = {});
     CoordinatorServer(const CoordinatorServer&) = delete;
     CoordinatorServer& operator=(const CoordinatorServer&) = delete;
     ~CoordinatorServer() { close(); }  // NOLINT(bugprone-exception-escape): cancelling a timer has no way to fail
@@ -42,7 +42,11 @@ public:
 
     /// Call it whatever the status: ranks that wait for this one must hear that it will not come. `reason` follows
     /// "rank 3 ": "was killed by signal 9 (Killed)", "exited with status 3".
-    void process_ended(int rank, const std::string& reason);
+    void process_ended(int rank, const std::string& reason) { lose({rank, reason}); }
+
+    /// As in `Coordinator`.
+    void lose(RankLoss loss);
+    void note_gone(const Gone& gone);
 
     /// Whether `rank` has been part of the running job: from its start, or since a set admitted it.
     bool has_admitted(int rank) const { return coordinator_.has_admitted(rank); }
@@ -52,11 +56,8 @@ public:
     /// Takes no more connections, and refuses with `fault` the ranks that wait for others to join.
     void stop_admitting(const Fault& fault);
 
-    /// Whether a rank is connected that has not been sent its last message.
-    bool has_ranks() const;
-
-    /// Those of all its sockets.
-    std::vector<int> descriptors() const;
+    /// Whether a process has connected that is yet to say what it wants.
+    bool expects_joins() const;
 
     /// Drops all connections and takes no more. The calls above still work.
     void close();
@@ -89,7 +90,7 @@ private:
     std::string key_;
     std::shared_ptr<Acceptor> acceptor_;
     boost::asio::steady_timer timer_{context_};
-    std::optional<CoordinatorTime> next_tick_;
+    std::optional<ControlTime> next_tick_;
     std::map<ClientId, std::shared_ptr<Client>> clients_;
     ClientId next_id_ = 0;
     bool has_complained_ = false;

@@ -26,7 +26,7 @@ bool SparePool::exchange_offer(int rank, std::string offer) {
 std::vector<int> SparePool::candidates() const {
     std::vector<int> ranks;
     for (int rank = size_; rank < membership_.size(); ++rank) {
-        if (!is_admitted(rank) && !membership_.is_gone(rank)) ranks.push_back(rank);
+        if (!membership_.is_admitted(rank) && !membership_.is_gone(rank)) ranks.push_back(rank);
     }
     return ranks;
 }
@@ -40,7 +40,7 @@ std::vector<int> SparePool::waiting() const {
 
 int SparePool::potential() const { return static_cast<int>(candidates().size()); }
 
-std::optional<int> SparePool::find_overdue(CoordinatorTime now) const {
+std::optional<int> SparePool::find_overdue(ControlTime now) const {
     std::optional<int> unready;
     for (const int rank : candidates()) {
         const auto& deadline = replacements_[rank - size_].deadline;

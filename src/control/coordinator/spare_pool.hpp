@@ -19,7 +19,6 @@ public:
         : size_(size), membership_(membership), replacements_(membership.size() - size) {}
 
     bool is_replacement(int rank) const { return rank >= size_; }
-    bool is_admitted(int rank) const { return !is_replacement(rank) || replacements_[rank - size_].is_admitted; }
 
     /// Keeps a round of the job's start-up, for the replacements to go through.
     void record(const Offers& round);
@@ -28,7 +27,7 @@ public:
     bool exchange_offer(int rank, std::string offer);
 
     /// From `deadline` on it waits no longer for the replacements before it.
-    void make_ready(int rank, CoordinatorTime deadline) { replacements_[rank - size_].deadline = deadline; }
+    void make_ready(int rank, ControlTime deadline) { replacements_[rank - size_].deadline = deadline; }
 
     /// Those that can be admitted now.
     std::vector<int> waiting() const;
@@ -37,16 +36,14 @@ public:
     int potential() const;
 
     /// One that is not ready, and has held up a later one until that one's deadline.
-    std::optional<int> find_overdue(CoordinatorTime now) const;
+    std::optional<int> find_overdue(ControlTime now) const;
 
-    void admit(int rank) { replacements_[rank - size_].is_admitted = true; }
     ReplacementInfo introduce(int rank) const { return {rank, replacements_[rank - size_].offers}; }
 
 private:
     struct Replacement {
         std::vector<std::string> offers{};
-        std::optional<CoordinatorTime> deadline{};  ///< Set once it is ready.
-        bool is_admitted = false;
+        std::optional<ControlTime> deadline{};  ///< Set once it is ready.
     };
 
     /// Those that are neither admitted nor gone.

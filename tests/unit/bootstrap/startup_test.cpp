@@ -1,6 +1,7 @@
 // A loss near the end of the start-up. A forked child joins as the slow rank 0, and the test plays the coordinator and
 // rank 1, so it decides the order of all events.
 #include <poll.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,7 +22,7 @@ StartupResult start_rank_zero(const Settings& settings, const Placement& placeme
     std::optional<Joined> joined;
     try {
         joined = join(settings, placement);
-        const auto gone = std::get<Gone>(joined->coordinator->receive(20s).value());
+        const auto gone = std::get<Gone>(joined->control.connection->receive(20s).value());
         return gone.rank == 1 && !gone.left ? saw_rank_one_lost : saw_something_else;
     } catch (const Error& error) {
         if (error.code() != Errc::peer_lost) return saw_something_else;
@@ -29,6 +30,12 @@ StartupResult start_rank_zero(const Settings& settings, const Placement& placeme
     } catch (const std::exception&) {
         return saw_something_else;
     }
+}
+
+bool is_stream_socket(int descriptor) {
+    int type = 0;
+    socklen_t size = sizeof type;
+    return ::getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_STREAM;
 }
 
 /// Rank 0 is stopped after it has sent its offer for the last round, and the coordinator has yet to read that offer.
@@ -48,7 +55,9 @@ struct SlowStartup : ServedJob {
         take<Offers>(*one);
 
         std::vector<pollfd> sockets;
-        for (const int socket : server.descriptors()) sockets.push_back({socket, POLLIN, 0});
+        for (int socket = STDERR_FILENO + 1; socket < 256; ++socket) {
+            if (is_stream_socket(socket)) sockets.push_back({socket, POLLIN, 0});
+        }
         REQUIRE(::poll(sockets.data(), sockets.size(), 20'000) == 1);
         ::kill(child, SIGSTOP);
         int status = 0;

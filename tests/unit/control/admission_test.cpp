@@ -197,14 +197,3 @@ TEST_CASE("a rank tells nothing but its proof to a coordinator that lacks the ke
     impostor.say(encode(impostor.heard[0]));
     CHECK(has(error_of([&] { rank.receive(20s); }).what(), "does not know the job's key"));
 }
-
-TEST_CASE_FIXTURE(ServedJob, "a coordinator in rank 0 that answers no heartbeat counts as lost") {
-    zero = std::make_unique<Connection>(dial(), ContactInfo{server.address(), key, true});
-    zero->send(Join{0, 2, 1h, 1h});
-    one = join(1);
-    take<Offers>(*zero);
-    for (int beat = 0; beat < heartbeats_per_liveness; ++beat) zero->send(Heartbeat{});
-    const Error error = error_of([&] { zero->send(Heartbeat{}); });
-    CHECK(has(error.what(), "no sign of life"));
-    CHECK(error.ranks() == Ranks{0});
-}

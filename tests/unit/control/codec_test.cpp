@@ -18,9 +18,11 @@ std::vector<Message> samples() {
     const std::string odd(odd_bytes);
     const SetRecord record{largest, {0, 2}, 42, {{41, largest - 1, "allreduce", odd, {{"count", "300"}}, "a.cpp:1"}}};
     const Fault fault{Errc::mismatch, odd, {2}};
-    return {Join{-1, 3, 4ms, 5h, odd},
+    const Gone gone{1, true, odd, {{largest, 2}}, true, largest};
+    const JobView view{largest, {0, 2}};
+    return {Join{-1, 3, 4ms, 5h, odd, odd},
             Offer{odd},
-            Heartbeat{},
+            Heartbeat{1ns, 2h, 3s},
             Waiting{1, {2}, 3},
             Answer{1, record},
             Leave{{record}, odd, {{2, largest}}},
@@ -29,8 +31,8 @@ std::vector<Message> samples() {
             Refused{fault},
             Inquire{1, 2, 3, true},
             Absent{1, 2, {3}},
-            Gone{1, true, odd, {{largest, 2}}},
-            LeaveAck{{{2, largest}}},
+            gone,
+            LeaveAck{},
             Challenge{odd, odd},
             Proof{odd, odd},
             CallOrder{{{7, 42, {0, 2}, {{3, 41, true, "allreduce #41"}}}}},
@@ -45,7 +47,14 @@ std::vector<Message> samples() {
             TraceQuery{-5, 3, odd},
             TraceEvents{odd},
             TraceAnswer{-5, 7, 6, 1, fault},
-            MemberOrder{largest, {2, 0}}};
+            MemberOrder{largest, {2, 0}},
+            Standbys{{{2, odd}}},
+            ProposeView{view},
+            AcceptView{largest},
+            CommitView{largest},
+            FinalRecord{2, record},
+            Greeting{2},
+            StateReport{4ms, view, {view}, {{4, odd}}, {gone}, {{largest, {0, 4}}}, {{2, record}}}};
 }
 
 Message decode(std::string_view frame) {

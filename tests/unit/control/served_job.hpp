@@ -40,7 +40,7 @@ struct ServedJob {
     template <class Expected>
     Expected take(Connection& connection) {
         std::optional<Message> message;
-        serve_until([&] { return (message = connection.receive()).has_value(); });
+        serve_until([&] { return (message = connection.receive()) && !std::holds_alternative<Heartbeat>(*message); });
         return std::get<Expected>(std::move(*message));
     }
 

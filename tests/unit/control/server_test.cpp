@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "control/coordinator_client.hpp"
@@ -68,11 +69,24 @@ TEST_CASE_FIXTURE(ServedJob, "a rank gets the coordinator's last messages, and t
 
 TEST_CASE_FIXTURE(ServedJob, "a client whose coordinator is gone does not claim to have sent its messages") {
     start();
-    CoordinatorClient client(std::move(zero));
-    CHECK(client.is_drained());
+    CoordinatorClient client({.connection = std::move(zero), .size = 2}, 0, 1h);
     server.close();
     client.send(TraceEvents{"lost"});
+    std::vector<Message> messages;
+    serve_until([&] { return !(messages = client.receive()).empty(); });
+    CHECK(std::get<Refused>(messages.back()).fault.code == Errc::peer_lost);
     CHECK(error_of([&] { client.is_drained(); }).code() == Errc::peer_lost);
+}
+
+TEST_CASE_FIXTURE(ServedJob, "a forked child keeps no socket of the control plane") {
+    start();
+    const pid_t child = ::fork();
+    if (child == 0) ::_exit(::fcntl(zero->descriptor(), F_GETFD) < 0 ? 0 : 1);
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    CHECK(status == 0);
+    one->send(Leave{});
+    CHECK(take<Gone>(*zero).left);
 }
 
 TEST_CASE_FIXTURE(ServedJob, "receive waits as long as it is told to") {
@@ -84,7 +98,8 @@ TEST_CASE_FIXTURE(ServedJob, "receive waits as long as it is told to") {
 
 TEST_CASE_FIXTURE(ServedJob, "a coordinator that runs out of open files tells the ranks the limit and the need") {
     zero = join(0);
-    serve_until([&] { return server.has_ranks(); });
+    serve_until([&] { return server.expects_joins(); });
+    serve_until([&] { return !server.expects_joins(); });
     one = join(1);
     const auto lowest_free = static_cast<rlim_t>(Descriptor(::dup(zero->descriptor())).get());
     rlimit limit{};

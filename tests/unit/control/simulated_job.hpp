@@ -53,13 +53,13 @@ public:
     }
 
     void end_process(int rank, const std::string& reason) {
-        coordinator_.process_ended(rank, reason, now_);
+        coordinator_.lose({rank, reason}, now_);
         collect();
     }
 
     /// Lets time pass, while the clients in `beating` send heartbeats.
-    void run_for(CoordinatorTime span, const Ranks& beating = {}) {
-        for (const CoordinatorTime end = now_ + span; now_ < end;) {
+    void run_for(ControlTime span, const Ranks& beating = {}) {
+        for (const ControlTime end = now_ + span; now_ < end;) {
             now_ = std::min(end, now_ + coordinator_.tick_interval().value_or(span));
             coordinator_.tick(now_);
             collect();
@@ -68,7 +68,7 @@ public:
     }
 
     /// Lets time pass in which the coordinator does not run.
-    void pause_for(CoordinatorTime span) { now_ += span; }
+    void pause_for(ControlTime span) { now_ += span; }
 
     /// The next message for `client`, which must be an `Expected`.
     template <class Expected>
@@ -97,16 +97,17 @@ private:
     void collect() {
         const Effects effects = coordinator_.take_effects();
         for (const Delivery& delivery : effects.deliveries) {
+            if (std::holds_alternative<Heartbeat>(delivery.message)) continue;
             for (const ClientId client : delivery.clients) {
                 if (!disconnected_.contains(client)) inboxes_[client].push_back(delivery.message);
             }
         }
-        for (const Eviction& eviction : effects.evictions) silent_.push_back(eviction.rank);
+        for (const RankLoss& eviction : effects.evictions) silent_.push_back(eviction.rank);
     }
 
     Coordinator coordinator_;
     int size_;
-    CoordinatorTime now_ = 1000h;
+    ControlTime now_ = 1000h;
     std::map<ClientId, std::deque<Message>> inboxes_;
     std::set<ClientId> disconnected_;
     Ranks silent_;

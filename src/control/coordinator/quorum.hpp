@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "control/coordinator/job_membership.hpp"
+
+namespace tutti::detail {
+
+/// The votes without which a coordinator neither takes over nor puts out a rank that may be alive. This is dynamic
+/// voting: a new view needs a quorum of the last committed view, and of each later one that may have been committed.
+///
+/// A quorum is more than half of a view's members, or half with its lowest rank. Ranks that have ended do not count.
+class Quorum {
+public:
+    Quorum(JobMembership& membership, JobView committed, std::vector<JobView> accepted = {});
+
+    /// The next view will be without this rank.
+    void exclude(RankLoss loss);
+
+    /// Asks for a vote even if no member has come or been excluded.
+    void renew() { is_proposal_due_ = true; }
+
+    /// Begins a vote, if one is due. It takes the place of one that is under way.
+    void propose();
+
+    void accept(int rank, std::uint64_t epoch);
+
+    /// If the vote can no longer be won, returns the ranks that are out of reach.
+    std::optional<std::vector<int>> find_defeat() const;
+
+    /// Ends a vote that has been won, and returns the ranks that are now out.
+    std::optional<std::vector<RankLoss>> commit();
+
+    std::uint64_t epoch() const { return committed_.epoch; }
+
+private:
+    bool has_ended(int rank) const;
+    bool may_vote(int rank) const;
+    bool is_quorum_of_all_views(const auto& is_in_favour) const;
+
+    JobMembership& membership_;
+    JobView committed_;
+    std::vector<JobView> undecided_;
+    std::uint64_t latest_epoch_ = committed_.epoch;
+    std::size_t admitted_ = membership_.admitted().size();  ///< As of the latest view.
+    std::map<int, RankLoss> losses_;
+    std::set<int> in_favour_;
+    bool is_proposal_due_ = false;
+};
+
+}  // namespace tutti::detail
