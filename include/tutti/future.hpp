@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tutti/detail/access.hpp>
+#include <tutti/detail/out_of_memory.hpp>
 #include <tutti/detail/own_address.hpp>
 #include <tutti/detail/standard.hpp>
 #include <tutti/detail/work.hpp>
@@ -34,7 +35,7 @@ public:
 TUTTI_API void run_when_finished(const Future<>& operation, std::unique_ptr<Work> work);
 
 template <class T, class Callback>
-void call_when_finished(Future<T>& future, Callback&& callback) {
+void call_when_finished(Future<T>& future, Callback&& callback) try {
     struct Holder final : Work {
         Holder(Callback&& given, Future<T>& taken)
             : callback(std::forward<Callback>(given)), future(std::move(taken)) {}
@@ -46,6 +47,8 @@ void call_when_finished(Future<T>& future, Callback&& callback) {
     auto holder = std::make_unique<Holder>(std::forward<Callback>(callback), future);
     const auto& operation = Access::operation_of(holder->future);
     run_when_finished(operation, std::move(holder));
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
 }
 
 }  // namespace detail
@@ -171,7 +174,11 @@ public:
 
     T get() {
         operation_.get();
-        return std::exchange(result_, nullptr)->take();
+        try {
+            return std::exchange(result_, nullptr)->take();
+        } catch (const std::bad_alloc&) {
+            detail::throw_out_of_memory();
+        }
     }
 
     auto operator co_await() noexcept {

@@ -43,7 +43,7 @@ struct StoredResult final : Result<T> {
 /// captures of a lambda twice when the lambda is written inside a `co_await` expression.
 template <class Function, class... Arguments>
     requires std::invocable<std::decay_t<Function>, std::decay_t<Arguments>...>
-auto offload(Function&& function, Arguments&&... arguments) {
+auto offload(Function&& function, Arguments&&... arguments) try {
     auto call = [function = std::forward<Function>(function),
                  held = std::tuple<std::decay_t<Arguments>...>(std::forward<Arguments>(arguments)...)]() mutable {
         return std::apply(std::move(function), std::move(held));
@@ -57,6 +57,8 @@ auto offload(Function&& function, Arguments&&... arguments) {
             [call = std::move(call), &value = result->value]() mutable { value.emplace(call()); });
         return detail::future_of(std::move(result), std::move(work));
     }
+} catch (const std::bad_alloc&) {
+    detail::throw_out_of_memory();
 }
 
 }  // namespace tutti

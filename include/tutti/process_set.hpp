@@ -323,10 +323,12 @@ public:
 
     template <InputGroup Ins, OutputPartsFor<std::ranges::range_reference_t<Ins>> Outs>
         requires(!detail::BufferPair<Ins, Outs>)
-    Future<> alltoall(Ins&& ins, Outs&& outs, const Options& options = {}, Where where = Here::current()) const {
+    Future<> alltoall(Ins&& ins, Outs&& outs, const Options& options = {}, Where where = Here::current()) const try {
         const detail::GroupViews parts(outs);
         return start_from_parts(Call(Kind::alltoall, options, where, {}, parts.first()), ins,
                                 {.output_parts = parts.get()});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     template <NumberOutput Out, InputPartsFor<Out> Ins>
@@ -337,10 +339,12 @@ public:
 
     template <Output Out, InputPartsFor<Out> Ins, CombineFor<Out> C>
     Future<> reduce_scatter(Ins&& ins, Out&& out, C combine, const Options& options = {},
-                            Where where = Here::current()) const {
+                            Where where = Here::current()) const try {
         const auto held = detail::hold_combine<detail::ElementOf<Out>>(std::move(combine));
         return start_from_parts(Call(Kind::reduce_scatter, options, where, {}, detail::view_of(out)), ins,
                                 {.combine = &held});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     // ---- Parts of unequal size. Members may differ in their number of rows, but in no other extent.
@@ -356,26 +360,32 @@ public:
     /// this rank's part of it.
     template <Input In, OutputFor<In> Out, detail::Sizes Counts = SizeList>
     Future<> allgather_ragged(In&& in, Out&& out, Counts&& counts, const Options& options = {},
-                              Where where = Here::current()) const {
+                              Where where = Here::current()) const try {
         return start(Call(Kind::allgather_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
                      {.counts = detail::copy_sizes(counts)});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// Sends the next `splits[r]` rows of `in` to each rank r. `splits` has `size()` entries, which add up to the rows
     /// of `in`. Each member gets what was sent to it, and the sizes, as a `Ragged`.
     template <Input In, detail::Sizes Splits = SizeList>
     Future<detail::RaggedOf<In>> alltoall_ragged(In&& in, Splits&& splits, const Options& options = {},
-                                                 Where where = Here::current()) const {
+                                                 Where where = Here::current()) const try {
         return start_ragged<In>(Call(Kind::alltoall_ragged, options, where, detail::view_of(in)),
                                 {.splits = detail::copy_sizes(splits)});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// The same where this member knows that `counts[r]` rows come from rank r. `out` has room for exactly their sum.
     template <Input In, detail::Sizes Splits = SizeList, OutputFor<In> Out, detail::Sizes Counts = SizeList>
     Future<> alltoall_ragged(In&& in, Splits&& splits, Out&& out, Counts&& counts, const Options& options = {},
-                             Where where = Here::current()) const {
+                             Where where = Here::current()) const try {
         return start(Call(Kind::alltoall_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
                      {.splits = detail::copy_sizes(splits), .counts = detail::copy_sizes(counts)});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// The root gets all members' `in`, and their sizes, as a `Ragged`. The others get an empty one.
@@ -389,18 +399,22 @@ public:
     /// its `in` may be its part of that. The others' `out` and `counts` are ignored, and may be empty.
     template <Input In, OutputFor<In> Out, detail::Sizes Counts = SizeList>
     Future<> gather_ragged(In&& in, Out&& out, Counts&& counts, const RootOptions& options = {},
-                           Where where = Here::current()) const {
+                           Where where = Here::current()) const try {
         return start(Call(Kind::gather_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
                      {.counts = detail::copy_sizes(counts)});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// Sends the next `counts[r]` rows of the root's `in` to each rank r, which gets them as a `Ragged`. The others'
     /// `counts` are ignored, and their `in` only gives the element type and the shape of a row.
     template <Input In, detail::Sizes Counts = SizeList>
     Future<detail::RaggedOf<In>> scatter_ragged(In&& in, Counts&& counts, const RootOptions& options = {},
-                                                Where where = Here::current()) const {
+                                                Where where = Here::current()) const try {
         return start_ragged<In>(Call(Kind::scatter_ragged, options, where, detail::view_of(in)),
                                 {.counts = detail::copy_sizes(counts)});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// After a range of integers, `{}` means the default options, though the next form could take it for its counts.
@@ -414,24 +428,30 @@ public:
     /// others' `in` and `counts` are ignored, and may be empty.
     template <Input In, OutputFor<In> Out, detail::Sizes Counts = SizeList>
     Future<> scatter_ragged(In&& in, Out&& out, Counts&& counts, const RootOptions& options = {},
-                            Where where = Here::current()) const {
+                            Where where = Here::current()) const try {
         return start(Call(Kind::scatter_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
                      {.counts = detail::copy_sizes(counts)});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// A `reduce_scatter` in which rank r gets the next `counts[r]` rows. All members pass the same `counts`.
     template <NumberInput In, OutputFor<In> Out, detail::Sizes Counts = SizeList>
     Future<> reduce_scatter_ragged(In&& in, Out&& out, Counts&& counts, const ReductionOptions& options = {},
-                                   Where where = Here::current()) const {
+                                   Where where = Here::current()) const try {
         return start(Call(Kind::reduce_scatter_ragged, options, where, detail::view_of(in), detail::view_of(out)),
                      {.counts = detail::copy_sizes(counts)});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     template <Input In, OutputFor<In> Out, detail::Sizes Counts = SizeList, CombineFor<In> C>
     Future<> reduce_scatter_ragged(In&& in, Out&& out, Counts&& counts, C combine, const Options& options = {},
-                                   Where where = Here::current()) const {
+                                   Where where = Here::current()) const try {
         return start_combined(Kind::reduce_scatter_ragged, options, where, in, out, std::move(combine),
                               {.counts = detail::copy_sizes(counts)});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     // ---- Groups: one operation on many buffers, of any mix of element types. Small buffers travel together.
@@ -439,9 +459,12 @@ public:
     // of another pair. The lists are copied in the call.
 
     template <OutputGroup Data>
-    Future<> allreduce_grouped(Data&& data, const ReductionOptions& options = {}, Where where = Here::current()) const {
+    Future<> allreduce_grouped(Data&& data, const ReductionOptions& options = {}, Where where = Here::current()) const
+        try {
         const detail::GroupViews views(data);
         return start(Call(Kind::allreduce_grouped, options, where), {.inputs = views.get(), .outputs = views.get()});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     template <InputGroup Ins, OutputGroup Outs>
@@ -466,16 +489,18 @@ public:
 
     /// The reduction of all members' `value`s: an `allreduce` of one element.
     template <Number T>
-    Future<T> allreduce_value(T value, const ReductionOptions& options = {}, Where where = Here::current()) const {
+    Future<T> allreduce_value(T value, const ReductionOptions& options = {}, Where where = Here::current()) const try {
         auto result = std::make_unique<detail::NumberResult<T>>(value);
         Future<> operation = allreduce(std::span(&result->value, 1), options, where);
         return detail::future_of(std::move(result), std::move(operation));
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// The reduction of all members' `value`s by `combine`, in rank order. See tutti/combine.hpp.
     template <Value T, Combine<T> C>
     Future<T> allreduce_value(const T& value, C combine, const Options& options = {},
-                              Where where = Here::current()) const {
+                              Where where = Here::current()) const try {
         if constexpr (detail::encoding_of<T>() == detail::Encoding::bytes) {
             auto result = std::make_unique<detail::NumberResult<T>>(value);
             const std::span one(&result->value, 1);
@@ -489,25 +514,32 @@ public:
                 start(Call(Kind::allreduce_value, options, where, result->encode(value)), result->more(&held));
             return detail::future_of(std::move(result), std::move(operation));
         }
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// The future gives every member the root's `value`. On the other members, `value` only determines the type.
     template <Value T>
-    Future<T> broadcast_value(const T& value, const RootOptions& options = {}, Where where = Here::current()) const {
+    Future<T> broadcast_value(const T& value, const RootOptions& options = {}, Where where = Here::current()) const
+        try {
         const int sender = options.root >= 0 && options.root < size() ? members()[options.root] : -1;
         auto result = std::make_unique<detail::ValueResult<T, T>>(std::vector{sender});
         const detail::View bytes = included() && rank() == options.root ? result->encode(value) : detail::View{};
         Future<> operation = start(Call(Kind::broadcast_value, options, where, bytes), result->more());
         return detail::future_of(std::move(result), std::move(operation));
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// Every member gets all members' `value`s, in rank order.
     template <Value T>
     Future<std::vector<T>> allgather_value(const T& value, const Options& options = {},
-                                           Where where = Here::current()) const {
+                                           Where where = Here::current()) const try {
         auto result = std::make_unique<detail::ValueResult<T, std::vector<T>>>(members());
         Future<> operation = start(Call(Kind::allgather_value, options, where, result->encode(value)), result->more());
         return detail::future_of(std::move(result), std::move(operation));
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// Whether every member passed true.
@@ -536,34 +568,43 @@ public:
     /// As `receive`, but the message may be shorter than `data`, whose rest is not touched.
     template <Output Data>
     Future<Received> receive_up_to(Data&& data, int from, const MessageOptions& options = {},
-                                   Where where = Here::current()) const {
+                                   Where where = Here::current()) const try {
         auto result = std::make_unique<detail::ReceivedResult>();
         Future<> operation = start_message(Call(Kind::receive_up_to, options, where, {}, detail::view_of(data)), from,
                                            {.receipt = result.get()});
         return detail::future_of(std::move(result), std::move(operation));
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     /// Sends `value`, which is copied in the call, to a `receive_value` of the same type.
     template <Value T>
-    Future<> send_value(const T& value, int to, const MessageOptions& options = {},
-                        Where where = Here::current()) const {
+    Future<> send_value(const T& value, int to, const MessageOptions& options = {}, Where where = Here::current()) const
+        try {
         detail::ValueEncoder bytes;
         bytes(value);
         return start_message(Call(Kind::send_value, options, where, bytes.view()), to,
                              {.value_type = detail::description_of<T>()});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     template <Value T>
-    Future<T> receive_value(int from, const MessageOptions& options = {}, Where where = Here::current()) const {
+    Future<T> receive_value(int from, const MessageOptions& options = {}, Where where = Here::current()) const try {
         auto result = std::make_unique<detail::ReceivedValue<T>>();
         Future<> operation = start_message(Call(Kind::receive_value, options, where), from, result->more());
         return detail::future_of(std::move(result), std::move(operation));
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
 private:
     friend detail::Access;
 
     explicit ProcessSet(std::shared_ptr<detail::SetHandle> handle) noexcept : handle_(std::move(handle)) {}
+
+    /// The other members count on the call that has run out of memory, so this fails the set, and throws its error.
+    [[noreturn]] void fail_for_memory() const;
 
     Future<> start(const Call& call) const;
 
@@ -579,25 +620,31 @@ private:
 
     template <class AnyOptions, class In, class Out, class C>
     Future<> start_combined(Kind kind, const AnyOptions& options, Where where, In& in, Out& out, C combine,
-                            Call::More more = {}) const {
+                            Call::More more = {}) const try {
         const auto held = detail::hold_combine<detail::ElementOf<In&>>(std::move(combine));
         more.combine = &held;
         return start(Call(kind, options, where, detail::view_of(in), detail::view_of(out)), more);
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     template <class Ins>
-    Future<> start_from_parts(Call call, Ins& ins, Call::More more = {}) const {
+    Future<> start_from_parts(Call call, Ins& ins, Call::More more = {}) const try {
         const detail::GroupViews parts(ins);
         call.input = parts.first();
         more.input_parts = parts.get();
         return start(call, more);
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     template <class Outs>
-    Future<> start_into_parts(Call call, Outs& outs) const {
+    Future<> start_into_parts(Call call, Outs& outs) const try {
         const detail::GroupViews parts(outs);
         call.output = parts.first();
         return start(call, {.output_parts = parts.get()});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     Future<> start_message(Call call, int peer) const {
@@ -611,16 +658,20 @@ private:
     }
 
     template <class In>
-    Future<detail::RaggedOf<In>> start_ragged(const Call& call, Call::More more) const {
+    Future<detail::RaggedOf<In>> start_ragged(const Call& call, Call::More more) const try {
         auto result = std::make_unique<detail::RaggedResult<detail::RaggedOf<In>>>();
         more.sink = result.get();
         Future<> operation = start(call, more);
         return detail::future_of(std::move(result), std::move(operation));
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     template <class Ins, class Outs>
-    Future<> start_grouped(const Call& call, Ins& ins, Outs& outs) const {
+    Future<> start_grouped(const Call& call, Ins& ins, Outs& outs) const try {
         return start(call, {.inputs = detail::GroupViews(ins).get(), .outputs = detail::GroupViews(outs).get()});
+    } catch (const std::bad_alloc&) {
+        fail_for_memory();
     }
 
     Future<ProcessSet> start_split(Call call, int color, bool is_key_negative, std::uint64_t key) const;

@@ -47,7 +47,12 @@ struct Starter {
         TaskPromise<T>* const promise = unbegun(task);
         if (promise == nullptr) return;
         promise->begun = true;
-        promise->spawned_on = spawn(task.coroutine_);
+        try {
+            promise->spawned_on = spawn(task.coroutine_);
+        } catch (...) {
+            promise->begun = false;
+            throw;
+        }
     }
 
     template <class T>
@@ -76,6 +81,15 @@ Task<> await_into(A& awaitable, std::optional<ValueOrMonostate<A>>& value, std::
     }
 }
 
+template <class T>
+std::vector<T> with_room_for(std::size_t count) try {
+    std::vector<T> empty;
+    empty.reserve(count);
+    return empty;
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
+}
+
 // In these two, an argument that was an lvalue is held by reference and any other by value.
 
 template <class... As, std::size_t... index>
@@ -84,7 +98,7 @@ Task<TupleOrVoid<As...>> await_each(std::index_sequence<index...> /*indices*/, A
     std::exception_ptr error;
     std::shared_ptr<FiberGroup> group;
     (Starter::start_among(group, awaitables), ...);
-    std::vector<Task<>> waits;
+    std::vector<Task<>> waits = with_room_for<Task<>>(sizeof...(As));
     (waits.push_back(await_into(awaitables, std::get<index>(values), error)), ...);
     for (Task<>& wait : waits) co_await wait;
     if (error) std::rethrow_exception(error);
@@ -93,7 +107,7 @@ Task<TupleOrVoid<As...>> await_each(std::index_sequence<index...> /*indices*/, A
 
 template <class Range, class A = std::ranges::range_value_t<Range>>
 Task<VectorOrVoid<A>> await_range(Range awaitables) {
-    std::vector<ValueOrMonostate<A>> values;
+    auto values = with_room_for<ValueOrMonostate<A>>(static_cast<std::size_t>(std::ranges::distance(awaitables)));
     std::exception_ptr error;
     std::shared_ptr<FiberGroup> group;
     for (A& awaitable : awaitables) Starter::start_among(group, awaitable);

@@ -30,10 +30,12 @@ TUTTI_API Future<std::size_t> first_finished(std::span<const Future<>* const> op
 /// `Errc::invalid_argument`. Destroying the result does not wait, and leaves the operations alone.
 template <std::ranges::borrowed_range Range>
     requires detail::AnyFuture<std::ranges::range_value_t<Range>>
-Future<std::size_t> when_any(Range&& futures) {
+Future<std::size_t> when_any(Range&& futures) try {
     std::vector<const Future<>*> operations;
     for (const auto& future : futures) operations.push_back(&detail::Access::operation_of(future));
     return detail::first_finished(operations);
+} catch (const std::bad_alloc&) {
+    detail::throw_out_of_memory();
 }
 
 /// The same for futures whose values may differ in type.

@@ -31,7 +31,7 @@ void watch_main_thread() {
     [[maybe_unused]] thread_local const Watch watch;
 }
 
-void tell_ranks(void (Process::*step)()) noexcept {
+void tell_ranks(void (Process::*step)()) noexcept try {
     if (!is_exiting_with_zero) return;
     for (const auto& process : all_processes()) {
         try {
@@ -40,6 +40,8 @@ void tell_ranks(void (Process::*step)()) noexcept {
             log_error(error.what());
         }
     }
+} catch (const std::bad_alloc&) {
+    log_error("this process is out of memory, and exits without leaving its jobs");
 }
 
 /// Handlers run in the reverse order of their registration. This one cannot use `on_exit`, whose handlers from before

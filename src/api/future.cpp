@@ -55,10 +55,12 @@ Clock::time_point deadline_after(std::chrono::duration<double> duration) noexcep
 }
 
 /// `future` is unfinished, and of another rank than `loop`.
-[[gnu::noinline]] void move_to_loop(Future<>& future, const Loop& loop) {
+[[gnu::noinline]] void move_to_loop(Future<>& future, const Loop& loop) try {
     Completion& completion = *detail::Access::completion_of(future);
     if (loop.has_no_other_work()) completion.scheduler->spin(completion);
     if (!completion.is_finished()) future = detail::relay(future, loop.scheduler());
+} catch (const std::bad_alloc&) {
+    detail::throw_out_of_memory();
 }
 
 }  // namespace
@@ -134,11 +136,13 @@ void detail::abort_for_bytewise_copy() noexcept {
 }
 
 // `operator new` with an alignment would take several times as long.
-void* detail::allocate_frame(std::size_t size) {
+void* detail::allocate_frame(std::size_t size) try {
     auto* const block = static_cast<std::uint8_t*>(::operator new(size + frame_alignment));
     const std::size_t gap = frame_alignment - reinterpret_cast<std::uintptr_t>(block) % frame_alignment;
     block[gap - 1] = static_cast<std::uint8_t>(gap);
     return block + gap;
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
 }
 
 void detail::free_frame(void* frame) noexcept {
@@ -166,7 +170,7 @@ void detail::abandon(std::coroutine_handle<> coroutine, const std::weak_ptr<Sche
     --abandoning;
 }
 
-Future<> detail::start_work(std::unique_ptr<Work> work) {
+Future<> detail::start_work(std::unique_ptr<Work> work) try {
     if (const auto process = current_process()) {
         if (Completion* const job = process->offload(work)) return future_of(job);
     }
@@ -174,9 +178,11 @@ Future<> detail::start_work(std::unique_ptr<Work> work) {
         if (Completion* const job = other->offload(work)) return future_of(job);
     }
     return future_of(Completion::refused({Errc::closed, "offload was called in a process that is not in a job"}));
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
 }
 
-void detail::run_when_finished(const Future<>& operation, std::unique_ptr<Work> work) {
+void detail::run_when_finished(const Future<>& operation, std::unique_ptr<Work> work) try {
     Completion* const completion = Access::completion_of(operation);
     require_valid(completion);
     std::shared_ptr<Scheduler> scheduler;
@@ -189,9 +195,11 @@ void detail::run_when_finished(const Future<>& operation, std::unique_ptr<Work> 
             scheduler = process->scheduler().self().lock();
     }
     Callback::start(*completion, std::move(scheduler), std::move(work));
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
 }
 
-Future<std::size_t> detail::first_finished(std::span<const Future<>* const> operations) {
+Future<std::size_t> detail::first_finished(std::span<const Future<>* const> operations) try {
     auto result = std::make_unique<NumberResult<std::size_t>>(0);
     std::vector<Completion*> members;
     for (const Future<>* const operation : operations) {
@@ -208,6 +216,8 @@ Future<std::size_t> detail::first_finished(std::span<const Future<>* const> oper
             : future_of(Completion::refused(
                   {Errc::invalid_argument, "when_any has nothing to wait for: none of its futures is valid"}));
     return future_of(std::move(result), std::move(first));
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
 }
 
 Task<> sleep_for(std::chrono::duration<double> duration) {

@@ -79,7 +79,11 @@ struct SplitResult final : detail::Result<ProcessSet> {
 struct ReconfigurationResult final : detail::Result<ProcessSet> {
     /// A set that is not taken is made and dropped, so that the other members hear of that and do not wait in it.
     ~ReconfigurationResult() override {
-        if (!outcome.members.empty()) parent->successor(outcome);
+        try {
+            if (!outcome.members.empty()) parent->successor(outcome);
+        } catch (const Error& error) {  // the rank has halted
+            detail::log_error(error.what());
+        }
     }
 
     ProcessSet take() override {
@@ -156,21 +160,27 @@ Share ProcessSet::share_of(std::size_t count) const {
     return {blocks.offset(me), blocks.count(me)};
 }
 
-ProcessSet ProcessSet::subset(std::span<const int> ranks, const SetOptions& options) const {
+ProcessSet ProcessSet::subset(std::span<const int> ranks, const SetOptions& options) const try {
     std::vector<int> chosen = world_ranks_of(detail::ascending({ranks.begin(), ranks.end()}), *this, "subset");
     return ProcessSet(handle_->subset(std::move(chosen), checked_options(options)));
+} catch (const std::bad_alloc&) {
+    handle_->process().halt_for_memory();
 }
 
-ProcessSet ProcessSet::ordered_subset(std::span<const int> ranks, const SetOptions& options) const {
+ProcessSet ProcessSet::ordered_subset(std::span<const int> ranks, const SetOptions& options) const try {
     std::vector<int> chosen = world_ranks_of({ranks.begin(), ranks.end()}, *this, "ordered_subset");
     return ProcessSet(handle_->ordered_subset(std::move(chosen), checked_options(options)));
+} catch (const std::bad_alloc&) {
+    handle_->process().halt_for_memory();
 }
 
-ProcessSet ProcessSet::duplicate(const SetOptions& options) const {
+ProcessSet ProcessSet::duplicate(const SetOptions& options) const try {
     return ProcessSet(handle_->subset(members(), checked_options(options)));
+} catch (const std::bad_alloc&) {
+    handle_->process().halt_for_memory();
 }
 
-Future<ProcessSet> ProcessSet::start_split(Call call, int color, bool is_key_negative, std::uint64_t key) const {
+Future<ProcessSet> ProcessSet::start_split(Call call, int color, bool is_key_negative, std::uint64_t key) const try {
     auto result = std::make_unique<SplitResult>();
     result->parent = handle_;
     result->id = handle_->begin_split(color);
@@ -181,16 +191,22 @@ Future<ProcessSet> ProcessSet::start_split(Call call, int color, bool is_key_neg
     call.output = detail::view_of(result->choices);
     Future<> operation = start(call);
     return detail::future_of(std::move(result), std::move(operation));
+} catch (const std::bad_alloc&) {
+    fail_for_memory();
 }
 
-ProcessSet ProcessSet::host_set() const {
+ProcessSet ProcessSet::host_set() const try {
     own_rank(*handle_, "host_set");
     return ProcessSet(handle_->built_in_subset(SetHandle::BuiltInSubset::host));
+} catch (const std::bad_alloc&) {
+    handle_->process().halt_for_memory();
 }
 
-ProcessSet ProcessSet::cross_host_set() const {
+ProcessSet ProcessSet::cross_host_set() const try {
     own_rank(*handle_, "cross_host_set");
     return ProcessSet(handle_->built_in_subset(SetHandle::BuiltInSubset::cross_host));
+} catch (const std::bad_alloc&) {
+    handle_->process().halt_for_memory();
 }
 
 void ProcessSet::abort(std::string_view reason) const { handle_->abort(reason); }
@@ -207,11 +223,13 @@ Future<ProcessSet> ProcessSet::admit(const AdmitOptions& options, Where where) c
 
 int ProcessSet::newcomers() const noexcept { return handle_->newcomers(); }
 
-Future<ProcessSet> ProcessSet::start_reconfiguration(const Call& call) const {
+Future<ProcessSet> ProcessSet::start_reconfiguration(const Call& call) const try {
     auto result = std::make_unique<ReconfigurationResult>();
     result->parent = handle_;
     Future<> decision = detail::future_of(handle_->reconfigure(call, result->outcome));
     return detail::future_of(std::move(result), std::move(decision));
+} catch (const std::bad_alloc&) {
+    handle_->process().halt_for_memory();
 }
 
 Future<bool> ProcessSet::all(bool vote, const Options& options, Where where) const {
@@ -222,13 +240,17 @@ Future<bool> ProcessSet::any(bool vote, const Options& options, Where where) con
     return start_vote(Call(Kind::any, options, where), vote);
 }
 
-Future<bool> ProcessSet::start_vote(Call call, bool vote) const {
+Future<bool> ProcessSet::start_vote(Call call, bool vote) const try {
     auto result = std::make_unique<detail::NumberResult<bool>>(vote);
     call.op = call.kind == Kind::all ? Op::min : Op::max;
     call.input = call.output = {&result->value, 1, sizeof(bool), ElementType::boolean};
     Future<> operation = start(call);
     return detail::future_of(std::move(result), std::move(operation));
+} catch (const std::bad_alloc&) {
+    fail_for_memory();
 }
+
+void ProcessSet::fail_for_memory() const { handle_->fail_for_memory(); }
 
 Future<> ProcessSet::start(const Call& call) const { return detail::future_of(handle_->submit(call)); }
 

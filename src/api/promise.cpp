@@ -26,7 +26,7 @@ public:
 private:
     void give_up() noexcept override {
         if (abort_) return abort_();
-        const auto outcome = Failure::of({Errc::aborted, "the future of a promise was given up"});
+        const auto outcome = Failure::saying(Errc::aborted, "the future of a promise was given up");
         outcome->seen = true;
         end(outcome);
     }
@@ -37,10 +37,12 @@ private:
 
 Promise::Promise() : Promise(nullptr) {}
 
-Promise::Promise(std::function<void()> abort) {
+Promise::Promise(std::function<void()> abort) try {
     const auto process = detail::current_process();
     state_ =
         std::make_shared<detail::Promised>(process ? process->scheduler().self().lock() : nullptr, std::move(abort));
+} catch (const std::bad_alloc&) {
+    detail::throw_out_of_memory();
 }
 
 Promise& Promise::operator=(Promise&& other) noexcept {
@@ -51,7 +53,7 @@ Promise& Promise::operator=(Promise&& other) noexcept {
 
 Promise::~Promise() {
     if (!state_ || state_->is_finished()) return;
-    fail(std::make_exception_ptr(Error(Errc::aborted, "a promise was destroyed before it was fulfilled")));
+    state_->end(detail::Failure::saying(Errc::aborted, "a promise was destroyed before it was fulfilled"));
 }
 
 Future<> Promise::future() {
@@ -66,11 +68,12 @@ void Promise::fulfil() noexcept {
 
 void Promise::fail(std::exception_ptr error) noexcept {
     if (!state_) return;
-    if (!error) error = std::make_exception_ptr(Error(Errc::invalid_argument, "a promise was failed with no error"));
+    if (!error)
+        return state_->end(detail::Failure::saying(Errc::invalid_argument, "a promise was failed with no error"));
     // Promises that fail with one exception share a `Failure`, so that it is logged at most once.
     thread_local std::weak_ptr<detail::Failure> latest;
     std::shared_ptr<detail::Failure> failure = latest.lock();
-    if (!failure || failure->exception != error) latest = failure = std::make_shared<detail::Failure>(std::move(error));
+    if (!failure || failure->exception != error) latest = failure = detail::Failure::of_thrown(std::move(error));
     state_->end(std::move(failure));
 }
 

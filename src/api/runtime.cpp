@@ -27,11 +27,19 @@ Runtime::Runtime(const Config& config) : Runtime(config, nullptr) {}
 
 Runtime::Runtime(uv_loop_s& loop, const Config& config) : Runtime(config, &loop) {}
 
-Runtime::Runtime(const Config& config, uv_loop_s* loop) {
+Runtime::Runtime(const Config& config, uv_loop_s* loop) try {
     detail::open_standard_streams();
     process_ = detail::Process::join(config, loop);
-    world_ = std::make_shared<detail::SetHandle>(process_, process_->joined().world);
+    try {
+        world_ = std::make_shared<detail::SetHandle>(process_, process_->joined().world);
+    } catch (const std::exception& error) {
+        process_->with_state([&](detail::RankState& state) { state.halt(error); });
+        process_->leave(true);
+        throw;
+    }
     detail::watch_for_exit(this, *process_);
+} catch (const std::bad_alloc&) {
+    detail::throw_out_of_memory();
 }
 
 Runtime::~Runtime() {
@@ -70,7 +78,11 @@ std::string_view Runtime::transport_to(int world_rank) const {
     throw Error(Errc::closed, "this rank has left the job");
 }
 
-std::vector<std::string> Runtime::flight_record() const { return process_->flight_record(); }
+std::vector<std::string> Runtime::flight_record() const try {
+    return process_->flight_record();
+} catch (const std::bad_alloc&) {
+    detail::throw_out_of_memory();
+}
 
 void Runtime::leave() {
     if (const auto failure = process_->leave(false)) failure->raise();
@@ -95,7 +107,7 @@ int detail::run_main(const Config& config, const std::function<int(Runtime&)>& b
     } catch (const std::exception& error) {
         log_error(error.what());
         const auto* const own = dynamic_cast<const Error*>(&error);
-        if (own == nullptr || !is_secondary(own->code())) cause = error.what();
+        if (own == nullptr || !is_secondary(own->code())) if_memory_allows([&] { cause = error.what(); });
     } catch (...) {
         log_error("an exception of unknown type escaped");
     }

@@ -22,9 +22,11 @@ struct detail::SpanState {
     Recorder::Track track;
 };
 
-TraceSpan::TraceSpan(std::string_view name) {
+TraceSpan::TraceSpan(std::string_view name) try {
     if (auto process = detail::current_tracing_process())
         state_ = std::make_unique<detail::SpanState>(std::move(process), name);
+} catch (const std::bad_alloc&) {
+    detail::throw_out_of_memory();
 }
 
 TraceSpan::TraceSpan(TraceSpan&&) noexcept = default;

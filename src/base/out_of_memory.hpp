@@ -15,6 +15,9 @@ const std::exception_ptr& out_of_memory_error() noexcept;
 /// thrown: the program's own exceptions stay as they are.
 std::exception_ptr current_own_exception() noexcept;
 
+/// Whether the exception that is being handled is either of the two. The other ranks know nothing of such an error.
+inline bool is_handling_out_of_memory() noexcept { return current_own_exception() == out_of_memory_error(); }
+
 /// Sets some memory aside, unless that has been done. Once it is released, a process that is at its limit can still
 /// tell the other ranks why it fails. Throws `std::bad_alloc`.
 void keep_memory_reserve();

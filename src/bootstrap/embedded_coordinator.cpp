@@ -4,6 +4,7 @@
 
 #include "base/keep_for_ever.hpp"
 #include "base/log.hpp"
+#include "base/out_of_memory.hpp"
 #include "control/control_thread.hpp"
 #include "control/coordinator/server.hpp"
 
@@ -14,9 +15,14 @@ public:
     Embedded(int size, SocketListener listener, std::string key, const Settings& settings)
         : server_(thread_.context(), size, std::move(listener), std::move(key), {}) {
         server_.trace_to(settings.trace);
-        thread_.start("tutti-coord", [this](const std::exception& error) {
+        thread_.start("tutti-coord", [this](const std::exception_ptr& thrown) {
             server_.close();
-            log_error(std::string("the coordinator has failed: ") + error.what());
+            try {
+                std::rethrow_exception(thrown);
+            } catch (const std::exception& error) {
+                if (!if_memory_allows([&] { log_error(std::string("the coordinator has failed: ") + error.what()); }))
+                    log_error("the coordinator is out of memory");
+            }
         });
     }
 

@@ -7,17 +7,23 @@
 
 namespace tutti::detail {
 
-void ControlThread::start(const char* name, std::function<void(const std::exception&)> on_error) {
+void ControlThread::start(const char* name, std::function<void(std::exception_ptr)> on_error) {
     const SignalBlock block;
     thread_ = std::thread([this, name, on_error = std::move(on_error), identity = LogScope::current()] {
         pthread_setname_np(pthread_self(), name);
         const LogScope scope(identity);
         try {
             context_.run();
-        } catch (const std::exception& error) {
-            on_error(error);
+            if (is_interrupted_) on_error(nullptr);
+        } catch (const std::exception&) {
+            on_error(std::current_exception());
         }
     });
+}
+
+void ControlThread::interrupt() noexcept {
+    is_interrupted_ = true;
+    context_.stop();
 }
 
 void ControlThread::stop() noexcept {

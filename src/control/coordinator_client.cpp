@@ -71,7 +71,7 @@ public:
             follower_.on_message(Follower::first_coordinator, std::move(message), control_now());
         serve_soon(Follower::first_coordinator, link);
         tick();
-        thread_.start("tutti-control", [this](const std::exception& error) { fail(error); });
+        thread_.start("tutti-control", [this](std::exception_ptr error) { close_all(std::move(error)); });
     }
 
     State(const State&) = delete;
@@ -98,12 +98,17 @@ public:
 
     std::vector<Message> receive() {
         const std::scoped_lock hold(mutex_);
+        if (error_) std::rethrow_exception(error_);
         return std::exchange(inbox_, {});
     }
 
-    /// A rank whose messages may be lost cannot stay in the job.
-    void fail_soon() {
-        boost::asio::post(thread_.context(), [error = std::current_exception()] { std::rethrow_exception(error); });
+    /// `error` is null if the rank has asked for this.
+    void drop_out(std::exception_ptr error) noexcept {
+        const std::scoped_lock hold(mutex_);
+        if (std::exchange(has_failed_, true)) return;
+        error_ = std::move(error);
+        if (error_ && notify_) notify_();
+        thread_.interrupt();
     }
 
 private:
@@ -112,6 +117,7 @@ private:
     auto while_current(int number, const std::shared_ptr<ControlLink>& link, Action action) {
         return [this, number, weak = std::weak_ptr(link), action](auto... /*error*/) {
             const std::scoped_lock hold(mutex_);
+            if (has_failed_) return;
             if (const auto found = links_.find(number); found != links_.end() && found->second == weak.lock())
                 action(*found->second);
         };
@@ -173,11 +179,11 @@ private:
         if (standby_) standby_->close();
     }
 
-    void fail(const std::exception& error) {
+    void close_all(std::exception_ptr error) {
+        drop_out(std::move(error));
         const std::scoped_lock hold(mutex_);
-        has_failed_ = true;
         links_.clear();
-        deliver(Refused{{Errc::system, fmt::format("rank {} cannot go on: {}", rank_, error.what()), {rank_}}});
+        stop_serving();
     }
 
     void tick() {
@@ -186,7 +192,7 @@ private:
         timer_.expires_after(follower_.tick_period());
         timer_.async_wait([this](auto cancelled) {
             const std::scoped_lock hold(mutex_);
-            if (!cancelled) tick();
+            if (!cancelled && !has_failed_) tick();
         });
     }
 
@@ -243,6 +249,7 @@ private:
     std::vector<Message> inbox_;
     std::function<void()> notify_;
     bool has_failed_ = false;
+    std::exception_ptr error_;
 };
 
 CoordinatorClient::CoordinatorClient(ControlSetup setup, int rank, std::chrono::milliseconds liveness) {
@@ -260,7 +267,11 @@ void CoordinatorClient::watch(std::function<void()> notify) {
 void CoordinatorClient::send(const Message& message) noexcept try {
     if (exists()) state_->send(message);
 } catch (const std::exception&) {
-    state_->fail_soon();
+    state_->drop_out(std::current_exception());  // a rank whose messages may be lost cannot stay in the job
+}
+
+void CoordinatorClient::drop_out() noexcept {
+    if (exists()) state_->drop_out(nullptr);
 }
 
 bool CoordinatorClient::is_drained() { return !exists() || state_->is_drained(); }

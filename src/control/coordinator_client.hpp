@@ -44,11 +44,15 @@ public:
     /// Never waits.
     void send(const Message& message) noexcept;
 
+    /// Closes the connections, so that the others count this rank as lost. It needs no memory.
+    void drop_out() noexcept;
+
     /// Whether there is a coordinator in office, and nothing waits for room in its socket. Throws `Error` once the rank
     /// is out of the job.
     bool is_drained();
 
-    /// The messages that have come. A rank that is out of the job, for whatever cause, gets `Refused`.
+    /// The messages that have come. A rank that is out of the job gets `Refused`, unless it has dropped out. It does
+    /// so by itself if `send` or the control thread meets an exception, which this then throws.
     std::vector<Message> receive();
 
 private:

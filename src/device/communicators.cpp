@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail::gpu {
@@ -21,7 +22,8 @@ void Communicators::abort(bool of_collectives, bool of_messages) noexcept {
             return true;
         });
     } catch (const std::exception& error) {  // they have been aborted on this thread instead
-        log_warning(fmt::format("no thread could be started to abort NCCL: {}", error.what()));
+        if_memory_allows(
+            [&] { log_warning(fmt::format("no thread could be started to abort NCCL: {}", error.what())); });
     }
 }
 

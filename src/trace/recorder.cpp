@@ -5,6 +5,8 @@
 #include <iterator>
 #include <utility>
 
+#include "base/out_of_memory.hpp"
+
 namespace tutti::detail {
 
 namespace {
@@ -38,10 +40,10 @@ Recorder::Track Recorder::begin(const Slice& slice, const Details& details, Trac
     return track;
 }
 
-void Recorder::end(Track track, const Details& details, TraceTime time) {
+void Recorder::end(Track track, const Details& details, TraceTime time) noexcept {
     if (track == 0) return;
     const std::scoped_lock hold(mutex_);
-    if (!is_closed_) end_locked(track, details, time);
+    if (!is_closed_ && !if_memory_allows([&] { end_locked(track, details, time); })) ++dropped_;
 }
 
 /// An end may exceed the capacity, but only once for each track.

@@ -38,7 +38,7 @@ public:
     Recorder(TracedRank rank, std::string_view host, TraceTime offset, std::size_t capacity = usual_capacity);
 
     Track begin(const Slice& slice, const Details& details = {}, TraceTime time = trace_now());
-    void end(Track track, const Details& details = {}, TraceTime time = trace_now());
+    void end(Track track, const Details& details = {}, TraceTime time = trace_now()) noexcept;
 
     /// Shows that the open slices have lasted until now.
     void note_alive();

@@ -6,6 +6,7 @@ subdir('faults')
 subdir('install')
 subdir('joining')
 subdir('launcher')
+subdir('memory')
 if get_option('examples')
   subdir('examples')
 endif

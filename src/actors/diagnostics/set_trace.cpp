@@ -1,5 +1,6 @@
 #include "actors/diagnostics/set_trace.hpp"
 
+#include "base/out_of_memory.hpp"
 #include "base/text.hpp"
 #include "collectives/engine/phase_trace.hpp"
 
@@ -28,7 +29,9 @@ Recorder::Track SetTrace::on_started(const Signature& call, std::uint64_t sequen
 }
 
 [[gnu::cold, gnu::noinline]] void SetTrace::on_received(Recorder::Track track, int sender, std::size_t bytes) const {
-    engine_.recorder()->end(track, Details().add("from", sender).add("bytes", static_cast<std::int64_t>(bytes)));
+    Details details;
+    if_memory_allows([&] { details = Details().add("from", sender).add("bytes", static_cast<std::int64_t>(bytes)); });
+    engine_.recorder()->end(track, details);
 }
 
 void SetTrace::on_refused(const Signature& call, std::uint64_t sequence, std::string_view error) const {

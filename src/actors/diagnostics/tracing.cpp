@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "base/log.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/signal_block.hpp"
 
 namespace tutti::detail {
@@ -32,8 +33,10 @@ Tracing::Tracing(int rank, const TraceSession& session, CoordinatorClient& coord
         pthread_setname_np(pthread_self(), "tutti-trace");
         try {
             deliver_until_closed();
+        } catch (const std::bad_alloc&) {
+            log_warning("its trace ends here, for lack of memory");
         } catch (const std::exception& error) {
-            log_warning(std::string("its trace ends here: ") + error.what());
+            if_memory_allows([&] { log_warning(std::string("its trace ends here: ") + error.what()); });
         }
         is_delivered_ = true;
     });
@@ -50,7 +53,7 @@ void Tracing::on_answer(const TraceAnswer& answer) {
 }
 
 void Tracing::close() {
-    recorder_->close();
+    if_memory_allows([&] { recorder_->close(); });
     enter(Stage::closing);
 }
 

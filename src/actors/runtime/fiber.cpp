@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/mix.hpp"
+#include "base/out_of_memory.hpp"
 #include "transport/messaging/digest.hpp"
 
 namespace tutti::detail {
@@ -120,10 +121,12 @@ Fiber* Fiber::running() noexcept { return running_fiber; }
 
 void set_running(Fiber* fiber) noexcept { running_fiber = fiber; }
 
-std::shared_ptr<Fiber> add_fiber(std::shared_ptr<FiberGroup>& group, const TaskOrigin& origin) {
+std::shared_ptr<Fiber> add_fiber(std::shared_ptr<FiberGroup>& group, const TaskOrigin& origin) try {
     if (!group)
         group = std::make_shared<FiberGroup>(running_fiber != nullptr ? running_fiber->shared_from_this() : nullptr);
     return group->add(origin);
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
 }
 
 }  // namespace tutti::detail

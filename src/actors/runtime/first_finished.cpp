@@ -98,7 +98,7 @@ private:
         listening_.was_in_vain = listening.was_in_vain;
         listening_.orderly_end = listening.orderly_end;
         if (member != none) return;
-        failure = Failure::of({Errc::aborted, "when_any was given up"});
+        failure = Failure::saying(Errc::aborted, "when_any was given up");
         failure->seen = true;  // so that dropping the future logs nothing
     }
 

@@ -1,7 +1,6 @@
 #include "actors/runtime/inside_combine.hpp"
 
 #include <cstdlib>
-#include <exception>
 #include <utility>
 
 #include "actors/runtime/callback_threads.hpp"
@@ -23,12 +22,7 @@ struct PutOff final : CallbackJob {
 
 }  // namespace
 
-void now_or_after_combine(std::function<void()> action) noexcept try {
-    if (!is_in_combine()) return action();
-    std::make_shared<PutOff>(std::move(action))->post();
-} catch (const std::exception& error) {
-    log_error(error.what());
-}
+void call_on_callback_thread(std::function<void()> action) { std::make_shared<PutOff>(std::move(action))->post(); }
 
 void abort_if_inside_combine(std::string_view deed) noexcept {
     if (!is_in_combine()) return;

@@ -8,6 +8,7 @@
 #include "actors/runtime/callback.hpp"
 #include "actors/runtime/scheduler.hpp"
 #include "base/log.hpp"
+#include "base/out_of_memory.hpp"
 
 namespace tutti::detail {
 
@@ -94,7 +95,7 @@ Loop::Root Loop::run_detached(Loop& loop, Task<> task) {
     try {
         co_await task;
     } catch (...) {
-        auto failure = std::make_shared<Failure>(std::current_exception());
+        auto failure = Failure::of_thrown(std::current_exception());
         failure->log_once("a spawned task has failed");
         loop.scheduler_.note_escaped(std::move(failure));
     }
@@ -118,19 +119,30 @@ void Loop::run(Task<> task) {
     begin_run();
     const Running running(*this);
     std::exception_ptr error;
-    run_root(*this, std::move(task), error).handle.resume();
+    try {
+        run_root(*this, std::move(task), error).handle.resume();
+    } catch (const std::bad_alloc&) {  // for the root's frame
+        running_ = false;
+        throw_out_of_memory();
+    }
     drive();
     running_ = false;
     if (error) std::rethrow_exception(error);
 }
 
-void Loop::detach(Task<> task) {
+void Loop::detach(Task<> task) try {
     require_thread("Runtime::spawn");
     if (TaskPromise<void>* const promise = Starter::unbegun(task)) promise->fiber = spawned_->add(promise->origin);
-    const Root root = run_detached(*this, std::move(task));
-    spawn(root.handle);
+    // Nothing may throw once the root exists, since its end must find it in `detached_`.
+    make_room();
+    decltype(detached_) entries{nullptr};
+    auto entry = entries.extract(entries.begin());
+    entry.value() = run_detached(*this, std::move(task)).handle;
+    spawn(entry.value());
     const std::scoped_lock hold(engine_lock_);
-    detached_.insert(root.handle);
+    detached_.insert(std::move(entry));
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
 }
 
 void Loop::require_may_leave() const {
@@ -145,7 +157,10 @@ void Loop::prepare_to_leave() {
     const Running running(*this);  // so that the tasks' destructors find it
     std::unique_lock hold(engine_lock_);
     if (const std::size_t count = detached_.size(); count > 0 && std::uncaught_exceptions() == 0)
-        log_warning(fmt::format("leaving destroys {} spawned task{} that had not ended", count, count > 1 ? "s" : ""));
+        if_memory_allows([&] {
+            log_warning(
+                fmt::format("leaving destroys {} spawned task{} that had not ended", count, count > 1 ? "s" : ""));
+        });
     for (; !detached_.empty(); hold.lock()) {
         const std::coroutine_handle<> root = *detached_.begin();
         withdraw(root);
@@ -153,8 +168,10 @@ void Loop::prepare_to_leave() {
         root.destroy();
     }
     if (const std::size_t count = awaiters(); count > 0)
-        log_warning(fmt::format("after leaving, {} waiting coroutine{} of the program's will never be resumed", count,
-                                count > 1 ? "s" : ""));
+        if_memory_allows([&] {
+            log_warning(fmt::format("after leaving, {} waiting coroutine{} of the program's will never be resumed",
+                                    count, count > 1 ? "s" : ""));
+        });
     for (Timer* const timer : std::exchange(timers_, {})) timer->timer_.reset();
 }
 
@@ -165,15 +182,31 @@ void Loop::take_posted() {
 
 void Loop::resume_ready() {
     resuming_.swap(ready_);
-    for (std::coroutine_handle<>& next : resuming_) {
-        if (!next) continue;
-        --suspended_;
-        std::exchange(next, nullptr).resume();
+    // NOLINTNEXTLINE(modernize-loop-convert): a coroutine may make the queues grow
+    for (std::size_t index = 0; index < resuming_.size(); ++index) {
+        const std::coroutine_handle<> next = std::exchange(resuming_[index], nullptr);
+        --(next ? suspended_ : withdrawn_);
+        if (next) next.resume();
     }
     resuming_.clear();
 }
 
+void Loop::make_room() {
+    if (has_room()) return;
+    const std::scoped_lock hold(engine_lock_);
+    grow_queues();
+}
+
+[[gnu::noinline]] void Loop::grow_queues() try {
+    const std::size_t room = std::max<std::size_t>(2 * (suspended_ + withdrawn_), 16);
+    for (auto* queue : {&ready_, &resuming_, &posted_}) queue->reserve(room);
+    room_ = room;
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
+}
+
 void Loop::spawn(std::coroutine_handle<> coroutine) {
+    make_room();
     ready_.push_back(coroutine);
     ++suspended_;
     on_suspended();
@@ -186,6 +219,7 @@ bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
 [[gnu::noinline]] bool Loop::wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter) {
     const std::scoped_lock hold(engine_lock_);
     if (suspended_ == 0 && progress_.spin([&] { return completion.is_finished(); })) return false;
+    if (!has_room()) grow_queues();
     completion.awaiter = awaiter;
     completion.resumer = scheduler_.self();
     if (completion.is_finished()) ready_.push_back(awaiter);
@@ -194,7 +228,7 @@ bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
     return true;
 }
 
-[[gnu::noinline]] void Loop::post(std::coroutine_handle<> awaiter) {
+[[gnu::noinline]] void Loop::post(std::coroutine_handle<> awaiter) noexcept {
     posted_.push_back(awaiter);
     wake();
 }
@@ -208,24 +242,31 @@ void Loop::withdraw(std::coroutine_handle<> coroutine) noexcept {
         const auto found = std::ranges::find(*queue, coroutine);
         if (found == queue->end()) continue;
         *found = nullptr;
+        ++withdrawn_;
         --suspended_;
     }
     wake();  // an embedded loop may no longer need to keep the program's loop alive
 }
 
-Loop::Timer::Timer(Loop& loop, std::chrono::milliseconds duration)
-    : loop_(loop), duration_(duration), timer_(open_handle(uv_timer_init, loop.uv_, this)) {}
+Loop::Timer::Timer(Loop& loop, std::chrono::milliseconds duration) try
+    : loop_(loop), duration_(duration), timer_(open_handle(uv_timer_init, loop.uv_, this)) {
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
+}
 
 Loop::Timer::~Timer() {
     if (timer_ && loop_.timers_.erase(this) > 0) --loop_.suspended_;
 }
 
-void Loop::Timer::await_suspend(std::coroutine_handle<> awaiter) {
+void Loop::Timer::await_suspend(std::coroutine_handle<> awaiter) try {
+    loop_.make_room();
     awaiter_ = awaiter;
     loop_.timers_.insert(this);
     uv_update_time(loop_.uv_);
     uv_timer_start(timer_.get(), calls<Timer, &Timer::on_due>, static_cast<std::uint64_t>(duration_.count()), 0);
     ++loop_.suspended_;
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
 }
 
 void Loop::Timer::on_due() noexcept {

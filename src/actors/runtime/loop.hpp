@@ -78,7 +78,7 @@ public:
     bool suspend(Completion& completion, std::coroutine_handle<> awaiter);
 
     /// Resumes an awaiter of `suspend` on the next turn. Any thread that holds the engine lock may call this.
-    void post(std::coroutine_handle<> awaiter);
+    void post(std::coroutine_handle<> awaiter) noexcept;
 
     /// `coroutine` is being destroyed, and is not to be resumed. The engine lock is held.
     void withdraw(std::coroutine_handle<> coroutine) noexcept;
@@ -150,8 +150,15 @@ private:
     bool wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter);
     void wake() noexcept;
 
+    /// Queueing a coroutine must not fail, so each gets its room in all queues when it is suspended.
+    bool has_room() const noexcept { return suspended_ + withdrawn_ < room_; }
+    void make_room();  ///< Takes the engine lock.
+    void grow_queues();
+
     bool is_callbacks_run_ = false;  // under the engine lock
     std::vector<std::coroutine_handle<>> resuming_;
+    std::size_t withdrawn_ = 0;  // empty entries in the queues
+    std::size_t room_ = 0;
     Loop* next_bound_ = nullptr;
     std::shared_ptr<FiberGroup> spawned_ = FiberGroup::of_spawned_tasks();
 };

@@ -3,15 +3,18 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <system_error>
 
 #include "actors/runtime/callback.hpp"
 #include "base/log.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/text.hpp"
 #include "bootstrap/environment.hpp"
 
 namespace tutti::detail {
 
-std::shared_ptr<Process> Process::join(const Config& config, uv_loop_t* program_loop) {
+std::shared_ptr<Process> Process::join(const Config& config, uv_loop_t* program_loop) try {
+    keep_memory_reserve();
     auto process = std::make_shared<Process>(read_settings(config));
     const LogLevel level = process->settings_.log_level;
     const LogScope unplaced({.least = level});
@@ -25,6 +28,8 @@ std::shared_ptr<Process> Process::join(const Config& config, uv_loop_t* program_
         throw;
     }
     return process;
+} catch (const std::system_error& error) {
+    throw Error(Errc::system, fmt::format("cannot join the job: {}; see `ulimit -u` and `ulimit -v`", error.what()));
 }
 
 void Process::start(const Placement& placement, uv_loop_t* program_loop) {
@@ -78,11 +83,13 @@ void Process::log_flight_record() noexcept try {
     const std::vector<std::string> lines = flight_record();
     const std::span shown = std::span(lines).last(std::min<std::size_t>(lines.size(), settings_.flight_recorder));
     if (!shown.empty()) log_error(fmt::format("its last operations:\n    {}", fmt::join(shown, "\n    ")));
+} catch (const std::bad_alloc&) {
+    log_error("its last operations cannot be listed, for lack of memory");
 } catch (const std::exception& error) {
     log_error(error.what());
 }
 
-void Process::connect_newcomers(const Reconfigured& admission) try {
+void Process::connect_newcomers(const Reconfigured& admission) {
     for (const int newcomer : joined_.add_replacements(admission)) {
         std::vector<Transport*> transports;
         Rails& rails = rank_state_->engine().rails();
@@ -90,8 +97,16 @@ void Process::connect_newcomers(const Reconfigured& admission) try {
             transports.push_back(joined_.transport_to(newcomer, rail));
         rails.connect(newcomer, transports);
     }
-} catch (const std::exception& error) {
-    rank_state_->on_engine_error(error);
+}
+
+void Process::halt_for_memory() {
+    with_open_state([](RankState& /*state*/) { throw std::bad_alloc(); });
+    throw_out_of_memory();
+}
+
+void Process::on_halted() noexcept {
+    coordinator_->drop_out();
+    scheduler_.progress().on_halted();
 }
 
 /// Throws if this thread may not leave now, and has then changed nothing.
@@ -120,15 +135,15 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     hold.lock();
     if (!is_open_) return nullptr;
     is_open_ = false;
-    rank_state_->sets().on_leaving();
-    if (abort_first) rank_state_->abort_all();
+    stop_listening();
+    if (abort_first) rank_state_->attempt([&] { rank_state_->abort_all(); });
     scheduler_.drain(hold, [&] { return is_idle() && workers_.is_idle(); });
     await_callbacks(hold);
     deliver_and_sign_off(hold);
 
-    std::shared_ptr<Failure> unseen =
-        scheduler_.escaped() ? scheduler_.escaped() : rank_state_->sets().unseen_failure();
-    if (rank_state_->sets().has_failures()) last_flight_record_ = rank_state_->sets().flight_record().lines();
+    std::shared_ptr<Failure> unseen = scheduler_.escaped() ? scheduler_.escaped() : unseen_failure();
+    if (rank_state_->sets().has_failures())
+        if_memory_allows([&] { last_flight_record_ = rank_state_->sets().flight_record().lines(); });
     hold.unlock();
     shut_down();
     log(LogLevel::info, "has left the job");
@@ -148,7 +163,7 @@ void Process::await_callbacks(std::unique_lock<EngineLock>& hold) {
             has_grace = false;
         }
         if (const auto now = Backoff::Clock::now(); !has_grace || now >= grace_end) {
-            rank_state_->sets().on_leaving(has_grace);
+            stop_listening(has_grace);
             grace_end = now + grace;
         }
         return false;
@@ -185,18 +200,29 @@ std::unique_lock<EngineLock> Process::lock_at_exit() {
 
 void Process::stop_listening_at_exit() {
     const LogScope scope(scheduler_.log_identity());
-    if (const std::unique_lock hold = lock_at_exit()) rank_state_->sets().on_leaving();
+    if (const std::unique_lock hold = lock_at_exit()) stop_listening();
 }
 
 void Process::leave_at_exit() {
     const LogScope scope(scheduler_.log_identity());
     std::unique_lock hold = lock_at_exit();
     if (!hold) return;
-    rank_state_->sets().on_leaving();
+    stop_listening();
     if (!is_idle()) return;
     is_open_ = false;
     deliver_and_sign_off(hold);
-    if (const auto failure = rank_state_->sets().unseen_failure()) failure->log_if_unseen();
+    if (const auto failure = unseen_failure()) failure->log_if_unseen();
+}
+
+void Process::stop_listening(bool spares_recent) noexcept {
+    rank_state_->attempt([&] { rank_state_->sets().on_leaving(spares_recent); });
+}
+
+std::shared_ptr<Failure> Process::unseen_failure() noexcept {
+    std::shared_ptr<Failure> unseen;
+    rank_state_->attempt([&] { unseen = rank_state_->sets().unseen_failure(); });
+    const std::shared_ptr<Failure>& halt = rank_state_->halt_failure();
+    return halt && !halt->seen ? halt : unseen;
 }
 
 bool Process::is_idle() noexcept {
@@ -205,7 +231,11 @@ bool Process::is_idle() noexcept {
 
 void Process::deliver_and_sign_off(std::unique_lock<EngineLock>& hold) {
     Progress& progress = scheduler_.progress();
-    const auto is_delivered = [&] { return rank_state_->is_delivered(); };
+    const auto is_delivered = [&] {
+        bool is_done = true;
+        rank_state_->attempt([&] { is_done = rank_state_->is_delivered(); });
+        return is_done;
+    };
     const RunTime deadline = rank_state_->context().now + std::min(settings_.timeout, longest_timeout);
     do {
         progress.poll_until(hold, rank_state_->delivery_limit(), is_delivered);
@@ -215,7 +245,7 @@ void Process::deliver_and_sign_off(std::unique_lock<EngineLock>& hold) {
         tracing_->close();
         progress.poll_until(hold, limit, [&] { return tracing_->is_delivered(); });
     }
-    rank_state_->sign_off();
+    rank_state_->attempt([&] { rank_state_->sign_off(); });
     progress.poll_until(hold, limit, [&] { return rank_state_->has_signed_off(); });
 }
 

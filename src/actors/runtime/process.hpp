@@ -38,15 +38,30 @@ public:
     /// Whether the rank takes new calls, which it does until it begins to leave. The engine lock is held.
     bool is_open() const noexcept { return is_open_; }
 
-    /// Calls `use(RankState&)` under the engine lock. Does nothing once the rank has left, or in a forked child.
+    /// Calls `use(RankState&)` under the engine lock. Does nothing once the rank has left, or in a forked child. If
+    /// `use` runs out of memory, the rank halts and this throws its error.
     template <class Use>
     void with_state(Use use) {
         if (scheduler_.is_forked) return;
         const std::scoped_lock hold(scheduler_.engine_lock());
-        if (rank_state_) use(*rank_state_);
+        try {
+            if (rank_state_) use(*rank_state_);
+        } catch (const std::bad_alloc& error) {
+            rank_state_->halt(error);
+            rank_state_->halt_failure()->raise();
+        }
     }
 
-    /// The same, but only while the rank `is_open`.
+    /// The same for a caller that cannot throw. It does nothing either once the rank has halted.
+    template <class Use>
+    void attempt_with_state(Use use) {
+        with_state([&](RankState& state) { state.attempt([&] { use(state); }); });
+    }
+
+    /// For an allocation that has failed in a call which the other ranks count on. Halts the rank, and throws.
+    [[noreturn]] void halt_for_memory();
+
+    /// Like `with_state`, but only while the rank `is_open`.
     template <class Use>
     void with_open_state(Use use) {
         with_state([&](RankState& state) {
@@ -86,11 +101,14 @@ private:
     void tell_coordinator(const Message& message) noexcept override { coordinator_->send(message); }
     void finish(Completion& completion) noexcept override { scheduler_.finish(completion); }
     void connect_newcomers(const Reconfigured& admission) override;
+    void on_halted() noexcept override;
 
     void start(const Placement& placement, uv_loop_t* program_loop);
     void begin_leaving(bool awaits_callbacks);
     std::unique_lock<EngineLock> lock_at_exit();
     void await_callbacks(std::unique_lock<EngineLock>& hold);
+    void stop_listening(bool spares_recent = false) noexcept;
+    std::shared_ptr<Failure> unseen_failure() noexcept;
     bool is_idle() noexcept;
     void deliver_and_sign_off(std::unique_lock<EngineLock>& hold);
     void shut_down() noexcept;

@@ -33,7 +33,7 @@ void Progress::launch() {
     try {
         engine_.resume_ready();
     } catch (const std::exception& error) {
-        rank_state_.on_engine_error(error);
+        rank_state_.halt(error);
     }
     if (engine_.has_operations()) step();  // the last rank to call finds the others' data waiting
     if (std::exchange(parked_, false)) return wake_thread();
@@ -43,6 +43,7 @@ void Progress::launch() {
 [[gnu::flatten, gnu::noinline]] bool Progress::step(bool all_transports) {
     try {
         if (tick_due_.load(std::memory_order_relaxed)) [[unlikely]] {
+            if (rank_state_.halt_failure()) return step_halted();
             tick_due_.store(false, std::memory_order_relaxed);
             tick();
             all_transports = true;  // a transport answers its peers only when it is polled
@@ -51,9 +52,19 @@ void Progress::launch() {
             return step_traced(all_transports);
         return engine_.step(all_transports);
     } catch (const std::exception& error) {
-        rank_state_.on_engine_error(error);
+        rank_state_.halt(error);
         return false;
     }
+}
+
+void Progress::on_halted() noexcept {
+    ask_for_tick();  // which stays due, so that a healthy step need not test anything else
+    notify();
+}
+
+[[gnu::cold, gnu::noinline]] bool Progress::step_halted() noexcept {
+    if (engine_.has_operations()) rank_state_.drain_halted();
+    return false;
 }
 
 [[gnu::cold, gnu::noinline]] void Progress::tick() {
@@ -92,7 +103,7 @@ void Progress::wake_thread_if_urgent() noexcept {
     if (urgent) wake_thread();
 }
 
-Progress::Next Progress::background_turn(bool may_park) {
+Progress::Next Progress::background_turn(bool may_park) noexcept try {
     parked_ = false;
     if (spinners_ > 0) return Next::stand_by;
     if (std::exchange(armed_, false)) engine_.rails().disarm();
@@ -110,6 +121,7 @@ Progress::Next Progress::background_turn(bool may_park) {
         if (moved) quiet_since_ = end - longest_turn;
         if (engine_lock_.is_wanted() || Backoff::Clock::now() > end) return Next::continue_now;
     }
+    if (rank_state_.halt_failure()) return Next::stand_by;
     armed_ = true;
     if (!engine_.rails().arm()) return Next::continue_now;
     if (engine_.has_pollers()) return Next::poll;
@@ -119,6 +131,9 @@ Progress::Next Progress::background_turn(bool may_park) {
                   rank_state_.reconfiguration_calls().is_idle();
     }
     return parked_ ? Next::park : Next::sleep;
+} catch (const std::exception& error) {
+    rank_state_.halt(error);
+    return Next::stand_by;
 }
 
 std::chrono::nanoseconds Progress::poll_interval() const noexcept {

@@ -31,7 +31,7 @@ public:
         sleep,         ///< Sleep on the transports, which are armed.
         poll,          ///< The same, but a `Poller` must be asked again after `poll_interval`.
         park,          ///< The same, with a slow tick: the rank is idle, and its next operation will wake the thread.
-        stand_by,      ///< Another thread is driving the engine.
+        stand_by,      ///< Another thread is driving the engine, or the rank has halted.
     };
 
     /// Counts as a thread that sleeps in a wait, for as long as it is held. Any thread may drop it, without the lock.
@@ -45,6 +45,11 @@ public:
 
     /// Starts what was just submitted, and makes sure that it advances even if the caller does not wait.
     void launch();
+
+    RankState& rank_state() const noexcept { return rank_state_; }
+
+    /// From now on no step touches the transports.
+    void on_halted() noexcept;
 
     /// Does a bounded amount of work. Returns false if there was none.
     bool step(bool all_transports = false);
@@ -129,7 +134,7 @@ public:
     void ask_for_tick() noexcept { tick_due_.store(true, std::memory_order_relaxed); }
 
     /// The progress thread's turn at the engine, bounded in time.
-    Next background_turn(bool may_park);
+    Next background_turn(bool may_park) noexcept;
 
     /// A small fraction of the time since the last progress, so that polling neither delays a result nor fills a core.
     std::chrono::nanoseconds poll_interval() const noexcept;
@@ -143,6 +148,7 @@ private:
     bool has_sleepers() const noexcept { return sleepers_ > 0 || added_sleepers_.use_count() > 1; }
     void wake_thread_if_urgent() noexcept;
     bool step_traced(bool all_transports);
+    bool step_halted() noexcept;
     void tick();
 
     EngineLock& engine_lock_;

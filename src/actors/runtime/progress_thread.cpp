@@ -46,7 +46,7 @@ ProgressThread::ProgressThread(Scheduler& scheduler, RankState& rank_state, Coor
         open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_coordinator>);
     for (const Message& message : coordinator.receive()) deliver(message);
 
-    const SignalBlock block;  // the new thread, and the workers that it starts, inherit the mask
+    const SignalBlock block;  // the new thread inherits the mask
     thread_ = std::thread([this, identity = LogScope::current()] {
         const LogScope scope(identity);
         pthread_setname_np(pthread_self(), "tutti-progress");
@@ -122,19 +122,22 @@ void ProgressThread::watch_transports(bool watch) noexcept {
     }
 }
 
-void ProgressThread::on_coordinator() noexcept {
+void ProgressThread::on_coordinator() noexcept try {
     for (const Message& message : coordinator_.receive()) {
         const std::scoped_lock hold(engine_lock_);
         deliver(message);
     }
     progress_.wake_thread();  // the messages may have made work for the engine
+} catch (const std::exception& error) {
+    const std::scoped_lock hold(engine_lock_);
+    rank_state_.halt(error);
 }
 
 /// The engine lock is held.
 void ProgressThread::deliver(const Message& message) {
     if (const auto* answer = std::get_if<TraceAnswer>(&message); answer != nullptr && tracing_ != nullptr)
         return tracing_->on_answer(*answer);
-    rank_state_.on_message(message);
+    rank_state_.attempt([&] { rank_state_.on_message(message); });
     if (rank_state_.has_signed_off()) progress_.notify();
 }
 

@@ -112,7 +112,9 @@ void Scheduler::end_wait() noexcept {
 bool Scheduler::cancel(Completion& completion) {
     if (completion.external() != nullptr) return completion.cancel();
     const std::scoped_lock hold(engine_lock_);
-    return !completion.is_finished() && completion.cancel();
+    bool is_cancelled = false;
+    if (!completion.is_finished()) progress_->rank_state().attempt([&] { is_cancelled = completion.cancel(); });
+    return is_cancelled;
 }
 
 void Scheduler::abort(Completion& completion) noexcept {
@@ -120,7 +122,7 @@ void Scheduler::abort(Completion& completion) noexcept {
     if (ExternalCompletion* const external = completion.external()) return external->give_up();
     const std::scoped_lock hold(engine_lock_);
     if (completion.is_finished()) return;
-    completion.abort();
+    progress_->rank_state().attempt([&] { completion.abort(); });
     progress_->wake_thread();
 }
 

@@ -62,6 +62,7 @@ SetHandle::SetHandle(std::shared_ptr<Process> process, SetId id, std::vector<int
     membership_ = std::make_shared<Membership>(with_options(std::move(view), options_, algorithm));
     if (membership_->rank < 0) return;
     process_->with_open_state([&](RankState& state) {
+        if (state.halt_failure()) state.halt_failure()->raise();
         const LogScope scope(process_->scheduler().log_identity());
         if (is_logged(LogLevel::debug))
             log(LogLevel::debug, fmt::format("has made a set of {}", ranks_text(membership_->members)));
@@ -75,8 +76,10 @@ SetHandle::SetHandle(std::shared_ptr<Process> process, const Reconfigured& outco
     newcomers_ = outcome.newcomers;
 }
 
-std::shared_ptr<SetHandle> SetHandle::successor(const Reconfigured& outcome) const {
+std::shared_ptr<SetHandle> SetHandle::successor(const Reconfigured& outcome) const try {
     return std::make_shared<SetHandle>(process_, outcome, options_);
+} catch (const std::bad_alloc&) {
+    process_->halt_for_memory();
 }
 
 /// The sets of different jobs have the same identities, but their tasks must not be taken for each other's.
@@ -84,8 +87,9 @@ std::uint64_t id_of(const SetHandle& set) noexcept { return mix(set.id(), set.pr
 
 SetHandle::~SetHandle() {
     if (actor_ == nullptr) return;
-    now_or_after_combine(
-        [process = process_, id = id_] { process->with_state([&](RankState& state) { state.sets().close(id); }); });
+    now_or_after_combine([process = process_, id = id_] {
+        process->attempt_with_state([&](RankState& state) { state.sets().close(id); });
+    });
 }
 
 // This function and the others that are flattened are the whole of a small call. Whatever such a call does not need is
@@ -98,13 +102,43 @@ SetHandle::~SetHandle() {
     const std::scoped_lock hold(scheduler.engine_lock());
     if (!process.is_open() || actor_ == nullptr) [[unlikely]]
         return refuse(name_of(call.kind), call.where, process.is_open());
-    if (!callers_.are_as_before()) [[unlikely]]
-        mark_caller(call);
-    Operation& operation = Operation::make();
-    operation.scheduler = &scheduler;
-    actor_->submit(call, operation);
+    Operation* operation = nullptr;
+    try {
+        if (!callers_.are_as_before()) [[unlikely]]
+            mark_caller(call);
+        operation = &Operation::make();
+        operation->scheduler = &scheduler;
+        actor_->submit(call, *operation);
+    } catch (const std::exception& error) {
+        return halt_in_call(operation, error);
+    }
     scheduler.progress().launch();
-    return &operation;
+    return operation;
+}
+
+/// `operation` is null if it could not be made. The set may or may not have taken it.
+[[gnu::cold, gnu::noinline]] Completion* SetHandle::halt_in_call(Operation* operation, const std::exception& error) {
+    RankState& state = process_->scheduler().progress().rank_state();
+    state.halt(error);
+    if (operation == nullptr) state.halt_failure()->raise();
+    if (!operation->is_finished() && !operation->failure) {
+        operation->steps.reset();
+        operation->failure = state.halt_failure();
+        operation->finished = true;
+    }
+    return operation;
+}
+
+void SetHandle::fail_for_memory() const {
+    if (actor_ == nullptr) throw_out_of_memory();
+    process_->with_open_state([&](RankState& /*state*/) {
+        const int rank = process_->rank();
+        actor_->fail({Errc::system,
+                      fmt::format("a call on {{{}}}: rank {} is out of memory", runs_text(membership_->members), rank),
+                      {rank}});
+        actor_->failure()->raise();
+    });
+    throw_out_of_memory();
 }
 
 [[gnu::noinline]] void SetHandle::mark_caller(const Call& call) {
@@ -115,6 +149,7 @@ SetHandle::~SetHandle() {
 Completion* SetHandle::reconfigure(const Call& call, Reconfigured& outcome) {
     return start(name_of(call.kind), call.where, [&](RankState& state) {
         process_->scheduler().progress().wake_thread();  // a parked thread would be late for the call's deadlines
+        if (state.halt_failure()) return Completion::ready(state.halt_failure());
         return state.reconfiguration_calls().start(*actor_, call, encoded_options(options_), outcome);
     });
 }
@@ -137,7 +172,7 @@ Completion* SetHandle::start(std::string_view call, const Where& where, Begin be
 }
 
 [[gnu::cold, gnu::noinline]] Completion* SetHandle::refuse(std::string_view call, const Where& where,
-                                                           bool is_open) const {
+                                                           bool is_open) const try {
     const auto refused = [&](const Fault& fault) { return Completion::refused(fault, &process_->scheduler()); };
     if (process_->scheduler().is_forked)
         return refused({Errc::closed, "a forked child is not a rank of its parent's job"});
@@ -147,6 +182,8 @@ Completion* SetHandle::start(std::string_view call, const Where& where, Begin be
     const std::string message =
         fmt::format("{} was called by rank {}, which is not a member; ask included() first", what, rank);
     return refused({Errc::invalid_argument, message, {rank}});
+} catch (const std::bad_alloc&) {
+    throw_out_of_memory();
 }
 
 std::shared_ptr<Failure> SetHandle::failure() const {
@@ -158,11 +195,14 @@ std::shared_ptr<Failure> SetHandle::failure() const {
 void SetHandle::abort(std::string_view reason) const {
     if (actor_ == nullptr) return;
     constexpr std::size_t longest_reason = 1024;
-    const std::string message =
-        fmt::format("the set {{{}}} was aborted by rank {}: {}", runs_text(membership_->members), process_->rank(),
-                    quote(reason.substr(0, longest_reason)));
-    process_->with_open_state([&](RankState& /*state*/) {
-        actor_->fail({Errc::aborted, message, {process_->rank()}});
+    process_->with_open_state([&](RankState& state) {
+        state.attempt([&] {
+            const int rank = process_->rank();
+            actor_->fail({Errc::aborted,
+                          fmt::format("the set {{{}}} was aborted by rank {}: {}", runs_text(membership_->members),
+                                      rank, quote(reason.substr(0, longest_reason))),
+                          {rank}});
+        });
         actor_->failure()->seen = true;
     });
 }
@@ -198,15 +238,17 @@ SetId SetHandle::begin_split(int color) {
     return mix(family_of(id_, Origin::split, {color}), splits_made_++);
 }
 
-std::shared_ptr<SetHandle> SetHandle::split(SetId id, std::vector<int> members) {
+std::shared_ptr<SetHandle> SetHandle::split(SetId id, std::vector<int> members) try {
     const Inheritance inheritance = inheritance_for(members, {}, {});
     return std::make_shared<SetHandle>(process_, id, std::move(members), inheritance);
+} catch (const std::bad_alloc&) {
+    process_->halt_for_memory();
 }
 
 void SetHandle::forgo_split(SetId id) const noexcept {
     if (actor_ == nullptr) return;
     now_or_after_combine([process = process_, id, membership = membership_] {
-        process->with_state([&](RankState& state) { state.sets().discard_unopened(id, membership->members); });
+        process->attempt_with_state([&](RankState& state) { state.sets().discard_unopened(id, membership->members); });
     });
 }
 

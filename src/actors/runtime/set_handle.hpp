@@ -3,6 +3,7 @@
 #include <tutti/options.hpp>
 
 #include <cstdint>
+#include <exception>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -16,6 +17,7 @@
 namespace tutti::detail {
 
 class Completion;
+class Operation;
 class Process;
 class SetActor;
 struct Failure;
@@ -54,6 +56,9 @@ public:
 
     Completion* submit(const Call& call);
 
+    /// For a call that has run out of memory before `submit`. The other members count on it, so the set fails. Throws.
+    [[noreturn]] void fail_for_memory() const;
+
     /// Starts a `shrink` or an `admit`. `outcome` stays where it is until the call has finished.
     Completion* reconfigure(const Call& call, Reconfigured& outcome);
 
@@ -87,6 +92,7 @@ private:
     std::shared_ptr<SetHandle> make_subset(std::vector<int> members, bool is_ordered, const SetOptions& options,
                                            std::string_view algorithm);
     void mark_caller(const Call& call);
+    Completion* halt_in_call(Operation* operation, const std::exception& error);
     template <class Begin>
     Completion* start(std::string_view call, const Where& where, Begin begin) const;
     Completion* refuse(std::string_view call, const Where& where, bool is_open) const;

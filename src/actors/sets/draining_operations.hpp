@@ -18,7 +18,7 @@ public:
     }
 
     /// Takes out those that can end, and now and then warns of the rest.
-    Queue<Operation> take_drained(std::span<const int> members) {
+    Queue<Operation> take_drained(std::span<const int> members) noexcept {
         Queue<Operation> drained;
         for (Queue<Operation> all(std::move(operations_)); !all.empty();) {
             Operation& operation = all.pop();
@@ -26,10 +26,12 @@ public:
         }
         if (operations_.empty() || context_.now < next_warning_) return drained;
         next_warning_ = context_.now + context_.settings.stall_warning;
-        log_warning(
-            fmt::format("an operation on {{{}}} has failed, but keeps its buffers until the GPU has finished the work "
-                        "that came before it",
-                        runs_text(members)));
+        if_memory_allows([&] {
+            log_warning(fmt::format(
+                "an operation on {{{}}} has failed, but keeps its buffers until the GPU has finished the work "
+                "that came before it",
+                runs_text(members)));
+        });
         return drained;
     }
 

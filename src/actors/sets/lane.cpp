@@ -81,7 +81,9 @@ void Lane::on_collective_done() {
 
 void Lane::on_collective_error(const TransferError& error) {
     if (error.cause != TransferError::Cause::action) return set_.on_transfer_error(*this, error);
-    set_.on_error(first(), Error(Errc::invalid_argument, first().arguments.reduction.combiner()->failure()));
+    const Combiner& combiner = *first().arguments.reduction.combiner();
+    if (combiner.is_out_of_memory()) return set_.on_error(first(), std::bad_alloc());
+    set_.on_error(first(), Error(Errc::invalid_argument, combiner.failure()));
 }
 
 void Lane::end_first() {

@@ -9,6 +9,7 @@
 #include "actors/diagnostics/peer_statuses.hpp"
 #include "actors/sets/operation.hpp"
 #include "base/deadline.hpp"
+#include "base/out_of_memory.hpp"
 #include "bootstrap/joining/locality.hpp"
 #include "bootstrap/settings.hpp"
 #include "control/messages.hpp"
@@ -27,6 +28,9 @@ public:
     /// Fills in the locality of the set's replacements, and connects the engine to them.
     virtual void connect_newcomers(const Reconfigured& admission) = 0;
 
+    /// The rank has halted, and the others are to count it as lost. This must need no memory.
+    virtual void on_halted() noexcept {}
+
 protected:
     ~Driver() = default;
 };
@@ -43,9 +47,10 @@ struct RankContext {
     }
 
     /// Ends a call's slice in the trace. `failure` may be null.
-    [[gnu::cold, gnu::noinline]] void end_track(Recorder::Track& track, const Failure* failure) const {
-        engine.recorder()->end(std::exchange(track, 0),
-                               failure != nullptr ? Details().add("error", failure->text()) : Details());
+    [[gnu::cold, gnu::noinline]] void end_track(Recorder::Track& track, const Failure* failure) const noexcept {
+        Details details;
+        if (failure != nullptr) if_memory_allows([&] { details = Details().add("error", failure->text()); });
+        engine.recorder()->end(std::exchange(track, 0), details);
     }
 
     Driver& driver;

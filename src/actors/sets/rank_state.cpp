@@ -21,6 +21,7 @@ RankState::RankState(Driver& driver, const Rails::Transports& transports, const 
     : engine_(transports),
       context_{driver, setup.settings, engine_, setup.rank, setup.ranks},
       reconfiguration_calls_(context_, sets_, setup.has_coordinator),
+      halt_fault_{Errc::system, fmt::format("rank {} is out of memory", setup.rank), {setup.rank}},
       has_coordinator_(setup.has_coordinator) {}
 
 void RankState::on_tick(RunTime now) {
@@ -120,9 +121,20 @@ void RankState::on_coordinator_lost(const Fault& fault) {
     reconfiguration_calls_.on_coordinator_lost(fault);
 }
 
-[[gnu::cold, gnu::noinline]] void RankState::on_engine_error(const std::exception& error) {
-    sets_.fail_all(
-        {Errc::system, fmt::format("rank {} cannot go on: {}", context_.rank, error.what()), {context_.rank}});
+[[gnu::cold, gnu::noinline]] void RankState::halt(const std::exception& cause) noexcept {
+    if (halt_failure_) return;
+    release_memory_reserve();
+    halt_failure_ = out_of_memory_;
+    if (dynamic_cast<const std::bad_alloc*>(&cause) == nullptr) {
+        if_memory_allows([&] {
+            halt_fault_.message = fmt::format("rank {} cannot go on: {}", context_.rank, cause.what());
+            halt_failure_ = Failure::of(halt_fault_);
+        });
+    }
+    signed_off_ = true;
+    sets_.halt(halt_fault_, halt_failure_);
+    reconfiguration_calls_.halt(halt_failure_);
+    context_.driver.on_halted();
 }
 
 void RankState::abort_all() {
@@ -150,7 +162,7 @@ void RankState::note_exception(std::string_view text) noexcept try {
     has_exception_ = true;
     exception_ = text.substr(0, longest_exception);
 } catch (const std::bad_alloc& error) {
-    log_error(error.what());
+    halt(error);
 }
 
 void RankState::sign_off() {

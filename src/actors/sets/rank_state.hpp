@@ -38,8 +38,21 @@ public:
     void on_message(const Message& message);
     void on_coordinator_lost(const Fault& fault);
 
-    /// Something has thrown, so nothing that the engine was doing can be trusted.
-    void on_engine_error(const std::exception& error);
+    /// Something has thrown, so nothing that the rank was doing can be trusted. All its calls fail with `Errc::system`,
+    /// now and later, and it drops out of the job. This needs no memory. The caller is outside the engine.
+    void halt(const std::exception& cause) noexcept;
+
+    /// Null unless the rank has halted. Its driver then calls `drain_halted` instead of stepping the engine.
+    const std::shared_ptr<Failure>& halt_failure() const noexcept { return halt_failure_; }
+    void drain_halted() noexcept { sets_.halt(halt_fault_, halt_failure_); }
+
+    /// Calls `action` unless the rank has halted, and halts it if `action` throws.
+    template <class Action>
+    void attempt(Action action) noexcept try {
+        if (!halt_failure_) action();
+    } catch (const std::exception& error) {
+        halt(error);
+    }
 
     /// For a rank that an exception is unwinding.
     void abort_all();
@@ -76,6 +89,9 @@ private:
     ReconfigurationCalls reconfiguration_calls_;
     std::vector<std::pair<Matcher::BrokenConnection, RunTime>> broken_connections_;  // and when each was noticed
     RunTime next_ping_{};
+    Fault halt_fault_;  // says that memory is lacking, unless there has been another cause
+    std::shared_ptr<Failure> out_of_memory_ = Failure::of(halt_fault_);
+    std::shared_ptr<Failure> halt_failure_;
     std::string exception_;
     std::optional<RunTime> delivering_since_;
     bool has_seen_busy_peer_ = false;

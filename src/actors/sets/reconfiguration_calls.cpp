@@ -61,7 +61,11 @@ Completion* ReconfigurationCalls::start(SetActor& set, const Call& call, std::ve
 
     const std::uint64_t sequence = set.collectives().begin_reconfiguration(call);
     const std::uint64_t number = admits ? sequence : set.collectives().count_shrink();
-    auto* const pending = new Pending(*this, set, outcome);
+    const auto forget = [this](Pending* unused) {
+        pending_.erase(unused->request.successor);
+        unused->release();
+    };
+    std::unique_ptr<Pending, decltype(forget)> pending(new Pending(*this, set, outcome), forget);
     pending->timeout = context_.timeout_of(call);
     const std::vector<int>& members = set.membership()->members;
     const std::string name = call.name.empty() ? "" : " " + quote(call.name.substr(0, max_name_bytes));
@@ -77,7 +81,7 @@ Completion* ReconfigurationCalls::start(SetActor& set, const Call& call, std::ve
         .digest = admits ? set.collectives().history()[sequence].digest() : 0,
         .options = std::move(options),
     };
-    pending_.emplace(pending->request.successor, pending);
+    pending_.emplace(pending->request.successor, pending.get());
     if (Recorder* recorder = context_.engine.recorder()) {
         pending->track = recorder->begin({"regrouping", trace_category::operation, name_of(call.kind)},
                                          Details().add("set", runs_text(members)).add("at", place_text(call.where)));
@@ -97,7 +101,7 @@ Completion* ReconfigurationCalls::start(SetActor& set, const Call& call, std::ve
     } else if (!has_coordinator_ && !pending->is_finished()) {
         decide_alone(*pending);
     }
-    return pending;
+    return pending.release();
 }
 
 void ReconfigurationCalls::decide_alone(Pending& call) {
@@ -162,7 +166,11 @@ void ReconfigurationCalls::on_coordinator_lost(const Fault& fault) {
     while (!is_idle()) on_reconfigured({.successor = pending_.begin()->first, .fault = *coordinator_loss_});
 }
 
-void ReconfigurationCalls::end(Pending& call, std::shared_ptr<Failure> failure) {
+void ReconfigurationCalls::halt(const std::shared_ptr<Failure>& failure) noexcept {
+    while (!is_idle()) end(*pending_.begin()->second, failure);
+}
+
+void ReconfigurationCalls::end(Pending& call, std::shared_ptr<Failure> failure) noexcept {
     if (failure && call.is_abandoned) failure->seen = true;
     call.set.collectives().end_reconfiguration(call.request.sequence, failure != nullptr);
     if (call.track != 0) context_.end_track(call.track, failure.get());

@@ -29,12 +29,15 @@ public:
     void on_coordinator_lost(const Fault& fault);
     void abort_all();
 
+    /// Fails all calls. The rank is out of the job, so it need not ask the coordinator.
+    void halt(const std::shared_ptr<Failure>& failure) noexcept;
+
 private:
     class Pending;
 
     void decide_alone(Pending& call);
     void give_up(Pending& call, const Fault& fault);
-    void end(Pending& call, std::shared_ptr<Failure> failure);
+    void end(Pending& call, std::shared_ptr<Failure> failure) noexcept;
 
     RankContext& context_;
     Sets& sets_;

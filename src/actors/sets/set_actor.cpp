@@ -28,9 +28,9 @@ void SetActor::submit(const Call& call, Operation& operation) {
     if (failure_ && refuses_collectives()) [[unlikely]]
         return fail_at_once(call, operation);
     Lane& lane = collectives_.assign(call, operation, mark_, is_idle());
-    count_in(call, operation);
+    if (!is_idle()) warn_of_shared_buffer(operation);
+    count_in(call, operation);  // nothing throws from here until the lane has it, where `halt` finds it
     waits_.on_submitted();
-    if (unfinished_ > 1) warn_of_shared_buffer(operation);
     lane.push(operation);
     if (operation.steps) [[unlikely]]
         operation.steps->begin(operation.envelope);
@@ -82,6 +82,11 @@ gpu::SetBackend& SetActor::devices() {
 }
 
 void SetActor::on_done(Operation& operation) {
+    finish(operation);
+    if (collectives_.lanes().size() > 1) collectives_.release_barrier();
+}
+
+[[gnu::always_inline]] inline void SetActor::finish(Operation& operation) noexcept {
     --unfinished_;
     if (operation.is_message()) [[unlikely]]
         on_message_done(operation);
@@ -92,7 +97,6 @@ void SetActor::on_done(Operation& operation) {
     if (!operation.followers.empty()) [[unlikely]]
         finish_followers(operation);
     context_.driver.finish(operation);
-    if (collectives_.lanes().size() > 1) collectives_.release_barrier();
 }
 
 [[gnu::noinline]] void SetActor::on_message_done(Operation& operation) noexcept {
@@ -152,7 +156,11 @@ std::string SetActor::title(const Operation& operation) const {
 /// The text of `error` follows "rank 3 ", unless it is the standard library's.
 Fault SetActor::fault_for(const std::exception& error, std::string_view title) const {
     Fault fault{Errc::system, {}, {context_.rank}};
-    std::string_view lead = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "is out of memory: " : "failed: ";
+    if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+        fault.message = fmt::format("{}: rank {} is out of memory", title, context_.rank);
+        return fault;
+    }
+    std::string_view lead = "failed: ";
     if (dynamic_cast<const BadArgument*>(&error) != nullptr) {
         fault.code = Errc::invalid_argument;
         lead = {};
@@ -276,11 +284,13 @@ void SetActor::abort() {
     if (const Operation* const message = messages_.oldest()) abort(*message);
 }
 
-void SetActor::fail(const Fault& fault) {
+void SetActor::fail(const Fault& fault) { announce(first_unfinished_call(), fault); }
+
+std::uint64_t SetActor::first_unfinished_call() const noexcept {
     const auto& reconfigurations = collectives_.reconfigurations();
     const std::uint64_t first_reconfiguration =
         reconfigurations.empty() ? no_sequence : reconfigurations.begin()->first;
-    announce(std::min(collectives_.first_unfinished(), first_reconfiguration), fault);
+    return std::min(collectives_.first_unfinished(), first_reconfiguration);
 }
 
 void SetActor::fail_as_seen(const Fault& fault) {
@@ -312,6 +322,23 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
         if (is_logged(LogLevel::info)) log(LogLevel::info, "a set has failed: " + fault.message);
     }
     if (fault.code == Errc::aborted) waits_.on_aborted(fault);
+    cut_from(horizon);
+    drain();
+    context_.engine.rails().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
+    failure_waits_.on_failed();
+}
+
+void SetActor::halt(const Fault& fault, const std::shared_ptr<Failure>& failure) noexcept {
+    if (const std::uint64_t horizon = first_unfinished_call(); horizon < horizon_)
+        if_memory_allows(
+            [&] { context_.driver.tell_coordinator(SetFailed{id_, membership_->members, horizon, fault}); });
+    if (!failure_) failure_ = failure;
+    cut_from(0);
+    end_drained();
+    failure_waits_.on_failed();
+}
+
+void SetActor::cut_from(std::uint64_t horizon) noexcept {
     horizon_ = horizon;
     History& history = collectives_.history();
     for (std::uint64_t at = std::max(horizon, collectives_.first_unfinished()); at < history.end(); ++at)
@@ -325,22 +352,25 @@ void SetActor::fail_from(std::uint64_t horizon, const Fault& fault) {
     };
     for (const auto& lane : collectives_.lanes()) let_drain(lane->cut(horizon));
     let_drain(messages_.cut());
-    drain();
-    context_.engine.rails().refuse(id_, static_cast<std::uint32_t>(horizon), membership_->members);
-    failure_waits_.on_failed();
+}
+
+void SetActor::drain() {
+    if (end_drained()) collectives_.release_barrier();
 }
 
 /// Ends the failed operations that nothing touches any more. A communicator is aborted once no collective that can
 /// still succeed needs it.
-void SetActor::drain() {
+bool SetActor::end_drained() noexcept {
     if (devices_) {
         const std::uint64_t end = collectives_.history().end();
         const bool are_collectives_over =
             collectives_.first_unfinished() == end && end >= std::min(horizon_, first_doomed_.sequence);
         devices_->abort(are_collectives_over, failure_ != nullptr);
     }
-    for (Queue<Operation> drained = draining_.take_drained(membership_->members); !drained.empty();)
-        on_done(drained.pop());
+    Queue<Operation> drained = draining_.take_drained(membership_->members);
+    if (drained.empty()) return false;
+    while (!drained.empty()) finish(drained.pop());
+    return true;
 }
 
 }  // namespace tutti::detail

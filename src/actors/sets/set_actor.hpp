@@ -54,6 +54,10 @@ public:
     void abort(const Operation& operation);
     void abort();
 
+    /// Fails all operations with `failure`, which says `fault`, and needs no memory for that. It may be called again,
+    /// to end those whose buffers a GPU has held.
+    void halt(const Fault& fault, const std::shared_ptr<Failure>& failure) noexcept;
+
     /// Adds what the coordinator needs to know of this set to compare the ranks' launch orders.
     void add_to(CallOrder& order) const;
 
@@ -81,6 +85,7 @@ public:
 private:
     void submit_message(const Call& call, Operation& operation);
     void count_in(const Call& call, Operation& operation);
+    void finish(Operation& operation) noexcept;
     void on_message_done(Operation& operation) noexcept;
     void warn_of_shared_buffer(const Operation& operation);
     void offer_to_devices(const Call& call, Operation& operation);
@@ -91,8 +96,11 @@ private:
     void on_mismatch(Lane& lane, const TransferError& error);
     void announce(std::uint64_t horizon, const Fault& fault);
     void fail_from(std::uint64_t horizon, const Fault& fault);
+    void cut_from(std::uint64_t horizon) noexcept;
     void drain();
+    bool end_drained() noexcept;
 
+    std::uint64_t first_unfinished_call() const noexcept;
     Fault fault_for(const std::exception& error, std::string_view title) const;
     std::optional<std::uint64_t> begun_by(const Gone& gone) const noexcept;
     const Signature& signature_of(const Operation& operation) const noexcept {

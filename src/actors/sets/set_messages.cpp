@@ -54,6 +54,8 @@ void SetMessages::start(Operation& operation) try {
         messenger.send(message);
     }
     if (!context_.departures.empty()) check_peers(operation);
+} catch (const std::bad_alloc&) {
+    throw;  // all sets share the messenger
 } catch (const std::exception& error) {
     set_.on_error(operation, error);
 }

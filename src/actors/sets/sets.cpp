@@ -194,6 +194,10 @@ void Sets::abort_all() {
     for (auto& [id, set] : open_) set.abort();
 }
 
+void Sets::halt(const Fault& fault, const std::shared_ptr<Failure>& failure) noexcept {
+    for (auto& [id, set] : open_) set.halt(fault, failure);
+}
+
 std::vector<SetRecord> Sets::final_records() {
     std::vector<SetRecord> records;
     const auto add = [&](SetId id, const Membership& membership, const History& history) {

@@ -16,7 +16,7 @@ namespace tutti::detail {
 /// coordinator's messages to them. The engine lock is held.
 class Sets {
 public:
-    explicit Sets(RankContext& context) noexcept : context_(context) {}
+    explicit Sets(RankContext& context) : context_(context) {}
 
     SetActor& open(SetId id, std::shared_ptr<const Membership> membership);
 
@@ -42,6 +42,9 @@ public:
     /// Fails the sets that have `member`, or all, and those that are opened later too.
     void fail_all(const Fault& fault, std::optional<int> member = std::nullopt);
     void abort_all();
+
+    /// See `SetActor::halt`.
+    void halt(const Fault& fault, const std::shared_ptr<Failure>& failure) noexcept;
 
     std::vector<SetRecord> final_records();
 

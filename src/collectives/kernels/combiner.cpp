@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/copy.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -39,13 +40,17 @@ template <class Work>
 void Combiner::attempt(Work work) noexcept {
     if (has_failed()) return;
     const bool was_inside = std::exchange(is_inside_combine, true);
-    try {
-        work();
-    } catch (const std::exception& error) {
-        failure_ = "passed a combine that threw " + quote(std::string_view(error.what()).substr(0, longest_cause));
-    } catch (...) {
-        failure_ = "passed a combine that threw an exception of unknown type";
-    }
+    is_out_of_memory_ = !if_memory_allows([&] {
+        try {
+            work();
+        } catch (const std::bad_alloc&) {
+            throw;
+        } catch (const std::exception& error) {
+            failure_ = "passed a combine that threw " + quote(std::string_view(error.what()).substr(0, longest_cause));
+        } catch (...) {
+            failure_ = "passed a combine that threw an exception of unknown type";
+        }
+    });
     is_inside_combine = was_inside;
 }
 

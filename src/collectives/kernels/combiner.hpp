@@ -34,9 +34,10 @@ public:
     /// Copies `bytes` to `offset` in `element`, which it first gives the size of an element.
     void collect(std::vector<std::byte>& element, std::size_t offset, std::span<const std::byte> bytes) noexcept;
 
-    bool has_failed() const noexcept { return !failure_.empty(); }
+    bool has_failed() const noexcept { return is_out_of_memory_ || !failure_.empty(); }
+    bool is_out_of_memory() const noexcept { return is_out_of_memory_; }
 
-    /// In words that follow "rank 3 ".
+    /// Any other cause, in words that follow "rank 3 ".
     const std::string& failure() const noexcept { return failure_; }
 
 private:
@@ -48,6 +49,7 @@ private:
 
     ArrayCombine combine_;
     bool works_in_place_;
+    bool is_out_of_memory_ = false;
     std::size_t element_size_;
     std::vector<std::byte> blocks_;
     std::string failure_;

@@ -123,6 +123,7 @@ private:
             EncodedValue value;
         } room;
         combiner_.apply_directly(&room.value, &left, &right);
+        if (combiner_.is_out_of_memory()) throw std::bad_alloc();
         if (combiner_.has_failed()) throw BadArgument(combiner_.failure());
         EncodedValue result{std::move(room.value.bytes), membership_.members[membership_.rank]};
         std::destroy_at(&room.value);

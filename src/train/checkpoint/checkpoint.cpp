@@ -6,6 +6,7 @@
 #include "base/ranks.hpp"
 #include "base/text.hpp"
 #include "train/checkpoint/state.hpp"
+#include "train/common/waiting.hpp"
 
 namespace tutti::train {
 
@@ -82,15 +83,19 @@ void Checkpoint::add_shard(std::string_view name, Buffer rows, std::size_t first
     });
 }
 
-Task<> Checkpoint::save(std::filesystem::path folder, std::int64_t step, SaveOptions options) const {
+Task<> Checkpoint::save(std::filesystem::path folder, std::int64_t step, SaveOptions options) const try {
     parts::CheckpointCall call = state_->call_on_folder("save a", folder);
     call.step = step;
     call.overwrites = options.overwrite;
     return parts::save(std::move(call));
+} catch (...) {
+    detail::rethrow_for(state_->set);
 }
 
-Task<std::optional<std::int64_t>> Checkpoint::load(std::filesystem::path folder) const {
+Task<std::optional<std::int64_t>> Checkpoint::load(std::filesystem::path folder) const try {
     return parts::load(state_->call_on_folder("load the", folder));
+} catch (...) {
+    detail::rethrow_for(state_->set);
 }
 
 }  // namespace tutti::train

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/log.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/text.hpp"
 #include "train/checkpoint/checksum.hpp"
 #include "train/checkpoint/folder.hpp"
@@ -211,7 +212,7 @@ Task<> load_blocking(const CheckpointCall& call, const train::detail::MemberRepo
             if (!step && error) break;  // a checkpoint that has vanished is no fresh start
             co_return;
         } catch (const Error&) {
-            if (call.set.failed()) throw;
+            if (is_handling_out_of_memory() || call.set.failed()) throw;
             if (!is_partly_loaded) error = std::current_exception();
             is_partly_loaded |= attempt.has_filled();
         }
@@ -231,9 +232,13 @@ Task<> load_blocking(const CheckpointCall& call, const train::detail::MemberRepo
 }  // namespace
 
 Task<std::optional<std::int64_t>> load(CheckpointCall call) {
-    const train::detail::MemberReport report = report_on_call(call);
     std::optional<std::int64_t> step;
-    co_await train::detail::run_on_own_thread(call.set, load_blocking(call, report, step));
+    try {
+        const train::detail::MemberReport report = report_on_call(call);
+        co_await train::detail::run_on_own_thread(call.set, load_blocking(call, report, step));
+    } catch (...) {
+        train::detail::rethrow_for(call.set);
+    }
     co_return step;
 }
 

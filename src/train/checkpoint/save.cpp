@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "base/log.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/text.hpp"
 #include "train/checkpoint/checksum.hpp"
 #include "train/checkpoint/folder.hpp"
@@ -163,6 +164,7 @@ Task<> save_blocking(const CheckpointCall& call, const train::detail::MemberRepo
         co_await write_and_commit(call, table, draft);
         co_return;
     } catch (const Error&) {
+        if (is_handling_out_of_memory()) throw;
         error = std::current_exception();
     }
     try {
@@ -171,7 +173,8 @@ Task<> save_blocking(const CheckpointCall& call, const train::detail::MemberRepo
             if (draft) draft->discard();
             draft.reset();
         });
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error says more
+    } catch (const Error&) {
+        if (is_handling_out_of_memory()) throw;  // otherwise the first error says more
     }
     std::rethrow_exception(error);
 }
@@ -179,8 +182,12 @@ Task<> save_blocking(const CheckpointCall& call, const train::detail::MemberRepo
 }  // namespace
 
 Task<> save(CheckpointCall call) {
-    const train::detail::MemberReport report = report_on_call(call);
-    co_await train::detail::run_on_own_thread(call.set, save_blocking(call, report));
+    try {
+        const train::detail::MemberReport report = report_on_call(call);
+        co_await train::detail::run_on_own_thread(call.set, save_blocking(call, report));
+    } catch (...) {
+        train::detail::rethrow_for(call.set);
+    }
 }
 
 }  // namespace tutti::detail::checkpoint

@@ -4,6 +4,7 @@
 
 #include <exception>
 
+#include "base/out_of_memory.hpp"
 #include "base/text.hpp"
 
 namespace tutti::train::detail {
@@ -20,6 +21,8 @@ inline Error as_error(const std::exception_ptr& exception) try {
     std::rethrow_exception(exception);
 } catch (const Error& error) {
     return error;
+} catch (const std::bad_alloc&) {
+    return as_error(tutti::detail::out_of_memory_error());
 } catch (const std::exception& error) {
     return {Errc::system, error.what()};
 } catch (...) {

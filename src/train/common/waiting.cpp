@@ -34,7 +34,7 @@ struct FiberQuery : std::suspend_always {
 };
 
 /// The thread's calls count as those of `fiber`, so that members notice if they mix them up with another task's.
-Future<> start_on_own_thread(const ProcessSet& set, Task<>& task, tutti::detail::Fiber* fiber) try {
+Future<> start_on_own_thread(const ProcessSet& set, Task<>& task, tutti::detail::Fiber* fiber) {
     using namespace tutti::detail;
     const auto ended =
         std::make_shared<Promise>([&set] { set.abort("a task was destroyed while it saved or loaded a checkpoint"); });
@@ -56,11 +56,15 @@ Future<> start_on_own_thread(const ProcessSet& set, Task<>& task, tutti::detail:
         set.abort(error.what());  // the other members would wait for this one
     }
     return future;
-} catch (const std::bad_alloc&) {
-    tutti::detail::throw_out_of_memory();
 }
 
 }  // namespace
+
+void rethrow_for(const ProcessSet& set) {
+    if (!tutti::detail::is_handling_out_of_memory()) throw;
+    set.abort("it is out of memory");
+    tutti::detail::throw_out_of_memory();
+}
 
 void run_blocking(Task<> task) {
     std::exception_ptr error;

@@ -27,6 +27,10 @@ inline Task<> keeping_first_error(Task<> task, std::exception_ptr& first) {
     }
 }
 
+/// Rethrows the exception that is being handled. If memory is lacking, it first aborts `set`, whose other members would
+/// wait for this one, and the exception is `Errc::system`.
+[[noreturn]] void rethrow_for(const ProcessSet& set);
+
 /// Runs a task whose every wait blocks, and throws its error.
 void run_blocking(Task<> task);
 

@@ -54,9 +54,9 @@ public:
         try {
             co_await task;
         } catch (const std::exception& error) {
-            failure_ = std::current_exception();
+            failure_ = tutti::detail::current_own_exception();
             abort_sets(error.what());
-            throw;
+            std::rethrow_exception(failure_);
         }
     }
 

@@ -31,13 +31,14 @@ void MatchTable::add(MessageEnd& receive) {
 
 void MatchTable::add(IncomingMessage& message) {
     erase_empty_channels();
-    by_set_[message.label.set].push_back(message);
+    auto& of_set = by_set_[message.label.set];  // whatever may throw comes before the message is linked
     Channel& channel = open(message.label, message.peer);
     if (channel.messages.empty()) {
         channel.turn.peer = message.peer;
         open(message.label, any_peer).senders.push_back(channel.turn);
     }
     channel.messages.push_back(message);
+    of_set.push_back(message);
     ++messages_;
 }
 

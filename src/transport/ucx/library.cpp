@@ -22,6 +22,7 @@ namespace tutti::detail::ucx {
 namespace {
 
 thread_local bool thread_is_muted = false;
+constinit thread_local unsigned memory_shortages_of_thread = 0;
 std::atomic<unsigned> descriptor_shortages = 0;
 
 [[noreturn]] void throw_unusable(std::string_view reason) {
@@ -55,6 +56,15 @@ bool is_noise(std::string_view message) {
         "CONN_NB=",
     });
     return std::ranges::any_of(marks, [&](auto mark) { return message.find(mark) != std::string_view::npos; });
+}
+
+/// Sees every message first, and leaves it to the other handlers as it is.
+ucs_log_func_rc_t note_memory_shortage(const char* /*file*/, unsigned /*line*/, const char* /*function*/,
+                                       ucs_log_level_t level, const ucs_log_component_config_t* /*component*/,
+                                       const char* format, va_list /*arguments*/) noexcept {
+    if (level <= UCS_LOG_LEVEL_ERROR && std::string_view(format).find("ailed to allocate") != std::string_view::npos)
+        ++memory_shortages_of_thread;
+    return UCS_LOG_FUNC_RC_CONTINUE;
 }
 
 ucs_log_func_rc_t forward_message(const char* /*file*/, unsigned /*line*/, const char* /*function*/,
@@ -120,6 +130,8 @@ Library load() {
     get_version(&major_version, &minor_version, &release);
     if (major_version != 1 || minor_version < oldest_minor_version)
         throw_unusable(fmt::format("the installed one is {}.{}.{}", major_version, minor_version, release));
+    void (*const push_log_handler)(ucs_log_func_t) = Symbol{handle, "ucs_log_push_handler"};
+    push_log_handler(note_memory_shortage);
     return {handle, minor_version};
 }
 
@@ -134,6 +146,8 @@ void check(ucs_status_t status, std::string_view action) {
     if (status != UCS_OK)
         throw Error(Errc::system, fmt::format("cannot {}: {}", action, library().status_string(status)));
 }
+
+unsigned memory_shortages() noexcept { return memory_shortages_of_thread; }
 
 void set_muted(bool muted) noexcept { thread_is_muted = muted; }
 

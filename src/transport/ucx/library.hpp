@@ -47,6 +47,10 @@ const Library& library();
 /// Unless `status` is `UCS_OK`, throws `Errc::system`: "cannot `action`: ", then what the status says.
 void check(ucs_status_t status, std::string_view action);
 
+/// How often UCX has failed to allocate memory on this thread. It only logs that, and tries and logs again at each
+/// turn. The count includes the calls of UCX's other users, so compare it before and after a call.
+unsigned memory_shortages() noexcept;
+
 /// Drops this thread's UCX messages from now on, or stops doing so. A user who sets UCX_LOG_LEVEL gets them anyway.
 void set_muted(bool muted) noexcept;
 

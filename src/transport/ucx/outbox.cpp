@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 namespace tutti::detail::ucx {
@@ -136,6 +137,7 @@ void Outbox::advance(FrameSink& sink) {
     if (std::exchange(has_failure_, false)) {
         for (const Link& link : links_) {
             if (link.state != State::failed) continue;
+            if (link.failure == UCS_ERR_NO_MEMORY) throw std::bad_alloc();
             forget(link.peer);
             sink.on_broken(link.peer, fmt::format("UCX reports: {}", library_.status_string(link.failure)));
         }

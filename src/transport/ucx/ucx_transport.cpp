@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
+#include <new>
 #include <tuple>
 #include <utility>
 
@@ -43,9 +44,11 @@ struct Session {
 
     /// Closes every endpoint by force, which waits for no peer. Returns false if UCX still holds a request after all.
     bool disconnect() {
+        const unsigned shortages = ucx::memory_shortages();
         for (int peer = 0; peer < size; ++peer) outbox.forget(peer);
         const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
-        while (!outbox.idle() && std::chrono::steady_clock::now() < deadline) inbox.progress_without_sink();
+        while (!outbox.idle() && ucx::memory_shortages() == shortages && std::chrono::steady_clock::now() < deadline)
+            inbox.progress_without_sink();
         return outbox.idle();
     }
 
@@ -88,8 +91,10 @@ public:
     }
 
     bool poll(std::span<const int> /*peers*/, FrameSink& sink) override {
+        const unsigned shortages = ucx::memory_shortages();
         bool advanced = session_->inbox.progress(sink);
         advanced |= session_->outbox.offer_again();
+        if (ucx::memory_shortages() != shortages) throw std::bad_alloc();
         if (!session_->outbox.has_news()) return advanced;
         session_->outbox.advance(sink);
         return true;
