@@ -23,9 +23,12 @@ detail::SetShape shape_of(const ProcessSet& set) {
 Situation situation_of(const ProcessSet& set) {
     const detail::Joined& joined = Access::handle_of(set).process().joined();
     detail::PeerInfo info = detail::PeerInfo::of_this_rank({}, {}, {}, {});
-    Situation situation{std::move(info.machine), std::move(info.network),
-                        std::move(info.cpus),    joined.ranks[joined.rank].oversubscribed,
-                        detail::cpu_quota(),     joined.rail_devices};
+    Situation situation{std::to_string(joined.location.machine),
+                        std::to_string(joined.location.network),
+                        std::move(info.cpus),
+                        joined.ranks[joined.rank].oversubscribed,
+                        detail::cpu_quota(),
+                        joined.rail_devices};
 #ifdef __OPTIMIZE__
     situation.is_optimised = true;
 #endif

@@ -1,5 +1,4 @@
 // `tutti doctor`
-#include <filesystem>
 
 #include "base/text.hpp"
 #include "bootstrap/placement.hpp"
@@ -7,6 +6,7 @@
 #include "cli/doctor/findings.hpp"
 #include "cli/parse.hpp"
 #include "launcher/launch.hpp"
+#include "launcher/spawn.hpp"
 
 namespace tutti::detail {
 
@@ -40,7 +40,7 @@ int doctor_command(Words words) {
     app.add_flag(own_job_flag, is_own_job)->group("");
     parse(app, words);
     if (!read_placement().is_alone()) return examine(!is_own_job);
-    return launch({.size = 2, .command = {std::filesystem::read_symlink("/proc/self/exe"), "doctor", own_job_flag}});
+    return launch({.size = 2, .command = {own_program(), "doctor", own_job_flag}});
 }
 
 }  // namespace tutti::detail

@@ -131,6 +131,8 @@ void adopt_orphans() {
 
 bool adopts_orphans() noexcept { return descendant_mark.empty(); }
 
+bool sees_processes() { return !read_about(::getpid(), "stat").empty(); }
+
 std::vector<pid_t> children() {
     std::vector<pid_t> ids;
     if (!has_children()) return ids;

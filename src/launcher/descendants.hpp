@@ -15,6 +15,9 @@ void adopt_orphans();
 /// If not, no SIGCHLD tells of an orphan's end.
 bool adopts_orphans() noexcept;
 
+/// If not, because /proc is hidden, the functions below find no descendants.
+bool sees_processes();
+
 std::vector<pid_t> children();
 
 /// Whether there is any but for `spared_children` and theirs. A child counts until it is reaped.

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 #include <system_error>
 
 #include "base/descriptor.hpp"
@@ -90,6 +92,11 @@ pid_t spawn_process(const SpawnOptions& options) {
     writer = {};
     if (::read(reader.get(), &cause, sizeof cause) > 0) throw CannotExecute(options.command.front(), cause);
     return child;
+}
+
+std::string own_program() {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it, and it needs no /proc
+    return std::filesystem::canonical(reinterpret_cast<const char*>(::getauxval(AT_EXECFN)));
 }
 
 Pipe make_pipe() {

@@ -41,6 +41,9 @@ private:
 /// when the calling thread ends. Throws `CannotExecute`, or another `Error`.
 pid_t spawn_process(const SpawnOptions& options);
 
+/// The path of this program. The working directory must still be the one that it started in.
+std::string own_program();
+
 struct Pipe {
     Descriptor reader;
     Descriptor writer;

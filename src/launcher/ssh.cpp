@@ -21,8 +21,6 @@ namespace tutti::detail {
 
 namespace {
 
-std::string own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
-
 std::vector<std::string> ssh_command(std::vector<std::string> words, const std::string& host) {
     if (std::filesystem::path(words.front()).filename() == "ssh") {
         // The first value of an option wins. A terminal would alter the configuration, and a master that this ssh left

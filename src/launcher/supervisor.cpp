@@ -117,8 +117,17 @@ bool Supervisor::has_processes() const { return !ranks_.empty() || has_descendan
 
 void Supervisor::signal_processes(int signal, pid_t spared_group) const {
     signal_descendants(::getpid(), signal, spared_group, helpers());
-    // A stopped process would not act on it.
-    if (signal != SIGSTOP && signal != SIGCONT) signal_descendants(::getpid(), SIGCONT, 0, helpers());
+    signal_hidden_processes(signal, spared_group);
+    if (signal != SIGSTOP && signal != SIGCONT) signal_processes(SIGCONT);  // a stopped process would not act on it
+}
+
+/// Without /proc, only the running ranks and their process groups are known.
+void Supervisor::signal_hidden_processes(int signal, pid_t spared_group) const {
+    if (sees_processes()) return;
+    for (const auto& [process, rank] : ranks_) {
+        const pid_t group = ::getpgid(process);
+        if (group != spared_group) ::kill(group == process ? -group : process, signal);
+    }
 }
 
 void Supervisor::signal_ranks(int signal) const {
@@ -128,6 +137,7 @@ void Supervisor::signal_ranks(int signal) const {
 }
 
 void Supervisor::kill_processes() {
+    signal_hidden_processes(SIGKILL);
     ranks_.clear();
     kill_descendants(helpers());
 }
@@ -135,6 +145,7 @@ void Supervisor::kill_processes() {
 void Supervisor::conclude(const JobOutcome& outcome) {
     if (status_) return;
     status_ = outcome.status;
+    signal_hidden_processes(SIGKILL);
     ranks_.clear();
     kill_descendants();
     binding_.reset();  // a slow reader may keep this process for long
@@ -171,11 +182,13 @@ void Supervisor::await_signal() {
 void Supervisor::await_notice() {
     proxy_.async_read_some(boost::asio::buffer(&notice_, sizeof notice_), [this](auto error, std::size_t /*size*/) {
         if (error) {
+            signal_hidden_processes(SIGKILL);
             kill_descendants();
             loop_.stop();
             return;
         }
         if (notice_.signal == SIGSTOP || notice_.signal == SIGCONT) {
+            signal_hidden_processes(notice_.signal);
             role_.paused_or_resumed(notice_.signal);
         } else if (is_user_signal(notice_.signal)) {
             take_user_signal(notice_.signal, "proxy");

@@ -90,6 +90,7 @@ public:
 
 private:
     std::optional<JobOutcome> start(const RankSlot& slot);
+    void signal_hidden_processes(int signal, pid_t spared_group = 0) const;
     void await_signal();
     void await_notice();
     void interrupt(const SignalNotice& notice);

@@ -1,4 +1,4 @@
-// The start-up's second round, in which the first rank of each machine reports the caches of all ranks there.
+// The start-up's third round, in which the first rank of each machine reports the caches of all ranks there.
 #pragma once
 
 #include <span>
@@ -15,8 +15,8 @@ namespace tutti::detail {
 /// least that it may meet. This reads some 25 files for each processor of the machine, so one rank does it for all.
 std::vector<Caches> find_caches(std::span<const std::vector<int>> processors);
 
-/// What `rank` offers. `infos` are those of the ranks with which the job started. A replacement offers nothing. A
-/// process looks at the machine only once.
+/// What `rank` offers. `infos` are those of the ranks with which the job started, and it is one of them. A process
+/// looks at the machine only once.
 std::string probe_machine(std::span<const PeerInfo> infos, int rank, EnvironmentUse use);
 
 /// Each rank's caches, from the offers of all.

@@ -16,7 +16,7 @@ std::string routed_interface(std::span<const PeerInfo> infos, const PeerInfo& ow
     std::optional<Endpoint> source = Endpoint::from_number(own.address);
     for (const PeerInfo& other : infos) {
         if (source) break;
-        if (other.network == own.network) continue;
+        if (other.location.network == own.location.network) continue;
         if (const auto target = Endpoint::from_number(other.address)) source = source_for(*target);
     }
     // Where all ranks came through tunnels there is no route to go by.
@@ -41,19 +41,20 @@ void require_interfaces(const Settings& settings) {
 }
 
 std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const PeerInfo> infos) {
-    const auto is_here = [&](const PeerInfo& info) { return info.network == infos[0].network; };
+    const auto is_here = [&](const PeerInfo& info) { return info.location.network == infos[0].location.network; };
     if (settings.interfaces.empty() && infos.size() > 1 && std::ranges::all_of(infos, is_here)) return {"lo"};
     return settings.interfaces;
 }
 
 std::vector<InterfaceSelection> select_interfaces(const Settings& settings, std::span<const PeerInfo> infos, int rank) {
     const auto all_share = [&](auto field) {
-        return std::ranges::all_of(infos, [&](const PeerInfo& info) { return info.*field == infos[0].*field; });
+        return std::ranges::all_of(
+            infos, [&](const PeerInfo& info) { return info.location.*field == infos[0].location.*field; });
     };
-    if (all_share(&PeerInfo::host)) return {};
+    if (all_share(&Location::host)) return {};
 
     std::vector<std::string> devices = settings.interfaces;
-    if (devices.empty() && all_share(&PeerInfo::network)) devices = {"lo"};
+    if (devices.empty() && all_share(&Location::network)) devices = {"lo"};
     if (devices.empty()) {
         std::vector<std::string> choices = rdma_ports();  // UCX prefers them where they reach
         choices.push_back(routed_interface(infos, infos[rank]));

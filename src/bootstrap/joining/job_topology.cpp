@@ -6,12 +6,12 @@
 namespace tutti::detail {
 
 JobTopology::JobTopology(const std::vector<PeerInfo>& infos, const std::vector<Caches>& caches) {
-    std::map<std::string, std::pair<std::size_t, std::set<int>>> machines;  // their ranks, and the CPUs of those
+    std::map<int, std::pair<std::size_t, std::set<int>>> machines;  // their ranks, and the CPUs of those
     for (const PeerInfo& info : infos) {
-        ++machines[info.machine].first;
-        machines[info.machine].second.insert(info.cpus.begin(), info.cpus.end());
+        ++machines[info.location.machine].first;
+        machines[info.location.machine].second.insert(info.cpus.begin(), info.cpus.end());
     }
-    for (const auto& [name, machine] : machines) oversubscribed_[name] = machine.first > machine.second.size();
+    for (const auto& [first, machine] : machines) oversubscribed_[first] = machine.first > machine.second.size();
 
     std::map<int, int> gpu_ranks_given;
     for (const PeerInfo& info : infos) {
@@ -21,7 +21,7 @@ JobTopology::JobTopology(const std::vector<PeerInfo>& infos, const std::vector<C
     }
 }
 
-Locality JobTopology::locate_replacement(const PeerInfo& info) {
+Locality JobTopology::add_replacement(const PeerInfo& info) {
     Locality rank = locate(info);
     rank.caches = first_ranks_.at(info.place).caches;
     if (info.has_gpu) rank.gpu_rank = std::max(first_ranks_.at(info.place).gpu_rank, 0);
@@ -29,9 +29,9 @@ Locality JobTopology::locate_replacement(const PeerInfo& info) {
 }
 
 Locality JobTopology::locate(const PeerInfo& info) {
-    return {.host = hosts_.try_emplace(info.host, static_cast<int>(hosts_.size())).first->second,
-            .oversubscribed = oversubscribed_[info.machine],
-            .machine = networks_.try_emplace(info.network, static_cast<int>(networks_.size())).first->second};
+    return {.host = hosts_.try_emplace(info.location.host, static_cast<int>(hosts_.size())).first->second,
+            .oversubscribed = oversubscribed_[info.location.machine],
+            .machine = networks_.try_emplace(info.location.network, static_cast<int>(networks_.size())).first->second};
 }
 
 }  // namespace tutti::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <string>
 #include <vector>
 
 #include "bootstrap/joining/locality.hpp"
@@ -19,14 +18,14 @@ public:
     JobTopology(const std::vector<PeerInfo>& infos, const std::vector<Caches>& caches);
 
     const std::vector<Locality>& first_ranks() const noexcept { return first_ranks_; }
-    Locality locate_replacement(const PeerInfo& info);
+    Locality add_replacement(const PeerInfo& info);
 
 private:
     Locality locate(const PeerInfo& info);
 
-    std::map<std::string, bool> oversubscribed_;  // by machine
-    std::map<std::string, int> hosts_;
-    std::map<std::string, int> networks_;
+    std::map<int, bool> oversubscribed_;  // by machine
+    std::map<int, int> hosts_;
+    std::map<int, int> networks_;
     std::vector<Locality> first_ranks_;
 };
 

@@ -9,11 +9,13 @@
 #include "bootstrap/joining/bootstrap_client.hpp"
 #include "bootstrap/joining/cache_probe.hpp"
 #include "bootstrap/joining/gpu_use.hpp"
+#include "bootstrap/joining/host_probe.hpp"
 #include "bootstrap/joining/interface_selection.hpp"
 #include "bootstrap/joining/peer_info.hpp"
 #include "bootstrap/rendezvous.hpp"
 #include "bootstrap/tuning_text.hpp"
 #include "control/key.hpp"
+#include "control/serialize.hpp"
 #include "control/succession/standby_address.hpp"
 #include "transport/shm/shm_transport.hpp"
 
@@ -22,7 +24,8 @@ namespace tutti::detail {
 namespace {
 
 constexpr SetId world_id = 1;
-constexpr std::size_t first_rail_offer = 2;  // after the peer info and the cache probe
+constexpr std::size_t location_offer = 2;  // a replacement's, in the round of the cache probe
+constexpr std::size_t first_rail_offer = 3;
 
 // Open files. docs/clusters.md gives the same formula.
 constexpr std::size_t rank_descriptors = 18;
@@ -39,13 +42,20 @@ void require_agreement(const PeerInfo& first, const PeerInfo& info, int rank, co
                 {rank});
 }
 
+PeerInfo info_of(const ReplacementInfo& replacement) {
+    PeerInfo info = PeerInfo::parse(replacement.offers.at(0));
+    info.location = deserialize<Location>(replacement.offers.at(location_offer));
+    return info;
+}
+
 /// A replacement's own peer info is the last.
 void connect_hosts(Joined& joined, const std::vector<PeerInfo>& infos, BootstrapClient& client,
                    const Settings& settings) {
     const int own = std::min(joined.rank, static_cast<int>(infos.size()) - 1);
     const std::vector<InterfaceSelection> selections = select_interfaces(settings, infos, own);
     if (selections.empty()) return;
-    const std::size_t peers = infos.size() - std::ranges::count(infos, infos[own].host, &PeerInfo::host);
+    const std::size_t peers =
+        std::ranges::count_if(infos, [&](const PeerInfo& info) { return info.location.host != joined.location.host; });
     // Room for all at once, though few may ever be made: UCX 1.13 can abort when it finds none for a caller.
     joined.connection_descriptors = selections.size() * peers * descriptors_per_connection;
     make_room_for_descriptors(fmt::format("rank {}", joined.rank),
@@ -81,7 +91,8 @@ void connect_neighbours(Joined& joined, std::span<const PeerInfo> infos, Bootstr
         if (joined.ranks[rank].host == joined.ranks[joined.rank].host)
             neighbours.push_back({rank, infos[rank].wakeup_socket});
     }
-    if (neighbours.size() + spare.count == 1 && joined.rank < spare.first) return;
+    const bool stays_alone = neighbours.size() + spare.count == 1 && joined.rank < spare.first;
+    if (stays_alone || !joined.location.has_shared_memory) return;
     RingSizing sizing{.is_oversubscribed = joined.ranks[joined.rank].oversubscribed};
     if (!neighbours.empty()) sizing.own_cache = joined.ranks[neighbours.front().rank].caches.own;
     const bool makes_it = memory_senders.front() == joined.rank;
@@ -93,12 +104,12 @@ void connect_neighbours(Joined& joined, std::span<const PeerInfo> infos, Bootstr
     joined.shm = make_shm_transport(joined.rank, neighbours, std::move(wakeup_socket), memory, spare, sizing);
 }
 
-/// When the job starts, all ranks are new. `own` matters only to a replacement.
-std::vector<int> find_memory_senders(const Joined& joined, const PeerInfo& own) {
+/// When the job starts, all ranks are new.
+std::vector<int> find_memory_senders(const Joined& joined) {
     const Reconfigured& world = joined.world;
     const auto is_here = [&](int rank) {
         const auto found = std::ranges::find(world.replacements, rank, &ReplacementInfo::rank);
-        if (found != world.replacements.end()) return PeerInfo::parse(found->offers.front()).host == own.host;
+        if (found != world.replacements.end()) return info_of(*found).location.host == joined.location.host;
         return joined.ranks[rank].host == joined.ranks[joined.rank].host;
     };
     return memory_senders_among(world.members, world.newcomers > 0 ? world.newcomers : world.members.size(), is_here);
@@ -130,6 +141,31 @@ void make_room_to_join(const Placement& placement) {
         fmt::format("rank {}{}", placement.rank, holds_coordinator ? ", which holds the coordinator," : ""), need);
 }
 
+/// The rounds in which the hosts and their caches are probed. A replacement adds its `own` peer info to `infos`.
+void find_topology(Joined& joined, BootstrapClient& client, const Placement& placement, std::vector<PeerInfo>& infos,
+                   PeerInfo own, int spare) {
+    const HostProbe probe = probe_host(infos, {placement.size, spare});
+    locate_ranks(infos, client.exchange(Offer{probe.offer()}).offers);
+    joined.location =
+        placement.replaces ? locate_replacement(infos, joined.rank, own, probe) : infos.at(joined.rank).location;
+    const Offers caches =
+        client.exchange(Offer{placement.replaces ? serialize(joined.location)
+                                                 : probe_machine(infos, joined.rank, environment_use(placement))});
+    joined.topology = JobTopology(infos, probed_caches(infos, caches.offers));
+    joined.ranks = joined.topology.first_ranks();
+    joined.ranks.resize(infos.size() + spare);
+    if (!placement.replaces) return;
+
+    const bool has_one_host = std::ranges::all_of(infos, [](const PeerInfo& info) { return info.location.host == 0; });
+    if (has_one_host && joined.location.host != 0) {
+        throw Error(Errc::system,
+                    "this replacement cannot share memory with the job's ranks, and a job that has "
+                    "started on one host has no other transport");
+    }
+    own.location = joined.location;
+    joined.ranks.at(joined.rank) = joined.topology.add_replacement(infos.emplace_back(std::move(own)));
+}
+
 /// Returns the peer info of the ranks with which the job started, and then a replacement's own.
 std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client, const Settings& settings,
                                          const Placement& placement, const WakeupSocket& wakeup_socket) {
@@ -154,13 +190,7 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
             std::ranges::transform(answer.offers, std::back_inserter(infos), PeerInfo::parse);
             control.spare = answer.spare;
             if (control.standby) control.standby->job = fingerprint("standby " + infos.front().frame_key);
-            const Offers probes =
-                client.exchange(Offer{probe_machine(infos, placement.rank, environment_use(placement))});
-            joined.topology = JobTopology(infos, probed_caches(infos, probes.offers));
-            joined.ranks = joined.topology.first_ranks();
-            joined.ranks.resize(infos.size() + answer.spare);
-            if (placement.replaces)
-                joined.ranks.at(joined.rank) = joined.topology.locate_replacement(infos.emplace_back(own));
+            find_topology(joined, client, placement, infos, std::move(own), answer.spare);
             return infos;
         } catch (const Error& error) {
             if (error.code() == Errc::timeout) rendezvous.require_findable();
@@ -200,7 +230,7 @@ Joined join(const Settings& settings, const Placement& placement) {
     connect_hosts(joined, infos, client, settings);
     if (placement.replaces) joined.world = client.await_admission();
     connect_neighbours(joined, std::span(infos).first(placement.size), client, std::move(wakeup_socket),
-                       find_memory_senders(joined, infos.back()));
+                       find_memory_senders(joined));
     if (!placement.replaces) client.await_all_ready();
     joined.add_replacements(joined.world);
     return joined;
@@ -208,10 +238,11 @@ Joined join(const Settings& settings, const Placement& placement) {
 
 std::vector<int> Joined::add_replacements(const Reconfigured& admission) {
     std::vector<int> added;
-    for (const auto& [other, offers] : admission.replacements) {
+    for (const ReplacementInfo& replacement : admission.replacements) {
+        const auto& [other, offers] = replacement;
         if (ranks.at(other).host >= 0) continue;
-        const PeerInfo info = PeerInfo::parse(offers.at(0));
-        ranks[other] = topology.locate_replacement(info);
+        const PeerInfo info = info_of(replacement);
+        ranks[other] = topology.add_replacement(info);
         if (ranks[other].host == ranks[rank].host) shm->add_peer({other, info.wakeup_socket});
         for (std::size_t rail = 0; rail < rails.size(); ++rail)
             rails[rail]->set_address(other, offers.at(first_rail_offer + rail));

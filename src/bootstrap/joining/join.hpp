@@ -21,6 +21,7 @@ struct Joined {
     Reconfigured world;           ///< The first set.
     std::vector<Locality> ranks;  ///< It has a place for every spare rank from the start, so none ever moves.
     JobTopology topology;
+    Location location;   ///< This rank's.
     TuningTable tuning;  ///< Rank 0's.
     TraceSession trace;
     CoordinatorLease own_coordinator;  ///< In rank 0 of a job from code.

@@ -19,15 +19,13 @@ namespace tutti::detail {
 
 namespace {
 
-std::string machine_name() {
+std::string own_boot_id() {
     std::string boot_id;
-    if (std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id) return boot_id;
-    std::array<char, 256> name{};
-    ::gethostname(name.data(), name.size() - 1);
-    return name.data();
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id;
+    return boot_id;
 }
 
-ino_t network_namespace() noexcept {
+ino_t own_network_namespace() noexcept {
     struct stat status{};
     return ::stat("/proc/self/ns/net", &status) == 0 ? status.st_ino : 0;
 }
@@ -50,15 +48,11 @@ TuningTable load_tuning(const Settings& settings) {
 
 PeerInfo PeerInfo::of_this_rank(const Settings& settings, const Placement& placement, std::string wakeup_socket,
                                 std::string address) {
-    const std::string machine = machine_name();
-    // Memory is passed through a wake-up socket, and its name is known throughout one network namespace.
-    const std::string network = fmt::format("{}/{}", machine, network_namespace());
-    const std::string host = fmt::format("{}/{}/{}", network, ::geteuid(), placement.virtual_host);
     std::vector<std::string> shared;
     for (auto& [name, value] : shared_settings(settings)) shared.push_back(std::move(value));
-    PeerInfo info{machine,
-                  network,
-                  host,
+    PeerInfo info{own_boot_id(),
+                  own_network_namespace(),
+                  fmt::format("{}/{}", ::geteuid(), placement.virtual_host),
                   std::move(wakeup_socket),
                   std::move(address),
                   std::move(shared),

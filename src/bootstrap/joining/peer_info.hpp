@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,16 @@ namespace tutti::detail {
 /// Reads the table that the settings name, if any. Throws `Errc::invalid_argument`.
 TuningTable load_tuning(const Settings& settings);
 
+/// Where a rank is. Each number is the lowest world rank there.
+struct Location {
+    int machine = 0;  ///< Equal for ranks under one kernel.
+    int network = 0;  ///< Equal for ranks that have the same loopback interface.
+    int host = 0;     ///< Equal for ranks that can share memory, and are meant to.
+    bool has_shared_memory = true;
+
+    bool operator==(const Location&) const = default;
+};
+
 /// What a rank tells the others about itself when it joins.
 struct PeerInfo {
     static PeerInfo of_this_rank(const Settings& settings, const Placement& placement, std::string wakeup_socket,
@@ -22,9 +33,9 @@ struct PeerInfo {
     /// For the peer info of rank 0. Throws what `load_tuning` threw there.
     TuningTable read_tuning() const;
 
-    std::string machine;  ///< Equal for ranks under one kernel.
-    std::string network;  ///< Equal for ranks that have the same loopback interface.
-    std::string host;     ///< Equal for ranks that can share memory, and are meant to.
+    std::string boot_id;                  ///< Empty if it is hidden.
+    std::uint64_t network_namespace = 0;  ///< Zero if it is hidden.
+    std::string sharing_scope;            ///< Its user and its virtual host. Only ranks with the same share memory.
     std::string wakeup_socket;
     std::string address;              ///< From which it reaches the coordinator, if that is on another host.
     std::vector<std::string> shared;  ///< The values of `shared_settings`.
@@ -39,6 +50,8 @@ struct PeerInfo {
 
     /// A secret from rank 0, new each time the ranks join. The proofs in frames between hosts are made from it.
     std::string frame_key{};
+
+    Location location{};  ///< Not known until the hosts are probed.
 };
 
 }  // namespace tutti::detail

@@ -59,9 +59,19 @@ struct Datagram {
     msghdr message{};
 };
 
+Descriptor open_datagram_socket() {
+    return Descriptor(checked(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket"));
+}
+
 }  // namespace
 
-WakeupSocket::WakeupSocket() : socket_(checked(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket")) {
+WakeupProbe::WakeupProbe() : socket_(open_datagram_socket()) {}
+
+bool WakeupProbe::reaches(const std::string& address) const noexcept {
+    return ::connect(socket_.get(), SocketName(address).get(), SocketName::size) == 0;
+}
+
+WakeupSocket::WakeupSocket() : socket_(open_datagram_socket()) {
     std::array<std::uint64_t, 2> random{};
     checked(::getrandom(random.data(), sizeof random, 0), "draw a random name");
     address_ = fmt::format("tutti-{:016x}{:016x}", random[0], random[1]);

@@ -62,4 +62,15 @@ private:
     std::vector<Attachment> attachments_;
 };
 
+/// Finds out whether wake-up sockets are within this process's reach, and wakes none.
+class WakeupProbe {
+public:
+    WakeupProbe();
+
+    bool reaches(const std::string& address) const noexcept;
+
+private:
+    Descriptor socket_;
+};
+
 }  // namespace tutti::detail

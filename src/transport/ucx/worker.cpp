@@ -5,6 +5,8 @@
 
 #include <tutti/error.hpp>
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <filesystem>
 #include <system_error>
@@ -119,6 +121,8 @@ Worker make_worker(ucp_context_h context, const InterfaceSelection& selection) {
     const SignalBlock block;
     const ucs_status_t status = library().worker_create(context, &parameters, &worker);
     if (status == UCS_ERR_BUSY && !selection.ports.is_any()) throw PortTaken();
+    if (status == UCS_ERR_IO_ERROR && ::access("/proc/net/route", R_OK) != 0)
+        throw Error(Errc::system, "cannot reach other hosts: UCX needs /proc/net/route, which is hidden; mount /proc");
     check(status, "create a UCX worker");
     return {worker, library().worker_destroy};
 }

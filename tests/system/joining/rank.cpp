@@ -23,12 +23,11 @@ using namespace std::chrono_literals;
 std::optional<tutti::Runtime> runtime;
 
 /// Prints "rank 1 of 3: shm self ucx".
-void greet() {
-    const tutti::ProcessSet world = runtime->world();
+void greet(const tutti::ProcessSet& set) {
     std::vector<int> ones(100'000, 1);
-    world.allreduce(ones).get();
-    std::string line = "rank " + std::to_string(world.rank()) + " of " + std::to_string(ones.back()) + ":";
-    for (int peer = 0; peer < world.size(); ++peer) line.append(" ").append(runtime->transport_to(peer));
+    set.allreduce(ones).get();
+    std::string line = "rank " + std::to_string(set.members()[set.rank()]) + " of " + std::to_string(ones.back()) + ":";
+    for (const int peer : set.members()) line.append(" ").append(runtime->transport_to(peer));
     std::cout << line + '\n' << std::flush;
 }
 
@@ -83,6 +82,20 @@ void lose_rank_zero(void (*ending)()) {
     runtime->world().barrier().get();
 }
 
+/// Each rank from 1 to 3 dies once it is the set's second member, and is replaced. All greet each set, as in `main`.
+void replace_ranks() {
+    for (tutti::ProcessSet set = runtime->world(); set.members()[1] <= 3;) {
+        if (set.rank() == 1) std::raise(SIGKILL);
+        try {
+            set.barrier().get();
+        } catch (const tutti::Error&) {
+            set = set.shrink().get().admit({.at_least = 1}).get();
+        }
+        greet(set);
+        set.barrier().get();
+    }
+}
+
 void fork_and_die() {
     if (::fork() != 0) std::raise(SIGKILL);
     await_file("go");
@@ -102,6 +115,7 @@ const std::map<std::string, void (*)()> actions{
     {"talk-to-all", talk_to_all},
     {"crowd-out", crowd_out_connections},
     {"outlast", outlast_rank_zero},
+    {"replace", replace_ranks},
     {"die", [] { lose_rank_zero([] { std::raise(SIGKILL); }); }},
     {"exit", [] { lose_rank_zero(exit_in_the_job); }},
     {"freeze", [] { lose_rank_zero([] { std::raise(SIGSTOP); }); }},
@@ -112,7 +126,7 @@ const std::map<std::string, void (*)()> actions{
 
 int main(int argc, char** argv) try {
     runtime.emplace();
-    greet();
+    greet(runtime->world());
     runtime->world().barrier().get();
     actions.at(argc > 1 ? argv[1] : "greet")();
 } catch (const std::exception& error) {

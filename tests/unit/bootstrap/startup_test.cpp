@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "bootstrap/joining/host_probe.hpp"
 #include "bootstrap/joining/join.hpp"
 #include "unit/bootstrap/variables.hpp"
 #include "unit/control/served_job.hpp"
@@ -50,6 +51,8 @@ struct SlowStartup : ServedJob {
 
         placement.rank = 1;
         one = join(1, 1h, PeerInfo::of_this_rank(settings, placement, wakeup_socket.address(), "").text());
+        take<Offers>(*one);
+        one->send(Offer{HostProbe{{0, 1}}.offer()});
         take<Offers>(*one);
         one->send(Offer{});
         take<Offers>(*one);
