@@ -28,14 +28,18 @@ CrossMemoryRange::CrossMemoryRange(std::span<const std::byte> bytes, std::uint64
     cookie = expected_;
 }
 
-void CrossMemoryRange::invalidate(std::uint64_t& cookie) noexcept { std::atomic_ref(cookie).store(0); }
+// Even a sequentially consistent store lets later stores overtake it on Arm.
+void CrossMemoryRange::invalidate(std::uint64_t& cookie) noexcept {
+    std::atomic_ref(cookie).store(0, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_release);  // before whatever the owner writes to the bytes
+}
 
 bool CrossMemoryRange::copy_to(std::byte* to) const noexcept {
     const ScatterList::Entry whole{0, size_};
     return copy_to(ScatterList(to, {&whole, size_ > 0 ? 1U : 0U}));
 }
 
-// The kernel reads the bytes and the cookie one after the other, each under a lock of its own.
+// The kernel reads the bytes and then the cookie. In between it unpins the bytes' pages, which is a full fence.
 bool CrossMemoryRange::copy_to(ScatterList to) const noexcept {
     constexpr std::size_t buffers_per_call = 64;
     auto* from = const_cast<std::byte*>(bytes_);

@@ -197,7 +197,9 @@ private:
             return any;
         };
         if (read_all()) return true;
-        flags_->is_asked.exchange(false);
+        flags_->is_asked.store(false, std::memory_order_relaxed);
+        // Pairs with the fence in `wake`: a writer that still finds the request standing has its frame seen here.
+        std::atomic_thread_fence(std::memory_order_seq_cst);
         if (!read_all()) return false;
         flags_->is_asked.store(true, std::memory_order_relaxed);
         return true;
