@@ -9,6 +9,9 @@ python_linters=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-lint
 # The folder in which it puts LightGBM's wheel, whose version is fixed so that every machine tests the same.
 lightgbm_version=4.7.0
 lightgbm_wheel=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-lightgbm-$lightgbm_version
+# The folder in which it unpacks the libraries for 64-bit Arm.
+# shellcheck disable=SC2034
+arm_sysroot=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-sysroot-aarch64
 
 # The options that switch on the examples and tests of other libraries.
 other_libraries=(-Dlibtorch=/usr -Dlightgbm="$lightgbm_wheel/lightgbm/lib")
