@@ -17,6 +17,9 @@ constexpr std::chrono::seconds other_failures_delay{2};
 /// For an agent to kill its ranks and close its connection.
 constexpr std::chrono::seconds agent_exit_timeout{3};
 
+/// The ranks of a killed agent die a moment after it. Their own sockets then prove their end, so no vote is needed.
+constexpr std::chrono::milliseconds killed_ranks_delay{100};
+
 constexpr std::size_t extra_unproven = 8;
 
 }  // namespace
@@ -66,6 +69,7 @@ void AgentPool::start_replacement(const std::string& host, const Replacement& re
     for (AgentState& agent : agents_) {
         if (agent.config.host_name != host) continue;
         agent.replacements.push_back(replacement.rank);
+        agent.unadmitted.push_back(replacement.rank);
         agent.is_busy = true;
         agent.connection->send(replacement);
     }
@@ -125,19 +129,26 @@ void AgentPool::give_up_connecting() {
 
 // Heartbeats are counted, and not time, so that a pause of this process is held against no agent.
 void AgentPool::send_heartbeats() {
-    constexpr std::chrono::milliseconds shortest{10};
-    constexpr std::chrono::milliseconds longest = std::chrono::hours(24);
-    set_timer(std::clamp(settings_.liveness / heartbeats_per_liveness, shortest, longest), [this] {
+    set_timer(heartbeat_period(settings_.liveness), [this] {
         for (AgentState& agent : agents_) {
             if (!agent.connection || stage_ != Stage::working) continue;
             if (agent.missed_heartbeats++ < heartbeats_per_liveness) {
                 agent.connection->send(AgentHeartbeat{});
+                tell_of_admissions(agent);
                 continue;
             }
             agent.connection->close();
             connection_broke(agent, fmt::format("it gave no sign of life for {}", duration_text(settings_.liveness)));
         }
         if (stage_ == Stage::working) send_heartbeats();
+    });
+}
+
+void AgentPool::tell_of_admissions(AgentState& agent) {
+    std::erase_if(agent.unadmitted, [&](int rank) {
+        const bool is_admitted = listener_.has_admitted(rank);
+        if (is_admitted) agent.connection->send(Admitted{rank});
+        return is_admitted;
     });
 }
 
@@ -168,7 +179,12 @@ void AgentPool::connection_broke(AgentState& agent, std::string_view cause) {
     agent.connection.reset();
     if (stage_ != Stage::connecting && cause != AgentConnection::closed_by_other_end) end_ssh(agent);
     if (stage_ == Stage::working) {
-        lose(agent, fmt::format("its launcher: {}", cause));
+        const std::string what = fmt::format("its launcher: {}", cause);
+        if (uses_ssh_ || cause != AgentConnection::closed_by_other_end) return lose(agent, what);
+        loss_delays_.emplace_back(supervisor_.loop(), killed_ranks_delay)
+            .async_wait([this, &agent, what](auto /*cancelled*/) {
+                if (stage_ == Stage::working) lose(agent, what);
+            });
     } else if (stage_ == Stage::shutting_down) {
         settle_shutdown();
     }
@@ -208,6 +224,14 @@ void AgentPool::shut_down(const JobOutcome& outcome, std::function<void()> done)
     }
     limit_shutdown();
     settle_shutdown();
+}
+
+void AgentPool::release() {
+    stage_ = Stage::shutting_down;
+    acceptor_->close();
+    for (AgentState& agent : agents_) {
+        if (const auto connection = std::exchange(agent.connection, nullptr)) connection->close();
+    }
 }
 
 void AgentPool::hurry() {

@@ -2,6 +2,7 @@
 
 #include <boost/asio/steady_timer.hpp>
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <span>
@@ -18,7 +19,7 @@ namespace tutti::detail {
 /// The leader's view of its agents. It may have none.
 class AgentPool {
 public:
-    /// None of these is called after `shut_down`.
+    /// None of these is called after `shut_down` or `release`.
     class Listener {
     public:
         /// Every agent has connected. `own_address` is one by which they know this host.
@@ -30,6 +31,7 @@ public:
         /// `reason` follows "rank 3 ". Some of the ranks may have ended before.
         virtual void ranks_lost(std::span<const int> ranks, const std::string& reason) = 0;
 
+        virtual bool has_admitted(int replacement) const = 0;
         virtual void host_became_idle() = 0;
         virtual void host_interrupted(const std::string& host, int signal) = 0;
         virtual void host_got_user_signal(const std::string& host, int signal) = 0;
@@ -55,6 +57,9 @@ public:
     /// Has each agent end, with `outcome` unless ssh started it. Calls `done` once their output is all here.
     void shut_down(const JobOutcome& outcome, std::function<void()> done);
 
+    /// Closes the connections with no outcome, so that each agent goes on by itself.
+    void release();
+
     /// After `shut_down`: why the output of a rank that finished well may not have arrived. Otherwise empty.
     const std::string& output_failure() const { return output_failure_; }
 
@@ -70,7 +75,8 @@ private:
         bool has_results = false;  ///< One of its ranks has finished well.
         int missed_heartbeats = 0;
         std::vector<int> replacements{};
-        std::string failure{};  ///< Why it will never come.
+        std::vector<int> unadmitted{};  ///< Of those, as far as it has been told.
+        std::string failure{};          ///< Why it will never come.
     };
 
     enum class Stage { connecting, working, shutting_down };
@@ -80,6 +86,7 @@ private:
     void settle_connecting();
     void give_up_connecting();
     void send_heartbeats();
+    void tell_of_admissions(AgentState& agent);
     void handle(AgentState& agent, const LauncherMessage& message);
     void connection_broke(AgentState& agent, std::string_view cause);
     void ssh_ended(AgentState& agent, int wait_status);
@@ -93,6 +100,7 @@ private:
     Supervisor& supervisor_;
     const Settings& settings_;
     boost::asio::steady_timer timer_;
+    std::deque<boost::asio::steady_timer> loss_delays_;
     std::shared_ptr<Acceptor> acceptor_;
     std::vector<AgentState> agents_;
     Stage stage_ = Stage::connecting;

@@ -2,11 +2,14 @@
 
 #include <sys/wait.h>
 
+#include <boost/asio/post.hpp>
+
 #include <csignal>
 
 #include "base/text.hpp"
 #include "control/coordinator/server.hpp"
 #include "launcher/agent_pool.hpp"
+#include "launcher/leaderless_host.hpp"
 #include "launcher/restart_policy.hpp"
 #include "launcher/shutdown.hpp"
 #include "launcher/supervisor.hpp"
@@ -48,7 +51,7 @@ public:
         if (!settings_.trace.empty()) const TraceFile empty(settings_.trace);  // to refuse a bad path at once
         if (plan_.agents.empty()) {
             serve_coordinator(SocketListener::at(Address::random()));
-            start_ranks(coordinator_->address());
+            start_ranks({coordinator_->address()});
         } else {
             start_agents();
         }
@@ -62,16 +65,37 @@ private:
             supervisor_.loop(), plan_.own.job_size, std::move(listener), plan_.key,
             [this](int rank, std::string why) { rank_evicted(rank, std::move(why)); }, plan_.tolerance.replacements);
         coordinator_->trace_to(settings_.trace);
+        coordinator_->on_outvoted([this] { outvoted(); });
         restart_policy_.emplace(plan_, shutdown_, supervisor_, agents_, *coordinator_);
     }
 
     // In a job that may go on for long, it must not wake, nor hold what its replacement needs.
     void rank_evicted(int rank, std::string why) {
+        if (leaderless_) return;
         if (plan_.tolerance.min_ranks && !shutdown_.statuses()[rank].signalled) {
             supervisor_.kill_rank(rank);
             agents_.tell_all(KillRank{rank});
         }
         shutdown_.rank_evicted(rank, std::move(why));
+    }
+
+    /// Most ranks are out of reach, and may be going on under a coordinator of their own. So this launcher must no
+    /// longer decide anything for other hosts. It gives up its role once the present event has been handled.
+    void outvoted() {
+        if (shutdown_.has_begun() || std::exchange(is_outvoted_, true)) return;
+        restart_policy_->stop();
+        boost::asio::post(supervisor_.loop(), [this] {
+            is_outvoted_ = !shutdown_.has_begun();  // a signal may have come between
+            if (!is_outvoted_) return reaped();
+            agents_.release();
+            const std::string cause = fmt::format("host {} lost touch with the job's majority", plan_.hosts.front());
+            coordinator_->stop_admitting({Errc::peer_lost, "the job cannot start: " + cause});
+            std::set<int> unadmitted;
+            for (const auto& [rank, wait_status] : supervisor_.wait_statuses()) {
+                if (!has_admitted(rank)) unadmitted.insert(rank);
+            }
+            leaderless_.emplace(supervisor_, LeaderlessHost::Setup{cause, plan_.grace, settings_.liveness, unadmitted});
+        });
     }
 
     void start_agents() {
@@ -89,11 +113,12 @@ private:
         // A rendezvous need not be on the interface to which the coordinator is confined.
         const bool is_elsewhere = plan_.rendezvous && first_ip_interface(settings_.interfaces);
         const std::string coordinator = is_elsewhere ? coordinator_->address() : "";
-        agents_.tell_all(StartRanks{coordinator_port_, coordinator});
-        start_ranks(is_elsewhere ? coordinator : Address{own_address, coordinator_port_}.text());
+        const int min_ranks = plan_.rendezvous ? plan_.tolerance.min_ranks.value_or(0) : 0;
+        agents_.tell_all(StartRanks{coordinator_port_, coordinator, min_ranks, settings_.liveness});
+        start_ranks({is_elsewhere ? coordinator : Address{own_address, coordinator_port_}.text(), min_ranks});
     }
 
-    void start_ranks(const std::string& coordinator) {
+    void start_ranks(const FirstCoordinator& coordinator) {
         has_started_ = true;
         if (auto failure = supervisor_.start_ranks(coordinator)) {
             failure->summary += host_suffix(shutdown_.statuses()[plan_.own.ranks.front()].host);
@@ -105,6 +130,9 @@ private:
         start_failure_ = outcome;
         shutdown_.kill();
     }
+
+    // Starting many ranks takes long, and the heartbeats wait meanwhile.
+    void rank_started() override { agents_.tell_all(AgentHeartbeat{}); }
 
     void rank_ended(int rank, int wait_status) override {
         coordinator_->process_ended(rank, ending_text(wait_status));
@@ -121,15 +149,15 @@ private:
     void ranks_lost(std::span<const int> ranks, const std::string& reason) override {
         std::vector<int> lost(ranks.begin(), ranks.end());
         std::erase_if(lost, [&](int rank) { return shutdown_.statuses()[rank].wait_status.has_value(); });
-        for (const int rank : lost) coordinator_->process_ended(rank, reason);
+        for (const int rank : lost) coordinator_->lose({rank, reason, RankLoss::Kind::vanished});
         shutdown_.ranks_lost(lost, reason);
     }
 
-    bool tolerates(std::span<const int> ranks) override { return restart_policy_->tolerates(ranks); }
+    bool tolerates(std::span<const int> ranks) override { return is_outvoted_ || restart_policy_->tolerates(ranks); }
     bool has_admitted(int replacement) const override { return coordinator_->has_admitted(replacement); }
 
     void reaped() override {
-        if (has_started_) shutdown_.reaped(agents_.has_processes() || supervisor_.has_processes());
+        if (has_started_ && !is_outvoted_) shutdown_.reaped(agents_.has_processes() || supervisor_.has_processes());
     }
 
     void interrupted(const SignalNotice& notice) override {
@@ -205,7 +233,9 @@ private:
     boost::asio::steady_timer timer_{supervisor_.loop()};
     std::optional<CoordinatorServer> coordinator_;
     std::optional<RestartPolicy> restart_policy_;
+    std::optional<LeaderlessHost> leaderless_;
     std::uint16_t coordinator_port_ = 0;
+    bool is_outvoted_ = false;
     bool has_started_ = false;
     int agents_signal_ = 0;
     std::string interrupted_host_;

@@ -10,6 +10,7 @@ launcher_library = static_library(
     'hostfile.cpp',
     'launch.cpp',
     'leader.cpp',
+    'leaderless_host.cpp',
     'machine.cpp',
     'outcome.cpp',
     'output.cpp',

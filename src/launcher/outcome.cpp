@@ -13,8 +13,6 @@ namespace tutti::detail {
 
 namespace {
 
-std::string signal_text(int signal) { return fmt::format("signal {} ({})", signal, ::strsignal(signal)); }
-
 /// An error ends a program through its exit status, or through `abort` if nothing catches it.
 bool may_have_ended(const Fault& fault, int rank, const RankStatus& status) {
     if (!status.has_own_error() || (WIFSIGNALED(*status.wait_status) && WTERMSIG(*status.wait_status) != SIGABRT))
@@ -38,6 +36,8 @@ std::string RankStatus::text(int rank) const {
 int exit_status(int wait_status) noexcept {
     return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
+
+std::string signal_text(int signal) { return fmt::format("signal {} ({})", signal, ::strsignal(signal)); }
 
 std::string ending_text(int wait_status) {
     if (WIFSIGNALED(wait_status)) return "was killed by " + signal_text(WTERMSIG(wait_status));

@@ -39,6 +39,9 @@ struct JobOutcome {
 /// As a shell gives it: 128 plus the signal for a process that was killed.
 int exit_status(int wait_status) noexcept;
 
+/// "signal 9 (Killed)"
+std::string signal_text(int signal);
+
 /// "exited with status 3", or "was killed by signal 9 (Killed)".
 std::string ending_text(int wait_status);
 

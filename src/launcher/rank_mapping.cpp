@@ -96,7 +96,7 @@ void set_variable(const std::string& assignment) {
     checked(::setenv(name.c_str(), assignment.substr(split + 1).c_str(), 1), "set the variable " + quote(name));
 }
 
-std::vector<std::string> environment_for(const RankSlot& slot, int size, const std::string& coordinator) {
+std::vector<std::string> environment_for(const RankSlot& slot, int size, const FirstCoordinator& coordinator) {
     std::vector<std::string> entries = own_environment();
     const auto unset = [&](const std::string& name) {
         std::erase_if(entries, [prefix = name + '='](const std::string& entry) { return entry.starts_with(prefix); });
@@ -109,8 +109,10 @@ std::vector<std::string> environment_for(const RankSlot& slot, int size, const s
     set("TUTTI_RANK", slot.rank);
     set("TUTTI_SIZE", size);
     set("TUTTI_LOCAL_RANK", slot.local_rank);
-    set("TUTTI_COORDINATOR", coordinator);
+    set("TUTTI_COORDINATOR", coordinator.address);
     set("TUTTI_LAUNCHED", 1);
+    unset("TUTTI_MIN_RANKS");
+    if (coordinator.min_ranks > 0) set("TUTTI_MIN_RANKS", coordinator.min_ranks);
     unset("TUTTI_REPLACES");
     if (slot.replaces) set("TUTTI_REPLACES", *slot.replaces);
     if (slot.virtual_host) {

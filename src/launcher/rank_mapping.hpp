@@ -59,7 +59,13 @@ std::vector<std::string> own_environment();
 /// Puts "NAME=value" into this process's environment.
 void set_variable(const std::string& assignment);
 
+/// What the ranks are told of the launcher's coordinator.
+struct FirstCoordinator {
+    std::string address{};
+    int min_ranks = 0;  ///< If above zero, a rank takes over when it is lost, and enforces this.
+};
+
 /// This process's environment, with the variables that tell a rank its place.
-std::vector<std::string> environment_for(const RankSlot& slot, int size, const std::string& coordinator);
+std::vector<std::string> environment_for(const RankSlot& slot, int size, const FirstCoordinator& coordinator);
 
 }  // namespace tutti::detail

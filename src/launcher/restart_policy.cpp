@@ -108,7 +108,7 @@ int RestartPolicy::schedule_replacement(int rank) {
 }
 
 void RestartPolicy::start_replacement(int rank) {
-    if (shutdown_.has_begun()) return;
+    if (is_stopped_ || shutdown_.has_begun()) return;
     const int original = originals_[rank];
     const std::string host = hosts_.emplace_back(host_for(original));
     if (!can_admit() || has_start_failed()) return;

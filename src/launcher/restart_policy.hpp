@@ -24,6 +24,9 @@ public:
     /// Answers `Shutdown::Actions::tolerates`. If the job goes on, it reports the failures and schedules replacements.
     bool tolerates(std::span<const int> ranks);
 
+    /// Starts no more replacements, not even those that are scheduled.
+    void stop() { is_stopped_ = true; }
+
     /// Once all ranks have ended.
     JobOutcome outcome() const;
 
@@ -45,6 +48,7 @@ private:
     std::vector<std::string> hosts_;  ///< By rank, of those that have started.
     std::deque<boost::asio::steady_timer> delays_;
     bool is_short_ = false;
+    bool is_stopped_ = false;
 };
 
 }  // namespace tutti::detail

@@ -27,7 +27,7 @@ constexpr std::chrono::milliseconds orphan_poll_period{20};
 }  // namespace
 
 Supervisor::Supervisor(Role& role, SignalProxy proxy, HostAssignment assignment, std::size_t other_descriptors)
-    : role_(role),
+    : role_(&role),
       assignment_(std::move(assignment)),
       descriptor_limit_(
           reserve_descriptors(descriptors_per_rank * assignment_.ranks.size() + other_descriptors + spare_descriptors)),
@@ -48,7 +48,7 @@ Supervisor::Supervisor(Role& role, SignalProxy proxy, HostAssignment assignment,
 // Only the shell's job may read its terminal.
 pid_t Supervisor::reader_group() const { return ::isatty(STDIN_FILENO) != 0 ? proxy_group_ : 0; }
 
-std::optional<JobOutcome> Supervisor::start_ranks(const std::string& coordinator) try {
+std::optional<JobOutcome> Supervisor::start_ranks(const FirstCoordinator& coordinator) try {
     // Not only for the ranks to inherit: their program is looked for in this process's PATH.
     std::ranges::for_each(assignment_.variables, set_variable);
     coordinator_ = coordinator;
@@ -69,12 +69,13 @@ void Supervisor::start_replacement(const Replacement& replacement) {
     if (!failure) return;
     output_.say(failure->summary);
     boost::asio::post(loop_, [this, rank = replacement.rank, status = failure->status] {
-        if (!status_) role_.rank_ended(rank, W_EXITCODE(status, 0));
-        if (!status_) role_.reaped();
+        if (!status_) report_end(rank, W_EXITCODE(status, 0));
+        if (!status_) role_->reaped();
     });
 }
 
 std::optional<JobOutcome> Supervisor::start(const RankSlot& slot) try {
+    wait_statuses_.try_emplace(slot.rank);
     const Descriptor nothing(checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
     const OutputRelay::Streams streams = output_.open(slot.rank);
     const pid_t process = spawn_process({
@@ -86,7 +87,7 @@ std::optional<JobOutcome> Supervisor::start(const RankSlot& slot) try {
         .descriptor_limit = descriptor_limit_,
     });
     ranks_.emplace(process, slot.rank);
-    role_.rank_started();
+    role_->rank_started();
     return std::nullopt;
 } catch (const CannotExecute& error) {
     return JobOutcome{error.status(), error.what()};
@@ -102,6 +103,14 @@ void Supervisor::kill_rank(int rank) const {
         ::kill(-process, SIGKILL);  // there is no such group if it shares the shell's
         ::kill(process, SIGKILL);
     }
+}
+
+bool Supervisor::is_stopped(int rank) const {
+    return std::ranges::any_of(ranks_, [&](const auto& entry) {
+        siginfo_t info{};
+        return entry.second == rank && ::waitid(P_PID, entry.first, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+               info.si_pid != 0;
+    });
 }
 
 pid_t Supervisor::start_helper(SpawnOptions options, EndHandler on_end) {
@@ -189,7 +198,7 @@ void Supervisor::await_notice() {
         }
         if (notice_.signal == SIGSTOP || notice_.signal == SIGCONT) {
             signal_hidden_processes(notice_.signal);
-            role_.paused_or_resumed(notice_.signal);
+            role_->paused_or_resumed(notice_.signal);
         } else if (is_user_signal(notice_.signal)) {
             take_user_signal(notice_.signal, "proxy");
         } else {
@@ -202,19 +211,19 @@ void Supervisor::await_notice() {
 
 void Supervisor::interrupt(const SignalNotice& notice) {
     is_interrupted_ = true;
-    if (!status_) return role_.interrupted(notice);
+    if (!status_) return role_->interrupted(notice);
     if (status_ == 0) status_ = 128 + notice.signal;
     stop_soon();
 }
 
 void Supervisor::take_user_signal(int signal, const std::string& receiver) {
-    if (!status_ && duplicates_.is_new(signal, receiver)) role_.got_user_signal(signal);
+    if (!status_ && duplicates_.is_new(signal, receiver)) role_->got_user_signal(signal);
 }
 
 void Supervisor::reap() {
     int wait_status = 0;
     for (pid_t process = 0; !status_ && (process = ::waitpid(-1, &wait_status, WNOHANG)) > 0;) {
-        if (const auto rank = ranks_.extract(process)) role_.rank_ended(rank.mapped(), wait_status);
+        if (const auto rank = ranks_.extract(process)) report_end(rank.mapped(), wait_status);
         if (const auto helper = helpers_.extract(process)) helper.mapped()(wait_status);
     }
     // Asked first, so that the role does not count an orphan whose end nothing would tell it of.
@@ -224,7 +233,12 @@ void Supervisor::reap() {
             if (!cancelled) reap();
         });
     }
-    if (!status_) role_.reaped();
+    if (!status_) role_->reaped();
+}
+
+void Supervisor::report_end(int rank, int wait_status) {
+    wait_statuses_[rank] = wait_status;
+    role_->rank_ended(rank, wait_status);
 }
 
 std::vector<pid_t> Supervisor::helpers() const {

@@ -53,6 +53,9 @@ public:
     /// `other_descriptors` is how many the role needs.
     Supervisor(Role& role, SignalProxy proxy, HostAssignment assignment, std::size_t other_descriptors);
 
+    /// From now on it tells `role`, and no longer the earlier one.
+    void hand_over(Role& role) { role_ = &role; }
+
     boost::asio::io_context& loop() { return loop_; }
     OutputRelay& output() { return output_; }
 
@@ -60,13 +63,19 @@ public:
     pid_t reader_group() const;
 
     /// Returns what went wrong, if anything did. Some ranks may have started then.
-    std::optional<JobOutcome> start_ranks(const std::string& coordinator);
+    std::optional<JobOutcome> start_ranks(const FirstCoordinator& coordinator);
 
     /// After `start_ranks`. One that cannot start ends with the status that a shell would give.
     void start_replacement(const Replacement& replacement);
 
     /// With its descendants and its process group. It does nothing unless the rank runs on this machine.
     void kill_rank(int rank) const;
+
+    /// Of all ranks that were to start on this machine. One that still runs has none.
+    const std::map<int, std::optional<int>>& wait_statuses() const { return wait_statuses_; }
+
+    /// Whether a signal has stopped the rank's own process.
+    bool is_stopped(int rank) const;
 
     /// A helper is a child that is not part of the job: it and its descendants live until `conclude`.
     pid_t start_helper(SpawnOptions options, EndHandler on_end);
@@ -96,11 +105,12 @@ private:
     void interrupt(const SignalNotice& notice);
     void take_user_signal(int signal, const std::string& receiver);
     void reap();
+    void report_end(int rank, int wait_status);
     std::vector<pid_t> helpers() const;
     void stop_after_output();
     void stop_soon();
 
-    Role& role_;
+    Role* role_;
     HostAssignment assignment_;
     rlimit descriptor_limit_;  // as the launcher found it
     boost::asio::io_context loop_;
@@ -112,10 +122,11 @@ private:
     SignalNotice notice_;
     DuplicateSignals duplicates_;
     OutputRelay output_;
-    std::string coordinator_;
+    FirstCoordinator coordinator_;
     std::optional<Binding> binding_;
     std::vector<RankSlot> slots_;
     std::map<pid_t, int> ranks_;  // those that run
+    std::map<int, std::optional<int>> wait_statuses_;
     std::map<pid_t, EndHandler> helpers_;
     bool is_interrupted_ = false;
     bool is_stopping_ = false;

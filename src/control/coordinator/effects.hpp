@@ -20,6 +20,7 @@ struct Delivery {
 struct Effects {
     std::vector<Delivery> deliveries{};  ///< In order. `Refused` and `LeaveAck` are the last that a client gets.
     std::vector<RankLoss> evictions{};   ///< Ranks that were declared lost while their processes may live on.
+    bool is_outvoted = false;  ///< It has lost its quorum, and the job may be going on under another coordinator.
 };
 
 }  // namespace tutti::detail

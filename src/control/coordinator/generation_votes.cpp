@@ -39,6 +39,7 @@ void Generation::inherit(InheritedState state, int min_ranks, ControlTime now) {
 void Generation::count_votes(ControlTime now) {
     if (!quorum_ || refusal_) return;
     if (const auto unreachable = quorum_->find_defeat()) {
+        effects_.is_outvoted = true;
         return refuse_all({Errc::peer_lost,
                            fmt::format("{} cannot be reached, and the remaining ranks must stop, since they are no "
                                        "majority and the others may be going on without them",

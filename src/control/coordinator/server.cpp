@@ -223,7 +223,8 @@ void CoordinatorServer::apply_effects() {
         }
     }
     schedule_tick();
-    // Last, because the handler may call back into this object.
+    // Last, because the handlers may call back into this object.
+    if (effects.is_outvoted && on_outvoted_) on_outvoted_();
     for (RankLoss& eviction : effects.evictions) {
         if (on_evicted_) on_evicted_(eviction.rank, std::move(eviction.reason));
     }

@@ -40,6 +40,9 @@ public:
     /// Names the file for the ranks' trace, whatever they were given, unless `path` is empty.
     void trace_to(std::string path) { trace_collector_ = TraceCollector(std::move(path), address_.starts_with('@')); }
 
+    /// `handler` is told when this coordinator has lost its quorum. The job may be going on under another.
+    void on_outvoted(std::function<void()> handler) { on_outvoted_ = std::move(handler); }
+
     /// Call it whatever the status: ranks that wait for this one must hear that it will not come. `reason` follows
     /// "rank 3 ": "was killed by signal 9 (Killed)", "exited with status 3".
     void process_ended(int rank, const std::string& reason) { lose({rank, reason}); }
@@ -86,6 +89,7 @@ private:
     Coordinator coordinator_;
     TraceCollector trace_collector_{{}, false};
     EvictionHandler on_evicted_;
+    std::function<void()> on_outvoted_;
     std::string address_;
     std::string key_;
     std::shared_ptr<Acceptor> acceptor_;
