@@ -1,20 +1,22 @@
 # Optimised, so that a rank spends its time in operations and not in checking them.
 fault_rank = executable(
   'fault_rank',
-  files('buffers.cpp', 'endings.cpp', 'exercise.cpp', 'forks.cpp', 'rank.cpp', 'surroundings.cpp', 'survivor.cpp'),
+  files('buffers.cpp', 'committer.cpp', 'endings.cpp', 'exercise.cpp', 'forks.cpp', 'rank.cpp'),
+  files('surroundings.cpp', 'survivor.cpp'),
   files('../../../src/actors/runtime/cpu_quota.cpp'),
+  include_directories: '../..',
   dependencies: [base, libtutti],
   build_by_default: false,
   override_options: ['optimization=1'],
 )
 
-foreach script : ['buffers', 'endings', 'forks', 'losses', 'surroundings']
+foreach script : ['buffers', 'endings', 'forks', 'losses', 'succession', 'surroundings']
   test(
     script,
     find_program(script + '.sh'),
     args: [fault_rank, tutti_program],
     protocol: 'tap',
-    suite: script in ['endings', 'forks', 'surroundings'] ? ['faults', 'long'] : 'faults',
+    suite: script in ['endings', 'forks', 'succession', 'surroundings'] ? ['faults', 'long'] : 'faults',
     timeout: 600,
   )
 endforeach

@@ -24,6 +24,12 @@ void say(const std::string& text) {
     std::fflush(stdout);
 }
 
+std::string members_text(const tutti::ProcessSet& set) {
+    std::string text;
+    for (const int member : set.members()) text.append(" ").append(std::to_string(member));
+    return text;
+}
+
 void fail(const std::string& promise) {
     say("is wrong: " + promise);
     ::_exit(4);
@@ -62,6 +68,7 @@ int main(int argc, char** argv) try {
         {"keep-dispositions", keep_dispositions},
         {"rejoin", rejoin},
         {"survive", survive},
+        {"commit", commit},
     };
     require(argc > 1 && scenarios.contains(argv[1]), "the first argument names a scenario");
     scenarios.at(argv[1])({argv + 2, argv + argc});

@@ -17,6 +17,9 @@ int own_rank();
 /// Prints "rank 2 " and `text` as one line, at once.
 void say(const std::string& text);
 
+/// The world ranks, each after a space.
+std::string members_text(const tutti::ProcessSet& set);
+
 /// Says "is wrong: " and exits, where a promise is broken.
 [[noreturn]] void fail(const std::string& promise);
 
@@ -64,5 +67,6 @@ void keep_dispositions(const Arguments& arguments);
 void rejoin(const Arguments& arguments);
 
 void survive(const Arguments& arguments);
+void commit(const Arguments& arguments);
 
 }  // namespace faults

@@ -62,12 +62,6 @@ private:
     std::jthread striker_;
 };
 
-std::string members_text(const tutti::ProcessSet& set) {
-    std::string text;
-    for (const int member : set.members()) text.append(" ").append(std::to_string(member));
-    return text;
-}
-
 /// Runs two operations at once, and checks each that succeeds, even if the other fails.
 void run_round(const tutti::ProcessSet& set, std::mt19937& random, Fate& fate, int round) {
     std::deque<Exercise> exercises;
