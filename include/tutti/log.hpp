@@ -36,9 +36,9 @@ using LogSink = std::function<void(const LogRecord&)>;
 /// Sends this process's log to `sink`, or to stderr again if that is empty. Once it returns, the old sink is not
 /// running and is never called again. It needs no `Runtime`.
 ///
-/// The sink is called on any thread, one record at a time, perhaps with tutti's locks held: it must be quick, and must
-/// not call tutti. A record goes to stderr if the sink throws, and also once `exit` has begun to destroy the static
-/// objects that were made before the first sink was set.
+/// The sink is called on a thread of tutti's, one record at a time and in order, and must not call tutti. A slow sink
+/// holds up no operation: records wait for it in a bounded queue. A record goes to stderr if the sink throws, and also
+/// once `exit` has begun to destroy the static objects that were made before the first sink was set.
 TUTTI_API void set_log_sink(LogSink sink);
 
 }  // namespace tutti

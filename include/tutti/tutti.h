@@ -64,7 +64,7 @@ const char* tutti_version(void);
 typedef int tutti_log_level;
 enum { TUTTI_LOG_DEBUG = 1, TUTTI_LOG_INFO = 2, TUTTI_LOG_WARNING = 3, TUTTI_LOG_ERROR = 4, TUTTI_LOG_OFF = 5 };
 
-/// Is called on any thread, one record at a time. It must be quick, and must not call tutti.
+/// Is called on a thread of tutti's, one record at a time and in order. It must not call tutti.
 typedef void (*tutti_log_sink)(tutti_log_level level, int rank, const char* message, void* context);
 
 /// Sends this process's log to `sink`, or to stderr again if that is null.

@@ -46,12 +46,10 @@ void require_valid(const Completion* completion) {
     misuse(Errc::closed, "a forked child cannot wait for its parent's operation");
 }
 
-using Clock = std::chrono::steady_clock;
-
 /// A duration that is negative or not a number counts as zero, and one of over thirty years as that.
-Clock::time_point deadline_after(std::chrono::duration<double> duration) noexcept {
+std::chrono::nanoseconds bounded_wait(std::chrono::duration<double> duration) noexcept {
     const std::chrono::duration<double> bounded(duration.count() > 0 ? std::min(duration.count(), 1e9) : 0);
-    return Clock::now() + std::chrono::ceil<Clock::duration>(bounded);
+    return std::chrono::ceil<std::chrono::nanoseconds>(bounded);
 }
 
 /// `future` is unfinished, and of another rank than `loop`.
@@ -74,7 +72,7 @@ bool Future<>::ready() const noexcept {
 bool Future<>::wait_for(std::chrono::duration<double> duration) const {
     require_valid(completion_);
     if (!is_pending(completion_)) return true;
-    const Clock::time_point deadline = deadline_after(duration);
+    const auto deadline = detail::RunClock::now() + bounded_wait(duration);
     completion_->scheduler->wait(*completion_, &deadline);
     return completion_->is_finished();
 }
@@ -124,7 +122,10 @@ void Future<>::drop() noexcept {
     if (completion->awaiter) {
         if (const auto resumer = completion->resumer.lock()) resumer->withdraw(completion->awaiter);
     }
-    if (completion->failure) completion->failure->log_if_unseen();
+    if (completion->failure && !completion->failure->seen) {
+        completion->failure->log_if_unseen();
+        detail::flush_log();
+    }
     completion->release();
 }
 
@@ -132,6 +133,7 @@ void detail::abort_for_bytewise_copy() noexcept {
     log(LogLevel::error,
         "the compiler has miscompiled a co_await: GCC 12 runs both arms of `?:` inside an awaited expression, so write "
         "it with `if`");
+    finish_log();
     std::abort();
 }
 
@@ -224,7 +226,8 @@ Task<> sleep_for(std::chrono::duration<double> duration) {
     Loop* loop = Loop::current();
     if (loop == nullptr)
         throw Error(Errc::invalid_argument, "sleep_for needs a coroutine on the runtime's loop, as in Runtime::run");
-    const Clock::time_point end = deadline_after(duration);
+    using Clock = std::chrono::steady_clock;  // a sleep is no deadline, so a pause counts
+    const Clock::time_point end = Clock::now() + bounded_wait(duration);
     do {  // libuv's clock is coarse, so a timer may be early
         Loop::Timer timer(
             *loop, std::chrono::ceil<std::chrono::milliseconds>(std::max(end - Clock::now(), Clock::duration())));

@@ -38,6 +38,7 @@ Runtime::Runtime(const Config& config, uv_loop_s* loop) try {
         throw;
     }
     detail::watch_for_exit(this, *process_);
+    detail::flush_log();
 } catch (const std::bad_alloc&) {
     detail::throw_out_of_memory();
 }
@@ -66,6 +67,7 @@ Runtime::~Runtime() {
         detail::keep_for_ever(process_);
         detail::log_error(error.what());
     }
+    detail::flush_log();
 }
 
 ProcessSet Runtime::world() const { return detail::Access::make<ProcessSet>(world_); }
@@ -85,7 +87,9 @@ std::vector<std::string> Runtime::flight_record() const try {
 }
 
 void Runtime::leave() {
-    if (const auto failure = process_->leave(false)) failure->raise();
+    const auto failure = process_->leave(false);
+    detail::flush_log();  // the program may go on to `_exit`
+    if (failure) failure->raise();
 }
 
 void Runtime::run_to_end(Task<> task) { process_->scheduler().loop_for("Runtime::run").run(std::move(task)); }
@@ -111,6 +115,7 @@ int detail::run_main(const Config& config, const std::function<int(Runtime&)>& b
     } catch (...) {
         log_error("an exception of unknown type escaped");
     }
+    flush_log();
     if (process) process->with_state([&](RankState& state) { state.note_exception(cause); });
     if (process) process->log_flight_record();
     return 1;

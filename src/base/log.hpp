@@ -4,16 +4,25 @@
 
 #include <string_view>
 
+#include "base/log_writer.hpp"
+
 namespace tutti::detail {
 
 /// Whether a record of this level would be written.
 bool is_logged(LogLevel level) noexcept;
 
-/// Gives `message` to the sink, or writes "tutti: rank R: `message`" to stderr in one piece. Any thread may call it.
+/// Queues `message` for the sink, or for stderr as "tutti: rank R: `message`". It never waits, so any thread may call
+/// it under any lock.
 void log(LogLevel level, std::string_view message) noexcept;
 
 inline void log_warning(std::string_view message) noexcept { log(LogLevel::warning, message); }
 inline void log_error(std::string_view message) noexcept { log(LogLevel::error, message); }
+
+/// For the program's own call, which holds no lock. The record comes before what the program prints next.
+inline void log_warning_and_flush(std::string_view message) noexcept {
+    log_warning(message);
+    flush_log();
+}
 
 /// On whose behalf records are written.
 struct LogIdentity {
@@ -38,8 +47,5 @@ private:
     LogIdentity identity_;
     const LogScope* outer_;
 };
-
-/// See `set_log_sink`.
-void redirect_log(LogSink sink);
 
 }  // namespace tutti::detail

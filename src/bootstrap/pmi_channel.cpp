@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 
+#include "base/deadline.hpp"
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
 #include "bootstrap/channel.hpp"
@@ -60,14 +61,14 @@ private:
     /// The answer, which is empty if the launcher has gone, or nothing if none comes in time.
     std::optional<std::string> ask(std::string request, std::chrono::milliseconds timeout) {
         constexpr std::size_t longest = 4096;
-        const auto deadline = std::chrono::steady_clock::now() + timeout;
+        const Deadline deadline(timeout);
         is_idle_ = false;
         request += '\n';
         if (::send(socket_.get(), request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request)) return "";
         std::string answer;
         while (!answer.ends_with('\n')) {
-            if (std::chrono::steady_clock::now() > deadline) return std::nullopt;
-            if (pollfd watched{socket_.get(), POLLIN, 0}; ::poll(&watched, 1, 100) <= 0) continue;
+            if (deadline.has_passed()) return std::nullopt;
+            if (pollfd watched{socket_.get(), POLLIN, 0}; ::poll(&watched, 1, deadline.left_for_poll()) <= 0) continue;
             if (answer.size() == longest || ::recv(socket_.get(), &answer.append(1, ' ').back(), 1, 0) != 1) return "";
         }
         is_idle_ = true;

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/deadline.hpp"
 #include "base/signal_block.hpp"
 #include "base/symbol.hpp"
 #include "base/text.hpp"
@@ -70,8 +71,12 @@ private:
                                 action, error_string_(status)));
     }
 
+    static bool is_ready_by(const auto& future, const Deadline& deadline) {
+        return future.wait_until(deadline.end()) == std::future_status::ready;
+    }
+
     static Answer await(std::future<Answer> answer, std::chrono::milliseconds timeout) {
-        return answer.wait_for(timeout) == std::future_status::ready ? answer.get() : Answer{PMIX_ERR_TIMEOUT};
+        return is_ready_by(answer, Deadline(timeout)) ? answer.get() : Answer{PMIX_ERR_TIMEOUT};
     }
 
     void publish(std::string payload) const {
@@ -119,16 +124,14 @@ private:
     /// previous program has just disconnected. That rank's own fence is then yet to come, so the others make another.
     void await_all_ranks(std::chrono::milliseconds timeout, bool is_first_program) {
         std::future<pmix_status_t> fence = start_fence();
-        const auto deadline = std::chrono::steady_clock::now() + timeout;
+        const Deadline deadline(timeout);
         for (auto pause = is_first_program ? timeout : std::chrono::seconds(2);; pause += pause / 2) {
-            const auto next_look = std::min(std::chrono::steady_clock::now() + pause, deadline);
-            const bool has_ended = fence.wait_until(next_look) == std::future_status::ready;
+            const bool has_ended = is_ready_by(fence, Deadline(std::min(pause, deadline.left())));
             if (has_ended) check(fence.get(), "meet the other ranks");
             if (has_ended && is_first_program) return;
             const std::vector<int> missing = missing_ranks();
             if (missing.empty()) return;
-            if (std::chrono::steady_clock::now() >= deadline)
-                throw Error(Errc::timeout, late_start_text(missing, timeout), missing);
+            if (deadline.has_passed()) throw Error(Errc::timeout, late_start_text(missing, timeout), missing);
             if (has_ended) fence = start_fence();
         }
     }
@@ -139,10 +142,10 @@ private:
         std::vector<std::future<Answer>> answers;
         answers.reserve(size);
         for (int rank = 0; rank < size; ++rank) answers.push_back(ask(rank, name_));
-        const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+        const Deadline deadline(std::chrono::seconds(2));
         std::vector<int> missing;
         for (int rank = 0; rank < size; ++rank) {
-            const bool has_answer = answers[rank].wait_until(deadline) == std::future_status::ready;
+            const bool has_answer = is_ready_by(answers[rank], deadline);
             if (!has_answer || answers[rank].get().text.empty()) missing.push_back(rank);
         }
         return missing;

@@ -7,6 +7,7 @@
 
 #include <thread>
 
+#include "base/deadline.hpp"
 #include "base/descriptor.hpp"
 #include "base/file_io.hpp"
 #include "base/text.hpp"
@@ -29,11 +30,11 @@ ScriptStep::ScriptStep()
       job_(fingerprint(variable_value("PMIX_NAMESPACE"))) {}
 
 long ScriptStep::begin(unsigned rank, std::chrono::milliseconds timeout) const {
-    const auto deadline = std::chrono::steady_clock::now() + timeout;
+    const Deadline deadline(timeout);
     while (true) {
         struct flock lock = lock_for(job_, F_WRLCK);
         if (::fcntl(folder_, F_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) break;
-        if (std::chrono::steady_clock::now() >= deadline) {
+        if (deadline.has_passed()) {
             throw Error(Errc::timeout,
                         fmt::format("the job cannot start: process {} has not ended the script's previous "
                                     "program within {}; if that takes so long, raise TUTTI_STARTUP_TIMEOUT",

@@ -62,7 +62,7 @@ void require_invitation(std::string_view text) {
 }  // namespace
 
 StoreEntry::StoreEntry(Store& store, int rank, std::chrono::milliseconds timeout) noexcept
-    : store_(store), rank_(rank), timeout_(timeout), deadline_(std::chrono::steady_clock::now() + timeout) {}
+    : store_(store), rank_(rank), timeout_(timeout), deadline_(timeout) {}
 
 void StoreEntry::publish(const std::string& invitation) {
     call_store("set", rank_, [&] { store_.set(entry_name, invitation); });
@@ -99,10 +99,6 @@ const std::string& StoreEntry::await_invitation() {
                 fmt::format("cannot join the job: rank 0 has not put its address in the store within {}; {}",
                             duration_text(timeout_), late),
                 {0});
-}
-
-std::chrono::milliseconds StoreEntry::time_left() const noexcept {
-    return std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());
 }
 
 void StoreEntry::note_used() const {

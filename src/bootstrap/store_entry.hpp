@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#include "base/deadline.hpp"
+
 namespace tutti::detail {
 
 /// The one entry that a job has in the program's `Store`. It holds rank 0's *invitation*: a key, "/" and an address.
@@ -24,7 +26,7 @@ public:
     const std::string& await_invitation();
 
     /// Until the start-up's deadline.
-    std::chrono::milliseconds time_left() const noexcept;
+    std::chrono::milliseconds time_left() const noexcept { return deadline_.left(); }
 
     /// Says why the last invitation was of no use, for the error if no other comes.
     void note_unreachable(std::string reason) { problem_ = std::move(reason); }
@@ -38,7 +40,7 @@ private:
     Store& store_;
     int rank_;
     std::chrono::milliseconds timeout_;
-    std::chrono::steady_clock::time_point deadline_;
+    Deadline deadline_;
     std::chrono::milliseconds pause_{};
     std::string published_;
     std::string invitation_;

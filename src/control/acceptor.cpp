@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "base/log.hpp"
+#include "base/run_timer.hpp"
 #include "base/text.hpp"
 #include "control/codec.hpp"
 #include "control/key.hpp"
@@ -35,7 +36,7 @@ struct Acceptor::PendingConnection {
     }
 
     Stream socket;
-    boost::asio::steady_timer deadline;
+    RunTimer deadline;
     std::string challenge = random_key();
     Decoder decoder{largest_unproven_body};
 };

@@ -9,6 +9,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/deadline.hpp"
 #include "base/text.hpp"
 #include "control/cipher.hpp"
 #include "control/codec.hpp"
@@ -104,24 +105,21 @@ struct Connection::State {
 
     /// Reads and writes until `is_done()`, or returns false after `timeout`.
     bool exchange_until(const auto& is_done, milliseconds timeout) {
-        const auto start = std::chrono::steady_clock::now();
-        while (!is_done()) {
+        for (const Deadline deadline(timeout); !is_done();) {
             read();
             write();
             if (is_done()) break;
             throw_if_exhausted();
-            const auto waited = std::chrono::floor<milliseconds>(std::chrono::steady_clock::now() - start);
-            if (waited >= timeout) return false;
-            wait(timeout - waited);
+            if (deadline.has_passed()) return false;
+            wait(deadline);
         }
         return true;
     }
 
-    /// Returns when there may be something to do, which can be sooner than `timeout`.
-    void wait(milliseconds timeout) const {
-        constexpr milliseconds longest = std::chrono::hours(1);
+    /// Returns when there may be something to do, which can be sooner than `deadline`.
+    void wait(const Deadline& deadline) const {
         pollfd request{socket.get(), static_cast<short>(unsent.empty() ? POLLIN : POLLIN | POLLOUT), 0};
-        const int status = ::poll(&request, 1, static_cast<int>(std::min(timeout, longest).count()));
+        const int status = ::poll(&request, 1, deadline.left_for_poll());
         if (status < 0 && errno != EINTR) throw_errno("wait for the coordinator");
     }
 
@@ -147,8 +145,7 @@ std::unique_ptr<Connection> Connection::connect(const ContactInfo& contact, mill
     const std::vector<Address> addresses = Address::parse_list(contact.address, quote(contact.address));
     const std::vector<int> culprits(contact.is_in_rank_zero ? 1 : 0, 0);
     const char* const holder = contact.is_in_rank_zero ? "rank 0" : "its `tutti run`";
-    const auto deadline = std::chrono::steady_clock::now() + timeout;
-    const auto time_left = [&] { return std::chrono::ceil<milliseconds>(deadline - std::chrono::steady_clock::now()); };
+    const Deadline deadline(timeout);
 
     for (milliseconds pause = 5ms;; pause = std::min(2 * pause, 500ms)) {
         std::string cause;
@@ -157,11 +154,12 @@ std::unique_ptr<Connection> Connection::connect(const ContactInfo& contact, mill
         for (const Address& address : addresses) {
             std::unique_ptr<Connection> connection;
             try {
-                Descriptor socket = connect_to(address, std::clamp<milliseconds>(time_left(), 100ms, 3s));
+                Descriptor socket = connect_to(address, std::clamp<milliseconds>(deadline.left(), 100ms, 3s));
                 connection = std::make_unique<Connection>(std::move(socket), contact);
                 State& state = *connection->state_;
                 // Another program that is silent at one address must leave time for the others.
-                const milliseconds limit = addresses.size() > 1 ? std::min<milliseconds>(time_left(), 5s) : time_left();
+                const milliseconds limit =
+                    addresses.size() > 1 ? std::min<milliseconds>(deadline.left(), 5s) : deadline.left();
                 if (state.exchange_until([&] { return state.is_proven; }, std::max(limit, 100ms))) return connection;
                 is_listening = true;
                 cause = "what listens there is silent";
@@ -180,7 +178,7 @@ std::unique_ptr<Connection> Connection::connect(const ContactInfo& contact, mill
             throw Error(Errc::peer_lost, fmt::format("{}: {} has ended, or is in another network", problem, holder),
                         culprits);
         }
-        if (time_left() <= 0ms) {
+        if (deadline.has_passed()) {
             throw Error(
                 Errc::timeout,
                 fmt::format("{}: {} did not start within {}, or the address is wrong, or a firewall is in the way",

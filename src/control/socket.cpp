@@ -14,6 +14,8 @@
 #include <mutex>
 #include <system_error>
 
+#include "base/deadline.hpp"
+
 namespace tutti::detail {
 
 namespace {
@@ -85,10 +87,9 @@ int establish(const Descriptor& socket, const Endpoint& endpoint, std::chrono::m
     if (const int status = begin_connecting(socket, endpoint); status != EINPROGRESS) return status;
 
     pollfd request{socket.get(), POLLOUT, 0};
-    const auto deadline = std::chrono::steady_clock::now() + timeout;
-    while (::poll(&request, 1, static_cast<int>(timeout.count())) <= 0) {
-        timeout = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-        if (timeout.count() <= 0) return ETIMEDOUT;
+    const Deadline deadline(timeout);
+    while (::poll(&request, 1, deadline.left_for_poll()) <= 0) {
+        if (deadline.has_passed()) return ETIMEDOUT;
     }
     int cause = 0;
     socklen_t size = sizeof cause;

@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "base/deadline.hpp"
 #include "base/thread_pool.hpp"
 
 namespace tutti::detail::gpu {
@@ -19,7 +20,8 @@ class BackgroundTasks {
 public:
     /// Returns false if some are still running after `limit`.
     bool await_all(std::chrono::milliseconds limit) const noexcept {
-        for (; *running_ > 0 && limit.count() > 0; --limit) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        for (const Deadline deadline(limit); *running_ > 0 && !deadline.has_passed();)
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
         return *running_ == 0;
     }
 

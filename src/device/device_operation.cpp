@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/copy.hpp"
+#include "base/run_clock.hpp"
 #include "collectives/operations/checks.hpp"
 
 namespace tutti::detail::gpu {
@@ -76,19 +77,18 @@ Coroutine DeviceOperation::supervise(Coroutine coroutine) {
 }
 
 Coroutine DeviceOperation::guarded(Coroutine coroutine) {
-    using Clock = std::chrono::steady_clock;
     std::exception_ptr error;
-    Clock::time_point due;
+    RunClock::time_point due;
     try {
         co_await coroutine;
         co_return;
     } catch (const CommunicatorError&) {
         error = std::current_exception();
-        due = Clock::now() + wait_for_cause;
+        due = RunClock::now() + wait_for_cause;
     } catch (...) {
         error = std::current_exception();
     }
-    co_await until([&] { return Clock::now() > due; });
+    co_await until([&] { return RunClock::now() > due; });
     fail(error);
     co_await std::suspend_always();
 }

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "base/run_timer.hpp"
 #include "base/text.hpp"
 #include "bootstrap/settings.hpp"
 #include "control/address.hpp"
@@ -134,8 +135,8 @@ private:
     Supervisor supervisor_;
     std::optional<Endpoint> leader_;
     std::shared_ptr<AgentConnection> connection_;
-    boost::asio::steady_timer deadline_{supervisor_.loop()};
-    boost::asio::steady_timer heartbeat_timer_{supervisor_.loop()};
+    RunTimer deadline_{supervisor_.loop()};
+    RunTimer heartbeat_timer_{supervisor_.loop()};
     std::optional<LeaderlessHost> leaderless_;
     std::set<int> passed_on_;
     std::set<int> unadmitted_;
@@ -150,6 +151,7 @@ private:
 
 /// The leader admits agents as the coordinator admits ranks, and then says nothing until it is spoken to.
 Descriptor connect_to_leader(const AgentConfig& config, std::chrono::milliseconds timeout) {
+    const RunClock::PauseDetector pause_detector;
     const auto connection = Connection::connect({.address = config.leader, .key = config.key}, timeout);
     return Descriptor(checked(::fcntl(connection->descriptor(), F_DUPFD_CLOEXEC, 0), "keep a socket"));
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <boost/asio/steady_timer.hpp>
-
 #include <deque>
 #include <functional>
 #include <memory>
@@ -9,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/run_timer.hpp"
 #include "bootstrap/settings.hpp"
 #include "control/acceptor.hpp"
 #include "launcher/agent_connection.hpp"
@@ -99,8 +98,8 @@ private:
     Listener& listener_;
     Supervisor& supervisor_;
     const Settings& settings_;
-    boost::asio::steady_timer timer_;
-    std::deque<boost::asio::steady_timer> loss_delays_;
+    RunTimer timer_;
+    std::deque<RunTimer> loss_delays_;
     std::shared_ptr<Acceptor> acceptor_;
     std::vector<AgentState> agents_;
     Stage stage_ = Stage::connecting;

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/deadline.hpp"
 #include "base/file_io.hpp"
 #include "bootstrap/hardware.hpp"
 
@@ -20,8 +21,7 @@ namespace {
 /// Jobs that start together choose one after the other, or each would get an arbitrary part of the cores. The wait is
 /// bounded, since the other may be suspended.
 void await_turn_to_choose(const Descriptor& folder) {
-    constexpr int attempts = 250;
-    for (int attempt = 0; attempt < attempts; ++attempt) {
+    for (const Deadline deadline(std::chrono::milliseconds(250)); !deadline.has_passed();) {
         if (::flock(folder.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }

@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "base/run_timer.hpp"
 #include "base/text.hpp"
 #include "control/coordinator/server.hpp"
 #include "launcher/agent_pool.hpp"
@@ -193,7 +194,7 @@ private:
     void set_timer(std::chrono::milliseconds delay) override {
         timer_.expires_after(delay);
         timer_.async_wait([this](auto cancelled) {
-            if (!cancelled && timer_.expiry() <= std::chrono::steady_clock::now()) shutdown_.time_is_up();
+            if (!cancelled && timer_.expiry() <= RunClock::now()) shutdown_.time_is_up();
         });
     }
 
@@ -230,7 +231,7 @@ private:
     Supervisor supervisor_;
     Shutdown shutdown_;
     AgentPool agents_;
-    boost::asio::steady_timer timer_{supervisor_.loop()};
+    RunTimer timer_{supervisor_.loop()};
     std::optional<CoordinatorServer> coordinator_;
     std::optional<RestartPolicy> restart_policy_;
     std::optional<LeaderlessHost> leaderless_;

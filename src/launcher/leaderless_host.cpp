@@ -55,7 +55,7 @@ bool LeaderlessHost::tolerates(std::span<const int> places) {
 void LeaderlessHost::set_timer(std::chrono::milliseconds delay) {
     shutdown_timer_.expires_after(delay);
     shutdown_timer_.async_wait([this](auto cancelled) {
-        if (!cancelled && shutdown_timer_.expiry() <= std::chrono::steady_clock::now()) shutdown_.time_is_up();
+        if (!cancelled && shutdown_timer_.expiry() <= RunClock::now()) shutdown_.time_is_up();
     });
 }
 

@@ -1,13 +1,12 @@
 // A host of a rendezvous whose job has gone on without its leader.
 #pragma once
 
-#include <boost/asio/steady_timer.hpp>
-
 #include <chrono>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "base/run_timer.hpp"
 #include "launcher/shutdown.hpp"
 #include "launcher/supervisor.hpp"
 
@@ -47,8 +46,8 @@ private:
     std::set<int> tolerated_by_leader_;
     std::vector<int> ticks_stopped_;
     Shutdown shutdown_;
-    boost::asio::steady_timer shutdown_timer_{supervisor_.loop()};
-    boost::asio::steady_timer stop_timer_{supervisor_.loop()};
+    RunTimer shutdown_timer_{supervisor_.loop()};
+    RunTimer stop_timer_{supervisor_.loop()};
 };
 
 }  // namespace tutti::detail

@@ -1,13 +1,12 @@
 // What the loss of ranks does to a job: whether it goes on, who takes their places, and whether it has succeeded.
 #pragma once
 
-#include <boost/asio/steady_timer.hpp>
-
 #include <deque>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/run_timer.hpp"
 #include "control/coordinator/server.hpp"
 #include "launcher/agent_pool.hpp"
 #include "launcher/leader.hpp"
@@ -46,7 +45,7 @@ private:
     const CoordinatorServer& coordinator_;
     std::vector<int> originals_;      ///< By rank: the first rank that had its place.
     std::vector<std::string> hosts_;  ///< By rank, of those that have started.
-    std::deque<boost::asio::steady_timer> delays_;
+    std::deque<RunTimer> delays_;
     bool is_short_ = false;
     bool is_stopped_ = false;
 };

@@ -112,6 +112,7 @@ SupervisorEnd relay_signals(const sigset_t& watched, pid_t supervisor, const Des
     } catch (const std::exception& error) {
         kill_descendants();
         log_error(error.what());
+        finish_log();
     }
     ::_exit(1);
 }
@@ -150,6 +151,7 @@ int be_signal_proxy(const Supervision& supervise) {
     if (WIFSIGNALED(outcome.wait_status)) {
         log_error(
             fmt::format("the job's supervisor {}, so its ranks were killed too", ending_text(outcome.wait_status)));
+        flush_log();
     }
     // A shell leaves its loop or script only if Ctrl-C was the death of its child.
     if (outcome.ctrl_c && status == 128 + SIGINT) take_default_action(SIGINT);

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/log.hpp"
 #include "launcher/descendants.hpp"
 
 namespace tutti::detail {
@@ -170,6 +171,7 @@ void Supervisor::run() {
     await_signal();
     await_notice();
     loop_.run();
+    is_interrupted_ ? flush_log() : finish_log();
     // No destructor runs: it would wait for a thread that may be writing to a reader that never reads.
     ::_exit(status_.value_or(1));
 }

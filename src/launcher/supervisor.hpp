@@ -6,7 +6,6 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/signal_set.hpp>
-#include <boost/asio/steady_timer.hpp>
 
 #include <functional>
 #include <map>
@@ -14,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "base/run_timer.hpp"
 #include "launcher/binding.hpp"
 #include "launcher/outcome.hpp"
 #include "launcher/output.hpp"
@@ -113,10 +113,11 @@ private:
     Role* role_;
     HostAssignment assignment_;
     rlimit descriptor_limit_;  // as the launcher found it
+    RunClock::PauseDetector pause_detector_;
     boost::asio::io_context loop_;
     boost::asio::signal_set signals_;
-    boost::asio::steady_timer timer_{loop_};
-    boost::asio::steady_timer orphan_timer_{loop_};
+    RunTimer timer_{loop_};
+    RunTimer orphan_timer_{loop_};
     boost::asio::posix::stream_descriptor proxy_;
     pid_t proxy_group_;
     SignalNotice notice_;

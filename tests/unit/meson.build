@@ -1,5 +1,6 @@
 # Tests of one part of src/, which start no job.
 subdir('actors')
+subdir('base')
 subdir('benchmarks')
 subdir('bootstrap')
 subdir('control')

@@ -17,12 +17,22 @@ public:
             contend();
     }
 
+    /// For the progress thread alone. It gets the lock from the next `unlock`, however many other threads want it.
+    [[gnu::noinline]] void lock_ahead_of_others() noexcept {
+        if (try_lock()) return;
+        ++contenders_;
+        is_claimed_ = 1;
+        if (try_lock()) is_claimed_ = 0;
+        is_claimed_.wait(1);
+        --contenders_;
+    }
+
     bool try_lock() noexcept { return held_.exchange(1) == 0; }
 
     void unlock() noexcept {
         held_.store(0);
         if (contenders_.load() > 0) [[unlikely]]
-            held_.notify_one();
+            pass_on();
     }
 
     bool is_wanted() const noexcept { return contenders_.load(std::memory_order_relaxed) > 0; }
@@ -43,8 +53,18 @@ private:
         --contenders_;
     }
 
+    /// Takes the lock back on behalf of a thread that has claimed it. If yet another thread is quicker, that one will.
+    [[gnu::cold, gnu::noinline]] void pass_on() noexcept {
+        while (is_claimed_ == 1 && try_lock()) {
+            if (is_claimed_.exchange(0) == 1) return is_claimed_.notify_one();
+            held_.store(0);
+        }
+        held_.notify_one();
+    }
+
     std::atomic<int> held_ = 0;
     std::atomic<int> contenders_ = 0;
+    std::atomic<int> is_claimed_ = 0;  // is cleared only under the lock
 };
 
 }  // namespace tutti::detail

@@ -27,6 +27,7 @@ void call_on_callback_thread(std::function<void()> action) { std::make_shared<Pu
 void abort_if_inside_combine(std::string_view deed) noexcept {
     if (!is_in_combine()) return;
     log_error(fmt::format("a combine has {}, which ends the process: a combine must not call tutti", deed));
+    finish_log();
     std::abort();
 }
 

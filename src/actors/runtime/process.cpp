@@ -25,6 +25,7 @@ std::shared_ptr<Process> Process::join(const Config& config, uv_loop_t* program_
         process->start(placement, program_loop);
     } catch (...) {
         process->shut_down();
+        flush_log();
         throw;
     }
     return process;
@@ -155,14 +156,14 @@ void Process::await_callbacks(std::unique_lock<EngineLock>& hold) {
     // A callback that blocks in a receive without a deadline may be owed a reply, or may be listening for what never
     // comes. So while callbacks run, each such receive gets this long. When only listeners remain, all end at once.
     const milliseconds grace = std::min(milliseconds(2000), settings_.timeout / 4);
-    auto grace_end = Backoff::Clock::now();
+    auto grace_end = RunClock::now();
     bool has_grace = is_open_;
     const auto have_ended = [&] {
         if (scheduler_.callbacks == 0) {
             if (scheduler_.listeners == 0) return true;
             has_grace = false;
         }
-        if (const auto now = Backoff::Clock::now(); !has_grace || now >= grace_end) {
+        if (const auto now = RunClock::now(); !has_grace || now >= grace_end) {
             stop_listening(has_grace);
             grace_end = now + grace;
         }
@@ -191,8 +192,9 @@ std::unique_lock<EngineLock> Process::lock_at_exit() {
     if (scheduler_.is_forked) return {};
     // A signal handler may have called `exit` on the very thread that has the engine lock.
     std::unique_lock hold(scheduler_.engine_lock(), std::defer_lock);
-    for (int turn = 0; !hold.try_lock(); ++turn, std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-        if (turn == 500) return {};
+    for (const Deadline deadline(std::chrono::milliseconds(500)); !hold.try_lock();) {
+        if (deadline.has_passed()) return {};
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     if (!is_open_) return {};
     return hold;
@@ -263,6 +265,7 @@ void Process::shut_down() noexcept {
     joined_.rails.clear();
     hold.unlock();
     joined_.own_coordinator = {};
+    pause_detector_.reset();
 }
 
 }  // namespace tutti::detail

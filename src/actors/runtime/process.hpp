@@ -116,6 +116,7 @@ private:
     static inline std::atomic<std::uint64_t> made = 0;
 
     const std::uint64_t number_ = made++;
+    std::optional<RunClock::PauseDetector> pause_detector_{std::in_place};
     Settings settings_;
     Joined joined_;
     bool is_open_ = true;

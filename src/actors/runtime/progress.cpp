@@ -9,9 +9,6 @@ namespace tutti::detail {
 
 namespace {
 
-// A longer gap between two ticks means that the process was paused.
-constexpr std::chrono::seconds longest_tick{1};
-
 // The progress thread shares its core with a caller that computes, so it hardly spins unless the caller sleeps.
 constexpr std::chrono::microseconds backoff_beside_caller{5};
 constexpr std::chrono::microseconds backoff_alone{100};
@@ -69,15 +66,13 @@ void Progress::on_halted() noexcept {
 
 [[gnu::cold, gnu::noinline]] void Progress::tick() {
     const LogScope scope(log_identity_);
-    const auto now = Backoff::Clock::now();
-    run_time_ += std::min<Backoff::Clock::duration>(now - std::exchange(last_tick_, now), longest_tick);
     const unsigned shortages = ucx_descriptor_shortages();
     if (std::exchange(descriptor_shortages_, shortages) != shortages && connection_descriptors_ > 0) {
         const int rank = rank_state_.context().rank;
         const std::size_t need = descriptor_limit() + connection_descriptors_;
         rank_state_.sets().fail_all({Errc::system, descriptor_shortage(fmt::format("rank {}", rank), need), {rank}});
     }
-    rank_state_.on_tick(std::chrono::floor<RunTime>(run_time_));
+    rank_state_.on_tick(std::chrono::floor<RunTime>(RunClock::now() - start_));
 }
 
 [[gnu::cold, gnu::noinline]] bool Progress::step_traced(bool all_transports) {
@@ -105,7 +100,10 @@ void Progress::wake_thread_if_urgent() noexcept {
 
 Progress::Next Progress::background_turn(bool may_park) noexcept try {
     parked_ = false;
-    if (spinners_ > 0) return Next::stand_by;
+    if (spinners_ > 0) {
+        if (tick_due_.load(std::memory_order_relaxed)) step();  // the spinners may wait long for the lock
+        return Next::stand_by;
+    }
     if (std::exchange(armed_, false)) engine_.rails().disarm();
 
     const auto end = Backoff::Clock::now() + longest_turn;

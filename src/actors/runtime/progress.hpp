@@ -16,6 +16,7 @@
 #include "actors/runtime/engine_lock.hpp"
 #include "actors/runtime/uv.hpp"
 #include "actors/sets/rank_state.hpp"
+#include "base/deadline.hpp"
 #include "base/log.hpp"
 #include "bootstrap/joining/join.hpp"
 #include "trace/wait_trace.hpp"
@@ -92,9 +93,9 @@ public:
 
     /// The same, but it gives up at `deadline`.
     template <class Done>
-    void wait_until(std::unique_lock<EngineLock>& hold, Backoff::Clock::time_point deadline, Done done) {
+    void wait_until(std::unique_lock<EngineLock>& hold, RunClock::time_point deadline, Done done) {
         step();
-        if (spin([&] { return done() || Backoff::Clock::now() >= deadline; })) return;
+        if (spin([&] { return done() || RunClock::now() >= deadline; })) return;
         begin_sleep();
         changed_.wait_until(hold, deadline, done);
         end_sleep();
@@ -102,8 +103,8 @@ public:
 
     /// Steps the engine until `done()`, for at most `limit`. Nothing need call `notify`.
     template <class Done>
-    void poll_until(std::unique_lock<EngineLock>& hold, Backoff::Clock::duration limit, Done done) {
-        for (const auto end = Backoff::Clock::now() + limit; !done() && Backoff::Clock::now() <= end;) {
+    void poll_until(std::unique_lock<EngineLock>& hold, std::chrono::milliseconds limit, Done done) {
+        for (const Deadline deadline(limit); !done() && !deadline.has_passed();) {
             if (!step(true)) {
                 ++sleepers_;
                 changed_.wait_for(hold, std::chrono::milliseconds(1));
@@ -130,8 +131,9 @@ public:
     /// For a wait that no thread of this rank is in, such as a callback's.
     Sleeper add_sleeper() const noexcept { return added_sleepers_; }
 
-    /// Makes the next `step` read the clock and check the deadlines. It needs no engine lock.
-    void ask_for_tick() noexcept { tick_due_.store(true, std::memory_order_relaxed); }
+    /// Makes the next `step` read the clock and check the deadlines. It needs no engine lock. Returns true if
+    /// no thread has stepped since the last request.
+    bool ask_for_tick() noexcept { return tick_due_.exchange(true, std::memory_order_relaxed); }
 
     /// The progress thread's turn at the engine, bounded in time.
     Next background_turn(bool may_park) noexcept;
@@ -168,8 +170,7 @@ private:
     bool parked_ = false;
     bool launched_lately_ = false;
     Backoff::Clock::time_point quiet_since_;
-    Backoff::Clock::time_point last_tick_ = Backoff::Clock::now();
-    Backoff::Clock::duration run_time_{};
+    RunClock::time_point start_ = RunClock::now();
     std::atomic<bool> tick_due_ = false;
     std::condition_variable_any changed_;
     WaitTrace waits_;

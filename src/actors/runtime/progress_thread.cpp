@@ -19,6 +19,8 @@ constexpr milliseconds shortest_period{1};
 constexpr milliseconds longest_period{16};
 constexpr milliseconds parked_period{1000};
 
+constexpr milliseconds longest_deferral{1};
+
 std::uint64_t in_uv_units(milliseconds duration) noexcept { return static_cast<std::uint64_t>(duration.count()); }
 
 }  // namespace
@@ -63,21 +65,28 @@ ProgressThread::~ProgressThread() {
     thread_.join();
 }
 
+std::unique_lock<EngineLock> ProgressThread::lock_engine() noexcept {
+    engine_lock_.lock_ahead_of_others();
+    return {engine_lock_, std::adopt_lock};
+}
+
 void ProgressThread::on_wakeup() noexcept {
     if (stopping_) return uv_stop(uv_.get());
-    // If another thread is waiting for the engine lock, it goes first.
-    while (engine_lock_.is_wanted() && !stopping_) std::this_thread::yield();
-    std::unique_lock hold(engine_lock_);
+    // Threads that are waiting for the engine lock go first, but there may always be some.
+    for (const auto end = Backoff::Clock::now() + longest_deferral;
+         engine_lock_.is_wanted() && Backoff::Clock::now() < end;)
+        std::this_thread::yield();
+    std::unique_lock hold = lock_engine();
     const Progress::Next next = background_turn(false);
     hold.unlock();
     apply(next);
 }
 
 void ProgressThread::on_tick() noexcept {
-    progress_.ask_for_tick();
+    const bool is_overdue = progress_.ask_for_tick();
     period_ = std::min(2 * period_, longest_period);
     Progress::Next next = Progress::Next::stand_by;
-    if (const std::unique_lock hold(engine_lock_, std::try_to_lock); hold) {
+    if (const std::unique_lock hold = is_overdue ? lock_engine() : std::unique_lock(engine_lock_, std::try_to_lock)) {
         if (progress_.has_unattended_work()) period_ = shortest_period;
         next = background_turn(period_ == longest_period);
     }
@@ -124,7 +133,7 @@ void ProgressThread::watch_transports(bool watch) noexcept {
 
 void ProgressThread::on_coordinator() noexcept try {
     for (const Message& message : coordinator_.receive()) {
-        const std::scoped_lock hold(engine_lock_);
+        const std::unique_lock hold = lock_engine();
         deliver(message);
     }
     progress_.wake_thread();  // the messages may have made work for the engine

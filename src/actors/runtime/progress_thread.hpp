@@ -25,6 +25,7 @@ public:
     ~ProgressThread();
 
 private:
+    std::unique_lock<EngineLock> lock_engine() noexcept;
     void on_wakeup() noexcept;
     void on_tick() noexcept;
     void on_poll_timer() noexcept;

@@ -83,7 +83,7 @@ void Scheduler::spin(Completion& completion) {
     end_wait();
 }
 
-void Scheduler::wait(Completion& completion, const Backoff::Clock::time_point* deadline) {
+void Scheduler::wait(Completion& completion, const RunClock::time_point* deadline) {
     const auto is_finished = [&] { return completion.is_finished(); };
     ExternalCompletion* const external = completion.external();
     std::unique_lock hold(engine_lock_);

@@ -67,7 +67,7 @@ public:
     void spin(Completion& completion);
 
     /// Blocks until `completion` has finished, or until `deadline` unless that is null.
-    void wait(Completion& completion, const Backoff::Clock::time_point* deadline = nullptr);
+    void wait(Completion& completion, const RunClock::time_point* deadline = nullptr);
 
     /// See `Future::cancel` and `Future::abort`.
     bool cancel(Completion& completion);

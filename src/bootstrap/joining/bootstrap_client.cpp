@@ -6,6 +6,7 @@
 #include <array>
 #include <filesystem>
 
+#include "base/deadline.hpp"
 #include "base/text.hpp"
 #include "control/succession/follower.hpp"
 
@@ -28,16 +29,13 @@ template <class T, class Attempt>
 T BootstrapClient::await(int descriptor, milliseconds limit, std::string_view what, Attempt attempt) {
     const milliseconds poll_period = std::min(settings_.liveness / heartbeats_per_liveness, milliseconds(1000));
     // The coordinator keeps the start's deadline, and names who is missing. So this one is a little later.
-    for (milliseconds waited{}; waited < limit + std::chrono::seconds(5);) {
+    for (const Deadline deadline(std::min(limit, longest_timeout) + std::chrono::seconds(5)); !deadline.has_passed();) {
         read_messages();
         if (std::optional<T> result = attempt()) return std::move(*result);
         throw_if_senders_lost();
         const short events = joined_.control.connection->flush() ? POLLIN : POLLIN | POLLOUT;
         std::array<pollfd, 2> watched{{{joined_.control.connection->descriptor(), events, 0}, {descriptor, POLLIN, 0}}};
-        const Clock::time_point before = Clock::now();
         ::poll(watched.data(), watched.size(), static_cast<int>(poll_period.count()));
-        waited +=
-            std::min(std::chrono::ceil<milliseconds>(Clock::now() - before), poll_period);  // a pause does not count
     }
     throw Error(Errc::timeout, fmt::format("cannot join the job: waited {} for {}", duration_text(limit), what));
 }

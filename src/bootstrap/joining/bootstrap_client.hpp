@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/run_clock.hpp"
 #include "bootstrap/joining/join.hpp"
 
 namespace tutti::detail {
@@ -33,7 +34,7 @@ public:
     Descriptor await_memory(WakeupSocket& wakeup_socket, std::vector<int> memory_senders);
 
 private:
-    using Clock = std::chrono::steady_clock;
+    using Clock = RunClock;
 
     template <class T, class Attempt>
     T await(int descriptor, std::chrono::milliseconds limit, std::string_view what, Attempt attempt);

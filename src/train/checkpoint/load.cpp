@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "base/deadline.hpp"
 #include "base/log.hpp"
 #include "base/out_of_memory.hpp"
 #include "base/text.hpp"
@@ -167,7 +168,7 @@ private:
         std::vector<std::string> names = tensors_with_dropped_copies(table_, manifest_);
         if (names.empty()) return;
         for (std::string& name : names) name = quote(name);
-        log_warning(
+        log_warning_and_flush(
             fmt::format("the checkpoint in {}, which {} ranks saved and {} load, has more copies of {} than "
                         "there are members or sets to take them; the last copies are dropped",
                         quote(call_.folder.native()), manifest_.ranks, table_.size(), fmt::join(names, ", ")));
@@ -182,8 +183,8 @@ private:
             parts.insert(name.substr(0, name.find('/')));
         }
         if (parts.empty()) return;
-        log_warning(fmt::format("the checkpoint in {} lacks {}, for which this run keeps what it has",
-                                quote(call_.folder.native()), fmt::join(parts, " and ")));
+        log_warning_and_flush(fmt::format("the checkpoint in {} lacks {}, for which this run keeps what it has",
+                                          quote(call_.folder.native()), fmt::join(parts, " and ")));
     }
 
     const CheckpointCall& call_;
@@ -202,7 +203,7 @@ private:
 Task<> load_blocking(const CheckpointCall& call, const train::detail::MemberReport& report,
                      std::optional<std::int64_t>& step) {
     const TensorTable table = co_await gather_tensor_table(call, report);
-    const auto start = std::chrono::steady_clock::now();
+    const tutti::detail::Deadline deadline(call.set.timeout());
     std::exception_ptr error;
     bool is_partly_loaded = false;
     for (int disagreements = 0; disagreements < max_disagreements;) {
@@ -220,8 +221,7 @@ Task<> load_blocking(const CheckpointCall& call, const train::detail::MemberRepo
         if (!is_outdated && !attempt.members_disagree()) break;
         disagreements = is_outdated ? 0 : disagreements + 1;
 
-        const auto spent = std::chrono::floor<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
-        const bool is_late = co_await call.set.any(spent > call.set.timeout(), {.name = "checkpoint"});
+        const bool is_late = co_await call.set.any(deadline.has_passed(), {.name = "checkpoint"});
         if (is_late && is_outdated && !is_partly_loaded)
             call.fail(Errc::timeout, "another job keeps replacing it before it can be read; load a copy of it", {});
         if (is_late) break;

@@ -129,8 +129,9 @@ Task<> protect_old_checkpoint(const CheckpointCall& call, const TensorTable& tab
     const bool is_ours = co_await call.set.any(knows, {.name = "checkpoint"});
     if (!is_ours) co_await run_together(call, [&] { expect_predecessor(call, table, *call.step, *old); });
     if (draft && !old->damage.empty()) {
-        log_warning(fmt::format("this run's last checkpoint in {} has become unreadable, and is being replaced ({})",
-                                quote(call.folder.native()), old->damage));
+        log_warning_and_flush(
+            fmt::format("this run's last checkpoint in {} has become unreadable, and is being replaced ({})",
+                        quote(call.folder.native()), old->damage));
     }
 }
 

@@ -26,9 +26,9 @@ void tutti_serialize(auto& archive, HeldCommits& held) { archive(held.commits, h
 
 void log_resumption(const ProcessSet& set, std::string_view origin, std::int64_t step, std::string_view reason = {}) {
     if (set.rank() != 0) return;
-    tutti::detail::log_warning(fmt::format("training goes on with {} from the {} of step {}{}{}",
-                                           tutti::detail::ranks_text(set.members()), origin, step,
-                                           reason.empty() ? "" : ", since ", reason));
+    tutti::detail::log_warning_and_flush(fmt::format("training goes on with {} from the {} of step {}{}{}",
+                                                     tutti::detail::ranks_text(set.members()), origin, step,
+                                                     reason.empty() ? "" : ", since ", reason));
 }
 
 }  // namespace

@@ -16,7 +16,7 @@
 
 namespace tutti::detail::named {
 
-using Clock = std::chrono::steady_clock;
+using Clock = RunClock;
 
 /// It does not overflow.
 inline Clock::time_point after(Clock::time_point start, std::chrono::milliseconds duration) noexcept {

@@ -60,7 +60,7 @@ void GradientCheck::skip(std::int64_t step) {
             skips_[in_a_row], cause);
     }
     if (set_.rank() == 0 || strategy_.mode == Mode::local_sgd)
-        tutti::detail::log_warning(fmt::format("step {} is skipped, since {}", step, cause));
+        tutti::detail::log_warning_and_flush(fmt::format("step {} is skipped, since {}", step, cause));
 }
 
 }  // namespace tutti::train::detail

@@ -169,7 +169,7 @@ void MappedHeap::after_fork_in_parent() noexcept {
     const bool has_failed = std::exchange(lacks_snapshot_, false);
     mutex_.unlock();
     if (has_failed) {
-        log_warning(
+        log_warning_and_flush(
             "there is too little memory to give a forked child its copy of the mapped buffers, so it will crash if it "
             "touches them; fork before they are filled, or start programs with posix_spawn, which needs no copy");
     }

@@ -1,5 +1,6 @@
 #include "transport/ucx/ucx_transport.hpp"
 
+#include "base/deadline.hpp"
 #include "base/text.hpp"
 #include "transport/ucx/buffer_pool.hpp"
 #include "transport/ucx/inbox.hpp"
@@ -46,8 +47,8 @@ struct Session {
     bool disconnect() {
         const unsigned shortages = ucx::memory_shortages();
         for (int peer = 0; peer < size; ++peer) outbox.forget(peer);
-        const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
-        while (!outbox.idle() && ucx::memory_shortages() == shortages && std::chrono::steady_clock::now() < deadline)
+        const Deadline deadline(std::chrono::milliseconds(500));
+        while (!outbox.idle() && ucx::memory_shortages() == shortages && !deadline.has_passed())
             inbox.progress_without_sink();
         return outbox.idle();
     }

@@ -85,7 +85,7 @@ TEST_CASE("a buffer that two running operations write is warned of") {
     Future<> first = job.world.broadcast(data, {.root = 1});
     Future<> second = job.world.broadcast(data, {.root = 1});
     if (job.rank == 0) {
-        CHECK(listener.has_heard("was given a buffer that still belongs to"));
+        CHECK(comes_true([&] { return listener.has_heard("was given a buffer that still belongs to"); }));
         job.cue_others();
     }
     first.get();

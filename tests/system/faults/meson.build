@@ -2,7 +2,7 @@
 fault_rank = executable(
   'fault_rank',
   files('buffers.cpp', 'committer.cpp', 'endings.cpp', 'exercise.cpp', 'forks.cpp', 'rank.cpp'),
-  files('surroundings.cpp', 'survivor.cpp'),
+  files('holdups.cpp', 'surroundings.cpp', 'survivor.cpp'),
   files('../../../src/actors/runtime/cpu_quota.cpp'),
   include_directories: '../..',
   dependencies: [base, libtutti],
@@ -10,13 +10,13 @@ fault_rank = executable(
   override_options: ['optimization=1'],
 )
 
-foreach script : ['buffers', 'endings', 'forks', 'losses', 'succession', 'surroundings']
+foreach script : ['buffers', 'endings', 'forks', 'holdups', 'losses', 'succession', 'surroundings']
   test(
     script,
     find_program(script + '.sh'),
     args: [fault_rank, tutti_program],
     protocol: 'tap',
-    suite: script in ['endings', 'forks', 'succession', 'surroundings'] ? ['faults', 'long'] : 'faults',
+    suite: script in ['endings', 'forks', 'holdups', 'succession', 'surroundings'] ? ['faults', 'long'] : 'faults',
     timeout: 600,
   )
 endforeach

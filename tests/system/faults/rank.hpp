@@ -55,6 +55,14 @@ void lose_among_names(const Arguments& arguments);
 void fork_children(const Arguments& arguments);
 void fork_and_die(const Arguments& arguments);
 
+void fill_stderr(const Arguments& arguments);
+void block_the_sink(const Arguments& arguments);
+void end_ahead_of_the_sink(const Arguments& arguments);
+void crowd_the_lock(const Arguments& arguments);
+void combine_for_long(const Arguments& arguments);
+void await_a_name(const Arguments& arguments);
+void join_amid_signals(const Arguments& arguments);
+
 void work(const Arguments& arguments);
 void work_without_reading(const Arguments& arguments);
 void run_without_subreaper(const Arguments& arguments);

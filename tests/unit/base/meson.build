@@ -1,0 +1,5 @@
+test(
+  'log queue',
+  executable('log_queue_test', 'log_queue_test.cpp', dependencies: [unit_test, base], kwargs: test_program),
+  suite: 'base',
+)
