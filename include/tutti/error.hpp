@@ -16,7 +16,7 @@ enum class Errc {
     invalid_argument = 1,  ///< A member passed an argument, or has a setting, that cannot be used.
     mismatch,              ///< Members disagree on an operation, or ranks on a setting.
     timeout,               ///< A deadline passed.
-    peer_lost,             ///< A rank that was needed has died, frozen or left, or the coordinator is gone.
+    peer_lost,             ///< A rank that was needed has died, frozen or left, or this rank is out of the job.
     aborted,               ///< A member gave up an unfinished operation.
     closed,                ///< This process is not in the job: it has left, or is a forked child.
     system,                ///< The operating system or a library refused something.

@@ -88,9 +88,6 @@ public:
     /// Leaves the job. It waits until this rank's operations and their callbacks have ended and its data is delivered,
     /// but not for the other ranks. If a set has failed and no future has thrown its error, this throws it. Later
     /// operations fail with `Errc::closed`. A callback may call it, but a coroutine must not.
-    ///
-    /// Unless `tutti run` started the job, rank 0 runs the coordinator. Its process then waits at exit for the other
-    /// ranks to leave, for at most `Config::timeout`.
     void leave();
 
 private:

@@ -40,11 +40,11 @@ enum {
     TUTTI_ERROR_INVALID_ARGUMENT = 1,  ///< A member passed an argument, or has a setting, that cannot be used.
     TUTTI_ERROR_MISMATCH = 2,          ///< Members disagree on an operation, or ranks on a setting.
     TUTTI_ERROR_TIMEOUT = 3,           ///< A deadline passed.
-    TUTTI_ERROR_PEER_LOST = 4,         ///< A rank that was needed has died, frozen or left, or the coordinator is gone.
-    TUTTI_ERROR_ABORTED = 5,           ///< A member gave up an unfinished operation.
-    TUTTI_ERROR_CLOSED = 6,            ///< This process is not in the job: it has left, or is a forked child.
-    TUTTI_ERROR_SYSTEM = 7,            ///< The operating system or a library refused something.
-    TUTTI_ERROR_CANCELLED = 8          ///< The program has withdrawn a receive.
+    TUTTI_ERROR_PEER_LOST = 4,  ///< A rank that was needed has died, frozen or left, or this rank is out of the job.
+    TUTTI_ERROR_ABORTED = 5,    ///< A member gave up an unfinished operation.
+    TUTTI_ERROR_CLOSED = 6,     ///< This process is not in the job: it has left, or is a forked child.
+    TUTTI_ERROR_SYSTEM = 7,     ///< The operating system or a library refused something.
+    TUTTI_ERROR_CANCELLED = 8   ///< The program has withdrawn a receive.
 };
 
 /// "ok", "peer_lost" and so on.

@@ -62,6 +62,8 @@ public:
                     control_now()) {
         if (setup.standby) {
             contact_.job = setup.standby->job;
+            contact_.key +=
+                contact_.job;  // a coordinator with the same key may get the port of a standby that has ended
             standby_.emplace(thread_.context(), setup.size, std::move(*setup.standby), contact_.key, nullptr,
                              setup.spare, StandbyRole{rank, liveness, setup.min_ranks});
         }

@@ -86,6 +86,8 @@ public:
 
     static Join join_of(int rank) { return {rank, size, 2s, 5s, "offer"}; }
 
+    explicit PlayedJob(std::optional<StandbyRole> standby = {}) : coordinator_(size, spare, standby) {}
+
     /// Returns whether all messages were well formed.
     bool play(std::string_view events) {
         bool is_well_formed = true;
@@ -132,7 +134,7 @@ private:
         require(coordinator_.tick_interval().value_or(1ms) > 0ms);
     }
 
-    Coordinator coordinator_{size, spare};
+    Coordinator coordinator_;
     ControlTime now_{};
     std::array<ClientId, size + 2> clients_{0, 1, 2, 3, 4};
     std::set<ClientId> known_;
@@ -182,6 +184,24 @@ Inputs coordinator_seeds() {
     return seeds;
 }
 
+Inputs standby_seeds() {
+    const std::vector all{0, 1, 2};
+    const StateReport report{.liveness = 2s, .committed = {0, all}};
+    StateReport rich = report;
+    rich.accepted = {{1, {1, 2}}};
+    rich.replacements = {{3, "a"}};
+    rich.gone = {{3, true}};
+    rich.outcomes = {{2, all}};
+    const std::string start = event_of(PlayedJob::end_of_process, 0) + event_of(1, Greeting{1}) +
+                              event_of(2, Greeting{2}) + event_of(1, Reconfigure{1, 2, all}) + event_of(1, report) +
+                              event_of(2, rich);
+    const std::string votes = event_of(1, AcceptView{2}) + event_of(2, AcceptView{2});
+    Inputs seeds;
+    for (const Message& message : one_of_each(Message()))
+        seeds.push_back(start + event_of(2, message) + votes + event_of(PlayedJob::time_passes, 31));
+    return seeds;
+}
+
 template <class T>
 bool comes_round(std::string_view body) {
     const auto content = parsed({Errc::system}, [&] { return deserialize<T>(body); });
@@ -210,6 +230,8 @@ const Target frames{"frames", accepts_frames, frame_seeds};
 const Target records{"records", accepts_records, [] { return Inputs{std::string(100, '\0')}; }};
 const Target coordinator{"coordinator", [](std::string_view input) { return PlayedJob().play(input); },
                          coordinator_seeds};
+const Target standby{"standby", [](std::string_view input) { return PlayedJob(StandbyRole{1, 2s}).play(input); },
+                     standby_seeds};
 const Target launchers{"launchers", accepts_launcher_message, launcher_seeds};
 
 }  // namespace tutti::fuzz

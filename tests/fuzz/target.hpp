@@ -21,10 +21,11 @@ struct Target {
     Inputs (*seeds)();                        ///< It accepts these.
 };
 
-extern const Target frames, records, coordinator, launchers, hosts, settings, addresses, tuning, values, checkpoints;
+extern const Target frames, records, coordinator, standby, launchers, hosts, settings, addresses, tuning, values,
+    checkpoints;
 
-inline constexpr std::array targets{&frames,   &records,   &coordinator, &launchers, &hosts,
-                                    &settings, &addresses, &tuning,      &values,    &checkpoints};
+inline constexpr std::array targets{&frames,   &records,   &coordinator, &standby, &launchers,  &hosts,
+                                    &settings, &addresses, &tuning,      &values,  &checkpoints};
 
 void require(bool holds, std::source_location place = std::source_location::current());
 

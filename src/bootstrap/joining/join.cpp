@@ -179,15 +179,21 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
         own.has_gpu = joined.gpu_unavailable_reason.empty();
         try {
             Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
-            if (placement.outlives_coordinator()) {
-                control.standby = open_standby(*control.connection, settings.ports, settings.interfaces);
-                request.standby = control.standby->address;
+            std::exception_ptr standby_problem;
+            try {
+                if (placement.outlives_coordinator())
+                    request.standby =
+                        control.standby.emplace(open_standby(*control.connection, settings.ports, settings.interfaces))
+                            .address;
+            } catch (const Error&) {
+                standby_problem = std::current_exception();  // thrown after joining, or the others would wait in vain
             }
             std::vector<PeerInfo> infos;
             const Offers answer = client.exchange(request, [&] { rendezvous.require_findable(); });
             rendezvous.note_reached();
             if (!settings.trace.empty()) joined.trace = client.join_trace();
             std::ranges::transform(answer.offers, std::back_inserter(infos), PeerInfo::parse);
+            if (standby_problem) std::rethrow_exception(standby_problem);
             control.spare = answer.spare;
             if (control.standby) control.standby->job = fingerprint("standby " + infos.front().frame_key);
             find_topology(joined, client, placement, infos, std::move(own), answer.spare);

@@ -1,5 +1,6 @@
 // The part of a generation that only a job with standbys has: votes, and going on from an earlier coordinator.
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/deadline.hpp"
@@ -8,6 +9,22 @@
 #include "control/coordinator/generation.hpp"
 
 namespace tutti::detail {
+
+namespace {
+
+Fault lack_of_majority(const std::vector<RankLoss>& unreachable) {
+    std::map<std::string, std::vector<int>> by_reason;
+    Fault fault{Errc::peer_lost};
+    for (const RankLoss& loss : unreachable) {
+        by_reason[loss.kind == RankLoss::Kind::silent ? loss.reason : "dropped out of reach"].push_back(loss.rank);
+        fault.ranks.push_back(loss.rank);
+    }
+    for (const auto& [reason, ranks] : by_reason) fault.message += fmt::format("{} {}, ", ranks_text(ranks), reason);
+    fault.message += "and the remaining ranks are no majority: they stop, since the job may be going on without them";
+    return fault;
+}
+
+}  // namespace
 
 void Generation::inherit(InheritedState state, int min_ranks, ControlTime now) {
     has_started_ = true;
@@ -40,11 +57,7 @@ void Generation::count_votes(ControlTime now) {
     if (!quorum_ || refusal_) return;
     if (const auto unreachable = quorum_->find_defeat()) {
         effects_.is_outvoted = true;
-        return refuse_all({Errc::peer_lost,
-                           fmt::format("{} cannot be reached, and the remaining ranks must stop, since they are no "
-                                       "majority and the others may be going on without them",
-                                       ranks_text(*unreachable)),
-                           *unreachable});
+        return refuse_all(lack_of_majority(*unreachable));
     }
     if (auto losses = quorum_->commit()) {
         if (inherited_) {

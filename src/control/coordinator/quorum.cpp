@@ -56,11 +56,11 @@ bool Quorum::is_quorum_of_all_views(const auto& is_in_favour) const {
     return is_quorum_of(committed_) && std::ranges::all_of(undecided_, is_quorum_of);
 }
 
-std::optional<std::vector<int>> Quorum::find_defeat() const {
+std::optional<std::vector<RankLoss>> Quorum::find_defeat() const {
     if (losses_.empty() || is_quorum_of_all_views([&](int rank) { return may_vote(rank); })) return std::nullopt;
-    std::vector<int> unreachable;
+    std::vector<RankLoss> unreachable;
     for (const auto& [rank, loss] : losses_) {
-        if (!has_ended(rank) && !may_vote(rank)) unreachable.push_back(rank);
+        if (!has_ended(rank) && !may_vote(rank)) unreachable.push_back(loss);
     }
     return unreachable;
 }

@@ -29,7 +29,7 @@ public:
     void accept(int rank, std::uint64_t epoch);
 
     /// If the vote can no longer be won, returns the ranks that are out of reach.
-    std::optional<std::vector<int>> find_defeat() const;
+    std::optional<std::vector<RankLoss>> find_defeat() const;
 
     /// Ends a vote that has been won, and returns the ranks that are now out.
     std::optional<std::vector<RankLoss>> commit();

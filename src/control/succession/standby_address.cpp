@@ -20,13 +20,21 @@ SocketListener open_standby(const Connection& connection, Ports ports, const std
     const Endpoint near = Endpoint::local_end(connection.descriptor());
     if (near.family() == AF_UNIX) return SocketListener::at(Address::random());
 
+    const std::vector<Address> given = Address::parse_list(connection.contact().address, "");
+    if (std::ranges::all_of(given, is_loopback_name)) return SocketListener::at_any_port(near, ports);
+    if (const std::optional<Interface> interface = first_ip_interface(interfaces)) {
+        const auto alike = std::ranges::find(interface->addresses, near.family(), &Endpoint::family);
+        return SocketListener::at_any_port(alike != interface->addresses.end() ? *alike : interface->addresses.front(),
+                                           ports);
+    }
     const Endpoint far = Endpoint::remote_end(connection.descriptor()).value_or(near);
     const bool is_beside_coordinator = near.is_loopback() || near.host() == far.host();
-    if (!is_beside_coordinator ||
-        std::ranges::all_of(Address::parse_list(connection.contact().address, ""), is_loopback_name))
+    const auto is_own_address = [&](const Address& address) {
+        const std::optional<Endpoint> number = Endpoint::from_number(address.host);
+        return number && number->host() == near.host();
+    };
+    if (!is_beside_coordinator || std::ranges::all_of(given, is_own_address))
         return SocketListener::at_any_port(near, ports);
-    if (const std::optional<Interface> interface = first_ip_interface(interfaces))
-        return SocketListener::at_any_port(interface->addresses.front(), ports);
     SocketListener listener = SocketListener::on_network(ports);
     listener.address = Address{coordinators_host, listener.port}.text();
     return listener;

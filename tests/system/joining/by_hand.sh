@@ -70,34 +70,53 @@ test_a_time_out_names_the_ranks_that_never_came() {
     ends 1 1 "cannot reach the coordinator at $address .*rank 0 did not start within 200 ms"
 }
 
-test_rank_zero_leaves_at_once_but_exits_last() {
+test_the_others_go_on_when_rank_zero_has_left_and_ended() {
     use_job 3
-    start_ranks outlast 0 1 2
-    eventually has_said 0 left
-    if has_ended 0; then false; fi
-    touch go
-    ends 1 0 left
-    ends 2 0 left
+    local action
+    for action in outlast outlast-quick-exit; do
+        rm -f go
+        start_ranks $action 0 1 2
+        ends 0 0 left
+        touch go
+        ends 1 0 left
+        ends 2 0 left
+    done
+}
+
+test_a_broadcast_outlives_a_root_that_leaves_and_exits_at_once() {
+    use_job 3
+    start_ranks broadcast-and-quit 0 1 2
     ends 0 0
-}
-
-test_rank_zero_does_not_wait_for_ever() {
-    use_job 2
-    TUTTI_TIMEOUT=2s start_ranks outlast 0
-    start_ranks outlast 1
-    ends 0 0 'have not left within 2 s'
     touch go
-    ends 1 1 'rank 0 has ended'
+    ends 1 0 'got 42'
+    ends 2 0 'got 42'
 }
 
-test_all_fail_when_rank_zero_dies_even_if_its_child_lives() {
+test_a_mismatch_with_rank_zero_is_found_after_it_has_ended() {
+    use_job 2
+    start_ranks two-roots 0 1
+    ends 0 0
+    touch go
+    ends 1 1 'root is 0 on rank 0 .* but 1 on rank 1'
+}
+
+test_a_set_without_rank_zero_outlives_it_and_is_still_checked() {
+    use_job 3
+    start_ranks disagree-later 0 1 2
+    ends 0 137
+    touch go
+    ends 1 1 'went on' 'count is 1 on rank 1 .* but 2 on rank 2'
+    ends 2 1 'went on' 'count is 1 on rank 1 .* but 2 on rank 2'
+}
+
+test_the_death_of_rank_zero_is_noticed_even_if_its_child_lives() {
     use_job 3
     export TUTTI_LIVENESS=1h
     for action in die fork-and-die; do
         start_ranks $action 0 1 2
         ends 0 137
-        ends 1 1 'rank 0 has ended, and the job cannot go on without the coordinator'
-        ends 2 1 'rank 0 has ended'
+        ends 1 1 'needs rank 0, which ended without leaving the job'
+        ends 2 1 'needs rank 0, which ended without leaving the job'
     done
     touch go
     eventually child_has_ended
@@ -105,17 +124,17 @@ test_all_fail_when_rank_zero_dies_even_if_its_child_lives() {
 
 child_has_ended() { [[ -z $(find /proc/[0-9]*/fd/1 -lname "$PWD/0.log" 2>/dev/null) ]]; }
 
-test_all_fail_when_rank_zero_freezes() {
+test_one_of_two_ranks_cannot_take_over_from_a_frozen_rank_zero() {
     use_job 2
     TUTTI_LIVENESS=2s start_ranks freeze 0 1
-    ends 1 1 'rank 0 gave no sign of life'
+    ends 1 1 'rank 0 gave no sign of life .* no majority'
 }
 
-test_all_fail_when_rank_zero_exits_without_leaving() {
+test_rank_zero_is_lost_when_it_exits_without_leaving() {
     use_job 2
     start_ranks exit 0 1
     ends 0 3
-    ends 1 1 'rank 0 has ended'
+    ends 1 1 'needs rank 0, which ended without leaving the job'
 }
 
 test_the_coordinator_takes_no_signals() {

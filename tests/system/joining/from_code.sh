@@ -27,16 +27,13 @@ test_the_key_variable_is_added_to_the_secret_and_stays_out_of_the_store() {
     if grep hidden first-* second-*; then false; fi
 }
 
-test_a_process_that_has_left_serves_its_coordinator_until_the_others_have() {
+test_a_process_that_held_the_coordinator_ends_while_the_others_go_on() {
     local action
     for action in leave exit; do
         rm -f go first-* second-*
         start_pair "$action" linger
-        eventually has_said 0 'has joined'
-        sleep 0.2
-        if has_ended 0; then false; fi
+        ends 0 0 'has joined'
         touch go
-        ends 0 0
         ends 1 0 'is healthy' 'has left'
         if has_said 1 'has failed'; then false; fi
     done

@@ -45,7 +45,7 @@ test_a_name_for_loopback_and_a_container_bridge_mislead_nobody() {
         in_host $host ip address add 10.77.99.1/24 dev docker0
     done
     start_job host0:20000 0 1
-    listens_only_at 0 "^(\*:20000|$(host_ipv4 0):)"
+    listens_only_at 0 "^(\*|$(host_ipv4 0)):"
     listens_only_at 1 "^$(host_ipv4 1):"
     end_job
 }
@@ -60,12 +60,12 @@ test_a_host_with_only_ipv6_meets_one_with_both() {
 
 test_the_settings_confine_the_coordinator_and_ucx() {
     use_hosts 2 2
-    export TUTTI_INTERFACE=eth1 TUTTI_PORTS=20000-20004
+    export TUTTI_INTERFACE=eth1 TUTTI_PORTS=20000-20006
     # Twice, since the first job's connections linger. Those of UCX may keep their two ports.
     for _ in 1 2; do
         start_job host0:20000 0 0 1
-        listens_only_at 0 "^($(host_ipv4 0):20000|\[$(host_ipv6 0 1)\]:20000|$(host_ipv4 0 1):2000[0-4])$"
-        listens_only_at 1 "^$(host_ipv4 1 1):2000[0-4]$"
+        listens_only_at 0 "^($(host_ipv4 0):20000|\[$(host_ipv6 0 1)\]:20000|$(host_ipv4 0 1):2000[0-6])$"
+        listens_only_at 1 "^$(host_ipv4 1 1):2000[0-6]$"
         end_job
     done
 }
@@ -73,7 +73,10 @@ test_the_settings_confine_the_coordinator_and_ucx() {
 test_too_few_ports_are_an_error_that_says_so() {
     use_hosts 2
     TUTTI_PORTS=20000 start_job host0:20000 0 1
-    ends 0 1 'none of the ports 20000-20000 is free on "eth0"'
+    ends 0 1 'cannot listen at any port from 20000 to 20000 .* widen TUTTI_PORTS'
+    ends 1 1 'rank 0'
+    TUTTI_PORTS=20010-20011 start_job host0:20010 0 1
+    ends 0 1 'none of the ports 20010-20011 is free on "eth0"'
     ends 1 1 'rank 0'
     TUTTI_PORTS=20001-20002 start_on 1 job "$tutti" run -n 3 --virtual-hosts 1,1,1 "$rank_program"
     ends job 1 'none of the ports 20001-20002 is free'
@@ -87,6 +90,18 @@ test_ranks_that_are_cut_off_from_rank_zero_fail() {
     eventually has_said 1 'of 2'
     in_switch ip link set host0eth0 nomaster
     ends 1 1 'rank 0 gave no sign of life'
+}
+
+test_a_successor_on_the_first_host_is_found_although_its_name_means_loopback_there() {
+    use_hosts 2
+    echo '127.0.1.1 host0' >names
+    in_host 0 mount --bind "$PWD/names" /etc/hosts
+    export TUTTI_SIZE=3 TUTTI_COORDINATOR=host0:20000 TUTTI_KEY=secret
+    local rank
+    for rank in 0 1 2; do start_on $((rank / 2)) $rank env TUTTI_RANK=$rank "$rank_program" disagree-later; done
+    ends 0 137
+    touch go
+    for rank in 1 2; do ends $rank 1 'went on' 'count is 1 on rank 1'; done
 }
 
 test_names_do_not_decide_who_shares_a_host() {

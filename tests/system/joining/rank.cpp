@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -76,6 +77,34 @@ void outlast_rank_zero() {
     std::cout << "left\n";
 }
 
+/// As a forked Python worker ends.
+[[noreturn]] void leave_and_quit() {
+    runtime->leave();
+    std::cout << std::flush;
+    ::_exit(0);
+}
+
+/// Rank 0 broadcasts and ends. The others make their call, with this `root`, once there is a file called "go".
+void broadcast_late(int root) {
+    const tutti::ProcessSet world = runtime->world();
+    std::array data{world.rank() == 0 ? 42 : 0};
+    if (world.rank() != 0) await_file("go");
+    world.broadcast(data, {.root = world.rank() == 0 ? 0 : root}).get();
+    std::cout << "got " << data[0] << '\n';
+    leave_and_quit();
+}
+
+void disagree_after_rank_zero() {
+    const tutti::ProcessSet world = runtime->world();
+    if (world.rank() == 0) std::raise(SIGKILL);
+    const tutti::ProcessSet others = world.subset({1, 2});
+    await_file("go");
+    others.barrier().get();
+    std::cout << "went on" << '\n' << std::flush;
+    std::vector<int> data(world.rank());
+    others.allreduce(data).get();
+}
+
 /// Rank 0 does not come back from `ending`, and the others wait for it.
 void lose_rank_zero(void (*ending)()) {
     if (runtime->world().rank() == 0) ending();
@@ -116,6 +145,14 @@ const std::map<std::string, void (*)()> actions{
     {"crowd-out", crowd_out_connections},
     {"outlast", outlast_rank_zero},
     {"replace", replace_ranks},
+    {"outlast-quick-exit",
+     [] {
+         outlast_rank_zero();
+         leave_and_quit();
+     }},
+    {"broadcast-and-quit", [] { broadcast_late(0); }},
+    {"two-roots", [] { broadcast_late(1); }},
+    {"disagree-later", disagree_after_rank_zero},
     {"die", [] { lose_rank_zero([] { std::raise(SIGKILL); }); }},
     {"exit", [] { lose_rank_zero(exit_in_the_job); }},
     {"freeze", [] { lose_rank_zero([] { std::raise(SIGSTOP); }); }},

@@ -9,6 +9,7 @@ control_tests = executable(
     'mismatch_test.cpp',
     'root_cause_test.cpp',
     'server_test.cpp',
+    'succession_test.cpp',
   ),
   dependencies: [boost, control, unit_test],
   kwargs: test_program,
