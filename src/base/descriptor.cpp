@@ -8,9 +8,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
 #include <system_error>
 
+#include "base/folder_names.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -45,9 +45,9 @@ std::string descriptor_shortage(std::string_view who, std::size_t need) {
 }
 
 void make_room_for_descriptors(std::string_view who, std::size_t count) {
-    std::error_code error;
-    const auto listed = std::distance(std::filesystem::directory_iterator("/proc/self/fd", error), {});
-    const std::size_t open = error == std::errc::too_many_files_open ? descriptor_limit() : std::max(listed - 1, 0L);
+    const std::size_t listed = names_in_folder("/proc/self/fd").size();  // with the one that lists them
+    std::size_t open = listed > 0 ? listed - 1 : 0;
+    if (listed == 0 && errno == EMFILE) open = descriptor_limit();
     if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0 && open + count > limit.rlim_cur) {
         limit.rlim_cur = std::min(limit.rlim_cur + count, limit.rlim_max);  // the program keeps the room that it had
         ::setrlimit(RLIMIT_NOFILE, &limit);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <atomic>
+
 #include "base/keep_for_ever.hpp"
 #include "base/log.hpp"
 #include "base/out_of_memory.hpp"
@@ -10,19 +12,29 @@
 
 namespace tutti::detail {
 
+namespace {
+
+constinit std::atomic<unsigned> coordinators_out_of_memory = 0;
+
+}  // namespace
+
+unsigned coordinator_memory_shortages() noexcept { return coordinators_out_of_memory; }
+
 class CoordinatorLease::Embedded {
 public:
     Embedded(int size, SocketListener listener, std::string key, const Settings& settings)
         : server_(thread_.context(), size, std::move(listener), std::move(key), {}) {
         server_.trace_to(settings.trace);
         thread_.start("tutti-coord", [this](const std::exception_ptr& thrown) {
-            server_.close();
             try {
                 std::rethrow_exception(thrown);
+            } catch (const std::bad_alloc&) {
+                ++coordinators_out_of_memory;
+                log_error("the coordinator is out of memory");
             } catch (const std::exception& error) {
-                if (!if_memory_allows([&] { log_error(std::string("the coordinator has failed: ") + error.what()); }))
-                    log_error("the coordinator is out of memory");
+                if_memory_allows([&] { log_error(std::string("the coordinator has failed: ") + error.what()); });
             }
+            server_.close();
         });
     }
 
@@ -53,6 +65,8 @@ void CoordinatorLease::Closer::operator()(Embedded* coordinator) const noexcept 
     if (owned->is_in_forked_child()) return keep_for_ever(std::move(owned));
     try {
         owned->close();
+    } catch (const std::bad_alloc&) {
+        log_error("the coordinator is out of memory");
     } catch (const std::exception& error) {
         log_error(error.what());
     }

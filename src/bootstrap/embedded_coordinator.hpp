@@ -28,4 +28,7 @@ private:
     std::unique_ptr<Embedded, Closer> coordinator_;
 };
 
+/// How many of this process's coordinators have ended for lack of memory. Their ranks see only a closed connection.
+unsigned coordinator_memory_shortages() noexcept;
+
 }  // namespace tutti::detail

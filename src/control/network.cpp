@@ -16,6 +16,7 @@
 #include <memory>
 
 #include "base/descriptor.hpp"
+#include "base/folder_names.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail {
@@ -142,13 +143,11 @@ std::vector<Interface> network_interfaces() {
 }
 
 std::vector<std::string> rdma_ports() {
-    namespace fs = std::filesystem;
+    const std::filesystem::path devices = rdma_devices;
     std::vector<std::string> names;
-    std::error_code missing;
-    for (const fs::path& device : fs::directory_iterator(rdma_devices, missing)) {
-        for (const fs::path& port : fs::directory_iterator(device / "ports", missing)) {
-            names.push_back(fmt::format("{}:{}", device.filename().string(), port.filename().string()));
-        }
+    for (const std::string& device : names_in_folder(devices.c_str())) {
+        for (const std::string& port : names_in_folder((devices / device / "ports").c_str()))
+            names.push_back(fmt::format("{}:{}", device, port));
     }
     return names;
 }

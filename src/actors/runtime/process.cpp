@@ -9,6 +9,7 @@
 #include "base/log.hpp"
 #include "base/out_of_memory.hpp"
 #include "base/text.hpp"
+#include "bootstrap/embedded_coordinator.hpp"
 #include "bootstrap/environment.hpp"
 
 namespace tutti::detail {
@@ -21,11 +22,13 @@ std::shared_ptr<Process> Process::join(const Config& config, uv_loop_t* program_
     const Placement placement = read_placement(config, process->settings_.ports);
     const LogScope placed({placement.is_alone() ? -1 : placement.rank, level});
     process->listing_.emplace(!placement.is_from_code && !placement.is_alone());
+    const unsigned shortages = coordinator_memory_shortages();
     try {
         process->start(placement, program_loop);
     } catch (...) {
         process->shut_down();
         flush_log();
+        if (placement.rank == 0 && coordinator_memory_shortages() != shortages) throw_out_of_memory();
         throw;
     }
     return process;

@@ -11,6 +11,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/folder_names.hpp"
 #include "base/text.hpp"
 #include "train/checkpoint/names.hpp"
 
@@ -28,9 +29,7 @@ struct SavedFile {
 /// The files that saves have made, or as many of them as can be listed.
 std::vector<SavedFile> saved_files(const fs::path& folder) {
     std::vector<SavedFile> files;
-    std::error_code error;
-    for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-        const std::string name = entry->path().filename();
+    for (const std::string& name : names_in_folder(folder.c_str())) {
         if (const std::optional<std::string> stem = stem_of(name)) files.push_back({name, *stem});
     }
     return files;

@@ -22,6 +22,7 @@
 #include "transport/messaging/frame.hpp"
 #include "transport/messaging/match_table.hpp"
 #include "transport/messaging/message_log.hpp"
+#include "transport/messaging/node_pool.hpp"
 
 namespace tutti::detail {
 
@@ -141,7 +142,7 @@ private:
     std::uint32_t budget_ = 0;
     std::vector<Peer> peers_;
     MessageLog log_;
-    std::pmr::unsynchronized_pool_resource memory_;
+    NodePool memory_;
     std::pmr::polymorphic_allocator<> allocator_{&memory_};
     MatchTable table_{memory_};
     std::pmr::unordered_map<std::uint64_t, MessageEnd*> announced_sends_{&memory_};  // both by `key_of`

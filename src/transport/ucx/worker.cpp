@@ -1,5 +1,6 @@
 #include "transport/ucx/worker.hpp"
 
+#include "base/folder_names.hpp"
 #include "base/signal_block.hpp"
 #include "base/text.hpp"
 
@@ -8,8 +9,6 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
-#include <system_error>
 
 namespace tutti::detail::ucx {
 namespace {
@@ -48,8 +47,7 @@ private:
 /// "mlx5_0:1".
 bool may_use_rdma(std::string_view devices) {
     if (devices != "all" && devices.find_first_of(":^") == std::string_view::npos) return false;
-    std::error_code missing;
-    return !std::filesystem::is_empty("/sys/class/infiniband", missing) && !missing;
+    return !names_in_folder("/sys/class/infiniband").empty();
 }
 
 std::string devices_for(const InterfaceSelection& selection) {

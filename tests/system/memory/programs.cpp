@@ -156,6 +156,11 @@ void shrinking(tutti::Runtime& runtime) {
     const ProcessSet set = runtime.world().duplicate();
     Future<> failed = set.when_failed();
     if (set.rank() == 0) set.abort("it is time to shrink");
+    try {
+        set.barrier().get();
+    } catch (const tutti::Error& error) {
+        if (error.code() != tutti::Errc::aborted) throw;
+    }
     failed.get();
     sum_over(set.shrink().get());
 }
