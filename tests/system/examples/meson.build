@@ -71,6 +71,12 @@ test(
 example_test = {'protocol': 'tap', 'suite': 'examples', 'timeout': 120}
 test('farm', find_program('farm.sh'), args: [farm_example, tutti_program], kwargs: example_test)
 test('heat', find_program('heat.sh'), args: [heat_example, tutti_program], kwargs: example_test)
+test(
+  'without launcher',
+  find_program('without_launcher.sh'),
+  args: [train_example, tutti_program],
+  kwargs: example_test + {'suite': ['examples', 'long'], 'timeout': 300},
+)
 if lightgbm.found()
   test('lightgbm', find_program('lightgbm.sh'), args: [lightgbm_example, tutti_program], kwargs: example_test)
 else

@@ -197,6 +197,19 @@ test_first_host_of_a_rendezvous_cut_off() {
     cut_off_first_host launch_apart
 }
 
+test_only_the_leader_of_a_rendezvous_stopped_and_woken() {
+    begin_run
+    export TUTTI_LIVENESS=$liveness
+    launch_apart 1,1,1 2,1,1 3,1,1
+    find_first_host
+    strike STOP "${first_host[0]}"
+    eventually has_said job 'its ranks go on'
+    kill -CONT "${first_host[0]}"
+    eventually has_said job 'host host0 lost touch'
+    without
+    finish
+}
+
 test_first_host_of_a_rendezvous_killed_and_then_its_successor() {
     begin_run
     export TUTTI_LIVENESS=$liveness
