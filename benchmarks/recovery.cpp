@@ -1,12 +1,14 @@
-// The last rank is killed inside a stream of allreduces. Prints the milliseconds until the slowest survivor has its
-// error, and until the slowest has finished an allreduce on the shrunk set. All ranks must share a kernel, and so a
-// clock.
+// Usage: recovery VICTIM
+//
+// That rank is killed inside a stream of allreduces. Prints the milliseconds until the slowest survivor has its error,
+// and until the slowest has finished an allreduce on the shrunk set. All ranks must share a kernel, and so a clock.
 #include <tutti/tutti.hpp>
 
 #include <array>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -18,13 +20,13 @@ double milliseconds_since(Clock::time_point moment) {
     return std::chrono::duration<double, std::milli>(Clock::now() - moment).count();
 }
 
-tutti::Task<int> recover(tutti::ProcessSet world) {
+tutti::Task<int> recover(tutti::ProcessSet world, int victim) {
     std::vector<float> data(1 << 18);
     co_await world.allreduce(data);
     // The times count from this moment, so they include however late the victim is.
     const Clock::time_point kill = co_await world.broadcast_value(Clock::now() + std::chrono::milliseconds(300));
     std::jthread killer;
-    if (world.rank() == world.size() - 1) {
+    if (world.rank() == victim) {
         killer = std::jthread([kill] {
             std::this_thread::sleep_until(kill);
             std::raise(SIGKILL);
@@ -48,4 +50,4 @@ tutti::Task<int> recover(tutti::ProcessSet world) {
 
 }  // namespace
 
-int main() { return tutti::run(recover); }
+int main(int argc, char** argv) { return argc == 2 ? tutti::run(recover, std::stoi(argv[1])) : 2; }
