@@ -8,20 +8,37 @@ namespace tutti::detail::summary {
 
 namespace {
 
-/// Of the time that lies in both. Each is sorted, and may overlap itself.
-double common_length(std::span<const std::pair<double, double>> one, std::span<const std::pair<double, double>> other) {
-    double length = 0;
-    for (double reached = -std::numeric_limits<double>::infinity(); !one.empty() && !other.empty();) {
-        if (other.front().second < one.front().second) std::swap(one, other);
-        const double begin = std::max({one.front().first, other.front().first, reached});
-        if (const double end = one.front().second; end > begin) {
-            length += end - begin;
-            reached = end;
-        }
-        one = one.subspan(1);
+using Stretch = std::pair<double, double>;
+
+/// The same time, in ascending stretches that do not overlap.
+std::vector<Stretch> united(std::vector<Stretch> stretches) {
+    std::ranges::sort(stretches);
+    std::vector<Stretch> apart;
+    for (const auto& [begin, end] : stretches) {
+        if (end <= begin) continue;
+        if (apart.empty() || begin > apart.back().second) apart.emplace_back(begin, end);
+        apart.back().second = std::max(apart.back().second, end);
     }
-    return length;
+    return apart;
 }
+
+/// Says in logarithmic time how long a rank had waited by some moment.
+class WaitedTime {
+public:
+    explicit WaitedTime(std::vector<Stretch> waits) : waits_(united(std::move(waits))) {
+        for (const auto& [begin, end] : waits_) before_.push_back(before_.back() + (end - begin));
+    }
+
+    double until(double time) const {
+        const auto next = std::ranges::upper_bound(waits_, time, {}, &Stretch::second);
+        const double ended = before_[static_cast<std::size_t>(next - waits_.begin())];
+        return next == waits_.end() ? ended : ended + std::max(0.0, time - next->first);
+    }
+
+private:
+    std::vector<Stretch> waits_;
+    std::vector<double> before_{0.0};  // the length of the waits before each
+};
 
 }  // namespace
 
@@ -55,13 +72,16 @@ void Delays::take_over(Delays other) {
 
 void Delays::add_to(std::map<int, RankTally>& ranks) && {
     for (const auto& [rank, count] : late_counts_) ranks[rank].came_last += count;
+    std::map<int, WaitedTime> waited;
     for (auto& [rank, waits] : waits_) {
-        std::ranges::sort(waits);
         for (const auto& [begin, end] : waits) ranks[rank].waited += end - begin;
+        waited.try_emplace(rank, std::move(waits));
     }
     for (auto& [pair, stretches] : stretches_) {
-        std::ranges::sort(stretches);
-        ranks[pair.first].caused += common_length(stretches, waits_[pair.second]);
+        const auto waiting = waited.find(pair.second);
+        if (waiting == waited.end()) continue;
+        for (const auto& [begin, end] : united(std::move(stretches)))
+            ranks[pair.first].caused += waiting->second.until(end) - waiting->second.until(begin);
     }
 }
 

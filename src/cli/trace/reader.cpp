@@ -3,16 +3,18 @@
 #include <tutti/error.hpp>
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
+
+#include "base/json_reader.hpp"
 
 namespace tutti::detail::summary {
 
 namespace {
 
-using Json = nlohmann::json;
+constexpr const char* not_ours = "is not a trace that tutti wrote";
 
 [[noreturn]] void reject(const std::string& problem) { throw Error(Errc::invalid_argument, problem); }
 
@@ -34,18 +36,17 @@ Integer integer_at(const Json& object, const char* key, Integer otherwise = 0) {
     return value.is_number_integer() ? value.get<Integer>() : otherwise;
 }
 
-class Reader {
+class Reader final : JsonVisitor {
 public:
     explicit Reader(SliceSink& sink) noexcept : sink_(sink) {}
 
     Notices read(std::istream& file) {
         try {
-            std::ignore = Json::parse(
-                file, [this](int depth, Json::parse_event_t step, Json& value) { return keeps(depth, step, value); });
-        } catch (const Json::exception&) {
-            notices_.is_cut_off = true;
+            notices_.is_cut_off = !JsonReader::read(std::istreambuf_iterator(file), {}, *this);
+        } catch (const JsonBeyondLimits& error) {
+            reject(fmt::format("{}: {}", not_ours, error.what()));
         }
-        if (!is_ours_) reject("is not a trace that tutti wrote");
+        if (!is_ours_) reject(not_ours);
         for (auto& [track, slice] : open_) {
             slice.until = last_seen_[track.first];
             sink_.on_slice(slice);
@@ -54,13 +55,14 @@ public:
     }
 
 private:
-    bool keeps(int depth, Json::parse_event_t step, const Json& value) {
-        constexpr int deepest = 8;
-        if (depth > deepest || (depth == 0 && step == Json::parse_event_t::object_start))
-            reject("is not a trace that tutti wrote");
-        if (depth != 1 || step != Json::parse_event_t::object_end) return true;
-        take(value);
-        return false;
+    Treatment on_begin(JsonPath path, bool is_object) override {
+        if (!path.empty()) return is_object ? Treatment::read_whole : Treatment::skip;
+        if (is_object) reject(not_ours);
+        return Treatment::enter;
+    }
+
+    void on_value(JsonPath /*path*/, const Json& value) override {
+        if (value.is_object()) take(value);
     }
 
     void take(const Json& event) {
@@ -83,7 +85,7 @@ private:
     }
 
     void take_first(const std::string& name, const Json& details) {
-        if (name != trace_notice::first) reject("is not a trace that tutti wrote");
+        if (name != trace_notice::first) reject(not_ours);
         if (const int format = integer_at<int>(details, "format"); format != trace_format)
             reject(fmt::format("is in format {}, but this version of tutti reads format {}", format, trace_format));
         is_ours_ = true;

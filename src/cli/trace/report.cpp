@@ -112,6 +112,9 @@ std::string caveats(const Summary& summary) {
     if (summary.partial > 0)
         text +=
             fmt::format("Collectives that lack a member's slice, and are charged to nobody: {}.\n", summary.partial);
+    if (summary.unexamined > 0)
+        text += fmt::format("Incomplete operations that lack too many ranks to list or charge them: {}.\n",
+                            summary.unexamined);
     if (notices.is_full) text += "The job went on after the file was full.\n";
     if (notices.is_cut_off) text += "The file is cut off or damaged; this is what comes before that.\n";
     return text;

@@ -12,19 +12,25 @@ namespace tutti::detail::summary {
 
 namespace {
 
-/// Whether a text such as "0-2,5" has `rank`.
-bool runs_include(const std::string& runs, int rank) {
-    std::istringstream text(runs);
-    for (int first = 0; text >> first; text.ignore()) {
-        int last = first;
-        if (text.peek() == '-') text.ignore() >> last;
-        if (first <= rank && rank <= last) return true;
-    }
-    return false;
-}
+// Each absent rank is charged for each that waits for it, so a small trace could ask for very many charges.
+constexpr std::size_t most_charges_for_absence = 1 << 20;
 
-bool needs(const Slice& operation, int rank) {
-    return operation.members > 0 ? runs_include(operation.set, rank) : rank == operation.to || rank == operation.from;
+/// The ranks that an operation needs, as pairs of a first and a last. They ascend, and do not overlap.
+std::vector<std::pair<int, int>> needed_runs(const Slice& operation) {
+    std::vector<std::pair<int, int>> runs;
+    if (operation.members <= 0) runs = {{operation.to, operation.to}, {operation.from, operation.from}};
+    std::istringstream text(operation.members > 0 ? operation.set : "");  // such as "0-2,5"
+    for (int first = 0; text >> first; text.ignore()) {
+        runs.emplace_back(first, first);
+        if (text.peek() == '-') text.ignore() >> runs.back().second;
+    }
+    std::ranges::sort(runs);
+    std::vector<std::pair<int, int>> apart;
+    for (const auto& [first, last] : runs) {
+        if (apart.empty() || first > apart.back().second) apart.emplace_back(first, last);
+        apart.back().second = std::max(apart.back().second, last);
+    }
+    return apart;
 }
 
 class Summariser final : public SliceSink {
@@ -136,8 +142,16 @@ private:
         for (const Part& part : parts) present.insert(part.rank);
 
         std::vector<int> absent;
-        for (const auto& [rank, tally] : summary_.ranks) {
-            if (!present.contains(rank) && needs(slices.front(), rank)) absent.push_back(rank);
+        for (const auto& [first, last] : needed_runs(slices.front())) {
+            for (auto at = summary_.ranks.lower_bound(first); at != summary_.ranks.end() && at->first <= last; ++at) {
+                if (present.contains(at->first)) continue;
+                if (charges_ >= most_charges_for_absence) {
+                    ++summary_.unexamined;
+                    return {};
+                }
+                charges_ += stuck.size();
+                absent.push_back(at->first);
+            }
         }
         for (const int rank : absent) delays_.charge_absent(rank, stuck);
         if (absent.empty()) delays_.charge_last(parts);
@@ -150,6 +164,7 @@ private:
     std::map<Key, std::vector<Part>> collectives_;
     std::map<Key, Unpaired> messages_;
     std::map<Key, std::vector<Slice>> incomplete_;  // those that failed or never ended
+    std::size_t charges_ = 0;                       // for absence
     Delays delays_;
     Delays by_messages_;
 };

@@ -1,11 +1,10 @@
 #include "train/checkpoint/manifest.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "base/json_reader.hpp"
 #include "base/text.hpp"
 #include "train/checkpoint/checksum.hpp"
 #include "train/checkpoint/file.hpp"
@@ -15,10 +14,9 @@ namespace tutti::detail::checkpoint {
 
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr std::string_view format_name = "tutti-checkpoint";
 constexpr std::size_t format_version = 1;
+constexpr const char* wrong_field = "a field is missing or has the wrong type";
 
 constexpr std::array part_lists{std::pair{"shared", &Manifest::Tensor::shared},
                                 std::pair{"own", &Manifest::Tensor::own},
@@ -47,19 +45,17 @@ Manifest::File decode_file(const Json& entry) {
     return file;
 }
 
-Manifest::Tensor decode_tensor(const Json& entry, std::size_t files) {
-    Manifest::Tensor tensor;
-    tensor.type = type_of_dtype(entry.at("dtype").get<std::string>());
+Manifest::Part decode_part(const Json& entry) {
+    Manifest::Part part{natural(entry.at("file")), {}, entry.at("checksum").get<std::string>()};
+    part.shape.reserve(entry.at("shape").size());
+    for (const Json& extent : list(entry.at("shape"))) part.shape.push_back(natural(extent));
+    expect(!part.shape.empty(), "a shape has no extents");
+    return part;
+}
+
+void check_saved_tensor(const Manifest::Tensor& tensor) {
     for (const auto& [key, parts] : part_lists) {
-        if (!entry.contains(key)) continue;
-        for (const Json& item : list(entry.at(key))) {
-            Manifest::Part part{natural(item.at("file")), {}, item.at("checksum").get<std::string>()};
-            for (const Json& extent : list(item.at("shape"))) part.shape.push_back(natural(extent));
-            expect(part.file < files, "a tensor is in a file that is not listed");
-            expect(!part.shape.empty(), "a shape has no extents");
-            byte_count(tensor.type, part.shape);
-            (tensor.*parts).push_back(std::move(part));
-        }
+        for (const Manifest::Part& part : tensor.*parts) byte_count(tensor.type, part.shape);
     }
     expect(tensor.shards.empty() != (tensor.shared.empty() && tensor.own.empty()),
            "a tensor must have either copies or shards");
@@ -69,17 +65,103 @@ Manifest::Tensor decode_tensor(const Json& entry, std::size_t files) {
                    !__builtin_add_overflow(rows, shard.shape[0], &rows),
                "the shards of a tensor do not fit together");
     }
-    return tensor;
 }
 
-Manifest decode_content(const Json& root) {
+/// Reads the root's plain fields. They say whether the rest is in a format that this release knows.
+class HeadReader final : public JsonVisitor {
+public:
+    Treatment on_begin(JsonPath path, bool is_object) override {
+        expect(is_object || !path.empty(), "it is not a JSON object");
+        return path.empty() ? Treatment::enter : Treatment::skip;
+    }
+
+    void on_value(JsonPath path, const Json& value) override {
+        expect(!path.empty(), "it is not a JSON object");
+        if (path[0] == "format" || path[0] == "version" || path[0] == "step" || path[0] == "ranks")
+            fields[path[0]] = value;
+    }
+
+    Json fields = Json::object();
+};
+
+/// Reads the files and the tensors.
+class ListsReader final : public JsonVisitor {
+public:
+    explicit ListsReader(Manifest& manifest) noexcept : manifest_(manifest) {}
+
+    bool has_both_lists() const noexcept { return has_files_ && has_tensors_; }
+
+    Treatment on_begin(JsonPath path, bool is_object) override {
+        const Role role = role_of(path);
+        if (role == Role::unknown) return Treatment::skip;
+        expect(role != Role::dtype && is_object != (role == Role::files || role == Role::parts), wrong_field);
+        has_files_ |= role == Role::files;
+        has_tensors_ |= role == Role::tensors;
+        return role == Role::file || role == Role::part ? Treatment::read_whole : Treatment::enter;
+    }
+
+    void on_value(JsonPath path, const Json& value) override {
+        const Role role = role_of(path);
+        if (role == Role::file) return manifest_.files.push_back(decode_file(value));
+        if (role == Role::part) return parts_called(path[2])->push_back(decode_part(value));
+        if (role == Role::unknown) return;
+        expect(role == Role::dtype, wrong_field);
+        tensor_.type = type_of_dtype(value.get<std::string>());
+        has_dtype_ = true;
+    }
+
+    void on_end(JsonPath path) override {
+        if (role_of(path) != Role::tensor) return;
+        expect(std::exchange(has_dtype_, false), wrong_field);
+        check_saved_tensor(tensor_);
+        manifest_.tensors[path[1]] = std::exchange(tensor_, {});
+    }
+
+private:
+    enum class Role : std::uint8_t { root, files, file, tensors, tensor, dtype, parts, part, unknown };
+
+    /// What is unknown is skipped, so no path leads through it.
+    Role role_of(JsonPath path) {
+        if (path.empty()) return Role::root;
+        if (path[0] == "files") return path.size() == 1 ? Role::files : Role::file;
+        if (path[0] != "tensors") return Role::unknown;
+        if (path.size() <= 2) return path.size() == 1 ? Role::tensors : Role::tensor;
+        if (path[2] == "dtype") return Role::dtype;
+        if (parts_called(path[2]) == nullptr) return Role::unknown;
+        return path.size() == 3 ? Role::parts : Role::part;
+    }
+
+    std::vector<Manifest::Part>* parts_called(std::string_view name) noexcept {
+        for (const auto& [key, parts] : part_lists) {
+            if (name == key) return &(tensor_.*parts);
+        }
+        return nullptr;
+    }
+
+    Manifest& manifest_;
+    Manifest::Tensor tensor_;  // the one that is being read
+    bool has_dtype_ = false;
+    bool has_files_ = false;
+    bool has_tensors_ = false;
+};
+
+void read_manifest_with(JsonVisitor& reader, std::string_view text) {
+    expect(JsonReader::read(text.begin(), text.end(), reader), "it is not complete JSON");
+}
+
+Manifest decode_content(const Json& root, std::string_view text) {
     Manifest manifest;
     expect(root.at("step").is_number_integer(), "the step is not an integer");
     manifest.step = root.at("step").get<std::int64_t>();
     manifest.ranks = natural(root.at("ranks"));
-    for (const Json& entry : list(root.at("files"))) manifest.files.push_back(decode_file(entry));
-    for (const auto& [name, entry] : root.at("tensors").get_ref<const Json::object_t&>()) {
-        manifest.tensors[name] = decode_tensor(entry, manifest.files.size());
+    ListsReader lists(manifest);
+    read_manifest_with(lists, text);
+    expect(lists.has_both_lists(), wrong_field);
+    for (const auto& [name, tensor] : manifest.tensors) {
+        for (const auto& [key, parts] : part_lists) {
+            for (const Manifest::Part& part : tensor.*parts)
+                expect(part.file < manifest.files.size(), "a tensor is in a file that is not listed");
+        }
     }
     return manifest;
 }
@@ -120,18 +202,21 @@ std::string encode_manifest(const Manifest& manifest) {
 Manifest decode_manifest(std::string_view text) {
     std::size_t version = 0;
     try {
-        const Json root = Json::parse(text, nullptr, false);
-        expect(root.is_object(), "it is not complete JSON");
+        HeadReader head;
+        read_manifest_with(head, text);
+        const Json& root = head.fields;
         expect(root.at("format").get<std::string>() == format_name, "it is not a manifest of tutti's");
         version = natural(root.at("version"));
         if (version <= format_version) {
             expect(version > 0, "there is no version 0");
             const std::size_t rest = text.find('\n') + 1;
             expect(text.substr(0, rest) == first_line_for(text.substr(rest)), "its checksum is wrong");
-            return decode_content(root);
+            return decode_content(root, text);
         }
     } catch (const Json::exception&) {
-        throw_damaged(manifest_name, "a field is missing or has the wrong type");
+        throw_damaged(manifest_name, wrong_field);
+    } catch (const JsonBeyondLimits& error) {
+        throw_damaged(manifest_name, error.what());
     } catch (const Error& error) {
         throw_damaged(manifest_name, error.what());
     }

@@ -1,11 +1,10 @@
 #include "train/checkpoint/safetensors.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 
+#include "base/json_reader.hpp"
 #include "base/text.hpp"
 
 namespace tutti::detail::checkpoint {
@@ -24,13 +23,44 @@ constexpr std::array<std::string_view, 15> dtypes{"I8",   "U8",  "I16",  "U16", 
                                                   "BOOL", "F16", "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2"};
 static_assert(dtypes.size() == static_cast<std::size_t>(ElementType::complex64));
 
+constexpr std::string_view no_header = "it has no safetensors header";
+
+class HeaderReader final : public JsonVisitor {
+public:
+    HeaderReader(std::size_t header_bytes, std::size_t file_bytes, std::string_view name) noexcept
+        : header_bytes_(header_bytes), file_bytes_(file_bytes), name_(name) {}
+
+    Treatment on_begin(JsonPath path, bool is_object) override {
+        if (!path.empty()) return path[0] == metadata_key ? Treatment::skip : Treatment::read_whole;
+        if (!is_object) throw_damaged(name_, no_header);
+        return Treatment::enter;
+    }
+
+    void on_value(JsonPath path, const Json& entry) override {
+        if (path.empty()) throw_damaged(name_, no_header);
+        if (path[0] == metadata_key) return;
+        const auto offsets = entry.at("data_offsets").get<Extents>();
+        if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > file_bytes_ - header_bytes_)
+            throw_damaged(name_, quote(path[0]) + " does not lie within it");
+        ranges[path[0]] = {entry.at("dtype").get<std::string>(), entry.at("shape").get<Extents>(),
+                           header_bytes_ + offsets[0], offsets[1] - offsets[0]};
+    }
+
+    ByteRanges ranges;
+
+private:
+    std::size_t header_bytes_;
+    std::size_t file_bytes_;
+    std::string_view name_;
+};
+
 }  // namespace
 
 bool is_tensor_name(std::string_view name) {
     if (name.empty() || name.size() > max_name_bytes || name == metadata_key) return false;
     try {
-        return !nlohmann::json(name).dump().empty();
-    } catch (const nlohmann::json::type_error&) {  // not UTF-8
+        return !Json(name).dump().empty();
+    } catch (const Json::type_error&) {  // not UTF-8
         return false;
     }
 }
@@ -44,12 +74,12 @@ ElementType type_of_dtype(std::string_view dtype) {
 }
 
 std::string encode_header(std::span<const Tensor* const> tensors) {
-    auto entries = nlohmann::json::object();
+    auto entries = Json::object();
     std::size_t offset = 0;
     for (const Tensor* tensor : tensors) {
         const Description& description = tensor->description;
         const std::size_t end = offset + byte_count(description.type, description.shape);
-        nlohmann::json& entry = entries[description.name];
+        Json& entry = entries[description.name];
         entry["dtype"] = dtype_of(description.type);
         entry["shape"] = description.shape;
         entry["data_offsets"] = Extents{offset, end};
@@ -71,19 +101,14 @@ std::string read_header(const File& file, std::string_view name) {
 }
 
 ByteRanges decode_header(std::string_view header, std::size_t file_bytes, std::string_view name) try {
-    const auto entries = nlohmann::json::parse(header.substr(length_bytes));
-    ByteRanges ranges;
-    for (const auto& [key, entry] : entries.get_ref<const nlohmann::json::object_t&>()) {
-        if (key == metadata_key) continue;
-        const auto offsets = entry.at("data_offsets").get<Extents>();
-        if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > file_bytes - header.size())
-            throw_damaged(name, quote(key) + " does not lie within it");
-        ranges[key] = {entry.at("dtype").get<std::string>(), entry.at("shape").get<Extents>(),
-                       header.size() + offsets[0], offsets[1] - offsets[0]};
-    }
-    return ranges;
-} catch (const nlohmann::json::exception&) {
-    throw_damaged(name, "it has no safetensors header");
+    constexpr JsonLimits limits{.token_bytes = 16 << 20};  // other programs put long texts into the metadata
+    HeaderReader reader(header.size(), file_bytes, name);
+    if (!JsonReader::read(header.begin() + length_bytes, header.end(), reader, limits)) throw_damaged(name, no_header);
+    return std::move(reader.ranges);
+} catch (const Json::exception&) {
+    throw_damaged(name, no_header);
+} catch (const JsonBeyondLimits& error) {
+    throw_damaged(name, error.what());
 }
 
 }  // namespace tutti::detail::checkpoint

@@ -160,3 +160,26 @@ TEST_CASE_FIXTURE(ScratchTrace, "other files are refused") {
     std::ofstream(path) << R"([{"name":"tutti_trace","args":{"format":2}}])";
     check_refused(run(command({"trace", path})), 2, "is in format 2");
 }
+
+TEST_CASE_FIXTURE(Written, "an event beyond the limits of depth or size is refused") {
+    const auto with_objects = [](int count) {
+        std::string event = R"(,{"other":[)";
+        while (count-- > 0) event += "{},";
+        return event + "{}]}]";
+    };
+    CHECK(!summary(with_objects(10'000)).notices.is_cut_off);
+    CHECK_THROWS_WITH(summary(with_objects(400'000)), doctest::Contains("an entry of more than 1 MiB"));
+    CHECK_THROWS_WITH(summary(R"(,{"other":)" + std::string(31, '[')), doctest::Contains("more than 32 levels"));
+}
+
+TEST_CASE_FIXTURE(Written, "a small trace cannot ask for a charge for each of very many pairs of ranks") {
+    constexpr int ranks = 1100;
+    for (int rank = 0; rank < ranks; ++rank) {
+        text += fmt::format(R"(,{{"ph":"M","pid":{},"name":"process_name"}})", rank + 2);
+        text += fmt::format(R"(,{{"ph":"B","pid":1,"tid":{},"cat":"operation","args":{{"members":9,"set":"0-9999"}}}})",
+                            rank);
+    }
+    const Summary made = summary();
+    CHECK(made.unexamined == 1);
+    CHECK(contains(report(made, 1), "lack too many ranks"));
+}

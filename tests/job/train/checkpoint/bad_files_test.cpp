@@ -86,6 +86,27 @@ TEST_CASE("a truncated, altered or senseless manifest is refused") {
     check(resealed(replaced(good, R"("file":0,"shape":[2,2])", R"("file":1,"shape":[2,2])")), "not as the manifest");
 }
 
+TEST_CASE("a manifest beyond the limits of depth or size is refused, and unknown fields within them are ignored") {
+    SavedScene job;
+    const std::string good = text_of(job.manifest());
+    const auto with_field = [&](const std::string& value) {
+        return resealed(replaced(good, R"("files":)", R"("other": )" + value + R"(, "files":)"));
+    };
+    const auto check = [&](const std::string& content, std::string_view reason) {
+        check_error(job.error_with(job.manifest(), content), Errc::invalid_argument, {"damaged", reason});
+    };
+    check(with_field(std::string(32, '[') + std::string(32, ']')), "more than 32 levels");
+    check(with_field(std::string(1 << 20, '\n') + "0"), "more than 1 MiB");
+    check(resealed(replaced(good, R"("file":0)", R"("other":")" + std::string(1 << 20, 'x') + R"(","file":0)")),
+          "more than 1 MiB");
+    check(resealed(replaced(good, R"("dtype":)", R"("other":)")), "field is missing");
+    check(resealed(replaced(good, R"("tensors":)", R"("other":)")), "field is missing");
+
+    const std::string deepest = std::string(31, '[') + R"("files")" + std::string(31, ']');
+    job.once([&] { std::ofstream(job.manifest()) << with_field(deepest); });
+    job.check_saved(1);
+}
+
 TEST_CASE("overwrite replaces a damaged checkpoint, but not one of a newer format") {
     SavedScene job;
     const std::string newer = R"({"format": "tutti-checkpoint", "version": 2})";
