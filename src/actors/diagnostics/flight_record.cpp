@@ -40,16 +40,4 @@ std::vector<std::string> FlightRecord::lines() {
     return lines;
 }
 
-std::string FlightRecord::activity() const {
-    if (entries_.empty()) return "in the program's own code, before any operation";
-    if (!unfinished_.empty()) {  // a message that has waited long may have dropped out of its log
-        const auto age = [&](const Entry& entry) {
-            return std::pair(!unfinished_.contains(entry.ordinal()), entry.ordinal());
-        };
-        const Entry& oldest = *std::ranges::min_element(entries_, {}, age);
-        if (unfinished_.contains(oldest.ordinal())) return "in " + oldest.title();
-    }
-    return "in the program's own code, after " + std::ranges::max_element(entries_, {}, &Entry::ordinal)->title();
-}
-
 }  // namespace tutti::detail

@@ -21,9 +21,6 @@ public:
     /// One line for each run of like operations, the oldest first.
     std::vector<std::string> lines();
 
-    /// What the rank is doing now, in words that follow "rank 3 is ".
-    std::string activity() const;
-
 private:
     struct Entry {
         const Signature* signature;

@@ -18,12 +18,13 @@ void UnreceivedMessages::on_opened(SetId id, const std::vector<int>& members) { 
 
 void UnreceivedMessages::on_closed(SetId id) {
     sets_[id].closed_as = closed_++;
-    if (closed_ % closed_sets_named == 0) forget_old_sets();
+    if (closed_ >= next_forgetting_) forget_old_sets();
 }
 
 void UnreceivedMessages::forget_old_sets() {
     std::set<SetId> needed;
-    for (const MessageLog::Entry& message : messenger_.unreceived()) needed.insert(message.set);
+    const std::vector<MessageLog::Entry> unreceived = messenger_.unreceived();
+    for (const MessageLog::Entry& message : unreceived) needed.insert(message.set);
     for (int peer = 0; peer < ranks_; ++peer) {
         for (const MessageLog::Entry& message : messenger_.log().sent_after(peer, 0)) needed.insert(message.set);
     }
@@ -31,6 +32,8 @@ void UnreceivedMessages::forget_old_sets() {
         const std::optional<std::uint64_t>& closed_as = known.second.closed_as;
         return closed_as && *closed_as + closed_sets_named < closed_ && !needed.contains(known.first);
     });
+    // The more there is to search, the more seldom it is searched.
+    next_forgetting_ = closed_ + std::max<std::uint64_t>(closed_sets_named, (sets_.size() + unreceived.size()) / 4);
 }
 
 void UnreceivedMessages::on_shrunk(const std::vector<int>& members) {

@@ -55,6 +55,7 @@ private:
     const std::map<int, Gone>& departures_;
     std::map<SetId, KnownSet> sets_;
     std::uint64_t closed_ = 0;
+    std::uint64_t next_forgetting_ = 0;  // a value of `closed_`
     bool has_exception_ = false;
     std::set<int> shrunk_with_;                // the members of all sets that this rank has shrunk
     std::vector<MessageLog::Entry> too_late_;  // sent by this rank, to ranks that left before the messages arrived

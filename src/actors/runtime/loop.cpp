@@ -175,10 +175,7 @@ void Loop::prepare_to_leave() {
     for (Timer* const timer : std::exchange(timers_, {})) timer->timer_.reset();
 }
 
-void Loop::take_posted() {
-    ready_.insert(ready_.end(), posted_.begin(), posted_.end());
-    posted_.clear();
-}
+void Loop::take_posted() { ready_.take_over(posted_); }
 
 void Loop::resume_ready() {
     resuming_.swap(ready_);
@@ -239,9 +236,7 @@ void Loop::wake() noexcept {
 
 void Loop::withdraw(std::coroutine_handle<> coroutine) noexcept {
     for (auto* queue : {&ready_, &resuming_, &posted_}) {
-        const auto found = std::ranges::find(*queue, coroutine);
-        if (found == queue->end()) continue;
-        *found = nullptr;
+        if (!queue->withdraw(coroutine)) continue;
         ++withdrawn_;
         --suspended_;
     }

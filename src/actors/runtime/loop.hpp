@@ -7,10 +7,10 @@
 #include <coroutine>
 #include <memory>
 #include <set>
-#include <vector>
 
 #include "actors/runtime/fiber.hpp"
 #include "actors/runtime/progress.hpp"
+#include "actors/runtime/resume_queue.hpp"
 
 namespace tutti::detail {
 
@@ -130,12 +130,12 @@ protected:
     uv_loop_t* uv_;
     UvHandle<uv_async_t> wakeup_;
     std::atomic<bool> running_ = false;
-    std::vector<std::coroutine_handle<>> ready_;
+    ResumeQueue ready_;
     std::size_t suspended_ = 0;  // coroutines that this loop is to resume, now or later
     std::set<Timer*> timers_;    // that are running
 
     // Under the engine lock.
-    std::vector<std::coroutine_handle<>> posted_;
+    ResumeQueue posted_;
     std::set<std::coroutine_handle<>> detached_;
     bool asleep_ = false;
     bool root_ended_ = false;
@@ -156,7 +156,7 @@ private:
     void grow_queues();
 
     bool is_callbacks_run_ = false;  // under the engine lock
-    std::vector<std::coroutine_handle<>> resuming_;
+    ResumeQueue resuming_;
     std::size_t withdrawn_ = 0;  // empty entries in the queues
     std::size_t room_ = 0;
     Loop* next_bound_ = nullptr;

@@ -129,8 +129,12 @@ void Scheduler::abort(Completion& completion) noexcept {
 bool Scheduler::continue_with(Completion& completion, std::shared_ptr<Continuation> continuation) {
     const std::scoped_lock hold(engine_lock_);
     if (completion.is_finished()) return false;
-    std::erase_if(completion.continuations, [](const auto& earlier) { return earlier->is_obsolete(); });
-    completion.continuations.push_back(std::move(continuation));
+    auto& continuations = completion.continuations;
+    if (continuations.size() == continuations.capacity()) {  // searching at every call would take quadratic time
+        std::erase_if(continuations, [](const auto& earlier) { return earlier->is_obsolete(); });
+        continuations.reserve(2 * continuations.size());
+    }
+    continuations.push_back(std::move(continuation));
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "actors/sets/rank_context.hpp"
+#include "base/list.hpp"
 
 namespace tutti::detail {
 
@@ -12,17 +13,17 @@ public:
     explicit FailureWaits(Driver& driver) noexcept : driver_(driver) {}
 
     Completion* add() {
-        waits_.push(*new Wait(*this));
-        return waits_.back();
+        waits_.push_back(*new Wait(*this));
+        return &waits_.back();
     }
 
     void on_failed() noexcept {
-        while (!waits_.empty()) driver_.finish(waits_.pop());
+        while (!waits_.empty()) finish(waits_.front());
     }
 
     /// The set can no longer fail.
     void give_up_all(const std::string& reason) {
-        while (!waits_.empty()) give_up(*waits_.front(), {Errc::closed, "when_failed has ended: " + reason});
+        while (!waits_.empty()) give_up(waits_.front(), {Errc::closed, "when_failed has ended: " + reason});
     }
 
 private:
@@ -33,18 +34,22 @@ private:
         bool is_aborted_when_dropped() const noexcept override { return true; }
 
         FailureWaits& owner;
-        Wait* next = nullptr;
+        ListHook hook;
     };
 
     void give_up(Wait& wait, const Fault& fault) {
         wait.failure = Failure::of(fault);
         wait.failure->seen = true;  // so that dropping the future logs nothing
-        waits_.remove(wait);
+        finish(wait);
+    }
+
+    void finish(Wait& wait) noexcept {
+        wait.hook.unlink();
         driver_.finish(wait);
     }
 
     Driver& driver_;
-    Queue<Wait> waits_;
+    List<Wait> waits_;
 };
 
 }  // namespace tutti::detail

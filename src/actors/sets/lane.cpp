@@ -94,7 +94,21 @@ void Lane::end_first() {
 
 [[gnu::noinline]] void Lane::start_next() { start_first(); }
 
+RunTime Lane::stamp(RunTime now) noexcept {
+    RunTime earliest = RunTime::max();
+    if (is_idle()) return earliest;
+    for (Operation* next = first().sequence < stamped_end_ ? last_stamped_->next : &first(); next != nullptr;
+         next = next->next) {
+        next->since = std::min(next->since, now);
+        earliest = std::min(earliest, next->since + next->timeout);
+    }
+    last_stamped_ = operations_.back();
+    stamped_end_ = last_stamped_->sequence + 1;
+    return earliest;
+}
+
 Queue<Operation> Lane::cut(std::uint64_t horizon) noexcept {
+    stamped_end_ = 0;
     if (!is_idle() && first().sequence >= horizon) {
         executor_.cancel();
         engine_.withdraw(*this);

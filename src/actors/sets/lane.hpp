@@ -41,6 +41,9 @@ public:
         if (holds_barrier_) start_first();
     }
 
+    /// Gives the operations that have come since the last call their `since`, and returns their earliest deadline.
+    RunTime stamp(RunTime now) noexcept;
+
     /// Takes out the operations from sequence number `horizon` on. The lane touches their buffers no more.
     Queue<Operation> cut(std::uint64_t horizon) noexcept;
 
@@ -68,6 +71,8 @@ private:
     std::exception_ptr error_;         // with which the steps have ended
     Executor executor_;
     bool holds_barrier_ = false;
+    Operation* last_stamped_ = nullptr;  // is valid only while the first operation is before `stamped_end_`
+    std::uint64_t stamped_end_ = 0;      // a sequence number
 };
 
 }  // namespace tutti::detail

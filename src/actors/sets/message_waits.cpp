@@ -58,7 +58,7 @@ private:
     const Operation::MessagePart& message_;
 };
 
-void MessageWaits::on_tick() {
+RunTime MessageWaits::on_tick() {
     stamp();
     std::erase_if(by_peer_, [](const auto& entry) { return entry.second.messages.empty(); });
     const bool is_deadline_due = context_.now > next_deadline_;
@@ -67,6 +67,7 @@ void MessageWaits::on_tick() {
         if (!wait.messages.empty()) watch(wait);
         if (is_deadline_due) watch_deadlines(wait);
     }
+    return next_deadline_;
 }
 
 void MessageWaits::stamp() {

@@ -22,7 +22,8 @@ public:
             unstamped_.push_back(operation.message);
     }
 
-    void on_tick();
+    /// Returns the earliest deadline.
+    RunTime on_tick();
 
 private:
     class Subject;

@@ -8,6 +8,7 @@
 
 #include "actors/diagnostics/peer_statuses.hpp"
 #include "actors/sets/operation.hpp"
+#include "actors/sets/tick_schedule.hpp"
 #include "base/deadline.hpp"
 #include "base/out_of_memory.hpp"
 #include "bootstrap/joining/locality.hpp"
@@ -62,8 +63,9 @@ struct RankContext {
     std::unique_ptr<gpu::Backend> devices{};  ///< Null in a simulation, which has no device buffers.
     RunTime now{};                            ///< As of the last tick.
     std::uint64_t calls = 0;                  ///< On all sets.
-    std::map<int, Gone> departures{};         ///< The ranks that are no longer in the job.
+    std::map<int, Gone> departures{};         ///< The ranks that are no longer in the job. `begun` is sorted.
     PeerStatuses statuses{};
+    TickSchedule<SetActor> ticks{};
     bool has_warned_of_buffers = false;
     bool is_order_due = false;  ///< The coordinator is to compare the ranks' launch orders.
 };

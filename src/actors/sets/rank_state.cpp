@@ -59,7 +59,7 @@ void RankState::ask_for_statuses() {
 }
 
 void RankState::tell_status() {
-    PeerStatus status{context_.rank, sets_.flight_record().activity(), sets_.closed()};
+    PeerStatus status{context_.rank, sets_.activity(), sets_.closed()};
     if (!status.dropped.empty() && !engine_.rails().flush()) status.dropped.clear();  // until it is asked again
     context_.driver.tell_coordinator(status);
 }
@@ -109,10 +109,12 @@ void RankState::on_message(const Message& message) {
 }
 
 void RankState::on_gone(const Gone& gone) {
-    if (gone.rank == context_.rank || !context_.departures.try_emplace(gone.rank, gone).second) return;
+    if (gone.rank == context_.rank || context_.departures.contains(gone.rank)) return;
+    Gone& departure = context_.departures.emplace(gone.rank, gone).first->second;
+    std::ranges::sort(departure.begun);
     log(gone.left ? LogLevel::debug : LogLevel::info, fmt::format("rank {} {}", gone.rank, gone.reason));
     engine_.rails().peer_gone(gone.rank);
-    sets_.on_gone(gone);
+    sets_.on_gone(departure);
 }
 
 void RankState::on_coordinator_lost(const Fault& fault) {

@@ -30,7 +30,6 @@ void SetActor::submit(const Call& call, Operation& operation) {
     Lane& lane = collectives_.assign(call, operation, mark_, is_idle());
     if (!is_idle()) warn_of_shared_buffer(operation);
     count_in(call, operation);  // nothing throws from here until the lane has it, where `halt` finds it
-    waits_.on_submitted();
     lane.push(operation);
     if (operation.steps) [[unlikely]]
         operation.steps->begin(operation.envelope);
@@ -49,6 +48,7 @@ void SetActor::count_in(const Call& call, Operation& operation) {
     if (call.more != nullptr) operation.take_note_of(*call.more);
     operation.timeout = context_.timeout_of(call);
     ++unfinished_;
+    context_.ticks.make_due(ticks_);
     context_.engine.on_begun(operation.bytes);
 }
 
@@ -115,8 +115,9 @@ void SetActor::on_done(Operation& operation) {
 
 void SetActor::on_tick() {
     if (devices_) drain();
-    if (!is_idle()) waits_.on_tick();
-    messages_.on_tick();
+    const RunTime of_collectives = is_idle() ? RunTime::max() : waits_.on_tick();
+    const RunTime of_messages = messages_.on_tick();
+    if (needs_ticks()) context_.ticks.keep_watching(ticks_, std::min(of_collectives, of_messages));
 }
 
 // Reports.
@@ -127,6 +128,20 @@ void SetActor::add_to(FlightRecord& record) {
     const auto mark = [&](const Operation& operation) { record.mark_unfinished(signature_of(operation).ordinal); };
     for (const auto& lane : collectives_.lanes()) lane->operations().for_each(mark);
     messages_.for_each(mark);
+}
+
+void SetActor::add_to(Activity& activity) {
+    const History& history = collectives_.history();
+    const std::span<const int> members = membership_->members;
+    activity.note_latest(history, messages_.log(), members);
+    const auto note_unfinished = [&](std::uint64_t sequence) {
+        if (sequence >= history.begin() && sequence < history.end())
+            activity.note_unfinished({&history[sequence], static_cast<std::int64_t>(sequence), members});
+    };
+    note_unfinished(collectives_.first_unfinished());
+    if (!collectives_.reconfigurations().empty()) note_unfinished(collectives_.reconfigurations().begin()->first);
+    if (const Operation* const message = messages_.oldest())
+        activity.note_unfinished({&signature_of(*message), signature_of(*message).number, members});
 }
 
 void SetActor::add_to(CallOrder& order) const {
@@ -246,6 +261,7 @@ void SetActor::on_mismatch(Lane& lane, const TransferError& error) {
         const std::string difference = explain_length(operation.arguments, *membership_, error.peer, sent);
         return fail_at(operation, {Errc::mismatch, fmt::format("{}: {}", title(operation), difference), {error.peer}});
     }
+    context_.ticks.make_due(ticks_);
     waits_.on_mismatch(lane, error.peer);
 }
 
@@ -253,6 +269,7 @@ void SetActor::on_gone(const Gone& gone) {
     if (membership_->rank_of(gone.rank) < 0) return;
     if (const auto begun = begun_by(gone); begun && *begun < first_doomed_.sequence)
         first_doomed_ = {*begun, gone.rank};
+    if (!is_idle()) context_.ticks.make_due(ticks_);
     messages_.on_gone(gone);
     drain();
 }
@@ -260,8 +277,8 @@ void SetActor::on_gone(const Gone& gone) {
 /// How many collectives the others can count on it for. Unknown if it left without a word on this set.
 std::optional<std::uint64_t> SetActor::begun_by(const Gone& gone) const noexcept {
     if (!gone.left) return 0;
-    const auto found = std::ranges::find(gone.begun, id_, &std::pair<SetId, std::uint64_t>::first);
-    return found != gone.begun.end() ? std::optional(found->second) : std::nullopt;
+    const auto found = std::ranges::lower_bound(gone.begun, id_, {}, &std::pair<SetId, std::uint64_t>::first);
+    return found != gone.begun.end() && found->first == id_ ? std::optional(found->second) : std::nullopt;
 }
 
 Fault SetActor::lack_of(const Operation& operation, int rank) const {
@@ -340,6 +357,7 @@ void SetActor::halt(const Fault& fault, const std::shared_ptr<Failure>& failure)
 
 void SetActor::cut_from(std::uint64_t horizon) noexcept {
     horizon_ = horizon;
+    context_.ticks.make_due(ticks_);
     History& history = collectives_.history();
     for (std::uint64_t at = std::max(horizon, collectives_.first_unfinished()); at < history.end(); ++at)
         history.mark_failed(at);

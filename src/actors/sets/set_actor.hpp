@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/diagnostics/activity.hpp"
 #include "actors/diagnostics/flight_record.hpp"
 #include "actors/diagnostics/set_trace.hpp"
 #include "actors/sets/collective_lanes.hpp"
@@ -62,6 +63,7 @@ public:
     void add_to(CallOrder& order) const;
 
     void add_to(FlightRecord& record);
+    void add_to(Activity& activity);
     std::string title(const Operation& operation) const;
 
     /// Whether the next collective would fail at once.
@@ -74,6 +76,7 @@ public:
 
     SetId id() const noexcept { return id_; }
     bool is_idle() const noexcept { return unfinished_ == 0; }
+    bool needs_ticks() const noexcept { return !is_idle() || devices_; }
     const std::shared_ptr<const Membership>& membership() const noexcept { return membership_; }
     const std::shared_ptr<Failure>& failure() const noexcept { return failure_; }
     FirstDoomed first_doomed() const noexcept { return first_doomed_; }
@@ -117,6 +120,7 @@ private:
     DrainingOperations draining_{context_};
     FailureWaits failure_waits_{context_.driver};
     SetTrace trace_{context_.engine, id_, *membership_};
+    TickSchedule<SetActor>::Entry ticks_{*this};
     CallerMark mark_;
     std::size_t unfinished_ = 0;
 

@@ -152,13 +152,13 @@ void SetMessages::on_done(Operation& operation) noexcept {
         lanes_.find({is_receive(message.signature.kind), message.peer})->second.idle.push_back(message.lane);
 }
 
-void SetMessages::on_tick() {
+RunTime SetMessages::on_tick() {
     for (auto& [key, lanes] : lanes_) {
         lanes.idle.clear();
         lanes.pairs.remove_if([](const Pair& pair) { return pair.lane.is_idle(); });
     }
     std::erase_if(lanes_, [](const auto& entry) { return entry.second.pairs.empty(); });
-    waits_.on_tick();
+    return waits_.on_tick();
 }
 
 // Ending early.

@@ -37,7 +37,9 @@ public:
     Queue<Operation> cut() noexcept;
 
     void on_done(Operation& operation) noexcept;
-    void on_tick();
+
+    /// Returns the earliest deadline.
+    RunTime on_tick();
 
     /// A member is no longer in the job.
     void on_gone(const Gone& gone) noexcept;

@@ -49,16 +49,22 @@ private:
     const Lane& lane_;
 };
 
-void SetWaits::on_tick() {
+RunTime SetWaits::on_tick() {
+    for (const auto& lane : set_.collectives().lanes())
+        next_deadline_ = std::min(next_deadline_, lane->stamp(context_.now));
     if (context_.now >= next_deadline_) {
         next_deadline_ = RunTime::max();
         for (const auto& lane : set_.collectives().lanes()) watch_deadlines(*lane);
     }
+    bool is_about_to_fail = false;
     for (const auto& lane : set_.collectives().lanes()) {
         if (lane->is_idle()) continue;
+        is_about_to_fail |= abort_ || lane->first().sequence >= set_.first_doomed().sequence ||
+                            (lane->stall && lane->stall->mismatching_peer);
         // The oldest collective is watched on behalf of those that wait beside it.
         if (set_.is_oldest(lane->first()) || stall_of(*lane).mismatching_peer) watch_collective(*lane);
     }
+    return is_about_to_fail ? context_.now : next_deadline_;
 }
 
 void SetWaits::on_absent(const Absent& absent) {
@@ -83,8 +89,7 @@ Lane::Stall& SetWaits::stall_of(Lane& lane) const {
 
 void SetWaits::watch_deadlines(Lane& lane) {
     const RunTime now = context_.now;
-    const Operation* late = lane.operations().find([&](Operation& operation) {
-        operation.since = std::min(operation.since, now);
+    const Operation* late = lane.operations().find([&](const Operation& operation) {
         next_deadline_ = std::min(next_deadline_, operation.since + operation.timeout);
         return now > operation.since + operation.timeout;
     });

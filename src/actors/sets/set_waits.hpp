@@ -12,8 +12,10 @@ class SetWaits {
 public:
     SetWaits(RankContext& context, SetActor& set) noexcept : context_(context), set_(set) {}
 
-    void on_submitted() noexcept { next_deadline_ = {}; }
-    void on_tick();
+    /// Returns when the next tick is due at the latest. It looks at an operation that is not first on its lane only if
+    /// that is new, or if the earliest deadline that it has seen is past.
+    RunTime on_tick();
+
     void on_absent(const Absent& absent);
     void on_aborted(const Fault& fault) { abort_ = fault; }
 

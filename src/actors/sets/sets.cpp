@@ -17,6 +17,9 @@ constexpr std::uint64_t calls_reported = 256;
 constexpr std::uint64_t calls_reported_of_many = 4;
 constexpr std::size_t sets_reported_fully = 8;
 
+// Beyond these, a set's last call is reported without its fields, so that the report still fits into one message.
+constexpr std::size_t sets_reported_with_fields = 1024;
+
 /// Up to `most` calls before sequence number `end`.
 SetRecord record_of(SetId id, const Membership& membership, const History& history, std::uint64_t end,
                     std::uint64_t most) {
@@ -37,6 +40,16 @@ SetRecord record_of(SetId id, const Membership& membership, const History& histo
     return record;
 }
 
+/// The last call, without its fields.
+SetRecord brief_record_of(SetId id, const Membership& membership, const History& history) {
+    SetRecord record{.set = id, .members = membership.members, .begun = history.end()};
+    if (history.end() == 0) return record;
+    const Signature& call = history[history.end() - 1];
+    record.calls.push_back(
+        {history.end() - 1, call.digest(), std::string(name_of(call.kind)), call.name(), {}, place_text(call.where())});
+    return record;
+}
+
 bool concerns(const SetActor& set, std::optional<int> member) noexcept {
     return !member || set.membership()->rank_of(*member) >= 0;
 }
@@ -54,9 +67,10 @@ SetActor& Sets::open(SetId id, std::shared_ptr<const Membership> membership) {
 }
 
 void Sets::close(SetId id) {
-    open_.at(id).failure_waits().give_up_all("the last handle of the set is gone");
-    closing_.push_back(id);
-    free_closed();
+    SetActor& set = open_.at(id);
+    set.failure_waits().give_up_all("the last handle of the set is gone");
+    if (set.is_idle()) return free_closed(set);
+    closing_.insert(id);
 }
 
 void Sets::discard_unopened(SetId id, const std::vector<int>& possible_members) {
@@ -65,28 +79,35 @@ void Sets::discard_unopened(SetId id, const std::vector<int>& possible_members) 
     forgone_.push_back(id);
 }
 
-void Sets::free_closed() {
-    std::erase_if(closing_, [&](SetId id) {
-        SetActor& set = open_.at(id);
-        if (!set.is_idle()) return false;
-        if (set.failure()) {
-            closed_after_failure_.insert(id);
-            std::erase_if(unseen_, [](const Unseen& one) { return one.failure->seen.load(); });
-            if (!set.failure()->seen) unseen_.push_back({id, set.membership(), set.failure()});
-        }
-        context_.engine.rails().discard(id, set.membership()->members);
-        unreceived_.on_closed(id);
-        if (closed_.size() == closed_sets_remembered) closed_.pop_front();
-        closed_.push_back(
-            {id, set.membership(), std::move(set.collectives().history()), std::move(set.messages().log())});
-        open_.erase(id);
-        return true;
-    });
+void Sets::free_closed(SetActor& set) {
+    const SetId id = set.id();
+    if (set.failure()) {
+        closed_after_failure_.insert(id);
+        if (!set.failure()->seen) keep_unseen(set);
+    }
+    context_.engine.rails().discard(id, set.membership()->members);
+    unreceived_.on_closed(id);
+    if (closed_.size() == closed_sets_remembered) closed_.pop_front();
+    set.collectives().history().forget_oldest();
+    closed_.push_back({id, set.membership(), std::move(set.collectives().history()), std::move(set.messages().log())});
+    closing_.erase(id);
+    open_.erase(id);
+}
+
+void Sets::keep_unseen(const SetActor& set) {
+    if (unseen_.size() >= 2 * unseen_when_pruned_) {
+        std::erase_if(unseen_, [](const Unseen& one) { return one.failure->seen.load(); });
+        unseen_when_pruned_ = unseen_.size();
+    }
+    unseen_.push_back({set.id(), set.membership(), set.failure()});
 }
 
 void Sets::on_tick() {
-    for (auto& [id, set] : open_) set.on_tick();
-    free_closed();
+    context_.ticks.begin_tick(context_.now);
+    while (SetActor* const set = context_.ticks.take_due()) {
+        set->on_tick();
+        if (set->is_idle() && closing_.contains(set->id())) free_closed(*set);
+    }
 }
 
 void Sets::on_gone(const Gone& gone) {
@@ -171,6 +192,14 @@ FlightRecord Sets::flight_record() {
     return record;
 }
 
+std::string Sets::activity() {
+    Activity activity;
+    for (auto& [id, set] : open_) set.add_to(activity);
+    for (const ClosedSet& closed : closed_)
+        activity.note_latest(closed.history, closed.messages, closed.membership->members);
+    return activity.text();
+}
+
 bool Sets::has_failures() const {
     return !closed_after_failure_.empty() || !unopened_failures_.empty() ||
            std::ranges::any_of(open_, [](const auto& entry) { return entry.second.failure() != nullptr; });
@@ -201,6 +230,8 @@ void Sets::halt(const Fault& fault, const std::shared_ptr<Failure>& failure) noe
 std::vector<SetRecord> Sets::final_records() {
     std::vector<SetRecord> records;
     const auto add = [&](SetId id, const Membership& membership, const History& history) {
+        if (records.size() >= sets_reported_with_fields)
+            return records.push_back(brief_record_of(id, membership, history));
         const std::uint64_t most = records.size() < sets_reported_fully ? calls_reported : calls_reported_of_many;
         records.push_back(record_of(id, membership, history, history.end(), most));
     };

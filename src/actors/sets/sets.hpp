@@ -54,6 +54,9 @@ public:
     /// It refers to the sets, so it is to be used at once.
     FlightRecord flight_record();
 
+    /// What the rank is doing now, in words that follow "rank 3 is ".
+    std::string activity();
+
     bool has_failures() const;
 
     /// A failure of some set that no future has thrown, or else a message that nobody received. Null if there is none.
@@ -79,18 +82,20 @@ private:
 
     bool is_recovered(SetId id, const std::vector<int>& members) const;
 
-    void free_closed();
+    void free_closed(SetActor& set);
+    void keep_unseen(const SetActor& set);
 
     RankContext& context_;
     UnreceivedMessages unreceived_{context_.engine.rails().messenger(), context_.rank,
                                    static_cast<int>(context_.ranks.size()), context_.departures};
     std::map<SetId, SetActor> open_;
-    std::vector<SetId> closing_;
+    std::set<SetId> closing_;
     std::deque<ClosedSet> closed_;
     std::deque<SetId> forgone_;
     std::map<SetId, SetFailed> unopened_failures_;  // failures of sets that are not open yet, or not any more
     std::set<SetId> closed_after_failure_;
     std::vector<Unseen> unseen_;  // of closed sets
+    std::size_t unseen_when_pruned_ = 0;
     std::set<SetId> recovered_;
     std::set<int> left_out_;
     std::vector<std::pair<Fault, std::optional<int>>> permanent_faults_;

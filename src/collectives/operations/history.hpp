@@ -45,17 +45,23 @@ public:
         return signature;
     }
 
+    /// Gives back the memory that many unfinished calls have needed. None is unfinished any more.
+    void forget_oldest() {
+        if (size_ > least_remembered) resize(least_remembered);
+    }
+
 private:
     static constexpr std::size_t least_remembered = 256;
 
-    [[gnu::noinline]] void grow() {
-        // Two steps only, so that a set is cheap to make and soon stops allocating.
-        const std::size_t size = size_ == 0 ? 2 : std::max(2 * size_, least_remembered);
-        std::vector<Signature> larger(size);
+    [[gnu::noinline]] void grow() { resize(std::max<std::size_t>(2 * size_, 1)); }
+
+    void resize(std::size_t size) {
+        std::vector<Signature> resized(size);
+        begin_ = end_ - std::min<std::uint64_t>(end_ - begin_, size);
         for (std::uint64_t sequence = begin_; sequence < end_; ++sequence) {
-            larger[sequence & (size - 1)] = std::move(ring_[sequence & (size_ - 1)]);
+            resized[sequence & (size - 1)] = std::move(ring_[sequence & (size_ - 1)]);
         }
-        ring_ = std::move(larger);
+        ring_ = std::move(resized);
         size_ = size;
     }
 

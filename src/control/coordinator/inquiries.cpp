@@ -25,11 +25,9 @@ void Inquiries::Inquiry::note(int rank, std::shared_ptr<const SetRecord> record)
 void Inquiries::ask(int rank, const Waiting& waiting, ControlTime now) {
     if (failures_.has_failed(waiting.set, waiting.sequence)) return;
 
-    auto entry = std::ranges::find_if(inquiries_, [&](const auto& known) {
-        return known.second.subject.set == waiting.set && known.second.subject.sequence == waiting.sequence;
-    });
-    const bool is_new = entry == inquiries_.end();
-    if (is_new) entry = inquiries_.emplace(next_id_++, Inquiry{.subject = waiting}).first;
+    const auto [id, is_new] = ids_.try_emplace({waiting.set, waiting.sequence}, next_id_);
+    const auto entry =
+        is_new ? inquiries_.emplace(next_id_++, Inquiry{.subject = waiting}).first : inquiries_.find(id->second);
 
     Inquiry& inquiry = entry->second;
     inquiry.askers.insert(rank);
@@ -62,18 +60,31 @@ void Inquiries::gone(int rank, ControlTime now) {
 }
 
 void Inquiries::tick(ControlTime now) {
-    for (auto entry = inquiries_.begin(); entry != inquiries_.end();) advance(entry++, now);
+    // Advancing an inquiry whose deadline is past either ends it or gives it a later one.
+    while (!deadlines_.empty() && deadlines_.begin()->first <= now)
+        advance(inquiries_.find(deadlines_.begin()->second), now);
 }
 
-bool Inquiries::is_urgent() const {
-    return std::ranges::any_of(inquiries_, [](const auto& entry) { return entry.second.stage != Stage::lingering; });
+void Inquiries::enter(Entry entry, Stage stage, ControlTime deadline) {
+    auto& [id, inquiry] = *entry;
+    if (std::exchange(inquiry.stage, stage) == Stage::lingering) --lingering_;
+    if (stage == Stage::lingering) ++lingering_;
+    deadlines_.erase({std::exchange(inquiry.deadline, deadline), id});
+    deadlines_.emplace(deadline, id);
+}
+
+void Inquiries::erase(Entry entry) {
+    const auto& [id, inquiry] = *entry;
+    if (inquiry.stage == Stage::lingering) --lingering_;
+    deadlines_.erase({inquiry.deadline, id});
+    ids_.erase({inquiry.subject.set, inquiry.subject.sequence});
+    inquiries_.erase(entry);
 }
 
 void Inquiries::inquire(Entry entry, Stage stage, ControlTime now) {
     auto& [id, inquiry] = *entry;
     const Waiting& subject = inquiry.subject;
-    inquiry.stage = stage;
-    inquiry.deadline = now + answer_timeout;
+    enter(entry, stage, now + answer_timeout);
     for (const int member : subject.members) {
         if (membership_.is_present(member)) inquiry.unanswered.insert(member);
     }
@@ -84,7 +95,9 @@ void Inquiries::advance(Entry entry, ControlTime now) {
     if (entry->second.differs && entry->second.stage != Stage::collecting_histories) {
         // Under a new id, so that an answer that is on its way is not taken for a history.
         auto node = inquiries_.extract(entry);
-        node.key() = next_id_++;
+        const Waiting& subject = node.mapped().subject;
+        deadlines_.erase({node.mapped().deadline, node.key()});
+        node.key() = ids_.at({subject.set, subject.sequence}) = next_id_++;
         entry = inquiries_.insert(std::move(node)).position;
         inquire(entry, Stage::collecting_histories, now);
     }
@@ -97,11 +110,9 @@ void Inquiries::advance(Entry entry, ControlTime now) {
         if (failed) failures_.announce(*failed);
     } else if (inquiry.stage == Stage::asking) {
         report_absent(inquiry);
-        inquiry.stage = Stage::lingering;
-        inquiry.deadline = now + longest_lingering;
-        if (!inquiry.unanswered.empty()) return;
+        if (!inquiry.unanswered.empty()) return enter(entry, Stage::lingering, now + longest_lingering);
     }
-    inquiries_.erase(entry);
+    erase(entry);
 }
 
 void Inquiries::report_absent(Inquiry& inquiry) {

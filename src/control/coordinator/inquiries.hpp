@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "control/coordinator/departures.hpp"
 #include "control/coordinator/failures.hpp"
@@ -31,7 +32,7 @@ public:
     void tick(ControlTime now);
 
     /// Whether a rank waits for an outcome.
-    bool is_urgent() const;
+    bool is_urgent() const { return inquiries_.size() > lingering_; }
 
     bool empty() const { return inquiries_.empty(); }
 
@@ -53,6 +54,8 @@ private:
 
     using Entry = std::map<std::uint64_t, Inquiry>::iterator;
 
+    void enter(Entry entry, Stage stage, ControlTime deadline);
+    void erase(Entry entry);
     void inquire(Entry entry, Stage stage, ControlTime now);
 
     /// Does what the answers so far and the time call for. It may erase `entry`, and no other.
@@ -64,6 +67,9 @@ private:
     Failures& failures_;
     const Departures& departures_;
     std::map<std::uint64_t, Inquiry> inquiries_;
+    std::map<std::pair<SetId, std::uint64_t>, std::uint64_t> ids_;   // by set and sequence number
+    std::set<std::pair<ControlTime, std::uint64_t>> deadlines_;  // with the ids
+    std::size_t lingering_ = 0;
     std::uint64_t next_id_ = 1;
 };
 

@@ -61,6 +61,8 @@ std::vector<Aspect> aspects_of(const Calls& calls) {
         {"operation", &CallRecord::operation},
         {"name", [](const CallRecord& call) { return call.name.empty() ? "not given" : quote(call.name); }},
     };
+    // A member that leaves with very many sets reports no fields.
+    if (std::ranges::any_of(calls, [](const auto& entry) { return entry.second->fields.empty(); })) return aspects;
     std::set<std::string> seen;
     for (const auto& [rank, call] : calls) {
         for (const auto& field : call->fields) {

@@ -49,7 +49,7 @@ void Matcher::connect(int peer, Transport& transport) {
 
 Matcher::~Matcher() {
     for (int peer = 0; peer < std::ssize(peers_); ++peer) {
-        peers_[peer].unexpected.for_each([&](Unexpected& unexpected) { release(peer, unexpected); });
+        while (Unexpected* const unexpected = peers_[peer].unexpected.any()) release(peer, *unexpected);
     }
 }
 
@@ -62,10 +62,37 @@ bool Matcher::send(Transfer& transfer) {
         fail(transfer, TransferError::Cause::gone);
         return false;
     }
-    if (peer.sends.empty() && push(transfer) == Push::finished) return true;
-    peer.sends.push(transfer);
-    mark_pending(transfer.peer);
+    if (peer.sends.count == 0 && push(transfer) == Push::finished) return true;
+    add_waiting(transfer);
     return false;
+}
+
+[[gnu::noinline]] void Matcher::add_waiting(Transfer& send) {
+    peers_[send.peer].sends.file(send);
+    mark_pending(send.peer);
+}
+
+void Matcher::WaitingSends::file(Transfer& send) noexcept {
+    remove(send);
+    send.is_waiting_send = true;
+    ++count;
+    if (send.rendezvous == Rendezvous::none || send.rendezvous == Rendezvous::granted) return writable.push_back(send);
+    if (send.rendezvous == Rendezvous::needed) return unrequested.push_back(send);
+    (send.rendezvous == Rendezvous::requested ? requested : offered).insert(send);
+}
+
+void Matcher::WaitingSends::remove(Transfer& send) noexcept {
+    if (!std::exchange(send.is_waiting_send, false)) return;
+    --count;
+    send.hook.unlink();
+    send.in_tree.unlink();
+}
+
+Transfer* Matcher::WaitingSends::any() noexcept {
+    if (!offered.empty()) return &*offered.begin();
+    if (!requested.empty()) return &*requested.begin();
+    if (!unrequested.empty()) return &unrequested.front();
+    return writable.empty() ? nullptr : &writable.front();
 }
 
 template <bool Gathers>
@@ -113,22 +140,35 @@ bool Matcher::write(int peer, FrameType type, const Envelope& envelope, std::spa
     return true;
 }
 
+/// Stops at the first send that gets no further, since those behind it wait for the same.
+template <class Sends>
+void Matcher::push_from(Sends& sends) {
+    while (!sends.empty()) {
+        Transfer& send = *sends.begin();
+        const Rendezvous before = send.rendezvous;
+        if (push(send) == Push::finished) {
+            peers_[send.peer].sends.remove(send);
+            send.owner->on_finished(send);
+        } else if (send.rendezvous != before) {
+            peers_[send.peer].sends.file(send);
+        } else {
+            return;
+        }
+    }
+}
+
 /// Returns true once nothing is left to write to `peer`.
 bool Matcher::write_pending(int peer) {
     Peer& to = peers_[peer];
-    if (to.answers_due > 0) to.receives.for_each([&](Transfer& receive) { answer(receive); });
-    to.sends.find([&](Transfer& send) {
-        const Push outcome = push(send);
-        if (outcome == Push::finished) {
-            to.sends.remove(send);
-            send.owner->on_finished(send);
-        }
-        return outcome == Push::no_room;
-    });
+    while (!to.answers_due.empty() && answer(to.answers_due.front())) {
+    }
+    push_from(to.sends.requested);
+    push_from(to.sends.unrequested);
+    push_from(to.sends.writable);
     to.heard = false;
     if (to.credit >= budget_ / 2) write(peer, FrameType::credit, {});  // if refused, a later frame carries it
-    return (messenger_ == nullptr || to.gone || messenger_->write_pending(peer)) && to.sends.empty() &&
-           to.answers_due == 0;
+    return (messenger_ == nullptr || to.gone || messenger_->write_pending(peer)) && to.sends.count == 0 &&
+           to.answers_due.empty();
 }
 
 std::uint32_t Matcher::charge(std::size_t size) const noexcept {
@@ -152,14 +192,13 @@ bool Matcher::receive(Transfer& transfer) {
 }
 
 [[gnu::noinline]] Matcher::Applied Matcher::apply_unexpected(Transfer& receive) {
-    Applied outcome = Applied::unfinished;
-    peers_[receive.peer].unexpected.find([&](Unexpected& unexpected) {
-        if (!unexpected.header.envelope.same_message(receive.envelope)) return false;
-        outcome = apply(receive, unexpected.header, {unexpected.block.data() + sizeof(Unexpected), unexpected.size});
-        release(receive.peer, unexpected);
-        return outcome != Applied::unfinished;
-    });
-    return outcome;
+    while (Unexpected* const unexpected = peers_[receive.peer].unexpected.find(receive.envelope)) {
+        const Applied outcome =
+            apply(receive, *unexpected, {unexpected->block.data() + sizeof(Unexpected), unexpected->size});
+        release(receive.peer, *unexpected);
+        if (outcome != Applied::unfinished) return outcome;
+    }
+    return Applied::unfinished;
 }
 
 [[gnu::flatten]] void Matcher::on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) {
@@ -169,7 +208,7 @@ bool Matcher::receive(Transfer& transfer) {
     from.heard = true;
     if (header.type == FrameType::credit) return;
     if (header.type >= FrameType::grant) return on_other_frame(peer, frame, payload);
-    Transfer* receive = from.receives.find([&](Transfer& one) { return one.envelope.same_message(header.envelope); });
+    Transfer* receive = from.receives.find(header.envelope);
     if (receive == nullptr) return keep_unexpected(peer, frame, payload);
     if (apply(*receive, header, payload) == Applied::finished) {
         from.receives.remove(*receive);
@@ -185,7 +224,6 @@ bool Matcher::receive(Transfer& transfer) {
 }
 
 Matcher::Applied Matcher::apply(Transfer& receive, const FrameLabel& header, std::span<const std::byte> payload) {
-    Peer& peer = peers_[receive.peer];
     return_credit(receive.peer, header, payload.size());
     const bool is_control = header.type >= FrameType::request;
     const bool fits = is_control || payload.size() <= receive.remaining;
@@ -201,7 +239,7 @@ Matcher::Applied Matcher::apply(Transfer& receive, const FrameLabel& header, std
     receive.remaining -= payload.size();
     if (receive.remaining > 0) return Applied::unfinished;
     if (std::exchange(receive.rendezvous, Rendezvous::none) == Rendezvous::requested)
-        --peer.answers_due;  // credit came first
+        receive.hook.unlink();  // credit came first
     return Applied::finished;
 }
 
@@ -320,13 +358,13 @@ bool Matcher::flush() {
 
 void Matcher::cancel(Transfer& transfer) noexcept {
     Peer& peer = peers_[transfer.peer];
-    if (peer.sends.find([&](Transfer& send) { return &send == &transfer; }) != nullptr) {
+    if (transfer.is_waiting_send) {
         if (transfer.rendezvous == Rendezvous::offered_mapped)
             peer.zero_copy->withdraw(transfer.request_id, ZeroCopy::Outcome::revoked);
         set_rendezvous(transfer, Rendezvous::none);
         peer.sends.remove(transfer);
     } else {
-        if (transfer.owes_answer()) --peer.answers_due;
+        transfer.hook.unlink();
         transfer.rendezvous = Rendezvous::none;
         peer.receives.remove(transfer);
     }
@@ -360,16 +398,16 @@ void Matcher::peer_gone(int peer) {
     while (gone.route->transport->poll({&peer, 1}, *this)) {
     }
     gone.gone = true;
-    for (const Queue<Transfer>* transfers : {&gone.sends, &gone.receives})
-        transfers->for_each([&](Transfer& transfer) { fail(transfer, TransferError::Cause::gone); });
+    while (Transfer* const send = gone.sends.any()) fail(*send, TransferError::Cause::gone);
+    while (Transfer* const receive = gone.receives.any()) fail(*receive, TransferError::Cause::gone);
 }
 
 template <class Test>
-void Matcher::drop_unexpected(std::span<const int> peers, Test test) {
+void Matcher::drop_unexpected(std::uint64_t set, std::span<const int> peers, Test test) {
     for (const int peer : peers) {
-        peers_[peer].unexpected.for_each([&](Unexpected& unexpected) {
-            if (!test(unexpected.header.envelope)) return;
-            return_credit(peer, unexpected.header, unexpected.size);
+        peers_[peer].unexpected.for_each_of_set(set, [&](Unexpected& unexpected) {
+            if (!test(unexpected.envelope)) return;
+            return_credit(peer, unexpected, unexpected.size);
             release(peer, unexpected);
         });
     }
@@ -377,7 +415,7 @@ void Matcher::drop_unexpected(std::span<const int> peers, Test test) {
 
 void Matcher::refuse(std::uint64_t set, std::uint32_t horizon, std::span<const int> members) {
     if (const auto [known, is_new] = horizons_.try_emplace(set, horizon); known->second) known->second = horizon;
-    drop_unexpected(members, [&](const Envelope& envelope) { return is_refused(envelope); });
+    drop_unexpected(set, members, [&](const Envelope& envelope) { return is_refused(envelope); });
     if (messenger_ != nullptr) messenger_->drop_messages(set);
 }
 
@@ -388,7 +426,7 @@ void Matcher::discard(std::uint64_t set, std::span<const int> members) {
         horizons_.erase(discarded_.front());
         discarded_.pop_front();
     }
-    drop_unexpected(members, [&](const Envelope& envelope) { return envelope.set == set; });
+    drop_unexpected(set, members, [](const Envelope&) { return true; });
     if (messenger_ != nullptr) messenger_->drop_messages(set);
 }
 

@@ -24,8 +24,10 @@
 #include <utility>
 #include <vector>
 
-#include "base/queue.hpp"
+#include "base/list.hpp"
+#include "base/tree.hpp"
 #include "transport/messaging/block_pool.hpp"
+#include "transport/messaging/envelope_queue.hpp"
 #include "transport/messaging/frame.hpp"
 #include "transport/messaging/transfer.hpp"
 #include "transport/transport.hpp"
@@ -114,11 +116,11 @@ public:
 
 private:
     /// A frame that came before its receive. It sits at the start of `block`, with the payload behind it.
-    struct alignas(64) Unexpected {
-        FrameLabel header;
+    struct alignas(64) Unexpected : FrameLabel {
         std::size_t size;
         BlockPool::Block block;
         Unexpected* next = nullptr;
+        TreeHook in_tree{};
     };
 
     struct Route {
@@ -131,18 +133,37 @@ private:
         bool is_busy() { return may_be_busy = may_be_busy && transport->busy(); }
     };
 
+    using SendsByRequest =
+        Tree<Transfer, &Transfer::in_tree, MemberKey<Transfer, std::uint64_t, &Transfer::request_id>>;
+
+    /// The unfinished sends to one peer, by what they wait for. A poll then tries only the first of each kind.
+    struct WaitingSends {
+        /// Each takes `send` from wherever it is. `file` puts it where its `rendezvous` says.
+        void file(Transfer& send) noexcept;
+        void remove(Transfer& send) noexcept;
+
+        /// Null if there is none.
+        Transfer* any() noexcept;
+
+        std::size_t count = 0;
+        List<Transfer> writable;     ///< For room in the transport.
+        List<Transfer> unrequested;  ///< For credit, or else to write their requests.
+        SendsByRequest requested;    ///< For credit, or for a grant.
+        SendsByRequest offered;      ///< For an answer.
+    };
+
     struct Peer {
-        bool is_awaited() const noexcept { return !receives.empty() || !sends.empty() || waits > 0; }
+        bool is_awaited() const noexcept { return !receives.empty() || sends.count > 0 || waits > 0; }
 
         Route* route = nullptr;
         std::size_t max_payload = 0;
-        Queue<Transfer> sends;
-        Queue<Transfer> receives;
-        Queue<Unexpected> unexpected;
+        WaitingSends sends;
+        EnvelopeQueue<Transfer> receives;
+        EnvelopeQueue<Unexpected> unexpected;
+        List<Transfer> answers_due;  ///< Receives whose answers to requests are yet to be written.
         std::uint32_t budget = 0;
         std::uint32_t credit = 0;  ///< Due to the peer.
         int waits = 0;             ///< Sends that wait for credit or a grant, and the messenger's waits.
-        int answers_due = 0;       ///< Answers to requests that are yet to be sent.
         int missed_pings = 0;
         std::uint64_t messages_pinged = 0;     ///< How many had been sent before the last ping,
         std::uint64_t messages_confirmed = 0;  ///< and before the last ping that was answered.
@@ -165,6 +186,9 @@ private:
     Push push_gathered(Transfer& send);
     template <bool Gathers>
     Push push_frames(Transfer& send);
+    void add_waiting(Transfer& send);
+    template <class Sends>
+    void push_from(Sends& sends);
     void write_pending(Route& route);
     bool write_pending(int peer);
     Applied apply(Transfer& receive, const FrameLabel& header, std::span<const std::byte> payload);
@@ -177,7 +201,7 @@ private:
     void begin_watching(int peer);
     std::span<const int> awaited_peers(Route& route);
     template <class Test>
-    void drop_unexpected(std::span<const int> peers, Test test);
+    void drop_unexpected(std::uint64_t set, std::span<const int> peers, Test test);
     bool is_refused(const Envelope& envelope) const;
     std::uint32_t charge(std::size_t size) const noexcept;
 
@@ -188,7 +212,7 @@ private:
     std::optional<Push> offer(Transfer& send);
     void on_request(Transfer& receive, FrameType type, std::span<const std::byte> control);
     bool read_mapped(Transfer& receive, const MappedRange& range);
-    void answer(Transfer& receive);
+    bool answer(Transfer& receive);
     void on_answer(Peer& from, FrameType type, std::span<const std::byte> control);
     void set_rendezvous(Transfer& send, Transfer::Rendezvous rendezvous) noexcept;
 

@@ -75,10 +75,12 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
 [[gnu::noinline]] void Matcher::on_answer(Peer& from, FrameType type, std::span<const std::byte> control) {
     using enum Transfer::Rendezvous;
     const auto request_id = read_control<std::uint64_t>(control);
-    Transfer* send = from.sends.find([&](Transfer& one) {
-        return one.request_id == request_id && (one.rendezvous == requested || one.rendezvous == offered_cross_memory ||
-                                                one.rendezvous == offered_mapped);
-    });
+    const auto find_among = [&](SendsByRequest& sends) {
+        const auto found = sends.find(request_id);
+        return found != sends.end() ? &*found : nullptr;
+    };
+    Transfer* send = find_among(from.sends.offered);
+    if (send == nullptr) send = find_among(from.sends.requested);
     if (send == nullptr) return;
     const bool is_granted = type == FrameType::grant;
     if (send->rendezvous == offered_mapped)
@@ -86,7 +88,8 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
     if (is_granted) {
         if (send->rendezvous == offered_cross_memory) from.allows_cross_memory = false;
         if (send->protocol != Protocol::gathered) send->protocol = Protocol::frames;
-        return set_rendezvous(*send, granted);
+        set_rendezvous(*send, granted);
+        return from.sends.file(*send);
     }
     set_rendezvous(*send, none);
     from.sends.remove(*send);
@@ -114,7 +117,7 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
     }
     receive.rendezvous = has_read ? Transfer::Rendezvous::read : Transfer::Rendezvous::requested;
     receive.request_id = read_control<std::uint64_t>(control);
-    ++peers_[receive.peer].answers_due;
+    if (!receive.hook.is_linked()) peers_[receive.peer].answers_due.push_back(receive);
     mark_pending(receive.peer);
 }
 
@@ -130,15 +133,16 @@ bool Matcher::read_mapped(Transfer& receive, const MappedRange& range) {
 }
 
 /// A receive that has read an offer ends only once it has said so, so that a finished operation leaves nothing to send.
-void Matcher::answer(Transfer& receive) {
-    if (!receive.owes_answer()) return;
+/// Returns false if the transport has no room.
+bool Matcher::answer(Transfer& receive) {
     const bool has_read = receive.rendezvous == Transfer::Rendezvous::read;
-    if (!write_control(has_read ? FrameType::done : FrameType::grant, receive, receive.request_id)) return;
+    if (!write_control(has_read ? FrameType::done : FrameType::grant, receive, receive.request_id)) return false;
     receive.rendezvous = Transfer::Rendezvous::granted;
-    --peers_[receive.peer].answers_due;
-    if (!has_read) return;
+    receive.hook.unlink();
+    if (!has_read) return true;
     peers_[receive.peer].receives.remove(receive);
     receive.owner->on_finished(receive);
+    return true;
 }
 
 }  // namespace tutti::detail

@@ -5,6 +5,8 @@
 #include <span>
 
 #include "base/copy.hpp"
+#include "base/list.hpp"
+#include "base/tree.hpp"
 #include "transport/messaging/digest.hpp"
 #include "transport/scatter_list.hpp"
 
@@ -74,9 +76,6 @@ struct Transfer {
         read
     };
 
-    /// For a receive.
-    bool owes_answer() const noexcept { return rendezvous == Rendezvous::requested || rendezvous == Rendezvous::read; }
-
     /// For a receive: stores the next bytes of its message. The caller then subtracts them from `remaining`.
     void store(std::span<const std::byte> bytes) noexcept {
         if (receive_action != nullptr) return receive_action(*this, bytes);
@@ -95,6 +94,9 @@ struct Transfer {
 
     // For the matcher alone.
     Transfer* next = nullptr;
+    ListHook hook{};     ///< Of a send that is to be written, or of a receive that owes an answer.
+    TreeHook in_tree{};  ///< Of a send that awaits an answer, or of one receive among many.
+    bool is_waiting_send = false;
     Rendezvous rendezvous = Rendezvous::none;
     std::uint64_t request_id = 0;
     std::uint64_t cookie = 0;

@@ -2,6 +2,7 @@
 topics = {
   'calls': ['uneven hosts', 'five'],
   'lanes': ['pair', 'uneven hosts'],
+  'many': ['pair', 'uneven hosts'],
   'messages': ['pair', 'two hosts'],
   'ordered': ['uneven hosts', 'dealt hosts'],
   'receives': ['uneven hosts', 'three'],

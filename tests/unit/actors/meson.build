@@ -8,3 +8,13 @@ test(
   ),
   suite: 'actors',
 )
+test(
+  'schedules of ticks and coroutines',
+  executable(
+    'ticks_test',
+    files('resume_queue_test.cpp', 'tick_schedule_test.cpp'),
+    dependencies: [unit_test, base],
+    kwargs: test_program,
+  ),
+  suite: 'actors',
+)

@@ -3,7 +3,7 @@ test(
   'messenger',
   executable(
     'messenger_test',
-    files('messenger_test.cpp', 'range_index_test.cpp', 'run.cpp', 'verifier.cpp'),
+    files('envelope_queue_test.cpp', 'messenger_test.cpp', 'range_index_test.cpp', 'run.cpp', 'verifier.cpp'),
     dependencies: [unit_test, messaging],
     kwargs: test_program + {'override_options': ['optimization=1']},
   ),
