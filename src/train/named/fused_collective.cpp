@@ -1,7 +1,10 @@
 #include "train/named/fused_collective.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <map>
+#include <tuple>
 
 namespace tutti::detail::named {
 
@@ -20,31 +23,30 @@ bool may_fuse(const CallFields& fields, bool on_device) {
            fields.count * fields.element_size <= largest_fused_bytes;
 }
 
+/// What the requests of one collective have in common.
+std::tuple<Kind, Op, std::uint64_t, std::uint64_t> fusion_key(const CallFields& fields) {
+    const auto bits = [](double scale) { return std::bit_cast<std::uint64_t>(scale + 0.0); };  // -0 is +0
+    return {fields.kind, fields.op, bits(fields.prescale), bits(fields.postscale)};
+}
+
 }  // namespace
 
 std::vector<FusedCollective> FusedCollective::start_all(std::span<const Match> matches, const PrivateSets& sets) {
     std::vector<FusedCollective> collectives;
+    std::map<decltype(fusion_key({})), std::size_t> open;  // the collectives that take further requests
     for (const Match& match : matches) {
         if (match.error) continue;
-        const auto open =
-            may_fuse(match.request->submission.fields, match.on_device)
-                ? std::ranges::find_if(collectives, [&](const FusedCollective& one) { return one.takes(match); })
-                : collectives.end();
-        if (open != collectives.end()) {
-            open->requests_.push_back(match.request);
+        const CallFields& fields = match.request->submission.fields;
+        std::size_t index = collectives.size();
+        if (may_fuse(fields, match.on_device)) index = open.try_emplace(fusion_key(fields), index).first->second;
+        if (index < collectives.size()) {
+            collectives[index].requests_.push_back(match.request);
         } else {
             collectives.push_back(FusedCollective(match));
         }
     }
     for (FusedCollective& collective : collectives) collective.start(sets);
     return collectives;
-}
-
-bool FusedCollective::takes(const Match& match) const {
-    const CallFields& ours = requests_.front()->submission.fields;
-    const CallFields& theirs = match.request->submission.fields;
-    return may_fuse(ours, on_device_) && ours.kind == theirs.kind && ours.op == theirs.op &&
-           ours.prescale == theirs.prescale && ours.postscale == theirs.postscale;
 }
 
 void FusedCollective::start(const PrivateSets& sets) {

@@ -26,7 +26,6 @@ public:
 private:
     explicit FusedCollective(const Match& match) : requests_{match.request}, on_device_(match.on_device) {}
 
-    bool takes(const Match& match) const;
     void start(const PrivateSets& sets);
     void start_alone(const ProcessSet& set, const ReductionOptions& options);
     void start_fused(const ProcessSet& set, const ReductionOptions& options);

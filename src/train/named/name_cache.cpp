@@ -1,6 +1,5 @@
 #include "train/named/name_cache.hpp"
 
-#include <algorithm>
 #include <utility>
 
 namespace tutti::detail::named {
@@ -15,6 +14,7 @@ std::optional<std::size_t> NameCache::find(const Submission& submission) const {
 
 const NameCache::Slot& NameCache::use(std::size_t slot, std::uint64_t round) {
     slots_[slot].round = round;
+    by_use_.splice(by_use_.end(), by_use_, places_[slot]);
     return slots_[slot];
 }
 
@@ -28,14 +28,15 @@ void NameCache::store(Slot slot) {
         index = found->second;
     } else if (index < capacity) {
         slots_.emplace_back();
+        places_.push_back(by_use_.insert(by_use_.end(), index));
     } else {
-        const auto oldest = std::ranges::min_element(slots_, {}, &Slot::round);
-        if (oldest->round == slot.round) return;
-        index = static_cast<std::size_t>(oldest - slots_.begin());
-        by_name_.erase(oldest->name);
+        index = by_use_.front();
+        if (slots_[index].round == slot.round) return;
+        by_name_.erase(slots_[index].name);
     }
     by_name_[slot.name] = index;
     slots_[index] = std::move(slot);
+    use(index, slots_[index].round);
 }
 
 }  // namespace tutti::detail::named

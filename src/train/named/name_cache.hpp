@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -40,6 +41,8 @@ public:
 
 private:
     std::vector<Slot> slots_;
+    std::list<std::size_t> by_use_;                         // the slots, from the one that was used longest ago
+    std::vector<std::list<std::size_t>::iterator> places_;  // of each slot in `by_use_`
     std::unordered_map<std::string, std::size_t> by_name_;
 };
 

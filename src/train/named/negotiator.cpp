@@ -43,7 +43,7 @@ Negotiator::Negotiator(const ProcessSet& set) : set_(set), sets_(set) {
 Negotiator::~Negotiator() {
     std::unique_lock hold(mutex_);
     is_closing_ = true;
-    const bool is_waiting = !pending_.waiting().empty();
+    const bool is_waiting = pending_.oldest() != nullptr;
     hold.unlock();
     changed_.notify_one();
     if (is_waiting) abort_all("the last NamedCollectives was destroyed while a name waited");
@@ -93,7 +93,7 @@ void Negotiator::wake_next() {
 
 /// The timeout of a step of agreement. The watchdog acts earlier, unless this rank is leaving and may start nothing.
 milliseconds Negotiator::round_timeout() const {
-    const auto left = std::chrono::ceil<milliseconds>(pending_.earliest(&NamedRequest::deadline) - Clock::now());
+    const auto left = std::chrono::ceil<milliseconds>(pending_.earliest_deadline() - Clock::now());
     return std::max(left, milliseconds()) + 2 * review_limit;
 }
 
@@ -127,10 +127,10 @@ void Negotiator::work() {
 /// Returns whether to enter a round.
 bool Negotiator::await_change(const ProcessSet& rounds, bool all_have_unmatched) {
     std::unique_lock hold(mutex_);
-    changed_.wait(hold, [&] { return !pending_.waiting().empty() || failure_ || is_closing_; });
-    if (failure_ || pending_.waiting().empty()) return false;
+    changed_.wait(hold, [&] { return pending_.oldest() != nullptr || failure_ || is_closing_; });
+    if (failure_ || pending_.oldest() == nullptr) return false;
     in_round_since_ = Clock::now();
-    place_ = pending_.waiting().front()->submission.place;
+    place_ = pending_.oldest()->submission.place;
     if (!all_have_unmatched) return true;
 
     is_listening_ = true;
@@ -150,25 +150,20 @@ bool Negotiator::await_change(const ProcessSet& rounds, bool all_have_unmatched)
 RoundResult Negotiator::run_round(const ProcessSet& rounds) {
     std::unique_lock hold(mutex_);
     has_changes_ = false;
-    const Clock::time_point now = Clock::now();
-    std::vector<RoundEntry> entries;
-    for (NamedRequest* request : pending_.waiting()) {
-        RoundEntry& entry = entries.emplace_back(RoundEntry{request});
-        if (now >= request->next_warning) entry.lateness = Lateness::stalled;
-        if (now >= request->deadline) entry.lateness = Lateness::expired;
-    }
+    const std::vector<RoundEntry> entries = pending_.round_entries(Clock::now());
+    const Where where = pending_.oldest()->where();
     const milliseconds timeout = round_timeout();
     hold.unlock();
-    RoundResult result = rounds_.hold_round(rounds, entries, timeout);
+    RoundResult result = rounds_.hold_round(rounds, entries, timeout, where);
     hold.lock();
     in_round_since_.reset();
     for (const RoundEntry& entry : entries) {
         if (entry.lateness != Lateness::stalled) continue;
-        entry.request->next_warning = after(Clock::now(), set_.stall_warning());
+        pending_.put_off_warning(*entry.request, after(Clock::now(), set_.stall_warning()));
         watchdog_->wake_by(entry.request->next_warning);
     }
     if (result.expiry && !failure_) failure_ = std::make_exception_ptr(*result.expiry);
-    pending_.mark_matched(result.matches);
+    pending_.end_round(entries, result);
     ++statistics_.rounds;
     if (result.was_reviewed) ++statistics_.reviews;
     return result;
@@ -245,8 +240,8 @@ Clock::time_point Negotiator::check_deadlines() {
     std::unique_lock hold(mutex_);
     if (failure_) return Clock::time_point::max();
     const Clock::time_point now = Clock::now();
-    const Clock::time_point deadline = pending_.earliest(&NamedRequest::deadline);
-    const Clock::time_point due = std::min(deadline, pending_.earliest(&NamedRequest::next_warning));
+    const Clock::time_point deadline = pending_.earliest_deadline();
+    const Clock::time_point due = std::min(deadline, pending_.earliest_warning());
     if (now < due) return due;
     note_change();
     const Clock::time_point next = now + review_limit / 4;
@@ -255,7 +250,7 @@ Clock::time_point Negotiator::check_deadlines() {
     if (now >= after(std::max(*in_round_since_ + review_limit, warned_), set_.stall_warning())) {
         warned_ = now;
         log_warning(fmt::format("{}: the ranks that {} waits for have not submitted {}",
-                                stall_text(set_, pending_.earliest(&NamedRequest::since)), quote(round_label),
+                                stall_text(set_, pending_.oldest()->since), quote(round_label),
                                 names_text(pending_.waiting_names())));
     }
     if (now - review_limit < std::max(deadline, *in_round_since_)) return next;

@@ -11,7 +11,7 @@
 
 namespace tutti::detail::named {
 
-/// This member's unfinished requests.
+/// This member's unfinished requests. A request *waits* until it is matched.
 class PendingRequests {
 public:
     bool contains(std::string_view name) const { return requests_.contains(name); }
@@ -19,29 +19,41 @@ public:
     /// Notes a bad argument in the request if it writes what another uses, or reads what another writes.
     void add(std::unique_ptr<NamedRequest> request);
 
-    /// Those that are not matched yet, in the order of submission.
-    const std::vector<NamedRequest*>& waiting() const noexcept { return waiting_; }
+    /// The first of the waiting requests to be submitted, or null.
+    const NamedRequest* oldest() const noexcept { return waiting_.empty() ? nullptr : &waiting_.front(); }
     std::vector<std::string_view> waiting_names() const;
 
     /// Of the waiting requests, or the end of time.
-    Clock::time_point earliest(Clock::time_point NamedRequest::* time) const;
+    Clock::time_point earliest_deadline() const noexcept;
+    Clock::time_point earliest_warning() const noexcept;
 
-    void mark_matched(std::span<const Match> matches);
+    /// The waiting requests that a round needs to hear of: those outside its backlog, and those that are late.
+    std::vector<RoundEntry> round_entries(Clock::time_point now);
+
+    /// `request` is waiting.
+    void put_off_warning(NamedRequest& request, Clock::time_point time) noexcept;
+
+    void end_round(std::span<const RoundEntry> entries, const RoundResult& result) noexcept;
 
     /// Frees the names and buffers of matched requests, or of all, and hands the requests over.
     std::vector<std::unique_ptr<NamedRequest>> take(std::span<NamedRequest* const> matched);
     std::vector<std::unique_ptr<NamedRequest>> take_all();
 
 private:
-    struct BuffersInUse {
-        AddressRange read;
-        AddressRange written;
-        const NamedRequest* request = nullptr;
-    };
+    template <TreeHook NamedRequest::* Hook, Clock::time_point NamedRequest::* Time>
+    using ByTime = Tree<NamedRequest, Hook, MemberKey<NamedRequest, Clock::time_point, Time>>;
+
+    void claim_buffers(NamedRequest& request);
 
     std::map<std::string_view, std::unique_ptr<NamedRequest>> requests_;
-    std::vector<NamedRequest*> waiting_;
-    std::vector<BuffersInUse> buffers_in_use_;
+    RangeIndex read_;
+    RangeIndex written_;
+
+    // The waiting requests. The lists are in the order of submission.
+    List<NamedRequest, &NamedRequest::in_waiting> waiting_;
+    List<NamedRequest, &NamedRequest::outside_backlog> outside_backlog_;
+    ByTime<&NamedRequest::by_deadline, &NamedRequest::deadline> by_deadline_;
+    ByTime<&NamedRequest::by_warning, &NamedRequest::next_warning> by_warning_;
 };
 
 }  // namespace tutti::detail::named

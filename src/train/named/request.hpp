@@ -10,8 +10,10 @@
 #include <string_view>
 #include <vector>
 
-#include "base/address_range.hpp"
 #include "base/deadline.hpp"
+#include "base/list.hpp"
+#include "base/range_index.hpp"
+#include "base/tree.hpp"
 #include "train/named/submission.hpp"
 
 namespace tutti::detail::named {
@@ -25,7 +27,9 @@ inline Clock::time_point after(Clock::time_point start, std::chrono::millisecond
 
 /// An operation that this member has submitted.
 struct NamedRequest {
-    enum class Stage : std::uint8_t { waiting, matched, ended };
+    struct BufferUse : RangeIndex::Entry {
+        const NamedRequest* request = nullptr;
+    };
 
     /// `set` gives the default deadlines. A bad argument is noted in the submission.
     NamedRequest(std::string_view name, Call call, const ConstBuffer& in, const Buffer& out, const ProcessSet& set,
@@ -41,10 +45,17 @@ struct NamedRequest {
     Sink* sink = nullptr;  ///< Takes the place of `output` in a ragged operation.
     tutti::Promise promise;
 
-    Stage stage = Stage::waiting;
     Clock::time_point since = Clock::now();
     Clock::time_point deadline;
     Clock::time_point next_warning;
+
+    // For `PendingRequests` alone.
+    BufferUse read;
+    BufferUse written;
+    ListHook in_waiting;
+    ListHook outside_backlog;
+    TreeHook by_deadline;
+    TreeHook by_warning;
 };
 
 }  // namespace tutti::detail::named

@@ -12,26 +12,34 @@ namespace {
 
 constexpr std::size_t groups_listed = 8;
 
+// So many unmatched names are quicker to report as bits in each round than to keep, which costs a review for each.
+constexpr std::size_t most_names_without_backlog = 1024;
+
 /// Bits that the members combine by "and". There are two for each slot. One says that the member has submitted the
 /// name. The other is a digit of the number of such names in unary, so that the result has the smallest member's
 /// number.
 class RoundBits {
 public:
-    explicit RoundBits(std::size_t slots) : slots_(slots), words_(2 * slots / 64 + 1) {}
+    explicit RoundBits(std::size_t slots) : slots_(slots), words_((2 * slots + 1) / 64 + 1) {}
 
     void add_submitted(std::size_t slot) {
         set(slot);
         set(slots_ + submitted_++);
     }
-    void set_needs_no_review() { set(2 * slots_); }
+    /// The member has more names than the round can match. The number has one digit more for this.
+    void add_backlog() {
+        for (std::size_t digit = 0; digit <= slots_; ++digit) set(slots_ + digit);
+    }
+
+    void set_needs_no_review() { set(2 * slots_ + 1); }
 
     void combine(const ProcessSet& members, std::chrono::milliseconds timeout, const Where& where) {
         members.allreduce(words_, {.op = Op::bit_and, .name = round_label, .timeout = timeout}, where).get();
     }
 
     bool have_all_submitted(std::size_t slot) const { return has(slot); }
-    bool have_all_more_than(std::size_t count) const { return count < slots_ && has(slots_ + count); }
-    bool needs_review() const { return !has(2 * slots_); }
+    bool have_all_more_than(std::size_t count) const { return has(slots_ + count); }
+    bool needs_review() const { return !has(2 * slots_ + 1); }
 
 private:
     void set(std::size_t bit) { words_[bit / 64] |= std::uint64_t{1} << (bit % 64); }
@@ -40,13 +48,6 @@ private:
     std::size_t slots_;
     std::size_t submitted_ = 0;
     std::vector<std::uint64_t> words_;
-};
-
-/// What a review finds out about a name.
-struct ReviewedName {
-    std::vector<const Submission*> submissions;  ///< By rank. Null for a member that has not submitted it.
-    bool is_expired = false;
-    RoundEntry mine;
 };
 
 bool is_any_on_device(std::span<const Submission* const> submissions) {
@@ -91,25 +92,27 @@ private:
 }  // namespace
 
 RoundResult Rounds::hold_round(const ProcessSet& set, std::span<const RoundEntry> entries,
-                               std::chrono::milliseconds timeout) {
+                               std::chrono::milliseconds timeout, const Where& where) {
     ++round_;
-    if (std::optional<RoundResult> result = match_known_names(set, entries, timeout)) return std::move(*result);
-    return review(set, entries, timeout);
+    unmatched_counts_.resize(set.members().size());
+    if (std::optional<RoundResult> result = match_known_names(set, entries, timeout, where)) return std::move(*result);
+    return review(set, entries, timeout, where);
 }
 
 /// Gives nothing, on all members, if one has something that bits cannot say.
 std::optional<RoundResult> Rounds::match_known_names(const ProcessSet& set, std::span<const RoundEntry> entries,
-                                                     std::chrono::milliseconds timeout) {
+                                                     std::chrono::milliseconds timeout, const Where& where) {
     RoundBits bits(cache_.size());
     std::vector<std::pair<std::size_t, NamedRequest*>> known;
     for (const RoundEntry& entry : entries) {
         const std::optional<std::size_t> slot = cache_.find(entry.request->submission);
-        if (!slot || entry.lateness != Lateness::none) break;
+        if (!slot || entry.lateness != Lateness::none || unmatched_.contains(entry.request->submission.name)) break;
         bits.add_submitted(*slot);
         known.emplace_back(*slot, entry.request);
     }
+    if (unmatched_counts_[static_cast<std::size_t>(set.rank())] > 0) bits.add_backlog();
     if (known.size() == entries.size()) bits.set_needs_no_review();
-    bits.combine(set, timeout, entries.front().request->where());
+    bits.combine(set, timeout, where);
     if (bits.needs_review()) return std::nullopt;
 
     RoundResult result;
@@ -122,33 +125,26 @@ std::optional<RoundResult> Rounds::match_known_names(const ProcessSet& set, std:
 }
 
 RoundResult Rounds::review(const ProcessSet& set, std::span<const RoundEntry> entries,
-                           std::chrono::milliseconds timeout) {
-    std::vector<std::pair<Submission, Lateness>> mine;
+                           std::chrono::milliseconds timeout, const Where& where) {
+    Report mine;
     for (const RoundEntry& entry : entries) mine.emplace_back(entry.request->submission, entry.lateness);
     const Options options{.name = "review of names", .timeout = timeout};
-    const auto reports = set.allgather_value(mine, options, entries.front().request->where()).get();
-
-    std::map<std::string_view, ReviewedName> by_name;
-    for (std::size_t rank = 0; rank < reports.size(); ++rank) {
-        for (const auto& [submission, lateness] : reports[rank]) {
-            ReviewedName& reviewed = by_name[submission.name];
-            if (reviewed.submissions.empty()) cache_.keep(submission.name, round_);
-            reviewed.submissions.resize(reports.size());
-            reviewed.submissions[rank] = &submission;
-            reviewed.is_expired |= lateness == Lateness::expired;
-        }
-    }
-    for (const RoundEntry& entry : entries) by_name.at(entry.request->submission.name).mine = entry;
+    const bool has_backlog = !unmatched_.empty();
+    const std::vector<Names::iterator> reported = take_in(set.allgather_value(mine, options, where).get());
+    for (const RoundEntry& entry : entries) unmatched_.at(entry.request->submission.name).mine = entry;
 
     RoundResult result;
     Absences stalled;
     Absences expired;
     Clock::time_point since = Clock::time_point::max();
-    for (const auto& [name, reviewed] : by_name) {
+    for (const auto position : reported) {
+        const auto& [name, reviewed] = *position;
         remember(reviewed.submissions, set.rank());
         if (std::ranges::find(reviewed.submissions, nullptr) == reviewed.submissions.end()) {
             result.matches.push_back({reviewed.mine.request, is_any_on_device(reviewed.submissions),
                                       find_error(reviewed.submissions, set.members())});
+            unmatched_.erase(position);
+            for (std::size_t& count : unmatched_counts_) --count;
         } else if (reviewed.is_expired) {
             expired.add(name, reviewed, set.members());
         } else if (reviewed.mine.lateness == Lateness::stalled) {
@@ -164,10 +160,37 @@ RoundResult Rounds::review(const ProcessSet& set, std::span<const RoundEntry> en
                   expired.ranks());
     }
     if (!stalled.empty()) result.warning = fmt::format("{}: {}", stall_text(set, since), stalled.text());
-    result.all_have_unmatched =
-        std::ranges::all_of(reports, [&](const auto& report) { return report.size() > result.matches.size(); });
+    result.all_have_unmatched = std::ranges::count(unmatched_counts_, std::size_t{0}) == 0;
     result.was_reviewed = true;
+    result.keeps_unmatched = has_backlog || unmatched_.size() > most_names_without_backlog;
+    if (!result.keeps_unmatched) {
+        unmatched_.clear();
+        unmatched_counts_.clear();
+    }
     return result;
+}
+
+/// Adds the members' reports to the unmatched names. Returns the reported names, in order.
+std::vector<Rounds::Names::iterator> Rounds::take_in(std::vector<Report> reports) {
+    std::vector<Names::iterator> reported;
+    for (std::size_t rank = 0; rank < reports.size(); ++rank) {
+        for (auto& [submission, lateness] : reports[rank]) {
+            const auto position = unmatched_.try_emplace(submission.name).first;
+            ReviewedName& reviewed = position->second;
+            if (std::exchange(reviewed.round, round_) != round_) {
+                reported.push_back(position);
+                cache_.keep(submission.name, round_);
+                reviewed.submissions.resize(reports.size());
+                reviewed.mine.lateness = Lateness::none;
+            }
+            reviewed.is_expired |= lateness == Lateness::expired;
+            if (reviewed.submissions[rank] != nullptr) continue;
+            reviewed.submissions[rank] = &reviewed.storage.emplace_front(std::move(submission));
+            ++unmatched_counts_[rank];
+        }
+    }
+    std::ranges::sort(reported, {}, [](Names::iterator position) { return std::string_view(position->first); });
+    return reported;
 }
 
 /// A name is stored even if some members lack it, so that a bit is enough when they submit it.

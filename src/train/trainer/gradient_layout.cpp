@@ -62,13 +62,13 @@ void GradientLayout::make_sharer_sets(const ProcessSet& set, const Strategy& str
     const SetOptions options{.lanes = strategy.lanes,
                              .hierarchical = strategy.hierarchical,
                              .rounds_on_each_host = strategy.compression != Compression::none};
+    std::map<std::vector<int>, const SharerSet*> by_ranks;
     for (ParameterEntry& entry : entries) {
         if (entry.sharers.size() < 2) continue;
-        const auto known = std::ranges::find(sharer_sets_, entry.sharers, &SharerSet::ranks);
-        entry.sharer_set =
-            known != sharer_sets_.end()
-                ? &*known
-                : &sharer_sets_.emplace_back(SharerSet{set.subset(entry.sharers, options), entry.sharers});
+        const SharerSet*& known = by_ranks[entry.sharers];
+        if (known == nullptr)
+            known = &sharer_sets_.emplace_back(SharerSet{set.subset(entry.sharers, options), entry.sharers});
+        entry.sharer_set = known;
     }
 }
 

@@ -96,12 +96,14 @@ ParameterEntry& Registry::add(std::string_view name, Buffer value, const Paramet
         throw_invalid("parameter {} has {} {} elements, but its gradient {} {}", quote(name), value.count(),
                       name_of(value.type()), own->count(), name_of(own->type()));
     }
-    const auto grouped = std::ranges::find(entries_, options.group, &ParameterEntry::group);
-    if (!options.group.empty() && grouped != entries_.end() && grouped->sharers != entry.sharers)
-        throw_invalid("parameters {} and {} are in one group, but have different sets", quote(grouped->name),
+    const auto grouped = first_of_group_.find(options.group);
+    if (grouped != first_of_group_.end() && grouped->second->sharers != entry.sharers)
+        throw_invalid("parameters {} and {} are in one group, but have different sets", quote(grouped->second->name),
                       quote(name));
     reserve("parameter", name, value, options.gradient);
-    return entries_.emplace_back(std::move(entry));
+    ParameterEntry& added = entries_.emplace_back(std::move(entry));
+    if (!added.group.empty()) first_of_group_.try_emplace(added.group, &added);
+    return added;
 }
 
 ParameterEntry& Registry::add(std::string_view name, Classifier& classifier) {

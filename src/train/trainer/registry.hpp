@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
 
@@ -70,6 +71,7 @@ private:
     std::deque<ParameterEntry> entries_;
     std::vector<State> states_;
     std::set<std::string, std::less<>> names_;
+    std::map<std::string_view, const ParameterEntry*> first_of_group_;
     BufferRanges ranges_;
 };
 

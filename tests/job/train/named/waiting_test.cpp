@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <stdexcept>
+#include <vector>
 
 #include "named_job.hpp"
 
@@ -180,4 +181,40 @@ TEST_CASE("ranks that leave with different names pending wait no longer than the
         CHECK(error.code() != Errc::closed);
     }
     CHECK_THROWS_AS(future.get(), Error);
+}
+
+TEST_CASE("very many names wait while the others are matched one at a time") {
+    const NamedJob job;
+    constexpr std::size_t count = 1500;
+    for (int step = 0; step < 2; ++step) {  // the second time the names are known
+        std::vector<int> data(count, job.rank + 1);
+        std::vector<Future<>> futures(count);
+        const auto submit = [&](std::size_t index) {
+            return job.named.allreduce(numbered(index), std::span(&data[index], 1));
+        };
+        if (job.rank != 0) job.await_cue();
+        for (std::size_t index = 0; index < count && !job.is_last(); ++index) futures[index] = submit(index);
+        if (job.rank == 0) job.cue_others();
+        job.check_sum("other");
+        for (std::size_t index = count; index-- > 0 && job.is_last();) {
+            futures[index] = submit(index);
+            if (index % 100 == 0) futures[index].wait_for(forever);
+        }
+        for (Future<>& future : futures) future.get();
+        CHECK(data == std::vector(count, job.triangle()));
+    }
+}
+
+TEST_CASE("one of very many waiting names times out, and says who lacks it") {
+    const NamedJob job;
+    std::vector<int> data(1200);
+    std::vector<Future<>> futures(data.size());
+    for (std::size_t index = 0; index < data.size(); ++index) {
+        const bool is_hasty = index == data.size() - 1 && job.rank == 0;
+        futures[index] = job.named.allreduce(numbered(index + data.size() * job.rank), std::span(&data[index], 1),
+                                             {.timeout = is_hasty ? 500ms : 0ms});
+    }
+    const Error error = error_of(std::move(futures.back()));
+    check_error(error, Errc::timeout);
+    CHECK(!error.ranks().empty());
 }
