@@ -112,8 +112,10 @@ void Scheduler::end_wait() noexcept {
 bool Scheduler::cancel(Completion& completion) {
     if (completion.external() != nullptr) return completion.cancel();
     const std::scoped_lock hold(engine_lock_);
+    if (completion.is_finished()) return false;
+    if (!progress_) return completion.cancel();  // for a driver that has no threads
     bool is_cancelled = false;
-    if (!completion.is_finished()) progress_->rank_state().attempt([&] { is_cancelled = completion.cancel(); });
+    progress_->rank_state().attempt([&] { is_cancelled = completion.cancel(); });
     return is_cancelled;
 }
 
