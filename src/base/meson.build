@@ -11,6 +11,7 @@ endif
 base_library = static_library(
   'base',
   files(
+    'closed_on_fork.cpp',
     'control_groups.cpp',
     'copy.cpp',
     'descriptor.cpp',

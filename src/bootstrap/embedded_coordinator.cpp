@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "base/deadline.hpp"
 #include "base/keep_for_ever.hpp"
 #include "base/log.hpp"
 #include "base/out_of_memory.hpp"
@@ -46,12 +47,18 @@ public:
         constexpr std::chrono::milliseconds time_to_ask{200};
         thread_.stop();
         server_.stop_admitting({Errc::closed, "the job cannot start: rank 0 has left", {0}});
-        const auto deadline = std::chrono::steady_clock::now() + time_to_ask;
-        while (server_.expects_joins() && thread_.context().run_one_until(deadline) > 0) {
-        }
+        serve_while(time_to_ask, [&] { return server_.expects_joins(); });
+        // Ranks mostly leave together. Without a shared file system, a successor would put their last events in a file
+        // on its own host.
+        serve_while(std::chrono::seconds(1), [&] { return server_.expects_trace(); });
     }
 
 private:
+    void serve_while(std::chrono::milliseconds limit, const auto& is_needed) {
+        for (const Deadline deadline(limit); is_needed() && thread_.context().run_one_until(deadline.end()) > 0;) {
+        }
+    }
+
     pid_t process_ = ::getpid();
     ControlThread thread_;
     CoordinatorServer server_;

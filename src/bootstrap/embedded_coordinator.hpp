@@ -10,7 +10,7 @@
 namespace tutti::detail {
 
 /// While it lives, its coordinator runs. Destroying it waits for no rank: those that are still in the job go on under a
-/// standby, and those that wait to join are turned away.
+/// standby, and those that wait to join are turned away. Only a trace over the network gets a second to end.
 class CoordinatorLease {
 public:
     CoordinatorLease() = default;

@@ -4,6 +4,7 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include <atomic>
 #include <cerrno>
 #include <map>
 #include <mutex>
@@ -86,6 +87,17 @@ public:
         notify_ = std::move(notify);
     }
 
+    void watch_trace(std::function<void(const Message&)> take) {
+        const std::scoped_lock hold(mutex_);
+        take_trace_ = std::move(take);
+    }
+
+    void set_trace_session(const TraceSession& session) {
+        boost::asio::post(thread_.context(), [this, session] { standby_->set_trace_session(session); });
+    }
+
+    std::uint64_t closed_links() const noexcept { return closed_links_; }
+
     void send(const Message& message) {
         const std::scoped_lock hold(mutex_);
         if (!has_failed_) follower_.send(message);
@@ -148,7 +160,7 @@ private:
         if (!std::exchange(has_made_room_, true)) make_room_for_descriptors(fmt::format("rank {}", rank_), 2 * ranks_);
     }
 
-    void close_link(int link) override { links_.erase(link); }
+    void close_link(int link) override { closed_links_ += links_.erase(link); }
 
     void send(int number, const Message& message) override {
         const std::shared_ptr<ControlLink>& link = links_.at(number);
@@ -162,6 +174,10 @@ private:
     }
 
     void deliver(Message message) override {
+        if (std::holds_alternative<TraceAck>(message) || std::holds_alternative<TraceAnswer>(message)) {
+            if (take_trace_) take_trace_(message);
+            return;
+        }
         if (is_last_message(message)) stop_serving();
         inbox_.push_back(std::move(message));
         if (notify_ && inbox_.size() == 1) notify_();
@@ -250,6 +266,8 @@ private:
     std::map<int, std::shared_ptr<ControlLink>> links_;
     std::vector<Message> inbox_;
     std::function<void()> notify_;
+    std::function<void(const Message&)> take_trace_;
+    std::atomic<std::uint64_t> closed_links_ = 0;
     bool has_failed_ = false;
     std::exception_ptr error_;
 };
@@ -265,6 +283,16 @@ bool CoordinatorClient::has_standby() const noexcept { return exists() && state_
 void CoordinatorClient::watch(std::function<void()> notify) {
     if (exists()) state_->watch(std::move(notify));
 }
+
+void CoordinatorClient::watch_trace(std::function<void(const Message&)> take) {
+    if (exists()) state_->watch_trace(std::move(take));
+}
+
+void CoordinatorClient::tell_standby(const TraceSession& session) {
+    if (has_standby()) state_->set_trace_session(session);
+}
+
+std::uint64_t CoordinatorClient::closed_links() const noexcept { return exists() ? state_->closed_links() : 0; }
 
 void CoordinatorClient::send(const Message& message) noexcept try {
     if (exists()) state_->send(message);

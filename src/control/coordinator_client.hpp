@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -9,6 +10,7 @@
 
 #include "control/connection.hpp"
 #include "control/listener.hpp"
+#include "trace/clock.hpp"
 
 namespace tutti::detail {
 
@@ -40,6 +42,15 @@ public:
 
     /// From now on `notify` is called when there is something to `receive`. It must not wait. An empty one ends that.
     void watch(std::function<void()> notify);
+
+    /// From now on the trace's messages go to `take`, on the control thread. It must not wait. An empty one ends that.
+    void watch_trace(std::function<void(const Message&)> take);
+
+    /// So that the standby can go on with the trace.
+    void tell_standby(const TraceSession& session);
+
+    /// A message may have been lost if this has changed since it was sent.
+    std::uint64_t closed_links() const noexcept;
 
     /// Never waits.
     void send(const Message& message) noexcept;

@@ -11,6 +11,8 @@
 #include <variant>
 #include <vector>
 
+#include "trace/identity.hpp"
+
 namespace tutti::detail {
 
 using SetId = std::uint64_t;
@@ -182,8 +184,10 @@ struct TraceQuery {
     std::string path{};  ///< Only in the first that a `Runtime` sends: the file that it was given, made absolute.
 };
 
+/// The answer is `TraceAck`.
 struct TraceEvents {
-    std::string text{};
+    TraceIdentity trace{};
+    TraceBatch batch{};
 };
 
 // In both directions.
@@ -264,11 +268,20 @@ struct Gone {
 struct LeaveAck {};
 
 struct TraceAnswer {
-    std::int64_t asked = 0;   ///< From the query.
-    std::int64_t time = 0;    ///< On the coordinator's clock, like `origin`.
-    std::int64_t origin = 0;  ///< When the trace begins.
-    int run = 0;              ///< How many of the rank's `Runtime`s have written to the file before.
-    Fault fault{};            ///< Has a message if there can be no trace.
+    std::int64_t asked = 0;  ///< From the query.
+    std::int64_t time = 0;   ///< On the trace's clock, if the coordinator `knows_time`.
+    bool knows_time = false;
+
+    // Only for a query with a path.
+    TraceIdentity trace{};
+    int run = 0;    ///< How many of the rank's `Runtime`s have written to the file before.
+    Fault fault{};  ///< Has a message if there can be no trace.
+};
+
+/// The rank's batch is in the file, or never will be.
+struct TraceAck {
+    std::uint64_t number = 0;
+    bool lacks_earlier = false;  ///< The rank's earlier batches are in another file.
 };
 
 // Succession, in a job that outlives its coordinator. docs/architecture.md describes the protocol.
@@ -330,7 +343,7 @@ using Message =
     std::variant<Join, Offer, Heartbeat, Waiting, Answer, Leave, SetFailed, Offers, Refused, Inquire, Absent, Gone,
                  LeaveAck, Challenge, Proof, CallOrder, Ready, LinkDown, Reconfigure, Withdraw, ReconfigureWaiting,
                  StatusQuery, PeerStatus, Reconfigured, TraceQuery, TraceEvents, TraceAnswer, MemberOrder, Standbys,
-                 ProposeView, AcceptView, CommitView, FinalRecord, Greeting, StateReport>;
+                 ProposeView, AcceptView, CommitView, FinalRecord, Greeting, StateReport, TraceAck>;
 
 /// Whether nothing follows this message from a coordinator.
 inline bool is_last_message(const Message& message) noexcept {

@@ -5,59 +5,17 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <pthread.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <map>
-#include <mutex>
 #include <system_error>
 
+#include "base/closed_on_fork.hpp"
 #include "base/deadline.hpp"
 
 namespace tutti::detail {
 
 namespace {
-
-/// A forked child that kept the control plane's sockets open would hide its parent's end.
-class ClosedOnFork {
-public:
-    /// It is never destroyed, since threads may open sockets during `exit`.
-    static ClosedOnFork& instance() {
-        static ClosedOnFork& sockets = *new ClosedOnFork;
-        return sockets;
-    }
-
-    /// Keeps `errno` if `open` fails.
-    Descriptor add(const auto& open) {
-        const std::scoped_lock hold(mutex_);
-        Descriptor socket(open());
-        if (socket) inodes_[socket.get()] = inode_of(socket.get());
-        return socket;
-    }
-
-private:
-    ClosedOnFork() {
-        ::pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
-                         [] { instance().close_all(); });
-    }
-
-    static ino_t inode_of(int socket) noexcept {
-        struct stat status{};
-        return ::fstat(socket, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
-    }
-
-    void close_all() noexcept {
-        for (const auto& [socket, inode] : inodes_) {
-            if (inode_of(socket) == inode) ::close(socket);
-        }
-        mutex_.unlock();
-    }
-
-    std::mutex mutex_;
-    std::map<int, ino_t> inodes_;  // tell a socket from whatever has had its number since
-};
 
 /// Empty if the system lacks the endpoint's family.
 Descriptor open_socket(const Endpoint& endpoint) {

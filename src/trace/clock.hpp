@@ -4,6 +4,9 @@
 #include <chrono>
 #include <cstdint>
 #include <limits>
+#include <string>
+
+#include "trace/identity.hpp"
 
 namespace tutti::detail {
 
@@ -47,9 +50,10 @@ private:
 
 /// What a rank learns of its job's trace as it joins.
 struct TraceSession {
+    TraceIdentity trace{};
+    std::string path{};  ///< The rank's own setting, made absolute.
     int run = 0;
-    TraceTime origin = 0;  ///< On the coordinator's clock.
-    ClockOffset offset{};  ///< Of that clock.
+    ClockOffset offset{};  ///< Of the trace's clock.
 };
 
 }  // namespace tutti::detail

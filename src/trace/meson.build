@@ -3,7 +3,7 @@ json = dependency('nlohmann_json', include_type: 'system')
 trace = declare_dependency(
   link_with: static_library(
     'trace',
-    files('details.cpp', 'file.cpp', 'recorder.cpp'),
+    files('batch_index.cpp', 'details.cpp', 'file.cpp', 'recorder.cpp', 'writer.cpp'),
     dependencies: [base, json],
     kwargs: busy,
   ),

@@ -18,11 +18,25 @@ constexpr std::int64_t tracks_per_rank = 10'000;  // some viewers want no two pr
 }  // namespace
 
 Recorder::Recorder(TracedRank rank, std::string_view host, TraceTime offset, std::size_t capacity)
-    : rank_(rank), offset_(offset), capacity_(capacity) {
-    const std::string run = rank.run > 0 ? fmt::format(", run {}", rank.run + 1) : "";
+    : rank_(rank), host_(host), offset_(offset), capacity_(capacity) {
+    name_process();
+}
+
+void Recorder::name_process() {
+    const std::string run = rank_.run > 0 ? fmt::format(", run {}", rank_.run + 1) : "";
     finish_event(start_event('M', 0, 0) + R"(,"name":"process_name")",
-                 Details().add("name", fmt::format("rank {} ({}{})", rank.rank, host, run)));
-    finish_event(start_event('M', 0, 0) + R"(,"name":"process_sort_index")", Details().add("sort_index", rank.pid()));
+                 Details().add("name", fmt::format("rank {} ({}{})", rank_.rank, host_, run)));
+    finish_event(start_event('M', 0, 0) + R"(,"name":"process_sort_index")", Details().add("sort_index", rank_.pid()));
+}
+
+void Recorder::name_track(Track track) {
+    finish_event(start_event('M', track, 0) + R"(,"name":"thread_name")", Details().add("name", tracks_[track].title));
+}
+
+void Recorder::repeat_names() {
+    const std::scoped_lock hold(mutex_);
+    name_process();
+    for (Track track = 1; track < tracks_.size(); ++track) name_track(track);
 }
 
 Recorder::Track Recorder::begin(const Slice& slice, const Details& details, TraceTime time) {
@@ -97,9 +111,8 @@ Recorder::Track Recorder::free_track(std::string_view group_name) {
     if (std::ssize(tracks_) == tracks_per_rank) return 0;
 
     const auto track = static_cast<Track>(tracks_.size());
-    tracks_.push_back({.group = &group});
-    const std::string title = ++group.size == 1 ? name : fmt::format("{} ({})", name, group.size);
-    finish_event(start_event('M', track, 0) + R"(,"name":"thread_name")", Details().add("name", title));
+    tracks_.push_back({.group = &group, .title = ++group.size == 1 ? name : fmt::format("{} ({})", name, group.size)});
+    name_track(track);
     return track;
 }
 

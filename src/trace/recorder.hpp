@@ -45,6 +45,9 @@ public:
 
     void set_offset(TraceTime offset);
 
+    /// Names the process and its tracks again, for a file that lacks the earlier events.
+    void repeat_names();
+
     /// Ends the open slices, and records nothing more.
     void close();
 
@@ -59,9 +62,12 @@ private:
 
     struct TrackState {
         Group* group = nullptr;
+        std::string title{};
         TraceTime last = 0;  // of its events, which a corrected offset must not reorder
     };
 
+    void name_process();
+    void name_track(Track track);
     Track free_track(std::string_view group_name);
     std::string start_event(char phase, Track track, TraceTime time);
     void finish_event(std::string event, const Details& details);
@@ -70,6 +76,7 @@ private:
 
     std::mutex mutex_;
     TracedRank rank_;
+    std::string host_;
     TraceTime offset_;
     std::size_t capacity_;
     std::map<std::string, Group, std::less<>> groups_;

@@ -57,8 +57,7 @@ void Process::start(const Placement& placement, uv_loop_t* program_loop) {
         rank_state_->engine().trace_to(*recorder_);
     }
     scheduler_.start(std::shared_ptr<Scheduler>(shared_from_this(), &scheduler_), *rank_state_, joined_, program_loop);
-    progress_thread_.emplace(scheduler_, *rank_state_, *coordinator_, tracing_ ? &*tracing_ : nullptr, joined_,
-                             joined_.gpu_unavailable_reason.empty());
+    progress_thread_.emplace(scheduler_, *rank_state_, *coordinator_, joined_, joined_.gpu_unavailable_reason.empty());
 
     listing_->publish(*this);
     log(LogLevel::info, fmt::format("has joined a job of {}, as process {} on its host {}",
@@ -249,6 +248,7 @@ void Process::deliver_and_sign_off(std::unique_lock<EngineLock>& hold) {
     if (tracing_) {
         tracing_->close();
         progress.poll_until(hold, limit, [&] { return tracing_->is_delivered(); });
+        if (!tracing_->is_delivered()) log_warning("its trace lacks the last events, which were not written in time");
     }
     rank_state_->attempt([&] { rank_state_->sign_off(); });
     progress.poll_until(hold, limit, [&] { return rank_state_->has_signed_off(); });

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "actors/diagnostics/tracing.hpp"
 #include "actors/runtime/process_list.hpp"
 #include "actors/runtime/progress_thread.hpp"
 #include "actors/runtime/workers.hpp"

@@ -26,12 +26,11 @@ std::uint64_t in_uv_units(milliseconds duration) noexcept { return static_cast<s
 }  // namespace
 
 ProgressThread::ProgressThread(Scheduler& scheduler, RankState& rank_state, CoordinatorClient& coordinator,
-                               Tracing* tracing, const Joined& joined, bool has_pollers)
+                               const Joined& joined, bool has_pollers)
     : engine_lock_(scheduler.engine_lock()),
       progress_(scheduler.progress()),
       coordinator_(coordinator),
       rank_state_(rank_state),
-      tracing_(tracing),
       wakeup_(open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_wakeup>)),
       tick_(open_handle(uv_timer_init, uv_.get(), this)) {
     progress_.set_thread_wakeup(wakeup_.get());
@@ -144,8 +143,6 @@ void ProgressThread::on_coordinator() noexcept try {
 
 /// The engine lock is held.
 void ProgressThread::deliver(const Message& message) {
-    if (const auto* answer = std::get_if<TraceAnswer>(&message); answer != nullptr && tracing_ != nullptr)
-        return tracing_->on_answer(*answer);
     rank_state_.attempt([&] { rank_state_.on_message(message); });
     if (rank_state_.has_signed_off()) progress_.notify();
 }

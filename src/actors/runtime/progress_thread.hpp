@@ -6,7 +6,6 @@
 #include <thread>
 #include <vector>
 
-#include "actors/diagnostics/tracing.hpp"
 #include "actors/runtime/scheduler.hpp"
 #include "base/descriptor.hpp"
 #include "control/coordinator_client.hpp"
@@ -17,9 +16,9 @@ namespace tutti::detail {
 /// ticks, and drives the engine when no other thread does. It blocks all signals.
 class ProgressThread {
 public:
-    /// Starts the thread. `tracing` may be null. Only a rank that `has_pollers` gets a timer for them.
-    ProgressThread(Scheduler& scheduler, RankState& rank_state, CoordinatorClient& coordinator, Tracing* tracing,
-                   const Joined& joined, bool has_pollers);
+    /// Starts the thread. Only a rank that `has_pollers` gets a timer for them.
+    ProgressThread(Scheduler& scheduler, RankState& rank_state, CoordinatorClient& coordinator, const Joined& joined,
+                   bool has_pollers);
 
     /// Ends the thread. The caller does not hold the engine lock.
     ~ProgressThread();
@@ -39,7 +38,6 @@ private:
     Progress& progress_;
     CoordinatorClient& coordinator_;
     RankState& rank_state_;
-    Tracing* tracing_;
 
     Descriptor poll_timer_;  // for pollers, since libuv's timers count whole milliseconds
     UvLoop uv_;

@@ -61,8 +61,9 @@ TraceSession BootstrapClient::join_trace() {
         if (!answer.fault.message.empty()) throw Error(answer.fault.code, answer.fault.message);
         return answer;
     };
-    const TraceAnswer first = ask(std::filesystem::absolute(settings_.trace).lexically_normal());
-    TraceSession session{first.run, first.origin};
+    const std::string own_path = std::filesystem::absolute(settings_.trace).lexically_normal();
+    const TraceAnswer first = ask(own_path);
+    TraceSession session{first.trace, own_path, first.run};
     constexpr int readings = 16;
     for (int reading = 0; reading < readings; ++reading) {
         const TraceAnswer answer = ask({});

@@ -1,6 +1,7 @@
 #include "control/coordinator/server.hpp"
 
 #include <boost/asio/generic/stream_protocol.hpp>
+#include <boost/asio/post.hpp>
 
 #include <algorithm>
 #include <array>
@@ -104,11 +105,11 @@ CoordinatorServer::CoordinatorServer(asio::io_context& context, int size, Socket
     : context_(context),
       size_(size),
       coordinator_(size, spare, standby),
+      trace_collector_(listener.address.starts_with('@'), standby.has_value()),
       on_evicted_(std::move(on_evicted)),
       address_(listener.address),
       key_(std::move(key)) {
     constexpr std::size_t extra_unproven = 64;
-    trace_to({});
     acceptor_ = Acceptor::open(context_, std::move(listener),
                                {.key = key_,
                                 .most_unproven = size_ + extra_unproven,
@@ -141,6 +142,7 @@ bool CoordinatorServer::expects_joins() const {
 
 void CoordinatorServer::close() {
     *is_closed_ = true;
+    trace_collector_.close();  // before any rank looks for a successor
     acceptor_->close();
     for (const auto& [id, client] : std::exchange(clients_, {})) client->close();
     timer_.cancel();
@@ -207,10 +209,18 @@ void CoordinatorServer::decode(Client& client, std::string_view bytes) try {
 
 void CoordinatorServer::dispatch(Client& client, Message message) {
     client.has_spoken = true;
-    if (const auto* events = std::get_if<TraceEvents>(&message)) return trace_collector_.take(*events);
-    if (const auto* query = std::get_if<TraceQuery>(&message))
-        return client.send(Frame::of(trace_collector_.answer(*query)));
+    if (auto* events = std::get_if<TraceEvents>(&message))
+        return trace_collector_.take(std::move(*events), reply_to(client));
+    if (const auto* query = std::get_if<TraceQuery>(&message)) return trace_collector_.answer(*query, reply_to(client));
     coordinator_.receive(client.id, std::move(message), now());
+}
+
+TraceCollector::Reply CoordinatorServer::reply_to(const Client& client) {
+    return [this, id = client.id](const Message& message) {
+        asio::post(context_, [this, id, is_closed = is_closed_, frame = Frame::of(message)] {
+            if (!*is_closed && clients_.contains(id)) clients_.at(id)->send(frame);
+        });
+    };
 }
 
 void CoordinatorServer::apply_effects() {

@@ -38,7 +38,13 @@ public:
     const std::string& address() const { return address_; }
 
     /// Names the file for the ranks' trace, whatever they were given, unless `path` is empty.
-    void trace_to(std::string path) { trace_collector_ = TraceCollector(std::move(path), address_.starts_with('@')); }
+    void trace_to(std::string path) { trace_collector_.set_own_path(std::move(path)); }
+
+    /// Tells a standby what its rank knows of the trace.
+    void set_trace_session(const TraceSession& session) { trace_collector_.set_session(session); }
+
+    /// Whether ranks are connected whose last events a successor may be unable to add to the trace's file.
+    bool expects_trace() const { return trace_collector_.serves_other_hosts() && !clients_.empty(); }
 
     /// `handler` is told when this coordinator has lost its quorum. The job may be going on under another.
     void on_outvoted(std::function<void()> handler) { on_outvoted_ = std::move(handler); }
@@ -81,13 +87,14 @@ private:
 
     void decode(Client& client, std::string_view bytes);
     void dispatch(Client& client, Message message);
+    TraceCollector::Reply reply_to(const Client& client);
     void apply_effects();
     void schedule_tick();
 
     boost::asio::io_context& context_;
     std::size_t size_;
     Coordinator coordinator_;
-    TraceCollector trace_collector_{{}, false};
+    TraceCollector trace_collector_;
     EvictionHandler on_evicted_;
     std::function<void()> on_outvoted_;
     std::string address_;

@@ -1,4 +1,5 @@
 // The parts that make a trace.
+#include <future>
 #include <random>
 
 #include "control/coordinator/trace_collector.hpp"
@@ -99,24 +100,103 @@ TEST_CASE("a clock's offset is found, and followed as it drifts") {
     CHECK(other.value() == 4900);
 }
 
-TEST_CASE_FIXTURE(ScratchTrace, "a file is JSON at all times, and stops at its limit") {
-    TraceFile file(path, 1000);
-    for (int turn = 0; turn < 100; ++turn) {
-        CHECK(nlohmann::json::accept(text()));
-        file.append(R"(,{"ph":"M","name":"filling"})");
+namespace {
+
+TraceBatch batch_of(std::int64_t process, std::uint64_t number, std::size_t padding = 0) {
+    const nlohmann::json event{{"ph", "M"}, {"name", "filling"}, {"pid", process}, {"n", number}};
+    return {process, number, "," + std::string(padding, ' ') + event.dump()};
+}
+
+/// The process and the number of each such batch.
+using Batches = std::vector<std::pair<int, int>>;
+
+Batches batches_in(const std::string& path) {
+    Batches batches;
+    for (const nlohmann::json& event : nlohmann::json::parse(std::ifstream(path))) {
+        if (event["name"] == "filling") batches.emplace_back(event["pid"], event["n"]);
     }
+    return batches;
+}
+
+TraceAnswer answer_of(TraceCollector& collector, int rank, const std::string& path) {
+    const auto answer = std::make_shared<std::promise<Message>>();
+    collector.answer({0, rank, path}, [answer](const Message& message) { answer->set_value(message); });
+    return std::get<TraceAnswer>(answer->get_future().get());
+}
+
+}  // namespace
+
+TEST_CASE_FIXTURE(ScratchTrace, "a file is JSON at all times, and stops at its limit for good") {
+    {
+        TraceFile file(path, "token", 1000);
+        for (int number = 1; number < 100; ++number) {
+            CHECK(nlohmann::json::accept(text()));
+            file.append(batch_of(1, number));
+        }
+    }
+    TraceFile({"token", path}, path).append(batch_of(1, 100));
     CHECK(text().size() < 1100);
     CHECK(nlohmann::json::parse(text()).back()["name"] == trace_notice::full);
 }
 
-TEST_CASE_FIXTURE(ScratchTrace, "a rank of another host cannot name the file, and ranks cannot name two") {
-    CHECK(TraceCollector({}, false).answer({0, 1, path}).fault.code == Errc::invalid_argument);
-    CHECK(!std::filesystem::exists(path));
-    CHECK(TraceCollector(path, false).answer({0, 1, "/nowhere/else"}).fault.message.empty());
-    CHECK(std::filesystem::exists(path));
+TEST_CASE_FIXTURE(ScratchTrace, "a successor adds each batch once, wherever the last write was cut off") {
+    std::size_t before_last = 0;
+    {
+        TraceFile file(path, "token");
+        file.append(batch_of(1, 1));
+        file.append(batch_of(2, 1));
+        before_last = text().size() - std::string("\n]\n").size();
+        file.append(batch_of(2, 2));
+    }
+    const std::string whole = text();
+    for (std::size_t size = before_last; size <= whole.size(); ++size) {
+        std::ofstream(path) << whole.substr(0, size);
+        TraceFile file({"token", path}, path);
+        CHECK(nlohmann::json::accept(text()));
+        for (const TraceBatch& batch : {batch_of(2, 2), batch_of(1, 1), batch_of(1, 2), batch_of(3, 1)})
+            CHECK(file.append(batch));
+        CHECK(batches_in(path) == Batches{{1, 1}, {2, 1}, {2, 2}, {1, 2}, {3, 1}});
+    }
+}
 
-    TraceCollector desk({}, true);
-    CHECK(desk.answer({0, 0, path}).run == 0);
-    CHECK(desk.answer({0, 1, path + "2"}).fault.code == Errc::mismatch);
-    CHECK(desk.answer({0, 0, path}).run == 1);
+TEST_CASE_FIXTURE(ScratchTrace, "a successor finds a batch far back, also where two of its reads meet") {
+    for (std::size_t padding = (1 << 20) - 200; padding < (1 << 20) - 100; padding += 20) {
+        {
+            TraceFile file(path, "token");
+            file.append(batch_of(1, 1));
+            file.append(batch_of(2, 1, padding));
+        }
+        const std::string whole = text();
+        TraceFile({"token", path}, path).append(batch_of(1, 1));
+        CHECK((text() == whole));
+    }
+}
+
+TEST_CASE_FIXTURE(ScratchTrace, "successors leave a locked file and another job's alone, and share one of their own") {
+    std::optional<TraceFile> first;
+    SUBCASE("it is locked") { first.emplace(path, "token"); }
+    SUBCASE("it is another job's") { TraceFile(path, "other").append(batch_of(1, 1)); }
+    const std::string before = text();
+    const std::string own = std::filesystem::path(path).replace_extension(".2.json");
+    CHECK_FALSE(TraceFile({"token", path}, path).append(batch_of(1, 7)));
+    CHECK(TraceFile(TraceIdentity{"token", "/on/another/host"}, own).append(batch_of(1, 8)));
+    CHECK(batches_in(own) == Batches{{1, 7}, {1, 8}});
+    CHECK(text() == before);
+    std::filesystem::remove(own);
+}
+
+TEST_CASE_FIXTURE(ScratchTrace, "a rank of another host cannot name the file, and ranks cannot name two") {
+    TraceCollector remote(false, false);
+    CHECK(answer_of(remote, 1, path).fault.code == Errc::invalid_argument);
+    CHECK(!std::filesystem::exists(path));
+    remote.set_own_path(path);
+    CHECK(answer_of(remote, 1, "/nowhere/else").fault.message.empty());
+    CHECK(std::filesystem::exists(path));
+    remote.close();
+
+    TraceCollector local(true, false);
+    CHECK(answer_of(local, 0, path).run == 0);
+    CHECK(answer_of(local, 1, path + "2").fault.code == Errc::mismatch);
+    CHECK(answer_of(local, 0, path).run == 1);
+    local.close();
 }

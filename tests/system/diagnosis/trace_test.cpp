@@ -22,6 +22,24 @@ void check_one_clock(const std::vector<Shown>& barrier, std::size_t members, dou
     CHECK(std::ranges::max(barrier, {}, &Shown::begin).begin <= std::ranges::min(barrier, {}, &Shown::end).end + slack);
 }
 
+/// Runs `task` with the coordinator in rank 0. Each rank runs `prelude` in its shell, and its status is printed. The
+/// ranks' stdin ends after all of them have.
+Outcome run_by_hand(int size, const std::string& path, const char* task, const std::string& prelude = "") {
+    const std::string script = R"(export TUTTI_SIZE=$1 TUTTI_COORDINATOR=@tutti-test-$$ TUTTI_TRACE="$2"
+        exec 3<&0
+        for rank in $(seq 0 $(($1 - 1))); do
+            (export TUTTI_RANK=$rank; eval "$4"; $wrapper "$0" "$3" <&3; echo "status $?") &
+        done
+        wait; echo over)";
+    tutti::test::Process ranks({"sh", "-c", script, TRACED_RANK, std::to_string(size), path, task, prelude});
+    ranks.await_out("over");
+    return ranks.finish();
+}
+
+std::size_t count_of(const std::vector<Shown>& slices, const std::string& name, int rank) {
+    return std::ranges::count(named(slices, name), rank + 1, &Shown::pid);
+}
+
 }  // namespace
 
 TEST_CASE_FIXTURE(ScratchTrace, "a trace has the operations, lanes, phases, waits and spans of all ranks") {
@@ -99,10 +117,62 @@ TEST_CASE_FIXTURE(ScratchTrace, "every way to start a job gives one trace") {
 }
 
 TEST_CASE_FIXTURE(ScratchTrace, "a second Runtime adds to the trace") {
-    require_success(command({"run", "-n", "2", "--trace", path, TRACED_RANK, "twice"}));
+    SUBCASE("under the launcher") {
+        require_success(command({"run", "-n", "2", "--trace", path, TRACED_RANK, "twice"}));
+    }
+    SUBCASE("with the coordinator in rank 0") { CHECK(run_by_hand(2, path, "twice").error.empty()); }
     std::set<int> processes;
     for (const Shown& slice : named(slices(), "barrier last")) processes.insert(slice.pid);
     CHECK(processes.size() == 4);
+}
+
+TEST_CASE_FIXTURE(ScratchTrace, "the trace is whole although ranks 0 and 1 leave early, each with the coordinator") {
+    std::string prelude;
+    int first_traced = 0;
+    SUBCASE("all ranks trace") {}
+    SUBCASE("the coordinators' ranks do not trace") {
+        prelude = "[ $rank -ge 2 ] || unset TUTTI_TRACE";
+        first_traced = 2;
+    }
+    const Outcome outcome = run_by_hand(4, path, "leave", prelude);
+    CHECK(std::ranges::count(lines(outcome.out), "status 0") == 4);
+    CHECK(outcome.error == "");
+    const std::vector<Shown> all = slices();
+    CHECK(std::ranges::all_of(all, [](const Shown& slice) { return slice.end >= 0; }));
+    for (int rank = first_traced; rank < 4; ++rank) {
+        const std::size_t steps = 20 * std::min(rank + 1, 3);
+        CHECK(count_of(all, "barrier step", rank) == steps);
+        CHECK(count_of(all, "turn", rank) == 50 * steps);
+    }
+}
+
+TEST_CASE_FIXTURE(ScratchTrace, "the survivors' trace is whole although rank 0 and then rank 1 are killed") {
+    const Outcome outcome = run_by_hand(4, path, "die");
+    CHECK(std::ranges::count(lines(outcome.out), "status 0") == 2);
+    CHECK_FALSE(contains(outcome.error, "trace"));
+    const std::vector<Shown> all = slices();
+    for (const int rank : {2, 3}) {
+        CHECK(count_of(all, "barrier step", rank) == 60);
+        CHECK(count_of(all, "turn", rank) == 3000);
+    }
+    CHECK(run(command({"trace", path})).status == 0);
+}
+
+TEST_CASE_FIXTURE(ScratchTrace, "a successor whose clock differs by days tells the time of the first coordinator") {
+    const bool has_time_namespaces = shell("unshare --time --fork --monotonic 5 true").status == 0;
+    SKIP_IF(!has_time_namespaces);
+    run_by_hand(3, path, "stay", "wrapper=\"unshare --time --fork --monotonic $((rank * 100000))\"");
+    const std::vector<Shown> steps = named(slices(), "barrier step");
+    REQUIRE(steps.size() == 20 + 40 + 40);
+    CHECK(std::ranges::max(steps, {}, &Shown::end).end < 600e6);
+}
+
+TEST_CASE_FIXTURE(ScratchTrace, "a disk that takes nothing for long costs the job no rank and no event") {
+    const Outcome outcome = run_by_hand(2, path, "disk", "export TUTTI_LIVENESS=1s");
+    CHECK(contains(outcome.out, "the disk is stuck"));
+    CHECK(std::ranges::count(lines(outcome.out), "status 0") == 2);
+    CHECK(outcome.error == "");
+    CHECK(named(slices(), "barrier step").size() == 60);
 }
 
 TEST_CASE_FIXTURE(ScratchTrace, "a forked child records nothing") {

@@ -67,7 +67,7 @@ void block_the_sink(const Arguments& /*arguments*/) {
     const pid_t child = ::fork();
     if (child == 0) {
         (void)tutti::Promise().future();  // logs an error
-        std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+        std::exit(0);                     // NOLINT(concurrency-mt-unsafe)
     }
     int status = 1;
     require(::waitpid(child, &status, 0) == child && status == 0, "a child is not held up");

@@ -45,8 +45,8 @@ std::vector<Message> samples() {
             PeerStatus{2, odd, {largest}},
             Reconfigured{largest, {0, 4}, 1, {4, -1}, {{4, {odd, ""}}}, fault},
             TraceQuery{-5, 3, odd},
-            TraceEvents{odd},
-            TraceAnswer{-5, 7, 6, 1, fault},
+            TraceEvents{{odd, "file", 6}, {3, largest, odd}},
+            TraceAnswer{-5, 7, true, {odd, "file", 6}, 1, fault},
             MemberOrder{largest, {2, 0}},
             Standbys{{{2, odd}}},
             ProposeView{view},
@@ -54,7 +54,8 @@ std::vector<Message> samples() {
             CommitView{largest},
             FinalRecord{2, record},
             Greeting{2},
-            StateReport{4ms, view, {view}, {{4, odd}}, {gone}, {{largest, {0, 4}}}, {{2, record}}}};
+            StateReport{4ms, view, {view}, {{4, odd}}, {gone}, {{largest, {0, 4}}}, {{2, record}}},
+            TraceAck{largest, true}};
 }
 
 Message decode(std::string_view frame) {
@@ -99,8 +100,8 @@ TEST_CASE("strings keep any bytes, and numbers all their bits") {
 TEST_CASE("a trace's events of any length come through, and only whole") {
     for (const std::size_t length : {0, 255, 256, 65'535, 65'536, 200'000}) {
         const std::string text(length, '\xdb');
-        const std::string body = encode(TraceEvents{text}).substr(frame_header_size);
-        CHECK(std::get<TraceEvents>(decode(frame_of(body))).text == text);
+        const std::string body = encode(TraceEvents{.batch = {.events = text}}).substr(frame_header_size);
+        CHECK(std::get<TraceEvents>(decode(frame_of(body))).batch.events == text);
         for (const std::size_t size : {std::size_t{3}, body.size() - 1, body.size() + 1})
             CHECK_THROWS_AS(decode(frame_of((body + 'x').substr(0, size))), Error);
     }

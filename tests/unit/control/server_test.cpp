@@ -71,7 +71,7 @@ TEST_CASE_FIXTURE(ServedJob, "a client whose coordinator is gone does not claim 
     start();
     CoordinatorClient client({.connection = std::move(zero), .size = 2}, 0, 1h);
     server.close();
-    client.send(TraceEvents{"lost"});
+    client.send(TraceEvents{});
     std::vector<Message> messages;
     serve_until([&] { return !(messages = client.receive()).empty(); });
     CHECK(std::get<Refused>(messages.back()).fault.code == Errc::peer_lost);
