@@ -73,6 +73,9 @@ public:
         if (is_empty_) return;
         std::unique_lock hold(mutex_);
         await_records(hold, record_began_.value_or(RunClock::now()) + flush_limit);
+        // The program must not run on, and perhaps exit with another status, once its sink has called `exit`.
+        if (exiting_sink_thread_.value_or(std::this_thread::get_id()) != std::this_thread::get_id())
+            changed_.wait_until(hold, ending_began() + last_flush_limit, [] { return false; });
     }
 
     /// A sink may refer to statics that `exit` destroys, so it is retired before them.
@@ -116,6 +119,7 @@ public:
         log_queue.clear();
         is_empty_ = true;
         ending_began_.reset();
+        exiting_sink_thread_.reset();
         disown_thread();
         mutex_.unlock();
     }
@@ -151,7 +155,7 @@ private:
     /// Leaves the thread in the sink, with the record that the sink was given.
     void replace_thread() noexcept {
         disown_thread();
-        is_in_sink = false;  // a sink that has called `exit` never returns
+        if (std::exchange(is_in_sink, false)) exiting_sink_thread_ = std::this_thread::get_id();  // it never returns
         pop_record();
         start_thread();
     }
@@ -216,6 +220,7 @@ private:
     std::uint64_t generation_ = 0;  // a writer of an earlier one must leave the queue alone
     std::optional<RunClock::time_point> record_began_;
     std::optional<RunClock::time_point> ending_began_;
+    std::optional<std::thread::id> exiting_sink_thread_;
 };
 
 // The earliest handler of forks locks last and unlocks first, and the earliest handler of `exit` runs last, so all
