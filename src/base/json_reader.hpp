@@ -104,6 +104,17 @@ private:
     };
 
     JsonReader(JsonVisitor& visitor, const JsonLimits& limits) noexcept : visitor_(visitor), limits_(limits) {}
+    ~JsonReader() { dismantle(entry_); }
+
+    /// Leaves `value` empty. The destructor of a `Json` that is not empty allocates, and ends the process if that
+    /// fails.
+    // NOLINTNEXTLINE(bugprone-exception-escape): the iterators are valid
+    static Json& dismantle(Json& value) noexcept {
+        if (!value.is_structured()) return value;
+        for (Json& part : value) dismantle(part);
+        value.clear();
+        return value;
+    }
 
     void count_byte() {
         const std::size_t limit = open_.empty() ? limits_.token_bytes : limits_.entry_bytes;
@@ -134,7 +145,7 @@ private:
 
     Json& next_in_entry() {
         Json& parent = *open_.back();
-        return parent.is_object() ? parent[path_.back()] : parent.emplace_back();
+        return parent.is_object() ? dismantle(parent[path_.back()]) : parent.emplace_back();
     }
 
     bool begin(Json::value_t type) {
@@ -148,7 +159,7 @@ private:
             ++skipped_;
             return true;
         } else if (treatment == read_whole) {
-            open_.push_back(&(entry_ = Json(type)));
+            open_.push_back(&(dismantle(entry_) = Json(type)));
         }
         path_.emplace_back();
         return true;

@@ -75,7 +75,7 @@ std::string candidates_near(const Address& launcher, Ports ports) {
         const int port = ports.first + (launcher.port + index * (width / count)) % width;
         candidates.push_back(Address{launcher.host, static_cast<std::uint16_t>(port)}.text());
     }
-    return fmt::to_string(fmt::join(candidates, ","));
+    return fmt::format("{}", fmt::join(candidates, ","));
 }
 
 /// The variables by which one launcher places its ranks.

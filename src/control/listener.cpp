@@ -118,7 +118,7 @@ SocketListener SocketListener::on_network(Ports ports, const std::vector<std::st
             alternatives.push_back(Address{endpoint.host(), listener.port}.text());
     }
     if (alternatives.empty()) alternatives.push_back(Address{"127.0.0.1", listener.port}.text());
-    listener.address = fmt::to_string(fmt::join(alternatives, ","));
+    listener.address = fmt::format("{}", fmt::join(alternatives, ","));
     return listener;
 }
 

@@ -1,6 +1,7 @@
 #include "device/device_context.hpp"
 
 #include "base/log.hpp"
+#include "base/out_of_memory.hpp"
 #include "collectives/operations/checks.hpp"
 
 namespace tutti::detail::gpu {
@@ -69,7 +70,7 @@ Owned<Event> DeviceContext::take_event() {
 
 void DeviceContext::give_back(Owned<Event> event) {
     constexpr std::size_t most_kept = 1024;
-    if (event && spare_events_.size() < most_kept) spare_events_.push_back(std::move(event));
+    if (event && spare_events_.size() < most_kept) if_memory_allows([&] { spare_events_.push_back(std::move(event)); });
 }
 
 bool DeviceContext::has_staging_memory() {

@@ -153,10 +153,13 @@ private:
     }
 
     // NOLINTNEXTLINE(bugprone-exception-escape): a handler that cannot be posted would be a silent hang
-    void post() noexcept {
+    void post() try {
         boost::asio::post(work_.get_executor(), [weak = this->weak_from_this()] {
             if (const auto wait = weak.lock()) wait->complete();
         });
+    } catch (const std::bad_alloc&) {
+        work_.reset();  // the handler will never run, so the context must not wait for it
+        throw_out_of_memory();
     }
 
     void complete() {

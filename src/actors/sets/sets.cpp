@@ -89,7 +89,8 @@ void Sets::free_closed(SetActor& set) {
     unreceived_.on_closed(id);
     if (closed_.size() == closed_sets_remembered) closed_.pop_front();
     set.collectives().history().forget_oldest();
-    closed_.push_back({id, set.membership(), std::move(set.collectives().history()), std::move(set.messages().log())});
+    // Not `push_back`, whose failure would leave the set without its history.
+    closed_.emplace_back(id, set.membership(), std::move(set.collectives().history()), std::move(set.messages().log()));
     closing_.erase(id);
     open_.erase(id);
 }

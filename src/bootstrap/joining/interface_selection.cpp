@@ -58,7 +58,7 @@ std::vector<InterfaceSelection> select_interfaces(const Settings& settings, std:
     if (devices.empty()) {
         std::vector<std::string> choices = rdma_ports();  // UCX prefers them where they reach
         choices.push_back(routed_interface(infos, infos[rank]));
-        devices = {fmt::to_string(fmt::join(choices, ","))};
+        devices = {fmt::format("{}", fmt::join(choices, ","))};
     }
     // Both ends must use one family, and a host that came over IPv6 may have nothing else.
     const bool prefers_ipv6 =

@@ -11,7 +11,7 @@
 namespace tutti::train {
 
 void Checkpoint::State::add(std::string_view name, const Buffer& buffer,
-                            const std::function<void(parts::Description&)>& refine) {
+                            const std::function<void(parts::Description&)>& refine) try {
     try {
         parts::Description description = parts::describe_tensor(name, buffer);
         refine(description);
@@ -23,6 +23,8 @@ void Checkpoint::State::add(std::string_view name, const Buffer& buffer,
         if (!problem.empty()) return;
         problem = fmt::format("{} cannot be used: {}", detail::quote(name.substr(0, 100)), error.what());
     }
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
 parts::Sharers Checkpoint::State::summarize(const ProcessSet& sharers) const {
@@ -52,7 +54,10 @@ parts::CheckpointCall Checkpoint::State::call_on_folder(std::string_view action,
     return made;
 }
 
-Checkpoint::Checkpoint(ProcessSet set) : state_(std::make_unique<State>(State{set.duplicate(), {}, {}})) {}
+Checkpoint::Checkpoint(ProcessSet set) try : state_(std::make_unique<State>(State{set.duplicate(), {}, {}})) {
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
+}
 Checkpoint::Checkpoint(Checkpoint&&) noexcept = default;
 Checkpoint& Checkpoint::operator=(Checkpoint&&) noexcept = default;
 Checkpoint::~Checkpoint() = default;
@@ -71,7 +76,7 @@ void Checkpoint::add_own(std::string_view name, Buffer tensor) {
     state_->add(name, tensor, [](parts::Description&) {});
 }
 
-void Checkpoint::add_shard(std::string_view name, Buffer rows, std::size_t first_row, std::size_t total_rows) {
+void Checkpoint::add_shard(std::string_view name, Buffer rows, std::size_t first_row, std::size_t total_rows) try {
     state_->add(name, rows, [&](parts::Description& description) {
         if (first_row > total_rows || description.shape[0] > total_rows - first_row) {
             detail::throw_invalid("its {} rows from row {} on do not lie within {}", description.shape[0], first_row,
@@ -81,6 +86,8 @@ void Checkpoint::add_shard(std::string_view name, Buffer rows, std::size_t first
         description.first_row = first_row;
         description.total_rows = total_rows;
     });
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
 Task<> Checkpoint::save(std::filesystem::path folder, std::int64_t step, SaveOptions options) const try {

@@ -18,9 +18,9 @@ constexpr std::string_view format_name = "tutti-checkpoint";
 constexpr std::size_t format_version = 1;
 constexpr const char* wrong_field = "a field is missing or has the wrong type";
 
-constexpr std::array part_lists{std::pair{"shared", &Manifest::Tensor::shared},
-                                std::pair{"own", &Manifest::Tensor::own},
-                                std::pair{"shards", &Manifest::Tensor::shards}};
+constexpr std::array part_lists{std::pair{"own", &Manifest::Tensor::own},
+                                std::pair{"shards", &Manifest::Tensor::shards},
+                                std::pair{"shared", &Manifest::Tensor::shared}};
 
 std::string first_line_for(std::string_view rest) {
     return fmt::format("{{\"checksum\": \"{}\",\n", checksum_of(rest));
@@ -70,6 +70,8 @@ void check_saved_tensor(const Manifest::Tensor& tensor) {
 /// Reads the root's plain fields. They say whether the rest is in a format that this release knows.
 class HeadReader final : public JsonVisitor {
 public:
+    ~HeadReader() { fields.clear(); }  // as its own destructor would allocate
+
     Treatment on_begin(JsonPath path, bool is_object) override {
         expect(is_object || !path.empty(), "it is not a JSON object");
         return path.empty() ? Treatment::enter : Treatment::skip;
@@ -166,14 +168,20 @@ Manifest decode_content(const Json& root, std::string_view text) {
     return manifest;
 }
 
+/// Only strings go through `Json`, whose trees do not survive a failed allocation.
 std::string encode_tensor(const Manifest::Tensor& tensor) {
-    Json entry{{"dtype", dtype_of(tensor.type)}};
+    std::string text = fmt::format(R"({{"dtype":"{}")", dtype_of(tensor.type));
     for (const auto& [key, parts] : part_lists) {
+        if ((tensor.*parts).empty()) continue;
+        text += fmt::format(R"(,"{}":)", key);
+        char separator = '[';
         for (const Manifest::Part& part : tensor.*parts) {
-            entry[key].push_back(Json{{"file", part.file}, {"shape", part.shape}, {"checksum", part.checksum}});
+            text += fmt::format(R"({}{{"checksum":{},"file":{},"shape":[{}]}})", std::exchange(separator, ','),
+                                Json(part.checksum).dump(), part.file, fmt::join(part.shape, ","));
         }
+        text += ']';
     }
-    return entry.dump();
+    return text + '}';
 }
 
 }  // namespace
@@ -185,8 +193,9 @@ std::string encode_manifest(const Manifest& manifest) {
     text += "\n \"files\": [";
     const char* separator = "";
     for (const Manifest::File& file : manifest.files) {
-        const Json entry{{"name", file.name}, {"bytes", file.bytes}, {"header_checksum", file.header_checksum}};
-        text += fmt::format("{}\n  {}", std::exchange(separator, ","), entry.dump());
+        text += fmt::format("{}\n  ", std::exchange(separator, ","));
+        text += fmt::format(R"({{"bytes":{},"header_checksum":{},"name":{}}})", file.bytes,
+                            Json(file.header_checksum).dump(), Json(file.name).dump());
     }
     text += "],\n \"tensors\": {";
     separator = "";

@@ -74,18 +74,17 @@ ElementType type_of_dtype(std::string_view dtype) {
 }
 
 std::string encode_header(std::span<const Tensor* const> tensors) {
-    auto entries = Json::object();
+    std::string text = "{";  // no tree of `Json`, which would not survive a failed allocation
     std::size_t offset = 0;
     for (const Tensor* tensor : tensors) {
         const Description& description = tensor->description;
         const std::size_t end = offset + byte_count(description.type, description.shape);
-        Json& entry = entries[description.name];
-        entry["dtype"] = dtype_of(description.type);
-        entry["shape"] = description.shape;
-        entry["data_offsets"] = Extents{offset, end};
+        text += fmt::format(R"({}{}:{{"data_offsets":[{},{}],"dtype":"{}","shape":[{}]}})", text.size() > 1 ? "," : "",
+                            Json(description.name).dump(), offset, end, dtype_of(description.type),
+                            fmt::join(description.shape, ","));
         offset = end;
     }
-    std::string text = entries.dump();
+    text += '}';
     text.resize((text.size() + 7) / 8 * 8, ' ');
     if (text.size() > max_header_bytes) throw_invalid("there are too many tensors for one file");
     const auto length = std::bit_cast<std::array<char, length_bytes>>(std::uint64_t{text.size()});

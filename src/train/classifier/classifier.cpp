@@ -8,6 +8,7 @@
 #include "train/classifier/gather.hpp"
 #include "train/classifier/shard.hpp"
 #include "train/classifier/shared_classifier.hpp"
+#include "train/common/waiting.hpp"
 
 #include <tutti/offload.hpp>
 
@@ -105,8 +106,12 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
 
     template <class T>
     Task<T> after_hook(Task<T> call, bool is_backward, bool adds) {
-        if (hook) co_await hook(is_backward, adds);
-        co_return co_await call;
+        try {
+            if (hook) co_await hook(is_backward, adds);
+            co_return co_await call;
+        } catch (...) {
+            detail::rethrow_for(set);
+        }
     }
 
     /// Long work leaves the loop's thread free. It visits each parameter for each of `rows`.
@@ -205,8 +210,11 @@ struct [[gnu::visibility("hidden")]] Classifier::State {
     std::vector<std::int64_t> predictions;
 };
 
-Classifier::Classifier(ProcessSet set, const ClassifierOptions& options)
-    : state_(std::make_shared<State>(set, options)) {}
+Classifier::Classifier(ProcessSet set, const ClassifierOptions& options) try
+    : state_(std::make_shared<State>(set, options)) {
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
+}
 Classifier::Classifier(std::shared_ptr<State> state) noexcept : state_(std::move(state)) {}
 Classifier::Classifier(Classifier&& other) noexcept = default;
 Classifier& Classifier::operator=(Classifier&& other) noexcept = default;

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "train/common/agreement.hpp"
+#include "train/common/waiting.hpp"
 
 namespace tutti::train {
 namespace {
@@ -93,11 +94,15 @@ Task<> classification::reduce_scatter_ragged(ProcessSet set, ConstBuffer whole, 
 }
 
 Task<> allgather_backward(ProcessSet set, ConstBuffer out_gradient, Buffer in_gradient) {
-    const GatherCall own = gather_call(out_gradient, in_gradient);
-    const std::vector<GatherCall> calls = co_await set.allgather_value(own, {.name = gather_name});
-    const std::vector<std::size_t> counts = checked_counts(set, calls);
-    co_await classification::reduce_scatter_ragged(set, out_gradient.slice(0, own.out_count),
-                                                   in_gradient.slice(0, own.in_count), counts);
+    try {
+        const GatherCall own = gather_call(out_gradient, in_gradient);
+        const std::vector<GatherCall> calls = co_await set.allgather_value(own, {.name = gather_name});
+        const std::vector<std::size_t> counts = checked_counts(set, calls);
+        co_await classification::reduce_scatter_ragged(set, out_gradient.slice(0, own.out_count),
+                                                       in_gradient.slice(0, own.in_count), counts);
+    } catch (...) {
+        detail::rethrow_for(set);
+    }
 }
 
 }  // namespace tutti::train

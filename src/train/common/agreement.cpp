@@ -36,7 +36,7 @@ Task<> Agreement::require_equal(const KeyedValues& lists, std::function<void()> 
     MemberReport whole;
     for (const auto& [key, values] : lists) {
         hashes.values.emplace_back(fmt::to_string(key),
-                                   fmt::to_string(std::hash<std::string>()(fmt::to_string(values))));
+                                   fmt::to_string(std::hash<std::string>()(fmt::format("{}", values))));
         whole.values.insert(whole.values.end(), values.begin(), values.end());
     }
     const std::vector<MemberReport> all_hashes = co_await set.allgather_value(hashes, {.name = label});

@@ -9,6 +9,7 @@
 
 #include "train/common/agreement.hpp"
 #include "train/common/errors.hpp"
+#include "train/common/waiting.hpp"
 
 namespace tutti::train {
 
@@ -43,23 +44,27 @@ void merge_total(MetricTotals& totals, const MetricKey& key, const MetricTotal& 
 }
 
 Task<std::map<std::string, double>> reduce_totals(ProcessSet set, MetricTotals own) {
-    const detail::Agreement agreement{set, "metrics", "the metrics cannot be combined", "give each its own name"};
-    detail::MemberReport kinds;
-    for (const auto& [key, total] : own) kinds.values.emplace_back(detail::quote(key.first), kind_text(key.second));
-    const std::vector<MetricTotals> gathered = co_await agreement.gather(kinds, own);
-    MetricTotals combined;
-    for (const MetricTotals& totals : gathered) {
-        for (const auto& [key, total] : totals) merge_total(combined, key, total);
-    }
-    std::map<std::string, double> results;
-    for (const auto& [key, total] : combined) {
-        double result = total.value;
-        if (key.second == MetricKind::mean) {
-            result = total.weight > 0 ? result / total.weight : std::numeric_limits<double>::quiet_NaN();
+    try {
+        const detail::Agreement agreement{set, "metrics", "the metrics cannot be combined", "give each its own name"};
+        detail::MemberReport kinds;
+        for (const auto& [key, total] : own) kinds.values.emplace_back(detail::quote(key.first), kind_text(key.second));
+        const std::vector<MetricTotals> gathered = co_await agreement.gather(kinds, own);
+        MetricTotals combined;
+        for (const MetricTotals& totals : gathered) {
+            for (const auto& [key, total] : totals) merge_total(combined, key, total);
         }
-        results.emplace(key.first, result);
+        std::map<std::string, double> results;
+        for (const auto& [key, total] : combined) {
+            double result = total.value;
+            if (key.second == MetricKind::mean) {
+                result = total.weight > 0 ? result / total.weight : std::numeric_limits<double>::quiet_NaN();
+            }
+            results.emplace(key.first, result);
+        }
+        co_return results;
+    } catch (...) {
+        detail::rethrow_for(set);
     }
-    co_return results;
 }
 
 }  // namespace
@@ -67,9 +72,11 @@ Task<std::map<std::string, double>> reduce_totals(ProcessSet set, MetricTotals o
 struct Metrics::State {
     explicit State(const ProcessSet& members) : set(members) {}
 
-    void add(std::string_view name, MetricKind kind, const MetricTotal& total) {
+    void add(std::string_view name, MetricKind kind, const MetricTotal& total) try {
         const std::scoped_lock hold(mutex);
         merge_total(totals, MetricKey(name, kind), total);
+    } catch (const std::bad_alloc&) {
+        tutti::detail::throw_out_of_memory();
     }
 
     ProcessSet set;
@@ -77,7 +84,10 @@ struct Metrics::State {
     MetricTotals totals;
 };
 
-Metrics::Metrics(ProcessSet set) : state_(std::make_unique<State>(set)) {}
+Metrics::Metrics(ProcessSet set) try : state_(std::make_unique<State>(set)) {
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
+}
 Metrics::Metrics(Metrics&&) noexcept = default;
 Metrics& Metrics::operator=(Metrics&&) noexcept = default;
 Metrics::~Metrics() = default;

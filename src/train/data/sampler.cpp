@@ -75,7 +75,7 @@ struct [[gnu::visibility("hidden")]] Sampler::State {
     mutable detail::SamplerAgreement agreement;
 };
 
-Sampler::Sampler(const ProcessSet& set, const SamplerOptions& options) {
+Sampler::Sampler(const ProcessSet& set, const SamplerOptions& options) try {
     if (!set.included()) detail::throw_invalid("only a member of a set can make a sampler for it");
     state_ = std::make_shared<State>(set, options);
     if (state_->batches > 0) return;
@@ -84,11 +84,13 @@ Sampler::Sampler(const ProcessSet& set, const SamplerOptions& options) {
         "a sampler cannot make an epoch of {} samples in batches of {}; it needs at least one "
         "sample, and with drop_last a whole batch",
         options.samples, options.batch);
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
 std::int64_t Sampler::batches_per_epoch() const noexcept { return state_->batches; }
 
-std::vector<std::size_t> Sampler::indices(std::int64_t batch_number) const {
+std::vector<std::size_t> Sampler::indices(std::int64_t batch_number) const try {
     const SamplerOptions& options = state_->options;
     const Share share = state_->set.share_of(global_size(batch_number));
     const Permutation shuffled(options.samples, options.seed, batch_number / state_->batches);
@@ -99,6 +101,8 @@ std::vector<std::size_t> Sampler::indices(std::int64_t batch_number) const {
         ++position;
     }
     return chosen;
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
 double Sampler::weight(std::int64_t batch_number) const {

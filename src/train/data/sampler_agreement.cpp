@@ -48,6 +48,8 @@ void SamplerAgreement::expect() {
         } catch (const Error& error) {
             if (is_child && error.code() == Errc::closed) refuse_forked_child();
             error_ = std::current_exception();
+        } catch (const std::bad_alloc&) {
+            error_ = tutti::detail::out_of_memory_error();
         }
         duplicate_.reset();
     }

@@ -54,8 +54,9 @@ void Attempt::end(const AttemptResult& result) {
     if (result_) return;
     result_ = result;
     if (result.error) {
-        const std::string reason = as_error(result.error).what();
-        for (const ProcessSet& set : {set_, control_}) set.abort(reason);
+        std::optional<Error> cause;
+        tutti::detail::if_memory_allows([&] { cause = as_error(result.error); });
+        for (const ProcessSet& set : {set_, control_}) set.abort(cause ? cause->what() : "it is out of memory");
     }
     ended_.fulfil();
 }

@@ -27,12 +27,17 @@ Negotiator* unless_forked(const std::shared_ptr<Negotiator>& negotiator) noexcep
 
 }  // namespace
 
-NamedCollectives::NamedCollectives(const ProcessSet& set) : negotiator_(new Negotiator(set), NegotiatorDeleter{}) {}
+NamedCollectives::NamedCollectives(const ProcessSet& set) try : negotiator_(new Negotiator(set), NegotiatorDeleter{}) {
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
+}
 
 Future<> NamedCollectives::submit(std::string_view name, const Call& call, const ConstBuffer& in,
-                                  const Buffer& out) const {
+                                  const Buffer& out) const try {
     if (Negotiator* negotiator = unless_forked(negotiator_)) return negotiator->submit(name, call, in, out);
     return Promise().future();  // which, outside the job, has failed with `Errc::closed`
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
 NamedCollectives::Statistics NamedCollectives::statistics() const {

@@ -32,6 +32,13 @@ Future<> refused(const ProcessSet& set, std::string_view reason) {
     return failed(std::make_exception_ptr(Error(Errc::invalid_argument, message)));
 }
 
+/// The error that `describe` returns, unless there is no memory for its text.
+std::exception_ptr exception_from(const auto& describe) try {
+    return std::make_exception_ptr(describe());
+} catch (const std::bad_alloc&) {
+    return out_of_memory_error();
+}
+
 }  // namespace
 
 Negotiator::Negotiator(const ProcessSet& set) : set_(set), sets_(set) {
@@ -61,6 +68,7 @@ Future<> Negotiator::submit(std::string_view name, const Call& call, const Const
     });
     auto request = std::make_unique<NamedRequest>(name, call, in, out, set_, std::move(promise));
 
+    Future<> future;  // if anything throws once the request is pending, this gives it up after the mutex is free
     const std::scoped_lock hold(mutex_);
     if (failure_) return failed(failure_);
     if (pending_.contains(name)) {
@@ -69,9 +77,10 @@ Future<> Negotiator::submit(std::string_view name, const Call& call, const Const
     }
     NamedRequest& added = *request;
     pending_.add(std::move(request));
+    future = added.promise.future();
     watchdog_->wake_by(std::min(added.next_warning, added.deadline));
     note_change();
-    return added.promise.future();
+    return future;
 }
 
 Negotiator::Statistics Negotiator::statistics() const {
@@ -119,7 +128,7 @@ void Negotiator::work() {
     hold.unlock();
     (void)sets.abort(failure_reason);
     wake_up.reset();
-    for (const auto& request : requests) request->promise.fail(failure_);
+    for (const auto& [name, request] : requests) request->promise.fail(failure_);
     hold.lock();
     sets_.reset();
 }
@@ -202,7 +211,7 @@ void Negotiator::fail_all(const Error& error, const PrivateSets& sets) {
     const std::optional<Error> cause = sets.abort(failure_reason);
     const std::scoped_lock hold(mutex_);
     if (failure_) return;
-    failure_ = std::make_exception_ptr(failure_for(error.code() == Errc::aborted && cause ? *cause : error));
+    failure_ = exception_from([&] { return failure_for(error.code() == Errc::aborted && cause ? *cause : error); });
 }
 
 /// Puts the error of a set in fields of names.
@@ -220,12 +229,14 @@ Error Negotiator::failure_for(const Error& error) const {
     return {error.code(), fmt::format("named collectives on {{{}}} {}", runs_text(set_.members()), what), blamed};
 }
 
-void Negotiator::abort_all(std::string_view reason) {
+void Negotiator::abort_all(std::string_view reason, std::exception_ptr cause) {
     std::unique_lock hold(mutex_);
     if (failure_) return;
-    const std::string message = fmt::format("named collectives on {{{}}} were aborted by rank {}, where {}",
-                                            runs_text(set_.members()), world_rank(), reason);
-    failure_ = std::make_exception_ptr(Error(Errc::aborted, message, {world_rank()}));
+    failure_ = cause ? std::move(cause) : exception_from([&] {
+        const std::string message = fmt::format("named collectives on {{{}}} were aborted by rank {}, where {}",
+                                                runs_text(set_.members()), world_rank(), reason);
+        return Error(Errc::aborted, message, {world_rank()});
+    });
     const PrivateSets sets = *sets_;
     hold.unlock();
     changed_.notify_one();
@@ -236,7 +247,7 @@ void Negotiator::abort_all(std::string_view reason) {
 
 /// A late name counts as a change, and the review that follows says who lacks it. No round ends while a member has
 /// nothing pending, and then only the set knows which member that is: it says so in its own warning, and in a time-out.
-Clock::time_point Negotiator::check_deadlines() {
+Clock::time_point Negotiator::check_deadlines() try {
     std::unique_lock hold(mutex_);
     if (failure_) return Clock::time_point::max();
     const Clock::time_point now = Clock::now();
@@ -264,6 +275,9 @@ Clock::time_point Negotiator::check_deadlines() {
         return Clock::time_point::max();  // the worker has the same error, or will time out
     }
     return next;
+} catch (const std::exception&) {
+    abort_all(failure_reason, current_own_exception());
+    return Clock::time_point::max();
 }
 
 }  // namespace tutti::detail::named

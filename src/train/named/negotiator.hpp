@@ -49,7 +49,7 @@ private:
     Clock::time_point check_deadlines();
 
     /// Fails everything soon, unless it has failed.
-    void abort_all(std::string_view reason);
+    void abort_all(std::string_view reason, std::exception_ptr cause = nullptr);
 
     int world_rank() const { return set_.members()[static_cast<std::size_t>(set_.rank())]; }
 

@@ -103,6 +103,7 @@ void PendingRequests::end_round(std::span<const RoundEntry> entries, const Round
 
 std::vector<std::unique_ptr<NamedRequest>> PendingRequests::take(std::span<NamedRequest* const> matched) {
     std::vector<std::unique_ptr<NamedRequest>> taken;
+    taken.reserve(matched.size());
     for (NamedRequest* request : matched) {
         unlink_request(*request);
         taken.push_back(std::move(requests_.extract(request->submission.name).mapped()));
@@ -110,14 +111,9 @@ std::vector<std::unique_ptr<NamedRequest>> PendingRequests::take(std::span<Named
     return taken;
 }
 
-std::vector<std::unique_ptr<NamedRequest>> PendingRequests::take_all() {
-    std::vector<std::unique_ptr<NamedRequest>> taken;
-    for (auto& [name, request] : requests_) {
-        unlink_request(*request);
-        taken.push_back(std::move(request));
-    }
-    requests_.clear();
-    return taken;
+PendingRequests::ByName PendingRequests::take_all() noexcept {
+    for (auto& [name, request] : requests_) unlink_request(*request);
+    return std::exchange(requests_, {});
 }
 
 }  // namespace tutti::detail::named

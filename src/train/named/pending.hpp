@@ -14,6 +14,8 @@ namespace tutti::detail::named {
 /// This member's unfinished requests. A request *waits* until it is matched.
 class PendingRequests {
 public:
+    using ByName = std::map<std::string_view, std::unique_ptr<NamedRequest>>;
+
     bool contains(std::string_view name) const { return requests_.contains(name); }
 
     /// Notes a bad argument in the request if it writes what another uses, or reads what another writes.
@@ -37,7 +39,7 @@ public:
 
     /// Frees the names and buffers of matched requests, or of all, and hands the requests over.
     std::vector<std::unique_ptr<NamedRequest>> take(std::span<NamedRequest* const> matched);
-    std::vector<std::unique_ptr<NamedRequest>> take_all();
+    ByName take_all() noexcept;
 
 private:
     template <TreeHook NamedRequest::* Hook, Clock::time_point NamedRequest::* Time>
@@ -45,7 +47,7 @@ private:
 
     void claim_buffers(NamedRequest& request);
 
-    std::map<std::string_view, std::unique_ptr<NamedRequest>> requests_;
+    ByName requests_;
     RangeIndex read_;
     RangeIndex written_;
 

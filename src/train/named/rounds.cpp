@@ -74,7 +74,7 @@ public:
             if (parts.size() == groups_listed) return fmt::format("{}; and more", fmt::join(parts, "; "));
             parts.push_back(absence_text(absent, names));
         }
-        return fmt::to_string(fmt::join(parts, "; "));
+        return fmt::format("{}", fmt::join(parts, "; "));
     }
 
     std::vector<int> ranks() const {

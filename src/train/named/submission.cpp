@@ -19,7 +19,7 @@ std::string title_of(const Submission& submission, std::span<const int> members)
 std::string names_text(std::span<const std::string_view> names) {
     std::vector<std::string> quoted;
     for (const std::string_view name : names.first(std::min(names.size(), names_listed))) quoted.push_back(quote(name));
-    std::string text = fmt::to_string(fmt::join(quoted, ", "));
+    std::string text = fmt::format("{}", fmt::join(quoted, ", "));
     if (names.size() > names_listed) text += fmt::format(" and {} more", names.size() - names_listed);
     return text;
 }

@@ -38,6 +38,7 @@ Task<> shadow(TrainerImpl& trainer, Announcement others) {
     } catch (const Error& error) {
         // The others have this error too, and decide whether to go on. The next announcement fails if they cannot.
         if (error.code() == Errc::peer_lost || error.code() == Errc::timeout) throw;
+        if (tutti::detail::is_handling_out_of_memory()) throw;
     }
 }
 

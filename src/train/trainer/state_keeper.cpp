@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "train/common/waiting.hpp"
+
 namespace tutti::train::detail {
 
 Task<> StateKeeper::start() {
@@ -28,13 +30,17 @@ void StateKeeper::require_between_steps(std::string_view function) const {
 
 /// An incomplete checkpoint is written before it is reported, since the weights are worth more than nothing.
 Task<> StateKeeper::save(std::filesystem::path folder, SaveOptions options) {
-    const CallGate::Scope scope(context_.gate, "save");
-    require_between_steps("save");
-    co_await stepper_.announce(Intent::save, options.overwrite);
-    co_await context_.gate.fail_together(update_joined_members());
-    co_await save_together(folder);
-    if (const std::string missing = missing_state(); context_.steps > 0 && !missing.empty())
-        throw_invalid("the checkpoint in {} has the module, but not {}", quote(folder.native()), missing);
+    try {
+        const CallGate::Scope scope(context_.gate, "save");
+        require_between_steps("save");
+        co_await stepper_.announce(Intent::save, options.overwrite);
+        co_await context_.gate.fail_together(update_joined_members());
+        co_await save_together(folder);
+        if (const std::string missing = missing_state(); context_.steps > 0 && !missing.empty())
+            throw_invalid("the checkpoint in {} has the module, but not {}", quote(folder.native()), missing);
+    } catch (...) {
+        rethrow_for(context_.control);
+    }
 }
 
 /// Joined members get the folder, the step and the options from the first member that saves.
@@ -50,13 +56,17 @@ Task<> StateKeeper::save_together(std::filesystem::path folder) {
 }
 
 Task<bool> StateKeeper::load(std::filesystem::path folder) {
-    const CallGate::Scope scope(context_.gate, "load");
-    require_between_steps("load");
-    if (context_.adapter != nullptr) context_.adapter->read_state();
-    const std::optional<std::int64_t> step = co_await checkpoint_->load(folder);
-    if (context_.adapter != nullptr) context_.adapter->write_state();
-    context_.steps = step.value_or(context_.steps);
-    co_return step.has_value();
+    try {
+        const CallGate::Scope scope(context_.gate, "load");
+        require_between_steps("load");
+        if (context_.adapter != nullptr) context_.adapter->read_state();
+        const std::optional<std::int64_t> step = co_await checkpoint_->load(folder);
+        if (context_.adapter != nullptr) context_.adapter->write_state();
+        context_.steps = step.value_or(context_.steps);
+        co_return step.has_value();
+    } catch (...) {
+        rethrow_for(context_.control);
+    }
 }
 
 void StateKeeper::require_whole_commit() const {
@@ -65,21 +75,29 @@ void StateKeeper::require_whole_commit() const {
 }
 
 Task<> StateKeeper::restore(const Restore& fill, const Commit& commit) {
-    const CallGate::Scope scope(context_.gate, "restore");
-    require_between_steps("restore");
-    require_whole_commit();
-    context_.steps = co_await fill(*checkpoint_);
-    if (context_.adapter != nullptr) context_.adapter->write_state();
-    commit_ = commit;
+    try {
+        const CallGate::Scope scope(context_.gate, "restore");
+        require_between_steps("restore");
+        require_whole_commit();
+        context_.steps = co_await fill(*checkpoint_);
+        if (context_.adapter != nullptr) context_.adapter->write_state();
+        commit_ = commit;
+    } catch (...) {
+        rethrow_for(context_.control);
+    }
 }
 
 Task<> StateKeeper::commit() {
-    const CallGate::Scope scope(context_.gate, "commit");
-    require_between_steps("commit");
-    require_whole_commit();
-    co_await stepper_.announce(Intent::commit);
-    co_await context_.gate.fail_together(update_joined_members());
-    co_await commit_together(context_.steps);
+    try {
+        const CallGate::Scope scope(context_.gate, "commit");
+        require_between_steps("commit");
+        require_whole_commit();
+        co_await stepper_.announce(Intent::commit);
+        co_await context_.gate.fail_together(update_joined_members());
+        co_await commit_together(context_.steps);
+    } catch (...) {
+        rethrow_for(context_.control);
+    }
 }
 
 Task<> StateKeeper::commit_together(std::int64_t step) {

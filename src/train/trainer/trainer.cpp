@@ -36,38 +36,61 @@ SparseGradient Parameter::sparse_gradient() const {
     return {entry_->sparse->indices, entry_->sparse->values()};
 }
 
-Trainer::Trainer(const ProcessSet& set, const Strategy& strategy, Update update)
-    : impl_(std::make_unique<detail::TrainerImpl>(set, strategy, std::move(update))) {}
+Trainer::Trainer(const ProcessSet& set, const Strategy& strategy, Update update) try
+    : impl_(std::make_unique<detail::TrainerImpl>(set, strategy, std::move(update))) {
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
+}
 
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
-Parameter Trainer::add(std::string_view name, Buffer value, const ParameterOptions& options) {
+Parameter Trainer::add(std::string_view name, Buffer value, const ParameterOptions& options) try {
     return Parameter(impl_->registry().add(name, value, options));
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
 ProcessSet Trainer::classifier_set() const { return impl_->classifier_set; }
 
-Parameter Trainer::add(std::string_view name, Classifier& classifier) {
+Parameter Trainer::add(std::string_view name, Classifier& classifier) try {
     return Parameter(impl_->registry().add(name, classifier));
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
-void Trainer::add_state(Parameter parameter, std::string_view name, Buffer state) {
+void Trainer::add_state(Parameter parameter, std::string_view name, Buffer state) try {
     impl_->context.registry.check_owns(*parameter.entry_);
     impl_->registry().add_state(*parameter.entry_, name, state);
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
-void Trainer::add_state(std::string_view name, Buffer state) { impl_->registry().add_state(name, state, false); }
+void Trainer::add_state(std::string_view name, Buffer state) try {
+    impl_->registry().add_state(name, state, false);
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
+}
 
-void Trainer::add_own_state(std::string_view name, Buffer state) { impl_->registry().add_state(name, state, true); }
+void Trainer::add_own_state(std::string_view name, Buffer state) try {
+    impl_->registry().add_state(name, state, true);
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
+}
 
 Task<> Trainer::start() { return impl_->start(); }
 
-void Trainer::ready(Parameter parameter) { impl_->stepper.ready(*parameter.entry_); }
+void Trainer::ready(Parameter parameter) try {
+    impl_->stepper.ready(*parameter.entry_);
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
+}
 
-void Trainer::ready(Parameter parameter, std::span<const std::int64_t> indices, ConstBuffer rows) {
+void Trainer::ready(Parameter parameter, std::span<const std::int64_t> indices, ConstBuffer rows) try {
     impl_->stepper.ready(*parameter.entry_, indices, rows);
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
 Task<> Trainer::step(StepReport report) { return impl_->stepper.step(report); }

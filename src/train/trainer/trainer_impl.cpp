@@ -1,5 +1,7 @@
 #include "train/trainer/trainer_impl.hpp"
 
+#include "train/common/waiting.hpp"
+
 namespace tutti::train::detail {
 
 TrainerImpl::TrainerImpl(const ProcessSet& set, const Strategy& strategy, Trainer::Update update)
@@ -22,16 +24,20 @@ Registry& TrainerImpl::registry() {
 }
 
 Task<> TrainerImpl::start() {
-    context.gate.throw_if_failed();
-    if (context.gate.is_open()) throw_invalid("start() was called twice");
-    if (GradientCheck& check = stepper.gradient_check(); check.is_needed())
-        context.registry.add_trainer_state("the count of skipped steps", check.counters());
-    if (context.adapter != nullptr) context.adapter->before_start();
-    const ModelFacts facts = co_await check_models(context.control, context.strategy, context.registry);
-    context.shard = context.registry.shard();
-    if (context.strategy.mode == Mode::sharded_classifier && context.shard == nullptr)
-        throw_invalid("the strategy has `mode = sharded_classifier`, but no Classifier was added");
-    co_await context.gate.fail_together(lay_out(facts));
+    try {
+        context.gate.throw_if_failed();
+        if (context.gate.is_open()) throw_invalid("start() was called twice");
+        if (GradientCheck& check = stepper.gradient_check(); check.is_needed())
+            context.registry.add_trainer_state("the count of skipped steps", check.counters());
+        if (context.adapter != nullptr) context.adapter->before_start();
+        const ModelFacts facts = co_await check_models(context.control, context.strategy, context.registry);
+        context.shard = context.registry.shard();
+        if (context.strategy.mode == Mode::sharded_classifier && context.shard == nullptr)
+            throw_invalid("the strategy has `mode = sharded_classifier`, but no Classifier was added");
+        co_await context.gate.fail_together(lay_out(facts));
+    } catch (...) {
+        rethrow_for(context.control);
+    }
 }
 
 Task<> TrainerImpl::lay_out(const ModelFacts& facts) {

@@ -7,5 +7,5 @@ out_of_memory_test = executable(
 )
 
 # A job is started for each allocation that fails, so the usual run takes only a sample of them.
-test('out of memory', out_of_memory_test, env: {'ALLOCATION_STRIDE': '23'}, suite: ['memory', 'long'], timeout: 600)
+test('out of memory', out_of_memory_test, env: {'ALLOCATION_STRIDE': '47'}, suite: ['memory', 'long'], timeout: 600)
 test('out of memory, at every allocation', out_of_memory_test, suite: ['memory', 'thorough'], timeout: 3600)

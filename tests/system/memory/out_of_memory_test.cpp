@@ -74,6 +74,8 @@ TEST_CASE("named collectives fail cleanly without memory") { fail_each_allocatio
 
 TEST_CASE("a checkpoint fails cleanly without memory") { fail_each_allocation({.program = checkpoint, .victim = 0}); }
 
+TEST_CASE("training fails cleanly without memory") { fail_each_allocation({.program = training}); }
+
 TEST_CASE("a rank that traces fails cleanly without memory") {
     fail_each_allocation({.program = one_sum, .traces = true});
 }

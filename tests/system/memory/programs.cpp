@@ -1,7 +1,6 @@
 #include "programs.hpp"
 
-#include <tutti/train/checkpoint.hpp>
-#include <tutti/train/named.hpp>
+#include <tutti/train.hpp>
 #include <tutti/tutti.hpp>
 
 #include <algorithm>
@@ -213,9 +212,26 @@ void checkpoint(tutti::Runtime& runtime) {
         made.add("state", state);
         return made;
     });
-    runtime.run(saved.save("saved", 3));
+    const auto folder = [] { return spared([] { return std::filesystem::path("saved"); }); };
+    runtime.run(saved.save(folder(), 3));
     state = {0};
-    expect(runtime.run(saved.load("saved")) == 3 && state[0] == 7);
+    expect(runtime.run(saved.load(folder())) == 3 && state[0] == 7);
+}
+
+void training(tutti::Runtime& runtime) {
+    const ProcessSet world = runtime.world();
+    std::array weights{1.0F};
+    tutti::train::Trainer trainer(world, {}, [](std::int64_t /*step*/) {});
+    const tutti::train::Parameter parameter = trainer.add("weights", weights);
+    runtime.run(trainer.start());
+    parameter.gradient<float>()[0] = 4;
+    trainer.ready(parameter);
+    runtime.run(trainer.step());
+    expect(trainer.steps() == 1);
+
+    tutti::train::Metrics metrics(world);
+    metrics.add_sum("rows", 3);
+    expect(runtime.run(metrics.reduce()).begin()->second == 6);
 }
 
 void large_exchanges(tutti::Runtime& runtime) {

@@ -15,6 +15,7 @@ void futures_and_callbacks(tutti::Runtime& runtime);
 void tasks(tutti::Runtime& runtime);
 void named_collectives(tutti::Runtime& runtime);
 void checkpoint(tutti::Runtime& runtime);
+void training(tutti::Runtime& runtime);
 void large_exchanges(tutti::Runtime& runtime);
 
 }  // namespace memory
