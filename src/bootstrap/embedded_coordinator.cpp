@@ -51,6 +51,7 @@ public:
         // Ranks mostly leave together. Without a shared file system, a successor would put their last events in a file
         // on its own host.
         serve_while(std::chrono::seconds(1), [&] { return server_.expects_trace(); });
+        server_.hand_over();
     }
 
 private:

@@ -23,6 +23,7 @@ using std::chrono::milliseconds;
 struct Connection::State {
     Descriptor socket{};
     ContactInfo contact{};
+    Endpoint peer = Endpoint::local_end(socket.get());  ///< Until the other end has spoken.
     Handshake handshake{contact.key};
     bool is_proven = false;
     std::string withheld{};  ///< Until then.
@@ -85,6 +86,7 @@ struct Connection::State {
         if (const auto* challenge = std::get_if<Challenge>(&message); challenge != nullptr && !has_answered()) {
             if (!contact.job.empty() && !challenge->job.empty() && challenge->job != contact.job)
                 throw Error(Errc::invalid_argument, "it is another job's: give each job an address of its own");
+            peer = Endpoint::remote_end(socket.get()).value_or(peer);
             handshake.job = challenge->job;
             handshake.coordinator_challenge = challenge->challenge;
             handshake.rank_challenge = random_key();
@@ -190,12 +192,17 @@ std::unique_ptr<Connection> Connection::connect(const ContactInfo& contact, mill
 }
 
 void Connection::send(const Message& message) {
+    post(message);
+    flush();
+}
+
+void Connection::post(const Message& message) {
     if (state_->is_proven) {
         state_->cipher.encrypt(encode(message));
+        state_->write();
     } else {
         state_->withheld += encode(message);
     }
-    flush();
 }
 
 bool Connection::flush() {
@@ -215,6 +222,8 @@ std::optional<Message> Connection::receive(milliseconds timeout) {
 int Connection::descriptor() const noexcept { return state_->socket.get(); }
 
 const ContactInfo& Connection::contact() const noexcept { return state_->contact; }
+
+const Endpoint& Connection::peer() const noexcept { return state_->peer; }
 
 bool Connection::is_idle() const noexcept { return state_->unsent.empty() && state_->unread.empty(); }
 

@@ -7,6 +7,7 @@
 
 #include "base/descriptor.hpp"
 #include "control/messages.hpp"
+#include "control/network.hpp"
 
 namespace tutti::detail {
 
@@ -44,6 +45,10 @@ public:
     /// Queues `message`, and writes what the socket takes without waiting.
     void send(const Message& message);
 
+    /// The same, but it reads nothing, and leaves the coordinator's loss to the other calls. It throws only for a
+    /// message that is too large.
+    void post(const Message& message);
+
     /// Writes more of the queue without waiting. Returns true unless it waits for room in the socket.
     bool flush();
 
@@ -55,6 +60,9 @@ public:
     int descriptor() const noexcept;
 
     const ContactInfo& contact() const noexcept;
+
+    /// The other end, even after it has gone.
+    const Endpoint& peer() const noexcept;
 
     /// Whether nothing waits for room in the socket, and no message that was read waits for `receive`.
     bool is_idle() const noexcept;

@@ -22,8 +22,6 @@ namespace tutti::detail {
 
 namespace {
 
-ControlTime control_now() { return std::chrono::steady_clock::now().time_since_epoch(); }
-
 Follower::FirstCoordinator first_coordinator_of(const ContactInfo& contact) {
     using enum Follower::FirstCoordinator;
     if (contact.is_in_rank_zero) return in_rank_zero;
@@ -57,14 +55,13 @@ public:
           ranks_(setup.size + setup.spare),
           has_standby_(setup.standby.has_value()),
           contact_{.key = setup.connection->contact().key},
-          first_coordinator_(Endpoint::remote_end(setup.connection->descriptor())
-                                 .value_or(Endpoint::local_end(setup.connection->descriptor()))),
+          first_coordinator_(setup.connection->peer()),
           follower_(*this, {rank, setup.size, liveness, first_coordinator_of(setup.connection->contact())},
                     control_now()) {
         if (setup.standby) {
             contact_.job = setup.standby->job;
-            contact_.key +=
-                contact_.job;  // a coordinator with the same key may get the port of a standby that has ended
+            // A coordinator with the same key may get the port of a standby that has ended.
+            contact_.key += contact_.job;
             standby_.emplace(thread_.context(), setup.size, std::move(*setup.standby), contact_.key, nullptr,
                              setup.spare, StandbyRole{rank, liveness, setup.min_ranks});
         }
@@ -165,12 +162,8 @@ private:
     void send(int number, const Message& message) override {
         const std::shared_ptr<ControlLink>& link = links_.at(number);
         if (!link->connection) return;
-        try {
-            link->connection->send(message);
-            if (link->connection->is_idle()) return;
-        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): `serve` gets it again
-        }
-        if (!link->awaits_room) serve_soon(number, link);
+        link->connection->post(message);
+        if (!link->connection->is_idle() && !link->awaits_room) serve_soon(number, link);
     }
 
     void deliver(Message message) override {
@@ -178,7 +171,8 @@ private:
             if (take_trace_) take_trace_(message);
             return;
         }
-        if (is_last_message(message)) stop_serving();
+        if (is_last_message(message) && standby_) standby_->hand_over();
+        if (is_last_message(message)) timer_.cancel();
         inbox_.push_back(std::move(message));
         if (notify_ && inbox_.size() == 1) notify_();
     }
@@ -191,17 +185,12 @@ private:
         if (standby_) standby_->lose(std::move(loss));
     }
 
-    /// Ranks that follow this one move on to the next standby.
-    void stop_serving() {
-        timer_.cancel();
-        if (standby_) standby_->close();
-    }
-
     void close_all(std::exception_ptr error) {
         drop_out(std::move(error));
         const std::scoped_lock hold(mutex_);
         links_.clear();
-        stop_serving();
+        timer_.cancel();
+        if (standby_) standby_->close();
     }
 
     void tick() {

@@ -11,14 +11,12 @@
 #include <variant>
 #include <vector>
 
+#include "control/control_time.hpp"
 #include "trace/identity.hpp"
 
 namespace tutti::detail {
 
 using SetId = std::uint64_t;
-
-/// A reading of one process's steady clock, which means nothing to another.
-using ControlTime = std::chrono::nanoseconds;
 
 /// So many heartbeats are sent within the liveness limit. The other end answers each, and counts as lost when it has
 /// missed them all. Counting them, and not time, holds no pause of this process against it.
@@ -312,10 +310,8 @@ struct AcceptView {
     std::uint64_t epoch = 0;
 };
 
-/// From the coordinator: a quorum has accepted this view. A successor's first one ends its take-over.
-struct CommitView {
-    std::uint64_t epoch = 0;
-};
+/// From the coordinator: a quorum has accepted the view that it proposed last. A successor's first ends its take-over.
+struct CommitView {};
 
 /// From the coordinator: the last calls of a rank that has left, for a successor to compare with those of the others.
 struct FinalRecord {
@@ -337,6 +333,7 @@ struct StateReport {
     std::vector<Gone> gone{};
     std::vector<Reconfigured> outcomes{};  ///< Those that some member may not have received.
     std::vector<FinalRecord> final_records{};
+    std::vector<SetId> unchanged{};  ///< Like `outcomes`, for the calls whose new set has the members of the old.
 };
 
 using Message =

@@ -66,8 +66,8 @@ void Control::deliver(Message message) {
 
 void Control::on_message(int link, Message message) {
     if (!follower_) return hear_at_start(std::move(message));
-    if (const auto* commit = std::get_if<CommitView>(&message))
-        job_.timeline.note(rank_, "is in epoch {}", commit->epoch);
+    if (const auto* proposal = std::get_if<ProposeView>(&message))
+        job_.timeline.note(rank_, "accepts epoch {}: {{{}}}", proposal->view.epoch, runs_text(proposal->view.members));
     if (job_.survives_step(rank_)) follower_->on_message(link, std::move(message), job_.timeline.now());
 }
 

@@ -12,6 +12,7 @@
 #include "bootstrap/joining/host_probe.hpp"
 #include "bootstrap/joining/interface_selection.hpp"
 #include "bootstrap/joining/peer_info.hpp"
+#include "bootstrap/joining/standby_check.hpp"
 #include "bootstrap/rendezvous.hpp"
 #include "bootstrap/tuning_text.hpp"
 #include "control/key.hpp"
@@ -177,17 +178,17 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
         PeerInfo own = PeerInfo::of_this_rank(settings, placement, wakeup_socket.address(),
                                               outward_address_of(control.connection->descriptor()));
         own.has_gpu = joined.gpu_unavailable_reason.empty();
+        std::exception_ptr standby_problem;  // is thrown after joining, or the others would wait for this rank in vain
         try {
-            Join request{placement.rank, placement.size, settings.liveness, settings.startup_timeout, own.text()};
-            std::exception_ptr standby_problem;
-            try {
-                if (placement.outlives_coordinator())
-                    request.standby =
-                        control.standby.emplace(open_standby(*control.connection, settings.ports, settings.interfaces))
-                            .address;
-            } catch (const Error&) {
-                standby_problem = std::current_exception();  // thrown after joining, or the others would wait in vain
-            }
+            if (placement.outlives_coordinator())
+                control.standby = open_standby(*control.connection, settings.ports, settings.interfaces);
+            if (control.standby) own.standby = control.standby->address;
+        } catch (const Error&) {
+            standby_problem = std::current_exception();
+        }
+        try {
+            const Join request{placement.rank,           placement.size, settings.liveness,
+                               settings.startup_timeout, own.text(),     own.standby};
             std::vector<PeerInfo> infos;
             const Offers answer = client.exchange(request, [&] { rendezvous.require_findable(); });
             rendezvous.note_reached();
@@ -234,7 +235,11 @@ Joined join(const Settings& settings, const Placement& placement) {
     prepare_gpu_environment(joined, placement, nccl_interfaces(settings, infos));
     note_unused_tuning(joined, settings);
     connect_hosts(joined, infos, client, settings);
-    if (placement.replaces) joined.world = client.await_admission();
+    if (placement.replaces) {
+        joined.world = client.await_admission();
+    } else {
+        require_reachable_standbys(infos, joined.rank, joined.control.connection->peer(), settings.startup_timeout);
+    }
     connect_neighbours(joined, std::span(infos).first(placement.size), client, std::move(wakeup_socket),
                        find_memory_senders(joined));
     if (!placement.replaces) client.await_all_ready();

@@ -11,6 +11,7 @@ joining = declare_dependency(
       'join.cpp',
       'locality.cpp',
       'peer_info.cpp',
+      'standby_check.cpp',
     ),
     dependencies: [joining_dependencies, boost, hwloc],
     kwargs: cold,

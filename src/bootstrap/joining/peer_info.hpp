@@ -51,7 +51,8 @@ struct PeerInfo {
     /// A secret from rank 0, new each time the ranks join. The proofs in frames between hosts are made from it.
     std::string frame_key{};
 
-    Location location{};  ///< Not known until the hosts are probed.
+    std::string standby{};  ///< As in `Join`.
+    Location location{};    ///< Not known until the hosts are probed.
 };
 
 }  // namespace tutti::detail

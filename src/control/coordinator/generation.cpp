@@ -77,7 +77,7 @@ void Generation::exclude(RankLoss loss, ControlTime now) {
 }
 
 void Generation::resolve_pending(ControlTime now) {
-    if (quorum_) count_votes(now);
+    count_votes(now);
     while (auto loss = reconfigurations_.resolve_pending()) {
         exclude(*loss, now);
         if (!membership_.is_gone(loss->rank)) break;  // until the vote

@@ -48,7 +48,6 @@ void Generation::inherit(InheritedState state, int min_ranks, ControlTime now) {
     }
     Quorum& quorum = quorum_.emplace(membership_, std::move(state.committed), std::move(state.accepted));
     for (RankLoss& loss : state.losses) quorum.exclude(std::move(loss));
-    quorum.renew();
     inherited_ = std::move(state);
     resolve_pending(now);
 }
@@ -64,7 +63,7 @@ void Generation::count_votes(ControlTime now) {
             take_office(std::move(*losses), now);
         } else {
             for (RankLoss& loss : *losses) drop(std::move(loss), now);
-            membership_.send_to_admitted(CommitView{quorum_->epoch()});
+            membership_.send_to_admitted(CommitView{});
         }
     }
     enforce_min_ranks();
@@ -87,7 +86,7 @@ void Generation::take_office(std::vector<RankLoss> losses, ControlTime now) {
     const auto is_leave = [](const Message& message) { return std::holds_alternative<Leave>(message); };
 
     membership_.announce_standbys();
-    for (const Reconfigured& outcome : state.outcomes) reconfigurations_.inherit(outcome);
+    reconfigurations_.inherit(state.outcomes, std::move(state.unchanged));
     for (const auto& [rank, gone] : state.gone) {
         for (const auto& [set, begun] : gone.begun) departures_.add(rank, {.set = set, .begun = begun});
     }
@@ -96,7 +95,7 @@ void Generation::take_office(std::vector<RankLoss> losses, ControlTime now) {
     handle_all([&](const Message& message) { return !is_failure(message) && !is_leave(message); });
     for (const auto& [rank, gone] : state.gone) membership_.send_to_admitted(gone);
     for (RankLoss& loss : losses) drop(std::move(loss), now);
-    if (quorum_) membership_.send_to_admitted(CommitView{quorum_->epoch()});
+    membership_.send_to_admitted(CommitView{});
     handle_all(is_leave);
 }
 

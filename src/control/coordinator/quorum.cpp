@@ -5,21 +5,20 @@
 
 namespace tutti::detail {
 
-Quorum::Quorum(JobMembership& membership, JobView committed, std::vector<JobView> accepted)
-    : membership_(membership), committed_(std::move(committed)), undecided_(std::move(accepted)) {
+Quorum::Quorum(JobMembership& membership, JobView committed, std::vector<JobView> undecided)
+    : membership_(membership), committed_(std::move(committed)), undecided_(std::move(undecided)) {
     for (const JobView& view : undecided_) latest_epoch_ = std::max(latest_epoch_, view.epoch);
 }
 
 void Quorum::exclude(RankLoss loss) {
-    const auto [entry, is_new] = losses_.try_emplace(loss.rank, loss);
-    is_proposal_due_ |= is_new;
+    const auto entry = losses_.try_emplace(loss.rank, loss).first;
     if (entry->second.kind == RankLoss::Kind::cut_off || loss.kind == RankLoss::Kind::ended)
         entry->second = std::move(loss);
 }
 
 void Quorum::propose() {
-    if (!is_proposal_due_ && admitted_ == membership_.admitted().size()) return;
-    is_proposal_due_ = false;
+    if (is_voting_ || (losses_.empty() && undecided_.empty() && admitted_ == membership_.admitted().size())) return;
+    is_voting_ = true;
     admitted_ = membership_.admitted().size();
     in_favour_.clear();
     JobView& view = undecided_.emplace_back(JobView{++latest_epoch_});
@@ -66,13 +65,17 @@ std::optional<std::vector<RankLoss>> Quorum::find_defeat() const {
 }
 
 std::optional<std::vector<RankLoss>> Quorum::commit() {
-    if (undecided_.empty() || is_proposal_due_ ||
-        !is_quorum_of_all_views([&](int rank) { return in_favour_.contains(rank); }))
+    if (!is_voting_ || !is_quorum_of_all_views([&](int rank) { return in_favour_.contains(rank); }))
         return std::nullopt;
+    is_voting_ = false;
     committed_ = std::move(undecided_.back());
     undecided_.clear();
     std::vector<RankLoss> out;
-    for (auto& [rank, loss] : std::exchange(losses_, {})) out.push_back(std::move(loss));
+    std::erase_if(losses_, [&](const auto& entry) {
+        const bool is_out = has_ended(entry.first) || !std::ranges::binary_search(committed_.members, entry.first);
+        if (is_out) out.push_back(entry.second);
+        return is_out;
+    });
     return out;
 }
 

@@ -15,15 +15,13 @@ namespace tutti::detail {
 /// A quorum is more than half of a view's members, or half with its lowest rank. Ranks that have ended do not count.
 class Quorum {
 public:
-    Quorum(JobMembership& membership, JobView committed, std::vector<JobView> accepted = {});
+    /// A successor passes the views that are still `undecided`, and begins with a vote.
+    Quorum(JobMembership& membership, JobView committed, std::vector<JobView> undecided = {});
 
     /// The next view will be without this rank.
     void exclude(RankLoss loss);
 
-    /// Asks for a vote even if no member has come or been excluded.
-    void renew() { is_proposal_due_ = true; }
-
-    /// Begins a vote, if one is due. It takes the place of one that is under way.
+    /// Begins a vote, if one is due and none is under way. So many losses at once cost two votes.
     void propose();
 
     void accept(int rank, std::uint64_t epoch);
@@ -33,8 +31,6 @@ public:
 
     /// Ends a vote that has been won, and returns the ranks that are now out.
     std::optional<std::vector<RankLoss>> commit();
-
-    std::uint64_t epoch() const { return committed_.epoch; }
 
 private:
     bool has_ended(int rank) const;
@@ -48,7 +44,7 @@ private:
     std::size_t admitted_ = membership_.admitted().size();  ///< As of the latest view.
     std::map<int, RankLoss> losses_;
     std::set<int> in_favour_;
-    bool is_proposal_due_ = false;
+    bool is_voting_ = false;
 };
 
 }  // namespace tutti::detail

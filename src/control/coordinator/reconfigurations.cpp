@@ -7,7 +7,14 @@
 
 namespace tutti::detail {
 
+void Reconfigurations::inherit(const std::vector<Reconfigured>& outcomes, std::set<SetId> unchanged) {
+    for (const Reconfigured& outcome : outcomes) inherited_.try_emplace(outcome.successor, outcome);
+    inherited_unchanged_ = std::move(unchanged);
+}
+
 void Reconfigurations::call(int rank, Reconfigure reconfigure) {
+    if (inherited_unchanged_.contains(reconfigure.successor))
+        return membership_.send(rank, Reconfigured{reconfigure.successor, reconfigure.members, 0, reconfigure.options});
     if (const auto outcome = inherited_.find(reconfigure.successor); outcome != inherited_.end())
         return membership_.send(rank, outcome->second);
     const auto [entry, is_new] = calls_.try_emplace(reconfigure.successor);

@@ -19,8 +19,9 @@ public:
                      RootCauseTracker& root_causes)
         : membership_(membership), failures_(failures), spare_pool_(spare_pool), root_causes_(root_causes) {}
 
-    /// An earlier coordinator has decided this call, so whoever makes it gets the same answer.
-    void inherit(const Reconfigured& outcome) { inherited_.try_emplace(outcome.successor, outcome); }
+    /// An earlier coordinator has decided these calls, so whoever makes one gets the same answer. The new set of an
+    /// `unchanged` call has the members of the old.
+    void inherit(const std::vector<Reconfigured>& outcomes, std::set<SetId> unchanged);
 
     void call(int rank, Reconfigure reconfigure);
     void note_waiting(int rank, const ReconfigureWaiting& waiting);
@@ -55,6 +56,7 @@ private:
     RootCauseTracker& root_causes_;
     std::map<SetId, Call> calls_;
     std::map<SetId, Reconfigured> inherited_;
+    std::set<SetId> inherited_unchanged_;
     std::set<std::pair<int, int>> cuts_;
 };
 

@@ -1,5 +1,7 @@
 #include "control/coordinator/server.hpp"
 
+#include <poll.h>
+
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/post.hpp>
 
@@ -8,6 +10,7 @@
 #include <deque>
 #include <limits>
 
+#include "base/deadline.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "control/cipher.hpp"
@@ -20,8 +23,6 @@ namespace {
 namespace asio = boost::asio;
 using boost::system::error_code;
 using Socket = asio::generic::stream_protocol::socket;
-
-ControlTime now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 }  // namespace
 
@@ -121,7 +122,7 @@ void CoordinatorServer::lose(RankLoss loss) {
     // What it said before it ended comes first. The end of its stream can wait: `reason` says more.
     if (const auto id = coordinator_.client_of(loss.rank); id && clients_.contains(*id))
         read(*clients_.at(*id), std::numeric_limits<int>::max());
-    coordinator_.lose(std::move(loss), now());
+    coordinator_.lose(std::move(loss), control_now());
     apply_effects();
 }
 
@@ -140,12 +141,38 @@ bool CoordinatorServer::expects_joins() const {
     return std::ranges::any_of(clients_, [](const auto& entry) { return !entry.second->has_spoken; });
 }
 
-void CoordinatorServer::close() {
+void CoordinatorServer::stop_serving() {
     *is_closed_ = true;
     trace_collector_.close();  // before any rank looks for a successor
     acceptor_->close();
-    for (const auto& [id, client] : std::exchange(clients_, {})) client->close();
     timer_.cancel();
+}
+
+void CoordinatorServer::close() {
+    stop_serving();
+    for (const auto& [id, client] : std::exchange(clients_, {})) client->close();
+}
+
+// Closing a socket with unread input resets it, and its output may then never arrive. A rank closes its own end as soon
+// as it has read all.
+void CoordinatorServer::hand_over(std::chrono::milliseconds limit) {
+    stop_serving();
+    for (const Deadline deadline(limit); !clients_.empty() && !deadline.has_passed();) {
+        std::vector<pollfd> sockets;
+        std::erase_if(clients_, [&](const auto& entry) {
+            Client& client = *entry.second;
+            client.is_dismissed = true;
+            client.awaits_room = false;
+            client.write();
+            const bool is_open = read(client, 1);
+            const auto events = static_cast<short>(client.has_output() ? POLLIN | POLLOUT : POLLIN);
+            if (is_open) sockets.push_back({client.socket.native_handle(), events, 0});
+            if (!is_open) client.close();
+            return !is_open;
+        });
+        if (!sockets.empty()) ::poll(sockets.data(), sockets.size(), deadline.left_for_poll());
+    }
+    close();
 }
 
 std::function<void(error_code)> CoordinatorServer::while_open(std::function<void()> action) const {
@@ -181,7 +208,7 @@ void CoordinatorServer::await_bytes(const std::shared_ptr<Client>& client) {
         } else {
             client->close();
             clients_.erase(client->id);
-            coordinator_.disconnect(client->id, now());
+            coordinator_.disconnect(client->id, control_now());
         }
         apply_effects();
     };
@@ -204,7 +231,7 @@ void CoordinatorServer::decode(Client& client, std::string_view bytes) try {
     while (auto message = client.decoder.next()) dispatch(client, std::move(*message));
 } catch (const Error& error) {
     client.send(Frame::of(Refused{{error.code(), std::string("at the coordinator: ") + error.what()}}));
-    coordinator_.disconnect(client.id, now());
+    coordinator_.disconnect(client.id, control_now());
 }
 
 void CoordinatorServer::dispatch(Client& client, Message message) {
@@ -212,7 +239,7 @@ void CoordinatorServer::dispatch(Client& client, Message message) {
     if (auto* events = std::get_if<TraceEvents>(&message))
         return trace_collector_.take(std::move(*events), reply_to(client));
     if (const auto* query = std::get_if<TraceQuery>(&message)) return trace_collector_.answer(*query, reply_to(client));
-    coordinator_.receive(client.id, std::move(message), now());
+    coordinator_.receive(client.id, std::move(message), control_now());
 }
 
 TraceCollector::Reply CoordinatorServer::reply_to(const Client& client) {
@@ -242,12 +269,12 @@ void CoordinatorServer::apply_effects() {
 
 void CoordinatorServer::schedule_tick() {
     const auto interval = coordinator_.tick_interval();
-    if (!interval || (next_tick_ && *next_tick_ <= now() + *interval)) return;
-    next_tick_ = now() + *interval;
+    if (!interval || (next_tick_ && *next_tick_ <= control_now() + *interval)) return;
+    next_tick_ = control_now() + *interval;
     timer_.expires_after(*interval);
     timer_.async_wait(while_open([this] {
         next_tick_.reset();
-        coordinator_.tick(now());
+        coordinator_.tick(control_now());
         apply_effects();
     }));
 }

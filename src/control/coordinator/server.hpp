@@ -68,6 +68,9 @@ public:
     /// Whether a process has connected that is yet to say what it wants.
     bool expects_joins() const;
 
+    /// Closes once the ranks have read what it has sent them, or after `limit`, which only a frozen rank takes.
+    void hand_over(std::chrono::milliseconds limit = std::chrono::milliseconds(200));
+
     /// Drops all connections and takes no more. The calls above still work.
     void close();
 
@@ -78,6 +81,7 @@ private:
     /// A completion handler that runs `action`, unless it was cancelled or the server has been closed.
     std::function<void(boost::system::error_code)> while_open(std::function<void()> action) const;
 
+    void stop_serving();
     void report_shortage();
     void add_client(Descriptor socket);
     void await_bytes(const std::shared_ptr<Client>& client);

@@ -95,7 +95,7 @@ void Takeover::note(RankLoss loss) {
 }
 
 std::optional<InheritedState> Takeover::complete(ControlTime now) {
-    if (!deadline_) return std::nullopt;
+    if (!deadline_ || (now < *deadline_ && std::ssize(accounted_for_) < size_)) return std::nullopt;
     std::vector<int> members(size_);
     std::iota(members.begin(), members.end(), 0);
     for (const auto& [rank, address] : replacements_) members.push_back(rank);
@@ -139,7 +139,6 @@ InheritedState Takeover::merge_reports() {
     }
 
     std::set<std::pair<std::uint64_t, std::vector<int>>> accepted;
-    std::set<SetId> decided;
     std::set<std::pair<int, SetId>> recorded;
     std::set<int> reporters;
     for (auto& [id, report] : reports) {
@@ -151,9 +150,8 @@ InheritedState Takeover::merge_reports() {
             if (view.epoch > state.committed.epoch && accepted.emplace(view.epoch, view.members).second)
                 state.accepted.push_back(std::move(view));
         }
-        for (Reconfigured& outcome : report.outcomes) {
-            if (decided.insert(outcome.successor).second) state.outcomes.push_back(std::move(outcome));
-        }
+        std::ranges::move(report.outcomes, std::back_inserter(state.outcomes));
+        state.unchanged.insert(report.unchanged.begin(), report.unchanged.end());
         for (FinalRecord& last : report.final_records) {
             if (recorded.emplace(last.rank, last.record.set).second) state.final_records.push_back(std::move(last));
         }

@@ -32,6 +32,7 @@ struct InheritedState {
     JobView committed{};
     std::vector<JobView> accepted{};
     std::vector<Reconfigured> outcomes{};
+    std::set<SetId> unchanged{};
     std::vector<FinalRecord> final_records{};
 };
 

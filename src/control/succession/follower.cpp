@@ -139,28 +139,30 @@ std::optional<int> Follower::rank_of_leader() const {
     return setup_.first == FirstCoordinator::in_rank_zero ? std::optional(0) : std::nullopt;
 }
 
-/// The standbys that may succeed the leader, up to the first that answers. A rank that is taking over, or is likely to,
-/// watches all members: it has to find out which of them will never report.
-std::set<int> Follower::choose_links() const {
-    std::set<int> chosen;
-    const auto is_candidate = [&](int rank) { return !given_up_.contains(rank) && rank != rank_of_leader(); };
-    bool watches_all = leader_ == setup_.rank && !is_in_office_;
-    if (doubts_leader()) {
-        bool are_all_late = true;
-        for (const auto& [rank, address] : journal_.members()) {
-            if (!is_candidate(rank)) continue;
-            chosen.insert(rank);
-            watches_all |= rank == setup_.rank && are_all_late;
-            const auto link = links_.find(rank);
-            const bool is_known = link != links_.end();
-            are_all_late &= is_known && link->second.unanswered > 0;
-            if (rank == setup_.rank || (is_known && link->second.has_answered) || chosen.size() == search_width_) break;
-        }
+bool Follower::is_candidate(int rank) const { return !given_up_.contains(rank) && rank != rank_of_leader(); }
+
+/// The standbys that may succeed the leader, up to the first that answers or is this rank's own.
+std::set<int> Follower::first_candidates() const {
+    std::set<int> candidates;
+    for (const auto& [rank, address] : journal_.members()) {
+        if (!is_candidate(rank)) continue;
+        candidates.insert(rank);
+        const bool answers = links_.contains(rank) && links_.at(rank).has_answered;
+        if (answers || rank == setup_.rank || candidates.size() == search_width_) break;
     }
-    if (watches_all) {
-        for (const auto& [rank, address] : journal_.members()) {
-            if (is_candidate(rank)) chosen.insert(rank);
-        }
+    return candidates;
+}
+
+/// A rank that is taking over, or is likely to, watches all members: it has to find out which will never report.
+std::set<int> Follower::choose_links() const {
+    std::set<int> chosen = doubts_leader() ? first_candidates() : std::set<int>();
+    const auto is_late_or_own = [&](int rank) {
+        return rank == setup_.rank || (links_.contains(rank) && links_.at(rank).unanswered > 0);
+    };
+    const bool is_next = chosen.contains(setup_.rank) && std::ranges::all_of(chosen, is_late_or_own);
+    if (!is_next && (leader_ != setup_.rank || is_in_office_)) return chosen;
+    for (const auto& [rank, address] : journal_.members()) {
+        if (is_candidate(rank)) chosen.insert(chosen.end(), rank);
     }
     return chosen;
 }

@@ -88,6 +88,8 @@ private:
     void lose_leader(const Fault& cause);
     bool doubts_leader() const;
     std::optional<int> rank_of_leader() const;
+    bool is_candidate(int rank) const;
+    std::set<int> first_candidates() const;
     std::set<int> choose_links() const;
     void search();
     void follow(int rank);

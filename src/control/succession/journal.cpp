@@ -19,8 +19,10 @@ void Journal::on_sent(const Message& message, ControlTime now) {
         links_down_.push_back(*link);
     } else if (const auto* leave = std::get_if<Leave>(&message)) {
         leave_ = *leave;
-    } else if (std::holds_alternative<SetFailed>(message) || std::holds_alternative<MemberOrder>(message)) {
-        note_news(message, now);
+    } else if (const auto* failed = std::get_if<SetFailed>(&message)) {
+        note_news({*failed, now});
+    } else if (const auto* order = std::get_if<MemberOrder>(&message)) {
+        note_news({*order, now});
     }
 }
 
@@ -36,21 +38,30 @@ void Journal::on_received(const Message& message, ControlTime now) {
     } else if (const auto* proposal = std::get_if<ProposeView>(&message)) {
         accepted_.push_back(proposal->view);
     } else if (std::holds_alternative<CommitView>(message) && !accepted_.empty()) {
-        committed_ = std::move(accepted_.back());  // only a coordinator's latest proposal can win
+        committed_ = std::move(accepted_.back());
         accepted_.clear();
     } else if (const auto* outcome = std::get_if<Reconfigured>(&message)) {
-        calls_.erase(outcome->successor);
-        if (!outcome->members.empty()) return note_news(message, now);
-        if (!members_.empty()) failed_calls_.push_back(*outcome);
+        note_outcome(*outcome, now);
     } else if (const auto* last = std::get_if<FinalRecord>(&message)) {
         final_records_.push_back(*last);
-    } else if (std::holds_alternative<SetFailed>(message)) {
-        note_news(message, now);
+    } else if (const auto* failed = std::get_if<SetFailed>(&message)) {
+        note_news({*failed, now});
     }
 }
 
-void Journal::note_news(const Message& message, ControlTime now) {
-    if (!members_.empty()) news_.push_back({message, now});
+void Journal::note_news(News news) {
+    if (!members_.empty()) news_.push_back(std::move(news));
+}
+
+void Journal::note_outcome(const Reconfigured& outcome, ControlTime now) {
+    const auto call = calls_.extract(outcome.successor);
+    if (outcome.members.empty()) {
+        if (!members_.empty()) failed_calls_.push_back(outcome);
+    } else if (call && call.mapped().request.members == outcome.members) {
+        note_news({outcome.successor, now});  // a program may admit at every step
+    } else {
+        note_news({outcome, now});
+    }
 }
 
 void Journal::on_heartbeat(const Heartbeat& heartbeat) {
@@ -72,11 +83,10 @@ std::vector<Message> Journal::report(std::chrono::milliseconds liveness) {
     std::vector<Message> messages(links_down_.begin(), links_down_.end());
     for (News& news : news_) {
         news.passed_on.reset();
-        if (const auto* outcome = std::get_if<Reconfigured>(&news.message)) {
-            report.outcomes.push_back(*outcome);
-        } else {
-            messages.push_back(news.message);
-        }
+        if (const auto* outcome = std::get_if<Reconfigured>(&news.content)) report.outcomes.push_back(*outcome);
+        if (const auto* successor = std::get_if<SetId>(&news.content)) report.unchanged.push_back(*successor);
+        if (const auto* failed = std::get_if<SetFailed>(&news.content)) messages.emplace_back(*failed);
+        if (const auto* order = std::get_if<MemberOrder>(&news.content)) messages.emplace_back(*order);
     }
     for (const auto& [successor, call] : calls_) {
         messages.emplace_back(call.request);

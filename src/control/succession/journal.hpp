@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "control/messages.hpp"
@@ -36,7 +37,8 @@ public:
 
 private:
     struct News {
-        Message message;
+        std::variant<SetFailed, MemberOrder, Reconfigured, SetId>
+            content;  ///< The last as in `StateReport::unchanged`.
         ControlTime noted{};
         std::optional<ControlTime> passed_on{};  ///< By when the coordinator had sent it to all, on its own clock.
     };
@@ -46,7 +48,8 @@ private:
         std::optional<Withdraw> withdrawal{};
     };
 
-    void note_news(const Message& message, ControlTime now);
+    void note_news(News news);
+    void note_outcome(const Reconfigured& outcome, ControlTime now);
 
     int size_;
     std::map<int, std::string> members_;

@@ -27,8 +27,7 @@ SocketListener open_standby(const Connection& connection, Ports ports, const std
         return SocketListener::at_any_port(alike != interface->addresses.end() ? *alike : interface->addresses.front(),
                                            ports);
     }
-    const Endpoint far = Endpoint::remote_end(connection.descriptor()).value_or(near);
-    const bool is_beside_coordinator = near.is_loopback() || near.host() == far.host();
+    const bool is_beside_coordinator = near.is_loopback() || near.host() == connection.peer().host();
     const auto is_own_address = [&](const Address& address) {
         const std::optional<Endpoint> number = Endpoint::from_number(address.host);
         return number && number->host() == near.host();

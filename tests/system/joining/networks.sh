@@ -104,6 +104,15 @@ test_a_successor_on_the_first_host_is_found_although_its_name_means_loopback_the
     for rank in 1 2; do ends $rank 1 'went on' 'count is 1 on rank 1'; done
 }
 
+test_a_firewall_that_hides_the_standbys_is_an_error_at_start_up() {
+    use_hosts 2
+    in_host 0 nft 'table inet wall { chain input { type filter hook input priority 0;
+        iifname eth0 tcp dport != 20000 tcp flags syn reject with tcp reset; }; }' || skip "it needs nftables"
+    start_job host0:20000 0 1
+    ends 1 1 'rank 1 cannot reach the standby of rank 0 .*refused.* TUTTI_PORTS'
+    ends 0 1 'rank 1'
+}
+
 test_names_do_not_decide_who_shares_a_host() {
     use_hosts 2
     export TUTTI_SIZE=3 TUTTI_COORDINATOR=host0:20000 TUTTI_KEY=secret

@@ -51,10 +51,10 @@ std::vector<Message> samples() {
             Standbys{{{2, odd}}},
             ProposeView{view},
             AcceptView{largest},
-            CommitView{largest},
+            CommitView{},
             FinalRecord{2, record},
             Greeting{2},
-            StateReport{4ms, view, {view}, {{4, odd}}, {gone}, {{largest, {0, 4}}}, {{2, record}}},
+            StateReport{4ms, view, {view}, {{4, odd}}, {gone}, {{largest, {0, 4}}}, {{2, record}}, {largest}},
             TraceAck{largest, true}};
 }
 

@@ -3,6 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "control/coordinator_client.hpp"
 #include "unit/control/served_job.hpp"
 
@@ -76,6 +78,28 @@ TEST_CASE_FIXTURE(ServedJob, "a client whose coordinator is gone does not claim 
     serve_until([&] { return !(messages = client.receive()).empty(); });
     CHECK(std::get<Refused>(messages.back()).fault.code == Errc::peer_lost);
     CHECK(error_of([&] { client.is_drained(); }).code() == Errc::peer_lost);
+}
+
+TEST_CASE_FIXTURE(ServedJob, "a coordinator that hands over first delivers what did not fit into a socket") {
+    start();
+    const std::string large(1 << 19, 'x');
+    one->send(SetFailed{7, {0, 1}, 0, {Errc::aborted, large}});
+    one->send(Leave{});
+    std::optional<Message> answer;
+    for (; !answer; answer = one->receive()) context.run_one_for(1ms);
+    one.reset();
+
+    std::vector<Message> heard;
+    std::thread reader([&] {
+        error_of([&] {
+            while (auto message = zero->receive(20s)) heard.push_back(std::move(*message));
+        });
+        zero.reset();
+    });
+    server.hand_over(20s);
+    reader.join();
+    REQUIRE(heard.size() == 2);
+    CHECK(std::get<Gone>(heard.back()).left);
 }
 
 TEST_CASE_FIXTURE(ServedJob, "a forked child keeps no socket of the control plane") {

@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "control/coordinator/coordinator.hpp"
@@ -108,7 +109,7 @@ TEST_CASE("a successor tells nobody of a loss until a majority has voted") {
     CHECK(job.all<Gone>(1).empty());
     job.vote({3});
     CHECK(job.all<Gone>(4).at(0).rank == 0);
-    CHECK(job.all<CommitView>(4).at(0).epoch == 1);
+    CHECK(job.all<CommitView>(4).size() == 1);
 }
 
 TEST_CASE("half of the ranks go on only if the lowest is among them, or the others have certainly ended") {
@@ -161,7 +162,8 @@ TEST_CASE("a rank that the old coordinator had put out is turned away, and its r
     job.report(1, current);
     job.vote({1, 2});
     CHECK(has(job.all<Refused>(3).at(0).fault.message, "out of the job"));
-    CHECK(job.all<CommitView>(2).at(0).epoch == 3);
+    CHECK(job.all<ProposeView>(2).at(0).view.epoch == 3);
+    CHECK(job.all<CommitView>(2).size() == 1);
 }
 
 TEST_CASE("a coordinator that finds its connections closed after a long pause does not go on alone") {
@@ -179,6 +181,39 @@ TEST_CASE("a coordinator that finds its connections closed after a long pause do
     job.collect();
     CHECK(job.all<Refused>(1).empty() == goes_on);
     CHECK(job.all<Gone>(1).size() == (goes_on ? 3 : 1));
+}
+
+TEST_CASE("the ranks of a lost host are put out in two votes, however many they are") {
+    Successor job(40, 1);
+    Ranks ranks(39);
+    std::iota(ranks.begin(), ranks.end(), 1);
+    job.lose(0, RankLoss::Kind::ended);
+    job.report(ranks);
+    job.vote(ranks);
+    job.now += liveness_limit;
+    for (; ranks.size() > 25; ranks.pop_back()) job.coordinator.disconnect(ranks.back(), job.now);
+    job.collect();
+    job.vote(ranks);
+    job.vote(ranks);
+    CHECK(job.all<ProposeView>(1).size() == 3);
+    CHECK(job.all<Gone>(1).size() == 15);
+}
+
+TEST_CASE("an admit that added nobody is remembered by its name alone, and ends the same for the others") {
+    const Reconfigure request{.set = 1, .successor = 7, .members = {0, 1, 2}, .admits = true};
+    Journal witness(3);
+    witness.on_received(standbys_of(3), 1s);
+    witness.on_sent(request, 1s);
+    witness.on_received(Reconfigured{7, request.members}, 1s);
+    const auto report = std::get<StateReport>(witness.report(liveness_limit).back());
+    CHECK(report.outcomes.empty());
+
+    Successor job(3, 1);
+    job.lose(0, RankLoss::Kind::ended);
+    job.report(1, job.first_report(), {request});
+    job.report(2, report);
+    job.vote({1, 2});
+    CHECK(job.all<Reconfigured>(1).at(0).members == request.members);
 }
 
 TEST_CASE("a successor ends a job that has fewer ranks than the launcher asked for") {
