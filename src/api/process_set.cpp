@@ -106,6 +106,8 @@ std::string detail::find_bad_argument(const SetHandle& set, const Call& call) tr
     return error.what();
 }
 
+void detail::abort_for_shortage(const SetHandle& set, const char* reason) { set.abort(reason, Errc::system); }
+
 int ProcessSet::rank() const { return own_rank(*handle_, "rank"); }
 
 int ProcessSet::size() const noexcept { return handle_->membership().size(); }

@@ -7,11 +7,13 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
 #include <stop_token>
 #include <string>
 #include <thread>
 
+#include "base/out_of_memory.hpp"
 #include "base/signal_block.hpp"
 
 namespace tutti::detail {
@@ -40,12 +42,12 @@ void let_clock_run_on() noexcept {
     latest_run_time = counted + RunClock::longest_gap;
 }
 
-void detect_pauses(const std::stop_token& stop) {
+/// The thread's maker makes `stopped`, since that allocates.
+void detect_pauses(const std::stop_token& stop, const std::unique_ptr<std::condition_variable_any>& stopped) {
     ::pthread_setname_np(::pthread_self(), "tutti-clock");
     std::mutex mutex;
-    std::condition_variable_any stopped;
     for (std::unique_lock hold(mutex); !stop.stop_requested(); let_clock_run_on())
-        stopped.wait_for(hold, stop, RunClock::longest_gap / 2, [] { return false; });
+        stopped->wait_for(hold, stop, RunClock::longest_gap / 2, [] { return false; });
     latest_run_time = RunClock::duration::max();
 }
 
@@ -73,9 +75,10 @@ RunClock::PauseDetector::PauseDetector() : forks_(forks_so_far) {
         const SignalBlock block;
         let_clock_run_on();
         try {
-            detector_thread = new std::jthread(detect_pauses);
+            detector_thread = new std::jthread(detect_pauses, std::make_unique<std::condition_variable_any>());
         } catch (const std::exception& error) {
             latest_run_time = duration::max();
+            if (is_handling_out_of_memory()) throw;
             throw Error(Errc::system, std::string("cannot start a thread for the clock: ") + error.what());
         }
     }

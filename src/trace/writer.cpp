@@ -30,7 +30,10 @@ struct TraceWriter::State {
             if (jobs.empty()) break;
             const Job job = std::move(jobs.front());
             jobs.pop_front();
-            if_memory_allows([&] { job(hold); });
+            // Somebody waits for the job's answer. Repeating a job does no harm.
+            while (!if_memory_allows([&] { job(hold); })) {
+                if (changed.wait_for(hold, std::chrono::milliseconds(10), [&] { return is_closing; })) break;
+            }
         }
         hold.unlock();
         file.reset();

@@ -55,7 +55,7 @@ Tracing::~Tracing() {
 }
 
 void Tracing::close() {
-    recorder_->close();
+    if_memory_allows([&] { recorder_->close(); });
     enter(Stage::closing);
 }
 

@@ -192,13 +192,13 @@ std::shared_ptr<Failure> SetHandle::failure() const {
     return found;
 }
 
-void SetHandle::abort(std::string_view reason) const {
+void SetHandle::abort(std::string_view reason, Errc code) const {
     if (actor_ == nullptr) return;
     constexpr std::size_t longest_reason = 1024;
     process_->with_open_state([&](RankState& state) {
         state.attempt([&] {
             const int rank = process_->rank();
-            actor_->fail({Errc::aborted,
+            actor_->fail({code,
                           fmt::format("the set {{{}}} was aborted by rank {}: {}", runs_text(membership_->members),
                                       rank, quote(reason.substr(0, longest_reason))),
                           {rank}});

@@ -65,7 +65,9 @@ public:
     /// Null unless the set has failed, and this process is still its member.
     std::shared_ptr<Failure> failure() const;
     Completion* await_failure(const Where& where) const;
-    void abort(std::string_view reason) const;
+
+    /// `code` is `aborted`, or `system` if the system has refused this rank something.
+    void abort(std::string_view reason, Errc code = Errc::aborted) const;
 
     /// The set that a `shrink` or an `admit` of this one has made.
     std::shared_ptr<SetHandle> successor(const Reconfigured& outcome) const;

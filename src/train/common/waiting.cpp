@@ -53,7 +53,7 @@ Future<> start_on_own_thread(const ProcessSet& set, Task<>& task, tutti::detail:
         });
     } catch (const std::exception& error) {
         ended->fail(current_own_exception());
-        set.abort(error.what());  // the other members would wait for this one
+        abort_for_shortage(Access::handle_of(set), error.what());  // the other members would wait for this one
     }
     return future;
 }
@@ -62,7 +62,7 @@ Future<> start_on_own_thread(const ProcessSet& set, Task<>& task, tutti::detail:
 
 void rethrow_for(const ProcessSet& set) {
     if (!tutti::detail::is_handling_out_of_memory()) throw;
-    set.abort("it is out of memory");
+    tutti::detail::abort_for_shortage(tutti::detail::Access::handle_of(set), "it is out of memory");
     tutti::detail::throw_out_of_memory();
 }
 

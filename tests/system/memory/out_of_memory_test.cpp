@@ -77,14 +77,15 @@ TEST_CASE("a checkpoint fails cleanly without memory") { fail_each_allocation({.
 TEST_CASE("training fails cleanly without memory") { fail_each_allocation({.program = training}); }
 
 TEST_CASE("a rank that traces fails cleanly without memory") {
-    fail_each_allocation({.program = one_sum, .traces = true});
+    for (const auto stage : {Trial::Stage::joining, Trial::Stage::running, Trial::Stage::leaving})
+        fail_each_allocation({.program = one_sum, .stage = stage, .victim = 0, .traces = true});
 }
 
 TEST_CASE("collectives between hosts fail cleanly without memory") {
     fail_each_allocation({.program = collectives, .has_two_hosts = true});
 }
 
-TEST_CASE("under a cap on its address space, a rank that uses UCX fails with few words") {
+TEST_CASE("under a cap on its memory, a rank that uses UCX fails with few words") {
     SKIP_IF(tutti::test::is_sanitized());
     int errors = 0;
     for (const std::size_t room : {1 << 12, 1 << 20, 1 << 22, 1 << 24}) {

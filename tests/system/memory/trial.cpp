@@ -61,18 +61,20 @@ private:
     tutti::test::FileStore files_;
 };
 
-void cap_address_space(std::size_t room) {
-    rlim_t pages = 0;
-    std::ifstream("/proc/self/statm") >> pages;
-    const rlimit cap{pages * static_cast<rlim_t>(::getpagesize()) + room, RLIM_INFINITY};
-    ::setrlimit(RLIMIT_AS, &cap);
+/// A cap on the address space would not do, since malloc reserves much of that in advance.
+void cap_memory(std::size_t room) {
+    std::array<rlim_t, 6> pages{};
+    std::ifstream sizes("/proc/self/statm");
+    for (rlim_t& size : pages) sizes >> size;
+    const rlimit cap{pages.back() * static_cast<rlim_t>(::getpagesize()) + room, RLIM_INFINITY};
+    ::setrlimit(RLIMIT_DATA, &cap);
 }
 
 /// The shortage begins with the trial's stage. One that has not been met by the end of that stage never is.
 void run_rank(const Trial& trial, int rank, const tutti::Config& config, Report& report) {
     const auto in_stage = [&](Stage stage, auto action) {
         const bool is_short = stage == trial.stage && rank == trial.victim;
-        if (is_short && trial.room > 0) cap_address_space(trial.room);
+        if (is_short && trial.room > 0) cap_memory(trial.room);
         if (is_short) begin_shortage(trial.shortage);
         action();
         if (is_short && end_shortage()) begin_shortage(trial.shortage);
@@ -80,7 +82,7 @@ void run_rank(const Trial& trial, int rank, const tutti::Config& config, Report&
     std::optional<tutti::Runtime> runtime;
     in_stage(Stage::joining, [&] { runtime.emplace(config); });
     report.has_joined = true;
-    runtime->world().barrier().get();
+    if (trial.room == 0) runtime->world().barrier().get();  // a cap must come before the first connection
     in_stage(Stage::running, [&] { trial.program(*runtime); });
     in_stage(Stage::leaving, [&] { runtime->leave(); });
 }

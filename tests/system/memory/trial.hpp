@@ -25,7 +25,7 @@ struct Trial {
     bool has_two_hosts = false;
     bool traces = false;
     Shortage shortage{};
-    std::size_t room = 0;  ///< Unless it is zero, the victim's address space may grow by only this many bytes.
+    std::size_t room = 0;  ///< Unless it is zero, the victim's memory may grow by only this many bytes.
 };
 
 struct Outcome {
