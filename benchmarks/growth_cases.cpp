@@ -59,8 +59,13 @@ void waiting_sets(const GrowthRank& rank) {
     get_all(futures);
 }
 
+/// They come in batches, or the time would be that of the two ranks' waiting for each other.
 void dropped_sets(const GrowthRank& rank) {
-    for (int turn = 0; turn < rank.count; ++turn) rank.world.duplicate().barrier().get();
+    Futures futures(100);
+    for (int made = 0; made < rank.count; made += static_cast<int>(futures.size())) {
+        for (Future<>& future : futures) future = rank.world.duplicate().barrier();
+        get_all(futures);
+    }
 }
 
 /// They are still there when the ranks leave, one after the other.
@@ -125,6 +130,7 @@ void cancelled_receives(const GrowthRank& rank) {
     for (int index = 0; index < rank.count; ++index)
         futures[index] = rank.world.receive(element(data, index), 1 - rank.world.rank());
     while (!futures.empty()) futures.pop_back();
+    rank.turns.arrive_and_wait();  // a rank that left earlier would fail the other's receives
 }
 
 // Futures and tasks.
@@ -278,18 +284,18 @@ void trace_slices(const GrowthRank& rank) {
 }
 
 constexpr auto cases = std::to_array<GrowthCase>({
-    {"operations", 30'000, operations},
+    {"operations", 15'000, operations},
     {"waiting_sets", 1200, waiting_sets},
-    {"dropped_sets", 3000, dropped_sets},
-    {"kept_sets", 2000, kept_sets},
+    {"dropped_sets", 2000, dropped_sets},
+    {"kept_sets", 1000, kept_sets},
     {"failed_sets", 1000, failed_sets},
-    {"grouped_buffers", 100'000, grouped_buffers},
+    {"grouped_buffers", 50'000, grouped_buffers},
     {"mapped_buffers", 10'000, mapped_buffers},
-    {"pending_sends", 10'000, messages<true>},
-    {"pending_receives", 10'000, messages<false>},
+    {"pending_sends", 5000, messages<true>},
+    {"pending_receives", 5000, messages<false>},
     {"cancelled_receives", 5000, cancelled_receives},
-    {"callbacks", 10'000, callbacks},
-    {"failure_waits", 10'000, failure_waits},
+    {"callbacks", 2000, callbacks},
+    {"failure_waits", 30'000, failure_waits},
     {"when_any_members", 10'000, when_any_members},
     {"when_all_tasks", 3000, when_all_tasks},
     {"spawned_tasks", 10'000, spawned_tasks},
