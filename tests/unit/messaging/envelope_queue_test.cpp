@@ -14,6 +14,7 @@ namespace {
 std::size_t envelopes_compared = 0;
 
 struct CountedEnvelope : Envelope {
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the queue is to call this one
     bool same_message(const Envelope& other) const noexcept {
         ++envelopes_compared;
         return Envelope::same_message(other);
