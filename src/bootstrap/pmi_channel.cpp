@@ -9,6 +9,7 @@
 
 #include "base/deadline.hpp"
 #include "base/descriptor.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/text.hpp"
 #include "bootstrap/channel.hpp"
 
@@ -24,7 +25,7 @@ public:
         : socket_(checked(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "use the launcher's descriptor PMI_FD")) {}
 
     ~PmiChannel() {
-        if (::getpid() == owner_ && is_idle_) ask("cmd=finalize", std::chrono::seconds(1));
+        if (::getpid() == owner_ && is_idle_) if_memory_allows([&] { ask("cmd=finalize", std::chrono::seconds(1)); });
     }
 
     std::string share(const std::optional<std::string>& payload, std::chrono::milliseconds timeout) override {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/deadline.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/signal_block.hpp"
 #include "base/symbol.hpp"
 #include "base/text.hpp"
@@ -107,7 +108,8 @@ private:
         const auto on_answer = [](pmix_status_t status, pmix_value_t* value, void* promise) noexcept {
             Answer answer{status};
             const bool has_value = status == PMIX_SUCCESS && value != nullptr;
-            if (has_value && value->type == PMIX_STRING) answer.text = value->data.string;
+            if (has_value && value->type == PMIX_STRING && !if_memory_allows([&] { answer.text = value->data.string; }))
+                answer = {PMIX_ERR_NOMEM};
             if (has_value && value->type == PMIX_UINT32) answer.number = static_cast<int>(value->data.uint32);
             static_cast<std::promise<Answer>*>(promise)->set_value(std::move(answer));
         };

@@ -90,7 +90,8 @@ public:
     }
 
     void set_trace_session(const TraceSession& session) {
-        boost::asio::post(thread_.context(), [this, session] { standby_->set_trace_session(session); });
+        // Asio moves a handler where nothing may throw, and a plain capture would be const, and so be copied.
+        boost::asio::post(thread_.context(), [this, own = session] { standby_->set_trace_session(own); });
     }
 
     std::uint64_t closed_links() const noexcept { return closed_links_; }

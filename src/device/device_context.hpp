@@ -39,8 +39,7 @@ Device& device_for_rank(int number);
 /// What a rank's operations share of its GPU.
 class DeviceContext final : public Backend {
 public:
-    DeviceContext(Engine& engine, Setup setup) noexcept
-        : engine_(engine), setup_(std::move(setup)), bounce_unlocked_(engine) {}
+    DeviceContext(Engine& engine, Setup setup) : engine_(engine), setup_(std::move(setup)), bounce_unlocked_(engine) {}
     DeviceContext(const DeviceContext&) = delete;
     ~DeviceContext() override;
 
