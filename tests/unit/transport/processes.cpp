@@ -1,6 +1,7 @@
 #include "processes.hpp"
 
 #include "base/descriptor.hpp"
+#include "base/log.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -63,6 +64,7 @@ private:
     try {
         body(process);
     } catch (const std::exception& error) {
+        detail::finish_log();
         std::fprintf(stderr, "rank %d: %s\n", process.rank(), error.what());
         std::_Exit(1);
     }
