@@ -47,12 +47,12 @@ void operations(const GrowthRank& rank) {
     get_all(futures);
 }
 
-/// The late rank is late in proportion, as it would be if it computed something for each set.
+/// The late rank is late in proportion, and at both sizes for long enough that the other asks the coordinator.
 void waiting_sets(const GrowthRank& rank) {
     std::vector<ProcessSet> sets = make_sets(rank);
     Futures futures(rank.count);
     rank.in_turn([&] {
-        if (rank.world.rank() == 1) std::this_thread::sleep_for(std::chrono::microseconds(100) * rank.count);
+        if (rank.world.rank() == 1) std::this_thread::sleep_for(std::chrono::microseconds(300) * rank.count);
         for (int turn = 0; turn < rank.count; ++turn) futures[turn] = sets[rank.opposed(turn)].barrier();
         sets.clear();
     });
@@ -285,7 +285,7 @@ void trace_slices(const GrowthRank& rank) {
 
 constexpr auto cases = std::to_array<GrowthCase>({
     {"operations", 15'000, operations},
-    {"waiting_sets", 1200, waiting_sets},
+    {"waiting_sets", 800, waiting_sets},
     {"dropped_sets", 2000, dropped_sets},
     {"kept_sets", 1000, kept_sets},
     {"failed_sets", 1000, failed_sets},
