@@ -80,7 +80,9 @@ struct TraceWriter::State {
 
 TraceWriter::TraceWriter(std::function<std::unique_ptr<TraceFile>()> open) : state_(std::make_shared<State>()) {
     state_->push([&state = *state_, open = std::move(open)](std::unique_lock<std::mutex>& hold) {
-        state.use_file(hold, [&] { state.file = open(); });
+        bool has_memory = true;
+        state.use_file(hold, [&] { has_memory = if_memory_allows([&] { state.file = open(); }); });
+        if (!has_memory) throw std::bad_alloc();  // to be repeated, since another rank would get the error
     });
     call_in_pool("tutti-trace-io", [state = state_, identity = LogScope::current()] {
         const LogScope scope(identity);
