@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/mix.hpp"
 #include "base/text.hpp"
 
 namespace tutti::train::detail {
@@ -29,14 +30,21 @@ std::optional<ValueDifference> find_difference(std::span<const MemberReport> rep
     return difference;
 }
 
+std::uint64_t hash_of_values(const NamedValues& values) noexcept {
+    using tutti::detail::mix;
+    const std::hash<std::string> hash;
+    std::uint64_t digest = 0;
+    for (const auto& [name, value] : values) digest = mix(mix(digest, hash(name)), hash(value));
+    return digest;
+}
+
 }  // namespace
 
 Task<> Agreement::require_equal(const KeyedValues& lists, std::function<void()> on_difference) const {
     MemberReport hashes;
     MemberReport whole;
     for (const auto& [key, values] : lists) {
-        hashes.values.emplace_back(fmt::to_string(key),
-                                   fmt::to_string(std::hash<std::string>()(fmt::format("{}", values))));
+        hashes.values.emplace_back(fmt::to_string(key), fmt::to_string(hash_of_values(values)));
         whole.values.insert(whole.values.end(), values.begin(), values.end());
     }
     const std::vector<MemberReport> all_hashes = co_await set.allgather_value(hashes, {.name = label});
