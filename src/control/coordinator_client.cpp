@@ -172,8 +172,17 @@ private:
             if (take_trace_) take_trace_(message);
             return;
         }
-        if (is_last_message(message) && standby_) standby_->hand_over();
-        if (is_last_message(message)) timer_.cancel();
+        if (!is_last_message(message)) return queue(std::move(message));
+        // The process may end as soon as the rank has this. Handing over can wait, so it runs without the mutex.
+        boost::asio::post(thread_.context(), [this, last = std::move(message)] {
+            timer_.cancel();
+            if (standby_) standby_->hand_over();
+            const std::scoped_lock hold(mutex_);
+            queue(last);
+        });
+    }
+
+    void queue(Message message) {
         inbox_.push_back(std::move(message));
         if (notify_ && inbox_.size() == 1) notify_();
     }
