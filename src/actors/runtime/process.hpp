@@ -126,7 +126,7 @@ private:
     std::optional<Tracing> tracing_;
     std::optional<RankState> rank_state_;
     Scheduler scheduler_;
-    Workers workers_{scheduler_};
+    Workers workers_{scheduler_, settings_.timeout};
     std::optional<ProgressThread> progress_thread_;
     std::shared_ptr<Recorder> recorder_;
     std::optional<ProcessListing> listing_;

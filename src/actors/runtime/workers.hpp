@@ -2,10 +2,16 @@
 
 #include <tutti/detail/work.hpp>
 
+#include <algorithm>
+#include <chrono>
 #include <cstdint>
+#include <ctime>
 #include <memory>
+#include <mutex>
 
 #include "actors/runtime/scheduler.hpp"
+#include "base/deadline.hpp"
+#include "base/list.hpp"
 
 namespace tutti::detail {
 
@@ -14,10 +20,12 @@ namespace tutti::detail {
 /// queued one, so another thread is added whenever the queue stands still. The caller holds the engine lock.
 class Workers {
 public:
-    explicit Workers(Scheduler& scheduler) noexcept : scheduler_(scheduler) {}
+    /// A queued function fails if the queue stands still for `timeout`, and no thread can be added.
+    Workers(Scheduler& scheduler, std::chrono::milliseconds timeout) noexcept
+        : scheduler_(scheduler), timeout_(std::min(timeout, longest_timeout)) {}
 
-    /// If no thread can be started, the result fails. It leaves `work` to the caller then, since destroying that runs
-    /// the program's code.
+    /// If no thread runs or can be started, the result fails. It leaves `work` to the caller then, since destroying
+    /// that runs the program's code.
     Completion* submit(std::unique_ptr<Work>& work);
 
     bool is_idle() const noexcept { return threads_ == 0 && queued_.empty(); }
@@ -29,13 +37,22 @@ private:
         Job* next = nullptr;
     };
 
-    void start_thread(Job& first);
+    struct Thread {
+        clockid_t clock{};
+        ListHook hook;
+    };
+
+    void start_thread(Job* first);
     void serve(Job* job) noexcept;
     Job* take_queued() noexcept;
+    std::chrono::nanoseconds processor_time() const noexcept;
     void watch_queue() noexcept;
+    void fail_first_queued(std::unique_lock<EngineLock>& hold) noexcept;
 
     Scheduler& scheduler_;
+    std::chrono::milliseconds timeout_;
     Queue<Job> queued_;
+    List<Thread> running_;
     std::size_t threads_ = 0;
     std::uint64_t taken_ = 0;  // from the queue, so far
     bool is_watched_ = false;

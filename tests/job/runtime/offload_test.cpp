@@ -111,21 +111,43 @@ TEST_CASE("checkpoints and callbacks do not wait for offloaded functions") {
     if (job.rank == 0) std::filesystem::remove_all(folder);
 }
 
-TEST_CASE("a function for which no thread can be started fails, whether or not it was queued") {
+TEST_CASE("functions that compute do not get more and more threads") {
     const Job job;
-    for (const unsigned running : {0U, more_than_start_at_once() - 8}) {
-        BlockedWorkers blocked;
-        for (unsigned added = 0; added < running; ++added) blocked.add();
-        if (running > 0) offload([] {}).get();  // leaves a thread that can watch the queue
-        const ThreadShortage shortage;
-        const auto is_ready = [](const Future<>& future) { return future.ready(); };
-        while (std::ranges::none_of(blocked.futures, is_ready))  // uses up the idle threads
-            blocked.add().wait_for(std::chrono::milliseconds(10));
-        const auto first = std::ranges::find_if(blocked.futures, is_ready);
-        for (Future<>& refused : std::ranges::subrange(first, blocked.futures.end())) {
-            if (refused.wait_for(std::chrono::milliseconds(100)))
-                check_error(error_of(std::move(refused)), Errc::system, {"cannot start the thread"});
-        }
+    std::atomic<bool> may_end = false;
+    std::atomic<unsigned> started = 0;
+    std::vector<Future<>> functions(20 * std::size_t{more_than_start_at_once()});
+    for (Future<>& function : functions) {
+        function = offload([&] {
+            for (++started; !may_end;) std::this_thread::yield();
+        });
     }
-    CHECK(offload([] { return 7; }).get() == 7);
+    pause_for(std::chrono::milliseconds(500));
+    CHECK(started < 2 * more_than_start_at_once());
+    may_end = true;
+    for (Future<>& function : functions) function.get();
+}
+
+TEST_CASE("a function for which no thread can be started waits for a running one, or fails if there is none") {
+    const Job job;
+    std::vector<Future<>> waiting;
+    {
+        BlockedWorkers blocked;
+        blocked.add();
+        const ThreadShortage shortage;
+        for (unsigned added = 0; added < 4 * more_than_start_at_once(); ++added) waiting.push_back(offload([] {}));
+    }
+    for (Future<>& function : waiting) function.get();
+
+    const ThreadShortage shortage;
+    CHECK(comes_true([] {
+        pause_for(std::chrono::milliseconds(1200));  // idle threads end after a second
+        Future<> refused = offload([] {});
+        try {
+            refused.get();
+        } catch (const Error& error) {
+            return error.code() == Errc::system &&
+                   std::string_view(error.what()).starts_with("cannot start the thread");
+        }
+        return false;
+    }));
 }
