@@ -77,7 +77,7 @@ pause() {
 place_apart() {
     local rank
     FAULT_RUN='' use_hosts 3 # whose holders outlive the run
-    in_host 0 nft add table inet cut || skip "it needs nftables"
+    in_switch nft add table bridge cut || skip "it needs nftables for bridges"
     draw hosts "$@"
     place "$hosts"
     on=()
@@ -94,18 +94,14 @@ start_ranks_apart() {
     done
 }
 
-# Usage: sever HOST OTHER... Packets between HOST and the others vanish as they arrive, so a sender is told nothing.
+# Usage: sever HOST OTHER... Packets between HOST and the others vanish in the switch, so a sender is told nothing. All are
+# cut at one moment, since losses that come one after another leave other majorities.
 sever() {
-    local other
+    local other rules=''
     for other in "${@:2}"; do
-        deafen "$1" "$other"
-        deafen "$other" "$1"
+        rules+="iifname host$1eth0 oifname host${other}eth0 drop; iifname host${other}eth0 oifname host$1eth0 drop; "
     done
-}
-
-deafen() {
-    in_host "$1" nft "table inet cut { chain input { type filter hook input priority 0
-        ip saddr $(host_ipv4 "$2") drop; ip6 saddr $(host_ipv6 "$2") drop; }; }"
+    in_switch nft "table bridge cut { chain forward { type filter hook forward priority 0; $rules }; }"
 }
 
 # Usage: side_without HOST. Sets `survivors` to the side that goes on once HOST is cut off: the larger, or rank 0's.
