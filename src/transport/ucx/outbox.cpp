@@ -2,6 +2,7 @@
 
 #include "base/copy.hpp"
 #include "base/text.hpp"
+#include "transport/ucx/full_socket.hpp"
 
 #include <algorithm>
 #include <new>
@@ -52,6 +53,8 @@ bool Outbox::try_send(int peer, const FrameHeader& header, std::span<const std::
 // A send that a socket took only in part counts as complete: UCX keeps the rest, and needs progress to write it.
 // Flushing the worker is the one way to find out, and ends at once, with no system call, if nothing is left.
 bool Outbox::busy() {
+    // A flush would wait for the endpoint that cannot be closed. Saying yes once has the transport polled and armed.
+    if (next_closing_) return awaited_ > 0 || std::exchange(may_hold_bytes_, false);
     if (awaited_ > 0 || is_flushing_) return true;
     if (!std::exchange(may_hold_bytes_, false)) return false;
     const auto on_flushed = [](void* request, ucs_status_t, void* outbox) {
@@ -100,7 +103,28 @@ void Outbox::forget(int peer) {
     awaited_ -= link.staged;
     offer_again();  // which drops those for a closed link
     if (link.endpoint == nullptr) return;
+    closing_delay_ = {};
+    close_endpoints();
+}
 
+// To close an endpoint, UCX writes a last message to its socket, and spins until that has room. A peer that is frozen
+// or cut off never makes any. So the endpoint stays open for as long as its socket may be full.
+void Outbox::close_endpoints() {
+    using namespace std::chrono_literals;
+    const bool may_block = has_full_socket();
+    next_closing_.reset();
+    closing_delay_ = std::clamp<std::chrono::milliseconds>(2 * closing_delay_, 1ms, 1s);
+    for (Link& link : links_) {
+        if (link.state != State::closed || link.endpoint == nullptr) continue;
+        if (may_block && link.failure == UCS_OK) {
+            next_closing_.emplace(closing_delay_);
+        } else {
+            close_endpoint(link);
+        }
+    }
+}
+
+void Outbox::close_endpoint(Link& link) {
     const auto on_closed = [](void* request, ucs_status_t, void* outbox) {
         static_cast<Outbox*>(outbox)->finish_request(request);
     };

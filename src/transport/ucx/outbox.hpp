@@ -1,11 +1,13 @@
 #pragma once
 
+#include "base/deadline.hpp"
 #include "transport/ucx/buffer_pool.hpp"
 #include "transport/ucx/ucx_transport.hpp"
 
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -67,8 +69,14 @@ public:
     /// Follows a turn of the worker: closes and reports the endpoints that have failed.
     void advance(FrameSink& sink);
 
-    /// Whether UCX has completed every request.
-    bool idle() const { return requests_ == 0; }
+    /// Closes the endpoints of forgotten peers that could not be closed before, if that is due to be tried again.
+    void retry_closing() {
+        if (next_closing_ && next_closing_->has_passed()) [[unlikely]]
+            close_endpoints();
+    }
+
+    /// Whether UCX has completed every request, and no endpoint waits to be closed.
+    bool idle() const { return requests_ == 0 && !next_closing_; }
 
 private:
     enum class State { open, failed, closed };
@@ -102,6 +110,8 @@ private:
         }
     };
 
+    void close_endpoints();
+    void close_endpoint(Link& link);
     bool connect(Link& link);
     void ask_for_receipt(Link& link);
     bool has_room(const Link& link) const;
@@ -127,6 +137,8 @@ private:
     std::size_t pending_turns_ = 0;  // of the worker, before sleeping
     bool may_hold_bytes_ = false;    // UCX may hold bytes of messages that it calls sent
     bool is_flushing_ = false;       // a request will complete once it holds none
+    std::optional<Deadline> next_closing_;
+    std::chrono::milliseconds closing_delay_{};
     bool has_news_ = false;
     bool has_failure_ = false;
 };

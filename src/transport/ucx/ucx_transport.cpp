@@ -48,8 +48,10 @@ struct Session {
         const unsigned shortages = ucx::memory_shortages();
         for (int peer = 0; peer < size; ++peer) outbox.forget(peer);
         const Deadline deadline(std::chrono::milliseconds(500));
-        while (!outbox.idle() && ucx::memory_shortages() == shortages && !deadline.has_passed())
+        while (!outbox.idle() && ucx::memory_shortages() == shortages && !deadline.has_passed()) {
+            outbox.retry_closing();
             inbox.progress_without_sink();
+        }
         return outbox.idle();
     }
 
@@ -93,6 +95,7 @@ public:
 
     bool poll(std::span<const int> /*peers*/, FrameSink& sink) override {
         const unsigned shortages = ucx::memory_shortages();
+        session_->outbox.retry_closing();
         bool advanced = session_->inbox.progress(sink);
         advanced |= session_->outbox.offer_again();
         if (ucx::memory_shortages() != shortages) throw std::bad_alloc();

@@ -235,6 +235,20 @@ TEST_CASE_TEMPLATE("nothing waits for a stalled peer once it is forgotten", Kind
     greet(peers[0], peers[2]);
 }
 
+// Small frames fill a socket to its last byte, which leaves no room for UCX's own last message.
+TEST_CASE("a peer whose socket is quite full can be forgotten, and holds up nobody") {
+    auto peers = make_peers<Ucx>(3);
+    send(peers[0], peers[1], 1);
+    deliver(peers[0], peers[1]);
+    send(peers[1], peers[0], 1);
+    deliver(peers[1], peers[0]);
+    peers[0].fill(1, 1000);
+    peers[0].transport().forget(1);
+    greet(peers[0], peers[2]);
+    CHECK(peers[2].received(0) == 1);
+    CHECK_NOTHROW(peers[0].close());
+}
+
 TEST_CASE_TEMPLATE("nothing waits for a forgotten peer that only ever sent", Kind, Shm, Ucx) {
     auto peers = make_peers<Kind>(3);
     send(peers[1], peers[0], 8);
