@@ -37,8 +37,9 @@ using LogSink = std::function<void(const LogRecord&)>;
 /// running and is never called again. It needs no `Runtime`.
 ///
 /// The sink is called on a thread of tutti's, one record at a time and in order, and must not call tutti. A slow sink
-/// holds up no operation: records wait for it in a bounded queue. A record goes to stderr if the sink throws, and also
-/// once `exit` has begun to destroy the static objects that were made before the first sink was set.
+/// holds up no operation: records wait for it in a bounded queue. Leaving a job waits for them within a limit, and
+/// sends the rest to stderr. A record also goes to stderr if the sink throws, if no thread can be started, and once
+/// `exit` has begun to destroy the static objects that were made before the first sink was set.
 TUTTI_API void set_log_sink(LogSink sink);
 
 }  // namespace tutti

@@ -31,6 +31,12 @@ constinit thread_local int abandoning = 0;
 
 [[noreturn, gnu::cold, gnu::noinline]] void misuse(Errc code, const char* message) { throw Error(code, message); }
 
+/// The program may answer the error with `abort` or `_exit`, which would lose the records that explain it.
+[[noreturn, gnu::cold, gnu::noinline]] void flush_and_raise(detail::Failure& failure) {
+    detail::flush_log();
+    failure.raise();
+}
+
 /// Whether this process has yet to finish `completion`, which may be null.
 bool is_pending(const Completion* completion) noexcept {
     return completion != nullptr && !completion->is_finished() && !completion->scheduler->is_forked;
@@ -86,7 +92,7 @@ void Future<>::get() {
     Completion* completion = std::exchange(completion_, nullptr);
     const std::shared_ptr<detail::Failure> failure = std::move(completion->failure);
     completion->release();
-    if (failure) failure->raise();
+    if (failure) flush_and_raise(*failure);
 }
 
 bool Future<>::cancel() { return is_pending(completion_) && completion_->scheduler->cancel(*completion_); }
@@ -122,7 +128,7 @@ void Future<>::drop() noexcept {
     if (completion->awaiter) {
         if (const auto resumer = completion->resumer.lock()) resumer->withdraw(completion->awaiter);
     }
-    if (completion->failure && !completion->failure->seen) {
+    if (completion->failure && !completion->failure->seen && !completion->failure->logged) {
         completion->failure->log_if_unseen();
         detail::flush_log();
     }

@@ -35,6 +35,7 @@ Runtime::Runtime(const Config& config, uv_loop_s* loop) try {
     } catch (const std::exception& error) {
         process_->with_state([&](detail::RankState& state) { state.halt(error); });
         process_->leave(true);
+        detail::drain_log();
         throw;
     }
     detail::watch_for_exit(this, *process_);
@@ -56,6 +57,7 @@ Runtime::~Runtime() {
         if (detail::Callback::is_exiting() && process_->has_offloaded_work()) {
             detail::keep_for_ever(process_);
             process_->leave_at_exit();
+            detail::drain_log();
             return;
         }
         const bool is_unwinding = std::uncaught_exceptions() > 0;
@@ -67,7 +69,9 @@ Runtime::~Runtime() {
         detail::keep_for_ever(process_);
         detail::log_error(error.what());
     }
-    detail::flush_log();
+    world_.reset();
+    process_.reset();
+    detail::drain_log();
 }
 
 ProcessSet Runtime::world() const { return detail::Access::make<ProcessSet>(world_); }
@@ -88,7 +92,7 @@ std::vector<std::string> Runtime::flight_record() const try {
 
 void Runtime::leave() {
     const auto failure = process_->leave(false);
-    detail::flush_log();  // the program may go on to `_exit`
+    detail::drain_log();
     if (failure) failure->raise();
 }
 

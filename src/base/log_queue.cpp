@@ -4,16 +4,20 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace tutti::detail {
 
 void LogQueue::push(const LogRecord& record) noexcept {
-    constexpr std::size_t overhead = 256;  // of headers, prefixes and the warning of drops
     const std::string_view message(record.message.data(), std::min(record.message.size(), longest_message));
     const std::size_t limit = record.level >= LogLevel::error ? capacity : capacity - reserve;
-    if (end_ + message.size() + overhead > limit) {
+    if (end_ - begin_ + message.size() + overhead > limit) {
         ++dropped_;
         return;
+    }
+    if (end_ + message.size() + overhead > capacity) {
+        std::memmove(bytes_.data(), bytes_.data() + begin_, end_ - begin_);
+        end_ -= std::exchange(begin_, 0);
     }
     report_drops();
     append({record.level, record.rank, message});
@@ -42,21 +46,31 @@ void LogQueue::report_drops() noexcept {
     append({LogLevel::warning, -1, {text.data(), end}});
 }
 
-LogQueue::Header LogQueue::first_header() const noexcept {
+LogQueue::Entry LogQueue::entry_at(const char* start) noexcept {
     Header header{};
-    std::memcpy(&header, bytes_.data() + begin_, sizeof header);
-    return header;
-}
-
-LogQueue::Entry LogQueue::front() const noexcept {
-    const Header header = first_header();
-    const char* const line = bytes_.data() + begin_ + sizeof header;
+    std::memcpy(&header, start, sizeof header);
+    const char* const line = start + sizeof header;
     return {{header.level, header.rank, {line + header.prefix_size, line + header.line_size - 1}},
             {line, header.line_size}};
 }
 
-void LogQueue::pop() noexcept {
-    begin_ += sizeof(Header) + first_header().line_size;
+LogQueue::Entry LogQueue::take() noexcept {
+    const Entry first = entry_at(bytes_.data() + begin_);
+    std::memcpy(taken_.data(), bytes_.data() + begin_, sizeof(Header) + first.line.size());
+    pop(first);
+    return entry_at(taken_.data());
+}
+
+void LogQueue::move_all_to(LogQueue& other) noexcept {
+    while (!empty()) {
+        const Entry first = entry_at(bytes_.data() + begin_);
+        other.push(first.record);
+        pop(first);
+    }
+}
+
+void LogQueue::pop(const Entry& first) noexcept {
+    begin_ += sizeof(Header) + first.line.size();
     ++popped_;
     if (!empty()) return;
     begin_ = end_ = 0;

@@ -10,7 +10,7 @@
 namespace tutti::detail {
 
 /// The records that wait to be written, in order, in memory of a fixed size. It allocates nothing, so a lack of memory
-/// can be logged. Its memory is reused only once it is empty. The caller guards it with a lock.
+/// can be logged. The caller guards it with a lock.
 class LogQueue {
 public:
     static constexpr std::size_t capacity = 1 << 20;
@@ -31,9 +31,10 @@ public:
 
     bool empty() const noexcept { return begin_ == end_; }
 
-    /// It stays valid until `pop`, whatever is pushed.
-    Entry front() const noexcept;
-    void pop() noexcept;
+    /// Takes out the first entry. It stays valid until the next `take`, whatever else is called.
+    Entry take() noexcept;
+
+    void move_all_to(LogQueue& other) noexcept;
 
     void clear() noexcept;
 
@@ -42,6 +43,8 @@ public:
     std::uint64_t popped() const noexcept { return popped_; }
 
 private:
+    static constexpr std::size_t overhead = 256;  // of headers, prefixes and the warning of drops
+
     struct Header {
         LogLevel level;
         int rank;
@@ -51,9 +54,11 @@ private:
 
     void append(const LogRecord& record) noexcept;
     void report_drops() noexcept;
-    Header first_header() const noexcept;
+    void pop(const Entry& first) noexcept;
+    static Entry entry_at(const char* start) noexcept;
 
     std::array<char, capacity> bytes_{};
+    std::array<char, longest_message + overhead> taken_{};
     std::size_t begin_ = 0;
     std::size_t end_ = 0;
     std::uint64_t pushed_ = 0;

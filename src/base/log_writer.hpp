@@ -1,5 +1,5 @@
-// Takes the log's records to the sink or to stderr, on a thread that exists while there are records. Only that thread
-// can be held up by a slow reader or sink.
+// Takes the log's records to the sink and to stderr. Each of the two has a queue, and a thread that exists while the
+// queue has records. A slow reader or sink holds up other threads only within the limits below.
 #pragma once
 
 #include <tutti/log.hpp>
@@ -9,12 +9,17 @@ namespace tutti::detail {
 /// Never waits for the writer, and may be called under any lock.
 void queue_log_record(const LogRecord& record) noexcept;
 
-/// Waits until the queued records are written, for at most a second, and not at all if one record has taken that long
-/// already. It is for a thread that is about to return to the program, and holds no lock.
+/// Waits up to a second until the queued records are written, for a thread whose program may be about to end abruptly.
+/// After a wait in vain, no call waits until the sink or stderr has caught up.
 void flush_log() noexcept;
 
-/// For a process that is about to end. All calls together wait at most ten seconds. After five, the records that the
-/// sink has not taken go to stderr. `exit`, `quick_exit` and `std::terminate` call it.
+/// For the end of a runtime, after which the program may destroy what its sink refers to. Gives the sink five seconds
+/// for the queued records, sends the rest to stderr, and flushes. Waits for a running call of the sink until that call
+/// is five seconds old.
+void drain_log() noexcept;
+
+/// For a process that is about to end. Drains and removes the sink, and waits for stderr: ten seconds in
+/// all calls together. `exit` and `quick_exit` call it.
 void finish_log() noexcept;
 
 /// See `set_log_sink`.

@@ -27,7 +27,7 @@ std::shared_ptr<Process> Process::join(const Config& config, uv_loop_t* program_
         process->start(placement, program_loop);
     } catch (...) {
         process->shut_down();
-        flush_log();
+        drain_log();
         if (placement.rank == 0 && coordinator_memory_shortages() != shortages) throw_out_of_memory();
         throw;
     }

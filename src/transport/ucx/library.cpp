@@ -76,8 +76,10 @@ ucs_log_func_rc_t forward_message(const char* /*file*/, unsigned /*line*/, const
     std::vsnprintf(std::ranges::copy(prefix, text.data()).out, text.size() - prefix.size(), format, arguments);
     const std::string_view message = text.data();
     const bool is_repeated = message.find("open files") != std::string_view::npos && descriptor_shortages++ > 0;
-    if (everything || !(thread_is_muted || is_repeated || is_noise(message)))
+    if (everything || !(thread_is_muted || is_repeated || is_noise(message))) {
         log(level <= UCS_LOG_LEVEL_ERROR ? LogLevel::error : LogLevel::warning, message);
+        if (level <= UCS_LOG_LEVEL_ERROR) flush_log();  // UCX may abort next
+    }
     return UCS_LOG_FUNC_RC_STOP;
 }
 
@@ -119,6 +121,13 @@ void* open_without_side_effects() {
     return handle;
 }
 
+/// UCX's handlers are a stack, with its default at the bottom. A program that popped its own handler would remove one
+/// of tutti's above it instead.
+bool has_log_handler_of_program(void* handle) {
+    const decltype(&ucs_log_num_handlers) count_handlers = Symbol{handle, "ucs_log_num_handlers"};
+    return count_handlers() > 1;
+}
+
 Library load() {
     const bool program_loaded_it = dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD) != nullptr;
     void* handle = program_loaded_it ? open_library("libucp.so.0") : open_without_side_effects();
@@ -130,8 +139,10 @@ Library load() {
     get_version(&major_version, &minor_version, &release);
     if (major_version != 1 || minor_version < oldest_minor_version)
         throw_unusable(fmt::format("the installed one is {}.{}.{}", major_version, minor_version, release));
-    void (*const push_log_handler)(ucs_log_func_t) = Symbol{handle, "ucs_log_push_handler"};
-    push_log_handler(note_memory_shortage);
+    if (!program_loaded_it || !has_log_handler_of_program(handle)) {
+        void (*const push_log_handler)(ucs_log_func_t) = Symbol{handle, "ucs_log_push_handler"};
+        push_log_handler(note_memory_shortage);
+    }
     return {handle, minor_version};
 }
 

@@ -1,4 +1,5 @@
 // Mapped memory in forked children and in core dumps.
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -141,10 +142,8 @@ TEST_CASE("a fork without memory for the copy warns, and its child crashes rathe
     SKIP_IF(is_sanitized());
     CHECK(status_of_child([] {
               MappedVector<int> numbers(4 << 20, 7);
-              static bool has_warned = false;
-              set_log_sink([](const LogRecord& record) {
-                  has_warned |= record.message.find("forked child") != std::string::npos;
-              });
+              std::array<int, 2> log{};  // without memory for a thread, the warning can only go to stderr
+              if (::pipe2(log.data(), O_NONBLOCK) != 0 || ::dup2(log[1], STDERR_FILENO) < 0) return false;
               const rlimit none{0, RLIM_INFINITY};
               ::setrlimit(RLIMIT_AS, &none);
               const int idler = status_of_child([] { return true; });
@@ -152,6 +151,9 @@ TEST_CASE("a fork without memory for the copy warns, and its child crashes rathe
                   static_cast<volatile int&>(numbers[5]) = 8;
                   return true;
               });
+              std::array<char, 1024> text{};
+              const bool has_warned = ::read(log[0], text.data(), text.size() - 1) > 0 &&
+                                      std::string_view(text.data()).find("forked child") != std::string_view::npos;
               return idler == 0 && WIFSIGNALED(writer) && WTERMSIG(writer) == SIGSEGV && has_warned &&
                      holds_only(numbers, 7);
           }) == 0);

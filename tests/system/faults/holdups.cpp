@@ -74,8 +74,8 @@ void block_the_sink(const Arguments& /*arguments*/) {
     log_an_error("the last record");
 }
 
-/// Arguments: "exit" or "throw". It ends while its sink is behind.
-void end_ahead_of_the_sink(const Arguments& arguments) {
+/// It exits while its sink is behind.
+void end_ahead_of_the_sink(const Arguments& /*arguments*/) {
     static std::atomic<bool> is_ending = false;
     tutti::set_log_sink([](const tutti::LogRecord& record) {
         is_ending.wait(false);
@@ -86,8 +86,39 @@ void end_ahead_of_the_sink(const Arguments& arguments) {
     for (int number = 1; number <= 10; ++number) log_an_error("record " + std::to_string(number));
     is_ending = true;
     is_ending.notify_one();
-    if (arguments.at(0) == "throw") std::thread([] { throw std::runtime_error("nobody catches this"); }).join();
     std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+}
+
+/// Nobody catches the error of a future, while the sink is still busy with an earlier record.
+void throw_ahead_of_the_sink(const Arguments& /*arguments*/) {
+    static std::atomic<bool> is_called = false;
+    const tutti::Runtime runtime;
+    tutti::set_log_sink([](const tutti::LogRecord& record) {
+        is_called = true;
+        is_called.notify_one();
+        std::this_thread::sleep_for(50ms);
+        say(std::string(record.message));
+    });
+    tutti::Promise promise;
+    promise.fail(std::make_exception_ptr(std::runtime_error("nobody catches this")));
+    tutti::Future<> failed = promise.future();
+    const std::jthread logger(log_an_error, "the explanation");
+    is_called.wait(false);
+    std::thread([&] { failed.get(); }).join();
+}
+
+/// Its sink needs far longer for the records than leaving waits.
+void leave_ahead_of_the_sink(const Arguments& /*arguments*/) {
+    static std::atomic<bool> has_left = false;
+    tutti::set_log_sink([](const tutti::LogRecord& record) {
+        std::this_thread::sleep_for(1100ms);
+        say(has_left ? "is called too late" : std::string(record.message));
+    });
+    {
+        const tutti::Runtime runtime;
+        for (int number = 1; number <= 100; ++number) log_an_error("record " + std::to_string(number));
+    }
+    has_left = true;
 }
 
 /// The threads take the engine lock all the time, but never step the engine.

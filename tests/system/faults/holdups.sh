@@ -14,14 +14,22 @@ test_a_stuck_sink_holds_up_no_time_out_no_child_and_not_the_exit() {
 }
 
 test_the_sink_gets_all_records_in_order_before_the_process_ends() {
-    local ending
+    start job "$rank_program" end-ahead-of-the-sink
+    ends job 0
+    [[ $(sed -n 's/^rank 0 .*record //p' job.log) == "$(seq 10)" ]]
+}
+
+test_an_uncaught_error_of_a_future_comes_after_the_earlier_records() {
     ulimit -c 0
-    for ending in exit:0 throw:134; do
-        start job "$rank_program" end-ahead-of-the-sink "${ending%:*}"
-        ends job "${ending#*:}"
-        [[ $(sed -n 's/^rank 0 .*record //p' job.log) == "$(seq 10)" ]]
-    done
-    has_said job 'nobody catches this'
+    start job "$rank_program" throw-ahead-of-the-sink
+    ends job 134 'rank 0 .*the explanation' 'nobody catches this'
+}
+
+test_what_a_slow_sink_has_not_taken_when_the_runtime_ends_goes_to_stderr() {
+    start job "$rank_program" leave-ahead-of-the-sink
+    ends job 0 '^rank 0 .*record 1$' '^tutti: .*record 100$'
+    [[ $(sed -n 's/.*record //p' job.log | sort -nu) == "$(seq 100)" ]]
+    [[ $(<job.log) != *'too late'* ]]
 }
 
 # The coordinator warns that the ranks name another trace, while the launcher's output is full.

@@ -60,6 +60,8 @@ int main(int argc, char** argv) try {
         {"fill-stderr", fill_stderr},
         {"block-the-sink", block_the_sink},
         {"end-ahead-of-the-sink", end_ahead_of_the_sink},
+        {"throw-ahead-of-the-sink", throw_ahead_of_the_sink},
+        {"leave-ahead-of-the-sink", leave_ahead_of_the_sink},
         {"crowd-the-lock", crowd_the_lock},
         {"combine-for-long", combine_for_long},
         {"await-a-name", await_a_name},

@@ -58,6 +58,8 @@ void fork_and_die(const Arguments& arguments);
 void fill_stderr(const Arguments& arguments);
 void block_the_sink(const Arguments& arguments);
 void end_ahead_of_the_sink(const Arguments& arguments);
+void throw_ahead_of_the_sink(const Arguments& arguments);
+void leave_ahead_of_the_sink(const Arguments& arguments);
 void crowd_the_lock(const Arguments& arguments);
 void combine_for_long(const Arguments& arguments);
 void await_a_name(const Arguments& arguments);
