@@ -113,8 +113,10 @@ std::string caveats(const Summary& summary) {
         text +=
             fmt::format("Collectives that lack a member's slice, and are charged to nobody: {}.\n", summary.partial);
     if (summary.unexamined > 0)
-        text += fmt::format("Incomplete operations that lack too many ranks to list or charge them: {}.\n",
-                            summary.unexamined);
+        text += fmt::format(
+            "Incomplete operations whose missing ranks are neither listed nor charged, because the limit of "
+            "about a million charges for absence was reached, starting with the earliest operation: {}.\n",
+            summary.unexamined);
     if (notices.is_full) text += "The job went on after the file was full.\n";
     if (notices.is_cut_off) text += "The file is cut off or damaged; this is what comes before that.\n";
     return text;

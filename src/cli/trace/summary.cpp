@@ -56,7 +56,12 @@ public:
         summary_.seconds = std::max(0.0, last_ - first_);
         // A rank whose slice was dropped is not absent, and messages, which pair up by their order, would mismatch.
         const bool has_all_slices = notices.dropped == 0;
-        for (const auto& [key, slices] : incomplete_) {
+        // The earliest are charged first, since the charges may not last for all and they are the likeliest causes.
+        std::multimap<double, const Key*> by_beginning;
+        for (const auto& [key, slices] : incomplete_)
+            by_beginning.emplace(std::ranges::min_element(slices, {}, &Slice::begin)->begin, &key);
+        for (const auto& entry : by_beginning) {
+            const auto& [key, slices] = *incomplete_.find(*entry.second);
             const std::vector<int> absent = has_all_slices ? charge_for_incomplete(key, slices) : std::vector<int>();
             list_incomplete(slices, true, {});
             list_incomplete(slices, false, absent);

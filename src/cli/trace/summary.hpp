@@ -36,7 +36,7 @@ struct Summary {
     std::map<int, RankTally> ranks;
     std::multimap<double, IncompleteOperation> incomplete;  ///< By their beginnings.
     std::size_t partial = 0;                                ///< Other collectives of which some member has no slice.
-    std::size_t unexamined = 0;  ///< Incomplete operations whose absent ranks were too many to look for.
+    std::size_t unexamined = 0;  ///< Incomplete operations for whose absent ranks no charges were left.
     Notices notices;
 };
 

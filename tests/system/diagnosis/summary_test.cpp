@@ -181,5 +181,18 @@ TEST_CASE_FIXTURE(Written, "a small trace cannot ask for a charge for each of ve
     }
     const Summary made = summary();
     CHECK(made.unexamined == 1);
-    CHECK(contains(report(made, 1), "lack too many ranks"));
+    CHECK(contains(report(made, 1), "neither listed nor charged"));
+}
+
+TEST_CASE_FIXTURE(Written, "the earliest incomplete operation is charged, however many charges later ones ask for") {
+    for (int rank = 0; rank < 1100; ++rank) {
+        text += fmt::format(R"(,{{"ph":"M","pid":{},"name":"process_name"}})", rank + 2);
+        text += fmt::format(R"(,{{"ph":"B","pid":1,"tid":{},"ts":5e6,"cat":"operation",)"
+                            R"("args":{{"id":"0","members":9,"set":"0-9999"}}}})",
+                            rank + 10);
+    }
+    add(0, "allreduce", 1, -1, R"("members":3,"number":0)");
+    const Summary made = summary();
+    CHECK(made.unexamined == 1);
+    CHECK(made.incomplete.begin()->second.absent == std::vector{1, 2});
 }
