@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "actors/sets/final_records.hpp"
+#include "base/log.hpp"
 #include "base/ranks.hpp"
 #include "base/text.hpp"
 
@@ -11,14 +13,6 @@ namespace tutti::detail {
 namespace {
 
 constexpr std::size_t closed_sets_remembered = 64;
-
-// The last digest covers all earlier calls. More of them serve only to say what went wrong.
-constexpr std::uint64_t calls_reported = 256;
-constexpr std::uint64_t calls_reported_of_many = 4;
-constexpr std::size_t sets_reported_fully = 8;
-
-// Beyond these, a set's last call is reported without its fields, so that the report still fits into one message.
-constexpr std::size_t sets_reported_with_fields = 1024;
 
 /// Up to `most` calls before sequence number `end`.
 SetRecord record_of(SetId id, const Membership& membership, const History& history, std::uint64_t end,
@@ -37,16 +31,6 @@ SetRecord record_of(SetId id, const Membership& membership, const History& histo
         fields.emplace_back("reproducible", fmt::to_string(chosen.reproducible));
         fields.emplace_back("rounds_on_each_host", fmt::to_string(chosen.rounds_on_each_host));
     }
-    return record;
-}
-
-/// The last call, without its fields.
-SetRecord brief_record_of(SetId id, const Membership& membership, const History& history) {
-    SetRecord record{.set = id, .members = membership.members, .begun = history.end()};
-    if (history.end() == 0) return record;
-    const Signature& call = history[history.end() - 1];
-    record.calls.push_back(
-        {history.end() - 1, call.digest(), std::string(name_of(call.kind)), call.name(), {}, place_text(call.where())});
     return record;
 }
 
@@ -229,16 +213,19 @@ void Sets::halt(const Fault& fault, const std::shared_ptr<Failure>& failure) noe
 }
 
 std::vector<SetRecord> Sets::final_records() {
-    std::vector<SetRecord> records;
+    FinalRecords records;
     const auto add = [&](SetId id, const Membership& membership, const History& history) {
-        if (records.size() >= sets_reported_with_fields)
-            return records.push_back(brief_record_of(id, membership, history));
-        const std::uint64_t most = records.size() < sets_reported_fully ? calls_reported : calls_reported_of_many;
-        records.push_back(record_of(id, membership, history, history.end(), most));
+        records.add(record_of(id, membership, history, history.end(), records.calls_wanted()));
     };
     for (auto& [id, set] : open_) add(id, *set.membership(), set.collectives().history());
     for (const ClosedSet& closed : std::views::reverse(closed_)) add(closed.id, *closed.membership, closed.history);
-    return records;
+    if (records.unchecked() > 0) {
+        log_warning(
+            fmt::format("rank {} leaves with so many sets that the last calls of {} of them are not compared with "
+                        "those of the other members; drop sets that are no longer needed",
+                        context_.rank, records.unchecked()));
+    }
+    return std::move(records).take();
 }
 
 CallOrder Sets::order() const {

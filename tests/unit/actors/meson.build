@@ -18,3 +18,8 @@ test(
   ),
   suite: 'actors',
 )
+test(
+  'final records',
+  executable('final_records_test', 'final_records_test.cpp', dependencies: [control, unit_test], kwargs: test_program),
+  suite: 'actors',
+)
