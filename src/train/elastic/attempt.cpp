@@ -40,7 +40,7 @@ Task<> Attempt::watch() {
         co_await control_.when_failed();
         end_if_failed();
     } catch (...) {
-        end({.error = std::current_exception()});
+        end({.error = tutti::detail::current_own_exception()});
     }
 }
 
@@ -61,32 +61,41 @@ void Attempt::end(const AttemptResult& result) {
     ended_.fulfil();
 }
 
-Task<> Attempt::restore(StateKeeper& trainer, std::filesystem::path folder) {
+Task<> Attempt::restore(StateKeeper& trainer, std::filesystem::path folder) try {
     const StateKeeper::Restore fill = [&](const Checkpoint& state) { return restore(state, folder, trainer.steps()); };
     const StateKeeper::Commit commit_later = [this](std::int64_t step) { return commit(step); };
     co_await trainer.restore(fill, commit_later);
     trainer_ = &trainer;
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
-Task<std::int64_t> Attempt::restore(const Checkpoint& state, std::filesystem::path folder, std::int64_t first_step) {
+Task<std::int64_t> Attempt::restore(const Checkpoint& state, std::filesystem::path folder,
+                                    std::int64_t first_step) try {
     if (is_restored_) throw_invalid("restore() was called twice in one call of the body");
     const std::int64_t step = co_await commits_.restore(control_, state, folder, first_step);
     is_restored_ = true;
     co_return step;
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
-Task<> Attempt::commit_trainer() {
+Task<> Attempt::commit_trainer() try {
     if (trainer_ == nullptr) throw_invalid("commit() was called without a step, but no Trainer has been restored");
     co_await trainer_->commit();
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
-Task<> Attempt::commit_tensors(std::int64_t step) {
+Task<> Attempt::commit_tensors(std::int64_t step) try {
     if (!is_restored_ || trainer_ != nullptr)
         throw_invalid("commit() was called with a step, but no Checkpoint has been restored");
     co_await commit(step);
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
-Task<> Attempt::commit(std::int64_t step) {
+Task<> Attempt::commit(std::int64_t step) try {
     co_await commits_.commit(control_, step);
     is_admitting_ = true;
     std::optional<ProcessSet> grown;
@@ -102,6 +111,8 @@ Task<> Attempt::commit(std::int64_t step) {
     members_ = *grown;
     end({.has_grown = true});
     co_await std::suspend_always();  // until `run` destroys the body
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
 }  // namespace tutti::train::detail

@@ -76,6 +76,8 @@ TEST_CASE("a checkpoint fails cleanly without memory") { fail_each_allocation({.
 
 TEST_CASE("training fails cleanly without memory") { fail_each_allocation({.program = training}); }
 
+TEST_CASE("elastic training fails cleanly without memory") { fail_each_allocation({.program = elastic_training}); }
+
 TEST_CASE("a rank that traces fails cleanly without memory") {
     for (const auto stage : {Trial::Stage::joining, Trial::Stage::running, Trial::Stage::leaving})
         fail_each_allocation({.program = one_sum, .stage = stage, .victim = 0, .traces = true});

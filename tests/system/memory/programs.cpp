@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <functional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -68,6 +69,13 @@ Task<> sum_side_by_side(ProcessSet one, ProcessSet other) {
 }
 
 Task<> rest() { co_await tutti::sleep_for(std::chrono::milliseconds(0)); }
+
+Task<> restore_and_commit(tutti::train::Elastic& elastic, std::span<int> state) {
+    tutti::train::Checkpoint kept(elastic.set());
+    kept.add("state", state);
+    co_await elastic.restore(kept);
+    co_await elastic.commit(1);
+}
 
 }  // namespace
 
@@ -232,6 +240,15 @@ void training(tutti::Runtime& runtime) {
     tutti::train::Metrics metrics(world);
     metrics.add_sum("rows", 3);
     expect(runtime.run(metrics.reduce()).begin()->second == 6);
+}
+
+void elastic_training(tutti::Runtime& runtime) {
+    std::array state{7};
+    const auto body = [&](tutti::train::Elastic& elastic) {
+        return spared([&] { return restore_and_commit(elastic, state); });
+    };
+    runtime.run(tutti::train::run_elastic(runtime.world(), std::ref(body)));
+    expect(state[0] == 7);
 }
 
 void large_exchanges(tutti::Runtime& runtime) {

@@ -16,6 +16,7 @@ void tasks(tutti::Runtime& runtime);
 void named_collectives(tutti::Runtime& runtime);
 void checkpoint(tutti::Runtime& runtime);
 void training(tutti::Runtime& runtime);
+void elastic_training(tutti::Runtime& runtime);
 void large_exchanges(tutti::Runtime& runtime);
 
 }  // namespace memory
