@@ -16,7 +16,7 @@ class BootstrapClient {
 public:
     BootstrapClient(Joined& joined, const Settings& settings, bool is_replacement);
 
-    /// Sends this rank's offer, and returns everybody's. While that takes long, it calls `check` about once a second.
+    /// Sends this rank's offer, and returns everybody's. While that takes long, it calls `check` twice a second.
     Offers exchange(const Message& offer, const std::function<void()>& check = {});
 
     TraceSession join_trace();
