@@ -2,6 +2,7 @@
 
 #include "actors/runtime/process.hpp"
 #include "actors/runtime/set_handle.hpp"
+#include "actors/sets/set_actor.hpp"
 #include "bootstrap/joining/gpu_use.hpp"
 #include "device/device_operation.hpp"
 
@@ -16,6 +17,7 @@ struct StreamWait final : Operation::Follower {
     void on_launched(gpu::DeviceOperation& launched) noexcept {
         try {
             launched.precede(stream);
+            if (leader.is_message()) leader.set->messages().on_handed_over(leader);
         } catch (const Error& error) {
             const Membership& view = *leader.set->membership();
             failure = Failure::of(

@@ -87,7 +87,10 @@ void Lane::on_collective_error(const TransferError& error) {
 }
 
 void Lane::end_first() {
-    stall.reset();
+    if (stall) [[unlikely]] {
+        stall.reset();
+        set_.on_stall_ended();
+    }
     set_.on_done(operations_.pop());
     if (!is_idle()) start_next();
 }

@@ -67,7 +67,16 @@ RunTime MessageWaits::on_tick() {
         if (!wait.messages.empty()) watch(wait);
         if (is_deadline_due) watch_deadlines(wait);
     }
-    return next_deadline_;
+    RunTime due = next_deadline_;
+    for (const auto& [key, wait] : by_peer_) {
+        if (wait.watcher) due = std::min(due, wait.watcher->due_before(next_deadline_));
+    }
+    return due;
+}
+
+bool MessageWaits::empty() const noexcept {
+    return unstamped_.empty() &&
+           std::ranges::all_of(by_peer_, [](const auto& entry) { return entry.second.messages.empty(); });
 }
 
 void MessageWaits::stamp() {

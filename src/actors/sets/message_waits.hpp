@@ -22,8 +22,10 @@ public:
             unstamped_.push_back(operation.message);
     }
 
-    /// Returns the earliest deadline.
+    /// Returns when the next tick is due at the latest.
     RunTime on_tick();
+
+    bool empty() const noexcept;
 
 private:
     class Subject;

@@ -101,6 +101,7 @@ void SetActor::on_done(Operation& operation) {
 
 [[gnu::noinline]] void SetActor::on_message_done(Operation& operation) noexcept {
     messages_.on_done(operation);
+    if (operation.waits_forever()) context_.ticks.make_due(ticks_);  // the set may have left the schedule
     if (operation.track != 0 && !operation.failure && is_receive(operation.message.signature.kind))
         trace_.on_received(std::exchange(operation.track, 0), operation.message.peer, operation.message.size);
 }
@@ -111,6 +112,12 @@ void SetActor::on_done(Operation& operation) {
         follower.failure = operation.failure;
         context_.driver.finish(follower);
     }
+}
+
+/// Receives that only listen need none. Failed operations do, until they have drained.
+bool SetActor::needs_ticks() const noexcept {
+    if (is_idle()) return false;
+    return failure_ || collectives_.first_unfinished() != collectives_.history().end() || messages_.needs_ticks();
 }
 
 void SetActor::on_tick() {

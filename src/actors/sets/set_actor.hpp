@@ -36,6 +36,7 @@ public:
     // The lanes and the messages report on their operations. Only a rank that traces hears of a start, perhaps twice.
     void on_started(Operation& operation, std::size_t lane);
     void on_done(Operation& operation);
+    void on_stall_ended() noexcept { context_.ticks.make_due(ticks_); }  // the next collective needs a watcher
     void on_transfer_error(Lane& lane, const TransferError& error);
     void on_wrong_message(const Operation& receive);
     void on_error(const Operation& operation, const std::exception& error);
@@ -76,7 +77,7 @@ public:
 
     SetId id() const noexcept { return id_; }
     bool is_idle() const noexcept { return unfinished_ == 0; }
-    bool needs_ticks() const noexcept { return !is_idle() || devices_; }
+    bool needs_ticks() const noexcept;
     const std::shared_ptr<const Membership>& membership() const noexcept { return membership_; }
     const std::shared_ptr<Failure>& failure() const noexcept { return failure_; }
     FirstDoomed first_doomed() const noexcept { return first_doomed_; }

@@ -67,19 +67,26 @@ void SetMessages::start(Operation& operation) try {
     const Operation::MessagePart& message = operation.message;
     const AddressRange& range = message.memory.range;
     const bool minds_sends = is_receive(message.signature.kind);
-    const bool minds_receives = !minds_sends || !message.is_on_device;  // a stream can put two receives in order
     const auto conflicts = [&](const Operation::MessagePart& other) {
-        return other.memory.range.overlaps(range) && (is_receive(other.signature.kind) ? minds_receives : minds_sends);
+        return other.memory.range.overlaps(range) && (minds_sends || is_receive(other.signature.kind));
     };
     bool is_shared = false;
     auto other = std::next(unfinished_.rbegin());
     for (int compared = 1; other != unfinished_.rend() && !other->memory.is_linked(); ++compared, ++other) {
         is_shared = is_shared || conflicts(*other);
-        if (compared == most_outside_indexes) (is_receive(other->signature.kind) ? written_ : read_).add(other->memory);
+        if (compared == most_outside_indexes) index_of(*other).add(other->memory);
     }
-    if (!is_shared && !(minds_receives && written_.overlaps(range)) && !(minds_sends && read_.overlaps(range))) return;
+    if (!is_shared && !written_.overlaps(range) && !(minds_sends && read_.overlaps(range))) return;
     refuse("passed a buffer that still belongs to {}; wait for that first, or receive into another buffer",
            set_.title(std::ranges::find_if(unfinished_, conflicts)->operation));
+}
+
+void SetMessages::on_handed_over(Operation& operation) noexcept {
+    RangeIndex::Entry& memory = operation.message.memory;
+    const bool was_indexed = memory.is_linked();
+    memory.unlink();
+    memory.range = {};
+    if (was_indexed) index_of(operation.message).add(memory);  // where it still ends the direct comparisons
 }
 
 void SetMessages::on_outcome(MessageEnd& end) noexcept {

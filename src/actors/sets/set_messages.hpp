@@ -38,8 +38,12 @@ public:
 
     void on_done(Operation& operation) noexcept;
 
-    /// Returns the earliest deadline.
+    /// A stream waits for `operation`, and so puts later messages with the same buffer in order.
+    void on_handed_over(Operation& operation) noexcept;
+
+    /// Returns when the next tick is due at the latest.
     RunTime on_tick();
+    bool needs_ticks() const noexcept { return !waits_.empty(); }
 
     /// A member is no longer in the job.
     void on_gone(const Gone& gone) noexcept;
@@ -77,6 +81,9 @@ private:
     void on_outcome(MessageEnd& end) noexcept override;
     void resume() override;
     void check_buffer_use(const Operation& operation);
+    RangeIndex& index_of(const Operation::MessagePart& message) noexcept {
+        return is_receive(message.signature.kind) ? written_ : read_;
+    }
     void conclude(Operation& operation);
     void move_on_lane(Operation& operation);
     Lane& idle_lane(bool receives, int peer);

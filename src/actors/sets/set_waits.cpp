@@ -57,14 +57,17 @@ RunTime SetWaits::on_tick() {
         for (const auto& lane : set_.collectives().lanes()) watch_deadlines(*lane);
     }
     bool is_about_to_fail = false;
+    RunTime due = next_deadline_;
     for (const auto& lane : set_.collectives().lanes()) {
         if (lane->is_idle()) continue;
         is_about_to_fail |= abort_ || lane->first().sequence >= set_.first_doomed().sequence ||
                             (lane->stall && lane->stall->mismatching_peer);
         // The oldest collective is watched on behalf of those that wait beside it.
-        if (set_.is_oldest(lane->first()) || stall_of(*lane).mismatching_peer) watch_collective(*lane);
+        if (!set_.is_oldest(lane->first()) && !stall_of(*lane).mismatching_peer) continue;
+        watch_collective(*lane);
+        if (lane->stall) due = std::min(due, lane->stall->watcher.due_before(next_deadline_));
     }
-    return is_about_to_fail ? context_.now : next_deadline_;
+    return is_about_to_fail ? context_.now : due;
 }
 
 void SetWaits::on_absent(const Absent& absent) {

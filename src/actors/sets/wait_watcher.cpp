@@ -18,6 +18,7 @@ void WaitWatcher::on_tick(const Subject& subject) {
         next_inquiry_ = now + (is_hurried_ ? first_inquiry : period_);
         context_.statuses.request(awaited_ranks(subject), now, period_);
         subject.inquire();
+        has_inquired_ = true;
     }
     if (now < next_warning_) return;
     next_warning_ = now + context_.settings.stall_warning;

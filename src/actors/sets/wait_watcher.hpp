@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,12 @@ public:
     /// The members that, by the coordinator's word, have not made the call.
     const std::vector<int>& absent() const noexcept { return absent_; }
 
+    /// When the next tick is due at the latest. The first inquiry must come well before `deadline`, because a time-out
+    /// without its answer could blame the wrong rank, or hide a mismatch.
+    RunTime due_before(RunTime deadline) const noexcept {
+        return has_inquired_ ? deadline : std::min(deadline, std::max(next_inquiry_, since_ + (deadline - since_) / 2));
+    }
+
     void on_tick(const Subject& subject);
     void on_absent(const std::vector<int>& ranks);
 
@@ -60,6 +67,7 @@ private:
     RunTime next_warning_;
     std::vector<int> absent_;
     bool is_hurried_ = false;
+    bool has_inquired_ = false;
 };
 
 }  // namespace tutti::detail

@@ -121,3 +121,37 @@ TEST_CASE("a receive on a device may take less, from any rank, and may be withdr
         }
     }
 }
+
+TEST_CASE("a message that was handed over leaves its buffer to later messages on that stream") {
+    const GpuJob job;
+    SKIP_IF(job.size == 1 || the_double() == nullptr);
+    const ProcessSet pair = job.world.subset({0, 1});
+    if (!pair.included()) return;
+    const int peer = 1 - job.rank;
+    Array<int> data(job, 100, 0);
+    const auto pass_on = [&](int turn) {
+        return turn % 2 == job.rank ? pair.send(data.all(), peer) : pair.receive(data.all(), peer);
+    };
+    pass_on(0).get();  // which forms the communicator
+    data.write(std::vector<int>(100, job.rank + 7));
+
+    const int gate = the_double()->hold(job.stream);  // so that none of the messages can finish
+    std::vector<Future<>> calls;
+    for (int turn = 0; turn < 12; ++turn) {
+        calls.push_back(pass_on(turn));
+        CHECK_NOTHROW(cuda::hand_over(calls.back(), job.stream).get());
+    }
+    CHECK_FALSE(calls.front().ready());
+    the_double()->open(gate);
+    for (Future<>& call : calls) call.get();
+    CHECK(is_same(data.read(), std::vector<int>(100, 7)));
+}
+
+TEST_CASE("two receives into one device buffer are refused without a hand-over") {
+    const GpuJob job;
+    const ProcessSet alone = job.world.subset({job.rank});
+    const Array<int> data(job, 100, 0);
+    Future<> first = alone.receive(data.all(), 0);
+    check_error(error_of(alone.receive(data.part(50, 10), 0)), Errc::invalid_argument, {"still belongs to receive"});
+    check_error(error_of(std::move(first)), Errc::invalid_argument);
+}

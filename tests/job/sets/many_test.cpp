@@ -102,3 +102,59 @@ TEST_CASE("a rank that has left with very many sets is missed only in the calls 
     for (const ProcessSet& set : std::span(sets).last(20))
         check_error(error_of(set.broadcast(data)), Errc::peer_lost, {"broadcast #1", "left the job"});
 }
+
+TEST_CASE("a mismatch in which no frames meet is found before its deadline, while very many sets wait") {
+    const Job job;
+    SKIP_IF(job.size != 2);
+    const std::vector<ProcessSet> sets = duplicates_of(job.world, 8000);
+    const ProcessSet failing = job.world.duplicate();
+    std::vector<int> words(sets.size());
+    std::vector<Future<>> waiting;
+    for (std::size_t index = 0; index < sets.size(); ++index)
+        waiting.push_back(sets[index].receive(std::span(&words[index], 1), 1 - job.rank));
+    job.world.barrier().get();
+    std::array data{0};
+    check_error(error_of(failing.broadcast(data, {.root = 1 - job.rank, .timeout = std::chrono::seconds(3)})),
+                Errc::mismatch, {"root is"});
+    for (Future<>& future : waiting) future.cancel();
+    job.world.barrier().get();
+}
+
+TEST_CASE("a dropped set that has only listened is closed once its receive ends") {
+    const Job job;
+    SKIP_IF(job.size != 2);
+    if (job.rank == 0) {
+        Future<int> stop = job.world.duplicate().receive_value<int>(1, {.timeout = forever});
+        CHECK(!stop.wait_for(std::chrono::milliseconds(100)));  // so that ticks have seen it
+        job.cue_others();
+        CHECK(stop.get() == 7);
+    } else {
+        const ProcessSet set = job.world.duplicate();
+        job.await_cue();
+        set.send_value(7, 0).get();
+        check_error(error_of(set.barrier()), Errc::peer_lost, {"dropped its last handle"});
+    }
+    job.world.barrier().get();
+}
+
+TEST_CASE("ranks that leave with very many sets learn of a mismatch, though not of its field") {
+    Job job;
+    SKIP_IF(job.size != 2);
+    const std::vector<ProcessSet> sets = duplicates_of(job.world, 1100);
+    std::array data{0};
+    if (job.rank != 0) job.await_cue();
+    const auto finish = [&] {
+        {
+            // Closed sets are reported after all open ones.
+            const ProcessSet last = job.world.duplicate();
+            last.broadcast(data, {.root = job.rank}).get();
+        }
+        job.runtime.leave();
+    };
+    if (job.rank != 0) {
+        return check_error(error_of(finish), Errc::mismatch,
+                           {"broadcast #0", "the calls of rank 1 differ from those of rank 0"});
+    }
+    finish();
+    job.cue_others();
+}
