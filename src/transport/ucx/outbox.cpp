@@ -101,6 +101,7 @@ void Outbox::forget(int peer) {
     if (link.heard) connect(link);
     if (std::exchange(link.state, State::closed) == State::closed) return;
     awaited_ -= link.staged;
+    link.was_congested = link.staged > 0;
     offer_again();  // which drops those for a closed link
     if (link.endpoint == nullptr) return;
     closing_delay_ = {};
@@ -108,19 +109,26 @@ void Outbox::forget(int peer) {
 }
 
 // To close an endpoint, UCX writes a last message to its socket, and spins until that has room. A peer that is frozen
-// or cut off never makes any. So the endpoint stays open for as long as its socket may be full.
+// or cut off never makes any. And UCX 1.13 uses freed memory if it was still to write when the endpoint was closed, and
+// the peer then ends. So the endpoint stays open for as long as its socket may be full, or UCX holds bytes for it.
 void Outbox::close_endpoints() {
     using namespace std::chrono_literals;
-    const bool may_block = has_full_socket();
+    bool may_block = has_full_socket();
     next_closing_.reset();
     closing_delay_ = std::clamp<std::chrono::milliseconds>(2 * closing_delay_, 1ms, 1s);
     for (Link& link : links_) {
         if (link.state != State::closed || link.endpoint == nullptr) continue;
-        if (may_block && link.failure == UCS_OK) {
-            next_closing_.emplace(closing_delay_);
-        } else {
-            close_endpoint(link);
+        link.was_congested |= may_block;
+        if (link.failure == UCS_OK && link.was_congested) {
+            // UCX takes a receipt for nothing only once it holds nothing else. That receipt may fill the socket.
+            const bool is_drained = !may_block && send_at_once(link, {{}, 0, rank_, Kind::receipt, link.proof}, {});
+            if (is_drained) may_block = has_full_socket();
+            if (!is_drained || may_block) {
+                next_closing_.emplace(closing_delay_);
+                continue;
+            }
         }
+        close_endpoint(link);
     }
 }
 

@@ -87,6 +87,7 @@ private:
         FrameProof proof{};
         State state = State::open;
         bool heard = false;
+        bool was_congested = false;  // when it was forgotten, or since
         ucs_status_t failure = UCS_OK;
         ucp_ep_h endpoint = nullptr;
         std::uint64_t sent = 0;           ///< Numbered messages handed to UCX.

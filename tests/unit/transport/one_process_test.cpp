@@ -249,6 +249,25 @@ TEST_CASE("a peer whose socket is quite full can be forgotten, and holds up nobo
     CHECK_NOTHROW(peers[0].close());
 }
 
+TEST_CASE("a forgotten peer whose socket is quite full may end") {
+    auto peers = make_peers<Ucx>(3);
+    send(peers[0], peers[1], 1);
+    deliver(peers[0], peers[1]);
+    send(peers[1], peers[0], 1);
+    deliver(peers[1], peers[0]);
+    peers[0].fill(1, 1000);
+    peers[0].transport().forget(1);
+    peers[0].transport().busy();
+    greet(peers[0], peers[2]);
+    peers[1].close();
+    for (int turn = 0; turn < 2000; ++turn) {
+        peers[0].poll();
+        peers[0].transport().busy();
+    }
+    CHECK(peers[2].received(0) == 1);
+    CHECK_NOTHROW(peers[0].close());
+}
+
 TEST_CASE_TEMPLATE("nothing waits for a forgotten peer that only ever sent", Kind, Shm, Ucx) {
     auto peers = make_peers<Kind>(3);
     send(peers[1], peers[0], 8);
