@@ -324,16 +324,15 @@ struct Greeting {
     int rank = 0;
 };
 
-/// Makes a standby this rank's coordinator. It follows the messages that the old one may not have acted on.
+/// Makes a standby this rank's coordinator. It follows each `Gone` and `FinalRecord` that the rank has had, which
+/// together may be too large for one message, and the messages that the old coordinator may not have acted on.
 struct StateReport {
     std::chrono::milliseconds liveness{};
     JobView committed{};
-    std::vector<JobView> accepted{};      ///< Later ones, which may have been committed too.
-    std::vector<Standby> replacements{};  ///< Those that were admitted.
-    std::vector<Gone> gone{};
+    std::vector<JobView> accepted{};       ///< Later ones, which may have been committed too.
+    std::vector<Standby> replacements{};   ///< Those that were admitted.
     std::vector<Reconfigured> outcomes{};  ///< Those that some member may not have received.
-    std::vector<FinalRecord> final_records{};
-    std::vector<SetId> unchanged{};  ///< Like `outcomes`, for the calls whose new set has the members of the old.
+    std::vector<SetId> unchanged{};        ///< Like `outcomes`, for the calls whose new set has the members of the old.
 };
 
 using Message =

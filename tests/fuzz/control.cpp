@@ -190,11 +190,10 @@ Inputs standby_seeds() {
     StateReport rich = report;
     rich.accepted = {{1, {1, 2}}};
     rich.replacements = {{3, "a"}};
-    rich.gone = {{3, true}};
     rich.outcomes = {{2, all}};
     const std::string start = event_of(PlayedJob::end_of_process, 0) + event_of(1, Greeting{1}) +
                               event_of(2, Greeting{2}) + event_of(1, Reconfigure{1, 2, all}) + event_of(1, report) +
-                              event_of(2, rich);
+                              event_of(2, Gone{3, true}) + event_of(2, rich);
     const std::string votes = event_of(1, AcceptView{2}) + event_of(2, AcceptView{2});
     Inputs seeds;
     for (const Message& message : one_of_each(Message()))

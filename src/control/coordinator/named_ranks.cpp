@@ -13,8 +13,7 @@ struct RankCheck {
     bool operator()(const std::ranges::range auto& parts) const { return std::ranges::all_of(parts, *this); }
 
     bool operator()(const StateReport& report) const {
-        return all(report.committed, report.accepted, report.replacements, report.gone, report.outcomes,
-                   report.final_records);
+        return all(report.committed, report.accepted, report.replacements, report.outcomes);
     }
 
     bool operator()(const auto& content) const {

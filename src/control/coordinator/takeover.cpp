@@ -33,6 +33,10 @@ void Takeover::receive(ClientId client, Message message, ControlTime now) {
         greet(client, message);
     } else if (auto* report = std::get_if<StateReport>(&message)) {
         take_report(client, std::move(*report), now);
+    } else if (auto* gone = std::get_if<Gone>(&message)) {
+        known->second.gone.push_back(std::move(*gone));
+    } else if (auto* last = std::get_if<FinalRecord>(&message)) {
+        known->second.final_records.push_back(std::move(*last));
     } else {
         known->second.unhandled.push_back(std::move(message));
     }
@@ -47,7 +51,7 @@ void Takeover::greet(ClientId client, const Message& message) {
 void Takeover::take_report(ClientId client, StateReport report, ControlTime now) {
     Client& reporter = clients_[client];
     accounted_for_.insert(reporter.rank);
-    for (const Gone& gone : report.gone) accounted_for_.insert(gone.rank);
+    for (const Gone& gone : reporter.gone) accounted_for_.insert(gone.rank);
     const std::size_t known = replacements_.size();
     for (const auto& [rank, address] : report.replacements) replacements_.try_emplace(rank, address);
     reporter.report = std::move(report);
@@ -69,8 +73,8 @@ void Takeover::disconnect(ClientId client, ControlTime silence) {
     dismissed_.erase(client);
     const auto closed = clients_.extract(client);
     if (!closed) return;
-    if (const auto& [rank, unhandled, report] = closed.mapped(); report)
-        note(RankLoss::of_connection(rank, silence < report->liveness));
+    if (const Client& lost = closed.mapped(); lost.report)
+        note(RankLoss::of_connection(lost.rank, silence < lost.report->liveness));
 }
 
 void Takeover::dismiss(ClientId client, Message last) {
@@ -131,7 +135,7 @@ InheritedState Takeover::merge_reports() {
         if (state.gone.contains(clients_[id].rank)) continue;
         StateReport& report = reports[id] = std::exchange(clients_[id].report, {}).value_or(StateReport{});
         if (reports.size() == 1) state.committed = report.committed;
-        for (Gone& gone : report.gone) state.gone.try_emplace(gone.rank, std::move(gone));
+        for (Gone& gone : clients_[id].gone) state.gone.try_emplace(gone.rank, std::move(gone));
     }
     for (auto& [rank, gone] : state.gone) {
         gone.arrived.reset();  // that was the reporter's own count
@@ -145,16 +149,16 @@ InheritedState Takeover::merge_reports() {
         const auto client = clients_.find(id);
         if (client == clients_.end() || !reporters.insert(client->second.rank).second) continue;
         state.members.push_back({client->second.rank, id, report.liveness, std::move(client->second.unhandled)});
-        clients_.erase(client);
         for (JobView& view : report.accepted) {
             if (view.epoch > state.committed.epoch && accepted.emplace(view.epoch, view.members).second)
                 state.accepted.push_back(std::move(view));
         }
         std::ranges::move(report.outcomes, std::back_inserter(state.outcomes));
         state.unchanged.insert(report.unchanged.begin(), report.unchanged.end());
-        for (FinalRecord& last : report.final_records) {
+        for (FinalRecord& last : client->second.final_records) {
             if (recorded.emplace(last.rank, last.record.set).second) state.final_records.push_back(std::move(last));
         }
+        clients_.erase(client);
     }
     for (const auto& [rank, address] : replacements_) state.replacements.push_back({rank, address});
     return state;

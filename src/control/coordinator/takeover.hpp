@@ -67,6 +67,8 @@ private:
     struct Client {
         int rank = 0;
         std::vector<Message> unhandled{};
+        std::vector<Gone> gone{};
+        std::vector<FinalRecord> final_records{};
         std::optional<StateReport> report{};
     };
 

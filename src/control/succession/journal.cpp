@@ -72,15 +72,12 @@ void Journal::on_heartbeat(const Heartbeat& heartbeat) {
 }
 
 std::vector<Message> Journal::report(std::chrono::milliseconds liveness) {
-    StateReport report{.liveness = liveness,
-                       .committed = committed_,
-                       .accepted = accepted_,
-                       .outcomes = failed_calls_,
-                       .final_records = final_records_};
+    StateReport report{.liveness = liveness, .committed = committed_, .accepted = accepted_, .outcomes = failed_calls_};
     for (const auto& [rank, address] : replacements_) report.replacements.push_back({rank, address});
-    for (const auto& [rank, gone] : gone_) report.gone.push_back(gone);
 
     std::vector<Message> messages(links_down_.begin(), links_down_.end());
+    messages.insert(messages.end(), final_records_.begin(), final_records_.end());
+    for (const auto& [rank, gone] : gone_) messages.emplace_back(gone);
     for (News& news : news_) {
         news.passed_on.reset();
         if (const auto* outcome = std::get_if<Reconfigured>(&news.content)) report.outcomes.push_back(*outcome);

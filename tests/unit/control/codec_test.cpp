@@ -54,7 +54,7 @@ std::vector<Message> samples() {
             CommitView{},
             FinalRecord{2, record},
             Greeting{2},
-            StateReport{4ms, view, {view}, {{4, odd}}, {gone}, {{largest, {0, 4}}}, {{2, record}}, {largest}},
+            StateReport{4ms, view, {view}, {{4, odd}}, {{largest, {0, 4}}}, {largest}},
             TraceAck{largest, true}};
 }
 

@@ -152,14 +152,10 @@ TEST_CASE("a shrink that one survivor has seen decided ends the same for the oth
 TEST_CASE("a rank that the old coordinator had put out is turned away, and its report is ignored") {
     Successor job(4, 1);
     job.lose(0, RankLoss::Kind::ended);
-    StateReport stale = job.first_report();
-    stale.gone = {{.rank = 2, .reason = "gave no sign of life"}};
     StateReport current = job.first_report();
     current.committed = {2, {0, 1, 2}};
-    current.gone = {{.rank = 3, .reason = "gave no sign of life"}};
-    job.report(3, stale);
-    job.report(2, current);
-    job.report(1, current);
+    job.report(3, job.first_report(), {Gone{.rank = 2, .reason = "gave no sign of life"}});
+    for (const int rank : {2, 1}) job.report(rank, current, {Gone{.rank = 3, .reason = "gave no sign of life"}});
     job.vote({1, 2});
     CHECK(has(job.all<Refused>(3).at(0).fault.message, "out of the job"));
     CHECK(job.all<ProposeView>(2).at(0).view.epoch == 3);
@@ -230,7 +226,7 @@ TEST_CASE("a successor ends a job that has fewer ranks than the launcher asked f
 TEST_CASE("a standby refuses a report that names a rank which the job does not have") {
     Successor job(2, 1);
     StateReport report = job.first_report();
-    report.gone = {{.rank = 2}};
+    report.committed.members = {0, 2};
     job.report(1, report);
     CHECK(job.all<Refused>(1).size() == 1);
 }
