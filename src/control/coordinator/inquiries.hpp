@@ -67,8 +67,8 @@ private:
     Failures& failures_;
     const Departures& departures_;
     std::map<std::uint64_t, Inquiry> inquiries_;
-    std::map<std::pair<SetId, std::uint64_t>, std::uint64_t> ids_;   // by set and sequence number
-    std::set<std::pair<ControlTime, std::uint64_t>> deadlines_;  // with the ids
+    std::map<std::pair<SetId, std::uint64_t>, std::uint64_t> ids_;  // by set and sequence number
+    std::set<std::pair<ControlTime, std::uint64_t>> deadlines_;     // with the ids
     std::size_t lingering_ = 0;
     std::uint64_t next_id_ = 1;
 };
