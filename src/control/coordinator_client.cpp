@@ -138,6 +138,7 @@ private:
     void open_link(int rank, const std::string& address) override {
         std::unique_ptr<Connection> connection;
         bool is_refused = false;
+        Fault problem;
         try {
             make_room_to_take_over();
             auto [socket, cause] = start_connection(find_standby(address, first_coordinator_));
@@ -145,11 +146,12 @@ private:
             if (socket) connection = std::make_unique<Connection>(std::move(socket), contact_);
         } catch (const Error& error) {
             is_refused = error.code() == Errc::invalid_argument;  // another user has its address now
+            problem.message = error.what();
         }
         const auto link = links_[rank] = std::make_shared<ControlLink>(thread_.context(), std::move(connection));
         if (link->connection) return serve_soon(rank, link);
-        boost::asio::post(thread_.context(), while_current(rank, link, [this, rank, is_refused](ControlLink&) {
-                              follower_.on_closed(rank, {}, is_refused, control_now());
+        boost::asio::post(thread_.context(), while_current(rank, link, [this, rank, problem, is_refused](ControlLink&) {
+                              follower_.on_closed(rank, problem, is_refused, control_now());
                           }));
     }
 

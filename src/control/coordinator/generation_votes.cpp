@@ -20,7 +20,9 @@ Fault lack_of_majority(const std::vector<RankLoss>& unreachable) {
         fault.ranks.push_back(loss.rank);
     }
     for (const auto& [reason, ranks] : by_reason) fault.message += fmt::format("{} {}, ", ranks_text(ranks), reason);
-    fault.message += "and the remaining ranks are no majority: they stop, since the job may be going on without them";
+    fault.message +=
+        "and the remaining ranks are no majority: they stop, since the job may be going on without them. If ranks were "
+        "only paused, raise TUTTI_LIVENESS";
     return fault;
 }
 

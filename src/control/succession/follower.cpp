@@ -73,6 +73,7 @@ void Follower::on_closed(int link, const Fault& cause, bool is_refused, ControlT
     } else if (is_refused) {
         give_up(RankLoss::of_connection(link, now < lease_end_));
     } else {
+        if (link == setup_.rank && !cause.message.empty()) own_link_problem_ = cause.message;
         driver_.close_link(link);
         Link& closed = links_[link];
         closed.is_open = closed.has_answered = false;
@@ -173,8 +174,8 @@ void Follower::search() {
     if (!leader_ && given_up_.contains(setup_.rank)) {
         return end(Refused{{Errc::peer_lost,
                             fmt::format("the coordinator is gone, and rank {} cannot reach its own address {} in order "
-                                        "to take over",
-                                        setup_.rank, journal_.members().at(setup_.rank))}});
+                                        "to take over: {}",
+                                        setup_.rank, journal_.members().at(setup_.rank), own_link_problem_)}});
     }
     const std::set<int> chosen = choose_links();
     for (auto link = links_.begin(); link != links_.end();) {

@@ -102,6 +102,7 @@ private:
     std::optional<int> leader_ = first_coordinator;
     bool is_in_office_ = true;
     std::set<int> given_up_;
+    std::string own_link_problem_ = "nothing answers there, as when the process has no open files to spare";
     std::size_t search_width_ = 1;  ///< How many standbys are tried at once.
     ControlTime now_;
 
