@@ -197,7 +197,7 @@ Inputs standby_seeds() {
     const std::string votes = event_of(1, AcceptView{2}) + event_of(2, AcceptView{2});
     Inputs seeds;
     for (const Message& message : one_of_each(Message()))
-        seeds.push_back(start + event_of(2, message) + votes + event_of(PlayedJob::time_passes, 31));
+        seeds.emplace_back(start).append(event_of(2, message)).append(votes + event_of(PlayedJob::time_passes, 31));
     return seeds;
 }
 
