@@ -4,11 +4,14 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "collectives/operations/checks.hpp"
 
 namespace tutti::detail::named {
 
 namespace {
+
+AddressRange range_of(const ConstBuffer& buffer) noexcept {
+    return AddressRange::of(buffer.data(), buffer.count() * buffer.element_size());
+}
 
 void stop_waiting(NamedRequest& request) noexcept {
     request.in_waiting.unlink();
@@ -37,8 +40,8 @@ void PendingRequests::add(std::unique_ptr<NamedRequest> request) {
 }
 
 void PendingRequests::claim_buffers(NamedRequest& request) {
-    const AddressRange read = addresses_of(view_of(request.input));
-    const AddressRange written = addresses_of(view_of(request.output));
+    const AddressRange read = range_of(request.input);
+    const AddressRange written = range_of(request.output);
     const RangeIndex::Entry* conflict = written_.find_overlap(written);
     if (conflict == nullptr) conflict = read_.find_overlap(written);
     if (conflict == nullptr) conflict = written_.find_overlap(read);
