@@ -27,8 +27,9 @@ void take_turn(const tutti::ProcessSet& world, int turn) {
     world.allgather_ragged(std::span(in).first(world.rank())).get();
     world.allgather_value(turn).get();
     world.barrier().get();
-    const tutti::Future<> received = world.receive(out, (world.rank() + size - 1) % size, {.tag = turn});
+    tutti::Future<> received = world.receive(out, (world.rank() + size - 1) % size, {.tag = turn});
     world.send(in, (world.rank() + 1) % size, {.tag = turn}).get();
+    received.get();
 }
 
 tutti::Task<> endure(tutti::ProcessSet world, int operations) {
