@@ -93,6 +93,7 @@ void Coordinator::complete_takeover() {
     const auto spare = static_cast<int>(ranks_.size()) - size_;
     Generation& generation = generations_.try_emplace(0, size_, spare, effects_, root_causes_).first->second;
     generation.inherit(std::move(*state), takeover_->role().min_ranks, clock_);
+    update_stable();
 }
 
 void Coordinator::refuse_starts(const Fault& fault) {
@@ -104,12 +105,16 @@ void Coordinator::refuse_starts(const Fault& fault) {
 void Coordinator::tick(ControlTime now) {
     advance_clock(now);
     for (auto& [number, generation] : generations_) generation.tick(clock_);
-    stable_ = now;
+    update_stable();
+    resolve_pending();
+}
+
+void Coordinator::update_stable() {
+    stable_ = last_event_;
     for (const auto& [id, client] : clients_) {
         const auto rank = rank_of(id);
         if (rank && generation_of(*rank).has_admitted(*rank)) stable_ = std::min(stable_, client.confirmed);
     }
-    resolve_pending();
 }
 
 std::optional<ControlTime> Coordinator::tick_interval() const {

@@ -79,6 +79,7 @@ private:
 
     void advance_clock(ControlTime now);
     void answer_heartbeat(ClientId client, const Heartbeat& heartbeat);
+    void update_stable();
     void complete_takeover();
     void consider(ClientId client, Join join);
     void admit(ClientId client, Join join);

@@ -12,6 +12,8 @@ namespace tutti::detail {
 
 namespace {
 
+bool is_leave(const Message& message) { return std::holds_alternative<Leave>(message); }
+
 Fault lack_of_majority(const std::vector<RankLoss>& unreachable) {
     std::map<std::string, std::vector<int>> by_reason;
     Fault fault{Errc::peer_lost};
@@ -50,6 +52,9 @@ void Generation::inherit(InheritedState state, int min_ranks, ControlTime now) {
     }
     Quorum& quorum = quorum_.emplace(membership_, std::move(state.committed), std::move(state.accepted));
     for (RankLoss& loss : state.losses) quorum.exclude(std::move(loss));
+    for (const InheritedState::Member& member : state.members) {
+        if (std::ranges::any_of(member.unhandled, is_leave)) quorum.note_leaving(member.rank);
+    }
     inherited_ = std::move(state);
     resolve_pending(now);
 }
@@ -58,6 +63,10 @@ void Generation::count_votes(ControlTime now) {
     if (!quorum_ || refusal_) return;
     if (const auto unreachable = quorum_->find_defeat()) {
         effects_.is_outvoted = true;
+        for (const int rank : quorum_->leaving()) {  // they have finished, and so need no majority
+            membership_.send(rank, LeaveAck{});
+            membership_.remove(rank);
+        }
         return refuse_all(lack_of_majority(*unreachable));
     }
     if (auto losses = quorum_->commit()) {
@@ -85,7 +94,6 @@ void Generation::take_office(std::vector<RankLoss> losses, ControlTime now) {
         }
     };
     const auto is_failure = [](const Message& message) { return std::holds_alternative<SetFailed>(message); };
-    const auto is_leave = [](const Message& message) { return std::holds_alternative<Leave>(message); };
 
     membership_.announce_standbys();
     reconfigurations_.inherit(state.outcomes, std::move(state.unchanged));

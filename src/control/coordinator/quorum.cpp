@@ -46,7 +46,7 @@ bool Quorum::is_quorum_of_all_views(const auto& is_in_favour) const {
         int lead = 0;
         std::optional<bool> lowest_is_in_favour;
         for (const int rank : view.members) {
-            if (has_ended(rank)) continue;
+            if (has_ended(rank) || leaving_.contains(rank)) continue;
             lead += is_in_favour(rank) ? 1 : -1;
             if (!lowest_is_in_favour) lowest_is_in_favour = is_in_favour(rank);
         }

@@ -21,6 +21,10 @@ public:
     /// The next view will be without this rank.
     void exclude(RankLoss loss);
 
+    /// This rank has asked to leave. An earlier coordinator may have stopped counting it, so it must count nowhere.
+    void note_leaving(int rank) { leaving_.insert(rank); }
+    const std::set<int>& leaving() const { return leaving_; }
+
     /// Begins a vote, if one is due and none is under way. So many losses at once cost two votes.
     void propose();
 
@@ -43,6 +47,7 @@ private:
     std::uint64_t latest_epoch_ = committed_.epoch;
     std::size_t admitted_ = membership_.admitted().size();  ///< As of the latest view.
     std::map<int, RankLoss> losses_;
+    std::set<int> leaving_;
     std::set<int> in_favour_;
     bool is_voting_ = false;
 };

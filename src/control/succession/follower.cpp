@@ -49,7 +49,8 @@ void Follower::take_heartbeat(int link, const Heartbeat& heartbeat) {
     links_[link].heard = heartbeat.sent;
     if (!std::exchange(links_[link].has_answered, true)) beat(link);  // shows the other end that it has been heard
     if (link != coordinator()) return;
-    lease_end_ = std::max(lease_end_, heartbeat.heard + setup_.liveness);
+    // Members that the coordinator has not reached lately may be about to replace it, and to put this rank out.
+    lease_end_ = std::max(lease_end_, heartbeat.heard - (heartbeat.sent - heartbeat.stable) + setup_.liveness);
     journal_.on_heartbeat(heartbeat);
 }
 

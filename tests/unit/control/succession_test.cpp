@@ -127,6 +127,15 @@ TEST_CASE("half of the ranks go on only if the lowest is among them, or the othe
     if (!goes_on) CHECK(job.all<Refused>(3).at(0).fault.ranks == Ranks{0, 1});
 }
 
+TEST_CASE("a rank that has asked to leave gives no vote, since the old coordinator may have counted it out") {
+    Successor job(3, 1);
+    job.lose(0, RankLoss::Kind::silent);
+    job.report(2, job.first_report());
+    job.report(1, job.first_report(), {Leave{}});
+    CHECK(job.all<LeaveAck>(1).size() == 1);
+    CHECK(has(job.all<Refused>(2).at(0).fault.message, "no majority"));
+}
+
 TEST_CASE("a successor also needs a majority of a view that may have been committed") {
     Successor job(5, 2);
     job.lose(0, RankLoss::Kind::silent);
@@ -257,7 +266,16 @@ TEST_CASE("a rank that has been out of touch does not trust that the others have
     LoneFollower rank(1, 2, Follower::FirstCoordinator::in_rank_zero);
     rank.follower.on_message(Follower::first_coordinator, standbys_of(2), rank.now);
     auto expected = RankLoss::Kind::ended;
-    SUBCASE("in touch") {}
+    const auto hear = [&](ControlTime since_all_were_reached) {
+        rank.now += liveness_limit;
+        rank.follower.on_message(Follower::first_coordinator, Heartbeat{5h, rank.now, 5h - since_all_were_reached},
+                                 rank.now);
+    };
+    SUBCASE("in touch") { hear(1s); }
+    SUBCASE("in touch with a coordinator that others do not reach") {
+        hear(liveness_limit);
+        expected = RankLoss::Kind::vanished;
+    }
     SUBCASE("paused") {
         rank.now += liveness_limit;
         expected = RankLoss::Kind::vanished;
