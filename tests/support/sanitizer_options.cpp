@@ -21,7 +21,11 @@ extern "C" {
 
 const char* __lsan_default_options() { return LOGGING "suppressions='" SUPPORT "/leaks.suppressions'"; }
 const char* __ubsan_default_options() { return LOGGING "print_stacktrace=1"; }
-const char* __tsan_default_options() { return LOGGING "suppressions='" SUPPORT "/races.suppressions'"; }
+
+/// A forked child that logs starts a thread for that.
+const char* __tsan_default_options() {
+    return LOGGING "die_after_fork=0 suppressions='" SUPPORT "/races.suppressions'";
+}
 
 /// A forked child must abandon whatever its parent's other threads were using.
 int __lsan_is_turned_off() { return has_lost_threads ? 1 : 0; }
