@@ -235,15 +235,19 @@ TEST_CASE_TEMPLATE("nothing waits for a stalled peer once it is forgotten", Kind
     greet(peers[0], peers[2]);
 }
 
-// Small frames fill a socket to its last byte, which leaves no room for UCX's own last message.
+/// `stalled` is rank 1. Small frames fill a socket to its last byte, which leaves no room for UCX's own last message.
+void fill_and_forget(Peer& sender, Peer& stalled) {
+    send(sender, stalled, 1);
+    deliver(sender, stalled);
+    send(stalled, sender, 1);
+    deliver(stalled, sender);
+    sender.fill(1, 1000);
+    sender.transport().forget(1);
+}
+
 TEST_CASE("a peer whose socket is quite full can be forgotten, and holds up nobody") {
     auto peers = make_peers<Ucx>(3);
-    send(peers[0], peers[1], 1);
-    deliver(peers[0], peers[1]);
-    send(peers[1], peers[0], 1);
-    deliver(peers[1], peers[0]);
-    peers[0].fill(1, 1000);
-    peers[0].transport().forget(1);
+    fill_and_forget(peers[0], peers[1]);
     greet(peers[0], peers[2]);
     CHECK(peers[2].received(0) == 1);
     CHECK_NOTHROW(peers[0].close());
@@ -251,12 +255,7 @@ TEST_CASE("a peer whose socket is quite full can be forgotten, and holds up nobo
 
 TEST_CASE("a forgotten peer whose socket is quite full may end") {
     auto peers = make_peers<Ucx>(3);
-    send(peers[0], peers[1], 1);
-    deliver(peers[0], peers[1]);
-    send(peers[1], peers[0], 1);
-    deliver(peers[1], peers[0]);
-    peers[0].fill(1, 1000);
-    peers[0].transport().forget(1);
+    fill_and_forget(peers[0], peers[1]);
     peers[0].transport().busy();
     greet(peers[0], peers[2]);
     peers[1].close();
