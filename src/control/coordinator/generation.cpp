@@ -218,12 +218,12 @@ void Generation::take_leave(int rank, Leave& leave, ControlTime now) {
 void Generation::take_final_record(int rank, SetRecord record) {
     const SetId set = record.set;
     const std::vector<int> members = record.members;
-    const std::vector<CallRecord> last_calls(record.calls.end() - std::min(std::ssize(record.calls), calls_passed_on),
-                                             record.calls.end());
-    const FinalRecord brief{rank, {.set = set, .begun = record.begun, .calls = last_calls}};
+    FinalRecord brief{rank, {.set = set, .begun = record.begun}};
+    const auto last_calls = record.calls.end() - std::min(std::ssize(record.calls), calls_passed_on);
+    if (quorum_) brief.record.calls.assign(last_calls, record.calls.end());
     const Departures::Novelty novelty = departures_.add(rank, std::move(record));
     if (novelty == Departures::Novelty::repeats || failures_.has_failed(set)) return;
-    if (quorum_) membership_.send(members, brief);
+    if (quorum_) membership_.send(members, std::move(brief));
     if (novelty == Departures::Novelty::adds) return;
     if (const auto failed = find_mismatch(set, members, departures_.records(set))) failures_.announce(*failed);
 }
