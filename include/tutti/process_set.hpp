@@ -45,7 +45,8 @@ struct Share {
 /// **Calls.** Every member calls a set's collectives in the same order, with the same element type, count, shape and
 /// options (but for `timeout`), and may await them in any order. Sets are independent of each other. An operation
 /// starts in the call. Its buffers belong to tutti until its future has finished or is destroyed. An input and an
-/// output do not overlap, except as each operation allows.
+/// output do not overlap, except as each operation allows. If two unfinished operations share memory that one of them
+/// writes, they take turns if they are collectives of one set. Otherwise the later call is `Errc::invalid_argument`.
 ///
 /// Concurrent tasks or threads interleave differently on each member, so give each its own `duplicate`, made before
 /// they start. Tasks that share a set and call it in different orders get `Errc::mismatch`.

@@ -28,6 +28,7 @@ actors = declare_dependency(
       'runtime/scheduler.cpp',
       'runtime/set_handle.cpp',
       'runtime/workers.cpp',
+      'sets/buffers_in_use.cpp',
       'sets/collective_lanes.cpp',
       'sets/completion.cpp',
       'sets/lane.cpp',

@@ -17,7 +17,7 @@ struct StreamWait final : Operation::Follower {
     void on_launched(gpu::DeviceOperation& launched) noexcept {
         try {
             launched.precede(stream);
-            if (leader.is_message()) leader.set->messages().on_handed_over(leader);
+            leader.set->buffers_in_use().on_handed_over(leader);
         } catch (const Error& error) {
             const Membership& view = *leader.set->membership();
             failure = Failure::of(

@@ -20,6 +20,8 @@ struct AddressRange {
         return std::max(begin, other.begin) < std::min(end, other.end);
     }
 
+    bool contains(const AddressRange& other) const noexcept { return begin <= other.begin && other.end <= end; }
+
     std::uintptr_t begin = 0;
     std::uintptr_t end = 0;
 };

@@ -32,9 +32,10 @@ public:
     virtual ~SetBackend() = default;
 
     /// Is given what `prepare` made of a collective's `call`. If some member's GPU may play a part, it replaces `steps`
-    /// by an operation of its own. Throws `BadArgument` or `Error`.
+    /// by an operation of its own. Unless it `may_launch_early`, that touches no buffer before its turn on the lane.
+    /// Throws `BadArgument` or `Error`.
     virtual void take_over(const Call& call, const CollectiveArguments& arguments,
-                           std::unique_ptr<MultiStepOperation>& steps, int lane) = 0;
+                           std::unique_ptr<MultiStepOperation>& steps, int lane, bool may_launch_early) = 0;
 
     /// Moves the bytes of a message that is on a device at either end. `buffer` is this end's, if it is on a device.
     /// `end` stays where it is, and has its outcome by the time that the operation is on a lane.

@@ -8,7 +8,8 @@
 // Once a lane has a communicator of the whole set, NCCL also does the calls in which some members have host buffers,
 // which they copy to their devices. So a member with device buffers knows its route without asking, and launches in
 // the call. The exception is a member with a list for an allgather or a reduce_scatter: it must first learn whether
-// another member has a long buffer, and may thus have launched NCCL's own collective.
+// another member has a long buffer, and may thus have launched NCCL's own collective. Nor does a call launch
+// early if it shares a buffer with an earlier collective.
 #include "device/routes.hpp"
 
 #include <algorithm>
@@ -166,12 +167,13 @@ Coroutine compare_splits(DeviceOperation& operation, CollectiveArguments& argume
 
 }  // namespace
 
-Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership) {
+Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership, bool may_launch_early) {
     LazyCommunicator& communicator = operation.communicators().of_set(operation.lane());
     const BufferPlacement own = placement_of(operation, work);
     const bool has_list = std::ranges::any_of(
         work.parts, [&](const Part& part) { return part.has_list() && needs_long_buffer(work, part, membership); });
-    const bool knows_route = work.suits_nccl && communicator.is_formed() && own == BufferPlacement::device && !has_list;
+    const bool knows_route =
+        may_launch_early && work.suits_nccl && communicator.is_formed() && own == BufferPlacement::device && !has_list;
 
     // Beside the placement exchange, since a launch that makes new connections waits for the members that wait for the
     // placements.

@@ -41,7 +41,7 @@ public:
         : context_(context), membership_(membership), communicators_(context) {}
 
     void take_over(const Call& call, const CollectiveArguments& arguments, std::unique_ptr<MultiStepOperation>& steps,
-                   int lane) override {
+                   int lane, bool may_launch_early) override {
         const KindTraits kind = traits_of(call.kind);
         if (!kind.takes_device_buffers && has_device_buffers(call))
             refuse("passed a device buffer, but {} takes only host buffers", kind.name);
@@ -54,8 +54,8 @@ public:
         } else {
             operation->launch_request.emplace(context_.launch_order(), context_.engine(), this);
             if (operation->has_device_buffers()) operation->launch_request->claim();
-            operation->assign(
-                run_collective(*operation, Work(call, membership_, arguments, std::move(steps)), membership_));
+            operation->assign(run_collective(*operation, Work(call, membership_, arguments, std::move(steps)),
+                                             membership_, may_launch_early));
         }
         steps = std::move(operation);
     }

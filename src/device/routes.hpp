@@ -9,7 +9,7 @@
 namespace tutti::detail::gpu {
 
 /// Finds out where the members' buffers are, and takes the route that follows from that.
-Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership);
+Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership, bool may_launch_early);
 
 /// Moves the bytes of one end of a message. `end` is read only once the operation has reached its lane.
 Coroutine run_message(DeviceOperation& operation, const MessageEnd& end);

@@ -56,27 +56,8 @@ std::uint64_t CollectiveLanes::first_unfinished() const noexcept {
     return first;
 }
 
-[[gnu::noinline]] void CollectiveLanes::release_barrier() {
-    for (const auto& lane : lanes_) lane->release_barrier();
-}
-
-const Operation* CollectiveLanes::find_buffer_conflict(const Operation& operation) const noexcept {
-    const auto is_plain = [](const Operation& one) {
-        return (!one.steps || one.steps->is_one_collective()) && one.arguments.count > 0;
-    };
-    const auto writes_into = [&](const CollectiveArguments& writer, const CollectiveArguments& other) {
-        if (writer.collective == Collective::broadcast && writer.root == membership_.rank) return false;
-        const std::byte* const written = writer.output.data;
-        return written != nullptr && (written == other.input.data || written == other.output.data);
-    };
-    if (!is_plain(operation)) return nullptr;
-    for (const auto& lane : lanes_) {
-        const Operation* const last = lane->operations().back();
-        if (last == nullptr || !is_plain(*last)) continue;
-        if (writes_into(operation.arguments, last->arguments) || writes_into(last->arguments, operation.arguments))
-            return last;
-    }
-    return nullptr;
+[[gnu::noinline]] void CollectiveLanes::start_held() {
+    for (const auto& lane : lanes_) lane->start_held();
 }
 
 }  // namespace tutti::detail

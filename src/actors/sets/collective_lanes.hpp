@@ -32,12 +32,8 @@ public:
     /// Of the collectives on the lanes, or else the next sequence number.
     std::uint64_t first_unfinished() const noexcept;
 
-    void release_barrier();
-
-    /// An unfinished collective that shares a buffer with `operation`, where one of the two writes to it. Null if there
-    /// is none. It compares only the last collective of each lane, by where the buffers begin, which finds the usual
-    /// slip.
-    const Operation* find_buffer_conflict(const Operation& operation) const noexcept;
+    /// See `Lane::start_held`.
+    void start_held();
 
     const std::vector<std::unique_ptr<Lane>>& lanes() const noexcept { return lanes_; }
     int next_lane() const noexcept { return next_lane_; }

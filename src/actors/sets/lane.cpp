@@ -25,9 +25,10 @@ void Lane::start_first() {
     if (engine_.recorder() != nullptr) [[unlikely]]
         set_.on_started(first(), index());
     try {
+        is_held_ = first().waits_for_earlier && !set_.is_oldest(first());
+        if (is_held_) return;
         if (first().steps) return start_steps();
-        holds_barrier_ = first().arguments.collective == Collective::barrier && !set_.is_oldest(first());
-        if (!holds_barrier_) executor_.start(first().arguments, first().envelope);
+        executor_.start(first().arguments, first().envelope);
     } catch (const std::bad_alloc& error) {
         set_.on_error(first(), error);
     }
@@ -117,7 +118,7 @@ Queue<Operation> Lane::cut(std::uint64_t horizon) noexcept {
         engine_.withdraw(*this);
         steps_ = {};
         error_ = nullptr;
-        holds_barrier_ = false;
+        is_held_ = false;
         stall.reset();
     }
     Queue<Operation> cut_off;

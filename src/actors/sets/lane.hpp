@@ -36,9 +36,9 @@ public:
 
     void push(Operation& operation);
 
-    /// Starts a barrier that has waited for the other lanes, if they are through.
-    void release_barrier() {
-        if (holds_barrier_) start_first();
+    /// Starts an operation that has waited for the other lanes, if they are through.
+    void start_held() {
+        if (is_held_) start_first();
     }
 
     /// Gives the operations that have come since the last call their `since`, and returns their earliest deadline.
@@ -70,7 +70,7 @@ private:
     std::coroutine_handle<> awaiter_;  // of the current step
     std::exception_ptr error_;         // with which the steps have ended
     Executor executor_;
-    bool holds_barrier_ = false;
+    bool is_held_ = false;
     Operation* last_stamped_ = nullptr;  // is valid only while the first operation is before `stamped_end_`
     std::uint64_t stamped_end_ = 0;      // a sequence number
 };

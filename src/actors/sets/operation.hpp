@@ -1,13 +1,17 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <limits>
+#include <span>
+#include <vector>
 
 #include "actors/diagnostics/run_time.hpp"
 #include "actors/sets/completion.hpp"
 #include "base/deadline.hpp"
 #include "base/queue.hpp"
+#include "base/range_index.hpp"
 #include "collectives/operations/multi_step.hpp"
 #include "collectives/operations/signature.hpp"
 #include "trace/recorder.hpp"
@@ -49,6 +53,21 @@ public:
         ListHook in_waits;
     };
 
+    /// One of the program's buffers. Its `group` is the set of a collective, and null for a message.
+    struct BufferUse : RangeIndex::Entry {
+        Operation* operation = nullptr;
+        ListHook in_recent;
+        bool is_written = false;
+        bool is_on_device = false;
+    };
+
+    /// For `BuffersInUse` alone.
+    struct Buffers {
+        std::span<BufferUse> uses;  ///< In `few` or in `many`.
+        std::array<BufferUse, 2> few;
+        std::vector<BufferUse> many;
+    };
+
     /// Recycles one that this thread has released, so that a warm call allocates nothing.
     static Operation& make();
 
@@ -75,6 +94,8 @@ public:
     RunTime since = unstamped;  ///< The first tick after the call.
     Operation* next = nullptr;
     Recorder::Track track = 0;
+    bool waits_for_earlier = false;  ///< It starts only once the set's earlier collectives have ended, on all lanes.
+    Buffers buffers;
     MessagePart message{*this};
 
     static constexpr RunTime unstamped = RunTime::max();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "actors/diagnostics/peer_statuses.hpp"
+#include "actors/sets/buffers_in_use.hpp"
 #include "actors/sets/operation.hpp"
 #include "actors/sets/tick_schedule.hpp"
 #include "base/deadline.hpp"
@@ -66,7 +67,7 @@ struct RankContext {
     std::map<int, Gone> departures{};         ///< The ranks that are no longer in the job. `begun` is sorted.
     PeerStatuses statuses{};
     TickSchedule<SetActor> ticks{};
-    bool has_warned_of_buffers = false;
+    BuffersInUse buffers{};
     bool is_order_due = false;  ///< The coordinator is to compare the ranks' launch orders.
 };
 

@@ -18,6 +18,7 @@ SetActor::SetActor(RankContext& context, SetId id, std::shared_ptr<const Members
 void SetActor::submit(const Call& call, Operation& operation) {
     try {
         operation.steps = prepare(call, *membership_, context_.engine.pool(), operation.arguments);
+        operation.waits_for_earlier = context_.engine.has_operations() && check_beside_others(call);
         if (membership_->has_gpus || gpu::has_device_buffers(call)) [[unlikely]]
             offer_to_devices(call, operation);
     } catch (const std::exception& error) {
@@ -28,8 +29,7 @@ void SetActor::submit(const Call& call, Operation& operation) {
     if (failure_ && refuses_collectives()) [[unlikely]]
         return fail_at_once(call, operation);
     Lane& lane = collectives_.assign(call, operation, mark_, is_idle());
-    if (!is_idle()) warn_of_shared_buffer(operation);
-    count_in(call, operation);  // nothing throws from here until the lane has it, where `halt` finds it
+    count_in(call, operation);  // nothing throws after this until the lane has it, where `halt` finds it
     lane.push(operation);
     if (operation.steps) [[unlikely]]
         operation.steps->begin(operation.envelope);
@@ -44,6 +44,7 @@ void SetActor::submit(const Call& call, Operation& operation) {
 
 void SetActor::count_in(const Call& call, Operation& operation) {
     operation.set = this;
+    context_.buffers.add(call, operation, !context_.engine.has_operations());
     operation.bytes = std::max(bytes_in(call.input), bytes_in(call.output));
     if (call.more != nullptr) operation.take_note_of(*call.more);
     operation.timeout = context_.timeout_of(call);
@@ -59,21 +60,16 @@ gpu::SetBackend& SetActor::devices() {
 
 [[gnu::noinline]] void SetActor::offer_to_devices(const Call& call, Operation& operation) {
     if (!is_message(call.kind))
-        return devices().take_over(call, operation.arguments, operation.steps, collectives_.next_lane());
+        return devices().take_over(call, operation.arguments, operation.steps, collectives_.next_lane(),
+                                   !operation.waits_for_earlier);
     const View& buffer = is_receive(call.kind) ? call.output : call.input;
     if (buffer.on_device) operation.steps = devices().move_message(operation.message, buffer);
 }
 
-/// Whether a shared buffer does harm depends on timing, so this fails nothing. A rank warns once.
-[[gnu::noinline]] void SetActor::warn_of_shared_buffer(const Operation& operation) {
-    const Operation* const other =
-        context_.has_warned_of_buffers ? nullptr : collectives_.find_buffer_conflict(operation);
-    if (other == nullptr) return;
-    context_.has_warned_of_buffers = true;
-    log_warning(
-        fmt::format("{} was given a buffer that still belongs to {}, so both results may be wrong: "
-                    "await the first before calling the second",
-                    title(operation), title(*other)));
+/// Refuses a buffer that is in use, and says whether the call must wait for the set's earlier collectives.
+[[gnu::noinline]] bool SetActor::check_beside_others(const Call& call) {
+    if (failure_ && (is_message(call.kind) || refuses_collectives())) return false;
+    return context_.buffers.check(call, *this) || call.kind == Kind::barrier;
 }
 
 [[gnu::cold, gnu::noinline]] void SetActor::on_started(Operation& operation, std::size_t lane) {
@@ -83,7 +79,7 @@ gpu::SetBackend& SetActor::devices() {
 
 void SetActor::on_done(Operation& operation) {
     finish(operation);
-    if (collectives_.lanes().size() > 1) collectives_.release_barrier();
+    if (collectives_.lanes().size() > 1) collectives_.start_held();
 }
 
 [[gnu::always_inline]] inline void SetActor::finish(Operation& operation) noexcept {
@@ -93,6 +89,7 @@ void SetActor::on_done(Operation& operation) {
     if (operation.track != 0) [[unlikely]]
         context_.end_track(operation.track, operation.failure.get());
     operation.steps.reset();
+    context_.buffers.remove(operation);
     context_.engine.on_ended(operation.bytes);
     if (!operation.followers.empty()) [[unlikely]]
         finish_followers(operation);
@@ -380,7 +377,7 @@ void SetActor::cut_from(std::uint64_t horizon) noexcept {
 }
 
 void SetActor::drain() {
-    if (end_drained()) collectives_.release_barrier();
+    if (end_drained()) collectives_.start_held();
 }
 
 /// Ends the failed operations that nothing touches any more. A communicator is aborted once no collective that can

@@ -81,6 +81,7 @@ public:
     const std::shared_ptr<const Membership>& membership() const noexcept { return membership_; }
     const std::shared_ptr<Failure>& failure() const noexcept { return failure_; }
     FirstDoomed first_doomed() const noexcept { return first_doomed_; }
+    BuffersInUse& buffers_in_use() noexcept { return context_.buffers; }  ///< Of the whole rank.
     CollectiveLanes& collectives() noexcept { return collectives_; }
     SetMessages& messages() noexcept { return messages_; }
     gpu::SetBackend& devices();
@@ -91,7 +92,7 @@ private:
     void count_in(const Call& call, Operation& operation);
     void finish(Operation& operation) noexcept;
     void on_message_done(Operation& operation) noexcept;
-    void warn_of_shared_buffer(const Operation& operation);
+    bool check_beside_others(const Call& call);
     void offer_to_devices(const Call& call, Operation& operation);
     void finish_followers(Operation& operation) noexcept;
     void refuse_call(const Call& call, const std::exception& error);

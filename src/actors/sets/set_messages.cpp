@@ -1,6 +1,5 @@
 #include "actors/sets/set_messages.hpp"
 
-#include <algorithm>
 #include <bit>
 
 #include "actors/sets/set_actor.hpp"
@@ -24,7 +23,6 @@ void SetMessages::assign(const Call& call, Operation& operation, CallerMark mark
     message.peer = call.root == any_rank ? any_peer : membership_.members[call.root];
     message.data = static_cast<std::byte*>(const_cast<void*>(buffer.data));
     message.size = message.sink != nullptr ? max_buffer_bytes : bytes_in(buffer);
-    message.memory.range = AddressRange::of(buffer.data, call.kind == Kind::send_value ? 0 : bytes_in(buffer));
     message.takes_less = call.kind != Kind::receive;
     message.is_on_device = buffer.on_device;
     message.keeps = buffer.on_device || message.sink != nullptr;
@@ -41,10 +39,8 @@ void SetMessages::assign(const Call& call, Operation& operation, CallerMark mark
 
 void SetMessages::start(Operation& operation) try {
     Operation::MessagePart& message = operation.message;
-    const bool is_alone = unfinished_.empty();
     unfinished_.push_back(message);
     waits_.add(operation);
-    if (!is_alone) check_buffer_use(operation);
     if (context_.engine.recorder() != nullptr) set_.on_started(operation, 0);
     if (operation.steps) operation.steps->begin(operation.envelope);
     Messenger& messenger = context_.engine.rails().messenger();
@@ -58,35 +54,6 @@ void SetMessages::start(Operation& operation) try {
     throw;  // all sets share the messenger
 } catch (const std::exception& error) {
     set_.on_error(operation, error);
-}
-
-/// Refuses a buffer that an unfinished receive may write, or a receive into one that is being sent. The latest few
-/// messages are compared directly, so that an exchange does not pay for the indexes. All before them are in those.
-[[gnu::noinline]] void SetMessages::check_buffer_use(const Operation& operation) {
-    constexpr int most_outside_indexes = 8;
-    const Operation::MessagePart& message = operation.message;
-    const AddressRange& range = message.memory.range;
-    const bool minds_sends = is_receive(message.signature.kind);
-    const auto conflicts = [&](const Operation::MessagePart& other) {
-        return other.memory.range.overlaps(range) && (minds_sends || is_receive(other.signature.kind));
-    };
-    bool is_shared = false;
-    auto other = std::next(unfinished_.rbegin());
-    for (int compared = 1; other != unfinished_.rend() && !other->memory.is_linked(); ++compared, ++other) {
-        is_shared = is_shared || conflicts(*other);
-        if (compared == most_outside_indexes) index_of(*other).add(other->memory);
-    }
-    if (!is_shared && !written_.overlaps(range) && !(minds_sends && read_.overlaps(range))) return;
-    refuse("passed a buffer that still belongs to {}; wait for that first, or receive into another buffer",
-           set_.title(std::ranges::find_if(unfinished_, conflicts)->operation));
-}
-
-void SetMessages::on_handed_over(Operation& operation) noexcept {
-    RangeIndex::Entry& memory = operation.message.memory;
-    const bool was_indexed = memory.is_linked();
-    memory.unlink();
-    memory.range = {};
-    if (was_indexed) index_of(operation.message).add(memory);  // where it still ends the direct comparisons
 }
 
 void SetMessages::on_outcome(MessageEnd& end) noexcept {
@@ -153,7 +120,6 @@ void SetMessages::on_done(Operation& operation) noexcept {
     Operation::MessagePart& message = operation.message;
     message.in_set.unlink();
     message.in_waits.unlink();
-    message.memory.unlink();
     message.kept = {};
     if (message.lane != nullptr && !operation.failure)
         lanes_.find({is_receive(message.signature.kind), message.peer})->second.idle.push_back(message.lane);
@@ -209,7 +175,6 @@ Queue<Operation> SetMessages::cut() noexcept {
         Operation::MessagePart& message = unfinished_.front();
         unfinished_.pop_front();
         message.in_waits.unlink();
-        message.memory.unlink();
         context_.engine.rails().messenger().cancel(message);
         log_.mark_failed(message.entry);
         cut_off.push(message.operation);

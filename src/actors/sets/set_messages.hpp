@@ -7,7 +7,6 @@
 
 #include "actors/sets/lane.hpp"
 #include "actors/sets/message_waits.hpp"
-#include "base/range_index.hpp"
 #include "collectives/operations/history.hpp"
 
 namespace tutti::detail {
@@ -37,9 +36,6 @@ public:
     Queue<Operation> cut() noexcept;
 
     void on_done(Operation& operation) noexcept;
-
-    /// A stream waits for `operation`, and so puts later messages with the same buffer in order.
-    void on_handed_over(Operation& operation) noexcept;
 
     /// Returns when the next tick is due at the latest.
     RunTime on_tick();
@@ -80,10 +76,6 @@ private:
 
     void on_outcome(MessageEnd& end) noexcept override;
     void resume() override;
-    void check_buffer_use(const Operation& operation);
-    RangeIndex& index_of(const Operation::MessagePart& message) noexcept {
-        return is_receive(message.signature.kind) ? written_ : read_;
-    }
     void conclude(Operation& operation);
     void move_on_lane(Operation& operation);
     Lane& idle_lane(bool receives, int peer);
@@ -98,8 +90,6 @@ private:
     SetActor& set_;
     History log_{0};
     List<Operation::MessagePart, &Operation::MessagePart::in_set> unfinished_;
-    RangeIndex read_;  // the buffers of the sends and of the receives in `unfinished_`, but for the latest few
-    RangeIndex written_;
     Queue<Operation> with_outcome_;
     std::map<std::pair<bool, int>, PeerLanes> lanes_;  // by whether they receive, and by peer
     MessageWaits waits_{context_, set_};

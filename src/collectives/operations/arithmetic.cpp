@@ -40,8 +40,6 @@ public:
         }
     }
 
-    bool is_one_collective() const noexcept override { return !layout_; }
-
     CollectiveArguments arguments;
 
 private:

@@ -46,9 +46,6 @@ public:
     /// fails, the coroutine is destroyed where it waits.
     virtual Coroutine run(StepRunner& lane) = 0;
 
-    /// Whether the arguments that `prepare` has given with it describe its buffers.
-    virtual bool is_one_collective() const noexcept { return false; }
-
     /// Is called before the program's call returns. `envelope` stays where it is.
     virtual void begin(const Envelope& /*envelope*/) {}
 

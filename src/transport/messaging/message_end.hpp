@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "base/list.hpp"
-#include "base/range_index.hpp"
 #include "transport/messaging/block_pool.hpp"
 
 namespace tutti::detail {
@@ -68,9 +67,6 @@ struct MessageEnd {
     std::uint32_t number = 0;  ///< Counts the sender's messages to the receiver.
     std::uint64_t senders_digest = 0;
     BlockPool::Block kept;
-
-    // For the owner alone.
-    RangeIndex::Entry memory;  ///< The program's buffer. It is empty for a value.
 
     // For the messenger alone.
     Stage stage = Stage::idle;

@@ -85,6 +85,41 @@ TEST_CASE("on a warm set, handing over waits neither for the GPU nor for the oth
     for (Future<>& call : calls) call.get();
 }
 
+TEST_CASE("collectives of one set that share a device buffer take turns, on any lane and route") {
+    const GpuJob job;
+    for (const int lanes : {1, 3}) {
+        const ProcessSet set = job.world.duplicate({.lanes = lanes});
+        job.warm_up(set);
+        const Array<int> data(job, 100, job.rank + 1);
+        if (job.rank != 0) job.await_cue();
+        std::vector<Future<>> calls;
+        for (const Op op : {Op::sum, Op::bit_or, Op::sum, Op::max})
+            calls.push_back(set.allreduce(data.all(), {.op = op}));
+        if (job.rank == 0) job.cue_others();
+        for (Future<>& call : calls) call.get();
+        check_sum(job, data, job.size);
+    }
+}
+
+TEST_CASE("another set may use a collective's device buffer only after a hand-over") {
+    const GpuJob job;
+    const ProcessSet other = job.world.duplicate();
+    for (const ProcessSet& set : {job.world, other}) job.warm_up(set);
+    const Array<int> data(job, 100, job.rank + 1);
+    if (job.rank != 0) job.await_cue();
+    Future<> first = job.world.allreduce(data.all());
+    if (job.rank == 0) {
+        check_error(error_of(job.world.subset({0}).allreduce(data.part(50, 1))), Errc::invalid_argument,
+                    {"still belongs to allreduce"});
+    }
+    cuda::hand_over(first, job.stream).get();
+    Future<> second = other.allreduce(data.all());
+    if (job.rank == 0) job.cue_others();
+    first.get();
+    second.get();
+    check_sum(job, data, job.size);
+}
+
 TEST_CASE("hand_over takes any call's future, and passes on its error") {
     const GpuJob job;
     std::vector<int> on_host(10, job.rank + 1);

@@ -77,21 +77,6 @@ TEST_CASE("run takes settings, and logs the exception that escapes") {
     CHECK(listener.has_heard("it escaped"));
 }
 
-TEST_CASE("a buffer that two running operations write is warned of") {
-    Job job;
-    Listener listener;
-    std::vector<int> data(4);
-    if (job.rank > 0) job.await_cue();
-    Future<> first = job.world.broadcast(data, {.root = 1});
-    Future<> second = job.world.broadcast(data, {.root = 1});
-    if (job.rank == 0) {
-        CHECK(comes_true([&] { return listener.has_heard("was given a buffer that still belongs to"); }));
-        job.cue_others();
-    }
-    first.get();
-    second.get();
-}
-
 TEST_CASE("a message with another tag is pointed out") {
     Job job;
     std::vector<int> data(4);

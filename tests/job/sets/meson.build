@@ -1,4 +1,4 @@
-# The tests of messages take exactly two ranks, and those of calls, sets and their orders at least four.
+# The tests of messages and shared buffers take exactly two ranks, and those of calls, sets and their orders at least four.
 topics = {
   'calls': ['uneven hosts', 'five'],
   'lanes': ['pair', 'uneven hosts'],
@@ -9,6 +9,7 @@ topics = {
   'reproducible': ['pair', 'five', 'uneven hosts', 'dealt hosts'],
   'set_failures': ['uneven hosts', 'five'],
   'sets': ['uneven hosts', 'five'],
+  'shared_buffers': ['pair', 'two hosts'],
   'values': ['uneven hosts', 'alone'],
 }
 sources = []

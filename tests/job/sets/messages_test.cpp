@@ -194,7 +194,7 @@ TEST_CASE("a send and a receive that share a buffer are refused, if both are unf
         const std::span last = std::span(data).last(1);
         Future<> first = receives_first ? own.receive(last, 0) : own.send(data, 0);
         Future<> second = receives_first ? own.send(data, 0) : own.receive(last, 0);
-        check_error(error_of(std::move(second)), Errc::invalid_argument, {"still belongs to", "receive into another"});
+        check_error(error_of(std::move(second)), Errc::invalid_argument, {"still belongs to", "use another buffer"});
         check_error(error_of(std::move(first)), Errc::invalid_argument);
     }
 }

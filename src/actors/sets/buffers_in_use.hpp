@@ -1,0 +1,52 @@
+#pragma once
+
+#include "actors/sets/operation.hpp"
+
+namespace tutti::detail {
+
+/// The buffers of a rank's unfinished operations, on all its sets. Two operations *conflict* if one writes memory that
+/// the other reads or writes. Collectives of one set can then take turns, since all members call them in one order. No
+/// other operations have such an order, so the later call is refused.
+class BuffersInUse {
+public:
+    /// For a call that has passed `prepare`, while other operations are unfinished. Returns whether it conflicts with
+    /// collectives of `set` that it can wait for, and throws `BadArgument` for any other conflict.
+    bool check(const Call& call, const SetActor& set);
+
+    /// `is_alone` says that no other operation is unfinished. If this throws, nothing has changed.
+    void add(const Call& call, Operation& operation, bool is_alone) {
+        if (!is_alone || operation.steps) [[unlikely]]
+            return add_from_call(call, operation, is_alone);
+        lone_ = &operation;
+    }
+
+    void remove(Operation& operation) noexcept {
+        lone_ = nullptr;
+        if (!operation.buffers.uses.empty()) [[unlikely]]
+            remove_uses(operation);
+    }
+
+    /// A stream waits for `operation`, and so puts later operations with the same device buffers in order.
+    void on_handed_over(Operation& operation) noexcept;
+
+private:
+    using Use = Operation::BufferUse;
+
+    void add_from_call(const Call& call, Operation& operation, bool is_alone);
+    void remove_uses(Operation& operation) noexcept;
+    void link(Operation& operation) noexcept;
+    void unlink(Use& use) noexcept;
+    const Use* find_conflict(const AddressRange& range, bool is_written, const SetActor* excepted) const noexcept;
+
+    // The rank's only unfinished operation, if it has been alone since its call. Its buffers are linked only when
+    // another call comes.
+    Operation* lone_ = nullptr;
+
+    // The latest few buffers are compared directly, so that an exchange does not pay for the indexes.
+    List<Use, &Use::in_recent> recent_;
+    int recent_count_ = 0;
+    RangeIndex read_;
+    RangeIndex written_;
+};
+
+}  // namespace tutti::detail
