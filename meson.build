@@ -68,6 +68,9 @@ subdir('packaging')
 if meson.is_subproject()
   subdir_done()
 endif
+if get_option('python') != ''
+  subdir('python')
+endif
 if get_option('examples') or get_option('tests')
   add_languages('c', native: false)  # the library itself has none
 endif

@@ -13,8 +13,13 @@ lightgbm_wheel=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-lightgbm-$lightgbm_version
 # shellcheck disable=SC2034
 arm_sysroot=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-sysroot-aarch64
 
-# The options that switch on the examples and tests of other libraries.
-other_libraries=(-Dlibtorch=/usr -Dlightgbm="$lightgbm_wheel/lightgbm/lib")
+# The environment in which it puts conda-forge's PyTorch, and the Python for which the package is built and tested.
+pytorch_version=2.14
+pytorch_environment=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-pytorch-$pytorch_version
+python=${PYTHON:-$pytorch_environment/bin/python}
+
+# The options that switch on the examples and tests of other libraries, and the Python package.
+other_libraries=(-Dlibtorch=/usr -Dlightgbm="$lightgbm_wheel/lightgbm/lib" -Dpython="$python")
 
 # Installs what the build needs, and sets up the build folder unless that is done.
 configure() { configure_with; }

@@ -104,6 +104,10 @@ TUTTI_API Task<> sleep_for(std::chrono::duration<double> duration);
 
 namespace detail {
 
+/// Leaves as the destructor does during an exception, for a language whose exceptions C++ cannot see: unfinished
+/// operations are aborted, and the flight record is logged.
+TUTTI_API void leave_after_exception(const Runtime& runtime);
+
 TUTTI_API int run_main(const Config& config, const std::function<int(Runtime&)>& body) noexcept;
 
 template <class Coroutine, class... Arguments>

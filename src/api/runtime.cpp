@@ -19,6 +19,12 @@ namespace {
 /// A program may make its libuv loop before the runtime, and that loop must not take the descriptors 0 to 2.
 [[gnu::constructor]] void open_streams_at_load() { detail::open_standard_streams(); }
 
+void leave_and_log(detail::Process& process, bool is_unwinding) {
+    const auto failure = process.leave(is_unwinding);
+    if (failure) failure->log_if_unseen();
+    if (failure || is_unwinding) process.log_flight_record();
+}
+
 }  // namespace
 
 Runtime::Runtime() : Runtime(Config{}) {}
@@ -60,10 +66,7 @@ Runtime::~Runtime() {
             detail::drain_log();
             return;
         }
-        const bool is_unwinding = std::uncaught_exceptions() > 0;
-        const auto failure = process_->leave(is_unwinding);
-        if (failure) failure->log_if_unseen();
-        if (failure || is_unwinding) process_->log_flight_record();
+        leave_and_log(*process_, std::uncaught_exceptions() > 0);
     } catch (const std::exception& error) {
         // A runtime that is destroyed under its own loop, as `exit` does to a static one, is leaked as well.
         detail::keep_for_ever(process_);
@@ -99,6 +102,13 @@ void Runtime::leave() {
 void Runtime::run_to_end(Task<> task) { process_->scheduler().loop_for("Runtime::run").run(std::move(task)); }
 
 void Runtime::spawn(Task<> task) { process_->scheduler().loop_for("Runtime::spawn").detach(std::move(task)); }
+
+void detail::leave_after_exception(const Runtime& runtime) {
+    Process& process = Access::handle_of(runtime.world()).process();
+    const LogScope scope(process.scheduler().log_identity());
+    leave_and_log(process, true);
+    drain_log();
+}
 
 int detail::run_main(const Config& config, const std::function<int(Runtime&)>& body) noexcept {
     std::optional<Runtime> runtime;  // outlives the handlers, so a cause is printed before the others hear of it

@@ -16,6 +16,7 @@ struct Access {
     static auto* completion_of(const auto& future) noexcept { return future.completion_; }
     static auto& operation_of(auto& future) noexcept { return future.operation(); }
     static auto& handle_of(const auto& set) noexcept { return *set.handle_; }
+    static auto start(const auto& set, const auto& call) { return set.start(call); }
 };
 
 }  // namespace tutti::detail

@@ -1,0 +1,151 @@
+#include "operation.hpp"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+#include <tutti/when_any.hpp>
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+#include <utility>
+
+#include "waiting.hpp"
+
+namespace tutti::python {
+
+namespace {
+
+/// A destructor cannot raise, so Python raises `error` at its next instruction.
+void raise_later(nb::python_error& error) {
+    const auto raise = [](void* argument) {
+        const nb::object exception = nb::steal(static_cast<PyObject*>(argument));
+        PyErr_SetObject(exception.type().ptr(), exception.ptr());
+        return -1;
+    };
+    Py_AddPendingCall(raise, error.value().inc_ref().ptr());
+}
+
+const Inbox& inbox_of(const Operation& operation) {
+    if (!operation.inbox || !operation.ready()) throw nb::value_error("the operation has received nothing");
+    return *operation.inbox;
+}
+
+}  // namespace
+
+void* Inbox::make_room(std::span<const std::size_t> rows, std::size_t size) {
+    counts.assign(rows.begin(), rows.end());
+    bytes.resize(size);
+    return bytes.data();
+}
+
+Operation::~Operation() {
+    if (ready()) return;
+    const nb::error_scope propagating;
+    if (is_given_up_) abort();
+    if (!has_deadline) cancel();
+    try {
+        wait(std::numeric_limits<double>::infinity());
+    } catch (nb::python_error& error) {
+        raise_later(error);
+        abort();
+        const WithoutGil released;
+        operation() = {};
+    }
+}
+
+Future<>& Operation::operation() {
+    return std::visit([](auto& any) -> Future<>& { return detail::Access::operation_of(any); }, future);
+}
+
+const Future<>& Operation::operation() const { return const_cast<Operation*>(this)->operation(); }
+
+bool Operation::ready() const { return operation().ready(); }
+
+bool Operation::wait(double seconds) {
+    using Clock = std::chrono::steady_clock;
+    using Seconds = std::chrono::duration<double>;
+    if (ready()) return true;
+    const Clock::time_point start = Clock::now();
+    for (Seconds left(seconds); left.count() > 0; left = Seconds(seconds) - (Clock::now() - start)) {
+        {
+            const WithoutGil released;
+            const std::shared_lock waiting(waiters_);
+            if (!operation().valid() || operation().wait_for(std::min<Seconds>(left, signal_period))) return true;
+        }
+        const bool was_given_up = std::exchange(is_given_up_, true);
+        handle_signals();
+        is_given_up_ = was_given_up;
+    }
+    return false;
+}
+
+bool Operation::finish(double seconds) {
+    if (!wait(seconds)) {
+        is_given_up_ = true;
+        return false;
+    }
+    if (operation().valid()) take_outcome();
+    if (error_) throw Error(*error_);
+    return true;
+}
+
+void Operation::take_outcome() {
+    try {
+        const std::scoped_lock alone(waiters_);
+        if (auto* const making_set = std::get_if<Future<ProcessSet>>(&future)) {
+            set = making_set->get();
+        } else {
+            operation().get();
+        }
+    } catch (const Error& error) {
+        error_ = error;
+    }
+    std::exchange(owners, {});
+}
+
+bool Operation::cancel() { return operation().cancel(); }
+
+void Operation::abort() { operation().abort(); }
+
+void Operation::when_finished(nb::callable callback) {
+    if (ready()) {
+        callback();
+        return;
+    }
+    // Both references are dropped under the GIL, or never.
+    const nb::handle held = nb::make_tuple(nb::find(this), callback).release();
+    when_any(operation()).then([held](Future<std::size_t> /*first*/) {
+        with_gil([&] {
+            const nb::object self_and_callback = nb::steal(held);
+            try {
+                self_and_callback[1]();
+            } catch (nb::python_error& error) {
+                error.discard_as_unraisable("a callback of a tutti future");
+            }
+        });
+    });
+}
+
+void bind_operation(nb::module_& module) {
+    using Bytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
+    nb::class_<Operation>(module, "Operation")
+        .def("ready", &Operation::ready)
+        .def("wait", &Operation::wait)
+        .def("finish", &Operation::finish)
+        .def("cancel", &Operation::cancel)
+        .def("abort", &Operation::abort)
+        .def("when_finished", &Operation::when_finished)
+        .def("set", [](const Operation& self) { return self.set; })
+        .def("sender", [](const Operation& self) { return inbox_of(self).received.from; })
+        .def("count", [](const Operation& self) { return inbox_of(self).received.count; })
+        .def("counts", [](const Operation& self) { return inbox_of(self).counts; })
+        .def("element_type", [](const Operation& self) { return inbox_of(self).type; })
+        .def("row_shape", [](const Operation& self) { return inbox_of(self).row_extents; })
+        .def("bytes", [](const Operation& self) {
+            const std::vector<std::byte>& bytes = inbox_of(self).bytes;
+            return Bytes(const_cast<std::byte*>(bytes.data()), {bytes.size()}, nb::find(&self));
+        });
+}
+
+}  // namespace tutti::python

@@ -1,0 +1,86 @@
+"""The result of an operation, for threads and for asyncio."""
+
+import contextlib
+from collections.abc import Callable, Generator
+from math import inf
+from typing import Any, Generic, Self, TypeVar
+
+from tutti import _native
+
+T = TypeVar("T")
+
+
+class Future(Generic[T]):
+    """An operation that has started. It advances whether or not anybody waits for it, and keeps its arrays alive.
+
+    Call `result()`, or `await` it in asyncio, any number of times and from any thread. Until then its arrays belong to
+    tutti: do not write to them, nor read an output.
+
+    Dropping an unfinished future waits for it. But if a wait for it was interrupted or has timed out, it is aborted,
+    and a receive without a deadline is withdrawn.
+    """
+
+    __slots__ = ("__weakref__", "_operation", "_read", "_value")
+
+    def __init__(
+        self, operation: _native.Operation, value: Any = None, read: Callable[[_native.Operation], T] | None = None
+    ) -> None:
+        """Only tutti makes futures. The result is `value`, or else what `read` makes of the finished operation."""
+        self._operation = operation
+        self._value: T = value
+        self._read = read
+
+    def result(self, timeout: float | None = None) -> T:
+        """Waits, and returns the operation's value or raises its `Error`.
+
+        If `timeout` seconds pass first, this raises Python's `TimeoutError`, and the operation goes on.
+        """
+        if not self._operation.finish(inf if timeout is None else timeout):
+            raise TimeoutError(f"the operation has not ended within {timeout} s")
+        if (read := self._read) is not None:
+            self._value = read(self._operation)
+            self._read = None
+        return self._value
+
+    def done(self) -> bool:
+        """Whether `result()` would return or raise without waiting."""
+        return self._operation.ready()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Waits for at most `timeout` seconds, and returns `done()`."""
+        return self._operation.wait(inf if timeout is None else timeout)
+
+    def cancel(self) -> bool:
+        """Withdraws a receive that no message has matched, and says whether it did. Any other operation goes on."""
+        return self._operation.cancel()
+
+    def abort(self) -> None:
+        """Makes the operation end soon. An unmatched receive is withdrawn, and any other call aborts its set."""
+        self._operation.abort()
+
+    def add_done_callback(self, callback: Callable[[Self], object]) -> None:
+        """Calls `callback(self)` once the operation has ended: at once if it has, and else on a thread of tutti's.
+
+        The callback may call tutti, and wait. The future need not be kept.
+        """
+        self._operation.when_finished(lambda: callback(self))
+
+    def __await__(self) -> Generator[Any, None, T]:
+        """Cancelling the awaiting task calls `abort()`."""
+        if not self._operation.ready():
+            import asyncio  # which takes longer to import than tutti takes to start
+
+            loop = asyncio.get_running_loop()
+            ended = asyncio.Event()
+
+            def wake() -> None:
+                with contextlib.suppress(RuntimeError):  # the loop has been closed
+                    loop.call_soon_threadsafe(ended.set)
+
+            self._operation.when_finished(wake)
+            try:
+                yield from ended.wait().__await__()
+            except BaseException:
+                self._operation.abort()
+                raise
+        return self.result()

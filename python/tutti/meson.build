@@ -1,0 +1,18 @@
+# The build folder gets the whole package, so that it can be imported from there.
+native_module = python.extension_module(
+  '_native',
+  native_sources,
+  dependencies: [libtutti, nanobind_headers],
+  link_with: nanobind,
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  subdir: 'tutti',
+)
+
+sources = ['__init__.py', '_errors.py', '_future.py', '_native.pyi', '_process_set.py', '_runtime.py', 'py.typed']
+python.install_sources(sources, subdir: 'tutti')
+foreach source : sources
+  package_files += import('fs').copyfile(source)
+endforeach
+
+subdir('torch')

@@ -1,0 +1,308 @@
+"""The operations of a torch back end, each as one call of a tutti set."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
+from math import inf
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+from torch._C import _distributed_c10d as c10d
+
+from tutti import ANY_RANK, InvalidArgumentError, _native
+from tutti._native import Kind
+from tutti.torch._tensors import ELEMENT_TYPES, Joined, Operand, Staging, checked, only, refusal, unknown_dtypes
+from tutti.torch._work import MessageWork, Work
+
+CallOptions: TypeAlias = Any
+"""torch has a class for each operation. All have `timeout` and `asyncOp`."""
+
+OPS = {
+    int(c10d.ReduceOp.SUM): "sum",
+    int(c10d.ReduceOp.AVG): "average",
+    int(c10d.ReduceOp.PRODUCT): "product",
+    int(c10d.ReduceOp.MIN): "min",
+    int(c10d.ReduceOp.MAX): "max",
+    int(c10d.ReduceOp.BAND): "bit_and",
+    int(c10d.ReduceOp.BOR): "bit_or",
+    int(c10d.ReduceOp.BXOR): "bit_xor",
+}
+
+
+def premultiplied(operand: Operand, factor: float | Tensor) -> Operand:
+    """Each rank may have a factor of its own, which tutti's `prescale` does not allow."""
+    if isinstance(operand, Tensor):
+        return checked(operand).detach().clone().mul_(factor)
+    if isinstance(operand, Joined):
+        return Joined([tensor.detach().clone().mul_(factor) for tensor in operand.tensors])
+    return [premultiplied(item, factor) for item in operand or ()]
+
+
+def element_counts(tensor: Tensor, rows: Sequence[int], ranks: int) -> list[int]:
+    """The elements of `tensor` for each rank, which gets so many rows or else an equal share."""
+    if tensor.dim() == 0 or (not rows and len(tensor) % ranks != 0):
+        raise refusal(f"the rows of a tensor of {tuple(tensor.shape)} do not divide among {ranks} ranks")
+    row_length = tensor.shape[1:].numel() * unit_of(tensor)
+    return [count * row_length for count in rows or [len(tensor) // ranks] * ranks]
+
+
+def counts_of(tensors: Sequence[Tensor]) -> list[int]:
+    return [tensor.numel() * unit_of(tensor) for tensor in tensors]
+
+
+def unit_of(tensor: Tensor) -> int:
+    return 1 if tensor.dtype in ELEMENT_TYPES else tensor.element_size()
+
+
+class Collectives:
+    """torch calls these by name. A call that is not asynchronous waits, and returns no `Work`."""
+
+    def __init__(self, process_set: _native.ProcessSet, timeout: timedelta) -> None:
+        self._set = process_set
+        self._rank = process_set.rank()
+        self._size = process_set.size()
+        self._timeout = timeout.total_seconds()
+        self._calls = 0
+        self._unsettled: dict[int, weakref.ref[Work]] = {}  # those with a last step, which a barrier must take
+
+    # ---- Reductions
+
+    def allreduce(self, tensors: list[Tensor], opts: CallOptions) -> Work | None:
+        tensor = only(tensors)
+        if tensor.is_sparse:
+            return self.allreduce_sparse(tensors, opts)
+        return self._reduce(Kind.allreduce, tensor, tensor, tensors, opts)
+
+    def allreduce_coalesced(self, tensors: list[Tensor], opts: CallOptions) -> Work | None:
+        return self._reduce(Kind.allreduce_grouped, tensors, tensors, tensors, opts)
+
+    def allreduce_sparse(self, tensors: list[Tensor], opts: CallOptions) -> Work | None:
+        """Gathers all ranks' entries, each as the bytes of its index and its value, and lets torch add them up."""
+        tensor = only(tensors)
+        if OPS.get(int(opts.reduceOp.op)) != "sum":
+            raise refusal("sparse tensors can only be summed")
+        own = tensor.detach().coalesce()
+        indices, values = own.indices().T, checked(own.values())
+        widths = [8 * own.sparse_dim(), values.shape[1:].numel() * values.element_size()]
+        columns = (part.flatten().contiguous().view(torch.uint8) for part in (indices.clone(), values.clone()))
+        entries = torch.cat([part.view(len(values), n) for part, n in zip(columns, widths, strict=True)], dim=1)
+        name = f"sparse {tensor.dtype} of {tuple(tensor.shape)} with {own.sparse_dim()} sparse dimensions"
+        operation = self._set.start(
+            Kind.allgather_ragged, Staging().arrays(entries, is_output=False), None, name, self._timeout_of(opts)
+        )
+
+        def add_up() -> None:
+            gathered = torch.from_numpy(operation.bytes())
+            count = len(gathered) // sum(widths)
+            parts = gathered.reshape(count, sum(widths)).split(widths, dim=1)
+            index_bytes, value_bytes = (
+                torch.empty(part.shape, dtype=part.dtype).copy_(part).view(-1) for part in parts
+            )
+            total = torch.sparse_coo_tensor(
+                index_bytes.view(torch.int64).view(count, own.sparse_dim()).T,
+                value_bytes.view(values.dtype).view(count, *values.shape[1:]),
+                tensor.shape,
+                check_invariants=False,
+            )
+            with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+                tensor.copy_(total.coalesce())
+
+        return self._conclude(operation, tensors, add_up, opts)
+
+    def reduce(self, tensors: list[Tensor], opts: CallOptions) -> Work | None:
+        tensor = only(tensors)
+        output = tensor if opts.rootRank == self._rank else None
+        return self._reduce(Kind.reduce, tensor, output, tensors, opts, root=opts.rootRank)
+
+    def reduce_scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], opts: CallOptions) -> Work | None:
+        parts = self._one_for_each_rank(inputs)
+        counts = counts_of(parts)
+        if len(set(counts)) == 1:
+            return self._reduce(Kind.reduce_scatter, parts, only(outputs), outputs, opts)
+        return self._reduce(Kind.reduce_scatter_ragged, Joined(parts), only(outputs), outputs, opts, counts=counts)
+
+    def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: CallOptions) -> Work | None:
+        return self._reduce(Kind.reduce_scatter, tensor, output, [output], opts)
+
+    def reduce_scatter_single_coalesced(
+        self, outputs: list[Tensor], inputs: list[Tensor], opts: CallOptions
+    ) -> Work | None:
+        return self._reduce(Kind.reduce_scatter_grouped, inputs, outputs, outputs, opts)
+
+    # ---- Moving data
+
+    def broadcast(self, tensors: list[Tensor], opts: CallOptions) -> Work | None:
+        tensor = only(tensors)
+        return self._run(Kind.broadcast, tensor, tensor, tensors, opts, root=opts.rootRank)
+
+    def allgather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: CallOptions) -> Work | None:
+        parts = self._one_for_each_rank(outputs)
+        counts = counts_of(parts)
+        if len(set(counts)) == 1:
+            return self._run(Kind.allgather, only(inputs), parts, parts, opts)
+        return self._run(Kind.allgather_ragged_into, only(inputs), Joined(parts), parts, opts, counts=counts)
+
+    def all_gather_single(self, output: Tensor, tensor: Tensor, opts: CallOptions) -> Work | None:
+        return self._run(Kind.allgather, tensor, output, [output], opts)
+
+    def allgather_coalesced(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: CallOptions) -> Work | None:
+        """`outputs[r][i]` gets rank r's `inputs[i]`."""
+        if [counts_of(parts) for parts in outputs] != [counts_of(inputs)] * self._size:
+            raise refusal(f"the outputs must be {self._size} lists, each of tensors as large as the inputs")
+        wholes = [Joined(parts) for parts in zip(*outputs, strict=True)]
+        return self._run(Kind.allgather_grouped, inputs, wholes, [part for parts in outputs for part in parts], opts)
+
+    def all_gather_single_coalesced(
+        self, outputs: list[Tensor], inputs: list[Tensor], opts: CallOptions
+    ) -> Work | None:
+        return self._run(Kind.allgather_grouped, inputs, outputs, outputs, opts)
+
+    def gather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: CallOptions) -> Work | None:
+        parts = self._one_for_each_rank(outputs) if opts.rootRank == self._rank else None
+        return self._run(Kind.gather, only(inputs), parts, parts or [], opts, root=opts.rootRank)
+
+    def gather_single(self, output: Tensor, tensor: Tensor, opts: CallOptions) -> Work | None:
+        whole = output if opts.rootRank == self._rank else None
+        return self._run(Kind.gather, tensor, whole, [output], opts, root=opts.rootRank)
+
+    def scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], opts: CallOptions) -> Work | None:
+        parts = self._one_for_each_rank(inputs) if opts.rootRank == self._rank else None
+        return self._run(Kind.scatter, parts, only(outputs), outputs, opts, root=opts.rootRank)
+
+    # A rank whose own parts are equal cannot tell whether the others' are, so both of these are always ragged.
+
+    def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], opts: CallOptions) -> Work | None:
+        sent, received = Joined(self._one_for_each_rank([inputs])), Joined(self._one_for_each_rank([outputs]))
+        splits, counts = counts_of(inputs), counts_of(outputs)
+        return self._run(Kind.alltoall_ragged_into, sent, received, outputs, opts, splits=splits, counts=counts)
+
+    def all_to_all_single(
+        self, output: Tensor, tensor: Tensor, output_rows: list[int], input_rows: list[int], opts: CallOptions
+    ) -> Work | None:
+        splits = element_counts(tensor, input_rows, self._size)
+        counts = element_counts(output, output_rows, self._size)
+        return self._run(Kind.alltoall_ragged_into, tensor, output, [output], opts, splits=splits, counts=counts)
+
+    # ---- Barriers
+
+    def barrier(self, opts: CallOptions) -> Work | None:
+        operation = self._set.start(Kind.barrier, None, None, "", self._timeout_of(opts))
+        earlier = list(self._unsettled.values())
+        return self._conclude(operation, [], partial(settle, earlier) if earlier else None, opts)
+
+    def monitored_barrier(self, opts: CallOptions, wait_all_ranks: bool) -> None:
+        """As under Gloo, only rank 0 counts the time. The error always names every absent rank."""
+        timeout = max(opts.timeout.total_seconds(), 1e-3) if self._rank == 0 else self._timeout
+        self._set.start(Kind.barrier, None, None, "monitored", timeout).finish(inf)
+        settle(list(self._unsettled.values()))
+
+    # ---- Messages. They travel as bytes, since Gloo lets a receive have another dtype, and more room.
+
+    def send(self, tensors: list[Tensor], to: int, tag: int) -> Work:
+        return self._message(Kind.send, tensors, to, tag)
+
+    def recv(self, tensors: list[Tensor], source: int, tag: int) -> Work:
+        return self._message(Kind.receive_up_to, tensors, source, tag)
+
+    def recv_anysource(self, tensors: list[Tensor], tag: int) -> Work:
+        return self._message(Kind.receive_up_to, tensors, ANY_RANK, tag)
+
+    def _message(self, kind: Kind, tensors: list[Tensor], peer: int, tag: int) -> Work:
+        is_send = kind is Kind.send
+        staging = Staging(as_bytes=True)
+        array = staging.arrays(only(tensors), is_output=not is_send)
+        data, out = (array, None) if is_send else (None, array)
+        operation = self._set.start(kind, data, out, "", inf, root=peer, tag=tag)
+        work = MessageWork(operation, tensors, staging.copy_back if staging.copies else None)
+        other = "any rank" if peer == ANY_RANK else f"rank {peer}"
+        work.title = f"rank {self._rank}'s {'send to' if is_send else 'recv from'} {other} with tag {tag}"
+        work.group_timeout = self._timeout
+        work.stall_warning = self._set.stall_warning()
+        return work
+
+    # ---- What they share
+
+    def _reduce(
+        self, kind: Kind, data: Operand, out: Operand, outputs: list[Tensor], opts: CallOptions, **more: Any
+    ) -> Work | None:
+        reduce_op = opts.reduceOp
+        op = OPS.get(int(reduce_op.op))
+        if op is None:
+            op, data = "sum", premultiplied(data, reduce_op.factor)
+        return self._run(kind, data, out, outputs, opts, op, **more)
+
+    def _run(
+        self,
+        kind: Kind,
+        data: Operand,
+        out: Operand,
+        outputs: list[Tensor],
+        opts: CallOptions,
+        op: str | None = None,
+        **more: Any,
+    ) -> Work | None:
+        staging = Staging()
+        try:
+            operation = self._start(staging, kind, data, out, opts, op, more)
+        except InvalidArgumentError:
+            operation = None
+        if operation is None:  # Gloo allows inputs and outputs to overlap. Any other mistake raises again.
+            staging = Staging(copies_all=True)
+            operation = self._start(staging, kind, data, out, opts, op, more)
+        return self._conclude(operation, outputs, staging.copy_back if staging.copies else None, opts)
+
+    def _start(
+        self,
+        staging: Staging,
+        kind: Kind,
+        data: Operand,
+        out: Operand,
+        opts: CallOptions,
+        op: str | None,
+        more: dict[str, Any],
+    ) -> _native.Operation:
+        outs = staging.arrays(out, is_output=True)
+        ins = outs if data is out else staging.arrays(data, is_output=False)
+        name = ""
+        if staging.has_unknown_dtype:
+            name = ", ".join(sorted(map(str, unknown_dtypes([data, out]))))  # so that the ranks compare them
+            if op is not None:
+                raise refusal(f"tutti cannot reduce {name}")
+        return self._set.start(kind, ins, outs, name, self._timeout_of(opts), op or "sum", **more)
+
+    def _conclude(
+        self,
+        operation: _native.Operation,
+        outputs: list[Tensor],
+        last_step: Callable[[], None] | None,
+        opts: CallOptions,
+    ) -> Work | None:
+        self._calls += 1
+        if not opts.asyncOp:
+            operation.finish(inf)
+            if last_step is not None:
+                last_step()
+            return None
+        work = Work(operation, outputs, last_step)
+        if last_step is not None:
+            self._unsettled[id(work)] = weakref.ref(work, partial(self._unsettled.pop, id(work)))
+        return work
+
+    def _timeout_of(self, opts: CallOptions) -> float:
+        seconds: float = opts.timeout.total_seconds()
+        return seconds if seconds > 0 else self._timeout
+
+    def _one_for_each_rank(self, lists: list[list[Tensor]]) -> list[Tensor]:
+        if len(lists) != 1 or len(lists[0]) != self._size:
+            count = sum(map(len, lists))
+            raise refusal(f"the list must have a tensor for each of the {self._size} ranks, but has {count}")
+        return lists[0]
+
+
+def settle(works: list[weakref.ref[Work]]) -> None:
+    """A work that is gone has been settled, since its operation keeps it until then."""
+    for reference in works:
+        if (work := reference()) is not None:
+            work.settle()
