@@ -34,10 +34,10 @@ void for_each_used_buffer(const Call& call, int rank, Visit visit) {
     for (std::size_t pair = 0; pair < more->inputs.size(); ++pair) visit_pair(more->inputs[pair], more->outputs[pair]);
 }
 
-void describe_use(Operation::BufferUse& use, Operation& operation, AddressRange range, bool is_written,
-                  bool is_on_device = false) noexcept {
+void describe_use(Operation::BufferUse& use, Operation& operation, const SetActor* group, AddressRange range,
+                  bool is_written, bool is_on_device = false) noexcept {
     use.range = range;
-    use.group = operation.is_message() ? nullptr : operation.set;
+    use.group = group;
     use.operation = &operation;
     use.is_written = is_written;
     use.is_on_device = is_on_device;
@@ -49,7 +49,8 @@ void describe_lone(Operation& operation) noexcept {
     const auto add = [&](const void* data, std::size_t bytes, bool is_written) {
         if (data == nullptr || bytes == 0) return;
         uses = std::span(few).first(uses.size() + 1);
-        describe_use(uses.back(), operation, AddressRange::of(data, bytes), is_written);
+        describe_use(uses.back(), operation, operation.is_message() ? nullptr : operation.set,
+                     AddressRange::of(data, bytes), is_written);
     };
     if (operation.is_message()) {
         const Kind kind = operation.message.signature.kind;
@@ -74,58 +75,57 @@ void describe_lone(Operation& operation) noexcept {
 
 }  // namespace
 
-[[gnu::noinline]] bool BuffersInUse::check(const Call& call, const SetActor& set) {
+[[gnu::noinline]] bool BuffersInUse::check(const Call& call, Operation& operation) {
     if (Operation* const lone = std::exchange(lone_, nullptr)) {
         if (lone->buffers.uses.empty()) describe_lone(*lone);
-        link(*lone);
+        add(*lone);
     }
+    describe(call, operation);
     bool must_wait = false;
-    for_each_used_buffer(call, set.membership()->rank, [&](const View& buffer, bool is_written) {
-        const Use* conflict = find_conflict(addresses_of(buffer), is_written, nullptr);
-        if (conflict != nullptr && conflict->group == &set && !is_message(call.kind)) {
+    for (const Use& use : operation.buffers.uses) {
+        const Use* conflict = find_conflict(use, nullptr);
+        if (conflict != nullptr && use.group != nullptr && conflict->group == use.group) {
             must_wait = true;
-            conflict = find_conflict(addresses_of(buffer), is_written, &set);
+            conflict = find_conflict(use, use.group);
         }
-        if (conflict == nullptr) return;
+        if (conflict == nullptr) continue;
         refuse("passed a buffer that still belongs to {}; wait for that first, or use another buffer",
                conflict->operation->set->title(*conflict->operation));
-    });
+    }
     return must_wait;
 }
 
-/// It passes over the collectives of `excepted`, unless that is null.
-const BuffersInUse::Use* BuffersInUse::find_conflict(const AddressRange& range, bool is_written,
-                                                     const SetActor* excepted) const noexcept {
-    for (const Use& use : recent_) {
-        if (use.range.overlaps(range) && (is_written || use.is_written) &&
-            (excepted == nullptr || use.group != excepted))
-            return &use;
+/// It passes over the collectives of the set `excepted`, unless that is null.
+inline const BuffersInUse::Use* BuffersInUse::find_conflict(const Use& use, const void* excepted) const noexcept {
+    for (const Use& other : recent_) {
+        if (other.range.overlaps(use.range) && (use.is_written || other.is_written) &&
+            (excepted == nullptr || other.group != excepted))
+            return &other;
     }
     const auto find_in = [&](const RangeIndex& index) {
-        return excepted == nullptr ? index.find_overlap(range) : index.find_overlap_outside(excepted, range);
+        return excepted == nullptr ? index.find_overlap(use.range) : index.find_overlap_outside(excepted, use.range);
     };
     const RangeIndex::Entry* found = find_in(written_);
-    if (found == nullptr && is_written) found = find_in(read_);
+    if (found == nullptr && use.is_written) found = find_in(read_);
     return static_cast<const Use*>(found);
 }
 
-[[gnu::noinline]] void BuffersInUse::add_from_call(const Call& call, Operation& operation, bool is_alone) {
-    Operation::Buffers& buffers = operation.buffers;
+[[gnu::flatten, gnu::noinline]] void BuffersInUse::describe(const Call& call, Operation& operation) {
+    auto& [uses, few, many] = operation.buffers;
     const int rank = operation.set->membership()->rank;
+    const SetActor* const group = is_message(call.kind) ? nullptr : operation.set;
     std::size_t count = 0;
     if (call.more != nullptr) for_each_used_buffer(call, rank, [&](const View&, bool) { ++count; });
-    if (count > buffers.few.size()) buffers.many.resize(count);
-    Use* const first = buffers.many.empty() ? buffers.few.data() : buffers.many.data();
+    if (count > few.size()) many.resize(count);
+    Use* const first = count > few.size() ? many.data() : few.data();
     Use* next = first;
     for_each_used_buffer(call, rank, [&](const View& buffer, bool is_written) {
-        describe_use(*next++, operation, addresses_of(buffer), is_written, buffer.on_device);
+        describe_use(*next++, operation, group, addresses_of(buffer), is_written, buffer.on_device);
     });
-    buffers.uses = {first, next};
-    if (!is_alone) return link(operation);
-    lone_ = &operation;
+    uses = {first, next};
 }
 
-void BuffersInUse::link(Operation& operation) noexcept {
+[[gnu::noinline]] void BuffersInUse::add(Operation& operation) noexcept {
     for (Use& use : operation.buffers.uses) {
         if (use.range.empty()) continue;
         recent_.push_back(use);
@@ -136,14 +136,14 @@ void BuffersInUse::link(Operation& operation) noexcept {
     }
 }
 
-void BuffersInUse::unlink(Use& use) noexcept {
+inline void BuffersInUse::unlink(Use& use) noexcept {
     if (!use.in_recent.is_linked()) return use.unlink();
     use.in_recent.unlink();
     --recent_count_;
 }
 
 [[gnu::noinline]] void BuffersInUse::remove_uses(Operation& operation) noexcept {
-    for (Use& use : std::exchange(operation.buffers.uses, {})) unlink(use);
+    for (Use& use : operation.buffers.uses) unlink(use);
     operation.buffers.many = std::vector<Use>();  // a recycled operation would keep the memory
 }
 

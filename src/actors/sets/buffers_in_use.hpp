@@ -10,13 +10,17 @@ namespace tutti::detail {
 class BuffersInUse {
 public:
     /// For a call that has passed `prepare`, while other operations are unfinished. Returns whether it conflicts with
-    /// collectives of `set` that it can wait for, and throws `BadArgument` for any other conflict.
-    bool check(const Call& call, const SetActor& set);
+    /// collectives of its set that it can wait for, and throws `BadArgument` for any other conflict.
+    bool check(const Call& call, Operation& operation);
 
-    /// `is_alone` says that no other operation is unfinished. If this throws, nothing has changed.
-    void add(const Call& call, Operation& operation, bool is_alone) {
-        if (!is_alone || operation.steps) [[unlikely]]
-            return add_from_call(call, operation, is_alone);
+    /// For an operation that has passed `check`.
+    void add(Operation& operation) noexcept;
+
+    /// For an operation that finds no other unfinished. If this throws, nothing has changed.
+    void add_alone(const Call& call, Operation& operation) {
+        operation.buffers.uses = {};
+        if (operation.steps) [[unlikely]]
+            describe(call, operation);
         lone_ = &operation;
     }
 
@@ -32,11 +36,10 @@ public:
 private:
     using Use = Operation::BufferUse;
 
-    void add_from_call(const Call& call, Operation& operation, bool is_alone);
+    static void describe(const Call& call, Operation& operation);
     void remove_uses(Operation& operation) noexcept;
-    void link(Operation& operation) noexcept;
     void unlink(Use& use) noexcept;
-    const Use* find_conflict(const AddressRange& range, bool is_written, const SetActor* excepted) const noexcept;
+    const Use* find_conflict(const Use& use, const void* excepted) const noexcept;
 
     // The rank's only unfinished operation, if it has been alone since its call. Its buffers are linked only when
     // another call comes.

@@ -16,9 +16,10 @@ SetActor::SetActor(RankContext& context, SetId id, std::shared_ptr<const Members
 // The healthy path.
 
 void SetActor::submit(const Call& call, Operation& operation) {
+    operation.set = this;
     try {
         operation.steps = prepare(call, *membership_, context_.engine.pool(), operation.arguments);
-        operation.waits_for_earlier = context_.engine.has_operations() && check_beside_others(call);
+        operation.waits_for_earlier = context_.engine.has_operations() && check_beside_others(call, operation);
         if (membership_->has_gpus || gpu::has_device_buffers(call)) [[unlikely]]
             offer_to_devices(call, operation);
     } catch (const std::exception& error) {
@@ -43,8 +44,11 @@ void SetActor::submit(const Call& call, Operation& operation) {
 }
 
 void SetActor::count_in(const Call& call, Operation& operation) {
-    operation.set = this;
-    context_.buffers.add(call, operation, !context_.engine.has_operations());
+    if (context_.engine.has_operations()) {
+        context_.buffers.add(operation);
+    } else {
+        context_.buffers.add_alone(call, operation);
+    }
     operation.bytes = std::max(bytes_in(call.input), bytes_in(call.output));
     if (call.more != nullptr) operation.take_note_of(*call.more);
     operation.timeout = context_.timeout_of(call);
@@ -67,9 +71,9 @@ gpu::SetBackend& SetActor::devices() {
 }
 
 /// Refuses a buffer that is in use, and says whether the call must wait for the set's earlier collectives.
-[[gnu::noinline]] bool SetActor::check_beside_others(const Call& call) {
+[[gnu::noinline]] bool SetActor::check_beside_others(const Call& call, Operation& operation) {
     if (failure_ && (is_message(call.kind) || refuses_collectives())) return false;
-    return context_.buffers.check(call, *this) || call.kind == Kind::barrier;
+    return context_.buffers.check(call, operation) || call.kind == Kind::barrier;
 }
 
 [[gnu::cold, gnu::noinline]] void SetActor::on_started(Operation& operation, std::size_t lane) {

@@ -92,7 +92,7 @@ private:
     void count_in(const Call& call, Operation& operation);
     void finish(Operation& operation) noexcept;
     void on_message_done(Operation& operation) noexcept;
-    bool check_beside_others(const Call& call);
+    bool check_beside_others(const Call& call, Operation& operation);
     void offer_to_devices(const Call& call, Operation& operation);
     void finish_followers(Operation& operation) noexcept;
     void refuse_call(const Call& call, const std::exception& error);
