@@ -1,5 +1,6 @@
 """The result of an operation, for threads and for asyncio."""
 
+import asyncio
 import contextlib
 from collections.abc import Callable, Generator
 from math import inf
@@ -68,8 +69,6 @@ class Future(Generic[T]):
     def __await__(self) -> Generator[Any, None, T]:
         """Cancelling the awaiting task calls `abort()`."""
         if not self._operation.ready():
-            import asyncio  # which takes longer to import than tutti takes to start
-
             loop = asyncio.get_running_loop()
             ended = asyncio.Event()
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import array
 import numbers
 import pickle
-from collections.abc import Iterable, Sequence
+from asyncio import _get_running_loop
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from tutti import _native
 from tutti._future import Future
 from tutti._native import Kind
+from tutti._tasks import CallingTasks
 
 if TYPE_CHECKING:
     import numpy as np
@@ -87,12 +89,20 @@ class ProcessSet:
     raises at once, and the set works on. Any other error fails the set on all members.
     """
 
-    __slots__ = ("__weakref__", "_native", "_start")
+    __slots__ = ("__weakref__", "_native", "_start_any", "_tasks")
 
     def __init__(self, native: _native.ProcessSet) -> None:
         """Only tutti makes sets: start from `Runtime.world`."""
         self._native = native
-        self._start = native.start
+        self._start_any = native.start
+        self._tasks = CallingTasks()
+
+    @property
+    def _start(self) -> Callable[..., _native.Operation]:
+        """The function that starts a collective."""
+        if _get_running_loop() is not None:
+            self._tasks.note_call()
+        return self._start_any
 
     def __repr__(self) -> str:
         return f"<tutti.ProcessSet of the world ranks {self.members}>"
@@ -548,28 +558,30 @@ class ProcessSet:
 
     def send(self, data: Array, to: int, *, tag: int = 0, name: str = "", timeout: float | None = None) -> Future[None]:
         """Finishes once `data` may be reused, which may be only after the `receive` has been called."""
-        return Future(self._start(Kind.send, data, None, name, timeout, root=to, tag=tag))
+        return Future(self._start_any(Kind.send, data, None, name, timeout, root=to, tag=tag))
 
     def receive(
         self, out: Output, source: int, *, tag: int = 0, name: str = "", timeout: float | None = None
     ) -> Future[Output]:
         """Takes the next message from `source`, whose element type, shape and name must be the same."""
-        return Future(self._start(Kind.receive, None, out, name, timeout, root=source, tag=tag), out)
+        return Future(self._start_any(Kind.receive, None, out, name, timeout, root=source, tag=tag), out)
 
     def receive_up_to(
         self, out: Array, source: int, *, tag: int = 0, name: str = "", timeout: float | None = None
     ) -> Future[Received]:
         """As `receive`, but the message may have fewer rows than `out`, whose rest is not touched."""
         return Future(
-            self._start(Kind.receive_up_to, None, out, name, timeout, root=source, tag=tag), read=read_received
+            self._start_any(Kind.receive_up_to, None, out, name, timeout, root=source, tag=tag), read=read_received
         )
 
     def send_value(
         self, value: object, to: int, *, tag: int = 0, name: str = "", timeout: float | None = None
     ) -> Future[None]:
         """Sends a pickle of `value` to a `receive_value`."""
-        return Future(self._start(Kind.send_value, pickle.dumps(value), None, name, timeout, root=to, tag=tag))
+        return Future(self._start_any(Kind.send_value, pickle.dumps(value), None, name, timeout, root=to, tag=tag))
 
     def receive_value(self, source: int, *, tag: int = 0, name: str = "", timeout: float | None = None) -> Future[Any]:
         """Gives the next value from `source`."""
-        return Future(self._start(Kind.receive_value, None, None, name, timeout, root=source, tag=tag), read=read_value)
+        return Future(
+            self._start_any(Kind.receive_value, None, None, name, timeout, root=source, tag=tag), read=read_value
+        )

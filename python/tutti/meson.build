@@ -9,7 +9,7 @@ native_module = python.extension_module(
   subdir: 'tutti',
 )
 
-sources = ['__init__.py', '_errors.py', '_future.py', '_native.pyi', '_process_set.py', '_runtime.py', 'py.typed']
+sources = ['__init__.py', '_errors.py', '_future.py', '_native.pyi', '_process_set.py', '_runtime.py', '_tasks.py', 'py.typed']
 python.install_sources(sources, subdir: 'tutti')
 foreach source : sources
   package_files += import('fs').copyfile(source)

@@ -1,0 +1,155 @@
+import asyncio
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from job import run_job
+
+import tutti
+
+
+class InterruptError(Exception):
+    pass
+
+
+def interrupt_soon():
+    def handler(*_):
+        raise InterruptError
+
+    signal.signal(signal.SIGALRM, handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+
+
+def test_other_threads_run_and_wait_beside_a_waiter():
+    def check(world):
+        if world.rank == 1:
+            return world.send_value(world.receive_value(0).result() + 1, 0).result()
+        answer = world.receive_value(1)
+        with ThreadPoolExecutor(4) as pool:
+            waits = [pool.submit(answer.result) for _ in range(4)]
+            assert not answer.wait(0.1)
+            world.send_value(41, 1).result()
+            return [wait.result() for wait in waits]
+
+    assert run_job(check)[0] == [42] * 4
+
+
+def test_a_wait_that_times_out_or_is_interrupted_leaves_the_operation_running():
+    def check(world):
+        if world.rank == 1:
+            world.receive_value(0).result()
+            return world.allreduce_value(1).result()
+        total = world.allreduce_value(1)
+        with pytest.raises(TimeoutError):
+            total.result(timeout=0.01)
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            total.result()
+        assert not total.done()
+        world.send_value("go", 1).result()
+        return total.result()
+
+    assert run_job(check) == [2, 2]
+
+
+def test_a_dropped_future_waits():
+    def check(world):
+        data = np.ones(1)
+        time.sleep(0.1 * world.rank)
+        world.allreduce(data)
+        assert data == 2
+        if world.rank == 1:
+            time.sleep(0.1)
+            world.send(np.full(1, 7.0), 0)
+        else:
+            world.receive(data, 1)
+            assert data == 7
+
+    run_job(check)
+
+
+def test_a_dropped_receive_is_withdrawn_if_it_was_given_up_or_has_no_deadline():
+    def check(world):
+        world.receive_value(0, timeout=tutti.FOREVER)
+        with pytest.raises(TimeoutError):
+            world.receive_value(0).result(timeout=0)
+        interrupt_soon()
+        with pytest.raises(InterruptError):
+            world.receive_value(0)
+            world.barrier()
+        cancelled = world.receive_value(0)
+        assert cancelled.cancel()
+        with pytest.raises(tutti.CancelledError):
+            cancelled.result()
+        sent = world.send_value("for the last", 0)
+        assert world.receive_value(0).result() == "for the last"
+        sent.result()
+
+    run_job(check, 1)
+
+
+def test_a_callback_may_wait_for_another_collective():
+    def check(world):
+        results = []
+        called = threading.Event()
+
+        def go_on(first):
+            results.append(world.allreduce_value(first.result()).result())
+            called.set()
+
+        time.sleep(0.1 * world.rank)
+        world.allreduce_value(1).add_done_callback(go_on)
+        assert called.wait(60)
+        return results
+
+    assert run_job(check) == [[4], [4]]
+
+
+def test_the_loop_runs_while_a_task_awaits():
+    async def ask(world):
+        async def send_later():
+            await asyncio.sleep(0.05)
+            await world.send_value("go", 1)
+
+        total, _ = await asyncio.gather(world.allreduce_value(1), send_later())
+        return total
+
+    async def answer(world):
+        await world.receive_value(0)
+        return await world.allreduce_value(1)
+
+    assert run_job(lambda world: asyncio.run((ask, answer)[world.rank](world))) == [2, 2]
+
+
+def test_a_cancelled_await_withdraws_a_receive_and_aborts_a_collective():
+    async def check(world):
+        other = world.duplicate()
+        if world.rank == 0:
+            for future in (world.receive_value(1), other.barrier()):
+                with pytest.raises(TimeoutError):
+                    await asyncio.wait_for(future, 0.05)
+        await world.barrier()
+        with pytest.raises(tutti.AbortedError):
+            await other.allgather_value(0) if world.rank == 0 else await other.receive_value(0)
+        await (world.receive_value(1) if world.rank == 0 else world.send_value(1, 0))
+
+    run_job(lambda world: asyncio.run(check(world)))
+
+
+def test_tasks_that_share_a_set_are_refused_unless_they_follow_each_other():
+    async def add(members, delay=0):
+        await asyncio.sleep(delay)
+        return await members.allreduce_value(1)
+
+    async def check(world):
+        assert await asyncio.create_task(add(world)) == await asyncio.create_task(add(world)) == await add(world)
+        assert await asyncio.gather(add(world.duplicate()), add(world.duplicate())) == [1, 1]
+        with pytest.raises(tutti.InvalidArgumentError, match=r"futures_test\.py.*duplicate"):
+            await asyncio.gather(add(world), add(world, 0.01))
+
+    run_job(lambda world: asyncio.run(check(world)), 1)
