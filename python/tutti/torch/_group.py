@@ -4,6 +4,7 @@ torch's own group passes each call through the dispatcher, which takes several t
 """
 
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -44,6 +45,22 @@ def shortcut(name: str, last_type: type) -> Callable[..., Any]:
     # By this name, pybind11 sees that an override is calling its base, and does not call the override again.
     method.__code__ = method.__code__.replace(co_name=name, co_qualname=f"Group.{name}")
     return method
+
+
+def keep_the_works_of_reducers() -> None:
+    """Under `join`, DDP hands a `Work` to its C++ reducer and drops it. A work that has come by the shortcut would lose
+    its Python methods then, and the reducer would wait for ever. So each reducer's latest work is kept here."""
+    kept: weakref.WeakKeyDictionary[dist.Reducer, dist.Work] = weakref.WeakKeyDictionary()
+    hand_over = dist.Reducer._set_forward_pass_work_handle
+
+    def keep_and_hand_over(reducer: dist.Reducer, work: dist.Work, uses_static_size: bool) -> None:
+        kept[reducer] = work
+        hand_over(reducer, work, uses_static_size)
+
+    dist.Reducer._set_forward_pass_work_handle = keep_and_hand_over
+
+
+keep_the_works_of_reducers()
 
 
 class Group(dist.ProcessGroup):
