@@ -7,9 +7,11 @@
 //
 // Once a lane has a communicator of the whole set, NCCL also does the calls in which some members have host buffers,
 // which they copy to their devices. So a member with device buffers knows its route without asking, and launches in
-// the call. The exception is a member with a list for an allgather or a reduce_scatter: it must first learn whether
-// another member has a long buffer, and may thus have launched NCCL's own collective. Nor does a call launch
-// early if it shares a buffer with an earlier collective.
+// the call, unless that shares a buffer with an earlier collective.
+//
+// The exception is an allgather or a reduce_scatter with a list, which is a launch for each block on all members. A
+// member with a list must first learn whether another has launched NCCL's own collective on a long buffer, and then has
+// to copy. So once the members of a set have differed in that way, those with long buffers ask first as well.
 #include "device/routes.hpp"
 
 #include <algorithm>
@@ -23,10 +25,13 @@ namespace {
 
 constexpr unsigned forming_subtag = 15;
 
+/// What a member has where NCCL's allgather or reduce_scatter takes a long buffer.
+enum class Form : std::uint8_t { list, long_buffer, launched_long_buffer };
+
 /// What a member says in the placement exchange.
 struct Buffers {
     BufferPlacement placement;
-    bool is_list;  ///< In place of the long buffer of NCCL's allgather or reduce_scatter.
+    Form form;
 };
 
 BufferPlacement placement_of(const DeviceOperation& operation, const Work& work) noexcept {
@@ -36,7 +41,7 @@ BufferPlacement placement_of(const DeviceOperation& operation, const Work& work)
 }
 
 /// A copy of a buffer in the communicator's proxy memory: of one on the host, of an input that NCCL cannot overwrite as
-/// it goes, or of a list where another member has a long buffer.
+/// it goes, or of a list where another member has launched with a long buffer.
 struct Proxy {
     /// A stretch of the program's memory, and where it lies in the proxy.
     struct Piece {
@@ -170,22 +175,28 @@ Coroutine compare_splits(DeviceOperation& operation, CollectiveArguments& argume
 Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership, bool may_launch_early) {
     LazyCommunicator& communicator = operation.communicators().of_set(operation.lane());
     const BufferPlacement own = placement_of(operation, work);
-    const bool has_list = std::ranges::any_of(
-        work.parts, [&](const Part& part) { return part.has_list() && needs_long_buffer(work, part, membership); });
-    const bool knows_route =
-        may_launch_early && work.suits_nccl && communicator.is_formed() && own == BufferPlacement::device && !has_list;
+    const auto needs_form = [&](const Part& part) { return needs_long_buffer(work, part, membership); };
+    const bool has_form = std::ranges::any_of(work.parts, needs_form);
+    const bool has_list = has_form && work.parts.front().has_list();  // a group has none
+    const bool asks_forms = has_list || (has_form && operation.communicators().has_seen_mixed_forms);
+    const bool knows_route = may_launch_early && work.suits_nccl && communicator.is_formed() &&
+                             own == BufferPlacement::device && !asks_forms;
 
     // Beside the placement exchange, since a launch that makes new connections waits for the members that wait for the
     // placements.
     const Coroutine launching = operation.guarded(launch_through_nccl(operation, work, communicator, membership));
     if (knows_route) launching.start();
 
-    const Buffers own_buffers{own, has_list};
+    const Buffers own_buffers{own, has_list      ? Form::list
+                                   : knows_route ? Form::launched_long_buffer
+                                                 : Form::long_buffer};
     std::vector<Buffers> buffers(membership.members.size(), own_buffers);
     const CollectiveArguments placement_exchange = block_arguments(
         Collective::allgather, {&own_buffers, buffers.data(), sizeof(Buffers)}, {.each = 1}, membership);
     co_await operation.run_on_lane(placement_exchange);
-    work.is_in_lists = std::ranges::all_of(buffers, &Buffers::is_list);
+    const auto count_of = [&](Form form) { return std::ranges::count(buffers, form, &Buffers::form); };
+    const auto lists = count_of(Form::list);
+    work.launches_each_block = lists > 0 && count_of(Form::launched_long_buffer) == 0;
     std::vector<BufferPlacement> placements(buffers.size());
     std::ranges::transform(buffers, placements.begin(), &Buffers::placement);
     const auto all_are = [&](BufferPlacement placement) {
@@ -202,6 +213,7 @@ Coroutine run_collective(DeviceOperation& operation, Work work, const Membership
 
     const bool may_span = membership.topology.one_host || operation.context().setup().nccl_across_hosts;
     if (work.suits_nccl && (communicator.is_formed() || (may_span && all_are(BufferPlacement::device)))) {
+        if (lists > 0 && lists < membership.size()) operation.communicators().has_seen_mixed_forms = true;
         co_await launching;
         co_await operation.await_kernel(communicator);
     } else {

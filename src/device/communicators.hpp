@@ -38,6 +38,9 @@ public:
     /// Whether NCCL has finished with what was `communicator`'s handle.
     bool is_aborted(const LazyCommunicator& communicator) const noexcept;
 
+    /// Whether NCCL has done an allgather or a reduce_scatter in which only some members had lists.
+    bool has_seen_mixed_forms = false;
+
 private:
     enum class CommunicatorScope : std::uint8_t { set, host, pair };
 

@@ -149,7 +149,7 @@ void add_divisible_launches(std::vector<Launch>& launches, const Work& work, con
 
 bool needs_long_buffer(const Work& work, const Part& part, const Membership& membership) noexcept {
     const CollectiveArguments& arguments = part.arguments;
-    if (work.is_in_lists || !arguments.in_blocks || arguments.collective > Collective::allgather) return false;
+    if (work.launches_each_block || !arguments.in_blocks || arguments.collective > Collective::allgather) return false;
     // NCCL's own need equal blocks.
     return arguments.input.blocks.offset(membership.size()) == arguments.count * membership.members.size();
 }

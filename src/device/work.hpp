@@ -44,8 +44,8 @@ struct Work {
     bool has_splits = false;  ///< It is a ragged alltoall, whose blocks only their two ends know.
     bool suits_nccl = true;   ///< The same on all members.
 
-    /// All members have a list, so an allgather or a reduce_scatter is a launch for each block.
-    bool is_in_lists = false;
+    /// Some member has a list, so an allgather or a reduce_scatter is a launch for each block.
+    bool launches_each_block = false;
 
     // The arithmetic as NCCL does it: a sum's average and scales are one factor on its inputs.
     Op op = Op::sum;

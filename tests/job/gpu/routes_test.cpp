@@ -69,6 +69,62 @@ TEST_CASE("NCCL uses the buffers of the members' lists where they are") {
     CHECK(mine.read() == std::vector(8, static_cast<float>(job.rank * job.size)));
 }
 
+namespace {
+
+/// An allgather and a reduce_scatter, to which one member passes a long buffer and the others lists.
+struct MixedForms {
+    explicit MixedForms(const GpuJob& of) : job(of) {
+        for (int rank = 0; rank < job.size; ++rank) parts.emplace_back(arrays.emplace_back(job, 8, -1).all());
+    }
+
+    /// Returns how many copies the two calls have made.
+    std::ptrdiff_t run(const ProcessSet& set, int with_long_buffer) const {
+        const Array<float> mine(job, 8, static_cast<float>(job.rank + 1));
+        const auto call_both = [&](const auto& all) {
+            set.allgather(mine.all(), all).get();
+            set.reduce_scatter(all, mine.all()).get();
+        };
+        start_afresh(job);
+        if (job.rank == with_long_buffer) call_both(whole.all());
+        if (job.rank != with_long_buffer) call_both(parts);
+        const std::ptrdiff_t copies = std::ranges::count_if(
+            the_double()->timeline(), [](const Activity& work) { return work.communicator == 0; });
+        CHECK(the_double()->counters().kernels == 2);
+        CHECK(mine.read() == std::vector(8, static_cast<float>((job.rank + 1) * job.size)));
+        for (int rank = 0; rank < job.size; ++rank)
+            CHECK((job.rank == with_long_buffer ? whole.read()[8 * rank + 7] : arrays[rank].read()[7]) == rank + 1);
+        return copies;
+    }
+
+    const GpuJob& job;
+    Array<float> whole{job, static_cast<std::size_t>(8 * job.size), -1};
+    std::deque<Array<float>> arrays;
+    std::vector<Buffer> parts;
+};
+
+}  // namespace
+
+TEST_CASE("lists are not copied where another member passes a long buffer") {
+    SKIP_IF(the_double() == nullptr);
+    const GpuJob job;
+    const MixedForms forms(job);
+    for (int rank = 0; rank < job.size; ++rank) CHECK(forms.run(job.world, rank) == 0);
+
+    // Without a list it is still NCCL's own collective.
+    start_afresh(job);
+    job.world.allgather(forms.parts[0], forms.whole.all()).get();
+    CHECK(work_done()["ncclAllGather"] == 1);
+}
+
+TEST_CASE("a list is copied only in a set's first call in which a member has launched with a long buffer") {
+    SKIP_IF(the_double() == nullptr);
+    const GpuJob job;
+    const MixedForms forms(job);
+    job.warm_up(job.world);
+    CHECK(forms.run(job.world, 0) == (job.rank == 0 ? 0 : job.size));  // one for each block of the allgather
+    for (int rank = 0; rank < job.size; ++rank) CHECK(forms.run(job.world, rank) == 0);
+}
+
 TEST_CASE("an island uses NCCL inside and staging between hosts, also when NCCL may not cross them") {
     SKIP_IF(the_double() == nullptr);
     for (const bool is_all_gpus : {false, true}) {
