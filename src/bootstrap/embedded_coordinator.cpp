@@ -23,9 +23,10 @@ unsigned coordinator_memory_shortages() noexcept { return coordinators_out_of_me
 
 class CoordinatorLease::Embedded {
 public:
-    Embedded(int size, SocketListener listener, std::string key, const Settings& settings)
+    Embedded(int size, SocketListener listener, std::string key, const Settings& settings, Serves serves)
         : server_(thread_.context(), size, std::move(listener), std::move(key), {}) {
         server_.trace_to(settings.trace);
+        if (serves == Serves::one_job) server_.serve_one_job();
         thread_.start("tutti-coord", [this](const std::exception_ptr& thrown) {
             try {
                 std::rethrow_exception(thrown);
@@ -42,31 +43,29 @@ public:
     bool is_in_forked_child() const noexcept { return ::getpid() != process_; }
 
     /// A process that is joining may have come for this rank's next job. It tries again if it is told that this one has
-    /// closed, so it gets a moment in which to ask.
+    /// closed, or if its request cannot leave.
     void close() {
-        constexpr std::chrono::milliseconds time_to_ask{200};
-        thread_.stop();
-        server_.stop_admitting({Errc::closed, "the job cannot start: rank 0 has left", {0}});
-        serve_while(time_to_ask, [&] { return server_.expects_joins(); });
+        thread_.stop();  // before anything that can throw
+        const Fault closed{Errc::closed, "the job cannot start: rank 0 has left", {0}};
+        server_.stop_admitting(closed);
+        server_.dismiss_newcomers(closed);
         // Ranks mostly leave together. Without a shared file system, a successor would put their last events in a file
         // on its own host.
-        serve_while(std::chrono::seconds(1), [&] { return server_.expects_trace(); });
+        const Deadline deadline(std::chrono::seconds(1));
+        while (server_.expects_trace() && thread_.context().run_one_until(deadline.end()) > 0) {
+        }
         server_.hand_over();
     }
 
 private:
-    void serve_while(std::chrono::milliseconds limit, const auto& is_needed) {
-        for (const Deadline deadline(limit); is_needed() && thread_.context().run_one_until(deadline.end()) > 0;) {
-        }
-    }
-
     pid_t process_ = ::getpid();
     ControlThread thread_;
     CoordinatorServer server_;
 };
 
-CoordinatorLease::CoordinatorLease(int size, SocketListener listener, std::string key, const Settings& settings)
-    : coordinator_(new Embedded(size, std::move(listener), std::move(key), settings)) {}
+CoordinatorLease::CoordinatorLease(int size, SocketListener listener, std::string key, const Settings& settings,
+                                   Serves serves)
+    : coordinator_(new Embedded(size, std::move(listener), std::move(key), settings, serves)) {}
 
 void CoordinatorLease::Closer::operator()(Embedded* coordinator) const noexcept {
     std::unique_ptr<Embedded> owned(coordinator);

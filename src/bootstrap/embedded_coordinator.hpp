@@ -13,10 +13,14 @@ namespace tutti::detail {
 /// standby, and those that wait to join are turned away. Only a trace over the network gets a second to end.
 class CoordinatorLease {
 public:
+    /// Whether ranks that have left may join it again, as those of a launcher's job do.
+    enum class Serves : bool { one_job, successive_jobs };
+
     CoordinatorLease() = default;
 
     /// Starts a coordinator.
-    CoordinatorLease(int size, SocketListener listener, std::string key, const Settings& settings);
+    CoordinatorLease(int size, SocketListener listener, std::string key, const Settings& settings,
+                     Serves serves = Serves::successive_jobs);
 
 private:
     class Embedded;

@@ -11,6 +11,7 @@ bootstrap_library = static_library(
     'embedded_coordinator.cpp',
     'environment.cpp',
     'hardware.cpp',
+    'join_attempts.cpp',
     'placement.cpp',
     'pmi_channel.cpp',
     pmix.found() ? 'pmix_channel.cpp' : 'pmix_absent.cpp',

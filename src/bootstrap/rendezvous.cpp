@@ -1,6 +1,7 @@
 #include "bootstrap/rendezvous.hpp"
 
 #include <algorithm>
+#include <thread>
 
 #include "base/text.hpp"
 #include "bootstrap/channel.hpp"
@@ -32,33 +33,17 @@ Channel* channel_for(const Placement& placement) {
     return placement.channel == Placement::Channel::pmi ? pmi_channel() : nullptr;
 }
 
-/// Starts the coordinator, and returns what tells the others of it: a random key, "/", and the address. A key that the
-/// user gave is added, but not passed on.
-std::string start_and_invite(const Placement& placement, const Settings& settings, CoordinatorLease& lease) {
-    SocketListener listener = choose_listener(placement, settings);
-    const std::string key = random_key();
-    std::string invitation = key + '/' + listener.address;
-    if (placement.store) listener.job = fingerprint(key);
-    lease = CoordinatorLease(placement.size, std::move(listener), key + chosen_key(placement), settings);
-    return invitation;
-}
-
-ContactInfo contact_in(const std::string& invitation, const Placement& placement) {
-    const std::size_t slash = invitation.find('/');
-    const std::string key = invitation.substr(0, slash);
-    ContactInfo contact{invitation.substr(slash + 1), key + chosen_key(placement), true};
-    if (!placement.store) return contact;
-    // The entry may be that of an earlier job, whose port anything may have by now.
-    contact.has_started = contact.has_candidates = true;
-    contact.job = fingerprint(key);
-    return contact;
-}
-
 ContactInfo rendezvous_through(Channel& channel, const Placement& placement, const Settings& settings,
                                CoordinatorLease& lease) {
     std::optional<std::string> offered;
-    if (placement.rank == 0) offered = start_and_invite(placement, settings, lease);
-    return contact_in(channel.share(offered, settings.startup_timeout), placement);
+    if (placement.rank == 0) {
+        SocketListener listener = choose_listener(placement, settings);
+        const Invitation invitation{random_key(), listener.address};
+        lease = CoordinatorLease(placement.size, std::move(listener), invitation.contact(chosen_key(placement)).key,
+                                 settings);
+        offered = invitation.text();
+    }
+    return Invitation::parse(channel.share(offered, settings.startup_timeout)).contact(chosen_key(placement));
 }
 
 [[noreturn]] void reject_addressless(const Placement& placement) {
@@ -108,7 +93,9 @@ ContactInfo rendezvous_at_address(const Placement& placement, const Settings& se
     SocketListener listener =
         contact.has_candidates ? listener_among(addresses, contact, settings) : listener_at(address, settings);
     listener.job = contact.job;
-    lease = CoordinatorLease(placement.size, std::move(listener), contact.key, settings);
+    using enum CoordinatorLease::Serves;
+    lease = CoordinatorLease(placement.size, std::move(listener), contact.key, settings,
+                             placement.is_from_code ? one_job : successive_jobs);
     return contact;
 }
 
@@ -148,13 +135,17 @@ struct CoordinatorAtExit {
 }  // namespace
 
 Rendezvous::Rendezvous(const Placement& placement, const Settings& settings)
-    : placement_(placement), settings_(settings) {
+    : placement_(placement), settings_(settings), attempts_(placement.rank, settings.startup_timeout, RunClock::now()) {
     if (placement.store) {
-        entry_.emplace(*placement.store, placement.rank, settings.startup_timeout);
+        entry_.emplace(*placement.store, SpentInvitations::of_process(), attempts_, chosen_key(placement));
         if (placement.rank != 0) return;
-        const std::string invitation = start_and_invite(placement, settings, lease_);
+        SocketListener listener = choose_listener(placement, settings);
+        const Invitation invitation{random_key(), listener.address};
+        contact_ = entry_->contact_in(invitation);
+        listener.job = contact_.job;
+        lease_ = CoordinatorLease(placement.size, std::move(listener), contact_.key, settings,
+                                  CoordinatorLease::Serves::one_job);
         entry_->publish(invitation);
-        contact_ = contact_in(invitation, placement);
     } else if (placement.is_from_code) {
         contact_ = rendezvous_at_address(placement, settings, lease_);
     } else {
@@ -166,31 +157,33 @@ Rendezvous::Rendezvous(const Placement& placement, const Settings& settings)
 }
 
 std::unique_ptr<Connection> Rendezvous::connect() {
-    if (!entry_ || placement_.rank == 0) return Connection::connect(contact_, settings_.startup_timeout);
-    // Another program may have the port of an earlier job's entry, and stay silent. So each attempt is short, and the
-    // store is read again after it. The attempts get longer, for the sake of a coordinator that is merely slow.
-    using namespace std::chrono_literals;
-    auto limit = std::min(1000ms, settings_.startup_timeout / 4);
     while (true) {
-        contact_ = contact_in(entry_->await_invitation(), placement_);
+        std::this_thread::sleep_for(attempts_.next_pause());
+        if (!entry_ || placement_.rank == 0) {
+            attempts_.require_time(RunClock::now());
+            return Connection::connect(contact_, settings_.startup_timeout);
+        }
+        const std::optional<ContactInfo> contact = entry_->read(RunClock::now());
+        if (!contact) continue;
         try {
-            return Connection::connect(contact_, std::min(limit, entry_->time_left()));
+            return Connection::connect(*contact, entry_->connect_limit(RunClock::now()));
         } catch (const Error& error) {
-            if (error.code() != Errc::peer_lost && error.code() != Errc::timeout) throw;
-            if (error.code() == Errc::timeout) limit = std::min(2 * limit, 16000ms);
-            entry_->note_unreachable(error.what());
+            if (!entry_->retries_connecting(error)) throw;
         }
     }
 }
 
-bool Rendezvous::may_retry() const noexcept { return placement_.store ? placement_.rank != 0 : !contact_.has_started; }
+bool Rendezvous::retries_joining(const Error& error, const Connection& connection) {
+    const bool may_be_earlier = entry_ || (contact_.is_in_rank_zero && !contact_.has_started);
+    return may_be_earlier && attempts_.retries(error, connection.can_encrypt());
+}
 
 void Rendezvous::require_findable() {
-    if (entry_ && placement_.rank == 0) entry_->require_own_invitation();
+    if (entry_) entry_->require_findable();
 }
 
 void Rendezvous::note_reached() {
-    if (entry_) entry_->note_used();
+    if (entry_) entry_->note_reached();
     if (placement_.is_from_code) return;
     launchers_job->contact.has_started = true;
     if (launchers_job->channel != nullptr) launchers_job->channel->note_joined();

@@ -16,12 +16,13 @@ namespace tutti::detail {
 class Rendezvous {
 public:
     Rendezvous(const Placement& placement, const Settings& settings);
+    Rendezvous(const Rendezvous&) = delete;
 
     /// A connection on which the key is proved.
     std::unique_ptr<Connection> connect();
 
-    /// Whether to `connect` again if the coordinator says that it has closed. It was then that of an earlier job.
-    bool may_retry() const noexcept;
+    /// Whether to `connect` again after `error` on `connection`, since its coordinator may be an earlier job's.
+    bool retries_joining(const Error& error, const Connection& connection);
 
     /// Throws if this is a rank 0 that the ranks which have yet to come cannot find.
     void require_findable();
@@ -35,6 +36,7 @@ public:
 private:
     const Placement& placement_;
     const Settings& settings_;
+    JoinAttempts attempts_;
     std::optional<StoreEntry> entry_;
     ContactInfo contact_;
     CoordinatorLease lease_;

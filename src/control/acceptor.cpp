@@ -7,6 +7,7 @@
 #include "base/run_timer.hpp"
 #include "base/text.hpp"
 #include "control/codec.hpp"
+#include "control/connecting.hpp"
 #include "control/key.hpp"
 #include "control/socket.hpp"
 
@@ -117,14 +118,13 @@ void Acceptor::check_proof(const std::shared_ptr<PendingConnection>& pending) {
     const std::optional<Message> message = pending->decoder.next();
     if (!message) return await_proof(pending);
 
-    const auto* const proof = std::get_if<Proof>(&*message);
-    const Handshake handshake{setup_.key, pending->challenge, proof == nullptr ? "" : proof->challenge, job_};
-    if (proof == nullptr || !handshake.is_proof(Handshake::Prover::rank, proof->proof)) {
-        if (proof != nullptr) warn_of_wrong_key(*pending);
+    const std::optional<Proof> answer = answer_proof(setup_.key, {pending->challenge, job_}, *message);
+    if (!answer) {
+        if (std::holds_alternative<Proof>(*message)) warn_of_wrong_key(*pending);
         throw Error(Errc::invalid_argument,
                     "the key is wrong: unless this address is another job's, " + wrong_key_advice());
     }
-    pending->tell(Proof{.proof = handshake.proof(Handshake::Prover::coordinator)});
+    pending->tell(*answer);
     Descriptor socket(pending->socket.release());
     drop(pending);
     setup_.on_proven(std::move(socket));

@@ -13,7 +13,7 @@
 #include "base/text.hpp"
 #include "control/cipher.hpp"
 #include "control/codec.hpp"
-#include "control/key.hpp"
+#include "control/connecting.hpp"
 #include "control/socket.hpp"
 
 namespace tutti::detail {
@@ -24,9 +24,8 @@ struct Connection::State {
     Descriptor socket{};
     ContactInfo contact{};
     Endpoint peer = Endpoint::local_end(socket.get());  ///< Until the other end has spoken.
-    Handshake handshake{contact.key};
-    bool is_proven = false;
-    std::string withheld{};  ///< Until then.
+    RankHandshake handshake{contact};
+    std::string withheld{};  ///< Until the key is proved.
     Cipher cipher{contact.key, Cipher::Role::rank};
     std::string& unsent = cipher.output();
     Decoder decoder{largest_unproven_body};
@@ -65,7 +64,7 @@ struct Connection::State {
     }
 
     void take(std::string_view bytes) {
-        if (!is_proven) {
+        if (!handshake.is_proven()) {
             decoder.append(bytes);
             while (auto message = decoder.next()) shake_hands(*message);
             return;
@@ -80,27 +79,12 @@ struct Connection::State {
         }
     }
 
-    bool has_answered() const { return !handshake.rank_challenge.empty(); }
-
     void shake_hands(const Message& message) {
-        if (const auto* challenge = std::get_if<Challenge>(&message); challenge != nullptr && !has_answered()) {
-            if (!contact.job.empty() && !challenge->job.empty() && challenge->job != contact.job)
-                throw Error(Errc::invalid_argument, "it is another job's: give each job an address of its own");
+        if (const std::optional<Proof> answer = handshake.take(message)) {
             peer = Endpoint::remote_end(socket.get()).value_or(peer);
-            handshake.job = challenge->job;
-            handshake.coordinator_challenge = challenge->challenge;
-            handshake.rank_challenge = random_key();
-            unsent = encode(Proof{handshake.rank_challenge, handshake.proof(Handshake::Prover::rank)});
+            unsent = encode(*answer);
             return;
         }
-        if (const auto* refused = std::get_if<Refused>(&message)) {
-            throw Error(Errc::invalid_argument, fmt::format("it answered {}", quote(refused->fault.message)));
-        }
-        const auto* proof = std::get_if<Proof>(&message);
-        if (proof == nullptr || !has_answered() || !handshake.is_proof(Handshake::Prover::coordinator, proof->proof)) {
-            throw Error(Errc::invalid_argument, "it does not know the job's key");
-        }
-        is_proven = true;
         decoder = Decoder();  // nothing vouches for the bytes that came along with the proof
         if (!withheld.empty()) cipher.encrypt(std::exchange(withheld, {}));
     }
@@ -127,7 +111,7 @@ struct Connection::State {
 
     void throw_if_exhausted() const {
         if (!unread.empty() || !gone) return;
-        if (!is_proven) throw Error(Errc::peer_lost, "the connection was closed");
+        if (!handshake.is_proven()) throw Error(Errc::peer_lost, "the connection was closed");
         if (!protocol_error.empty())
             throw Error(Errc::peer_lost, "the connection to the coordinator has failed: " + protocol_error);
         if (contact.is_in_rank_zero) throw Error(Errc::peer_lost, "the job cannot start: rank 0 has ended", {0});
@@ -145,14 +129,8 @@ Connection::~Connection() = default;
 std::unique_ptr<Connection> Connection::connect(const ContactInfo& contact, milliseconds timeout) {
     using namespace std::chrono_literals;
     const std::vector<Address> addresses = Address::parse_list(contact.address, quote(contact.address));
-    const std::vector<int> culprits(contact.is_in_rank_zero ? 1 : 0, 0);
-    const char* const holder = contact.is_in_rank_zero ? "rank 0" : "its `tutti run`";
     const Deadline deadline(timeout);
-
-    for (milliseconds pause = 5ms;; pause = std::min(2 * pause, 500ms)) {
-        std::string cause;
-        bool is_listening = false;
-        std::optional<Error> refusal;
+    for (ConnectAttempts attempts(contact, timeout);;) {
         for (const Address& address : addresses) {
             std::unique_ptr<Connection> connection;
             try {
@@ -162,32 +140,16 @@ std::unique_ptr<Connection> Connection::connect(const ContactInfo& contact, mill
                 // Another program that is silent at one address must leave time for the others.
                 const milliseconds limit =
                     addresses.size() > 1 ? std::min<milliseconds>(deadline.left(), 5s) : deadline.left();
-                if (state.exchange_until([&] { return state.is_proven; }, std::max(limit, 100ms))) return connection;
-                is_listening = true;
-                cause = "what listens there is silent";
+                if (state.exchange_until([&] { return state.handshake.is_proven(); }, std::max(limit, 100ms)))
+                    return connection;
+                attempts.note_silence();
             } catch (const Error& error) {
-                if (connection || cause.empty()) cause = error.what();
-                if (contact.has_candidates && !(connection && connection->state_->has_answered())) continue;
-                is_listening |= connection != nullptr;
-                if (error.code() == Errc::peer_lost || refusal) continue;
-                refusal.emplace(error.code(),
-                                fmt::format("cannot join the coordinator at {}: {}", address.text(), error.what()));
+                using enum ConnectAttempts::Stage;
+                const bool has_answered = connection && connection->state_->handshake.has_answered();
+                attempts.note_failure(address, error, has_answered ? answered : connection ? connected : dialled);
             }
         }
-        if (refusal) throw Error(*refusal);
-        const std::string problem = fmt::format("cannot reach the coordinator at {} ({})", contact.address, cause);
-        if (contact.has_started && !is_listening) {
-            throw Error(Errc::peer_lost, fmt::format("{}: {} has ended, or is in another network", problem, holder),
-                        culprits);
-        }
-        if (deadline.has_passed()) {
-            throw Error(
-                Errc::timeout,
-                fmt::format("{}: {} did not start within {}, or the address is wrong, or a firewall is in the way",
-                            problem, holder, duration_text(timeout)),
-                culprits);
-        }
-        std::this_thread::sleep_for(pause);
+        std::this_thread::sleep_for(attempts.end_round(deadline.has_passed()));
     }
 }
 
@@ -197,7 +159,7 @@ void Connection::send(const Message& message) {
 }
 
 void Connection::post(const Message& message) {
-    if (state_->is_proven) {
+    if (state_->handshake.is_proven()) {
         state_->cipher.encrypt(encode(message));
         state_->write();
     } else {
@@ -226,6 +188,8 @@ const ContactInfo& Connection::contact() const noexcept { return state_->contact
 const Endpoint& Connection::peer() const noexcept { return state_->peer; }
 
 bool Connection::is_idle() const noexcept { return state_->unsent.empty() && state_->unread.empty(); }
+
+bool Connection::can_encrypt() const noexcept { return state_->cipher.is_ready(); }
 
 bool Connection::was_refused() const noexcept { return state_->was_refused; }
 

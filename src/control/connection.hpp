@@ -18,7 +18,8 @@ struct ContactInfo {
     bool is_in_rank_zero = false;  ///< Otherwise it is in `tutti run`.
     bool has_started = false;      ///< If nothing listens, it is no use to wait.
 
-    /// Tells apart the jobs that share a key. A rank avoids a coordinator that has another, unless either has none.
+    /// Tells apart the jobs that share a key. A rank that has one avoids a coordinator that has another, and among
+    /// candidates also one that has none.
     std::string job{};
 
     /// Rank 0 takes whichever of the addresses is free, so other programs may listen at the others.
@@ -66,6 +67,9 @@ public:
 
     /// Whether nothing waits for room in the socket, and no message that was read waits for `receive`.
     bool is_idle() const noexcept;
+
+    /// Whether the coordinator's half of the cipher's key has come. Until then no message leaves or arrives.
+    bool can_encrypt() const noexcept;
 
     /// Whether the connection was never made, because nothing listens at its address.
     bool was_refused() const noexcept;

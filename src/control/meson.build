@@ -8,6 +8,7 @@ control = declare_dependency(
       'address.cpp',
       'cipher.cpp',
       'codec.cpp',
+      'connecting.cpp',
       'connection.cpp',
       'control_thread.cpp',
       'coordinator/call_order_checker.cpp',

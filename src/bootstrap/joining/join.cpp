@@ -201,9 +201,7 @@ std::vector<PeerInfo> exchange_peer_info(Joined& joined, BootstrapClient& client
             return infos;
         } catch (const Error& error) {
             if (error.code() == Errc::timeout) rendezvous.require_findable();
-            // That was the coordinator of an earlier job, such as a script's previous program, and it has stopped
-            // listening.
-            if (error.code() != Errc::closed || !rendezvous.may_retry()) throw;
+            if (!rendezvous.retries_joining(error, *control.connection)) throw;
         }
     }
 }

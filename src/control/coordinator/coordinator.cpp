@@ -151,7 +151,7 @@ void Coordinator::advance_clock(ControlTime now) {
 }
 
 void Coordinator::consider(ClientId client, Join join) {
-    if (join.size != size_ || join.rank < 0 || join.rank >= std::ssize(ranks_)) {
+    if (join.rank < 0 || (!is_for_later_job(join) && (join.size != size_ || join.rank >= std::ssize(ranks_)))) {
         refuse(client, {Errc::invalid_argument,
                         fmt::format("cannot join as rank {} of {}, since the job has {} ranks: all must be given the "
                                     "same size, and ranks below it",
@@ -161,11 +161,21 @@ void Coordinator::consider(ClientId client, Join join) {
     }
 }
 
+/// A `Join` for a rank that is present cannot be told from a duplicate, and counts as that.
+bool Coordinator::is_for_later_job(const Join& join) const {
+    if (!serves_one_job_ || !ranks_[0].generation) return false;
+    if (!generations_.empty() && generations_.begin()->second.is_starting()) return false;
+    return join.size != size_ || join.rank >= size_ || !client_of(join.rank);
+}
+
 void Coordinator::settle_pending_joins() {
     for (PendingJoin& pending : std::exchange(pending_joins_, {})) {
         const int rank = pending.join.rank;
         if (refusal_) {
             refuse(pending.client, *refusal_);
+        } else if (is_for_later_job(pending.join)) {
+            refuse(pending.client,
+                   {Errc::closed, fmt::format("the start-up of its job, which has {} ranks, is over", size_)});
         } else if (const auto& end = ranks_[rank].end) {
             refuse(pending.client,
                    {Errc::peer_lost, fmt::format("cannot join as rank {}, whose process {}", rank, *end), {rank}});

@@ -38,6 +38,10 @@ public:
     /// From the rank of a standby, which has heard it from its coordinator.
     void note_gone(const Gone& gone);
 
+    /// There will be no second generation. Once the first has started or failed, a rank that it does not have is told
+    /// `Errc::closed`, so that it can look for its own job's coordinator.
+    void serve_one_job() { serves_one_job_ = true; }
+
     /// Turns away the ranks that wait for others to join, and all that come later.
     void refuse_starts(const Fault& fault);
 
@@ -82,6 +86,7 @@ private:
     void update_stable();
     void complete_takeover();
     void consider(ClientId client, Join join);
+    bool is_for_later_job(const Join& join) const;
     void admit(ClientId client, Join join);
     void admit_replacement(ClientId client, Join join);
     void end(const RankLoss& loss);
@@ -106,6 +111,7 @@ private:
     std::optional<Takeover> takeover_;  ///< In a standby.
     std::vector<PendingJoin> pending_joins_;
     std::optional<Fault> refusal_;
+    bool serves_one_job_ = false;
     std::map<std::uint64_t, Generation> generations_;
 
     ControlTime last_event_{};

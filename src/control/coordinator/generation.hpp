@@ -47,6 +47,7 @@ public:
     ControlTime tick_interval() const;
 
     const JobMembership& membership() const { return membership_; }
+    bool is_starting() const { return !has_started_ && !refusal_; }
     bool has_started() const { return has_started_; }
     bool has_admitted(int rank) const { return has_started_ && membership_.is_admitted(rank); }
     std::chrono::milliseconds liveness_of(int rank) const { return members_[rank].liveness; }

@@ -137,8 +137,14 @@ void CoordinatorServer::stop_admitting(const Fault& fault) {
     apply_effects();
 }
 
-bool CoordinatorServer::expects_joins() const {
-    return std::ranges::any_of(clients_, [](const auto& entry) { return !entry.second->has_spoken; });
+void CoordinatorServer::dismiss_newcomers(const Fault& fault) {
+    const auto refusal = Frame::of(Refused{fault});
+    for (const auto& [id, client] : clients_) {
+        if (client->has_spoken) continue;
+        if (client->cipher.is_ready()) client->send(refusal);
+        client->is_dismissed = true;
+        client->write();
+    }
 }
 
 void CoordinatorServer::stop_serving() {

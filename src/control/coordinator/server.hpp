@@ -56,6 +56,7 @@ public:
     /// As in `Coordinator`.
     void lose(RankLoss loss);
     void note_gone(const Gone& gone);
+    void serve_one_job() { coordinator_.serve_one_job(); }
 
     /// Whether `rank` has been part of the running job: from its start, or since a set admitted it.
     bool has_admitted(int rank) const { return coordinator_.has_admitted(rank); }
@@ -65,8 +66,8 @@ public:
     /// Takes no more connections, and refuses with `fault` the ranks that wait for others to join.
     void stop_admitting(const Fault& fault);
 
-    /// Whether a process has connected that is yet to say what it wants.
-    bool expects_joins() const;
+    /// Ends the connections that are yet to say what they want, with `fault` if they can decrypt it.
+    void dismiss_newcomers(const Fault& fault);
 
     /// Closes once the ranks have read what it has sent them, or after `limit`, which only a frozen rank takes.
     void hand_over(std::chrono::milliseconds limit = std::chrono::milliseconds(200));

@@ -80,6 +80,31 @@ TEST_CASE("one store serves one job after another, even while the earlier job ru
     }
 }
 
+TEST_CASE("a rank that finds an earlier job of another size at its address waits for its own") {
+    const Config config{.rank = 0, .size = 2, .coordinator = own_address(29410), .key = "secret"};
+    on_threads(3, [&](int rank) {
+        Config own = config;
+        own.rank = rank;
+        for (const int size : {3, 2}) {
+            if (rank >= size) return;
+            own.size = size;
+            const Runtime runtime(own);
+            check_sum(runtime);
+            if (rank == 0) pause_for(50ms);  // so that rank 1 finds the earlier job
+        }
+    });
+}
+
+TEST_CASE("a new process that finds the entry of a smaller job that runs waits for its own") {
+    const JobWithStores job;
+    std::vector<std::unique_ptr<Runtime>> earlier(2);
+    if (job.rank == 0)
+        on_threads(2, [&](int rank) { earlier[rank] = std::make_unique<Runtime>(job.config("job", rank, 2)); });
+    job.world.barrier().get();
+    if (job.rank == 0) pause_for(50ms);  // so that the other finds the old entry
+    on_threads(1 + job.rank, [&](int thread) { check_sum(Runtime(job.config("job", job.rank + thread, 3))); });
+}
+
 TEST_CASE("an old entry whose port a silent program has does not keep a rank from joining") {
     const int silent = ::socket(AF_INET, SOCK_STREAM, 0);
     sockaddr_in address{};

@@ -120,10 +120,28 @@ TEST_CASE_FIXTURE(ServedJob, "receive waits as long as it is told to") {
     CHECK(std::chrono::steady_clock::now() - before >= 20ms);
 }
 
+TEST_CASE_FIXTURE(ServedJob, "a rank that is slow to ask a closing coordinator hears why, or cannot have asked") {
+    const auto silent_rank = connect();
+    const auto slow_rank = join(1);
+    // The server takes the connections, then the proofs, and then the slow rank's public key.
+    for (int turn = 0; turn < 3; ++turn) {
+        slow_rank->flush();
+        silent_rank->flush();
+        context.poll();
+    }
+    server.dismiss_newcomers({Errc::closed, "it has left"});
+
+    CHECK(take<Refused>(*slow_rank).fault.code == Errc::closed);
+    CHECK(slow_rank->can_encrypt());
+    silent_rank->post(Join{0, 2, 1h, 1h});
+    CHECK_THROWS_WITH(take<Refused>(*silent_rank), doctest::Contains("the coordinator is gone"));
+    CHECK_FALSE(silent_rank->can_encrypt());
+}
+
 TEST_CASE_FIXTURE(ServedJob, "a coordinator that runs out of open files tells the ranks the limit and the need") {
     zero = join(0);
-    serve_until([&] { return server.expects_joins(); });
-    serve_until([&] { return !server.expects_joins(); });
+    zero->send(Heartbeat{});
+    serve_until([&] { return zero->receive().has_value(); });
     one = join(1);
     const auto lowest_free = static_cast<rlim_t>(Descriptor(::dup(zero->descriptor())).get());
     rlimit limit{};
