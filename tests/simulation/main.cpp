@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "job.hpp"
+#include "joining/search.hpp"
 
 namespace tutti::detail::simulation {
 
@@ -17,6 +18,9 @@ namespace {
 constexpr std::string_view usage = R"(usage: simulation run SEEDS FIRST
        simulation sweep SEEDS FIRST         kills each rank at each of its steps, one run for each
        simulation replay SEED [RANK STEP]   prints the events of one run
+       simulation join SEEDS FIRST          joins jobs from code
+       simulation replay-join SEED
+       simulation verify-join               joins small jobs in every order
 )";
 
 constexpr int most_failures = 10;
@@ -46,10 +50,7 @@ public:
         const Scenario scenario(seed, death);
         if (logs) fmt::print("{}\n", scenario.text());
         Job job(scenario, logs);
-        const std::string violation = job.run();
-        ++(violation.empty() ? passed_ : failed_);
-        if (!violation.empty())
-            fmt::print("seed {} FAILED: {}\n    {}\n{}", seed, violation, scenario.text(), replay_hint);
+        count(fmt::format("seed {}", seed), job.run(), scenario);
         return job.has_reached_timed_death();
     }
 
@@ -60,6 +61,17 @@ public:
         }
     }
 
+    void join(std::uint64_t seed, bool logs = false) {
+        replay_hint = fmt::format("    to replay it: {} replay-join {}\n", program_, seed);
+        const joins::Plan plan = joins::Plan::of_seed(seed);
+        if (logs) fmt::print("{}\n", plan.text());
+        count(fmt::format("seed {}", seed), joins::simulate(plan, seed, logs), plan);
+    }
+
+    void verify_joins() {
+        for (const joins::Plan& plan : joins::plans_to_verify()) count("this order", joins::verify(plan), plan);
+    }
+
     bool goes_on() const { return failed_ < most_failures; }
 
     int summarize() const {
@@ -68,6 +80,11 @@ public:
     }
 
 private:
+    void count(const std::string& name, const std::string& violation, const auto& scenario) {
+        ++(violation.empty() ? passed_ : failed_);
+        if (!violation.empty()) fmt::print("{} FAILED: {}\n    {}\n{}", name, violation, scenario.text(), replay_hint);
+    }
+
     std::string_view program_;
     int passed_ = 0;
     int failed_ = 0;
@@ -85,18 +102,23 @@ std::vector<std::uint64_t> numbers_in(std::span<const std::string_view> words) {
 
 int simulate(const std::vector<std::string_view>& words) {
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
-    const std::string_view mode = words.size() > 2 ? words[1] : "";
+    const std::string_view mode = words.size() > 1 ? words[1] : "";
     const std::vector numbers = numbers_in(std::span(words).subspan(mode.empty() ? words.size() : 2));
     Campaign campaign(words.front());
-    if ((mode == "run" || mode == "sweep") && numbers.size() == 2) {
+    if ((mode == "run" || mode == "sweep" || mode == "join") && numbers.size() == 2) {
         for (std::uint64_t seed = numbers[1]; seed - numbers[1] < numbers[0] && campaign.goes_on(); ++seed) {
             if (mode == "run") campaign.run(seed);
             if (mode == "sweep") campaign.sweep(seed);
+            if (mode == "join") campaign.join(seed);
         }
     } else if (mode == "replay" && numbers.size() == 1) {
         campaign.run(numbers[0], {}, true);
     } else if (mode == "replay" && numbers.size() == 3) {
         campaign.run(numbers[0], TimedDeath{static_cast<int>(numbers[1]), static_cast<int>(numbers[2])}, true);
+    } else if (mode == "replay-join" && numbers.size() == 1) {
+        campaign.join(numbers[0], true);
+    } else if (mode == "verify-join" && words.size() == 2) {
+        campaign.verify_joins();
     } else {
         fmt::print(stderr, "{}", usage);
         return 2;

@@ -4,6 +4,10 @@ simulation = executable(
     'checker.cpp',
     'control.cpp',
     'job.cpp',
+    'joining/outcomes.cpp',
+    'joining/plan.cpp',
+    'joining/run.cpp',
+    'joining/search.cpp',
     'main.cpp',
     'network.cpp',
     'node.cpp',
@@ -23,3 +27,7 @@ simulation = executable(
 seeds = get_option('b_sanitize') == 'none' ? '3000' : '300'
 test('simulation', simulation, args: ['run', seeds, '0'], suite: ['simulation', 'long'], timeout: 180)
 test('simulated death at every step', simulation, args: ['sweep', '2', '0'], suite: ['simulation', 'long'], timeout: 180)
+
+join_seeds = get_option('b_sanitize') == 'none' ? '2000' : '200'
+test('simulated joining', simulation, args: ['join', join_seeds, '0'], suite: ['simulation', 'long'], timeout: 180)
+test('joining in every order', simulation, args: ['verify-join'], suite: ['bootstrap', 'long'], timeout: 180)
