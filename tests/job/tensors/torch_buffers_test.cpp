@@ -18,6 +18,16 @@ TEST_CASE_FIXTURE(Job, "tensors of each type are reduced") {
     CHECK(flag.item<bool>());
 }
 
+#if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 201  // an older one lacks the types
+TEST_CASE_FIXTURE(Job, "tensors of 8-bit floats are reduced") {
+    for (const auto type : {at::kFloat8_e4m3fn, at::kFloat8_e5m2}) {
+        const torch::Tensor tensor = torch::full({3}, 0.5 * (rank + 1)).to(type);
+        world.allreduce(tensor).get();
+        CHECK(tensor.to(torch::kFloat32).equal(torch::full({3}, 0.5 * triangle())));
+    }
+}
+#endif
+
 TEST_CASE_FIXTURE(Job, "a tensor is cut in rows, and a view touches only its part") {
     const torch::Tensor whole = torch::arange(12.0F).view({3, 4});
     const torch::Tensor part = torch::empty({rank == 0 ? 2 : 1, 4});
