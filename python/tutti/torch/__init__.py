@@ -17,6 +17,7 @@ if torch.__version__ < (2, 14) or not dist.is_available():
     )
 
 from tutti.torch._backend import Options
+from tutti.torch._compile import hide_from_dynamo
 from tutti.torch._setup import create, flight_record, shrink
 
 __all__ = ["Options", "flight_record", "register", "shrink"]
@@ -28,5 +29,6 @@ def register() -> None:
 
 
 register()
+hide_from_dynamo(__name__)
 _native.skip_files(torch.__path__[0] + os.sep)
 _native.skip_files(contextlib.__file__)

@@ -47,20 +47,18 @@ def shortcut(name: str, last_type: type) -> Callable[..., Any]:
     return method
 
 
-def keep_the_works_of_reducers() -> None:
+works_of_reducers: weakref.WeakKeyDictionary[dist.Reducer, dist.Work] = weakref.WeakKeyDictionary()
+hand_to_reducer = dist.Reducer._set_forward_pass_work_handle
+
+
+def keep_and_hand_to_reducer(reducer: dist.Reducer, work: dist.Work, uses_static_size: bool) -> None:
     """Under `join`, DDP hands a `Work` to its C++ reducer and drops it. A work that has come by the shortcut would lose
     its Python methods then, and the reducer would wait for ever. So each reducer's latest work is kept here."""
-    kept: weakref.WeakKeyDictionary[dist.Reducer, dist.Work] = weakref.WeakKeyDictionary()
-    hand_over = dist.Reducer._set_forward_pass_work_handle
-
-    def keep_and_hand_over(reducer: dist.Reducer, work: dist.Work, uses_static_size: bool) -> None:
-        kept[reducer] = work
-        hand_over(reducer, work, uses_static_size)
-
-    dist.Reducer._set_forward_pass_work_handle = keep_and_hand_over
+    works_of_reducers[reducer] = work
+    hand_to_reducer(reducer, work, uses_static_size)
 
 
-keep_the_works_of_reducers()
+dist.Reducer._set_forward_pass_work_handle = keep_and_hand_to_reducer
 
 
 class Group(dist.ProcessGroup):
