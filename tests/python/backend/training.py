@@ -27,9 +27,9 @@ def run_under(backend, workload, size=2):
         return run_ranks(main, size)
 
 
-def make_model(seed=0):
+def make_model(seed=0, hidden=16):
     torch.manual_seed(seed)
-    return nn.Sequential(nn.Linear(WIDTH, 16), nn.Tanh(), nn.Linear(16, WIDTH))
+    return nn.Sequential(nn.Linear(WIDTH, hidden), nn.Tanh(), nn.Linear(hidden, WIDTH))
 
 
 def batches(seed, count=4):

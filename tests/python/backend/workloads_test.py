@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 import torch
-import torch._dynamo  # noqa: F401  (each rank's optimizer would import it again)
+import torch._dynamo
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import torch.distributed.checkpoint as dcp
