@@ -24,7 +24,6 @@ add_project_arguments(
 
 threads = dependency('threads')
 public_headers = declare_dependency(include_directories: 'include', dependencies: threads)
-install_subdir('include/tutti', install_dir: get_option('includedir'))
 
 # CUDA and NCCL are loaded at first use, so the library needs only their headers.
 cuda_home = get_option('toolkit')
@@ -63,12 +62,21 @@ if lightgbm_home != ''
   lightgbm = declare_dependency(link_args: [lightgbm_home / 'lib_lightgbm.so', '-Wl,-rpath,' + lightgbm_home])
 endif
 
+if get_option('wheel')
+  subdir('packaging/wheel')
+  subdir('src')
+  subdir('python')
+  subdir_done()
+endif
+
+install_subdir('include/tutti', install_dir: get_option('includedir'))
 subdir('src')
 subdir('packaging')
 if meson.is_subproject()
   subdir_done()
 endif
 if get_option('python') != ''
+  python = import('python').find_installation(get_option('python'), pure: false, modules: 'nanobind')
   subdir('python')
 endif
 if get_option('examples') or get_option('tests')

@@ -1,5 +1,3 @@
-python = import('python').find_installation(get_option('python'), pure: false, modules: 'nanobind')
-
 # nanobind comes as sources, which each module compiles for itself.
 nanobind_home = run_command(python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: true).stdout().strip()
 nanobind_headers = declare_dependency(

@@ -2,6 +2,9 @@
 version_parts = meson.project_version().split('.')
 soversion = version_parts[0] + '.' + version_parts[1]
 
+# A wheel cannot hold the links to a library whose file has the whole version in its name.
+library_place = get_option('wheel') ? {'install_dir': package_folder} : {'version': meson.project_version()}
+
 subdir('c')
 
 tutti_library = shared_library(
@@ -28,8 +31,8 @@ tutti_library = shared_library(
   link_depends: 'exports.map',
   gnu_symbol_visibility: 'inlineshidden',
   override_options: unity_options,
-  version: meson.project_version(),
   soversion: soversion,
   install: true,
+  kwargs: library_place,
 )
 libtutti = declare_dependency(link_with: tutti_library, dependencies: public_headers)

@@ -19,6 +19,10 @@ endforeach
 foreach position : range(bin_parts.length() - up.length(), lib_parts.length())
   down += lib_parts[position]
 endforeach
+program_place = {'install_rpath': '/'.join(['$ORIGIN'] + up + down)}
+if get_option('wheel')
+  program_place = {'install_dir': package_folder, 'install_rpath': '$ORIGIN'}
+endif
 
 tutti_program = executable(
   'tutti',
@@ -26,5 +30,5 @@ tutti_program = executable(
   dependencies: [base, bench, cli11, doctor, launcher, trace_summary],
   override_options: unity_options + ['optimization=0'],  # it only reads the command line, and CLI11 is slow to optimise
   install: true,
-  install_rpath: '/'.join(['$ORIGIN'] + up + down),
+  kwargs: program_place,
 )

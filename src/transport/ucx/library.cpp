@@ -17,6 +17,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 
 namespace tutti::detail::ucx {
 namespace {
@@ -25,16 +26,31 @@ thread_local bool thread_is_muted = false;
 constinit thread_local unsigned memory_shortages_of_thread = 0;
 std::atomic<unsigned> descriptor_shortages = 0;
 
-[[noreturn]] void throw_unusable(std::string_view reason) {
-    throw Error(Errc::system, fmt::format("a job on several hosts needs UCX 1.{} or later: {}. Install it (on Debian, "
-                                          "libucx0), or add its folder to LD_LIBRARY_PATH",
-                                          oldest_minor_version, reason));
+/// In the Python package, the folder in which pip puts UCX's wheel. In any other build it is empty.
+constexpr std::string_view wheel_folder = UCX_WHEEL_FOLDER;
+
+[[noreturn]] void throw_unusable(std::string_view reason, std::string_view advice) {
+    throw Error(Errc::system, fmt::format("a job on several hosts needs UCX 1.{} or later: {}. {}",
+                                          oldest_minor_version, reason, advice));
+}
+
+/// Loads nothing. With RTLD_NOLOAD the loader still searches, and reports an error only if it finds no such file.
+bool loader_finds(const std::string& library) {
+    return dlopen(library.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr || dlerror() == nullptr;
+}
+
+/// The system's UCX goes before the wheel's, which has no InfiniBand.
+std::string path_of(const char* name) {
+    const std::string folder(wheel_folder);
+    const bool takes_wheel = !folder.empty() && !loader_finds("libucp.so.0") && loader_finds(folder + "libucp.so.0");
+    return takes_wheel ? folder + name : name;
 }
 
 void* open_library(const char* name) {
-    void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    if (handle == nullptr) throw_unusable(dlerror());
-    return handle;
+    if (void* handle = dlopen(path_of(name).c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
+    throw_unusable(dlerror(),
+                   fmt::format("Install it (on Debian, libucx0), {}or add its folder to LD_LIBRARY_PATH",
+                               wheel_folder.empty() ? "" : "run `pip install libucx-cu12` (it needs no GPU), "));
 }
 
 /// Whether a message tells the user nothing to act on. UCX has no codes for its messages, so this goes by their text.
@@ -88,7 +104,7 @@ ucs_log_func_rc_t forward_message(const char* /*file*/, unsigned /*line*/, const
 void* open_without_memory_hooks() {
     // libucm refers to libucs, which loads it. Where it was linked to bind at once it cannot go first, and the hooks
     // stay.
-    void* hooks = dlopen("libucm.so.0", RTLD_LAZY | RTLD_LOCAL);
+    void* hooks = dlopen(path_of("libucm.so.0").c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (hooks == nullptr) return open_library("libucp.so.0");
     ucm_global_config_t* const options = Symbol{hooks, "ucm_global_opts"};
     void (*const initialize)(const ucm_global_config_t*) = Symbol{hooks, "ucm_set_global_opts"};
@@ -138,7 +154,8 @@ Library load() {
     unsigned release = 0;
     get_version(&major_version, &minor_version, &release);
     if (major_version != 1 || minor_version < oldest_minor_version)
-        throw_unusable(fmt::format("the installed one is {}.{}.{}", major_version, minor_version, release));
+        throw_unusable(fmt::format("the installed one is {}.{}.{}", major_version, minor_version, release),
+                       "Upgrade it, or add the folder of a later one to LD_LIBRARY_PATH");
     if (!program_loaded_it || !has_log_handler_of_program(handle)) {
         void (*const push_log_handler)(ucs_log_func_t) = Symbol{handle, "ucs_log_push_handler"};
         push_log_handler(note_memory_shortage);
