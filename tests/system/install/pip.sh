@@ -11,8 +11,10 @@ git clone --quiet "$repository" source
 "$2" -m venv --system-site-packages environment
 PATH=$scratch/environment/bin:$PATH
 
-# Without optimisation the build takes a third of the time.
-install_from() { pip install --no-cache-dir --config-settings=setup-args=-Doptimization=0 "$1"; }
+# Optimising would only take time. Where there is ccache, the variables let the builds share its results.
+install_from() {
+    TMPDIR=$scratch CCACHE_BASEDIR=$scratch pip install --no-cache-dir --config-settings=setup-args=-Doptimization=0 "$1"
+}
 
 # The package's folder holds all that was installed, but for the command and pip's own records.
 check_files() {
