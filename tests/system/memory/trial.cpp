@@ -129,6 +129,17 @@ std::string judge(const Report& report, int status, bool is_victim) {
     return is_right ? "" : who + " has got " + std::string(name_of(report.code)) + ": " + text + "\n";
 }
 
+std::string start_of_log(const std::filesystem::path& folder) {
+    std::string log(std::min<std::size_t>(std::filesystem::file_size(folder / "log"), 4096), ' ');
+    std::ifstream(folder / "log").read(log.data(), std::ssize(log));
+    return log;
+}
+
+/// UCX's own thread ends the process if it loses the race for the last page, which tutti cannot prevent.
+bool has_ucx_given_up(const std::string& log) {
+    return log.find("could not allocate memory", log.find("Fatal: ")) != std::string::npos;
+}
+
 }  // namespace
 
 Outcome run(const Trial& trial) {
@@ -142,6 +153,7 @@ Outcome run(const Trial& trial) {
     int status = 0;
     ::waitpid(victim, &status, 0);
     Outcome outcome{own.has_met_shortage || status != 0, own.text[0] != 0, 0, judge(own, status, true)};
+    if (status != 0 && trial.room > 0 && has_ucx_given_up(start_of_log(folder))) outcome = {true, true};
     // Nobody can know of a rank that has not got as far as connecting, so its peer would wait for the start-up's limit.
     const bool is_dismissed = !own.has_joined && !others.has_joined;
     if (is_dismissed) ::kill(peer, SIGKILL);
@@ -151,11 +163,7 @@ Outcome run(const Trial& trial) {
         outcome.problem += std::string("the victim has seen no error, but its peer has: ") + others.text.data() + "\n";
 
     outcome.logged_bytes = std::filesystem::file_size(folder / "log");
-    if (!outcome.problem.empty()) {
-        std::string log(std::min<std::size_t>(outcome.logged_bytes, 4096), ' ');
-        std::ifstream(folder / "log").read(log.data(), std::ssize(log));
-        outcome.problem += log;
-    }
+    if (!outcome.problem.empty()) outcome.problem += start_of_log(folder);
     ::munmap(shared, 2 * sizeof(Report));
     std::filesystem::remove_all(folder);
     return outcome;

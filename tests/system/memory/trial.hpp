@@ -32,7 +32,7 @@ struct Outcome {
     bool has_met_shortage = false;
     bool has_failed = false;  ///< The victim has seen an error.
     std::size_t logged_bytes = 0;
-    std::string problem;  ///< Empty if each rank has ended as it should.
+    std::string problem{};  ///< Empty if each rank has ended as it should.
 };
 
 Outcome run(const Trial& trial);
