@@ -3,12 +3,14 @@
 from datetime import timedelta
 from typing import Any, Self
 
+import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
 from tutti import Error, TimedOutError, _native
 from tutti.torch._collectives import Collectives
 from tutti.torch._job import Job
+from tutti.torch._tensors import refusal
 
 
 class Options(c10d.Backend.Options):
@@ -54,7 +56,7 @@ class Backend(Collectives, c10d.Backend):
 
     def __init__(self, job: Job, process_set: _native.ProcessSet, timeout: timedelta, options: object) -> None:
         c10d.Backend.__init__(self, process_set.rank(), process_set.size())
-        Collectives.__init__(self, process_set, timeout)
+        Collectives.__init__(self, process_set, timeout, job.pending)
         self._options = Options(**given_in(options))
         self._options._timeout = timeout
         self.job = job
@@ -95,7 +97,11 @@ class Backend(Collectives, c10d.Backend):
         return operation.set()
 
     def split(self, store: dist.Store, ranks: list[int], options: c10d.Backend.Options) -> "Backend | None":
-        return self.subgroup(ranks, options._timeout, options) if self._rank in ranks else None
+        if self._rank in ranks:
+            return self.subgroup(ranks, options._timeout, options)
+        if torch.__version__ < (2, 16):  # it would crash on None
+            raise refusal("this torch can split a pair of back ends only if each rank is in one of the new groups")
+        return None
 
     def shrink(self, excluded: list[int], flags: int = 0, options: object = None) -> "Backend":
         kept = sorted(set(range(self._size)).difference(excluded))
@@ -106,4 +112,7 @@ class Backend(Collectives, c10d.Backend):
         self.shutdown()
 
     def shutdown(self) -> None:
+        for message in self._pending.all_messages():
+            if message.process_set is self._set:
+                message.operation.cancel()
         self.job.release(self)

@@ -13,6 +13,7 @@ from torch._C import _distributed_c10d as c10d
 
 from tutti import ANY_RANK, InvalidArgumentError, _native
 from tutti._native import Kind
+from tutti.torch._pending import Message, Pending
 from tutti.torch._tensors import ELEMENT_TYPES, Joined, Operand, Staging, checked, only, refusal, unknown_dtypes
 from tutti.torch._work import MessageWork, Work
 
@@ -56,11 +57,19 @@ def unit_of(tensor: Tensor) -> int:
     return 1 if tensor.dtype in ELEMENT_TYPES else tensor.element_size()
 
 
+def gathered(operation: _native.Operation, dtype: torch.dtype) -> Tensor:
+    """The result of a ragged gather of bytes."""
+    operation.finish(inf)
+    data = operation.bytes()
+    return torch.frombuffer(data, dtype=dtype) if len(data) else torch.empty(0, dtype=dtype, device="cpu")
+
+
 class Collectives:
     """torch calls these by name. A call that is not asynchronous waits, and returns no `Work`."""
 
-    def __init__(self, process_set: _native.ProcessSet, timeout: timedelta) -> None:
+    def __init__(self, process_set: _native.ProcessSet, timeout: timedelta, pending: Pending) -> None:
         self._set = process_set
+        self._pending = pending
         self._rank = process_set.rank()
         self._size = process_set.size()
         self._timeout = timeout.total_seconds()
@@ -79,37 +88,26 @@ class Collectives:
         return self._reduce(Kind.allreduce_grouped, tensors, tensors, tensors, opts)
 
     def allreduce_sparse(self, tensors: list[Tensor], opts: CallOptions) -> Work | None:
-        """Gathers all ranks' entries, each as the bytes of its index and its value, and lets torch add them up."""
+        """Gathers all ranks' indices and values, and lets torch add up those of one place."""
         tensor = only(tensors)
-        if OPS.get(int(opts.reduceOp.op)) != "sum":
-            raise refusal("sparse tensors can only be summed")
+        if OPS.get(int(opts.reduceOp.op)) != "sum" or tensor.sparse_dim() == 0:
+            raise refusal("a sparse tensor can only be summed, and must have a sparse dimension")
         own = tensor.detach().coalesce()
-        indices, values = own.indices().T, checked(own.values())
-        widths = [8 * own.sparse_dim(), values.shape[1:].numel() * values.element_size()]
-        columns = (part.flatten().contiguous().view(torch.uint8) for part in (indices.clone(), values.clone()))
-        entries = torch.cat([part.view(len(values), n) for part, n in zip(columns, widths, strict=True)], dim=1)
-        name = f"sparse {tensor.dtype} of {tuple(tensor.shape)} with {own.sparse_dim()} sparse dimensions"
-        operation = self._set.start(
-            Kind.allgather_ragged, Staging().arrays(entries, is_output=False), None, name, self._timeout_of(opts)
+        name = f"sparse {own.dtype} of {tuple(own.shape)} with {own.sparse_dim()} sparse dimensions"
+        staging, timeout = Staging(self._pending, as_bytes=True), self._timeout_of(opts)
+        indices, values = (
+            self._set.start(Kind.allgather_ragged, staging.arrays(part, is_output=False), None, name, timeout)
+            for part in (own.indices().T, own.values())
         )
 
         def add_up() -> None:
-            gathered = torch.from_numpy(operation.bytes())
-            count = len(gathered) // sum(widths)
-            parts = gathered.reshape(count, sum(widths)).split(widths, dim=1)
-            index_bytes, value_bytes = (
-                torch.empty(part.shape, dtype=part.dtype).copy_(part).view(-1) for part in parts
-            )
-            total = torch.sparse_coo_tensor(
-                index_bytes.view(torch.int64).view(count, own.sparse_dim()).T,
-                value_bytes.view(values.dtype).view(count, *values.shape[1:]),
-                tensor.shape,
-                check_invariants=False,
-            )
+            places = gathered(indices, torch.int64).view(-1, own.sparse_dim())
+            entries = gathered(values, own.dtype).view(len(places), *own.values().shape[1:])
+            total = torch.sparse_coo_tensor(places.T, entries, own.shape, device="cpu", check_invariants=False)
             with torch.inference_mode(tensor.is_inference()), torch.no_grad():
                 tensor.copy_(total.coalesce())
 
-        return self._conclude(operation, tensors, add_up, opts)
+        return self._conclude(values, tensors, add_up, opts)
 
     def reduce(self, tensors: list[Tensor], opts: CallOptions) -> Work | None:
         tensor = only(tensors)
@@ -124,18 +122,21 @@ class Collectives:
         return self._reduce(Kind.reduce_scatter_ragged, Joined(parts), only(outputs), outputs, opts, counts=counts)
 
     def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: CallOptions) -> Work | None:
+        self._check_shares([output], [tensor])
         return self._reduce(Kind.reduce_scatter, tensor, output, [output], opts)
 
     def reduce_scatter_single_coalesced(
         self, outputs: list[Tensor], inputs: list[Tensor], opts: CallOptions
     ) -> Work | None:
+        self._check_shares(outputs, inputs)
         return self._reduce(Kind.reduce_scatter_grouped, inputs, outputs, outputs, opts)
 
     # ---- Moving data
 
     def broadcast(self, tensors: list[Tensor], opts: CallOptions) -> Work | None:
         tensor = only(tensors)
-        return self._run(Kind.broadcast, tensor, tensor, tensors, opts, root=opts.rootRank)
+        output = None if opts.rootRank == self._rank else tensor
+        return self._run(Kind.broadcast, tensor, output, tensors, opts, root=opts.rootRank)
 
     def allgather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: CallOptions) -> Work | None:
         parts = self._one_for_each_rank(outputs)
@@ -211,16 +212,15 @@ class Collectives:
 
     def _message(self, kind: Kind, tensors: list[Tensor], peer: int, tag: int) -> Work:
         is_send = kind is Kind.send
-        staging = Staging(as_bytes=True)
-        array = staging.arrays(only(tensors), is_output=not is_send)
-        data, out = (array, None) if is_send else (None, array)
+        staging = Staging(self._pending, as_bytes=True)
+        tensor = staging.usable(only(tensors), not is_send)
+        data, out = (staging.array(tensor), None) if is_send else (None, staging.array(tensor))
         operation = self._set.start(kind, data, out, "", inf, root=peer, tag=tag)
-        work = MessageWork(operation, tensors, staging.copy_back if staging.copies else None)
-        other = "any rank" if peer == ANY_RANK else f"rank {peer}"
-        work.title = f"rank {self._rank}'s {'send to' if is_send else 'recv from'} {other} with tag {tag}"
-        work.group_timeout = self._timeout
-        work.stall_warning = self._set.stall_warning()
-        return work
+        message = Message(operation, self._set, is_send, peer, tag, self._timeout)
+        if not operation.ready():
+            self._pending.add(message, tensor)
+        last_step = staging.copy_back if staging.copies else None
+        return MessageWork(message, tensors, last_step, partial(self._pending.discard, message))
 
     # ---- What they share
 
@@ -243,13 +243,13 @@ class Collectives:
         op: str | None = None,
         **more: Any,
     ) -> Work | None:
-        staging = Staging()
+        staging = Staging(self._pending)
         try:
             operation = self._start(staging, kind, data, out, opts, op, more)
         except InvalidArgumentError:
             operation = None
         if operation is None:  # Gloo allows inputs and outputs to overlap. Any other mistake raises again.
-            staging = Staging(copies_all=True)
+            staging = Staging(self._pending, copies_all=True)
             operation = self._start(staging, kind, data, out, opts, op, more)
         return self._conclude(operation, outputs, staging.copy_back if staging.copies else None, opts)
 
@@ -264,7 +264,9 @@ class Collectives:
         more: dict[str, Any],
     ) -> _native.Operation:
         outs = staging.arrays(out, is_output=True)
-        ins = outs if data is out else staging.arrays(data, is_output=False)
+        ins = outs if data is out and not staging.copies_all else staging.arrays(data, is_output=False)
+        if out is None and kind is Kind.broadcast:  # the root's tensor, which is only read
+            outs = ins
         name = ""
         if staging.has_unknown_dtype:
             name = ", ".join(sorted(map(str, unknown_dtypes([data, out]))))  # so that the ranks compare them
@@ -285,7 +287,8 @@ class Collectives:
             if last_step is not None:
                 last_step()
             return None
-        work = Work(operation, outputs, last_step)
+        self._pending.collectives.add(operation)
+        work = Work(operation, outputs, last_step, partial(self._pending.collectives.discard, operation))
         if last_step is not None:
             self._unsettled[id(work)] = weakref.ref(work, partial(self._unsettled.pop, id(work)))
         return work
@@ -293,6 +296,12 @@ class Collectives:
     def _timeout_of(self, opts: CallOptions) -> float:
         seconds: float = opts.timeout.total_seconds()
         return seconds if seconds > 0 else self._timeout
+
+    def _check_shares(self, outputs: list[Tensor], inputs: list[Tensor]) -> None:
+        """tutti would take unequal shares, and so refuse the call on only some ranks."""
+        for output, whole in zip(outputs, inputs, strict=False):
+            if whole.numel() != output.numel() * self._size:
+                raise refusal(f"an input of {whole.numel()} elements is not {self._size} outputs of {output.numel()}")
 
     def _one_for_each_rank(self, lists: list[list[Tensor]]) -> list[Tensor]:
         if len(lists) != 1 or len(lists[0]) != self._size:

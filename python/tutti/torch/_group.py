@@ -15,6 +15,7 @@ from torch.autograd import profiler
 
 from tutti.torch._backend import Backend
 from tutti.torch._tensors import NeedsDispatcherError
+from tutti.torch._work import latest
 
 CPU = torch.device("cpu")
 
@@ -40,7 +41,11 @@ def shortcut(name: str, last_type: type) -> Callable[..., Any]:
                     return operation(self._backend, *arguments)
             except NeedsDispatcherError:
                 pass
-        return getattr(dist.ProcessGroup, name)(self, *arguments, **keywords)
+        latest.work = None
+        wrapper = getattr(dist.ProcessGroup, name)(self, *arguments, **keywords)
+        if wrapper is None or latest.work is None or count_dispatch_modes() or registers_works():
+            return wrapper
+        return latest.work() or wrapper  # torch 2.14's wrapper forwards only `wait` and `get_future`
 
     # By this name, pybind11 sees that an override is calling its base, and does not call the override again.
     method.__code__ = method.__code__.replace(co_name=name, co_qualname=f"Group.{name}")
@@ -103,10 +108,10 @@ class Group(dist.ProcessGroup):
         self._has_hooks_on_calls = True
         super().register_post_hook(*arguments)
 
-    def split_group(self, *arguments: Any, **keywords: Any) -> "Group | None":
-        plain = super().split_group(*arguments, **keywords)
-        if plain is None:
+    def split_group(self, ranks: list[int], *arguments: Any, **keywords: Any) -> "Group | None":
+        if self.rank() not in ranks:
             return None
+        plain = super().split_group(ranks, *arguments, **keywords)
         group = Group(plain.get_group_store(), plain._get_backend(CPU))
         group._set_group_name(plain.group_name)
         group._set_group_desc(plain.group_desc)

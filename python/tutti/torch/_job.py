@@ -1,15 +1,20 @@
 """The tutti job behind a process group and its subgroups."""
 
-import logging
+import multiprocessing.util
+import sys
 import threading
+import weakref
 from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
 
 from tutti import Error, Runtime
+from tutti._runtime import is_failure
+from tutti.torch._pending import Pending, logger
 
-logger = logging.getLogger("tutti")
+GRACE = 10.0
+"""The seconds that a rank which leaves gives to operations that nobody has waited for. Gloo gives them none."""
 
 
 class TorchStore:
@@ -34,19 +39,36 @@ class Job:
         self.runtime = Runtime(
             store=TorchStore(store), rank=rank, size=size, timeout=seconds, startup_timeout=seconds, **set_options
         )
-        self._users: set[object] = set()
+        self.pending = Pending()
+        self._users: weakref.WeakSet[object] = weakref.WeakSet()
+        self._kept: set[object] = set()
         self._lock = threading.Lock()
+        self._at_exit = multiprocessing.util.Finalize(None, self._exit, exitpriority=1)  # before the runtime's own
 
     def acquire(self, user: object) -> None:
-        self._users.add(id(user))
+        self._users.add(user)
+
+    def keep(self, user: object) -> None:
+        """Keeps `user` alive until it is released."""
+        self._kept.add(user)
 
     def release(self, user: object) -> None:
         with self._lock:
-            was_last = self._users == {id(user)}
-            self._users.discard(id(user))
-        if not was_last:
-            return
+            was_last = user in self._users and len(self._users) == 1
+            self._users.discard(user)
+            self._kept.discard(user)
+        if was_last:
+            self._leave(sys.exception(), is_exiting=False)  # in a `finally` block, that is the exception on its way
+
+    def _exit(self) -> None:
+        self._leave(sys.exception() or getattr(sys, "last_value", None), is_exiting=True)
+
+    def _leave(self, exception: BaseException | None, *, is_exiting: bool) -> None:
+        self._at_exit.cancel()
+        if not is_failure(exception):
+            # A child of `multiprocessing` that exits may have failed, although no exception is known here.
+            self.pending.end(GRACE, collectives_too=is_exiting)
         try:
-            self.runtime.leave()
+            self.runtime.__exit__(None, exception, None)
         except Error as error:  # raising it would leave torch with a group that is half destroyed
             logger.error("tutti: %s", error)

@@ -31,6 +31,7 @@ def create(request: c10d._DistributedBackendOptions, options: object) -> Backend
     config = sys._getframe(1).f_locals.get("backend_config")  # the request does not say whether there are others
     backend = make_backend(request, options)
     if config is None or config.get_device_backend_map() != {"cpu": "tutti"}:
+        backend.job.keep(backend)  # the wrapper of TORCH_DISTRIBUTED_DEBUG=DETAIL keeps only its C++ part
         return backend
     group = Group(request.process_group.get_group_store(), backend)
     group.bound_device_id = request.process_group.bound_device_id

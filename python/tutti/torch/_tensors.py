@@ -8,12 +8,13 @@ from torch import Tensor
 
 from tutti import InvalidArgumentError
 from tutti._native import Array, ElementType, calling_place
+from tutti.torch._pending import Message, Pending
 
 ELEMENT_TYPES = {getattr(torch, name): element_type for name, element_type in ElementType.__members__.items()}
 
 
 class NeedsDispatcherError(TypeError):
-    """A tensor's class has its own `__torch_dispatch__`, which must see the call first."""
+    """A tensor has no memory of its own: it is on the meta device, or its class has a `__torch_dispatch__`."""
 
 
 class Joined:
@@ -38,9 +39,13 @@ def checked(tensor: Tensor) -> Tensor:
     if type(tensor) is not Tensor and torch._C._dispatch_keys(tensor).has(torch.DispatchKey.Python):
         raise NeedsDispatcherError(f"the call at {calling_place()}: a {type(tensor).__name__} has no plain memory")
     if not tensor.is_cpu:
+        if tensor.is_meta:
+            raise NeedsDispatcherError(f"the call at {calling_place()}: a meta tensor has no memory")
         raise refusal(f"tutti takes tensors on the CPU, but got one on {tensor.device}; see 'cpu:tutti,cuda:nccl'")
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise refusal(f"this operation takes plain dense tensors, but got one with the layout {tensor.layout}")
+    if not tensor.data_ptr() and tensor.numel():
+        raise refusal("a tensor's storage has been freed")
     return tensor
 
 
@@ -60,32 +65,48 @@ def unknown_dtypes(operand: Operand) -> set[torch.dtype]:
 class Staging:
     """Makes the arrays of one call. A tensor that tutti cannot use where it is gets a contiguous copy."""
 
-    __slots__ = ("as_bytes", "copies", "copies_all", "has_unknown_dtype")
+    __slots__ = ("as_bytes", "copies", "copies_all", "has_unknown_dtype", "pending", "sends")
 
-    def __init__(self, *, copies_all: bool = False, as_bytes: bool = False) -> None:
+    def __init__(self, pending: Pending, *, copies_all: bool = False, as_bytes: bool = False) -> None:
+        self.pending = pending
         self.copies_all = copies_all
         self.as_bytes = as_bytes
         self.has_unknown_dtype = False
         self.copies: list[tuple[Tensor, Tensor]] = []  # each output, and the copy that stands for it
+        self.sends: tuple[Message, ...] = ()  # those that still read an output
 
     def arrays(self, operand: Operand, *, is_output: bool) -> Arrays:
         if isinstance(operand, Tensor):
-            if not checked(operand).is_contiguous() or self.copies_all or operand.is_conj() or operand.is_neg():
-                original, operand = operand, operand.detach().clone(memory_format=torch.contiguous_format)
-                if is_output:
-                    self.copies.append((original, operand))
-            return self._array(operand)
+            return self.array(self.usable(operand, is_output))
         if isinstance(operand, Joined):
-            return self._array(self._join(operand, is_output))
+            return self.array(self._join(operand, is_output))
         if operand is None:
             return None
         return [self.arrays(item, is_output=is_output) for item in operand]
 
+    def usable(self, tensor: Tensor, is_output: bool) -> Tensor:
+        """`tensor` itself, or its copy."""
+        is_plain = checked(tensor).is_contiguous() and not (self.copies_all or tensor.is_conj() or tensor.is_neg())
+        if is_plain and not (self.pending.messages and self._meets_message(tensor, is_output)):
+            return tensor
+        copy = tensor.detach().clone(memory_format=torch.contiguous_format)
+        if is_output:
+            self.copies.append((tensor, copy))
+        return copy
+
     def copy_back(self) -> None:
         """Writes the outputs as any collective does, unseen by autograd."""
+        for send in self.sends:
+            send.wait(send.timeout)
         with torch.inference_mode():
             for output, copy in self.copies:
                 output.data.copy_(copy)
+
+    def _meets_message(self, tensor: Tensor, is_output: bool) -> bool:
+        """tutti refuses memory that an unfinished message needs, but under Gloo the peer's calls may keep the order."""
+        conflicts = [message for message in self.pending.messages_on(tensor) if is_output or not message.is_send]
+        self.sends += tuple(message for message in conflicts if message.is_send)
+        return bool(conflicts)
 
     def _join(self, joined: Joined, is_output: bool) -> Tensor:
         if not is_output:
@@ -96,7 +117,7 @@ class Staging:
         self.copies += [(tensor, part.view(tensor.shape)) for tensor, part in parts]
         return whole
 
-    def _array(self, tensor: Tensor) -> Array:
+    def array(self, tensor: Tensor) -> Array:
         element_type = ELEMENT_TYPES.get(tensor.dtype)
         if element_type is None:
             self.has_unknown_dtype = True

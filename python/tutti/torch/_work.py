@@ -1,8 +1,8 @@
 """torch's `Work`, over tutti's operations."""
 
 import contextlib
-import logging
 import threading
+import weakref
 from collections.abc import Callable
 from datetime import timedelta
 from math import inf
@@ -12,29 +12,39 @@ from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 
 from tutti import Error, TimedOutError, _native
+from tutti.torch._pending import Message
 
-logger = logging.getLogger("tutti")
+latest = threading.local()
+"""Its `work` is a weak reference to the last `Work` that this thread has made."""
 
 
 class Work(c10d.Work):
     """A collective. Unlike a `tutti.Future`, it may be dropped unfinished without a wait."""
 
     def __init__(
-        self, operation: _native.Operation, outputs: list[Tensor], last_step: Callable[[], None] | None = None
+        self,
+        operation: _native.Operation,
+        outputs: list[Tensor],
+        last_step: Callable[[], None] | None,
+        forget: Callable[[], None],
     ) -> None:
-        """`last_step` completes the outputs. It runs once the operation has succeeded, even if nobody waits."""
+        """`last_step` completes the outputs. It runs once the operation has succeeded, even if nobody waits.
+
+        `forget` takes the operation out of the job's `Pending`.
+        """
         super().__init__()
         self._operation = operation
         self._outputs = outputs
         self._last_step = last_step
+        self._forget = forget
         self._future: torch.futures.Future | None = None
+        latest.work = weakref.ref(self)
         if last_step is not None:
             self._stepping = threading.Lock()
             operation.when_finished(self.settle)
 
     def __del__(self) -> None:
-        if not self._operation.ready():
-            self._operation.when_finished(lambda: None)  # which keeps it until then
+        self._operation.when_finished(self._forget)
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """If `timeout` passes first, this raises, and the operation goes on."""
@@ -83,6 +93,7 @@ class Work(c10d.Work):
 
     def _complete(self) -> None:
         self._operation.finish(inf)
+        self._forget()
         if self._last_step is not None:
             with self._stepping:
                 if self._last_step is not None:
@@ -104,31 +115,21 @@ def result_code(error: Error | None) -> int:
 
 
 class MessageWork(Work):
-    """A send or a receive. As under Gloo, the group's time-out counts from `wait()`, so the operation has none."""
+    """A send or a receive."""
 
-    title: str
-    """Such as "rank 0's recv from rank 1 with tag 0"."""
-    group_timeout: float
-    stall_warning: float
+    def __init__(
+        self, message: Message, outputs: list[Tensor], last_step: Callable[[], None] | None, forget: Callable[[], None]
+    ) -> None:
+        super().__init__(message.operation, outputs, last_step, forget)
+        self._message = message
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        limit = timeout.total_seconds() if timeout else self.group_timeout
-        if not self._operation.wait(min(limit, self.stall_warning)):
-            self._wait_on(limit)
-        self._complete()
-        return True
+        """If the time runs out, a receive is withdrawn, and a send fails its group."""
+        self._message.wait(timeout.total_seconds() if timeout else self._message.timeout)
+        return super().wait()
 
     def source_rank(self) -> int:
-        self._complete()
+        self.wait()
         return self._operation.sender()
 
     _source_rank = source_rank
-
-    def _wait_on(self, limit: float) -> None:
-        title = f"{self.title} at {_native.calling_place()}"
-        if limit > self.stall_warning:
-            logger.warning("tutti: %s has waited %g s", title, self.stall_warning)
-        if not self._operation.wait(limit - self.stall_warning):
-            self._operation.abort()
-            if self._operation.wait(inf) and (error := self.exception()) is not None:
-                raise TimedOutError(f"{title} has timed out after {limit:g} s") from error

@@ -1,4 +1,15 @@
-sources = ['__init__.py', '_backend.py', '_collectives.py', '_compile.py', '_group.py', '_job.py', '_setup.py', '_tensors.py', '_work.py']
+sources = [
+  '__init__.py',
+  '_backend.py',
+  '_collectives.py',
+  '_compile.py',
+  '_group.py',
+  '_job.py',
+  '_pending.py',
+  '_setup.py',
+  '_tensors.py',
+  '_work.py',
+]
 if get_option('wheel')
   python.install_sources(sources, subdir: 'tutti/torch')
 endif
