@@ -1,7 +1,9 @@
 """Two tasks on one trunk in MXNet, with a process set for each head.
 
-The even ranks learn which of ten articles an image shows, and the odd ranks which of four departments sells it. A single
-rank learns both. MXNet 1.9.1 needs Python 3.11 and NumPy 1.23. Try it with: tutti run -n 4 python train_mxnet.py
+The even ranks learn which of ten articles an image shows, and the odd ranks which of four departments sells it. A
+single rank learns both. MXNet 1.9.1 needs Python 3.11 and NumPy 1.23.
+
+Try it with: tutti run -n 4 python train_mxnet.py
 """
 
 import argparse

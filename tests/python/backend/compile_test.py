@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 import torch
-import torch._dynamo
+import torch._inductor.compile_fx  # each rank would import it again
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from torch._dynamo.backends.debugging import aot_eager

@@ -4,10 +4,8 @@ import tempfile
 
 import torch
 import torch.distributed as dist
+from groups import run_group
 from torch import nn
-
-import tutti.torch  # noqa: F401
-from ranks import run_ranks
 
 WIDTH = 8
 
@@ -16,7 +14,6 @@ def run_under(backend, workload, size=2):
     """What `workload(rank, folder)` returns on each rank of a default group. The ranks share the empty folder."""
 
     def main(rank):
-        dist.init_process_group(backend, init_method=f"file://{folder}/store", rank=rank, world_size=size)
         result = workload(rank, folder)
         assert dist.get_backend() == backend
         dist.barrier()
@@ -24,7 +21,7 @@ def run_under(backend, workload, size=2):
         return result
 
     with tempfile.TemporaryDirectory() as folder:
-        return run_ranks(main, size)
+        return run_group(main, size, backend=backend)
 
 
 def make_model(seed=0, hidden=16):

@@ -11,6 +11,7 @@ import torch._dynamo
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import torch.distributed.checkpoint as dcp
+from groups import PAIR
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.distributed.algorithms.join import Join
@@ -27,8 +28,8 @@ from training import WIDTH, batches, make_model, make_optimizer, run_under, trai
 SMALL_BUCKETS = 1e-4  # MiB: several reductions are under way at once
 
 
-def assert_as_under_gloo(workload, size=2):
-    assert run_under("tutti", workload, size) == run_under("gloo", workload, size)
+def assert_as_under_gloo(workload, size=2, backend="tutti"):
+    assert run_under(backend, workload, size) == run_under("gloo", workload, size)
 
 
 def sharded(model, **options):
@@ -48,15 +49,16 @@ def test_ddp_with_buffers(options):
     assert_as_under_gloo(workload)
 
 
+@pytest.mark.parametrize("backend", ["tutti", PAIR])
 @pytest.mark.parametrize("divide_by_initial_world_size", [True, False])
-def test_ddp_with_a_rank_that_joins_early(divide_by_initial_world_size):
+def test_ddp_with_a_rank_that_joins_early(divide_by_initial_world_size, backend):
     def workload(rank, _):
         model = DistributedDataParallel(make_model().append(nn.BatchNorm1d(WIDTH)))
         with model.join(divide_by_initial_world_size):
             losses = train(model, batches(rank, count=2 + 3 * rank))
         return losses, weights(model)
 
-    assert_as_under_gloo(workload)
+    assert_as_under_gloo(workload, backend=backend)
 
 
 def test_ddp_with_unused_parameters():
