@@ -94,7 +94,7 @@ def test_each_kind_of_disagreement_is_an_error(rank):
         ("op is", lambda group: dist.all_reduce(ones(1), [ReduceOp.SUM, ReduceOp.MAX][rank], group)),
         ("root is", lambda group: dist.broadcast(ones(1), rank, group)),
         ("operation is", lambda group: dist.barrier(group) if rank else dist.all_reduce(ones(1), group=group)),
-        ("e5m2fnuz", lambda group: dist.broadcast(ones(1).to(fnuz), 0, group)),
+        ("e5m2fnuz", lambda group: dist.all_gather_single(ones(2).to(fnuz), ones(1).to(fnuz), group)),
         (r"\(3,\)", lambda group: dist.all_reduce(ones(2 + rank).to_sparse(), group=group)),
         ("splits", lambda group: dist.all_to_all_single(ones(2 + rank), ones(2), [1 + rank, 1], [1, 1], group)),
         ("the message has", lambda group: dist.send(ones(2), 0, group) if rank else dist.recv(ones(1), 1, group)),

@@ -42,6 +42,31 @@ if __name__ == "__main__":
     torch.multiprocessing.spawn(main, (2, sys.argv[1]), nprocs=2) if sys.argv[1:] else main()
 """
 
+# Its ranks are forked, but end as any interpreter does.
+ENDINGS = """
+import os, signal, sys, threading, torch, torch.distributed as dist, tutti.torch
+
+def main(rank, ending):
+    tutti.torch._job.GRACE = 0.05 if ending == "exit" else 600
+    dist.init_process_group("tutti", f"file://{sys.argv[1]}/{ending}", rank=rank, world_size=2)
+    if rank == 1:
+        dist.recv(torch.ones(1), 0, tag=1)
+    work = dist.all_reduce(torch.ones(2, 2).T, async_op=True)
+    work.get_future().then(lambda future: future.value())
+    dist.irecv(torch.ones(1), 1)
+    if ending == "raise":
+        raise OSError("the disk is full")
+    if ending == "interrupt":
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        work.wait()
+    sys.exit()
+
+for ending in ("exit", "raise", "interrupt"):
+    children = [os.fork() or main(rank, ending) for rank in range(2)]
+    print(ending, [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children], flush=True)
+"""
+
 
 def total(group=None):
     """The sum of the members' ranks in the default group, each counted from 1."""
@@ -308,6 +333,13 @@ def test_a_rank_that_fails_does_not_wait_for_its_collective(monkeypatch):
     with pytest.raises(AssertionError, match="the disk is full") as failure:
         run_group(main)
     assert "rank 1:" not in str(failure.value)
+
+
+def test_an_interpreter_ends_with_its_own_status_while_work_is_pending(tmp_path):
+    done = subprocess.run([sys.executable, "-c", ENDINGS, tmp_path], capture_output=True, text=True, timeout=DEADLINE)
+    assert done.stdout.splitlines() == ["exit [0, 1]", "raise [1, 1]", "interrupt [-2, 1]"], done.stderr
+    assert len(re.findall(r"\[rank1\]: tutti.\w+Error: .*rank 0", done.stderr)) == 3
+    assert "Exception ignored" not in done.stderr
 
 
 @pytest.mark.parametrize("backend", ["tutti", PAIR])
