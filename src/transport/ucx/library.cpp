@@ -27,7 +27,7 @@ constinit thread_local unsigned memory_shortages_of_thread = 0;
 std::atomic<unsigned> descriptor_shortages = 0;
 
 /// In the Python package, the folder in which pip puts UCX's wheel. In any other build it is empty.
-constexpr std::string_view wheel_folder = UCX_WHEEL_FOLDER;
+constexpr auto wheel_folder = std::string_view(UCX_WHEEL_FOLDER);
 
 [[noreturn]] void throw_unusable(std::string_view reason, std::string_view advice) {
     throw Error(Errc::system, fmt::format("a job on several hosts needs UCX 1.{} or later: {}. {}",
