@@ -97,6 +97,8 @@ Array import_array(nb::handle object) {
         PyErr_Clear();  // DLPack has more element types
     }
     if (PyCapsule_CheckExact(object.ptr())) return from_capsule(nb::borrow(object));
+    if (nb::hasattr(object, "is_neg") && object.attr("is_neg")().is(Py_True))  // torch would export it without its sign
+        return refused("is a negated view; call resolve_neg()");
     if (nb::hasattr(object, "__dlpack__")) return from_capsule(export_capsule(object));
     nb::raise_type_error("tutti needs an array, which has the buffer protocol or __dlpack__, but got a '%s'",
                          Py_TYPE(object.ptr())->tp_name);

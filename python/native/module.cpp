@@ -27,9 +27,9 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 std::chrono::milliseconds duration_of(double seconds, const char* name) {
-    using Seconds = std::chrono::duration<double>;
-    if (Seconds(seconds) > forever / 2) return forever;
-    if (seconds > 0) return std::chrono::ceil<std::chrono::milliseconds>(Seconds(seconds));
+    const std::chrono::duration<double> duration(seconds);
+    if (duration > forever / 2) return forever;
+    if (seconds > 0) return std::chrono::ceil<std::chrono::milliseconds>(duration);
     throw Error(Errc::invalid_argument, std::string(name) + " must be a number of seconds above zero");
 }
 

@@ -10,20 +10,27 @@
 #include <mutex>
 #include <utility>
 
+#include "place.hpp"
 #include "waiting.hpp"
 
 namespace tutti::python {
 
 namespace {
 
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+bool is_raising_later = false;
+
 /// A destructor cannot raise, so Python raises `error` at its next instruction.
 void raise_later(nb::python_error& error) {
     const auto raise = [](void* argument) {
+        is_raising_later = false;
         const nb::object exception = nb::steal(static_cast<PyObject*>(argument));
         PyErr_SetObject(exception.type().ptr(), exception.ptr());
         return -1;
     };
-    Py_AddPendingCall(raise, error.value().inc_ref().ptr());
+    is_raising_later = Py_AddPendingCall(raise, error.value().inc_ref().ptr()) == 0;
 }
 
 const Inbox& inbox_of(const Operation& operation) {
@@ -39,12 +46,18 @@ void* Inbox::make_room(std::span<const std::size_t> rows, std::size_t size) {
     return bytes.data();
 }
 
+Operation::Operation() noexcept : older_(std::exchange(newest, this)) {
+    if (older_ != nullptr) older_->newer_ = this;
+}
+
 Operation::~Operation() {
+    (newer_ != nullptr ? newer_->older_ : newest) = older_;
+    if (older_ != nullptr) older_->newer_ = newer_;
     if (ready()) return;
+    if (is_given_up_ || is_raising_later || PyErr_Occurred() != nullptr) abort();
     const nb::error_scope propagating;
-    if (is_given_up_) abort();
-    if (!has_deadline) cancel();
     try {
+        if (place.empty() || place != calling_place()) cancel();
         wait(std::numeric_limits<double>::infinity());
     } catch (nb::python_error& error) {
         raise_later(error);
@@ -52,6 +65,22 @@ Operation::~Operation() {
         const WithoutGil released;
         operation() = {};
     }
+}
+
+int Operation::end_all(double seconds) {
+    std::vector<nb::object> unfinished;
+    for (Operation* next = newest; next != nullptr; next = next->older_) {
+        if (!next->ready() && !next->cancel()) unfinished.push_back(nb::find(next));
+    }
+    const auto end = Clock::now() + Seconds(seconds);
+    int aborted = 0;
+    for (const nb::object& object : unfinished) {
+        auto& operation = nb::cast<Operation&>(object);
+        if (operation.wait(Seconds(end - Clock::now()).count())) continue;
+        operation.abort();
+        ++aborted;
+    }
+    return aborted;
 }
 
 Future<>& Operation::operation() {
@@ -63,8 +92,6 @@ const Future<>& Operation::operation() const { return const_cast<Operation*>(thi
 bool Operation::ready() const { return operation().ready(); }
 
 bool Operation::wait(double seconds) {
-    using Clock = std::chrono::steady_clock;
-    using Seconds = std::chrono::duration<double>;
     if (ready()) return true;
     const Clock::time_point start = Clock::now();
     for (Seconds left(seconds); left.count() > 0; left = Seconds(seconds) - (Clock::now() - start)) {
@@ -130,6 +157,7 @@ void Operation::when_finished(nb::callable callback) {
 void bind_operation(nb::module_& module) {
     using Bytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
     nb::class_<Operation>(module, "Operation")
+        .def_static("end_all", &Operation::end_all)
         .def("ready", &Operation::ready)
         .def("wait", &Operation::wait)
         .def("finish", &Operation::finish)

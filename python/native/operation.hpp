@@ -8,6 +8,7 @@
 #include <optional>
 #include <shared_mutex>
 #include <span>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -28,12 +29,17 @@ struct Inbox final : detail::Sink, detail::Receipt {
 /// A future that any number of Python's threads may wait for, any number of times. The caller holds the GIL.
 class Operation {
 public:
-    Operation() = default;
+    Operation() noexcept;
     Operation(const Operation&) = delete;
     Operation& operator=(const Operation&) = delete;
 
-    /// Waits for an unfinished operation, unless the program has given up a wait for it. It is then aborted.
+    /// Waits for an unfinished operation. It is aborted first if an exception is on its way or the program has given up
+    /// a wait for it, and a receive is withdrawn unless it is dropped at its `place`.
     ~Operation();
+
+    /// For the end of the process. Withdraws all unmatched receives, and aborts whatever else has not ended within
+    /// `seconds`. Returns how many it has aborted.
+    static int end_all(double seconds);
 
     bool ready() const;
 
@@ -53,7 +59,7 @@ public:
     std::unique_ptr<Inbox> inbox;
     std::optional<ProcessSet> set;  ///< The value of a call that makes one.
     std::variant<Future<>, Future<ProcessSet>> future;
-    bool has_deadline = true;
+    std::string place;  ///< Of a receive with a deadline, which as a statement of its own is meant to block.
 
 private:
     Future<>& operation();
@@ -63,6 +69,10 @@ private:
     std::shared_mutex waiters_;  // shared by the threads that wait without the GIL, so that the future stays valid
     std::optional<Error> error_;
     bool is_given_up_ = false;
+
+    static inline Operation* newest = nullptr;  // of a list of all
+    Operation* older_;
+    Operation* newer_ = nullptr;
 };
 
 }  // namespace tutti::python

@@ -84,6 +84,11 @@ public:
             more().outputs = output.is(input) ? more().inputs : view_each(output, outputs_);
             return;
         }
+        if (input.is_none() && !is_among(call.kind, barrier, scatter, scatter_ragged_into, broadcast_value, receive,
+                                         receive_up_to, receive_value))
+            refuse("passed None in place of its data");
+        if (output.is_none() && is_among(call.kind, receive, receive_up_to))
+            refuse("passed None in place of its output");
         if (call.kind == alltoall && is_list(input) != is_list(output))
             refuse("passed one list and one array, but must pass two of the same");
         if (is_list(input) && is_among(call.kind, scatter, alltoall, reduce_scatter)) {
@@ -98,6 +103,10 @@ public:
         } else {
             call.output = output.is(input) ? call.input : keep(output_ = array_of(output));
         }
+        // A stack of vectors has a shape, which the vectors lack.
+        if (is_among(call.kind, allgather, gather) && !is_list(output) && call.input.shape == nullptr)
+            call.output.shape = nullptr;
+        if (call.kind == scatter && !is_list(input) && call.output.shape == nullptr) call.input.shape = nullptr;
     }
 
     void set_rows(const Rows& splits, const Rows& counts) {
@@ -208,7 +217,8 @@ nb::object start(const ProcessSet& set, Kind kind, nb::handle input, nb::handle 
         builder.set_arrays(input, output);
         builder.set_rows(splits, counts);
         builder.set_receiver();
-        operation.has_deadline = builder.call.timeout != forever;
+        if (is_among(kind, Kind::receive, Kind::receive_up_to, Kind::receive_value) && builder.call.timeout != forever)
+            operation.place = builder.place;
         operation.future = builder.start();
     });
 }
@@ -234,9 +244,9 @@ void bind_process_set(nb::module_& module) {
              "reproducible"_a = nb::none(), "rounds_on_each_host"_a = nb::none());
 
     nb::class_<ProcessSet>(module, "ProcessSet")
-        .def("start", start, "kind"_a, "data"_a.none(), "out"_a.none(), "name"_a, "timeout"_a.none(),
-             "op"_a = "sum", "prescale"_a = 1.0, "postscale"_a = 1.0, "root"_a = 0, "tag"_a = 0,
-             "splits"_a = nb::none(), "counts"_a = nb::none())
+        .def("start", start, "kind"_a, "data"_a.none(), "out"_a.none(), "name"_a, "timeout"_a.none(), "op"_a = "sum",
+             "prescale"_a = 1.0, "postscale"_a = 1.0, "root"_a = 0, "tag"_a = 0, "splits"_a = nb::none(),
+             "counts"_a = nb::none())
         .def("rank", &ProcessSet::rank)
         .def("size", &ProcessSet::size)
         .def("included", &ProcessSet::included)

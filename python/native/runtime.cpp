@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 #include <tutti/runtime.hpp>
 
+#include <cstdlib>
 #include <memory>
 #include <stdexcept>
 #include <utility>
@@ -141,6 +142,7 @@ private:
 }  // namespace
 
 void bind_runtime(nb::module_& module) {
+    module.def("fail_at_exit", [] { Py_AtExit([] { std::exit(EXIT_FAILURE); }); });
     nb::class_<Rank>(module, "Runtime")
         .def(nb::init<nb::dict, nb::handle>(), nb::arg("settings"), nb::arg("store").none())
         .def("leave", &Rank::leave)

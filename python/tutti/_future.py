@@ -17,8 +17,8 @@ class Future(Generic[T]):
     Call `result()`, or `await` it in asyncio, any number of times and from any thread. Until then its arrays belong to
     tutti: do not write to them, nor read an output.
 
-    Dropping an unfinished future waits for it. But if a wait for it was interrupted or has timed out, it is aborted,
-    and a receive without a deadline is withdrawn.
+    Dropping an unfinished future waits for it, but withdraws an unmatched receive that the program had kept. If a wait
+    for the future was interrupted or has timed out, dropping it aborts it.
     """
 
     __slots__ = ("__weakref__", "_operation", "_read", "_value")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import numbers
+import operator
 import pickle
 from asyncio import _get_running_loop
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
@@ -54,6 +56,15 @@ class SetOptions(TypedDict, total=False):
     rounds_on_each_host: bool | None
 
 
+def cell_for(value: Any, op: Op) -> array.array[Any]:
+    if isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real):
+        raise TypeError("allreduce_value takes a real number; put a complex one into an array")
+    if op != "average":
+        with contextlib.suppress(TypeError):
+            return array.array("q", [operator.index(value)])
+    return array.array("d", [value])
+
+
 def read_ragged(operation: _native.Operation) -> Ragged:
     values = operation.bytes().view(operation.element_type().name)
     row_shape = operation.row_shape()
@@ -86,23 +97,26 @@ class ProcessSet:
     otherwise. Give each thread or task its own `duplicate()`.
 
     `name` labels an operation in errors, and `timeout` is its deadline in seconds. An argument that is wrong by itself
-    raises at once, and the set works on. Any other error fails the set on all members.
+    raises at once, and the set works on. Any other error fails the set on all members, and later calls raise it.
     """
 
-    __slots__ = ("__weakref__", "_native", "_start_any", "_tasks")
+    __slots__ = ("__weakref__", "_native", "_tasks")
 
     def __init__(self, native: _native.ProcessSet) -> None:
         """Only tutti makes sets: start from `Runtime.world`."""
         self._native = native
-        self._start_any = native.start
-        self._tasks = CallingTasks()
+        self._tasks = CallingTasks(native)
 
-    @property
-    def _start(self) -> Callable[..., _native.Operation]:
-        """The function that starts a collective."""
+    def _for_message(self) -> _native.ProcessSet:
+        """Raises the error of a set that has failed, which a future that was dropped could not."""
+        self._native.raise_error()
+        return self._native
+
+    def _for_collective(self) -> _native.ProcessSet:
+        self._native.raise_error()
         if _get_running_loop() is not None:
             self._tasks.note_call()
-        return self._start_any
+        return self._native
 
     def __repr__(self) -> str:
         return f"<tutti.ProcessSet of the world ranks {self.members}>"
@@ -189,7 +203,7 @@ class ProcessSet:
 
     def split(self, color: int, key: int = 0, *, name: str = "", timeout: float | None = None) -> Future[ProcessSet]:
         """A collective. Gives a new set of the members that passed the same `color`, in the order of their keys."""
-        return Future(self._native.split(color, key, name, timeout), read=read_set)
+        return Future(self._for_collective().split(color, key, name, timeout), read=read_set)
 
     def host_set(self) -> ProcessSet:
         """The members on this process's host."""
@@ -211,7 +225,7 @@ class ProcessSet:
 
     def admit(self, *, at_least: int = 0, name: str = "", timeout: float | None = None) -> Future[ProcessSet]:
         """A collective. Gives a new set of all members, followed by the replacements from `tutti run --respawn`."""
-        return Future(self._native.admit(at_least, name, timeout), read=read_set)
+        return Future(self._for_collective().admit(at_least, name, timeout), read=read_set)
 
     # ---- Reductions. The result is `postscale` times the `op` of each member's input times `prescale`.
 
@@ -228,7 +242,9 @@ class ProcessSet:
     ) -> Future[Array]:
         """Writes the element-wise reduction of all members' `data` to `out`, or else to `data` itself."""
         out = data if out is None else out
-        return Future(self._start(Kind.allreduce, data, out, name, timeout, op, prescale, postscale), out)
+        return Future(
+            self._for_collective().start(Kind.allreduce, data, out, name, timeout, op, prescale, postscale), out
+        )
 
     def reduce(
         self,
@@ -244,7 +260,9 @@ class ProcessSet:
     ) -> Future[Array]:
         """As `allreduce`, but only the root gets the result."""
         out = data if out is None else out
-        return Future(self._start(Kind.reduce, data, out, name, timeout, op, prescale, postscale, root), out)
+        return Future(
+            self._for_collective().start(Kind.reduce, data, out, name, timeout, op, prescale, postscale, root), out
+        )
 
     def reduce_scatter(
         self,
@@ -258,7 +276,9 @@ class ProcessSet:
         timeout: float | None = None,
     ) -> Future[Output]:
         """Writes each member's `share_of` the reduction's rows to its `out`. `data` may be a list of the shares."""
-        return Future(self._start(Kind.reduce_scatter, data, out, name, timeout, op, prescale, postscale), out)
+        return Future(
+            self._for_collective().start(Kind.reduce_scatter, data, out, name, timeout, op, prescale, postscale), out
+        )
 
     def scan(
         self,
@@ -273,7 +293,7 @@ class ProcessSet:
     ) -> Future[Array]:
         """Writes the reduction over ranks 0 to r to rank r's `out`, or else to its `data`."""
         out = data if out is None else out
-        return Future(self._start(Kind.scan, data, out, name, timeout, op, prescale, postscale), out)
+        return Future(self._for_collective().start(Kind.scan, data, out, name, timeout, op, prescale, postscale), out)
 
     def exclusive_scan(
         self,
@@ -288,23 +308,25 @@ class ProcessSet:
     ) -> Future[Array]:
         """As `scan`, over ranks 0 to r - 1. Rank 0 gets the op's identity, such as 0 for a sum."""
         out = data if out is None else out
-        return Future(self._start(Kind.exclusive_scan, data, out, name, timeout, op, prescale, postscale), out)
+        return Future(
+            self._for_collective().start(Kind.exclusive_scan, data, out, name, timeout, op, prescale, postscale), out
+        )
 
     # ---- Moving data. A list with an array for each rank may take the place of the long array.
 
     def broadcast(self, data: Output, *, root: int = 0, name: str = "", timeout: float | None = None) -> Future[Output]:
         """Copies the root's `data` to every other member's."""
-        return Future(self._start(Kind.broadcast, data, data, name, timeout, root=root), data)
+        return Future(self._for_collective().start(Kind.broadcast, data, data, name, timeout, root=root), data)
 
     def allgather(self, data: Array, out: Output, *, name: str = "", timeout: float | None = None) -> Future[Output]:
         """Writes all members' `data`, in rank order, to `out`, which is `size` times as long."""
-        return Future(self._start(Kind.allgather, data, out, name, timeout), out)
+        return Future(self._for_collective().start(Kind.allgather, data, out, name, timeout), out)
 
     def gather(
         self, data: Array, out: Output, *, root: int = 0, name: str = "", timeout: float | None = None
     ) -> Future[Output]:
         """As `allgather`, but only the root gets the result. The others' `out` may be None."""
-        return Future(self._start(Kind.gather, data, out, name, timeout, root=root), out)
+        return Future(self._for_collective().start(Kind.gather, data, out, name, timeout, root=root), out)
 
     def scatter(
         self,
@@ -316,17 +338,17 @@ class ProcessSet:
         timeout: float | None = None,
     ) -> Future[Output]:
         """Writes part r of the root's `data` to rank r's `out`. The others' `data` may be None."""
-        return Future(self._start(Kind.scatter, data, out, name, timeout, root=root), out)
+        return Future(self._for_collective().start(Kind.scatter, data, out, name, timeout, root=root), out)
 
     def alltoall(
         self, data: Array | list[Array], out: Output, *, name: str = "", timeout: float | None = None
     ) -> Future[Output]:
         """Part j of rank i's `data` becomes part i of rank j's `out`."""
-        return Future(self._start(Kind.alltoall, data, out, name, timeout), out)
+        return Future(self._for_collective().start(Kind.alltoall, data, out, name, timeout), out)
 
     def barrier(self, *, name: str = "", timeout: float | None = None) -> Future[None]:
         """Finishes once every member has called it, and has finished its earlier collectives on this set."""
-        return Future(self._start(Kind.barrier, None, None, name, timeout))
+        return Future(self._for_collective().start(Kind.barrier, None, None, name, timeout))
 
     # ---- Parts with unequal numbers of rows. Without `out`, the result is a `Ragged`.
 
@@ -349,8 +371,12 @@ class ProcessSet:
     ) -> Future[Any]:
         """Gives every member all members' `data`. With `out`, all must know that rank r has `counts[r]` rows."""
         if out is None and counts is None:
-            return Future(self._start(Kind.allgather_ragged, data, None, name, timeout), read=read_ragged)
-        return Future(self._start(Kind.allgather_ragged_into, data, out, name, timeout, counts=counts), out)
+            return Future(
+                self._for_collective().start(Kind.allgather_ragged, data, None, name, timeout), read=read_ragged
+            )
+        return Future(
+            self._for_collective().start(Kind.allgather_ragged_into, data, out, name, timeout, counts=counts), out
+        )
 
     @overload
     def alltoall_ragged(
@@ -381,9 +407,15 @@ class ProcessSet:
     ) -> Future[Any]:
         """Sends the next `splits[r]` rows of `data` to each rank r. With `out`, `counts[r]` rows come from rank r."""
         if out is None and counts is None:
-            return Future(self._start(Kind.alltoall_ragged, data, None, name, timeout, splits=splits), read=read_ragged)
+            return Future(
+                self._for_collective().start(Kind.alltoall_ragged, data, None, name, timeout, splits=splits),
+                read=read_ragged,
+            )
         return Future(
-            self._start(Kind.alltoall_ragged_into, data, out, name, timeout, splits=splits, counts=counts), out
+            self._for_collective().start(
+                Kind.alltoall_ragged_into, data, out, name, timeout, splits=splits, counts=counts
+            ),
+            out,
         )
 
     @overload
@@ -418,8 +450,13 @@ class ProcessSet:
         If the root passes `out` and `counts`, the others pass None and an empty list.
         """
         if out is None and counts is None:
-            return Future(self._start(Kind.gather_ragged, data, None, name, timeout, root=root), read=read_ragged)
-        return Future(self._start(Kind.gather_ragged_into, data, out, name, timeout, root=root, counts=counts), out)
+            return Future(
+                self._for_collective().start(Kind.gather_ragged, data, None, name, timeout, root=root), read=read_ragged
+            )
+        return Future(
+            self._for_collective().start(Kind.gather_ragged_into, data, out, name, timeout, root=root, counts=counts),
+            out,
+        )
 
     @overload
     def scatter_ragged(
@@ -460,9 +497,13 @@ class ProcessSet:
         """
         if out is None:
             return Future(
-                self._start(Kind.scatter_ragged, data, None, name, timeout, root=root, counts=counts), read=read_ragged
+                self._for_collective().start(Kind.scatter_ragged, data, None, name, timeout, root=root, counts=counts),
+                read=read_ragged,
             )
-        return Future(self._start(Kind.scatter_ragged_into, data, out, name, timeout, root=root, counts=counts), out)
+        return Future(
+            self._for_collective().start(Kind.scatter_ragged_into, data, out, name, timeout, root=root, counts=counts),
+            out,
+        )
 
     def reduce_scatter_ragged(
         self,
@@ -478,7 +519,9 @@ class ProcessSet:
     ) -> Future[Output]:
         """A `reduce_scatter` in which rank r gets the next `counts[r]` rows."""
         return Future(
-            self._start(Kind.reduce_scatter_ragged, data, out, name, timeout, op, prescale, postscale, counts=counts),
+            self._for_collective().start(
+                Kind.reduce_scatter_ragged, data, out, name, timeout, op, prescale, postscale, counts=counts
+            ),
             out,
         )
 
@@ -497,7 +540,9 @@ class ProcessSet:
     ) -> Future[list[Array]]:
         """An `allreduce` of each array."""
         out = data if out is None else out
-        return Future(self._start(Kind.allreduce_grouped, data, out, name, timeout, op, prescale, postscale), out)
+        return Future(
+            self._for_collective().start(Kind.allreduce_grouped, data, out, name, timeout, op, prescale, postscale), out
+        )
 
     def reduce_scatter_grouped(
         self,
@@ -511,13 +556,18 @@ class ProcessSet:
         timeout: float | None = None,
     ) -> Future[list[Array]]:
         """A `reduce_scatter` of each array."""
-        return Future(self._start(Kind.reduce_scatter_grouped, data, out, name, timeout, op, prescale, postscale), out)
+        return Future(
+            self._for_collective().start(
+                Kind.reduce_scatter_grouped, data, out, name, timeout, op, prescale, postscale
+            ),
+            out,
+        )
 
     def allgather_grouped(
         self, data: list[Array], out: list[Array], *, name: str = "", timeout: float | None = None
     ) -> Future[list[Array]]:
         """An `allgather` of each array."""
-        return Future(self._start(Kind.allgather_grouped, data, out, name, timeout), out)
+        return Future(self._for_collective().start(Kind.allgather_grouped, data, out, name, timeout), out)
 
     # ---- Values. Objects are pickled in the call.
 
@@ -528,19 +578,26 @@ class ProcessSet:
 
         An average is always of floats.
         """
-        cell = array.array("q" if isinstance(value, numbers.Integral) and op != "average" else "d", [value])
-        return Future(self._start(Kind.allreduce, cell, cell, name, timeout, op), read=lambda _: cell[0])
+        cell = cell_for(value, op)
+        return Future(
+            self._for_collective().start(Kind.allreduce, cell, cell, name, timeout, op), read=lambda _: cell[0]
+        )
 
     def broadcast_value(
         self, value: Value, *, root: int = 0, name: str = "", timeout: float | None = None
     ) -> Future[Value]:
         """Gives every member a copy of the root's `value`. The others' is ignored."""
         pickled = pickle.dumps(value) if self.included and self.rank == root else None
-        return Future(self._start(Kind.broadcast_value, pickled, None, name, timeout, root=root), read=read_value)
+        return Future(
+            self._for_collective().start(Kind.broadcast_value, pickled, None, name, timeout, root=root), read=read_value
+        )
 
     def allgather_value(self, value: Value, *, name: str = "", timeout: float | None = None) -> Future[list[Value]]:
         """Gives every member all members' values, in rank order."""
-        return Future(self._start(Kind.allgather_value, pickle.dumps(value), None, name, timeout), read=read_values)
+        return Future(
+            self._for_collective().start(Kind.allgather_value, pickle.dumps(value), None, name, timeout),
+            read=read_values,
+        )
 
     def all(self, vote: object, *, name: str = "", timeout: float | None = None) -> Future[bool]:
         """Gives whether every member's vote is true."""
@@ -552,36 +609,40 @@ class ProcessSet:
 
     def _vote(self, kind: Kind, op: Op, vote: object, name: str, timeout: float | None) -> Future[bool]:
         cell = memoryview(bytearray([bool(vote)])).cast("?")
-        return Future(self._start(kind, cell, cell, name, timeout, op), read=lambda _: bool(cell[0]))
+        return Future(self._for_collective().start(kind, cell, cell, name, timeout, op), read=lambda _: bool(cell[0]))
 
     # ---- Messages between two members. They match in order for each peer and tag. A `source` may be `ANY_RANK`.
 
     def send(self, data: Array, to: int, *, tag: int = 0, name: str = "", timeout: float | None = None) -> Future[None]:
         """Finishes once `data` may be reused, which may be only after the `receive` has been called."""
-        return Future(self._start_any(Kind.send, data, None, name, timeout, root=to, tag=tag))
+        return Future(self._for_message().start(Kind.send, data, None, name, timeout, root=to, tag=tag))
 
     def receive(
         self, out: Output, source: int, *, tag: int = 0, name: str = "", timeout: float | None = None
     ) -> Future[Output]:
         """Takes the next message from `source`, whose element type, shape and name must be the same."""
-        return Future(self._start_any(Kind.receive, None, out, name, timeout, root=source, tag=tag), out)
+        return Future(self._for_message().start(Kind.receive, None, out, name, timeout, root=source, tag=tag), out)
 
     def receive_up_to(
         self, out: Array, source: int, *, tag: int = 0, name: str = "", timeout: float | None = None
     ) -> Future[Received]:
         """As `receive`, but the message may have fewer rows than `out`, whose rest is not touched."""
         return Future(
-            self._start_any(Kind.receive_up_to, None, out, name, timeout, root=source, tag=tag), read=read_received
+            self._for_message().start(Kind.receive_up_to, None, out, name, timeout, root=source, tag=tag),
+            read=read_received,
         )
 
     def send_value(
         self, value: object, to: int, *, tag: int = 0, name: str = "", timeout: float | None = None
     ) -> Future[None]:
         """Sends a pickle of `value` to a `receive_value`."""
-        return Future(self._start_any(Kind.send_value, pickle.dumps(value), None, name, timeout, root=to, tag=tag))
+        return Future(
+            self._for_message().start(Kind.send_value, pickle.dumps(value), None, name, timeout, root=to, tag=tag)
+        )
 
     def receive_value(self, source: int, *, tag: int = 0, name: str = "", timeout: float | None = None) -> Future[Any]:
         """Gives the next value from `source`."""
         return Future(
-            self._start_any(Kind.receive_value, None, None, name, timeout, root=source, tag=tag), read=read_value
+            self._for_message().start(Kind.receive_value, None, None, name, timeout, root=source, tag=tag),
+            read=read_value,
         )

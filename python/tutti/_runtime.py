@@ -1,12 +1,21 @@
 """Joining and leaving a job."""
 
+import logging
 import multiprocessing.util
+import os
 import sys
+from traceback import print_exc
 from types import TracebackType
 from typing import Literal, Protocol, Self, TypedDict, Unpack
 
 from tutti import _native
+from tutti._errors import Error
 from tutti._process_set import ProcessSet
+
+GRACE = 10.0
+"""The seconds that a process which exits gives to operations that nobody has waited for."""
+
+logger = logging.getLogger("tutti")
 
 
 class Store(Protocol):
@@ -50,6 +59,25 @@ def is_failure(exception: BaseException | None) -> bool:
     if isinstance(exception, SystemExit):
         return exception.code not in (None, 0)
     return exception is not None
+
+
+def prepare_to_exit() -> bool:
+    """Returns whether an exception is ending the process. If none is known, it may still be exiting with a failure, so
+    its unfinished operations get only a short time."""
+    if is_failure(sys.exception() or getattr(sys, "last_value", None)):
+        return True
+    if aborted := _native.Operation.end_all(GRACE):
+        logger.error("tutti: giving up %d of this process's operations, which nobody has waited for", aborted)
+    return False
+
+
+def fail_the_process() -> None:
+    """Python ignores what an exit handler raises."""
+    if multiprocessing.parent_process() is not None:  # it would call `_exit` next
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)
+    _native.fail_at_exit()
 
 
 class Runtime:
@@ -96,4 +124,8 @@ class Runtime:
         self._native.leave(after_exception)
 
     def _leave_at_exit(self) -> None:
-        self._leave(after_exception=is_failure(sys.exception() or getattr(sys, "last_value", None)))
+        try:
+            self._leave(after_exception=prepare_to_exit())
+        except Error:
+            print_exc()
+            fail_the_process()

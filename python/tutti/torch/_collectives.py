@@ -287,8 +287,7 @@ class Collectives:
             if last_step is not None:
                 last_step()
             return None
-        self._pending.collectives.add(operation)
-        work = Work(operation, outputs, last_step, partial(self._pending.collectives.discard, operation))
+        work = Work(operation, outputs, last_step)
         if last_step is not None:
             self._unsettled[id(work)] = weakref.ref(work, partial(self._unsettled.pop, id(work)))
         return work

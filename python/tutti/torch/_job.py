@@ -10,11 +10,8 @@ from typing import Any
 import torch.distributed as dist
 
 from tutti import Error, Runtime
-from tutti._runtime import is_failure
-from tutti.torch._pending import Pending, logger
-
-GRACE = 10.0
-"""The seconds that a rank which leaves gives to operations that nobody has waited for. Gloo gives them none."""
+from tutti._runtime import GRACE, is_failure, logger, prepare_to_exit
+from tutti.torch._pending import Pending
 
 
 class TorchStore:
@@ -58,17 +55,17 @@ class Job:
             self._users.discard(user)
             self._kept.discard(user)
         if was_last:
-            self._leave(sys.exception(), is_exiting=False)  # in a `finally` block, that is the exception on its way
+            has_failed = is_failure(sys.exception())  # in a `finally` block, that is the exception on its way
+            if not has_failed:
+                self.pending.end(GRACE)
+            self._leave(after_exception=has_failed)
 
     def _exit(self) -> None:
-        self._leave(sys.exception() or getattr(sys, "last_value", None), is_exiting=True)
+        self._leave(after_exception=prepare_to_exit())
 
-    def _leave(self, exception: BaseException | None, *, is_exiting: bool) -> None:
+    def _leave(self, *, after_exception: bool) -> None:
         self._at_exit.cancel()
-        if not is_failure(exception):
-            # A child of `multiprocessing` that exits may have failed, although no exception is known here.
-            self.pending.end(GRACE, collectives_too=is_exiting)
         try:
-            self.runtime.__exit__(None, exception, None)
+            self.runtime._leave(after_exception=after_exception)
         except Error as error:  # raising it would leave torch with a group that is half destroyed
             logger.error("tutti: %s", error)

@@ -1,6 +1,5 @@
-"""A job's unfinished operations, whether or not the program has kept their `Work`."""
+"""A job's unfinished messages, whether or not the program has kept their `Work`."""
 
-import logging
 import threading
 import time
 from dataclasses import dataclass
@@ -9,8 +8,7 @@ from math import inf
 from torch import Tensor
 
 from tutti import ANY_RANK, Error, TimedOutError, _native
-
-logger = logging.getLogger("tutti")
+from tutti._runtime import logger
 
 
 @dataclass(eq=False, slots=True)
@@ -58,10 +56,9 @@ def addresses_of(tensor: Tensor) -> range:
 
 
 class Pending:
-    """An operation is in here from its start until it has ended and its `Work` has been waited for or dropped."""
+    """A message is in here from its start until it has ended and its `Work` has been waited for or dropped."""
 
     def __init__(self) -> None:
-        self.collectives: set[_native.Operation] = set()
         self.messages: dict[int, set[Message]] = {}  # by the storage of their tensors
         self._lock = threading.RLock()
 
@@ -91,12 +88,10 @@ class Pending:
     def all_messages(self) -> list[Message]:
         return [message for of_storage in list(self.messages.values()) for message in list(of_storage)]
 
-    def end(self, seconds: float, *, collectives_too: bool) -> None:
+    def end(self, seconds: float) -> None:
         """Withdraws the receives that are unmatched, and aborts whatever else does not end within `seconds`."""
         deadline = time.monotonic() + seconds
-        titles = {message.operation: str(message) for message in self.all_messages()}
-        titles |= dict.fromkeys(list(self.collectives) if collectives_too else (), "an asynchronous collective")
-        for operation, title in titles.items():
-            if not operation.cancel() and not operation.wait(deadline - time.monotonic()):
-                logger.error("tutti: giving up %s, which nobody has waited for", title)
-                operation.abort()
+        for message in self.all_messages():
+            if not message.operation.cancel() and not message.operation.wait(deadline - time.monotonic()):
+                logger.error("tutti: giving up %s, which nobody has waited for", message)
+                message.operation.abort()

@@ -26,11 +26,11 @@ class Work(c10d.Work):
         operation: _native.Operation,
         outputs: list[Tensor],
         last_step: Callable[[], None] | None,
-        forget: Callable[[], None],
+        forget: Callable[[], None] = lambda: None,
     ) -> None:
         """`last_step` completes the outputs. It runs once the operation has succeeded, even if nobody waits.
 
-        `forget` takes the operation out of the job's `Pending`.
+        `forget` takes a message out of the job's `Pending`.
         """
         super().__init__()
         self._operation = operation

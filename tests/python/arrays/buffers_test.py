@@ -26,6 +26,11 @@ class OldTensor(Tensor):
         return self.values.__dlpack__()
 
 
+class NegatedTensor(Tensor):
+    def is_neg(self):
+        return True
+
+
 class GpuTensor(Tensor):
     def __dlpack__(self):
         capsule = self.values.__dlpack__()
@@ -63,6 +68,8 @@ def test_any_kind_of_array_is_written_where_it_is():
             assert data.tolist() == [2, 4]
         assert world.allreduce(np.array(1.5)).result() == 3
         assert world.allreduce(np.zeros((0, 3))).result().shape == (0, 3)
+        stack = world.allgather(np.full(3, world.rank), np.zeros((2, 3), int)).result()
+        assert world.scatter(stack, np.zeros(3, int)).result().tolist() == [world.rank] * 3
         deep = np.ones((1,) * 9 + (2,))
         assert world.allgather_ragged(deep).result().values.shape == (2, *deep.shape[1:])
 
@@ -120,6 +127,8 @@ def test_a_bad_argument_raises_at_once_and_the_set_works_on():
         "root 2": lambda world: world.broadcast(two, root=2),
         "peer -1": lambda world: world.send(two, -1),
         "negative": lambda world: world.alltoall_ragged(two, [3, -1]),
+        "None in place": lambda world: world.allgather_ragged(None),
+        "negated view": lambda world: world.allreduce(NegatedTensor(two)),
         "counts": lambda world: world.allgather_ragged(two, four),
         "2 .*1": lambda world: world.allreduce_grouped([two, four], [two]),
     }

@@ -73,14 +73,18 @@ def test_a_dropped_future_waits():
     run_job(check)
 
 
-def test_a_dropped_receive_is_withdrawn_if_it_was_given_up_or_has_no_deadline():
+def test_a_dropped_receive_is_withdrawn_unless_it_is_a_plain_statement():
     def check(world):
         world.receive_value(0, timeout=tutti.FOREVER)
+        kept = world.receive_value(0)
+        del kept
+        with pytest.raises(TypeError):
+            _ = [world.receive_value(0), world.send("no array", 0)]
         with pytest.raises(TimeoutError):
             world.receive_value(0).result(timeout=0)
         interrupt_soon()
         with pytest.raises(InterruptError):
-            world.receive_value(0)
+            [world.receive_value(0), world.receive_value(0)].clear()
             world.barrier()
         cancelled = world.receive_value(0)
         assert cancelled.cancel()
@@ -153,3 +157,28 @@ def test_tasks_that_share_a_set_are_refused_unless_they_follow_each_other():
             await asyncio.gather(add(world), add(world, 0.01))
 
     run_job(lambda world: asyncio.run(check(world)), 1)
+
+
+def test_tasks_that_call_a_set_in_opposite_orders_fail_it():
+    async def add_loss(world):
+        await asyncio.sleep(0.1 * world.rank)
+        await world.allreduce_value(1.0)
+
+    async def add_accuracy(world):
+        await asyncio.sleep(0.1 * (1 - world.rank))
+        await world.allreduce_value(100.0)
+
+    async def check(world):
+        with pytest.raises(tutti.Error, match="two asyncio tasks"):
+            await asyncio.gather(add_loss(world), add_accuracy(world))
+
+    run_job(lambda world: asyncio.run(check(world)))
+
+
+def test_the_error_of_a_dropped_future_is_raised_by_the_next_call():
+    def check(world):
+        world.allreduce(np.ones(1 + world.rank))
+        with pytest.raises(tutti.MismatchError):
+            world.barrier()
+
+    run_job(check)

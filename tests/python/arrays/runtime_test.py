@@ -40,6 +40,21 @@ def test_an_uncaught_exception_does_not_wait_for_unfinished_operations():
     assert "KeyError: 'mistake'" in ended.stderr
 
 
+def test_an_exit_withdraws_a_receive_and_fails_for_an_error_that_nothing_has_raised():
+    ended = launch("""
+        import sys, tutti
+        world = tutti.Runtime().world
+        if world.rank == 0:
+            unfinished = world.receive_value(1)
+            sys.exit(3)
+        world.duplicate().receive_value(1, timeout=tutti.FOREVER).wait()
+    """)
+    assert ended.returncode == 3
+    ended = launch("import tutti; world = tutti.Runtime().world; world.allreduce(bytearray(1 + world.rank))")
+    assert ended.returncode == 1
+    assert "tutti.MismatchError" in ended.stderr
+
+
 def test_threads_that_wait_or_call_back_do_not_disturb_the_exit():
     ended = launch("""
         import contextlib, threading, tutti

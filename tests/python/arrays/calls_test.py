@@ -110,7 +110,7 @@ def test_values_may_be_any_object(size, hosts):
         rank = world.rank
         assert world.allgather_value({"x" * rank: None}).result() == [{"x" * other: None} for other in range(size)]
         assert world.broadcast_value([rank] if rank == size - 1 else lambda: 0, root=size - 1).result() == [size - 1]
-        assert world.allreduce_value(2**53 + 1, op="max").result() == 2**53 + 1
+        assert world.allreduce_value(np.array(2**53 + 1), op="max").result() == 2**53 + 1
         assert world.allreduce_value(rank, op="average").result() == (size - 1) / 2
         assert world.allreduce_value(np.float32(0.5)).result() == size / 2
         assert world.all(rank == 0).result() is (size == 1)
