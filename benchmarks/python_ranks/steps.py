@@ -1,5 +1,6 @@
 """Times a step of a transformer of 4 layers of width 256, which has 3.7 million parameters."""
 
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -13,6 +14,7 @@ from turns import compare, join
 
 LAYERS, WIDTH, HEAD_WIDTH, WORDS = 4, 256, 64, 1024
 BATCH, LENGTH = 2, 32
+BY_COLUMNS, BY_ROWS = ("query", "key", "value", "widen"), ("merge", "narrow")
 
 Step = Callable[[], object]
 
@@ -39,6 +41,11 @@ def transformer() -> nn.Sequential:
     return nn.Sequential(nn.Embedding(WORDS, WIDTH), *(Block() for _ in range(LAYERS)), nn.Linear(WIDTH, WORDS))
 
 
+def mesh_of(group: dist.ProcessGroup) -> DeviceMesh:
+    """DTensor takes meshes of the same ranks and names for one, and would use the first one's group for both."""
+    return DeviceMesh.from_group(group, "cpu", mesh_dim_names=(dist.get_backend(group),))
+
+
 def training(model: nn.Module) -> Step:
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
     words = torch.randint(WORDS, (BATCH, LENGTH + 1))
@@ -56,18 +63,14 @@ def ddp(group: dist.ProcessGroup) -> Step:
 
 
 def fsdp(group: dist.ProcessGroup) -> Step:
-    model, mesh = transformer(), DeviceMesh.from_group(group, "cpu")
+    model, mesh = transformer(), mesh_of(group)
     for module in (*model[1:-1], model):
         fully_shard(module, mesh=mesh)
     return training(model)
 
 
-def decoding(group: dist.ProcessGroup) -> Step:
+def decoding(model: nn.Module) -> Step:
     """One token's pass through the model, with two allreduces a layer."""
-    model, mesh = transformer(), DeviceMesh.from_group(group, "cpu")
-    plan = {name: ColwiseParallel() for name in ("query", "key", "value", "widen")}
-    for block in model[1:-1]:
-        parallelize_module(block, mesh, plan | {"merge": RowwiseParallel(), "narrow": RowwiseParallel()})
     word = torch.zeros(1, 1, dtype=torch.int64)
 
     def step() -> None:
@@ -77,7 +80,33 @@ def decoding(group: dist.ProcessGroup) -> Step:
     return step
 
 
+def decoding_with_all_reduce(group: dist.ProcessGroup) -> Step:
+    """Each rank has half of each matrix as a plain tensor, as in servers for inference."""
+    model, ranks = transformer(), group.size()
+    for block in model[1:-1]:
+        for name in BY_COLUMNS:
+            setattr(block, name, nn.Linear(WIDTH, getattr(block, name).out_features // ranks))
+        for name in BY_ROWS:
+            setattr(block, name, part := nn.Linear(getattr(block, name).in_features // ranks, WIDTH))
+            part.register_forward_hook(lambda _, __, output: dist.all_reduce(output, group=group))
+    return decoding(model)
+
+
+def decoding_with_dtensor(group: dist.ProcessGroup) -> Step:
+    model, mesh = transformer(), mesh_of(group)
+    plan = {name: ColwiseParallel() for name in BY_COLUMNS} | {name: RowwiseParallel() for name in BY_ROWS}
+    for block in model[1:-1]:
+        parallelize_module(block, mesh, plan)
+    return decoding(model)
+
+
+warnings.filterwarnings("ignore", "FSDP2-wrapped module.*returned a view")  # which nothing here writes to
 groups = join()
-for title, prepare in {"DDP": ddp, "FSDP2": fsdp, "tensor-parallel decoding": decoding}.items():
+for title, prepare in {
+    "DDP": ddp,
+    "FSDP2": fsdp,
+    "decoding, with all_reduce": decoding_with_all_reduce,
+    "decoding, with DTensor": decoding_with_dtensor,
+}.items():
     compare(title, *map(prepare, groups))
 dist.destroy_process_group()

@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 import tutti.torch  # noqa: F401
 
-TURNS = 9
+TURNS = 15
 SECONDS_A_TURN = 0.3
 
 

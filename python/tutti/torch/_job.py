@@ -9,8 +9,8 @@ from typing import Any
 
 import torch.distributed as dist
 
-from tutti import Error, Runtime
-from tutti._runtime import GRACE, is_failure, logger, prepare_to_exit
+from tutti import Error, Runtime, _runtime
+from tutti._runtime import is_failure, logger, prepare_to_exit
 from tutti.torch._pending import Pending
 
 
@@ -57,7 +57,7 @@ class Job:
         if was_last:
             has_failed = is_failure(sys.exception())  # in a `finally` block, that is the exception on its way
             if not has_failed:
-                self.pending.end(GRACE)
+                self.pending.end(_runtime.GRACE)
             self._leave(after_exception=has_failed)
 
     def _exit(self) -> None:

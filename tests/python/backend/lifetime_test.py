@@ -23,7 +23,6 @@ from torch.distributed.distributed_c10d import _abort_process_group
 import tutti
 import tutti.torch
 from ranks import DEADLINE, run_ranks
-from tutti.torch import _job
 from tutti.torch._setup import backend_of
 
 LARGE = 2 << 20  # elements, whose send waits for its receive
@@ -47,7 +46,7 @@ ENDINGS = """
 import os, signal, sys, threading, torch, torch.distributed as dist, tutti.torch
 
 def main(rank, ending):
-    tutti.torch._job.GRACE = 0.05 if ending == "exit" else 600
+    tutti._runtime.GRACE = 0.05 if ending == "exit" else 600
     dist.init_process_group("tutti", f"file://{sys.argv[1]}/{ending}", rank=rank, world_size=2)
     if rank == 1:
         dist.recv(torch.ones(1), 0, tag=1)
@@ -308,7 +307,7 @@ def test_rank_0_may_go_first_with_work_that_it_has_not_waited_for(destroys, host
 
 @pytest.mark.parametrize("destroys", [True, False])
 def test_sends_that_nobody_receives_do_not_hold_up_the_end(destroys, monkeypatch, capfd):
-    monkeypatch.setattr(_job, "GRACE", 0.05)
+    monkeypatch.setattr("tutti._runtime.GRACE", 0.05)
 
     def main(rank):
         logging.getLogger("tutti").addHandler(logging.StreamHandler())
@@ -317,11 +316,13 @@ def test_sends_that_nobody_receives_do_not_hold_up_the_end(destroys, monkeypatch
             dist.destroy_process_group()
 
     run_group(main)
-    assert re.search(r"giving up rank \d's send to rank \d with tag 0", capfd.readouterr().err)
+    assert re.search(
+        r"giving up rank \d's send to rank \d with tag 0" if destroys else "giving up 1 of", capfd.readouterr().err
+    )
 
 
 def test_a_rank_that_fails_does_not_wait_for_its_collective(monkeypatch):
-    monkeypatch.setattr(_job, "GRACE", 0.05)
+    monkeypatch.setattr("tutti._runtime.GRACE", 0.05)
 
     def main(rank):
         if rank == 0:

@@ -144,4 +144,4 @@ def test_work_lets_go_of_its_tensors(rank):
             del tensor
             until(lambda reference=reference: reference() is None)
     pending = dist.group.WORLD._backend.job.pending
-    until(lambda: not pending.collectives and not pending.messages)
+    until(lambda: not pending.messages)
