@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -35,14 +34,6 @@ double peak_mib() {
 
 double entries_in(const char* folder) {
     return static_cast<double>(std::distance(std::filesystem::directory_iterator(folder), {}));
-}
-
-void waiting(const ProcessSet& world) {
-    if (world.rank() != 0) std::this_thread::sleep_for(3s);
-    const std::clock_t before = std::clock();
-    world.barrier().get();
-    report(world, "a wait of 3 s", 100.0 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC / 3,
-           "% of a core");
 }
 
 void memory(const ProcessSet& world) {
@@ -123,8 +114,8 @@ void slow_receiver(const ProcessSet& world) {
 
 int main(int count, char** arguments) {
     const std::map<std::string, void (*)(const ProcessSet&)> measurements{
-        {"waiting", waiting}, {"memory", memory},       {"system-calls", system_calls},  {"subset", subset},
-        {"grouped", grouped}, {"many-sets", many_sets}, {"slow-receiver", slow_receiver}};
+        {"memory", memory},   {"system-calls", system_calls}, {"subset", subset},
+        {"grouped", grouped}, {"many-sets", many_sets},       {"slow-receiver", slow_receiver}};
     if (count != 2 || !measurements.contains(arguments[1])) {
         std::fputs("name one measurement:\n", stderr);
         for (const auto& [name, measure] : measurements) std::fprintf(stderr, "  %s\n", name.c_str());
