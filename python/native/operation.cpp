@@ -10,7 +10,7 @@
 #include <mutex>
 #include <utility>
 
-#include "place.hpp"
+#include "argument.hpp"
 #include "waiting.hpp"
 
 namespace tutti::python {
@@ -53,11 +53,17 @@ Operation::Operation() noexcept : older_(std::exchange(newest, this)) {
 Operation::~Operation() {
     (newer_ != nullptr ? newer_->older_ : newest) = older_;
     if (older_ != nullptr) older_->newer_ = newer_;
-    if (ready()) return;
+    const bool was_seen_unfinished = is_seen_unfinished_;
+    if (!ready()) end_dropped();
+    if (is_receive && was_seen_unfinished) warn_if_message_is_lost();
+}
+
+void Operation::end_dropped() {
     if (is_given_up_ || is_raising_later || PyErr_Occurred() != nullptr) abort();
     const nb::error_scope propagating;
     try {
-        if (place.empty() || place != calling_place()) cancel();
+        const bool has_program_ended = PyEval_GetFrame() == nullptr;
+        if (is_seen_unfinished_ || !has_deadline || has_program_ended) cancel();
         wait(std::numeric_limits<double>::infinity());
     } catch (nb::python_error& error) {
         raise_later(error);
@@ -67,10 +73,23 @@ Operation::~Operation() {
     }
 }
 
-int Operation::end_all(double seconds) {
+void Operation::warn_if_message_is_lost() {
+    if (!operation().valid()) return;
+    const nb::error_scope propagating;
+    take_outcome();
+    if (error_) return;
+    const char* const text = "tutti: a receive was dropped as unfinished, but had taken a message; keep its future";
+    if (PyErr_WarnEx(PyExc_RuntimeWarning, text, 1) != 0) PyErr_WriteUnraisable(nullptr);
+}
+
+int Operation::end_all(double seconds, const std::optional<nb::list>& sets) {
+    const auto is_chosen = [&](const Operation& operation) {
+        const auto is_its_set = [&](nb::handle set) { return set.is(operation.process_set); };
+        return !sets || std::any_of(sets->begin(), sets->end(), is_its_set);
+    };
     std::vector<nb::object> unfinished;
     for (Operation* next = newest; next != nullptr; next = next->older_) {
-        if (!next->ready() && !next->cancel()) unfinished.push_back(nb::find(next));
+        if (!next->ready() && is_chosen(*next) && !next->cancel()) unfinished.push_back(nb::find(next));
     }
     const auto end = Clock::now() + Seconds(seconds);
     int aborted = 0;
@@ -92,6 +111,7 @@ const Future<>& Operation::operation() const { return const_cast<Operation*>(thi
 bool Operation::ready() const { return operation().ready(); }
 
 bool Operation::wait(double seconds) {
+    is_seen_unfinished_ = false;
     if (ready()) return true;
     const Clock::time_point start = Clock::now();
     for (Seconds left(seconds); left.count() > 0; left = Seconds(seconds) - (Clock::now() - start)) {
@@ -104,6 +124,7 @@ bool Operation::wait(double seconds) {
         handle_signals();
         is_given_up_ = was_given_up;
     }
+    is_seen_unfinished_ = true;
     return false;
 }
 
@@ -129,6 +150,7 @@ void Operation::take_outcome() {
         error_ = error;
     }
     std::exchange(owners, {});
+    process_set.reset();
 }
 
 bool Operation::cancel() { return operation().cancel(); }
@@ -159,8 +181,8 @@ void bind_operation(nb::module_& module) {
     nb::class_<Operation>(module, "Operation")
         .def_static("end_all", &Operation::end_all)
         .def("ready", &Operation::ready)
-        .def("wait", &Operation::wait)
-        .def("finish", &Operation::finish)
+        .def("wait", [](Operation& self, Any seconds) { return self.wait(argument<double>(seconds, "timeout")); })
+        .def("finish", [](Operation& self, Any seconds) { return self.finish(argument<double>(seconds, "timeout")); })
         .def("cancel", &Operation::cancel)
         .def("abort", &Operation::abort)
         .def("when_finished", &Operation::when_finished)

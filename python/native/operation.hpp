@@ -8,7 +8,6 @@
 #include <optional>
 #include <shared_mutex>
 #include <span>
-#include <string>
 #include <variant>
 #include <vector>
 
@@ -34,12 +33,12 @@ public:
     Operation& operator=(const Operation&) = delete;
 
     /// Waits for an unfinished operation. It is aborted first if an exception is on its way or the program has given up
-    /// a wait for it, and a receive is withdrawn unless it is dropped at its `place`.
+    /// a wait for it. A receive is withdrawn if it has no deadline, or if the last `wait` has found it unfinished.
     ~Operation();
 
-    /// For the end of the process. Withdraws all unmatched receives, and aborts whatever else has not ended within
-    /// `seconds`. Returns how many it has aborted.
-    static int end_all(double seconds);
+    /// For the end of a rank, in `sets` or else in the whole process. Withdraws all unmatched receives, and aborts
+    /// whatever else has not ended within `seconds`. Returns how many it has aborted.
+    static int end_all(double seconds, const std::optional<nb::list>& sets);
 
     bool ready() const;
 
@@ -56,19 +55,24 @@ public:
     void when_finished(nb::callable callback);
 
     std::vector<nb::object> owners;  ///< Of its arrays, until it has ended.
+    nb::object process_set;          ///< On which it runs, until it has ended.
     std::unique_ptr<Inbox> inbox;
     std::optional<ProcessSet> set;  ///< The value of a call that makes one.
     std::variant<Future<>, Future<ProcessSet>> future;
-    std::string place;  ///< Of a receive with a deadline, which as a statement of its own is meant to block.
+    bool is_receive = false;
+    bool has_deadline = true;
 
 private:
     Future<>& operation();
     const Future<>& operation() const;
     void take_outcome();
+    void end_dropped();
+    void warn_if_message_is_lost();
 
     std::shared_mutex waiters_;  // shared by the threads that wait without the GIL, so that the future stays valid
     std::optional<Error> error_;
     bool is_given_up_ = false;
+    bool is_seen_unfinished_ = false;
 
     static inline Operation* newest = nullptr;  // of a list of all
     Operation* older_;

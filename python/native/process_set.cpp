@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "argument.hpp"
 #include "array.hpp"
 #include "operation.hpp"
 #include "place.hpp"
@@ -59,8 +60,21 @@ constexpr auto kinds = std::to_array<std::pair<const char*, Kind>>({
 
 constexpr bool is_among(Kind kind, auto... others) noexcept { return ((kind == others) || ...); }
 
-Options options_of(std::string_view name, std::optional<double> timeout) {
-    return {name, timeout ? duration_of(*timeout, "timeout") : std::chrono::milliseconds()};
+Options options_of(Any name, Any timeout) {
+    return {argument<std::string_view>(name, "name"),
+            timeout ? duration_of(argument<double>(timeout, "timeout"), "timeout") : std::chrono::milliseconds()};
+}
+
+Rows rows_of(Any rows, const char* name) { return rows ? argument<std::vector<std::int64_t>>(rows, name) : Rows(); }
+
+SetOptions set_options_of(const nb::kwargs& keywords) {
+    SetOptions options;
+    options.lanes = take_keyword<int>(keywords, "lanes").value_or(0);
+    options.hierarchical = take_keyword<bool>(keywords, "hierarchical");
+    options.reproducible = take_keyword<bool>(keywords, "reproducible");
+    options.rounds_on_each_host = take_keyword<bool>(keywords, "rounds_on_each_host");
+    if (keywords.size() > 0) nb::raise_type_error("a set has no option %s", nb::repr(keywords.keys()[0]).c_str());
+    return options;
 }
 
 /// Turns Python's arguments into a `Call`, and keeps what that points to.
@@ -204,21 +218,23 @@ nb::object make_operation(const auto& fill) {
     return object;
 }
 
-nb::object start(const ProcessSet& set, Kind kind, nb::handle input, nb::handle output, std::string_view name,
-                 std::optional<double> timeout, std::string_view op, double prescale, double postscale, int root,
-                 int tag, const Rows& splits, const Rows& counts) {
+nb::object start(nb::pointer_and_handle<ProcessSet> set, Kind kind, nb::handle input, nb::handle output, Any name,
+                 Any timeout, Any op, Any prescale, Any postscale, Any root, Any tag, Any splits, Any counts) {
+    using enum Kind;
     return make_operation([&](Operation& operation) {
-        CallBuilder builder(set, kind, options_of(name, timeout), operation);
-        builder.call.root = root;
-        builder.call.tag = tag;
-        builder.call.prescale = prescale;
-        builder.call.postscale = postscale;
-        builder.set_op(op);
+        operation.is_receive = is_among(kind, receive, receive_up_to, receive_value);
+        const char* const receiver_or_root = is_among(kind, send, send_value) ? "to" : "root";
+        CallBuilder builder(*set.p, kind, options_of(name, timeout), operation);
+        builder.call.root = argument<int>(root, operation.is_receive ? "source" : receiver_or_root);
+        builder.call.tag = argument<int>(tag, "tag");
+        builder.call.prescale = argument<double>(prescale, "prescale");
+        builder.call.postscale = argument<double>(postscale, "postscale");
+        builder.set_op(argument<std::string_view>(op, "op"));
         builder.set_arrays(input, output);
-        builder.set_rows(splits, counts);
+        builder.set_rows(rows_of(splits, "splits"), rows_of(counts, "counts"));
         builder.set_receiver();
-        if (is_among(kind, Kind::receive, Kind::receive_up_to, Kind::receive_value) && builder.call.timeout != forever)
-            operation.place = builder.place;
+        operation.process_set = nb::borrow(set.h);
+        operation.has_deadline = builder.call.timeout != forever;
         operation.future = builder.start();
     });
 }
@@ -233,25 +249,24 @@ double seconds_of(std::chrono::duration<double> duration) noexcept { return dura
 
 void bind_process_set(nb::module_& module) {
     using namespace nb::literals;
-    using Switch = std::optional<bool>;
-    using Timeout = std::optional<double>;
+    using Ranks = std::vector<int>;
 
     nb::enum_<Kind> kind_enum(module, "Kind");
     for (const auto& [name, kind] : kinds) kind_enum.value(name, kind);
 
-    nb::class_<SetOptions>(module, "SetOptions")
-        .def(nb::init<int, Switch, Switch, Switch>(), "lanes"_a = 0, "hierarchical"_a = nb::none(),
-             "reproducible"_a = nb::none(), "rounds_on_each_host"_a = nb::none());
+    nb::class_<SetOptions>(module, "SetOptions").def("__init__", [](SetOptions* options, const nb::kwargs& keywords) {
+        new (options) SetOptions(set_options_of(keywords));
+    });
 
-    nb::class_<ProcessSet>(module, "ProcessSet")
-        .def("start", start, "kind"_a, "data"_a.none(), "out"_a.none(), "name"_a, "timeout"_a.none(), "op"_a = "sum",
+    nb::class_<ProcessSet>(module, "ProcessSet", nb::is_weak_referenceable())
+        .def("start", start, "kind"_a, "data"_a.none(), "out"_a.none(), "name"_a, "timeout"_a, "op"_a = "sum",
              "prescale"_a = 1.0, "postscale"_a = 1.0, "root"_a = 0, "tag"_a = 0, "splits"_a = nb::none(),
              "counts"_a = nb::none())
         .def("rank", &ProcessSet::rank)
         .def("size", &ProcessSet::size)
         .def("included", &ProcessSet::included)
         .def("members", &ProcessSet::members)
-        .def("rank_of", &ProcessSet::rank_of)
+        .def("rank_of", [](const ProcessSet& set, Any rank) { return set.rank_of(argument<int>(rank, "world_rank")); })
         .def("host_count", &ProcessSet::host_count)
         .def("host_index", &ProcessSet::host_index)
         .def("local_rank", &ProcessSet::local_rank)
@@ -259,7 +274,8 @@ void bind_process_set(nb::module_& module) {
         .def("lanes", &ProcessSet::lanes)
         .def("newcomers", &ProcessSet::newcomers)
         .def("failed", &ProcessSet::failed)
-        .def("abort", &ProcessSet::abort)
+        .def("abort",
+             [](const ProcessSet& set, Any reason) { set.abort(argument<std::string_view>(reason, "reason")); })
         .def("host_set", &ProcessSet::host_set)
         .def("cross_host_set", &ProcessSet::cross_host_set)
         .def("duplicate", &ProcessSet::duplicate)
@@ -269,24 +285,29 @@ void bind_process_set(nb::module_& module) {
                  if (const std::optional<Error> error = set.error()) throw Error(*error);
              })
         .def("share_of",
-             [](const ProcessSet& set, std::size_t rows) {
-                 const Share share = set.share_of(rows);
+             [](const ProcessSet& set, Any rows) {
+                 const Share share = set.share_of(argument<std::size_t>(rows, "rows"));
                  return nb::make_tuple(share.offset, share.count);
              })
-        .def("subset", [](const ProcessSet& set, const std::vector<int>& ranks,
-                          const SetOptions& options) { return set.subset(ranks, options); })
-        .def("ordered_subset", [](const ProcessSet& set, const std::vector<int>& ranks,
-                                  const SetOptions& options) { return set.ordered_subset(ranks, options); })
+        .def("subset", [](const ProcessSet& set, Any ranks,
+                          const SetOptions& options) { return set.subset(argument<Ranks>(ranks, "ranks"), options); })
+        .def("ordered_subset",
+             [](const ProcessSet& set, Any ranks, const SetOptions& options) {
+                 return set.ordered_subset(argument<Ranks>(ranks, "ranks"), options);
+             })
         .def("split",
-             [](const ProcessSet& set, int color, std::int64_t key, std::string_view name, Timeout timeout) {
-                 return operation_for(set.split(color, key, options_of(name, timeout), calling_place()));
+             [](const ProcessSet& set, Any color, Any key, Any name, Any timeout) {
+                 return operation_for(set.split(argument<int>(color, "color"), argument<std::int64_t>(key, "key"),
+                                                options_of(name, timeout), calling_place()));
              })
         .def("shrink",
-             [](const ProcessSet& set, std::string_view name, Timeout timeout) {
+             [](const ProcessSet& set, Any name, Any timeout) {
                  return operation_for(set.shrink(options_of(name, timeout), calling_place()));
              })
-        .def("admit", [](const ProcessSet& set, int at_least, std::string_view name, Timeout timeout) {
-            return operation_for(set.admit({at_least, name, options_of(name, timeout).timeout}, calling_place()));
+        .def("admit", [](const ProcessSet& set, Any at_least, Any name, Any timeout) {
+            const Options options = options_of(name, timeout);
+            return operation_for(
+                set.admit({argument<int>(at_least, "at_least"), options.name, options.timeout}, calling_place()));
         });
 }
 

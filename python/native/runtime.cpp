@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "argument.hpp"
 #include "waiting.hpp"
 
 namespace tutti::python {
@@ -64,18 +65,12 @@ LogLevel log_level_named(const std::string& name) {
 /// Removes the setting `name` from `settings`.
 template <class T>
 void take_setting(nb::dict& settings, const char* name, std::optional<T>& field) {
-    const nb::object given = settings.attr("pop")(name, nb::none());
-    if (given.is_none()) return;
-    const auto as = [&]<class Plain>(Plain value) {
-        if (nb::try_cast(given, value)) return value;
-        nb::raise_type_error("the setting %s cannot be %s", name, nb::repr(given).c_str());
-    };
     if constexpr (std::same_as<T, std::chrono::milliseconds>) {
-        field = duration_of(as(0.0), name);
+        if (const auto seconds = take_keyword<double>(settings, name)) field = duration_of(*seconds, name);
     } else if constexpr (std::same_as<T, LogLevel>) {
-        field = log_level_named(as(std::string()));
+        if (const auto level = take_keyword<std::string>(settings, name)) field = log_level_named(*level);
     } else {
-        field = as(T());
+        field = take_keyword<T>(settings, name);
     }
 }
 
@@ -147,7 +142,8 @@ void bind_runtime(nb::module_& module) {
         .def(nb::init<nb::dict, nb::handle>(), nb::arg("settings"), nb::arg("store").none())
         .def("leave", &Rank::leave)
         .def("world", [](const Rank& rank) { return rank.runtime().world(); })
-        .def("transport_to", [](const Rank& rank, int other) { return rank.runtime().transport_to(other); })
+        .def("transport_to", [](const Rank& rank,
+                                Any other) { return rank.runtime().transport_to(argument<int>(other, "world_rank")); })
         .def("flight_record", [](const Rank& rank) { return rank.runtime().flight_record(); });
 }
 

@@ -17,8 +17,9 @@ class Future(Generic[T]):
     Call `result()`, or `await` it in asyncio, any number of times and from any thread. Until then its arrays belong to
     tutti: do not write to them, nor read an output.
 
-    Dropping an unfinished future waits for it, but withdraws an unmatched receive that the program had kept. If a wait
-    for the future was interrupted or has timed out, dropping it aborts it.
+    Dropping an unfinished future waits for it. But an unmatched receive is withdrawn if it has no deadline, or if
+    `done()` or `wait()` has found it unfinished. If a wait for the future was interrupted, or `result()` has timed out,
+    dropping it aborts it.
     """
 
     __slots__ = ("__weakref__", "_operation", "_read", "_value")
@@ -45,7 +46,7 @@ class Future(Generic[T]):
 
     def done(self) -> bool:
         """Whether `result()` would return or raise without waiting."""
-        return self._operation.ready()
+        return self._operation.wait(0.0)
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits for at most `timeout` seconds, and returns `done()`."""

@@ -72,6 +72,7 @@ class Array:
 class SetOptions:
     def __init__(
         self,
+        *,
         lanes: int = 0,
         hierarchical: bool | None = None,
         reproducible: bool | None = None,
@@ -80,7 +81,7 @@ class SetOptions:
 
 class Operation:
     @staticmethod
-    def end_all(seconds: float, /) -> int: ...
+    def end_all(seconds: float, sets: list[ProcessSet] | None, /) -> int: ...
     def ready(self) -> bool: ...
     def wait(self, seconds: float, /) -> bool: ...
     def finish(self, seconds: float, /) -> bool: ...

@@ -1,21 +1,13 @@
 """Joining and leaving a job."""
 
-import logging
-import multiprocessing.util
-import os
-import sys
 from traceback import print_exc
 from types import TracebackType
 from typing import Literal, Protocol, Self, TypedDict, Unpack
 
 from tutti import _native
 from tutti._errors import Error
+from tutti._exit import ExitHandler, fail_the_process, is_failure
 from tutti._process_set import ProcessSet
-
-GRACE = 10.0
-"""The seconds that a process which exits gives to operations that nobody has waited for."""
-
-logger = logging.getLogger("tutti")
 
 
 class Store(Protocol):
@@ -55,31 +47,6 @@ class Settings(TypedDict, total=False):
     key: str | None
 
 
-def is_failure(exception: BaseException | None) -> bool:
-    if isinstance(exception, SystemExit):
-        return exception.code not in (None, 0)
-    return exception is not None
-
-
-def prepare_to_exit() -> bool:
-    """Returns whether an exception is ending the process. If none is known, it may still be exiting with a failure, so
-    its unfinished operations get only a short time."""
-    if is_failure(sys.exception() or getattr(sys, "last_value", None)):
-        return True
-    if aborted := _native.Operation.end_all(GRACE):
-        logger.error("tutti: giving up %d of this process's operations, which nobody has waited for", aborted)
-    return False
-
-
-def fail_the_process() -> None:
-    """Python ignores what an exit handler raises."""
-    if multiprocessing.parent_process() is not None:  # it would call `_exit` next
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(1)
-    _native.fail_at_exit()
-
-
 class Runtime:
     """One rank's part in a job. It stays in the job until `leave()`, the end of a `with` block, or the process's exit.
 
@@ -95,8 +62,7 @@ class Runtime:
         """
         self._native = _native.Runtime(dict(settings), store)
         self.world = ProcessSet(self._native.world())
-        # Unlike `atexit`, this also runs in a child of `multiprocessing`, which ends with `_exit`.
-        self._at_exit = multiprocessing.util.Finalize(None, self._leave_at_exit, exitpriority=0)
+        self._at_exit = ExitHandler(self._leave_at_exit)
 
     def leave(self) -> None:
         """Waits until this rank's operations have ended, and leaves. Raises an `Error` that no future has raised."""
@@ -123,9 +89,9 @@ class Runtime:
         self._at_exit.cancel()
         self._native.leave(after_exception)
 
-    def _leave_at_exit(self) -> None:
+    def _leave_at_exit(self, after_exception: bool) -> None:
         try:
-            self._leave(after_exception=prepare_to_exit())
+            self._leave(after_exception=after_exception)
         except Error:
             print_exc()
             fail_the_process()

@@ -10,7 +10,17 @@ native_module = python.extension_module(
   subdir: 'tutti',
 )
 
-sources = ['__init__.py', '_errors.py', '_future.py', '_native.pyi', '_process_set.py', '_runtime.py', '_tasks.py', 'py.typed']
+sources = [
+  '__init__.py',
+  '_errors.py',
+  '_exit.py',
+  '_future.py',
+  '_native.pyi',
+  '_process_set.py',
+  '_runtime.py',
+  '_tasks.py',
+  'py.typed',
+]
 if get_option('wheel')
   python.install_sources(sources, '__main__.py', subdir: 'tutti')
 endif

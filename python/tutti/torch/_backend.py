@@ -12,6 +12,8 @@ from tutti.torch._collectives import Collectives
 from tutti.torch._job import Job
 from tutti.torch._tensors import refusal
 
+CPU = torch.device("cpu")
+
 
 class Options(c10d.Backend.Options):
     """The `pg_options` of a group, on which its members must agree.
@@ -59,6 +61,7 @@ class Backend(Collectives, c10d.Backend):
         Collectives.__init__(self, process_set, timeout, job.pending)
         self._options = Options(**given_in(options))
         self._options._timeout = timeout
+        self._is_split = False
         self.job = job
         job.acquire(self)
 
@@ -98,7 +101,9 @@ class Backend(Collectives, c10d.Backend):
 
     def split(self, store: dist.Store, ranks: list[int], options: c10d.Backend.Options) -> "Backend | None":
         if self._rank in ranks:
-            return self.subgroup(ranks, options._timeout, options)
+            backend = self.subgroup(ranks, options._timeout, options)
+            backend._is_split = True
+            return backend
         if torch.__version__ < (2, 16):  # it would crash on None
             raise refusal("this torch can split a pair of back ends only if each rank is in one of the new groups")
         return None
@@ -112,7 +117,19 @@ class Backend(Collectives, c10d.Backend):
         self.shutdown()
 
     def shutdown(self) -> None:
-        for message in self._pending.all_messages():
+        for message in self._pending.messages():
             if message.process_set is self._set:
                 message.operation.cancel()
         self.job.release(self)
+
+    def will_be_released(self) -> bool:
+        """torch does not record a group from the method `split_group`, so it never destroys that group."""
+        return not self._is_split or any(find_backend(group) is self for group in dist.distributed_c10d._world.pg_map)
+
+
+def find_backend(group: dist.ProcessGroup | None) -> Backend | None:
+    """tutti's back end in `group`, or else in the default group."""
+    group = group or dist.group.WORLD
+    backend = group._get_backend(CPU) if group is not None and CPU in group._device_types else None
+    backend = getattr(backend, "wrapped_pg", backend)  # under TORCH_DISTRIBUTED_DEBUG=DETAIL
+    return backend if isinstance(backend, Backend) else None

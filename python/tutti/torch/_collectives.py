@@ -1,9 +1,7 @@
 """The operations of a torch back end, each as one call of a tutti set."""
 
-import weakref
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from functools import partial
 from math import inf
 from typing import Any, TypeAlias
 
@@ -13,7 +11,8 @@ from torch._C import _distributed_c10d as c10d
 
 from tutti import ANY_RANK, InvalidArgumentError, _native
 from tutti._native import Kind
-from tutti.torch._pending import Message, Pending
+from tutti.torch._calls import Call, Event, Message
+from tutti.torch._pending import Access, Pending
 from tutti.torch._tensors import ELEMENT_TYPES, Joined, Operand, Staging, checked, only, refusal, unknown_dtypes
 from tutti.torch._work import MessageWork, Work
 
@@ -32,13 +31,17 @@ OPS = {
 }
 
 
-def premultiplied(operand: Operand, factor: float | Tensor) -> Operand:
+def premultiplied(operand: Operand, factor: float | Tensor, staging: Staging) -> Operand:
     """Each rank may have a factor of its own, which tutti's `prescale` does not allow."""
+
+    def product(tensor: Tensor) -> Tensor:
+        return staging.to_copy(checked(tensor), is_output=False).clone().mul_(factor)
+
     if isinstance(operand, Tensor):
-        return checked(operand).detach().clone().mul_(factor)
+        return product(operand)
     if isinstance(operand, Joined):
-        return Joined([tensor.detach().clone().mul_(factor) for tensor in operand.tensors])
-    return [premultiplied(item, factor) for item in operand or ()]
+        return Joined(list(map(product, operand.tensors)))
+    return [premultiplied(item, factor, staging) for item in operand or ()]
 
 
 def element_counts(tensor: Tensor, rows: Sequence[int], ranks: int) -> list[int]:
@@ -74,7 +77,6 @@ class Collectives:
         self._size = process_set.size()
         self._timeout = timeout.total_seconds()
         self._calls = 0
-        self._unsettled: dict[int, weakref.ref[Work]] = {}  # those with a last step, which a barrier must take
 
     # ---- Reductions
 
@@ -92,9 +94,9 @@ class Collectives:
         tensor = only(tensors)
         if OPS.get(int(opts.reduceOp.op)) != "sum" or tensor.sparse_dim() == 0:
             raise refusal("a sparse tensor can only be summed, and must have a sparse dimension")
-        own = tensor.detach().coalesce()
-        name = f"sparse {own.dtype} of {tuple(own.shape)} with {own.sparse_dim()} sparse dimensions"
         staging, timeout = Staging(self._pending, as_bytes=True), self._timeout_of(opts)
+        own = staging.to_copy(tensor, is_output=True).coalesce()
+        name = f"sparse {own.dtype} of {tuple(own.shape)} with {own.sparse_dim()} sparse dimensions"
         indices, values = (
             self._set.start(Kind.allgather_ragged, staging.arrays(part, is_output=False), None, name, timeout)
             for part in (own.indices().T, own.values())
@@ -107,7 +109,7 @@ class Collectives:
             with torch.inference_mode(tensor.is_inference()), torch.no_grad():
                 tensor.copy_(total.coalesce())
 
-        return self._conclude(values, tensors, add_up, opts)
+        return self._conclude(values, tensors, opts.asyncOp, staging.accesses, add_up, [indices])
 
     def reduce(self, tensors: list[Tensor], opts: CallOptions) -> Work | None:
         tensor = only(tensors)
@@ -189,15 +191,18 @@ class Collectives:
     # ---- Barriers
 
     def barrier(self, opts: CallOptions) -> Work | None:
-        operation = self._set.start(Kind.barrier, None, None, "", self._timeout_of(opts))
-        earlier = list(self._unsettled.values())
-        return self._conclude(operation, [], partial(settle, earlier) if earlier else None, opts)
+        return self._barrier("", self._timeout_of(opts), is_async=opts.asyncOp)
 
     def monitored_barrier(self, opts: CallOptions, wait_all_ranks: bool) -> None:
         """As under Gloo, only rank 0 counts the time. The error always names every absent rank."""
         timeout = max(opts.timeout.total_seconds(), 1e-3) if self._rank == 0 else self._timeout
-        self._set.start(Kind.barrier, None, None, "monitored", timeout).finish(inf)
-        settle(list(self._unsettled.values()))
+        self._barrier("monitored", timeout, is_async=False)
+
+    def _barrier(self, name: str, timeout: float, *, is_async: bool) -> Work | None:
+        operation, pending = self._set.start(Kind.barrier, None, None, name, timeout), self._pending
+        if not pending.calls:
+            return self._conclude(operation, [], is_async, ())
+        return self._conclude(operation, [], is_async, (), pending.complete_messages, pending.before_barrier(self._set))
 
     # ---- Messages. They travel as bytes, since Gloo lets a receive have another dtype, and more room.
 
@@ -216,11 +221,11 @@ class Collectives:
         tensor = staging.usable(only(tensors), not is_send)
         data, out = (staging.array(tensor), None) if is_send else (None, staging.array(tensor))
         operation = self._set.start(kind, data, out, "", inf, root=peer, tag=tag)
-        message = Message(operation, self._set, is_send, peer, tag, self._timeout)
-        if not operation.ready():
-            self._pending.add(message, tensor)
-        last_step = staging.copy_back if staging.copies else None
-        return MessageWork(message, tensors, last_step, partial(self._pending.discard, message))
+        last_step, after = (staging.copy_back, staging.sends()) if staging.copies else (None, [])
+        message = Message(operation, self._set, last_step, after)
+        message.is_send, message.peer, message.tag, message.timeout = is_send, peer, tag, self._timeout
+        self._pending.add(message, staging.accesses)
+        return MessageWork(message, tensors, self._pending)
 
     # ---- What they share
 
@@ -230,7 +235,7 @@ class Collectives:
         reduce_op = opts.reduceOp
         op = OPS.get(int(reduce_op.op))
         if op is None:
-            op, data = "sum", premultiplied(data, reduce_op.factor)
+            op, data = "sum", premultiplied(data, reduce_op.factor, Staging(self._pending))
         return self._run(kind, data, out, outputs, opts, op, **more)
 
     def _run(
@@ -251,7 +256,9 @@ class Collectives:
         if operation is None:  # Gloo allows inputs and outputs to overlap. Any other mistake raises again.
             staging = Staging(self._pending, copies_all=True)
             operation = self._start(staging, kind, data, out, opts, op, more)
-        return self._conclude(operation, outputs, staging.copy_back if staging.copies else None, opts)
+        if not staging.copies:
+            return self._conclude(operation, outputs, opts.asyncOp, staging.accesses)
+        return self._conclude(operation, outputs, opts.asyncOp, staging.accesses, staging.copy_back, staging.sends())
 
     def _start(
         self,
@@ -278,19 +285,21 @@ class Collectives:
         self,
         operation: _native.Operation,
         outputs: list[Tensor],
-        last_step: Callable[[], None] | None,
-        opts: CallOptions,
+        is_async: bool,
+        accesses: Sequence[Access],
+        last_step: Callable[[], None] | None = None,
+        after: Sequence[Event] = (),
     ) -> Work | None:
         self._calls += 1
-        if not opts.asyncOp:
+        if not is_async and last_step is None:
             operation.finish(inf)
-            if last_step is not None:
-                last_step()
             return None
-        work = Work(operation, outputs, last_step)
-        if last_step is not None:
-            self._unsettled[id(work)] = weakref.ref(work, partial(self._unsettled.pop, id(work)))
-        return work
+        call = Call(operation, self._set, last_step, after)
+        if not is_async:
+            call.finish()
+            return None
+        self._pending.add(call, accesses)
+        return Work(call, outputs, self._pending)
 
     def _timeout_of(self, opts: CallOptions) -> float:
         seconds: float = opts.timeout.total_seconds()
@@ -307,10 +316,3 @@ class Collectives:
             count = sum(map(len, lists))
             raise refusal(f"the list must have a tensor for each of the {self._size} ranks, but has {count}")
         return lists[0]
-
-
-def settle(works: list[weakref.ref[Work]]) -> None:
-    """A work that is gone has been settled, since its operation keeps it until then."""
-    for reference in works:
-        if (work := reference()) is not None:
-            work.settle()

@@ -13,11 +13,9 @@ import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 from torch.autograd import profiler
 
-from tutti.torch._backend import Backend
+from tutti.torch._backend import CPU, Backend
 from tutti.torch._tensors import NeedsDispatcherError
 from tutti.torch._work import latest
-
-CPU = torch.device("cpu")
 
 count_dispatch_modes = torch._C._len_torch_dispatch_stack
 registers_works = c10d._allow_inflight_collective_as_graph_input

@@ -1,17 +1,19 @@
 """The tutti job behind a process group and its subgroups."""
 
-import multiprocessing.util
 import sys
 import threading
 import weakref
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch.distributed as dist
 
-from tutti import Error, Runtime, _runtime
-from tutti._runtime import is_failure, logger, prepare_to_exit
+from tutti import Error, Runtime, _exit, _native
+from tutti._exit import ExitHandler, end_operations, is_failure, logger
 from tutti.torch._pending import Pending
+
+if TYPE_CHECKING:
+    from tutti.torch._backend import Backend
 
 
 class TorchStore:
@@ -37,33 +39,41 @@ class Job:
             store=TorchStore(store), rank=rank, size=size, timeout=seconds, startup_timeout=seconds, **set_options
         )
         self.pending = Pending()
-        self._users: weakref.WeakSet[object] = weakref.WeakSet()
-        self._kept: set[object] = set()
+        self.backends: weakref.WeakSet[Backend] = weakref.WeakSet()  # those that have not been released
+        self._kept: set[Backend] = set()
+        self._sets: weakref.WeakSet[_native.ProcessSet] = weakref.WeakSet()
         self._lock = threading.Lock()
-        self._at_exit = multiprocessing.util.Finalize(None, self._exit, exitpriority=1)  # before the runtime's own
+        self.runtime._at_exit.cancel()
+        self._at_exit = ExitHandler(self._leave)
 
-    def acquire(self, user: object) -> None:
-        self._users.add(user)
+    def acquire(self, backend: "Backend") -> None:
+        self.backends.add(backend)
+        self._sets.add(backend._set)
 
-    def keep(self, user: object) -> None:
-        """Keeps `user` alive until it is released."""
-        self._kept.add(user)
+    def keep(self, backend: "Backend") -> None:
+        """Keeps `backend` alive until it is released."""
+        self._kept.add(backend)
 
-    def release(self, user: object) -> None:
+    def release(self, backend: "Backend") -> None:
         with self._lock:
-            was_last = user in self._users and len(self._users) == 1
-            self._users.discard(user)
-            self._kept.discard(user)
-        if was_last:
-            has_failed = is_failure(sys.exception())  # in a `finally` block, that is the exception on its way
-            if not has_failed:
-                self.pending.end(_runtime.GRACE)
-            self._leave(after_exception=has_failed)
+            if backend not in self.backends:
+                return
+            self.backends.remove(backend)
+            self._kept.discard(backend)
+            if any(other.will_be_released() for other in self.backends):
+                return
+            self.backends.clear()
+        self._leave(not self._end_in_good_order())
 
-    def _exit(self) -> None:
-        self._leave(after_exception=prepare_to_exit())
+    def _end_in_good_order(self) -> bool:
+        exception = sys.exception()
+        if not is_failure(exception):
+            self.pending.end_messages(_exit.GRACE)
+            return True
+        # It may be on its way through a `finally` block, or be handled. Ctrl-C and `exit(1)` are taken as the former.
+        return isinstance(exception, Exception) and end_operations(self._sets)
 
-    def _leave(self, *, after_exception: bool) -> None:
+    def _leave(self, after_exception: bool) -> None:
         self._at_exit.cancel()
         try:
             self.runtime._leave(after_exception=after_exception)

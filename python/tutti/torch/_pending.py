@@ -1,97 +1,108 @@
-"""A job's unfinished messages, whether or not the program has kept their `Work`."""
+"""A job's unfinished asynchronous calls, whether or not the program has kept their `Work`, and the memory they use."""
 
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
-from math import inf
+from functools import partial
 
 from torch import Tensor
 
-from tutti import ANY_RANK, Error, TimedOutError, _native
-from tutti._runtime import logger
+from tutti import _native
+from tutti._exit import logger
+from tutti.torch._calls import Call, Event, Message
+from tutti.torch._memory import Region, storage_of
+
+Access = tuple[Tensor, bool, bool]
+"""A tensor of the program's, whether a call writes it, and whether it does so from a copy."""
 
 
 @dataclass(eq=False, slots=True)
-class Message:
-    """A send or a receive. As under Gloo, its time-out counts from the wait, so the operation itself has none."""
-
-    operation: _native.Operation
-    process_set: _native.ProcessSet
-    is_send: bool
-    peer: int
-    tag: int
-    timeout: float
-    storage: int = 0
-    addresses: range = range(0)
-
-    def wait(self, timeout: float) -> None:
-        if self.operation.ready():
-            return
-        waited, period = 0.0, self.process_set.stall_warning()
-        while not self.operation.wait(min(period, timeout - waited)):
-            waited += period
-            if waited >= timeout:
-                self._give_up(timeout)
-                return
-            logger.warning("tutti: %s at %s has waited %g s", self, _native.calling_place(), waited)
-
-    def __str__(self) -> str:
-        members = self.process_set.members()
-        peer = "any rank" if self.peer == ANY_RANK else f"rank {members[self.peer]}"
-        direction = "send to" if self.is_send else "recv from"
-        return f"rank {members[self.process_set.rank()]}'s {direction} {peer} with tag {self.tag}"
-
-    def _give_up(self, timeout: float) -> None:
-        self.operation.abort()
-        try:
-            self.operation.finish(inf)
-        except Error as error:
-            ranks = [] if self.peer == ANY_RANK else [self.process_set.members()[self.peer]]
-            problem = f"{self} at {_native.calling_place()} has timed out after {timeout:g} s"
-            raise TimedOutError(problem, ranks) from error
-
-
-def addresses_of(tensor: Tensor) -> range:
-    return range(tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes)
+class Use:
+    call: Call
+    region: Region
+    is_written: bool
+    index: dict[int, set["Use"]]
 
 
 class Pending:
-    """A message is in here from its start until it has ended and its `Work` has been waited for or dropped."""
+    """tutti itself keeps the order of collectives that use their tensors in place. For any other two calls that share
+    memory, the later one finds the earlier here."""
 
     def __init__(self) -> None:
-        self.messages: dict[int, set[Message]] = {}  # by the storage of their tensors
+        self.calls: dict[Call, list[Use]] = {}
+        # Both are by storage.
+        self.watched: dict[int, set[Use]] = {}  # by messages, and by copies that are still to be written back
+        self._in_place: dict[int, set[Use]] = {}  # by collectives
         self._lock = threading.RLock()
 
-    def add(self, message: Message, tensor: Tensor) -> None:
-        message.storage, message.addresses = tensor.untyped_storage().data_ptr(), addresses_of(tensor)
-        with self._lock:
-            self.messages.setdefault(message.storage, set()).add(message)
-
-    def discard(self, message: Message) -> None:
-        with self._lock:
-            if message in (of_storage := self.messages.get(message.storage, set())):
-                of_storage.remove(message)
-                if not of_storage:
-                    del self.messages[message.storage]
-
-    def messages_on(self, tensor: Tensor) -> list[Message]:
-        """The unfinished messages that use some of the memory of a contiguous tensor."""
-        own = addresses_of(tensor)
-        return [
-            message
-            for message in list(self.messages.get(tensor.untyped_storage().data_ptr(), ()))
-            if message.addresses.start < own.stop
-            and own.start < message.addresses.stop
-            and not message.operation.ready()
+    def add(self, call: Call, accesses: Iterable[Access]) -> None:
+        """From now on the call takes its last step even if nobody waits."""
+        has_last_step = call.last_step is not None
+        if not has_last_step and call.operation.ready():
+            return
+        plain = self.watched if isinstance(call, Message) else self._in_place
+        uses = [
+            Use(call, Region(tensor), is_written, self.watched if is_copied else plain)
+            for tensor, is_written, is_copied in accesses
+            if tensor.numel()
         ]
+        with self._lock:
+            self.calls[call] = uses
+            for use in uses:
+                use.index.setdefault(use.region.storage, set()).add(use)
+        if has_last_step:
+            call.when_finished(partial(self.forget, call))
 
-    def all_messages(self) -> list[Message]:
-        return [message for of_storage in list(self.messages.values()) for message in list(of_storage)]
+    def forget(self, call: Call) -> None:
+        """Forgets a call that is ready, unless its callbacks have yet to return."""
+        if call in self.calls and (call.callbacks is None or call.callbacks.returned.done()):
+            with self._lock:
+                for use in self.calls.pop(call, ()):
+                    of_storage = use.index[use.region.storage]
+                    of_storage.remove(use)
+                    if not of_storage:
+                        use.index.pop(use.region.storage, None)
 
-    def end(self, seconds: float) -> None:
-        """Withdraws the receives that are unmatched, and aborts whatever else does not end within `seconds`."""
+    def clashes(self, tensor: Tensor, is_written: bool, *, is_copied: bool) -> list[Call]:
+        """The unfinished calls whose order matters to a new call of `tensor`, and which tutti would not order."""
+        storage = storage_of(tensor)
+        uses = [*self.watched.get(storage, ()), *(self._in_place.get(storage, ()) if is_copied else ())]
+        uses = [use for use in uses if (is_written or use.is_written) and self._is_unfinished(use.call)]
+        if not uses or not tensor.numel():
+            return []
+        region = Region(tensor)
+        return [use.call for use in uses if region.overlaps(use.region)]
+
+    def before_barrier(self, process_set: _native.ProcessSet) -> list[Event]:
+        """What remains of the set's collectives once their operations have ended."""
+        events: list[Event] = []
+        for call, uses in self.calls.copy().items():
+            if call.process_set is process_set and not isinstance(call, Message):
+                if uses and self._is_unfinished(call):  # an earlier barrier has no uses, and waits for no more
+                    events.append(call)
+                if call.callbacks is not None:
+                    events.append(call.callbacks)
+        return events
+
+    def complete_messages(self) -> None:
+        """Writes the tensors of the receives that have ended."""
+        for message in self.messages():
+            self._is_unfinished(message)
+
+    def messages(self) -> list[Message]:
+        return [call for call in self.calls.copy() if isinstance(call, Message)]
+
+    def end_messages(self, seconds: float) -> None:
+        """Withdraws the receives that are unmatched, and aborts whichever others do not end within `seconds`."""
         deadline = time.monotonic() + seconds
-        for message in self.all_messages():
+        for message in self.messages():
             if not message.operation.cancel() and not message.operation.wait(deadline - time.monotonic()):
                 logger.error("tutti: giving up %s, which nobody has waited for", message)
                 message.operation.abort()
+
+    def _is_unfinished(self, call: Call) -> bool:
+        if not call.ready():
+            return True
+        self.forget(call)
+        return False

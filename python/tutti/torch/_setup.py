@@ -6,17 +6,9 @@ import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
 from tutti import InvalidArgumentError
-from tutti.torch._backend import Backend, given_in
-from tutti.torch._group import CPU, Group
+from tutti.torch._backend import CPU, Backend, find_backend, given_in
+from tutti.torch._group import Group
 from tutti.torch._job import Job
-
-
-def find_backend(group: dist.ProcessGroup | None) -> Backend | None:
-    """tutti's back end in `group`, or else in the default group."""
-    group = group or dist.group.WORLD
-    backend = group._get_backend(CPU) if group is not None and CPU in group._device_types else None
-    backend = getattr(backend, "wrapped_pg", backend)  # under TORCH_DISTRIBUTED_DEBUG=DETAIL
-    return backend if isinstance(backend, Backend) else None
 
 
 def backend_of(group: dist.ProcessGroup | None) -> Backend:
@@ -65,8 +57,8 @@ def shrink() -> list[int]:
     old = backend_of(None)
     if dist.group.WORLD._device_types != [CPU]:
         raise InvalidArgumentError("shrink() cannot renew another device's back end: the group must be tutti's alone")
-    for group in dist.distributed_c10d._world.pg_map:  # a survivor may be waiting for this rank in one of them
-        if (backend := find_backend(group)) is not None and backend is not old:
+    for backend in list(old.job.backends):  # a survivor may be waiting for this rank in one of them
+        if backend is not old:
             backend.abort()
     survivors = old.survivors()
     new = Backend(old.job, survivors, old.options._timeout, old.options)

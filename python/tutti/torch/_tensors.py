@@ -1,6 +1,7 @@
 """Turns tensors into the arrays that tutti takes: contiguous, and without a shape, since Gloo ignores shapes too."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import TypeAlias
 
 import torch
@@ -8,7 +9,8 @@ from torch import Tensor
 
 from tutti import InvalidArgumentError
 from tutti._native import Array, ElementType, calling_place
-from tutti.torch._pending import Message, Pending
+from tutti.torch._calls import Message
+from tutti.torch._pending import Access, Pending
 
 ELEMENT_TYPES = {getattr(torch, name): element_type for name, element_type in ElementType.__members__.items()}
 
@@ -65,7 +67,7 @@ def unknown_dtypes(operand: Operand) -> set[torch.dtype]:
 class Staging:
     """Makes the arrays of one call. A tensor that tutti cannot use where it is gets a contiguous copy."""
 
-    __slots__ = ("as_bytes", "copies", "copies_all", "has_unknown_dtype", "pending", "sends")
+    __slots__ = ("accesses", "as_bytes", "copies", "copies_all", "has_unknown_dtype", "messages", "pending")
 
     def __init__(self, pending: Pending, *, copies_all: bool = False, as_bytes: bool = False) -> None:
         self.pending = pending
@@ -73,7 +75,8 @@ class Staging:
         self.as_bytes = as_bytes
         self.has_unknown_dtype = False
         self.copies: list[tuple[Tensor, Tensor]] = []  # each output, and the copy that stands for it
-        self.sends: tuple[Message, ...] = ()  # those that still read an output
+        self.accesses: list[Access] = []  # those that outlast the start of the call
+        self.messages: tuple[Message, ...] = ()  # the unfinished ones that use an output
 
     def arrays(self, operand: Operand, *, is_output: bool) -> Arrays:
         if isinstance(operand, Tensor):
@@ -87,33 +90,55 @@ class Staging:
     def usable(self, tensor: Tensor, is_output: bool) -> Tensor:
         """`tensor` itself, or its copy."""
         is_plain = checked(tensor).is_contiguous() and not (self.copies_all or tensor.is_conj() or tensor.is_neg())
-        if is_plain and not (self.pending.messages and self._meets_message(tensor, is_output)):
+        if is_plain and not (self.pending.watched and self._wait_for_turn(tensor, is_output, is_copied=False)):
+            self.accesses.append((tensor, is_output, False))
             return tensor
-        copy = tensor.detach().clone(memory_format=torch.contiguous_format)
+        original = self.to_copy(tensor, is_output)
+        copy = original.clone(memory_format=torch.contiguous_format)
         if is_output:
-            self.copies.append((tensor, copy))
+            self.copies.append((original, copy))
         return copy
+
+    def to_copy(self, tensor: Tensor, is_output: bool) -> Tensor:
+        """`tensor`, detached, once earlier collectives have finished with it. Every copy of a tensor starts here."""
+        messages = self._wait_for_turn(tensor, is_output, is_copied=True) if self.pending.calls else ()
+        if is_output:
+            self.accesses.append((tensor, True, True))
+            self.messages += messages
+        return tensor.detach()
+
+    def sends(self) -> list[Message]:
+        """Those that must end before `copy_back`."""
+        return [message for message in self.messages if message.is_send]
 
     def copy_back(self) -> None:
         """Writes the outputs as any collective does, unseen by autograd."""
-        for send in self.sends:
-            send.wait(send.timeout)
+        for message in self.messages:
+            message.ready()  # an earlier receive that has ended writes first
         with torch.inference_mode():
             for output, copy in self.copies:
                 output.data.copy_(copy)
 
-    def _meets_message(self, tensor: Tensor, is_output: bool) -> bool:
-        """tutti refuses memory that an unfinished message needs, but under Gloo the peer's calls may keep the order."""
-        conflicts = [message for message in self.pending.messages_on(tensor) if is_output or not message.is_send]
-        self.sends += tuple(message for message in conflicts if message.is_send)
-        return bool(conflicts)
+    def _wait_for_turn(self, tensor: Tensor, is_output: bool, *, is_copied: bool) -> tuple[Message, ...]:
+        """Waits for the collectives that must come first, and returns the messages that need the tensor.
+
+        tutti refuses memory that an unfinished message needs, but under Gloo the peer's calls may keep the order.
+        """
+        messages = []
+        for call in self.pending.clashes(tensor, is_output, is_copied=is_copied):
+            if isinstance(call, Message):
+                messages.append(call)
+            else:
+                call.wait(inf)
+        return tuple(messages)
 
     def _join(self, joined: Joined, is_output: bool) -> Tensor:
+        tensors = [self.to_copy(tensor, is_output) for tensor in joined.tensors]
         if not is_output:
-            return torch.cat([tensor.detach().reshape(-1) for tensor in joined.tensors]).resolve_conj().resolve_neg()
-        sizes = [tensor.numel() for tensor in joined.tensors]
+            return torch.cat([tensor.reshape(-1) for tensor in tensors]).resolve_conj().resolve_neg()
+        sizes = [tensor.numel() for tensor in tensors]
         whole = torch.empty(sum(sizes), dtype=joined.dtype, device="cpu")
-        parts = zip(joined.tensors, whole.split(sizes), strict=True)
+        parts = zip(tensors, whole.split(sizes), strict=True)
         self.copies += [(tensor, part.view(tensor.shape)) for tensor, part in parts]
         return whole
 

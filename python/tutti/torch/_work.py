@@ -1,79 +1,71 @@
 """torch's `Work`, over tutti's operations."""
 
-import contextlib
 import threading
 import weakref
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from math import inf
+from time import monotonic
 
 import torch
 from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 
-from tutti import Error, TimedOutError, _native
-from tutti.torch._pending import Message
+from tutti import TimedOutError, _native
+from tutti.torch._calls import Call, Callbacks, Message
+from tutti.torch._pending import Pending
 
 latest = threading.local()
 """Its `work` is a weak reference to the last `Work` that this thread has made."""
 
 
 class Work(c10d.Work):
-    """A collective. Unlike a `tutti.Future`, it may be dropped unfinished without a wait."""
+    """A collective. Unlike a `tutti.Future`, it may be dropped unfinished without a wait.
 
-    def __init__(
-        self,
-        operation: _native.Operation,
-        outputs: list[Tensor],
-        last_step: Callable[[], None] | None,
-        forget: Callable[[], None] = lambda: None,
-    ) -> None:
-        """`last_step` completes the outputs. It runs once the operation has succeeded, even if nobody waits.
+    As under Gloo, it is complete only once its futures are, and their callbacks have returned.
+    """
 
-        `forget` takes a message out of the job's `Pending`.
-        """
+    def __init__(self, call: Call, outputs: list[Tensor], pending: Pending) -> None:
         super().__init__()
-        self._operation = operation
+        self._call = call
         self._outputs = outputs
-        self._last_step = last_step
-        self._forget = forget
+        self._pending = pending
+        self._ended: torch.futures.Future | None = None
         self._future: torch.futures.Future | None = None
         latest.work = weakref.ref(self)
-        if last_step is not None:
-            self._stepping = threading.Lock()
-            operation.when_finished(self.settle)
 
     def __del__(self) -> None:
-        self._operation.when_finished(self._forget)
+        call = self._call
+        if call in self._pending.calls and call.last_step is None:  # a call with a last step is forgotten after it
+            call.operation.when_finished(partial(self._pending.forget, call))
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """If `timeout` passes first, this raises, and the operation goes on."""
-        if timeout and not self._operation.wait(timeout.total_seconds()):
-            raise TimedOutError(
-                f"the wait at {_native.calling_place()} has timed out after {timeout.total_seconds()} s"
-            )
-        self._complete()
+        call, seconds = self._call, timeout.total_seconds() if timeout else inf
+        deadline = monotonic() + seconds
+        if not (self._wait_for_call(seconds) and (not call.callbacks or call.callbacks.wait(deadline - monotonic()))):
+            raise TimedOutError(f"the wait at {_native.calling_place()} has timed out after {seconds} s")
+        self._pending.forget(call)
+        call.raise_error()
         return True
 
     def is_completed(self) -> bool:
-        is_ready = self._operation.ready()
-        if is_ready:
-            self.settle()
-        return is_ready
+        return self._call.ready() and (not self._call.callbacks or self._call.callbacks.ready())
 
     def is_success(self) -> bool:
         return self.exception() is None
 
-    def exception(self) -> Error | None:
+    def exception(self) -> Exception | None:
         try:
-            if self._operation.ready():
-                self._complete()
-        except Error as error:
+            if self._call.ready():
+                self._call.raise_error()
+        except Exception as error:
             return error
         return None
 
     def result(self) -> list[Tensor]:
-        self._complete()
+        self._call.finish()
         return self._outputs
 
     def get_future(self) -> torch.futures.Future:
@@ -85,51 +77,42 @@ class Work(c10d.Work):
     def get_future_result(self) -> torch.futures.Future:
         return self._when_ended(lambda: result_code(self.exception()))
 
-    def settle(self) -> None:
-        """Takes the last step if that is due. A failure is left to whoever waits."""
-        if self._last_step is not None and self._operation.ready():
-            with contextlib.suppress(Error):
-                self._complete()
-
-    def _complete(self) -> None:
-        self._operation.finish(inf)
-        self._forget()
-        if self._last_step is not None:
-            with self._stepping:
-                if self._last_step is not None:
-                    self._last_step()
-                    self._last_step = None
+    def _wait_for_call(self, seconds: float) -> bool:
+        return self._call.wait(seconds)
 
     def _when_ended(self, value: Callable[[], object]) -> torch.futures.Future:
-        ended = torch.futures.Future()
+        if self._ended is None:
+            self._ended = torch.futures.Future()
+            self._call.callbacks = Callbacks()
+            self._call.when_finished(partial(self._complete_futures, self._ended, self._call.callbacks))
         pending = [value]  # emptied, since Python cannot collect a cycle through a future
-        future = ended.then(lambda _: pending.pop()())
-        self._operation.when_finished(lambda: ended.set_result(None))
-        return future
+        return self._ended.then(lambda _: pending.pop()())
+
+    def _complete_futures(self, ended: torch.futures.Future, callbacks: Callbacks) -> None:
+        callbacks.run(lambda: ended.set_result(None))
+        self._pending.forget(self._call)
 
 
-def result_code(error: Error | None) -> int:
+def result_code(error: Exception | None) -> int:
     if error is None:
         return int(c10d.WorkResult.SUCCESS)
     return int(c10d.WorkResult.TIMEOUT if isinstance(error, TimedOutError) else c10d.WorkResult.COMM_ERROR)
 
 
 class MessageWork(Work):
-    """A send or a receive."""
+    """A send or a receive. If a wait's time runs out, an unmatched receive is withdrawn, and a send fails its group."""
 
-    def __init__(
-        self, message: Message, outputs: list[Tensor], last_step: Callable[[], None] | None, forget: Callable[[], None]
-    ) -> None:
-        super().__init__(message.operation, outputs, last_step, forget)
-        self._message = message
-
-    def wait(self, timeout: timedelta | None = None) -> bool:
-        """If the time runs out, a receive is withdrawn, and a send fails its group."""
-        self._message.wait(timeout.total_seconds() if timeout else self._message.timeout)
-        return super().wait()
+    _call: Message
 
     def source_rank(self) -> int:
         self.wait()
-        return self._operation.sender()
+        return self._call.operation.sender()
 
     _source_rank = source_rank
+
+    def _wait_for_call(self, seconds: float) -> bool:
+        if seconds == inf:
+            return self._call.wait(inf)
+        deadline = monotonic() + seconds
+        self._call.wait_or_give_up(seconds)
+        return self._call.wait(deadline - monotonic())

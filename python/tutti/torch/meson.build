@@ -1,10 +1,12 @@
 sources = [
   '__init__.py',
   '_backend.py',
+  '_calls.py',
   '_collectives.py',
   '_compile.py',
   '_group.py',
   '_job.py',
+  '_memory.py',
   '_pending.py',
   '_setup.py',
   '_tensors.py',

@@ -155,3 +155,30 @@ def test_sets_have_their_own_ranks_and_options():
         assert world.subset(range(3)).allreduce_value(1).result() == 3
 
     run_job(check, 3, hosts=2)
+
+
+def test_an_argument_of_the_wrong_type_is_named():
+    def check(world):
+        data = np.ones(1)
+        for text, mistake in {
+            "op must be a str, but is <built-in function max>": lambda: world.allreduce(data, op=max),
+            "root must be an int of 32 bits, but is None": lambda: world.broadcast(data, root=None),
+            "to must be an int": lambda: world.send(data, 0.5),
+            "source must be an int": lambda: world.receive(0, data),
+            "tag must be an int of 32 bits": lambda: world.send(data, 0, tag=1 << 40),
+            "timeout must be a number, but is '1'": lambda: world.barrier(timeout="1"),
+            "timeout must be a number, but is '2'": lambda: world.barrier().result("2"),
+            "name must be a str": lambda: world.shrink(name=1),
+            "splits must be a sequence of ints": lambda: world.alltoall_ragged(data, 1),
+            "ranks must be a sequence of ints": lambda: world.subset(["0"]),
+            "color must be an int": lambda: world.split("red"),
+            "rows must be an int that is not negative": lambda: world.share_of(-1),
+            "reason must be a str": lambda: world.abort(None),
+            "a set has no option 'lane'": lambda: world.duplicate(lane=2),
+        }.items():
+            with pytest.raises(TypeError, match=f"^{text}"):
+                mistake()
+        assert world.alltoall_ragged(data, np.array([1]), timeout=np.float32(9)).result().counts == [1]
+        world.broadcast(data, root=np.int64(0)).result()
+
+    run_job(check, 1)

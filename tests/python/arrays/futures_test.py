@@ -73,11 +73,47 @@ def test_a_dropped_future_waits():
     run_job(check)
 
 
-def test_a_dropped_receive_is_withdrawn_unless_it_is_a_plain_statement():
+def test_a_dropped_receive_waits_wherever_it_is_dropped():
+    def check(world):
+        def pull(out):
+            return world.receive(out, 1)
+
+        data = np.zeros((3, 1))
+        if world.rank == 1:
+            for _ in data:
+                time.sleep(0.05)
+                world.send(np.ones(1), 0)
+        else:
+            pull(data[0])
+            assert data[0] == 1
+            for row in data[1:]:
+                last = pull(row)
+            last.result()
+            assert data.all()
+
+    run_job(check)
+
+
+def test_a_receive_that_was_dropped_as_unfinished_warns_if_it_had_a_message():
+    def check(world):
+        late = world.receive_value(0)
+        assert not late.done()
+        world.send_value("lost", 0).result()
+        world.barrier().result()
+        with pytest.warns(RuntimeWarning, match="had taken a message"):
+            del late
+
+    run_job(check, 1)
+
+
+def test_a_dropped_receive_is_withdrawn_if_the_program_has_found_it_unfinished():
     def check(world):
         world.receive_value(0, timeout=tutti.FOREVER)
-        kept = world.receive_value(0)
-        del kept
+        assert not world.receive_value(0).done()
+        for _ in range(3):
+            polled = world.receive_value(0)
+            assert not polled.wait(0.01)
+        del polled
         with pytest.raises(TypeError):
             _ = [world.receive_value(0), world.send("no array", 0)]
         with pytest.raises(TimeoutError):

@@ -3,7 +3,9 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -44,9 +46,11 @@ def test_an_exit_withdraws_a_receive_and_fails_for_an_error_that_nothing_has_rai
     ended = launch("""
         import sys, tutti
         world = tutti.Runtime().world
-        if world.rank == 0:
+        def fail():
             unfinished = world.receive_value(1)
             sys.exit(3)
+        if world.rank == 0:
+            fail()
         world.duplicate().receive_value(1, timeout=tutti.FOREVER).wait()
     """)
     assert ended.returncode == 3
@@ -79,6 +83,40 @@ def test_a_forked_rank_delivers_its_data_before_it_exits():
     assert run_with_store(check, hosts=2) == [0, 0]
 
 
+def test_a_forked_rank_stays_in_the_job_until_its_threads_have_ended(tmp_path):
+    def check(join, rank):
+        def save(world):
+            time.sleep(0.2)
+            (tmp_path / f"{threading.current_thread().name} {rank}").write_text(str(world.allreduce_value(1).result()))
+
+        world = join().world
+        threading.Thread(target=save, args=(world.duplicate(),)).start()
+        check.pool = ThreadPoolExecutor()
+        check.pool.submit(save, world.duplicate())
+
+    run_with_store(check)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["2"] * 4
+
+
+def test_an_exception_that_the_program_has_survived_does_not_abort_its_exit():
+    def check(join, rank):
+        world = join().world
+        time.sleep(0.2 * rank)
+        check.total = world.allreduce_value(1)
+        return check.total.result() if rank == 1 else None
+
+    def fail():
+        raise KeyError
+
+    try:
+        fail()
+    except KeyError as error:
+        with pytest.MonkeyPatch.context() as patch:  # as pytest records a failure
+            patch.setattr(sys, "last_value", error, raising=False)
+            patch.setattr(sys, "last_traceback", error.__traceback__.tb_next, raising=False)
+            assert run_with_store(check) == [None, 2]
+
+
 def test_settings_reach_the_runtime():
     def check(join, rank):
         with join(lanes=2, log_level="error", stall_warning=1.5, trace=None) as runtime:
@@ -105,7 +143,7 @@ def test_a_bad_setting_or_store_is_named(tmp_path):
     def check(_):
         with pytest.raises(TypeError, match="no setting 'lane'"):
             tutti.Runtime(lane=2)
-        with pytest.raises(TypeError, match="lanes cannot be 'two'"):
+        with pytest.raises(TypeError, match="lanes must be an int of 32 bits, but is 'two'"):
             tutti.Runtime(lanes="two")
         with pytest.raises(ValueError, match="log_level is 'loud'"):
             tutti.Runtime(log_level="loud")

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
@@ -46,7 +47,7 @@ ENDINGS = """
 import os, signal, sys, threading, torch, torch.distributed as dist, tutti.torch
 
 def main(rank, ending):
-    tutti._runtime.GRACE = 0.05 if ending == "exit" else 600
+    tutti._exit.GRACE = 0.05 if ending == "exit" else 600
     dist.init_process_group("tutti", f"file://{sys.argv[1]}/{ending}", rank=rank, world_size=2)
     if rank == 1:
         dist.recv(torch.ones(1), 0, tag=1)
@@ -226,6 +227,33 @@ def test_the_survivors_go_on_in_a_smaller_group(shrink, lost):
     assert run_group(main, 3, exit_codes={lost: -signal.SIGKILL}).count((2, 3, 3)) == 2
 
 
+def test_a_shrink_ends_a_wait_in_a_split_group():
+    def main(rank):
+        group = dist.group.WORLD.split_group([0, 1])
+        meet("all have started")
+        if rank == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        with pytest.raises(tutti.AbortedError if rank else tutti.PeerLostError):
+            (group if rank else dist.group.WORLD).allreduce([torch.ones(1)]).wait()
+        return tutti.torch.shrink()
+
+    assert run_group(main, 3, exit_codes={2: -signal.SIGKILL}) == [[0, 1], [0, 1], None]
+
+
+@pytest.mark.parametrize("backend", ["tutti", PAIR])
+def test_a_split_group_ends_with_the_last_other_group(backend):
+    def main(rank):
+        parent = dist.new_group()
+        group, world = parent.split_group([0, 1]), backend_of(None).job.runtime.world
+        dist.destroy_process_group(parent)
+        assert total(group) == 3
+        dist.destroy_process_group()
+        with pytest.raises(tutti.ClosedError):
+            world.barrier().result()
+
+    run_group(main, backend=backend)
+
+
 @in_group({}, {"backend": PAIR})
 def test_a_destroyed_group_leaves_nothing_behind(rank):
     tensor = torch.ones(1)
@@ -238,7 +266,7 @@ def test_a_destroyed_group_leaves_nothing_behind(rank):
         dist.barrier(group)
         dist.destroy_process_group(group)
     del group
-    until(lambda: not backends and not backend_of(None).job.pending.messages)
+    until(lambda: not backends and not backend_of(None).job.pending.calls)
 
 
 # ---- Ending
@@ -307,7 +335,7 @@ def test_rank_0_may_go_first_with_work_that_it_has_not_waited_for(destroys, host
 
 @pytest.mark.parametrize("destroys", [True, False])
 def test_sends_that_nobody_receives_do_not_hold_up_the_end(destroys, monkeypatch, capfd):
-    monkeypatch.setattr("tutti._runtime.GRACE", 0.05)
+    monkeypatch.setattr("tutti._exit.GRACE", 0.05)
 
     def main(rank):
         logging.getLogger("tutti").addHandler(logging.StreamHandler())
@@ -322,7 +350,7 @@ def test_sends_that_nobody_receives_do_not_hold_up_the_end(destroys, monkeypatch
 
 
 def test_a_rank_that_fails_does_not_wait_for_its_collective(monkeypatch):
-    monkeypatch.setattr("tutti._runtime.GRACE", 0.05)
+    monkeypatch.setattr("tutti._exit.GRACE", 0.05)
 
     def main(rank):
         if rank == 0:
@@ -334,6 +362,53 @@ def test_a_rank_that_fails_does_not_wait_for_its_collective(monkeypatch):
     with pytest.raises(AssertionError, match="the disk is full") as failure:
         run_group(main)
     assert "rank 1:" not in str(failure.value)
+
+
+def test_a_rank_may_end_while_it_handles_an_exception():
+    def main(rank):
+        tensor = torch.ones(1)
+        time.sleep(0.2 * (rank > 0))
+        work = dist.all_reduce(tensor, async_op=True)
+        if rank == 0:
+            try:
+                next(iter([]))
+            except StopIteration:
+                dist.destroy_process_group()
+            return tensor.item()
+        work.wait()
+        if rank == 1:
+            assert dist.recv(tensor) == 2
+        else:
+            time.sleep(0.2)
+            dist.send(tensor, 1)
+        return tensor.item()
+
+    assert run_group(main, 3) == [3, 3, 3]
+
+
+def test_a_rank_that_fails_does_not_wait_for_another_threads_collective(monkeypatch):
+    monkeypatch.setattr("tutti._exit.GRACE", 0.05)
+
+    def main(rank):
+        def save():
+            with pytest.raises(tutti.AbortedError):
+                dist.all_reduce(torch.ones(1), group=group)
+
+        group = dist.new_group()
+        if rank == 1:
+            with pytest.raises((tutti.AbortedError, tutti.PeerLostError), match="rank 0"):
+                dist.recv(torch.ones(1), 0)
+            return
+        with ThreadPoolExecutor() as pool, pytest.raises(OSError, match="the disk is full"):
+            saved = pool.submit(save)
+            until(backend_of(group)._get_sequence_number_for_group)
+            try:
+                raise OSError("the disk is full")
+            finally:
+                dist.destroy_process_group()
+        saved.result()
+
+    run_group(main)
 
 
 def test_an_interpreter_ends_with_its_own_status_while_work_is_pending(tmp_path):

@@ -1,5 +1,8 @@
 """`Work`: waiting, futures, time-outs, and work that nobody waits for."""
 
+import functools
+import itertools
+import threading
 import time
 import weakref
 from datetime import timedelta
@@ -13,6 +16,7 @@ from torch._C._distributed_c10d import ErrorType, WorkResult
 import tutti
 
 SHORT = timedelta(milliseconds=50)
+LARGE = 16 << 20  # elements, whose send waits for its receive, and whose memory is unmapped when it is freed
 
 in_both_kinds_of_group = in_group({}, {"backend": PAIR})
 
@@ -139,9 +143,90 @@ def test_work_lets_go_of_its_tensors(rank):
     for start in starts:
         for end in (lambda work: None, lambda work: work.wait(), lambda work: work.get_future().wait()):
             tensor = torch.ones(2, 1 << 20)
-            reference = weakref.ref(tensor)
+            reference = weakref.ref(tensor.untyped_storage())
             end(start(tensor))
             del tensor
             until(lambda reference=reference: reference() is None)
     pending = dist.group.WORLD._backend.job.pending
-    until(lambda: not pending.messages)
+    until(lambda: not (pending.calls or pending.watched or pending._in_place))
+
+
+@in_both_kinds_of_group
+def test_work_keeps_memory_that_its_tensor_has_given_up(rank):
+    for start in (dist.all_reduce, lambda t, **_: dist.isend(t, 1) if rank == 0 else dist.irecv(t, 0)):
+        tensor = torch.ones(LARGE)
+        if rank == 1:
+            meet(f"given up in {start.__name__}")
+        work = start(tensor, async_op=True)
+        if rank == 0:
+            tensor.data = torch.zeros(1)
+            meet(f"given up in {start.__name__}")
+        work.wait()
+        assert rank == 0 or tensor.eq(2 if start is dist.all_reduce else 1).all()
+
+
+@in_both_kinds_of_group
+def test_a_wait_or_a_barrier_returns_after_the_futures_callbacks(rank):
+    ends = [lambda work: work.wait(), lambda _: dist.barrier(), lambda _: dist.barrier(async_op=True).get_future().wait()]
+    if dist.get_backend() != PAIR:
+        ends += [lambda work: work.wait(timedelta(seconds=60)), lambda work: until(work.is_completed)]
+
+    def halve(work, future):
+        time.sleep(0.02)
+        work.wait()
+        future.value()[0].div_(2)
+
+    for turn, (end, view) in enumerate(itertools.product(ends, (torch.clone, torch.t))):
+        tensor = view(torch.ones(2, 2))
+        if rank == 1:
+            meet(f"attached {turn}")
+        work = dist.all_reduce(tensor, async_op=True)
+        halved = work.get_future().then(functools.partial(halve, work))
+        if rank == 0:
+            meet(f"attached {turn}")
+        end(work)
+        assert halved.done()
+        assert tensor.eq(1).all()
+
+
+@in_both_kinds_of_group
+def test_a_barrier_completes_a_dropped_receive_into_a_copy(rank):
+    gate, tensor = threading.Event(), torch.zeros(2, 2).T
+    for _ in range(20):
+        if rank == 0:  # these keep tutti's own threads from taking the step in time
+            for tag in (1, 2, 3):
+                dist.irecv(torch.ones(1), 1, tag=tag).get_future().then(lambda _: gate.wait(60))
+            dist.irecv(tensor.zero_(), 1)
+        dist.barrier()
+        if rank == 1:
+            for tag in (1, 2, 3, 0):
+                dist.send(torch.ones(1 if tag else 4), 0, tag=tag)
+        dist.barrier()
+        is_written = tensor.all()
+        gate.set()
+        gate.clear()
+        assert is_written or rank == 1
+    gate.set()
+
+
+@in_group()
+def test_a_receive_into_the_tensor_of_a_send_blocks_only_in_a_wait(rank):
+    tensor = torch.full((LARGE,), rank + 1.0)
+    if rank == 0:
+        dist.isend(tensor, 1)
+        meet("sent")
+        work = dist.irecv(tensor, 1)
+        until(work._call.operation.ready)
+        assert not work.is_completed()
+        assert not work.get_future().done()
+        with pytest.raises(tutti.TimedOutError):
+            work.wait(SHORT)
+        meet("timed out")
+        work.wait()
+        assert tensor[:3].tolist() == [2, 2, 1]
+    else:
+        dist.send(tensor[:2], 0)
+        meet("sent")
+        meet("timed out")
+        dist.recv(tensor, 0)
+        assert tensor.eq(1).all()
