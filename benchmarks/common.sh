@@ -1,9 +1,31 @@
 # shellcheck shell=bash
-# For the benchmarks that run jobs on pretend hosts, turn by turn.
+# For the benchmarks in shell: what they need, and jobs on pretend hosts that run turn by turn.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../scripts/common.sh"
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../tests/support/hosts"
+
+# Usage: require PURPOSE PROGRAM..., where PURPOSE is the argument of scripts/install-packages that installs the programs.
+require() {
+    local program
+    PATH=$PATH:/usr/sbin:/sbin
+    "$root/scripts/install-packages" "$1" >&2
+    for program in "${@:2}"; do
+        command -v "$program" >/dev/null || { echo "$0 needs the program $program." >&2 && exit 2; }
+    done
+}
+
+# Usage: choose 'PART...' [ARGUMENT...]. Sets `chosen` to the parts that the arguments name, or to all if there are none.
+choose() {
+    local part
+    for part in "${@:2}"; do
+        [[ " $1 " == *" $part "* ]] || { echo "usage: $0 [${1// /|}]..." >&2 && exit 2; }
+    done
+    chosen=${*:2}
+    chosen=${chosen:-$1}
+}
+
+is_chosen() { [[ " $chosen " == *" $1 "* ]]; }
 
 # Usage: job HOSTS [VARIABLE=VALUE...] PROGRAM [ARGUMENT...], where HOSTS has each rank's host: "0 0 1 1"
 job() {

@@ -34,6 +34,26 @@ configure_with() {
     fi
 }
 
+# Usage: build_targets TARGET...
+#
+# Builds these targets of Ninja, and prints only to stderr. Meson leaves out a target whose optional library it
+# did not find, so it looks again if a target is missing: the library may have come since.
+build_targets() {
+    local target
+    configure || return
+    for target in "$@"; do
+        has_target "$target" && continue
+        meson setup --reconfigure "$build" "$root" || return
+        has_target "$target" && continue
+        echo "The build in $build has no $target. Install what Meson has not found above, or switch the target's option"
+        echo "on: docs/install.md lists the options. BUILD_DIR can name another build folder."
+        return 1
+    done
+    ninja -C "$build" "$@"
+} >&2
+
+has_target() { ninja -C "$build" -t query "$1" &>/dev/null; }
+
 # The build of .ci/run.
 configure_strictly() { configure_with -Dwerror=true -Dcuda=enabled "${other_libraries[@]}"; }
 
