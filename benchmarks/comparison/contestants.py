@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from .programs import CACHE, ROOT, Command, Peers, Tutti, build_bare
+from .programs import CACHE, INTEL, ROOT, SOURCES, Command, Peers, Tutti, build_bare
 from .workload import Batches, Workload
 
 # The peers run as whoever started them, and stay on loopback.
@@ -14,6 +14,7 @@ ENVIRONMENT = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "UCX_NET_DEVICES": "lo",
     "FI_TCP_IFACE": "lo",
+    "GLOO_SOCKET_IFNAME": "lo",
 }
 WITH_UCC = ("--mca", "coll_ucc_enable", "1", "--mca", "coll_ucc_priority", "100")
 OWN_TCP = ("--mca", "pml", "ob1", "--mca", "btl", "tcp,self")
@@ -24,7 +25,7 @@ UCX_TCP = ("-x", "UCX_TLS=tcp,self", "--mca", "pml", "ucx", *UCX_ANYWHERE)
 @dataclass(frozen=True)
 class Contestant:
     name: str
-    processes: Sequence[Command]  # they run at once
+    command: Command
 
 
 def settings(workload: Workload, batches: Batches, sizes: Sequence[int]) -> list[str]:
@@ -51,9 +52,7 @@ def tutti_contestant(
     wrapper: Command = [ROOT / "scripts/with-ucx", ucx] if ucx else []
     hosts = ["--virtual-hosts", ",".join("1" * workload.ranks)] if workload.tcp else []
     launch: Command = [*wrapper, tutti.launcher, "run", "-n", str(workload.ranks), *hosts]
-    return Contestant(
-        "tutti mapped" if mapped else "tutti", [[*launch, tutti.program, *arguments, f"mapped={mapped:d}"]]
-    )
+    return Contestant("tutti mapped" if mapped else "tutti", [*launch, tutti.program, *arguments, f"mapped={mapped:d}"])
 
 
 def mpi_contestants(peers: Peers, workload: Workload) -> list[Contestant]:
@@ -76,15 +75,19 @@ def mpi_contestants(peers: Peers, workload: Workload) -> list[Contestant]:
         }
         if not workload.crowded:  # MPICH never yields its core, and so would take milliseconds a call
             commands["MPICH"] = [CACHE / "mpich/bin/mpiexec", "-iface", "lo", "-bind-to", "core", *ranks, peers.mpich]
-    return [Contestant(name, [[*command, *standard_settings(workload)]]) for name, command in commands.items()]
+    if peers.intel_mpi and not workload.crowded:
+        fabric = ["I_MPI_FABRICS=ofi", "FI_PROVIDER=tcp"] if workload.tcp else ["I_MPI_FABRICS=shm"]
+        hydra: Command = [INTEL / "bin/mpiexec.hydra", "-bootstrap", "fork", "-localhost", "127.0.0.1"]
+        commands["Intel MPI"] = ["env", f"I_MPI_ROOT={INTEL}", *fabric, *hydra, *ranks, peers.intel_mpi]
+    return [Contestant(name, [*command, *standard_settings(workload)]) for name, command in commands.items()]
 
 
 def peer_contestants(peers: Peers, workload: Workload) -> list[Contestant]:
     contestants = mpi_contestants(peers, workload)
     if workload.operation == "allreduce":
         arguments = settings(workload, replace(workload.standard_batches, most_calls=30), workload.sizes())
-        each: Command = [peers.gloo, *arguments, f"ranks={workload.ranks}"]
-        contestants.append(Contestant("Gloo", [[*each, f"rank={rank}"] for rank in range(workload.ranks)]))
+        script: Command = [peers.python_with_torch, SOURCES / "gloo_side.py"]
+        contestants.append(Contestant("Gloo", [*script, *arguments, f"ranks={workload.ranks}"]))
     return contestants
 
 
@@ -92,4 +95,4 @@ def bare_contestants(workload: Workload) -> list[Contestant]:
     """The bare exchange, if it can do this workload."""
     if workload.crowded or workload != Workload(fresh=workload.fresh):
         return []
-    return [Contestant("bare", [[build_bare(), *standard_settings(workload)]])]
+    return [Contestant("bare", [build_bare(), *standard_settings(workload)])]

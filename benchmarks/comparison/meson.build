@@ -4,7 +4,3 @@ executable('bare_side', 'bare_side.cpp', kwargs: on_request)
 if open_mpi.found()
   executable('mpi_side', 'mpi_side.cpp', dependencies: open_mpi, kwargs: on_request)
 endif
-gloo = cpp.find_library('gloo', required: false)
-if gloo.found()
-  executable('gloo_side', 'gloo_side.cpp', dependencies: [gloo, threads], kwargs: on_request)
-endif

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from . import BenchmarkError
@@ -23,22 +22,23 @@ class Readings:
 
 
 def take_turn(contestant: Contestant) -> str:
-    """Run its processes in an empty folder, and return all that they print."""
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
-        processes = []
-        for command in contestant.processes:
-            process = subprocess.Popen(
-                command,
-                cwd=folder,
-                env=os.environ | ENVIRONMENT,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
-            processes.append(cleanup.enter_context(process))
-            cleanup.callback(process.terminate)  # a launcher then ends its ranks
-        return "".join(output_at_end(contestant.name, process) for process in processes)
+    """Run its command in an empty folder, and return what it prints."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(
+            contestant.command,
+            cwd=folder,
+            env=os.environ | ENVIRONMENT,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as process,
+    ):
+        try:
+            return output_at_end(contestant.name, process)
+        finally:
+            process.terminate()  # a launcher then ends its ranks
 
 
 def output_at_end(name: str, process: subprocess.Popen[str]) -> str:

@@ -105,7 +105,7 @@ class Turns(unittest.TestCase):
         self.assertEqual(readings, Readings({"tutti": {8: [0.25, 0.5]}}, "1.13.1"))
 
     def test_a_contestant_that_fails_or_is_silent_gives_no_figure(self) -> None:
-        failing = Contestant("peer", [["echo", "time,8,1.0"], ["sh", "-c", "echo wrong result >&2; exit 1"]])
+        failing = Contestant("peer", ["sh", "-c", "echo time,8,1.0; echo wrong result >&2; exit 1"])
         self.assertRaisesRegex(BenchmarkError, "wrong result", take_turn, failing)
         self.assertRaises(BenchmarkError, record, Readings(), "peer", "")
 
