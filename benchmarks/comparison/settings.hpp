@@ -42,11 +42,26 @@ private:
     std::vector<std::string> pairs_;
 };
 
-enum class Operation { allreduce, broadcast, allgather, alltoall, reduce_scatter };
+/// The collectives, and from `pingpong` on the patterns of patterns.hpp.
+enum class Operation {
+    allreduce,
+    broadcast,
+    allgather,
+    alltoall,
+    reduce_scatter,
+    pingpong,
+    tags,
+    exchange,
+    stream,
+    ragged,
+    late,
+    overlap
+};
 
 inline Operation operation_named(const std::string& name) {
     constexpr auto names =
-        std::to_array<std::string_view>({"allreduce", "broadcast", "allgather", "alltoall", "reduce_scatter"});
+        std::to_array<std::string_view>({"allreduce", "broadcast", "allgather", "alltoall", "reduce_scatter",
+                                         "pingpong", "tags", "exchange", "stream", "ragged", "late", "overlap"});
     const auto* const found = std::ranges::find(names, name);
     if (found == names.end()) fail("there is no operation " + name);
     return static_cast<Operation>(found - names.begin());
@@ -63,14 +78,17 @@ struct Settings {
           batch_bytes(arguments.number("batch_bytes")),
           most_calls(arguments.number("most_calls")) {}
 
+    /// Whether there are no batches, but `most_calls` calls that each note their time in the trial.
+    bool times_single_calls() const { return operation == Operation::late || operation == Operation::overlap; }
+
     Operation operation;
     std::string type;
     std::vector<std::size_t> sizes;  ///< In bytes, of the larger buffer. Each has an element for every block.
     bool in_place;
     bool fresh;               ///< Whether the buffers are touched before each call, within the time.
     std::size_t batches;      ///< Timed ones, after one that warms up.
-    std::size_t batch_bytes;  ///< A batch has the calls that move so much, but at least two
-    std::size_t most_calls;   ///< and at most so many.
+    std::size_t batch_bytes;  ///< A batch has the calls that move so much, or two if that is more,
+    std::size_t most_calls;   ///< but never more than so many.
 };
 
 }  // namespace comparison

@@ -1,11 +1,13 @@
-// tutti's collectives, awaited from a coroutine, with default settings. Beside the settings it takes `mapped=0|1`.
+// tutti with default settings. Its collectives are awaited from a coroutine, and the patterns block in `get()`.
+// Beside the settings it takes `mapped=0|1`.
 #include <tutti/tutti.hpp>
 
 #include <dlfcn.h>
 
+#include <array>
 #include <exception>
 
-#include "sweep.hpp"
+#include "patterns.hpp"
 
 namespace comparison {
 namespace {
@@ -22,6 +24,7 @@ struct TuttiSide {
     tutti::Runtime runtime;
     tutti::ProcessSet world = runtime.world();
     Place place{world.rank(), world.size()};
+    tutti::Future<> started;
 
     void barrier() const { world.barrier().get(); }
 
@@ -36,7 +39,43 @@ struct TuttiSide {
         case Operation::allgather: return run([&] { return world.allgather(in, out); });
         case Operation::alltoall: return run([&] { return world.alltoall(in, out); });
         case Operation::reduce_scatter: return run([&] { return world.reduce_scatter(in, out); });
+        default: return repeat_pattern(*this, trial, calls);
         }
+    }
+
+    template <class T>
+    void allreduce(const Trial<T>& trial) const {
+        world.allreduce(trial.in, trial.out).get();
+    }
+
+    template <class T>
+    void start_allreduce(const Trial<T>& trial) {
+        started = world.allreduce(trial.in, trial.out);
+    }
+
+    void finish_allreduce() { started.get(); }
+
+    template <class T>
+    void alltoall_ragged(const Trial<T>& trial) const {
+        const std::array counts{trial.share(), trial.share()};
+        world.alltoall_ragged(trial.in, counts, trial.out, counts).get();
+    }
+
+    template <class T>
+    void send(const Trial<T>& trial, int tag) const {
+        world.send(trial.in, place.other(), {.tag = tag}).get();
+    }
+
+    template <class T>
+    void receive(const Trial<T>& trial, int tag) const {
+        world.receive(trial.out, place.other(), {.tag = tag}).get();
+    }
+
+    template <class T>
+    void exchange(const Trial<T>& trial) const {
+        tutti::Future<> arrival = world.receive(trial.out, place.other());
+        send(trial, 0);
+        arrival.get();
     }
 };
 

@@ -8,13 +8,23 @@ from .sizes import GIB, KIB, MIB, size_name
 
 STANDARD_SIZES = (8, 256, 4 * KIB, 64 * KIB, 256 * KIB, MIB, 16 * MIB, 128 * MIB)
 OPERATIONS = ("allreduce", "broadcast", "allgather", "alltoall", "reduce_scatter")
+# The operations of patterns.hpp, with their titles. They take two ranks, and an output apart from the input.
+PATTERNS = {
+    "pingpong": "Ping-pong",
+    "tags": "Ping-pong with fresh tags",
+    "exchange": "Exchange",
+    "stream": "Stream",
+    "ragged": "Ragged alltoall",
+    "late": "Allreduce with a late rank",
+    "overlap": "Allreduce behind a sleep",
+}
 COMMON_TYPES = {"float32": 4, "float64": 8, "int32": 4}
 ELEMENT_BYTES = COMMON_TYPES | {"float16": 2, "bfloat16": 2}
 
 
 @dataclass(frozen=True)
 class Batches:
-    """A size's time is the median of `count` batches. A batch moves `size` bytes, in 2 to `most_calls` calls."""
+    """A size's time is the median of `count` batches. A batch moves `size` bytes, in at most `most_calls` calls."""
 
     count: int
     size: int
@@ -36,19 +46,37 @@ class Workload:
         return self.ranks > core_count()
 
     @property
+    def times_single_calls(self) -> bool:
+        """Whether a size's time is the median of single calls, which have pauses that are not timed."""
+        return self.operation in ("late", "overlap")
+
+    @property
+    def is_possible(self) -> bool:
+        return self.operation not in PATTERNS or (self.ranks == 2 and not self.in_place)
+
+    @property
+    def largest_standard_size(self) -> int:
+        if self.times_single_calls:
+            return MIB
+        return 16 * MIB if self.tcp or self.crowded or self.operation in PATTERNS else 128 * MIB
+
+    @property
     def standard_batches(self) -> Batches:
+        if self.times_single_calls:
+            return Batches(count=0, size=0, most_calls=41)
         return Batches(count=7, size=128 * MIB, most_calls=30 if self.crowded else 300 if self.tcp else 5000)
 
     @property
     def unit(self) -> int:
         """The fewest bytes that the operation can work on: an element for each of its blocks."""
-        blocks = 1 if self.operation in ("allreduce", "broadcast") else self.ranks
+        blocks = self.ranks if self.operation in ("allgather", "alltoall", "reduce_scatter", "ragged") else 1
         return blocks * ELEMENT_BYTES[self.element_type]
 
     def sizes(self) -> list[int]:
         """List the sizes in order, rounded down to whole elements, without those below the unit."""
-        largest = 16 * MIB if self.tcp or self.crowded else 128 * MIB
-        wanted = self.chosen_sizes or [size for size in STANDARD_SIZES if size <= largest]
+        if not self.is_possible:
+            raise BenchmarkError(f"{self.operation} takes two ranks, and does not work in place")
+        wanted = self.chosen_sizes or [size for size in STANDARD_SIZES if size <= self.largest_standard_size]
         element = ELEMENT_BYTES[self.element_type]
         sizes = sorted({size - size % element for size in wanted if size >= self.unit})
         if not sizes:
@@ -62,7 +90,7 @@ class Workload:
 
     def title(self, *, mapped: bool) -> str:
         parts = {
-            self.operation.replace("_", "-").capitalize(): True,
+            PATTERNS.get(self.operation) or self.operation.replace("_", "-").capitalize(): True,
             f"{self.ranks} ranks" + (f" on {core_count()} cores" if self.crowded else ""): True,
             "TCP": self.tcp,
             "mapped": mapped,

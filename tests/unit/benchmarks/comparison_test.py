@@ -114,6 +114,12 @@ class Turns(unittest.TestCase):
         self.assertEqual(workload.sizes(), [24, 1024])
         self.assertRaises(BenchmarkError, replace(workload, chosen_sizes=(16,)).sizes)
 
+    def test_a_pattern_takes_two_ranks_and_a_separate_output(self) -> None:
+        workload = Workload("pingpong", chosen_sizes=(4,))
+        self.assertEqual(workload.sizes(), [4])
+        for wrong in replace(workload, ranks=3), replace(workload, in_place=True):
+            self.assertRaisesRegex(BenchmarkError, "takes two ranks", wrong.sizes)
+
 
 class Smoothness(unittest.TestCase):
     SPEEDS = (1, 3, 1, 2, 3)  # of the machine, in each round
