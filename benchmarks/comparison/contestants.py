@@ -55,7 +55,8 @@ def tutti_contestant(
     return Contestant("tutti mapped" if mapped else "tutti", [*launch, tutti.program, *arguments, f"mapped={mapped:d}"])
 
 
-def mpi_contestants(peers: Peers, workload: Workload) -> list[Contestant]:
+def peer_commands(peers: Peers, workload: Workload) -> dict[str, Command]:
+    """Name the peers that take part, each with its command up to the settings."""
     ranks = ("-n", str(workload.ranks))
     debian: Command = ["mpirun.openmpi", "--oversubscribe", *ranks]
     conda: Command = [CACHE / "openmpi/bin/mpiexec", "--oversubscribe", *ranks]
@@ -79,16 +80,14 @@ def mpi_contestants(peers: Peers, workload: Workload) -> list[Contestant]:
         fabric = ["I_MPI_FABRICS=ofi", "FI_PROVIDER=tcp"] if workload.tcp else ["I_MPI_FABRICS=shm"]
         hydra: Command = [INTEL / "bin/mpiexec.hydra", "-bootstrap", "fork", "-localhost", "127.0.0.1"]
         commands["Intel MPI"] = ["env", f"I_MPI_ROOT={INTEL}", *fabric, *hydra, *ranks, peers.intel_mpi]
-    return [Contestant(name, [*command, *standard_settings(workload)]) for name, command in commands.items()]
-
-
-def peer_contestants(peers: Peers, workload: Workload) -> list[Contestant]:
-    contestants = mpi_contestants(peers, workload)
     if workload.operation == "allreduce":
-        arguments = settings(workload, replace(workload.standard_batches, most_calls=30), workload.sizes())
-        script: Command = [peers.python_with_torch, SOURCES / "gloo_side.py"]
-        contestants.append(Contestant("Gloo", [*script, *arguments, f"ranks={workload.ranks}"]))
-    return contestants
+        commands["Gloo"] = [peers.python_with_torch, SOURCES / "gloo_side.py", f"ranks={workload.ranks}"]
+    return commands
+
+
+def peer_contestant(name: str, command: Command, workload: Workload, sizes: Sequence[int]) -> Contestant:
+    batches = replace(workload.standard_batches, most_calls=30) if name == "Gloo" else workload.standard_batches
+    return Contestant(name, [*command, *settings(workload, batches, sizes)])
 
 
 def bare_contestants(workload: Workload) -> list[Contestant]:

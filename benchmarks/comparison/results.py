@@ -11,10 +11,13 @@ Times = dict[int, list[float]]  # for each size in bytes, the microseconds a cal
 
 
 def speed_ups(own: Times, peers: dict[str, Times]) -> dict[int, float]:
-    """At each size, take the peer with the lowest median, and the median over the rounds of its time over one's own."""
+    """At each size, give the median over the rounds of the fastest peer's time over one's own.
+
+    The fastest peer has the lowest median of those that ran every round at that size.
+    """
     ratios = {}
     for size in sorted(own):
-        fastest = min((times[size] for times in peers.values()), key=median)
+        fastest = min((times[size] for times in peers.values() if len(times[size]) == len(own[size])), key=median)
         ratios[size] = median(theirs / ours for theirs, ours in zip(fastest, own[size], strict=True))
     return ratios
 

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -53,20 +54,18 @@ def output_at_end(name: str, process: subprocess.Popen[str]) -> str:
 
 def record(readings: Readings, name: str, output: str) -> None:
     """Add one turn's times. Of a size that comes twice, the later counts."""
-    lines = {(way, int(size)): float(time) for way, size, time in re.findall(r"(\w+),(\d+),([\d.]+)$", output, re.M)}
+    lines = {(way, int(size)): float(took) for way, size, took in re.findall(r"(\w+),(\d+),([\d.]+)$", output, re.M)}
     if not lines:
         raise BenchmarkError(f"{name} printed no times:\n{output}")
-    for (way, size), time in lines.items():
+    for (way, size), took in lines.items():
         label = name if way == "time" else f"{name} {way}"
-        readings.times.setdefault(label, {}).setdefault(size, []).append(time)
+        readings.times.setdefault(label, {}).setdefault(size, []).append(took)
     if loaded := re.search(r"loaded UCX (\S+)", output):
         readings.loaded_ucx = loaded[1]
 
 
-def run_rounds(title: str, rounds: Sequence[Sequence[Contestant]]) -> Readings:
-    readings = Readings()
-    for number, contestants in enumerate(rounds, start=1):
-        print(f"{title}: round {number} of {len(rounds)}", file=sys.stderr)
-        for contestant in contestants:
-            record(readings, contestant.name, take_turn(contestant))
-    return readings
+def run_round(readings: Readings, contestants: Sequence[Contestant], heading: str) -> None:
+    start = time.monotonic()
+    for contestant in contestants:
+        record(readings, contestant.name, take_turn(contestant))
+    print(f"{heading} took {time.monotonic() - start:.1f} s", file=sys.stderr)

@@ -8,15 +8,22 @@ from .sizes import size_name
 
 
 def times_table(title: str, peers: dict[str, Times], others: dict[str, Times]) -> str:
-    """Show everyone's median microseconds, and the speed-ups of those who are not peers."""
+    """Show everyone's median microseconds, and the speed-ups of those who are not peers.
+
+    A time is in brackets if the peer was eliminated at that size, and so ran fewer rounds.
+    """
     sizes = sorted(next(iter(peers.values())))
+    most_rounds = max(len(times[sizes[0]]) for times in peers.values())
+
+    def cell(rounds: list[float]) -> str:
+        return f"{median(rounds):.2f}" if len(rounds) == most_rounds else f"({median(rounds):.2f})"
 
     def line(label: str, cells: Iterable[str]) -> str:
-        return f"{label:<30}" + "".join(f" {cell:>11}" for cell in cells)
+        return f"{label:<30}" + "".join(f" {text:>11}" for text in cells)
 
     lines = [title, line("", map(size_name, sizes))]
     for name, times in (peers | others).items():
-        lines.append(line(f"{name}, us", (f"{median(times[size]):.2f}" for size in sizes)))
+        lines.append(line(f"{name}, us", (cell(times[size]) for size in sizes)))
     for name, times in others.items():
         ratios = speed_ups(times, peers).values()
         summary = f"   mean {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}"

@@ -11,13 +11,14 @@ from xml.etree import ElementTree
 
 from comparison import BenchmarkError
 from comparison.contestants import Contestant
+from comparison.elimination import remaining_sizes
 from comparison.ladder import disproportions, falls, ladder
 from comparison.plot import svg_plot
 from comparison.programs import ROOT
 from comparison.results import Result, Times, load, merged, save, speed_ups
 from comparison.rounds import Readings, record, take_turn
 from comparison.sizes import size_list
-from comparison.tables import markdown_table
+from comparison.tables import markdown_table, times_table
 from comparison.workload import Workload
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -45,6 +46,24 @@ class Ratios(unittest.TestCase):
         self.assertTrue(result.reaches(1.99, 0.5))
         self.assertFalse(result.reaches(2.01, 0.5))
         self.assertFalse(result.reaches(1.99, 0.51))
+
+
+class Elimination(unittest.TestCase):
+    def test_a_peer_leaves_only_the_sizes_at_which_it_is_far_behind(self) -> None:
+        peers: dict[str, Times] = {"a": {8: [1], 64: [4]}, "b": {8: [9], 64: [1]}, "c": {8: [50], 64: [50]}}
+        self.assertEqual(remaining_sizes(peers, done=1, rounds=7), {"a": [8, 64], "b": [64]})
+
+    def test_a_close_peer_stays_until_its_median_cannot_be_the_lowest(self) -> None:
+        peers: dict[str, Times] = {"a": {8: [2, 2, 2, 3]}, "good once": {8: [9, 3, 9, 9]}, "b": {8: [4, 4, 4, 4]}}
+        self.assertEqual(list(remaining_sizes(peers, done=4, rounds=8)), ["a", "good once", "b"])
+        self.assertEqual(list(remaining_sizes(peers, done=4, rounds=7)), ["a", "good once"])
+
+    def test_a_peer_that_has_left_neither_returns_nor_counts(self) -> None:
+        peers: dict[str, Times] = {"left": {8: [9]}, "stayed": {8: [1, 20, 20]}}
+        own: Times = {8: [1, 10, 10]}
+        self.assertEqual(remaining_sizes(peers, done=3, rounds=7), {"stayed": [8]})
+        self.assertEqual(speed_ups(own, peers), {8: 2})
+        self.assertRegex(times_table("row", peers, {"tutti": own}), r"left, us +\(9.00\)\nstayed, us +20.00\n")
 
 
 class Reports(unittest.TestCase):
