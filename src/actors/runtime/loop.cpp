@@ -232,6 +232,7 @@ bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
 
 void Loop::wake() noexcept {
     if (std::exchange(asleep_, false)) uv_async_send(wakeup_.get());
+    progress_.notify();  // its thread may sleep on the transports instead
 }
 
 void Loop::withdraw(std::coroutine_handle<> coroutine) noexcept {

@@ -19,7 +19,7 @@ void OwnLoop::collect() {
     const auto has_work = [&] { return !posted_.empty() || root_ended_ || is_timer_due(); };
     if (!ready_.empty() || is_timer_due()) {
         progress_.step();
-    } else if (!progress_.spin(has_work)) {
+    } else if (!progress_.spin(has_work) && !progress_.attend(has_work, [&] { return time_to_timer(); })) {
         asleep_ = true;
         progress_.begin_sleep();
         engine_lock_.unlock();
@@ -29,6 +29,11 @@ void OwnLoop::collect() {
         asleep_ = false;
     }
     take_posted();
+}
+
+std::optional<std::chrono::milliseconds> OwnLoop::time_to_timer() noexcept {
+    if (timers_.empty()) return std::nullopt;
+    return std::chrono::milliseconds(uv_backend_timeout(uv_));
 }
 
 bool OwnLoop::is_timer_due() noexcept {

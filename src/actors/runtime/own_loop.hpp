@@ -1,5 +1,8 @@
 #pragma once
 
+#include <chrono>
+#include <optional>
+
 #include "actors/runtime/loop.hpp"
 
 namespace tutti::detail {
@@ -16,6 +19,7 @@ private:
     void on_timer() noexcept override { uv_stop(uv_); }  // or libuv 1.44 would go on to block
 
     void collect();
+    std::optional<std::chrono::milliseconds> time_to_timer() noexcept;
     bool is_timer_due() noexcept;
 };
 

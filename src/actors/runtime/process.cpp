@@ -57,7 +57,7 @@ void Process::start(const Placement& placement, uv_loop_t* program_loop) {
         rank_state_->engine().trace_to(*recorder_);
     }
     scheduler_.start(std::shared_ptr<Scheduler>(shared_from_this(), &scheduler_), *rank_state_, joined_, program_loop);
-    progress_thread_.emplace(scheduler_, *rank_state_, *coordinator_, joined_, joined_.gpu_unavailable_reason.empty());
+    progress_thread_.emplace(scheduler_, *rank_state_, *coordinator_, joined_);
 
     listing_->publish(*this);
     log(LogLevel::info, fmt::format("has joined a job of {}, as process {} on its host {}",

@@ -1,5 +1,8 @@
 #include "actors/runtime/progress.hpp"
 
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
 #include <algorithm>
 
 #include "actors/runtime/cpu_quota.hpp"
@@ -9,10 +12,22 @@ namespace tutti::detail {
 
 namespace {
 
+// Waking costs a thread some tens of microseconds, so a wait that ends in sleep is at most a few percent longer.
+constexpr std::chrono::microseconds waiter_backoff{2000};
+constexpr std::chrono::microseconds throttled_backoff{30};  // about the CPU time that a sleep costs
+
+// The progress thread takes over at most this long after a call of medium size, unless more such calls put that off.
+constexpr std::chrono::microseconds takeover_delay{1000};
+
 // The progress thread shares its core with a caller that computes, so it hardly spins unless the caller sleeps.
 constexpr std::chrono::microseconds backoff_beside_caller{5};
 constexpr std::chrono::microseconds backoff_alone{100};
 constexpr std::chrono::microseconds longest_turn{1000};
+
+timespec timespec_of(std::chrono::nanoseconds duration) noexcept {
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
+    return {seconds.count(), (duration - seconds).count()};
+}
 
 }  // namespace
 
@@ -23,10 +38,21 @@ Progress::Progress(EngineLock& engine_lock, RankState& rank_state, const Joined&
       connection_descriptors_(joined.connection_descriptors),
       oversubscribed_(joined.ranks[joined.rank].oversubscribed),
       // Under a small CPU quota, spinning uses up time that the awaited rank needs.
-      backoff_(is_throttled(joined.ranks, joined.rank) ? throttled_backoff : waiter_backoff) {}
+      spin_limit_(is_throttled(joined.ranks, joined.rank) ? throttled_backoff : waiter_backoff),
+      backoff_(oversubscribed_                    ? Backoff::Core::shared
+               : spin_limit_ == throttled_backoff ? Backoff::Core::borrowed
+                                                  : Backoff::Core::owned,
+               spin_limit_),
+      thread_timer_(checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer")),
+      notification_(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")),
+      watched_{{notification_.get(), POLLIN, 0}} {
+    if (joined.shm) watched_.push_back({joined.shm->descriptor(), POLLIN, 0});
+    for (const auto& rail : joined.rails) watched_.push_back({rail->descriptor(), POLLIN, 0});
+}
 
 void Progress::launch() {
     launched_lately_ = true;
+    backoff_.forget_wait();
     try {
         engine_.resume_ready();
     } catch (const std::exception& error) {
@@ -35,6 +61,49 @@ void Progress::launch() {
     if (engine_.has_operations()) step();  // the last rank to call finds the others' data waiting
     if (std::exchange(parked_, false)) return wake_thread();
     wake_thread_if_urgent();
+    if (engine_.take_medium_start()) wake_thread_soon();
+}
+
+/// A caller that waits for each call keeps putting the timer off, at one system call for many of its own.
+[[gnu::noinline]] void Progress::wake_thread_soon() noexcept {
+    if (!engine_.has_operations() || engine_.has_pollers()) return;
+    const Backoff::Clock::time_point now = Backoff::Clock::now();
+    if (now - thread_timer_set_ < takeover_delay / 2) return;
+    thread_timer_set_ = now;
+    wake_thread_after(takeover_delay);
+}
+
+void Progress::wake_thread_after(std::chrono::nanoseconds delay) noexcept {
+    const itimerspec once{{}, timespec_of(delay)};
+    ::timerfd_settime(thread_timer_.get(), 0, &once, nullptr);
+}
+
+[[gnu::noinline]] bool Progress::sleep_on_transports(std::optional<std::chrono::nanoseconds> limit) {
+    if (has_watching_waiter_ || !engine_.has_operations() || engine_.has_pollers()) return false;
+    if (rank_state_.halt_failure()) return false;
+    bool is_quiet = false;
+    armed_ = true;
+    rank_state_.attempt([&] { is_quiet = engine_.rails().arm(); });
+    if (is_quiet) {
+        constexpr std::chrono::nanoseconds none{};
+        const timespec timeout = timespec_of(std::max(limit.value_or(none), none));
+        has_watching_waiter_ = true;
+        ++sleepers_;
+        engine_lock_.unlock();
+        ::ppoll(watched_.data(), watched_.size(), limit ? &timeout : nullptr, nullptr);
+        engine_lock_.lock();
+        --sleepers_;
+        has_watching_waiter_ = false;
+        if (eventfd_t count = 0; std::exchange(is_notified_, false)) ::eventfd_read(notification_.get(), &count);
+    }
+    if (std::exchange(armed_, false)) rank_state_.attempt([&] { engine_.rails().disarm(); });
+    if (step(true)) backoff_.on_progress();
+    return true;
+}
+
+[[gnu::noinline]] void Progress::wake_sleepers() noexcept {
+    changed_.notify_all();
+    if (has_watching_waiter_ && !std::exchange(is_notified_, true)) ::eventfd_write(notification_.get(), 1);
 }
 
 [[gnu::flatten, gnu::noinline]] bool Progress::step(bool all_transports) {
@@ -83,7 +152,7 @@ void Progress::on_halted() noexcept {
 }
 
 void Progress::hand_to_thread() noexcept {
-    if (engine_.has_pollers()) quiet_since_ = Backoff::Clock::now() - backoff_;
+    if (engine_.has_pollers()) quiet_since_ = Backoff::Clock::now() - spin_limit_;
     if (engine_.has_operations() || engine_.rails().busy()) wake_thread();
 }
 
@@ -108,11 +177,13 @@ Progress::Next Progress::background_turn(bool may_park) noexcept try {
 
     const auto end = Backoff::Clock::now() + longest_turn;
     bool moved = false;
-    for (Backoff backoff(oversubscribed_, has_sleepers() ? std::min(backoff_alone, backoff_) : backoff_beside_caller);
-         ;) {
+    Backoff backoff(oversubscribed_ ? Backoff::Core::shared : Backoff::Core::borrowed,
+                    has_sleepers() ? std::min(backoff_alone, spin_limit_) : backoff_beside_caller);
+    while (true) {
         if (step(!moved)) {
             moved = true;
-            backoff.reset();
+            backoff.on_progress();
+            backoff_.on_progress();
         } else if (!moved || !engine_.has_operations() || !backoff.pause()) {
             break;
         }
@@ -124,6 +195,7 @@ Progress::Next Progress::background_turn(bool may_park) noexcept try {
     if (!engine_.rails().arm()) return Next::continue_now;
     if (engine_.has_pollers()) return Next::poll;
     quiet_since_ = end - longest_turn;
+    if (has_watching_waiter_) return Next::stand_by;
     if (may_park) {
         parked_ = !std::exchange(launched_lately_, false) && !engine_.has_operations() &&
                   rank_state_.reconfiguration_calls().is_idle();

@@ -1,9 +1,11 @@
 // Who drives the engine, and when.
 //
-// A thread that waits for an operation drives the engine itself while anything moves. When its back-off ends it goes to
-// sleep, and the progress thread takes over. The progress thread also takes over work whose caller has gone to compute.
-// It alone sleeps on the transports, so no wake-up can go to the wrong thread.
+// A thread that waits for an operation drives the engine itself while anything moves. When its back-off ends it sleeps
+// on the transports, so that a peer wakes it directly. Only one waiter at a time does that; the others sleep until
+// their operations have been finished for them. The progress thread takes over work that no waiter attends to.
 #pragma once
+
+#include <poll.h>
 
 #include <atomic>
 #include <chrono>
@@ -11,12 +13,15 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <vector>
 
 #include "actors/runtime/backoff.hpp"
 #include "actors/runtime/engine_lock.hpp"
 #include "actors/runtime/uv.hpp"
 #include "actors/sets/rank_state.hpp"
 #include "base/deadline.hpp"
+#include "base/descriptor.hpp"
 #include "base/log.hpp"
 #include "bootstrap/joining/join.hpp"
 #include "trace/wait_trace.hpp"
@@ -44,6 +49,12 @@ public:
     void set_thread_wakeup(uv_async_t* wakeup) noexcept { thread_wakeup_ = wakeup; }
     void wake_thread() noexcept { uv_async_send(thread_wakeup_); }
 
+    /// The progress thread watches this timer, since libuv's count whole milliseconds and only their loop may set them.
+    int thread_timer() const noexcept { return thread_timer_.get(); }
+
+    /// Sets that timer.
+    void wake_thread_after(std::chrono::nanoseconds delay) noexcept;
+
     /// Starts what was just submitted, and makes sure that it advances even if the caller does not wait.
     void launch();
 
@@ -61,10 +72,10 @@ public:
         if (done()) return true;
         if (std::exchange(armed_, false)) engine_.rails().disarm();
         ++spinners_;
-        for (Backoff backoff(oversubscribed_, backoff_); !done() && engine_.has_operations();) {
+        for (backoff_.begin(); !done() && engine_.has_operations();) {
             if (step()) {
-                backoff.reset();
-            } else if (!backoff.pause()) {
+                backoff_.on_progress();
+            } else if (!backoff_.pause()) {
                 break;
             }
             if (engine_lock_.is_wanted()) engine_lock_.yield();
@@ -85,7 +96,7 @@ public:
     /// Spins, then sleeps, until `done()`. Whatever makes that true calls `notify`.
     template <class Done>
     void wait(std::unique_lock<EngineLock>& hold, Done done) {
-        if (spin(done)) return;
+        if (spin(done) || attend(done, [] { return std::nullopt; })) return;
         begin_sleep();
         changed_.wait(hold, done);
         end_sleep();
@@ -95,10 +106,24 @@ public:
     template <class Done>
     void wait_until(std::unique_lock<EngineLock>& hold, RunClock::time_point deadline, Done done) {
         step();
-        if (spin([&] { return done() || RunClock::now() >= deadline; })) return;
+        const auto is_over = [&] { return done() || RunClock::now() >= deadline; };
+        if (spin(is_over) || attend(is_over, [&] { return deadline - RunClock::now(); })) return;
         begin_sleep();
         changed_.wait_until(hold, deadline, done);
         end_sleep();
+    }
+
+    /// For a thread whose `spin` has given up. Sleeps on the transports and spins in turn, until `done()`. Each sleep
+    /// lasts `time_left()` at most, or until `notify`. Returns false if the thread must leave the
+    /// engine to others, and sleep between `begin_sleep` and `end_sleep`.
+    template <class Done, class TimeLeft>
+    [[gnu::noinline]] bool attend(Done done, TimeLeft time_left) {
+        while (sleep_on_transports(time_left())) {
+            if (!done() && !spin(done)) continue;
+            wake_thread_if_urgent();
+            return true;
+        }
+        return false;
     }
 
     /// Steps the engine until `done()`, for at most `limit`. Nothing need call `notify`.
@@ -115,7 +140,7 @@ public:
     }
 
     void notify() noexcept {
-        if (sleepers_ > 0) changed_.notify_all();
+        if (sleepers_ > 0) wake_sleepers();
     }
 
     /// Whether there are operations that no thread drives, and for which the transports are not armed yet.
@@ -142,13 +167,13 @@ public:
     std::chrono::nanoseconds poll_interval() const noexcept;
 
 private:
-    // Waking costs a thread some tens of microseconds, so a wait that ends in sleep is at most a few percent longer.
-    static constexpr std::chrono::microseconds waiter_backoff{2000};
-    static constexpr std::chrono::microseconds throttled_backoff{30};  // about the CPU time that a sleep costs
     static constexpr std::chrono::microseconds brief_backoff{20};
 
     bool has_sleepers() const noexcept { return sleepers_ > 0 || added_sleepers_.use_count() > 1; }
+    bool sleep_on_transports(std::optional<std::chrono::nanoseconds> limit);
+    void wake_sleepers() noexcept;
     void wake_thread_if_urgent() noexcept;
+    void wake_thread_soon() noexcept;
     bool step_traced(bool all_transports);
     bool step_halted() noexcept;
     void tick();
@@ -160,7 +185,15 @@ private:
     unsigned descriptor_shortages_ = ucx_descriptor_shortages();
     LogIdentity log_identity_ = LogScope::current();
     bool oversubscribed_;
-    std::chrono::microseconds backoff_;
+    std::chrono::microseconds spin_limit_;
+    Backoff backoff_;  // of the waiters
+
+    Descriptor thread_timer_;
+    Backoff::Clock::time_point thread_timer_set_;
+    Descriptor notification_;      // an eventfd, for the waiter that sleeps on the transports
+    std::vector<pollfd> watched_;  // that, and the transports'
+    bool has_watching_waiter_ = false;
+    bool is_notified_ = false;
 
     uv_async_t* thread_wakeup_ = nullptr;
     int spinners_ = 0;

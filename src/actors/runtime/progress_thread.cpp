@@ -1,7 +1,7 @@
 #include "actors/runtime/progress_thread.hpp"
 
 #include <pthread.h>
-#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -26,7 +26,7 @@ std::uint64_t in_uv_units(milliseconds duration) noexcept { return static_cast<s
 }  // namespace
 
 ProgressThread::ProgressThread(Scheduler& scheduler, RankState& rank_state, CoordinatorClient& coordinator,
-                               const Joined& joined, bool has_pollers)
+                               const Joined& joined)
     : engine_lock_(scheduler.engine_lock()),
       progress_(scheduler.progress()),
       coordinator_(coordinator),
@@ -37,12 +37,8 @@ ProgressThread::ProgressThread(Scheduler& scheduler, RankState& rank_state, Coor
     if (joined.shm) transport_polls_.push_back(open_handle(uv_poll_init, uv_.get(), this, joined.shm->descriptor()));
     for (const auto& rail : joined.rails)
         transport_polls_.push_back(open_handle(uv_poll_init, uv_.get(), this, rail->descriptor()));
-    if (has_pollers) {
-        poll_timer_ =
-            Descriptor(checked(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer"));
-        poll_timer_handle_ = open_handle(uv_poll_init, uv_.get(), this, poll_timer_.get());
-        uv_poll_start(poll_timer_handle_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_poll_timer>);
-    }
+    timer_ = open_handle(uv_poll_init, uv_.get(), this, progress_.thread_timer());
+    uv_poll_start(timer_.get(), UV_READABLE, calls<ProgressThread, &ProgressThread::on_timer>);
     messages_come_ =
         open_handle(uv_async_init, uv_.get(), this, calls<ProgressThread, &ProgressThread::on_coordinator>);
     for (const Message& message : coordinator.receive()) deliver(message);
@@ -92,18 +88,22 @@ void ProgressThread::on_tick() noexcept {
     apply(next);
 }
 
-void ProgressThread::on_poll_timer() noexcept {
-    const itimerspec never{};
-    ::timerfd_settime(poll_timer_.get(), 0, &never, nullptr);
-    on_wakeup();
+/// Unless it is time to poll, a thread that has the engine lock is in a call or a wait, and is left undisturbed.
+void ProgressThread::on_timer() noexcept {
+    std::uint64_t expirations = 0;
+    if (::read(progress_.thread_timer(), &expirations, sizeof expirations) < 0) return;  // it has been put off
+    if (is_polling_) return on_wakeup();
+    std::unique_lock hold(engine_lock_, std::try_to_lock);
+    if (!hold) return;
+    const Progress::Next next = background_turn(false);
+    hold.unlock();
+    apply(next);
 }
 
 Progress::Next ProgressThread::background_turn(bool may_park) noexcept {
     const Progress::Next next = progress_.background_turn(may_park);
-    if (next == Progress::Next::poll && poll_timer_) {
-        const itimerspec soon{{}, {0, progress_.poll_interval().count()}};
-        ::timerfd_settime(poll_timer_.get(), 0, &soon, nullptr);
-    }
+    is_polling_ = next == Progress::Next::poll;
+    if (is_polling_) progress_.wake_thread_after(progress_.poll_interval());
     return next;
 }
 

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "actors/runtime/scheduler.hpp"
-#include "base/descriptor.hpp"
 #include "control/coordinator_client.hpp"
 
 namespace tutti::detail {
@@ -16,9 +15,8 @@ namespace tutti::detail {
 /// ticks, and drives the engine when no other thread does. It blocks all signals.
 class ProgressThread {
 public:
-    /// Starts the thread. Only a rank that `has_pollers` gets a timer for them.
-    ProgressThread(Scheduler& scheduler, RankState& rank_state, CoordinatorClient& coordinator, const Joined& joined,
-                   bool has_pollers);
+    /// Starts the thread.
+    ProgressThread(Scheduler& scheduler, RankState& rank_state, CoordinatorClient& coordinator, const Joined& joined);
 
     /// Ends the thread. The caller does not hold the engine lock.
     ~ProgressThread();
@@ -27,7 +25,7 @@ private:
     std::unique_lock<EngineLock> lock_engine() noexcept;
     void on_wakeup() noexcept;
     void on_tick() noexcept;
-    void on_poll_timer() noexcept;
+    void on_timer() noexcept;
     void on_coordinator() noexcept;
     Progress::Next background_turn(bool may_park) noexcept;
     void apply(Progress::Next next) noexcept;
@@ -39,14 +37,14 @@ private:
     CoordinatorClient& coordinator_;
     RankState& rank_state_;
 
-    Descriptor poll_timer_;  // for pollers, since libuv's timers count whole milliseconds
     UvLoop uv_;
     UvHandle<uv_async_t> wakeup_;
     UvHandle<uv_timer_t> tick_;
     UvHandle<uv_async_t> messages_come_;
-    UvHandle<uv_poll_t> poll_timer_handle_;
+    UvHandle<uv_poll_t> timer_;
     std::vector<UvHandle<uv_poll_t>> transport_polls_;
     bool watching_ = false;
+    bool is_polling_ = false;
     std::chrono::milliseconds period_{1};
 
     std::atomic<bool> stopping_ = false;

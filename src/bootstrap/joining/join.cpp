@@ -29,7 +29,7 @@ constexpr std::size_t location_offer = 2;  // a replacement's, in the round of t
 constexpr std::size_t first_rail_offer = 3;
 
 // Open files. docs/clusters.md gives the same formula.
-constexpr std::size_t rank_descriptors = 18;
+constexpr std::size_t rank_descriptors = 20;
 constexpr std::size_t coordinator_descriptors = 6;  // and one for each rank
 constexpr std::size_t rail_descriptors = 10;
 constexpr std::size_t descriptors_per_connection = 2;  // for a moment, if both ends call at once

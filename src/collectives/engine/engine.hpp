@@ -64,7 +64,12 @@ public:
     /// These two count the operations that have been submitted and have not ended.
     void on_begun(std::size_t bytes) noexcept {
         ++operations_;
-        if (bytes >= urgent_bytes) ++urgency_;
+        if (bytes < medium_bytes) return;
+        if (bytes >= urgent_bytes) {
+            ++urgency_;
+        } else {
+            has_medium_start_ = true;
+        }
     }
 
     void on_ended(std::size_t bytes) noexcept {
@@ -77,6 +82,9 @@ public:
     /// Counts work that the progress thread should take over at once if its caller does not wait for it.
     void add_urgency(int change) noexcept { urgency_ += change; }
     bool is_urgent() const noexcept { return urgency_ > 0; }
+
+    /// Whether an operation has begun since the last call that the progress thread should take over soon.
+    bool take_medium_start() noexcept { return has_medium_start_ && std::exchange(has_medium_start_, false); }
 
     /// Resumes what is ready now, but not what becomes ready meanwhile. Returns false if there was nothing.
     bool resume_ready() {
@@ -100,8 +108,10 @@ public:
     }
 
 private:
-    // From this size on, waking the progress thread costs little beside the operation. Its tick finds smaller ones.
+    // From this size on, waking the progress thread costs little beside the operation.
     static constexpr std::size_t urgent_bytes = 4 << 20;
+    // And from this size on, so does reading the clock to set its timer. Its tick finds smaller ones.
+    static constexpr std::size_t medium_bytes = 32 << 10;
 
     [[gnu::noinline]] void run_pollers() noexcept {
         pollers_.for_each([&](Resumable& poller) {
@@ -118,6 +128,7 @@ private:
     Recorder* recorder_ = nullptr;
     std::size_t operations_ = 0;
     int urgency_ = 0;
+    bool has_medium_start_ = false;
 };
 
 }  // namespace tutti::detail
