@@ -363,7 +363,7 @@ public:
     Future<> allgather_ragged(In&& in, Out&& out, Counts&& counts, const Options& options = {},
                               Where where = Here::current()) const try {
         return start(Call(Kind::allgather_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
-                     {.counts = detail::copy_sizes(counts)});
+                     {.counts = detail::sizes_of(counts)});
     } catch (const std::bad_alloc&) {
         fail_for_memory();
     }
@@ -374,7 +374,7 @@ public:
     Future<detail::RaggedOf<In>> alltoall_ragged(In&& in, Splits&& splits, const Options& options = {},
                                                  Where where = Here::current()) const try {
         return start_ragged<In>(Call(Kind::alltoall_ragged, options, where, detail::view_of(in)),
-                                {.splits = detail::copy_sizes(splits)});
+                                {.splits = detail::sizes_of(splits)});
     } catch (const std::bad_alloc&) {
         fail_for_memory();
     }
@@ -384,7 +384,7 @@ public:
     Future<> alltoall_ragged(In&& in, Splits&& splits, Out&& out, Counts&& counts, const Options& options = {},
                              Where where = Here::current()) const try {
         return start(Call(Kind::alltoall_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
-                     {.splits = detail::copy_sizes(splits), .counts = detail::copy_sizes(counts)});
+                     {.splits = detail::sizes_of(splits), .counts = detail::sizes_of(counts)});
     } catch (const std::bad_alloc&) {
         fail_for_memory();
     }
@@ -402,7 +402,7 @@ public:
     Future<> gather_ragged(In&& in, Out&& out, Counts&& counts, const RootOptions& options = {},
                            Where where = Here::current()) const try {
         return start(Call(Kind::gather_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
-                     {.counts = detail::copy_sizes(counts)});
+                     {.counts = detail::sizes_of(counts)});
     } catch (const std::bad_alloc&) {
         fail_for_memory();
     }
@@ -413,7 +413,7 @@ public:
     Future<detail::RaggedOf<In>> scatter_ragged(In&& in, Counts&& counts, const RootOptions& options = {},
                                                 Where where = Here::current()) const try {
         return start_ragged<In>(Call(Kind::scatter_ragged, options, where, detail::view_of(in)),
-                                {.counts = detail::copy_sizes(counts)});
+                                {.counts = detail::sizes_of(counts)});
     } catch (const std::bad_alloc&) {
         fail_for_memory();
     }
@@ -431,7 +431,7 @@ public:
     Future<> scatter_ragged(In&& in, Out&& out, Counts&& counts, const RootOptions& options = {},
                             Where where = Here::current()) const try {
         return start(Call(Kind::scatter_ragged_into, options, where, detail::view_of(in), detail::view_of(out)),
-                     {.counts = detail::copy_sizes(counts)});
+                     {.counts = detail::sizes_of(counts)});
     } catch (const std::bad_alloc&) {
         fail_for_memory();
     }
@@ -441,7 +441,7 @@ public:
     Future<> reduce_scatter_ragged(In&& in, Out&& out, Counts&& counts, const ReductionOptions& options = {},
                                    Where where = Here::current()) const try {
         return start(Call(Kind::reduce_scatter_ragged, options, where, detail::view_of(in), detail::view_of(out)),
-                     {.counts = detail::copy_sizes(counts)});
+                     {.counts = detail::sizes_of(counts)});
     } catch (const std::bad_alloc&) {
         fail_for_memory();
     }
@@ -450,7 +450,7 @@ public:
     Future<> reduce_scatter_ragged(In&& in, Out&& out, Counts&& counts, C combine, const Options& options = {},
                                    Where where = Here::current()) const try {
         return start_combined(Kind::reduce_scatter_ragged, options, where, in, out, std::move(combine),
-                              {.counts = detail::copy_sizes(counts)});
+                              {.counts = detail::sizes_of(counts)});
     } catch (const std::bad_alloc&) {
         fail_for_memory();
     }

@@ -35,6 +35,7 @@ actors = declare_dependency(
       'sets/lane.cpp',
       'sets/message_waits.cpp',
       'sets/operation.cpp',
+      'sets/prepared_calls.cpp',
       'sets/rank_state.cpp',
       'sets/reconfiguration_calls.cpp',
       'sets/set_actor.cpp',

@@ -14,6 +14,12 @@ namespace tutti::detail {
 /// The matcher's part of every frame. A transport carries it without reading it.
 using FrameHeader = std::array<std::uint64_t, 4>;
 
+/// A frame in a transport's own memory.
+struct FrameView {
+    const FrameHeader* header = nullptr;  ///< Null if there is no frame.
+    std::span<const std::byte> payload{};
+};
+
 /// Receives a transport's frames. It is called only from `Transport::poll`, and must not call the transport.
 class FrameSink {
 public:
@@ -55,6 +61,12 @@ public:
     /// Advances, and gives `sink` some of the frames that have come from `peers`. It may give it other ranks' frames
     /// too. Returns false if nothing happened.
     virtual bool poll(std::span<const int> peers, FrameSink& sink) = 0;
+
+    /// Shows the frame from `peer` that `poll` would give next, for a caller that may have a use for it at once. A
+    /// transport need never show one. If the frame `is_due`, it may spin for about a microsecond. The view is valid
+    /// until the next call, which may be a `pop` that takes the frame out.
+    virtual FrameView peek(int /*peer*/, bool /*is_due*/) { return {}; }
+    virtual void pop(int /*peer*/) {}
 
     /// Makes `peer` take in this rank's frames soon, even if it awaits none. Only a transport whose `poll` keeps to the
     /// given peers has to do something. A sink must not call it.

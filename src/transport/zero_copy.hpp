@@ -21,6 +21,9 @@ struct MappedRange {
 /// The receiver therefore checks after reading that the range is still exposed, and otherwise discards what it read.
 class ZeroCopy {
 public:
+    /// False only if `expose` is sure to refuse bytes that begin at `data`.
+    virtual bool may_expose(const std::byte* /*data*/) const noexcept { return true; }
+
     /// Returns nothing if `peer` cannot read these bytes in place, now or ever.
     virtual std::optional<MappedRange> expose(int peer, std::uint64_t request_id, std::span<const std::byte> bytes) = 0;
 

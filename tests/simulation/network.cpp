@@ -53,8 +53,7 @@ public:
             if (is_local_ && !wire.is_asked && !has_rank(peers, peer)) continue;
             if (!wire.frames.empty() && wire.frames.front().arrival <= now()) {
                 const Frame frame = std::move(wire.frames.front());
-                wire.frames.erase(wire.frames.begin());
-                if (std::exchange(wire.has_refused, false)) network_.wake_(peer, now());
+                pop(peer);
                 sink.on_frame(peer, frame.header, frame.payload);
                 has_moved = true;
             }
@@ -65,6 +64,18 @@ public:
             }
         }
         return has_moved;
+    }
+
+    FrameView peek(int peer, bool /*is_due*/) override {
+        const std::vector<Frame>& frames = network_.wire(rail_, peer, rank_).frames;
+        if (!is_local_ || frames.empty() || frames.front().arrival > now()) return {};
+        return {&frames.front().header, frames.front().payload};
+    }
+
+    void pop(int peer) override {
+        Wire& wire = network_.wire(rail_, peer, rank_);
+        wire.frames.erase(wire.frames.begin());
+        if (std::exchange(wire.has_refused, false)) network_.wake_(peer, now());
     }
 
     void ask_to_poll(int peer) override { to(peer).is_asked = true; }

@@ -158,8 +158,15 @@ Workload Scenario::workload_for(SetId set, const std::vector<int>& members) cons
         reorder_sometimes(chosen, random);
         if (!chosen.empty()) workload.sets.push_back(std::move(chosen));
     }
-    for (int actions = set == first_set ? random.between(3, 10) : random.between(1, 4); actions > 0; --actions)
-        workload.actions.push_back(draw_action(random, workload));
+    const int period = random.among({1, 2, 100, 100, 100});  // some programs are loops, whose calls get prepared
+    for (int actions = set == first_set ? random.between(3, 10) : random.between(1, 4); actions > 0; --actions) {
+        Action action = draw_action(random, workload);
+        if (std::ssize(workload.actions) >= period && !workload.actions.end()[-period].from_any) {
+            action = workload.actions.end()[-period];
+            action.salt = random.word();
+        }
+        workload.actions.push_back(action);
+    }
     for (int index = static_cast<int>(workload.sets.size()) - 1; index >= 0; --index)
         workload.actions.push_back(
             {.set = index, .receiver = random.below(static_cast<int>(workload.sets[index].size()))});

@@ -128,8 +128,19 @@ concept Sizes = std::ranges::input_range<R> && std::integral<std::ranges::range_
 template <Sizes R>
 std::vector<std::size_t> copy_sizes(R& sizes) {
     std::vector<std::size_t> copy;
+    if constexpr (std::ranges::sized_range<R&>) copy.reserve(std::ranges::size(sizes));
     for (const auto size : sizes) copy.push_back(static_cast<std::size_t>(size));
     return copy;
+}
+
+/// The list itself if it holds `size_t`, and otherwise a copy.
+template <Sizes R>
+auto sizes_of(R& sizes) {
+    if constexpr (std::convertible_to<R&, std::span<const std::size_t>>) {
+        return std::span<const std::size_t>(sizes);
+    } else {
+        return copy_sizes(sizes);
+    }
 }
 
 /// The views of a group's buffers.

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cstdint>
 
+#include "base/relax.hpp"
+
 namespace tutti::detail {
 
 /// Tells a thread whose polls find nothing when to spin, when to yield its core, and when to sleep.
@@ -47,14 +49,6 @@ private:
     std::uint64_t untimed_polls() const noexcept { return core_ == Core::shared ? 1 : 64; }
 
     static void yield() noexcept { ::sched_yield(); }
-
-    static void relax() noexcept {
-#if defined(__x86_64__)
-        __builtin_ia32_pause();
-#elif defined(__aarch64__)
-        asm volatile("yield");
-#endif
-    }
 
     bool timed_pause() noexcept;
     void end_wait() noexcept;

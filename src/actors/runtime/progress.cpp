@@ -50,7 +50,7 @@ Progress::Progress(EngineLock& engine_lock, RankState& rank_state, const Joined&
     for (const auto& rail : joined.rails) watched_.push_back({rail->descriptor(), POLLIN, 0});
 }
 
-void Progress::launch() {
+void Progress::launch(bool polls) {
     launched_lately_ = true;
     backoff_.forget_wait();
     try {
@@ -58,7 +58,8 @@ void Progress::launch() {
     } catch (const std::exception& error) {
         rank_state_.halt(error);
     }
-    if (engine_.has_operations()) step();  // the last rank to call finds the others' data waiting
+    // The last rank to call finds the others' data waiting. And calls that end at once must not starve the ticks.
+    if ((polls && engine_.has_operations()) || tick_due_.load(std::memory_order_relaxed)) step();
     if (std::exchange(parked_, false)) return wake_thread();
     wake_thread_if_urgent();
     if (engine_.take_medium_start()) wake_thread_soon();

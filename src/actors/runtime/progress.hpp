@@ -56,7 +56,7 @@ public:
     void wake_thread_after(std::chrono::nanoseconds delay) noexcept;
 
     /// Starts what was just submitted, and makes sure that it advances even if the caller does not wait.
-    void launch();
+    void launch(bool polls);
 
     RankState& rank_state() const noexcept { return rank_state_; }
 

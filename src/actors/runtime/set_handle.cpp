@@ -112,7 +112,7 @@ SetHandle::~SetHandle() {
     } catch (const std::exception& error) {
         return halt_in_call(operation, error);
     }
-    scheduler.progress().launch();
+    scheduler.progress().launch(call.kind != Kind::receive);  // the send of an exchange is likely to follow
     return operation;
 }
 

@@ -83,10 +83,10 @@ void describe_lone(Operation& operation) noexcept {
     describe(call, operation);
     bool must_wait = false;
     for (const Use& use : operation.buffers.uses) {
-        const Use* conflict = find_conflict(use, nullptr);
+        const Use* conflict = find_conflict(use.range, use.is_written, nullptr);
         if (conflict != nullptr && use.group != nullptr && conflict->group == use.group) {
             must_wait = true;
-            conflict = find_conflict(use, use.group);
+            conflict = find_conflict(use.range, use.is_written, use.group);
         }
         if (conflict == nullptr) continue;
         refuse("passed a buffer that still belongs to {}; wait for that first, or use another buffer",
@@ -95,18 +95,30 @@ void describe_lone(Operation& operation) noexcept {
     return must_wait;
 }
 
+[[gnu::noinline]] bool BuffersInUse::are_free(AddressRange read, AddressRange written) noexcept {
+    if (lone_ == nullptr)
+        return find_conflict(read, false, nullptr) == nullptr && find_conflict(written, true, nullptr) == nullptr;
+    if (lone_->buffers.uses.empty()) describe_lone(*lone_);
+    for (const Use& use : lone_->buffers.uses) {  // NOLINT(readability-use-anyofallof): that is unrolled
+        if (use.range.overlaps(written) || (use.is_written && use.range.overlaps(read))) return false;
+    }
+    return true;
+}
+
 /// It passes over the collectives of the set `excepted`, unless that is null.
-inline const BuffersInUse::Use* BuffersInUse::find_conflict(const Use& use, const void* excepted) const noexcept {
+inline const BuffersInUse::Use* BuffersInUse::find_conflict(AddressRange range, bool is_written,
+                                                            const void* excepted) const noexcept {
+    if (range.empty()) return nullptr;
     for (const Use& other : recent_) {
-        if (other.range.overlaps(use.range) && (use.is_written || other.is_written) &&
+        if (other.range.overlaps(range) && (is_written || other.is_written) &&
             (excepted == nullptr || other.group != excepted))
             return &other;
     }
     const auto find_in = [&](const RangeIndex& index) {
-        return excepted == nullptr ? index.find_overlap(use.range) : index.find_overlap_outside(excepted, use.range);
+        return excepted == nullptr ? index.find_overlap(range) : index.find_overlap_outside(excepted, range);
     };
     const RangeIndex::Entry* found = find_in(written_);
-    if (found == nullptr && use.is_written) found = find_in(read_);
+    if (found == nullptr && is_written) found = find_in(read_);
     return static_cast<const Use*>(found);
 }
 

@@ -13,6 +13,9 @@ public:
     /// collectives of its set that it can wait for, and throws `BadArgument` for any other conflict.
     bool check(const Call& call, Operation& operation);
 
+    /// Whether an operation that reads and writes this memory would conflict with none.
+    bool are_free(AddressRange read, AddressRange written) noexcept;
+
     /// For an operation that has passed `check`.
     void add(Operation& operation) noexcept;
 
@@ -39,7 +42,7 @@ private:
     static void describe(const Call& call, Operation& operation);
     void remove_uses(Operation& operation) noexcept;
     void unlink(Use& use) noexcept;
-    const Use* find_conflict(const Use& use, const void* excepted) const noexcept;
+    const Use* find_conflict(AddressRange range, bool is_written, const void* excepted) const noexcept;
 
     // The rank's only unfinished operation, if it has been alone since its call. Its buffers are linked only when
     // another call comes.

@@ -18,10 +18,11 @@ std::uint64_t seed_of(SetId id, const Membership& membership) noexcept {
 CollectiveLanes::CollectiveLanes(RankContext& context, SetId id, const Membership& membership, SetActor& set) noexcept
     : context_(context), id_(id), membership_(membership), set_(set), history_(seed_of(id, membership)) {}
 
-Lane& CollectiveLanes::assign(const Call& call, Operation& operation, CallerMark mark, bool is_alone) {
+Lane& CollectiveLanes::assign(const Call& call, Operation& operation, CallerMark mark, bool is_alone,
+                              const Signature* first) {
     operation.sequence = history_.end();
     const std::uint64_t unfinished = is_alone ? history_.end() : first_unfinished();
-    const std::uint64_t digest = history_.append(call, unfinished, ++context_.calls).digest();
+    const std::uint64_t digest = history_.append(call, unfinished, ++context_.calls, first).digest();
     operation.envelope = {id_, digest + mark.word(), static_cast<std::uint32_t>(operation.sequence)};
     return take_lane();
 }

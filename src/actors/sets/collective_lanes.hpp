@@ -15,8 +15,9 @@ public:
     CollectiveLanes(RankContext& context, SetId id, const Membership& membership, SetActor& set) noexcept;
 
     /// Gives `operation` its sequence number and envelope, and returns the lane that is to run it. `is_alone` says that
-    /// the set has no unfinished operation, which saves a search.
-    Lane& assign(const Call& call, Operation& operation, CallerMark mark, bool is_alone);
+    /// the set has no unfinished operation, which saves a search. For `first`, see `History::append`.
+    Lane& assign(const Call& call, Operation& operation, CallerMark mark, bool is_alone,
+                 const Signature* first = nullptr);
 
     /// Gives a call of `shrink` or `admit` its place in the set's order, so that a member which makes another call
     /// instead is found out. Until `end_reconfiguration` it counts as unfinished, though it is on no lane.

@@ -36,6 +36,14 @@ public:
 
     void push(Operation& operation);
 
+    /// An idle lane's executor may plan a collective, or try it at once. `go_on` takes one that has not ended then.
+    Executor& executor() noexcept { return executor_; }
+
+    void go_on(Operation& operation) noexcept {
+        operations_.push(operation);
+        executor_.go_on();
+    }
+
     /// Starts an operation that has waited for the other lanes, if they are through.
     void start_held() {
         if (is_held_) start_first();

@@ -21,6 +21,7 @@
 namespace tutti::detail {
 
 class Lane;
+class PreparedCall;
 class SetActor;
 
 /// Beyond every horizon. It is also the sequence number of a send or a receive.
@@ -85,6 +86,7 @@ public:
     CollectiveArguments arguments;              ///< Of the plain collective, or of the current step.
     std::unique_ptr<MultiStepOperation> steps;  ///< Null for a plain collective.
     std::shared_ptr<void> combine;  ///< Goes with the future, since its destructor must not run under the engine lock.
+    PreparedCall* prepared = nullptr;  ///< If it follows that one's plan.
     Queue<Follower> followers;
     Envelope envelope;
     std::size_t bytes = 0;

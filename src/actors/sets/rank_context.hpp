@@ -9,6 +9,7 @@
 #include "actors/diagnostics/peer_statuses.hpp"
 #include "actors/sets/buffers_in_use.hpp"
 #include "actors/sets/operation.hpp"
+#include "actors/sets/prepared_calls.hpp"
 #include "actors/sets/tick_schedule.hpp"
 #include "base/deadline.hpp"
 #include "base/out_of_memory.hpp"
@@ -68,6 +69,8 @@ struct RankContext {
     PeerStatuses statuses{};
     TickSchedule<SetActor> ticks{};
     BuffersInUse buffers{};
+    PreparedCalls prepared{};
+    std::uint64_t sets_made = 0;
     bool is_order_due = false;  ///< The coordinator is to compare the ranks' launch orders.
 };
 

@@ -17,6 +17,13 @@ SetActor::SetActor(RankContext& context, SetId id, std::shared_ptr<const Members
 
 void SetActor::submit(const Call& call, Operation& operation) {
     operation.set = this;
+    PreparedCall* const prepared = context_.prepared.find(call, number_);
+    if (prepared == nullptr || !is_unhindered(call, *prepared)) return submit_new(call, operation);
+    if (is_message(call.kind)) return repeat_message(call, operation, *prepared);
+    repeat_collective(call, operation, *prepared);
+}
+
+[[gnu::flatten, gnu::noinline]] void SetActor::submit_new(const Call& call, Operation& operation) {
     try {
         operation.steps = prepare(call, *membership_, context_.engine.pool(), operation.arguments);
         operation.waits_for_earlier = context_.engine.has_operations() && check_beside_others(call, operation);
@@ -25,8 +32,9 @@ void SetActor::submit(const Call& call, Operation& operation) {
     } catch (const std::exception& error) {
         refuse_call(call, error);
     }
+    if (!failure_) note_for_repeats(call, operation);
     if (is_message(call.kind)) [[unlikely]]
-        return submit_message(call, operation);
+        return submit_message(call, operation, nullptr);
     if (failure_ && refuses_collectives()) [[unlikely]]
         return fail_at_once(call, operation);
     Lane& lane = collectives_.assign(call, operation, mark_, is_idle());
@@ -36,11 +44,64 @@ void SetActor::submit(const Call& call, Operation& operation) {
         operation.steps->begin(operation.envelope);
 }
 
-[[gnu::flatten, gnu::noinline]] void SetActor::submit_message(const Call& call, Operation& operation) {
+[[gnu::flatten, gnu::noinline]] void SetActor::submit_message(const Call& call, Operation& operation,
+                                                              const Signature* first) {
     if (failure_) return fail_at_once(call, operation);
-    messages_.assign(call, operation, mark_);
+    messages_.assign(call, operation, mark_, first);
     count_in(call, operation);
     messages_.start(operation);
+}
+
+/// A call that a trace must show, or that devices may take over, is never prepared. Planning needs an idle lane.
+void SetActor::note_for_repeats(const Call& call, const Operation& operation) {
+    if (context_.engine.recorder() != nullptr) return;
+    if (!is_message(call.kind) && (membership_->has_gpus || has_unfinished_collectives())) return;
+    if (context_.prepared.count(call, number_)) [[unlikely]]
+        if_memory_allows([&] { prepare_for_repeats(call, operation); });
+}
+
+[[gnu::noinline]] void SetActor::prepare_for_repeats(const Call& call, const Operation& operation) {
+    PreparedCall& prepared = context_.prepared.room_for(call, number_);
+    if (is_message(call.kind)) return prepared.assign(call, membership_->rank);
+    if (collectives_.lanes().empty()) return;
+    Executor& executor = collectives_.lanes().front()->executor();
+    prepared.assign(call, membership_->rank, executor.segmentation_of(operation.arguments));
+}
+
+bool SetActor::is_unhindered(const Call& call, const PreparedCall& prepared) noexcept {
+    if (failure_) return false;
+    if (!context_.engine.has_operations()) return true;
+    return (is_message(call.kind) || !has_unfinished_collectives()) &&
+           context_.buffers.are_free(prepared.read_in(call), prepared.written_in(call));
+}
+
+[[gnu::flatten, gnu::noinline]] void SetActor::repeat_message(const Call& call, Operation& operation,
+                                                              const PreparedCall& prepared) {
+    if (messages_.try_at_once(call, mark_, prepared.signature))
+        return operation.finished.store(true, std::memory_order_relaxed);
+    if (context_.engine.has_operations()) check_beside_others(call, operation);
+    operation.waits_for_earlier = false;
+    submit_message(call, operation, &prepared.signature);
+}
+
+/// Nothing needs to know of an operation that ends within its call, so it is counted in only if it has to wait.
+void SetActor::repeat_collective(const Call& call, Operation& operation, PreparedCall& prepared) {
+    Lane& lane = collectives_.assign(call, operation, mark_, true, &prepared.signature);
+    if (!lane.executor().try_at_once({call.input.data, call.output.data, prepared.arguments.reduction},
+                                     operation.envelope, prepared.plan))
+        return continue_collective(call, operation, prepared, lane);
+    operation.finished.store(true, std::memory_order_relaxed);
+}
+
+[[gnu::flatten, gnu::noinline]] void SetActor::continue_collective(const Call& call, Operation& operation,
+                                                                   PreparedCall& prepared, Lane& lane) {
+    operation.arguments = prepared.arguments_for(call);
+    if (context_.engine.has_operations()) check_beside_others(call, operation);
+    operation.waits_for_earlier = false;
+    count_in(call, operation);
+    operation.prepared = &prepared;
+    ++prepared.users;
+    lane.go_on(operation);
 }
 
 void SetActor::count_in(const Call& call, Operation& operation) {
@@ -93,6 +154,7 @@ void SetActor::on_done(Operation& operation) {
     if (operation.track != 0) [[unlikely]]
         context_.end_track(operation.track, operation.failure.get());
     operation.steps.reset();
+    if (operation.prepared != nullptr) --std::exchange(operation.prepared, nullptr)->users;
     context_.buffers.remove(operation);
     context_.engine.on_ended(operation.bytes);
     if (!operation.followers.empty()) [[unlikely]]
@@ -118,7 +180,7 @@ void SetActor::on_done(Operation& operation) {
 /// Receives that only listen need none. Failed operations do, until they have drained.
 bool SetActor::needs_ticks() const noexcept {
     if (is_idle()) return false;
-    return failure_ || collectives_.first_unfinished() != collectives_.history().end() || messages_.needs_ticks();
+    return failure_ || has_unfinished_collectives() || messages_.needs_ticks();
 }
 
 void SetActor::on_tick() {

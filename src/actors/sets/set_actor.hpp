@@ -88,7 +88,17 @@ public:
     FailureWaits& failure_waits() noexcept { return failure_waits_; }
 
 private:
-    void submit_message(const Call& call, Operation& operation);
+    void submit_new(const Call& call, Operation& operation);
+    void submit_message(const Call& call, Operation& operation, const Signature* first);
+    bool is_unhindered(const Call& call, const PreparedCall& prepared) noexcept;
+    void repeat_message(const Call& call, Operation& operation, const PreparedCall& prepared);
+    void repeat_collective(const Call& call, Operation& operation, PreparedCall& prepared);
+    void continue_collective(const Call& call, Operation& operation, PreparedCall& prepared, Lane& lane);
+    void note_for_repeats(const Call& call, const Operation& operation);
+    void prepare_for_repeats(const Call& call, const Operation& operation);
+    bool has_unfinished_collectives() const noexcept {
+        return !is_idle() && collectives_.first_unfinished() != collectives_.history().end();
+    }
     void count_in(const Call& call, Operation& operation);
     void finish(Operation& operation) noexcept;
     void on_message_done(Operation& operation) noexcept;
@@ -114,6 +124,7 @@ private:
 
     RankContext& context_;
     SetId id_;
+    std::uint64_t number_ = ++context_.sets_made;
     std::shared_ptr<const Membership> membership_;
     std::unique_ptr<gpu::SetBackend> devices_;  // made by the first call that may have device buffers
     CollectiveLanes collectives_{context_, id_, *membership_, *this};

@@ -7,20 +7,32 @@
 
 namespace tutti::detail {
 
-void SetMessages::assign(const Call& call, Operation& operation, CallerMark mark) {
+bool SetMessages::try_at_once(const Call& call, CallerMark mark, const Signature& first) {
+    Messenger& messenger = context_.engine.rails().messenger();
+    const View& buffer = call.kind == Kind::send ? call.input : call.output;
+    const std::span bytes(static_cast<std::byte*>(const_cast<void*>(buffer.data)), bytes_in(buffer));
+    const MessageLabel label = label_of(call, first, mark);
+    const bool has_ended = call.kind == Kind::send ? messenger.send_at_once(peer_of(call), label, bytes)
+                                                   : messenger.receive_at_once(peer_of(call), label, bytes);
+    if (has_ended) log_.append(call, no_sequence, ++context_.calls, &first);
+    return has_ended;
+}
+
+void SetMessages::assign(const Call& call, Operation& operation, CallerMark mark, const Signature* first) {
     Operation::MessagePart& message = operation.message;
     operation.sequence = no_sequence;
     message.entry = log_.end();
-    message.signature.assign(call, 0);  // which is quicker than copying the log's
-    message.signature.ordinal = log_.append(call, no_sequence, ++context_.calls).ordinal;
+    const Signature& logged = log_.append(call, no_sequence, ++context_.calls, first);
+    message.signature.assign(call, 0, logged);
+    message.signature.ordinal = logged.ordinal;
     message.receipt = call.more != nullptr ? call.more->receipt : nullptr;
     message.sink = call.more != nullptr ? call.more->sink : nullptr;
     message.lane = nullptr;
 
     const View& buffer = is_receive(call.kind) ? call.output : call.input;
     message.row_bytes = rows_of(buffer).length * buffer.element_size;
-    message.label = {id_, seed_ + message.signature.digest() + mark.word(), call.tag};
-    message.peer = call.root == any_rank ? any_peer : membership_.members[call.root];
+    message.label = label_of(call, message.signature, mark);
+    message.peer = peer_of(call);
     message.data = static_cast<std::byte*>(const_cast<void*>(buffer.data));
     message.size = message.sink != nullptr ? max_buffer_bytes : bytes_in(buffer);
     message.takes_less = call.kind != Kind::receive;

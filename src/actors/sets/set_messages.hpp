@@ -25,8 +25,11 @@ public:
     SetMessages(const SetMessages&) = delete;
     ~SetMessages() { context_.engine.withdraw(*this); }
 
-    /// Gives `operation` its signature and its label. `start` follows.
-    void assign(const Call& call, Operation& operation, CallerMark mark);
+    /// For a call that repeats the one with the signature `first`. Returns false, and does nothing, if it has to wait.
+    bool try_at_once(const Call& call, CallerMark mark, const Signature& first);
+
+    /// Gives `operation` its signature and its label. `start` follows. `first` is as above, or null.
+    void assign(const Call& call, Operation& operation, CallerMark mark, const Signature* first);
     void start(Operation& operation);
 
     /// Ends a receive that no message has matched, and says whether it did.
@@ -73,6 +76,14 @@ private:
         std::list<Pair> pairs;
         std::vector<Lane*> idle;  ///< Has room for all, so that ending an operation allocates nothing.
     };
+
+    MessageLabel label_of(const Call& call, const Signature& signature, CallerMark mark) const noexcept {
+        return {id_, seed_ + signature.digest() + mark.word(), call.tag};
+    }
+
+    int peer_of(const Call& call) const noexcept {
+        return call.root == any_rank ? any_peer : membership_.members[call.root];
+    }
 
     void on_outcome(MessageEnd& end) noexcept override;
     void resume() override;

@@ -21,7 +21,7 @@ std::size_t Executor::segments_in_flight(std::size_t scratch_bytes) const noexce
     return std::bit_floor(std::clamp<std::size_t>(room / std::bit_ceil(scratch_bytes), 1, wanted));
 }
 
-void Executor::add_run() {
+[[gnu::noinline]] void Executor::add_run() {
     runs_.push_back(
         std::make_unique<SegmentRun>(engine_, *this, PhaseTrace::make(engine_.recorder(), membership_, lane_)));
 }
@@ -33,9 +33,25 @@ void Executor::start(const CollectiveArguments& arguments, const Envelope& envel
     start_planned(arguments);
 }
 
+bool Executor::try_at_once(const SegmentRun::Buffers& buffers, const Envelope& envelope, const Plan& plan) {
+    if (runs_.empty()) [[unlikely]]
+        add_run();
+    return runs_.front()->try_at_once(buffers, envelope, plan, own_rail_);
+}
+
+void Executor::go_on() noexcept {
+    segmentation_.segment_count = running_ = width_ = 1;
+    runs_.front()->go_on();
+}
+
+Segmentation Executor::segmentation_of(const CollectiveArguments& arguments) {
+    Segmentation segmentation = planner_.segmentation(arguments);
+    segmentation.eager_bytes = engine_.rails().first().budget();
+    return segmentation;
+}
+
 [[gnu::noinline]] void Executor::start_planned(const CollectiveArguments& arguments) {
-    segmentation_ = planner_.segmentation(arguments);
-    segmentation_.eager_bytes = engine_.rails().first().budget();
+    segmentation_ = segmentation_of(arguments);
     if (runs_.empty()) add_run();
     if (const Plan* cached = planner_.cache_plan(segmentation_)) return start_whole(arguments, *cached);
     start_segment(*runs_.front(), 0);

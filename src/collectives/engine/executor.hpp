@@ -36,6 +36,13 @@ public:
     /// `arguments` and `envelope` must not move until the collective is done or cancelled.
     void start(const CollectiveArguments& arguments, const Envelope& envelope);
 
+    /// For a collective of one segment, whose plan the caller keeps and has no scattered message. See `SegmentRun`.
+    bool try_at_once(const SegmentRun::Buffers& buffers, const Envelope& envelope, const Plan& plan);
+    void go_on() noexcept;
+
+    /// It is valid until the next call of this or of `start`.
+    Segmentation segmentation_of(const CollectiveArguments& arguments);
+
     void cancel() noexcept;
 
     std::size_t lane() const noexcept { return lane_; }

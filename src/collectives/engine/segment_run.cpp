@@ -6,14 +6,33 @@ namespace tutti::detail {
 
 void SegmentRun::start(const CollectiveArguments& arguments, const Envelope& envelope, const Plan& plan,
                        std::size_t rail) {
+    begin({arguments.input.data, arguments.output.data, arguments.reduction}, envelope, plan, rail);
+    engine_.make_ready(*this);
+}
+
+bool SegmentRun::try_at_once(const Buffers& buffers, const Envelope& envelope, const Plan& plan, std::size_t rail) {
+    begin(buffers, envelope, plan, rail);
+    for (; next_ != end_; ++next_) {
+        if (!perform_at_once(*next_)) return false;
+    }
+    if (plan.scratch_bytes > 0) scratch_ = {};
+    return true;
+}
+
+void SegmentRun::go_on() noexcept {
+    unused_ = transfers_.data();
+    engine_.make_ready(*this);
+}
+
+void SegmentRun::begin(const Buffers& buffers, const Envelope& envelope, const Plan& plan, std::size_t rail) {
     if (transfers_.size() < plan.most_transfers || plan.scratch_bytes > 0) make_room(plan);
-    reduction_ = &arguments.reduction;
+    const auto bytes = [](const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); };
+    reduction_ = &buffers.reduction;
     envelope_ = &envelope;
     rail_ = rail;
-    bases_ = {arguments.input.data, arguments.output.data, scratch_.data()};
+    bases_ = {bytes(buffers.input), bytes(buffers.output), scratch_.data()};
     next_ = plan.steps.data();
     end_ = next_ + plan.steps.size();
-    engine_.make_ready(*this);
 }
 
 [[gnu::noinline]] void SegmentRun::make_room(const Plan& plan) {
@@ -89,6 +108,25 @@ void SegmentRun::on_transfer_error(const TransferError& error) noexcept {
 void SegmentRun::perform(const PlanStep& planned) {
     if (planned.route == PlanStep::Route::message) return post(planned);
     if (planned.route == PlanStep::Route::scattered_message) return post_scattered(planned);
+    perform_locally(planned);
+}
+
+bool SegmentRun::perform_at_once(const PlanStep& planned) {
+    if (planned.route == PlanStep::Route::local) {
+        perform_locally(planned);
+        return true;
+    }
+    Matcher& matcher = engine_.rails().to(planned.peer, rail_);
+    if (planned.action == Action::send)
+        return matcher.send_at_once(planned.peer, envelope_of(planned), {address(planned.from), planned.size},
+                                    planned.protocol);
+    StepTransfer& receive = transfers_.front();
+    describe_receive(receive, planned);
+    return matcher.receive_at_once(planned.peer, envelope_of(planned), planned.size,
+                                   [&](std::span<const std::byte> bytes) { receive.store(bytes); });
+}
+
+void SegmentRun::perform_locally(const PlanStep& planned) {
     std::byte* const to = address(planned.to);
     const std::byte* const from = address(planned.from);
     const StepForms& forms = planned.forms;
@@ -98,25 +136,30 @@ void SegmentRun::perform(const PlanStep& planned) {
     copy_bytes(to, from, planned.size);
 }
 
+void SegmentRun::describe_receive(StepTransfer& receive, const PlanStep& planned) const noexcept {
+    receive.from = address(planned.from);
+    receive.to = address(planned.to);
+    receive.remaining = planned.size;
+    receive.reduction = planned.action == Action::receive_reduce ? reduction_ : nullptr;
+    receive.forms = planned.forms;
+    receive.receive_action = planned.receive_action;
+}
+
 void SegmentRun::post(const PlanStep& planned) {
     StepTransfer& transfer = *unused_++;
-    transfer.envelope = {envelope_->set, envelope_->digest + planned.digest, envelope_->sequence,
-                         envelope_->step | planned.step};
+    transfer.envelope = envelope_of(planned);
     transfer.peer = planned.peer;
-    transfer.from = address(planned.from);
-    transfer.remaining = planned.size;
     transfer.owner = this;
     Matcher& matcher = engine_.rails().to(planned.peer, rail_);
     bool has_finished = false;
     if (planned.action == Action::send) {
+        transfer.from = address(planned.from);
+        transfer.remaining = planned.size;
         transfer.reduction = nullptr;
         transfer.protocol = planned.protocol;
         has_finished = matcher.send(transfer);
     } else {
-        transfer.to = address(planned.to);
-        transfer.reduction = planned.action == Action::receive_reduce ? reduction_ : nullptr;
-        transfer.forms = planned.forms;
-        transfer.receive_action = planned.receive_action;
+        describe_receive(transfer, planned);
         has_finished = matcher.receive(transfer);
     }
     if (has_finished) {

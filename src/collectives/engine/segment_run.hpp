@@ -18,6 +18,13 @@ class Executor;
 /// Takes one segment through the steps of its plan, and then tells its executor, which may start or cancel it again.
 class SegmentRun final : Resumable, TransferOwner {
 public:
+    /// All that a plan leaves open.
+    struct Buffers {
+        const void* input;
+        const void* output;
+        const Reduction& reduction;
+    };
+
     SegmentRun(Engine& engine, Executor& executor, std::unique_ptr<PhaseTrace> phases) noexcept
         : engine_(engine), executor_(executor), phases_(std::move(phases)) {}
     SegmentRun(const SegmentRun&) = delete;
@@ -25,6 +32,11 @@ public:
 
     /// Takes effect when the engine next resumes what is ready. The arguments stay where they are until the end.
     void start(const CollectiveArguments& arguments, const Envelope& envelope, const Plan& plan, std::size_t rail);
+
+    /// Begins now, and performs the steps that end at once, up to the first that does not. Returns true if there was
+    /// none, and tells the executor nothing. Otherwise `go_on` must follow.
+    bool try_at_once(const Buffers& buffers, const Envelope& envelope, const Plan& plan, std::size_t rail);
+    void go_on() noexcept;
 
     /// Lets go of the buffers and the scratch memory.
     void cancel() noexcept;
@@ -41,11 +53,20 @@ private:
     void on_finished(Transfer& transfer) noexcept override;
     void on_transfer_error(const TransferError& error) noexcept override;
 
+    void begin(const Buffers& buffers, const Envelope& envelope, const Plan& plan, std::size_t rail);
     void make_room(const Plan& plan);
+    bool perform_at_once(const PlanStep& planned);
+    void perform_locally(const PlanStep& planned);
+    void describe_receive(StepTransfer& receive, const PlanStep& planned) const noexcept;
     void perform(const PlanStep& planned);
     void post(const PlanStep& planned);
     void post_scattered(const PlanStep& planned);
     void save_unsent(Transfer& send);
+
+    Envelope envelope_of(const PlanStep& planned) const noexcept {
+        return {envelope_->set, envelope_->digest + planned.digest, envelope_->sequence,
+                envelope_->step | planned.step};
+    }
 
     std::byte* address(PlanStep::Location location) const noexcept {
         return bases_[static_cast<std::size_t>(location.storage)] + location.offset;

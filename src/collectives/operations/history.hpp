@@ -27,8 +27,10 @@ public:
         if (sequence >= begin_) ring_[sequence & (size_ - 1)].has_failed = has_failed;
     }
 
-    /// Records the call with sequence number `end()`. Those from `unfinished` on must not be forgotten.
-    Signature& append(const Call& call, std::uint64_t unfinished, std::uint64_t ordinal) {
+    /// Records the call with sequence number `end()`. Those from `unfinished` on must not be forgotten. `first` may
+    /// be the signature of a call that this one repeats.
+    Signature& append(const Call& call, std::uint64_t unfinished, std::uint64_t ordinal,
+                      const Signature* first = nullptr) {
         if (end_ - begin_ == size_) {
             if (size_ < least_remembered || begin_ >= unfinished) [[unlikely]] {
                 grow();
@@ -37,7 +39,7 @@ public:
             }
         }
         Signature& signature = ring_[end_ & (size_ - 1)];
-        signature.assign(call, digest_);
+        first != nullptr ? signature.assign(call, digest_, *first) : signature.assign(call, digest_);
         signature.ordinal = ordinal;
         signature.has_failed = false;
         digest_ = signature.digest();

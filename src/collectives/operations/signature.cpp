@@ -50,22 +50,41 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     root = call.root;
     element_size = buffer.element_size;
     count = buffer.count;
-    location_ = call.where.location();
-    if ((call.where.text().size() | place_.size()) != 0) assign_place(call.where.text());
     const bool is_plain = call.prescale == 1 && call.postscale == 1 && call.name.empty() && buffer.shape == nullptr &&
                           call.more == nullptr;
     if (!is_plain || has_rare_fields_) assign_rare_fields(call, buffer);
 
     if (is_message(kind)) {
-        number = call.tag;
-        digest_ = message_digest(type, element_size);
-        return;
+        own_digest_ = message_digest(type, element_size);
+    } else {
+        const auto bits = [](auto field) { return std::uint64_t{static_cast<std::uint32_t>(field)}; };
+        own_digest_ = mix(mix(1, bits(kind) | bits(type) << 8 | bits(op) << 16 | bits(root) << 32), count);
+        if (type == ElementType::opaque) own_digest_ = mix(own_digest_, element_size);
+        if (has_rare_fields_) own_digest_ = mix_rare_fields(own_digest_);
     }
-    const auto bits = [](auto field) { return std::uint64_t{static_cast<std::uint32_t>(field)}; };
-    digest_ = mix(mix(before, bits(kind) | bits(type) << 8 | bits(op) << 16 | bits(root) << 32), count);
-    if (type == ElementType::opaque) digest_ = mix(digest_, element_size);
-    if (has_rare_fields_) digest_ = mix_rare_fields(digest_);
+    assign_position(call, before);
 }
+
+void Signature::assign(const Call& call, std::uint64_t before, const Signature& first) {
+    if (has_rare_fields_ || first.has_rare_fields_) copy_rare_fields(first);
+    kind = first.kind;
+    type = first.type;
+    op = first.op;
+    root = first.root;
+    element_size = first.element_size;
+    count = first.count;
+    own_digest_ = first.own_digest_;
+    assign_position(call, before);
+}
+
+void Signature::assign_position(const Call& call, std::uint64_t before) {
+    number = call.tag;
+    digest_ = is_message(kind) ? own_digest_ : mix(before, own_digest_);
+    location_ = call.where.location();
+    if ((call.where.text().size() | place_.size()) != 0) assign_place(call.where.text());
+}
+
+[[gnu::noinline]] void Signature::copy_rare_fields(const Signature& other) { *this = other; }
 
 [[gnu::noinline]] void Signature::assign_place(std::string_view text) { place_ = text.substr(0, max_place_bytes); }
 

@@ -38,6 +38,9 @@ public:
     /// member that could not notice a mismatch, such as a broadcast's root, notices it in a later operation.
     void assign(const Call& call, std::uint64_t before);
 
+    /// The same, and quicker, if `first` is the signature of a call that differs only in its tag and its place.
+    void assign(const Call& call, std::uint64_t before, const Signature& first);
+
     std::uint64_t digest() const noexcept { return digest_; }
     const std::string& name() const noexcept { return name_; }
 
@@ -65,7 +68,9 @@ public:
                                 const std::set<std::string, std::less<>>& value_types) const;
 
 private:
+    void assign_position(const Call& call, std::uint64_t before);
     void assign_place(std::string_view text);
+    void copy_rare_fields(const Signature& other);
     void assign_rare_fields(const Call& call, const View& usual);
     std::uint64_t message_digest(ElementType element_type, std::size_t size) const noexcept;
     std::uint64_t mix_rare_fields(std::uint64_t digest) const noexcept;
@@ -73,6 +78,7 @@ private:
     bool has_rare_fields_ = false;  // those from `prescale` on and the name, which a plain call does not touch
     bool has_more_counts_ = false;
     std::source_location location_;
+    std::uint64_t own_digest_ = 0;  // of this call alone
     std::uint64_t digest_ = 0;
     std::string name_;
     std::string place_;  // if it was given as text

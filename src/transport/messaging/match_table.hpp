@@ -55,6 +55,7 @@ public:
         }
     }
 
+    bool empty() const noexcept { return messages_ + receives_ == 0; }
     bool has_messages() const noexcept { return messages_ > 0; }
 
 private:

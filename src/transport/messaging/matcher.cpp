@@ -67,6 +67,18 @@ bool Matcher::send(Transfer& transfer) {
     return false;
 }
 
+bool Matcher::send_at_once(int peer, const Envelope& envelope, std::span<const std::byte> bytes, Protocol protocol) {
+    Peer& to = peers_[peer];
+    if (to.gone || to.sends.count > 0 || bytes.size() > to.max_payload || charge(bytes.size()) > to.budget)
+        return false;
+    if (protocol != Protocol::frames &&
+        (protocol != Protocol::mapped || (to.zero_copy != nullptr && to.zero_copy->may_expose(bytes.data()))))
+        return false;
+    if (!write(peer, FrameType::eager, envelope, bytes)) return false;
+    to.budget -= charge(bytes.size());
+    return true;
+}
+
 [[gnu::noinline]] void Matcher::add_waiting(Transfer& send) {
     peers_[send.peer].sends.file(send);
     mark_pending(send.peer);
@@ -166,10 +178,13 @@ bool Matcher::write_pending(int peer) {
     push_from(to.sends.unrequested);
     push_from(to.sends.writable);
     to.heard = false;
-    if (to.credit >= budget_ / 2) write(peer, FrameType::credit, {});  // if refused, a later frame carries it
+    if (to.credit >= budget_ / 2) write_credit(peer);
     return (messenger_ == nullptr || to.gone || messenger_->write_pending(peer)) && to.sends.count == 0 &&
            to.answers_due.empty();
 }
+
+/// If the transport refuses, a later frame carries it.
+[[gnu::noinline]] void Matcher::write_credit(int peer) { write(peer, FrameType::credit, {}); }
 
 std::uint32_t Matcher::charge(std::size_t size) const noexcept {
     return std::max(static_cast<std::uint32_t>(size), least_charge_);

@@ -61,6 +61,20 @@ public:
     bool send(Transfer& transfer);
     bool receive(Transfer& transfer);
 
+    /// A message of one frame needs no transfer if nothing makes it wait. These two return false, and do nothing, if
+    /// something would. `store(bytes)` gets the whole message. No receive with the same envelope may be posted.
+    bool send_at_once(int peer, const Envelope& envelope, std::span<const std::byte> bytes, Protocol protocol);
+
+    template <class Store>
+    bool receive_at_once(int peer, const Envelope& envelope, std::size_t size, Store store) {
+        Peer& from = peers_[peer];
+        if (!from.unexpected.empty() || !take_frame(peer, FrameType::eager, envelope, size, true, store)) return false;
+        from.credit += charge(size);
+        if (from.credit >= budget_ / 2) [[unlikely]]
+            write_credit(peer);
+        return true;
+    }
+
     /// From now on the transfer's memory is not touched. Does nothing if it has ended.
     void cancel(Transfer& transfer) noexcept;
 
@@ -104,6 +118,25 @@ public:
 
     /// Returns false if the transport has no room.
     bool write(int peer, FrameType type, const Envelope& envelope, std::span<const std::byte> payload = {});
+
+    /// Gives `store` the payload of the next frame from `peer`, if the transport shows it, and it is exactly this one.
+    template <class Store>
+    bool take_frame(int peer, FrameType type, const Envelope& envelope, std::size_t size, bool is_due, Store store) {
+        Peer& from = peers_[peer];
+        Transport& transport = *from.route->transport;
+        const FrameView frame = transport.peek(peer, is_due);
+        if (frame.header == nullptr) return false;
+        const FrameLabel label = FrameLabel::of(*frame.header);
+        if (label.type != type || !label.envelope.is_exactly(envelope) || frame.payload.size() != size || from.gone)
+            return false;
+        from.budget += label.credit;
+        from.heard = from.route->may_be_busy = true;
+        store(frame.payload);
+        transport.pop(peer);
+        return true;
+    }
+
+    bool is_gone(int peer) const noexcept { return peers_[peer].gone; }
 
     /// Makes each `poll` try to write what is due to `peer`, until that has succeeded.
     void mark_pending(int peer);
@@ -191,6 +224,7 @@ private:
     void push_from(Sends& sends);
     void write_pending(Route& route);
     bool write_pending(int peer);
+    void write_credit(int peer);
     Applied apply(Transfer& receive, const FrameLabel& header, std::span<const std::byte> payload);
     Applied apply_unexpected(Transfer& receive);
     void fail(Transfer& transfer, TransferError::Cause cause, std::uint64_t digest = 0) noexcept;

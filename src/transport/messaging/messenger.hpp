@@ -48,6 +48,11 @@ public:
     void send(MessageEnd& end);
     void receive(MessageEnd& end);
 
+    /// A message of one frame needs no end if nothing makes it wait. These two return false, and do nothing, if
+    /// something would, or if the next message from `peer` is not exactly this one.
+    bool send_at_once(int peer, const MessageLabel& label, std::span<const std::byte> bytes);
+    bool receive_at_once(int peer, const MessageLabel& label, std::span<std::byte> bytes);
+
     /// From now on the end is not touched. Only a receive that is `posted` can be cancelled without harm to its set.
     void cancel(MessageEnd& end) noexcept;
 
@@ -103,6 +108,10 @@ private:
         return std::uint64_t{static_cast<std::uint32_t>(peer)} << 32 | number;
     }
 
+    static Envelope envelope_of(const MessageLabel& label, std::size_t size) noexcept {
+        return {label.set, label.digest, static_cast<std::uint32_t>(label.tag), static_cast<std::uint32_t>(size)};
+    }
+
     static std::uint32_t charge_for(std::size_t size) noexcept {
         return std::max(static_cast<std::uint32_t>(size), least_charge);
     }
@@ -134,6 +143,7 @@ private:
     void deliver(IncomingMessage& message);
     void end_announcement(IncomingMessage& message) noexcept;
     void destroy(IncomingMessage& message);
+    bool is_credit_due(const Peer& from) const noexcept;
     void add_credit(int peer, std::uint32_t amount);
     bool write_answers(int peer);
 

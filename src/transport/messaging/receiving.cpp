@@ -29,6 +29,19 @@ void Messenger::receive(MessageEnd& end) {
     if (!peers_[peer].accepting.empty() || peers_[peer].credit >= budget_ / 2) write_answers(peer);
 }
 
+bool Messenger::receive_at_once(int peer, const MessageLabel& label, std::span<std::byte> bytes) {
+    const auto copy = [&](std::span<const std::byte> payload) {
+        copy_bytes(bytes.data(), payload.data(), bytes.size());
+    };
+    if (peer == any_peer || !table_.empty() ||
+        !matcher_.take_frame(peer, FrameType::message, envelope_of(label, bytes.size()), bytes.size(), false, copy))
+        return false;
+    log_.note_arrival(peer);
+    add_credit(peer, charge_for(bytes.size()));
+    if (is_credit_due(peers_[peer])) write_answers(peer);
+    return true;
+}
+
 void Messenger::on_message(int peer, const Envelope& envelope, std::span<const std::byte> payload) {
     const MessageLabel label = label_in(envelope);
     const std::size_t size = envelope.step;
@@ -155,10 +168,14 @@ void Messenger::end_announcement(IncomingMessage& message) noexcept {
 }
 
 /// Credit goes back in large amounts, unless the peer is waiting for it.
+bool Messenger::is_credit_due(const Peer& from) const noexcept {
+    return from.credit >= budget_ / 2 || (from.credit > 0 && from.announced > 0);
+}
+
 void Messenger::add_credit(int peer, std::uint32_t amount) {
     Peer& from = peers_[peer];
     from.credit += amount;
-    if (amount > 0 && (from.credit >= budget_ / 2 || from.announced > 0)) matcher_.mark_pending(peer);
+    if (amount > 0 && is_credit_due(from)) matcher_.mark_pending(peer);
 }
 
 /// A receive is paired only once it has said so, so that a finished operation leaves nothing to write.
@@ -174,7 +191,7 @@ void Messenger::add_credit(int peer, std::uint32_t amount) {
         destroy(*receive.incoming);
         conclude(receive, MessageEnd::Outcome::paired);
     }
-    if (from.credit == 0 || (from.credit < budget_ / 2 && from.announced == 0)) return true;
+    if (!is_credit_due(from)) return true;
     if (!matcher_.write(peer, FrameType::message_credit, {.step = from.credit})) return false;
     from.credit = 0;
     return true;

@@ -15,6 +15,16 @@ void Messenger::send(MessageEnd& end) {
     matcher_.mark_pending(end.peer);
 }
 
+bool Messenger::send_at_once(int peer, const MessageLabel& label, std::span<const std::byte> bytes) {
+    Peer& to = peers_[peer];
+    if (!to.sends.empty() || bytes.size() > matcher_.max_payload(peer) || charge_for(bytes.size()) > to.budget ||
+        matcher_.is_gone(peer) || !matcher_.write(peer, FrameType::message, envelope_of(label, bytes.size()), bytes))
+        return false;
+    to.budget -= charge_for(bytes.size());
+    log_.note_sent(peer, label);
+    return true;
+}
+
 bool Messenger::write_sends(int peer) {
     List<MessageEnd>& sends = peers_[peer].sends;
     while (!sends.empty() && write(sends.front())) {
@@ -30,12 +40,9 @@ bool Messenger::write(MessageEnd& send) {
         Peer& to = peers_[send.peer];
         if (!send.value_type.empty() && !write_value_type(send)) return false;
         if (needs_pairing(send) || charge_for(send.size) > to.budget) return announce(send);
-        const MessageLabel& label = send.label;
-        const Envelope envelope{label.set, label.digest, static_cast<std::uint32_t>(label.tag),
-                                static_cast<std::uint32_t>(send.size)};
-        if (!write_bytes(send, FrameType::message, envelope)) return false;
+        if (!write_bytes(send, FrameType::message, envelope_of(send.label, send.size))) return false;
         to.budget -= charge_for(send.size);
-        log_.note_sent(send.peer, label);
+        log_.note_sent(send.peer, send.label);
     }
     while (send.written < send.size) {
         set_stage(send, MessageEnd::Stage::writing);

@@ -27,6 +27,10 @@ struct Envelope {
     bool same_message(const Envelope& other) const noexcept {
         return set == other.set && sequence == other.sequence && step == other.step;
     }
+
+    bool is_exactly(const Envelope& other) const noexcept {
+        return same_message(other) && std::uint64_t{digest} == std::uint64_t{other.digest};
+    }
 };
 
 /// Why a transfer will never finish.

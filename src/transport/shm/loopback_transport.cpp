@@ -18,8 +18,9 @@ public:
 
     bool poll(std::span<const int> peers, FrameSink& sink) override {
         if (peers.empty() || !in_.has_frame()) return false;
-        in_.read([&](const FrameHeader& header, auto payload) { sink.on_frame(peers.front(), header, payload); });
-        in_.release();
+        const FrameView frame = in_.front();
+        sink.on_frame(peers.front(), *frame.header, frame.payload);
+        in_.pop();
         return true;
     }
 

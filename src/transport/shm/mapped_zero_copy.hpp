@@ -32,6 +32,7 @@ public:
     /// Maps the regions that the wake-up socket has received.
     void map_received_regions();
 
+    bool may_expose(const std::byte* data) const noexcept override { return heap_.region_of(data) != nullptr; }
     std::optional<MappedRange> expose(int peer, std::uint64_t request_id, std::span<const std::byte> bytes) override;
     void withdraw(std::uint64_t request_id, Outcome ending) noexcept override;
     const std::byte* locate(int peer, const MappedRange& range) override;

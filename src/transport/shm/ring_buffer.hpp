@@ -82,7 +82,7 @@ protected:
     std::byte* area_;
     std::uint32_t capacity_;
     Position position_;
-    Position progress_;  ///< What the writer knows of `Head::progress`; what it was when `release` last returned true.
+    Position progress_;  ///< What the writer knows of `Head::progress`; what it was when `pop` last returned true.
 };
 
 class RingBufferWriter : RingBuffer {
@@ -159,7 +159,8 @@ private:
 
 class RingBufferReader : RingBuffer {
 public:
-    using RingBuffer::RingBuffer;
+    RingBufferReader(std::byte* memory, std::size_t capacity, bool writer_rewinds = false) noexcept
+        : RingBuffer(memory, capacity), writer_rewinds_(writer_rewinds) {}
 
     void prefetch() const noexcept { __builtin_prefetch(&next_cell()); }
 
@@ -167,25 +168,30 @@ public:
         return next_cell().stamp.load(std::memory_order_acquire) == position_.frames + 1;
     }
 
-    /// Calls `take(header, payload)` for the next frame, which must exist. The payload is valid until `release`.
-    template <class Take>
-    void read(Take take) {
+    /// The next frame, which must exist. It is valid until `pop`.
+    FrameView front() noexcept {
         const std::size_t size = next_cell().size;
         const Slot from = slot(size, next_cell().rewinds);
-        position_ = from.next;
-        take(from.cell.header, std::span<const std::byte>(from.payload, size));
+        after_front_ = from.next;
+        return {&from.cell.header, {from.payload, size}};
     }
 
-    /// Gives the room of the frames read back to the writer. Returns true once that adds up to an eighth of the whole.
-    /// A writer is refused only when over half is taken, so it need not be woken for the remainder.
-    bool release() noexcept {
-        head_->progress.store(position_, std::memory_order_release);
-        if (position_.frames - progress_.frames < cell_count / 8 && position_.bytes - progress_.bytes < capacity_ / 8) {
-            return false;
-        }
+    /// Follows `front`. Returns true if it has given room back, which it does an eighth of the whole at a time. A
+    /// writer is refused only when over half is taken, so only one that looks for an empty ring buffer needs the
+    /// remainder.
+    bool pop() noexcept {
+        position_ = after_front_;
+        const bool is_little =
+            position_.frames - progress_.frames < cell_count / 8 && position_.bytes - progress_.bytes < capacity_ / 8;
+        if (!is_little || writer_rewinds_) head_->progress.store(position_, std::memory_order_release);
+        if (is_little) return false;
         progress_ = position_;
         return true;
     }
+
+private:
+    bool writer_rewinds_;
+    Position after_front_;
 };
 
 }  // namespace tutti::detail

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bit>
 
+#include "base/relax.hpp"
 #include "transport/shm/mapped_zero_copy.hpp"
 #include "transport/shm/memory_file.hpp"
 #include "transport/shm/ring_buffer.hpp"
@@ -105,6 +106,24 @@ public:
         return any;
     }
 
+    // A rank that is asked to poll does so now and then, even if it finds each frame that it wants here.
+    FrameView peek(int peer, bool is_due) override {
+        constexpr unsigned peeks_between_polls = 16;
+        if (flags_->is_asked.load(std::memory_order_relaxed) && ++peeks_while_asked_ % peeks_between_polls == 0)
+            return {};
+        RingBufferReader& in = link_of_[peer]->in;
+        constexpr int most_spins = 32;
+        for (int spins = 0; !in.has_frame(); relax()) {
+            if (!is_due || is_oversubscribed_ || ++spins > most_spins) return {};
+        }
+        return in.front();
+    }
+
+    void pop(int peer) override {
+        Link& link = *link_of_[peer];
+        if (link.in.pop()) wake(link);
+    }
+
     void ask_to_poll(int peer) override {
         Link& link = *link_of_[peer];
         if (link.forgotten || link.flags->is_asked.load() || link.flags->is_asked.exchange(true)) return;
@@ -169,7 +188,7 @@ private:
         link_of_.resize(std::max<std::size_t>(link_of_.size(), neighbour.rank + 1));
         link_of_[neighbour.rank] = &links_.emplace_back(Link{
             .out = {mapping_.at(layout_.ring_offset(own_place_, place)), layout_.capacity(), is_oversubscribed_},
-            .in = {mapping_.at(layout_.ring_offset(place, own_place_)), layout_.capacity()},
+            .in = {mapping_.at(layout_.ring_offset(place, own_place_)), layout_.capacity(), is_oversubscribed_},
             .flags = flags_of(place),
             .wakeup_socket = neighbour.wakeup_socket,
         });
@@ -183,8 +202,9 @@ private:
     bool read_frame(int peer, FrameSink& sink) {
         Link& link = *link_of_[peer];
         if (!link.in.has_frame()) return false;
-        link.in.read([&](const FrameHeader& header, auto payload) { sink.on_frame(peer, header, payload); });
-        if (link.in.release()) wake(link);
+        const FrameView frame = link.in.front();
+        sink.on_frame(peer, *frame.header, frame.payload);
+        if (link.in.pop()) wake(link);
         return true;
     }
 
@@ -234,6 +254,7 @@ private:
     RankFlags* flags_;
     MappedZeroCopy zero_copy_;
     bool armed_ = false;
+    unsigned peeks_while_asked_ = 0;
     std::vector<Link> links_;
     std::vector<Link*> link_of_;  // by world rank
     std::vector<Link*> refused_;  // were full, and `arm` has seen no new room since

@@ -6,6 +6,7 @@ topics = {
   'messages': ['pair', 'two hosts'],
   'ordered': ['uneven hosts', 'dealt hosts'],
   'receives': ['uneven hosts', 'three'],
+  'repeats': ['pair', 'three', 'uneven hosts'],
   'reproducible': ['pair', 'five', 'uneven hosts', 'dealt hosts'],
   'set_failures': ['uneven hosts', 'five'],
   'sets': ['uneven hosts', 'five'],

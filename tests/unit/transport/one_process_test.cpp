@@ -360,17 +360,16 @@ TEST_CASE("a ring buffer that rewinds uses little of its memory, yet has room fo
     constexpr std::size_t capacity = 1 << 20;
     const detail::Mapping memory(detail::Descriptor(), detail::RingBuffer::footprint(capacity));
     detail::RingBufferWriter writer(memory.at(0), capacity, true);
-    detail::RingBufferReader reader(memory.at(0), capacity);
+    detail::RingBufferReader reader(memory.at(0), capacity, true);
     std::vector<std::byte> payload(20'000);
     const std::byte* furthest = nullptr;
     const auto read = [&](std::uint64_t number) {
         REQUIRE(reader.has_frame());
-        reader.read([&](const detail::FrameHeader& header, std::span<const std::byte> bytes) {
-            REQUIRE(header[0] == number);
-            REQUIRE(std::ranges::count(bytes, static_cast<std::byte>(number)) == std::ssize(payload));
-            furthest = std::max(furthest, bytes.data());
-        });
-        reader.release();
+        const detail::FrameView frame = reader.front();
+        REQUIRE(frame.header->front() == number);
+        REQUIRE(std::ranges::count(frame.payload, static_cast<std::byte>(number)) == std::ssize(payload));
+        furthest = std::max(furthest, frame.payload.data());
+        reader.pop();
     };
     const auto write = [&](std::uint64_t number) {
         std::ranges::fill(payload, static_cast<std::byte>(number));
