@@ -13,6 +13,7 @@ alias_target(
   executable('runtimes', 'runtimes.cpp', dependencies: libtutti, kwargs: on_request),
   executable('messages', 'messages.cpp', dependencies: libtutti, kwargs: on_request),
   executable('combine', 'combine.cpp', dependencies: libtutti, kwargs: on_request),
+  executable('many_cores', 'many_cores.cpp', dependencies: libtutti, kwargs: on_request),
   executable('buckets', 'buckets.cpp', dependencies: libtutti, kwargs: on_request),
   executable('million_classes', 'million_classes.cpp', dependencies: libtutti, kwargs: on_request),
   executable('replay', 'replay.cpp', dependencies: libtutti, kwargs: on_request),

@@ -87,6 +87,10 @@ struct Config {
     /// Takes the place of `coordinator`: rank 0 listens at a free port, and publishes that here with a fresh secret, to
     /// which `key` is added. `rank` and `size` must be given too. It has no variable.
     std::shared_ptr<Store> store{};
+
+    /// How many threads share the copying and reducing of a large operation while the program waits for it, from 1 to
+    /// 256. Default: this rank's share of the cores that it is bound to.
+    std::optional<int> threads{};
 };
 
 }  // namespace tutti

@@ -121,6 +121,7 @@ typedef struct tutti_config {
     const char* tuning;
     tutti_log_level log_level;
     const char* trace;
+    int threads;
 } tutti_config;
 
 /// Joins a job, and returns once all ranks have joined.

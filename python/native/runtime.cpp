@@ -82,6 +82,7 @@ Config config_of(nb::dict& settings) {
     take_setting(settings, "startup_timeout", config.startup_timeout);
     take_setting(settings, "algorithm", config.algorithm);
     take_setting(settings, "lanes", config.lanes);
+    take_setting(settings, "threads", config.threads);
     take_setting(settings, "hierarchical", config.hierarchical);
     take_setting(settings, "group_size", config.group_size);
     take_setting(settings, "reproducible", config.reproducible);

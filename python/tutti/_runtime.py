@@ -32,6 +32,7 @@ class Settings(TypedDict, total=False):
     startup_timeout: float | None
     algorithm: str | None
     lanes: int | None
+    threads: int | None
     hierarchical: bool | None
     group_size: int | None
     reproducible: bool | None

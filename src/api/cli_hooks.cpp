@@ -1,8 +1,8 @@
 #include "api/cli_hooks.hpp"
 
-#include "actors/runtime/cpu_quota.hpp"
 #include "actors/runtime/process.hpp"
 #include "actors/runtime/set_handle.hpp"
+#include "base/control_groups.hpp"
 #include "bootstrap/joining/peer_info.hpp"
 #include "transport/ucx/library.hpp"
 

@@ -5,6 +5,7 @@
 #include <sstream>
 #include <string>
 
+#include "base/number.hpp"
 #include "base/user_text.hpp"
 
 namespace tutti::detail {
@@ -25,6 +26,21 @@ path own_control_group(std::string_view controller, const path& root, bool is_un
         if (is_unified ? controllers.empty() : lists(controllers, controller)) return group;
     }
     return {};
+}
+
+std::optional<double> quota_of_group(const path& folder, bool is_unified) {
+    std::string quota;
+    std::string period;
+    if (is_unified) {
+        std::ifstream(folder / "cpu.max") >> quota >> period;
+    } else {
+        std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
+        std::ifstream(folder / "cpu.cfs_period_us") >> period;
+    }
+    const long allowed = number_in<long>(quota).value_or(0);  // no limit is "max", or -1
+    const long whole = number_in<long>(period).value_or(0);
+    if (allowed <= 0 || whole <= 0) return std::nullopt;
+    return static_cast<double>(allowed) / static_cast<double>(whole);
 }
 
 }  // namespace
@@ -53,6 +69,14 @@ std::vector<ControlGroup> control_groups(std::string_view controller, const path
         }
     }
     return groups;
+}
+
+std::optional<double> cpu_quota(const path& root) {
+    std::optional<double> least;
+    for (const auto& [folder, is_unified] : control_groups("cpu", root)) {
+        if (const auto quota = quota_of_group(folder, is_unified)) least = std::min(*quota, least.value_or(*quota));
+    }
+    return least;
 }
 
 }  // namespace tutti::detail

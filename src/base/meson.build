@@ -16,6 +16,7 @@ base_library = static_library(
     'copy.cpp',
     'descriptor.cpp',
     'error.cpp',
+    'helpers.cpp',
     'log.cpp',
     'log_queue.cpp',
     'log_writer.cpp',

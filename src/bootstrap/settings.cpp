@@ -185,6 +185,7 @@ constexpr std::tuple all_settings{
     Setting<Duration>{"startup_timeout", {}, &Config::startup_timeout, &Settings::startup_timeout},
     Setting<AlgorithmName>{"algorithm", {}, &Config::algorithm, &Settings::algorithm},
     Setting<Number, std::optional<int>>{"lanes", {most_lanes}, &Config::lanes, &Settings::lanes},
+    Setting<Number, std::optional<int>>{"threads", {most_threads}, &Config::threads, &Settings::threads},
     Setting<Switch, std::optional<bool>>{"hierarchical", {}, &Config::hierarchical, &Settings::hierarchical},
     Setting<Number, std::optional<int>>{"group_size", {1 << 20}, &Config::group_size, &Settings::group_size},
     Setting<Switch>{"reproducible", {}, &Config::reproducible, &Settings::reproducible},

@@ -14,6 +14,7 @@
 namespace tutti::detail {
 
 inline constexpr int most_lanes = 16;
+inline constexpr int most_threads = 256;
 
 /// A `Config` with the variables and the defaults filled in. What is still empty is chosen as the job starts.
 struct Settings {
@@ -23,6 +24,7 @@ struct Settings {
     std::chrono::milliseconds startup_timeout = std::chrono::minutes(5);
     std::string algorithm = "auto";
     std::optional<int> lanes;
+    std::optional<int> threads;
     std::optional<bool> hierarchical;
     std::optional<int> group_size;
     bool reproducible = false;

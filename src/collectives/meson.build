@@ -10,6 +10,7 @@ collectives = declare_dependency(
       'engine/plan.cpp',
       'engine/planner.cpp',
       'engine/segment_run.cpp',
+      'engine/shared_steps.cpp',
       'engine/step_transfer.cpp',
       'kernels/combiner.cpp',
       'operations/adasum.cpp',

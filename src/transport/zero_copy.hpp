@@ -7,6 +7,9 @@
 
 namespace tutti::detail {
 
+/// The most bytes that a rank keeps in copies that it has made to expose them.
+inline constexpr std::size_t staging_bytes = 8 << 20;
+
 /// Describes bytes of a rank's mapped memory to a neighbour, which is a rank on the same host.
 struct MappedRange {
     std::uint64_t request_id = 0;  ///< Higher for each range that a rank exposes.
@@ -24,7 +27,8 @@ public:
     /// False only if `expose` is sure to refuse bytes that begin at `data`.
     virtual bool may_expose(const std::byte* /*data*/) const noexcept { return true; }
 
-    /// Returns nothing if `peer` cannot read these bytes in place, now or ever.
+    /// Returns nothing if `peer` cannot read these bytes, or a copy of them, in place. They must not change until
+    /// `withdraw`.
     virtual std::optional<MappedRange> expose(int peer, std::uint64_t request_id, std::span<const std::byte> bytes) = 0;
 
     enum class Outcome : std::uint8_t {

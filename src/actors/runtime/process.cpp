@@ -49,6 +49,7 @@ void Process::start(const Placement& placement, uv_loop_t* program_loop) {
 
     rank_state_.emplace(static_cast<Driver&>(*this), transports,
                         RankState::Setup{joined_.rank, joined_.ranks, settings_, coordinator_->exists()});
+    rank_state_->engine().share_work_with(joined_.helpers.get());
     rank_state_->context().devices =
         gpu::Backend::make(rank_state_->engine(), {joined_.gpu_unavailable_reason, joined_.ranks[rank()].machine,
                                                    settings_.nccl_across_hosts, settings_.liveness});
@@ -266,6 +267,7 @@ void Process::shut_down() noexcept {
     joined_.loopback.reset();
     joined_.shm.reset();
     joined_.rails.clear();
+    joined_.helpers.reset();
     hold.unlock();
     joined_.own_coordinator = {};
     pause_detector_.reset();

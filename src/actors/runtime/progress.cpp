@@ -176,6 +176,7 @@ Progress::Next Progress::background_turn(bool may_park) noexcept try {
     }
     if (std::exchange(armed_, false)) engine_.rails().disarm();
 
+    const Helpers::Pause pause(sleepers_ > 0 ? nullptr : engine_.helpers());  // the program may need its cores
     const auto end = Backoff::Clock::now() + longest_turn;
     bool moved = false;
     Backoff backoff(oversubscribed_ ? Backoff::Core::shared : Backoff::Core::borrowed,

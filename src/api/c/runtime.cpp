@@ -96,6 +96,7 @@ Config config_of(const tutti_config& given) {
         .coordinator = unless_zero<std::string>(given.coordinator),
         .key = unless_zero<std::string>(given.key),
         .store = given.store != nullptr ? std::make_shared<StoreOfFunctions>(*given.store) : nullptr,
+        .threads = unless_zero<int>(given.threads),
     };
 }
 

@@ -18,6 +18,7 @@
 #include "control/key.hpp"
 #include "control/serialize.hpp"
 #include "control/succession/standby_address.hpp"
+#include "transport/shm/numa.hpp"
 #include "transport/shm/shm_transport.hpp"
 
 namespace tutti::detail {
@@ -83,8 +84,15 @@ std::vector<int> memory_senders_among(const std::vector<int>& members, std::size
     return ascending(std::move(memory_senders));
 }
 
+/// A replacement may have fewer cores than it counts as having.
+void make_helpers(Joined& joined, const CoreClaim& claim) {
+    const Locality& own = joined.ranks[joined.rank];
+    const int threads = std::min(own.threads, share_cores({&claim, 1}).front());
+    if (threads > 1) joined.helpers = std::make_unique<Helpers>(threads, own.caches.own);
+}
+
 /// `infos` are those of the ranks with which the job started.
-void connect_neighbours(Joined& joined, std::span<const PeerInfo> infos, BootstrapClient& client,
+void connect_neighbours(Joined& joined, std::span<const PeerInfo> infos, const PeerInfo& own, BootstrapClient& client,
                         WakeupSocket wakeup_socket, const std::vector<int>& memory_senders) {
     const SpareRanks spare{static_cast<int>(infos.size()), static_cast<int>(joined.ranks.size() - infos.size())};
     std::vector<Neighbour> neighbours;
@@ -96,13 +104,16 @@ void connect_neighbours(Joined& joined, std::span<const PeerInfo> infos, Bootstr
     if (stays_alone || !joined.location.has_shared_memory) return;
     RingSizing sizing{.is_oversubscribed = joined.ranks[joined.rank].oversubscribed};
     if (!neighbours.empty()) sizing.own_cache = joined.ranks[neighbours.front().rank].caches.own;
+    sizing.has_staging =
+        std::ranges::any_of(neighbours, [&](const Neighbour& one) { return joined.ranks[one.rank].threads > 1; });
     const bool makes_it = memory_senders.front() == joined.rank;
     const Descriptor memory = makes_it ? make_host_memory(neighbours.size(), spare, sizing)
                                        : client.await_memory(wakeup_socket, memory_senders);
     for (const Neighbour& other : neighbours) {
         if (makes_it && other.rank > joined.rank) wakeup_socket.pass_memory(other.wakeup_socket, memory);
     }
-    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(wakeup_socket), memory, spare, sizing);
+    joined.shm = make_shm_transport(joined.rank, neighbours, std::move(wakeup_socket), memory, spare, sizing,
+                                    {joined.helpers.get(), numa_nodes_of(own.cpus)});
 }
 
 /// When the job starts, all ranks are new.
@@ -219,6 +230,9 @@ Joined join(const Settings& settings, const Placement& placement) {
         require_interfaces(settings);
         joined.tuning = load_tuning(settings);
         joined.ranks = {{.host = 0, .gpu_rank = joined.gpu_unavailable_reason.empty() ? 0 : -1}};
+        const CoreClaim claim = own_core_claim(settings);
+        joined.ranks.front().threads = share_cores({&claim, 1}).front();
+        make_helpers(joined, claim);
         prepare_gpu_environment(joined, placement, settings.interfaces);
         return joined;
     }
@@ -238,7 +252,9 @@ Joined join(const Settings& settings, const Placement& placement) {
     } else {
         require_reachable_standbys(infos, joined.rank, joined.control.connection->peer(), settings.startup_timeout);
     }
-    connect_neighbours(joined, std::span(infos).first(placement.size), client, std::move(wakeup_socket),
+    const PeerInfo& own = placement.replaces ? infos.back() : infos[joined.rank];
+    make_helpers(joined, own.claim);
+    connect_neighbours(joined, std::span(infos).first(placement.size), own, client, std::move(wakeup_socket),
                        find_memory_senders(joined));
     if (!placement.replaces) client.await_all_ready();
     joined.add_replacements(joined.world);

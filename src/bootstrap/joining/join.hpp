@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/helpers.hpp"
 #include "bootstrap/embedded_coordinator.hpp"
 #include "bootstrap/joining/job_topology.hpp"
 #include "bootstrap/placement.hpp"
@@ -26,6 +27,7 @@ struct Joined {
     TraceSession trace;
     CoordinatorLease own_coordinator;  ///< In rank 0 of a job from code.
     ControlSetup control;
+    std::unique_ptr<Helpers> helpers;  ///< Null if this rank has one thread.
     std::unique_ptr<Transport> loopback;
     std::unique_ptr<ShmTransport> shm;                 ///< Null if this rank stays alone on its host.
     std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.

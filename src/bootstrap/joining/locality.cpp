@@ -29,6 +29,7 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Local
         view.hosts.push_back(number);
         view.local_ranks.push_back(count++);
         if (member.oversubscribed) view.topology.oversubscribed = true;
+        if (member.threads > 1) view.topology.has_helpers = true;
         Caches& least = view.topology.caches;
         if (index == 0) least = member.caches;
         least = {std::min(least.own, member.caches.own), std::min(least.share, member.caches.share)};

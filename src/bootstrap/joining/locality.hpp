@@ -15,7 +15,10 @@ struct Locality {
     bool oversubscribed = false;  ///< Its machine has more of the job's ranks than cores for them.
     int machine = 0;              ///< Equal for ranks with one loopback interface, as those of virtual hosts have.
     int gpu_rank = -1;            ///< Its number among that machine's ranks that may pass device buffers, or -1.
-    Caches caches{};              ///< A replacement counts as having those of the rank in whose place it comes.
+
+    // A replacement counts as having those of the rank in whose place it comes.
+    Caches caches{};
+    int threads = 1;  ///< For a large operation: the caller's, and the helpers.
 };
 
 /// How `rank` sees the set of `members`. All are world ranks, which index `world`. The view refers to

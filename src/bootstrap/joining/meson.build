@@ -5,6 +5,7 @@ joining = declare_dependency(
     files(
       'bootstrap_client.cpp',
       'cache_probe.cpp',
+      'core_share.cpp',
       'host_probe.cpp',
       'interface_selection.cpp',
       'job_topology.cpp',

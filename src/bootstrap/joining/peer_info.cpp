@@ -9,6 +9,7 @@
 #include <array>
 #include <fstream>
 
+#include "base/control_groups.hpp"
 #include "base/text.hpp"
 #include "bootstrap/tuning_file.hpp"
 #include "bootstrap/tuning_text.hpp"
@@ -46,6 +47,8 @@ TuningTable load_tuning(const Settings& settings) {
     return settings.tuning.empty() ? TuningTable() : parse_tuning(read_tuning_file(settings.tuning), settings.tuning);
 }
 
+CoreClaim own_core_claim(const Settings& settings) { return {cores_of(allowed_cpus()), cpu_quota(), settings.threads}; }
+
 PeerInfo PeerInfo::of_this_rank(const Settings& settings, const Placement& placement, std::string wakeup_socket,
                                 std::string address) {
     std::vector<std::string> shared;
@@ -58,7 +61,8 @@ PeerInfo PeerInfo::of_this_rank(const Settings& settings, const Placement& place
                   std::move(shared),
                   false,
                   placement.replaces.value_or(placement.rank),
-                  allowed_cpus()};
+                  allowed_cpus(),
+                  own_core_claim(settings)};
     if (placement.rank == 0) info.frame_key = random_key();
     try {
         if (placement.rank == 0) info.tuning = tuning_text(load_tuning(settings));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "bootstrap/joining/core_share.hpp"
 #include "bootstrap/placement.hpp"
 #include "bootstrap/settings.hpp"
 #include "collectives/algorithms/tuning.hpp"
@@ -12,6 +13,8 @@ namespace tutti::detail {
 
 /// Reads the table that the settings name, if any. Throws `Errc::invalid_argument`.
 TuningTable load_tuning(const Settings& settings);
+
+CoreClaim own_core_claim(const Settings& settings);
 
 /// Where a rank is. Each number is the lowest world rank there.
 struct Location {
@@ -42,6 +45,7 @@ struct PeerInfo {
     bool has_gpu = false;             ///< It may pass device buffers.
     int place = 0;                    ///< Its rank, or the first rank in whose place a replacement comes.
     std::vector<int> cpus;            ///< Those that it may run on.
+    CoreClaim claim{};
 
     // Rank 0 gives its table to all. So hosts need no copy of the file, and a replacement chooses as the others do even
     // if the file has changed since. It joins even without one, or the others would wait for it in vain.

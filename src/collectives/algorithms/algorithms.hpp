@@ -51,7 +51,8 @@ struct Topology {
     bool oversubscribed = false;  ///< Some member shares its cores with more ranks than there are cores.
     /// The ranks on each host, or in each group that stands for one, ascending. Empty means one group of all.
     std::vector<std::vector<int>> groups{};
-    Caches caches{};  ///< The least of any member.
+    Caches caches{};           ///< The least of any member.
+    bool has_helpers = false;  ///< Some member shares large steps among threads. No choice of an algorithm rests on it.
 };
 
 struct TuningEntry;
@@ -111,6 +112,7 @@ const Algorithm& select_value_allreduce(const Topology& topology, const Preferen
 /// wherever both exist. Ranks need not agree on `in_place`.
 inline Schedule build_schedule(const Algorithm& algorithm, const Role& role, bool in_place) {
     Schedule schedule = algorithm.build(role);
+    schedule.is_direct = algorithm.name == "direct";
     if (in_place) protect_input(schedule);
     return schedule;
 }

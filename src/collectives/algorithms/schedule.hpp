@@ -15,7 +15,7 @@
 
 namespace tutti::detail {
 
-/// No segment that needs scratch memory is larger.
+/// No segment is larger, unless it keeps at most one chunk in scratch memory.
 inline constexpr std::size_t max_segment_bytes = 2 << 20;
 
 /// A run of adjacent chunks.
@@ -98,6 +98,9 @@ struct Schedule {
     /// The last scratch buffer, if the first round only copies the input there, and only sends of the second round read
     /// it. If those sends begin before the rest of their round, only what they cannot send at once needs copying.
     std::optional<Place> deferrable_copy;
+
+    /// Each step has one chunk, and a reduction keeps at most one in scratch memory. The same on all ranks.
+    bool is_direct = false;
 
     std::size_t round_count() const noexcept { return round_ends.size(); }
 

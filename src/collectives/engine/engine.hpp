@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/helpers.hpp"
 #include "base/queue.hpp"
 #include "transport/messaging/block_pool.hpp"
 #include "transport/messaging/rails.hpp"
@@ -42,6 +43,10 @@ public:
     /// Null unless the rank traces. It is set before the first operation, and outlives the engine.
     Recorder* recorder() const noexcept { return recorder_; }
     void trace_to(Recorder& recorder) noexcept { recorder_ = &recorder; }
+
+    /// Null unless the rank has several threads. The same holds for them.
+    Helpers* helpers() const noexcept { return helpers_; }
+    void share_work_with(Helpers* helpers) noexcept { helpers_ = helpers; }
 
     void make_ready(Resumable& work) noexcept {
         if (!std::exchange(work.is_ready, true)) ready_.push(work);
@@ -126,6 +131,7 @@ private:
     Queue<Resumable> ready_;
     Queue<Resumable> pollers_;
     Recorder* recorder_ = nullptr;
+    Helpers* helpers_ = nullptr;
     std::size_t operations_ = 0;
     int urgency_ = 0;
     bool has_medium_start_ = false;

@@ -11,13 +11,15 @@ std::size_t Executor::rail_of(std::size_t segment) const noexcept {
 
 /// Shared memory buffers a whole chunk, which keeps every rank busy. A network needs segments side by side, to hide its
 /// round trips and a hierarchy's local phases. Members need not agree on the number. It divides 256, so that segments
-/// whose messages have equal envelopes go through one run in turn.
+/// whose messages have equal envelopes go through one run in turn. A pair with helpers passes whole chunks, and has the
+/// next one ready while the peer reads.
 std::size_t Executor::segments_in_flight(std::size_t scratch_bytes) const noexcept {
     constexpr std::size_t on_each_rail = 4;
-    constexpr std::size_t scratch_budget = 24 << 20;  // for all lanes and sets
-    if (membership_.topology.one_host) return 1;
+    const Topology& topology = membership_.topology;
+    if (topology.one_host && !(topology.has_helpers && topology.size == 2)) return 1;
+    const std::size_t scratch_budget = (24 << 20) - (engine_.helpers() != nullptr ? staging_bytes : 0);  // for all sets
     const std::size_t room = scratch_budget - std::min(engine_.pool().used_bytes(), scratch_budget);
-    const std::size_t wanted = std::bit_ceil(on_each_rail * engine_.rails().count());
+    const std::size_t wanted = topology.one_host ? 2 : std::bit_ceil(on_each_rail * engine_.rails().count());
     return std::bit_floor(std::clamp<std::size_t>(room / std::bit_ceil(scratch_bytes), 1, wanted));
 }
 

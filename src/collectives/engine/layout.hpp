@@ -2,6 +2,7 @@
 //
 // A buffer is cut into segments in one of two ways. Where every rank has a block of its own in it, chunk c is block c,
 // and a segment takes a slice of every block. Otherwise a segment is a stretch of the buffer, shared out evenly.
+// A direct allreduce within a host is the exception: its buffer is shared out evenly into blocks.
 //
 //   blocks:     | 0 1 2 | 0 1 2 | 0 1 |      stretches:  | 0 0 0 | 1 1 1 | 2 2 |      (digits are segments)
 #pragma once

@@ -4,6 +4,8 @@
 #include <bit>
 #include <optional>
 
+#include "base/helpers.hpp"
+
 namespace tutti::detail {
 
 namespace {
@@ -72,12 +74,36 @@ std::size_t segment_bytes_of(const CollectiveArguments& arguments, const Topolog
         most_bytes);
 }
 
-std::size_t segment_length_of(const CollectiveArguments& arguments, const Topology& topology, int chunk_count,
+/// Helpers need long chunks. Returns the most that fit in the last-level cache and a staging area, and that need no
+/// more scratch memory than two ordinary segments. Returns zero for a schedule whose bits may depend on its segments.
+std::size_t shared_segment_bytes_of(const CollectiveArguments& arguments, const Topology& topology,
+                                    const Schedule& schedule, std::size_t most_bytes) noexcept {
+    if (!topology.has_helpers || !topology.one_host) return 0;
+    const auto chunks = static_cast<std::size_t>(schedule.chunk_count);
+    const std::size_t room = std::min(topology.caches.share / 2, staging_bytes);
+    const Collective kind = arguments.collective;
+    const bool keeps_one_chunk =
+        kind == Collective::broadcast || kind == Collective::allgather || (schedule.is_direct && is_reduction(kind));
+    if (keeps_one_chunk) return chunks * std::min(std::bit_floor(room / chunks), 2 * most_bytes);
+    return chunks == 1 ? std::min(room, most_bytes) : 0;
+}
+
+/// A direct allreduce adds the members in an order that depends on the chunk. Its buffer is therefore sliced like one
+/// in blocks, so that an element's chunk, and with it the result, is the same for segments of any length.
+bool is_sliced_evenly(const CollectiveArguments& arguments, const Topology& topology,
+                      const Schedule& schedule) noexcept {
+    return schedule.is_direct && !arguments.in_blocks && topology.one_host && topology.size > 2;
+}
+
+std::size_t segment_length_of(const CollectiveArguments& arguments, const Topology& topology, const Schedule& schedule,
                               std::size_t most_bytes) noexcept {
-    const auto chunks = static_cast<std::size_t>(chunk_count);
-    const std::size_t bytes = segment_bytes_of(arguments, topology, chunks, most_bytes);
-    const std::size_t room = arguments.in_blocks ? std::max<std::size_t>(bytes / chunks, 1) : bytes;
-    return std::max<std::size_t>(room / arguments.partial_size, 1);
+    const auto chunks = static_cast<std::size_t>(schedule.chunk_count);
+    const std::size_t bytes = std::max(segment_bytes_of(arguments, topology, chunks, most_bytes),
+                                       shared_segment_bytes_of(arguments, topology, schedule, most_bytes));
+    const std::size_t slice = std::max<std::size_t>(bytes / chunks / arguments.partial_size, 1);
+    if (arguments.in_blocks) return slice;
+    if (is_sliced_evenly(arguments, topology, schedule)) return slice * chunks;
+    return std::max<std::size_t>(bytes / arguments.partial_size, 1);
 }
 
 /// An output that does not fit in the cache beside its input will not be there when the caller reads it.
@@ -114,6 +140,14 @@ ReceiveAction receive_action_of(const Step& step, bool streams, const Reduction&
     return step.other_first ? reduce_received_cached<true> : reduce_received_cached<false>;
 }
 
+/// The copy that `protect_input` has added, if it can be put off. Helpers could not share what is copied frame by
+/// frame.
+std::optional<Place> deferred_copy(const Segmentation& segmentation) noexcept {
+    const Topology& topology = *segmentation.topology;
+    if (topology.has_helpers && topology.one_host && segmentation.segment_count > 1) return std::nullopt;
+    return segmentation.schedule->deferrable_copy;
+}
+
 class PlanWriter {
 public:
     PlanWriter(const Segmentation& segmentation, std::size_t segment, Plan& plan) noexcept
@@ -128,6 +162,11 @@ public:
             in_ = {arguments_.input.blocks, begin, slice};
             out_ = {arguments_.output.blocks, begin, slice};
             joins_blocks_ = slice == 0 && arguments_.count * arguments_.element_size <= most_joined_block_bytes;
+        } else if (segmentation.segment_count > 1 &&
+                   is_sliced_evenly(arguments_, *segmentation.topology, *segmentation.schedule)) {
+            const int chunks = segmentation.schedule->chunk_count;
+            const std::size_t slice = segmentation.segment_length / static_cast<std::size_t>(chunks);
+            in_ = out_ = {Blocks::even(arguments_.count, chunks), segment * slice, slice};
         } else {
             const std::size_t count = std::min(segmentation.segment_length, arguments_.count - begin);
             in_ = out_ = {Blocks::even(count, segmentation.schedule->chunk_count), begin};
@@ -193,6 +232,9 @@ private:
 
         const Form form = step.action == Action::receive_reduce ? step.sent : measured.form;
         planned.size = planned.action == Action::convert ? count : count * value_size(form);
+        const Topology& topology = *segmentation_.topology;
+        if (topology.has_helpers && count * value_size(form) >= Helpers::least_bytes(topology.caches.own))
+            planned.route = PlanStep::Route::shared;
         if (step.peer < 0) return;
 
         planned.receive_action = receive_action_of(step, planned.forms.streams, arguments_.reduction);
@@ -255,7 +297,7 @@ private:
     std::size_t segment_;
     bool streams_;
     Chunks reread_ = reread_chunks(*segmentation_.schedule);
-    std::optional<Place> deferred_ = segmentation_.schedule->deferrable_copy;
+    std::optional<Place> deferred_ = deferred_copy(segmentation_);
     Plan& plan_;
     Layout in_;
     Layout out_;                // differs only in an alltoall
@@ -271,7 +313,7 @@ Segmentation::Segmentation(const CollectiveArguments& planned, const Schedule& f
       schedule(&followed),
       topology(&shared),
       members(world_ranks),
-      segment_length(segment_length_of(planned, shared, followed.chunk_count, most_bytes)) {
+      segment_length(segment_length_of(planned, shared, followed, most_bytes)) {
     if (planned.count > segment_length) segment_count = (planned.count - 1) / segment_length + 1;
 }
 
@@ -282,7 +324,7 @@ void Plan::assign(const Segmentation& segmentation, std::size_t segment) {
     scratch_bytes = most_transfers = 0;
     PlanWriter writer(segmentation, segment, *this);
     const std::span scratch_buffers = segmentation.schedule->scratch_buffers;
-    const std::size_t deferred = segmentation.schedule->deferrable_copy ? 1 : 0;
+    const std::size_t deferred = deferred_copy(segmentation) ? 1 : 0;
     for (const ScratchBuffer& buffer : scratch_buffers.first(scratch_buffers.size() - deferred))
         writer.add_scratch(buffer);
     for (std::size_t round = deferred; round < segmentation.schedule->round_count(); ++round) {

@@ -31,8 +31,8 @@ struct PlanStep {
     /// Which of the earlier steps must have ended before this one begins.
     enum class After : std::uint8_t { none, reductions, all };
 
-    /// A scattered message lies in several buffers of a list.
-    enum class Route : std::uint8_t { local, message, scattered_message };
+    /// A scattered message lies in several buffers of a list. A shared step is local, and large enough for helpers.
+    enum class Route : std::uint8_t { local, shared, message, scattered_message };
 
     struct Location {
         Storage storage = Storage::input;

@@ -1,6 +1,7 @@
 #include "collectives/engine/segment_run.hpp"
 
 #include "collectives/engine/executor.hpp"
+#include "collectives/engine/shared_steps.hpp"
 
 namespace tutti::detail {
 
@@ -112,7 +113,7 @@ void SegmentRun::perform(const PlanStep& planned) {
 }
 
 bool SegmentRun::perform_at_once(const PlanStep& planned) {
-    if (planned.route == PlanStep::Route::local) {
+    if (planned.route != PlanStep::Route::message) {
         perform_locally(planned);
         return true;
     }
@@ -127,6 +128,8 @@ bool SegmentRun::perform_at_once(const PlanStep& planned) {
 }
 
 void SegmentRun::perform_locally(const PlanStep& planned) {
+    if (planned.route == PlanStep::Route::shared) [[unlikely]]
+        return perform_shared(planned);
     std::byte* const to = address(planned.to);
     const std::byte* const from = address(planned.from);
     const StepForms& forms = planned.forms;
@@ -143,6 +146,18 @@ void SegmentRun::describe_receive(StepTransfer& receive, const PlanStep& planned
     receive.reduction = planned.action == Action::receive_reduce ? reduction_ : nullptr;
     receive.forms = planned.forms;
     receive.receive_action = planned.receive_action;
+}
+
+[[gnu::noinline]] void SegmentRun::perform_shared(const PlanStep& planned) {
+    const Target to{address(planned.to), planned.forms.to, planned.forms.streams};
+    const Operand from{address(planned.from), planned.forms.from};
+    if (planned.action == Action::convert)
+        return convert_shared(engine_.helpers(), *reduction_, to, from, planned.size);
+    copy_shared(engine_.helpers(), to, {from.data, planned.size});
+}
+
+void SegmentRun::store_whole(Transfer& receive, std::span<const std::byte> bytes) noexcept {
+    store_shared(engine_.helpers(), static_cast<StepTransfer&>(receive), bytes);
 }
 
 void SegmentRun::post(const PlanStep& planned) {

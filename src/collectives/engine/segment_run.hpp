@@ -52,6 +52,7 @@ private:
     void resume() override;
     void on_finished(Transfer& transfer) noexcept override;
     void on_transfer_error(const TransferError& error) noexcept override;
+    void store_whole(Transfer& receive, std::span<const std::byte> bytes) noexcept override;
 
     void begin(const Buffers& buffers, const Envelope& envelope, const Plan& plan, std::size_t rail);
     void make_room(const Plan& plan);
@@ -59,6 +60,7 @@ private:
     void perform_locally(const PlanStep& planned);
     void describe_receive(StepTransfer& receive, const PlanStep& planned) const noexcept;
     void perform(const PlanStep& planned);
+    void perform_shared(const PlanStep& planned);
     void post(const PlanStep& planned);
     void post_scattered(const PlanStep& planned);
     void save_unsent(Transfer& send);

@@ -128,7 +128,7 @@ bool Matcher::read_mapped(Transfer& receive, const MappedRange& range) {
     ZeroCopy& zero_copy = *peers_[receive.peer].zero_copy;
     const std::byte* const bytes = range.size == receive.remaining ? zero_copy.locate(receive.peer, range) : nullptr;
     if (bytes == nullptr) return false;
-    receive.store({bytes, range.size});
+    receive.owner->store_whole(receive, {bytes, range.size});
     return zero_copy.is_still_exposed(receive.peer, range);
 }
 

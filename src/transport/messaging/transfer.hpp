@@ -62,6 +62,9 @@ public:
     virtual void on_finished(Transfer& transfer) noexcept = 0;
     virtual void on_transfer_error(const TransferError& error) noexcept = 0;
 
+    /// Does what `Transfer::store` does, for a whole message that can be read in place. It may use other threads.
+    virtual void store_whole(Transfer& receive, std::span<const std::byte> bytes) noexcept;
+
 protected:
     ~TransferOwner() = default;
 };
@@ -109,5 +112,9 @@ struct Transfer {
     /// that follows the list. The other end need not know.
     ScatterList scattered;
 };
+
+inline void TransferOwner::store_whole(Transfer& receive, std::span<const std::byte> bytes) noexcept {
+    receive.store(bytes);
+}
 
 }  // namespace tutti::detail

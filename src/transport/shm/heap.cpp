@@ -28,9 +28,8 @@ bool could_be_backed(std::size_t bytes) noexcept {
 }
 
 void advise_on_whole_pages(std::byte* begin, std::size_t size, int advice) noexcept {
-    const auto page = static_cast<std::size_t>(::getpagesize());
-    const std::size_t lead = -reinterpret_cast<std::uintptr_t>(begin) % page;
-    if (size >= lead + page) ::madvise(begin + lead, (size - lead) / page * page, advice);
+    if (const std::span pages = whole_pages_in({begin, size}); !pages.empty())
+        ::madvise(pages.data(), pages.size(), advice);
 }
 
 // The handlers of a fork that are registered first run nearest to it. So the program's own may use mapped memory, and

@@ -14,7 +14,9 @@ MappedZeroCopy::Peer& MappedZeroCopy::peer_at(int rank) {
     return *peers_[rank];
 }
 
-void MappedZeroCopy::add_peer(int peer, const Revocations& theirs, const std::string& wakeup_socket) {
+void MappedZeroCopy::add_peer(int peer, const Revocations& theirs, const std::string& wakeup_socket,
+                              std::span<const std::byte> staging) {
+    peer_at(peer).staging = staging;
     peer_at(peer).revocations = &theirs;
     peer_at(peer).wakeup_socket = wakeup_socket;
 }
@@ -38,9 +40,9 @@ void MappedZeroCopy::map_received_regions() {
 std::optional<MappedRange> MappedZeroCopy::expose(int peer, std::uint64_t request_id,
                                                   std::span<const std::byte> bytes) {
     const MappedHeap::Region* const region = heap_.region_of(bytes.data());
+    if (region == nullptr) return staging_.takes(bytes.size()) ? expose_copy(request_id, bytes) : std::nullopt;
     SharedRegion*& slot = exposed_[request_id % exposed_.size()];
-    if (region == nullptr || slot != nullptr || !region->holds(&bytes.back()) ||
-        !std::in_range<std::uint32_t>(bytes.size()))
+    if (slot != nullptr || !region->holds(&bytes.back()) || !std::in_range<std::uint32_t>(bytes.size()))
         return std::nullopt;
     const auto index = static_cast<std::uint32_t>(region - heap_.regions().data());
     SharedRegion& shared = peers_[peer]->shared[index];
@@ -53,8 +55,18 @@ std::optional<MappedRange> MappedZeroCopy::expose(int peer, std::uint64_t reques
     return MappedRange{request_id, region->offset_of(bytes.data()), index, static_cast<std::uint32_t>(bytes.size())};
 }
 
+[[gnu::noinline]] std::optional<MappedRange> MappedZeroCopy::expose_copy(std::uint64_t request_id,
+                                                                         std::span<const std::byte> bytes) {
+    SharedRegion*& slot = exposed_[request_id % exposed_.size()];
+    const std::optional<std::size_t> offset = slot == nullptr ? staging_.stage(request_id, bytes) : std::nullopt;
+    if (!offset) return std::nullopt;
+    slot = &staged_;
+    return MappedRange{request_id, *offset, staging_region, static_cast<std::uint32_t>(bytes.size())};
+}
+
 void MappedZeroCopy::withdraw(std::uint64_t request_id, Outcome ending) noexcept {
     SharedRegion& shared = *std::exchange(exposed_[request_id % exposed_.size()], nullptr);
+    if (&shared == &staged_) staging_.release(request_id);
     if (ending == Outcome::unreachable) shared.is_shared = false;
     if (ending != Outcome::revoked) return;
     own_[request_id % own_.size()].store(request_id, std::memory_order_relaxed);
@@ -62,6 +74,10 @@ void MappedZeroCopy::withdraw(std::uint64_t request_id, Outcome ending) noexcept
 }
 
 const std::byte* MappedZeroCopy::locate(int peer, const MappedRange& range) {
+    if (range.region == staging_region) {
+        const std::span staging = peers_[peer]->staging;
+        return range.offset + range.size <= staging.size() ? &staging[range.offset] : nullptr;
+    }
     const std::unique_ptr<Mapping>& region = peers_[peer]->regions.at(range.region);
     if (!region) [[unlikely]] {
         wakeup_socket_.receive_attachments();

@@ -8,23 +8,25 @@
 
 #include "transport/shm/heap.hpp"
 #include "transport/shm/memory_file.hpp"
+#include "transport/shm/staging_area.hpp"
 #include "transport/shm/wakeup_socket.hpp"
 #include "transport/zero_copy.hpp"
 
 namespace tutti::detail {
 
 /// Exposes ranges of the `MappedHeap`. A rank passes a region's descriptor to a neighbour when it first exposes a range
-/// of that region to it.
+/// of that region to it. Other memory is exposed through a copy, if the `StagingArea` takes it.
 class MappedZeroCopy final : public ZeroCopy {
 public:
     /// Each rank has one in the host's memory. Slot i holds the last revoked request id that is i modulo the size, and
     /// no two exposed ranges share a slot. A healthy rank never writes here, so the readers' cached copies stay valid.
     struct alignas(128) Revocations : std::array<std::atomic<std::uint64_t>, 256> {};
 
-    MappedZeroCopy(int rank, Revocations& own, WakeupSocket& wakeup_socket)
-        : rank_(rank), own_(own), wakeup_socket_(wakeup_socket) {}
+    MappedZeroCopy(int rank, Revocations& own, WakeupSocket& wakeup_socket, StagingArea staging)
+        : rank_(rank), own_(own), wakeup_socket_(wakeup_socket), staging_(std::move(staging)) {}
 
-    void add_peer(int peer, const Revocations& theirs, const std::string& wakeup_socket);
+    void add_peer(int peer, const Revocations& theirs, const std::string& wakeup_socket,
+                  std::span<const std::byte> staging);
 
     /// Unmaps the regions of a rank that is gone, which frees its pages.
     void forget(int peer);
@@ -48,16 +50,22 @@ private:
     struct Peer {
         const Revocations* revocations = nullptr;
         std::string wakeup_socket;
+        std::span<const std::byte> staging;
         std::array<SharedRegion, MappedHeap::most_regions> shared;
         std::array<std::unique_ptr<Mapping>, MappedHeap::most_regions> regions;
         bool is_gone = false;
     };
 
+    static constexpr std::uint32_t staging_region = MappedHeap::most_regions;
+
     Peer& peer_at(int rank);
+    std::optional<MappedRange> expose_copy(std::uint64_t request_id, std::span<const std::byte> bytes);
 
     int rank_;
     Revocations& own_;
     WakeupSocket& wakeup_socket_;
+    StagingArea staging_;
+    SharedRegion staged_;  // stands for the staging area, which every peer has
     const MappedHeap& heap_ = MappedHeap::instance();
     std::array<SharedRegion*, Revocations().size()> exposed_{};  // each exposed range's region, by slot
     std::vector<std::unique_ptr<Peer>> peers_;                   // by world rank

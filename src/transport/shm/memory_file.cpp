@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 
@@ -36,6 +37,12 @@ bool refuses_overcommit() noexcept {
 }
 
 }  // namespace
+
+std::span<std::byte> whole_pages_in(std::span<std::byte> bytes) noexcept {
+    const auto page = static_cast<std::size_t>(::getpagesize());
+    const std::size_t lead = std::min(-reinterpret_cast<std::uintptr_t>(bytes.data()) % page, bytes.size());
+    return bytes.subspan(lead, (bytes.size() - lead) / page * page);
+}
 
 Descriptor make_memory_file(const char* name, std::size_t size) noexcept {
     if (size > limit_on(RLIMIT_FSIZE)) {  // which would raise a signal

@@ -17,6 +17,9 @@ constexpr std::size_t round_up(std::size_t value, std::size_t unit) noexcept {
     return (value + unit - 1) / unit * unit;
 }
 
+/// The pages that lie wholly within `bytes`.
+std::span<std::byte> whole_pages_in(std::span<std::byte> bytes) noexcept;
+
 /// Zeros of a fixed size. Returns no descriptor and sets `errno` if it fails.
 Descriptor make_memory_file(const char* name, std::size_t size) noexcept;
 

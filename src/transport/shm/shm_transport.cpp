@@ -7,6 +7,7 @@
 #include "base/relax.hpp"
 #include "transport/shm/mapped_zero_copy.hpp"
 #include "transport/shm/memory_file.hpp"
+#include "transport/shm/numa.hpp"
 #include "transport/shm/ring_buffer.hpp"
 
 namespace tutti::detail {
@@ -20,21 +21,27 @@ struct alignas(128) RankFlags {
     MappedZeroCopy::Revocations revocations;
 };
 
-/// The host's memory: a `RankFlags` for each rank, then the ring buffers.
+/// The host's memory: a `RankFlags` for each rank, then the ring buffers, then any staging areas.
 class HostLayout {
 public:
     HostLayout(std::size_t ranks, SpareRanks spare, RingSizing sizing) noexcept
         : ranks_(ranks + spare.count),
           capacity_(std::clamp(std::bit_floor(inbox_bytes / std::max<std::size_t>(ranks, 1)), min_capacity,
-                               std::bit_ceil(2 * std::max(sizing.own_cache, min_capacity)))) {}
+                               std::bit_ceil(2 * std::max(sizing.own_cache, min_capacity)))),
+          staging_size_(sizing.has_staging ? staging_bytes : 0) {}
 
     std::size_t places() const noexcept { return ranks_; }
     std::size_t capacity() const noexcept { return capacity_; }
-    std::size_t size() const noexcept { return ring_offset(0, ranks_); }
+    std::size_t size() const noexcept { return staging_offset(ranks_); }
+    std::size_t staging_size() const noexcept { return staging_size_; }
 
     std::size_t ring_offset(std::size_t from, std::size_t to) const noexcept {
         const std::size_t all_flags = (ranks_ * sizeof(RankFlags) + 4095) & ~std::size_t{4095};
         return all_flags + (to * ranks_ + from) * RingBuffer::footprint(capacity_);
+    }
+
+    std::size_t staging_offset(std::size_t place) const noexcept {
+        return round_up(ring_offset(0, ranks_), staging_size_ > 0 ? huge_page_bytes : 1) + place * staging_size_;
     }
 
 private:
@@ -43,12 +50,13 @@ private:
 
     std::size_t ranks_;
     std::size_t capacity_;
+    std::size_t staging_size_;
 };
 
 class RingBufferTransport final : public ShmTransport {
 public:
     RingBufferTransport(int rank, const std::vector<Neighbour>& neighbours, WakeupSocket wakeup_socket,
-                        const Descriptor& memory, SpareRanks spare, RingSizing sizing)
+                        const Descriptor& memory, SpareRanks spare, RingSizing sizing, const OwnCores& cores)
         : layout_(neighbours.size(), spare, sizing),
           is_oversubscribed_(sizing.is_oversubscribed),
           mapping_(memory, layout_.size()),
@@ -56,7 +64,11 @@ public:
           spare_(spare),
           own_place_(place_of(rank, neighbours)),
           flags_(flags_of(own_place_)),
-          zero_copy_(rank, flags_->revocations, wakeup_socket_) {
+          zero_copy_(rank, flags_->revocations, wakeup_socket_, {staging_of(own_place_), cores.helpers}) {
+        place_on_numa_nodes(
+            {mapping_.at(layout_.ring_offset(0, own_place_)), mapping_.at(layout_.ring_offset(0, own_place_ + 1))},
+            cores.numa_nodes);
+        place_on_numa_nodes(staging_of(own_place_), cores.numa_nodes);
         if (spare.count > 0) {
             memory_ = duplicate(memory);
             checked(memory_.get(), "keep shared memory");
@@ -192,7 +204,11 @@ private:
             .flags = flags_of(place),
             .wakeup_socket = neighbour.wakeup_socket,
         });
-        zero_copy_.add_peer(neighbour.rank, flags_of(place)->revocations, neighbour.wakeup_socket);
+        zero_copy_.add_peer(neighbour.rank, flags_of(place)->revocations, neighbour.wakeup_socket, staging_of(place));
+    }
+
+    std::span<std::byte> staging_of(std::size_t place) const noexcept {
+        return {mapping_.at(layout_.staging_offset(place)), layout_.staging_size()};
     }
 
     RankFlags* flags_of(std::size_t index) const noexcept {
@@ -271,8 +287,9 @@ Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare, RingS
 
 std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours,
                                                  WakeupSocket wakeup_socket, const Descriptor& memory, SpareRanks spare,
-                                                 RingSizing sizing) {
-    return std::make_unique<RingBufferTransport>(rank, neighbours, std::move(wakeup_socket), memory, spare, sizing);
+                                                 RingSizing sizing, const OwnCores& cores) {
+    return std::make_unique<RingBufferTransport>(rank, neighbours, std::move(wakeup_socket), memory, spare, sizing,
+                                                 cores);
 }
 
 }  // namespace tutti::detail

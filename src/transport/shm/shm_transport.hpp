@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
+#include "base/helpers.hpp"
 #include "transport/shm/wakeup_socket.hpp"
 #include "transport/transport.hpp"
 
@@ -25,10 +26,17 @@ struct SpareRanks {
     int count = 0;
 };
 
-/// What the ring buffers are fitted to. All ranks of a host give the same `own_cache`.
+/// What the ring buffers are fitted to. All ranks of a host give the same `own_cache` and `has_staging`.
 struct RingSizing {
     std::size_t own_cache = std::size_t{512} << 10;  ///< The bytes that a core has to itself.
     bool is_oversubscribed = false;
+    bool has_staging = false;  ///< Each rank has a `StagingArea`.
+};
+
+/// What a rank's transport knows of the rank's cores.
+struct OwnCores {
+    Helpers* helpers = nullptr;  ///< They outlive the transport.
+    std::vector<int> numa_nodes{};
 };
 
 class ShmTransport : public Transport {
@@ -45,7 +53,8 @@ Descriptor make_host_memory(std::size_t neighbour_count, SpareRanks spare = {}, 
 /// `neighbours` are the ranks with which the host started, in the same order on all. `rank` is one, or a spare one.
 std::unique_ptr<ShmTransport> make_shm_transport(int rank, const std::vector<Neighbour>& neighbours,
                                                  WakeupSocket wakeup_socket, const Descriptor& memory,
-                                                 SpareRanks spare = {}, RingSizing sizing = {});
+                                                 SpareRanks spare = {}, RingSizing sizing = {},
+                                                 const OwnCores& cores = {});
 
 /// Frames from a rank to itself, through a ring buffer in its own memory. It has no descriptor, and needs none.
 std::unique_ptr<Transport> make_loopback_transport();

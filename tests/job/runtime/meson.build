@@ -6,6 +6,7 @@ topics = {
   'coroutine': ['pair', 'alone', 'two hosts'],
   'cross_memory': ['pair', 'uneven hosts'],
   'diagnosis': ['uneven hosts'],
+  'helpers': ['pair', 'alone', 'three', 'three on two hosts'],
   'joining': ['pair', 'two hosts'],
   'log': ['pair'],
   'mapped': ['pair', 'uneven hosts'],

@@ -55,7 +55,7 @@ void give_up(tutti::Runtime& runtime, const tutti::ProcessSet& set, const std::s
 
 }  // namespace
 
-/// Arguments: the way to give up.
+/// Arguments: the way to give up, and perhaps the words in a block.
 void give_up_buffers(const Arguments& arguments) {
     const std::string& way = arguments.at(0);
     tutti::Runtime runtime;
@@ -66,7 +66,7 @@ void give_up_buffers(const Arguments& arguments) {
         const int quitter = round % world.size();
         const auto attempt = [&](int number) {
             const Exercise::Plan plan{.kind = static_cast<Exercise::Kind>(round % Exercise::kinds),
-                                      .block = 100'000,
+                                      .block = arguments.size() > 1 ? std::stoul(arguments[1]) : 100'000,
                                       .salt = static_cast<std::uint32_t>(round + 100 * number),
                                       .memory = static_cast<Memory>(round % 3)};
             if (set.rank() == quitter) {

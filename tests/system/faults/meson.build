@@ -2,15 +2,14 @@
 fault_rank = executable(
   'fault_rank',
   files('buffers.cpp', 'committer.cpp', 'endings.cpp', 'exercise.cpp', 'forks.cpp', 'rank.cpp'),
-  files('holdups.cpp', 'surroundings.cpp', 'survivor.cpp'),
-  files('../../../src/actors/runtime/cpu_quota.cpp'),
+  files('helpers.cpp', 'holdups.cpp', 'surroundings.cpp', 'survivor.cpp'),
   include_directories: '../..',
   dependencies: [base, libtutti],
   build_by_default: false,
   override_options: ['optimization=1'],
 )
 
-foreach script : ['buffers', 'endings', 'forks', 'holdups', 'losses', 'succession', 'surroundings']
+foreach script : ['buffers', 'endings', 'forks', 'helpers', 'holdups', 'losses', 'succession', 'surroundings']
   test(
     script,
     find_program(script + '.sh'),

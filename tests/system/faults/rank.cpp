@@ -57,6 +57,7 @@ int main(int argc, char** argv) try {
         {"lose-among-names", lose_among_names},
         {"fork-children", fork_children},
         {"fork-and-die", fork_and_die},
+        {"end-beside-helpers", end_beside_helpers},
         {"fill-stderr", fill_stderr},
         {"block-the-sink", block_the_sink},
         {"end-ahead-of-the-sink", end_ahead_of_the_sink},

@@ -55,6 +55,8 @@ void lose_among_names(const Arguments& arguments);
 void fork_children(const Arguments& arguments);
 void fork_and_die(const Arguments& arguments);
 
+void end_beside_helpers(const Arguments& arguments);
+
 void fill_stderr(const Arguments& arguments);
 void block_the_sink(const Arguments& arguments);
 void end_ahead_of_the_sink(const Arguments& arguments);

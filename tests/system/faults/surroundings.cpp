@@ -18,7 +18,7 @@
 #include <thread>
 #include <tuple>
 
-#include "actors/runtime/cpu_quota.hpp"
+#include "base/control_groups.hpp"
 #include "exercise.hpp"
 #include "rank.hpp"
 

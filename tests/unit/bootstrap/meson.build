@@ -2,6 +2,7 @@ bootstrap_tests = executable(
   'bootstrap_tests',
   files(
     'cache_probe_test.cpp',
+    'core_share_test.cpp',
     'environment_test.cpp',
     'host_probe_test.cpp',
     'placement_test.cpp',

@@ -98,6 +98,32 @@ TEST_CASE("a list of buffers takes the messages, the copies and the scratch memo
     CHECK(scattered > 0);
 }
 
+TEST_CASE("the longer segments of a set with helpers keep to a lane's scratch memory") {
+    std::size_t longer = 0;
+    for (const Algorithm& algorithm : algorithms()) {
+        for (const int size : {1, 2, 3, 5, 8}) {
+            for (int turn = 0; turn < 2 * size; ++turn) {
+                INFO(algorithm.name, " for collective ", static_cast<int>(algorithm.collective), ", ", turn, " of ",
+                     size);
+                Membership set = member_of_seven(turn / 2);
+                set.members.resize(size);
+                set.topology = {.size = size, .caches = {.own = 2 << 20, .share = 64 << 20}};
+                const Schedule schedule = build_schedule(algorithm, {set.topology, set.rank}, turn % 2 == 1);
+                const CollectiveArguments arguments =
+                    is_in_blocks(algorithm.collective)
+                        ? block_arguments(algorithm.collective, {}, {.each = 64 << 20}, set)
+                        : whole_arguments(algorithm.collective, {}, 64 << 20);
+                const std::size_t usual = Segmentation(arguments, schedule, set.topology, set.members).segment_length;
+                set.topology.has_helpers = true;
+                if (Segmentation(arguments, schedule, set.topology, set.members).segment_length == usual) continue;
+                ++longer;
+                CHECK(plan_of(arguments, schedule, set).scratch_bytes <= 4 << 20);
+            }
+        }
+    }
+    CHECK(longer > 0);
+}
+
 TEST_CASE("a set finds the rank of each member, in whatever order it has them") {
     Membership set;
     set.assign_members({9, 1, 4, 0});
