@@ -12,6 +12,9 @@ lightgbm_wheel=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-lightgbm-$lightgbm_version
 # The folder in which it unpacks the libraries for 64-bit Arm.
 # shellcheck disable=SC2034
 arm_sysroot=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-sysroot-aarch64
+# The folder in which it unpacks a kernel for scripts/test-rdma.
+# shellcheck disable=SC2034
+guest_kernel=${XDG_CACHE_HOME:-$HOME/.cache}/tutti-guest-kernel
 
 # The environment in which it puts conda-forge's PyTorch, and the Python for which the package is built and tested.
 pytorch_version=2.14

@@ -30,14 +30,18 @@ public:
     /// never: it is the coordinator that tells who is gone.
     virtual void on_broken(int peer, std::string_view reason) = 0;
 
+    /// A remote read has ended. `bytes` are where it has put the range, until this returns. They are empty if it has
+    /// failed, and what is at its `to` is then unspecified.
+    virtual void on_read(void* /*token*/, std::span<const std::byte> /*bytes*/) {}
+
 protected:
     ~FrameSink() = default;
 };
 
 /// Carries frames to other ranks, named by world rank: reliably, and in order for each pair.
 ///
-/// `try_send` copies a frame, and a sink reads an arriving one in the transport's own memory. So a transport never
-/// holds a user's buffer, and has nothing to cancel. No call blocks. One thread uses a transport at a time, but not
+/// `try_send` copies a frame, and a sink reads an arriving one in the transport's own memory. So a frame never
+/// holds a user's buffer, and need not be cancelled. No call blocks. One thread uses a transport at a time, but not
 /// always the same thread.
 class Transport {
 public:
@@ -53,6 +57,9 @@ public:
 
     /// Mapped zero-copy, or null if the peers cannot map this process's memory. A sink may call it.
     virtual ZeroCopy* zero_copy() { return nullptr; }
+
+    /// Null unless the network device can read the peers' memory. A sink may call it.
+    virtual RemoteReads* remote_reads() { return nullptr; }
 
     /// Takes a frame, or returns false if the bounded room for frames to `peer` is used up. A peer that takes no frames
     /// uses up no other peer's room.

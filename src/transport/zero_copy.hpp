@@ -50,4 +50,30 @@ protected:
     ~ZeroCopy() = default;
 };
 
+/// Remote reads: a sender exposes a range of any memory, and the receiver's network device copies it from there.
+///
+/// Either end can take its buffer back without the other's help, which may be frozen. A read that fails harms no frame,
+/// so the message can still go in frames. A sink may call these functions.
+class RemoteReads {
+public:
+    /// Returns what `peer` needs to read `bytes`, or nothing if frames suit them better. The description begins with
+    /// `request_id`, fits a frame, and is valid until the next call.
+    virtual std::span<const std::byte> expose(int peer, std::uint64_t request_id, std::span<const std::byte> bytes) = 0;
+
+    /// Call it once for each range that was exposed. A read that has not got all of the range by now fails.
+    virtual void withdraw(std::uint64_t request_id) noexcept = 0;
+
+    /// Starts to read a range of `size` bytes into `to`, or into the transport's own memory if that is null. Unless
+    /// this returns false, a later `Transport::poll` passes `token` to `FrameSink::on_read`.
+    virtual bool start(int peer, std::span<const std::byte> description, std::byte* to, std::size_t size,
+                       void* token) = 0;
+
+    /// For a read that the sink has not been told of, and now never will be. From its return on, nothing writes to the
+    /// read's `to`. It may wait a moment for this host's device, but never for the peer.
+    virtual void cancel(void* token) noexcept = 0;
+
+protected:
+    ~RemoteReads() = default;
+};
+
 }  // namespace tutti::detail

@@ -15,7 +15,9 @@ public:
           rank_(rank),
           rail_(rail),
           is_local_(is_local),
-          zero_copy_(rank, network.exposed_, network.checker_, network.random_) {
+          zero_copy_(rank, network.exposed_, network.checker_, network.random_),
+          remote_reads_(rank, network.exposed_by_rail_[rail], network.checker_, network.random_,
+                        [this] { return schedule_read(); }) {
         for (int peer = 0; peer < network.ranks_; ++peer) {
             if (network.are_neighbours(rank, peer) == is_local) peers_.push_back(peer);
         }
@@ -25,6 +27,9 @@ public:
     std::size_t max_payload() const override { return network_.scenario_.max_payload; }
     bool prefers_cross_memory(int /*peer*/) override { return is_local_ && network_.scenario_.has_cross_memory_attach; }
     ZeroCopy* zero_copy() override { return is_local_ && network_.scenario_.has_mapped_ranges ? &zero_copy_ : nullptr; }
+    RemoteReads* remote_reads() override {
+        return !is_local_ && network_.scenario_.has_remote_reads ? &remote_reads_ : nullptr;
+    }
 
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {
         constexpr std::array poisoned{poison, poison};
@@ -46,7 +51,8 @@ public:
     }
 
     bool poll(std::span<const int> peers, FrameSink& sink) override {
-        bool has_moved = false;
+        const auto reaches = [&](int peer) { return !to(peer).is_partitioned && !network_.is_halted_[peer]; };
+        bool has_moved = remote_reads_.poll(now(), reaches, sink);
         for (const int peer : peers_) {
             Wire& wire = network_.wire(rail_, peer, rank_);
             wire.is_asked &= !wire.frames.empty();
@@ -104,11 +110,18 @@ private:
     Time now() const { return network_.timeline_.now(); }
     Time frame_delay() const { return network_.scenario_.frame_delay; }
 
+    Time schedule_read() {
+        const Time end = now() + network_.random_.up_to(network_.random_.one_in(30) ? 10ms : 4 * frame_delay());
+        network_.wake_(rank_, end);
+        return end;
+    }
+
     Network& network_;
     int rank_;
     int rail_;
     bool is_local_;
     SimulatedZeroCopy zero_copy_;
+    SimulatedRemoteReads remote_reads_;
     std::vector<int> peers_;
 };
 
@@ -120,6 +133,7 @@ Network::Network(const Scenario& scenario, Timeline& timeline, Checker& checker,
       random_(mix(scenario.seed, 'n')),
       ranks_(scenario.size + scenario.spare),
       wires_(scenario.rails * ranks_ * ranks_),
+      exposed_by_rail_(scenario.rails),
       is_halted_(ranks_) {
     for (int rank = 0; rank < ranks_; ++rank) {
         ports_.push_back(std::make_unique<Port>(*this, rank, 0, true));

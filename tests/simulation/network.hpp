@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "checker.hpp"
+#include "remote_reads.hpp"
 #include "transport/transport.hpp"
 #include "zero_copy.hpp"
 
@@ -61,6 +62,7 @@ private:
     int ranks_;
     std::vector<Wire> wires_;
     SimulatedZeroCopy::Ranges exposed_;
+    std::vector<SimulatedRemoteReads::Ranges> exposed_by_rail_;
     std::vector<std::unique_ptr<Port>> ports_;  // for each rank: its host's, then one for each rail
     std::vector<bool> is_halted_;
 };

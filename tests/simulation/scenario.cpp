@@ -101,6 +101,7 @@ void Scenario::draw_job(Random& random) {
     message_delay = random.among<Time>({20us, 500us, 30ms});
     has_cross_memory_attach = random.one_in(2);
     has_mapped_ranges = random.one_in(2);
+    has_remote_reads = random.one_in(2);
     window = random.among({1, 2, 4, 16});
     unwinds = random.one_in(2);
     if (random.one_in(3)) final_reconfiguration = random.among({Kind::shrink, Kind::admit});

@@ -126,6 +126,7 @@ struct Scenario {
     Time message_delay{};  ///< To or from the coordinator.
     bool has_cross_memory_attach = false;
     bool has_mapped_ranges = false;
+    bool has_remote_reads = false;
     bool has_large_buffers = false;
 
     std::size_t window = 1;  ///< A rank's unfinished operations.

@@ -26,8 +26,9 @@ BootstrapClient::BootstrapClient(Joined& joined, const Settings& settings, bool 
     : joined_(joined), settings_(settings), is_replacement_(is_replacement) {}
 
 template <class T, class Attempt>
-T BootstrapClient::await(int descriptor, milliseconds limit, std::string_view what, Attempt attempt) {
-    const milliseconds poll_period = std::min(settings_.liveness / heartbeats_per_liveness, milliseconds(1000));
+T BootstrapClient::await(int descriptor, milliseconds limit, std::string_view what, Attempt attempt,
+                         milliseconds longest_sleep) {
+    const milliseconds poll_period = std::min(settings_.liveness / heartbeats_per_liveness, longest_sleep);
     // The coordinator keeps the start's deadline, and names who is missing. So this one is a little later.
     for (const Deadline deadline(std::min(limit, longest_timeout) + std::chrono::seconds(5)); !deadline.has_passed();) {
         read_messages();
@@ -51,6 +52,15 @@ Offers BootstrapClient::exchange(const Message& offer, const std::function<void(
         }
         return std::exchange(offers_, {});
     });
+}
+
+Offers BootstrapClient::exchange_while_polling(const Message& offer, const std::function<void()>& poll) {
+    joined_.control.connection->send(offer);
+    const auto attempt = [&] {
+        poll();
+        return std::exchange(offers_, {});
+    };
+    return await<Offers>(-1, settings_.startup_timeout, "an answer from the coordinator", attempt, milliseconds(1));
 }
 
 TraceSession BootstrapClient::join_trace() {

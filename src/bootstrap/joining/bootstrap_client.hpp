@@ -19,6 +19,9 @@ public:
     /// Sends this rank's offer, and returns everybody's. While that takes long, it calls `check` twice a second.
     Offers exchange(const Message& offer, const std::function<void()>& check = {});
 
+    /// The same, but it calls `poll` about once a millisecond.
+    Offers exchange_while_polling(const Message& offer, const std::function<void()>& poll);
+
     TraceSession join_trace();
 
     /// The last round, for the ranks with which the job starts. A rank calls it once it needs nothing more from any
@@ -37,7 +40,8 @@ private:
     using Clock = RunClock;
 
     template <class T, class Attempt>
-    T await(int descriptor, std::chrono::milliseconds limit, std::string_view what, Attempt attempt);
+    T await(int descriptor, std::chrono::milliseconds limit, std::string_view what, Attempt attempt,
+            std::chrono::milliseconds longest_sleep = std::chrono::seconds(1));
     void read_messages();
     void send_heartbeat();
     void throw_if_senders_lost() const;

@@ -19,6 +19,9 @@ void require_interfaces(const Settings& settings);
 /// One for each rail, or none if the job has one host.
 std::vector<InterfaceSelection> select_interfaces(const Settings& settings, std::span<const PeerInfo> infos, int rank);
 
+/// `devices` are those of an `InterfaceSelection`.
+std::string without_rdma_ports(const std::string& devices);
+
 /// The interfaces and RDMA ports that NCCL is to use. Empty leaves that to NCCL, and to the site's settings for it.
 std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const PeerInfo> infos);
 

@@ -12,6 +12,7 @@
 #include "bootstrap/joining/host_probe.hpp"
 #include "bootstrap/joining/interface_selection.hpp"
 #include "bootstrap/joining/peer_info.hpp"
+#include "bootstrap/joining/rdma_check.hpp"
 #include "bootstrap/joining/standby_check.hpp"
 #include "bootstrap/rendezvous.hpp"
 #include "bootstrap/tuning_text.hpp"
@@ -50,8 +51,40 @@ PeerInfo info_of(const ReplacementInfo& replacement) {
     return info;
 }
 
+/// Adds a rail, over TCP alone if its RDMA ports pass nothing. `infos` are those of the ranks with which the job
+/// started. Returns whether they all have remote reads on it.
+bool connect_rail(Joined& joined, std::span<const PeerInfo> infos, BootstrapClient& client,
+                  InterfaceSelection selection, std::size_t& next_round) {
+    const auto proof_for = [&, index = joined.rails.size()](int from, int to) {
+        return frame_proof(infos.front().frame_key, index, from, to);
+    };
+    std::unique_ptr<UcxTransport>& rail = joined.rails.emplace_back();
+    std::size_t& address_round = joined.address_rounds.emplace_back();
+    std::vector<NetworkTraits> traits;
+    const auto open = [&] {
+        rail.reset();
+        rail = make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), selection, proof_for);
+        Offers addresses = client.exchange(Offer{rail->address()});
+        address_round = next_round++;
+        traits.clear();
+        std::ranges::transform(addresses.offers, std::back_inserter(traits), NetworkTraits::of);
+        rail->set_addresses(std::move(addresses.offers));
+    };
+    open();
+    if (std::ranges::any_of(traits, &NetworkTraits::has_rdma)) {
+        ++next_round;
+        if (const std::vector<int> silent = find_unanswered_ranks(*rail, infos, joined.rank, client); !silent.empty()) {
+            selection.is_tcp_only = std::ranges::all_of(traits, &NetworkTraits::has_tcp);
+            if (joined.rank == silent.front()) warn_of_dead_rdma(silent, selection.is_tcp_only);
+            if (selection.is_tcp_only) open();
+        }
+    }
+    joined.rail_devices.push_back(selection.is_tcp_only ? without_rdma_ports(selection.devices) : selection.devices);
+    return std::ranges::all_of(traits, &NetworkTraits::has_remote_reads);
+}
+
 /// A replacement's own peer info is the last.
-void connect_hosts(Joined& joined, const std::vector<PeerInfo>& infos, BootstrapClient& client,
+void connect_hosts(Joined& joined, const std::vector<PeerInfo>& infos, int first_ranks, BootstrapClient& client,
                    const Settings& settings) {
     const int own = std::min(joined.rank, static_cast<int>(infos.size()) - 1);
     const std::vector<InterfaceSelection> selections = select_interfaces(settings, infos, own);
@@ -62,15 +95,11 @@ void connect_hosts(Joined& joined, const std::vector<PeerInfo>& infos, Bootstrap
     joined.connection_descriptors = selections.size() * peers * descriptors_per_connection;
     make_room_for_descriptors(fmt::format("rank {}", joined.rank),
                               rank_descriptors + selections.size() * rail_descriptors + joined.connection_descriptors);
-    for (const InterfaceSelection& selection : selections) {
-        const auto proof_for = [&, index = joined.rails.size()](int from, int to) {
-            return frame_proof(infos.front().frame_key, index, from, to);
-        };
-        const auto& rail = joined.rails.emplace_back(
-            make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), selection, proof_for));
-        joined.rail_devices.push_back(selection.devices);
-        rail->set_addresses(client.exchange(Offer{rail->address()}).offers);
-    }
+    bool has_remote_reads = true;
+    std::size_t next_round = first_rail_offer;
+    for (const InterfaceSelection& selection : selections)
+        has_remote_reads &= connect_rail(joined, std::span(infos).first(first_ranks), client, selection, next_round);
+    for (Locality& rank : joined.ranks) rank.has_remote_reads = has_remote_reads;
 }
 
 /// The ranks that send the host's memory to the newcomers among `members`: all the others on the host, so that a loss
@@ -246,7 +275,7 @@ Joined join(const Settings& settings, const Placement& placement) {
     joined.tuning = infos.front().read_tuning();
     prepare_gpu_environment(joined, placement, nccl_interfaces(settings, infos));
     note_unused_tuning(joined, settings);
-    connect_hosts(joined, infos, client, settings);
+    connect_hosts(joined, infos, placement.size, client, settings);
     if (placement.replaces) {
         joined.world = client.await_admission();
     } else {
@@ -268,9 +297,10 @@ std::vector<int> Joined::add_replacements(const Reconfigured& admission) {
         if (ranks.at(other).host >= 0) continue;
         const PeerInfo info = info_of(replacement);
         ranks[other] = topology.add_replacement(info);
+        ranks[other].has_remote_reads = ranks[rank].has_remote_reads;
         if (ranks[other].host == ranks[rank].host) shm->add_peer({other, info.wakeup_socket});
         for (std::size_t rail = 0; rail < rails.size(); ++rail)
-            rails[rail]->set_address(other, offers.at(first_rail_offer + rail));
+            rails[rail]->set_address(other, offers.at(address_rounds[rail]));
         added.push_back(other);
     }
     const auto is_here = [&](int other) { return ranks[other].host == ranks[rank].host; };

@@ -37,6 +37,7 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Local
     }
     view.assign_members(std::move(members));
     view.topology.one_host = hosts.size() == 1;
+    view.topology.has_remote_reads = hosts.size() > 1 && world[view.members.front()].has_remote_reads;
     view.topology.groups = view.groups(settings.group_size);
     view.lanes = settings.lanes.value_or(default_lanes(view.topology, settings));
     view.preferences = {

@@ -15,6 +15,7 @@ struct Locality {
     bool oversubscribed = false;  ///< Its machine has more of the job's ranks than cores for them.
     int machine = 0;              ///< Equal for ranks with one loopback interface, as those of virtual hosts have.
     int gpu_rank = -1;            ///< Its number among that machine's ranks that may pass device buffers, or -1.
+    bool has_remote_reads = false;  ///< All of the ranks with which the job started have them, on every rail.
 
     // A replacement counts as having those of the rank in whose place it comes.
     Caches caches{};

@@ -12,6 +12,7 @@ joining = declare_dependency(
       'join.cpp',
       'locality.cpp',
       'peer_info.cpp',
+      'rdma_check.cpp',
       'standby_check.cpp',
     ),
     dependencies: [joining_dependencies, boost, hwloc],

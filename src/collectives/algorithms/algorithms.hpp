@@ -53,6 +53,7 @@ struct Topology {
     std::vector<std::vector<int>> groups{};
     Caches caches{};           ///< The least of any member.
     bool has_helpers = false;  ///< Some member shares large steps among threads. No choice of an algorithm rests on it.
+    bool has_remote_reads = false;  ///< Between hosts, RDMA reads large messages from the sender's buffer.
 };
 
 struct TuningEntry;

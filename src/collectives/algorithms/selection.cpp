@@ -64,7 +64,8 @@ const Algorithm& select_allreduce(const Topology& topology, std::size_t bytes, b
         return bytes <= cache / size ? named(allreduce, "star") : named(allreduce, "direct");
     // Two members move the same bytes either way, and one exchange spares them a round. But each reduces all of the
     // data, which shows once that has outgrown the cache or must be converted, unless a network is slower still.
-    const bool is_one_exchange = size == 2 && (!topology.one_host || (bytes <= cache / 2 && !widens));
+    const bool has_slow_link = !topology.one_host && !topology.has_remote_reads;
+    const bool is_one_exchange = size == 2 && (has_slow_link || (bytes <= cache / 2 && !widens));
     if (is_one_exchange || bytes <= most_for_doubling(topology)) return named(allreduce, "recursive_doubling");
     if (are_few_neighbours(topology)) return named(allreduce, "direct");
     if (favours_ring(size, bytes)) return named(allreduce, "ring");

@@ -14,9 +14,10 @@ std::size_t Executor::rail_of(std::size_t segment) const noexcept {
 /// whose messages have equal envelopes go through one run in turn. A pair with helpers passes whole chunks, and has the
 /// next one ready while the peer reads.
 std::size_t Executor::segments_in_flight(std::size_t scratch_bytes) const noexcept {
-    constexpr std::size_t on_each_rail = 4;
     const Topology& topology = membership_.topology;
     if (topology.one_host && !(topology.has_helpers && topology.size == 2)) return 1;
+    // A remote read takes about 100 µs with its registrations, in which 400 Gbit/s carry 5 MB.
+    const std::size_t on_each_rail = topology.has_remote_reads ? 8 : 4;
     const std::size_t scratch_budget = (24 << 20) - (engine_.helpers() != nullptr ? staging_bytes : 0);  // for all sets
     const std::size_t room = scratch_budget - std::min(engine_.pool().used_bytes(), scratch_budget);
     const std::size_t wanted = topology.one_host ? 2 : std::bit_ceil(on_each_rail * engine_.rails().count());

@@ -56,11 +56,12 @@ Protocol protocol_of(const Segmentation& segmentation, Chunks chunks, std::size_
 }
 
 /// A chunk should stay in the core's own cache between two rounds, beside the chunk that it is reduced with. Ranks that
-/// share a core share that cache. Between hosts, a chunk must be large enough to be worth its messages.
+/// share a core share that cache. Between hosts, a chunk must be large enough to be worth its messages, or its
+/// registration with an RDMA device.
 std::size_t chunk_bytes_of(const Topology& topology, std::size_t chunks) noexcept {
     constexpr std::size_t across_hosts = 256 << 10;
     constexpr std::size_t least = 32 << 10;
-    if (!topology.one_host) return across_hosts;
+    if (!topology.one_host) return topology.has_remote_reads ? max_segment_bytes : across_hosts;
     const std::size_t sharers = topology.oversubscribed ? std::max<std::size_t>(chunks, 2) : 2;
     return std::max(std::bit_floor(topology.caches.own / sharers), least);
 }

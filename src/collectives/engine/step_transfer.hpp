@@ -6,7 +6,6 @@
 #include <span>
 #include <vector>
 
-#include "base/copy.hpp"
 #include "collectives/kernels/reduction.hpp"
 #include "transport/messaging/transfer.hpp"
 
@@ -28,12 +27,6 @@ struct StepTransfer : Transfer {
     std::vector<std::byte> split_element;   ///< The first bytes of an element whose rest comes in a later frame.
     ReceiveAction buffer_action = nullptr;  ///< What `scatter_received` does within each buffer.
 };
-
-/// The `ReceiveAction` that copies a message past the caches.
-inline void stream_received(Transfer& receive, std::span<const std::byte> bytes) noexcept {
-    stream_copy(receive.to, bytes.data(), bytes.size());
-    if (bytes.size() < receive.remaining) receive.to += bytes.size();
-}
 
 /// The `ReceiveAction` that reduces a message with the values at `from`. The message is the left or the right operand.
 template <bool MessageFirst>

@@ -17,6 +17,7 @@ enum class FrameType : std::uint32_t {
     request,
     cross_memory,
     mapped,
+    remote,
     grant,
     done,
 

@@ -379,6 +379,7 @@ void Matcher::cancel(Transfer& transfer) noexcept {
         set_rendezvous(transfer, Rendezvous::none);
         peer.sends.remove(transfer);
     } else {
+        if (transfer.rendezvous == Rendezvous::reading) peer.route->transport->remote_reads()->cancel(&transfer);
         transfer.hook.unlink();
         transfer.rendezvous = Rendezvous::none;
         peer.receives.remove(transfer);

@@ -11,6 +11,7 @@
 //
 // Within a host, a request can offer the message itself, by mapped zero-copy or cross-memory attach. The receiver then
 // reads it from the sender's memory and answers `done`. Where the system forbids that, it grants the request as usual.
+// Between hosts it can offer a remote read in the same way, which the receiver answers once the read has ended.
 #pragma once
 
 #include <algorithm>
@@ -246,6 +247,9 @@ private:
     std::optional<Push> offer(Transfer& send);
     void on_request(Transfer& receive, FrameType type, std::span<const std::byte> control);
     bool read_mapped(Transfer& receive, const MappedRange& range);
+    bool start_remote_read(Transfer& receive, std::span<const std::byte> description);
+    void on_read(void* token, std::span<const std::byte> bytes) override;
+    void owe_answer(Transfer& receive, bool has_read);
     bool answer(Transfer& receive);
     void on_answer(Peer& from, FrameType type, std::span<const std::byte> control);
     void set_rendezvous(Transfer& send, Transfer::Rendezvous rendezvous) noexcept;

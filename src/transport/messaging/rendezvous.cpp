@@ -49,7 +49,7 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
 /// Returns nothing if the message is to go in frames.
 [[gnu::noinline]] std::optional<Matcher::Push> Matcher::offer(Transfer& send) {
     using enum Transfer::Rendezvous;
-    if (send.rendezvous == offered_mapped || send.rendezvous == offered_cross_memory) return Push::blocked;
+    if (send.rendezvous != none) return Push::blocked;  // it has been offered
     const Peer& peer = peers_[send.peer];
     const std::span bytes(send.from, send.remaining);
     send.request_id = ++last_request_id_;
@@ -66,8 +66,17 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
             return Push::no_room;
         set_rendezvous(send, offered_cross_memory);
     } else {
-        send.protocol = Protocol::frames;
-        return std::nullopt;
+        RemoteReads* const remote = peer.route->transport->remote_reads();
+        const auto description = remote != nullptr ? remote->expose(send.peer, send.request_id, bytes) : bytes.first(0);
+        if (description.empty()) {
+            send.protocol = Protocol::frames;
+            return std::nullopt;
+        }
+        if (!write(send.peer, FrameType::remote, send.envelope, description)) {
+            remote->withdraw(send.request_id);
+            return Push::no_room;
+        }
+        set_rendezvous(send, offered_remote);
     }
     return Push::blocked;
 }
@@ -100,6 +109,8 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
     using enum Transfer::Rendezvous;
     const auto is_blocked = [](Transfer::Rendezvous one) { return static_cast<int>(one != none && one != granted); };
     if (send.rendezvous == offered_cross_memory) CrossMemoryRange::invalidate(send.cookie);
+    if (send.rendezvous == offered_remote)
+        peers_[send.peer].route->transport->remote_reads()->withdraw(send.request_id);
     add_waits(send.peer, is_blocked(rendezvous) - is_blocked(send.rendezvous));
     send.rendezvous = rendezvous;
 }
@@ -107,6 +118,8 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
 // The receiver.
 
 [[gnu::noinline]] void Matcher::on_request(Transfer& receive, FrameType type, std::span<const std::byte> control) {
+    receive.request_id = read_control<std::uint64_t>(control);
+    if (type == FrameType::remote && start_remote_read(receive, control)) return;
     bool has_read = false;
     if (type == FrameType::mapped) has_read = read_mapped(receive, read_control<MappedRange>(control));
     if (type == FrameType::cross_memory) {
@@ -115,8 +128,29 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
                    (receive.scattered.empty() ? range.copy_to(receive.to) : range.copy_to(receive.scattered));
         if (has_read) receive.scattered = {};
     }
+    owe_answer(receive, has_read);
+}
+
+/// A receive that only copies is read straight into its buffer.
+bool Matcher::start_remote_read(Transfer& receive, std::span<const std::byte> description) {
+    RemoteReads* const remote = peers_[receive.peer].route->transport->remote_reads();
+    const bool only_copies = receive.receive_action == nullptr || receive.receive_action == stream_received;
+    if (remote == nullptr ||
+        !remote->start(receive.peer, description, only_copies ? receive.to : nullptr, receive.remaining, &receive))
+        return false;
+    receive.rendezvous = Transfer::Rendezvous::reading;
+    return true;
+}
+
+/// After a read that has failed, the whole message comes in frames, unless its sender has given it up.
+void Matcher::on_read(void* token, std::span<const std::byte> bytes) {
+    Transfer& receive = *static_cast<Transfer*>(token);
+    if (!bytes.empty() && bytes.data() != receive.to) receive.store(bytes);
+    owe_answer(receive, !bytes.empty());
+}
+
+void Matcher::owe_answer(Transfer& receive, bool has_read) {
     receive.rendezvous = has_read ? Transfer::Rendezvous::read : Transfer::Rendezvous::requested;
-    receive.request_id = read_control<std::uint64_t>(control);
     if (!receive.hook.is_linked()) peers_[receive.peer].answers_due.push_back(receive);
     mark_pending(receive.peer);
 }

@@ -42,7 +42,8 @@ struct TransferError {
     std::uint64_t digest = 0;  ///< The peer's, for a mismatch.
 };
 
-/// How a send's bytes may reach a rank on the same host. Each of the first three falls back on the one before it.
+/// How a send's bytes may reach their receiver. Each of the first three falls back on the one before it. Between hosts,
+/// the second and the third allow a remote read.
 enum class Protocol : std::uint8_t {
     frames,
     mapped,        ///< The receiver reads them in place, if they are in mapped memory.
@@ -80,6 +81,8 @@ struct Transfer {
         granted,
         offered_cross_memory,
         offered_mapped,
+        offered_remote,
+        reading,  ///< A receive whose remote read is under way.
         read
     };
 
@@ -115,6 +118,12 @@ struct Transfer {
 
 inline void TransferOwner::store_whole(Transfer& receive, std::span<const std::byte> bytes) noexcept {
     receive.store(bytes);
+}
+
+/// The `ReceiveAction` that copies a message past the caches.
+inline void stream_received(Transfer& receive, std::span<const std::byte> bytes) noexcept {
+    stream_copy(receive.to, bytes.data(), bytes.size());
+    if (bytes.size() < receive.remaining) receive.to += bytes.size();
 }
 
 }  // namespace tutti::detail

@@ -86,7 +86,7 @@ void Inbox::fetch(Held& held, void* descriptor) {
         Held& fetched = *static_cast<Held*>(argument);
         fetched.inbox->on_fetched(fetched, status);
     };
-    held.buffer->describe(parameters);
+    held.buffer->registration().describe(parameters);
     const ucs_status_ptr_t request =
         library_.am_recv_data_nbx(worker_, descriptor, held.buffer->data(), held.size, &parameters);
     if (!UCS_PTR_IS_PTR(request)) on_fetched(held, UCS_PTR_STATUS(request));

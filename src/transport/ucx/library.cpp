@@ -18,6 +18,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 namespace tutti::detail::ucx {
 namespace {
@@ -100,7 +101,7 @@ ucs_log_func_rc_t forward_message(const char* /*file*/, unsigned /*line*/, const
 }
 
 /// Loads libucp so that it does not patch mmap and its kin, which it does only to keep a cache of registered memory.
-/// tutti registers its few buffers once and needs no cache.
+/// tutti registers its own buffers once, and a program's for one message at a time.
 void* open_without_memory_hooks() {
     // libucm refers to libucs, which loads it. Where it was linked to bind at once it cannot go first, and the hooks
     // stay.
@@ -177,7 +178,8 @@ void check(ucs_status_t status, std::string_view action) {
 
 unsigned memory_shortages() noexcept { return memory_shortages_of_thread; }
 
-void set_muted(bool muted) noexcept { thread_is_muted = muted; }
+Muted::Muted() noexcept : was_muted_(std::exchange(thread_is_muted, true)) {}
+Muted::~Muted() { thread_is_muted = was_muted_; }
 
 }  // namespace tutti::detail::ucx
 

@@ -38,6 +38,13 @@ struct Library {
     decltype(&ucp_am_send_nbx) am_send_nbx = Symbol{handle, "ucp_am_send_nbx"};
     decltype(&ucp_am_recv_data_nbx) am_recv_data_nbx = Symbol{handle, "ucp_am_recv_data_nbx"};
     decltype(&ucp_request_free) request_free = Symbol{handle, "ucp_request_free"};
+    decltype(&ucp_rkey_pack) rkey_pack = Symbol{handle, "ucp_rkey_pack"};
+    decltype(&ucp_rkey_buffer_release) rkey_buffer_release = Symbol{handle, "ucp_rkey_buffer_release"};
+    decltype(&ucp_ep_rkey_unpack) ep_rkey_unpack = Symbol{handle, "ucp_ep_rkey_unpack"};
+    decltype(&ucp_rkey_destroy) rkey_destroy = Symbol{handle, "ucp_rkey_destroy"};
+    decltype(&ucp_get_nbx) get_nbx = Symbol{handle, "ucp_get_nbx"};
+    decltype(&ucp_context_print_info) context_print_info = Symbol{handle, "ucp_context_print_info"};
+    decltype(&ucp_ep_print_info) ep_print_info = Symbol{handle, "ucp_ep_print_info"};
 };
 
 /// Loads UCX for the rest of the process's life, or throws `Errc::system`. Unless the program had loaded UCX itself,
@@ -51,7 +58,24 @@ void check(ucs_status_t status, std::string_view action);
 /// turn. The count includes the calls of UCX's other users, so compare it before and after a call.
 unsigned memory_shortages() noexcept;
 
-/// Drops this thread's UCX messages from now on, or stops doing so. A user who sets UCX_LOG_LEVEL gets them anyway.
-void set_muted(bool muted) noexcept;
+/// Drops this thread's UCX messages while it lives. A user who sets UCX_LOG_LEVEL gets them anyway.
+class Muted {
+public:
+    Muted() noexcept;
+    Muted(const Muted&) = delete;
+    ~Muted();
+
+private:
+    bool was_muted_;
+};
+
+/// Request parameters that have `callback` called with `argument` at the end of a request.
+inline ucp_request_param_t completed_by(ucp_send_nbx_callback_t callback, void* argument) noexcept {
+    ucp_request_param_t parameters{};
+    parameters.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    parameters.cb.send = callback;
+    parameters.user_data = argument;
+    return parameters;
+}
 
 }  // namespace tutti::detail::ucx

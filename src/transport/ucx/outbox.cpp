@@ -2,7 +2,9 @@
 
 #include "base/copy.hpp"
 #include "base/text.hpp"
+#include "transport/ucx/capabilities.hpp"
 #include "transport/ucx/full_socket.hpp"
+#include "transport/ucx/worker.hpp"
 
 #include <algorithm>
 #include <new>
@@ -14,26 +16,14 @@ namespace {
 constexpr int max_staged_per_peer = 4;
 constexpr std::size_t max_staged_bytes = std::size_t{16} << 20;
 
-ucp_request_param_t completed_by(ucp_send_nbx_callback_t callback, void* argument) {
-    ucp_request_param_t parameters{};
-    parameters.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
-    parameters.cb.send = callback;
-    parameters.user_data = argument;
-    return parameters;
-}
-
 }  // namespace
 
-Outbox::Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue, const ProofSource& proof_for)
-    : worker_(worker), pool_(pool), rank_(rank), uses_queue_(uses_queue), addresses_(size) {
+Outbox::Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue, bool has_rdma,
+               const ProofSource& proof_for)
+    : worker_(worker), pool_(pool), rank_(rank), uses_queue_(uses_queue), has_rdma_(has_rdma), addresses_(size) {
     links_.reserve(size);
     for (int peer = 0; peer < size; ++peer)
         links_.push_back({.outbox = this, .peer = peer, .proof = proof_for(rank, peer)});
-}
-
-void Outbox::set_addresses(std::vector<std::string> by_rank) {
-    addresses_ = std::move(by_rank);
-    addresses_.resize(links_.size());
 }
 
 void Outbox::set_address(int peer, std::string address) {
@@ -51,7 +41,8 @@ bool Outbox::try_send(int peer, const FrameHeader& header, std::span<const std::
 }
 
 // A send that a socket took only in part counts as complete: UCX keeps the rest, and needs progress to write it.
-// Flushing the worker is the one way to find out, and ends at once, with no system call, if nothing is left.
+// Flushing the worker is the one way to find out, and ends at once, with no system call, if nothing is left. An RDMA
+// device needs no such help, and there a flush would wait for the peer's acknowledgement.
 bool Outbox::busy() {
     // A flush would wait for the endpoint that cannot be closed. Saying yes once has the transport polled and armed.
     if (next_closing_) return awaited_ > 0 || std::exchange(may_hold_bytes_, false);
@@ -119,7 +110,7 @@ void Outbox::close_endpoints() {
     for (Link& link : links_) {
         if (link.state != State::closed || link.endpoint == nullptr) continue;
         link.was_congested |= may_block;
-        if (link.failure == UCS_OK && link.was_congested) {
+        if (link.failure == UCS_OK && link.was_congested && link.has_socket) {
             // UCX takes a receipt for nothing only once it holds nothing else. That receipt may fill the socket.
             const bool is_drained = !may_block && send_at_once(link, {{}, 0, rank_, Kind::receipt, link.proof}, {});
             if (is_drained) may_block = has_full_socket();
@@ -136,10 +127,7 @@ void Outbox::close_endpoint(Link& link) {
     const auto on_closed = [](void* request, ucs_status_t, void* outbox) {
         static_cast<Outbox*>(outbox)->finish_request(request);
     };
-    ucp_request_param_t parameters = completed_by(on_closed, this);
-    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-    parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
-    if (UCS_PTR_IS_PTR(library_.ep_close_nbx(std::exchange(link.endpoint, nullptr), &parameters))) ++requests_;
+    if (close_by_force(std::exchange(link.endpoint, nullptr), completed_by(on_closed, this))) ++requests_;
 }
 
 void Outbox::send_receipt(int peer, std::uint64_t count) {
@@ -187,22 +175,15 @@ bool Outbox::connect(Link& link) {
         return false;
     }
 
-    ucp_ep_params_t parameters{};
-    parameters.field_mask =
-        UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
-    parameters.address = reinterpret_cast<const ucp_address_t*>(address.data());
-    parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
-    parameters.err_handler.arg = &link;
-    parameters.err_handler.cb = [](void* argument, ucp_ep_h, ucs_status_t status) {
+    const auto on_error = [](void* argument, ucp_ep_h, ucs_status_t status) {
         const Link& failed = *static_cast<Link*>(argument);
         failed.outbox->fail(failed.peer, status);
     };
-    ucp_ep_h endpoint = nullptr;
-    const ucs_status_t status = library_.ep_create(worker_, &parameters, &endpoint);
-    if (status == UCS_OK) {
-        link.endpoint = endpoint;
-    } else {
+    const ucs_status_t status = open_endpoint(worker_, address.data(), {on_error, &link}, link.endpoint);
+    if (status != UCS_OK) {
         fail(link.peer, status);
+    } else if (has_rdma_) {
+        link.has_socket = Capabilities::of(link.endpoint).has_tcp;
     }
     return link.state == State::open;
 }
@@ -245,7 +226,7 @@ bool Outbox::send_at_once(Link& link, const Envelope& envelope, std::span<const 
         if (status != UCS_OK && status != UCS_ERR_NO_RESOURCE) fail(link.peer, status);
         return status != UCS_ERR_NO_RESOURCE;
     };
-    may_hold_bytes_ = true;
+    may_hold_bytes_ |= link.has_socket;
     if (offer(envelope, payload)) return true;
     // If a receipt for nothing gets through, it was the size that UCX refused, and waiting would not help.
     if (!uses_queue_ && !payload.empty()) uses_queue_ = offer({{}, 0, rank_, Kind::receipt, link.proof}, {});
@@ -267,7 +248,8 @@ Outbox::Staged& Outbox::stage(Link& link, const Envelope& envelope, std::span<co
 }
 
 void Outbox::queue(Staged& staged) {
-    staged.queued = may_hold_bytes_ = true;
+    staged.queued = true;
+    may_hold_bytes_ |= staged.link->has_socket;
     const auto on_sent = [](void* request, ucs_status_t status, void* argument) {
         Staged& sent = *static_cast<Staged*>(argument);
         sent.link->outbox->finish_request(request);
@@ -275,7 +257,7 @@ void Outbox::queue(Staged& staged) {
     };
     ucp_request_param_t parameters = completed_by(on_sent, &staged);
     if (staged.buffer != nullptr) {
-        staged.buffer->describe(parameters);
+        staged.buffer->registration().describe(parameters);
     } else {
         parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
         parameters.flags = UCP_AM_SEND_FLAG_EAGER;

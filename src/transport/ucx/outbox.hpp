@@ -38,9 +38,9 @@ struct Envelope {
 /// message in that queue starts a handshake, and UCX 1.13 aborts the answering process if either end goes meanwhile.
 class Outbox {
 public:
-    Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue, const ProofSource& proof_for);
+    Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue, bool has_rdma,
+           const ProofSource& proof_for);
 
-    void set_addresses(std::vector<std::string> by_rank);
     void set_address(int peer, std::string address);
 
     /// As in `Transport`.
@@ -87,6 +87,7 @@ private:
         FrameProof proof{};
         State state = State::open;
         bool heard = false;
+        bool has_socket = true;
         bool was_congested = false;  // when it was forgotten, or since
         ucs_status_t failure = UCS_OK;
         ucp_ep_h endpoint = nullptr;
@@ -128,6 +129,7 @@ private:
     BufferPool& pool_;
     int rank_;
     bool uses_queue_;
+    bool has_rdma_;
     std::vector<std::string> addresses_;
     std::vector<Link> links_;
     std::list<Staged> staged_;

@@ -3,9 +3,12 @@
 #include "base/deadline.hpp"
 #include "base/text.hpp"
 #include "transport/ucx/buffer_pool.hpp"
+#include "transport/ucx/capabilities.hpp"
 #include "transport/ucx/inbox.hpp"
 #include "transport/ucx/library.hpp"
 #include "transport/ucx/outbox.hpp"
+#include "transport/ucx/rdma_reads.hpp"
+#include "transport/ucx/wakeup.hpp"
 #include "transport/ucx/worker.hpp"
 
 #include <tutti/error.hpp>
@@ -15,6 +18,7 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
+#include <iterator>
 #include <new>
 #include <tuple>
 #include <utility>
@@ -28,40 +32,56 @@ std::size_t max_payload_for(int size) {
     return std::clamp<std::size_t>(std::bit_floor(for_all_peers / size), 64 << 10, 256 << 10);
 }
 
+std::vector<int> descriptors_of(ucp_worker_h worker, const ucx::RdmaReads* reads) {
+    std::vector descriptors{ucx::descriptor_of(worker)};
+    if (reads != nullptr) std::ranges::copy(reads->descriptors(), std::back_inserter(descriptors));
+    return descriptors;
+}
+
 /// Everything that UCX knows about.
 struct Session {
     Session(int rank, int ranks, const InterfaceSelection& selection, const ProofSource& proof_for)
         : size(ranks),
           context(ucx::make_context(selection, max_payload_for(size))),
+          capabilities(ucx::Capabilities::of(context.get())),
           pool(context.get(), max_payload_for(size)),
           worker(ucx::make_worker(context.get(), selection)),
-          outbox(worker.get(), pool, rank, size, !ucx::sends_frames_at_once(selection), proof_for),
-          inbox(worker.get(), pool, outbox, rank, size, proof_for) {
-        ucx::check(ucx::library().worker_get_efd(worker.get(), &descriptor), "get UCX's event descriptor");
-    }
+          outbox(worker.get(), pool, rank, size, !ucx::sends_frames_at_once(selection), capabilities.has_rdma,
+                 proof_for),
+          inbox(worker.get(), pool, outbox, rank, size, proof_for),
+          reads(capabilities.has_reliable_connections ? ucx::RdmaReads::make(selection, size) : nullptr),
+          wakeup(descriptors_of(worker.get(), reads.get()), capabilities.lacks_events) {}
 
     // The worker's last callbacks use the inbox and the outbox.
     ~Session() { worker.reset(); }
 
+    void forget(int peer) {
+        outbox.forget(peer);
+        if (reads) reads->forget(peer);
+    }
+
     /// Closes every endpoint by force, which waits for no peer. Returns false if UCX still holds a request after all.
     bool disconnect() {
         const unsigned shortages = ucx::memory_shortages();
-        for (int peer = 0; peer < size; ++peer) outbox.forget(peer);
+        for (int peer = 0; peer < size; ++peer) forget(peer);
         const Deadline deadline(std::chrono::milliseconds(500));
-        while (!outbox.idle() && ucx::memory_shortages() == shortages && !deadline.has_passed()) {
+        while ((reads && !reads->finish_closing()) || !outbox.idle()) {
+            if (ucx::memory_shortages() != shortages || deadline.has_passed()) return false;
             outbox.retry_closing();
             inbox.progress_without_sink();
         }
-        return outbox.idle();
+        return true;
     }
 
     int size;
-    int descriptor = -1;
     ucx::Context context;
+    ucx::Capabilities capabilities;
     ucx::BufferPool pool;
     ucx::Worker worker;
     ucx::Outbox outbox;
     ucx::Inbox inbox;
+    std::unique_ptr<ucx::RdmaReads> reads;  // or null
+    ucx::Wakeup wakeup;
 };
 
 class ActiveMessageTransport final : public UcxTransport {
@@ -73,21 +93,30 @@ public:
     // with its parent, and lacks the thread that UCX would wait for. And destroying a worker with a request in it can
     // abort.
     ~ActiveMessageTransport() override {
-        ucx::set_muted(true);
+        const ucx::Muted muted;
         if (getpid() == owner_ && session_->disconnect()) session_.reset();
         std::ignore = session_.release();
-        ucx::set_muted(false);
     }
 
-    std::string address() const override { return ucx::address_of(session_->worker.get()); }
+    // UCX's own address says where it ends.
+    std::string address() const override {
+        const ucx::Capabilities& own = session_->capabilities;
+        const NetworkTraits traits{own.has_tcp, own.has_rdma, session_->reads != nullptr};
+        return ucx::address_of(session_->worker.get()).append(reinterpret_cast<const char*>(&traits), sizeof traits);
+    }
+
     void set_addresses(std::vector<std::string> by_rank) override {
-        session_->outbox.set_addresses(std::move(by_rank));
+        for (int rank = 0; rank < std::ssize(by_rank); ++rank) set_address(rank, std::move(by_rank[rank]));
     }
 
-    void set_address(int rank, std::string address) override { session_->outbox.set_address(rank, std::move(address)); }
+    void set_address(int rank, std::string address) override {
+        if (session_->reads) session_->reads->set_can_read(rank, NetworkTraits::of(address).has_remote_reads);
+        session_->outbox.set_address(rank, std::move(address));
+    }
 
     std::string_view name() const override { return "ucx"; }
     std::size_t max_payload() const override { return session_->pool.buffer_size(); }
+    RemoteReads* remote_reads() override { return session_->reads.get(); }
 
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) override {
         return session_->outbox.try_send(peer, header, payload);
@@ -98,6 +127,8 @@ public:
         session_->outbox.retry_closing();
         bool advanced = session_->inbox.progress(sink);
         advanced |= session_->outbox.offer_again();
+        if (session_->reads) advanced |= session_->reads->poll(sink);
+        if (advanced) session_->wakeup.on_progress();
         if (ucx::memory_shortages() != shortages) throw std::bad_alloc();
         if (!session_->outbox.has_news()) return advanced;
         session_->outbox.advance(sink);
@@ -107,23 +138,22 @@ public:
     bool busy() const override { return session_->outbox.busy(); }
 
     // UCX announces only the events that follow a progress call that found none.
-    bool arm(std::span<const int> /*peers*/) override {
+    bool arm(std::span<const int> peers) override {
         if (session_->inbox.progress_without_sink() || session_->outbox.offer_again() || session_->outbox.has_news()) {
             return false;
         }
-        const ucs_status_t status = ucx::library().worker_arm(session_->worker.get());
-        if (status == UCS_ERR_BUSY) return false;
-        ucx::check(status, "wait for UCX's events");
+        if (!ucx::arm_worker(session_->worker.get()) || (session_->reads && !session_->reads->arm())) return false;
+        session_->wakeup.arm(!peers.empty() || !session_->outbox.idle());
         return true;
     }
 
     // It is the kernel or the device that wakes this rank, at no cost to a peer.
     void disarm() override {}
 
-    int descriptor() const override { return session_->descriptor; }
+    int descriptor() const override { return session_->wakeup.descriptor(); }
     bool flush() override { return session_->outbox.flush(); }
     bool ping(int peer) override { return session_->outbox.ping(peer); }
-    void forget(int peer) override { session_->outbox.forget(peer); }
+    void forget(int peer) override { session_->forget(peer); }
 
 private:
     pid_t owner_ = getpid();
@@ -131,6 +161,12 @@ private:
 };
 
 }  // namespace
+
+NetworkTraits NetworkTraits::of(std::string_view address) noexcept {
+    if (address.size() < sizeof(NetworkTraits)) return {};
+    const std::string_view last = address.substr(address.size() - sizeof(NetworkTraits));
+    return {last[0] != 0, last[1] != 0, last[2] != 0};
+}
 
 std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const InterfaceSelection& selection,
                                                  const ProofSource& proof_for) {

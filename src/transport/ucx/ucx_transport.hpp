@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tutti::detail {
@@ -27,11 +28,22 @@ public:
     virtual void set_address(int rank, std::string address) = 0;
 };
 
-/// How a transport is attached to the network. The user's UCX_* variables override each field.
+/// How a transport is attached to the network. The user's UCX_* variables override the first three.
 struct InterfaceSelection {
     std::string devices{};  ///< Written as in UCX_NET_DEVICES.
     Ports ports{};
     bool prefers_ipv6 = false;
+    bool is_tcp_only = false;  ///< Leaves out the RDMA ports, whatever the user's variables say.
+};
+
+/// The ways in which a rank can be reached.
+struct NetworkTraits {
+    /// `address` is that of a `UcxTransport`, or empty.
+    static NetworkTraits of(std::string_view address) noexcept;
+
+    bool has_tcp = false;
+    bool has_rdma = false;
+    bool has_remote_reads = false;
 };
 
 /// Every message carries the proof for its sender and receiver, and one with another proof is dropped. It is the same

@@ -31,7 +31,10 @@ public:
 
     /// Sets UCX_`name`, unless the user has.
     void prefer(const std::string& name, const std::string& value) {
-        if (user_setting(name) != nullptr) return;
+        if (user_setting(name) == nullptr) require(name, value);
+    }
+
+    void require(const std::string& name, const std::string& value) {
         // Before 1.17, a transport's keys go without its prefix.
         const bool bare = name.starts_with("TCP_") && library().minor_version < 17;
         const std::string key = bare ? name.substr(name.find('_') + 1) : name;
@@ -43,26 +46,26 @@ private:
     std::unique_ptr<ucp_config_t, decltype(&ucp_config_release)> config_{nullptr, library().config_release};
 };
 
-/// Whether `devices`, written as in UCX_NET_DEVICES, can include InfiniBand or RoCE. Their names have a port:
-/// "mlx5_0:1".
-bool may_use_rdma(std::string_view devices) {
-    if (devices != "all" && devices.find_first_of(":^") == std::string_view::npos) return false;
-    return !names_in_folder("/sys/class/infiniband").empty();
-}
-
 std::string devices_for(const InterfaceSelection& selection) {
     if (const char* chosen = user_setting("NET_DEVICES")) return chosen;
     return selection.devices;
 }
 
-Settings settings_for(const InterfaceSelection& selection, std::size_t max_payload) {
+/// Whether the devices can include InfiniBand or RoCE. Their names have a port: "mlx5_0:1".
+bool may_use_rdma(const InterfaceSelection& selection) {
     const std::string devices = devices_for(selection);
+    if (selection.is_tcp_only || (devices != "all" && devices.find_first_of(":^") == std::string::npos)) return false;
+    return !names_in_folder("/sys/class/infiniband").empty();
+}
+
+Settings settings_for(const InterfaceSelection& selection, std::size_t max_payload) {
     Settings settings;
-    settings.prefer("NET_DEVICES", devices);
+    settings.prefer("NET_DEVICES", selection.devices);
     // Shared memory cannot wake a peer in another network namespace, and frames are never in a GPU's memory.
     settings.prefer("TLS", "^sm,self,cuda,rocm");
+    if (selection.is_tcp_only) settings.require("TLS", "tcp");
     // UCX would warn of each of those that this host lacks.
-    if (user_setting("TLS") == nullptr) settings.prefer("WARN_INVALID_CONFIG", "n");
+    if (user_setting("TLS") == nullptr || selection.is_tcp_only) settings.prefer("WARN_INVALID_CONFIG", "n");
     settings.prefer("RCACHE_ENABLE", "n");
     settings.prefer("TCP_CONN_NB", "y");
     if (const Ports ports = selection.ports; !ports.is_any())
@@ -76,8 +79,12 @@ Settings settings_for(const InterfaceSelection& selection, std::size_t max_paylo
         settings.prefer("TCP_TX_SEG_SIZE", segment);
         settings.prefer("TCP_RX_SEG_SIZE", segment);
     }
-    // Over TCP the other protocols save no copy, and a rendezvous adds a round trip.
-    if (!may_use_rdma(devices)) {
+    if (may_use_rdma(selection)) {
+        // Frames lie in registered buffers. Left to itself, UCX counts on registering each, and copies them instead.
+        settings.prefer("ZCOPY_THRESH", "4K");
+        settings.prefer("RNDV_THRESH", "32K");
+    } else {
+        // Over TCP the other protocols save no copy, and a rendezvous adds a round trip.
         settings.prefer("RESOLVE_REMOTE_EP_ID", "n");  // the handshake that `Outbox` avoids
         settings.prefer("RNDV_THRESH", "inf");
         settings.prefer("ZCOPY_THRESH", "inf");
@@ -85,30 +92,45 @@ Settings settings_for(const InterfaceSelection& selection, std::size_t max_paylo
     return settings;
 }
 
-}  // namespace
-
-// From 1.16 on, UCX chooses protocols by a model of its own, whatever the thresholds.
-bool sends_frames_at_once(const InterfaceSelection& selection) {
-    const bool has_thresholds = user_setting("RNDV_THRESH") != nullptr || user_setting("ZCOPY_THRESH") != nullptr;
-    return library().minor_version < 16 && !has_thresholds && !may_use_rdma(devices_for(selection));
-}
-
-Context make_context(const InterfaceSelection& selection, std::size_t max_payload) {
-    const std::string devices = devices_for(selection);
-    const Settings settings = settings_for(selection, max_payload);
-
+Context start_context(const InterfaceSelection& selection, const Settings& settings, std::uint64_t feature) {
     ucp_params_t parameters{};
     parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
-    parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
+    parameters.features = feature | UCP_FEATURE_WAKEUP;
     ucp_context_h context = nullptr;
     const SignalBlock block;
     const ucs_status_t status = library().init_version(1, oldest_minor_version, &parameters, settings.get(), &context);
     if (status != UCS_OK) {
         throw Error(Errc::system, fmt::format("cannot start UCX on the network devices {}: {}. `ucx_info -d` lists the "
                                               "devices that it can use",
-                                              quote(devices), library().status_string(status)));
+                                              quote(devices_for(selection)), library().status_string(status)));
     }
     return {context, library().cleanup};
+}
+
+}  // namespace
+
+// From 1.16 on, UCX chooses protocols by a model of its own, whatever the thresholds.
+bool sends_frames_at_once(const InterfaceSelection& selection) {
+    const bool has_thresholds = user_setting("RNDV_THRESH") != nullptr || user_setting("ZCOPY_THRESH") != nullptr;
+    return library().minor_version < 16 && !has_thresholds && !may_use_rdma(selection);
+}
+
+Context make_context(const InterfaceSelection& selection, std::size_t max_payload) {
+    return start_context(selection, settings_for(selection, max_payload), UCP_FEATURE_AM);
+}
+
+Context make_reading_context(const InterfaceSelection& selection) {
+    Settings settings;
+    settings.prefer("NET_DEVICES", selection.devices);
+    settings.require("TLS", "rc");
+    settings.prefer("WARN_INVALID_CONFIG", "n");
+    settings.prefer("RCACHE_ENABLE", "n");
+    settings.require("ZCOPY_THRESH", "4K");
+    // The only messages here are those that make connections.
+    settings.require("IB_RX_QUEUE_LEN", "64");
+    settings.require("IB_RX_BUFS_GROW", "128");
+    settings.require("IB_TX_BUFS_GROW", "128");
+    return start_context(selection, settings, UCP_FEATURE_RMA);
 }
 
 Worker make_worker(ucp_context_h context, const InterfaceSelection& selection) {
@@ -132,6 +154,39 @@ std::string address_of(ucp_worker_h worker) {
     const auto release = [worker](ucp_address_t* address) { library().worker_release_address(worker, address); };
     const std::unique_ptr<ucp_address_t, decltype(release)> address(attributes.address, release);
     return {reinterpret_cast<const char*>(address.get()), attributes.address_length};
+}
+
+int descriptor_of(ucp_worker_h worker) {
+    int descriptor = -1;
+    check(library().worker_get_efd(worker, &descriptor), "get UCX's event descriptor");
+    return descriptor;
+}
+
+bool arm_worker(ucp_worker_h worker) {
+    const ucs_status_t status = library().worker_arm(worker);
+    if (status == UCS_ERR_BUSY) return false;
+    check(status, "wait for UCX's events");
+    return true;
+}
+
+ucs_status_t open_endpoint(ucp_worker_h worker, const char* address, ucp_err_handler_t on_error, ucp_ep_h& endpoint) {
+    ucp_ep_params_t parameters{};
+    parameters.field_mask =
+        UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    parameters.address = reinterpret_cast<const ucp_address_t*>(address);
+    parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    parameters.err_handler = on_error;
+    ucp_ep_h opened = nullptr;
+    const ucs_status_t status = library().ep_create(worker, &parameters, &opened);
+    if (status == UCS_OK) endpoint = opened;
+    return status;
+}
+
+bool close_by_force(ucp_ep_h endpoint, ucp_request_param_t parameters) {
+    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
+    const ucs_status_ptr_t request = library().ep_close_nbx(endpoint, &parameters);
+    return UCS_PTR_IS_PTR(request);
 }
 
 }  // namespace tutti::detail::ucx

@@ -1,4 +1,4 @@
-// A UCX context and its one worker, set up for frames.
+// UCX's contexts, workers and endpoints, set up as tutti needs them.
 #pragma once
 
 #include "transport/ucx/library.hpp"
@@ -18,6 +18,9 @@ using Worker = std::unique_ptr<ucp_worker, decltype(&ucp_worker_destroy)>;
 /// of its settings.
 Context make_context(const InterfaceSelection& selection, std::size_t max_payload);
 
+/// A context for remote reads, on the RDMA ports of `selection` alone.
+Context make_reading_context(const InterfaceSelection& selection);
+
 /// Whether, in the context that `make_context` makes, an idle connection is sure to take a small message at once.
 bool sends_frames_at_once(const InterfaceSelection& selection);
 
@@ -28,5 +31,15 @@ struct PortTaken : std::exception {};
 Worker make_worker(ucp_context_h context, const InterfaceSelection& selection);
 
 std::string address_of(ucp_worker_h worker);
+int descriptor_of(ucp_worker_h worker);
+
+/// Has the worker's descriptor announce the next event. Returns false if the worker must be advanced first.
+bool arm_worker(ucp_worker_h worker);
+
+/// Sets `endpoint` only if it succeeds. A failure of the peer goes to `on_error`.
+ucs_status_t open_endpoint(ucp_worker_h worker, const char* address, ucp_err_handler_t on_error, ucp_ep_h& endpoint);
+
+/// Closes without the peer's help. Returns true if that is a request, which ends as `parameters` say.
+bool close_by_force(ucp_ep_h endpoint, ucp_request_param_t parameters);
 
 }  // namespace tutti::detail::ucx

@@ -1,5 +1,10 @@
 // One rank gives up operations in the middle, and at once frees or unmaps their buffers. A later touch of its own is a
 // crash or AddressSanitizer's report, and a peer that goes on reading them has a wrong result.
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <fstream>
 #include <stdexcept>
 #include <thread>
 
@@ -53,6 +58,16 @@ void give_up(tutti::Runtime& runtime, const tutti::ProcessSet& set, const std::s
     }
 }
 
+bool is_stopped(pid_t process) {
+    std::string status;
+    std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), status);
+    return status.find(") T ") != std::string::npos;
+}
+
+bool are_all(std::span<const std::uint32_t> words, std::uint32_t value) {
+    return std::ranges::all_of(words, [&](std::uint32_t word) { return word == value; });
+}
+
 }  // namespace
 
 /// Arguments: the way to give up, and perhaps the words in a block.
@@ -90,6 +105,50 @@ void give_up_buffers(const Arguments& arguments) {
     }
     exercise_all(world);
     runtime.leave();
+}
+
+/// Rank 1 freezes inside large operations. Rank 0 times out and then wakes it, or else kills it, and watches its own
+/// buffers. Arguments: `time-out` or `kill`.
+void freeze_in_transfers(const Arguments& arguments) {
+    constexpr std::size_t count = 3 << 20;
+    constexpr std::uint32_t reused = 0xdeadbeef;
+    const bool kills = arguments.at(0) == "kill";
+    const tutti::Runtime runtime;
+    const tutti::ProcessSet world = runtime.world();
+    const tutti::ProcessSet set = world.duplicate();
+    const pid_t frozen = world.broadcast_value(::getpid(), {.root = 1}).get();
+    Exercise(world, {.block = count / 8}).finish();
+
+    const Words memory(2 * count, Memory::own_pages);
+    std::ranges::fill(memory.all(), 1);
+    while (world.rank() == 0 && !is_stopped(frozen)) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    const std::chrono::milliseconds timeout(world.rank() == 0 && !kills ? 100 : 50'000);
+    tutti::Future<> sum = set.allreduce(memory.all().first(count), {.timeout = timeout});
+    tutti::Future<> copy = set.broadcast(memory.all().last(count), {.root = 1, .timeout = timeout});
+    if (world.rank() == 1) std::raise(SIGSTOP);
+    if (world.rank() == 0 && kills) ::kill(frozen, SIGKILL);
+    const tutti::Errc due = kills ? tutti::Errc::peer_lost : tutti::Errc::timeout;
+    require_error(due, [&] { sum.get(); });
+    require_error(due, [&] { copy.get(); });
+
+    std::ranges::fill(memory.all(), reused);
+    if (kills) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    } else {
+        if (world.rank() == 0) ::kill(frozen, SIGCONT);
+        Exercise(world, {.block = count / 8}).finish();
+    }
+    require(are_all(memory.all(), reused), "nothing writes to the buffers of an operation that has failed");
+}
+
+/// Arguments: `send` or `allreduce`, and the bytes.
+void move_once(const Arguments& arguments) {
+    const tutti::Runtime runtime;
+    const tutti::ProcessSet world = runtime.world();
+    std::vector<std::uint32_t> words(std::stoul(arguments.at(1)) / sizeof(std::uint32_t), world.rank() == 0 ? 5 : 2);
+    const bool sends = arguments.at(0) == "send";
+    (!sends ? world.allreduce(words) : world.rank() == 0 ? world.send(words, 1) : world.receive(words, 0)).get();
+    require(are_all(words, sends ? 5 : 7), "the result is right");
 }
 
 }  // namespace faults

@@ -16,4 +16,15 @@ test_buffers_are_free_after_an_exception() { give_up exception; }
 test_buffers_are_free_after_a_destroyed_coroutine() { give_up coroutine; }
 test_buffers_are_free_after_an_abort() { give_up abort; }
 
+test_buffers_are_free_after_a_time_out_beside_a_frozen_peer() {
+    by_hand 1,1 "$rank_program" freeze-in-transfers time-out
+    all_end 0 0 1
+}
+
+test_buffers_are_free_after_a_frozen_peer_is_killed() {
+    by_hand 1,1 "$rank_program" freeze-in-transfers kill
+    ends 0 0
+    ends 1 137
+}
+
 run_tests

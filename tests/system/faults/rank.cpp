@@ -48,6 +48,8 @@ int main(int argc, char** argv) try {
     using namespace faults;
     const std::map<std::string, void (*)(const Arguments&)> scenarios{
         {"give-up-buffers", give_up_buffers},
+        {"freeze-in-transfers", freeze_in_transfers},
+        {"move-once", move_once},
         {"abort-beside-stopped", abort_beside_stopped},
         {"throw-on-one", throw_on_one},
         {"drop-sets", drop_sets},

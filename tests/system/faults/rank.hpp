@@ -43,6 +43,8 @@ std::string require_error(tutti::Errc code, Action action) {
 }
 
 void give_up_buffers(const Arguments& arguments);
+void freeze_in_transfers(const Arguments& arguments);
+void move_once(const Arguments& arguments);
 
 void abort_beside_stopped(const Arguments& arguments);
 void throw_on_one(const Arguments& arguments);

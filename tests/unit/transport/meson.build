@@ -12,8 +12,8 @@ transport_fixture = declare_dependency(
 transport_tests = {
   'in one process': executable(
     'one_process',
-    files('available_memory_test.cpp', 'numa_test.cpp', 'one_process_test.cpp', 'staging_area_test.cpp'),
-    dependencies: transport_fixture,
+    files('available_memory_test.cpp', 'numa_test.cpp', 'one_process_test.cpp', 'rdma_test.cpp', 'staging_area_test.cpp'),
+    dependencies: [transport_fixture, ucx_headers],
     kwargs: test_program,
   ),
   'across processes': executable('processes', 'processes_test.cpp', dependencies: transport_fixture, kwargs: test_program),
