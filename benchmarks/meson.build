@@ -10,6 +10,7 @@ alias_target(
   executable('growth', files('growth.cpp', 'growth_cases.cpp'), dependencies: libtutti, kwargs: on_request),
   executable('overheads', 'overheads.cpp', dependencies: libtutti, kwargs: on_request),
   executable('waiting', 'waiting.cpp', dependencies: libtutti, kwargs: on_request),
+  executable('small_calls', 'small_calls.cpp', dependencies: libtutti, kwargs: on_request),
   executable('runtimes', 'runtimes.cpp', dependencies: libtutti, kwargs: on_request),
   executable('messages', 'messages.cpp', dependencies: libtutti, kwargs: on_request),
   executable('combine', 'combine.cpp', dependencies: libtutti, kwargs: on_request),

@@ -26,25 +26,20 @@ inline void copy_few_bytes(std::byte* to, const std::byte* from, std::size_t siz
     if (size > 0) std::memcpy(to, from, size);
 }
 
+/// Like `memcpy`, with a plain loop of vector loads and stores.
+void copy_forwards(std::byte* to, const std::byte* from, std::size_t size) noexcept;
+
 /// Like `memcpy`, for bulk data. Returns the end of the copy.
 ///
 /// Beyond 2 KiB glibc uses `rep movsb`, which on AMD's Zen is twenty times slower if the target lies just after the
 /// source within a page. That is no rare case: a large `std::vector` begins 16 bytes into a page.
 inline std::byte* copy_bytes(std::byte* to, const std::byte* from, std::size_t size) noexcept {
-    constexpr std::size_t piece = 2048;
-    if (size <= piece) {
-        copy_few_bytes(to, from, size);
-        return to + size;
-    }
     const auto lead = (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
-    std::size_t done = 0;
-    if (lead > 0 && lead < 32) {
-        // Not a constant to the compiler, which would put a `rep movs` of its own in place of the call.
-        for (const volatile std::size_t each = piece; size - done > piece; done += piece) {
-            std::memcpy(to + done, from + done, each);
-        }
+    if (size > 2048 && lead > 0 && lead < 32) {
+        copy_forwards(to, from, size);
+    } else {
+        copy_few_bytes(to, from, size);
     }
-    if (size > done) std::memcpy(to + done, from + done, size - done);
     return to + size;
 }
 

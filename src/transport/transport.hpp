@@ -52,6 +52,10 @@ public:
     /// The most bytes in one payload: a multiple of 64 that never changes.
     virtual std::size_t max_payload() const = 0;
 
+    /// The payload with which a message arrives soonest at a peer that has nothing else to do. The peer copies one
+    /// frame while this rank writes the next.
+    virtual std::size_t pipelined_payload() const { return max_payload(); }
+
     /// Whether the next long message to `peer` should go by cross-memory attach, which works only within a host.
     virtual bool prefers_cross_memory(int /*peer*/) { return false; }
 
@@ -70,9 +74,9 @@ public:
     virtual bool poll(std::span<const int> peers, FrameSink& sink) = 0;
 
     /// Shows the frame from `peer` that `poll` would give next, for a caller that may have a use for it at once. A
-    /// transport need never show one. If the frame `is_due`, it may spin for about a microsecond. The view is valid
+    /// transport need never show one. It may spin for about a microsecond. The view is valid
     /// until the next call, which may be a `pop` that takes the frame out.
-    virtual FrameView peek(int /*peer*/, bool /*is_due*/) { return {}; }
+    virtual FrameView peek(int /*peer*/) { return {}; }
     virtual void pop(int /*peer*/) {}
 
     /// Makes `peer` take in this rank's frames soon, even if it awaits none. Only a transport whose `poll` keeps to the

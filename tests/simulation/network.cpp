@@ -72,7 +72,7 @@ public:
         return has_moved;
     }
 
-    FrameView peek(int peer, bool /*is_due*/) override {
+    FrameView peek(int peer) override {
         const std::vector<Frame>& frames = network_.wire(rail_, peer, rank_).frames;
         if (!is_local_ || frames.empty() || frames.front().arrival > now()) return {};
         return {&frames.front().header, frames.front().payload};

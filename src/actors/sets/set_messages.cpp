@@ -8,6 +8,10 @@
 namespace tutti::detail {
 
 bool SetMessages::try_at_once(const Call& call, CallerMark mark, const Signature& first) {
+    if (call.kind != Kind::send) {
+        if (due_receives_ == 0) return false;
+        --due_receives_;
+    }
     Messenger& messenger = context_.engine.rails().messenger();
     const View& buffer = call.kind == Kind::send ? call.input : call.output;
     const std::span bytes(static_cast<std::byte*>(const_cast<void*>(buffer.data)), bytes_in(buffer));
@@ -133,6 +137,7 @@ void SetMessages::on_done(Operation& operation) noexcept {
     message.in_set.unlink();
     message.in_waits.unlink();
     message.kept = {};
+    if (is_receive(message.signature.kind)) due_receives_ = message.signature.ordinal == context_.calls ? 64 : 0;
     if (message.lane != nullptr && !operation.failure)
         lanes_.find({is_receive(message.signature.kind), message.peer})->second.idle.push_back(message.lane);
 }

@@ -108,6 +108,10 @@ private:
     int departed_ = 0;
     std::optional<int> missed_by_any_;  // the member whose departure ends the receives from any rank
     bool has_new_departure_ = false;
+
+    // A receive that ends before the rank's next call was awaited, and so are the next ones likely to be. They look for
+    // their messages before they are posted. Only so many do, since that would hold up the send of an exchange.
+    int due_receives_ = 0;
 };
 
 }  // namespace tutti::detail

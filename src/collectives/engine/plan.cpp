@@ -5,16 +5,15 @@
 #include <optional>
 
 #include "base/helpers.hpp"
+#include "transport/shm/cross_memory.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
-// Mapped zero-copy and cross-memory attach cost a round trip, and the latter a system call too. Where ranks share
-// cores, a round trip is two context switches.
+// Mapped zero-copy costs a round trip. Where ranks share cores, that is two context switches.
 constexpr std::size_t least_zero_copy_bytes = 2 << 10;
 constexpr std::size_t least_oversubscribed_zero_copy_bytes = 32 << 10;
-constexpr std::size_t least_cross_memory_bytes = 128 << 10;
 constexpr std::size_t cross_memory_chunk_bytes = 1 << 20;
 
 // Longer blocks have a message each, since a receiver can read only one buffer of the sender's in place.
@@ -86,7 +85,8 @@ std::size_t shared_segment_bytes_of(const CollectiveArguments& arguments, const 
     const bool keeps_one_chunk =
         kind == Collective::broadcast || kind == Collective::allgather || (schedule.is_direct && is_reduction(kind));
     if (keeps_one_chunk) return chunks * std::min(std::bit_floor(room / chunks), 2 * most_bytes);
-    return chunks == 1 ? std::min(room, most_bytes) : 0;
+    const std::size_t from_each = 2 * most_bytes / static_cast<std::size_t>(std::max(topology.size, 2));
+    return chunks == 1 ? std::min(room, std::bit_floor(from_each)) : 0;
 }
 
 /// A direct allreduce adds the members in an order that depends on the chunk. Its buffer is therefore sliced like one

@@ -24,7 +24,8 @@ enum class FrameType : std::uint32_t {
     // The messenger's. Each comment says what the envelope's `sequence` and `step` hold, and then what the payload is.
     message,         ///< The tag and the size. The first bytes.
     announcement,    ///< The tag. An `Announcement`.
-    acceptance,      ///< The message's number, and whether the receive's buffer is on a device.
+    offer,           ///< The tag. A `CrossMemoryRange`.
+    acceptance,      ///< The message's number, and an `Acceptance`.
     announced_data,  ///< The message's number, and its charge. The first bytes.
     more_data,       ///< The next bytes of the message whose first bytes came last.
     message_credit,  ///< `step` is the amount.

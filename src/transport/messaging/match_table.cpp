@@ -22,11 +22,21 @@ MatchTable::Channel& MatchTable::open(const MessageLabel& label, int peer) {
 }
 
 void MatchTable::add(MessageEnd& receive) {
-    erase_empty_channels();
-    open(receive.label, receive.peer).receives.push_back(receive);
+    if (receives_ == 0) {
+        only_receive_ = &receive;
+    } else {
+        add_to_channel(receive);
+    }
     receive.order = posted_++;
     ++receives_;
     if (receive.peer == any_peer) ++receives_from_any_;
+}
+
+[[gnu::noinline]] void MatchTable::add_to_channel(MessageEnd& receive) {
+    erase_empty_channels();
+    if (only_receive_ != nullptr) open(only_receive_->label, only_receive_->peer).receives.push_back(*only_receive_);
+    only_receive_ = nullptr;
+    open(receive.label, receive.peer).receives.push_back(receive);
 }
 
 void MatchTable::add(IncomingMessage& message) {
@@ -44,6 +54,7 @@ void MatchTable::add(IncomingMessage& message) {
 
 void MatchTable::remove(MessageEnd& receive) noexcept {
     receive.hook.unlink();
+    only_receive_ = nullptr;
     --receives_;
     if (receive.peer == any_peer) --receives_from_any_;
 }
@@ -56,6 +67,15 @@ void MatchTable::remove(IncomingMessage& message, Channel& channel) noexcept {
 }
 
 MessageEnd* MatchTable::take_receive(const MessageLabel& label, int sender) noexcept {
+    MessageEnd* const receive = only_receive_;
+    if (receive == nullptr) return take_from_channels(label, sender);
+    if (receive->label.set != label.set || receive->label.tag != label.tag) return nullptr;
+    if (receive->peer != sender && receive->peer != any_peer) return nullptr;
+    remove(*receive);
+    return receive;
+}
+
+[[gnu::noinline]] MessageEnd* MatchTable::take_from_channels(const MessageLabel& label, int sender) noexcept {
     const auto first_from = [&](int peer) {
         Channel* const channel = find(label, peer);
         return channel == nullptr || channel->receives.empty() ? nullptr : &channel->receives.front();

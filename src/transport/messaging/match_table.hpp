@@ -90,11 +90,14 @@ private:
 
     Channel* find(const MessageLabel& label, int peer) noexcept;
     Channel& open(const MessageLabel& label, int peer);
+    void add_to_channel(MessageEnd& receive);
+    MessageEnd* take_from_channels(const MessageLabel& label, int sender) noexcept;
     void remove(IncomingMessage& message, Channel& channel) noexcept;
     void erase_empty_channels() noexcept;
 
     std::pmr::unordered_map<Key, Channel, KeyHash> channels_;
     std::pmr::unordered_map<std::uint64_t, List<IncomingMessage, &IncomingMessage::in_set>> by_set_;
+    MessageEnd* only_receive_ = nullptr;  // needs no channel until a second comes
     std::size_t receives_ = 0;
     std::size_t messages_ = 0;
     std::size_t receives_from_any_ = 0;

@@ -44,6 +44,7 @@ void Matcher::connect(int peer, Transport& transport) {
     peers_[peer].route->watched.reserve(peers_[peer].route->peers.capacity());
     peers_[peer].route->pending.reserve(peers_[peer].route->peers.capacity());
     peers_[peer].max_payload = transport.max_payload();
+    peers_[peer].pipelined_payload = transport.pipelined_payload();
     peers_[peer].zero_copy = transport.zero_copy();
 }
 
@@ -71,12 +72,14 @@ bool Matcher::send_at_once(int peer, const Envelope& envelope, std::span<const s
     Peer& to = peers_[peer];
     if (to.gone || to.sends.count > 0 || bytes.size() > to.max_payload || charge(bytes.size()) > to.budget)
         return false;
-    if (protocol != Protocol::frames &&
-        (protocol != Protocol::mapped || (to.zero_copy != nullptr && to.zero_copy->may_expose(bytes.data()))))
-        return false;
+    if (protocol != Protocol::frames && (protocol != Protocol::mapped || may_offer(to, bytes.data()))) return false;
     if (!write(peer, FrameType::eager, envelope, bytes)) return false;
     to.budget -= charge(bytes.size());
     return true;
+}
+
+bool Matcher::may_offer(const Peer& to, const std::byte* data) noexcept {
+    return to.zero_copy != nullptr ? to.zero_copy->may_expose(data) : to.route->transport->remote_reads() != nullptr;
 }
 
 [[gnu::noinline]] void Matcher::add_waiting(Transfer& send) {

@@ -69,7 +69,7 @@ public:
     template <class Store>
     bool receive_at_once(int peer, const Envelope& envelope, std::size_t size, Store store) {
         Peer& from = peers_[peer];
-        if (!from.unexpected.empty() || !take_frame(peer, FrameType::eager, envelope, size, true, store)) return false;
+        if (!from.unexpected.empty() || !take_frame(peer, FrameType::eager, envelope, size, store)) return false;
         from.credit += charge(size);
         if (from.credit >= budget_ / 2) [[unlikely]]
             write_credit(peer);
@@ -114,7 +114,9 @@ public:
 
     void attach(Messenger& messenger) noexcept { messenger_ = &messenger; }
     std::size_t max_payload(int peer) const noexcept { return peers_[peer].max_payload; }
+    std::size_t pipelined_payload(int peer) const noexcept { return peers_[peer].pipelined_payload; }
     bool refuses_messages(std::uint64_t set) const { return horizons_.contains(set); }
+    bool prefers_cross_memory(int peer) { return peers_[peer].route->transport->prefers_cross_memory(peer); }
     void ask_to_poll(int peer) { peers_[peer].route->transport->ask_to_poll(peer); }
 
     /// Returns false if the transport has no room.
@@ -122,10 +124,10 @@ public:
 
     /// Gives `store` the payload of the next frame from `peer`, if the transport shows it, and it is exactly this one.
     template <class Store>
-    bool take_frame(int peer, FrameType type, const Envelope& envelope, std::size_t size, bool is_due, Store store) {
+    bool take_frame(int peer, FrameType type, const Envelope& envelope, std::size_t size, Store store) {
         Peer& from = peers_[peer];
         Transport& transport = *from.route->transport;
-        const FrameView frame = transport.peek(peer, is_due);
+        const FrameView frame = transport.peek(peer);
         if (frame.header == nullptr) return false;
         const FrameLabel label = FrameLabel::of(*frame.header);
         if (label.type != type || !label.envelope.is_exactly(envelope) || frame.payload.size() != size || from.gone)
@@ -191,6 +193,7 @@ private:
 
         Route* route = nullptr;
         std::size_t max_payload = 0;
+        std::size_t pipelined_payload = 0;
         WaitingSends sends;
         EnvelopeQueue<Transfer> receives;
         EnvelopeQueue<Unexpected> unexpected;
@@ -220,6 +223,7 @@ private:
     Push push_gathered(Transfer& send);
     template <bool Gathers>
     Push push_frames(Transfer& send);
+    static bool may_offer(const Peer& to, const std::byte* data) noexcept;
     void add_waiting(Transfer& send);
     template <class Sends>
     void push_from(Sends& sends);

@@ -44,6 +44,7 @@ struct MessageEnd {
         idle,
         queued,     ///< A send, of which nothing is written yet.
         announced,  ///< A send that waits for its receive, or for credit.
+        offered,    ///< A send within the budget that waits to be read in place, or to be told to go in frames.
         released,   ///< An announced send whose bytes may go now.
         writing,    ///< A send, some of whose bytes are written.
         posted,     ///< A receive that no message has matched.
@@ -72,9 +73,18 @@ struct MessageEnd {
     Stage stage = Stage::idle;
     ListHook hook;
     std::uint32_t charge = 0;
+    std::uint64_t cookie = 0;  ///< Of an offer's `CrossMemoryRange`.
     std::size_t written = 0;
     std::uint64_t order = 0;  ///< Of posting.
     IncomingMessage* incoming = nullptr;
+};
+
+/// A receiver's answer to an announcement.
+enum class Acceptance : std::uint8_t {
+    to_host,     ///< The bytes are to go to host memory,
+    to_device,   ///< or to a device.
+    read,        ///< The receive has read the offer.
+    unreadable,  ///< The bytes are to go in frames, as are those of all later messages.
 };
 
 /// A message of which something has arrived, until its receive has all of it.
@@ -88,6 +98,7 @@ struct IncomingMessage {
     bool needs_pairing = false;
     bool is_on_device = false;
     bool is_complete = false;
+    Acceptance acceptance = Acceptance::to_host;
     std::size_t filled = 0;
     BlockPool::Block buffer{};  ///< Has the bytes, unless they go straight to the receive.
     MessageEnd* receive = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "transport/messaging/matcher.hpp"
+#include "transport/shm/cross_memory.hpp"
 
 namespace tutti::detail {
 
@@ -22,6 +23,7 @@ Messenger::Messenger(Matcher& matcher, BlockPool& pool, std::size_t peers)
 
 void Messenger::set_budget(std::size_t bytes) noexcept {
     budget_ = static_cast<std::uint32_t>(bytes);
+    least_offered_ = std::min(least_cross_memory_bytes, bytes / 2);
     for (Peer& peer : peers_) peer.budget = budget_;
 }
 
@@ -34,7 +36,8 @@ void Messenger::on_frame(int peer, const FrameLabel& frame, std::span<const std:
     switch (frame.type) {
     case FrameType::message: return on_message(peer, envelope, payload);
     case FrameType::announcement: return on_announcement(peer, envelope, payload);
-    case FrameType::acceptance: return on_acceptance(peer, envelope.sequence, envelope.step != 0);
+    case FrameType::offer: return on_offer(peer, envelope, payload);
+    case FrameType::acceptance: return on_acceptance(peer, envelope.sequence, static_cast<Acceptance>(envelope.step));
     case FrameType::announced_data: on_announced_data(peer, envelope.sequence, envelope.step); [[fallthrough]];
     case FrameType::more_data: return store(peer, payload);
     case FrameType::message_credit: return on_credit(peer, envelope.step);
@@ -53,6 +56,10 @@ void Messenger::on_frame(int peer, const FrameLabel& frame, std::span<const std:
 void Messenger::set_stage(MessageEnd& end, MessageEnd::Stage stage) noexcept {
     const int change =
         static_cast<int>(stage != MessageEnd::Stage::idle) - static_cast<int>(end.stage != MessageEnd::Stage::idle);
+    if (is_long(end) && end.peer != any_peer) [[unlikely]] {
+        peers_[end.peer].long_receives += static_cast<int>(stage == MessageEnd::Stage::posted) -
+                                          static_cast<int>(end.stage == MessageEnd::Stage::posted);
+    }
     end.stage = stage;
     if (change != 0) matcher_.add_waits(end.peer, change);
 }
@@ -70,6 +77,7 @@ void Messenger::cancel(MessageEnd& end) noexcept {
     case MessageEnd::Stage::queued:
     case MessageEnd::Stage::writing: break;
     case MessageEnd::Stage::announced: announced_sends_.erase(key_of(end.peer, end.number)); break;
+    case MessageEnd::Stage::offered: end_offer(end); break;
     case MessageEnd::Stage::released: peers_[end.peer].budget += end.charge; break;
     case MessageEnd::Stage::posted: table_.remove(end); break;
     case MessageEnd::Stage::matched: destroy(*end.incoming); break;

@@ -9,6 +9,10 @@
 //    as soon as there is credit, or the receiver accepts them because it has a receive.
 //  - A message that is larger than the whole budget, or is on a device, is announced too. Once it is accepted, the two
 //    ends are paired, and their owners move the bytes with what suits large data: segments, rails, zero-copy or NCCL.
+//
+// Two ranks that exchange long messages would each copy twice. Where the transport prefers cross-memory attach, a
+// sender that awaits a long message therefore *offers* its own. The receiver answers as soon as it sees the offer: it
+// reads the bytes in place if it has a receive, and otherwise asks for them in frames.
 #pragma once
 
 #include <memory_resource>
@@ -19,10 +23,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/node_pool.hpp"
 #include "transport/messaging/frame.hpp"
 #include "transport/messaging/match_table.hpp"
 #include "transport/messaging/message_log.hpp"
-#include "transport/messaging/node_pool.hpp"
 
 namespace tutti::detail {
 
@@ -49,7 +53,7 @@ public:
     void receive(MessageEnd& end);
 
     /// A message of one frame needs no end if nothing makes it wait. These two return false, and do nothing, if
-    /// something would, or if the next message from `peer` is not exactly this one.
+    /// something would, or if the next message from `peer` is not exactly this one. The second may spin for a moment.
     bool send_at_once(int peer, const MessageLabel& label, std::span<const std::byte> bytes);
     bool receive_at_once(int peer, const MessageLabel& label, std::span<std::byte> bytes);
 
@@ -94,10 +98,13 @@ private:
         List<MessageEnd> sends;      ///< Those that can be written, in order.
         List<MessageEnd> held_back;  ///< Announced ones that credit would release.
         std::uint32_t budget = 0;
+        bool allows_offers = true;
         ValueTypes types_sent;
 
         // From the peer.
         List<MessageEnd> accepting;           ///< Receives whose acceptance is yet to be written.
+        std::vector<std::uint32_t> declined;  ///< The numbers of offers that have no receive, and no answer yet.
+        int long_receives = 0;                ///< Those that are posted, and long enough for an offer.
         IncomingMessage* arriving = nullptr;  ///< To which `more_data` belongs.
         std::uint32_t credit = 0;
         std::size_t announced = 0;  ///< Messages that the peer holds back.
@@ -117,23 +124,30 @@ private:
     }
 
     bool needs_pairing(const MessageEnd& send) const noexcept { return send.is_on_device || send.size > budget_; }
+    bool is_long(const MessageEnd& end) const noexcept { return end.size >= least_offered_ && !end.keeps; }
     void set_stage(MessageEnd& end, MessageEnd::Stage stage) noexcept;
     void conclude(MessageEnd& end, MessageEnd::Outcome outcome) noexcept;
 
     // In sending.cpp.
+    std::size_t frame_bytes(int peer) const noexcept;
     bool write_sends(int peer);
     bool write(MessageEnd& send);
     bool write_bytes(MessageEnd& send, FrameType type, const Envelope& envelope);
     bool write_value_type(const MessageEnd& send);
     bool announce(MessageEnd& send);
+    bool offer(MessageEnd& send);
+    void await_answer(MessageEnd& send, MessageEnd::Stage stage);
+    void end_offer(MessageEnd& send) noexcept;
     void release(MessageEnd& send, std::uint32_t charge);
     void release_what_fits(int peer);
-    void on_acceptance(int peer, std::uint32_t number, bool is_on_device);
+    void on_acceptance(int peer, std::uint32_t number, Acceptance acceptance);
     void on_credit(int peer, std::uint32_t amount);
 
     // In receiving.cpp.
     void on_message(int peer, const Envelope& envelope, std::span<const std::byte> payload);
     void on_announcement(int peer, const Envelope& envelope, std::span<const std::byte> payload);
+    void on_offer(int peer, const Envelope& envelope, std::span<const std::byte> payload);
+    IncomingMessage& add_announced(int peer, const Envelope& envelope, const Announcement& announcement);
     void on_value_type(int peer, std::span<const std::byte> payload);
     void on_announced_data(int peer, std::uint32_t number, std::uint32_t charge);
     void dispatch(IncomingMessage& message, MessageEnd* receive);
@@ -150,6 +164,7 @@ private:
     Matcher& matcher_;
     BlockPool& pool_;
     std::uint32_t budget_ = 0;
+    std::size_t least_offered_ = 0;
     std::vector<Peer> peers_;
     MessageLog log_;
     NodePool memory_;

@@ -4,6 +4,7 @@
 
 #include "transport/messaging/matcher.hpp"
 #include "transport/messaging/messenger.hpp"
+#include "transport/shm/cross_memory.hpp"
 
 namespace tutti::detail {
 
@@ -34,7 +35,7 @@ bool Messenger::receive_at_once(int peer, const MessageLabel& label, std::span<s
         copy_bytes(bytes.data(), payload.data(), bytes.size());
     };
     if (peer == any_peer || !table_.empty() ||
-        !matcher_.take_frame(peer, FrameType::message, envelope_of(label, bytes.size()), bytes.size(), false, copy))
+        !matcher_.take_frame(peer, FrameType::message, envelope_of(label, bytes.size()), bytes.size(), copy))
         return false;
     log_.note_arrival(peer);
     add_credit(peer, charge_for(bytes.size()));
@@ -63,17 +64,36 @@ void Messenger::on_message(int peer, const Envelope& envelope, std::span<const s
                                                   std::span<const std::byte> payload) {
     Announcement announcement;
     std::memcpy(&announcement, payload.data(), std::min(payload.size(), sizeof announcement));
+    IncomingMessage& message = add_announced(peer, envelope, announcement);
+    dispatch(message, table_.take_receive(message.label, peer));
+}
+
+[[gnu::noinline]] void Messenger::on_offer(int peer, const Envelope& envelope, std::span<const std::byte> payload) {
+    CrossMemoryRange range;
+    std::memcpy(&range, payload.data(), std::min(payload.size(), sizeof range));
+    IncomingMessage& message = add_announced(peer, envelope, {.size = range.size()});
+    const std::uint32_t number = message.number;
+    MessageEnd* const receive = table_.take_receive(message.label, peer);
+    dispatch(message, receive);
+    if (receive == nullptr || receive->stage != MessageEnd::Stage::matched) {
+        peers_[peer].declined.push_back(number);
+        matcher_.mark_pending(peer);
+    } else if (!receive->keeps) {
+        receive->incoming->acceptance = range.copy_to(receive->data) ? Acceptance::read : Acceptance::unreadable;
+    }
+}
+
+IncomingMessage& Messenger::add_announced(int peer, const Envelope& envelope, const Announcement& announcement) {
     auto* const message =
         allocator_.new_object<IncomingMessage>(label_in(envelope), peer, log_.note_arrival(peer), announcement.size);
     message->needs_pairing = announcement.needs_pairing != 0;
     message->is_on_device = announcement.is_on_device != 0;
-    if (!message->needs_pairing) {
-        announced_messages_.emplace(key_of(peer, message->number), message);
-        message->is_announced = true;
-        ++peers_[peer].announced;
-        if (peers_[peer].credit > 0) matcher_.mark_pending(peer);
-    }
-    dispatch(*message, table_.take_receive(message->label, peer));
+    if (message->needs_pairing) return *message;
+    announced_messages_.emplace(key_of(peer, message->number), message);
+    message->is_announced = true;
+    ++peers_[peer].announced;
+    if (peers_[peer].credit > 0) matcher_.mark_pending(peer);
+    return *message;
 }
 
 [[gnu::noinline]] void Messenger::on_value_type(int peer, std::span<const std::byte> payload) {
@@ -127,6 +147,7 @@ bool Messenger::admit(MessageEnd& receive, int peer, std::uint64_t digest, std::
     if (message.is_complete) return deliver(message);
     set_stage(receive, MessageEnd::Stage::matched);
     if (!message.is_announced && !message.needs_pairing) return;
+    if (receive.is_on_device) message.acceptance = Acceptance::to_device;
     peers_[message.peer].accepting.push_back(receive);
     matcher_.mark_pending(message.peer);
 }
@@ -178,18 +199,28 @@ void Messenger::add_credit(int peer, std::uint32_t amount) {
     if (amount > 0 && is_credit_due(from)) matcher_.mark_pending(peer);
 }
 
-/// A receive is paired only once it has said so, so that a finished operation leaves nothing to write.
+/// A receive that is paired, or has read an offer, ends only once it has said so. A finished operation then leaves
+/// nothing to write.
 [[gnu::noinline]] bool Messenger::write_answers(int peer) {
     Peer& from = peers_[peer];
+    const auto answer = [&](std::uint32_t number, Acceptance acceptance) {
+        return matcher_.write(peer, FrameType::acceptance,
+                              {.sequence = number, .step = static_cast<std::uint32_t>(acceptance)});
+    };
+    for (; !from.declined.empty(); from.declined.pop_back()) {
+        if (!answer(from.declined.back(), Acceptance::to_host)) return false;
+    }
     while (!from.accepting.empty()) {
         MessageEnd& receive = from.accepting.front();
-        if (!matcher_.write(peer, FrameType::acceptance,
-                            {.sequence = receive.number, .step = receive.is_on_device ? 1U : 0U}))
-            return false;
+        IncomingMessage& message = *receive.incoming;
+        if (!answer(message.number, message.acceptance)) return false;
         from.accepting.pop_front();
-        if (!receive.incoming->needs_pairing) continue;
-        destroy(*receive.incoming);
-        conclude(receive, MessageEnd::Outcome::paired);
+        if (message.acceptance == Acceptance::read) {
+            deliver(message);
+        } else if (message.needs_pairing) {
+            destroy(message);
+            conclude(receive, MessageEnd::Outcome::paired);
+        }
     }
     if (!is_credit_due(from)) return true;
     if (!matcher_.write(peer, FrameType::message_credit, {.step = from.credit})) return false;

@@ -3,8 +3,14 @@
 
 #include "transport/messaging/matcher.hpp"
 #include "transport/messaging/messenger.hpp"
+#include "transport/shm/cross_memory.hpp"
 
 namespace tutti::detail {
+
+/// A rank that also receives has other work while its peer copies, and gains nothing from shorter frames.
+std::size_t Messenger::frame_bytes(int peer) const noexcept {
+    return table_.empty() ? matcher_.pipelined_payload(peer) : matcher_.max_payload(peer);
+}
 
 void Messenger::send(MessageEnd& end) {
     end.written = 0;
@@ -17,7 +23,7 @@ void Messenger::send(MessageEnd& end) {
 
 bool Messenger::send_at_once(int peer, const MessageLabel& label, std::span<const std::byte> bytes) {
     Peer& to = peers_[peer];
-    if (!to.sends.empty() || bytes.size() > matcher_.max_payload(peer) || charge_for(bytes.size()) > to.budget ||
+    if (!to.sends.empty() || bytes.size() > frame_bytes(peer) || charge_for(bytes.size()) > to.budget ||
         matcher_.is_gone(peer) || !matcher_.write(peer, FrameType::message, envelope_of(label, bytes.size()), bytes))
         return false;
     to.budget -= charge_for(bytes.size());
@@ -40,6 +46,8 @@ bool Messenger::write(MessageEnd& send) {
         Peer& to = peers_[send.peer];
         if (!send.value_type.empty() && !write_value_type(send)) return false;
         if (needs_pairing(send) || charge_for(send.size) > to.budget) return announce(send);
+        if (to.long_receives > 0 && is_long(send) && to.allows_offers && matcher_.prefers_cross_memory(send.peer))
+            return offer(send);
         if (!write_bytes(send, FrameType::message, envelope_of(send.label, send.size))) return false;
         to.budget -= charge_for(send.size);
         log_.note_sent(send.peer, send.label);
@@ -53,7 +61,7 @@ bool Messenger::write(MessageEnd& send) {
 }
 
 bool Messenger::write_bytes(MessageEnd& send, FrameType type, const Envelope& envelope) {
-    const std::size_t size = std::min(send.size - send.written, matcher_.max_payload(send.peer));
+    const std::size_t size = std::min(send.size - send.written, frame_bytes(send.peer));
     if (!matcher_.write(send.peer, type, envelope, {send.data + send.written, size})) return false;
     send.written += size;
     return true;
@@ -70,20 +78,39 @@ bool Messenger::write_bytes(MessageEnd& send, FrameType type, const Envelope& en
 }
 
 [[gnu::noinline]] bool Messenger::announce(MessageEnd& send) {
-    const MessageLabel& label = send.label;
     const Announcement announcement{send.size, needs_pairing(send) ? 1U : 0U, send.is_on_device ? 1U : 0U};
-    if (!matcher_.write(send.peer, FrameType::announcement,
-                        {label.set, label.digest, static_cast<std::uint32_t>(label.tag)},
+    if (!matcher_.write(send.peer, FrameType::announcement, envelope_of(send.label, 0),
                         std::as_bytes(std::span(&announcement, 1))))
         return false;
-    send.number = log_.note_sent(send.peer, label);
-    send.hook.unlink();
-    set_stage(send, MessageEnd::Stage::announced);
-    announced_sends_.emplace(key_of(send.peer, send.number), &send);
+    await_answer(send, MessageEnd::Stage::announced);
     if (needs_pairing(send)) return true;
     peers_[send.peer].held_back.push_back(send);
     matcher_.ask_to_poll(send.peer);  // it may have credit that it would not return otherwise
     return true;
+}
+
+/// The budget is set aside, so that the bytes can follow at once if the offer is declined.
+[[gnu::noinline]] bool Messenger::offer(MessageEnd& send) {
+    const CrossMemoryRange range({send.data, send.size}, send.cookie);
+    if (!matcher_.write(send.peer, FrameType::offer, envelope_of(send.label, 0), std::as_bytes(std::span(&range, 1))))
+        return false;
+    peers_[send.peer].budget -= charge_for(send.size);
+    await_answer(send, MessageEnd::Stage::offered);
+    matcher_.ask_to_poll(send.peer);
+    return true;
+}
+
+void Messenger::await_answer(MessageEnd& send, MessageEnd::Stage stage) {
+    send.number = log_.note_sent(send.peer, send.label);
+    send.hook.unlink();
+    set_stage(send, stage);
+    announced_sends_.emplace(key_of(send.peer, send.number), &send);
+}
+
+void Messenger::end_offer(MessageEnd& send) noexcept {
+    CrossMemoryRange::invalidate(send.cookie);
+    announced_sends_.erase(key_of(send.peer, send.number));
+    peers_[send.peer].budget += charge_for(send.size);
 }
 
 void Messenger::release(MessageEnd& send, std::uint32_t charge) {
@@ -97,16 +124,23 @@ void Messenger::release(MessageEnd& send, std::uint32_t charge) {
     matcher_.mark_pending(send.peer);
 }
 
-[[gnu::noinline]] void Messenger::on_acceptance(int peer, std::uint32_t number, bool is_on_device) {
+[[gnu::noinline]] void Messenger::on_acceptance(int peer, std::uint32_t number, Acceptance acceptance) {
     const auto found = announced_sends_.find(key_of(peer, number));
     if (found == announced_sends_.end()) return;  // credit came first, or the set has failed
     MessageEnd& send = *found->second;
+    if (send.stage == MessageEnd::Stage::offered) {
+        end_offer(send);
+        if (acceptance == Acceptance::unreadable) peers_[peer].allows_offers = false;
+        if (acceptance != Acceptance::read) return release(send, charge_for(send.size));
+        conclude(send, MessageEnd::Outcome::delivered);
+        return release_what_fits(peer);
+    }
     if (!needs_pairing(send)) {
         release(send, 0);
         return release_what_fits(peer);
     }
     announced_sends_.erase(found);
-    send.is_peer_on_device = is_on_device;
+    send.is_peer_on_device = acceptance == Acceptance::to_device;
     conclude(send, MessageEnd::Outcome::paired);
 }
 

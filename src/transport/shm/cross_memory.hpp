@@ -8,6 +8,9 @@
 
 namespace tutti::detail {
 
+/// A shorter copy does not repay the system call and the round trip.
+inline constexpr std::size_t least_cross_memory_bytes = 128 << 10;
+
 /// Cross-memory attach: lets a process on the same host copy some bytes straight out of this one's memory.
 ///
 /// The sender keeps a cookie, a word with a value that is unique to the range, and clears it before it releases the

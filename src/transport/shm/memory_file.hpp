@@ -36,6 +36,9 @@ bool may_map_sparsely() noexcept;
 /// out, since it would allocate every page. Returns null and sets `errno` if it fails.
 std::byte* map_aligned(const Descriptor& memory, std::size_t size, int protection) noexcept;
 
+/// Tries to allocate the pages that lie wholly within `bytes`. Their contents stay.
+void allocate_pages(std::span<std::byte> bytes) noexcept;
+
 /// Tries to allocate the huge pages that lie wholly within `bytes`, which `map_aligned` has mapped. Their contents
 /// stay.
 void back_with_huge_pages(std::span<std::byte> bytes) noexcept;

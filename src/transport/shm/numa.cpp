@@ -9,6 +9,7 @@
 #include <climits>
 #include <string>
 
+#include "base/folder_names.hpp"
 #include "base/number.hpp"
 #include "transport/shm/memory_file.hpp"
 
@@ -18,11 +19,10 @@ std::vector<int> numa_nodes_of(std::span<const int> cpus, const std::filesystem:
     std::vector<int> nodes;
     bool has_others = false;
     std::error_code error;
-    for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-        const std::string name = entry->path().filename();
+    for (const std::string& name : names_in_folder(folder.c_str())) {
         const std::optional<int> node = name.starts_with("node") ? number_in<int>(name.substr(4)) : std::nullopt;
         if (!node) continue;
-        const auto is_here = [&](int cpu) { return exists(entry->path() / ("cpu" + std::to_string(cpu)), error); };
+        const auto is_here = [&](int cpu) { return exists(folder / name / ("cpu" + std::to_string(cpu)), error); };
         if (std::ranges::any_of(cpus, is_here)) {
             nodes.push_back(*node);
         } else {

@@ -16,9 +16,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "base/copy.hpp"
 #include "transport/shm/copier.hpp"
+#include "transport/shm/memory_file.hpp"
 #include "transport/transport.hpp"
 
 namespace tutti::detail {
@@ -111,6 +113,7 @@ public:
 
 private:
     [[gnu::noinline]] bool try_write_long(const FrameHeader& header, std::span<const std::byte> payload) noexcept {
+        if (!rewinds_ && !std::exchange(has_pages_, true)) allocate_pages({area_, capacity_});
         const bool rewinds = may_rewind();
         const Slot to = slot(payload.size(), rewinds);
         if (!rewinds && !has_room(to.next)) return false;
@@ -153,6 +156,7 @@ private:
     static constexpr std::uint32_t rewind_bytes = 32 << 10;
 
     bool rewinds_;
+    bool has_pages_ = false;  // all at once, or each payload of the first lap would wait for a page fault
     std::uint32_t looked_at_ = 0;
     Copier copier_;
 };

@@ -89,6 +89,10 @@ public:
     ZeroCopy* zero_copy() override { return &zero_copy_; }
     std::size_t max_payload() const override { return std::min<std::size_t>(layout_.capacity() / 4, 64 << 10); }
 
+    std::size_t pipelined_payload() const override {
+        return is_oversubscribed_ ? max_payload() : std::min<std::size_t>(max_payload(), 16 << 10);
+    }
+
     // The kernel's one copy is slower than two through a cache that the cores share, and faster than two through
     // memory. A few messages take the ring buffer anyway, so that its copier notices when the ranks change cores.
     bool prefers_cross_memory(int peer) override {
@@ -119,14 +123,14 @@ public:
     }
 
     // A rank that is asked to poll does so now and then, even if it finds each frame that it wants here.
-    FrameView peek(int peer, bool is_due) override {
+    FrameView peek(int peer) override {
         constexpr unsigned peeks_between_polls = 16;
         if (flags_->is_asked.load(std::memory_order_relaxed) && ++peeks_while_asked_ % peeks_between_polls == 0)
             return {};
         RingBufferReader& in = link_of_[peer]->in;
         constexpr int most_spins = 32;
         for (int spins = 0; !in.has_frame(); relax()) {
-            if (!is_due || is_oversubscribed_ || ++spins > most_spins) return {};
+            if (is_oversubscribed_ || ++spins > most_spins) return {};
         }
         return in.front();
     }

@@ -64,7 +64,8 @@ ucs_status_t Inbox::on_message(std::span<const std::byte> header, void* data, st
         return UCS_OK;
     }
 
-    const auto [position, is_new] = held_.try_emplace({peer, envelope.sequence}, Held{this, envelope, size});
+    const auto [position, is_new] =
+        held_.try_emplace({peer, envelope.sequence}, Held{this, envelope, size, std::pmr::vector<std::byte>(&memory_)});
     if (!is_new) return UCS_OK;
     Held& held = position->second;
     if (rendezvous) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/node_pool.hpp"
 #include "transport/ucx/buffer_pool.hpp"
 #include "transport/ucx/outbox.hpp"
 
@@ -7,6 +8,7 @@
 #include <cstdint>
 #include <exception>
 #include <map>
+#include <memory_resource>
 #include <span>
 #include <utility>
 #include <vector>
@@ -30,8 +32,8 @@ private:
         Inbox* inbox;
         Envelope envelope;
         std::size_t size = 0;
-        std::vector<std::byte> copy{};  ///< The payload, if it came with the envelope.
-        Buffer* buffer = nullptr;       ///< The payload, if it is fetched by rendezvous.
+        std::pmr::vector<std::byte> copy;  ///< The payload, if it came with the envelope.
+        Buffer* buffer = nullptr;          ///< The payload, if it is fetched by rendezvous.
         bool whole = false;
     };
 
@@ -45,9 +47,10 @@ private:
     ucp_worker_h worker_;
     BufferPool& pool_;
     Outbox& outbox_;
-    std::vector<FrameProof> proofs_;                      // by peer
-    std::vector<std::uint64_t> taken_;                    // by peer: the sequence number that is due
-    std::map<std::pair<int, std::uint64_t>, Held> held_;  // by peer and sequence number
+    std::vector<FrameProof> proofs_;    // by peer
+    std::vector<std::uint64_t> taken_;  // by peer: the sequence number that is due
+    NodePool memory_;                   // so that a small frame that comes during `arm` allocates nothing
+    std::pmr::map<std::pair<int, std::uint64_t>, Held> held_{&memory_};  // by peer and sequence number
     std::vector<int> owed_receipts_;
     FrameSink* sink_ = nullptr;  // set only while `progress` is inside UCX
     std::exception_ptr error_;   // caught in a callback, for `progress` to throw

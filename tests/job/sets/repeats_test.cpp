@@ -112,6 +112,7 @@ TEST_CASE("a bad argument is refused after many good calls") {
         return set.allreduce(memory);
     });
     CHECK(listening.cancel());
+    job.world.barrier().get();  // a rank that left would end the others' receives
 }
 
 TEST_CASE("a mismatch is found after many equal calls, and cites the place of its own call") {

@@ -71,6 +71,22 @@ TEST_CASE("a message that does not fit is not written") {
     check_sound({{send(1, two_frames), send(1)}, {up_to(0, small), receive(0, two_frames)}});
 }
 
+TEST_CASE("an offered message arrives, in order, whether or not its receive is posted") {
+    const auto check_with_offers = [](const std::vector<std::vector<Action>>& programs, std::size_t room) {
+        const std::string violation = verify({programs, room, true});
+        CHECK_MESSAGE(violation.empty(), violation);
+    };
+    for (const std::size_t room : {std::size_t{1}, never_full}) {
+        check_with_offers({{up_to(1), send(1, two_frames)}, {up_to(0), send(0, two_frames)}}, room);
+        check_with_offers(
+            {{up_to(1), send(1, two_frames), wait(1), send(1, small, 1)}, {receive(0, small, 1), wait(0), up_to(0)}},
+            room);
+    }
+    check_with_offers({{up_to(1), send(1, two_frames), send(1)}, {up_to(0), up_to(0)}}, never_full);
+    check_with_offers({{up_to(1), send(1, two_frames), wait(1)}, {up_to(0, small)}}, never_full);
+    check_with_offers({{up_to(1), send(1, two_frames), wait(1)}, {up_to(0), withdraw(0)}}, never_full);
+}
+
 TEST_CASE("the verifier finds a deadlock") {
     const std::string violation = verify({{{send(1, large), wait(0), up_to(1)}, {send(0, large), wait(0), up_to(0)}}});
     CHECK(violation.starts_with("rank 0 waits for ever in action 1"));

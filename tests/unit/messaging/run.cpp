@@ -97,7 +97,8 @@ struct Run::Rank final : Transport, MessageOwner {
         const auto [header, payload] = std::move(frames.front());
         frames.pop_front();
         const FrameType type = FrameLabel::of(header).type;
-        if (type == FrameType::message || type == FrameType::announcement) run.on_arrival(*this, from);
+        if (type == FrameType::message || type == FrameType::announcement || type == FrameType::offer)
+            run.on_arrival(*this, from);
         sink.on_frame(from, header, payload);
         return true;
     }
@@ -110,6 +111,7 @@ struct Run::Rank final : Transport, MessageOwner {
 
     std::string_view name() const override { return "verifier"; }
     std::size_t max_payload() const override { return frame_bytes; }
+    bool prefers_cross_memory(int /*peer*/) override { return run.scenario_.has_offers; }
     bool busy() const override { return false; }
     bool arm(std::span<const int> /*peers*/) override { return true; }
     void disarm() override {}

@@ -25,6 +25,7 @@ struct Action {
 struct Scenario {
     std::vector<std::vector<Action>> programs;  ///< By rank. They must be able to end.
     std::size_t room = 1;                       ///< For frames from one rank to another.
+    bool has_offers = false;                    ///< The transport prefers cross-memory attach.
 };
 
 /// The first violation that it finds, with the events that lead to it. Empty if there is none.

@@ -56,7 +56,7 @@ TEST_CASE("a rank places its incoming ring buffers and its staging area, unless 
     SKIP_IF(policy_at(&own) != MPOL_DEFAULT || ::syscall(SYS_getcpu, &cpu, &node, nullptr) != 0);
     const std::vector sizes = placed_stretches(static_cast<int>(node));
     REQUIRE(sizes.size() == 2);
-    CHECK(sizes[0] >> 20 == 3);
+    CHECK((sizes[0] >> 20) == 3);
     CHECK(sizes[1] == staging_bytes);
 
     std::jthread([&] {
