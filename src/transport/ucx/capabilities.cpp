@@ -30,7 +30,7 @@ Capabilities Capabilities::from_text(std::string_view text) noexcept {
             .has_rdma = has("_verbs/") || has("_mlx5/") || has("srd/"),
             .has_reliable_connections = has("rc_verbs/") || has("rc_mlx5/"),
             .lacks_events = has("srd/"),
-            .reads_by_device = has(" rma#") || has(" rma_bw#")};
+            .reads_by_device = has(" get[") || has(" rma#") || has(" rma_bw#")};
 }
 
 Capabilities Capabilities::of(ucp_context_h context) { return printed_by(library().context_print_info, context); }

@@ -109,6 +109,10 @@ void Outbox::close_endpoints() {
     closing_delay_ = std::clamp<std::chrono::milliseconds>(2 * closing_delay_, 1ms, 1s);
     for (Link& link : links_) {
         if (link.state != State::closed || link.endpoint == nullptr) continue;
+        if (link.must_connect && !link.heard && link.failure == UCS_OK) {
+            next_closing_.emplace(closing_delay_);
+            continue;
+        }
         link.was_congested |= may_block;
         if (link.failure == UCS_OK && link.was_congested && link.has_socket) {
             // UCX takes a receipt for nothing only once it holds nothing else. That receipt may fill the socket.
@@ -183,7 +187,9 @@ bool Outbox::connect(Link& link) {
     if (status != UCS_OK) {
         fail(link.peer, status);
     } else if (has_rdma_) {
-        link.has_socket = Capabilities::of(link.endpoint).has_tcp;
+        const Capabilities capabilities = Capabilities::of(link.endpoint);
+        link.has_socket = capabilities.has_tcp;
+        link.must_connect = capabilities.has_rdma && aborts_on_unanswered_endpoints();
     }
     return link.state == State::open;
 }
@@ -227,7 +233,10 @@ bool Outbox::send_at_once(Link& link, const Envelope& envelope, std::span<const 
         return status != UCS_ERR_NO_RESOURCE;
     };
     may_hold_bytes_ |= link.has_socket;
-    if (offer(envelope, payload)) return true;
+    if (offer(envelope, payload)) {
+        link.must_connect = false;
+        return true;
+    }
     // If a receipt for nothing gets through, it was the size that UCX refused, and waiting would not help.
     if (!uses_queue_ && !payload.empty()) uses_queue_ = offer({{}, 0, rank_, Kind::receipt, link.proof}, {});
     return false;
@@ -252,6 +261,7 @@ void Outbox::queue(Staged& staged) {
     may_hold_bytes_ |= staged.link->has_socket;
     const auto on_sent = [](void* request, ucs_status_t status, void* argument) {
         Staged& sent = *static_cast<Staged*>(argument);
+        sent.link->must_connect = false;
         sent.link->outbox->finish_request(request);
         sent.link->outbox->finish(sent, status);
     };

@@ -88,6 +88,7 @@ private:
         State state = State::open;
         bool heard = false;
         bool has_socket = true;
+        bool must_connect = false;   // before it can be closed
         bool was_congested = false;  // when it was forgotten, or since
         ucs_status_t failure = UCS_OK;
         ucp_ep_h endpoint = nullptr;

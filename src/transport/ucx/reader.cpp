@@ -50,7 +50,8 @@ bool Reader::start(int peer, std::span<const std::byte> description, std::byte* 
     Link& link = links_[peer];
     if (range.size != size || key_bytes >= rest.size() || !connect(link, rest.substr(key_bytes))) return false;
 
-    Read read{.link = &link, .token = token, .range = range, .to = to};
+    Read read{.link = &link, .endpoint = link.endpoint, .token = token, .range = range, .to = to};
+    if (!link.is_answered) read.stage = Read::Stage::connecting;
     read.key = unpack(link, rest);
     read.cookie_key = unpack(link, rest.substr(range.key_size));
     if (!read.key || !read.cookie_key) return false;
@@ -63,8 +64,8 @@ bool Reader::start(int peer, std::span<const std::byte> description, std::byte* 
 /// Returns whether `link` can be used, making its endpoint first if it has none.
 bool Reader::connect(Link& link, std::string_view address) {
     if (link.has_failed) close(link);
-    if (link.endpoint != nullptr) return true;
     if (RunClock::now() < link.unused_until) return false;
+    if (link.endpoint != nullptr) return true;
     const auto on_error = [](void* argument, ucp_ep_h endpoint, ucs_status_t) {
         Link& failed = *static_cast<Link*>(argument);
         if (failed.endpoint == endpoint) failed.has_failed = failed.reader->has_news_ = true;
@@ -80,7 +81,7 @@ bool Reader::connect(Link& link, std::string_view address) {
 }
 
 void Reader::close(Link& link) noexcept {
-    link.has_failed = false;
+    const bool has_failed = std::exchange(link.has_failed, false);
     if (link.endpoint == nullptr || is_abandoned_) return;
     const auto on_closed = [](void* request, ucs_status_t, void* argument) {
         Reader& reader = *static_cast<Reader*>(argument);
@@ -88,8 +89,9 @@ void Reader::close(Link& link) noexcept {
         --reader.requests_;
     };
     for (Read& read : reads_) {
-        if (read.link == &link) read.is_cut_off = true;
+        if (read.link == &link) read.is_cut_off = has_news_ = true;
     }
+    if (!std::exchange(link.is_answered, false) && !has_failed && aborts_on_unanswered_endpoints()) return;
     const Muted muted;
     if (close_by_force(std::exchange(link.endpoint, nullptr), completed_by(on_closed, this))) ++requests_;
 }
@@ -128,6 +130,7 @@ void Reader::post(Read& read) noexcept {
         --reader.requests_;
         reader.has_news_ = true;
         done.status = status;
+        if (done.endpoint == done.link->endpoint) done.link->is_answered = true;
     };
     ucp_request_param_t parameters = completed_by(on_done, &read);
     ucs_status_ptr_t request = nullptr;
@@ -159,10 +162,12 @@ bool Reader::progress(FrameSink& sink) {
     if (!std::exchange(has_news_, false)) return advanced;
     for (auto read = reads_.begin(); read != reads_.end();) {
         if (!advance(*read)) {
+            if (read->is_cut_off && read->stage == Read::Stage::connecting) give_up(*read, sink);
             ++read;
             continue;
         }
-        const bool is_valid = read->status == UCS_OK && read->cookie == read->range.cookie;
+        const bool is_valid =
+            read->stage == Read::Stage::cookie && read->status == UCS_OK && read->cookie == read->range.cookie;
         if (is_valid) (read->buffer.empty() ? bytes_in_place_ : bytes_through_buffers_) += read->range.size;
         if (read->token != nullptr)
             sink.on_read(std::exchange(read->token, nullptr), {read->to, is_valid ? read->range.size : 0});
@@ -176,6 +181,13 @@ bool Reader::progress(FrameSink& sink) {
     return true;
 }
 
+/// For a read that UCX may never end, and that has not touched its buffer.
+void Reader::give_up(Read& read, FrameSink& sink) {
+    read.registration = {};
+    idle_buffers_.splice(idle_buffers_.begin(), read.buffer);
+    if (read.token != nullptr) sink.on_read(std::exchange(read.token, nullptr), {});
+}
+
 void Reader::close_stalled_link() noexcept {
     const auto oldest = std::ranges::find(reads_, false, &Read::is_cut_off);
     if (oldest == reads_.end() || RunClock::now() < oldest->start + stall_limit) return;
@@ -187,10 +199,11 @@ void Reader::close_stalled_link() noexcept {
 bool Reader::advance(Read& read) noexcept {
     if (is_abandoned_) return true;
     if (read.status == UCS_INPROGRESS) return false;
-    read.registration = {};
     if (read.status != UCS_OK && !read.is_cut_off) close(*read.link);
-    if (read.stage == Read::Stage::cookie || read.token == nullptr || read.is_cut_off) return true;
-    read.stage = Read::Stage::cookie;
+    const bool has_ended = read.stage == Read::Stage::cookie || read.token == nullptr || read.is_cut_off;
+    if (has_ended || read.stage == Read::Stage::bytes) read.registration = {};
+    if (has_ended) return true;
+    read.stage = read.stage == Read::Stage::connecting ? Read::Stage::bytes : Read::Stage::cookie;
     post(read);
     return false;
 }
@@ -200,7 +213,7 @@ void Reader::cancel(void* token) noexcept {
     Read& read = *std::ranges::find(reads_, token, &Read::token);
     read.token = nullptr;
     if (!read.registration) return;
-    if (!wait_for(read, read.start + cancellation_grace)) {
+    if (read.stage == Read::Stage::bytes && !wait_for(read, read.start + cancellation_grace)) {
         if (!read.is_cut_off) close(*read.link);
         if (!wait_for(read, RunClock::now() + closing_limit)) abandon();
     }

@@ -50,15 +50,18 @@ private:
         Reader* reader = nullptr;
         ucp_ep_h endpoint = nullptr;
         bool has_failed = false;
+        bool is_answered = false;  ///< A request on the endpoint has ended.
         RunClock::time_point unused_until{};
     };
 
     using RemoteKey = std::unique_ptr<ucp_rkey, decltype(&ucp_rkey_destroy)>;
 
     struct Read {
-        enum class Stage : std::uint8_t { bytes, cookie };
+        /// A read on a new endpoint first fetches the cookie, so that no buffer waits for a peer that never answers.
+        enum class Stage : std::uint8_t { connecting, bytes, cookie };
 
         Link* link = nullptr;
+        ucp_ep_h endpoint = nullptr;
         void* token = nullptr;  ///< Null once it is cancelled.
         RemoteRange range{};
         std::byte* to = nullptr;
@@ -69,12 +72,13 @@ private:
         RunClock::time_point start = RunClock::now();
         Stage stage = Stage::bytes;
         ucs_status_t status = UCS_OK;  ///< Of the stage.
-        bool is_cut_off = false;       ///< Its endpoint is closed, and its keys are of no use on the next.
+        bool is_cut_off = false;       ///< Its endpoint is given up, and its keys are of no use on the next.
         std::uint64_t cookie = 0;
     };
 
     bool connect(Link& link, std::string_view address);
     void close(Link& link) noexcept;
+    void give_up(Read& read, FrameSink& sink);
     void close_stalled_link() noexcept;
     RemoteKey unpack(const Link& link, std::string_view key) const noexcept;
     bool take_buffer(Read& read);

@@ -58,6 +58,11 @@ bool may_use_rdma(const InterfaceSelection& selection) {
     return !names_in_folder("/sys/class/infiniband").empty();
 }
 
+/// It is tutti that finds a silent peer.
+void avoid_connection_time_out(Settings& settings) {
+    if (aborts_on_unanswered_endpoints()) settings.prefer("UD_TIMEOUT", "100000000s");
+}
+
 Settings settings_for(const InterfaceSelection& selection, std::size_t max_payload) {
     Settings settings;
     settings.prefer("NET_DEVICES", selection.devices);
@@ -83,6 +88,7 @@ Settings settings_for(const InterfaceSelection& selection, std::size_t max_paylo
         // Frames lie in registered buffers. Left to itself, UCX counts on registering each, and copies them instead.
         settings.prefer("ZCOPY_THRESH", "4K");
         settings.prefer("RNDV_THRESH", "32K");
+        avoid_connection_time_out(settings);
     } else {
         // Over TCP the other protocols save no copy, and a rendezvous adds a round trip.
         settings.prefer("RESOLVE_REMOTE_EP_ID", "n");  // the handshake that `Outbox` avoids
@@ -115,6 +121,8 @@ bool sends_frames_at_once(const InterfaceSelection& selection) {
     return library().minor_version < 16 && !has_thresholds && !may_use_rdma(selection);
 }
 
+bool aborts_on_unanswered_endpoints() { return library().minor_version < 14; }
+
 Context make_context(const InterfaceSelection& selection, std::size_t max_payload) {
     return start_context(selection, settings_for(selection, max_payload), UCP_FEATURE_AM);
 }
@@ -130,6 +138,7 @@ Context make_reading_context(const InterfaceSelection& selection) {
     settings.require("IB_RX_QUEUE_LEN", "64");
     settings.require("IB_RX_BUFS_GROW", "128");
     settings.require("IB_TX_BUFS_GROW", "128");
+    avoid_connection_time_out(settings);
     return start_context(selection, settings, UCP_FEATURE_RMA);
 }
 

@@ -14,6 +14,9 @@ namespace tutti::detail::ucx {
 using Context = std::unique_ptr<ucp_context, decltype(&ucp_cleanup)>;
 using Worker = std::unique_ptr<ucp_worker, decltype(&ucp_worker_destroy)>;
 
+/// Whether UCX aborts the process if an RDMA endpoint is closed, or times out, before its peer has answered at all.
+bool aborts_on_unanswered_endpoints();
+
 /// A context in which a frame of `max_payload` bytes crosses TCP in one piece. The user's UCX_* variables win over each
 /// of its settings.
 Context make_context(const InterfaceSelection& selection, std::size_t max_payload);

@@ -7,12 +7,16 @@
 
 #include <doctest/doctest.h>
 
+#include <cstdlib>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 namespace tutti::test {
+
+/// Whether `Ucx` runs on RDMA, as in the guest of scripts/test-rdma.
+inline bool has_rdma() { return std::getenv("EXPECT_RDMA") != nullptr; }
 
 class Network {
 public:

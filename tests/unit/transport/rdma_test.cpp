@@ -14,7 +14,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <cstring>
 #include <map>
 
@@ -22,8 +21,6 @@ namespace tutti::test {
 namespace {
 
 constexpr std::size_t range_size = 1 << 20;
-
-bool has_no_rdma() { return std::getenv("EXPECT_RDMA") == nullptr; }
 
 bool is_readable(int descriptor, std::chrono::milliseconds timeout) {
     pollfd watched{.fd = descriptor, .events = POLLIN, .revents = 0};
@@ -138,7 +135,7 @@ private:
 };
 
 TEST_CASE("a remote read needs no processor to touch either buffer, nor the owner's help <rdma>") {
-    SKIP_IF(has_no_rdma());
+    SKIP_IF(!has_rdma());
     ReadingPair pair;
     const Pages from(1);
     Pages to(0);
@@ -158,7 +155,7 @@ TEST_CASE("a remote read needs no processor to touch either buffer, nor the owne
 }
 
 TEST_CASE("a remote read sees the memory that is at its addresses now <rdma>") {
-    SKIP_IF(has_no_rdma());
+    SKIP_IF(!has_rdma());
     ReadingPair pair;
     Pages from(0);
     Pages to(0);
@@ -173,7 +170,7 @@ TEST_CASE("a remote read sees the memory that is at its addresses now <rdma>") {
 }
 
 TEST_CASE("a read of a withdrawn range fails, and harms neither frames nor later reads <rdma>") {
-    SKIP_IF(has_no_rdma());
+    SKIP_IF(!has_rdma());
     ReadingPair pair;
     const Pages from(1);
     Pages to(0);
@@ -191,7 +188,7 @@ TEST_CASE("a read of a withdrawn range fails, and harms neither frames nor later
 }
 
 TEST_CASE("a read fails if its key has passed to a later range <rdma>") {
-    SKIP_IF(has_no_rdma());
+    SKIP_IF(!has_rdma());
     ReadingPair pair;
     const Pages from(1);
     Pages to(0);
@@ -206,7 +203,7 @@ TEST_CASE("a read fails if its key has passed to a later range <rdma>") {
 }
 
 TEST_CASE("nothing writes to the buffer of a cancelled read, however far it has got <rdma>") {
-    SKIP_IF(has_no_rdma());
+    SKIP_IF(!has_rdma());
     ReadingPair pair;
     const Pages from(1);
     std::array<Pages, 4> to{Pages(0), Pages(0), Pages(0), Pages(0)};
@@ -230,8 +227,23 @@ TEST_CASE("nothing writes to the buffer of a cancelled read, however far it has 
     pair.withdraw_last();
 }
 
+TEST_CASE("a read from a rank that ended before it answered fails, and the reader closes in good order <rdma>") {
+    SKIP_IF(!has_rdma());
+    ReadingPair pair;
+    const Pages from(1);
+    Pages to(0);
+    const auto description = pair.expose(from);
+    pair.withdraw_last();
+    pair.owner.reset();
+    pair.is_owner_frozen = true;
+    pair.start(description, &to);
+    pair.reader->forget(0);
+    CHECK_FALSE(pair.finish(&to));
+    CHECK(is_filled(to.bytes(), 0));
+}
+
 TEST_CASE("read-only memory is read rightly or left to frames <rdma>") {
-    SKIP_IF(has_no_rdma());
+    SKIP_IF(!has_rdma());
     ReadingPair pair;
     const Pages from(1);
     Pages to(0);
@@ -245,7 +257,7 @@ TEST_CASE("read-only memory is read rightly or left to frames <rdma>") {
 }
 
 TEST_CASE("the end of a remote read wakes a sleeping rank <rdma>") {
-    SKIP_IF(has_no_rdma());
+    SKIP_IF(!has_rdma());
     ReadingPair pair;
     const Pages from(1);
     Pages to(0);
@@ -260,7 +272,7 @@ TEST_CASE("the end of a remote read wakes a sleeping rank <rdma>") {
 }
 
 TEST_CASE("a small frame leaves the transport nothing to do that would need the progress thread <rdma>") {
-    SKIP_IF(has_no_rdma());
+    SKIP_IF(!has_rdma());
     ReadingPair pair;
     pair.pass_frame();
     const std::array<std::byte, 1024> payload{};
