@@ -90,7 +90,7 @@ nb::object export_capsule(nb::handle tensor) {
     return tensor.attr("__dlpack__")();  // from before DLPack 1.0
 }
 
-Array import_array(nb::handle object) {
+Array import_array(nb::handle object, const char* name) {
     if (PyObject_CheckBuffer(object.ptr()) != 0) {
         if (PyObject* const memory = PyMemoryView_FromObject(object.ptr())) return from_buffer(nb::steal(memory));
         if (!nb::hasattr(object.type(), "__dlpack__")) throw nb::python_error();
@@ -100,7 +100,7 @@ Array import_array(nb::handle object) {
     if (nb::hasattr(object, "is_neg") && object.attr("is_neg")().is(Py_True))  // torch would export it without its sign
         return refused("is a negated view; call resolve_neg()");
     if (nb::hasattr(object, "__dlpack__")) return from_capsule(export_capsule(object));
-    nb::raise_type_error("tutti needs an array, which has the buffer protocol or __dlpack__, but got a '%s'",
+    nb::raise_type_error("%s must be an array, which has the buffer protocol or __dlpack__, but is a '%s'", name,
                          Py_TYPE(object.ptr())->tp_name);
 }
 
@@ -118,10 +118,10 @@ detail::View Array::view() const noexcept {
     return view;
 }
 
-Array array_of(nb::handle object) {
+Array array_of(nb::handle object, const char* name) {
     if (object.is_none()) return {};
     if (object.type().is(nb::type<Array>())) return *nb::inst_ptr<Array>(object);
-    Array array = import_array(object);
+    Array array = import_array(object, name);
     if (!is_aligned(array.buffer)) return refused("is not aligned for its element type");
     return array;
 }

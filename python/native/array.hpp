@@ -21,6 +21,6 @@ struct Array {
 };
 
 /// Takes None, an `Array`, a DLPack capsule, or whatever has the buffer protocol or `__dlpack__`. Nothing is copied.
-Array array_of(nb::handle object);
+Array array_of(nb::handle object, const char* name);
 
 }  // namespace tutti::python

@@ -109,13 +109,13 @@ public:
             more().input_parts = view_each(input, inputs_);
             if (!inputs_.empty()) call.input = inputs_.front();
         } else {
-            call.input = keep(input_ = array_of(input));
+            call.input = keep(input_ = array_of(input, "data"));
         }
         if (is_list(output) && is_among(call.kind, allgather, gather, alltoall)) {
             more().output_parts = view_each(output, outputs_);
             if (!outputs_.empty()) call.output = outputs_.front();
         } else {
-            call.output = output.is(input) ? call.input : keep(output_ = array_of(output));
+            call.output = output.is(input) ? call.input : keep(output_ = array_of(output, "out"));
         }
         // A stack of vectors has a shape, which the vectors lack.
         if (is_among(call.kind, allgather, gather) && !is_list(output) && call.input.shape == nullptr)
@@ -188,7 +188,8 @@ private:
     std::span<const View> view_each(nb::handle list, std::vector<View>& views) {
         if (!is_list(list))
             nb::raise_type_error("tutti needs a list of arrays, but got a '%s'", Py_TYPE(list.ptr())->tp_name);
-        for (const nb::handle item : list) views.push_back(keep(listed_.emplace_front(array_of(item))));
+        for (const nb::handle item : list)
+            views.push_back(keep(listed_.emplace_front(array_of(item, "each item of the list"))));
         return views;
     }
 

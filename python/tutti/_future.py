@@ -3,12 +3,19 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Generator
+from functools import partial
 from math import inf
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NoReturn, Self, TypeVar
 
 from tutti import _native
+from tutti._errors import CancelledError, Error
 
 T = TypeVar("T")
+
+
+def call_on(loop: asyncio.AbstractEventLoop, function: Callable[[], None]) -> None:
+    with contextlib.suppress(RuntimeError):  # the loop has been closed
+        loop.call_soon_threadsafe(function)
 
 
 class Future(Generic[T]):
@@ -22,7 +29,7 @@ class Future(Generic[T]):
     dropping it aborts it.
     """
 
-    __slots__ = ("__weakref__", "_operation", "_read", "_value")
+    __slots__ = ("__weakref__", "_callbacks", "_operation", "_read", "_value")
 
     def __init__(
         self, operation: _native.Operation, value: Any = None, read: Callable[[_native.Operation], T] | None = None
@@ -31,6 +38,10 @@ class Future(Generic[T]):
         self._operation = operation
         self._value: T = value
         self._read = read
+        self._callbacks: list[Callable[[Self], object]] = []
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a future is neither true nor false: call its result(), or await it")
 
     def result(self, timeout: float | None = None) -> T:
         """Waits, and returns the operation's value or raises its `Error`.
@@ -43,6 +54,18 @@ class Future(Generic[T]):
             self._value = read(self._operation)
             self._read = None
         return self._value
+
+    def exception(self, timeout: float | None = None) -> Error | None:
+        """Waits as `result()` does, and returns the error that it would raise."""
+        try:
+            self.result(timeout)
+        except Error as error:
+            return error
+        return None
+
+    def cancelled(self) -> bool:
+        """Whether it is a receive that has been withdrawn."""
+        return self.done() and isinstance(self.exception(), CancelledError)
 
     def done(self) -> bool:
         """Whether `result()` would return or raise without waiting."""
@@ -63,21 +86,28 @@ class Future(Generic[T]):
     def add_done_callback(self, callback: Callable[[Self], object]) -> None:
         """Calls `callback(self)` once the operation has ended: at once if it has, and else on a thread of tutti's.
 
-        The callback may call tutti, and wait. The future need not be kept.
+        There the callback may call tutti, and wait. The future need not be kept. Inside an asyncio loop, the callback
+        runs on that loop instead, as for asyncio's own futures.
         """
-        self._operation.when_finished(lambda: callback(self))
+
+        def call() -> None:
+            if callback in self._callbacks:
+                self._callbacks.remove(callback)
+                callback(self)
+
+        self._callbacks.append(callback)
+        loop = asyncio._get_running_loop()
+        self._operation.when_finished(call if loop is None else partial(call_on, loop, call))
+
+    def remove_done_callback(self, callback: Callable[[Self], object]) -> None:
+        """Takes back a callback that has not been called."""
+        self._callbacks = [other for other in self._callbacks if other != callback]
 
     def __await__(self) -> Generator[Any, None, T]:
         """Cancelling the awaiting task calls `abort()`."""
         if not self._operation.ready():
-            loop = asyncio.get_running_loop()
             ended = asyncio.Event()
-
-            def wake() -> None:
-                with contextlib.suppress(RuntimeError):  # the loop has been closed
-                    loop.call_soon_threadsafe(ended.set)
-
-            self._operation.when_finished(wake)
+            self._operation.when_finished(partial(call_on, asyncio.get_running_loop(), ended.set))
             try:
                 yield from ended.wait().__await__()
             except BaseException:

@@ -15,7 +15,6 @@ actors = declare_dependency(
       'runtime/callback.cpp',
       'runtime/callback_threads.cpp',
       'runtime/callers.cpp',
-      'runtime/cpu_quota.cpp',
       'runtime/embedded_loop.cpp',
       'runtime/fiber.cpp',
       'runtime/first_finished.cpp',

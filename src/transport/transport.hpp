@@ -69,6 +69,9 @@ public:
     /// uses up no other peer's room.
     virtual bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload) = 0;
 
+    /// If this returns true, it counts as a refusal of a short frame by `try_send`. It need never do so.
+    virtual bool is_full(int /*peer*/) { return false; }
+
     /// Advances, and gives `sink` some of the frames that have come from `peers`. It may give it other ranks' frames
     /// too. Returns false if nothing happened.
     virtual bool poll(std::span<const int> peers, FrameSink& sink) = 0;

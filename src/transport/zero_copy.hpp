@@ -24,7 +24,7 @@ struct MappedRange {
 /// The receiver therefore checks after reading that the range is still exposed, and otherwise discards what it read.
 class ZeroCopy {
 public:
-    /// False only if `expose` is sure to refuse bytes that begin at `data`.
+    /// False only if `expose` is sure to refuse bytes that begin at `data` and fit into a frame.
     virtual bool may_expose(const std::byte* /*data*/) const noexcept { return true; }
 
     /// Returns nothing if `peer` cannot read these bytes, or a copy of them, in place. They must not change until

@@ -4,10 +4,12 @@ torch.distributed.init_process_group("tutti")
 """
 
 import contextlib
+import inspect
 import os
 
 import torch
 import torch.distributed as dist
+from typing_extensions import deprecated
 
 from tutti import _native
 
@@ -32,3 +34,4 @@ register()
 hide_from_dynamo(__name__)
 _native.skip_files(torch.__path__[0] + os.sep)
 _native.skip_files(contextlib.__file__)
+_native.skip_files(inspect.getfile(deprecated))  # which wraps the older names of torch's calls

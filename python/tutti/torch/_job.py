@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch.distributed as dist
 
-from tutti import Error, Runtime, _exit, _native
-from tutti._exit import ExitHandler, end_operations, is_failure, logger
+from tutti import Error, MismatchError, Runtime, _exit, _native
+from tutti._exit import ExitHandler, end_operations, fail_the_process, is_failure, logger
 from tutti.torch._pending import Pending
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Job:
         self._sets: weakref.WeakSet[_native.ProcessSet] = weakref.WeakSet()
         self._lock = threading.Lock()
         self.runtime._at_exit.cancel()
-        self._at_exit = ExitHandler(self._leave)
+        self._at_exit = ExitHandler(self._leave_at_exit)
 
     def acquire(self, backend: "Backend") -> None:
         self.backends.add(backend)
@@ -63,7 +63,8 @@ class Job:
             if any(other.will_be_released() for other in self.backends):
                 return
             self.backends.clear()
-        self._leave(not self._end_in_good_order())
+        if self._leave(not self._end_in_good_order()):
+            ExitHandler(lambda _: fail_the_process())
 
     def _end_in_good_order(self) -> bool:
         exception = sys.exception()
@@ -73,9 +74,16 @@ class Job:
         # It may be on its way through a `finally` block, or be handled. Ctrl-C and `exit(1)` are taken as the former.
         return isinstance(exception, Exception) and end_operations(self._sets)
 
-    def _leave(self, after_exception: bool) -> None:
+    def _leave(self, after_exception: bool) -> bool:
+        """Returns whether it has found that the ranks disagreed, which no call has raised."""
         self._at_exit.cancel()
         try:
             self.runtime._leave(after_exception=after_exception)
         except Error as error:  # raising it would leave torch with a group that is half destroyed
             logger.error("tutti: %s", error)
+            return isinstance(error, MismatchError)
+        return False
+
+    def _leave_at_exit(self, after_exception: bool) -> None:
+        if self._leave(after_exception):
+            fail_the_process()

@@ -46,8 +46,9 @@ constexpr auto longest_contended_span = 2s;
     if (core_ != Core::owned) return;
     const Clock::time_point now = Clock::now();
     if (now - start > longest_covered_wait) return;
-    if (now - start < recent_wait_ && now - recent_wait_end_ < recent_wait_lifetime) return;
-    recent_wait_ = now - start;
+    const Clock::duration longest = recent_wait_at(now);
+    if (2 * (now - start) < longest) return;
+    recent_wait_ = std::max(longest, now - start);
     recent_wait_end_ = now;
 }
 
@@ -60,7 +61,11 @@ void Backoff::on_displaced(Clock::time_point now) noexcept {
 
 Backoff::Clock::duration Backoff::limit_at(Clock::time_point now) const noexcept {
     if (now < contended_until_) return std::min<Clock::duration>(limit_, contended_limit);
-    return std::max(limit_, 2 * recent_wait_);
+    return std::max(limit_, 2 * recent_wait_at(now));
+}
+
+Backoff::Clock::duration Backoff::recent_wait_at(Clock::time_point now) const noexcept {
+    return now - recent_wait_end_ < recent_wait_lifetime ? recent_wait_ : Clock::duration();
 }
 
 }  // namespace tutti::detail

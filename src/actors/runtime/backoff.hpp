@@ -54,6 +54,7 @@ private:
     void end_wait() noexcept;
     void on_displaced(Clock::time_point now) noexcept;
     Clock::duration limit_at(Clock::time_point now) const noexcept;
+    Clock::duration recent_wait_at(Clock::time_point now) const noexcept;
 
     Core core_;
     Clock::duration limit_;
@@ -61,8 +62,8 @@ private:
     Clock::time_point since_;  // the start of the wait, or zero
     Clock::time_point last_yield_;
 
-    Clock::duration recent_wait_{};  // the longest that was worth spinning for
-    Clock::time_point recent_wait_end_;
+    Clock::duration recent_wait_{};      // the longest that was worth spinning for
+    Clock::time_point recent_wait_end_;  // of the latest that took at least half as long
 
     Clock::time_point contended_until_;  // another thread is taken to be busy on this core
     Clock::duration contended_span_{};

@@ -5,8 +5,9 @@
 
 #include <algorithm>
 
-#include "actors/runtime/cpu_quota.hpp"
+#include "base/control_groups.hpp"
 #include "base/descriptor.hpp"
+#include "base/poll_interval.hpp"
 
 namespace tutti::detail {
 
@@ -23,6 +24,13 @@ constexpr std::chrono::microseconds takeover_delay{1000};
 constexpr std::chrono::microseconds backoff_beside_caller{5};
 constexpr std::chrono::microseconds backoff_alone{100};
 constexpr std::chrono::microseconds longest_turn{1000};
+
+/// Whether the CPU quota is less than a core for each rank on the machine of `rank`, which are taken to share it.
+bool is_throttled(std::span<const Locality> world, int rank) {
+    const auto is_here = [&](const Locality& other) { return other.host >= 0 && other.machine == world[rank].machine; };
+    const auto ranks = static_cast<double>(std::ranges::count_if(world, is_here));
+    return cpu_quota().value_or(ranks) < ranks;
+}
 
 timespec timespec_of(std::chrono::nanoseconds duration) noexcept {
     const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
@@ -52,7 +60,7 @@ Progress::Progress(EngineLock& engine_lock, RankState& rank_state, const Joined&
 
 void Progress::launch(bool polls) {
     launched_lately_ = true;
-    backoff_.forget_wait();
+    if (spinners_ == 0) backoff_.forget_wait();
     try {
         engine_.resume_ready();
     } catch (const std::exception& error) {
@@ -79,9 +87,11 @@ void Progress::wake_thread_after(std::chrono::nanoseconds delay) noexcept {
     ::timerfd_settime(thread_timer_.get(), 0, &once, nullptr);
 }
 
-[[gnu::noinline]] bool Progress::sleep_on_transports(std::optional<std::chrono::nanoseconds> limit) {
-    if (has_watching_waiter_ || !engine_.has_operations() || engine_.has_pollers()) return false;
-    if (rank_state_.halt_failure()) return false;
+/// Returns how to spin next, or nothing if this thread may not sleep here. It may be woken for any other thread's
+/// operation, so it spins only briefly, and only if something has come.
+[[gnu::noinline]] std::optional<Backoff> Progress::sleep_on_transports(std::optional<std::chrono::nanoseconds> limit) {
+    if (has_watching_waiter_ || !engine_.has_operations() || engine_.has_pollers()) return std::nullopt;
+    if (rank_state_.halt_failure()) return std::nullopt;
     bool is_quiet = false;
     armed_ = true;
     rank_state_.attempt([&] { is_quiet = engine_.rails().arm(); });
@@ -98,8 +108,9 @@ void Progress::wake_thread_after(std::chrono::nanoseconds delay) noexcept {
         if (eventfd_t count = 0; std::exchange(is_notified_, false)) ::eventfd_read(notification_.get(), &count);
     }
     if (std::exchange(armed_, false)) rank_state_.attempt([&] { engine_.rails().disarm(); });
-    if (step(true)) backoff_.on_progress();
-    return true;
+    if (!step(true)) return backoff_up_to({});
+    backoff_.on_progress();
+    return backoff_up_to(backoff_alone);
 }
 
 [[gnu::noinline]] void Progress::wake_sleepers() noexcept {
@@ -179,8 +190,7 @@ Progress::Next Progress::background_turn(bool may_park) noexcept try {
     const Helpers::Pause pause(sleepers_ > 0 ? nullptr : engine_.helpers());  // the program may need its cores
     const auto end = Backoff::Clock::now() + longest_turn;
     bool moved = false;
-    Backoff backoff(oversubscribed_ ? Backoff::Core::shared : Backoff::Core::borrowed,
-                    has_sleepers() ? std::min(backoff_alone, spin_limit_) : backoff_beside_caller);
+    Backoff backoff = backoff_up_to(has_sleepers() ? backoff_alone : backoff_beside_caller);
     while (true) {
         if (step(!moved)) {
             moved = true;
@@ -209,8 +219,7 @@ Progress::Next Progress::background_turn(bool may_park) noexcept try {
 }
 
 std::chrono::nanoseconds Progress::poll_interval() const noexcept {
-    using namespace std::chrono_literals;
-    return std::clamp<std::chrono::nanoseconds>((Backoff::Clock::now() - quiet_since_) / 32, 30us, 2ms);
+    return poll_interval_after(Backoff::Clock::now() - quiet_since_);
 }
 
 }  // namespace tutti::detail

@@ -69,21 +69,7 @@ public:
     /// Drives the engine until `done()`. Returns false if the back-off, or the operations, ended first.
     template <class Done>
     bool spin(Done done) {
-        if (done()) return true;
-        if (std::exchange(armed_, false)) engine_.rails().disarm();
-        ++spinners_;
-        for (backoff_.begin(); !done() && engine_.has_operations();) {
-            if (step()) {
-                backoff_.on_progress();
-            } else if (!backoff_.pause()) {
-                break;
-            }
-            if (engine_lock_.is_wanted()) engine_lock_.yield();
-        }
-        --spinners_;
-        const bool reached = done();
-        if (reached) wake_thread_if_urgent();
-        return reached;
+        return spin(done, backoff_);
     }
 
     /// Spins for a few microseconds at most, for a thread that has other handles to serve.
@@ -118,8 +104,8 @@ public:
     /// engine to others, and sleep between `begin_sleep` and `end_sleep`.
     template <class Done, class TimeLeft>
     [[gnu::noinline]] bool attend(Done done, TimeLeft time_left) {
-        while (sleep_on_transports(time_left())) {
-            if (!done() && !spin(done)) continue;
+        while (std::optional<Backoff> backoff = sleep_on_transports(time_left())) {
+            if (!done() && !spin(done, *backoff)) continue;
             wake_thread_if_urgent();
             return true;
         }
@@ -163,14 +149,36 @@ public:
     /// The progress thread's turn at the engine, bounded in time.
     Next background_turn(bool may_park) noexcept;
 
-    /// A small fraction of the time since the last progress, so that polling neither delays a result nor fills a core.
     std::chrono::nanoseconds poll_interval() const noexcept;
 
 private:
     static constexpr std::chrono::microseconds brief_backoff{20};
 
+    template <class Done>
+    bool spin(Done done, Backoff& backoff) {
+        if (done()) return true;
+        if (std::exchange(armed_, false)) engine_.rails().disarm();
+        ++spinners_;
+        for (backoff.begin(); !done() && engine_.has_operations();) {
+            if (step()) {
+                backoff.on_progress();
+            } else if (!backoff.pause()) {
+                break;
+            }
+            if (engine_lock_.is_wanted()) engine_lock_.yield();
+        }
+        --spinners_;
+        const bool reached = done();
+        if (reached) wake_thread_if_urgent();
+        return reached;
+    }
+
+    Backoff backoff_up_to(std::chrono::microseconds limit) const noexcept {
+        return {oversubscribed_ ? Backoff::Core::shared : Backoff::Core::borrowed, std::min(limit, spin_limit_)};
+    }
+
     bool has_sleepers() const noexcept { return sleepers_ > 0 || added_sleepers_.use_count() > 1; }
-    bool sleep_on_transports(std::optional<std::chrono::nanoseconds> limit);
+    std::optional<Backoff> sleep_on_transports(std::optional<std::chrono::nanoseconds> limit);
     void wake_sleepers() noexcept;
     void wake_thread_if_urgent() noexcept;
     void wake_thread_soon() noexcept;

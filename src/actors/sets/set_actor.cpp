@@ -87,21 +87,26 @@ bool SetActor::is_unhindered(const Call& call, const PreparedCall& prepared) noe
 /// Nothing needs to know of an operation that ends within its call, so it is counted in only if it has to wait.
 void SetActor::repeat_collective(const Call& call, Operation& operation, PreparedCall& prepared) {
     Lane& lane = collectives_.assign(call, operation, mark_, true, &prepared.signature);
-    if (!lane.executor().try_at_once({call.input.data, call.output.data, prepared.arguments.reduction},
-                                     operation.envelope, prepared.plan))
-        return continue_collective(call, operation, prepared, lane);
-    operation.finished.store(true, std::memory_order_relaxed);
+    Executor& executor = lane.executor();
+    if (!executor.make_room_for(prepared.plan)) [[unlikely]] {
+        count_in_repeat(call, operation, prepared);
+        return lane.push(operation);  // which fails this set alone, if memory is still short
+    }
+    const SegmentRun::Buffers buffers{call.input.data, call.output.data, prepared.arguments.reduction};
+    if (executor.try_at_once(buffers, operation.envelope, prepared.plan))
+        return operation.finished.store(true, std::memory_order_relaxed);
+    count_in_repeat(call, operation, prepared);
+    lane.go_on(operation);
 }
 
-[[gnu::flatten, gnu::noinline]] void SetActor::continue_collective(const Call& call, Operation& operation,
-                                                                   PreparedCall& prepared, Lane& lane) {
+[[gnu::flatten, gnu::noinline]] void SetActor::count_in_repeat(const Call& call, Operation& operation,
+                                                               PreparedCall& prepared) {
     operation.arguments = prepared.arguments_for(call);
     if (context_.engine.has_operations()) check_beside_others(call, operation);
     operation.waits_for_earlier = false;
     count_in(call, operation);
     operation.prepared = &prepared;
     ++prepared.users;
-    lane.go_on(operation);
 }
 
 void SetActor::count_in(const Call& call, Operation& operation) {

@@ -93,7 +93,7 @@ private:
     bool is_unhindered(const Call& call, const PreparedCall& prepared) noexcept;
     void repeat_message(const Call& call, Operation& operation, const PreparedCall& prepared);
     void repeat_collective(const Call& call, Operation& operation, PreparedCall& prepared);
-    void continue_collective(const Call& call, Operation& operation, PreparedCall& prepared, Lane& lane);
+    void count_in_repeat(const Call& call, Operation& operation, PreparedCall& prepared);
     void note_for_repeats(const Call& call, const Operation& operation);
     void prepare_for_repeats(const Call& call, const Operation& operation);
     bool has_unfinished_collectives() const noexcept {

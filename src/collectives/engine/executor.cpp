@@ -36,9 +36,16 @@ void Executor::start(const CollectiveArguments& arguments, const Envelope& envel
     start_planned(arguments);
 }
 
-bool Executor::try_at_once(const SegmentRun::Buffers& buffers, const Envelope& envelope, const Plan& plan) {
+bool Executor::make_room_for(const Plan& plan) try {
     if (runs_.empty()) [[unlikely]]
         add_run();
+    runs_.front()->make_room_for(plan);
+    return true;
+} catch (const std::bad_alloc&) {
+    return false;
+}
+
+bool Executor::try_at_once(const SegmentRun::Buffers& buffers, const Envelope& envelope, const Plan& plan) {
     return runs_.front()->try_at_once(buffers, envelope, plan, own_rail_);
 }
 

@@ -36,7 +36,9 @@ public:
     /// `arguments` and `envelope` must not move until the collective is done or cancelled.
     void start(const CollectiveArguments& arguments, const Envelope& envelope);
 
-    /// For a collective of one segment, whose plan the caller keeps and has no scattered message. See `SegmentRun`.
+    /// For a collective of one segment, whose plan the caller keeps and has no scattered message. The first returns
+    /// false if memory is short. See `SegmentRun`.
+    bool make_room_for(const Plan& plan);
     bool try_at_once(const SegmentRun::Buffers& buffers, const Envelope& envelope, const Plan& plan);
     void go_on() noexcept;
 

@@ -7,6 +7,7 @@ namespace tutti::detail {
 
 void SegmentRun::start(const CollectiveArguments& arguments, const Envelope& envelope, const Plan& plan,
                        std::size_t rail) {
+    make_room_for(plan);
     begin({arguments.input.data, arguments.output.data, arguments.reduction}, envelope, plan, rail);
     engine_.make_ready(*this);
 }
@@ -26,7 +27,6 @@ void SegmentRun::go_on() noexcept {
 }
 
 void SegmentRun::begin(const Buffers& buffers, const Envelope& envelope, const Plan& plan, std::size_t rail) {
-    if (transfers_.size() < plan.most_transfers || plan.scratch_bytes > 0) make_room(plan);
     const auto bytes = [](const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); };
     reduction_ = &buffers.reduction;
     envelope_ = &envelope;
@@ -36,7 +36,7 @@ void SegmentRun::begin(const Buffers& buffers, const Envelope& envelope, const P
     end_ = next_ + plan.steps.size();
 }
 
-[[gnu::noinline]] void SegmentRun::make_room(const Plan& plan) {
+[[gnu::noinline]] void SegmentRun::allocate_for(const Plan& plan) {
     if (transfers_.size() < plan.most_transfers) {
         transfers_.resize(plan.most_transfers);
         unused_ = transfers_.data();

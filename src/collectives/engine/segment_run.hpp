@@ -33,8 +33,12 @@ public:
     /// Takes effect when the engine next resumes what is ready. The arguments stay where they are until the end.
     void start(const CollectiveArguments& arguments, const Envelope& envelope, const Plan& plan, std::size_t rail);
 
-    /// Begins now, and performs the steps that end at once, up to the first that does not. Returns true if there was
-    /// none, and tells the executor nothing. Otherwise `go_on` must follow.
+    void make_room_for(const Plan& plan) {
+        if (transfers_.size() < plan.most_transfers || plan.scratch_bytes > 0) allocate_for(plan);
+    }
+
+    /// Follows `make_room_for`. Begins now, and performs the steps that end at once, up to the first that does not.
+    /// Returns true if there was none, and tells the executor nothing. Otherwise `go_on` must follow.
     bool try_at_once(const Buffers& buffers, const Envelope& envelope, const Plan& plan, std::size_t rail);
     void go_on() noexcept;
 
@@ -55,7 +59,7 @@ private:
     void store_whole(Transfer& receive, std::span<const std::byte> bytes) noexcept override;
 
     void begin(const Buffers& buffers, const Envelope& envelope, const Plan& plan, std::size_t rail);
-    void make_room(const Plan& plan);
+    void allocate_for(const Plan& plan);
     bool perform_at_once(const PlanStep& planned);
     void perform_locally(const PlanStep& planned);
     void describe_receive(StepTransfer& receive, const PlanStep& planned) const noexcept;

@@ -51,6 +51,7 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
     using enum Transfer::Rendezvous;
     if (send.rendezvous != none) return Push::blocked;  // it has been offered
     const Peer& peer = peers_[send.peer];
+    if (peer.route->transport->is_full(send.peer)) return Push::no_room;  // before the bytes are copied or registered
     const std::span bytes(send.from, send.remaining);
     send.request_id = ++last_request_id_;
     if (const auto range =

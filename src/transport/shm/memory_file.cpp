@@ -89,13 +89,13 @@ std::byte* map_aligned(const Descriptor& memory, std::size_t size, int protectio
     return base;
 }
 
-// Most systems give shared memory no huge pages unasked, and a stretch can be collapsed only once it has a page.
 void allocate_pages(std::span<std::byte> bytes) noexcept {
     constexpr int populate_write = 23;  // MADV_POPULATE_WRITE, of Linux 5.14
     const std::span pages = whole_pages_in(bytes);
     ::madvise(pages.data(), pages.size(), populate_write);
 }
 
+// Most systems give shared memory no huge pages unasked, and a stretch can be collapsed only once it has a page.
 void back_with_huge_pages(std::span<std::byte> bytes) noexcept {
     for (std::size_t at = bytes_before_huge_page(bytes.data()); at + huge_page_bytes <= bytes.size();
          at += huge_page_bytes) {

@@ -101,6 +101,9 @@ public:
         return true;
     }
 
+    /// Whether there is no room for a payload of a few cache lines.
+    bool is_full() noexcept { return !has_room(slot(128, false).next); }
+
     bool shares_cache_with_reader() const noexcept { return copier_.has_found_shared_cache(); }
 
     /// Whether the reader has made room since the last look.

@@ -113,6 +113,13 @@ public:
         return true;
     }
 
+    bool is_full(int peer) override {
+        Link& link = *link_of_[peer];
+        if (link.forgotten || !link.out.is_full()) return false;
+        note_refusal(link);
+        return true;
+    }
+
     bool poll(std::span<const int> peers, FrameSink& sink) override {
         if (!unwoken_.empty()) retry_wakeups();
         bool any = false;

@@ -45,6 +45,7 @@ public:
 
     /// As in `Transport`.
     bool try_send(int peer, const FrameHeader& header, std::span<const std::byte> payload);
+    bool is_full(int peer) const { return links_[peer].state == State::open && !has_room(links_[peer]); }
     bool busy();
     bool flush();
     bool ping(int peer);

@@ -122,6 +122,8 @@ public:
         return session_->outbox.try_send(peer, header, payload);
     }
 
+    bool is_full(int peer) override { return session_->outbox.is_full(peer); }
+
     bool poll(std::span<const int> /*peers*/, FrameSink& sink) override {
         const unsigned shortages = ucx::memory_shortages();
         session_->outbox.retry_closing();

@@ -1,5 +1,7 @@
 #include "transport/ucx/wakeup.hpp"
 
+#include "base/poll_interval.hpp"
+
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
@@ -23,13 +25,11 @@ Wakeup::Wakeup(std::span<const int> descriptors, bool lacks_events) : descriptor
 }
 
 void Wakeup::arm(bool is_waiting) noexcept {
-    using namespace std::chrono_literals;
     if (!timer_) return;
     const Clock::time_point now = Clock::now();
     if (std::exchange(has_progressed_, false) || !is_waiting) quiet_since_ = now;
     itimerspec expiry{};
-    if (is_waiting)
-        expiry.it_value.tv_nsec = std::clamp<std::chrono::nanoseconds>((now - quiet_since_) / 32, 30us, 2ms).count();
+    if (is_waiting) expiry.it_value.tv_nsec = poll_interval_after(now - quiet_since_).count();
     ::timerfd_settime(timer_.get(), 0, &expiry, nullptr);  // which also ends its being readable
 }
 

@@ -2,11 +2,14 @@
 #include <array>
 #include <cstdlib>
 #include <new>
+#include <utility>
+#include <vector>
 
 #include "support/job.hpp"
 
 namespace {
 constinit thread_local std::size_t allocations = 0;
+constinit thread_local bool refuses_next_block = false;
 
 void* counted(void* memory) {
     ++allocations;
@@ -17,6 +20,7 @@ void* counted(void* memory) {
 
 void* operator new(std::size_t size) { return counted(std::malloc(size)); }
 void* operator new(std::size_t size, std::align_val_t alignment) {
+    if (size >= 4096 && std::exchange(refuses_next_block, false)) return counted(nullptr);
     const auto unit = static_cast<std::size_t>(alignment);
     return counted(std::aligned_alloc(unit, (size + unit - 1) / unit * unit));
 }
@@ -62,4 +66,28 @@ TEST_CASE("a warm small allreduce allocates nothing") {
     CHECK(allocations > at_start);  // the library's allocations are the ones counted
     CHECK(job.runtime.run(fewest_allocations(job.world, false)) == 0);
     CHECK(job.runtime.run(fewest_allocations(job.world, true)) == 0);
+}
+
+TEST_CASE("a repeated call that finds no scratch memory harms no other set") {
+    const Job job;
+    const ProcessSet set = job.world.duplicate();
+    std::vector<bfloat16> data(static_cast<std::size_t>(job.world.size()) << 10);
+    for (int call = 0; call < 5; ++call) set.allreduce(data).get();
+
+    // Messages that wait for their receives take the blocks that the calls have left idle.
+    std::vector<char> message(32 << 10);
+    const auto for_each_message = [&](auto call) {
+        for (std::size_t index = 0; index < 16; ++index) call(std::span(message).first(std::size_t{4096} << index % 4));
+    };
+    const int self = job.world.rank();
+    for_each_message([&](std::span<char> part) { job.world.send(part, self, {.tag = 1}).get(); });
+    job.world.send_value(0, self).get();
+    job.world.receive_value<int>(self).get();
+
+    refuses_next_block = true;
+    Future<> repeated = set.allreduce(data);
+    refuses_next_block = false;
+    repeated.get();  // the second attempt has found memory
+    job.world.barrier().get();
+    for_each_message([&](std::span<char> part) { job.world.receive(part, self, {.tag = 1}).get(); });
 }

@@ -1,7 +1,9 @@
 // A call that is repeated skips its checks and its planning, and may end within the call. None of that may show.
 #include <array>
+#include <ctime>
 #include <functional>
 #include <numeric>
+#include <thread>
 
 #include "support/job.hpp"
 
@@ -190,4 +192,26 @@ TEST_CASE("a repeated receive takes no message of another tag or type, nor one t
         check_error(error_of(set.receive(whole, 0)), Errc::mismatch, {"float32"});
     }
     set.when_failed().get();
+}
+
+TEST_CASE("a thread that listens stays asleep while another makes calls") {
+    const Job job;
+    const int self = job.world.rank();
+    std::chrono::nanoseconds used{};
+    const auto start = std::chrono::steady_clock::now();
+    std::jthread listener([&] {
+        job.world.receive_value<int>(self, {.tag = 1, .timeout = forever}).get();
+        timespec time{};
+        ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+        used = std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+    });
+    std::this_thread::sleep_for(std::chrono::milliseconds(30));
+    for (int call = 0; call < 200; ++call) {
+        job.world.send_value(call, self).get();
+        CHECK(job.world.receive_value<int>(self).get() == call);
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    job.world.send_value(0, self, {.tag = 1}).get();
+    listener.join();
+    CHECK(2 * used < std::chrono::steady_clock::now() - start);
 }

@@ -141,7 +141,7 @@ def test_a_bad_argument_raises_at_once_and_the_set_works_on():
             for timeout in (0, -1, float("nan")):
                 with pytest.raises(ValueError, match="timeout must be"):
                     world.barrier(timeout=timeout)
-            with pytest.raises(TypeError, match=r"needs an array.*'list'"):
+            with pytest.raises(TypeError, match=r"must be an array.*'list'"):
                 world.allreduce([1.0, 2.0])
             with pytest.raises(TypeError, match="needs a list of arrays"):
                 world.allreduce_grouped(two)

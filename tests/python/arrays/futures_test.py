@@ -218,3 +218,37 @@ def test_the_error_of_a_dropped_future_is_raised_by_the_next_call():
             world.barrier()
 
     run_job(check)
+
+
+def test_a_future_has_no_truth_value():
+    def check(world):
+        vote = world.any(False)
+        with pytest.raises(TypeError, match="result"):
+            bool(vote)
+        return vote.result()
+
+    assert run_job(check) == [False, False]
+
+
+def test_asyncio_waits_for_futures():
+    async def wait(world):
+        value = world.receive_value(1)
+        assert await asyncio.wait([value], timeout=0.01) == (set(), {value})
+        never = world.receive_value(1, tag=1)
+        world.send_value(0, 1).result()
+        assert await asyncio.wait([value, never], return_when=asyncio.FIRST_COMPLETED) == ({value}, {never})
+        assert never.cancel()
+        assert await asyncio.wait([never], return_when=asyncio.FIRST_EXCEPTION) == ({never}, set())
+        assert never.cancelled()
+        assert value.exception() is None
+        return value.result()
+
+    def check(world):
+        if world.rank == 0:
+            result = asyncio.run(wait(world))
+        else:
+            result = world.send_value(world.receive_value(0).result() + 7, 0).result()
+        world.barrier().result()
+        return result
+
+    assert run_job(check)[0] == 7

@@ -203,3 +203,10 @@ def test_reproducible_sums_do_not_depend_on_the_hosts():
     assert one_host == two_hosts
     one_host, two_hosts = results(reproducible=False)
     assert one_host != two_hosts
+
+
+@pytest.mark.filterwarnings("ignore")
+@in_group()
+def test_a_call_by_an_older_name_cites_its_own_line(rank):
+    with pytest.raises(tutti.MismatchError, match=r"rank 0 \(errors_test.py:\d+\) but .* \(errors_test.py:\d+\)"):
+        dist.all_gather_into_tensor(ones(4 + 2 * rank), ones(2 + rank))

@@ -441,3 +441,14 @@ def test_ctrl_c_interrupts_a_wait_and_the_group_can_be_destroyed(wait, backend):
         return store.set("destroyed", "")
 
     run_group(main, backend=backend)
+
+
+@pytest.mark.parametrize("destroys", [True, False])
+def test_a_mismatch_that_no_call_has_raised_fails_the_process(tmp_path, destroys):
+    def main(rank):
+        dist.init_process_group("tutti", f"file://{tmp_path}/store", rank=rank, world_size=2)
+        dist.all_reduce(torch.ones(2 + rank), async_op=True)
+        if destroys:
+            dist.destroy_process_group()
+
+    run_ranks(main, exit_codes={0: 1, 1: 1})

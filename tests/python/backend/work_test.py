@@ -167,7 +167,11 @@ def test_work_keeps_memory_that_its_tensor_has_given_up(rank):
 
 @in_both_kinds_of_group
 def test_a_wait_or_a_barrier_returns_after_the_futures_callbacks(rank):
-    ends = [lambda work: work.wait(), lambda _: dist.barrier(), lambda _: dist.barrier(async_op=True).get_future().wait()]
+    ends = [
+        lambda work: work.wait(),
+        lambda _: dist.barrier(),
+        lambda _: dist.barrier(async_op=True).get_future().wait(),
+    ]
     if dist.get_backend() != PAIR:
         ends += [lambda work: work.wait(timedelta(seconds=60)), lambda work: until(work.is_completed)]
 
