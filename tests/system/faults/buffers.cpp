@@ -110,7 +110,7 @@ void give_up_buffers(const Arguments& arguments) {
 /// Rank 1 freezes inside large operations. Rank 0 times out and then wakes it, or else kills it, and watches its own
 /// buffers. Arguments: `time-out` or `kill`.
 void freeze_in_transfers(const Arguments& arguments) {
-    constexpr std::size_t count = 3 << 20;
+    constexpr std::size_t count = 5 << 20;  // more than RDMA can read from a rank that has frozen
     constexpr std::uint32_t reused = 0xdeadbeef;
     const bool kills = arguments.at(0) == "kill";
     const tutti::Runtime runtime;
