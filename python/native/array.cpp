@@ -20,6 +20,8 @@ struct DLManagedTensorVersioned {
 };
 #endif
 
+#include "waiting.hpp"
+
 namespace tutti::python {
 
 namespace {
@@ -121,7 +123,8 @@ detail::View Array::view() const noexcept {
 Array array_of(nb::handle object, const char* name) {
     if (object.is_none()) return {};
     if (object.type().is(nb::type<Array>())) return *nb::inst_ptr<Array>(object);
-    Array array = import_array(object, name);
+    Array array;
+    sleep_if_python_ends_thread([&] { array = import_array(object, name); });
     if (!is_aligned(array.buffer)) return refused("is not aligned for its element type");
     return array;
 }

@@ -10,11 +10,13 @@
 #include <exception>
 #include <string>
 
+#include "waiting.hpp"
+
 namespace tutti::python {
 
 namespace {
 
-void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
+void raise_in_python(const std::exception_ptr& thrown) {
     try {
         std::rethrow_exception(thrown);
     } catch (const Error& error) {
@@ -38,7 +40,9 @@ std::chrono::milliseconds duration_of(double seconds, const char* name) {
 NB_MODULE(_native, module) {
     using namespace tutti::python;
     nb::set_leak_warnings(false);  // daemon threads and torch keep objects past the interpreter's end
-    nb::register_exception_translator(raise_in_python);
+    nb::register_exception_translator([](const std::exception_ptr& error, void* /*payload*/) {
+        sleep_if_python_ends_thread([&] { raise_in_python(error); });
+    });
     module.attr("version") = tutti::version();
     module.attr("any_rank") = tutti::any_rank;
     bind_array(module);

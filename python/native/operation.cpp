@@ -158,10 +158,7 @@ bool Operation::cancel() { return operation().cancel(); }
 void Operation::abort() { operation().abort(); }
 
 void Operation::when_finished(nb::callable callback) {
-    if (ready()) {
-        callback();
-        return;
-    }
+    if (ready()) return sleep_if_python_ends_thread(callback);
     // Both references are dropped under the GIL, or never.
     const nb::handle held = nb::make_tuple(nb::find(this), callback).release();
     when_any(operation()).then([held](Future<std::size_t> /*first*/) {

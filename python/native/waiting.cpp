@@ -1,6 +1,5 @@
 #include "waiting.hpp"
 
-#include <cxxabi.h>
 #include <unistd.h>
 
 #include <future>
@@ -8,18 +7,6 @@
 #include <utility>
 
 namespace tutti::python {
-
-namespace {
-
-void sleep_if_python_ends_thread(const auto& function) {
-    try {
-        function();
-    } catch (const abi::__forced_unwind&) {
-        for (;;) ::pause();
-    }
-}
-
-}  // namespace
 
 WithoutGil::~WithoutGil() {
     sleep_if_python_ends_thread([&] { PyEval_RestoreThread(state_); });

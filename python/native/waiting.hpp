@@ -4,7 +4,10 @@
 // into an abort. Such a thread sleeps here instead, until the process has exited.
 #pragma once
 
+#include <unistd.h>
+
 #include <chrono>
+#include <exception>
 #include <functional>
 
 #include "module.hpp"
@@ -13,6 +16,21 @@ namespace tutti::python {
 
 /// The longest that a thread waits before it lets Python's signal handlers run.
 constexpr std::chrono::milliseconds signal_period{40};
+
+/// For whatever may run Python code or take the GIL. It cannot catch that unwinding, since it may be inside a handler.
+template <class Function>
+void sleep_if_python_ends_thread(const Function& function) {
+    struct Guard {
+        ~Guard() {
+            while (!has_returned && std::uncaught_exceptions() == exceptions) ::pause();
+        }
+
+        int exceptions = std::uncaught_exceptions();
+        bool has_returned = false;
+    } guard;
+    function();
+    guard.has_returned = true;
+}
 
 /// Lets other threads run Python for as long as it exists.
 class WithoutGil {

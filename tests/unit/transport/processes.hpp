@@ -29,6 +29,7 @@ public:
 
     /// Whether the process of `rank` has ended and been reaped.
     bool has_ended(int rank) const;
+    int size() const { return size_; }
 
 private:
     Network& network_;

@@ -37,8 +37,16 @@ void receive(Peer& self, int peer, std::uint64_t total) {
     self.sleep_until([&] { return self.received(peer) >= total; });
 }
 
-void flush(Peer& self) {
-    self.sleep_until([&] { return self.transport().flush(); });
+/// RDMA does not say that a peer has closed, so there this does a coordinator's part.
+void flush(const Process& process, Peer& self) {
+    if (!has_rdma()) return self.sleep_until([&] { return self.transport().flush(); });
+    eventually("the frames are flushed", [&] {
+        for (int peer = 0; peer < process.size(); ++peer) {
+            if (process.has_ended(peer)) self.transport().forget(peer);
+        }
+        self.poll();
+        return self.transport().flush();
+    });
 }
 
 void exchange(Peer& self, int peer) {
@@ -60,7 +68,7 @@ TEST_CASE_TEMPLATE("no wake-up is lost when frames race with sleep", Kind, Shm, 
             if (round % 2 == 0) dawdle(random);
             exchange(self, 1 - self.rank());
         }
-        flush(self);
+        flush(process, self);
     });
 }
 
@@ -76,7 +84,7 @@ TEST_CASE_TEMPLATE("no wake-up is lost when room races with sleep", Kind, Shm, U
             });
         } else {
             for (int frame = 0; frame < frames; ++frame) send(self, 0, self.max_payload() >> random() % 6);
-            flush(self);
+            flush(process, self);
         }
     });
 }
@@ -87,7 +95,7 @@ TEST_CASE_TEMPLATE("a rank that flushes and ends at once, with input unread, los
         Peer self = process.join();
         if (self.rank() == 1) {
             for (int frame = 0; frame < frames; ++frame) send(self, 0, self.max_payload());
-            flush(self);
+            flush(process, self);
             std::_Exit(0);
         }
         eventually("the rank ends", [&] {
@@ -106,14 +114,7 @@ TEST_CASE_TEMPLATE("ranks that all flush and close at once get everything", Kind
         Peer self = process.join();
         for (int step = 1; step < size; ++step) send(self, (self.rank() + step) % size, self.max_payload());
         for (int step = 1; step < size; ++step) receive(self, (self.rank() + step) % size, 1);
-        if (!has_rdma()) return flush(self);
-        eventually("the frames are flushed", [&] {  // RDMA does not say that a peer has closed, but a coordinator would
-            for (int peer = 0; peer < size; ++peer) {
-                if (peer != self.rank() && process.has_ended(peer)) self.transport().forget(peer);
-            }
-            self.poll();
-            return self.transport().flush();
-        });
+        flush(process, self);
     });
 }
 
@@ -145,7 +146,7 @@ TEST_CASE_TEMPLATE("the others go on after a rank is killed", Kind, Shm, Ucx) {
             require(self.try_send(2, self.max_payload()), "frames to a forgotten peer are dropped");
         }
         exchange(self, 1 - self.rank());
-        flush(self);
+        flush(process, self);
         self.sleep_until([&] { return !self.transport().busy(); });
     });
 }
@@ -155,7 +156,7 @@ TEST_CASE("a peer's death wakes a sleeping rank and is reported <ucx>") {
     run_quietly<Ucx>({0, killed}, [](Process& process) {
         Peer self = process.join();
         exchange(self, 1 - self.rank());
-        flush(self);
+        flush(process, self);
         if (self.rank() == 1) {
             eventually("the other rank is ready", [&] {
                 self.poll();
@@ -182,7 +183,7 @@ TEST_CASE_TEMPLATE("a forked child that destroys the transport and exits does it
         int status = -1;
         require(::waitpid(child, &status, 0) == child && status == 0, "the child exits");
         for (int round = 0; round < 10; ++round) exchange(self, 1 - self.rank());
-        flush(self);
+        flush(process, self);
     });
 }
 
@@ -215,7 +216,7 @@ TEST_CASE_TEMPLATE("the program's signal handlers, mask and stack stay as they w
         const auto before = signal_state();
         Peer self = process.join();
         exchange(self, 1 - self.rank());
-        flush(self);
+        flush(process, self);
         require(signal_state() == before, "an open transport leaves signals alone");
         self.close();
         require(signal_state() == before, "closing leaves signals alone");
@@ -226,7 +227,7 @@ TEST_CASE_TEMPLATE("no thread of the transport takes a signal that the program w
     run_quietly<Kind>({0, 0}, [](Process& process) {
         Peer self = process.join();
         exchange(self, 1 - self.rank());
-        flush(self);
+        flush(process, self);
         sigset_t awaited;
         sigemptyset(&awaited);
         sigaddset(&awaited, SIGUSR1);
