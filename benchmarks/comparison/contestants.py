@@ -76,10 +76,10 @@ def peer_commands(peers: Peers, workload: Workload) -> dict[str, Command]:
         }
         if not workload.crowded:  # MPICH never yields its core, and so would take milliseconds a call
             commands["MPICH"] = [CACHE / "mpich/bin/mpiexec", "-iface", "lo", "-bind-to", "core", *ranks, peers.mpich]
-    if peers.intel_mpi and not workload.crowded:
-        fabric = ["I_MPI_FABRICS=ofi", "FI_PROVIDER=tcp"] if workload.tcp else ["I_MPI_FABRICS=shm"]
+    # Told to use TCP, Intel MPI still does a small allreduce in half a microsecond, and so not through a socket.
+    if peers.intel_mpi and not workload.crowded and not workload.tcp:
         hydra: Command = [INTEL / "bin/mpiexec.hydra", "-bootstrap", "fork", "-localhost", "127.0.0.1"]
-        commands["Intel MPI"] = ["env", f"I_MPI_ROOT={INTEL}", *fabric, *hydra, *ranks, peers.intel_mpi]
+        commands["Intel MPI"] = ["env", f"I_MPI_ROOT={INTEL}", "I_MPI_FABRICS=shm", *hydra, *ranks, peers.intel_mpi]
     if workload.operation == "allreduce":
         commands["Gloo"] = [peers.python_with_torch, SOURCES / "gloo_side.py", f"ranks={workload.ranks}"]
     return commands
