@@ -26,7 +26,7 @@ def time_batch(data: torch.Tensor) -> float:
         if one_a_cache_line is not None:
             one_a_cache_line.neg_()
         dist.all_reduce(data)
-    return 1e6 * (time.perf_counter() - start) / calls
+    return float(1e6 * (time.perf_counter() - start) / calls)
 
 
 def sweep(rank: int) -> None:

@@ -19,7 +19,7 @@ BY_COLUMNS, BY_ROWS = ("query", "key", "value", "widen"), ("merge", "narrow")
 Step = Callable[[], object]
 
 
-class Block(nn.Module):
+class Block(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.attention_norm, self.network_norm = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)

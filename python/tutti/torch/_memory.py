@@ -10,7 +10,7 @@ from torch import Tensor
 
 def storage_of(tensor: Tensor) -> int:
     """A number that is equal for the views of one tensor. A sparse tensor has no storage, and stands for itself."""
-    return tensor._cdata if tensor.is_sparse else tensor.untyped_storage().data_ptr()
+    return int(tensor._cdata if tensor.is_sparse else tensor.untyped_storage().data_ptr())
 
 
 class Region:
@@ -25,7 +25,7 @@ class Region:
         if self._tensor.is_sparse:
             return True
         try:
-            return np.shares_memory(self._array, other._array, max_work=10_000)
+            return np.shares_memory(self._array, other._array, max_work=10_000)  # type: ignore[arg-type]
         except RuntimeError:  # NumPy has given up
             return True
 
