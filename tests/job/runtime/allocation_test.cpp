@@ -20,7 +20,7 @@ void* counted(void* memory) {
 
 void* operator new(std::size_t size) { return counted(std::malloc(size)); }
 void* operator new(std::size_t size, std::align_val_t alignment) {
-    if (size >= 4096 && std::exchange(refuses_next_block, false)) return counted(nullptr);
+    if (std::exchange(refuses_next_block, false)) return counted(nullptr);
     const auto unit = static_cast<std::size_t>(alignment);
     return counted(std::aligned_alloc(unit, (size + unit - 1) / unit * unit));
 }
@@ -70,14 +70,15 @@ TEST_CASE("a warm small allreduce allocates nothing") {
 
 TEST_CASE("a repeated call that finds no scratch memory harms no other set") {
     const Job job;
+    SKIP_IF(job.size < 3);  // a pair needs none
     const ProcessSet set = job.world.duplicate();
-    std::vector<bfloat16> data(static_cast<std::size_t>(job.world.size()) << 10);
-    for (int call = 0; call < 5; ++call) set.allreduce(data).get();
+    std::vector<std::int8_t> data(256);  // their sums are wider, and need scratch memory
+    for (int call = 0; call < 5; ++call) set.allreduce(data, {.op = Op::average}).get();
 
     // Messages that wait for their receives take the blocks that the calls have left idle.
     std::vector<char> message(32 << 10);
     const auto for_each_message = [&](auto call) {
-        for (std::size_t index = 0; index < 16; ++index) call(std::span(message).first(std::size_t{4096} << index % 4));
+        for (std::size_t index = 0; index < 36; ++index) call(std::span(message).first(std::size_t{128} << index % 9));
     };
     const int self = job.world.rank();
     for_each_message([&](std::span<char> part) { job.world.send(part, self, {.tag = 1}).get(); });
@@ -85,9 +86,9 @@ TEST_CASE("a repeated call that finds no scratch memory harms no other set") {
     job.world.receive_value<int>(self).get();
 
     refuses_next_block = true;
-    Future<> repeated = set.allreduce(data);
-    refuses_next_block = false;
+    Future<> repeated = set.allreduce(data, {.op = Op::average});
+    const bool was_refused = !std::exchange(refuses_next_block, false);
     repeated.get();  // the second attempt has found memory
-    job.world.barrier().get();
+    CHECK(job.world.any(was_refused).get());
     for_each_message([&](std::span<char> part) { job.world.receive(part, self, {.tag = 1}).get(); });
 }
