@@ -67,7 +67,8 @@ double time_root(int threads, std::size_t bytes) {
         reduced.get();
         time = std::chrono::duration<double, std::milli>(Clock::now() - start).count();
     }
-    if (static_cast<float>(data.back()) != (world.rank() == 0 ? 9 : 1)) throw std::runtime_error("the sum is wrong");
+    if (static_cast<float>(data.back()) != (world.rank() == 0 ? 9.0F : 1.0F))
+        throw std::runtime_error("the sum is wrong");
     runtime.leave();
     return benchmark::median(times);
 }

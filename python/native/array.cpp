@@ -1,5 +1,7 @@
 #include "array.hpp"
 
+#include "waiting.hpp"
+
 #include <tutti/dlpack.hpp>
 
 #include <bit>
@@ -19,8 +21,6 @@ struct DLManagedTensorVersioned {
     DLTensor dl_tensor;
 };
 #endif
-
-#include "waiting.hpp"
 
 namespace tutti::python {
 

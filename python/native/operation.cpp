@@ -103,7 +103,8 @@ int Operation::end_all(double seconds, const std::optional<nb::list>& sets) {
 }
 
 Future<>& Operation::operation() {
-    return std::visit([](auto& any) -> Future<>& { return detail::Access::operation_of(any); }, future);
+    auto* const of_set = std::get_if<Future<ProcessSet>>(&future);
+    return of_set != nullptr ? detail::Access::operation_of(*of_set) : *std::get_if<Future<>>(&future);
 }
 
 const Future<>& Operation::operation() const { return const_cast<Operation*>(this)->operation(); }

@@ -73,7 +73,7 @@ SetOptions set_options_of(const nb::kwargs& keywords) {
     options.hierarchical = take_keyword<bool>(keywords, "hierarchical");
     options.reproducible = take_keyword<bool>(keywords, "reproducible");
     options.rounds_on_each_host = take_keyword<bool>(keywords, "rounds_on_each_host");
-    if (keywords.size() > 0) nb::raise_type_error("a set has no option %s", nb::repr(keywords.keys()[0]).c_str());
+    if (!keywords.empty()) nb::raise_type_error("a set has no option %s", nb::repr(keywords.keys()[0]).c_str());
     return options;
 }
 

@@ -96,7 +96,7 @@ Config config_of(nb::dict& settings) {
     take_setting(settings, "size", config.size);
     take_setting(settings, "coordinator", config.coordinator);
     take_setting(settings, "key", config.key);
-    if (settings.size() > 0) nb::raise_type_error("tutti has no setting %s", nb::repr(settings.keys()[0]).c_str());
+    if (!settings.empty()) nb::raise_type_error("tutti has no setting %s", nb::repr(settings.keys()[0]).c_str());
     return config;
 }
 

@@ -35,7 +35,7 @@ Situation situation_of(const ProcessSet& set) {
     return situation;
 }
 
-std::string ucx_version() { return "1." + std::to_string(detail::ucx::library().minor_version); }
+std::string ucx_version() { return "1." + std::to_string(detail::ucx::load_library().minor_version); }
 
 ProcessSet duplicate_using(const ProcessSet& set, std::string_view algorithm) {
     SetHandle& handle = Access::handle_of(set);

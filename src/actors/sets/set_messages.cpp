@@ -137,7 +137,8 @@ void SetMessages::on_done(Operation& operation) noexcept {
     message.in_set.unlink();
     message.in_waits.unlink();
     message.kept = {};
-    if (is_receive(message.signature.kind)) due_receives_ = message.signature.ordinal == context_.calls ? 64 : 0;
+    if (is_receive(message.signature.kind))
+        due_receives_ = message.signature.ordinal == context_.calls ? most_due_receives : 0;
     if (message.lane != nullptr && !operation.failure)
         lanes_.find({is_receive(message.signature.kind), message.peer})->second.idle.push_back(message.lane);
 }

@@ -111,6 +111,7 @@ private:
 
     // A receive that ends before the rank's next call was awaited, and so are the next ones likely to be. They look for
     // their messages before they are posted. Only so many do, since that would hold up the send of an exchange.
+    static constexpr int most_due_receives = 64;
     int due_receives_ = 0;
 };
 

@@ -15,7 +15,8 @@ std::size_t Executor::rail_of(std::size_t segment) const noexcept {
 /// next one ready while the peer reads.
 std::size_t Executor::segments_in_flight(std::size_t scratch_bytes) const noexcept {
     const Topology& topology = membership_.topology;
-    if (topology.one_host && !(topology.has_helpers && topology.size == 2)) return 1;
+    const bool is_pair_with_helpers = topology.has_helpers && topology.size == 2;
+    if (topology.one_host && !is_pair_with_helpers) return 1;
     // A remote read takes about 100 µs with its registrations, in which 400 Gbit/s carry 5 MB.
     const std::size_t on_each_rail = topology.has_remote_reads ? 8 : 4;
     const std::size_t scratch_budget = (24 << 20) - (engine_.helpers() != nullptr ? staging_bytes : 0);  // for all sets

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 #include "transport/messaging/transfer.hpp"
 #include "transport/transport.hpp"
@@ -49,5 +50,13 @@ struct FrameLabel {
     std::uint32_t credit;  ///< For the matcher's budget.
     FrameType type;
 };
+
+/// The start of a payload that is not the user's bytes. One that is too short reads as an empty `Control`.
+template <class Control>
+Control read_control(std::span<const std::byte> payload) noexcept {
+    Control control{};
+    if (payload.size() >= sizeof control) std::memcpy(&control, payload.data(), sizeof control);
+    return control;
+}
 
 }  // namespace tutti::detail

@@ -116,7 +116,10 @@ public:
     std::size_t max_payload(int peer) const noexcept { return peers_[peer].max_payload; }
     std::size_t pipelined_payload(int peer) const noexcept { return peers_[peer].pipelined_payload; }
     bool refuses_messages(std::uint64_t set) const { return horizons_.contains(set); }
-    bool prefers_cross_memory(int peer) { return peers_[peer].route->transport->prefers_cross_memory(peer); }
+    bool prefers_cross_memory(int peer) {
+        return peers_[peer].allows_cross_memory && peers_[peer].route->transport->prefers_cross_memory(peer);
+    }
+    void on_cross_memory_refused(int peer) noexcept { peers_[peer].allows_cross_memory = false; }
     void ask_to_poll(int peer) { peers_[peer].route->transport->ask_to_poll(peer); }
 
     /// Returns false if the transport has no room.

@@ -98,7 +98,6 @@ private:
         List<MessageEnd> sends;      ///< Those that can be written, in order.
         List<MessageEnd> held_back;  ///< Announced ones that credit would release.
         std::uint32_t budget = 0;
-        bool allows_offers = true;
         ValueTypes types_sent;
 
         // From the peer.

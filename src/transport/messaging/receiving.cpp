@@ -62,15 +62,12 @@ void Messenger::on_message(int peer, const Envelope& envelope, std::span<const s
 
 [[gnu::noinline]] void Messenger::on_announcement(int peer, const Envelope& envelope,
                                                   std::span<const std::byte> payload) {
-    Announcement announcement;
-    std::memcpy(&announcement, payload.data(), std::min(payload.size(), sizeof announcement));
-    IncomingMessage& message = add_announced(peer, envelope, announcement);
+    IncomingMessage& message = add_announced(peer, envelope, read_control<Announcement>(payload));
     dispatch(message, table_.take_receive(message.label, peer));
 }
 
 [[gnu::noinline]] void Messenger::on_offer(int peer, const Envelope& envelope, std::span<const std::byte> payload) {
-    CrossMemoryRange range;
-    std::memcpy(&range, payload.data(), std::min(payload.size(), sizeof range));
+    const auto range = read_control<CrossMemoryRange>(payload);
     IncomingMessage& message = add_announced(peer, envelope, {.size = range.size()});
     const std::uint32_t number = message.number;
     MessageEnd* const receive = table_.take_receive(message.label, peer);

@@ -1,6 +1,5 @@
 // The part of `Matcher` that handles requests and their answers.
 #include <algorithm>
-#include <cstring>
 
 #include "transport/messaging/matcher.hpp"
 #include "transport/shm/cross_memory.hpp"
@@ -13,13 +12,6 @@ struct CrossMemoryOffer {
     std::uint64_t request_id = 0;
     CrossMemoryRange range{};
 };
-
-template <class Control>
-Control read_control(std::span<const std::byte> payload) noexcept {
-    Control control{};
-    if (payload.size() >= sizeof control) std::memcpy(&control, payload.data(), sizeof control);
-    return control;
-}
 
 }  // namespace
 
@@ -61,8 +53,7 @@ bool Matcher::write_control(FrameType type, const Transfer& transfer, const Cont
             return Push::no_room;
         }
         set_rendezvous(send, offered_mapped);
-    } else if (send.protocol == Protocol::cross_memory && peer.allows_cross_memory &&
-               peer.route->transport->prefers_cross_memory(send.peer)) {
+    } else if (send.protocol == Protocol::cross_memory && prefers_cross_memory(send.peer)) {
         if (!write_control(FrameType::cross_memory, send, CrossMemoryOffer{send.request_id, {bytes, send.cookie}}))
             return Push::no_room;
         set_rendezvous(send, offered_cross_memory);

@@ -46,8 +46,7 @@ bool Messenger::write(MessageEnd& send) {
         Peer& to = peers_[send.peer];
         if (!send.value_type.empty() && !write_value_type(send)) return false;
         if (needs_pairing(send) || charge_for(send.size) > to.budget) return announce(send);
-        if (to.long_receives > 0 && is_long(send) && to.allows_offers && matcher_.prefers_cross_memory(send.peer))
-            return offer(send);
+        if (to.long_receives > 0 && is_long(send) && matcher_.prefers_cross_memory(send.peer)) return offer(send);
         if (!write_bytes(send, FrameType::message, envelope_of(send.label, send.size))) return false;
         to.budget -= charge_for(send.size);
         log_.note_sent(send.peer, send.label);
@@ -130,7 +129,7 @@ void Messenger::release(MessageEnd& send, std::uint32_t charge) {
     MessageEnd& send = *found->second;
     if (send.stage == MessageEnd::Stage::offered) {
         end_offer(send);
-        if (acceptance == Acceptance::unreadable) peers_[peer].allows_offers = false;
+        if (acceptance == Acceptance::unreadable) matcher_.on_cross_memory_refused(peer);
         if (acceptance != Acceptance::read) return release(send, charge_for(send.size));
         conclude(send, MessageEnd::Outcome::delivered);
         return release_what_fits(peer);

@@ -17,12 +17,14 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <string>
 #include <utility>
 
 namespace tutti::detail::ucx {
 namespace {
 
+constinit std::optional<Library> loaded_library;
 thread_local bool thread_is_muted = false;
 constinit thread_local unsigned memory_shortages_of_thread = 0;
 std::atomic<unsigned> descriptor_shortages = 0;
@@ -166,10 +168,12 @@ Library load() {
 
 }  // namespace
 
-const Library& library() {
-    static const Library loaded = load();
+const Library& load_library() {
+    static const Library& loaded = loaded_library.emplace(load());
     return loaded;
 }
+
+const Library& library() noexcept { return *loaded_library; }
 
 void check(ucs_status_t status, std::string_view action) {
     if (status != UCS_OK)

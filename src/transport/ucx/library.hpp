@@ -49,7 +49,10 @@ struct Library {
 
 /// Loads UCX for the rest of the process's life, or throws `Errc::system`. Unless the program had loaded UCX itself,
 /// UCX is left with no signal handlers and no memory hooks, and its messages go to `log`.
-const Library& library();
+const Library& load_library();
+
+/// Follows a `load_library` that succeeded.
+const Library& library() noexcept;
 
 /// Unless `status` is `UCS_OK`, throws `Errc::system`: "cannot `action`: ", then what the status says.
 void check(ucs_status_t status, std::string_view action);

@@ -172,6 +172,7 @@ NetworkTraits NetworkTraits::of(std::string_view address) noexcept {
 
 std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const InterfaceSelection& selection,
                                                  const ProofSource& proof_for) {
+    ucx::load_library();
     if (selection.ports.is_any()) return std::make_unique<ActiveMessageTransport>(rank, size, selection, proof_for);
     const int count = selection.ports.last - selection.ports.first + 1;
     for (int tried = 0; tried < count; ++tried) {
