@@ -8,6 +8,7 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 namespace tutti {
@@ -37,6 +38,7 @@ struct View {
     std::size_t element_size = 1;
     ElementType type = ElementType::opaque;
     bool on_device = false;
+    std::uint8_t platform = 0;  ///< Of a buffer on the device: the number that its header gives.
     const Shape* shape = nullptr;
     void* stream = nullptr;         ///< Of a buffer on the device.
     const char* problem = nullptr;  ///< See `refused_buffer`.
@@ -73,8 +75,8 @@ struct BufferTraits<B, BasicBuffer<T>> {
 
     static View view(const BasicBuffer<T>& buffer) noexcept {
         const Shape* shape = buffer.shape().extents().empty() ? nullptr : &buffer.shape();
-        return {buffer.data_,      buffer.count_, buffer.element_size_, buffer.type_,
-                buffer.on_device_, shape,         buffer.stream_,       buffer.problem_};
+        return {buffer.data_,     buffer.count_, buffer.element_size_, buffer.type_,   buffer.on_device_,
+                buffer.platform_, shape,         buffer.stream_,       buffer.problem_};
     }
 };
 
@@ -126,7 +128,7 @@ auto view_of(B& buffer) noexcept {
 }  // namespace detail
 
 /// What an operation can read: a contiguous range of `Element`s that is not an owning temporary, a `BasicBuffer`,
-/// or a `cuda::Span`.
+/// or an accelerator's `Span`.
 template <class B>
 concept Input = detail::is_a_contiguous_range_or_a_tutti_buffer<B> &&
                 detail::has_trivially_copyable_elements_that_are_not_pointers<B> &&
@@ -191,10 +193,10 @@ public:
     BasicBuffer slice(std::size_t offset, std::size_t count) const noexcept {
         const auto* const bytes = reinterpret_cast<const std::byte*>(data_);
         return BasicBuffer(detail::View{bytes + offset * element_size_, count, element_size_, type_, on_device_,
-                                        nullptr, stream_, problem_});
+                                        platform_, nullptr, stream_, problem_});
     }
 
-    /// Whether it views a `cuda::Span`, so that the host must not touch `data()`.
+    /// Whether it views an accelerator's `Span`, so that the host must not touch `data()`.
     bool on_device() const noexcept { return on_device_; }
 
 private:
@@ -208,6 +210,7 @@ private:
           element_size_(view.element_size),
           type_(view.type),
           on_device_(view.on_device),
+          platform_(view.platform),
           stream_(view.stream),
           problem_(view.problem) {
         if (view.shape != nullptr) shape_ = *view.shape;
@@ -222,6 +225,7 @@ private:
     std::size_t element_size_;
     ElementType type_;
     bool on_device_ = false;
+    std::uint8_t platform_ = 0;
     void* stream_ = nullptr;
     const char* problem_ = nullptr;
     Shape shape_;

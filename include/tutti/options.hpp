@@ -78,6 +78,10 @@ struct SetOptions {
     /// Lets an allreduce that sums a half type without scales round each host's sum, so that 16 bits cross the network
     /// in place of a `float`. Such a sum is always hierarchical. The option has no effect in reproducible mode.
     std::optional<bool> rounds_on_each_host{};
+
+    /// Runs its collectives on device buffers on streams of a high priority. They then need no common order with those
+    /// of the sets that have the normal one.
+    std::optional<bool> high_priority{};
 };
 
 // GCC 12 destroys a temporary aggregate twice when it is inside an awaited expression.

@@ -1,15 +1,18 @@
-// All that tutti needs of an accelerator. `cuda/` implements it.
+// All that tutti needs of an accelerator. Each folder here implements it for one platform.
 //
 // Any thread may call these functions, and none changes the thread's current device. They throw `Error`, with a text
-// that follows "rank 3 ". Those that are said to block are for a `BackgroundTask`.
+// that follows "rank 3 ". Any of them may stall behind another thread's call, so none is called under the engine lock
+// unless it says so.
+//
+// A place in device memory is an address, which the host never touches. A platform whose memory has handles gets an
+// address for each handle and offset from `HandleTable`.
 #pragma once
 
+#include <tutti/buffer.hpp>
 #include <tutti/element.hpp>
 #include <tutti/error.hpp>
 #include <tutti/options.hpp>
 
-#include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -23,13 +26,29 @@ namespace tutti::detail::gpu {
 
 struct Stream;
 struct Event;
+struct Graph;
 
 template <class T>
 using Owned = std::unique_ptr<T, std::function<void(T*)>>;
 
-/// One call of the accelerator's collective library, with that library's meaning of `count` and of being in place.
+/// Work on streams of one priority may have to run in the order in which it was queued.
+enum class Priority : std::uint8_t { normal, high, highest };
+
+/// One piece of work for a stream. The collective library's verbs have its meaning of `count` and of being in place.
 struct Launch {
-    enum class Verb : std::uint8_t { allreduce, reduce, reduce_scatter, broadcast, allgather, send, receive };
+    enum class Verb : std::uint8_t {
+        allreduce,
+        reduce,
+        reduce_scatter,
+        broadcast,
+        allgather,
+        send,
+        receive,
+        copy,  ///< This one and the next are the device's own.
+        scale,
+    };
+
+    bool is_local() const noexcept { return verb >= Verb::copy; }
 
     Verb verb = Verb::broadcast;
     const std::byte* from = nullptr;
@@ -38,7 +57,7 @@ struct Launch {
     int peer = 0;  ///< Or the root.
     ElementType type = ElementType::uint8;
     Op op = Op::sum;
-    double factor = 1;  ///< Multiplies each input of a sum.
+    double factor = 1;  ///< Multiplies each input. The library is never given one.
 };
 
 /// An error that a communicator has met on its own. Its cause often lies with another rank.
@@ -46,97 +65,121 @@ struct CommunicatorError : Error {
     using Error::Error;
 };
 
-/// Destroying it aborts it, which blocks.
+/// One thread at a time may use it, but for `check` and `interrupt`. Destroying it ends its kernels, and blocks.
 class Communicator {
 public:
-    using Id = std::array<std::byte, 128>;
-
     virtual ~Communicator() = default;
 
-    /// Starts to put `launches` on `stream`, as one kernel. Until `is_settled`, neither may be used again.
+    /// Puts `launches` on `stream`, as one kernel. It may wait for the peers if none like it came before.
     virtual void launch(std::span<const Launch> launches, Stream* stream) = 0;
 
-    /// Whether the last launch is on its stream. Throws `CommunicatorError`.
-    virtual bool is_settled() = 0;
+    /// Throws `CommunicatorError` if it has failed. It may be called under the engine lock.
+    virtual void check() = 0;
+
+    /// Makes another thread's `launch` return. Afterwards it is only fit to be destroyed. It blocks.
+    virtual void interrupt() noexcept = 0;
+
+    /// Lets the library move the bytes in place. The result, which may be null, is for `forget_memory`.
+    virtual void* register_memory(std::byte* memory, std::size_t bytes) = 0;
+    virtual void forget_memory(void* registration) noexcept = 0;
+};
+
+/// A vendor's collectives, for one device.
+class CollectiveLibrary {
+public:
+    /// These three may be called under the engine lock. Types that it lacks are only moved, as bytes.
+    virtual std::string_view name() const noexcept = 0;
+    virtual bool has_type(ElementType type) const noexcept = 0;
+
+    /// Whether kernels of different communicators may be launched at once, and in any order.
+    virtual bool allows_concurrent_launches() const noexcept = 0;
+
+    virtual std::string version() = 0;
+
+    /// Equal for two ranks of one machine that it would refuse for sharing a device. Empty if it refuses none.
+    virtual std::string device_identity() = 0;
+
+    /// Bytes, of any number.
+    virtual std::string make_id() = 0;
+
+    /// Waits for the other members, and cannot be given up.
+    virtual std::unique_ptr<Communicator> connect(const std::string& id, int size, int rank) = 0;
+
+protected:
+    ~CollectiveLibrary() = default;
+};
+
+/// The recording of a stream's work into a graph.
+struct Capture {
+    std::uint64_t id = 0;  ///< No other has it.
+    void* graph = nullptr;
 };
 
 class Device {
 public:
-    virtual int index() const noexcept = 0;
+    /// "GPU 3". This and the next may be called under the engine lock.
+    virtual std::string name() const = 0;
 
-    /// Equal for two ranks of one machine that the collective library would refuse for sharing a device. Empty if it
-    /// refuses none.
-    virtual std::string identity() = 0;
+    /// Null if it has none. Its collectives then go through the host's memory.
+    virtual CollectiveLibrary* library() noexcept { return nullptr; }
 
-    /// For the calling thread, and for good.
-    virtual void make_current() = 0;
-
-    // Streams and events.
-    virtual Owned<Stream> make_stream() = 0;
+    // Streams and events. An event that was never recorded has happened.
+    virtual Owned<Stream> make_stream(Priority priority) = 0;
     virtual Owned<Event> make_event() = 0;
     virtual void record(Event* event, Stream* stream) = 0;
     virtual void wait(Stream* stream, Event* event) = 0;
     virtual bool has_happened(Event* event) = 0;
-
-    /// Also if the device has failed, since nothing runs then.
-    virtual bool is_idle(Stream* stream) noexcept = 0;
-
-    /// It blocks.
     virtual void await_idle(Stream* stream) = 0;
 
-    virtual bool is_captured(Stream* stream) = 0;
-
-    /// Whether `stream` is another one in each thread.
-    virtual bool is_per_thread(Stream* stream) const noexcept = 0;
-
-    // Memory. Allocating and freeing block, unless they are done on a stream.
+    // Memory. An end of a copy may be the host's, which must stay as it is until the stream is through.
     virtual Owned<std::byte> allocate(std::size_t bytes) = 0;
     virtual Owned<std::byte> allocate_pinned(std::size_t bytes) = 0;
-    virtual Owned<std::byte> allocate_on(Stream* stream, std::size_t bytes) = 0;
-
-    /// It blocks if an end is pageable memory.
     virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream) = 0;
     virtual void clear(std::byte* memory, std::size_t bytes, Stream* stream) = 0;
 
-    // The collective library. All of these block.
-    virtual std::string library_version() = 0;
-    virtual Communicator::Id make_id() = 0;
+    /// Queues a function of kernels.h on `threads` threads. Each argument is an address or a 64-bit number.
+    struct Argument {
+        const std::byte* address = nullptr;
+        std::uint64_t number = 0;
+        bool is_address = false;
+    };
+    virtual void run_kernel(const char* name, std::size_t threads, std::span<const Argument> arguments,
+                            Stream* stream) = 0;
 
-    /// Returns early, with what is only fit to be destroyed, once `is_given_up`.
-    virtual std::unique_ptr<Communicator> connect(const Communicator::Id& id, int size, int rank,
-                                                  const std::atomic<bool>& is_given_up) = 0;
-
-    /// Aborts them all at once. One by one, the first could wait for a kernel of the second.
-    virtual void abort(std::vector<std::unique_ptr<Communicator>> communicators) noexcept = 0;
+    // Graphs. Only a device that reports captures is asked for the other two.
+    virtual std::optional<Capture> capture_of(Stream* /*stream*/) { return std::nullopt; }
+    virtual Owned<Graph> instantiate(void* /*captured*/) { return nullptr; }
+    virtual void launch(Graph* /*graph*/, Stream* /*stream*/) {}
 
 protected:
     ~Device() = default;
 };
 
-/// Whether the collective library can compute with `type`. Other types are only moved, as bytes.
-bool has_library_type(ElementType type) noexcept;
+class Platform {
+public:
+    /// Why this process has no device, as far as that shows without starting a driver. Empty if it may have one.
+    virtual std::string why_unavailable() = 0;
 
-/// Why this process has no device, as far as that shows without starting the driver. Empty if it may have one.
-std::string why_unavailable();
+    /// The device of `buffer`, which lasts as long as the process. An empty buffer, or memory that moves to where it
+    /// is used, counts for `preferred` if that is one of this platform's. Throws `Errc::invalid_argument` unless the
+    /// buffer and its stream can be used: "passed host memory as a device buffer".
+    virtual Device& device_of(const View& buffer, Device* preferred) = 0;
 
-/// Whether that is because the environment hides them all.
-bool are_devices_hidden();
+    /// Whether `stream` is another one in each thread. It may be called under the engine lock.
+    virtual bool is_per_thread(Stream* /*stream*/) const noexcept { return false; }
 
-/// Loads and starts the driver.
-int count_devices();
+protected:
+    ~Platform() = default;
+};
 
-/// The index of the calling thread's.
-int current_device();
+/// By `View::platform`.
+Platform& platform_at(std::uint8_t index) noexcept;
 
-/// The index of the device that has `memory`, or nothing if it is the host's. Memory that moves to where it is used
-/// counts for `preferred`, if that is given.
-std::optional<int> find_device_of(const void* memory, std::optional<int> preferred);
+inline constexpr std::uint8_t platform_count = 2;
 
-/// It lasts as long as the process. The first call for each index blocks, unless the program has used the device.
-Device& open_device(int index);
-
-/// Tells the collective library what it reads from the environment, but for what the user has told it already.
-/// `interfaces` are network interfaces and RDMA ports.
-void prepare_environment(std::span<const std::string> interfaces);
+inline Stream* stream_of(const View& buffer) noexcept { return static_cast<Stream*>(buffer.stream); }
+inline std::byte* address_of(const View& buffer) noexcept {
+    return static_cast<std::byte*>(const_cast<void*>(buffer.data));
+}
 
 }  // namespace tutti::detail::gpu
