@@ -44,7 +44,9 @@ void serve_communicator(Communicator& communicator, const Card& own) {
     }
     communicator.mesh.pump([&](int peer, const Header& launch) {
         const Lock lock(state().mutex);
-        communicator.orders[peer].note_peers(launch);
+        if (launch.kind == Header::Kind::launched) return communicator.orders[peer].note_peers(launch);
+        communicator.peers_connections.emplace(peer, launch.signature.call, launch.sequence);
+        state().changed.notify_all();
     });
 }
 
@@ -64,8 +66,6 @@ void end_pending(Communicator& communicator) {
 }
 
 }  // namespace
-
-KernelQueue& kernel_queue(int device) { return the<std::map<int, KernelQueue>>()[device]; }
 
 std::map<ncclComm_t, CommunicatorPointer>& live_communicators() {
     return the<std::map<ncclComm_t, CommunicatorPointer>>();
@@ -89,6 +89,11 @@ ncclComm_t start_communicator(std::uint64_t key, int rank, int size, bool blocki
         communicator.error = explain(static_cast<ncclResult_t>(error), "the test made this init fail");
         return handle;
     }
+    if (!reserve(state().settings.communicator_bytes, communicator.device)) {
+        communicator.error = explain(ncclUnhandledCudaError, "Cuda failure 2 'out of memory'");
+        return handle;
+    }
+    communicator.device_bytes = state().settings.communicator_bytes;
     const Card own{rank,
                    size,
                    state().settings.nccl_version,
@@ -111,6 +116,7 @@ CommunicatorPointer idle_communicator(ncclComm_t handle) {
     if (communicator->pending != Pending::nothing) {
         fault("a communicator is used while a call on it is in progress: poll ncclCommGetAsyncError first");
     }
+    if (communicator->threads_inside > 0) fault("two threads use one communicator at once");
     return communicator;
 }
 
@@ -135,9 +141,18 @@ ncclResult_t poll_communicator(Communicator& communicator) {
 }
 
 ncclResult_t finish_pending(Lock& lock, Communicator& communicator) {
+    const std::size_t is_init = communicator.pending == Pending::init ? 1 : 0;
+    state().counters.waiting_inits += is_init;
     state().changed.wait(lock, [&] { return has_settled(communicator); });
+    state().counters.waiting_inits -= is_init;
     end_pending(communicator);
     return communicator.error;
+}
+
+void stop(Communicator& communicator) {
+    communicator.stopped = true;
+    communicator.mesh.interrupt();
+    state().changed.notify_all();
 }
 
 CommunicatorPointer withdraw(ncclComm_t handle) {
@@ -145,20 +160,28 @@ CommunicatorPointer withdraw(ncclComm_t handle) {
     if (communicator->blocking && communicator->pending != Pending::nothing) {
         fault("a blocking communicator is ended while another call on it is in progress");
     }
+    if (communicator->threads_inside > 0 && state().settings.nccl_version >= first_nccl_with_revoke)
+        fault(
+            "a communicator is ended while another thread is inside a call on it: revoke it, and let that call return");
     live_communicators().erase(handle);
     communicator->ended = true;
     return communicator;
 }
 
 void dismantle(Lock& lock, Communicator& communicator) {
-    const Clock kernels = kernel_queue(communicator.device).last_kernel;
-    state().changed.wait(lock, [&] { return kernels.reached() && communicator.last_kernel.reached(); });
+    stall(lock, Stall::endings);
+    const Clock kernels = kernel_queue(communicator.device).all;
+    state().changed.wait(lock, [&] {
+        return communicator.threads_inside == 0 && kernels.reached() && communicator.last_kernel.reached();
+    });
     communicator.last_kernel.observe();
     end_pending(communicator);
     communicator.mesh.close();
     lock.unlock();
     if (communicator.service.joinable()) communicator.service.join();
     lock.lock();
+    unreserve(communicator.device_bytes, communicator.device);
+    state().counters.live_registrations -= communicator.registrations.size();
     --state().counters.live_communicators;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <tuple>
 
 #include "memory.hpp"
 #include "mesh.hpp"
@@ -16,6 +17,11 @@ struct ScaledSum {
     const void* device_scalar = nullptr;  ///< Read instead, while the kernel runs.
 };
 
+/// A peer, a call and its algorithm.
+using Connection = std::tuple<int, Call, std::uint64_t>;
+
+constexpr int first_nccl_with_revoke = NCCL_VERSION(2, 28, 7);
+
 struct Communicator {
     /// A call is in progress until the program has been told otherwise, however early the work was done.
     enum class Pending { nothing, init, launch, finalize };
@@ -28,16 +34,21 @@ struct Communicator {
     std::uint64_t key = 0;  ///< The same on all ranks.
     int device = 0;
     bool blocking = true;
+    std::size_t device_bytes = 0;
 
     Pending pending = Pending::init;
     Time pending_until{};
     int pending_polls = 0;
     std::vector<std::shared_ptr<Stream>> launching_streams;
-    std::set<Call> launched_kinds;
+    std::set<Connection> own_connections;
+    std::set<Connection> peers_connections;
     bool awaits_partners = false;  ///< In the pending launch.
     bool connected = false;
     bool finalized = false;
+    bool stopped = false;  ///< By a revoke or an abort.
     bool ended = false;
+    bool has_lost_data = false;
+    int threads_inside = 0;  ///< In a launch or a revoke.
     ncclResult_t error = ncclSuccess;
 
     Mesh mesh;
@@ -46,6 +57,7 @@ struct Communicator {
     std::vector<LaunchOrder> orders;                             ///< By peer.
     std::map<std::pair<Channel, int>, std::uint64_t> sequences;  ///< By channel and peer.
     std::map<ncclRedOp_t, ScaledSum> operators;
+    std::set<void*> registrations;
     Clock last_kernel;
 
     /// A kernel has broken down, so later ones cannot work. Only the running kernel touches it, without the lock.
@@ -53,15 +65,6 @@ struct Communicator {
 };
 
 using CommunicatorPointer = std::shared_ptr<Communicator>;
-
-/// The NCCL kernels of one device, which run one at a time.
-struct KernelQueue {
-    std::uint64_t id = std::uint64_t{std::random_device()()} << 32 | std::random_device()();
-    std::uint64_t launched = 0;
-    Clock last_kernel;
-};
-
-KernelQueue& kernel_queue(int device);
 
 std::map<ncclComm_t, CommunicatorPointer>& live_communicators();
 
@@ -85,6 +88,9 @@ ncclResult_t poll_communicator(Communicator& communicator);
 
 /// Waits out what is pending, as a blocking communicator does.
 ncclResult_t finish_pending(Lock& lock, Communicator& communicator);
+
+/// Ends its kernels and a launch that waits for a connection, and refuses later launches.
+void stop(Communicator& communicator);
 
 /// Makes the handle invalid. `dismantle` must follow.
 CommunicatorPointer withdraw(ncclComm_t handle);

@@ -17,11 +17,26 @@ public:
         if (settings.seed != state().settings.seed) state().random.seed(settings.seed);
         state().settings = settings;
         hollow = settings.hollow;
+        state().changed.notify_all();
     }
 
     void fail_kernel(int nth, int nccl_error) override {
         const Lock lock(state().mutex);
         state().kernel_failure = {nth, nccl_error};
+    }
+
+    void lose_kernel(int nth) override {
+        const Lock lock(state().mutex);
+        state().kernel_loss = {nth, 1};
+    }
+
+    void report_losses(int nccl_error) override {
+        const Lock lock(state().mutex);
+        for (const auto& [handle, communicator] : live_communicators()) {
+            if (communicator->has_lost_data)
+                communicator->error = explain(static_cast<ncclResult_t>(nccl_error), "the test lost a kernel's data");
+        }
+        state().changed.notify_all();
     }
 
     void fail_init(int nth, int nccl_error) override {
@@ -83,6 +98,11 @@ public:
                             .live_pinned_bytes = old.live_pinned_bytes,
                             .peak_pinned_bytes = old.live_pinned_bytes,
                             .live_communicators = old.live_communicators,
+                            .waiting_inits = old.waiting_inits,
+                            .waiting_launches = old.waiting_launches,
+                            .stalled_calls = old.stalled_calls,
+                            .live_registrations = old.live_registrations,
+                            .live_executable_graphs = old.live_executable_graphs,
                             .live_streams = old.live_streams,
                             .live_events = old.live_events};
     }

@@ -23,6 +23,15 @@ constexpr unsigned char junk = 0x7b;
 /// How a kernel ends when its ranks disagree, or when a peer aborts the same operation. The seed decides `either`.
 enum class Breakdown { either, hang, junk };
 
+/// Calls that `Settings::stalled` can hold up, as a call of another thread can on hardware.
+enum Stall : unsigned {
+    queries = 1,  ///< Of events and streams.
+    copies = 2,
+    launches = 4,  ///< Of kernels, NCCL's too, and of graphs.
+    setup = 8,     ///< Making contexts, streams and memory.
+    endings = 16,  ///< An abort or a revoke stops its kernels, but does not return, as with a frozen neighbour.
+};
+
 /// Each starts from the environment variable GPU_DOUBLE_<NAME IN CAPITALS>. A switch is 0 or 1.
 struct Settings {
     std::uint64_t seed = 1;
@@ -36,9 +45,14 @@ struct Settings {
     double kernel_bandwidth = 0;         ///< The same, over a kernel's larger buffer, from the last rank's arrival.
     bool tolerate_disagreement = false;  ///< Ranks that differ in arguments or order break down, and are no fault.
     Breakdown breakdown = Breakdown::either;
-    /// The first launch of each kind on a non-blocking communicator is in progress until its partners have made theirs.
+    /// The first launch with each peer, and of each collective below 4 KiB, below 1 MiB and above, waits for its
+    /// partners. It blocks, or on a non-blocking communicator it stays in progress.
     bool connects_lazily = false;
-    bool hollow = false;  ///< Work completes at once, unchecked, and moves nothing. Switch it only while idle.
+    /// Streams of one priority share a hardware queue: all work waits behind the latest NCCL kernel of its priority.
+    bool shares_queues = false;
+    std::size_t communicator_bytes = std::size_t{16} << 20;  ///< What each takes of `memory_limit`.
+    unsigned stalled = 0;  ///< A sum of `Stall` values. Those calls wait until it changes.
+    bool hollow = false;   ///< Work completes at once, unchecked, and moves nothing. Switch it only while idle.
 };
 
 struct Counters {
@@ -50,15 +64,24 @@ struct Counters {
     std::size_t peak_pinned_bytes = 0;
     std::size_t pageable_async_copies = 0;
     std::size_t live_communicators = 0;
+    std::size_t waiting_inits = 0;     ///< Those of the live communicators whose blocking init has not returned.
+    std::size_t waiting_launches = 0;  ///< Blocked until a connection is made.
+    std::size_t stalled_calls = 0;
+    std::size_t live_registrations = 0;
+    std::size_t live_executable_graphs = 0;
     std::size_t live_streams = 0;
     std::size_t live_events = 0;
     std::size_t inits = 0;
     std::size_t aborts = 0;
-    std::size_t kernels = 0;
+    std::size_t revokes = 0;
+    std::size_t registrations = 0;
+    std::size_t kernels = 0;             ///< NCCL's.
+    std::size_t launch_threads = 0;      ///< NCCL makes one for each launch on a non-blocking communicator.
+    std::size_t premultiplied_sums = 0;  ///< Operations with such an operator, which rules out NCCL's best algorithms.
 };
 
 struct BlockingCall {
-    std::string_view kind;  ///< "init", "abort", "destroy" or "free".
+    std::string_view kind;  ///< "init", "abort", "revoke", "destroy" or "free".
     pid_t thread = 0;       ///< As `gettid` gives it.
 };
 
@@ -71,6 +94,7 @@ struct Activity {
     std::uint64_t communicator = 0;  ///< Counts from 1 within the process. 0 for work that is not NCCL's.
     int communicator_size = 0;
     std::uint64_t stream = 0;
+    int priority = 0;                               ///< Of the stream.
     std::chrono::steady_clock::time_point begin{};  ///< CLOCK_MONOTONIC.
     std::chrono::steady_clock::time_point end{};
 };
@@ -83,6 +107,11 @@ public:
 
     /// The `nth` kernel launched from now, counting from 1, gives its communicator the error and never completes.
     virtual void fail_kernel(int nth, int nccl_error = 6) = 0;
+
+    /// The `nth` kernel ends well, as a sender's does once NCCL's proxy has the data. But nothing arrives, so its
+    /// peers' kernels never end. The communicator has no error until `report_losses`.
+    virtual void lose_kernel(int nth) = 0;
+    virtual void report_losses(int nccl_error = 6) = 0;
 
     /// The `nth` init from now fails without meeting its peers, which go on waiting.
     virtual void fail_init(int nth, int nccl_error = 2) = 0;

@@ -2,6 +2,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstring>
+#include <set>
 
 #include "device.hpp"
 #include "memory.hpp"
@@ -9,6 +10,12 @@
 
 namespace tutti::gpu_double {
 namespace {
+
+using Pools = std::set<cudaMemPool_t>;
+
+void check_pool(cudaMemPool_t pool) {
+    if (!the<Pools>().contains(pool)) fault("a memory pool is used that has been destroyed, or was never created");
+}
 
 cudaError_t allocate_for_program(void** address, std::size_t bytes, bool pinned) {
     *address = nullptr;
@@ -117,6 +124,17 @@ cudaError_t cudaHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
 
 cudaError_t cudaMallocHost(void** address, size_t bytes) { return cudaHostAlloc(address, bytes, cudaHostAllocDefault); }
 
+cudaError_t cudaMallocManaged(void** address, size_t bytes, unsigned /*flags*/) {
+    return runtime_call(__func__, [&](Lock&) {
+        const cudaError_t result = allocate_for_program(address, bytes, false);
+        if (Allocation* allocation = allocation_at(*address)) {
+            allocation->managed = true;
+            *address = allocation->address = allocation->storage.data();
+        }
+        return result;
+    });
+}
+
 cudaError_t cudaFree(void* address) {
     return runtime_call(__func__, [&](Lock& lock) { return free_for_program(lock, address, false); });
 }
@@ -132,6 +150,32 @@ cudaError_t cudaMallocAsync(void** address, size_t bytes, cudaStream_t stream) {
             enqueue_lifetime(stream_for_work(stream), "allocation", *allocation_at(*address), [] {});
         return result;
     });
+}
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
+    return runtime_call(__func__, [&](Lock&) {
+        if (properties->allocType != cudaMemAllocationTypePinned) return cudaErrorInvalidValue;
+        if (properties->location.type != cudaMemLocationTypeDevice || properties->location.id != current_device())
+            fault("the double has pools on the current device only");
+        the<Pools>().insert(*pool = new_handle<cudaMemPool_t>());
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) {
+    return runtime_call(__func__, [&](Lock&) {
+        check_pool(pool);
+        the<Pools>().erase(pool);
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** address, size_t bytes, cudaMemPool_t pool, cudaStream_t stream) {
+    {
+        const Lock lock = enter(__func__);
+        check_pool(pool);
+    }
+    return cudaMallocAsync(address, bytes, stream);
 }
 
 cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) {
@@ -163,9 +207,12 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
         const Allocation* allocation = allocation_at(address);
         *attributes = {};
         attributes->device = cudaInvalidDeviceId;
-        if (allocation == nullptr || allocation->pinned) attributes->hostPointer = const_cast<void*>(address);
+        if (allocation == nullptr || allocation->pinned || allocation->managed)
+            attributes->hostPointer = const_cast<void*>(address);
         if (allocation == nullptr) return cudaSuccess;
-        attributes->type = allocation->pinned ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
+        attributes->type = allocation->pinned    ? cudaMemoryTypeHost
+                           : allocation->managed ? cudaMemoryTypeManaged
+                                                 : cudaMemoryTypeDevice;
         attributes->device = allocation->device;
         attributes->devicePointer = const_cast<void*>(address);
         return cudaSuccess;
@@ -179,6 +226,10 @@ cudaError_t cudaMemcpy(void* target, const void* source, size_t bytes, cudaMemcp
 }
 
 cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+    if (is_captured(stream)) {
+        capture(stream, [=](cudaStream_t on) { cudaMemcpyAsync(target, source, bytes, kind, on); });
+        return cudaSuccess;
+    }
     return stream_call(__func__, [&](Lock& lock) {
         return copy_for_program(lock, target, source, bytes, kind, stream, Waiting::asynchronous);
     });
@@ -193,6 +244,10 @@ cudaError_t cudaMemset(void* target, int value, size_t bytes) {
 }
 
 cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t stream) {
+    if (is_captured(stream)) {
+        capture(stream, [=](cudaStream_t on) { cudaMemsetAsync(target, value, bytes, on); });
+        return cudaSuccess;
+    }
     return stream_call(__func__, [&](Lock&) { return set_for_program(target, value, bytes, stream); });
 }
 }

@@ -1,14 +1,16 @@
 // The runtime's functions for streams and events.
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <map>
-#include <utility>
 
 #include "device.hpp"
 #include "stream.hpp"
 
 namespace tutti::gpu_double {
 namespace {
+
+constexpr int highest_priority = -5;
 
 struct Event {
     int device = 0;
@@ -38,12 +40,25 @@ void call_host_function(cudaHostFn_t function, void* argument, const Clock& befo
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+cudaError_t cudaDeviceGetStreamPriorityRange(int* lowest, int* highest) {
     return runtime_call(__func__, [&](Lock&) {
-        if (flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
-        *stream = create_stream(flags == cudaStreamNonBlocking ? Stream::Kind::non_blocking : Stream::Kind::blocking);
+        if (lowest != nullptr) *lowest = 0;
+        if (highest != nullptr) *highest = highest_priority;
         return cudaSuccess;
     });
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
+    return runtime_call(__func__, [&](Lock&) {
+        if (flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
+        *stream = create_stream(flags == cudaStreamNonBlocking ? Stream::Kind::non_blocking : Stream::Kind::blocking,
+                                std::clamp(priority, highest_priority, 0));
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+    return cudaStreamCreateWithPriority(stream, flags, 0);
 }
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamDefault); }
@@ -72,35 +87,6 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
         if (flags != cudaEventWaitDefault) return cudaErrorInvalidValue;
         stream_for_work(stream).clock.merge(find_event(event).clock);
         return cudaSuccess;
-    });
-}
-
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-    *status = cudaStreamCaptureStatusNone;
-    return stream_call(__func__, [&](Lock&) {
-        if (find_stream(stream).capturing) *status = cudaStreamCaptureStatusActive;
-        return cudaSuccess;
-    });
-}
-
-cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
-    thread_local cudaStreamCaptureMode current = cudaStreamCaptureModeGlobal;
-    std::swap(current, *mode);
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode /*mode*/) {
-    return stream_call(__func__, [&](Lock&) {
-        Stream& stream = find_stream(handle);
-        if (stream.kind == Stream::Kind::legacy) return cudaErrorStreamCaptureUnsupported;
-        return std::exchange(stream.capturing, true) ? cudaErrorIllegalState : cudaSuccess;
-    });
-}
-
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-    if (graph != nullptr) *graph = nullptr;
-    return stream_call(__func__, [&](Lock&) {
-        return std::exchange(find_stream(stream).capturing, false) ? cudaSuccess : cudaErrorIllegalState;
     });
 }
 

@@ -29,8 +29,10 @@ ncclResult_t carry_out(Lock& lock) {
     const std::unique_ptr<Group> group(std::exchange(open_group, nullptr));
     if (group == nullptr) return ncclSuccess;
     check_mixture(*group);
-    for (const auto& communicator : group->aborted) communicator->mesh.interrupt();
-    for (const auto& communicator : group->aborted) dismantle(lock, *communicator);
+    for (const auto& communicator : group->aborted) {
+        stop(*communicator);
+        dismantle(lock, *communicator);
+    }
     for (const auto& communicator : group->destroyed) dismantle(lock, *communicator);
 
     ncclResult_t result = group->error;
@@ -38,7 +40,7 @@ ncclResult_t carry_out(Lock& lock) {
         const ncclResult_t own = communicator->blocking ? finish_pending(lock, *communicator) : ncclInProgress;
         if (result == ncclSuccess) result = own;
     }
-    return result != ncclSuccess || group->operations.empty() ? result : launch(group->operations);
+    return result != ncclSuccess || group->operations.empty() ? result : launch(lock, group->operations);
 }
 
 }  // namespace

@@ -180,6 +180,10 @@ void run_kernel(Kernel& kernel) {
         communicator.error = explain(kernel.injected_error, "the test made this kernel fail");
         state().changed.notify_all();
     }
+    if (kernel.is_lost) {
+        communicator.has_lost_data = communicator.spoiled = true;
+        return;
+    }
     lock.unlock();
     const bool can_start =
         kernel.injected_error == ncclSuccess && !communicator.spoiled && communicator.mesh.sleep_until({});

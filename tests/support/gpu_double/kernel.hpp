@@ -8,6 +8,8 @@ namespace tutti::gpu_double {
 struct Operation {
     Header header;
     int peer = 0;  ///< Of a send or a receive.
+    const void* input_address = nullptr;
+    void* output_address = nullptr;
     Region input{};
     Region output{};
     Region device_scalar{};
@@ -25,6 +27,7 @@ struct Operation {
 struct Kernel {
     std::vector<Operation> operations;
     ncclResult_t injected_error = ncclSuccess;
+    bool is_lost = false;
 };
 
 const char* name_of(Call call);

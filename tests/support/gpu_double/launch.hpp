@@ -6,6 +6,6 @@
 namespace tutti::gpu_double {
 
 /// Makes one kernel for each communicator, in the order of their first operations.
-ncclResult_t launch(const std::vector<Operation>& operations);
+ncclResult_t launch(Lock& lock, const std::vector<Operation>& operations);
 
 }  // namespace tutti::gpu_double

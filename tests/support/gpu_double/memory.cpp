@@ -93,6 +93,14 @@ Allocation* allocate(std::size_t bytes, int device, bool pinned) {
 
 std::size_t bytes_in_use(int device) { return the<Arena>().bytes_on_device[device]; }
 
+bool reserve(std::size_t bytes, int device) {
+    if (bytes_in_use(device) + bytes > state().settings.memory_limit) return false;
+    the<Arena>().bytes_on_device[device] += bytes;
+    return true;
+}
+
+void unreserve(std::size_t bytes, int device) { the<Arena>().bytes_on_device[device] -= bytes; }
+
 Allocation* allocation_at(const void* address) {
     auto& arena = the<Arena>();
     if (!arena.holds(address)) return nullptr;

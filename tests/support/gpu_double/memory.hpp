@@ -22,6 +22,7 @@ struct Allocation {
     std::span<std::byte> storage;
     int device = 0;
     bool pinned = false;
+    bool managed = false;  ///< On the device, but the host may touch it.
     bool freed = false;
     std::vector<Use> uses{};
 };
@@ -42,6 +43,10 @@ struct Access {
 Allocation* allocate(std::size_t bytes, int device, bool pinned);
 
 std::size_t bytes_in_use(int device);
+
+/// Device memory that has no address, as a communicator's. False if there is no room.
+bool reserve(std::size_t bytes, int device);
+void unreserve(std::size_t bytes, int device);
 
 /// The live allocation that holds the address, or null.
 Allocation* allocation_at(const void* address);

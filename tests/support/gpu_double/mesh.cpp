@@ -187,6 +187,7 @@ void Mesh::read_some(Link& link, std::vector<Header>& launches) {
         }
         const Channel channel = channel_of(next.header.signature.call);
         switch (next.header.kind) {
+        case Header::Kind::connecting:
         case Header::Kind::launched: launches.push_back(next.header); break;
         case Header::Kind::abandoned: link.abandoned.emplace(channel, next.header.sequence); break;
         case Header::Kind::data: link.inbox[channel].push_back(std::move(next)); break;

@@ -3,8 +3,11 @@ gpu_double_library = shared_library(
   files(
     'arithmetic.cpp',
     'communicator.cpp',
+    'connections.cpp',
     'control.cpp',
+    'cuda_graphs.cpp',
     'cuda_memory.cpp',
+    'cuda_modules.cpp',
     'cuda_streams.cpp',
     'device.cpp',
     'group.cpp',

@@ -37,15 +37,17 @@ struct Signature {
 
 struct Header {
     enum class Kind {
-        launched,   ///< The host has launched the operation.
-        data,       ///< Its kernel is running.
-        abandoned,  ///< Its kernel has been aborted.
+        connecting,  ///< The host needs a connection for the call, and for the algorithm in `sequence`.
+        launched,    ///< The host has launched the operation.
+        data,        ///< Its kernel is running.
+        abandoned,   ///< Its kernel has been aborted.
     };
 
     Kind kind = Kind::data;
     Signature signature;
     std::uint64_t sequence = 0;  ///< The operation's number in its channel.
     std::uint64_t kernel = 0;    ///< The kernel's number on its device.
+    int priority = 0;            ///< Of its stream.
     std::uint64_t scalar = 0;
     Time begin{};
     std::size_t bytes = 0;

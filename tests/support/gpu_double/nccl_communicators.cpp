@@ -113,6 +113,41 @@ ncclResult_t ncclCommAbort(ncclComm_t handle) {
     return submit(lock);
 }
 
+ncclResult_t ncclCommRevoke(ncclComm_t handle, int flags) {
+    if (handle == nullptr) return ncclSuccess;
+    Lock lock = enter(__func__);
+    if (state().settings.nccl_version < first_nccl_with_revoke) fault("this version of NCCL has no ncclCommRevoke");
+    const CommunicatorPointer communicator = find_communicator(handle);
+    if (flags != 0 || communicator->stopped || communicator->finalized) return ncclInvalidArgument;
+    note_blocking_call("revoke");
+    ++state().counters.revokes;
+    stop(*communicator);
+    ++communicator->threads_inside;
+    stall(lock, Stall::endings);
+    await(lock, communicator->last_kernel);
+    --communicator->threads_inside;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommRegister(ncclComm_t handle, void* buffer, size_t bytes, void** registration) {
+    const Lock lock = enter(__func__);
+    const CommunicatorPointer communicator = idle_communicator(handle);
+    if (communicator->error != ncclSuccess) return communicator->error;
+    if (!resolve(buffer, bytes).on_device()) fault("NCCL is given host memory");
+    communicator->registrations.insert(*registration = new_handle<void*>());
+    ++state().counters.registrations;
+    ++state().counters.live_registrations;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommDeregister(ncclComm_t handle, void* registration) {
+    const Lock lock = enter(__func__);
+    if (idle_communicator(handle)->registrations.erase(registration) == 0)
+        fault("a registration is ended that has ended already, or belongs to another communicator");
+    --state().counters.live_registrations;
+    return ncclSuccess;
+}
+
 const char* ncclGetErrorString(ncclResult_t result) {
     switch (result) {
     case ncclSuccess: return "no error";

@@ -32,12 +32,13 @@ void resolve_operator(Operation& operation) {
     const ScaledSum& scaled = find_operator(*operation.communicator, signature.op);
     if (scaled.type != signature.type) fault("an operator is used with another type than it was made for");
     signature.op = scaled_sum;
+    ++state().counters.premultiplied_sums;
     operation.header.scalar = scaled.scalar;
     if (scaled.device_scalar != nullptr)
         operation.device_scalar = device_buffer(scaled.device_scalar, 1, scaled.type, *operation.communicator);
 }
 
-void resolve_buffers(Operation& operation, const void* input, void* output) {
+void resolve_buffers(Operation& operation) {
     const Communicator& communicator = *operation.communicator;
     const auto [call, type, count, op, root] = operation.header.signature;
     const bool is_root = root == communicator.rank;
@@ -45,10 +46,11 @@ void resolve_buffers(Operation& operation, const void* input, void* output) {
     const bool writes = call != Call::send && (call != Call::reduce || is_root);
     if (reads)
         operation.input =
-            device_buffer(input, call == Call::reduce_scatter ? count * communicator.size : count, type, communicator);
+            device_buffer(operation.input_address, call == Call::reduce_scatter ? count * communicator.size : count,
+                          type, communicator);
     if (writes)
-        operation.output =
-            device_buffer(output, call == Call::all_gather ? count * communicator.size : count, type, communicator);
+        operation.output = device_buffer(
+            operation.output_address, call == Call::all_gather ? count * communicator.size : count, type, communicator);
 
     const auto from = operation.input.bytes;
     const auto to = operation.output.bytes;
@@ -62,19 +64,24 @@ void resolve_buffers(Operation& operation, const void* input, void* output) {
 ncclResult_t add_operation(const Signature& signature, int peer, const void* input, void* output, ncclComm_t handle,
                            cudaStream_t stream) {
     Lock lock = enter(name_of(signature.call));
-    Operation operation{.header = {.signature = signature}, .peer = peer, .communicator = idle_communicator(handle)};
+    Operation operation{.header = {.signature = signature},
+                        .peer = peer,
+                        .input_address = input,
+                        .output_address = output,
+                        .communicator = idle_communicator(handle)};
     const Communicator& communicator = *operation.communicator;
     if (communicator.finalized) fault("a communicator is used after it has been finalized");
     if (communicator.error != ncclSuccess) return submit(lock, communicator.error);
+    if (communicator.stopped) return submit(lock, explain(ncclInvalidUsage, "the communicator has been revoked"));
     if (current_device() != communicator.device) {
         fault("the current device is " + std::to_string(current_device()) +
               ", but the communicator belongs to device " + std::to_string(communicator.device));
     }
     if (std::min(peer, signature.root) < 0 || std::max(peer, signature.root) >= communicator.size)
         fault("a root or peer lies outside its communicator");
-    operation.stream = stream_for_work(stream).shared_from_this();
+    operation.stream = stream_for_work_or_capture(stream).shared_from_this();
     resolve_operator(operation);
-    resolve_buffers(operation, input, output);
+    resolve_buffers(operation);
     if (signature.count > 0 || !operation.is_collective()) current_group().operations.push_back(std::move(operation));
     return submit(lock);
 }

@@ -1,4 +1,5 @@
-// Finds two ranks that launch the operations they share in different orders, on whichever communicators.
+// Finds two ranks that launch the operations they share in different orders, on whichever communicators. Only
+// launches on streams of one priority are compared.
 #pragma once
 
 #include <map>
@@ -21,8 +22,8 @@ public:
 
 private:
     struct Unpaired {
-        std::deque<std::uint64_t> own;
-        std::deque<std::uint64_t> peers;
+        std::deque<Header> own;
+        std::deque<Header> peers;
     };
 
     void pair_up(Unpaired& kernels) const;

@@ -40,7 +40,8 @@ private:
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     std::signal(SIGSEGV, SIG_DFL);
     alarm(30);
-    for (const char* name : {"CUDA_VISIBLE_DEVICES", "NCCL_COMM_BLOCKING", "NCCL_HOSTID"}) unsetenv(name);
+    for (const char* name : {"CUDA_VISIBLE_DEVICES", "NCCL_COMM_BLOCKING", "NCCL_HOSTID", "NCCL_LAUNCH_ORDER_IMPLICIT"})
+        unsetenv(name);
     scenario(rank);
     _exit(0);
 }

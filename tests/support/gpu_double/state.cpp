@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <sstream>
@@ -12,6 +13,19 @@ namespace {
 constexpr std::size_t list_limit = 65536;
 
 thread_local const char* current_function = nullptr;
+
+/// By the start of their names. NCCL's launches and endings stall later in their calls.
+constexpr std::array<std::pair<std::string_view, Stall>, 9> stallable_functions{{
+    {"cudaEventQuery", Stall::queries},
+    {"cudaStreamQuery", Stall::queries},
+    {"cudaMemcpy", Stall::copies},
+    {"cuLaunchKernel", Stall::launches},
+    {"cudaGraphLaunch", Stall::launches},
+    {"cudaSetDevice", Stall::setup},
+    {"cudaStreamCreate", Stall::setup},
+    {"cudaMalloc", Stall::setup},
+    {"cudaHostAlloc", Stall::setup},
+}};
 
 std::istream& operator>>(std::istream& text, Breakdown& breakdown) {
     std::string word;
@@ -52,6 +66,9 @@ State::State() {
     read_setting("GPU_DOUBLE_COPY_BANDWIDTH", settings.copy_bandwidth);
     read_setting("GPU_DOUBLE_KERNEL_BANDWIDTH", settings.kernel_bandwidth);
     read_setting("GPU_DOUBLE_CONNECTS_LAZILY", settings.connects_lazily);
+    read_setting("GPU_DOUBLE_SHARES_QUEUES", settings.shares_queues);
+    read_setting("GPU_DOUBLE_COMMUNICATOR_BYTES", settings.communicator_bytes);
+    read_setting("GPU_DOUBLE_STALLED", settings.stalled);
     read_setting("GPU_DOUBLE_TOLERATE_DISAGREEMENT", settings.tolerate_disagreement);
     read_setting("GPU_DOUBLE_BREAKDOWN", settings.breakdown);
     read_setting("GPU_DOUBLE_HOLLOW", settings.hollow);
@@ -62,7 +79,18 @@ State::State() {
 Lock enter(const char* function) {
     current_function = function;
     if (in_host_function) fault("a host function may not call CUDA or NCCL");
-    return Lock(state().mutex);
+    Lock lock(state().mutex);
+    if (state().settings.stalled == 0) return lock;
+    for (const auto& [name, kind] : stallable_functions) {
+        if (std::string_view(function).starts_with(name)) stall(lock, kind);
+    }
+    return lock;
+}
+
+void stall(Lock& lock, Stall kind) {
+    ++state().counters.stalled_calls;
+    state().changed.wait(lock, [&] { return (state().settings.stalled & kind) == 0; });
+    --state().counters.stalled_calls;
 }
 
 void fault(const std::string& rule) {

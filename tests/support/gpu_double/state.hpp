@@ -50,6 +50,7 @@ struct State {
     std::deque<Activity> timeline;
     std::deque<BlockingCall> blocking_calls;
     Injection kernel_failure;
+    Injection kernel_loss;
     Injection init_failure;
     cudaError_t sticky_error = cudaSuccess;
     std::mt19937_64 random;
@@ -62,8 +63,11 @@ inline std::atomic<bool> hollow = false;
 
 inline thread_local bool in_host_function = false;
 
-/// Locks the state for a call of the named function.
+/// Locks the state for a call of the named function, once that is not stalled.
 Lock enter(const char* function);
+
+/// Waits while the settings stall such calls.
+void stall(Lock& lock, Stall kind);
 
 [[noreturn]] void fault(const std::string& rule);
 

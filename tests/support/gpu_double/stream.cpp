@@ -44,7 +44,7 @@ void merge_implied_waits(const Stream& stream, Clock& clock) {
 void check_usable(const Stream& stream) {
     if (stream.launching)
         fault("a stream is used while a launch on it is in progress: poll ncclCommGetAsyncError first");
-    if (stream.capturing) fault("a stream is used while it is being captured into a graph");
+    if (stream.graph != nullptr) fault("a stream is used while it is being captured into a graph");
 }
 
 void run_work(Lock& lock, Stream& stream, Work& work) {
@@ -58,6 +58,7 @@ void run_work(Lock& lock, Stream& stream, Work& work) {
     lock.lock();
     for (Activity& activity : work.activities) {
         activity.stream = stream.id;
+        activity.priority = stream.priority;
         activity.begin = begin;
         activity.end = end;
         note_activity(activity);
@@ -81,9 +82,10 @@ void serve_stream(Stream& stream) {
 
 }  // namespace
 
-cudaStream_t create_stream(Stream::Kind kind) {
+cudaStream_t create_stream(Stream::Kind kind, int priority) {
     const auto handle = new_handle<cudaStream_t>();
-    the<Streams>().created[handle] = add_stream(kind);
+    Stream* stream = the<Streams>().created[handle] = add_stream(kind);
+    stream->priority = priority;
     ++state().counters.live_streams;
     return handle;
 }
@@ -116,17 +118,24 @@ void prepare(Stream& stream) {
 }
 
 Stream& stream_for_work(cudaStream_t handle) {
+    Stream& stream = stream_for_work_or_capture(handle);
+    check_usable(stream);
+    return stream;
+}
+
+Stream& stream_for_work_or_capture(cudaStream_t handle) {
     Stream& stream = find_stream(handle);
     if (stream.device != current_device()) {
         fault("the current device is " + std::to_string(current_device()) + ", but the stream belongs to device " +
               std::to_string(stream.device));
     }
-    prepare(stream);
+    if (stream.graph == nullptr) prepare(stream);
     return stream;
 }
 
 void enqueue(Stream& stream, Work work) {
     work.also_after.merge(stream.clock);
+    if (state().settings.shares_queues) work.also_after.merge(kernel_queue(stream.device).latest[stream.priority]);
     stream.queue.push_back(std::move(work));
     stream.clock.merge(stream.next());
     ++stream.queued;

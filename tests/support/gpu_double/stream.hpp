@@ -1,7 +1,10 @@
 // Streams, and the threads that run their work.
 #pragma once
 
+#include <map>
+
 #include "clock.hpp"
+#include "graph.hpp"
 #include "state.hpp"
 
 namespace tutti::gpu_double {
@@ -21,7 +24,8 @@ struct Stream : std::enable_shared_from_this<Stream> {
     std::uint64_t id = 0;
     int device = 0;
     Kind kind = Kind::blocking;
-    bool capturing = false;
+    int priority = 0;
+    std::shared_ptr<Graph> graph;  ///< While it is being captured.
     bool destroyed = false;
     bool launching = false;  ///< NCCL has not yet said that its latest kernel is on the stream.
     Clock clock;             ///< All that the next work comes after.
@@ -37,7 +41,18 @@ struct Stream : std::enable_shared_from_this<Stream> {
     Moment next() const { return {progress, queued + 1}; }
 };
 
-cudaStream_t create_stream(Stream::Kind kind);
+/// The NCCL kernels of one device.
+struct KernelQueue {
+    std::uint64_t id = std::uint64_t{std::random_device()()} << 32 | std::random_device()();
+    std::uint64_t launched = 0;
+    int launching_threads = 0;
+    Clock all;
+    std::map<int, Clock> latest;  ///< By priority.
+};
+
+inline KernelQueue& kernel_queue(int device) { return the<std::map<int, KernelQueue>>()[device]; }
+
+cudaStream_t create_stream(Stream::Kind kind, int priority);
 void destroy_stream(cudaStream_t handle);
 
 /// A fault unless the stream is live.
@@ -48,6 +63,9 @@ void prepare(Stream& stream);
 
 /// Finds and prepares a stream, which must be of the current device.
 Stream& stream_for_work(cudaStream_t handle);
+
+/// The same, for work that may be captured. It leaves a captured stream unprepared.
+Stream& stream_for_work_or_capture(cudaStream_t handle);
 
 void enqueue(Stream& stream, Work work);
 
