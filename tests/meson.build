@@ -93,6 +93,13 @@ if has_cuda
   gpu_double_control = declare_dependency(include_directories: '.', dependencies: dependency('dl'))
   gpu_job_test = [job_test, gpu_double_control, cuda_runtime]
 endif
+
+# A test of device buffers runs on OpenCL with `opencl_job_test` and `kwargs: on_opencl`.
+if get_variable('has_opencl', false)
+  opencl_job_test = declare_dependency(compile_args: '-DTEST_OPENCL', dependencies: [job_test, dependency('dl'), opencl_runtime])
+  on_opencl = {'env': {'POCL_CACHE_DIR': meson.current_build_dir() / 'pocl', 'POCL_MAX_PTHREAD_COUNT': '2'}}
+endif
+
 if not cuda_runtime.found()
   not_built += {'gpu': 'the build has no CUDA runtime, or no nccl.h'}
 endif

@@ -1,27 +1,29 @@
-// For tests that run on every rank with a GPU: a real one, or the double.
+// For tests that run on every rank with a device: a real GPU or the double, or OpenCL's if TEST_OPENCL is defined.
 #pragma once
-
-#include <tutti/cuda.hpp>
-
-#include <cuda_runtime_api.h>
 
 #include <cstring>
 #include <map>
 #include <numeric>
 
-#include "support/gpu_double/control.hpp"
-#include "support/job.hpp"
+#ifdef TEST_OPENCL
+#include "support/opencl_device.hpp"
+#else
+#include "support/cuda_device.hpp"
+#endif
 
 namespace tutti::test {
 
 using namespace std::chrono_literals;
 
-inline void require_cuda(cudaError_t status) {
-    REQUIRE_MESSAGE(status == cudaSuccess, std::string(cudaGetErrorString(status)));
-}
+/// What the launcher has said, for choosing a rank's `Config::gpu` before it joins.
+inline int launched_rank() { return std::stoi(std::getenv("TUTTI_RANK")); }
+inline int launched_size() { return std::stoi(std::getenv("TUTTI_SIZE")); }
+inline bool is_launched_last() { return launched_rank() + 1 == launched_size(); }
 
-/// Null on real hardware. What is changed through it is put back when the `GpuJob` ends.
-inline gpu_double::Control* the_double() { return gpu_double::control(); }
+inline int launched_host() {
+    const char* host = std::getenv("TUTTI_VIRTUAL_HOST");
+    return host != nullptr ? std::stoi(host) : 0;
+}
 
 template <class Change>
 void configure_double(Change change) {
@@ -37,9 +39,9 @@ inline std::map<std::string, int> work_done() {
     return counts;
 }
 
+/// A rank whose `config.gpu` is off has no device and no stream, and its arrays are on the host.
 struct GpuJob : Job {
-    explicit GpuJob(const Config& config = {}) : Job(config) {
-        require_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    explicit GpuJob(const Config& config = {}) : Job(config), has_device(config.gpu.value_or(true)) {
         if (the_double() == nullptr) return;
         settings = the_double()->settings();
         the_double()->clear();
@@ -47,8 +49,8 @@ struct GpuJob : Job {
     GpuJob(const GpuJob&) = delete;
 
     ~GpuJob() {
-        cudaStreamDestroy(stream);
         if (the_double() != nullptr) the_double()->configure(settings);
+        if (has_device) close_stream(stream);
     }
 
     /// Lets ranks launch what does not match, as hardware does.
@@ -60,11 +62,15 @@ struct GpuJob : Job {
         });
     }
 
-    /// Gives each lane of `set` its communicator.
-    void warm_up(const ProcessSet& set) const;
+    /// Gives each lane of `set` its communicator, and makes its allreduces of `count` elements warm.
+    template <class T = float>
+    void warm_up(const ProcessSet& set, std::size_t count = 1, const ReductionOptions& options = {}) const;
 
-    int device = cuda::select_device(world);
-    cudaStream_t stream = nullptr;
+    Future<> hand_over(const Future<>& operation) const { return backend::hand_over(operation, stream); }
+
+    bool has_device;
+    int device = has_device ? choose_device(world) : -1;
+    Stream stream = has_device ? open_stream() : nullptr;
     gpu_double::Settings settings;
 };
 
@@ -72,57 +78,52 @@ struct GpuJob : Job {
 template <class T>
 class Array {
 public:
-    Array(const GpuJob& job, std::span<const T> values, bool on_device = true)
-        : stream_(job.stream), count_(values.size()), on_device_(on_device) {
-        require_cuda(cudaHostAlloc(&host_, bytes() + 1, cudaHostAllocDefault));
-        if (on_device) require_cuda(cudaMalloc(&device_, bytes() + 1));
+    Array(const GpuJob& job, std::span<const T> values, bool on_device = true) : count_(values.size()) {
+        if (on_device && job.has_device) {
+            device_.emplace(count_ * sizeof(T), job.stream);
+        } else {
+            host_.resize(count_);
+        }
         write(values);
     }
     Array(const GpuJob& job, std::size_t count, T value, bool on_device = true)
         : Array(job, std::vector<T>(count, value), on_device) {}
-    Array(const Array&) = delete;
-
-    ~Array() {
-        cudaStreamSynchronize(stream_);
-        cudaFree(device_);
-        cudaFreeHost(host_);
-    }
 
     void write(std::span<const T> values) {
         if (count_ == 0) return;
-        std::memcpy(host_, values.data(), bytes());
-        if (on_device_) require_cuda(cudaMemcpyAsync(device_, host_, bytes(), cudaMemcpyDefault, stream_));
+        if (device_) return device_->write(values.data());
+        std::ranges::copy(values, host_.begin());
     }
 
     std::vector<T> read() const {
-        if (on_device_ && count_ > 0) {
-            require_cuda(cudaMemcpyAsync(host_, device_, bytes(), cudaMemcpyDefault, stream_));
-            require_cuda(cudaStreamSynchronize(stream_));
-        }
-        return {static_cast<T*>(host_), static_cast<T*>(host_) + count_};
+        if (!device_ || count_ == 0) return host_;
+        std::vector<T> values(count_);
+        device_->read(values.data());
+        return values;
     }
 
-    cuda::Span<T> span() const { return {static_cast<T*>(device_), count_, stream_}; }
+    /// These three are for an array on the device. `clear` is queued on the stream.
+    backend::Span<T> span() const { return device_->template span<T>(0, count_); }
+    backend::Span<void> erased(ElementType type) const { return device_->erased(type); }
+    void clear() const { device_->clear(); }
+
     BasicBuffer<T> all() const { return part(0, count_); }
 
     BasicBuffer<T> part(std::size_t offset, std::size_t count) const {
-        if (on_device_) return span().subspan(offset, count);
-        return {static_cast<T*>(host_) + offset, count};
+        if (device_) return device_->template span<T>(offset, count);
+        return {host_.data() + offset, count};
     }
 
 private:
-    std::size_t bytes() const { return count_ * sizeof(T); }
-
-    cudaStream_t stream_;
     std::size_t count_;
-    bool on_device_;
-    void* host_ = nullptr;
-    void* device_ = nullptr;
+    std::optional<DeviceMemory> device_;
+    mutable std::vector<T> host_;
 };
 
-inline void GpuJob::warm_up(const ProcessSet& set) const {
-    const Array<float> data(*this, 1, 0);
-    for (int lane = 0; lane < set.lanes(); ++lane) set.allreduce(data.all()).get();
+template <class T>
+void GpuJob::warm_up(const ProcessSet& set, std::size_t count, const ReductionOptions& options) const {
+    const Array<T> data(*this, count, T());
+    for (int lane = 0; lane < set.lanes(); ++lane) set.allreduce(data.all(), options).get();
 }
 
 /// Whether `found` is `expected`, bit for bit. It says where not, without printing them whole.
