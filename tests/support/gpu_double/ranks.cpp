@@ -1,5 +1,6 @@
 #include "ranks.hpp"
 
+#include <cuda.h>
 #include <doctest/doctest.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -8,6 +9,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <future>
 #include <map>
 #include <thread>
 
@@ -147,9 +149,32 @@ bool hangs(cudaStream_t stream) {
     return cudaStreamQuery(stream) == cudaErrorNotReady;
 }
 
+void expect_blocked(const std::function<void()>& call, const std::function<void()>& release) {
+    CUcontext context = nullptr;
+    cuCtxGetCurrent(&context);
+    const auto returned = std::async(std::launch::async, [&] {
+        cuCtxSetCurrent(context);
+        call();
+    });
+    expect(returned.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout);
+    release();
+}
+
+void await_count(std::size_t Counters::* counter) {
+    while (control()->counters().*counter == 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
+}
+
 cudaStream_t new_stream(unsigned flags) {
     cudaStream_t stream = nullptr;
     ok(cudaStreamCreateWithFlags(&stream, flags));
+    return stream;
+}
+
+cudaStream_t new_urgent_stream() {
+    int highest = 0;
+    ok(cudaDeviceGetStreamPriorityRange(nullptr, &highest));
+    cudaStream_t stream = nullptr;
+    ok(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest));
     return stream;
 }
 

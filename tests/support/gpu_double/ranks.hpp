@@ -61,12 +61,19 @@ ncclResult_t settle(ncclComm_t communicator);
 /// Whether the stream is still busy after a time in which any of these tests' work would have ended.
 bool hangs(cudaStream_t stream);
 
+/// Checks that `call`, on another thread with the same device, does not return until `release` has been called.
+void expect_blocked(const std::function<void()>& call, const std::function<void()>& release);
+
+/// Waits until the counter is above zero.
+void await_count(std::size_t Counters::* counter);
+
 /// An allreduce of one element, in place.
 inline ncclResult_t launch_sum(ncclComm_t communicator, int* buffer, cudaStream_t stream = nullptr) {
     return ncclAllReduce(buffer, buffer, 1, ncclInt, ncclSum, communicator, stream);
 }
 
 cudaStream_t new_stream(unsigned flags = cudaStreamNonBlocking);
+cudaStream_t new_urgent_stream();
 cudaEvent_t new_event();
 
 template <class Element = int>

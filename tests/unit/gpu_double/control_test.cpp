@@ -54,6 +54,31 @@ TEST_CASE("memory runs out at the limit, and is counted") {
     });
 }
 
+TEST_CASE("a communicator takes device memory") {
+    check_passes(1, [](Rank& own) {
+        change_settings([](Settings& settings) { settings.memory_limit = settings.communicator_bytes; });
+        const auto first = own.join();
+        void* memory = nullptr;
+        expect(cudaMalloc(&memory, 1) == cudaErrorMemoryAllocation);
+        ncclComm_t second = nullptr;
+        expect(ncclCommInitRank(&second, 1, own.ids[2], 0) == ncclUnhandledCudaError);
+        ok(ncclCommAbort(first));
+        own.join();
+    });
+}
+
+TEST_CASE("the threads of non-blocking launches are counted, and so are premultiplied sums") {
+    check_passes(1, [](Rank& own) {
+        const auto blocking = own.join();
+        ncclRedOp_t op{};
+        ok(ncclRedOpCreatePreMulSum(&op, &own.size, ncclInt, ncclScalarHostImmediate, blocking));
+        ok(ncclAllReduce(on_device(1), on_device(1), 1, ncclInt, op, blocking, nullptr));
+        expect(control()->counters().launch_threads == 0);
+        launch_sum(own.join(false), on_device(1));
+        expect(control()->counters().launch_threads == 1 && control()->counters().premultiplied_sums == 1);
+    });
+}
+
 TEST_CASE("blocking calls are listed with their threads") {
     check_passes(1, [](Rank& own) {
         const auto communicator = own.join();

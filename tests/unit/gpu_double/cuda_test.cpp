@@ -151,6 +151,33 @@ TEST_CASE("memory may not be freed while queued work uses it") {
     });
 }
 
+TEST_CASE("the host may touch managed memory") {
+    check_passes(1, [](Rank&) {
+        void* memory = nullptr;
+        ok(cudaMallocManaged(&memory, 4, cudaMemAttachGlobal));
+        *static_cast<int*>(memory) = 7;
+        cudaPointerAttributes found{};
+        ok(cudaPointerGetAttributes(&found, memory));
+        expect(found.type == cudaMemoryTypeManaged && download(static_cast<int*>(memory), 1)[0] == 7);
+        ok(cudaFree(memory));
+    });
+}
+
+TEST_CASE("memory from a pool exists in the order of its stream") {
+    check_rule(1, "earlier 'allocation'", [](Rank&, bool wrong) {
+        cudaMemPoolProps properties{};
+        properties.allocType = cudaMemAllocationTypePinned;
+        properties.location.type = cudaMemLocationTypeDevice;
+        cudaMemPool_t pool = nullptr;
+        ok(cudaMemPoolCreate(&pool, &properties));
+        const auto stream = new_stream();
+        void* memory = nullptr;
+        ok(cudaMallocFromPoolAsync(&memory, 4, pool, stream));
+        ok(cudaMemsetAsync(memory, 0, 4, wrong ? new_stream() : stream));
+        ok(cudaMemPoolDestroy(pool));
+    });
+}
+
 TEST_CASE("streams and events must be live, and of the current device") {
     check_rule(1, "a stream is used that has been destroyed", [](Rank&, bool wrong) {
         const auto stream = new_stream();
@@ -178,7 +205,7 @@ TEST_CASE("streams and events must be live, and of the current device") {
     });
 }
 
-TEST_CASE("a stream takes no work while it is captured") {
+TEST_CASE("a captured stream takes no event") {
     check_rule(1, "captured", [](Rank&, bool wrong) {
         const auto stream = new_stream();
         ok(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));

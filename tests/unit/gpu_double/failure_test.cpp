@@ -1,7 +1,8 @@
 #include <doctest/doctest.h>
 #include <unistd.h>
 
-#include <future>
+#include <cstdlib>
+#include <thread>
 
 #include "support/gpu_double/ranks.hpp"
 
@@ -13,13 +14,6 @@ void tolerate(Breakdown breakdown) {
         settings.tolerate_disagreement = true;
         settings.breakdown = breakdown;
     });
-}
-
-/// Checks that `call` does not return until `release` has been called.
-void expect_blocked(const std::function<void()>& call, const std::function<void()>& release) {
-    const auto returned = std::async(std::launch::async, call);
-    expect(returned.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout);
-    release();
 }
 
 }  // namespace
@@ -81,20 +75,51 @@ TEST_CASE("freeing and aborting wait for another communicator's stuck kernel") {
     }
 }
 
-TEST_CASE("tolerated differing orders deadlock, until all communicators are aborted in one group") {
+TEST_CASE("tolerated differing orders deadlock if the kernels share a queue, or NCCL orders them") {
+    for (const std::string_view cause : {"none", "queue", "implicit"}) {
+        check_passes(2, [&](Rank& own) {
+            if (cause == "implicit") setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 1);
+            change_settings([&](Settings& settings) { settings.shares_queues = cause == "queue"; });
+            tolerate(Breakdown::junk);
+            const std::array communicators{own.join(), own.join()};
+            const std::array streams{new_stream(), new_stream()};
+            ok(launch_sum(communicators[own.rank], on_device(1), streams[0]));
+            ok(launch_sum(communicators[1 - own.rank], on_device(1), streams[1]));
+            if (cause == "none") return ok(cudaDeviceSynchronize());
+            expect(hangs(streams[0]) && hangs(streams[1]));
+            own.await_others();
+        });
+    }
+}
+
+TEST_CASE("a grouped abort handles one communicator at a time") {
     check_passes(2, [](Rank& own) {
-        tolerate(Breakdown::junk);
         const std::array communicators{own.join(), own.join()};
+        if (own.rank == 1) return;
         const std::array streams{new_stream(), new_stream()};
-        ok(launch_sum(communicators[own.rank], on_device(1), streams[0]));
-        ok(launch_sum(communicators[1 - own.rank], on_device(1), streams[1]));
-        expect(hangs(streams[0]) && hangs(streams[1]));
+        for (const int index : {0, 1}) ok(launch_sum(communicators[index], on_device(1), streams[index]));
+        std::thread([&] {
+            ok(ncclGroupStart());
+            for (const auto communicator : communicators) ok(ncclCommAbort(communicator));
+            ok(ncclGroupEnd());
+        }).detach();
+        ok(cudaStreamSynchronize(streams[0]));
+        expect(hangs(streams[1]));
+    });
+}
+
+TEST_CASE("a kernel whose data is lost ends well, its peer's never does, and the error comes later") {
+    check_passes(2, [](Rank& own) {
+        const auto communicator = own.join();
+        int* buffer = upload({1});
+        if (own.rank == 0) control()->lose_kernel(1);
+        ok(ncclBroadcast(buffer, buffer, 1, ncclInt, 0, communicator, nullptr));
+        if (own.rank == 0) ok(cudaStreamSynchronize(nullptr));
+        ok(settle(communicator));
+        control()->report_losses(ncclRemoteError);
+        expect(settle(communicator) == (own.rank == 0 ? ncclRemoteError : ncclSuccess));
+        expect(own.rank == 0 || hangs(nullptr));
         own.await_others();
-        ok(ncclGroupStart());
-        for (const auto communicator : communicators) ok(ncclCommAbort(communicator));
-        ok(ncclGroupEnd());
-        for (const auto stream : streams) ok(cudaStreamQuery(stream));
-        expect(control()->counters().live_communicators == 0);
     });
 }
 

@@ -109,6 +109,29 @@ TEST_CASE("ranks must launch in one order, whatever the streams") {
     });
 }
 
+TEST_CASE("launches of different priorities need no common order") {
+    check_rule(2, "different orders", [](Rank& own, bool wrong) {
+        const std::array communicators{own.join(), own.join()};
+        const std::array streams{wrong ? new_urgent_stream() : new_stream(), new_urgent_stream()};
+        for (const int index : {own.rank, 1 - own.rank})
+            ok(launch_sum(communicators[index], on_device(1), streams[index]));
+        ok(cudaDeviceSynchronize());
+    });
+}
+
+TEST_CASE("a registration belongs to one communicator, and ends with it at the latest") {
+    check_rule(1, "belongs to another communicator", [](Rank& own, bool wrong) {
+        const std::array communicators{own.join(), own.join()};
+        std::array<void*, 2> registrations{};
+        for (const int index : {0, 1})
+            ok(ncclCommRegister(communicators[index], on_device(1), 4, &registrations[index]));
+        ok(ncclCommDeregister(communicators[0], registrations[wrong ? 1 : 0]));
+        expect(control()->counters().registrations == 2 && control()->counters().live_registrations == 1);
+        ok(ncclCommAbort(communicators[1]));
+        expect(control()->counters().live_registrations == 0);
+    });
+}
+
 TEST_CASE("kernels of different communicators are not ordered for the memory they share") {
     check_rule(1, "a stream wait is missing", [](Rank& own, bool wrong) {
         const auto first = own.join();
