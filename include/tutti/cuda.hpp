@@ -3,10 +3,7 @@
 // A program that includes it says that its ranks may pass such buffers: see `Config::gpu`.
 #pragma once
 
-#include <tutti/buffer.hpp>
-#include <tutti/export.hpp>
-#include <tutti/future.hpp>
-#include <tutti/process_set.hpp>
+#include <tutti/detail/device_calls.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -14,17 +11,17 @@
 #include <type_traits>
 
 struct CUstream_st;  // NOLINT(readability-identifier-naming): CUDA's own
+struct CUgraph_st;   // NOLINT(readability-identifier-naming)
 
 namespace tutti {
 
 namespace detail {
 
-TUTTI_API bool announce_gpu_use() noexcept;
-#ifndef TUTTI_BUILDS_LIBRARY  // which announces nothing of its own
-inline const bool gpu_use_is_announced = announce_gpu_use();
-#endif
+inline constexpr std::uint8_t cuda_number = 0;  // as a `View::platform`
 
-TUTTI_API Future<> hand_over(const Future<>& operation, void* stream);
+#ifndef TUTTI_BUILDS_LIBRARY  // which announces nothing of its own
+inline const bool cuda_use_is_announced = announce_gpu_use(cuda_number);
+#endif
 
 /// What `stream` means to the code that includes this header.
 inline void* plain_stream(CUstream_st* stream) noexcept {
@@ -97,7 +94,8 @@ struct detail::BufferTraits<B, cuda::Span<T>> {
     static View view(const cuda::Span<T>& span) noexcept {
         std::size_t element_size = size_of(span.type());
         if constexpr (!std::is_void_v<T>) element_size = sizeof(T);
-        return {span.data(), span.size(), element_size, span.type(), true, nullptr, plain_stream(span.stream())};
+        return {span.data(), span.size(), element_size, span.type(),
+                true,        cuda_number, nullptr,      plain_stream(span.stream())};
     }
 };
 
@@ -108,40 +106,56 @@ namespace cuda {
 /// only one is visible, it is that one. A rank that never calls this has the GPU of its first device buffer.
 ///
 /// It takes no communication. If there is no GPU for this rank it throws `Error`, and fails `set` on all members.
-TUTTI_API int select_device(const ProcessSet& set);
+inline int select_device(const ProcessSet& set) { return detail::select_device(set, detail::cuda_number); }
+
+/// A collective that makes the set's communicators now, with their device memory, and not at their first use.
+inline Future<> connect(const ProcessSet& set, const ConnectOptions& options = {},
+                        Where where = std::source_location::current()) {
+    return detail::connect(set, detail::cuda_number, options, where);
+}
 
 /// Makes `stream` wait for `operation`, so that the host need not. Once the returned future has finished, work that is
-/// queued on `stream` runs after the operation. The future finishes as soon as NCCL has launched the operation, which
-/// after a few device calls waits neither for the GPU nor for other ranks. If the operation goes through host memory,
-/// the future finishes only with the operation.
+/// queued on `stream` runs after the operation. The future finishes as soon as NCCL has launched the operation, which a
+/// warm call has done already. If the operation goes through host memory, the future finishes only with it.
 ///
 /// `operation` must still be awaited: only that tells whether the result is good, and frees the buffers.
 inline Future<> hand_over(const Future<>& operation, Stream stream) {
     return detail::hand_over(operation, detail::plain_stream(stream));
 }
 
-// For code that links no CUDA of its own. Each throws `Error`.
-
-/// Owns device memory, which it frees after the work that is queued on its stream. The stream must outlive it.
-class TUTTI_API Array {
+/// A captured graph that holds collectives of one set, ready to be launched under that set's checks and deadline.
+class Graph {
 public:
-    /// `count` elements with the type, the GPU and the stream of `like`, which is a device buffer. They are not
-    /// cleared. An empty `like` stands for the calling thread's current GPU.
-    Array(ConstBuffer like, std::size_t count);
+    /// `graph` is a `cudaGraph_t`, which may be destroyed afterwards. Throws `Error`.
+    Graph(const ProcessSet& set, CUgraph_st* graph) : set_(set), graph_(detail::instantiate(set, graph)) {}
 
-    Buffer buffer() const noexcept { return span_; }
+    /// A collective, for which all members must have captured the same calls. It begins after the work that `stream`
+    /// holds, and is awaited or handed over like any operation on device buffers.
+    Future<> launch(Stream stream, const Options& options = {}, Where where = std::source_location::current()) const {
+        return detail::launch(set_, *graph_, detail::cuda_number, detail::plain_stream(stream), options, where);
+    }
 
 private:
-    std::shared_ptr<void> memory_;
-    Span<void> span_;
+    ProcessSet set_;
+    std::shared_ptr<const detail::gpu::CapturedGraph> graph_;
 };
 
-/// Copies between two buffers of as many bytes, wherever they are, after what their streams hold. It blocks until the
-/// copy is done, unless both are on the device with one stream.
-TUTTI_API void copy(ConstBuffer from, Buffer to);
+/// Registers device memory with a connected set's communicators, so that NCCL may move it without copies of its own.
+/// Destroy it after the last operation on the memory, and before freeing that. It takes no communication.
+class Registration {
+public:
+    /// Throws `Error`.
+    Registration(const ProcessSet& set, ConstBuffer buffer)
+        : held_(detail::register_buffer(set, detail::view_of(buffer))) {}
 
-/// Fills a buffer with zero bytes, wherever it is. On the device that is put on its stream.
-TUTTI_API void clear(Buffer buffer);
+private:
+    std::shared_ptr<void> held_;
+};
+
+// For code that links no CUDA of its own. tutti/detail/device.hpp describes them.
+using detail::device_memory::Array;
+using detail::device_memory::clear;
+using detail::device_memory::copy;
 
 }  // namespace cuda
 

@@ -40,11 +40,11 @@ struct SetRecord {
     std::vector<CallRecord> calls{};  ///< Recent ones, ascending.
 };
 
-/// An unfinished collective in which device buffers may take part.
+/// An unfinished collective to which the rank has passed device buffers.
 struct OrderedCall {
-    std::uint64_t place = 0;  ///< Rises with each such call of the rank, on whatever set.
+    std::uint64_t place = 0;  ///< Rises with each such call of the rank, on whatever set of its priority.
     std::uint64_t sequence = 0;
-    bool uses_device = false;  ///< On this rank.
+    bool has_high_priority = false;
     std::string title{};
 };
 

@@ -1,80 +1,90 @@
-// Calls that block, each on a thread of the pool.
+// Work that calls a device, and so runs on a thread of the pool, outside the engine lock.
 #pragma once
 
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <functional>
 #include <memory>
-#include <optional>
 #include <thread>
-#include <type_traits>
 #include <utility>
 
 #include "base/deadline.hpp"
+#include "base/poll_interval.hpp"
 #include "base/thread_pool.hpp"
 
 namespace tutti::detail::gpu {
 
-/// Knows whether a rank's background tasks have ended.
-class BackgroundTasks {
+/// Starts jobs, and knows whether they have ended. Its copies share the count.
+class Jobs {
 public:
+    /// `job` must not throw. It has been destroyed by the time that it counts as ended.
+    void start(std::function<void()> job) const {
+        ++*running_;
+        try {
+            call_in_pool("tutti-device", [running = running_, job = std::move(job)]() mutable {
+                std::exchange(job, nullptr)();
+                --*running;
+            });
+        } catch (...) {
+            --*running_;
+            throw;
+        }
+    }
+
+    /// The result's last owner may hold the engine lock. Where no thread can be had, `owned` is kept for good.
+    template <class T, class Deleter>
+    std::shared_ptr<T> destroying_in_pool(std::unique_ptr<T, Deleter> owned) const {
+        const Deleter destroy = owned.get_deleter();
+        return {owned.release(), [jobs = *this, destroy](T* object) noexcept {
+                    try {
+                        jobs.start([destroy, object] { destroy(object); });
+                    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+                    }
+                }};
+    }
+
+    bool have_ended() const noexcept { return *running_ == 0; }
+
     /// Returns false if some are still running after `limit`.
     bool await_all(std::chrono::milliseconds limit) const noexcept {
-        for (const Deadline deadline(limit); *running_ > 0 && !deadline.has_passed();)
+        for (const Deadline deadline(limit); !have_ended() && !deadline.has_passed();)
             std::this_thread::sleep_for(std::chrono::milliseconds(1));
-        return *running_ == 0;
+        return have_ended();
     }
 
 private:
-    template <class>
-    friend class BackgroundTask;
-
     std::shared_ptr<std::atomic<int>> running_ = std::make_shared<std::atomic<int>>(0);
 };
 
-/// A running call that returns a `T`. Dropping it never waits: a result that nobody took is destroyed on its thread.
-template <class T>
+/// A job whose end somebody polls for. Dropping it never waits.
 class BackgroundTask {
 public:
-    /// `work` is given a flag that says whether the task has been dropped. It must own what it uses.
-    template <class Work>
-    BackgroundTask(BackgroundTasks& tasks, Work work) {
-        call_in_pool("tutti-gpu-task", [state = state_, running = tasks.running_, work = std::move(work)]() mutable {
-            state->run(std::move(work));
-            --*running;
+    /// It is told whether the task has been dropped.
+    using Work = std::function<void(const std::atomic<bool>& is_dropped)>;
+
+    BackgroundTask(const Jobs& jobs, Work work) {
+        jobs.start([state = state_, work = std::move(work)] {
+            try {
+                work(state->is_dropped);
+            } catch (...) {
+                state->error = std::current_exception();
+            }
+            state->is_done = true;
         });
-        ++*tasks.running_;
     }
     BackgroundTask(const BackgroundTask&) = delete;
+    ~BackgroundTask() { state_->is_dropped = true; }
 
-    ~BackgroundTask() {
-        state_->is_dropped = true;
-        state_->is_dropped.notify_one();
-    }
-
-    bool is_done() const noexcept { return state_->is_done; }
-
-    /// Once it is done: its result, or its exception.
-    T take() {
-        if (state_->error) std::rethrow_exception(std::exchange(state_->error, nullptr));
-        return std::move(*state_->result);
+    /// Throws what the work has thrown.
+    bool is_done() const {
+        if (!state_->is_done) return false;
+        if (state_->error) std::rethrow_exception(state_->error);
+        return true;
     }
 
 private:
     struct State {
-        template <class Work>
-        void run(Work work) noexcept {
-            try {
-                result.emplace(work(std::as_const(is_dropped)));
-            } catch (...) {
-                error = std::current_exception();
-            }
-            is_done = true;
-            is_dropped.wait(false);
-            result.reset();
-        }
-
-        std::optional<T> result;
         std::exception_ptr error;
         std::atomic<bool> is_done = false;
         std::atomic<bool> is_dropped = false;
@@ -82,5 +92,20 @@ private:
 
     std::shared_ptr<State> state_ = std::make_shared<State>();
 };
+
+/// Blocks a job until `condition()`. A device's own waits would spin for as long as a peer is late.
+template <class Condition>
+void poll_until(Condition condition) {
+    using Clock = std::chrono::steady_clock;
+    constexpr std::chrono::microseconds longest_spin{100};
+    for (const Clock::time_point start = Clock::now(); !condition();) {
+        const Clock::duration waited = Clock::now() - start;
+        if (waited < longest_spin) {
+            std::this_thread::yield();
+        } else {
+            std::this_thread::sleep_for(poll_interval_after(waited));
+        }
+    }
+}
 
 }  // namespace tutti::detail::gpu

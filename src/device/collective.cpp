@@ -1,229 +1,210 @@
-// The members first run a placement exchange, which says where their buffers are and carries the call's signature. All
-// then choose alike:
+// A collective in which devices may play a part. The members choose its route alike, by their placements:
 //
-//   all buffers on hosts                         the host's algorithms
-//   all on devices, and NCCL can do it           NCCL
-//   otherwise                                    the pipeline
+//   all buffers on hosts                                     the host's algorithms
+//   one library spans the set, and can do the call           one kernel of that library
+//   otherwise                                                the pipeline
 //
-// Once a lane has a communicator of the whole set, NCCL also does the calls in which some members have host buffers,
-// which they copy to their devices. So a member with device buffers knows its route without asking, and launches in
-// the call, unless that shares a buffer with an earlier collective.
-//
-// The exception is an allgather or a reduce_scatter with a list, which is a launch for each block on all members. A
-// member with a list must first learn whether another has launched NCCL's own collective on a long buffer, and then has
-// to copy. So once the members of a set have differed in that way, those with long buffers ask first as well.
-#include "device/routes.hpp"
-
+// If all members have devices, their signatures make them agree on host or device, and they exchange placements once.
+// In a mixed set they do so for each long call.
 #include <algorithm>
 
 #include "collectives/operations/checks.hpp"
+#include "device/confirmation.hpp"
 #include "device/pipeline.hpp"
+#include "device/routes.hpp"
 
 namespace tutti::detail::gpu {
 
 namespace {
 
-constexpr unsigned forming_subtag = 15;
-
-/// What a member has where NCCL's allgather or reduce_scatter takes a long buffer.
-enum class Form : std::uint8_t { list, long_buffer, launched_long_buffer };
-
-/// What a member says in the placement exchange.
-struct Buffers {
-    BufferPlacement placement;
-    Form form;
-};
-
-BufferPlacement placement_of(const DeviceOperation& operation, const Work& work) noexcept {
-    if (!operation.has_device_buffers()) return BufferPlacement::host;
-    const auto uses_host = [](const Part& part) { return part.input.is_on_host() || part.output.is_on_host(); };
-    return std::ranges::any_of(work.parts, uses_host) ? BufferPlacement::both : BufferPlacement::device;
-}
-
-/// A copy of a buffer in the communicator's proxy memory: of one on the host, of an input that NCCL cannot overwrite as
-/// it goes, or of a list where another member has launched with a long buffer.
-struct Proxy {
-    /// A stretch of the program's memory, and where it lies in the proxy.
-    struct Piece {
-        std::byte* original;
-        std::size_t offset;
-        std::size_t bytes;
-    };
-
-    CollectiveArguments::Side* side;
-    std::size_t bytes;
-    bool is_on_host;
-    bool is_read;
-    bool is_written;
-    std::vector<Piece> pieces{};
-};
-
-std::vector<Proxy::Piece> pieces_of(const Proxy& proxy, std::size_t element_size, int members) {
-    const CollectiveArguments::Side& side = *proxy.side;
-    if (side.places == nullptr) return {{side.data, 0, proxy.bytes}};
-    std::vector<Proxy::Piece> pieces;
-    for (int rank = 0; rank < members; ++rank) {
-        if (const std::size_t count = side.blocks.count(rank); count > 0)
-            pieces.push_back(
-                {side.data + side.places[rank], side.blocks.offset(rank) * element_size, count * element_size});
+class DeviceCollective final : public DeviceOperation, InCallLaunch {
+public:
+    DeviceCollective(SetDevices& set, const Submission& submission, std::unique_ptr<MultiStepOperation> prepared,
+                     bool exchanges_placements)
+        : DeviceOperation(set, submission.on_device, submission.lane),
+          work_(submission.call, set.membership, submission.arguments, std::move(prepared)),
+          queue_(set.lanes[submission.lane]),
+          call_(submission.on_device),
+          exchanges_placements_(exchanges_placements),
+          // The kernels of one lane run in order, but those of several do not.
+          waits_for_lane_(submission.waits_for_earlier && set.lanes.size() > 1) {
+        if (call_ == nullptr) return;
+        is_one_kernel_ = queue_.queue && work_.suits(set.placements[set.membership.rank].types);
+        if (!set.are_lanes_formed()) refuse_capture(call_, "the set is not connected; await connect(set) first");
+        if (!is_one_kernel_) refuse_capture(call_, "the call has to go through the host");
+        if (call_->graph) refuse_capture(call_, "the call launches a graph");
+        graph_ = std::move(call_->graph);
+        capture_ = call_->capture;
+        captured_stream_ = call_->captured_stream;
+        take_turn(set.priority());
     }
-    return pieces;
-}
 
-std::vector<Proxy> proxies_for(Work& work, const Membership& membership) {
-    std::vector<Proxy> proxies;
-    for (Part& part : work.parts) {
-        CollectiveArguments& arguments = part.arguments;
-        const auto add = [&](Proxy proxy) {
-            proxy.pieces = pieces_of(proxy, arguments.element_size, membership.size());
-            proxies.push_back(std::move(proxy));
-        };
-        const auto must_join = [&](const CollectiveArguments::Side& side) {
-            return side.places != nullptr && side.data != nullptr && needs_long_buffer(work, part, membership);
-        };
-        const std::size_t before = proxies.size();
-        if (part.input.is_on_host() || must_join(arguments.input) ||
-            (arguments.collective == Collective::alltoall && arguments.in_place))
-            add({&arguments.input, part.input.bytes, !part.input.on_device, true, false});
-        const bool is_source = arguments.collective == Collective::broadcast && arguments.root == membership.rank;
-        if (part.output.is_on_host() || must_join(arguments.output))
-            add({&arguments.output, part.output.bytes, !part.output.on_device, is_source, !is_source});
-        if (proxies.size() > before) arguments.in_place = false;
-    }
-    return proxies;
-}
-
-/// Points the collectives at the proxy memory, which grows if it must.
-void place_proxies(std::span<const Proxy> proxies, LazyCommunicator& communicator, Device& device) {
-    const auto padded = [](const Proxy& proxy) { return (proxy.bytes + 255) / 256 * 256; };
-    std::size_t total = 0;
-    for (const Proxy& proxy : proxies) total += padded(proxy);
-    if (total > communicator.proxy_bytes) {
-        communicator.proxy_bytes = 0;
-        communicator.proxy_memory.reset();
-        communicator.proxy_memory = device.allocate_on(communicator.stream.get(), total);
-        communicator.proxy_bytes = total;
-    }
-    std::byte* at = communicator.proxy_memory.get();
-    for (const Proxy& proxy : proxies) {
-        proxy.side->data = std::exchange(at, at + padded(proxy));
-        proxy.side->places = nullptr;
-    }
-}
-
-Coroutine launch_through_nccl(DeviceOperation& operation, Work& work, LazyCommunicator& communicator,
-                              const Membership& membership) {
-    co_await operation.launch_request->acquire();
-    if (!communicator.is_formed()) co_await form(operation, communicator, membership, forming_subtag);
-    operation.follow_callers(communicator);
-
-    const std::vector<Proxy> proxies = proxies_for(work, membership);
-    const bool uses_host = std::ranges::any_of(proxies, &Proxy::is_on_host);
-    if (!proxies.empty()) place_proxies(proxies, communicator, operation.device());
-    if (uses_host)
-        co_await operation.await_stream(communicator.stream.get(),
-                                        &communicator);  // the bounce buffer has another stream
-    for (const Proxy& proxy : proxies) {
-        if (!proxy.is_read) continue;
-        for (const Proxy::Piece& piece : proxy.pieces) {
-            std::byte* const copy = proxy.side->data + piece.offset;
-            if (proxy.is_on_host) co_await operation.upload(copy, piece.original, piece.bytes);
-            if (!proxy.is_on_host) operation.copy(copy, piece.original, piece.bytes, communicator.stream.get());
+    void begin(const Envelope& envelope) override {
+        envelope_ = &envelope;
+        is_in_call_ = capture_ || (is_one_kernel_ && !waits_for_lane_ && turn->has_come());
+        if (is_in_call_) {
+            call_->in_call = this;
+        } else {
+            start_body();
         }
     }
 
-    std::vector<Launch> launches;
-    for (const Part& part : work.parts) add_launches(launches, work, part, membership);
-    co_await operation.launch_whole(communicator, launches);
+    Coroutine run(StepRunner& runner) override {
+        if (!has_body_ended()) co_await DeviceOperation::run(runner);
+        if (!is_one_kernel_ || capture_ || last_kernel().number <= queue_.confirmed) co_return;
+        co_await Deferral(context().engine);
+        co_await await_kernel(last_kernel());
+        co_await confirm_batch(set(), queue_, runner);
+    }
 
-    if (uses_host) co_await operation.await_stream(communicator.stream.get(), &communicator);
-    for (const Proxy& proxy : proxies) {
-        if (!proxy.is_written) continue;
-        for (const Proxy::Piece& piece : proxy.pieces) {
-            const std::byte* const copy = proxy.side->data + piece.offset;
-            if (proxy.is_on_host) co_await operation.download(piece.original, copy, piece.bytes);
-            if (!proxy.is_on_host) operation.copy(piece.original, copy, piece.bytes, communicator.stream.get());
+private:
+    // On the caller's thread.
+
+    bool is_due() noexcept override {
+        may_launch_ = !is_stopped_ && turn->has_come();
+        return may_launch_ || is_stopped_;
+    }
+
+    void launch() noexcept override {
+        if (!may_launch_) return;
+        try {
+            KernelQueue& queue = *queue_.queue;
+            if (!capture_ && !queue.has_scratch(scratch_bytes(work_, set().membership))) return;
+            const Kernel kernel = make_kernel();
+            if (capture_) {
+                queue.capture(kernel, captured_stream_);
+                context().rank_device.note_captured(*capture_, envelope_->set, envelope_->sequence);
+            } else if (queue.is_warm(kernel)) {
+                note_launched({&queue, queue.launch(kernel)});
+            } else {
+                return;
+            }
+            is_launched_ = true;
+        } catch (...) {
+            launch_error_ = std::current_exception();
         }
     }
-    operation.publish_launch(communicator);
-}
 
-/// Each member learns what the others mean to send it, and the longest block of all.
-Coroutine compare_splits(DeviceOperation& operation, CollectiveArguments& arguments, const Membership& membership) {
-    struct Sizes {
-        std::size_t block;
-        std::size_t longest;
-    };
-    std::vector<Sizes> sizes;
-    for (int rank = 0; rank < membership.size(); ++rank)
-        sizes.push_back({arguments.input.blocks.count(rank), arguments.count});
-    const CollectiveArguments exchange =
-        block_arguments(Collective::alltoall, {sizes.data(), sizes.data(), sizeof(Sizes)}, {.each = 1}, membership);
-    co_await operation.run_on_lane(exchange);
-    for (int rank = 0; rank < membership.size(); ++rank) {
-        arguments.count = std::max(arguments.count, sizes[rank].longest);
-        if (sizes[rank].block == arguments.output.blocks.count(rank)) continue;
-        throw Error(Errc::mismatch,
-                    fmt::format("has counts that expect {} elements from rank {}, whose splits send {}",
-                                arguments.output.blocks.count(rank), membership.members[rank], sizes[rank].block),
-                    {membership.members[rank]});
+    void conclude() noexcept override {
+        is_in_call_ = false;
+        if (is_stopped_) return;
+        if (launch_error_) return fail(launch_error_);
+        try {
+            if (is_launched_) on_launched();
+            if (is_launched_ && !capture_ && !work_.has_splits) return end_body();
+            start_body();
+        } catch (...) {
+            fail(std::current_exception());
+        }
     }
-}
+
+    // On any thread, with the turn.
+
+    Kernel make_kernel() {
+        const Membership& members = set().membership;
+        Kernel kernel{whole_launches(work_, members, queue_.queue->scratch(scratch_bytes(work_, members))),
+                      graph_.get()};
+        for (const Readiness& one : readiness()) kernel.after.push_back(one.event());
+        return kernel;
+    }
+
+    // Under the engine lock.
+
+    void on_launched() {
+        if (!capture_) queue_.digests.push_back(envelope_->digest);
+        publish();
+    }
+
+    Coroutine body() override {
+        if (!is_one_kernel_) co_await choose_route();
+        if (!is_one_kernel_) co_return co_await run_through_host();
+        if (!is_launched_) co_await launch_in_background();
+        if (work_.has_splits) co_await compare_splits();
+        if (capture_) co_await run_on_lane(barrier_arguments());
+    }
+
+    Coroutine choose_route() {
+        const bool is_mixed = set().membership.is_mixed();
+        if (exchanges_placements_) co_await exchange_placements(*this, placements_);
+        if (exchanges_placements_ && !is_mixed) set().placements = placements_;
+        if (turn) co_await turn->acquire();
+        is_one_kernel_ = !is_mixed && work_.is_plain_arithmetic && set().library_spans(placements(), work_.types);
+    }
+
+    std::span<const MemberPlacement> placements() const noexcept {
+        return exchanges_placements_ ? placements_ : set().placements;
+    }
+
+    Coroutine launch_in_background() {
+        co_await turn->acquire();
+        co_await form_lane(*this, queue_);
+        if (waits_for_lane_) co_await reach_lane();
+        co_await in_background([this](const auto& /*dropped*/) {
+            KernelQueue& queue = *queue_.queue;
+            const std::uint64_t number = queue.launch(make_kernel());
+            is_launched_ = number > 0;
+            if (is_launched_) note_launched({&queue, number});
+        });
+        if (!is_launched_) co_await std::suspend_always();  // the communicator is stopped, so the set is failing
+        on_launched();
+        co_await serve_hand_overs();
+    }
+
+    Coroutine run_through_host() {
+        co_await reach_lane();
+        if (std::ranges::count(placements(), 1U, &MemberPlacement::is_on_device) == 0) {
+            if (work_.is_group) co_return co_await run_on_lane(*work_.steps);
+            co_return co_await run_on_lane(work_.parts.front().arguments);
+        }
+        if (work_.has_splits) co_await compare_splits();
+        co_await run_in_segments(*this, work_, placements());
+    }
+
+    /// Each member learns what the others mean to send it, and the longest block of all.
+    Coroutine compare_splits() {
+        struct Sizes {
+            std::size_t block;
+            std::size_t longest;
+        };
+        const Membership& members = set().membership;
+        CollectiveArguments& arguments = work_.parts.front().arguments;
+        std::vector<Sizes> sizes;
+        for (int rank = 0; rank < members.size(); ++rank)
+            sizes.push_back({arguments.input.blocks.count(rank), arguments.count});
+        const CollectiveArguments exchange =
+            block_arguments(Collective::alltoall, {sizes.data(), sizes.data(), sizeof(Sizes)}, {.each = 1}, members);
+        co_await run_on_lane(exchange);
+        for (int rank = 0; rank < members.size(); ++rank) {
+            arguments.count = std::max(arguments.count, sizes[rank].longest);
+            if (sizes[rank].block == arguments.output.blocks.count(rank)) continue;
+            throw Error(Errc::mismatch,
+                        fmt::format("has counts that expect {} elements from rank {}, whose splits send {}",
+                                    arguments.output.blocks.count(rank), members.members[rank], sizes[rank].block),
+                        {members.members[rank]});
+        }
+    }
+
+    Work work_;
+    SetDevices::LaneQueue& queue_;
+    DeviceCall* call_;  // until `begin`
+    bool exchanges_placements_;
+    bool waits_for_lane_;
+    bool is_one_kernel_ = false;  // is known to be
+    bool may_launch_ = false;
+    bool is_launched_ = false;
+    std::vector<MemberPlacement> placements_;
+    std::shared_ptr<Graph> graph_;
+    std::optional<Capture> capture_;
+    Stream* captured_stream_ = nullptr;
+    std::exception_ptr launch_error_;
+};
 
 }  // namespace
 
-Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership, bool may_launch_early) {
-    LazyCommunicator& communicator = operation.communicators().of_set(operation.lane());
-    const BufferPlacement own = placement_of(operation, work);
-    const auto needs_form = [&](const Part& part) { return needs_long_buffer(work, part, membership); };
-    const bool has_form = std::ranges::any_of(work.parts, needs_form);
-    const bool has_list = has_form && work.parts.front().has_list();  // a group has none
-    const bool asks_forms = has_list || (has_form && operation.communicators().has_seen_mixed_forms);
-    const bool knows_route = may_launch_early && work.suits_nccl && communicator.is_formed() &&
-                             own == BufferPlacement::device && !asks_forms;
-
-    // Beside the placement exchange, since a launch that makes new connections waits for the members that wait for the
-    // placements.
-    const Coroutine launching = operation.guarded(launch_through_nccl(operation, work, communicator, membership));
-    if (knows_route) launching.start();
-
-    const Buffers own_buffers{own, has_list      ? Form::list
-                                   : knows_route ? Form::launched_long_buffer
-                                                 : Form::long_buffer};
-    std::vector<Buffers> buffers(membership.members.size(), own_buffers);
-    const CollectiveArguments placement_exchange = block_arguments(
-        Collective::allgather, {&own_buffers, buffers.data(), sizeof(Buffers)}, {.each = 1}, membership);
-    co_await operation.run_on_lane(placement_exchange);
-    const auto count_of = [&](Form form) { return std::ranges::count(buffers, form, &Buffers::form); };
-    const auto lists = count_of(Form::list);
-    work.launches_each_block = lists > 0 && count_of(Form::launched_long_buffer) == 0;
-    std::vector<BufferPlacement> placements(buffers.size());
-    std::ranges::transform(buffers, placements.begin(), &Buffers::placement);
-    const auto all_are = [&](BufferPlacement placement) {
-        return std::ranges::count(placements, placement) == membership.size();
-    };
-
-    if (all_are(BufferPlacement::host)) {
-        operation.launch_request->release();
-        if (work.is_group) co_await operation.run_on_lane(*work.steps);
-        if (!work.is_group) co_await operation.run_on_lane(work.parts.front().arguments);
-        co_return;
-    }
-    if (work.has_splits) co_await compare_splits(operation, work.parts.front().arguments, membership);
-
-    const bool may_span = membership.topology.one_host || operation.context().setup().nccl_across_hosts;
-    if (work.suits_nccl && (communicator.is_formed() || (may_span && all_are(BufferPlacement::device)))) {
-        if (lists > 0 && lists < membership.size()) operation.communicators().has_seen_mixed_forms = true;
-        co_await launching;
-        co_await operation.await_kernel(communicator);
-    } else {
-        const GpuHosts gpu_hosts = find_gpu_hosts(work, placements, membership);
-        co_await run_in_segments(operation, work, gpu_hosts, membership);
-        if (!gpu_hosts.exist) co_return;
-    }
-
-    // An aborted kernel sends junk, over which its peers' kernels may end as if all were well.
-    co_await operation.run_on_lane(barrier_arguments());
+std::unique_ptr<DeviceOperation> collective_operation(SetDevices& set, const Submission& submission,
+                                                      std::unique_ptr<MultiStepOperation> prepared,
+                                                      bool exchanges_placements) {
+    return std::make_unique<DeviceCollective>(set, submission, std::move(prepared), exchanges_placements);
 }
 
 }  // namespace tutti::detail::gpu

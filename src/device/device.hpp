@@ -165,6 +165,10 @@ public:
     /// buffer and its stream can be used: "passed host memory as a device buffer".
     virtual Device& device_of(const View& buffer, Device* preferred) = 0;
 
+    /// Makes the device of the rank that has `number` among those of its machine the calling thread's current one, and
+    /// returns its index.
+    virtual int select(int /*number*/) { throw Error(Errc::invalid_argument, "has no choice of device"); }
+
     /// Whether `stream` is another one in each thread. It may be called under the engine lock.
     virtual bool is_per_thread(Stream* /*stream*/) const noexcept { return false; }
 

@@ -1,18 +1,12 @@
 #include "device/device_operation.hpp"
 
 #include <algorithm>
-#include <chrono>
 
-#include "base/copy.hpp"
-#include "base/run_clock.hpp"
 #include "collectives/operations/checks.hpp"
 
 namespace tutti::detail::gpu {
 
 namespace {
-
-// NCCL may notice that a peer has died or given up before the coordinator says which one, and why.
-constexpr std::chrono::milliseconds wait_for_cause{500};
 
 constexpr int subtag_shift = 27;  // in an envelope's step, above any schedule's ordinals
 
@@ -23,7 +17,7 @@ public:
     OffLaneCollective(DeviceOperation& operation, const Membership& among, unsigned subtag)
         : operation_(operation),
           envelope_(*operation.envelope_),
-          executor_(operation.context_.engine(), among, operation.lane_ + static_cast<int>(subtag), *this) {
+          executor_(operation.context().engine, among, operation.lane_ + static_cast<int>(subtag), *this) {
         envelope_.step |= subtag << subtag_shift;
         operation.beside_.push_back(&executor_);
     }
@@ -49,46 +43,48 @@ private:
 
 // Its life.
 
-DeviceOperation::~DeviceOperation() {
-    stop();
-    context_.unlock_bounce_buffer(this);
-    for (Readiness& readiness : readiness_) context_.give_back(std::move(readiness.event));
-    context_.give_back(std::move(done_));
+DeviceOperation::DeviceOperation(SetDevices& set, DeviceCall* on_device, int lane)
+    : set_(set), lane_(lane), has_device_buffers_(on_device != nullptr), notifier_(set.context.engine) {
+    if (on_device != nullptr) readiness_ = std::move(on_device->readiness);
 }
 
-void DeviceOperation::come_after(Stream* stream) {
-    if (std::ranges::find(readiness_, stream, &Readiness::stream) != readiness_.end()) return;
-    if (device().is_captured(stream)) refuse("passed a buffer whose stream is being captured into a graph");
-    readiness_.push_back({stream, context_.take_event()});
-    device().record(readiness_.back().event.get(), stream);
+void DeviceOperation::refuse_capture(const DeviceCall* on_device, std::string_view what) {
+    if (on_device != nullptr && on_device->capture)
+        refuse("passed a buffer whose stream is being captured into a graph, but {}", what);
 }
 
 void DeviceOperation::begin(const Envelope& envelope) {
     envelope_ = &envelope;
+    start_body();
+}
+
+void DeviceOperation::start_body() {
     set_urgent(has_device_buffers());
-    coroutine_ = guarded(supervise(std::move(coroutine_)));
+    coroutine_ = guarded(supervise());
     coroutine_.start();
 }
 
-Coroutine DeviceOperation::supervise(Coroutine coroutine) {
-    co_await coroutine;
+Coroutine DeviceOperation::supervise() {
+    co_await body();
+    end_body();
+}
+
+void DeviceOperation::end_body() noexcept {
+    set_urgent(false);
     is_done_ = true;
     notifier_.notify();
 }
 
 Coroutine DeviceOperation::guarded(Coroutine coroutine) {
     std::exception_ptr error;
-    RunClock::time_point due;
     try {
         co_await coroutine;
         co_return;
-    } catch (const CommunicatorError&) {
-        error = std::current_exception();
-        due = RunClock::now() + wait_for_cause;
     } catch (...) {
         error = std::current_exception();
     }
-    co_await until([&] { return RunClock::now() > due; });
+    const RunClock::time_point due = RunClock::now() + delay_before_reporting(error);
+    co_await until([&] { return RunClock::now() >= due; });
     fail(error);
     co_await std::suspend_always();
 }
@@ -106,21 +102,27 @@ Coroutine DeviceOperation::run(StepRunner& lane) {
 }
 
 void DeviceOperation::stop() noexcept {
+    is_stopped_ = true;
     coroutine_ = {};
+    hand_overs_.clear();
     set_urgent(false);
-    if (launch_request && !launch_request->is_granted())
-        launch_request->release();  // otherwise the GPU may still use the staging areas
+    if (turn && !turn->has_come()) turn->release();
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): the device is open if a stream was touched
 bool DeviceOperation::holds_buffers() noexcept {
-    if (communicator_ != nullptr && communicator_->is_launching && !communicators_.is_aborted(*communicator_))
-        return true;
-    return !std::ranges::all_of(touched_, [&](Stream* stream) { return device().is_idle(stream); });
+    if (is_in_call_ || (activity_->tasks && !activity_->tasks->have_ended())) return true;
+    if (turn && staging_ == nullptr) turn->release();
+    const auto [queue, number] = activity_->last;
+    if (queue == nullptr || queue->ended() >= number) return false;
+    try {
+        queue->watch(number);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next tick tries again
+    }
+    return true;
 }
 
 void DeviceOperation::set_urgent(bool is_urgent) noexcept {
-    if (std::exchange(is_urgent_, is_urgent) != is_urgent) context_.engine().add_urgency(is_urgent ? 1 : -1);
+    if (std::exchange(is_urgent_, is_urgent) != is_urgent) context().engine.add_urgency(is_urgent ? 1 : -1);
 }
 
 // Collectives.
@@ -149,93 +151,89 @@ void DeviceOperation::list_peers(std::vector<int>& peers) const {
     for (const Executor* executor : beside_) std::ranges::copy(executor->awaited_peers(), std::back_inserter(peers));
 }
 
-// Copies.
+// The device.
+
+Coroutine DeviceOperation::in_background(BackgroundTask::Work work) {
+    if (!activity_->tasks) activity_->tasks.emplace();
+    const BackgroundTask task(*activity_->tasks, std::move(work));
+    co_await until([&] { return task.is_done(); });
+}
 
 Coroutine DeviceOperation::await_buffers() {
-    const auto has_happened = [&](const Readiness& readiness) { return device().has_happened(readiness.event.get()); };
-    co_await until([&] { return context_.has_staging_memory() && std::ranges::all_of(readiness_, has_happened); });
+    return in_background([this](const std::atomic<bool>& is_dropped) {
+        for (const Readiness& one : readiness_)
+            poll_until([&] { return is_dropped || device().has_happened(one.event()); });
+    });
 }
 
-void DeviceOperation::touch(Stream* stream) {
-    if (std::ranges::find(touched_, stream) == touched_.end()) touched_.push_back(stream);
+Coroutine DeviceOperation::allocate_staging() {
+    return in_background([this, priority = set_.priority()](const auto& /*dropped*/) {
+        staging_ = &context().rank_device.staging_memory(priority);
+    });
 }
 
-void DeviceOperation::copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream) {
-    touch(stream);
-    device().copy(to, from, bytes, stream);
+Coroutine DeviceOperation::copy(std::vector<Launch> copies, Stream* stream) {
+    return in_background([this, copies = std::move(copies), stream](const auto& /*dropped*/) {
+        Stream* const chosen = stream != nullptr ? stream : context().rank_device.copy_stream();
+        std::exception_ptr error;
+        try {
+            for (const Launch& one : copies) {
+                if (one.count > 0) device().copy(one.to, one.from, one.count, chosen);
+            }
+        } catch (...) {
+            error = std::current_exception();
+        }
+        device().await_idle(chosen);  // also for the copies before one that has failed
+        if (error) std::rethrow_exception(error);
+    });
 }
 
-bool DeviceOperation::has_ended(Event* event, LazyCommunicator* communicator) const {
-    const bool has_happened = device().has_happened(event);
-    if (communicator != nullptr)
-        communicator->handle->is_settled();  // afterwards, since a kernel also ends when it fails
-    return has_happened;
+Coroutine DeviceOperation::copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream) {
+    return copy({{Launch::Verb::copy, from, to, bytes}}, stream);
 }
 
-Coroutine DeviceOperation::await_stream(Stream* stream, LazyCommunicator* communicator) {
-    Owned<Event> event = context_.take_event();
-    device().record(event.get(), stream);
-    co_await until([&] { return has_ended(event.get(), communicator); });
-    context_.give_back(std::move(event));
-    std::erase(touched_, stream);
+Coroutine DeviceOperation::launch(KernelQueue& queue, Kernel kernel) {
+    return in_background([this, &queue, kernel = std::move(kernel)](const auto& /*dropped*/) {
+        if (const std::uint64_t number = queue.launch(kernel); number > 0) note_launched({&queue, number});
+    });
 }
 
-Coroutine DeviceOperation::download(std::byte* to, const std::byte* from, std::size_t bytes) {
-    StagingArea& bounce = context_.staging_memory().bounce;
-    for (std::size_t done = 0; done < bytes; done += segment_bytes) {
-        const std::size_t size = std::min(segment_bytes, bytes - done);
-        co_await context_.lock_bounce_buffer(this);
-        copy(bounce.pinned, from + done, size, bounce.stream.get());
-        co_await await_stream(bounce.stream.get(), nullptr);
-        copy_bytes(to + done, bounce.pinned, size);
-        context_.unlock_bounce_buffer(this);
+Coroutine DeviceOperation::await_kernel(Launched kernel) {
+    if (kernel.queue != nullptr) {
+        kernel.queue->watch(kernel.number);
+        co_await until([&] { return kernel.queue->ended() >= kernel.number; });
     }
+    // Afterwards, since a kernel also ends when it fails.
+    if (kernel.queue == nullptr || !kernel.queue->is_healthy()) co_await std::suspend_always();
 }
 
-Coroutine DeviceOperation::upload(std::byte* to, const std::byte* from, std::size_t bytes) {
-    StagingArea& bounce = context_.staging_memory().bounce;
-    for (std::size_t done = 0; done < bytes; done += segment_bytes) {
-        const std::size_t size = std::min(segment_bytes, bytes - done);
-        co_await context_.lock_bounce_buffer(this);
-        copy_bytes(bounce.pinned, from + done, size);
-        copy(to + done, bounce.pinned, size, bounce.stream.get());
-        co_await await_stream(bounce.stream.get(), nullptr);
-        context_.unlock_bounce_buffer(this);
+void DeviceOperation::publish() noexcept {
+    is_published_ = true;
+    set_urgent(false);  // the device needs nothing more of the host
+    if (turn) turn->release();
+}
+
+Coroutine DeviceOperation::serve_hand_overs() {
+    if (hand_overs_.empty() || last_kernel().queue == nullptr) co_return;
+    std::vector<Stream*> streams;
+    for (const auto& [stream, then] : hand_overs_) streams.push_back(stream);
+    const Coroutine preceding = in_background([kernel = last_kernel(), streams](const auto& /*dropped*/) {
+        for (Stream* const stream : streams) kernel.queue->precede(kernel.number, stream);
+    });
+    set_urgent(true);
+    co_await preceding;
+    set_urgent(false);
+    for (const auto& [stream, then] : std::exchange(hand_overs_, {})) then();
+}
+
+std::chrono::milliseconds delay_before_reporting(const std::exception_ptr& error) noexcept {
+    try {
+        std::rethrow_exception(error);
+    } catch (const CommunicatorError&) {
+        return std::chrono::milliseconds(500);
+    } catch (...) {
+        return {};
     }
-}
-
-// Kernels.
-
-Coroutine DeviceOperation::launch(LazyCommunicator& communicator, std::span<const Launch> launches, Stream* stream) {
-    if (launches.empty()) co_return;
-    touch(stream);
-    communicator_ = &communicator;
-    communicator.is_launching = true;
-    communicator.handle->launch(launches, stream);
-    co_await until([&] { return communicator.handle->is_settled(); });
-    communicator.is_launching = false;
-}
-
-void DeviceOperation::follow_callers(LazyCommunicator& communicator) {
-    for (const Readiness& readiness : readiness_) device().wait(communicator.stream.get(), readiness.event.get());
-}
-
-Coroutine DeviceOperation::launch_whole(LazyCommunicator& communicator, std::span<const Launch> launches) {
-    set_urgent(false);  // the GPU needs nothing more of the host
-    return launch(communicator, launches, communicator.stream.get());
-}
-
-void DeviceOperation::publish_launch(LazyCommunicator& communicator) {
-    Owned<Event> event = context_.take_event();
-    device().record(event.get(), communicator.stream.get());
-    done_ = std::move(event);
-    launch_request->release();
-    if (on_launched) on_launched();
-}
-
-Coroutine DeviceOperation::await_kernel(LazyCommunicator& communicator) {
-    co_await until([&] { return has_ended(done_.get(), &communicator); });
-    touched_.clear();
 }
 
 Membership subgroup(const Membership& whole, std::span<const int> ranks) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -9,25 +10,24 @@
 
 #include "collectives/engine/executor.hpp"
 #include "collectives/operations/multi_step.hpp"
-#include "device/communicators.hpp"
-#include "device/device_context.hpp"
+#include "device/set_devices.hpp"
 
 namespace tutti::detail::gpu {
 
-/// An operation in which device buffers may take part. Its `Coroutine` begins in the call, so that it can launch before
-/// its lane is free, and does all its waiting through the functions here.
-class DeviceOperation final : public MultiStepOperation {
+/// An operation in which device buffers may take part. Its `body` begins in the call, so that it can launch before its
+/// lane is free, and does all its waiting through the functions here.
+///
+/// It outlives its background tasks, but the frames of its coroutines do not: a task may refer only to the operation.
+class DeviceOperation : public MultiStepOperation {
 public:
-    DeviceOperation(DeviceContext& context, Communicators& communicators, int lane) noexcept
-        : context_(context), communicators_(communicators), lane_(lane), notifier_(context.engine()) {}
+    /// A kernel that has been launched. `queue` is null before that, and for one that was captured into a graph.
+    struct Launched {
+        KernelQueue* queue = nullptr;
+        std::uint64_t number = 0;
+    };
+
     DeviceOperation(const DeviceOperation&) = delete;
-    ~DeviceOperation() override;
-
-    // ---- For its making.
-
-    /// Its work on the GPU will come after what `stream` holds now.
-    void come_after(Stream* stream);
-    void assign(Coroutine coroutine) noexcept { coroutine_ = std::move(coroutine); }
+    ~DeviceOperation() override { set_urgent(false); }
 
     // ---- For the set.
 
@@ -38,34 +38,33 @@ public:
     void list_peers(std::vector<int>& peers) const override;
     std::string_view other_wait() const noexcept override { return "work on a GPU, its own or a member's"; }
 
-    // ---- For `cuda::hand_over`.
+    // ---- For `hand_over`.
 
-    bool is_launched() const noexcept { return done_ != nullptr; }
+    /// Null until all its work is on a stream, which never happens if it goes through the host.
+    const Launched* whole_kernel() const noexcept { return is_published_ ? &activity_->last : nullptr; }
 
-    /// Makes later work on `stream` wait for this operation's, once it `is_launched`.
-    void precede(Stream* stream) { device().wait(stream, done_.get()); }
+    /// Once there is a `whole_kernel`, makes `stream` wait for it and calls `then`, which does not throw.
+    void hand_over_later(Stream* stream, std::function<void()> then) {
+        hand_overs_.emplace_back(stream, std::move(then));
+    }
 
-    /// Is called, if it is set, when `is_launched` becomes true. It does not throw.
-    std::function<void()> on_launched;
+    // ---- For its coroutines.
 
-    // ---- For its coroutine.
-
-    DeviceContext& context() const noexcept { return context_; }
-    Device& device() const { return context_.device(); }
-    Communicators& communicators() const noexcept { return communicators_; }
-    int lane() const noexcept { return lane_; }
-    bool has_device_buffers() const noexcept { return !readiness_.empty(); }
+    SetDevices& set() const noexcept { return set_; }
+    DeviceContext& context() const noexcept { return set_.context; }
+    Device& device() const noexcept { return context().rank_device.device(); }
+    bool has_device_buffers() const noexcept { return has_device_buffers_; }
+    std::span<const Readiness> readiness() const noexcept { return readiness_; }
 
     /// The lane's. It must have been reached.
     const Membership& membership() const noexcept { return runner_->membership(); }
 
     template <class Condition>
     Until<Condition> until(Condition condition) const noexcept {
-        return {context_.engine(), condition};
+        return {context().engine, condition};
     }
 
     Coroutine reach_lane();
-
     Coroutine run_on_lane(CollectiveArguments arguments);
     Coroutine run_on_lane(MultiStepOperation& steps);
 
@@ -76,58 +75,80 @@ public:
     /// Reports an error of `coroutine` at once, and then never returns.
     Coroutine guarded(Coroutine coroutine);
 
-    /// Returns when the callers' streams are through with the buffers, and the staging memory is allocated.
+    /// Runs `work` on a thread of the pool.
+    Coroutine in_background(BackgroundTask::Work work);
+
+    /// Returns when the callers' streams are through with the buffers.
     Coroutine await_buffers();
 
-    /// Returns when `stream`, which this device operation has to itself, is idle. `communicator` has kernels there, or
-    /// is null.
-    Coroutine await_stream(Stream* stream, LazyCommunicator* communicator);
+    /// Needs the turn. Returns when there is `staging`.
+    Coroutine allocate_staging();
+    StagingMemory& staging() const noexcept { return *staging_; }
 
-    /// One end is pageable memory, and the other the device's.
-    Coroutine download(std::byte* to, const std::byte* from, std::size_t bytes);
-    Coroutine upload(std::byte* to, const std::byte* from, std::size_t bytes);
+    /// Each returns when the bytes have moved. Without a `stream` they take the rank's stream for copies.
+    Coroutine copy(std::vector<Launch> copies, Stream* stream = nullptr);
+    Coroutine copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream = nullptr);
 
-    /// These need a granted launch request. `launch` returns when the kernel is on `stream`.
-    void copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream);
-    Coroutine launch(LazyCommunicator& communicator, std::span<const Launch> launches, Stream* stream);
+    /// Needs the turn. Returns when the kernel is on the queue's stream, and is the `last_kernel`.
+    Coroutine launch(KernelQueue& queue, Kernel kernel);
+    Launched last_kernel() const noexcept { return activity_->last; }
 
-    /// For an operation that is one kernel on the communicator's own stream. `await_kernel` comes after `launch_whole`.
-    void follow_callers(LazyCommunicator& communicator);
-    Coroutine launch_whole(LazyCommunicator& communicator, std::span<const Launch> launches);
-    Coroutine await_kernel(LazyCommunicator& communicator);
+    /// Returns when `kernel` has ended well. Otherwise it never does, and the set fails.
+    Coroutine await_kernel(Launched kernel);
 
-    /// Tells the streams that wait for this device operation that all its work is on `communicator`'s, and releases
-    /// its launch request.
-    void publish_launch(LazyCommunicator& communicator);
+    /// Says that the `last_kernel` is all its work, and releases the turn. `serve_hand_overs` must follow.
+    void publish() noexcept;
+    Coroutine serve_hand_overs();
 
-    std::optional<LaunchRequest> launch_request;
+    /// The tasks and the kernel of `other` use this one's buffers too.
+    void share_activity_of(const DeviceOperation& other) noexcept { activity_ = other.activity_; }
+
+    std::optional<Turn> turn;
+
+protected:
+    DeviceOperation(SetDevices& set, DeviceCall* on_device, int lane);
+
+    virtual Coroutine body() = 0;
+
+    /// For a call that cannot be captured into a graph. `what` follows "but".
+    static void refuse_capture(const DeviceCall* on_device, std::string_view what);
+
+    void take_turn(Priority priority) noexcept { turn.emplace(context().launch_order(priority), context().engine); }
+    void start_body();
+    void end_body() noexcept;
+    bool has_body_ended() const noexcept { return is_done_; }
+    void fail(std::exception_ptr error) noexcept;
+    void note_launched(Launched kernel) noexcept { activity_->last = kernel; }
+    StepRunner& lane() const noexcept { return *runner_; }
+
+    const Envelope* envelope_ = nullptr;
+    bool is_in_call_ = false;  ///< Its caller's thread is at work on it.
+    bool is_stopped_ = false;
 
 private:
     class OffLaneCollective;
 
-    struct Readiness {
-        Stream* stream;
-        Owned<Event> event;
+    /// What may touch the buffers.
+    struct Activity {
+        std::optional<Jobs> tasks;
+        Launched last;
     };
 
-    void fail(std::exception_ptr error) noexcept;
-    Coroutine supervise(Coroutine coroutine);
-    bool has_ended(Event* event, LazyCommunicator* communicator) const;
-    void touch(Stream* stream);
+    Coroutine supervise();
     void set_urgent(bool is_urgent) noexcept;
 
-    DeviceContext& context_;
-    Communicators& communicators_;
+    SetDevices& set_;
     int lane_;
-    const Envelope* envelope_ = nullptr;
+    bool has_device_buffers_;
     StepRunner* runner_ = nullptr;  // once the lane is reached
     Notifier notifier_;
     bool is_urgent_ = false;
 
     std::vector<Readiness> readiness_;
-    Owned<Event> done_;
-    std::vector<Stream*> touched_;              // those that may still hold work on the buffers
-    LazyCommunicator* communicator_ = nullptr;  // on which it has launched
+    std::shared_ptr<Activity> activity_ = std::make_shared<Activity>();
+    StagingMemory* staging_ = nullptr;
+    bool is_published_ = false;
+    std::vector<std::pair<Stream*, std::function<void()>>> hand_overs_;
     std::vector<const Executor*> beside_;
 
     // What the lane is to hear.
@@ -136,6 +157,9 @@ private:
 
     Coroutine coroutine_;
 };
+
+/// A library may notice that a peer has died or given up before the coordinator says which one, and why.
+std::chrono::milliseconds delay_before_reporting(const std::exception_ptr& error) noexcept;
 
 /// Some members of `whole`, by their ranks in it, as one of them sees them. They keep the order of `ranks`.
 Membership subgroup(const Membership& whole, std::span<const int> ranks);

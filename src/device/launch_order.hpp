@@ -1,70 +1,56 @@
-// The order in which a rank's operations get at its GPU. NCCL needs one order of launches on all ranks, across all
-// communicators, and the only one that ranks have in common is that of the calls.
+// The order in which a rank's operations get at its device. Kernels that wait for each other need one order of launches
+// on all ranks, across all communicators, and the only one that ranks have in common is that of the calls.
 #pragma once
 
 #include <cstdint>
 
 #include "base/queue.hpp"
-#include "device/backend.hpp"
 #include "device/waits.hpp"
 
 namespace tutti::detail::gpu {
 
-class LaunchRequest;
+class Turn;
 
-/// Grants one request at a time. Its holder may launch, and use the staging memory.
+/// There is one for each priority.
 class LaunchOrder {
-public:
-    /// Whether a collective is unfinished that uses the GPU, or may yet.
-    bool has_collectives() const noexcept;
+    friend Turn;
 
-private:
-    friend LaunchRequest;
-
-    void advance() noexcept;
-
-    Queue<LaunchRequest> queue_;
-    LaunchRequest* holder_ = nullptr;
+    Queue<Turn> queue_;
     std::uint64_t issued_ = 0;
-    std::uint64_t last_served_ = 0;
-    std::size_t collectives_ = 0;  // claimed
-    std::size_t served_ = 0;       // requests that have been granted, and still exist
 };
 
-/// An operation's place in the queue. Until it is claimed it holds up only the later collectives of its own set: a call
-/// with host buffers does not know yet whether it needs the GPU.
-class LaunchRequest {
+/// An operation's place in a `LaunchOrder`. The first one may launch, and use the staging memory.
+class Turn {
 public:
-    /// `set` is null for a message.
-    LaunchRequest(LaunchOrder& launch_order, Engine& engine, const void* set) noexcept;
-    LaunchRequest(const LaunchRequest&) = delete;
-    ~LaunchRequest();
+    Turn(LaunchOrder& order, Engine& engine) noexcept : order_(order), notifier_(engine), number_(++order.issued_) {
+        order.queue_.push(*this);
+    }
+    Turn(const Turn&) = delete;
+    ~Turn() { release(); }
 
-    /// Requests are numbered from 1, in the order of their making.
-    LaunchPosition position() const noexcept { return {number_, is_claimed_}; }
+    /// Turns are numbered from 1, in the order of their making.
+    std::uint64_t number() const noexcept { return number_; }
 
-    bool is_granted() const noexcept { return launch_order_.holder_ == this; }
+    bool has_come() const noexcept { return order_.queue_.front() == this; }
 
-    void claim() noexcept;
+    Coroutine acquire() {
+        while (!has_come()) co_await notifier_;
+    }
 
-    /// Claims it, if need be, and returns when it is granted. Throws `Error` if it is too late for that.
-    Coroutine acquire();
+    /// Leaves the queue, whether or not it has come.
+    void release() noexcept {
+        if (!std::exchange(is_queued_, false)) return;
+        order_.queue_.remove(*this);
+        if (!order_.queue_.empty()) order_.queue_.front()->notifier_.notify();
+    }
 
-    /// Leaves the queue, whether or not it was granted.
-    void release() noexcept;
-
-    LaunchRequest* next = nullptr;
+    Turn* next = nullptr;
 
 private:
-    friend LaunchOrder;
-
-    LaunchOrder& launch_order_;
+    LaunchOrder& order_;
     Notifier notifier_;
-    const void* set_;
     std::uint64_t number_;
-    bool is_claimed_ = false;
     bool is_queued_ = true;
-    bool is_served_ = false;
 };
 
 }  // namespace tutti::detail::gpu

@@ -1,24 +1,28 @@
 subdir('cuda')
+subdir('opencl')
 
 gpu = declare_dependency(
   link_with: static_library(
     'gpu',
     files(
+      'arithmetic.cpp',
       'collective.cpp',
-      'communicators.cpp',
+      'confirmation.cpp',
       'device_context.cpp',
       'device_operation.cpp',
-      'dispatch.cpp',
       'forming.cpp',
       'host_copies.cpp',
-      'launch_order.cpp',
+      'kernel_queue.cpp',
       'message.cpp',
       'pipeline.cpp',
+      'platforms.cpp',
+      'rank_device.cpp',
       'segments.cpp',
+      'set_devices.cpp',
       'work.cpp',
     ),
-    dependencies: [collectives, cuda_backend],
+    dependencies: [collectives, cuda_backend, opencl_backend],
     kwargs: internal + {'cpp_args': '-fno-plt'},
   ),
-  dependencies: [collectives, cuda_backend],
+  dependencies: [collectives, cuda_backend, opencl_backend],
 )

@@ -1,7 +1,7 @@
 // Without GPU hosts, each member copies its own segments to pinned memory, and the host's algorithms do the rest. With
 // them, one member of each host, its leader for that segment, sends and receives for it:
 //
-//   on a GPU host    NCCL reduce, copy to the host  |                      |  copy to the device, NCCL broadcast
+//   on a GPU host    reduce on the devices, copy    |                      |  copy, broadcast on the devices
 //                                                   |  among the leaders   |
 //   elsewhere        reduce in shared memory        |                      |  broadcast in shared memory
 //
@@ -35,28 +35,28 @@ public:
     Pipeline(DeviceOperation& operation, const Work& work, GpuHosts gpu_hosts, const Membership& membership)
         : operation_(operation),
           membership_(membership),
+          is_on_device_(operation.has_device_buffers()),
           gpu_hosts_(gpu_hosts),
           segments_(cut_into_segments(work, membership, gpu_hosts.exist)),
           hosts_(membership.groups()),
           local_(subgroup(membership, hosts_[membership.hosts[membership.rank]])),
-          launched_(operation.context().engine()) {}
+          launched_(operation.context().engine) {}
 
     Coroutine run() {
-        if (operation_.has_device_buffers()) {
-            co_await operation_.launch_request->acquire();
+        if (is_on_device_) {
+            co_await operation_.allocate_staging();
             co_await operation_.await_buffers();
-        } else {
-            operation_.launch_request->release();
         }
-        if (gpu_hosts_.include_this_host) {
-            host_communicator_ = &operation_.communicators().of_host(operation_.lane());
-            co_await form(operation_, *host_communicator_, local_, 1);
-        }
+        if (gpu_hosts_.include_this_host) co_await form_host(operation_);
         std::vector<Coroutine> slots;
         for (unsigned index = 0; index < std::min(segments_in_flight, segments_.size()); ++index)
             slots.emplace_back(operation_.guarded(run_slot(index))).start();
         for (const Coroutine& slot : slots) co_await slot;
-        operation_.launch_request->release();
+        if (is_on_device_) operation_.turn->release();
+
+        // An aborted kernel sends junk, over which its peers' kernels may end as if all were well. And without segments
+        // nothing has carried the signature.
+        if (gpu_hosts_.exist || segments_.empty()) co_await operation_.run_on_lane(barrier_arguments());
     }
 
 private:
@@ -79,16 +79,16 @@ private:
     Coroutine run_slot(unsigned index) {
         Slot slot{index};
         BlockPool::Block pageable;
-        if (operation_.has_device_buffers()) {
-            const StagingArea& area = operation_.context().staging_memory().areas[index];
+        if (is_on_device_) {
+            const StagingArea& area = operation_.staging().areas[index];
             slot = {index, area.pinned, area.scratch, area.stream.get()};
         } else {
-            pageable = operation_.context().engine().pool().take(segment_bytes);
+            pageable = operation_.context().engine.pool().take(segment_bytes);
             slot.staging = pageable.data();
         }
         for (std::size_t number = index; number < segments_.size(); number += segments_in_flight) {
             const Segment& segment = segments_[number];
-            if (host_communicator_ != nullptr) {
+            if (gpu_hosts_.include_this_host) {
                 co_await run_on_gpu_host(slot, number);
             } else if (segment.range) {
                 co_await run_range(slot, *segment.part, *segment.range);
@@ -100,15 +100,13 @@ private:
 
     Coroutine run_slice(Slot slot, const Segment& segment) {
         const Slice slice(segment, slot.staging, membership_);
-        const bool reads_device = segment.part->input.on_device;
-        for (const Slice::Copy& copy : slice.inward) move(slot, copy.staged, copy.buffer, copy.bytes, reads_device);
-        if (reads_device) co_await operation_.await_stream(slot.stream, nullptr);
-
+        std::vector<Launch> copies;
+        for (const Slice::Copy& one : slice.inward) copies.push_back({copy, one.buffer, one.staged, one.bytes});
+        co_await move(slot, copies);
         co_await operation_.run_off_lane(membership_, slice.arguments, slot.subtag());
-
-        const bool writes_device = segment.part->output.on_device;
-        for (const Slice::Copy& copy : slice.outward) move(slot, copy.buffer, copy.staged, copy.bytes, writes_device);
-        if (writes_device) co_await operation_.await_stream(slot.stream, nullptr);
+        copies.clear();
+        for (const Slice::Copy& one : slice.outward) copies.push_back({copy, one.staged, one.buffer, one.bytes});
+        co_await move(slot, copies);
     }
 
     /// Host buffers are used where they are.
@@ -117,14 +115,10 @@ private:
         const bool is_root = range.peer == membership_.rank;
         const bool reads = range.verb != broadcast || is_root;
         const bool writes = range.verb != reduce || is_root;
-        const Part::Side& source = part.arguments.collective == Collective::broadcast ? part.output : part.input;
-        const std::byte* const from = source.on_device ? slot.staging : range.from;
-        std::byte* const to = writes && !part.output.on_device ? range.to : slot.staging;
+        const std::byte* const from = is_on_device_ ? slot.staging : range.from;
+        std::byte* const to = writes && !is_on_device_ ? range.to : slot.staging;
 
-        if (reads && source.on_device) {
-            operation_.copy(slot.staging, range.from, bytes, slot.stream);
-            co_await operation_.await_stream(slot.stream, nullptr);
-        }
+        if (reads && is_on_device_) co_await operation_.copy(slot.staging, range.from, bytes, slot.stream);
         if (range.verb == broadcast && is_root && to != from) copy_bytes(to, from, bytes);
 
         if (gpu_hosts_.exist) {
@@ -136,10 +130,8 @@ private:
         }
 
         const bool is_unchanged = range.verb == broadcast && is_root && range.from == range.to;
-        if (writes && part.output.on_device && !is_unchanged) {
-            operation_.copy(range.to, slot.staging, bytes, slot.stream);
-            co_await operation_.await_stream(slot.stream, nullptr);
-        }
+        if (writes && is_on_device_ && !is_unchanged)
+            co_await operation_.copy(range.to, slot.staging, bytes, slot.stream);
     }
 
     Coroutine run_through_leaders(Slot slot, const Launch& range, const std::byte* from, std::byte* to) {
@@ -157,36 +149,36 @@ private:
     }
 
     Coroutine run_on_gpu_host(Slot slot, std::size_t number) {
+        std::vector<Launch> inward;
+        std::vector<Launch> outward;
         if (!segments_[number].range) {
-            co_await launch_inward(slot, number, nullptr);
+            co_await run_inward(number, inward);
             co_await run_slice(slot, segments_[number]);
-            co_await launch_outward(slot, number, nullptr);
-            co_return;
+            co_return co_await run_outward(number, outward);
         }
         const Launch& range = *segments_[number].range;
         const std::size_t bytes = range.count * size_of(range.type);
         const Leaders leaders = choose_leaders(slot, range);
-        const bool leads = leaders.local == local_.rank;
         const bool is_source = range.verb == broadcast && range.peer == membership_.rank;
 
-        const Launch reduction{reduce,        range.from, slot.scratch, range.count,
-                               leaders.local, range.type, range.op,     range.factor};
-        const Launch* const inward = range.verb != broadcast ? &reduction : nullptr;
-        co_await launch_inward(slot, number, inward);
+        if (range.factor != 1)
+            inward.push_back({scale, range.from, slot.scratch, range.count, 0, range.type, Op::sum, range.factor});
+        if (range.verb != broadcast) {
+            inward.push_back({reduce, inward.empty() ? range.from : slot.scratch, slot.scratch, range.count,
+                              leaders.local, range.type, range.op});
+        }
+        co_await run_inward(number, inward);
 
-        if (leads) {
-            if (is_source || inward != nullptr) {
-                operation_.copy(slot.staging, is_source ? range.from : slot.scratch, bytes, slot.stream);
-                co_await operation_.await_stream(slot.stream, host_communicator_);
-            }
+        if (leaders.local == local_.rank) {
+            if (is_source || !inward.empty())
+                co_await operation_.copy(slot.staging, is_source ? range.from : slot.scratch, bytes, slot.stream);
             co_await cross(slot, range, leaders, slot.staging);
-            if (range.to != nullptr && !is_source) operation_.copy(range.to, slot.staging, bytes, slot.stream);
+            if (range.to != nullptr && !is_source) co_await operation_.copy(range.to, slot.staging, bytes, slot.stream);
         }
 
-        const Launch spreading{broadcast, is_source ? range.from : range.to, range.to, bytes, leaders.local};
-        const Launch* const outward = range.verb != reduce ? &spreading : nullptr;
-        co_await launch_outward(slot, number, outward);
-        co_await operation_.await_stream(slot.stream, host_communicator_);
+        if (range.verb != reduce)
+            outward.push_back({broadcast, is_source ? range.from : range.to, range.to, bytes, leaders.local});
+        co_await run_outward(number, outward);
     }
 
     Coroutine cross(Slot slot, const Launch& range, const Leaders& leaders, std::byte* data) {
@@ -199,19 +191,27 @@ private:
     // A GPU host's members launch in one order, however their slots are timed: with four slots, inward 0 to 3, then
     // outward 0, inward 4, outward 1, inward 5 and so on.
 
-    Coroutine launch_inward(Slot slot, std::size_t number, const Launch* launch) {
+    Coroutine run_inward(std::size_t number, const std::vector<Launch>& launches) {
         while (inward_ != number) co_await launched_;
-        if (launch != nullptr) co_await operation_.launch(*host_communicator_, std::span(launch, 1), slot.stream);
-        ++inward_;
-        launched_.notify();
+        co_await run_kernel(launches, inward_);
     }
 
-    Coroutine launch_outward(Slot slot, std::size_t number, const Launch* launch) {
+    Coroutine run_outward(std::size_t number, const std::vector<Launch>& launches) {
         while (outward_ != number || inward_ < std::min(number + segments_in_flight, segments_.size()))
             co_await launched_;
-        if (launch != nullptr) co_await operation_.launch(*host_communicator_, std::span(launch, 1), slot.stream);
-        ++outward_;
+        co_await run_kernel(launches, outward_);
+    }
+
+    Coroutine run_kernel(const std::vector<Launch>& launches, std::size_t& launched) {
+        DeviceOperation::Launched kernel;
+        if (!launches.empty()) {
+            const Coroutine launching = operation_.launch(*operation_.set().of_host, {.launches = launches});
+            co_await launching;
+            kernel = operation_.last_kernel();
+        }
+        ++launched;
         launched_.notify();
+        if (!launches.empty()) co_await operation_.await_kernel(kernel);
     }
 
     Leaders choose_leaders(Slot slot, const Launch& range) const {
@@ -225,18 +225,18 @@ private:
         return leaders;
     }
 
-    void move(Slot slot, std::byte* to, const std::byte* from, std::size_t bytes, bool by_device) {
-        if (by_device) return operation_.copy(to, from, bytes, slot.stream);
-        copy_bytes(to, from, bytes);
+    Coroutine move(Slot slot, const std::vector<Launch>& copies) {
+        if (is_on_device_ && !copies.empty()) co_return co_await operation_.copy(copies, slot.stream);
+        for (const Launch& one : copies) copy_bytes(one.to, one.from, one.count);
     }
 
     DeviceOperation& operation_;
     const Membership& membership_;
+    bool is_on_device_;
     GpuHosts gpu_hosts_;
     std::vector<Segment> segments_;
     std::vector<std::vector<int>> hosts_;
     Membership local_;
-    LazyCommunicator* host_communicator_ = nullptr;
     std::size_t inward_ = 0;  // segments whose launch in that direction has been made
     std::size_t outward_ = 0;
     Notifier launched_;
@@ -244,22 +244,12 @@ private:
 
 }  // namespace
 
-GpuHosts find_gpu_hosts(const Work& work, std::span<const BufferPlacement> placements, const Membership& membership) {
+Coroutine run_in_segments(DeviceOperation& operation, const Work& work, std::span<const MemberPlacement> placements) {
+    const Membership& membership = operation.set().membership;
+    const auto has_ranges = [](const Part& part) { return goes_in_ranges(part.arguments, true); };
     GpuHosts gpu_hosts;
-    const auto has_segments_for_them = [](const Part& part) { return goes_in_ranges(part.arguments, true); };
-    if (!work.suits_nccl || std::ranges::none_of(work.parts, has_segments_for_them)) return gpu_hosts;
-    for (const std::vector<int>& host : membership.groups()) {
-        if (host.size() < 2 ||
-            !std::ranges::all_of(host, [&](int rank) { return placements[rank] == BufferPlacement::device; }))
-            continue;
-        gpu_hosts.exist = true;
-        gpu_hosts.include_this_host |= std::ranges::binary_search(host, membership.rank);
-    }
-    return gpu_hosts;
-}
-
-Coroutine run_in_segments(DeviceOperation& operation, const Work& work, GpuHosts gpu_hosts,
-                          const Membership& membership) {
+    if (work.is_plain_arithmetic && std::ranges::any_of(work.parts, has_ranges))
+        gpu_hosts = GpuHosts::of(placements, membership, work.types);
     Pipeline pipeline(operation, work, gpu_hosts, membership);
     co_await pipeline.run();
 }

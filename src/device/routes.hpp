@@ -1,26 +1,40 @@
-// The coroutines that a device operation can run.
+// The operations that a set's calls can become. Each throws `BadArgument` if it cannot take the call.
 #pragma once
 
 #include "device/device_operation.hpp"
-#include "device/work.hpp"
-
-#include <tutti/detail/call.hpp>
 
 namespace tutti::detail::gpu {
 
-/// Finds out where the members' buffers are, and takes the route that follows from that.
-Coroutine run_collective(DeviceOperation& operation, Work work, const Membership& membership, bool may_launch_early);
+using Submission = SetBackend::Submission;
 
-/// Moves the bytes of one end of a message. `end` is read only once the operation has reached its lane.
-Coroutine run_message(DeviceOperation& operation, const MessageEnd& end);
+/// Goes through the collective library, or else through the pipeline. `prepared` is what `prepare` made of the call.
+std::unique_ptr<DeviceOperation> collective_operation(SetDevices& set, const Submission& submission,
+                                                      std::unique_ptr<MultiStepOperation> prepared,
+                                                      bool exchanges_placements);
 
-/// Does `call` as if it had been made with host copies of its device buffers, so the other members see no difference.
-/// That is for Adasum, which needs whole vectors, for the calls whose results are host vectors anyway, and for those
-/// that NCCL lacks: the scans, the program's own combine, and a ragged gather or scatter.
-Coroutine run_on_host_copies(DeviceOperation& operation, const Call& call, const Membership& membership);
+/// Does the call as if it had been made with host copies of its device buffers, so the other members see no difference.
+/// That is for short calls in a mixed set, for Adasum, which needs whole vectors, for the calls whose results are host
+/// vectors anyway, and for the scans, the program's own combine, and a ragged gather or scatter.
+std::unique_ptr<DeviceOperation> operation_on_host_copies(SetDevices& set, const Submission& submission);
 
-/// Forms `communicator`, unless it is formed. All of `among` do so in the same device operation, and each has
-/// a granted launch request.
-Coroutine form(DeviceOperation& operation, LazyCommunicator& communicator, const Membership& among, unsigned subtag);
+/// Forms the communicators that the set's calls will need.
+std::unique_ptr<DeviceOperation> connecting_operation(SetDevices& set, const Submission& submission,
+                                                      bool exchanges_placements);
+
+/// Moves the bytes of one end of a message.
+std::unique_ptr<DeviceOperation> message_operation(SetDevices& set, const MessageEnd& end, DeviceCall* on_device);
+
+// Steps that several of them have.
+
+/// Runs on the lane, and fills `placements`.
+Coroutine exchange_placements(DeviceOperation& operation, std::vector<MemberPlacement>& placements);
+
+/// Forms `queue`, unless it is formed. All of `among` do so in the same operation, and each has the turn.
+Coroutine form(DeviceOperation& operation, std::shared_ptr<KernelQueue>& queue, const Membership& among,
+               Priority priority, unsigned subtag);
+
+/// The same for a lane of the set, and for the members of this host. Both then make their usual connections.
+Coroutine form_lane(DeviceOperation& operation, SetDevices::LaneQueue& lane);
+Coroutine form_host(DeviceOperation& operation);
 
 }  // namespace tutti::detail::gpu

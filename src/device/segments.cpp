@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "collectives/operations/plain_arguments.hpp"
-#include "device/device_context.hpp"
+#include "device/rank_device.hpp"
 
 namespace tutti::detail::gpu {
 

@@ -48,6 +48,27 @@ private:
     Queue<Resumable> waiters_;
 };
 
+/// `co_await Deferral(engine)` goes on at the next tick, or as soon as a thread waits.
+class Deferral final : Resumable {
+public:
+    explicit Deferral(Engine& engine) noexcept : engine_(engine) {}
+    Deferral(const Deferral&) = delete;
+    ~Deferral() { engine_.remove_deferred(*this); }
+
+    bool await_ready() const noexcept { return false; }
+    void await_suspend(std::coroutine_handle<> awaiter) noexcept {
+        awaiter_ = awaiter;
+        engine_.defer(*this);
+    }
+    void await_resume() const noexcept {}
+
+private:
+    void resume() override { awaiter_.resume(); }
+
+    Engine& engine_;
+    std::coroutine_handle<> awaiter_;
+};
+
 /// `co_await Until(engine, condition)`, for a change that nobody is told of: the engine polls it. `condition` may
 /// throw.
 template <class Condition>

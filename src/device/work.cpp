@@ -29,9 +29,9 @@ bool is_normal_in(ElementType type, double factor) noexcept {
     return size >= std::numeric_limits<float>::min() && size <= 0x1p127;
 }
 
-/// NCCL's integer average can overflow, its minimum and maximum can lose a NaN, and it scales only sums.
-bool nccl_reduces(ElementType type, const Call& call, double factor) noexcept {
-    if (!has_library_type(type) || call.op > Op::max) return false;
+/// A library's sum of integers can overflow before it is averaged, and its minimum and maximum can lose a NaN.
+bool library_reduces_well(ElementType type, const Call& call, double factor) noexcept {
+    if (call.op > Op::max) return false;
     if (is_floating(type) && (call.op == Op::min || call.op == Op::max)) return false;
     const bool is_plain = call.op != Op::average && call.prescale == 1 && call.postscale == 1;
     return is_plain || (is_floating(type) && call.op <= Op::average && is_normal_in(type, factor));
@@ -89,37 +89,27 @@ private:
 
 }  // namespace
 
-Part::Part(const CollectiveArguments& planned, const View& in, const View& out) noexcept
-    : arguments(planned),
-      type(in.type),
-      input{planned.input.data != nullptr ? bytes_in(in) : 0, in.on_device},
-      output{planned.output.data != nullptr ? bytes_in(out) : 0, out.on_device} {}
-
 Work::Work(const Call& call, const Membership& membership, const CollectiveArguments& arguments,
            std::unique_ptr<MultiStepOperation> prepared)
     : steps(std::move(prepared)),
       is_group(traits_of(call.kind).family == Family::grouped),
       has_splits(call.kind == Kind::alltoall_ragged_into),
       op(call.op == Op::average ? Op::sum : call.op),
-      factor(call.prescale * call.postscale / (call.op == Op::average ? membership.size() : 1)) {
+      factor(call.prescale * call.postscale / (call.op == Op::average ? membership.size() : 1)),
+      has_prescale(call.prescale != 1) {
     if (is_group) {
         for (std::size_t index = 0; index < call.more->inputs.size(); ++index) {
             const View& in = call.more->inputs[index];
-            const View& out = call.more->outputs[index];
-            parts.emplace_back(arguments_in_group(call, in, out, membership), in, out);
+            parts.push_back({arguments_in_group(call, in, call.more->outputs[index], membership), in.type});
         }
-    } else {
-        Part& part = parts.emplace_back(arguments, call.input, call.output);
-        const auto count_all_blocks = [&](Part::Side& side, const CollectiveArguments::Side& planned) {
-            if (planned.places != nullptr)
-                side.bytes = planned.blocks.offset(membership.size()) * arguments.element_size;
-        };
-        count_all_blocks(part.input, arguments.input);
-        count_all_blocks(part.output, arguments.output);
+    } else if (call.kind != Kind::launch_graph) {
+        parts.push_back({arguments, call.input.type});
     }
-    suits_nccl = std::ranges::all_of(parts, [&](const Part& part) {
-        return !part.reduces() || (!membership.preferences.reproducible && nccl_reduces(part.type, call, factor));
-    });
+    for (const Part& part : parts) {
+        if (!part.reduces()) continue;
+        types |= 1U << static_cast<int>(part.type);
+        is_plain_arithmetic &= !membership.preferences.reproducible && library_reduces_well(part.type, call, factor);
+    }
 }
 
 void add_divisible_launches(std::vector<Launch>& launches, const Work& work, const Part& part,
@@ -147,24 +137,104 @@ void add_divisible_launches(std::vector<Launch>& launches, const Work& work, con
     }
 }
 
-bool needs_long_buffer(const Work& work, const Part& part, const Membership& membership) noexcept {
-    const CollectiveArguments& arguments = part.arguments;
-    if (work.launches_each_block || !arguments.in_blocks || arguments.collective > Collective::allgather) return false;
-    // NCCL's own need equal blocks.
-    return arguments.input.blocks.offset(membership.size()) == arguments.count * membership.members.size();
+namespace {
+
+/// Lays out the launches of a whole collective: copies and scaling, then the library's, then copies and scaling again.
+class WholeWriter {
+public:
+    WholeWriter(const Work& work, const Membership& membership, std::byte* scratch)
+        : work_(work), membership_(membership), scratch_(scratch) {
+        for (const Part& part : work.parts) add(part);
+    }
+
+    /// Whether `work` can take scratch memory at all.
+    static bool may_need_scratch(const Work& work) noexcept {
+        return std::ranges::any_of(work.parts, [&](const Part& part) {
+            const CollectiveArguments& arguments = part.arguments;
+            return arguments.collective != Collective::allreduce &&
+                   (arguments.in_place || (work.factor != 1 && scales_first(work, part)));
+        });
+    }
+
+    std::size_t scratch_bytes() const noexcept { return scratch_bytes_; }
+
+    std::vector<Launch> take() {
+        launches_.insert(launches_.begin(), before_.begin(), before_.end());
+        launches_.insert(launches_.end(), after_.begin(), after_.end());
+        return std::move(launches_);
+    }
+
+private:
+    /// A plain sum lets the library reduce in the network, so the factor is a kernel of its own. It comes first where
+    /// the sum may overflow without it.
+    static bool scales_first(const Work& work, const Part& part) noexcept {
+        return work.has_prescale || part.type == ElementType::float16;
+    }
+
+    std::byte* take_scratch(std::size_t bytes) noexcept {
+        constexpr std::size_t alignment = 256;
+        const std::size_t offset =
+            std::exchange(scratch_bytes_, scratch_bytes_ + (bytes + alignment - 1) / alignment * alignment);
+        return scratch_ != nullptr ? scratch_ + offset : nullptr;
+    }
+
+    /// The library's own allgather and reduce_scatter need equal blocks in one buffer.
+    bool has_long_buffers(const CollectiveArguments& arguments) const noexcept {
+        return arguments.in_blocks && arguments.input.places == nullptr && arguments.output.places == nullptr &&
+               arguments.input.blocks.offset(membership_.size()) == arguments.count * membership_.members.size();
+    }
+
+    void add(const Part& part) {
+        const CollectiveArguments& arguments = part.arguments;
+        const std::size_t first = launches_.size();
+        const LaunchWriter writer(launches_, work_, part, membership_.rank);
+        if (arguments.collective > Collective::allgather) {
+            for (int peer = 0; peer < membership_.size(); ++peer) writer.add_messages(peer);
+        } else if (has_long_buffers(arguments)) {
+            writer.add(part.reduces() ? Verb::reduce_scatter : Verb::allgather, arguments.input.data,
+                       arguments.output.data, arguments.count);
+        } else {
+            add_divisible_launches(launches_, work_, part, membership_);
+        }
+        for (Launch& launch : std::span(launches_).subspan(first)) {
+            if (launch.verb == Verb::send && arguments.collective == Collective::alltoall && arguments.in_place) {
+                std::byte* const saved = take_scratch(launch.count);
+                before_.push_back({Verb::copy, std::exchange(launch.from, saved), saved, launch.count});
+            }
+            if (launch.factor != 1) add_scaling(launch, scales_first(work_, part));
+        }
+    }
+
+    void add_scaling(Launch& launch, bool comes_first) {
+        Launch scaling{Verb::scale, launch.to, launch.to, launch.count, 0, launch.type};
+        scaling.factor = std::exchange(launch.factor, 1);
+        if (!comes_first) {
+            if (launch.to != nullptr) after_.push_back(scaling);
+            return;
+        }
+        if (launch.verb == Verb::reduce_scatter) scaling.count *= membership_.members.size();
+        if (launch.verb != Verb::allreduce) scaling.to = take_scratch(scaling.count * size_of(launch.type));
+        scaling.from = std::exchange(launch.from, scaling.to);
+        before_.push_back(scaling);
+    }
+
+    const Work& work_;
+    const Membership& membership_;
+    std::byte* scratch_;
+    std::size_t scratch_bytes_ = 0;
+    std::vector<Launch> before_;
+    std::vector<Launch> launches_;
+    std::vector<Launch> after_;
+};
+
+}  // namespace
+
+std::size_t scratch_bytes(const Work& work, const Membership& membership) {
+    return WholeWriter::may_need_scratch(work) ? WholeWriter(work, membership, nullptr).scratch_bytes() : 0;
 }
 
-void add_launches(std::vector<Launch>& launches, const Work& work, const Part& part, const Membership& membership) {
-    const LaunchWriter writer(launches, work, part, membership.rank);
-    const CollectiveArguments& arguments = part.arguments;
-    if (arguments.collective > Collective::allgather) {
-        for (int peer = 0; peer < membership.size(); ++peer) writer.add_messages(peer);
-    } else if (needs_long_buffer(work, part, membership)) {
-        const Verb verb = part.reduces() ? Verb::reduce_scatter : Verb::allgather;
-        writer.add(verb, arguments.input.data, arguments.output.data, arguments.count);
-    } else {
-        add_divisible_launches(launches, work, part, membership);
-    }
+std::vector<Launch> whole_launches(const Work& work, const Membership& membership, std::byte* scratch) {
+    return WholeWriter(work, membership, scratch).take();
 }
 
 }  // namespace tutti::detail::gpu

@@ -1,4 +1,4 @@
-// A collective whose buffers may be on a device, and its translation for NCCL.
+// A collective whose buffers may be on a device, and its translation for a collective library.
 #pragma once
 
 #include <tutti/detail/call.hpp>
@@ -14,22 +14,10 @@ namespace tutti::detail::gpu {
 
 /// One pair of buffers.
 struct Part {
-    struct Side {
-        std::size_t bytes = 0;  ///< Zero if this rank has no use for the buffer.
-        bool on_device = false;
-
-        bool is_on_host() const noexcept { return bytes > 0 && !on_device; }
-    };
-
-    Part(const CollectiveArguments& planned, const View& in, const View& out) noexcept;
-
     bool reduces() const noexcept { return is_reduction(arguments.collective); }
-    bool has_list() const noexcept { return arguments.input.places != nullptr || arguments.output.places != nullptr; }
 
     CollectiveArguments arguments;
     ElementType type;
-    Side input;
-    Side output;
 };
 
 struct Work {
@@ -37,28 +25,36 @@ struct Work {
     Work(const Call& call, const Membership& membership, const CollectiveArguments& arguments,
          std::unique_ptr<MultiStepOperation> prepared);
 
+    /// Whether a library that reduces `library_types` can do it.
+    bool suits(std::uint32_t library_types) const noexcept {
+        return is_plain_arithmetic && (types & ~library_types) == 0;
+    }
+
     std::vector<Part> parts;
-    std::unique_ptr<MultiStepOperation>
-        steps;  ///< For a group, it does all parts on the host. Else it owns their offsets.
+
+    /// For a group, it does all parts on the host. Otherwise it owns their offsets.
+    std::unique_ptr<MultiStepOperation> steps;
     bool is_group = false;
     bool has_splits = false;  ///< It is a ragged alltoall, whose blocks only their two ends know.
-    bool suits_nccl = true;   ///< The same on all members.
 
-    /// Some member has a list, so an allgather or a reduce_scatter is a launch for each block.
-    bool launches_each_block = false;
+    // These two are the same on all members.
+    bool is_plain_arithmetic = true;  ///< A library's gives a result that is as good as the host's.
+    std::uint32_t types = 0;          ///< A bit for each that it reduces.
 
-    // The arithmetic as NCCL does it: a sum's average and scales are one factor on its inputs.
+    // The arithmetic as a library does it: a sum's average and scales are one factor.
     Op op = Op::sum;
     double factor = 1;
+    bool has_prescale = false;
 };
 
-/// Whether `part` is NCCL's own allgather or reduce_scatter, which need all blocks in one buffer.
-bool needs_long_buffer(const Work& work, const Part& part, const Membership& membership) noexcept;
+/// The device memory that `whole_launches` needs.
+std::size_t scratch_bytes(const Work& work, const Membership& membership);
 
-/// Adds the launches that do `part` among all members. None is empty. An alltoall must not be in place.
-void add_launches(std::vector<Launch>& launches, const Work& work, const Part& part, const Membership& membership);
+/// The launches that do `work` among all members. None is empty.
+std::vector<Launch> whole_launches(const Work& work, const Membership& membership, std::byte* scratch);
 
-/// The same with allreduce, reduce and broadcast alone, which can be cut anywhere. Not for gather, scatter or alltoall.
+/// Adds launches that do `part` with allreduce, reduce and broadcast alone, which can be cut anywhere. They may have a
+/// factor. Not for gather, scatter or alltoall.
 void add_divisible_launches(std::vector<Launch>& launches, const Work& work, const Part& part,
                             const Membership& membership);
 

@@ -54,7 +54,12 @@ enum class Kind : std::uint8_t {
     split,
     shrink,
     admit,
+    connect,
+    launch_graph,
 };
+
+/// Where a call's buffers are, as far as the members must agree on that.
+enum class Residence : std::uint8_t { host, device, device_lists, graph, graph_lists };
 
 /// Takes an output whose size the operation finds out. It outlives the operation.
 class Sink {
@@ -110,7 +115,8 @@ struct Call {
 
     Kind kind;
     Op op = Op::sum;
-    int root = 0;  ///< Or the peer of a send or a receive.
+    Residence residence = Residence::host;  ///< The library sets it.
+    int root = 0;                           ///< Or the peer of a send or a receive.
     int tag = 0;
     double prescale = 1;
     double postscale = 1;

@@ -25,6 +25,7 @@ struct CallFields {
     Kind kind = Kind::barrier;
     ElementType type = ElementType::opaque;
     Op op = Op::sum;
+    Residence residence = Residence::host;
     int root = 0;
     std::size_t element_size = 0;
     std::size_t count = 0;  ///< Zero where members may differ in it.
@@ -37,8 +38,8 @@ struct CallFields {
 };
 
 void tutti_serialize(auto& archive, CallFields& call) {
-    archive(call.kind, call.type, call.op, call.root, call.element_size, call.count, call.prescale, call.postscale,
-            call.value_type, call.row_extents, call.lists, call.buffer_count);
+    archive(call.kind, call.type, call.op, call.residence, call.root, call.element_size, call.count, call.prescale,
+            call.postscale, call.value_type, call.row_extents, call.lists, call.buffer_count);
 }
 
 struct MemberCall {

@@ -32,6 +32,7 @@ public:
     const Joined& joined() const noexcept { return joined_; }
     const Settings& settings() const noexcept { return settings_; }
     Scheduler& scheduler() noexcept { return scheduler_; }
+    gpu::RankDevice& device() noexcept { return *device_; }
 
     /// Null unless the rank traces. It stays once the rank has left, but records nothing more.
     Recorder* recorder() const noexcept { return recorder_.get(); }
@@ -124,6 +125,7 @@ private:
     bool has_given_up_callbacks_ = false;
     std::optional<CoordinatorClient> coordinator_;
     std::optional<Tracing> tracing_;
+    std::optional<gpu::RankDevice> device_;
     std::optional<RankState> rank_state_;
     Scheduler scheduler_;
     Workers workers_{scheduler_, settings_.timeout};

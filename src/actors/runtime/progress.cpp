@@ -153,6 +153,7 @@ void Progress::on_halted() noexcept {
         const std::size_t need = descriptor_limit() + connection_descriptors_;
         rank_state_.sets().fail_all({Errc::system, descriptor_shortage(fmt::format("rank {}", rank), need), {rank}});
     }
+    engine_.wake_deferred();
     rank_state_.on_tick(std::chrono::floor<RunTime>(RunClock::now() - start_));
 }
 
@@ -192,7 +193,7 @@ Progress::Next Progress::background_turn(bool may_park) noexcept try {
     bool moved = false;
     Backoff backoff = backoff_up_to(has_sleepers() ? backoff_alone : backoff_beside_caller);
     while (true) {
-        if (step(!moved)) {
+        if (step(!moved) || (has_sleepers() && engine_.wake_deferred())) {
             moved = true;
             backoff.on_progress();
             backoff_.on_progress();

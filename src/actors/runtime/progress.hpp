@@ -160,7 +160,7 @@ private:
         if (std::exchange(armed_, false)) engine_.rails().disarm();
         ++spinners_;
         for (backoff.begin(); !done() && engine_.has_operations();) {
-            if (step()) {
+            if (step() || engine_.wake_deferred()) {
                 backoff.on_progress();
             } else if (!backoff.pause()) {
                 break;

@@ -25,6 +25,7 @@ Membership with_options(Membership membership, const SetOptions& options, std::s
     if (options.hierarchical) preferences.hierarchical = options.hierarchical;
     preferences.reproducible = options.reproducible.value_or(preferences.reproducible);
     preferences.rounds_on_each_host = options.rounds_on_each_host.value_or(false);
+    membership.has_high_priority = options.high_priority.value_or(false);
     return membership;
 }
 
@@ -33,19 +34,21 @@ SetOptions inheriting(SetOptions given, const SetOptions& parents) noexcept {
     if (!given.hierarchical) given.hierarchical = parents.hierarchical;
     if (!given.reproducible) given.reproducible = parents.reproducible;
     if (!given.rounds_on_each_host) given.rounds_on_each_host = parents.rounds_on_each_host;
+    if (!given.high_priority) given.high_priority = parents.high_priority;
     return given;
 }
 
 /// As a `Reconfigure` carries them.
 std::vector<int> encoded_options(const SetOptions& options) {
     const auto code = [](std::optional<bool> choice) { return choice ? static_cast<int>(*choice) : -1; };
-    return {options.lanes, code(options.hierarchical), code(options.reproducible), code(options.rounds_on_each_host)};
+    return {options.lanes, code(options.hierarchical), code(options.reproducible), code(options.rounds_on_each_host),
+            code(options.high_priority)};
 }
 
 SetOptions decoded_options(const std::vector<int>& codes, const SetOptions& otherwise) {
     if (codes.empty()) return otherwise;
     const auto choice = [](int code) { return code < 0 ? std::nullopt : std::optional(code != 0); };
-    return {codes.at(0), choice(codes.at(1)), choice(codes.at(2)), choice(codes.at(3))};
+    return {codes.at(0), choice(codes.at(1)), choice(codes.at(2)), choice(codes.at(3)), choice(codes.at(4))};
 }
 
 }  // namespace
@@ -99,6 +102,8 @@ SetHandle::~SetHandle() {
     Scheduler& scheduler = process.scheduler();
     if (scheduler.is_forked) [[unlikely]]
         return refuse(name_of(call.kind), call.where, false);
+    if (gpu::has_device_buffers(call)) [[unlikely]]
+        return submit_on_device(call);
     const std::scoped_lock hold(scheduler.engine_lock());
     if (!process.is_open() || actor_ == nullptr) [[unlikely]]
         return refuse(name_of(call.kind), call.where, process.is_open());
@@ -113,6 +118,41 @@ SetHandle::~SetHandle() {
         return halt_in_call(operation, error);
     }
     scheduler.progress().launch(call.kind != Kind::receive);  // the send of an exchange is likely to follow
+    return operation;
+}
+
+// A call of the device may stall, and a launch may wait for the peers, so both are made without the engine lock.
+[[gnu::noinline]] Completion* SetHandle::submit_on_device(const Call& given, std::shared_ptr<gpu::Graph> graph) {
+    Scheduler& scheduler = process_->scheduler();
+    if (scheduler.is_forked) return refuse(name_of(given.kind), given.where, false);
+    gpu::DeviceCall on_device;
+    if (actor_ != nullptr) on_device = process_->device().inspect(given, membership_->rank);
+    on_device.graph = std::move(graph);
+    Call call = given;
+    if (!is_message(call.kind) && !membership_->is_mixed()) call.residence = gpu::residence_of(call, on_device);
+
+    std::unique_lock hold(scheduler.engine_lock());
+    if (!process_->is_open() || actor_ == nullptr) return refuse(name_of(call.kind), call.where, process_->is_open());
+    Operation* operation = nullptr;
+    try {
+        if (!callers_.are_as_before()) mark_caller(call);
+        operation = &Operation::make();
+        operation->scheduler = &scheduler;
+        actor_->submit_new(call, *operation, &on_device);
+    } catch (const std::exception& error) {
+        if (on_device.in_call != nullptr) on_device.in_call->conclude();
+        return halt_in_call(operation, error);
+    }
+    if (gpu::InCallLaunch* const launch = on_device.in_call) {
+        while (!launch->is_due())
+            scheduler.progress().poll_until(hold, std::chrono::seconds(1), [&] { return launch->is_due(); });
+        hold.unlock();
+        launch->launch();
+        hold.lock();
+        launch->conclude();
+        if (on_device.capture) actor_->buffers_in_use().on_handed_over(*operation);
+    }
+    scheduler.progress().launch(on_device.in_call == nullptr && call.kind != Kind::receive);
     return operation;
 }
 

@@ -13,6 +13,7 @@
 #include "actors/runtime/callers.hpp"
 #include "collectives/engine/membership.hpp"
 #include "control/messages.hpp"
+#include "device/device.hpp"
 
 namespace tutti::detail {
 
@@ -55,6 +56,9 @@ public:
     int newcomers() const noexcept { return newcomers_; }
 
     Completion* submit(const Call& call);
+
+    /// `submit` takes this way for a call with device buffers. `graph` is that of `Kind::launch_graph`.
+    Completion* submit_on_device(const Call& given, std::shared_ptr<gpu::Graph> graph = nullptr);
 
     /// For a call that has run out of memory before `submit`. The other members count on it, so the set fails. Throws.
     [[noreturn]] void fail_for_memory() const;

@@ -7,8 +7,9 @@ namespace {
 /// Members that made the set with different options, or in different orders, disagree on its first call.
 std::uint64_t seed_of(SetId id, const Membership& membership) noexcept {
     const Preferences& chosen = membership.preferences;
-    for (const int choice : std::initializer_list<int>{membership.lanes, chosen.hierarchical ? *chosen.hierarchical : 2,
-                                                       chosen.reproducible, chosen.rounds_on_each_host})
+    for (const int choice :
+         std::initializer_list<int>{membership.lanes, chosen.hierarchical ? *chosen.hierarchical : 2,
+                                    chosen.reproducible, chosen.rounds_on_each_host, membership.has_high_priority})
         id = mix(id, static_cast<std::uint64_t>(choice));
     return mix(id, membership.order_digest);
 }

@@ -23,22 +23,25 @@ void SetActor::submit(const Call& call, Operation& operation) {
     repeat_collective(call, operation, *prepared);
 }
 
-[[gnu::flatten, gnu::noinline]] void SetActor::submit_new(const Call& call, Operation& operation) {
+[[gnu::flatten, gnu::noinline]] void SetActor::submit_new(const Call& call, Operation& operation,
+                                                          gpu::DeviceCall* on_device) {
+    operation.set = this;
     try {
         operation.steps = prepare(call, *membership_, context_.engine.pool(), operation.arguments);
         operation.waits_for_earlier = context_.engine.has_operations() && check_beside_others(call, operation);
-        if (membership_->has_gpus || gpu::has_device_buffers(call)) [[unlikely]]
-            offer_to_devices(call, operation);
+        if (on_device != nullptr || membership_->is_mixed()) [[unlikely]]
+            offer_to_devices(call, operation, on_device);
     } catch (const std::exception& error) {
         refuse_call(call, error);
     }
-    if (!failure_) note_for_repeats(call, operation);
+    if (!failure_ && on_device == nullptr) note_for_repeats(call, operation);
     if (is_message(call.kind)) [[unlikely]]
         return submit_message(call, operation, nullptr);
     if (failure_ && refuses_collectives()) [[unlikely]]
         return fail_at_once(call, operation);
     Lane& lane = collectives_.assign(call, operation, mark_, is_idle());
-    count_in(call, operation);  // nothing throws after this until the lane has it, where `halt` finds it
+    // Nothing throws after this until the lane has it, where `halt` finds it.
+    count_in(call, operation, on_device == nullptr);
     lane.push(operation);
     if (operation.steps) [[unlikely]]
         operation.steps->begin(operation.envelope);
@@ -55,7 +58,8 @@ void SetActor::submit(const Call& call, Operation& operation) {
 /// A call that a trace must show, or that devices may take over, is never prepared. Planning needs an idle lane.
 void SetActor::note_for_repeats(const Call& call, const Operation& operation) {
     if (context_.engine.recorder() != nullptr) return;
-    if (!is_message(call.kind) && (membership_->has_gpus || has_unfinished_collectives())) return;
+    if (!is_message(call.kind) && ((membership_->is_mixed() && operation.steps) || has_unfinished_collectives()))
+        return;
     if (context_.prepared.count(call, number_)) [[unlikely]]
         if_memory_allows([&] { prepare_for_repeats(call, operation); });
 }
@@ -109,7 +113,8 @@ void SetActor::repeat_collective(const Call& call, Operation& operation, Prepare
     ++prepared.users;
 }
 
-void SetActor::count_in(const Call& call, Operation& operation) {
+/// A device operation says itself when it needs the progress thread.
+void SetActor::count_in(const Call& call, Operation& operation, bool moves_on_host) {
     if (context_.engine.has_operations()) {
         context_.buffers.add(operation);
     } else {
@@ -117,6 +122,7 @@ void SetActor::count_in(const Call& call, Operation& operation) {
     }
     operation.bytes = std::max(bytes_in(call.input), bytes_in(call.output));
     if (call.more != nullptr) operation.take_note_of(*call.more);
+    if (!moves_on_host && context_.engine.recorder() == nullptr) operation.bytes = 0;
     operation.timeout = context_.timeout_of(call);
     ++unfinished_;
     context_.ticks.make_due(ticks_);
@@ -128,12 +134,29 @@ gpu::SetBackend& SetActor::devices() {
     return *devices_;
 }
 
-[[gnu::noinline]] void SetActor::offer_to_devices(const Call& call, Operation& operation) {
-    if (!is_message(call.kind))
-        return devices().take_over(call, operation.arguments, operation.steps, collectives_.next_lane(),
-                                   !operation.waits_for_earlier);
-    const View& buffer = is_receive(call.kind) ? call.output : call.input;
-    if (buffer.on_device) operation.steps = devices().move_message(operation.message, buffer);
+[[gnu::noinline]] void SetActor::offer_to_devices(const Call& call, Operation& operation, gpu::DeviceCall* on_device) {
+    if (!is_message(call.kind)) {
+        devices().take_over(
+            {call, on_device, operation.arguments, collectives_.next_lane(), operation.waits_for_earlier},
+            operation.steps);
+    } else if (on_device != nullptr) {
+        operation.steps = devices().move_message(operation.message, on_device);
+    }
+}
+
+/// Nothing tells which operation a communicator's error is about, so it is laid to the oldest.
+void SetActor::check_devices() {
+    const Operation* oldest = messages_.oldest();
+    for (const auto& lane : collectives_.lanes()) {
+        if (!lane->is_idle() && is_oldest(lane->first())) oldest = &lane->first();
+    }
+    const std::exception_ptr found = oldest != nullptr ? devices_->error() : nullptr;
+    try {
+        if (found) std::rethrow_exception(found);
+    } catch (const std::exception& error) {
+        fail(fault_for(error, title(*oldest)));
+    }
+    drain();
 }
 
 /// Refuses a buffer that is in use, and says whether the call must wait for the set's earlier collectives.
@@ -189,8 +212,9 @@ bool SetActor::needs_ticks() const noexcept {
 }
 
 void SetActor::on_tick() {
-    if (devices_) drain();
-    const RunTime of_collectives = is_idle() ? RunTime::max() : waits_.on_tick();
+    if (devices_) check_devices();
+    RunTime of_collectives = is_idle() ? RunTime::max() : waits_.on_tick();
+    if (devices_) of_collectives = context_.now;
     const RunTime of_messages = messages_.on_tick();
     if (needs_ticks()) context_.ticks.keep_watching(ticks_, std::min(of_collectives, of_messages));
 }
@@ -227,8 +251,8 @@ void SetActor::add_to(CallOrder& order) const {
     for (const auto& lane : collectives_.lanes()) {
         const std::size_t limit = own.calls.size() + most_of_each_lane;
         lane->operations().find([&](const Operation& operation) {
-            if (const auto position = devices_->position_of(operation.steps.get()))
-                own.calls.push_back({position->number, operation.sequence, position->is_claimed, title(operation)});
+            if (const auto turn = devices_->turn_of(operation.steps.get()))
+                own.calls.push_back({*turn, operation.sequence, membership_->has_high_priority, title(operation)});
             return own.calls.size() == limit;
         });
     }

@@ -25,6 +25,9 @@ public:
 
     void submit(const Call& call, Operation& operation);
 
+    /// The same without looking for an earlier call like it. `on_device` is null unless it has device buffers.
+    void submit_new(const Call& call, Operation& operation, gpu::DeviceCall* on_device = nullptr);
+
     /// For the calls from here on.
     void mark_calls(CallerMark mark) noexcept { mark_ = mark; }
 
@@ -88,7 +91,6 @@ public:
     FailureWaits& failure_waits() noexcept { return failure_waits_; }
 
 private:
-    void submit_new(const Call& call, Operation& operation);
     void submit_message(const Call& call, Operation& operation, const Signature* first);
     bool is_unhindered(const Call& call, const PreparedCall& prepared) noexcept;
     void repeat_message(const Call& call, Operation& operation, const PreparedCall& prepared);
@@ -99,11 +101,12 @@ private:
     bool has_unfinished_collectives() const noexcept {
         return !is_idle() && collectives_.first_unfinished() != collectives_.history().end();
     }
-    void count_in(const Call& call, Operation& operation);
+    void count_in(const Call& call, Operation& operation, bool moves_on_host = true);
     void finish(Operation& operation) noexcept;
     void on_message_done(Operation& operation) noexcept;
     bool check_beside_others(const Call& call, Operation& operation);
-    void offer_to_devices(const Call& call, Operation& operation);
+    void offer_to_devices(const Call& call, Operation& operation, gpu::DeviceCall* on_device);
+    void check_devices();
     void finish_followers(Operation& operation) noexcept;
     void refuse_call(const Call& call, const std::exception& error);
     void fail_at_once(const Call& call, Operation& operation);

@@ -110,7 +110,7 @@ void SetMessages::conclude(Operation& operation) {
     operation.envelope = {.set = id_, .sequence = message.number, .step = Envelope::paired};
     operation.arguments = whole_arguments(Collective::broadcast, {nullptr, message.data}, message.size);
     if (message.is_peer_on_device && !operation.steps) {
-        operation.steps = set_.devices().move_message(message, {});
+        operation.steps = set_.devices().move_message(message, nullptr);
         operation.steps->begin(operation.envelope);
     }
     message.lane = &idle_lane(is_receive(message.signature.kind), message.peer);

@@ -30,6 +30,7 @@ SetRecord record_of(SetId id, const Membership& membership, const History& histo
         fields.emplace_back("hierarchical", chosen.hierarchical ? fmt::to_string(*chosen.hierarchical) : "auto");
         fields.emplace_back("reproducible", fmt::to_string(chosen.reproducible));
         fields.emplace_back("rounds_on_each_host", fmt::to_string(chosen.rounds_on_each_host));
+        fields.emplace_back("high_priority", fmt::to_string(membership.has_high_priority));
     }
     return record;
 }

@@ -8,14 +8,18 @@
 
 namespace tutti::detail {
 
-/// Set before `main` in a program that includes tutti/cuda.hpp.
-inline constinit std::atomic<bool> program_may_use_gpus = false;
+/// A bit for each platform whose header the program includes. They are set before `main`.
+inline constinit std::atomic<unsigned> announced_platforms = 0;
 
 /// Why this rank may not pass device buffers. Empty if it may.
 inline std::string why_gpu_unavailable(const Settings& settings) {
     if (settings.gpu) return *settings.gpu ? "" : "its setting `gpu` is off";
-    if (program_may_use_gpus) return gpu::why_unavailable();
-    return "it joined the job before the code that includes tutti/cuda.hpp was loaded; set TUTTI_GPU=1";
+    std::string reason =
+        "it joined the job before the code that includes the device's header was loaded; set TUTTI_GPU=1";
+    for (std::uint8_t index = 0; index < gpu::platform_count && !reason.empty(); ++index) {
+        if ((announced_platforms >> index & 1) != 0) reason = gpu::platform_at(index).why_unavailable();
+    }
+    return reason;
 }
 
 }  // namespace tutti::detail

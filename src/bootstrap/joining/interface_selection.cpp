@@ -43,12 +43,6 @@ void require_interfaces(const Settings& settings) {
 // Only `select_interfaces` names several, and it puts the one interface last.
 std::string without_rdma_ports(const std::string& devices) { return devices.substr(devices.rfind(',') + 1); }
 
-std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const PeerInfo> infos) {
-    const auto is_here = [&](const PeerInfo& info) { return info.location.network == infos[0].location.network; };
-    if (settings.interfaces.empty() && infos.size() > 1 && std::ranges::all_of(infos, is_here)) return {"lo"};
-    return settings.interfaces;
-}
-
 std::vector<InterfaceSelection> select_interfaces(const Settings& settings, std::span<const PeerInfo> infos, int rank) {
     const auto all_share = [&](auto field) {
         return std::ranges::all_of(

@@ -22,7 +22,4 @@ std::vector<InterfaceSelection> select_interfaces(const Settings& settings, std:
 /// `devices` are those of an `InterfaceSelection`.
 std::string without_rdma_ports(const std::string& devices);
 
-/// The interfaces and RDMA ports that NCCL is to use. Empty leaves that to NCCL, and to the site's settings for it.
-std::vector<std::string> nccl_interfaces(const Settings& settings, std::span<const PeerInfo> infos);
-
 }  // namespace tutti::detail

@@ -169,12 +169,6 @@ EnvironmentUse environment_use(const Placement& placement) noexcept {
     return placement.is_from_code ? EnvironmentUse::read_only : EnvironmentUse::may_change;
 }
 
-void prepare_gpu_environment(const Joined& joined, const Placement& placement,
-                             std::span<const std::string> interfaces) {
-    if (joined.gpu_unavailable_reason.empty() && environment_use(placement) == EnvironmentUse::may_change)
-        gpu::prepare_environment(interfaces);
-}
-
 void make_room_to_join(const Placement& placement) {
     const bool holds_coordinator = placement.rank == 0 && !placement.is_launched;
     const std::size_t need = rank_descriptors + (holds_coordinator ? coordinator_descriptors + placement.size : 0);
@@ -262,7 +256,6 @@ Joined join(const Settings& settings, const Placement& placement) {
         const CoreClaim claim = own_core_claim(settings);
         joined.ranks.front().threads = share_cores({&claim, 1}).front();
         make_helpers(joined, claim);
-        prepare_gpu_environment(joined, placement, settings.interfaces);
         return joined;
     }
     make_room_to_join(placement);
@@ -273,7 +266,6 @@ Joined join(const Settings& settings, const Placement& placement) {
     for (int index = 1; index < std::ssize(infos); ++index)
         require_agreement(infos.front(), infos[index], index < placement.size ? index : joined.rank, settings);
     joined.tuning = infos.front().read_tuning();
-    prepare_gpu_environment(joined, placement, nccl_interfaces(settings, infos));
     note_unused_tuning(joined, settings);
     connect_hosts(joined, infos, placement.size, client, settings);
     if (placement.replaces) {

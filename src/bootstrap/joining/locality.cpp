@@ -33,7 +33,7 @@ Membership view_of_set(std::vector<int> members, int rank, std::span<const Local
         Caches& least = view.topology.caches;
         if (index == 0) least = member.caches;
         least = {std::min(least.own, member.caches.own), std::min(least.share, member.caches.share)};
-        if (member.gpu_rank >= 0) view.has_gpus = true;
+        (member.gpu_rank >= 0 ? view.has_gpus : view.has_host_ranks) = true;
     }
     view.assign_members(std::move(members));
     view.topology.one_host = hosts.size() == 1;

@@ -15,8 +15,7 @@ Launches reduction(Verb verb, const Trial& trial) {
     const bool averages = trial.op == Op::average;
     if (type == int16 || type == uint16 || type == boolean || trial.op > Op::max || (averages && type < float16))
         return {};
-    return {{verb, start_of(trial.in), start_of(trial.out), trial.out.count(), trial.root, type,
-             averages ? Op::sum : trial.op, averages ? 1.0 / trial.set.size() : 1.0}};
+    return {{verb, start_of(trial.in), start_of(trial.out), trial.out.count(), trial.root, type, trial.op}};
 }
 
 gpu::Launch send_to(int peer, Buffer data) { return {Verb::send, start_of(data), nullptr, bytes_of(data), peer}; }

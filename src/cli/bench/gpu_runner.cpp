@@ -2,8 +2,9 @@
 
 #include <tutti/cuda.hpp>
 
-#include <cstdlib>
 #include <thread>
+
+#include "device/cuda/platform.hpp"
 
 namespace tutti::detail {
 
@@ -14,16 +15,9 @@ GpuRunner::GpuRunner(const ProcessSet& set, std::size_t bytes)
     // tutti meets NCCL first, because it explains what NCCL would only refuse, such as a shared GPU.
     set.allreduce(on_device(Buffer(host_.get(), 1, ElementType::uint8))).get();
 
-    gpu::Communicator::Id id{};
-    if (set.rank() == 0) id = device_.make_id();
-    set.broadcast(id).get();
-    const std::atomic<bool> is_given_up = false;
-    communicator_ = device_.connect(id, set.size(), set.rank(), is_given_up);
-}
-
-NcclMode GpuRunner::mode() const {
-    const char* const blocking = std::getenv("NCCL_COMM_BLOCKING");
-    return {device_.library_version(), blocking != nullptr && std::strtol(blocking, nullptr, 0) == 1};
+    gpu::CollectiveLibrary& nccl = *device_.library();
+    const std::string id = set.broadcast_value(set.rank() == 0 ? nccl.make_id() : "").get();
+    communicator_ = nccl.connect(id, set.size(), set.rank());
 }
 
 void GpuRunner::upload(Buffer buffer) {
@@ -60,7 +54,6 @@ void GpuRunner::call_bare(const BenchCollective& collective, const Trial& trial,
     const Launches launches = collective.bare(on_device(trial));
     for (int call = 1; call <= calls; ++call) {
         communicator_->launch(launches, stream_.get());
-        while (!communicator_->is_settled()) std::this_thread::yield();
         if (pace == Pace::awaited || call == calls) await_stream();
     }
 }
@@ -76,8 +69,9 @@ Trial GpuRunner::on_device(const Trial& trial) const {
 
 /// Polls as nccl-tests does: a kernel whose communicator has failed never ends.
 void GpuRunner::await_stream() {
-    while (!device_.is_idle(stream_.get())) {
-        communicator_->is_settled();
+    device_.record(end_.get(), stream_.get());
+    while (!device_.has_happened(end_.get())) {
+        communicator_->check();
         std::this_thread::yield();
     }
 }

@@ -1,4 +1,5 @@
-// Makes the benchmark's calls on a GPU: through tutti, and through an NCCL communicator of its own.
+// Makes the benchmark's calls on a GPU: through tutti, and through a blocking NCCL communicator of its own,
+// on the stream of the buffers.
 #pragma once
 
 #include <tutti/task.hpp>
@@ -16,12 +17,6 @@ enum class Pace {
     queued,   ///< The calls follow each other on a stream, and the host waits for the last.
 };
 
-/// How NCCL runs, for tutti and bare alike.
-struct NcclMode {
-    std::string version;
-    bool is_blocking = false;
-};
-
 /// Has host memory, and a copy of it on this rank's GPU. Every buffer that it is given lies in the host memory, and
 /// stands for the same part of that copy. Its stream is idle whenever one of its functions has finished.
 class GpuRunner {
@@ -29,7 +24,7 @@ public:
     /// A collective, which blocks.
     GpuRunner(const ProcessSet& set, std::size_t bytes);
 
-    NcclMode mode() const;
+    std::string nccl_version() const { return device_.library()->version(); }
     std::byte* host_memory() const noexcept { return host_.get(); }
 
     void upload(Buffer buffer);
@@ -46,7 +41,8 @@ private:
     void await_stream();
 
     gpu::Device& device_;
-    gpu::Owned<gpu::Stream> stream_ = device_.make_stream();
+    gpu::Owned<gpu::Stream> stream_ = device_.make_stream(gpu::Priority::normal);
+    gpu::Owned<gpu::Event> end_ = device_.make_event();
     gpu::Owned<std::byte> host_;
     gpu::Owned<std::byte> device_memory_;
     std::unique_ptr<gpu::Communicator> communicator_;  // goes first: freeing memory would wait for its kernels

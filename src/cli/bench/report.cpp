@@ -55,7 +55,7 @@ std::size_t width_of(std::span<const Column> columns) {
 class Report {
 public:
     Report(const Sweep& sweep, int ranks, ReportStyle style, const GpuRunner* runner)
-        : sweep_(sweep), ranks_(ranks), style_(style), nccl_(runner != nullptr ? runner->mode() : NcclMode{}) {
+        : sweep_(sweep), ranks_(ranks), style_(style), nccl_version_(runner != nullptr ? runner->nccl_version() : "") {
         for (int half = 0; half < 2; ++half) columns_.insert(columns_.end(), measured_.begin(), measured_.end());
     }
 
@@ -70,7 +70,7 @@ public:
         add_cells(cells, row.size, row.in_place);
         std::string text = rows_++ == 0 ? header() : "";
         if (style_ == ReportStyle::table) return text + aligned(' ', cells);
-        if (sweep_.on_gpu) cells.insert(cells.end(), {nccl_.version, nccl_mode()});
+        if (sweep_.on_gpu) cells.push_back(nccl_version_);
         return text + fmt::format("{},{},{}\n", collective.name, ranks_, fmt::join(cells, ","));
     }
 
@@ -88,8 +88,6 @@ public:
     }
 
 private:
-    const char* nccl_mode() const { return nccl_.is_blocking ? "blocking" : "non-blocking"; }
-
     Cells labels(std::string_view Column::* label) const {
         Cells cells;
         for (const Column& column : columns_) cells.emplace_back(column.*label);
@@ -100,14 +98,13 @@ private:
         if (style_ == ReportStyle::csv) {
             Cells keys = labels(&Column::key);
             for (std::string& key : std::span(keys).last(measured_.size())) key.insert(0, "inplace_");
-            if (sweep_.on_gpu) keys.insert(keys.end(), {"nccl_version", "nccl_mode"});
+            if (sweep_.on_gpu) keys.emplace_back("nccl_version");
             return fmt::format("collective,ranks,{}\n", fmt::join(keys, ","));
         }
         std::string text = fmt::format("# {}, ranks: {}, warm-up calls: {}, timed calls: {}\n", sweep_.collective.name,
                                        ranks_, sweep_.warm_ups, sweep_.iterations);
         if (sweep_.on_gpu) {
-            text += fmt::format("# tutti and bare NCCL {} take {} turns each, both with {} communicators\n",
-                                nccl_.version, turns_on_gpu, nccl_mode());
+            text += fmt::format("# tutti and bare NCCL {} take {} turns each\n", nccl_version_, turns_on_gpu);
         }
         const std::size_t half = width_of(measured_);
         text += fmt::format("#\n#{:{}}{:^{}}{:>{}}\n", "", width_of(columns_) - 2 * half, "out-of-place", half,
@@ -154,7 +151,7 @@ private:
     const Sweep& sweep_;
     int ranks_;
     ReportStyle style_;
-    NcclMode nccl_;
+    std::string nccl_version_;
     std::vector<Column> measured_ = columns_in_use(measurement_columns, sweep_);
     std::vector<Column> columns_ = columns_in_use(call_columns, sweep_);
     int rows_ = 0;

@@ -15,7 +15,7 @@
 #include "bootstrap/settings.hpp"
 #include "control/network.hpp"
 #include "control/serialize.hpp"
-#include "device/device.hpp"
+#include "device/cuda/platform.hpp"
 #include "transport/shm/cross_memory.hpp"
 
 namespace tutti::detail::doctor {
@@ -74,11 +74,11 @@ void note_gpus(Facts& facts, bool asks_nccl) try {
     }
     facts.expects_gpus = wish || ::access("/dev/nvidiactl", F_OK) == 0;
     facts.are_gpus_hidden = !wish && gpu::are_devices_hidden();
-    facts.gpu_unavailable_reason = gpu::why_unavailable();
+    facts.gpu_unavailable_reason = gpu::cuda_platform().why_unavailable();
     if (!facts.gpu_unavailable_reason.empty()) return;
     facts.gpus = gpu::count_devices();
-    if (facts.gpus == 1) facts.only_gpu = gpu::open_device(0).identity();
-    if (facts.gpus > 0 && asks_nccl) facts.nccl_version = gpu::open_device(0).library_version();
+    if (facts.gpus == 1) facts.only_gpu = gpu::open_device(0).library()->device_identity();
+    if (facts.gpus > 0 && asks_nccl) facts.nccl_version = gpu::open_device(0).library()->version();
 } catch (const Error& error) {
     facts.gpu_unavailable_reason = error.what();
 }

@@ -66,6 +66,21 @@ public:
 
     bool has_pollers() const noexcept { return !pollers_.empty(); }
 
+    /// For work that is cheaper the later it is done. It becomes ready with the next `wake_deferred`.
+    void defer(Resumable& work) noexcept { deferred_.push(work); }
+
+    void remove_deferred(Resumable& work) noexcept {
+        if (!work.is_ready) deferred_.remove(work);
+        withdraw(work);
+    }
+
+    /// Returns false if there was none.
+    bool wake_deferred() noexcept {
+        if (deferred_.empty()) return false;
+        while (!deferred_.empty()) make_ready(deferred_.pop());
+        return true;
+    }
+
     /// These two count the operations that have been submitted and have not ended.
     void on_begun(std::size_t bytes) noexcept {
         ++operations_;
@@ -130,6 +145,7 @@ private:
     Rails rails_;
     Queue<Resumable> ready_;
     Queue<Resumable> pollers_;
+    Queue<Resumable> deferred_;
     Recorder* recorder_ = nullptr;
     Helpers* helpers_ = nullptr;
     std::size_t operations_ = 0;

@@ -53,6 +53,8 @@ struct Membership {
         return all;
     }
 
+    bool is_mixed() const noexcept { return has_gpus && has_host_ranks; }
+
     std::vector<int> members;      ///< World ranks, by rank in the set.
     std::vector<int> hosts;        ///< Each member's, numbered in the order of their first members.
     std::vector<int> local_ranks;  ///< Each member's number among those on its host.
@@ -60,7 +62,9 @@ struct Membership {
     Topology topology;
     Preferences preferences;
     int lanes = 1;
-    bool has_gpus = false;  ///< Some member may pass device buffers.
+    bool has_gpus = false;        ///< Some member may pass device buffers.
+    bool has_host_ranks = false;  ///< Some member may not.
+    bool has_high_priority = false;
 
     std::vector<int> by_world_rank;  ///< The ranks in the set, in the order of their world ranks.
 

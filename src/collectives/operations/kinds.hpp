@@ -69,6 +69,8 @@ constexpr KindTraits traits_of(Kind kind) noexcept {
     case Kind::split: return {"split", plain, allgather, false};
     case Kind::shrink: return {"shrink", reconfiguration, barrier, false};
     case Kind::admit: return {"admit", reconfiguration, barrier, false};
+    case Kind::connect: return {"connect", plain, barrier, false};
+    case Kind::launch_graph: return {"the launch of a graph", plain, barrier, false};
     }
     __builtin_unreachable();
 }

@@ -42,8 +42,8 @@ public:
     virtual ~MultiStepOperation() = default;
 
     /// Is called when the operation is first on `lane`. All members run the same sequence of collectives, and at least
-    /// one, which carries the signature. An exception or a `TransferError` that escapes fails the set. If the set
-    /// fails, the coroutine is destroyed where it waits.
+    /// one, which carries the signature, unless an earlier operation has compared that. An exception or a
+    /// `TransferError` that escapes fails the set. If the set fails, the coroutine is destroyed where it waits.
     virtual Coroutine run(StepRunner& lane) = 0;
 
     /// Is called before the program's call returns. `envelope` stays where it is.

@@ -32,6 +32,24 @@ std::string type_text(ElementType type, std::size_t element_size) {
     return type == ElementType::opaque ? fmt::format("{}-byte", element_size) : std::string(name_of(type));
 }
 
+/// A call without elements has another number there.
+const char* count_label(Kind kind) noexcept {
+    if (kind == Kind::admit) return "at_least";
+    if (kind == Kind::connect) return "messages";
+    return kind == Kind::launch_graph ? "the digest of the captured calls" : "count";
+}
+
+const char* residence_text(Residence residence) noexcept {
+    switch (residence) {
+    case Residence::host: return "the host (a rank that computes there needs TUTTI_GPU=0)";
+    case Residence::device: return "the device";
+    case Residence::device_lists: return "the device, in a list";
+    case Residence::graph: return "a graph that is being captured";
+    case Residence::graph_lists: return "a graph that is being captured, in a list";
+    }
+    return "unknown";
+}
+
 }  // namespace
 
 std::string_view name_of(Kind kind) { return traits_of(kind).name; }
@@ -47,6 +65,7 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     kind = call.kind;
     type = buffer.type;
     op = call.op;
+    residence = call.residence;
     root = call.root;
     element_size = buffer.element_size;
     count = buffer.count;
@@ -58,7 +77,8 @@ void Signature::assign(const Call& call, std::uint64_t before) {
         own_digest_ = message_digest(type, element_size);
     } else {
         const auto bits = [](auto field) { return std::uint64_t{static_cast<std::uint32_t>(field)}; };
-        own_digest_ = mix(mix(1, bits(kind) | bits(type) << 8 | bits(op) << 16 | bits(root) << 32), count);
+        own_digest_ = mix(
+            mix(1, bits(kind) | bits(type) << 8 | bits(op) << 16 | bits(residence) << 24 | bits(root) << 32), count);
         if (type == ElementType::opaque) own_digest_ = mix(own_digest_, element_size);
         if (has_rare_fields_) own_digest_ = mix_rare_fields(own_digest_);
     }
@@ -70,6 +90,7 @@ void Signature::assign(const Call& call, std::uint64_t before, const Signature& 
     kind = first.kind;
     type = first.type;
     op = first.op;
+    residence = first.residence;
     root = first.root;
     element_size = first.element_size;
     count = first.count;
@@ -183,7 +204,7 @@ std::string Signature::title(std::int64_t shown, std::span<const int> members) c
 }
 
 std::string Signature::size_text() const {
-    if ((!value_type.empty() && op != combine_op) || count == 0 || kind == Kind::admit) return {};
+    if ((!value_type.empty() && op != combine_op) || count == 0 || kind >= Kind::admit) return {};
     return buffer_count > 0 ? fmt::format("{} elements in {} buffers", count, buffer_count)
                             : fmt::format("{} {}", count, type_text(type, element_size));
 }
@@ -224,13 +245,14 @@ std::vector<std::pair<std::string, std::string>> field_texts(const CallFields& c
         {"the number of buffers", fmt::to_string(call.buffer_count)},
         {"element type", call.value_type.empty() ? type_text(call.type, call.element_size) : call.value_type},
         {"the shape of a row", fmt::format("[{}]", fmt::join(call.row_extents, "x"))},
-        {call.kind == Kind::admit ? "at_least" : "count", fmt::to_string(call.count)},
+        {count_label(call.kind), fmt::to_string(call.count)},
         {call.buffer_count > 0 ? "the digest of the buffers' types and shapes" : counts_label,
          fmt::format("{:x}", call.lists)},
         {"op", std::string(call.op == combine_op ? "a combine" : name_of(call.op))},
         {"prescale", fmt::to_string(call.prescale)},
         {"postscale", fmt::to_string(call.postscale)},
         {"root", fmt::to_string(call.root)},
+        {"the place of the buffers", residence_text(call.residence)},
     };
 }
 

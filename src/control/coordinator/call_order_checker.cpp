@@ -78,8 +78,9 @@ Fault describe_cycle(const DeviceCalls& calls, const std::vector<CallId>& cycle)
         from = to;
     }
     return {Errc::mismatch,
-            fmt::format("operations with device buffers need one order on all ranks, across all sets, but {}",
-                        fmt::join(facts, ", and ")),
+            fmt::format(
+                "operations with device buffers need one order on all ranks, across all sets of one priority, but {}",
+                fmt::join(facts, ", and ")),
             {ranks.begin(), ranks.end()}};
 }
 
@@ -93,12 +94,16 @@ void CallOrderChecker::note(int rank, CallOrder order, ControlTime now) {
 void CallOrderChecker::tick(ControlTime now) {
     std::erase_if(reports_, [&](const auto& entry) { return now - entry.second.time > report_lifetime; });
     if (!std::exchange(has_new_report_, false)) return;
+    check(false);
+    check(true);
+}
 
+void CallOrderChecker::check(bool of_high_priority) {
     DeviceCalls calls;
     for (const auto& [rank, report] : reports_) {
         for (const SetOrder& set : report.order.sets) {
             for (const OrderedCall& call : set.calls) {
-                if (call.uses_device && !failures_.has_failed(set.set, call.sequence))
+                if (call.has_high_priority == of_high_priority && !failures_.has_failed(set.set, call.sequence))
                     calls.try_emplace({set.set, call.sequence}, DeviceCall{&set, &call});
             }
         }

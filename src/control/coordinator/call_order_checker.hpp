@@ -24,6 +24,8 @@ public:
     };
 
 private:
+    void check(bool of_high_priority);
+
     Failures& failures_;
     std::map<int, StateReport> reports_;  // each rank's last
     bool has_new_report_ = false;

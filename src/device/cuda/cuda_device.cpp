@@ -7,45 +7,52 @@
 #include "base/text.hpp"
 #include "device/cuda/communicator.hpp"
 #include "device/cuda/library.hpp"
-#include "device/device.hpp"
+#include "device/cuda/platform.hpp"
 
 namespace tutti::detail::gpu {
 
 namespace {
 
 cudaStream_t native(Stream* stream) noexcept { return reinterpret_cast<cudaStream_t>(stream); }
+cudaGraphExec_t native(Graph* graph) noexcept { return reinterpret_cast<cudaGraphExec_t>(graph); }
 cudaEvent_t native(Event* event) noexcept { return reinterpret_cast<cudaEvent_t>(event); }
 
-std::string_view variable(const char* name, std::string_view otherwise = {}) noexcept {
-    const char* const value = std::getenv(name);
-    return value != nullptr ? value : otherwise;
+alignas(16) constexpr unsigned char kernels_image[] = {
+    // NOLINT(modernize-avoid-c-arrays): its length is the file's
+#include "kernels_image.inc"
+};
+
+void check_driver(CUresult status, std::string_view action) {
+    check(static_cast<cudaError_t>(status), action);  // the two have the same numbers
+}
+
+CUcontext primary_context(const Cuda& library, int index) {
+    const SignalBlock block;  // for the driver's threads
+    CUcontext before = nullptr;
+    library.get_context(&before);
+    check(library.set_device(index), fmt::format("use GPU {}", index));
+    CUcontext context = nullptr;
+    library.get_context(&context);
+    library.set_context(before);
+    return context;
 }
 
 class CudaDevice final : public Device {
 public:
-    explicit CudaDevice(int index) : index_(index) {
-        const SignalBlock block;  // for the driver's threads
-        CUcontext before = nullptr;
-        cuda_.get_context(&before);
-        make_current();
-        cuda_.get_context(&context_);
-        cuda_.set_context(before);
-    }
+    explicit CudaDevice(int index) : index_(index) {}
 
-    int index() const noexcept override { return index_; }
+    int index() const noexcept { return index_; }
+    std::string name() const override { return fmt::format("GPU {}", index_); }
+    CollectiveLibrary* library() noexcept override { return &nccl_; }
 
-    std::string identity() override {
-        if (variable("NCCL_MULTI_RANK_GPU_ENABLE", "0") != "0") return {};
-        std::array<char, 32> bus{};
-        call("identify its GPU", cuda_.bus_id, bus.data(), static_cast<int>(bus.size()), index_);
-        return fmt::format("{} {}", bus.data(), variable("NCCL_HOSTID"));
-    }
-
-    void make_current() override { check(cuda_.set_device(index_), fmt::format("use GPU {}", index_)); }
-
-    Owned<Stream> make_stream() override {
+    Owned<Stream> make_stream(Priority priority) override {
+        int least = 0;
+        int greatest = 0;  // the lower number
+        call("make a CUDA stream", cuda_.priority_range, &least, &greatest);
+        const std::array levels{least, std::min(greatest + 1, least), greatest};
         cudaStream_t stream = nullptr;
-        call("make a CUDA stream", cuda_.stream_create, &stream, cudaStreamNonBlocking);
+        call("make a CUDA stream", cuda_.stream_create, &stream, cudaStreamNonBlocking,
+             levels[static_cast<std::size_t>(priority)]);
         return {reinterpret_cast<Stream*>(stream),
                 [this](Stream* made) { release(cuda_.stream_destroy, native(made)); }};
     }
@@ -65,24 +72,14 @@ public:
     }
 
     bool has_happened(Event* event) override {
-        const cudaError_t status = query(cuda_.event_query, native(event));
+        const ContextGuard guard(cuda_, context_);
+        const cudaError_t status = cuda_.event_query(native(event));
+        if (status == cudaErrorNotReady && cuda_.last_error() == status) cuda_.take_last_error();
         if (status != cudaErrorNotReady) check(status, "go on, since its GPU has failed");
         return status == cudaSuccess;
     }
 
-    bool is_idle(Stream* stream) noexcept override {
-        return query(cuda_.stream_query, native(stream)) != cudaErrorNotReady;
-    }
-
     void await_idle(Stream* stream) override { call("wait for a stream", cuda_.stream_synchronize, native(stream)); }
-
-    bool is_captured(Stream* stream) override {
-        cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-        call("use the buffer's stream", cuda_.stream_is_capturing, native(stream), &status);
-        return status != cudaStreamCaptureStatusNone;
-    }
-
-    bool is_per_thread(Stream* stream) const noexcept override { return native(stream) == cudaStreamPerThread; }
 
     Owned<std::byte> allocate(std::size_t bytes) override {
         void* memory = nullptr;
@@ -96,14 +93,6 @@ public:
         return {static_cast<std::byte*>(memory), [this](std::byte* made) { release(cuda_.free_host, made); }};
     }
 
-    Owned<std::byte> allocate_on(Stream* stream, std::size_t bytes) override {
-        void* memory = nullptr;
-        call(fmt::format("allocate {} bytes on GPU {}", bytes, index_), cuda_.malloc_async, &memory, bytes,
-             native(stream));
-        return {static_cast<std::byte*>(memory),
-                [this, stream](std::byte* made) { release(cuda_.free_async, made, native(stream)); }};
-    }
-
     void copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream) override {
         call("copy device memory", cuda_.memcpy_async, to, from, bytes, cudaMemcpyDefault, native(stream));
     }
@@ -112,26 +101,44 @@ public:
         call("clear device memory", cuda_.memset_async, memory, 0, bytes, native(stream));
     }
 
-    std::string library_version() override { return nccl().version; }
-
-    Communicator::Id make_id() override {
+    void run_kernel(const char* name, std::size_t threads, std::span<const Argument> arguments,
+                    Stream* stream) override {
+        constexpr unsigned block = 256;
+        std::vector<std::uint64_t> words;
+        for (const Argument& argument : arguments) {
+            if (argument.is_address) words.push_back(reinterpret_cast<std::uintptr_t>(argument.address));
+            words.push_back(argument.is_address ? 0 : argument.number);
+        }
+        std::vector<void*> parameters;
+        for (std::uint64_t& word : words) parameters.push_back(&word);
         const ContextGuard guard(cuda_, context_);
-        return NcclCommunicator::make_id();
+        const auto blocks = static_cast<unsigned>((threads + block - 1) / block);
+        check_driver(cuda_.launch_kernel(kernel_named(name), blocks, 1, 1, block, 1, 1, 0, native(stream),
+                                         parameters.data(), nullptr),
+                     "launch a kernel");
     }
 
-    std::unique_ptr<Communicator> connect(const Communicator::Id& id, int size, int rank,
-                                          const std::atomic<bool>& is_given_up) override {
-        auto communicator = std::make_unique<NcclCommunicator>(context_);
-        communicator->connect(id, size, rank, is_given_up);
-        return communicator;
+    std::optional<Capture> capture_of(Stream* stream) override {
+        const ContextGuard guard(cuda_, context_);
+        cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+        check(cuda_.stream_is_capturing(native(stream), &status), "use the buffer's stream");
+        if (status == cudaStreamCaptureStatusNone) return std::nullopt;
+        CUstreamCaptureStatus same{};
+        cuuint64_t id = 0;
+        CUgraph graph = nullptr;
+        check_driver(cuda_.capture_info(native(stream), &same, &id, &graph, nullptr, nullptr),
+                     "use the buffer's stream");
+        return Capture{id, graph};
     }
 
-    // NOLINTNEXTLINE(bugprone-exception-escape): NCCL is loaded if there are communicators
-    void abort(std::vector<std::unique_ptr<Communicator>> communicators) noexcept override {
-        const ContextGuard guard(cuda_, context_);
-        nccl().group_start();
-        communicators.clear();
-        nccl().group_end();
+    Owned<Graph> instantiate(void* captured) override {
+        cudaGraphExec_t graph = nullptr;
+        call("instantiate the graph", cuda_.graph_instantiate, &graph, static_cast<cudaGraph_t>(captured), 0);
+        return {reinterpret_cast<Graph*>(graph), [this](Graph* made) { release(cuda_.graph_destroy, native(made)); }};
+    }
+
+    void launch(Graph* graph, Stream* stream) override {
+        call("launch the graph", cuda_.graph_launch, native(graph), native(stream));
     }
 
 private:
@@ -148,30 +155,75 @@ private:
         if (function(arguments...) != cudaSuccess) cuda_.take_last_error();
     }
 
-    template <class Handle>
-    cudaError_t query(cudaError_t (*function)(Handle), Handle handle) const noexcept {
-        const ContextGuard guard(cuda_, context_);
-        const cudaError_t status = function(handle);
-        if (status == cudaErrorNotReady && cuda_.last_error() == status) cuda_.take_last_error();
-        return status;
+    CUfunction kernel_named(const char* name) {
+        const std::scoped_lock hold(kernels_mutex_);
+        if (module_ == nullptr) check_driver(cuda_.load_module(&module_, kernels_image), "load tutti's kernels");
+        CUfunction& kernel = kernels_[name];
+        if (kernel == nullptr) check_driver(cuda_.find_kernel(&kernel, module_, name), "load tutti's kernels");
+        return kernel;
     }
 
     const Cuda& cuda_ = cuda();
     int index_;
-    CUcontext context_ = nullptr;
+    CUcontext context_ = primary_context(cuda_, index_);
+    NcclLibrary nccl_{index_, context_};
+
+    std::mutex kernels_mutex_;
+    CUmodule module_ = nullptr;
+    std::map<std::string, CUfunction, std::less<>> kernels_;
+};
+
+class CudaPlatform final : public Platform {
+public:
+    std::string why_unavailable() override {
+        if (are_devices_hidden()) return "CUDA_VISIBLE_DEVICES hides all GPUs";
+        const std::string reason = try_driver();
+        return reason.empty() ? reason : fmt::format("NVIDIA's driver is not installed ({})", reason);
+    }
+
+    Device& device_of(const View& buffer, Device* preferred) override {
+        auto* const own = dynamic_cast<CudaDevice*>(preferred);
+        cudaPointerAttributes attributes{};
+        if (buffer.count == 0) {
+            if (own != nullptr) return *own;
+            check(cuda().get_device(&attributes.device), "find a GPU");
+            return open_device(attributes.device);
+        }
+        check(cuda().pointer_attributes(&attributes, buffer.data), "look up a device buffer");
+        const bool is_managed = attributes.type == cudaMemoryTypeManaged;
+        if (!is_managed && attributes.type != cudaMemoryTypeDevice)
+            throw Error(Errc::invalid_argument, "passed host memory as a device buffer");
+        return own != nullptr && (is_managed || own->index() == attributes.device) ? *own
+                                                                                   : open_device(attributes.device);
+    }
+
+    int select(int number) override {
+        const int count = count_devices();
+        const int index = count == 1 ? 0 : number;  // a launcher may show each rank its own
+        if (index >= count) {
+            throw Error(Errc::invalid_argument,
+                        fmt::format("would need GPU {0}, but sees only {1} GPUs; start at most {1} ranks on a host, or "
+                                    "set TUTTI_GPU=0 for the others",
+                                    number, count));
+        }
+        open_device(index);
+        check(cuda().set_device(index), fmt::format("use GPU {}", index));
+        return index;
+    }
+
+    bool is_per_thread(Stream* stream) const noexcept override { return native(stream) == cudaStreamPerThread; }
 };
 
 }  // namespace
 
-bool are_devices_hidden() {
-    const std::string_view visible = variable("CUDA_VISIBLE_DEVICES", "all");
-    return visible.empty() || visible == "-1";
+Platform& cuda_platform() noexcept {
+    static CudaPlatform platform;
+    return platform;
 }
 
-std::string why_unavailable() {
-    if (are_devices_hidden()) return "CUDA_VISIBLE_DEVICES hides all GPUs";
-    const std::string reason = try_driver();
-    return reason.empty() ? reason : fmt::format("NVIDIA's driver is not installed ({})", reason);
+bool are_devices_hidden() {
+    const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+    return visible != nullptr && (*visible == '\0' || std::string_view(visible) == "-1");
 }
 
 int count_devices() {
@@ -181,36 +233,11 @@ int count_devices() {
     return count;
 }
 
-int current_device() {
-    int index = 0;
-    check(cuda().get_device(&index), "find a GPU");
-    return index;
-}
-
-std::optional<int> find_device_of(const void* memory, std::optional<int> preferred) {
-    cudaPointerAttributes attributes{};
-    check(cuda().pointer_attributes(&attributes, memory), "look up a device buffer");
-    if (attributes.type == cudaMemoryTypeManaged) return preferred.value_or(attributes.device);
-    return attributes.type == cudaMemoryTypeDevice ? std::optional(attributes.device) : std::nullopt;
-}
-
 Device& open_device(int index) {
     static std::mutex mutex;
     static auto& devices = *new std::map<int, CudaDevice>;  // a background task may outlast the program's statics
     const std::scoped_lock hold(mutex);
     return devices.try_emplace(index, index).first->second;
-}
-
-void prepare_environment(std::span<const std::string> interfaces) {
-    std::vector<std::string_view> sockets;
-    std::vector<std::string_view> ports;
-    for (const std::string& name : interfaces) (name.find(':') == std::string::npos ? sockets : ports).push_back(name);
-    const auto suggest = [](const char* name, const std::vector<std::string_view>& list) {
-        if (!list.empty()) ::setenv(name, fmt::format("={}", fmt::join(list, ",")).c_str(), 0);  // "=": whole names
-    };
-    suggest("NCCL_SOCKET_IFNAME", sockets);
-    suggest("NCCL_IB_HCA", ports);
-    ::setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 0);
 }
 
 }  // namespace tutti::detail::gpu

@@ -14,8 +14,8 @@ namespace {
 constexpr const char* driver_file = "libcuda.so.1";
 constexpr int cuda_major = CUDART_VERSION / 1000;
 
-// Before 2.26 the kernels of several communicators have no order, and 2.26 is known to hang in non-blocking mode.
 constexpr int oldest_nccl = NCCL_VERSION(2, 27, 0);
+constexpr int oldest_with_revoke = NCCL_VERSION(2, 28, 7);
 
 [[noreturn]] void refuse(std::string_view product, std::string_view reason) {
     throw Error(Errc::system, fmt::format("cannot use {}: {}", product, reason));
@@ -64,7 +64,9 @@ Nccl load_nccl() {
         refuse("NCCL", fmt::format("the installed one is {}, but tutti needs {} or later", nccl_version_text(version),
                                    nccl_version_text(oldest_nccl)));
     }
-    return {library, nccl_version_text(version)};
+    decltype(Nccl::revoke) revoke = nullptr;
+    if (version >= oldest_with_revoke) revoke = Symbol{library, "ncclCommRevoke"};
+    return {library, nccl_version_text(version), revoke};
 }
 
 }  // namespace

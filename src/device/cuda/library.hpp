@@ -19,6 +19,12 @@ struct Cuda {
 
     decltype(&cuCtxGetCurrent) get_context = Symbol{driver, "cuCtxGetCurrent"};
     decltype(&cuCtxSetCurrent) set_context = Symbol{driver, "cuCtxSetCurrent"};
+    decltype(&cuModuleLoadData) load_module = Symbol{driver, "cuModuleLoadData"};
+    decltype(&cuModuleGetFunction) find_kernel = Symbol{driver, "cuModuleGetFunction"};
+    decltype(&cuLaunchKernel) launch_kernel = Symbol{driver, "cuLaunchKernel"};
+    CUresult (*capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**,
+                             std::size_t*) = Symbol{
+        driver, "cuStreamGetCaptureInfo_v2"};  // the one version that CUDA 12 and 13 have in common
 
     decltype(&cudaRuntimeGetVersion) runtime_version = Symbol{runtime, "cudaRuntimeGetVersion"};
     decltype(&cudaDriverGetVersion) driver_version = Symbol{runtime, "cudaDriverGetVersion"};
@@ -30,9 +36,9 @@ struct Cuda {
     decltype(&cudaSetDevice) set_device = Symbol{runtime, "cudaSetDevice"};
     decltype(&cudaDeviceGetPCIBusId) bus_id = Symbol{runtime, "cudaDeviceGetPCIBusId"};
     decltype(&cudaPointerGetAttributes) pointer_attributes = Symbol{runtime, "cudaPointerGetAttributes"};
-    decltype(&cudaStreamCreateWithFlags) stream_create = Symbol{runtime, "cudaStreamCreateWithFlags"};
+    decltype(&cudaDeviceGetStreamPriorityRange) priority_range = Symbol{runtime, "cudaDeviceGetStreamPriorityRange"};
+    decltype(&cudaStreamCreateWithPriority) stream_create = Symbol{runtime, "cudaStreamCreateWithPriority"};
     decltype(&cudaStreamDestroy) stream_destroy = Symbol{runtime, "cudaStreamDestroy"};
-    decltype(&cudaStreamQuery) stream_query = Symbol{runtime, "cudaStreamQuery"};
     decltype(&cudaStreamSynchronize) stream_synchronize = Symbol{runtime, "cudaStreamSynchronize"};
     decltype(&cudaStreamWaitEvent) stream_wait_event = Symbol{runtime, "cudaStreamWaitEvent"};
     decltype(&cudaThreadExchangeStreamCaptureMode) exchange_capture_mode =
@@ -44,25 +50,27 @@ struct Cuda {
     decltype(&cudaEventQuery) event_query = Symbol{runtime, "cudaEventQuery"};
     cudaError_t (*malloc)(void**, std::size_t) = Symbol{runtime, "cudaMalloc"};  // overloaded names
     decltype(&cudaFree) free = Symbol{runtime, "cudaFree"};
-    cudaError_t (*malloc_async)(void**, std::size_t, cudaStream_t) = Symbol{runtime, "cudaMallocAsync"};
-    decltype(&cudaFreeAsync) free_async = Symbol{runtime, "cudaFreeAsync"};
     cudaError_t (*host_alloc)(void**, std::size_t, unsigned) = Symbol{runtime, "cudaHostAlloc"};
     decltype(&cudaFreeHost) free_host = Symbol{runtime, "cudaFreeHost"};
     decltype(&cudaMemcpyAsync) memcpy_async = Symbol{runtime, "cudaMemcpyAsync"};
     decltype(&cudaMemsetAsync) memset_async = Symbol{runtime, "cudaMemsetAsync"};
+    decltype(&cudaGraphInstantiateWithFlags) graph_instantiate = Symbol{runtime, "cudaGraphInstantiateWithFlags"};
+    decltype(&cudaGraphLaunch) graph_launch = Symbol{runtime, "cudaGraphLaunch"};
+    decltype(&cudaGraphExecDestroy) graph_destroy = Symbol{runtime, "cudaGraphExecDestroy"};
 };
 
 struct Nccl {
     void* library;
-    std::string version;  ///< "2.28.9"
+    std::string version;                            ///< "2.28.9"
+    ncclResult_t (*revoke)(ncclComm_t, int flags);  ///< Null before 2.28.7.
     decltype(&ncclGetErrorString) error_string = Symbol{library, "ncclGetErrorString"};
     decltype(&ncclGetLastError) last_error = Symbol{library, "ncclGetLastError"};
     decltype(&ncclGetUniqueId) get_unique_id = Symbol{library, "ncclGetUniqueId"};
     decltype(&ncclCommInitRankConfig) init_rank = Symbol{library, "ncclCommInitRankConfig"};
     decltype(&ncclCommGetAsyncError) async_error = Symbol{library, "ncclCommGetAsyncError"};
     decltype(&ncclCommAbort) abort = Symbol{library, "ncclCommAbort"};
-    decltype(&ncclRedOpCreatePreMulSum) create_scaled_sum = Symbol{library, "ncclRedOpCreatePreMulSum"};
-    decltype(&ncclRedOpDestroy) destroy_op = Symbol{library, "ncclRedOpDestroy"};
+    decltype(&ncclCommRegister) register_memory = Symbol{library, "ncclCommRegister"};
+    decltype(&ncclCommDeregister) deregister_memory = Symbol{library, "ncclCommDeregister"};
     decltype(&ncclGroupStart) group_start = Symbol{library, "ncclGroupStart"};
     decltype(&ncclGroupEnd) group_end = Symbol{library, "ncclGroupEnd"};
     decltype(&ncclAllReduce) allreduce = Symbol{library, "ncclAllReduce"};

@@ -8,7 +8,7 @@
 //  - If the budget is spent, only an announcement goes, which takes the message's place in the order. The bytes follow
 //    as soon as there is credit, or the receiver accepts them because it has a receive.
 //  - A message that is larger than the whole budget, or is on a device, is announced too. Once it is accepted, the two
-//    ends are paired, and their owners move the bytes with what suits large data: segments, rails, zero-copy or NCCL.
+//    ends are paired, and their owners move the bytes with what suits large data: segments, rails, zero-copy or a GPU.
 //
 // Two ranks that exchange long messages would each copy twice. Where the transport prefers cross-memory attach, a
 // sender that awaits a long message therefore *offers* its own. The receiver answers as soon as it sees the offer: it

@@ -1,0 +1,2 @@
+// nvcc compiles this file to the image that the back end loads.
+#include "device/kernels.h"
