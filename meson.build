@@ -25,14 +25,15 @@ add_project_arguments(
 threads = dependency('threads')
 public_headers = declare_dependency(include_directories: 'include', dependencies: threads)
 
-# CUDA and NCCL are loaded at first use, so the library needs only their headers.
+# CUDA and NCCL are loaded at first use, so the library needs only their headers, and nvcc for its kernels.
 cuda_home = get_option('toolkit')
 if cuda_home == ''
   nvcc = find_program('nvcc', required: false)
   cuda_home = nvcc.found() ? import('fs').parent(import('fs').parent(nvcc.full_path())) : '/usr/local/cuda'
 endif
 cuda_includes = cuda_home == '/usr' ? [] : ['-isystem', cuda_home / 'include']
-has_cuda = cpp.check_header('nccl.h', args: cuda_includes, required: get_option('cuda'))
+nvcc = find_program(cuda_home / 'bin/nvcc', 'nvcc', required: get_option('cuda'))
+has_cuda = nvcc.found() and cpp.check_header('nccl.h', args: cuda_includes, required: get_option('cuda'))
 cuda_headers = declare_dependency(compile_args: cuda_includes)
 
 # For the examples and tests that call CUDA themselves.
@@ -40,6 +41,15 @@ cuda_runtime = disabler()
 if has_cuda
   cudart = cpp.find_library('cudart', dirs: [cuda_home / 'lib64', cuda_home / 'lib'], required: false, disabler: true)
   cuda_runtime = declare_dependency(dependencies: [cuda_headers, cudart])
+endif
+
+# OpenCL's loader is opened at first use too. The examples and tests that call OpenCL themselves link it.
+opencl_version = '-DCL_TARGET_OPENCL_VERSION=120'
+has_opencl = cpp.check_header('CL/cl.h', args: opencl_version, required: get_option('opencl'))
+opencl_runtime = disabler()
+if has_opencl
+  opencl_loader = cpp.find_library('OpenCL', required: false, disabler: true)
+  opencl_runtime = declare_dependency(compile_args: opencl_version, dependencies: opencl_loader)
 endif
 
 # For the example and the tests of tutti/torch.hpp. The library does not need it.

@@ -34,6 +34,8 @@ if open_mpi.found()
   executable('replay_mpi', 'replay_mpi.cpp', dependencies: open_mpi, kwargs: on_request)
 endif
 
+executable('opencl_allreduce', 'opencl_allreduce.cpp', dependencies: [libtutti, opencl_runtime], kwargs: on_request)
+
 subdir('comparison')
 
 if has_cuda and get_option('tests')

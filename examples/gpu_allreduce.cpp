@@ -1,6 +1,7 @@
 // Try it with: tutti run -n 2 gpu_allreduce [--mixed]
 //
-// With --mixed, every second host passes host memory to the same call. On one host, every second rank does.
+// With --mixed, every second host joins without a GPU, and passes host memory to the same call. On one host, every
+// second rank does.
 #include <tutti/cuda.hpp>
 #include <tutti/tutti.hpp>
 
@@ -37,9 +38,8 @@ tutti::Task<> sum_on_gpu(tutti::ProcessSet world, std::vector<float>& numbers) {
     check(cudaStreamDestroy(stream));
 }
 
-tutti::Task<int> add_up(tutti::ProcessSet world, bool mixed) {
+tutti::Task<int> add_up(tutti::ProcessSet world, bool on_gpu) {
     std::vector<float> numbers(1 << 20, static_cast<float>(world.rank() + 1));
-    const bool on_gpu = !mixed || (world.host_count() > 1 ? world.host_index() : world.rank()) % 2 == 0;
     if (on_gpu) {
         co_await sum_on_gpu(world, numbers);
     } else {
@@ -56,9 +56,22 @@ tutti::Task<int> add_up(tutti::ProcessSet world, bool mixed) {
     co_return is_right ? 0 : 1;
 }
 
+tutti::Task<> choose_place(tutti::ProcessSet world, bool& on_gpu) {
+    on_gpu = (world.host_count() > 1 ? world.host_index() : world.rank()) % 2 == 0;
+    co_return;
+}
+
+/// A rank says when it joins whether it has a GPU, and only joining tells it its host. So a mixed job joins twice.
+int run_mixed() {
+    bool on_gpu = false;
+    const int status = tutti::run({.gpu = false}, choose_place, on_gpu);
+    return status != 0 ? status : tutti::run({.gpu = on_gpu}, add_up, on_gpu);
+}
+
 int main(int count, char** arguments) {
     const std::string_view flag = count == 2 ? arguments[1] : "";
-    if (count == 1 || flag == "--mixed") return tutti::run(add_up, flag == "--mixed");
+    if (count == 1) return tutti::run(add_up, true);
+    if (flag == "--mixed") return run_mixed();
     if (flag == "--version") {
         std::printf("gpu_allreduce, with tutti %s\n", std::string(tutti::version()).c_str());
         return 0;

@@ -28,7 +28,7 @@ std::span<const std::size_t> part_of(std::span<const std::size_t> samples, int p
 }
 
 tutti::Task<> train(const Job& job) {
-    const auto& [world, flags, data, on_gpu, elastic] = job;
+    const auto& [world, flags, data, device, opencl, elastic] = job;
     const Strategy& strategy = flags.strategy;
     const bool prints = world.rank() == 0;
     const Plan plan = make_plan(flags, data.training.size());

@@ -58,7 +58,7 @@ build_targets() {
 has_target() { ninja -C "$build" -t query "$1" &>/dev/null; }
 
 # The build of .ci/run.
-configure_strictly() { configure_with -Dwerror=true -Dcuda=enabled "${other_libraries[@]}"; }
+configure_strictly() { configure_with -Dwerror=true -Dcuda=enabled -Dopencl=enabled "${other_libraries[@]}"; }
 
 # Usage: clang_tool NAME. Prints the name of the best version of an LLVM program that scripts/install-packages installs.
 clang_tool() {

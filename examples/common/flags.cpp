@@ -32,6 +32,24 @@ void add_choice(CLI::App& app, const std::string& flag, Value& value, const std:
     }
 }
 
+void add_device_flag(CLI::App& app, std::vector<Device>& devices) {
+    const std::map<std::string, std::vector<Device>> choices{{"cpu", {Device::cpu}},
+                                                             {"cuda", {Device::cuda}},
+                                                             {"opencl", {Device::opencl}},
+                                                             {"mixed", {Device::cuda, Device::cpu}}};
+    const auto choose = [&devices, choices](const std::vector<std::string>& words) {
+        devices.clear();
+        for (const std::string& word : words)
+            devices.insert(devices.end(), choices.at(word).begin(), choices.at(word).end());
+    };
+    app.add_option_function<std::vector<std::string>>("--device", choose,
+                                                      "Where the parameters and gradients are. The hosts take a list "
+                                                      "such as opencl,cpu in turn; mixed means cuda,cpu")
+        ->delimiter(',')
+        ->check(CLI::IsMember(choices))
+        ->default_str("cpu");
+}
+
 void add_training_flags(CLI::App& app, Flags& flags) {
     app.add_option("--data", flags.data, "Folder with the four IDX files, gzipped or not; rank 0 reads it");
     app.add_option("--hidden", flags.hidden, "Widths of the hidden layers, such as 512,256")
@@ -67,8 +85,7 @@ void add_strategy_flags(CLI::App& app, Flags& flags) {
                 {"local-sgd", Mode::local_sgd},
                 {"sharded-classifier", Mode::sharded_classifier}},
                "The mode in which the ranks work together");
-    add_choice(app, "--device", flags.device, {{"cpu", Device::cpu}, {"cuda", Device::cuda}, {"mixed", Device::mixed}},
-               "Keeps the gradients on GPUs on no host, all, or every second one; the CPU always computes");
+    add_device_flag(app, flags.devices);
     add_choice(app, "--op", strategy.op, {{"average", Op::average}, {"sum", Op::sum}, {"adasum", Op::adasum}},
                "How the ranks' gradients are combined");
     add_choice(app, "--compression", strategy.compression,
@@ -124,14 +141,14 @@ std::optional<EarlyExit> parse_flags(const Program& program, int argc, char** ar
     try {
         app.parse(argc, argv);
         if (flags.hidden.empty()) throw CLI::ValidationError("--hidden", "Needs a width");
-        if (flags.elastic && flags.device == Device::mixed)  // such a rank joins twice, which a replacement cannot
-            throw CLI::ValidationError("--elastic", "Cannot be used with --device mixed");
+        if (flags.elastic && flags.devices.size() > 1)  // such a rank joins twice, which a replacement cannot
+            throw CLI::ValidationError("--elastic", "Cannot be used with --device mixed, or with a list of devices");
     } catch (const CLI::ParseError& error) {
         std::ostringstream text;
         const int status = app.exit(error, text, text) == 0 ? 0 : usage_status;
         return EarlyExit{status, text.str()};
     }
-    if (flags.device != Device::cpu && flags.strategy.lanes == 0) flags.strategy.lanes = 2;
+    if (flags.devices != std::vector{Device::cpu} && flags.strategy.lanes == 0) flags.strategy.lanes = 2;
     return std::nullopt;
 }
 

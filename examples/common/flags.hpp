@@ -12,7 +12,7 @@
 
 namespace example {
 
-enum class Device { cpu, cuda, mixed };
+enum class Device { cpu, cuda, opencl };
 
 /// A trainer's command line. `--help` describes each flag.
 struct Flags {
@@ -26,7 +26,7 @@ struct Flags {
 
     /// The whole model would fit one bucket of the library's size, which could not travel during the backward pass.
     tutti::train::Strategy strategy{.bucket_bytes = 65'536};
-    Device device = Device::cpu;
+    std::vector<Device> devices{Device::cpu};                 ///< The hosts take them in turn.
     tutti::train::ClassifierOptions classifier{.scale = 16};  ///< Its loss alone.
 
     std::string save;

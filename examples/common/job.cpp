@@ -92,7 +92,8 @@ tutti::Task<bool> share_data(Job& job) {
 
 tutti::Task<> prepare_and_train(Training* training, Job& job, int& status) {
     const tutti::ProcessSet& world = job.world;
-    if (job.on_gpu) tutti::cuda::select_device(world);
+    if (job.device == Device::cuda) tutti::cuda::select_device(world);
+    if (job.device == Device::opencl && !job.opencl) job.opencl = OpenclDevice::open(world.local_rank());
     const bool usable = co_await share_data(job);
     status = usable ? EXIT_SUCCESS : EXIT_FAILURE;
     if (!usable) co_return;
@@ -133,10 +134,10 @@ int end_early(const tutti::ProcessSet& world, const EarlyExit& exit) {
 }
 
 /// A rank must know this when it joins, and only joining tells it its host. So a mixed job joins twice.
-bool uses_gpu(Device device) {
-    if (device != Device::mixed) return device == Device::cuda;
+Device device_of_this_host(const std::vector<Device>& devices) {
+    if (devices.size() == 1) return devices.front();
     const tutti::Runtime runtime({.gpu = false});
-    return runtime.world().host_index() % 2 == 0;
+    return devices[runtime.world().host_index() % devices.size()];
 }
 
 }  // namespace
@@ -146,9 +147,9 @@ int run_job(Training* training, const Program& program, int argc, char** argv) {
     try {
         Flags flags;
         const std::optional<EarlyExit> exit = parse_flags(program, argc, argv, flags);
-        const bool on_gpu = !exit && uses_gpu(flags.device);
-        runtime.emplace(tutti::Config{.gpu = on_gpu});
-        Job job{.world = runtime->world(), .flags = flags, .data = {}, .on_gpu = on_gpu};
+        const Device device = exit ? Device::cpu : device_of_this_host(flags.devices);
+        runtime.emplace(tutti::Config{.gpu = device != Device::cpu});
+        Job job{.world = runtime->world(), .flags = flags, .data = {}, .device = device};
         if (exit) return end_early(job.world, *exit);
         try {
             const int status = run_training(*runtime, training, job);

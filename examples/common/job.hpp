@@ -3,10 +3,12 @@
 
 #include "dataset.hpp"
 #include "flags.hpp"
+#include "opencl_device.hpp"
 
 #include <tutti/train/elastic.hpp>
 #include <tutti/tutti.hpp>
 
+#include <memory>
 #include <stdexcept>
 
 namespace example {
@@ -15,7 +17,8 @@ struct Job {
     tutti::ProcessSet world;
     Flags flags;
     Data data;
-    bool on_gpu;  ///< Whether this rank keeps its gradients on its GPU, which is then selected.
+    Device device;                             ///< Where this rank keeps its parameters and gradients.
+    std::unique_ptr<OpenclDevice> opencl{};    ///< With `Device::opencl`.
     tutti::train::Elastic* elastic = nullptr;  ///< With `--elastic`. Then `world` is its set.
 };
 

@@ -1,7 +1,6 @@
 #include "model.hpp"
 
 #include "idx.hpp"
-#include "sgd.hpp"
 
 #include <cerrno>
 #include <fstream>
@@ -34,14 +33,12 @@ Model::Model(Trainer& trainer, const Job& job, const ParameterOptions& head_opti
       trunk_(job.data.training.features, job.flags.hidden, job.flags.seed),
       head_(trainer.classifier_set(), classifier_options(job.flags)) {
     for (Layer& layer : trunk_.layers())
-        weights_.emplace_back(trainer, "layer " + std::to_string(weights_.size()), layer.parameters, job.on_gpu);
+        weights_.emplace_back(trainer, "layer " + std::to_string(weights_.size()), layer.parameters, job);
     if (job.flags.strategy.mode == Mode::sharded_classifier) {
         weights_.emplace_back(trainer, "head", head_);
     } else {
-        weights_.emplace_back(trainer, "head", head_.parameters(), job.on_gpu, head_options);
+        weights_.emplace_back(trainer, "head", head_.parameters(), job, head_options);
     }
-    for (Weights& weights : weights_)
-        trainer.add_state(weights.parameter(), "velocity", velocities_.emplace_back(weights.values().size()));
 }
 
 tutti::Task<Score> Model::forward(const Batch& batch) {
@@ -69,12 +66,7 @@ void Model::report(Weights& weights) {
 }
 
 void Model::update(float learning_rate) {
-    for (std::size_t index = 0; index < weights_.size(); ++index) {
-        Weights& weights = weights_[index];
-        weights.fetch_gradient();
-        descend(weights.values(), velocities_[index], weights.gradient(), learning_rate);
-        weights.send_values();
-    }
+    for (Weights& weights : weights_) weights.update(learning_rate);
 }
 
 tutti::Task<double> Model::accuracy(tutti::ProcessSet set, const Dataset& dataset) {

@@ -41,7 +41,6 @@ private:
     Mlp trunk_;
     tutti::train::Classifier head_;
     std::vector<Weights> weights_;  ///< Of each layer of the trunk, then of the head.
-    std::vector<std::vector<float>> velocities_;
 };
 
 }  // namespace example

@@ -41,7 +41,7 @@ struct ParameterOptions {
     /// No member shares it.
     bool local = false;
 
-    /// Parameters with the same group travel in one bucket, whatever its size.
+    /// Parameters with the same group travel in one bucket, whatever its size, if their gradients are in one place.
     std::string_view group{};
 
     /// Its gradient is reported as some of its rows. The parameter must have a shape.

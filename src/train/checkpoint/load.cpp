@@ -1,4 +1,4 @@
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -72,7 +72,7 @@ void fill(const File& file, const std::vector<FileRead>& reads) {
             const std::size_t count = std::min(stride, target.count() - done);
             piece.resize(count * target.element_size());
             file.read(read.part_offset + read.skipped_bytes + done * target.element_size(), piece);
-            cuda::copy(piece, target.slice(done, count));
+            device_memory::copy(piece, target.slice(done, count));
         }
     }
 }

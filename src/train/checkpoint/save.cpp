@@ -1,4 +1,4 @@
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device.hpp>
 
 #include <algorithm>
 #include <exception>
@@ -39,7 +39,7 @@ std::string append_tensor(File& file, const Buffer& buffer, std::vector<std::byt
     for (std::size_t done = 0; done < buffer.count(); done += stride) {
         const Buffer source = buffer.slice(done, std::min(stride, buffer.count() - done));
         piece.resize(source.count() * source.element_size());
-        cuda::copy(source, piece);
+        device_memory::copy(source, piece);
         checksum.add(piece);
         file.append(piece);
     }

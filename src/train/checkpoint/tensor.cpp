@@ -1,6 +1,6 @@
 #include "train/checkpoint/tensor.hpp"
 
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device.hpp>
 
 #include <fmt/ranges.h>
 
@@ -34,13 +34,11 @@ Description describe_tensor(std::string_view name, const Buffer& buffer) {
 }
 
 void await_thread_streams(const std::vector<Tensor>& tensors) {
-    constexpr std::uintptr_t per_thread_stream = 0x2;  // cudaStreamPerThread
     for (const Tensor& tensor : tensors) {
         const Buffer& buffer = tensor.buffer;
-        if (buffer.count() == 0 || reinterpret_cast<std::uintptr_t>(view_of(buffer).stream) != per_thread_stream)
-            continue;
+        if (buffer.count() == 0 || !is_on_per_thread_stream(view_of(buffer))) continue;
         std::vector<std::byte> element(buffer.element_size());
-        return cuda::copy(buffer.slice(0, 1), element);
+        return device_memory::copy(buffer.slice(0, 1), element);
     }
 }
 

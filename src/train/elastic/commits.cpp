@@ -1,6 +1,6 @@
 #include "train/elastic/commits.hpp"
 
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device.hpp>
 #include <tutti/when_all.hpp>
 
 #include <algorithm>
@@ -131,7 +131,7 @@ Task<> Commits::fill_from(ProcessSet set, const RestorePoint& point) {
     }
     co_await when_all(transfers);
     for (std::size_t index = 0; index < tensors_.size(); ++index)
-        cuda::copy(unconfirmed_.parts[index], tensors_[index].buffer);
+        tutti::detail::device_memory::copy(unconfirmed_.parts[index], tensors_[index].buffer);
 }
 
 Task<> Commits::commit(ProcessSet set, std::int64_t step) {
@@ -142,7 +142,7 @@ Task<> Commits::commit(ProcessSet set, std::int64_t step) {
 void Commits::copy_state() {
     clear_unconfirmed();
     for (std::size_t index = 0; index < tensors_.size(); ++index)
-        cuda::copy(tensors_[index].buffer, unconfirmed_.parts[index]);
+        tutti::detail::device_memory::copy(tensors_[index].buffer, unconfirmed_.parts[index]);
 }
 
 void Commits::clear_unconfirmed() {

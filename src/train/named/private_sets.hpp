@@ -29,7 +29,7 @@ struct PrivateSets {
 
     ProcessSet rounds;
     ProcessSet hosts;    ///< Its bits do not depend on fusion.
-    ProcessSet devices;  ///< NCCL does not serve reproducible mode.
+    ProcessSet devices;  ///< A vendor's library does not serve reproducible mode.
 };
 
 }  // namespace tutti::detail::named

@@ -1,5 +1,7 @@
 #include "train/named/request.hpp"
 
+#include <tutti/detail/device.hpp>
+
 #include <utility>
 
 namespace tutti::detail::named {
@@ -8,10 +10,9 @@ namespace {
 
 /// The set's own checks come before the set sees the call, since a set that refuses a call fails for good.
 std::string find_bad_named_argument(const ProcessSet& set, const Call& call) {
-    constexpr std::uintptr_t per_thread_stream = 0x2;  // cudaStreamPerThread
     if (!call.name.empty()) return "passed a second name among the options";
     for (const View* buffer : {&call.input, &call.output}) {
-        if (reinterpret_cast<std::uintptr_t>(buffer->stream) == per_thread_stream)
+        if (is_on_per_thread_stream(*buffer))
             return "passed a buffer on the per-thread default stream, which another thread cannot use; create a stream";
     }
     return find_bad_argument(Access::handle_of(set), call);

@@ -1,11 +1,13 @@
 #include "train/trainer/bucket.hpp"
 
-#include <tutti/mapped.hpp>
 #include <tutti/when_all.hpp>
 
+#include <algorithm>
+#include <array>
 #include <map>
 
 #include "train/trainer/numbers.hpp"
+#include "train/trainer/storage.hpp"
 
 namespace tutti::train::detail {
 
@@ -39,11 +41,11 @@ private:
 class CompressedBucket final : public Bucket {
 public:
     CompressedBucket(const Strategy& strategy, std::vector<ParameterEntry*> entries)
-        : Bucket(strategy, std::move(entries)) {
-        std::size_t count = 0;
-        for (const ParameterEntry* entry : entries_)
-            offsets_[entry] = std::exchange(count, count + entry->value.count());
-        halves_.resize(count);
+        : Bucket(strategy, std::move(entries)), halves_(allocate_halves()) {
+        if (!all().on_device()) return;
+        // Loading a kernel may wait for all that the device runs, so that is done before any bucket is under way.
+        for (ParameterEntry* entry : entries_) prepare(*entry);
+        is_sum_finite();
     }
 
     void launch() override { reduced_ = sharer_set().set.allreduce(all(), {.name = name()}); }
@@ -53,7 +55,7 @@ private:
 
     Task<> collect(double factor, WaitMode mode) override {
         co_await wait_for(reduced_, mode);
-        if (!is_finite(all())) co_return co_await reduce_uncompressed(factor, mode);
+        if (!is_sum_finite()) co_return co_await reduce_uncompressed(factor, mode);
         for (const ParameterEntry* entry : entries_)
             convert(*entry->gradient, part_for(*entry), factor * strategy_.predivide * averaging());
     }
@@ -70,15 +72,25 @@ private:
         for (const Buffer& gradient : gradients) scale(gradient, factor);
     }
 
-    Buffer all() noexcept {
+    /// Also gives each entry its offset.
+    Storage allocate_halves() {
+        std::size_t count = 0;
+        for (const ParameterEntry* entry : entries_)
+            offsets_[entry] = std::exchange(count, count + entry->value.count());
         const bool is_float16 = strategy_.compression == Compression::float16;
-        return {halves_.data(), halves_.size(), is_float16 ? ElementType::float16 : ElementType::bfloat16};
+        const ParameterEntry* const largest =
+            std::ranges::max(entries_, {}, [](const ParameterEntry* entry) { return entry->value.count(); });
+        return allocate_beside(*largest->gradient, is_float16 ? ElementType::float16 : ElementType::bfloat16, count);
     }
+
+    Buffer all() const noexcept { return halves_.buffer; }
+    bool is_sum_finite() { return examiner_.are_finite(std::array{ConstBuffer(all())}); }
 
     Buffer part_for(const ParameterEntry& entry) { return all().slice(offsets_.at(&entry), entry.value.count()); }
 
     std::map<const ParameterEntry*, std::size_t> offsets_;
-    MappedVector<std::uint16_t> halves_;
+    Storage halves_;
+    Examiner examiner_;
     Future<> reduced_;
 };
 

@@ -1,13 +1,12 @@
 #include "train/trainer/gradient_check.hpp"
 
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device.hpp>
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/log.hpp"
 #include "train/common/errors.hpp"
-#include "train/trainer/numbers.hpp"
 
 namespace tutti::train::detail {
 
@@ -15,22 +14,21 @@ namespace {
 
 Buffer gradient_values(ParameterEntry& entry) { return entry.sparse ? entry.sparse->values() : *entry.gradient; }
 
-bool has_finite_gradient(ParameterEntry& entry) { return !entry.holds_gradient || is_finite(gradient_values(entry)); }
-
 }  // namespace
 
 /// Every copy of a parameter that differs from the others counts once, so all members scale, or skip, alike.
 Task<bool> GradientCheck::run(std::int64_t step, bool gradients_differ) {
-    double squares = 0;  // without clipping, only whether it is finite
+    counted_.clear();
     for (ParameterEntry& entry : entries_) {
         const bool is_counted_elsewhere =
             gradients_differ && entry.sharer_set != nullptr && entry.sharer_set->set.rank() != 0;
-        if (is_counted_elsewhere || !entry.holds_gradient) continue;
-        if (strategy_.clip_norm) {
-            squares += sum_of_squares(gradient_values(entry));
-        } else if (!has_finite_gradient(entry)) {
-            squares = INFINITY;
-        }
+        if (!is_counted_elsewhere && entry.holds_gradient) counted_.emplace_back(gradient_values(entry));
+    }
+    double squares = 0;  // without clipping, only whether it is finite
+    if (strategy_.clip_norm) {
+        squares = examiner_.sum_of_squares(counted_);
+    } else if (!examiner_.are_finite(counted_)) {
+        squares = INFINITY;
     }
     if (gradients_differ) co_await set_.allreduce(std::span(&squares, 1), {.name = "gradient norm"});
     if (strategy_.clip_norm) norm_ = std::sqrt(squares);
@@ -46,11 +44,14 @@ Task<bool> GradientCheck::run(std::int64_t step, bool gradients_differ) {
 }
 
 void GradientCheck::skip(std::int64_t step) {
-    const auto bad = std::ranges::find_if_not(entries_, has_finite_gradient);
+    const auto bad = std::ranges::find_if(entries_, [this](ParameterEntry& entry) {
+        return entry.holds_gradient && !examiner_.are_finite(std::array{ConstBuffer(gradient_values(entry))});
+    });
     const std::string cause = bad != entries_.end() ? fmt::format("the gradient of {} is not finite", quote(bad->name))
                                                     : "the gradient's norm is not finite";
     for (const ParameterEntry& entry : entries_) {
-        if (entry.gradient) cuda::clear(*entry.gradient);  // the update may be what clears it for the next pass
+        if (entry.gradient)
+            tutti::detail::device_memory::clear(*entry.gradient);  // the update may be what clears it for the next pass
     }
     ++skips_[in_all];
     if (++skips_[in_a_row] >= skip_limit) {

@@ -6,7 +6,9 @@
 #include <array>
 #include <cstdint>
 #include <deque>
+#include <vector>
 
+#include "train/trainer/numbers.hpp"
 #include "train/trainer/parameter_entry.hpp"
 
 namespace tutti::train::detail {
@@ -42,6 +44,8 @@ private:
     std::deque<ParameterEntry>& entries_;
     double norm_ = 0;
     std::array<std::int64_t, 2> skips_{};
+    Examiner examiner_;
+    std::vector<ConstBuffer> counted_;
 };
 
 }  // namespace tutti::train::detail

@@ -1,18 +1,20 @@
 #include "train/trainer/gradient_layout.hpp"
 
-#include <tutti/cuda.hpp>
-#include <tutti/mapped.hpp>
+#include <tutti/detail/device.hpp>
 
 #include <algorithm>
 #include <map>
 #include <ranges>
 #include <tuple>
 
+#include "train/trainer/storage.hpp"
+
 namespace tutti::train::detail {
 
 namespace {
 
 /// The shared entries from the last to the first, in runs that fill a bucket. Each list ends with its first parameter.
+/// A collective takes buffers of one place only, so a bucket has gradients that each member keeps in one place.
 std::vector<std::vector<ParameterEntry*>> sort_into_buckets(std::deque<ParameterEntry>& entries,
                                                             std::size_t bucket_bytes) {
     struct OpenBucket {
@@ -20,15 +22,15 @@ std::vector<std::vector<ParameterEntry*>> sort_into_buckets(std::deque<Parameter
         std::size_t bytes = 0;
     };
     std::vector<std::vector<ParameterEntry*>> lists;
-    std::map<std::tuple<const SharerSet*, std::string_view, bool>, OpenBucket> open;
+    std::map<std::tuple<const SharerSet*, std::string_view, bool, std::uint64_t>, OpenBucket> open;
     for (ParameterEntry& entry : entries | std::views::reverse) {
         if (entry.sharer_set == nullptr) continue;
         if (entry.sparse) {
             lists.push_back({&entry});
             continue;
         }
-        const auto [place, is_new] =
-            open.try_emplace({entry.sharer_set, entry.group, entry.is_reduced_in_backward}, OpenBucket{lists.size()});
+        const auto [place, is_new] = open.try_emplace(
+            {entry.sharer_set, entry.group, entry.is_reduced_in_backward, entry.places}, OpenBucket{lists.size()});
         if (is_new) lists.emplace_back();
         OpenBucket& bucket = place->second;
         lists[bucket.list].push_back(&entry);
@@ -45,6 +47,7 @@ std::vector<std::vector<ParameterEntry*>> sort_into_buckets(std::deque<Parameter
 GradientLayout::GradientLayout(const ProcessSet& set, const Strategy& strategy, std::deque<ParameterEntry>& entries,
                                const ModelFacts& facts)
     : step_reducer_(strategy), backward_reducer_(strategy) {
+    for (ParameterEntry& entry : entries) entry.places = facts.storage[entry.index].places;
     make_sharer_sets(set, strategy, entries);
     if (strategy.mode != Mode::local_sgd) {
         for (auto& list : sort_into_buckets(entries, strategy.bucket_bytes))
@@ -61,7 +64,8 @@ void GradientLayout::make_sharer_sets(const ProcessSet& set, const Strategy& str
                                       std::deque<ParameterEntry>& entries) {
     const SetOptions options{.lanes = strategy.lanes,
                              .hierarchical = strategy.hierarchical,
-                             .rounds_on_each_host = strategy.compression != Compression::none};
+                             .rounds_on_each_host = strategy.compression != Compression::none,
+                             .high_priority = true};
     std::map<std::vector<int>, const SharerSet*> by_ranks;
     for (ParameterEntry& entry : entries) {
         if (entry.sharers.size() < 2) continue;
@@ -75,18 +79,17 @@ void GradientLayout::make_sharer_sets(const ProcessSet& set, const Strategy& str
 void GradientLayout::add_bucket(const Strategy& strategy, std::vector<ParameterEntry*> entries,
                                 const ModelFacts& facts) {
     std::vector<Buffer> buffers;
-    std::map<std::pair<ElementType, std::uint64_t>, std::vector<ParameterEntry*>> adjacent;
+    std::map<ElementType, std::vector<ParameterEntry*>> adjacent;
     for (ParameterEntry* entry : entries) {
         if (entry->sparse) continue;
-        const GradientStorage& storage = facts.storage[entry->index];
-        if (storage.is_allocated && strategy.op != Op::adasum) {
-            adjacent[{entry->value.type(), storage.places}].push_back(entry);
+        if (facts.storage[entry->index].is_allocated && strategy.op != Op::adasum) {
+            adjacent[entry->value.type()].push_back(entry);
         } else {
             if (!entry->gradient) allocate_storage({&entry, 1});
             buffers.push_back(entry->gradient->slice(0, entry->value.count()));
         }
     }
-    for (const auto& [kind, list] : adjacent) buffers.push_back(allocate_storage(list));
+    for (const auto& [type, list] : adjacent) buffers.push_back(allocate_storage(list));
     std::unique_ptr<Bucket> bucket = Bucket::make(strategy, entries, std::move(buffers));
     for (ParameterEntry* entry : entries) entry->bucket = bucket.get();
     reducer_of(*entries.front()).add(std::move(bucket));
@@ -102,18 +105,8 @@ Buffer GradientLayout::allocate_storage(std::span<ParameterEntry* const> entries
     std::size_t count = 0;
     for (const ParameterEntry* entry : entries) count += padded(entry);
 
-    Buffer storage = like;
-    std::shared_ptr<void> memory;
-    if (like.on_device()) {
-        const auto array = std::make_shared<cuda::Array>(like, count);
-        memory = array;
-        storage = array->buffer();
-    } else {
-        const auto bytes = std::make_shared<MappedVector<std::byte>>(count * like.element_size());
-        memory = bytes;
-        storage = {bytes->data(), count, like.type()};
-    }
-    cuda::clear(storage);
+    const auto [storage, memory] = allocate_beside(like, like.type(), count);
+    tutti::detail::device_memory::clear(storage);
 
     for (std::size_t offset = 0; ParameterEntry * entry : entries) {
         entry->gradient = Buffer(storage.slice(offset, entry->value.count()), entry->value.shape());

@@ -1,12 +1,28 @@
 #include "train/trainer/local_sgd.hpp"
 
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device.hpp>
 #include <tutti/when_all.hpp>
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 namespace tutti::train::detail {
+
+namespace {
+
+/// What a member contributes, in the place where the average goes to.
+Buffer input_for_average(const Buffer& value, const Buffer& average, bool adds) {
+    if (adds && value.on_device() == average.on_device()) return value;
+    if (adds) {
+        tutti::detail::device_memory::copy(value, average);
+    } else {
+        tutti::detail::device_memory::clear(average);
+    }
+    return average;
+}
+
+}  // namespace
 
 LocalSgd::LocalSgd(const ProcessSet& set, const Strategy& strategy, std::deque<ParameterEntry>& entries,
                    const GradientLayout& layout, bool has_subsets)
@@ -38,23 +54,25 @@ Task<> LocalSgd::average_parameters(std::span<const Announcement> announcements)
     for (const SharerSet& sharer_set : layout_.sharer_sets()) {
         const int workers = sharer_set.count([&](int rank) { return announcements[rank].has_data; });
         if (workers == 0) continue;
-        std::vector<Buffer> ins;
-        std::vector<Buffer> outs;
+        std::map<std::uint64_t, std::pair<std::vector<Buffer>, std::vector<Buffer>>> by_places;  // of one call each
         for (const ParameterEntry& entry : entries_) {
             if (entry.sharer_set != &sharer_set) continue;
             averaged.push_back(&entry);
+            auto& [ins, outs] = by_places[entry.places];
             outs.push_back(entry.gradient->slice(0, entry.value.count()));
-            ins.push_back(adds ? entry.value.slice(0, entry.value.count()) : outs.back());
-            if (!adds) cuda::clear(outs.back());
+            ins.push_back(input_for_average(entry.value.slice(0, entry.value.count()), outs.back(), adds));
         }
         const double postscale = static_cast<double>(sharer_set.set.size()) / workers;
-        averages.push_back(sharer_set.set.allreduce_grouped(
-            ins, outs, {.op = Op::average, .postscale = postscale, .name = "parameters"}));
+        for (const auto& [places, buffers] : by_places) {
+            averages.push_back(sharer_set.set.allreduce_grouped(
+                buffers.first, buffers.second, {.op = Op::average, .postscale = postscale, .name = "parameters"}));
+        }
     }
     co_await when_all(averages);
     for (const ParameterEntry* entry : averaged) {
-        cuda::copy(*entry->gradient, entry->value);
-        cuda::clear(*entry->gradient);  // the update may have done so, for the next pass to add to
+        tutti::detail::device_memory::copy(*entry->gradient, entry->value);
+        tutti::detail::device_memory::clear(
+            *entry->gradient);  // the update may have done so, for the next pass to add to
     }
 }
 

@@ -14,10 +14,13 @@ train_libraries += static_library(
     'sparse_rows.cpp',
     'state_keeper.cpp',
     'stepper.cpp',
+    'storage.cpp',
     'strategy_checks.cpp',
     'trainer.cpp',
     'trainer_impl.cpp',
   ),
   dependencies: base,
-  kwargs: train_part,
+  # A sum of squares must have the bits that it has on a device.
+  cpp_args: [train_arguments['cpp_args'], '-ffp-contract=off'],
+  kwargs: internal,
 )

@@ -1,14 +1,12 @@
 #include "train/trainer/numbers.hpp"
 
-#include <tutti/cuda.hpp>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <iterator>
 #include <numeric>
-#include <vector>
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -18,7 +16,7 @@ namespace tutti::train::detail {
 
 namespace {
 
-constexpr std::size_t piece_length = 1 << 18;
+namespace arithmetic = tutti::detail::device_arithmetic;
 
 template <class Visit>
 void visit_type(ElementType type, Visit visit) {
@@ -76,28 +74,10 @@ void convert_on_host(Buffer to, ConstBuffer from, double factor) noexcept {
     });
 }
 
-/// Room on the host for a piece of a device buffer.
-class HostStaging {
-public:
-    Buffer room_for(ConstBuffer piece) {
-        memory_.resize(std::max(memory_.size(), piece.count()));
-        return {memory_.data(), piece.count(), piece.type()};
-    }
-
-    ConstBuffer readable(ConstBuffer piece) {
-        if (!piece.on_device()) return piece;
-        const Buffer room = room_for(piece);
-        cuda::copy(piece, room);
-        return room;
-    }
-
-private:
-    std::vector<double> memory_;
-};
-
+/// Of one piece, in the order that the kernels have too.
 template <class T>
 double add_squares(const T* values, std::size_t count) noexcept {
-    std::array<double, 8> sums{};
+    std::array<double, arithmetic::lane_count> sums{};
     const auto add = [&](std::size_t first, std::size_t length) {
         for (std::size_t lane = 0; lane < length; ++lane) {
             const auto value = static_cast<double>(values[first + lane]);
@@ -112,7 +92,7 @@ double add_squares(const T* values, std::size_t count) noexcept {
 
 /// Infinity has every bit of the exponent set and no other. Compilers turn this loop, unlike `isfinite`, into vectors.
 template <class T>
-bool are_finite(const T* values, std::size_t count) noexcept {
+bool are_finite_on_host(const T* values, std::size_t count) noexcept {
     using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t,
                                     std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
     const auto exponent = std::bit_cast<Bits>(T(INFINITY));
@@ -125,39 +105,44 @@ bool are_finite(const T* values, std::size_t count) noexcept {
     return found == 0;
 }
 
-/// Calls `visit(values, count)` for each piece, on the host.
-template <class Visit>
-void visit_pieces(ConstBuffer buffer, Visit visit) {
-    HostStaging staging;
-    for (std::size_t done = 0; done < buffer.count(); done += piece_length) {
-        const ConstBuffer piece = staging.readable(buffer.slice(done, std::min(piece_length, buffer.count() - done)));
-        visit_type(piece.type(), [&]<class T>(T) { visit(static_cast<const T*>(piece.data()), piece.count()); });
-    }
-}
-
 }  // namespace
 
 void convert(Buffer to, ConstBuffer from, double factor) {
-    HostStaging inward;
-    HostStaging outward;
-    for (std::size_t done = 0; done < to.count(); done += piece_length) {
-        const std::size_t count = std::min(piece_length, to.count() - done);
-        const Buffer target = to.slice(done, count);
-        const Buffer written = to.on_device() ? outward.room_for(target) : target;
-        convert_on_host(written, inward.readable(from.slice(done, count)), factor);
-        if (to.on_device()) cuda::copy(written, target);
-    }
+    if (to.on_device()) return arithmetic::convert(to, from, factor);
+    convert_on_host(to, from, factor);
 }
 
-bool is_finite(ConstBuffer buffer) {
-    bool finite = true;
-    visit_pieces(buffer, [&](const auto* values, std::size_t count) { finite = finite && are_finite(values, count); });
+std::span<const ConstBuffer> Examiner::those_on_device(std::span<const ConstBuffer> buffers) {
+    on_device_.clear();
+    std::ranges::copy_if(buffers, std::back_inserter(on_device_), &ConstBuffer::on_device);
+    return on_device_;
+}
+
+bool Examiner::are_finite(std::span<const ConstBuffer> buffers) {
+    bool finite = gauge_.are_finite(those_on_device(buffers));
+    for (const ConstBuffer& buffer : buffers) {
+        if (!finite || buffer.on_device()) continue;
+        visit_type(buffer.type(), [&]<class T>(T) {
+            finite = are_finite_on_host(static_cast<const T*>(buffer.data()), buffer.count());
+        });
+    }
     return finite;
 }
 
-double sum_of_squares(ConstBuffer buffer) {
+double Examiner::sum_of_squares(std::span<const ConstBuffer> buffers) {
+    auto from_device = gauge_.square_pieces(those_on_device(buffers)).begin();
     double sum = 0;
-    visit_pieces(buffer, [&](const auto* values, std::size_t count) { sum += add_squares(values, count); });
+    for (const ConstBuffer& buffer : buffers) {
+        for (std::size_t done = 0; done < buffer.count(); done += arithmetic::piece_length) {
+            if (buffer.on_device()) {
+                sum += *from_device++;
+                continue;
+            }
+            const std::size_t count = std::min(arithmetic::piece_length, buffer.count() - done);
+            visit_type(buffer.type(),
+                       [&]<class T>(T) { sum += add_squares(static_cast<const T*>(buffer.data()) + done, count); });
+        }
+    }
     return sum;
 }
 

@@ -1,26 +1,39 @@
-// Arithmetic on floating-point buffers. One on the device is worked on in the host's memory, a piece at a time.
+// Arithmetic on floating-point buffers. It is done where they are: on a device, by kernels on their streams.
 #pragma once
 
 #include <tutti/buffer.hpp>
+#include <tutti/detail/device_arithmetic.hpp>
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 namespace tutti::train::detail {
 
 using tutti::detail::is_floating;
 
-/// `to` = `from` times `factor`, rounded to its type. They have as many elements, and are the same or apart.
+/// `to` = `from` times `factor`, rounded to its type. They have as many elements, are in one place, and are the same or
+/// apart.
 void convert(Buffer to, ConstBuffer from, double factor = 1);
 
 inline void scale(Buffer buffer, double factor) {
     if (factor != 1) convert(buffer, buffer, factor);
 }
 
-/// Whether no element is infinite or NaN.
-bool is_finite(ConstBuffer buffer);
+/// Examines lists of buffers, of which some may be on the device. Each call waits for the device at most once.
+class Examiner {
+public:
+    /// Whether no element is infinite or NaN.
+    bool are_finite(std::span<const ConstBuffer> buffers);
 
-/// Its bits do not depend on where the buffer is.
-double sum_of_squares(ConstBuffer buffer);
+    /// Its bits do not depend on where the buffers are.
+    double sum_of_squares(std::span<const ConstBuffer> buffers);
+
+private:
+    std::span<const ConstBuffer> those_on_device(std::span<const ConstBuffer> buffers);
+
+    tutti::detail::device_arithmetic::Gauge gauge_;
+    std::vector<ConstBuffer> on_device_;
+};
 
 }  // namespace tutti::train::detail

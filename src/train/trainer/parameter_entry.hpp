@@ -3,6 +3,7 @@
 #include <tutti/process_set.hpp>
 
 #include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -48,6 +49,7 @@ struct ParameterEntry {
     // From the start on.
     bool is_started = false;
     const SharerSet* sharer_set = nullptr;
+    std::uint64_t places = 0;        ///< As in `GradientStorage`.
     Bucket* bucket = nullptr;        ///< Null if its gradient stays here.
     std::shared_ptr<void> memory{};  ///< Of the gradient, if the trainer has allocated it.
 

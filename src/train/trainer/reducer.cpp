@@ -1,6 +1,6 @@
 #include "train/trainer/reducer.hpp"
 
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device.hpp>
 #include <tutti/when_all.hpp>
 
 #include <algorithm>
@@ -38,7 +38,7 @@ void Reducer::complete(ParameterEntry& entry) {
         if (!entry.holds_gradient) entry.sparse->indices.clear();
         entry.sparse->coalesce();
     } else if (!entry.holds_gradient) {
-        cuda::clear(*entry.gradient);
+        tutti::detail::device_memory::clear(*entry.gradient);
     }
     if (entry.bucket != nullptr) entry.bucket->take(entry);
 }

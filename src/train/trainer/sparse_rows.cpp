@@ -1,6 +1,6 @@
 #include "train/trainer/sparse_rows.hpp"
 
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device.hpp>
 
 #include <algorithm>
 #include <functional>
@@ -13,7 +13,7 @@ namespace tutti::train::detail {
 void SparseRows::append(std::span<const std::int64_t> more, ConstBuffer rows) {
     const std::size_t before = indices.size() * row_length;
     bytes.resize((before + rows.count()) * size_of(type));
-    cuda::copy(rows, {bytes.data() + before * size_of(type), rows.count(), type});
+    tutti::detail::device_memory::copy(rows, {bytes.data() + before * size_of(type), rows.count(), type});
     indices.insert(indices.end(), more.begin(), more.end());
 }
 

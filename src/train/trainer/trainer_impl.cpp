@@ -5,7 +5,7 @@
 namespace tutti::train::detail {
 
 TrainerImpl::TrainerImpl(const ProcessSet& set, const Strategy& strategy, Trainer::Update update)
-    : context{checked_strategy(strategy), set.duplicate({.lanes = 1})},
+    : context{checked_strategy(strategy), set.duplicate({.lanes = 1, .high_priority = true})},
       classifier_set(strategy.mode == Mode::sharded_classifier ? set.duplicate()
                                                                : context.control.subset({set.rank()})),
       stepper(context, std::move(update)),

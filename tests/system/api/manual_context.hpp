@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/cuda.hpp>
+#include <tutti/opencl.hpp>
 #include <tutti/train.hpp>
 #include <tutti/tutti.hpp>
 

@@ -1,8 +1,11 @@
-// These run on the double of CUDA and NCCL.
+// These run on the double of CUDA and NCCL, and on OpenCL.
+#include "common/flags.hpp"
+#include "support/skip.hpp"
 #include "trained.hpp"
 
 #include <doctest/doctest.h>
 
+#include <cmath>
 #include <cstdlib>
 
 namespace example::test {
@@ -67,6 +70,41 @@ TEST_CASE("only a run on GPUs needs NCCL" * doctest::test_suite("gpu")) {
         CHECK((outcome.count_lines_with("the installed one is 2.18.5") > 0) == (device != "cpu"));
         CHECK(outcome.count_lines_with("gpu double:") == 0);
     }
+}
+
+TEST_CASE("an update in OpenCL kernels gives the weights of a run on the CPU" * doctest::test_suite("opencl")) {
+    const DataFolder folder;
+    const Words flags{"--accumulation", "2", "--clip-norm", "0.5", "--checkpoint", folder / "checkpoint"};
+    const Words opencl{"--device", "opencl"};
+    const Trained on_cpu = train(folder, 2, 20, 35, flags);
+    std::filesystem::remove_all(folder / "checkpoint");
+    train(folder, 2, 20, 35, flags + opencl + Words{"--stop-after", "8"});
+    const Trained resumed = train(folder, 2, 20, 35, flags + opencl);
+    CHECK(resumed.outcome.count_lines_with("resuming after step 8") == 1);
+    CHECK(distance(resumed, on_cpu) < 1e-4);
+}
+
+TEST_CASE("hosts with OpenCL, CUDA and no device train as CPUs alone do" * doctest::test_suite("three kinds")) {
+    const DataFolder folder;
+    const JobLayout three_hosts{4, "1,2,1"};
+    const Words flags{"--bucket-bytes", "0", "--clip-norm", "0.5"};
+    const Trained on_cpus = train(folder, three_hosts, 20, 35, flags);
+    const Trained mixed = train(folder, three_hosts, 20, 35, flags + Words{"--device", "opencl,cuda,cpu"});
+    CHECK(distance(mixed, on_cpus) < 1e-4);
+    CHECK(mixed.outcome.number_after("test accuracy ") == on_cpus.outcome.number_after("test accuracy "));
+}
+
+TEST_CASE("hosts with OpenCL, CUDA and no device reach the CPUs' accuracy on Fashion-MNIST" *
+          doctest::test_suite("three kinds")) {
+    SKIP_IF(!std::filesystem::exists(Flags().data));
+    const auto accuracy = [](const char* devices) {
+        const Outcome outcome = run_train({3, "1,1,1"}, {"--hidden", "32", "--epochs", "1", "--device", devices});
+        REQUIRE_MESSAGE(outcome.status == 0, outcome.text());
+        return outcome.number_after("test accuracy ");
+    };
+    const double on_cpus = accuracy("cpu");
+    CHECK(on_cpus > 0.8);
+    CHECK(std::abs(accuracy("opencl,cuda,cpu") - on_cpus) < 0.005);
 }
 
 }  // namespace example::test

@@ -31,7 +31,7 @@ example_paths = {
 test(
   'programs',
   programs_test,
-  args: '--test-suite-exclude=gpu',
+  args: '--test-suite-exclude=gpu,opencl,three kinds',
   env: example_paths,
   depends: example_programs,
   suite: ['examples', 'long'],
@@ -46,6 +46,29 @@ if has_cuda
     env: example_paths + {'LD_LIBRARY_PATH': gpu_double_folder, 'CUDA_VISIBLE_DEVICES': '0,1,2,3'},
     depends: [example_programs, gpu_double],
     suite: ['gpu', 'long'],
+    timeout: 300,
+  )
+endif
+
+if opencl_runtime.found()
+  test(
+    'train example, OpenCL',
+    programs_test,
+    args: '--test-suite=opencl',
+    env: example_paths + on_opencl['env'],
+    depends: example_programs,
+    suite: ['opencl', 'long'],
+    timeout: 300,
+  )
+endif
+if has_cuda and opencl_runtime.found()
+  test(
+    'train example, three kinds of host',
+    programs_test,
+    args: '--test-suite=three kinds',
+    env: example_paths + on_opencl['env'] + {'LD_LIBRARY_PATH': gpu_double_folder, 'CUDA_VISIBLE_DEVICES': '0,1,2,3'},
+    depends: [example_programs, gpu_double],
+    suite: ['gpu', 'opencl', 'long'],
     timeout: 300,
   )
 endif

@@ -14,8 +14,8 @@ status=0
 while IFS= read -r symbol; do
     [[ $symbol == tutti::cli_hooks::* || $symbol == tutti_* ]] && continue
     # The first name after the namespaces is a function or a class. A class may export single members.
-    if [[ $symbol =~ ^([a-z\ ]+\ for\ )?tutti::(train::|cuda::)?(detail::)?([A-Za-z_0-9]+)(::([a-z_]+))? ]] &&
-        grep -rqE "TUTTI_API .*\b(${BASH_REMATCH[4]}\b|${BASH_REMATCH[6]:-${BASH_REMATCH[4]}}\()" "$3"; then continue; fi
+    if [[ $symbol =~ ^([a-z\ ]+\ for\ )?tutti::(train::|cuda::)?(detail::(device_[a-z]+::)?)?([A-Za-z_0-9]+)(::([a-z_]+))? ]] &&
+        grep -rqE "TUTTI_API .*\b(${BASH_REMATCH[5]}\b|${BASH_REMATCH[7]:-${BASH_REMATCH[5]}}\()" "$3"; then continue; fi
     echo "exported, but not API: $symbol"
     status=1
 done <<<"$symbols"

@@ -5,16 +5,18 @@
 namespace tutti::test {
 namespace {
 
-TEST_CASE_FIXTURE(GpuJob, "allgather's gradient takes device buffers on all members or some") {
+TEST_CASE("allgather's gradient takes device buffers on all members or some") {
     const std::vector<std::vector<std::size_t>> patterns{{2, 2, 2}, {3, 0, 1}};
-    REQUIRE(size == 3);
-    for (const bool on_device : {true, rank != 2}) {
+    REQUIRE(launched_size() == 3);
+    for (const bool has_device : {true, !is_launched_last()}) {
+        GpuJob job({.gpu = has_device});
+        const int rank = job.rank;
         for (const auto& counts : patterns) {
             std::vector<float> values(std::reduce(counts.begin(), counts.end()));
             std::iota(values.begin(), values.end(), static_cast<float>(rank));
-            const Array<float> out_gradient(*this, values, on_device);
-            const Array<float> in_gradient(*this, counts[rank], -1, on_device);
-            runtime.run(train::allgather_backward(world, out_gradient.all(), in_gradient.all()));
+            const Array<float> out_gradient(job, values);
+            const Array<float> in_gradient(job, counts[rank], -1);
+            job.runtime.run(train::allgather_backward(job.world, out_gradient.all(), in_gradient.all()));
 
             const std::size_t offset = std::reduce(counts.begin(), counts.begin() + rank);
             std::vector<float> expected;

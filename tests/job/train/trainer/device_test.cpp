@@ -8,8 +8,14 @@ using namespace tutti::test;
 
 namespace {
 
+/// Which layers have these on the device, if the member has one.
+struct Places {
+    bool (*value)(std::size_t layer) = [](std::size_t) { return true; };
+    bool (*own_gradient)(std::size_t layer) = [](std::size_t) { return true; };
+};
+
 /// The model's parameters in arrays that may be on the device. Every second layer has a gradient's storage of its own.
-Weights train_in_arrays(GpuJob& job, const train::Strategy& strategy, bool on_device, const Reports& reports) {
+Weights train_in_arrays(GpuJob& job, const train::Strategy& strategy, const Places& places, const Reports& reports) {
     std::deque<Array<float>> layers;
     std::deque<Array<float>> own_gradients;
     std::vector<train::Parameter> parameters;
@@ -17,17 +23,18 @@ Weights train_in_arrays(GpuJob& job, const train::Strategy& strategy, bool on_de
         for (std::size_t layer = 0; layer < layers.size(); ++layer) {
             std::vector<float> weights = layers[layer].read();
             std::vector<float> gradient(weights.size());
-            cuda::copy(parameters[layer].gradient(), gradient);
+            backend::copy(parameters[layer].gradient(), gradient);
             for (std::size_t index = 0; index < weights.size(); ++index)
                 weights[index] -= static_cast<float>(rate) * gradient[index];
-            cuda::copy(weights, layers[layer].all());
+            backend::copy(weights, layers[layer].all());
         }
     });
     for (const auto& weights : first_weights(job.rank)) {
-        layers.emplace_back(job, std::vector<float>(weights.begin(), weights.end()), on_device);
+        layers.emplace_back(job, std::vector<float>(weights.begin(), weights.end()), places.value(layers.size()));
         train::ParameterOptions options;
         if (layers.size() % 2 == 0)
-            options.gradient = own_gradients.emplace_back(job, weights.size(), 0, on_device).all();
+            options.gradient =
+                own_gradients.emplace_back(job, weights.size(), 0, places.own_gradient(layers.size() - 1)).all();
         parameters.push_back(trainer.add(std::to_string(layers.size()), layers.back().all(), options));
     }
     job.runtime.run(trainer.start());
@@ -45,8 +52,9 @@ Weights train_in_arrays(GpuJob& job, const train::Strategy& strategy, bool on_de
         for (std::size_t layer = layers.size(); layer-- > 0;) {
             if (!reports(job.rank, layer, pass)) continue;
             const std::vector<float> narrow(gradient[layer].begin(), gradient[layer].end());
-            CHECK(parameters[layer].gradient().on_device() == on_device);
-            cuda::copy(narrow, parameters[layer].gradient());
+            CHECK(parameters[layer].gradient().on_device() ==
+                  (job.has_device && (layer % 2 == 1 ? places.own_gradient : places.value)(layer)));
+            backend::copy(narrow, parameters[layer].gradient());
             trainer.ready(parameters[layer]);
         }
         job.runtime.run(trainer.step());
@@ -55,21 +63,133 @@ Weights train_in_arrays(GpuJob& job, const train::Strategy& strategy, bool on_de
     return current();
 }
 
-}  // namespace
-
-TEST_CASE("parameters and gradients may be on the device, on all members or on some") {
-    GpuJob job;
+/// Every strategy that computes on gradients must give the reference's weights.
+void check_strategies(GpuJob& job, const Places& places) {
     const Reports patchy = [](int rank, std::size_t layer, std::int64_t pass) { return (rank + layer + pass) % 4 > 0; };
     const Weights expected = Reference{job.size, 1, patchy}.after(4);
-    for (const bool on_device : {true, job.world.host_index() == 0}) {
-        the_double()->clear();
-        CHECK(distance(train_in_arrays(job, {.bucket_bytes = 1000, .lanes = 2}, on_device, patchy), expected) < 1e-6);
-        CHECK((work_done()["ncclAllReduce"] + work_done()["ncclReduce"] > 0) == on_device);
-        CHECK(distance(train_in_arrays(job, {.mode = train::Mode::local_sgd, .period = 1}, on_device, patchy),
-                       expected) < 1e-6);
-        CHECK(distance(train_in_arrays(job, {.compression = train::Compression::float16}, on_device, patchy),
-                       expected) < 1e-3);
-        const Reference clipped{.ranks = job.size, .reports = patchy, .clip_norm = 5};
-        CHECK(distance(train_in_arrays(job, {.clip_norm = 5}, on_device, patchy), clipped.after(4)) < 1e-6);
+    const auto trained = [&](const train::Strategy& strategy) {
+        return train_in_arrays(job, strategy, places, patchy);
+    };
+    CHECK(distance(trained({.bucket_bytes = 1000, .lanes = 2}), expected) < 1e-6);
+    if (the_double() != nullptr)
+        CHECK((work_done()["ncclAllReduce"] + work_done()["ncclReduce"] > 0) == job.has_device);
+    CHECK(distance(trained({.mode = train::Mode::local_sgd, .period = 1}), expected) < 1e-6);
+    CHECK(distance(trained({.compression = train::Compression::float16}), expected) < 1e-3);
+    const Reference clipped{.ranks = job.size, .reports = patchy, .clip_norm = 5};
+    CHECK(distance(trained({.clip_norm = 5}), clipped.after(4)) < 1e-6);
+}
+
+/// Parameters of equal size on the device.
+struct EqualLayers {
+    static constexpr std::size_t count = 5000;
+
+    EqualLayers(GpuJob& owner, const train::Strategy& strategy)
+        : job(owner), trainer(job.world, strategy, [](std::int64_t) {}) {
+        for (const char* name : {"first", "second", "third"}) {
+            const Buffer gradient = gradients.emplace_back(job, count, 0).all();
+            parameters.push_back(trainer.add(name, values.emplace_back(job, count, 0).all(), {.gradient = gradient}));
+        }
+        job.runtime.run(trainer.start());
+    }
+
+    void report(std::size_t layer, float value) {
+        gradients[layer].write(std::vector(count, value));
+        trainer.ready(parameters[layer]);
+    }
+
+    void step(float value) {
+        for (const std::size_t layer : {2, 1, 0}) report(layer, value);
+        job.runtime.run(trainer.step());
+    }
+
+    bool all_gradients_are(float value) const {
+        return std::ranges::all_of(gradients, [&](const Array<float>& gradient) {
+            return is_same(gradient.read(), std::vector(count, value));
+        });
+    }
+
+    GpuJob& job;
+    std::deque<Array<float>> values;
+    std::deque<Array<float>> gradients;
+    train::Trainer trainer;
+    std::vector<train::Parameter> parameters;
+};
+
+}  // namespace
+
+TEST_CASE("parameters and gradients may be on the device on all members") {
+    GpuJob job;
+    check_strategies(job, {});
+}
+
+TEST_CASE("members with a device train with members that have none") {
+    GpuJob job({.gpu = launched_host() == 0});
+    check_strategies(job, {});
+}
+
+TEST_CASE("a member may have some parameters and gradients on the device, and others on the host") {
+    GpuJob job;
+    check_strategies(job, {.value = [](std::size_t layer) { return layer > 1; },
+                           .own_gradient = [](std::size_t layer) { return layer != 5; }});
+}
+
+TEST_CASE("members that all have a device must keep a parameter in the same place") {
+    GpuJob job;
+    const Array<float> weights(job, 4, 0, job.rank != 1);
+    train::Trainer trainer(job.world, {}, [](std::int64_t) {});
+    trainer.add("weights", weights.all());
+    const Error error = error_of([&] {
+        job.runtime.run(trainer.start());
+        job.runtime.run(trainer.step());
+    });
+    check_error(error, Errc::mismatch, {"weights"});
+}
+
+TEST_CASE("a compressed sum beyond the half type's range is repeated uncompressed on the device") {
+    GpuJob job;
+    EqualLayers layers(job, {.compression = train::Compression::float16});
+    layers.step(40'001);
+    CHECK(layers.trainer.skipped_steps() == 0);
+    CHECK(layers.all_gradients_are(40'001));
+}
+
+TEST_CASE("a warm step that compresses and clips allocates nothing, and copies only a few sums to the host") {
+    SKIP_IF(the_double() == nullptr);
+    GpuJob job;
+    EqualLayers layers(job, {.bucket_bytes = 0, .compression = train::Compression::bfloat16, .clip_norm = 1});
+    layers.step(1);
+    layers.step(1);
+    finish_stream(job.stream);
+    the_double()->clear();
+    layers.step(2);
+    finish_stream(job.stream);
+
+    CHECK(layers.trainer.gradient_norm() == doctest::Approx(2 * std::sqrt(3.0 * EqualLayers::count)));
+    CHECK(the_double()->counters().device_allocations == 0);
+    CHECK(the_double()->counters().pinned_allocations == 0);
+    std::size_t bytes = 0;
+    for (const gpu_double::Activity& activity : the_double()->timeline())
+        bytes += activity.kind == "copy to host" ? activity.bytes : 0;
+    CHECK(bytes == 6 * sizeof(double));  // a flag and a sum for each layer
+    CHECK(work_done()["copy to host"] == 4);
+}
+
+TEST_CASE("other device collectives may run in the backward pass, wherever each member has got to") {
+    GpuJob job;
+    EqualLayers layers(job, {.bucket_bytes = 0, .lanes = 2});
+    for (int step = 0; step < 6; ++step) {
+        const Array<float> statistics(job, 100, static_cast<float>(job.rank + 1));
+        Future<> summed;
+        for (std::size_t reported = 0; reported <= 3; ++reported) {
+            if (reported == static_cast<std::size_t>((job.rank + step) % 4)) {
+                summed = job.world.allreduce(statistics.all());
+                if (step % 2 == 1) summed.get();
+            }
+            if (reported < 3) layers.report(2 - reported, static_cast<float>(job.size * (job.rank + 1)));
+        }
+        job.runtime.run(layers.trainer.step());
+        if (step % 2 == 0) summed.get();
+        CHECK(is_same(statistics.read(), std::vector(100, static_cast<float>(job.triangle()))));
+        CHECK(layers.all_gradients_are(static_cast<float>(job.triangle())));
     }
 }
