@@ -44,6 +44,11 @@ public:
     /// For the end, once every peer is forgotten: advances, and returns whether UCX has completed every request.
     bool finish_closing() noexcept;
 
+    /// See `ucx::answer_peers`.
+    bool answer_peers(const Deadline& deadline) {
+        return ucx::answer_peers(serving_.get(), deadline, [&] { serve_peers(); });
+    }
+
 private:
     bool serve_peers() noexcept;
 

@@ -70,7 +70,9 @@ struct Session {
             outbox.retry_closing();
             inbox.progress_without_sink();
         }
-        return true;
+        if (!capabilities.has_rdma || !ucx::aborts_on_unanswered_endpoints()) return true;
+        return ucx::answer_peers(worker.get(), deadline, [&] { inbox.progress_without_sink(); }) &&
+               (!reads || reads->answer_peers(deadline));
     }
 
     int size;

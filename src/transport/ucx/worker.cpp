@@ -123,6 +123,18 @@ bool sends_frames_at_once(const InterfaceSelection& selection) {
 
 bool aborts_on_unanswered_endpoints() { return library().minor_version < 14; }
 
+bool answer_peers(ucp_worker_h worker, const Deadline& deadline, const std::function<void()>& progress) {
+    bool is_flushed = false;
+    const auto on_flushed = [](void* request, ucs_status_t /*status*/, void* flag) {
+        *static_cast<bool*>(flag) = true;
+        library().request_free(request);
+    };
+    const ucp_request_param_t parameters = completed_by(on_flushed, &is_flushed);
+    if (!UCS_PTR_IS_PTR(library().worker_flush_nbx(worker, &parameters))) return true;
+    while (!is_flushed && !deadline.has_passed()) progress();
+    return is_flushed;
+}
+
 Context make_context(const InterfaceSelection& selection, std::size_t max_payload) {
     return start_context(selection, settings_for(selection, max_payload), UCP_FEATURE_AM);
 }

@@ -1,6 +1,7 @@
 // UCX's contexts, workers and endpoints, set up as tutti needs them.
 #pragma once
 
+#include "base/deadline.hpp"
 #include "transport/ucx/library.hpp"
 #include "transport/ucx/ucx_transport.hpp"
 
@@ -16,6 +17,10 @@ using Worker = std::unique_ptr<ucp_worker, decltype(&ucp_worker_destroy)>;
 
 /// Whether UCX aborts the process if an RDMA endpoint is closed, or times out, before its peer has answered at all.
 bool aborts_on_unanswered_endpoints();
+
+/// That UCX also aborts if a worker is destroyed before it has answered the peers that connect. This calls `progress`
+/// until it has. If `deadline` comes first it returns false, and the worker must never be touched again.
+bool answer_peers(ucp_worker_h worker, const Deadline& deadline, const std::function<void()>& progress);
 
 /// A context in which a frame of `max_payload` bytes crosses TCP in one piece. The user's UCX_* variables win over each
 /// of its settings.
