@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <vector>
 
@@ -31,32 +32,48 @@ tutti::cuda::Span<float> allocate(std::size_t count) {
     return {static_cast<float*>(memory), count, stream};
 }
 
-/// The median of nine runs, in microseconds a call.
-tutti::Task<double> time_calls(tutti::ProcessSet world, tutti::BasicBuffer<float> data) {
-    constexpr int calls = 20'000;
+/// `run()` makes `calls` calls. The median of nine runs, in microseconds a call.
+template <class Run>
+double time_calls(const tutti::ProcessSet& world, int calls, Run run) {
     std::vector<double> runs;
     while (runs.size() < 9) {
-        co_await world.barrier();
+        world.barrier().get();
         const Clock::time_point start = Clock::now();
-        for (int call = 0; call < calls; ++call) co_await world.allreduce(data);
-        runs.push_back(1000 * milliseconds_in(Clock::now() - start) / calls);
+        for (int round = 0; round < 20'000 / calls; ++round) run();
+        runs.push_back(1000 * milliseconds_in(Clock::now() - start) / 20'000);
     }
     std::ranges::sort(runs);
-    co_return runs[runs.size() / 2];
+    return runs[runs.size() / 2];
 }
 
-tutti::Task<> measure_calls(tutti::ProcessSet world) {
+void measure_calls(const tutti::ProcessSet& world) {
     const tutti::cuda::Span<float> on_device = allocate(2);
     std::vector<float> on_host(2);
-    co_await world.allreduce(on_device);
+    tutti::cuda::connect(world).get();
     tutti::gpu_double::Settings settings = control()->settings();
     settings.hollow = true;
     control()->configure(settings);
-    const double device_time = co_await time_calls(world, on_device);
-    const double host_time = co_await time_calls(world, on_host);
-    if (world.rank() == 0)
-        std::printf("an awaited allreduce: %.2f us with device buffers, %.2f us with host buffers\n", device_time,
-                    host_time);
+
+    std::vector<tutti::Future<>> queued(500);
+    Clock::duration in_calls{};
+    std::size_t calls = 0;
+    const double queued_time = time_calls(world, static_cast<int>(queued.size()), [&] {
+        const Clock::time_point start = Clock::now();
+        for (tutti::Future<>& call : queued) {
+            call = world.allreduce(on_device);
+            tutti::cuda::hand_over(call, on_device.stream()).get();
+        }
+        in_calls += Clock::now() - start;
+        calls += queued.size();
+        for (tutti::Future<>& call : queued) call.get();
+    });
+    const double awaited_time = time_calls(world, 1, [&] { world.allreduce(on_device).get(); });
+    const double host_time = time_calls(world, 1, [&] { world.allreduce(on_host).get(); });
+    if (world.rank() != 0) return;
+    std::printf("a queued allreduce and its hand-over: %.2f us, and %.2f us with its share of the final wait\n",
+                1000 * milliseconds_in(in_calls) / static_cast<double>(calls), queued_time);
+    std::printf("an awaited allreduce: %.2f us with device buffers, %.2f us with host buffers\n", awaited_time,
+                host_time);
 }
 
 tutti::Task<> measure_phases(tutti::ProcessSet world) {
@@ -65,7 +82,7 @@ tutti::Task<> measure_phases(tutti::ProcessSet world) {
     std::vector<float> on_host(has_gpu ? 0 : count);
     tutti::BasicBuffer<float> data = on_host;
     if (has_gpu) data = allocate(count);
-    for (int lane = 0; lane < world.lanes(); ++lane) co_await world.allreduce(data);
+    co_await world.allreduce(data);
 
     tutti::gpu_double::Settings settings = control()->settings();
     settings.copy_bandwidth = 0.05e9;
@@ -98,13 +115,19 @@ tutti::Task<> measure_phases(tutti::ProcessSet world) {
     std::printf("one after another, and without the network, %.0f ms; the allreduce took %.0f ms\n", sum, elapsed);
 }
 
-tutti::Task<> measure(tutti::ProcessSet world) {
-    if (control() == nullptr) throw std::runtime_error("put the folder of the GPU double in LD_LIBRARY_PATH");
-    tutti::cuda::select_device(world);
-    if (world.host_count() == 1) co_await measure_calls(world);
-    if (world.host_count() > 1) co_await measure_phases(world);
-}
-
 }  // namespace
 
-int main() { return tutti::run(measure); }
+int main() {
+    if (control() == nullptr) {
+        std::fputs("put the folder of the GPU double in LD_LIBRARY_PATH\n", stderr);
+        return 1;
+    }
+    const char* const host = std::getenv("TUTTI_VIRTUAL_HOST");
+    const bool has_gpu = host == nullptr || std::string_view(host) == "0";
+    tutti::Runtime runtime({.gpu = has_gpu});
+    const tutti::ProcessSet world = runtime.world();
+    if (has_gpu) tutti::cuda::select_device(world);
+    if (world.host_count() == 1) measure_calls(world);
+    if (world.host_count() > 1) runtime.run(measure_phases(world));
+    runtime.leave();
+}

@@ -49,9 +49,9 @@ struct Config {
     /// The TCP ports that a job on several hosts may listen at, for a firewall: "50000-50100". Default: any.
     std::optional<std::string> ports{};
 
-    /// Whether this rank may pass device buffers. A set that has such a rank finds out in each collective where the
-    /// members' buffers are. Default: it may if the program includes `tutti/cuda.hpp`, NVIDIA's driver is installed and
-    /// `CUDA_VISIBLE_DEVICES` is not empty.
+    /// Whether this rank may pass device buffers. Turn it off on a rank that passes host buffers where others pass
+    /// device buffers. Default: it may if the program includes `tutti/cuda.hpp`, NVIDIA's driver is installed and
+    /// `CUDA_VISIBLE_DEVICES` is not empty, or if it includes `tutti/opencl.hpp` and OpenCL's loader is installed.
     std::optional<bool> gpu{};
 
     /// Whether NCCL also carries data between hosts, when all members pass device buffers. Otherwise UCX does. It must

@@ -270,6 +270,7 @@ typedef struct tutti_set_options {
     tutti_switch hierarchical;
     tutti_switch reproducible;
     tutti_switch rounds_on_each_host;
+    tutti_switch high_priority;
 } tutti_set_options;
 
 /// The members keep their order, however `ranks` lists them. Only they need to call.

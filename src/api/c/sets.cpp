@@ -34,7 +34,8 @@ SetOptions set_options_of(const tutti_set_options* options) {
     if (options == nullptr) return {};
     return {options->lanes, switch_of(options->hierarchical, "hierarchical"),
             switch_of(options->reproducible, "reproducible"),
-            switch_of(options->rounds_on_each_host, "rounds_on_each_host")};
+            switch_of(options->rounds_on_each_host, "rounds_on_each_host"),
+            switch_of(options->high_priority, "high_priority")};
 }
 
 std::span<const int> ranks_at(const int* ranks, std::size_t count, const ProcessSet& set) {
