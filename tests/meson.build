@@ -95,7 +95,7 @@ if has_cuda
 endif
 
 # A test of device buffers runs on OpenCL with `opencl_job_test` and `kwargs: on_opencl`.
-if get_variable('has_opencl', false)
+if has_opencl
   opencl_job_test = declare_dependency(compile_args: '-DTEST_OPENCL', dependencies: [job_test, dependency('dl'), opencl_runtime])
   on_opencl = {'env': {'POCL_CACHE_DIR': meson.current_build_dir() / 'pocl', 'POCL_MAX_PTHREAD_COUNT': '2'}}
 endif

@@ -8,14 +8,15 @@
 jobs = []
 subdir('adasum')
 subdir('collectives')
+subdir('gpu')
 subdir('loops')
 subdir('properties')
 subdir('runtime')
 subdir('sets')
 subdir('tensors')
 subdir('train')
-if cuda_runtime.found()
-  subdir('gpu')
+if opencl_runtime.found()
+  subdir('opencl')
 endif
 
 foreach job : jobs

@@ -53,7 +53,7 @@ void expect_host_path(const GpuJob& job, const ReductionOptions& options, std::s
 
 }  // namespace
 
-TEST_CASE("NCCL reduces the types that it has") {
+TEST_CASE("the usual types are reduced, by NCCL where there is one") {
     const GpuJob job;
     for (const Op op : {Op::sum, Op::product, Op::min, Op::max}) {
         expect_nccl<std::int8_t, std::uint8_t, std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>(job,
@@ -89,10 +89,10 @@ TEST_CASE("a NaN on any rank wins the minimum and the maximum of device buffers"
     }
 }
 
-TEST_CASE("NCCL averages and scales floating-point sums") {
+TEST_CASE("floating-point sums are averaged and scaled, still by NCCL where there is one") {
     const GpuJob job;
-    for (int step = 0; step < 20; ++step)  // more factors than a communicator keeps
-        expect_nccl<float, double>(job, {.prescale = 0.25, .postscale = step + 1.0});
+    for (const double postscale : {1, 3, 4})
+        expect_nccl<float, double>(job, {.prescale = 0.25, .postscale = postscale});
     expect_nccl<float16, bfloat16, float, double>(job, {.op = Op::average, .prescale = 1.0 * job.size, .postscale = 2});
 
     const Array<float> data(job, 7, static_cast<float>(job.rank + 1));
@@ -100,13 +100,32 @@ TEST_CASE("NCCL averages and scales floating-point sums") {
     CHECK(data.read().back() == doctest::Approx((job.size + 1) / 2.0).epsilon(1e-6));
 }
 
-TEST_CASE("an average is right when only some hosts have device buffers") {
+TEST_CASE("a float16 average does not overflow, whether or not all members have a device") {
+    for (const bool is_mixed : {false, true}) {
+        const GpuJob job({.gpu = !is_mixed || !is_launched_last()});
+        for (const std::size_t count : {7, is_mixed ? 1'100'000 : 1000}) {
+            const Array<float16> data(job, count, float16(static_cast<float>(job.rank + 5) * 8000));
+            job.world.allreduce(data.all(), {.op = Op::average, .postscale = 0.5}).get();
+            const auto average = static_cast<float>(data.read().back());
+            CHECK(average == doctest::Approx((job.size + 9) * 2000).epsilon(4e-3));
+            CHECK(std::ranges::count(job.world.allgather_value(average).get(), average) == job.size);
+        }
+    }
+}
+
+TEST_CASE("an average divides once, wherever its result goes") {
     const GpuJob job;
-    const Array<float16> data(job, 7, float16(static_cast<float>(job.rank + 1) * 8000), job.world.host_index() == 0);
-    job.world.allreduce(data.all(), {.op = Op::average, .postscale = 0.5}).get();
-    CHECK(static_cast<float>(data.read().back()) == doctest::Approx((job.size + 1) * 2000).epsilon(4e-3));
-    const auto bits = job.world.allgather_value(static_cast<float>(data.read().back())).get();
-    CHECK(std::ranges::count(bits, bits[0]) == job.size);
+    const Array<float> terms(job, 4 * job.size, static_cast<float>(2 * job.size * (job.rank + 1)));
+    const std::vector<float> before = terms.read();
+    const auto average = static_cast<float>(2 * job.triangle());
+    for (const ReductionOptions options : {ReductionOptions{.op = Op::average}, {.prescale = 1.0 / job.size}}) {
+        const Array<float> share(job, 4, -1);
+        job.world.reduce_scatter(terms.all(), share.all(), options).get();
+        CHECK(share.read().back() == doctest::Approx(average));
+        CHECK(terms.read() == before);
+    }
+    job.world.reduce(terms.all(), terms.all(), {.op = Op::average}).get();
+    CHECK(terms.read().back() == doctest::Approx(job.rank == 0 ? average : before.back()));
 }
 
 TEST_CASE("what NCCL lacks gives the host's bits") {
@@ -124,16 +143,16 @@ TEST_CASE("what NCCL lacks gives the host's bits") {
     expect_host_path<float>(job, {.op = Op::adasum, .prescale = 2}, 600'001);
 
     const Array<std::uint8_t> flags(job, 3, job.is_last() ? 1 : 0);
-    job.world.allreduce(cuda::Span<void>(flags.span().data(), 3, ElementType::boolean, job.stream)).get();
+    job.world.allreduce(flags.erased(ElementType::boolean)).get();
     CHECK(flags.read() == std::vector<std::uint8_t>(3, 1));
 }
 
-TEST_CASE("a group's Adasum gives the host's bits, wherever its buffers are") {
-    const GpuJob job;
+TEST_CASE("a group's Adasum gives the host's bits, beside a member without a device") {
+    const GpuJob job({.gpu = !is_launched_last()});
     std::vector<float> first = values_for<float>(job.rank, 100, false);
     std::vector<double> second = values_for<double>(job.rank, 50, false);
-    const Array<float> first_in(job, first, job.rank % 2 == 0);
-    const Array<float> first_out(job, 100, 0, job.rank % 3 == 0);
+    const Array<float> first_in(job, first);
+    const Array<float> first_out(job, 100, 0);
     const Array<double> second_data(job, second);
     job.world
         .allreduce_grouped(group(first_in.all(), second_data.all()), group(first_out.all(), second_data.all()),

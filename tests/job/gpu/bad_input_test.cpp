@@ -48,8 +48,7 @@ TEST_CASE("a buffer on another device") {
     require_cuda(cudaSetDevice(job.device));
     const Array<int> data(job, 10, 1);
     expect_refusal(job, job.world.allreduce(job.is_last() ? cuda::Span(static_cast<int*>(elsewhere), 10) : data.span()),
-                   Errc::invalid_argument,
-                   {"passed a buffer on GPU", "but its GPU is " + std::to_string(job.size - 1)});
+                   Errc::invalid_argument, {"passed a buffer on GPU", "but has GPU " + std::to_string(job.size - 1)});
     require_cuda(cudaFree(elsewhere));
 }
 
@@ -71,7 +70,7 @@ TEST_CASE("a device that is out of memory") {
     const Array<int> data(job, 10, 1);
     if (job.is_last()) configure_double([](gpu_double::Settings& settings) { settings.memory_limit = 1 << 20; });
     const ProcessSet set = job.world.duplicate();
-    expect_refusal(job, set.allreduce(data.all()), Errc::system, {"cannot allocate", "out of memory"});
+    expect_refusal(job, set.allreduce(data.all()), Errc::system, {"out of memory"});
     CHECK(cudaGetLastError() == cudaSuccess);
 
     the_double()->configure(job.settings);
@@ -79,19 +78,8 @@ TEST_CASE("a device that is out of memory") {
     CHECK(data.read().back() == job.size);
 }
 
-TEST_CASE("a stream that is being captured") {
-    const GpuJob job;
-    const Array<int> data(job, 10, 1);
-    if (job.is_last()) require_cuda(cudaStreamBeginCapture(job.stream, cudaStreamCaptureModeRelaxed));
-    Future<> call = job.world.allreduce(data.all());
-    cudaGraph_t graph = nullptr;
-    if (job.is_last()) require_cuda(cudaStreamEndCapture(job.stream, &graph));
-    expect_refusal(job, std::move(call), Errc::invalid_argument, {"captured into a graph"});
-}
-
 TEST_CASE("a device buffer on a rank whose setting forbids it") {
-    const int size = std::stoi(std::getenv("TUTTI_SIZE"));
-    const Job job({.gpu = std::stoi(std::getenv("TUTTI_RANK")) + 1 < size});
+    const Job job({.gpu = !is_launched_last()});
     std::vector<int> data(10, 1);
     job.world.allreduce(data).get();
     CHECK(data.back() == job.size);

@@ -36,8 +36,8 @@ Numbers joined(int size, const std::function<Numbers(int)>& part_of) {
 
 /// One member's calls, on `count` elements or blocks of about that many.
 struct Trial {
-    Array<int> input(const Numbers& numbers) const { return {job, numbers, input_on_device}; }
-    Array<int> output(std::size_t length) const { return {job, length, -1, output_on_device}; }
+    Array<int> input(const Numbers& numbers) const { return {job, numbers, on_device}; }
+    Array<int> output(std::size_t length) const { return {job, length, -1, on_device}; }
 
     void reductions() const {
         const auto in = input(numbers_of(rank, count));
@@ -180,29 +180,36 @@ struct Trial {
         lists_but_on(-1);
     }
 
-    /// The rank `exception` passes long buffers, and the others lists.
+    /// The rank `exception` passes long buffers, and the others lists, in each call that allows that.
     void lists_but_on(int exception) const {
         std::deque<Array<int>> arrays;
         std::vector<Buffer> parts;
         for (int other = 0; other < size; ++other)
-            parts.emplace_back(arrays.emplace_back(job, count, -1, output_on_device).all());
+            parts.emplace_back(arrays.emplace_back(job, count, -1, on_device).all());
         const auto whole = output(count * size);
         const auto either = [&](auto call) { (rank == exception ? call(whole.all()) : call(parts)).get(); };
         const auto read = [&] {
             return rank == exception ? whole.read() : joined(size, [&](int at) { return arrays[at].read(); });
         };
-        const auto mine = input(numbers_of(rank, count));
-        either([&](const auto& all) { return set.allgather(mine.all(), all); });
-        CHECK(is_same(read(), everyones()));
+        auto mine = input(numbers_of(rank, count));
+        if (exception < 0 || is_mixed || !on_device) {
+            either([&](const auto& all) { return set.allgather(mine.all(), all); });
+            CHECK(is_same(read(), everyones()));
 
-        Numbers multiples = numbers_of(rank, count);
-        for (int& number : multiples) number *= size;
-        either([&](const auto& all) { return set.reduce_scatter(all, mine.all()); });
-        CHECK(is_same(mine.read(), multiples));
+            Numbers multiples = numbers_of(rank, count);
+            for (int& number : multiples) number *= size;
+            either([&](const auto& all) { return set.reduce_scatter(all, mine.all()); });
+            CHECK(is_same(mine.read(), multiples));
+            either([&](const auto& all) {
+                return set.reduce_scatter(all, mine.all(), [](int left, int) { return left; });
+            });
+            CHECK(is_same(mine.read(), numbers_of(rank, count)));
+        } else {
+            set.allgather(mine.all(), parts).get();
+            set.allgather(mine.all(), whole.all()).get();
+        }
+        mine.write(Numbers(count, -1));
         either([&](const auto& all) { return set.scatter(all, mine.all(), {.root = root}); });
-        CHECK(is_same(mine.read(), numbers_of(rank, count)));
-        either(
-            [&](const auto& all) { return set.reduce_scatter(all, mine.all(), [](int left, int) { return left; }); });
         CHECK(is_same(mine.read(), numbers_of(rank, count)));
 
         either([&](const auto& all) { return set.alltoall(all, all); });
@@ -213,16 +220,16 @@ struct Trial {
 
     void groups() const {
         const auto first = input(numbers_of(rank, count));
-        const Array<double> second(job, 3, rank + 1, input_on_device);
+        const Array<double> second(job, 3, rank + 1, on_device);
         const auto gathered = output(count * size);
-        const Array<double> gathered_second(job, 3 * size, -1, output_on_device);
+        const Array<double> gathered_second(job, 3 * size, -1, on_device);
         set.allgather_grouped(group(first.all(), second.all()), group(gathered.all(), gathered_second.all())).get();
         CHECK(is_same(gathered.read(), everyones()));
         CHECK(gathered_second.read().back() == size);
 
         const Share share = set.share_of(count);
         const auto part = output(share.count);
-        const Array<double> second_part(job, set.share_of(3).count, -1, output_on_device);
+        const Array<double> second_part(job, set.share_of(3).count, -1, on_device);
         set.reduce_scatter_grouped(group(first.all(), second.all()), group(part.all(), second_part.all())).get();
         CHECK(is_same(part.read(), sums_of(size, share.count, share.offset)));
         CHECK(second_part.read() == std::vector<double>(set.share_of(3).count, job.triangle()));
@@ -238,8 +245,8 @@ struct Trial {
 
     const GpuJob& job;
     ProcessSet set;
-    bool input_on_device;
-    bool output_on_device;
+    bool on_device = true;
+    bool is_mixed = false;  ///< A member has no device.
     std::size_t count = 0;
     int rank = set.rank();
     int size = set.size();
@@ -270,40 +277,37 @@ void try_all(Trial trial, bool with_long_ones = false) {
 
 TEST_CASE("all members have device buffers") {
     const GpuJob job;
-    try_all({job, job.world, true, true}, true);
+    try_all({job, job.world}, true);
 }
 
-TEST_CASE("all members have host buffers, in a job with GPUs") {
+TEST_CASE("a set that has taken device buffers still takes host buffers from all members") {
     const GpuJob job;
-    try_all({job, job.world, false, false});
+    job.warm_up(job.world);
+    try_all({job, job.world, false});
 }
 
-TEST_CASE("the members on every second host have device buffers") {
-    const GpuJob job;
-    SKIP_IF(job.world.host_count() == 1);
+TEST_CASE("the members on every second host have a device") {
     for (const int parity : {0, 1}) {
-        const bool on_device = job.world.host_index() % 2 == parity;
-        try_all({job, job.world, on_device, on_device}, parity == 0);
+        const GpuJob job({.gpu = launched_host() % 2 == parity});
+        SKIP_IF(job.world.host_count() == 1);
+        try_all({job, job.world, true, true}, parity == 0);
     }
 }
 
-TEST_CASE("one member has host buffers") {
-    const GpuJob job;
-    SKIP_IF(job.size == 1);
-    try_all({job, job.world, job.rank != 0, job.rank != 0}, job.world.host_count() == 1);
+TEST_CASE("one member has no device, and so the others pass what they like") {
+    SKIP_IF(launched_size() == 1);
+    const GpuJob job({.gpu = launched_rank() != 0});
+    try_all({job, job.world, true, true}, job.world.host_count() == 1);
+    if (job.size <= 3) try_all({job, job.world, job.rank % 2 == 0, true});
 }
 
-TEST_CASE("members copy between the host and the device") {
-    const GpuJob job;
-    try_all({job, job.world, job.rank % 2 == 0, job.rank % 3 != 0});
-}
-
-TEST_CASE("a set that has launched NCCL still takes host buffers, from some members or from all") {
-    const GpuJob job;
-    job.warm_up(job.world);
-    try_all({job, job.world, job.rank != 0, job.rank != 0});
-    try_all({job, job.world, job.rank % 2 == 0, job.rank % 3 != 0});
-    try_all({job, job.world, false, false});
+TEST_CASE("the other calls take segments too, if they are too long to be copied to the host whole") {
+    SKIP_IF(launched_size() == 1 || launched_size() > 3);
+    const GpuJob job({.gpu = launched_rank() != 0});
+    const Trial trial{job, job.world, true, true, 530'000U / job.size};
+    trial.alltoalls();
+    trial.groups();
+    trial.lists_but_on(1);
 }
 
 TEST_CASE("device buffers can have a shape, an erased type, or a type that is no number") {
@@ -312,8 +316,9 @@ TEST_CASE("device buffers can have a shape, an erased type, or a type that is no
     const Array<int> matrix(job, numbers_of(job.rank, rows * 3));
     const Share share = job.world.share_of(rows);
     const Array<int> own_rows(job, share.count * 3, -1);
-    const cuda::Span<void> erased(own_rows.span().data(), share.count * 3, ElementType::int32, job.stream);
-    job.world.reduce_scatter(shaped(cuda::Span<const int>(matrix.span()), rows, 3), erased).get();
+    job.world
+        .reduce_scatter(shaped(backend::Span<const int>(matrix.span()), rows, 3), own_rows.erased(ElementType::int32))
+        .get();
     CHECK(is_same(own_rows.read(), sums_of(job.size, share.count * 3, share.offset * 3)));
 
     using Triple = std::array<char, 3>;

@@ -24,7 +24,7 @@ void reduce_on_two_sets(bool dies) {
     const ProcessSet busy = job.world.duplicate({.lanes = 2});
     const ProcessSet idle = job.world.duplicate();
     const ProcessSet survivors = job.world.split(dies ? 1 : 0).get();
-    for (const ProcessSet& set : {job.world, busy, idle}) job.warm_up(set);
+    for (const ProcessSet& set : {job.world, busy, idle}) job.warm_up<int>(set, 100);
     const Array<int> first(job, 100, 1);
     const Array<int> second(job, 100, 1);
     const Array<int> third(job, 100, 1);
@@ -59,6 +59,8 @@ void receive_from_victim(bool dies) {
     const Array<int> data(job, 100, 1);
     const ProcessSet signals = job.world.duplicate();
     int word = 0;
+    if (dies) job.world.send(data.all(), 0).get();  // which forms the communicator
+    if (job.rank == 0) job.world.receive(data.all(), job.size - 1).get();
     if (dies) {
         the_double()->hold(job.stream);
         const Future<> sent = job.world.send(data.all(), 0);
@@ -80,7 +82,7 @@ TEST_CASE("a killed rank fails the kernels that wait for it") {
     const bool is_message = std::getenv("LOSE_SENDER") != nullptr;
     SKIP_IF(is_message && the_double() == nullptr);
     const auto play = is_message ? receive_from_victim : reduce_on_two_sets;
-    if (std::stoi(std::getenv("TUTTI_RANK")) + 1 != std::stoi(std::getenv("TUTTI_SIZE"))) return play(false);
+    if (!is_launched_last()) return play(false);
     const pid_t victim = ::fork();
     if (victim == 0) play(true);
     int status = 0;

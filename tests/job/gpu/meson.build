@@ -1,3 +1,28 @@
+# The topics that are not CUDA's own run on OpenCL too.
+if opencl_runtime.found()
+  topics = {}
+  sources = []
+  foreach topic, chosen : {
+    'arithmetic': ['pair'],
+    'collectives': ['pair', 'three on two hosts'],
+    'failures': ['three'],
+    'messages': ['three on two hosts'],
+    'streams': ['three'],
+  }
+    sources += topic + '_test.cpp'
+    foreach placement : chosen
+      name = placement + ' on OpenCL'
+      placements += {name: placements[placement]}
+      topics += {topic: topics.get(topic, []) + name}
+    endforeach
+  endforeach
+  opencl_suite_test = executable('opencl_suite_test', sources, dependencies: opencl_job_test, kwargs: test_program)
+  jobs += {'program': opencl_suite_test, 'topics': topics, 'suites': ['opencl'], 'options': on_opencl}
+endif
+if not cuda_runtime.found()
+  subdir_done()
+endif
+
 # The file `jobs` has this folder's topics and placements, since scripts/test-gpus reads it too.
 topics = {}
 sources = []

@@ -7,6 +7,9 @@ using namespace tutti::test;
 
 namespace {
 
+/// Where NCCL orders all launches itself, a message could not pass a collective.
+bool uses_nccl_for_messages() { return std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT") == nullptr; }
+
 /// Each rank sends to both neighbours, and starts its calls in an order of its own.
 void exchange_with_neighbours(const GpuJob& job, std::size_t count, int tag, bool sent_on_device,
                               bool received_on_device) {
@@ -34,23 +37,40 @@ void exchange_with_neighbours(const GpuJob& job, std::size_t count, int tag, boo
 
 }  // namespace
 
-TEST_CASE("untagged messages between devices go through NCCL, in whatever order they are started") {
+TEST_CASE("messages between devices arrive in whatever order they are started, through NCCL where there is one") {
     const GpuJob job;
-    for (int round = 0; round < 20; ++round) exchange_with_neighbours(job, 1 + 100 * round, 0, true, true);
+    for (int round = 0; round < 20; ++round) exchange_with_neighbours(job, 1 + 100 * round, round % 3, true, true);
     if (the_double() == nullptr) return;
-    CHECK(work_done()["ncclSend"] == (job.size > 1 ? 40 : 0));
-    CHECK(work_done()["ncclRecv"] == (job.size > 1 ? 40 : 0));
+    const int expected = job.size > 1 && uses_nccl_for_messages() ? 40 : 0;
+    CHECK(work_done()["ncclSend"] == expected);
+    CHECK(work_done()["ncclRecv"] == expected);
 }
 
-TEST_CASE("other messages go through the host") {
+TEST_CASE("messages with a host buffer at either end go through the host") {
     const GpuJob job;
     for (const std::size_t count : {0, 5, 700'001}) {
-        exchange_with_neighbours(job, count, 7, true, true);
         exchange_with_neighbours(job, count, 0, true, false);
         exchange_with_neighbours(job, count, 0, false, true);
         exchange_with_neighbours(job, count, 0, false, false);
     }
     if (the_double() != nullptr) CHECK(the_double()->counters().inits == 0);
+}
+
+TEST_CASE("empty and long messages pass between devices") {
+    const GpuJob job;
+    for (const std::size_t count : {0, 700'001}) exchange_with_neighbours(job, count, 7, true, true);
+}
+
+TEST_CASE("a rank that writes to many makes few communicators") {
+    SKIP_IF(the_double() == nullptr || launched_size() < 6);
+    const GpuJob job;
+    const Array<int> data(job, 10, job.rank + 1);
+    for (int other = 1; other < job.size; ++other) {
+        if (job.rank == 0) job.world.send(data.all(), other).get();
+        if (job.rank == other) job.world.receive(data.all(), 0).get();
+    }
+    CHECK(data.read().back() == 1);
+    CHECK(the_double()->counters().inits <= 4);
 }
 
 TEST_CASE("a message may pass a collective, and a receive may be started long before its send") {
@@ -87,6 +107,7 @@ TEST_CASE("messages and collectives may be under way together") {
         calls.push_back(job.world.allreduce(arrays[index + 2].all()));
     }
     for (Future<>& call : calls) call.get();
+    if (the_double() != nullptr && job.size > 1 && uses_nccl_for_messages()) CHECK(work_done()["ncclSend"] == 20);
     for (int index = 0; index < 60; index += 3) {
         CHECK(arrays[index + 1].read().back() == previous + 1);
         CHECK(arrays[index + 2].read().back() == job.triangle());
@@ -124,7 +145,7 @@ TEST_CASE("a receive on a device may take less, from any rank, and may be withdr
 
 TEST_CASE("a message that was handed over leaves its buffer to later messages on that stream") {
     const GpuJob job;
-    SKIP_IF(job.size == 1 || the_double() == nullptr);
+    SKIP_IF(job.size == 1 || the_double() == nullptr || !uses_nccl_for_messages());
     const ProcessSet pair = job.world.subset({0, 1});
     if (!pair.included()) return;
     const int peer = 1 - job.rank;
@@ -135,14 +156,14 @@ TEST_CASE("a message that was handed over leaves its buffer to later messages on
     pass_on(0).get();  // which forms the communicator
     data.write(std::vector<int>(100, job.rank + 7));
 
-    const int gate = the_double()->hold(job.stream);  // so that none of the messages can finish
+    const Gate gate(job.stream);  // so that none of the messages can finish
     std::vector<Future<>> calls;
     for (int turn = 0; turn < 12; ++turn) {
         calls.push_back(pass_on(turn));
-        CHECK_NOTHROW(cuda::hand_over(calls.back(), job.stream).get());
+        CHECK_NOTHROW(job.hand_over(calls.back()).get());
     }
     CHECK_FALSE(calls.front().ready());
-    the_double()->open(gate);
+    gate.open();
     for (Future<>& call : calls) call.get();
     CHECK(is_same(data.read(), std::vector<int>(100, 7)));
 }

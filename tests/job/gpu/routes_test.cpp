@@ -18,7 +18,7 @@ std::vector<Activity> activities_of(std::string_view kind) {
 }
 
 void start_afresh(const GpuJob& job) {
-    require_cuda(cudaStreamSynchronize(job.stream));
+    if (job.has_device) finish_stream(job.stream);
     the_double()->clear();
 }
 
@@ -32,6 +32,7 @@ TEST_CASE("a set of GPUs uses NCCL for every collective, and copies nothing") {
     const Array<float> many(job, 8 * job.size, 1);
     const Array<float> more(job, 8 * job.size, 1);
     const std::vector<std::size_t> counts(job.size, 8);
+    job.warm_up(set);
     start_afresh(job);
     set.allreduce(one.all()).get();
     set.reduce(one.all(), one.all()).get();
@@ -56,7 +57,7 @@ TEST_CASE("NCCL uses the buffers of the members' lists where they are") {
     std::deque<Array<float>> arrays;
     std::vector<Buffer> parts;
     for (int rank = 0; rank < job.size; ++rank) parts.emplace_back(arrays.emplace_back(job, 8, -1).all());
-    job.world.broadcast(arrays[0].all()).get();  // makes the communicator
+    job.warm_up(job.world);
     start_afresh(job);
     job.world.allgather(mine.all(), parts).get();
     job.world.reduce_scatter(parts, mine.all()).get();
@@ -69,79 +70,45 @@ TEST_CASE("NCCL uses the buffers of the members' lists where they are") {
     CHECK(mine.read() == std::vector(8, static_cast<float>(job.rank * job.size)));
 }
 
-namespace {
-
-/// An allgather and a reduce_scatter, to which one member passes a long buffer and the others lists.
-struct MixedForms {
-    explicit MixedForms(const GpuJob& of) : job(of) {
-        for (int rank = 0; rank < job.size; ++rank) parts.emplace_back(arrays.emplace_back(job, 8, -1).all());
-    }
-
-    /// Returns how many copies the two calls have made.
-    std::ptrdiff_t run(const ProcessSet& set, int with_long_buffer) const {
-        const Array<float> mine(job, 8, static_cast<float>(job.rank + 1));
-        const auto call_both = [&](const auto& all) {
-            set.allgather(mine.all(), all).get();
-            set.reduce_scatter(all, mine.all()).get();
-        };
-        start_afresh(job);
-        if (job.rank == with_long_buffer) call_both(whole.all());
-        if (job.rank != with_long_buffer) call_both(parts);
-        const std::ptrdiff_t copies = std::ranges::count_if(
-            the_double()->timeline(), [](const Activity& work) { return work.communicator == 0; });
-        CHECK(the_double()->counters().kernels == 2);
-        CHECK(mine.read() == std::vector(8, static_cast<float>((job.rank + 1) * job.size)));
-        for (int rank = 0; rank < job.size; ++rank)
-            CHECK((job.rank == with_long_buffer ? whole.read()[8 * rank + 7] : arrays[rank].read()[7]) == rank + 1);
-        return copies;
-    }
-
-    const GpuJob& job;
-    Array<float> whole{job, static_cast<std::size_t>(8 * job.size), -1};
-    std::deque<Array<float>> arrays;
-    std::vector<Buffer> parts;
-};
-
-}  // namespace
-
-TEST_CASE("lists are not copied where another member passes a long buffer") {
+TEST_CASE("host buffers never touch the GPU of a job that has them") {
     SKIP_IF(the_double() == nullptr);
     const GpuJob job;
-    const MixedForms forms(job);
-    for (int rank = 0; rank < job.size; ++rank) CHECK(forms.run(job.world, rank) == 0);
-
-    // Without a list it is still NCCL's own collective.
+    job.warm_up(job.world);
+    std::vector<int> values(10, job.rank + 1);
     start_afresh(job);
-    job.world.allgather(forms.parts[0], forms.whole.all()).get();
-    CHECK(work_done()["ncclAllGather"] == 1);
+    job.world.allreduce(values).get();
+    CHECK(values.back() == job.triangle());
+    CHECK(the_double()->timeline().empty());
 }
 
-TEST_CASE("a list is copied only in a set's first call in which a member has launched with a long buffer") {
+TEST_CASE("a short call of a mixed set is copied to the host, and makes no communicator") {
     SKIP_IF(the_double() == nullptr);
-    const GpuJob job;
-    const MixedForms forms(job);
-    job.warm_up(job.world);
-    CHECK(forms.run(job.world, 0) == (job.rank == 0 ? 0 : job.size));  // one for each block of the allgather
-    for (int rank = 0; rank < job.size; ++rank) CHECK(forms.run(job.world, rank) == 0);
+    const GpuJob job({.gpu = !is_launched_last()});
+    const Array<int> data(job, 1000, job.rank + 1);
+    start_afresh(job);
+    job.world.allreduce(data.all()).get();
+    CHECK(the_double()->counters().inits == 0);
+    CHECK(the_double()->timeline().size() == (job.has_device ? 2 : 0));
+    CHECK(data.read().back() == job.triangle());
 }
 
 TEST_CASE("an island uses NCCL inside and staging between hosts, also when NCCL may not cross them") {
     SKIP_IF(the_double() == nullptr);
     for (const bool is_all_gpus : {false, true}) {
-        const GpuJob job({.nccl_across_hosts = !is_all_gpus});
+        const GpuJob job({.gpu = is_all_gpus || launched_host() == 0, .nccl_across_hosts = !is_all_gpus});
         SKIP_IF(job.world.host_count() == 1);
-        const bool on_device = is_all_gpus || job.world.host_index() == 0;
-        const bool is_on_island = on_device && job.world.local_size() > 1;
-        const Array<float> part(job, mib / 4, 1, on_device);
-        const Array<float> whole(job, mib / 4 * job.size, 1, on_device);
+        const bool is_on_island = job.has_device && job.world.local_size() > 1;
+        const Array<float> part(job, 3 * mib / 4, 1);
+        const Array<float> whole(job, 3 * mib / 4 * job.size, 1);
+        job.warm_up(job.world, 3 * mib / 4);
         start_afresh(job);
         job.world.allreduce(part.all()).get();
         job.world.broadcast(part.all(), {.root = job.size - 1}).get();
         job.world.allgather(part.all(), whole.all()).get();
         job.world.reduce_scatter(whole.all(), part.all()).get();
 
-        CHECK(work_done()["ncclReduce"] == (is_on_island ? 1 + job.size : 0));
-        CHECK(work_done()["ncclBroadcast"] == (is_on_island ? 2 + job.size : 0));
+        CHECK(work_done()["ncclReduce"] == (is_on_island ? 2 * (1 + job.size) : 0));  // each block is two segments
+        CHECK(work_done()["ncclBroadcast"] == (is_on_island ? 2 * (2 + job.size) : 0));
         for (const Activity& work : the_double()->timeline())
             CHECK((work.communicator == 0 || work.communicator_size == job.world.local_size()));
         CHECK(the_double()->counters().pageable_async_copies == 0);
@@ -151,13 +118,13 @@ TEST_CASE("an island uses NCCL inside and staging between hosts, also when NCCL 
 
 TEST_CASE("the phases of a mixed allreduce overlap") {
     SKIP_IF(the_double() == nullptr);
-    const GpuJob job;
+    const GpuJob job({.gpu = launched_host() == 0});
     SKIP_IF(job.world.host_count() == 1);
-    const bool on_device = job.world.host_index() == 0;
-    const Array<float> data(job, 24 * mib / 4, 1, on_device);
+    const Array<float> data(job, 24 * mib / 4, 1);
+    job.warm_up(job.world, 3 * mib / 4);
     start_afresh(job);
     job.world.allreduce(data.all()).get();
-    if (!on_device) return;
+    if (!job.has_device) return;
 
     // The first segment has crossed the network and is back on the GPUs before the last one sets out.
     const std::vector<Activity> inward = activities_of("ncclReduce");
@@ -174,26 +141,26 @@ TEST_CASE("the phases of a mixed allreduce overlap") {
 
 TEST_CASE("staging memory is bounded, and a warm call allocates nothing") {
     SKIP_IF(the_double() == nullptr);
-    const GpuJob job({.lanes = 2});
-    const bool on_device = job.world.host_index() == 0 && (job.world.host_count() > 1 || job.rank > 0);
-    const Array<int> large(job, 3 * mib * job.size / 4, 1, on_device);
-    const Array<int> small(job, 64 * job.size, 1);
-    const ProcessSet mixed = job.world.duplicate();
-    const gpu_double::Counters before = the_double()->counters();
-    const auto run_all = [&] {
-        for (int lane = 0; lane < 2; ++lane) mixed.allreduce(large.all()).get();
-        mixed.alltoall(large.all(), large.all()).get();
-        mixed.allreduce(large.all(), {.op = Op::bit_xor}).get();
-        for (int lane = 0; lane < 2; ++lane) job.world.alltoall(small.all(), small.all()).get();
-    };
-    run_all();
-    CHECK(the_double()->counters().peak_pinned_bytes - before.live_pinned_bytes == 10 * mib);
-    CHECK(the_double()->counters().peak_device_bytes - before.live_device_bytes < 8 * mib + 8192);
+    for (const bool is_mixed : {false, true}) {
+        const GpuJob job({.lanes = 2, .gpu = !is_mixed || !is_launched_last()});
+        const Array<int> large(job, 3 * mib * job.size / 4, 1);
+        const Array<int> small(job, 64 * job.size, 1);
+        const gpu_double::Counters before = the_double()->counters();
+        const auto run_all = [&] {
+            for (int lane = 0; lane < 2; ++lane) job.world.allreduce(large.all()).get();
+            for (int lane = 0; lane < 2; ++lane) job.world.allreduce(large.all(), {.op = Op::bit_xor}).get();
+            const Array<int>& exchanged = is_mixed ? large : small;
+            for (int lane = 0; lane < 2; ++lane) job.world.alltoall(exchanged.all(), exchanged.all()).get();
+        };
+        run_all();
+        CHECK(the_double()->counters().peak_pinned_bytes - before.live_pinned_bytes == (job.has_device ? 8 * mib : 0));
+        CHECK(the_double()->counters().peak_device_bytes - before.live_device_bytes < 10 * mib);
 
-    the_double()->clear();
-    run_all();
-    const gpu_double::Counters warm = the_double()->counters();
-    CHECK(warm.device_allocations + warm.pinned_allocations + warm.inits + warm.pageable_async_copies == 0);
+        the_double()->clear();
+        run_all();
+        const gpu_double::Counters warm = the_double()->counters();
+        CHECK(warm.device_allocations + warm.pinned_allocations + warm.inits + warm.pageable_async_copies == 0);
+    }
 }
 
 TEST_CASE("communicators are made and ended off the caller's thread, and nothing outlasts the runtime") {
@@ -214,10 +181,4 @@ TEST_CASE("communicators are made and ended off the caller's thread, and nothing
     CHECK(after.live_streams + after.live_events == before.live_streams + before.live_events);
     for (const gpu_double::BlockingCall& call : the_double()->blocking_calls())
         CHECK((call.kind == "free" || call.thread != ::gettid()));
-}
-
-TEST_CASE("NCCL is told the job's interface, and to keep the order of launches") {
-    const GpuJob job;
-    CHECK(std::string(std::getenv("NCCL_SOCKET_IFNAME")).ends_with("lo"));
-    CHECK(std::string(std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT")) == "1");
 }

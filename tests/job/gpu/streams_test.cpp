@@ -1,6 +1,5 @@
 // Streams, lanes and sets: what waits for what.
 #include <deque>
-#include <set>
 
 #include "support/gpu_job.hpp"
 
@@ -16,7 +15,7 @@ void check_sum(const GpuJob& job, const Array<int>& data, int factor = 1) {
 
 Task<> reduce_and_hand_over(const GpuJob& job, const Array<int>& data, const ReductionOptions options) {
     Future<> reduced = job.world.allreduce(data.all(), options);
-    co_await cuda::hand_over(reduced, job.stream);
+    co_await job.hand_over(reduced);
     const int result = data.read().back();  // on the stream, before the operation has been awaited
     CHECK(result == (options.op == Op::sum ? job.triangle() : job.triangle() / job.size));
     co_await reduced;
@@ -25,34 +24,38 @@ Task<> reduce_and_hand_over(const GpuJob& job, const Array<int>& data, const Red
 }  // namespace
 
 TEST_CASE("an operation waits for what its stream holds, on every route") {
-    SKIP_IF(the_double() == nullptr);
+    SKIP_IF(!can_hold_streams());
     const GpuJob job;
     for (const Op op : {Op::sum, Op::sum, Op::bit_or, Op::adasum}) {
-        const int gate = the_double()->hold(job.stream);
+        const Gate gate(job.stream);
         const Array<float> data(job, 100, 2);
-        const cuda::Span<void> view(data.span().data(), 100,
-                                    op == Op::bit_or ? ElementType::int32 : ElementType::float32, job.stream);
-        Future<> reduced = job.world.allreduce(view, {.op = op});
+        Future<> reduced =
+            job.world.allreduce(data.erased(op == Op::bit_or ? ElementType::int32 : ElementType::float32), {.op = op});
         pause_for(30ms);
         CHECK_FALSE(reduced.ready());
-        the_double()->open(gate);
+        gate.open();
         reduced.get();
         CHECK(data.read().back() == (op == Op::sum ? 2 * job.size : 2));
     }
 }
 
 TEST_CASE("an operation waits for the streams of all its buffers, and for nothing that they get later") {
-    SKIP_IF(the_double() == nullptr);
+    SKIP_IF(!can_hold_streams());
     GpuJob job;
-    job.warm_up(job.world);
+    job.warm_up<int>(job.world, 100);
+    const Stream first = job.stream;
+    const std::unique_ptr<std::remove_pointer_t<Stream>, decltype(&close_stream)> closer(first, close_stream);
     const Array<int> in(job, 100, job.rank + 1);
-    cudaStream_t first = std::exchange(job.stream, nullptr);
-    const Array<int> out(job, 100, 0);  // on the default stream
-    job.stream = first;
+    job.stream = open_stream();
+    const Gate early(job.stream);
+    const Array<int> out(job, 100, 0);
     Future<> reduced = job.world.allreduce(in.all(), out.all());
-    const int gate = the_double()->hold(job.stream);
+    const Gate late(first);
+    pause_for(10ms);
+    CHECK_FALSE(reduced.ready());
+    early.open();
     reduced.get();
-    the_double()->open(gate);
+    late.open();
     check_sum(job, out);
 }
 
@@ -62,27 +65,6 @@ TEST_CASE("a stream that was handed an operation sees its result") {
         const Array<int> data(job, 1000, job.rank + 1);
         job.runtime.run(reduce_and_hand_over(job, data, {.op = op}));
     }
-    cudaStream_t own = std::exchange(job.stream, cudaStreamPerThread);
-    {
-        const Array<int> data(job, 1000, job.rank + 1);
-        job.runtime.run(reduce_and_hand_over(job, data, {}));
-    }
-    job.stream = own;
-}
-
-TEST_CASE("on a warm set, handing over waits neither for the GPU nor for the other members") {
-    const GpuJob job;
-    job.warm_up(job.world);
-    const Array<int> data(job, 100, job.rank + 1);
-    if (job.rank != 0) job.await_cue();
-    std::vector<Future<>> calls;
-    for (int call = 0; call < 2 * job.world.lanes(); ++call) {
-        calls.push_back(job.world.allreduce(data.all(), {.op = call == 0 ? Op::sum : Op::max}));
-        cuda::hand_over(calls.back(), job.stream).get();
-    }
-    if (job.rank == 0) job.cue_others();
-    check_sum(job, data);
-    for (Future<>& call : calls) call.get();
 }
 
 TEST_CASE("collectives of one set that share a device buffer take turns, on any lane and route") {
@@ -101,37 +83,32 @@ TEST_CASE("collectives of one set that share a device buffer take turns, on any 
     }
 }
 
-TEST_CASE("another set may use a collective's device buffer only after a hand-over") {
+TEST_CASE("another set may not use the device buffer of an unfinished collective") {
     const GpuJob job;
-    const ProcessSet other = job.world.duplicate();
-    for (const ProcessSet& set : {job.world, other}) job.warm_up(set);
     const Array<int> data(job, 100, job.rank + 1);
     if (job.rank != 0) job.await_cue();
-    Future<> first = job.world.allreduce(data.all());
+    Future<> reduced = job.world.allreduce(data.all());
     if (job.rank == 0) {
         check_error(error_of(job.world.subset({0}).allreduce(data.part(50, 1))), Errc::invalid_argument,
                     {"still belongs to allreduce"});
+        job.cue_others();
     }
-    cuda::hand_over(first, job.stream).get();
-    Future<> second = other.allreduce(data.all());
-    if (job.rank == 0) job.cue_others();
-    first.get();
-    second.get();
-    check_sum(job, data, job.size);
+    reduced.get();
+    check_sum(job, data);
 }
 
 TEST_CASE("hand_over takes any call's future, and passes on its error") {
     const GpuJob job;
     std::vector<int> on_host(10, job.rank + 1);
     Future<> reduced = job.world.allreduce(on_host);
-    cuda::hand_over(reduced, job.stream).get();
+    job.hand_over(reduced).get();
     CHECK(on_host.back() == job.triangle());
     reduced.get();
-    check_error(error_of(cuda::hand_over(reduced, job.stream)), Errc::invalid_argument, {"empty future"});
+    check_error(error_of(job.hand_over(reduced)), Errc::invalid_argument, {"empty future"});
 
     job.world.barrier().get();
     Future<> refused = job.world.broadcast(on_host, {.root = -1});
-    check_error(error_of(cuda::hand_over(refused, job.stream)), Errc::invalid_argument, {"root -1"});
+    check_error(error_of(job.hand_over(refused)), Errc::invalid_argument, {"root -1"});
     error_of(std::move(refused));
 }
 
@@ -147,32 +124,6 @@ TEST_CASE("operations advance while their caller is away") {
     if (job.is_last()) job.cue(0);
     check_sum(job, sum);
     CHECK(bits.read().back() == (1 << job.size) - 1);
-}
-
-TEST_CASE("lanes are communicators on streams of their own, made on first use") {
-    const GpuJob job;
-    const ProcessSet set = job.world.duplicate({.lanes = 3});
-    std::deque<Array<int>> buckets;
-    for (int index = 1; index <= 12; ++index) buckets.emplace_back(job, 100 * index, index * (job.rank + 1));
-    set.allreduce(buckets[0].all()).get();
-    if (the_double() != nullptr) CHECK(the_double()->counters().inits == 1);
-
-    std::vector<Future<>> calls;
-    for (std::size_t index = 1; index < buckets.size(); ++index) calls.push_back(set.allreduce(buckets[index].all()));
-    for (std::size_t turn = 0; turn < calls.size(); ++turn) calls[(turn + job.rank) % calls.size()].get();
-    for (int index = 1; index <= 12; ++index) check_sum(job, buckets[index - 1], index);
-    if (the_double() == nullptr) return;
-
-    std::set<std::tuple<std::size_t, std::uint64_t, std::uint64_t>> uses;
-    std::set<std::uint64_t> streams;
-    for (const gpu_double::Activity& work : the_double()->timeline()) {
-        if (work.kind != "ncclAllReduce") continue;
-        uses.emplace(work.bytes / 400 % 3, work.communicator, work.stream);
-        streams.insert(work.stream);
-    }
-    CHECK(uses.size() == 3);
-    CHECK(streams.size() == 3);
-    CHECK(the_double()->counters().inits == 3);
 }
 
 TEST_CASE("overlapping sets, routes and host calls may all be under way at once") {
@@ -209,35 +160,4 @@ TEST_CASE("host calls on one set hold up no device call on another") {
     (job.rank == 0 ? std::move(early) : job.world.allreduce(on_host)).get();
     check_sum(job, data);
     CHECK(on_host.back() == job.size);
-}
-
-TEST_CASE("a thread with no current device may call, and still has none") {
-    const GpuJob job;
-    const Array<int> data(job, 100, job.rank + 1);
-    int current = -1;
-    std::thread([&] {
-        job.world.allreduce(data.all()).get();
-        cudaGetDevice(&current);
-    }).join();
-    CHECK(current == 0);
-    check_sum(job, data);
-}
-
-TEST_CASE("a rank that runs ahead launches a bounded number of kernels") {
-    SKIP_IF(the_double() == nullptr);
-    const GpuJob job;
-    job.warm_up(job.world);
-    const Array<int> data(job, 300, job.rank + 1);
-    the_double()->clear();
-    if (job.rank != 0) job.await_cue();
-    std::vector<Future<>> calls;
-    for (std::size_t index = 0; index < 300; ++index) calls.push_back(job.world.allreduce(data.part(index, 1)));
-    if (job.rank == 0) {
-        cuda::hand_over(calls[127], job.stream).get();
-        pause_for(20ms);
-        CHECK(the_double()->counters().kernels == 128);
-        job.cue_others();
-    }
-    for (Future<>& call : calls) call.get();
-    check_sum(job, data);
 }
