@@ -102,7 +102,7 @@ TEST_CASE("no member succeeds over the junk of an aborted kernel") {
         for (int lane = 0; lane < job.world.lanes(); ++lane) job.world.allreduce(data.all()).get();
         if (job.rank == 1) the_double()->fail_kernel(1);
         const Error error = error_of(job.world.allreduce(data.all()));
-        check_error(error, Errc::system, {"has an error from NCCL"});
+        check_error(error, Errc::system, {"NCCL", "the test made this kernel fail"});
         expect_all_aborted();
     }
 }

@@ -3,7 +3,7 @@
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "${BASH_SOURCE[0]}")/../../support/skip.sh"
-unset CUDA_VISIBLE_DEVICES NCCL_COMM_BLOCKING
+unset CUDA_VISIBLE_DEVICES
 
 fail() {
     echo "FAILED: $1" >&2

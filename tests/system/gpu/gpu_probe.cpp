@@ -5,7 +5,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "device/cuda/library.hpp"
-#include "device/device.hpp"
+#include "device/cuda/platform.hpp"
 
 namespace {
 

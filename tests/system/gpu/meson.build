@@ -13,7 +13,7 @@ if has_example
       find_program('script'),
       args: [meson.project_source_root() / 'scripts/test-gpus', gpu_double_folder],
       env: {'BUILD_DIR': meson.project_build_root()},
-      depends: [gpu_double, gpu_example, gpu_probe, gpu_test, tutti_program],
+      depends: [device_test, gpu_double, gpu_example, gpu_probe, gpu_test, tutti_program],
       suite: 'thorough',
       timeout: 300,
     )
