@@ -11,7 +11,7 @@ using tutti::cuda::copy;
 
 std::optional<Array> copy_on_device(const Job& job, std::span<const float> values) {
     if (job.device == Device::cpu) return std::nullopt;
-    const Array array(job.opencl ? job.opencl->place() : tutti::Buffer(tutti::cuda::Span<float>()), values.size());
+    Array array(job.opencl ? job.opencl->place() : tutti::Buffer(tutti::cuda::Span<float>()), values.size());
     copy(values, array.buffer());
     return array;
 }

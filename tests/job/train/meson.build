@@ -22,6 +22,11 @@ if cuda_runtime.found()
   jobs += {'program': device_test, 'topics': topics, 'suites': ['train', 'gpu', 'threads'], 'options': on_the_double}
 endif
 if opencl_runtime.found()
-  device_test = executable('opencl_device_test', sources, dependencies: opencl_job_test, kwargs: test_program)
-  jobs += {'program': device_test, 'topics': topics, 'suites': ['opencl', 'train', 'long'], 'options': on_opencl}
+  foreach topic, chosen : topics
+    name = chosen[0] + ' on OpenCL'
+    placements += {name: placements[chosen[0]]}
+    topics += {topic: [name]}
+  endforeach
+  opencl_device_test = executable('opencl_device_test', sources, dependencies: opencl_job_test, kwargs: test_program)
+  jobs += {'program': opencl_device_test, 'topics': topics, 'suites': ['opencl', 'train', 'long'], 'options': on_opencl}
 endif

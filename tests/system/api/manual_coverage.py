@@ -56,7 +56,7 @@ def public_names(header: str) -> set[str]:
         r"//.*?$|^struct \w+;|TUTTI_API |\[\[nodiscard\]\] ",
     ):
         header = re.sub(hidden, "", header, flags=re.DOTALL | re.MULTILINE)
-    types = re.findall(r"^(?:enum class|class|struct|concept|using) (\w+)", header, re.MULTILINE)
+    types = re.findall(r"^(?:enum class|class|struct|concept|using) (?:\w+::)*(\w+)", header, re.MULTILINE)
     declaration = r"^(?:    )?(?!return|co_|if |for )[a-zA-Z][\w:<>,&* ]* (\w+)\((?:\)|[^()]*\w[&*>]* \w)"
     return {*types, *re.findall(declaration, header, re.MULTILINE)} - {"co_await", "float"}
 

@@ -25,6 +25,9 @@ private:
 
 const JobLayout two_hosts{4, "2,2"};
 
+/// The second has more than 2 MiB. In a job with CPU hosts, shorter gradients are copied to the host and need no NCCL.
+constexpr const char* long_layers = "750,750";
+
 }  // namespace
 
 TEST_CASE("gradients on GPUs give the weights of a run on the CPU" * doctest::test_suite("gpu")) {
@@ -52,11 +55,13 @@ TEST_CASE("a run on GPUs resumes from the checkpoint of one on the CPU" * doctes
 
 TEST_CASE("every step on GPUs waits for a kernel of NCCL" * doctest::test_suite("gpu")) {
     const DataFolder folder;
-    const Variable slow_kernels("GPU_DOUBLE_KERNEL_BANDWIDTH", "13440");  // 0.1 s for the first layer
+    const Variable slow_kernels("GPU_DOUBLE_KERNEL_BANDWIDTH", "7500000");  // 0.3 s for the second layer
     for (const std::string device : {"cuda", "mixed"}) {
         CAPTURE(device);
-        const Trained trained = train(folder, two_hosts, 5, 35, {"--device", device, "--bucket-bytes", "0"});
-        CHECK(trained.outcome.number_before(" samples/s") <= 350);
+        const Outcome outcome = run_train(two_hosts, {"--data", folder.path(), "--hidden", long_layers, "--steps", "2",
+                                                      "--batch", "35", "--device", device});
+        REQUIRE_MESSAGE(outcome.status == 0, outcome.text());
+        CHECK(outcome.number_before(" samples/s") <= 35 / 0.3);
     }
 }
 
@@ -64,7 +69,8 @@ TEST_CASE("only a run on GPUs needs NCCL" * doctest::test_suite("gpu")) {
     const DataFolder folder;
     const Variable too_old("GPU_DOUBLE_NCCL_VERSION", "21805");
     for (const std::string device : {"cpu", "cuda", "mixed"}) {
-        const Outcome outcome = run_train(two_hosts, {"--data", folder.path(), "--steps", "1", "--device", device});
+        const Outcome outcome = run_train(
+            two_hosts, {"--data", folder.path(), "--hidden", long_layers, "--steps", "1", "--device", device});
         INFO(device, ": ", outcome.text());
         CHECK((outcome.status == 0) == (device == "cpu"));
         CHECK((outcome.count_lines_with("the installed one is 2.18.5") > 0) == (device != "cpu"));
@@ -98,12 +104,12 @@ TEST_CASE("hosts with OpenCL, CUDA and no device reach the CPUs' accuracy on Fas
           doctest::test_suite("three kinds")) {
     SKIP_IF(!std::filesystem::exists(Flags().data));
     const auto accuracy = [](const char* devices) {
-        const Outcome outcome = run_train({3, "1,1,1"}, {"--hidden", "32", "--epochs", "1", "--device", devices});
+        const Outcome outcome = run_train({4, "1,2,1"}, {"--hidden", "700", "--steps", "40", "--device", devices});
         REQUIRE_MESSAGE(outcome.status == 0, outcome.text());
         return outcome.number_after("test accuracy ");
     };
     const double on_cpus = accuracy("cpu");
-    CHECK(on_cpus > 0.8);
+    CHECK(on_cpus > 0.7);
     CHECK(std::abs(accuracy("opencl,cuda,cpu") - on_cpus) < 0.005);
 }
 

@@ -37,6 +37,19 @@ TEST_CASE("with --elastic, a rank is killed and the others reach the accuracy of
     CHECK(outcome.number_after("test accuracy ") == unbroken);
 }
 
+TEST_CASE("with --elastic, ranks go on from a commit of their OpenCL buffers" * doctest::test_suite("opencl")) {
+    const DataFolder folder;
+    const Words flags{"--data", folder.path(), "--hidden", "16,12", "--batch", "8", "--epochs", "70"};
+    const double unbroken = run_train(1, flags).number_after("test accuracy ");
+    REQUIRE(unbroken > 0.95);
+
+    const Outcome outcome = train_with_a_kill(folder, 1, {}, flags + Words{"--device", "opencl"});
+    INFO(outcome.text());
+    REQUIRE(outcome.status == 0);
+    CHECK(outcome.count_lines_with("training goes on with ranks 0,2 from the commit of step") == 1);
+    CHECK(outcome.number_after("test accuracy ") == unbroken);
+}
+
 TEST_CASE("with --elastic, rank 0 is killed and replaced, and Fashion-MNIST still reaches an accuracy of 0.86") {
     SKIP_IF(!std::filesystem::exists(Flags().data));
     const Outcome outcome = train_with_a_kill(DataFolder(), 0, {"--respawn", "1"}, {"--epochs", "3"});

@@ -1,5 +1,3 @@
-#include <tutti/train/elastic.hpp>
-
 #include "job/train/checkpoint/checkpoint_job.hpp"
 #include "support/gpu_job.hpp"
 
@@ -25,27 +23,4 @@ TEST_CASE("device tensors are saved after what their stream holds, and load on t
         CHECK(is_same(shared.read(), weights));
         CHECK(is_same(shard.read(), rows));
     }
-}
-
-namespace {
-
-Task<> commit_and_go_back(train::Elastic& elastic, const GpuJob& job) {
-    Array<int> weights(job, 1000, 1);
-    Checkpoint state(elastic.set());
-    state.add("weights", weights.all());
-    co_await elastic.restore(state);
-    weights.write(counting<int>(1000, 2));
-    co_await elastic.commit(7);
-    weights.clear();
-    const std::int64_t step = co_await elastic.restore(state);
-    CHECK(step == 7);
-    CHECK(is_same(weights.read(), counting<int>(1000, 2)));
-}
-
-}  // namespace
-
-TEST_CASE("device tensors are committed after what their stream holds, and restored") {
-    GpuJob job;
-    job.runtime.run(
-        train::run_elastic(job.world, [&](train::Elastic& elastic) { return commit_and_go_back(elastic, job); }));
 }

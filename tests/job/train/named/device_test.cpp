@@ -13,7 +13,7 @@ namespace {
 void check_named_steps(const GpuJob& job, bool is_mixed) {
     const train::NamedCollectives named(job.world);
     constexpr int names = 6;
-    for (const bool is_moved : {false, false, true, true, false}) {
+    for (int step = 0; const bool is_moved : {false, false, true, true, false}) {
         std::deque<Array<float>> data;
         for (int index = 0; index < names; ++index) {
             const bool on_device = index > 0 && (!is_moved || (index + (is_mixed ? job.rank : 0)) % 2 != 0);
@@ -28,7 +28,9 @@ void check_named_steps(const GpuJob& job, bool is_mixed) {
         for (Future<>& future : futures) future.get();
         for (int index = 0; index < names; ++index)
             CHECK(is_same(data[index].read(), std::vector(1000, static_cast<float>(index * job.triangle()))));
-        if (!is_mixed && the_double() != nullptr) CHECK(work_done()["ncclAllReduce"] == (is_moved ? 3 : names - 1));
+        const bool is_first = step++ == 0;  // which also warms up the communicator
+        if (!is_first && !is_mixed && the_double() != nullptr)
+            CHECK(work_done()["ncclAllReduce"] == (is_moved ? 3 : names - 1));
     }
 }
 

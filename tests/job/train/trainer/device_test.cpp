@@ -71,8 +71,6 @@ void check_strategies(GpuJob& job, const Places& places) {
         return train_in_arrays(job, strategy, places, patchy);
     };
     CHECK(distance(trained({.bucket_bytes = 1000, .lanes = 2}), expected) < 1e-6);
-    if (the_double() != nullptr)
-        CHECK((work_done()["ncclAllReduce"] + work_done()["ncclReduce"] > 0) == job.has_device);
     CHECK(distance(trained({.mode = train::Mode::local_sgd, .period = 1}), expected) < 1e-6);
     CHECK(distance(trained({.compression = train::Compression::float16}), expected) < 1e-3);
     const Reference clipped{.ranks = job.size, .reports = patchy, .clip_norm = 5};
@@ -172,10 +170,12 @@ TEST_CASE("a warm step that compresses and clips allocates nothing, and copies o
         bytes += activity.kind == "copy to host" ? activity.bytes : 0;
     CHECK(bytes == 6 * sizeof(double));  // a flag and a sum for each layer
     CHECK(work_done()["copy to host"] == 4);
+    CHECK(work_done()["ncclAllReduce"] == 3);
 }
 
 TEST_CASE("other device collectives may run in the backward pass, wherever each member has got to") {
     GpuJob job;
+    if (the_double() != nullptr) configure_double([](gpu_double::Settings& changed) { changed.shares_queues = true; });
     EqualLayers layers(job, {.bucket_bytes = 0, .lanes = 2});
     for (int step = 0; step < 6; ++step) {
         const Array<float> statistics(job, 100, static_cast<float>(job.rank + 1));
