@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "base/text.hpp"
 #include "device/arithmetic.hpp"
@@ -48,6 +49,17 @@ void convert(Buffer to, ConstBuffer from, double factor) try {
     follow_stream(device, gpu::stream_of(source), stream);
     // The later work may come from another thread.
     if (is_on_per_thread_stream(target) || is_on_per_thread_stream(source)) device.await_idle(stream);
+} catch (const Error& error) {
+    throw_for_trainer(error);
+}
+
+void await_streams(std::span<const ConstBuffer> buffers) try {
+    std::vector<gpu::Stream*> idle;
+    for (const ConstBuffer& buffer : buffers) {
+        const View view = view_of(buffer);
+        if (view.count == 0 || std::ranges::find(idle, gpu::stream_of(view)) != idle.end()) continue;
+        common_device(view, nullptr).await_idle(idle.emplace_back(gpu::stream_of(view)));
+    }
 } catch (const Error& error) {
     throw_for_trainer(error);
 }

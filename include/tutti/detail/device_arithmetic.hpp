@@ -22,6 +22,9 @@ constexpr std::size_t pieces_in(std::size_t count) noexcept { return (count + pi
 /// or apart. The work comes after what both streams hold, and before what they get later.
 TUTTI_API void convert(Buffer to, ConstBuffer from, double factor);
 
+/// Returns when the streams of these device buffers are idle.
+TUTTI_API void await_streams(std::span<const ConstBuffer> buffers);
+
 /// Examines lists of buffers that are on one device, after what their streams hold. Each call waits for the device
 /// once. It keeps its memory, so a call that is like an earlier one allocates nothing.
 class TUTTI_API Gauge {

@@ -49,9 +49,8 @@ void GradientCheck::skip(std::int64_t step) {
     });
     const std::string cause = bad != entries_.end() ? fmt::format("the gradient of {} is not finite", quote(bad->name))
                                                     : "the gradient's norm is not finite";
-    for (const ParameterEntry& entry : entries_) {
-        if (entry.gradient)
-            tutti::detail::device_memory::clear(*entry.gradient);  // the update may be what clears it for the next pass
+    for (const ParameterEntry& entry : entries_) {  // the update may be what clears them for the next pass
+        if (entry.gradient) tutti::detail::device_memory::clear(*entry.gradient);
     }
     ++skips_[in_all];
     if (++skips_[in_a_row] >= skip_limit) {

@@ -71,8 +71,8 @@ Task<> LocalSgd::average_parameters(std::span<const Announcement> announcements)
     co_await when_all(averages);
     for (const ParameterEntry* entry : averaged) {
         tutti::detail::device_memory::copy(*entry->gradient, entry->value);
-        tutti::detail::device_memory::clear(
-            *entry->gradient);  // the update may have done so, for the next pass to add to
+        // The update may have cleared it, for the next pass to add to.
+        tutti::detail::device_memory::clear(*entry->gradient);
     }
 }
 

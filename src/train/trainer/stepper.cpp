@@ -1,5 +1,7 @@
 #include "train/trainer/stepper.hpp"
 
+#include <tutti/detail/device_arithmetic.hpp>
+
 #include <algorithm>
 
 #include "train/trainer/numbers.hpp"
@@ -154,9 +156,19 @@ Task<> Stepper::finish_step(bool has_announced) {
 
     bool updates = true;
     if (check_.is_needed()) updates = co_await check_.run(context_.steps + 1, !context_.is_uniform && !is_local);
+    await_kernels();
     if (updates) update_(context_.steps + 1);
     if (updates || is_local) ++context_.steps;  // local SGD schedules its averaging by this count
     forget_step();
+}
+
+/// The update may read a gradient on any stream.
+void Stepper::await_kernels() const {
+    std::vector<ConstBuffer> on_device;
+    for (const ParameterEntry& entry : context_.registry.entries()) {
+        if (entry.gradient && entry.gradient->on_device()) on_device.emplace_back(*entry.gradient);
+    }
+    if (!on_device.empty()) tutti::detail::device_arithmetic::await_streams(on_device);
 }
 
 /// The program may have changed the combined gradients, for example by clipping them. Members that had no part in that

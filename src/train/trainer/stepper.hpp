@@ -43,6 +43,7 @@ private:
     Announcement announcement_for(Intent intent, bool flag = false) const noexcept;
     Task<> reduce(Reducer& reducer, std::optional<Intent> intent, WaitMode mode = WaitMode::suspends);
     Task<> finish_backward();
+    void await_kernels() const;
 
     TrainerContext& context_;
     Trainer::Update update_;

@@ -32,6 +32,13 @@ extern std::vector<std::int64_t> counters, labels;
 extern float* gradient;
 extern cuda::Stream stream;
 
+// NOLINTBEGIN(readability-identifier-naming): CUDA's own
+using cudaGraph_t = CUgraph_st*;
+inline constexpr int cudaStreamCaptureModeThreadLocal = 1;
+void cudaStreamBeginCapture(cuda::Stream captured, int mode);
+void cudaStreamEndCapture(cuda::Stream captured, cudaGraph_t* graph);
+// NOLINTEND(readability-identifier-naming)
+
 struct Layer : Floats {
     std::string name;
     Floats weights;

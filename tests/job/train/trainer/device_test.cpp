@@ -193,3 +193,20 @@ TEST_CASE("other device collectives may run in the backward pass, wherever each 
         CHECK(layers.all_gradients_are(static_cast<float>(job.triangle())));
     }
 }
+
+#ifndef TEST_OPENCL  // only the double takes a read that comes too early for a fault
+TEST_CASE("the update may read a clipped gradient on another stream") {
+    GpuJob job;
+    const Array<float> value(job, 4, 0);
+    const Array<float> gradient(job, 4, 3);
+    std::vector<float> seen(4);
+    train::Trainer trainer(job.world, {.clip_norm = 3}, [&](std::int64_t) {
+        cuda::copy(cuda::Span(gradient.span().data(), 4), seen);  // on the default stream
+    });
+    const train::Parameter parameter = trainer.add("weight", value.all(), {.gradient = gradient.all()});
+    job.runtime.run(trainer.start());
+    trainer.ready(parameter);
+    job.runtime.run(trainer.step());
+    CHECK(seen.back() == doctest::Approx(1.5));
+}
+#endif
