@@ -57,6 +57,12 @@ public:
         co_await confirm_batch(set(), queue_, runner);
     }
 
+    std::function<bool()> outside_wait() const override {
+        const Launched* const kernel = whole_kernel();
+        if (kernel == nullptr || kernel->queue == nullptr || kernel->queue->ended() >= kernel->number) return nullptr;
+        return [queue = queue_.queue, number = kernel->number] { return queue->refresh() >= number; };
+    }
+
 private:
     // On the caller's thread.
 

@@ -49,6 +49,9 @@ public:
     /// Makes later work on `stream` wait for the kernel `number`.
     void precede(std::uint64_t number, Stream* stream);
 
+    /// Asks the device, and returns `ended`.
+    std::uint64_t refresh() noexcept;
+
     /// The result undoes it.
     Owned<void> register_memory(std::byte* memory, std::size_t bytes);
 
@@ -70,7 +73,6 @@ public:
 private:
     void enqueue(const Kernel& kernel, Stream* stream);
     bool has_room() noexcept;
-    std::uint64_t refresh() noexcept;
     void watch_until_wanted() noexcept;
     void end_communicator() noexcept;
     void note_error(std::exception_ptr error) noexcept;

@@ -215,6 +215,7 @@ bool Loop::suspend(Completion& completion, std::coroutine_handle<> awaiter) {
 
 [[gnu::noinline]] bool Loop::wait_or_suspend(Completion& completion, std::coroutine_handle<> awaiter) {
     const std::scoped_lock hold(engine_lock_);
+    if (suspended_ == 0) progress_.poll_kernel_of(completion);
     if (suspended_ == 0 && progress_.spin([&] { return completion.is_finished(); })) return false;
     if (!has_room()) grow_queues();
     completion.awaiter = awaiter;

@@ -113,6 +113,20 @@ void Progress::wake_thread_after(std::chrono::nanoseconds delay) noexcept {
     return backoff_up_to(backoff_alone);
 }
 
+[[gnu::noinline]] void Progress::poll_outside_wait(Completion& completion) noexcept {
+    const Operation* const operation = completion.is_finished() ? nullptr : completion.operation();
+    std::function<bool()> has_come;
+    if (operation != nullptr && operation->steps)
+        if_memory_allows([&] { has_come = operation->steps->outside_wait(); });
+    for (Backoff backoff = backoff_up_to(spin_limit_); has_come && !completion.is_finished();) {
+        engine_lock_.unlock();
+        const bool is_over = has_come() || !backoff.pause();
+        engine_lock_.lock();
+        if (is_over) return;
+        step();  // the peers may need this rank's other operations before they launch
+    }
+}
+
 [[gnu::noinline]] void Progress::wake_sleepers() noexcept {
     changed_.notify_all();
     if (has_watching_waiter_ && !std::exchange(is_notified_, true)) ::eventfd_write(notification_.get(), 1);

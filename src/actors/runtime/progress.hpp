@@ -72,6 +72,13 @@ public:
         return spin(done, backoff_);
     }
 
+    /// Comes before a wait for `completion` alone, with no time limit of its own. If that waits for a kernel, this
+    /// thread asks the device for a while, which spares it the way through another thread.
+    void poll_kernel_of(Completion& completion) noexcept {
+        if (engine_.has_deferred()) [[unlikely]]
+            poll_outside_wait(completion);
+    }
+
     /// Spins for a few microseconds at most, for a thread that has other handles to serve.
     template <class Done>
     void spin_briefly(Done done) {
@@ -179,6 +186,7 @@ private:
 
     bool has_sleepers() const noexcept { return sleepers_ > 0 || added_sleepers_.use_count() > 1; }
     std::optional<Backoff> sleep_on_transports(std::optional<std::chrono::nanoseconds> limit);
+    void poll_outside_wait(Completion& completion) noexcept;
     void wake_sleepers() noexcept;
     void wake_thread_if_urgent() noexcept;
     void wake_thread_soon() noexcept;

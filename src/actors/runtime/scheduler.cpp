@@ -97,6 +97,7 @@ void Scheduler::wait(Completion& completion, const RunClock::time_point* deadlin
     }
     ++waiters_;
     if (deadline == nullptr) [[likely]] {
+        progress_->poll_kernel_of(completion);
         progress_->wait(hold, is_finished);
     } else {
         progress_->wait_until(hold, *deadline, is_finished);

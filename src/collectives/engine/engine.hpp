@@ -74,6 +74,8 @@ public:
         withdraw(work);
     }
 
+    bool has_deferred() const noexcept { return !deferred_.empty(); }
+
     /// Returns false if there was none.
     bool wake_deferred() noexcept {
         if (deferred_.empty()) return false;

@@ -1,6 +1,7 @@
 // A lane runs either one plain collective or one multi-step operation, which is written as a coroutine.
 #pragma once
 
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -52,6 +53,10 @@ public:
     /// The set has failed. The operation is kept, and its future waits, for as long as it `holds_buffers`.
     virtual void stop() noexcept {}
     virtual bool holds_buffers() noexcept { return false; }
+
+    /// If it waits for something that a thread can ask for without the engine lock, a function that asks and says
+    /// whether that has come. The function owns what it uses.
+    virtual std::function<bool()> outside_wait() const { return nullptr; }
 
     /// Adds the world ranks that it waits for outside its lane.
     virtual void list_peers(std::vector<int>& /*peers*/) const {}
