@@ -111,7 +111,7 @@ inline int select_device(const ProcessSet& set) { return detail::select_device(s
 /// A collective that makes the set's communicators now, with their device memory, and not at their first use.
 inline Future<> connect(const ProcessSet& set, const ConnectOptions& options = {},
                         Where where = std::source_location::current()) {
-    return detail::connect(set, detail::cuda_number, options, where);
+    return detail::connect(set, detail::cuda_number, nullptr, options, where);
 }
 
 /// Makes `stream` wait for `operation`, so that the host need not. Once the returned future has finished, work that is

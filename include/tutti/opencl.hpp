@@ -142,6 +142,13 @@ Span<T> span_of(const BasicBuffer<T>& buffer) {
 /// `operation` must still be awaited: only that tells whether the result is good.
 inline Future<> hand_over(const Future<>& operation, Queue queue) { return detail::hand_over(operation, queue); }
 
+/// A collective that allocates the set's staging memory on the device of `queue` now. Members with CUDA call
+/// `cuda::connect` in its place.
+inline Future<> connect(const ProcessSet& set, Queue queue, const ConnectOptions& options = {},
+                        Where where = std::source_location::current()) {
+    return detail::connect(set, detail::opencl_number, queue, options, where);
+}
+
 // For code that makes no calls of OpenCL itself.
 using detail::device_memory::Array;
 using detail::device_memory::clear;

@@ -113,6 +113,13 @@ Future<> hand_over(const Future<>& operation, void* stream) {
     };
     if (completion == nullptr)
         return refused(Errc::invalid_argument, "hand_over was given an empty future: it was awaited or moved from");
+    const void* const captured =
+        completion->operation() != nullptr ? completion->operation()->captured_stream : nullptr;
+    if (captured != nullptr && captured != stream) {
+        return refused(Errc::invalid_argument,
+                       "hand_over was given a call that was captured into a graph on another stream; make this stream "
+                       "wait for an event on that one");
+    }
     if (completion->is_finished()) return future_of(Completion::ready(completion->failure, owner));
     if (completion->scheduler->is_forked)
         return refused(Errc::closed, "a forked child cannot wait for its parent's operation");
@@ -123,8 +130,9 @@ Future<> hand_over(const Future<>& operation, void* stream) {
     return future_of(make_stream_wait(*completion->operation(), static_cast<gpu::Stream*>(stream), hold));
 }
 
-Future<> connect(const ProcessSet& set, std::uint8_t platform, const ConnectOptions& options, Where where) {
-    Call call(Kind::connect, options, where, token_for(platform, nullptr, options.messages ? 1 : 0));
+Future<> connect(const ProcessSet& set, std::uint8_t platform, void* stream, const ConnectOptions& options,
+                 Where where) {
+    Call call(Kind::connect, options, where, token_for(platform, stream, options.messages ? 1 : 0));
     call.input.on_device = Access::handle_of(set).process().joined().gpu_unavailable_reason.empty();
     return Access::start(set, call);
 }
@@ -152,11 +160,14 @@ std::shared_ptr<void> register_buffer(const ProcessSet& set, const View& buffer)
         if (!buffer.on_device || buffer.count == 0) refuse("passed a buffer that is empty, or not on a device");
         handle.process().device().check(buffer);
         std::vector<std::shared_ptr<gpu::KernelQueue>> queues;
+        bool is_connected = false;
         handle.process().with_open_state([&](RankState& /*state*/) {
-            if (handle.actor() != nullptr)
-                queues = static_cast<gpu::SetDevices&>(handle.actor()->devices()).formed_queues();
+            if (handle.actor() == nullptr) return;
+            auto& devices = static_cast<gpu::SetDevices&>(handle.actor()->devices());
+            queues = devices.formed_queues();
+            is_connected = devices.is_connected || devices.are_lanes_formed();
         });
-        if (queues.empty()) refuse("passed a set that is not connected; await connect(set) first");
+        if (!is_connected) refuse("passed a set that is not connected; await connect(set) first");
         auto registrations = std::make_shared<std::vector<gpu::Owned<void>>>();
         for (const auto& queue : queues)
             registrations->push_back(queue->register_memory(gpu::address_of(buffer), bytes_in(buffer)));

@@ -44,7 +44,11 @@ public:
     virtual void abort(bool of_collectives, bool with_messages) noexcept = 0;
 
     /// A collective's place in the order in which this rank launches those of its priority.
-    virtual std::optional<std::uint64_t> turn_of(const MultiStepOperation* steps) const noexcept = 0;
+    struct Position {
+        std::uint64_t number;
+        bool has_high_priority;
+    };
+    virtual std::optional<Position> position_of(const MultiStepOperation* steps) const noexcept = 0;
 };
 
 class Backend {
@@ -55,8 +59,7 @@ public:
         std::chrono::milliseconds closing_limit{};  ///< How long destruction may wait for background jobs.
     };
 
-    /// `device` outlives it.
-    static std::unique_ptr<Backend> make(Engine& engine, RankDevice& device, Setup setup);
+    static std::unique_ptr<Backend> make(Engine& engine, std::shared_ptr<RankDevice> device, Setup setup);
     virtual ~Backend() = default;
 
     virtual std::unique_ptr<SetBackend> open_set(const Membership& membership) = 0;

@@ -30,7 +30,8 @@ public:
           waits_for_lane_(submission.waits_for_earlier && set.lanes.size() > 1) {
         if (call_ == nullptr) return;
         is_one_kernel_ = queue_.queue && work_.suits(set.placements[set.membership.rank].types);
-        if (!set.are_lanes_formed()) refuse_capture(call_, "the set is not connected; await connect(set) first");
+        if (!set.is_connected && !set.are_lanes_formed())
+            refuse_capture(call_, "the set is not connected; await connect(set) first");
         if (!is_one_kernel_) refuse_capture(call_, "the call has to go through the host");
         if (call_->graph) refuse_capture(call_, "the call launches a graph");
         graph_ = std::move(call_->graph);
@@ -108,8 +109,9 @@ private:
 
     Kernel make_kernel() {
         const Membership& members = set().membership;
-        Kernel kernel{whole_launches(work_, members, queue_.queue->scratch(scratch_bytes(work_, members))),
-                      graph_.get()};
+        const std::size_t bytes = scratch_bytes(work_, members);
+        std::byte* const scratch = capture_ ? queue_.queue->scratch_for_graph(bytes) : queue_.queue->scratch(bytes);
+        Kernel kernel{whole_launches(work_, members, scratch), graph_.get()};
         for (const Readiness& one : readiness()) kernel.after.push_back(one.event());
         return kernel;
     }

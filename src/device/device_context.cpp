@@ -5,8 +5,8 @@
 
 namespace tutti::detail::gpu {
 
-std::unique_ptr<Backend> Backend::make(Engine& engine, RankDevice& device, Setup setup) {
-    return std::make_unique<DeviceContext>(engine, device, setup);
+std::unique_ptr<Backend> Backend::make(Engine& engine, std::shared_ptr<RankDevice> device, Setup setup) {
+    return std::make_unique<DeviceContext>(engine, std::move(device), setup);
 }
 
 DeviceContext::~DeviceContext() {

@@ -5,14 +5,18 @@
 #include "device/backend.hpp"
 #include "device/background_task.hpp"
 #include "device/launch_order.hpp"
+#include "device/readiness_watcher.hpp"
 
 namespace tutti::detail::gpu {
 
 /// What a rank's sets share under the engine lock.
 class DeviceContext final : public Backend {
 public:
-    DeviceContext(Engine& rank_engine, RankDevice& own_device, Setup given)
-        : engine(rank_engine), rank_device(own_device), setup(given) {}
+    DeviceContext(Engine& rank_engine, const std::shared_ptr<RankDevice>& own_device, Setup given)
+        : engine(rank_engine),
+          rank_device(*own_device),
+          setup(given),
+          readiness_watcher(std::make_shared<ReadinessWatcher>(own_device, jobs)) {}
     DeviceContext(const DeviceContext&) = delete;
     ~DeviceContext() override;
 
@@ -24,7 +28,8 @@ public:
     Engine& engine;
     RankDevice& rank_device;
     const Setup setup;
-    const Jobs jobs;  ///< Of the communicators.
+    const Jobs jobs;  ///< Those that belong to no operation.
+    const std::shared_ptr<ReadinessWatcher> readiness_watcher;
 
 private:
     std::array<LaunchOrder, 3> launch_orders_;

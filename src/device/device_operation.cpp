@@ -160,10 +160,9 @@ Coroutine DeviceOperation::in_background(BackgroundTask::Work work) {
 }
 
 Coroutine DeviceOperation::await_buffers() {
-    return in_background([this](const std::atomic<bool>& is_dropped) {
-        for (const Readiness& one : readiness_)
-            poll_until([&] { return is_dropped || device().has_happened(one.event()); });
-    });
+    if (readiness_.empty()) co_return;
+    const auto watch = context().readiness_watcher->watch(std::exchange(readiness_, {}));
+    co_await until([&] { return watch->is_ready(); });
 }
 
 Coroutine DeviceOperation::allocate_staging() {

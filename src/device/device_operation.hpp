@@ -78,7 +78,7 @@ public:
     /// Runs `work` on a thread of the pool.
     Coroutine in_background(BackgroundTask::Work work);
 
-    /// Returns when the callers' streams are through with the buffers.
+    /// Returns when the callers' streams are through with the buffers. There is no `readiness` afterwards.
     Coroutine await_buffers();
 
     /// Needs the turn. Returns when there is `staging`.

@@ -61,8 +61,11 @@ Coroutine warm_up(DeviceOperation& operation, KernelQueue& queue) {
     const std::array<Launch, 3> launches{{{allreduce, scratch, scratch, 1, 0, ElementType::float32},
                                           {allreduce, scratch, scratch, segment_bytes / 4, 0, ElementType::float32},
                                           {broadcast, scratch, scratch, 1}}};
+    // Loading tutti's own kernel may wait for all that the device runs, so that is done now too.
+    std::vector<Launch> group(1, {scale, scratch, scratch, 1, 0, ElementType::float32});
     for (const Launch& launch : launches) {
-        const Coroutine launching = operation.launch(queue, {.launches = std::vector(1, launch)});
+        group.push_back(launch);
+        const Coroutine launching = operation.launch(queue, {.launches = std::exchange(group, {})});
         co_await launching;
     }
     co_await operation.await_kernel(operation.last_kernel());
@@ -85,6 +88,7 @@ private:
             if (!set().membership.is_mixed() && exchanges_placements_) set().placements = placements_;
             if (!exchanges_placements_) placements_ = set().placements;
             co_await form_all();
+            set().is_connected = true;
             turn->release();
         }
         co_await run_on_lane(barrier_arguments());

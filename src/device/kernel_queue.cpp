@@ -45,10 +45,14 @@ KernelQueue::KernelQueue(Device& device, std::unique_ptr<Communicator> communica
 std::byte* KernelQueue::scratch(std::size_t bytes) {
     if (!has_scratch(bytes)) {
         const std::size_t size = std::max(bytes, 2 * scratch_bytes_);
-        scratch_.push_back(device_.allocate(size));
+        scratch_ = allocations_.emplace_back(device_.allocate(size)).get();
         scratch_bytes_ = size;
     }
-    return scratch_.empty() ? nullptr : scratch_.back().get();
+    return scratch_;
+}
+
+std::byte* KernelQueue::scratch_for_graph(std::size_t bytes) {
+    return bytes > 0 ? allocations_.emplace_back(device_.allocate(bytes)).get() : nullptr;
 }
 
 bool KernelQueue::is_warm(const Kernel& kernel) noexcept {

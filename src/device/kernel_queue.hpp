@@ -37,6 +37,9 @@ public:
     std::byte* scratch(std::size_t bytes);
     bool has_scratch(std::size_t bytes) const noexcept { return bytes <= scratch_bytes_; }
 
+    /// Device memory for one captured kernel, whose graph may run beside any other. It lasts as long as the queue.
+    std::byte* scratch_for_graph(std::size_t bytes);
+
     /// Whether launching `kernel` would wait neither for room nor for the peers.
     bool is_warm(const Kernel& kernel) noexcept;
 
@@ -81,7 +84,8 @@ private:
     Device& device_;
     Jobs jobs_;
     Owned<Stream> stream_;
-    std::vector<Owned<std::byte>> scratch_;  // the last is in use, but a graph may point to any
+    std::vector<Owned<std::byte>> allocations_;  // freeing one would wait for the kernels
+    std::byte* scratch_ = nullptr;
     std::size_t scratch_bytes_ = 0;
     std::unordered_set<std::uint64_t> launched_before_;  // digests of kernels
 

@@ -17,6 +17,7 @@ gpu = declare_dependency(
       'pipeline.cpp',
       'platforms.cpp',
       'rank_device.cpp',
+      'readiness_watcher.cpp',
       'segments.cpp',
       'set_devices.cpp',
       'work.cpp',

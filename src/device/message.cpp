@@ -1,7 +1,8 @@
 // A message takes no place in any order of calls, but its kernel needs one in the order of the messages' launches. So
-// its two ends wait until they are paired, and then take their turns, the lower world rank first. Two-phase locking in
-// a fixed order gives all messages one sequence, without deadlock. The messages between two ranks that have gathered
-// by then are one batch: they share the turns and the kernel.
+// its two ends wait until they are paired, and until their streams are through with the buffers, or the kernel would
+// hold up later ones. They then take their turns, the lower world rank first. Two-phase locking in a fixed order gives
+// all messages one sequence, without deadlock. The messages between two ranks that have gathered by then are one batch:
+// they share the turns and the kernel.
 #include <algorithm>
 
 #include "collectives/operations/plain_arguments.hpp"
@@ -80,13 +81,14 @@ private:
 
     Coroutine body() override {
         co_await reach_lane();
+        co_await await_buffers();
         if (end_.outcome == MessageEnd::Outcome::delivered) {  // from a host buffer, which did not have to wait
-            co_await await_buffers();
             co_return co_await copy(end_.data, end_.kept.data(), end_.size);
         }
         const Membership& pair = membership();
         if (end_.is_on_device && end_.is_peer_on_device && end_.size > 0 && pair.members[0] != pair.members[1] &&
             (pair.topology.one_host || context().setup.library_crosses_hosts)) {
+            co_await run_in_pair(barrier_arguments());  // no turn is kept while the other end's stream is busy
             if (pair.rank == lower_end()) co_await propose();
             if (pair.rank != lower_end()) co_await answer();
         }
@@ -186,7 +188,6 @@ private:
             const MessageEnd& end = message->end_;
             kernel.launches.push_back({message->sends() ? Launch::Verb::send : Launch::Verb::receive, end.data,
                                        end.data, end.size, among.rank_of(peer())});
-            for (const Readiness& one : message->readiness()) kernel.after.push_back(one.event());
             message->share_activity_of(*this);
         }
         const Coroutine launching = launch(*queue, std::move(kernel));
@@ -196,10 +197,7 @@ private:
 
     Coroutine run_through_host() {
         const bool is_staged = has_device_buffers();
-        if (is_staged) {
-            co_await await_buffers();
-            piece_ = context().engine.pool().take(std::min(end_.size, piece_bytes));
-        }
+        if (is_staged) piece_ = context().engine.pool().take(std::min(end_.size, piece_bytes));
         for (std::size_t done = 0; done < end_.size; done += piece_bytes) {
             const std::size_t bytes = std::min(piece_bytes, end_.size - done);
             std::byte* const piece = is_staged ? piece_.data() : end_.data + done;

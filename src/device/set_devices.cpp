@@ -57,6 +57,12 @@ std::unique_ptr<MultiStepOperation> SetDevices::move_message(const MessageEnd& e
     return message_operation(*this, end, on_device);
 }
 
+Priority SetDevices::priority() const noexcept {
+    if (!membership.has_high_priority) return Priority::normal;
+    const CollectiveLibrary* const library = context.rank_device.device().library();
+    return library == nullptr || library->allows_concurrent_launches() ? Priority::high : Priority::normal;
+}
+
 bool SetDevices::library_spans(std::span<const MemberPlacement> members, std::uint32_t types) const {
     return !membership.is_mixed() && (membership.topology.one_host || context.setup.library_crosses_hosts) &&
            share_a_library(members, std::views::iota(0, membership.size()), types);
@@ -102,10 +108,10 @@ void SetDevices::abort(bool of_collectives, bool with_messages) noexcept {
     for_each_queue(of_collectives, with_messages, [](const std::shared_ptr<KernelQueue>& queue) { queue->stop(); });
 }
 
-std::optional<std::uint64_t> SetDevices::turn_of(const MultiStepOperation* steps) const noexcept {
+std::optional<SetBackend::Position> SetDevices::position_of(const MultiStepOperation* steps) const noexcept {
     const auto* const operation = dynamic_cast<const DeviceOperation*>(steps);
     if (operation == nullptr || !operation->turn) return std::nullopt;
-    return operation->turn->number();
+    return Position{operation->turn->number(), priority() == Priority::high};
 }
 
 }  // namespace tutti::detail::gpu

@@ -36,9 +36,10 @@ public:
     std::unique_ptr<MultiStepOperation> move_message(const MessageEnd& end, DeviceCall* on_device) override;
     std::exception_ptr error() noexcept override;
     void abort(bool of_collectives, bool with_messages) noexcept override;
-    std::optional<std::uint64_t> turn_of(const MultiStepOperation* steps) const noexcept override;
+    std::optional<Position> position_of(const MultiStepOperation* steps) const noexcept override;
 
-    Priority priority() const noexcept { return membership.has_high_priority ? Priority::high : Priority::normal; }
+    /// For a rank that has passed a device buffer. A library that orders all launches has only one priority.
+    Priority priority() const noexcept;
 
     /// Whether one communicator of all members can reduce `types`, given their placements.
     bool library_spans(std::span<const MemberPlacement> members, std::uint32_t types) const;
@@ -53,6 +54,7 @@ public:
     /// If all members have devices, their first call exchanges these, and has the turn until it is through.
     std::vector<MemberPlacement> placements;
 
+    bool is_connected = false;  ///< A `connect` has formed all that it can.
     std::vector<LaneQueue> lanes;
     std::shared_ptr<KernelQueue> of_host;
     std::shared_ptr<KernelQueue> of_messages;             ///< Among all members.

@@ -26,7 +26,8 @@ struct CapturedGraph;
 
 TUTTI_API int select_device(const ProcessSet& set, std::uint8_t platform);
 TUTTI_API Future<> hand_over(const Future<>& operation, void* stream);
-TUTTI_API Future<> connect(const ProcessSet& set, std::uint8_t platform, const ConnectOptions& options, Where where);
+TUTTI_API Future<> connect(const ProcessSet& set, std::uint8_t platform, void* stream, const ConnectOptions& options,
+                           Where where);
 TUTTI_API std::shared_ptr<const gpu::CapturedGraph> instantiate(const ProcessSet& set, void* graph);
 TUTTI_API Future<> launch(const ProcessSet& set, const gpu::CapturedGraph& graph, std::uint8_t platform, void* stream,
                           const Options& options, Where where);

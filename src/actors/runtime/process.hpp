@@ -125,7 +125,7 @@ private:
     bool has_given_up_callbacks_ = false;
     std::optional<CoordinatorClient> coordinator_;
     std::optional<Tracing> tracing_;
-    std::optional<gpu::RankDevice> device_;
+    std::shared_ptr<gpu::RankDevice> device_;
     std::optional<RankState> rank_state_;
     Scheduler scheduler_;
     Workers workers_{scheduler_, settings_.timeout};

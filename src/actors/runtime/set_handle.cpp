@@ -138,6 +138,7 @@ SetHandle::~SetHandle() {
         if (!callers_.are_as_before()) mark_caller(call);
         operation = &Operation::make();
         operation->scheduler = &scheduler;
+        operation->captured_stream = on_device.captured_stream;
         actor_->submit_new(call, *operation, &on_device);
     } catch (const std::exception& error) {
         if (on_device.in_call != nullptr) on_device.in_call->conclude();

@@ -43,6 +43,7 @@ void Operation::release() noexcept {
     if (mine.room == 0) return delete this;
     failure.reset();
     awaiter = nullptr;
+    captured_stream = nullptr;
     finished.store(false, std::memory_order_relaxed);
     since = unstamped;
     --mine.room;

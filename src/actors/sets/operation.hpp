@@ -88,6 +88,7 @@ public:
     std::shared_ptr<void> combine;  ///< Goes with the future, since its destructor must not run under the engine lock.
     PreparedCall* prepared = nullptr;  ///< If it follows that one's plan.
     Queue<Follower> followers;
+    const void* captured_stream = nullptr;  ///< If the call was captured into a graph.
     Envelope envelope;
     std::size_t bytes = 0;
     SetActor* set = nullptr;  ///< Valid until it has finished.

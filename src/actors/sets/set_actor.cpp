@@ -251,8 +251,9 @@ void SetActor::add_to(CallOrder& order) const {
     for (const auto& lane : collectives_.lanes()) {
         const std::size_t limit = own.calls.size() + most_of_each_lane;
         lane->operations().find([&](const Operation& operation) {
-            if (const auto turn = devices_->turn_of(operation.steps.get()))
-                own.calls.push_back({*turn, operation.sequence, membership_->has_high_priority, title(operation)});
+            if (const auto position = devices_->position_of(operation.steps.get()))
+                own.calls.push_back(
+                    {position->number, operation.sequence, position->has_high_priority, title(operation)});
             return own.calls.size() == limit;
         });
     }

@@ -125,3 +125,18 @@ TEST_CASE("a registration needs a connected set and a device buffer, and may out
     check_error(error_of(set.allreduce(data.part(0, 1 + job.rank))), Errc::mismatch);
     if (the_double() != nullptr) CHECK(comes_true([] { return the_double()->counters().live_registrations == 0; }));
 }
+
+TEST_CASE("a connected set that NCCL does not span takes a registration, and says why it cannot capture") {
+    const GpuJob job({.nccl_across_hosts = false});
+    SKIP_IF(job.world.host_count() == 1);
+    cuda::connect(job.world).get();
+    const Array<int> data(job, 100, 1);
+    CHECK_NOTHROW(cuda::Registration(job.world, data.all()));
+    job.world.barrier().get();
+    cudaGraph_t graph = nullptr;
+    require_cuda(cudaStreamBeginCapture(job.stream, cudaStreamCaptureModeGlobal));
+    Future<> call = job.world.allreduce(data.all());
+    require_cuda(cudaStreamEndCapture(job.stream, &graph));
+    require_cuda(cudaGraphDestroy(graph));
+    check_error(error_of(std::move(call)), Errc::invalid_argument, {"has to go through the host"});
+}

@@ -55,6 +55,35 @@ TEST_CASE("captured collectives run at each launch of their graph, and not befor
     }
 }
 
+TEST_CASE("a graph shares no scratch memory with the calls that run beside it") {
+    const GpuJob job;
+    const ProcessSet set = connected_copy(job);
+    const Array<float> first(job, job.size, 2);
+    const Array<float> second(job, job.size, 8);
+    const Array<float> sums(job, 2, -1);
+    const auto halve = [&](const Array<float>& in, std::size_t at) {
+        return set.reduce_scatter(in.all(), sums.part(at, 1), {.prescale = 0.5});
+    };
+    for (int lane = 0; lane < set.lanes(); ++lane) halve(second, 1).get();
+    Captured captured(job, [&] { return halve(first, 0); });
+    captured.confirmed.get();
+    const cuda::Graph graph(set, captured.graph);
+    Future<> launched = graph.launch(job.stream);
+    halve(second, 1).get();
+    launched.get();
+    CHECK(sums.read() == std::vector{1.0F * static_cast<float>(job.size), 4.0F * static_cast<float>(job.size)});
+}
+
+TEST_CASE("a captured call can be handed over only to its own stream") {
+    const GpuJob job;
+    const ProcessSet set = connected_copy(job);
+    const Array<int> data(job, 100, 1);
+    Captured captured(job, [&] { return set.allreduce(data.all()); });
+    CHECK_NOTHROW(job.hand_over(captured.confirmed).get());
+    check_error(error_of(cuda::hand_over(captured.confirmed, nullptr)), Errc::invalid_argument, {"another stream"});
+    captured.confirmed.get();
+}
+
 TEST_CASE("members that capture different calls get a mismatch") {
     const GpuJob job;
     const ProcessSet set = connected_copy(job);

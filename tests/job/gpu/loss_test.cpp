@@ -53,7 +53,7 @@ void reduce_on_two_sets(bool dies) {
     CHECK(data.read().back() == job.size - 1);
 }
 
-/// The victim dies once both ends have launched, while its kernel is held up.
+/// The victim dies once both ends have launched, while their slow kernels run.
 void receive_from_victim(bool dies) {
     const GpuJob job;
     const Array<int> data(job, 100, 1);
@@ -61,8 +61,8 @@ void receive_from_victim(bool dies) {
     int word = 0;
     if (dies) job.world.send(data.all(), 0).get();  // which forms the communicator
     if (job.rank == 0) job.world.receive(data.all(), job.size - 1).get();
+    configure_double([](gpu_double::Settings& settings) { settings.kernel_bandwidth = 1; });
     if (dies) {
-        the_double()->hold(job.stream);
         const Future<> sent = job.world.send(data.all(), 0);
         signals.receive(std::span(&word, 1), 0).get();
         std::raise(SIGKILL);

@@ -1,4 +1,5 @@
 #include <deque>
+#include <filesystem>
 
 #include "support/gpu_job.hpp"
 
@@ -114,6 +115,19 @@ TEST_CASE("messages and collectives may be under way together") {
     }
 }
 
+TEST_CASE("sets of two priorities may launch new sizes at once") {
+    const GpuJob job;
+    const ProcessSet high = job.world.duplicate({.high_priority = true});
+    const Array<int> first(job, 30, 1);
+    const Array<int> second(job, 30, 1);
+    for (std::size_t count = 30; count > 0; --count) {
+        Future<> normal = job.world.allreduce(first.part(0, count), {.op = Op::max});
+        high.allreduce(second.part(0, count), {.op = Op::max}).get();
+        normal.get();
+    }
+    CHECK(first.read() == second.read());
+}
+
 TEST_CASE("a message of another length is a mismatch, and never reaches NCCL") {
     const GpuJob job;
     SKIP_IF(job.size == 1);
@@ -156,17 +170,41 @@ TEST_CASE("a message that was handed over leaves its buffer to later messages on
     pass_on(0).get();  // which forms the communicator
     data.write(std::vector<int>(100, job.rank + 7));
 
-    const Gate gate(job.stream);  // so that none of the messages can finish
     std::vector<Future<>> calls;
     for (int turn = 0; turn < 12; ++turn) {
         calls.push_back(pass_on(turn));
         CHECK_NOTHROW(job.hand_over(calls.back()).get());
     }
-    CHECK_FALSE(calls.front().ready());
-    gate.open();
     for (Future<>& call : calls) call.get();
     CHECK(is_same(data.read(), std::vector<int>(100, 7)));
 }
+
+#ifndef TEST_OPENCL
+TEST_CASE("a message whose stream is held up holds up no other, and takes no thread of its own") {
+    const GpuJob job;
+    SKIP_IF(job.size == 1 || the_double() == nullptr);
+    const ProcessSet pair = job.world.subset({0, 1});
+    if (!pair.included()) return;
+    const Array<int> held(job, 100, job.rank);
+    const Array<int> source(job, 1, job.rank);
+    CHECK(source.read().back() == job.rank);
+    const auto pass_on = [&](Buffer buffer, int tag) {
+        return job.rank == 0 ? pair.send(buffer, 1, {.tag = tag}) : pair.receive(buffer, 0, {.tag = tag});
+    };
+    for (const int held_rank : {0, 1}) {
+        std::optional<Gate> gate;
+        if (job.rank == held_rank) gate.emplace(job.stream);
+        std::vector<Future<>> calls;
+        for (int tag = 0; tag < 100; ++tag) calls.push_back(pass_on(held.part(tag, 1), tag));
+        pass_on(cuda::Span(source.span().data(), 1), 100).get();
+        const std::filesystem::directory_iterator threads("/proc/self/task");
+        if (gate) CHECK(std::ranges::distance(threads) < 50);
+        if (gate) gate->open();
+        for (Future<>& call : calls) call.get();
+    }
+    CHECK(held.read().back() + source.read().back() == 0);
+}
+#endif
 
 TEST_CASE("two receives into one device buffer are refused without a hand-over") {
     const GpuJob job;

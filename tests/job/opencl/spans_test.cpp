@@ -25,6 +25,15 @@ TEST_CASE_FIXTURE(OpenclJob, "an operation changes just its span, whether that i
     CHECK(read_floats(whole) == std::vector<float>{1, sum, 1, 1, sum, sum, 1, sum});
 }
 
+TEST_CASE_FIXTURE(OpenclJob, "a set can be connected ahead of its first call") {
+    opencl::connect(world, queue.get(), {.messages = true}).get();
+    const OwnedMemory memory = allocate(1);
+    const std::array one{1.0F};
+    opencl::copy(one, span(memory, 0, 1));
+    world.allreduce(span(memory, 0, 1)).get();
+    CHECK(read_floats(span(memory, 0, 1)).back() == static_cast<float>(size));
+}
+
 TEST_CASE_FIXTURE(OpenclJob, "spans of one cl_mem that overlap are refused as an input and an output") {
     const OwnedMemory memory = allocate(8);
     check_error(error_of(world.allreduce(span(memory, 0, 4), span(memory, 2, 4))), Errc::invalid_argument, {"overlap"});
