@@ -117,11 +117,8 @@ tutti::Task<> measure_phases(tutti::ProcessSet world) {
 
 }  // namespace
 
-int main() {
-    if (control() == nullptr) {
-        std::fputs("put the folder of the GPU double in LD_LIBRARY_PATH\n", stderr);
-        return 1;
-    }
+int main() try {
+    if (control() == nullptr) throw std::runtime_error("put the folder of the GPU double in LD_LIBRARY_PATH");
     const char* const host = std::getenv("TUTTI_VIRTUAL_HOST");
     const bool has_gpu = host == nullptr || std::string_view(host) == "0";
     tutti::Runtime runtime({.gpu = has_gpu});
@@ -130,4 +127,7 @@ int main() {
     if (world.host_count() == 1) measure_calls(world);
     if (world.host_count() > 1) runtime.run(measure_phases(world));
     runtime.leave();
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
 }

@@ -30,6 +30,7 @@ public:
     const Setup setup;
     const Jobs jobs;  ///< Those that belong to no operation.
     const std::shared_ptr<ReadinessWatcher> readiness_watcher;
+    LaunchOrder copy_order;  ///< Of the rank's stream for copies, each of which takes a thread while it waits.
 
 private:
     std::array<LaunchOrder, 3> launch_orders_;

@@ -172,7 +172,9 @@ Coroutine DeviceOperation::allocate_staging() {
 }
 
 Coroutine DeviceOperation::copy(std::vector<Launch> copies, Stream* stream) {
-    return in_background([this, copies = std::move(copies), stream](const auto& /*dropped*/) {
+    std::optional<Turn> turn_to_copy;
+    if (stream == nullptr) co_await turn_to_copy.emplace(context().copy_order, context().engine).acquire();
+    const Coroutine copying = in_background([this, copies = std::move(copies), stream](const auto& /*dropped*/) {
         Stream* const chosen = stream != nullptr ? stream : context().rank_device.copy_stream();
         std::exception_ptr error;
         try {
@@ -185,6 +187,7 @@ Coroutine DeviceOperation::copy(std::vector<Launch> copies, Stream* stream) {
         device().await_idle(chosen);  // also for the copies before one that has failed
         if (error) std::rethrow_exception(error);
     });
+    co_await copying;
 }
 
 Coroutine DeviceOperation::copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream* stream) {

@@ -17,8 +17,8 @@ cudaStream_t native(Stream* stream) noexcept { return reinterpret_cast<cudaStrea
 cudaGraphExec_t native(Graph* graph) noexcept { return reinterpret_cast<cudaGraphExec_t>(graph); }
 cudaEvent_t native(Event* event) noexcept { return reinterpret_cast<cudaEvent_t>(event); }
 
+// NOLINTNEXTLINE(modernize-avoid-c-arrays): its length is the file's
 alignas(16) constexpr unsigned char kernels_image[] = {
-    // NOLINT(modernize-avoid-c-arrays): its length is the file's
 #include "kernels_image.inc"
 };
 
