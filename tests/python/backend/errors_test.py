@@ -81,7 +81,9 @@ def test_an_error_names_the_ranks_that_disagree_and_their_lines(rank):
         else:
             places[1] = next_line()
             dist.all_reduce(ones(4, dtype=torch.int32), group=group)
-    cited = re.search(r"type is float32 on ranks 0-1 \((.*)\) but int32 on rank 2 \((.*)\)", str(error.value)).groups()
+    # The error does not wait for a member that is late.
+    pattern = r"type is float32 on (?:ranks 0-1|rank [01]) \((.*)\) but int32 on rank 2 \((.*)\)"
+    cited = re.search(pattern, str(error.value)).groups()
     assert cited[rank // 2] == places[rank // 2]
     assert error.value.ranks == (2,)
 
