@@ -35,9 +35,7 @@ void follow_stream(gpu::Device& device, gpu::Stream* later, gpu::Stream* earlier
     throw Error(error.code(), fmt::format("the trainer {}", error.what()));
 }
 
-}  // namespace
-
-void convert(Buffer to, ConstBuffer from, double factor) try {
+void store_scaled(Buffer to, ConstBuffer from, double factor, gpu::Store store) try {
     if (to.count() == 0) return;
     const View target = view_of(to);
     const View source = view_of(from);
@@ -45,13 +43,19 @@ void convert(Buffer to, ConstBuffer from, double factor) try {
     gpu::Stream* const stream = gpu::stream_of(target);
     follow_stream(device, stream, gpu::stream_of(source));
     gpu::convert(device, gpu::address_of(target), to.type(), gpu::address_of(source), from.type(), to.count(), factor,
-                 stream);
+                 store, stream);
     follow_stream(device, gpu::stream_of(source), stream);
     // The later work may come from another thread.
     if (is_on_per_thread_stream(target) || is_on_per_thread_stream(source)) device.await_idle(stream);
 } catch (const Error& error) {
     throw_for_trainer(error);
 }
+
+}  // namespace
+
+void convert(Buffer to, ConstBuffer from, double factor) { store_scaled(to, from, factor, gpu::Store::replace); }
+
+void add(Buffer to, ConstBuffer from) { store_scaled(to, from, 1, gpu::Store::add); }
 
 void await_streams(std::span<const ConstBuffer> buffers) try {
     std::vector<gpu::Stream*> idle;

@@ -33,12 +33,12 @@ void queue_kernel(Device& device, Stream* stream, const char* name, std::size_t 
 }  // namespace
 
 void convert(Device& device, std::byte* to, ElementType to_type, const std::byte* from, ElementType from_type,
-             std::size_t count, double factor, Stream* stream) {
+             std::size_t count, double factor, Store store, Stream* stream) {
     const bool is_wide = to_type == ElementType::float64 || from_type == ElementType::float64;
     const std::uint64_t bits =
         is_wide ? std::bit_cast<std::uint64_t>(factor) : std::bit_cast<std::uint32_t>(static_cast<float>(factor));
     queue_kernel(device, stream, is_wide ? "scale_doubles" : "scale_floats", count, to, from, to_type, from_type, count,
-                 bits);
+                 bits, std::uint64_t{store == Store::add});
 }
 
 void flag_non_finite(Device& device, std::byte* flag, const std::byte* values, ElementType type, std::size_t count,

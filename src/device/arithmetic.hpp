@@ -5,9 +5,11 @@
 
 namespace tutti::detail::gpu {
 
-/// Queues `to` = `from` times `factor`, for `count` floating-point elements. The two are the same or apart.
+enum class Store : std::uint8_t { replace, add };
+
+/// Stores `from` times `factor` in `to`, for `count` elements. The two are the same or apart.
 void convert(Device& device, std::byte* to, ElementType to_type, const std::byte* from, ElementType from_type,
-             std::size_t count, double factor, Stream* stream);
+             std::size_t count, double factor, Store store, Stream* stream);
 
 /// Sets the 64-bit word at `flag` to 1 if an element is infinite or NaN, and otherwise leaves it.
 void flag_non_finite(Device& device, std::byte* flag, const std::byte* values, ElementType type, std::size_t count,

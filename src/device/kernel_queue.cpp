@@ -27,7 +27,8 @@ std::uint64_t digest_of(const Kernel& kernel) noexcept {
 
 void run_locally(Device& device, const Launch& launch, Stream* stream) {
     if (launch.verb == Launch::Verb::copy) return device.copy(launch.to, launch.from, launch.count, stream);
-    convert(device, launch.to, launch.type, launch.from, launch.type, launch.count, launch.factor, stream);
+    convert(device, launch.to, launch.type, launch.from, launch.type, launch.count, launch.factor, Store::replace,
+            stream);
 }
 
 }  // namespace

@@ -121,14 +121,15 @@ TUTTI_FUNCTION void store_float(TUTTI_GLOBAL Byte* values, Word type, Word index
     }
 }
 
-/// `to` = `from` times `factor`, with a thread for each element. Neither type is float64, and `factor` holds the bits
-/// of a float.
+/// `to` = `from` times `factor`, plus `to` if `adds`, with a thread for each element. Neither type is float64, and
+/// `factor` holds the bits of a float.
 TUTTI_KERNEL void scale_floats(TUTTI_GLOBAL Byte* to, Word to_offset, TUTTI_GLOBAL const Byte* from, Word from_offset,
-                               Word to_type, Word from_type, Word count, Word factor) {
+                               Word to_type, Word from_type, Word count, Word factor, Word adds) {
     const Word index = TUTTI_THREAD;
     if (index >= count) return;
-    const float value = load_float(from + from_offset, from_type, index);
-    store_float(to + to_offset, to_type, index, value * TUTTI_FLOAT_OF((Bits)factor));
+    float value = load_float(from + from_offset, from_type, index) * TUTTI_FLOAT_OF((Bits)factor);
+    if (adds != 0) value += load_float(to + to_offset, to_type, index);
+    store_float(to + to_offset, to_type, index, value);
 }
 
 /// Sets the `Word` at `flag` to 1 if an element is infinite or NaN, with a thread for each element.
@@ -150,10 +151,11 @@ TUTTI_FUNCTION double load_double(TUTTI_GLOBAL const Byte* values, Word type, Wo
 
 /// As `scale_floats`, where a type is float64. `factor` holds the bits of a double.
 TUTTI_KERNEL void scale_doubles(TUTTI_GLOBAL Byte* to, Word to_offset, TUTTI_GLOBAL const Byte* from, Word from_offset,
-                                Word to_type, Word from_type, Word count, Word factor) {
+                                Word to_type, Word from_type, Word count, Word factor, Word adds) {
     const Word index = TUTTI_THREAD;
     if (index >= count) return;
-    const double value = load_double(from + from_offset, from_type, index) * TUTTI_DOUBLE_OF(factor);
+    double value = load_double(from + from_offset, from_type, index) * TUTTI_DOUBLE_OF(factor);
+    if (adds != 0) value += load_double(to + to_offset, to_type, index);
     if (to_type == type_float64) {
         ((TUTTI_GLOBAL double*)(to + to_offset))[index] = value;
     } else {

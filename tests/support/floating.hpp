@@ -28,6 +28,13 @@ To scaled_to(From value, double factor) {
     return static_cast<To>(static_cast<Narrow>(static_cast<Wide>(value) * static_cast<Wide>(factor)));
 }
 
+/// `to` plus `value`, likewise.
+template <class To, class From>
+To added_to(To to, From value) {
+    using Wide = std::conditional_t<sizeof(To) == 8 || sizeof(From) == 8, double, float>;
+    return scaled_to<To>(static_cast<Wide>(to) + static_cast<Wide>(value), 1);
+}
+
 /// Finite numbers of both signs, whose sizes span the range of `float16`, with its subnormal numbers.
 template <class T>
 std::vector<T> scattered_numbers(std::size_t count, unsigned seed) {

@@ -22,6 +22,10 @@ constexpr std::size_t pieces_in(std::size_t count) noexcept { return (count + pi
 /// or apart. The work comes after what both streams hold, and before what they get later.
 TUTTI_API void convert(Buffer to, ConstBuffer from, double factor);
 
+/// `to` += `from`, under the rules of `convert`. The sum is a `float`, or a `double` if either type is, and is then
+/// rounded to the type of `to`.
+TUTTI_API void add(Buffer to, ConstBuffer from);
+
 /// Returns when the streams of these device buffers are idle.
 TUTTI_API void await_streams(std::span<const ConstBuffer> buffers);
 

@@ -89,9 +89,27 @@ TEST_CASE("kernels scale from each type to each with the host's bits, and touch 
                 const code::Word bits =
                     is_wide ? std::bit_cast<code::Word>(factor) : std::bit_cast<code::Bits>(static_cast<float>(factor));
                 run_threads(count, is_wide ? code::scale_doubles : code::scale_floats, bytes_at(to), 3 * sizeof(To),
-                            bytes_at(from), 5 * sizeof(From), type_code<To>, type_code<From>, count, bits);
+                            bytes_at(from), 5 * sizeof(From), type_code<To>, type_code<From>, count, bits, 0);
                 CHECK(have_same_bits(to, expected));
             }
+        });
+    });
+}
+
+TEST_CASE("kernels add each type to each with the host's bits") {
+    constexpr std::size_t count = 1000;
+    for_each_floating_type([]<class To>(To) {
+        for_each_floating_type([]<class From>(From) {
+            std::vector<From> from = scattered_numbers<From>(count + 1, 1);
+            std::vector<To> to = scattered_numbers<To>(count + 1, 2);
+            std::vector<To> expected = to;
+            for (std::size_t index = 0; index < count; ++index) expected[index] = added_to(to[index], from[index]);
+
+            const bool is_wide = sizeof(To) == 8 || sizeof(From) == 8;
+            const code::Word one = is_wide ? std::bit_cast<code::Word>(1.0) : std::bit_cast<code::Bits>(1.0F);
+            run_threads(count, is_wide ? code::scale_doubles : code::scale_floats, bytes_at(to), 0, bytes_at(from), 0,
+                        type_code<To>, type_code<From>, count, one, 1);
+            CHECK(have_same_bits(to, expected));
         });
     });
 }

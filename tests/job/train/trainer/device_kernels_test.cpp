@@ -40,7 +40,7 @@ ClippedStep<T> clip_gradients(GpuJob& job, const std::vector<std::vector<T>>& gr
     return step;
 }
 
-TEST_CASE_FIXTURE(GpuJob, "the device scales from each floating type to each with the host's bits") {
+TEST_CASE_FIXTURE(GpuJob, "the device scales and adds from each floating type to each with the host's bits") {
     for_each_floating_type([&]<class To>(To) {
         for_each_floating_type([&]<class From>(From) {
             constexpr std::size_t count = 3000;
@@ -51,6 +51,11 @@ TEST_CASE_FIXTURE(GpuJob, "the device scales from each floating type to each wit
             for (std::size_t index = 0; index < count; ++index)
                 expected[index + 1] = scaled_to<To>(numbers[index + 2], -7.0 / 3);
             arithmetic::convert(to.part(1, count), from.part(2, count), -7.0 / 3);
+            CHECK(is_same(to.read(), expected));
+
+            for (std::size_t index = 0; index < count; ++index)
+                expected[index + 2] = added_to(expected[index + 2], numbers[index + 1]);
+            arithmetic::add(to.part(2, count), from.part(1, count));
             CHECK(is_same(to.read(), expected));
         });
     });
