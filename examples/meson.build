@@ -18,5 +18,6 @@ subdir('common')
 train_example = executable('train', 'train.cpp', dependencies: trainer)
 two_heads_example = executable('two_heads', 'two_heads.cpp', dependencies: trainer)
 
-# Its time goes to LibTorch, whose headers are slow to optimise.
+# Their time goes to LibTorch, whose headers are slow to optimise.
+gpt_example = executable('gpt', 'gpt.cpp', dependencies: [libtorch, trainer], override_options: ['optimization=0'])
 torch_example = executable('torch_convnet', 'torch_convnet.cpp', dependencies: [libtorch, trainer], override_options: ['optimization=0'])

@@ -38,6 +38,27 @@ struct Flags {
     std::int64_t commit_every = 20;
 };
 
+/// The command line of the GPT.
+struct GptFlags {
+    std::string text = "/usr/share/games/fortunes";
+    std::int64_t layers = 3;
+    std::int64_t heads = 3;
+    std::int64_t context = 64;
+    std::int64_t steps = 3200;
+    std::size_t batch = 32;
+    double learning_rate = 4e-3;
+    std::uint64_t seed = 1;
+
+    tutti::ElementType precision = tutti::ElementType::float32;
+    tutti::train::Strategy strategy{.clip_norm = 1};
+
+    std::string checkpoint;
+    std::int64_t checkpoint_every = 500;
+    bool background = false;
+    bool elastic = false;
+    bool encrypt = false;
+};
+
 struct Program {
     std::string_view purpose;
     bool has_all_flags = true;  ///< Otherwise it has those from `data` to `seed`.
@@ -53,5 +74,6 @@ inline constexpr int usage_status = 2;
 
 /// Fills `flags`, and prints nothing. Conflicts within the strategy are left for `Trainer` to find.
 std::optional<EarlyExit> parse_flags(const Program& program, int argc, char** argv, Flags& flags);
+std::optional<EarlyExit> parse_flags(int argc, char** argv, GptFlags& flags);
 
 }  // namespace example

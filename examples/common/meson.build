@@ -16,6 +16,7 @@ trainer = declare_dependency(
       'mlp.cpp',
       'model.cpp',
       opencl_runtime.found() ? 'opencl_device.cpp' : 'no_opencl.cpp',
+      'text.cpp',
       'weights.cpp',
     ),
     link_with: trainer_flags,

@@ -101,6 +101,9 @@ public:
     /// How many of the set's collectives run side by side. Collective i takes lane i mod `lanes()`.
     int lanes() const noexcept;
 
+    /// Whether the set is in reproducible mode, by its options or by the job's setting.
+    bool is_reproducible() const noexcept;
+
     /// The options that the set was given, completed by those of the set that it was made from.
     const SetOptions& options() const noexcept;
 

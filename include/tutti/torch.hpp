@@ -34,6 +34,9 @@ namespace tutti::train {
 /// `backward()` to it. `step` calls the optimiser and empties `grad()`, so nothing needs zeroing. It also gives all
 /// members the first's buffers. Checkpoints and commits keep the parameters, the buffers and the optimiser's state.
 ///
+/// Under `sharding`, `mixed_precision` or a `loss_scale`, only the update sees the gradients, and there each parameter
+/// is its `share()`. A change to `grad()` in the loop is refused.
+///
 /// The module must be on its device by now, with its final types and `requires_grad`.
 class DataParallel : public Trainer {
 public:

@@ -137,6 +137,8 @@ int ProcessSet::local_size() const {
 
 int ProcessSet::lanes() const noexcept { return handle_->membership().lanes; }
 
+bool ProcessSet::is_reproducible() const noexcept { return handle_->membership().preferences.reproducible; }
+
 const SetOptions& ProcessSet::options() const noexcept { return handle_->options(); }
 
 bool ProcessSet::failed() const { return handle_->failure() != nullptr; }

@@ -33,6 +33,9 @@ public:
     virtual void read_state() = 0;
     virtual void write_state() = 0;
 
+    /// The buffers have been filled from a checkpoint or a commit.
+    virtual void note_loading() noexcept = 0;
+
     /// Which state `read_state` could not reach, and what to do about it. Empty if there is none.
     virtual std::string missing_state() const = 0;
 };
@@ -46,6 +49,14 @@ public:
 
     /// A checkpoint that lacks it still loads.
     void add_optimizer_state(std::string_view name, Buffer state) const;
+    void add_optimizer_state(Parameter parameter, std::string_view name, Buffer state) const;
+
+    /// Whether the strategy keeps the combined gradients from the program. Then each is reported with its buffer, which
+    /// is copied in the call, and the step combines them.
+    bool copies_gradients() const noexcept;
+    void ready(Parameter parameter, Buffer gradient) const;
+
+    static bool is_sharded(Parameter parameter) noexcept;
 
     /// Whether a backward pass that begins now combines its gradients. Throws if none may begin.
     bool reduces_in_backward() const;

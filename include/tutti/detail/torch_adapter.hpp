@@ -2,6 +2,7 @@
 
 #include <tutti/detail/adapter.hpp>
 #include <tutti/detail/torch_buffers.hpp>
+#include <tutti/detail/torch_gradient_copies.hpp>
 #include <tutti/detail/torch_gradients.hpp>
 #include <tutti/detail/torch_optimizer.hpp>
 #include <tutti/detail/torch_parameter_watch.hpp>
@@ -42,9 +43,15 @@ public:
     }
 
     void apply(const Trainer::Update& update, std::int64_t step) {
+        for (const auto& state : states_) {
+            if (state == nullptr || !state->has_other_shares) continue;
+            throw Error(Errc::invalid_argument,
+                        "an optimiser has its state in the shares of an earlier trainer; load a checkpoint or restore "
+                        "a commit before the first step, or make a new optimiser");
+        }
         watch_unlisted();
-        gradients_.while_shown([&] { update(step); });
-        note_unlisted_changes();
+        gradients_->while_shown([&] { update(step); });
+        if (!trainer_.copies_gradients()) note_unlisted_changes();  // shares reach the module only later
         for (const auto& state : states_) {
             if (state != nullptr) state->read_if_grown();
         }
@@ -68,11 +75,11 @@ public:
     void end_pass(bool is_last) override {
         check_parameters();
         end_optimizer_watch();
-        gradients_.end_pass(is_last);
+        gradients_->end_pass(is_last);
     }
 
     void discard_gradients() override {
-        gradients_.discard();
+        gradients_->discard();
         note_unlisted_changes();
         end_optimizer_watch();
     }
@@ -105,6 +112,12 @@ public:
     void write_state() override {
         for (const auto& state : states_) {
             if (state != nullptr) state->write();
+        }
+    }
+
+    void note_loading() noexcept override {
+        for (const auto& state : states_) {
+            if (state != nullptr) state->has_other_shares = false;
         }
     }
 
@@ -147,8 +160,13 @@ private:
         const NamedTensor memory = in_memory_order(name, parameter);
         kept_.push_back({name, parameter, memory.tensor, parameter.requires_grad()});
         if (!parameter.requires_grad()) return trainer_.add_module_state(memory.name, memory.tensor);
-        gradients_.add(trainer_.add_parameter(memory.name, memory.tensor), parameter);
-        trained_.push_back({name, parameter});
+        gradients_->add(trained_.emplace_back(NamedTensor{name, parameter}, trainer_.add_parameter(memory.name, memory.tensor)));
+    }
+
+    std::unique_ptr<GradientCarrier> make_carrier() {
+        const auto on_backward = [this] { begin_backward(); };
+        if (trainer_.copies_gradients()) return std::make_unique<TorchGradientCopies>(trainer_, on_backward);
+        return std::make_unique<TorchGradients>(trainer_, on_backward);
     }
 
     static void check_optimizer(const torch::optim::Optimizer* optimizer,
@@ -226,12 +244,12 @@ private:
     TrainerAccess trainer_;
     std::optional<Optimizers> optimizers_;
     std::vector<Kept> kept_;
-    std::vector<NamedTensor> trained_;
+    std::vector<TrainedTensor> trained_;
     ParameterWatch unlisted_;
     std::map<std::string, const void*> changed_unlisted_;
     bool is_declared_complete_ = false;
     ParameterWatch of_unknown_optimizers_;  // whose steps cannot be told from other changes
-    TorchGradients gradients_{trainer_, [this] { begin_backward(); }};
+    std::unique_ptr<GradientCarrier> gradients_ = make_carrier();
     TorchBuffers buffers_;
     std::vector<std::unique_ptr<OptimizerState>> states_;  // null for an optimiser of an unknown kind
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/detail/adapter.hpp>
+#include <tutti/detail/torch_share.hpp>
 #include <tutti/error.hpp>
 
 #include <torch/csrc/autograd/engine.h>
@@ -69,6 +70,21 @@ private:
     decltype(torch::autograd::impl::grad_accumulator(std::declval<torch::Tensor>())) accumulator_;
     std::uintptr_t after_;
     const torch::autograd::FunctionPreHook* before_ = nullptr;
+};
+
+/// Takes gradients from autograd to the trainer, and from there to the update.
+class GradientCarrier {
+public:
+    virtual ~GradientCarrier() = default;
+
+    virtual void add(const TrainedTensor& trained) = 0;
+
+    /// As in `Adapter`.
+    virtual void end_pass(bool is_last) = 0;
+    virtual void discard() = 0;
+
+    /// Calls `update` while each parameter that has a gradient shows it.
+    virtual void while_shown(const std::function<void()>& update) = 0;
 };
 
 /// The three places of one parameter's gradient: `grad()`, which the program sees; the trainer's storage; and a tensor
@@ -151,19 +167,19 @@ private:
 };
 
 /// Reports each gradient as soon as autograd has it, and waits for the combined ones before `backward()` returns.
-class TorchGradients {
+class TorchGradients final : public GradientCarrier {
 public:
     TorchGradients(const TrainerAccess& trainer, std::function<void()> on_backward) noexcept
         : trainer_(trainer), on_backward_(std::move(on_backward)) {}
 
-    void add(Parameter parameter, const torch::Tensor& value) {
-        TorchGradient& gradient = gradients_.emplace_back(parameter, value);
+    void add(const TrainedTensor& trained) override {
+        TorchGradient& gradient = gradients_.emplace_back(trained.parameter, trained.tensor);
         gradient.hide();
-        hooks_.emplace_back(value, [this] { begin_backward(); }, [this, &gradient] { report(gradient); });
+        hooks_.emplace_back(trained.tensor, [this] { begin_backward(); }, [this, &gradient] { report(gradient); });
     }
 
     /// Between the passes of an accumulation `grad()` is empty, so that a `zero_grad()` before each loses nothing.
-    void end_pass(bool is_last) {
+    void end_pass(bool is_last) override {
         if (phase_ == Phase::reporting) {
             throw Error(Errc::invalid_argument,
                         "a backward() has thrown after some of its gradients were sent, so training cannot go on");
@@ -177,13 +193,12 @@ public:
         phase_ = Phase::before_backward;
     }
 
-    void discard() {
+    void discard() override {
         for (TorchGradient& gradient : gradients_) gradient.discard();
         phase_ = Phase::before_backward;
     }
 
-    /// Calls `update` while each parameter that has a gradient shows it.
-    void while_shown(const std::function<void()>& update) {
+    void while_shown(const std::function<void()>& update) override {
         try {
             for (TorchGradient& gradient : gradients_) gradient.show();
             update();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tutti/detail/adapter.hpp>
-#include <tutti/detail/torch_layout.hpp>
+#include <tutti/detail/torch_share.hpp>
 
 #include <torch/optim/adagrad.h>
 #include <torch/optim/adam.h>
@@ -71,6 +71,9 @@ public:
 
     /// Whether the last `read` has found a buffer for every tensor.
     virtual bool is_whole() const noexcept = 0;
+
+    /// Whether it came with shares for another number of members, which only a checkpoint or a commit can replace.
+    bool has_other_shares = false;
 };
 
 template <class State, class Options>
@@ -78,7 +81,7 @@ class StateOfOptimizer final : public OptimizerState {
 public:
     /// `parameters` are all that the module trains, by name.
     StateOfOptimizer(const TrainerAccess& trainer, const std::string& name, torch::optim::Optimizer& optimizer,
-                     const std::vector<NamedTensor>& parameters)
+                     const std::vector<TrainedTensor>& parameters)
         : optimizer_(optimizer), steps_(parameters.size(), no_state), rates_(optimizer.param_groups().size()) {
         tensors_.resize(parameters.size());
         for (std::size_t index = 0; index < parameters.size(); ++index)
@@ -87,12 +90,18 @@ public:
             State none;
             State* const state = find_state(parameter);
             for (const OptimizerField& field : fields_of(state != nullptr ? *state : none, options)) {
-                const torch::Tensor& made = *field.tensor;
-                const bool fits = made.defined() && made.strides() == parameter.strides();
+                const torch::Tensor& share = parameters[index].share;
+                torch::Tensor& made = *field.tensor;
+                if (made.defined()) {
+                    const std::optional<torch::Tensor> part = parameters[index].share_of(made);
+                    has_other_shares = has_other_shares || !part;
+                    made = part ? *part : torch::zeros_like(share);
+                }
+                const bool fits = made.defined() && made.strides() == share.strides();
                 if (!field.is_used && !made.defined()) {
                     tensors_[index].emplace_back();
                 } else {
-                    tensors_[index].push_back(fits ? made : torch::zeros_like(parameter.detach()));
+                    tensors_[index].push_back(fits ? made : torch::zeros_like(share));
                 }
             }
         });
@@ -240,7 +249,7 @@ private:
 
     /// Everything goes by name, since the run that loads may train other layers, in other groups.
     void add_buffers(const TrainerAccess& trainer, const std::string& name,
-                     const std::vector<NamedTensor>& parameters) {
+                     const std::vector<TrainedTensor>& parameters) {
         trainer.add_optimizer_state(name + "/" + std::to_string(rates_.size()) + " learning rates", rates_);
         State none;
         const OptimizerFields fields = fields_of(none, static_cast<const Options&>(optimizer_.defaults()));
@@ -249,9 +258,10 @@ private:
             trainer.add_optimizer_state(name + "/" + parameters[index].name + "/step", std::span(&steps_[index], 1));
             for (std::size_t field = 0; field < fields.size() && field < tensors_[index].size(); ++field) {
                 if (!tensors_[index][field].defined()) continue;
-                const NamedTensor memory =
-                    in_memory_order(parameters[index].name + "/" + fields[field].name, tensors_[index][field]);
-                trainer.add_optimizer_state(name + "/" + memory.name, memory.tensor);
+                const TrainedTensor& trained = parameters[index];
+                const std::string own_name = in_memory_order(trained.name + "/" + fields[field].name, trained.tensor).name;
+                const torch::Tensor memory = in_memory_order({}, tensors_[index][field]).tensor;
+                trainer.add_optimizer_state(trained.parameter, name + "/" + own_name, memory);
             }
         }
     }
@@ -273,7 +283,7 @@ private:
 /// Adds the optimiser's state to the trainer. Gives null for an optimiser that is not one of LibTorch's.
 inline std::unique_ptr<OptimizerState> add_state_of(const TrainerAccess& trainer, std::size_t number,
                                                     torch::optim::Optimizer& optimizer,
-                                                    const std::vector<NamedTensor>& parameters) {
+                                                    const std::vector<TrainedTensor>& parameters) {
     namespace optim = torch::optim;
     std::unique_ptr<OptimizerState> state;
     const auto add_if = [&]<class Kind, class State, class Options>(const char* kind) {

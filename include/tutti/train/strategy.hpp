@@ -14,7 +14,22 @@ enum class Mode : std::uint8_t {
     sharded_classifier,  ///< As `allreduce`, but the classes of the `Classifier` are split over the members.
 };
 
-enum class Compression : std::uint8_t { none, float16, bfloat16 };
+/// `int8` and `int4` are those of `allreduce_quantized`, with error feedback.
+enum class Compression : std::uint8_t { none, float16, bfloat16, int8, int4 };
+
+/// What the members divide among themselves, instead of each holding all of it.
+enum class Sharding : std::uint8_t {
+    none,
+    optimizer,  ///< ZeRO stage 1: the update, the optimiser's state and the master weights.
+    gradients,  ///< ZeRO stage 2: also the sums of an accumulation, so that gradients travel in every pass.
+};
+
+/// With d the members' mean of (shared weights - own weights), m becomes `momentum` m + d, and the shared weights fall
+/// by `rate` (d + `momentum` m).
+struct OuterOptimizer {
+    double rate = 0.7;
+    double momentum = 0.9;
+};
 
 /// What an average divides by once some members have called `join`.
 enum class Divisor : std::uint8_t {
@@ -36,7 +51,7 @@ struct Strategy {
     int lanes = 0;
     std::optional<bool> hierarchical{};
 
-    /// Dense gradients are rounded to this type for their way, and each host's sum is rounded once more.
+    /// How dense gradients are rounded for their way, or with an `outer` optimiser the changes of the weights.
     Compression compression = Compression::none;
 
     /// Backward passes for each update. Their gradients are added, not averaged.
@@ -58,9 +73,34 @@ struct Strategy {
     /// So many first steps are each followed by an averaging.
     std::int64_t warm_up = 0;
 
-    /// Makes the period `ceil(sqrt(period * (loss / first loss) * (first rate / rate)))`, from 1 to 16, at each
-    /// averaging. Every `step` must then be told its loss and learning rate.
+    /// Makes the period `ceil(sqrt(period * (loss / first loss) * (first rate / rate)))`, at each averaging, up to
+    /// 16 or `period` if that is longer. Every `step` must then be told its loss and learning rate.
     bool adaptive = false;
+
+    /// Takes the place of the averaging after the warm-up, as in DiLoCo. It makes periods of tens or hundreds of steps
+    /// work.
+    std::optional<OuterOptimizer> outer{};
+
+    /// The weights are cut into so many equal parts, which take their outer steps in turn, evenly over the period.
+    int fragments = 1;
+
+    /// Training goes on for so many steps while a fragment travels. At most `period / fragments`.
+    int delay = 0;
+
+    // For large models. The update must work on each parameter's `share()`.
+
+    Sharding sharding = Sharding::none;
+
+    /// Each `float16` or `bfloat16` parameter gets master weights in `float`. Its gradients are added, combined and
+    /// given to the update in `float`.
+    bool mixed_precision = false;
+
+    /// The first value of `Trainer::loss_scale()`. Default: 65,536 if mixed precision has a `float16` parameter, and
+    /// otherwise the loss is not scaled.
+    std::optional<double> loss_scale{};
+
+    /// The loss scale halves at a skipped step, and doubles after so many steps without one.
+    int loss_scale_period = 2000;
 };
 
 }  // namespace tutti::train

@@ -32,6 +32,8 @@ class TrainerAccess;
 struct ParameterOptions {
     /// Your own storage for the gradient, with the parameter's type and count, on the host or the device. Without it
     /// the trainer allocates storage where the parameter is, in which a bucket's gradients lie side by side.
+    ///
+    /// For a parameter that is sharded or has master weights, it is where the parameter is, and may be `float`.
     std::optional<Buffer> gradient{};
 
     /// The members that share the parameter. It may differ from rank to rank, as after `split`. A rank that is not
@@ -54,6 +56,15 @@ struct SparseGradient {
     ConstBuffer rows;
 };
 
+/// The elements of a parameter that this member's update changes, from `offset` on. They are all of them, unless the
+/// strategy has `sharding`.
+template <class Elements = Buffer>
+struct ParameterShare {
+    std::size_t offset;
+    Elements weights;   ///< The master weights, if the parameter has them.
+    Elements gradient;  ///< The combined gradient, in the type of `weights`. Empty before `start`, and if it is sparse.
+};
+
 /// A handle to a registered parameter. It is valid as long as its trainer.
 class TUTTI_API Parameter {
 public:
@@ -61,15 +72,29 @@ public:
     Buffer value() const noexcept;
 
     /// Where the gradient is, from `start` on. Write it before `ready`, and read the combined one in the update.
+    ///
+    /// For a parameter that is sharded or has master weights it is one pass's gradient, whose memory is lent from this
+    /// call until `ready`. Ask for it in every pass, and use `share()` in the update.
     Buffer gradient() const;
 
     /// The same for one in host memory. Throws `Errc::invalid_argument` if it is not, or has another type.
     template <Number T>
     std::span<T> gradient() const {
-        return {static_cast<T*>(host_gradient(element_type_of<T>)), value().count()};
+        return on_host<T>(gradient(), "gradient");
     }
 
-    /// Whether an earlier pass of this step has reported it. Then add to the gradient; otherwise overwrite it.
+    /// What an update works on, under any strategy. It stays in place from `start` on. Before that it gives the size of
+    /// the optimiser's state.
+    ParameterShare<> share() const noexcept;
+
+    /// The same for one in host memory. Throws `Errc::invalid_argument` if it is not, or has another type.
+    template <Number T>
+    ParameterShare<std::span<T>> share() const {
+        const ParameterShare<> buffers = share();
+        return {buffers.offset, on_host<T>(buffers.weights, "share"), on_host<T>(buffers.gradient, "gradient")};
+    }
+
+    /// Whether `gradient()` has that of an earlier pass of this step. Then add to it; otherwise overwrite it.
     ///
     /// In the update: whether any member that shares it has reported it in this step. All of them get the same answer,
     /// so the update can skip a parameter that nobody used. Under local SGD it speaks of this member alone.
@@ -87,7 +112,13 @@ private:
 
     explicit Parameter(detail::ParameterEntry& entry) noexcept : entry_(&entry) {}
 
-    void* host_gradient(ElementType type) const;
+    void check_on_host(const Buffer& buffer, ElementType type, std::string_view role) const;
+
+    template <Number T>
+    std::span<T> on_host(const Buffer& buffer, std::string_view role) const {
+        check_on_host(buffer, element_type_of<T>, role);
+        return {static_cast<T*>(buffer.data()), buffer.count()};
+    }
 
     detail::ParameterEntry* entry_;
 };
@@ -153,7 +184,8 @@ public:
     /// `classifier` is on `classifier_set()`. Unless that shards it, its parameters must outlive the trainer.
     Parameter add(std::string_view name, Classifier& classifier);
 
-    /// Has checkpoints keep `state` too, such as the momentum of `parameter`, with which it is shared or sharded.
+    /// Has checkpoints keep `state` too, such as the momentum of `parameter`, with which it is shared or sharded. Under
+    /// `sharding` it has as many elements as this member's `share()`.
     void add_state(Parameter parameter, std::string_view name, Buffer state);
 
     /// The same for state that all members have alike.
@@ -170,6 +202,8 @@ public:
 
     /// Says that this pass has written the gradient, which from now on belongs to the trainer until `step` returns. Any
     /// thread may call it, for the parameters in any order. One that is never reported counts as zeros.
+    ///
+    /// Under `sharding` it waits while three earlier buckets are still under way, which bounds their memory.
     void ready(Parameter parameter);
 
     /// For a sparse parameter. `rows` are copied in the call. Indices may repeat.
@@ -178,7 +212,7 @@ public:
     /// Ends a backward pass. After the last of an accumulation it awaits the gradients, clips them and calls the
     /// update; under local SGD it then averages the parameters if that is due.
     ///
-    /// Under clipping or compression, a step whose combined gradient is not finite is skipped: no member calls the
+    /// Under clipping, compression or a loss scale, a step whose combined gradient is not finite is skipped: no member calls the
     /// update, and the gradients are cleared. The 50th such step in a row ends the run with `Errc::invalid_argument`.
     Task<> step(StepReport report = {});
 
@@ -197,6 +231,10 @@ public:
 
     /// The norm of the last gradient before its clipping, or zero if the strategy does not clip.
     double gradient_norm() const noexcept;
+
+    /// What to multiply the loss by before each backward pass. The update gets the gradient without this factor. It is
+    /// 1 if the strategy does not scale the loss.
+    double loss_scale() const noexcept;
 
     // ---- Between steps, on all members, of which those that have joined save too. See `Checkpoint`.
 

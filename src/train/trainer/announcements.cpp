@@ -35,7 +35,7 @@ void require_same_call(int rank, const Announcement& call, int other, const Anno
 void Announcements::start(const Announcement& own) {
     if (std::exchange(has_started_, true)) return;
     own_ = own;
-    gathered_ = set_.allgather(std::span(&own_, 1), announcements_, {.name = "the trainer's next step() or join()"});
+    gathered_ = set_.allgather(std::span(&own_, 1), announcements_, {.name = "the trainer's next step() or join()", .timeout = timeout_});
 }
 
 Task<> Announcements::exchange(Announcement own, WaitMode mode) {

@@ -33,8 +33,8 @@ struct Announcement {
 /// Before each call that needs all members, every member announces it. That tells joined members what to shadow.
 class Announcements {
 public:
-    explicit Announcements(const ProcessSet& set)
-        : set_(set), announcements_(set.members().size()), last_active_(announcements_.size()) {}
+    Announcements(const ProcessSet& set, std::chrono::milliseconds timeout)
+        : set_(set), timeout_(timeout), announcements_(set.members().size()), last_active_(announcements_.size()) {}
 
     /// Starts the exchange early, so that it travels beside the buckets. Does nothing if it has started.
     void start(const Announcement& own);
@@ -43,9 +43,18 @@ public:
     /// in their intents or rates. But `reduce` comes before `step`, so they may differ in their numbers of passes.
     Task<> exchange(Announcement own, WaitMode mode);
 
+    /// Finishes an exchange that has started, if there is one.
+    Task<> finish() {
+        if (has_started_) co_await exchange(own_, WaitMode::suspends);
+    }
+
     /// The announcement of a member that has not joined, or else this member's own.
     const Announcement& outcome() const noexcept { return outcome_; }
     std::span<const Announcement> by_rank() const noexcept { return announcements_; }
+
+    bool has_joined_members() const noexcept {
+        return std::ranges::count(announcements_, Intent::join, &Announcement::intent) > 0;
+    }
 
     /// The position in `ranks` of the first member that had data longest, or nothing if all had data equally long.
     std::optional<int> last_active(std::span<const int> ranks) const;
@@ -53,6 +62,7 @@ public:
 
 private:
     ProcessSet set_;
+    std::chrono::milliseconds timeout_;
     Announcement own_;
     Announcement outcome_;
     std::vector<Announcement> announcements_;

@@ -8,6 +8,7 @@
 
 #include "train/trainer/numbers.hpp"
 #include "train/trainer/storage.hpp"
+#include "train/trainer/strategy_checks.hpp"
 
 namespace tutti::train::detail {
 
@@ -94,6 +95,47 @@ private:
     Future<> reduced_;
 };
 
+/// The gradients travel from host memory, since they are on their way to a slow network.
+class QuantizedBucket final : public Bucket {
+public:
+    QuantizedBucket(const Strategy& strategy, std::vector<ParameterEntry*> entries)
+        : Bucket(strategy, std::move(entries)) {
+        std::size_t count = 0;
+        for (const ParameterEntry* entry : entries_)
+            offsets_[entry] = std::exchange(count, count + entry->value.count());
+        floats_.resize(count);
+        residuals_ = allocate_floats(count);
+        for (ParameterEntry* entry : entries_)
+            entry->residual = {part_for(*entry, residuals_->buffer), residuals_->memory};
+    }
+
+    void launch() override {
+        const std::span residuals(static_cast<float*>(residuals_->buffer.data()), floats_.size());
+        reduced_ = sharer_set().set.allreduce_quantized(floats_, residuals,
+                                                        {.bits = quantized_bits(strategy_), .name = name()});
+    }
+
+private:
+    void prepare(ParameterEntry& entry) override {
+        convert_anywhere(part_for(entry, floats_), *entry.gradient, 1 / strategy_.predivide);
+    }
+
+    Task<> collect(double factor, WaitMode mode) override {
+        co_await wait_for(reduced_, mode);
+        for (const ParameterEntry* entry : entries_)
+            convert_anywhere(*entry->gradient, part_for(*entry, floats_), factor * strategy_.predivide * averaging());
+    }
+
+    Buffer part_for(const ParameterEntry& entry, const Buffer& whole) const {
+        return whole.slice(offsets_.at(&entry), entry.value.count());
+    }
+
+    std::map<const ParameterEntry*, std::size_t> offsets_;
+    std::vector<float> floats_;
+    std::optional<Storage> residuals_;
+    Future<> reduced_;
+};
+
 /// Every member gathers all rows, and adds them up in the order of the ranks.
 class SparseBucket final : public Bucket {
 public:
@@ -124,6 +166,7 @@ private:
 std::unique_ptr<Bucket> Bucket::make(const Strategy& strategy, std::vector<ParameterEntry*> entries,
                                      std::vector<Buffer> buffers) {
     if (entries.front()->sparse) return std::make_unique<SparseBucket>(strategy, std::move(entries));
+    if (quantized_bits(strategy) > 0) return std::make_unique<QuantizedBucket>(strategy, std::move(entries));
     if (strategy.compression != Compression::none)
         return std::make_unique<CompressedBucket>(strategy, std::move(entries));
     return std::make_unique<PlainBucket>(strategy, std::move(entries), std::move(buffers));

@@ -21,6 +21,7 @@ public:
     virtual ~Bucket() = default;
 
     const SharerSet& sharer_set() const noexcept { return *entries_.front()->sharer_set; }
+    std::span<ParameterEntry* const> entries() const noexcept { return entries_; }
     bool is_full() const noexcept { return completed_ == entries_.size(); }
 
     /// `entry`'s gradient is complete.

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "train/trainer/storage.hpp"
+#include "train/trainer/strategy_checks.hpp"
 
 namespace tutti::train::detail {
 
@@ -22,19 +23,20 @@ std::vector<std::vector<ParameterEntry*>> sort_into_buckets(std::deque<Parameter
         std::size_t bytes = 0;
     };
     std::vector<std::vector<ParameterEntry*>> lists;
-    std::map<std::tuple<const SharerSet*, std::string_view, bool, std::uint64_t>, OpenBucket> open;
+    std::map<std::tuple<const SharerSet*, std::string_view, bool, std::uint64_t, ElementType>, OpenBucket> open;
     for (ParameterEntry& entry : entries | std::views::reverse) {
         if (entry.sharer_set == nullptr) continue;
         if (entry.sparse) {
             lists.push_back({&entry});
             continue;
         }
+        const ElementType type = entry.division ? entry.value.type() : ElementType::opaque;  // others may mix types
         const auto [place, is_new] = open.try_emplace(
-            {entry.sharer_set, entry.group, entry.is_reduced_in_backward, entry.places}, OpenBucket{lists.size()});
+            {entry.sharer_set, entry.group, entry.is_reduced_in_backward, entry.places, type}, OpenBucket{lists.size()});
         if (is_new) lists.emplace_back();
         OpenBucket& bucket = place->second;
         lists[bucket.list].push_back(&entry);
-        bucket.bytes += entry.value.count() * entry.value.element_size();
+        bucket.bytes += entry.value.count() * entry.weights.element_size();
         if (entry.group.empty() && bucket.bytes >= bucket_bytes) open.erase(place);
     }
     std::ranges::sort(lists, std::greater(),
@@ -46,16 +48,27 @@ std::vector<std::vector<ParameterEntry*>> sort_into_buckets(std::deque<Parameter
 
 GradientLayout::GradientLayout(const ProcessSet& set, const Strategy& strategy, std::deque<ParameterEntry>& entries,
                                const ModelFacts& facts)
-    : step_reducer_(strategy), backward_reducer_(strategy) {
-    for (ParameterEntry& entry : entries) entry.places = facts.storage[entry.index].places;
+    : reduces_each_pass_(strategy.sharding == Sharding::gradients && !set.is_reproducible()),
+      shards_(strategy),
+      step_reducer_(strategy),
+      backward_reducer_(strategy) {
+    for (ParameterEntry& entry : entries) {
+        entry.places = facts.storage[entry.index].places;
+        entry.pool = &pass_gradients_;
+        if (entry.division) entry.is_reduced_in_backward = true;
+    }
     make_sharer_sets(set, strategy, entries);
     if (strategy.mode != Mode::local_sgd) {
         for (auto& list : sort_into_buckets(entries, strategy.bucket_bytes))
             add_bucket(strategy, std::move(list), facts);
     }
     for (ParameterEntry& entry : entries) {
-        const bool needs_storage = !entry.sparse || strategy.mode == Mode::local_sgd;  // which averages into it
+        bool needs_storage = !entry.sparse || strategy.mode == Mode::local_sgd;  // which averages into it
+        if (entry.division) needs_storage = strategy.accumulation > 1 && !reduces_each_pass_;
         if (!entry.gradient && needs_storage) allocate_storage(std::array{&entry});
+        // All members of a checkpoint have the same tensors, even one that shares this parameter with nobody.
+        const bool is_quantized = quantized_bits(strategy) > 0 && !strategy.outer && !entry.sparse && !entry.is_local;
+        if (is_quantized && !entry.residual) entry.residual = allocate_floats(entry.value.count());
         reducer_of(entry).add(entry);
     }
 }
@@ -64,11 +77,12 @@ void GradientLayout::make_sharer_sets(const ProcessSet& set, const Strategy& str
                                       std::deque<ParameterEntry>& entries) {
     const SetOptions options{.lanes = strategy.lanes,
                              .hierarchical = strategy.hierarchical,
-                             .rounds_on_each_host = strategy.compression != Compression::none,
+                             .rounds_on_each_host = strategy.compression != Compression::none && quantized_bits(strategy) == 0,
                              .high_priority = true};
     std::map<std::vector<int>, const SharerSet*> by_ranks;
     for (ParameterEntry& entry : entries) {
-        if (entry.sharers.size() < 2) continue;
+        const bool needs_set_alone = entry.division || strategy.outer;
+        if (entry.sharers.size() < (needs_set_alone ? 1 : 2)) continue;
         const SharerSet*& known = by_ranks[entry.sharers];
         if (known == nullptr)
             known = &sharer_sets_.emplace_back(SharerSet{set.subset(entry.sharers, options), entry.sharers});
@@ -81,31 +95,32 @@ void GradientLayout::add_bucket(const Strategy& strategy, std::vector<ParameterE
     std::vector<Buffer> buffers;
     std::map<ElementType, std::vector<ParameterEntry*>> adjacent;
     for (ParameterEntry* entry : entries) {
-        if (entry->sparse) continue;
+        if (entry->sparse || entry->division) continue;
         if (facts.storage[entry->index].is_allocated && strategy.op != Op::adasum) {
-            adjacent[entry->value.type()].push_back(entry);
+            adjacent[entry->weights.type()].push_back(entry);
         } else {
             if (!entry->gradient) allocate_storage({&entry, 1});
             buffers.push_back(entry->gradient->slice(0, entry->value.count()));
         }
     }
     for (const auto& [type, list] : adjacent) buffers.push_back(allocate_storage(list));
-    std::unique_ptr<Bucket> bucket = Bucket::make(strategy, entries, std::move(buffers));
+    std::unique_ptr<Bucket> bucket =
+        entries.front()->division ? shards_.make_bucket(entries) : Bucket::make(strategy, entries, std::move(buffers));
     for (ParameterEntry* entry : entries) entry->bucket = bucket.get();
     reducer_of(*entries.front()).add(std::move(bucket));
 }
 
 Buffer GradientLayout::allocate_storage(std::span<ParameterEntry* const> entries) {
     constexpr std::size_t alignment = 64;  // of each gradient, for the user's vector instructions
-    const Buffer& like = entries.front()->value;
+    const ElementType type = entries.front()->weights.type();
     const auto padded = [&](const ParameterEntry* entry) {
-        const std::size_t unit = alignment / like.element_size();
+        const std::size_t unit = alignment / size_of(type);
         return (entry->value.count() + unit - 1) / unit * unit;
     };
     std::size_t count = 0;
     for (const ParameterEntry* entry : entries) count += padded(entry);
 
-    const auto [storage, memory] = allocate_beside(like, like.type(), count);
+    const auto [storage, memory] = allocate_beside(entries.front()->value, type, count);
     tutti::detail::device_memory::clear(storage);
 
     for (std::size_t offset = 0; ParameterEntry * entry : entries) {

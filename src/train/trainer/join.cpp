@@ -16,6 +16,16 @@ Task<> end_own_passes(TrainerContext& context, Stepper& stepper) {
         stepper.count_pass();
         co_await stepper.finish_step(false);
     }
+    co_await stepper.finish_fragment(true);
+}
+
+/// The others have come to an averaging or to a fragment's outer step, or all have joined.
+Task<> shadow_local_sgd(TrainerContext& context, Stepper& stepper, Announcement others) {
+    const bool averages = others.intent == Intent::join || !context.outer || context.local_sgd->is_due(others.steps);
+    if (averages) co_return co_await stepper.average_parameters();
+    context.steps = others.steps;
+    context.outer->send(others.steps);
+    co_await stepper.finish_fragment(true);
 }
 
 /// Takes part in the call that the others have announced. If all have joined, their leftover data makes a last step.
@@ -24,9 +34,9 @@ Task<> shadow(TrainerImpl& trainer, Announcement others) {
     const Intent intent = others.intent;
     const bool ends_pass = intent == Intent::step || intent == Intent::end_pass;
     if (shard != nullptr && ends_pass && others.flag) shard->holds_gradient = true;
-    if (intent == Intent::end_pass) co_return trainer.stepper.count_pass();
+    if (intent == Intent::end_pass) co_return co_await trainer.stepper.end_early_pass(std::nullopt);
     if (intent == Intent::step || intent == Intent::join) {
-        if (trainer.context.local_sgd) co_return co_await trainer.stepper.average_parameters();
+        if (trainer.context.local_sgd) co_return co_await shadow_local_sgd(trainer.context, trainer.stepper, others);
         co_return co_await trainer.stepper.finish_step(true);
     }
     if (intent == Intent::commit || intent == Intent::save) co_await trainer.keeper.update_joined_members();
@@ -51,6 +61,7 @@ Task<> shadow_until_all_have_joined(TrainerImpl& trainer) {
             break;
         co_await shadow(trainer, others);
     }
+    if (trainer.context.outer) trainer.context.outer->take_shared_weights();
     trainer.stepper.forget_step();
     co_await trainer.keeper.update_joined_members();
     announcements.forget_activity();

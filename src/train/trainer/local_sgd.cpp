@@ -7,6 +7,8 @@
 #include <cmath>
 #include <map>
 
+#include "train/trainer/master_weights.hpp"
+
 namespace tutti::train::detail {
 
 namespace {
@@ -24,6 +26,11 @@ Buffer input_for_average(const Buffer& value, const Buffer& average, bool adds) 
 
 }  // namespace
 
+std::chrono::milliseconds timeout_for_period(const ProcessSet& set, const Strategy& strategy) noexcept {
+    const int steps = strategy.mode == Mode::local_sgd ? strategy.period.value_or(default_period) : 1;
+    return set.timeout() < forever / steps ? set.timeout() * steps : forever;
+}
+
 LocalSgd::LocalSgd(const ProcessSet& set, const Strategy& strategy, std::deque<ParameterEntry>& entries,
                    const GradientLayout& layout, bool has_subsets)
     : rank_(set.rank()),
@@ -35,6 +42,7 @@ LocalSgd::LocalSgd(const ProcessSet& set, const Strategy& strategy, std::deque<P
 
 bool LocalSgd::is_due(std::int64_t steps) const noexcept {
     if (steps <= strategy_.warm_up) return true;
+    if (strategy_.outer) return false;  // its steps take the place of the averaging
     if (!strategy_.adaptive) return steps - schedule_[last_averaging] >= strategy_.period.value_or(default_period);
     return steps == 1 || steps - schedule_[last_averaging] >= schedule_[period];  // the first sets the baseline
 }
@@ -60,7 +68,7 @@ Task<> LocalSgd::average_parameters(std::span<const Announcement> announcements)
             averaged.push_back(&entry);
             auto& [ins, outs] = by_places[entry.places];
             outs.push_back(entry.gradient->slice(0, entry.value.count()));
-            ins.push_back(input_for_average(entry.value.slice(0, entry.value.count()), outs.back(), adds));
+            ins.push_back(input_for_average(entry.weights.slice(0, entry.value.count()), outs.back(), adds));
         }
         const double postscale = static_cast<double>(sharer_set.set.size()) / workers;
         for (const auto& [places, buffers] : by_places) {
@@ -70,14 +78,15 @@ Task<> LocalSgd::average_parameters(std::span<const Announcement> announcements)
     }
     co_await when_all(averages);
     for (const ParameterEntry* entry : averaged) {
-        tutti::detail::device_memory::copy(*entry->gradient, entry->value);
+        tutti::detail::device_memory::copy(*entry->gradient, entry->weights);
+        round_master_weights(*entry);
         // The update may have cleared it, for the next pass to add to.
         tutti::detail::device_memory::clear(*entry->gradient);
     }
 }
 
 void LocalSgd::adapt(std::span<const Announcement> announcements) noexcept {
-    constexpr double longest_period = 16;
+    const double longest_period = std::max(16, strategy_.period.value_or(default_period));
     double loss = 0;
     double rate = 0;
     double count = 0;

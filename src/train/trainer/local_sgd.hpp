@@ -10,6 +10,9 @@
 
 namespace tutti::train::detail {
 
+/// Under local SGD a member may wait a whole period for the others, so it gets the set's timeout for each step of that.
+std::chrono::milliseconds timeout_for_period(const ProcessSet& set, const Strategy& strategy) noexcept;
+
 /// Decides when the members average their parameters, and does so.
 class LocalSgd {
 public:

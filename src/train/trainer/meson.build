@@ -7,10 +7,13 @@ train_libraries += static_library(
     'gradient_layout.cpp',
     'join.cpp',
     'local_sgd.cpp',
+    'master_weights.cpp',
     'model_check.cpp',
     'numbers.cpp',
+    'outer_steps.cpp',
     'reducer.cpp',
     'registry.cpp',
+    'shards.cpp',
     'sparse_rows.cpp',
     'state_keeper.cpp',
     'stepper.cpp',
@@ -20,7 +23,7 @@ train_libraries += static_library(
     'trainer_impl.cpp',
   ),
   dependencies: base,
-  # A sum of squares must have the bits that it has on a device.
+  # A sum of squares must have the bits that it has on a device, and an outer step the same bits on every host.
   cpp_args: [train_arguments['cpp_args'], '-ffp-contract=off'],
   kwargs: internal,
 )

@@ -30,6 +30,7 @@ std::string describe_parameter(const ParameterEntry& entry) {
                                    fmt::join(extents.empty() ? std::span(&count, 1) : extents, "x"));
     if (entry.sparse) text += ", sparse";
     if (entry.is_local) text += ", local";
+    if (entry.division) text += ", sharded";
     if (!entry.group.empty()) text += ", in group " + quote(entry.group);
     return text;
 }

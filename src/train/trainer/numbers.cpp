@@ -1,5 +1,7 @@
 #include "train/trainer/numbers.hpp"
 
+#include <tutti/detail/device.hpp>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -62,6 +64,10 @@ template <class To, class From>
 #endif
 
 void convert_on_host(Buffer to, ConstBuffer from, double factor) noexcept {
+    if (to.type() == from.type() && factor == 1) {
+        if (to.count() > 0) std::memmove(to.data(), from.data(), to.count() * to.element_size());
+        return;
+    }
     visit_type(to.type(), [&]<class To>(To) {
         visit_type(from.type(), [&]<class From>(From) {
             auto* const target = static_cast<To*>(to.data());
@@ -72,6 +78,18 @@ void convert_on_host(Buffer to, ConstBuffer from, double factor) noexcept {
             convert_plainly(target, source, to.count(), factor);
         });
     });
+}
+
+/// `from` is widened a part at a time, which is faster than element by element.
+template <class To, class Wide>
+void add_on_host(To* to, ConstBuffer from) noexcept {
+    std::array<Wide, 1024> wide{};
+    for (std::size_t done = 0; done < from.count(); done += wide.size()) {
+        const std::size_t count = std::min(wide.size(), from.count() - done);
+        convert_on_host(std::span(wide).first(count), from.slice(done, count), 1);
+        for (std::size_t index = 0; index < count; ++index)
+            to[done + index] = static_cast<To>(static_cast<Wide>(to[done + index]) + wide[index]);
+    }
 }
 
 /// Of one piece, in the order that the kernels have too.
@@ -112,6 +130,28 @@ void convert(Buffer to, ConstBuffer from, double factor) {
     convert_on_host(to, from, factor);
 }
 
+void convert_anywhere(Buffer to, ConstBuffer from, double factor) {
+    if (to.on_device() == from.on_device()) return convert(to, from, factor);
+    if (to.type() == from.type() && factor == 1) return tutti::detail::device_memory::copy(from, to);
+    const ConstBuffer on_device = to.on_device() ? ConstBuffer(to) : from;
+    std::vector<std::byte> bytes(on_device.count() * on_device.element_size());
+    const Buffer on_host(bytes.data(), on_device.count(), on_device.type());
+    if (to.on_device()) {
+        convert_on_host(on_host, from, factor);
+        tutti::detail::device_memory::copy(on_host, to);
+    } else {
+        tutti::detail::device_memory::copy(from, on_host);
+        convert_on_host(to, on_host, factor);
+    }
+}
+
+void add(Buffer to, ConstBuffer from) {
+    if (to.on_device()) return arithmetic::add(to, from);
+    visit_type(to.type(), [&]<class To>(To) {
+        add_on_host<To, std::conditional_t<sizeof(To) == 8, double, float>>(static_cast<To*>(to.data()), from);
+    });
+}
+
 std::span<const ConstBuffer> Examiner::those_on_device(std::span<const ConstBuffer> buffers) {
     on_device_.clear();
     std::ranges::copy_if(buffers, std::back_inserter(on_device_), &ConstBuffer::on_device);
@@ -129,21 +169,22 @@ bool Examiner::are_finite(std::span<const ConstBuffer> buffers) {
     return finite;
 }
 
-double Examiner::sum_of_squares(std::span<const ConstBuffer> buffers) {
+std::span<const double> Examiner::square_pieces(std::span<const ConstBuffer> buffers) {
     auto from_device = gauge_.square_pieces(those_on_device(buffers)).begin();
-    double sum = 0;
+    squares_.clear();
     for (const ConstBuffer& buffer : buffers) {
         for (std::size_t done = 0; done < buffer.count(); done += arithmetic::piece_length) {
             if (buffer.on_device()) {
-                sum += *from_device++;
+                squares_.push_back(*from_device++);
                 continue;
             }
             const std::size_t count = std::min(arithmetic::piece_length, buffer.count() - done);
-            visit_type(buffer.type(),
-                       [&]<class T>(T) { sum += add_squares(static_cast<const T*>(buffer.data()) + done, count); });
+            visit_type(buffer.type(), [&]<class T>(T) {
+                squares_.push_back(add_squares(static_cast<const T*>(buffer.data()) + done, count));
+            });
         }
     }
-    return sum;
+    return squares_;
 }
 
 }  // namespace tutti::train::detail

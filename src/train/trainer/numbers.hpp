@@ -16,6 +16,12 @@ using tutti::detail::is_floating;
 /// apart.
 void convert(Buffer to, ConstBuffer from, double factor = 1);
 
+/// The same for buffers of which one may be on the host and the other on a device. That blocks.
+void convert_anywhere(Buffer to, ConstBuffer from, double factor = 1);
+
+/// `to` += `from`. They have as many elements, and are in one place.
+void add(Buffer to, ConstBuffer from);
+
 inline void scale(Buffer buffer, double factor) {
     if (factor != 1) convert(buffer, buffer, factor);
 }
@@ -26,14 +32,16 @@ public:
     /// Whether no element is infinite or NaN.
     bool are_finite(std::span<const ConstBuffer> buffers);
 
-    /// Its bits do not depend on where the buffers are.
-    double sum_of_squares(std::span<const ConstBuffer> buffers);
+    /// The sum of squares of each piece of each buffer, until the next call. The bits do not depend on where the
+    /// buffers are.
+    std::span<const double> square_pieces(std::span<const ConstBuffer> buffers);
 
 private:
     std::span<const ConstBuffer> those_on_device(std::span<const ConstBuffer> buffers);
 
     tutti::detail::device_arithmetic::Gauge gauge_;
     std::vector<ConstBuffer> on_device_;
+    std::vector<double> squares_;
 };
 
 }  // namespace tutti::train::detail

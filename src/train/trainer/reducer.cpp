@@ -37,7 +37,7 @@ void Reducer::complete(ParameterEntry& entry) {
     if (entry.sparse) {
         if (!entry.holds_gradient) entry.sparse->indices.clear();
         entry.sparse->coalesce();
-    } else if (!entry.holds_gradient) {
+    } else if (entry.gradient && !entry.holds_gradient) {
         tutti::detail::device_memory::clear(*entry.gradient);
     }
     if (entry.bucket != nullptr) entry.bucket->take(entry);
@@ -48,8 +48,11 @@ void Reducer::launch_full_buckets() {
 }
 
 void Reducer::launch_all() {
+    for (const auto& bucket : buckets_) {  // one after the other, since a bucket may borrow memory until it has travelled
+        for (ParameterEntry* entry : bucket->entries()) complete(*entry);
+        launch_full_buckets();
+    }
     for (ParameterEntry* entry : entries_) complete(*entry);
-    launch_full_buckets();
     for (Usage& usage : usages_) {
         read_flags(usage.entries, usage.is_used);
         const ProcessSet& set = usage.entries.front()->sharer_set->set;
@@ -57,11 +60,11 @@ void Reducer::launch_all() {
     }
 }
 
-Task<> Reducer::finish(std::span<const Announcement> announcements, WaitMode mode) {
+Task<> Reducer::finish(std::span<const Announcement> announcements, WaitMode mode, bool is_last) {
     std::exception_ptr error;
     for (const auto& bucket : buckets_) {
         const SharerSet& sharer_set = bucket->sharer_set();
-        const int active = sharer_set.count([&](int rank) { return announcements[rank].has_data; });
+        const int active = sharer_set.count([&](int rank) { return !is_last || announcements[rank].has_data; });
         const double factor = sharer_set.set.size() / divisor_for(strategy_, active, sharer_set.set.size());
         co_await keeping_first_error(bucket->finish(factor, mode), error);
     }

@@ -30,7 +30,8 @@ public:
 
     /// After `launch_all`. Returns when each entry has the combined gradient, and holds one if any of its sharers did.
     /// It awaits every bucket even after a failure, so that the gradients are the caller's again.
-    Task<> finish(std::span<const Announcement> announcements, WaitMode mode);
+    /// `Divisor::active` takes effect only in the reduction that `is_last` in its step.
+    Task<> finish(std::span<const Announcement> announcements, WaitMode mode, bool is_last);
 
     /// Gives all members the gradients that `root` holds. All members must share all of the entries.
     Task<> broadcast(ProcessSet set, int root);

@@ -9,6 +9,7 @@
 #include "train/checkpoint/tensor.hpp"
 #include "train/common/errors.hpp"
 #include "train/trainer/numbers.hpp"
+#include "train/trainer/strategy_checks.hpp"
 
 namespace tutti::train::detail {
 
@@ -42,6 +43,21 @@ SparseRows sparse_rows_for(std::string_view name, const Buffer& value, const Par
     if (op == Op::adasum)
         throw_invalid("parameter {} is sparse, which conflicts with the strategy's `op = adasum`", quote(name));
     return {value.type(), std::reduce(extents.begin() + 1, extents.end(), std::size_t{1}, std::multiplies())};
+}
+
+void check_strategy_fits(const ParameterEntry& entry, const Strategy& strategy, int members) {
+    const std::string name = quote(entry.name);
+    if (entry.sparse && strategy.mixed_precision && entry.value.element_size() == 2)
+        throw_invalid("parameter {} is sparse and has 16 bits, which conflicts with the strategy's `mixed_precision`", name);
+    if (!strategy.outer || entry.is_local) return;
+    if (std::ssize(entry.sharers) != members)
+        throw_invalid("parameter {} has a set of its own, which conflicts with the strategy's `outer`", name);
+    if (entry.value.type() == ElementType::float64)
+        throw_invalid("parameter {} is float64, which conflicts with the strategy's `outer`: that computes in float", name);
+}
+
+std::string trainer_name(std::string_view name) {
+    return fmt::format("{}{}", tutti::detail::checkpoint::trainer_prefix, name);
 }
 
 }  // namespace
@@ -78,10 +94,43 @@ std::vector<int> Registry::sharers_for(std::string_view name, const ParameterOpt
     return tutti::detail::ascending(std::move(ranks));
 }
 
+/// Shares begin where vector instructions do. For the norm to have the same bits as without sharding, they must also be
+/// whole pieces of its sum.
+void Registry::choose_share(ParameterEntry& entry) const {
+    if (strategy_.sharding != Sharding::none && entry.is_common) {
+        const bool keeps_norm = strategy_.clip_norm && set_.is_reproducible();
+        entry.division = Division{entry.value.count(), keeps_norm ? tutti::detail::device_arithmetic::piece_length : 64,
+                                  set_.members().size(), turn_};
+        const Share share = entry.division->share_of(set_.rank());
+        entry.offset = share.offset;
+        entry.weights = entry.value.slice(share.offset, share.count);
+    }
+    if (!strategy_.mixed_precision || entry.value.element_size() != 2) return;
+    Storage master = allocate_beside(entry.value, ElementType::float32, entry.weights.count());
+    convert(master.buffer, entry.weights);
+    entry.weights = Buffer(master.buffer, entry.weights.shape());
+    entry.master_memory = std::move(master.memory);
+    entry.states.emplace_back(trainer_name(entry.name + "/master weights"), entry.weights);
+}
+
+void Registry::take_given_gradient(ParameterEntry& entry, const Buffer& gradient) {
+    const Buffer& value = entry.value;
+    check_tensor("the gradient of", entry.name, gradient);
+    if ((gradient.type() != value.type() && gradient.type() != entry.weights.type()) ||
+        gradient.count() != value.count()) {
+        throw_invalid("parameter {} has {} {} elements, but its gradient {} {}", quote(entry.name), value.count(),
+                      name_of(value.type()), gradient.count(), name_of(gradient.type()));
+    }
+    if (entry.copies_gradient() && gradient.on_device() != value.on_device()) {
+        throw_invalid("parameter {} is sharded or has master weights, so its gradient must be on the {} too",
+                      quote(entry.name), value.on_device() ? "device" : "host");
+    }
+    (entry.copies_gradient() ? entry.given_pass_gradient : entry.gradient) = gradient;
+}
+
 ParameterEntry& Registry::add(std::string_view name, Buffer value, const ParameterOptions& options) {
     check_name(name);
     check_value(name, value);
-    if (options.gradient) check_tensor("the gradient of", name, *options.gradient);
     ParameterEntry entry{.owner = this,
                          .index = entries_.size(),
                          .name = std::string(name),
@@ -89,19 +138,19 @@ ParameterEntry& Registry::add(std::string_view name, Buffer value, const Paramet
                          .group = std::string(options.group),
                          .sharers = sharers_for(name, options),
                          .given_set = options.set,
-                         .is_local = options.local,
-                         .gradient = options.gradient};
+                         .is_local = options.local};
     if (options.sparse) entry.sparse = sparse_rows_for(name, value, options, strategy_.op);
-    if (const auto& own = options.gradient; own && (own->type() != value.type() || own->count() != value.count())) {
-        throw_invalid("parameter {} has {} {} elements, but its gradient {} {}", quote(name), value.count(),
-                      name_of(value.type()), own->count(), name_of(own->type()));
-    }
+    entry.is_common = !entry.sparse && std::ssize(entry.sharers) == set_.size();
+    check_strategy_fits(entry, strategy_, set_.size());
+    choose_share(entry);
+    if (options.gradient) take_given_gradient(entry, *options.gradient);
     const auto grouped = first_of_group_.find(options.group);
     if (grouped != first_of_group_.end() && grouped->second->sharers != entry.sharers)
         throw_invalid("parameters {} and {} are in one group, but have different sets", quote(grouped->second->name),
                       quote(name));
     reserve("parameter", name, value, options.gradient);
     ParameterEntry& added = entries_.emplace_back(std::move(entry));
+    if (added.division) turn_ = added.division->next_turn();
     if (!added.group.empty()) first_of_group_.try_emplace(added.group, &added);
     return added;
 }
@@ -128,10 +177,16 @@ void Registry::add_state(ParameterEntry& entry, std::string_view name, Buffer st
     check_tensor("state", whole, state);
     if (entry.shard_of != nullptr && state.count() != entry.value.count())
         throw_invalid("state {} has {} elements, but its shard {}", quote(whole), state.count(), entry.value.count());
-    const bool takes_shape =
-        state.count() == entry.value.count() && (entry.shard_of != nullptr || state.shape().extents().empty());
+    if (entry.division && state.count() != entry.weights.count()) {
+        throw_invalid(
+            "state {} has {} elements, but under `sharding` it must have the {} of this member's share(); state that "
+            "all members have alike is added without a parameter",
+            quote(whole), state.count(), entry.weights.count());
+    }
+    const bool takes_shape = entry.division || (state.count() == entry.value.count() &&
+                                                (entry.shard_of != nullptr || state.shape().extents().empty()));
     reserve("state", whole, state);
-    entry.states.emplace_back(whole, takes_shape ? Buffer(state, entry.value.shape()) : state);
+    entry.states.emplace_back(whole, takes_shape ? Buffer(state, entry.weights.shape()) : state);
 }
 
 void Registry::add_state(std::string_view name, Buffer state, bool is_own) {
@@ -143,7 +198,7 @@ void Registry::add_state(std::string_view name, Buffer state, bool is_own) {
 
 ParameterEntry& Registry::add_adapted(std::string_view name, Buffer value) {
     ParameterEntry& entry = add(name, value, {});
-    entry.is_reduced_in_backward = strategy_.mode != Mode::local_sgd;
+    entry.is_reduced_in_backward = shows_combined_gradients(strategy_);
     return entry;
 }
 
@@ -152,10 +207,16 @@ void Registry::check_owns(const ParameterEntry& entry) const {
 }
 
 void Registry::add_trainer_state(std::string_view name, Buffer state) {
-    std::string whole = fmt::format("{}{}", tutti::detail::checkpoint::trainer_prefix, name);
+    std::string whole = trainer_name(name);
     check_tensor("state", whole, state);
     if (!names_.insert(whole).second) return;  // by a start that failed
     states_.push_back({std::move(whole), state, strategy_.mode == Mode::local_sgd});
+}
+
+void Registry::add_trainer_state(ParameterEntry& entry, std::string_view name, Buffer state) {
+    std::string whole = trainer_name(name);
+    check_tensor("state", whole, state);
+    if (names_.insert(whole).second) entry.states.emplace_back(std::move(whole), state);
 }
 
 Task<> Registry::copy_shared(Source source, bool with_parameters) const {
@@ -165,6 +226,7 @@ Task<> Registry::copy_shared(Source source, bool with_parameters) const {
             with_parameters && entry.sharer_set != nullptr ? source(entry.sharers) : std::nullopt;
         if (!root) continue;
         copies.push_back(entry.sharer_set->set.broadcast(entry.value, {.root = *root, .name = entry.name}));
+        if (entry.division) continue;
         for (const auto& [name, state] : entry.states)
             copies.push_back(entry.sharer_set->set.broadcast(state, {.root = *root, .name = name}));
     }
@@ -185,7 +247,11 @@ void Registry::add_to(Checkpoint& checkpoint) const {
             checkpoint.add(name, tensor);
         };
         add_alike(entry.name, entry.value);
-        for (const auto& [name, state] : entry.states) add_alike(name, state);
+        for (const auto& [name, state] : entry.states) {
+            if (entry.division) checkpoint.add_shard(name, state, entry.offset, entry.value.count());
+            if (!entry.division) add_alike(name, state);
+        }
+        if (entry.residual) checkpoint.add_own(trainer_name(entry.name + "/error feedback"), entry.residual->buffer);
     }
     for (const State& state : states_) {
         if (state.is_own) checkpoint.add_own(state.name, state.buffer);

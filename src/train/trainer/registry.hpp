@@ -36,6 +36,7 @@ public:
 
     /// State that goes with the parameters, and that a checkpoint may lack. The program may have added its memory too.
     void add_trainer_state(std::string_view name, Buffer state);
+    void add_trainer_state(ParameterEntry& entry, std::string_view name, Buffer state);
 
     /// Throws if `entry` is another trainer's.
     void check_owns(const ParameterEntry& entry) const;
@@ -64,6 +65,8 @@ private:
     /// Takes a name and the memory of its buffers, unless some of that is taken already.
     void reserve(std::string_view role, std::string_view name, const Buffer& buffer,
                  const std::optional<Buffer>& gradient = {});
+    void choose_share(ParameterEntry& entry) const;
+    static void take_given_gradient(ParameterEntry& entry, const Buffer& gradient);
     std::vector<int> sharers_for(std::string_view name, const ParameterOptions& options) const;
 
     ProcessSet set_;
@@ -73,6 +76,7 @@ private:
     std::set<std::string, std::less<>> names_;
     std::map<std::string_view, const ParameterEntry*> first_of_group_;
     BufferRanges ranges_;
+    std::size_t turn_ = 0;  // of the next `Division`
 };
 
 }  // namespace tutti::train::detail

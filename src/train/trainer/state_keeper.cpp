@@ -3,23 +3,29 @@
 #include <algorithm>
 
 #include "train/common/waiting.hpp"
+#include "train/trainer/master_weights.hpp"
 
 namespace tutti::train::detail {
 
 Task<> StateKeeper::start() {
     context_.registry.add_to(checkpoint_.emplace(context_.control));
     if (context_.local_sgd) context_.local_sgd->add_to(*checkpoint_);
+    if (context_.outer) context_.outer->add_to(*checkpoint_);
     if (context_.adapter != nullptr) context_.adapter->read_state();
     co_await context_.registry.copy_shared([](std::span<const int> /*ranks*/) { return 0; }, true);
+    take_new_values();
+    if (context_.outer) context_.outer->restart(0);
+}
+
+/// A checkpoint may lack master weights, and the first member's parameters come without them if they are sharded.
+void StateKeeper::take_new_values() {
+    for (const ParameterEntry& entry : context_.registry.entries()) adopt_changed_weights(entry);
     if (context_.adapter != nullptr) context_.adapter->write_state();
 }
 
 Task<> StateKeeper::update_joined_members() {
-    const auto source = [this](std::span<const int> ranks) { return context_.announcements.last_active(ranks); };
-    if (context_.adapter != nullptr) context_.adapter->read_state();
-    co_await context_.registry.copy_shared(source, !context_.local_sgd);
+    co_await context_.copy_to_joined_members(!context_.local_sgd);
     if (context_.adapter == nullptr) co_return;
-    context_.adapter->write_state();
     co_await context_.adapter->broadcast_buffers(context_.control, context_.last_active_member());
 }
 
@@ -33,6 +39,7 @@ Task<> StateKeeper::save(std::filesystem::path folder, SaveOptions options) {
     try {
         const CallGate::Scope scope(context_.gate, "save");
         require_between_steps("save");
+        co_await context_.gate.fail_together(stepper_.finish_fragment(false));
         co_await stepper_.announce(Intent::save, options.overwrite);
         co_await context_.gate.fail_together(update_joined_members());
         co_await save_together(folder);
@@ -59,9 +66,11 @@ Task<bool> StateKeeper::load(std::filesystem::path folder) {
     try {
         const CallGate::Scope scope(context_.gate, "load");
         require_between_steps("load");
+        co_await context_.gate.fail_together(stepper_.finish_fragment(false));
         if (context_.adapter != nullptr) context_.adapter->read_state();
         const std::optional<std::int64_t> step = co_await checkpoint_->load(folder);
-        if (context_.adapter != nullptr) context_.adapter->write_state();
+        take_new_values();
+        if (step && context_.adapter != nullptr) context_.adapter->note_loading();
         context_.steps = step.value_or(context_.steps);
         co_return step.has_value();
     } catch (...) {
@@ -78,9 +87,11 @@ Task<> StateKeeper::restore(const Restore& fill, const Commit& commit) {
     try {
         const CallGate::Scope scope(context_.gate, "restore");
         require_between_steps("restore");
+        co_await context_.gate.fail_together(stepper_.finish_fragment(false));
         require_whole_commit();
         context_.steps = co_await fill(*checkpoint_);
-        if (context_.adapter != nullptr) context_.adapter->write_state();
+        take_new_values();
+        if (context_.adapter != nullptr) context_.adapter->note_loading();
         commit_ = commit;
     } catch (...) {
         rethrow_for(context_.control);
@@ -92,6 +103,7 @@ Task<> StateKeeper::commit() {
         const CallGate::Scope scope(context_.gate, "commit");
         require_between_steps("commit");
         require_whole_commit();
+        co_await context_.gate.fail_together(stepper_.finish_fragment(false));
         co_await stepper_.announce(Intent::commit);
         co_await context_.gate.fail_together(update_joined_members());
         co_await commit_together(context_.steps);

@@ -24,7 +24,7 @@ public:
 
     std::int64_t steps() const noexcept { return context_.steps; }
 
-    /// A joined member runs the updates, but not the rest of the loop, which may change a learning rate or a counter.
+    /// Gives joined members the parameters, the state and the module's buffers of the member that had data longest.
     Task<> update_joined_members();
 
     /// The parts of `save` and `commit` in which joined members take part, after `update_joined_members`.
@@ -35,6 +35,7 @@ private:
     void require_between_steps(std::string_view function) const;
     std::string missing_state() const { return context_.adapter != nullptr ? context_.adapter->missing_state() : ""; }
     void require_whole_commit() const;
+    void take_new_values();
 
     TrainerContext& context_;
     Stepper& stepper_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "train/trainer/master_weights.hpp"
 #include "train/trainer/numbers.hpp"
 
 namespace tutti::train::detail {
@@ -16,11 +17,27 @@ void Stepper::check_report(const ParameterEntry& entry, bool is_sparse) const {
     }
     if (entry.is_reported)
         throw_invalid("the gradient of {} was reported twice in one pass; await step() after each", quote(entry.name));
+    if (!check_.loss_scale().is_known()) {
+        throw_invalid("the strategy scales the loss, but the loop has not asked for the present scale; multiply the "
+                      "loss by loss_scale() before each backward pass");
+    }
 }
 
 void Stepper::ready(ParameterEntry& entry) {
     const auto hold = context_.gate.lock("ready");
     check_report(entry, false);
+    if (entry.given_pass_gradient) entry.pass_gradient = {*entry.given_pass_gradient};
+    if (entry.copies_gradient() && !entry.pass_gradient) {
+        throw_invalid("parameter {} is sharded or has master weights, so the memory of its gradient is lent for one "
+                      "pass; call gradient() in each pass, before ready()", quote(entry.name));
+    }
+    take_report(entry);
+}
+
+void Stepper::ready(ParameterEntry& entry, Buffer gradient) {
+    const auto hold = context_.gate.lock("backward");
+    check_report(entry, false);
+    entry.pass_gradient = {gradient};
     take_report(entry);
 }
 
@@ -42,23 +59,36 @@ void Stepper::ready(ParameterEntry& entry, std::span<const std::int64_t> indices
     take_report(entry);
 }
 
-/// An adapter may make several backward passes, so the buckets of any other parameters then wait for the step.
 void Stepper::take_report(ParameterEntry& entry) {
+    if (entry.pass_gradient && entry.gradient) {
+        if (entry.holds_gradient) add(*entry.gradient, entry.pass_gradient->buffer);
+        if (!entry.holds_gradient) convert(*entry.gradient, entry.pass_gradient->buffer);
+    }
     entry.is_reported = entry.holds_gradient = true;
-    if (!is_last_pass()) return;
-    Reducer::complete(entry);
+    const bool travels = is_last_pass() || (entry.division && context_.layout->reduces_each_pass());
+    if (travels) Reducer::complete(entry);
+    if (entry.pass_gradient) entry.pool->take_back(*std::exchange(entry.pass_gradient, std::nullopt));
+    if (travels) launch_if_full(entry);
+}
+
+/// Buckets start in one order on all members. So where some come first, all others wait for the step.
+void Stepper::launch_if_full(ParameterEntry& entry) {
     Reducer& reducer = context_.layout->reducer_of(entry);
-    const bool has_adapter = context_.adapter != nullptr;
-    if (!reducer.is_next_bucket_full() || (has_adapter && !entry.is_reduced_in_backward)) return;
+    const bool combines_now = context_.combines_in_backward();
+    if (!reducer.is_next_bucket_full() || ((combines_now || context_.is_sharded()) && !entry.is_reduced_in_backward))
+        return;
     // Joined members start their buckets once they have the announcement. A classifier may announce other calls first.
-    if (has_adapter || context_.shard == nullptr)
-        context_.announcements.start(announcement_for(has_adapter ? Intent::reduce : Intent::step));
+    if (combines_now) {
+        context_.announcements.start(announcement_for(Intent::reduce));
+    } else if (context_.shard == nullptr) {
+        context_.announcements.start(announcement_for(is_last_pass() ? Intent::step : Intent::end_pass));
+    }
     reducer.launch_full_buckets();
 }
 
 bool Stepper::reduces_in_backward() {
     const auto hold = context_.gate.lock("backward");
-    return is_last_pass() && !context_.local_sgd;
+    return is_last_pass() && context_.combines_in_backward();
 }
 
 void Stepper::reduce_in_backward() {
@@ -73,12 +103,14 @@ bool Stepper::has_reports() const noexcept {
 }
 
 Announcement Stepper::announcement_for(Intent intent, bool flag) const noexcept {
-    const bool has_pass = has_data_ || intent == Intent::step || intent == Intent::reduce;
+    bool has_data = has_data_ || intent == Intent::step || intent == Intent::end_pass || intent == Intent::reduce;
+    if (context_.local_sgd) has_data = context_.local_sgd->has_unaveraged_steps(context_.steps);
+    if (context_.outer) has_data = context_.outer->has_unsent_steps();
     const bool shares_rates = intent == Intent::step && context_.adapter != nullptr && !context_.local_sgd;
     return {.steps = context_.steps,
             .rates = shares_rates ? context_.adapter->digest_of_rates() : 0,
             .intent = intent,
-            .has_data = context_.local_sgd ? context_.local_sgd->has_unaveraged_steps(context_.steps) : has_pass,
+            .has_data = has_data,
             .has_reduced = has_reduced_,
             .flag = flag};
 }
@@ -101,12 +133,12 @@ Task<Announcement> Stepper::announce_after_reductions(Intent intent, bool flag) 
 }
 
 /// An `intent` is one that is still to be announced. The announcement travels beside the buckets.
-Task<> Stepper::reduce(Reducer& reducer, std::optional<Intent> intent, WaitMode mode) {
+Task<> Stepper::reduce(Reducer& reducer, std::optional<Intent> intent, WaitMode mode, bool is_last) {
     if (intent) context_.announcements.start(announcement_for(*intent));
     reducer.launch_all();
     std::exception_ptr error;
     if (intent) co_await keeping_first_error(announce(*intent, false, mode), error);
-    co_await keeping_first_error(reducer.finish(context_.announcements.by_rank(), mode), error);
+    co_await keeping_first_error(reducer.finish(context_.announcements.by_rank(), mode, is_last), error);
     if (error) std::rethrow_exception(error);
 }
 
@@ -117,25 +149,52 @@ Task<> Stepper::step(StepReport report) {
     co_await context_.gate.fail_together(end_pass(report));
 }
 
-/// Only a sharded classifier needs the joined members in every pass.
+/// Only a sharded classifier and sharded gradients need the joined members in every pass.
 Task<> Stepper::end_pass(StepReport report) {
     const bool is_last = is_last_pass();
     has_data_ = true;
     if (context_.adapter != nullptr) context_.adapter->end_pass(is_last);
-    const bool announces = context_.shard != nullptr || (context_.adapter != nullptr && is_last && !context_.local_sgd);
+    const bool announces = context_.shard != nullptr || (context_.combines_in_backward() && is_last);
     if (announces) {
         const Intent intent = is_last ? Intent::step : Intent::end_pass;
         const bool has_shard_gradient = context_.shard != nullptr && context_.shard->is_reported;
         co_await announce_after_reductions(intent, has_shard_gradient);
     }
+    if (!is_last) co_return co_await end_early_pass(Intent::end_pass);
     count_pass();
-    if (!is_last) co_return;
     co_await finish_step(announces);
-    if (!context_.local_sgd || !context_.local_sgd->is_due(context_.steps)) co_return;
-    Announcement own = announcement_for(Intent::step);
-    own.report = report;
-    co_await context_.announcements.exchange(own, WaitMode::suspends);
-    co_await average_parameters();
+    if (context_.local_sgd) co_await exchange_weights(report);
+}
+
+Task<> Stepper::end_early_pass(std::optional<Intent> intent) {
+    if (context_.layout->reduces_each_pass()) {
+        co_await reduce(context_.layout->backward_reducer(), intent, WaitMode::suspends, false);
+        context_.layout->shards().set_adding(true);
+    }
+    count_pass();
+}
+
+/// What local SGD does after a step.
+Task<> Stepper::exchange_weights(StepReport report) {
+    if (context_.local_sgd->is_due(context_.steps)) {
+        Announcement own = announcement_for(Intent::step);
+        own.report = report;
+        co_await context_.announcements.exchange(own, WaitMode::suspends);
+        co_return co_await average_parameters();
+    }
+    if (!context_.outer) co_return;
+    OuterSteps& outer = *context_.outer;
+    if (outer.is_apply_due(context_.steps) || outer.is_send_due(context_.steps)) co_await finish_fragment(true);
+    if (!outer.is_send_due(context_.steps)) co_return;
+    context_.announcements.start(announcement_for(Intent::step));
+    outer.send(context_.steps);
+    if (outer.is_apply_due(context_.steps)) co_await finish_fragment(true);
+}
+
+Task<> Stepper::finish_fragment(bool applies) {
+    if (!context_.outer) co_return;
+    co_await context_.outer->receive();
+    if (applies) context_.outer->apply();
 }
 
 void Stepper::count_pass() noexcept {
@@ -145,28 +204,56 @@ void Stepper::count_pass() noexcept {
 
 Task<> Stepper::finish_step(bool has_announced) {
     const bool is_local = context_.local_sgd.has_value();
-    if (context_.adapter != nullptr && !is_local) co_await finish_backward();
+    co_await combine_gradients(has_announced || is_local);
+    bool updates = true;
+    if (check_.is_needed()) updates = co_await check_.run(context_.steps + 1, !context_.is_uniform && !is_local);
+    if (updates) co_await update();
+    if (updates || is_local) ++context_.steps;  // local SGD schedules its averaging by this count
+    if (context_.outer) context_.outer->count_step(context_.steps);
+    forget_step();
+}
+
+Task<> Stepper::combine_gradients(bool has_announced) {
     std::optional<Intent> intent;
-    if (!has_announced && !is_local) intent = Intent::step;
+    if (!has_announced) intent = Intent::step;
+    if (context_.combines_in_backward()) co_await finish_backward();
+    if (context_.is_sharded()) co_await reduce(context_.layout->backward_reducer(), std::exchange(intent, std::nullopt));
     co_await reduce(context_.layout->step_reducer(), intent);
+    if (context_.adapter != nullptr && !context_.combines_in_backward() && !context_.local_sgd)
+        co_await context_.adapter->broadcast_buffers(context_.control, context_.last_active_member());
     if (context_.shard != nullptr && context_.strategy.op == Op::average) {
         const std::ptrdiff_t active = std::ranges::count_if(context_.announcements.by_rank(), &Announcement::has_data);
         scale(*context_.shard->gradient, 1 / divisor_for(context_.strategy, active, context_.control.size()));
     }
+}
 
-    bool updates = true;
-    if (check_.is_needed()) updates = co_await check_.run(context_.steps + 1, !context_.is_uniform && !is_local);
+Task<> Stepper::update() {
+    std::deque<ParameterEntry>& entries = context_.registry.entries();
+    // A joined member's update then changes weights that all go on with.
+    if (context_.is_sharded() && context_.announcements.has_joined_members())
+        co_await context_.copy_to_joined_members(false);
+    for (ParameterEntry& entry : entries) {
+        entry.is_updating = true;
+        if (!entry.value.on_device()) adopt_changed_weights(entry);
+    }
     await_kernels();
-    if (updates) update_(context_.steps + 1);
-    if (updates || is_local) ++context_.steps;  // local SGD schedules its averaging by this count
-    forget_step();
+    update_(context_.steps + 1);
+    for (ParameterEntry& entry : entries) {
+        entry.is_updating = false;
+        if (entry.copies_gradient() && entry.holds_gradient && !entry.has_shown_share)
+            throw_invalid("parameter {} is sharded or has master weights, but the update does not use its share()", quote(entry.name));
+        if (!entry.division) round_master_weights(entry);
+    }
+    co_await context_.layout->shards().gather_parameters();
 }
 
 /// The update may read a gradient on any stream.
 void Stepper::await_kernels() const {
     std::vector<ConstBuffer> on_device;
     for (const ParameterEntry& entry : context_.registry.entries()) {
-        if (entry.gradient && entry.gradient->on_device()) on_device.emplace_back(*entry.gradient);
+        for (const std::optional<Buffer>& gradient : {entry.gradient, entry.share_gradient}) {
+            if (gradient && gradient->on_device()) on_device.emplace_back(*gradient);
+        }
     }
     if (!on_device.empty()) tutti::detail::device_arithmetic::await_streams(on_device);
 }
@@ -187,12 +274,14 @@ Task<> Stepper::finish_backward() {
 
 void Stepper::forget_step() noexcept {
     for (ParameterEntry& entry : context_.registry.entries()) entry.holds_gradient = false;
+    context_.layout->shards().set_adding(false);
     passes_ = 0;
     has_data_ = is_reduced_ = has_reduced_ = false;
 }
 
 Task<> Stepper::average_parameters() {
     context_.steps = co_await context_.local_sgd->average(context_.announcements.by_rank());
+    if (context_.outer) context_.outer->restart(context_.steps);
     if (context_.adapter != nullptr)
         co_await context_.adapter->broadcast_buffers(context_.control, context_.last_active_member());
 }

@@ -15,16 +15,21 @@ public:
 
     // These go through the gate.
     void ready(ParameterEntry& entry);
+    void ready(ParameterEntry& entry, Buffer gradient);
     void ready(ParameterEntry& entry, std::span<const std::int64_t> indices, ConstBuffer rows);
     bool reduces_in_backward();
     void reduce_in_backward();
     Task<> step(StepReport report);
 
     Task<> end_pass(StepReport report);
+    Task<> end_early_pass(std::optional<Intent> intent);
     void count_pass() noexcept;
     Task<> finish_step(bool has_announced);
     void forget_step() noexcept;
     Task<> average_parameters();
+
+    /// Awaits the fragment that is under way, and with `applies` puts it into this member's weights.
+    Task<> finish_fragment(bool applies);
 
     /// Tells the other members of this member's next call. An error is fatal.
     Task<> announce(Intent intent, bool flag = false, WaitMode mode = WaitMode::suspends);
@@ -39,10 +44,14 @@ public:
 private:
     void check_report(const ParameterEntry& entry, bool is_sparse) const;
     void take_report(ParameterEntry& entry);
+    void launch_if_full(ParameterEntry& entry);
     bool is_last_pass() const noexcept { return passes_ + 1 >= context_.strategy.accumulation; }
     Announcement announcement_for(Intent intent, bool flag = false) const noexcept;
-    Task<> reduce(Reducer& reducer, std::optional<Intent> intent, WaitMode mode = WaitMode::suspends);
+    Task<> reduce(Reducer& reducer, std::optional<Intent> intent, WaitMode mode = WaitMode::suspends, bool is_last = true);
+    Task<> combine_gradients(bool has_announced);
     Task<> finish_backward();
+    Task<> update();
+    Task<> exchange_weights(StepReport report);
     void await_kernels() const;
 
     TrainerContext& context_;

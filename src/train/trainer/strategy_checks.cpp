@@ -24,7 +24,7 @@ NamedValues fields_of(const Strategy& strategy) {
         {"bucket_bytes", fmt::to_string(strategy.bucket_bytes)},
         {"lanes", fmt::to_string(strategy.lanes)},
         {"hierarchical", text(strategy.hierarchical)},
-        {"compression", word_for(strategy.compression, std::array{"none", "float16", "bfloat16"})},
+        {"compression", word_for(strategy.compression, std::array{"none", "float16", "bfloat16", "int8", "int4"})},
         {"accumulation", fmt::to_string(strategy.accumulation)},
         {"predivide", fmt::to_string(strategy.predivide)},
         {"clip_norm", text(strategy.clip_norm)},
@@ -32,6 +32,13 @@ NamedValues fields_of(const Strategy& strategy) {
         {"period", text(strategy.period)},
         {"warm_up", fmt::to_string(strategy.warm_up)},
         {"adaptive", fmt::to_string(strategy.adaptive)},
+        {"outer", strategy.outer ? fmt::format("{{{}, {}}}", strategy.outer->rate, strategy.outer->momentum) : "not given"},
+        {"fragments", fmt::to_string(strategy.fragments)},
+        {"delay", fmt::to_string(strategy.delay)},
+        {"sharding", word_for(strategy.sharding, std::array{"none", "optimizer", "gradients"})},
+        {"mixed_precision", fmt::to_string(strategy.mixed_precision)},
+        {"loss_scale", text(strategy.loss_scale)},
+        {"loss_scale_period", fmt::to_string(strategy.loss_scale_period)},
     };
 }
 
@@ -62,24 +69,45 @@ Strategy checked_strategy(const Strategy& strategy) {
     require(strategy.mode <= Mode::sharded_classifier, "mode", "one of Mode");
     require(averages || is_adasum || strategy.op == Op::sum, "op", "average, sum or adasum");
     require(strategy.lanes >= 0 && strategy.lanes <= 16, "lanes", "from 1 to 16, or 0 for the job's");
-    require(strategy.compression <= Compression::bfloat16, "compression", "one of Compression");
+    require(strategy.compression <= Compression::int4, "compression", "one of Compression");
     require(strategy.accumulation >= 1, "accumulation", "at least 1");
     require(is_positive(strategy.predivide), "predivide", "positive and finite");
     require(is_positive(strategy.clip_norm.value_or(1)), "clip_norm", "positive and finite");
     require(strategy.divisor <= Divisor::active, "divisor", "one of Divisor");
     require(strategy.period.value_or(1) >= 1, "period", "at least 1");
     require(strategy.warm_up >= 0, "warm_up", "at least 0");
+    const OuterOptimizer outer = strategy.outer.value_or(OuterOptimizer());
+    require(is_positive(outer.rate) && outer.momentum >= 0 && outer.momentum < 1, "outer",
+            "a positive rate, and a momentum from 0 to below 1");
+    require(strategy.fragments >= 1, "fragments", "at least 1");
+    require(strategy.delay >= 0, "delay", "at least 0");
+    require(strategy.sharding <= Sharding::gradients, "sharding", "one of Sharding");
+    require(is_positive(strategy.loss_scale.value_or(1)), "loss_scale", "positive and finite");
+    require(strategy.loss_scale_period >= 1, "loss_scale_period", "at least 1");
 
     const bool is_local = strategy.mode == Mode::local_sgd;
     const bool compresses = strategy.compression != Compression::none;
+    const bool quantizes = quantized_bits(strategy) > 0;
     const std::string_view for_local_sgd = "it belongs to local SGD, which is a mode of its own";
     forbid(!is_local && strategy.period, "period", "mode", for_local_sgd);
     forbid(!is_local && strategy.warm_up > 0, "warm_up", "mode", for_local_sgd);
     forbid(!is_local && strategy.adaptive, "adaptive", "mode", for_local_sgd);
+    forbid(!is_local && strategy.outer, "outer", "mode", for_local_sgd);
+
+    const int period = strategy.period.value_or(default_period);
+    const std::string_view for_outer = "it belongs to local SGD with an outer optimiser";
+    forbid(!strategy.outer && strategy.fragments > 1, "fragments", "outer", for_outer);
+    forbid(!strategy.outer && strategy.delay > 0, "delay", "outer", for_outer);
+    forbid(strategy.outer && strategy.adaptive, "adaptive", "outer", "fragments need a fixed period");
+    forbid(strategy.fragments > period, "fragments", "period", "at most one fragment starts in a step");
+    forbid(strategy.delay > period / strategy.fragments, "delay", "period",
+           "a fragment must arrive before the next starts, so the delay is at most period / fragments");
 
     const std::string_view for_gradients = "local SGD averages parameters, and sends no gradients";
     forbid(is_local && !averages, "op", "mode", for_gradients);
-    forbid(is_local && compresses, "compression", "mode", for_gradients);
+    forbid(is_local && compresses && !quantizes, "compression", "mode", for_gradients);
+    forbid(is_local && quantizes && !strategy.outer, "compression", "mode",
+           "local SGD quantizes the changes of the weights, which it knows only with an `outer` optimiser");
     forbid(is_local && strategy.predivide != 1, "predivide", "mode", for_gradients);
     forbid(is_local && strategy.divisor != Divisor::members, "divisor", "mode", for_gradients);
 
@@ -90,6 +118,13 @@ Strategy checked_strategy(const Strategy& strategy) {
     forbid(is_adasum && compresses, "compression", "op", "only sums and averages are compressed");
     forbid(is_adasum && strategy.mode == Mode::sharded_classifier, "op", "mode",
            "a shard's gradient is the sum over all members");
+
+    const bool shards = strategy.sharding != Sharding::none;
+    forbid(shards && is_local, "sharding", "mode", "under local SGD each member updates all of its own weights");
+    forbid(shards && strategy.mode == Mode::sharded_classifier, "sharding", "mode",
+           "a backward pass would wait for members that still wait for the classifier");
+    forbid(shards && is_adasum, "sharding", "op", "Adasum needs each gradient whole");
+    forbid(shards && compresses, "sharding", "compression", "shares are summed without rounding");
     return strategy;
 }
 

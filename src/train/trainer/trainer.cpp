@@ -1,3 +1,4 @@
+#include <tutti/detail/device.hpp>
 #include <tutti/train/trainer.hpp>
 
 #include "train/trainer/trainer_impl.hpp"
@@ -11,25 +12,42 @@ const std::string& Parameter::name() const noexcept { return entry_->name; }
 
 Buffer Parameter::value() const noexcept { return entry_->value; }
 
-Buffer Parameter::gradient() const {
+Buffer Parameter::gradient() const try {
     if (entry_->sparse) throw_invalid("parameter {} is sparse: use sparse_gradient()", quote(name()));
     if (!entry_->is_started)
         throw_invalid("parameter {} has no gradient before start() has been awaited", quote(name()));
-    return *entry_->gradient;
+    if (!entry_->copies_gradient()) return *entry_->gradient;
+    if (entry_->is_updating || entry_->is_reported) {
+        throw_invalid("parameter {} is sharded or has master weights, so gradient() is only for writing before "
+                      "ready(); the update reads share().gradient", quote(name()));
+    }
+    if (entry_->given_pass_gradient) return *entry_->given_pass_gradient;
+    if (!entry_->pass_gradient) {
+        entry_->pass_gradient = entry_->pool->lend(value(), value().type(), value().count());
+        tutti::detail::device_memory::clear(entry_->pass_gradient->buffer);
+    }
+    return {entry_->pass_gradient->buffer, value().shape()};
+} catch (const std::bad_alloc&) {
+    tutti::detail::throw_out_of_memory();
 }
 
-void* Parameter::host_gradient(ElementType type) const {
-    const Buffer buffer = gradient();
-    if (buffer.on_device() || buffer.type() != type) {
-        throw_invalid("the gradient of {} is {} on the {}, not {} on the host", quote(name()), name_of(buffer.type()),
-                      buffer.on_device() ? "device" : "host", name_of(type));
-    }
-    return buffer.data();
+ParameterShare<> Parameter::share() const noexcept {
+    entry_->has_shown_share = true;
+    const bool has_gradient = entry_->is_started && !entry_->sparse;
+    return {entry_->offset, entry_->weights, has_gradient ? entry_->combined_gradient() : entry_->weights.slice(0, 0)};
+}
+
+void Parameter::check_on_host(const Buffer& buffer, ElementType type, std::string_view role) const {
+    if (!buffer.on_device() && buffer.type() == type) return;
+    throw_invalid("the {} of {} is {} on the {}, not {} on the host", role, quote(name()), name_of(buffer.type()),
+                  buffer.on_device() ? "device" : "host", name_of(type));
 }
 
 bool Parameter::is_reported() const noexcept { return entry_->is_reported; }
 
-bool Parameter::holds_gradient() const noexcept { return entry_->holds_gradient; }
+bool Parameter::holds_gradient() const noexcept {
+    return entry_->holds_gradient && (entry_->is_updating || !entry_->copies_gradient());
+}
 
 SparseGradient Parameter::sparse_gradient() const {
     if (!entry_->sparse) throw_invalid("parameter {} is not sparse: use gradient()", quote(name()));
@@ -99,6 +117,7 @@ std::int64_t Trainer::steps() const noexcept { return impl_->context.steps; }
 std::int64_t Trainer::skipped_steps() const noexcept { return impl_->stepper.gradient_check().skipped_steps(); }
 std::int64_t Trainer::batches() const noexcept { return steps() + (impl_->context.local_sgd ? 0 : skipped_steps()); }
 double Trainer::gradient_norm() const noexcept { return impl_->stepper.gradient_check().norm(); }
+double Trainer::loss_scale() const noexcept { return impl_->stepper.gradient_check().loss_scale().show(); }
 Task<> Trainer::save(std::filesystem::path folder, SaveOptions options) {
     return impl_->keeper.save(std::move(folder), options);
 }
@@ -122,6 +141,13 @@ void TrainerAccess::add_optimizer_state(std::string_view name, Buffer state) con
     impl_.registry().add_trainer_state(name, state);
 }
 
+void TrainerAccess::add_optimizer_state(Parameter parameter, std::string_view name, Buffer state) const {
+    impl_.registry().add_trainer_state(*parameter.entry_, name, state);
+}
+
+bool TrainerAccess::copies_gradients() const noexcept { return detail::copies_gradients(impl_.context.strategy); }
+void TrainerAccess::ready(Parameter parameter, Buffer gradient) const { impl_.stepper.ready(*parameter.entry_, gradient); }
+bool TrainerAccess::is_sharded(Parameter parameter) noexcept { return parameter.entry_->division.has_value(); }
 bool TrainerAccess::reduces_in_backward() const { return impl_.stepper.reduces_in_backward(); }
 void TrainerAccess::ready(Parameter parameter) const { impl_.stepper.ready(*parameter.entry_); }
 void TrainerAccess::reduce() const { impl_.stepper.reduce_in_backward(); }

@@ -27,8 +27,7 @@ Task<> TrainerImpl::start() {
     try {
         context.gate.throw_if_failed();
         if (context.gate.is_open()) throw_invalid("start() was called twice");
-        if (GradientCheck& check = stepper.gradient_check(); check.is_needed())
-            context.registry.add_trainer_state("the count of skipped steps", check.counters());
+        stepper.gradient_check().start(context.registry);
         if (context.adapter != nullptr) context.adapter->before_start();
         const ModelFacts facts = co_await check_models(context.control, context.strategy, context.registry);
         context.shard = context.registry.shard();
@@ -54,6 +53,8 @@ Task<> TrainerImpl::lay_out(const ModelFacts& facts) {
     for (const SharerSet& sharers : layout.sharer_sets()) context.gate.add_set(sharers.set);
     if (context.strategy.mode == Mode::local_sgd)
         context.local_sgd.emplace(context.control, context.strategy, entries, layout, facts.has_subsets);
+    if (context.strategy.outer && !layout.sharer_sets().empty())
+        context.outer.emplace(context.strategy, entries, context.announcements);
     for (ParameterEntry& entry : entries) entry.is_started = true;
     context.gate.open();
     co_await keeper.start();
