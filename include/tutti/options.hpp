@@ -55,6 +55,13 @@ struct RootReductionOptions {
     std::chrono::milliseconds timeout{};
 };
 
+struct QuantizationOptions {
+    int bits = 8;     ///< For each element that crosses hosts: 8 or 4.
+    Op op = Op::sum;  ///< Or `Op::average`.
+    std::string_view name{};
+    std::chrono::milliseconds timeout{};
+};
+
 struct MessageOptions {
     int tag = 0;  ///< Any value. Messages match in order for each peer and tag.
     std::string_view name{};
@@ -87,6 +94,7 @@ struct SetOptions {
 // GCC 12 destroys a temporary aggregate twice when it is inside an awaited expression.
 static_assert(std::is_trivially_copyable_v<Options> && std::is_trivially_copyable_v<RootOptions> &&
               std::is_trivially_copyable_v<ReductionOptions> && std::is_trivially_copyable_v<RootReductionOptions> &&
-              std::is_trivially_copyable_v<MessageOptions> && std::is_trivially_copyable_v<AdmitOptions>);
+              std::is_trivially_copyable_v<QuantizationOptions> && std::is_trivially_copyable_v<MessageOptions> &&
+              std::is_trivially_copyable_v<AdmitOptions>);
 
 }  // namespace tutti

@@ -200,6 +200,27 @@ public:
         return start(Kind::allreduce, options, where, in, out);
     }
 
+    /// An `allreduce` of `float` in host memory that crosses hosts in 8 or 4 bits an element, and so loses precision.
+    /// Each block of 128 elements is rounded relative to its largest. If a block is not finite, all of it becomes NaN.
+    /// A set on one host rounds nothing in this way.
+    template <NumberOutput Data>
+    Future<> allreduce_quantized(Data&& data, const QuantizationOptions& options = {},
+                                 Where where = Here::current()) const {
+        return start(Call(Kind::allreduce_quantized, options, where, detail::view_of(data), detail::view_of(data)),
+                     {.bits = options.bits});
+    }
+
+    /// The same with error feedback. `residual` is as long as `data`, and holds zeros before the first call. It is
+    /// added to `data`, and is replaced by what this member has rounded away, which is always finite.
+    template <NumberOutput Data, OutputFor<Data> Residual>
+    Future<> allreduce_quantized(Data&& data, Residual&& residual, const QuantizationOptions& options = {},
+                                 Where where = Here::current()) const {
+        const auto held = detail::view_of(residual);
+        const detail::View& view = held;
+        return start(Call(Kind::allreduce_quantized, options, where, detail::view_of(data), detail::view_of(data)),
+                     {.bits = options.bits, .residual = &view});
+    }
+
     /// As `allreduce`, but only the root gets the result. The others' `out` is ignored, and may be empty.
     template <NumberInput In, OutputFor<In> Out>
     Future<> reduce(In&& in, Out&& out, const RootReductionOptions& options = {}, Where where = Here::current()) const {

@@ -46,6 +46,7 @@ enum class Kind : std::uint8_t {
     allreduce_grouped,
     allgather_grouped,
     reduce_scatter_grouped,
+    allreduce_quantized,
     allreduce_value,
     broadcast_value,
     allgather_value,
@@ -90,8 +91,8 @@ struct Call {
         : kind(what), name(options.name), timeout(options.timeout), where(place), input(in), output(out) {
         if constexpr (requires { options.root; }) root = options.root;
         if constexpr (requires { options.tag; }) tag = options.tag;
-        if constexpr (requires { options.op; }) {
-            op = options.op;
+        if constexpr (requires { options.op; }) op = options.op;
+        if constexpr (requires { options.prescale; }) {
             prescale = options.prescale;
             postscale = options.postscale;
         }
@@ -107,6 +108,8 @@ struct Call {
         std::string_view value_type{};
         Receipt* receipt = nullptr;
         const HeldCombine* combine = nullptr;  ///< Takes the place of the op.
+        int bits = 0;                          ///< Of a quantized allreduce.
+        const View* residual = nullptr;        ///< The same. It is read and written.
 
         /// A buffer for each rank. The call's `input` or `output` is then the first of them, if there is one.
         std::optional<std::span<const View>> input_parts{};

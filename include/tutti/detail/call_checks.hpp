@@ -35,11 +35,12 @@ struct CallFields {
     std::vector<std::size_t> row_extents;  ///< The shape without its first extent.
     std::uint64_t lists = 0;               ///< A digest of a ragged call's counts, or of a group's buffers.
     std::size_t buffer_count = 0;          ///< Of a group.
+    int bits = 0;                          ///< Of a quantized allreduce.
 };
 
 void tutti_serialize(auto& archive, CallFields& call) {
     archive(call.kind, call.type, call.op, call.residence, call.root, call.element_size, call.count, call.prescale,
-            call.postscale, call.value_type, call.row_extents, call.lists, call.buffer_count);
+            call.postscale, call.value_type, call.row_extents, call.lists, call.buffer_count, call.bits);
 }
 
 struct MemberCall {

@@ -13,7 +13,8 @@ constexpr int most_recent_uses = 8;
 /// that lies within its output.
 template <class Visit>
 void for_each_used_buffer(const Call& call, int rank, Visit visit) {
-    if (!traits_of(call.kind).takes_device_buffers) return;  // such a call has values, and works on copies of them
+    // The other calls have values, and work on copies of them.
+    if (!traits_of(call.kind).takes_device_buffers && call.kind != Kind::allreduce_quantized) return;
     const auto visit_pair = [&](const View& input, const View& output) {
         if (output.count > 0) visit(output, true);
         if (input.count > 0 && !addresses_of(output).contains(addresses_of(input))) visit(input, false);
@@ -25,6 +26,7 @@ void for_each_used_buffer(const Call& call, int rank, Visit visit) {
     visit_pair(reads && (more == nullptr || !more->input_parts) ? call.input : none,
                writes && (more == nullptr || !more->output_parts) ? call.output : none);
     if (more == nullptr) return;
+    if (more->residual != nullptr) visit_pair(none, *more->residual);
     if (reads && more->input_parts) {
         for (const View& part : *more->input_parts) visit_pair(part, none);
     }

@@ -48,6 +48,10 @@ Coroutine Lane::run_steps() {
     engine_.make_ready(*this);  // ending the operation here would destroy the coroutine that is running
 }
 
+const Envelope& Lane::envelope() const noexcept { return first().envelope; }
+
+void Lane::on_transfer_error(const TransferError& error) { set_.on_transfer_error(*this, error); }
+
 /// The steps of an operation can share its envelope, since such messages match in order.
 void Lane::begin_step(const CollectiveArguments* arguments, std::coroutine_handle<> awaiter) {
     awaiter_ = awaiter;

@@ -62,6 +62,9 @@ private:
     void on_collective_error(const TransferError& error) override;
     void resume() override;
 
+    Engine& engine() const noexcept override { return engine_; }
+    const Envelope& envelope() const noexcept override;
+    void on_transfer_error(const TransferError& error) override;
     void begin_step(const CollectiveArguments* arguments, std::coroutine_handle<> awaiter) override;
 
     Coroutine run_steps();

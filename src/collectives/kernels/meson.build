@@ -6,12 +6,12 @@ highway_targets = '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SV
 
 kernels_library = static_library(
   'kernels',
-  files('adasum_tree.cpp', 'kernels.cpp'),
+  files('adasum_tree.cpp', 'kernels.cpp', 'quantizer.cpp'),
   # A fused multiply-add rounds differently, and only some targets have one.
   cpp_args: [highway_targets, '-ffp-contract=off'],
   include_directories: source_root,
   dependencies: [public_headers, highway],
-  kwargs: internal + {'override_options': busy_options + ['unity=off']},  # kernels.cpp includes itself, once for each target
+  kwargs: internal + {'override_options': busy_options + ['unity=off']},  # two files include themselves, once for each target
 )
 kernels = declare_dependency(
   link_with: [

@@ -41,4 +41,7 @@ std::unique_ptr<MultiStepOperation> adasum(const Call& call, std::span<const Vie
                                            std::span<const View> outputs, const Membership& membership,
                                            BlockPool& pool);
 
+/// An allreduce that crosses hosts in a few bits.
+std::unique_ptr<MultiStepOperation> quantized(const Call& call, const Membership& membership);
+
 }  // namespace tutti::detail

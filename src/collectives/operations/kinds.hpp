@@ -19,6 +19,7 @@ enum class Family : std::uint8_t {
     prefix,           ///< As one collective, whose arithmetic differs between the members.
     value_reduction,  ///< By value_reduction.cpp. The members' values may differ in size.
     grouped,          ///< By grouped.cpp.
+    quantized,        ///< By quantized.cpp.
     reconfiguration,  ///< By the coordinator.
 };
 
@@ -61,6 +62,7 @@ constexpr KindTraits traits_of(Kind kind) noexcept {
     case Kind::allreduce_grouped: return {"allreduce_grouped", grouped, allreduce, true};
     case Kind::allgather_grouped: return {"allgather_grouped", grouped, allgather, true};
     case Kind::reduce_scatter_grouped: return {"reduce_scatter_grouped", grouped, reduce_scatter, true};
+    case Kind::allreduce_quantized: return {"allreduce_quantized", quantized, allreduce, false};
     case Kind::allreduce_value: return {"allreduce_value", value_reduction, allreduce, false};
     case Kind::broadcast_value: return {"broadcast_value", ragged, broadcast, false};
     case Kind::allgather_value: return {"allgather_value", ragged, allgather, false};

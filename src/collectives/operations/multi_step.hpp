@@ -11,7 +11,9 @@
 
 namespace tutti::detail {
 
+class Engine;
 struct Envelope;
+struct TransferError;
 
 /// A lane, as the multi-step operation that is first on it sees it. One step at a time may be awaited.
 class StepRunner {
@@ -29,6 +31,13 @@ public:
     Step pause() noexcept { return {{}, *this, nullptr}; }
 
     virtual const Membership& membership() const noexcept = 0;
+
+    /// For an operation that sends messages of its own, through an `Exchange`.
+    virtual Engine& engine() const noexcept = 0;
+    virtual const Envelope& envelope() const noexcept = 0;
+
+    /// May destroy the operation's coroutine, so that must not be running.
+    virtual void on_transfer_error(const TransferError& error) = 0;
 
 protected:
     ~StepRunner() = default;

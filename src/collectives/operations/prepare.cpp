@@ -94,6 +94,7 @@ void begin_write(const View& output) {
     if (call.more == nullptr) return begin_write(call.output);
     for (const View& output : call.more->output_parts.value_or(std::span(&call.output, 1))) begin_write(output);
     for (const View& output : call.more->outputs) begin_write(output);
+    if (call.more->residual != nullptr) begin_write(*call.more->residual);
 }
 
 /// Whether this member has passed a buffer for each rank, which is not ignored.
@@ -125,6 +126,9 @@ bool uses_parts(const Call& call, int rank) noexcept {
     case Family::grouped:
         if (is_adasum) return adasum(call, call.more->inputs, call.more->outputs, membership, pool);
         return grouped(call, membership, pool);
+    case Family::quantized:
+        arguments = barrier_arguments();  // a mismatch looks at them, and the operation's exchanges set none
+        return quantized(call, membership);
     case Family::message:
     case Family::reconfiguration: return nullptr;
     }

@@ -76,9 +76,9 @@ void Signature::assign(const Call& call, std::uint64_t before) {
     if (is_message(kind)) {
         own_digest_ = message_digest(type, element_size);
     } else {
-        const auto bits = [](auto field) { return std::uint64_t{static_cast<std::uint32_t>(field)}; };
+        const auto word = [](auto field) { return std::uint64_t{static_cast<std::uint32_t>(field)}; };
         own_digest_ = mix(
-            mix(1, bits(kind) | bits(type) << 8 | bits(op) << 16 | bits(residence) << 24 | bits(root) << 32), count);
+            mix(1, word(kind) | word(type) << 8 | word(op) << 16 | word(residence) << 24 | word(root) << 32), count);
         if (type == ElementType::opaque) own_digest_ = mix(own_digest_, element_size);
         if (has_rare_fields_) own_digest_ = mix_rare_fields(own_digest_);
     }
@@ -122,7 +122,9 @@ void Signature::assign_position(const Call& call, std::uint64_t before) {
     lists = 0;
     shown_counts_.clear();
     buffer_count = 0;
+    bits = 0;
     if (call.more != nullptr) {
+        bits = call.more->bits;
         value_type = call.more->value_type;
         if (call.more->combine != nullptr) op = combine_op;
         if (call.more->combine != nullptr && value_type.empty()) value_type = call.more->combine->element_type;
@@ -146,12 +148,13 @@ void Signature::assign_position(const Call& call, std::uint64_t before) {
         }
     }
     has_rare_fields_ = prescale != 1 || postscale != 1 || !name_.empty() || !extents.empty() || !value_type.empty() ||
-                       lists != 0 || buffer_count > 0;
+                       lists != 0 || buffer_count > 0 || bits != 0;
 }
 
 [[gnu::noinline]] std::uint64_t Signature::mix_rare_fields(std::uint64_t digest) const noexcept {
     if (!has_rare_fields_) return digest;
     digest = mix(mix(digest, std::bit_cast<std::uint64_t>(prescale)), std::bit_cast<std::uint64_t>(postscale));
+    digest = mix(digest, static_cast<std::uint32_t>(bits));
     return mix(mix_all(mix_all(mix_all(digest, name_), value_type), row_extents), lists);
 }
 
@@ -251,6 +254,7 @@ std::vector<std::pair<std::string, std::string>> field_texts(const CallFields& c
         {"op", std::string(call.op == combine_op ? "a combine" : name_of(call.op))},
         {"prescale", fmt::to_string(call.prescale)},
         {"postscale", fmt::to_string(call.postscale)},
+        {"bits", fmt::to_string(call.bits)},
         {"root", fmt::to_string(call.root)},
         {"the place of the buffers", residence_text(call.residence)},
     };
