@@ -32,13 +32,65 @@ std::size_t position_of(const TensorTable& table, std::size_t index, int rank) {
     return position;
 }
 
+/// Of the tensor that `parts` make up, row after row.
+Extents whole_shape(const std::vector<Manifest::Part>& parts) {
+    Extents whole = parts[0].shape;
+    whole[0] = 0;
+    for (const Manifest::Part& part : parts) whole[0] += part.shape[0];
+    return whole;
+}
+
+/// Of the tensor that `wanted` is, or is a shard of.
+Extents whole_shape(const Description& wanted) {
+    Extents whole = wanted.shape;
+    if (wanted.distribution == Distribution::shard) whole[0] = wanted.total_rows;
+    return whole;
+}
+
+/// Where only one of `tensor` and `saved` is in shards. Shards of one dimension fit any shape with as many elements.
+void expect_same_elements(const Tensor& tensor, const Manifest::Tensor& saved, const Extents& saved_shape) {
+    const Description& wanted = tensor.description;
+    const Extents shape = whole_shape(wanted);
+    if (wanted.type == saved.type && shape == saved_shape) return;
+    const bool is_shard = wanted.distribution == Distribution::shard;
+    const bool has_byte_extent = tensor.buffer.element_size() != size_of(wanted.type);  // see `describe_tensor`
+    const bool is_flat = (is_shard ? shape : saved_shape).size() == (has_byte_extent ? 2 : 1);
+    if (is_flat && wanted.type == saved.type && (!has_byte_extent || shape.back() == saved_shape.back()) &&
+        byte_count(wanted.type, shape) == byte_count(saved.type, saved_shape))
+        return;
+    throw_other_model(fmt::format("{} is {} {}, but was saved as {} {}", quote(wanted.name),
+                                  is_shard ? "in shards of" : "the whole of", type_and_shape_text(wanted.type, shape),
+                                  is_shard ? "the whole of" : "shards of",
+                                  type_and_shape_text(saved.type, saved_shape)));
+}
+
+/// `parts` make up one tensor, and `tensor` is all of that or a shard.
+void plan_elements(const Tensor& tensor, const std::vector<Manifest::Part>& parts, FileReads& reads) {
+    const Description& wanted = tensor.description;
+    const Buffer& buffer = tensor.buffer;
+    if (buffer.count() == 0) return;
+    const std::size_t first = wanted.first_row * (buffer.count() / wanted.shape[0]);
+    std::size_t part_begin = 0;
+    for (const Manifest::Part& part : parts) {
+        const std::size_t part_end = part_begin + byte_count(wanted.type, part.shape) / buffer.element_size();
+        const std::size_t begin = std::max(part_begin, first);
+        const std::size_t end = std::min(part_end, first + buffer.count());
+        if (begin < end) {
+            reads[part.file].push_back({&wanted, &part, (begin - part_begin) * buffer.element_size(),
+                                        buffer.slice(begin - first, end - begin)});
+        }
+        part_begin = part_end;
+    }
+}
+
 void plan_copy(const Tensor& tensor, const Manifest::Tensor& saved, std::size_t position, FileReads& reads) {
     const Description& wanted = tensor.description;
-    const auto& copies = wanted.distribution == Distribution::own && !saved.own.empty() ? saved.own : saved.shared;
-    if (copies.empty()) {
-        throw_other_model(fmt::format("{} was saved {}, but is not added so", quote(wanted.name),
-                                      saved.shards.empty() ? "as each member's own" : "in shards"));
+    if (!saved.shards.empty()) {
+        expect_same_elements(tensor, saved, whole_shape(saved.shards));
+        return plan_elements(tensor, saved.shards, reads);
     }
+    const auto& copies = wanted.distribution == Distribution::own && !saved.own.empty() ? saved.own : saved.shared;
+    if (copies.empty()) throw_other_model(quote(wanted.name) + " was saved as each member's own, but is not added so");
     const Manifest::Part& part = copies[position % copies.size()];
     expect_type_and_shape(wanted, wanted.shape, saved.type, part.shape);
     reads[part.file].push_back({&wanted, &part, 0, tensor.buffer});
@@ -46,25 +98,17 @@ void plan_copy(const Tensor& tensor, const Manifest::Tensor& saved, std::size_t 
 
 void plan_shard(const Tensor& tensor, const Manifest::Tensor& saved, FileReads& reads) {
     const Description& wanted = tensor.description;
-    if (saved.shards.empty()) throw_other_model(quote(wanted.name) + " is added in shards, but was not saved so");
-    Extents whole = wanted.shape;
-    whole[0] = wanted.total_rows;
-    Extents saved_whole = saved.shards[0].shape;
-    saved_whole[0] = 0;
-    for (const Manifest::Part& part : saved.shards) saved_whole[0] += part.shape[0];
-    expect_type_and_shape(wanted, whole, saved.type, saved_whole);
-
-    std::size_t part_row = 0;
-    for (const Manifest::Part& part : saved.shards) {
-        const std::size_t begin = std::max(part_row, wanted.first_row);
-        const std::size_t end = std::min(part_row + part.shape[0], wanted.first_row + wanted.shape[0]);
-        if (begin < end) {
-            const std::size_t width = tensor.buffer.count() / wanted.shape[0];
-            const Buffer target = tensor.buffer.slice((begin - wanted.first_row) * width, (end - begin) * width);
-            reads[part.file].push_back({&wanted, &part, (begin - part_row) * width * target.element_size(), target});
-        }
-        part_row += part.shape[0];
+    if (!saved.shards.empty()) {
+        expect_type_and_shape(wanted, whole_shape(wanted), saved.type, whole_shape(saved.shards));
+        return plan_elements(tensor, saved.shards, reads);
     }
+    if (!saved.own.empty() || saved.shared.size() != 1) {
+        throw_other_model(
+            fmt::format("{} is added in shards, but was saved {}", quote(wanted.name),
+                        saved.own.empty() ? "with a copy for each of several sets" : "as each member's own"));
+    }
+    expect_same_elements(tensor, saved, saved.shared[0].shape);
+    plan_elements(tensor, saved.shared, reads);
 }
 
 /// Whether a copy after the first `taken` has any elements.
@@ -106,6 +150,7 @@ std::vector<std::string> tensors_with_dropped_copies(const TensorTable& table, c
     for (std::size_t index = 0; index < table[0].size(); ++index) {
         const auto found = manifest.tensors.find(table[0][index].name);
         if (found == manifest.tensors.end()) continue;
+        if (table[0][index].distribution == Distribution::shard) continue;
         const auto& [name, saved] = *found;
         std::size_t owners = 0;
         std::size_t sets = 0;

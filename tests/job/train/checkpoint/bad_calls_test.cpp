@@ -101,6 +101,37 @@ TEST_CASE("the checkpoint of another model is refused before anything is loaded"
     }
 }
 
+TEST_CASE("shards and whole tensors with other elements are refused") {
+    CheckpointJob job;
+    using Add = std::function<void(Checkpoint&)>;
+    std::array<float, 8> floats{};
+    std::array<int, 8> integers{};
+    const auto check = [&](const Add& saved, const Add& wanted, std::string_view reason) {
+        Checkpoint writer(job.world);
+        saved(writer);
+        job.save(writer, 1, {.overwrite = true});
+        Checkpoint reader(job.world);
+        wanted(reader);
+        check_error(job.error_of_load(reader), Errc::mismatch, {reason});
+        check_error(job.error_of_save(reader), Errc::mismatch, {"neither wrote nor loaded", reason});
+    };
+    const Add flat = [&](Checkpoint& it) { it.add_shard("a", std::span(floats).first(2), 2UL * job.rank, 8); };
+    const Add rows = [&](Checkpoint& it) { it.add_shard("a", shaped(Buffer(floats).slice(0, 2), 1, 2), job.rank, 4); };
+    const Add fewer = [&](Checkpoint& it) { it.add("a", std::span(floats).first(7)); };
+    const Add of_integers = [&](Checkpoint& it) { it.add("a", integers); };
+    const Add transposed = [&](Checkpoint& it) { it.add("a", shaped(floats, 2, 4)); };
+    const Add own = [&](Checkpoint& it) { it.add_own("a", floats); };
+    const Add halves = [&](Checkpoint& it) { it.add("a", floats, job.world.split(job.rank % 2).get()); };
+    check(flat, fewer, "is the whole of float32 [7], but was saved as shards of float32 [8]");
+    check(fewer, flat, "is in shards of float32 [8], but was saved as the whole of float32 [7]");
+    check(flat, of_integers, "int32 [8]");
+    check(of_integers, flat, "int32 [8]");
+    check(rows, transposed, "shards of float32 [4, 2]");
+    check(transposed, rows, "shards of float32 [4, 2]");
+    check(own, flat, "each member's own");
+    check(halves, flat, "several sets");
+}
+
 TEST_CASE("a full disk leaves the last checkpoint and no leftovers") {
     CheckpointJob job;
     job.save(Model(job.world, 1).checkpoint, 1);

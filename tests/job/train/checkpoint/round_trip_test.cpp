@@ -49,6 +49,56 @@ TEST_CASE("large shards may be cut anywhere, be empty, and lie in any order") {
     CHECK(loaded == counting<int>(after.count * width, after.offset * width));
 }
 
+TEST_CASE_TEMPLATE("flat shards and a whole tensor of any shape load into each other", T, float, std::complex<float>) {
+    CheckpointJob job;
+    const std::vector<T> values{1, 2, 3, 4, 5, 6};
+    for (int sharders = 1; sharders <= job.size; ++sharders) {
+        const ProcessSet set = job.first_ranks(sharders);
+        const auto in_shards = [&](std::vector<T>& elements, std::size_t first) {
+            Checkpoint checkpoint(set);
+            checkpoint.add_shard("moments", elements, first, values.size());
+            return checkpoint;
+        };
+        // Rank 1 has no element, and a null pointer.
+        const std::size_t begin = std::array{0, 4, 4, 5, 6}.at(job.rank);
+        const std::size_t end = job.rank + 1 < sharders ? std::array{4, 4, 5, 6}.at(job.rank) : 6;
+        std::vector<T> share(values.begin() + begin, values.begin() + end);
+        if (set.included()) job.save(in_shards(share, begin), 2L * sharders);
+        job.world.barrier().get();
+
+        std::vector<T> whole(values.size());
+        Checkpoint unsharded(job.world);
+        unsharded.add("moments", shaped(whole, 2, 3));
+        CHECK(job.load(unsharded) == 2 * sharders);
+        CHECK(whole == values);
+        job.save(unsharded, 2L * sharders + 1);
+
+        if (!set.included()) continue;
+        const Logged log;
+        std::vector<T> loaded(share.size());
+        CHECK(job.load(in_shards(loaded, begin)) == 2 * sharders + 1);
+        CHECK(loaded == share);
+        CHECK(log.count("dropped") == 0);
+    }
+}
+
+TEST_CASE("shards of rows load into a whole tensor of the same shape") {
+    CheckpointJob job;
+    Model sharded(job.world, 1);
+    job.save(sharded.checkpoint, 1);
+    std::vector<double> classes(2 * Model::rows);
+    Checkpoint whole(job.world);
+    whole.add("weights", shaped(sharded.weights, 2, 3));
+    whole.add_own("state", sharded.state);
+    whole.add("classes", shaped(classes, Model::rows, 2));
+    CHECK(job.load(whole) == 1);
+    CHECK(classes == counting<double>(classes.size(), 1));
+    job.save(whole, 2);
+    const Model again(job.world, 1000);
+    CHECK(job.load(again.checkpoint) == 2);
+    CHECK(again.is_of_step(job.world, 1, job.size));
+}
+
 TEST_CASE("sharers get the copy of the set in their place, and outsiders that of an outsider") {
     CheckpointJob job;
     const ProcessSet halves = job.world.split(job.rank % 2).get();
