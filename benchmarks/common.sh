@@ -67,3 +67,16 @@ limit_links() {
     local port
     for port in host{0,1}eth{0,1}; do in_switch tc qdisc replace dev "$port" root tbf rate 1gbit burst 256k latency 20ms; done
 }
+
+# Usage: delay_port PORT NETWORK MICROSECONDS. Holds each packet between a port of the switch and its network, both ways.
+delay_port() {
+    in_switch ip -batch - <<END
+tuntap add $1near mode tap
+tuntap add $1far mode tap
+link add $1via up type bridge
+link set $1 master $1via
+link set $1near up txqueuelen 10000 master $1via
+link set $1far up txqueuelen 10000 master $2
+END
+    in_switch setsid -f nice -n -20 "$build/benchmarks/delay_line" "$1near" "$1far" "$3"
+}

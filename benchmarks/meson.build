@@ -18,6 +18,8 @@ alias_target(
   executable('buckets', 'buckets.cpp', dependencies: libtutti, kwargs: on_request),
   executable('million_classes', 'million_classes.cpp', dependencies: libtutti, kwargs: on_request),
   executable('replay', 'replay.cpp', dependencies: libtutti, kwargs: on_request),
+  # With errno, Adam's square roots would not be vectorised, and the update would hide the communication.
+  executable('sharding', 'sharding.cpp', dependencies: libtutti, cpp_args: '-fno-math-errno', kwargs: on_request),
   executable('delay_line', 'delay_line.cpp', dependencies: base, kwargs: on_request),
   executable(
     'simulation',

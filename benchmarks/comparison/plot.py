@@ -36,6 +36,12 @@ def line(points: list[tuple[float, float]], style: str) -> str:
     return f'<polyline points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in points)}" fill="none" {style}/>'
 
 
+def picture(heading: str, shapes: list[str], width: int, height: int) -> str:
+    frame = f'width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {frame} role="img">'
+    return "\n".join([opening, f"<title>{heading}</title>", text(LEFT, TOP - 18, heading), *shapes, "</svg>", ""])
+
+
 def speed_up_marks(ratios: list[float]) -> list[float]:
     """Choose round values that enclose the ratios and 1."""
     lowest, highest = min(*ratios, 1), max(*ratios, 1)
@@ -70,7 +76,7 @@ def svg_plot(results: list[Result]) -> str:
     marks = speed_up_marks([ratio for result in results for ratio in result.speed_ups.values()])
     across, up = Axis(sizes[0], sizes[-1], LEFT, RIGHT), Axis(marks[0], marks[-1], BOTTOM, TOP)
     heading = "tutti's speed-up over the fastest other library at each size"
-    shapes = [text(LEFT, TOP - 18, heading), text(LEGEND, TOP - 18, "Geometric mean"), *grid(sizes, marks, across, up)]
+    shapes = [text(LEGEND, TOP - 18, "Geometric mean"), *grid(sizes, marks, across, up)]
     for index, result in enumerate(results):
         colour, dashes = COLOURS[index % len(COLOURS)], DASHES[index // len(COLOURS) % len(DASHES)]
         style = f'stroke="{colour}" stroke-width="2" stroke-dasharray="{dashes}"'
@@ -87,6 +93,4 @@ def svg_plot(results: list[Result]) -> str:
         ]
     width = round(LEGEND + 78 + LETTER_WIDTH * max(len(result.title) for result in results))
     height = max(BOTTOM + 45, TOP + 10 + LEGEND_STEP * len(results))
-    frame = f'width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13"'
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {frame} role="img">'
-    return "\n".join([opening, f"<title>{heading}</title>", *shapes, "</svg>", ""])
+    return picture(heading, shapes, width, height)

@@ -14,6 +14,7 @@ topics = {
   'data_parallel': ['pair', 'two hosts'],
   'loops': ['pair'],
   'optimizer_state': ['pair'],
+  'shares': ['pair'],
   'torch_buffers': ['pair', 'two hosts'],
 }
 sources = []

@@ -100,6 +100,9 @@ test(
   args: [train_example, tutti_program],
   kwargs: example_test + {'suite': ['examples', 'long'], 'timeout': 300},
 )
+if libtorch.found()
+  test('gpt', find_program('gpt.sh'), args: [gpt_example, tutti_program], kwargs: example_test + {'suite': ['libtorch', 'long']})
+endif
 if lightgbm.found()
   test('lightgbm', find_program('lightgbm.sh'), args: [lightgbm_example, tutti_program], kwargs: example_test)
 else

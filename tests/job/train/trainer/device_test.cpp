@@ -65,16 +65,54 @@ Weights train_in_arrays(GpuJob& job, const train::Strategy& strategy, const Plac
 
 /// Every strategy that computes on gradients must give the reference's weights.
 void check_strategies(GpuJob& job, const Places& places) {
-    const Reports patchy = [](int rank, std::size_t layer, std::int64_t pass) { return (rank + layer + pass) % 4 > 0; };
-    const Weights expected = Reference{job.size, 1, patchy}.after(4);
+    const Weights expected = Reference{job.size, 1, three_in_four}.after(4);
     const auto trained = [&](const train::Strategy& strategy) {
-        return train_in_arrays(job, strategy, places, patchy);
+        return train_in_arrays(job, strategy, places, three_in_four);
     };
     CHECK(distance(trained({.bucket_bytes = 1000, .lanes = 2}), expected) < 1e-6);
     CHECK(distance(trained({.mode = train::Mode::local_sgd, .period = 1}), expected) < 1e-6);
     CHECK(distance(trained({.compression = train::Compression::float16}), expected) < 1e-3);
-    const Reference clipped{.ranks = job.size, .reports = patchy, .clip_norm = 5};
+    const Reference clipped{.ranks = job.size, .reports = three_in_four, .clip_norm = 5};
     CHECK(distance(trained({.clip_norm = 5}), clipped.after(4)) < 1e-6);
+}
+
+/// The bits of 16-bit parameters after some steps. The update goes through the host, wherever the shares are.
+std::vector<std::uint16_t> train_shares(GpuJob& job, const train::Strategy& strategy, bool on_device) {
+    std::deque<Array<bfloat16>> layers;
+    std::vector<train::Parameter> parameters;
+    train::Trainer trainer(job.world, strategy, [&](std::int64_t) {
+        for (const train::Parameter& parameter : parameters) {
+            const train::ParameterShare<> share = parameter.share();
+            std::vector<float> weights(share.weights.count());
+            std::vector<float> gradient(weights.size());
+            backend::copy(share.weights, weights);
+            backend::copy(share.gradient, gradient);
+            for (std::size_t index = 0; index < weights.size(); ++index) weights[index] -= gradient[index] / 8;
+            backend::copy(weights, share.weights);
+        }
+    });
+    for (const std::size_t size : {700, 5, 300}) {
+        const auto& layer = layers.emplace_back(job, size, bfloat16(static_cast<float>(job.rank)), on_device);
+        parameters.push_back(trainer.add(std::to_string(size), layer.all()));
+    }
+    job.runtime.run(trainer.start());
+    for (int pass = 0; pass < 4; ++pass) {
+        for (std::size_t layer = layers.size(); layer-- > 0;) {
+            if (!three_in_four(job.rank, layer, pass)) continue;
+            std::vector<bfloat16> gradient(parameters[layer].value().count());
+            for (std::size_t index = 0; index < gradient.size(); ++index)  // whose sums are exact in any order
+                gradient[index] = bfloat16(static_cast<float>((index + job.rank + pass) % 19));
+            backend::copy(gradient, parameters[layer].gradient());
+            trainer.ready(parameters[layer]);
+        }
+        job.runtime.run(trainer.step());
+    }
+    job.runtime.run(trainer.join());
+    std::vector<std::uint16_t> bits;
+    for (const Array<bfloat16>& layer : layers) {
+        for (const bfloat16 weight : layer.read()) bits.push_back(std::bit_cast<std::uint16_t>(weight));
+    }
+    return bits;
 }
 
 /// Parameters of equal size on the device.
@@ -118,6 +156,19 @@ struct EqualLayers {
 TEST_CASE("parameters and gradients may be on the device on all members") {
     GpuJob job;
     check_strategies(job, {});
+}
+
+TEST_CASE("master weights, shares and the outer optimiser give on a device what they give on the host") {
+    GpuJob job;
+    using train::Compression, train::Sharding;
+    for (train::Strategy strategy :
+         {train::Strategy{.accumulation = 2}, train::Strategy{.compression = Compression::int8},
+          train::Strategy{.accumulation = 2, .clip_norm = 50, .sharding = Sharding::optimizer},
+          train::Strategy{.bucket_bytes = 0, .accumulation = 2, .sharding = Sharding::gradients},
+          train::Strategy{.mode = train::Mode::local_sgd, .period = 2, .outer = train::OuterOptimizer(), .fragments = 2}}) {
+        strategy.mixed_precision = true;
+        CHECK(is_same(train_shares(job, strategy, true), train_shares(job, strategy, false)));
+    }
 }
 
 TEST_CASE("members with a device train with members that have none") {

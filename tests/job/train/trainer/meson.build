@@ -3,8 +3,11 @@ topics = {
   'gradients': ['uneven hosts', 'alone', 'pair', 'five on three hosts'],
   'local_sgd': ['pair', 'alone', 'uneven hosts'],
   'misuse': ['pair', 'alone', 'three'],
+  'mixed_precision': ['pair', 'alone', 'three on two hosts'],
   'resume': ['pair', 'alone', 'reversed'],
   'safeguards': ['pair', 'alone', 'uneven hosts'],
+  'sharding': ['three', 'alone', 'pair', 'reversed', 'five on three hosts', 'six', 'dealt hosts'],
+  'slow_links': ['three on two hosts', 'alone', 'pair', 'reversed'],
 }
 sources = []
 foreach topic : topics.keys()

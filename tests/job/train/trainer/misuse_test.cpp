@@ -31,6 +31,19 @@ TEST_CASE("a strategy's conflicting choices are refused, naming both") {
     check({.op = Op::max}, {"`op = max`", "average, sum or adasum"});
     check({.accumulation = 0}, {"`accumulation = 0`"});
     check({.clip_norm = NAN}, {"`clip_norm = nan`"});
+    const train::OuterOptimizer outer;
+    check({.outer = outer}, {"`outer = {0.7, 0.9}`", "`mode = allreduce`"});
+    check({.mode = Mode::local_sgd, .outer = train::OuterOptimizer{.momentum = 1}}, {"`outer = {0.7, 1}`", "below 1"});
+    check({.mode = Mode::local_sgd, .fragments = 2}, {"`fragments = 2`", "`outer = not given`"});
+    check({.mode = Mode::local_sgd, .period = 8, .outer = outer, .fragments = 2, .delay = 5}, {"`delay = 5`", "`period = 8`"});
+    check({.mode = Mode::local_sgd, .compression = train::Compression::int4}, {"`compression = int4`", "`outer`"});
+    check({.mode = Mode::local_sgd, .sharding = train::Sharding::optimizer}, {"`sharding = optimizer`", "`mode = local_sgd`"});
+    check({.compression = train::Compression::int8, .sharding = train::Sharding::gradients}, {"`sharding = gradients`", "int8"});
+    check({.loss_scale = 0}, {"`loss_scale = 0`"});
+
+    Trainer with_outer(job.world, {.mode = Mode::local_sgd, .outer = outer}, no_update);
+    std::vector<double> wide(3);
+    check_refused([&] { with_outer.add("wide", wide); }, {"float64", "`outer`"});
 
     Trainer trainer(job.world, {.mode = Mode::local_sgd}, no_update);
     train::Classifier sharded(job.world, {.features = 2, .classes = 5});

@@ -17,12 +17,14 @@ namespace tutti::test {
 
 using Weights = std::vector<std::vector<double>>;
 
-inline constexpr std::array<std::size_t, 6> layer_sizes{7, 300, 1, 0, 1000, 33};
+using LayerSizes = std::array<std::size_t, 6>;
+
+inline constexpr LayerSizes layer_sizes{7, 300, 1, 0, 1000, 33};
 inline constexpr double rate = 0.125;
 
-inline Weights first_weights(int rank) {
+inline Weights first_weights(int rank, const LayerSizes& sizes = layer_sizes) {
     Weights weights;
-    for (const std::size_t size : layer_sizes) {
+    for (const std::size_t size : sizes) {
         std::vector<double>& layer = weights.emplace_back(size);
         for (std::size_t index = 0; index < size; ++index)
             layer[index] = static_cast<double>((index * 7 + size) % 16) / 8 + rank;
@@ -80,20 +82,24 @@ inline double distance(Weights one, const Weights& other) {
     return norm_of(one) / norm_of(other);
 }
 
-/// The model in `float`, with plain SGD, or with momentum if that is given.
-struct TrainedModel {
+/// The model with parameters of type `T`, and plain SGD, or momentum if that is given. The update works in `float`.
+template <class T>
+struct BasicModel {
     using Configure = std::function<void(std::size_t layer, train::ParameterOptions&)>;
 
-    TrainedModel(Job& owner, const train::Strategy& strategy, const Configure& configure = {}, float inertia = 0)
+    BasicModel(Job& owner, const train::Strategy& strategy, const Configure& configure = {}, float inertia = 0,
+               const LayerSizes& sizes = layer_sizes)
         : job(owner), momentum(inertia), trainer(owner.world, strategy, [this](std::int64_t) { update(); }) {
-        for (const auto& layer : first_weights(job.rank)) {
-            layers.emplace_back(layer.begin(), layer.end());
-            velocities.emplace_back(layer.size());
+        for (const auto& layer : first_weights(job.rank, sizes)) {
+            layers.emplace_back();
+            for (const double weight : layer) layers.back().push_back(T(static_cast<float>(weight)));
         }
+        velocities.resize(layers.size());
         for (std::size_t layer = 0; layer < layers.size(); ++layer) {
             train::ParameterOptions options;
             if (configure) configure(layer, options);
             parameters.push_back(trainer.add("layer " + std::to_string(layer), layers[layer], options));
+            velocities[layer].resize(parameters.back().share().weights.count());
             trainer.add_state(parameters.back(), "velocity", velocities[layer]);
         }
         job.runtime.run(trainer.start());
@@ -103,12 +109,15 @@ struct TrainedModel {
     void backward(const Reports& reports = always) {
         std::vector<std::size_t> order{0, 1, 2, 3, 4, 5};
         std::ranges::shuffle(order, random);
+        const double scale = steepness * trainer.loss_scale();
         for (const std::size_t layer : order) {
             if (!reports(job.rank, layer, pass)) continue;
-            const std::span<float> gradient = parameters[layer].gradient<float>();
-            if (!parameters[layer].holds_gradient()) std::ranges::fill(gradient, 0);
-            for (std::size_t index = 0; index < gradient.size(); ++index)
-                gradient[index] += static_cast<float>(slope(layers[layer][index], layer, index, job.rank, pass));
+            const std::span<T> gradient = parameters[layer].template gradient<T>();
+            if (!parameters[layer].holds_gradient()) std::ranges::fill(gradient, T(0.0F));
+            for (std::size_t index = 0; index < gradient.size(); ++index) {
+                const double part = scale * slope(static_cast<float>(layers[layer][index]), layer, index, job.rank, pass);
+                gradient[index] = T(static_cast<float>(gradient[index]) + static_cast<float>(part));
+            }
             trainer.ready(parameters[layer]);
         }
         ++pass;
@@ -125,33 +134,77 @@ struct TrainedModel {
 
     Weights weights() const {
         Weights wide;
-        for (const auto& layer : layers) wide.emplace_back(layer.begin(), layer.end());
+        for (const auto& layer : layers) {
+            wide.emplace_back();
+            for (const T weight : layer) wide.back().push_back(static_cast<float>(weight));
+        }
+        return wide;
+    }
+
+    /// What the updates work on, from all members' shares if `is_sharded`.
+    Weights master_weights(bool is_sharded = false) const {
+        Weights wide;
+        for (const train::Parameter& parameter : parameters) {
+            const std::span<float> own = parameter.share<float>().weights;
+            std::vector<float> all(own.begin(), own.end());
+            if (is_sharded) all = job.world.allgather_ragged(own).get().values;
+            wide.emplace_back(all.begin(), all.end());
+        }
         return wide;
     }
 
     bool is_alike_everywhere() const {
-        return std::ranges::count(job.world.allgather_value(layers).get(), layers) == job.size;
+        const Weights own = weights();
+        return std::ranges::count(job.world.allgather_value(own).get(), own) == job.size;
     }
 
     void update() {
         for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-            const std::span<float> gradient = parameters[layer].gradient<float>();
+            const auto [offset, weights, gradient] = parameters[layer].template share<float>();
             for (std::size_t index = 0; index < gradient.size(); ++index) {
                 velocities[layer][index] = momentum * velocities[layer][index] + gradient[index];
-                layers[layer][index] -= static_cast<float>(rate) * velocities[layer][index];
+                weights[index] -= learning_rate * velocities[layer][index];
             }
         }
     }
 
     Job& job;
     float momentum;
+    float learning_rate = rate;
+    double steepness = 1;  ///< A factor on the loss.
     std::mt19937 random{static_cast<unsigned>(job.rank)};
     std::int64_t pass = 0;
-    std::vector<std::vector<float>> layers;
+    std::vector<std::vector<T>> layers;
     std::vector<std::vector<float>> velocities;
     std::vector<train::Parameter> parameters;
     train::Trainer trainer;
 };
+
+using TrainedModel = BasicModel<float>;
+
+/// A folder for a job's checkpoint, which goes when all members are done with it.
+struct JobFolder {
+    explicit JobFolder(const Job& job) : world(job.world) {}
+    JobFolder(const JobFolder&) = delete;
+
+    ~JobFolder() {  // NOLINT(bugprone-exception-escape): a test may end so
+        world.barrier().get();
+        if (world.rank() == 0) std::filesystem::remove_all(path);
+        world.barrier().get();
+    }
+
+    ProcessSet world;
+    std::filesystem::path path = std::filesystem::temp_directory_path() / ("tutti-trainer-" + std::to_string(::getppid()));
+};
+
+/// Makes `job` that of the members of `set` alone.
+inline void narrow_to(Job& job, const ProcessSet& set) {
+    job.world = set;
+    job.rank = set.rank();
+    job.size = set.size();
+}
+
+inline bool three_in_four(int rank, std::size_t layer, std::int64_t pass) { return (rank + layer + pass) % 4 > 0; }
 
 /// Synchronous training in one process. `divisor` is given the step, from 0.
 struct Reference {
