@@ -53,7 +53,7 @@ private:
 
 template <class T>
 std::string_view description_of() {
-    static const std::string description = describe<T>();
+    static const std::string& description = *new std::string(describe<T>());  // a call may run while the process exits
     return description;
 }
 
