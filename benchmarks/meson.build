@@ -6,6 +6,7 @@ alias_target(
   tutti_program,
   executable('footprint', 'footprint.cpp', dependencies: libtutti, kwargs: on_request),
   executable('recovery', 'recovery.cpp', dependencies: libtutti, kwargs: on_request),
+  executable('snapshot', 'snapshot.cpp', dependencies: libtutti, kwargs: on_request),
   executable('endurance', 'endurance.cpp', dependencies: libtutti, kwargs: on_request),
   executable('growth', files('growth.cpp', 'growth_cases.cpp'), dependencies: libtutti, kwargs: on_request),
   executable('overheads', 'overheads.cpp', dependencies: libtutti, kwargs: on_request),

@@ -88,6 +88,8 @@ public:
     /// Leaves the job. It waits until this rank's operations and their callbacks have ended and its data is delivered,
     /// but not for the other ranks. If a set has failed and no future has thrown its error, this throws it. Later
     /// operations fail with `Errc::closed`. A callback may call it, but a coroutine must not.
+    ///
+    /// It also waits for a checkpoint's background save, and throws its error if the program has not seen that.
     void leave();
 
 private:

@@ -11,6 +11,7 @@ actors = declare_dependency(
       'diagnostics/set_trace.cpp',
       'diagnostics/tracing.cpp',
       'diagnostics/unreceived.cpp',
+      'runtime/background_jobs.cpp',
       'runtime/backoff.cpp',
       'runtime/callback.cpp',
       'runtime/callback_threads.cpp',

@@ -15,6 +15,8 @@
 #include "actors/runtime/first_finished.hpp"
 #include "actors/runtime/inside_combine.hpp"
 #include "actors/runtime/process.hpp"
+#include "actors/runtime/set_handle.hpp"
+#include "base/background.hpp"
 #include "base/log.hpp"
 
 namespace tutti {
@@ -188,6 +190,10 @@ Future<> detail::start_work(std::unique_ptr<Work> work) try {
     return future_of(Completion::refused({Errc::closed, "offload was called in a process that is not in a job"}));
 } catch (const std::bad_alloc&) {
     throw_out_of_memory();
+}
+
+Future<> detail::start_in_background(const ProcessSet& set, const char* name, std::function<void()> work) {
+    return Access::handle_of(set).process().start_in_background(name, std::move(work));
 }
 
 void detail::run_when_finished(const Future<>& operation, std::unique_ptr<Work> work) try {

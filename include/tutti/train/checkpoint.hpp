@@ -19,7 +19,8 @@ class Commits;
 }
 
 struct SaveOptions {
-    bool overwrite = false;  ///< Whether to replace a checkpoint that `save` would otherwise protect.
+    bool overwrite = false;   ///< Whether to replace a checkpoint that `save` would otherwise protect.
+    bool background = false;  ///< Whether to return once the tensors are copied, and write the copy meanwhile.
 };
 
 /// Says what this rank's state is and where it lives, and saves and loads it together with the other members.
@@ -39,6 +40,8 @@ public:
     explicit Checkpoint(ProcessSet set);
     Checkpoint(Checkpoint&&) noexcept;
     Checkpoint& operator=(Checkpoint&&) noexcept;
+
+    /// Waits for a background save, even during an exception. So does assigning to a `Checkpoint`.
     ~Checkpoint();
 
     /// A tensor that is the same on all members. The first member's is written.
@@ -56,6 +59,9 @@ public:
 
     /// Some rows of a tensor of `total_rows`, each of which exactly one member has. Give `rows` its shape even if it
     /// has no rows. They may be cut differently when loading.
+    ///
+    /// Shards and a tensor that all members share load into each other if they have the same element type and the same
+    /// shape in all. If the shards have one dimension, the same number of elements is enough.
     void add_shard(std::string_view name, Buffer rows, std::size_t first_row, std::size_t total_rows);
 
     /// A collective. Replaces the checkpoint in `folder`, atomically and durably, and makes the folder if it must.
@@ -63,7 +69,15 @@ public:
     ///
     /// Without `overwrite` it refuses to replace a checkpoint that has a later step, has other tensors or cannot be
     /// read, unless this object wrote or loaded that checkpoint on some member.
+    ///
+    /// With `background` it copies what this member writes to host memory, and returns without waiting for the other
+    /// members or the disk. The tensors are the program's again. The memory is kept for the next save.
     Task<> save(std::filesystem::path folder, std::int64_t step, SaveOptions options = {}) const;
+
+    /// Returns once the background save, if there is one, is durable. Throws its error, once, on each member that asks.
+    /// `save` and `load` begin with this, and do nothing more if it throws. If none of the three has thrown the error,
+    /// `Runtime::leave` does, unless the job has lost a rank that explains it and has recovered.
+    Task<> finish_saving() const;
 
     /// A collective. Fills the tensors and gives the step, or gives nothing if `folder` has no checkpoint or does not
     /// exist. A broken link, or data files without their manifest, are errors. The checkpoint must have exactly these

@@ -71,6 +71,13 @@ Completion* Process::offload(std::unique_ptr<Work>& work) {
     return is_open_ ? workers_.submit(work) : nullptr;
 }
 
+Future<> Process::start_in_background(const char* name, std::function<void()> work) {
+    std::optional<std::size_t> left_out;
+    with_open_state([&](RankState& state) { left_out = state.sets().left_out(); });
+    if (!left_out) throw Error(Errc::closed, "this process is not in the job");
+    return background_jobs_.start(name, std::move(work), *left_out);
+}
+
 bool Process::has_offloaded_work() { return lock_at_exit() && !workers_.is_idle(); }
 
 std::vector<std::string> Process::flight_record() {
@@ -137,6 +144,7 @@ std::shared_ptr<Failure> Process::leave(bool abort_first) {
     if (!abort_first) await_callbacks(hold);  // while they can still call the sets
     hold.unlock();
     loop.prepare_to_leave();
+    background_jobs_.wait();
     hold.lock();
     if (!is_open_) return nullptr;
     is_open_ = false;
@@ -206,7 +214,11 @@ std::unique_lock<EngineLock> Process::lock_at_exit() {
 
 void Process::stop_listening_at_exit() {
     const LogScope scope(scheduler_.log_identity());
-    if (const std::unique_lock hold = lock_at_exit()) stop_listening();
+    std::unique_lock hold = lock_at_exit();
+    if (!hold) return;
+    stop_listening();
+    hold.unlock();
+    background_jobs_.wait();
 }
 
 void Process::leave_at_exit() {
@@ -225,8 +237,8 @@ void Process::stop_listening(bool spares_recent) noexcept {
 }
 
 std::shared_ptr<Failure> Process::unseen_failure() noexcept {
-    std::shared_ptr<Failure> unseen;
-    rank_state_->attempt([&] { unseen = rank_state_->sets().unseen_failure(); });
+    std::shared_ptr<Failure> unseen = background_jobs_.unseen_failure(rank_state_->sets().left_out());
+    if (!unseen) rank_state_->attempt([&] { unseen = rank_state_->sets().unseen_failure(); });
     const std::shared_ptr<Failure>& halt = rank_state_->halt_failure();
     return halt && !halt->seen ? halt : unseen;
 }

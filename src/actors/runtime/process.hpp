@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "actors/diagnostics/tracing.hpp"
+#include "actors/runtime/background_jobs.hpp"
 #include "actors/runtime/process_list.hpp"
 #include "actors/runtime/progress_thread.hpp"
 #include "actors/runtime/workers.hpp"
@@ -74,6 +75,9 @@ public:
     /// See `Workers::submit`. Returns null unless the rank `is_open`.
     Completion* offload(std::unique_ptr<Work>& work);
 
+    /// See `detail::start_in_background`. Throws `Errc::closed` unless the rank `is_open`.
+    Future<> start_in_background(const char* name, std::function<void()> work);
+
     /// For a process that is exiting.
     bool has_offloaded_work();
 
@@ -86,7 +90,7 @@ public:
     /// Returns an error that the program has not seen, or null. Does nothing the second time.
     std::shared_ptr<Failure> leave(bool abort_first);
 
-    /// Ends the waits that have no deadline, before `exit` destroys their buffers.
+    /// Ends the waits that have no deadline, before `exit` destroys their buffers, and waits for background work.
     void stop_listening_at_exit();
 
     /// Leaves from inside `exit`, unless an operation is unfinished. It frees nothing, since the loop or an offloaded
@@ -129,6 +133,7 @@ private:
     std::optional<RankState> rank_state_;
     Scheduler scheduler_;
     Workers workers_{scheduler_, settings_.timeout};
+    BackgroundJobs background_jobs_{scheduler_};
     std::optional<ProgressThread> progress_thread_;
     std::shared_ptr<Recorder> recorder_;
     std::optional<ProcessListing> listing_;

@@ -39,6 +39,9 @@ public:
     /// A shrink of `set` has left these `survivors`. Nobody need look any more at the failures that led to it.
     void recover(SetId set, const std::vector<int>& members, const std::vector<int>& survivors);
 
+    /// How many ranks the shrinks have left out.
+    std::size_t left_out() const noexcept { return left_out_.size(); }
+
     /// Fails the sets that have `member`, or all, and those that are opened later too.
     void fail_all(const Fault& fault, std::optional<int> member = std::nullopt);
     void abort_all();

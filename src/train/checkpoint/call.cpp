@@ -131,14 +131,16 @@ void KnownCheckpoints::merge(const KnownCheckpoints& other) {
     identities_.insert(other.identities_.begin(), other.identities_.end());
 }
 
-MemberReport report_on_call(const CheckpointCall& call) {
+MemberReport report_on_call(const CheckpointCall& call, const std::function<void()>& prepare) {
     MemberReport report = report_on([&] {
         if (!call.problem.empty()) throw_invalid("{}", call.problem);
         await_thread_streams(call.tensors);
+        if (prepare) prepare();
     });
     const std::string_view option = call.overwrites ? " with overwrite" : "";
+    const std::string_view kind = call.snapshot != nullptr ? "background save" : "save";
     report.values.emplace_back("the call",
-                               call.step ? fmt::format("a save of step {}{}", *call.step, option) : "a load");
+                               call.step ? fmt::format("a {} of step {}{}", kind, *call.step, option) : "a load");
     return report;
 }
 

@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "train/checkpoint/background_save.hpp"
 #include "train/checkpoint/file.hpp"
 #include "train/checkpoint/tensor.hpp"
 #include "train/common/agreement.hpp"
@@ -43,16 +44,20 @@ struct CheckpointCall : train::detail::Agreement {
     std::filesystem::path folder{};
     std::optional<std::int64_t> step{};  ///< Of a save.
     bool overwrites = false;
+    const HostCopies* snapshot = nullptr;  ///< What a background save writes. It must not touch the tensors' memory.
 };
 
-Task<> save(CheckpointCall call);
-Task<std::optional<std::int64_t>> load(CheckpointCall call);
+/// Each first finishes `background`.
+Task<> save(CheckpointCall call, std::shared_ptr<BackgroundSave> background);
+Task<> save_in_background(CheckpointCall call, std::shared_ptr<BackgroundSave> background);
+Task<std::optional<std::int64_t>> load(CheckpointCall call, std::shared_ptr<BackgroundSave> background);
 
 /// Each member's descriptions. Index i is the same tensor in all of them.
 using TensorTable = std::vector<std::vector<Description>>;
 
 /// What this member tells the others of its call. It must be made on the caller's thread, whose streams it waits for.
-train::detail::MemberReport report_on_call(const CheckpointCall& call);
+/// If the call is in order, it runs `prepare`, whose error becomes part of the report.
+train::detail::MemberReport report_on_call(const CheckpointCall& call, const std::function<void()>& prepare = {});
 
 /// A collective. Throws on all members unless their calls fit together.
 Task<TensorTable> gather_tensor_table(const CheckpointCall& call, train::detail::MemberReport report);

@@ -94,13 +94,17 @@ Task<> Checkpoint::save(std::filesystem::path folder, std::int64_t step, SaveOpt
     parts::CheckpointCall call = state_->call_on_folder("save a", folder);
     call.step = step;
     call.overwrites = options.overwrite;
-    return parts::save(std::move(call));
+    if (!options.background) return parts::save(std::move(call), state_->background);
+    call.title += fmt::format(" (step {}, in the background)", step);  // its error comes out of another call
+    return parts::save_in_background(std::move(call), state_->background);
 } catch (...) {
     detail::rethrow_for(state_->set);
 }
 
+Task<> Checkpoint::finish_saving() const { return parts::finish(state_->background); }
+
 Task<std::optional<std::int64_t>> Checkpoint::load(std::filesystem::path folder) const try {
-    return parts::load(state_->call_on_folder("load the", folder));
+    return parts::load(state_->call_on_folder("load the", folder), state_->background);
 } catch (...) {
     detail::rethrow_for(state_->set);
 }

@@ -6,6 +6,7 @@ train_libraries += static_library(
     'checksum.cpp',
     'file.cpp',
     'folder.cpp',
+    'host_copies.cpp',
     'load.cpp',
     'manifest.cpp',
     'names.cpp',

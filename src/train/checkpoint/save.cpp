@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "base/background.hpp"
 #include "base/log.hpp"
 #include "base/out_of_memory.hpp"
 #include "base/text.hpp"
@@ -64,8 +65,10 @@ WrittenFile write_own_file(const CheckpointCall& call, const std::string& stem) 
     file.append(header);
     std::vector<std::byte> piece;
     for (const Tensor* tensor : written) {
-        written_file.checksums[tensor - call.tensors.data()] = append_tensor(file, tensor->buffer, piece);
-        written_file.bytes += tensor->buffer.count() * tensor->buffer.element_size();
+        const auto index = static_cast<std::size_t>(tensor - call.tensors.data());
+        const Buffer source = call.snapshot != nullptr ? Buffer((*call.snapshot)[index]) : tensor->buffer;
+        written_file.checksums[index] = append_tensor(file, source, piece);
+        written_file.bytes += bytes_of(*tensor);
     }
     file.flush();
     flush_folder(call.folder);
@@ -180,10 +183,58 @@ Task<> save_blocking(const CheckpointCall& call, const train::detail::MemberRepo
     std::rethrow_exception(error);
 }
 
+void take_snapshot(const CheckpointCall& call, HostCopies& snapshot) {
+    std::vector<std::size_t> sizes;
+    for (const Tensor& tensor : call.tensors)
+        sizes.push_back(is_written_by(tensor.description, call.set.rank()) ? bytes_of(tensor) : 0);
+    snapshot.resize(sizes);
+    for (std::size_t index = 0; index < sizes.size(); ++index) {
+        if (sizes[index] > 0) device_memory::copy(call.tensors[index].buffer, snapshot[index]);
+    }
+}
+
+void write_snapshot(const CheckpointCall& call, const train::detail::MemberReport& report) {
+    try {
+        train::detail::run_blocking(save_blocking(call, report));
+    } catch (const Error& error) {
+        if (is_handling_out_of_memory() || !call.set.failed()) train::detail::rethrow_for(call.set);
+        if (std::string_view(error.what()).starts_with(call.title)) throw;
+        throw Error(error.code(), fmt::format("{}: {}", call.title, error.what()), error.ranks());
+    } catch (...) {
+        train::detail::rethrow_for(call.set);
+    }
+}
+
+/// All that is wrong with the call is reported by the background save, so that all members get the error alike.
+Future<> start_saving(CheckpointCall call, HostCopies& snapshot) {
+    const ProcessSet set = call.set;
+    call.snapshot = &snapshot;
+    const train::detail::MemberReport report = report_on_call(call, [&] {
+        call.folder = std::filesystem::absolute(call.folder);  // the program may change its working directory
+        take_snapshot(call, snapshot);
+    });
+    try {
+        return start_in_background(set, "tutti-io", [call = std::move(call), report] { write_snapshot(call, report); });
+    } catch (const Error& error) {
+        abort_for_shortage(Access::handle_of(set), error.what());  // the other members would wait for this one
+        throw;
+    }
+}
+
 }  // namespace
 
-Task<> save(CheckpointCall call) {
+Task<> save_in_background(CheckpointCall call, std::shared_ptr<BackgroundSave> background) {
     try {
+        co_await finish(background);
+        background->outcome = start_saving(call, background->snapshot);
+    } catch (...) {
+        train::detail::rethrow_for(call.set);
+    }
+}
+
+Task<> save(CheckpointCall call, std::shared_ptr<BackgroundSave> background) {
+    try {
+        co_await finish(background);
         const train::detail::MemberReport report = report_on_call(call);
         co_await train::detail::run_on_own_thread(call.set, save_blocking(call, report));
     } catch (...) {

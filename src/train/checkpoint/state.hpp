@@ -32,6 +32,9 @@ struct Checkpoint::State {
 
     /// Never null. Checkpoints that belong to one run may share it.
     std::shared_ptr<parts::KnownCheckpoints> known = std::make_shared<parts::KnownCheckpoints>();
+
+    /// Never null. The tasks of calls share it.
+    std::shared_ptr<parts::BackgroundSave> background = std::make_shared<parts::BackgroundSave>();
 };
 
 }  // namespace tutti::train

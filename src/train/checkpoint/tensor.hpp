@@ -50,6 +50,10 @@ struct Tensor {
     Buffer buffer;
 };
 
+inline std::size_t bytes_of(const Tensor& tensor) noexcept {
+    return tensor.buffer.count() * tensor.buffer.element_size();
+}
+
 /// Describes `buffer` as a member's own. Throws `Errc::invalid_argument` if it or its name cannot be saved.
 Description describe_tensor(std::string_view name, const Buffer& buffer);
 

@@ -15,7 +15,10 @@ TEST_CASE("device tensors are saved after what their stream holds, and load on t
         checkpoint.add_shard("rows", shard.all(), count * job.rank, count * job.size);
         return checkpoint;
     };
-    job.save(checkpoint_of(Array<int>(job, weights), Array<int>(job, rows)), 3);
+    train::SaveOptions options;
+    SUBCASE("at once") {}
+    SUBCASE("in the background") { options.background = true; }
+    job.save(checkpoint_of(Array<int>(job, weights), Array<int>(job, rows)), 3, options);
     for (const bool on_device : {true, false}) {
         const Array<int> shared(job, count, -1, on_device);
         const Array<int> shard(job, count, -1, on_device);

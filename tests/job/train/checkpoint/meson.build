@@ -1,4 +1,5 @@
 topics = {
+  'background': ['uneven hosts'],
   'bad_calls': ['uneven hosts'],
   'bad_files': ['uneven hosts'],
   'format': ['uneven hosts'],

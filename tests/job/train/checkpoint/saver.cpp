@@ -1,7 +1,8 @@
-// Usage: saver FOLDER VICTIM MICROSECONDS
+// Usage: saver FOLDER VICTIM MICROSECONDS foreground|background
 //
 // Checks the checkpoint in FOLDER, prints its step, and saves further steps. That long after the first of them, rank
-// VICTIM gets SIGKILL, or every rank if VICTIM is "all". With "none" it ends there.
+// VICTIM gets SIGKILL, or every rank if VICTIM is "all". With "none" it ends there. With "exit" it calls `exit` as soon
+// as `save` has returned. With "alone" only rank 0 saves, and all return.
 #include <tutti/train/checkpoint.hpp>
 #include <tutti/tutti.hpp>
 
@@ -9,6 +10,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <iostream>
 #include <thread>
 
@@ -16,7 +18,8 @@ using namespace tutti;
 
 namespace {
 
-Task<int> save_until_killed(ProcessSet world, std::string folder, std::string victim, std::chrono::microseconds delay) {
+Task<int> save_until_killed(ProcessSet world, std::string folder, std::string victim, std::chrono::microseconds delay,
+                            bool background) {
     constexpr std::size_t total_rows = 100'000;
     const Share share = world.share_of(total_rows);
     std::vector<std::int64_t> weights(20'000);
@@ -35,7 +38,13 @@ Task<int> save_until_killed(ProcessSet world, std::string folder, std::string vi
     for (std::int64_t step = first + 1;; ++step) {
         std::ranges::fill(weights, step);
         std::ranges::fill(rows, step);
-        co_await checkpoint.save(folder, step);
+        if (victim == "alone" && world.rank() > 0) co_return 0;
+        co_await checkpoint.save(folder, step, {.background = background});
+        if (victim == "alone") co_return 0;
+        if (victim == "exit") std::exit(0);
+        std::ranges::fill(weights, -1);
+        std::ranges::fill(rows, -1);
+        co_await checkpoint.finish_saving();
         if (world.rank() == 0) std::cout << "saved " << step << '\n' << std::flush;
         if (victim == "none") co_return 0;
         if (step > first + 1 || (victim != "all" && victim != std::to_string(world.rank()))) continue;
@@ -49,7 +58,7 @@ Task<int> save_until_killed(ProcessSet world, std::string folder, std::string vi
 }  // namespace
 
 int main(int argc, char** argv) {
-    if (argc != 4) return 2;
+    if (argc != 5) return 2;
     return run(save_until_killed, std::string(argv[1]), std::string(argv[2]),
-               std::chrono::microseconds(std::stol(argv[3])));
+               std::chrono::microseconds(std::stol(argv[3])), argv[4] == std::string("background"));
 }
