@@ -27,7 +27,7 @@ public:
     /// Says what the state is, and fills it. Await it once in the body, with a trainer that has started. That is then
     /// at the last commit that all survivors made, `steps()` included.
     ///
-    /// The checkpoint in `folder` is loaded instead if there has been no commit yet, or if only a lost rank held some
+    /// The checkpoint in `folder` is loaded instead if there has been no commit yet, or if only lost ranks held some
     /// of the state. In the first case there need be no checkpoint; in the second its absence is `Errc::peer_lost`.
     Task<> restore(Trainer& trainer, std::filesystem::path folder = {});
 
@@ -37,6 +37,7 @@ public:
 
     /// Copies the state of the trainer that was restored to host memory, between steps. Members that have joined take
     /// part, as in a `save`. Throws `Errc::mismatch` on all if members differ in a tensor of numbers that they share.
+    /// Each shard is also copied to another member, which is on another host if there are several.
     ///
     /// If replacements are waiting it admits them, and does not return: the body is destroyed and called again.
     Task<> commit();

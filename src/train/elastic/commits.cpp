@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <tuple>
 
 #include "base/log.hpp"
 #include "base/ranks.hpp"
 #include "base/text.hpp"
 #include "train/checkpoint/state.hpp"
+#include "train/elastic/backups.hpp"
 
 namespace tutti::train::detail {
 
@@ -23,6 +25,16 @@ struct HeldCommits {
 };
 
 void tutti_serialize(auto& archive, HeldCommits& held) { archive(held.commits, held.has_begun, held.is_newcomer); }
+
+/// By tensor, in bytes, and zero for one that is not a shard.
+std::vector<std::size_t> shard_sizes(const std::vector<tutti::detail::checkpoint::Description>& tensors) {
+    std::vector<std::size_t> sizes;
+    for (const auto& tensor : tensors) {
+        const bool is_shard = tensor.distribution == Distribution::shard;
+        sizes.push_back(is_shard ? tutti::detail::checkpoint::byte_count(tensor.type, tensor.shape) : 0);
+    }
+    return sizes;
+}
 
 void log_resumption(const ProcessSet& set, std::string_view origin, std::int64_t step, std::string_view reason = {}) {
     if (set.rank() != 0) return;
@@ -46,7 +58,9 @@ Task<std::int64_t> Commits::restore(ProcessSet set, const Checkpoint& state, std
     call.set = set;
     const MemberReport report = report_on_call(call);
     TensorTable table = co_await gather_tensor_table(call, report);
-    layout_ = std::make_shared<CommitLayout>(CommitLayout{set.members(), std::move(table)});
+    const std::vector<int> hosts = co_await set.allgather_value(set.host_index(), {.name = "restore"});
+    layout_ =
+        std::make_shared<CommitLayout>(CommitLayout{set.members(), std::move(table), choose_backup_holders(hosts)});
     tensors_ = std::move(call.tensors);
 
     // The tensors are not compared here, since a program may give them their first values only after `restore`.
@@ -112,13 +126,17 @@ Task<> Commits::fill_from(ProcessSet set, const RestorePoint& point) {
     if (unconfirmed_.number == point.number) std::swap(confirmed_, unconfirmed_);
     clear_unconfirmed();
 
+    std::vector<bool> is_filled(tensors_.size());
     std::vector<Future<>> transfers;
     for (const StateTransfer& transfer : planned) {
         const auto source = [&] {
-            return std::span(confirmed_.parts[transfer.tensor]).subspan(transfer.from_offset, transfer.bytes);
+            const HostCopies& copies =
+                transfer.backup_of ? confirmed_.backups.at(*transfer.backup_of) : confirmed_.parts;
+            return copies[transfer.tensor].subspan(transfer.from_offset, transfer.bytes);
         };
         const auto target = [&] {
-            return std::span(unconfirmed_.parts[transfer.tensor]).subspan(transfer.to_offset, transfer.bytes);
+            is_filled[transfer.tensor] = true;
+            return unconfirmed_.parts[transfer.tensor].subspan(transfer.to_offset, transfer.bytes);
         };
         const MessageOptions options{.name = tensors_[transfer.tensor].description.name};
         if (transfer.from == transfer.to) {
@@ -130,8 +148,13 @@ Task<> Commits::fill_from(ProcessSet set, const RestorePoint& point) {
         }
     }
     co_await when_all(transfers);
-    for (std::size_t index = 0; index < tensors_.size(); ++index)
-        tutti::detail::device_memory::copy(unconfirmed_.parts[index], tensors_[index].buffer);
+    for (std::size_t index = 0; index < tensors_.size(); ++index) {
+        if (is_filled[index]) {
+            tutti::detail::device_memory::copy(unconfirmed_.parts[index], tensors_[index].buffer);
+        } else {
+            tutti::detail::device_memory::copy(tensors_[index].buffer, unconfirmed_.parts[index]);
+        }
+    }
 }
 
 Task<> Commits::commit(ProcessSet set, std::int64_t step) {
@@ -147,9 +170,44 @@ void Commits::copy_state() {
 
 void Commits::clear_unconfirmed() {
     unconfirmed_.number = 0;
-    unconfirmed_.parts.resize(tensors_.size());
-    for (std::size_t index = 0; index < tensors_.size(); ++index)
-        unconfirmed_.parts[index].resize(tensors_[index].buffer.count() * tensors_[index].buffer.element_size());
+    std::vector<std::size_t> sizes;
+    for (const Tensor& tensor : tensors_) sizes.push_back(bytes_of(tensor));
+    unconfirmed_.parts.resize(sizes);
+}
+
+/// A collective. Sends the shards of the unconfirmed commit to their backup, and fills that commit's backups.
+Task<> Commits::exchange_backups(ProcessSet set) {
+    const std::vector<int>& holders = layout_->backup_holders;
+    const int rank = set.rank();
+    std::erase_if(unconfirmed_.backups,
+                  [&](const auto& backup) { return backup.first >= set.size() || holders[backup.first] != rank; });
+    const auto is_shard = [](const Tensor& tensor) { return tensor.description.distribution == Distribution::shard; };
+    if (set.size() == 1 || std::ranges::none_of(tensors_, is_shard)) {
+        unconfirmed_.backups.clear();
+        co_return;
+    }
+
+    // Without a collective, a member that does not commit would be no mismatch, and the others would wait for it.
+    Future<bool> all_commit = set.all(true, {.name = "commit"});
+    std::vector<Future<>> transfers;
+    for (int owner = 0; owner < set.size(); ++owner) {
+        if (holders[owner] != rank) continue;
+        const std::vector<std::size_t> sizes = shard_sizes(layout_->table[owner]);
+        HostCopies& backup = unconfirmed_.backups[owner];
+        backup.resize(sizes);
+        for (std::size_t index = 0; index < sizes.size(); ++index) {
+            if (sizes[index] > 0)
+                transfers.push_back(set.receive(backup[index], owner, {.name = tensors_[index].description.name}));
+        }
+    }
+    const std::vector<std::size_t> own_sizes = shard_sizes(layout_->table[rank]);
+    for (std::size_t index = 0; index < own_sizes.size(); ++index) {
+        if (own_sizes[index] > 0)
+            transfers.push_back(
+                set.send(unconfirmed_.parts[index], holders[rank], {.name = tensors_[index].description.name}));
+    }
+    std::ignore = co_await all_commit;
+    co_await when_all(transfers);
 }
 
 /// By their sets of sharers. Structs are left out, since their padding may differ between equal values.
@@ -158,7 +216,7 @@ KeyedValues Commits::hash_shared_tensors() const {
     for (std::size_t index = 0; index < tensors_.size(); ++index) {
         const auto& [tensor, buffer] = tensors_[index];
         if (tensor.distribution != Distribution::shared || buffer.type() == ElementType::opaque) continue;
-        const std::vector<std::byte>& bytes = unconfirmed_.parts[index];
+        const std::span<const std::byte> bytes = unconfirmed_.parts[index];
         const auto hash = std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
         hashes[tensor.sharers.fingerprint].emplace_back(
             fmt::format("the hash of {}, which rank {} shares,", quote(tensor.name),
@@ -172,6 +230,7 @@ Task<> Commits::confirm(ProcessSet set, std::int64_t step, bool compares_tensors
     const Agreement agreement{set, "commit", "the state cannot be committed",
                               "commit at the same steps, add all state that the update keeps, and add as a member's "
                               "own whatever differs on purpose"};
+    co_await exchange_backups(set);
     KeyedValues values;
     if (compares_tensors) values = hash_shared_tensors();
     values[0].emplace_back("the step", fmt::to_string(step));

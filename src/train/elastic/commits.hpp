@@ -5,16 +5,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "train/checkpoint/host_copies.hpp"
 #include "train/elastic/redistribution.hpp"
 
 namespace tutti::train::detail {
 
-/// This member's copies of its state. They outlast every change of members.
+/// This member's copies of its state, with the backups that it keeps. They outlast every change of members.
 /// There are two. A new commit overwrites the unconfirmed one, and the confirmed one is given up only once all members
 /// are known to have the new one. So whenever a member is lost, the survivors have a commit in common.
 class Commits {
@@ -30,13 +32,15 @@ public:
     Task<> commit(ProcessSet set, std::int64_t step);
 
 private:
+    using HostCopies = tutti::detail::checkpoint::HostCopies;
     using Tensor = tutti::detail::checkpoint::Tensor;
 
     struct Commit {
-        std::uint64_t number = 0;  ///< Zero unless it is whole. Later commits have higher ones.
+        std::uint64_t number = 0;  ///< Zero unless it is whole, with its backups. Later commits have higher ones.
         std::int64_t step = 0;
         std::shared_ptr<const CommitLayout> layout;
-        std::vector<std::vector<std::byte>> parts;  ///< By tensor.
+        HostCopies parts;                   ///< By tensor.
+        std::map<int, HostCopies> backups;  ///< By their owners' ranks. Tensors that are not shards are empty.
     };
 
     /// The commit to go back to, if `layout` is there.
@@ -51,6 +55,7 @@ private:
     Task<> fill_from(ProcessSet set, const RestorePoint& point);
     void clear_unconfirmed();
     void copy_state();
+    Task<> exchange_backups(ProcessSet set);
     KeyedValues hash_shared_tensors() const;
     Task<> confirm(ProcessSet set, std::int64_t step, bool compares_tensors);
 

@@ -31,6 +31,11 @@ std::vector<Copy> copies_of(const TensorTable& table, std::size_t tensor, Distri
     return copies;
 }
 
+bool is_trainers_own(const Description& tensor) {
+    return tensor.distribution == Distribution::own &&
+           tensor.name.starts_with(tutti::detail::checkpoint::trainer_prefix);
+}
+
 /// Of the whole tensor, if it is a shard.
 std::string whole_tensor_text(const Description& tensor) {
     if (tensor.distribution != Distribution::shard) return type_and_shape_text(tensor.type, tensor.shape);
@@ -67,7 +72,7 @@ public:
         }
     }
 
-    /// The rows are divided again.
+    /// The rows are divided again. A backup serves the member that keeps it, and all others if its owner is lost.
     void plan_rows(std::size_t tensor) {
         for (int to = 0; to < std::ssize(present_.members); ++to) {
             const Description& wanted = present_.table[to][tensor];
@@ -78,8 +83,18 @@ public:
                 const std::size_t begin = std::max(held.first_row, wanted.first_row);
                 const std::size_t end = std::min(held.first_row + held.shape[0], wanted.first_row + wanted.shape[0]);
                 if (begin >= end) continue;
-                add({tensor, ranks_[member], to, (begin - held.first_row) * row, (begin - wanted.first_row) * row,
-                     (end - begin) * row});
+                StateTransfer transfer{tensor,
+                                       ranks_[member],
+                                       to,
+                                       (begin - held.first_row) * row,
+                                       (begin - wanted.first_row) * row,
+                                       (end - begin) * row};
+                const int holder = ranks_[past_.backup_holders[member]];
+                if (transfer.from != to && (transfer.from < 0 || holder == to)) {
+                    transfer.from = holder;
+                    transfer.backup_of = static_cast<int>(member);
+                }
+                add(transfer);
             }
         }
     }
@@ -99,7 +114,8 @@ public:
                 const auto self = static_cast<int>(std::ranges::find(ranks_, to) - ranks_.begin());
                 const bool keeps_own = distribution == Distribution::own && self < std::ssize(ranks_) &&
                                        past_.table[self][tensor].distribution == Distribution::own;
-                plan_copy(tensor, keeps_own ? Copy{self} : copies[position % copies.size()], to);
+                const Copy copy = keeps_own ? Copy{self} : copies[position % copies.size()];
+                if (keeps_own || !is_trainers_own(past_.table[copy.front()][tensor])) plan_copy(tensor, copy, to);
             }
         }
     }
@@ -138,12 +154,15 @@ std::string lost_part(const CommitLayout& past, std::span<const int> present) {
         for (const Distribution distribution : {Distribution::shared, Distribution::own, Distribution::shard}) {
             for (Copy& copy : copies_of(past.table, tensor, distribution)) {
                 const Description& held = past.table[copy.front()][tensor];
+                if (is_trainers_own(held)) continue;
+                const int holder = past.backup_holders[copy.front()];
+                if (distribution == Distribution::shard && holder != copy.front()) copy.push_back(holder);
                 for (int& member : copy) member = past.members[member];
                 const auto is_present = [&](int member) { return tutti::detail::has_rank(present, member); };
                 if (byte_count(held.type, held.shape) == 0 || std::ranges::any_of(copy, is_present)) continue;
                 return fmt::format("{} of {} was held only by {}",
                                    distribution == Distribution::shard ? "a shard" : "a copy", quote(held.name),
-                                   tutti::detail::ranks_text(copy));
+                                   tutti::detail::ranks_text(tutti::detail::ascending(copy)));
             }
         }
     }

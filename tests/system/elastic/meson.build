@@ -1,8 +1,17 @@
 # The program is both the tests and the ranks of the jobs that they start.
 elastic_test = executable(
   'elastic_test',
-  files('errors_test.cpp', 'jobs.cpp', 'losses_test.cpp', 'main.cpp', 'training_rank.cpp', 'state_test.cpp'),
-  include_directories: '../..',
+  files(
+    '../../../src/train/elastic/backups.cpp',
+    'backups_test.cpp',
+    'errors_test.cpp',
+    'jobs.cpp',
+    'losses_test.cpp',
+    'main.cpp',
+    'state_test.cpp',
+    'training_rank.cpp',
+  ),
+  include_directories: ['../..', '../../../src'],
   dependencies: [doctest, test_rank],
   kwargs: test_program,
 )

@@ -183,7 +183,10 @@ private:
         std::vector<float> rows(share.count);
         std::int64_t next_step = 1;
         train::Checkpoint state(set);
-        state.add_shard("rows", rows, share.offset, class_count);
+        if (has("own-rows")) state.add_own("rows", rows);
+        if (!has("own-rows")) state.add_shard("rows", rows, share.offset, class_count);
+        std::array feedback{100.0F * static_cast<float>(world_rank_)};
+        if (has("feedback")) state.add_own("__trainer__/feedback", feedback);
         state.add(has("rename") && calls_ > 1 ? "step" : "next step", std::span(&next_step, 1));
         std::int64_t step = co_await elastic.restore(state, folder_ / "checkpoint");
         note_restored(set, step);
@@ -193,12 +196,18 @@ private:
             for (std::size_t row = 0; row < share.count; ++row)
                 rows[row] += static_cast<float>(next_step) * static_cast<float>(share.offset + row + 1);
             ++next_step;
+            ++feedback[0];
             co_await set.barrier();
-            if (has("save-" + to_string(step))) co_await state.save(folder_ / "checkpoint", step);
+            if (has("save-" + to_string(step))) {
+                co_await reach(elastic, "save" + to_string(step));
+                const std::filesystem::path folder = folder_ / (has("unsavable") ? "output" : "checkpoint");
+                co_await state.save(folder, step, {.background = has("background")});
+            }
             co_await commit(elastic, step);
         }
         const auto all = co_await set.allgather_ragged(rows);
         state_ = all.values;
+        if (has("feedback")) state_.push_back(feedback[0]);
         co_await reach(elastic, "last");  // unlike at "end", the tensors are still there
     }
 
@@ -219,13 +228,16 @@ int run_training_rank(const std::filesystem::path& folder, std::set<std::string>
         runtime.emplace(Config{.gpu = script.contains("device")});
         ProcessSet set = runtime->world();
         const bool is_replaced_first = script.contains("replace-first") && set.newcomers() == 0;
+        const bool is_unsavable = script.contains("unsavable");
         TrainingRank program(set, folder, std::move(script));
         if (is_replaced_first) {
             if (set.rank() == 1) std::raise(SIGKILL);
             set = set.shrink().get().admit({.at_least = 1}).get();
         }
         const auto body = [&](Elastic& elastic) { return program.run(elastic); };
-        program.write_results(runtime->run(train::run_elastic(set, body)));
+        const ProcessSet survivors = runtime->run(train::run_elastic(set, body));
+        if (is_unsavable) runtime->leave();
+        program.write_results(survivors);
     } catch (const Error& error) {
         std::cout << "error " + to_string(static_cast<int>(error.code())) + ": " + error.what() + '\n';
     } catch (const std::exception& error) {

@@ -16,6 +16,9 @@ inline constexpr int training_epochs = 3;
 ///     halves, own, device              The weights are shared by every second rank; each rank has state of its own;
 ///                                      the weights are on the GPU.
 ///     tensors                          There is no trainer, but a `Checkpoint` with a shard.
+///     own-rows, feedback               With `tensors`: the rows are each rank's own; each rank counts its steps in a
+///                                      tensor of the trainer's, which ends its state.
+///     background, unsavable            With `tensors`, saves run in the background; they fail.
 ///     save-N, stop-N                   It saves after step N; it ends there.
 ///     join-RANK                        The world rank has no data after step 2.
 ///     rename                           With `tensors`, one has another name after the first call of the body.
