@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "base/background.hpp"
+#include "base/copy.hpp"
 #include "base/log.hpp"
 #include "base/out_of_memory.hpp"
 #include "base/text.hpp"
@@ -189,7 +190,13 @@ void take_snapshot(const CheckpointCall& call, HostCopies& snapshot) {
         sizes.push_back(is_written_by(tensor.description, call.set.rank()) ? bytes_of(tensor) : 0);
     snapshot.resize(sizes);
     for (std::size_t index = 0; index < sizes.size(); ++index) {
-        if (sizes[index] > 0) device_memory::copy(call.tensors[index].buffer, snapshot[index]);
+        const Buffer& buffer = call.tensors[index].buffer;
+        if (sizes[index] == 0) continue;
+        if (buffer.on_device()) {
+            device_memory::copy(buffer, snapshot[index]);
+        } else {  // past the caches, as one memcpy of all tensors would go, but not one of each
+            stream_copy(snapshot[index].data(), static_cast<const std::byte*>(buffer.data()), sizes[index]);
+        }
     }
 }
 
