@@ -165,7 +165,7 @@ std::shared_ptr<void> register_buffer(const ProcessSet& set, const View& buffer)
             if (handle.actor() == nullptr) return;
             auto& devices = static_cast<gpu::SetDevices&>(handle.actor()->devices());
             queues = devices.formed_queues();
-            is_connected = devices.is_connected || devices.are_lanes_formed();
+            is_connected = devices.is_connected();
         });
         if (!is_connected) refuse("passed a set that is not connected; await connect(set) first");
         auto registrations = std::make_shared<std::vector<gpu::Owned<void>>>();

@@ -192,7 +192,7 @@ constexpr std::tuple all_settings{
     Setting<Interfaces, std::vector<std::string>>{"interface", {}, &Config::interface, &Settings::interfaces},
     Setting<PortRange, Ports>{"ports", {}, &Config::ports, &Settings::ports},
     Setting<Switch, std::optional<bool>>{"gpu", {}, &Config::gpu, &Settings::gpu},
-    Setting<Switch>{"nccl_across_hosts", {}, &Config::nccl_across_hosts, &Settings::nccl_across_hosts},
+    Setting<Switch>{"nccl_across_hosts", {}, &Config::nccl_across_hosts, &Settings::library_crosses_hosts},
     Setting<Number>{"flight_recorder", {256, 0}, &Config::flight_recorder, &Settings::flight_recorder},
     Setting<FileName>{"tuning", {}, &Config::tuning, &Settings::tuning},
     Setting<Level>{"log_level", {}, &Config::log_level, &Settings::log_level},
@@ -225,7 +225,7 @@ std::vector<std::pair<std::string, std::string>> shared_settings(const Settings&
         {"the setting `hierarchical`", text(settings.hierarchical)},
         {"the setting `group_size`", text(settings.group_size)},
         {"the setting `reproducible`", fmt::to_string(settings.reproducible)},
-        {"the setting `nccl_across_hosts`", fmt::to_string(settings.nccl_across_hosts)},
+        {"the setting `nccl_across_hosts`", fmt::to_string(settings.library_crosses_hosts)},
         {"the setting `tuning`", settings.tuning.empty() ? "not set" : "set"},
         {"the number of interfaces", fmt::to_string(std::max<std::size_t>(settings.interfaces.size(), 1))},
     };

@@ -31,7 +31,7 @@ struct Settings {
     std::vector<std::string> interfaces;
     Ports ports;
     std::optional<bool> gpu;
-    bool nccl_across_hosts = true;
+    bool library_crosses_hosts = true;  ///< The devices' collective library.
     int flight_recorder = 6;
     std::string tuning;  ///< A path, or empty.
     LogLevel log_level = LogLevel::warning;

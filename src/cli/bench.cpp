@@ -16,6 +16,7 @@
 #include "cli/bench/tuner.hpp"
 #include "cli/commands.hpp"
 #include "cli/parse.hpp"
+#include "device/indexed_platform.hpp"
 
 namespace tutti::detail {
 
@@ -146,6 +147,7 @@ void check_tuning(const CLI::App& app, const Request& request) {
 }
 
 Request parse_request(Words words) {
+    const gpu::IndexedPlatform::Texts platform = gpu::default_platform().texts();
     CLI::App app("Time a collective over a range of sizes and check its results, with the flags of nccl-tests.",
                  "tutti bench");
     app.footer(
@@ -153,9 +155,9 @@ Request parse_request(Words words) {
                     "Examples:\n"
                     "  tutti run -n 4 tutti bench -b 8 -e 128M -f 2\n"
                     "  tutti run -n 4 tutti bench broadcast -d half --csv\n"
-                    "  tutti run -n 2 tutti bench --device cuda\n"
+                    "  tutti run -n 2 tutti bench --device {}\n"
                     "  tutti run -n 4 tutti bench --tune cluster.tuning",
-                    names_in(type_choices()), names_in(op_choices())));
+                    names_in(type_choices()), names_in(op_choices()), platform.name));
 
     Request request;
     Sweep& sweep = request.sweep;
@@ -180,8 +182,11 @@ Request parse_request(Words words) {
     add_option(app, "-o,--op", "OP", "The reduction (sum)",
                [&](Text text) { sweep.ops = choose("-o", text, op_choices()); });
     add_number_option(app, "-r,--root", "RANK", "The root (0)", sweep.root, 0);
-    add_option(app, "--device", "DEVICE", "Where the buffers are: cpu, or cuda, which times bare NCCL too (cpu)",
-               [&](Text text) { sweep.on_gpu = choose<bool>("--device", text, {{"cpu", false}, {"cuda", true}}); });
+    add_option(
+        app, "--device", "DEVICE",
+        fmt::format("Where the buffers are: cpu, or {}, which times bare {} too (cpu)", platform.name,
+                    platform.library),
+        [&](Text text) { sweep.on_gpu = choose<bool>("--device", text, {{"cpu", false}, {platform.name, true}}); });
     app.add_flag_callback("--csv", [&] { request.style = ReportStyle::csv; }, "Print comma-separated values");
     add_tuning_options(app, request.tuning);
 

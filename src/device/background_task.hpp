@@ -60,21 +60,16 @@ private:
 /// A job whose end somebody polls for. Dropping it never waits.
 class BackgroundTask {
 public:
-    /// It is told whether the task has been dropped.
-    using Work = std::function<void(const std::atomic<bool>& is_dropped)>;
-
-    BackgroundTask(const Jobs& jobs, Work work) {
+    BackgroundTask(const Jobs& jobs, std::function<void()> work) {
         jobs.start([state = state_, work = std::move(work)] {
             try {
-                work(state->is_dropped);
+                work();
             } catch (...) {
                 state->error = std::current_exception();
             }
             state->is_done = true;
         });
     }
-    BackgroundTask(const BackgroundTask&) = delete;
-    ~BackgroundTask() { state_->is_dropped = true; }
 
     /// Throws what the work has thrown.
     bool is_done() const {
@@ -87,7 +82,6 @@ private:
     struct State {
         std::exception_ptr error;
         std::atomic<bool> is_done = false;
-        std::atomic<bool> is_dropped = false;
     };
 
     std::shared_ptr<State> state_ = std::make_shared<State>();

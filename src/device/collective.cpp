@@ -19,19 +19,16 @@ namespace {
 
 class DeviceCollective final : public DeviceOperation, InCallLaunch {
 public:
-    DeviceCollective(SetDevices& set, const Submission& submission, std::unique_ptr<MultiStepOperation> prepared,
-                     bool exchanges_placements)
+    DeviceCollective(SetDevices& set, const Submission& submission, std::unique_ptr<MultiStepOperation> prepared)
         : DeviceOperation(set, submission.on_device, submission.lane),
           work_(submission.call, set.membership, submission.arguments, std::move(prepared)),
           queue_(set.lanes[submission.lane]),
           call_(submission.on_device),
-          exchanges_placements_(exchanges_placements),
           // The kernels of one lane run in order, but those of several do not.
           waits_for_lane_(submission.waits_for_earlier && set.lanes.size() > 1) {
         if (call_ == nullptr) return;
         is_one_kernel_ = queue_.queue && work_.suits(set.placements[set.membership.rank].types);
-        if (!set.is_connected && !set.are_lanes_formed())
-            refuse_capture(call_, "the set is not connected; await connect(set) first");
+        if (!set.is_connected()) refuse_capture(call_, "the set is not connected; await connect(set) first");
         if (!is_one_kernel_) refuse_capture(call_, "the call has to go through the host");
         if (call_->graph) refuse_capture(call_, "the call launches a graph");
         graph_ = std::move(call_->graph);
@@ -76,17 +73,16 @@ private:
         if (!may_launch_) return;
         try {
             KernelQueue& queue = *queue_.queue;
-            if (!capture_ && !queue.has_scratch(scratch_bytes(work_, set().membership))) return;
-            const Kernel kernel = make_kernel();
+            Kernel kernel = make_kernel(capture_ ? std::span<std::byte>() : queue.scratch());
             if (capture_) {
-                queue.capture(kernel, captured_stream_);
+                if (kernel.scratch_bytes > 0) kernel = make_kernel(queue.allocate(kernel.scratch_bytes));
+                queue.capture(kernel, captured_stream_);  // its graph may run beside any other kernel
                 context().rank_device.note_captured(*capture_, envelope_->set, envelope_->sequence);
+                is_launched_ = true;
             } else if (queue.is_warm(kernel)) {
                 note_launched({&queue, queue.launch(kernel)});
-            } else {
-                return;
+                is_launched_ = true;
             }
-            is_launched_ = true;
         } catch (...) {
             launch_error_ = std::current_exception();
         }
@@ -107,12 +103,10 @@ private:
 
     // On any thread, with the turn.
 
-    Kernel make_kernel() {
-        const Membership& members = set().membership;
-        const std::size_t bytes = scratch_bytes(work_, members);
-        std::byte* const scratch = capture_ ? queue_.queue->scratch_for_graph(bytes) : queue_.queue->scratch(bytes);
-        Kernel kernel{whole_launches(work_, members, scratch), graph_.get()};
-        for (const Readiness& one : readiness()) kernel.after.push_back(one.event());
+    Kernel make_kernel(std::span<std::byte> scratch) const {
+        Kernel kernel = kernel_for(work_, set().membership, scratch);
+        kernel.graph = graph_.get();
+        kernel.after = readiness();
         return kernel;
     }
 
@@ -124,36 +118,28 @@ private:
     }
 
     Coroutine body() override {
-        if (!is_one_kernel_) co_await choose_route();
+        if (!is_one_kernel_) {
+            co_await learn_placements();
+            is_one_kernel_ = work_.is_plain_arithmetic && set().library_spans(placements(), work_.types);
+        }
         if (!is_one_kernel_) co_return co_await run_through_host();
         if (!is_launched_) co_await launch_in_background();
         if (work_.has_splits) co_await compare_splits();
         if (capture_) co_await run_on_lane(barrier_arguments());
     }
 
-    Coroutine choose_route() {
-        const bool is_mixed = set().membership.is_mixed();
-        if (exchanges_placements_) co_await exchange_placements(*this, placements_);
-        if (exchanges_placements_ && !is_mixed) set().placements = placements_;
-        if (turn) co_await turn->acquire();
-        is_one_kernel_ = !is_mixed && work_.is_plain_arithmetic && set().library_spans(placements(), work_.types);
-    }
-
-    std::span<const MemberPlacement> placements() const noexcept {
-        return exchanges_placements_ ? placements_ : set().placements;
-    }
-
     Coroutine launch_in_background() {
         co_await turn->acquire();
         co_await form_lane(*this, queue_);
         if (waits_for_lane_) co_await reach_lane();
-        co_await in_background([this](const auto& /*dropped*/) {
-            KernelQueue& queue = *queue_.queue;
-            const std::uint64_t number = queue.launch(make_kernel());
-            is_launched_ = number > 0;
-            if (is_launched_) note_launched({&queue, number});
-        });
-        if (!is_launched_) co_await std::suspend_always();  // the communicator is stopped, so the set is failing
+        KernelQueue& queue = *queue_.queue;
+        if (const std::size_t bytes = make_kernel({}).scratch_bytes; bytes > queue.scratch().size()) {
+            const Coroutine growing = in_background([&queue, bytes] { queue.grow_scratch(bytes); });
+            co_await growing;
+        }
+        const Coroutine launching = DeviceOperation::launch(queue, make_kernel(queue.scratch()));
+        co_await launching;
+        if (last_kernel().queue == nullptr) co_await std::suspend_always();  // it is stopped, so the set is failing
         on_launched();
         co_await serve_hand_overs();
     }
@@ -195,12 +181,10 @@ private:
     Work work_;
     SetDevices::LaneQueue& queue_;
     DeviceCall* call_;  // until `begin`
-    bool exchanges_placements_;
     bool waits_for_lane_;
     bool is_one_kernel_ = false;  // is known to be
     bool may_launch_ = false;
     bool is_launched_ = false;
-    std::vector<MemberPlacement> placements_;
     std::shared_ptr<Graph> graph_;
     std::optional<Capture> capture_;
     Stream* captured_stream_ = nullptr;
@@ -210,9 +194,8 @@ private:
 }  // namespace
 
 std::unique_ptr<DeviceOperation> collective_operation(SetDevices& set, const Submission& submission,
-                                                      std::unique_ptr<MultiStepOperation> prepared,
-                                                      bool exchanges_placements) {
-    return std::make_unique<DeviceCollective>(set, submission, std::move(prepared), exchanges_placements);
+                                                      std::unique_ptr<MultiStepOperation> prepared) {
+    return std::make_unique<DeviceCollective>(set, submission, std::move(prepared));
 }
 
 }  // namespace tutti::detail::gpu

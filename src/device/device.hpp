@@ -181,6 +181,9 @@ Platform& platform_at(std::uint8_t index) noexcept;
 
 inline constexpr std::uint8_t platform_count = 2;
 
+/// The platform of the callers that have no header to name one: the C API, `tutti bench` and `tutti doctor`.
+inline constexpr std::uint8_t default_platform_number = 0;
+
 inline Stream* stream_of(const View& buffer) noexcept { return static_cast<Stream*>(buffer.stream); }
 inline std::byte* address_of(const View& buffer) noexcept {
     return static_cast<std::byte*>(const_cast<void*>(buffer.data));

@@ -147,13 +147,25 @@ Coroutine DeviceOperation::run_off_lane(const Membership& among, CollectiveArgum
     while (!beside.is_done()) co_await notifier_;
 }
 
+// In a set that is not mixed, only the first call finds none. The later ones wait for its turn to end.
+Coroutine DeviceOperation::learn_placements() {
+    if (std::vector<MemberPlacement>& all = placements(); all.empty()) {
+        const MemberPlacement own = MemberPlacement::of(has_device_buffers_ ? &device() : nullptr);
+        all.assign(set_.membership.members.size(), own);
+        const CollectiveArguments exchange =
+            block_arguments(Collective::allgather, {&own, all.data(), sizeof own}, {.each = 1}, set_.membership);
+        co_await run_on_lane(exchange);
+    }
+    if (turn) co_await turn->acquire();
+}
+
 void DeviceOperation::list_peers(std::vector<int>& peers) const {
     for (const Executor* executor : beside_) std::ranges::copy(executor->awaited_peers(), std::back_inserter(peers));
 }
 
 // The device.
 
-Coroutine DeviceOperation::in_background(BackgroundTask::Work work) {
+Coroutine DeviceOperation::in_background(std::function<void()> work) {
     if (!activity_->tasks) activity_->tasks.emplace();
     const BackgroundTask task(*activity_->tasks, std::move(work));
     co_await until([&] { return task.is_done(); });
@@ -166,15 +178,14 @@ Coroutine DeviceOperation::await_buffers() {
 }
 
 Coroutine DeviceOperation::allocate_staging() {
-    return in_background([this, priority = set_.priority()](const auto& /*dropped*/) {
-        staging_ = &context().rank_device.staging_memory(priority);
-    });
+    return in_background(
+        [this, priority = set_.priority()] { staging_ = &context().rank_device.staging_memory(priority); });
 }
 
 Coroutine DeviceOperation::copy(std::vector<Launch> copies, Stream* stream) {
     std::optional<Turn> turn_to_copy;
     if (stream == nullptr) co_await turn_to_copy.emplace(context().copy_order, context().engine).acquire();
-    const Coroutine copying = in_background([this, copies = std::move(copies), stream](const auto& /*dropped*/) {
+    const Coroutine copying = in_background([this, copies = std::move(copies), stream] {
         Stream* const chosen = stream != nullptr ? stream : context().rank_device.copy_stream();
         std::exception_ptr error;
         try {
@@ -195,8 +206,8 @@ Coroutine DeviceOperation::copy(std::byte* to, const std::byte* from, std::size_
 }
 
 Coroutine DeviceOperation::launch(KernelQueue& queue, Kernel kernel) {
-    return in_background([this, &queue, kernel = std::move(kernel)](const auto& /*dropped*/) {
-        if (const std::uint64_t number = queue.launch(kernel); number > 0) note_launched({&queue, number});
+    return in_background([this, &queue, kernel = std::move(kernel)] {
+        if (queue.await_room_for(kernel)) note_launched({&queue, queue.launch(kernel)});
     });
 }
 
@@ -219,7 +230,7 @@ Coroutine DeviceOperation::serve_hand_overs() {
     if (hand_overs_.empty() || last_kernel().queue == nullptr) co_return;
     std::vector<Stream*> streams;
     for (const auto& [stream, then] : hand_overs_) streams.push_back(stream);
-    const Coroutine preceding = in_background([kernel = last_kernel(), streams](const auto& /*dropped*/) {
+    const Coroutine preceding = in_background([kernel = last_kernel(), streams] {
         for (Stream* const stream : streams) kernel.queue->precede(kernel.number, stream);
     });
     set_urgent(true);

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <exception>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -24,6 +23,12 @@ public:
     struct Launched {
         KernelQueue* queue = nullptr;
         std::uint64_t number = 0;
+    };
+
+    /// What may touch the buffers.
+    struct Activity {
+        std::optional<Jobs> tasks;
+        Launched last;
     };
 
     DeviceOperation(const DeviceOperation&) = delete;
@@ -72,11 +77,17 @@ public:
     /// have different subtags, from 1 to 15.
     Coroutine run_off_lane(const Membership& among, CollectiveArguments arguments, unsigned subtag);
 
+    /// Must be the body's first wait. Returns when the `placements` are known, and it has the turn if it took one.
+    Coroutine learn_placements();
+    std::vector<MemberPlacement>& placements() noexcept {
+        return set_.membership.is_mixed() ? placements_ : set_.placements;
+    }
+
     /// Reports an error of `coroutine` at once, and then never returns.
     Coroutine guarded(Coroutine coroutine);
 
     /// Runs `work` on a thread of the pool.
-    Coroutine in_background(BackgroundTask::Work work);
+    Coroutine in_background(std::function<void()> work);
 
     /// Returns when the callers' streams are through with the buffers. There is no `readiness` afterwards.
     Coroutine await_buffers();
@@ -100,8 +111,8 @@ public:
     void publish() noexcept;
     Coroutine serve_hand_overs();
 
-    /// The tasks and the kernel of `other` use this one's buffers too.
-    void share_activity_of(const DeviceOperation& other) noexcept { activity_ = other.activity_; }
+    /// For operations whose buffers one kernel uses. `shared` lasts as long as each of them.
+    void share_activity(Activity& shared) noexcept { activity_ = &shared; }
 
     std::optional<Turn> turn;
 
@@ -128,12 +139,6 @@ protected:
 private:
     class OffLaneCollective;
 
-    /// What may touch the buffers.
-    struct Activity {
-        std::optional<Jobs> tasks;
-        Launched last;
-    };
-
     Coroutine supervise();
     void set_urgent(bool is_urgent) noexcept;
 
@@ -145,7 +150,9 @@ private:
     bool is_urgent_ = false;
 
     std::vector<Readiness> readiness_;
-    std::shared_ptr<Activity> activity_ = std::make_shared<Activity>();
+    std::vector<MemberPlacement> placements_;  // in a mixed set
+    Activity own_activity_;
+    Activity* activity_ = &own_activity_;
     StagingMemory* staging_ = nullptr;
     bool is_published_ = false;
     std::vector<std::pair<Stream*, std::function<void()>>> hand_overs_;

@@ -73,22 +73,17 @@ Coroutine warm_up(DeviceOperation& operation, KernelQueue& queue) {
 
 class Connecting final : public DeviceOperation {
 public:
-    Connecting(SetDevices& set, const Submission& submission, bool exchanges_placements)
-        : DeviceOperation(set, submission.on_device, submission.lane),
-          exchanges_placements_(exchanges_placements),
-          with_messages_(submission.call.input.count > 0) {
+    Connecting(SetDevices& set, const Submission& submission)
+        : DeviceOperation(set, submission.on_device, submission.lane), with_messages_(submission.call.input.count > 0) {
         if (has_device_buffers()) take_turn(set.priority());
     }
 
 private:
     Coroutine body() override {
-        if (exchanges_placements_) co_await exchange_placements(*this, placements_);
+        co_await learn_placements();
         if (turn) {
-            co_await turn->acquire();
-            if (!set().membership.is_mixed() && exchanges_placements_) set().placements = placements_;
-            if (!exchanges_placements_) placements_ = set().placements;
             co_await form_all();
-            set().is_connected = true;
+            set().has_connected = true;
             turn->release();
         }
         co_await run_on_lane(barrier_arguments());
@@ -97,29 +92,18 @@ private:
     Coroutine form_all() {
         const Membership& members = set().membership;
         co_await allocate_staging();
-        if (!set().library_spans(placements_, 0)) {
-            if (GpuHosts::of(placements_, members, 0).include_this_host) co_await form_host(*this);
+        if (!set().library_spans(placements(), 0)) {
+            if (GpuHosts::of(placements(), members, 0).include_this_host) co_await form_host(*this);
             co_return;
         }
         for (SetDevices::LaneQueue& lane : set().lanes) co_await form_lane(*this, lane);
         if (with_messages_) co_await form(*this, set().of_messages, members, Priority::highest, forming_subtag);
     }
 
-    bool exchanges_placements_;
     bool with_messages_;
-    std::vector<MemberPlacement> placements_;
 };
 
 }  // namespace
-
-Coroutine exchange_placements(DeviceOperation& operation, std::vector<MemberPlacement>& placements) {
-    const Membership& membership = operation.set().membership;
-    const MemberPlacement own = MemberPlacement::of(operation.has_device_buffers() ? &operation.device() : nullptr);
-    placements.assign(membership.members.size(), own);
-    const CollectiveArguments exchange =
-        block_arguments(Collective::allgather, {&own, placements.data(), sizeof own}, {.each = 1}, membership);
-    co_await operation.run_on_lane(exchange);
-}
 
 Coroutine form(DeviceOperation& operation, std::shared_ptr<KernelQueue>& queue, const Membership& among,
                Priority priority, unsigned subtag) {
@@ -130,8 +114,8 @@ Coroutine form(DeviceOperation& operation, std::shared_ptr<KernelQueue>& queue, 
     const auto forming = std::make_shared<Forming>();
     forming->own.machine = operation.context().setup.machine;
 
-    const Coroutine describing = operation.in_background(
-        [forming, &library, rank](const auto& /*dropped*/) { describe_member(*forming, library, rank == 0); });
+    const Coroutine describing =
+        operation.in_background([forming, &library, rank] { describe_member(*forming, library, rank == 0); });
     co_await describing;
     std::vector<MemberInfo> all(among.members.size(), forming->own);
     const CollectiveArguments gathering =
@@ -144,11 +128,11 @@ Coroutine form(DeviceOperation& operation, std::shared_ptr<KernelQueue>& queue, 
     co_await operation.run_off_lane(among, spreading, subtag);
 
     // If a member fails now, this may never return. So nothing waits for its thread, and it owns all that it uses.
-    const BackgroundTask connecting(Jobs(), [forming, &device, &library, size = among.size(), rank, priority,
-                                             jobs = operation.context().jobs](const auto& /*dropped*/) {
-        forming->queue = jobs.destroying_in_pool(
-            std::make_unique<KernelQueue>(device, library.connect(forming->id, size, rank), priority, jobs));
-    });
+    const BackgroundTask connecting(
+        Jobs(), [forming, &device, &library, size = among.size(), rank, priority, jobs = operation.context().jobs] {
+            forming->queue = jobs.destroying_in_pool(
+                std::make_unique<KernelQueue>(device, library.connect(forming->id, size, rank), priority, jobs));
+        });
     co_await operation.until([&] { return connecting.is_done(); });
     queue = std::move(forming->queue);
 }
@@ -170,9 +154,8 @@ Coroutine form_host(DeviceOperation& operation) {
     co_await warm_up(operation, *set.of_host);
 }
 
-std::unique_ptr<DeviceOperation> connecting_operation(SetDevices& set, const Submission& submission,
-                                                      bool exchanges_placements) {
-    return std::make_unique<Connecting>(set, submission, exchanges_placements);
+std::unique_ptr<DeviceOperation> connecting_operation(SetDevices& set, const Submission& submission) {
+    return std::make_unique<Connecting>(set, submission);
 }
 
 }  // namespace tutti::detail::gpu

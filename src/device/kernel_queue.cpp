@@ -43,21 +43,25 @@ KernelQueue::KernelQueue(Device& device, std::unique_ptr<Communicator> communica
 
 // Launches.
 
-std::byte* KernelQueue::scratch(std::size_t bytes) {
-    if (!has_scratch(bytes)) {
-        const std::size_t size = std::max(bytes, 2 * scratch_bytes_);
-        scratch_ = allocations_.emplace_back(device_.allocate(size)).get();
-        scratch_bytes_ = size;
-    }
-    return scratch_;
-}
-
-std::byte* KernelQueue::scratch_for_graph(std::size_t bytes) {
-    return bytes > 0 ? allocations_.emplace_back(device_.allocate(bytes)).get() : nullptr;
+std::span<std::byte> KernelQueue::allocate(std::size_t bytes) {
+    return {allocations_.emplace_back(device_.allocate(bytes)).get(), bytes};
 }
 
 bool KernelQueue::is_warm(const Kernel& kernel) noexcept {
-    return (kernel.launches.empty() || launched_before_.contains(digest_of(kernel))) && has_room();
+    return kernel.scratch_bytes <= scratch_.size() &&
+           (kernel.launches.empty() || launched_before_.contains(digest_of(kernel))) && has_room();
+}
+
+void KernelQueue::note_warm(const Kernel& kernel) {
+    constexpr std::size_t most_digests = 4096;
+    if (launched_before_.size() == most_digests) launched_before_.clear();
+    launched_before_.insert(digest_of(kernel));
+}
+
+bool KernelQueue::await_room_for(const Kernel& kernel) {
+    note_warm(kernel);
+    poll_until([&] { return is_stopped_ || has_room(); });
+    return has_room();
 }
 
 bool KernelQueue::has_room() noexcept {
@@ -65,24 +69,19 @@ bool KernelQueue::has_room() noexcept {
 }
 
 void KernelQueue::enqueue(const Kernel& kernel, Stream* stream) {
-    constexpr std::size_t most_digests = 4096;
     const std::span<const Launch> all = kernel.launches;
     const auto group_begin = std::ranges::find_if_not(all, &Launch::is_local);
     const auto group_end = std::ranges::find_if(group_begin, all.end(), &Launch::is_local);
     const std::scoped_lock hold(communicator_mutex_);
     if (is_stopped_ || has_error_) return;
-    for (Event* const event : kernel.after) device_.wait(stream, event);
+    for (const Readiness& one : kernel.after) device_.wait(stream, one.event());
     for (const Launch& launch : std::span(all.begin(), group_begin)) run_locally(device_, launch, stream);
     if (group_begin != group_end) communicator_->launch({group_begin, group_end}, stream);
     for (const Launch& launch : std::span(group_end, all.end())) run_locally(device_, launch, stream);
     if (kernel.graph != nullptr) device_.launch(kernel.graph, stream);
-    if (launched_before_.size() == most_digests) launched_before_.clear();
-    launched_before_.insert(digest_of(kernel));
 }
 
 std::uint64_t KernelQueue::launch(const Kernel& kernel) noexcept {
-    if (!has_room()) poll_until([&] { return is_stopped_ || has_room(); });
-    if (!has_room()) return 0;
     try {
         enqueue(kernel, stream_.get());
     } catch (...) {
@@ -97,7 +96,10 @@ std::uint64_t KernelQueue::launch(const Kernel& kernel) noexcept {
     return ++launched_;
 }
 
-void KernelQueue::capture(const Kernel& kernel, Stream* stream) { enqueue(kernel, stream); }
+void KernelQueue::capture(const Kernel& kernel, Stream* stream) {
+    note_warm(kernel);
+    enqueue(kernel, stream);
+}
 
 void KernelQueue::precede(std::uint64_t number, Stream* stream) {
     const std::scoped_lock hold(events_mutex_);

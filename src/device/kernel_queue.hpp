@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -19,7 +20,8 @@ namespace tutti::detail::gpu {
 struct Kernel {
     std::vector<Launch> launches{};  ///< Local ones may come before and after the library's, which are one group.
     Graph* graph = nullptr;
-    std::vector<Event*> after{};
+    std::span<const Readiness> after{};
+    std::size_t scratch_bytes = 0;  ///< The launches are valid only if they were given so much scratch memory.
 };
 
 /// A communicator with its stream. It numbers its kernels from 1, and learns of their ends through a ring of events.
@@ -33,17 +35,21 @@ public:
 
     // ---- Outside the engine lock.
 
-    /// Device memory that each kernel has to itself while it runs. It is allocated unless `has_scratch`.
-    std::byte* scratch(std::size_t bytes);
-    bool has_scratch(std::size_t bytes) const noexcept { return bytes <= scratch_bytes_; }
+    /// Device memory that lasts as long as the queue.
+    std::span<std::byte> allocate(std::size_t bytes);
 
-    /// Device memory for one captured kernel, whose graph may run beside any other. It lasts as long as the queue.
-    std::byte* scratch_for_graph(std::size_t bytes);
+    /// Device memory that each kernel has to itself while it runs. The first may be called under the engine lock.
+    std::span<std::byte> scratch() const noexcept { return scratch_; }
+    void grow_scratch(std::size_t bytes) { scratch_ = allocate(std::max(bytes, 2 * scratch_.size())); }
 
-    /// Whether launching `kernel` would wait neither for room nor for the peers.
+    /// Whether launching `kernel` would wait for neither memory, room nor the peers.
     bool is_warm(const Kernel& kernel) noexcept;
 
-    /// Returns the kernel's number. An error stays with the queue, which then launches nothing more.
+    /// For a kernel that may not be warm. The next like it will be. Returns false if the queue is stopped while full.
+    bool await_room_for(const Kernel& kernel);
+
+    /// Follows one of those two. Returns the kernel's number. An error stays with the queue, which then launches
+    /// nothing more.
     std::uint64_t launch(const Kernel& kernel) noexcept;
 
     /// Puts `kernel` on a stream that is being captured.
@@ -75,6 +81,7 @@ public:
 
 private:
     void enqueue(const Kernel& kernel, Stream* stream);
+    void note_warm(const Kernel& kernel);
     bool has_room() noexcept;
     void watch_until_wanted() noexcept;
     void end_communicator() noexcept;
@@ -85,8 +92,7 @@ private:
     Jobs jobs_;
     Owned<Stream> stream_;
     std::vector<Owned<std::byte>> allocations_;  // freeing one would wait for the kernels
-    std::byte* scratch_ = nullptr;
-    std::size_t scratch_bytes_ = 0;
+    std::span<std::byte> scratch_;
     std::unordered_set<std::uint64_t> launched_before_;  // digests of kernels
 
     std::mutex events_mutex_;

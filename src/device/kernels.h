@@ -1,8 +1,8 @@
-// The arithmetic that tutti does on a device. It is written in what CUDA C++, OpenCL C and the host's C++ have in
-// common, so that one text serves every back end, and tests can run it on the host.
+// The arithmetic that tutti does on a device. It is written in what OpenCL C and C++ have in common, so that one text
+// serves every back end, and tests can run it on the host.
 //
 // Each result has the bits that the host's own loops give, but for the payload of a NaN. So no product may be fused
-// with a sum: the compilers of CUDA and of the host are told that by a flag.
+// with a sum: the C++ compilers are told that by a flag.
 //
 // A place in memory is two parameters, a pointer and an offset in bytes. Every other parameter is a `Word`. A kernel
 // may be run on more threads than it needs.
@@ -27,19 +27,7 @@
 #define TUTTI_DOUBLE_OF(bits) as_double(bits)
 typedef ulong Word;
 
-#elif defined(__CUDACC__)
-
-#define TUTTI_HAS_DOUBLE
-#define TUTTI_KERNEL extern "C" __global__
-#define TUTTI_FUNCTION static inline __device__
-#define TUTTI_GLOBAL
-#define TUTTI_THREAD ((Word)blockIdx.x * blockDim.x + threadIdx.x)
-#define TUTTI_BITS_OF(value) __float_as_uint(value)
-#define TUTTI_FLOAT_OF(bits) __uint_as_float(bits)
-#define TUTTI_DOUBLE_OF(bits) __longlong_as_double((long long)(bits))
-typedef unsigned long long Word;
-
-#else
+#elif !defined(TUTTI_KERNEL)  // a back end that includes this file defines the macros and `Word` first
 
 #include <bit>
 #include <cstdint>

@@ -29,6 +29,7 @@ struct MessageBatch {
     Stage stage = Stage::gathering;
     bool is_proposed = false;
     bool is_set_wide = false;  ///< It takes the communicator of all members, and not the pair's.
+    DeviceOperation::Activity activity;
     Notifier changed;
 };
 
@@ -188,7 +189,7 @@ private:
             const MessageEnd& end = message->end_;
             kernel.launches.push_back({message->sends() ? Launch::Verb::send : Launch::Verb::receive, end.data,
                                        end.data, end.size, among.rank_of(peer())});
-            message->share_activity_of(*this);
+            message->share_activity(batch_->activity);
         }
         const Coroutine launching = launch(*queue, std::move(kernel));
         co_await launching;

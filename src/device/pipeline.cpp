@@ -100,13 +100,9 @@ private:
 
     Coroutine run_slice(Slot slot, const Segment& segment) {
         const Slice slice(segment, slot.staging, membership_);
-        std::vector<Launch> copies;
-        for (const Slice::Copy& one : slice.inward) copies.push_back({copy, one.buffer, one.staged, one.bytes});
-        co_await move(slot, copies);
+        co_await move(slot, slice.inward);
         co_await operation_.run_off_lane(membership_, slice.arguments, slot.subtag());
-        copies.clear();
-        for (const Slice::Copy& one : slice.outward) copies.push_back({copy, one.staged, one.buffer, one.bytes});
-        co_await move(slot, copies);
+        co_await move(slot, slice.outward);
     }
 
     /// Host buffers are used where they are.

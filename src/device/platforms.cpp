@@ -4,6 +4,10 @@
 
 namespace tutti::detail::gpu {
 
-Platform& platform_at(std::uint8_t index) noexcept { return index == 0 ? cuda_platform() : opencl_platform(); }
+IndexedPlatform& default_platform() noexcept { return cuda_platform(); }
+
+Platform& platform_at(std::uint8_t index) noexcept {
+    return index == default_platform_number ? default_platform() : opencl_platform();
+}
 
 }  // namespace tutti::detail::gpu

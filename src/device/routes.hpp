@@ -9,8 +9,7 @@ using Submission = SetBackend::Submission;
 
 /// Goes through the collective library, or else through the pipeline. `prepared` is what `prepare` made of the call.
 std::unique_ptr<DeviceOperation> collective_operation(SetDevices& set, const Submission& submission,
-                                                      std::unique_ptr<MultiStepOperation> prepared,
-                                                      bool exchanges_placements);
+                                                      std::unique_ptr<MultiStepOperation> prepared);
 
 /// Does the call as if it had been made with host copies of its device buffers, so the other members see no difference.
 /// That is for short calls in a mixed set, for Adasum, which needs whole vectors, for the calls whose results are host
@@ -18,16 +17,12 @@ std::unique_ptr<DeviceOperation> collective_operation(SetDevices& set, const Sub
 std::unique_ptr<DeviceOperation> operation_on_host_copies(SetDevices& set, const Submission& submission);
 
 /// Forms the communicators that the set's calls will need.
-std::unique_ptr<DeviceOperation> connecting_operation(SetDevices& set, const Submission& submission,
-                                                      bool exchanges_placements);
+std::unique_ptr<DeviceOperation> connecting_operation(SetDevices& set, const Submission& submission);
 
 /// Moves the bytes of one end of a message.
 std::unique_ptr<DeviceOperation> message_operation(SetDevices& set, const MessageEnd& end, DeviceCall* on_device);
 
 // Steps that several of them have.
-
-/// Runs on the lane, and fills `placements`.
-Coroutine exchange_placements(DeviceOperation& operation, std::vector<MemberPlacement>& placements);
 
 /// Forms `queue`, unless it is formed. All of `among` do so in the same operation, and each has the turn.
 Coroutine form(DeviceOperation& operation, std::shared_ptr<KernelQueue>& queue, const Membership& among,

@@ -60,8 +60,10 @@ Slice::Slice(const Segment& segment, std::byte* staging, const Membership& membe
     const bool gathers = whole.collective == Collective::allgather || whole.collective == Collective::gather;
     const bool scatters = whole.collective == Collective::reduce_scatter || whole.collective == Collective::scatter;
 
-    const auto lay_out = [&](const CollectiveArguments::Side& side, bool has_own_block_only, std::byte* at,
-                             std::vector<Copy>& copies) {
+    const auto lay_out = [&](const CollectiveArguments::Side& side, bool has_own_block_only, bool is_input) {
+        std::vector<Launch>& copies = is_input ? inward : outward;
+        std::byte* at = is_input ? staging : staging + segment_bytes / 2;
+        const std::byte* end = nullptr;  // of the last copy, in the buffer
         std::vector<std::size_t> offsets{0};
         for (int rank = 0; rank < membership.size(); ++rank) {
             const std::size_t block = side.blocks.count(rank) * whole.element_size;
@@ -69,16 +71,16 @@ Slice::Slice(const Segment& segment, std::byte* staging, const Membership& membe
             offsets.push_back(offsets.back() + bytes / unit);
             if (bytes == 0 || side.data == nullptr || (has_own_block_only && rank != membership.rank)) continue;
             std::byte* const buffer = side.data + side.place_of(rank, whole.element_size) + segment.begin;
-            if (copies.empty() || copies.back().buffer + copies.back().bytes != buffer)
-                copies.push_back({buffer, at, 0});
-            copies.back().bytes += bytes;
+            if (buffer != end) copies.push_back({Launch::Verb::copy, is_input ? buffer : at, is_input ? at : buffer});
+            copies.back().count += bytes;
+            end = buffer + bytes;
             at += bytes;
         }
         return offsets;
     };
     const Memory memory{staging, staging + segment_bytes / 2, unit};
-    input_offsets_ = lay_out(whole.input, gathers, staging, inward);
-    output_offsets_ = lay_out(whole.output, scatters, staging + segment_bytes / 2, outward);
+    input_offsets_ = lay_out(whole.input, gathers, true);
+    output_offsets_ = lay_out(whole.output, scatters, false);
 
     const Blocks sent{.offsets = input_offsets_.data()};
     if (whole.collective == Collective::alltoall) {

@@ -28,17 +28,11 @@ std::vector<Segment> cut_into_segments(const Work& work, const Membership& membe
 /// A slice as a collective of its own. It reads the first half of a segment's staging memory, and writes the second.
 class Slice {
 public:
-    struct Copy {
-        std::byte* buffer;
-        std::byte* staged;
-        std::size_t bytes;
-    };
-
     Slice(const Segment& segment, std::byte* staging, const Membership& membership);
     Slice(const Slice&) = delete;
 
-    std::vector<Copy> inward;
-    std::vector<Copy> outward;
+    std::vector<Launch> inward;  ///< Copies to the staging memory.
+    std::vector<Launch> outward;
     CollectiveArguments arguments;
 
 private:

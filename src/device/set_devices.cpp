@@ -39,17 +39,15 @@ void SetDevices::take_over(const Submission& submission, std::unique_ptr<MultiSt
     }
     if (on_device != nullptr && on_device->refusal) std::rethrow_exception(on_device->refusal);
 
-    const bool is_mixed = membership.is_mixed();
-    if (has_buffers && (needs_host_copies(call) ||
-                        (is_mixed && !is_known_to_be_long(call, submission.arguments, membership.members.size())))) {
-        if (on_device != nullptr) steps = operation_on_host_copies(*this, submission);
-        return;
+    const bool is_short = membership.is_mixed() && has_buffers &&
+                          !is_known_to_be_long(call, submission.arguments, membership.members.size());
+    if (call.kind == Kind::connect) {
+        steps = connecting_operation(*this, submission);
+    } else if (!is_short && !needs_host_copies(call)) {
+        steps = collective_operation(*this, submission, std::move(steps));
+    } else if (on_device != nullptr) {
+        steps = operation_on_host_copies(*this, submission);
     }
-    const bool exchanges_placements = is_mixed || !has_exchanged_placements_;
-    steps = call.kind == Kind::connect
-                ? connecting_operation(*this, submission, exchanges_placements)
-                : collective_operation(*this, submission, std::move(steps), exchanges_placements);
-    has_exchanged_placements_ = true;
 }
 
 std::unique_ptr<MultiStepOperation> SetDevices::move_message(const MessageEnd& end, DeviceCall* on_device) {
@@ -79,8 +77,8 @@ void SetDevices::for_each_queue(bool of_collectives, bool with_messages, Visit v
     for (const auto& [peer, queue] : of_pair) visit_if(with_messages, queue);
 }
 
-bool SetDevices::are_lanes_formed() const noexcept {
-    return std::ranges::all_of(lanes, [](const LaneQueue& lane) { return lane.queue != nullptr; });
+bool SetDevices::is_connected() const noexcept {
+    return has_connected || std::ranges::all_of(lanes, [](const LaneQueue& lane) { return lane.queue != nullptr; });
 }
 
 bool SetDevices::are_lanes_healthy() noexcept {

@@ -44,7 +44,9 @@ public:
     /// Whether one communicator of all members can reduce `types`, given their placements.
     bool library_spans(std::span<const MemberPlacement> members, std::uint32_t types) const;
 
-    bool are_lanes_formed() const noexcept;
+    /// Whether collectives will form no more communicators.
+    bool is_connected() const noexcept;
+
     bool are_lanes_healthy() noexcept;
     std::vector<std::shared_ptr<KernelQueue>> formed_queues();
 
@@ -54,7 +56,7 @@ public:
     /// If all members have devices, their first call exchanges these, and has the turn until it is through.
     std::vector<MemberPlacement> placements;
 
-    bool is_connected = false;  ///< A `connect` has formed all that it can.
+    bool has_connected = false;  ///< A `connect` has formed all that it can.
     std::vector<LaneQueue> lanes;
     std::shared_ptr<KernelQueue> of_host;
     std::shared_ptr<KernelQueue> of_messages;             ///< Among all members.
@@ -65,7 +67,6 @@ private:
     template <class Visit>
     void for_each_queue(bool of_collectives, bool with_messages, Visit visit);
 
-    bool has_exchanged_placements_ = false;
     std::optional<RunClock::time_point> failed_since_;
 };
 

@@ -142,26 +142,15 @@ namespace {
 /// Lays out the launches of a whole collective: copies and scaling, then the library's, then copies and scaling again.
 class WholeWriter {
 public:
-    WholeWriter(const Work& work, const Membership& membership, std::byte* scratch)
+    WholeWriter(const Work& work, const Membership& membership, std::span<std::byte> scratch)
         : work_(work), membership_(membership), scratch_(scratch) {
         for (const Part& part : work.parts) add(part);
     }
 
-    /// Whether `work` can take scratch memory at all.
-    static bool may_need_scratch(const Work& work) noexcept {
-        return std::ranges::any_of(work.parts, [&](const Part& part) {
-            const CollectiveArguments& arguments = part.arguments;
-            return arguments.collective != Collective::allreduce &&
-                   (arguments.in_place || (work.factor != 1 && scales_first(work, part)));
-        });
-    }
-
-    std::size_t scratch_bytes() const noexcept { return scratch_bytes_; }
-
-    std::vector<Launch> take() {
+    Kernel take() {
         launches_.insert(launches_.begin(), before_.begin(), before_.end());
         launches_.insert(launches_.end(), after_.begin(), after_.end());
-        return std::move(launches_);
+        return {.launches = std::move(launches_), .scratch_bytes = scratch_bytes_};
     }
 
 private:
@@ -175,7 +164,7 @@ private:
         constexpr std::size_t alignment = 256;
         const std::size_t offset =
             std::exchange(scratch_bytes_, scratch_bytes_ + (bytes + alignment - 1) / alignment * alignment);
-        return scratch_ != nullptr ? scratch_ + offset : nullptr;
+        return scratch_bytes_ <= scratch_.size() ? scratch_.data() + offset : nullptr;
     }
 
     /// The library's own allgather and reduce_scatter need equal blocks in one buffer.
@@ -220,7 +209,7 @@ private:
 
     const Work& work_;
     const Membership& membership_;
-    std::byte* scratch_;
+    std::span<std::byte> scratch_;
     std::size_t scratch_bytes_ = 0;
     std::vector<Launch> before_;
     std::vector<Launch> launches_;
@@ -229,11 +218,7 @@ private:
 
 }  // namespace
 
-std::size_t scratch_bytes(const Work& work, const Membership& membership) {
-    return WholeWriter::may_need_scratch(work) ? WholeWriter(work, membership, nullptr).scratch_bytes() : 0;
-}
-
-std::vector<Launch> whole_launches(const Work& work, const Membership& membership, std::byte* scratch) {
+Kernel kernel_for(const Work& work, const Membership& membership, std::span<std::byte> scratch) {
     return WholeWriter(work, membership, scratch).take();
 }
 

@@ -8,7 +8,7 @@
 
 #include "collectives/engine/membership.hpp"
 #include "collectives/operations/multi_step.hpp"
-#include "device/device.hpp"
+#include "device/kernel_queue.hpp"
 
 namespace tutti::detail::gpu {
 
@@ -47,11 +47,8 @@ struct Work {
     bool has_prescale = false;
 };
 
-/// The device memory that `whole_launches` needs.
-std::size_t scratch_bytes(const Work& work, const Membership& membership);
-
-/// The launches that do `work` among all members. None is empty.
-std::vector<Launch> whole_launches(const Work& work, const Membership& membership, std::byte* scratch);
+/// The kernel that does `work` among all members. None of its launches is empty.
+Kernel kernel_for(const Work& work, const Membership& membership, std::span<std::byte> scratch);
 
 /// Adds launches that do `part` with allreduce, reduce and broadcast alone, which can be cut anywhere. They may have a
 /// factor. Not for gather, scatter or alltoall.

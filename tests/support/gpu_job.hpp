@@ -126,6 +126,12 @@ void GpuJob::warm_up(const ProcessSet& set, std::size_t count, const ReductionOp
     for (int lane = 0; lane < set.lanes(); ++lane) set.allreduce(data.all(), options).get();
 }
 
+/// For data that was each member's rank plus 1, before it was summed.
+inline void check_sum(const GpuJob& job, const Array<int>& data, int factor = 1) {
+    const std::vector<int> values = data.read();
+    CHECK(values == std::vector<int>(values.size(), factor * job.triangle()));
+}
+
 /// Whether `found` is `expected`, bit for bit. It says where not, without printing them whole.
 template <class T>
 bool is_same(const std::vector<T>& found, const std::vector<T>& expected) {

@@ -53,7 +53,7 @@ void Process::start(const Placement& placement, uv_loop_t* program_loop) {
     device_ = std::make_shared<gpu::RankDevice>(joined_.gpu_unavailable_reason);
     rank_state_->context().devices =
         gpu::Backend::make(rank_state_->engine(), device_,
-                           {joined_.ranks[rank()].machine, settings_.nccl_across_hosts, settings_.liveness});
+                           {joined_.ranks[rank()].machine, settings_.library_crosses_hosts, settings_.liveness});
     if (!settings_.trace.empty()) {
         recorder_ = tracing_.emplace(joined_.rank, joined_.trace, *coordinator_, settings_.trace).recorder();
         rank_state_->engine().trace_to(*recorder_);

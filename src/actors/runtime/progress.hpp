@@ -66,6 +66,12 @@ public:
     /// Does a bounded amount of work. Returns false if there was none.
     bool step(bool all_transports = false);
 
+    /// A step for a thread that asks whether an operation has finished, so no work is put off any longer.
+    void poll() {
+        engine_.wake_deferred();
+        step();
+    }
+
     /// Drives the engine until `done()`. Returns false if the back-off, or the operations, ended first.
     template <class Done>
     bool spin(Done done) {

@@ -72,7 +72,7 @@ void Scheduler::end_external(ExternalCompletion& completion, std::shared_ptr<Fai
 }
 
 void Scheduler::poll() {
-    if (const std::unique_lock hold(engine_lock_, std::try_to_lock); hold && progress_) progress_->step();
+    if (const std::unique_lock hold(engine_lock_, std::try_to_lock); hold && progress_) progress_->poll();
 }
 
 void Scheduler::spin(Completion& completion) {

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "device/device.hpp"
+
 namespace tutti::detail::c {
 
 namespace {
@@ -105,7 +107,10 @@ ArrayCombine Arguments::combine() {
 
 View Arguments::view(const void* data, std::size_t count, tutti_type type) const {
     View result{.data = data, .count = count, .on_device = options_.on_device};
-    if (options_.on_device) result.stream = options_.stream;
+    if (options_.on_device) {
+        result.platform = gpu::default_platform_number;
+        result.stream = options_.stream;
+    }
     if (type < 0) {
         result.element_size = static_cast<std::size_t>(-std::int64_t{type});
     } else {

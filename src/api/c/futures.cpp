@@ -1,5 +1,5 @@
 #include <tutti/tutti.h>
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device_calls.hpp>
 #include <tutti/when_any.hpp>
 
 #include <algorithm>
@@ -103,6 +103,6 @@ tutti_status tutti_hand_over(tutti_future* operation, void* stream, tutti_future
     if (future != nullptr) *future = nullptr;
     return guarded(__func__, [&] {
         const tutti::Future<>& awaited = required(operation, "operation").operation();
-        hand_out(tutti::cuda::hand_over(awaited, static_cast<tutti::cuda::Stream>(stream)), nullptr, future);
+        hand_out(tutti::detail::hand_over(awaited, stream), nullptr, future);
     });
 }

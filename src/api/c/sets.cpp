@@ -1,12 +1,13 @@
 // The functions of tutti.h that describe sets, make them, and recover from their failure.
 #include <tutti/tutti.h>
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device_calls.hpp>
 
 #include <functional>
 #include <span>
 
 #include "api/c/arguments.hpp"
 #include "api/c/handles.hpp"
+#include "device/device.hpp"
 
 namespace tutti::detail::c {
 
@@ -183,5 +184,7 @@ tutti_status tutti_newcomers(const tutti_set* set, int* count) {
 }
 
 tutti_status tutti_select_device(const tutti_set* set, int* device) {
-    return query(__func__, set, device, "device", tutti::cuda::select_device);
+    return query(__func__, set, device, "device", [](const ProcessSet& asked) {
+        return tutti::detail::select_device(asked, tutti::detail::gpu::default_platform_number);
+    });
 }

@@ -8,7 +8,7 @@ namespace {
 
 using Verb = gpu::Launch::Verb;
 
-/// NCCL's average of integers does not count, since it overflows.
+/// The library's average of integers does not count, since it overflows.
 Launches reduction(Verb verb, const Trial& trial) {
     using enum ElementType;
     const ElementType type = trial.in.type();

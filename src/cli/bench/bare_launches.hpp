@@ -1,4 +1,4 @@
-// What a program that uses NCCL alone would launch for each collective.
+// What a program that uses the devices' collective library alone would launch for each collective.
 #pragma once
 
 #include <vector>
@@ -9,7 +9,7 @@ namespace tutti::detail {
 
 struct Trial;
 
-/// One group. It is empty if NCCL cannot do the call.
+/// One group. It is empty if the library cannot do the call.
 using Launches = std::vector<gpu::Launch>;
 
 Launches bare_allreduce(const Trial& trial);

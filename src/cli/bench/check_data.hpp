@@ -31,8 +31,8 @@ struct CheckData {
     /// For data that is moved and not reduced.
     Values message_from(int rank) const;
 
-    /// The relative error that `reduced` may have on a GPU. It is zero but for a floating average, where NCCL rounds
-    /// the factor, each scaled input and each sum.
+    /// The relative error that `reduced` may have on a GPU. It is zero but for a floating average, where the library
+    /// rounds the factor, each scaled input and each sum.
     double tolerance_on_gpu() const;
 };
 

@@ -1,23 +1,29 @@
 #include "cli/bench/gpu_runner.hpp"
 
-#include <tutti/cuda.hpp>
+#include <tutti/detail/device_calls.hpp>
 
 #include <thread>
 
-#include "device/cuda/platform.hpp"
+#include "device/indexed_platform.hpp"
 
 namespace tutti::detail {
 
+namespace {
+
+[[maybe_unused]] const bool is_gpu_use_announced = announce_gpu_use(gpu::default_platform_number);
+
+}  // namespace
+
 GpuRunner::GpuRunner(const ProcessSet& set, std::size_t bytes)
-    : device_(gpu::open_device(cuda::select_device(set))),
+    : device_(gpu::default_platform().open_device(select_device(set, gpu::default_platform_number))),
       host_(device_.allocate_pinned(bytes)),
       device_memory_(device_.allocate(bytes)) {
-    // tutti meets NCCL first, because it explains what NCCL would only refuse, such as a shared GPU.
+    // tutti meets the library first, because it explains what the library would only refuse, such as a shared GPU.
     set.allreduce(on_device(Buffer(host_.get(), 1, ElementType::uint8))).get();
 
-    gpu::CollectiveLibrary& nccl = *device_.library();
-    const std::string id = set.broadcast_value(set.rank() == 0 ? nccl.make_id() : "").get();
-    communicator_ = nccl.connect(id, set.size(), set.rank());
+    gpu::CollectiveLibrary& library = *device_.library();
+    const std::string id = set.broadcast_value(set.rank() == 0 ? library.make_id() : "").get();
+    communicator_ = library.connect(id, set.size(), set.rank());
 }
 
 void GpuRunner::upload(Buffer buffer) {
@@ -43,8 +49,7 @@ Task<> GpuRunner::call_tutti(const BenchCollective& collective, const Trial& tri
         std::size_t next = operations.size();
         operations.push_back(collective.start(device_trial));
         if (collective.start_second != nullptr) operations.push_back(collective.start_second(device_trial));
-        for (; next < operations.size(); ++next)
-            co_await cuda::hand_over(operations[next], reinterpret_cast<cuda::Stream>(stream_.get()));
+        for (; next < operations.size(); ++next) co_await hand_over(operations[next], stream_.get());
     }
     for (Future<>& operation : operations) co_await operation;
     await_stream();
@@ -59,8 +64,12 @@ void GpuRunner::call_bare(const BenchCollective& collective, const Trial& trial,
 }
 
 Buffer GpuRunner::on_device(Buffer buffer) const {
-    return cuda::Span<void>(device_memory_.get() + (start_of(buffer) - host_.get()), buffer.count(), buffer.type(),
-                            reinterpret_cast<cuda::Stream>(stream_.get()));
+    View view = view_of(buffer);
+    view.data = device_memory_.get() + (start_of(buffer) - host_.get());
+    view.on_device = true;
+    view.platform = gpu::default_platform_number;
+    view.stream = stream_.get();
+    return Access::make<Buffer>(view);
 }
 
 Trial GpuRunner::on_device(const Trial& trial) const {

@@ -1,5 +1,5 @@
-// Makes the benchmark's calls on a GPU: through tutti, and through a blocking NCCL communicator of its own,
-// on the stream of the buffers.
+// Makes the benchmark's calls on a GPU: through tutti, and through a blocking communicator of its own, on the stream of
+// the buffers.
 #pragma once
 
 #include <tutti/task.hpp>
@@ -24,7 +24,7 @@ public:
     /// A collective, which blocks.
     GpuRunner(const ProcessSet& set, std::size_t bytes);
 
-    std::string nccl_version() const { return device_.library()->version(); }
+    std::string library_version() const { return device_.library()->version(); }
     std::byte* host_memory() const noexcept { return host_.get(); }
 
     void upload(Buffer buffer);
@@ -32,7 +32,7 @@ public:
 
     Task<> call_tutti(const BenchCollective& collective, const Trial& trial, Pace pace, int calls);
 
-    /// NCCL must be able to do the call.
+    /// The library must be able to do the call.
     void call_bare(const BenchCollective& collective, const Trial& trial, Pace pace, int calls);
 
 private:

@@ -1,4 +1,4 @@
-bench_dependencies = [algorithms, base, bootstrap, cuda_backend, libtutti]
+bench_dependencies = [algorithms, base, bootstrap, gpu, libtutti]
 bench_library = static_library(
   'bench',
   files(

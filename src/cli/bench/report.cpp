@@ -1,10 +1,12 @@
 #include "cli/bench/sweep.hpp"
 
 #include <array>
+#include <cctype>
 #include <string>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "device/indexed_platform.hpp"
 
 namespace tutti::detail {
 
@@ -19,7 +21,7 @@ struct Column {
 };
 
 /// The columns of nccl-tests, and more on a GPU: those that describe the call, and then those of a measurement twice,
-/// out of place and in place.
+/// out of place and in place. In a label, {} stands for the collective library's name.
 constexpr auto call_columns = std::to_array<Column>({
     {"size", "size", "(B)", 12},
     {"count", "count", "(elements)", 12},
@@ -33,7 +35,7 @@ constexpr auto measurement_columns = std::to_array<Column>({
     {"algbw_gbs", "algbw", "(GB/s)", 8},
     {"busbw_gbs", "busbw", "(GB/s)", 8},
     {"wrong", "#wrong", "", 7},
-    {"nccl_time_us", "nccl", "(us)", 10, true},
+    {"{}_time_us", "{}", "(us)", 10, true},
     {"extra_us", "extra", "(us)", 9, true},
     {"bw_ratio", "ratio", "", 6, true},
 });
@@ -55,7 +57,10 @@ std::size_t width_of(std::span<const Column> columns) {
 class Report {
 public:
     Report(const Sweep& sweep, int ranks, ReportStyle style, const GpuRunner* runner)
-        : sweep_(sweep), ranks_(ranks), style_(style), nccl_version_(runner != nullptr ? runner->nccl_version() : "") {
+        : sweep_(sweep),
+          ranks_(ranks),
+          style_(style),
+          library_version_(runner != nullptr ? runner->library_version() : "") {
         for (int half = 0; half < 2; ++half) columns_.insert(columns_.end(), measured_.begin(), measured_.end());
     }
 
@@ -70,7 +75,7 @@ public:
         add_cells(cells, row.size, row.in_place);
         std::string text = rows_++ == 0 ? header() : "";
         if (style_ == ReportStyle::table) return text + aligned(' ', cells);
-        if (sweep_.on_gpu) cells.push_back(nccl_version_);
+        if (sweep_.on_gpu) cells.push_back(library_version_);
         return text + fmt::format("{},{},{}\n", collective.name, ranks_, fmt::join(cells, ","));
     }
 
@@ -84,13 +89,19 @@ public:
     std::string error_text() const {
         if (wrong_ == 0) return {};
         return fmt::format("{} gave {} wrong elements{}", sweep_.collective.name, wrong_,
-                           sweep_.on_gpu ? fmt::format(", {} of them through bare NCCL", bare_wrong_) : "");
+                           sweep_.on_gpu ? fmt::format(", {} of them through bare {}", bare_wrong_, library_) : "");
     }
 
 private:
+    std::string label_for(std::string_view pattern) const {
+        std::string name(library_);
+        for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+        return fmt::format(fmt::runtime(pattern), name);
+    }
+
     Cells labels(std::string_view Column::* label) const {
         Cells cells;
-        for (const Column& column : columns_) cells.emplace_back(column.*label);
+        for (const Column& column : columns_) cells.push_back(label_for(column.*label));
         return cells;
     }
 
@@ -98,13 +109,14 @@ private:
         if (style_ == ReportStyle::csv) {
             Cells keys = labels(&Column::key);
             for (std::string& key : std::span(keys).last(measured_.size())) key.insert(0, "inplace_");
-            if (sweep_.on_gpu) keys.emplace_back("nccl_version");
+            if (sweep_.on_gpu) keys.push_back(label_for("{}_version"));
             return fmt::format("collective,ranks,{}\n", fmt::join(keys, ","));
         }
         std::string text = fmt::format("# {}, ranks: {}, warm-up calls: {}, timed calls: {}\n", sweep_.collective.name,
                                        ranks_, sweep_.warm_ups, sweep_.iterations);
         if (sweep_.on_gpu) {
-            text += fmt::format("# tutti and bare NCCL {} take {} turns each\n", nccl_version_, turns_on_gpu);
+            text +=
+                fmt::format("# tutti and bare {} {} take {} turns each\n", library_, library_version_, turns_on_gpu);
         }
         const std::size_t half = width_of(measured_);
         text += fmt::format("#\n#{:{}}{:^{}}{:>{}}\n", "", width_of(columns_) - 2 * half, "out-of-place", half,
@@ -151,7 +163,8 @@ private:
     const Sweep& sweep_;
     int ranks_;
     ReportStyle style_;
-    std::string nccl_version_;
+    std::string_view library_ = gpu::default_platform().texts().library;
+    std::string library_version_;
     std::vector<Column> measured_ = columns_in_use(measurement_columns, sweep_);
     std::vector<Column> columns_ = columns_in_use(call_columns, sweep_);
     int rows_ = 0;

@@ -27,7 +27,7 @@ struct Sweep {
     bool on_gpu = false;
 };
 
-/// On a GPU, tutti and bare NCCL each make the warm-up calls and the timed calls this often, by turns.
+/// On a GPU, tutti and the bare library each make the warm-up calls and the timed calls this often, by turns.
 inline constexpr int turns_on_gpu = 4;
 
 struct Score {
@@ -37,7 +37,7 @@ struct Score {
 
 struct Measurement {
     Score own{};
-    std::optional<Score> bare{};  ///< On a GPU, if NCCL can do the call.
+    std::optional<Score> bare{};  ///< On a GPU, if the library can do the call.
 };
 
 struct Row {

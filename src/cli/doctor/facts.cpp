@@ -15,7 +15,7 @@
 #include "bootstrap/settings.hpp"
 #include "control/network.hpp"
 #include "control/serialize.hpp"
-#include "device/cuda/platform.hpp"
+#include "device/indexed_platform.hpp"
 #include "transport/shm/cross_memory.hpp"
 
 namespace tutti::detail::doctor {
@@ -66,19 +66,20 @@ void note_network(Facts& facts) {
     }
 }
 
-void note_gpus(Facts& facts, bool asks_nccl) try {
+void note_gpus(Facts& facts, bool asks_library) try {
+    gpu::IndexedPlatform& platform = gpu::default_platform();
     const std::optional<bool> wish = read_settings({}).gpu;
     if (!wish.value_or(true)) {
         facts.gpu_unavailable_reason = "TUTTI_GPU is off";
         return;
     }
-    facts.expects_gpus = wish || ::access("/dev/nvidiactl", F_OK) == 0;
-    facts.are_gpus_hidden = !wish && gpu::are_devices_hidden();
-    facts.gpu_unavailable_reason = gpu::cuda_platform().why_unavailable();
+    facts.expects_gpus = wish || platform.has_hardware();
+    facts.are_gpus_hidden = !wish && platform.are_devices_hidden();
+    facts.gpu_unavailable_reason = platform.why_unavailable();
     if (!facts.gpu_unavailable_reason.empty()) return;
-    facts.gpus = gpu::count_devices();
-    if (facts.gpus == 1) facts.only_gpu = gpu::open_device(0).library()->device_identity();
-    if (facts.gpus > 0 && asks_nccl) facts.nccl_version = gpu::open_device(0).library()->version();
+    facts.gpus = platform.count_devices();
+    if (facts.gpus == 1) facts.only_gpu = platform.open_device(0).library()->device_identity();
+    if (facts.gpus > 0 && asks_library) facts.library_version = platform.open_device(0).library()->version();
 } catch (const Error& error) {
     facts.gpu_unavailable_reason = error.what();
 }

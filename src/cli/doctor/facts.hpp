@@ -39,8 +39,8 @@ struct Facts {
     bool expects_gpus = false;  ///< The machine has some, or the user asks for them.
     bool are_gpus_hidden = false;
     int gpus = 0;
-    std::string only_gpu{};      ///< The identity of its GPU, if it sees just one.
-    std::string nccl_version{};  ///< Only the first rank of a host asks for it.
+    std::string only_gpu{};         ///< The identity of its GPU, if it sees just one.
+    std::string library_version{};  ///< Of their collective library. Only the first rank of a host asks for it.
     std::string gpu_unavailable_reason{};
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "device/indexed_platform.hpp"
 
 namespace tutti::detail::doctor {
 
@@ -67,7 +68,7 @@ private:
         const auto series_of = [](const Facts& rank) { return rank.version.substr(0, rank.version.rfind('.')); };
         require_one_version(group_ranks_by(series_of).size() > 1 ? problem : advice, "tutti", &Facts::version);
         require_one_version(advice, "UCX", &Facts::ucx_version);
-        require_one_version(problem, "NCCL", &Facts::nccl_version);
+        require_one_version(problem, gpu_texts_.library, &Facts::library_version);
         note_if(
             advice, [](const Facts& rank) { return !rank.is_optimised; }, "tutti was built without optimisation",
             "Build it with `meson setup --buildtype=release`.");
@@ -109,8 +110,8 @@ private:
                 });
                 if (rank.gpus == 0 || rank.gpus >= ranks || (rank.gpus == 1 && rank.only_gpu.empty()))
                     return std::string();
-                return fmt::format("{} ranks see {} GPU{}, and NCCL refuses two ranks on one", ranks, rank.gpus,
-                                   rank.gpus > 1 ? "s" : "");
+                return fmt::format("{} ranks see {} GPU{}, and {} refuses two ranks on one", ranks, rank.gpus,
+                                   rank.gpus > 1 ? "s" : "", gpu_texts_.library);
             },
             "For a program that uses GPUs, start one rank for each, or set TUTTI_GPU=0 for the others.");
     }
@@ -152,8 +153,7 @@ private:
     void check_gpus() {
         note_if(
             advice, [](const Facts& rank) { return rank.expects_gpus && rank.are_gpus_hidden; },
-            "the machine's GPUs are hidden",
-            "For a program that uses them, ask the scheduler for some, or unset CUDA_VISIBLE_DEVICES.");
+            "the machine's GPUs are hidden", std::string(gpu_texts_.if_hidden));
         note_each(
             problem,
             [&](const Facts& rank) {
@@ -162,8 +162,7 @@ private:
                            ? "the GPUs cannot be used: " + rank.gpu_unavailable_reason
                            : "";
             },
-            "Build tutti with -Dcuda=enabled, check the driver with nvidia-smi and CUDA_VISIBLE_DEVICES, and have "
-            "libnccl.so.2 in LD_LIBRARY_PATH.");
+            std::string(gpu_texts_.if_unusable));
     }
 
     /// The median over the links that, like `link`, lie inside a host, inside a machine, or between machines.
@@ -199,6 +198,7 @@ private:
     }
 
     const Examination& job_;
+    const gpu::IndexedPlatform::Texts gpu_texts_ = gpu::default_platform().texts();
     std::map<std::string, std::vector<const Facts*>> machines_;
     std::vector<Finding> findings_;
 };

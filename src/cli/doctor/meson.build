@@ -1,4 +1,4 @@
-doctor_dependencies = [algorithms, base, boost, bootstrap, cuda_backend, libtutti, shm_transport]
+doctor_dependencies = [algorithms, base, boost, bootstrap, gpu, libtutti, shm_transport]
 doctor = declare_dependency(
   link_with: static_library(
     'doctor',

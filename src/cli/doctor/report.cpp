@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "device/indexed_platform.hpp"
 
 namespace tutti::detail::doctor {
 
@@ -17,8 +18,8 @@ std::string list_text(const std::vector<std::string>& items) { return fmt::to_st
 
 std::string gpu_text(const Facts& facts) {
     if (facts.gpus == 0) return facts.gpu_unavailable_reason.empty() ? "none" : "none: " + facts.gpu_unavailable_reason;
-    return facts.nccl_version.empty() ? fmt::format("{}, but {}", facts.gpus, facts.gpu_unavailable_reason)
-                                      : fmt::format("{}, with NCCL {}", facts.gpus, facts.nccl_version);
+    if (facts.library_version.empty()) return fmt::format("{}, but {}", facts.gpus, facts.gpu_unavailable_reason);
+    return fmt::format("{}, with {} {}", facts.gpus, gpu::default_platform().texts().library, facts.library_version);
 }
 
 std::string transport_text(const Facts& first, const std::vector<int>& members) {

@@ -9,22 +9,21 @@ constexpr std::string_view reason = "tutti was built without CUDA; build it with
 
 [[noreturn]] void throw_absent() { throw Error(Errc::system, "cannot use a GPU: " + std::string(reason)); }
 
-class AbsentCuda final : public Platform {
+class AbsentCuda final : public CudaMachine {
 public:
     std::string why_unavailable() override { return std::string(reason); }
     Device& device_of(const View& /*buffer*/, Device* /*preferred*/) override { throw_absent(); }
     int select(int /*number*/) override { throw_absent(); }
+    bool are_devices_hidden() const override { return false; }
+    int count_devices() override { throw_absent(); }
+    Device& open_device(int /*index*/) override { throw_absent(); }
 };
 
 }  // namespace
 
-Platform& cuda_platform() noexcept {
+IndexedPlatform& cuda_platform() noexcept {
     static AbsentCuda platform;
     return platform;
 }
-
-bool are_devices_hidden() { return false; }
-int count_devices() { throw_absent(); }
-Device& open_device(int /*index*/) { throw_absent(); }
 
 }  // namespace tutti::detail::gpu

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -35,6 +36,53 @@ CUcontext primary_context(const Cuda& library, int index) {
     library.get_context(&context);
     library.set_context(before);
     return context;
+}
+
+/// What the driver knows of an address. All is zero for one that is not CUDA's.
+struct Allocation {
+    explicit Allocation(CUdeviceptr address) {
+        std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                         CU_POINTER_ATTRIBUTE_MAPPED,           CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+                         CU_POINTER_ATTRIBUTE_CONTEXT,          CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
+        std::array<void*, names.size()> values{&type,  &is_managed, &is_mapped, &device,
+                                               &start, &bytes,      &context,   &pool};
+        const CUresult status = cuda().pointer_attributes(names.size(), names.data(), values.data(), address);
+        if (status != CUDA_ERROR_NOT_INITIALIZED) check_driver(status, "look up a device buffer");
+    }
+
+    unsigned type = 0;
+    unsigned is_managed = 0;
+    unsigned is_mapped = 0;
+    int device = 0;
+    CUdeviceptr start = 0;
+    std::size_t bytes = 0;
+    CUcontext context = nullptr;
+    CUmemoryPool pool = nullptr;
+};
+
+/// Throws unless `buffer`, which is not empty, lies in device memory.
+Allocation allocation_holding(const View& buffer) {
+    const auto first = reinterpret_cast<CUdeviceptr>(buffer.data);
+    const Allocation found(first);
+    if (found.is_managed == 0 && found.type != CU_MEMORYTYPE_DEVICE)
+        throw Error(Errc::invalid_argument, "passed host memory as a device buffer");
+
+    // Memory that the program maps itself has neither a context nor a pool. Its range is only reserved, and a buffer
+    // may go on in the next range. A graph's own memory is not mapped at all before the graph runs.
+    const bool is_one_piece = found.bytes > 0 && (found.context != nullptr || found.pool != nullptr);
+    const auto reaches = [&](CUdeviceptr last) {
+        return is_one_piece ? last < found.start + found.bytes
+                            : found.is_mapped == 0 || Allocation(last).is_mapped != 0;
+    };
+    CUdeviceptr bytes = 0;
+    const bool overflows = __builtin_mul_overflow(buffer.count, buffer.element_size, &bytes) || first + bytes < first;
+    if (!overflows && (bytes == 0 || reaches(first + bytes - 1))) return found;
+    const std::string limit =
+        is_one_piece ? fmt::format("its allocation, which has {} bytes", found.bytes) : "its mapped memory";
+    throw Error(Errc::invalid_argument,
+                fmt::format("passed a span past the end of {}: {} elements of {} bytes from byte {}", limit,
+                            buffer.count, buffer.element_size, first - found.start));
 }
 
 class CudaDevice final : public Device {
@@ -104,13 +152,14 @@ public:
     void run_kernel(const char* name, std::size_t threads, std::span<const Argument> arguments,
                     Stream* stream) override {
         constexpr unsigned block = 256;
-        std::vector<std::uint64_t> words;
-        for (const Argument& argument : arguments) {
-            if (argument.is_address) words.push_back(reinterpret_cast<std::uintptr_t>(argument.address));
-            words.push_back(argument.is_address ? 0 : argument.number);
+        std::array<std::uint64_t, 16> words{};
+        std::array<void*, words.size()> parameters{};
+        for (std::size_t index = 0; const Argument& argument : arguments) {
+            words.at(index) =
+                argument.is_address ? reinterpret_cast<std::uintptr_t>(argument.address) : argument.number;
+            index += argument.is_address ? 2 : 1;  // its offset is zero
         }
-        std::vector<void*> parameters;
-        for (std::uint64_t& word : words) parameters.push_back(&word);
+        std::ranges::transform(words, parameters.begin(), [](std::uint64_t& word) { return &word; });
         const ContextGuard guard(cuda_, context_);
         const auto blocks = static_cast<unsigned>((threads + block - 1) / block);
         check_driver(cuda_.launch_kernel(kernel_named(name), blocks, 1, 1, block, 1, 1, 0, native(stream),
@@ -173,7 +222,7 @@ private:
     std::map<std::string, CUfunction, std::less<>> kernels_;
 };
 
-class CudaPlatform final : public Platform {
+class CudaPlatform final : public CudaMachine {
 public:
     std::string why_unavailable() override {
         if (are_devices_hidden()) return "CUDA_VISIBLE_DEVICES hides all GPUs";
@@ -183,18 +232,16 @@ public:
 
     Device& device_of(const View& buffer, Device* preferred) override {
         auto* const own = dynamic_cast<CudaDevice*>(preferred);
-        cudaPointerAttributes attributes{};
+        int index = 0;
         if (buffer.count == 0) {
             if (own != nullptr) return *own;
-            check(cuda().get_device(&attributes.device), "find a GPU");
-            return open_device(attributes.device);
+            check(cuda().get_device(&index), "find a GPU");
+        } else {
+            const Allocation allocation = allocation_holding(buffer);
+            if (own != nullptr && (allocation.is_managed != 0 || own->index() == allocation.device)) return *own;
+            index = allocation.device;
         }
-        check(cuda().pointer_attributes(&attributes, buffer.data), "look up a device buffer");
-        const bool is_managed = attributes.type == cudaMemoryTypeManaged;
-        if (!is_managed && attributes.type != cudaMemoryTypeDevice)
-            throw Error(Errc::invalid_argument, "passed host memory as a device buffer");
-        return own != nullptr && (is_managed || own->index() == attributes.device) ? *own
-                                                                                   : open_device(attributes.device);
+        return open_device(index);
     }
 
     int select(int number) override {
@@ -212,32 +259,32 @@ public:
     }
 
     bool is_per_thread(Stream* stream) const noexcept override { return native(stream) == cudaStreamPerThread; }
+
+    bool are_devices_hidden() const override {
+        const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+        return visible != nullptr && (*visible == '\0' || std::string_view(visible) == "-1");
+    }
+
+    int count_devices() override {
+        const SignalBlock block;
+        int count = 0;
+        check(cuda().device_count(&count), "find a GPU");
+        return count;
+    }
+
+    Device& open_device(int index) override {
+        static std::mutex mutex;
+        static auto& devices = *new std::map<int, CudaDevice>;  // a background task may outlast the program's statics
+        const std::scoped_lock hold(mutex);
+        return devices.try_emplace(index, index).first->second;
+    }
 };
 
 }  // namespace
 
-Platform& cuda_platform() noexcept {
+IndexedPlatform& cuda_platform() noexcept {
     static CudaPlatform platform;
     return platform;
-}
-
-bool are_devices_hidden() {
-    const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
-    return visible != nullptr && (*visible == '\0' || std::string_view(visible) == "-1");
-}
-
-int count_devices() {
-    const SignalBlock block;
-    int count = 0;
-    check(cuda().device_count(&count), "find a GPU");
-    return count;
-}
-
-Device& open_device(int index) {
-    static std::mutex mutex;
-    static auto& devices = *new std::map<int, CudaDevice>;  // a background task may outlast the program's statics
-    const std::scoped_lock hold(mutex);
-    return devices.try_emplace(index, index).first->second;
 }
 
 }  // namespace tutti::detail::gpu

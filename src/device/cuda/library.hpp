@@ -19,6 +19,7 @@ struct Cuda {
 
     decltype(&cuCtxGetCurrent) get_context = Symbol{driver, "cuCtxGetCurrent"};
     decltype(&cuCtxSetCurrent) set_context = Symbol{driver, "cuCtxSetCurrent"};
+    decltype(&cuPointerGetAttributes) pointer_attributes = Symbol{driver, "cuPointerGetAttributes"};
     decltype(&cuModuleLoadData) load_module = Symbol{driver, "cuModuleLoadData"};
     decltype(&cuModuleGetFunction) find_kernel = Symbol{driver, "cuModuleGetFunction"};
     decltype(&cuLaunchKernel) launch_kernel = Symbol{driver, "cuLaunchKernel"};
@@ -35,7 +36,6 @@ struct Cuda {
     decltype(&cudaGetDevice) get_device = Symbol{runtime, "cudaGetDevice"};
     decltype(&cudaSetDevice) set_device = Symbol{runtime, "cudaSetDevice"};
     decltype(&cudaDeviceGetPCIBusId) bus_id = Symbol{runtime, "cudaDeviceGetPCIBusId"};
-    decltype(&cudaPointerGetAttributes) pointer_attributes = Symbol{runtime, "cudaPointerGetAttributes"};
     decltype(&cudaDeviceGetStreamPriorityRange) priority_range = Symbol{runtime, "cudaDeviceGetStreamPriorityRange"};
     decltype(&cudaStreamCreateWithPriority) stream_create = Symbol{runtime, "cudaStreamCreateWithPriority"};
     decltype(&cudaStreamDestroy) stream_destroy = Symbol{runtime, "cudaStreamDestroy"};

@@ -38,6 +38,17 @@ void connect_lazily() {
     configure_double([](gpu_double::Settings& settings) { settings.connects_lazily = true; });
 }
 
+/// Its world has a communicator, but an allreduce of `data` needs a new connection.
+struct UnconnectedJob : GpuJob {
+    UnconnectedJob() : GpuJob({.lanes = 1}) {
+        connect_lazily();
+        warm_up<int>(world, 100);
+    }
+
+    ProcessSet other = world.duplicate();
+    Array<int> data{*this, unconnected_count, 1};
+};
+
 bool reaches(std::size_t Counters::* counter, std::size_t value) {
     return comes_true([&] { return the_double()->counters().*counter == value; });
 }
@@ -166,23 +177,19 @@ TEST_CASE("averages and scaled sums are plain sums to NCCL") {
 TEST_CASE(
     "a launch that needs a new connection holds up neither its caller nor other sets, and the next waits for none") {
     SKIP_IF(the_double() == nullptr);
-    const GpuJob job({.lanes = 1});
-    connect_lazily();
-    const ProcessSet other = job.world.duplicate();
-    job.warm_up<int>(job.world, 100);
-    const Array<int> data(job, unconnected_count, 1);
+    const UnconnectedJob job;
     for (const bool is_connected : {false, true}) {
-        if (job.rank != 0) other.barrier().get();
-        Future<> reduced = job.world.allreduce(data.all());
+        if (job.rank != 0) job.other.barrier().get();
+        Future<> reduced = job.world.allreduce(job.data.all());
         Future<> handed = job.hand_over(reduced);
         if (job.rank == 0) {
             CHECK(handed.ready() == is_connected);
-            other.barrier().get();
+            job.other.barrier().get();
         }
         handed.get();
         reduced.get();
     }
-    CHECK(data.read().back() == job.size * job.size);
+    CHECK(job.data.read().back() == job.size * job.size);
 }
 
 TEST_CASE("a message does not wait in a hardware queue behind a kernel that waits for it") {
@@ -205,19 +212,15 @@ TEST_CASE("a message does not wait in a hardware queue behind a kernel that wait
 
 TEST_CASE("a deadline ends a blocked launch, with a revoke where NCCL has one") {
     SKIP_IF(the_double() == nullptr);
-    const GpuJob job({.lanes = 1});
-    connect_lazily();
-    const ProcessSet other = job.world.duplicate();
-    job.warm_up<int>(job.world, 100);
-    const Array<int> data(job, unconnected_count, 1);
-    other.barrier().get();
+    const UnconnectedJob job;
+    job.other.barrier().get();
     if (job.rank == 0) {
-        Future<> reduced = job.world.allreduce(data.all());
+        Future<> reduced = job.world.allreduce(job.data.all());
         CHECK(reaches(&Counters::waiting_launches, 1));
         check_error(error_of(job.world.barrier({.timeout = 50ms})), Errc::timeout);
         check_error(error_of(std::move(reduced)), Errc::timeout);
         CHECK(reaches(&Counters::live_communicators, 0));
         CHECK(the_double()->counters().revokes == (job.settings.nccl_version >= NCCL_VERSION(2, 28, 7) ? 1 : 0));
     }
-    other.barrier().get();
+    job.other.barrier().get();
 }

@@ -7,15 +7,6 @@
 using namespace tutti;
 using namespace tutti::test;
 
-namespace {
-
-void check_total(const GpuJob& job, const Array<int>& data, int factor = 1) {
-    const std::vector<int> values = data.read();
-    CHECK(values == std::vector<int>(values.size(), factor * job.triangle()));
-}
-
-}  // namespace
-
 TEST_CASE("a warm call is launched and handed over at once, whatever the GPU and the other members do") {
     const GpuJob job;
     job.warm_up<int>(job.world, 100);
@@ -31,7 +22,7 @@ TEST_CASE("a warm call is launched and handed over at once, whatever the GPU and
         handed.get();
     }
     if (job.rank == 0) job.cue_others();
-    check_total(job, data, factor);
+    check_sum(job, data, factor);
     for (Future<>& call : calls) call.get();
 }
 
@@ -44,7 +35,7 @@ TEST_CASE("the default streams can be handed an operation") {
             const Array<int> data(job, count, job.rank + 1);
             Future<> reduced = job.world.allreduce(data.all());
             job.hand_over(reduced).get();
-            check_total(job, data);
+            check_sum(job, data);
             reduced.get();
         }
     }
@@ -63,7 +54,7 @@ TEST_CASE("another set may use a collective's device buffer after a hand-over") 
     if (job.rank == 0) job.cue_others();
     first.get();
     second.get();
-    check_total(job, data, job.size);
+    check_sum(job, data, job.size);
 }
 
 TEST_CASE("lanes are communicators on streams of their own, made on first use") {
@@ -77,7 +68,7 @@ TEST_CASE("lanes are communicators on streams of their own, made on first use") 
     std::vector<Future<>> calls;
     for (std::size_t index = 1; index < buckets.size(); ++index) calls.push_back(set.allreduce(buckets[index].all()));
     for (std::size_t turn = 0; turn < calls.size(); ++turn) calls[(turn + job.rank) % calls.size()].get();
-    for (int index = 1; index <= 12; ++index) check_total(job, buckets[index - 1], index);
+    for (int index = 1; index <= 12; ++index) check_sum(job, buckets[index - 1], index);
     if (the_double() == nullptr) return;
 
     std::set<std::tuple<std::size_t, std::uint64_t, std::uint64_t>> uses;
@@ -101,7 +92,7 @@ TEST_CASE("a thread with no current device may call, and still has none") {
         cudaGetDevice(&current);
     }).join();
     CHECK(current == 0);
-    check_total(job, data);
+    check_sum(job, data);
 }
 
 TEST_CASE("a rank that runs ahead launches a bounded number of kernels") {
@@ -121,7 +112,7 @@ TEST_CASE("a rank that runs ahead launches a bounded number of kernels") {
         job.cue_others();
     }
     for (Future<>& call : calls) call.get();
-    check_total(job, data);
+    check_sum(job, data);
 }
 
 TEST_CASE("a set of high priority has such streams, and needs no common order with the other sets") {
@@ -140,8 +131,8 @@ TEST_CASE("a set of high priority has such streams, and needs no common order wi
     if (job.rank == 0) early = job.world.allreduce(long_one.all());
     urgent.allreduce(short_one.all()).get();
     (job.rank == 0 ? std::move(early) : job.world.allreduce(long_one.all())).get();
-    check_total(job, long_one);
-    check_total(job, short_one);
+    check_sum(job, long_one);
+    check_sum(job, short_one);
     if (the_double() == nullptr) return;
     for (const gpu_double::Activity& work : the_double()->timeline()) {
         if (work.communicator != 0) CHECK((work.priority < 0) == (work.bytes == 400));

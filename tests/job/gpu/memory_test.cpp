@@ -1,6 +1,8 @@
 // A program's own kernels around the calls, on each kind of device memory.
 #include <cuda.h>
 
+#include <bit>
+
 #include "support/gpu_job.hpp"
 
 using namespace tutti;
@@ -93,6 +95,22 @@ void alternate_with_kernels(const GpuJob& job, void* memory) {
     CHECK(is_same(found, std::vector(memory_count, expected)));
 }
 
+/// The last rank's span is one element longer than the `bytes` at `memory` allow.
+void expect_overrun(const GpuJob& job, void* memory, std::size_t bytes) {
+    GpuJob::tolerate_disagreement();
+    int* const tail = static_cast<int*>(memory) + bytes / sizeof(int) - 10;
+    require_cuda(cudaMemsetAsync(tail, 0, 10 * sizeof(int), job.stream));
+    const ProcessSet set = job.world.duplicate({.lanes = 1});
+    set.allreduce(cuda::Span(tail, 10, job.stream)).get();
+    set.barrier().get();
+    const Error error = error_of(set.allreduce(cuda::Span(tail + (job.is_last() ? 1 : 0), 10, job.stream)));
+    check_error(error, Errc::invalid_argument, {"a span past the end of its", "10 elements of 4 bytes"});
+    CHECK(error.ranks() == std::vector{job.size - 1});
+}
+
+/// A multiple of the unit in which GPUs allocate and map.
+constexpr std::size_t granule = 2 << 20;
+
 }  // namespace
 
 TEST_CASE("a program's kernels and the calls between them run in the order of their stream") {
@@ -131,4 +149,39 @@ TEST_CASE("a buffer may be managed memory") {
     require_cuda(cudaMallocManaged(&memory, memory_bytes, cudaMemAttachGlobal));
     alternate_with_kernels(job, memory);
     require_cuda(cudaFree(memory));
+}
+
+TEST_CASE("a span past the end of plain, managed or pooled memory is refused on all members") {
+    const GpuJob job;
+    std::array<void*, 3> memories{};
+    require_cuda(cudaMalloc(&memories[0], granule));
+    require_cuda(cudaMallocManaged(&memories[1], granule, cudaMemAttachGlobal));
+    require_cuda(cudaMallocAsync(&memories[2], granule, job.stream));
+    for (void* const memory : memories) expect_overrun(job, memory, granule);
+    finish_stream(job.stream);
+    for (void* const memory : memories) require_cuda(cudaFree(memory));
+}
+
+TEST_CASE("a buffer may span pieces that the program has mapped, but not the reserved addresses after them") {
+    const GpuJob job;
+    CUmemAllocationProp properties{};
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties.location.id = job.device;
+    const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUdeviceptr range = 0;
+    call_driver<decltype(cuMemAddressReserve)>("cuMemAddressReserve", &range, 4 * granule, 0, 0, 0);
+    for (const CUdeviceptr piece : {range, range + granule}) {
+        CUmemGenericAllocationHandle memory = 0;
+        call_driver<decltype(cuMemCreate)>("cuMemCreate", &memory, granule, &properties, 0);
+        call_driver<decltype(cuMemMap)>("cuMemMap", piece, granule, 0, memory, 0);
+        call_driver<decltype(cuMemRelease)>("cuMemRelease", memory);
+    }
+    call_driver<decltype(cuMemSetAccess)>("cuMemSetAccess", range, 2 * granule, &access, 1);
+
+    alternate_with_kernels(job, std::bit_cast<void*>(range));
+    expect_overrun(job, std::bit_cast<void*>(range), 2 * granule);
+    finish_stream(job.stream);
+    call_driver<decltype(cuMemUnmap)>("cuMemUnmap", range, 2 * granule);
+    call_driver<decltype(cuMemAddressFree)>("cuMemAddressFree", range, 4 * granule);
 }

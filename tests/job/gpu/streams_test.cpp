@@ -8,11 +8,6 @@ using namespace tutti::test;
 
 namespace {
 
-void check_sum(const GpuJob& job, const Array<int>& data, int factor = 1) {
-    const std::vector<int> values = data.read();
-    CHECK(values == std::vector<int>(values.size(), factor * job.triangle()));
-}
-
 Task<> reduce_and_hand_over(const GpuJob& job, const Array<int>& data, const ReductionOptions options) {
     Future<> reduced = job.world.allreduce(data.all(), options);
     co_await job.hand_over(reduced);

@@ -1,6 +1,8 @@
-// The runtime's functions that allocate, free, copy and set memory.
+// The functions that allocate, map, free, copy and set memory.
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
+#include <bit>
 #include <cstring>
 #include <set>
 
@@ -146,8 +148,11 @@ cudaError_t cudaFreeHost(void* address) {
 cudaError_t cudaMallocAsync(void** address, size_t bytes, cudaStream_t stream) {
     return runtime_call(__func__, [&](Lock&) {
         const cudaError_t result = allocate_for_program(address, bytes, false);
-        if (!hollow && *address != nullptr)
-            enqueue_lifetime(stream_for_work(stream), "allocation", *allocation_at(*address), [] {});
+        if (Allocation* allocation = allocation_at(*address)) {
+            static const auto default_pool = new_handle<cudaMemPool_t>();
+            allocation->pool = default_pool;
+            if (!hollow) enqueue_lifetime(stream_for_work(stream), "allocation", *allocation, [] {});
+        }
         return result;
     });
 }
@@ -218,6 +223,66 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
         return cudaSuccess;
     });
 }
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* names, void** values, CUdeviceptr address) {
+    const Lock lock = enter(__func__);
+    if (const cudaError_t status = cuda_status(); status != cudaSuccess) return static_cast<CUresult>(status);
+    static const Allocation none;
+    const Allocation* const found = allocation_at(std::bit_cast<const void*>(address));
+    const Allocation& allocation = found != nullptr ? *found : none;
+    const auto start = std::bit_cast<CUdeviceptr>(allocation.address);
+    const bool is_mapped = address - start < allocation.mapped.value_or(allocation.storage.size());
+    const bool has_context = is_mapped && allocation.pool == nullptr && !allocation.mapped;
+    const unsigned type = allocation.pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    for (unsigned index = 0; index < count; ++index) {
+        const auto give = [&]<class Value>(Value value) { *static_cast<Value*>(values[index]) = value; };
+        switch (names[index]) {
+        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: give(is_mapped ? type : 0); break;
+        case CU_POINTER_ATTRIBUTE_IS_MANAGED: give(allocation.managed); break;
+        case CU_POINTER_ATTRIBUTE_MAPPED: give(is_mapped); break;
+        case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: give(allocation.device); break;
+        case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: give(start); break;
+        case CU_POINTER_ATTRIBUTE_RANGE_SIZE: give(allocation.storage.size()); break;
+        case CU_POINTER_ATTRIBUTE_CONTEXT: give(has_context ? context_of(allocation.device) : nullptr); break;
+        case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: give(allocation.pool); break;
+        default: fault("the double does not know this attribute of a pointer");
+        }
+    }
+    return CUDA_SUCCESS;
+}
+
+// A reserved range has its storage from the start, so the handles of physical memory stand for nothing.
+
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t bytes, size_t /*alignment*/, CUdeviceptr /*wish*/,
+                             unsigned long long /*flags*/) {
+    const Lock lock = enter(__func__);
+    Allocation* const range = allocate(bytes, current_device(), false);
+    if (range == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
+    range->mapped = 0;
+    *address = std::bit_cast<CUdeviceptr>(range->address);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t /*offset*/, CUmemGenericAllocationHandle /*memory*/,
+                  unsigned long long /*flags*/) {
+    const Lock lock = enter(__func__);
+    Allocation* const range = allocation_at(std::bit_cast<const void*>(address));
+    if (range == nullptr || range->mapped != address - std::bit_cast<CUdeviceptr>(range->address))
+        fault("the double maps a reserved range only from its start, and without gaps");
+    *range->mapped += bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t /*bytes*/) {
+    return static_cast<CUresult>(cudaFree(std::bit_cast<void*>(address)));
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle*, size_t, const CUmemAllocationProp*, unsigned long long) {
+    return CUDA_SUCCESS;
+}
+CUresult cuMemSetAccess(CUdeviceptr, size_t, const CUmemAccessDesc*, size_t) { return CUDA_SUCCESS; }
+CUresult cuMemRelease(CUmemGenericAllocationHandle) { return CUDA_SUCCESS; }
+CUresult cuMemUnmap(CUdeviceptr, size_t) { return CUDA_SUCCESS; }
 
 cudaError_t cudaMemcpy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind) {
     return stream_call(__func__, [&](Lock& lock) {

@@ -87,6 +87,8 @@ int current_device() {
     return device_of_context();
 }
 
+CUcontext context_of(int device) { return &primary_contexts.at(device); }
+
 int physical_device(int device) { return physical_devices[device]; }
 
 cudaError_t remember(cudaError_t result) {

@@ -1,6 +1,8 @@
 // The devices, each thread's context, and the frame around every call of the runtime.
 #pragma once
 
+#include <cuda.h>
+
 #include "state.hpp"
 
 namespace tutti::gpu_double {
@@ -10,6 +12,8 @@ cudaError_t cuda_status();
 
 /// The device of this thread's context. A thread without one is given that of device 0.
 int current_device();
+
+CUcontext context_of(int device);
 
 /// The device's number in the machine, whatever CUDA_VISIBLE_DEVICES says.
 int physical_device(int device);

@@ -117,7 +117,8 @@ Region resolve(const void* address, std::size_t bytes) {
     if (!the<Arena>().holds(address)) return {nullptr, {start, bytes}};
     Allocation* allocation = allocation_at(address);
     if (allocation == nullptr) fault("a buffer is in memory that has been freed, or was never allocated");
-    const auto rest = allocation->storage.subspan(start - allocation->address);
+    const auto usable = allocation->storage.first(allocation->mapped.value_or(allocation->storage.size()));
+    const auto rest = usable.subspan(std::min<std::size_t>(start - allocation->address, usable.size()));
     if (bytes > rest.size()) {
         fault("a buffer runs " + std::to_string(bytes - rest.size()) + " bytes past the end of its allocation");
     }

@@ -1,7 +1,10 @@
 // Device memory and pinned memory, and the record of which work uses them.
 #pragma once
 
+#include <cuda_runtime_api.h>
+
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -24,6 +27,8 @@ struct Allocation {
     bool pinned = false;
     bool managed = false;  ///< On the device, but the host may touch it.
     bool freed = false;
+    cudaMemPool_t pool = nullptr;
+    std::optional<std::size_t> mapped{};  ///< Of a reserved range, so many bytes from its start are memory.
     std::vector<Use> uses{};
 };
 

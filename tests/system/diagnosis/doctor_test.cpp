@@ -56,7 +56,7 @@ TEST_CASE("each fault gives one finding, with a remedy") {
     check_finding(advice, "but 1.0.1 on rank 3", [](auto& all) { all.ranks[3].version = "1.0.1"; });
     check_finding(advice, "UCX is", [](auto& all) { all.ranks[3].ucx_version = "1.22"; });
     check_finding(problem, "NCCL is",
-                  [](auto& all) { all.ranks[0].nccl_version = "2.20", all.ranks[2].nccl_version = "2.28"; });
+                  [](auto& all) { all.ranks[0].library_version = "2.20", all.ranks[2].library_version = "2.28"; });
     check_finding(advice, "on rank 1, tutti was built without", [](auto& all) { all.ranks[1].is_optimised = false; });
     check_finding(advice, "more ranks than cores", [](auto& all) { all.ranks[1].is_oversubscribed = true; });
     check_finding(advice, "on ranks 2-3, ranks have no cores", [](auto& all) { all.ranks[2].cpus = {0, 1}; });

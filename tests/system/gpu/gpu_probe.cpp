@@ -32,12 +32,13 @@ bool succeeds(Load load) {
 }  // namespace
 
 int main() {
-    const bool has_gpu = succeeds(gpu::count_devices);
+    int gpus = 0;
+    const bool has_gpu = succeeds([&] { gpus = gpu::cuda_platform().count_devices(); });
     const bool has_nccl = succeeds(gpu::nccl);
     if (!has_nccl)
         log_error("NCCL comes neither with tutti nor in the archive of its tests; PyTorch has one in nvidia/nccl/lib");
     if (!has_gpu || !has_nccl) return 1;
     const bool is_double = is_of_the_double(gpu::cuda().get_context) || is_of_the_double(gpu::cuda().device_count) ||
                            is_of_the_double(gpu::nccl().allreduce);
-    fmt::print("{} {} {}\n", is_double ? "double" : "real", gpu::count_devices(), gpu::nccl().version);
+    fmt::print("{} {} {}\n", is_double ? "double" : "real", gpus, gpu::nccl().version);
 }
