@@ -19,7 +19,7 @@ std::size_t Executor::segments_in_flight(std::size_t scratch_bytes) const noexce
     if (topology.one_host && !is_pair_with_helpers) return 1;
     // A remote read takes about 100 µs with its registrations, in which 400 Gbit/s carry 5 MB.
     const std::size_t on_each_rail = topology.has_remote_reads ? 8 : 4;
-    const std::size_t scratch_budget = (24 << 20) - (engine_.helpers() != nullptr ? staging_bytes : 0);  // for all sets
+    const std::size_t scratch_budget = rank_scratch_bytes - (engine_.helpers() != nullptr ? staging_bytes : 0);
     const std::size_t room = scratch_budget - std::min(engine_.pool().used_bytes(), scratch_budget);
     const std::size_t wanted = topology.one_host ? 2 : std::bit_ceil(on_each_rail * engine_.rails().count());
     return std::bit_floor(std::clamp<std::size_t>(room / std::bit_ceil(scratch_bytes), 1, wanted));

@@ -8,6 +8,9 @@
 
 namespace tutti::detail {
 
+/// Once a rank's operations use so much scratch memory together, they keep as few segments in flight as they can.
+inline constexpr std::size_t rank_scratch_bytes = 24 << 20;
+
 /// Runs one lane's collectives, one at a time, with a few segments in flight. The segments are spread over the rails of
 /// all the set's lanes, beginning with this lane's.
 class Executor {

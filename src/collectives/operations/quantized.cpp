@@ -1,15 +1,15 @@
 // An allreduce that crosses hosts as the codes of a `Quantizer`, in two direct exchanges.
 //
 // The buffer's blocks stand in *rows*, with a *column* for each host, so block b is in column b mod the number of
-// hosts. The last row is padded with zeros. A *slab* is a run of rows, and each host shares a slab's rows among its
-// members. For its rows, a member does this:
+// hosts. The last row is padded with zeros. A *segment* is a run of rows, and each host shares a segment's rows among
+// its members. For its rows, a member does this:
 //
 //  1. It adds up the floats of its host's members, in rank order.
 //  2. It sends the code of each column to the host of that column, and adds up its own column in host order.
 //  3. It sends the code of that total to all other hosts.
-//  4. It passes all the totals' codes on to its host's members, and each member decodes the whole slab.
+//  4. It passes all the totals' codes on to its host's members, and each member decodes the whole segment.
 //
-// Several slabs are under way at once, so that the arithmetic of one overlaps the messages of the others. The result
+// Several segments are under way at once, so that the arithmetic of one overlaps the messages of the others. The result
 // depends neither on their size nor on their number.
 #include "collectives/operations/families.hpp"
 
@@ -19,6 +19,7 @@
 #include <memory>
 #include <vector>
 
+#include "collectives/engine/executor.hpp"
 #include "collectives/kernels/quantizer.hpp"
 #include "collectives/operations/checks.hpp"
 #include "collectives/operations/exchange.hpp"
@@ -33,9 +34,9 @@ constexpr std::size_t block_length = Quantizer::block_length;
 constexpr std::size_t blocks_in_a_message = 240;
 
 /// Bounds what is read between two pauses.
-constexpr std::size_t most_blocks_in_a_slab = 4096;
+constexpr std::size_t most_blocks_in_a_segment = 4096;
 
-/// For all the slabs that are under way.
+/// For all the segments that are under way.
 constexpr std::size_t quantized_scratch_bytes = 8 << 20;
 
 /// The part of `values` from `first` on that exists, up to `count` elements.
@@ -44,7 +45,7 @@ std::span<float> clipped(std::span<float> values, std::size_t first, std::size_t
     return values.subspan(first, std::min(count, values.size() - first));
 }
 
-/// What the slabs of a call share.
+/// What the segments of a call share.
 struct QuantizedCall {
     QuantizedCall(const Call& call, const Membership& membership)
         : data(floats_of(call.output)),
@@ -59,8 +60,8 @@ struct QuantizedCall {
           row_length(hosts.size() * block_length),
           rows(std::max<std::size_t>((data.size() + row_length - 1) / row_length, 1)) {  // for the signature, if empty
         const std::size_t most_neighbours = std::ranges::max(hosts, {}, &std::vector<int>::size).size();
-        slab_rows = std::clamp<std::size_t>(most_blocks_in_a_slab / hosts.size(), 1,
-                                            std::min(rows, blocks_in_a_message * most_neighbours));
+        segment_rows = std::clamp<std::size_t>(most_blocks_in_a_segment / hosts.size(), 1,
+                                               std::min(rows, blocks_in_a_message * most_neighbours));
     }
 
     static std::span<float> floats_of(const View& buffer) noexcept {
@@ -68,7 +69,7 @@ struct QuantizedCall {
     }
 
     const std::vector<int>& neighbours() const noexcept { return hosts[host]; }
-    std::size_t slab_count() const noexcept { return (rows + slab_rows - 1) / slab_rows; }
+    std::size_t segment_count() const noexcept { return (rows + segment_rows - 1) / segment_rows; }
 
     void add(float* to, const float* one, const float* other, std::size_t count) const noexcept {
         sum.combine_bytes(reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(one),
@@ -94,27 +95,26 @@ struct QuantizedCall {
     int local_rank;
     std::size_t row_length;
     std::size_t rows;
-    std::size_t slab_rows = 0;
+    std::size_t segment_rows = 0;
 };
 
-/// Takes one slab after another through the four phases. Its rows count from the slab's first.
-class SlabRun {
+/// Takes one segment after another through the four phases. Its rows count from the segment's first.
+class QuantizedRun {
 public:
-    SlabRun(const QuantizedCall& call, StepRunner& lane)
+    QuantizedRun(const QuantizedCall& call, StepRunner& lane)
         : call_(call),
           code_bytes_(call.quantizer.code_bytes()),
-          most_own_rows_(Blocks::even(call.slab_rows, neighbour_count()).count(0)),
-          codes_(lane.engine().pool().take(call.slab_rows * call.hosts.size() * code_bytes_)),
+          most_own_rows_(Blocks::even(call.segment_rows, neighbour_count()).count(0)),
+          codes_(lane.engine().pool().take(call.segment_rows * call.hosts.size() * code_bytes_)),
           addends_(lane.engine().pool().take(most_own_rows_ * call.hosts.size() * code_bytes_)),
           floats_(lane.engine().pool().take((call.neighbours().size() - 1) * most_own_rows_ * call.row_length *
                                             sizeof(float))),
           exchange_(lane, 2 * lane.membership().members.size()) {}
 
-    std::size_t scratch_bytes() const noexcept { return codes_.size() + addends_.size() + floats_.size(); }
     void list_peers(std::vector<int>& peers) const { exchange_.list_peers(peers); }
 
-    void start(std::size_t first_slab, std::size_t stride) {
-        work_ = run(first_slab, stride);
+    void start(std::size_t first_segment, std::size_t stride) {
+        work_ = run(first_segment, stride);
         work_.start();
     }
 
@@ -123,11 +123,11 @@ public:
 private:
     enum class Direction : std::uint8_t { to_sum, from_sum };
 
-    Coroutine run(std::size_t first_slab, std::size_t stride) {
-        for (slab_ = first_slab; slab_ < call_.slab_count(); slab_ += stride) {
+    Coroutine run(std::size_t first_segment, std::size_t stride) {
+        for (segment_ = first_segment; segment_ < call_.segment_count(); segment_ += stride) {
             co_await exchange_;
-            first_row_ = slab_ * call_.slab_rows;
-            rows_ = std::min(call_.slab_rows, call_.rows - first_row_);
+            first_row_ = segment_ * call_.segment_rows;
+            rows_ = std::min(call_.segment_rows, call_.rows - first_row_);
             call_.feed_back(first_row_ * call_.row_length, rows_ * call_.row_length);
             if (neighbour_count() > 1) {
                 exchange_floats();
@@ -186,7 +186,7 @@ private:
     }
 
     Exchange::Address address_of(int peer, Direction direction) const noexcept {
-        return {peer, 2 * slab_ + static_cast<std::size_t>(direction), slab_};
+        return {peer, 2 * segment_ + static_cast<std::size_t>(direction), segment_};
     }
 
     // The messages. Neighbours exchange even empty ones, so that a member without rows compares its signature.
@@ -285,11 +285,11 @@ private:
     const QuantizedCall& call_;
     std::size_t code_bytes_;
     std::size_t most_own_rows_;
-    BlockPool::Block codes_;    // of the whole slab: first of this host's sums, and then of the totals
+    BlockPool::Block codes_;    // of the whole segment: first of this host's sums, and then of the totals
     BlockPool::Block addends_;  // the other hosts' codes for the own rows of this host's column
     BlockPool::Block floats_;   // the neighbours' values for the own rows
     Exchange exchange_;         // is destroyed before the memory that it uses
-    std::size_t slab_ = 0;
+    std::size_t segment_ = 0;
     std::size_t first_row_ = 0;
     std::size_t rows_ = 0;
     Coroutine work_;
@@ -299,17 +299,17 @@ class QuantizedAllreduce final : public MultiStepOperation {
 public:
     QuantizedAllreduce(const Call& call, const Membership& membership) : call_(call, membership) {}
 
-    Coroutine run(StepRunner& lane) override { return call_.hosts.size() > 1 ? run_slabs(lane) : run_exactly(lane); }
+    Coroutine run(StepRunner& lane) override { return call_.hosts.size() > 1 ? run_segments(lane) : run_exactly(lane); }
 
     void list_peers(std::vector<int>& peers) const override {
         if (const auto runs = runs_.lock()) {
-            for (const SlabRun& run : *runs) run.list_peers(peers);
+            for (const QuantizedRun& run : *runs) run.list_peers(peers);
         }
     }
 
 private:
     Coroutine run_exactly(StepRunner& lane) const {
-        constexpr std::size_t piece = most_blocks_in_a_slab * block_length;
+        constexpr std::size_t piece = most_blocks_in_a_segment * block_length;
         for (std::size_t first = 0; first < call_.residual.size(); first += piece) {
             if (first > 0) co_await lane.pause();
             call_.feed_back(first, piece);
@@ -321,24 +321,24 @@ private:
         co_await lane.run(arguments);
     }
 
-    /// Members need not agree on the number of runs: the lowest slab that is unfinished is under way on all of them.
-    Coroutine run_slabs(StepRunner& lane) {
-        const auto runs = std::make_shared<std::list<SlabRun>>();
+    /// Members need not agree on the number of runs: the lowest segment that is unfinished is under way on all of them.
+    Coroutine run_segments(StepRunner& lane) {
+        const auto runs = std::make_shared<std::list<QuantizedRun>>();
         runs_ = runs;
-        const std::size_t each = runs->emplace_back(call_, lane).scratch_bytes();
-        const std::size_t width =
-            std::min(std::max<std::size_t>(lane.membership().for_one_lane(quantized_scratch_bytes) / each, 2),
-                     call_.slab_count());
-        while (runs->size() < width) runs->emplace_back(call_, lane);
-        for (std::size_t slab = 0; SlabRun & run : *runs) {
-            run.start(slab++, width);
+        const BlockPool& pool = lane.engine().pool();
+        const std::size_t limit =
+            std::min(pool.used_bytes() + lane.membership().for_one_lane(quantized_scratch_bytes), rank_scratch_bytes);
+        while (runs->size() < call_.segment_count() && (runs->size() < 2 || pool.used_bytes() < limit))
+            runs->emplace_back(call_, lane);
+        for (std::size_t segment = 0; QuantizedRun & run : *runs) {
+            run.start(segment++, runs->size());
             co_await lane.pause();
         }
-        for (const SlabRun& run : *runs) co_await run.work();
+        for (const QuantizedRun& run : *runs) co_await run.work();
     }
 
     QuantizedCall call_;
-    std::weak_ptr<const std::list<SlabRun>> runs_;  // the coroutine owns them, so that they end with it
+    std::weak_ptr<const std::list<QuantizedRun>> runs_;  // the coroutine owns them, so that they end with it
 };
 
 void check_floats(const View& buffer, std::string_view role) {
