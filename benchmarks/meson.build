@@ -16,6 +16,7 @@ alias_target(
   executable('combine', 'combine.cpp', dependencies: libtutti, kwargs: on_request),
   executable('many_cores', 'many_cores.cpp', dependencies: libtutti, kwargs: on_request),
   executable('buckets', 'buckets.cpp', dependencies: libtutti, kwargs: on_request),
+  executable('quantized', 'quantized.cpp', dependencies: libtutti, kwargs: on_request),
   executable('million_classes', 'million_classes.cpp', dependencies: libtutti, kwargs: on_request),
   executable('replay', 'replay.cpp', dependencies: libtutti, kwargs: on_request),
   executable('delay_line', 'delay_line.cpp', dependencies: base, kwargs: on_request),

@@ -328,6 +328,12 @@ tutti_status tutti_alltoall(const tutti_set* set, const void* in, void* out, siz
 
 tutti_status tutti_allreduce(const tutti_set* set, const void* in, void* out, size_t count, tutti_type type,
                              tutti_op op, const tutti_options* options, tutti_future** future);
+
+/// An allreduce in place that crosses hosts in 8 or 4 `bits` an element, and so loses precision. `op` is `TUTTI_SUM` or
+/// `TUTTI_AVERAGE`. `residual` is null, or has `count` elements for error feedback, which are zeros at first.
+tutti_status tutti_allreduce_quantized(const tutti_set* set, float* data, float* residual, size_t count, int bits,
+                                       tutti_op op, const tutti_options* options, tutti_future** future);
+
 tutti_status tutti_reduce(const tutti_set* set, const void* in, void* out, size_t count, tutti_type type, tutti_op op,
                           int root, const tutti_options* options, tutti_future** future);
 tutti_status tutti_reduce_scatter(const tutti_set* set, const void* in, void* out, size_t count, tutti_type type,

@@ -123,6 +123,13 @@ public:
         if (call.kind == scatter && !is_list(input) && call.output.shape == nullptr) call.input.shape = nullptr;
     }
 
+    void set_quantization(int bits, nb::handle residual) {
+        more().bits = bits;
+        if (residual.is_none()) return;
+        residual_ = keep(listed_.emplace_front(array_of(residual, "residual")));
+        more().residual = &residual_;
+    }
+
     void set_rows(const Rows& splits, const Rows& counts) {
         if (splits) more().splits = splits_ = sizes_of(*splits);
         if (counts) more().counts = counts_ = sizes_of(*counts);
@@ -203,6 +210,7 @@ private:
     Call::More more_;
     Array input_;
     Array output_;
+    View residual_;
     std::forward_list<Array> listed_;
     std::vector<View> inputs_;
     std::vector<View> outputs_;
@@ -240,6 +248,19 @@ nb::object start(nb::pointer_and_handle<ProcessSet> set, Kind kind, nb::handle i
     });
 }
 
+nb::object start_quantized(nb::pointer_and_handle<ProcessSet> set, nb::handle data, nb::handle residual, Any bits,
+                           Any op, Any name, Any timeout) {
+    return make_operation([&](Operation& operation) {
+        CallBuilder builder(*set.p, Kind::allreduce_quantized, options_of(name, timeout), operation);
+        builder.set_op(argument<std::string_view>(op, "op"));
+        builder.set_arrays(data, data);
+        builder.set_quantization(argument<int>(bits, "bits"), residual);
+        operation.process_set = nb::borrow(set.h);
+        operation.has_deadline = builder.call.timeout != forever;
+        operation.future = builder.start();
+    });
+}
+
 nb::object operation_for(Future<ProcessSet> future) {
     return make_operation([&](Operation& operation) { operation.future = std::move(future); });
 }
@@ -263,6 +284,8 @@ void bind_process_set(nb::module_& module) {
         .def("start", start, "kind"_a, "data"_a.none(), "out"_a.none(), "name"_a, "timeout"_a, "op"_a = "sum",
              "prescale"_a = 1.0, "postscale"_a = 1.0, "root"_a = 0, "tag"_a = 0, "splits"_a = nb::none(),
              "counts"_a = nb::none())
+        .def("start_quantized", start_quantized, "data"_a.none(), "residual"_a.none(), "bits"_a, "op"_a, "name"_a,
+             "timeout"_a)
         .def("rank", &ProcessSet::rank)
         .def("size", &ProcessSet::size)
         .def("included", &ProcessSet::included)

@@ -246,6 +246,23 @@ class ProcessSet:
             self._for_collective().start(Kind.allreduce, data, out, name, timeout, op, prescale, postscale), out
         )
 
+    def allreduce_quantized(
+        self,
+        data: Output,
+        residual: Array | None = None,
+        *,
+        bits: int = 8,
+        op: Literal["sum", "average"] = "sum",
+        name: str = "",
+        timeout: float | None = None,
+    ) -> Future[Output]:
+        """An `allreduce` in place of float32 that crosses hosts in 8 or 4 `bits` an element, and so loses precision.
+
+        `residual` is for error feedback. It is as large as `data`, and holds zeros before the first call. It is added
+        to `data`, and is replaced by what this member has rounded away.
+        """
+        return Future(self._for_collective().start_quantized(data, residual, bits, op, name, timeout), data)
+
     def reduce(
         self,
         data: Array,

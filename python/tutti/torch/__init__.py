@@ -20,9 +20,10 @@ if torch.__version__ < (2, 14) or not dist.is_available():
 
 from tutti.torch._backend import Options
 from tutti.torch._compile import hide_from_dynamo
+from tutti.torch._quantization import QuantizationState, quantization_hook
 from tutti.torch._setup import create, flight_record, shrink
 
-__all__ = ["Options", "flight_record", "register", "shrink"]
+__all__ = ["Options", "QuantizationState", "flight_record", "quantization_hook", "register", "shrink"]
 
 
 def register() -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from math import inf
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import torch
 from torch import Tensor
@@ -132,6 +132,19 @@ class Collectives:
     ) -> Work | None:
         self._check_shares(outputs, inputs)
         return self._reduce(Kind.reduce_scatter_grouped, inputs, outputs, outputs, opts)
+
+    def average_quantized(self, tensor: Tensor, residual: Tensor | None, bits: int) -> Work:
+        """For `quantization_hook`. A tensor of a half type is averaged in a float32 copy."""
+        staging = Staging(self._pending)
+        if tensor.dtype is torch.float32:
+            floats = staging.usable(tensor, is_output=True)
+        else:
+            floats = staging.to_copy(checked(tensor), is_output=True).float()
+            staging.copies.append((tensor, floats))
+        errors = staging.arrays(residual, is_output=True)
+        operation = self._set.start_quantized(staging.array(floats), errors, bits, "average", "", self._timeout)
+        last_step = staging.copy_back if staging.copies else None
+        return cast(Work, self._conclude(operation, [tensor], True, staging.accesses, last_step, staging.sends()))
 
     # ---- Moving data
 

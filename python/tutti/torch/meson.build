@@ -8,6 +8,7 @@ sources = [
   '_job.py',
   '_memory.py',
   '_pending.py',
+  '_quantization.py',
   '_setup.py',
   '_tensors.py',
   '_work.py',

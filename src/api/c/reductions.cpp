@@ -17,6 +17,18 @@ tutti_status tutti_allreduce(const tutti_set* set, const void* in, void* out, si
     });
 }
 
+tutti_status tutti_allreduce_quantized(const tutti_set* set, float* data, float* residual, size_t count, int bits,
+                                       tutti_op op, const tutti_options* options, tutti_future** future) {
+    return start(__func__, set, options, future, [&](const ProcessSet& on, const Arguments& call) {
+        const tutti::ReductionOptions common = call.reduction(op);
+        if (common.prescale != 1 || common.postscale != 1) throw Refusal("a scale, but a quantized allreduce has none");
+        const tutti::QuantizationOptions chosen{bits, common.op, common.name, common.timeout};
+        const Buffer values = call.output(data, count, TUTTI_FLOAT32);
+        if (residual == nullptr) return on.allreduce_quantized(values, chosen, call.where());
+        return on.allreduce_quantized(values, call.output(residual, count, TUTTI_FLOAT32), chosen, call.where());
+    });
+}
+
 tutti_status tutti_reduce(const tutti_set* set, const void* in, void* out, size_t count, tutti_type type, tutti_op op,
                           int root, const tutti_options* options, tutti_future** future) {
     return start(__func__, set, options, future, [&](const ProcessSet& on, Arguments& call) {

@@ -118,6 +118,7 @@ TEST_CASE("a quantized allreduce keeps its bound for huge, tiny and denormal val
 
 TEST_CASE("a long buffer gives what its short pattern gives") {
     const Job job;
+    SKIP_IF(job.world.host_count() == 1);  // the order of a plain sum depends on the length
     const std::size_t period = 7 * block_length * static_cast<std::size_t>(job.world.host_count());
     const Floats pattern = input_of(job.rank, period);
     const auto repeated = [](const Floats& values, std::size_t count) {
@@ -126,13 +127,12 @@ TEST_CASE("a long buffer gives what its short pattern gives") {
         all.resize(count);
         return all;
     };
-    if (job.world.host_count() == 1) return;  // the order of a plain sum depends on the length
     Floats expected = pattern;
     Floats expected_residual(period);
     job.world.allreduce_quantized(expected, expected_residual).get();
     job.world.allreduce(expected_residual).get();  // which member of a host rounds a block depends on the length
 
-    const std::size_t count = 17'001 * block_length;  // more slabs than are under way at once
+    const std::size_t count = 17'001 * block_length;  // more segments than are under way at once
     Floats data = repeated(pattern, count);
     Floats residual(count);
     job.world.duplicate({.lanes = 16}).allreduce_quantized(data, residual).get();
@@ -234,7 +234,7 @@ TEST_CASE("calls that share a residual take turns") {
 
 TEST_CASE("members of a quantized allreduce must agree on the bits, the count and the call") {
     const Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     Floats data(300);
     check_error(error_of(job.world.duplicate().allreduce_quantized(data, {.bits = job.is_last() ? 4 : 8})),
                 Errc::mismatch, {"allreduce_quantized", "bits"});
@@ -247,7 +247,7 @@ TEST_CASE("members of a quantized allreduce must agree on the bits, the count an
 
 TEST_CASE("a quantized allreduce that a member misses times out, and names that member") {
     const Job job;
-    if (job.size == 1) return;
+    SKIP_IF(job.size == 1);
     const ProcessSet set = job.world.duplicate();
     Floats data(200'000);
     if (!job.is_last()) {
@@ -255,6 +255,22 @@ TEST_CASE("a quantized allreduce that a member misses times out, and names that 
                     {"allreduce_quantized", "rank " + std::to_string(job.size - 1)});
     }
     job.world.barrier().get();
+}
+
+TEST_CASE("a quantized allreduce that is aborted under way leaves its buffers, and other sets, alone") {
+    const Job job;
+    SKIP_IF(job.size == 1);
+    const ProcessSet set = job.world.duplicate();
+    {
+        Floats data(300'000, 1);
+        Floats residual(data.size());
+        Future<> future = job.is_last() ? set.when_failed() : set.allreduce_quantized(data, residual);
+        job.world.barrier().get();
+        if (job.is_last()) set.abort("enough");
+        if (job.is_last()) future.get();
+        if (!job.is_last()) check_error(error_of(std::move(future)), Errc::aborted, {"enough"});
+    }
+    check_against_reference(job, input_of(job.rank, 1000), {});
 }
 
 TEST_CASE("a quantized allreduce refuses bad arguments") {
@@ -272,4 +288,8 @@ TEST_CASE("a quantized allreduce refuses bad arguments") {
     check_refused("float64 elements", doubles, {});
     check_refused("residual of 7 elements", data, {}, shorter);
     check_refused("overlaps", data, {}, data);
+    const auto on_device = detail::Access::make<Buffer>(detail::View{
+        .data = doubles.data(), .count = 8, .element_size = 4, .type = ElementType::float32, .on_device = true});
+    check_refused("only host buffers", on_device, {});
+    check_refused("only host buffers", data, {}, on_device);
 }

@@ -40,6 +40,30 @@ def test_reductions_give_what_numpy_computes(size, hosts):
     run_job(check, size, hosts=hosts)
 
 
+@pytest.mark.parametrize(("size", "hosts"), [(2, 1), (3, 2)])
+def test_a_quantized_allreduce_keeps_its_error_in_the_residual(size, hosts):
+    def check(world):
+        everyone = np.random.default_rng(1).standard_normal((size, 100, 3), np.float32)
+        total = everyone.sum(0, np.float64)
+        data, residual = everyone[world.rank].copy(), np.zeros((100, 3), np.float32)
+        with pytest.raises(tutti.InvalidArgumentError, match="must be 8 or 4"):
+            world.allreduce_quantized(data, bits=2)
+        with pytest.raises(tutti.InvalidArgumentError, match="only float32"):
+            world.allreduce_quantized(total)
+        with pytest.raises(tutti.InvalidArgumentError, match="residual"):
+            world.allreduce_quantized(data, residual[1:])
+        with pytest.raises(tutti.InvalidArgumentError, match="read-only"):
+            world.allreduce_quantized(data, np.frombuffer(bytes(1200), np.float32))
+
+        assert world.allreduce_quantized(data, residual, bits=4).result() is data
+        assert (np.abs(data - total).max() > 0.1) == (hosts > 1)
+        np.testing.assert_allclose(data + world.allreduce(residual).result(), total, atol=1e-5)
+        mean = world.allreduce_quantized(everyone[world.rank].copy(), op="average").result()
+        np.testing.assert_allclose(mean, total / size, atol=0.02)
+
+    run_job(check, size, hosts=hosts)
+
+
 @PLACEMENTS
 def test_data_moves_between_long_arrays_and_lists(size, hosts):
     def check(world):

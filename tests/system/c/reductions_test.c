@@ -171,10 +171,29 @@ static void the_programs_own_reduction_takes_no_scale(void) {
     REFUSED(tutti_allreduce(world, &number, &number, 1, TUTTI_FLOAT64, TUTTI_COMBINE, &scaled, NULL), "no scales");
 }
 
+static void a_quantized_allreduce_keeps_its_error_in_the_residual(void) {
+    int hosts = 0;
+    float data[2] = {100, 1};
+    float residual[2] = {0, 0};
+    OK(tutti_host_count(world, &hosts));
+    OK(tutti_allreduce_quantized(world, data, residual, 2, 4, TUTTI_SUM, NULL, NULL));
+    OK(tutti_allreduce(world, residual, residual, 2, TUTTI_FLOAT32, TUTTI_SUM, NULL, NULL));
+    CHECK(data[0] + residual[0] == 300);
+    CHECK(hosts > 1 ? data[1] == 0 && residual[1] == 3 : data[1] == 3 && residual[1] == 0);
+
+    data[0] = 127 * (float)rank;
+    OK(tutti_allreduce_quantized(world, data, NULL, 1, 8, TUTTI_AVERAGE, NULL, NULL));
+    CHECK(data[0] > 126 && data[0] < 128);
+    const double two = 2;
+    REFUSED(tutti_allreduce_quantized(world, data, NULL, 2, 8, TUTTI_SUM, &(tutti_options){.prescale = &two}, NULL),
+            "a scale");
+}
+
 void test_reductions(void) {
     RUN_IN_JOB(each_op_has_its_meaning);
     RUN_IN_JOB(each_type_has_its_size_and_its_arithmetic);
     RUN_IN_JOB(scales_apply_before_and_after_and_may_be_zero);
+    RUN_IN_JOB(a_quantized_allreduce_keeps_its_error_in_the_residual);
     RUN_IN_JOB(scans_give_the_prefixes);
     RUN_IN_JOB(a_reduce_scatter_gives_equal_or_ragged_parts);
     RUN_IN_JOB(the_programs_own_reduction_is_applied_in_rank_order);

@@ -1,0 +1,78 @@
+"""A communication hook for `DistributedDataParallel`, with which gradients cross hosts in 8 or 4 bits."""
+
+from collections.abc import Mapping
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+from torch.nn.parallel import DistributedDataParallel
+
+from tutti.torch._setup import backend_of
+from tutti.torch._tensors import refusal
+
+QUANTIZED_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+
+
+class QuantizationState:
+    """The state of `quantization_hook` for one model.
+
+    With `error_feedback`, what this rank rounds away in one step is added to its gradients in the next. That residual
+    takes four bytes for each weight, and differs from rank to rank.
+    """
+
+    def __init__(self, model: DistributedDataParallel, *, bits: int = 8, error_feedback: bool = True) -> None:
+        if not isinstance(model, DistributedDataParallel):
+            raise TypeError(f"the model must be a DistributedDataParallel, but is a '{type(model).__name__}'")
+        if bits not in (8, 4):
+            raise refusal(f"bits is {bits!r}, but must be 8 or 4")
+        self._group = model.process_group
+        self._backend = backend_of(self._group)
+        self._bits = bits
+        self._has_feedback = error_feedback
+        named = model.module.named_parameters() if error_feedback else ()
+        trained = {name: item for name, item in named if item.requires_grad and item.dtype in QUANTIZED_DTYPES}
+        self._parameters = {f"rank{self._backend.rank()}.{name}": item for name, item in trained.items()}
+        # DDP rebuilds its buckets, so a residual belongs to a parameter, and is a view of its latest bucket's.
+        self._residuals = {item: torch.zeros(item.numel(), dtype=torch.float32) for item in trained.values()}
+        self._buckets: dict[int, Tensor] = {}
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A copy of this rank's residuals. The keys hold the rank, so the ranks' dictionaries can be merged."""
+        return {key: self._residuals[parameter].clone() for key, parameter in self._parameters.items()}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Takes this rank's residuals from `state`, which may hold the other ranks' too."""
+        for key, parameter in self._parameters.items():
+            if key not in state:
+                raise refusal(f"the state has no '{key}'; each rank must save its own state_dict()")
+            if state[key].numel() != parameter.numel():
+                raise refusal(f"'{key}' has {state[key].numel()} elements, but its parameter has {parameter.numel()}")
+        for key, parameter in self._parameters.items():
+            self._residuals[parameter].copy_(state[key].reshape(-1))
+
+    def _residual_for(self, bucket: dist.GradBucket) -> Tensor | None:
+        if not self._has_feedback:
+            return None
+        buffer = bucket.buffer()
+        starts = [gradient.storage_offset() - buffer.storage_offset() for gradient in bucket.gradients()]
+        places = list(zip(bucket.parameters(), starts, strict=True))
+        whole = self._buckets.get(bucket.index())
+        if whole is None or whole.numel() != buffer.numel() or not all(self._is_at(whole, *place) for place in places):
+            whole = self._buckets[bucket.index()] = torch.zeros(buffer.numel(), dtype=torch.float32)
+            for parameter, start in places:
+                self._residuals[parameter] = whole.narrow(0, start, parameter.numel()).copy_(self._residuals[parameter])
+        return whole
+
+    def _is_at(self, whole: Tensor, parameter: Tensor, start: int) -> bool:
+        residual = self._residuals[parameter]
+        return residual._base is whole and residual.storage_offset() == start
+
+
+def quantization_hook(state: QuantizationState, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+    """Averages a bucket of float32, float16 or bfloat16 by a quantized allreduce, and any other bucket exactly."""
+    buffer = bucket.buffer()
+    if buffer.is_sparse or buffer.dtype not in QUANTIZED_DTYPES:
+        return allreduce_hook(state._group, bucket)
+    work = state._backend.average_quantized(buffer, state._residual_for(bucket), state._bits)
+    return work.get_future().then(lambda future: future.value()[0])
