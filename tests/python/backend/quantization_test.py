@@ -5,6 +5,7 @@ import io
 
 import pytest
 import torch
+import torch._dynamo  # or each rank would import it for DDP
 import torch.distributed as dist
 from groups import in_group
 from torch import nn
