@@ -30,6 +30,8 @@ cold = internal + {'override_options': unity_options + cold_options}
 can_fuzz = cpp.get_id() == 'clang' and get_option('b_sanitize').contains('address')
 fuzzed = declare_dependency(compile_args: can_fuzz ? ['-fsanitize=fuzzer-no-link', '-fno-sanitize-coverage=trace-cmp'] : [])
 
+sodium = dependency('libsodium', include_type: 'system')
+
 subdir('base')
 subdir('trace')
 subdir('transport')

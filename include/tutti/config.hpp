@@ -91,6 +91,10 @@ struct Config {
     /// How many threads share the copying and reducing of a large operation while the program waits for it, from 1 to
     /// 256. Default: this rank's share of the cores that it is bound to.
     std::optional<int> threads{};
+
+    /// Whether data between hosts is encrypted and authenticated under the job's secret. It must be the same on all
+    /// ranks. Default: it is if a rank has an address that is not a private one.
+    std::optional<bool> encrypt{};
 };
 
 }  // namespace tutti

@@ -122,6 +122,7 @@ typedef struct tutti_config {
     tutti_log_level log_level;
     const char* trace;
     int threads;
+    tutti_switch encrypt;
 } tutti_config;
 
 /// Joins a job, and returns once all ranks have joined.

@@ -88,6 +88,7 @@ Config config_of(nb::dict& settings) {
     take_setting(settings, "reproducible", config.reproducible);
     take_setting(settings, "interface", config.interface);
     take_setting(settings, "ports", config.ports);
+    take_setting(settings, "encrypt", config.encrypt);
     take_setting(settings, "flight_recorder", config.flight_recorder);
     take_setting(settings, "tuning", config.tuning);
     take_setting(settings, "log_level", config.log_level);

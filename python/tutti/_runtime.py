@@ -38,6 +38,7 @@ class Settings(TypedDict, total=False):
     reproducible: bool | None
     interface: str | None
     ports: str | None
+    encrypt: bool | None
     flight_recorder: int | None
     tuning: str | None
     log_level: Literal["debug", "info", "warning", "error", "off"] | None

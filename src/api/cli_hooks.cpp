@@ -28,7 +28,8 @@ Situation situation_of(const ProcessSet& set) {
                         std::move(info.cpus),
                         joined.ranks[joined.rank].oversubscribed,
                         detail::cpu_quota(),
-                        joined.rail_devices};
+                        joined.rail_devices,
+                        joined.encryption_reason};
 #ifdef __OPTIMIZE__
     situation.is_optimised = true;
 #endif

@@ -24,6 +24,7 @@ struct Situation {
     bool is_oversubscribed = false;
     std::optional<double> cpu_quota;
     std::vector<std::string> rails;  ///< The interfaces of each.
+    std::string encryption_reason;   ///< Empty unless data between hosts is encrypted.
     bool is_optimised = false;
 };
 

@@ -30,6 +30,7 @@ struct Settings {
     bool reproducible = false;
     std::vector<std::string> interfaces;
     Ports ports;
+    std::optional<bool> encrypt;
     std::optional<bool> gpu;
     bool nccl_across_hosts = true;
     int flight_recorder = 6;

@@ -14,7 +14,7 @@
 namespace tutti::detail {
 
 /// Raise it with any change to the messages of ranks, of launchers, or to `PeerInfo`.
-inline constexpr std::uint8_t protocol_version = 11;
+inline constexpr std::uint8_t protocol_version = 12;
 
 inline constexpr std::size_t frame_header_size = 8;
 inline constexpr std::size_t largest_body = std::size_t{64} << 20;

@@ -35,6 +35,12 @@ std::array<std::uint64_t, 2> frame_proof(std::string_view frame_key, std::size_t
     return std::bit_cast<std::array<std::uint64_t, 2>>(digest_of<Bits>(text));
 }
 
+std::array<unsigned char, 32> encryption_key(std::string_view job_key, std::string_view frame_key, std::size_t round,
+                                             int from, int to) {
+    const std::string text = fmt::format("encryption {} {} {} {} {}", frame_key, round, from, to, job_key);
+    return digest_of<std::array<unsigned char, 32>>(text);
+}
+
 std::string Handshake::proof(Prover prover) const {
     const auto secret = digest_of<std::array<unsigned char, crypto_auth_KEYBYTES>>(key);
     const std::string text = fmt::format("{} {} {} {}{}{}", static_cast<char>(prover), job.size(),

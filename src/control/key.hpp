@@ -22,6 +22,11 @@ std::string fingerprint(std::string_view text);
 /// What frames between hosts show on one rail, from one rank to another. It reveals neither the key nor other proofs.
 std::array<std::uint64_t, 2> frame_proof(std::string_view frame_key, std::size_t rail, int from, int to);
 
+/// The key that encrypts frames from one rank to another. `frame_key` is new each time the ranks join, and `round` is
+/// the round of start-up in which the transport gets its addresses, so no two transports of any jobs share a key.
+std::array<unsigned char, 32> encryption_key(std::string_view job_key, std::string_view frame_key, std::size_t round,
+                                             int from, int to);
+
 /// What one connection's proofs are made of. Each end chooses a challenge, so a recorded proof is of no use later.
 struct Handshake {
     enum class Prover : char { rank = 'r', coordinator = 'c' };

@@ -1,5 +1,3 @@
-sodium = dependency('libsodium', include_type: 'system')
-
 control = declare_dependency(
   link_with: static_library(
     'control',

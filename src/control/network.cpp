@@ -13,7 +13,9 @@
 #include <cstddef>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <memory>
+#include <set>
 
 #include "base/descriptor.hpp"
 #include "base/folder_names.hpp"
@@ -125,6 +127,22 @@ Endpoint Endpoint::with_port(std::uint16_t port) const noexcept {
 
 bool Endpoint::is_loopback() const { return host().starts_with("127.") || host() == "::1"; }
 
+bool Endpoint::is_private() const noexcept {
+    if (family() == AF_INET6) {
+        sockaddr_in6 wide{};
+        std::memcpy(&wide, &storage_, sizeof wide);
+        const in6_addr& address = wide.sin6_addr;
+        return IN6_IS_ADDR_LOOPBACK(&address) || IN6_IS_ADDR_LINKLOCAL(&address) || (address.s6_addr[0] & 0xfe) == 0xfc;
+    }
+    sockaddr_in narrow{};
+    std::memcpy(&narrow, &storage_, sizeof narrow);
+    const auto is_in = [address = ntohl(narrow.sin_addr.s_addr)](std::uint32_t first, std::uint32_t second, int bits) {
+        return (address ^ (first << 24 | second << 16)) >> (32 - bits) == 0;
+    };
+    return family() == AF_INET &&
+           (is_in(10, 0, 8) || is_in(172, 16, 12) || is_in(192, 168, 16) || is_in(127, 0, 8) || is_in(169, 254, 16));
+}
+
 std::vector<Interface> network_interfaces() {
     ifaddrs* first = nullptr;
     checked(::getifaddrs(&first), "list the network interfaces");
@@ -150,6 +168,24 @@ std::vector<std::string> rdma_ports() {
             names.push_back(fmt::format("{}:{}", device, port));
     }
     return names;
+}
+
+// Each address of a RoCE port names its interface. Those of InfiniBand name none.
+std::vector<Interface> interfaces_with_roce_ports() {
+    std::vector<Interface> interfaces = network_interfaces();
+    for (const std::string& port : rdma_ports()) {
+        const std::size_t colon = port.rfind(':');
+        const std::string folder =
+            fmt::format("{}/{}/ports/{}/gid_attrs/ndevs/", rdma_devices, port.substr(0, colon), port.substr(colon + 1));
+        std::set<std::string> names;
+        for (const std::string& entry : names_in_folder(folder.c_str())) {
+            if (std::string name; std::ifstream(folder + entry) >> name) names.insert(name);
+        }
+        for (Interface& interface : interfaces) {
+            if (names.contains(interface.name)) interface.roce_ports.push_back(port);
+        }
+    }
+    return interfaces;
 }
 
 bool is_rdma_port(std::string_view name) {

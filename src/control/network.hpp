@@ -41,6 +41,10 @@ public:
     Endpoint with_port(std::uint16_t port) const noexcept;
     bool is_loopback() const;
 
+    /// Whether it is an IP address that stays within one site: loopback, link-local, or of RFC 1918 or RFC 4193. That
+    /// leaves out 100.64.0.0/10, which a provider shares among its customers.
+    bool is_private() const noexcept;
+
 private:
     sockaddr_storage storage_{};
     socklen_t size_;
@@ -48,11 +52,15 @@ private:
 
 struct Interface {
     std::string name{};
-    std::vector<Endpoint> addresses{};  ///< IPv4 first. None is link-local.
+    std::vector<Endpoint> addresses{};      ///< IPv4 first. None is link-local.
+    std::vector<std::string> roce_ports{};  ///< The RDMA ports that send from these addresses.
 };
 
-/// The interfaces that are up and have an address.
+/// The interfaces that are up and have an address, without their `roce_ports`.
 std::vector<Interface> network_interfaces();
+
+/// The same with them, which takes longer.
+std::vector<Interface> interfaces_with_roce_ports();
 
 /// The names of the InfiniBand and RoCE ports, such as "mlx5_0:1", which only UCX can use.
 std::vector<std::string> rdma_ports();

@@ -30,6 +30,9 @@ public:
     /// never: it is the coordinator that tells who is gone.
     virtual void on_broken(int peer, std::string_view reason) = 0;
 
+    /// As `on_broken`, but it is certain that the network is at fault, and not that the peer has gone.
+    virtual void on_tampered(int peer, std::string_view reason) { on_broken(peer, reason); }
+
     /// A remote read has ended. `bytes` are where it has put the range, until this returns. They are empty if it has
     /// failed, and what is at its `to` is then unspecified.
     virtual void on_read(void* /*token*/, std::span<const std::byte> /*bytes*/) {}

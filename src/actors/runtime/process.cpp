@@ -51,9 +51,10 @@ void Process::start(const Placement& placement, uv_loop_t* program_loop) {
                         RankState::Setup{joined_.rank, joined_.ranks, settings_, coordinator_->exists()});
     rank_state_->engine().share_work_with(joined_.helpers.get());
     device_ = std::make_shared<gpu::RankDevice>(joined_.gpu_unavailable_reason);
-    rank_state_->context().devices =
-        gpu::Backend::make(rank_state_->engine(), device_,
-                           {joined_.ranks[rank()].machine, settings_.nccl_across_hosts, settings_.liveness});
+    const bool is_encrypted = !joined_.encryption_reason.empty();  // which NCCL's own connections cannot be
+    rank_state_->context().devices = gpu::Backend::make(
+        rank_state_->engine(), device_,
+        {joined_.ranks[rank()].machine, settings_.nccl_across_hosts && !is_encrypted, settings_.liveness});
     if (!settings_.trace.empty()) {
         recorder_ = tracing_.emplace(joined_.rank, joined_.trace, *coordinator_, settings_.trace).recorder();
         rank_state_->engine().trace_to(*recorder_);

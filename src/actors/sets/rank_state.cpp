@@ -71,7 +71,7 @@ void RankState::watch_broken_connections() {
         const auto& [broken, since] = entry;
         const int peer = broken.peer;
         if (context_.departures.contains(peer)) return true;
-        if (context_.now - since < broken_connection_limit) return false;
+        if (!broken.is_tampered && context_.now - since < broken_connection_limit) return false;
         const std::string reason = fmt::format("cannot be reached from rank {}: {}", context_.rank, broken.reason);
         context_.driver.tell_coordinator(LinkDown{peer});
         // Frames have been dropped, perhaps of operations that this rank thinks done.

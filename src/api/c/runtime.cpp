@@ -97,6 +97,7 @@ Config config_of(const tutti_config& given) {
         .key = unless_zero<std::string>(given.key),
         .store = given.store != nullptr ? std::make_shared<StoreOfFunctions>(*given.store) : nullptr,
         .threads = unless_zero<int>(given.threads),
+        .encrypt = switch_of(given.encrypt, "encrypt"),
     };
 }
 

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "bootstrap/joining/bootstrap_client.hpp"
 #include "bootstrap/joining/cache_probe.hpp"
+#include "bootstrap/joining/encryption.hpp"
 #include "bootstrap/joining/gpu_use.hpp"
 #include "bootstrap/joining/host_probe.hpp"
 #include "bootstrap/joining/interface_selection.hpp"
@@ -28,7 +29,7 @@ namespace {
 
 constexpr SetId world_id = 1;
 constexpr std::size_t location_offer = 2;  // a replacement's, in the round of the cache probe
-constexpr std::size_t first_rail_offer = 3;
+constexpr std::size_t first_rail_offer = 4;
 
 // Open files. docs/clusters.md gives the same formula.
 constexpr std::size_t rank_descriptors = 20;
@@ -51,6 +52,22 @@ PeerInfo info_of(const ReplacementInfo& replacement) {
     return info;
 }
 
+/// A round of start-up, in which the ranks tell each other of their public addresses. All come to the same decision.
+std::string decide_on_encryption(const Joined& joined, std::span<const PeerInfo> infos, BootstrapClient& client,
+                                 std::span<const InterfaceSelection> selections, const Settings& settings) {
+    const std::string own = settings.encrypt ? "" : find_public_address(selections, interfaces_with_roce_ports());
+    const Offers addresses = client.exchange(Offer{own});
+    const EncryptionFacts facts{
+        .setting = settings.encrypt,
+        .public_addresses = addresses.offers,
+        .has_key = !joined.control.connection->contact().key.empty(),
+        .is_one_network = std::ranges::all_of(infos, [](const PeerInfo& info) { return info.location.network == 0; })};
+    if (joined.rank >= std::ssize(addresses.offers)) require_fit_replacement(facts, own);
+    std::string reason = why_encrypted(facts);
+    if (joined.rank == 0 && !reason.empty()) log(LogLevel::info, "data between hosts is encrypted, since " + reason);
+    return reason;
+}
+
 /// Adds a rail, over TCP alone if its RDMA ports pass nothing. `infos` are those of the ranks with which the job
 /// started. Returns whether they all have remote reads on it.
 bool connect_rail(Joined& joined, std::span<const PeerInfo> infos, BootstrapClient& client,
@@ -60,12 +77,19 @@ bool connect_rail(Joined& joined, std::span<const PeerInfo> infos, BootstrapClie
     };
     std::unique_ptr<UcxTransport>& rail = joined.rails.emplace_back();
     std::size_t& address_round = joined.address_rounds.emplace_back();
+    KeySource key_for;
+    if (!joined.encryption_reason.empty()) {
+        key_for = [&](int from, int to) {
+            return encryption_key(joined.control.connection->contact().key, infos.front().frame_key, address_round,
+                                  from, to);
+        };
+    }
     std::vector<NetworkTraits> traits;
     const auto open = [&] {
         rail.reset();
-        rail = make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), selection, proof_for);
-        Offers addresses = client.exchange(Offer{rail->address()});
         address_round = next_round++;
+        rail = make_ucx_transport(joined.rank, static_cast<int>(joined.ranks.size()), selection, proof_for, key_for);
+        Offers addresses = client.exchange(Offer{rail->address()});
         traits.clear();
         std::ranges::transform(addresses.offers, std::back_inserter(traits), NetworkTraits::of);
         rail->set_addresses(std::move(addresses.offers));
@@ -95,6 +119,7 @@ void connect_hosts(Joined& joined, const std::vector<PeerInfo>& infos, int first
     joined.connection_descriptors = selections.size() * peers * descriptors_per_connection;
     make_room_for_descriptors(fmt::format("rank {}", joined.rank),
                               rank_descriptors + selections.size() * rail_descriptors + joined.connection_descriptors);
+    joined.encryption_reason = decide_on_encryption(joined, infos, client, selections, settings);
     bool has_remote_reads = true;
     std::size_t next_round = first_rail_offer;
     for (const InterfaceSelection& selection : selections)

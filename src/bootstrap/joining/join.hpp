@@ -33,6 +33,7 @@ struct Joined {
     std::vector<std::unique_ptr<UcxTransport>> rails;  ///< One for each interface, or none if the job has one host.
     std::vector<std::string> rail_devices;             ///< The interfaces that each may use, with commas between them.
     std::vector<std::size_t> address_rounds;           ///< The round of start-up in which each got its addresses.
+    std::string encryption_reason;                     ///< Why data between hosts is encrypted, or empty if it is not.
     std::string gpu_unavailable_reason;                ///< Why this rank may not pass device buffers, or empty.
     std::size_t connection_descriptors = 0;            ///< The most that connections to other hosts take.
 

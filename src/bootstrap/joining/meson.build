@@ -6,6 +6,7 @@ joining = declare_dependency(
       'bootstrap_client.cpp',
       'cache_probe.cpp',
       'core_share.cpp',
+      'encryption.cpp',
       'host_probe.cpp',
       'interface_selection.cpp',
       'job_topology.cpp',

@@ -52,7 +52,7 @@ struct PeerInfo {
     std::string tuning{};
     std::string tuning_problem{};
 
-    /// A secret from rank 0, new each time the ranks join. The proofs in frames between hosts are made from it.
+    /// A secret from rank 0, new each time the ranks join. The proofs and keys of frames are made from it.
     std::string frame_key{};
 
     std::string standby{};  ///< As in `Join`.

@@ -39,6 +39,7 @@ void note_place(Facts& facts, const ProcessSet& world) {
     facts.is_oversubscribed = situation.is_oversubscribed;
     facts.cpu_quota = situation.cpu_quota;
     facts.rails = std::move(situation.rails);
+    facts.encryption_reason = std::move(situation.encryption_reason);
     facts.is_optimised = situation.is_optimised;
 }
 

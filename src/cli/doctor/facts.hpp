@@ -32,6 +32,7 @@ struct Facts {
     std::vector<std::string> interfaces{};  ///< "eth0 10.0.0.5 (25 Gb/s)"
     std::vector<std::string> rdma_ports{};
     std::vector<std::string> rails{};
+    std::string encryption_reason{};            ///< Empty unless data between hosts is encrypted.
     std::optional<std::uint64_t> lock_limit{};  ///< In bytes.
     std::string ucx_version{};
     std::string ucx_obstacle{};

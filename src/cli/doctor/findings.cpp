@@ -147,6 +147,13 @@ private:
                 return machines_.size() > 1 && !rank.rdma_ports.empty() && std::ranges::none_of(rank.rails, is_rdma);
             },
             "there are RDMA ports, but the job uses TCP", "Name the ports in TUTTI_INTERFACE, or unset it.");
+        note_if(
+            advice,
+            [](const Facts& rank) {
+                return !rank.encryption_reason.empty() && (rank.gpus > 0 || !rank.rdma_ports.empty());
+            },
+            "data between hosts is encrypted, so the processors carry it, and neither NCCL nor RDMA reads do",
+            "If you trust the network, set TUTTI_ENCRYPT=0.");
     }
 
     void check_gpus() {

@@ -29,6 +29,11 @@ std::string transport_text(const Facts& first, const std::vector<int>& members) 
     return list_text(ways);
 }
 
+std::string encryption_text(const Facts& first) {
+    if (first.by_ucx.empty()) return "";
+    return first.encryption_reason.empty() ? "off" : "on, since " + first.encryption_reason;
+}
+
 std::string host_text(const Examination& job, const std::vector<int>& members) {
     const Facts& first = job.ranks[members.front()];
     std::map<std::vector<int>, std::vector<int>> ranks_by_cpus;
@@ -41,7 +46,7 @@ std::string host_text(const Examination& job, const std::vector<int>& members) {
            row("versions", fmt::format("tutti {}; {}; {}", first.version, ucx, first.system)) +
            row("binding", list_text(bindings)) + row("interfaces", list_text(first.interfaces)) +
            row("RDMA ports", list_text(first.rdma_ports)) + row("transports", transport_text(first, members)) +
-           row("GPUs", gpu_text(first)) + "\n";
+           row("encryption", encryption_text(first)) + row("GPUs", gpu_text(first)) + "\n";
 }
 
 std::string link_table(const std::vector<PairLink>& links) {

@@ -460,4 +460,8 @@ void Matcher::on_broken(int peer, std::string_view reason) {
     broken_connections_.push_back({peer, std::string(reason)});
 }
 
+void Matcher::on_tampered(int peer, std::string_view reason) {
+    broken_connections_.push_back({peer, std::string(reason), true});
+}
+
 }  // namespace tutti::detail

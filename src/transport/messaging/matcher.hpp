@@ -42,6 +42,7 @@ public:
     struct BrokenConnection {
         int peer;
         std::string reason;
+        bool is_tampered = false;
     };
 
     /// `transport_of` is by world rank, and null for a rank that this rail does not reach. The transports outlive the
@@ -220,6 +221,7 @@ private:
 
     void on_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload) override;
     void on_broken(int peer, std::string_view reason) override;
+    void on_tampered(int peer, std::string_view reason) override;
 
     void on_other_frame(int peer, const FrameHeader& frame, std::span<const std::byte> payload);
     Push push(Transfer& send);

@@ -6,10 +6,11 @@ ucx_headers = dependency('ucx', version: '>=1.13', include_type: 'system').parti
 
 ucx_transport_library = static_library(
   'ucx_transport',
-  files('buffer_pool.cpp', 'capabilities.cpp', 'exposed_ranges.cpp', 'full_socket.cpp', 'inbox.cpp', 'library.cpp'),
-  files('outbox.cpp', 'rdma_reads.cpp', 'reader.cpp', 'ucx_transport.cpp', 'wakeup.cpp', 'worker.cpp'),
+  files('buffer_pool.cpp', 'capabilities.cpp', 'exposed_ranges.cpp', 'frame_cipher.cpp', 'full_socket.cpp'),
+  files('inbox.cpp', 'library.cpp', 'outbox.cpp', 'rdma_reads.cpp', 'reader.cpp', 'ucx_transport.cpp'),
+  files('wakeup.cpp', 'worker.cpp'),
   cpp_args: '-DUCX_WHEEL_FOLDER="@0@"'.format(get_option('wheel') ? '$ORIGIN/../libucx/lib/' : ''),
-  dependencies: [base, ucx_headers, dependency('dl')],
+  dependencies: [base, sodium, ucx_headers, dependency('dl')],
   kwargs: internal,
 )
 ucx_transport = declare_dependency(link_with: ucx_transport_library, dependencies: base)

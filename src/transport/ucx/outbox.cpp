@@ -19,8 +19,15 @@ constexpr std::size_t max_staged_bytes = std::size_t{16} << 20;
 }  // namespace
 
 Outbox::Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue, bool has_rdma,
-               const ProofSource& proof_for)
-    : worker_(worker), pool_(pool), rank_(rank), uses_queue_(uses_queue), has_rdma_(has_rdma), addresses_(size) {
+               const ProofSource& proof_for, FrameCipher* cipher)
+    : worker_(worker),
+      pool_(pool),
+      cipher_(cipher),
+      header_size_(cipher != nullptr ? sizeof(EncryptedEnvelope) : sizeof(Envelope)),
+      rank_(rank),
+      uses_queue_(uses_queue),
+      has_rdma_(has_rdma),
+      addresses_(size) {
     links_.reserve(size);
     for (int peer = 0; peer < size; ++peer)
         links_.push_back({.outbox = this, .peer = peer, .proof = proof_for(rank, peer)});
@@ -35,7 +42,7 @@ bool Outbox::try_send(int peer, const FrameHeader& header, std::span<const std::
     Link& link = links_[peer];
     if (!connect(link)) return true;
     if (!has_room(link)) return false;
-    send(link, {header, link.sent, rank_, Kind::frame, link.proof}, payload);
+    send(link, {header, link.sent, Kind::frame, rank_, link.proof}, payload);
     ++link.sent;
     return true;
 }
@@ -83,7 +90,7 @@ bool Outbox::ping(int peer) {
 }
 
 void Outbox::ask_for_receipt(Link& link) {
-    send(link, {{}, link.sent, rank_, Kind::flush, link.proof}, {});
+    send(link, {{}, link.sent, Kind::flush, rank_, link.proof}, {});
     link.receipt_asked = ++link.sent;
 }
 
@@ -116,7 +123,7 @@ void Outbox::close_endpoints() {
         link.was_congested |= may_block;
         if (link.failure == UCS_OK && link.was_congested && link.has_socket) {
             // UCX takes a receipt for nothing only once it holds nothing else. That receipt may fill the socket.
-            const bool is_drained = !may_block && send_at_once(link, {{}, 0, rank_, Kind::receipt, link.proof}, {});
+            const bool is_drained = !may_block && send_probe(link);
             if (is_drained) may_block = has_full_socket();
             if (!is_drained || may_block) {
                 next_closing_.emplace(closing_delay_);
@@ -139,7 +146,7 @@ void Outbox::send_receipt(int peer, std::uint64_t count) {
     if (addresses_[peer].empty()) {
         link.receipt_owed = count;
     } else if (connect(link)) {
-        send(link, {{}, count, rank_, Kind::receipt, link.proof}, {});
+        send(link, {{}, count, Kind::receipt, rank_, link.proof}, {});
     }
 }
 
@@ -156,6 +163,12 @@ void Outbox::fail(int peer, ucs_status_t status) noexcept {
     has_news_ = has_failure_ = true;
 }
 
+// The peer may be alive and its socket full, so the endpoint is closed as that of any forgotten peer is.
+void Outbox::reject(int peer, std::string_view fault) noexcept {
+    if (links_[peer].state != State::closed) links_[peer].fault = fault;
+    fail(peer, UCS_OK);
+}
+
 void Outbox::advance(FrameSink& sink) {
     has_news_ = false;
     if (std::exchange(has_failure_, false)) {
@@ -163,7 +176,11 @@ void Outbox::advance(FrameSink& sink) {
             if (link.state != State::failed) continue;
             if (link.failure == UCS_ERR_NO_MEMORY) throw std::bad_alloc();
             forget(link.peer);
-            sink.on_broken(link.peer, fmt::format("UCX reports: {}", library_.status_string(link.failure)));
+            if (link.fault.empty()) {
+                sink.on_broken(link.peer, fmt::format("UCX reports: {}", library_.status_string(link.failure)));
+            } else {
+                sink.on_tampered(link.peer, link.fault);
+            }
         }
     }
     if (pending_turns_ > 0) --pending_turns_;
@@ -200,9 +217,13 @@ bool Outbox::has_room(const Link& link) const {
 }
 
 void Outbox::send(Link& link, const Envelope& envelope, std::span<const std::byte> payload) {
-    if (link.staged == 0 && send_at_once(link, envelope, payload)) return;
+    if (cipher_ == nullptr && link.staged == 0 && send_at_once(link, &envelope, payload)) return;
     Staged& staged = stage(link, envelope, payload);
-    if (uses_queue_) queue(staged);
+    if (cipher_ != nullptr && link.staged == 1 && send_at_once(link, &staged.header, staged.payload())) {
+        finish(staged, UCS_OK);
+    } else if (uses_queue_) {
+        queue(staged);
+    }
 }
 
 bool Outbox::offer_again() {
@@ -210,7 +231,7 @@ bool Outbox::offer_again() {
     for (auto position = staged_.begin(); position != staged_.end();) {
         Staged& staged = *position++;
         if (staged.queued) continue;
-        if (staged.link->state != State::open || send_at_once(*staged.link, staged.envelope, staged.payload())) {
+        if (staged.link->state != State::open || send_at_once(*staged.link, &staged.header, staged.payload())) {
             finish(staged, UCS_OK);
             taken = true;
         } else if (uses_queue_) {
@@ -222,36 +243,46 @@ bool Outbox::offer_again() {
 }
 
 /// Returns false if UCX refuses. Otherwise it is done with the memory, or the link has failed.
-bool Outbox::send_at_once(Link& link, const Envelope& envelope, std::span<const std::byte> payload) {
-    const auto offer = [&](const Envelope& header, std::span<const std::byte> data) {
-        ucp_request_param_t parameters{};
-        parameters.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
-        const ucs_status_ptr_t outcome = library_.am_send_nbx(link.endpoint, active_message_id, &header, sizeof header,
-                                                              data.data(), data.size(), &parameters);
-        const ucs_status_t status = UCS_PTR_STATUS(outcome);  // a macro, which would make a call twice
-        if (status != UCS_OK && status != UCS_ERR_NO_RESOURCE) fail(link.peer, status);
-        return status != UCS_ERR_NO_RESOURCE;
-    };
-    may_hold_bytes_ |= link.has_socket;
-    if (offer(envelope, payload)) {
-        link.must_connect = false;
-        return true;
-    }
-    // If a receipt for nothing gets through, it was the size that UCX refused, and waiting would not help.
-    if (!uses_queue_ && !payload.empty()) uses_queue_ = offer({{}, 0, rank_, Kind::receipt, link.proof}, {});
+bool Outbox::send_at_once(Link& link, const void* header, std::span<const std::byte> payload) {
+    if (offer(link, header, payload)) return true;
+    // If a probe gets through, it was the size that UCX refused, and waiting would not help.
+    if (!uses_queue_ && !payload.empty()) uses_queue_ = send_probe(link);
     return false;
+}
+
+/// Offers a receipt for nothing.
+bool Outbox::send_probe(Link& link) {
+    const EncryptedEnvelope probe =
+        cipher_ != nullptr ? cipher_->probe(link.peer) : EncryptedEnvelope{{{}, 0, Kind::receipt, rank_, link.proof}};
+    return offer(link, &probe, {});
+}
+
+bool Outbox::offer(Link& link, const void* header, std::span<const std::byte> payload) {
+    may_hold_bytes_ |= link.has_socket;
+    ucp_request_param_t parameters{};
+    parameters.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+    const ucs_status_ptr_t outcome = library_.am_send_nbx(link.endpoint, active_message_id, header, header_size_,
+                                                          payload.data(), payload.size(), &parameters);
+    const ucs_status_t status = UCS_PTR_STATUS(outcome);  // a macro, which would make a call twice
+    if (status == UCS_ERR_NO_RESOURCE) return false;
+    if (status != UCS_OK) fail(link.peer, status);
+    link.must_connect = false;
+    return true;
 }
 
 Outbox::Staged& Outbox::stage(Link& link, const Envelope& envelope, std::span<const std::byte> payload) {
     if (spare_.empty()) spare_.emplace_back();
     Staged& staged = spare_.front();
-    staged = {envelope, &link, payload.empty() ? nullptr : &pool_.take(), payload.size(), false, spare_.begin()};
+    staged = {{envelope}, &link, payload.empty() ? nullptr : &pool_.take(), payload.size(), false, spare_.begin()};
     staged_.splice(staged_.end(), spare_, staged.position);
     ++link.staged;
     ++awaited_;
-    if (staged.buffer != nullptr) {
-        copy_bytes(staged.buffer->data(), payload.data(), payload.size());
-        staged_bytes_ += pool_.buffer_size();
+    std::byte* const copy = staged.buffer != nullptr ? staged.buffer->data() : nullptr;
+    if (copy != nullptr) staged_bytes_ += pool_.buffer_size();
+    if (cipher_ != nullptr) {
+        staged.header = cipher_->encrypt(link.peer, envelope, payload, copy);
+    } else if (copy != nullptr) {
+        copy_bytes(copy, payload.data(), payload.size());
     }
     return staged;
 }
@@ -274,7 +305,7 @@ void Outbox::queue(Staged& staged) {
     }
 
     const ucs_status_ptr_t request =
-        library_.am_send_nbx(staged.link->endpoint, active_message_id, &staged.envelope, sizeof staged.envelope,
+        library_.am_send_nbx(staged.link->endpoint, active_message_id, &staged.header, header_size_,
                              staged.payload().data(), staged.size, &parameters);
     if (UCS_PTR_IS_PTR(request)) {
         ++requests_;

@@ -2,7 +2,8 @@
 
 #include "base/deadline.hpp"
 #include "transport/ucx/buffer_pool.hpp"
-#include "transport/ucx/ucx_transport.hpp"
+#include "transport/ucx/envelope.hpp"
+#include "transport/ucx/frame_cipher.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -10,26 +11,10 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tutti::detail::ucx {
-
-inline constexpr unsigned active_message_id = 0;
-
-enum class Kind : std::uint32_t {
-    frame,
-    flush,    ///< Asks for a receipt. It is numbered with the frames, and so comes after them.
-    receipt,  ///< Has no number of its own: `sequence` is how many numbered messages the peer has taken.
-};
-
-/// The header of every active message.
-struct Envelope {
-    FrameHeader header;
-    std::uint64_t sequence;  ///< Counts from 0 for each pair of ranks, since UCX's protocols may overtake one another.
-    std::int32_t source;
-    Kind kind;
-    FrameProof proof;
-};
 
 /// The sending half of the transport: endpoints, messages under way and the room for them. It must outlive the worker,
 /// whose callbacks only take notes here for `advance` to act on.
@@ -38,8 +23,9 @@ struct Envelope {
 /// message in that queue starts a handshake, and UCX 1.13 aborts the answering process if either end goes meanwhile.
 class Outbox {
 public:
+    /// `cipher` is null unless messages are encrypted.
     Outbox(ucp_worker_h worker, BufferPool& pool, int rank, int size, bool uses_queue, bool has_rdma,
-           const ProofSource& proof_for);
+           const ProofSource& proof_for, FrameCipher* cipher);
 
     void set_address(int peer, std::string address);
 
@@ -60,6 +46,9 @@ public:
 
     /// Gives up on `peer`, and has `advance` report it.
     void fail(int peer, ucs_status_t status) noexcept;
+
+    /// The same, for a message from `peer` that was tampered with. `fault` is static.
+    void reject(int peer, std::string_view fault) noexcept;
 
     /// Whether something has finished or failed since the last `advance`, or UCX has work that no event will announce.
     bool has_news() const { return has_news_ || pending_turns_ > 0; }
@@ -92,6 +81,7 @@ private:
         bool must_connect = false;   // before it can be closed
         bool was_congested = false;  // when it was forgotten, or since
         ucs_status_t failure = UCS_OK;
+        std::string_view fault{};  ///< From `reject`.
         ucp_ep_h endpoint = nullptr;
         std::uint64_t sent = 0;           ///< Numbered messages handed to UCX.
         std::uint64_t receipt_asked = 0;  ///< What `sent` was after the last request for a receipt.
@@ -100,9 +90,9 @@ private:
         int staged = 0;                   ///< Messages in `staged_`.
     };
 
-    /// A copy of a message that UCX could not send at once.
+    /// A copy of a message that UCX could not send at once, or of any encrypted one.
     struct Staged {
-        Envelope envelope{};
+        EncryptedEnvelope header{};  ///< Without a cipher, only its `envelope` is sent.
         Link* link = nullptr;
         Buffer* buffer = nullptr;  ///< Null where there is no payload.
         std::size_t size = 0;
@@ -120,7 +110,9 @@ private:
     void ask_for_receipt(Link& link);
     bool has_room(const Link& link) const;
     void send(Link& link, const Envelope& envelope, std::span<const std::byte> payload);
-    bool send_at_once(Link& link, const Envelope& envelope, std::span<const std::byte> payload);
+    bool send_at_once(Link& link, const void* header, std::span<const std::byte> payload);
+    bool send_probe(Link& link);
+    bool offer(Link& link, const void* header, std::span<const std::byte> payload);
     Staged& stage(Link& link, const Envelope& envelope, std::span<const std::byte> payload);
     void queue(Staged& staged);
     void finish(Staged& staged, ucs_status_t status) noexcept;
@@ -129,6 +121,8 @@ private:
     const Library& library_ = library();
     ucp_worker_h worker_;
     BufferPool& pool_;
+    FrameCipher* cipher_;
+    std::size_t header_size_;
     int rank_;
     bool uses_queue_;
     bool has_rdma_;

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "transport/ucx/buffer_pool.hpp"
 #include "transport/ucx/capabilities.hpp"
+#include "transport/ucx/frame_cipher.hpp"
 #include "transport/ucx/inbox.hpp"
 #include "transport/ucx/library.hpp"
 #include "transport/ucx/outbox.hpp"
@@ -40,16 +41,19 @@ std::vector<int> descriptors_of(ucp_worker_h worker, const ucx::RdmaReads* reads
 
 /// Everything that UCX knows about.
 struct Session {
-    Session(int rank, int ranks, const InterfaceSelection& selection, const ProofSource& proof_for)
+    Session(int rank, int ranks, const InterfaceSelection& selection, const ProofSource& proof_for,
+            const KeySource& key_for)
         : size(ranks),
+          cipher(key_for ? std::make_unique<ucx::FrameCipher>(rank, size, max_payload_for(size), proof_for, key_for)
+                         : nullptr),
           context(ucx::make_context(selection, max_payload_for(size))),
           capabilities(ucx::Capabilities::of(context.get())),
           pool(context.get(), max_payload_for(size)),
           worker(ucx::make_worker(context.get(), selection)),
           outbox(worker.get(), pool, rank, size, !ucx::sends_frames_at_once(selection), capabilities.has_rdma,
-                 proof_for),
-          inbox(worker.get(), pool, outbox, rank, size, proof_for),
-          reads(capabilities.has_reliable_connections ? ucx::RdmaReads::make(selection, size) : nullptr),
+                 proof_for, cipher.get()),
+          inbox(worker.get(), pool, outbox, rank, size, proof_for, cipher.get()),
+          reads(capabilities.has_reliable_connections && !cipher ? ucx::RdmaReads::make(selection, size) : nullptr),
           wakeup(descriptors_of(worker.get(), reads.get()), capabilities.lacks_events) {}
 
     // The worker's last callbacks use the inbox and the outbox.
@@ -76,6 +80,7 @@ struct Session {
     }
 
     int size;
+    std::unique_ptr<ucx::FrameCipher> cipher;  // or null
     ucx::Context context;
     ucx::Capabilities capabilities;
     ucx::BufferPool pool;
@@ -88,8 +93,9 @@ struct Session {
 
 class ActiveMessageTransport final : public UcxTransport {
 public:
-    ActiveMessageTransport(int rank, int size, const InterfaceSelection& selection, const ProofSource& proof_for)
-        : session_(std::make_unique<Session>(rank, size, selection, proof_for)) {}
+    ActiveMessageTransport(int rank, int size, const InterfaceSelection& selection, const ProofSource& proof_for,
+                           const KeySource& key_for)
+        : session_(std::make_unique<Session>(rank, size, selection, proof_for, key_for)) {}
 
     // In two cases the session is left for the end of the process. A forked child shares UCX's sockets and epoll sets
     // with its parent, and lacks the thread that UCX would wait for. And destroying a worker with a request in it can
@@ -173,16 +179,17 @@ NetworkTraits NetworkTraits::of(std::string_view address) noexcept {
 }
 
 std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const InterfaceSelection& selection,
-                                                 const ProofSource& proof_for) {
+                                                 const ProofSource& proof_for, const KeySource& key_for) {
     ucx::load_library();
-    if (selection.ports.is_any()) return std::make_unique<ActiveMessageTransport>(rank, size, selection, proof_for);
+    if (selection.ports.is_any())
+        return std::make_unique<ActiveMessageTransport>(rank, size, selection, proof_for, key_for);
     const int count = selection.ports.last - selection.ports.first + 1;
     for (int tried = 0; tried < count; ++tried) {
         InterfaceSelection one_port = selection;
         one_port.ports.first = one_port.ports.last =
             static_cast<std::uint16_t>(selection.ports.first + (rank + tried) % count);
         try {
-            return std::make_unique<ActiveMessageTransport>(rank, size, one_port, proof_for);
+            return std::make_unique<ActiveMessageTransport>(rank, size, one_port, proof_for, key_for);
         } catch (const ucx::PortTaken&) {
             continue;
         }

@@ -36,6 +36,9 @@ struct InterfaceSelection {
     bool is_tcp_only = false;  ///< Leaves out the RDMA ports, whatever the user's variables say.
 };
 
+/// The devices and the family that UCX will go by.
+InterfaceSelection with_ucx_variables(InterfaceSelection selection);
+
 /// The ways in which a rank can be reached.
 struct NetworkTraits {
     /// `address` is that of a `UcxTransport`, or empty.
@@ -51,9 +54,17 @@ struct NetworkTraits {
 using FrameProof = std::array<std::uint64_t, 2>;
 using ProofSource = std::function<FrameProof(int from, int to)>;
 
+/// Encrypts the messages from one rank to another. Nonces count from 0, so no two transports may ever get the same key
+/// for sending.
+using FrameKey = std::array<unsigned char, 32>;
+using KeySource = std::function<FrameKey(int from, int to)>;
+
 /// Loads UCX at first use, and throws `Errc::system` if it is missing, too old or finds no network.
+///
+/// With `key_for`, the transport encrypts and authenticates all that it sends, and has no remote reads. A message that
+/// was tampered with reaches no sink, nor does any after it from that peer, and `FrameSink::on_tampered` says why.
 std::unique_ptr<UcxTransport> make_ucx_transport(int rank, int size, const InterfaceSelection& selection,
-                                                 const ProofSource& proof_for);
+                                                 const ProofSource& proof_for, const KeySource& key_for = {});
 
 /// How often, in this process, UCX has failed to make or take a connection for the limit on open files.
 unsigned ucx_descriptor_shortages() noexcept;

@@ -211,3 +211,14 @@ bool close_by_force(ucp_ep_h endpoint, ucp_request_param_t parameters) {
 }
 
 }  // namespace tutti::detail::ucx
+
+namespace tutti::detail {
+
+InterfaceSelection with_ucx_variables(InterfaceSelection selection) {
+    selection.devices = ucx::devices_for(selection);
+    if (const char* families = ucx::user_setting("TCP_AF_PRIO"))
+        selection.prefers_ipv6 = std::string_view(families).starts_with("inet6");
+    return selection;
+}
+
+}  // namespace tutti::detail

@@ -116,6 +116,20 @@ TEST_CASE("an island uses NCCL inside and staging between hosts, also when NCCL 
     }
 }
 
+TEST_CASE("an encrypted job gives NCCL nothing that crosses hosts") {
+    SKIP_IF(the_double() == nullptr || std::getenv("TUTTI_KEY") == nullptr);
+    const GpuJob job({.nccl_across_hosts = true, .encrypt = true});
+    const Array<float> data(job, 3 * mib / 4, 1);
+    job.warm_up(job.world, 3 * mib / 4);
+    start_afresh(job);
+    job.world.allreduce(data.all()).get();
+    if (job.rank == 0) job.world.send(data.all(), job.size - 1).get();
+    if (job.rank == job.size - 1) job.world.receive(data.all(), 0).get();
+    for (const Activity& work : the_double()->timeline())
+        CHECK((work.communicator == 0 || work.communicator_size == job.world.local_size()));
+    CHECK(data.read().back() == job.size);
+}
+
 TEST_CASE("the phases of a mixed allreduce overlap") {
     SKIP_IF(the_double() == nullptr);
     const GpuJob job({.gpu = launched_host() == 0});

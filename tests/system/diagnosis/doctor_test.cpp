@@ -68,6 +68,8 @@ TEST_CASE("each fault gives one finding, with a remedy") {
                   [](auto& all) { all.ranks[0].rdma_ports = all.ranks[0].rails = {"mlx5_0:1"}; });
     check_finding(advice, "the job uses TCP",
                   [](auto& all) { all.ranks[0].rdma_ports = {"mlx5_0:1"}, all.ranks[0].lock_limit = {}; });
+    check_finding(advice, "is encrypted, so the processors carry it",
+                  [](auto& all) { all.ranks[0].gpus = 2, all.ranks[0].encryption_reason = "the setting is on"; });
     check_finding(problem, "cannot be used: no NCCL",
                   [](auto& all) { all.ranks[0].gpus = 2, all.ranks[0].gpu_unavailable_reason = "no NCCL"; });
     check_finding(advice, "3 ranks see 2 GPUs", [](auto& all) {

@@ -12,6 +12,18 @@ foreach script : ['by_hand', 'hosts', 'launchers', 'limits', 'networks', 'secret
   )
 endforeach
 
+wiretap = executable('wiretap', 'wiretap.cpp', dependencies: base, kwargs: test_program)
+test(
+  'encryption',
+  find_program('encryption.sh'),
+  args: [joining_rank, tutti_program],
+  env: {'WIRETAP': wiretap.full_path()},
+  depends: wiretap,
+  protocol: 'tap',
+  suite: 'joining',
+  timeout: 300,
+)
+
 test(
   'from code',
   find_program('from_code.sh'),

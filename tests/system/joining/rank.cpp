@@ -125,6 +125,26 @@ void replace_ranks() {
     }
 }
 
+/// Once there is a file called "go", rank 0 passes a text to rank 1, at several lengths and by several operations.
+void pass_text() {
+    const tutti::ProcessSet world = runtime->world();
+    std::cout << "waits\n" << std::flush;
+    await_file("go");
+    bool is_intact = true;
+    for (const int repeats : {100'000, 1000, 2}) {
+        std::string text;
+        for (int repeat = 0; repeat < repeats; ++repeat) text += "for members only";
+        if (world.rank() == 0) {
+            world.send_value(text, 1).get();
+        } else {
+            is_intact &= world.receive_value<std::string>(0).get() == text;
+        }
+        is_intact &= world.broadcast_value(world.rank() == 0 ? text : "").get() == text;
+    }
+    std::cout << (is_intact ? "the text is intact\n" : "the text has changed\n") << std::flush;
+    world.barrier().get();
+}
+
 void fork_and_die() {
     if (::fork() != 0) std::raise(SIGKILL);
     await_file("go");
@@ -144,6 +164,7 @@ const std::map<std::string, void (*)()> actions{
     {"talk-to-all", talk_to_all},
     {"crowd-out", crowd_out_connections},
     {"outlast", outlast_rank_zero},
+    {"pass-text", pass_text},
     {"replace", replace_ranks},
     {"outlast-quick-exit",
      [] {

@@ -3,6 +3,7 @@ bootstrap_tests = executable(
   files(
     'cache_probe_test.cpp',
     'core_share_test.cpp',
+    'encryption_test.cpp',
     'environment_test.cpp',
     'host_probe_test.cpp',
     'placement_test.cpp',

@@ -12,7 +12,8 @@ transport_fixture = declare_dependency(
 transport_tests = {
   'in one process': executable(
     'one_process',
-    files('available_memory_test.cpp', 'numa_test.cpp', 'one_process_test.cpp', 'rdma_test.cpp', 'staging_area_test.cpp'),
+    files('available_memory_test.cpp', 'encryption_test.cpp', 'numa_test.cpp', 'one_process_test.cpp'),
+    files('rdma_test.cpp', 'staging_area_test.cpp'),
     dependencies: [transport_fixture, ucx_headers],
     kwargs: test_program,
   ),

@@ -51,12 +51,18 @@ inline detail::ProofSource proofs_of_job(std::uint64_t job) {
     return [job](int from, int to) { return detail::FrameProof{job, static_cast<std::uint64_t>(from << 16 | to)}; };
 }
 
-class Ucx final : public Network {
+inline detail::KeySource keys_of_job(std::uint8_t job) {
+    return [job](int from, int to) {
+        return detail::FrameKey{job, static_cast<std::uint8_t>(from), static_cast<std::uint8_t>(to)};
+    };
+}
+
+class Ucx : public Network {
 public:
-    explicit Ucx(int size) : size_(size) {}
+    explicit Ucx(int size, detail::KeySource keys = {}) : size_(size), keys_(std::move(keys)) {}
 
     std::string open(int rank) override {
-        return (ends_[rank] = detail::make_ucx_transport(rank, size_, {"lo"}, proofs_of_job(1)))->address();
+        return (ends_[rank] = detail::make_ucx_transport(rank, size_, {"lo"}, proofs_of_job(1), keys_))->address();
     }
 
     std::unique_ptr<detail::Transport> connect(int rank, const std::vector<std::string>& addresses) override {
@@ -66,10 +72,17 @@ public:
 
 private:
     int size_;
+    detail::KeySource keys_;
     std::map<int, std::unique_ptr<detail::UcxTransport>> ends_;
+};
+
+class EncryptedUcx final : public Ucx {
+public:
+    explicit EncryptedUcx(int size) : Ucx(size, keys_of_job(1)) {}
 };
 
 }  // namespace tutti::test
 
 TYPE_TO_STRING_AS("shm", tutti::test::Shm);
 TYPE_TO_STRING_AS("ucx", tutti::test::Ucx);
+TYPE_TO_STRING_AS("encrypted ucx", tutti::test::EncryptedUcx);

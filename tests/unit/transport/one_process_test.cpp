@@ -79,7 +79,7 @@ void fill_until_busy(Peer& from, const Peer& to) {
     }
 }
 
-TEST_CASE_TEMPLATE("frames of every size arrive whole and in order", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("frames of every size arrive whole and in order", Kind, Shm, Ucx, EncryptedUcx) {
     auto peers = make_peers<Kind>(2);
     const std::size_t largest = peers[0].max_payload();
     CHECK(largest % 64 == 0);
@@ -117,7 +117,8 @@ TEST_CASE_TEMPLATE("many ranks all send to one another at once", Kind, Shm, Ucx)
     for (const Peer& peer : peers) CHECK_FALSE(peer.broken((peer.rank() + 1) % size));
 }
 
-TEST_CASE_TEMPLATE("a stalled peer takes bounded room, blocks no other, and loses nothing", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("a stalled peer takes bounded room, blocks no other, and loses nothing", Kind, Shm, Ucx,
+                   EncryptedUcx) {
     auto peers = make_peers<Kind>(3);
     SUBCASE("never heard from") {}
     SUBCASE("heard from") { greet(peers[0], peers[1]); }
@@ -158,7 +159,7 @@ TEST_CASE_TEMPLATE("frames arrive without their sender's help once it is not bus
     CHECK(peers[1].received(0) > 1);
 }
 
-TEST_CASE_TEMPLATE("an idle rank can sleep, and a frame wakes it", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("an idle rank can sleep, and a frame wakes it", Kind, Shm, Ucx, EncryptedUcx) {
     auto peers = make_peers<Kind>(2);
     SUBCASE("the first frame") {}
     SUBCASE("a later frame") { greet(peers[0], peers[1]); }
@@ -173,7 +174,7 @@ TEST_CASE_TEMPLATE("an idle rank can sleep, and a frame wakes it", Kind, Shm, Uc
     deliver(peers[0], peers[1]);
 }
 
-TEST_CASE_TEMPLATE("room for a refused frame wakes its sender", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("room for a refused frame wakes its sender", Kind, Shm, Ucx, EncryptedUcx) {
     auto peers = make_peers<Kind>(2);
     greet(peers[0], peers[1]);
     eventually("the sender goes to sleep", [&] {
@@ -206,7 +207,7 @@ TEST_CASE_TEMPLATE("threads can take turns with a transport", Kind, Shm, Ucx) {
     CHECK_NOTHROW(std::async(std::launch::async, [&] { peers.clear(); }).get());
 }
 
-TEST_CASE_TEMPLATE("flushing covers the frames sent since the last flush", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("flushing covers the frames sent since the last flush", Kind, Shm, Ucx, EncryptedUcx) {
     auto peers = make_peers<Kind>(2);
     CHECK(peers[0].transport().flush());
     for (int round = 0; round < 2; ++round) {
@@ -218,7 +219,7 @@ TEST_CASE_TEMPLATE("flushing covers the frames sent since the last flush", Kind,
     peers[1].sleep_until([&] { return has_all(peers[1], peers[0]); });
 }
 
-TEST_CASE_TEMPLATE("nothing waits for a stalled peer once it is forgotten", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("nothing waits for a stalled peer once it is forgotten", Kind, Shm, Ucx, EncryptedUcx) {
     auto peers = make_peers<Kind>(3);
     SUBCASE("never heard from") {}
     SUBCASE("heard from") { greet(peers[0], peers[1]); }
@@ -279,7 +280,7 @@ TEST_CASE_TEMPLATE("nothing waits for a forgotten peer that only ever sent", Kin
     CHECK(peers[2].received(0) > 1);
 }
 
-TEST_CASE_TEMPLATE("closing does not wait for a stalled peer", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("closing does not wait for a stalled peer", Kind, Shm, Ucx, EncryptedUcx) {
     auto peers = make_peers<Kind>(2);
     SUBCASE("never heard from") {}
     SUBCASE("heard from") { greet(peers[0], peers[1]); }
@@ -434,7 +435,7 @@ TEST_CASE("frames without the right proof are dropped, and take no peer's place 
     CHECK_FALSE(zero.broken(1));
 }
 
-TEST_CASE_TEMPLATE("by default a warm small frame allocates nothing", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("by default a warm small frame allocates nothing", Kind, Shm, Ucx, EncryptedUcx) {
     auto peers = make_peers<Kind>(2);
     greet(peers[0], peers[1]);
     greet(peers[0], peers[1]);

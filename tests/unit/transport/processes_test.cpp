@@ -89,7 +89,8 @@ TEST_CASE_TEMPLATE("no wake-up is lost when room races with sleep", Kind, Shm, U
     });
 }
 
-TEST_CASE_TEMPLATE("a rank that flushes and ends at once, with input unread, loses nothing", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("a rank that flushes and ends at once, with input unread, loses nothing", Kind, Shm, Ucx,
+                   EncryptedUcx) {
     run_quietly<Kind>({0, 0}, [](Process& process) {
         constexpr int frames = 60;
         Peer self = process.join();
@@ -108,7 +109,7 @@ TEST_CASE_TEMPLATE("a rank that flushes and ends at once, with input unread, los
     });
 }
 
-TEST_CASE_TEMPLATE("ranks that all flush and close at once get everything", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("ranks that all flush and close at once get everything", Kind, Shm, Ucx, EncryptedUcx) {
     constexpr int size = 4;
     run_quietly<Kind>(std::vector<int>(size), [](Process& process) {
         Peer self = process.join();
@@ -118,7 +119,7 @@ TEST_CASE_TEMPLATE("ranks that all flush and close at once get everything", Kind
     });
 }
 
-TEST_CASE_TEMPLATE("the others go on after a rank is killed", Kind, Shm, Ucx) {
+TEST_CASE_TEMPLATE("the others go on after a rank is killed", Kind, Shm, Ucx, EncryptedUcx) {
     bool met = false;
     SUBCASE("before any frame") {}
     SUBCASE("in the middle of frames") { met = true; }
