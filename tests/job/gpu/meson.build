@@ -49,4 +49,5 @@ foreach line : import('fs').read('jobs').strip().split('\n')
 endforeach
 
 gpu_test = executable('gpu_test', sources, dependencies: gpu_job_test, kwargs: test_program)
-jobs += {'program': gpu_test, 'topics': topics, 'suites': ['gpu', 'threads'], 'options': on_the_double}
+with_key = on_the_double + {'env': on_the_double['env'] + {'TUTTI_KEY': 'for the case that encrypts'}}
+jobs += {'program': gpu_test, 'topics': topics, 'suites': ['gpu', 'threads'], 'options': with_key}
