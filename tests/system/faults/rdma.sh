@@ -26,6 +26,15 @@ test_a_large_allreduce_in_place_passes_only_what_it_reduces_through_a_buffer() {
     for rank in 0 1; do has_read "$rank" $((bytes / 2)) $((bytes / 2)); done
 }
 
+test_an_encrypted_send_goes_over_rdma_in_frames_and_is_not_read_in_place() {
+    local before bytes=$((4 << 20))
+    before=$(packets)
+    TUTTI_ENCRYPT=1 TUTTI_KEY=secret TUTTI_LOG_LEVEL=debug by_hand 1,1 "$rank_program" move-once send "$bytes"
+    all_end 0 0 1
+    if has_said job 'RDMA has read'; then false; fi
+    (($(packets) - before >= bytes / 4096))
+}
+
 test_every_kind_of_operation_goes_over_rdma() {
     local before
     before=$(packets)
