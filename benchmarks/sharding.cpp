@@ -22,7 +22,8 @@ using tutti::train::Sharding;
 constexpr std::size_t layer_count = 32;
 constexpr std::size_t layer_size = std::size_t{1} << 19;
 
-const std::map<std::string, Sharding> stages{{"none", Sharding::none}, {"optimizer", Sharding::optimizer}, {"gradients", Sharding::gradients}};
+const std::map<std::string, Sharding> stages{
+    {"none", Sharding::none}, {"optimizer", Sharding::optimizer}, {"gradients", Sharding::gradients}};
 
 template <class T>
 class Model {
@@ -30,7 +31,8 @@ public:
     Model(tutti::Runtime& runtime, Sharding stage, std::size_t layers, int passes = 1)
         : runtime_(runtime),
           passes_(passes),
-          trainer_(runtime.world(), {.accumulation = passes, .sharding = stage, .mixed_precision = true}, [this](std::int64_t) { update(); }) {
+          trainer_(runtime.world(), {.accumulation = passes, .sharding = stage, .mixed_precision = true},
+                   [this](std::int64_t) { update(); }) {
         while (layers_.size() < layers) {
             std::vector<T>& weights = weights_.emplace_back(layer_size, T(1.0F));
             const tutti::train::Parameter parameter = trainer_.add(std::to_string(layers_.size()), weights);

@@ -15,6 +15,7 @@
 #include <chrono>
 #include <cstdio>
 
+#include "common/blas.hpp"
 #include "common/cores.hpp"
 #include "common/flags.hpp"
 #include "common/text.hpp"
@@ -55,7 +56,8 @@ tutti::Task<double> validation_loss(ProcessSet world, const Gpt& model, torch::T
     double sum = 0;
     for (std::size_t done = 0; done < share.count; done += 32) {
         const auto count = static_cast<std::int64_t>(std::min<std::size_t>(32, share.count - done));
-        sum += model.loss(rows.narrow(0, static_cast<std::int64_t>(share.offset + done), count).to(torch::kInt64)).item<double>();
+        sum += model.loss(rows.narrow(0, static_cast<std::int64_t>(share.offset + done), count).to(torch::kInt64))
+                   .item<double>();
     }
     co_await world.allreduce(std::span(&sum, 1));
     co_return sum / static_cast<double>(rows.size(0) * (rows.size(1) - 1));
@@ -77,7 +79,8 @@ std::string sample(const Gpt& model, const Corpus& corpus, std::int64_t context)
 
 tutti::Task<> train(ProcessSet world, const GptFlags& flags, const Corpus& corpus, tutti::train::Elastic* elastic) {
     const std::vector<example::Cores> cores = co_await world.allgather_value(example::cores_of_this_process());
-    at::set_num_threads(example::fair_thread_count(cores, world.rank()));
+    at::set_num_threads(1);  // LibTorch's threads and OpenBLAS's would spin on each other's cores
+    example::limit_blas_threads(example::fair_thread_count(cores, world.rank()));
     torch::manual_seed(flags.seed);
     Gpt model(std::ssize(corpus.alphabet), flags.context, flags.layers, flags.heads * example::head_width);
     if (flags.precision == tutti::ElementType::bfloat16) model.to(torch::kBFloat16);
@@ -94,7 +97,8 @@ tutti::Task<> train(ProcessSet world, const GptFlags& flags, const Corpus& corpu
     if (elastic == nullptr && !flags.checkpoint.empty()) co_await trainer.load(flags.checkpoint);
 
     const auto samples = static_cast<std::size_t>(corpus.training.size(0));
-    const tutti::train::Sampler sampler(world, {.samples = samples, .batch = flags.batch, .seed = flags.seed, .drop_last = true});
+    const tutti::train::Sampler sampler(
+        world, {.samples = samples, .batch = flags.batch, .seed = flags.seed, .drop_last = true});
     const int passes = flags.strategy.accumulation;
     const double tokens_of_a_rank = static_cast<double>(flags.batch * flags.context * passes) / world.size();
     auto last_time = std::chrono::steady_clock::now();
@@ -103,9 +107,11 @@ tutti::Task<> train(ProcessSet world, const GptFlags& flags, const Corpus& corpu
         const std::int64_t step = trainer.batches() + 1;
         for (int pass = 0; pass < passes; ++pass) {
             const std::vector<std::size_t> mine = sampler.indices((step - 1) * passes + pass);
-            const torch::Tensor indices = torch::tensor(std::vector<std::int64_t>(mine.begin(), mine.end()), torch::kInt64);
+            const torch::Tensor indices =
+                torch::tensor(std::vector<std::int64_t>(mine.begin(), mine.end()), torch::kInt64);
             if (!mine.empty()) {
-                const torch::Tensor loss = model.loss(corpus.training.index({indices}).to(torch::kInt64)) / tokens_of_a_rank;
+                const torch::Tensor loss =
+                    model.loss(corpus.training.index({indices}).to(torch::kInt64)) / tokens_of_a_rank;
                 (loss * trainer.loss_scale()).backward();
                 losses += loss.item<double>();
             }
@@ -114,15 +120,17 @@ tutti::Task<> train(ProcessSet world, const GptFlags& flags, const Corpus& corpu
         if (world.rank() == 0 && (step % 100 == 0 || step == flags.steps)) {
             const auto now = std::chrono::steady_clock::now();
             const double seconds = std::chrono::duration<double>(now - std::exchange(last_time, now)).count();
-            std::printf("step %5ld/%ld  loss on rank 0 %.4f  %.2f steps/s\n", step, flags.steps, losses / unreported, unreported / seconds);
+            std::printf("step %5ld/%ld  loss on rank 0 %.4f  %.2f steps/s\n", step, flags.steps, losses / unreported,
+                        unreported / seconds);
             std::fflush(stdout);
             losses = unreported = 0;
         }
         if (elastic != nullptr && step % 20 == 0) co_await elastic->commit();
         if (!flags.checkpoint.empty() && (step % flags.checkpoint_every == 0 || step == flags.steps))
-            co_await trainer.save(flags.checkpoint);
+            co_await trainer.save(flags.checkpoint, {.background = flags.background});
     }
     co_await trainer.join();
+    co_await trainer.finish_saving();
 
     const double loss = co_await validation_loss(world, model, corpus.validation);
     if (world.rank() != 0) co_return;
@@ -145,5 +153,7 @@ int main(int count, char** arguments) {
         std::fputs(exit->text.c_str(), exit->status == 0 ? stdout : stderr);
         return exit->status;
     }
-    return tutti::run(run, flags);
+    tutti::Config config;
+    if (flags.encrypt) config.encrypt = true;
+    return tutti::run(config, run, flags);
 }

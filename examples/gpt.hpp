@@ -34,10 +34,14 @@ struct Block : torch::nn::Module {
     torch::Tensor forward(const torch::Tensor& input) const {
         const std::int64_t length = input.size(1);
         const std::vector<torch::Tensor> parts =  // queries, keys and values, as [sequence, head, position, feature]
-            attention_in(normalized(input)).view({input.size(0), length, 3, -1, head_width}).permute({2, 0, 3, 1, 4}).unbind();
+            attention_in(normalized(input))
+                .view({input.size(0), length, 3, -1, head_width})
+                .permute({2, 0, 3, 1, 4})
+                .unbind();
         const torch::Tensor future = torch::full({length, length}, -INFINITY).triu(1);
         const torch::Tensor scores = (parts[0] / std::sqrt(head_width)).matmul(parts[1].transpose(2, 3)) + future;
-        const torch::Tensor attended = input + attention_out(scores.softmax(-1).matmul(parts[2]).transpose(1, 2).flatten(2));
+        const torch::Tensor attended =
+            input + attention_out(scores.softmax(-1).matmul(parts[2]).transpose(1, 2).flatten(2));
         return attended + contract(expand(normalized(attended)).relu());
     }
 
@@ -63,7 +67,8 @@ struct Gpt : torch::nn::Module {
 
     /// Gives the logits of the next token at each position of each sequence.
     torch::Tensor forward(const torch::Tensor& sequences) const {
-        torch::Tensor features = torch::embedding(tokens.to(torch::kFloat32), sequences) + positions.narrow(0, 0, sequences.size(1));
+        torch::Tensor features =
+            torch::embedding(tokens.to(torch::kFloat32), sequences) + positions.narrow(0, 0, sequences.size(1));
         for (const auto& block : blocks) features = block->forward(features);
         return head(normalized(features));
     }

@@ -85,7 +85,11 @@ void add_strategy_flags(CLI::App& app, tutti::train::Strategy& strategy, bool ha
     add_choice(app, "--op", strategy.op, {{"average", Op::average}, {"sum", Op::sum}, {"adasum", Op::adasum}},
                "How the ranks' gradients are combined");
     add_choice(app, "--compression", strategy.compression,
-               {{"none", Compression::none}, {"float16", Compression::float16}, {"bfloat16", Compression::bfloat16}, {"int8", Compression::int8}, {"int4", Compression::int4}},
+               {{"none", Compression::none},
+                {"float16", Compression::float16},
+                {"bfloat16", Compression::bfloat16},
+                {"int8", Compression::int8},
+                {"int4", Compression::int4}},
                "The type in which gradients, or with --outer the changes of the weights, travel");
     app.add_option("--bucket-bytes", strategy.bucket_bytes, "Gradients travel together until they fill this much")
         ->check(CLI::Range(0, 1 << 30));
@@ -101,12 +105,15 @@ void add_strategy_flags(CLI::App& app, tutti::train::Strategy& strategy, bool ha
     const auto choose_outer = [&strategy](const std::vector<double>& numbers) {
         strategy.outer = {numbers.at(0), numbers.at(1)};
     };
-    app.add_option_function<std::vector<double>>("--outer", choose_outer, "Local SGD: an outer optimiser in place of the averaging, with a rate and a momentum")
+    app.add_option_function<std::vector<double>>(
+           "--outer", choose_outer,
+           "Local SGD: an outer optimiser in place of the averaging, with a rate and a momentum")
         ->delimiter(',')
         ->expected(2)
         ->type_name("RATE,MOMENTUM");
     app.add_option("--fragments", strategy.fragments, "With --outer: parts of the model that take their steps in turn");
-    app.add_option("--delay", strategy.delay, "With --outer: steps for which a fragment travels while training goes on");
+    app.add_option("--delay", strategy.delay,
+                   "With --outer: steps for which a fragment travels while training goes on");
 }
 
 void add_saving_flags(CLI::App& app, Flags& flags) {
@@ -142,7 +149,9 @@ void add_gpt_flags(CLI::App& app, GptFlags& flags) {
 
     using tutti::train::Sharding;
     add_choice(app, "--precision", flags.precision,
-               {{"float", tutti::ElementType::float32}, {"bfloat16", tutti::ElementType::bfloat16}, {"float16", tutti::ElementType::float16}},
+               {{"float", tutti::ElementType::float32},
+                {"bfloat16", tutti::ElementType::bfloat16},
+                {"float16", tutti::ElementType::float16}},
                "The type of the parameters; with 16 bits, the master weights are float");
     add_choice(app, "--sharding", flags.strategy.sharding,
                {{"none", Sharding::none}, {"optimizer", Sharding::optimizer}, {"gradients", Sharding::gradients}},
@@ -151,7 +160,9 @@ void add_gpt_flags(CLI::App& app, GptFlags& flags) {
 
     auto* const checkpoint =
         app.add_option("--checkpoint", flags.checkpoint, "Folder to save in and resume from; all ranks must see it");
-    app.add_option("--checkpoint-every", flags.checkpoint_every, "Steps between checkpoints")->check(positive)->needs(checkpoint);
+    app.add_option("--checkpoint-every", flags.checkpoint_every, "Steps between checkpoints")
+        ->check(positive)
+        ->needs(checkpoint);
     app.add_flag("--background", flags.background, "Training goes on while a checkpoint is written")->needs(checkpoint);
     app.add_flag("--elastic", flags.elastic, "Goes on if ranks are lost; see tutti run --min-ranks");
     app.add_flag("--encrypt", flags.encrypt, "Encrypts data between hosts, even on a private network");

@@ -30,7 +30,8 @@ std::set<std::filesystem::path> text_files_in(const std::filesystem::path& path)
     std::set<std::filesystem::path> files;
     for (const std::filesystem::path& file : std::filesystem::directory_iterator(path)) {
         const bool is_hidden = file.filename().native().starts_with('.');
-        if (is_regular_file(file) && !is_hidden && (!file.has_extension() || file.extension() == ".txt")) files.insert(file);
+        if (is_regular_file(file) && !is_hidden && (!file.has_extension() || file.extension() == ".txt"))
+            files.insert(file);
     }
     return files;
 }
@@ -42,7 +43,8 @@ Text read_text(const std::filesystem::path& path, std::size_t least) {
     std::string bytes;
     for (const std::filesystem::path& file : text_files_in(path)) append_text(file, bytes);
     if (bytes.size() < least) {
-        throw FileError(path, "has " + std::to_string(bytes.size()) + " bytes of text, but this batch and context need " + std::to_string(least));
+        throw FileError(path, "has " + std::to_string(bytes.size()) +
+                                  " bytes of text, but this batch and context need " + std::to_string(least));
     }
     Text text{.alphabet = {}, .tokens = {bytes.begin(), bytes.end()}};
     std::array<bool, 256> occurs{};

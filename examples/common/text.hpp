@@ -11,7 +11,7 @@ namespace example {
 
 /// A token is one of the bytes that occur in the text.
 struct Text {
-    std::string alphabet;              ///< The byte of each token.
+    std::string alphabet;  ///< The byte of each token.
     std::vector<std::uint8_t> tokens;
 };
 

@@ -30,6 +30,7 @@ struct Settings {
     bool reproducible = false;
     std::vector<std::string> interfaces;
     Ports ports;
+    std::optional<bool> encrypt;
     std::optional<bool> gpu;
     bool library_crosses_hosts = true;  ///< The devices' collective library.
     int flight_recorder = 6;

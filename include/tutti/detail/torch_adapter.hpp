@@ -160,7 +160,8 @@ private:
         const NamedTensor memory = in_memory_order(name, parameter);
         kept_.push_back({name, parameter, memory.tensor, parameter.requires_grad()});
         if (!parameter.requires_grad()) return trainer_.add_module_state(memory.name, memory.tensor);
-        gradients_->add(trained_.emplace_back(NamedTensor{name, parameter}, trainer_.add_parameter(memory.name, memory.tensor)));
+        gradients_->add(
+            trained_.emplace_back(NamedTensor{name, parameter}, trainer_.add_parameter(memory.name, memory.tensor)));
     }
 
     std::unique_ptr<GradientCarrier> make_carrier() {

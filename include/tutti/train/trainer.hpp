@@ -212,8 +212,9 @@ public:
     /// Ends a backward pass. After the last of an accumulation it awaits the gradients, clips them and calls the
     /// update; under local SGD it then averages the parameters if that is due.
     ///
-    /// Under clipping, compression or a loss scale, a step whose combined gradient is not finite is skipped: no member calls the
-    /// update, and the gradients are cleared. The 50th such step in a row ends the run with `Errc::invalid_argument`.
+    /// Under clipping, compression or a loss scale, a step whose combined gradient is not finite is skipped: no member
+    /// calls the update, and the gradients are cleared. The 50th such step in a row ends the run with
+    /// `Errc::invalid_argument`.
     Task<> step(StepReport report = {});
 
     /// Says that this member has no more data, and returns once all have. Meanwhile it takes part in the others' steps
@@ -239,6 +240,9 @@ public:
     // ---- Between steps, on all members, of which those that have joined save too. See `Checkpoint`.
 
     Task<> save(std::filesystem::path folder, SaveOptions options = {});
+
+    /// Returns once the background save, if there is one, is durable, and throws its error. It is no collective.
+    Task<> finish_saving();
 
     /// Restores the parameters, the state and the counts of steps. Returns false if `folder` has no checkpoint.
     Task<bool> load(std::filesystem::path folder);

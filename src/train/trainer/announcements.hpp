@@ -25,7 +25,7 @@ struct Announcement {
     bool has_data = false;     ///< In this step.
     bool has_reduced = false;  ///< The last `reduce` of this step came from its own backward pass.
 
-    /// For `backward`, whether it adds. For `save`, whether it overwrites. At the end of a pass, whether the sharded
+    /// For `backward`, whether it adds. At the end of a pass, whether the sharded
     /// classifier's gradient was reported.
     bool flag = false;
 };

@@ -18,8 +18,8 @@ struct TrainerContext {
     bool combines_in_backward() const noexcept { return adapter != nullptr && shows_combined_gradients(strategy); }
     bool is_sharded() const noexcept { return strategy.sharding != Sharding::none; }
 
-    /// A collective. A joined member runs the updates, but not the rest of the loop, which may change a learning rate or
-    /// a counter.
+    /// A collective. A joined member runs the updates, but not the rest of the loop, which may change a learning rate
+    /// or a counter.
     Task<> copy_to_joined_members(bool with_parameters) const {
         const Registry::Source source = [this](std::span<const int> ranks) { return announcements.last_active(ranks); };
         if (adapter != nullptr) adapter->read_state();

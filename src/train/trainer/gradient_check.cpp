@@ -25,8 +25,8 @@ void GradientCheck::find_own_squares(bool gradients_differ) {
     for (ParameterEntry& entry : entries_) {
         const std::size_t first = slot + entry.offset / arithmetic::piece_length;
         if (entry.is_common) slot += arithmetic::pieces_in(entry.value.count());
-        const bool is_counted_elsewhere = gradients_differ && !entry.is_common && entry.sharer_set != nullptr &&
-                                          entry.sharer_set->set.rank() != 0;
+        const bool is_counted_elsewhere =
+            gradients_differ && !entry.is_common && entry.sharer_set != nullptr && entry.sharer_set->set.rank() != 0;
         if (is_counted_elsewhere || !entry.holds_gradient) continue;
         counted_.emplace_back(entry.combined_gradient());
         for (std::size_t piece = 0; piece < arithmetic::pieces_in(counted_.back().count()); ++piece)
@@ -35,7 +35,8 @@ void GradientCheck::find_own_squares(bool gradients_differ) {
     if (!strategy_.clip_norm) return squares_.assign(1, examiner_.are_finite(counted_) ? 0 : INFINITY);
     squares_.assign(slot + 1, 0);
     const std::span<const double> pieces = examiner_.square_pieces(counted_);
-    for (std::size_t piece = 0; piece < pieces.size(); ++piece) squares_[std::min(slots_[piece], slot)] += pieces[piece];
+    for (std::size_t piece = 0; piece < pieces.size(); ++piece)
+        squares_[std::min(slots_[piece], slot)] += pieces[piece];
 }
 
 Task<bool> GradientCheck::run(std::int64_t step, bool gradients_differ) {

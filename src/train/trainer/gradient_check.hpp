@@ -27,7 +27,9 @@ public:
     void start(Registry& registry);
 
     /// Other strategies hand the update whatever gradient there is, as one process would.
-    bool is_needed() const noexcept { return strategy_.clip_norm || strategy_.compression != Compression::none || loss_scale_.is_used(); }
+    bool is_needed() const noexcept {
+        return strategy_.clip_norm || strategy_.compression != Compression::none || loss_scale_.is_used();
+    }
 
     /// Gives whether the update may run. If members hold different gradients for one update, it is a collective.
     Task<bool> run(std::int64_t step, bool gradients_differ);

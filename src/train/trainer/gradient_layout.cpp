@@ -31,8 +31,9 @@ std::vector<std::vector<ParameterEntry*>> sort_into_buckets(std::deque<Parameter
             continue;
         }
         const ElementType type = entry.division ? entry.value.type() : ElementType::opaque;  // others may mix types
-        const auto [place, is_new] = open.try_emplace(
-            {entry.sharer_set, entry.group, entry.is_reduced_in_backward, entry.places, type}, OpenBucket{lists.size()});
+        const auto [place, is_new] =
+            open.try_emplace({entry.sharer_set, entry.group, entry.is_reduced_in_backward, entry.places, type},
+                             OpenBucket{lists.size()});
         if (is_new) lists.emplace_back();
         OpenBucket& bucket = place->second;
         lists[bucket.list].push_back(&entry);
@@ -75,10 +76,11 @@ GradientLayout::GradientLayout(const ProcessSet& set, const Strategy& strategy, 
 
 void GradientLayout::make_sharer_sets(const ProcessSet& set, const Strategy& strategy,
                                       std::deque<ParameterEntry>& entries) {
-    const SetOptions options{.lanes = strategy.lanes,
-                             .hierarchical = strategy.hierarchical,
-                             .rounds_on_each_host = strategy.compression != Compression::none && quantized_bits(strategy) == 0,
-                             .high_priority = true};
+    const SetOptions options{
+        .lanes = strategy.lanes,
+        .hierarchical = strategy.hierarchical,
+        .rounds_on_each_host = strategy.compression != Compression::none && quantized_bits(strategy) == 0,
+        .high_priority = true};
     std::map<std::vector<int>, const SharerSet*> by_ranks;
     for (ParameterEntry& entry : entries) {
         const bool needs_set_alone = entry.division || strategy.outer;

@@ -42,7 +42,7 @@ Task<> shadow(TrainerImpl& trainer, Announcement others) {
     if (intent == Intent::commit || intent == Intent::save) co_await trainer.keeper.update_joined_members();
     if (intent == Intent::commit) co_return co_await trainer.keeper.commit_together(others.steps);
     try {
-        if (intent == Intent::save) co_await trainer.keeper.save_together({});
+        if (intent == Intent::save) co_await trainer.keeper.save_together({}, {});
         if (intent == Intent::forward) co_await shard->shard_of->shadow_forward();
         if (intent == Intent::backward) co_await shard->shard_of->shadow_backward(*shard->gradient, others.flag);
     } catch (const Error& error) {

@@ -10,8 +10,7 @@
 
 namespace tutti::train::detail {
 
-OuterSteps::OuterSteps(const Strategy& strategy, std::deque<ParameterEntry>& entries,
-                       Announcements& announcements)
+OuterSteps::OuterSteps(const Strategy& strategy, std::deque<ParameterEntry>& entries, Announcements& announcements)
     : strategy_(strategy), announcements_(announcements) {
     std::size_t count = 0;
     for (ParameterEntry& entry : entries) {
@@ -131,8 +130,9 @@ void OuterSteps::add_to(Checkpoint& checkpoint) {
         checkpoint.add("local SGD/shared weights/" + entry->name, part_of(shared_));
         checkpoint.add("local SGD/outer momentum/" + entry->name, part_of(momentum_));
         if (!residual_.empty()) {
-            checkpoint.add_own(fmt::format("{}{}/error feedback", tutti::detail::checkpoint::trainer_prefix, entry->name),
-                               part_of(residual_));
+            checkpoint.add_own(
+                fmt::format("{}{}/error feedback", tutti::detail::checkpoint::trainer_prefix, entry->name),
+                part_of(residual_));
         }
         begin += entry->value.count();
     }

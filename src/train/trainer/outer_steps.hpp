@@ -15,12 +15,11 @@ namespace tutti::train::detail {
 /// fragments. Its state is in host memory.
 ///
 /// A fragment goes through three stages, and only one is under way at a time. `send` starts the sum of the members'
-/// changes. `receive` awaits the sum and moves the shared weights. `apply` gives the member those weights, plus what its
-/// own steps have changed since `send`. So the result does not depend on when `receive` is called.
+/// changes. `receive` awaits the sum and moves the shared weights. `apply` gives the member those weights, plus what
+/// its own steps have changed since `send`. So the result does not depend on when `receive` is called.
 class OuterSteps {
 public:
-    OuterSteps(const Strategy& strategy, std::deque<ParameterEntry>& entries,
-               Announcements& announcements);
+    OuterSteps(const Strategy& strategy, std::deque<ParameterEntry>& entries, Announcements& announcements);
 
     /// The members have the same weights, which become the shared ones. A period begins after `steps`.
     void restart(std::int64_t steps);

@@ -83,7 +83,7 @@ struct ParameterEntry {
 
     // In a step.
     std::optional<BufferPool::Loan> pass_gradient{};  ///< Until it is reported.
-    bool is_reported = false;  ///< In this pass.
+    bool is_reported = false;                         ///< In this pass.
     bool holds_gradient = false;
     bool is_complete = false;  ///< Its gradient is complete.
     bool is_updating = false;

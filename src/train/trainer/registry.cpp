@@ -48,12 +48,14 @@ SparseRows sparse_rows_for(std::string_view name, const Buffer& value, const Par
 void check_strategy_fits(const ParameterEntry& entry, const Strategy& strategy, int members) {
     const std::string name = quote(entry.name);
     if (entry.sparse && strategy.mixed_precision && entry.value.element_size() == 2)
-        throw_invalid("parameter {} is sparse and has 16 bits, which conflicts with the strategy's `mixed_precision`", name);
+        throw_invalid("parameter {} is sparse and has 16 bits, which conflicts with the strategy's `mixed_precision`",
+                      name);
     if (!strategy.outer || entry.is_local) return;
     if (std::ssize(entry.sharers) != members)
         throw_invalid("parameter {} has a set of its own, which conflicts with the strategy's `outer`", name);
     if (entry.value.type() == ElementType::float64)
-        throw_invalid("parameter {} is float64, which conflicts with the strategy's `outer`: that computes in float", name);
+        throw_invalid("parameter {} is float64, which conflicts with the strategy's `outer`: that computes in float",
+                      name);
 }
 
 std::string trainer_name(std::string_view name) {

@@ -121,7 +121,7 @@ private:
 
     Shards& shards_;
     std::map<const ParameterEntry*, std::vector<std::size_t>> offsets_;  // within each rank's block
-    Storage sums_;                                                       // this member's block of the combined gradients
+    Storage sums_;  // this member's block of the combined gradients
     std::optional<BufferPool::Loan> staging_;
     std::exception_ptr error_;
     Future<> operation_;

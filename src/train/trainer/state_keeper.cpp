@@ -1,6 +1,7 @@
 #include "train/trainer/state_keeper.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "train/common/waiting.hpp"
 #include "train/trainer/master_weights.hpp"
@@ -40,9 +41,9 @@ Task<> StateKeeper::save(std::filesystem::path folder, SaveOptions options) {
         const CallGate::Scope scope(context_.gate, "save");
         require_between_steps("save");
         co_await context_.gate.fail_together(stepper_.finish_fragment(false));
-        co_await stepper_.announce(Intent::save, options.overwrite);
+        co_await stepper_.announce(Intent::save);
         co_await context_.gate.fail_together(update_joined_members());
-        co_await save_together(folder);
+        co_await save_together(folder, options);
         if (const std::string missing = missing_state(); context_.steps > 0 && !missing.empty())
             throw_invalid("the checkpoint in {} has the module, but not {}", quote(folder.native()), missing);
     } catch (...) {
@@ -51,15 +52,22 @@ Task<> StateKeeper::save(std::filesystem::path folder, SaveOptions options) {
 }
 
 /// Joined members get the folder, the step and the options from the first member that saves.
-Task<> StateKeeper::save_together(std::filesystem::path folder) {
+Task<> StateKeeper::save_together(std::filesystem::path folder, SaveOptions options) {
     const std::span<const Announcement> members = context_.announcements.by_rank();
     const auto root =
         static_cast<int>(std::ranges::find(members, Intent::save, &Announcement::intent) - members.begin());
-    const std::string roots_folder = co_await context_.control.broadcast_value(folder.native(), {.root = root});
     const bool has_joined = members[context_.control.rank()].intent == Intent::join;
-    if (has_joined) folder = roots_folder;
-    const Announcement call = members[has_joined ? root : context_.control.rank()];
-    co_await checkpoint_->save(folder, call.steps, {.overwrite = call.flag});
+    if (context_.announcements.has_joined_members()) {
+        const std::tuple own(folder.native(), options.overwrite, options.background);
+        const auto roots = co_await context_.control.broadcast_value(own, {.root = root});
+        if (has_joined) std::tie(folder, options.overwrite, options.background) = roots;
+    }
+    co_await checkpoint_->save(folder, members[has_joined ? root : context_.control.rank()].steps, options);
+}
+
+Task<> StateKeeper::finish_saving() {
+    const CallGate::Scope scope(context_.gate, "finish_saving");
+    co_await checkpoint_->finish_saving();
 }
 
 Task<bool> StateKeeper::load(std::filesystem::path folder) {

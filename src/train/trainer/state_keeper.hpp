@@ -18,6 +18,7 @@ public:
 
     // These go through the gate. `restore` keeps `commit` for later.
     Task<> save(std::filesystem::path folder, SaveOptions options);
+    Task<> finish_saving();
     Task<bool> load(std::filesystem::path folder);
     Task<> restore(const Restore& fill, const Commit& commit);
     Task<> commit();
@@ -28,7 +29,7 @@ public:
     Task<> update_joined_members();
 
     /// The parts of `save` and `commit` in which joined members take part, after `update_joined_members`.
-    Task<> save_together(std::filesystem::path folder);
+    Task<> save_together(std::filesystem::path folder, SaveOptions options);
     Task<> commit_together(std::int64_t step);
 
 private:

@@ -18,8 +18,9 @@ void Stepper::check_report(const ParameterEntry& entry, bool is_sparse) const {
     if (entry.is_reported)
         throw_invalid("the gradient of {} was reported twice in one pass; await step() after each", quote(entry.name));
     if (!check_.loss_scale().is_known()) {
-        throw_invalid("the strategy scales the loss, but the loop has not asked for the present scale; multiply the "
-                      "loss by loss_scale() before each backward pass");
+        throw_invalid(
+            "the strategy scales the loss, but the loop has not asked for the present scale; multiply the "
+            "loss by loss_scale() before each backward pass");
     }
 }
 
@@ -28,8 +29,10 @@ void Stepper::ready(ParameterEntry& entry) {
     check_report(entry, false);
     if (entry.given_pass_gradient) entry.pass_gradient = {*entry.given_pass_gradient};
     if (entry.copies_gradient() && !entry.pass_gradient) {
-        throw_invalid("parameter {} is sharded or has master weights, so the memory of its gradient is lent for one "
-                      "pass; call gradient() in each pass, before ready()", quote(entry.name));
+        throw_invalid(
+            "parameter {} is sharded or has master weights, so the memory of its gradient is lent for one "
+            "pass; call gradient() in each pass, before ready()",
+            quote(entry.name));
     }
     take_report(entry);
 }
@@ -217,7 +220,8 @@ Task<> Stepper::combine_gradients(bool has_announced) {
     std::optional<Intent> intent;
     if (!has_announced) intent = Intent::step;
     if (context_.combines_in_backward()) co_await finish_backward();
-    if (context_.is_sharded()) co_await reduce(context_.layout->backward_reducer(), std::exchange(intent, std::nullopt));
+    if (context_.is_sharded())
+        co_await reduce(context_.layout->backward_reducer(), std::exchange(intent, std::nullopt));
     co_await reduce(context_.layout->step_reducer(), intent);
     if (context_.adapter != nullptr && !context_.combines_in_backward() && !context_.local_sgd)
         co_await context_.adapter->broadcast_buffers(context_.control, context_.last_active_member());
@@ -241,7 +245,8 @@ Task<> Stepper::update() {
     for (ParameterEntry& entry : entries) {
         entry.is_updating = false;
         if (entry.copies_gradient() && entry.holds_gradient && !entry.has_shown_share)
-            throw_invalid("parameter {} is sharded or has master weights, but the update does not use its share()", quote(entry.name));
+            throw_invalid("parameter {} is sharded or has master weights, but the update does not use its share()",
+                          quote(entry.name));
         if (!entry.division) round_master_weights(entry);
     }
     co_await context_.layout->shards().gather_parameters();

@@ -47,7 +47,8 @@ private:
     void launch_if_full(ParameterEntry& entry);
     bool is_last_pass() const noexcept { return passes_ + 1 >= context_.strategy.accumulation; }
     Announcement announcement_for(Intent intent, bool flag = false) const noexcept;
-    Task<> reduce(Reducer& reducer, std::optional<Intent> intent, WaitMode mode = WaitMode::suspends, bool is_last = true);
+    Task<> reduce(Reducer& reducer, std::optional<Intent> intent, WaitMode mode = WaitMode::suspends,
+                  bool is_last = true);
     Task<> combine_gradients(bool has_announced);
     Task<> finish_backward();
     Task<> update();

@@ -18,8 +18,10 @@ Buffer Parameter::gradient() const try {
         throw_invalid("parameter {} has no gradient before start() has been awaited", quote(name()));
     if (!entry_->copies_gradient()) return *entry_->gradient;
     if (entry_->is_updating || entry_->is_reported) {
-        throw_invalid("parameter {} is sharded or has master weights, so gradient() is only for writing before "
-                      "ready(); the update reads share().gradient", quote(name()));
+        throw_invalid(
+            "parameter {} is sharded or has master weights, so gradient() is only for writing before "
+            "ready(); the update reads share().gradient",
+            quote(name()));
     }
     if (entry_->given_pass_gradient) return *entry_->given_pass_gradient;
     if (!entry_->pass_gradient) {
@@ -121,6 +123,7 @@ double Trainer::loss_scale() const noexcept { return impl_->stepper.gradient_che
 Task<> Trainer::save(std::filesystem::path folder, SaveOptions options) {
     return impl_->keeper.save(std::move(folder), options);
 }
+Task<> Trainer::finish_saving() { return impl_->keeper.finish_saving(); }
 Task<bool> Trainer::load(std::filesystem::path folder) { return impl_->keeper.load(std::move(folder)); }
 
 namespace detail {
@@ -146,7 +149,9 @@ void TrainerAccess::add_optimizer_state(Parameter parameter, std::string_view na
 }
 
 bool TrainerAccess::copies_gradients() const noexcept { return detail::copies_gradients(impl_.context.strategy); }
-void TrainerAccess::ready(Parameter parameter, Buffer gradient) const { impl_.stepper.ready(*parameter.entry_, gradient); }
+void TrainerAccess::ready(Parameter parameter, Buffer gradient) const {
+    impl_.stepper.ready(*parameter.entry_, gradient);
+}
 bool TrainerAccess::is_sharded(Parameter parameter) noexcept { return parameter.entry_->division.has_value(); }
 bool TrainerAccess::reduces_in_backward() const { return impl_.stepper.reduces_in_backward(); }
 void TrainerAccess::ready(Parameter parameter) const { impl_.stepper.ready(*parameter.entry_); }

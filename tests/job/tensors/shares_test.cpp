@@ -14,7 +14,8 @@ namespace {
 struct WideNet : torch::nn::Module {
     explicit WideNet(torch::ScalarType type, std::uint64_t seed = 1) {
         torch::manual_seed(seed);
-        filters = register_parameter("filters", (torch::randn({10, 3, 3, 3}) / 5).to(type).contiguous(torch::MemoryFormat::ChannelsLast));
+        filters = register_parameter(
+            "filters", (torch::randn({10, 3, 3, 3}) / 5).to(type).contiguous(torch::MemoryFormat::ChannelsLast));
         head = register_parameter("head", (torch::randn({40, 5}) / 6).to(type));
         bias = register_parameter("bias", torch::zeros({5}, type));
     }
@@ -103,7 +104,8 @@ TEST_CASE("a sharded module has the bits of an unsharded one, also when it resum
         unbroken.train(0, 9);
         unbroken.train(9, job.rank == 0 ? 11 : 9);
         job.runtime.run(unbroken.trainer.join());
-        for (std::int64_t first = 0; const Sharding stage : {Sharding::gradients, Sharding::none, Sharding::optimizer}) {
+        for (std::int64_t first = 0;
+             const Sharding stage : {Sharding::gradients, Sharding::none, Sharding::optimizer}) {
             strategy.sharding = stage;
             ShareRun run(job, type, adamw(), strategy);
             if (first > 0) job.runtime.run(run.trainer.load(folder));

@@ -76,6 +76,15 @@ TEST_CASE("the shards of lost ranks come from their backups") {
     }
 }
 
+TEST_CASE("a sharded trainer goes on from its commit, without a checkpoint") {
+    const std::string unbroken = run_training("-n 1", "shares").states.at(0);
+    const JobResult replaced = run_training("-n 3 --min-ranks 2 --respawn 1", "shares await-8 kill-1-step7");
+    INFO(replaced.output);
+    CHECK(replaced.attempts.at(0) == "3 from 0, 2 from 4, 3 from 8");
+    CHECK(replaced.states == std::vector(3, unbroken));
+    CHECK(run_training("-n 2 --min-ranks 1", "shares kill-0-step6").states == std::vector{unbroken});
+}
+
 TEST_CASE("if a shard is lost with its backup, all comes from the checkpoint") {
     const std::string reason = R"(a shard of "rows" was held only by ranks 1)";
     const JobResult result = run_training("-n 4 --min-ranks 2", "tensors save-5 kill-1-step7 kill-2-step7");

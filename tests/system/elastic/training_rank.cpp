@@ -31,6 +31,8 @@ public:
         co_await reach(elastic, "body" + to_string(calls_));
         if (has("tensors")) {
             co_await count_in_tensors(elastic);
+        } else if (has("shares")) {
+            co_await train_in_shares(elastic);
         } else {
             co_await train(elastic);
         }
@@ -174,6 +176,41 @@ private:
         state_.clear();
         for (const std::span<float> part : {std::span(weights), {velocity}, {own}, head->parameters()})
             state_.insert(state_.end(), part.begin(), part.end());
+    }
+
+    /// Every member has the same small whole numbers for gradients, so the result does not depend on how many there
+    /// are.
+    Task<> train_in_shares(Elastic& elastic) {
+        const ProcessSet& set = elastic.set();
+        std::vector<bfloat16> weights(300, bfloat16(1.0F));
+        std::vector<float> velocity;
+        std::optional<train::Parameter> parameter;
+        const train::Strategy strategy{.sharding = train::Sharding::gradients, .mixed_precision = true};
+        train::Trainer trainer(set, strategy, [&](std::int64_t) {
+            const auto [offset, masters, gradient] = parameter->share<float>();
+            for (std::size_t index = 0; index < masters.size(); ++index) {
+                velocity[index] = velocity[index] / 2 + std::round(gradient[index]);
+                masters[index] -= velocity[index] / 4096;
+            }
+        });
+        parameter = trainer.add("weights", weights);
+        velocity.resize(parameter->share().weights.count());
+        trainer.add_state(*parameter, "velocity", velocity);
+        co_await trainer.start();
+        co_await elastic.restore(trainer);
+        note_restored(set, trainer.steps());
+
+        for (std::int64_t step = trainer.steps(); !is_last(step++);) {
+            co_await reach(elastic, "step" + to_string(step));
+            for (std::int64_t index = 0; bfloat16 & element : parameter->gradient<bfloat16>())
+                element = bfloat16(static_cast<float>((index++ + step) % 13));
+            trainer.ready(*parameter);
+            co_await trainer.step();
+            co_await commit(elastic, step);
+        }
+        const auto masters = co_await set.allgather_ragged(parameter->share<float>().weights);
+        state_ = masters.values;
+        for (const bfloat16 weight : weights) state_.push_back(static_cast<float>(weight));
     }
 
     /// Row r ends as (r + 1) times the sum of the steps' numbers.

@@ -15,6 +15,7 @@ inline constexpr int training_epochs = 3;
 ///     local-sgd, sharded, compressed   The strategy.
 ///     halves, own, device              The weights are shared by every second rank; each rank has state of its own;
 ///                                      the weights are on the GPU.
+///     shares                           The trainer has mixed precision and sharding.
 ///     tensors                          There is no trainer, but a `Checkpoint` with a shard.
 ///     own-rows, feedback               With `tensors`: the rows are each rank's own; each rank counts its steps in a
 ///                                      tensor of the trainer's, which ends its state.

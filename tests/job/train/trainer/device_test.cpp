@@ -165,7 +165,8 @@ TEST_CASE("master weights, shares and the outer optimiser give on a device what 
          {train::Strategy{.accumulation = 2}, train::Strategy{.compression = Compression::int8},
           train::Strategy{.accumulation = 2, .clip_norm = 50, .sharding = Sharding::optimizer},
           train::Strategy{.bucket_bytes = 0, .accumulation = 2, .sharding = Sharding::gradients},
-          train::Strategy{.mode = train::Mode::local_sgd, .period = 2, .outer = train::OuterOptimizer(), .fragments = 2}}) {
+          train::Strategy{
+              .mode = train::Mode::local_sgd, .period = 2, .outer = train::OuterOptimizer(), .fragments = 2}}) {
         strategy.mixed_precision = true;
         CHECK(is_same(train_shares(job, strategy, true), train_shares(job, strategy, false)));
     }

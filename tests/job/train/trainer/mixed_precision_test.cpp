@@ -59,7 +59,8 @@ TEST_CASE("the loss scale saves gradients that float16 would lose") {
 
 TEST_CASE("all members halve the loss scale when one overflows, and double it after its period") {
     Job job;
-    BasicModel<float16> model(job, {.clip_norm = 1e9, .mixed_precision = true, .loss_scale = 64, .loss_scale_period = 2});
+    BasicModel<float16> model(job,
+                              {.clip_norm = 1e9, .mixed_precision = true, .loss_scale = 64, .loss_scale_period = 2});
     model.steepness = job.is_last() ? 1e6 : 1;
     model.run(2);
     CHECK(model.trainer.loss_scale() == 16);

@@ -115,7 +115,8 @@ struct BasicModel {
             const std::span<T> gradient = parameters[layer].template gradient<T>();
             if (!parameters[layer].holds_gradient()) std::ranges::fill(gradient, T(0.0F));
             for (std::size_t index = 0; index < gradient.size(); ++index) {
-                const double part = scale * slope(static_cast<float>(layers[layer][index]), layer, index, job.rank, pass);
+                const double part =
+                    scale * slope(static_cast<float>(layers[layer][index]), layer, index, job.rank, pass);
                 gradient[index] = T(static_cast<float>(gradient[index]) + static_cast<float>(part));
             }
             trainer.ready(parameters[layer]);
@@ -194,7 +195,8 @@ struct JobFolder {
     }
 
     ProcessSet world;
-    std::filesystem::path path = std::filesystem::temp_directory_path() / ("tutti-trainer-" + std::to_string(::getppid()));
+    std::filesystem::path path =
+        std::filesystem::temp_directory_path() / ("tutti-trainer-" + std::to_string(::getppid()));
 };
 
 /// Makes `job` that of the members of `set` alone.

@@ -7,7 +7,8 @@ namespace {
 
 /// Saves after `stop` passes.
 template <class T>
-void check_resumption(Job& job, const train::Strategy& strategy, std::int64_t stop, bool has_sets, train::SaveOptions options = {}) {
+void check_resumption(Job& job, const train::Strategy& strategy, std::int64_t stop, bool has_sets,
+                      train::SaveOptions options = {}) {
     const JobFolder folder(job);
     const ProcessSet half = job.world.split(job.rank % 2).get();
     const TrainedModel::Configure configure = [&](std::size_t layer, auto& chosen) {
@@ -62,7 +63,12 @@ TEST_CASE("a checkpoint keeps the master weights and the loss scale, also in the
 
 TEST_CASE("a run resumes bit for bit while a fragment is under way") {
     Job job;
-    train::Strategy strategy{.mode = train::Mode::local_sgd, .compression = train::Compression::int4, .period = 6, .outer = train::OuterOptimizer(), .fragments = 2, .delay = 2};
+    train::Strategy strategy{.mode = train::Mode::local_sgd,
+                             .compression = train::Compression::int4,
+                             .period = 6,
+                             .outer = train::OuterOptimizer(),
+                             .fragments = 2,
+                             .delay = 2};
     for (const std::int64_t stop : {6, 7, 8}) check_resumption<float>(job, strategy, stop, false);
     strategy.mixed_precision = true;
     check_resumption<bfloat16>(job, strategy, 7, false, {.background = true});
@@ -81,7 +87,8 @@ TEST_CASE("the error of a background save comes from finish_saving, and training
 TEST_CASE("members that have joined take part in a save") {
     Job job;
     for (const train::Strategy& strategy :
-         {train::Strategy{}, train::Strategy{.mode = train::Mode::local_sgd}, train::Strategy{.sharding = train::Sharding::gradients},
+         {train::Strategy{}, train::Strategy{.mode = train::Mode::local_sgd},
+          train::Strategy{.sharding = train::Sharding::gradients},
           train::Strategy{.mode = train::Mode::local_sgd, .period = 2, .outer = train::OuterOptimizer(), .delay = 2}}) {
         const JobFolder folder(job);
         TrainedModel model(job, strategy);

@@ -48,7 +48,8 @@ TEST_CASE("sharded training follows one process, with accumulation and clipping"
     Job job;
     for (const Sharding stage : stages) {
         for (const int passes : {1, 3}) {
-            TrainedModel model(job, {.bucket_bytes = 0, .lanes = 2, .accumulation = passes, .clip_norm = 5, .sharding = stage});
+            TrainedModel model(
+                job, {.bucket_bytes = 0, .lanes = 2, .accumulation = passes, .clip_norm = 5, .sharding = stage});
             model.run(std::int64_t{4} * passes, three_in_four);
             const Reference reference{.ranks = job.size, .passes = passes, .reports = three_in_four, .clip_norm = 5};
             CHECK(distance(model.weights(), reference.after(4)) < 1e-6);
@@ -60,16 +61,19 @@ TEST_CASE("sharded training follows one process, with accumulation and clipping"
 TEST_CASE("members that have joined update their shares, also when gradients travel in every pass") {
     Job job;
     const auto passes_of = [](int rank) { return rank == 0 ? 8 : 1 + rank % 4; };
-    const Reference reference{.ranks = job.size,
-                              .passes = 3,
-                              .reports = [&](int rank, std::size_t, std::int64_t pass) { return pass < passes_of(rank); },
-                              .divisor = [&](std::int64_t step) {
-                                  int active = 0;
-                                  for (int rank = 0; rank < job.size; ++rank) active += passes_of(rank) > 3 * step ? 1 : 0;
-                                  return active;
-                              }};
+    const Reference reference{
+        .ranks = job.size,
+        .passes = 3,
+        .reports = [&](int rank, std::size_t, std::int64_t pass) { return pass < passes_of(rank); },
+        .divisor =
+            [&](std::int64_t step) {
+                int active = 0;
+                for (int rank = 0; rank < job.size; ++rank) active += passes_of(rank) > 3 * step ? 1 : 0;
+                return active;
+            }};
     for (const Sharding stage : stages) {
-        TrainedModel model(job, {.bucket_bytes = 0, .accumulation = 3, .divisor = train::Divisor::active, .sharding = stage});
+        TrainedModel model(
+            job, {.bucket_bytes = 0, .accumulation = 3, .divisor = train::Divisor::active, .sharding = stage});
         model.run(passes_of(job.rank));
         model.join();
         CHECK(distance(model.weights(), reference.after(3)) < 1e-6);
@@ -103,7 +107,8 @@ TEST_CASE("the shares cover each parameter once, and their totals are even") {
     for (std::size_t pieces = 0; pieces < 40; ++pieces) {
         const auto share = trainer.add(std::to_string(pieces), layers.emplace_back(64 * pieces)).share();
         std::size_t end = 0;
-        for (const auto& [offset, count] : job.world.allgather_value(std::pair(share.offset, share.weights.count())).get())
+        for (const auto& [offset, count] :
+             job.world.allgather_value(std::pair(share.offset, share.weights.count())).get())
             CHECK(std::exchange(end, offset + count) == offset);
         CHECK(end == 64 * pieces);
         own_total += share.weights.count();
@@ -124,7 +129,9 @@ TEST_CASE("a checkpoint loads at another stage, and on another number of ranks")
         }
         return whole;
     };
-    for (const auto& [saved_at, loaded_at] : {std::pair(Sharding::gradients, Sharding::optimizer), {Sharding::optimizer, Sharding::none}, {Sharding::none, Sharding::gradients}}) {
+    for (const auto& [saved_at, loaded_at] : {std::pair(Sharding::gradients, Sharding::optimizer),
+                                              {Sharding::optimizer, Sharding::none},
+                                              {Sharding::none, Sharding::gradients}}) {
         narrow_to(job, all);
         BasicModel<bfloat16> saved(job, {.sharding = saved_at, .mixed_precision = true}, {}, 0.5F);
         saved.run(3);
@@ -160,14 +167,17 @@ TEST_CASE("a program that was not written for shares is refused") {
     std::function<void()> update;
     train::Trainer trainer(job.world, {.sharding = Sharding::optimizer}, [&](std::int64_t) { update(); });
     parameter = trainer.add("weights", weights);
-    check_error(error_of([&] { trainer.add_state(*parameter, "momentum", state); }), Errc::invalid_argument, {"641 elements", "share()"});
+    check_error(error_of([&] { trainer.add_state(*parameter, "momentum", state); }), Errc::invalid_argument,
+                {"641 elements", "share()"});
     job.runtime.run(trainer.start());
     check_error(error_of([&] { trainer.ready(*parameter); }), Errc::invalid_argument, {"call gradient() in each pass"});
 
     std::ranges::fill(parameter->gradient<float>(), 1);
     job.world.barrier().get();
     trainer.ready(*parameter);
-    update = [&] { check_error(error_of([&] { parameter->gradient(); }), Errc::invalid_argument, {"share().gradient"}); };
+    update = [&] {
+        check_error(error_of([&] { parameter->gradient(); }), Errc::invalid_argument, {"share().gradient"});
+    };
     const std::string message = error_of([&] { job.runtime.run(trainer.step()); }).what();
     CHECK(message.find("does not use its share()") != std::string::npos);
 }

@@ -7,7 +7,11 @@ using train::Compression;
 namespace {
 
 train::Strategy with_outer(int period, int fragments = 1, int delay = 0) {
-    return {.mode = train::Mode::local_sgd, .period = period, .outer = train::OuterOptimizer(), .fragments = fragments, .delay = delay};
+    return {.mode = train::Mode::local_sgd,
+            .period = period,
+            .outer = train::OuterOptimizer(),
+            .fragments = fragments,
+            .delay = delay};
 }
 
 std::vector<double*> row_of(Weights& weights) {
@@ -22,7 +26,10 @@ std::vector<double*> row_of(Weights& weights) {
 class OuterReference {
 public:
     OuterReference(const train::Strategy& strategy, std::vector<int> steps_by_rank)
-        : strategy_(strategy), steps_(std::move(steps_by_rank)), own_(steps_.size(), shared_), last_sent_(strategy.fragments) {
+        : strategy_(strategy),
+          steps_(std::move(steps_by_rank)),
+          own_(steps_.size(), shared_),
+          last_sent_(strategy.fragments) {
         for (int step = 1; step <= std::ranges::max(steps_); ++step) {
             for (int rank = 0; rank < std::ssize(own_); ++rank) {
                 if (step <= steps_[rank]) add_scaled(own_[rank], gradient_of(own_[rank], rank, step - 1), -rate);
@@ -72,7 +79,8 @@ private:
             }
             *momentum[index] = 0.9 * *momentum[index] + change;
             *shared[index] -= 0.7 * (change + 0.9 * *momentum[index]);
-            for (std::size_t rank = 0; rank < own.size(); ++rank) *corrections[rank][index] = *shared[index] - *own[rank][index];
+            for (std::size_t rank = 0; rank < own.size(); ++rank)
+                *corrections[rank][index] = *shared[index] - *own[rank][index];
         }
         last_sent_[fragment] = step;
         arrival_ = step + strategy_.delay;
@@ -97,7 +105,8 @@ private:
 
 TEST_CASE("the outer optimiser follows its rule, whole and in fragments that arrive late") {
     Job job;
-    for (const train::Strategy& strategy : {with_outer(3), with_outer(7, 3), with_outer(7, 3, 2), with_outer(4, 1, 4)}) {
+    for (const train::Strategy& strategy :
+         {with_outer(3), with_outer(7, 3), with_outer(7, 3, 2), with_outer(4, 1, 4)}) {
         for (const int steps : {12, 17}) {
             TrainedModel model(job, strategy);
             model.run(steps);
@@ -167,7 +176,8 @@ TEST_CASE("error feedback delivers gradients that are far below a block's roundi
     job.runtime.run(trainer.start());
     const auto gradient_at = [](std::size_t index) { return index % 16 == 0 ? 1.0F : 0.01F; };
     for (int step = 0; step < 100; ++step) {
-        for (std::size_t index = 0; index < totals.size(); ++index) parameter->gradient<float>()[index] = gradient_at(index);
+        for (std::size_t index = 0; index < totals.size(); ++index)
+            parameter->gradient<float>()[index] = gradient_at(index);
         trainer.ready(*parameter);
         job.runtime.run(trainer.step());
     }
@@ -195,5 +205,6 @@ TEST_CASE("a checkpoint without an outer optimiser says so") {
     TrainedModel plain(job, {.mode = train::Mode::local_sgd});
     job.runtime.run(plain.trainer.save(folder.path));
     TrainedModel model(job, with_outer(4));
-    check_error(error_of([&] { job.runtime.run(model.trainer.load(folder.path)); }), Errc::mismatch, {"local SGD/", "was not saved"});
+    check_error(error_of([&] { job.runtime.run(model.trainer.load(folder.path)); }), Errc::mismatch,
+                {"local SGD/", "was not saved"});
 }
