@@ -2,6 +2,7 @@
 #include "collectives/kernels/quantizer.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -19,7 +20,8 @@ namespace {
 constexpr std::size_t length = Quantizer::block_length;
 
 using Unit = std::uint16_t;  // the upper half of a float
-using Levels = std::int8_t[length];
+using Levels = std::array<std::int8_t, length>;
+using Indices = std::array<std::uint8_t, length>;  // into `few_levels`
 
 constexpr Unit least_unit = 0x0080;  // 2^-126
 constexpr Unit most_unit = 0x7c01;   // 127 times the next one would overflow
@@ -27,7 +29,8 @@ constexpr Unit nan_unit = 0x7fc0;
 
 /// They give bell-shaped values nearly the least squared error. The largest element is positive in units, so that side
 /// reaches further. The gaps are odd, so a value and its nearest integer have the same nearest level.
-constexpr std::int8_t few_levels[16] = {-111, -84, -65, -50, -35, -22, -11, 0, 11, 22, 33, 46, 61, 78, 99, 126};
+constexpr std::array<std::int8_t, 16> few_levels{-111, -84, -65, -50, -35, -22, -11, 0,
+                                                 11,   22,  33,  46,  61,  78,  99,  126};
 
 HWY_INLINE float value_of(Unit unit) { return std::bit_cast<float>(std::uint32_t{unit} << 16); }
 
@@ -46,9 +49,9 @@ HWY_INLINE Unit unit_for(const float* values) {
 template <int Bits>
 HWY_INLINE void store_levels(const Levels& integers, std::byte* HWY_RESTRICT to) {
     if constexpr (Bits == 8) {
-        std::memcpy(to, integers, length);
+        std::memcpy(to, integers.data(), length);
     } else {
-        std::uint8_t indices[length]{};
+        Indices indices{};
         for (int index = 1; index < 16; ++index) {
             const auto below = static_cast<std::int8_t>((few_levels[index - 1] + few_levels[index]) >> 1);
             for (std::size_t at = 0; at < length; ++at) indices[at] += integers[at] > below ? 1 : 0;
@@ -61,14 +64,14 @@ HWY_INLINE void store_levels(const Levels& integers, std::byte* HWY_RESTRICT to)
 template <int Bits>
 HWY_INLINE void load_levels(const std::byte* HWY_RESTRICT from, Levels& levels) {
     if constexpr (Bits == 8) {
-        std::memcpy(levels, from, length);
+        std::memcpy(levels.data(), from, length);
     } else {
-        std::uint8_t indices[length];
+        Indices indices;
         for (std::size_t at = 0; at < length / 2; ++at) {
             indices[at] = static_cast<std::uint8_t>(from[at]) & 15;
             indices[at + length / 2] = static_cast<std::uint8_t>(from[at]) >> 4;
         }
-        std::memset(levels, 0, length);
+        levels.fill(0);
         for (std::uint8_t index = 0; index < 16; ++index) {
             const std::int8_t level = few_levels[index];
             for (std::size_t at = 0; at < length; ++at) levels[at] = indices[at] == index ? level : levels[at];
@@ -89,9 +92,9 @@ HWY_INLINE void for_each_value(const std::byte* code, Use use) {
 template <int Bits>
 void encode(const float* values, float divisor, std::byte* code, float* errors) noexcept {
     const float factor = 1 / divisor;
-    float scaled[length];
+    Quantizer::Block scaled;
     for (std::size_t at = 0; at < length; ++at) scaled[at] = values[at] * factor;
-    const Unit unit = unit_for(scaled);
+    const Unit unit = unit_for(scaled.data());
     const float inverse = 1 / value_of(unit);
     Levels integers;
     for (std::size_t at = 0; at < length; ++at)  // the sum has the nearest integer in its lowest bits

@@ -223,9 +223,9 @@ TEST_CASE("calls that share a residual take turns") {
         Floats second = first;
         Floats residual(first.size());
         Future<> earlier = set.allreduce_quantized(first, residual);
-        if (waits) std::move(earlier).get();
+        if (waits) earlier.get();
         set.allreduce_quantized(second, residual).get();
-        if (!waits) std::move(earlier).get();
+        if (!waits) earlier.get();
         return second;
     };
     const Floats in_turn = twice(true);
