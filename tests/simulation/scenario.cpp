@@ -182,7 +182,8 @@ Action Scenario::draw_action(Random& random, const Workload& workload) const {
     const auto members = static_cast<int>(workload.sets[action.set].size());
     action.count = random.below(random.among({4, 40, 40}));
     // These use up a sender's budget of frames, or make several segments.
-    const bool is_whole = action.kind <= Kind::reduce_scatter || action.kind == Kind::send || action.kind == Kind::scan;
+    const bool is_whole = action.kind <= Kind::reduce_scatter || action.kind == Kind::send ||
+                          action.kind == Kind::scan || action.kind == Kind::allreduce_quantized;
     if (is_whole && random.one_in(12)) action.count = random.between(1000, 3000);
     if (has_large_buffers && random.one_in(4)) action.count = random.between(30'000, is_whole ? 300'000 : 50'000);
     action.root = random.below(members);

@@ -1,8 +1,11 @@
 #include "work.hpp"
 
 #include <array>
+#include <bit>
+#include <optional>
 
 #include "collectives/engine/layout.hpp"
+#include "collectives/kernels/quantizer.hpp"
 #include "collectives/operations/kinds.hpp"
 
 namespace tutti::detail::simulation {
@@ -34,7 +37,7 @@ bool is_dealt(Kind kind) {
 bool has_combine(const Action& action) {
     const KindTraits traits = traits_of(action.kind);
     return action.combines && is_reduction(traits.collective) && traits.family != Family::grouped &&
-           action.kind != Kind::allreduce_value;
+           action.kind != Kind::allreduce_value && action.kind != Kind::allreduce_quantized;
 }
 
 /// The element of a combine: the function a x + b, and a sum. It straddles frames.
@@ -78,10 +81,22 @@ Extent share_of(const Action& action, int rank, int size) {
     return {me * each + std::min(me, extra), each + (me < extra ? 1 : 0)};
 }
 
+/// Floats that 8 bits hold exactly. Each block has one member that adds more than zeros. Without a `rank`, their sum.
+Words quantized_data(const Action& action, int size, std::optional<int> rank = std::nullopt) {
+    Words words(action.count);
+    for (std::size_t index = 0; index < words.size(); ++index) {
+        const auto giver = static_cast<int>(mix(action.salt, index / Quantizer::block_length) % size);
+        const std::uint32_t level = index % Quantizer::block_length == 0 ? 127 : datum(action, giver, index) % 128;
+        if (rank.value_or(giver) == giver) words[index] = std::bit_cast<std::uint32_t>(static_cast<float>(level));
+    }
+    return words;
+}
+
 Words input_of(const Action& action, Kind kind, int rank, int size) {
     const bool is_rooted =
         kind == Kind::broadcast || kind == Kind::broadcast_value || traits_of(kind).collective == Collective::scatter;
     if (kind == Kind::barrier || is_receive(kind) || (is_rooted && rank != action.root)) return {};
+    if (kind == Kind::allreduce_quantized) return quantized_data(action, size, rank);
     Words input;
     append_data(input, action, rank, 0, part_offset(action, rank, is_dealt(kind) ? size : 1));
     return input;
@@ -116,6 +131,7 @@ Words result_of(const Action& action, Kind kind, int rank, int size) {
     case Kind::send_value: break;
     case Kind::allreduce:
     case Kind::reduce: return reduction_of(action, size, {0, action.count});
+    case Kind::allreduce_quantized: return quantized_data(action, size);
     case Kind::scan: return reduction_of(action, rank + 1, {0, action.count});
     case Kind::exclusive_scan: return reduction_of(action, rank, {0, action.count});
     case Kind::reduce_scatter:
@@ -184,7 +200,11 @@ Work::Work(const Action& action, Kind kind, int rank, int size, std::chrono::mil
     if (kind < Kind::send || kind == Kind::scan || kind == Kind::exclusive_scan) return;
 
     call_.more = &more_;
-    if (is_ragged(kind)) {
+    if (kind == Kind::allreduce_quantized) {
+        call_.op = Op::sum;
+        call_.input.type = call_.output.type = ElementType::float32;
+        more_.bits = 8;
+    } else if (is_ragged(kind)) {
         describe_ragged(action, rank, size);
     } else {
         call_.input = {call_.input.data, call_.input.count * sizeof poison};
@@ -270,7 +290,7 @@ void Work::add_buffers(const Action& action, Kind kind, int rank, int size) {
     buffers.input = input_of(action, kind, rank, size);
     buffers.expected = result_of(action, kind, rank, size);
     const bool in_place =
-        kind == Kind::broadcast ||
+        kind == Kind::broadcast || kind == Kind::allreduce_quantized ||
         (action.in_place && (kind == Kind::allreduce || kind == Kind::alltoall || kind == Kind::scan));
     if (in_place) buffers.output = std::exchange(buffers.input, {});
     buffers.output.resize(buffers.expected.size());
