@@ -112,6 +112,7 @@ static void a_bad_setting_is_an_error_that_names_it(void) {
     REFUSED(tutti_join(&(tutti_config){.algorithm = "guess"}, &runtime), "guess");
     REFUSED(tutti_join(&(tutti_config){.flight_recorder = -2}, &runtime), "flight_recorder");
     REFUSED(tutti_join(&(tutti_config){.gpu = 3}, &runtime), "3 for `gpu`");
+    REFUSED(tutti_join(&(tutti_config){.encrypt = 3}, &runtime), "3 for `encrypt`");
     REFUSED(tutti_join(&(tutti_config){.log_level = 6}, &runtime), "6 for `log_level`");
 }
 
