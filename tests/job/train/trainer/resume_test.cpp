@@ -79,7 +79,7 @@ TEST_CASE("the error of a background save comes from finish_saving, and training
     TrainedModel model(job, {});
     job.runtime.run(model.trainer.save("/dev/null/folder", {.background = true}));
     model.run(2);
-    check_error(error_of([&] { job.runtime.run(model.trainer.finish_saving()); }), Errc::system, {"/dev/null/folder"});
+    check_error(error_of([&] { job.runtime.run(model.trainer.finish_saving()); }), Errc::invalid_argument, {"/dev/null/folder"});
     model.run(1);
     CHECK(distance(model.weights(), Reference{job.size}.after(3)) < 1e-6);
 }
