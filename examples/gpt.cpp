@@ -99,24 +99,24 @@ tutti::Task<> train(ProcessSet world, const GptFlags& flags, const Corpus& corpu
     const auto samples = static_cast<std::size_t>(corpus.training.size(0));
     const tutti::train::Sampler sampler(
         world, {.samples = samples, .batch = flags.batch, .seed = flags.seed, .drop_last = true});
-    const int passes = flags.strategy.accumulation;
-    const double tokens_of_a_rank = static_cast<double>(flags.batch * flags.context * passes) / world.size();
+    const double tokens_of_a_rank = static_cast<double>(flags.batch * flags.context) / world.size();
     auto last_time = std::chrono::steady_clock::now();
     double losses = 0;  // since the last line of progress
     for (int unreported = 1; trainer.batches() < flags.steps; ++unreported) {
         const std::int64_t step = trainer.batches() + 1;
-        for (int pass = 0; pass < passes; ++pass) {
-            const std::vector<std::size_t> mine = sampler.indices((step - 1) * passes + pass);
-            const torch::Tensor indices =
-                torch::tensor(std::vector<std::int64_t>(mine.begin(), mine.end()), torch::kInt64);
-            if (!mine.empty()) {
+        const std::vector<std::size_t> mine = sampler.indices(step - 1);
+        const torch::Tensor indices = torch::tensor(std::vector<std::int64_t>(mine.begin(), mine.end()), torch::kInt64);
+        tutti::train::StepReport report{.learning_rate = learning_rate(flags, step)};
+        for (const torch::Tensor& part : indices.tensor_split(flags.strategy.accumulation)) {
+            if (part.numel() > 0) {
                 const torch::Tensor loss =
-                    model.loss(corpus.training.index({indices}).to(torch::kInt64)) / tokens_of_a_rank;
+                    model.loss(corpus.training.index({part}).to(torch::kInt64)) / tokens_of_a_rank;
                 (loss * trainer.loss_scale()).backward();
-                losses += loss.item<double>();
+                report.loss += loss.item<double>();
             }
-            co_await trainer.step();
+            co_await trainer.step(report);
         }
+        losses += report.loss;
         if (world.rank() == 0 && (step % 100 == 0 || step == flags.steps)) {
             const auto now = std::chrono::steady_clock::now();
             const double seconds = std::chrono::duration<double>(now - std::exchange(last_time, now)).count();

@@ -143,7 +143,7 @@ void add_gpt_flags(CLI::App& app, GptFlags& flags) {
     app.add_option("--heads", flags.heads, "Attention heads, of 32 features each")->check(CLI::Range(1, 64));
     app.add_option("--context", flags.context, "Bytes in a sequence")->check(CLI::Range(1, 4096));
     app.add_option("--steps", flags.steps, "Batches to train on")->check(positive);
-    app.add_option("--batch", flags.batch, "Sequences in a pass, on all ranks together")->check(CLI::Range(1, 65'536));
+    app.add_option("--batch", flags.batch, "Sequences in a step, on all ranks together")->check(CLI::Range(1, 65'536));
     app.add_option("--learning-rate", flags.learning_rate, "Its peak")->check(real_range(0, 1));
     app.add_option("--seed", flags.seed, "Decides the first weights and the order of the sequences");
 
@@ -156,6 +156,7 @@ void add_gpt_flags(CLI::App& app, GptFlags& flags) {
     add_choice(app, "--sharding", flags.strategy.sharding,
                {{"none", Sharding::none}, {"optimizer", Sharding::optimizer}, {"gradients", Sharding::gradients}},
                "What the ranks divide among themselves: ZeRO stage 0, 1 or 2");
+    app.add_option("--loss-scale", flags.strategy.loss_scale, "The first; by default 65536 for float16, and else none");
     add_strategy_flags(app, flags.strategy, false);
 
     auto* const checkpoint =

@@ -44,10 +44,11 @@ public:
 
     void apply(const Trainer::Update& update, std::int64_t step) {
         for (const auto& state : states_) {
-            if (state == nullptr || !state->has_other_shares) continue;
-            throw Error(Errc::invalid_argument,
-                        "an optimiser has its state in the shares of an earlier trainer; load a checkpoint or restore "
-                        "a commit before the first step, or make a new optimiser");
+            if (state == nullptr || !state->has_other_shares()) continue;
+            throw Error(
+                Errc::invalid_argument,
+                "an optimiser has sharded state from an earlier trainer or from torch::load, which may be another "
+                "member's; keep its state with the trainer's save() and load(), or make a new optimiser");
         }
         watch_unlisted();
         gradients_->while_shown([&] { update(step); });
@@ -117,7 +118,7 @@ public:
 
     void note_loading() noexcept override {
         for (const auto& state : states_) {
-            if (state != nullptr) state->has_other_shares = false;
+            if (state != nullptr) state->note_loading();
         }
     }
 

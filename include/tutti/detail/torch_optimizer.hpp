@@ -72,8 +72,10 @@ public:
     /// Whether the last `read` has found a buffer for every tensor.
     virtual bool is_whole() const noexcept = 0;
 
-    /// Whether it came with shares for another number of members, which only a checkpoint or a commit can replace.
-    bool has_other_shares = false;
+    /// Whether it has shares that this trainer has not made, which may be another member's. A checkpoint or a commit
+    /// replaces them.
+    virtual bool has_other_shares() = 0;
+    virtual void note_loading() noexcept = 0;
 };
 
 template <class State, class Options>
@@ -84,6 +86,7 @@ public:
                      const std::vector<TrainedTensor>& parameters)
         : optimizer_(optimizer), steps_(parameters.size(), no_state), rates_(optimizer.param_groups().size()) {
         tensors_.resize(parameters.size());
+        is_sharded_ = !parameters.empty() && TrainerAccess::is_sharded(parameters.front().parameter);
         for (std::size_t index = 0; index < parameters.size(); ++index)
             indices_[parameters[index].tensor.unsafeGetTensorImpl()] = index;
         for_each_parameter([&](std::size_t index, const torch::Tensor& parameter, Options& options) {
@@ -94,7 +97,7 @@ public:
                 torch::Tensor& made = *field.tensor;
                 if (made.defined()) {
                     const std::optional<torch::Tensor> part = parameters[index].share_of(made);
-                    has_other_shares = has_other_shares || !part;
+                    has_other_shares_ = has_other_shares_ || !part;
                     made = part ? *part : torch::zeros_like(share);
                 }
                 const bool fits = made.defined() && made.strides() == share.strides();
@@ -182,6 +185,20 @@ public:
     }
 
     bool is_whole() const noexcept override { return is_whole_; }
+
+    bool has_other_shares() override {
+        if (!is_sharded_) return has_other_shares_;
+        for_each_parameter([&](std::size_t index, const torch::Tensor& parameter, Options& options) {
+            State* const state = find_state(parameter);
+            if (state == nullptr) return;
+            for_each_field(index, *state, options, [&](const torch::Tensor& theirs, const torch::Tensor& ours) {
+                if (theirs.defined() && ours.defined() && !theirs.is_same(ours)) has_other_shares_ = true;
+            });
+        });
+        return has_other_shares_;
+    }
+
+    void note_loading() noexcept override { has_other_shares_ = false; }
 
 private:
     using Key = typename std::remove_cvref_t<decltype(std::declval<torch::optim::Optimizer&>().state())>::key_type;
@@ -277,6 +294,8 @@ private:
     std::vector<double> rates_;  // by group
     std::size_t state_count_ = 0;
     bool is_whole_ = true;
+    bool is_sharded_ = false;
+    bool has_other_shares_ = false;
     std::optional<std::int64_t> progress_before_;  // while it is watched
     bool has_markers_ = false;
 };

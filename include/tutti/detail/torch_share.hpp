@@ -29,10 +29,10 @@ public:
         return torch::from_blob(buffer.data(), tensor.sizes(), tensor.strides(), options);
     }
 
-    /// The share of an optimiser's `state`, or nothing if that is neither whole nor such a share.
+    /// The share of an optimiser's `state`, or nothing if that is a share already. Whose, nobody can tell.
     std::optional<torch::Tensor> share_of(const torch::Tensor& state) const {
-        if (state.sizes() == share.sizes()) return state.to(share.scalar_type());
         if (state.sizes() != tensor.sizes()) return std::nullopt;
+        if (!TrainerAccess::is_sharded(parameter)) return state.to(share.scalar_type());
         const auto offset = static_cast<std::int64_t>(parameter.share().offset);
         const torch::Tensor whole = torch::empty_like(tensor.detach(), share.options()).copy_(state);
         return whole.as_strided({share.numel()}, {1}, offset).clone();

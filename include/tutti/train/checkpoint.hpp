@@ -75,8 +75,8 @@ public:
     Task<> save(std::filesystem::path folder, std::int64_t step, SaveOptions options = {}) const;
 
     /// Returns once the background save, if there is one, is durable. Throws its error, once, on each member that asks.
-    /// `save` and `load` begin with this, and do nothing more if it throws. If none of the three has thrown the error,
-    /// `Runtime::leave` does, unless the job has lost a rank that explains it and has recovered.
+    /// `save` and `load` wait too, and throw the error on all members if none has seen it. If none of the three has
+    /// thrown it, `Runtime::leave` does, unless the job has lost a rank that explains it and has recovered.
     Task<> finish_saving() const;
 
     /// A collective. Fills the tensors and gives the step, or gives nothing if `folder` has no checkpoint or does not

@@ -203,7 +203,8 @@ public:
     /// Says that this pass has written the gradient, which from now on belongs to the trainer until `step` returns. Any
     /// thread may call it, for the parameters in any order. One that is never reported counts as zeros.
     ///
-    /// Under `sharding` it waits while three earlier buckets are still under way, which bounds their memory.
+    /// Under `sharding` it waits while three earlier buckets are still under way, which bounds their memory. If
+    /// that once takes 30 s or half the timeout, it logs so and waits no more.
     void ready(Parameter parameter);
 
     /// For a sparse parameter. `rows` are copied in the call. Indices may repeat.

@@ -36,9 +36,11 @@ class QuantizationState:
         # DDP rebuilds its buckets, so a residual belongs to a parameter, and is a view of its latest bucket's.
         self._residuals = {item: torch.zeros(item.numel(), dtype=torch.float32) for item in trained.values()}
         self._buckets: dict[int, Tensor] = {}
+        self._has_overflowed = False
 
     def state_dict(self) -> dict[str, Tensor]:
         """A copy of this rank's residuals. The keys hold the rank, so the ranks' dictionaries can be merged."""
+        self._forget_overflow()
         return {key: self._residuals[parameter].clone() for key, parameter in self._parameters.items()}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
@@ -48,8 +50,21 @@ class QuantizationState:
                 raise refusal(f"the state has no '{key}'; each rank must save its own state_dict()")
             if state[key].numel() != parameter.numel():
                 raise refusal(f"'{key}' has {state[key].numel()} elements, but its parameter has {parameter.numel()}")
+        self._forget_overflow()
         for key, parameter in self._parameters.items():
             self._residuals[parameter].copy_(state[key].reshape(-1))
+
+    def _note_result(self, result: Tensor) -> Tensor:
+        if self._has_feedback and not result.isfinite().all():
+            self._has_overflowed = True
+        return result
+
+    def _forget_overflow(self) -> None:
+        """Between steps. What was rounded away in a step that is skipped may be huge, and must not reach the next."""
+        if self._has_overflowed:
+            for residual in self._residuals.values():
+                residual.zero_()
+        self._has_overflowed = False
 
     def _residual_for(self, bucket: dist.GradBucket) -> Tensor | None:
         if not self._has_feedback:
@@ -71,8 +86,10 @@ class QuantizationState:
 
 def quantization_hook(state: QuantizationState, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
     """Averages a bucket of float32, float16 or bfloat16 by a quantized allreduce, and any other bucket exactly."""
+    if bucket.index() == 0:
+        state._forget_overflow()
     buffer = bucket.buffer()
     if buffer.is_sparse or buffer.dtype not in QUANTIZED_DTYPES:
         return allreduce_hook(state._group, bucket)
     work = state._backend.average_quantized(buffer, state._residual_for(bucket), state._bits)
-    return work.get_future().then(lambda future: future.value()[0])
+    return work.get_future().then(lambda future: state._note_result(future.value()[0]))

@@ -234,7 +234,7 @@ Task<> load_blocking(const CheckpointCall& call, const train::detail::MemberRepo
 Task<std::optional<std::int64_t>> load(CheckpointCall call, std::shared_ptr<BackgroundSave> background) {
     std::optional<std::int64_t> step;
     try {
-        co_await finish(background);
+        co_await finish_together(call.set, background);
         const train::detail::MemberReport report = report_on_call(call);
         co_await train::detail::run_on_own_thread(call.set, load_blocking(call, report, step));
     } catch (...) {

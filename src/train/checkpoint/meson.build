@@ -1,6 +1,7 @@
 train_libraries += static_library(
   'train_checkpoint',
   files(
+    'background_save.cpp',
     'call.cpp',
     'checkpoint.cpp',
     'checksum.cpp',

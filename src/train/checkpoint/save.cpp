@@ -213,15 +213,22 @@ void write_snapshot(const CheckpointCall& call, const train::detail::MemberRepor
 }
 
 /// All that is wrong with the call is reported by the background save, so that all members get the error alike.
-Future<> start_saving(CheckpointCall call, HostCopies& snapshot) {
+Future<> start_saving(CheckpointCall call, BackgroundSave& save) {
     const ProcessSet set = call.set;
-    call.snapshot = &snapshot;
+    call.snapshot = &save.snapshot;
     const train::detail::MemberReport report = report_on_call(call, [&] {
         call.folder = std::filesystem::absolute(call.folder);  // the program may change its working directory
-        take_snapshot(call, snapshot);
+        take_snapshot(call, save.snapshot);
     });
     try {
-        return start_in_background(set, "tutti-io", [call = std::move(call), report] { write_snapshot(call, report); });
+        return start_in_background(set, "tutti-io", [call = std::move(call), report, &save] {
+            try {
+                write_snapshot(call, report);
+            } catch (...) {
+                save.failure = current_own_exception();
+                throw;
+            }
+        });
     } catch (const Error& error) {
         abort_for_shortage(Access::handle_of(set), error.what());  // the other members would wait for this one
         throw;
@@ -232,8 +239,8 @@ Future<> start_saving(CheckpointCall call, HostCopies& snapshot) {
 
 Task<> save_in_background(CheckpointCall call, std::shared_ptr<BackgroundSave> background) {
     try {
-        co_await finish(background);
-        background->outcome = start_saving(call, background->snapshot);
+        co_await finish_together(call.set, background);
+        background->outcome = start_saving(call, *background);
     } catch (...) {
         train::detail::rethrow_for(call.set);
     }
@@ -241,7 +248,7 @@ Task<> save_in_background(CheckpointCall call, std::shared_ptr<BackgroundSave> b
 
 Task<> save(CheckpointCall call, std::shared_ptr<BackgroundSave> background) {
     try {
-        co_await finish(background);
+        co_await finish_together(call.set, background);
         const train::detail::MemberReport report = report_on_call(call);
         co_await train::detail::run_on_own_thread(call.set, save_blocking(call, report));
     } catch (...) {

@@ -20,7 +20,8 @@ enum class Intent : std::uint8_t { join, step, end_pass, forward, backward, save
 struct Announcement {
     std::int64_t steps = 0;
     StepReport report{};
-    std::uint64_t rates = 0;  ///< For `step`, a digest of the learning rates that the members must share.
+    std::uint64_t rates = 0;           ///< For `step`, a digest of the learning rates that the members must share.
+    std::uint64_t shared_weights = 0;  ///< `OuterSteps::digest`.
     Intent intent = Intent::join;
     bool has_data = false;     ///< In this step.
     bool has_reduced = false;  ///< The last `reduce` of this step came from its own backward pass.

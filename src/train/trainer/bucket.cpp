@@ -14,6 +14,24 @@ namespace tutti::train::detail {
 
 namespace {
 
+/// Where the entries lie in a buffer that has all of them side by side.
+class Packing {
+public:
+    explicit Packing(std::span<ParameterEntry* const> entries) {
+        for (const ParameterEntry* entry : entries)
+            offsets_[entry] = std::exchange(count_, count_ + entry->value.count());
+    }
+
+    std::size_t count() const noexcept { return count_; }
+    Buffer part_of(const Buffer& whole, const ParameterEntry& entry) const {
+        return whole.slice(offsets_.at(&entry), entry.value.count());
+    }
+
+private:
+    std::map<const ParameterEntry*, std::size_t> offsets_;
+    std::size_t count_ = 0;
+};
+
 /// The gradients are reduced where they are.
 class PlainBucket final : public Bucket {
 public:
@@ -73,23 +91,20 @@ private:
         for (const Buffer& gradient : gradients) scale(gradient, factor);
     }
 
-    /// Also gives each entry its offset.
-    Storage allocate_halves() {
-        std::size_t count = 0;
-        for (const ParameterEntry* entry : entries_)
-            offsets_[entry] = std::exchange(count, count + entry->value.count());
+    Storage allocate_halves() const {
         const bool is_float16 = strategy_.compression == Compression::float16;
         const ParameterEntry* const largest =
             std::ranges::max(entries_, {}, [](const ParameterEntry* entry) { return entry->value.count(); });
-        return allocate_beside(*largest->gradient, is_float16 ? ElementType::float16 : ElementType::bfloat16, count);
+        return allocate_beside(*largest->gradient, is_float16 ? ElementType::float16 : ElementType::bfloat16,
+                               packing_.count());
     }
 
     Buffer all() const noexcept { return halves_.buffer; }
     bool is_sum_finite() { return examiner_.are_finite(std::array{ConstBuffer(all())}); }
 
-    Buffer part_for(const ParameterEntry& entry) { return all().slice(offsets_.at(&entry), entry.value.count()); }
+    Buffer part_for(const ParameterEntry& entry) { return packing_.part_of(all(), entry); }
 
-    std::map<const ParameterEntry*, std::size_t> offsets_;
+    Packing packing_{entries_};
     Storage halves_;
     Examiner examiner_;
     Future<> reduced_;
@@ -100,39 +115,31 @@ class QuantizedBucket final : public Bucket {
 public:
     QuantizedBucket(const Strategy& strategy, std::vector<ParameterEntry*> entries)
         : Bucket(strategy, std::move(entries)) {
-        std::size_t count = 0;
-        for (const ParameterEntry* entry : entries_)
-            offsets_[entry] = std::exchange(count, count + entry->value.count());
-        floats_.resize(count);
-        residuals_ = allocate_floats(count);
         for (ParameterEntry* entry : entries_)
-            entry->residual = {part_for(*entry, residuals_->buffer), residuals_->memory};
+            entry->residual = {packing_.part_of(residuals_.buffer, *entry), residuals_.memory};
     }
 
     void launch() override {
-        const std::span residuals(static_cast<float*>(residuals_->buffer.data()), floats_.size());
+        const std::span residuals(static_cast<float*>(residuals_.buffer.data()), floats_.size());
         reduced_ = sharer_set().set.allreduce_quantized(floats_, residuals,
                                                         {.bits = quantized_bits(strategy_), .name = name()});
     }
 
 private:
     void prepare(ParameterEntry& entry) override {
-        convert_anywhere(part_for(entry, floats_), *entry.gradient, 1 / strategy_.predivide);
+        convert_anywhere(packing_.part_of(floats_, entry), *entry.gradient, 1 / strategy_.predivide);
     }
 
     Task<> collect(double factor, WaitMode mode) override {
         co_await wait_for(reduced_, mode);
         for (const ParameterEntry* entry : entries_)
-            convert_anywhere(*entry->gradient, part_for(*entry, floats_), factor * strategy_.predivide * averaging());
+            convert_anywhere(*entry->gradient, packing_.part_of(floats_, *entry),
+                             factor * strategy_.predivide * averaging());
     }
 
-    Buffer part_for(const ParameterEntry& entry, const Buffer& whole) const {
-        return whole.slice(offsets_.at(&entry), entry.value.count());
-    }
-
-    std::map<const ParameterEntry*, std::size_t> offsets_;
-    std::vector<float> floats_;
-    std::optional<Storage> residuals_;
+    Packing packing_{entries_};
+    std::vector<float> floats_ = std::vector<float>(packing_.count());
+    Storage residuals_ = allocate_floats(packing_.count());
     Future<> reduced_;
 };
 

@@ -20,10 +20,10 @@ struct TrainerContext {
 
     /// A collective. A joined member runs the updates, but not the rest of the loop, which may change a learning rate
     /// or a counter.
-    Task<> copy_to_joined_members(bool with_parameters) const {
+    Task<> copy_to_joined_members(Registry::Copied copied) const {
         const Registry::Source source = [this](std::span<const int> ranks) { return announcements.last_active(ranks); };
         if (adapter != nullptr) adapter->read_state();
-        co_await registry.copy_shared(source, with_parameters);
+        co_await registry.copy_shared(source, copied);
         if (adapter != nullptr) adapter->write_state();
     }
 

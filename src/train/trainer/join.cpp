@@ -16,7 +16,7 @@ Task<> end_own_passes(TrainerContext& context, Stepper& stepper) {
         stepper.count_pass();
         co_await stepper.finish_step(false);
     }
-    co_await stepper.finish_fragment(true);
+    co_await stepper.finish_fragment();
 }
 
 /// The others have come to an averaging or to a fragment's outer step, or all have joined.
@@ -25,7 +25,7 @@ Task<> shadow_local_sgd(TrainerContext& context, Stepper& stepper, Announcement 
     if (averages) co_return co_await stepper.average_parameters();
     context.steps = others.steps;
     context.outer->send(others.steps);
-    co_await stepper.finish_fragment(true);
+    co_await stepper.finish_fragment();
 }
 
 /// Takes part in the call that the others have announced. If all have joined, their leftover data makes a last step.
@@ -56,12 +56,12 @@ Task<> shadow_until_all_have_joined(TrainerImpl& trainer) {
     Announcements& announcements = trainer.context.announcements;
     co_await end_own_passes(trainer.context, trainer.stepper);
     while (true) {
+        if (trainer.context.outer) trainer.context.outer->begin_step(trainer.context.steps);
         const Announcement others = co_await trainer.stepper.announce_after_reductions(Intent::join);
         if (others.intent == Intent::join && std::ranges::none_of(announcements.by_rank(), &Announcement::has_data))
             break;
         co_await shadow(trainer, others);
     }
-    if (trainer.context.outer) trainer.context.outer->take_shared_weights();
     trainer.stepper.forget_step();
     co_await trainer.keeper.update_joined_members();
     announcements.forget_activity();

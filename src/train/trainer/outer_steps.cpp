@@ -50,12 +50,36 @@ void OuterSteps::write_weights(std::size_t begin, std::span<float> from) const {
     });
 }
 
-void OuterSteps::restart(std::int64_t steps) {
-    read_weights(0, shared_);
-    schedule_ = {steps, steps, 0};
+void OuterSteps::resume_at(std::int64_t steps) {
+    schedule_[next_fragment] %= strategy_.fragments;
+    if (has_state_[0] != 0) return;
+    std::ranges::fill(momentum_, 0);
+    own_ = {};
+    restart(steps);
 }
 
-void OuterSteps::take_shared_weights() { write_weights(0, shared_); }
+void OuterSteps::restart(std::int64_t steps) {
+    schedule_ = {steps, steps, 0};
+    begin_step(steps);
+}
+
+void OuterSteps::begin_step(std::int64_t steps) {
+    if (steps != schedule_[last_restart]) return;
+    for (const ParameterEntry* entry : entries_) adopt_changed_weights(*entry);
+    read_weights(0, shared_);
+}
+
+Share OuterSteps::next_elements() const noexcept {
+    const auto start_of = [&](std::size_t fragment) { return shared_.size() * fragment / strategy_.fragments; };
+    const auto fragment = static_cast<std::size_t>(schedule_[next_fragment]);
+    return {start_of(fragment), start_of(fragment + 1) - start_of(fragment)};
+}
+
+std::uint64_t OuterSteps::digest() const noexcept {
+    const auto [begin, count] = next_elements();
+    return std::hash<std::string_view>()(
+        {reinterpret_cast<const char*>(shared_.data() + begin), count * sizeof(float)});
+}
 
 std::int64_t OuterSteps::next_send() const noexcept {
     const std::int64_t period = strategy_.period.value_or(default_period);
@@ -68,13 +92,11 @@ bool OuterSteps::has_unsent_steps() const noexcept {
 }
 
 void OuterSteps::send(std::int64_t steps) {
-    const auto start_of = [&](std::int64_t fragment) { return std::ssize(shared_) * fragment / strategy_.fragments; };
-    const std::int64_t fragment = schedule_[next_fragment];
-    const std::int64_t begin = start_of(fragment);
-    const std::int64_t count = start_of(fragment + 1) - begin;
+    const auto begin = static_cast<std::int64_t>(next_elements().offset);
+    const auto count = static_cast<std::int64_t>(next_elements().count);
     const bool contributes = has_unsent_steps();
     own_ = {own_[last_own_step], steps, begin, count};
-    schedule_[next_fragment] = (fragment + 1) % strategy_.fragments;
+    schedule_[next_fragment] = (schedule_[next_fragment] + 1) % strategy_.fragments;
     if (schedule_[next_fragment] == 0) schedule_[period_start] = steps;
 
     read_weights(begin, std::span(correction_).first(count));
@@ -97,7 +119,18 @@ Task<> OuterSteps::receive() {
     if (!summed_.valid()) co_return;
     co_await announcements_.finish();
     co_await summed_;
-    const std::ptrdiff_t workers = std::ranges::count_if(announcements_.by_rank(), &Announcement::has_data);
+    const std::span<const Announcement> members = announcements_.by_rank();
+    const auto other = std::ranges::adjacent_find(members, std::not_equal_to(), &Announcement::shared_weights);
+    if (other != members.end()) {
+        const std::vector<int>& ranks = entries_.front()->sharer_set->set.members();
+        const std::vector<int> pair{ranks[other - members.begin()], ranks[other - members.begin() + 1]};
+        throw Error(Errc::mismatch,
+                    fmt::format("ranks {} and {} have begun local SGD from different weights; after start() or "
+                                "join(), set the weights alike on all members",
+                                pair[0], pair[1]),
+                    pair);
+    }
+    const std::ptrdiff_t workers = std::ranges::count_if(members, &Announcement::has_data);
     const auto weight = static_cast<float>(1 / static_cast<double>(std::max<std::ptrdiff_t>(workers, 1)));
     const auto rate = static_cast<float>(strategy_.outer->rate);
     const auto inertia = static_cast<float>(strategy_.outer->momentum);
@@ -121,24 +154,23 @@ void OuterSteps::apply() {
     write_weights(begin, weights);
 }
 
+/// All of it is optional, so that a run can go on from a checkpoint of `Mode::allreduce`.
 void OuterSteps::add_to(Checkpoint& checkpoint) {
+    const std::string prefix = fmt::format("{}outer optimiser/", tutti::detail::checkpoint::trainer_prefix);
     std::size_t begin = 0;
     for (const ParameterEntry* entry : entries_) {
         const auto part_of = [&](std::vector<float>& row) {
             return Buffer(std::span(row).subspan(begin, entry->value.count()), entry->value.shape());
         };
-        checkpoint.add("local SGD/shared weights/" + entry->name, part_of(shared_));
-        checkpoint.add("local SGD/outer momentum/" + entry->name, part_of(momentum_));
-        if (!residual_.empty()) {
-            checkpoint.add_own(
-                fmt::format("{}{}/error feedback", tutti::detail::checkpoint::trainer_prefix, entry->name),
-                part_of(residual_));
-        }
+        checkpoint.add(prefix + "shared weights/" + entry->name, part_of(shared_));
+        checkpoint.add(prefix + "momentum/" + entry->name, part_of(momentum_));
+        if (!residual_.empty()) checkpoint.add_own(prefix + "error feedback/" + entry->name, part_of(residual_));
         begin += entry->value.count();
     }
-    checkpoint.add("local SGD/schedule of the fragments", schedule_);
-    checkpoint.add_own("local SGD/the last fragment", own_);
-    checkpoint.add_own(fmt::format("local SGD/correction for one of {} fragments", strategy_.fragments), correction_);
+    checkpoint.add(prefix + "is there", has_state_);
+    checkpoint.add(prefix + "schedule", schedule_);
+    checkpoint.add_own(prefix + "the last fragment", own_);
+    checkpoint.add_own(prefix + "a correction as long as the strategy's `fragments`", correction_);
 }
 
 }  // namespace tutti::train::detail

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "train/trainer/announcements.hpp"
@@ -21,11 +22,34 @@ class OuterSteps {
 public:
     OuterSteps(const Strategy& strategy, std::deque<ParameterEntry>& entries, Announcements& announcements);
 
+    /// While it lives, `resume_at` can tell whether a checkpoint has brought an outer optimiser's state.
+    class Loading {
+    public:
+        explicit Loading(std::optional<OuterSteps>& outer) noexcept : outer_(outer) {
+            if (outer_) outer_->has_state_[0] = 0;
+        }
+        Loading(const Loading&) = delete;
+
+        ~Loading() {
+            if (outer_) outer_->has_state_[0] = 1;
+        }
+
+    private:
+        std::optional<OuterSteps>& outer_;
+    };
+
+    /// Begins without momentum if the checkpoint had none.
+    void resume_at(std::int64_t steps);
+
     /// The members have the same weights, which become the shared ones. A period begins after `steps`.
     void restart(std::int64_t steps);
 
-    /// Gives this member the shared weights.
-    void take_shared_weights();
+    /// Before this member changes its weights, or joins. Right after a restart it takes the shared weights again, since
+    /// the program may have set its own.
+    void begin_step(std::int64_t steps);
+
+    /// Of the next fragment's shared weights, which must be the same on all members.
+    std::uint64_t digest() const noexcept;
 
     /// This member has made step `steps` with data of its own.
     void count_step(std::int64_t steps) noexcept { own_[last_own_step] = steps; }
@@ -53,6 +77,7 @@ private:
     void read_weights(std::size_t begin, std::span<float> to) const;
     void write_weights(std::size_t begin, std::span<float> from) const;
     std::int64_t next_send() const noexcept;
+    Share next_elements() const noexcept;
 
     enum : std::uint8_t { last_restart, period_start, next_fragment };
     enum : std::uint8_t { last_own_step, sent_step, sent_begin, sent_count };
@@ -62,6 +87,7 @@ private:
     std::vector<ParameterEntry*> entries_;
 
     // Arrays, for the checkpoint.
+    std::array<std::uint8_t, 1> has_state_{1};
     std::array<std::int64_t, 3> schedule_{};
     std::array<std::int64_t, 4> own_{};
     std::vector<float> shared_;

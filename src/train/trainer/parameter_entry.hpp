@@ -45,6 +45,10 @@ struct ParameterEntry {
         return division ? *share_gradient : *gradient;
     }
 
+    void end_loan() {
+        if (pass_gradient) pool->take_back(*std::exchange(pass_gradient, std::nullopt));
+    }
+
     const Registry* owner;
     std::size_t index;
     std::string name;

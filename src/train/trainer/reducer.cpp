@@ -48,8 +48,8 @@ void Reducer::launch_full_buckets() {
 }
 
 void Reducer::launch_all() {
-    for (const auto& bucket :
-         buckets_) {  // one after the other, since a bucket may borrow memory until it has travelled
+    // One after the other, since a bucket may borrow memory until it has travelled.
+    for (const auto& bucket : buckets_) {
         for (ParameterEntry* entry : bucket->entries()) complete(*entry);
         launch_full_buckets();
     }

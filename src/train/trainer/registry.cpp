@@ -50,7 +50,11 @@ void check_strategy_fits(const ParameterEntry& entry, const Strategy& strategy, 
     if (entry.sparse && strategy.mixed_precision && entry.value.element_size() == 2)
         throw_invalid("parameter {} is sparse and has 16 bits, which conflicts with the strategy's `mixed_precision`",
                       name);
-    if (!strategy.outer || entry.is_local) return;
+    if (entry.is_local) return;
+    if (entry.value.type() == ElementType::float64 && !entry.sparse && quantized_bits(strategy) > 0)
+        throw_invalid("parameter {} is float64, which conflicts with the strategy's `compression`: that sums in float",
+                      name);
+    if (!strategy.outer) return;
     if (std::ssize(entry.sharers) != members)
         throw_invalid("parameter {} has a set of its own, which conflicts with the strategy's `outer`", name);
     if (entry.value.type() == ElementType::float64)
@@ -204,6 +208,11 @@ ParameterEntry& Registry::add_adapted(std::string_view name, Buffer value) {
     return entry;
 }
 
+void Registry::add_module_state(std::string_view name, Buffer state) {
+    add_state(name, state, false);
+    states_.back().is_of_module = true;
+}
+
 void Registry::check_owns(const ParameterEntry& entry) const {
     if (entry.owner != this) throw_invalid("parameter {} belongs to another trainer", quote(entry.name));
 }
@@ -221,11 +230,11 @@ void Registry::add_trainer_state(ParameterEntry& entry, std::string_view name, B
     if (names_.insert(whole).second) entry.states.emplace_back(std::move(whole), state);
 }
 
-Task<> Registry::copy_shared(Source source, bool with_parameters) const {
+Task<> Registry::copy_shared(Source source, Copied copied) const {
     std::vector<Future<>> copies;
     for (const ParameterEntry& entry : entries_) {
         const std::optional<int> root =
-            with_parameters && entry.sharer_set != nullptr ? source(entry.sharers) : std::nullopt;
+            copied.parameters && entry.sharer_set != nullptr ? source(entry.sharers) : std::nullopt;
         if (!root) continue;
         copies.push_back(entry.sharer_set->set.broadcast(entry.value, {.root = *root, .name = entry.name}));
         if (entry.division) continue;
@@ -234,7 +243,8 @@ Task<> Registry::copy_shared(Source source, bool with_parameters) const {
     }
     const std::optional<int> root = source(all_ranks());
     for (const State& state : states_) {
-        if (root && !state.is_own) copies.push_back(set_.broadcast(state.buffer, {.root = *root, .name = state.name}));
+        if (root && !state.is_own && (copied.module_state || !state.is_of_module))
+            copies.push_back(set_.broadcast(state.buffer, {.root = *root, .name = state.name}));
     }
     co_await when_all(copies);
 }

@@ -22,6 +22,7 @@ public:
         std::string name;
         Buffer buffer;
         bool is_own;
+        bool is_of_module = false;
     };
 
     Registry(const ProcessSet& set, const Strategy& strategy) : set_(set), strategy_(strategy) {}
@@ -33,6 +34,7 @@ public:
 
     /// For an adapter.
     ParameterEntry& add_adapted(std::string_view name, Buffer value);
+    void add_module_state(std::string_view name, Buffer state);
 
     /// State that goes with the parameters, and that a checkpoint may lack. The program may have added its memory too.
     void add_trainer_state(std::string_view name, Buffer state);
@@ -44,8 +46,14 @@ public:
     /// Is given a set's members as ranks in the trainer's set, and chooses one by its position, or none.
     using Source = std::function<std::optional<int>(std::span<const int> ranks)>;
 
+    /// What is copied besides the state that belongs to no parameter.
+    struct Copied {
+        bool parameters = true;    ///< With their state, unless that is sharded.
+        bool module_state = true;  ///< An adapter's buffers and frozen parameters.
+    };
+
     /// A collective, from the start on. Gives the members of each set the parameters and state that `source` has.
-    Task<> copy_shared(Source source, bool with_parameters) const;
+    Task<> copy_shared(Source source, Copied copied) const;
 
     /// Says how each tensor is shared.
     void add_to(Checkpoint& checkpoint) const;

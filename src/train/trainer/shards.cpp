@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/log.hpp"
 #include "train/trainer/master_weights.hpp"
 #include "train/trainer/numbers.hpp"
 
@@ -28,14 +29,18 @@ public:
         shards_.under_way_.push_back(this);
     }
 
-    /// Blocks until the reduction has ended. An error waits for `collect`, where it ends the run on all members.
-    void end_reduction_early() {
+    /// Blocks for a while, and says whether the reduction has ended. An error waits for `collect`, where it ends the
+    /// run on all members.
+    bool end_reduction_early() {
+        if (!operation_.wait_for(std::min<std::chrono::milliseconds>(set().timeout() / 2, std::chrono::seconds(30))))
+            return false;
         try {
             operation_.get();
         } catch (const Error&) {
             error_ = std::current_exception();
         }
         keep_sums();
+        return true;
     }
 
     void start_gather() {
@@ -134,7 +139,13 @@ std::unique_ptr<Bucket> Shards::make_bucket(std::vector<ParameterEntry*> entries
 }
 
 void Shards::make_room() {
-    while (under_way_.size() > most_under_way) under_way_.front()->end_reduction_early();
+    while (bounds_staging_ && under_way_.size() > most_under_way) {
+        if (under_way_.front()->end_reduction_early()) continue;
+        bounds_staging_ = false;
+        tutti::detail::log_warning_and_flush(
+            "the backward pass has waited long for another member's gradients, and from now on takes memory for more "
+            "buckets instead; that member is slow, or waits for a collective before it has reported all gradients");
+    }
 }
 
 Task<> Shards::gather_parameters() {

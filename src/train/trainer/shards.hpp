@@ -31,7 +31,8 @@ private:
     /// So many buckets travel while another is filled.
     static constexpr std::size_t most_under_way = 2;
 
-    /// Blocks until another bucket may take a staging buffer.
+    /// Blocks until another bucket may take a staging buffer. A member that has not reported all gradients starts their
+    /// buckets only in its step, and may wait for this one before that. So after one long wait it blocks no more.
     void make_room();
 
     const Strategy& strategy_;
@@ -39,6 +40,7 @@ private:
     std::vector<ShardedBucket*> buckets_;
     std::deque<ShardedBucket*> under_way_;
     bool adds_ = false;
+    bool bounds_staging_ = true;
 };
 
 }  // namespace tutti::train::detail

@@ -10,10 +10,13 @@ namespace tutti::train::detail {
 
 Task<> StateKeeper::start() {
     context_.registry.add_to(checkpoint_.emplace(context_.control));
-    if (context_.local_sgd) context_.local_sgd->add_to(*checkpoint_);
-    if (context_.outer) context_.outer->add_to(*checkpoint_);
+    if (context_.outer) {
+        context_.outer->add_to(*checkpoint_);
+    } else if (context_.local_sgd) {
+        context_.local_sgd->add_to(*checkpoint_);
+    }
     if (context_.adapter != nullptr) context_.adapter->read_state();
-    co_await context_.registry.copy_shared([](std::span<const int> /*ranks*/) { return 0; }, true);
+    co_await context_.registry.copy_shared([](std::span<const int> /*ranks*/) { return 0; }, {});
     take_new_values();
     if (context_.outer) context_.outer->restart(0);
 }
@@ -25,9 +28,19 @@ void StateKeeper::take_new_values() {
 }
 
 Task<> StateKeeper::update_joined_members() {
-    co_await context_.copy_to_joined_members(!context_.local_sgd);
+    co_await context_.copy_to_joined_members({.parameters = !context_.local_sgd});
     if (context_.adapter == nullptr) co_return;
     co_await context_.adapter->broadcast_buffers(context_.control, context_.last_active_member());
+}
+
+void StateKeeper::resume_at(std::int64_t step) {
+    context_.steps = step;
+    if (context_.adapter != nullptr) context_.adapter->note_loading();
+    if (context_.outer) context_.outer->resume_at(step);
+}
+
+Task<> StateKeeper::receive_fragment() {
+    if (context_.outer) co_await context_.gate.fail_together(context_.outer->receive());
 }
 
 void StateKeeper::require_between_steps(std::string_view function) const {
@@ -40,7 +53,7 @@ Task<> StateKeeper::save(std::filesystem::path folder, SaveOptions options) {
     try {
         const CallGate::Scope scope(context_.gate, "save");
         require_between_steps("save");
-        co_await context_.gate.fail_together(stepper_.finish_fragment(false));
+        co_await receive_fragment();
         co_await stepper_.announce(Intent::save);
         co_await context_.gate.fail_together(update_joined_members());
         co_await save_together(folder, options);
@@ -66,20 +79,19 @@ Task<> StateKeeper::save_together(std::filesystem::path folder, SaveOptions opti
 }
 
 Task<> StateKeeper::finish_saving() {
-    const CallGate::Scope scope(context_.gate, "finish_saving");
-    co_await checkpoint_->finish_saving();
+    if (checkpoint_) co_await checkpoint_->finish_saving();
 }
 
 Task<bool> StateKeeper::load(std::filesystem::path folder) {
     try {
         const CallGate::Scope scope(context_.gate, "load");
         require_between_steps("load");
-        co_await context_.gate.fail_together(stepper_.finish_fragment(false));
+        co_await receive_fragment();
         if (context_.adapter != nullptr) context_.adapter->read_state();
+        const OuterSteps::Loading loading(context_.outer);
         const std::optional<std::int64_t> step = co_await checkpoint_->load(folder);
         take_new_values();
-        if (step && context_.adapter != nullptr) context_.adapter->note_loading();
-        context_.steps = step.value_or(context_.steps);
+        if (step) resume_at(*step);
         co_return step.has_value();
     } catch (...) {
         rethrow_for(context_.control);
@@ -95,11 +107,12 @@ Task<> StateKeeper::restore(const Restore& fill, const Commit& commit) {
     try {
         const CallGate::Scope scope(context_.gate, "restore");
         require_between_steps("restore");
-        co_await context_.gate.fail_together(stepper_.finish_fragment(false));
+        co_await receive_fragment();
         require_whole_commit();
-        context_.steps = co_await fill(*checkpoint_);
+        const OuterSteps::Loading loading(context_.outer);
+        const std::int64_t step = co_await fill(*checkpoint_);
         take_new_values();
-        if (context_.adapter != nullptr) context_.adapter->note_loading();
+        resume_at(step);
         commit_ = commit;
     } catch (...) {
         rethrow_for(context_.control);
@@ -111,7 +124,7 @@ Task<> StateKeeper::commit() {
         const CallGate::Scope scope(context_.gate, "commit");
         require_between_steps("commit");
         require_whole_commit();
-        co_await context_.gate.fail_together(stepper_.finish_fragment(false));
+        co_await receive_fragment();
         co_await stepper_.announce(Intent::commit);
         co_await context_.gate.fail_together(update_joined_members());
         co_await commit_together(context_.steps);

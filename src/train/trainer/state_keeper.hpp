@@ -37,6 +37,8 @@ private:
     std::string missing_state() const { return context_.adapter != nullptr ? context_.adapter->missing_state() : ""; }
     void require_whole_commit() const;
     void take_new_values();
+    void resume_at(std::int64_t step);
+    Task<> receive_fragment();
 
     TrainerContext& context_;
     Stepper& stepper_;

@@ -1,5 +1,6 @@
 #include "train/trainer/stepper.hpp"
 
+#include <tutti/detail/device.hpp>
 #include <tutti/detail/device_arithmetic.hpp>
 
 #include <algorithm>
@@ -70,7 +71,9 @@ void Stepper::take_report(ParameterEntry& entry) {
     entry.is_reported = entry.holds_gradient = true;
     const bool travels = is_last_pass() || (entry.division && context_.layout->reduces_each_pass());
     if (travels) Reducer::complete(entry);
-    if (entry.pass_gradient) entry.pool->take_back(*std::exchange(entry.pass_gradient, std::nullopt));
+    entry.end_loan();
+    if (entry.given_pass_gradient)
+        tutti::detail::device_memory::clear(*entry.given_pass_gradient);  // for loops that add
     if (travels) launch_if_full(entry);
 }
 
@@ -112,6 +115,7 @@ Announcement Stepper::announcement_for(Intent intent, bool flag) const noexcept 
     const bool shares_rates = intent == Intent::step && context_.adapter != nullptr && !context_.local_sgd;
     return {.steps = context_.steps,
             .rates = shares_rates ? context_.adapter->digest_of_rates() : 0,
+            .shared_weights = context_.outer ? context_.outer->digest() : 0,
             .intent = intent,
             .has_data = has_data,
             .has_reduced = has_reduced_,
@@ -187,26 +191,30 @@ Task<> Stepper::exchange_weights(StepReport report) {
     }
     if (!context_.outer) co_return;
     OuterSteps& outer = *context_.outer;
-    if (outer.is_apply_due(context_.steps) || outer.is_send_due(context_.steps)) co_await finish_fragment(true);
+    if (outer.is_apply_due(context_.steps) || outer.is_send_due(context_.steps)) co_await finish_fragment();
     if (!outer.is_send_due(context_.steps)) co_return;
     context_.announcements.start(announcement_for(Intent::step));
     outer.send(context_.steps);
-    if (outer.is_apply_due(context_.steps)) co_await finish_fragment(true);
+    if (outer.is_apply_due(context_.steps)) co_await finish_fragment();
 }
 
-Task<> Stepper::finish_fragment(bool applies) {
+Task<> Stepper::finish_fragment() {
     if (!context_.outer) co_return;
     co_await context_.outer->receive();
-    if (applies) context_.outer->apply();
+    context_.outer->apply();
 }
 
-void Stepper::count_pass() noexcept {
-    for (ParameterEntry& entry : context_.registry.entries()) entry.is_reported = false;
+void Stepper::count_pass() {
+    for (ParameterEntry& entry : context_.registry.entries()) {
+        entry.is_reported = false;
+        entry.end_loan();
+    }
     ++passes_;
 }
 
 Task<> Stepper::finish_step(bool has_announced) {
     const bool is_local = context_.local_sgd.has_value();
+    if (context_.outer) context_.outer->begin_step(context_.steps);
     co_await combine_gradients(has_announced || is_local);
     bool updates = true;
     if (check_.is_needed()) updates = co_await check_.run(context_.steps + 1, !context_.is_uniform && !is_local);
@@ -235,7 +243,7 @@ Task<> Stepper::update() {
     std::deque<ParameterEntry>& entries = context_.registry.entries();
     // A joined member's update then changes weights that all go on with.
     if (context_.is_sharded() && context_.announcements.has_joined_members())
-        co_await context_.copy_to_joined_members(false);
+        co_await context_.copy_to_joined_members({.module_state = false});
     for (ParameterEntry& entry : entries) {
         entry.is_updating = true;
         if (!entry.value.on_device()) adopt_changed_weights(entry);

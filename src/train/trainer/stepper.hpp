@@ -23,13 +23,13 @@ public:
 
     Task<> end_pass(StepReport report);
     Task<> end_early_pass(std::optional<Intent> intent);
-    void count_pass() noexcept;
+    void count_pass();
     Task<> finish_step(bool has_announced);
     void forget_step() noexcept;
     Task<> average_parameters();
 
-    /// Awaits the fragment that is under way, and with `applies` puts it into this member's weights.
-    Task<> finish_fragment(bool applies);
+    /// Awaits the fragment that is under way, and puts it into this member's weights.
+    Task<> finish_fragment();
 
     /// Tells the other members of this member's next call. An error is fatal.
     Task<> announce(Intent intent, bool flag = false, WaitMode mode = WaitMode::suspends);

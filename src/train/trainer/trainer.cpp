@@ -137,7 +137,7 @@ Parameter TrainerAccess::add_parameter(std::string_view name, Buffer value) cons
 }
 
 void TrainerAccess::add_module_state(std::string_view name, Buffer state) const {
-    impl_.registry().add_state(name, state, false);
+    impl_.registry().add_module_state(name, state);
 }
 
 void TrainerAccess::add_optimizer_state(std::string_view name, Buffer state) const {

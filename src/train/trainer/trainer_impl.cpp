@@ -55,7 +55,10 @@ Task<> TrainerImpl::lay_out(const ModelFacts& facts) {
         context.local_sgd.emplace(context.control, context.strategy, entries, layout, facts.has_subsets);
     if (context.strategy.outer && !layout.sharer_sets().empty())
         context.outer.emplace(context.strategy, entries, context.announcements);
-    for (ParameterEntry& entry : entries) entry.is_started = true;
+    for (ParameterEntry& entry : entries) {
+        entry.is_started = true;
+        entry.has_shown_share = false;  // so far it has only sized the state
+    }
     context.gate.open();
     co_await keeper.start();
 }

@@ -1,4 +1,7 @@
 #include <torch/optim/adagrad.h>
+#include <torch/serialize.h>
+
+#include <sstream>
 
 #include "job/tensors/two_heads.hpp"
 
@@ -144,17 +147,26 @@ TEST_CASE("clipping grad() in the loop is refused, since it would do nothing") {
     check_error(error_of([&] { job.runtime.run(run.trainer.step()); }), Errc::invalid_argument, {"`clip_norm`"});
 }
 
-TEST_CASE("an optimiser with the shares of another set is refused") {
+TEST_CASE("sharded state from an earlier trainer or from torch::load is refused") {
     Job job;
-    WideNet net(torch::kFloat32);
-    const auto optimizer = adamw()(net);
-    const auto step_on = [&](const ProcessSet& set) {
-        DataParallel trainer(set, net, *optimizer, {.sharding = Sharding::optimizer});
-        job.runtime.run(trainer.start());
-        net.loss(0, job.rank).backward();
-        job.runtime.run(trainer.step());
-    };
-    step_on(job.world);
-    step_on(job.world);
-    check_error(error_of([&] { step_on(job.world.subset({job.rank})); }), Errc::invalid_argument, {"earlier trainer"});
+    ShareRun run(job, torch::kFloat32, adamw(), {.sharding = Sharding::optimizer});
+    run.train(0, 1);
+    SUBCASE("an earlier trainer") {
+        const auto make_and_step = [&](WideNet& net, torch::optim::Optimizer& optimizer) {
+            DataParallel trainer(job.world, net, optimizer, {.sharding = Sharding::optimizer});
+            job.runtime.run(trainer.start());
+            net.loss(0, job.rank).backward();
+            job.runtime.run(trainer.step());
+        };
+        WideNet net(torch::kFloat32);
+        const auto optimizer = adamw()(net);
+        make_and_step(net, *optimizer);
+        CHECK_THROWS_WITH(make_and_step(net, *optimizer), doctest::Contains("earlier trainer"));
+    }
+    SUBCASE("torch::load") {
+        std::stringstream saved;
+        torch::save(*run.optimizer, saved);
+        torch::load(*run.optimizer, saved);
+        CHECK_THROWS_WITH(run.train(1, 2), doctest::Contains("torch::load"));
+    }
 }

@@ -118,8 +118,9 @@ def test_a_loaded_state_gives_what_the_unbroken_run_gives(rank, size):
 @in_group(TWO_HOSTS)
 def test_a_step_that_overflows_shows_on_all_ranks_and_the_next_is_sound(rank):
     model, _ = hooked(make_module())
-    assert not gradient(model, rank, 0, torch.inf if rank == 1 else 1.0).isfinite().any()
-    assert gradient(model, rank, 1).isfinite().all()
+    assert not gradient(model, rank, 0, torch.inf if rank == 1 else 1e20).isfinite().any()
+    expected = mean_gradient(make_module(), 2, 1)
+    assert (gradient(model, rank, 1) - expected).abs().max() < 0.02 * expected.abs().max()
 
 
 @in_group(TWO_HOSTS)

@@ -43,6 +43,7 @@ test_it_learns_with_shares_in_float16_and_resumes_without_shares() {
 
 test_it_learns_with_an_outer_optimiser_in_4_bits_between_encrypting_hosts() {
     write_text
+    export TUTTI_KEY=secret
     train outer '-n 2 --virtual-hosts 1,1' --text text.txt --strategy local-sgd --period 8 --outer 0.7,0.5 --fragments 2 \
         --delay 2 --compression int4 --encrypt
     has_learnt outer

@@ -90,6 +90,34 @@ TEST_CASE("the next call throws the error of a background save, once and on all 
     }
 }
 
+TEST_CASE("once one member has seen the error, all go on with the next save") {
+    CheckpointJob job;
+    const Model model(job.world, 1);
+    job.runtime.run(model.checkpoint.save("/dev/null/folder", 1, in_background));
+    if (job.rank == 0) CHECK_THROWS_AS(job.runtime.run(model.checkpoint.finish_saving()), Error);
+    job.save(model.checkpoint, 1);
+    job.check_saved(1);
+}
+
+TEST_CASE("every task that asks waits for the background save") {
+    CheckpointJob job;
+    const Model model(job.world, 1);
+    const auto is_saved_after_finishing = [&]() -> Task<bool> {
+        co_await model.checkpoint.finish_saving();
+        co_return fs::exists(job.manifest());
+    };
+    const auto release_others = [&]() -> Task<> { co_await job.world.barrier(); };
+    if (job.rank != 0) job.world.barrier().get();  // so rank 0's save cannot end before both of its tasks have begun
+    job.save(model.checkpoint, 1, in_background);
+    if (job.rank != 0) return job.runtime.run(model.checkpoint.finish_saving());
+    const auto ask_twice = [&]() -> Task<bool> {
+        const auto answers =
+            co_await when_all(is_saved_after_finishing(), is_saved_after_finishing(), release_others());
+        co_return std::get<0>(answers) && std::get<1>(answers);
+    };
+    CHECK(job.runtime.run(ask_twice()));
+}
+
 TEST_CASE("a background save reports a bad tensor, and members that disagree") {
     CheckpointJob job;
     Model model(job.world, 1);

@@ -79,9 +79,23 @@ TEST_CASE("the error of a background save comes from finish_saving, and training
     TrainedModel model(job, {});
     job.runtime.run(model.trainer.save("/dev/null/folder", {.background = true}));
     model.run(2);
-    check_error(error_of([&] { job.runtime.run(model.trainer.finish_saving()); }), Errc::invalid_argument, {"/dev/null/folder"});
+    check_error(error_of([&] { job.runtime.run(model.trainer.finish_saving()); }), Errc::invalid_argument,
+                {"/dev/null/folder"});
     model.run(1);
     CHECK(distance(model.weights(), Reference{job.size}.after(3)) < 1e-6);
+}
+
+TEST_CASE("members that have joined follow a save that replaces a failed one") {
+    Job job;
+    const JobFolder folder(job);
+    TrainedModel model(job, {});
+    if (job.is_last()) {
+        job.runtime.run(model.trainer.save("/dev/null/folder", {.background = true}));
+        CHECK_THROWS_AS(job.runtime.run(model.trainer.finish_saving()), Error);
+        job.runtime.run(model.trainer.save(folder.path));
+    }
+    model.join();
+    CHECK(job.runtime.run(model.trainer.load(folder.path)));
 }
 
 TEST_CASE("members that have joined take part in a save") {

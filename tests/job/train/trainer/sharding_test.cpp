@@ -80,7 +80,7 @@ TEST_CASE("members that have joined update their shares, also when gradients tra
     }
 }
 
-TEST_CASE("a joined member updates its share with the state that the loop has changed") {
+TEST_CASE("a joined member updates its share with the weights and the state that the loop has changed") {
     Job job;
     std::vector<float> weights(1000);
     std::array factor{1.0F};
@@ -93,10 +93,41 @@ TEST_CASE("a joined member updates its share with the state that the loop has ch
     job.runtime.run(trainer.start());
     for (int step = 0; job.is_last() && step < 3; ++step) {
         factor[0] *= 2;
+        for (float& weight : weights) weight /= 2;
         job.runtime.run(trainer.step());
     }
     job.runtime.run(trainer.join());
-    CHECK(weights == std::vector<float>(1000, 2 + 4 + 8));
+    CHECK(weights == std::vector<float>(1000, (2 / 2.0F + 4) / 2 + 8));
+}
+
+TEST_CASE("a collective before the step does not deadlock with a member that has left out a gradient") {
+    Job job({.timeout = std::chrono::seconds(6)});
+    SKIP_IF(job.size != 2);
+    const Reports reports = [](int rank, std::size_t layer, std::int64_t) { return rank == 0 || layer != 5; };
+    TrainedModel model(job, {.bucket_bytes = 0, .sharding = Sharding::optimizer});
+    for (int step = 0; step < 3; ++step) {
+        for (std::size_t layer = 6; layer-- > 0; --model.pass)
+            model.backward(
+                [&](int rank, std::size_t one, std::int64_t) { return one == layer && reports(rank, one, 0); });
+        ++model.pass;
+        job.world.barrier({.timeout = std::chrono::seconds(60)}).get();
+        job.runtime.run(model.trainer.step());
+    }
+    CHECK(distance(model.weights(), Reference{.ranks = 2, .reports = reports}.after(3)) < 1e-6);
+}
+
+TEST_CASE("each pass begins with zeros, in the program's own buffer too") {
+    Job job;
+    std::vector<float> own(layer_sizes[1]);
+    TrainedModel model(job, {.accumulation = 2, .sharding = Sharding::optimizer},
+                       [&](std::size_t layer, auto& options) {
+                           if (layer == 1) options.gradient = own;
+                       });
+    own[0] = model.parameters[4].gradient<float>()[0] = 1;
+    model.trainer.ready(model.parameters[1]);
+    job.runtime.run(model.trainer.step());
+    CHECK(own[0] == 0);
+    CHECK(model.parameters[4].gradient<float>()[0] == 0);
 }
 
 TEST_CASE("the shares cover each parameter once, and their totals are even") {
@@ -167,6 +198,7 @@ TEST_CASE("a program that was not written for shares is refused") {
     std::function<void()> update;
     train::Trainer trainer(job.world, {.sharding = Sharding::optimizer}, [&](std::int64_t) { update(); });
     parameter = trainer.add("weights", weights);
+    CHECK(parameter->share().weights.count() < state.size());
     check_error(error_of([&] { trainer.add_state(*parameter, "momentum", state); }), Errc::invalid_argument,
                 {"641 elements", "share()"});
     job.runtime.run(trainer.start());

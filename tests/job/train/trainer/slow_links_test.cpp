@@ -199,12 +199,42 @@ TEST_CASE("a NaN in a quantized gradient skips the step, and leaves no trace") {
     CHECK(distance(model.weights(), Reference{job.size}.after(4)) < 0.01);
 }
 
-TEST_CASE("a checkpoint without an outer optimiser says so") {
+TEST_CASE("weights that the program sets after the start are the shared ones, if all set the same") {
+    Job job;
+    for (const bool differ : {false, true}) {
+        TrainedModel model(job, with_outer(2, 2));
+        model.learning_rate = 0;
+        const float value = differ ? static_cast<float>(job.rank) : 10;
+        std::ranges::fill(model.layers[1], value);
+        if (differ && job.size > 1) {
+            CHECK_THROWS_WITH(model.run(1), doctest::Contains("from different weights"));
+            continue;
+        }
+        model.run(job.is_last() ? 6 : 0);
+        model.join();
+        CHECK(model.layers[1] == std::vector(layer_sizes[1], value));
+    }
+}
+
+TEST_CASE("an outer optimiser goes on from a checkpoint of allreduce, and says why not from one of other fragments") {
     Job job;
     const JobFolder folder(job);
-    TrainedModel plain(job, {.mode = train::Mode::local_sgd});
-    job.runtime.run(plain.trainer.save(folder.path));
-    TrainedModel model(job, with_outer(4));
-    check_error(error_of([&] { job.runtime.run(model.trainer.load(folder.path)); }), Errc::mismatch,
-                {"local SGD/", "was not saved"});
+    TrainedModel first(job, {});
+    first.run(2);
+    job.runtime.run(first.trainer.save(folder.path));
+
+    train::Strategy strategy = with_outer(3);
+    TrainedModel loaded(job, strategy);
+    loaded.run(4);
+    job.runtime.run(loaded.trainer.load(folder.path));
+    loaded.pass = 2;
+    loaded.run(7);
+    strategy.warm_up = 2;
+    TrainedModel warmed(job, strategy);
+    warmed.run(9);
+    CHECK(distance(loaded.weights(), warmed.weights()) < 1e-5);
+
+    job.runtime.run(loaded.trainer.save(folder.path));
+    TrainedModel other(job, with_outer(3, 3));
+    check_error(error_of([&] { job.runtime.run(other.trainer.load(folder.path)); }), Errc::mismatch, {"`fragments`"});
 }
