@@ -81,6 +81,7 @@ tutti::Task<> train(ProcessSet world, const GptFlags& flags, const Corpus& corpu
     const std::vector<example::Cores> cores = co_await world.allgather_value(example::cores_of_this_process());
     at::set_num_threads(1);  // LibTorch's threads and OpenBLAS's would spin on each other's cores
     example::limit_blas_threads(example::fair_thread_count(cores, world.rank()));
+    if (world.rank() == 0) std::puts(example::describe_blas().c_str());
     torch::manual_seed(flags.seed);
     Gpt model(std::ssize(corpus.alphabet), flags.context, flags.layers, flags.heads * example::head_width);
     if (flags.precision == tutti::ElementType::bfloat16) model.to(torch::kBFloat16);
