@@ -1,6 +1,7 @@
 // A small GPT: a transformer that predicts each token from those before it.
 #pragma once
 
+#include <ATen/core/ivalue.h>  // Clang cannot compile LibTorch 1.13 unless this comes first
 #include <torch/nn.h>
 
 #include <cmath>

@@ -276,10 +276,10 @@ private:
             for (std::size_t field = 0; field < fields.size() && field < tensors_[index].size(); ++field) {
                 if (!tensors_[index][field].defined()) continue;
                 const TrainedTensor& trained = parameters[index];
-                const std::string own_name =
-                    in_memory_order(trained.name + "/" + fields[field].name, trained.tensor).name;
+                const std::string state_name =
+                    in_memory_order(name + "/" + trained.name + "/" + fields[field].name, trained.tensor).name;
                 const torch::Tensor memory = in_memory_order({}, tensors_[index][field]).tensor;
-                trainer.add_optimizer_state(trained.parameter, name + "/" + own_name, memory);
+                trainer.add_optimizer_state(trained.parameter, state_name, memory);
             }
         }
     }

@@ -153,7 +153,7 @@ private:
             [](const Facts& rank) {
                 return !rank.encryption_reason.empty() && (rank.gpus > 0 || !rank.rdma_ports.empty());
             },
-            "data between hosts is encrypted, so the processors carry it, and neither NCCL nor RDMA reads do",
+            "data between hosts is encrypted, so the processors carry it, and neither the GPUs nor RDMA reads do",
             "If you trust the network, set TUTTI_ENCRYPT=0.");
     }
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <map>
 #include <numeric>
-#include <utility>
+#include <tuple>
 
 namespace tutti::train::detail {
 
@@ -14,8 +14,8 @@ std::vector<int> choose_backup_holders(std::span<const int> hosts) {
     for (const int host : hosts) ++host_sizes[host];
     std::vector<int> ring(hosts.size());
     std::iota(ring.begin(), ring.end(), 0);
-    std::ranges::stable_sort(ring, {},
-                             [&](int member) { return std::pair{-host_sizes[hosts[member]], hosts[member]}; });
+    std::ranges::sort(ring, {},
+                      [&](int member) { return std::tuple{-host_sizes[hosts[member]], hosts[member], member}; });
 
     const std::size_t largest = host_sizes[hosts[ring[0]]];
     const std::size_t others = ring.size() - largest;

@@ -23,8 +23,9 @@ public:
     }
 
     void launch() override {
+        const double predivide = set().size() > 1 ? strategy_.predivide : 1;  // a member alone adds nothing up
         const ReductionOptions options{
-            .op = strategy_.op, .prescale = 1 / strategy_.predivide, .postscale = strategy_.predivide, .name = name()};
+            .op = strategy_.op, .prescale = 1 / predivide, .postscale = predivide, .name = name()};
         operation_ = set().reduce_scatter(staging_->buffer, shards_.adds_ ? own_block() : sums_.buffer, options);
         shards_.under_way_.push_back(this);
     }

@@ -98,7 +98,8 @@ void alternate_with_kernels(const GpuJob& job, void* memory) {
 /// The last rank's span is one element longer than the `bytes` at `memory` allow.
 void expect_overrun(const GpuJob& job, void* memory, std::size_t bytes) {
     GpuJob::tolerate_disagreement();
-    int* const tail = static_cast<int*>(memory) + bytes / sizeof(int) - 10;
+    const std::size_t count = bytes / sizeof(int);
+    int* const tail = static_cast<int*>(memory) + count - 10;
     require_cuda(cudaMemsetAsync(tail, 0, 10 * sizeof(int), job.stream));
     const ProcessSet set = job.world.duplicate({.lanes = 1});
     set.allreduce(cuda::Span(tail, 10, job.stream)).get();

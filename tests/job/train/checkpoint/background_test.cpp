@@ -27,6 +27,19 @@ void destroy_by_exception(std::unique_ptr<Model>& model) {
     CHECK_THROWS_AS(unwind(), std::runtime_error);
 }
 
+Task<bool> is_saved_after_finishing(const CheckpointJob& job, const train::Checkpoint& checkpoint) {
+    co_await checkpoint.finish_saving();
+    co_return fs::exists(job.manifest());
+}
+
+Task<> release_others(ProcessSet world) { co_await world.barrier(); }
+
+Task<bool> ask_twice(const CheckpointJob& job, const train::Checkpoint& checkpoint) {
+    const auto answers = co_await when_all(is_saved_after_finishing(job, checkpoint),
+                                           is_saved_after_finishing(job, checkpoint), release_others(job.world));
+    co_return std::get<0>(answers) && std::get<1>(answers);
+}
+
 }  // namespace
 
 TEST_CASE("a background save waits for no other member, and writes the tensors as they were at the call") {
@@ -102,35 +115,26 @@ TEST_CASE("once one member has seen the error, all go on with the next save") {
 TEST_CASE("every task that asks waits for the background save") {
     CheckpointJob job;
     const Model model(job.world, 1);
-    const auto is_saved_after_finishing = [&]() -> Task<bool> {
-        co_await model.checkpoint.finish_saving();
-        co_return fs::exists(job.manifest());
-    };
-    const auto release_others = [&]() -> Task<> { co_await job.world.barrier(); };
     if (job.rank != 0) job.world.barrier().get();  // so rank 0's save cannot end before both of its tasks have begun
     job.save(model.checkpoint, 1, in_background);
     if (job.rank != 0) return job.runtime.run(model.checkpoint.finish_saving());
-    const auto ask_twice = [&]() -> Task<bool> {
-        const auto answers =
-            co_await when_all(is_saved_after_finishing(), is_saved_after_finishing(), release_others());
-        co_return std::get<0>(answers) && std::get<1>(answers);
-    };
-    CHECK(job.runtime.run(ask_twice()));
+    CHECK(job.runtime.run(ask_twice(job, model.checkpoint)));
 }
 
 TEST_CASE("a background save reports a bad tensor, and members that disagree") {
     CheckpointJob job;
     Model model(job.world, 1);
     const auto finish = [&] { job.runtime.run(model.checkpoint.finish_saving()); };
-    const auto save_unlike = [&] {
-        job.save(model.checkpoint, 1, {.background = job.is_last()});
-        finish();
-    };
-    check_error(error_of(save_unlike), Errc::mismatch, {"a background save of step 1 on rank 3"});
-
     if (job.rank == 2) model.checkpoint.add("weights", model.weights);
     job.save(model.checkpoint, 1, in_background);
     check_error(error_of(finish), Errc::invalid_argument, {"rank 2", "added twice"});
+
+    const Model other(job.world, 1);
+    const auto save_unlike = [&] {
+        job.save(other.checkpoint, 1, {.background = job.is_last()});
+        job.runtime.run(other.checkpoint.finish_saving());
+    };
+    check_error(error_of(save_unlike), Errc::mismatch, {"a background save of step 1 on rank 3"});
 }
 
 TEST_CASE("destroying a Checkpoint completes its background save") {

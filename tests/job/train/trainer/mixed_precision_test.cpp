@@ -97,11 +97,13 @@ TEST_CASE("weights that the loop sets take the place of their master weights") {
 
 TEST_CASE("a gradient of the program's own may be float") {
     Job job;
-    std::vector<float> gradient(layer_sizes[1], 1 + 0x1p-12F);
+    constexpr float finer_than_bfloat16 = 1 + 0x1p-12F;
+    std::vector<float> gradient(layer_sizes[1], finer_than_bfloat16);
     BasicModel<bfloat16> model(job, {.mixed_precision = true}, [&](std::size_t layer, auto& options) {
         if (layer == 1) options.gradient = gradient;
     });
     model.trainer.ready(model.parameters[1]);
     job.runtime.run(model.trainer.step());
-    CHECK(model.master_weights()[1][0] == doctest::Approx(first_weights(0)[1][0] - rate * gradient[0]).epsilon(1e-7));
+    CHECK(model.master_weights()[1][0] ==
+          doctest::Approx(first_weights(0)[1][0] - rate * finer_than_bfloat16).epsilon(1e-7));
 }
