@@ -30,16 +30,14 @@ using tutti::ProcessSet;
 struct Corpus {
     explicit Corpus(const GptFlags& flags) {
         const std::size_t least = (flags.batch + 20) * 20 / 19 * (flags.context + 1);
-        example::Text text = example::read_text(flags.text, least);
-        const auto rows = std::ssize(text.tokens) / (flags.context + 1);
-        const torch::Tensor all = torch::from_blob(text.tokens.data(), {rows, flags.context + 1}, torch::kUInt8);
+        std::string text = example::read_text(flags.text, least);
+        const auto rows = std::ssize(text) / (flags.context + 1);
+        const torch::Tensor all = torch::from_blob(text.data(), {rows, flags.context + 1}, torch::kUInt8);
         const torch::Tensor is_held_out = torch::arange(rows).remainder(20) == 19;
-        alphabet = text.alphabet;
         training = all.index({~is_held_out});
         validation = all.index({is_held_out});
     }
 
-    std::string alphabet;
     torch::Tensor training;
     torch::Tensor validation;
 };
@@ -71,8 +69,8 @@ std::string sample(const Gpt& model, const Corpus& corpus, std::int64_t context)
     while (text.size() < 400) {
         const torch::Tensor next = (model.forward(tokens).select(1, -1) / 0.7).softmax(-1).multinomial(1);
         tokens = torch::cat({tokens, next}, 1).slice(1, -context);
-        const char byte = corpus.alphabet[next.item<std::int64_t>()];
-        text += std::iscntrl(static_cast<unsigned char>(byte)) != 0 && byte != '\n' ? ' ' : byte;
+        const int byte = next.item<int>();
+        text += std::iscntrl(byte) != 0 && byte != '\n' ? ' ' : static_cast<char>(byte);
     }
     return text;
 }
@@ -83,7 +81,7 @@ tutti::Task<> train(ProcessSet world, const GptFlags& flags, const Corpus& corpu
     example::limit_blas_threads(example::fair_thread_count(cores, world.rank()));
     if (world.rank() == 0) std::puts(example::describe_blas().c_str());
     torch::manual_seed(flags.seed);
-    Gpt model(std::ssize(corpus.alphabet), flags.context, flags.layers, flags.heads * example::head_width);
+    Gpt model(flags.context, flags.layers, flags.heads * example::head_width);
     if (flags.precision == tutti::ElementType::bfloat16) model.to(torch::kBFloat16);
     if (flags.precision == tutti::ElementType::float16) model.to(torch::kFloat16);
 
@@ -96,6 +94,7 @@ tutti::Task<> train(ProcessSet world, const GptFlags& flags, const Corpus& corpu
     co_await trainer.start();
     if (elastic != nullptr) co_await elastic->restore(trainer, flags.checkpoint);
     if (elastic == nullptr && !flags.checkpoint.empty()) co_await trainer.load(flags.checkpoint);
+    if (world.rank() == 0 && trainer.batches() > 0) std::printf("resuming after step %ld\n", trainer.batches());
 
     const auto samples = static_cast<std::size_t>(corpus.training.size(0));
     const tutti::train::Sampler sampler(
@@ -135,6 +134,7 @@ tutti::Task<> train(ProcessSet world, const GptFlags& flags, const Corpus& corpu
 
     const double loss = co_await validation_loss(world, model, corpus.validation);
     if (world.rank() != 0) co_return;
+    if (trainer.skipped_steps() > 0) std::printf("%ld steps were skipped\n", trainer.skipped_steps());
     std::printf("validation loss %.4f\n", loss);
     if (std::isfinite(loss)) std::printf("\n%s\n", sample(model, corpus, flags.context).c_str());
 }

@@ -1,4 +1,4 @@
-// A small GPT: a transformer that predicts each token from those before it.
+// A small GPT: a transformer that predicts each byte of a text from those before it.
 #pragma once
 
 #include <ATen/core/ivalue.h>  // Clang cannot compile LibTorch 1.13 unless this comes first
@@ -11,6 +11,7 @@
 namespace example {
 
 inline constexpr std::int64_t head_width = 32;
+inline constexpr std::int64_t vocabulary = 256;
 
 /// A linear layer without a bias. The weights may have 16 bits, but it computes in `float`, as most CPUs must.
 struct Dense {
@@ -53,7 +54,7 @@ struct Block : torch::nn::Module {
 };
 
 struct Gpt : torch::nn::Module {
-    Gpt(std::int64_t vocabulary, std::int64_t context, std::int64_t layers, std::int64_t width)
+    Gpt(std::int64_t context, std::int64_t layers, std::int64_t width)
         : tokens(register_parameter("tokens", torch::randn({vocabulary, width}) * 0.2)),
           positions(register_parameter("positions", torch::randn({context, width}) * 0.2)),
           blocks(add_blocks(layers, width)),

@@ -2,8 +2,6 @@
 
 #include "idx.hpp"
 
-#include <algorithm>
-#include <array>
 #include <cerrno>
 #include <fstream>
 #include <set>
@@ -33,12 +31,13 @@ std::set<std::filesystem::path> text_files_in(const std::filesystem::path& path)
         if (is_regular_file(file) && !is_hidden && (!file.has_extension() || file.extension() == ".txt"))
             files.insert(file);
     }
+    if (files.empty()) throw FileError(path, "has no file that ends in .txt or has no extension");
     return files;
 }
 
 }  // namespace
 
-Text read_text(const std::filesystem::path& path, std::size_t least) {
+std::string read_text(const std::filesystem::path& path, std::size_t least) {
     if (!exists(path)) throw FileError(path, "does not exist; give --text, or install Debian's package fortunes");
     std::string bytes;
     for (const std::filesystem::path& file : text_files_in(path)) append_text(file, bytes);
@@ -46,16 +45,7 @@ Text read_text(const std::filesystem::path& path, std::size_t least) {
         throw FileError(path, "has " + std::to_string(bytes.size()) +
                                   " bytes of text, but this batch and context need " + std::to_string(least));
     }
-    Text text{.alphabet = {}, .tokens = {bytes.begin(), bytes.end()}};
-    std::array<bool, 256> occurs{};
-    for (const std::uint8_t byte : text.tokens) occurs[byte] = true;
-    std::array<std::uint8_t, 256> token_of{};
-    for (std::size_t byte = 0; byte < occurs.size(); ++byte) {
-        token_of[byte] = static_cast<std::uint8_t>(text.alphabet.size());
-        if (occurs[byte]) text.alphabet += static_cast<char>(byte);
-    }
-    for (std::uint8_t& token : text.tokens) token = token_of[token];
-    return text;
+    return bytes;
 }
 
 }  // namespace example

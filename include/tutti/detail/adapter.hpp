@@ -33,6 +33,9 @@ public:
     virtual void read_state() = 0;
     virtual void write_state() = 0;
 
+    /// Throws if the library has shares of state that may be another member's, until `note_loading`.
+    virtual void require_own_shares() = 0;
+
     /// The buffers have been filled from a checkpoint or a commit.
     virtual void note_loading() noexcept = 0;
 

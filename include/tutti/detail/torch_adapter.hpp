@@ -43,13 +43,7 @@ public:
     }
 
     void apply(const Trainer::Update& update, std::int64_t step) {
-        for (const auto& state : states_) {
-            if (state == nullptr || !state->has_other_shares()) continue;
-            throw Error(
-                Errc::invalid_argument,
-                "an optimiser has sharded state from an earlier trainer or from torch::load, which may be another "
-                "member's; keep its state with the trainer's save() and load(), or make a new optimiser");
-        }
+        require_own_shares();
         watch_unlisted();
         gradients_->while_shown([&] { update(step); });
         if (!trainer_.copies_gradients()) note_unlisted_changes();  // shares reach the module only later
@@ -113,6 +107,16 @@ public:
     void write_state() override {
         for (const auto& state : states_) {
             if (state != nullptr) state->write();
+        }
+    }
+
+    void require_own_shares() override {
+        for (const auto& state : states_) {
+            if (state == nullptr || !state->has_other_shares()) continue;
+            throw Error(Errc::invalid_argument,
+                        "an optimiser has sharded state from an earlier trainer or from torch::load, which may be "
+                        "another member's; save() with the trainer that has made the state and load() with this one, "
+                        "or make a new optimiser");
         }
     }
 

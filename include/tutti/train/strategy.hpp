@@ -99,7 +99,7 @@ struct Strategy {
     /// otherwise the loss is not scaled.
     std::optional<double> loss_scale{};
 
-    /// The loss scale halves at a skipped step, and doubles after so many steps without one.
+    /// The loss scale halves at a skipped step, down to 1, and doubles after so many steps without one.
     int loss_scale_period = 2000;
 };
 

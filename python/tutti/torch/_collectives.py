@@ -133,14 +133,13 @@ class Collectives:
         self._check_shares(outputs, inputs)
         return self._reduce(Kind.reduce_scatter_grouped, inputs, outputs, outputs, opts)
 
+    def host_count(self) -> int:
+        return self._set.host_count()
+
     def average_quantized(self, tensor: Tensor, residual: Tensor | None, bits: int) -> Work:
-        """For `quantization_hook`. A tensor of a half type is averaged in a float32 copy."""
+        """For `quantization_hook`, of float32."""
         staging = Staging(self._pending)
-        if tensor.dtype is torch.float32:
-            floats = staging.usable(tensor, is_output=True)
-        else:
-            floats = staging.to_copy(checked(tensor), is_output=True).float()
-            staging.copies.append((tensor, floats))
+        floats = staging.usable(tensor, is_output=True)
         errors = staging.arrays(residual, is_output=True)
         operation = self._set.start_quantized(staging.array(floats), errors, bits, "average", "", self._timeout)
         last_step = staging.copy_back if staging.copies else None

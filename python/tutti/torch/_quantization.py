@@ -12,6 +12,7 @@ from tutti.torch._setup import backend_of
 from tutti.torch._tensors import refusal
 
 QUANTIZED_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+BLOCK_LENGTH = 128
 
 
 class QuantizationState:
@@ -33,15 +34,13 @@ class QuantizationState:
         named = model.module.named_parameters() if error_feedback else ()
         trained = {name: item for name, item in named if item.requires_grad and item.dtype in QUANTIZED_DTYPES}
         self._parameters = {f"rank{self._backend.rank()}.{name}": item for name, item in trained.items()}
-        # DDP rebuilds its buckets, so a residual belongs to a parameter, and is a view of its latest bucket's.
-        self._residuals = {item: torch.zeros(item.numel(), dtype=torch.float32) for item in trained.values()}
-        self._buckets: dict[int, Tensor] = {}
+        self._residuals = {item: torch.zeros(self._padded(item), dtype=torch.float32) for item in trained.values()}
         self._has_overflowed = False
 
     def state_dict(self) -> dict[str, Tensor]:
         """A copy of this rank's residuals. The keys hold the rank, so the ranks' dictionaries can be merged."""
         self._forget_overflow()
-        return {key: self._residuals[parameter].clone() for key, parameter in self._parameters.items()}
+        return {key: self._residuals[item][: item.numel()].clone() for key, item in self._parameters.items()}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Takes this rank's residuals from `state`, which may hold the other ranks' too."""
@@ -52,12 +51,7 @@ class QuantizationState:
                 raise refusal(f"'{key}' has {state[key].numel()} elements, but its parameter has {parameter.numel()}")
         self._forget_overflow()
         for key, parameter in self._parameters.items():
-            self._residuals[parameter].copy_(state[key].reshape(-1))
-
-    def _note_result(self, result: Tensor) -> Tensor:
-        if self._has_feedback and not result.isfinite().all():
-            self._has_overflowed = True
-        return result
+            self._residuals[parameter][: parameter.numel()] = state[key].reshape(-1)
 
     def _forget_overflow(self) -> None:
         """Between steps. What was rounded away in a step that is skipped may be huge, and must not reach the next."""
@@ -66,22 +60,34 @@ class QuantizationState:
                 residual.zero_()
         self._has_overflowed = False
 
-    def _residual_for(self, bucket: dist.GradBucket) -> Tensor | None:
-        if not self._has_feedback:
-            return None
-        buffer = bucket.buffer()
-        starts = [gradient.storage_offset() - buffer.storage_offset() for gradient in bucket.gradients()]
-        places = list(zip(bucket.parameters(), starts, strict=True))
-        whole = self._buckets.get(bucket.index())
-        if whole is None or whole.numel() != buffer.numel() or not all(self._is_at(whole, *place) for place in places):
-            whole = self._buckets[bucket.index()] = torch.zeros(buffer.numel(), dtype=torch.float32)
-            for parameter, start in places:
-                self._residuals[parameter] = whole.narrow(0, start, parameter.numel()).copy_(self._residuals[parameter])
-        return whole
+    def _padded(self, parameter: Tensor) -> int:
+        """Whole blocks, and as many for each host, so that the result does not depend on how DDP fills its buckets."""
+        unit = BLOCK_LENGTH * self._backend.host_count()
+        return -(-parameter.numel() // unit) * unit
 
-    def _is_at(self, whole: Tensor, parameter: Tensor, start: int) -> bool:
-        residual = self._residuals[parameter]
-        return residual._base is whole and residual.storage_offset() == start
+    def _average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+        buffer, parameters, gradients = bucket.buffer(), bucket.parameters(), bucket.gradients()
+        lengths = [self._padded(parameter) for parameter in parameters]
+        data = torch.zeros(sum(lengths), dtype=torch.float32)
+        pairs = [
+            (whole.view(-1), part[: whole.numel()]) for whole, part in zip(gradients, data.split(lengths), strict=True)
+        ]
+        for gradient, place in pairs:
+            place.copy_(gradient)
+        residual = None
+        if self._has_feedback:
+            residual = torch.cat([self._residuals[parameter] for parameter in parameters])
+            self._residuals.update(zip(parameters, residual.split(lengths), strict=True))
+
+        def unpack(averaged: torch.futures.Future[list[Tensor]]) -> Tensor:
+            averaged.value()  # raises the operation's error
+            for gradient, place in pairs:
+                gradient.copy_(place)
+            if self._has_feedback and not buffer.isfinite().all():
+                self._has_overflowed = True
+            return buffer
+
+        return self._backend.average_quantized(data, residual, self._bits).get_future().then(unpack)
 
 
 def quantization_hook(state: QuantizationState, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
@@ -91,5 +97,4 @@ def quantization_hook(state: QuantizationState, bucket: dist.GradBucket) -> torc
     buffer = bucket.buffer()
     if buffer.is_sparse or buffer.dtype not in QUANTIZED_DTYPES:
         return allreduce_hook(state._group, bucket)
-    work = state._backend.average_quantized(buffer, state._residual_for(bucket), state._bits)
-    return work.get_future().then(lambda future: state._note_result(future.value()[0]))
+    return state._average(bucket)

@@ -9,7 +9,7 @@ namespace tutti::detail::checkpoint {
 namespace {
 
 [[noreturn]] void throw_other_model(const std::string& difference) {
-    throw Error(Errc::mismatch, difference + "; is it the checkpoint of another model?");
+    throw Error(Errc::mismatch, difference + "; is it the checkpoint of another model or strategy?");
 }
 
 void expect_type_and_shape(const Description& tensor, const Extents& shape, ElementType saved_type,

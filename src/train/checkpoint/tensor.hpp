@@ -18,6 +18,9 @@ inline constexpr std::size_t piece_bytes = std::size_t{1} << 20;
 /// not added. They do not make a checkpoint that of another model.
 inline constexpr std::string_view trainer_prefix = "__trainer__/";
 
+/// Begins the names of what a member's rounding has left out. An elastic loop drops a lost member's, and copies none.
+inline constexpr std::string_view feedback_prefix = "__trainer__/the error feedback/";
+
 using Extents = std::vector<std::size_t>;
 
 enum class Distribution : std::uint8_t { shared, own, shard };

@@ -62,22 +62,27 @@ void Attempt::end(const AttemptResult& result) {
 }
 
 Task<> Attempt::restore(StateKeeper& trainer, std::filesystem::path folder) try {
-    const StateKeeper::Restore fill = [&](const Checkpoint& state) { return restore(state, folder, trainer.steps()); };
+    const StateKeeper::Restore fill_now = [&](const Checkpoint& state) { return fill(state, folder, trainer.steps()); };
     const StateKeeper::Commit commit_later = [this](std::int64_t step) { return commit(step); };
-    co_await trainer.restore(fill, commit_later);
+    co_await trainer.restore(fill_now, commit_later);
     trainer_ = &trainer;
 } catch (const std::bad_alloc&) {
     tutti::detail::throw_out_of_memory();
 }
 
-Task<std::int64_t> Attempt::restore(const Checkpoint& state, std::filesystem::path folder,
-                                    std::int64_t first_step) try {
-    if (is_restored_) throw_invalid("restore() was called twice in one call of the body");
-    const std::int64_t step = co_await commits_.restore(control_, state, folder, first_step);
-    is_restored_ = true;
-    co_return step;
+Task<std::int64_t> Attempt::restore(const Checkpoint& state, std::filesystem::path folder) try {
+    const std::optional<std::int64_t> step = co_await fill(state, folder, 0);
+    co_return step.value_or(0);
 } catch (const std::bad_alloc&) {
     tutti::detail::throw_out_of_memory();
+}
+
+Task<std::optional<std::int64_t>> Attempt::fill(const Checkpoint& state, std::filesystem::path folder,
+                                                std::int64_t first_step) {
+    if (is_restored_) throw_invalid("restore() was called twice in one call of the body");
+    const std::optional<std::int64_t> step = co_await commits_.restore(control_, state, folder, first_step);
+    is_restored_ = true;
+    co_return step;
 }
 
 Task<> Attempt::commit_trainer() try {

@@ -26,11 +26,13 @@ public:
     const ProcessSet& set() const noexcept { return set_; }
 
     Task<> restore(StateKeeper& trainer, std::filesystem::path folder);
-    Task<std::int64_t> restore(const Checkpoint& state, std::filesystem::path folder, std::int64_t first_step);
+    Task<std::int64_t> restore(const Checkpoint& state, std::filesystem::path folder);
     Task<> commit_trainer();
     Task<> commit_tensors(std::int64_t step);
 
 private:
+    Task<std::optional<std::int64_t>> fill(const Checkpoint& state, std::filesystem::path folder,
+                                           std::int64_t first_step);
     Task<> call(const Body& body);
     Task<> watch();
     void end_if_failed();

@@ -45,8 +45,8 @@ void log_resumption(const ProcessSet& set, std::string_view origin, std::int64_t
 
 }  // namespace
 
-Task<std::int64_t> Commits::restore(ProcessSet set, const Checkpoint& state, std::filesystem::path folder,
-                                    std::int64_t first_step) {
+Task<std::optional<std::int64_t>> Commits::restore(ProcessSet set, const Checkpoint& state,
+                                                   std::filesystem::path folder, std::int64_t first_step) {
     if (state.state_->set.members() != set.members()) {
         throw_invalid("restore() was given a Trainer or Checkpoint of other members; make it on the Elastic's set()");
     }
@@ -83,7 +83,7 @@ Task<std::int64_t> Commits::restore(ProcessSet set, const Checkpoint& state, std
     copy_state();
     co_await confirm(set, step, false);
     if (!point.problem.empty()) log_resumption(set, "checkpoint", step, point.problem);
-    co_return step;
+    co_return saved;
 }
 
 /// The newest commit that all its surviving members have, and of which no part is lost.

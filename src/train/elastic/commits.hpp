@@ -23,9 +23,10 @@ class Commits {
 public:
     explicit Commits(bool is_newcomer) noexcept : is_newcomer_(is_newcomer) {}
 
-    /// A collective. Fills `state`, commits it and gives its step, which is `first_step` if it stays as it is.
-    Task<std::int64_t> restore(ProcessSet set, const Checkpoint& state, std::filesystem::path folder,
-                               std::int64_t first_step);
+    /// A collective. Fills `state`, commits it and gives its step. If it stays as it is, that is committed as
+    /// `first_step`, and the result is empty.
+    Task<std::optional<std::int64_t>> restore(ProcessSet set, const Checkpoint& state, std::filesystem::path folder,
+                                              std::int64_t first_step);
 
     /// A collective of the set that restored. The tensors of that call must still be there. Throws
     /// `Errc::mismatch` if members differ in one that they share.

@@ -14,7 +14,7 @@ Task<> Elastic::restore(Trainer& trainer, std::filesystem::path folder) {
 }
 
 Task<std::int64_t> Elastic::restore(const Checkpoint& state, std::filesystem::path folder) {
-    return attempt_->restore(state, std::move(folder), 0);
+    return attempt_->restore(state, std::move(folder));
 }
 
 Task<> Elastic::commit() { return attempt_->commit_trainer(); }

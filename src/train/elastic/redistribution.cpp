@@ -36,6 +36,10 @@ bool is_trainers_own(const Description& tensor) {
            tensor.name.starts_with(tutti::detail::checkpoint::trainer_prefix);
 }
 
+bool is_error_feedback(const Description& tensor) {
+    return tensor.name.starts_with(tutti::detail::checkpoint::feedback_prefix);
+}
+
 /// Of the whole tensor, if it is a shard.
 std::string whole_tensor_text(const Description& tensor) {
     if (tensor.distribution != Distribution::shard) return type_and_shape_text(tensor.type, tensor.shape);
@@ -115,7 +119,7 @@ public:
                 const bool keeps_own = distribution == Distribution::own && self < std::ssize(ranks_) &&
                                        past_.table[self][tensor].distribution == Distribution::own;
                 const Copy copy = keeps_own ? Copy{self} : copies[position % copies.size()];
-                if (keeps_own || !is_trainers_own(past_.table[copy.front()][tensor])) plan_copy(tensor, copy, to);
+                if (keeps_own || !is_error_feedback(past_.table[copy.front()][tensor])) plan_copy(tensor, copy, to);
             }
         }
     }
@@ -154,7 +158,7 @@ std::string lost_part(const CommitLayout& past, std::span<const int> present) {
         for (const Distribution distribution : {Distribution::shared, Distribution::own, Distribution::shard}) {
             for (Copy& copy : copies_of(past.table, tensor, distribution)) {
                 const Description& held = past.table[copy.front()][tensor];
-                if (is_trainers_own(held)) continue;
+                if (is_trainers_own(held)) continue;  // all but error feedback is lost with a tensor of the program's
                 const int holder = past.backup_holders[copy.front()];
                 if (distribution == Distribution::shard && holder != copy.front()) copy.push_back(holder);
                 for (int& member : copy) member = past.members[member];

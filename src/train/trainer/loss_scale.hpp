@@ -2,6 +2,7 @@
 
 #include <tutti/train/strategy.hpp>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -35,7 +36,7 @@ public:
 
     void count_step(bool is_finite) noexcept {
         if (!is_used() || (is_finite && ++state_[finite_steps] < period_)) return;
-        state_ = {value() * (is_finite ? 2 : 0.5), 0};
+        state_ = {is_finite ? 2 * value() : std::max(value() / 2, 1.0), 0};
     }
 
 private:

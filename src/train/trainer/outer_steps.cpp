@@ -156,7 +156,7 @@ void OuterSteps::apply() {
 
 /// All of it is optional, so that a run can go on from a checkpoint of `Mode::allreduce`.
 void OuterSteps::add_to(Checkpoint& checkpoint) {
-    const std::string prefix = fmt::format("{}outer optimiser/", tutti::detail::checkpoint::trainer_prefix);
+    const std::string prefix = fmt::format("{}the outer optimiser/", tutti::detail::checkpoint::trainer_prefix);
     std::size_t begin = 0;
     for (const ParameterEntry* entry : entries_) {
         const auto part_of = [&](std::vector<float>& row) {
@@ -164,7 +164,10 @@ void OuterSteps::add_to(Checkpoint& checkpoint) {
         };
         checkpoint.add(prefix + "shared weights/" + entry->name, part_of(shared_));
         checkpoint.add(prefix + "momentum/" + entry->name, part_of(momentum_));
-        if (!residual_.empty()) checkpoint.add_own(prefix + "error feedback/" + entry->name, part_of(residual_));
+        if (!residual_.empty()) {
+            checkpoint.add_own(fmt::format("{}changes/{}", tutti::detail::checkpoint::feedback_prefix, entry->name),
+                               part_of(residual_));
+        }
         begin += entry->value.count();
     }
     checkpoint.add(prefix + "is there", has_state_);

@@ -263,7 +263,9 @@ void Registry::add_to(Checkpoint& checkpoint) const {
             if (entry.division) checkpoint.add_shard(name, state, entry.offset, entry.value.count());
             if (!entry.division) add_alike(name, state);
         }
-        if (entry.residual) checkpoint.add_own(trainer_name(entry.name + "/error feedback"), entry.residual->buffer);
+        if (!entry.residual) continue;
+        checkpoint.add_own(fmt::format("{}gradient/{}", tutti::detail::checkpoint::feedback_prefix, entry.name),
+                           entry.residual->buffer);
     }
     for (const State& state : states_) {
         if (state.is_own) checkpoint.add_own(state.name, state.buffer);

@@ -53,6 +53,7 @@ Task<> StateKeeper::save(std::filesystem::path folder, SaveOptions options) {
     try {
         const CallGate::Scope scope(context_.gate, "save");
         require_between_steps("save");
+        if (context_.adapter != nullptr) context_.adapter->require_own_shares();
         co_await receive_fragment();
         co_await stepper_.announce(Intent::save);
         co_await context_.gate.fail_together(update_joined_members());
@@ -110,9 +111,10 @@ Task<> StateKeeper::restore(const Restore& fill, const Commit& commit) {
         co_await receive_fragment();
         require_whole_commit();
         const OuterSteps::Loading loading(context_.outer);
-        const std::int64_t step = co_await fill(*checkpoint_);
+        const std::optional<std::int64_t> step = co_await fill(*checkpoint_);
         take_new_values();
-        resume_at(step);
+        if (step) resume_at(*step);
+        if (context_.adapter != nullptr) context_.adapter->require_own_shares();
         commit_ = commit;
     } catch (...) {
         rethrow_for(context_.control);
@@ -123,6 +125,7 @@ Task<> StateKeeper::commit() {
     try {
         const CallGate::Scope scope(context_.gate, "commit");
         require_between_steps("commit");
+        if (context_.adapter != nullptr) context_.adapter->require_own_shares();
         require_whole_commit();
         co_await receive_fragment();
         co_await stepper_.announce(Intent::commit);

@@ -7,8 +7,9 @@ namespace tutti::train::detail {
 /// Saves, loads, commits and restores a trainer's parameters and state, and copies them to the members that lack them.
 class StateKeeper {
 public:
-    /// An elastic loop's collectives. The first fills the tensors of `state` and returns their step.
-    using Restore = std::function<Task<std::int64_t>(const Checkpoint& state)>;
+    /// An elastic loop's collectives. The first fills the tensors of `state` and returns their step, or nothing if
+    /// they stay as they are.
+    using Restore = std::function<Task<std::optional<std::int64_t>>(const Checkpoint& state)>;
     using Commit = std::function<Task<>(std::int64_t step)>;
 
     StateKeeper(TrainerContext& context, Stepper& stepper) noexcept : context_(context), stepper_(stepper) {}

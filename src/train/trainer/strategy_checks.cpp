@@ -83,7 +83,8 @@ Strategy checked_strategy(const Strategy& strategy) {
     require(strategy.fragments >= 1, "fragments", "at least 1");
     require(strategy.delay >= 0, "delay", "at least 0");
     require(strategy.sharding <= Sharding::gradients, "sharding", "one of Sharding");
-    require(is_positive(strategy.loss_scale.value_or(1)), "loss_scale", "positive and finite");
+    const double loss_scale = strategy.loss_scale.value_or(1);
+    require(loss_scale >= 1 && loss_scale <= 0x1p40, "loss_scale", "from 1 to 2^40");
     require(strategy.loss_scale_period >= 1, "loss_scale_period", "at least 1");
 
     const bool is_local = strategy.mode == Mode::local_sgd;

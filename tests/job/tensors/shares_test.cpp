@@ -1,3 +1,5 @@
+#include <tutti/train/elastic.hpp>
+
 #include <torch/optim/adagrad.h>
 #include <torch/serialize.h>
 
@@ -162,6 +164,26 @@ TEST_CASE("sharded state from an earlier trainer or from torch::load is refused"
         const auto optimizer = adamw()(net);
         make_and_step(net, *optimizer);
         CHECK_THROWS_WITH(make_and_step(net, *optimizer), doctest::Contains("earlier trainer"));
+    }
+    SUBCASE("an earlier trainer, where this one saves or has nothing to restore") {
+        WideNet net(torch::kFloat32);
+        const auto optimizer = adamw()(net);
+        {
+            DataParallel earlier(job.world, net, *optimizer, {.sharding = Sharding::optimizer});
+            job.runtime.run(earlier.start());
+            net.loss(0, job.rank).backward();
+            job.runtime.run(earlier.step());
+        }
+        DataParallel trainer(job.world, net, *optimizer, {.sharding = Sharding::optimizer});
+        job.runtime.run(trainer.start());
+        SUBCASE("save") {
+            CHECK_THROWS_WITH(job.runtime.run(trainer.save("/dev/null/folder")), doctest::Contains("earlier trainer"));
+        }
+        SUBCASE("restore") {
+            const auto body = [&](train::Elastic& elastic) { return elastic.restore(trainer); };
+            CHECK_THROWS_WITH(job.runtime.run(train::run_elastic(job.world, body)),
+                              doctest::Contains("earlier trainer"));
+        }
     }
     SUBCASE("torch::load") {
         std::stringstream saved;

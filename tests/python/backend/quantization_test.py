@@ -105,14 +105,12 @@ def test_a_loaded_state_gives_what_the_unbroken_run_gives(rank, size):
     with pytest.raises(tutti.InvalidArgumentError, match="each rank must save its own"):
         new.load_state_dict(states[rank - 1])
     new.load_state_dict(states[rank])
-    assert torch.equal(gradient(resumed, rank, 3), gradient(unbroken, rank, 3))
-
-    fresh, state = hooked(make_module(), bits=4)  # it has no buckets yet
+    fresh, state = hooked(make_module(), bits=4)  # its buckets are not yet in their final order
     state.load_state_dict({key: value for one in states for key, value in one.items()})
-    result = gradient(fresh, rank, 3)
-    change = flat(states[rank].values()) - flat(state.state_dict().values())
-    dist.all_reduce(change, dist.ReduceOp.AVG)
-    torch.testing.assert_close(result, mean_gradient(make_module(), size, 3) + change, atol=1e-5, rtol=0)
+    for step in (3, 4):
+        expected = gradient(unbroken, rank, step)
+        assert torch.equal(gradient(resumed, rank, step), expected)
+        assert torch.equal(gradient(fresh, rank, step), expected)
 
 
 @in_group(TWO_HOSTS)

@@ -29,6 +29,7 @@ TEST_CASE("state that a survivor has too comes from the commit, even if there is
 TEST_CASE(
     "if only the lost rank held some state, all comes from the checkpoint, and is divided again for a replacement") {
     for (const auto& [kind, part] : {std::pair<std::string, std::string>{"local-sgd", R"(a copy of "head")"},
+                                     {"outer", R"(a copy of "head")"},
                                      {"own", R"(a copy of "generator")"},
                                      {"halves", R"(a copy of "weights")"}}) {
         const JobResult result = run_training("-n 3 --min-ranks 2 --respawn 1", kind + " save-5 await-8 kill-1-step7");
@@ -95,7 +96,7 @@ TEST_CASE("if a shard is lost with its backup, all comes from the checkpoint") {
         .check_failed(2, tutti::Errc::peer_lost, reason);
 }
 
-TEST_CASE("survivors keep what the trainer holds for each member, and a replacement starts with its own") {
+TEST_CASE("survivors keep their error feedback, and a replacement starts with its own") {
     const JobResult result = run_training("-n 3 --min-ranks 2 --respawn 1", "tensors feedback await-8 kill-1-step7");
     INFO(result.output);
     CHECK(result.attempts.at(0) == "3 from 0, 2 from 4, 3 from 8");

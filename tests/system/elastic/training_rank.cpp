@@ -101,6 +101,8 @@ private:
     train::Strategy strategy() const {
         train::Strategy chosen{.bucket_bytes = 0};
         if (has("local-sgd")) chosen = {.mode = train::Mode::local_sgd, .period = 3};
+        if (has("outer"))  // a fragment is under way at each commit
+            chosen = {.mode = train::Mode::local_sgd, .period = 3, .outer = train::OuterOptimizer(), .delay = 3};
         if (has("sharded")) chosen.mode = train::Mode::sharded_classifier;
         if (has("compressed")) chosen.compression = train::Compression::bfloat16;
         return chosen;
@@ -223,7 +225,7 @@ private:
         if (has("own-rows")) state.add_own("rows", rows);
         if (!has("own-rows")) state.add_shard("rows", rows, share.offset, class_count);
         std::array feedback{100.0F * static_cast<float>(world_rank_)};
-        if (has("feedback")) state.add_own("__trainer__/feedback", feedback);
+        if (has("feedback")) state.add_own("__trainer__/the error feedback/rows", feedback);
         state.add(has("rename") && calls_ > 1 ? "step" : "next step", std::span(&next_step, 1));
         std::int64_t step = co_await elastic.restore(state, folder_ / "checkpoint");
         note_restored(set, step);

@@ -13,6 +13,7 @@ inline constexpr int training_epochs = 3;
 /// There are 12 steps, with a commit after every 4th. These words of the script change the run:
 ///
 ///     local-sgd, sharded, compressed   The strategy.
+///     outer                            Local SGD with an outer optimiser and a delay.
 ///     halves, own, device              The weights are shared by every second rank; each rank has state of its own;
 ///                                      the weights are on the GPU.
 ///     shares                           The trainer has mixed precision and sharding.

@@ -39,6 +39,7 @@ test_it_learns_with_shares_in_float16_and_resumes_without_shares() {
     has_learnt sharded
     train resumed '-n 1' "${flags[@]}"
     ends resumed 0 "$(grep '^validation loss' sharded.log | head -c 21)"
+    has_said resumed 'resuming after step 80'
 }
 
 test_it_learns_with_an_outer_optimiser_in_4_bits_between_encrypting_hosts() {

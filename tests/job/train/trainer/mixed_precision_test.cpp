@@ -76,6 +76,14 @@ TEST_CASE("all members halve the loss scale when one overflows, and double it af
     CHECK(model.trainer.loss_scale() == 32);
 }
 
+TEST_CASE("bad batches do not take the loss scale below 1") {
+    Job job;
+    BasicModel<float16> model(job, {.mixed_precision = true, .loss_scale = 3});
+    model.steepness = NAN;
+    model.run(3);
+    CHECK(model.trainer.loss_scale() == 1);
+}
+
 TEST_CASE("a loop that does not scale its loss is refused") {
     Job job;
     BasicModel<float16> model(job, {.mixed_precision = true});
