@@ -36,8 +36,8 @@ public:
         while (layers_.size() < layers) {
             std::vector<T>& weights = weights_.emplace_back(layer_size, T(1.0F));
             const tutti::train::Parameter parameter = trainer_.add(std::to_string(layers_.size()), weights);
-            const std::vector<float> zeros(parameter.share().weights.count());
-            layers_.push_back({parameter, zeros, zeros});
+            const std::size_t count = parameter.share().weights.count();
+            layers_.push_back({parameter, std::vector<float>(count), std::vector<float>(count)});
         }
         runtime.run(trainer_.start());
     }
@@ -77,14 +77,19 @@ private:
     tutti::train::Trainer trainer_;
 };
 
-/// Memory that other ranks have mapped for this one counts too.
+/// The most that has been resident, with each page that several ranks map divided among them.
+double peak_mebibytes() {
+    using benchmark::mebibytes_of;
+    return mebibytes_of("VmHWM:") - mebibytes_of("VmRSS:") + mebibytes_of("Pss:", "/proc/self/smaps_rollup");
+}
+
 void print_memory(tutti::Runtime& runtime, const std::string& stage, int passes) {
     constexpr std::size_t layers = 4 * layer_count;
-    const double before = benchmark::mebibytes_of("VmRSS:");
+    const double before = peak_mebibytes();
     Model<tutti::bfloat16> model(runtime, stages.at(stage), layers, passes);
     for (int step = 0; step < 3; ++step) model.step();
-    const double own = benchmark::mebibytes_of("VmHWM:") - before;
-    const double mebibytes = runtime.world().allreduce_value(own, {.op = tutti::Op::max}).get();
+    const double own = peak_mebibytes() - before;
+    const double mebibytes = runtime.world().allreduce_value(own, {.op = tutti::Op::average}).get();
     if (runtime.world().rank() == 0) std::printf("%.2f\n", mebibytes * (1 << 20) / (layers * layer_size));
 }
 

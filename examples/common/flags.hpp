@@ -44,7 +44,7 @@ struct GptFlags {
     std::int64_t layers = 3;
     std::int64_t heads = 3;
     std::int64_t context = 64;
-    std::int64_t steps = 12'000;
+    std::int64_t steps = 9000;
     std::size_t batch = 32;
     double learning_rate = 4e-3;
     std::uint64_t seed = 1;
