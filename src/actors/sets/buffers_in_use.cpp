@@ -13,8 +13,7 @@ constexpr int most_recent_uses = 8;
 /// that lies within its output.
 template <class Visit>
 void for_each_used_buffer(const Call& call, int rank, Visit visit) {
-    // The other calls have values, and work on copies of them.
-    if (!traits_of(call.kind).takes_device_buffers && call.kind != Kind::allreduce_quantized) return;
+    if (!borrows_buffers(call.kind)) return;
     const auto visit_pair = [&](const View& input, const View& output) {
         if (output.count > 0) visit(output, true);
         if (input.count > 0 && !addresses_of(output).contains(addresses_of(input))) visit(input, false);
@@ -56,7 +55,7 @@ void describe_lone(Operation& operation) noexcept {
     };
     if (operation.is_message()) {
         const Kind kind = operation.message.signature.kind;
-        if (traits_of(kind).takes_device_buffers) add(operation.message.data, operation.bytes, is_receive(kind));
+        if (borrows_buffers(kind)) add(operation.message.data, operation.bytes, is_receive(kind));
         return;
     }
     if (operation.steps) return;

@@ -55,7 +55,7 @@ void PreparedCall::assign_call(const Call& call, int rank) {
     signature.assign(call, 0);
     input_bytes_ = bytes_in(call.input);
     output_bytes_ = bytes_in(call.output);
-    const bool is_in_use = traits_of(call.kind).takes_device_buffers;  // other kinds work on copies of values
+    const bool is_in_use = borrows_buffers(call.kind);
     read_bytes_ = is_in_use && reads_input(call, rank) ? input_bytes_ : 0;
     written_bytes_ = is_in_use && writes_output(call, rank) ? output_bytes_ : 0;
     is_in_place_ = addresses_of(call.input).overlaps(addresses_of(call.output));

@@ -91,6 +91,11 @@ constexpr bool writes_output(const Call& call, int rank) noexcept {
            call.more->combine == nullptr;
 }
 
+/// Whether it works on the program's memory until it ends. The other kinds have values, and work on copies of them.
+constexpr bool borrows_buffers(Kind kind) noexcept {
+    return traits_of(kind).takes_device_buffers || kind == Kind::allreduce_quantized;
+}
+
 /// Spelled out, since every small call asks this several times.
 constexpr bool is_message(Kind kind) noexcept { return kind >= Kind::send && kind <= Kind::receive_value; }
 constexpr bool is_receive(Kind kind) noexcept { return kind >= Kind::receive && kind <= Kind::receive_value; }

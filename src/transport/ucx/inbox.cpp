@@ -10,7 +10,7 @@
 namespace tutti::detail::ucx {
 namespace {
 
-/// No message that is held or delivered has this number.
+/// Stands for the count of a peer's decrypted messages once one was rejected. No message that is held has this number.
 constexpr std::uint64_t rejected = probe_number;
 
 }  // namespace
