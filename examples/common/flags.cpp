@@ -185,7 +185,7 @@ EarlyExit exit_for(const CLI::App& app, const CLI::ParseError& error) {
 
 std::optional<EarlyExit> parse_flags(int argc, char** argv, GptFlags& flags) {
     CLI::App app("Trains a small GPT on the bytes of a text.", std::filesystem::path(argv[0]).filename());
-    prepare(app, "--strategy local-sgd --period 32 --outer 1,0.7 --compression int4");
+    prepare(app, "--strategy local-sgd --period 48 --outer 1,0.7 --compression int4");
     add_gpt_flags(app, flags);
     try {
         app.parse(argc, argv);
