@@ -1,5 +1,6 @@
 """A communication hook for `DistributedDataParallel`, with which gradients cross hosts in 8 or 4 bits."""
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -63,7 +64,7 @@ class QuantizationState:
     def _padded(self, parameter: Tensor) -> int:
         """Whole blocks, and as many for each host, so that the result does not depend on how DDP fills its buckets."""
         unit = BLOCK_LENGTH * self._backend.host_count()
-        return -(-parameter.numel() // unit) * unit
+        return math.ceil(parameter.numel() / unit) * unit
 
     def _average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         buffer, parameters, gradients = bucket.buffer(), bucket.parameters(), bucket.gradients()
