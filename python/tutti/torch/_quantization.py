@@ -64,7 +64,7 @@ class QuantizationState:
     def _padded(self, parameter: Tensor) -> int:
         """Whole blocks, and as many for each host, so that the result does not depend on how DDP fills its buckets."""
         unit = BLOCK_LENGTH * self._backend.host_count()
-        return math.ceil(parameter.numel() / unit) * unit
+        return int(math.ceil(parameter.numel() / unit) * unit)
 
     def _average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         buffer, parameters, gradients = bucket.buffer(), bucket.parameters(), bucket.gradients()

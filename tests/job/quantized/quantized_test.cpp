@@ -20,10 +20,11 @@ using Doubles = std::vector<double>;
 /// Bell-shaped values, whose size differs between blocks and between ranks.
 Floats input_of(int rank, std::size_t count, double scale = 1, std::size_t seed = 0) {
     std::minstd_rand random(1 + 100'003 * seed + 7919 * static_cast<std::size_t>(rank));
-    std::normal_distribution<double> normal(0, scale);
+    std::normal_distribution<double> normal;
     Floats values(count);
     for (std::size_t at = 0; at < count; ++at)
-        values[at] = static_cast<float>(normal(random) * static_cast<double>(1 + (at / block_length + rank) % 3));
+        values[at] =
+            static_cast<float>(normal(random) * scale * static_cast<double>(1 + (at / block_length + rank) % 3));
     return values;
 }
 
