@@ -75,4 +75,13 @@ void reject(std::string_view subject, std::string_view problem) {
     throw Error(Errc::invalid_argument, fmt::format("{} {}", subject, problem));
 }
 
+std::string names_text(std::span<const std::string_view> names) {
+    constexpr std::size_t names_listed = 8;
+    std::vector<std::string> quoted;
+    for (const std::string_view name : names.first(std::min(names.size(), names_listed))) quoted.push_back(quote(name));
+    std::string text = fmt::format("{}", fmt::join(quoted, ", "));
+    if (names.size() > names_listed) text += fmt::format(" and {} more", names.size() - names_listed);
+    return text;
+}
+
 }  // namespace tutti::detail

@@ -38,6 +38,9 @@ std::string escape(std::string_view text);
 /// The same in double quotes.
 std::string quote(std::string_view text);
 
+/// The first few names in quotes, and how many more there are.
+std::string names_text(std::span<const std::string_view> names);
+
 /// Throws `Errc::invalid_argument`. `subject` is where a value came from, and the value: `TUTTI_TIMEOUT="soon"`.
 [[noreturn]] void reject(std::string_view subject, std::string_view problem);
 

@@ -165,18 +165,12 @@ private:
     }
 
     void log_dropped_copies() const {
-        std::vector<std::string> names = tensors_with_dropped_copies(table_, manifest_);
+        const std::vector<std::string_view> names = tensors_with_dropped_copies(table_, manifest_);
         if (names.empty()) return;
-        for (std::string& name : names) name = quote(name);
-        constexpr std::size_t most_named = 4;
-        if (const std::size_t count = names.size(); count > most_named + 1) {
-            names.resize(most_named);
-            names.push_back(fmt::format("and {} more tensors", count - most_named));
-        }
         log_warning_and_flush(
             fmt::format("the checkpoint in {}, which {} ranks saved and {} load, has more copies of {} than "
                         "there are members or sets to take them; the last copies are dropped",
-                        quote(call_.folder.native()), manifest_.ranks, table_.size(), fmt::join(names, ", ")));
+                        quote(call_.folder.native()), manifest_.ranks, table_.size(), names_text(names)));
     }
 
     /// After its prefix, the name of a trainer's tensor says in words what it is part of, up to the next slash.

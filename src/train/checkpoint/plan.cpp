@@ -145,8 +145,8 @@ FileReads plan(const CheckpointCall& call, const TensorTable& table, const Manif
     return reads;
 }
 
-std::vector<std::string> tensors_with_dropped_copies(const TensorTable& table, const Manifest& manifest) {
-    std::vector<std::string> names;
+std::vector<std::string_view> tensors_with_dropped_copies(const TensorTable& table, const Manifest& manifest) {
+    std::vector<std::string_view> names;
     for (std::size_t index = 0; index < table[0].size(); ++index) {
         const auto found = manifest.tensors.find(table[0][index].name);
         if (found == manifest.tensors.end()) continue;

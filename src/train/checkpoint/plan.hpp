@@ -27,6 +27,6 @@ using FileReads = std::map<std::size_t, std::vector<FileRead>>;
 FileReads plan(const CheckpointCall& call, const TensorTable& table, const Manifest& manifest);
 
 /// The names of the added tensors of which some saved copy goes to no member.
-std::vector<std::string> tensors_with_dropped_copies(const TensorTable& table, const Manifest& manifest);
+std::vector<std::string_view> tensors_with_dropped_copies(const TensorTable& table, const Manifest& manifest);
 
 }  // namespace tutti::detail::checkpoint

@@ -6,22 +6,8 @@
 
 namespace tutti::detail::named {
 
-namespace {
-
-constexpr std::size_t names_listed = 8;
-
-}  // namespace
-
 std::string title_of(const Submission& submission, std::span<const int> members) {
     return fmt::format("{} {} on {{{}}}", name_of(submission.fields.kind), quote(submission.name), runs_text(members));
-}
-
-std::string names_text(std::span<const std::string_view> names) {
-    std::vector<std::string> quoted;
-    for (const std::string_view name : names.first(std::min(names.size(), names_listed))) quoted.push_back(quote(name));
-    std::string text = fmt::format("{}", fmt::join(quoted, ", "));
-    if (names.size() > names_listed) text += fmt::format(" and {} more", names.size() - names_listed);
-    return text;
 }
 
 std::string absence_text(std::span<const int> ranks, std::span<const std::string_view> names) {

@@ -27,9 +27,6 @@ void tutti_serialize(auto& archive, Submission& submission) {
 /// `allreduce "loss" on {0-3}`. `members` are world ranks, here and below.
 std::string title_of(const Submission& submission, std::span<const int> members);
 
-/// The first few in quotes, and how many more there are.
-std::string names_text(std::span<const std::string_view> names);
-
 /// `rank 2 has not submitted "a", "b"`.
 std::string absence_text(std::span<const int> ranks, std::span<const std::string_view> names);
 
